@@ -18,7 +18,9 @@ const options = {
   outbase: ".",
   outdir: "dist",
 };
-buildSync({ ...options, entryPoints: ["workers/tasks.ts"] });
+// As CommonJS, which spares each worker the loader for ES modules.
+buildSync({ ...options, entryPoints: ["workers/tasks.ts"], format: "cjs" });
+writeFileSync("dist/workers/package.json", JSON.stringify({ type: "commonjs" }));
 const { metafile } = buildSync({
   ...options,
   entryPoints: ["src/main.ts"],

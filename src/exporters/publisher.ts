@@ -4,7 +4,7 @@ import { encodeAll } from "../otlp/encode.js";
 import type { Encoding, OtlpRequest } from "../otlp/encoding.js";
 import { pack } from "../otlp/pack.js";
 import { planRequests } from "../otlp/plan-requests.js";
-import type { EncodeTask } from "../otlp/task.js";
+import { seriesIn, type EncodeTask } from "../otlp/task.js";
 import type { Pool } from "../pool/pool.js";
 import type { Change } from "../store/resource.js";
 import type { Batch, Exporter } from "./exporter.js";
@@ -77,9 +77,4 @@ export class Publisher {
     });
     return (await Promise.all(encoded)).flat();
   }
-}
-
-function seriesIn(tasks: readonly EncodeTask[]): number {
-  const spans = tasks.flatMap(({ sections }) => sections.flatMap((section) => section.spans));
-  return spans.reduce((sum, span) => sum + span.to - span.from, 0);
 }

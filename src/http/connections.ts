@@ -1,12 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
-import type { OnReadOpts, Socket } from "node:net";
+import type { Socket } from "node:net";
 import { createSecureContext, type ConnectionOptions } from "node:tls";
 import { setFlagsFromString } from "node:v8";
 import type * as undici from "undici";
 import { GatewayError, toProblem } from "../common/errors.js";
 import type { PeerConfig } from "../config/peer.js";
+import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
 
 const require = createRequire(import.meta.url);
@@ -17,19 +18,6 @@ setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
 
 /** Far longer than an interval, so that a round costs no handshake. */
 const KEEP_ALIVE_MS = 600_000;
-
-const received = Buffer.allocUnsafeSlow(1 << 18);
-
-/** Node.js reads 64 KiB at a time by itself, and each read costs more on its way through undici than its bytes do. */
-const LARGE_READS: OnReadOpts = {
-  buffer: received,
-  callback(this: Socket, bytes: number) {
-    const chunk = Buffer.allocUnsafe(bytes);
-    received.copy(chunk, 0, 0, bytes);
-    this.push(chunk);
-    return this.readableLength < received.length;
-  },
-};
 
 type Tls = PeerConfig["tls"];
 
@@ -52,12 +40,13 @@ export class Connections {
     } else {
       // The package's index also loads fetch, WebSocket, caches and mocks: 8 MiB that only a proxy has a use for.
       const Pool = require("undici/lib/dispatcher/pool.js") as typeof undici.Pool;
-      const connector = (require("undici/lib/core/connect.js") as typeof undici.buildConnector)(
-        url.protocol === "https:" ? connect : { ...connect, onread: LARGE_READS },
-      );
+      const buildConnector = require("undici/lib/core/connect.js") as typeof undici.buildConnector;
+      // One connector for all secure sockets, since it keeps their sessions.
+      const secure = url.protocol === "https:" ? buildConnector(connect) : undefined;
       this.dispatcher = new Pool(url.origin, {
         ...options,
         connect: (target, done) => {
+          const connector = secure ?? buildConnector({ ...connect, onread: largeReads() });
           const socket = connector(target, done) as unknown as Socket;
           this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
         },

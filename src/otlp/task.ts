@@ -49,3 +49,8 @@ export interface EncodeTask {
   readonly timeMs: number;
   readonly sections: Section[];
 }
+
+export function seriesIn(tasks: readonly EncodeTask[]): number {
+  const spans = tasks.flatMap(({ sections }) => sections.flatMap((section) => section.spans));
+  return spans.reduce((sum, span) => sum + span.to - span.from, 0);
+}

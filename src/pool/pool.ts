@@ -3,7 +3,7 @@ import { GatewayError, toProblem } from "../common/errors.js";
 import { keepHeapSmall } from "../common/v8-tuning.js";
 import type { Logger } from "../common/log.js";
 import type { OtlpRequest } from "../otlp/encoding.js";
-import type { EncodeTask } from "../otlp/task.js";
+import { seriesIn, type EncodeTask } from "../otlp/task.js";
 import { Blocks } from "../text/block.js";
 import type { Scanners } from "../text/reader.js";
 import type { ScanTask } from "../text/scan.js";
@@ -11,6 +11,8 @@ import type { ScanTask } from "../text/scan.js";
 const BLOCK_BYTES = 2 << 20;
 /** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
 const IDLE_MS = 10 * 60_000;
+/** A worker costs some 14 MiB, and 130 ms of CPU to start and warm. One does this much in about 40 ms, and so alone. */
+const SHARE = { replyBytes: 16 << 20, series: 200_000 };
 
 export interface PoolStatus {
   /** Workers that are running now. */
@@ -21,13 +23,17 @@ export interface PoolStatus {
   retries: number;
 }
 
-/** Runs the scanning and encoding of large payloads on workers. Neither piscina nor a worker is loaded until then. */
+/**
+ * Runs the scanning and encoding of large payloads on workers, of which it starts as many as the work calls for.
+ * Neither piscina nor a worker is loaded until then.
+ */
 export class Pool implements Scanners {
   readonly blocks: Blocks;
   #piscina: Promise<Piscina> | undefined;
   #started: Piscina | undefined;
   #peakBusy = 0;
   #retries = 0;
+  #seriesToEncode = 0;
 
   constructor(
     readonly size: number,
@@ -46,22 +52,34 @@ export class Pool implements Scanners {
     return { workers: this.threads.length, peakBusy: this.#peakBusy, retries: this.#retries };
   }
 
-  scan(task: ScanTask): Promise<number> {
-    return this.#run("scan", task);
+  scan(task: ScanTask, replyBytes: number): Promise<number> {
+    return this.#run("scan", task, replyBytes / SHARE.replyBytes);
   }
 
   async encode(tasks: EncodeTask[]): Promise<OtlpRequest[]> {
-    // A finished task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
-    return (await this.#run<OtlpRequest[]>("encodeAll", tasks)).splice(0);
+    const series = seriesIn(tasks);
+    this.#seriesToEncode += series;
+    try {
+      const requests = await this.#run<OtlpRequest[]>("encodeAll", tasks, this.#seriesToEncode / SHARE.series);
+      // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
+      return requests.splice(0);
+    } finally {
+      this.#seriesToEncode -= series;
+    }
   }
 
   async close(): Promise<void> {
     await (await this.#piscina)?.destroy();
   }
 
-  /** Tasks change nothing but their own output, so one whose worker died is simply run again. */
-  async #run<Result>(name: string, task: unknown): Promise<Result> {
+  /**
+   * Tasks change nothing but their own output, so one whose worker died is simply run again.
+   * @param shares How many workers the work that the task is part of would keep busy.
+   */
+  async #run<Result>(name: string, task: unknown, shares: number): Promise<Result> {
     const piscina = await (this.#piscina ??= this.#start());
+    const started = piscina.threads.length > 0 ? piscina.maxThreads : 1;
+    piscina.options.maxThreads = Math.min(this.size, Math.max(started, Math.ceil(shares)));
     for (let attempt = 1; ; attempt++) {
       try {
         const result = piscina.run(task, { name }) as Promise<Result>;
@@ -81,7 +99,7 @@ export class Pool implements Scanners {
     this.#started = new Piscina({
       filename: import.meta.resolve("../../workers/tasks.js"),
       minThreads: 0,
-      maxThreads: this.size,
+      maxThreads: 1,
       idleTimeout: IDLE_MS,
       recordTiming: false,
       resourceLimits: { maxYoungGenerationSizeMb: 3 },

@@ -1,4 +1,6 @@
+import { giveBack } from "../bytes/spare-buffers.js";
 import { bufferOf, copyToShared } from "../bytes/words.js";
+import { buffersDropped } from "../common/v8-tuning.js";
 
 const LF = 0x0a;
 const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
@@ -8,6 +10,7 @@ export class LineCutter {
   #chunks: Uint8Array[] = [];
   #bytes = 0;
   #first = true;
+  #finished = false;
   /** Set while the rest of a line that is longer than a block goes by. */
   #discarding = false;
 
@@ -41,6 +44,7 @@ export class LineCutter {
   finish(): boolean {
     const open = this.#discarding || (this.#bytes > 0 && this.#chunks.at(-1)!.at(-1) !== LF);
     if (open) this.push(Uint8Array.of(LF));
+    this.#finished = true;
     return open;
   }
 
@@ -58,6 +62,9 @@ export class LineCutter {
       filled += fits;
       if (fits < chunk.length) overflow.push(chunk.subarray(fits));
     }
+    // More chunks may yet come out of the same memory as the last.
+    const dropped = release(pending, overflow[0] ?? (this.#finished ? undefined : pending.at(-1)));
+    if (filled === this.blockSize) buffersDropped(dropped);
     if (this.#first && filled >= 3 && BYTE_ORDER_MARK.equals(text.subarray(0, 3))) text.fill(LF, 0, 3);
     this.#first = false;
 
@@ -70,4 +77,16 @@ export class LineCutter {
     for (const chunk of overflow) this.push(chunk);
     return length;
   }
+}
+
+/** Gives back the memory of the chunks that come before that of `inUse`. Returns how many bytes became garbage. */
+function release(chunks: readonly Uint8Array[], inUse: Uint8Array | undefined): number {
+  let dropped = 0;
+  let givenBack: ArrayBufferLike | undefined;
+  for (const { buffer, length } of chunks) {
+    if (buffer === inUse?.buffer) break;
+    if (giveBack(buffer)) givenBack = buffer;
+    else if (buffer !== givenBack) dropped += length;
+  }
+  return dropped;
 }

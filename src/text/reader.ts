@@ -1,5 +1,4 @@
 import { GatewayError } from "../common/errors.js";
-import { buffersDropped } from "../common/v8-tuning.js";
 import type { Block, Blocks } from "./block.js";
 import { LineCutter } from "./cutter.js";
 import { LineTable, type LineRenumbering } from "./line-table.js";
@@ -10,7 +9,8 @@ import { scan, type ScanTask } from "./scan.js";
 /** Where large replies are scanned. */
 export interface Scanners {
   readonly blocks: Blocks;
-  scan(task: ScanTask): Promise<number>;
+  /** @param replyBytes How long the reply is so far. */
+  scan(task: ScanTask, replyBytes: number): Promise<number>;
 }
 
 export interface ReadOptions extends Syntax, RowLimits {
@@ -80,12 +80,12 @@ export class TextReader {
       rawLabels,
     });
 
+    let replyBytes = 0;
     let entered: Promise<void> | undefined;
     let failure: { error: unknown } | undefined;
     const dispatch = async (): Promise<void> => {
       const block = await blocks.take();
-      const scanned = this.scanners.scan(taskFor(block));
-      buffersDropped(blocks.size);
+      const scanned = this.scanners.scan(taskFor(block), replyBytes);
       entered = Promise.allSettled([scanned, entered]).then(([result]) => {
         try {
           if (result.status === "rejected") throw result.reason;
@@ -100,6 +100,7 @@ export class TextReader {
     let endedOpen: boolean;
     try {
       for await (const chunk of body) {
+        replyBytes += chunk.length;
         cutter.push(chunk);
         while (cutter.hasFullBlock && !failure) await dispatch();
         if (failure) break;

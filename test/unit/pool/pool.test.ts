@@ -3,14 +3,14 @@ import { test } from "node:test";
 import { REQUEST_LIMITS } from "../../../src/otlp/encoding.js";
 import { scan } from "../../../src/text/scan.js";
 import { lavinmqWorkload } from "../../../bench/workloads.js";
-import { fakeClock, serve } from "../../support/basics.js";
+import { fakeClock, seeded, serve } from "../../support/basics.js";
 import { startGateway } from "../../support/gateway.js";
 
 const QUEUES = 9000;
 
 /** A LavinMQ whose queue families fill several blocks. `broker.advance()` moves it to its next reply. */
-async function largeBroker(t) {
-  const workload = lavinmqWorkload({ queues: QUEUES, churn: 0.05 });
+async function largeBroker(t, queues = QUEUES, nameOf = undefined) {
+  const workload = lavinmqWorkload({ queues, nameOf, churn: 0.05 });
   const broker = { round: workload.next(), advance: () => (broker.round = workload.next()) };
   const url = await serve(t, (request, response) =>
     response.end(request.url === "/metrics" ? workload.metrics : Buffer.concat(broker.round.chunks)),
@@ -35,8 +35,15 @@ test("a small broker starts no worker", async (t) => {
   assert.equal(gateway.pool.status().workers, 0);
 });
 
-test("one broker's large families are parsed on two workers at once, with the same output as inline", async (t) => {
+test("a broker that one worker keeps up with starts no second", async (t) => {
   const { broker, settings } = await largeBroker(t);
+  const { round, gateway } = await startGateway(t, settings);
+  assert.equal(totalDepth(await round()), broker.round.depth);
+  assert.equal(gateway.pool.status().workers, 1);
+});
+
+test("one broker's large families are parsed on two workers at once, with the same output as inline", async (t) => {
+  const { broker, settings } = await largeBroker(t, 20_000, (name) => name.padEnd(250, "-"));
   const pooled = await startGateway(t, settings, { clock: fakeClock() });
   const inline = await startGateway(t, settings, { clock: fakeClock() });
   inline.gateway.pool.scan = async (task) => scan(task);
@@ -44,8 +51,8 @@ test("one broker's large families are parsed on two workers at once, with the sa
   const { pool } = pooled.gateway;
   const scanOnWorker = pool.scan.bind(pool);
   let peakWhileScanning = 0;
-  pool.scan = async (task) => {
-    const rows = await scanOnWorker(task);
+  pool.scan = async (...task) => {
+    const rows = await scanOnWorker(...task);
     peakWhileScanning ||= pool.status().peakBusy > 1 ? pool.status().peakBusy : 0;
     return rows;
   };
@@ -68,9 +75,9 @@ for (const task of ["scan", "encode"]) {
 
     const { pool } = gateway;
     const run = pool[task].bind(pool);
-    pool[task] = (given) => {
+    pool[task] = (...given) => {
       pool[task] = run;
-      const result = run(given);
+      const result = run(...given);
       for (const thread of pool.threads) void thread.terminate();
       return result;
     };
@@ -84,3 +91,29 @@ for (const task of ["scan", "encode"]) {
     assert.equal(endpoint("detailed").failures, 0);
   });
 }
+
+test("large replies that are read at once, whole or in HTTP chunks, never see each other's bytes", async (t) => {
+  const random = seeded(3);
+  const sizes = [Infinity, Infinity, 700_000, 30_000];
+  const bodies = [];
+  const url = await serve(t, (request, response) => {
+    const index = Number(request.url.slice(1));
+    if (sizes[index] === Infinity) return void response.end(bodies[index]);
+    for (let at = 0; at < bodies[index].length; at += sizes[index])
+      response.write(bodies[index].subarray(at, at + sizes[index]));
+    response.end();
+  });
+  const scrapes = sizes.map((_, index) => ({ name: `app-${index}`, url: `${url}/${index}` }));
+  const { round } = await startGateway(t, { scrapes });
+  const padding = "-".repeat(4000);
+  for (let turn = 0; turn < 3; turn++) {
+    const values = sizes.map(() => Array.from({ length: 2000 }, () => 100_000 + random.below(900_000)));
+    values.forEach((own, index) => {
+      bodies[index] = Buffer.from(own.map((value, row) => `a{row="${row}"} ${value}\n# ${padding}\n`).join(""));
+    });
+    const arrived = sizes.map(() => []);
+    for (const { resource, labels, value } of (await round()).find("a"))
+      arrived[resource["service.name"].slice("app-".length)][labels.row] = value;
+    assert.deepEqual(arrived, values);
+  }
+});
