@@ -4,7 +4,7 @@ import { writeAttribute } from "../store/attributes.js";
 import type { MetricKind } from "../store/metric.js";
 import { writeCompositePoints } from "./composite-points.js";
 import type { OtlpRequest } from "./encoding.js";
-import { writeNumberPoints } from "./number-points.js";
+import { NumberPoints } from "./number-points.js";
 import { pack } from "./pack.js";
 import { writeScope } from "./scope.js";
 import type { EncodeTask, Section, Span } from "./task.js";
@@ -23,13 +23,14 @@ export function encodeAll(tasks: readonly EncodeTask[]): OtlpRequest[] {
 /** Writes one ExportMetricsServiceRequest and packs it. */
 function encode(task: EncodeTask): OtlpRequest[] {
   writer.length = 0;
+  const numbers = new NumberPoints(writer, task.timeMs);
   let points = 0;
   const resourceMetrics = writer.beginLong(1);
   writer.bytes(1, task.resource);
   for (const [scope, spans] of byScope(task.sections)) {
     const scopeMetrics = writer.beginLong(2);
     writeScope(writer, scope === "" ? undefined : spans[0]!.span.metric.scope);
-    for (const { section, span } of spans) points += writeMetric(task, section, span);
+    for (const { section, span } of spans) points += writeMetric(task, section, span, numbers);
     writer.endLong(scopeMetrics);
   }
   writer.endLong(resourceMetrics);
@@ -49,7 +50,7 @@ function byScope(sections: readonly Section[]): Map<string, { section: Section; 
   return groups;
 }
 
-function writeMetric({ encoding, timeMs }: EncodeTask, section: Section, span: Span): number {
+function writeMetric({ encoding, timeMs }: EncodeTask, section: Section, span: Span, numbers: NumberPoints): number {
   const { name, help, unit, kind, prometheusType } = span.metric;
   const delta = encoding.temporality === "delta" && (kind === "counter" || kind === "histogram");
   // A delta stream ends by falling silent. Backends would store a marker as a zero.
@@ -62,7 +63,9 @@ function writeMetric({ encoding, timeMs }: EncodeTask, section: Section, span: S
   if (unit) writer.string(METRIC.unit, unit);
   const data = writer.beginLong(DATA_FIELDS[kind]);
   const plain = !span.composite && !span.stamped && !section.details?.exemplars.size;
-  const points = (plain ? writeNumberPoints : writeCompositePoints)(writer, section, span, timeMs, delta);
+  const points = plain
+    ? numbers.write(section, span, delta)
+    : writeCompositePoints(writer, section, span, timeMs, delta);
   if (kind !== "gauge" && kind !== "summary") {
     writer.uint32(AGGREGATION.temporality, delta ? AGGREGATION.delta : AGGREGATION.cumulative);
   }

@@ -13,6 +13,7 @@ const JSON_GROWTH = 2.6;
 /** A point's times, value and framing. */
 const POINT_BYTES = 30;
 const METRIC_BYTES = 60;
+const BUNDLE = { leastSeries: 500, mostRuns: 16 };
 
 const scratch = new ProtobufWriter();
 
@@ -38,31 +39,57 @@ export function planRequests(change: Change, encoding: Encoding, stamped: boolea
     const columns = columnsOf(table, listing, commonLabels);
     const pointBytes = table.labelSets.byteLength / table.labelSets.count + columns.common.length + POINT_BYTES;
     let section: Section | undefined;
-    for (const run of runs) {
-      const { metric } = run.entry;
-      const seriesBytes = run.composite ? pointBytes / run.entry.parts.size + 16 : pointBytes;
-      for (let from = run.from; from < run.to;) {
-        if (room.series < 1 || room.bytes < seriesBytes) {
+    for (const bundle of bundled(runs)) {
+      const first = bundle[0]!;
+      const rowBytes = (first.composite ? pointBytes / first.entry.parts.size + 16 : pointBytes) * bundle.length;
+      for (let done = 0; done < first.to - first.from;) {
+        if (room.series < bundle.length || room.bytes < rowBytes) {
           resource ??= encodeAttributes(
             1,
             stamped ? change.resource.identifyingAttributes : change.resource.attributes,
           );
           tasks.push({ encoding, resource, timeMs: change.timeMs, sections: [] });
-          room = { series: REQUEST_LIMITS.points, bytes: Math.max(maxBytes, seriesBytes) };
+          room = { series: REQUEST_LIMITS.points, bytes: Math.max(maxBytes, rowBytes) };
           section = undefined;
         }
         if (!section) tasks.at(-1)!.sections.push((section = { ...columns, spans: [] }));
-        const to = pointEnd(columns, run, from + Math.min(room.series, Math.floor(room.bytes / seriesBytes)));
-        section.spans.push({ metric, from, to, composite: run.composite, stamped, ...startOf(change, table, metric) });
-        room.series -= to - from;
-        room.bytes -= (to - from) * seriesBytes + METRIC_BYTES + metric.name.length + metric.help.length;
-        from = to;
+        const fit = Math.floor(Math.min(room.series / bundle.length, room.bytes / rowBytes));
+        const rows = pointEnd(columns, first, first.from + done + fit) - first.from - done;
+        for (const { entry, from: start, composite } of bundle) {
+          const { metric } = entry;
+          const from = start + done;
+          section.spans.push({ metric, from, to: from + rows, composite, stamped, ...startOf(change, table, metric) });
+          room.bytes -= METRIC_BYTES + metric.name.length + metric.help.length;
+        }
+        room.series -= rows * bundle.length;
+        room.bytes -= rows * rowBytes;
+        done += rows;
       }
     }
   };
   for (const { table, commonLabels } of change.ended) add(table, table.ended, commonLabels);
   for (const table of change.updated) add(table, table.live, table.last!.commonLabels);
   return tasks;
+}
+
+/**
+ * Long runs of one length are most likely metrics of the same queues. A request takes the same stretch of each, so
+ * that the encoder can write those queues' labels once and copy them.
+ */
+function bundled(runs: readonly Run[]): Run[][] {
+  const bundles: Run[][] = [];
+  const open = new Map<number, Run[]>();
+  for (const run of runs) {
+    const length = run.to - run.from;
+    const mayJoin = !run.composite && length >= BUNDLE.leastSeries;
+    const bundle = mayJoin ? open.get(length) : undefined;
+    if (bundle && bundle.length < BUNDLE.mostRuns) bundle.push(run);
+    else {
+      bundles.push([run]);
+      if (mayJoin) open.set(length, bundles.at(-1)!);
+    }
+  }
+  return bundles;
 }
 
 function columnsOf(table: SeriesTable, listing: Listing, commonLabels: Labels): Omit<Section, "spans"> {

@@ -1,0 +1,41 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { REQUEST_LIMITS } from "../../../src/otlp/encoding.js";
+import { seeded } from "../../support/basics.js";
+import { pointsOf } from "../../support/otlp.js";
+import { lines, startScrape } from "../../support/scrape.js";
+
+const SERIES = 1700;
+
+for (const temporality of ["cumulative", "delta"]) {
+  test(`metrics of equal length keep their own labels and values, ${temporality}`, async (t) => {
+    const { scrape, receiver } = await startScrape(t, {}, { exporter: { temporality } });
+    const random = seeded(5);
+    let before = new Map();
+    for (let round = 0; round < 4; round++) {
+      const now = new Map();
+      const families = Array.from({ length: 20 }, (_, index) => {
+        const [name, type] = index % 5 < 2 ? [`m${index}_total`, "counter"] : [`m${index}`, "gauge"];
+        // Most have the same queues. Some have one other, which only a comparison of every point can tell.
+        const odd = random.below(3) === 0 ? random.below(SERIES) : -1;
+        const samples = Array.from({ length: SERIES }, (_, row) => {
+          const series = `${name}{queue="${row === odd ? "odd" : "q".repeat((row + round) % 150)}${row + round}"}`;
+          now.set(series, (before.get(series) ?? 0) + random.below(1000));
+          return `${series} ${now.get(series)}\n`;
+        });
+        return `# TYPE ${name} ${type}\n${samples.join("")}`;
+      });
+      const isDelta = (series) => temporality === "delta" && series.includes("_total");
+      const expected = [
+        ...[...now].flatMap(([series, value]) => {
+          if (!isDelta(series)) return `${series} ${value}`;
+          return before.has(series) ? `${series} ${value - before.get(series)}` : [];
+        }),
+        ...[...before.keys()].filter((series) => !now.has(series) && !isDelta(series)).map((key) => `${key} ended`),
+      ];
+      assert.deepEqual(lines(await scrape(families.join(""))), expected.sort());
+      before = now;
+    }
+    for (const { decoded } of receiver.requests) assert.ok(pointsOf(decoded).length <= REQUEST_LIMITS.points);
+  });
+}
