@@ -9,16 +9,30 @@ export type LastSighting = z.output<typeof lastSighting>;
 
 /** Turns a broker's uptime into a start time that holds steady until the broker restarts. */
 export class ProcessStart {
+  /**
+   * An earlier sighting of a process shows its restart as well as the latest does, once the process is older than the
+   * slack. So this one stands until the uptime has doubled, and most rounds write nothing.
+   */
+  toSave: LastSighting | undefined;
+  #last: LastSighting | undefined;
   #seenMonotonic: number | undefined;
 
-  /** @param last Saved by an earlier run, so that a restart is noticed even if the gateway was down for it. */
+  /** @param saved From an earlier run, so that a restart is noticed even if the gateway was down for it. */
   constructor(
     private readonly clock: Clock,
-    public last?: LastSighting,
-  ) {}
+    saved?: LastSighting,
+  ) {
+    this.toSave = this.#last = saved;
+  }
+
+  /** The next uptime is that of a new process, whatever it is. */
+  forget(): void {
+    this.toSave = this.#last = undefined;
+  }
 
   observe(uptimeSeconds: number): number {
-    const { clock, last } = this;
+    const { clock, toSave } = this;
+    const last = this.#last;
     const now = clock.now();
     const uptimeMs = uptimeSeconds * 1000;
     let startMs = Math.round(now - uptimeMs);
@@ -32,7 +46,8 @@ export class ProcessStart {
       else if (startMs === last.startMs) startMs++;
     }
     this.#seenMonotonic = clock.monotonic();
-    this.last = { startMs, uptimeMs, seenMs: now };
+    this.#last = { startMs, uptimeMs, seenMs: now };
+    if (toSave?.startMs !== startMs || uptimeMs > 2 * toSave.uptimeMs) this.toSave = this.#last;
     return startMs;
   }
 }

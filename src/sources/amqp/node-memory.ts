@@ -38,11 +38,11 @@ export class NodeMemory {
     const known: typeof before = { clustered: before.clustered || clustered };
     if (!serving) {
       // A follower tells no uptime, and a leader becomes one only by a restart.
-      this.#process.last = undefined;
+      this.#process.forget();
       known.followedMs = this.clock.now();
     } else {
       const processMs = uptimeSeconds === undefined ? before.process?.startMs : this.#process.observe(uptimeSeconds);
-      known.process = this.#process.last;
+      known.process = this.#process.toSave;
       // The promotion came after the last look at the follower, and the counters were zero until then.
       if (before.followedMs !== undefined) known.serviceMs = Math.max(before.followedMs + 1, processMs ?? 0);
       else known.serviceMs = processMs === before.process?.startMs ? before.serviceMs : processMs;

@@ -115,10 +115,9 @@ export class StatusReader {
 
   #startOf(version: Element | undefined): number | undefined {
     const uptimeSeconds = numberOf(version, "uptime/total-secs");
-    const before = this.#start.last?.startMs;
     if (uptimeSeconds === undefined) return undefined;
     const startMs = this.#start.observe(uptimeSeconds);
-    if (startMs !== before) this.context.state.save(SAVED_START, this.#start.last);
+    this.context.state.save(SAVED_START, this.#start.toSave);
     return startMs;
   }
 }

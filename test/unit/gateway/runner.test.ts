@@ -161,8 +161,23 @@ test("a start time holds through rounding and clock steps, and moves with a rest
   assert.equal(start.observe(3), clock.now() - 3000);
 
   clock.advance(600_000);
-  assert.equal(new ProcessStart(clock, start.last).observe(603), start.last.startMs);
-  assert.equal(new ProcessStart(clock, start.last).observe(200), clock.now() - 200_000);
+  assert.equal(new ProcessStart(clock, start.toSave).observe(603), start.toSave.startMs);
+  assert.equal(new ProcessStart(clock, start.toSave).observe(200), clock.now() - 200_000);
+});
+
+test("a start time is saved seldom, and the saved one still shows a restart", () => {
+  const clock = fakeClock();
+  const start = new ProcessStart(clock);
+  const saved = new Set();
+  for (let uptime = 15; uptime <= 86_400; uptime += 15, clock.advance(15_000)) {
+    start.observe(uptime);
+    saved.add(start.toSave);
+  }
+  assert.equal(saved.size, 12);
+  assert.equal(new ProcessStart(clock, start.toSave).observe(86_415), start.toSave.startMs);
+  // The broker restarted just after the last look, and has since grown older than it was then.
+  clock.advance(100_000_000);
+  assert.equal(new ProcessStart(clock, start.toSave).observe(99_999), clock.now() - 99_999_000);
 });
 
 test("queue patterns treat every character but the wildcards as text", () => {
