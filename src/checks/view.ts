@@ -29,7 +29,7 @@ export function keyOf(labels: Labels): string {
 }
 
 export function sampleOf({ labelSets, series, values }: SeriesTable, id: number): Sample {
-  return { labels: labelSets.labels(series.data.second[id]!), value: values[id]! };
+  return { labels: labelSets.familiar(series.data.second[id]!), value: values[id]! };
 }
 
 /** What a resource has committed, as the checks see it in one round. Valid until the next `await`. */

@@ -1,12 +1,17 @@
 import { ByteSet } from "../bytes/byte-set.js";
 import { ProtobufWriter } from "../bytes/protobuf.js";
+import type { Renumbering } from "../bytes/shared-array.js";
 import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "./attributes.js";
 import type { Labels } from "./metric.js";
 
 const scratch = new ProtobufWriter();
+const MOST_FAMILIAR = 1000;
 
 /** Label sets, each encoded once as OTLP attributes and shared by all the metrics that use it. */
 export class LabelSets extends ByteSet {
+  readonly #familiar = new Map<number, Labels>();
+  readonly #familiarIds = new Map<Labels, number>();
+
   /** @param reserved Keys that the gateway puts on every point. A series that has one keeps it as `exported_<key>`. */
   constructor(private readonly reserved: ReadonlySet<string>) {
     super();
@@ -19,6 +24,8 @@ export class LabelSets extends ByteSet {
 
   /** Like `idOf`, but `NOT_FOUND` for labels that are not here. */
   lookup(labels: Labels): number {
+    const familiar = this.#familiarIds.get(labels);
+    if (familiar !== undefined) return familiar;
     this.#encode(labels);
     return this.find(scratch.view, 0, scratch.length);
   }
@@ -26,6 +33,26 @@ export class LabelSets extends ByteSet {
   /** With the keys in alphabetical order. */
   labels(id: number): Labels {
     return Object.fromEntries(readAttributes(this.bytes(id)).reverse());
+  }
+
+  /** Like `labels`, for the few that are read round after round: each is decoded once, and `lookup` knows the object. */
+  familiar(id: number): Labels {
+    let labels = this.#familiar.get(id);
+    if (labels) return labels;
+    if (this.#familiar.size >= MOST_FAMILIAR) this.#forget();
+    this.#familiar.set(id, (labels = this.labels(id)));
+    this.#familiarIds.set(labels, id);
+    return labels;
+  }
+
+  override compact(renumbering: Renumbering): void {
+    super.compact(renumbering);
+    this.#forget();
+  }
+
+  #forget(): void {
+    this.#familiar.clear();
+    this.#familiarIds.clear();
   }
 
   #encode(labels: Labels): void {
