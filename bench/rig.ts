@@ -1,7 +1,6 @@
 /** What every measurement needs: a broker that replays a workload, a backend that keeps what it gets, and a meter. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { eventually, ROOT, serve, temporaryDirectory } from "../test/support/basics.js";
 import { configFile, freePort, launch, program } from "../test/support/programs.js";
 
@@ -59,10 +58,13 @@ export function startBroker(t, workload, rounds, onRound = () => {}) {
 /** Keeps request bodies as they came, so that checking them takes no CPU from the run. */
 export async function startBackend(t) {
   const requests = [];
-  const url = await serve(t, async (request, response) => {
-    const body = await buffer(request).catch(() => undefined);
-    if (body) requests.push({ body, headers: request.headers, at: performance.now() });
-    response.end();
+  const url = await serve(t, (request, response) => {
+    const chunks = [];
+    request.on("data", (chunk) => chunks.push(chunk));
+    request.on("end", () => {
+      requests.push({ body: Buffer.concat(chunks), headers: request.headers, at: performance.now() });
+      response.end();
+    });
   });
   return { url, requests };
 }
