@@ -36,7 +36,7 @@ export function steadyState({ workload, warm, measured, interval, rounds }, opti
     const finished = new Promise((resolve) => (finish = resolve));
     const backend = await startBackend(t);
     const url = await startBroker(t, workload, rounds, (index) => {
-      cpuAt[index] ??= cpuMs(collector.child);
+      if (index <= rounds.length) cpuAt[index] ??= cpuMs(collector.child);
       if (index === rounds.length) finish();
     });
     const exporters = [{ type: "otlp", endpoint: backend.url, ...exporter }];
