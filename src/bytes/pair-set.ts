@@ -55,6 +55,13 @@ export class PairSet {
     return id;
   }
 
+  /** The next pair from `from` on with this first member, or `NOT_FOUND`. On shared memory, `indexOf` is slower. */
+  nextWith(first: number, from: number): number {
+    const { first: firsts, count } = this.data;
+    for (let id = from; id < count; id++) if (firsts[id] === first) return id;
+    return NOT_FOUND;
+  }
+
   clear(): void {
     this.data.count = 0;
     this.data.slots.fill(0);

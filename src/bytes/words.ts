@@ -59,13 +59,3 @@ export function hashBytes(view: DataView, from: number, to: number): number {
   for (; at < to; at++) hash = mix(hash, view.getUint8(at));
   return mix(hash, 0);
 }
-
-/** The bytes as little-endian words, padded with zeroes; `undefined` if a word would not keep its bits. */
-export function wordsOf(bytes: Uint8Array): Float64Array | undefined {
-  const padded = new Uint8Array(Math.ceil(bytes.length / 8) * 8);
-  padded.set(bytes);
-  const view = viewOf(padded);
-  const words = new Float64Array(padded.length / 8);
-  for (let word = 0; word < words.length; word++) words[word] = view.getFloat64(word * 8, true);
-  return words.includes(NaN) ? undefined : words;
-}

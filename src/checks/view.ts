@@ -22,14 +22,20 @@ export interface Series {
 
 export const streamInfo = new Selector(broker.queueInfo, { where: { queue_type: "stream" } });
 
+/** For the labels that come from the store, which gives the same object round after round. */
+const keys = new WeakMap<Labels, string>();
+
 export function keyOf(labels: Labels): string {
-  let key = "";
+  let key = keys.get(labels) ?? "";
+  if (key) return key;
   for (const name in labels) key += `${name}=${labels[name]!.length}:${labels[name]}`;
   return key;
 }
 
 export function sampleOf({ labelSets, series, values }: SeriesTable, id: number): Sample {
-  return { labels: labelSets.familiar(series.data.second[id]!), value: values[id]! };
+  const labels = labelSets.familiar(series.data.second[id]!);
+  if (!keys.has(labels)) keys.set(labels, keyOf(labels));
+  return { labels, value: values[id]! };
 }
 
 /** What a resource has committed, as the checks see it in one round. Valid until the next `await`. */

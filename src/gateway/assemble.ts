@@ -22,7 +22,7 @@ import { QueueBudget } from "../store/queue-budget.js";
 import { Resource } from "../store/resource.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
-import type { GatewayStatus, ResourceKind } from "./status.js";
+import type { Vitals, ResourceKind } from "./status.js";
 
 /** A resource that the configuration asks for. A reload keeps the running one if its blueprint is unchanged. */
 export interface Blueprint {
@@ -55,7 +55,7 @@ export interface Services {
   readonly passive: boolean;
   readonly stateDir: string;
   readonly config: () => Config;
-  readonly status: () => GatewayStatus;
+  readonly vitals: () => Vitals;
 }
 
 export function keyOf({ naming }: Blueprint): string {
@@ -149,7 +149,7 @@ export async function assemble(blueprint: Blueprint, services: Services, earlier
       ? [scraped]
       : kind === "host"
         ? [hostSource(context)]
-        : [selfSource(services.status)];
+        : [selfSource(services.vitals)];
   const checks = new Checks({ kind, resource, clock, broker, config: () => services.config().checks });
   const runner = new Runner({
     resource,

@@ -10,7 +10,7 @@ import { Pool } from "../pool/pool.js";
 import type { Exposition } from "../sources/scrape.js";
 import type { Collection } from "../store/collection.js";
 import { assemble, blueprints, keyOf, type Services, type Unit } from "./assemble.js";
-import type { GatewayStatus, ResourceStatus } from "./status.js";
+import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
 
 export interface GatewayOptions {
   log: Logger;
@@ -18,6 +18,9 @@ export interface GatewayOptions {
   /** For `once` and `doctor`: export nothing, take no lock, write no state, open no listener. */
   passive?: boolean;
 }
+
+/** About what the round of a small broker takes. */
+const SPREAD_MS = 5;
 
 /** All the resources of a configuration, and the pool and exporters that they share. */
 export class Gateway {
@@ -62,7 +65,7 @@ export class Gateway {
       publisher: new Publisher(this.pool, () => delivery?.exporters ?? [], log),
       stateDir: config.state_dir,
       config: () => this.config,
-      status: () => this.status(),
+      vitals: () => this.#vitals(),
     };
   }
 
@@ -78,7 +81,7 @@ export class Gateway {
   /** Starts collecting on the timers. Resolves when the gateway is ready. */
   async start(): Promise<void> {
     this.#started = true;
-    await Promise.all(this.#units.map(({ runner }) => runner.start()));
+    await this.#startAll(this.#units);
     this.#ready = true;
   }
 
@@ -118,12 +121,16 @@ export class Gateway {
   }
 
   status(): GatewayStatus {
+    return { ...this.#vitals(), resources: this.#units.map(statusOf) };
+  }
+
+  #vitals(): Vitals {
     return {
       version,
       startedAtMs: this.#startedAtMs,
       nowMs: this.#services.clock.now(),
       ready: this.#ready,
-      resources: this.#units.map(statusOf),
+      resources: this.#units.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
       unencodedPoints: this.#services.publisher.unencoded,
@@ -172,8 +179,19 @@ export class Gateway {
       }
     } finally {
       this.#units = [...new Set([...units, ...kept])];
-      if (this.#started) for (const unit of units) if (!kept.includes(unit)) void unit.runner.start();
+      if (this.#started) void this.#startAll(units.filter((unit) => !kept.includes(unit)));
     }
+  }
+
+  /** Remote sources start one after another. All at once, they would all be in memory at once, and wait on each other. */
+  async #startAll(units: readonly Unit[]): Promise<void> {
+    const followed = this.#units.flatMap(({ blueprint: { beside } }) => (beside ? keyOf(beside) : []));
+    const spread = units.filter(
+      ({ blueprint }) => (blueprint.broker ?? blueprint.scrape) && !followed.includes(keyOf(blueprint)),
+    );
+    const delayOf = (unit: Unit): number =>
+      Math.max(0, spread.indexOf(unit)) * Math.min(SPREAD_MS, unit.blueprint.intervalMs / 2 / spread.length);
+    await Promise.all(units.map((unit) => unit.runner.start(delayOf(unit))));
   }
 }
 

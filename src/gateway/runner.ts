@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Clock } from "../common/clock.js";
 import { GatewayError, toProblem } from "../common/errors.js";
 import type { Logger } from "../common/log.js";
@@ -65,7 +66,9 @@ export class Runner {
   }
 
   /** Starts the rounds. Resolves when the first has been committed, or has been given up waiting for. */
-  start(): Promise<void> {
+  async start(delayMs = 0): Promise<void> {
+    if (delayMs > 0) await sleep(delayMs);
+    if (this.#stopping.signal.aborted) return;
     this.#timer = setInterval(() => void this.#round(), this.#options.intervalMs);
     return this.#round();
   }

@@ -3,7 +3,7 @@ import { AggregationTemporality, InstrumentType, MeterProvider, MetricReader } f
 import { gateway as own } from "../mapping/gateway.js";
 import type { Source } from "../sources/source.js";
 import type { Labels, Metric } from "../store/metric.js";
-import type { GatewayStatus } from "./status.js";
+import type { Vitals } from "./status.js";
 
 type Observe = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
@@ -14,7 +14,7 @@ class PulledReader extends MetricReader {
 }
 
 /** The gateway's own metrics, recorded with the OpenTelemetry SDK and fed to the store like any others. */
-export function selfSource(status: () => GatewayStatus): Source {
+export function selfSource(status: () => Vitals): Source {
   const reader = new PulledReader({
     // Under cumulative temporality the SDK would go on reporting the gauges of a source that a reload has removed.
     aggregationTemporalitySelector: (type) =>
@@ -57,7 +57,7 @@ export function selfSource(status: () => GatewayStatus): Source {
   };
 }
 
-function observeAll(status: GatewayStatus, observe: Observe): void {
+function observeAll(status: Vitals, observe: Observe): void {
   const { version, nowMs, resources, exporters, pool, unencodedPoints } = status;
   const { user, system } = process.cpuUsage();
   observe(own.info, 1, { version });

@@ -21,6 +21,11 @@ export interface ResourceStatus extends SourceDetails {
   checks: CheckResult[];
 }
 
+/** What the gateway's own metrics are made from. */
+export interface Vitals extends Omit<GatewayStatus, "resources"> {
+  resources: Pick<ResourceStatus, "key" | "endpoints">[];
+}
+
 /** The gateway at this moment. Its size does not depend on the number of queues. */
 export interface GatewayStatus {
   version: string;

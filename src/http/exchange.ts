@@ -3,7 +3,7 @@ import type { Dispatcher } from "undici";
 export type Headers = Record<string, string | string[] | undefined>;
 
 /** Reading stops while this much waits for the consumer, so a slow consumer slows the peer and memory stays flat. */
-const HIGH_WATER_BYTES = 1 << 19;
+const HIGH_WATER_BYTES = 1 << 20;
 
 /**
  * One request and its reply, as a handler for undici's dispatch. Its `request` would put a stream between the socket

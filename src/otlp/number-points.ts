@@ -1,5 +1,5 @@
 import { DELIMITED, FIXED64, nanoseconds, ProtobufWriter, tag, writeVarint } from "../bytes/protobuf.js";
-import { copyBytes, wordsOf } from "../bytes/words.js";
+import { copyBytes } from "../bytes/words.js";
 import { REQUEST_LIMITS } from "./encoding.js";
 import type { Section, Span } from "./task.js";
 
@@ -86,8 +86,6 @@ function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta
   const { order, labelSetOf, values, previous, ended } = section;
   const { arena, offsets } = section.labelSets;
   const { view: sharedView, length: sharedLength } = shared;
-  const wordCount = Math.ceil(sharedLength / 8);
-  const sharedWords = wordsOf(shared.written());
   const valueLength = ended ? 0 : 9;
 
   let { view, length: at } = writer;
@@ -109,10 +107,7 @@ function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta
     }
     view.setUint8(at, POINT_TAG);
     at = writeVarint(view, at + 1, size);
-    // The last word may run over; what follows overwrites that.
-    if (sharedWords)
-      for (let word = 0; word < wordCount; word++) view.setFloat64(at + word * 8, sharedWords[word]!, true);
-    else copyBytes(sharedView, 0, view, at, sharedLength);
+    copyBytes(sharedView, 0, view, at, sharedLength);
     copyBytes(arena, from, view, at + sharedLength, labelsLength);
     at += size;
     valuesAt[points++] = at - 8;

@@ -53,6 +53,11 @@ export class Channels {
   }
 }
 
-function keyOf({ kind, name, scope }: Metric): string {
-  return `${kind} ${name}${scope ? JSON.stringify(scope) : ""}`;
+const keys = new WeakMap<Metric, string>();
+
+function keyOf(metric: Metric): string {
+  const { kind, name, scope } = metric;
+  let key = keys.get(metric);
+  if (key === undefined) keys.set(metric, (key = `${kind} ${name}${scope ? JSON.stringify(scope) : ""}`));
+  return key;
 }

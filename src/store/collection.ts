@@ -48,8 +48,8 @@ export class Collection {
     const { channels, flags, labelSets, series, staged } = this.table;
     const channel = channels.find(metric);
     if (channel === undefined) return;
-    const { first, second, count } = series.data;
-    for (let id = first.indexOf(channel); id >= 0 && id < count; id = first.indexOf(channel, id + 1)) {
+    const { second } = series.data;
+    for (let id = series.nextWith(channel, 0); id >= 0; id = series.nextWith(channel, id + 1)) {
       if (flags[id]! & STAGED) staged[id] = replace(staged[id]!, labelSets.labels(second[id]!));
     }
   }

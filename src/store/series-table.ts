@@ -117,7 +117,9 @@ export class SeriesTable {
 
   /** Makes the staged values current. Series that were live and are not staged end; all do if `commonLabels` differ. */
   commit(commit: Commit): void {
-    const { flags, staged, values, previous } = this;
+    // What is not staged loses its baseline, so the columns can change places and no value need be copied.
+    [this.previous, this.values, this.staged] = [this.values, this.staged, this.previous];
+    const { flags, previous } = this;
     const relabelled = this.last?.commonLabels !== commit.commonLabels;
     let changed = 0;
     let ending = 0;
@@ -126,8 +128,7 @@ export class SeriesTable {
       const before = flags[id]!;
       let after = 0;
       if (before & STAGED) {
-        previous[id] = before & KNOWN ? values[id]! : NaN;
-        values[id] = staged[id]!;
+        if (!(before & KNOWN)) previous[id] = NaN;
         after = KNOWN | (before & WITHHELD ? 0 : LIVE) | (before & STAGED_WITH_TIME ? STAMPED : 0);
         known++;
       }

@@ -46,8 +46,7 @@ export class Reply {
     const view = viewOf(Buffer.from(name));
     const id = names.find(view, 0, view.byteLength);
     if (id === NOT_FOUND) return;
-    const nameOf = lines.data.first.subarray(0, lines.count);
-    for (let line = nameOf.indexOf(id); line >= 0; line = nameOf.indexOf(id, line + 1)) {
+    for (let line = lines.nextWith(id, 0); line >= 0; line = lines.nextWith(id, line + 1)) {
       if (rounds[line] === round) yield line;
     }
   }
