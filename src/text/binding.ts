@@ -3,6 +3,7 @@ import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/
 import { inSlices } from "../common/slices.js";
 import type { Labels, Metric } from "../store/metric.js";
 import { stage, type SeriesTable } from "../store/series-table.js";
+import { parseLabels } from "./labels.js";
 import type { LineRenumbering, LineTable } from "./line-table.js";
 import { parseNumber } from "./number.js";
 import { Plans, type Plan, type Translator } from "./plans.js";
@@ -14,6 +15,7 @@ const LEFT_OUT = -1;
 const UNREADABLE = -2;
 
 const SCOPE_PREFIX = "otel_scope_";
+const PLAIN_BOUND = /^([^"\\]*)"\}$/;
 const SLICE_LINES = 8192;
 
 /** Remembers which series each line feeds, so that a line seen before is staged without touching its text. */
@@ -24,7 +26,10 @@ export class Binding {
   /** Pairs of a shape and a label text, and what each came to. */
   readonly #texts = new PairSet();
   #labelSets: Int32Array = sharedArray(Int32Array, 16);
-  readonly #extras = new Map<number, { bound: number | undefined; scope: Labels | undefined }>();
+  #bounds: Float64Array = sharedArray(Float64Array, 0);
+  readonly #scopes = new Map<number, Labels>();
+  /** The buckets of a histogram mostly differ in nothing but the value of their last label, which follows `lead`. */
+  #lastBucket: { shape: number; lead: string; labelSet: number } | undefined;
   readonly #scoped = new Map<string, Metric>();
 
   constructor(
@@ -101,28 +106,42 @@ export class Binding {
     const labelSet = this.#labelSets[text]!;
     if (labelSet < 0) return labelSet;
 
-    const extras = this.#extras.size > 0 ? this.#extras.get(text) : undefined;
-    const part = plan.part === "bound" ? extras!.bound! : plan.part;
-    return this.table.seriesOf(this.#inScope(metric, extras?.scope), part, labelSet) + 1;
+    const part = plan.part === "bound" ? this.#bounds[text]! : plan.part;
+    const scope = this.#scopes.size > 0 ? this.#scopes.get(text) : undefined;
+    return this.table.seriesOf(this.#inScope(metric, scope), part, labelSet) + 1;
   }
 
   #labelSetOf(text: number, shape: number, labelText: number): number {
     const { decode, relabel, boundLabel } = this.#plans.shapes[shape]!;
     const written = this.lines.labels.text(labelText);
+    const sibling = this.#lastBucket;
+    if (sibling?.shape === shape && written.startsWith(sibling.lead)) {
+      const bound = PLAIN_BOUND.exec(written.slice(sibling.lead.length))?.[1];
+      if (bound !== undefined) return this.#noteBound(text, bound) ? sibling.labelSet : UNREADABLE;
+    }
     const decoded = decode(written);
     if (!decoded) return UNREADABLE;
-    let labels = relabel ? relabel(decoded) : decoded;
+    const labels = relabel ? relabel(decoded) : decoded;
     if (!labels) return LEFT_OUT;
+    if (boundLabel === undefined && !written.includes(SCOPE_PREFIX)) return this.table.labelSets.idOf(labels);
 
-    if (boundLabel !== undefined || written.includes(SCOPE_PREFIX)) {
-      const bound = boundLabel === undefined ? undefined : parseNumber(labels[boundLabel] ?? "");
-      if (boundLabel !== undefined && (bound === undefined || Number.isNaN(bound))) return UNREADABLE;
-      const entries = Object.entries(labels);
-      const scope = entries.filter(([key]) => key.startsWith(SCOPE_PREFIX));
-      this.#extras.set(text, { bound, scope: scope.length > 0 ? Object.fromEntries(scope) : undefined });
-      labels = Object.fromEntries(entries.filter(([key]) => key !== boundLabel && !key.startsWith(SCOPE_PREFIX)));
+    if (boundLabel !== undefined && !this.#noteBound(text, labels[boundLabel] ?? "")) return UNREADABLE;
+    const entries = Object.entries(labels);
+    const scope = entries.filter(([key]) => key.startsWith(SCOPE_PREFIX));
+    if (scope.length > 0) this.#scopes.set(text, Object.fromEntries(scope));
+    const own = entries.filter(([key]) => key !== boundLabel && !key.startsWith(SCOPE_PREFIX));
+    const labelSet = this.table.labelSets.idOf(Object.fromEntries(own));
+    if (decode === parseLabels && !relabel && scope.length === 0 && entries.at(-1)?.[0] === boundLabel) {
+      const bound = `${labels[boundLabel!]}"}`;
+      const lead = written.slice(0, -bound.length);
+      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { shape, lead, labelSet };
     }
-    return this.table.labelSets.idOf(labels);
+    return labelSet;
+  }
+
+  #noteBound(text: number, written: string): boolean {
+    this.#bounds = grown(this.#bounds, text + 1);
+    return !Number.isNaN((this.#bounds[text] = parseNumber(written) ?? NaN));
   }
 
   #inScope(metric: Metric, scope: Labels | undefined): Metric {
@@ -143,7 +162,8 @@ export class Binding {
 
   #forgetTexts(): void {
     this.#texts.clear();
-    this.#extras.clear();
+    this.#scopes.clear();
+    this.#lastBucket = undefined;
     this.#scoped.clear();
   }
 }

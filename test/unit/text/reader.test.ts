@@ -131,6 +131,29 @@ s_count 6
   assert.deepEqual(ended.point.explicitBounds, [0.5, 10], "backends end only the buckets that they are told of");
 });
 
+test("a bucket that starts like the one before it keeps its own labels", async (t) => {
+  const { scrape, status } = await startScrape(t);
+  const points = await scrape(`# TYPE h histogram
+h_bucket{q="a",le="1"} 1
+h_bucket{q="a",le="2",r="b"} 20
+h_bucket{q="a",le="2"} 2
+h_bucket{q="a",le="two"} 3
+h_bucket{le="1",table="1"} 300
+h_bucket{le="1",table="2"} 4000
+h_count{q="a"} 2
+h_count{q="a",r="b"} 20
+h_count{table="1"} 300
+h_count{table="2"} 4000
+`);
+  assert.deepEqual(
+    points
+      .find("h")
+      .map(({ labels, point }) => `${Object.values(labels)} ${point.explicitBounds} ${point.bucketCounts}`),
+    ["a 1,2 1,1,0", "b,a 2 20,0", "1 1 300,0", "2 1 4000,0"],
+  );
+  assert.equal(status().skippedLines, 1);
+});
+
 test("OpenMetrics brings units, creation times, exemplars, scopes and target_info", async (t) => {
   const { scrape } = await startScrape(t);
   const traceId = "0af7651916cd43dd8448eb211c80319c";
