@@ -38,6 +38,20 @@ export class ByteWriter {
     this.length += ascii === text.length ? ascii : buffer.write(text, length);
   }
 
+  /** Writes a whole number from 0 to 2^31 in decimal, with no string between. Returns false for any other. */
+  smallInteger(value: number): boolean {
+    if ((value & 0x7fffffff) !== value) return false;
+    this.reserve(10);
+    const { buffer, length } = this;
+    let digits = 1;
+    for (let rest = value | 0; rest >= 10; rest = (rest / 10) | 0) digits++;
+    for (let rest = value | 0, at = length + digits; at > length; rest = (rest / 10) | 0) {
+      buffer[--at] = 0x30 + (rest % 10);
+    }
+    this.length += digits;
+    return true;
+  }
+
   /** What was written, valid until the writer is used again. */
   written(): Buffer {
     return this.buffer.subarray(0, this.length);

@@ -135,19 +135,9 @@ function writeSamples(page: ByteWriter, snapshot: Snapshot, frames: Frames, from
     copyBytes(textView, start, view, at + beforeLength, labelsLength);
     copyBytes(frame.after, 0, view, at + beforeLength + labelsLength, afterLength);
     page.length = at + beforeLength + labelsLength + afterLength;
-    writeValue(page, values[id]!);
+    if (!page.smallInteger(values[id]!)) page.text(formatNumber(values[id]!));
     if (run.stamped) page.text(` ${Math.round(snapshot.times[id]!)}`);
     page.buffer[page.length++] = 0x0a;
   }
   return position;
-}
-
-function writeValue(page: ByteWriter, value: number): void {
-  if ((value & 0x7fffffff) !== value) return page.text(formatNumber(value));
-  let digits = 1;
-  for (let rest = value | 0; rest >= 10; rest = (rest / 10) | 0) digits++;
-  for (let rest = value | 0, at = page.length + digits; at > page.length; rest = (rest / 10) | 0) {
-    page.buffer[--at] = 0x30 + (rest % 10);
-  }
-  page.length += digits;
 }

@@ -1,4 +1,5 @@
 /** The fields of OTLP's metrics and logs requests, by number and by their names in OTLP/JSON. */
+import { viewOf } from "../bytes/words.js";
 import type { Signal } from "./encoding.js";
 
 /** `id` is bytes that JSON shows in hex, and `uint32` also stands for enums. */
@@ -12,7 +13,7 @@ export interface Field {
   /** Repeated scalars are packed. */
   readonly repeated: boolean;
   /** The JSON that opens the field: its name, a colon, and a bracket if it is repeated. */
-  readonly opening: Uint8Array;
+  readonly opening: DataView;
 }
 
 /** Indexed by field number. */
@@ -23,7 +24,7 @@ function message(fields: Record<number, [name: string, type: Field["type"]]>, in
   for (const [key, [spelled, type]] of Object.entries(fields)) {
     const name = spelled.replace("[]", "");
     const repeated = name !== spelled;
-    const opening = new TextEncoder().encode(`"${name}":${repeated ? "[" : ""}`);
+    const opening = viewOf(Buffer.from(`"${name}":${repeated ? "[" : ""}`));
     into[Number(key)] = { number: Number(key), name, type, repeated, opening };
   }
   return into;
@@ -65,7 +66,7 @@ function point(fields: Parameters<typeof message>[0]): Message {
   return message({ 2: ["startTimeUnixNano", "fixed64"], 3: ["timeUnixNano", "fixed64"], ...fields });
 }
 
-const numberPoint = point({
+export const numberPoint = point({
   4: ["asDouble", "double"],
   5: ["exemplars[]", exemplar],
   6: ["asInt", "sfixed64"],

@@ -1,15 +1,22 @@
 /** Rewrites a protobuf request as OTLP/JSON, from bytes to bytes, with no object for a point or an attribute. */
-import { ByteWriter } from "../bytes/byte-writer.js";
-import { DELIMITED, FIXED64, VARINT } from "../bytes/protobuf.js";
-import { copyBytes, sameBytes, viewOf } from "../bytes/words.js";
-import type { Signal } from "./encoding.js";
-import { keyValue, REQUESTS, type Field, type Message, type Scalar } from "./json-schema.js";
+import { DELIMITED, FIXED64, tag, VARINT } from "../bytes/protobuf.js";
+import { sameBytes, viewOf } from "../bytes/words.js";
+import { REQUEST_LIMITS, type Signal } from "./encoding.js";
+import { keyValue, numberPoint, REQUESTS, type Field, type Message, type Scalar } from "./json-schema.js";
+import { JsonWriter } from "./json-writer.js";
 
-const [QUOTE, BACKSLASH, COMMA, OPEN, CLOSE, CLOSE_LIST] = [0x22, 0x5c, 0x2c, 0x7b, 0x7d, 0x5d];
+const [COMMA, OPEN, CLOSE, CLOSE_LIST] = [0x2c, 0x7b, 0x7d, 0x5d];
+const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const ATTRIBUTE = {
+  key: viewOf(Buffer.from('{"key":')),
+  value: viewOf(Buffer.from(',"value":{"stringValue":')),
+};
 /** Slots for the attributes last seen at each position in a point. */
 const REMEMBERED = 16;
 
-const out = new ByteWriter();
+const out = new JsonWriter();
+/** For each position in a metric, the last point there that ended in its value: from, to, and its output up to the value. */
+const points = new Int32Array(REQUEST_LIMITS.points * 4);
 
 /** The result is valid until the next call. */
 export function toJson(protobuf: Buffer, signal: Signal): Buffer {
@@ -26,13 +33,17 @@ class Transcoder {
   #end = 0;
   /** For each slot: from, to, and the same in the output. Most attributes and times repeat those of the point before. */
   readonly #remembered = new Int32Array((REMEMBERED + 16) * 4);
+  /** How many positions of `points` are this request's. */
+  #positions = 0;
 
   constructor(private readonly input: Buffer) {
     this.#view = viewOf(input);
   }
 
-  message(type: Message, from: number, to: number): void {
-    put(OPEN);
+  /** Returns where the value of its last field starts in the output if that is a double, else zero. */
+  message(type: Message, from: number, to: number): number {
+    out.byte(OPEN);
+    let doubleAt = 0;
     let listsWritten = 0;
     for (let at = from; at < to;) {
       const number = this.#field(at);
@@ -42,18 +53,20 @@ class Transcoder {
         at = this.#end;
         continue;
       }
-      if (at > from) put(COMMA);
-      putBytes(field.opening);
+      if (at > from) out.byte(COMMA);
+      out.piece(field.opening);
       if (field.repeated) {
         listsWritten |= 1 << number;
         at = this.#list(field, at, to);
       } else {
         at = this.#end;
+        if (field.type === "double" && at === to) doubleAt = out.length;
         if (field.type === "fixed64") this.#repeating(REMEMBERED + number, field.type, this.#at, at);
         else this.#value(field.type, this.#at, at);
       }
     }
-    put(CLOSE);
+    out.byte(CLOSE);
+    return doubleAt;
   }
 
   /** Protobuf may put other fields between a list's items, and JSON may not. Returns where the first of those is. */
@@ -68,17 +81,55 @@ class Transcoder {
       if (other) continue;
       if (typeof type === "string") {
         for (let item = start; item < at; item += 8) {
-          if (items++ > 0) put(COMMA);
+          if (items++ > 0) out.byte(COMMA);
           this.#value(type, item, item + 8);
         }
       } else {
-        if (items++ > 0) put(COMMA);
+        if (items++ > 0) out.byte(COMMA);
         if (type === keyValue) this.#repeating(items % REMEMBERED, type, start, at);
+        else if (type === numberPoint) this.#point(items - 1, start, at);
         else this.message(type, start, at);
       }
     }
-    put(CLOSE_LIST);
+    out.byte(CLOSE_LIST);
     return resume;
+  }
+
+  /** The metrics of a request are mostly about the same queues, so a point is mostly an earlier one with another value. */
+  #point(position: number, from: number, to: number): void {
+    const index = position * 4;
+    const view = this.#view;
+    const asLong = position < this.#positions && points[index + 1]! - points[index]! === to - from;
+    if (asLong && sameBytes(view, points[index]!, view, from, to - from - 8)) {
+      out.repeat(points[index + 2]!, points[index + 3]!);
+      out.double(view.getFloat64(to - 8, true));
+      return out.byte(CLOSE);
+    }
+    const start = out.length;
+    const doubleAt = this.message(numberPoint, from, to);
+    if (doubleAt === 0 || position > this.#positions || index >= points.length) return;
+    points[index] = from;
+    points[index + 1] = to;
+    points[index + 2] = start;
+    points[index + 3] = doubleAt;
+    if (position === this.#positions) this.#positions++;
+  }
+
+  /** Writes an attribute that is a short key with a short string, as nearly all are. Returns false for any other. */
+  #shortAttribute(from: number, to: number): boolean {
+    const { input } = this;
+    if (to - from >= 0x80 || input[from] !== FIRST_FIELD) return false;
+    const keyEnd = from + 2 + input[from + 1]!;
+    const text = keyEnd + 4;
+    if (input[keyEnd] !== SECOND_FIELD || input[keyEnd + 2] !== FIRST_FIELD || text + input[keyEnd + 3]! !== to)
+      return false;
+    out.piece(ATTRIBUTE.key);
+    out.string(input, from + 2, keyEnd);
+    out.piece(ATTRIBUTE.value);
+    out.string(input, text, to);
+    out.byte(CLOSE);
+    out.byte(CLOSE);
+    return true;
   }
 
   /** Like `#value`, but copies the earlier output if the slot last saw the same bytes. */
@@ -89,13 +140,9 @@ class Transcoder {
     const start = out.length;
     const asLong = length > 0 && last[index + 1]! - last[index]! === length;
     if (asLong && sameBytes(this.#view, last[index]!, this.#view, from, length)) {
-      const size = last[index + 3]! - last[index + 2]!;
-      out.reserve(size);
-      copyBytes(out.view, last[index + 2]!, out.view, start, size);
-      out.length += size;
-      return;
+      return out.repeat(last[index + 2]!, last[index + 3]!);
     }
-    this.#value(type, from, to);
+    if (type !== keyValue || !this.#shortAttribute(from, to)) this.#value(type, from, to);
     last[index] = from;
     last[index + 1] = to;
     last[index + 2] = start;
@@ -104,18 +151,14 @@ class Transcoder {
 
   #value(type: Field["type"], from: number, to: number): void {
     if (typeof type !== "string") this.message(type, from, to);
-    else if (type === "string") this.#string(from, to);
+    else if (type === "string") out.string(this.input, from, to);
+    else if (type === "double") out.double(this.#view.getFloat64(from, true));
+    else if (type === "fixed64") out.fixed64(this.#view, from);
     else out.text(this.#scalar(type, from, to));
   }
 
-  #scalar(type: Exclude<Scalar, "string">, from: number, to: number): string {
+  #scalar(type: Exclude<Scalar, "string" | "double" | "fixed64">, from: number, to: number): string {
     switch (type) {
-      case "double": {
-        const value = this.#view.getFloat64(from, true);
-        return !Number.isFinite(value) ? `"${value}"` : Object.is(value, -0) ? "-0" : String(value);
-      }
-      case "fixed64":
-        return `"${this.#view.getBigUint64(from, true)}"`;
       case "sfixed64":
         return `"${this.#view.getBigInt64(from, true)}"`;
       case "fixed32":
@@ -132,23 +175,6 @@ class Transcoder {
       case "bytes":
         return `"${this.input.toString(type === "id" ? "hex" : "base64", from, to)}"`;
     }
-  }
-
-  #string(from: number, to: number): void {
-    out.reserve(to - from + 2);
-    const { input } = this;
-    const { buffer } = out;
-    let length = out.length;
-    buffer[length++] = QUOTE;
-    for (let at = from; at < to; at++) {
-      const byte = input[at]!;
-      if (byte < 0x20 || byte === QUOTE || byte === BACKSLASH) {
-        return out.text(JSON.stringify(input.toString("utf8", from, to)));
-      }
-      buffer[length++] = byte;
-    }
-    buffer[length++] = QUOTE;
-    out.length = length;
   }
 
   /** Returns the number of the field at `at`. */
@@ -170,17 +196,4 @@ class Transcoder {
     }
     return value >>> 0;
   }
-}
-
-function put(byte: number): void {
-  out.reserve(1);
-  out.buffer[out.length++] = byte;
-}
-
-/** For a few bytes, a loop costs less than a call to `set`. */
-function putBytes(bytes: Uint8Array): void {
-  out.reserve(bytes.length);
-  const { buffer, length } = out;
-  for (let at = 0; at < bytes.length; at++) buffer[length + at] = bytes[at]!;
-  out.length += bytes.length;
 }

@@ -5,11 +5,17 @@ import { seeded } from "../../support/basics.js";
 import { pointsOf } from "../../support/otlp.js";
 import { lines, startScrape } from "../../support/scrape.js";
 
-const SERIES = 1700;
+const SERIES = 1000;
 
-for (const temporality of ["cumulative", "delta"]) {
-  test(`metrics of equal length keep their own labels and values, ${temporality}`, async (t) => {
-    const { scrape, receiver } = await startScrape(t, {}, { exporter: { temporality } });
+const EXPORTERS = [
+  { temporality: "cumulative", protocol: "http/protobuf" },
+  { temporality: "delta", protocol: "http/protobuf" },
+  { temporality: "cumulative", protocol: "http/json" },
+];
+
+for (const { temporality, protocol } of EXPORTERS) {
+  test(`metrics of equal length keep their own labels and values, ${temporality} ${protocol}`, async (t) => {
+    const { scrape, receiver } = await startScrape(t, {}, { exporter: { temporality, protocol } });
     const random = seeded(5);
     let before = new Map();
     for (let round = 0; round < 4; round++) {

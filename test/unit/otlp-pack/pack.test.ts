@@ -9,6 +9,7 @@ import { fromJson } from "../../../src/otlp/json-reverse.js";
 import { toJson } from "../../../src/otlp/json.js";
 import { pack, unpack } from "../../../src/otlp/pack.js";
 import { halve } from "../../../src/otlp/split.js";
+import { writeAttribute } from "../../../src/store/attributes.js";
 import { seeded } from "../../support/basics.js";
 import { CODECS, decodeRequest, pointsOf, unpack as decompress } from "../../support/otlp.js";
 
@@ -146,6 +147,35 @@ for (const signal of ["metrics", "logs"]) {
     }
   });
 }
+
+test("points that differ only in their last bytes keep their own values in JSON", () => {
+  for (let seed = 0; seed < 100; seed++) {
+    const { below, pick } = seeded(seed);
+    const writer = new ProtobufWriter();
+    const nested = (field, write) => {
+      const start = writer.begin(field);
+      write();
+      writer.end(start);
+    };
+    const value = () => writer.double(4, pick([...DOUBLES, 2 ** 31 - 1, 2 ** 31]));
+    const endings = [
+      value,
+      value,
+      value,
+      () => writer.fixed64(6, BigInt(pick(LONGS))),
+      () => nested(5, () => writer.double(3, pick(DOUBLES))),
+      () => (value(), writer.fixed64(3, BigInt(pick([...LONGS, 2 ** 31, 2 ** 32])))),
+    ];
+    const point = () => {
+      writeAttribute(writer, 7, "queue", pick(["a", "b", '"', "x".repeat(116), "x".repeat(117)]));
+      pick(endings)();
+    };
+    const gauge = () => Array.from({ length: 1 + below(4) }, () => nested(1, point));
+    nested(1, () => nested(2, () => Array.from({ length: 30 }, () => nested(2, () => nested(5, gauge)))));
+    const protobuf = writer.written();
+    assert.deepEqual(JSON.parse(toJson(protobuf, "metrics")), expectedJson(protobuf, "metrics"), `seed ${seed}`);
+  }
+});
 
 test("a list whose items have other fields between them becomes one JSON list", () => {
   const writer = new ProtobufWriter();
