@@ -18,7 +18,7 @@ export function largeReads(): OnReadOpts {
       large = bytes >= LARGE_READ_BYTES;
       this.push(large && buffer !== common ? chunk : Buffer.from(chunk));
       if (!large) giveBack(buffer.buffer);
-      return this.readableLength < SPARE_BYTES;
+      return this.readableLength < LARGE_READ_BYTES;
     },
   };
 }

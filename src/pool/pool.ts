@@ -40,7 +40,7 @@ export class Pool implements Scanners {
     maxLineBytes: number,
     private readonly log: Logger,
   ) {
-    this.blocks = new Blocks(Math.max(BLOCK_BYTES, maxLineBytes + 1), size + 1);
+    this.blocks = new Blocks(Math.max(BLOCK_BYTES, maxLineBytes + 1), () => Math.max(2, this.threads.length) + 1);
   }
 
   /** The workers that are running now. */

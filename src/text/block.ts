@@ -33,19 +33,17 @@ export function createBlock(size: number): Block {
   };
 }
 
-/** Hands out a fixed number of blocks, which bounds the memory of replies in flight however many sources there are. */
+/** Hands out a few blocks, which bounds the memory of replies in flight however many sources there are. */
 export class Blocks {
   readonly #free: Block[] = [];
   readonly #waiting: ((block: Block) => void)[] = [];
-  #unmade: number;
+  #made = 0;
   #inline: Block | undefined;
 
   constructor(
     readonly size: number,
-    count: number,
-  ) {
-    this.#unmade = count;
-  }
+    private readonly most: () => number,
+  ) {}
 
   /** The block for work that starts and ends within one turn of the event loop. */
   get inline(): Block {
@@ -55,8 +53,8 @@ export class Blocks {
   async take(): Promise<Block> {
     const block = this.#free.pop();
     if (block) return block;
-    if (this.#unmade === 0) return new Promise((resolve) => this.#waiting.push(resolve));
-    this.#unmade--;
+    if (this.#made >= this.most()) return new Promise((resolve) => this.#waiting.push(resolve));
+    this.#made++;
     return createBlock(this.size);
   }
 
