@@ -6,10 +6,8 @@ import { eventually } from "../test/support/basics.js";
 import { LARGEST } from "./peers.js";
 import { cpuMs, scoped, sourceConfig, startBackend, startBroker, startGateway } from "./rig.js";
 import { prepare, steadyState } from "./steady.js";
-import { target } from "./table.js";
+import { median, target } from "./table.js";
 import { lavinmqWorkload } from "./workloads.js";
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** At the real interval, since an idle process collects garbage and cools down between rounds. */
 export async function smallBroker() {
@@ -92,31 +90,9 @@ async function healthUnderLoad() {
   return [target("`/healthz` p99 with 1,200,000 series", extra, "ms", 50, 10)];
 }
 
-/** Wall time from the first request of a round to the last large push that follows it. */
-function roundMs(workload, rounds, workers) {
-  return scoped(async (t) => {
-    const backend = await startBackend(t);
-    const startedAt = [];
-    const url = await startBroker(t, workload, rounds, (index) => (startedAt[index] ??= performance.now()));
-    const brokers = [1, 2, 3, 4].map((node) => ({ type: "lavinmq", url: `${url}/${node}`, node: `mq-${node}` }));
-    await startGateway(t, { interval: "3s", workers, brokers, exporters: [{ type: "otlp", endpoint: backend.url }] });
-    await eventually(() => assert.ok(startedAt[rounds.length]), 120_000);
-    const pushes = backend.requests.filter(({ body }) => body.length > 50_000).map(({ at }) => at);
-    return median(
-      rounds.map((_, index) => pushes.findLast((at) => at < startedAt[index + 1]) - startedAt[index]).slice(3),
-    );
-  });
-}
-
-async function twoWorkers() {
-  const { workload, rounds } = prepare(lavinmqWorkload({ queues: 40_000 }), { warm: 3, measured: 7, distinct: 3 });
-  const gain = (await roundMs(workload, rounds, 1)) / (await roundMs(workload, rounds, 2));
-  return [target("Four large sources, two workers against one", gain, "×", 1.5, 1.8)];
-}
-
 export async function largeBudgets(progress) {
   const rows = [];
-  for (const measure of [firstCollectionAndPage, healthUnderLoad, twoWorkers]) {
+  for (const measure of [firstCollectionAndPage, healthUnderLoad]) {
     progress(measure.name);
     rows.push(...(await measure()));
   }

@@ -13,6 +13,7 @@ import { againstVmagent } from "./peers.js";
 import { MIB } from "./rig.js";
 import { solaceBenchmark } from "./solace.js";
 import { figure, table, targets, whole } from "./table.js";
+import { twoWorkers } from "./workers.js";
 
 const PAGE = join(ROOT, "docs/performance.md");
 const { values: options, positionals } = parseArgs({ options: { write: { type: "boolean" } }, allowPositionals: true });
@@ -30,6 +31,7 @@ const SECTIONS = {
     const { wallMs, cpuMs } = await startUp();
     return `${await features(progress)}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
   },
+  workers: twoWorkers,
   async solace() {
     const rows = [];
     for (const queues of [1000, 10_000]) {

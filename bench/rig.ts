@@ -17,13 +17,13 @@ export async function scoped(work) {
   }
 }
 
-/** CPU time of a whole process, user and system, from the scheduler's own count for each thread. */
+/** CPU time of one thread, by default the main one: user and system, from the scheduler's own count. */
+export function threadCpuMs({ pid }, thread = pid) {
+  return parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8")) / 1e6;
+}
+
 export function cpuMs({ pid }) {
-  const threads = readdirSync(`/proc/${pid}/task`);
-  return (
-    threads.reduce((sum, thread) => sum + parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8")), 0) /
-    1e6
-  );
+  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + threadCpuMs({ pid }, thread), 0);
 }
 
 export function peakRssMib({ pid }) {

@@ -10,6 +10,8 @@ export function figure(value, unit = "") {
   return `${value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}${unit && ` ${unit}`}`;
 }
 
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
 export const whole = (value) => Math.round(value).toLocaleString("en");
 
 /** A row of the targets table. Lower is better unless the goal is above the floor. */
