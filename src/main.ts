@@ -30,7 +30,16 @@ function define<Options extends CommandOptions>(
 }
 
 define(
-  program.command("run", { isDefault: true }).description("run the gateway"),
+  program
+    .command("run", { isDefault: true })
+    .description("run the gateway")
+    // As the default command, it is also given any word that names no command.
+    .allowExcessArguments()
+    .hook("preAction", ({ args: [word] }) => {
+      if (word === undefined) return;
+      const names = program.commands.map((command) => command.name()).join(", ");
+      program.error(`error: ${JSON.stringify(word)} is no command (${names}); a file goes after --config`);
+    }),
   async () => (await import("./cli/run.js")).run,
 );
 define(
