@@ -19,6 +19,11 @@ const WORKLOADS = [
     main: true,
   },
   {
+    name: "sent while it is printed",
+    series: 120_000,
+    prepare: () => prepare({ ...lavinmqWorkload({ queues: 20_000 }), pieceBytes: 32_768 }),
+  },
+  {
     name: "5% of queues replaced",
     series: 120_000,
     prepare: lavinmq({ queues: 20_000, churn: 0.05 }),

@@ -1,6 +1,7 @@
 /** What every measurement needs: a broker that replays a workload, a backend that keeps what it gets, and a meter. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, ROOT, serve, temporaryDirectory } from "../test/support/basics.js";
 import { configFile, freePort, launch, program } from "../test/support/programs.js";
 
@@ -46,13 +47,28 @@ export function startBroker(t, workload, rounds, onRound = () => {}) {
     served.set(pathname, index + 1);
     onRound(index, pathname);
     if (index >= rounds.length) return;
-    response.setHeader(
-      "content-length",
-      rounds[index].chunks.reduce((sum, chunk) => sum + chunk.length, 0),
-    );
-    for (const chunk of rounds[index].chunks) response.write(chunk);
-    response.end();
+    void (workload.pieceBytes ? trickle : sendWhole)(response, rounds[index].chunks, workload.pieceBytes);
   });
+}
+
+function sendWhole(response, chunks) {
+  response.setHeader(
+    "content-length",
+    chunks.reduce((sum, chunk) => sum + chunk.length, 0),
+  );
+  for (const chunk of chunks) response.write(chunk);
+  response.end();
+}
+
+/** As a broker that sends while it prints: one HTTP chunk about every millisecond. */
+async function trickle(response, chunks, pieceBytes) {
+  for (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at += pieceBytes) {
+      response.write(chunk.subarray(at, at + pieceBytes));
+      await sleep(1);
+    }
+  }
+  response.end();
 }
 
 /** Keeps request bodies as they came, so that checking them takes no CPU from the run. */

@@ -8,7 +8,7 @@ import type * as undici from "undici";
 import { GatewayError, toProblem } from "../common/errors.js";
 import type { PeerConfig } from "../config/peer.js";
 import { largeReads } from "./reads.js";
-import { proxyFor } from "./route.js";
+import { proxyFor, staysOnHost } from "./route.js";
 
 const require = createRequire(import.meta.url);
 
@@ -46,7 +46,7 @@ export class Connections {
       this.dispatcher = new Pool(url.origin, {
         ...options,
         connect: (target, done) => {
-          const connector = secure ?? buildConnector({ ...connect, onread: largeReads() });
+          const connector = secure ?? buildConnector({ ...connect, onread: largeReads(staysOnHost(url)) });
           const socket = connector(target, done) as unknown as Socket;
           this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
         },
