@@ -9,17 +9,28 @@ import { halve } from "./split.js";
 export type Format = Pick<Encoding, "protocol" | "compression">;
 
 /** Bytes into the compressor are the gateway's main cost, so both run at their fastest level. */
-const GZIP_OPTIONS: zlib.ZlibOptions = { level: 1, chunkSize: 1 << 16 };
-const ZSTD_OPTIONS: zlib.ZstdOptions = { params: { [zlib.constants.ZSTD_c_compressionLevel]: 1 }, chunkSize: 1 << 16 };
+const OUTPUT = { chunkSize: 1 << 16, info: true };
+const GZIP_OPTIONS: zlib.ZlibOptions = { ...OUTPUT, level: 1 };
+const ZSTD_OPTIONS: zlib.ZstdOptions = { ...OUTPUT, params: { [zlib.constants.ZSTD_c_compressionLevel]: 1 } };
 
 const CODECS: Record<Format["compression"], Record<"compress" | "decompress", (bytes: Buffer) => Buffer>> = {
   none: { compress: (bytes) => bytes, decompress: (bytes) => bytes },
-  gzip: { compress: (bytes) => zlib.gzipSync(bytes, GZIP_OPTIONS), decompress: (bytes) => zlib.gunzipSync(bytes) },
+  gzip: {
+    compress: (bytes) => outputOf(zlib.gzipSync(bytes, GZIP_OPTIONS)),
+    decompress: (bytes) => zlib.gunzipSync(bytes),
+  },
   zstd: {
-    compress: (bytes) => zlib.zstdCompressSync(bytes, ZSTD_OPTIONS),
+    compress: (bytes) => outputOf(zlib.zstdCompressSync(bytes, ZSTD_OPTIONS)),
     decompress: (bytes) => zlib.zstdDecompressSync(bytes),
   },
 };
+
+/** Node.js 24 keeps a finished compressor until a full garbage collection. With its chunk, they would add up to 64 MiB. */
+function outputOf(withInfo: unknown): Buffer {
+  const { buffer, engine } = withInfo as { buffer: Buffer; engine: { _outBuffer?: Buffer } };
+  engine._outBuffer = undefined;
+  return buffer;
+}
 
 /**
  * Turns one protobuf export request into bodies that are within `REQUEST_LIMITS`. Each body owns its memory.

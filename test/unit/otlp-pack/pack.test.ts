@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import zlib from "node:zlib";
 import { ProtobufWriter } from "../../../src/bytes/protobuf.js";
+import { buffersDropped, keepHeapSmall } from "../../../src/common/v8-tuning.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { REQUEST_LIMITS } from "../../../src/otlp/encoding.js";
 import { fromJson } from "../../../src/otlp/json-reverse.js";
@@ -227,6 +229,23 @@ test("one point that is past the limits travels alone", () => {
     [[0, 1], [2]],
   );
 });
+
+for (const compression of HAS_ZSTD ? ["gzip", "zstd"] : ["gzip"]) {
+  test(`${compression} leaves no buffers that only a full garbage collection frees`, async () => {
+    keepHeapSmall();
+    const held = async () => {
+      await setImmediate();
+      for (let pass = 0; pass < 2; pass++) buffersDropped(Infinity);
+      return process.memoryUsage().arrayBuffers;
+    };
+    const protobuf = gauges(10, String);
+    const before = await held();
+    for (let request = 0; request < 200; request++, await setImmediate()) {
+      pack(protobuf, 10, "metrics", { protocol: "http/protobuf", compression });
+    }
+    assert.ok((await held()) - before < 4_000_000, "one chunk for each request would be 13 MB");
+  });
+}
 
 test("zstd is accepted where Node.js has it, and refused by name where not", () => {
   const parse = () => parseConfig({ exporters: [{ type: "otlp", compression: "zstd" }] });
