@@ -38,7 +38,7 @@ export class ByteWriter {
     this.length += ascii === text.length ? ascii : buffer.write(text, length);
   }
 
-  /** Writes a whole number from 0 to 2^31 in decimal, with no string between. Returns false for any other. */
+  /** Writes a whole number from 0 to 2^31 - 1 in decimal, with no string between. Returns false for any other. */
   smallInteger(value: number): boolean {
     if ((value & 0x7fffffff) !== value) return false;
     this.reserve(10);

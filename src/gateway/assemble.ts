@@ -22,7 +22,7 @@ import { QueueBudget } from "../store/queue-budget.js";
 import { Resource } from "../store/resource.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
-import type { Vitals, ResourceKind } from "./status.js";
+import type { ResourceKind, Vitals } from "./status.js";
 
 /** A resource that the configuration asks for. A reload keeps the running one if its blueprint is unchanged. */
 export interface Blueprint {

@@ -183,7 +183,10 @@ export class Gateway {
     }
   }
 
-  /** Remote sources start one after another. All at once, they would all be in memory at once, and wait on each other. */
+  /**
+   * Sources start one after another, since rounds that run side by side only add up in memory and wait on each other.
+   * The host stays in step with the broker whose role it takes.
+   */
   async #startAll(units: readonly Unit[]): Promise<void> {
     const followed = this.#units.flatMap(({ blueprint: { beside } }) => (beside ? keyOf(beside) : []));
     const spread = units.filter(

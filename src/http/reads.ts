@@ -1,5 +1,4 @@
 import type { OnReadOpts, Socket } from "node:net";
-import { performance } from "node:perf_hooks";
 import { borrowBuffer, giveBack, SPARE_BYTES } from "../bytes/spare-buffers.js";
 
 /** Serves every socket whose replies are short, so that none of those holds a buffer of its own. */
@@ -9,6 +8,8 @@ const LARGE_READ_BYTES = SPARE_BYTES / 4;
 const REST_MS = 30;
 /** Where the kernel's buffers are small, each rest holds the broker up. So a reply is never delayed by more than 2 s. */
 const MOST_RESTS = 64;
+
+const idleTime = (): number => performance.nodeTiming.idleTime;
 
 /**
  * How one plain socket reads. Each read costs more on its way through undici than its bytes do, so they are made few
@@ -26,7 +27,7 @@ export function largeReads(mayRest: boolean): OnReadOpts {
   const rest = (socket: Socket): void => {
     socket.pause();
     setTimeout(() => {
-      idleMs = performance.nodeTiming.idleTime;
+      idleMs = idleTime();
       socket.resume();
     }, REST_MS);
   };
@@ -42,7 +43,8 @@ export function largeReads(mayRest: boolean): OnReadOpts {
       if (this.bytesWritten !== requested) [replyBytes, rests, requested] = [0, 0, this.bytesWritten];
       if ((replyBytes += bytes) >= LONG_REPLY_BYTES && mayRest) {
         // A sender that is held up has more at once. Only a read that the process slept for shows a slow one.
-        const slept = idleMs !== (idleMs = performance.nodeTiming.idleTime);
+        const slept = idleTime() > idleMs;
+        idleMs = idleTime();
         // After undici has had the chunk, since its asking for more would end the rest.
         if (slept && !large && rests++ < MOST_RESTS) process.nextTick(rest, this);
       }

@@ -11,7 +11,7 @@ import type { ScanTask } from "../text/scan.js";
 const BLOCK_BYTES = 2 << 20;
 /** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
 const IDLE_MS = 10 * 60_000;
-/** A worker costs some 14 MiB, and 130 ms of CPU to start and warm. One does this much in about 40 ms, and so alone. */
+/** What one worker gets to itself. It is tens of milliseconds of work, and another worker would cost 14 MiB. */
 const SHARE = { replyBytes: 16 << 20, series: 200_000 };
 
 export interface PoolStatus {

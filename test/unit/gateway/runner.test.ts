@@ -9,7 +9,8 @@ import { broker } from "../../../src/mapping/shared.js";
 import { ProcessStart } from "../../../src/sources/process-start.js";
 import { queueFilter } from "../../../src/sources/queue-filter.js";
 import { Resource } from "../../../src/store/resource.js";
-import { defer, eventually, fakeClock, temporaryDirectory } from "../../support/basics.js";
+import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../support/basics.js";
+import { startGateway } from "../../support/gateway.js";
 
 const log = pino({ level: "silent" });
 
@@ -148,6 +149,20 @@ test("an endpoint that answers slowly rests as long as it took", () => {
   assert.equal(poller.isDue(0), false);
   clock.advance(1);
   assert.equal(poller.isDue(0), true);
+});
+
+test("sources that start one after another are all collected by readiness, and none starts after a stop", async (t) => {
+  const asked = new Set();
+  const url = await serve(t, (request, response) => asked.add(request.url) && response.end("a 1\n"));
+  const scrapesUnder = (path) =>
+    Array.from({ length: 30 }, (_, index) => ({ name: `app-${index}`, url: `${url}/${path}/${index}` }));
+  const { gateway } = await startGateway(t, { scrapes: scrapesUnder("whole") });
+  await gateway.start();
+  assert.equal(asked.size, 30);
+
+  const stopped = await startGateway(t, { scrapes: scrapesUnder("stopped") });
+  await Promise.all([stopped.gateway.start(), stopped.stop()]);
+  assert.ok(!asked.has("/stopped/29"));
 });
 
 test("a start time holds through rounding and clock steps, and moves with a restart, seen or not", () => {
