@@ -53,8 +53,6 @@ export interface ResourceOptions {
 
 const ROLE = "broker.role";
 const GATHER_MS = 100;
-/** A table with more series fills requests of its own, and has nothing to wait for. */
-const GATHER_SERIES = 5000;
 
 /** A broker, a scrape, the host or the gateway: its tables, its role, and the order of its commits. */
 export class Resource {
@@ -119,7 +117,7 @@ export class Resource {
    * Runs `prepare` when earlier transactions are done, and applies what it returns. `prepare` may set the role; the
    * series of every table that had another one then end in the same transaction.
    *
-   * A round makes several small commits within milliseconds, and a request costs more than all their points. So they
+   * A round makes several commits within milliseconds, and a request costs more than the points of most. So they
    * share a timestamp and wait for `flush`, or for `GATHER_MS` at most.
    */
   transact(prepare: () => Transaction): Promise<void> {
@@ -192,7 +190,6 @@ export class Resource {
     for (const { collection, role } of commit) {
       collection.table.commit({ timeMs: change.timeMs, commonLabels: this.commonLabels(role), starts: this.starts });
     }
-    if (touched.some((table) => table.series.count > GATHER_SERIES)) await this.#publish();
   }
 
   #startChange(): Change {
