@@ -10,6 +10,7 @@ import { defer, eventually, ROOT, temporaryDirectory } from "../test/support/bas
 import { launch } from "../test/support/programs.js";
 import { tally } from "./arrivals.js";
 import { scoped, startBackend } from "./rig.js";
+import { median } from "./table.js";
 
 const TICK_MS = 10;
 /** In these the store makes its series and sorts them, and the code is compiled. */
@@ -77,7 +78,7 @@ export async function solaceBenchmark(queues = 10_000): Promise<{ cpuMs: number;
     while (rounds.length < WARM_UP_ROUNDS + 3) rounds.push(await round());
     const steady = rounds.slice(WARM_UP_ROUNDS);
     return {
-      cpuMs: steady.map(({ cpuMs }) => cpuMs).sort((a, b) => a - b)[1],
+      cpuMs: median(steady.map(({ cpuMs }) => cpuMs)),
       longestPauseMs: Math.max(...rounds.map(({ longestPauseMs }) => longestPauseMs)),
     };
   });

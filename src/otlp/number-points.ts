@@ -99,9 +99,9 @@ function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta
     const from = offsets[labelSet]!;
     const labelsLength = offsets[labelSet + 1]! - from;
     const size = labelsLength + sharedLength + valueLength;
-    if (at + size + 14 > limit) {
+    if (at + size + 6 > limit) {
       writer.length = at;
-      writer.reserve(size + 14);
+      writer.reserve(size + 6);
       ({ view } = writer);
       limit = writer.buffer.length;
     }

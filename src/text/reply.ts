@@ -29,7 +29,7 @@ export class Reply {
   /** The samples under one name, for a source that decides something from them. Costs a pass over the line table. */
   samples(name: string, decode = parseLabels): Sample[] {
     const { labels, values } = this.table;
-    return [...this.#lines(name)].flatMap((line) => {
+    return [...this.lines(name)].flatMap((line) => {
       const decoded = decode(labels.text(this.table.lines.data.second[line]!));
       return decoded ? [{ labels: decoded, value: values[line]! }] : [];
     });
@@ -37,11 +37,12 @@ export class Reply {
 
   /** The value of the first sample under a name. */
   value(name: string): number | undefined {
-    for (const line of this.#lines(name)) return this.table.values[line];
+    for (const line of this.lines(name)) return this.table.values[line];
     return undefined;
   }
 
-  *#lines(name: string): Generator<number> {
+  /** The lines that the reply has under one name. */
+  *lines(name: string): Generator<number> {
     const { names, lines, rounds, round } = this.table;
     const view = viewOf(Buffer.from(name));
     const id = names.find(view, 0, view.byteLength);

@@ -1,19 +1,9 @@
 /** Looks at and amends the lines of a reply by number, without touching their text. */
-import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { viewOf } from "../../bytes/words.js";
 import type { Reply } from "../../text/reply.js";
 
-/** The lines that a reply has under one name. */
-export function linesOf({ table }: Reply, name: string): number[] {
-  const view = viewOf(Buffer.from(name));
-  const id = table.names.find(view, 0, view.byteLength);
-  const found: number[] = [];
-  if (id === NOT_FOUND) return found;
-  const nameOf = table.lines.data.first.subarray(0, table.lines.count);
-  for (let line = nameOf.indexOf(id); line >= 0; line = nameOf.indexOf(id, line + 1)) {
-    if (table.rounds[line] === table.round) found.push(line);
-  }
-  return found;
+export function linesOf(reply: Reply, name: string): number[] {
+  return [...reply.lines(name)];
 }
 
 /** The number of a line's label text. Two lines have the same exactly if their labels were printed alike. */
