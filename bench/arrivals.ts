@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import snappy from "snappyjs";
 import { ProtobufReader } from "../src/bytes/protobuf.js";
-import { decodeRequest, pointsOf, unpack } from "../test/support/otlp.js";
+import { decodeRequest, pointsOf, unpack } from "../tools/rig/otlp.js";
 
 const STALE_MARKER = 0x7ff0000000000002n;
 

@@ -6,10 +6,10 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
-import { systemClock } from "../src/common/clock.js";
+import { systemClock } from "../src/runtime/clock.js";
 import { parseConfig } from "../src/config/load.js";
 import { Delivery } from "../src/exporters/delivery.js";
-import { defer, serve, temporaryDirectory } from "../test/support/basics.js";
+import { defer, serve, temporaryDirectory } from "../tools/rig/basics.js";
 import { MIB, scoped } from "./rig.js";
 
 const ROUND_TRIP_MS = 100;

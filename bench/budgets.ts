@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
-import { eventually } from "../test/support/basics.js";
+import { eventually } from "../tools/rig/basics.js";
 import { LARGEST } from "./peers.js";
 import { cpuMs, scoped, sourceConfig, startBackend, startBroker, startGateway } from "./rig.js";
 import { prepare, steadyState } from "./steady.js";

@@ -1,8 +1,8 @@
 /** Every other path through the gateway, at one size and at ten times that size. Each gives CPU in milliseconds. */
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, serve } from "../test/support/basics.js";
-import { configFile, freePort, launch } from "../test/support/programs.js";
+import { eventually, serve } from "../tools/rig/basics.js";
+import { configFile, freePort, launch } from "../tools/rig/programs.js";
 import { afterOneRound, cpuPerRequest } from "./budgets.js";
 import { cpuMs, MAIN, scoped, sourceConfig, startBackend, startBroker, startGateway } from "./rig.js";
 import { prepare, steadyState } from "./steady.js";

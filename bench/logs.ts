@@ -6,9 +6,9 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { eventually, serve, temporaryDirectory } from "../test/support/basics.js";
-import { decodeRequest, unpack } from "../test/support/otlp.js";
-import { freePort } from "../test/support/programs.js";
+import { eventually, serve, temporaryDirectory } from "../tools/rig/basics.js";
+import { decodeRequest, unpack } from "../tools/rig/otlp.js";
+import { freePort } from "../tools/rig/programs.js";
 import { cpuMs, MIB, peakRssMib, scoped, startGateway } from "./rig.js";
 
 const BLOCK_LINES = 10_000;

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { format, resolveConfig } from "prettier";
-import { ROOT } from "../test/support/basics.js";
+import { ROOT } from "../tools/rig/basics.js";
 import { backlogBenchmark } from "./backlog.js";
 import { largeBudgets, smallBroker } from "./budgets.js";
 import { chart } from "./chart.js";

@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, ROOT, serve, temporaryDirectory } from "../test/support/basics.js";
-import { configFile, freePort, launch, program } from "../test/support/programs.js";
+import { eventually, ROOT, serve, temporaryDirectory } from "../tools/rig/basics.js";
+import { configFile, freePort, launch, program } from "../tools/rig/programs.js";
 
 export const MAIN = join(ROOT, "dist/src/main.js");
 export const MIB = 2 ** 20;

@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { keepHeapSmall } from "../src/common/v8-tuning.js";
-import { createLogger } from "../src/common/log.js";
+import { keepHeapSmall } from "../src/runtime/v8-tuning.js";
+import { createLogger } from "../src/runtime/log.js";
 import { parseConfig } from "../src/config/load.js";
 import { Gateway } from "../src/gateway/gateway.js";
-import { defer, eventually, ROOT, temporaryDirectory } from "../test/support/basics.js";
-import { launch } from "../test/support/programs.js";
+import { defer, eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
+import { launch } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
 import { scoped, startBackend } from "./rig.js";
 import { median } from "./table.js";
@@ -50,8 +50,8 @@ export async function solaceBenchmark(queues = 10_000): Promise<{ cpuMs: number;
   return scoped(async (t) => {
     const simulator = launch(t, process.execPath, [
       "--import",
-      join(ROOT, "test/support/register.js"),
-      join(ROOT, "test/support/solace/standalone.ts"),
+      join(ROOT, "tools/register.js"),
+      join(ROOT, "tools/simulators/solace/standalone.ts"),
       String(queues),
     ]);
     const url = await eventually(() => /^http\S+(?=\n)/.exec(simulator.output.stdout)[0], 60_000);

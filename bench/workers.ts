@@ -2,10 +2,10 @@
 import assert from "node:assert/strict";
 import { availableParallelism } from "node:os";
 import { setFlagsFromString } from "node:v8";
-import { createLogger } from "../src/common/log.js";
+import { createLogger } from "../src/runtime/log.js";
 import { parseConfig } from "../src/config/load.js";
 import { Gateway } from "../src/gateway/gateway.js";
-import { defer, eventually, serve, temporaryDirectory } from "../test/support/basics.js";
+import { defer, eventually, serve, temporaryDirectory } from "../tools/rig/basics.js";
 import { cpuMs, scoped, startBackend, startBroker, startGateway, threadCpuMs } from "./rig.js";
 import { prepare } from "./steady.js";
 import { figure, median, table, target, targets, whole } from "./table.js";

@@ -1,6 +1,6 @@
 /** Synthetic broker replies. A workload gives the body of each round, and the total depth that the body holds. */
 import { join } from "node:path";
-import { fixture, readBytes, seeded, SHARED } from "../test/support/basics.js";
+import { fixture, readBytes, seeded, SHARED } from "../tools/rig/basics.js";
 
 const WORDS = "orders billing search audit email payments inventory shipping events reports".split(" ");
 const VHOSTS = ["/", "production", "staging", "analytics"];

@@ -2,9 +2,9 @@
 /** The command line. Each command's code is loaded only when it runs. */
 import { Command, Option } from "commander";
 import type { CommandOptions } from "./cli/setup.js";
-import { errorCode, toProblem } from "./common/errors.js";
-import { keepHeapSmall, optimizeHotCodeOnly } from "./common/v8-tuning.js";
-import { version } from "./common/version.js";
+import { errorCode, toProblem } from "./model/errors.js";
+import { keepHeapSmall, optimizeHotCodeOnly } from "./runtime/v8-tuning.js";
+import { version } from "./runtime/version.js";
 
 const EXIT_INVALID = 2;
 

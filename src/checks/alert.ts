@@ -1,4 +1,4 @@
-import type { Labels } from "../store/metric.js";
+import type { Labels } from "../model/metric.js";
 import type { TunedCheck } from "./check.js";
 import type { Held, Verdict } from "./conditions.js";
 import type { CheckResult } from "./result.js";

@@ -1,4 +1,5 @@
-import type { Role } from "../store/metric.js";
+import type { Suspicion } from "../model/culprit.js";
+import type { Role } from "../model/metric.js";
 import type { Condition } from "./conditions.js";
 import type { Severity } from "./result.js";
 import type { Unit } from "./wording.js";
@@ -32,6 +33,8 @@ export interface Check {
   readonly perQueue?: boolean;
   /** Its summary goes on to name the queue that grows fastest. */
   readonly namesGrowingQueue?: boolean;
+  /** While it is pending or firing, the broker is asked which clients do this. */
+  readonly suspects?: Suspicion;
   readonly condition: (tuning: Tuning) => Condition;
   /** The condition in words, for the reference page. */
   readonly when: string;

@@ -1,13 +1,14 @@
-import type { Clock } from "../common/clock.js";
-import type { BrokerConfig, Config } from "../config/schema.js";
-import { derived } from "../mapping/checks.js";
-import { broker } from "../mapping/shared.js";
+import type { Clock } from "../runtime/clock.js";
+import { derived } from "../catalog/checks.js";
+import { broker } from "../catalog/broker.js";
+import type { BrokerConfig } from "../sources/broker-config.js";
 import type { Endpoint, Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
-import type { Role } from "../store/metric.js";
+import type { Role } from "../model/metric.js";
 import type { Resource } from "../store/resource.js";
 import { Alert } from "./alert.js";
 import { tune, type Check } from "./check.js";
+import type { ChecksConfig } from "./config.js";
 import { QueueWatch } from "./queue-watch.js";
 import type { CheckResult } from "./result.js";
 import { allChecks } from "./table.js";
@@ -15,12 +16,13 @@ import { View, type Reading } from "./view.js";
 import { fillSummary, formatCount } from "./wording.js";
 
 export interface ChecksOptions {
-  kind: BrokerConfig["type"] | "scrape" | "host" | "gateway";
+  /** A broker's type, `scrape`, `host` or `gateway`. */
+  kind: string;
   resource: Resource;
   clock: Clock;
   broker: BrokerConfig | undefined;
   /** Read at each evaluation, since a reload may change it. */
-  config: () => Config["checks"];
+  config: () => ChecksConfig;
 }
 
 /** A change of role ends every series, and a slow endpoint may take this many rounds to bring its own back. */
@@ -33,7 +35,7 @@ export class Checks implements Source {
   readonly #memory = new Map<Reading, unknown>();
   readonly #queues = new QueueWatch();
   #alerts: readonly Alert[] = [];
-  #config: Config["checks"] | undefined;
+  #config: ChecksConfig | undefined;
   #role: Role = "unknown";
   #roundsInRole = 0;
 

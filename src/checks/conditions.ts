@@ -1,6 +1,6 @@
 /** The shapes that a check's condition can have. Like the readings, each is both PromQL and code. */
-import { broker } from "../mapping/shared.js";
-import type { Labels, Metric } from "../store/metric.js";
+import { broker } from "../catalog/broker.js";
+import type { Labels, Metric } from "../model/metric.js";
 import type { Sample } from "../store/resource.js";
 import { aggregate, onResource } from "./promql.js";
 import { Selector } from "./selector.js";

@@ -1,5 +1,5 @@
 /** The pieces of PromQL that the readings and conditions share. */
-import { prometheusLabelName } from "../store/prometheus-names.js";
+import { prometheusLabelName } from "../model/prometheus-names.js";
 
 /** What names a resource: the first two after a scrape or Prometheus's OTLP receiver, the others in VictoriaMetrics. */
 const IDENTITY = ["job", "instance", "service_name", "service_instance_id"];

@@ -1,10 +1,11 @@
-import { derived } from "../mapping/checks.js";
-import { broker } from "../mapping/shared.js";
+import { derived } from "../catalog/checks.js";
+import { broker } from "../catalog/broker.js";
+import { globPattern } from "../model/patterns.js";
 import type { Collection } from "../store/collection.js";
-import type { Labels } from "../store/metric.js";
+import type { Labels } from "../model/metric.js";
 import { History } from "./history.js";
 import { MINUTE } from "./promql.js";
-import { globPattern, Selector } from "./selector.js";
+import { Selector } from "./selector.js";
 import { keyOf, type View } from "./view.js";
 import { highest, keepWorst } from "./worst.js";
 

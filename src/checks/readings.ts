@@ -1,6 +1,6 @@
 /** The numbers that checks compare. Each is written here twice, side by side: as PromQL and for the gateway. */
-import { broker } from "../mapping/shared.js";
-import type { Labels, Metric } from "../store/metric.js";
+import { broker } from "../catalog/broker.js";
+import type { Labels, Metric } from "../model/metric.js";
 import { History } from "./history.js";
 import { aggregate, durationText, MINUTE, onResource } from "./promql.js";
 import { Selector, type Matchers } from "./selector.js";

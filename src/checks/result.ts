@@ -1,4 +1,4 @@
-import type { Labels } from "../store/metric.js";
+import type { Labels } from "../model/metric.js";
 
 /** `critical` is worth a page. */
 export type Severity = "critical" | "warning";

@@ -1,8 +1,9 @@
-import type { Labels, Metric } from "../store/metric.js";
-import { prometheusLabelName, prometheusName } from "../store/prometheus-names.js";
+import type { Labels, Metric } from "../model/metric.js";
+import { patternMatcher, type Matcher } from "../model/patterns.js";
+import { prometheusLabelName, prometheusName } from "../model/prometheus-names.js";
 import type { SeriesTable } from "../store/series-table.js";
 
-/** By label, a regular expression for its whole value, which JavaScript and PromQL must read alike. */
+/** By label, a regular matches for its whole value, which JavaScript and PromQL must read alike. */
 type Patterns = Readonly<Record<string, string>>;
 
 export interface Matchers {
@@ -17,7 +18,7 @@ const PLAIN_WORD = /^\w*$/;
 
 /** Some series of one metric, both as PromQL and as a test on the store. */
 export class Selector {
-  readonly #matchers: { key: string; pattern: string; wanted: boolean; expression: RegExp }[];
+  readonly #matchers: { key: string; pattern: string; wanted: boolean; matches: Matcher }[];
   /** Words that the stored labels of a match must hold, which rules most series out without decoding them. */
   readonly #words: Buffer[];
   readonly #verdicts = new WeakMap<SeriesTable, { generation: number; byLabelSet: Uint8Array }>();
@@ -31,7 +32,7 @@ export class Selector {
         key,
         pattern,
         wanted: patterns === where,
-        expression: new RegExp(`^(?:${pattern})$`, "su"),
+        matches: patternMatcher(pattern),
       })),
     );
     this.#words = Object.values(where)
@@ -48,7 +49,7 @@ export class Selector {
   }
 
   matches(labels: Labels): boolean {
-    return this.#matchers.every(({ key, expression, wanted }) => expression.test(labels[key] ?? "") === wanted);
+    return this.#matchers.every(({ key, matches, wanted }) => matches(labels[key] ?? "") === wanted);
   }
 
   /** Whether a series matches. Each label set is looked at once, not once a round. */
@@ -75,10 +76,4 @@ export class Selector {
     this.#verdicts.set(table, { generation, byLabelSet });
     return byLabelSet;
   }
-}
-
-/** The pattern for names that match any of these, in which `*` and `?` are wildcards. */
-export function globPattern(globs: readonly string[]): string {
-  const wildcards: Record<string, string> = { "*": ".*", "?": "." };
-  return globs.map((glob) => glob.replace(/[\\^$.*+?()[\]{}|]/g, (sign) => wildcards[sign] ?? `\\${sign}`)).join("|");
 }

@@ -1,5 +1,5 @@
-import { broker } from "../mapping/shared.js";
-import type { Labels, Metric } from "../store/metric.js";
+import { broker } from "../catalog/broker.js";
+import type { Labels, Metric } from "../model/metric.js";
 import type { Resource, Sample } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { DIFFERS, Selector } from "./selector.js";

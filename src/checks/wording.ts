@@ -2,8 +2,8 @@
  * A check's summary is one template for the gateway and the rule file. `{value}` is the number behind it, any other
  * `{name}` is a label, and a part in square brackets is left out when its label is absent.
  */
-import { formatBytes, formatDuration } from "../common/format.js";
-import type { Labels } from "../store/metric.js";
+import { formatBytes, formatDuration } from "../model/format.js";
+import type { Labels } from "../model/metric.js";
 
 export type Unit = "count" | "share" | "bytes" | "seconds";
 

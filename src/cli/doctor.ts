@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream/promises";
-import { DEFAULT_METRICS_URL } from "../config/amqp.js";
 import { loadConfig } from "../config/load.js";
+import { USUAL_URL } from "../gateway/local-broker.js";
 import { examine } from "./doctor/examine.js";
 import { printable, renderScreen } from "./doctor/screen.js";
 import type { CommandOptions } from "./setup.js";
@@ -11,7 +11,7 @@ const EXIT_PATIENCE_MS = 1000;
 
 /** Says what is wrong and what to do. Returns 0 if all is well, 1 for warnings and 2 if something is critical. */
 export async function doctor({ config: file, json }: CommandOptions & { json?: boolean }): Promise<number> {
-  const report = await examine(loadConfig(file), { discoverAt: file === undefined ? DEFAULT_METRICS_URL : undefined });
+  const report = await examine(loadConfig(file), { discoverAt: file === undefined ? USUAL_URL : undefined });
   const width = Math.min(WIDTH.most, Math.max(WIDTH.least, process.stdout.columns || WIDTH.most));
   const text = json
     ? `${JSON.stringify(report, (_, value: unknown) => (typeof value === "string" ? printable(value) : value), 2)}\n`

@@ -1,7 +1,7 @@
 import { pipeline } from "node:stream/promises";
-import { createLogger } from "../common/log.js";
+import { createLogger } from "../runtime/log.js";
 import { loadConfig } from "../config/load.js";
-import { renderMetrics } from "../exposition/render.js";
+import { renderMetrics } from "../formats/prometheus/exposition/render.js";
 import { Gateway } from "../gateway/gateway.js";
 import { withLocalBroker, type CommandOptions } from "./setup.js";
 

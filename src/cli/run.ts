@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { toProblem } from "../common/errors.js";
-import { createLogger, type Logger } from "../common/log.js";
-import { version } from "../common/version.js";
-import { sameConfig } from "../config/compare.js";
+import { toProblem } from "../model/errors.js";
+import { createLogger, type Logger } from "../runtime/log.js";
+import { version } from "../runtime/version.js";
+import { sameConfig } from "../schema/compare.js";
 import { environmentWarnings } from "../config/environment.js";
 import { loadConfig } from "../config/load.js";
 import type { Config } from "../config/schema.js";

@@ -1,4 +1,4 @@
-import { GatewayError } from "../common/errors.js";
+import { GatewayError } from "../model/errors.js";
 import { loadConfig } from "../config/load.js";
 import type { CommandOptions } from "./setup.js";
 

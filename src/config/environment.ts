@@ -1,9 +1,9 @@
 /** The standard `OTEL_*` variables. An empty one counts as unset. */
-import type { Problem } from "../common/errors.js";
-import type { Labels } from "../store/metric.js";
-import { prometheusLabelName } from "../store/prometheus-names.js";
-import { startsWith, type Fault, type Path } from "./faults.js";
-import { isMap } from "./shapes.js";
+import type { Problem } from "../model/errors.js";
+import type { Labels } from "../model/metric.js";
+import { prometheusLabelName } from "../model/prometheus-names.js";
+import { startsWith, type Fault, type Path } from "../schema/faults.js";
+import { isMap } from "../schema/key-spec.js";
 
 const PREFIX = "OTEL_EXPORTER_OTLP_";
 const LOGS_ENDPOINT = `${PREFIX}LOGS_ENDPOINT`;

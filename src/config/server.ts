@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { toProblem } from "../common/errors.js";
-import { readKeyPair } from "./key-pair.js";
-import { address, deadline, secret, text } from "./values.js";
+import { toProblem } from "../model/errors.js";
+import { readKeyPair } from "../schema/key-pair.js";
+import { address, deadline, secret, text } from "../schema/values.js";
 
 const tlsFiles = z.strictObject({
   cert_file: text.describe("PEM file of the certificate, followed by any intermediates."),

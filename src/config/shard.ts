@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
-import type { Config } from "./schema.js";
-import { count, text } from "./values.js";
+import { count, text } from "../schema/values.js";
+import type { BrokerConfig } from "../sources/broker-config.js";
+import type { ScrapeConfig } from "../sources/scrape/config.js";
 
 const MAX_REPLICAS = 1000;
 
@@ -19,6 +20,12 @@ export const shard = z
     message: "must be below count, since replicas are numbered from 0",
   });
 
+interface Sharded {
+  shard?: z.output<typeof shard>;
+  brokers: BrokerConfig[];
+  scrapes: ScrapeConfig[];
+}
+
 /** Rendezvous hashing: the replica that scores highest for a name has it, so one more replica takes only its share. */
 export function replicaOf(name: string, replicas: number): number {
   const scores = Array.from({ length: replicas }, (_, replica) =>
@@ -31,7 +38,7 @@ export function replicaOf(name: string, replicas: number): number {
  * Keeps this replica's brokers and scrapes. The names hashed are those in the file, never the host's, which differs
  * between replicas. Every replica takes pushes, since a pusher cannot know which one it reaches.
  */
-export function ownShare(config: Config): Config {
+export function ownShare<Config extends Sharded>(config: Config): Config {
   if (!config.shard) return config;
   const { index, count } = config.shard;
   const isOwn = (...name: (string | undefined)[]): boolean => replicaOf(name.join("/"), count) === index;

@@ -1,22 +1,31 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import type { Clock } from "../common/clock.js";
-import { formatBytes } from "../common/format.js";
-import type { Logger } from "../common/log.js";
-import { SavedState } from "../common/saved-state.js";
-import { sameConfig } from "../config/compare.js";
-import type { Config } from "../config/schema.js";
+import type { Clock } from "../runtime/clock.js";
+import { formatBytes } from "../model/format.js";
+import type { Logger } from "../runtime/log.js";
+import { SavedState } from "../runtime/saved-state.js";
+import { sameConfig } from "../schema/compare.js";
 import { matchFolders, ownerOf, ownerSchema } from "./backlog/owners.js";
 import { Space, type MeasureDisk } from "./backlog/space.js";
+import type { ExporterConfig } from "./config.js";
 import type { Exporter } from "./exporter.js";
 import { Outbox, type OutboxServices } from "./outbox.js";
+import type { Protocol } from "./protocol.js";
 import { lockState } from "./state-lock.js";
 
 /** The document beside the folders that says whose each one is. */
 const OWNERS = "owners";
 
+export interface DeliveryConfig {
+  readonly state_dir: string;
+  readonly exporters: readonly ExporterConfig[];
+  readonly backlog: { readonly max_size: number };
+}
+
 export interface DeliveryOptions {
+  /** Default: the built-in table. */
+  protocols?: readonly Protocol[];
   log: Logger;
   clock: Clock;
   /** Stands in for statfs. */
@@ -33,7 +42,7 @@ export class Delivery {
   #ownersOnDisk = false;
 
   /** Rejects with `STATE_LOCKED` if another gateway uses the state directory. Nothing on the disk makes it reject. */
-  static async open(config: Config, { log, clock, measureDisk }: DeliveryOptions): Promise<Delivery> {
+  static async open(config: DeliveryConfig, { log, clock, measureDisk }: DeliveryOptions): Promise<Delivery> {
     const root = join(config.state_dir, "backlog");
     const unlock = await lockState(config.state_dir, log);
     const delivery = new Delivery({ root, space: new Space(root, measureDisk), log, clock }, unlock);
@@ -55,7 +64,7 @@ export class Delivery {
   }
 
   /** An exporter that is unchanged is left alone. One that has changed keeps its backlog and its counters. */
-  async reconfigure({ exporters: configs, backlog }: Config): Promise<void> {
+  async reconfigure({ exporters: configs, backlog }: DeliveryConfig): Promise<void> {
     const names = new Set(configs.flatMap(({ name }) => name ?? []));
     const owners = configs.map(ownerOf);
     const matched = matchFolders(owners, this.#outboxes);

@@ -1,5 +1,5 @@
-import type { Problem } from "../common/errors.js";
-import type { Encoding, OtlpRequest, Signal } from "../otlp/encoding.js";
+import type { Problem } from "../model/errors.js";
+import type { Encoding, OtlpRequest, Signal } from "../formats/otlp/encoding.js";
 
 /** The requests of one collection. They may be sent side by side. */
 export interface Batch {

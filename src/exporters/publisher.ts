@@ -1,11 +1,11 @@
-import { toProblem } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
-import { encodeAll } from "../otlp/encode.js";
-import type { Encoding, OtlpRequest } from "../otlp/encoding.js";
-import { pack } from "../otlp/pack.js";
-import { planRequests } from "../otlp/plan-requests.js";
-import { seriesIn, type EncodeTask } from "../otlp/task.js";
-import type { Pool } from "../pool/pool.js";
+import { toProblem } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
+import { encodeAll } from "../formats/otlp/encode.js";
+import type { Encoding, OtlpRequest } from "../formats/otlp/encoding.js";
+import { pack } from "../formats/otlp/pack.js";
+import { planRequests } from "../formats/otlp/plan-requests.js";
+import { seriesIn, type EncodeTask } from "../formats/otlp/task.js";
+import type { Pool } from "../runtime/pool.js";
 import type { Change } from "../store/resource.js";
 import type { Batch, Exporter } from "./exporter.js";
 
@@ -25,8 +25,12 @@ export class Publisher {
     private readonly log: Logger,
   ) {}
 
-  /** Never rejects. */
-  async publish(change: Change): Promise<void> {
+  /** Takes the changes that fell due together, each of another resource. Never rejects. */
+  async publish(changes: readonly Change[]): Promise<void> {
+    await Promise.all(changes.map((change) => this.#publishOne(change)));
+  }
+
+  async #publishOne(change: Change): Promise<void> {
     const { key } = change.resource;
     await this.#toEach("metrics", key, (encoding) => this.#encode(planRequests(change, encoding, false)));
     if (!change.updated.some((table) => table.live.runs.some((run) => run.stamped))) return;

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { Signal } from "../otlp/encoding.js";
-import { pack, packHalves, unpack, type Format } from "../otlp/pack.js";
+import type { Signal } from "../formats/otlp/encoding.js";
+import { pack, packHalves, unpack, type Format } from "../formats/otlp/pack.js";
 import type { Parcel } from "./transport.js";
 
 /** Each request takes milliseconds of the main thread, so they take turns with everything else. */

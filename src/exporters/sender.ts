@@ -1,6 +1,6 @@
-import type { Clock } from "../common/clock.js";
-import { toProblem, type Problem } from "../common/errors.js";
-import type { Signal } from "../otlp/encoding.js";
+import type { Clock } from "../runtime/clock.js";
+import { toProblem, type Problem } from "../model/errors.js";
+import type { Signal } from "../formats/otlp/encoding.js";
 import type { Queue } from "./backlog/queue.js";
 import type { Entry, NewRecord, Segment } from "./backlog/segment.js";
 import { Pace } from "./pace.js";

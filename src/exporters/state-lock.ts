@@ -2,8 +2,8 @@ import { closeSync, mkdirSync, openSync, readdirSync } from "node:fs";
 import { unlink } from "node:fs/promises";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { errorCode, GatewayError, toProblem } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
+import { errorCode, GatewayError, toProblem } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
 
 const LOCK_NAME = /^lock-[0-9a-z]+\.sock$/;
 

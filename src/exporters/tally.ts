@@ -1,5 +1,5 @@
-import type { Problem } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
+import type { Problem } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
 
 type Cause = Omit<Problem, "code">;
 

@@ -1,16 +1,15 @@
-import { toProblem } from "../common/errors.js";
-import type { ExporterConfig } from "../config/exporter.js";
-import { bytesOf, HttpClient } from "../http/client.js";
-import { withoutSecrets } from "../http/credentials.js";
-import { shownUrl } from "../http/route.js";
-import type { OtlpRequest } from "../otlp/encoding.js";
-import type { Format } from "../otlp/pack.js";
+import { toProblem } from "../model/errors.js";
+import { quoted } from "../model/peer-text.js";
+import type { ExporterConfig } from "./config.js";
+import { bytesOf, HttpClient } from "../runtime/http/client.js";
+import { shownUrl } from "../runtime/http/route.js";
+import type { OtlpRequest } from "../formats/otlp/encoding.js";
+import type { Format } from "../formats/otlp/pack.js";
 import { judge, type Verdict } from "./verdict.js";
 
 /** The most requests under way to one url. At a round trip of 100 ms that is 2,400,000 points a second. */
 export const MAX_IN_FLIGHT = 16;
 const MAX_REPLY_BYTES = 4 * 2 ** 20;
-const QUOTED_CHARACTERS = 400;
 const NOTHING = Buffer.alloc(0);
 
 export interface Parcel extends OtlpRequest {
@@ -31,7 +30,7 @@ export class HttpTransport implements Transport {
   readonly #where: string;
 
   constructor(
-    private readonly url: URL,
+    url: URL,
     readonly format: ExporterConfig,
   ) {
     this.#client = new HttpClient(url.href, format, { maxBodyBytes: MAX_REPLY_BYTES, connections: MAX_IN_FLIGHT });
@@ -52,7 +51,7 @@ export class HttpTransport implements Transport {
         retryAfter: String(reply.headers["retry-after"] ?? ""),
         // The status stands even if the body after it is cut off or too large.
         body: reply.headers["content-length"] === "0" ? NOTHING : await bytesOf(reply.body).catch(() => NOTHING),
-        quote: (text) => this.#quote(text),
+        quote: quoted,
       });
     } catch (error) {
       return { kind: "retry", problem: toProblem(error) };
@@ -61,10 +60,5 @@ export class HttpTransport implements Transport {
 
   close(): Promise<void> {
     return this.#client.close();
-  }
-
-  #quote(text: string): string {
-    const safe = withoutSecrets(text, this.url, this.format).slice(0, QUOTED_CHARACTERS);
-    return safe.replace(/[\p{Cc}\s]+/gu, " ").trim();
   }
 }

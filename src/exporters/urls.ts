@@ -1,5 +1,5 @@
-import { DEFAULT_ENDPOINT, type ExporterConfig } from "../config/exporter.js";
-import type { Signal } from "../otlp/encoding.js";
+import { DEFAULT_ENDPOINT, type ExporterConfig } from "./config.js";
+import type { Signal } from "../formats/otlp/encoding.js";
 
 export function signalUrls({ endpoint, metrics_url, logs_url }: ExporterConfig): Record<Signal, URL> {
   // With only `metrics_url` set, log records belong with that backend, not with whatever listens on the default port.

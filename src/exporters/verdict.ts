@@ -1,7 +1,7 @@
 /** What a backend's answer means for the request. */
 import { ProtobufReader } from "../bytes/protobuf.js";
-import { toProblem, type Problem } from "../common/errors.js";
-import { statusError } from "../http/failures.js";
+import { toProblem, type Problem } from "../model/errors.js";
+import { statusError } from "../runtime/http/failures.js";
 
 export type Verdict =
   | { readonly kind: "accepted"; readonly rejected: number; readonly remark: string }

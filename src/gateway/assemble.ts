@@ -2,32 +2,36 @@
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { Checks } from "../checks/checks.js";
-import type { Clock } from "../common/clock.js";
-import type { Logger } from "../common/log.js";
-import { SavedState } from "../common/saved-state.js";
+import type { Kinds } from "../config/kinds.js";
+import { isLocal } from "../model/address.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Logger } from "../runtime/log.js";
+import { SavedState } from "../runtime/saved-state.js";
 import { resourceAttributes } from "../config/environment.js";
-import { brokerNaming, isLocal, isLoopback, nodeOf, scrapeNaming, type Naming } from "../config/identity.js";
-import type { BrokerConfig, Config, ScrapeConfig } from "../config/schema.js";
+import type { BrokerConfig } from "../sources/broker-config.js";
+import { brokerNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
+import type { Config } from "../config/schema.js";
 import type { Publisher } from "../exporters/publisher.js";
-import { broker as shared } from "../mapping/shared.js";
-import { folding } from "../mapping/folding.js";
-import type { Pool } from "../pool/pool.js";
-import { dataDiskSource } from "../sources/host/data-disk.js";
+import { broker as shared } from "../catalog/broker.js";
+import { folding } from "../catalog/folding.js";
+import type { Pool } from "../runtime/pool.js";
 import { hostSource } from "../sources/host/source.js";
-import { ScrapeSource } from "../sources/scrape.js";
+import type { ServiceName } from "../sources/identity.js";
+import type { ScrapeConfig } from "../sources/scrape/config.js";
+import { ScrapeSource } from "../sources/scrape/source.js";
 import type { Source, SourceContext } from "../sources/source.js";
-import { FoldedTotals } from "../store/folded-totals.js";
-import type { Labels } from "../store/metric.js";
-import { QueueBudget } from "../store/queue-budget.js";
+import { FoldedTotals } from "../process/folded-totals.js";
+import type { Labels } from "../model/metric.js";
+import { QueueBudget } from "../process/queue-budget.js";
 import { Resource } from "../store/resource.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
-import type { ResourceKind, Vitals } from "./status.js";
+import type { Vitals } from "./status.js";
 
 /** A resource that the configuration asks for. A reload keeps the running one if its blueprint is unchanged. */
 export interface Blueprint {
-  readonly kind: ResourceKind;
-  readonly naming: Naming;
+  readonly kind: string;
+  readonly naming: ServiceName;
   readonly attributes: Labels;
   readonly labels: Labels;
   readonly intervalMs: number;
@@ -48,6 +52,7 @@ export interface Unit {
 }
 
 export interface Services {
+  readonly kinds: Kinds;
   readonly clock: Clock;
   readonly log: Logger;
   readonly pool: Pool;
@@ -67,10 +72,8 @@ export function blueprints(config: Config): Blueprint[] {
   const { naming, limits, host, labels, interval } = config;
   const local = { "host.name": hostname(), ...resourceAttributes(labels) };
   const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
-  const attributesFor = (url: string): Labels => {
-    const remote = new URL(url).hostname;
-    return isLoopback(remote) ? local : { ...local, "host.name": remote };
-  };
+  const attributesFor = (url: string): Labels =>
+    isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
 
   const brokers = config.brokers.map((broker): Blueprint => ({
     ...base,
@@ -93,9 +96,9 @@ export function blueprints(config: Config): Blueprint[] {
     intervalMs: scrape.interval ?? interval,
     scrape,
   }));
-  const localBrokers = brokers.filter(({ broker }) => isLocal(broker!));
+  const localBrokers = brokers.filter(({ broker }) => isLocal(broker!.url));
   const beside = localBrokers.length === 1 ? localBrokers[0] : undefined;
-  const own = (kind: ResourceKind, service: string): Blueprint => ({
+  const own = (kind: string, service: string): Blueprint => ({
     ...base,
     kind,
     naming: { service, instance: hostname() },
@@ -127,7 +130,7 @@ export async function assemble(blueprint: Blueprint, services: Services, earlier
     hasRole: Boolean(broker ?? beside),
     maxSeries: broker || scrape ? settings.limits.max_series : Infinity,
     clock,
-    publish: (change) => publisher.publish(change),
+    publish: (change) => publisher.publish([change]),
   });
   const context: SourceContext = {
     resource,
@@ -144,7 +147,7 @@ export async function assemble(blueprint: Blueprint, services: Services, earlier
 
   const scraped = scrape && new ScrapeSource(scrape, context);
   const sources = broker
-    ? await brokerSources(broker, context)
+    ? await services.kinds.brokers.find(({ type }) => type === kind)!.sources(broker, context)
     : scraped
       ? [scraped]
       : kind === "host"
@@ -164,21 +167,6 @@ export async function assemble(blueprint: Blueprint, services: Services, earlier
     state: context.state,
   });
   return { blueprint, runner, checks, inbox: scrape?.push ? scraped : undefined };
-}
-
-/** A broker's code is loaded only when it is configured, which keeps the others out of memory. */
-async function brokerSources(broker: BrokerConfig, context: SourceContext): Promise<Source[]> {
-  const sources: Source[] = [];
-  if (broker.type === "solace")
-    sources.push((await import("../sources/solace/source.js")).solaceSource(broker, context));
-  else {
-    const { amqpSource } = await import("../sources/amqp/source.js");
-    const { managementSource } = await import("../sources/management/source.js");
-    sources.push(amqpSource(broker, context), managementSource(broker, context));
-  }
-  sources.push(dataDiskSource(broker, context));
-  if (broker.logs) sources.push(await (await import("../sources/logs/source.js")).logsSource(broker, context));
-  return sources;
 }
 
 function budgetOf({ queues: { max, include } }: BrokerConfig, state: SavedState): QueueBudget | undefined {

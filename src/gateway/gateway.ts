@@ -1,13 +1,14 @@
-import { systemClock, type Clock } from "../common/clock.js";
-import { GatewayError } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
-import { version } from "../common/version.js";
-import { sameConfig } from "../config/compare.js";
+import { builtInKinds, type Kinds } from "../config/kinds.js";
+import { systemClock, type Clock } from "../runtime/clock.js";
+import { GatewayError } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
+import { version } from "../runtime/version.js";
+import { sameConfig } from "../schema/compare.js";
 import type { Config } from "../config/schema.js";
 import { Delivery } from "../exporters/delivery.js";
 import { Publisher } from "../exporters/publisher.js";
-import { Pool } from "../pool/pool.js";
-import type { Exposition } from "../sources/scrape.js";
+import { Pool } from "../runtime/pool.js";
+import type { Exposition } from "../sources/scrape/source.js";
 import type { Collection } from "../store/collection.js";
 import { assemble, blueprints, keyOf, type Services, type Unit } from "./assemble.js";
 import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
@@ -15,6 +16,8 @@ import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
 export interface GatewayOptions {
   log: Logger;
   clock?: Clock;
+  /** The tables that the configuration was checked against. */
+  kinds?: Kinds;
   /** For `once` and `doctor`: export nothing, take no lock, write no state, open no listener. */
   passive?: boolean;
 }
@@ -35,12 +38,17 @@ export class Gateway {
 
   /** Builds the sources and opens the backlogs. Nothing is collected until `start` or `collect`. */
   static async create(config: Config, options: GatewayOptions): Promise<Gateway> {
-    const { log, clock = systemClock, passive = false } = options;
-    const gateway = new Gateway(config, passive ? undefined : await Delivery.open(config, { log, clock }), {
-      log,
-      clock,
-      passive,
-    });
+    const { log, clock = systemClock, passive = false, kinds = builtInKinds } = options;
+    const gateway = new Gateway(
+      config,
+      passive ? undefined : await Delivery.open(config, { log, clock, protocols: kinds.protocols }),
+      {
+        log,
+        clock,
+        passive,
+        kinds,
+      },
+    );
     try {
       await gateway.#arrange();
     } catch (error) {
@@ -53,11 +61,12 @@ export class Gateway {
   private constructor(
     public config: Config,
     private readonly delivery: Delivery | undefined,
-    { log, clock, passive }: Required<GatewayOptions>,
+    { log, clock, passive, kinds }: Required<GatewayOptions>,
   ) {
     this.pool = new Pool(config.workers, config.limits.max_line_size, log);
     this.#startedAtMs = clock.now();
     this.#services = {
+      kinds,
       clock,
       log,
       passive,

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import type { Clock } from "../common/clock.js";
-import type { Problem } from "../common/errors.js";
-import { formatDuration } from "../common/format.js";
-import type { SavedState } from "../common/saved-state.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Problem } from "../model/errors.js";
+import { formatDuration } from "../model/format.js";
+import type { SavedState } from "../runtime/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
 const DOCUMENT = "last-time";

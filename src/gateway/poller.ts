@@ -1,6 +1,6 @@
-import type { Clock } from "../common/clock.js";
-import type { Problem } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Problem } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
 import type { Collection } from "../store/collection.js";
 import type { SeriesTable } from "../store/series-table.js";
 

@@ -1,8 +1,8 @@
 import type { Observable } from "@opentelemetry/api";
 import { AggregationTemporality, InstrumentType, MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
-import { gateway as own } from "../mapping/gateway.js";
+import { gateway as own } from "../catalog/gateway.js";
 import type { Source } from "../sources/source.js";
-import type { Labels, Metric } from "../store/metric.js";
+import type { Labels, Metric } from "../model/metric.js";
 import type { Vitals } from "./status.js";
 
 type Observe = (metric: Metric, value: number | undefined, labels?: Labels) => void;

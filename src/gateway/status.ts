@@ -1,14 +1,13 @@
 import type { CheckResult } from "../checks/result.js";
 import type { ExporterStatus } from "../exporters/exporter.js";
-import type { PoolStatus } from "../pool/pool.js";
+import type { PoolStatus } from "../runtime/pool.js";
 import type { SourceDetails } from "../sources/source.js";
-import type { Role } from "../store/metric.js";
+import type { Role } from "../model/metric.js";
 import type { EndpointStatus } from "./poller.js";
 
-export type ResourceKind = "lavinmq" | "rabbitmq" | "solace" | "scrape" | "host" | "gateway";
-
 export interface ResourceStatus extends SourceDetails {
-  kind: ResourceKind;
+  /** A broker's type, `scrape`, `host` or `gateway`. */
+  kind: string;
   /** `service.name` and `service.instance.id`, joined by a slash. */
   key: string;
   service: string;

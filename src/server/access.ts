@@ -3,8 +3,8 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
 import { hostname } from "node:os";
-import { GatewayError } from "../common/errors.js";
-import { isLoopback } from "../config/identity.js";
+import { isLoopback } from "../model/address.js";
+import { GatewayError } from "../model/errors.js";
 import type { ServerConfig } from "../config/server.js";
 
 /** Why a request is refused, if it is. */

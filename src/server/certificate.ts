@@ -1,7 +1,7 @@
 import type { Server } from "node:https";
-import { toProblem } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
-import { readKeyPair, type KeyPair, type KeyPairFiles } from "../config/key-pair.js";
+import { toProblem } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
+import { readKeyPair, type KeyPair, type KeyPairFiles } from "../schema/key-pair.js";
 
 /** Looks at the files before each handshake. Halfway through a rotation they do not match, and the old pair stays. */
 export function followRotation(server: Server, files: KeyPairFiles, initial: KeyPair, log: Logger): void {

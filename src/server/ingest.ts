@@ -1,10 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import { finished, PassThrough } from "node:stream";
 import type { FastifyInstance } from "fastify";
-import { GatewayError } from "../common/errors.js";
-import { formatDuration } from "../common/format.js";
+import { GatewayError } from "../model/errors.js";
+import { formatDuration } from "../model/format.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { decodedBody, tooLarge } from "../http/body.js";
+import { decodedBody, tooLarge } from "../runtime/http/body.js";
 import { sendJson } from "./refusals.js";
 
 const LINE_FEED = 0x0a;

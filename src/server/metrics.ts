@@ -1,11 +1,11 @@
 import { pipeline, Readable } from "node:stream";
 import { createGzip } from "node:zlib";
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import { GatewayError } from "../common/errors.js";
-import { formatDuration } from "../common/format.js";
-import type { Logger } from "../common/log.js";
-import { isLoopback } from "../config/identity.js";
-import { CONTENT_TYPE, renderMetrics } from "../exposition/render.js";
+import { isLoopback } from "../model/address.js";
+import { GatewayError } from "../model/errors.js";
+import { formatDuration } from "../model/format.js";
+import type { Logger } from "../runtime/log.js";
+import { CONTENT_TYPE, renderMetrics } from "../formats/prometheus/exposition/render.js";
 import type { Gateway } from "../gateway/gateway.js";
 
 /** Each reader holds a copy of every value. */
@@ -45,5 +45,5 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
 /** Over loopback, compressing costs more than the bytes that it saves. */
 function wantsGzip({ headers, socket }: FastifyRequest): boolean {
   const isAccepted = /\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))/i.test(String(headers["accept-encoding"]));
-  return isAccepted && !isLoopback(socket.remoteAddress?.replace(/^::ffff:/, "") ?? "");
+  return isAccepted && !isLoopback(socket.remoteAddress ?? "");
 }

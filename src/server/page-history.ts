@@ -1,10 +1,10 @@
 import type { Unit } from "../gateway/assemble.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { STALE_INTERVALS } from "../gateway/poller.js";
-import { host } from "../mapping/host.js";
-import { broker } from "../mapping/shared.js";
+import { host } from "../catalog/host.js";
+import { broker } from "../catalog/broker.js";
 import type { Column } from "../store/column.js";
-import type { Metric } from "../store/metric.js";
+import type { Metric } from "../model/metric.js";
 import type { Resource } from "../store/resource.js";
 
 /** What the charts show of one resource at one moment, by line. What was not reported is left out. */

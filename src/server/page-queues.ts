@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { broker } from "../mapping/shared.js";
+import { broker } from "../catalog/broker.js";
 import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
 

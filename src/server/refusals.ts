@@ -1,5 +1,5 @@
 import type { FastifyReply } from "fastify";
-import type { Problem } from "../common/errors.js";
+import type { Problem } from "../model/errors.js";
 
 const STATUS_BY_CODE: Record<string, number> = {
   BAD_REQUEST: 400,

@@ -1,9 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyServerOptions } from "fastify";
-import { errorCode, GatewayError, toProblem, type Problem } from "../common/errors.js";
-import type { Logger } from "../common/log.js";
-import { readKeyPair } from "../config/key-pair.js";
+import { errorCode, GatewayError, toProblem, type Problem } from "../model/errors.js";
+import type { Logger } from "../runtime/log.js";
+import { readKeyPair } from "../schema/key-pair.js";
 import { serverUrl, type ServerConfig } from "../config/server.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { refusalOf } from "./access.js";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Clock } from "../common/clock.js";
+import type { Clock } from "../runtime/clock.js";
 
 /** Brokers round their uptime, and refresh it only every few seconds. */
 const SLACK_MS = 10_000;

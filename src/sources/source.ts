@@ -1,10 +1,12 @@
-import type { Clock } from "../common/clock.js";
-import type { Logger } from "../common/log.js";
-import type { SavedState } from "../common/saved-state.js";
-import type { Config } from "../config/schema.js";
+import type { Culprit, Inquiry } from "../model/culprit.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Logger } from "../runtime/log.js";
+import type { SavedState } from "../runtime/saved-state.js";
+import type { Limits } from "../schema/limits.js";
 import type { Collection } from "../store/collection.js";
 import type { Resource } from "../store/resource.js";
-import type { Scanners } from "../text/reader.js";
+import type { Scanners } from "../formats/prometheus/reader.js";
+import type { HostConfig } from "./host/config.js";
 
 /**
  * One thing that is asked, with its own series and its own failure. It knows nothing of timers, retries or exporters.
@@ -52,6 +54,11 @@ export interface SourceDetails {
 export interface Source {
   readonly endpoints: readonly Endpoint[];
   details?(): SourceDetails;
+  /**
+   * Asks the broker which clients are behind a fault, the worst first. Called only while a check is pending or firing,
+   * and never twice at once. One answer for each inquiry, so that they can share requests. Throws to fail.
+   */
+  culprits?(inquiries: readonly Inquiry[], signal: AbortSignal): Promise<Culprit[][]>;
   /** Called once, when no `collect` is running. */
   close?(): Promise<unknown> | void;
 }
@@ -62,11 +69,14 @@ export interface LoggedState {
   timeMs: number;
 }
 
+/** Which names broker metrics get. */
+export type Naming = "normalized" | "native" | "both";
+
 export interface SourceContext {
   /** The resource that the source feeds. Read its role and its committed values; only the runner writes to it. */
   readonly resource: Resource;
   /** The settings that all sources share. A source is built anew when one of them changes. */
-  readonly settings: Pick<Config, "naming" | "limits" | "host">;
+  readonly settings: { readonly naming: Naming; readonly limits: Limits; readonly host: HostConfig };
   readonly intervalMs: number;
   readonly clock: Clock;
   readonly log: Logger;

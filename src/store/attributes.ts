@@ -1,5 +1,5 @@
 import { ProtobufReader, type ProtobufWriter } from "../bytes/protobuf.js";
-import type { Labels } from "./metric.js";
+import type { Labels } from "../model/metric.js";
 
 /** The field of `attributes` in a number or summary point, which is the form that the store keeps label sets in. */
 export const POINT_ATTRIBUTES = 7;

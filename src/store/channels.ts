@@ -1,5 +1,5 @@
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
-import type { Metric, Part } from "./metric.js";
+import type { Metric, Part } from "../model/metric.js";
 
 /** One metric of a table, with the channel of each of its parts. */
 export interface MetricEntry {

@@ -1,5 +1,5 @@
-import { GatewayError, type Problem } from "../common/errors.js";
-import type { Labels, Metric, Role, StartTimes } from "./metric.js";
+import { GatewayError, type Problem } from "../model/errors.js";
+import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
 import { STAGED, type SeriesTable } from "./series-table.js";
 
 /** An interned label set, valid within the collection that made it. */

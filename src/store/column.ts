@@ -1,5 +1,5 @@
 import type { Run } from "./listing.js";
-import type { Labels, Metric } from "./metric.js";
+import type { Labels, Metric } from "../model/metric.js";
 import type { SeriesTable } from "./series-table.js";
 
 /** The current series of one gauge or counter in one table, by position. Valid until the next `await`. */

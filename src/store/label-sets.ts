@@ -2,7 +2,7 @@ import { ByteSet } from "../bytes/byte-set.js";
 import { ProtobufWriter } from "../bytes/protobuf.js";
 import type { Renumbering } from "../bytes/shared-array.js";
 import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "./attributes.js";
-import type { Labels } from "./metric.js";
+import type { Labels } from "../model/metric.js";
 
 const scratch = new ProtobufWriter();
 const MOST_FAMILIAR = 1000;

@@ -7,7 +7,7 @@ import { setImmediate } from "node:timers/promises";
 import type { ByteSet } from "../bytes/byte-set.js";
 import type { PairSet } from "../bytes/pair-set.js";
 import { GONE, oldIds, renumber, type Renumbering } from "../bytes/shared-array.js";
-import { inSlices } from "../common/slices.js";
+import { inSlices } from "../runtime/slices.js";
 
 export interface Layout {
   readonly series: Renumbering;

@@ -1,7 +1,7 @@
 import type { PairSetData } from "../bytes/pair-set.js";
 import { grown, sharedArray } from "../bytes/shared-array.js";
 import type { Channel, MetricEntry } from "./channels.js";
-import type { Part } from "./metric.js";
+import type { Part } from "../model/metric.js";
 
 /** The series of one metric: `order` from `from` to `to`. */
 export interface Run {

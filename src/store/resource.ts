@@ -1,8 +1,8 @@
-import type { Clock } from "../common/clock.js";
+import type { Clock } from "../runtime/clock.js";
 import { Collection } from "./collection.js";
 import { Column } from "./column.js";
-import type { Labels, Metric, Role, StartTimes } from "./metric.js";
-import { prometheusLabelName } from "./prometheus-names.js";
+import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
+import { prometheusLabelName } from "../model/prometheus-names.js";
 import { SeriesTable } from "./series-table.js";
 
 export interface Identity {

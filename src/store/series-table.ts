@@ -5,7 +5,7 @@ import { Channels } from "./channels.js";
 import { LabelSets } from "./label-sets.js";
 import { planLayout } from "./layout.js";
 import { Listing } from "./listing.js";
-import type { Exemplar, Labels, Metric, Part, StartTimes } from "./metric.js";
+import type { Exemplar, Labels, Metric, Part, StartTimes } from "../model/metric.js";
 
 /** The open collection gave the series a value. */
 export const STAGED = 1;

@@ -3,10 +3,10 @@ import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { readBytes, ROOT, SHARED, withoutShared } from "../support/basics.js";
+import { readBytes, ROOT, SHARED, withoutShared } from "../../tools/rig/basics.js";
 import { capture, replayBroker, watchReplay } from "../support/captures.js";
 import { startGateway } from "../support/gateway.js";
-import { program } from "../support/programs.js";
+import { program } from "../../tools/rig/programs.js";
 
 const FOLDER = withoutShared ? join(ROOT, "test/fixtures") : join(SHARED, "brokers");
 const PROMTOOL = program("promtool");

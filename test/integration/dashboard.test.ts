@@ -3,13 +3,13 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
-import { startFleet } from "../../demo/fleet.js";
-import { systemClock } from "../../src/common/clock.js";
+import { startFleet } from "../../tools/demo/fleet.js";
+import { systemClock } from "../../src/runtime/clock.js";
 import { startServer } from "../../src/server/server.js";
-import { defer, eventually, fixture, ROOT, serve } from "../support/basics.js";
+import { defer, eventually, fixture, ROOT, serve } from "../../tools/rig/basics.js";
 import { startGateway } from "../support/gateway.js";
-import { startPrometheus, startVictoriaMetrics } from "../support/programs.js";
-import { startRabbitmqSimulator } from "../support/rabbitmq-simulator.js";
+import { startPrometheus, startVictoriaMetrics } from "../../tools/rig/programs.js";
+import { startRabbitmqSimulator } from "../../tools/simulators/rabbitmq.js";
 import { ANY_PORT } from "../support/server.js";
 
 const { panels, templating } = JSON.parse(readFileSync(join(ROOT, "config/grafana/brokerscope.json")));

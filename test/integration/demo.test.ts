@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, ROOT, temporaryDirectory } from "../support/basics.js";
-import { launch } from "../support/programs.js";
+import { eventually, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
+import { launch } from "../../tools/rig/programs.js";
 import { ask } from "../support/server.js";
 
 test("the demo prints the page's url, has every source working, and leaves nothing behind on Ctrl-C", async (t) => {
   const directory = temporaryDirectory(t);
-  const child = launch(t, process.execPath, ["--import", join(ROOT, "test/support/register.js"), "demo/main.ts"], {
+  const child = launch(t, process.execPath, ["--import", join(ROOT, "tools/register.js"), "tools/demo/main.ts"], {
     cwd: ROOT,
     env: { ...process.env, TMPDIR: directory },
   });

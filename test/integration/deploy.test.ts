@@ -5,8 +5,8 @@ import { copyFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parseAllDocuments } from "yaml";
-import { ROOT, temporaryDirectory } from "../support/basics.js";
-import { program } from "../support/programs.js";
+import { ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
+import { program } from "../../tools/rig/programs.js";
 
 const output = (name, ...args) => execFileSync(program(name), args, { cwd: ROOT, encoding: "utf8" });
 const build = (base) =>

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually } from "../support/basics.js";
-import { configFile, freePort, launchBrokerscope } from "../support/programs.js";
+import { eventually } from "../../tools/rig/basics.js";
+import { configFile, freePort, launchBrokerscope } from "../../tools/rig/programs.js";
 import { startRabbitmq } from "../support/rabbitmq.js";
 
 test("doctor tells a real RabbitMQ in good health, under each alarm, on the wrong port and dead", async (t) => {

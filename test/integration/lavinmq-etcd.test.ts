@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, fixture, serve } from "../support/basics.js";
+import { eventually, fixture, serve } from "../../tools/rig/basics.js";
 import { startEtcd } from "../support/etcd.js";
 import { startGateway } from "../support/gateway.js";
 

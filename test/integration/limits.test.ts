@@ -5,8 +5,8 @@ import { pipeline, Readable } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
-import { defer, eventually, serve } from "../support/basics.js";
-import { configFile } from "../support/programs.js";
+import { defer, eventually, serve } from "../../tools/rig/basics.js";
+import { configFile } from "../../tools/rig/programs.js";
 import { ANY_PORT, ask, runBrokerscope } from "../support/server.js";
 
 const MIB = 2 ** 20;

@@ -3,11 +3,11 @@ import { execFileSync } from "node:child_process";
 import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, temporaryDirectory } from "../support/basics.js";
-import { configFile, freePort, launchBrokerscope, program } from "../support/programs.js";
-import { pointsOf, startReceiver } from "../support/otlp.js";
+import { eventually, temporaryDirectory } from "../../tools/rig/basics.js";
+import { configFile, freePort, launchBrokerscope, program } from "../../tools/rig/programs.js";
+import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
 import { startRabbitmq } from "../support/rabbitmq.js";
-import { systemClock } from "../../src/common/clock.js";
+import { systemClock } from "../../src/runtime/clock.js";
 import { lavinmqLine, statesOf, watchLog } from "../unit/logs/watch.js";
 
 /** Debian keeps it off PATH. */

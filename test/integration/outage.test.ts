@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import zlib from "node:zlib";
-import { eventually, serve, temporaryDirectory } from "../support/basics.js";
-import { configFile, freePort, launch, launchBrokerscope, program } from "../support/programs.js";
+import { eventually, serve, temporaryDirectory } from "../../tools/rig/basics.js";
+import { configFile, freePort, launch, launchBrokerscope, program } from "../../tools/rig/programs.js";
 
 const OUTAGE_SCRAPES = Number(process.env.OUTAGE_SECONDS ?? 6);
 

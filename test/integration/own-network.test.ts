@@ -10,9 +10,9 @@ import { networkInterfaces } from "node:os";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { gunzipSync } from "node:zlib";
-import { defer, eventually, fixture } from "../support/basics.js";
-import { pointsOf, startReceiver } from "../support/otlp.js";
-import { launch, program } from "../support/programs.js";
+import { defer, eventually, fixture } from "../../tools/rig/basics.js";
+import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
+import { launch, program } from "../../tools/rig/programs.js";
 import { ask, runBrokerscope, startServing } from "../support/server.js";
 
 const OFF_LOOPBACK = "192.0.2.1";

@@ -5,9 +5,9 @@ import { cpSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } 
 import { basename, join, resolve } from "node:path";
 import { test } from "node:test";
 import { lavinmqWorkload } from "../../bench/workloads.js";
-import { eventually, ROOT, serve, temporaryDirectory } from "../support/basics.js";
-import { pointsOf, startReceiver } from "../support/otlp.js";
-import { configFile, freePort, launch, program } from "../support/programs.js";
+import { eventually, ROOT, serve, temporaryDirectory } from "../../tools/rig/basics.js";
+import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
+import { configFile, freePort, launch, program } from "../../tools/rig/programs.js";
 
 const QUEUES = 5000;
 // What `npm run` sets would point the inner npm back at the checkout.

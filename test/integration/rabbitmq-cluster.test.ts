@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { systemClock } from "../../src/common/clock.js";
-import { eventually } from "../support/basics.js";
+import { systemClock } from "../../src/runtime/clock.js";
+import { eventually } from "../../tools/rig/basics.js";
 import { Points, startGateway } from "../support/gateway.js";
-import { pointsOf } from "../support/otlp.js";
+import { pointsOf } from "../../tools/rig/otlp.js";
 import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
 import { startCluster } from "../support/rabbitmq.js";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { systemClock } from "../../src/common/clock.js";
-import { eventually } from "../support/basics.js";
+import { systemClock } from "../../src/runtime/clock.js";
+import { eventually } from "../../tools/rig/basics.js";
 import { startGateway } from "../support/gateway.js";
 import { startRabbitmq } from "../support/rabbitmq.js";
 

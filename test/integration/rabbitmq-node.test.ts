@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
-import { systemClock } from "../../src/common/clock.js";
-import { eventually } from "../support/basics.js";
+import { systemClock } from "../../src/runtime/clock.js";
+import { eventually } from "../../tools/rig/basics.js";
 import { startGateway } from "../support/gateway.js";
-import { configFile, freePort, launchBrokerscope, startVictoriaMetrics } from "../support/programs.js";
+import { configFile, freePort, launchBrokerscope, startVictoriaMetrics } from "../../tools/rig/programs.js";
 import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
 import { startRabbitmq } from "../support/rabbitmq.js";
 

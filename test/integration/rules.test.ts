@@ -5,15 +5,15 @@ import { test } from "node:test";
 import { pino } from "pino";
 import { tune } from "../../src/checks/check.js";
 import { allChecks } from "../../src/checks/table.js";
-import { systemClock } from "../../src/common/clock.js";
+import { systemClock } from "../../src/runtime/clock.js";
 import { parseConfig } from "../../src/config/load.js";
 import { Delivery } from "../../src/exporters/delivery.js";
 import { Publisher } from "../../src/exporters/publisher.js";
-import { Pool } from "../../src/pool/pool.js";
-import { defer, eventually, fakeClock, ROOT, temporaryDirectory } from "../support/basics.js";
+import { Pool } from "../../src/runtime/pool.js";
+import { defer, eventually, fakeClock, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
 import { judged, MINUTE } from "../support/checks/judged.js";
 import { isSettled, play, timelines } from "../support/checks/timelines.js";
-import { configFile, launch, launchBrokerscope, program, startVictoriaMetrics } from "../support/programs.js";
+import { configFile, launch, launchBrokerscope, program, startVictoriaMetrics } from "../../tools/rig/programs.js";
 
 const RULES = join(ROOT, "config/rules.yml");
 

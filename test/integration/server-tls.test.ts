@@ -5,8 +5,8 @@ import { copyFileSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
-import { temporaryDirectory } from "../support/basics.js";
-import { program } from "../support/programs.js";
+import { temporaryDirectory } from "../../tools/rig/basics.js";
+import { program } from "../../tools/rig/programs.js";
 import { ask, startServing } from "../support/server.js";
 
 function selfSigned(t) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, fixture, serve } from "../support/basics.js";
-import { configFile } from "../support/programs.js";
+import { eventually, fixture, serve } from "../../tools/rig/basics.js";
+import { configFile } from "../../tools/rig/programs.js";
 import { ANY_PORT, ask, runBrokerscope } from "../support/server.js";
 
 const REPLY = fixture("lavinmq/standalone/metrics.prom");

@@ -5,11 +5,11 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { requests } from "../../src/sources/solace/requests.js";
-import { readBytes, SHARED, temporaryDirectory, withoutShared } from "../support/basics.js";
-import { program } from "../support/programs.js";
-import { answer } from "../support/solace/answer.js";
-import { startRig } from "../support/solace/rig.js";
-import { client, envelope, queue, refusals, vpn } from "../support/solace/simulator.js";
+import { readBytes, SHARED, temporaryDirectory, withoutShared } from "../../tools/rig/basics.js";
+import { program } from "../../tools/rig/programs.js";
+import { answer } from "../../tools/simulators/solace/answer.js";
+import { startRig } from "../support/solace-rig.js";
+import { client, envelope, queue, refusals, vpn } from "../../tools/simulators/solace/simulator.js";
 
 function validate(t, schemaName, documents) {
   const directory = temporaryDirectory(t);

@@ -1,5 +1,5 @@
 /** A LavinMQ or RabbitMQ that answers with recorded replies. */
-import { fixture, serve } from "./basics.js";
+import { fixture, serve } from "../../tools/rig/basics.js";
 import { startGateway } from "./gateway.js";
 
 /** A capture under test/fixtures, as text. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { loadConfig } from "../../src/config/load.js";
-import { defer } from "./basics.js";
+import { defer } from "../../tools/rig/basics.js";
 
 /** Sets variables until the test ends, and hides any other that starts with OTEL_. */
 export function setVariables(t, variables) {

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { eventually, temporaryDirectory } from "./basics.js";
-import { freePort, launch, program } from "./programs.js";
+import { eventually, temporaryDirectory } from "../../tools/rig/basics.js";
+import { freePort, launch, program } from "../../tools/rig/programs.js";
 
 /** The members of one cluster, each as `{ url, child, ctl(...args) }`. `ctl` resolves to what etcdctl printed. */
 export async function startEtcd(t, { size = 1 } = {}) {

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { buffer } from "node:stream/consumers";
 import { pino } from "pino";
 import { parseConfig } from "../../src/config/load.js";
-import { renderMetrics } from "../../src/exposition/render.js";
+import { renderMetrics } from "../../src/formats/prometheus/exposition/render.js";
 import { Gateway } from "../../src/gateway/gateway.js";
-import { defer, eventually, fakeClock, temporaryDirectory } from "./basics.js";
-import { pointsOf, startReceiver } from "./otlp.js";
+import { defer, eventually, fakeClock, temporaryDirectory } from "../../tools/rig/basics.js";
+import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
 
 /**
  * A real gateway in this process, on a fake clock, with a receiver behind it. The host is off unless `settings` turns

@@ -1,6 +1,6 @@
 /** Traffic for a node from rabbitmq.ts, and the user that docs/rabbitmq.md asks for. */
 import amqp from "amqplib";
-import { defer } from "./basics.js";
+import { defer } from "../../tools/rig/basics.js";
 
 /** A connection with one confirming channel, dropped when the test ends. */
 export async function connectTo(t, node) {

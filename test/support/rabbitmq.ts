@@ -12,8 +12,8 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { homedir, tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
-import { defer, eventually } from "./basics.js";
-import { freePort, launch } from "./programs.js";
+import { defer, eventually } from "../../tools/rig/basics.js";
+import { freePort, launch } from "../../tools/rig/programs.js";
 
 const DEBIAN_BIN = "/usr/lib/rabbitmq/bin";
 /** Two schedulers that sleep when idle, and distribution on loopback only. */

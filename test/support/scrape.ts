@@ -1,4 +1,4 @@
-import { serve } from "./basics.js";
+import { serve } from "../../tools/rig/basics.js";
 import { startGateway } from "./gateway.js";
 
 export const OPEN_METRICS = "application/openmetrics-text; version=1.0.0";

@@ -4,9 +4,9 @@ import http from "node:http";
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
 import { startServer } from "../../src/server/server.js";
-import { defer, eventually } from "./basics.js";
+import { defer, eventually } from "../../tools/rig/basics.js";
 import { startGateway } from "./gateway.js";
-import { launchBrokerscope } from "./programs.js";
+import { launchBrokerscope } from "../../tools/rig/programs.js";
 
 export const ANY_PORT = { listen: "127.0.0.1:0" };
 

@@ -1,5 +1,5 @@
 /** Checks on what a broker can run out of: disk, memory and the kernel's limits. */
-import { broker } from "../../mapping/shared.js";
+import { broker } from "../../catalog/broker.js";
 import { AMQP, PASSIVE, type Check } from "../check.js";
 import { above, below } from "../conditions.js";
 import { HOUR, MINUTE } from "../promql.js";

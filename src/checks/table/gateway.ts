@@ -1,5 +1,5 @@
 /** Checks on the gateway itself: what it fails to read, and what it fails to deliver. */
-import { gateway } from "../../mapping/gateway.js";
+import { gateway } from "../../catalog/gateway.js";
 import type { Check } from "../check.js";
 import { above, below } from "../conditions.js";
 import { MINUTE } from "../promql.js";

@@ -1,5 +1,5 @@
 /** Checks on the host: its memory, and where its CPU time goes. */
-import { host } from "../../mapping/host.js";
+import { host } from "../../catalog/host.js";
 import type { Check } from "../check.js";
 import { above, below } from "../conditions.js";
 import { MINUTE } from "../promql.js";

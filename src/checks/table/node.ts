@@ -1,6 +1,6 @@
 /** Checks on a broker as a node: that it is up, takes publishes and has its peers. */
-import { management } from "../../mapping/management.js";
-import { broker } from "../../mapping/shared.js";
+import { management } from "../../catalog/management.js";
+import { broker } from "../../catalog/broker.js";
 import { AMQP, BROKERS, PASSIVE, type Check } from "../check.js";
 import { above, below, unlessPresent } from "../conditions.js";
 import { MINUTE } from "../promql.js";

@@ -1,13 +1,14 @@
 /** Checks on queues: their state, their consumers and the direction of their depth. */
-import { derived } from "../../mapping/checks.js";
-import { broker } from "../../mapping/shared.js";
-import type { Metric } from "../../store/metric.js";
+import { derived } from "../../catalog/checks.js";
+import { broker } from "../../catalog/broker.js";
+import type { Metric } from "../../model/metric.js";
 import { BROKERS, PASSIVE, type Check, type Tuning } from "../check.js";
 import { above, eachAbove, unlessPresent } from "../conditions.js";
+import { globPattern } from "../../model/patterns.js";
 import { MINUTE } from "../promql.js";
 import { NO_QUEUES, seesDepartures } from "../queue-watch.js";
 import { change, firstOf, level, minus, rate, readyInStreams } from "../readings.js";
-import { globPattern, Selector } from "../selector.js";
+import { Selector } from "../selector.js";
 import type { View } from "../view.js";
 
 const TREND_MS = 15 * MINUTE;

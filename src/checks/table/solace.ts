@@ -1,11 +1,12 @@
 /** Checks that only Solace has: its limits, its discards, its spool and its redundancy. */
-import { broker } from "../../mapping/shared.js";
-import { solace } from "../../mapping/solace/metrics.js";
+import { broker } from "../../catalog/broker.js";
+import { solace } from "../../catalog/solace.js";
 import type { Check, Tuning } from "../check.js";
 import { above, below, eachAbove, pastOwnThreshold } from "../conditions.js";
+import { globPattern } from "../../model/patterns.js";
 import { MINUTE } from "../promql.js";
 import { health, rate } from "../readings.js";
-import { globPattern, Selector } from "../selector.js";
+import { Selector } from "../selector.js";
 
 /** The other brokers' limits, which have checks of their own. */
 const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark";

@@ -1,5 +1,5 @@
 /** Checks on what clients do: messages that go nowhere or go round, and connections that do not last. */
-import { broker } from "../../mapping/shared.js";
+import { broker } from "../../catalog/broker.js";
 import { AMQP, BROKERS, PASSIVE, type Check } from "../check.js";
 import { above } from "../conditions.js";
 import { HOUR, MINUTE } from "../promql.js";

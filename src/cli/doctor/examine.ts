@@ -1,6 +1,5 @@
-import type { Problem } from "../../common/errors.js";
 import type { Config } from "../../config/schema.js";
-import { discoverBroker } from "../../gateway/discovery.js";
+import { findLocalBroker } from "../../gateway/local-broker.js";
 import { mergeResource } from "./merge.js";
 import { buildReport, isBroker, type Report, type Seen } from "./report.js";
 import { askRunningGateway } from "./running.js";
@@ -24,7 +23,7 @@ async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING }: Exam
   // The gateway has a configuration, with logins and names, that this command was not given.
   if (discoverAt && known.some(isBroker)) return { watchedMs: 0, history, resources: known, exporters };
 
-  const found = discoverAt ? await discoverBroker(discoverAt, given) : undefined;
+  const found = discoverAt ? await findLocalBroker(discoverAt, given) : undefined;
   const config = found && "type" in found ? { ...given, brokers: [found] } : given;
   const { durationMs, resources: own } = await watch(config, timing);
   const merged = own.map((resource) => {
@@ -36,16 +35,6 @@ async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING }: Exam
     history,
     resources: [...merged, ...known.filter(({ key }) => !own.some((resource) => resource.key === key))],
     exporters,
-    noBroker: found && "reason" in found ? noBroker(found.reason) : undefined,
-  };
-}
-
-function noBroker(reason: string): Problem {
-  return {
-    code: "NO_BROKER",
-    message: `No LavinMQ or RabbitMQ answers: ${reason}`,
-    hint:
-      "see that the broker runs. RabbitMQ needs `rabbitmq-plugins enable rabbitmq_prometheus`. " +
-      "For another address, or for Solace, use --config",
+    noBroker: found && "problem" in found ? found.problem : undefined,
   };
 }

@@ -1,7 +1,7 @@
 /** Turns what was seen into a report: what is wrong, most urgent first. This is also what `--json` prints. */
 import { BROKERS } from "../../checks/check.js";
 import { allChecks } from "../../checks/table.js";
-import type { Problem } from "../../common/errors.js";
+import type { Problem } from "../../model/errors.js";
 import type { RecentEvent, UnmatchedTopic } from "../../sources/source.js";
 import { countsAtOnce } from "./merge.js";
 import type { RunningGateway, SeenResource } from "./running.js";

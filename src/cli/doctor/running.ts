@@ -2,10 +2,10 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import * as z from "zod";
-import { GatewayError, toProblem } from "../../common/errors.js";
-import type { PeerConfig } from "../../config/peer.js";
+import { GatewayError, toProblem } from "../../model/errors.js";
+import type { PeerConfig } from "../../schema/peer.js";
 import { serverUrl, type ServerConfig } from "../../config/server.js";
-import { HttpClient } from "../../http/client.js";
+import { HttpClient } from "../../runtime/http/client.js";
 
 const TIMEOUT_MS = 3000;
 const MAX_BODY_BYTES = 64 << 20;

@@ -1,6 +1,6 @@
 /** Lays a report out as one screen of text. */
 import { formatCount } from "../../checks/wording.js";
-import { formatDuration } from "../../common/format.js";
+import { formatDuration } from "../../model/format.js";
 import type { Finding, Level, Report } from "./report.js";
 
 /** What fits on one screen. `--json` has all of it. */

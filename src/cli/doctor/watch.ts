@@ -1,14 +1,14 @@
 /** Runs a passive gateway for a few seconds. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatValue, type Unit } from "../../checks/wording.js";
-import { formatDuration } from "../../common/format.js";
-import { createLogger } from "../../common/log.js";
+import { formatDuration } from "../../model/format.js";
+import { createLogger } from "../../runtime/log.js";
 import type { Config } from "../../config/schema.js";
 import { Gateway } from "../../gateway/gateway.js";
 import type { Runner } from "../../gateway/runner.js";
 import type { ResourceStatus } from "../../gateway/status.js";
-import { broker } from "../../mapping/shared.js";
-import type { Metric } from "../../store/metric.js";
+import { broker } from "../../catalog/broker.js";
+import type { Metric } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
 import type { SeenResource } from "./running.js";
 

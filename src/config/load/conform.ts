@@ -4,10 +4,10 @@
  */
 import { resolve } from "node:path";
 import * as z from "zod";
-import { BadValue, nearest, type Fault, type Path } from "../faults.js";
-import { readText } from "../files.js";
+import { BadValue, nearest, type Fault, type Path } from "../../schema/faults.js";
+import { readText } from "../../schema/files.js";
 import { escaped, Expansion } from "./expansion.js";
-import { choicesOf, isMap, isSection, shapeOf } from "../shapes.js";
+import { choicesOf, isMap, isSection, specOf } from "../../schema/key-spec.js";
 
 export interface Origin {
   /** Where relative paths start. */
@@ -37,7 +37,7 @@ class Walk {
 
   any(schema: z.core.$ZodType, value: unknown, path: Path): unknown {
     if (value === undefined) return undefined;
-    const { core, title } = shapeOf(schema);
+    const { core, title } = specOf(schema);
     try {
       if (title === "secret") return this.#secret(value, path);
       if (core instanceof z.ZodUnion) return this.#union(core, value, path);
@@ -124,7 +124,7 @@ class Walk {
   }
 
   #union(core: z.ZodUnion, value: unknown, path: Path): unknown {
-    const options = core.options.map((schema) => ({ schema, core: shapeOf(schema).core }));
+    const options = core.options.map((schema) => ({ schema, core: specOf(schema).core }));
     if (core instanceof z.ZodDiscriminatedUnion) {
       if (!isMap(value)) return value;
       const key = core.def.discriminator;

@@ -1,8 +1,12 @@
 /** Faults that lie between keys that are each valid. */
 import { hostname } from "node:os";
-import { formatPath, type Fault, type Path } from "../faults.js";
-import { brokerNaming, isLoopback, scrapeNaming, type Naming } from "../identity.js";
-import type { BrokerConfig, Config, ScrapeConfig } from "../schema.js";
+import { isLoopback } from "../../model/address.js";
+import { formatPath, type Fault, type Path } from "../../schema/faults.js";
+import type { BrokerConfig } from "../../sources/broker-config.js";
+import { brokerNaming, scrapeNaming } from "../../sources/identity.js";
+import type { Config } from "../schema.js";
+import type { ServiceName } from "../../sources/identity.js";
+import type { ScrapeConfig } from "../../sources/scrape/config.js";
 
 /** The parts of a configuration that passed the schema, with a hole for each that did not. */
 export interface ValidParts extends Partial<Pick<Config, "host" | "server" | "exporters">> {
@@ -17,7 +21,7 @@ export function crossCheck(config: ValidParts): Fault[] {
 function sharedIdentities({ brokers, scrapes, host }: ValidParts): Fault[] {
   const owners = new Map([[`brokerscope/${hostname()}`, "the gateway's own metrics"]]);
   if (host) owners.set(`host/${hostname()}`, "the host's metrics");
-  const claim = ({ service, instance }: Naming, path: Path, remedy: string): Fault[] => {
+  const claim = ({ service, instance }: ServiceName, path: Path, remedy: string): Fault[] => {
     const key = `${service}/${instance}`;
     const owner = owners.get(key);
     if (owner) return [{ path, message: `has the same identity (${key}) as ${owner}: give it its own ${remedy}` }];

@@ -1,8 +1,8 @@
 /** `${VAR}`, `${VAR:-default}` and `${file:PATH}` within one value. What they bring in is never looked at again. */
 import { resolve } from "node:path";
-import { BadValue } from "../faults.js";
-import { readText } from "../files.js";
-import { Secret } from "../secret.js";
+import { BadValue } from "../../schema/faults.js";
+import { readText } from "../../schema/files.js";
+import { Secret } from "../../schema/secret.js";
 
 /** An escape, a reference (which may hold others, one deep), or the start of one that is never closed. */
 const TOKEN = /\$\$\{|\$\{((?:[^{}]|\{[^{}]*\})*)\}|\$\{/g;

@@ -1,7 +1,7 @@
 /** Turns what the schema finds into faults in the operator's words. */
 import type { z } from "zod";
-import { nearest, type Fault, type Path } from "../faults.js";
-import { isMap } from "../shapes.js";
+import { nearest, type Fault, type Path } from "../../schema/faults.js";
+import { isMap } from "../../schema/key-spec.js";
 
 type Issue = z.core.$ZodIssue;
 

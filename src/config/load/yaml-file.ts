@@ -2,8 +2,8 @@ import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
 import type * as Yaml from "yaml";
 import type { Origin } from "./conform.js";
-import { BadValue, invalidConfig, type Fault, type Path } from "../faults.js";
-import { readText } from "../files.js";
+import { BadValue, invalidConfig, type Fault, type Path } from "../../schema/faults.js";
+import { readText } from "../../schema/files.js";
 
 /** YAML's own messages quote the text around a fault, which may be a password, so these stand in for them. */
 const QUOTE_IT =

@@ -1,6 +1,6 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, readSync, unlinkSync, writeSync, writevSync } from "node:fs";
 import { crc32 } from "node:zlib";
-import { errorCode } from "../../common/errors.js";
+import { errorCode } from "../../model/errors.js";
 import { decodeHeader, encodeHeader, HEADER_BYTES, MAGIC, SETTLED, STATE_AT, type Header } from "./record.js";
 import { Segment, type Entry, type NewRecord } from "./segment.js";
 

@@ -1,9 +1,9 @@
 /** Decides which exporter a backlog belongs to after the configuration has changed. */
 import { crc32 } from "node:zlib";
 import * as z from "zod";
-import type { ExporterConfig } from "../../config/exporter.js";
-import { Secret } from "../../config/secret.js";
-import { shownUrl } from "../../http/route.js";
+import type { ExporterConfig } from "../config.js";
+import { Secret } from "../../schema/secret.js";
+import { shownUrl } from "../../runtime/http/route.js";
 import { signalUrls } from "../urls.js";
 
 export const ownerSchema = z.object({

@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { errorCode, toProblem } from "../../common/errors.js";
-import { formatBytes } from "../../common/format.js";
-import type { Signal } from "../../otlp/encoding.js";
+import { errorCode, toProblem } from "../../model/errors.js";
+import { formatBytes } from "../../model/format.js";
+import type { Signal } from "../../formats/otlp/encoding.js";
 import type { DropReason, Tally } from "../tally.js";
 import { FileSegment } from "./file-segment.js";
 import { HEADER_BYTES } from "./record.js";

@@ -1,6 +1,6 @@
 /** One request on disk: a header, then the body as it is sent. docs/delivery.md gives the layout. */
 import { crc32 } from "node:zlib";
-import type { Format } from "../../otlp/pack.js";
+import type { Format } from "../../formats/otlp/pack.js";
 
 /** Ends in the format's version, as the names of the files do. */
 export const MAGIC = Buffer.from("BSB1");

@@ -1,6 +1,6 @@
 import { statfsSync } from "node:fs";
-import { GatewayError } from "../../common/errors.js";
-import { formatBytes } from "../../common/format.js";
+import { GatewayError } from "../../model/errors.js";
+import { formatBytes } from "../../model/format.js";
 import type { Segment, Storage } from "./segment.js";
 
 const MIB = 2 ** 20;

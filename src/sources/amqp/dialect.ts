@@ -1,7 +1,7 @@
-import type { Quirk, Row } from "../../mapping/amqp.js";
-import type { Labels, Metric, Role } from "../../store/metric.js";
-import type { Reply } from "../../text/reply.js";
-import type { QueueName } from "../management/queue-names.js";
+import type { Quirk, Row } from "./mapping.js";
+import type { Labels, Metric, Role } from "../../model/metric.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
+import type { QueueName } from "./management/queue-names.js";
 import type { Layout, Quoting } from "./names/label-text.js";
 
 /** What a reply of `/metrics` says about the node that sent it. */

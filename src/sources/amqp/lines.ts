@@ -1,6 +1,6 @@
 /** Looks at and amends the lines of a reply by number, without touching their text. */
 import { viewOf } from "../../bytes/words.js";
-import type { Reply } from "../../text/reply.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
 
 export function linesOf(reply: Reply, name: string): number[] {
   return [...reply.lines(name)];

@@ -1,10 +1,10 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { viewOf } from "../../bytes/words.js";
-import { inSlices } from "../../common/slices.js";
-import type { Labels } from "../../store/metric.js";
-import { parseLabels } from "../../text/labels.js";
-import type { LineTable } from "../../text/line-table.js";
-import type { LabelDecoder } from "../../text/plans.js";
+import { inSlices } from "../../runtime/slices.js";
+import type { Labels } from "../../model/metric.js";
+import { parseLabels } from "../../formats/prometheus/labels.js";
+import type { LineTable } from "../../formats/prometheus/line-table.js";
+import type { LabelDecoder } from "../../formats/prometheus/plans.js";
 import type { Dialect, Sighting } from "./dialect.js";
 import { escapedReading, isPlain, rawReadings, type Layout, type Quoting } from "./names/label-text.js";
 import type { KnownQueues } from "./names/true-names.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { Clock } from "../../common/clock.js";
-import type { SavedState } from "../../common/saved-state.js";
-import type { StartTimes } from "../../store/metric.js";
+import type { Clock } from "../../runtime/clock.js";
+import type { SavedState } from "../../runtime/saved-state.js";
+import type { StartTimes } from "../../model/metric.js";
 import { lastSighting, ProcessStart } from "../process-start.js";
 import type { Sighting } from "./dialect.js";
 

@@ -1,9 +1,9 @@
-import { bytesOf, type HttpClient, type HttpReply } from "../../http/client.js";
+import { bytesOf, type HttpClient, type HttpReply } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
-import type { TextFeed } from "../../text/feed.js";
-import { doubtsOf } from "../../text/imitations.js";
-import type { LineTable } from "../../text/line-table.js";
-import type { Reply } from "../../text/reply.js";
+import type { TextFeed } from "../../formats/prometheus/feed.js";
+import { doubtsOf } from "../../formats/prometheus/imitations.js";
+import type { LineTable } from "../../formats/prometheus/line-table.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
 import type { Dialect } from "./dialect.js";
 import { findSpills, Spills } from "./names/spills.js";
 import type { TrueNames } from "./names/true-names.js";

@@ -1,10 +1,10 @@
-import { GatewayError } from "../../common/errors.js";
-import type { HttpClient } from "../../http/client.js";
-import { isRelease } from "../../mapping/amqp.js";
+import { GatewayError } from "../../model/errors.js";
+import type { HttpClient } from "../../runtime/http/client.js";
+import { isRelease } from "./mapping.js";
 import type { Collection } from "../../store/collection.js";
-import { TextFeed } from "../../text/feed.js";
-import type { Reply } from "../../text/reply.js";
-import { listedStreams } from "../management/streams.js";
+import { TextFeed } from "../../formats/prometheus/feed.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
+import { listedStreams } from "./management/streams.js";
 import type { SourceContext } from "../source.js";
 import type { Report, Sighting } from "./dialect.js";
 import { withhold } from "./lines.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { SavedState } from "../../common/saved-state.js";
+import type { SavedState } from "../../runtime/saved-state.js";
 import type { Collection } from "../../store/collection.js";
-import type { Metric } from "../../store/metric.js";
+import type { Metric } from "../../model/metric.js";
 
 const DOCUMENT = "counters";
 /** What the broker last said, and the sum of all its falls. */

@@ -1,8 +1,8 @@
-import type { Problem } from "../../common/errors.js";
-import type { AmqpConfig } from "../../config/amqp.js";
-import type { Labels } from "../../store/metric.js";
-import type { Reply } from "../../text/reply.js";
-import { queueFilter } from "../queue-filter.js";
+import type { Problem } from "../../model/errors.js";
+import { nameFilter } from "../../model/patterns.js";
+import type { AmqpConfig } from "./config.js";
+import type { Labels } from "../../model/metric.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
 import type { Dialect } from "./dialect.js";
 
 /** The families, vhosts and queues that the configuration asks for, and which of them have never answered. */
@@ -26,7 +26,7 @@ export class Selection {
     this.#silentVhosts = new Set(wanted);
     if (wanted.size === 0 && queues.include.includes("*") && queues.exclude.length === 0) return;
 
-    const isWanted = queueFilter(queues);
+    const isWanted = nameFilter(queues);
     this.filter = (labels) => {
       const vhost = labels.vhost ?? labels.queue_vhost;
       if (vhost !== undefined && wanted.size > 0) {

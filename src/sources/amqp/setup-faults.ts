@@ -1,9 +1,9 @@
 /** Tells an operator whose `url` or `type` is wrong what answered there, and what to change. */
-import { GatewayError } from "../../common/errors.js";
-import type { AmqpConfig } from "../../config/amqp.js";
-import type { HttpClient, HttpReply } from "../../http/client.js";
-import type { Reply } from "../../text/reply.js";
-import { withHint } from "../management/api.js";
+import { GatewayError } from "../../model/errors.js";
+import type { AmqpConfig } from "./config.js";
+import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
+import { withHint } from "./management/api.js";
 
 type BrokerType = AmqpConfig["type"];
 

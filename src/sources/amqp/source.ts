@@ -1,19 +1,19 @@
-import { GatewayError } from "../../common/errors.js";
-import type { AmqpConfig } from "../../config/amqp.js";
-import { isLocal } from "../../config/identity.js";
-import { HttpClient } from "../../http/client.js";
-import { broker } from "../../mapping/shared.js";
+import { isLocal } from "../../model/address.js";
+import { GatewayError } from "../../model/errors.js";
+import type { AmqpConfig } from "./config.js";
+import { HttpClient } from "../../runtime/http/client.js";
+import { broker } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
-import type { Role, StartTimes } from "../../store/metric.js";
-import type { Reply } from "../../text/reply.js";
+import type { Role, StartTimes } from "../../model/metric.js";
+import type { Reply } from "../../formats/prometheus/reply.js";
 import { hostRoot } from "../host/kernel-files.js";
-import { listQueueNames } from "../management/queue-names.js";
+import { listQueueNames } from "./management/queue-names.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { Dialect, Sighting } from "./dialect.js";
 import { NodeMemory } from "./node-memory.js";
-import { lavinmqDialect } from "./lavinmq.js";
+import { lavinmqDialect } from "../lavinmq/dialect.js";
 import { familyMissing, Page, type PageOptions } from "./page.js";
-import { rabbitmqDialect } from "./rabbitmq.js";
+import { rabbitmqDialect } from "../rabbitmq/dialect.js";
 import { CounterRepair } from "./repair.js";
 import { Selection } from "./selection.js";
 import { PortCheck, wrongBroker } from "./setup-faults.js";
@@ -49,7 +49,7 @@ class AmqpSource implements Source {
   ) {
     const { settings, state, clock } = context;
     const { management } = config;
-    const root = isLocal(config) ? hostRoot(context) : undefined;
+    const root = isLocal(config.url) ? hostRoot(context) : undefined;
     const dialect = (this.#dialect = config.type === "lavinmq" ? lavinmqDialect(root) : rabbitmqDialect());
     // One connection for each endpoint, so that slow details never hold up the totals.
     const client = (this.#client = new HttpClient(config.url.replace(/\/metrics\/?$/, ""), config, {

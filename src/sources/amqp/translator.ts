@@ -1,8 +1,8 @@
-import type { Config } from "../../config/schema.js";
-import type { Quirk, Row } from "../../mapping/amqp.js";
-import type { Labels, Metric } from "../../store/metric.js";
-import type { NativeSeries } from "../../text/families.js";
-import type { LabelDecoder, Target, Translator } from "../../text/plans.js";
+import type { Naming } from "../source.js";
+import type { Quirk, Row } from "./mapping.js";
+import type { Labels, Metric } from "../../model/metric.js";
+import type { NativeSeries } from "../../formats/prometheus/families.js";
+import type { LabelDecoder, Target, Translator } from "../../formats/prometheus/plans.js";
 import type { Dialect, Sighting } from "./dialect.js";
 
 type Relabel = NonNullable<Target["relabel"]>;
@@ -10,7 +10,7 @@ type Relabel = NonNullable<Target["relabel"]>;
 export interface Translation {
   readonly dialect: Dialect;
   readonly node: Sighting;
-  readonly naming: Config["naming"];
+  readonly naming: Naming;
   readonly endpoint: string;
   /** Whether this endpoint gives the node totals that come from details, and whether it gives anything else. */
   readonly gives: { readonly totals: boolean; readonly rest: boolean };
@@ -28,7 +28,7 @@ const DETAIL = /_detailed_| /;
 const hiddenTwins = new Map<Metric, Metric>();
 
 /** Under native naming, the checks and the status page still need the normalized metrics. */
-export function normalized(metric: Metric, naming: Config["naming"]): Metric {
+export function normalized(metric: Metric, naming: Naming): Metric {
   if (naming !== "native") return metric;
   if (!hiddenTwins.has(metric)) hiddenTwins.set(metric, { ...metric, hidden: true });
   return hiddenTwins.get(metric)!;

@@ -1,7 +1,7 @@
-import { errorCode, GatewayError, toProblem } from "../../common/errors.js";
-import { isLocal } from "../../config/identity.js";
-import type { BrokerConfig } from "../../config/schema.js";
-import { broker as shared } from "../../mapping/shared.js";
+import type { BrokerConfig } from "../broker-config.js";
+import { isLocal } from "../../model/address.js";
+import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
+import { broker as shared } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import { deviceUnder, disksBeneath } from "./block-devices.js";
@@ -11,17 +11,10 @@ import { locate } from "./host-path.js";
 import { hostRoot } from "./kernel-files.js";
 import { spaceAt, unlessHung, type Space } from "./space.js";
 
-/** Where packages and images keep each broker's messages, the likelier mount point first. */
-const USUAL_DIRECTORIES: Record<BrokerConfig["type"], readonly string[]> = {
-  lavinmq: ["/var/lib/lavinmq"],
-  rabbitmq: ["/var/lib/rabbitmq/mnesia", "/var/lib/rabbitmq"],
-  solace: ["/var/lib/solace", "/usr/sw/internalSpool"],
-};
-
 /** The file system and the device under a broker's data directory. */
-export function dataDiskSource(broker: BrokerConfig, context: SourceContext): Source {
-  const watched = broker.data_dir !== undefined || (context.settings.host !== false && isLocal(broker));
-  return { endpoints: watched ? [new DataDisk(broker, context)] : [] };
+export function dataDiskSource(broker: BrokerConfig, context: SourceContext, usual: readonly string[]): Source {
+  const watched = broker.data_dir !== undefined || (context.settings.host !== false && isLocal(broker.url));
+  return { endpoints: watched ? [new DataDisk(broker, context, usual)] : [] };
 }
 
 class DataDisk implements Endpoint {
@@ -35,6 +28,8 @@ class DataDisk implements Endpoint {
   constructor(
     private readonly broker: BrokerConfig,
     private readonly context: SourceContext,
+    /** The directories to try where `data_dir` is not set. */
+    private readonly usual: readonly string[],
   ) {
     this.#root = hostRoot(context);
     this.#diskStats = new DiskStats(this.#root, context.clock);
@@ -46,7 +41,7 @@ class DataDisk implements Endpoint {
     if (!measured) {
       return out.warn({
         code: "NO_DATA_DIR",
-        message: `the broker's disk is not watched, since ${USUAL_DIRECTORIES[this.broker.type].join(" or ")} was not found`,
+        message: `the broker's disk is not watched, since ${this.usual.join(" or ")} was not found`,
         hint: "set data_dir to the broker's data directory; in a container, mount it or the host's root",
       });
     }
@@ -64,7 +59,7 @@ class DataDisk implements Endpoint {
   /** Looks anew each round, since a broker may be installed, or its volume mounted, after the gateway starts. */
   async #measure(): Promise<{ path: string; space: Space } | undefined> {
     const { data_dir: configured, type } = this.broker;
-    for (const directory of configured === undefined ? USUAL_DIRECTORIES[type] : [configured]) {
+    for (const directory of configured === undefined ? this.usual : [configured]) {
       try {
         return await unlessHung(directory, async () => {
           const path = await locate(this.#root, directory);

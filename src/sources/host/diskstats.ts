@@ -1,4 +1,4 @@
-import type { Clock } from "../../common/clock.js";
+import type { Clock } from "../../runtime/clock.js";
 import { readKernelFile } from "./kernel-files.js";
 
 /** Positions among the values that follow a device's name in /proc/diskstats. Flushes are there from Linux 5.5. */

@@ -1,5 +1,5 @@
-import { errorCode, GatewayError, toProblem } from "../../common/errors.js";
-import { host } from "../../mapping/host.js";
+import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
+import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import { parseMounts, readMountTable, type Mount } from "./mounts.js";
 import { hungCalls, spaceAt, unlessHung, type Space } from "./space.js";

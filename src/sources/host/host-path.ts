@@ -1,6 +1,6 @@
 import fs from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { errorCode } from "../../common/errors.js";
+import { errorCode } from "../../model/errors.js";
 
 /** The kernel's own limit. */
 const MAX_LINKS = 40;

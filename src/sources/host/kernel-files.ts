@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { errorCode, GatewayError } from "../../common/errors.js";
+import { errorCode, GatewayError } from "../../model/errors.js";
 import type { SourceContext } from "../source.js";
 
 /** Where the host's root is mounted. */

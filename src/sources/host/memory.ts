@@ -1,4 +1,4 @@
-import { host } from "../../mapping/host.js";
+import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import { readKernelFile, unreadable } from "./kernel-files.js";
 

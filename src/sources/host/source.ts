@@ -1,5 +1,5 @@
-import { toProblem } from "../../common/errors.js";
-import { host } from "../../mapping/host.js";
+import { toProblem } from "../../model/errors.js";
+import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import type { Source, SourceContext } from "../source.js";
 import { Cpu } from "./cpu.js";

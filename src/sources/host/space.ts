@@ -1,6 +1,6 @@
 import fs from "node:fs/promises";
-import { GatewayError } from "../../common/errors.js";
-import { formatDuration } from "../../common/format.js";
+import { GatewayError } from "../../model/errors.js";
+import { formatDuration } from "../../model/format.js";
 
 export interface Space {
   /** The device's `major:minor`. */

@@ -1,5 +1,5 @@
-import type { EventRule, Verdict } from "../../mapping/events.js";
-import type { Labels } from "../../store/metric.js";
+import type { EventRule, Verdict } from "../../catalog/events.js";
+import type { Labels } from "../../model/metric.js";
 import type { Envelope, Message } from "./input.js";
 
 /** What one line means. */

@@ -1,5 +1,5 @@
 import { open, stat, type FileHandle } from "node:fs/promises";
-import { errorCode, GatewayError, toProblem, type Problem } from "../../common/errors.js";
+import { errorCode, GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import { Bookmark, filePosition, MARK_BYTES, type FilePosition } from "./file-position.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { nanoseconds, ProtobufWriter } from "../../bytes/protobuf.js";
-import { buffersDropped } from "../../common/v8-tuning.js";
-import { writeScope } from "../../otlp/scope.js";
+import { buffersDropped } from "../../runtime/v8-tuning.js";
+import { writeScope } from "../../formats/otlp/scope.js";
 import { writeAttribute, writeAttributes } from "../../store/attributes.js";
 import type { SourceContext } from "../source.js";
 import type { ParsedLine } from "./dialect.js";

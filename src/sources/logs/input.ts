@@ -1,6 +1,6 @@
 /** What stands between an input, which knows where lines come from, and the code that knows what they say. */
-import type { Problem } from "../../common/errors.js";
-import type { Overflow } from "../../mapping/events.js";
+import type { Problem } from "../../model/errors.js";
+import type { Overflow } from "../../catalog/events.js";
 
 /** What journald or a syslog header says about a message. */
 export interface Envelope {

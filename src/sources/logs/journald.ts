@@ -2,7 +2,7 @@ import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { promisify } from "node:util";
 import * as z from "zod";
-import { errorCode, GatewayError, toProblem, type Problem } from "../../common/errors.js";
+import { errorCode, GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
 import { SEVERITY_OF_PRIORITY } from "./severity.js";

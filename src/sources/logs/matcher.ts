@@ -1,11 +1,11 @@
 import * as z from "zod";
-import type { LogsConfig } from "../../config/logs.js";
-import type { BrokerConfig } from "../../config/schema.js";
-import { BROKER_STARTED, events, OVERFLOWS, type Overflow } from "../../mapping/events.js";
-import { broker as shared } from "../../mapping/shared.js";
+import type { BrokerConfig } from "../broker-config.js";
+import { nameFilter } from "../../model/patterns.js";
+import type { LogsConfig } from "./config.js";
+import { BROKER_STARTED, events, OVERFLOWS, type Overflow } from "../../catalog/events.js";
+import { broker as shared } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
-import type { Labels } from "../../store/metric.js";
-import { queueFilter } from "../queue-filter.js";
+import type { Labels } from "../../model/metric.js";
 import type { RecentEvent, SourceContext } from "../source.js";
 import type { Dialect, Match, ParsedLine } from "./dialect.js";
 import { Forwarder, logEntry } from "./forwarder.js";
@@ -52,7 +52,7 @@ export class Matcher implements Sink {
     this.#states = new States(logs.max_states, dialect.verdict, context, saved?.states);
     this.#maxNames = dialect.events.length + logs.max_event_names;
     this.#trustsTimes = logs.syslog === undefined;
-    const isWantedQueue = queueFilter(queues);
+    const isWantedQueue = nameFilter(queues);
     this.#isWanted = ({ vhost, queue }) =>
       (vhost === undefined || !vhosts || vhosts.includes(vhost)) && (queue === undefined || isWantedQueue(queue));
     if (logs.forward !== "off") this.forwarder = new Forwarder(logs.forward === "all", context, this, saved?.open);

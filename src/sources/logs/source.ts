@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { atMost } from "../../common/waiting.js";
-import type { LogsConfig } from "../../config/logs.js";
-import type { BrokerConfig } from "../../config/schema.js";
+import type { BrokerConfig } from "../broker-config.js";
+import { atMost } from "../../runtime/waiting.js";
+import type { LogsConfig } from "./config.js";
 import type { Collection } from "../../store/collection.js";
 import { hostRoot } from "../host/kernel-files.js";
 import type { Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
@@ -15,24 +15,20 @@ const TICK_MS = 1000;
 const PATIENCE_MS = 5000;
 const savedLog = z.object({ position: z.unknown().optional(), matcher: matcherState });
 
+export type LoadDialect = () => Promise<Dialect>;
+
 /** The events in a broker's log. Only the code of its dialect and its input is loaded. */
-export async function logsSource(broker: BrokerConfig, context: SourceContext): Promise<Source> {
+export async function logsSource(broker: BrokerConfig, context: SourceContext, dialect: LoadDialect): Promise<Source> {
   const { logs } = broker;
   if (!logs) return { endpoints: [] };
   if (context.passive) return { endpoints: logs.file === undefined ? [] : [readableCheck(logs.file)] };
 
   const saved = context.state.load(ENDPOINT, savedLog);
-  const matcher = new Matcher(await dialectOf(broker, context), { ...broker, logs }, context, saved?.matcher);
+  const matcher = new Matcher(await dialect(), { ...broker, logs }, context, saved?.matcher);
   const input = await inputOf(logs, matcher, context, saved?.position);
   const source = new LogsSource(input, matcher, context);
   await source.open();
   return source;
-}
-
-async function dialectOf({ type }: BrokerConfig, { clock }: SourceContext): Promise<Dialect> {
-  if (type === "lavinmq") return new (await import("./lavinmq.js")).LavinmqDialect();
-  if (type === "rabbitmq") return new (await import("./rabbitmq.js")).RabbitmqDialect();
-  return new (await import("./solace.js")).SolaceDialect(clock);
 }
 
 async function inputOf(logs: LogsConfig, sink: Sink, context: SourceContext, position: unknown): Promise<Input> {

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { events, START_SLACK_MS, type Polled, type Verdict } from "../../mapping/events.js";
+import { events, START_SLACK_MS, type Polled, type Verdict } from "../../catalog/events.js";
 import type { Collection } from "../../store/collection.js";
 import type { Column } from "../../store/column.js";
-import type { Labels } from "../../store/metric.js";
+import type { Labels } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
 import type { SourceContext } from "../source.js";
 

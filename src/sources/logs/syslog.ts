@@ -1,9 +1,9 @@
 import { createSocket, type Socket as UdpSocket } from "node:dgram";
 import { once } from "node:events";
 import { createServer, type AddressInfo, type Server, type Socket } from "node:net";
-import { errorCode, GatewayError, type Problem } from "../../common/errors.js";
-import { buffersDropped } from "../../common/v8-tuning.js";
-import type { Logger } from "../../common/log.js";
+import { errorCode, GatewayError, type Problem } from "../../model/errors.js";
+import { buffersDropped } from "../../runtime/v8-tuning.js";
+import type { Logger } from "../../runtime/log.js";
 import { readOptionalKernelFile } from "../host/kernel-files.js";
 import type { Input, Sink } from "./input.js";
 import { Pieces } from "./lines.js";

@@ -1,9 +1,9 @@
 /** Clients. Their names hold a process id and a random suffix, so only the ones that matter most get series. */
-import { inSlices } from "../../common/slices.js";
-import { solace } from "../../mapping/solace/metrics.js";
-import type { Table } from "../../mapping/solace/rows.js";
-import { trafficTables } from "../../mapping/solace/traffic.js";
-import type { Labels } from "../../store/metric.js";
+import { inSlices } from "../../runtime/slices.js";
+import { solace } from "../../catalog/solace.js";
+import type { Table } from "./mapping/rows.js";
+import { trafficTables } from "./mapping/traffic.js";
+import type { Labels } from "../../model/metric.js";
 import type { Poll } from "./poll.js";
 import { reportValues, valueOf, valuesOf } from "./report.js";
 import { named } from "./requests.js";

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import type { Clock } from "../../common/clock.js";
-import { GatewayError } from "../../common/errors.js";
-import type { OauthConfig } from "../../config/solace.js";
-import { HttpClient } from "../../http/client.js";
+import type { Clock } from "../../runtime/clock.js";
+import { GatewayError } from "../../model/errors.js";
+import type { OauthConfig } from "./config.js";
+import { HttpClient } from "../../runtime/http/client.js";
 
 const RENEW_EARLY_MS = 300_000;
 /** For a provider that gives no lifetime. A token that ends sooner is renewed when the broker refuses it. */

@@ -1,5 +1,5 @@
 /** What the broker runs on: an appliance's blades and disks, a software broker's volumes and latencies. */
-import { nodeTables } from "../../mapping/solace/node.js";
+import { nodeTables } from "./mapping/node.js";
 import type { Poll } from "./poll.js";
 import { report, type Thresholds } from "./report.js";
 import { requests } from "./requests.js";

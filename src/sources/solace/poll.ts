@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import type { Clock } from "../../common/clock.js";
-import { GatewayError, toProblem } from "../../common/errors.js";
-import type { SolaceConfig } from "../../config/solace.js";
+import type { Clock } from "../../runtime/clock.js";
+import { GatewayError, toProblem } from "../../model/errors.js";
+import type { SolaceConfig } from "./config.js";
 import type { Collection } from "../../store/collection.js";
 import type { Priority } from "./pacer.js";
 import { Refusal, type Reply } from "./reply.js";

@@ -1,9 +1,9 @@
 /** Queues and topic endpoints, which the broker describes alike. */
-import { broker } from "../../mapping/shared.js";
-import type { Table } from "../../mapping/solace/rows.js";
-import { QUEUE_READY, QUEUE_UNACKED, trafficTables } from "../../mapping/solace/traffic.js";
-import type { Labels } from "../../store/metric.js";
-import { queueFilter } from "../queue-filter.js";
+import { broker } from "../../catalog/broker.js";
+import { nameFilter } from "../../model/patterns.js";
+import type { Table } from "./mapping/rows.js";
+import { QUEUE_READY, QUEUE_UNACKED, trafficTables } from "./mapping/traffic.js";
+import type { Labels } from "../../model/metric.js";
 import type { Poll } from "./poll.js";
 import { report, valueOf } from "./report.js";
 import { named } from "./requests.js";
@@ -21,7 +21,7 @@ async function eachEndpoint(
   mode: "detail" | "stats" | "rates",
   visit: (element: Element, labels: Labels | undefined, name: string) => void,
 ): Promise<boolean> {
-  const wanted = queueFilter(poll.config.queues);
+  const wanted = nameFilter(poll.config.queues);
   let whole = true;
   for (const { kind, labels } of KINDS) {
     const listed = await poll.objects(

@@ -1,5 +1,5 @@
 /** Tells a good SEMP v1 reply from the failures that also arrive as HTTP 200. */
-import { GatewayError } from "../../common/errors.js";
+import { GatewayError } from "../../model/errors.js";
 import type { Request } from "./requests.js";
 import {
   find,

@@ -1,8 +1,8 @@
 /** Applies the mapping's rows to the elements of a reply. */
-import { broker } from "../../mapping/shared.js";
-import type { Limit, Quantity, Row, Table } from "../../mapping/solace/rows.js";
+import { broker } from "../../catalog/broker.js";
+import type { Limit, Quantity, Row, Table } from "./mapping/rows.js";
 import type { Collection } from "../../store/collection.js";
-import type { Labels } from "../../store/metric.js";
+import type { Labels } from "../../model/metric.js";
 import { Subject } from "./subject.js";
 import { findAll, numberOf, wordOf, type Element } from "./xml.js";
 

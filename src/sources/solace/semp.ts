@@ -1,5 +1,5 @@
-import type { SolaceConfig } from "../../config/solace.js";
-import { HttpClient, type HttpReply } from "../../http/client.js";
+import type { SolaceConfig } from "./config.js";
+import { HttpClient, type HttpReply } from "../../runtime/http/client.js";
 import type { SourceContext } from "../source.js";
 import { OauthTokens } from "./oauth.js";
 import { Pacer, type Priority } from "./pacer.js";

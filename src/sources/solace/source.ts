@@ -1,8 +1,8 @@
 /** A Solace broker, read through SEMP v1. Each group of requests is an endpoint, with its own interval and failure. */
-import type { SolaceConfig } from "../../config/solace.js";
-import { nodeTables } from "../../mapping/solace/node.js";
-import type { Table } from "../../mapping/solace/rows.js";
-import { trafficTables } from "../../mapping/solace/traffic.js";
+import type { SolaceConfig } from "./config.js";
+import { nodeTables } from "./mapping/node.js";
+import type { Table } from "./mapping/rows.js";
+import { trafficTables } from "./mapping/traffic.js";
 import type { Endpoint, Source, SourceContext, UnmatchedTopic } from "../source.js";
 import { buffersCollector, clientsCollector } from "./clients.js";
 import { PRIORITY, type Priority } from "./pacer.js";

@@ -1,11 +1,11 @@
 /** The requests that lead each round: what the node is, which role it has, and whether it owns the spool. */
-import type { SolaceConfig } from "../../config/solace.js";
-import { broker } from "../../mapping/shared.js";
-import { solace } from "../../mapping/solace/metrics.js";
-import { nodeTables } from "../../mapping/solace/node.js";
+import type { SolaceConfig } from "./config.js";
+import { broker } from "../../catalog/broker.js";
+import { solace } from "../../catalog/solace.js";
+import { nodeTables } from "./mapping/node.js";
 import type { Collection } from "../../store/collection.js";
-import type { Role } from "../../store/metric.js";
-import { toProblem } from "../../common/errors.js";
+import type { Role } from "../../model/metric.js";
+import { toProblem } from "../../model/errors.js";
 import { lastSighting, ProcessStart } from "../process-start.js";
 import type { SourceContext } from "../source.js";
 import { PRIORITY } from "./pacer.js";

@@ -1,6 +1,6 @@
 import { grown, sharedArray } from "../../bytes/shared-array.js";
 import type { Collection, LabelSet } from "../../store/collection.js";
-import type { Labels, Metric } from "../../store/metric.js";
+import type { Labels, Metric } from "../../model/metric.js";
 import type { SeriesTable } from "../../store/series-table.js";
 
 /** By a row's labels, then by an object's label set: that of both, plus one. Ids last until the table is compacted. */

@@ -1,5 +1,5 @@
 /** Message VPNs: their clients' traffic, their share of the spool, and the rates of their endpoints. */
-import { trafficTables } from "../../mapping/solace/traffic.js";
+import { trafficTables } from "./mapping/traffic.js";
 import type { Poll } from "./poll.js";
 import { report, reportValues, thresholdsIn, valuesOf, type Thresholds } from "./report.js";
 import { spoolRates, vpns, vpnSpools, vpnSpoolStats } from "./requests.js";

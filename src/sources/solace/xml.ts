@@ -1,7 +1,7 @@
 /** XML as a tree of elements, and values out of it. A string from a tree keeps its slice of the reply in memory. */
 import { setImmediate } from "node:timers/promises";
 import { Parser } from "saxen";
-import { buffersDropped } from "../../common/v8-tuning.js";
+import { buffersDropped } from "../../runtime/v8-tuning.js";
 
 export interface Element {
   readonly name: string;

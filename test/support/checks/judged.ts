@@ -1,9 +1,9 @@
 import { buffer } from "node:stream/consumers";
 import { Checks } from "../../../src/checks/checks.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { renderMetrics } from "../../../src/exposition/render.js";
+import { renderMetrics } from "../../../src/formats/prometheus/exposition/render.js";
 import { Resource } from "../../../src/store/resource.js";
-import { fakeClock } from "../basics.js";
+import { fakeClock } from "../../../tools/rig/basics.js";
 
 export const MINUTE = 60_000;
 

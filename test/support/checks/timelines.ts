@@ -3,11 +3,11 @@
  * middle of it, and recovery.
  */
 import { allChecks } from "../../../src/checks/table.js";
-import { gateway } from "../../../src/mapping/gateway.js";
-import { host } from "../../../src/mapping/host.js";
-import { management } from "../../../src/mapping/management.js";
-import { broker } from "../../../src/mapping/shared.js";
-import { solace } from "../../../src/mapping/solace/metrics.js";
+import { gateway } from "../../../src/catalog/gateway.js";
+import { host } from "../../../src/catalog/host.js";
+import { management } from "../../../src/catalog/management.js";
+import { broker } from "../../../src/catalog/broker.js";
+import { solace } from "../../../src/catalog/solace.js";
 import { MINUTE } from "./judged.js";
 
 const GIB = 2 ** 30;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fakeClock, seeded, temporaryDirectory } from "../../support/basics.js";
+import { fakeClock, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { capture, watchReplay, withValue } from "../../support/captures.js";
 
 const drop = (name) => capture(`lavinmq/standalone/counter-drop-${name}.prom`);

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { lavinmqMappings } from "../../../src/mapping/lavinmq.js";
-import { rabbitmqIdentity, rabbitmqMappings } from "../../../src/mapping/rabbitmq.js";
-import { broker as shared } from "../../../src/mapping/shared.js";
-import { temporaryDirectory } from "../../support/basics.js";
+import { lavinmqMappings } from "../../../src/sources/lavinmq/mapping.js";
+import { rabbitmqIdentity, rabbitmqMappings } from "../../../src/sources/rabbitmq/mapping.js";
+import { broker as shared } from "../../../src/catalog/broker.js";
+import { temporaryDirectory } from "../../../tools/rig/basics.js";
 import { capture, watchReplay, withValue } from "../../support/captures.js";
 
 const LAVINMQ = {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Spills } from "../../../src/sources/amqp/names/spills.js";
-import { TextFeed } from "../../../src/text/feed.js";
-import { escape } from "../../../src/text/labels.js";
-import { eventually, seeded, serve } from "../../support/basics.js";
+import { TextFeed } from "../../../src/formats/prometheus/feed.js";
+import { escape } from "../../../src/formats/prometheus/labels.js";
+import { eventually, seeded, serve } from "../../../tools/rig/basics.js";
 import { capture, watchReplay } from "../../support/captures.js";
 
 const RAW_RELEASE = capture("lavinmq/standalone/metrics.prom");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fakeClock, temporaryDirectory } from "../../support/basics.js";
+import { fakeClock, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { capture, replayBroker, watchReplay, withValue } from "../../support/captures.js";
 import { startGateway } from "../../support/gateway.js";
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { serve } from "../../support/basics.js";
+import { serve } from "../../../tools/rig/basics.js";
 import { capture, replayBroker, watchReplay } from "../../support/captures.js";
 import { startGateway } from "../../support/gateway.js";
-import { freePort } from "../../support/programs.js";
+import { freePort } from "../../../tools/rig/programs.js";
 
 const RELAYED = capture("lavinmq/cluster/1-follower-mgmt-port-metrics.prom");
 const HSTS = { "strict-transport-security": "max-age=31536000" };

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ProtobufReader, ProtobufWriter } from "../../../src/bytes/protobuf.js";
 import { readAttributes, writeAttributes } from "../../../src/store/attributes.js";
-import { seeded } from "../../support/basics.js";
+import { seeded } from "../../../tools/rig/basics.js";
 
 test("nested messages keep their length on both sides of every varint boundary", () => {
   for (const size of [0, 1, 127, 128, 16_383, 16_384, 2_097_151, 2_097_152]) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { copyBytes, sameBytes, viewOf } from "../../../src/bytes/words.js";
-import { seeded } from "../../support/basics.js";
+import { seeded } from "../../../tools/rig/basics.js";
 
 test("bytes that read as NaN or as minus zero are compared and copied exactly", () => {
   const random = seeded(6);

@@ -6,12 +6,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { examine } from "../../../src/cli/doctor/examine.js";
 import { renderScreen } from "../../../src/cli/doctor/screen.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { eventually, ROOT, serve, temporaryDirectory } from "../../support/basics.js";
-import { startLavinmqSimulator } from "../../support/lavinmq-simulator.js";
-import { configFile, launchBrokerscope } from "../../support/programs.js";
-import { startRabbitmqSimulator } from "../../support/rabbitmq-simulator.js";
+import { eventually, ROOT, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
+import { configFile, launchBrokerscope } from "../../../tools/rig/programs.js";
+import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
 import { startServing } from "../../support/server.js";
-import { queue, startSolace } from "../../support/solace/simulator.js";
+import { queue, startSolace } from "../../../tools/simulators/solace/simulator.js";
 
 const TIMING = { intervalMs: 400, deadlineMs: 30_000 };
 const CLOSED = { event: "queue_closed" };

@@ -1,5 +1,5 @@
 import { test } from "node:test";
-import { checksReference } from "../../../src/reference/checks.js";
+import { checksReference } from "../../../tools/reference/checks.js";
 import { ruleFile } from "../../../src/checks/rule-file.js";
 import { assertGenerated } from "../../support/generated.js";
 

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, serve, temporaryDirectory } from "../../support/basics.js";
-import { pointsOf, startReceiver } from "../../support/otlp.js";
-import { configFile, launchBrokerscope } from "../../support/programs.js";
+import { eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { pointsOf, startReceiver } from "../../../tools/rig/otlp.js";
+import { configFile, launchBrokerscope } from "../../../tools/rig/programs.js";
 import { ANY_PORT, ask, runBrokerscope } from "../../support/server.js";
 
 async function finished(t, args) {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { environmentWarnings, resourceAttributes } from "../../../src/config/environment.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { faultsOf, setVariables } from "../../support/config.js";
-import { configFile } from "../../support/programs.js";
+import { configFile } from "../../../tools/rig/programs.js";
 
 const otlp = (t, variables) =>
   setVariables(

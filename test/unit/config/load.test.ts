@@ -4,11 +4,11 @@ import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { inspect } from "node:util";
-import { sameConfig } from "../../../src/config/compare.js";
+import { sameConfig } from "../../../src/schema/compare.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
-import { seeded, temporaryDirectory } from "../../support/basics.js";
+import { seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { faultsOf, setVariables } from "../../support/config.js";
-import { configFile } from "../../support/programs.js";
+import { configFile } from "../../../tools/rig/programs.js";
 
 const withPassword = (typed) => `brokers:\n  - type: solace\n    username: monitor\n    password: ${typed}\n`;
 const load = (t, text) => loadConfig(configFile(t, text));

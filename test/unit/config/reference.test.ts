@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Ajv } from "ajv";
 import { parse } from "yaml";
-import { OWN_LABELS } from "../../../src/config/labels.js";
+import { OWN_LABELS } from "../../../src/schema/labels.js";
 import { loadConfig } from "../../../src/config/load.js";
-import { jsonSchema, configurationReference } from "../../../src/reference/configuration.js";
-import { prometheusLabelName } from "../../../src/store/prometheus-names.js";
-import { ROOT } from "../../support/basics.js";
+import { jsonSchema, configurationReference } from "../../../tools/reference/configuration.js";
+import { prometheusLabelName } from "../../../src/model/prometheus-names.js";
+import { ROOT } from "../../../tools/rig/basics.js";
 import { assertGenerated } from "../../support/generated.js";
 
 const EXAMPLE = join(ROOT, "config/brokerscope.yaml");
@@ -49,9 +49,11 @@ test("every label of a mapped metric is reserved", async () => {
     if (value.kind && value.help && !value.hidden) for (const label of value.labels ?? []) used.add(label);
     else for (const inner of value instanceof Map ? value.values() : Object.values(value)) visit(inner);
   };
-  const files = readdirSync(join(ROOT, "src/mapping"), { recursive: true }).filter((file) => file.endsWith(".ts"));
-  for (const file of files) visit(await import(`../../../src/mapping/${file}`));
+  const files = readdirSync(join(ROOT, "src"), { recursive: true }).filter((file) =>
+    /(?:^catalog\/.*|\/mapping(?:\/.*)?|\/log-events)\.ts$/.test(file),
+  );
+  for (const file of files) visit(await import(`../../../src/${file}`));
   assert.ok(used.has("vhost"));
   const missing = [...used].map(prometheusLabelName).filter((name) => !OWN_LABELS.has(name));
-  assert.deepEqual(missing, [], "add these to OWN_LABELS in src/config/labels.ts");
+  assert.deepEqual(missing, [], "add these to OWN_LABELS in src/schema/labels.ts");
 });

@@ -3,7 +3,7 @@ import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { eventually, ROOT, seeded, temporaryDirectory } from "../../support/basics.js";
+import { eventually, ROOT, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { backlogFiles, losses, openDelivery, range, startBackend } from "./harness.js";
 
 const HEADER = 44;

@@ -6,9 +6,9 @@ import { buffer } from "node:stream/consumers";
 import { pino } from "pino";
 import { parseConfig } from "../../../src/config/load.js";
 import { Delivery } from "../../../src/exporters/delivery.js";
-import { pack } from "../../../src/otlp/pack.js";
-import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../support/basics.js";
-import { CODECS, decodeRequest, pointsOf, unpack } from "../../support/otlp.js";
+import { pack } from "../../../src/formats/otlp/pack.js";
+import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { CODECS, decodeRequest, pointsOf, unpack } from "../../../tools/rig/otlp.js";
 
 export const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 

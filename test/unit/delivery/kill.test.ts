@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, ROOT, seeded, temporaryDirectory } from "../../support/basics.js";
-import { launch } from "../../support/programs.js";
+import { eventually, ROOT, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { launch } from "../../../tools/rig/programs.js";
 import { openDelivery, startBackend } from "./harness.js";
 
 const KILLS = Number(process.env.KILLS ?? 4);
 
 function startEnqueuer(t, stateDir, endpoint, first) {
-  const script = ["--import", join(ROOT, "test/support/register.js"), join(ROOT, "test/unit/delivery/enqueuer.ts")];
+  const script = ["--import", join(ROOT, "tools/register.js"), join(ROOT, "test/unit/delivery/enqueuer.ts")];
   const child = launch(t, process.execPath, [...script, stateDir, endpoint, String(first)]);
   const committed = () => child.output.stdout.split("\n").slice(0, -1).map(Number);
   const reached = (count) => eventually(() => assert.ok(committed().length >= count, child.output.stderr), 60_000);

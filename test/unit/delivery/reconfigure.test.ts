@@ -3,7 +3,7 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import zlib from "node:zlib";
-import { eventually, temporaryDirectory } from "../../support/basics.js";
+import { eventually, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { give, losses, openDelivery, range, startBackend } from "./harness.js";
 
 /**

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { signalUrls } from "../../../src/exporters/urls.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { eventually, seeded } from "../../support/basics.js";
+import { eventually, seeded } from "../../../tools/rig/basics.js";
 import { createRequire } from "node:module";
 import { losses, openDelivery, range, startBackend } from "./harness.js";
 

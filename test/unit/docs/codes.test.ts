@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ROOT } from "../../support/basics.js";
+import { ROOT } from "../../../tools/rig/basics.js";
 
 const PLAIN_CODE = /(?<=(?:GatewayError\(\s*|code: )")[A-Z_]+(?=")/g;
 /** Codes also stand in tables and arguments, so any quoted name of their shape counts. */
 const CODE_SHAPE = /(?<=")[A-Z]+(?:_[A-Z]+)+(?=")/g;
 /** What has that shape and is no code: variables, the errors of libraries, and Solace's events. */
 const OTHER_NAMES = /^(?:OTEL|BROKERSCOPE|ERR|Z)_|_PROXY$|^ELOOP$/;
-const OTHER_FILES = ["config/environment.ts", "config/load/yaml-file.ts", "mapping/events/solace.ts"];
+const OTHER_FILES = ["config/environment.ts", "config/load/yaml-file.ts", "sources/solace/log-events.ts"];
 
 const read = (...path) => readFileSync(join(ROOT, ...path), "utf8");
 

@@ -4,11 +4,11 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { loadConfig } from "../../../src/config/load.js";
 import { schema } from "../../../src/config/schema.js";
-import { metricsReference } from "../../../src/reference/metrics.js";
-import { broker } from "../../../src/mapping/shared.js";
-import { mappingTable } from "../../../src/mapping/table.js";
-import { prometheusName } from "../../../src/store/prometheus-names.js";
-import { ROOT, temporaryDirectory } from "../../support/basics.js";
+import { metricsReference } from "../../../tools/reference/metrics.js";
+import { broker } from "../../../src/catalog/broker.js";
+import { mappingTable } from "../../../tools/reference/mapping-table.js";
+import { prometheusName } from "../../../src/model/prometheus-names.js";
+import { ROOT, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { assertGenerated } from "../../support/generated.js";
 
 const under = (folder, pattern) =>

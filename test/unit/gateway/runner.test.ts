@@ -1,15 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { pino } from "pino";
-import { systemClock } from "../../../src/common/clock.js";
-import { SavedState } from "../../../src/common/saved-state.js";
+import { nameFilter } from "../../../src/model/patterns.js";
+import { systemClock } from "../../../src/runtime/clock.js";
+import { SavedState } from "../../../src/runtime/saved-state.js";
 import { Poller } from "../../../src/gateway/poller.js";
 import { Runner } from "../../../src/gateway/runner.js";
-import { broker } from "../../../src/mapping/shared.js";
+import { broker } from "../../../src/catalog/broker.js";
 import { ProcessStart } from "../../../src/sources/process-start.js";
-import { queueFilter } from "../../../src/sources/queue-filter.js";
 import { Resource } from "../../../src/store/resource.js";
-import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../support/basics.js";
+import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 
 const log = pino({ level: "silent" });
@@ -196,7 +196,7 @@ test("a start time is saved seldom, and the saved one still shows a restart", ()
 });
 
 test("queue patterns treat every character but the wildcards as text", () => {
-  const passes = queueFilter({ include: ["a/*", "b?", "(c).[d]"], exclude: ["*-tmp"] });
+  const passes = nameFilter({ include: ["a/*", "b?", "(c).[d]"], exclude: ["*-tmp"] });
   assert.deepEqual(["a/x/y", "a/\n", "bé", "(c).[d]", "a/x-tmp", "bxx", "c.d"].map(passes), [
     true,
     true,

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { dataDiskSource } from "../../../src/sources/host/data-disk.js";
-import { serve, temporaryDirectory } from "../../support/basics.js";
+import { serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 import { diskRow, fakeHost, mountRow } from "./fake-host.js";
 

@@ -1,7 +1,7 @@
 import fs from "node:fs/promises";
 import { mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { temporaryDirectory } from "../../support/basics.js";
+import { temporaryDirectory } from "../../../tools/rig/basics.js";
 
 /** A row of /proc/diskstats. `flush: null` gives the eleven values of an old kernel. */
 export function diskRow(number, name, { read = [1, 1], write = [1, 1], flush = [0, 0], busy = 0 } = {}) {

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { hostMappings } from "../../../src/mapping/host.js";
+import { hostMappings } from "../../../src/catalog/host.js";
 import { readMaxMapCount } from "../../../src/sources/host/kernel-files.js";
-import { eventually, temporaryDirectory } from "../../support/basics.js";
+import { eventually, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 import { diskRow, fakeHost, mountRow } from "./fake-host.js";
 

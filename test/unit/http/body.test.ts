@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { decodedBody } from "../../../src/http/body.js";
-import { eventually, seeded } from "../../support/basics.js";
+import { decodedBody } from "../../../src/runtime/http/body.js";
+import { eventually, seeded } from "../../../tools/rig/basics.js";
 
 async function* inChunks(bytes, size) {
   for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);

@@ -7,9 +7,9 @@ import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { parseConfig } from "../../../src/config/load.js";
-import { HttpClient } from "../../../src/http/client.js";
-import { defer, eventually, serve, temporaryDirectory } from "../../support/basics.js";
-import { freePort } from "../../support/programs.js";
+import { HttpClient } from "../../../src/runtime/http/client.js";
+import { defer, eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { freePort } from "../../../tools/rig/programs.js";
 import { clientOf, listen, textOf } from "./harness.js";
 
 async function echo(request, response) {

@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { z } from "zod";
-import { peerKeys } from "../../../src/config/peer.js";
-import { HttpClient } from "../../../src/http/client.js";
-import { defer, fixture, ROOT } from "../../support/basics.js";
+import { peerKeys } from "../../../src/schema/peer.js";
+import { HttpClient } from "../../../src/runtime/http/client.js";
+import { defer, fixture, ROOT } from "../../../tools/rig/basics.js";
 
 export const pem = (name) => join(ROOT, "test/fixtures/tls", `${name}.pem`);
 

@@ -3,8 +3,8 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { proxyFor } from "../../../src/http/route.js";
-import { serve } from "../../support/basics.js";
+import { proxyFor } from "../../../src/runtime/http/route.js";
+import { serve } from "../../../tools/rig/basics.js";
 import { clientOf, listen, pem, serveTls, textOf } from "./harness.js";
 
 for (const name of Object.keys(process.env)) if (/_proxy$/i.test(name)) delete process.env[name];

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { bytesOf } from "../../../src/http/client.js";
-import { seeded, serve } from "../../support/basics.js";
+import { bytesOf } from "../../../src/runtime/http/client.js";
+import { seeded, serve } from "../../../tools/rig/basics.js";
 import { clientOf } from "./harness.js";
 
 const BODY = Buffer.from(Uint32Array.from({ length: 400_000 }, (_, index) => index).buffer);

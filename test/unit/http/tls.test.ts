@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ROOT, serve, temporaryDirectory } from "../../support/basics.js";
+import { ROOT, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { clientOf, pem, serveTls, textOf } from "./harness.js";
 
 const ca_file = pem("ca");

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { lavinmqEvents } from "../../../src/mapping/events/lavinmq.js";
-import { solaceEventNames } from "../../../src/mapping/events/solace.js";
-import { fixture, SHARED, withoutShared } from "../../support/basics.js";
+import { lavinmqEvents } from "../../../src/sources/lavinmq/log-events.js";
+import { solaceEventNames } from "../../../src/sources/solace/log-events.js";
+import { fixture, SHARED, withoutShared } from "../../../tools/rig/basics.js";
 import { lavinmqLine, statesOf, watchLog } from "./watch.js";
 
 const STARTUP = { broker_started: 1, memory_map_limit_low: 1 };

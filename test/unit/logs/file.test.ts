@@ -14,7 +14,7 @@ import {
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { FileInput } from "../../../src/sources/logs/file.js";
-import { seeded, temporaryDirectory } from "../../support/basics.js";
+import { seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 import { lavinmqLine, watchLog } from "./watch.js";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Forwarder } from "../../../src/sources/logs/forwarder.js";
-import { eventually, fakeClock, fixture } from "../../support/basics.js";
+import { eventually, fakeClock, fixture } from "../../../tools/rig/basics.js";
 import { lavinmqLine, watchLog } from "./watch.js";
 
 const TRACE = "Invalid segment (LavinMQ::MessageStore::Error)\n  from src/message_store.cr:1:1 in 'shift?'";

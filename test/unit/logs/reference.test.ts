@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parseConfig } from "../../../src/config/load.js";
-import { OVERFLOWS } from "../../../src/mapping/events.js";
-import { eventsReference } from "../../../src/reference/events.js";
-import { ROOT } from "../../support/basics.js";
+import { OVERFLOWS } from "../../../src/catalog/events.js";
+import { eventsReference } from "../../../tools/reference/events.js";
+import { ROOT } from "../../../tools/rig/basics.js";
 import { assertGenerated } from "../../support/generated.js";
 
 test("the reference page lists every event", () => assertGenerated("docs/reference/events.md", eventsReference()));

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { solaceThresholds } from "../../../src/mapping/events/solace.js";
-import { eventually, fakeClock } from "../../support/basics.js";
-import { startLavinmqSimulator } from "../../support/lavinmq-simulator.js";
-import { pointsOf } from "../../support/otlp.js";
-import { queue, startSolace } from "../../support/solace/simulator.js";
+import { solaceThresholds } from "../../../src/sources/solace/log-events.js";
+import { eventually, fakeClock } from "../../../tools/rig/basics.js";
+import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
+import { pointsOf } from "../../../tools/rig/otlp.js";
+import { queue, startSolace } from "../../../tools/simulators/solace/simulator.js";
 import { lavinmqLine, statesOf, watchLog } from "./watch.js";
 
 const MB = 2 ** 20;

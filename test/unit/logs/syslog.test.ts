@@ -7,7 +7,7 @@ import { createServer } from "node:net";
 import { test } from "node:test";
 import { Lines } from "../../../src/sources/logs/lines.js";
 import { parseSyslog, SyslogFrames } from "../../../src/sources/logs/syslog-format.js";
-import { defer, eventually, seeded } from "../../support/basics.js";
+import { defer, eventually, seeded } from "../../../tools/rig/basics.js";
 import { watchLog } from "./watch.js";
 
 const SYSLOG = { logs: { syslog: "0" } };

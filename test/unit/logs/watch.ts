@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
-import { defer, eventually, serve, temporaryDirectory } from "../../support/basics.js";
+import { defer, eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
-import { attributesOf, milliseconds, pointsOf } from "../../support/otlp.js";
+import { attributesOf, milliseconds, pointsOf } from "../../../tools/rig/otlp.js";
 
 let serial = 0;
 /** A line of LavinMQ's, each with a later time than the last. */

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { fixture, ROOT, serve } from "../../support/basics.js";
+import { fixture, ROOT, serve } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 
 export const json = (path) => JSON.parse(fixture(path));

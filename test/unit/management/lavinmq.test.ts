@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fixture } from "../../support/basics.js";
-import { freePort } from "../../support/programs.js";
+import { fixture } from "../../../tools/rig/basics.js";
+import { freePort } from "../../../tools/rig/programs.js";
 import { by, json, lavinmqPages, replayLavinmq, watch } from "./brokers.js";
 
 const LEADER = "cluster/1-leader-metrics.prom";

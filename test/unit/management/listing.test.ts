@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { rabbitmq } from "../../../src/config/amqp.js";
-import { readRows } from "../../../src/sources/management/json-rows.js";
-import { listQueueNames } from "../../../src/sources/management/queue-names.js";
-import { seeded } from "../../support/basics.js";
+import { rabbitmq } from "../../../src/sources/amqp/config.js";
+import { readRows } from "../../../src/sources/amqp/management/json-rows.js";
+import { listQueueNames } from "../../../src/sources/amqp/management/queue-names.js";
+import { seeded } from "../../../tools/rig/basics.js";
 import { json, lavinmqPages, rabbitmqRoutes, replay } from "./brokers.js";
 
 async function rowsOf(text, nextSize = () => 7) {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, fixture, temporaryDirectory } from "../../support/basics.js";
+import { eventually, fixture, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { replayLavinmq, watch } from "./brokers.js";
 
 const MIB = 2 ** 20;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { eventually, fixture } from "../../support/basics.js";
+import { eventually, fixture } from "../../../tools/rig/basics.js";
 import { by, HANG, rabbitmqMetrics, rabbitmqRoutes, replay, replayRabbitmq, watch } from "./brokers.js";
 
 const BLOCKED = "broker.publishing.blocked";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { REQUEST_LIMITS } from "../../../src/otlp/encoding.js";
-import { seeded } from "../../support/basics.js";
-import { pointsOf } from "../../support/otlp.js";
+import { REQUEST_LIMITS } from "../../../src/formats/otlp/encoding.js";
+import { seeded } from "../../../tools/rig/basics.js";
+import { pointsOf } from "../../../tools/rig/otlp.js";
 import { lines, startScrape } from "../../support/scrape.js";
 
 const SERIES = 1000;

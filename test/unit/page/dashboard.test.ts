@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { dashboard } from "../../support/dashboard/grafana.js";
+import { dashboard } from "../../../tools/dashboard/grafana.js";
 import { assertGenerated } from "../../support/generated.js";
 
 test("the committed Grafana dashboard is the one that its description gives", () => {

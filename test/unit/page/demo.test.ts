@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { startFleet } from "../../../demo/fleet.js";
-import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "../../../demo/story.js";
+import { startFleet } from "../../../tools/demo/fleet.js";
+import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "../../../tools/demo/story.js";
 import { startGateway } from "../../support/gateway.js";
 
 test("the story plays a growing queue and two failovers, ends well, and starts again", async (t) => {

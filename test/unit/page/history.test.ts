@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ChartHistory, MOST_SAMPLES } from "../../../src/server/page-history.js";
 import { startGateway } from "../../support/gateway.js";
-import { simulateHost } from "../../support/host-simulator.js";
-import { startRabbitmqSimulator } from "../../support/rabbitmq-simulator.js";
+import { simulateHost } from "../../../tools/simulators/host.js";
+import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
 
 async function watch(t, settings = {}, brokerSettings = {}) {
   const node = await startRabbitmqSimulator(t, { queues: [{ name: "jobs" }], startedMs: 1_000_000 });

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { rankQueues } from "../../../src/server/page-queues.js";
-import { seeded } from "../../support/basics.js";
+import { seeded } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
-import { startLavinmqSimulator } from "../../support/lavinmq-simulator.js";
-import { queue as solaceQueue, startSolace } from "../../support/solace/simulator.js";
+import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
+import { queue as solaceQueue, startSolace } from "../../../tools/simulators/solace/simulator.js";
 
 /** One LavinMQ for each list of queues. */
 async function watch(t, lists, settings = {}) {

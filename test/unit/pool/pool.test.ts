@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { REQUEST_LIMITS } from "../../../src/otlp/encoding.js";
-import { scan } from "../../../src/text/scan.js";
+import { REQUEST_LIMITS } from "../../../src/formats/otlp/encoding.js";
+import { scan } from "../../../src/formats/prometheus/scan.js";
 import { lavinmqWorkload } from "../../../bench/workloads.js";
-import { fakeClock, seeded, serve } from "../../support/basics.js";
+import { fakeClock, seeded, serve } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 
 const QUEUES = 9000;

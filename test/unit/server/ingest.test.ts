@@ -3,7 +3,7 @@ import http from "node:http";
 import { PassThrough } from "node:stream";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { eventually } from "../../support/basics.js";
+import { eventually } from "../../../tools/rig/basics.js";
 import { ask, startServing } from "../../support/server.js";
 
 const GZIP = { "content-encoding": "gzip" };

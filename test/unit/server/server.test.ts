@@ -5,7 +5,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { refusalOf } from "../../../src/server/access.js";
-import { defer, eventually, serve, temporaryDirectory } from "../../support/basics.js";
+import { defer, eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { ask, startServing } from "../../support/server.js";
 
 function connectTo(t, url) {

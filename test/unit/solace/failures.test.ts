@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { answer } from "../../support/solace/answer.js";
-import { startRig } from "../../support/solace/rig.js";
-import { envelope, queue, refusals, vpn } from "../../support/solace/simulator.js";
+import { answer } from "../../../tools/simulators/solace/answer.js";
+import { startRig } from "../../support/solace-rig.js";
+import { envelope, queue, refusals, vpn } from "../../../tools/simulators/solace/simulator.js";
 
 const queues = (count) => Array.from({ length: count }, (_, index) => queue(`q${index}`, { depth: 1 }));
 const isDepthWalk = ({ command, fields }) => command === "queue" && "detail" in fields;

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { parseConfig } from "../../../src/config/load.js";
-import { serve } from "../../support/basics.js";
-import { startRig } from "../../support/solace/rig.js";
+import { serve } from "../../../tools/rig/basics.js";
+import { startRig } from "../../support/solace-rig.js";
 
 /** A monitor node is asked the least. */
 const role = "monitor";

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseConfig } from "../../../src/config/load.js";
 import { Pacer, PRIORITY } from "../../../src/sources/solace/pacer.js";
-import { eventually } from "../../support/basics.js";
-import { startRig } from "../../support/solace/rig.js";
-import { queue } from "../../support/solace/simulator.js";
+import { eventually } from "../../../tools/rig/basics.js";
+import { startRig } from "../../support/solace-rig.js";
+import { queue } from "../../../tools/simulators/solace/simulator.js";
 
 const turnOfLoop = () => new Promise(setImmediate);
 

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { SHARED, withoutShared } from "../../support/basics.js";
-import { startRig } from "../../support/solace/rig.js";
-import { client, envelope, vpn } from "../../support/solace/simulator.js";
+import { SHARED, withoutShared } from "../../../tools/rig/basics.js";
+import { startRig } from "../../support/solace-rig.js";
+import { client, envelope, vpn } from "../../../tools/simulators/solace/simulator.js";
 
 const FOLDER = join(SHARED, "brokers/solace/recorded/v1");
 const MB = 2 ** 20;

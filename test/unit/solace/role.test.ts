@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { startRig } from "../../support/solace/rig.js";
-import { queue } from "../../support/solace/simulator.js";
+import { startRig } from "../../support/solace-rig.js";
+import { queue } from "../../../tools/simulators/solace/simulator.js";
 
 const queues = () => [queue("orders", { depth: 12, unacked: 2, bytes: 2 ** 20 })];
 const roleIn = (points) => points.find("broker.up")[0].labels["broker.role"];

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { solaceMappings } from "../../../src/mapping/solace.js";
-import { solace } from "../../../src/mapping/solace/metrics.js";
-import { prometheusName } from "../../../src/store/prometheus-names.js";
-import { startRig } from "../../support/solace/rig.js";
-import { client, queue, vpn } from "../../support/solace/simulator.js";
+import { solaceMappings } from "../../../src/sources/solace/mapping.js";
+import { solace } from "../../../src/catalog/solace.js";
+import { prometheusName } from "../../../src/model/prometheus-names.js";
+import { startRig } from "../../support/solace-rig.js";
+import { client, queue, vpn } from "../../../tools/simulators/solace/simulator.js";
 
 const MB = 2 ** 20;
 const rates = (n) => ({

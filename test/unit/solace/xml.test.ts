@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { escapeXml, findAll, MalformedXml, numberOf, parseXml, textOf } from "../../../src/sources/solace/xml.js";
-import { seeded } from "../../support/basics.js";
+import { seeded } from "../../../tools/rig/basics.js";
 
 const parse = async (xml) => (await parseXml([Buffer.from(xml)])).root;
 

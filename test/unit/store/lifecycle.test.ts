@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { renderMetrics } from "../../../src/exposition/render.js";
-import { prometheusName } from "../../../src/store/prometheus-names.js";
-import { seeded, serve } from "../../support/basics.js";
+import { renderMetrics } from "../../../src/formats/prometheus/exposition/render.js";
+import { prometheusName } from "../../../src/model/prometheus-names.js";
+import { seeded, serve } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 import { lines, startScrape } from "../../support/scrape.js";
 

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { folding } from "../../../src/mapping/folding.js";
-import { broker } from "../../../src/mapping/shared.js";
-import { FoldedTotals } from "../../../src/store/folded-totals.js";
-import { QueueBudget } from "../../../src/store/queue-budget.js";
+import { folding } from "../../../src/catalog/folding.js";
+import { broker } from "../../../src/catalog/broker.js";
+import { FoldedTotals } from "../../../src/process/folded-totals.js";
+import { QueueBudget } from "../../../src/process/queue-budget.js";
 import { Resource } from "../../../src/store/resource.js";
-import { fakeClock, seeded } from "../../support/basics.js";
+import { fakeClock, seeded } from "../../../tools/rig/basics.js";
 
 function budgeted(max, named = [], saved = new Map()) {
   const totals = new FoldedTotals({ load: (name) => saved.get(name), save: (name, data) => saved.set(name, data) });

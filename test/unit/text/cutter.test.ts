@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { borrowBuffer, giveBack } from "../../../src/bytes/spare-buffers.js";
-import { LineCutter } from "../../../src/text/cutter.js";
-import { seeded } from "../../support/basics.js";
+import { LineCutter } from "../../../src/formats/prometheus/cutter.js";
+import { seeded } from "../../../tools/rig/basics.js";
 
 test("a borrowed buffer is given back after its last chunk has been copied, and no sooner", () => {
   for (let seed = 1; seed <= 200; seed++) {

@@ -3,8 +3,8 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { parseNumber, readNumber } from "../../../src/text/number.js";
-import { seeded, SHARED, temporaryDirectory, withoutShared } from "../../support/basics.js";
+import { parseNumber, readNumber } from "../../../src/formats/prometheus/number.js";
+import { seeded, SHARED, temporaryDirectory, withoutShared } from "../../../tools/rig/basics.js";
 import { lines, OPEN_METRICS, startScrape } from "../../support/scrape.js";
 
 test("values, escapes and slack are read as the format defines them", async (t) => {

@@ -1,6 +1,6 @@
 /** Reads label text from brokers that may print values without escaping them. */
-import type { Labels } from "../../../store/metric.js";
-import { parseLabels } from "../../../text/labels.js";
+import type { Labels } from "../../../model/metric.js";
+import { parseLabels } from "../../../formats/prometheus/labels.js";
 
 /** How a broker prints label values. */
 export type Quoting = "raw" | "escaped" | "unknown";

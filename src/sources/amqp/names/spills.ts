@@ -2,7 +2,7 @@
  * A name that holds `"} 0` and a line feed spills over its line, and what follows can pass for samples and headers.
  * Once its bytes are known, its line feeds are hidden from the reader, which then sees the one sample that it is.
  */
-import { inSlices } from "../../../common/slices.js";
+import { inSlices } from "../../../runtime/slices.js";
 import { HIDDEN_LINE_FEED } from "./label-text.js";
 
 const LF = 0x0a;

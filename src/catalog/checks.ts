@@ -1,0 +1,40 @@
+import { broker, gauge, type Mapping } from "./broker.js";
+
+const QUEUE = { labels: ["vhost", "queue"] };
+
+/** What the checks report beside `broker.alert`. */
+export const derived = {
+  alertSubject: gauge("broker.alert.subject", "", "1 for each queue, limit or other part that a check fires for.", {
+    labels: [
+      ...["alert", "severity", "vhost", "queue", "queue_type", "state", "limit", "disk", "kind", "part"],
+      ...["reason", "direction", "outcome", "source", "endpoint", "exporter"],
+    ],
+  }),
+  alertUnjudged: gauge("broker.alert.unjudged", "", "1 for each check that lacks its input or its history.", {
+    labels: ["alert", "severity"],
+  }),
+  queueStuckTime: gauge(
+    "broker.queue.stuck_time",
+    "s",
+    "How long the queue has been seen to hold messages with none leaving.",
+    QUEUE,
+  ),
+  queueDrainTime: gauge(
+    "broker.queue.drain_time",
+    "s",
+    "Time until the queue is empty at the pace of the last five minutes; absent unless it is shrinking.",
+    QUEUE,
+  ),
+} as const;
+
+export const checkMappings: readonly Mapping[] = [
+  { metric: broker.alert, from: "the checks", note: "0 while passing or pending; absent while unjudged" },
+  { metric: derived.alertSubject, from: "the checks", note: "at most 50 for each check" },
+  { metric: derived.alertUnjudged, from: "the checks" },
+  {
+    metric: derived.queueStuckTime,
+    from: "the queue's depth and counters",
+    note: "the 50 deepest queues; not in a RabbitMQ cluster, where other nodes count deliveries",
+  },
+  { metric: derived.queueDrainTime, from: "the queue's depth", note: "the 50 deepest queues" },
+];

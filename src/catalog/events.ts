@@ -1,0 +1,81 @@
+/** The metrics that come from a broker's log, and the shape of the tables that say which lines mean what. */
+import type { Labels, Metric, Role } from "../model/metric.js";
+import { broker, counter, gauge, type Mapping } from "./broker.js";
+
+/** Why part of the log was not dealt with in full, and what to do about it. */
+export const OVERFLOWS = {
+  line_size: { what: "lines were cut to limits.max_line_size", hint: "raise it to keep them whole" },
+  unreadable: {
+    what: "messages were broken off or could not be decoded",
+    hint: "check the sender and the network to it",
+  },
+  receive_buffer: {
+    what: "UDP datagrams were dropped by the kernel",
+    hint: "send over TCP, or raise net.core.rmem_max",
+  },
+  connections: {
+    what: "syslog connections were refused, since too many were open",
+    hint: "send only this broker's log here",
+  },
+  forwarding: {
+    what: "lines were matched against events but not forwarded",
+    hint: "send over TCP, or set logs.forward to matched",
+  },
+  event_names: { what: "events were counted as `other`", hint: "raise logs.max_event_names" },
+  states: { what: "states were not kept", hint: "raise logs.max_states" },
+} as const;
+export type Overflow = keyof typeof OVERFLOWS;
+
+export const events = {
+  state: gauge("broker.event.state", "", "1 from an event until the one that ends it, then 0.", {
+    labels: ["event", "vhost", "queue", "queue_type", "bridge", "peer"],
+  }),
+  lines: counter("broker.log.lines", "{line}", "Lines read from the broker's log.", { since: undefined }),
+  overflow: counter("broker.log.overflow", "{line}", "Lines that were lost or not dealt with in full, by `reason`.", {
+    labels: ["reason"],
+    since: undefined,
+  }),
+} as const;
+
+const LOG = "the log, if `logs` is set";
+
+export const eventMappings: readonly Mapping[] = [
+  { metric: broker.events, from: LOG, note: "each series starts at 0" },
+  { metric: events.state, from: LOG, note: "a later polled value overrules it" },
+  { metric: events.lines, from: LOG },
+  { metric: events.overflow, from: LOG },
+];
+
+/** One kind of line in LavinMQ's or RabbitMQ's log. */
+export interface EventRule {
+  /** Absent for a line that only changes a state. */
+  readonly event?: string;
+  /** Anchored at the start of the message, since what follows may come from a client. A group names the peer. */
+  readonly message: RegExp;
+  /** Makes it a rule for the later lines of an entry whose first line matches this. */
+  readonly under?: RegExp;
+  /** The state that the line raises or ends, named after the event that raises it. */
+  readonly sets?: string;
+  readonly clears?: string;
+  readonly meaning: string;
+}
+
+/** A state does not outlive the broker's process. */
+export const BROKER_STARTED = "broker_started";
+
+/** How far off a broker's start time can be, since it comes from a rounded uptime. */
+export const START_SLACK_MS = 15_000;
+
+/** LavinMQ's state while it refuses publishers. */
+export const FLOW_STOPPED = "flow_stopped";
+
+/** The polled value of a series, or without labels the lowest of all, if it is more recent than the state in question. */
+export type Polled = (metric: Metric, labels?: Labels) => number | undefined;
+
+/** What polling says of the state with these labels: whether it holds, that its subject is `gone`, or nothing. */
+export type Verdict = (state: Labels, polled: Polled, role: Role) => boolean | "gone" | undefined;
+
+/** For a gauge that is 1 exactly while the state holds. */
+export function isOn(value: number | undefined): boolean | undefined {
+  return value === undefined ? undefined : value > 0;
+}

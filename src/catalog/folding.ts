@@ -1,0 +1,19 @@
+import type { Metric } from "../model/metric.js";
+import type { Folding } from "../process/queue-budget.js";
+import { broker } from "./broker.js";
+
+/** Gauges under a broker's own name that say something of one queue and mean nothing when added up. */
+const NATIVE_RATIO = /_(?:utilisation|capacity)$/;
+const NATIVE_MARK = /_(?:info|timestamp)$|_raft_/;
+
+/** How the series of a queue that the budget left out joins the folded series of its vhost. */
+export function folding(metric: Metric): Folding {
+  // Few by nature, and what an operator is paged for.
+  if (metric === broker.queueUnhealthy || metric.name.startsWith("broker.alert")) return "keep";
+  if (metric.prometheusType !== undefined) {
+    return NATIVE_MARK.test(metric.name) ? "drop" : NATIVE_RATIO.test(metric.name) ? "max" : "sum";
+  }
+  if (metric.kind !== "gauge") return "sum";
+  if (metric.unit === "" || metric.name === broker.limitThreshold.name) return "drop";
+  return metric.unit === "1" || metric.unit === "s" ? "max" : "sum";
+}

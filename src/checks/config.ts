@@ -1,0 +1,69 @@
+import * as z from "zod";
+import type { Check, CheckSettings } from "./check.js";
+import { allChecks } from "./table.js";
+import type { Unit } from "./wording.js";
+import { duration, flag, size, text } from "../schema/values.js";
+
+const settings = z.strictObject({
+  enabled: flag.optional().describe("`false` turns the check off."),
+  threshold: text.optional().describe("In the check's unit: a count, a share such as `80%`, a size or a duration."),
+  for: duration.optional().describe("How long the condition must hold before the check fires."),
+  severity: z.enum(["critical", "warning"]).optional().describe("`critical` is worth a page."),
+  exclude: z.array(text.min(1)).optional().describe("Queues that the check leaves out. `*` and `?` are wildcards."),
+});
+
+function amount(written: string): number | undefined {
+  return /^\d+(?:\.\d+)?$/.test(written) ? Number(written) : undefined;
+}
+
+const THRESHOLDS: Record<Unit, { expected: string; read: (written: string) => number | undefined }> = {
+  count: { expected: "a number", read: amount },
+  share: {
+    expected: "a share from 0 to 1, or a percentage such as 80%",
+    read(written) {
+      const share = written.endsWith("%") ? (amount(written.slice(0, -1).trim()) ?? NaN) / 100 : amount(written);
+      return share !== undefined && share <= 1 ? share : undefined;
+    },
+  },
+  bytes: { expected: "a size with its unit, such as 5GiB", read: (written) => size.safeParse(written).data },
+  seconds: {
+    expected: "a duration with its unit, such as 50ms or 6h",
+    read(written) {
+      const ms = amount(written) === undefined ? duration.safeParse(written).data : undefined;
+      return ms === undefined ? undefined : ms / 1000;
+    },
+  },
+};
+
+/** What a threshold means depends on its check, so it is read here, where both are known. */
+function settingsOf(
+  check: Check,
+  written: boolean | z.output<typeof settings>,
+  context: z.RefinementCtx,
+): CheckSettings {
+  if (typeof written === "boolean") return { enabled: written };
+  const refuse = (key: string, message: string): void =>
+    context.addIssue({ code: "custom", path: [check.name, key], message });
+  if (written.exclude && !check.perQueue) refuse("exclude", "this check does not judge queues one by one");
+  if (written.threshold === undefined) return { ...written, threshold: undefined };
+
+  const { expected, read } = THRESHOLDS[check.unit];
+  const threshold = read(written.threshold.trim());
+  if (check.threshold === undefined) refuse("threshold", "this check has no threshold");
+  else if (threshold === undefined) refuse("threshold", `expected ${expected}`);
+  return { ...written, threshold };
+}
+
+export const checks = z
+  .partialRecord(z.enum(allChecks.map(({ name }) => name)), z.union([flag, settings]))
+  .transform((written, context): Record<string, CheckSettings> =>
+    Object.fromEntries(
+      allChecks.flatMap((check) => {
+        const own = written[check.name];
+        return own === undefined ? [] : [[check.name, settingsOf(check, own, context)]];
+      }),
+    ),
+  )
+  .describe("By [check](checks.md): `false`, or any of `threshold`, `for`, `severity`, `exclude` and `enabled`.");
+
+export type ChecksConfig = z.output<typeof checks>;

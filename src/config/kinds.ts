@@ -1,0 +1,12 @@
+import type { Protocol } from "../exporters/protocol.js";
+import { protocols } from "../exporters/table.js";
+import type { BrokerKind } from "../sources/broker-kind.js";
+import { brokerKinds } from "../sources/table.js";
+
+/** The tables that a configuration is checked against, and that the gateway builds from. */
+export interface Kinds {
+  readonly brokers: readonly BrokerKind[];
+  readonly protocols: readonly Protocol[];
+}
+
+export const builtInKinds: Kinds = { brokers: brokerKinds, protocols };

@@ -1,0 +1,187 @@
+/** Points that need more than a label set and a value: histograms, summaries, and those with times or exemplars. */
+import { DELIMITED, FIXED64, nanoseconds, ProtobufReader, tag, type ProtobufWriter } from "../../bytes/protobuf.js";
+import { copyBytes, viewOf } from "../../bytes/words.js";
+import { writeAttribute } from "../../store/attributes.js";
+import type { Exemplar } from "../../model/metric.js";
+import { AS_DOUBLE, DATA_POINTS, deltaOf, NO_RECORDED_VALUE, NUMBER_FLAGS, START_TIME, TIME } from "./number-points.js";
+import type { Section, Span } from "./task.js";
+
+const NUMBER = { exemplars: 5 };
+const HISTOGRAM = { count: 4, sum: 5, bucketCounts: 6, explicitBounds: 7, exemplars: 8, attributes: 9, flags: 10 };
+const SUMMARY = { count: 4, sum: 5, quantileValues: 6, flags: 8 };
+const EXEMPLAR = { time: 2, asDouble: 3, spanId: 4, traceId: 5, filteredAttributes: 7 };
+const EXEMPLAR_IDS = new Map([
+  ["trace_id", { field: EXEMPLAR.traceId, form: /^[0-9a-f]{32}$/i }],
+  ["span_id", { field: EXEMPLAR.spanId, form: /^[0-9a-f]{16}$/i }],
+]);
+
+/** The series of one point. Its bounds are `order` from `from` to `boundsEnd`. */
+interface Point {
+  from: number;
+  boundsEnd: number;
+  to: number;
+  value: number | undefined;
+  sum: number | undefined;
+  count: number | undefined;
+  created: number | undefined;
+}
+
+export function writeCompositePoints(
+  writer: ProtobufWriter,
+  section: Section,
+  span: Span,
+  timeMs: number,
+  delta: boolean,
+): number {
+  const { order, values, previous, ended } = section;
+  const { times, previousTimes, exemplars } = section.details!;
+  const { kind } = span.metric;
+  const common = viewOf(section.common);
+  const time = nanoseconds(timeMs);
+  let points = 0;
+
+  for (let from = span.from; from < span.to;) {
+    const point = pointAt(section, from, span.to);
+    from = point.to;
+    const main = kind === "histogram" || kind === "summary" ? point.count : point.value;
+    if (main === undefined) continue;
+
+    const pointMs = span.stamped ? times[main]! : timeMs;
+    const previousMs = span.stamped ? previousTimes[main]! : section.previousMs;
+    // A sample that is shown again with its old time has been counted.
+    if (delta && pointMs <= previousMs) continue;
+    const createdMs = point.created === undefined ? 0 : values[point.created]! * 1000;
+    // A counter that was made, or made again, since the previous collection counts from zero.
+    const fromZero = previousMs > 0 && createdMs > previousMs ? "all" : span.fromZero;
+    const whole = !delta || Number.isNaN(previous[main]) || fromZero === "all" || values[main]! < previous[main]!;
+    if (delta && Number.isNaN(deltaOf(values[main]!, previous[main]!, fromZero))) continue;
+    const read = (id: number): number => (ended ? 0 : whole ? values[id]! : values[id]! - (previous[id] || 0));
+
+    const start = writer.begin(DATA_POINTS);
+    writeLabels(writer, section, section.labelSetOf[main]!, common, kind === "histogram");
+    const startMs = Math.min(Math.max(createdMs || span.startMs, delta ? previousMs : 0), pointMs);
+    if (startMs > 0 && !ended) writer.fixed64(START_TIME, nanoseconds(startMs));
+    writer.fixed64(TIME, span.stamped ? nanoseconds(pointMs) : time);
+
+    if (kind === "histogram") writeHistogram(writer, section, point, read);
+    else if (kind === "summary") writeSummary(writer, section, point, read);
+    else if (ended) writer.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
+    else writer.double(AS_DOUBLE, read(main));
+    for (let at = point.from; at < point.to && kind !== "summary" && !ended && exemplars.size > 0; at++) {
+      const exemplar = exemplars.get(order[at]!);
+      if (exemplar) writeExemplar(writer, (kind === "histogram" ? HISTOGRAM : NUMBER).exemplars, exemplar, pointMs);
+    }
+    writer.end(start);
+    points++;
+  }
+  return points;
+}
+
+function pointAt({ order, labelSetOf, details }: Section, from: number, end: number): Point {
+  const { channelOf, parts } = details!;
+  const point: Point = {
+    from,
+    boundsEnd: from,
+    to: from,
+    value: undefined,
+    sum: undefined,
+    count: undefined,
+    created: undefined,
+  };
+  for (
+    const labelSet = labelSetOf[order[from]!];
+    point.to < end && labelSetOf[order[point.to]!] === labelSet;
+    point.to++
+  ) {
+    const id = order[point.to]!;
+    const part = parts[channelOf[id]!]!;
+    if (typeof part === "number") point.boundsEnd++;
+    else point[part] = id;
+  }
+  return point;
+}
+
+function writeLabels(
+  writer: ProtobufWriter,
+  { labelSets }: Section,
+  labelSet: number,
+  common: DataView,
+  histogram: boolean,
+): void {
+  const from = labelSets.offsets[labelSet]!;
+  const size = labelSets.offsets[labelSet + 1]! - from;
+  writer.reserve(size + common.byteLength);
+  const start = writer.length;
+  copyBytes(labelSets.arena, from, writer.view, start, size);
+  copyBytes(common, 0, writer.view, start + size, common.byteLength);
+  writer.length += size + common.byteLength;
+  if (!histogram) return;
+  const attributes = new ProtobufReader(writer.buffer, start, writer.length);
+  for (let at = start; attributes.next(); at = attributes.to) writer.buffer[at] = tag(HISTOGRAM.attributes, DELIMITED);
+}
+
+function writeCount(writer: ProtobufWriter, count: number): void {
+  const whole = count > 0 && count < 2 ** 64 ? Math.round(count) : 0;
+  writer.reserve(8);
+  writer.view.setUint32(writer.length, whole % 2 ** 32, true);
+  writer.view.setUint32(writer.length + 4, whole / 2 ** 32, true);
+  writer.length += 8;
+}
+
+/** An ended histogram keeps its bounds, since backends end only the buckets that they are told of. */
+function writeHistogram(writer: ProtobufWriter, section: Section, point: Point, read: (id: number) => number): void {
+  const { order } = section;
+  const { channelOf, parts } = section.details!;
+  const boundAt = (at: number): number => parts[channelOf[order[at]!]!] as number;
+  const finiteEnd =
+    point.boundsEnd > point.from && boundAt(point.boundsEnd - 1) === Infinity ? point.boundsEnd - 1 : point.boundsEnd;
+  const count = read(point.count!);
+  writer.varint(tag(HISTOGRAM.count, FIXED64));
+  writeCount(writer, count);
+  if (point.sum !== undefined) writer.double(HISTOGRAM.sum, read(point.sum));
+
+  const counts = writer.begin(HISTOGRAM.bucketCounts);
+  let below = 0;
+  for (let at = point.from; at < finiteEnd; at++) {
+    // A source that is read while it counts can show a bucket under the one below, or over the total.
+    const upTo = Math.min(Math.max(read(order[at]!) || 0, below), count);
+    writeCount(writer, upTo - below);
+    below = upTo;
+  }
+  writeCount(writer, count - below);
+  writer.end(counts);
+
+  const bounds = writer.begin(HISTOGRAM.explicitBounds);
+  writer.reserve((finiteEnd - point.from) * 8);
+  for (let at = point.from; at < finiteEnd; at++, writer.length += 8)
+    writer.view.setFloat64(writer.length, boundAt(at), true);
+  writer.end(bounds);
+  if (section.ended) writer.uint32(HISTOGRAM.flags, NO_RECORDED_VALUE);
+}
+
+function writeSummary(writer: ProtobufWriter, section: Section, point: Point, read: (id: number) => number): void {
+  const { order } = section;
+  const { channelOf, parts } = section.details!;
+  writer.varint(tag(SUMMARY.count, FIXED64));
+  writeCount(writer, read(point.count!));
+  writer.double(SUMMARY.sum, point.sum === undefined ? 0 : read(point.sum));
+  for (let at = point.from; at < point.boundsEnd; at++) {
+    const quantile = writer.begin(SUMMARY.quantileValues);
+    writer.double(1, parts[channelOf[order[at]!]!] as number);
+    writer.double(2, read(order[at]!));
+    writer.end(quantile);
+  }
+  if (section.ended) writer.uint32(SUMMARY.flags, NO_RECORDED_VALUE);
+}
+
+function writeExemplar(writer: ProtobufWriter, field: number, exemplar: Exemplar, pointMs: number): void {
+  const start = writer.begin(field);
+  writer.fixed64(EXEMPLAR.time, nanoseconds(exemplar.timeMs ?? pointMs));
+  writer.double(EXEMPLAR.asDouble, exemplar.value);
+  for (const [key, value] of Object.entries(exemplar.labels)) {
+    const id = EXEMPLAR_IDS.get(key);
+    if (id?.form.test(value)) writer.bytes(id.field, Buffer.from(value, "hex"));
+    else writeAttribute(writer, EXEMPLAR.filteredAttributes, key, value);
+  }
+  writer.end(start);
+}

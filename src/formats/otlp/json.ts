@@ -1,0 +1,199 @@
+/** Rewrites a protobuf request as OTLP/JSON, from bytes to bytes, with no object for a point or an attribute. */
+import { DELIMITED, FIXED64, tag, VARINT } from "../../bytes/protobuf.js";
+import { sameBytes, viewOf } from "../../bytes/words.js";
+import { REQUEST_LIMITS, type Signal } from "./encoding.js";
+import { keyValue, numberPoint, REQUESTS, type Field, type Message, type Scalar } from "./json-schema.js";
+import { JsonWriter } from "./json-writer.js";
+
+const [COMMA, OPEN, CLOSE, CLOSE_LIST] = [0x2c, 0x7b, 0x7d, 0x5d];
+const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const ATTRIBUTE = {
+  key: viewOf(Buffer.from('{"key":')),
+  value: viewOf(Buffer.from(',"value":{"stringValue":')),
+};
+/** Slots for the attributes last seen at each position in a point. */
+const REMEMBERED = 16;
+
+const out = new JsonWriter();
+/** For each position in a metric, the last point there that ended in its value: from, to, and its output up to the value. */
+const points = new Int32Array(REQUEST_LIMITS.points * 4);
+
+/** The result is valid until the next call. */
+export function toJson(protobuf: Buffer, signal: Signal): Buffer {
+  out.length = 0;
+  new Transcoder(protobuf).message(REQUESTS[signal], 0, protobuf.length);
+  return out.written();
+}
+
+class Transcoder {
+  readonly #view: DataView;
+  /** Where `#varint` reads, and after `#field`, where the field's payload starts. */
+  #at = 0;
+  /** After `#field`, where the payload ends. */
+  #end = 0;
+  /** For each slot: from, to, and the same in the output. Most attributes and times repeat those of the point before. */
+  readonly #remembered = new Int32Array((REMEMBERED + 16) * 4);
+  /** How many positions of `points` are this request's. */
+  #positions = 0;
+
+  constructor(private readonly input: Buffer) {
+    this.#view = viewOf(input);
+  }
+
+  /** Returns where the value of its last field starts in the output if that is a double, else zero. */
+  message(type: Message, from: number, to: number): number {
+    out.byte(OPEN);
+    let doubleAt = 0;
+    let listsWritten = 0;
+    for (let at = from; at < to;) {
+      const number = this.#field(at);
+      const field = type[number];
+      if (!field) throw new RangeError(`OTLP field ${number} has no name in JSON`);
+      if (listsWritten & (1 << number)) {
+        at = this.#end;
+        continue;
+      }
+      if (at > from) out.byte(COMMA);
+      out.piece(field.opening);
+      if (field.repeated) {
+        listsWritten |= 1 << number;
+        at = this.#list(field, at, to);
+      } else {
+        at = this.#end;
+        if (field.type === "double" && at === to) doubleAt = out.length;
+        if (field.type === "fixed64") this.#repeating(REMEMBERED + number, field.type, this.#at, at);
+        else this.#value(field.type, this.#at, at);
+      }
+    }
+    out.byte(CLOSE);
+    return doubleAt;
+  }
+
+  /** Protobuf may put other fields between a list's items, and JSON may not. Returns where the first of those is. */
+  #list({ number, type }: Field, from: number, to: number): number {
+    let resume = to;
+    let items = 0;
+    for (let at = from; at < to;) {
+      const other = this.#field(at) !== number;
+      const start = this.#at;
+      if (other) resume = Math.min(resume, at);
+      at = this.#end;
+      if (other) continue;
+      if (typeof type === "string") {
+        for (let item = start; item < at; item += 8) {
+          if (items++ > 0) out.byte(COMMA);
+          this.#value(type, item, item + 8);
+        }
+      } else {
+        if (items++ > 0) out.byte(COMMA);
+        if (type === keyValue) this.#repeating(items % REMEMBERED, type, start, at);
+        else if (type === numberPoint) this.#point(items - 1, start, at);
+        else this.message(type, start, at);
+      }
+    }
+    out.byte(CLOSE_LIST);
+    return resume;
+  }
+
+  /** The metrics of a request are mostly about the same queues, so a point is mostly an earlier one with another value. */
+  #point(position: number, from: number, to: number): void {
+    const index = position * 4;
+    const view = this.#view;
+    const asLong = position < this.#positions && points[index + 1]! - points[index]! === to - from;
+    if (asLong && sameBytes(view, points[index]!, view, from, to - from - 8)) {
+      out.repeat(points[index + 2]!, points[index + 3]!);
+      out.double(view.getFloat64(to - 8, true));
+      return out.byte(CLOSE);
+    }
+    const start = out.length;
+    const doubleAt = this.message(numberPoint, from, to);
+    if (doubleAt === 0 || position > this.#positions || index >= points.length) return;
+    points[index] = from;
+    points[index + 1] = to;
+    points[index + 2] = start;
+    points[index + 3] = doubleAt;
+    if (position === this.#positions) this.#positions++;
+  }
+
+  /** Writes an attribute that is a short key with a short string, as nearly all are. Returns false for any other. */
+  #shortAttribute(from: number, to: number): boolean {
+    const { input } = this;
+    if (to - from >= 0x80 || input[from] !== FIRST_FIELD) return false;
+    const keyEnd = from + 2 + input[from + 1]!;
+    const text = keyEnd + 4;
+    if (input[keyEnd] !== SECOND_FIELD || input[keyEnd + 2] !== FIRST_FIELD || text + input[keyEnd + 3]! !== to)
+      return false;
+    out.piece(ATTRIBUTE.key);
+    out.string(input, from + 2, keyEnd);
+    out.piece(ATTRIBUTE.value);
+    out.string(input, text, to);
+    out.byte(CLOSE);
+    out.byte(CLOSE);
+    return true;
+  }
+
+  /** Like `#value`, but copies the earlier output if the slot last saw the same bytes. */
+  #repeating(slot: number, type: Field["type"], from: number, to: number): void {
+    const last = this.#remembered;
+    const index = slot * 4;
+    const length = to - from;
+    const start = out.length;
+    const asLong = length > 0 && last[index + 1]! - last[index]! === length;
+    if (asLong && sameBytes(this.#view, last[index]!, this.#view, from, length)) {
+      return out.repeat(last[index + 2]!, last[index + 3]!);
+    }
+    if (type !== keyValue || !this.#shortAttribute(from, to)) this.#value(type, from, to);
+    last[index] = from;
+    last[index + 1] = to;
+    last[index + 2] = start;
+    last[index + 3] = out.length;
+  }
+
+  #value(type: Field["type"], from: number, to: number): void {
+    if (typeof type !== "string") this.message(type, from, to);
+    else if (type === "string") out.string(this.input, from, to);
+    else if (type === "double") out.double(this.#view.getFloat64(from, true));
+    else if (type === "fixed64") out.fixed64(this.#view, from);
+    else out.text(this.#scalar(type, from, to));
+  }
+
+  #scalar(type: Exclude<Scalar, "string" | "double" | "fixed64">, from: number, to: number): string {
+    switch (type) {
+      case "sfixed64":
+        return `"${this.#view.getBigInt64(from, true)}"`;
+      case "fixed32":
+        return String(this.#view.getUint32(from, true));
+      case "int64": {
+        const bits = this.input.subarray(from, to).reduceRight((sum, byte) => (sum << 7n) | BigInt(byte & 0x7f), 0n);
+        return `"${BigInt.asIntN(64, bits)}"`;
+      }
+      case "uint32":
+      case "bool":
+        this.#at = from;
+        return String(type === "bool" ? this.#varint() !== 0 : this.#varint());
+      case "id":
+      case "bytes":
+        return `"${this.input.toString(type === "id" ? "hex" : "base64", from, to)}"`;
+    }
+  }
+
+  /** Returns the number of the field at `at`. */
+  #field(at: number): number {
+    this.#at = at;
+    const key = this.#varint();
+    const wireType = key & 7;
+    let size = wireType === DELIMITED ? this.#varint() : wireType === FIXED64 ? 8 : wireType === VARINT ? 1 : 4;
+    if (wireType === VARINT) while (this.input[this.#at + size - 1]! >= 0x80) size++;
+    this.#end = this.#at + size;
+    return key >>> 3;
+  }
+
+  #varint(): number {
+    let value = 0;
+    for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
+      byte = this.input[this.#at++]!;
+      value |= (byte & 0x7f) << shift;
+    }
+    return value >>> 0;
+  }
+}

@@ -1,0 +1,120 @@
+import { DELIMITED, FIXED64, nanoseconds, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
+import { copyBytes } from "../../bytes/words.js";
+import { REQUEST_LIMITS } from "./encoding.js";
+import type { Section, Span } from "./task.js";
+
+/** Fields of NumberDataPoint. The two times have the same numbers in histogram and summary points. */
+export const START_TIME = 2;
+export const TIME = 3;
+export const AS_DOUBLE = 4;
+export const NUMBER_FLAGS = 8;
+export const NO_RECORDED_VALUE = 1;
+export const DATA_POINTS = 1;
+
+const POINT_TAG = tag(DATA_POINTS, DELIMITED);
+const VALUE_TAG = tag(AS_DOUBLE, FIXED64);
+const shared = new ProtobufWriter();
+/** Where the value of each point of the span that was last written out starts. */
+const valuesAt = new Int32Array(REQUEST_LIMITS.points);
+
+/** The increase of a counter since the previous collection; NaN when this one is only its baseline. */
+export function deltaOf(value: number, previous: number, fromZero: Span["fromZero"]): number {
+  if (Number.isNaN(previous)) return fromZero === "none" ? NaN : value;
+  return fromZero === "all" || value < previous ? value : value - previous;
+}
+
+/** Writes the gauge and counter points of one request. */
+export class NumberPoints {
+  /** The latest span that was written out with all its values, and where. `valuesAt` has its points. */
+  #model: { section: Section; span: Span; from: number; to: number } | undefined;
+
+  constructor(
+    private readonly writer: ProtobufWriter,
+    private readonly timeMs: number,
+  ) {}
+
+  /** Returns how many points it wrote. */
+  write(section: Section, span: Span, delta: boolean): number {
+    const { writer, timeMs } = this;
+    const whole = !delta && !section.ended;
+    if (whole && this.#copy(section, span)) return span.to - span.from;
+
+    const startMs = delta ? Math.max(section.previousMs, span.startMs) : span.startMs;
+    shared.length = 0;
+    shared.raw(section.common);
+    if (startMs > 0 && !section.ended) shared.fixed64(START_TIME, nanoseconds(Math.min(startMs, timeMs)));
+    shared.fixed64(TIME, nanoseconds(timeMs));
+    if (section.ended) shared.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
+    const from = writer.length;
+    const points = writePoints(writer, section, span, delta);
+    this.#model = whole && points <= valuesAt.length ? { section, span, from, to: writer.length } : undefined;
+    return points;
+  }
+
+  /** Points that differ from the model's in nothing but their values are a copy of them, with the values put in. */
+  #copy(section: Section, span: Span): boolean {
+    const { writer } = this;
+    const model = this.#model;
+    if (model?.section !== section || model.span.startMs !== span.startMs) return false;
+    if (!sameLabels(section, span, model.span)) return false;
+    const size = model.to - model.from;
+    writer.reserve(size);
+    writer.buffer.copyWithin(writer.length, model.from, model.to);
+    putValues(writer.view, writer.length - model.from, section, span);
+    writer.length += size;
+    return true;
+  }
+}
+
+function sameLabels({ order, labelSetOf }: Section, { from, to }: Span, other: Span): boolean {
+  if (to - from !== other.to - other.from) return false;
+  for (let at = from, otherAt = other.from; at < to; at++, otherAt++) {
+    if (labelSetOf[order[at]!] !== labelSetOf[order[otherAt]!]) return false;
+  }
+  return true;
+}
+
+function putValues(view: DataView, shift: number, { order, values }: Section, { from, to }: Span): void {
+  for (let at = from; at < to; at++) view.setFloat64(valuesAt[at - from]! + shift, values[order[at]!]!, true);
+}
+
+/**
+ * Each point is the bytes that all of them share, then its label set, then its value. With what repeats in one piece,
+ * the compressor covers most of a point with a single match.
+ */
+function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta: boolean): number {
+  const { order, labelSetOf, values, previous, ended } = section;
+  const { arena, offsets } = section.labelSets;
+  const { view: sharedView, length: sharedLength } = shared;
+  const valueLength = ended ? 0 : 9;
+
+  let { view, length: at } = writer;
+  let limit = writer.buffer.length;
+  let points = 0;
+  for (let position = span.from, to = span.to; position < to; position++) {
+    const id = order[position]!;
+    const value = delta ? deltaOf(values[id]!, previous[id]!, span.fromZero) : values[id]!;
+    if (delta && Number.isNaN(value)) continue;
+    const labelSet = labelSetOf[id]!;
+    const from = offsets[labelSet]!;
+    const labelsLength = offsets[labelSet + 1]! - from;
+    const size = labelsLength + sharedLength + valueLength;
+    if (at + size + 6 > limit) {
+      writer.length = at;
+      writer.reserve(size + 6);
+      ({ view } = writer);
+      limit = writer.buffer.length;
+    }
+    view.setUint8(at, POINT_TAG);
+    at = writeVarint(view, at + 1, size);
+    copyBytes(sharedView, 0, view, at, sharedLength);
+    copyBytes(arena, from, view, at + sharedLength, labelsLength);
+    at += size;
+    valuesAt[points++] = at - 8;
+    if (ended) continue;
+    view.setUint8(at - 9, VALUE_TAG);
+    view.setFloat64(at - 8, value, true);
+  }
+  writer.length = at;
+  return points;
+}

@@ -1,0 +1,46 @@
+import type { Collection } from "../../store/collection.js";
+import { Binding } from "./binding.js";
+import type { Translator } from "./plans.js";
+import { TextReader, type ReadOptions, type Scanners } from "./reader.js";
+import type { Reply } from "./reply.js";
+
+/**
+ * Carries the Prometheus text of one endpoint into its table: `read` the reply, look at it, then `write` it.
+ * Keep one feed for each URL, since its speed comes from the previous reply.
+ */
+export class TextFeed {
+  readonly #reader: TextReader;
+  #binding: Binding | undefined;
+
+  constructor(
+    scanners: Scanners,
+    private readonly maxLineBytes: number,
+  ) {
+    this.#reader = new TextReader(scanners, (renumbering) => this.#binding?.linesRenumbered(renumbering));
+  }
+
+  read(
+    out: Collection,
+    body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+    options: Omit<ReadOptions, "maxSeries" | "maxLineBytes">,
+  ): Promise<Reply> {
+    return this.#reader.read(body, { ...options, maxSeries: out.maxSeries, maxLineBytes: this.maxLineBytes });
+  }
+
+  /** Stages a reply's values, and counts and reports its skipped lines. Call it once for a reply. */
+  async write(out: Collection, reply: Reply, translator: Translator): Promise<void> {
+    const { names, labels, lines } = reply.table;
+    this.#binding ??= new Binding(reply.table, out.table);
+    for (const line of await this.#binding.stage(reply, translator)) {
+      reply.skip(reply.firstSkipped ?? names.text(lines.data.first[line]!) + labels.text(lines.data.second[line]!));
+    }
+    out.skipped += reply.skipped;
+    for (const warning of reply.warnings) out.warn(warning);
+    if (reply.skipped > 0) {
+      out.warn({
+        code: "LINES_SKIPPED",
+        message: `some lines could not be read and were skipped, the first being ${JSON.stringify(reply.firstSkipped)}`,
+      });
+    }
+  }
+}

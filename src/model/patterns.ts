@@ -1,0 +1,32 @@
+/** Patterns for names from brokers. They are RE2's, as in PromQL, and match in time proportional to the name. */
+import { RE2JS } from "re2js";
+
+export type Matcher = (text: string) => boolean;
+
+const WILDCARDS: Record<string, string> = { "*": ".*", "?": "." };
+
+/** The pattern for names that match any of these, in which `*` and `?` are wildcards. */
+export function globPattern(globs: readonly string[]): string {
+  return globs.map((glob) => glob.replace(/[\\^$.*+?()[\]{}|]/g, (sign) => WILDCARDS[sign] ?? `\\${sign}`)).join("|");
+}
+
+const compiled = new Map<string, RE2JS>();
+
+/** Whether the whole of a text matches. Patterns come from the configuration and the code, so there are few. */
+export function patternMatcher(pattern: string): Matcher {
+  if (pattern === ".*") return () => true;
+  return (text) => {
+    if (!compiled.has(pattern)) compiled.set(pattern, RE2JS.compile(pattern, RE2JS.DOTALL));
+    return compiled.get(pattern)!.testExact(text);
+  };
+}
+
+export function globMatcher(globs: readonly string[]): Matcher {
+  return globs.length === 0 ? () => false : patternMatcher(globPattern(globs));
+}
+
+/** Whether a name matches a glob of `include` and none of `exclude`. */
+export function nameFilter({ include, exclude }: { include: readonly string[]; exclude: readonly string[] }): Matcher {
+  const [included, excluded] = [globMatcher(include), globMatcher(exclude)];
+  return (name) => included(name) && !excluded(name);
+}

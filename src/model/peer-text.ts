@@ -1,0 +1,41 @@
+/** The one way by which text from a peer reaches a log, an error, a page or a notification. */
+
+/** Far more than a fleet has at once. Those that are no longer sent, such as expired tokens, make room. */
+const MOST_SECRETS = 20_000;
+const QUOTED_CHARACTERS = 400;
+const secrets = new Set<string>();
+let longest = 0;
+
+/** Notes a value that is sent to some peer, which may repeat it. Call it at each use. */
+export function noteSecret(secret: string): string {
+  if (secret === "" || secrets.has(secret)) return secret;
+  if (secrets.size >= MOST_SECRETS) secrets.delete(secrets.values().next().value!);
+  secrets.add(secret);
+  longest = Math.max(longest, secret.length);
+  return secret;
+}
+
+/** A secret as it is, and as a url, JSON and XML spell it. */
+function spellingsOf(secret: string): string[] {
+  const entities: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
+  const asXml = secret.replace(/[&<>"]/g, (sign) => entities[sign]!);
+  return [secret, encodeURIComponent(secret.toWellFormed()), JSON.stringify(secret).slice(1, -1), asXml];
+}
+
+export function withoutSecrets(text: string): string {
+  return [...secrets]
+    .flatMap(spellingsOf)
+    .filter((secret) => text.includes(secret))
+    .sort((a, b) => b.length - a.length)
+    .reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
+}
+
+/** A peer's text for a message: without secrets, on one line, and cut. Give it uncut, or half a secret would stay. */
+export function quoted(text: string, most = QUOTED_CHARACTERS): string {
+  // Percent-encoding makes a character up to nine times as long.
+  const safe = withoutSecrets(text.slice(0, (most + 1) * (longest * 9 + 1)));
+  return safe
+    .slice(0, most)
+    .replace(/[\p{Cc}\s]+/gu, " ")
+    .trim();
+}

@@ -1,0 +1,37 @@
+import * as z from "zod";
+import type { SavedState } from "../runtime/saved-state.js";
+import { KNOWN, type SeriesTable } from "../store/series-table.js";
+
+const DOCUMENT = "folded-counters";
+const saved = z.object({ serviceStartMs: z.number().optional(), totals: z.array(z.tuple([z.string(), z.number()])) });
+
+/** Carries folded counters across a restart of the gateway, since the queues that built them up may be gone. */
+export class FoldedTotals {
+  readonly #restored: Map<string, number>;
+  readonly #restoredStartMs: number | undefined;
+  readonly #byTable = new Map<SeriesTable, [string, number][]>();
+
+  constructor(private readonly state: Pick<SavedState, "load" | "save">) {
+    const { serviceStartMs, totals } = state.load(DOCUMENT, saved) ?? {};
+    this.#restored = new Map(totals);
+    this.#restoredStartMs = serviceStartMs;
+  }
+
+  /** Lets the staged `counters` that are new go on from their saved totals, and saves all of them. */
+  carry(table: SeriesTable, counters: Iterable<number>, serviceStartMs: number | undefined): void {
+    const { channels, labelSets, series, flags, staged } = table;
+    const totals = Array.from(counters, (id): [string, number] => {
+      const key = JSON.stringify([
+        channels.all[series.data.first[id]!]!.entry.metric.name,
+        labelSets.labels(series.data.second[id]!),
+      ]);
+      if (!(flags[id]! & KNOWN) && serviceStartMs === this.#restoredStartMs)
+        staged[id] = this.#restored.get(key) ?? staged[id]!;
+      this.#restored.delete(key);
+      return [key, staged[id]!];
+    });
+    if (totals.length === 0) return;
+    this.#byTable.set(table, totals);
+    this.state.save(DOCUMENT, { serviceStartMs, totals: [...this.#byTable.values()].flat() });
+  }
+}

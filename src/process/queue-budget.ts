@@ -1,0 +1,165 @@
+import { NOT_FOUND } from "../bytes/hash-slots.js";
+import { findPair } from "../bytes/pair-set.js";
+import { grown, sharedArray, trimmed } from "../bytes/shared-array.js";
+import type { FoldedTotals } from "./folded-totals.js";
+import type { Labels, Metric, StartTimes } from "../model/metric.js";
+import { KNOWN, STAGED, WITHHELD, type SeriesTable } from "../store/series-table.js";
+
+/** Marks the series that stands for all the queues of a vhost that the budget left out. It has no `queue` label. */
+export const FOLDED_LABEL = "folded";
+
+/** A kept queue gives up its place only to one that is this much deeper, so that near-ties do not swap each round. */
+const STEADINESS = { factor: 1.25, messages: 10 };
+const NOT_A_QUEUE = -1;
+
+/** A left-out series is added to the folded one, counts there if it is the largest, is dropped, or is exempt. */
+export type Folding = "sum" | "max" | "drop" | "keep";
+
+export interface BudgetOptions {
+  max: number;
+  /** The gauge that ranks the queues. */
+  depth: Metric;
+  /** Whether the configuration names this queue, which keeps it at any depth. */
+  isNamed: (queue: string) => boolean;
+  folding: (metric: Metric) => Folding;
+  totals: FoldedTotals;
+}
+
+interface Queue {
+  readonly named: boolean;
+  kept: boolean;
+}
+
+/** What the budget has worked out about one table's label sets and series. */
+class TableNotes {
+  /** By label set: its queue, or `NOT_A_QUEUE`. */
+  queues: (Queue | typeof NOT_A_QUEUE)[] = [];
+  /** By label set: the label set that it folds into. */
+  foldedLabels: (number | undefined)[] = [];
+  /** By series: the series that it folds into, plus one; zero while unknown. */
+  targets: Int32Array = sharedArray(Int32Array, 0);
+}
+
+/**
+ * Keeps the named and the deepest queues of one broker and folds the rest into one series per vhost. A folded gauge
+ * is the sum of its queues. A folded counter adds up their increases, so it never falls when queues come and go.
+ */
+export class QueueBudget {
+  readonly #notes = new Map<SeriesTable, TableNotes>();
+  readonly #queues = new Map<string, Queue>();
+
+  constructor(private readonly options: BudgetOptions) {}
+
+  /** Call on a table's finished collection, just before its commit. */
+  apply(table: SeriesTable, starts: StartTimes): void {
+    const notes = this.#notesOf(table);
+    for (let id = notes.queues.length; id < table.labelSets.count; id++) {
+      notes.queues.push(this.#queueOf(table.labelSets.labels(id)));
+    }
+    const depthChannel = table.channels.find(this.options.depth);
+    if (depthChannel !== undefined) this.#choose(table, notes, depthChannel);
+    const counters = this.#fold(table, notes, starts.service !== table.last?.starts.service);
+    this.options.totals.carry(table, counters, starts.service);
+  }
+
+  #notesOf(table: SeriesTable): TableNotes {
+    if (this.#notes.has(table)) return this.#notes.get(table)!;
+    const notes = new TableNotes();
+    this.#notes.set(table, notes);
+    table.onRenumbering((series) => {
+      notes.targets = trimmed(notes.targets, series.count).fill(0);
+      notes.queues = [];
+      notes.foldedLabels = [];
+      const inUse = new Set([...this.#notes.values()].flatMap((other) => other.queues));
+      for (const [key, queue] of this.#queues) if (!queue.kept && !inUse.has(queue)) this.#queues.delete(key);
+    });
+    return notes;
+  }
+
+  #queueOf({ vhost, queue_vhost, queue: name }: Labels): Queue | typeof NOT_A_QUEUE {
+    if (name === undefined) return NOT_A_QUEUE;
+    const key = JSON.stringify([vhost ?? queue_vhost, name]);
+    let queue = this.#queues.get(key);
+    if (!queue) this.#queues.set(key, (queue = { named: this.options.isNamed(name), kept: false }));
+    return queue;
+  }
+
+  #choose({ series, flags, staged }: SeriesTable, notes: TableNotes, depthChannel: number): void {
+    const { first, second, count } = series.data;
+    const present: Queue[] = [];
+    const depths: number[] = [];
+    for (let id = 0; id < count; id++) {
+      if (first[id] !== depthChannel || !(flags[id]! & STAGED)) continue;
+      const queue = notes.queues[second[id]!]!;
+      if (queue === NOT_A_QUEUE) continue;
+      depths.push(staged[id]!);
+      present.push(queue);
+    }
+    const scores = Float64Array.from(present, ({ named, kept }, index) =>
+      named ? Infinity : kept ? depths[index]! * STEADINESS.factor + STEADINESS.messages : depths[index]!,
+    );
+    const { max } = this.options;
+    const lowest = present.length > max ? (scores.toSorted()[present.length - max] ?? Infinity) : -Infinity;
+    let ties = max - scores.reduce((sum, score) => sum + (score > lowest ? 1 : 0), 0);
+    for (const queue of this.#queues.values()) queue.kept = false;
+    present.forEach((queue, index) => {
+      queue.kept = scores[index]! > lowest || (scores[index] === lowest && ties-- > 0);
+    });
+  }
+
+  /** Returns the folded counters. @param reset The broker's counters have started over, so the folded ones do too. */
+  #fold(table: SeriesTable, notes: TableNotes, reset: boolean): Set<number> {
+    const counters = new Set<number>();
+    const { count } = table.series;
+    const channels = table.channels.all.map(({ entry: { metric }, part }) => ({
+      metric,
+      folding: part === "value" ? this.options.folding(metric) : "drop",
+    }));
+    notes.targets = grown(notes.targets, count);
+    // A queue with no depth here (another node leads it) cannot be ranked, and stays while there is room for all.
+    const roomForAll = this.#queues.size <= this.options.max;
+
+    for (let id = 0; id < count; id++) {
+      const labelSet = table.series.data.second[id]!;
+      const queue = notes.queues[labelSet]!;
+      if (!(table.flags[id]! & STAGED) || queue === NOT_A_QUEUE) continue;
+      const channel = table.series.data.first[id]!;
+      const { metric, folding } = channels[channel]!;
+      const accumulates = metric.kind === "counter" && !reset;
+      if (queue.kept || queue.named || roomForAll || folding === "keep") {
+        // A folded counter goes on while its vhost has queues, even through a round in which none is folded.
+        const target = accumulates
+          ? findPair(table.series.data, channel, this.#foldedLabels(table, notes, labelSet))
+          : NOT_FOUND;
+        if (target === NOT_FOUND || !(table.flags[target]! & KNOWN)) continue;
+        table.stage(target, table.values[target]!, false);
+        counters.add(target);
+        continue;
+      }
+      table.flags[id]! |= WITHHELD;
+      if (folding === "drop" || Number.isNaN(table.staged[id])) continue;
+      notes.targets[id] ||= table.seriesOf(metric, "value", this.#foldedLabels(table, notes, labelSet)) + 1;
+      foldInto(table, notes.targets[id]! - 1, id, accumulates ? "increase" : folding);
+      if (metric.kind === "counter") counters.add(notes.targets[id]! - 1);
+    }
+    return counters;
+  }
+
+  #foldedLabels({ labelSets }: SeriesTable, notes: TableNotes, labelSet: number): number {
+    return (notes.foldedLabels[labelSet] ??= labelSets.idOf({
+      ...Object.fromEntries(Object.entries(labelSets.labels(labelSet)).filter(([key]) => key !== "queue")),
+      [FOLDED_LABEL]: "true",
+    }));
+  }
+}
+
+function foldInto(table: SeriesTable, target: number, id: number, how: "sum" | "max" | "increase"): void {
+  const { flags, staged, values } = table;
+  const value = staged[id]!;
+  if (how === "increase" && flags[target]! & KNOWN) {
+    const before = flags[id]! & KNOWN ? values[id]! : 0;
+    table.stage(target, values[target]!, false);
+    staged[target]! += value >= before ? value - before : value;
+  } else if (how === "max" && flags[target]! & STAGED) staged[target] = Math.max(staged[target]!, value);
+  else table.stage(target, value, true);
+}

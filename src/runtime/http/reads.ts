@@ -1,0 +1,54 @@
+import type { OnReadOpts, Socket } from "node:net";
+import { borrowBuffer, giveBack, SPARE_BYTES } from "../../bytes/spare-buffers.js";
+
+/** Serves every socket whose replies are short, so that none of those holds a buffer of its own. */
+const common = Buffer.allocUnsafeSlow(SPARE_BYTES);
+const LONG_REPLY_BYTES = SPARE_BYTES / 2;
+const LARGE_READ_BYTES = SPARE_BYTES / 4;
+const REST_MS = 30;
+/** Where the kernel's buffers are small, each rest holds the broker up. So a reply is never delayed by more than 2 s. */
+const MOST_RESTS = 64;
+
+const idleTime = (): number => performance.nodeTiming.idleTime;
+
+/**
+ * How one plain socket reads. Each read costs more on its way through undici than its bytes do, so they are made few
+ * and large, where Node.js by itself would take 64 KiB at most. A large one is passed on in its borrowed buffer.
+ *
+ * A broker that sends while it prints would wake the process for every piece. With `mayRest`, the socket then rests
+ * while the kernel gathers some. That is for peers on this host: over a network it would stall the sender.
+ */
+export function largeReads(mayRest: boolean): OnReadOpts {
+  let replyBytes = 0;
+  let rests = 0;
+  let requested = 0;
+  let idleMs = 0;
+
+  const rest = (socket: Socket): void => {
+    socket.pause();
+    setTimeout(() => {
+      idleMs = idleTime();
+      socket.resume();
+    }, REST_MS);
+  };
+
+  return {
+    buffer: () => (replyBytes >= LONG_REPLY_BYTES ? borrowBuffer() : common),
+    callback(this: Socket, bytes, buffer) {
+      const chunk = buffer.subarray(0, bytes);
+      const large = bytes >= LARGE_READ_BYTES;
+      this.push(large && buffer !== common ? chunk : Buffer.from(chunk));
+      if (!large) giveBack(buffer.buffer);
+
+      if (this.bytesWritten !== requested) [replyBytes, rests, requested] = [0, 0, this.bytesWritten];
+      if ((replyBytes += bytes) >= LONG_REPLY_BYTES && mayRest) {
+        // A sender that is held up has more at once. Only a read that the process slept for shows a slow one.
+        const slept = idleTime() > idleMs;
+        idleMs = idleTime();
+        // After undici has had the chunk, since its asking for more would end the rest.
+        if (slept && !large && rests++ < MOST_RESTS) process.nextTick(rest, this);
+      }
+      return this.readableLength < LARGE_READ_BYTES;
+    },
+  };
+}

@@ -1,0 +1,112 @@
+import type { Piscina } from "piscina";
+import { GatewayError, toProblem } from "../model/errors.js";
+import { keepHeapSmall } from "./v8-tuning.js";
+import type { Logger } from "./log.js";
+import type { OtlpRequest } from "../formats/otlp/encoding.js";
+import { seriesIn, type EncodeTask } from "../formats/otlp/task.js";
+import { Blocks } from "../formats/prometheus/block.js";
+import type { Scanners } from "../formats/prometheus/reader.js";
+import type { ScanTask } from "../formats/prometheus/scan.js";
+
+const BLOCK_BYTES = 2 << 20;
+/** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
+const IDLE_MS = 10 * 60_000;
+/** What one worker gets to itself. It is tens of milliseconds of work, and another worker would cost 14 MiB. */
+const SHARE = { replyBytes: 16 << 20, series: 200_000 };
+
+export interface PoolStatus {
+  /** Workers that are running now. */
+  workers: number;
+  /** The most tasks that ever ran at once. */
+  peakBusy: number;
+  /** Tasks that were run again after their worker failed. */
+  retries: number;
+}
+
+/**
+ * Runs the scanning and encoding of large payloads on workers, of which it starts as many as the work calls for.
+ * Neither piscina nor a worker is loaded until then.
+ */
+export class Pool implements Scanners {
+  readonly blocks: Blocks;
+  #piscina: Promise<Piscina> | undefined;
+  #started: Piscina | undefined;
+  #peakBusy = 0;
+  #retries = 0;
+  #seriesToEncode = 0;
+
+  constructor(
+    readonly size: number,
+    maxLineBytes: number,
+    private readonly log: Logger,
+  ) {
+    this.blocks = new Blocks(Math.max(BLOCK_BYTES, maxLineBytes + 1), () => Math.max(2, this.threads.length) + 1);
+  }
+
+  /** The workers that are running now. */
+  get threads(): Piscina["threads"] {
+    return this.#started?.threads ?? [];
+  }
+
+  status(): PoolStatus {
+    return { workers: this.threads.length, peakBusy: this.#peakBusy, retries: this.#retries };
+  }
+
+  scan(task: ScanTask, replyBytes: number): Promise<number> {
+    return this.#run("scan", task, replyBytes / SHARE.replyBytes);
+  }
+
+  async encode(tasks: EncodeTask[]): Promise<OtlpRequest[]> {
+    const series = seriesIn(tasks);
+    this.#seriesToEncode += series;
+    try {
+      const requests = await this.#run<OtlpRequest[]>("encodeAll", tasks, this.#seriesToEncode / SHARE.series);
+      // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
+      return requests.splice(0);
+    } finally {
+      this.#seriesToEncode -= series;
+    }
+  }
+
+  async close(): Promise<void> {
+    await (await this.#piscina)?.destroy();
+  }
+
+  /**
+   * Tasks change nothing but their own output, so one whose worker died is simply run again.
+   * @param shares How many workers the work that the task is part of would keep busy.
+   */
+  async #run<Result>(name: string, task: unknown, shares: number): Promise<Result> {
+    const piscina = await (this.#piscina ??= this.#start());
+    const started = piscina.threads.length > 0 ? piscina.maxThreads : 1;
+    piscina.options.maxThreads = Math.min(this.size, Math.max(started, Math.ceil(shares)));
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const result = piscina.run(task, { name }) as Promise<Result>;
+        this.#peakBusy = Math.max(this.#peakBusy, piscina.threads.length - piscina.idleThreads);
+        return await result;
+      } catch (error) {
+        const message = `a worker failed to ${name}: ${toProblem(error).message}`;
+        if (attempt > this.size) throw new GatewayError("WORKER_FAILED", { message, cause: error });
+        this.#retries++;
+        this.log.warn({ code: "WORKER_FAILED" }, `${message}; its task runs again`);
+      }
+    }
+  }
+
+  async #start(): Promise<Piscina> {
+    const { Piscina } = await import("piscina");
+    this.#started = new Piscina({
+      filename: import.meta.resolve("../../workers/tasks.js"),
+      minThreads: 0,
+      maxThreads: 1,
+      idleTimeout: IDLE_MS,
+      recordTiming: false,
+      resourceLimits: { maxYoungGenerationSizeMb: 3 },
+    });
+    this.#started.on("error", (error) => this.log.warn({ code: "WORKER_FAILED" }, toProblem(error).message));
+    // Each new V8 isolate puts the process's flags back.
+    this.#started.on("workerCreate", keepHeapSmall);
+    return this.#started;
+  }
+}

@@ -1,0 +1,29 @@
+import * as z from "zod";
+import { prometheusLabelName } from "../model/prometheus-names.js";
+import { text } from "./values.js";
+
+/**
+ * The labels that the gateway sets, as Prometheus spells them. A configured label of such a name would displace the
+ * gateway's own. They are listed here so that no mapping need be loaded to check a file; a test keeps the list whole.
+ */
+export const OWN_LABELS: ReadonlySet<string> = new Set(
+  `alert blade bridge broker_cluster broker_node broker_role broker_system broker_version client client_username
+  cluster_name cpu_mode direction disk disk_io_direction endpoint event exporter host_name instance job kind le
+  leader level limit link listener lun membership node operation outcome part peer pool port priority quantile queue
+  queue_type reason replica resource result service_instance_id service_name severity signal slot source state
+  statistic subject system_device system_filesystem_mode system_filesystem_mountpoint system_filesystem_state
+  system_filesystem_type system_memory_state version vhost`.split(/\s+/),
+);
+
+export const labels = z.record(z.string(), text.min(1)).superRefine((given, context) => {
+  const seen = new Map<string, string>();
+  for (const key of Object.keys(given)) {
+    const name = prometheusLabelName(key);
+    const refuse = (message: string): void => context.addIssue({ code: "custom", path: [key], message });
+    if (!/^[a-zA-Z][\w.-]*$/.test(key))
+      refuse("a label's name starts with a letter and holds letters, digits, _ . or -");
+    else if (OWN_LABELS.has(name)) refuse("the gateway sets a label of this name itself: choose another");
+    else if (seen.has(name)) refuse(`comes to the same Prometheus label as ${seen.get(name)}: remove one`);
+    seen.set(name, key);
+  }
+});

@@ -1,0 +1,103 @@
+/**
+ * The kinds of value that keys take. A `title` names the kind in the reference. References, and the conversion of
+ * text to numbers and flags, are dealt with before these see a value: see conform.ts.
+ */
+import * as z from "zod";
+import { isLocal } from "../model/address.js";
+import { Secret } from "./secret.js";
+
+const DURATION_UNITS = unitTable({
+  "ms msec millisecond milliseconds": 1,
+  "s sec secs second seconds": 1000,
+  "m min mins minute minutes": 60_000,
+  "h hr hour hours": 3_600_000,
+  "d day days": 86_400_000,
+});
+const SIZE_UNITS = unitTable({
+  "b byte bytes": 1,
+  "k kb": 1e3,
+  "m mb": 1e6,
+  "g gb": 1e9,
+  "t tb": 1e12,
+  "ki kib": 2 ** 10,
+  "mi mib": 2 ** 20,
+  "gi gib": 2 ** 30,
+  "ti tib": 2 ** 40,
+});
+/** Past this, a bare number is as likely to be milliseconds as seconds. */
+const MAX_BARE_SECONDS = 300;
+/** A timer of more than 2^31 ms fires at once. */
+const MAX_DURATION_MS = 24 * 86_400_000;
+
+function unitTable(spellings: Record<string, number>): ReadonlyMap<string, number> {
+  return new Map(Object.entries(spellings).flatMap(([names, size]) => names.split(" ").map((name) => [name, size])));
+}
+
+/** The sum of terms such as `1m30s`, or NaN. */
+function sumOfTerms(value: string, units: ReadonlyMap<string, number>): number {
+  let sum = 0;
+  const rest = value.toLowerCase().replace(/(\d+(?:\.\d+)?)\s?([a-z]+)\s?/gy, (_, amount: string, unit: string) => {
+    sum += Number(amount) * (units.get(unit) ?? NaN);
+    return "";
+  });
+  return value && !rest ? Math.round(sum) : NaN;
+}
+
+/** A kind that is written as text. Its messages must not repeat the value, which a slip may have made a secret. */
+function written<T>(title: string, read: (value: string, refuse: (message: string) => never) => T) {
+  return z
+    .string()
+    .meta({ title })
+    .transform((value, context) =>
+      read(value.trim(), (message) => {
+        context.addIssue({ code: "custom", message });
+        return z.NEVER;
+      }),
+    );
+}
+
+/** In milliseconds once parsed. */
+export const duration = written("duration", (value, refuse) => {
+  const bare = /^\d+(?:\.\d+)?$/.test(value);
+  if (bare && Number(value) > MAX_BARE_SECONDS)
+    return refuse("could be seconds or milliseconds: add the unit, s or ms");
+  const ms = sumOfTerms(bare ? `${value}s` : value, DURATION_UNITS);
+  if (Number.isNaN(ms)) return refuse("expected a duration, such as 500ms, 15s, 1m30s or 2h");
+  return ms <= MAX_DURATION_MS ? ms : refuse("must be 24d at most");
+});
+export const interval = duration.refine((ms) => ms >= 1000, "an interval must be 1s at least");
+/** A duration that cannot be zero. */
+export const deadline = duration.refine((ms) => ms > 0, "must be more than 0: a deadline cannot be turned off");
+
+/** In bytes once parsed. */
+export const size = written("size", (value, refuse) => {
+  const bytes = sumOfTerms(value, SIZE_UNITS);
+  return Number.isSafeInteger(bytes) ? bytes : refuse("expected a size with its unit, such as 64KiB, 512MiB or 1GB");
+});
+
+export const text = z.string();
+export const count = z.number().int().nonnegative();
+export const flag = z.boolean();
+
+/** The scheme may be left out for loopback only. Elsewhere a guess of `http` could send a password in the clear. */
+export const url = written("url", (value, refuse) => {
+  const hasScheme = value.includes("://");
+  const whole = hasScheme ? value : `http://${value}`;
+  if (/\s/.test(whole) || !URL.canParse(whole)) return refuse("expected a url, such as http://127.0.0.1:15692");
+  const { protocol, username, password } = new URL(whole);
+  if (username || password) return refuse("holds a login: move it to the keys username and password");
+  if (!hasScheme && !isLocal(whole)) return refuse("has no scheme: start it with http:// or https://");
+  return /^https?:$/.test(protocol) ? whole : refuse(`must start with http:// or https://, not ${protocol}//`);
+});
+
+/** `host:port`, for a listener. A port alone is on loopback, and `:port` on every IPv4 interface. */
+export const address = written("address", (value, refuse) => {
+  const [, host, port] = /^(?:(\[[\da-f:.]+\]|[\w.-]*):)?(\d{1,5})$/i.exec(value) ?? [];
+  if (!(Number(port) <= 65_535)) return refuse("expected host:port with a port up to 65535, such as 127.0.0.1:9464");
+  return { host: (host ?? "127.0.0.1").replace(/^\[|\]$/g, "") || "0.0.0.0", port: Number(port) };
+});
+
+export const secret = z
+  .union([z.string(), z.instanceof(Secret)])
+  .meta({ title: "secret" })
+  .transform((value) => (value instanceof Secret ? value : new Secret(() => value)));

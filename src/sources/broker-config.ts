@@ -1,0 +1,36 @@
+import * as z from "zod";
+import { logs } from "./logs/config.js";
+import { peerKeys } from "../schema/peer.js";
+import { count, interval, text } from "../schema/values.js";
+
+const queues = z.strictObject({
+  include: z.array(text).default(["*"]).describe("Queues to export. `*` and `?` are wildcards."),
+  exclude: z.array(text).default([]).describe("Queues to leave out, even if included."),
+  max: count
+    .optional()
+    .describe("Keep this many queues: those that `include` names exactly, then the deepest. The rest are folded."),
+});
+
+/** The keys that every type of broker takes. */
+export const brokerKeys = {
+  ...peerKeys,
+  node: text.optional().describe("`broker.node`. Default: the host's name for a loopback url, else the url's host."),
+  cluster: text.optional().describe("`broker.cluster`."),
+  interval: interval.optional().describe("Default: the top-level `interval`."),
+  data_dir: text.optional().describe("The broker's data directory, as the host sees it."),
+  vhosts: z
+    .array(text)
+    .optional()
+    .overwrite((names) => (names?.length ? names : undefined))
+    .describe("Vhosts (Solace: Message VPNs) to export details of. Default: all."),
+  queues: queues.prefault({}),
+  logs: logs.optional(),
+};
+
+/** An entry under `brokers`, as far as every kind has it. */
+export interface BrokerConfig extends z.output<z.ZodObject<typeof brokerKeys>> {
+  type: string;
+  url: string;
+}
+
+export type QueuesConfig = z.output<typeof queues>;

@@ -1,0 +1,70 @@
+import type { ZodType } from "zod";
+import * as z from "zod";
+import { GatewayError } from "../../model/errors.js";
+import type { EtcdConfig } from "../amqp/config.js";
+import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
+import { readObject } from "../amqp/management/api.js";
+
+const AUTHENTICATE = "/v3/auth/authenticate";
+/** What etcd answers to a login that is wrong or missing, and to a token that has lapsed. */
+const REFUSALS = [400, 401];
+
+const decoded = z.string().transform((base64) => Buffer.from(base64, "base64").toString());
+const range = z.object({
+  header: z.object({}),
+  kvs: z.array(z.object({ key: decoded, value: decoded.default("") })).default([]),
+});
+const memberList = z.object({ members: z.array(z.unknown()).min(1) });
+const session = z.object({ token: z.string() });
+
+const encoded = (key: string): string => Buffer.from(key).toString("base64");
+
+/** etcd's JSON gateway. Reads go through the quorum, so a member that is cut off fails instead of giving old data. */
+export class Etcd {
+  #token: string | undefined;
+
+  /** @param client Must not send the login itself: etcd takes no basic authentication, only a token. */
+  constructor(
+    private readonly client: HttpClient,
+    private readonly login: Pick<EtcdConfig, "username" | "password">,
+  ) {}
+
+  async value(key: string, signal: AbortSignal): Promise<string | undefined> {
+    return (await this.#call("/v3/kv/range", { key: encoded(key) }, range, signal)).kvs[0]?.value;
+  }
+
+  /** The names of the keys under `folder/`, without their values. */
+  async namesIn(folder: string, signal: AbortSignal): Promise<string[]> {
+    // `0` is the character after `/`.
+    const request = { key: encoded(`${folder}/`), range_end: encoded(`${folder}0`), keys_only: true };
+    const { kvs } = await this.#call("/v3/kv/range", request, range, signal);
+    return kvs.map(({ key }) => key.slice(folder.length + 1));
+  }
+
+  async memberCount(signal: AbortSignal): Promise<number> {
+    return (await this.#call("/v3/cluster/member/list", {}, memberList, signal)).members.length;
+  }
+
+  async #call<T>(path: string, request: object, schema: ZodType<T>, signal: AbortSignal): Promise<T> {
+    const { username: name, password } = this.login;
+    let reply = name === undefined || this.#token ? await this.#post(path, request, signal) : undefined;
+    if (!reply && name !== undefined) {
+      this.#token = undefined;
+      const granted = await this.#post(AUTHENTICATE, { name, password: password?.reveal() }, signal);
+      this.#token = granted && (await readObject(granted, AUTHENTICATE, session)).token;
+      if (this.#token) reply = await this.#post(path, request, signal);
+    }
+    if (!reply) throw new GatewayError("LOGIN_REFUSED", { message: `etcd refused the login for ${path}` });
+    return readObject(reply, path, schema);
+  }
+
+  /** `undefined` if the login or the token is refused. */
+  async #post(path: string, request: object, signal: AbortSignal): Promise<HttpReply | undefined> {
+    const headers = { "content-type": "application/json", ...(this.#token && { authorization: this.#token }) };
+    const body = JSON.stringify(request);
+    const reply = await this.client.request({ method: "POST", path, headers, body, signal, allow: REFUSALS });
+    if (!REFUSALS.includes(reply.status)) return reply;
+    await reply.text();
+    return undefined;
+  }
+}

@@ -1,0 +1,57 @@
+import { formatBytes } from "../../model/format.js";
+import type { LavinmqConfig } from "../amqp/config.js";
+import { FLOW_STOPPED, START_SLACK_MS } from "../../catalog/events.js";
+import { broker } from "../../catalog/broker.js";
+import type { Collection } from "../../store/collection.js";
+import type { SourceContext } from "../source.js";
+import { isServing } from "../amqp/management/own-node.js";
+
+const FLOOR_SEGMENTS = 3;
+/** A floor that only the log has shown is taken to be behind once free space has grown by this factor. */
+const RECOVERY_FACTOR = 2;
+
+/** LavinMQ stops publishers when disk runs low, and no metric says so: only free space against the floor, and the log. */
+export class LavinmqFlow {
+  readonly #floorBytes: number;
+  /** The latest stop in the log, and the free space at the first collection after it. */
+  #stop: { timeMs: number; freeBytes: number; over: boolean } | undefined;
+
+  constructor(
+    private readonly config: LavinmqConfig,
+    private readonly context: SourceContext,
+  ) {
+    this.#floorBytes = Math.max(FLOOR_SEGMENTS * config.segment_size, config.free_disk_min ?? 0);
+  }
+
+  reportBlocked(out: Collection): void {
+    const { resource } = this.context;
+    const [free] = resource.columns(broker.diskAvailable);
+    if (!free || !isServing(resource)) return;
+    const freeBytes = free.value(0);
+    const stopped = Number(this.#isStoppedInLog(out, freeBytes, free.timeMs) || freeBytes < this.#floorBytes);
+    out.add(broker.diskFloor, this.#floorBytes);
+    out.add(broker.alarm, stopped, { kind: "disk" });
+    out.add(broker.publishingBlocked, stopped);
+  }
+
+  /** The line that ends a stop can be lost, so a later reading of free space overrules the log wherever it can. */
+  #isStoppedInLog(out: Collection, freeBytes: number, polledAtMs: number): boolean {
+    const { loggedStates, resource } = this.context;
+    const logged = loggedStates.get(FLOW_STOPPED);
+    // A broker that starts on a full disk logs its stop at once.
+    if (!logged?.active || logged.timeMs + START_SLACK_MS < (resource.starts.service ?? 0)) return false;
+    if (logged.timeMs > polledAtMs) return true;
+
+    if (this.#stop?.timeMs !== logged.timeMs) this.#stop = { timeMs: logged.timeMs, freeBytes, over: false };
+    const stop = this.#stop;
+    const floorIsKnown = this.config.free_disk_min !== undefined || stop.freeBytes < this.#floorBytes;
+    stop.over ||= floorIsKnown || freeBytes > stop.freeBytes * RECOVERY_FACTOR;
+    if (stop.over) return false;
+    out.warn({
+      code: "DISK_FLOOR_UNKNOWN",
+      message: `LavinMQ stopped publishers with ${formatBytes(stop.freeBytes)} free, so its floor is above the default`,
+      hint: "copy free_disk_min from lavinmq.ini to this broker's settings, to be warned before the next stop",
+    });
+    return true;
+  }
+}

@@ -1,0 +1,121 @@
+import type { Labels } from "../../model/metric.js";
+import { amqp, deadLetterRows, described, labelled, SUMMED, type Quirk, type Row } from "../amqp/mapping.js";
+import { broker, type Mapping } from "../../catalog/broker.js";
+
+const replica = ({ id = "" }: Labels): Labels => ({ replica: id });
+const cpuTime = (mode: string): Row => ({
+  metric: amqp.cpuTime,
+  from: `lavinmq_cpu_${mode}_time_total`,
+  note: "Converted from milliseconds.",
+  scale: 0.001,
+  relabel: labelled({ "cpu.mode": mode }),
+});
+
+export const lavinmqRows: readonly Row[] = [
+  { metric: broker.uptime, from: "lavinmq_uptime" },
+  cpuTime("user"),
+  cpuTime("system"),
+
+  { metric: broker.ready, from: "lavinmq_queue_messages_ready" },
+  { metric: broker.unacked, from: "lavinmq_queue_messages_unacked" },
+  {
+    metric: broker.published,
+    from: "lavinmq_detailed_vhost_messages_published_total",
+    note: "Added up over all vhosts. Needs the family `vhost_message_stats`.",
+    ...SUMMED,
+    nodeTotal: true,
+    keepsOwnName: true,
+  },
+  { metric: broker.delivered, from: "lavinmq_global_messages_delivered_total" },
+  { metric: broker.redelivered, from: "lavinmq_global_messages_redelivered_total" },
+  { metric: broker.acknowledged, from: "lavinmq_global_messages_acknowledged_total" },
+  { metric: broker.confirmed, from: "lavinmq_global_messages_confirmed_total" },
+  {
+    metric: broker.unroutable,
+    from: "lavinmq_global_messages_unroutable_returned_total",
+    note: "LavinMQ does not count the unroutable messages that it drops.",
+    sum: true,
+    relabel: labelled({ outcome: "returned" }),
+  },
+  ...deadLetterRows("lavinmq"),
+
+  { metric: broker.queueDepth, from: "lavinmq_detailed_queue_messages" },
+  { metric: broker.queueReady, from: "lavinmq_detailed_queue_messages_ready" },
+  { metric: broker.queueUnacked, from: "lavinmq_detailed_queue_messages_unacked" },
+  { metric: broker.queueConsumers, from: "lavinmq_detailed_queue_consumers" },
+  { metric: broker.queueDelivered, from: "lavinmq_detailed_queue_messages_delivered_total" },
+  { metric: broker.queueAcknowledged, from: "lavinmq_detailed_queue_messages_acked_total" },
+
+  { metric: broker.connections, from: "lavinmq_connections" },
+  { metric: broker.channels, from: "lavinmq_channels" },
+  { metric: broker.consumers, from: "lavinmq_consumers" },
+  { metric: broker.queues, from: "lavinmq_queues", note: "MQTT sessions included." },
+  { metric: broker.connectionsOpened, from: "lavinmq_connections_opened_total" },
+  { metric: broker.connectionsClosed, from: "lavinmq_connections_closed_total" },
+  { metric: broker.channelsOpened, from: "lavinmq_channels_opened_total" },
+  { metric: broker.channelsClosed, from: "lavinmq_channels_closed_total" },
+  { metric: broker.queuesOpened, from: "lavinmq_queues_declared_total" },
+  { metric: broker.queuesClosed, from: "lavinmq_queues_deleted_total" },
+  { metric: broker.consumersOpened, from: "lavinmq_detailed_consumers_added_total", nodeTotal: true },
+  { metric: broker.consumersClosed, from: "lavinmq_detailed_consumers_removed_total", nodeTotal: true },
+
+  { metric: broker.diskAvailable, from: "lavinmq_disk_space_available_bytes" },
+  {
+    metric: broker.memoryResident,
+    from: "lavinmq_process_resident_memory_bytes",
+    note: "Includes mapped message files, which the kernel can take back.",
+  },
+  { metric: broker.memoryHeap, from: "lavinmq_gc_heap_size_bytes", note: "Followers have it too." },
+
+  { metric: broker.replicaLag, from: "lavinmq_follower_lag_in_bytes", relabel: replica },
+  { metric: amqp.replicaSent, from: "lavinmq_follower_bytes_sent_total", relabel: replica },
+  { metric: amqp.replicaAcknowledged, from: "lavinmq_follower_bytes_acked_total", relabel: replica },
+  { metric: amqp.replicationReceived, from: "lavinmq_cluster_received_bytes_total" },
+];
+
+export const lavinmqQuirks: readonly Quirk[] = [
+  {
+    names: /^lavinmq_(?:identity_info|total_connected_followers|queue_messages)$/,
+    note: "Said by `broker.info`, by `broker.replicas.connected`, and by ready plus unacked.",
+    copy: true,
+  },
+  {
+    names: /^lavinmq_detailed_(?:connections|channels|queues)_\w+_total$/,
+    note: "The churn counters of `/metrics` again.",
+    copy: true,
+  },
+  {
+    names: /^lavinmq_(?:uptime|gc_since_recent_collection_explicitly_freed_bytes|detailed_connection_channels)$/,
+    note: "Declared as a counter.",
+    gauge: true,
+  },
+  {
+    names: /^lavinmq_(?:detailed_)?(?:connections|channels|queues|consumers|global_messages|vhost_messages)_\w+_total$/,
+    note: "Repaired: it does not fall when a queue or vhost is deleted.",
+    repaired: true,
+    since: "service",
+  },
+  {
+    names: /^lavinmq_global_messages_confirmed_total$/,
+    note: "Before 2.11, left out while it reads 0, since it may be stuck there.",
+    stuck: { before: "2.11" },
+  },
+  { names: /^lavinmq_(?:gc|cpu)_/, note: "Goes on through a promotion.", since: "process" },
+  { names: /^lavinmq_(?:detailed|follower|cluster)_/, note: "Starts with its object.", since: "object" },
+];
+
+export const lavinmqMappings: readonly Mapping[] = [
+  { metric: broker.info, from: "lavinmq_identity_info", note: "On a follower, from the `LavinMQ-Version` header." },
+  ...described(lavinmqRows, lavinmqQuirks),
+  { metric: broker.replicasConnected, from: "lavinmq_total_connected_followers", note: "On a leader only." },
+  {
+    metric: broker.limitUtilization,
+    from: "lavinmq_process_open_fds",
+    note: "`file_descriptors`: divided by `lavinmq_process_max_fds`.",
+  },
+  {
+    metric: broker.limitUtilization,
+    from: "lavinmq_mfile_count",
+    note: "`memory_maps`: divided by the host's `vm.max_map_count`, for a broker on this host.",
+  },
+];

@@ -1,0 +1,113 @@
+import { BROKER_STARTED, isOn, type EventRule, type Verdict } from "../../catalog/events.js";
+import { broker } from "../../catalog/broker.js";
+
+const MEMORY_ALARM = "memory_alarm_set";
+const DISK_ALARM = "disk_alarm_set";
+const NODE_DOWN = "node_down";
+const CONNECTION_ERROR = /^Error on AMQP connection <[\d.]+> \(.*\):$/;
+
+/**
+ * The first rule that matches wins. Every node logs every node's alarms under the Erlang node's name, so the states,
+ * which are this node's own like `broker.alarm`, come from the lines of its monitors.
+ */
+export const rabbitmqEvents: readonly EventRule[] = [
+  {
+    event: MEMORY_ALARM,
+    message: /^memory resource limit alarm set on node /,
+    meaning: "A node of the cluster passed its memory watermark",
+  },
+  {
+    event: "memory_alarm_cleared",
+    message: /^memory resource limit alarm cleared (?:on|for dead) node /,
+    meaning: "That node's memory alarm ended",
+  },
+  { message: /^vm_memory_high_watermark set\. /, sets: MEMORY_ALARM, meaning: "The memory alarm is this node's own" },
+  { message: /^vm_memory_high_watermark clear\. /, clears: MEMORY_ALARM, meaning: "This node's memory alarm ended" },
+  {
+    event: DISK_ALARM,
+    message: /^disk resource limit alarm set on node /,
+    meaning: "A node of the cluster fell below `disk_free_limit`",
+  },
+  {
+    event: "disk_alarm_cleared",
+    message: /^disk resource limit alarm cleared (?:on|for dead) node /,
+    meaning: "That node's disk alarm ended",
+  },
+  { message: /^Free disk space is insufficient\. /, sets: DISK_ALARM, meaning: "The disk alarm is this node's own" },
+  { message: /^Free disk space is sufficient\. /, clears: DISK_ALARM, meaning: "This node's disk alarm ended" },
+  {
+    event: "publishers_blocked",
+    under: /^\w+ resource limit alarm set on node /,
+    message: /^\*\*\* Publishers will be blocked until this alarm clears/,
+    meaning: "An alarm began to block publishers throughout the cluster",
+  },
+  {
+    event: "heartbeat_timeout",
+    under: /^closing AMQP connection <[\d.]+> \(.*\):$/,
+    message: /^missed heartbeats from client, timeout: \d+s$/,
+    meaning: "A client went silent and was disconnected",
+  },
+  {
+    event: "authentication_failed",
+    under: CONNECTION_ERROR,
+    message: /^[A-Z-]+ login refused: /,
+    meaning: "An AMQP login was refused",
+  },
+  {
+    event: "http_access_denied",
+    message: /^HTTP access denied: /,
+    meaning: "The management API refused a login or a request",
+  },
+  {
+    event: "connection_limit_reached",
+    under: CONNECTION_ERROR,
+    message: /^(?:access to vhost '|[Cc]onnection refused).* connection limit \(\d+\) is reached$/,
+    meaning: "A connection was refused at the limit of a vhost, a user or the node",
+  },
+  {
+    event: "access_denied",
+    under: CONNECTION_ERROR,
+    message: /^access to vhost '.*' refused for user '/,
+    meaning: "A user may not open the vhost",
+  },
+  {
+    event: "queue_limit_reached",
+    under: /^Channel error on connection /,
+    message: /^operation queue\.declare caused a channel exception precondition_failed: cannot declare queue .*limit/,
+    meaning: "A queue was refused at the limit of a vhost or the cluster",
+  },
+  {
+    event: "consumer_timeout",
+    message: /^Consumer .* has timed out waiting for /,
+    meaning:
+      "A consumer held a message too long, and lost its channel. RabbitMQ 4.3 cancels the consumer instead, without a line",
+  },
+  {
+    event: "partition_detected",
+    message: /^(?:Mnesia\(\S+\): \*\* ERROR \*\* mnesia_event got \{inconsistent_database|Partial partition detected)/,
+    meaning: "The cluster was split. Only Mnesia says so; with Khepri, a split shows as `node_down`",
+  },
+  {
+    event: "minority_detected",
+    message: /^Cluster minority\/secondary status detected/,
+    meaning: "The node paused itself on the smaller side of a split",
+  },
+  {
+    event: "node_unresponsive",
+    message: /^\*\* Node \S+ not responding \*\*/,
+    meaning: "A peer stopped answering without closing its connection",
+  },
+  { event: NODE_DOWN, message: /^node '?([^\s']+)'? down: /, sets: NODE_DOWN, meaning: "Contact with a peer was lost" },
+  { event: "node_up", message: /^node '?([^\s']+)'? up$/, clears: NODE_DOWN, meaning: "A peer is in contact" },
+  {
+    event: BROKER_STARTED,
+    message: /^ ?Starting RabbitMQ \d\S* on Erlang /,
+    meaning: "The broker started, which ends every state",
+  },
+];
+
+export const rabbitmqVerdict: Verdict = ({ event }, polled) => {
+  // The count of unreachable peers does not say which they are, so it can only end the state.
+  if (event === NODE_DOWN) return polled(broker.peersUnreachable) === 0 ? false : undefined;
+  return isOn(polled(broker.alarm, { kind: event === MEMORY_ALARM ? "memory" : "disk" }));
+};

@@ -1,0 +1,200 @@
+import type { Labels, Metric } from "../../model/metric.js";
+import { amqp, deadLetterRows, described, labelled, SUMMED, type Quirk, type Row } from "../amqp/mapping.js";
+import { broker, gauge, type Mapping } from "../../catalog/broker.js";
+
+export const rabbitmqIdentity = gauge("rabbitmq.identity", "", "1, with the names that RabbitMQ knows this node by.", {
+  labels: ["node", "cluster_name"],
+});
+
+/**
+ * Releases without `queue_info` show a node's part in a queue only by which series it has for it. The source enters
+ * each such finding as a line under one of these names, which no broker can print.
+ */
+export const INFERRED = {
+  quorumLeader: "depth and Raft series",
+  quorumFollower: "Raft series alone",
+  streamLeader: "depth of a listed stream",
+  otherLeader: "depth series alone",
+} as const;
+
+const QUEUE_TYPE = /^rabbit_(\w+)_queue$/;
+
+/** After a drain and a revive, a queue with one member says `undefined`. */
+function membershipOf({ membership }: Labels): Labels {
+  return { membership: membership === "leader" || membership === "follower" ? membership : "unknown" };
+}
+
+function queueInfo(labels: Labels): Labels {
+  const type = labels.queue_type?.replace(QUEUE_TYPE, "$1");
+  return { ...labels, ...membershipOf(labels), ...(type === undefined ? {} : { queue_type: type }) };
+}
+
+function inferredRows(from: string, part: Labels): Row[] {
+  return [
+    { metric: broker.queueInfo, from, relabel: (labels) => ({ ...labels, ...part }) },
+    { metric: amqp.queuesHosted, from, sum: true, relabel: labelled(membershipOf(part)), nodeTotal: true },
+  ];
+}
+
+function global(metric: Metric, name: string, labels?: Labels): Row {
+  return {
+    metric,
+    from: `rabbitmq_global_messages_${name}_total`,
+    note: "Added up over protocols and queue types.",
+    ...SUMMED,
+    ...(labels && { relabel: labelled(labels) }),
+  };
+}
+
+function alarm(name: string, kind: string): Row {
+  return { metric: broker.alarm, from: `rabbitmq_alarms_${name}`, note: `\`${kind}\`.`, relabel: labelled({ kind }) };
+}
+
+const printedRows: readonly Row[] = [
+  {
+    metric: rabbitmqIdentity,
+    from: "rabbitmq_identity_info",
+    relabel: (labels) => ({ node: labels.rabbitmq_node ?? "", cluster_name: labels.rabbitmq_cluster ?? "" }),
+  },
+  { metric: broker.uptime, from: "rabbitmq_erlang_uptime_seconds" },
+
+  { metric: broker.ready, from: "rabbitmq_queue_messages_ready", note: "Of the queues that this node leads." },
+  { metric: broker.unacked, from: "rabbitmq_queue_messages_unacked", note: "Of the queues that this node leads." },
+  global(broker.published, "received"),
+  global(broker.delivered, "delivered"),
+  global(broker.redelivered, "redelivered"),
+  global(broker.acknowledged, "acknowledged"),
+  global(broker.confirmed, "confirmed"),
+  global(broker.unroutable, "unroutable_returned", { outcome: "returned" }),
+  global(broker.unroutable, "unroutable_dropped", { outcome: "dropped" }),
+  ...deadLetterRows("rabbitmq"),
+
+  { metric: broker.queueDepth, from: "rabbitmq_detailed_queue_messages" },
+  { metric: broker.queueReady, from: "rabbitmq_detailed_queue_messages_ready" },
+  { metric: broker.queueUnacked, from: "rabbitmq_detailed_queue_messages_unacked" },
+  { metric: broker.queueConsumers, from: "rabbitmq_detailed_queue_consumers" },
+  ...["messages_delivered", "messages_delivered_ack", "get", "get_ack"].map((way) => ({
+    metric: broker.queueDelivered,
+    from: `rabbitmq_detailed_queue_${way}_total`,
+    note: "One of four ways to deliver, which are added up. Counted on the consumer's node.",
+    sum: true,
+  })),
+  { metric: broker.queueRedelivered, from: "rabbitmq_detailed_queue_messages_redelivered_total" },
+  { metric: broker.queueAcknowledged, from: "rabbitmq_detailed_queue_messages_acked_total" },
+  { metric: broker.queueInfo, from: "rabbitmq_detailed_queue_info", relabel: queueInfo },
+  {
+    metric: amqp.queuesHosted,
+    from: "rabbitmq_detailed_queue_info",
+    note: "Counted by membership.",
+    sum: true,
+    relabel: membershipOf,
+    nodeTotal: true,
+  },
+
+  { metric: broker.connections, from: "rabbitmq_connections" },
+  { metric: broker.channels, from: "rabbitmq_channels" },
+  { metric: broker.consumers, from: "rabbitmq_consumers" },
+  { metric: broker.queues, from: "rabbitmq_queues" },
+  { metric: broker.connectionsOpened, from: "rabbitmq_connections_opened_total" },
+  {
+    metric: broker.connectionsClosed,
+    from: "rabbitmq_connections_closed_total",
+    note: "A bare TCP probe counts as closed, but not as opened.",
+  },
+  { metric: broker.channelsOpened, from: "rabbitmq_channels_opened_total" },
+  { metric: broker.channelsClosed, from: "rabbitmq_channels_closed_total" },
+  { metric: broker.queuesOpened, from: "rabbitmq_queues_created_total" },
+  { metric: broker.queuesClosed, from: "rabbitmq_queues_deleted_total" },
+
+  { metric: broker.diskAvailable, from: "rabbitmq_disk_space_available_bytes" },
+  { metric: broker.diskFloor, from: "rabbitmq_disk_space_available_limit_bytes" },
+  { metric: broker.memoryResident, from: "rabbitmq_process_resident_memory_bytes" },
+  ...["erlang_vm_memory_bytes", "erlang_vm_memory_bytes_total"].map((from) => ({
+    metric: broker.memoryHeap,
+    from,
+    note: "Processes plus system. A release prints one of the two names.",
+    ...SUMMED,
+    keepsOwnName: true,
+  })),
+  alarm("memory_used_watermark", "memory"),
+  alarm("free_disk_space_watermark", "disk"),
+  alarm("file_descriptor_limit", "file_descriptors"),
+  { metric: broker.peersUnreachable, from: "rabbitmq_unreachable_cluster_peers_count" },
+];
+
+export const rabbitmqRows: readonly Row[] = [
+  ...printedRows,
+  ...inferredRows(INFERRED.quorumLeader, { queue_type: "quorum", membership: "leader" }),
+  ...inferredRows(INFERRED.quorumFollower, { queue_type: "quorum", membership: "follower" }),
+  ...inferredRows(INFERRED.streamLeader, { queue_type: "stream", membership: "leader" }),
+  ...inferredRows(INFERRED.otherLeader, { membership: "leader" }),
+];
+
+export const rabbitmqQuirks: readonly Quirk[] = [
+  {
+    names: /^rabbitmq_(?:build_info|queue_messages|queue_consumers|channel_consumers|global_consumers)$/,
+    note: "Said by `broker.info`, by ready plus unacked, and by `broker.consumers`.",
+    copy: true,
+  },
+  {
+    names: /^rabbitmq_(?:channel|exchange|queue|queue_exchange)_(?:messages_\w+|get\w*)_total$/,
+    note: "The `global_messages` counters again, summed over the objects that still exist.",
+    copy: true,
+  },
+  {
+    names: /^rabbitmq_(?:detailed_)?queue_consumer_utilisation$/,
+    note: "For a queue, the old name of `queue_consumer_capacity`. For the node, a sum of ratios.",
+    copy: true,
+  },
+  {
+    names:
+      /^rabbitmq_detailed_(?:connections|channels|queues|process|disk|resident|erlang|io|schema_db|msg_store|queue_index|auth_attempts(?!_detailed))_/,
+    note: "The node's series of `/metrics` again.",
+    copy: true,
+  },
+  { names: /^rabbitmq_detailed_raft_/, note: "RabbitMQ's own Raft members are in `/metrics`.", copyUnlessQueue: true },
+  { names: /^rabbitmq_(?:alarms_|build_info$|identity_info$)/, note: "Declared without a type.", gauge: true },
+  {
+    names: /^rabbitmq_(?:(?:detailed_)?raft_\w+_index|raft_term_total)$/,
+    note: "Declared as a counter, though an index can be -1 and the node's sum of terms falls.",
+    gauge: true,
+  },
+  {
+    names: /^rabbitmq_(?:channel|connection|exchange|queue(?!_index))_\w+_total$/,
+    note: "Repaired: it does not fall when a channel, connection, exchange or queue goes.",
+    repaired: true,
+  },
+  {
+    names: /^rabbitmq_(?:detailed_)?(?:io|msg_store|queue_index|schema_db)_\w+_total$/,
+    note: "From 4.0, left out while it reads 0, since it may be stuck there.",
+    stuck: { from: "4.0" },
+    since: "process",
+  },
+  {
+    names: /^erlang_vm_statistics_(?:runtime|wallclock_time)_seconds_total$/,
+    note: "Converted where it holds milliseconds.",
+    mayHoldMilliseconds: true,
+  },
+  { names: /^(?:rabbitmq_(?:detailed|raft)|erlang_vm_dist)_/, note: "Starts with its object.", since: "object" },
+  { names: /^(?:rabbitmq|erlang|telemetry)_/, note: "Starts with the node.", since: "process" },
+];
+
+const WITHOUT_QUEUE_INFO =
+  "Without `queue_info`: a queue with a depth is led here, one with Raft series alone followed.";
+
+export const rabbitmqMappings: readonly Mapping[] = [
+  { metric: broker.info, from: "rabbitmq_build_info" },
+  ...described(printedRows, rabbitmqQuirks),
+  { metric: broker.queueInfo, from: "rabbitmq_detailed_raft_term_total", note: WITHOUT_QUEUE_INFO },
+  { metric: amqp.queuesHosted, from: "rabbitmq_detailed_raft_term_total", note: WITHOUT_QUEUE_INFO },
+  {
+    metric: broker.limitUtilization,
+    from: "rabbitmq_process_open_fds",
+    note: "`file_descriptors`: divided by `rabbitmq_process_max_fds`.",
+  },
+  {
+    metric: broker.limitUtilization,
+    from: "rabbitmq_process_resident_memory_bytes",
+    note: "`memory_watermark`: divided by `rabbitmq_resident_memory_limit_bytes`.",
+  },
+];

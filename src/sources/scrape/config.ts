@@ -1,0 +1,20 @@
+import * as z from "zod";
+import { peerKeys } from "../../schema/peer.js";
+import { flag, interval, text, url } from "../../schema/values.js";
+
+export const scrape = z
+  .strictObject({
+    name: text.min(1).max(200).describe("`service.name`, and the path under `/ingest/` for a push."),
+    url: url.optional().describe("A Prometheus endpoint, with its path."),
+    push: flag.default(false).describe("Accept POSTs in place of fetching a `url`."),
+    interval: interval.optional().describe("For a push, how often one is expected. Default: the top-level `interval`."),
+    ...peerKeys,
+  })
+  .refine(({ url, push }) => url !== undefined || push, "needs a url to fetch, or push: true to accept POSTs")
+  .refine(({ url, push }) => url === undefined || !push, "has both a url and push: true: keep one")
+  .refine(
+    ({ url, push, password, bearer_token }) => url !== undefined || !push || !(password ?? bearer_token),
+    "a password or bearer_token here would not guard pushes: set server.token",
+  );
+
+export type ScrapeConfig = z.output<typeof scrape>;

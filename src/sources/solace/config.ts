@@ -1,0 +1,61 @@
+import * as z from "zod";
+import { brokerKeys } from "../broker-config.js";
+import { peerKeys } from "../../schema/peer.js";
+import { count, interval, secret, text, url } from "../../schema/values.js";
+
+const oauth = z.strictObject({
+  token_url: url.describe("The token endpoint of the identity provider."),
+  client_id: text.describe("The OAuth client."),
+  client_secret: secret.describe("The OAuth client's secret."),
+  client_auth: z
+    .enum(["basic", "body"])
+    .default("basic")
+    .describe("How the provider takes the id and secret: as basic authentication, or in the request body."),
+  scope: text.optional().describe("Scopes to ask for, separated by spaces."),
+  issuer: text.optional().describe("Picks the broker's OAuth profile, where it has several and no default."),
+  tls: peerKeys.tls,
+  timeout: peerKeys.timeout,
+});
+
+const intervalOrOff = z.union([z.literal(false), interval]);
+const often = (what: string) => intervalOrOff.optional().describe(`${what} Default: the broker's \`interval\`.`);
+const seldom = (every: string, what: string) => intervalOrOff.prefault(every).describe(what);
+
+const intervals = z.strictObject({
+  vpns: often("Each VPN's state, client traffic, spool and limits."),
+  queues: often("Depth, consumers and limits of each queue and topic endpoint."),
+  queue_stats: seldom("1m", "Counters and discards of each queue and topic endpoint."),
+  queue_rates: seldom("1m", "Rates of each queue and topic endpoint."),
+  clients: seldom("1m", "Rates, counters and discards of each client."),
+  client_buffers: seldom("1m", "Egress buffers of each client."),
+  spool_stats: seldom("3m", "The spool's counters and discards. Solace advises a few minutes."),
+  unmatched_topics: seldom("1m", "The log of topics that had no subscription."),
+  platform: seldom("1m", "Hardware, disks, latency, memory, and the limits on connections and message rates."),
+});
+
+const clients = z.strictObject({
+  max: count.default(100).describe("Export this many clients singly: slow subscribers first, then the busiest."),
+});
+
+export const solace = z
+  .strictObject({
+    type: z.literal("solace"),
+    url: url.default("http://127.0.0.1:8080").describe("The SEMP port."),
+    ...brokerKeys,
+    oauth: oauth.optional().describe("Log in with OAuth client credentials."),
+    intervals: intervals.prefault({}).describe("How often to ask for each group. `false` turns a group off."),
+    clients: clients.prefault({}).describe("Which clients get series of their own."),
+    requests_per_second: count
+      .min(1)
+      .default(8)
+      .describe("The most SEMP requests a second. Solace supports 10, from all pollers together."),
+    page_size: count.min(1).default(100).describe("Queues, clients or VPNs in one reply."),
+    max_pages: count.min(1).default(10_000).describe("The most pages of one listing."),
+  })
+  .refine((broker) => !broker.oauth || (broker.username === undefined && broker.bearer_token === undefined), {
+    path: ["oauth"],
+    message: "oauth cannot be combined with username or bearer_token",
+  });
+
+export type SolaceConfig = z.output<typeof solace>;
+export type OauthConfig = z.output<typeof oauth>;

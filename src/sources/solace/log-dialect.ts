@@ -1,0 +1,108 @@
+import { crc32 } from "node:zlib";
+import type { Clock } from "../../runtime/clock.js";
+import { solaceEventNames, solaceVerdict } from "./log-events.js";
+import type { Labels } from "../../model/metric.js";
+import { jsonFields, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
+import type { Envelope, Message } from "../logs/input.js";
+import { severityOfWord } from "../logs/severity.js";
+import { LOCAL_0, parseSyslog } from "../logs/syslog-format.js";
+
+/**
+ * A tag that the header left behind, the scope unless that was taken for the tag, the name, then VPN and client.
+ * It is anchored, since clients choose much of the text that follows.
+ */
+const EVENT = /^(?:\S+: )??(?:(?:SYSTEM|VPN|CLIENT): |(?=(?:SYSTEM|VPN|CLIENT)_))([A-Z][A-Z0-9_]{2,99}):(?: (\S+) - )?/;
+const ENDPOINT =
+  /^Message VPN \(\d+\)(?: \S+)?? (?:Queue|(Topic[ -]?Endpoint)) (?!message spool )(?:(.+?) (?=message spool |reject.low)|(\S+))/i;
+const BRIDGE = /^Message VPN \(\d+\) \S+ Bridge (\S+)/;
+const PAIRED = /_(?:HIGH|DOWN|(HIGH_CLEAR)|(UP))$/;
+const MAX_LABEL_LENGTH = 256;
+
+const COMMANDS = LOCAL_0 + 1;
+const EVENTS = LOCAL_0 + 3;
+const SYSTEM = LOCAL_0 + 4;
+const JSON_FACILITIES = new Map<unknown, number>([
+  ["event", EVENTS],
+  ["system", SYSTEM],
+]);
+
+export class SolaceDialect implements Dialect {
+  readonly events = solaceEventNames;
+  readonly verdict = solaceVerdict;
+  readonly #repeats: Repeats;
+
+  constructor(clock: Clock) {
+    this.#repeats = new Repeats(clock);
+  }
+
+  unwrap(text: string, outer: Envelope | undefined): Message | undefined {
+    const fields = jsonFields(text);
+    if (!fields?.event) return undefined;
+    return {
+      message: `${fields.scope}: ${fields.event}: ${fields.msg ?? ""}`,
+      facility: outer?.facility ?? JSON_FACILITIES.get(fields.solFacility),
+      severity: severityOfWord(fields.severity) ?? outer?.severity,
+      time: fields.time ?? outer?.time,
+    };
+  }
+
+  parse(line: string, envelope: Envelope | undefined, isLater: boolean): ParsedLine {
+    if (isLater) return { continues: true, text: line };
+    const inFile = envelope ? undefined : parseSyslog(line);
+    const { facility, severity, time } = inFile ?? envelope!;
+    const message = inFile?.message ?? line;
+    const found = facility === COMMANDS ? null : EVENT.exec(message);
+    const counts = found && !this.#repeats.isRepeat(facility, message);
+    return { continues: false, text: line, severity, time, match: counts ? matchOf(found, message) : undefined };
+  }
+}
+
+function matchOf([head, event = "", vpn]: RegExpExecArray, message: string): Match {
+  const paired = event.startsWith("CLIENT_") ? null : PAIRED.exec(event);
+  const subject = paired && (event.startsWith("VPN_") ? subjectOf(vpn, message.slice(head.length)) : {});
+  if (!subject) return { event };
+  if (paired[1]) return { event, subject, clears: event.slice(0, -"_CLEAR".length) };
+  if (paired[2]) return { event, subject, clears: `${event.slice(0, -"UP".length)}DOWN` };
+  return { event, subject, sets: event };
+}
+
+/** A VPN and its endpoints share their events' names, and only the text tells them apart. */
+function subjectOf(vhost: string | undefined, text: string): Labels | undefined {
+  if (vhost === undefined) return undefined;
+  const [, isTopicEndpoint, spaced, queue = spaced] = ENDPOINT.exec(text) ?? [];
+  const bridge = BRIDGE.exec(text)?.[1];
+  if ([vhost, queue, bridge].some((name) => name && name.length > MAX_LABEL_LENGTH)) return undefined;
+  if (queue) return { vhost, queue, ...(isTopicEndpoint && { queue_type: "topic_endpoint" }) };
+  return bridge ? { vhost, bridge } : { vhost };
+}
+
+const REPEAT_WINDOW_MS = 10_000;
+const REMEMBERED_MESSAGES = 8192;
+
+/**
+ * The system facility repeats some of the event facility's messages. Either may come first, or be the only one that
+ * is sent here, so a message is a repeat when it pairs off with the same text from the other.
+ */
+class Repeats {
+  /** By checksum: how many more came on the event facility than on the system one. The older half is forgotten first. */
+  #recent = new Map<number, number>();
+  #older = new Map<number, number>();
+  #turnAt = 0;
+
+  constructor(private readonly clock: Clock) {}
+
+  isRepeat(facility: number | undefined, message: string): boolean {
+    if (facility !== EVENTS && facility !== SYSTEM) return false;
+    const now = this.clock.monotonic();
+    if (now >= this.#turnAt || this.#recent.size >= REMEMBERED_MESSAGES) {
+      this.#older = now < this.#turnAt + REPEAT_WINDOW_MS ? this.#recent : new Map<number, number>();
+      this.#recent = new Map();
+      this.#turnAt = now + REPEAT_WINDOW_MS;
+    }
+    const key = crc32(message) | 0;
+    const side = facility === EVENTS ? 1 : -1;
+    const balance = this.#recent.get(key) ?? this.#older.get(key) ?? 0;
+    this.#recent.set(key, balance + side);
+    return balance * side < 0;
+  }
+}

@@ -1,0 +1,65 @@
+/** Solace's part of the mapping table. The rows that the source runs on are the rows that the reference page shows. */
+import { broker, type Mapping } from "../../catalog/broker.js";
+import { solace } from "../../catalog/solace.js";
+import { nodeTables } from "./mapping/node.js";
+import type { Limit, Quantity, Table } from "./mapping/rows.js";
+import { trafficTables } from "./mapping/traffic.js";
+
+function fieldsOf({ path, minus }: Quantity): string {
+  const names = [path].flat().map((field) => field.slice(field.lastIndexOf("/") + 1));
+  return names.join(" + ") + (minus ? ` - ${minus}` : "");
+}
+
+function shareOf({ used, max }: Limit): string {
+  const whole = max === "percent" ? "100" : max === "threshold" ? "set-value" : fieldsOf(max.or ?? max);
+  return `${Array.isArray(used.path) ? `(${fieldsOf(used)})` : fieldsOf(used)} / ${whole}`;
+}
+
+function mappingsOf({ command, rows, limits = [], note }: Table): Mapping[] {
+  const values = [...new Set(rows.map(({ metric }) => metric))].map((metric): Mapping => {
+    const own = rows.filter((row) => row.metric === metric);
+    const reasons = new Set(own.flatMap(({ labels }) => (labels?.reason ? [`\`${labels.reason}\``] : [])));
+    return {
+      metric,
+      from: `${command}: ${[...new Set(own.map(fieldsOf))].join(", ")}`,
+      note: reasons.size > 0 ? `Reasons: ${[...reasons].join(", ")}. ${note ?? ""}`.trim() : note,
+    };
+  });
+  const shares = limits.map((limit) => ({
+    metric: broker.limitUtilization,
+    from: `${command}: ${shareOf(limit)}`,
+    note: `\`limit="${limit.limit}"\`. ${note ?? ""}`.trim(),
+  }));
+  return [...values, ...shares];
+}
+
+const QUEUES = "show queue * detail, show topic-endpoint * detail";
+const TOTAL =
+  "Summed over all queues and topic endpoints but replay logs. Absent for an account that sees only some VPNs.";
+
+/** Values that the source works out from several elements. */
+const computed: Mapping[] = [
+  { metric: broker.up, from: "show redundancy" },
+  { metric: broker.info, from: "show version: current-load" },
+  { metric: broker.ready, from: `${QUEUES}: num-messages-spooled - total-delivered-unacked-msgs`, note: TOTAL },
+  { metric: broker.unacked, from: `${QUEUES}: total-delivered-unacked-msgs`, note: TOTAL },
+  {
+    metric: broker.queueUnhealthy,
+    from: `${QUEUES}: ingress-config-status, egress-config-status`,
+    note: "`closed` while ingress is shut down, `paused` while only egress is. Replay logs are exempt.",
+  },
+  { metric: broker.queuesUnhealthy, from: `${QUEUES}: ingress-config-status, egress-config-status`, note: TOTAL },
+  {
+    metric: broker.limitThreshold,
+    from: "event-thresholds, show snmp trap",
+    note: "Beside each utilization for which the broker gives them.",
+  },
+  { metric: solace.spoolState, from: "show message-spool detail: operational-status" },
+  { metric: solace.vpnSlowClients, from: "show client * stats: slow-subscriber" },
+  { metric: solace.vpnOmittedClients, from: "show client * stats" },
+];
+
+export const solaceMappings: readonly Mapping[] = [
+  ...computed,
+  ...Object.values<Table>({ ...nodeTables, ...trafficTables }).flatMap(mappingsOf),
+];

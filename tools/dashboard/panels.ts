@@ -1,0 +1,230 @@
+/** What the Grafana dashboard shows. After a change, `npm run generate` rewrites config/grafana/brokerscope.json. */
+import { derived } from "../../src/catalog/checks.js";
+import { gateway } from "../../src/catalog/gateway.js";
+import { host } from "../../src/catalog/host.js";
+import { broker } from "../../src/catalog/broker.js";
+import { solace } from "../../src/catalog/solace.js";
+import { prometheusName } from "../../src/model/prometheus-names.js";
+
+/** "All" is `.*`, which also matches series that lack the label: a broker without a cluster, a host, the gateway. */
+const CHOSEN = 'broker_cluster=~"$cluster", broker_node=~"$node", broker_role=~"$role"';
+const NODE = ["broker_cluster", "broker_node"];
+/** A scrape names a host or gateway in `instance`, and VictoriaMetrics over OTLP in `service_instance_id`. */
+const MACHINE = ["instance", "service_instance_id"];
+
+const select = (metric, ...matchers) => `${prometheusName(metric)}{${[CHOSEN, ...matchers].join(", ")}}`;
+/** If a gateway dies during a failover, nothing ends the old role's series, and for a while a node has two. */
+const now = (...selection) => `max without (broker_role) (${select(...selection)})`;
+const rate = (...selection) => `rate(${select(...selection)}[$__rate_interval])`;
+/** The gateway's own series belong to no broker, so the variables do not apply. */
+const own = (metric) => prometheusName(metric);
+const ownRate = (metric) => `rate(${own(metric)}[$__rate_interval])`;
+
+const grouped = (operation, labels, expression) => `${operation} by (${labels.join(", ")}) (${expression})`;
+const shown = (labels) => labels.map((label) => `{{${label}}}`);
+
+/** A line for each node and each value of `by`. `word` tells it from the panel's other lines. */
+function perNode(expression, { by = [], word = [], operation = "sum", top = 0 } = {}) {
+  const expr = grouped(operation, [...NODE, ...by], expression);
+  return {
+    expr: top ? `topk(${top}, ${expr})` : expr,
+    legend: shown([...NODE, ...by])
+      .concat(word)
+      .join(" "),
+  };
+}
+
+function perMachine(expression, { by = [], word = [], operation = "max" } = {}) {
+  return {
+    expr: grouped(operation, [...MACHINE, ...by], expression),
+    legend: [shown(MACHINE).join(""), ...shown(by)].concat(word).join(" "),
+  };
+}
+
+/** A Solace topic endpoint may have a queue's name, and differs from it by `queue_type`. */
+const topQueues = (expression) => perNode(expression, { by: ["vhost", "queue", "queue_type"], top: 10 });
+const firing = (severity) => `sum(${now(broker.alert, `severity="${severity}"`)})`;
+
+const stat = (title, expr, more) => ({ type: "stat", title, unit: "short", queries: [{ expr }], ...more });
+const table = (title, expr, more) => ({ type: "table", title, unit: "short", queries: [{ expr }], ...more });
+const graph = (title, unit, ...queries) => ({ type: "timeseries", title, unit, queries });
+
+/** Sections of rows. The panels of a row share its width. */
+export const SECTIONS = {
+  Overview: [
+    [
+      stat("Brokers down", `sum(1 - ${now(broker.up)})`, { alarm: "red" }),
+      stat("Critical checks", firing("critical"), { alarm: "red" }),
+      stat("Warnings", firing("warning"), { alarm: "orange" }),
+      stat("Unjudged checks", `sum(${now(derived.alertUnjudged)}) or 0 * sum(${select(broker.alert)})`),
+      stat("Ready messages", `sum(${now(broker.ready)})`),
+      stat("Published a second", `sum(${rate(broker.published)})`),
+    ],
+    [
+      table("Nodes", grouped("max", [...NODE, "broker_role"], select(broker.up)), { value: "up" }),
+      table("Firing checks", `${grouped("max", [...NODE, "alert", "severity"], select(broker.alert))} == 1`),
+      table(
+        "What they fire for",
+        grouped(
+          "max",
+          [...NODE, "alert", "vhost", "queue", "queue_type", "limit", "kind"],
+          select(derived.alertSubject),
+        ),
+      ),
+    ],
+  ],
+  Messages: [
+    [
+      graph(
+        "Depth",
+        "short",
+        perNode(now(broker.ready), { word: "ready" }),
+        perNode(now(broker.unacked), { word: "unacked" }),
+      ),
+      graph(
+        "Rates",
+        "cps",
+        perNode(rate(broker.published), { word: "published" }),
+        perNode(rate(broker.delivered), { word: "delivered" }),
+        perNode(rate(broker.redelivered), { word: "redelivered" }),
+      ),
+      graph(
+        "Not delivered",
+        "cps",
+        perNode(rate(broker.unroutable), { word: "unroutable" }),
+        perNode(rate(broker.deadLettered), { word: "dead-lettered" }),
+        perNode(rate(broker.discarded), { word: "discarded" }),
+      ),
+    ],
+  ],
+  Queues: [
+    [
+      graph("Deepest queues", "short", topQueues(now(broker.queueDepth))),
+      graph("Fastest-growing queues", "cps", topQueues(`deriv(${select(broker.queueDepth)}[$__rate_interval])`)),
+      graph("Most unacknowledged", "short", topQueues(now(broker.queueUnacked))),
+    ],
+    [
+      table(
+        "Queues with messages and no consumer",
+        `topk(50, ${grouped("sum", [...NODE, "vhost", "queue", "queue_type"], `${now(broker.queueReady)} > 0 and ${now(broker.queueConsumers)} == 0`)})`,
+        { value: "ready" },
+      ),
+      graph("Longest with nothing leaving", "s", topQueues(now(derived.queueStuckTime))),
+      // Every node of a RabbitMQ cluster lists the same unhealthy queues.
+      table(
+        "Unhealthy queues",
+        grouped("max", ["broker_cluster", "vhost", "queue", "queue_type", "state"], select(broker.queueUnhealthy)),
+      ),
+    ],
+  ],
+  "Clients and capacity": [
+    [
+      graph(
+        "Clients",
+        "short",
+        perNode(now(broker.connections), { word: "connections" }),
+        perNode(now(broker.consumers), { word: "consumers" }),
+      ),
+      graph(
+        "Churn",
+        "cps",
+        perNode(rate(broker.connectionsOpened), { word: "connections" }),
+        perNode(rate(broker.channelsOpened), { word: "channels" }),
+        perNode(rate(broker.queuesOpened), { word: "queues" }),
+      ),
+      graph(
+        "Alarms and blocked publishers",
+        "none",
+        perNode(select(broker.alarm), { by: ["kind"], word: "alarm", operation: "max" }),
+        perNode(select(broker.publishingBlocked), { word: "blocked", operation: "max" }),
+      ),
+    ],
+    [
+      graph(
+        "Fullest limits",
+        "percentunit",
+        perNode(select(broker.limitUtilization), {
+          by: ["limit", "disk", "vhost", "queue", "queue_type"],
+          operation: "max",
+          top: 10,
+        }),
+      ),
+      graph(
+        "Broker memory",
+        "bytes",
+        perNode(now(broker.memoryResident), { word: "resident" }),
+        perNode(now(broker.memoryHeap), { word: "heap" }),
+      ),
+      graph("Logged events", "cps", perNode(rate(broker.events), { by: ["event"] })),
+      graph("Solace spool", "bytes", perNode(now(broker.spoolUsage))),
+    ],
+  ],
+  Replication: [
+    [
+      graph(
+        "Replicas in sync",
+        "none",
+        perNode(now(broker.replicasInSync), { word: "in sync" }),
+        perNode(now(broker.replicasExpected), { word: "expected" }),
+      ),
+      graph("Connected followers", "none", perNode(now(broker.replicasConnected))),
+      graph("Follower lag", "bytes", perNode(now(broker.replicaLag), { by: ["replica"] })),
+    ],
+    [
+      graph("Unreachable peers", "none", perNode(select(broker.peersUnreachable), { operation: "max" })),
+      graph("Solace redundancy up", "none", perNode(select(solace.redundancyUp), { operation: "min" })),
+    ],
+  ],
+  "Disks and hosts": [
+    [
+      graph(
+        "Free disk",
+        "bytes",
+        perNode(select(broker.diskAvailable), { word: "by the broker", operation: "min" }),
+        perNode(select(broker.dataDiskAvailable), { word: "under data_dir", operation: "min" }),
+      ),
+      graph("Data disk latency", "s", perNode(select(broker.dataDiskLatency), { by: ["operation"], operation: "max" })),
+      graph("Data disk busy", "percentunit", perNode(select(broker.dataDiskBusy), { operation: "max" })),
+    ],
+    [
+      graph(
+        "CPU by mode",
+        "percentunit",
+        perMachine(select(host.cpuUtilization, 'cpu_mode=~"user|system|iowait|steal"'), { by: ["cpu_mode"] }),
+      ),
+      graph(
+        "Host memory available",
+        "percentunit",
+        perMachine(`${now(host.memoryAvailable)} / ${now(host.memoryLimit)}`),
+      ),
+      graph(
+        "Disk throughput",
+        "Bps",
+        perMachine(rate(host.diskIo), { by: ["system_device", "disk_io_direction"], operation: "sum" }),
+      ),
+    ],
+  ],
+  "Gateways (all of them)": [
+    [
+      table("Failing collections", `${grouped("min", ["source", "endpoint"], own(gateway.collectionUp))} == 0`),
+      graph("Slowest collections", "s", {
+        expr: `topk(10, ${grouped("max", ["source", "endpoint"], own(gateway.collectionDuration))})`,
+        legend: "{{source}} {{endpoint}}",
+      }),
+      graph(
+        "Points",
+        "cps",
+        ...Object.entries({
+          sent: gateway.pointsSent,
+          rejected: gateway.pointsRejected,
+          dropped: gateway.pointsDropped,
+        }).map(([word, metric]) => perMachine(ownRate(metric), { by: ["exporter"], word, operation: "sum" })),
+      ),
+    ],
+    [
+      graph("Backlog", "bytes", perMachine(own(gateway.backlogSize), { by: ["exporter"] })),
+      graph("Gateway CPU, of one core", "percentunit", perMachine(ownRate(gateway.cpuTime))),
+      graph("Gateway memory", "bytes", perMachine(own(gateway.memoryResident))),
+    ],
+  ],
+};

@@ -1,0 +1,61 @@
+/** `npm run demo [-- HOST:PORT]`: the real gateway, watching simulated brokers that play a few incidents. */
+import { once } from "node:events";
+import { createLogger } from "../../src/runtime/log.js";
+import { parseConfig } from "../../src/config/load.js";
+import { Gateway } from "../../src/gateway/gateway.js";
+import { startServer } from "../../src/server/server.js";
+import { defer, serve, temporaryDirectory } from "../rig/basics.js";
+import { startFleet } from "./fleet.js";
+import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "./story.js";
+
+const TICK_MS = 100;
+
+async function startDemo(scope, listen) {
+  const fleet = await startFleet(scope);
+  const backend = await serve(scope, (request, response) => request.resume().on("end", () => response.end()));
+  const config = parseConfig({
+    ...fleet.config,
+    interval: "2s",
+    state_dir: temporaryDirectory(scope),
+    server: { listen },
+    checks: QUICK_CHECKS,
+    exporters: [{ type: "otlp", endpoint: backend }],
+  });
+  // The story's failures are narrated, and shown on the page.
+  const log = createLogger("silent");
+  const gateway = await Gateway.create(config, { log });
+  defer(scope, () => gateway.stop());
+  const server = await startServer(gateway, config.server, log);
+  defer(scope, () => server.close());
+
+  const advance = storyOf(fleet, (text) => console.log(`${new Date().toLocaleTimeString("en-GB")}  ${text}`));
+  let lastMs = performance.now();
+  const timer = setInterval(() => {
+    const nowMs = performance.now();
+    advance((nowMs - lastMs) / 1000);
+    lastMs = nowMs;
+  }, TICK_MS);
+  defer(scope, () => clearInterval(timer));
+  await gateway.start();
+  return server.url;
+}
+
+const stopping = new AbortController();
+const stopped = once(stopping.signal, "abort");
+// Under npm, Ctrl-C arrives twice: from the terminal, and passed on by npm.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stopping.abort());
+
+// The simulators are written for tests, and take themselves down through `after`.
+const cleanups = [];
+try {
+  const url = await startDemo({ after: (cleanup) => cleanups.push(cleanup) }, process.argv[2] ?? "127.0.0.1:0");
+  console.log(`The status page is at ${url}/ and the metrics are at ${url}/metrics`);
+  console.log("A LavinMQ cluster, a RabbitMQ node, a Solace pair and their host are simulated. All is well, for now.");
+  console.log(`The story repeats every ${LOOP_SECONDS} seconds. Ctrl-C ends it.\n`);
+  await stopped;
+} catch (error) {
+  console.error(`The demo cannot start: ${error.message}`);
+  process.exitCode = 1;
+} finally {
+  for (const cleanup of cleanups) await cleanup();
+}

@@ -1,0 +1,38 @@
+import type { Check } from "../../src/checks/check.js";
+import { durationText } from "../../src/checks/promql.js";
+import { checkGroups } from "../../src/checks/table.js";
+import { formatValue } from "../../src/checks/wording.js";
+import { code, table } from "./markdown.js";
+
+const INTRODUCTION = `# Checks
+
+Every check, with its defaults. [Alerts](../alerts.md) shows how to use and tune them. This page is generated from the
+table in \`src/checks/table/\`.
+
+Rates and shares of rates are taken over five minutes. A check marked *at once* is reported by \`brokerscope doctor\` as
+soon as its condition holds.
+`;
+
+const KINDS = { lavinmq: "LavinMQ", rabbitmq: "RabbitMQ", solace: "Solace", host: "host", gateway: "gateway" };
+const COLUMNS = ["Check", "Applies to", "Fires when", "Threshold", "For", "Severity", "Needs", "Cause and remedy"];
+
+export function checksReference(): string {
+  const sections = Object.entries(checkGroups).map(
+    ([title, checks]) => `## ${title}\n\n${table(COLUMNS, checks.map(cellsOf))}\n`,
+  );
+  return [INTRODUCTION, ...sections].join("\n");
+}
+
+function cellsOf(check: Check): string[] {
+  const { name, kinds, when, threshold = "", unit, forMs, atOnce, severity, needs, advice, perQueue } = check;
+  return [
+    code(name),
+    kinds.map((kind) => KINDS[kind]).join(", "),
+    when + (perQueue ? "; takes `exclude`" : ""),
+    typeof threshold === "number" ? formatValue(threshold, unit) : threshold,
+    durationText(forMs) + (atOnce ? ", *at once*" : ""),
+    severity,
+    needs,
+    advice,
+  ];
+}

@@ -1,0 +1,146 @@
+/** A synthetic LavinMQ node, with the names, label order and unescaped label values of the real one. */
+import { columnsOf, families, family, inVhosts, serveRoutes, Traffic } from "./broker.js";
+
+const MIB = 2 ** 20;
+const LONGEST_LIST = 10_000;
+const TELEMETRY = families("telemetry_scrape_", "gauge", { duration_seconds: 0, mem: 32_784 });
+
+/**
+ * Runs until `t` ends, and returns the node, whose fields may be changed at any time. The nodes of one cluster share
+ * one `traffic`. `node.config` is its entry under `brokers`.
+ */
+export async function startLavinmqSimulator(t, { queues, ...given } = {}) {
+  const node = {
+    name: "lavinmq-1",
+    traffic: new Traffic(queues),
+    /** A follower reports next to nothing. */
+    leading: true,
+    /** As `{ id, lagBytes }`. */
+    followers: [],
+    down: false,
+    connections: 12,
+    diskAvailableBytes: 200 * 1024 * MIB,
+    now: Date.now,
+    startedMs: Date.now() - 3_600_000,
+    ...given,
+  };
+  const url = await serveRoutes(t, node, {
+    "/metrics": () => (node.leading ? totals(node) : "") + collector(node) + TELEMETRY,
+    "/metrics/detailed": (query) => (node.leading ? detailed(node, query) : "") + TELEMETRY,
+  });
+  const managementUrl = await serveRoutes(t, node, {
+    "/api/queues": (query) => queueList(node, query),
+    "/api/vhosts": () => node.traffic.vhosts(),
+  });
+  const management = { url: managementUrl, username: "guest", password: "guest" };
+  return Object.assign(node, { url, managementUrl, config: { type: "lavinmq", url, node: node.name, management } });
+}
+
+function churn({ connections, traffic }) {
+  return {
+    connections_opened_total: connections,
+    connections_closed_total: 0,
+    channels_opened_total: connections * 2,
+    channels_closed_total: 0,
+    queues_declared_total: traffic.queues.length,
+    queues_deleted_total: 0,
+  };
+}
+
+function totals(node) {
+  const { name, traffic, connections, followers } = node;
+  return [
+    family("lavinmq_identity_info", "gauge", [[`lavinmq_version="2.9.1", lavinmq_cluster="${name}"`, 1]]),
+    families("lavinmq_", "counter", churn(node)),
+    families("lavinmq_", "gauge", {
+      process_open_fds: 30 + connections,
+      process_open_tcp_sockets: connections,
+      process_resident_memory_bytes: 64 * MIB,
+      disk_space_available_bytes: node.diskAvailableBytes,
+      process_max_fds: 1_048_576,
+      resident_memory_limit_bytes: 16_384 * MIB,
+      connections,
+      channels: connections * 2,
+      consumers: traffic.sum("consumers"),
+      queues: traffic.queues.length,
+      queue_messages_ready: traffic.sum("ready"),
+      queue_messages_unacked: traffic.sum("unacked"),
+      queue_messages: traffic.sum("ready") + traffic.sum("unacked"),
+    }),
+    family("lavinmq_uptime", "counter", (node.now() - node.startedMs) / 1000),
+    family("lavinmq_total_connected_followers", "gauge", followers.length),
+    ...followers.map(({ id, lagBytes = 0 }) =>
+      family("lavinmq_follower_lag_in_bytes", "gauge", [[`id="${id}"`, lagBytes]]),
+    ),
+    family("lavinmq_mfile_count", "gauge", traffic.queues.length),
+    families("lavinmq_global_messages_", "counter", {
+      delivered_total: traffic.delivered,
+      redelivered_total: 0,
+      acknowledged_total: traffic.delivered,
+      confirmed_total: traffic.published,
+    }),
+  ].join("");
+}
+
+function collector({ leading }) {
+  const heap = { heap_size_bytes: (leading ? 24 : 2) * MIB, free_bytes: MIB / 4, unmapped_bytes: 0 };
+  return families("lavinmq_gc_", "gauge", heap) + family("lavinmq_gc_cycles_total", "counter", 7);
+}
+
+function detailed(node, query) {
+  const queues = inVhosts(node.traffic.queues, query);
+  const perQueue = (name, type, value) =>
+    family(
+      `lavinmq_detailed_queue_${name}`,
+      type,
+      queues.map((queue) => [`queue="${queue.name}", vhost="${queue.vhost}"`, value(queue)]),
+    );
+  const perVhost = (name, type, value) =>
+    family(
+      `lavinmq_detailed_vhost_${name}`,
+      type,
+      [...new Set(queues.map(({ vhost }) => vhost))].map((vhost) => [
+        `vhost="${vhost}"`,
+        queues.reduce((sum, queue) => sum + (queue.vhost === vhost ? value(queue) : 0), 0),
+      ]),
+    );
+  const replies = {
+    queue_coarse_metrics: () =>
+      perQueue("messages_ready", "gauge", ({ ready }) => ready) +
+      perQueue("messages_unacked", "gauge", ({ unacked }) => unacked) +
+      perQueue("messages", "gauge", ({ ready, unacked }) => ready + unacked) +
+      perQueue("messages_delivered_total", "counter", ({ delivered }) => delivered) +
+      perQueue("messages_acked_total", "counter", ({ delivered }) => delivered),
+    queue_consumer_count: () => perQueue("consumers", "gauge", ({ consumers }) => consumers),
+    connection_churn_metrics: () =>
+      families("lavinmq_detailed_", "counter", {
+        ...churn(node),
+        consumers_added_total: node.connections,
+        consumers_removed_total: 0,
+      }),
+    vhost_message_stats: () =>
+      perVhost("messages_published_total", "counter", ({ published }) => published) +
+      perVhost("messages_delivered_total", "counter", ({ delivered }) => delivered) +
+      perVhost("queues", "gauge", () => 1),
+  };
+  return query
+    .getAll("family")
+    .map((name) => replies[name]?.() ?? "")
+    .join("");
+}
+
+/** Like 2.9, it ignores `state`, and silently cuts a list that is not paged. */
+function queueList({ traffic: { queues } }, query) {
+  if (!query.has("page")) return columnsOf(queues.slice(0, LONGEST_LIST), query);
+  const [page, size] = [Number(query.get("page")), Number(query.get("page_size") ?? 100)];
+  const items = columnsOf(queues.slice((page - 1) * size, page * size), query);
+  return {
+    items,
+    filtered_count: queues.length,
+    item_count: items.length,
+    page,
+    page_count: Math.ceil(queues.length / size),
+    page_size: size,
+    total_count: queues.length,
+  };
+}
