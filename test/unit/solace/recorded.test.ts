@@ -233,7 +233,8 @@ const KINDS = [
 
 test("every recorded reply yields the values that it holds", { skip: withoutShared }, async (t) => {
   const rig = await startRig(t);
-  const files = readdirSync(FOLDER, { recursive: true }).filter((file) => /^\d.*\.xml$/.test(file));
+  // The gateway does not ask for bridges.
+  const files = readdirSync(FOLDER, { recursive: true }).filter((file) => /^\d[^/]*\/(?!bridges).*\.xml$/.test(file));
   assert.ok(files.length > 40);
   for (const file of files) {
     await t.test(file, async () => {
