@@ -72,6 +72,16 @@ export class ByteSet {
     return id;
   }
 
+  size(id: number): number {
+    return this.data.offsets[id + 1]! - this.data.offsets[id]!;
+  }
+
+  /** The id of a text in UTF-8, or `NOT_FOUND`. */
+  findText(text: string): number {
+    const view = viewOf(Buffer.from(text));
+    return this.find(view, 0, view.byteLength);
+  }
+
   text(id: number): string {
     return this.#buffer.toString("utf8", this.data.offsets[id], this.data.offsets[id + 1]);
   }

@@ -1,16 +1,44 @@
-import type { Run } from "./listing.js";
 import type { Labels, Metric } from "../model/metric.js";
+import type { Run } from "./listing.js";
 import type { SeriesTable } from "./series-table.js";
 
-/** The current series of one gauge or counter in one table, by position. Valid until the next `await`. */
+/** What a `Column` reads. */
+export interface ColumnData {
+  readonly order: Int32Array;
+  readonly labelSetOf: Int32Array;
+  readonly values: Float64Array;
+  readonly previous: Float64Array;
+}
+
+/**
+ * The current series of one gauge or counter in one table, by index. Valid until the next `await`. V8 inlines its
+ * methods, so a loop over them is as fast as one over the arrays.
+ */
 export class Column {
+  readonly metric: Metric;
+  readonly length: number;
+  private readonly from: number;
+  private readonly order: Int32Array;
+  private readonly labelSetOf: Int32Array;
+  private readonly values: Float64Array;
+  private readonly previousValues: Float64Array;
+
   constructor(
     readonly table: SeriesTable,
-    private readonly run: Run,
-  ) {}
-
-  get length(): number {
-    return this.run.to - this.run.from;
+    run: Run,
+    { order, labelSetOf, values, previous }: ColumnData = {
+      ...table,
+      order: table.live.order,
+      labelSetOf: table.series.data.second,
+    },
+  ) {
+    this.metric = run.entry.metric;
+    this.length = run.to - run.from;
+    this.from = run.from;
+    this.order = order;
+    this.labelSetOf = labelSetOf;
+    this.values = values;
+    this.previousValues = previous;
   }
 
   /** The latest collection failed, so these values are from an earlier one. */
@@ -28,17 +56,17 @@ export class Column {
   }
 
   value(index: number): number {
-    return this.table.values[this.#id(index)]!;
+    return this.values[this.order[this.from + index]!]!;
   }
 
   /** The value one collection earlier; NaN for a new series. */
   previous(index: number): number {
-    return this.table.previous[this.#id(index)]!;
+    return this.previousValues[this.order[this.from + index]!]!;
   }
 
   /** The id of the labels, which holds as long as the table's `generation` does. */
   labelSet(index: number): number {
-    return this.table.series.data.second[this.#id(index)]!;
+    return this.labelSetOf[this.order[this.from + index]!]!;
   }
 
   /** Decodes the labels, which costs about a microsecond. */
@@ -46,20 +74,24 @@ export class Column {
     return this.table.labelSets.labels(this.labelSet(index));
   }
 
+  /** Like `labels`, for the few that are read round after round: they are decoded once, and stay the same object. */
+  familiarLabels(index: number): Labels {
+    return this.table.labelSets.familiar(this.labelSet(index));
+  }
+
   /** The labels as stored: their UTF-8 text with a few bytes between, so a search can skip decoding. */
   labelBytes(index: number): Buffer {
     return this.table.labelSets.bytes(this.labelSet(index));
   }
 
-  /** Looks up, by position in this column, the series of another metric with the same labels in the same table. */
-  sibling(metric: Metric, which: "values" | "previous" = "values"): (index: number) => number | undefined {
-    const { table } = this;
-    const channel = table.channels.find(metric);
-    if (channel === undefined) return () => undefined;
-    return (index) => table.liveValue(channel, this.labelSet(index), which);
+  /** The value of the series with exactly these labels, found without a scan. */
+  find(labels: Labels): number | undefined {
+    return this.table.value(this.metric, labels);
   }
 
-  #id(index: number): number {
-    return this.table.live.order[this.run.from + index]!;
+  /** Looks up, by index in this column, the series of another metric with the same labels in the same table. */
+  sibling(metric: Metric, which: "values" | "previous" = "values"): (index: number) => number | undefined {
+    const find = this.table.finder(metric, which);
+    return (index) => find(this.labelSet(index));
   }
 }

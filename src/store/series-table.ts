@@ -2,9 +2,11 @@ import { NOT_FOUND } from "../bytes/hash-slots.js";
 import { findPair, PairSet } from "../bytes/pair-set.js";
 import { compacted, grown, sharedArray, trimmed, type Renumbering } from "../bytes/shared-array.js";
 import { Channels } from "./channels.js";
+import { Column } from "./column.js";
 import { LabelSets } from "./label-sets.js";
 import { planLayout } from "./layout.js";
-import { Listing } from "./listing.js";
+import { Listing, type Run } from "./listing.js";
+import { seal, type Points } from "./points.js";
 import type { Exemplar, Labels, Metric, Part, StartTimes } from "../model/metric.js";
 
 /** The open collection gave the series a value. */
@@ -79,6 +81,45 @@ export class SeriesTable {
 
   constructor(reservedKeys: ReadonlySet<string>) {
     this.labelSets = new LabelSets(reservedKeys);
+  }
+
+  /** The current series of a gauge or counter, hidden ones included. */
+  columns(metric: Metric): Column[] {
+    return this.live.runs.filter((run) => run.entry.metric.name === metric.name).map((run) => this.column(run));
+  }
+
+  /** @param run One of `live.runs`. */
+  column(run: Run): Column {
+    const { live, series, values, previous } = this;
+    return new Column(this, run, { order: live.order, labelSetOf: series.data.second, values, previous });
+  }
+
+  /** The current value of the series with exactly these labels, found without a scan. */
+  value(metric: Metric, labels: Labels): number | undefined {
+    const channel = this.channels.find(metric);
+    return channel === undefined ? undefined : this.liveValue(channel, this.labelSets.lookup(labels));
+  }
+
+  /** Looks up the series of a metric by label set. */
+  finder(metric: Metric, which: "values" | "previous"): (labelSet: number) => number | undefined {
+    const channel = this.channels.find(metric);
+    return (labelSet) => (channel === undefined ? undefined : this.liveValue(channel, labelSet, which));
+  }
+
+  /** For writers: the series of `live` or `ended`. They hold until the change that has this table is published. */
+  points(listing: Listing): Points {
+    const { series, values, previous, times, previousTimes, exemplars } = this;
+    const { arena, offsets } = this.labelSets.data;
+    const simple = exemplars.size === 0 && listing.runs.every((run) => !run.composite && !run.stamped);
+    const parts = simple ? undefined : this.channels.all.map((channel) => channel.part);
+    return seal({
+      order: listing.order,
+      labelSets: { arena, offsets },
+      labelSetOf: series.data.second,
+      values,
+      previous,
+      details: parts && { channelOf: series.data.first, parts, times, previousTimes, exemplars },
+    });
   }
 
   seriesOf(metric: Metric, part: Part, labelSet: number): number {

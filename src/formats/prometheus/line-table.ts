@@ -27,6 +27,20 @@ export class LineTable {
 
   #lastWhole = { round: 0, lines: 0, seen: 0 };
 
+  get count(): number {
+    return this.lines.count;
+  }
+
+  /** The id in `names` of a line's name. */
+  nameOf(line: number): number {
+    return this.lines.data.first[line]!;
+  }
+
+  /** The id in `labels` of a line's label text. Two lines have the same exactly if their labels were printed alike. */
+  labelsOf(line: number): number {
+    return this.lines.data.second[line]!;
+  }
+
   lineOf(name: number, labels: number): number {
     const id = this.lines.intern(name, labels);
     if (id >= this.next.length) this.next = grown(this.next, id + 1);

@@ -41,11 +41,32 @@ export class Reply {
     return undefined;
   }
 
+  valueAt(line: number): number {
+    return this.table.values[line]!;
+  }
+
+  /** Takes a line out of the reply. */
+  remove(line: number): void {
+    this.table.rounds[line] = 0;
+  }
+
+  /** Adds a line with the value 1 for each label text, so that a finding takes the same fast path as a sample. */
+  add(name: string, labelTexts: readonly number[]): void {
+    const { table } = this;
+    const view = viewOf(Buffer.from(name));
+    const id = table.names.intern(view, 0, view.byteLength);
+    for (const labelText of labelTexts) {
+      const line = table.lineOf(id, labelText);
+      table.rounds[line] = table.round;
+      table.values[line] = 1;
+    }
+    table.finish((this.seen += labelTexts.length));
+  }
+
   /** The lines that the reply has under one name. */
   *lines(name: string): Generator<number> {
     const { names, lines, rounds, round } = this.table;
-    const view = viewOf(Buffer.from(name));
-    const id = names.find(view, 0, view.byteLength);
+    const id = names.findText(name);
     if (id === NOT_FOUND) return;
     for (let line = lines.nextWith(id, 0); line >= 0; line = lines.nextWith(id, line + 1)) {
       if (rounds[line] === round) yield line;

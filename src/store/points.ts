@@ -1,0 +1,115 @@
+import type { ByteSetData } from "../bytes/byte-set.js";
+import { bufferOf, copyBytes } from "../bytes/words.js";
+import type { Exemplar, Part } from "../model/metric.js";
+import { readAttributes } from "./attributes.js";
+
+/** What lies behind `Points`. Everything large is in shared memory. */
+export interface PointColumns {
+  readonly order: Int32Array;
+  readonly labelSets: Pick<ByteSetData, "arena" | "offsets">;
+  readonly labelSetOf: Int32Array;
+  readonly values: Float64Array;
+  readonly previous: Float64Array;
+  /** Present if the listing has composite or stamped runs, or the table has exemplars. */
+  readonly details: PointDetails | undefined;
+}
+
+interface PointDetails {
+  readonly channelOf: Int32Array;
+  readonly parts: readonly Part[];
+  readonly times: Float64Array;
+  readonly previousTimes: Float64Array;
+  readonly exemplars: ReadonlyMap<number, Exemplar>;
+}
+
+declare const sealed: unique symbol;
+
+/** The series of a listing, in a form that a message to a worker carries without a copy. Open it with `PointReader`. */
+export interface Points {
+  readonly [sealed]: true;
+}
+
+export function seal(columns: PointColumns): Points {
+  return columns as unknown as Points;
+}
+
+/** Reads series by their position in a listing, as its runs give it. It works on any thread, and V8 inlines it. */
+export class PointReader {
+  private readonly order: Int32Array;
+  private readonly arena: DataView;
+  private readonly offsets: Int32Array;
+  private readonly labelSetOf: Int32Array;
+  private readonly values: Float64Array;
+  private readonly previousValues: Float64Array;
+  private readonly details: PointDetails | undefined;
+
+  constructor(points: Points) {
+    const { order, labelSets, labelSetOf, values, previous, details } = points as unknown as PointColumns;
+    this.order = order;
+    this.arena = labelSets.arena;
+    this.offsets = labelSets.offsets;
+    this.labelSetOf = labelSetOf;
+    this.values = values;
+    this.previousValues = previous;
+    this.details = details;
+  }
+
+  get hasExemplars(): boolean {
+    return this.details !== undefined && this.details.exemplars.size > 0;
+  }
+
+  value(at: number): number {
+    return this.values[this.order[at]!]!;
+  }
+
+  /** The value one collection earlier; NaN for a new series. */
+  previous(at: number): number {
+    return this.previousValues[this.order[at]!]!;
+  }
+
+  /** Two series of a table have the same exactly if their labels are the same. */
+  labelSet(at: number): number {
+    return this.labelSetOf[this.order[at]!]!;
+  }
+
+  part(at: number): Part {
+    const { details } = this;
+    return details ? details.parts[details.channelOf[this.order[at]!]!]! : "value";
+  }
+
+  /** For a stamped run: the time that the series brought. */
+  timeMs(at: number): number {
+    return this.details!.times[this.order[at]!]!;
+  }
+
+  previousTimeMs(at: number): number {
+    return this.details!.previousTimes[this.order[at]!]!;
+  }
+
+  exemplar(at: number): Exemplar | undefined {
+    return this.details?.exemplars.get(this.order[at]!);
+  }
+
+  /** Where the point of a composite run that has position `at` ends, at `to` at the latest. */
+  pointEnd(at: number, to: number): number {
+    let end = at + 1;
+    for (const labelSet = this.labelSet(at); end < to && this.labelSet(end) === labelSet;) end++;
+    return end;
+  }
+
+  /** How many bytes `copyAttributes` writes. */
+  attributesSize(labelSet: number): number {
+    return this.offsets[labelSet + 1]! - this.offsets[labelSet]!;
+  }
+
+  /** Writes a label set as the OTLP attributes of a number point. */
+  copyAttributes(labelSet: number, target: DataView, at: number): void {
+    const from = this.offsets[labelSet]!;
+    copyBytes(this.arena, from, target, at, this.offsets[labelSet + 1]! - from);
+  }
+
+  /** Decodes a label set, which costs about a microsecond. */
+  labels(labelSet: number): [key: string, value: string][] {
+    return readAttributes(bufferOf(this.arena).subarray(this.offsets[labelSet], this.offsets[labelSet + 1])).reverse();
+  }
+}
