@@ -22,6 +22,9 @@ export const broker = {
     labels: ["broker.system", "broker.version"],
   }),
   uptime: gauge("broker.uptime", "s", "Time since the broker's process started."),
+  restarts: counter("broker.restarts", "{restart}", "Starts of the broker's process that the gateway has seen.", {
+    since: undefined,
+  }),
   linkUp: gauge("broker.link.up", "", "1 while a link to another broker or service works. None if it is turned off.", {
     labels: ["kind", "link", "vhost"],
   }),
@@ -43,7 +46,7 @@ export const broker = {
   unroutable: counter(
     "broker.messages.unroutable",
     MESSAGES,
-    "Messages that matched no queue or subscription, and were `returned` or `dropped`.",
+    "Messages that matched no queue or subscription, and were `returned` or `dropped`; `unsubscribed` for MQTT.",
     { labels: ["outcome"] },
   ),
   deadLettered: counter(
@@ -85,6 +88,19 @@ export const broker = {
     "1, with the queue's type (`classic`, `quorum`, `stream`) and this node's part in it (`leader`, `follower`).",
     { labels: ["vhost", "queue", "queue_type", "membership"] },
   ),
+  queueHolding: gauge(
+    "broker.queue.holding",
+    "",
+    "1 for each queue whose messages wait by design: the broker's `internal` one, or one that serves as a `delay`.",
+    { labels: ["vhost", "queue", "purpose"] },
+  ),
+  queueFull: gauge("broker.queue.full", "", "1 for each queue that is at its length limit.", QUEUE),
+  streamLag: gauge(
+    "broker.stream.lag",
+    MESSAGES,
+    "How far the stream's slowest consumer on this node is behind. Combine nodes with `max`.",
+    QUEUE,
+  ),
   queueUnhealthy: gauge(
     "broker.queue.unhealthy",
     "",
@@ -123,7 +139,7 @@ export const broker = {
   limitUtilization: gauge(
     "broker.limit.utilization",
     "1",
-    "The used share of an enforced limit: `file_descriptors`, `memory_maps`, `memory_watermark`, or one of Solace's.",
+    "The used share of an enforced limit: `file_descriptors`, `memory_maps`, `memory_watermark`, `memory`, `memory_heap`, or one of Solace's.",
     { labels: ["limit", "vhost", "queue"] },
   ),
   limitThreshold: gauge(
@@ -147,6 +163,10 @@ export const broker = {
   replicaLag: gauge("broker.replica.lag", "By", "Bytes sent to a follower and not yet acknowledged.", {
     labels: ["replica"],
   }),
+  clusterSize: gauge("broker.cluster.size", "{node}", "Members of the cluster, this node and stopped ones included."),
+  clusterMajority: gauge("broker.cluster.majority", "", "1 while this node reaches more than half of the members."),
+  clusterLeader: gauge("broker.cluster.leader", "", "1 while the cluster has a leader, as far as this node can tell."),
+  etcdQuorum: gauge("broker.etcd.quorum", "", "1 while the cluster's etcd has a quorum."),
   peersUnreachable: gauge(
     "broker.peers.unreachable",
     "{node}",
@@ -187,6 +207,31 @@ export const broker = {
   ),
   dataDiskSize: gauge("broker.data_disk.size", "By", "Size of the file system under the data directory."),
 } as const;
+
+/** What sources tell the checks alone. */
+export const unexported = {
+  progressWatched: {
+    ...gauge("broker.progress.watched", "", "1 while every queue that stands still gets a `broker.queue.progress`."),
+    hidden: true,
+  },
+  queueProgress: {
+    ...counter(
+      "broker.queue.progress",
+      MESSAGES,
+      "Deliveries and acknowledgements of a queue that seems to stand still, across all nodes.",
+      QUEUE_COUNTER,
+    ),
+    hidden: true,
+  },
+  uncountedDepartures: {
+    ...counter(
+      "broker.departures.uncounted",
+      MESSAGES,
+      "Deliveries and acknowledgements by protocols that move no queue's own counters: MQTT and AMQP 1.0.",
+    ),
+    hidden: true,
+  },
+} as const satisfies Record<string, Metric>;
 
 /** One line of the mapping table: a metric, and where one broker's value for it comes from. */
 export interface Mapping {
