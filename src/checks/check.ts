@@ -1,5 +1,5 @@
 import type { Suspicion } from "../model/culprit.js";
-import type { Role } from "../model/metric.js";
+import type { Metric, Role } from "../model/metric.js";
 import type { Condition } from "./conditions.js";
 import type { Severity } from "./result.js";
 import type { Unit } from "./wording.js";
@@ -35,6 +35,10 @@ export interface Check {
   readonly namesGrowingQueue?: boolean;
   /** While it is pending or firing, the broker is asked which clients do this. */
   readonly suspects?: Suspicion;
+  /** Every node of a cluster sees the same fault, under the same labels. */
+  readonly clusterWide?: boolean;
+  /** Its summary ends with what a source has said of this metric's series, through `explain`. */
+  readonly explainedBy?: Metric;
   readonly condition: (tuning: Tuning) => Condition;
   /** The condition in words, for the reference page. */
   readonly when: string;

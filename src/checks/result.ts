@@ -14,6 +14,15 @@ export interface CheckResult {
   labels: Labels;
   /** When the condition began to hold. */
   sinceMs?: number;
+  /** For `pending`: when it will fire if the condition goes on holding. */
+  firesAtMs?: number;
+  /** For `unjudged`: what is missing. With `management`, that setting alone would let it be judged. */
+  lacks?: "broker" | "endpoint" | "history" | "management" | "input";
+  /**
+   * For `unjudged`: it was firing for this subject, since `sinceMs`, when it lost its input. It has not been resolved.
+   * A subject is resolved only when it has no result that is `firing` or `interrupted`.
+   */
+  interrupted?: boolean;
   /** Further subjects that the condition holds for, which have no result of their own. On a check's first result. */
   omitted?: number;
   /** What is wrong, with the numbers behind it; for `unjudged`, what is missing. */

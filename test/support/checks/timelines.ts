@@ -7,12 +7,11 @@ import { gateway } from "../../../src/catalog/gateway.js";
 import { host } from "../../../src/catalog/host.js";
 import { management } from "../../../src/catalog/management.js";
 import { broker } from "../../../src/catalog/broker.js";
-import { solace } from "../../../src/catalog/solace.js";
+import { brokerSeries, ORDERS } from "./broker-series.js";
 import { MINUTE } from "./judged.js";
+import { SOLACE_HEALTHY, SOLACE_STORIES, solaceSeries } from "./timelines-solace.js";
 
 const GIB = 2 ** 30;
-const ORDERS = { vhost: "/", queue: "orders" };
-const STREAM = { vhost: "/", queue: "audit" };
 
 /** Gauges, and for what accumulates the step of each minute. */
 const HEALTHY = {
@@ -29,7 +28,7 @@ const HEALTHY = {
     taken: 600,
   },
   ...{ unroutable: 0, redelivered: 0, exhausted: 0, opened: 6 },
-  ...{ spoolUp: 1, queueSpool: 0.1, congested: 0, elided: 0, mateLink: 1, blade: 1 },
+  ...SOLACE_HEALTHY,
   ...{ memory: 0.6, user: 0.1, system: 0.05, iowait: 0, steal: 0 },
   ...{ collected: 1, skipped: 0, delivering: 1, dropped: 0, durable: 1 },
 };
@@ -51,13 +50,7 @@ const STORIES = {
   HeapGrowing: [{ heapStep: -1000 }, { heapStep: 1e6 }],
   FileDescriptorsHigh: [{ descriptors: 0.79 }, { descriptors: 0.81 }],
   MemoryMapsHigh: [{ maps: 0.69 }, { maps: 0.71 }],
-  SpoolDown: [{}, { spoolUp: 0 }],
-  LimitReached: [{ queueSpool: 0.97 }, { queueSpool: 1 }],
-  // The queue's own thresholds are 25% and 18%, so 20% neither starts the alert nor ends it.
-  LimitHigh: [{ queueSpool: 0.2 }, { queueSpool: (minute, since) => (since < 15 ? 0.25 : 0.2) }],
-  MessagesDiscarded: [{ elided: 60 }, { congested: 60 }],
-  RedundancyDown: [{}, { mateLink: 0 }],
-  HardwareFault: [{}, { blade: 0 }],
+  ...SOLACE_STORIES,
   QueueClosed: [{ state: "paused" }, { state: "closed" }],
   // A line that the polled states contradict may be forged.
   QueueClosedInLog: [{ closings: 1 }, { closings: 1, polled: 0 }],
@@ -84,28 +77,6 @@ const STORIES = {
 };
 
 const ROLES = { lavinmq: ["standalone", "leader"], rabbitmq: ["standalone", "peer"], solace: ["standby", "active"] };
-
-function brokerSeries(now, sum) {
-  const [ready, retained] = [1000 + sum.readyStep, 5000 + sum.streamStep];
-  return [
-    [broker.up, now.up],
-    [broker.ready, ready + retained],
-    [broker.unacked, 1000 + sum.unackedStep],
-    [broker.queueDepth, ready, ORDERS],
-    [broker.queueReady, ready, ORDERS],
-    [broker.queueConsumers, now.consumers, ORDERS],
-    [broker.queueAcknowledged, sum.taken, ORDERS],
-    [broker.queueDepth, retained, STREAM],
-    [broker.queueReady, retained, STREAM],
-    [broker.queueConsumers, 0, STREAM],
-    [broker.queueInfo, 1, { ...STREAM, queue_type: "stream" }],
-    [broker.unroutable, sum.unroutable, { outcome: "returned" }],
-    [broker.delivered, sum.taken],
-    [broker.redelivered, sum.redelivered],
-    [broker.deadLettered, 0, { reason: "delivery_limit" }],
-    [broker.discarded, sum.exhausted, { reason: "delivery_limit" }],
-  ];
-}
 
 function amqpSeries(now, sum) {
   return [
@@ -144,23 +115,7 @@ const SERIES = {
     [broker.connectionsThrottled, now.inFlow, { state: "flow" }],
     [broker.limitUtilization, now.watermark, { limit: "memory_watermark" }],
   ],
-  solace: (now, sum) => [
-    ...brokerSeries(now, sum),
-    [solace.spoolUp, now.spoolUp],
-    [solace.redundancyEnabled, 1],
-    [solace.redundancyUp, 1],
-    [solace.mateLinkUp, now.mateLink, { signal: "link" }],
-    [solace.mateLinkUp, 1, { signal: "hello" }],
-    [solace.bladeUp, now.blade, { slot: "1/3", blade: "ADB" }],
-    [solace.spoolOnDiskArray, 0],
-    [solace.diskPathUp, 0, { slot: "1/4", port: "1" }],
-    [broker.limitUtilization, 0.7, { limit: "spool" }],
-    [broker.limitUtilization, now.queueSpool, { limit: "queue_spool", ...ORDERS }],
-    [broker.limitThreshold, 0.25, { limit: "queue_spool", level: "set", ...ORDERS }],
-    [broker.limitThreshold, 0.18, { limit: "queue_spool", level: "clear", ...ORDERS }],
-    [broker.discarded, sum.congested, { reason: "transmit_congestion", direction: "egress" }],
-    [broker.discarded, sum.elided, { reason: "elided", direction: "egress" }],
-  ],
+  solace: solaceSeries,
   host: (now, { user, system, iowait, steal }, minute) => [
     [host.memoryAvailable, now.memory * 8 * GIB],
     [host.memoryLimit, 8 * GIB],
