@@ -28,3 +28,28 @@ export interface Culprit {
   /** Messages that it is behind. */
   lag?: number;
 }
+
+const FIGURES: [Exclude<keyof Culprit, "name" | "user" | "address">, string][] = [
+  ["unacked", "holds # unacknowledged"],
+  ["connections", "has # connections open"],
+  ["opened", "opened # in the last minute"],
+  ["publishRate", "publishes # a second"],
+  ["published", "has published #"],
+  ["lag", "is # behind"],
+];
+
+/** What accuses a client, such as "holds 685 unacknowledged". */
+export function accusationOf(culprit: Culprit): string {
+  const written = (value: number): string =>
+    value < 10 ? String(Number(value.toFixed(1))) : String(Math.round(value)).replace(/\B(?=(?:\d{3})+$)/g, ",");
+  return FIGURES.flatMap(([figure, words]) =>
+    culprit[figure] === undefined ? [] : words.replace("#", written(culprit[figure])),
+  ).join(", ");
+}
+
+/** Such as "billing-7 (user app, 10.0.0.7:51234) holds 685 unacknowledged". */
+export function describeCulprit(culprit: Culprit): string {
+  const { name, user, address } = culprit;
+  const known = [user && `user ${user}`, address !== name && address].filter(Boolean).join(", ");
+  return [name, known && `(${known})`, accusationOf(culprit)].filter(Boolean).join(" ");
+}

@@ -1,11 +1,9 @@
-import { readdir, readFile } from "node:fs/promises";
 import { extname } from "node:path";
 import type { FastifyInstance, FastifyReply } from "fastify";
 import type { Gateway } from "../gateway/gateway.js";
 import { ChartHistory } from "./page-history.js";
 import { rankQueues } from "./page-queues.js";
 
-const ASSETS = new URL("../server/page/", import.meta.url);
 const TYPES: Record<string, string> = {
   ".html": "text/html; charset=utf-8",
   ".css": "text/css; charset=utf-8",
@@ -30,9 +28,10 @@ export function registerPage(app: FastifyInstance, gateway: Gateway): void {
     done();
   });
 
-  let assets: Map<string, Buffer> | undefined;
+  let files: Promise<Map<string, string>> | undefined;
   const sendAsset = async (name: string, reply: FastifyReply): Promise<unknown> => {
-    const body = (assets ??= await readAssets()).get(name);
+    files ??= import("./page-files.js").then(async ({ pageFiles }) => new Map(Object.entries(await pageFiles())));
+    const body = (await files).get(name);
     return body ? reply.headers(HEADERS).type(TYPES[extname(name)]!).send(body) : reply.callNotFound();
   };
   app.get("/", (_, reply) => sendAsset("index.html", reply));
@@ -44,9 +43,4 @@ export function registerPage(app: FastifyInstance, gateway: Gateway): void {
     const brokers = gateway.units.filter(({ blueprint }) => blueprint.broker).map(({ runner }) => runner.resource);
     return rankQueues(brokers, search);
   });
-}
-
-async function readAssets(): Promise<Map<string, Buffer>> {
-  const names = (await readdir(ASSETS)).filter((name) => extname(name) in TYPES);
-  return new Map(await Promise.all(names.map(async (name) => [name, await readFile(new URL(name, ASSETS))] as const)));
 }

@@ -10,12 +10,12 @@ test("the page and every file that it names are served, by relative addresses an
     assert.equal(status, 200, address);
     assert.match(headers["content-security-policy"], /^default-src 'none';/);
     assert.doesNotMatch(headers["content-security-policy"], /unsafe|http|\*/);
-    for (const [, named] of text.matchAll(/(?:src=|href=|from )"([^"]+\.\w+)"/g)) {
+    for (const [, named] of text.matchAll(/(?:src|href)="([^"]+\.\w+)"/g)) {
       assert.doesNotMatch(named, /^\/|:/);
       waiting.add(new URL(named, address).href);
     }
   }
-  assert.ok(waiting.has(`${url}/page/chart.js`) && waiting.has(`${url}/page/style.css`));
+  assert.ok(waiting.has(`${url}/page/main.js`) && waiting.has(`${url}/page/style.css`));
 });
 
 test("nothing but the page's own files is served", async (t) => {
