@@ -74,7 +74,7 @@ async function reload(gateway: Gateway, file: string, log: Logger): Promise<void
     const fixed: string[] = (["server", "state_dir", "workers"] as const).filter(
       (key) => !sameConfig(config[key], gateway.config[key]),
     );
-    if (config.limits.max_line_size > gateway.pool.blocks.size) fixed.push("limits.max_line_size");
+    if (config.limits.max_line_size > gateway.scanners.blocks.size) fixed.push("limits.max_line_size");
     const { server, state_dir, workers }: Config = gateway.config;
     await gateway.reconfigure({ ...config, server, state_dir, workers });
     log.level = config.log_level;

@@ -3,11 +3,13 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { Checks } from "../checks/checks.js";
 import type { Kinds } from "../config/kinds.js";
+import type { Scanners } from "../formats/prometheus/reader.js";
 import { isLocal } from "../model/address.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import { SavedState } from "../runtime/saved-state.js";
 import { resourceAttributes } from "../config/environment.js";
+import { sameConfig } from "../schema/compare.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import { brokerNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
 import type { Config } from "../config/schema.js";
@@ -23,7 +25,7 @@ import type { Source, SourceContext } from "../sources/source.js";
 import { FoldedTotals } from "../process/folded-totals.js";
 import type { Labels } from "../model/metric.js";
 import { QueueBudget } from "../process/queue-budget.js";
-import { Resource } from "../store/resource.js";
+import { Resource, type Change } from "../store/resource.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
 import type { Vitals } from "./status.js";
@@ -56,6 +58,9 @@ export interface Services {
   readonly clock: Clock;
   readonly log: Logger;
   readonly pool: Pool;
+  readonly scanners: Scanners;
+  /** Changes that are given in one turn of the event loop leave together. */
+  readonly publish: (change: Change) => Promise<void>;
   readonly publisher: Publisher;
   readonly passive: boolean;
   readonly stateDir: string;
@@ -63,19 +68,25 @@ export interface Services {
   readonly vitals: () => Vitals;
 }
 
+export type Targets = Pick<Config, "brokers" | "scrapes">;
+
 export function keyOf({ naming }: Blueprint): string {
   return `${naming.service}/${naming.instance}`;
 }
 
+export function stateFolderOf(stateDir: string, key: string): string {
+  return join(stateDir, "sources", encodeURIComponent(key));
+}
+
 /** In the order of collection: the host follows its broker, and the gateway reports on all the others. */
-export function blueprints(config: Config): Blueprint[] {
+export function blueprints(config: Config, discovered: Targets): Blueprint[] {
   const { naming, limits, host, labels, interval } = config;
   const local = { "host.name": hostname(), ...resourceAttributes(labels) };
   const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
   const attributesFor = (url: string): Labels =>
     isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
 
-  const brokers = config.brokers.map((broker): Blueprint => ({
+  const brokers = [...config.brokers, ...discovered.brokers].map((broker): Blueprint => ({
     ...base,
     kind: broker.type,
     naming: brokerNaming(broker),
@@ -88,7 +99,7 @@ export function blueprints(config: Config): Blueprint[] {
     intervalMs: broker.interval ?? interval,
     broker,
   }));
-  const scrapes = config.scrapes.map((scrape): Blueprint => ({
+  const scrapes = [...config.scrapes, ...discovered.scrapes].map((scrape): Blueprint => ({
     ...base,
     kind: "scrape",
     naming: scrapeNaming(scrape),
@@ -96,7 +107,7 @@ export function blueprints(config: Config): Blueprint[] {
     intervalMs: scrape.interval ?? interval,
     scrape,
   }));
-  const localBrokers = brokers.filter(({ broker }) => isLocal(broker!.url));
+  const localBrokers = brokers.slice(0, config.brokers.length).filter(({ broker }) => isLocal(broker!.url));
   const beside = localBrokers.length === 1 ? localBrokers[0] : undefined;
   const own = (kind: string, service: string): Blueprint => ({
     ...base,
@@ -119,27 +130,47 @@ function addressOf({ hostname: address, port, protocol }: URL): Labels {
   };
 }
 
-export async function assemble(blueprint: Blueprint, services: Services, earlier: readonly Unit[]): Promise<Unit> {
+/** Whether the series that were pushed to one unit can go on under another blueprint. */
+export function keepsPushes({ blueprint: before }: Unit, after: Blueprint): boolean {
+  const identityOf = ({ attributes, labels }: Blueprint): unknown => [attributes, labels];
+  return Boolean(before.scrape?.push && after.scrape?.push) && sameConfig(identityOf(before), identityOf(after));
+}
+
+/**
+ * @param earlier The units before this one, by key.
+ * @param replaced The stopped unit whose pushed series this one takes over.
+ */
+export async function assemble(
+  blueprint: Blueprint,
+  services: Services,
+  earlier: ReadonlyMap<string, Unit>,
+  replaced?: Unit,
+): Promise<Unit> {
   const { kind, naming, attributes, labels, intervalMs, settings, broker, scrape, beside } = blueprint;
-  const { clock, pool, publisher, passive } = services;
+  const { clock, pool, scanners, publish, publisher, passive } = services;
   const key = keyOf(blueprint);
   const log = services.log.child({ source: key });
-  const resource = new Resource({
-    identity: { ...naming, attributes },
-    labels,
-    hasRole: Boolean(broker ?? beside),
-    maxSeries: broker || scrape ? settings.limits.max_series : Infinity,
-    clock,
-    publish: (change) => publisher.publish([change]),
-  });
+  const maxSeries = broker || scrape ? settings.limits.max_series : Infinity;
+  const resource =
+    replaced?.runner.resource ??
+    new Resource({
+      identity: { ...naming, attributes },
+      labels,
+      hasRole: Boolean(broker ?? beside),
+      maxSeries,
+      clock,
+      publish,
+    });
+  resource.maxSeries = maxSeries;
   const context: SourceContext = {
     resource,
     settings,
     intervalMs,
     clock,
     log,
-    scanners: pool,
-    state: new SavedState(join(services.stateDir, "sources", encodeURIComponent(key)), log, passive),
+    pool,
+    scanners,
+    state: new SavedState(stateFolderOf(services.stateDir, key), log, passive),
     passive,
     loggedStates: new Map(),
     publishLogs: (protobuf, records) => publisher.publishLogs(key, protobuf, records),
@@ -161,8 +192,9 @@ export async function assemble(blueprint: Blueprint, services: Services, earlier
     clock,
     log,
     isBroker: broker !== undefined,
-    pushed: scrape?.push,
-    follows: beside && earlier.find((unit) => keyOf(unit.blueprint) === keyOf(beside))?.runner,
+    pushed: replaced?.runner ?? scrape?.push,
+    reportsOnOthers: kind === "gateway",
+    follows: beside && earlier.get(keyOf(beside))?.runner,
     budget: broker && budgetOf(broker, context.state),
     state: context.state,
   });

@@ -1,7 +1,9 @@
 import { builtInKinds, type Kinds } from "../config/kinds.js";
+import type { Scanners } from "../formats/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
 import { GatewayError } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
+import { together } from "../runtime/together.js";
 import { version } from "../runtime/version.js";
 import { sameConfig } from "../schema/compare.js";
 import type { Config } from "../config/schema.js";
@@ -10,7 +12,20 @@ import { Publisher } from "../exporters/publisher.js";
 import { Pool } from "../runtime/pool.js";
 import type { Exposition } from "../sources/scrape/source.js";
 import type { Collection } from "../store/collection.js";
-import { assemble, blueprints, keyOf, type Services, type Unit } from "./assemble.js";
+import type { Change } from "../store/resource.js";
+import {
+  assemble,
+  blueprints,
+  keepsPushes,
+  keyOf,
+  type Blueprint,
+  type Services,
+  type Targets,
+  type Unit,
+} from "./assemble.js";
+import type { Runner } from "./runner.js";
+import { scannersOn } from "./scanners.js";
+import { Schedule } from "./schedule.js";
 import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
 
 export interface GatewayOptions {
@@ -22,16 +37,19 @@ export interface GatewayOptions {
   passive?: boolean;
 }
 
-/** About what the round of a small broker takes. */
-const SPREAD_MS = 5;
-
 /** All the resources of a configuration, and the pool and exporters that they share. */
 export class Gateway {
   readonly pool: Pool;
+  readonly scanners: Scanners;
   readonly #services: Services;
   readonly #startedAtMs: number;
+  readonly #schedule: Schedule;
+  readonly #listeners = new Set<(units: readonly Unit[]) => void>();
   #units: readonly Unit[] = [];
+  #byKey = new Map<string, Unit>();
+  #discovered: Targets = { brokers: [], scrapes: [] };
   #started = false;
+  #stopped = false;
   #ready = false;
   /** Changes of configuration, and the stop, take turns. */
   #turn: Promise<unknown> = Promise.resolve();
@@ -63,7 +81,10 @@ export class Gateway {
     private readonly delivery: Delivery | undefined,
     { log, clock, passive, kinds }: Required<GatewayOptions>,
   ) {
-    this.pool = new Pool(config.workers, config.limits.max_line_size, log);
+    this.pool = new Pool(config.workers, log);
+    this.scanners = scannersOn(this.pool, config.limits.max_line_size);
+    this.#schedule = new Schedule(clock, log, (runners) => this.#judged(runners));
+    const publisher = new Publisher(this.pool, () => delivery?.exporters ?? [], log);
     this.#startedAtMs = clock.now();
     this.#services = {
       kinds,
@@ -71,7 +92,9 @@ export class Gateway {
       log,
       passive,
       pool: this.pool,
-      publisher: new Publisher(this.pool, () => delivery?.exporters ?? [], log),
+      scanners: this.scanners,
+      publisher,
+      publish: together((changes: Change[]) => publisher.publish(changes)),
       stateDir: config.state_dir,
       config: () => this.config,
       vitals: () => this.#vitals(),
@@ -90,24 +113,40 @@ export class Gateway {
   /** Starts collecting on the timers. Resolves when the gateway is ready. */
   async start(): Promise<void> {
     this.#started = true;
-    await this.#startAll(this.#units);
+    await this.#schedule.add(this.#runnersOf(this.#units));
     this.#ready = true;
   }
 
-  /** Collects once from every endpoint, due or not, and waits until all of it is in the backlogs. */
-  async collect(): Promise<void> {
-    const all = (chosen: (unit: Unit) => boolean, derived: boolean): Promise<unknown> =>
-      Promise.all(this.#units.filter(chosen).map(({ runner }) => runner.collect(derived)));
-    await all(({ blueprint }) => Boolean(blueprint.broker ?? blueprint.scrape), false);
-    await all(({ blueprint }) => blueprint.kind === "host", false);
-    await all(({ blueprint }) => blueprint.kind !== "gateway", true);
-    await all(({ blueprint }) => blueprint.kind === "gateway", false);
-    await all(({ blueprint }) => blueprint.kind === "gateway", true);
+  /**
+   * One round over every endpoint, due or not. Resolves when all of it is in the backlogs.
+   * @param patienceMs When to judge without the endpoints that have not answered. A later call waits for them again.
+   */
+  async collect(patienceMs = Infinity): Promise<void> {
+    await this.#schedule.once(
+      this.#units.map(({ runner }) => runner),
+      patienceMs,
+    );
     this.#ready = true;
+  }
+
+  /** Calls `listener` with the units whose checks have just been judged, until the returned function is called. */
+  onRound(listener: (units: readonly Unit[]) => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  /** Sets the targets that are watched besides those of the file. One whose identity is taken is left out. */
+  setDiscovered(targets: Targets): Promise<void> {
+    return this.#inTurn(async () => {
+      this.#discovered = targets;
+      if (!this.#stopped) await this.#arrange();
+    });
   }
 
   /** Commits a push to the scrape of that name. Rejects with `UNKNOWN_SCRAPE`, `BUSY`, or what is wrong with the body. */
   async ingest(name: string, exposition: Exposition): Promise<Collection> {
+    // A reload may be replacing the unit.
+    await this.#turn;
     const { runner, inbox } = this.#units.find((unit) => unit.inbox && unit.blueprint.scrape?.name === name) ?? {};
     if (runner && inbox) return runner.accept((out) => inbox.read(out, exposition));
     throw new GatewayError("UNKNOWN_SCRAPE", {
@@ -149,9 +188,10 @@ export class Gateway {
   /** Stops collecting, and gives the exporters a moment to send. What they cannot send stays in the backlog. */
   stop(): Promise<void> {
     return this.#inTurn(async () => {
-      this.#started = false;
+      this.#stopped = true;
+      this.#schedule.remove(this.#runnersOf(this.#units));
       await Promise.all(this.#units.map(({ runner }) => runner.stop(false)));
-      this.#units = [];
+      this.#setUnits([]);
       await Promise.all([this.delivery?.close(), this.pool.close()]);
     });
   }
@@ -168,42 +208,50 @@ export class Gateway {
     await this.#arrange();
   }
 
-  /** Brings the units in line with the configuration. */
+  /** Brings the units in line with the configuration and with what discovery has found. */
   async #arrange(): Promise<void> {
-    const wanted = blueprints(this.config);
-    const kept = this.#units.filter((unit) =>
-      wanted.some((blueprint) => keyOf(blueprint) === keyOf(unit.blueprint) && sameConfig(blueprint, unit.blueprint)),
-    );
-    const leaving = this.#units.filter((unit) => !kept.includes(unit));
-    this.#units = kept;
-    await Promise.all(leaving.map(({ runner }) => runner.stop(true)));
+    const { config } = this;
+    const wanted = new Map<string, Blueprint>();
+    for (const blueprint of blueprints(config, this.#discovered)) {
+      if (!wanted.has(keyOf(blueprint))) wanted.set(keyOf(blueprint), blueprint);
+    }
+    const before = this.#byKey;
+    const kept = new Map([...before].filter(([key, { blueprint }]) => sameConfig(wanted.get(key), blueprint)));
+    const leaving = [...before].filter(([key]) => !kept.has(key));
+    const replaced = new Map(leaving.filter(([key, unit]) => wanted.has(key) && keepsPushes(unit, wanted.get(key)!)));
+    this.#setUnits([...kept, ...replaced]);
+    this.#schedule.remove(leaving.map(([, { runner }]) => runner));
+    await Promise.all(leaving.map(([key, { runner }]) => runner.stop(!replaced.has(key))));
 
-    const units: Unit[] = [];
+    const units = new Map<string, Unit>();
     try {
-      for (const blueprint of wanted) {
-        units.push(
-          kept.find((unit) => keyOf(unit.blueprint) === keyOf(blueprint)) ??
-            (await assemble(blueprint, this.#services, units)),
-        );
+      for (const [key, blueprint] of wanted) {
+        units.set(key, kept.get(key) ?? (await assemble(blueprint, this.#services, units, replaced.get(key))));
       }
     } finally {
-      this.#units = [...new Set([...units, ...kept])];
-      if (this.#started) void this.#startAll(units.filter((unit) => !kept.includes(unit)));
+      this.#setUnits([...units, ...kept]);
+      const fresh = [...units].flatMap(([key, unit]) => (kept.has(key) ? [] : unit));
+      if (this.#started) void this.#schedule.add(this.#runnersOf(fresh));
     }
   }
 
-  /**
-   * Sources start one after another, since rounds that run side by side only add up in memory and wait on each other.
-   * The host stays in step with the broker whose role it takes.
-   */
-  async #startAll(units: readonly Unit[]): Promise<void> {
-    const followed = this.#units.flatMap(({ blueprint: { beside } }) => (beside ? keyOf(beside) : []));
-    const spread = units.filter(
-      ({ blueprint }) => (blueprint.broker ?? blueprint.scrape) && !followed.includes(keyOf(blueprint)),
-    );
-    const delayOf = (unit: Unit): number =>
-      Math.max(0, spread.indexOf(unit)) * Math.min(SPREAD_MS, unit.blueprint.intervalMs / 2 / spread.length);
-    await Promise.all(units.map((unit) => unit.runner.start(delayOf(unit))));
+  #setUnits(entries: [string, Unit][]): void {
+    this.#byKey = new Map(entries);
+    this.#units = [...this.#byKey.values()];
+  }
+
+  /** The host stays in step with the broker whose role it takes, which therefore comes just before it. */
+  #runnersOf(units: readonly Unit[]): Runner[] {
+    const followed = units.flatMap(({ blueprint: { beside } }) => (beside ? keyOf(beside) : []));
+    const isLate = ({ blueprint }: Unit): number =>
+      Number(!(blueprint.broker ?? blueprint.scrape) || followed.includes(keyOf(blueprint)));
+    return units.toSorted((a, b) => isLate(a) - isLate(b)).map(({ runner }) => runner);
+  }
+
+  #judged(runners: readonly Runner[]): void {
+    if (this.#listeners.size === 0) return;
+    const units = runners.flatMap(({ resource }) => this.#byKey.get(resource.key) ?? []);
+    for (const listener of this.#listeners) listener(units);
   }
 }
 

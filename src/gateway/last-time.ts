@@ -6,22 +6,19 @@ import type { SavedState } from "../runtime/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
 const DOCUMENT = "last-time";
-/** A saved time that is further ahead comes from a clock that was plainly wrong, and a restart is the way out of it. */
-const MAX_LEAD_MS = 3_600_000;
 const NOTICEABLE_LEAD_MS = 2000;
 
 /** Keeps a resource's times rising through a reload or restart, even if the clock has stepped back. */
-export function restoreLastTime(resource: Resource, state: SavedState, clock: Clock): void {
-  const savedMs = state.load(DOCUMENT, z.number()) ?? 0;
-  if (savedMs <= clock.now() + MAX_LEAD_MS) resource.lastTimeMs = savedMs;
+export function restoreLastTime(resource: Resource, state: SavedState): void {
+  resource.stamps.lastMs = state.load(DOCUMENT, z.number()) ?? 0;
 }
 
 export function saveLastTime(resource: Resource, state: SavedState): void {
-  state.save(DOCUMENT, resource.lastTimeMs);
+  state.save(DOCUMENT, resource.stamps.lastMs);
 }
 
 export function clockWarning(resource: Resource, clock: Clock): Problem | undefined {
-  const leadMs = resource.lastTimeMs - clock.now();
+  const leadMs = resource.stamps.lastMs - clock.now();
   if (leadMs < NOTICEABLE_LEAD_MS) return undefined;
   return {
     code: "CLOCK_STEPPED_BACK",

@@ -43,7 +43,7 @@ export class Poller {
 
   constructor(
     readonly name: string,
-    readonly intervalMs: number,
+    public intervalMs: number,
     derived: boolean,
     readonly table: SeriesTable,
     private readonly clock: Clock,
@@ -71,7 +71,7 @@ export class Poller {
       (sum, run) => sum + (run.entry.metric.hidden ? 0 : run.to - run.from),
       0,
     );
-    return { ...this.#status, series };
+    return { ...this.#status, intervalMs: this.intervalMs, series };
   }
 
   /** @param slackMs Timers fire a little early or late, which must not cost a round. */
@@ -121,6 +121,5 @@ export class Poller {
     Object.assign(status, { ok: false, error, lastFailure: { error, timeMs: this.clock.now() } });
     status.failures++;
     this.failuresInARow++;
-    this.table.failing = true;
   }
 }

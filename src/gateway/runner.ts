@@ -1,9 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Clock } from "../runtime/clock.js";
 import { GatewayError, toProblem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState } from "../runtime/saved-state.js";
-import { atMost } from "../runtime/waiting.js";
 import { broker } from "../catalog/broker.js";
 import type { Endpoint, Source, SourceDetails } from "../sources/source.js";
 import { Collection } from "../store/collection.js";
@@ -23,38 +21,76 @@ export interface RunnerOptions {
   state: SavedState;
   /** Its first endpoint decides the role and `broker.up`. */
   isBroker?: boolean;
-  /** Its values arrive through `accept`. */
-  pushed?: boolean;
+  /** Its values arrive through `accept`. A runner that it replaces hands its pushed series over. */
+  pushed?: boolean | Runner;
+  /** It reports on the others, so it is read after them. */
+  reportsOnOthers?: boolean;
   /** Takes its role from this broker, as the host does. */
   follows?: Runner;
   budget?: QueueBudget;
 }
 
-/** How long one step of a round waits for the step before it. */
-const PATIENCE_MS = 2000;
+interface Polled {
+  readonly endpoint: Endpoint;
+  readonly poller: Poller;
+}
 
-/** Collects from the sources of one resource, round after round, and commits what they report. */
+/** What a round tells each of its runners. */
+export interface Turn {
+  /** When the round began, on the monotonic clock. */
+  readonly roundAt: number;
+  /** Ask every endpoint, due or not, and wait for those that are still being asked. */
+  readonly everything: boolean;
+  /** Told of each commit, which waits for `flush`. */
+  committed(runner: Runner): void;
+}
+
+/** Asks the endpoints of one resource and commits what they report. A round (round.ts) says when, and in what order. */
 export class Runner {
   readonly resource: Resource;
   readonly #options: RunnerOptions;
-  readonly #polled: { endpoint: Endpoint; poller: Poller }[];
+  readonly #polled: Polled[];
+  readonly #lead: Polled[];
+  readonly #others: Polled[];
+  readonly #derived: Polled[];
+  readonly #pollers: Poller[];
+  /** Endpoints that are to be told when what they committed has reached the backlogs. */
+  readonly #unflushed = new Set<Pick<Endpoint, "committed">>();
+  #flushed: Promise<unknown> | undefined;
   readonly #pushed: Poller | undefined;
   readonly #upTable: SeriesTable | undefined;
   readonly #stopping = new AbortController();
   #lastRole: Role = "unknown";
-  #timer: NodeJS.Timeout | undefined;
 
   constructor(options: RunnerOptions) {
     const { resource, sources, intervalMs, clock, log } = (this.#options = options);
     this.resource = resource;
-    restoreLastTime(resource, options.state, clock);
+    restoreLastTime(resource, options.state);
     const poller = ({ name, intervalMs: ownMs = 0, derived = false }: Omit<Endpoint, "collect">): Poller =>
       new Poller(name, Math.max(intervalMs, ownMs), derived, resource.addTable(), clock, log);
     this.#upTable = options.isBroker ? resource.addTable() : undefined;
-    this.#pushed = options.pushed ? poller({ name: "push" }) : undefined;
+    const { pushed } = options;
+    this.#pushed = pushed instanceof Runner ? pushed.#pushed : pushed ? poller({ name: "push" }) : undefined;
+    if (this.#pushed) this.#pushed.intervalMs = intervalMs;
     this.#polled = sources
       .flatMap((source) => source.endpoints)
       .map((endpoint) => ({ endpoint, poller: poller(endpoint) }));
+    this.#others = this.#polled.filter(({ endpoint }) => !endpoint.derived);
+    this.#lead = this.#others.splice(0, 1);
+    this.#derived = this.#polled.filter(({ endpoint }) => endpoint.derived);
+    this.#pollers = [...(this.#pushed ? [this.#pushed] : []), ...this.#polled.map(({ poller }) => poller)];
+  }
+
+  get intervalMs(): number {
+    return this.#options.intervalMs;
+  }
+
+  get reportsOnOthers(): boolean {
+    return this.#options.reportsOnOthers ?? false;
+  }
+
+  get sources(): readonly Source[] {
+    return this.#options.sources;
   }
 
   endpoints(): EndpointStatus[] {
@@ -65,21 +101,44 @@ export class Runner {
     return this.#options.sources.reduce<SourceDetails>((all, source) => ({ ...all, ...source.details?.() }), {});
   }
 
-  /** Starts the rounds. Resolves when the first has been committed, or has been given up waiting for. */
-  async start(delayMs = 0): Promise<void> {
-    if (delayMs > 0) await sleep(delayMs);
-    if (this.#stopping.signal.aborted) return;
-    this.#timer = setInterval(() => void this.#round(), this.#options.intervalMs);
-    return this.#round();
+  /** Asks the endpoint that sets the role, once the broker whose role this resource takes has shown its own. */
+  async readLead(turn: Turn, patience: Promise<unknown>): Promise<void> {
+    const { follows } = this.#options;
+    const leading = follows && follows.#lead[0]?.poller.running;
+    if (leading) await Promise.race([leading, patience]);
+    await this.#pollDue(this.#lead, turn);
   }
 
-  /** Collects from the endpoints that read (or from the derived ones) now, due or not, and waits for all of them. */
+  readOthers(turn: Turn): Promise<unknown> {
+    return this.#pollDue(this.#others, turn);
+  }
+
+  /** Ends the series that have gone stale, and runs the endpoints that work from what the others committed. */
+  async derive(turn: Turn): Promise<void> {
+    if (this.#pollers.some(this.#isStale)) {
+      await this.resource.transact(() => ({ end: this.#pollers.filter(this.#isStale).map(({ table }) => table) }));
+      turn.committed(this);
+    }
+    for (const polled of this.#derived) if (this.#isWanted(polled, turn)) await this.#poll(polled, turn);
+  }
+
+  /** Resolves when all that is committed has reached the backlogs. */
+  flush(): Promise<unknown> {
+    const flushed = this.resource.flush();
+    if (this.#unflushed.size === 0) return flushed;
+    const endpoints = [...this.#unflushed];
+    this.#unflushed.clear();
+    const told = flushed.then(() => Promise.all(endpoints.map(async (endpoint) => endpoint.committed?.())));
+    this.#flushed = Promise.allSettled([this.#flushed, told]).then(() => undefined);
+    return told;
+  }
+
+  /** Reads and derives, or only derives, outside any round. */
   async collect(derived: boolean): Promise<void> {
-    const chosen = this.#polled.filter(({ endpoint }) => Boolean(endpoint.derived) === derived);
-    await this.#expire();
-    for (const polled of chosen.splice(0, derived ? chosen.length : 1)) await this.#poll(polled);
-    await Promise.all(chosen.map((polled) => this.#poll(polled)));
-    await this.resource.flush();
+    const turn = { roundAt: this.#options.clock.monotonic(), everything: true, committed() {} };
+    if (derived) await this.derive(turn);
+    else await this.readLead(turn, new Promise(() => {})).then(() => this.readOthers(turn));
+    await this.flush();
   }
 
   /** Commits one push. Rejects with the cause if it is refused, with `BUSY` while another is being read. */
@@ -87,10 +146,10 @@ export class Runner {
     const poller = this.#pushed!;
     if (poller.running) throw new GatewayError("BUSY", { message: "another push to this name is still being read" });
     const attempt = this.#attempt(poller, { collect });
-    poller.running = attempt.then(() => void (poller.running = undefined));
-    const { collection, failure } = await attempt;
-    if (failure) throw failure.error;
-    await this.resource.flush();
+    const done = (): void => void (poller.running = undefined);
+    poller.running = attempt.then(done, done);
+    const collection = await attempt;
+    await this.flush();
     return collection;
   }
 
@@ -99,9 +158,10 @@ export class Runner {
    * broker, whose queues another node then takes over; backends would count them twice for minutes.
    */
   async stop(gone: boolean): Promise<void> {
-    clearInterval(this.#timer);
     this.#stopping.abort();
     await Promise.all(this.#pollers.map(async (poller) => poller.running));
+    await this.flush();
+    await this.#flushed;
     await Promise.all(this.#options.sources.map(async (source) => source.close?.()));
     const { resource } = this;
     const inCluster = resource.role !== "standalone" && resource.role !== "unknown";
@@ -110,90 +170,80 @@ export class Runner {
     saveLastTime(resource, this.#options.state);
   }
 
-  get #pollers(): Poller[] {
-    return [...(this.#pushed ? [this.#pushed] : []), ...this.#polled.map(({ poller }) => poller)];
-  }
-
+  /** Timers fire a little early or late, which must not cost a round. */
   get #slackMs(): number {
     return this.#options.intervalMs / 4;
   }
 
-  async #round(): Promise<void> {
-    const roundAt = this.#options.clock.monotonic();
-    const patienceMs = Math.min(PATIENCE_MS, this.#options.intervalMs / 2);
-    const step = (chosen: (endpoint: Endpoint, index: number) => boolean): Promise<void> => {
-      const due = this.#polled.filter(
-        ({ endpoint, poller }, index) => chosen(endpoint, index) && poller.isDue(this.#slackMs),
-      );
-      return atMost(
-        patienceMs,
-        due.length > 0 ? Promise.all(due.map((polled) => this.#poll(polled, roundAt))) : undefined,
-      );
-    };
-    const { follows } = this.#options;
-    if (follows) {
-      // Timers of one interval fire in the order that they were set, so the broker's round has already begun.
-      await atMost(patienceMs, follows.#polled[0]?.poller.running);
-    }
-    await step((endpoint, index) => index === 0 && !endpoint.derived);
-    await step((endpoint, index) => index > 0 && !endpoint.derived);
-    await this.#expire();
-    for (const { endpoint } of this.#polled) if (endpoint.derived) await step((other) => other === endpoint);
-    await this.resource.flush();
+  readonly #isStale = (poller: Poller): boolean =>
+    poller === this.#pushed
+      ? !poller.running && poller.isStale(0)
+      : poller.table.failing && poller.isStale(this.#slackMs);
+
+  #isWanted({ poller }: Polled, { everything }: Turn): boolean {
+    return !this.#stopping.signal.aborted && (everything || poller.isDue(this.#slackMs));
   }
 
-  async #expire(): Promise<void> {
-    const stale = (): Poller[] =>
-      this.#pollers.filter(
-        (poller) =>
-          (poller.table.failing || (poller === this.#pushed && !poller.running)) &&
-          poller.isStale(poller === this.#pushed ? 0 : this.#slackMs),
-      );
-    if (stale().length > 0) await this.resource.transact(() => ({ end: stale().map((poller) => poller.table) }));
+  #pollDue(candidates: readonly Polled[], turn: Turn): Promise<unknown> {
+    return Promise.all(candidates.filter((each) => this.#isWanted(each, turn)).map((each) => this.#poll(each, turn)));
   }
 
-  #poll({ endpoint, poller }: { endpoint: Endpoint; poller: Poller }, roundAt?: number): Promise<void> {
-    if (this.#stopping.signal.aborted) return Promise.resolve();
-    return (poller.running ??= this.#attempt(poller, endpoint, roundAt).then(() => {
+  #poll({ endpoint, poller }: Polled, turn: Turn): Promise<void> {
+    const done = (): void => {
       poller.running = undefined;
-    }));
+      turn.committed(this);
+    };
+    return (poller.running ??= this.#attempt(poller, endpoint, turn.roundAt).then(done, done));
   }
 
-  /** Never rejects. */
+  /** Rejects with the cause of a failure, which is by then in the endpoint's status and in the log. */
   async #attempt(
     poller: Poller,
     endpoint: Pick<Endpoint, "collect" | "committed">,
     roundAt?: number,
-  ): Promise<{ collection: Collection; failure?: { error: unknown } }> {
+  ): Promise<Collection> {
     const { resource } = this;
-    const { signal } = this.#stopping;
-    const leads = this.#upTable !== undefined && poller === this.#polled[0]?.poller;
+    const leads = this.#upTable !== undefined && poller === this.#lead[0]?.poller;
     const roleBefore = resource.role;
-    const collection = await resource.open(poller.table);
-    let failure: { error: unknown } | undefined;
-    poller.started(roundAt);
+    const isOutdated = (): boolean => !leads && this.#upTable !== undefined && resource.role !== roleBefore;
     try {
-      await endpoint.collect(collection, signal);
+      if (this.#unflushed.has(endpoint)) await this.flush();
+      if (endpoint.committed) await this.#flushed;
+      const collection = await resource.open(poller.table);
+      poller.started(roundAt);
+      try {
+        await endpoint.collect(collection, this.#stopping.signal);
+      } finally {
+        poller.answered();
+        if (collection.askAgain) poller.hurry();
+      }
+      await resource.transact(() => {
+        if (isOutdated()) return this.#askAgain(poller);
+        const transaction = this.#commit(poller, collection, leads);
+        if (endpoint.committed) this.#unflushed.add(endpoint);
+        return transaction;
+      });
+      return collection;
     } catch (error) {
-      failure = { error };
+      await resource.transact(() => (isOutdated() ? this.#askAgain(poller) : this.#fail(poller, error, leads)));
+      throw error;
     }
-    poller.answered();
-    if (collection.askAgain) poller.hurry();
+  }
 
-    let outdated = false;
-    await resource.transact(() => {
-      outdated = !leads && this.#upTable !== undefined && resource.role !== roleBefore;
-      if (!failure && !outdated) return this.#commit(poller, collection, leads);
-      const discard = poller.table;
-      if (outdated) poller.hurry();
-      if (outdated || signal.aborted) return { discard };
-      poller.failed(toProblem(failure?.error));
-      if (!leads) return { discard };
-      if (poller.failuresInARow >= STALE_INTERVALS) this.#setRole("unknown");
-      return { discard, commit: [this.#up(0)] };
-    });
-    if (endpoint.committed && !failure && !outdated) await resource.flush().then(() => endpoint.committed?.());
-    return { collection, failure };
+  #askAgain(poller: Poller): Transaction {
+    poller.hurry();
+    return { discard: poller.table };
+  }
+
+  #fail(poller: Poller, error: unknown, leads: boolean): Transaction {
+    const discard = poller.table;
+    if (this.#stopping.signal.aborted) return { discard };
+    poller.failed(toProblem(error));
+    // What was pushed before stays current, whatever another push tried to send.
+    if (poller !== this.#pushed) discard.failing = true;
+    if (!leads) return { discard };
+    if (poller.failuresInARow >= STALE_INTERVALS) this.#setRole("unknown");
+    return { discard, commit: [this.#up(0)] };
   }
 
   #commit(poller: Poller, collection: Collection, leads: boolean): Transaction {

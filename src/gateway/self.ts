@@ -1,5 +1,3 @@
-import type { Observable } from "@opentelemetry/api";
-import { AggregationTemporality, InstrumentType, MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
 import { gateway as own } from "../catalog/gateway.js";
 import type { Source } from "../sources/source.js";
 import type { Labels, Metric } from "../model/metric.js";
@@ -7,57 +5,12 @@ import type { Vitals } from "./status.js";
 
 type Observe = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
-/** A reader that is asked by the runner, in place of a timer of its own. */
-class PulledReader extends MetricReader {
-  protected async onForceFlush(): Promise<void> {}
-  protected async onShutdown(): Promise<void> {}
+/** The gateway's own metrics, fed to the store like any others. */
+export function selfSource(vitals: () => Vitals): Source {
+  return { endpoints: [{ name: "self", collect: (out) => observeAll(vitals(), out.add.bind(out)) }] };
 }
 
-/** The gateway's own metrics, recorded with the OpenTelemetry SDK and fed to the store like any others. */
-export function selfSource(status: () => Vitals): Source {
-  const reader = new PulledReader({
-    // Under cumulative temporality the SDK would go on reporting the gauges of a source that a reload has removed.
-    aggregationTemporalitySelector: (type) =>
-      type === InstrumentType.OBSERVABLE_GAUGE ? AggregationTemporality.DELTA : AggregationTemporality.CUMULATIVE,
-    cardinalitySelector: () => Infinity,
-  });
-  const provider = new MeterProvider({ readers: [reader] });
-  const meter = provider.getMeter("brokerscope");
-  const metrics = new Map(Object.values(own).map((metric) => [metric.name, metric]));
-  const instruments = new Map<Metric, Observable>(
-    Object.values(own).map((metric) => [
-      metric,
-      metric.kind === "counter" ? meter.createObservableCounter(metric.name) : meter.createObservableGauge(metric.name),
-    ]),
-  );
-  meter.addBatchObservableCallback(
-    (result) =>
-      observeAll(status(), (metric, value, labels) => {
-        if (value !== undefined) result.observe(instruments.get(metric)!, value, labels);
-      }),
-    [...instruments.values()],
-  );
-
-  return {
-    endpoints: [
-      {
-        name: "self",
-        async collect(out) {
-          const { resourceMetrics, errors } = await reader.collect();
-          if (errors.length > 0) throw errors[0];
-          for (const { descriptor, dataPoints } of resourceMetrics.scopeMetrics.flatMap((scope) => scope.metrics)) {
-            for (const { value, attributes } of dataPoints) {
-              out.add(metrics.get(descriptor.name)!, value as number, attributes as Labels);
-            }
-          }
-        },
-      },
-    ],
-    close: () => provider.shutdown(),
-  };
-}
-
-function observeAll(status: Vitals, observe: Observe): void {
+export function observeAll(status: Vitals, observe: Observe): void {
   const { version, nowMs, resources, exporters, pool, unencodedPoints } = status;
   const { user, system } = process.cpuUsage();
   observe(own.info, 1, { version });

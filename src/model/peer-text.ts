@@ -39,3 +39,11 @@ export function quoted(text: string, most = QUOTED_CHARACTERS): string {
     .replace(/[\p{Cc}\s]+/gu, " ")
     .trim();
 }
+
+/** Control characters, and the marks that reorder or break a line. */
+const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** Text that cannot steer a terminal. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, "?");
+}

@@ -4,15 +4,10 @@ import { keepHeapSmall } from "./v8-tuning.js";
 import type { Logger } from "./log.js";
 import type { OtlpRequest } from "../formats/otlp/encoding.js";
 import { seriesIn, type EncodeTask } from "../formats/otlp/task.js";
-import { Blocks } from "../formats/prometheus/block.js";
-import type { Scanners } from "../formats/prometheus/reader.js";
-import type { ScanTask } from "../formats/prometheus/scan.js";
 
-const BLOCK_BYTES = 2 << 20;
 /** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
 const IDLE_MS = 10 * 60_000;
-/** What one worker gets to itself. It is tens of milliseconds of work, and another worker would cost 14 MiB. */
-const SHARE = { replyBytes: 16 << 20, series: 200_000 };
+const SHARE = { series: 200_000 };
 
 export interface PoolStatus {
   /** Workers that are running now. */
@@ -24,24 +19,24 @@ export interface PoolStatus {
 }
 
 /**
- * Runs the scanning and encoding of large payloads on workers, of which it starts as many as the work calls for.
+ * Runs the work on large payloads on workers, of which it starts as many as the work calls for.
  * Neither piscina nor a worker is loaded until then.
  */
-export class Pool implements Scanners {
-  readonly blocks: Blocks;
+export class Pool {
   #piscina: Promise<Piscina> | undefined;
   #started: Piscina | undefined;
   #peakBusy = 0;
   #retries = 0;
+  /** How many tasks may run at once. piscina starts a worker only for a task that finds none idle. */
+  #width = 1;
+  #running = 0;
+  readonly #waiting: (() => void)[] = [];
   #seriesToEncode = 0;
 
   constructor(
     readonly size: number,
-    maxLineBytes: number,
     private readonly log: Logger,
-  ) {
-    this.blocks = new Blocks(Math.max(BLOCK_BYTES, maxLineBytes + 1), () => Math.max(2, this.threads.length) + 1);
-  }
+  ) {}
 
   /** The workers that are running now. */
   get threads(): Piscina["threads"] {
@@ -52,15 +47,11 @@ export class Pool implements Scanners {
     return { workers: this.threads.length, peakBusy: this.#peakBusy, retries: this.#retries };
   }
 
-  scan(task: ScanTask, replyBytes: number): Promise<number> {
-    return this.#run("scan", task, replyBytes / SHARE.replyBytes);
-  }
-
   async encode(tasks: EncodeTask[]): Promise<OtlpRequest[]> {
     const series = seriesIn(tasks);
     this.#seriesToEncode += series;
     try {
-      const requests = await this.#run<OtlpRequest[]>("encodeAll", tasks, this.#seriesToEncode / SHARE.series);
+      const requests = await this.run<OtlpRequest[]>("encodeAll", tasks, this.#seriesToEncode / SHARE.series);
       // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
       return requests.splice(0);
     } finally {
@@ -73,13 +64,32 @@ export class Pool implements Scanners {
   }
 
   /**
-   * Tasks change nothing but their own output, so one whose worker died is simply run again.
-   * @param shares How many workers the work that the task is part of would keep busy.
+   * Runs the task of that name in workers/tasks.ts.
+   * @param shares How many workers the work that the task is part of would keep busy. A share is tens of milliseconds
+   *   of work, since another worker costs 14 MiB.
    */
-  async #run<Result>(name: string, task: unknown, shares: number): Promise<Result> {
+  async run<Result>(name: string, task: unknown, shares: number): Promise<Result> {
     const piscina = await (this.#piscina ??= this.#start());
-    const started = piscina.threads.length > 0 ? piscina.maxThreads : 1;
-    piscina.options.maxThreads = Math.min(this.size, Math.max(started, Math.ceil(shares)));
+    const started = this.#running > 0 || piscina.threads.length > 0 ? this.#width : 1;
+    this.#width = Math.min(this.size, Math.max(started, Math.ceil(shares)));
+    await new Promise<void>((resolve) => {
+      this.#waiting.push(resolve);
+      this.#admit();
+    });
+    try {
+      return await this.#attempt(piscina, name, task);
+    } finally {
+      this.#running--;
+      this.#admit();
+    }
+  }
+
+  #admit(): void {
+    for (; this.#running < this.#width && this.#waiting.length > 0; this.#running++) this.#waiting.shift()!();
+  }
+
+  /** Tasks change nothing but their own output, so one whose worker died is simply run again. */
+  async #attempt<Result>(piscina: Piscina, name: string, task: unknown): Promise<Result> {
     for (let attempt = 1; ; attempt++) {
       try {
         const result = piscina.run(task, { name }) as Promise<Result>;
@@ -99,7 +109,7 @@ export class Pool implements Scanners {
     this.#started = new Piscina({
       filename: import.meta.resolve("../../workers/tasks.js"),
       minThreads: 0,
-      maxThreads: 1,
+      maxThreads: this.size,
       idleTimeout: IDLE_MS,
       recordTiming: false,
       resourceLimits: { maxYoungGenerationSizeMb: 3 },

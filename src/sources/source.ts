@@ -1,6 +1,7 @@
 import type { Culprit, Inquiry } from "../model/culprit.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
+import type { Pool } from "../runtime/pool.js";
 import type { SavedState } from "../runtime/saved-state.js";
 import type { Limits } from "../schema/limits.js";
 import type { Collection } from "../store/collection.js";
@@ -80,6 +81,7 @@ export interface SourceContext {
   readonly intervalMs: number;
   readonly clock: Clock;
   readonly log: Logger;
+  readonly pool: Pool;
   readonly scanners: Scanners;
   /** This resource's own saved state. */
   readonly state: SavedState;

@@ -1,4 +1,5 @@
 import type { Clock } from "../runtime/clock.js";
+import { Stamps } from "../runtime/stamps.js";
 import { Collection } from "./collection.js";
 import { Column } from "./column.js";
 import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
@@ -52,7 +53,6 @@ export interface ResourceOptions {
 }
 
 const ROLE = "broker.role";
-const GATHER_MS = 100;
 
 /** A broker, a scrape, the host or the gateway: its tables, its role, and the order of its commits. */
 export class Resource {
@@ -63,19 +63,20 @@ export class Resource {
   starts: StartTimes = {};
   /** Attributes that the source itself reported. */
   reportedAttributes: Labels = {};
-  /** The time of the latest points. The next are later, whatever the clock says. */
-  lastTimeMs = 0;
+  readonly stamps: Stamps;
+  maxSeries: number;
 
   readonly #options: ResourceOptions;
   readonly #labelsByRole = new Map<Role, Labels>();
   /** What has been committed and has not yet reached the exporters. */
   #gathered: Change | undefined;
-  #gatherTimer: NodeJS.Timeout | undefined;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(options: ResourceOptions) {
     this.#options = options;
     this.identity = options.identity;
+    this.stamps = new Stamps(options.clock);
+    this.maxSeries = options.maxSeries;
     this.createdAtMs = options.clock.now();
   }
 
@@ -110,7 +111,7 @@ export class Resource {
   async open(table: SeriesTable): Promise<Collection> {
     if (this.#gathered?.updated.includes(table)) await this.flush();
     const elsewhere = this.tables.reduce((sum, other) => sum + (other === table ? 0 : other.live.length), 0);
-    return new Collection(table, this.#options.maxSeries - elsewhere);
+    return new Collection(table, this.maxSeries - elsewhere);
   }
 
   /**
@@ -118,7 +119,7 @@ export class Resource {
    * series of every table that had another one then end in the same transaction.
    *
    * A round makes several commits within milliseconds, and a request costs more than the points of most. So they
-   * share a timestamp and wait for `flush`, or for `GATHER_MS` at most.
+   * share a timestamp and wait for `flush`.
    */
   transact(prepare: () => Transaction): Promise<void> {
     return this.#inTurn(() => this.#apply(prepare));
@@ -193,22 +194,21 @@ export class Resource {
   }
 
   #startChange(): Change {
-    this.#gatherTimer = setTimeout(() => void this.flush(), GATHER_MS);
-    // Prometheus refuses a whole request over one point that is not later than the resource's last.
-    this.lastTimeMs = Math.max(this.#options.clock.now(), this.lastTimeMs + 1);
-    return { resource: this, timeMs: this.lastTimeMs, updated: [], ended: [] };
+    return { resource: this, timeMs: this.stamps.next(), updated: [], ended: [] };
   }
 
   async #publish(): Promise<void> {
     const change = this.#gathered;
     if (!change) return;
-    clearTimeout(this.#gatherTimer);
-    await this.#options.publish(change);
-    for (const { table } of change.ended) table.pins--;
-    for (const table of change.updated) {
-      table.exemplars.clear();
-      await table.compact();
+    try {
+      await this.#options.publish(change);
+    } finally {
+      for (const { table } of change.ended) table.pins--;
+      for (const table of change.updated) {
+        table.exemplars.clear();
+        await table.compact();
+      }
+      this.#gathered = undefined;
     }
-    this.#gathered = undefined;
   }
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { pino } from "pino";
+import { Schedule } from "../../../src/gateway/schedule.js";
 import { nameFilter } from "../../../src/model/patterns.js";
 import { systemClock } from "../../../src/runtime/clock.js";
 import { SavedState } from "../../../src/runtime/saved-state.js";
@@ -35,13 +36,14 @@ function runnerOf(t, collectors, { clock = fakeClock(), intervalMs = 1000 } = {}
   const state = new SavedState(temporaryDirectory(t), log, false);
   const endpoints = collectors.map((collect, index) => ({ name: `e${index}`, collect }));
   const runner = new Runner({ resource, sources: [{ endpoints }], intervalMs, clock, log, state, isBroker: true });
-  defer(t, () => runner.stop(false));
+  const schedule = new Schedule(clock, log, () => {});
+  defer(t, () => (schedule.remove([runner]), runner.stop(false)));
   const round = async () => {
     clock.advance(intervalMs);
-    await runner.collect(false);
+    await schedule.once([runner], Infinity);
     return seen.splice(0).sort();
   };
-  return { runner, resource, round, seen };
+  return { runner, resource, round, seen, start: () => schedule.add([runner]) };
 }
 
 const untilAborted = (signal) => new Promise((resolve) => signal.addEventListener("abort", resolve));
@@ -93,11 +95,11 @@ test("the role turns unknown after three failures, while broker.up keeps the las
 test("a hung endpoint is never asked twice at once, and delays no other", async (t) => {
   let asked = 0;
   const hung = (_, signal) => (asked++, untilAborted(signal));
-  const { runner } = runnerOf(t, [(out) => void (out.role = "peer"), hung, (out) => out.add(broker.queues, 1)], {
+  const { runner, start } = runnerOf(t, [(out) => void (out.role = "peer"), hung, (out) => out.add(broker.queues, 1)], {
     clock: systemClock,
     intervalMs: 20,
   });
-  await runner.start();
+  await start();
   await eventually(() => assert.ok(runner.endpoints().every(({ name, successes }) => name === "e1" || successes >= 5)));
   assert.equal(asked, 1);
 });
@@ -110,11 +112,11 @@ test("details that were read under a role that has since changed are dropped", a
     out.add(broker.queueDepth, 1);
     await Promise.race([new Promise((resolve) => (finish = resolve)), untilAborted(signal)]);
   };
-  const { runner, resource, seen } = runnerOf(t, [(out) => void (out.role = role), slow], {
+  const { runner, resource, seen, start } = runnerOf(t, [(out) => void (out.role = role), slow], {
     clock: systemClock,
     intervalMs: 20,
   });
-  await runner.start();
+  await start();
   await eventually(() => assert.ok(finish));
   role = "follower";
   await eventually(() => assert.equal(resource.role, "follower"));

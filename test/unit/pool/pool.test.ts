@@ -46,14 +46,16 @@ test("one broker's large families are parsed on two workers at once, with the sa
   const { broker, settings } = await largeBroker(t, 20_000, (name) => name.padEnd(250, "-"));
   const pooled = await startGateway(t, settings, { clock: fakeClock() });
   const inline = await startGateway(t, settings, { clock: fakeClock() });
-  inline.gateway.pool.scan = async (task) => scan(task);
+  const { pool: idle } = inline.gateway;
+  const runOnWorker = idle.run.bind(idle);
+  idle.run = async (name, task, shares) => (name === "scan" ? scan(task) : runOnWorker(name, task, shares));
 
   const { pool } = pooled.gateway;
-  const scanOnWorker = pool.scan.bind(pool);
+  const scanOnWorker = pool.run.bind(pool);
   let peakWhileScanning = 0;
-  pool.scan = async (...task) => {
-    const rows = await scanOnWorker(...task);
-    peakWhileScanning ||= pool.status().peakBusy > 1 ? pool.status().peakBusy : 0;
+  pool.run = async (name, ...task) => {
+    const rows = await scanOnWorker(name, ...task);
+    if (name === "scan") peakWhileScanning ||= pool.status().peakBusy > 1 ? pool.status().peakBusy : 0;
     return rows;
   };
   for (let round = 0; round < 2; round++, broker.advance()) {
@@ -74,10 +76,11 @@ for (const task of ["scan", "encode"]) {
     await round();
 
     const { pool } = gateway;
-    const run = pool[task].bind(pool);
-    pool[task] = (...given) => {
-      pool[task] = run;
-      const result = run(...given);
+    const run = pool.run.bind(pool);
+    pool.run = (name, ...given) => {
+      if (!name.startsWith(task)) return run(name, ...given);
+      pool.run = run;
+      const result = run(name, ...given);
       for (const thread of pool.threads) void thread.terminate();
       return result;
     };
