@@ -1,5 +1,6 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { createServer } from "node:http";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -13,48 +14,53 @@ export const SHARED = join(ROOT, "../shared");
 /** The `skip` option for a test that reads `SHARED`. */
 export const withoutShared = existsSync(SHARED) ? false : "../shared is not there";
 
-const cleanups = new WeakMap();
+/** What things are set up for, and taken down after: a test's context, or one measurement. */
+export interface Scope {
+  after(cleanup: () => unknown): void;
+}
+
+const cleanups = new WeakMap<Scope, (() => unknown)[]>();
 
 /** Like `t.after`, but the last thing set up is the first taken down. */
-export function defer(t, cleanup) {
+export function defer(t: Scope, cleanup: () => unknown): void {
   if (!cleanups.has(t)) {
     cleanups.set(t, []);
     t.after(async () => {
-      for (const next of cleanups.get(t).reverse()) await next();
+      for (const next of cleanups.get(t)!.reverse()) await next();
     });
   }
-  cleanups.get(t).push(cleanup);
+  cleanups.get(t)!.push(cleanup);
 }
 
 /** The bytes of a file, unpacked if it ends in `.gz`. */
-export function readBytes(path) {
+export function readBytes(path: string): Buffer {
   return path.endsWith(".gz") ? gunzipSync(readFileSync(path)) : readFileSync(path);
 }
 
 /** A file under test/fixtures. */
-export function fixture(path) {
+export function fixture(path: string): Buffer {
   return readBytes(join(ROOT, "test/fixtures", path));
 }
 
-export function temporaryDirectory(t) {
+export function temporaryDirectory(t: Scope): string {
   const directory = mkdtempSync(join(tmpdir(), "brokerscope-"));
   defer(t, () => rmSync(directory, { recursive: true, force: true }));
   return directory;
 }
 
 /** Serves `handler` on a free loopback port until the test ends. Returns the url. */
-export async function serve(t, handler) {
+export async function serve(t: Scope, handler: RequestListener): Promise<string> {
   const server = createServer(handler);
-  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
   defer(t, () => {
     server.closeAllConnections();
     server.close();
   });
-  return `http://127.0.0.1:${server.address().port}`;
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
 /** Repeats `attempt` until it returns without throwing, and returns what it returned. */
-export async function eventually(attempt, timeoutMs = 20_000) {
+export async function eventually<Result>(attempt: () => Result | Promise<Result>, timeoutMs = 20_000): Promise<Result> {
   for (const deadline = Date.now() + timeoutMs, started = Date.now(); ;) {
     try {
       return await attempt();
@@ -72,13 +78,13 @@ export function fakeClock(startMs = Date.UTC(2027, 0, 1)) {
   return {
     now: () => offsetMs + elapsedMs,
     monotonic: () => elapsedMs,
-    advance: (ms) => void (elapsedMs += ms),
-    step: (ms) => void (offsetMs += ms),
+    advance: (ms: number) => void (elapsedMs += ms),
+    step: (ms: number) => void (offsetMs += ms),
   };
 }
 
 /** Seeded randomness for property tests. */
-export function seeded(seed) {
+export function seeded(seed: number) {
   let state = seed;
   const next = () => {
     state = (state + 0x9e3779b9) | 0;
@@ -86,12 +92,12 @@ export function seeded(seed) {
     bits = Math.imul(bits ^ (bits >>> 15), 0x735a2d97);
     return ((bits ^ (bits >>> 15)) >>> 0) / 2 ** 32;
   };
-  const below = (limit) => Math.floor(next() * limit);
-  const pick = (choices) => choices[below(choices.length)];
-  const text = (pieces, most) => Array.from({ length: below(most + 1) }, () => pick(pieces)).join("");
-  const shuffled = (items) =>
+  const below = (limit: number) => Math.floor(next() * limit);
+  const pick = <Item>(choices: readonly Item[]) => choices[below(choices.length)]!;
+  const text = (pieces: readonly string[], most: number) => Array.from({ length: below(most + 1) }, () => pick(pieces)).join("");
+  const shuffled = <Item>(items: readonly Item[]) =>
     items
-      .map((item) => [next(), item])
+      .map((item) => [next(), item] as const)
       .sort((a, b) => a[0] - b[0])
       .map(([, item]) => item);
   return { next, below, pick, text, shuffled };

@@ -1,18 +1,18 @@
 /** Real programs for the integration tests and the benchmark. Each listens on loopback only. */
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { spawn, type ChildProcess, type SpawnOptions } from "node:child_process";
 import { once } from "node:events";
 import { accessSync, constants, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
+import { createServer, type AddressInfo } from "node:net";
 import { delimiter, join } from "node:path";
-import { defer, eventually, ROOT, temporaryDirectory } from "./basics.js";
+import { defer, eventually, ROOT, temporaryDirectory, type Scope } from "./basics.js";
 
 /** Finds a program in its variable, such as `VICTORIA_METRICS` for victoria-metrics, or else on PATH. */
-export function program(name) {
+export function program(name: string): string {
   const variable = name.toUpperCase().replaceAll("-", "_");
   const candidates = process.env[variable]
     ? [process.env[variable]]
-    : process.env.PATH.split(delimiter).map((folder) => join(folder, name));
+    : process.env.PATH!.split(delimiter).map((folder) => join(folder, name));
   const found = candidates.find((path) => {
     try {
       accessSync(path, constants.X_OK);
@@ -25,21 +25,30 @@ export function program(name) {
   return found;
 }
 
-export async function freePort() {
+export async function freePort(): Promise<number> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
-  const { port } = server.address();
+  const { port } = server.address() as AddressInfo;
   await new Promise((resolve) => server.close(resolve));
   return port;
 }
 
-/** Runs a program until the test ends. `child.output` collects what it prints, and `child.exited` gives its status. */
-export function launch(t, command, args, options = {}) {
-  const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
-  child.output = { stdout: "", stderr: "" };
-  for (const name of ["stdout", "stderr"])
-    child[name]?.setEncoding("utf8").on("data", (text) => (child.output[name] += text));
-  child.exited = once(child, "close").then(([code, signal]) => code ?? signal);
+export interface Launched extends ChildProcess {
+  readonly pid: number;
+  /** What it has printed. */
+  readonly output: { stdout: string; stderr: string };
+  /** Its status, or the signal that ended it. */
+  readonly exited: Promise<number | string>;
+}
+
+/** Runs a program until the test ends. */
+export function launch(t: Scope, command: string, args: readonly string[], options: SpawnOptions = {}): Launched {
+  const spawned = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
+  const output = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"] as const)
+    spawned[name]?.setEncoding("utf8").on("data", (text: string) => (output[name] += text));
+  const exited = once(spawned, "close").then(([code, signal]) => (code ?? signal) as number | string);
+  const child = Object.assign(spawned, { output, exited }) as Launched;
   defer(t, async () => {
     child.kill("SIGKILL");
     await child.exited;
@@ -48,7 +57,7 @@ export function launch(t, command, args, options = {}) {
 }
 
 /** Runs the `brokerscope` command from source, with no OTEL_* variables but those in `env`. */
-export function launchBrokerscope(t, args, env = {}) {
+export function launchBrokerscope(t: Scope, args: readonly string[], env: NodeJS.ProcessEnv = {}): Launched {
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("OTEL_")));
   return launch(
     t,
@@ -61,21 +70,27 @@ export function launchBrokerscope(t, args, env = {}) {
 }
 
 /** Writes a configuration to a file. JSON is YAML. */
-export function configFile(t, config) {
+export function configFile(t: Scope, config: unknown): string {
   const path = join(temporaryDirectory(t), "brokerscope.yaml");
   writeFileSync(path, typeof config === "string" ? config : JSON.stringify(config));
   return path;
 }
 
-async function startDatabase(t, name, args, readyPath) {
+interface QueryReply {
+  status: string;
+  error?: string;
+  data: { result: { metric: Record<string, string>; value: [number, string] }[] };
+}
+
+async function startDatabase(t: Scope, name: string, args: (address: string, directory: string) => string[], readyPath: string) {
   const address = `127.0.0.1:${await freePort()}`;
   const url = `http://${address}`;
   const child = launch(t, program(name), args(address, temporaryDirectory(t)));
   await eventually(async () => assert.ok((await fetch(url + readyPath)).ok, child.output.stderr), 60_000);
   /** An instant PromQL query, as a list of `{ labels, value }`. */
-  const query = async (expression, parameters = {}) => {
+  const query = async (expression: string, parameters: Record<string, string> = {}) => {
     const body = new URLSearchParams({ query: expression, nocache: "1", ...parameters });
-    const reply = await (await fetch(`${url}/api/v1/query`, { method: "POST", body })).json();
+    const reply = (await (await fetch(`${url}/api/v1/query`, { method: "POST", body })).json()) as QueryReply;
     assert.equal(reply.status, "success", `${expression}: ${reply.error}`);
     return reply.data.result.map(({ metric, value }) => ({ labels: metric, value: Number(value[1]) }));
   };
@@ -83,7 +98,7 @@ async function startDatabase(t, name, args, readyPath) {
 }
 
 /** `otlpEndpoint` is an exporter's `endpoint`. `flush` makes what has arrived visible to queries. */
-export async function startVictoriaMetrics(t) {
+export async function startVictoriaMetrics(t: Scope) {
   const database = await startDatabase(
     t,
     "victoria-metrics",
@@ -99,7 +114,7 @@ export async function startVictoriaMetrics(t) {
   return { ...database, otlpEndpoint: `${database.url}/opentelemetry`, flush };
 }
 
-export function startPrometheus(t, config) {
+export function startPrometheus(t: Scope, config: unknown, flags: readonly string[] = []) {
   const file = configFile(t, config);
   return startDatabase(
     t,
@@ -108,6 +123,7 @@ export function startPrometheus(t, config) {
       `--web.listen-address=${address}`,
       `--storage.tsdb.path=${directory}`,
       `--config.file=${file}`,
+      ...flags,
     ],
     "/-/ready",
   );
