@@ -1,73 +1,8 @@
 #!/usr/bin/env node
-/** The command line. Each command's code is loaded only when it runs. */
-import { Command, Option } from "commander";
-import type { CommandOptions } from "./cli/setup.js";
-import { errorCode, toProblem } from "./model/errors.js";
 import { keepHeapSmall, optimizeHotCodeOnly } from "./runtime/v8-tuning.js";
-import { version } from "./runtime/version.js";
 
-const EXIT_INVALID = 2;
-
+// Before any library loads, so that an early reload does not end the process. The file has yet to be read.
+process.on("SIGHUP", () => {});
 keepHeapSmall();
 optimizeHotCodeOnly();
-
-const program = new Command("brokerscope")
-  .description("Reads LavinMQ, RabbitMQ, Solace and their host, and exports role-labelled OTLP.")
-  .version(version)
-  .addOption(new Option("-c, --config <file>", "the configuration file").env("BROKERSCOPE_CONFIG"))
-  .configureHelp({ showGlobalOptions: true })
-  .showHelpAfterError("(see brokerscope --help)")
-  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_INVALID));
-
-function define<Options extends CommandOptions>(
-  command: Command,
-  load: () => Promise<(options: Options) => Promise<number> | number>,
-): void {
-  command.action(async () => {
-    const options = command.optsWithGlobals<Options>();
-    process.exitCode = await (await load())({ ...options, config: command.args[0] ?? options.config });
-  });
-}
-
-define(
-  program
-    .command("run", { isDefault: true })
-    .description("run the gateway")
-    // As the default command, it is also given any word that names no command.
-    .allowExcessArguments()
-    .hook("preAction", ({ args: [word] }) => {
-      if (word === undefined) return;
-      const names = program.commands.map((command) => command.name()).join(", ");
-      program.error(`error: ${JSON.stringify(word)} is no command (${names}); a file goes after --config`);
-    }),
-  async () => (await import("./cli/run.js")).run,
-);
-define(
-  program.command("once").description("collect once and print what /metrics would show"),
-  async () => (await import("./cli/once.js")).once,
-);
-define(
-  program.command("validate").description("check a configuration file").argument("[file]", "the same as --config"),
-  async () => (await import("./cli/validate.js")).validate,
-);
-define(
-  program.command("doctor").description("watch for a few seconds and say what is wrong").option("--json", "print JSON"),
-  async () => (await import("./cli/doctor.js")).doctor,
-);
-define(
-  program.command("rules").description("print the checks as a Prometheus rule file"),
-  async () => (await import("./cli/rules.js")).rules,
-);
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  // A reader such as `head` may leave before the output ends.
-  if (errorCode(error) !== "EPIPE") {
-    const { code, message, hint } = toProblem(error);
-    // The faults of a file start with its name and line, for editors to follow.
-    const line = code === "CONFIG_INVALID" ? message : `${code}: ${message}`;
-    console.error(hint ? `${line}\n${hint}` : line);
-    process.exitCode = code === "CONFIG_INVALID" ? EXIT_INVALID : 1;
-  }
-}
+await import("./cli/program.js");

@@ -64,4 +64,8 @@ export const gateway = {
   workers: gauge("brokerscope.workers", "{thread}", "Worker threads that are running."),
   cpuTime: counter("brokerscope.cpu.time", "s", "CPU time of the gateway's process.", { since: "process" }),
   memoryResident: gauge("brokerscope.memory.resident", "By", "Resident memory of the gateway's process."),
+  peerUp: gauge("brokerscope.peer.up", "", "1 while another node's gateway answers.", { labels: ["peer"] }),
+  notifierUp: gauge("brokerscope.notifier.up", "", "1 unless the latest attempt to notify failed.", {
+    labels: ["notifier"],
+  }),
 } as const;

@@ -1,4 +1,5 @@
 import { pipeline } from "node:stream/promises";
+import { printable } from "../model/peer-text.js";
 import { createLogger } from "../runtime/log.js";
 import { loadConfig } from "../config/load.js";
 import { renderMetrics } from "../formats/prometheus/exposition/render.js";
@@ -14,9 +15,15 @@ export async function once({ config: file }: CommandOptions): Promise<number> {
   const gateway = await Gateway.create(config, { log, passive: true });
   try {
     await gateway.collect();
-    await pipeline(renderMetrics(gateway.units.map(({ runner }) => runner.resource)), process.stdout, { end: false });
+    const metrics = renderMetrics(gateway.units.map(({ runner }) => runner.resource));
+    await pipeline(process.stdout.isTTY ? forTerminal(metrics) : metrics, process.stdout, { end: false });
     return gateway.status().resources.some(({ endpoints }) => endpoints.some(({ ok }) => ok === false)) ? 1 : 0;
   } finally {
     await gateway.stop();
   }
+}
+
+async function* forTerminal(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  for await (const chunk of chunks) yield decoder.decode(chunk, { stream: true }).split("\n").map(printable).join("\n");
 }

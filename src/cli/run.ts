@@ -16,7 +16,8 @@ export async function run({ config: file }: CommandOptions): Promise<number> {
   const stopping = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => stopping.abort());
   const stopped = once(stopping.signal, "abort");
-  let reloadNow = (): void => {};
+  let isReloadOwed = false;
+  let reloadNow = (): void => void (isReloadOwed = true);
   process.on("SIGHUP", () => reloadNow());
 
   const loaded = loadConfig(file);
@@ -30,6 +31,7 @@ export async function run({ config: file }: CommandOptions): Promise<number> {
     void gateway.start();
     if (file === undefined) void watchForBroker(gateway, log, stopping.signal);
     else reloadNow = () => void reload(gateway, file, log);
+    if (isReloadOwed) reloadNow();
     await stopped;
     reloadNow = () => {};
     log.info("stopping");

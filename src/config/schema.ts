@@ -3,6 +3,8 @@ import { join } from "node:path";
 import * as z from "zod";
 import { checks } from "../checks/config.js";
 import { backlog } from "../exporters/config.js";
+import { ownerKeys } from "../process/owners.js";
+import { relabel } from "../process/relabel/config.js";
 import { anyKindOf } from "../schema/kinds.js";
 import { labels } from "../schema/labels.js";
 import { limits } from "../schema/limits.js";
@@ -12,6 +14,7 @@ import { builtInKinds, type Kinds } from "./kinds.js";
 import { server } from "./server.js";
 import { shard } from "./shard.js";
 import { count, interval, text } from "../schema/values.js";
+import { telemetry } from "./telemetry.js";
 
 function defaultStateDirectory(): string {
   const { STATE_DIRECTORY, XDG_STATE_HOME } = process.env;
@@ -45,6 +48,9 @@ export const schemaOf = (kinds: Kinds) =>
       .array(anyKindOf(kinds.protocols))
       .default([])
       .describe("Where to send. Default: wherever the `OTEL_EXPORTER_OTLP_*` variables point, nowhere if unset."),
+    relabel,
+    owners: z.array(z.strictObject(ownerKeys)).default([]).describe("The teams that own queues. The first match wins."),
+    telemetry: telemetry.optional().describe("Sends the gateway's own metrics past the backlog, as OTLP/JSON."),
     backlog: backlog.prefault({}).describe("What the exporters have not yet delivered."),
     limits: limits.prefault({}).describe("Limits on what one source may send."),
     checks: checks.prefault({}),

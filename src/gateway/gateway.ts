@@ -27,6 +27,7 @@ import type { Runner } from "./runner.js";
 import { scannersOn } from "./scanners.js";
 import { Schedule } from "./schedule.js";
 import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
+import type { Telemetry } from "./telemetry.js";
 
 export interface GatewayOptions {
   log: Logger;
@@ -49,6 +50,7 @@ export class Gateway {
   #byKey = new Map<string, Unit>();
   #discovered: Targets = { brokers: [], scrapes: [] };
   #started = false;
+  #telemetry: Telemetry | undefined;
   #stopped = false;
   #ready = false;
   /** Changes of configuration, and the stop, take turns. */
@@ -189,6 +191,7 @@ export class Gateway {
   stop(): Promise<void> {
     return this.#inTurn(async () => {
       this.#stopped = true;
+      await this.#telemetry?.close();
       this.#schedule.remove(this.#runnersOf(this.#units));
       await Promise.all(this.#units.map(({ runner }) => runner.stop(false)));
       this.#setUnits([]);
@@ -233,6 +236,10 @@ export class Gateway {
       const fresh = [...units].flatMap(([key, unit]) => (kept.has(key) ? [] : unit));
       if (this.#started) void this.#schedule.add(this.#runnersOf(fresh));
     }
+    if (config.telemetry && !this.#services.passive) {
+      this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(this.#services.vitals, this.#services.log);
+    }
+    await this.#telemetry?.configure(config.telemetry, [...wanted.values()].at(-1)!, leaving.length > 0);
   }
 
   #setUnits(entries: [string, Unit][]): void {

@@ -1,4 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
 import { errorCode } from "../model/errors.js";
 import { formatBytes } from "../model/format.js";
 import { BadValue } from "./faults.js";
@@ -10,6 +12,12 @@ const CAUSES: Record<string, string> = {
   EISDIR: "is a directory",
   ERR_ENCODING_INVALID_ENCODED_DATA: "is not UTF-8 text: save it as UTF-8",
 };
+
+/** A path as a shell would take it in `directory`. */
+export function resolvePath(directory: string, path: string): string {
+  if (/^~[^/]+\//.test(path)) throw new BadValue("only ~/ is expanded, to this user's home: write the whole path");
+  return /^~(?:\/|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(directory, path);
+}
 
 /** The text of a configuration, secret or certificate file. Throws a BadValue that starts with `name`. */
 export function readText(path: string, name = path): string {

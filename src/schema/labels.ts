@@ -7,10 +7,10 @@ import { text } from "./values.js";
  * gateway's own. They are listed here so that no mapping need be loaded to check a file; a test keeps the list whole.
  */
 export const OWN_LABELS: ReadonlySet<string> = new Set(
-  `alert blade bridge broker_cluster broker_node broker_role broker_system broker_version client client_username
+  `alert alertname blade bridge broker_cluster broker_node broker_role broker_system broker_version client client_username
   cluster_name cpu_mode direction disk disk_io_direction endpoint event exporter host_name instance job kind le
-  leader level limit link listener lun membership network_interface_name network_io_direction node operation outcome part peer pool port priority quantile queue
-  queue_type reason replica resource result service_instance_id service_name severity signal slot source state
+  leader level limit link listener lun membership network_interface_name network_io_direction node notifier operation outcome part peer pool port priority quantile queue
+  queue_type reason replica resource result service_instance_id service_name severity signal slot solace_topic source state
   statistic subject system_device system_filesystem_mode system_filesystem_mountpoint system_filesystem_state
   system_filesystem_type system_memory_state version vhost`.split(/\s+/),
 );

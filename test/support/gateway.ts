@@ -11,7 +11,7 @@ import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
  * A real gateway in this process, on a fake clock, with a receiver behind it. The host is off unless `settings` turns
  * it on. `exporter` adds to the receiver's exporter settings, and `exporter: false` leaves it out.
  */
-export async function startGateway(t, settings, { clock = fakeClock(), exporter = {}, passive = false } = {}) {
+export async function startGateway(t, settings, { clock = fakeClock(), exporter = {}, passive = false, kinds } = {}) {
   const receiver = await startReceiver(t);
   const logs = [];
   const log = pino({ level: "debug", base: null }, { write: (line) => logs.push(JSON.parse(line)) });
@@ -20,8 +20,8 @@ export async function startGateway(t, settings, { clock = fakeClock(), exporter 
     host: false,
     exporters: exporter ? [{ type: "otlp", endpoint: receiver.url, ...exporter }] : [],
   };
-  const configOf = (given) => parseConfig({ ...base, ...given });
-  const gateway = await Gateway.create(configOf(settings), { log, clock, passive });
+  const configOf = (given) => parseConfig({ ...base, ...given }, kinds);
+  const gateway = await Gateway.create(configOf(settings), { log, clock, passive, kinds });
   let stopped;
   const stop = () => (stopped ??= gateway.stop());
   defer(t, stop);

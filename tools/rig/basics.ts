@@ -94,7 +94,8 @@ export function seeded(seed: number) {
   };
   const below = (limit: number) => Math.floor(next() * limit);
   const pick = <Item>(choices: readonly Item[]) => choices[below(choices.length)]!;
-  const text = (pieces: readonly string[], most: number) => Array.from({ length: below(most + 1) }, () => pick(pieces)).join("");
+  const text = (pieces: readonly string[], most: number) =>
+    Array.from({ length: below(most + 1) }, () => pick(pieces)).join("");
   const shuffled = <Item>(items: readonly Item[]) =>
     items
       .map((item) => [next(), item] as const)

@@ -23,7 +23,10 @@ type OtlpMetric = { name: string } & {
 
 /** As far as the tools read it. */
 export interface DecodedRequest {
-  resourceMetrics?: { resource: { attributes?: Attributes }; scopeMetrics: { scope?: unknown; metrics?: OtlpMetric[] }[] }[];
+  resourceMetrics?: {
+    resource: { attributes?: Attributes };
+    scopeMetrics: { scope?: unknown; metrics?: OtlpMetric[] }[];
+  }[];
   resourceLogs?: { scopeLogs: { logRecords: unknown[] }[] }[];
 }
 
@@ -78,7 +81,13 @@ export function pointsOf(request: DecodedRequest) {
 
 /** Accepts everything. `requests` has each as `{ signal, headers, body, bytes, decoded }`, in order of arrival. */
 export async function startReceiver(t: Scope) {
-  const requests: { signal: string; headers: IncomingHttpHeaders; body: Buffer; bytes: Buffer; decoded: DecodedRequest }[] = [];
+  const requests: {
+    signal: string;
+    headers: IncomingHttpHeaders;
+    body: Buffer;
+    bytes: Buffer;
+    decoded: DecodedRequest;
+  }[] = [];
   const url = await serve(t, async (request, response) => {
     const { headers } = request;
     const signal = request.url!.endsWith("/logs") ? "logs" : "metrics";

@@ -82,7 +82,12 @@ interface QueryReply {
   data: { result: { metric: Record<string, string>; value: [number, string] }[] };
 }
 
-async function startDatabase(t: Scope, name: string, args: (address: string, directory: string) => string[], readyPath: string) {
+async function startDatabase(
+  t: Scope,
+  name: string,
+  args: (address: string, directory: string) => string[],
+  readyPath: string,
+) {
   const address = `127.0.0.1:${await freePort()}`;
   const url = `http://${address}`;
   const child = launch(t, program(name), args(address, temporaryDirectory(t)));

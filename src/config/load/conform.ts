@@ -2,11 +2,10 @@
  * Brings a configuration as people write it into the form that the schema checks. YAML is read with every scalar as
  * text, so the key decides what a value is: `007` is seven for `workers` and three characters for `password`.
  */
-import { resolve } from "node:path";
 import * as z from "zod";
 import { BadValue, nearest, type Fault, type Path } from "../../schema/faults.js";
-import { readText } from "../../schema/files.js";
-import { escaped, Expansion } from "./expansion.js";
+import { readText, resolvePath } from "../../schema/files.js";
+import { escaped, Expansion, withGroupsEscaped } from "./expansion.js";
 import { choicesOf, isMap, isSection, specOf } from "../../schema/key-spec.js";
 
 export interface Origin {
@@ -21,7 +20,9 @@ export interface Origin {
 const FLAGS = new Map(Object.entries({ true: true, yes: true, on: true, false: false, no: false, off: false }));
 const NUMBER = /^[+-]?(?:\d+(?:_\d+)*(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?$/i;
 /** Keys whose value is a path, and those among them whose file must be there from the start. */
-const PATH_KEY = /^(?:state_dir|file|\w+_file)$/;
+const PATH_KEY = /^(?:state_dir|files?|\w+_file)$/;
+/** Paths that are left relative, since they are read under `host.root` or by another program. */
+const HOST_PATH_KEY = /^(?:data_dir|root|journal_directory)$/;
 const NEEDED_FILE_KEY = /_file$/;
 
 /** What is at fault is left out of the value, so that the schema can go on to find the other faults. */
@@ -40,6 +41,7 @@ class Walk {
     const { core, title } = specOf(schema);
     try {
       if (title === "secret") return this.#secret(value, path);
+      if (title === "template" && typeof value === "string") value = withGroupsEscaped(value);
       if (core instanceof z.ZodUnion) return this.#union(core, value, path);
       if (isSection(core)) return value === null || isMap(value) ? this.#section(core, value ?? {}, path) : value;
       if (core instanceof z.ZodArray) return this.#list(core, value, path);
@@ -101,11 +103,13 @@ class Walk {
 
   /** Makes a path absolute, so that it means the same wherever the gateway is started. */
   #located(value: unknown, path: Path): unknown {
-    const key = String(path.at(-1));
-    if (typeof value !== "string" || !PATH_KEY.test(key)) return value;
+    const key = String(path.findLast((step) => typeof step === "string"));
+    if (Array.isArray(value)) return value.map((item, index) => this.#located(item, [...path, index]));
+    if (typeof value !== "string" || !(PATH_KEY.test(key) || (HOST_PATH_KEY.test(key) && value[0] === "~")))
+      return value;
     try {
       if (value === "" || value.includes("-----BEGIN")) throw new BadValue("expected a path");
-      const file = this.origin.isLiteral?.(path) ? resolve(value) : resolve(this.origin.directory, value);
+      const file = resolvePath(this.origin.isLiteral?.(path) ? "." : this.origin.directory, value);
       if (NEEDED_FILE_KEY.test(key)) readText(file);
       return file;
     } catch (error) {

@@ -1,7 +1,6 @@
 /** `${VAR}`, `${VAR:-default}` and `${file:PATH}` within one value. What they bring in is never looked at again. */
-import { resolve } from "node:path";
 import { BadValue } from "../../schema/faults.js";
-import { readText } from "../../schema/files.js";
+import { readText, resolvePath } from "../../schema/files.js";
 import { Secret } from "../../schema/secret.js";
 
 /** An escape, a reference (which may hold others, one deep), or the start of one that is never closed. */
@@ -17,6 +16,14 @@ interface FilePart {
 /** Text that expands to `literal`. */
 export function escaped(literal: string): string {
   return literal.replaceAll("${", () => "$${");
+}
+
+/** An escape, or the start of a reference to a group of a pattern: a number, or a name with a small letter. */
+const GROUP = /\$\$\{|\$\{(?=\d+\}|[A-Z\d_]*[a-z]\w*\})/g;
+
+/** In a rule that is pasted from Prometheus, `${1}` and `${name}` are groups, while `${NAME}` stays a variable. */
+export function withGroupsEscaped(template: string): string {
+  return template.replace(GROUP, (found) => (found === "$${" ? found : `$${found}`));
 }
 
 export class Expansion {
@@ -66,7 +73,7 @@ export class Expansion {
   }
 
   #addFile(written: string): void {
-    const path = resolve(this.directory, new Expansion(written.trim(), this.directory).text);
+    const path = resolvePath(this.directory, new Expansion(written.trim(), this.directory).text);
     this.#parts.push({ path, text: readValue(path) });
   }
 

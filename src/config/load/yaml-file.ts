@@ -1,6 +1,5 @@
-import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
-import type * as Yaml from "yaml";
+import * as Yaml from "yaml";
 import type { Origin } from "./conform.js";
 import { BadValue, invalidConfig, type Fault, type Path } from "../../schema/faults.js";
 import { readText } from "../../schema/files.js";
@@ -30,9 +29,7 @@ export class YamlFile implements Origin {
   readonly value: unknown;
   /** Those that leave the rest readable. The constructor throws any other. */
   readonly faults: Fault[];
-  /** Required here, since a gateway without a file has no use for it. */
-  readonly #yaml = createRequire(import.meta.url)("yaml") as typeof Yaml;
-  readonly #lines = new this.#yaml.LineCounter();
+  readonly #lines = new Yaml.LineCounter();
   /** What each alias stands for. The library would search the whole document for each. */
   readonly #targets = new Map<Yaml.Alias, Yaml.Node>();
   readonly #text: string;
@@ -49,7 +46,7 @@ export class YamlFile implements Origin {
       throw error instanceof BadValue ? invalidConfig([{ path: [], message: error.message }], file) : error;
     }
     const masked = this.#text.replace(REFERENCE, (found) => found.replaceAll("{", OPEN).replaceAll("}", CLOSE));
-    const document = (this.#document = this.#yaml.parseDocument(masked, {
+    const document = (this.#document = Yaml.parseDocument(masked, {
       schema: "failsafe",
       customTags: ["null"],
       merge: true,
@@ -87,7 +84,7 @@ export class YamlFile implements Origin {
 
   doubtAbout(path: Path): string | undefined {
     const { node } = this.#find(path);
-    if (!this.#yaml.isScalar(node) || node.type !== "PLAIN" || typeof node.value !== "string") return undefined;
+    if (!Yaml.isScalar(node) || node.type !== "PLAIN" || typeof node.value !== "string") return undefined;
     if (node.anchor !== undefined && ![...this.#targets.values()].includes(node))
       return "starts with &, which YAML takes for an anchor: put the value in quotes";
     const isCut = /^[ \t]+#/.test(this.#text.slice(node.range![1])) && !/\$\{.*\}$/.test(node.value);
@@ -98,10 +95,10 @@ export class YamlFile implements Origin {
   #unmask(): Fault[] {
     const faults: Fault[] = [];
     const anchors = new Map<string, Yaml.Node>();
-    this.#yaml.visit(this.#document, {
+    Yaml.visit(this.#document, {
       Value: (_, node) => {
         if (node.anchor) anchors.set(node.anchor, node);
-        if (this.#yaml.isScalar(node) && typeof node.value === "string")
+        if (Yaml.isScalar(node) && typeof node.value === "string")
           node.value = node.value.replaceAll(OPEN, "{").replaceAll(CLOSE, "}");
       },
       Alias: (_, node) => {
@@ -138,7 +135,7 @@ export class YamlFile implements Origin {
   }
 
   #child(parent: unknown, step: PropertyKey): { key: unknown; value: unknown } | undefined {
-    const { isMap, isScalar, isSeq } = this.#yaml;
+    const { isMap, isScalar, isSeq } = Yaml;
     const node = this.#resolved(parent);
     if (isSeq(node)) return { key: node.items[step as number], value: node.items[step as number] };
     if (!isMap(node)) return undefined;
@@ -150,6 +147,6 @@ export class YamlFile implements Origin {
   }
 
   #resolved(node: unknown): unknown {
-    return this.#yaml.isAlias(node) ? this.#targets.get(node) : node;
+    return Yaml.isAlias(node) ? this.#targets.get(node) : node;
   }
 }

@@ -1,17 +1,14 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
-import type { Socket } from "node:net";
+import { setMaxListeners } from "node:events";
 import { createSecureContext, type ConnectionOptions } from "node:tls";
 import { setFlagsFromString } from "node:v8";
-import type * as undici from "undici";
+import { buildConnector, Pool, ProxyAgent, type Dispatcher } from "undici";
 import { isLocal } from "../../model/address.js";
 import { GatewayError, toProblem } from "../../model/errors.js";
 import type { PeerConfig } from "../../schema/peer.js";
 import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
-
-const require = createRequire(import.meta.url);
 
 // undici parses HTTP in WebAssembly. V8's optimizing compiler would take 45 MiB and 100 ms to recompile that parser,
 // which reads a few headers for each reply and skips over the body.
@@ -27,29 +24,27 @@ export class Connections {
   /** How many have been opened so far. */
   opened = 0;
   readonly proxy: URL | undefined;
-  readonly dispatcher: undici.Dispatcher;
-  readonly #sockets = new Set<Socket>();
+  readonly dispatcher: Dispatcher;
+  /** undici lets a socket that is still connecting run into its timeout, which would keep the process from ending. */
+  readonly #destroyed = new AbortController();
 
   constructor(url: URL, tls: Tls, most: number, timeoutMs: number) {
-    const connect = { ...(url.protocol === "https:" && tlsOptions(tls)), timeout: timeoutMs };
+    const { signal } = this.#destroyed;
+    setMaxListeners(0, signal);
+    const connect = { ...(url.protocol === "https:" && tlsOptions(tls)), timeout: timeoutMs, signal };
     // The client's own deadline covers the whole request, so undici needs no timers for its parts.
     const options = { connections: most, keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 };
     this.proxy = proxyFor(url);
     if (this.proxy) {
-      const { ProxyAgent } = require("undici") as typeof undici;
       this.dispatcher = new ProxyAgent({ ...options, uri: this.proxy.href, proxyTunnel: false, requestTls: connect });
     } else {
-      // The package's index also loads fetch, WebSocket, caches and mocks: 8 MiB that only a proxy has a use for.
-      const Pool = require("undici/lib/dispatcher/pool.js") as typeof undici.Pool;
-      const buildConnector = require("undici/lib/core/connect.js") as typeof undici.buildConnector;
       // One connector for all secure sockets, since it keeps their sessions.
       const secure = url.protocol === "https:" ? buildConnector(connect) : undefined;
       this.dispatcher = new Pool(url.origin, {
         ...options,
         connect: (target, done) => {
           const connector = secure ?? buildConnector({ ...connect, onread: largeReads(isLocal(url)) });
-          const socket = connector(target, done) as unknown as Socket;
-          this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
+          connector(target, done);
         },
       });
     }
@@ -58,8 +53,7 @@ export class Connections {
 
   async destroy(): Promise<void> {
     await this.dispatcher.destroy();
-    // undici lets a socket that is still connecting run into its timeout, which would keep the process from ending.
-    for (const socket of this.#sockets) socket.destroy();
+    this.#destroyed.abort();
   }
 }
 
@@ -77,7 +71,7 @@ export function tlsFilesStamp({ ca_file, cert_file, key_file }: Tls): string {
   return stampOf(ca_file) + stampOf(cert_file) + stampOf(key_file);
 }
 
-function tlsOptions(tls: Tls): ConnectionOptions {
+export function tlsOptions(tls: Tls): ConnectionOptions {
   let concerned = "tls.ca_file";
   try {
     const read = (path: string | undefined): Buffer | undefined => (path ? readFileSync(path) : undefined);
