@@ -1,4 +1,4 @@
-/** The metrics that come from a broker's log, and the shape of the tables that say which lines mean what. */
+/** The metrics that come from a broker's log. */
 import type { Labels, Metric, Role } from "../model/metric.js";
 import { broker, counter, gauge, type Mapping } from "./broker.js";
 
@@ -28,7 +28,7 @@ export type Overflow = keyof typeof OVERFLOWS;
 
 export const events = {
   state: gauge("broker.event.state", "", "1 from an event until the one that ends it, then 0.", {
-    labels: ["event", "vhost", "queue", "queue_type", "bridge", "peer"],
+    labels: ["event", "vhost", "queue", "queue_type", "bridge", "peer", "subject", "client_username"],
   }),
   lines: counter("broker.log.lines", "{line}", "Lines read from the broker's log.", { since: undefined }),
   overflow: counter("broker.log.overflow", "{line}", "Lines that were lost or not dealt with in full, by `reason`.", {
@@ -46,20 +46,6 @@ export const eventMappings: readonly Mapping[] = [
   { metric: events.overflow, from: LOG },
 ];
 
-/** One kind of line in LavinMQ's or RabbitMQ's log. */
-export interface EventRule {
-  /** Absent for a line that only changes a state. */
-  readonly event?: string;
-  /** Anchored at the start of the message, since what follows may come from a client. A group names the peer. */
-  readonly message: RegExp;
-  /** Makes it a rule for the later lines of an entry whose first line matches this. */
-  readonly under?: RegExp;
-  /** The state that the line raises or ends, named after the event that raises it. */
-  readonly sets?: string;
-  readonly clears?: string;
-  readonly meaning: string;
-}
-
 /** A state does not outlive the broker's process. */
 export const BROKER_STARTED = "broker_started";
 
@@ -73,7 +59,8 @@ export const FLOW_STOPPED = "flow_stopped";
 export type Polled = (metric: Metric, labels?: Labels) => number | undefined;
 
 /** What polling says of the state with these labels: whether it holds, that its subject is `gone`, or nothing. */
-export type Verdict = (state: Labels, polled: Polled, role: Role) => boolean | "gone" | undefined;
+export type Overrule = (state: Labels, polled: Polled, role: Role, ageMs: number) => boolean | "gone" | undefined;
+export type Verdict = Overrule;
 
 /** For a gauge that is 1 exactly while the state holds. */
 export function isOn(value: number | undefined): boolean | undefined {

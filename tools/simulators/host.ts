@@ -8,12 +8,23 @@ const CPUS = 4;
 const TICKS_PER_SECOND = 100;
 const DATA_DIR = "/simulated-data";
 
-/** `config` is the value for `host`, and `dataDir` one for a broker's `data_dir`. Free space is that of the real disk. */
-export function simulateHost(t) {
+/** `user`, `system` and `iowait` are shares of all CPU time. */
+type Load = Partial<Record<"user" | "system" | "iowait" | "writeMs", number>>;
+
+export interface SimulatedHost {
+  /** The value for `host`. */
+  readonly config: { root: string };
+  /** A value for a broker's `data_dir`. */
+  readonly dataDir: string;
+  readonly advance: (seconds: number, load?: Load) => void;
+}
+
+/** Free space is that of the real disk. */
+export function simulateHost(t: Parameters<typeof temporaryDirectory>[0]): SimulatedHost {
   const root = realpathSync(temporaryDirectory(t));
   mkdirSync(join(root, DATA_DIR));
   const device = deviceNumber(statSync(root, { bigint: true }).dev);
-  const write = (path, text) => {
+  const write = (path: string, text: string): void => {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     // The gateway may be another process, and must never see half a file.
     writeFileSync(join(root, "next"), text);
@@ -29,16 +40,16 @@ export function simulateHost(t) {
 
   const ticks = { user: 0, nice: 0, system: 0, idle: 0, iowait: 0, irq: 0, softirq: 0, steal: 0 };
   const disk = { reads: 1, readMs: 0, writes: 1, writeMs: 0 };
-  /** `user`, `system` and `iowait` are shares of all CPU time. */
-  function advance(seconds, { user = 0.15, system = 0.05, iowait = 0.01, writeMs = 1.2 } = {}) {
+  function advance(seconds: number, { user = 0.15, system = 0.05, iowait = 0.01, writeMs = 1.2 }: Load = {}): void {
     const shares = { user, system, iowait, idle: 1 - user - system - iowait };
-    for (const [mode, share] of Object.entries(shares)) ticks[mode] += share * seconds * TICKS_PER_SECOND * CPUS;
+    for (const [mode, share] of Object.entries(shares))
+      ticks[mode as keyof typeof shares] += share * seconds * TICKS_PER_SECOND * CPUS;
     disk.reads += 40 * seconds;
     disk.readMs += 40 * seconds * 0.4;
     disk.writes += 200 * seconds;
     disk.writeMs += 200 * seconds * writeMs;
 
-    const row = (values) => values.map(Math.floor).join(" ");
+    const row = (values: number[]): string => values.map(Math.floor).join(" ");
     const cpus = Array.from({ length: CPUS }, (_, cpu) => `cpu${cpu} 0 0 0 0 0 0 0 0 0 0\n`).join("");
     const reads = [disk.reads, 0, disk.reads * 8, disk.readMs];
     const writes = [disk.writes, 0, disk.writes * 64, disk.writeMs];

@@ -1,45 +1,89 @@
-import { lavinmqEvents, lavinmqVerdict } from "./log-events.js";
-import { eventsOf, firstMatch, type Dialect, type ParsedLine } from "../logs/dialect.js";
+import type { Labels } from "../../model/metric.js";
+import { eventsOf, firstMatch, type ClientText, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
 import type { Envelope } from "../logs/input.js";
 import { SEVERITY_OF_PRIORITY, severityOfWord } from "../logs/severity.js";
+import { lavinmqEvents, lavinmqOverrule, QUEUE_CLOSED } from "./log-events.js";
 
 /**
  * Time and level, or under systemd a priority, which journald takes off. Then the source, and metadata in brackets
  * whose values are quoted and escaped. The message follows.
  */
 const HEAD = /^(?:(\d{4}-\d\d-\d\dT\S+) +([A-Z]+) |<([0-7])> | ?)lmq[\w.]*(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])* /;
-/** A login's user name is logged as it came, line feeds and all. */
-const OPEN_USER_NAME = /^(?:Authentication failure for user|User) "(?!.*"(?: not found)?$)/s;
-const END_OF_USER_NAME = /"(?: not found)?$/;
+const QUEUE = /^[^[]*\[queue: "((?:[^"\\]|\\.){0,999})", vhost: "((?:[^"\\]|\\.){0,999})"/;
+/** A store that fails at this point still goes on to say that it has loaded. */
+const ABORTED_LOAD = "Could not initialize segment, ";
+
 /** LavinMQ refuses a larger login frame. */
-const MAX_USER_NAME_LENGTH = 4096;
-/** A longer line may have lost its closing quote to a syslog relay, and must not hide the lines after it. */
-const UNCUT_LENGTH = 400;
+const LOGIN = 4096;
+/** Two names of AMQP's, and the words around them. */
+const NAMES = 600;
+const MQTT_STRINGS = 2 * 65_535;
+const QUOTE = /"$/;
+const ANYWHERE = /$/;
+
+/** The messages that hold a client's text unescaped. The first that matches wins. */
+const CLIENT_TEXTS: readonly (ClientText & { start: RegExp })[] = [
+  { start: /^Authentication failure for user "/, end: QUOTE, longest: LOGIN },
+  { start: /^(?:User|VHost) "/, end: /" not found$/, longest: LOGIN },
+  { start: /^authentication failed for user "/, end: /": /, longest: LOGIN },
+  { start: /^Access denied for user "/, end: QUOTE, longest: NAMES },
+  { start: /^[A-Z][a-z]+ [a-z]+ channel=\d+ reason="(?!Server low on disk space)/, end: QUOTE, longest: NAMES },
+  { start: /^method=\S+ path=\S+ status=\d+ (?:error|message)="/, end: QUOTE, longest: LOGIN },
+  // The exception on the next line names the mechanism that the client asked for.
+  { start: /^Error while \S+ tried to establish connection/, end: / \([\w:]+\)$/, longest: NAMES },
+  { start: /^(?:Connect error|Received invalid Connect packet:) #</, end: />$/, longest: MQTT_STRINGS },
+  { start: /^Rejecting subscribe from client_id=/, end: / in vhost '/, longest: MQTT_STRINGS },
+  { start: /^(?:Closing, |Failed to publish will: )/, end: ANYWHERE, longest: NAMES },
+];
 
 export class LavinmqDialect implements Dialect {
   readonly events = eventsOf(lavinmqEvents);
-  readonly verdict = lavinmqVerdict;
+  readonly overrule = lavinmqOverrule;
   #severity: number | undefined;
-  /** While a user name runs on: how much more of it there can be. */
-  #userNameLeft = 0;
+  /** The queue whose next word of having loaded is false. */
+  #aborted: string | undefined;
 
   parse(line: string, envelope: Envelope | undefined, isLater: boolean): ParsedLine {
-    if (this.#userNameLeft > 0) {
-      this.#userNameLeft = END_OF_USER_NAME.test(line) ? 0 : this.#userNameLeft - line.length;
-      return { continues: true, text: line };
-    }
     const [head, time, level, priority] = (isLater ? null : HEAD.exec(line)) ?? [];
     if (head === undefined || !(time ?? priority ?? envelope)) {
       // Each line of a stack trace is a message of its own in the journal, with the priority of the first.
       const continues = isLater || envelope?.severity === this.#severity;
       this.#severity = envelope?.severity;
-      return { continues, text: line, severity: envelope?.severity, time: envelope?.time };
+      return { continues, text: line, severity: envelope?.severity, time: envelope?.time, isForeign: true };
     }
     const message = line.slice(head.length);
-    const match = firstMatch(lavinmqEvents, message);
-    if (line.length < UNCUT_LENGTH && OPEN_USER_NAME.test(message)) this.#userNameLeft = MAX_USER_NAME_LENGTH;
     this.#severity = envelope?.severity;
-    const severity = severityOfWord(level) ?? SEVERITY_OF_PRIORITY[Number(priority)] ?? envelope?.severity;
-    return { continues: false, text: line, severity, time: time ?? envelope?.time, match };
+    return {
+      continues: false,
+      text: line,
+      severity: severityOfWord(level) ?? SEVERITY_OF_PRIORITY[Number(priority)] ?? envelope?.severity,
+      time: time ?? envelope?.time,
+      match: this.#match(head, message),
+      opens: CLIENT_TEXTS.find(({ start }) => start.test(message)),
+    };
   }
+
+  #match(head: string, message: string): Match | undefined {
+    const match = firstMatch(lavinmqEvents, message);
+    if ((match?.sets ?? match?.ends) !== QUEUE_CLOSED) return match;
+    const subject = queueIn(head);
+    const queue = JSON.stringify(subject);
+    if (message.startsWith(ABORTED_LOAD)) this.#aborted = queue;
+    else if (match?.ends && this.#aborted === queue) return (this.#aborted = undefined);
+    return { ...match, subject };
+  }
+}
+
+function queueIn(head: string): Labels {
+  const [, queue, vhost] = QUEUE.exec(head) ?? [];
+  return queue === undefined ? {} : { vhost: unescaped(vhost!), queue: unescaped(queue) };
+}
+
+const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", e: "\x1b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
+
+/** Undoes Crystal's `inspect`. */
+function unescaped(text: string): string {
+  return text.replace(/\\(?:u([\dA-F]{4})|(.))/g, (_, code: string | undefined, sign: string) =>
+    code === undefined ? (ESCAPES[sign] ?? sign) : String.fromCharCode(Number.parseInt(code, 16)),
+  );
 }

@@ -1,10 +1,16 @@
-import { BROKER_STARTED, FLOW_STOPPED, isOn, type EventRule, type Verdict } from "../../catalog/events.js";
+import { BROKER_STARTED, isOn, type Overrule } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
+import type { EventRule } from "../logs/dialect.js";
+
+/** The state while publishers are refused. */
+export const FLOW_STOPPED = "flow_stopped";
+export const QUEUE_CLOSED = "queue_closed";
 
 /** The first rule that matches wins. */
 export const lavinmqEvents: readonly EventRule[] = [
   {
     event: FLOW_STOPPED,
+    unconfirmed: "flow_stopped_unconfirmed",
     message: /^Low disk space: \S+, stopping flow/,
     sets: FLOW_STOPPED,
     meaning: "The disk is nearly full, so publishers are refused from now on",
@@ -27,9 +33,16 @@ export const lavinmqEvents: readonly EventRule[] = [
     meaning: "A publish or a queue declaration was refused for lack of disk",
   },
   {
-    event: "queue_closed",
-    message: /^Queue closed due to error/,
-    meaning: "A queue hit an internal error, and drops publishes until it is restarted",
+    event: QUEUE_CLOSED,
+    unconfirmed: "queue_closed_unconfirmed",
+    message: /^(?:Queue closed due to error|Could not initialize segment(?: \d+)?, closing message store)/,
+    sets: QUEUE_CLOSED,
+    meaning: "A queue hit an internal error or a damaged file, and drops publishes until it is restarted",
+  },
+  {
+    message: /^(?:Loaded \d+ segments, |\(messages=\d+\) Deleted)/,
+    ends: QUEUE_CLOSED,
+    meaning: "The queue was restarted or deleted",
   },
   {
     event: "heartbeat_timeout",
@@ -38,14 +51,14 @@ export const lavinmqEvents: readonly EventRule[] = [
   },
   {
     event: "authentication_failed",
-    message: /^(?:Authentication failure for user "|User ".*" not found$)/s,
-    meaning: "A login was refused",
+    message:
+      /^(?:Authentication failure for user "|User ".*" not found$|Connect error #<[\w:]+:NotAuthorized:(?:authentication failure for user "|missing credentials))/s,
+    meaning: "An AMQP or MQTT login was refused",
   },
-  { event: "access_denied", message: /^Access denied for user "/, meaning: "A user may not open the vhost" },
   {
-    event: "consumer_timeout",
-    message: /^Precondition failed channel=\d+ reason="consumer timeout"/,
-    meaning: "A consumer held a message too long, and lost its channel",
+    event: "access_denied",
+    message: /^(?:Access denied for |Connect error #<[\w:]+:NotAuthorized:)user "/,
+    meaning: "A user may not open the vhost",
   },
   {
     event: "connection_limit_reached",
@@ -87,5 +100,10 @@ export const lavinmqEvents: readonly EventRule[] = [
   { event: BROKER_STARTED, message: /^LavinMQ v?\d\S*$/, meaning: "The process started, which ends every state" },
 ];
 
-/** `broker.publishing.blocked` weighs the log against the free space that was polled. */
-export const lavinmqVerdict: Verdict = (_, polled) => isOn(polled(broker.publishingBlocked));
+export const lavinmqOverrule: Overrule = ({ event, ...queue }, polled) => {
+  // `broker.publishing.blocked` weighs the log against the free space that was polled.
+  if (event !== QUEUE_CLOSED) return isOn(polled(broker.publishingBlocked));
+  if (polled(broker.queueUnhealthy, { ...queue, state: "closed" })) return true;
+  // A closed queue takes no consumer.
+  return polled(broker.queuesUnhealthy) !== undefined || polled(broker.queueConsumers, queue) ? false : undefined;
+};

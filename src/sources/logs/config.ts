@@ -12,7 +12,7 @@ export const logs = z
     forward: z.enum(["off", "matched", "all"]).default("off").describe("Which lines to send on as OTLP logs."),
     max_event_names: count
       .default(200)
-      .describe("The most Solace events to count by name besides the listed ones. The rest count as `other`."),
+      .describe("The most events to count by name besides the listed ones. The rest count as `other`."),
     max_states: count.default(1000).describe("The most series of `broker.event.state`."),
   })
   .refine(

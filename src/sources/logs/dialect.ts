@@ -1,14 +1,36 @@
-import type { EventRule, Verdict } from "../../catalog/events.js";
+import type { Overrule } from "../../catalog/events.js";
 import type { Labels } from "../../model/metric.js";
 import type { Envelope, Message } from "./input.js";
 
 /** What one line means. */
 export interface Match {
   readonly event?: string;
+  /** The event to count in its place when the line may be part of a client's name. */
+  readonly unconfirmed?: string;
+  /** The state that the line raises or ends, named after the event that raises it. */
   readonly sets?: string;
   readonly clears?: string;
-  /** What the state is of, such as a queue. */
+  /** Like `clears`, for a line that is written of healthy subjects too: it ends only a state that is known. */
+  readonly ends?: string;
+  /** What the state is of, such as a queue. Each subject has a state of its own. */
   readonly subject?: Labels;
+}
+
+/** One kind of line, in a log that is told by its wording. */
+export interface EventRule extends Omit<Match, "subject"> {
+  /** Anchored at the start of the message, since what follows may come from a client. Named groups are the subject. */
+  readonly message: RegExp;
+  /** Makes it a rule for the later lines of an entry whose first line matches this. */
+  readonly under?: RegExp;
+  readonly meaning: string;
+}
+
+/** Text that a client chooses and the broker logs as it came, line feeds and all. */
+export interface ClientText {
+  /** Matches a line in which the text may end. */
+  readonly end: RegExp;
+  /** The most characters from the line that it starts in to the line that it ends in. */
+  readonly longest: number;
 }
 
 export interface ParsedLine extends Pick<Envelope, "severity" | "time"> {
@@ -17,13 +39,20 @@ export interface ParsedLine extends Pick<Envelope, "severity" | "time"> {
   /** What to forward. */
   readonly text: string;
   readonly match?: Match;
+  /** A second meaning, where a whole entry is written on one line. */
+  readonly laterMatch?: Match;
+  /** It has none of the marks of this broker's lines. */
+  readonly isForeign?: boolean;
+  /** The text of a client's that starts in this line. */
+  readonly opens?: ClientText;
 }
 
 /** How one kind of broker writes its log. It may remember the lines before. */
 export interface Dialect {
   /** The events that are reported before they have happened. */
   readonly events: readonly string[];
-  readonly verdict: Verdict;
+  readonly overrule?: Overrule;
+  readonly verdict?: Overrule;
   /** Takes a message out of its JSON form, if it is in that form. */
   unwrap?(text: string, outer: Envelope | undefined): Message | undefined;
   /** @param isLater The line is not the first of its envelope's message. */
@@ -31,24 +60,30 @@ export interface Dialect {
 }
 
 export function eventsOf(rules: readonly EventRule[]): string[] {
-  return rules.flatMap(({ event }) => event ?? []);
+  return [...new Set(rules.flatMap(({ event, unconfirmed }) => [event ?? [], unconfirmed ?? []].flat()))];
 }
 
 export function firstMatch(rules: readonly EventRule[], message: string): Match | undefined {
   for (const rule of rules) {
     const found = rule.message.exec(message);
-    if (found) return found[1] === undefined ? rule : { ...rule, subject: { peer: found[1] } };
+    if (found) return found.groups ? { ...rule, subject: { ...found.groups } } : rule;
   }
   return undefined;
 }
 
-/** The text fields of a line that is a JSON object. */
-export function jsonFields(line: string): Partial<Record<string, string>> | undefined {
+/** The fields of a line that is a JSON object. */
+export function jsonObject(line: string): Record<string, unknown> | undefined {
   if (!line.startsWith('{"')) return undefined;
   try {
-    const entries = Object.entries(JSON.parse(line) as object);
-    return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === "string"));
+    return JSON.parse(line) as Record<string, unknown>;
   } catch {
     return undefined;
   }
+}
+
+/** The text fields of a line that is a JSON object. */
+export function jsonFields(line: string): Partial<Record<string, string>> | undefined {
+  const object = jsonObject(line);
+  const isText = (entry: [string, unknown]): entry is [string, string] => typeof entry[1] === "string";
+  return object && Object.fromEntries(Object.entries(object).filter(isText));
 }

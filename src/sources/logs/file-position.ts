@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import * as z from "zod";
 
-/** Enough to take in a timestamp. A file's start would not do, since LavinMQ begins every log with the same banner. */
+/** Enough to take in a timestamp. A file's start would not do, since a broker may begin every log with the same banner. */
 export const MARK_BYTES = 256;
 
 export const filePosition = z.object({
@@ -13,6 +13,8 @@ export const filePosition = z.object({
   mark: z.number(),
   /** The unfinished line before the offset, in base64. */
   rest: z.string(),
+  /** The unfinished lines that a container runtime split. */
+  parts: z.object({ stdout: z.string().optional(), stderr: z.string().optional() }).optional(),
 });
 export type FilePosition = z.output<typeof filePosition>;
 

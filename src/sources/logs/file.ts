@@ -1,5 +1,6 @@
 import { open, stat, type FileHandle } from "node:fs/promises";
 import { errorCode, GatewayError, toProblem, type Problem } from "../../model/errors.js";
+import { ContainerLines } from "./container-lines.js";
 import { Bookmark, filePosition, MARK_BYTES, type FilePosition } from "./file-position.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
@@ -38,6 +39,7 @@ async function openLog(path: string): Promise<FileHandle> {
 /** Follows a log file through renaming, truncation and deletion, and through the times when nobody was reading. */
 export class FileInput implements Input {
   readonly #lines: Lines;
+  readonly #unwrapped: ContainerLines;
   readonly #buffer = Buffer.allocUnsafeSlow(CHUNK_BYTES);
   /** Absent until it is known where to start. */
   #bookmark: Bookmark | undefined;
@@ -56,12 +58,15 @@ export class FileInput implements Input {
     private readonly sink: Sink,
     saved: unknown,
   ) {
-    this.#lines = new Lines(sink.maxLineBytes, (text, wasCut) => {
+    const { data: position } = filePosition.safeParse(saved);
+    const data = position?.path === path ? position : undefined;
+    const take = (text: string, wasCut: boolean): void => {
       if (wasCut) sink.overflow("line_size");
       sink.take(text);
-    });
-    const { data } = filePosition.safeParse(saved);
-    if (data?.path !== path) return;
+    };
+    this.#unwrapped = new ContainerLines(sink.maxLineBytes, take, data?.parts);
+    this.#lines = new Lines(sink.maxLineBytes, (text, wasCut) => this.#unwrapped.take(text, wasCut));
+    if (!data) return;
     this.#bookmark = new Bookmark(data.sinceMs, data.offset, data.mark);
     this.#inode = data.inode;
     this.#lines.add(Buffer.from(data.rest, "base64"));
@@ -71,7 +76,7 @@ export class FileInput implements Input {
     if (!this.#bookmark) return undefined;
     const { sinceMs, offset, mark } = this.#bookmark;
     const rest = this.#lines.rest.toString("base64");
-    return { path: this.path, inode: this.#inode, sinceMs, offset, mark, rest };
+    return { path: this.path, inode: this.#inode, sinceMs, offset, mark, rest, parts: { ...this.#unwrapped.parts } };
   }
 
   /** The first time, what the file already holds is history. A file that is made later is read from its start. */

@@ -52,17 +52,18 @@ export class Forwarder {
     this.open = saved;
   }
 
-  add({ continues, text, severity, time, match }: ParsedLine): void {
+  add({ continues, text, severity, time, match, laterMatch }: ParsedLine): void {
+    const event = match?.event ?? laterMatch?.event;
     const { open } = this;
     this.#isQuiet = false;
     if (continues && open && open.text.length + text.length < this.sink.maxLineBytes) {
       open.text += `\n${text}`;
-      open.event ??= match?.event;
+      open.event ??= event;
       return;
     }
     this.closeEntry();
     // An entry that outgrows the limit goes on in a further record.
-    this.open = continues && open ? { ...open, text } : { text, severity, timeMs: timeOf(time), event: match?.event };
+    this.open = continues && open ? { ...open, text } : { text, severity, timeMs: timeOf(time), event };
   }
 
   /** Called every second. An entry that has not grown for a whole tick is complete; true if there was one. */

@@ -6,7 +6,8 @@ import type { Overflow } from "../../catalog/events.js";
 export interface Envelope {
   severity?: number;
   facility?: number;
-  /** Milliseconds since the epoch, or text with a date, a time and a zone. It is parsed only if it is needed. */
+  /** Milliseconds since the epoch, or text: a date, a time and a zone, or the epoch's seconds or microseconds.
+   It is parsed only if it is needed. */
   time?: number | string;
   /** A syslog header as it came. The lines of one entry that are sent one by one all have the same. */
   header?: string;

@@ -1,36 +1,34 @@
+import { ByteWriter } from "../../bytes/byte-writer.js";
+
 export const LINE_FEED = 0x0a;
 const NOTHING = Buffer.alloc(0);
 
 /** Collects one message from its pieces. Past `maxBytes` it keeps nothing, so no message can fill the memory. */
 export class Pieces {
-  #pieces: Buffer[] = [];
-  #bytes = 0;
+  readonly #held = new ByteWriter(0);
 
   constructor(
     private readonly maxBytes: number,
     private readonly onMessage: (text: string, wasCut: boolean) => void,
   ) {}
 
-  /** What has been collected of an unfinished message. */
+  /** What has been collected of an unfinished message. Valid until more is added. */
   get rest(): Buffer {
-    return this.#bytes === 0 ? NOTHING : Buffer.concat(this.#pieces);
+    return this.#held.written();
   }
 
   /** Copies the bytes, since the caller may reuse its buffer. One byte past the limit is kept as the sign of a cut. */
   add(chunk: Buffer, from = 0, to = chunk.length): void {
-    const end = Math.min(to, from + this.maxBytes + 1 - this.#bytes);
-    if (end <= from) return;
-    this.#pieces.push(Buffer.from(chunk.subarray(from, end)));
-    this.#bytes += end - from;
+    const end = Math.min(to, from + this.maxBytes + 1 - this.#held.length);
+    if (end > from) this.#held.raw(chunk.subarray(from, end));
   }
 
   /** Takes the last piece, and hands the message on. */
   finish(chunk: Buffer = NOTHING, from = 0, to = chunk.length): void {
-    if (this.#bytes === 0) return this.#emit(chunk, from, to);
+    if (this.#held.length === 0) return this.#emit(chunk, from, to);
     this.add(chunk, from, to);
     const whole = this.rest;
-    this.#pieces = [];
-    this.#bytes = 0;
+    this.#held.length = 0;
     this.#emit(whole, 0, whole.length);
   }
 

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { BrokerConfig } from "../broker-config.js";
 import { nameFilter } from "../../model/patterns.js";
+import { quoted } from "../../model/peer-text.js";
 import type { LogsConfig } from "./config.js";
 import { BROKER_STARTED, events, OVERFLOWS, type Overflow } from "../../catalog/events.js";
 import { broker as shared } from "../../catalog/broker.js";
@@ -8,6 +9,7 @@ import type { Collection } from "../../store/collection.js";
 import type { Labels } from "../../model/metric.js";
 import type { RecentEvent, SourceContext } from "../source.js";
 import type { Dialect, Match, ParsedLine } from "./dialect.js";
+import { Doubts } from "./doubts.js";
 import { Forwarder, logEntry } from "./forwarder.js";
 import type { Envelope, Sink } from "./input.js";
 import { savedStates, States } from "./states.js";
@@ -21,9 +23,17 @@ type MatcherState = z.output<typeof matcherState>;
 
 const RECENT_EVENTS = 50;
 const RECENT_LENGTH = 400;
+/** More than a banner or a stack trace has. */
+const MOST_FOREIGN_LINES = 500;
 const OTHER = "other";
 /** The key of all lines, among the counts that have the overflows by reason. */
 const READ = "read";
+
+interface Finding {
+  readonly match: Match;
+  readonly line: ParsedLine;
+  readonly readMs: number;
+}
 
 /** Takes the lines of any input, and keeps what they mean: counts, states, the recent events, and lines to forward. */
 export class Matcher implements Sink {
@@ -39,6 +49,10 @@ export class Matcher implements Sink {
   /** The time on a line from the network is by another clock, and its arrival is close enough. */
   readonly #trustsTimes: boolean;
   #recent: { event: string; line: ParsedLine; readMs: number }[] = [];
+  readonly #doubts = new Doubts<Finding>((finding, isDoubtful) => this.#decide(finding, isDoubtful));
+  /** How many more lines in an unknown form are taken for normal. None are until one line has been understood. */
+  #patience = 0;
+  #foreignLine = "";
 
   constructor(
     private readonly dialect: Dialect,
@@ -49,7 +63,7 @@ export class Matcher implements Sink {
     this.maxLineBytes = context.settings.limits.max_line_size;
     this.#events = new Counts(dialect.events, saved?.events);
     this.#lines = new Counts([READ, ...Object.keys(OVERFLOWS)], saved?.lines);
-    this.#states = new States(logs.max_states, dialect.verdict, context, saved?.states);
+    this.#states = new States(logs.max_states, (dialect.overrule ?? dialect.verdict)!, context, saved?.states);
     this.#maxNames = dialect.events.length + logs.max_event_names;
     this.#trustsTimes = logs.syslog === undefined;
     const isWantedQueue = nameFilter(queues);
@@ -74,6 +88,18 @@ export class Matcher implements Sink {
     return this.forwarder?.drained() ?? Promise.resolve();
   }
 
+  /** Called every second. */
+  tick(): void {
+    this.#doubts.tick();
+    if (this.forwarder?.tick()) this.hasNews = true;
+  }
+
+  /** No more lines will come. */
+  finish(): void {
+    this.#doubts.finish();
+    this.forwarder?.closeEntry();
+  }
+
   report(out: Collection): void {
     const anew = out.table.live.length === 0;
     for (const [event, value] of this.#events.offer(anew)) out.add(shared.events, value, { event });
@@ -82,6 +108,13 @@ export class Matcher implements Sink {
       else out.add(events.overflow, value, { reason });
     }
     this.#states.report(out);
+    if (this.#patience < 0) {
+      out.warn({
+        code: "LOG_FORMAT_UNKNOWN",
+        message: `the log's lines are in a form that cannot be read, so no event is counted: ${quoted(this.#foreignLine, 200)}`,
+        hint: "check that logs names this broker's own log, with nothing added to its lines",
+      });
+    }
     const pending = this.#lines.pending();
     for (const [reason, { what, hint }] of Object.entries(OVERFLOWS)) {
       if (pending[reason]) out.warn({ code: "LOG_OVERFLOW", message: `${pending[reason]} ${what}`, hint });
@@ -96,8 +129,13 @@ export class Matcher implements Sink {
 
   state(): MatcherState {
     const open = this.forwarder?.open;
+    const events = this.#events.pending();
+    // A next run could not finish deciding them.
+    for (const { match } of this.#doubts.held) {
+      if (match.unconfirmed) events[match.unconfirmed] = (events[match.unconfirmed] ?? 0) + 1;
+    }
     return {
-      events: this.#events.pending(),
+      events,
       lines: this.#lines.pending(),
       states: this.#states.all(),
       open: open && { ...open },
@@ -111,34 +149,48 @@ export class Matcher implements Sink {
       .map(({ event, line, readMs }) => ({
         timeMs: Math.floor(timeOf(line.time) ?? readMs),
         event,
-        text: line.text.slice(0, RECENT_LENGTH),
+        text: quoted(line.text, RECENT_LENGTH),
       }));
   }
 
   #takeLine(text: string, envelope: Envelope | undefined, isLater: boolean): void {
-    const line = this.dialect.parse(text, envelope, isLater);
+    const line = this.#doubts.isInside ? { continues: true, text } : this.dialect.parse(text, envelope, isLater);
     this.#lines.add(READ);
-    if (line.match) this.#apply(line.match, line);
+    if (!line.isForeign) this.#patience = MOST_FOREIGN_LINES;
+    else if (--this.#patience === -1) this.#foreignLine = text;
+    if (line.laterMatch) this.#find(line.laterMatch, line);
+    this.#doubts.take(text, line.match && this.#find(line.match, line), line.opens);
     if (!this.forwarder) return;
     this.forwarder.add(line);
     this.hasNews = true;
   }
 
-  #apply({ event, sets, clears, subject = {} }: Match, line: ParsedLine): void {
-    const readMs = this.context.clock.now();
+  /** Counts what a client gains nothing by imitating, and returns the finding if more depends on who wrote the line. */
+  #find(match: Match, line: ParsedLine): Finding | undefined {
+    const { event, unconfirmed, sets, clears, ends } = match;
+    const finding = { match, line, readMs: this.context.clock.now() };
+    if (event !== undefined && unconfirmed === undefined) this.#count(event, finding);
+    return (unconfirmed ?? sets ?? clears ?? ends) !== undefined || event === BROKER_STARTED ? finding : undefined;
+  }
+
+  #count(event: string, { line, readMs }: Finding): void {
+    const hasRoom = this.#events.has(event) || this.#events.size < this.#maxNames;
+    this.#events.add(hasRoom ? event : OTHER);
+    if (!hasRoom) this.overflow("event_names");
+    if (this.#recent.push({ event, line, readMs }) > 2 * RECENT_EVENTS) this.#recent.splice(0, RECENT_EVENTS);
     this.hasNews = true;
-    if (event !== undefined) {
-      const hasRoom = this.#events.has(event) || this.#events.size < this.#maxNames;
-      this.#events.add(hasRoom ? event : OTHER);
-      if (!hasRoom) this.overflow("event_names");
-      if (this.#recent.push({ event, line, readMs }) > 2 * RECENT_EVENTS) this.#recent.splice(0, RECENT_EVENTS);
-    }
-    const state = sets ?? clears;
-    if (state === undefined && event !== BROKER_STARTED) return;
+  }
+
+  #decide(finding: Finding, isDoubtful: boolean): void {
+    const { match, line, readMs } = finding;
+    const { event, unconfirmed, sets, clears, ends, subject = {} } = match;
+    if (unconfirmed !== undefined) this.#count(isDoubtful ? unconfirmed : event!, finding);
+    const state = sets ?? clears ?? ends;
+    if (isDoubtful || (ends !== undefined && !this.#states.isActive({ event: ends, ...subject }))) return;
+    this.hasNews = true;
     const timeMs = Math.min(readMs, (this.#trustsTimes ? timeOf(line.time) : undefined) ?? readMs);
-    if (state === undefined) this.#states.endAll(timeMs);
-    else if (this.#isWanted(subject) && !this.#states.set({ event: state, ...subject }, sets !== undefined, timeMs)) {
-      this.overflow("states");
-    }
+    if (event === BROKER_STARTED) this.#states.endAll(timeMs);
+    if (state === undefined || !this.#isWanted(subject)) return;
+    if (!this.#states.set({ event: state, ...subject }, sets !== undefined, timeMs)) this.overflow("states");
   }
 }

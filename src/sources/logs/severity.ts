@@ -2,14 +2,14 @@
 export const SEVERITY_OF_PRIORITY: readonly number[] = [21, 19, 18, 17, 13, 10, 9, 5];
 
 const WORDS_OF_PRIORITY = [
-  "emerg emergency fatal",
-  "alert",
-  "crit critical",
-  "err error",
-  "warn warning",
-  "noti notice",
-  "info",
-  "debug trace",
+  "emerg emergency fatal emg emgc",
+  "alert alt alrt",
+  "crit critical crt",
+  "err error erro",
+  "warn warning wrn",
+  "noti notice ntc",
+  "info inf",
+  "debug trace dbg dbug",
 ];
 
 const SEVERITIES = new Map(
@@ -18,7 +18,7 @@ const SEVERITIES = new Map(
   ),
 );
 
-/** The severity of a level as syslog, Erlang, Crystal or Solace writes it. */
+/** The severity of a level in full or shortened, in either case. */
 export function severityOfWord(word: string | undefined): number | undefined {
   return word === undefined ? undefined : SEVERITIES.get(word);
 }

@@ -82,13 +82,13 @@ class LogsSource implements Source, Endpoint {
   async close(): Promise<void> {
     clearInterval(this.#timer);
     await atMost(PATIENCE_MS, this.input.close());
-    this.matcher.forwarder?.closeEntry();
+    this.matcher.finish();
     await this.#save();
   }
 
   #tick(): void {
-    const ended = this.matcher.forwarder?.tick();
-    if (ended || this.matcher.hasNews) void this.#save();
+    this.matcher.tick();
+    if (this.matcher.hasNews) void this.#save();
     void this.input.poll?.();
   }
 

@@ -1,7 +1,6 @@
 import * as z from "zod";
-import { events, START_SLACK_MS, type Polled, type Verdict } from "../../catalog/events.js";
+import { events, START_SLACK_MS, type Overrule, type Polled } from "../../catalog/events.js";
 import type { Collection } from "../../store/collection.js";
-import type { Column } from "../../store/column.js";
 import type { Labels } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
 import type { SourceContext } from "../source.js";
@@ -24,7 +23,7 @@ export class States {
 
   constructor(
     private readonly max: number,
-    private readonly verdict: Verdict,
+    private readonly overrule: Overrule,
     private readonly context: SourceContext,
     saved: readonly State[] = [],
   ) {
@@ -38,7 +37,12 @@ export class States {
   /** False if there is no room for a state that is raised. */
   set(labels: Labels, active: boolean, timeMs: number): boolean {
     if (!hasSubject(labels)) this.context.loggedStates.set(labels.event!, { active, timeMs });
-    return this.#keep({ labels, active, timeMs });
+    // A copy, since a name that was cut out of a line would keep all of that line in memory.
+    return this.#keep({ labels: structuredClone(labels), active, timeMs });
+  }
+
+  isActive(labels: Labels): boolean {
+    return this.#active.has(keyOf(labels));
   }
 
   endAll(timeMs: number): void {
@@ -51,8 +55,13 @@ export class States {
     const startMs = (resource.starts.process ?? 0) - START_SLACK_MS;
     for (const state of this.all()) {
       const { labels, timeMs } = state;
-      const verdict = this.verdict(labels, polledAfter(resource, timeMs + POLL_LAG_MS), resource.role);
-      const active = verdict ?? (state.active && timeMs >= startMs);
+      const polled = this.overrule(
+        labels,
+        polledAfter(resource, timeMs + POLL_LAG_MS),
+        resource.role,
+        clock.now() - timeMs,
+      );
+      const active = polled ?? (state.active && timeMs >= startMs);
       if (active === "gone" || (!active && !state.active && hasSubject(labels) && clock.now() - timeMs > LINGER_MS)) {
         this.#forget(keyOf(labels));
         continue;
@@ -91,12 +100,8 @@ function hasSubject(labels: Labels): boolean {
 function polledAfter(resource: Resource, afterMs: number): Polled {
   return (metric, labels) => {
     const columns = resource.columns(metric);
-    const fresh = columns.filter((column) => !column.table.failing && column.timeMs > afterMs);
-    if (labels) {
-      const valueIn = ({ table }: Column): number | undefined =>
-        table.liveValue(table.channels.find(metric)!, table.labelSets.lookup(labels));
-      return fresh.map(valueIn).find((value) => value !== undefined);
-    }
+    const fresh = columns.filter((column) => !column.failing && column.timeMs > afterMs);
+    if (labels) return fresh.map((column) => column.find(labels)).find((value) => value !== undefined);
     if (fresh.length === 0 || fresh.length < columns.length) return undefined;
     let lowest = Infinity;
     for (const column of fresh) {

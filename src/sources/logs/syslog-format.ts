@@ -5,8 +5,8 @@ import { SEVERITY_OF_PRIORITY, severityOfWord } from "./severity.js";
 /** Priority, time, then host, program, process and message id, structured data and a byte order mark. */
 const RFC_5424 = /^<(\d{1,3})>1 (\S+)(?: \S+){4} (?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)(?: \uFEFF?|$)/;
 /**
- * Priority, time, host and tag, any of which a relay may leave out. Solace's own files have the same shape, with an
- * ISO time and the priority in words after it. RabbitMQ ends its tag with the Erlang process and a dash.
+ * Priority, time, host and tag, any of which a relay may leave out. In a file, the time may be ISO's and the
+ * priority may follow it in words. A tag ends with a colon, or with the sender's process and a dash.
  */
 const RFC_3164 =
   /^(?:<(\d{1,3})>)?(?:(?:(\d{4}-\d\d-\d\dT\S+)|[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d) (?:<(?:local(\d)\.)?(\w+)> )?(?:\S*[^\s:] )?(?:\S+:(?: |$)|\S+\[\d+\] \S+ -(?: |$))?)?/;

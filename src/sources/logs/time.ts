@@ -2,9 +2,19 @@ import type { Envelope } from "./input.js";
 
 /** Where the fraction of a second goes on past the milliseconds, in `2027-01-02T12:44:21.527865Z`. */
 const MICROSECONDS = /^.{19}\.\d{3}(\d{3})/;
+const ZONE = /(?:Z|[+-]\d\d:?\d\d)$/i;
+const LONGEST = 40;
 
 /** Milliseconds since the epoch, with the microseconds that keep a burst of lines in order. */
 export function timeOf(time: Envelope["time"]): number | undefined {
-  const ms = typeof time === "string" ? Date.parse(time) + Number(MICROSECONDS.exec(time)?.[1] ?? 0) / 1000 : time;
+  const ms = typeof time === "string" ? parse(time) : time;
   return ms !== undefined && ms > 0 && Number.isFinite(ms) ? ms : undefined;
+}
+
+function parse(time: string): number {
+  if (/^\d{10}$/.test(time)) return Number(time) * 1000;
+  if (/^\d{16}$/.test(time)) return Number(time) / 1000;
+  // Without a zone it is the broker's local time, which need not be the gateway's.
+  if (time.length > LONGEST || !ZONE.test(time)) return NaN;
+  return Date.parse(time) + Number(MICROSECONDS.exec(time)?.[1] ?? 0) / 1000;
 }

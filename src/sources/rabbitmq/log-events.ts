@@ -1,5 +1,6 @@
-import { BROKER_STARTED, isOn, type EventRule, type Verdict } from "../../catalog/events.js";
+import { BROKER_STARTED, isOn, type Overrule } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
+import type { EventRule } from "../logs/dialect.js";
 
 const MEMORY_ALARM = "memory_alarm_set";
 const DISK_ALARM = "disk_alarm_set";
@@ -97,8 +98,18 @@ export const rabbitmqEvents: readonly EventRule[] = [
     message: /^\*\* Node \S+ not responding \*\*/,
     meaning: "A peer stopped answering without closing its connection",
   },
-  { event: NODE_DOWN, message: /^node '?([^\s']+)'? down: /, sets: NODE_DOWN, meaning: "Contact with a peer was lost" },
-  { event: "node_up", message: /^node '?([^\s']+)'? up$/, clears: NODE_DOWN, meaning: "A peer is in contact" },
+  {
+    event: NODE_DOWN,
+    message: /^node '?(?<peer>[^\s']{1,255})'? down: /,
+    sets: NODE_DOWN,
+    meaning: "Contact with a peer was lost",
+  },
+  {
+    event: "node_up",
+    message: /^node '?(?<peer>[^\s']{1,255})'? up$/,
+    clears: NODE_DOWN,
+    meaning: "A peer is in contact",
+  },
   {
     event: BROKER_STARTED,
     message: /^ ?Starting RabbitMQ \d\S* on Erlang /,
@@ -106,7 +117,7 @@ export const rabbitmqEvents: readonly EventRule[] = [
   },
 ];
 
-export const rabbitmqVerdict: Verdict = ({ event }, polled) => {
+export const rabbitmqOverrule: Overrule = ({ event }, polled) => {
   // The count of unreachable peers does not say which they are, so it can only end the state.
   if (event === NODE_DOWN) return polled(broker.peersUnreachable) === 0 ? false : undefined;
   return isOn(polled(broker.alarm, { kind: event === MEMORY_ALARM ? "memory" : "disk" }));

@@ -43,7 +43,6 @@ const LAVINMQ_MESSAGES = {
   heartbeat_timeout: "Heartbeat timeout (300), last seen frame 305.1 s ago, sent frame 2.0 s ago",
   authentication_failed: 'User "app" not found',
   access_denied: 'Access denied for user "x" to vhost "y"',
-  consumer_timeout: 'Precondition failed channel=1 reason="consumer timeout"',
   connection_limit_reached: "Max connections (5) reached for vhost /",
   queue_limit_reached: `Access refused channel=1 reason="queue limit in vhost '/' (9) is reached"`,
   in_sync_replicas_changed: "In-sync replicas: [1, 2]",
@@ -60,7 +59,7 @@ test("LavinMQ: every rule matches its line, with a time or with systemd's priori
   const log = await watchLog(t, "lavinmq");
   for (const message of Object.values(LAVINMQ_MESSAGES))
     log.append(lavinmqLine(message), `<4> lmq.x[a: 1] ${message}\n`);
-  await log.expect(Object.fromEntries(lavinmqEvents.map(({ event }) => [event, 2])));
+  await log.expect(Object.fromEntries(lavinmqEvents.flatMap(({ event }) => (event ? [[event, 2]] : []))));
 });
 
 test("LavinMQ: text that a client chose is never an event", async (t) => {

@@ -1,0 +1,28 @@
+import { execFileSync } from "node:child_process";
+
+const PAGE_BYTES = 4096;
+const FUSE = 0x65735546;
+const TIMEOUT_MS = 2000;
+const known = new Map<string, number>();
+
+/**
+ * The unit of the counts that `statfs` gave for `path`. That is the fragment size, which Node.js leaves out. `bsize`
+ * is the best size for a transfer, and 256 times larger on virtiofs, so where it is large the `stat` command is asked.
+ */
+export function blockBytes(path: string, { bsize, type }: { bsize: number; type?: number }): number {
+  if (bsize <= PAGE_BYTES) return bsize;
+  const key = `${type} ${bsize} ${path}`;
+  if (!known.has(key)) known.set(key, fragmentBytes(path, type) || bsize);
+  return known.get(key)!;
+}
+
+function fragmentBytes(path: string, type: number | undefined): number | undefined {
+  try {
+    const options = { timeout: TIMEOUT_MS, killSignal: "SIGKILL", stdio: "pipe", encoding: "utf8" } as const;
+    return Number(execFileSync("stat", ["-f", "-c", "%S", "--", path], options));
+  } catch (error) {
+    // Only FUSE, which virtiofs is built on, lets the two sizes differ.
+    if (type === FUSE) throw error;
+    return undefined;
+  }
+}
