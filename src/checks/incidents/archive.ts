@@ -1,0 +1,95 @@
+import { toProblem } from "../../model/errors.js";
+import type { Logger } from "../../runtime/log.js";
+import { newestFirst, type IncidentFiles } from "./files.js";
+import { outline, type Incident, type Outline } from "./incident.js";
+
+interface Entry {
+  readonly outline: Outline;
+  readonly bytes: number;
+  /** Held here while the disk refuses it. */
+  readonly unwritten?: Incident;
+}
+
+/** The incidents that are kept, within a size. Only their outlines stay in memory. Calls must not overlap. */
+export class Archive {
+  readonly #entries = new Map<string, Entry>();
+  #bytes = 0;
+  #isRefused = false;
+
+  constructor(
+    private readonly files: IncidentFiles,
+    private readonly maxBytes: () => number,
+    private readonly log: Logger,
+  ) {}
+
+  /** A file that cannot be read is left where it is: a later version may have written it. */
+  async load(): Promise<void> {
+    const warn = (error: unknown): undefined => {
+      const { code, message, hint } = toProblem(error);
+      this.log.warn({ code, hint }, message);
+    };
+    for (const id of (await this.files.ids().catch(warn)) ?? []) {
+      const found = await this.files.read(id).catch(warn);
+      if (found) this.#enter(found.incident, found.bytes);
+    }
+    await this.#trim();
+  }
+
+  /** Newest first. */
+  outlines(): Outline[] {
+    return [...this.#entries.values()].map((entry) => entry.outline).sort(newestFirst);
+  }
+
+  async read(id: string): Promise<Incident | undefined> {
+    const entry = this.#entries.get(id);
+    return entry && (entry.unwritten ?? (await this.files.read(id)).incident);
+  }
+
+  async keep(incident: Incident): Promise<void> {
+    await this.#write(incident);
+    await this.#trim();
+  }
+
+  /** Tries again to write what the disk has refused. */
+  async retry(): Promise<void> {
+    for (const { unwritten } of [...this.#entries.values()]) {
+      if (unwritten && !(await this.#write(unwritten))) return;
+    }
+  }
+
+  get isRefused(): boolean {
+    return this.#isRefused;
+  }
+
+  async #write(incident: Incident): Promise<boolean> {
+    try {
+      this.#enter(incident, await this.files.write(incident));
+      this.#isRefused &&= [...this.#entries.values()].some(({ unwritten }) => unwritten);
+      return true;
+    } catch (error) {
+      const message = `incidents stay in memory until they can be written: ${toProblem(error).message}`;
+      if (!this.#isRefused) this.log.warn({ code: "STATE_UNWRITABLE", path: this.files.directory }, message);
+      this.#isRefused = true;
+      this.#enter(incident, JSON.stringify(incident).length, incident);
+      return false;
+    }
+  }
+
+  #enter(incident: Incident, bytes: number, unwritten?: Incident): void {
+    this.#bytes += bytes - (this.#entries.get(incident.id)?.bytes ?? 0);
+    this.#entries.set(incident.id, { outline: outline.parse(incident), bytes, unwritten });
+  }
+
+  /** Those that ended longest ago go first, and open ones last. */
+  async #trim(): Promise<void> {
+    if (this.#bytes <= this.maxBytes()) return;
+    const endOf = ({ outline: { endedMs } }: Entry): number => endedMs ?? Number.MAX_SAFE_INTEGER;
+    for (const entry of [...this.#entries.values()].sort((a, b) => endOf(a) - endOf(b))) {
+      if (this.#bytes <= this.maxBytes()) return;
+      this.#entries.delete(entry.outline.id);
+      this.#bytes -= entry.bytes;
+      // A disk that refuses this has refused the writes too, which is logged.
+      await this.files.remove(entry.outline.id).catch(() => {});
+    }
+  }
+}

@@ -1,0 +1,69 @@
+/** Incidents on disk: one JSON file each, named by its id. */
+import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
+import { FORMAT_VERSION, incident, type Incident } from "./incident.js";
+
+const SUFFIX = ".json";
+
+export class IncidentFiles {
+  readonly directory: string;
+
+  constructor(stateDir: string) {
+    this.directory = join(stateDir, "incidents");
+  }
+
+  /** `undefined` if no incident has ever been kept here. */
+  async ids(): Promise<string[] | undefined> {
+    try {
+      const names = await readdir(this.directory);
+      return names.filter((name) => name.endsWith(SUFFIX)).map((name) => name.slice(0, -SUFFIX.length));
+    } catch (error) {
+      if (errorCode(error) === "ENOENT") return undefined;
+      throw unreadable(this.directory, error);
+    }
+  }
+
+  async read(id: string): Promise<{ incident: Incident; bytes: number }> {
+    const path = this.#path(id);
+    try {
+      const bytes = await readFile(path);
+      const { version, ...rest } = JSON.parse(String(bytes)) as { version: unknown };
+      if (version !== FORMAT_VERSION) throw new Error(`format version ${String(version)} is unknown`);
+      const { data } = incident.safeParse(rest);
+      if (data?.id !== id) throw new Error("it does not hold the incident of its name");
+      return { incident: data, bytes: bytes.length };
+    } catch (error) {
+      throw unreadable(path, error);
+    }
+  }
+
+  /** Replaces the file atomically, and returns its size. */
+  async write(kept: Incident): Promise<number> {
+    const text = JSON.stringify({ version: FORMAT_VERSION, ...kept });
+    const draft = join(this.directory, "draft");
+    await mkdir(this.directory, { recursive: true, mode: 0o700 });
+    await writeFile(draft, text, { flush: true });
+    await rename(draft, this.#path(kept.id));
+    return Buffer.byteLength(text);
+  }
+
+  remove(id: string): Promise<void> {
+    return rm(this.#path(id), { force: true });
+  }
+
+  #path(id: string): string {
+    return join(this.directory, id + SUFFIX);
+  }
+}
+
+function unreadable(path: string, cause: unknown): GatewayError {
+  return new GatewayError("INCIDENT_UNREADABLE", {
+    message: `${path} cannot be read: ${toProblem(cause).message}`,
+    hint: "check its owner and mode; delete it if it is damaged",
+  });
+}
+
+export function newestFirst(a: Pick<Incident, "startedMs" | "id">, b: Pick<Incident, "startedMs" | "id">): number {
+  return b.startedMs - a.startedMs || (a.id < b.id ? -1 : 1);
+}

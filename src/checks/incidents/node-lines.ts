@@ -1,0 +1,49 @@
+/** The few totals of a broker or a host that are charted. */
+import { broker } from "../../catalog/broker.js";
+import { host } from "../../catalog/host.js";
+import type { Metric } from "../../model/metric.js";
+import type { Column } from "../../store/column.js";
+import type { Resource } from "../../store/resource.js";
+
+const LEVELS = ["ready", "unacked", "spoolMessages", "queues", "connections", "consumers"] as const;
+const RATES = ["published", "delivered"] as const;
+
+/** The columns of a metric that were committed since `freshMs`. What is older, or has failed since, is a gap. */
+export function freshColumns(resource: Resource, metric: Metric, freshMs: number): Column[] {
+  return resource.columns(metric).filter((column) => !column.failing && column.timeMs >= freshMs);
+}
+
+/** By line. What is not reported is left out. */
+export function nodeReadings(resource: Resource, isBroker: boolean, freshMs: number): Map<string, number> {
+  const readings = new Map<string, number>();
+  const add = (line: string, value: number): unknown => readings.set(line, (readings.get(line) ?? 0) + value);
+  const each = (metric: Metric, visit: (column: Column, index: number) => unknown): void => {
+    for (const column of freshColumns(resource, metric, freshMs)) {
+      for (let index = 0; index < column.length; index++) visit(column, index);
+    }
+  };
+
+  if (!isBroker) {
+    each(host.cpuUtilization, (column, at) => add(`cpu.${column.familiarLabels(at)["cpu.mode"]}`, column.value(at)));
+    return readings;
+  }
+  for (const line of LEVELS) each(broker[line], (column, index) => add(line, column.value(index)));
+  for (const line of RATES) each(broker[line], (column, index) => add(line, rateOf(resource, column, index)));
+  each(broker.memoryResident, (column, index) => add("memory", column.value(index)));
+  each(broker.diskAvailable, (column, index) => {
+    readings.set("diskAvailable", Math.min(readings.get("diskAvailable") ?? Infinity, column.value(index)));
+  });
+  each(broker.dataDiskLatency, (column, index) => {
+    const line = `disk.${column.familiarLabels(index).operation}`;
+    readings.set(line, Math.max(readings.get(line) ?? 0, column.value(index)));
+  });
+  return readings;
+}
+
+/** Per second. NaN across a restart or promotion, when the two values are not of one count. */
+function rateOf({ starts }: Resource, column: Column, index: number): number {
+  const { timeMs, previousTimeMs = NaN } = column;
+  const increase = column.value(index) - column.previous(index);
+  const restarted = increase < 0 || (starts.service ?? starts.process ?? 0) > previousTimeMs;
+  return restarted ? NaN : (increase * 1000) / (timeMs - previousTimeMs);
+}

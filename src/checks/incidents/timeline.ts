@@ -1,0 +1,55 @@
+import type { Chart } from "./incident.js";
+
+export const HISTORY_MS = 30 * 60_000;
+/** Half an hour at the default interval, and a little room. */
+export const SLOTS = 128;
+/** At shorter intervals the older samples are thinned, to no further apart than this. */
+const WIDEST_STEP_MS = 30_000;
+
+/** The times of the last half hour's samples. Values are kept in arrays of `SLOTS`, at the slot that `add` gives. */
+export class Timeline {
+  /** Oldest first. */
+  readonly #samples: { timeMs: number; slot: number }[] = [];
+  readonly #free = Array.from({ length: SLOTS }, (_, slot) => slot);
+
+  get latestMs(): number | undefined {
+    return this.#samples.at(-1)?.timeMs;
+  }
+
+  /** The slot may hold the values of an earlier sample, so the caller must write to it in every array. */
+  add(timeMs: number): number {
+    const samples = this.#samples;
+    // The clock has stepped back.
+    while (samples.length > 0 && this.latestMs! >= timeMs) this.#free.push(samples.pop()!.slot);
+    const slot = this.#free.pop() ?? samples.splice(this.#leastMissed(timeMs), 1)[0]!.slot;
+    samples.push({ timeMs, slot });
+    return slot;
+  }
+
+  /** Lines with no value at all are left out. */
+  read(lines: Iterable<readonly [string, Float32Array]>): Chart {
+    const valuesOf = (values: Float32Array): (number | null)[] =>
+      this.#samples.map(({ slot }) => {
+        const value = values[slot]!;
+        return !Number.isFinite(value) ? null : Number.isInteger(value) ? value : Number(value.toPrecision(4));
+      });
+    const read = [...lines].map(([name, values]) => [name, valuesOf(values)] as const);
+    return {
+      timesMs: this.#samples.map(({ timeMs }) => timeMs),
+      lines: Object.fromEntries(read.filter(([, values]) => values.some((value) => value !== null))),
+    };
+  }
+
+  #leastMissed(nowMs: number): number {
+    const samples = this.#samples;
+    if (samples[1]!.timeMs <= nowMs - HISTORY_MS) return 0;
+    for (let at = 1; at < samples.length - 1; at++) {
+      if (samples[at + 1]!.timeMs - samples[at - 1]!.timeMs <= WIDEST_STEP_MS) return at;
+    }
+    return 0;
+  }
+}
+
+export function blankLine(): Float32Array {
+  return new Float32Array(SLOTS).fill(NaN);
+}
