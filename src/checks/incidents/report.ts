@@ -87,7 +87,8 @@ function tableOf({ timesMs, lines }: Chart, { startedMs }: Outline): string[] {
     0,
     widths.map((width) => "-".repeat(width)),
   );
-  const padded = (cell: string, at: number): string => (at === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[at]!));
+  const padded = (cell: string, at: number): string =>
+    at === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[at]!);
   return rows.map((cells) => `| ${cells.map(padded).join(" | ")} |`);
 }
 
