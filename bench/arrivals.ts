@@ -1,20 +1,23 @@
 /** Counts what a backend received, so that no collector is timed on work that it did not finish. */
 import { spawnSync } from "node:child_process";
-import snappy from "snappyjs";
+import { uncompressSync } from "snappy";
 import { ProtobufReader } from "../src/bytes/protobuf.js";
 import { decodeRequest, pointsOf, unpack } from "../tools/rig/otlp.js";
+import type { Arrival } from "./servers.js";
+
+type Count = (name: string, value: number) => void;
 
 const STALE_MARKER = 0x7ff0000000000002n;
 
-function* fields(reader, field) {
+function* fields(reader: ProtobufReader, field: number): Generator<ProtobufReader> {
   while (reader.next()) if (reader.field === field) yield reader;
 }
 
-function readRemoteWrite(bytes, count) {
+function readRemoteWrite(bytes: Buffer, count: Count): void {
   for (const series of fields(new ProtobufReader(bytes), 1)) {
-    let name;
+    let name = "";
     for (const part = series.message(); part.next();) {
-      if (part.field === 1 && name === undefined) {
+      if (part.field === 1 && name === "") {
         const label = part.message();
         if (label.next() && label.string() === "__name__" && label.next()) name = label.string();
       } else if (part.field === 2) {
@@ -27,11 +30,11 @@ function readRemoteWrite(bytes, count) {
   }
 }
 
-function readOtlp(bytes, count) {
+function readOtlp(bytes: Buffer, count: Count): void {
   for (const resource of fields(new ProtobufReader(bytes), 1)) {
     for (const scope of fields(resource.message(), 2)) {
       for (const entry of fields(scope.message(), 2)) {
-        let name;
+        let name = "";
         for (const metric = entry.message(); metric.next();) {
           if (metric.field === 1) name = metric.string();
           if (![5, 7, 9].includes(metric.field)) continue;
@@ -46,28 +49,35 @@ function readOtlp(bytes, count) {
 }
 
 /** zstd is read by the Node.js that wrote it. */
-function unpackWith(node, body) {
+function unpackWith(node: string, body: Buffer): Buffer {
   const script = "process.stdin.pipe(zlib.createZstdDecompress()).pipe(process.stdout)";
   return spawnSync(node, ["-e", script], { input: body, maxBuffer: Infinity }).stdout;
 }
 
+/** Calls `count` with each point that has a value. */
+function eachValue(requests: readonly Arrival[], count: Count, node = process.execPath): void {
+  for (const { body, headers } of requests) {
+    const encoding = headers["content-encoding"];
+    if (headers["content-type"]?.includes("grpc")) {
+      readOtlp(unpack(body.subarray(5), body[0] ? String(headers["grpc-encoding"]) : undefined), count);
+    } else if (encoding === "zstd") readOtlp(unpackWith(node, body), count);
+    else if (encoding === "snappy") readRemoteWrite(uncompressSync(body) as Buffer, count);
+    else if (!headers["content-type"]?.includes("json")) readOtlp(unpack(body, encoding), count);
+    else {
+      for (const { name, value } of pointsOf(decodeRequest(unpack(body, encoding), "metrics", true)))
+        if (value !== undefined) count(name, value);
+    }
+  }
+}
+
 /** The number of points with a value under each name, and the sum of those values. */
-export function tally(requests, node) {
-  const totals = new Map();
-  const count = (name, value) => {
-    const total = totals.get(name) ?? totals.set(name, { points: 0, sum: 0 }).get(name);
+export function tally(requests: readonly Arrival[], node?: string): Map<string, { points: number; sum: number }> {
+  const totals = new Map<string, { points: number; sum: number }>();
+  const count: Count = (name, value) => {
+    const total = totals.get(name) ?? totals.set(name, { points: 0, sum: 0 }).get(name)!;
     total.points++;
     total.sum += value;
   };
-  const zstd = requests.filter(({ headers }) => headers["content-encoding"] === "zstd");
-  for (const { body } of zstd) readOtlp(unpackWith(node, body), count);
-  for (const { body, headers } of requests.filter((request) => !zstd.includes(request))) {
-    const encoding = headers["content-encoding"];
-    if (encoding === "snappy") readRemoteWrite(snappy.uncompress(body), count);
-    else if (!headers["content-type"].includes("json")) readOtlp(unpack(body, encoding), count);
-    else
-      for (const { name, value, ended } of pointsOf(decodeRequest(unpack(body, encoding), "metrics", true)))
-        if (!ended) count(name, value);
-  }
+  eachValue(requests, count, node);
   return totals;
 }

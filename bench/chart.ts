@@ -1,7 +1,6 @@
 /** Bars of the gateway's CPU as a share of vmagent's, as an SVG that reads on light and dark pages. */
-export function chart(results) {
-  const [left, scale, pitch] = [250, 300, 28];
-  const rows = results.map(({ name, ours, peer }) => ({ name, ratio: ours.cpuMs / peer.cpuMs }));
+export function chart(rows: readonly { name: string; ratio: number }[]): string {
+  const [left, scale, pitch] = [330, 300, 28];
   const bottom = 34 + rows.length * pitch;
   const bars = rows.map(({ name, ratio }, index) => {
     const [y, width] = [34 + index * pitch, Math.round(ratio * scale)];
@@ -14,7 +13,7 @@ export function chart(results) {
   const width = left + Math.round(Math.max(1, ...rows.map(({ ratio }) => ratio)) * scale) + 70;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${bottom + 6}" font-family="sans-serif" font-size="13" fill="#7a828a">`,
-    `<text x="${left - 10}" y="18" text-anchor="end" font-weight="bold">CPU a scrape</text>`,
+    `<text x="${left - 10}" y="18" text-anchor="end" font-weight="bold">CPU a round</text>`,
     `<line x1="${left + scale}" x2="${left + scale}" y1="24" y2="${bottom}" stroke="#7a828a" stroke-dasharray="4 3"/>`,
     `<text x="${left + scale}" y="18" text-anchor="middle">vmagent</text>`,
     ...bars,

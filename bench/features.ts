@@ -3,23 +3,27 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, serve } from "../tools/rig/basics.js";
 import { configFile, freePort, launch } from "../tools/rig/programs.js";
-import { afterOneRound, cpuPerRequest } from "./budgets.js";
-import { cpuMs, MAIN, scoped, sourceConfig, startBackend, startBroker, startGateway } from "./rig.js";
-import { prepare, steadyState } from "./steady.js";
+import { afterOneRound, cpuPerRequest } from "./latency.js";
+import { cpuMs, MAIN, scoped, SEED, sourceConfig, startGateway } from "./rig.js";
+import { startBackend, startBroker } from "./servers.js";
+import { lavinmqScript, prepare, steadyState, type RunOptions } from "./steady.js";
 import { figure, table } from "./table.js";
-import { histogramWorkload, lavinmqWorkload } from "./workloads.js";
+import { histogramWorkload, lavinmqWorkload, type LavinmqOptions } from "./workloads.js";
 
-const PACE = { warm: 3, measured: 5 };
+type Measure = (queues: number) => Promise<number>;
 
-const rounds = (workload, options) => async (queues) =>
-  (await steadyState(prepare(lavinmqWorkload({ queues, ...workload }), PACE), options)).cpuMs;
+const PACE = { warm: 3, measured: 4 };
 
-async function histograms(queues) {
-  const run = prepare(histogramWorkload({ histograms: queues / 2 }), PACE);
-  return (await steadyState(run, { leastPoints: queues / 2 })).cpuMs;
+const rounds =
+  (workload: Partial<LavinmqOptions>, options: RunOptions): Measure =>
+  async (queues) =>
+    (await steadyState(lavinmqScript({ queues, ...workload }, PACE), options)).cpuMs;
+
+async function histograms(queues: number): Promise<number> {
+  return (await steadyState(prepare([histogramWorkload(queues / 2)], PACE), { leastPoints: queues / 2 })).cpuMs;
 }
 
-function management(queues) {
+function management(queues: number): Promise<number> {
   return scoped(async (t) => {
     const items = Array.from({ length: queues }, (_, index) => ({
       name: `orders.tenant-${index}`,
@@ -28,9 +32,9 @@ function management(queues) {
     }));
     let polls = 0;
     const url = await serve(t, (request, response) => {
-      const { pathname, searchParams } = new URL(request.url, "http://broker");
+      const { pathname, searchParams } = new URL(request.url!, "http://broker");
       if (pathname !== "/api/queues") return void response.end(JSON.stringify([{ name: "/" }]));
-      const [page, size] = ["page", "page_size"].map((key) => Number(searchParams.get(key)));
+      const [page = 0, size = 0] = ["page", "page_size"].map((key) => Number(searchParams.get(key)));
       // Unpaged, LavinMQ cuts the list at 10,000.
       if (!page) {
         polls++;
@@ -51,7 +55,7 @@ function management(queues) {
   });
 }
 
-function push(queues) {
+function push(queues: number): Promise<number> {
   return scoped(async (t) => {
     const backend = await startBackend(t);
     const gateway = await startGateway(t, {
@@ -59,60 +63,45 @@ function push(queues) {
       exporters: [{ type: "otlp", endpoint: backend.url }],
     });
     await eventually(async () => assert.ok((await gateway.status()).ready));
-    let before;
-    for (const [index, { chunks }] of prepare(lavinmqWorkload({ queues }), PACE).rounds.entries()) {
+    let before = 0;
+    for (const [index, { chunks }] of lavinmqScript({ queues }, PACE).brokers[0]!.rounds.entries()) {
       if (index === PACE.warm) before = cpuMs(gateway.child);
       const reply = await fetch(`${gateway.url}/ingest/app`, { method: "POST", body: Buffer.concat(chunks) });
       assert.ok(reply.ok, await reply.text());
       await sleep(200);
     }
     const cpu = (cpuMs(gateway.child) - before) / PACE.measured;
-    assert.ok((await gateway.status()).exporters[0].sent >= queues * 6 * (PACE.warm + PACE.measured));
+    assert.ok((await gateway.status()).exporters[0]!.sent >= queues * 6 * (PACE.warm + PACE.measured));
     return cpu;
   });
 }
 
-function smallSources(queues) {
-  return scoped(async (t) => {
-    const run = prepare(lavinmqWorkload({ queues: 100 }), PACE);
-    const backend = await startBackend(t);
-    const cpuAt = [];
-    const url = await startBroker(t, run.workload, run.rounds, (index) => (cpuAt[index] ??= cpuMs(gateway.child)));
-    const brokers = Array.from({ length: queues / 100 }, (_, node) => ({
-      type: "lavinmq",
-      url: `${url}/${node}`,
-      node: `mq-${node}`,
-    }));
-    const gateway = await startGateway(t, {
-      interval: "3s",
-      brokers,
-      exporters: [{ type: "otlp", endpoint: backend.url }],
-    });
-    await eventually(() => assert.ok(cpuAt[run.rounds.length]), 120_000);
-    assert.ok((await gateway.status()).exporters[0].sent >= queues * 6 * (run.rounds.length - 1));
-    return (cpuAt[run.rounds.length] - cpuAt[PACE.warm]) / PACE.measured;
-  });
-}
-
-const request = (path, expected) => (queues) =>
-  afterOneRound(queues, (gateway) => cpuPerRequest(gateway, path, (text) => assert.match(text, expected), 50));
+const request =
+  (path: string, expected: RegExp): Measure =>
+  (queues) =>
+    afterOneRound(queues, (gateway) => cpuPerRequest(gateway, path, (text) => assert.match(text, expected), 50));
 
 /** A whole run of a command, start-up included. The process reports its own CPU as it exits. */
-const command = (name, expected) => (queues) =>
-  scoped(async (t) => {
-    const workload = lavinmqWorkload({ queues });
-    const url = await startBroker(t, workload, Array(20).fill(workload.next()));
-    const file = configFile(t, { server: { listen: `127.0.0.1:${await freePort()}` }, ...sourceConfig(workload, url) });
-    const report =
-      'data:text/javascript,process.on("exit",()=>console.error("cpu",JSON.stringify(process.cpuUsage())))';
-    const child = launch(t, process.execPath, ["--import", report, MAIN, name, "--config", file]);
-    await child.exited;
-    assert.match(child.output.stdout, expected);
-    const { user, system } = JSON.parse([...child.output.stderr.matchAll(/^cpu (.*)$/gm)].at(-1)[1]);
-    return (user + system) / 1000;
-  });
+const command =
+  (name: string, expected: RegExp): Measure =>
+  (queues) =>
+    scoped(async (t) => {
+      const workload = lavinmqWorkload({ queues, seed: SEED });
+      const url = await startBroker(t, workload, Array(20).fill(workload.next()));
+      const file = configFile(t, {
+        server: { listen: `127.0.0.1:${await freePort()}` },
+        ...sourceConfig(workload, [url]),
+      });
+      const report =
+        'data:text/javascript,process.on("exit",()=>console.error("cpu",JSON.stringify(process.cpuUsage())))';
+      const child = launch(t, process.execPath, ["--import", report, MAIN, name, "--config", file]);
+      await child.exited;
+      assert.match(child.output.stdout, expected);
+      const { user, system } = JSON.parse([...child.output.stderr.matchAll(/^cpu (.*)$/gm)].at(-1)![1]!);
+      return (user + system) / 1000;
+    });
 
-const FEATURES = {
+const FEATURES: Record<string, Measure> = {
   "Default settings, a round": rounds({}, {}),
   "`http/json`": rounds({}, { exporter: { protocol: "http/json" } }),
   "`temporality: delta`": rounds({}, { exporter: { temporality: "delta" } }),
@@ -126,17 +115,16 @@ const FEATURES = {
   ),
   "With the management API": management,
   "`POST /ingest`, a push": push,
-  "20 and 200 brokers of 100 queues": smallSources,
   "`GET /api/status`": request("/api/status", /"ready":true/),
-  "The status page's queue search": request("/api/page/queues?search=tenant-1", /tenant-1/),
+  "The status page's queue search": request("/api/page/queues?search=orders.email", /orders\.email/),
   "`once`, start to exit": command("once", /^broker_queue_depth/m),
   "`doctor`, start to exit": command("doctor", /lavinmq/i),
 };
 
-export async function features(progress) {
+export async function features(): Promise<string> {
   const rows = [];
   for (const [name, measure] of Object.entries(FEATURES)) {
-    progress(name);
+    console.error(`... ${name}`);
     const [small, large] = [await measure(2000), await measure(20_000)];
     rows.push([name, figure(small), figure(large), `${(large / small).toFixed(1)} ×`]);
   }
@@ -144,7 +132,7 @@ export async function features(progress) {
 }
 
 /** From the start of the process until `/readyz` says yes, with the host as its only source. */
-export function startUp() {
+export function startUp(): Promise<{ wallMs: number; cpuMs: number }> {
   return scoped(async (t) => {
     const started = performance.now();
     const { child, url } = await startGateway(t, {});

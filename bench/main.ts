@@ -5,33 +5,42 @@ import { parseArgs } from "node:util";
 import { format, resolveConfig } from "prettier";
 import { ROOT } from "../tools/rig/basics.js";
 import { backlogBenchmark } from "./backlog.js";
-import { largeBudgets, smallBroker } from "./budgets.js";
 import { chart } from "./chart.js";
+import { compare, COMPARISONS, comparisonTable } from "./comparisons.js";
 import { features, startUp } from "./features.js";
+import { latency } from "./latency.js";
 import { logsBenchmark } from "./logs.js";
-import { againstVmagent } from "./peers.js";
-import { MIB } from "./rig.js";
+import { MIB, SEED } from "./rig.js";
 import { solaceBenchmark } from "./solace.js";
-import { figure, table, targets, whole } from "./table.js";
-import { twoWorkers } from "./workers.js";
+import { figure, table, whole } from "./table.js";
 
 const PAGE = join(ROOT, "docs/performance.md");
 const { values: options, positionals } = parseArgs({ options: { write: { type: "boolean" } }, allowPositionals: true });
-const progress = (step) => console.error(`... ${step}`);
 
-const SECTIONS = {
-  async vmagent() {
-    const compared = await againstVmagent(progress);
-    if (options.write) writeFileSync(join(ROOT, "docs/images/cpu.svg"), chart(compared.results));
-    return `${compared.text}\n\n${targets(compared.targets)}`;
+const SECTIONS: Record<string, () => Promise<string>> = {
+  async real() {
+    const results = await compare(COMPARISONS.real, true);
+    const ratios = results.map(({ name, ours, peer }) => ({ name, ratio: ours.cpuMs / peer.cpuMs }));
+    if (options.write) writeFileSync(join(ROOT, "docs/images/cpu.svg"), chart(ratios));
+    return comparisonTable(results);
   },
-  large: async () => targets(await largeBudgets(progress)),
-  small: async () => targets(await smallBroker()),
+  small: async () => comparisonTable(await compare(COMPARISONS.small)),
+  async large() {
+    const results = await compare(COMPARISONS.large);
+    const { mainThreadMs, cpuMs } = results[0]!.ours;
+    return `${comparisonTable(results)}\n\nThe main thread does ${whole((100 * mainThreadMs) / cpuMs)}% of the first row's work.`;
+  },
+  hard: async () => comparisonTable(await compare(COMPARISONS.hard)),
+  async central() {
+    const results = await compare(COMPARISONS.central);
+    const waited = figure(results[0]!.ours.backlogSeconds, "s");
+    return `${comparisonTable(results)}\n\nThe oldest point in the gateway's backlog had waited ${waited} on average.`;
+  },
+  latency,
   async features() {
     const { wallMs, cpuMs } = await startUp();
-    return `${await features(progress)}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
+    return `${await features()}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
   },
-  workers: twoWorkers,
   async solace() {
     const rows = [];
     for (const queues of [1000, 10_000]) {
@@ -66,7 +75,7 @@ const SECTIONS = {
   },
 };
 
-async function record(name, text) {
+async function record(name: string, text: string): Promise<void> {
   const block = new RegExp(`(<!-- ${name} -->).*?(<!-- /${name} -->)`, "s");
   const page = readFileSync(PAGE, "utf8").replace(block, (_, open, close) => `${open}\n\n${text}\n\n${close}`);
   writeFileSync(PAGE, await format(page, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
@@ -74,8 +83,9 @@ async function record(name, text) {
 
 const unknown = positionals.filter((name) => !Object.hasOwn(SECTIONS, name));
 if (unknown.length > 0) throw new Error(`no section ${unknown}; there are ${Object.keys(SECTIONS).join(", ")}`);
+console.log(`BENCH_SEED=${SEED}`);
 for (const name of positionals.length > 0 ? positionals : Object.keys(SECTIONS)) {
-  const text = await SECTIONS[name]();
+  const text = await SECTIONS[name]!();
   console.log(`\n## ${name}\n\n${text}`);
   if (options.write) await record(name, text);
 }

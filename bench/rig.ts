@@ -1,16 +1,32 @@
-/** What every measurement needs: a broker that replays a workload, a backend that keeps what it gets, and a meter. */
+/** The collectors under measurement, and their meters. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, ROOT, serve, temporaryDirectory } from "../tools/rig/basics.js";
-import { configFile, freePort, launch, program } from "../tools/rig/programs.js";
+import type { GatewayStatus } from "../src/gateway/status.js";
+import { eventually, ROOT, temporaryDirectory, type Scope } from "../tools/rig/basics.js";
+import { configFile, freePort, launch, program, type Launched } from "../tools/rig/programs.js";
+import type { Workload } from "./workloads.js";
 
-export const MAIN = join(ROOT, "dist/src/main.js");
+export { startBackend } from "./servers.js";
+
+/** `BROKERSCOPE` names another build, to compare two releases. */
+export const MAIN = process.env.BROKERSCOPE ?? join(ROOT, "dist/src/main.js");
 export const MIB = 2 ** 20;
+/** New for each run, so that nothing can be tuned to the workloads. */
+export const SEED = Number(process.env.BENCH_SEED ?? Math.floor(Math.random() * 1e9));
+
+export type Settings = Record<string, unknown>;
+
+export interface RunningGateway {
+  readonly child: Launched;
+  readonly url: string;
+  status(): Promise<GatewayStatus>;
+  /** Resolves once every endpoint has answered and nothing waits to be sent. */
+  settled(): Promise<void>;
+}
 
 /** Runs `work` with something that stands in for a test's context, and cleans up after it. */
-export async function scoped(work) {
-  const cleanups = [];
+export async function scoped<Result>(work: (t: Scope) => Promise<Result>): Promise<Result> {
+  const cleanups: (() => unknown)[] = [];
   try {
     return await work({ after: (cleanup) => cleanups.push(cleanup) });
   } finally {
@@ -19,86 +35,31 @@ export async function scoped(work) {
 }
 
 /** CPU time of one thread, by default the main one: user and system, from the scheduler's own count. */
-export function threadCpuMs({ pid }, thread = pid) {
+export function threadCpuMs({ pid }: { pid: number }, thread: number | string = pid): number {
   return parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8")) / 1e6;
 }
 
-export function cpuMs({ pid }) {
+export function cpuMs({ pid }: { pid: number }): number {
   return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + threadCpuMs({ pid }, thread), 0);
 }
 
-export function peakRssMib({ pid }) {
-  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024;
+export function peakRssMib({ pid }: { pid: number }): number {
+  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) / 1024;
 }
 
-/**
- * Serves `rounds` as a broker's large reply, one for each request, and then leaves requests unanswered.
- * `onRound(index)` is called as each is asked for, and once more for the request after the last.
- */
-export function startBroker(t, workload, rounds, onRound = () => {}) {
-  const served = new Map();
-  return serve(t, (request, response) => {
-    const { pathname, searchParams } = new URL(request.url, "http://broker");
-    response.setHeader("content-type", "text/plain; version=0.0.4");
-    if (pathname.endsWith("/metrics")) return void response.end(workload.metrics);
-    if (String(searchParams.getAll("family")) === "vhost_message_stats") return void response.end(workload.vhostStats);
-    // Each path is a broker of its own.
-    const index = served.get(pathname) ?? 0;
-    served.set(pathname, index + 1);
-    onRound(index, pathname);
-    if (index >= rounds.length) return;
-    void (workload.pieceBytes ? trickle : sendWhole)(response, rounds[index].chunks, workload.pieceBytes);
-  });
-}
-
-function sendWhole(response, chunks) {
-  response.setHeader(
-    "content-length",
-    chunks.reduce((sum, chunk) => sum + chunk.length, 0),
-  );
-  for (const chunk of chunks) response.write(chunk);
-  response.end();
-}
-
-/** As a broker that sends while it prints: one HTTP chunk about every millisecond. */
-async function trickle(response, chunks, pieceBytes) {
-  for (const chunk of chunks) {
-    for (let at = 0; at < chunk.length; at += pieceBytes) {
-      response.write(chunk.subarray(at, at + pieceBytes));
-      await sleep(1);
-    }
-  }
-  response.end();
-}
-
-/** Keeps request bodies as they came, so that checking them takes no CPU from the run. */
-export async function startBackend(t) {
-  const requests = [];
-  const url = await serve(t, (request, response) => {
-    const chunks = [];
-    request.on("data", (chunk) => chunks.push(chunk));
-    request.on("end", () => {
-      requests.push({ body: Buffer.concat(chunks), headers: request.headers, at: performance.now() });
-      response.end();
-    });
-  });
-  return { url, requests };
-}
-
-export function sourceConfig({ type, families }, url, extra = {}) {
+export function sourceConfig({ type, families }: Workload, urls: readonly string[], extra: Settings = {}): Settings {
   return type === "scrape"
-    ? { scrapes: [{ name: "app", url: `${url}/app` }] }
-    : { brokers: [{ type, url, families, ...extra }] };
+    ? { scrapes: urls.map((url) => ({ name: "app", url: `${url}/app` })) }
+    : { brokers: urls.map((url, index) => ({ type, url, families, node: `mq-${index}`, ...extra })) };
 }
 
 /** Starts the built gateway with default settings, but for `settings` and where it listens and keeps state. */
-export async function startGateway(t, settings, node = process.execPath) {
+export async function startGateway(t: Scope, settings: Settings, node = process.execPath): Promise<RunningGateway> {
   const listen = `127.0.0.1:${await freePort()}`;
   const file = configFile(t, { state_dir: temporaryDirectory(t), server: { listen }, ...settings });
   const child = launch(t, node, [MAIN, "run", "--config", file]);
   const url = `http://${listen}`;
-  const status = async () => (await fetch(`${url}/api/status`)).json();
-  /** Resolves once every endpoint has answered and nothing waits to be sent. */
+  const status = async () => (await (await fetch(`${url}/api/status`)).json()) as GatewayStatus;
   const settled = () =>
     eventually(async () => {
       const { resources, exporters } = await status();
@@ -106,31 +67,41 @@ export async function startGateway(t, settings, node = process.execPath) {
       if (waiting || exporters.some(({ backlog }) => backlog.points > 0))
         throw new Error(`not settled: ${child.output.stderr}`);
     }, 60_000);
-  return { child, url, file, status, settled };
+  return { child, url, status, settled };
 }
 
-export async function startVmagent(
-  t,
-  { families = ["queue_coarse_metrics", "queue_consumer_count"] },
-  brokerUrl,
-  backendUrl,
-  interval,
-) {
-  const static_configs = [{ targets: [new URL(brokerUrl).host] }];
-  const file = configFile(t, {
-    global: { scrape_interval: interval },
-    scrape_configs: [
-      { job_name: "totals", static_configs },
-      { job_name: "detailed", static_configs, metrics_path: "/metrics/detailed", params: { family: families } },
-    ],
-  });
-  const child = launch(t, program("vmagent"), [
+export interface PeerOptions {
+  readonly families?: readonly string[];
+  readonly brokerUrls: readonly string[];
+  readonly backendUrl: string;
+  readonly interval: string;
+  /** Adds node_exporter, with the collectors that the gateway's host metrics stand for. */
+  readonly withHost?: boolean;
+}
+
+/** vmagent, scraping both endpoints of each broker, and what it needs beside it. */
+export async function startPeers(t: Scope, options: PeerOptions): Promise<Launched[]> {
+  const { families = ["queue_coarse_metrics", "queue_consumer_count"], brokerUrls, backendUrl, interval } = options;
+  const static_configs = [{ targets: brokerUrls.map((url) => new URL(url).host) }];
+  const jobs: Settings[] = [
+    { job_name: "totals", static_configs },
+    { job_name: "detailed", static_configs, metrics_path: "/metrics/detailed", params: { family: families } },
+  ];
+  const beside: Launched[] = [];
+  if (options.withHost) {
+    const address = `127.0.0.1:${await freePort()}`;
+    const collectors = ["cpu", "meminfo", "diskstats", "filesystem", "pressure"].map((name) => `--collector.${name}`);
+    const flags = [`--web.listen-address=${address}`, "--collector.disable-defaults", ...collectors];
+    beside.push(launch(t, program("prometheus-node-exporter"), flags));
+    jobs.push({ job_name: "host", static_configs: [{ targets: [address] }] });
+  }
+  const vmagent = launch(t, program("vmagent"), [
     `-httpListenAddr=127.0.0.1:${await freePort()}`,
-    `-promscrape.config=${file}`,
+    `-promscrape.config=${configFile(t, { global: { scrape_interval: interval }, scrape_configs: jobs })}`,
     "-promscrape.maxScrapeSize=1GB",
     `-remoteWrite.url=${backendUrl}/api/v1/write`,
     `-remoteWrite.tmpDataPath=${temporaryDirectory(t)}`,
     "-remoteWrite.forcePromProto",
   ]);
-  return { child };
+  return [vmagent, ...beside];
 }

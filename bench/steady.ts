@@ -1,75 +1,143 @@
+/** One collector on one workload, round after round, from scrape to compressed push. */
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Launched } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
 import {
   cpuMs,
   peakRssMib,
   scoped,
+  SEED,
   sourceConfig,
-  startBackend,
-  startBroker,
   startGateway,
-  startVmagent,
+  startPeers,
+  threadCpuMs,
+  type RunningGateway,
+  type Settings,
 } from "./rig.js";
+import { startBackend, startBroker, startGrpcBackend } from "./servers.js";
+import { lavinmqWorkload, type LavinmqOptions, type RoundBody, type Workload } from "./workloads.js";
 
-/** Renders the rounds of a workload ahead, so that each collector gets the same bytes. Long runs repeat `distinct` of them. */
-export function prepare(workload, { warm = 6, measured = 20, distinct = warm + measured, interval = "1s" } = {}) {
-  const bodies = Array.from({ length: distinct }, () => workload.next());
-  return {
-    workload,
-    warm,
-    measured,
-    interval,
-    rounds: Array.from({ length: warm + measured }, (_, index) => bodies[index % distinct]),
-  };
+export interface Pace {
+  readonly warm?: number;
+  readonly measured?: number;
+  /** A long run repeats this many bodies. */
+  readonly distinct?: number;
+  readonly interval?: string;
+}
+
+/** The replies of each broker, rendered ahead so that every collector gets the same bytes. */
+export interface Script {
+  readonly brokers: readonly { workload: Workload; rounds: readonly RoundBody[] }[];
+  readonly warm: number;
+  readonly measured: number;
+  readonly interval: string;
+}
+
+export interface RunOptions {
+  /** Measure vmagent in place of the gateway. */
+  readonly peer?: boolean;
+  readonly withHost?: boolean;
+  readonly roundTripMs?: number;
+  readonly settings?: Settings;
+  readonly broker?: Settings;
+  readonly exporter?: Settings;
+  readonly node?: string;
+  /** How many points a round must at least bring. */
+  readonly leastPoints?: number;
+  readonly whileRunning?: (gateway: RunningGateway, finished: Promise<unknown>) => Promise<void>;
+}
+
+/** Figures are for one round of all the brokers. */
+export interface Measured {
+  readonly cpuMs: number;
+  readonly mainThreadMs: number;
+  readonly rssMib: number;
+  readonly bytes: number;
+  readonly points: number;
+  /** The mean of the gateway's own `brokerscope.backlog.age`. */
+  readonly backlogSeconds: number;
+}
+
+export function prepare(workloads: readonly Workload[], pace: Pace = {}): Script {
+  const { warm = 5, measured = 12, distinct = warm + measured, interval = "1s" } = pace;
+  const brokers = workloads.map((workload) => {
+    const bodies = Array.from({ length: distinct }, () => workload.next());
+    return { workload, rounds: Array.from({ length: warm + measured }, (_, index) => bodies[index % distinct]!) };
+  });
+  return { brokers, warm, measured, interval };
+}
+
+/** LavinMQ brokers, each with names of its own. */
+export function lavinmqScript(options: LavinmqOptions & { brokers?: number }, pace?: Pace): Script {
+  const workloadOf = (_: unknown, index: number) => lavinmqWorkload({ ...options, seed: SEED + index * 7919 });
+  return prepare(Array.from({ length: options.brokers ?? 1 }, workloadOf), pace);
 }
 
 /**
- * Runs one collector from scrape to compressed push. CPU is that of the whole process, from the first measured
- * request to the request after the last. Fails unless every round's points arrived.
+ * CPU is that of the whole process, from the first measured request to the request after the last. Fails unless every
+ * round's depths arrived.
  */
-export function steadyState({ workload, warm, measured, interval, rounds }, options = {}) {
-  const { peer = false, settings = {}, broker = {}, exporter = {}, node, whileRunning } = options;
+export function steadyState(
+  { brokers, warm, measured, interval }: Script,
+  options: RunOptions = {},
+): Promise<Measured> {
+  const { peer, withHost, roundTripMs, settings, broker, exporter = {}, node, leastPoints = 0 } = options;
+  const { workload } = brokers[0]!;
+  const count = warm + measured;
   return scoped(async (t) => {
-    const cpuAt = [];
-    let finish;
-    const finished = new Promise((resolve) => (finish = resolve));
-    const backend = await startBackend(t);
-    const url = await startBroker(t, workload, rounds, (index) => {
-      if (index <= rounds.length) cpuAt[index] ??= cpuMs(collector.child);
-      if (index === rounds.length) finish();
-    });
-    const exporters = [{ type: "otlp", endpoint: backend.url, ...exporter }];
-    const collector = await (peer
-      ? startVmagent(t, workload, url, backend.url, interval)
-      : startGateway(t, { interval, exporters, ...sourceConfig(workload, url, broker), ...settings }, node));
-    const died = collector.child.exited.then(() => new Error(`the collector exited: ${collector.child.output.stderr}`));
-    const [extra, error] = await Promise.all([
-      whileRunning?.(collector, Promise.race([finished, died])),
-      Promise.race([finished, died]),
-    ]);
-    if (error) throw error;
-    const rssMib = peakRssMib(collector.child);
+    let children: Launched[] = [];
+    const sum = (meter: (child: Launched) => number) => children.reduce((total, child) => total + meter(child), 0);
+    const readings: { all: number; main: number }[] = [];
+    let rssMib = 0;
+    let asked = 0;
+    let finish: () => void;
+    const finished = new Promise<void>((resolve) => (finish = resolve));
+    // Collectors spread their targets over the interval, so a round begins after as many requests as there are brokers.
+    const onRound = (): void => {
+      const round = asked++ / brokers.length;
+      if (round === warm || round === count)
+        readings.push({ all: sum(cpuMs), main: sum((child) => threadCpuMs(child)) });
+      if (round === count) rssMib = sum(peakRssMib);
+      if (asked === (count + 1) * brokers.length) finish();
+    };
+    const backend = await (exporter.protocol === "grpc" ? startGrpcBackend(t) : startBackend(t, roundTripMs));
+    const brokerUrls = await Promise.all(brokers.map((each) => startBroker(t, each.workload, each.rounds, onRound)));
 
+    const exporters = [{ type: "otlp", endpoint: backend.url, ...exporter }];
+    const gateway = peer
+      ? undefined
+      : await startGateway(
+          t,
+          { interval, exporters, ...sourceConfig(workload, brokerUrls, broker), ...settings },
+          node,
+        );
+    children = gateway
+      ? [gateway.child]
+      : await startPeers(t, { families: workload.families, brokerUrls, backendUrl: backend.url, interval, withHost });
+    const died = Promise.race(children.map((child) => child.exited.then(() => child.output.stderr)));
+    const ended = Promise.race([finished, died]);
+    if (gateway) await options.whileRunning?.(gateway, ended);
+    assert.equal(await ended, undefined, "the collector ran to the end");
     // vmagent sends what is left of a scrape within a second.
-    await (peer ? sleep(2500) : collector.settled());
+    await (gateway ? gateway.settled() : sleep(2500));
+
     const totals = tally(backend.requests, node);
-    const depth = workload.depthNames.map((name) => totals.get(name)).find(Boolean);
-    assert.equal(
-      depth?.sum ?? 0,
-      rounds.reduce((sum, round) => sum + round.depth, 0),
-      "the depths of every round arrived",
-    );
-    const points = [...totals.values()].reduce((sum, total) => sum + total.points, 0) / rounds.length;
-    if (options.leastPoints)
-      assert.ok(points >= options.leastPoints, `${points} points a round arrived, not ${options.leastPoints}`);
+    const arrived = workload.depthNames.map((name) => totals.get(name)).find(Boolean)?.sum ?? 0;
+    const depth = brokers.flatMap(({ rounds }) => rounds).reduce((total, round) => total + round.depth, 0);
+    if (exporter.idle_interval) assert.ok(arrived > depth / 4, "the depths of the busy queues arrived");
+    else assert.equal(arrived, depth, "the depths of every round arrived");
+    const points = [...totals.values()].reduce((total, each) => total + each.points, 0) / count;
+    assert.ok(points >= leastPoints, `${points} points a round arrived, not ${leastPoints}`);
+    const age = totals.get("brokerscope.backlog.age");
+    const [first, last] = readings as [(typeof readings)[0], (typeof readings)[0]];
     return {
-      cpuMs: (cpuAt[rounds.length] - cpuAt[warm]) / measured,
-      firstCpuMs: cpuAt[1] - cpuAt[0],
+      cpuMs: (last.all - first.all) / measured,
+      mainThreadMs: (last.main - first.main) / measured,
       rssMib,
-      bytes: backend.requests.reduce((sum, { body }) => sum + body.length, 0) / rounds.length,
+      bytes: backend.requests.reduce((total, { body }) => total + body.length, 0) / count,
       points,
-      extra,
+      backlogSeconds: age ? age.sum / age.points : 0,
     };
   });
 }

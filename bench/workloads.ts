@@ -2,9 +2,47 @@
 import { join } from "node:path";
 import { fixture, readBytes, seeded, SHARED } from "../tools/rig/basics.js";
 
+/** The large reply of one round. */
+export interface RoundBody {
+  readonly chunks: readonly Buffer[];
+  /** The sum of its queues' depths, by which its arrival is checked. */
+  readonly depth: number;
+}
+
+export interface Workload {
+  readonly type: "lavinmq" | "rabbitmq" | "scrape";
+  readonly families?: readonly string[];
+  /** The names under which the depths arrive, from the gateway and from vmagent. */
+  readonly depthNames: readonly string[];
+  readonly metrics?: Buffer;
+  readonly vhostStats?: Buffer;
+  /** Sent in pieces of this size, while it is printed. */
+  readonly pieceBytes?: number;
+  next(): RoundBody;
+}
+
+export interface LavinmqOptions {
+  readonly queues: number;
+  /** The share of queues that are replaced each round. */
+  readonly churn?: number;
+  /** Prints every family in a new order. */
+  readonly shuffled?: boolean;
+  readonly nameOf?: (name: string, serial: number) => string;
+  readonly seed?: number;
+}
+
+interface Queue {
+  readonly labels: string;
+  readonly isBusy: boolean;
+  readonly consumers: number;
+  ready: number;
+  unacked: number;
+  delivered: number;
+}
+
 const WORDS = "orders billing search audit email payments inventory shipping events reports".split(" ");
 const VHOSTS = ["/", "production", "staging", "analytics"];
-const QUEUE_FAMILIES = [
+const QUEUE_FAMILIES: [name: string, type: string, read: (queue: Queue) => number][] = [
   ["queue_messages_ready", "gauge", (queue) => queue.ready],
   ["queue_messages_unacked", "gauge", (queue) => queue.unacked],
   ["queue_messages", "gauge", (queue) => queue.ready + queue.unacked],
@@ -12,41 +50,50 @@ const QUEUE_FAMILIES = [
   ["queue_messages_acked_total", "counter", (queue) => queue.delivered - queue.unacked],
   ["queue_consumers", "gauge", (queue) => queue.consumers],
 ];
-const header = (name, type) => `# TYPE lavinmq_detailed_${name} ${type}\n# HELP lavinmq_detailed_${name} Synthetic\n`;
+const header = (name: string, type: string) =>
+  `# TYPE lavinmq_detailed_${name} ${type}\n# HELP lavinmq_detailed_${name} Synthetic\n`;
 const TELEMETRY = "# TYPE telemetry_scrape_duration_seconds gauge\ntelemetry_scrape_duration_seconds 0.01\n";
 const VHOST_STATS =
   header("vhost_messages_published_total", "counter") +
   VHOSTS.map((vhost) => `lavinmq_detailed_vhost_messages_published_total{vhost="${vhost}"} 1000\n`).join("");
 
+const LAVINMQ_METRICS = fixture("lavinmq/standalone/metrics.prom");
+
 /**
- * A LavinMQ with six series a queue, a third of the queues changing each round.
- * `churn` is the share of queues replaced each round, and `shuffled` prints every family in a new order.
+ * A LavinMQ with six series a queue. Each name holds a random id, counters reach millions and depths thousands, and a
+ * third of the queues are busy: they change in every round.
  */
-export function lavinmqWorkload({ queues: count, churn = 0, shuffled = false, nameOf = (name) => name, seed = 1 }) {
+export function lavinmqWorkload(options: LavinmqOptions): Workload {
+  const { queues: count, churn = 0, shuffled = false, nameOf = (name) => name, seed = 1 } = options;
   const random = seeded(seed);
+  const id = () =>
+    random
+      .below(2 ** 32)
+      .toString(16)
+      .padStart(8, "0");
   let serial = 0;
-  const newQueue = () => {
-    const name = nameOf(`${random.pick(WORDS)}.${random.pick(WORDS)}.tenant-${serial}`, serial++);
-    const labels = `{queue="${name}", vhost="${random.pick(VHOSTS)}"}`;
+  const newQueue = (): Queue => {
+    const name = nameOf(`${random.pick(WORDS)}.${random.pick(WORDS)}.${id()}-${id().slice(4)}`, serial++);
     return {
-      labels,
-      ready: random.below(4) ? 0 : random.below(5000),
-      unacked: 0,
-      delivered: 20 + random.below(1e6),
-      consumers: random.below(4),
+      labels: `{queue="${name}", vhost="${random.pick(VHOSTS)}"}`,
+      isBusy: random.below(3) === 0,
+      ready: random.below(5000),
+      unacked: random.below(20),
+      delivered: 20 + random.below(5e6),
+      consumers: 1 + random.below(8),
     };
   };
   let queues = Array.from({ length: count }, newQueue);
   return {
     type: "lavinmq",
-    depthNames: ["broker.queue.depth", "lavinmq_detailed_queue_messages"],
-    metrics: fixture("lavinmq/standalone/metrics.prom"),
+    depthNames: ["broker.queue.depth", "broker_queue_depth", "lavinmq_detailed_queue_messages"],
+    metrics: LAVINMQ_METRICS,
     vhostStats: Buffer.from(VHOST_STATS + TELEMETRY),
     next() {
       queues = queues.filter(() => random.next() >= churn);
       while (queues.length < count) queues.push(newQueue());
       for (const queue of queues) {
-        if (random.below(3) > 0) continue;
+        if (!queue.isBusy) continue;
         Object.assign(queue, {
           ready: random.below(5000),
           unacked: random.below(20),
@@ -69,7 +116,7 @@ export const RECORDED_RABBITMQ =
   process.env.RECORDED_RABBITMQ ?? join(SHARED, "brokers/rabbitmq/4.3.6-10k-detailed.prom.gz");
 
 /** A real RabbitMQ's reply for 10,000 queues, the same in every round. */
-export function recordedRabbitmqWorkload() {
+export function recordedRabbitmqWorkload(): Workload {
   const body = readBytes(RECORDED_RABBITMQ);
   const depths = [...String(body).matchAll(/^rabbitmq_detailed_queue_messages\{.*\} (\d+)$/gm)];
   const round = { chunks: [body], depth: depths.reduce((sum, [, depth]) => sum + Number(depth), 0) };
@@ -89,7 +136,7 @@ export function recordedRabbitmqWorkload() {
 }
 
 /** An application with twelve-series histograms. */
-export function histogramWorkload({ histograms }) {
+export function histogramWorkload(histograms: number): Workload {
   const random = seeded(2);
   const bounds = ["0.005", "0.01", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "10", "+Inf"];
   const buckets = Array.from({ length: histograms }, () => bounds.map(() => 0));
@@ -99,10 +146,10 @@ export function histogramWorkload({ histograms }) {
     next() {
       const lines = buckets.map((counts, index) => {
         const labels = `route="/${WORDS[index % 10]}/${index}",method="GET"`;
-        counts[random.below(bounds.length)] += random.below(100);
+        counts[random.below(bounds.length)]! += random.below(100);
         let total = 0;
         const rows = bounds.map(
-          (bound, at) => `request_seconds_bucket{${labels},le="${bound}"} ${(total += counts[at])}\n`,
+          (bound, at) => `request_seconds_bucket{${labels},le="${bound}"} ${(total += counts[at]!)}\n`,
         );
         return `${rows.join("")}request_seconds_sum{${labels}} ${total / 8}\nrequest_seconds_count{${labels}} ${total}\n`;
       });

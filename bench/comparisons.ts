@@ -1,0 +1,129 @@
+/** The gateway against vmagent, on the same bytes in the same run. */
+import { existsSync } from "node:fs";
+import { SEED } from "./rig.js";
+import {
+  lavinmqScript,
+  prepare,
+  steadyState,
+  type Measured,
+  type Pace,
+  type RunOptions,
+  type Script,
+} from "./steady.js";
+import { figure, table } from "./table.js";
+import { lavinmqWorkload, RECORDED_RABBITMQ, recordedRabbitmqWorkload } from "./workloads.js";
+
+interface Comparison {
+  readonly name: string;
+  readonly script: () => Script;
+  readonly options: RunOptions;
+  /** Other settings of the gateway, each held against the same run of vmagent. */
+  readonly variants?: Readonly<Record<string, RunOptions>>;
+}
+
+export interface Compared {
+  readonly name: string;
+  readonly ours: Measured;
+  readonly peer: Measured;
+}
+
+const REAL_INTERVAL = { interval: "15s", measured: 6 };
+const LARGE = { queues: 20_000 };
+
+const sidecar = (pace: Pace): Comparison => ({
+  name: "One broker of 100 queues, and its host",
+  script: () => lavinmqScript({ queues: 100 }, pace),
+  options: { withHost: true, leastPoints: 600 },
+});
+const fleet = (pace: Pace): Comparison => ({
+  name: "200 brokers of 100 queues",
+  script: () => lavinmqScript({ brokers: 200, queues: 100 }, pace),
+  options: { leastPoints: 120_000 },
+});
+const large = (name: string, script: () => Script, variants?: Comparison["variants"]): Comparison => ({
+  name,
+  script,
+  options: { leastPoints: 120_000 },
+  variants,
+});
+
+/** Rules as people write them: most match little, and a few rewrite or drop. */
+const TEN_RULES = [
+  { source_labels: ["queue"], regex: "([a-z]+)\\..*", target_label: "app" },
+  { source_labels: ["__name__"], regex: "system_cpu_.*", action: "drop" },
+  ...Array.from({ length: 8 }, (_, index) => ({ source_labels: ["queue"], regex: `tmp${index}\\..*`, action: "drop" })),
+];
+
+export const largest = (): Script =>
+  lavinmqScript({ queues: 200_000 }, { warm: 3, measured: 4, distinct: 3, interval: "3s" });
+
+export const COMPARISONS = {
+  small: [sidecar({ measured: 20 }), fleet({ interval: "2s" })],
+  large: [
+    large("120,000 series", () => lavinmqScript(LARGE), {
+      "by remote write": { exporter: { type: "prometheus_remote_write" } },
+      "by gRPC": { exporter: { protocol: "grpc" } },
+      "with `idle_interval: 2m`": { exporter: { idle_interval: "2m" }, leastPoints: 25_000 },
+      "with ten `relabel` rules": { settings: { relabel: TEN_RULES } },
+      ...(process.env.NODE_24 && {
+        "with zstd on Node.js 24": { node: process.env.NODE_24, exporter: { compression: "zstd" } },
+      }),
+    }),
+  ],
+  hard: [
+    large("120,000 series, sent while they are printed", () =>
+      prepare([{ ...lavinmqWorkload({ ...LARGE, seed: SEED }), pieceBytes: 32_768 }]),
+    ),
+    large("120,000 series, 5% of queues replaced", () => lavinmqScript({ ...LARGE, churn: 0.05 })),
+    large("120,000 series, lines in a new order", () => lavinmqScript({ ...LARGE, shuffled: true })),
+    ...(existsSync(RECORDED_RABBITMQ)
+      ? [large("A real RabbitMQ's reply for 10,000 queues", () => prepare([recordedRabbitmqWorkload()]))]
+      : []),
+    { name: "1,200,000 series", script: largest, options: { leastPoints: 1_200_000 } },
+  ],
+  real: [
+    sidecar(REAL_INTERVAL),
+    fleet(REAL_INTERVAL),
+    large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL)),
+  ],
+  central: [
+    {
+      name: "2,000 brokers of 100 queues, backend 300 ms away",
+      script: () =>
+        lavinmqScript({ brokers: 2000, queues: 100 }, { warm: 2, measured: 2, distinct: 1, interval: "15s" }),
+      options: { roundTripMs: 300, leastPoints: 1_200_000 },
+    },
+  ],
+} satisfies Record<string, readonly Comparison[]>;
+
+/** @param sideBySide For the real interval, at which the collectors are idle nearly all the time. */
+export async function compare(comparisons: readonly Comparison[], sideBySide = false): Promise<Compared[]> {
+  const inOrder = async <Result>(steps: (() => Promise<Result>)[]): Promise<Result[]> => {
+    if (sideBySide) return Promise.all(steps.map((step) => step()));
+    const results = [];
+    for (const step of steps) results.push(await step());
+    return results;
+  };
+  const run = async ({ name, script: render, options, variants = {} }: Comparison): Promise<Compared[]> => {
+    console.error(`... ${name}`);
+    const script = render();
+    const runs = [{ peer: true }, {}, ...Object.values(variants)];
+    const [peer, ...ours] = await inOrder(runs.map((own) => () => steadyState(script, { ...options, ...own })));
+    const names = [name, ...Object.keys(variants).map((variant) => `${name}, ${variant}`)];
+    return ours.map((measured, index) => ({ name: names[index]!, ours: measured, peer: peer! }));
+  };
+  return (await inOrder(comparisons.map((comparison) => () => run(comparison)))).flat();
+}
+
+export function comparisonTable(results: readonly Compared[]): string {
+  const pair = (ours: number, peer: number) => `${figure(ours)} / ${figure(peer)} = ${(ours / peer).toFixed(2)}`;
+  return table(
+    ["Gateway / vmagent", "CPU a round, ms", "Peak RSS, MiB", "Sent a round, KB"],
+    results.map(({ name, ours, peer }) => [
+      name,
+      pair(ours.cpuMs, peer.cpuMs),
+      pair(ours.rssMib, peer.rssMib),
+      pair(ours.bytes / 1000, peer.bytes / 1000),
+    ]),
+  );
+}

@@ -1,0 +1,89 @@
+/** Both ends of a measurement: a broker that replays a workload, and a backend that keeps what it gets. */
+import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+import { createServer } from "node:http2";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { defer, serve, type Scope } from "../tools/rig/basics.js";
+import type { RoundBody, Workload } from "./workloads.js";
+
+export interface Arrival {
+  readonly body: Buffer;
+  readonly headers: IncomingHttpHeaders;
+}
+
+export interface Backend {
+  readonly url: string;
+  readonly requests: Arrival[];
+}
+
+/**
+ * Serves `rounds` as a broker's large reply, one for each request, and then leaves requests unanswered.
+ * `onRound` is called as each is asked for, and once more for the request after the last.
+ */
+export function startBroker(
+  t: Scope,
+  workload: Workload,
+  rounds: readonly RoundBody[],
+  onRound?: (index: number) => void,
+): Promise<string> {
+  let served = 0;
+  return serve(t, (request, response) => {
+    const { pathname, searchParams } = new URL(request.url!, "http://broker");
+    response.setHeader("content-type", "text/plain; version=0.0.4");
+    if (pathname.endsWith("/metrics")) return void response.end(workload.metrics);
+    if (String(searchParams.getAll("family")) === "vhost_message_stats") return void response.end(workload.vhostStats);
+    if (served <= rounds.length) onRound?.(served);
+    const round = rounds[served++];
+    if (!round) return;
+    if (workload.pieceBytes) void trickle(response, round.chunks, workload.pieceBytes);
+    else sendWhole(response, round.chunks);
+  });
+}
+
+function sendWhole(response: ServerResponse, chunks: readonly Buffer[]): void {
+  const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+  response.setHeader("content-length", length);
+  for (const chunk of chunks) response.write(chunk);
+  response.end();
+}
+
+/** As a broker that sends while it prints: one HTTP chunk about every millisecond. */
+async function trickle(response: ServerResponse, chunks: readonly Buffer[], pieceBytes: number): Promise<void> {
+  for (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at += pieceBytes) {
+      response.write(chunk.subarray(at, at + pieceBytes));
+      await sleep(1);
+    }
+  }
+  response.end();
+}
+
+/** Keeps request bodies as they came, so that checking them takes no CPU from the run. */
+export async function startBackend(t: Scope, roundTripMs = 0): Promise<Backend> {
+  const requests: Arrival[] = [];
+  const url = await serve(t, (request, response) => {
+    const chunks: Buffer[] = [];
+    request.on("data", (chunk: Buffer) => chunks.push(chunk));
+    request.on("end", () => {
+      requests.push({ body: Buffer.concat(chunks), headers: request.headers });
+      setTimeout(() => response.end(), roundTripMs);
+    });
+  });
+  return { url, requests };
+}
+
+export async function startGrpcBackend(t: Scope): Promise<Backend> {
+  const requests: Arrival[] = [];
+  const server = createServer(async (request, response) => {
+    const body = await buffer(request).catch(() => undefined);
+    if (!body) return;
+    requests.push({ body, headers: request.headers });
+    response.setHeader("content-type", "application/grpc");
+    response.addTrailers({ "grpc-status": "0" });
+    response.end(Buffer.alloc(5));
+  });
+  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
+  defer(t, () => server.close());
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, requests };
+}
