@@ -13,6 +13,7 @@ import type { Exporter } from "./exporter.js";
 import { Outbox, type OutboxServices } from "./outbox.js";
 import type { Protocol } from "./protocol.js";
 import { lockState } from "./state-lock.js";
+import { protocols as builtIn } from "./table.js";
 
 /** The document beside the folders that says whose each one is. */
 const OWNERS = "owners";
@@ -42,10 +43,10 @@ export class Delivery {
   #ownersOnDisk = false;
 
   /** Rejects with `STATE_LOCKED` if another gateway uses the state directory. Nothing on the disk makes it reject. */
-  static async open(config: DeliveryConfig, { log, clock, measureDisk }: DeliveryOptions): Promise<Delivery> {
+  static async open(config: DeliveryConfig, { log, clock, measureDisk, protocols = builtIn }: DeliveryOptions): Promise<Delivery> {
     const root = join(config.state_dir, "backlog");
     const unlock = await lockState(config.state_dir, log);
-    const delivery = new Delivery({ root, space: new Space(root, measureDisk), log, clock }, unlock);
+    const delivery = new Delivery({ root, space: new Space(root, measureDisk), log, clock }, protocols, unlock);
     try {
       await delivery.#recover();
       await delivery.reconfigure(config);
@@ -58,6 +59,7 @@ export class Delivery {
 
   private constructor(
     private readonly services: OutboxServices,
+    private readonly protocols: readonly Protocol[],
     private readonly unlock: () => Promise<void>,
   ) {
     this.#saved = new SavedState(services.root, services.log, false);
@@ -66,9 +68,10 @@ export class Delivery {
   /** An exporter that is unchanged is left alone. One that has changed keeps its backlog and its counters. */
   async reconfigure({ exporters: configs, backlog }: DeliveryConfig): Promise<void> {
     const names = new Set(configs.flatMap(({ name }) => name ?? []));
-    const owners = configs.map(ownerOf);
-    const matched = matchFolders(owners, this.#outboxes);
-    const outboxes = configs.map(({ name }, index) => matched[index] ?? this.#create(name));
+    const protocols = configs.map((config) => this.protocols.find(({ type }) => type === config.type)!);
+    const owners = configs.map((config, index) => ownerOf(config, protocols[index]!.destination(config)));
+    const matched = matchFolders(owners, this.#outboxes, (index, outbox) => outbox.suits(protocols[index]!));
+    const outboxes = configs.map(({ name, type }, index) => matched[index] ?? this.#create(name ?? type));
     const left = this.#outboxes.filter((outbox) => !outboxes.includes(outbox));
     const { space } = this.services;
     space.maxBytes = backlog.max_size;
@@ -82,7 +85,7 @@ export class Delivery {
       this.#announce(outbox, name, owners[index]!.url);
       outbox.owner = owners[index]!;
       if (name !== outbox.name || !sameConfig(config, outbox.config)) {
-        this.#exporterOf.set(outbox, await outbox.connect(config, name));
+        this.#exporterOf.set(outbox, await outbox.connect(protocols[index]!, config, name));
       }
       exporters.push(this.#exporterOf.get(outbox)!);
     }
@@ -108,9 +111,9 @@ export class Delivery {
     for (const outbox of this.#outboxes) await outbox.recover();
   }
 
-  #create(name = "otlp"): Outbox {
+  #create(name: string): Outbox {
     const plain = name.toLowerCase().replace(/[^a-z0-9_-]/g, "_");
-    const folder = unused(plain.slice(0, 60) || "otlp", new Set(this.#outboxes.map((outbox) => outbox.folder)));
+    const folder = unused(plain.slice(0, 60), new Set(this.#outboxes.map((outbox) => outbox.folder)));
     const outbox = new Outbox(folder, {}, this.services);
     this.#outboxes.push(outbox);
     return outbox;
@@ -133,11 +136,12 @@ export class Delivery {
       return;
     }
     const path = join(this.services.root, outbox.folder);
+    const type = this.protocols.find((protocol) => outbox.suits(protocol))?.type ?? "a later release";
     this.services.log.warn(
       {
         code: "BACKLOG_UNCLAIMED",
         points,
-        hint: `to send it, set "name: ${outbox.folder}" on an exporter; to discard it, delete the folder while the gateway is stopped`,
+        hint: `to send it, set "name: ${outbox.folder}" on an exporter of type ${type}; to discard it, delete the folder while the gateway is stopped`,
       },
       `${path} holds ${formatBytes(bytes)} for ${outbox.owner.url ?? "an exporter"}, which is no longer configured`,
     );

@@ -1,12 +1,17 @@
 import type { Problem } from "../model/errors.js";
-import type { Encoding, OtlpRequest, Signal } from "../formats/otlp/encoding.js";
+import type { Payload, Signal } from "../formats/payload.js";
+import type { ExporterConfig } from "./config.js";
+import type { Connection } from "./protocol.js";
+import type { Cause, DropReason } from "./tally.js";
 
-/** The requests of one collection. They may be sent side by side. */
+/** Requests that may be sent side by side. */
 export interface Batch {
   readonly signal: Signal;
-  /** Batches of one stream must reach the backend in the order that they were given. */
-  readonly stream: string;
-  readonly requests: readonly OtlpRequest[];
+  /** Batches that share a stream reach the backend in the order that they were given. */
+  readonly streams: readonly string[];
+  /** That of the codec which made the payloads. A reload or a fall-back may have replaced it since. */
+  readonly format: number;
+  readonly payloads: readonly Payload[];
 }
 
 /** Counts are of points (or log records) since the gateway started. */
@@ -27,8 +32,13 @@ export interface ExporterStatus {
 }
 
 export interface Exporter {
-  readonly encoding: Encoding;
-  /** Resolves once the batch is safe in the backlog. Never waits for the backend, and never rejects. */
-  enqueue(batch: Batch): Promise<void>;
+  readonly config: ExporterConfig;
+  readonly connection: Connection;
+  /** Puts the batch in the backlog. Never waits for the backend, and never throws. */
+  enqueue(batch: Batch): void;
+  /** Counts and logs points that were lost before they reached the backlog. */
+  drop(reason: DropReason, points: number, cause?: Cause): void;
+  /** Whether it is behind, and that many more bytes would push older data out of the backlog. */
+  isFull(bytes: number): boolean;
   status(): ExporterStatus;
 }

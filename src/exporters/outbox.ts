@@ -8,15 +8,14 @@ import type { Logger } from "../runtime/log.js";
 import { atMost } from "../runtime/waiting.js";
 import type { ExporterConfig } from "./config.js";
 import { shownUrl } from "../runtime/http/route.js";
-import type { Encoding, Signal } from "../formats/otlp/encoding.js";
+import type { Signal } from "../formats/payload.js";
 import type { Owner } from "./backlog/owners.js";
 import { Queue, SEGMENT_NAME } from "./backlog/queue.js";
 import type { Space } from "./backlog/space.js";
 import type { Batch, Exporter, ExporterStatus } from "./exporter.js";
+import type { Connection, Protocol } from "./protocol.js";
 import { Sender } from "./sender.js";
 import { Tally } from "./tally.js";
-import { HttpTransport, type Transport } from "./transport.js";
-import { signalUrls } from "./urls.js";
 
 /** At a stop: how long sending goes on, and how long the requests then under way may take. */
 const GRACE_MS = { draining: 1500, finishing: 1000 };
@@ -40,7 +39,8 @@ export class Outbox {
   readonly #tally: Tally;
   readonly #senders: Record<Signal, Sender>;
   /** Those in use, and earlier ones whose last requests are under way. */
-  readonly #transports = new Set<Transport>();
+  readonly #connections = new Set<Connection>();
+  #protocol: Protocol | undefined;
 
   constructor(
     readonly folder: string,
@@ -53,8 +53,8 @@ export class Outbox {
     const tally = (this.#tally = new Tally(log.child({ exporter: this.name })));
     const senderOf = (signal: Signal): Sender =>
       new Sender(signal, new Queue(this.#directory, signal, space, tally), tally, clock);
-    const { metrics, logs } = (this.#senders = { metrics: senderOf("metrics"), logs: senderOf("logs") });
-    logs.takesNone = () => this.config?.logs_url === undefined && metrics.proven && !logs.proven;
+    this.#senders = { metrics: senderOf("metrics"), logs: senderOf("logs") };
+    this.#senders.logs.sibling = this.#senders.metrics;
   }
 
   /** Reads what an earlier run left. Nothing that it finds stops the start. */
@@ -62,9 +62,9 @@ export class Outbox {
     const unreadable = { code: "BACKLOG_UNREADABLE", hint: "it may be another user's, or from a later release" };
     try {
       for (const name of readdirSync(this.#directory).sort()) {
-        const [, signal, number] = SEGMENT_NAME.exec(name) ?? [];
+        const [, signal, number, version] = SEGMENT_NAME.exec(name) ?? [];
         const message = `${join(this.#directory, name)} is no backlog file that this release reads, and is left in place`;
-        if (signal) this.#senders[signal as Signal].queue.recover(name, Number(number));
+        if (signal) this.#senders[signal as Signal].queue.recover(name, Number(number), Number(version));
         else this.#tally.log.warn(unreadable, message);
         await setImmediate();
       }
@@ -74,28 +74,32 @@ export class Outbox {
     this.#tally.flush();
   }
 
-  /** Sends under these settings from now on. */
-  async connect(config: ExporterConfig, name: string): Promise<Exporter> {
-    const urls = signalUrls(config);
-    const logs = new HttpTransport(urls.logs, config);
-    let metrics: Transport = new HttpTransport(urls.metrics, config);
-    if (config.protocol === "http/json") metrics = (await import("./json-transport.js")).throughOtelExporter(metrics);
+  /** Whether an exporter of that protocol can send all that this one holds, or may yet be given. */
+  suits(protocol: Protocol): boolean {
+    if (this.#protocol) return this.#protocol === protocol;
+    return Object.values(this.#senders).every(({ queue }) => [...queue.formats].every((it) => protocol.reads(it)));
+  }
 
+  /** Sends under these settings from now on. */
+  async connect(protocol: Protocol, config: ExporterConfig, name: string): Promise<Exporter> {
+    const connection = await protocol.connect(config);
     this.#tally.flush();
     this.#tally.log = this.services.log.child({ exporter: name });
+    this.#protocol = protocol;
     this.config = config;
     this.name = name;
-    const earlier = [...this.#transports];
-    this.#transports.add(metrics).add(logs);
-    const finished = Promise.all([this.#senders.metrics.use(metrics), this.#senders.logs.use(logs)]);
+    const earlier = [...this.#connections];
+    this.#connections.add(connection);
+    const finished = Promise.all(Object.values(this.#senders).map((sender) => sender.use({ connection, config })));
     void finished.then(() => this.#hangUp(earlier));
 
-    // A batch is encoded for the exporter that the publisher holds, which a reload may have replaced by then.
-    const encoding = { protocol: config.protocol, compression: config.compression, temporality: config.temporality };
-    const endpoint = shownUrl(urls.metrics);
+    const endpoint = shownUrl(protocol.destination(config).url);
     return {
-      encoding,
-      enqueue: (batch) => Promise.resolve(this.#enqueue(batch, encoding)),
+      config,
+      connection,
+      enqueue: (batch) => this.#enqueue(batch),
+      drop: (reason, points, cause) => this.#tally.drop(reason, points, cause),
+      isFull: (bytes) => this.#isFull(bytes),
       status: () => ({ name, endpoint, ...this.status() }),
     };
   }
@@ -111,7 +115,7 @@ export class Outbox {
       oldestMs: oldestMs === Infinity ? undefined : oldestMs,
       storage: metrics.queue.storage === "memory" || logs.queue.oldest("memory") ? "memory" : "disk",
     } as const;
-    const error = metrics.problem ?? (second.points > 0 ? logs.problem : undefined);
+    const error = metrics.problem ?? (second.points > 0 && !logs.mayHaveNoEndpoint ? logs.problem : undefined);
     return { sent, retried, rejected, dropped: { ...dropped }, backlog, lastSuccessMs, error };
   }
 
@@ -121,7 +125,7 @@ export class Outbox {
     await atMost(GRACE_MS.draining, Promise.all(senders.map((sender) => sender.drain())));
     const finished = Promise.all(senders.map((sender) => sender.use(undefined)));
     await atMost(GRACE_MS.finishing, finished);
-    await this.#hangUp([...this.#transports]);
+    await this.#hangUp([...this.#connections]);
     await finished;
     this.config = undefined;
     for (const { queue } of senders) queue.suspend();
@@ -138,15 +142,24 @@ export class Outbox {
     }
   }
 
-  #enqueue({ signal, stream, requests }: Batch, format: Encoding): void {
-    if (requests.length === 0) return;
-    const shared = { format, stream: crc32(stream), timeMs: this.services.clock.now() };
-    const records = requests.map(({ body, points }) => ({ ...shared, body, points, bytes: body.length }));
+  #enqueue({ signal, streams, format, payloads }: Batch): void {
+    if (payloads.length === 0) return;
+    const shared = { format, streams: streams.map((stream) => crc32(stream)), timeMs: this.services.clock.now() };
+    const records = payloads.map(({ body, points }) => ({ ...shared, body, points, bytes: body.length }));
     if (this.config) this.#senders[signal].add(records);
-    else for (const { points } of requests) this.#tally.drop("stopped", points);
+    else for (const { points } of payloads) this.#tally.drop("stopped", points);
   }
 
-  async #hangUp(transports: Transport[]): Promise<void> {
-    await Promise.allSettled(transports.filter((it) => this.#transports.delete(it)).map((it) => it.close()));
+  #isFull(bytes: number): boolean {
+    const { space } = this.services;
+    const { metrics } = this.#senders;
+    if (!space.isFull(metrics.queue.storage, bytes)) return false;
+    // One that keeps up is not to blame for the room that another takes.
+    return metrics.backlog().bytes > (metrics.problem ? 0 : space.segmentBytes);
+  }
+
+  async #hangUp(connections: Connection[]): Promise<void> {
+    const open = connections.filter((connection) => this.#connections.delete(connection));
+    await Promise.allSettled(open.flatMap(({ metrics, logs }) => [metrics.close(), logs?.close()]));
   }
 }

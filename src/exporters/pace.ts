@@ -1,4 +1,4 @@
-import { MAX_IN_FLIGHT } from "./transport.js";
+import { MAX_IN_FLIGHT } from "./protocol.js";
 
 const BACKOFF_MS = { first: 250, most: 15_000 };
 
@@ -9,7 +9,7 @@ const BACKOFF_MS = { first: 250, most: 15_000 };
 export class Pace {
   #limit = MAX_IN_FLIGHT;
   #failures = 0;
-  #pause: { timer: NodeJS.Timeout; untilMs: number; asked: boolean } | undefined;
+  #pause: { timer: NodeJS.Timeout; sinceMs: number; untilMs: number; asked: boolean } | undefined;
 
   constructor(private readonly onResume: () => void) {}
 
@@ -38,12 +38,12 @@ export class Pace {
       this.#pause = undefined;
       this.onResume();
     }, waitMs);
-    this.#pause = { timer, untilMs, asked: retryAfterMs > 0 };
+    this.#pause = { timer, sinceMs: untilMs - waitMs, untilMs, asked: retryAfterMs > 0 };
   }
 
-  /** Ends a pause, unless the backend asked for it. */
-  hurry(): void {
-    if (!this.#pause?.asked) this.reset(false);
+  /** Ends a pause that has lasted `leastMs`, unless the backend asked for it. */
+  hurry(leastMs = 0): void {
+    if (this.#pause && !this.#pause.asked && performance.now() - this.#pause.sinceMs >= leastMs) this.reset(false);
   }
 
   reset(forgetFailures = true): void {

@@ -1,84 +1,156 @@
+import { REQUEST_LIMITS, type Payload, type Signal } from "../formats/payload.js";
+import type { Plan } from "../formats/plan.js";
 import { toProblem } from "../model/errors.js";
-import type { Logger } from "../runtime/log.js";
-import { encodeAll } from "../formats/otlp/encode.js";
-import type { Encoding, OtlpRequest } from "../formats/otlp/encoding.js";
-import { pack } from "../formats/otlp/pack.js";
-import { planRequests } from "../formats/otlp/plan-requests.js";
-import { seriesIn, type EncodeTask } from "../formats/otlp/task.js";
 import type { Pool } from "../runtime/pool.js";
 import type { Change } from "../store/resource.js";
-import type { Batch, Exporter } from "./exporter.js";
+import type { Exporter } from "./exporter.js";
+import { planRequests } from "./plan-requests.js";
+import type { Codec } from "./protocol.js";
+import { select, type Selection } from "./selection.js";
 
 /** Up to here, encoding and compressing holds the event loop for a few milliseconds, and needs no worker. */
-const INLINE_SERIES = 8000;
+const INLINE_SERIES = REQUEST_LIMITS.points;
 /** How many requests a worker is given in one message, since each message costs both threads a wake-up. */
 const REQUESTS_AT_ONCE = 5;
+/** What one worker gets to itself. It is tens of milliseconds of work, and another worker would cost 14 MiB. */
+const SERIES_A_WORKER = 200_000;
 
-/** Encodes each change once for every distinct encoding, and hands it to the exporters. */
+/** Exporters that get the same bytes. */
+interface Audience {
+  readonly codec: Codec;
+  readonly exporters: Exporter[];
+}
+
+/** Encodes what there is to send once for every distinct encoding, and hands it to the exporters. */
 export class Publisher {
-  /** Points that were committed and could not be encoded. */
+  /** @deprecated Each exporter counts its own `encoding_failed`. */
   unencoded = 0;
+  #seriesOnWorkers = 0;
 
   constructor(
-    private readonly pool: Pool,
+    private readonly pool: Pick<Pool, "run" | "size">,
     private readonly exporters: () => readonly Exporter[],
-    private readonly log: Logger,
+    _log?: unknown,
   ) {}
 
   /** Takes the changes that fell due together, each of another resource. Never rejects. */
   async publish(changes: readonly Change[]): Promise<void> {
-    await Promise.all(changes.map((change) => this.#publishOne(change)));
-  }
-
-  async #publishOne(change: Change): Promise<void> {
-    const { key } = change.resource;
-    await this.#toEach("metrics", key, (encoding) => this.#encode(planRequests(change, encoding, false)));
-    if (!change.updated.some((table) => table.live.runs.some((run) => run.stamped))) return;
-    // Prometheus refuses a whole request over one late point, so points with their own times take no others along.
-    await this.#toEach("metrics", `${key}/stamped`, (encoding) => this.#encode(planRequests(change, encoding, true)));
+    await Promise.all(audiencesOf(this.exporters()).map((audience) => this.#publishTo(audience, changes)));
   }
 
   /** Sends one ExportLogsServiceRequest. `protobuf` is not used after the call returns. */
   publishLogs(stream: string, protobuf: Buffer, records: number): Promise<void> {
-    return this.#toEach("logs", `${stream}/logs`, (encoding) => pack(protobuf, records, "logs", encoding));
+    const takers = this.exporters().filter(({ connection }) => connection.logs);
+    return Promise.resolve(forward(takers, "logs", [`${stream}/logs`], protobuf, records));
   }
 
-  async #toEach(
-    signal: Batch["signal"],
-    stream: string,
-    requestsFor: (encoding: Encoding) => Promise<OtlpRequest[]> | OtlpRequest[],
-  ): Promise<void> {
-    const encoded = new Map<string, ReturnType<typeof requestsFor>>();
-    await Promise.all(
-      this.exporters().map(async (exporter) => {
-        const { protocol, compression, temporality } = exporter.encoding;
-        const key = `${protocol} ${compression} ${temporality}`;
-        if (!encoded.has(key)) encoded.set(key, requestsFor(exporter.encoding));
-        const requests = await encoded.get(key)!;
-        if (requests.length > 0) await exporter.enqueue({ signal, stream, requests });
-      }),
-    );
+  /**
+   * Puts one valid ExportMetricsServiceRequest in the backlog of every exporter. Returns false, and takes nothing, if
+   * none keeps up and older data would have to give way. Requests that share one of their `streams` keep their order.
+   */
+  publishReceived(streams: readonly string[], protobuf: Buffer, points: number): boolean {
+    const exporters = this.exporters();
+    if (exporters.length > 0 && exporters.every((exporter) => exporter.isFull(protobuf.length))) return false;
+    forward(exporters, "metrics", streams, protobuf, points);
+    return true;
   }
 
-  async #encode(tasks: EncodeTask[]): Promise<OtlpRequest[]> {
-    const inline = seriesIn(tasks) <= INLINE_SERIES;
-    const size = Math.min(REQUESTS_AT_ONCE, Math.ceil(tasks.length / this.pool.size));
-    const groups = Array.from({ length: Math.ceil(tasks.length / size) }, (_, index) =>
-      tasks.slice(index * size, (index + 1) * size),
+  async #publishTo(audience: Audience, changes: readonly Change[]): Promise<void> {
+    const batches = [
+      ...sharing(changes.map((change) => select(change, false))),
+      // Prometheus refuses a whole request over one late point, so points with their own times take no others along.
+      ...changes.flatMap((change) => sharing([select(change, true)])),
+    ];
+    for (const selections of batches) {
+      const payloads = await this.#encode(audience, selections);
+      const streams = selections.map(({ resource, stamped }) => (stamped ? `${resource.key}/stamped` : resource.key));
+      const batch = { signal: "metrics", streams, format: audience.codec.format, payloads } as const;
+      for (const exporter of audience.exporters) exporter.enqueue(batch);
+    }
+  }
+
+  async #encode(audience: Audience, selections: readonly Selection[]): Promise<Payload[]> {
+    const { codec } = audience;
+    const series = seriesIn(selections);
+    let plans: Plan[];
+    try {
+      plans = planRequests(selections, codec);
+      if (series <= INLINE_SERIES || !codec.workerTask) return codec.encode({ plans, options: codec.options });
+    } catch (error) {
+      if (selections.length === 1) return lose(audience, series, error);
+      // One resource must not cost those that were to share its request.
+      return (await Promise.all(selections.map((selection) => this.#encode(audience, [selection])))).flat();
+    }
+    const size = Math.min(REQUESTS_AT_ONCE, Math.ceil(plans.length / this.pool.size));
+    const groups = Array.from({ length: Math.ceil(plans.length / size) }, (_, index) =>
+      plans.slice(index * size, (index + 1) * size),
     );
-    const encoded = groups.map(async (group) => {
-      try {
-        return inline ? encodeAll(group) : await this.pool.encode(group);
-      } catch (error) {
-        const { code, message } = toProblem(error);
-        this.unencoded += seriesIn(group);
-        this.log.error(
-          { code, points: seriesIn(group) },
-          `points were lost before they reached the backlog: ${message}`,
-        );
-        return [];
+    return (await Promise.all(groups.map((group) => this.#onWorker(audience, group)))).flat();
+  }
+
+  async #onWorker(audience: Audience, plans: Plan[]): Promise<Payload[]> {
+    const { workerTask, options } = audience.codec;
+    const series = seriesIn(plans);
+    const shares = (this.#seriesOnWorkers += series) / SERIES_A_WORKER;
+    try {
+      // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
+      return (await this.pool.run<Payload[]>(workerTask!, { plans, options }, shares)).splice(0);
+    } catch (error) {
+      return lose(audience, series, error);
+    } finally {
+      this.#seriesOnWorkers -= series;
+    }
+  }
+}
+
+function audiencesOf(exporters: readonly Exporter[]): Audience[] {
+  const audiences = new Map<string, Audience>();
+  for (const exporter of exporters) {
+    const { codec } = exporter.connection;
+    const key = JSON.stringify([codec.format, codec.options]);
+    if (!audiences.has(key)) audiences.set(key, { codec, exporters: [] });
+    audiences.get(key)!.exporters.push(exporter);
+  }
+  return [...audiences.values()];
+}
+
+/** Groups small selections, as many as one request takes. A large one stays alone. */
+function sharing(selections: readonly Selection[]): Selection[][] {
+  const groups: Selection[][] = [];
+  let room = 0;
+  for (const selection of selections) {
+    if (selection.series === 0) continue;
+    if (selection.series > room) {
+      groups.push([]);
+      room = REQUEST_LIMITS.points;
+    }
+    groups.at(-1)!.push(selection);
+    room -= selection.series;
+  }
+  return groups;
+}
+
+function forward(exporters: readonly Exporter[], signal: Signal, streams: readonly string[], protobuf: Buffer, points: number): void {
+  for (const audience of audiencesOf(exporters)) {
+    const { codec } = audience;
+    try {
+      const { payloads, unsupported } = codec.fromOtlp(protobuf, points, signal);
+      for (const exporter of audience.exporters) {
+        if (unsupported > 0) exporter.drop("unsupported", unsupported);
+        exporter.enqueue({ signal, streams, format: codec.format, payloads });
       }
-    });
-    return (await Promise.all(encoded)).flat();
+    } catch (error) {
+      lose(audience, points, error);
+    }
   }
+}
+
+function lose({ exporters }: Audience, points: number, error: unknown): [] {
+  const message = `the points could not be encoded: ${toProblem(error).message}`;
+  for (const exporter of exporters) exporter.drop("encoding_failed", points, { message });
+  return [];
+}
+
+function seriesIn(parts: readonly { series: number }[]): number {
+  return parts.reduce((sum, { series }) => sum + series, 0);
 }

@@ -1,42 +1,45 @@
-import type { Clock } from "../runtime/clock.js";
+import type { Signal } from "../formats/payload.js";
 import { toProblem, type Problem } from "../model/errors.js";
-import type { Signal } from "../formats/otlp/encoding.js";
+import type { Clock } from "../runtime/clock.js";
+import { attempt, type Final } from "./attempt.js";
 import type { Queue } from "./backlog/queue.js";
-import type { Entry, NewRecord, Segment } from "./backlog/segment.js";
+import type { NewRecord } from "./backlog/segment.js";
+import type { ExporterConfig } from "./config.js";
 import { Pace } from "./pace.js";
-import { repack, sameFormat } from "./repack.js";
+import { MAX_IN_FLIGHT, type Connection, type Retry } from "./protocol.js";
 import type { Tally } from "./tally.js";
-import type { Parcel, Transport } from "./transport.js";
-import type { Verdict } from "./verdict.js";
+import { Window, type Job } from "./window.js";
 
-/** How far the sender looks into the queue for requests that may go now. Only their headers are in memory. */
-const WINDOW_REQUESTS = 512;
-/** New batches keep their bodies in memory, and need no reading, while less than this waits. */
-const KEPT_BYTES = 8 * 2 ** 20;
+/**
+ * After how many failures a request's content is doubted, and after how many a later request is tried in its place,
+ * which would break their order if the backend came back at that instant. Both are at once for a while after a conviction.
+ */
+const DOUBT = { failures: 2, failuresForWitness: 5, witnesses: 8, lastsMs: 300_000 };
+/** While a backlog is refused wholesale, as one that is too old is, only this share of it is cut up in search of a culprit. */
+const SEPARATED = { refusals: 8, of: 64 };
+/** Under `newest_first` each new batch is tried, but no sooner than this after a failure. */
+const LEAST_PAUSE_MS = 500;
+const NO_LOGS_HINT = "this backend takes metrics but no logs; to keep log records, point logs_url at one that does";
 
-interface Job {
-  readonly entry: Entry;
-  /** Those not settled yet. */
-  points: number;
-  /** What is left to send, once the backend has had the request split. */
-  pieces?: Parcel[];
-  failures: number;
-  sending: boolean;
+export interface Route {
+  readonly connection: Connection;
+  readonly config: ExporterConfig;
 }
 
-type Retry = Extract<Verdict, { kind: "retry" }>;
-
-/** Empties one queue. The batches of a stream go one after another, and all else goes side by side. */
+/** Empties one queue. Batches that share a stream go one after another, and all else goes side by side. */
 export class Sender {
   /** Why the latest request was not accepted. */
   problem: Problem | undefined;
-  /** The backend has accepted a request since `use`. */
-  proven = false;
-  /** Says whether a url with nothing behind it is the backend's nature, and no mistake that the data should wait out. */
-  takesNone: () => boolean = () => false;
-  #transport: Transport | undefined;
-  #window: Job[] = [];
+  /** For logs: the sender of the metrics, whose fortunes tell a backend without logs from one that is away. */
+  sibling: Sender | undefined;
+  #route: Route | undefined;
+  /** These three are on the clock of `performance`, and concern the present route. */
+  #acceptedAt = -Infinity;
+  #convictedAt = -Infinity;
+  #wrongPathSince = Infinity;
+  #refusedInARow = 0;
   #warned = false;
+  readonly #window: Window;
   readonly #sending = new Set<Promise<void>>();
   readonly #pace = new Pace(() => this.#pump());
 
@@ -46,33 +49,42 @@ export class Sender {
     private readonly tally: Tally,
     private readonly clock: Clock,
   ) {
-    queue.onEvict = (segment) => this.#forget(segment);
+    this.#window = new Window(queue);
+  }
+
+  /** Nothing has ever been behind the url, which nobody named, while the sibling's works. That is no fault. */
+  get mayHaveNoEndpoint(): boolean {
+    const unproven = this.#wrongPathSince < Infinity && this.#acceptedAt < 0;
+    return unproven && this.#route?.connection.logsOptional === true && this.sibling?.problem === undefined;
   }
 
   backlog(): { points: number; bytes: number; oldestMs: number | undefined } {
     let { points, bytes } = this.queue.untaken();
-    for (const job of this.#window) {
-      points += job.points;
-      bytes += job.entry.facts.bytes;
+    let oldestMs: number | undefined;
+    for (const { points: left, entry } of this.#window.jobs) {
+      points += left;
+      bytes += entry.facts.bytes;
+      oldestMs = Math.min(oldestMs ?? Infinity, entry.facts.timeMs);
     }
-    return { points, bytes, oldestMs: this.#window[0]?.entry.facts.timeMs };
+    return { points, bytes, oldestMs };
   }
 
-  /** Sends through `transport` from now on, or not at all. Resolves when the requests under way before have ended. */
-  async use(transport: Transport | undefined): Promise<void> {
+  /** Sends this way from now on, or not at all. Resolves when the requests under way before have ended. */
+  async use(route: Route | undefined): Promise<void> {
     const earlier = [...this.#sending];
-    this.#transport = transport;
+    this.#route = route?.connection[this.signal] && route;
+    this.#window.newestFirst = route?.config.catch_up === "newest_first";
     this.problem = undefined;
-    this.proven = false;
+    this.#acceptedAt = this.#convictedAt = -Infinity;
+    this.#wrongPathSince = Infinity;
     this.#pace.reset();
     this.#pump();
     await Promise.all(earlier);
   }
 
   add(records: readonly NewRecord[]): void {
-    const keptBytes = this.#window.reduce((sum, { entry }) => sum + (entry.body?.length ?? 0), 0);
-    const keep = !this.#pace.failing && keptBytes < KEPT_BYTES && this.#window.length < WINDOW_REQUESTS;
-    for (const entry of this.queue.append(records, keep)) this.#admit(entry);
+    this.#window.add(records, !this.#pace.failing);
+    if (this.#window.newestFirst) this.#pace.hurry(LEAST_PAUSE_MS);
     this.#pump();
   }
 
@@ -83,108 +95,113 @@ export class Sender {
     while (this.#sending.size > 0) await Promise.all(this.#sending);
   }
 
-  #admit(entry: Entry): void {
-    this.#window.push({ entry, points: entry.facts.points, failures: 0, sending: false });
-  }
-
   #pump(): void {
-    const transport = this.#transport;
-    if (!transport) return;
+    const route = this.#route;
+    if (!route) return;
     try {
-      for (let entry; this.#window.length < WINDOW_REQUESTS && (entry = this.queue.take());) this.#admit(entry);
+      this.#window.fill();
     } catch (error) {
       this.#failed({ kind: "retry", problem: toProblem(error) });
     }
+    if (route.config.max_age !== undefined) this.#expire(this.clock.now() - route.config.max_age);
     const room = this.#pace.limit - this.#sending.size;
-    for (const job of room > 0 ? this.#ready().slice(0, room) : []) {
-      job.sending = true;
-      const sending = this.#attempt(job, transport)
-        .catch((error: unknown): Retry => ({ kind: "retry", problem: toProblem(error) }))
-        .then((retry) => {
-          this.#sending.delete(sending);
-          job.sending = false;
-          if (retry) this.#keep(job, retry, transport);
-          else this.#settle(job);
-          this.#pump();
-        });
-      this.#sending.add(sending);
-    }
+    for (const job of room > 0 ? this.#window.ready().slice(0, room) : []) void this.#start(job, route, false);
   }
 
-  /** The waiting requests of each stream's oldest batch. One that keeps failing goes last, and so holds up no other stream. */
-  #ready(): Job[] {
-    const firsts = new Map<number, Entry>();
-    const ready = this.#window.filter(({ entry, sending }) => {
-      const first = firsts.get(entry.facts.stream) ?? entry;
-      if (first === entry) firsts.set(entry.facts.stream, entry);
-      return !sending && first.segment === entry.segment && first.batch === entry.batch;
-    });
-    return ready.sort((a, b) => a.failures - b.failures);
+  #expire(beforeMs: number): void {
+    const expired = this.#window.jobs.filter(({ entry, sending }) => !sending && entry.facts.timeMs < beforeMs);
+    for (const job of expired) {
+      this.tally.drop("too_old", job.points);
+      this.#window.settle(job);
+    }
+    if (expired.length > 0) setImmediate(() => this.#pump());
+  }
+
+  #start(job: Job, route: Route, asWitness: boolean): Promise<void> {
+    job.sending = true;
+    const sending = this.#attempt(job, route, asWitness)
+      .catch((error: unknown): Retry => ({ kind: "retry", problem: toProblem(error) }))
+      .then((retry) => {
+        this.#sending.delete(sending);
+        job.sending = false;
+        if (retry) this.#keep(job, retry, route);
+        else this.#window.settle(job);
+        this.#pump();
+      });
+    this.#sending.add(sending);
+    return sending;
   }
 
   /** Resolves with the reason to try again, or with nothing once all the job's points are accounted for. */
-  async #attempt(job: Job, transport: Transport): Promise<Retry | undefined> {
-    const { format } = transport;
-    let pieces = job.pieces;
-    if (!pieces) {
-      const body = this.queue.read(job.entry);
-      pieces = body ? [{ body, points: job.points, format: job.entry.facts.format }] : [];
-    }
-    for (let piece; (piece = pieces[0]);) {
-      const converted = !sameFormat(piece.format, format) && (await repack(piece, this.signal, format, false));
-      if (converted) {
-        pieces.splice(0, 1, ...converted);
-        continue;
-      }
-      const verdict = await transport.send(piece);
-      if (verdict.kind === "retry" && !(verdict.wrongPath && this.takesNone())) return verdict;
-      const halves = verdict.kind === "too_large" && (await repack(piece, this.signal, format, true));
-      pieces.splice(0, 1, ...(halves || []));
-      job.pieces = pieces;
-      if (halves) continue;
-      job.points -= piece.points;
-      this.#account(verdict, piece.points);
-    }
+  async #attempt(job: Job, route: Route, asWitness: boolean): Promise<Retry | undefined> {
+    const { facts } = job.entry;
+    const body = job.pieces ? undefined : this.queue.read(job.entry);
+    const pieces = job.pieces ?? (body ? [{ body, points: job.points, format: facts.format }] : []);
+    const startedAt = performance.now();
+    const wary = startedAt - this.#convictedAt < DOUBT.lastsMs;
+    const behind = this.#window.jobs.length > MAX_IN_FLIGHT;
+    const hasNoEndpoint = this.mayHaveNoEndpoint && this.sibling!.#acceptedAt > this.#wrongPathSince;
+
+    const retry = await attempt(pieces, {
+      signal: this.signal,
+      connection: route.connection,
+      separates: facts.streams.length > 1 && (!behind || this.#refusedInARow % SEPARATED.of < SEPARATED.refusals),
+      doubts: !asWitness && (wary || job.failures >= DOUBT.failures),
+      backendWorks: this.#acceptedAt > job.failedAt,
+      callWitness: async () => (wary || job.failures >= DOUBT.failuresForWitness) && this.#callWitness(route),
+      settle: (outcome, points, convicted) => {
+        job.pieces = pieces;
+        job.points -= points;
+        if (convicted) this.#convictedAt = performance.now();
+        this.#account(outcome, points);
+      },
+    });
+    if (!retry?.wrongPath || !this.sibling) return retry;
+    this.#wrongPathSince = Math.min(this.#wrongPathSince, startedAt);
+    if (!hasNoEndpoint || !this.mayHaveNoEndpoint) return retry;
+    this.#pace.succeeded();
+    this.tally.drop("no_logs_endpoint", job.points, { message: retry.problem.message, hint: NO_LOGS_HINT });
     return undefined;
   }
 
-  #account(verdict: Verdict, points: number): void {
+  async #callWitness(route: Route): Promise<boolean> {
+    const waiting = this.#window.jobs.filter(({ sending }) => !sending).slice(0, DOUBT.witnesses);
+    const [witness] = waiting.sort((a, b) => a.failures - b.failures);
+    const calledAt = performance.now();
+    if (witness && route === this.#route) await this.#start(witness, route, true);
+    return this.#acceptedAt > calledAt;
+  }
+
+  #account(outcome: Final, points: number): void {
     const { tally } = this;
     this.#pace.succeeded();
-    this.problem = undefined;
-    if (verdict.kind === "accepted") {
-      const rejected = Math.min(points, verdict.rejected);
-      if (this.#warned) tally.log.info(`the backend takes ${this.signal} again`);
-      this.#warned = false;
-      this.proven = true;
-      tally.sent += points - rejected;
-      tally.lastSuccessMs = this.clock.now();
-      if (rejected > 0) tally.reject(rejected, `the backend took only part of a request: ${verdict.remark}`);
-      else if (verdict.remark)
-        tally.warn({ code: "BACKEND_WARNING", message: `the backend answered: ${verdict.remark}` });
-    } else if (verdict.kind === "retry") {
-      const hint = "this backend takes metrics but no logs; to keep log records, point logs_url at one that does";
-      tally.drop("no_logs_endpoint", points, { message: verdict.problem.message, hint });
-    } else {
-      this.problem = verdict.problem;
-      tally.drop(verdict.kind, points, verdict.problem);
+    if (outcome.kind !== "accepted") {
+      this.problem = outcome.problem;
+      this.#refusedInARow++;
+      return tally.drop(outcome.kind, points, outcome.problem);
     }
+    const rejected = Math.min(points, outcome.rejected);
+    if (this.#warned) tally.log.info(`the backend takes ${this.signal} again`);
+    this.#warned = false;
+    this.problem = undefined;
+    this.#refusedInARow = 0;
+    this.#acceptedAt = performance.now();
+    tally.sent += points - rejected;
+    tally.lastSuccessMs = this.clock.now();
+    if (rejected > 0) tally.reject(rejected, `the backend took only part of a request: ${outcome.remark}`);
+    else if (outcome.remark) tally.warn({ code: "BACKEND_WARNING", message: `the backend answered: ${outcome.remark}` });
   }
 
-  #settle(job: Job): void {
-    this.#window.splice(this.#window.indexOf(job), 1);
-    this.queue.settle(job.entry);
-  }
-
-  #keep(job: Job, retry: Retry, transport: Transport): void {
+  #keep(job: Job, retry: Retry, route: Route): void {
     const { evicted } = job.entry.segment;
     job.failures++;
+    job.failedAt = performance.now();
     if (evicted) {
       this.tally.drop(evicted, job.points);
-      this.#settle(job);
+      this.#window.settle(job);
     } else this.tally.retried += job.points;
     // A failure under the previous configuration says nothing of this one.
-    if (transport === this.#transport) this.#failed(retry);
+    if (route === this.#route) this.#failed(retry);
   }
 
   #failed({ problem, afterMs }: Retry): void {
@@ -192,14 +209,6 @@ export class Sender {
     const message = `${this.signal} are kept until they can be sent: ${problem.message}`;
     if (this.tally.warn({ ...problem, message })) this.#warned = true;
     this.#pace.failed(afterMs);
-    for (const { entry } of this.#window) entry.body = undefined;
-  }
-
-  /** A request that is under way may still arrive, so it counts as lost only if it fails. */
-  #forget(segment: Segment): number {
-    const isLost = (job: Job): boolean => job.entry.segment === segment && !job.sending;
-    const points = this.#window.filter(isLost).reduce((sum, job) => sum + job.points, 0);
-    this.#window = this.#window.filter((job) => !isLost(job));
-    return points;
+    this.#window.lighten();
   }
 }

@@ -1,4 +1,4 @@
-import { exporter } from "./config.js";
+import { otlp } from "./otlp/protocol.js";
 import type { Protocol } from "./protocol.js";
 
-export const protocols: readonly Protocol[] = [{ type: "otlp", schema: exporter }];
+export const protocols: readonly Protocol[] = [otlp];

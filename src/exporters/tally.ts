@@ -1,7 +1,7 @@
 import type { Problem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
 
-type Cause = Omit<Problem, "code">;
+export type Cause = Omit<Problem, "code">;
 
 /** Every way to lose data, and what the log says where the caller has nothing more exact. */
 const DROP_REASONS = {
@@ -17,6 +17,9 @@ const DROP_REASONS = {
   damaged: { message: "a backlog file is damaged" },
   refused: { message: "the backend refused the content" },
   too_large: { message: "the backend finds a single point too large" },
+  too_old: { message: "the data waited longer than the exporter's max_age", hint: "bring the backend back, or raise max_age" },
+  encoding_failed: { message: "the points could not be encoded" },
+  unsupported: { message: "the exporter's protocol cannot carry these points" },
   no_logs_endpoint: { message: "the backend takes no logs" },
 } as const satisfies Record<string, Cause>;
 

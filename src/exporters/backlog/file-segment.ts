@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, readSync, unlinkSync, writeSync, writevSync } from "node:fs";
 import { crc32 } from "node:zlib";
 import { errorCode } from "../../model/errors.js";
-import { decodeHeader, encodeHeader, HEADER_BYTES, MAGIC, SETTLED, STATE_AT, type Header } from "./record.js";
+import { decodeHeader, encodeHead, HEADER_BYTES, MAGIC, SETTLED, STATE_AT, withStreams, type Header } from "./record.js";
 import { Segment, type Entry, type NewRecord } from "./segment.js";
 
 const SEARCH_BYTES = 1 << 16;
@@ -20,10 +20,12 @@ export class FileSegment extends Segment {
   #descriptor: number | undefined;
   /** Where the first record that has not been taken starts. */
   #cursor = 0;
+  /** Where the records start that were taken ahead of the cursor. */
+  readonly #ahead = new Set<number>();
   #points = 0;
   #batches = 0;
 
-  constructor(readonly path: string) {
+  constructor(readonly path: string, private readonly version: number) {
     super();
   }
 
@@ -32,7 +34,7 @@ export class FileSegment extends Segment {
   }
 
   /** Adds up a file from an earlier run. Returns what is damaged in it; the points are those that can be told. */
-  scan(): { bytes: number; points: number } {
+  scan(formats: Set<number>): { bytes: number; points: number } {
     const damaged = { bytes: 0, points: 0 };
     try {
       this.size = fstatSync(this.#open()).size;
@@ -43,8 +45,10 @@ export class FileSegment extends Segment {
         damaged.bytes += offset - end;
         this.#points = header.pointsBefore + header.points;
         this.startMs = Math.min(this.startMs, header.timeMs);
-        end = offset + HEADER_BYTES + header.bytes;
-        if (!header.settled) this.count(header, 1);
+        end = offset + HEADER_BYTES + header.listBytes + header.bytes;
+        if (header.settled) continue;
+        this.count(header, 1);
+        formats.add(header.format);
       }
       damaged.bytes += Math.max(0, this.size - end);
       return damaged;
@@ -53,55 +57,63 @@ export class FileSegment extends Segment {
     }
   }
 
-  /** Writes a batch with one call. With `take`, which needs every earlier record taken, returns it as entries. */
+  /** Writes a batch with one call. With `take`, returns it as entries. */
   append(records: readonly NewRecord[], take: boolean): Entry[] {
     const batch = this.#batches++;
     const buffers: Uint8Array[] = [];
     let end = this.size;
-    const entries = records.map(({ format, bytes, points, stream, timeMs, body }): Entry => {
-      const pointsBefore = this.#points;
-      const facts = {
-        format,
-        bytes,
-        points,
-        stream,
-        timeMs,
-        pointsBefore,
-        batch,
-        checksum: crc32(body),
-        settled: false,
-      };
+    const entries = records.map(({ body, ...facts }): Entry => {
+      const head = encodeHead(facts, body, this.#points, batch);
       const offset = end;
-      buffers.push(encodeHeader(facts), body);
-      this.#points += points;
-      end += HEADER_BYTES + bytes;
+      buffers.push(head, body);
+      this.#points += facts.points;
+      end += head.length + body.length;
       return { segment: this, facts, batch, offset, body };
     });
     if (writevSync(this.#open(), buffers, this.size) < end - this.size) {
       ftruncateSync(this.#open(), this.size);
       throw new Error(`no room for a whole batch in ${this.path}`);
     }
+    const inTurn = this.untaken.records === 0;
     this.size = end;
     this.startMs = Math.min(this.startMs, records[0]!.timeMs);
-    if (take) this.#cursor = end;
+    if (take && inTurn) {
+      this.#cursor = end;
+      this.#ahead.clear();
+    } else if (take) for (const { offset } of entries) this.#ahead.add(offset);
     else for (const record of records) this.count(record, 1);
     return take ? entries : [];
   }
 
-  take(): Entry | undefined {
-    for (let found; (found = this.#unlessBroken(() => this.#find(this.#cursor)));) {
-      const { header, offset } = found;
-      this.#cursor = offset + HEADER_BYTES + header.bytes;
-      if (header.settled) continue;
-      this.count(header, -1);
-      return { segment: this, facts: header, batch: header.batch, offset, body: undefined };
-    }
-    return undefined;
+  putBack({ facts, offset }: Entry): boolean {
+    if (!this.#ahead.delete(offset)) return false;
+    this.count(facts, 1);
+    return true;
   }
 
-  read({ facts, offset }: Entry): Uint8Array | undefined {
-    const body = this.#unlessBroken(() => this.#read(Buffer.allocUnsafeSlow(facts.bytes), offset + HEADER_BYTES));
-    return body?.length === facts.bytes && crc32(body) === (facts as Header).checksum ? body : undefined;
+  take(): Entry | undefined {
+    return this.#unlessBroken(() => {
+      for (let found; (found = this.#find(this.#cursor));) {
+        const { header, offset } = found;
+        const passed = this.#ahead.delete(offset) || header.settled;
+        const list = passed ? undefined : this.#read(Buffer.allocUnsafe(header.listBytes), offset + HEADER_BYTES);
+        this.#cursor = offset + HEADER_BYTES + header.listBytes + header.bytes;
+        if (!list) continue;
+        this.count(header, -1);
+        return { segment: this, facts: withStreams(header, list), batch: header.batch, offset, body: undefined };
+      }
+      return undefined;
+    });
+  }
+
+  read({ offset }: Entry): Uint8Array | undefined {
+    return this.#unlessBroken(() => {
+      const header = decodeHeader(this.#read(scratch, offset), this.version);
+      if (!header) return undefined;
+      const rest = this.#read(Buffer.allocUnsafeSlow(header.listBytes + header.bytes), offset + HEADER_BYTES);
+      const sound = rest.length === header.listBytes + header.bytes && crc32(rest) === header.checksum;
+      return sound ? rest.subarray(header.listBytes) : undefined;
+    });
   }
 
   markSettled({ offset }: Entry): void {
@@ -123,7 +135,7 @@ export class FileSegment extends Segment {
   /** The first sound header from `from` on. */
   #find(from: number): { header: Header; offset: number } | undefined {
     for (let offset = from; offset + HEADER_BYTES <= this.size; offset = this.#nextMagic(offset + 1)) {
-      const header = decodeHeader(this.#read(scratch, offset));
+      const header = decodeHeader(this.#read(scratch, offset), this.version);
       if (header) return { header, offset };
     }
     return undefined;

@@ -4,7 +4,7 @@ import * as z from "zod";
 import type { ExporterConfig } from "../config.js";
 import { Secret } from "../../schema/secret.js";
 import { shownUrl } from "../../runtime/http/route.js";
-import { signalUrls } from "../urls.js";
+import type { Destination } from "../protocol.js";
 
 export const ownerSchema = z.object({
   name: z.string().optional(),
@@ -22,29 +22,32 @@ export interface Folder {
   readonly owner: Owner;
 }
 
-export function ownerOf(config: ExporterConfig): Owner {
-  const { metrics: url } = signalUrls(config);
-  const { username, password, bearer_token, headers, protocol, compression, temporality } = config;
+export function ownerOf(config: ExporterConfig, { url, traits }: Destination): Owner {
+  const { username, password, bearer_token, headers } = config;
   const settings = JSON.stringify(
-    [username, password, bearer_token, headers, url.search, protocol, compression, temporality],
+    [username, password, bearer_token, headers, url.search, ...traits],
     // A secret from a file is known by the file, so that rotating it changes nothing.
     (_, value: unknown) => (!(value instanceof Secret) ? value : value.files.length > 0 ? value.files : value.reveal()),
   );
   return { name: config.name, url: shownUrl(url), fingerprint: crc32(settings) & 0xffff };
 }
 
-/** For each exporter, the folder that it carries on with, if any. No folder is given out on a guess between several. */
-export function matchFolders<F extends Folder>(wanted: readonly Owner[], folders: readonly F[]): (F | undefined)[] {
+/**
+ * For each exporter, the folder that it carries on with, if any. No folder is given out on a guess between several,
+ * nor to an exporter that cannot send what it holds.
+ */
+export function matchFolders<F extends Folder>(wanted: readonly Owner[], folders: readonly F[], canSend: (index: number, folder: F) => boolean): (F | undefined)[] {
   const matched: (F | undefined)[] = wanted.map(() => undefined);
   const nameInUse = (name: string): boolean => folders.some(({ owner }) => !owner.retired && owner.name === name);
   const twoNames = (now: Owner, { owner }: F): boolean => now.name !== undefined && owner.name !== undefined;
   const originOf = ({ url = "" }: Owner): string | undefined => URL.parse(url)?.origin;
 
-  const pair = (fits: (now: Owner, then: F) => boolean, interchangeable = false): void => {
-    for (const [index, now] of wanted.entries()) {
+  const pair = (rule: (now: Owner, then: F) => boolean, interchangeable = false): void => {
+    const fits = (index: number, then: F): boolean => rule(wanted[index]!, then) && canSend(index, then);
+    for (const index of wanted.keys()) {
       if (matched[index]) continue;
-      const [first, second] = folders.filter((then) => !matched.includes(then) && fits(now, then));
-      const contested = first && wanted.some((other, at) => at !== index && !matched[at] && fits(other, first));
+      const [first, second] = folders.filter((then) => !matched.includes(then) && fits(index, then));
+      const contested = first && wanted.some((_, at) => at !== index && !matched[at] && fits(at, first));
       if (interchangeable || !(second ?? contested)) matched[index] = first;
     }
   };

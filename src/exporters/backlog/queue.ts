@@ -2,15 +2,15 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode, toProblem } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
-import type { Signal } from "../../formats/otlp/encoding.js";
+import type { Signal } from "../../formats/payload.js";
 import type { DropReason, Tally } from "../tally.js";
 import { FileSegment } from "./file-segment.js";
-import { HEADER_BYTES } from "./record.js";
+import { recordBytes, VERSION } from "./record.js";
 import { MemorySegment, type Entry, type NewRecord, type Segment, type Storage } from "./segment.js";
 import type { Space } from "./space.js";
 
 /** The signal, the place in its queue, and the version of the format. */
-export const SEGMENT_NAME = /^(metrics|logs)-(\d{12})\.v1$/;
+export const SEGMENT_NAME = /^(metrics|logs)-(\d{12})\.v([12])$/;
 
 const DISK_HINT = "make state_dir writable for the gateway's user, and check its disk";
 
@@ -18,6 +18,8 @@ const DISK_HINT = "make state_dir writable for the gateway's user, and check its
 export class Queue {
   /** Told of a segment that is given up. Returns the points that this cost among the entries taken from it. */
   onEvict: (segment: Segment) => number = () => 0;
+  /** Those of the records that an earlier run left. */
+  readonly formats = new Set<number>();
   readonly #segments: Segment[] = [];
   /** The file that takes the next batch. It is the last segment. */
   #tail: FileSegment | undefined;
@@ -44,11 +46,11 @@ export class Queue {
   }
 
   /** Takes on a file of an earlier run. Call it in the order of their numbers. */
-  recover(name: string, number: number): void {
-    const segment = new FileSegment(join(this.directory, name));
+  recover(name: string, number: number, version: number): void {
+    const segment = new FileSegment(join(this.directory, name), version);
     this.#lastNumber = number;
     try {
-      const { bytes, points } = segment.scan();
+      const { bytes, points } = segment.scan(this.formats);
       if (bytes > 0) this.#damaged(points, `${formatBytes(bytes)} of ${segment.path}`);
     } catch (error) {
       const message = `a backlog file cannot be read, and is left in place: ${toProblem(error).message}`;
@@ -58,10 +60,15 @@ export class Queue {
     this.#tidy(segment);
   }
 
-  /** Stores a batch. With `take`, it may come straight back as entries, which saves reading it from the disk. */
+  /** Whether every record has been taken. */
+  get exhausted(): boolean {
+    return this.#segments.every(({ untaken }) => untaken.records === 0);
+  }
+
+  /** Stores a batch. With `take` it comes straight back as entries, ahead of any older ones, and needs no reading. */
   append(records: readonly NewRecord[], take: boolean): Entry[] {
     try {
-      const entries = this.#write(records, take && this.#segments.every(({ untaken }) => untaken.records === 0));
+      const entries = this.#write(records, take);
       if (this.#diskRefuses) this.tally.log.info("the backlog is written to disk again");
       this.#diskRefuses = false;
       return entries;
@@ -77,7 +84,16 @@ export class Queue {
     const segment = new MemorySegment(records);
     this.space.reserveMemory(segment.size);
     this.#add(segment);
-    return [];
+    if (!take) return [];
+    segment.taken = records.length;
+    return records.map(() => segment.take()!);
+  }
+
+  /** Undoes the taking of an entry that came from `append`, unless its turn has come. Returns whether it did. */
+  putBack(entry: Entry): boolean {
+    const done = entry.segment.putBack(entry);
+    if (done) entry.segment.taken--;
+    return done;
   }
 
   /** The oldest record that has not been taken. */
@@ -135,11 +151,11 @@ export class Queue {
   #write(records: readonly NewRecord[], take: boolean): Entry[] {
     if (this.#tail && this.#tail.size >= this.space.segmentBytes) this.#seal();
     if (!this.#tail) mkdirSync(this.directory, { recursive: true, mode: 0o700 });
-    const bytes = records.reduce((sum, record) => sum + HEADER_BYTES + record.bytes, 0);
+    const bytes = records.reduce((sum, record) => sum + recordBytes(record), 0);
     this.space.reserveDisk(bytes);
     if (!this.#tail) {
-      const name = `${this.signal}-${String(++this.#lastNumber).padStart(12, "0")}.v1`;
-      const segment = new FileSegment(join(this.directory, name));
+      const name = `${this.signal}-${String(++this.#lastNumber).padStart(12, "0")}.v${VERSION}`;
+      const segment = new FileSegment(join(this.directory, name), VERSION);
       segment.create();
       this.#add((this.#tail = segment));
     }

@@ -38,6 +38,8 @@ export abstract class Segment {
   /** Sees to it that a restart does not send the entry again. */
   abstract markSettled(entry: Entry): void;
   abstract remove(): void;
+  /** Lets an entry that was taken out of turn wait for its turn again. Returns whether it could. */
+  abstract putBack(entry: Entry): boolean;
 
   protected count({ points, bytes }: RecordFacts, sign: 1 | -1): void {
     this.untaken.records += sign;
@@ -74,6 +76,10 @@ export class MemorySegment extends Segment {
   }
 
   markSettled(): void {}
+
+  putBack(): boolean {
+    return false;
+  }
 
   remove(): void {
     this.#records.length = 0;

@@ -48,10 +48,15 @@ export class Space {
     this.trim("disk", this.maxBytes - bytes);
   }
 
-  /** The bound stretches to two of the largest batches, or a large broker would lose data with its backend up. */
   reserveMemory(bytes: number): void {
     this.#largestInMemory = Math.max(this.#largestInMemory, bytes);
-    this.trim("memory", Math.max(Math.min(MEMORY_BYTES, this.maxBytes), 2 * this.#largestInMemory) - bytes);
+    this.trim("memory", this.#memoryBound - bytes);
+  }
+
+  /** Whether `bytes` more would push older data out. */
+  isFull(storage: Storage, bytes: number): boolean {
+    const bound = storage === "disk" ? this.maxBytes : this.#memoryBound;
+    return this.used[storage] > 0 && this.used[storage] + bytes > bound;
   }
 
   trim(storage: Storage, toBytes: number): void {
@@ -63,6 +68,11 @@ export class Space {
       const { tenant, segment } = heads.reduce((a, b) => (b.segment.startMs < a.segment.startMs ? b : a));
       tenant.evict(segment);
     }
+  }
+
+  /** It stretches to two of the largest batches, or a large broker would lose data with its backend up. */
+  get #memoryBound(): number {
+    return Math.max(Math.min(MEMORY_BYTES, this.maxBytes), 2 * this.#largestInMemory);
   }
 
   #checkFloor(bytes: number): void {

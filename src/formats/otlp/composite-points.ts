@@ -3,8 +3,8 @@ import { DELIMITED, FIXED64, nanoseconds, ProtobufReader, tag, type ProtobufWrit
 import { copyBytes, viewOf } from "../../bytes/words.js";
 import { writeAttribute } from "../../store/attributes.js";
 import type { Exemplar } from "../../model/metric.js";
-import { AS_DOUBLE, DATA_POINTS, deltaOf, NO_RECORDED_VALUE, NUMBER_FLAGS, START_TIME, TIME } from "./number-points.js";
-import type { Section, Span } from "./task.js";
+import type { Span } from "../plan.js";
+import { AS_DOUBLE, DATA_POINTS, deltaOf, NO_RECORDED_VALUE, NUMBER_FLAGS, START_TIME, TIME, type OpenSection } from "./number-points.js";
 
 const NUMBER = { exemplars: 5 };
 const HISTOGRAM = { count: 4, sum: 5, bucketCounts: 6, explicitBounds: 7, exemplars: 8, attributes: 9, flags: 10 };
@@ -15,7 +15,7 @@ const EXEMPLAR_IDS = new Map([
   ["span_id", { field: EXEMPLAR.spanId, form: /^[0-9a-f]{16}$/i }],
 ]);
 
-/** The series of one point. Its bounds are `order` from `from` to `boundsEnd`. */
+/** The positions of the series of one point. Its bounds are those from `from` to `boundsEnd`. */
 interface Point {
   from: number;
   boundsEnd: number;
@@ -28,13 +28,11 @@ interface Point {
 
 export function writeCompositePoints(
   writer: ProtobufWriter,
-  section: Section,
+  section: OpenSection,
   span: Span,
-  timeMs: number,
   delta: boolean,
 ): number {
-  const { order, values, previous, ended } = section;
-  const { times, previousTimes, exemplars } = section.details!;
+  const { reader, timeMs, ended } = section;
   const { kind } = span.metric;
   const common = viewOf(section.common);
   const time = nanoseconds(timeMs);
@@ -46,19 +44,20 @@ export function writeCompositePoints(
     const main = kind === "histogram" || kind === "summary" ? point.count : point.value;
     if (main === undefined) continue;
 
-    const pointMs = span.stamped ? times[main]! : timeMs;
-    const previousMs = span.stamped ? previousTimes[main]! : section.previousMs;
+    const pointMs = span.stamped ? reader.timeMs(main) : timeMs;
+    const previousMs = span.stamped ? reader.previousTimeMs(main) : section.previousMs;
     // A sample that is shown again with its old time has been counted.
     if (delta && pointMs <= previousMs) continue;
-    const createdMs = point.created === undefined ? 0 : values[point.created]! * 1000;
+    const createdMs = point.created === undefined ? 0 : reader.value(point.created) * 1000;
     // A counter that was made, or made again, since the previous collection counts from zero.
     const fromZero = previousMs > 0 && createdMs > previousMs ? "all" : span.fromZero;
-    const whole = !delta || Number.isNaN(previous[main]) || fromZero === "all" || values[main]! < previous[main]!;
-    if (delta && Number.isNaN(deltaOf(values[main]!, previous[main]!, fromZero))) continue;
-    const read = (id: number): number => (ended ? 0 : whole ? values[id]! : values[id]! - (previous[id] || 0));
+    const [value, previous] = [reader.value(main), reader.previous(main)];
+    const whole = !delta || Number.isNaN(previous) || fromZero === "all" || value < previous;
+    if (delta && Number.isNaN(deltaOf(value, previous, fromZero))) continue;
+    const read = (at: number): number => (ended ? 0 : reader.value(at) - (whole ? 0 : reader.previous(at) || 0));
 
     const start = writer.begin(DATA_POINTS);
-    writeLabels(writer, section, section.labelSetOf[main]!, common, kind === "histogram");
+    writeLabels(writer, section, reader.labelSet(main), common, kind === "histogram");
     const startMs = Math.min(Math.max(createdMs || span.startMs, delta ? previousMs : 0), pointMs);
     if (startMs > 0 && !ended) writer.fixed64(START_TIME, nanoseconds(startMs));
     writer.fixed64(TIME, span.stamped ? nanoseconds(pointMs) : time);
@@ -67,8 +66,8 @@ export function writeCompositePoints(
     else if (kind === "summary") writeSummary(writer, section, point, read);
     else if (ended) writer.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
     else writer.double(AS_DOUBLE, read(main));
-    for (let at = point.from; at < point.to && kind !== "summary" && !ended && exemplars.size > 0; at++) {
-      const exemplar = exemplars.get(order[at]!);
+    for (let at = point.from; at < point.to && kind !== "summary" && !ended && reader.hasExemplars; at++) {
+      const exemplar = reader.exemplar(at);
       if (exemplar) writeExemplar(writer, (kind === "histogram" ? HISTOGRAM : NUMBER).exemplars, exemplar, pointMs);
     }
     writer.end(start);
@@ -77,42 +76,35 @@ export function writeCompositePoints(
   return points;
 }
 
-function pointAt({ order, labelSetOf, details }: Section, from: number, end: number): Point {
-  const { channelOf, parts } = details!;
+function pointAt({ reader }: OpenSection, from: number, end: number): Point {
   const point: Point = {
     from,
     boundsEnd: from,
-    to: from,
+    to: reader.pointEnd(from, end),
     value: undefined,
     sum: undefined,
     count: undefined,
     created: undefined,
   };
-  for (
-    const labelSet = labelSetOf[order[from]!];
-    point.to < end && labelSetOf[order[point.to]!] === labelSet;
-    point.to++
-  ) {
-    const id = order[point.to]!;
-    const part = parts[channelOf[id]!]!;
+  for (let at = from; at < point.to; at++) {
+    const part = reader.part(at);
     if (typeof part === "number") point.boundsEnd++;
-    else point[part] = id;
+    else point[part] = at;
   }
   return point;
 }
 
 function writeLabels(
   writer: ProtobufWriter,
-  { labelSets }: Section,
+  { reader }: OpenSection,
   labelSet: number,
   common: DataView,
   histogram: boolean,
 ): void {
-  const from = labelSets.offsets[labelSet]!;
-  const size = labelSets.offsets[labelSet + 1]! - from;
+  const size = reader.attributesSize(labelSet);
   writer.reserve(size + common.byteLength);
   const start = writer.length;
-  copyBytes(labelSets.arena, from, writer.view, start, size);
+  reader.copyAttributes(labelSet, writer.view, start);
   copyBytes(common, 0, writer.view, start + size, common.byteLength);
   writer.length += size + common.byteLength;
   if (!histogram) return;
@@ -129,10 +121,8 @@ function writeCount(writer: ProtobufWriter, count: number): void {
 }
 
 /** An ended histogram keeps its bounds, since backends end only the buckets that they are told of. */
-function writeHistogram(writer: ProtobufWriter, section: Section, point: Point, read: (id: number) => number): void {
-  const { order } = section;
-  const { channelOf, parts } = section.details!;
-  const boundAt = (at: number): number => parts[channelOf[order[at]!]!] as number;
+function writeHistogram(writer: ProtobufWriter, section: OpenSection, point: Point, read: (at: number) => number): void {
+  const boundAt = (at: number): number => section.reader.part(at) as number;
   const finiteEnd =
     point.boundsEnd > point.from && boundAt(point.boundsEnd - 1) === Infinity ? point.boundsEnd - 1 : point.boundsEnd;
   const count = read(point.count!);
@@ -144,7 +134,7 @@ function writeHistogram(writer: ProtobufWriter, section: Section, point: Point, 
   let below = 0;
   for (let at = point.from; at < finiteEnd; at++) {
     // A source that is read while it counts can show a bucket under the one below, or over the total.
-    const upTo = Math.min(Math.max(read(order[at]!) || 0, below), count);
+    const upTo = Math.min(Math.max(read(at) || 0, below), count);
     writeCount(writer, upTo - below);
     below = upTo;
   }
@@ -159,16 +149,14 @@ function writeHistogram(writer: ProtobufWriter, section: Section, point: Point, 
   if (section.ended) writer.uint32(HISTOGRAM.flags, NO_RECORDED_VALUE);
 }
 
-function writeSummary(writer: ProtobufWriter, section: Section, point: Point, read: (id: number) => number): void {
-  const { order } = section;
-  const { channelOf, parts } = section.details!;
+function writeSummary(writer: ProtobufWriter, section: OpenSection, point: Point, read: (at: number) => number): void {
   writer.varint(tag(SUMMARY.count, FIXED64));
   writeCount(writer, read(point.count!));
   writer.double(SUMMARY.sum, point.sum === undefined ? 0 : read(point.sum));
   for (let at = point.from; at < point.boundsEnd; at++) {
     const quantile = writer.begin(SUMMARY.quantileValues);
-    writer.double(1, parts[channelOf[order[at]!]!] as number);
-    writer.double(2, read(order[at]!));
+    writer.double(1, section.reader.part(at) as number);
+    writer.double(2, read(at));
     writer.end(quantile);
   }
   if (section.ended) writer.uint32(SUMMARY.flags, NO_RECORDED_VALUE);

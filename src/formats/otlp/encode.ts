@@ -1,13 +1,15 @@
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
-import { writeAttribute } from "../../store/attributes.js";
-import type { MetricKind } from "../../model/metric.js";
+import { POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../../store/attributes.js";
+import { PointReader } from "../../store/points.js";
+import type { Labels, MetricKind } from "../../model/metric.js";
+import type { Payload } from "../payload.js";
+import type { EncodeTask, Excerpt, Span } from "../plan.js";
 import { writeCompositePoints } from "./composite-points.js";
-import type { OtlpRequest } from "./encoding.js";
-import { NumberPoints } from "./number-points.js";
+import type { Encoding } from "./encoding.js";
+import { NumberPoints, type OpenSection } from "./number-points.js";
 import { pack } from "./pack.js";
 import { writeScope } from "./scope.js";
-import type { EncodeTask, Section, Span } from "./task.js";
 
 const METRIC = { name: 1, description: 2, unit: 3, metadata: 12 };
 const DATA_FIELDS: Record<MetricKind, number> = { gauge: 5, counter: 7, updown: 7, histogram: 9, summary: 11 };
@@ -15,33 +17,54 @@ const AGGREGATION = { temporality: 2, isMonotonic: 3, delta: 1, cumulative: 2 };
 
 const writer = new ProtobufWriter(1 << 16);
 
-/** Runs on any thread and only reads the store. */
-export function encodeAll(tasks: readonly EncodeTask[]): OtlpRequest[] {
-  return tasks.flatMap(encode);
+const scratch = new ProtobufWriter();
+const resourceFields = attributeEncoder(1);
+const commonFields = attributeEncoder(POINT_ATTRIBUTES);
+
+/** Writes one ExportMetricsServiceRequest for each plan, and packs it. Runs on any thread and only reads the store. */
+export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
+  return plans.flatMap(({ excerpts }) => {
+    writer.length = 0;
+    const numbers = new NumberPoints(writer);
+    const points = excerpts.reduce((sum, excerpt) => sum + writeResource(excerpt, options, numbers), 0);
+    buffersDropped(writer.length / 2);
+    return points === 0 ? [] : pack(writer.written(), points, "metrics", options);
+  });
 }
 
-/** Writes one ExportMetricsServiceRequest and packs it. */
-function encode(task: EncodeTask): OtlpRequest[] {
-  writer.length = 0;
-  const numbers = new NumberPoints(writer, task.timeMs);
+/** Encodes each object of labels once. */
+function attributeEncoder(field: number): (labels: Labels) => Uint8Array {
+  const encoded = new WeakMap<Labels, Uint8Array>();
+  return (labels) => {
+    if (!encoded.has(labels)) {
+      writeAttributes(scratch, field, labels);
+      encoded.set(labels, scratch.take());
+    }
+    return encoded.get(labels)!;
+  };
+}
+
+function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoints): number {
+  const before = writer.length;
   let points = 0;
   const resourceMetrics = writer.beginLong(1);
-  writer.bytes(1, task.resource);
-  for (const [scope, spans] of byScope(task.sections)) {
+  writer.bytes(1, resourceFields(excerpt.attributes));
+  for (const [scope, spans] of byScope(excerpt)) {
     const scopeMetrics = writer.beginLong(2);
     writeScope(writer, scope === "" ? undefined : spans[0]!.span.metric.scope);
-    for (const { section, span } of spans) points += writeMetric(task, section, span, numbers);
+    for (const { section, span } of spans) points += writeMetric(encoding, section, span, numbers);
     writer.endLong(scopeMetrics);
   }
   writer.endLong(resourceMetrics);
-  buffersDropped(writer.length / 2);
-  return points === 0 ? [] : pack(writer.written(), points, "metrics", task.encoding);
+  if (points === 0) writer.length = before;
+  return points;
 }
 
-function byScope(sections: readonly Section[]): Map<string, { section: Section; span: Span }[]> {
-  const groups = new Map<string, { section: Section; span: Span }[]>();
-  for (const section of sections) {
-    for (const span of section.spans) {
+function byScope({ sections, timeMs }: Excerpt): Map<string, { section: OpenSection; span: Span }[]> {
+  const groups = new Map<string, { section: OpenSection; span: Span }[]>();
+  for (const { spans, points, commonLabels, ended, previousMs } of sections) {
+    const section = { reader: new PointReader(points), common: commonFields(commonLabels), ended, timeMs, previousMs };
+    for (const span of spans) {
       const scope = span.metric.scope ? JSON.stringify(span.metric.scope) : "";
       if (!groups.has(scope)) groups.set(scope, []);
       groups.get(scope)!.push({ section, span });
@@ -50,11 +73,11 @@ function byScope(sections: readonly Section[]): Map<string, { section: Section; 
   return groups;
 }
 
-function writeMetric({ encoding, timeMs }: EncodeTask, section: Section, span: Span, numbers: NumberPoints): number {
+function writeMetric({ temporality }: Encoding, section: OpenSection, span: Span, numbers: NumberPoints): number {
   const { name, help, unit, kind, prometheusType } = span.metric;
-  const delta = encoding.temporality === "delta" && (kind === "counter" || kind === "histogram");
-  // A delta stream ends by falling silent. Backends would store a marker as a zero.
-  if (delta && section.ended) return 0;
+  // Backends that want deltas would store an end marker as a zero. For them a series ends by falling silent.
+  if (temporality === "delta" && section.ended) return 0;
+  const delta = temporality === "delta" && (kind === "counter" || kind === "histogram");
 
   const before = writer.length;
   const metric = writer.beginLong(2);
@@ -62,10 +85,10 @@ function writeMetric({ encoding, timeMs }: EncodeTask, section: Section, span: S
   if (help) writer.string(METRIC.description, help);
   if (unit) writer.string(METRIC.unit, unit);
   const data = writer.beginLong(DATA_FIELDS[kind]);
-  const plain = !span.composite && !span.stamped && !section.details?.exemplars.size;
+  const plain = !span.composite && !span.stamped && !section.reader.hasExemplars;
   const points = plain
     ? numbers.write(section, span, delta)
-    : writeCompositePoints(writer, section, span, timeMs, delta);
+    : writeCompositePoints(writer, section, span, delta);
   if (kind !== "gauge" && kind !== "summary") {
     writer.uint32(AGGREGATION.temporality, delta ? AGGREGATION.delta : AGGREGATION.cumulative);
   }

@@ -1,7 +1,18 @@
 import { DELIMITED, FIXED64, nanoseconds, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
-import { REQUEST_LIMITS } from "./encoding.js";
-import type { Section, Span } from "./task.js";
+import type { PointReader } from "../../store/points.js";
+import { REQUEST_LIMITS } from "../payload.js";
+import type { Span } from "../plan.js";
+
+/** A section of a plan, opened for writing. */
+export interface OpenSection {
+  readonly reader: PointReader;
+  /** The labels that all points share, as attributes. */
+  readonly common: Uint8Array;
+  readonly ended: boolean;
+  readonly timeMs: number;
+  readonly previousMs: number;
+}
 
 /** Fields of NumberDataPoint. The two times have the same numbers in histogram and summary points. */
 export const START_TIME = 2;
@@ -26,16 +37,14 @@ export function deltaOf(value: number, previous: number, fromZero: Span["fromZer
 /** Writes the gauge and counter points of one request. */
 export class NumberPoints {
   /** The latest span that was written out with all its values, and where. `valuesAt` has its points. */
-  #model: { section: Section; span: Span; from: number; to: number } | undefined;
+  #model: { section: OpenSection; span: Span; from: number; to: number } | undefined;
 
-  constructor(
-    private readonly writer: ProtobufWriter,
-    private readonly timeMs: number,
-  ) {}
+  constructor(private readonly writer: ProtobufWriter) {}
 
   /** Returns how many points it wrote. */
-  write(section: Section, span: Span, delta: boolean): number {
-    const { writer, timeMs } = this;
+  write(section: OpenSection, span: Span, delta: boolean): number {
+    const { writer } = this;
+    const { timeMs } = section;
     const whole = !delta && !section.ended;
     if (whole && this.#copy(section, span)) return span.to - span.from;
 
@@ -52,7 +61,7 @@ export class NumberPoints {
   }
 
   /** Points that differ from the model's in nothing but their values are a copy of them, with the values put in. */
-  #copy(section: Section, span: Span): boolean {
+  #copy(section: OpenSection, span: Span): boolean {
     const { writer } = this;
     const model = this.#model;
     if (model?.section !== section || model.span.startMs !== span.startMs) return false;
@@ -66,25 +75,24 @@ export class NumberPoints {
   }
 }
 
-function sameLabels({ order, labelSetOf }: Section, { from, to }: Span, other: Span): boolean {
+function sameLabels({ reader }: OpenSection, { from, to }: Span, other: Span): boolean {
   if (to - from !== other.to - other.from) return false;
   for (let at = from, otherAt = other.from; at < to; at++, otherAt++) {
-    if (labelSetOf[order[at]!] !== labelSetOf[order[otherAt]!]) return false;
+    if (reader.labelSet(at) !== reader.labelSet(otherAt)) return false;
   }
   return true;
 }
 
-function putValues(view: DataView, shift: number, { order, values }: Section, { from, to }: Span): void {
-  for (let at = from; at < to; at++) view.setFloat64(valuesAt[at - from]! + shift, values[order[at]!]!, true);
+function putValues(view: DataView, shift: number, { reader }: OpenSection, { from, to }: Span): void {
+  for (let at = from; at < to; at++) view.setFloat64(valuesAt[at - from]! + shift, reader.value(at), true);
 }
 
 /**
  * Each point is the bytes that all of them share, then its label set, then its value. With what repeats in one piece,
  * the compressor covers most of a point with a single match.
  */
-function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta: boolean): number {
-  const { order, labelSetOf, values, previous, ended } = section;
-  const { arena, offsets } = section.labelSets;
+function writePoints(writer: ProtobufWriter, section: OpenSection, span: Span, delta: boolean): number {
+  const { reader, ended } = section;
   const { view: sharedView, length: sharedLength } = shared;
   const valueLength = ended ? 0 : 9;
 
@@ -92,13 +100,11 @@ function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta
   let limit = writer.buffer.length;
   let points = 0;
   for (let position = span.from, to = span.to; position < to; position++) {
-    const id = order[position]!;
-    const value = delta ? deltaOf(values[id]!, previous[id]!, span.fromZero) : values[id]!;
+    const total = reader.value(position);
+    const value = delta ? deltaOf(total, reader.previous(position), span.fromZero) : total;
     if (delta && Number.isNaN(value)) continue;
-    const labelSet = labelSetOf[id]!;
-    const from = offsets[labelSet]!;
-    const labelsLength = offsets[labelSet + 1]! - from;
-    const size = labelsLength + sharedLength + valueLength;
+    const labelSet = reader.labelSet(position);
+    const size = reader.attributesSize(labelSet) + sharedLength + valueLength;
     if (at + size + 6 > limit) {
       writer.length = at;
       writer.reserve(size + 6);
@@ -108,7 +114,7 @@ function writePoints(writer: ProtobufWriter, section: Section, span: Span, delta
     view.setUint8(at, POINT_TAG);
     at = writeVarint(view, at + 1, size);
     copyBytes(sharedView, 0, view, at, sharedLength);
-    copyBytes(arena, from, view, at + sharedLength, labelsLength);
+    reader.copyAttributes(labelSet, view, at + sharedLength);
     at += size;
     valuesAt[points++] = at - 8;
     if (ended) continue;

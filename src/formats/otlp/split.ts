@@ -1,5 +1,5 @@
 import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
-import type { Signal } from "./encoding.js";
+import type { Signal } from "../payload.js";
 
 /** The field numbers that lead from a request down to its points: resource, scope, metric, its data, and point. */
 const PATHS: Record<Signal, readonly (readonly number[])[]> = {
@@ -16,6 +16,16 @@ export interface Half {
 export function halve(protobuf: Buffer, points: number, signal: Signal): [Half, Half] {
   const middle = Math.ceil(points / 2);
   return [slice(protobuf, signal, 0, middle), slice(protobuf, signal, middle, Infinity)];
+}
+
+/** Cuts a request in two between its resources. `undefined` if it has only one. */
+export function separate(protobuf: Buffer, signal: Signal): [Half, Half] | undefined {
+  const ends: number[] = [];
+  for (const resources = new ProtobufReader(protobuf); resources.next();) ends.push(resources.to);
+  if (ends.length < 2) return undefined;
+  const middle = ends[(ends.length >> 1) - 1];
+  const whole = (part: Buffer): Half => slice(part, signal, 0, Infinity);
+  return [whole(protobuf.subarray(0, middle)), whole(protobuf.subarray(middle))];
 }
 
 function slice(protobuf: Buffer, signal: Signal, first: number, end: number): Half {

@@ -6,7 +6,7 @@ import { describe, test } from "node:test";
 import { eventually, ROOT, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { backlogFiles, losses, openDelivery, range, startBackend } from "./harness.js";
 
-const HEADER = 44;
+const HEADER = 48;
 const GIB = 2 ** 30;
 const KILOBYTE = { padding: "x".repeat(1000) };
 /** No request is under way after this answer, until a reload changes the exporter. */
@@ -46,7 +46,7 @@ const DAMAGE = {
     2,
   ],
   "rubbish before the first record": [
-    ({ file }) => edit(file, (bytes) => Buffer.concat([Buffer.alloc(65_535, "BSB1"), bytes])),
+    ({ file }) => edit(file, (bytes) => Buffer.concat([Buffer.alloc(65_535, "BSB2"), bytes])),
     range(0, 6),
     0,
   ],
@@ -56,9 +56,9 @@ const DAMAGE = {
 
 const HARMLESS = {
   "a changed bit in a state byte": [({ file }) => flip(file, 4)],
-  "an empty file": [({ file }) => fs.writeFileSync(file.replace("1.v1", "7.v1"), "")],
-  "a folder in place of a file": [({ file }) => fs.mkdirSync(file.replace("1.v1", "7.v1")), "BACKLOG_UNREADABLE"],
-  "a file of a later version": [({ file }) => fs.copyFileSync(file, file.replace(/1$/, "2")), "BACKLOG_UNREADABLE"],
+  "an empty file": [({ file }) => fs.writeFileSync(file.replace("1.v2", "7.v2"), "")],
+  "a folder in place of a file": [({ file }) => fs.mkdirSync(file.replace("1.v2", "7.v2")), "BACKLOG_UNREADABLE"],
+  "a file of a later version": [({ file }) => fs.copyFileSync(file, file.replace(/2$/, "3")), "BACKLOG_UNREADABLE"],
   "no list of owners": [({ stateDir }) => fs.rmSync(join(stateDir, "backlog/owners.json"))],
   "a torn list of owners": [
     ({ stateDir }) => fs.truncateSync(join(stateDir, "backlog/owners.json"), 9),

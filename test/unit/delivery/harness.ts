@@ -6,7 +6,6 @@ import { buffer } from "node:stream/consumers";
 import { pino } from "pino";
 import { parseConfig } from "../../../src/config/load.js";
 import { Delivery } from "../../../src/exporters/delivery.js";
-import { pack } from "../../../src/formats/otlp/pack.js";
 import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { CODECS, decodeRequest, pointsOf, unpack } from "../../../tools/rig/otlp.js";
 
@@ -26,11 +25,12 @@ export function requestOf(values, signal = "metrics", padding = "") {
 
 /** Enqueues one batch. Each item of `requests` is the number, or the numbers, in one request. */
 export function give(exporter, requests, { stream = "a", signal = "metrics", padding } = {}) {
-  const packed = requests.flatMap((item) => {
+  const { codec } = exporter.connection;
+  const payloads = requests.flatMap((item) => {
     const values = [item].flat();
-    return pack(requestOf(values, signal, padding), values.length, signal, exporter.encoding);
+    return codec.fromOtlp(requestOf(values, signal, padding), values.length, signal).payloads;
   });
-  return exporter.enqueue({ signal, stream, requests: packed });
+  return exporter.enqueue({ signal, streams: [stream].flat(), format: codec.format, payloads });
 }
 
 /**

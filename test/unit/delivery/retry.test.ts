@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { signalUrls } from "../../../src/exporters/urls.js";
+import { signalUrls } from "../../../src/exporters/otlp/urls.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { eventually, seeded } from "../../../tools/rig/basics.js";
 import { createRequire } from "node:module";
@@ -16,7 +16,7 @@ async function setUp(t, answer, exporter = {}) {
 
 for (const protocol of ["http/protobuf", "http/json"]) {
   describe(protocol, { concurrency: true }, () => {
-    const KEPT = [429, 502, 503, 504, 408, "reset", 401, 403, 404, 405, 415, [302, { location: "/login" }]];
+    const KEPT = [429, 500, 501, 502, 503, 504, 408, "reset", 401, 403, 404, 405, 415, [302, { location: "/login" }]];
     for (const failure of [...KEPT, [400, {}, 'unsupported path requested: "/v1/metrics"']]) {
       test(`data outlasts the answer ${[failure].flat()[0]}, and then arrives in order`, async (t) => {
         const { backend, give, failing, drained, status, logs } = await setUp(t, () => failure, { protocol });
@@ -39,7 +39,7 @@ for (const protocol of ["http/protobuf", "http/json"]) {
       });
     }
 
-    for (const refusal of [400, 422, 500]) {
+    for (const refusal of [400, 422]) {
       test(`a request refused with ${refusal} is counted, logged, and blocks nothing`, async (t) => {
         const answer = ({ values }) => (values.includes(1) ? [refusal, {}, "out of order\n\u001b[31msample"] : 200);
         const { backend, give, drained, status, logged } = await setUp(t, answer, { protocol });
@@ -101,22 +101,19 @@ describe("sending", { concurrency: true }, () => {
     });
   }
 
-  test("a 2xx with a foreign body counts as delivered, and a web page gets a warning", async (t) => {
+  test("a 2xx with a harmless foreign body counts as delivered", async (t) => {
     const replies = [
       [200, { "content-type": "text/plain" }, "OK"],
       [202, { "content-type": "application/json" }, "null"],
       [200, { "content-type": "application/x-protobuf" }, Buffer.of(10, 99, 1)],
       [200, {}, Buffer.alloc(5_000_000)],
-      [200, { "content-type": "text/html" }, "<html>"],
+      [200, { "content-type": "text/html" }, ""],
     ];
     const { give, drained, status, logs } = await setUp(t, ({ values }) => replies[values[0]]);
     for (const value of replies.keys()) await give([value]);
     await drained();
     assert.deepEqual([status().sent, status().retried, status().rejected], [5, 0, 0]);
-    assert.deepEqual(
-      logs.map(({ code }) => code),
-      ["BACKEND_WARNING"],
-    );
+    assert.deepEqual(logs, []);
   });
 
   test("a batch's requests and other streams go side by side, while the stream's next batch waits", async (t) => {

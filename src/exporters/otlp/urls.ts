@@ -1,7 +1,7 @@
-import { DEFAULT_ENDPOINT, type ExporterConfig } from "./config.js";
-import type { Signal } from "../formats/otlp/encoding.js";
+import { DEFAULT_ENDPOINT, type OtlpConfig } from "./config.js";
+import type { Signal } from "../../formats/payload.js";
 
-export function signalUrls({ endpoint, metrics_url, logs_url }: ExporterConfig): Record<Signal, URL> {
+export function signalUrls({ endpoint, metrics_url, logs_url }: OtlpConfig): Record<Signal, URL> {
   // With only `metrics_url` set, log records belong with that backend, not with whatever listens on the default port.
   const base = endpoint === DEFAULT_ENDPOINT ? (metrics_url ?? endpoint) : endpoint;
   return {
