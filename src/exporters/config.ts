@@ -7,7 +7,9 @@ export const exporterKeys = {
   name: text
     .min(1)
     .optional()
-    .describe("Names the exporter in metrics and logs, and its backlog on disk. Default: its type, then `TYPE-2` and so on."),
+    .describe(
+      "Names the exporter in metrics and logs, and its backlog on disk. Default: its type, then `TYPE-2` and so on.",
+    ),
   catch_up: z
     .enum(["in_order", "newest_first"])
     .default("in_order")

@@ -43,7 +43,10 @@ export class Delivery {
   #ownersOnDisk = false;
 
   /** Rejects with `STATE_LOCKED` if another gateway uses the state directory. Nothing on the disk makes it reject. */
-  static async open(config: DeliveryConfig, { log, clock, measureDisk, protocols = builtIn }: DeliveryOptions): Promise<Delivery> {
+  static async open(
+    config: DeliveryConfig,
+    { log, clock, measureDisk, protocols = builtIn }: DeliveryOptions,
+  ): Promise<Delivery> {
     const root = join(config.state_dir, "backlog");
     const unlock = await lockState(config.state_dir, log);
     const delivery = new Delivery({ root, space: new Space(root, measureDisk), log, clock }, protocols, unlock);

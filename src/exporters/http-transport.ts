@@ -54,7 +54,13 @@ export class HttpTransport implements Transport {
 
   async send(parcel: Parcel): Promise<Outcome> {
     const headers = this.dialect.headers(parcel);
-    const reply = await this.#client.request({ method: "POST", headers, body: parcel.body, publicBody: true, allow: "any" });
+    const reply = await this.#client.request({
+      method: "POST",
+      headers,
+      body: parcel.body,
+      publicBody: true,
+      allow: "any",
+    });
     const { status } = reply;
     const contentType = String(reply.headers["content-type"] ?? "").toLowerCase();
     const empty = status === 204 || reply.headers["content-length"] === "0";

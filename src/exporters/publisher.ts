@@ -130,7 +130,13 @@ function sharing(selections: readonly Selection[]): Selection[][] {
   return groups;
 }
 
-function forward(exporters: readonly Exporter[], signal: Signal, streams: readonly string[], protobuf: Buffer, points: number): void {
+function forward(
+  exporters: readonly Exporter[],
+  signal: Signal,
+  streams: readonly string[],
+  protobuf: Buffer,
+  points: number,
+): void {
   for (const audience of audiencesOf(exporters)) {
     const { codec } = audience;
     try {

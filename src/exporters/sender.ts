@@ -189,7 +189,8 @@ export class Sender {
     tally.sent += points - rejected;
     tally.lastSuccessMs = this.clock.now();
     if (rejected > 0) tally.reject(rejected, `the backend took only part of a request: ${outcome.remark}`);
-    else if (outcome.remark) tally.warn({ code: "BACKEND_WARNING", message: `the backend answered: ${outcome.remark}` });
+    else if (outcome.remark)
+      tally.warn({ code: "BACKEND_WARNING", message: `the backend answered: ${outcome.remark}` });
   }
 
   #keep(job: Job, retry: Retry, route: Route): void {

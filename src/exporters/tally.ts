@@ -17,7 +17,10 @@ const DROP_REASONS = {
   damaged: { message: "a backlog file is damaged" },
   refused: { message: "the backend refused the content" },
   too_large: { message: "the backend finds a single point too large" },
-  too_old: { message: "the data waited longer than the exporter's max_age", hint: "bring the backend back, or raise max_age" },
+  too_old: {
+    message: "the data waited longer than the exporter's max_age",
+    hint: "bring the backend back, or raise max_age",
+  },
   encoding_failed: { message: "the points could not be encoded" },
   unsupported: { message: "the exporter's protocol cannot carry these points" },
   no_logs_endpoint: { message: "the backend takes no logs" },

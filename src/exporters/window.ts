@@ -49,7 +49,10 @@ export class Window {
   /** The requests that may go now, best first. One that keeps failing goes last, and so holds up no other stream. */
   ready(): Job[] {
     const ready = this.newestFirst
-      ? this.jobs.filter(({ sending }) => !sending).reverse().sort((a, b) => b.entry.facts.timeMs - a.entry.facts.timeMs)
+      ? this.jobs
+          .filter(({ sending }) => !sending)
+          .reverse()
+          .sort((a, b) => b.entry.facts.timeMs - a.entry.facts.timeMs)
       : this.#inOrder();
     return ready.sort((a, b) => a.failures - b.failures);
   }

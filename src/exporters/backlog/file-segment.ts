@@ -1,7 +1,16 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, readSync, unlinkSync, writeSync, writevSync } from "node:fs";
 import { crc32 } from "node:zlib";
 import { errorCode } from "../../model/errors.js";
-import { decodeHeader, encodeHead, HEADER_BYTES, MAGIC, SETTLED, STATE_AT, withStreams, type Header } from "./record.js";
+import {
+  decodeHeader,
+  encodeHead,
+  HEADER_BYTES,
+  MAGIC,
+  SETTLED,
+  STATE_AT,
+  withStreams,
+  type Header,
+} from "./record.js";
 import { Segment, type Entry, type NewRecord } from "./segment.js";
 
 const SEARCH_BYTES = 1 << 16;
@@ -25,7 +34,10 @@ export class FileSegment extends Segment {
   #points = 0;
   #batches = 0;
 
-  constructor(readonly path: string, private readonly version: number) {
+  constructor(
+    readonly path: string,
+    private readonly version: number,
+  ) {
     super();
   }
 

@@ -36,7 +36,11 @@ export function ownerOf(config: ExporterConfig, { url, traits }: Destination): O
  * For each exporter, the folder that it carries on with, if any. No folder is given out on a guess between several,
  * nor to an exporter that cannot send what it holds.
  */
-export function matchFolders<F extends Folder>(wanted: readonly Owner[], folders: readonly F[], canSend: (index: number, folder: F) => boolean): (F | undefined)[] {
+export function matchFolders<F extends Folder>(
+  wanted: readonly Owner[],
+  folders: readonly F[],
+  canSend: (index: number, folder: F) => boolean,
+): (F | undefined)[] {
   const matched: (F | undefined)[] = wanted.map(() => undefined);
   const nameInUse = (name: string): boolean => folders.some(({ owner }) => !owner.retired && owner.name === name);
   const twoNames = (now: Owner, { owner }: F): boolean => now.name !== undefined && owner.name !== undefined;

@@ -4,7 +4,16 @@ import { copyBytes, viewOf } from "../../bytes/words.js";
 import { writeAttribute } from "../../store/attributes.js";
 import type { Exemplar } from "../../model/metric.js";
 import type { Span } from "../plan.js";
-import { AS_DOUBLE, DATA_POINTS, deltaOf, NO_RECORDED_VALUE, NUMBER_FLAGS, START_TIME, TIME, type OpenSection } from "./number-points.js";
+import {
+  AS_DOUBLE,
+  DATA_POINTS,
+  deltaOf,
+  NO_RECORDED_VALUE,
+  NUMBER_FLAGS,
+  START_TIME,
+  TIME,
+  type OpenSection,
+} from "./number-points.js";
 
 const NUMBER = { exemplars: 5 };
 const HISTOGRAM = { count: 4, sum: 5, bucketCounts: 6, explicitBounds: 7, exemplars: 8, attributes: 9, flags: 10 };
@@ -26,12 +35,7 @@ interface Point {
   created: number | undefined;
 }
 
-export function writeCompositePoints(
-  writer: ProtobufWriter,
-  section: OpenSection,
-  span: Span,
-  delta: boolean,
-): number {
+export function writeCompositePoints(writer: ProtobufWriter, section: OpenSection, span: Span, delta: boolean): number {
   const { reader, timeMs, ended } = section;
   const { kind } = span.metric;
   const common = viewOf(section.common);
@@ -121,7 +125,12 @@ function writeCount(writer: ProtobufWriter, count: number): void {
 }
 
 /** An ended histogram keeps its bounds, since backends end only the buckets that they are told of. */
-function writeHistogram(writer: ProtobufWriter, section: OpenSection, point: Point, read: (at: number) => number): void {
+function writeHistogram(
+  writer: ProtobufWriter,
+  section: OpenSection,
+  point: Point,
+  read: (at: number) => number,
+): void {
   const boundAt = (at: number): number => section.reader.part(at) as number;
   const finiteEnd =
     point.boundsEnd > point.from && boundAt(point.boundsEnd - 1) === Infinity ? point.boundsEnd - 1 : point.boundsEnd;

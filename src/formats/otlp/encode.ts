@@ -86,9 +86,7 @@ function writeMetric({ temporality }: Encoding, section: OpenSection, span: Span
   if (unit) writer.string(METRIC.unit, unit);
   const data = writer.beginLong(DATA_FIELDS[kind]);
   const plain = !span.composite && !span.stamped && !section.reader.hasExemplars;
-  const points = plain
-    ? numbers.write(section, span, delta)
-    : writeCompositePoints(writer, section, span, delta);
+  const points = plain ? numbers.write(section, span, delta) : writeCompositePoints(writer, section, span, delta);
   if (kind !== "gauge" && kind !== "summary") {
     writer.uint32(AGGREGATION.temporality, delta ? AGGREGATION.delta : AGGREGATION.cumulative);
   }

@@ -37,7 +37,9 @@ for (const { temporality, protocol } of EXPORTERS) {
           if (!isDelta(series)) return `${series} ${value}`;
           return before.has(series) ? `${series} ${value - before.get(series)}` : [];
         }),
-        ...[...before.keys()].filter((series) => !now.has(series) && !isDelta(series)).map((key) => `${key} ended`),
+        ...[...before.keys()]
+          .filter((series) => !now.has(series) && temporality !== "delta")
+          .map((key) => `${key} ended`),
       ];
       assert.deepEqual(lines(await scrape(families.join(""))), expected.sort());
       before = now;
