@@ -2,7 +2,10 @@ import { availableParallelism, homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
 import { checks } from "../checks/config.js";
+import { incidents } from "../checks/incidents/config.js";
+import { peers } from "../cluster/config.js";
 import { backlog } from "../exporters/config.js";
+import { heartbeat, notify } from "../notify/config.js";
 import { ownerKeys } from "../process/owners.js";
 import { relabel } from "../process/relabel/config.js";
 import { anyKindOf } from "../schema/kinds.js";
@@ -54,6 +57,14 @@ export const schemaOf = (kinds: Kinds) =>
     backlog: backlog.prefault({}).describe("What the exporters have not yet delivered."),
     limits: limits.prefault({}).describe("Limits on what one source may send."),
     checks: checks.prefault({}),
+    notify: notify.default([]).describe("Whom to tell when a check starts and ends."),
+    heartbeat: heartbeat.optional().describe("A url that is asked at intervals while the gateway works."),
+    peers: peers
+      .default([])
+      .describe(
+        "The other nodes' gateways, each a url or a section. The list may hold this one too. Without a login, `server.token` is sent.",
+      ),
+    incidents: incidents.prefault({}).describe("The record of checks that have fired."),
     shard: shard.optional().describe("Splits the brokers and scrapes among replicas that share this file."),
   });
 

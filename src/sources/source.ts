@@ -47,6 +47,8 @@ export interface UnmatchedTopic {
 
 /** Bounded lists for the status page and `doctor`, newest first. They never become labels. */
 export interface SourceDetails {
+  /** The same on every node of one cluster, and different between clusters. */
+  clusterId?: string;
   events?: RecentEvent[];
   unmatchedTopics?: UnmatchedTopic[];
 }
