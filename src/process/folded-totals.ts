@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { SavedState } from "../runtime/saved-state.js";
-import { KNOWN, type SeriesTable } from "../store/series-table.js";
+import type { SeriesTable } from "../store/series-table.js";
 
 const DOCUMENT = "folded-counters";
 const saved = z.object({ serviceStartMs: z.number().optional(), totals: z.array(z.tuple([z.string(), z.number()])) });
@@ -19,16 +19,13 @@ export class FoldedTotals {
 
   /** Lets the staged `counters` that are new go on from their saved totals, and saves all of them. */
   carry(table: SeriesTable, counters: Iterable<number>, serviceStartMs: number | undefined): void {
-    const { channels, labelSets, series, flags, staged } = table;
+    const { labelSets, staging } = table;
     const totals = Array.from(counters, (id): [string, number] => {
-      const key = JSON.stringify([
-        channels.all[series.data.first[id]!]!.entry.metric.name,
-        labelSets.labels(series.data.second[id]!),
-      ]);
-      if (!(flags[id]! & KNOWN) && serviceStartMs === this.#restoredStartMs)
-        staged[id] = this.#restored.get(key) ?? staged[id]!;
+      const key = JSON.stringify([staging.metricOf(id).name, labelSets.labels(staging.labelSetOf(id))]);
+      if (!staging.hasBaseline(id) && serviceStartMs === this.#restoredStartMs)
+        staging.restage(id, this.#restored.get(key) ?? staging.staged(id));
       this.#restored.delete(key);
-      return [key, staged[id]!];
+      return [key, staging.staged(id)];
     });
     if (totals.length === 0) return;
     this.#byTable.set(table, totals);

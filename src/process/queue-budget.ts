@@ -1,9 +1,10 @@
 import { NOT_FOUND } from "../bytes/hash-slots.js";
-import { findPair } from "../bytes/pair-set.js";
 import { grown, sharedArray, trimmed } from "../bytes/shared-array.js";
 import type { FoldedTotals } from "./folded-totals.js";
+import { increaseOf } from "./increase.js";
 import type { Labels, Metric, StartTimes } from "../model/metric.js";
-import { KNOWN, STAGED, WITHHELD, type SeriesTable } from "../store/series-table.js";
+import type { SeriesTable } from "../store/series-table.js";
+import type { Staging } from "../store/staging.js";
 
 /** Marks the series that stands for all the queues of a vhost that the budget left out. It has no `queue` label. */
 export const FOLDED_LABEL = "folded";
@@ -56,8 +57,7 @@ export class QueueBudget {
     for (let id = notes.queues.length; id < table.labelSets.count; id++) {
       notes.queues.push(this.#queueOf(table.labelSets.labels(id)));
     }
-    const depthChannel = table.channels.find(this.options.depth);
-    if (depthChannel !== undefined) this.#choose(table, notes, depthChannel);
+    this.#choose(table, notes);
     const counters = this.#fold(table, notes, starts.service !== table.last?.starts.service);
     this.options.totals.carry(table, counters, starts.service);
   }
@@ -67,11 +67,11 @@ export class QueueBudget {
     const notes = new TableNotes();
     this.#notes.set(table, notes);
     table.onRenumbering((series) => {
-      notes.targets = trimmed(notes.targets, series.count).fill(0);
-      notes.queues = [];
-      notes.foldedLabels = [];
-      const inUse = new Set([...this.#notes.values()].flatMap((other) => other.queues));
-      for (const [key, queue] of this.#queues) if (!queue.kept && !inUse.has(queue)) this.#queues.delete(key);
+        notes.targets = trimmed(notes.targets, series.count).fill(0);
+        notes.queues = [];
+        notes.foldedLabels = [];
+        const inUse = new Set([...this.#notes.values()].flatMap((other) => other.queues));
+        for (const [key, queue] of this.#queues) if (!queue.kept && !inUse.has(queue)) this.#queues.delete(key);
     });
     return notes;
   }
@@ -84,17 +84,16 @@ export class QueueBudget {
     return queue;
   }
 
-  #choose({ series, flags, staged }: SeriesTable, notes: TableNotes, depthChannel: number): void {
-    const { first, second, count } = series.data;
+  #choose({ staging }: SeriesTable, notes: TableNotes): void {
     const present: Queue[] = [];
     const depths: number[] = [];
-    for (let id = 0; id < count; id++) {
-      if (first[id] !== depthChannel || !(flags[id]! & STAGED)) continue;
-      const queue = notes.queues[second[id]!]!;
-      if (queue === NOT_A_QUEUE) continue;
-      depths.push(staged[id]!);
+    staging.eachStaged(this.options.depth, (id) => {
+      const queue = notes.queues[staging.labelSetOf(id)]!;
+      if (queue === NOT_A_QUEUE) return;
+      depths.push(staging.staged(id));
       present.push(queue);
-    }
+    });
+    if (present.length === 0) return;
     const scores = Float64Array.from(present, ({ named, kept }, index) =>
       named ? Infinity : kept ? depths[index]! * STEADINESS.factor + STEADINESS.messages : depths[index]!,
     );
@@ -110,36 +109,35 @@ export class QueueBudget {
   /** Returns the folded counters. @param reset The broker's counters have started over, so the folded ones do too. */
   #fold(table: SeriesTable, notes: TableNotes, reset: boolean): Set<number> {
     const counters = new Set<number>();
-    const { count } = table.series;
-    const channels = table.channels.all.map(({ entry: { metric }, part }) => ({
-      metric,
-      folding: part === "value" ? this.options.folding(metric) : "drop",
-    }));
+    const { staging } = table;
+    const { count } = staging;
+    const channels: { metric: Metric; folding: Folding }[] = [];
+    const channelOf = (id: number): (typeof channels)[number] => {
+      const metric = staging.metricOf(id);
+      return { metric, folding: staging.partOf(id) === "value" ? this.options.folding(metric) : "drop" };
+    };
     notes.targets = grown(notes.targets, count);
     // A queue with no depth here (another node leads it) cannot be ranked, and stays while there is room for all.
     const roomForAll = this.#queues.size <= this.options.max;
 
     for (let id = 0; id < count; id++) {
-      const labelSet = table.series.data.second[id]!;
+      const labelSet = staging.labelSetOf(id);
       const queue = notes.queues[labelSet]!;
-      if (!(table.flags[id]! & STAGED) || queue === NOT_A_QUEUE) continue;
-      const channel = table.series.data.first[id]!;
-      const { metric, folding } = channels[channel]!;
+      if (!staging.isStaged(id) || queue === NOT_A_QUEUE) continue;
+      const { metric, folding } = (channels[staging.channelOf(id)] ??= channelOf(id));
       const accumulates = metric.kind === "counter" && !reset;
       if (queue.kept || queue.named || roomForAll || folding === "keep") {
         // A folded counter goes on while its vhost has queues, even through a round in which none is folded.
-        const target = accumulates
-          ? findPair(table.series.data, channel, this.#foldedLabels(table, notes, labelSet))
-          : NOT_FOUND;
-        if (target === NOT_FOUND || !(table.flags[target]! & KNOWN)) continue;
-        table.stage(target, table.values[target]!, false);
+        const target = accumulates ? staging.sibling(id, "value", this.#foldedLabels(table, notes, labelSet)) : NOT_FOUND;
+        if (target === NOT_FOUND || !staging.hasBaseline(target)) continue;
+        staging.stage(target, staging.baseline(target), false);
         counters.add(target);
         continue;
       }
-      table.flags[id]! |= WITHHELD;
-      if (folding === "drop" || Number.isNaN(table.staged[id])) continue;
-      notes.targets[id] ||= table.seriesOf(metric, "value", this.#foldedLabels(table, notes, labelSet)) + 1;
-      foldInto(table, notes.targets[id]! - 1, id, accumulates ? "increase" : folding);
+      staging.withhold(id);
+      if (folding === "drop" || Number.isNaN(staging.staged(id))) continue;
+      notes.targets[id] ||= staging.seriesOf(metric, "value", this.#foldedLabels(table, notes, labelSet)) + 1;
+      foldInto(staging, notes.targets[id]! - 1, id, accumulates ? "increase" : folding);
       if (metric.kind === "counter") counters.add(notes.targets[id]! - 1);
     }
     return counters;
@@ -153,13 +151,11 @@ export class QueueBudget {
   }
 }
 
-function foldInto(table: SeriesTable, target: number, id: number, how: "sum" | "max" | "increase"): void {
-  const { flags, staged, values } = table;
-  const value = staged[id]!;
-  if (how === "increase" && flags[target]! & KNOWN) {
-    const before = flags[id]! & KNOWN ? values[id]! : 0;
-    table.stage(target, values[target]!, false);
-    staged[target]! += value >= before ? value - before : value;
-  } else if (how === "max" && flags[target]! & STAGED) staged[target] = Math.max(staged[target]!, value);
-  else table.stage(target, value, true);
+function foldInto(staging: Staging, target: number, id: number, how: "sum" | "max" | "increase"): void {
+  const value = staging.staged(id);
+  if (how === "increase" && staging.hasBaseline(target)) {
+    staging.stage(target, staging.baseline(target), false);
+    staging.stage(target, increaseOf(value, staging.hasBaseline(id) ? staging.baseline(id) : 0), true);
+  } else if (how === "max" && staging.isStaged(target)) staging.restage(target, Math.max(staging.staged(target), value));
+  else staging.stage(target, value, true);
 }

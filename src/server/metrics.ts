@@ -11,7 +11,7 @@ import type { Gateway } from "../gateway/gateway.js";
 /** Each reader holds a copy of every value. */
 const MAX_READERS = 16;
 
-/** `GET /metrics`. A reader keeps the store from freeing vanished series, so none may stay past `timeoutMs`. */
+/** `GET /metrics`. A reader holds memory and one of a few places, so none may stay past `timeoutMs`. */
 export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutMs: number, log: Logger): void {
   const readers = new Set<Readable>();
   app.get("/metrics", (request, reply) => {

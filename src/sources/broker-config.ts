@@ -1,5 +1,7 @@
 import * as z from "zod";
 import { logs } from "./logs/config.js";
+import { relabel } from "../process/relabel/config.js";
+import { labels } from "../schema/labels.js";
 import { peerKeys } from "../schema/peer.js";
 import { count, interval, text } from "../schema/values.js";
 
@@ -24,6 +26,8 @@ export const brokerKeys = {
     .overwrite((names) => (names?.length ? names : undefined))
     .describe("Vhosts (Solace: Message VPNs) to export details of. Default: all."),
   queues: queues.prefault({}),
+  labels: labels.default({}).describe("Labels for this broker's points, beside the top-level ones."),
+  relabel: relabel.describe("Rules for this broker's series. They run before the top-level ones."),
   logs: logs.optional(),
 };
 

@@ -30,7 +30,11 @@ export class Channels {
 
   /** The channel of a gauge or counter, if the table has it. */
   find(metric: Metric): number | undefined {
-    return this.#entries.get(keyOf(metric))?.parts.get("value");
+    return this.entryOf(metric)?.parts.get("value");
+  }
+
+  entryOf(metric: Metric): MetricEntry | undefined {
+    return this.#entries.get(keyOf(metric));
   }
 
   compact({ ids }: Renumbering): void {

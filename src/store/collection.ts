@@ -1,6 +1,6 @@
 import { GatewayError, type Problem } from "../model/errors.js";
 import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
-import { STAGED, type SeriesTable } from "./series-table.js";
+import type { SeriesTable } from "./series-table.js";
 
 /** An interned label set, valid within the collection that made it. */
 export type LabelSet = number;
@@ -45,13 +45,10 @@ export class Collection {
 
   /** Replaces each value reported so far for a metric. Costs a pass over the table. */
   rewrite(metric: Metric, replace: (value: number, labels: Labels) => number): void {
-    const { channels, flags, labelSets, series, staged } = this.table;
-    const channel = channels.find(metric);
-    if (channel === undefined) return;
-    const { second } = series.data;
-    for (let id = series.nextWith(channel, 0); id >= 0; id = series.nextWith(channel, id + 1)) {
-      if (flags[id]! & STAGED) staged[id] = replace(staged[id]!, labelSets.labels(second[id]!));
-    }
+    const { staging, labelSets } = this.table;
+    staging.eachStaged(metric, (id) => {
+      staging.restage(id, replace(staging.staged(id), labelSets.labels(staging.labelSetOf(id))));
+    });
   }
 
   /** Reports something that the operator should fix but that does not spoil the collection. */
@@ -61,10 +58,10 @@ export class Collection {
 
   #stage(metric: Metric, value: number | undefined, labels: Labels | LabelSet, sum: boolean): void {
     if (value === undefined) return;
-    const { table } = this;
-    const id = table.seriesOf(metric, "value", typeof labels === "number" ? labels : this.labelSet(labels));
-    if (!(table.flags[id]! & STAGED) && ++this.#added > this.maxSeries) throw tooManySeries();
-    table.stage(id, value, sum);
+    const { staging } = this.table;
+    const id = staging.seriesOf(metric, "value", typeof labels === "number" ? labels : this.labelSet(labels));
+    if (!staging.isStaged(id) && ++this.#added > this.maxSeries) throw tooManySeries();
+    staging.stage(id, value, sum);
   }
 }
 

@@ -1,14 +1,7 @@
 import type { Labels, Metric } from "../model/metric.js";
+import type { Columns } from "./columns.js";
 import type { Run } from "./listing.js";
 import type { SeriesTable } from "./series-table.js";
-
-/** What a `Column` reads. */
-export interface ColumnData {
-  readonly order: Int32Array;
-  readonly labelSetOf: Int32Array;
-  readonly values: Float64Array;
-  readonly previous: Float64Array;
-}
 
 /**
  * The current series of one gauge or counter in one table, by index. Valid until the next `await`. V8 inlines its
@@ -26,17 +19,14 @@ export class Column {
   constructor(
     readonly table: SeriesTable,
     run: Run,
-    { order, labelSetOf, values, previous }: ColumnData = {
-      ...table,
-      order: table.live.order,
-      labelSetOf: table.series.data.second,
-    },
+    order: Int32Array,
+    { series, values, previous }: Columns,
   ) {
     this.metric = run.entry.metric;
     this.length = run.to - run.from;
     this.from = run.from;
     this.order = order;
-    this.labelSetOf = labelSetOf;
+    this.labelSetOf = series.data.second;
     this.values = values;
     this.previousValues = previous;
   }

@@ -3,12 +3,36 @@ import { ProtobufWriter } from "../bytes/protobuf.js";
 import type { Renumbering } from "../bytes/shared-array.js";
 import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "./attributes.js";
 import type { Labels } from "../model/metric.js";
+import { prometheusLabelName } from "../model/prometheus-names.js";
 
 const scratch = new ProtobufWriter();
 const MOST_FAMILIAR = 1000;
 
-/** Label sets, each encoded once as OTLP attributes and shared by all the metrics that use it. */
-export class LabelSets extends ByteSet {
+/** The keys that the labels of a series cannot have beside these common ones. */
+export function reservedKeys(commonLabels: Labels): Set<string> {
+  const keys = Object.keys(commonLabels);
+  return new Set([...keys, ...keys.map(prometheusLabelName), "job", "instance"]);
+}
+
+/** The label sets of a table, by id. Ids hold as long as the table's `generation` does. */
+export interface LabelSets {
+  readonly data: ByteSet["data"]; // TRANSITION
+  readonly count: number;
+  readonly byteLength: number;
+  /** The id of these labels, which are added if they are new. */
+  idOf(labels: Labels): number;
+  /** Like `idOf`, but `NOT_FOUND` for labels that are not here. */
+  lookup(labels: Labels): number;
+  /** With the keys in alphabetical order. */
+  labels(id: number): Labels;
+  /** Like `labels`, for the few that are read round after round: each is decoded once, and `lookup` knows the object. */
+  familiar(id: number): Labels;
+  /** As OTLP attributes: their UTF-8 text with a few bytes between. */
+  bytes(id: number): Buffer;
+}
+
+/** Each is encoded once as OTLP attributes, and shared by all the metrics that use it. */
+export class EncodedLabelSets extends ByteSet implements LabelSets {
   readonly #familiar = new Map<number, Labels>();
   readonly #familiarIds = new Map<Labels, number>();
 
@@ -22,7 +46,6 @@ export class LabelSets extends ByteSet {
     return this.intern(scratch.view, 0, scratch.length);
   }
 
-  /** Like `idOf`, but `NOT_FOUND` for labels that are not here. */
   lookup(labels: Labels): number {
     const familiar = this.#familiarIds.get(labels);
     if (familiar !== undefined) return familiar;
@@ -30,12 +53,10 @@ export class LabelSets extends ByteSet {
     return this.find(scratch.view, 0, scratch.length);
   }
 
-  /** With the keys in alphabetical order. */
   labels(id: number): Labels {
     return Object.fromEntries(readAttributes(this.bytes(id)).reverse());
   }
 
-  /** Like `labels`, for the few that are read round after round: each is decoded once, and `lookup` knows the object. */
   familiar(id: number): Labels {
     let labels = this.#familiar.get(id);
     if (labels) return labels;

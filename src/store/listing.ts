@@ -1,9 +1,10 @@
 import type { PairSetData } from "../bytes/pair-set.js";
 import { grown, sharedArray } from "../bytes/shared-array.js";
 import type { Channel, MetricEntry } from "./channels.js";
+import type { Columns } from "./columns.js";
 import type { Part } from "../model/metric.js";
 
-/** The series of one metric: `order` from `from` to `to`. */
+/** The series of one metric: the positions of a listing from `from` to `to`. */
 export interface Run {
   readonly entry: MetricEntry;
   readonly from: number;
@@ -22,16 +23,40 @@ function comparePart(a: Part, b: Part): number {
 }
 
 /** Some of a table's series, grouped by metric. Within a metric they keep their order of arrival. */
-export class Listing {
-  order: Int32Array = sharedArray(Int32Array, 16);
+export interface Listing {
+  readonly runs: readonly Run[];
+  readonly length: number;
+  readonly order: Int32Array; // TRANSITION
+}
+
+const NO_IDS = sharedArray(Int32Array, 0);
+const NO_RUNS: readonly Run[] = [];
+
+export class OrderedListing implements Listing {
+  /** By position: the id of the series. */
+  order: Int32Array = NO_IDS;
   runs: Run[] = [];
+  #index: { runs: readonly Run[]; byName: Map<string, Run[]> } | undefined;
 
   get length(): number {
     return this.runs.at(-1)?.to ?? 0;
   }
 
-  /** Lists the series whose `flags` have `wanted` set. Those that also have `stamped` get runs of their own. */
-  build(series: PairSetData, channels: readonly Channel[], flags: Uint8Array, wanted: number, stamped: number): void {
+  named(name: string): readonly Run[] {
+    const { runs } = this;
+    if (this.#index?.runs !== runs) {
+      const byName = new Map<string, Run[]>();
+      for (const run of runs) {
+        const { name: own } = run.entry.metric;
+        if (!byName.get(own)?.push(run)) byName.set(own, [run]);
+      }
+      this.#index = { runs, byName };
+    }
+    return this.#index.byName.get(name) ?? NO_RUNS;
+  }
+
+  /** Lists the series whose flags have `wanted` set. Those that also have `stamped` get runs of their own. */
+  build({ series: { data: series }, channels: { all: channels }, flags }: Columns, wanted: number, stamped: number): void {
     const entries = [...new Set(channels.map((channel) => channel.entry))];
     const positions = new Map(entries.map((entry, index) => [entry, index * 2]));
     const groupOf = Int32Array.from(channels, (channel) => positions.get(channel.entry)!);

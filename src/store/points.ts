@@ -19,7 +19,7 @@ interface PointDetails {
   readonly parts: readonly Part[];
   readonly times: Float64Array;
   readonly previousTimes: Float64Array;
-  readonly exemplars: ReadonlyMap<number, Exemplar>;
+  readonly exemplars: ReadonlyMap<number, Exemplar> | undefined;
 }
 
 declare const sealed: unique symbol;
@@ -31,6 +31,19 @@ export interface Points {
 
 export function seal(columns: PointColumns): Points {
   return columns as unknown as Points;
+}
+
+/** Without the label sets' bytes, the previous values and the exemplars. */
+export function copyOf(points: Points, positions: number, series: number): Points {
+  const { order, labelSets, labelSetOf, values, previous, details } = points as unknown as PointColumns;
+  return seal({
+    order: order.slice(0, positions),
+    labelSets: { arena: new DataView(new ArrayBuffer(0)), offsets: labelSets.offsets.slice(0, 0) },
+    labelSetOf: labelSetOf.slice(0, series),
+    values: values.slice(0, series),
+    previous: previous.slice(0, 0),
+    details: details && { ...details, channelOf: details.channelOf.slice(0, series), times: details.times.slice() },
+  });
 }
 
 /** Reads series by their position in a listing, as its runs give it. It works on any thread, and V8 inlines it. */
@@ -55,7 +68,12 @@ export class PointReader {
   }
 
   get hasExemplars(): boolean {
-    return this.details !== undefined && this.details.exemplars.size > 0;
+    return this.details?.exemplars !== undefined;
+  }
+
+  /** The id of the series, as `Staging` knows it. */
+  series(at: number): number {
+    return this.order[at]!;
   }
 
   value(at: number): number {
@@ -87,7 +105,7 @@ export class PointReader {
   }
 
   exemplar(at: number): Exemplar | undefined {
-    return this.details?.exemplars.get(this.order[at]!);
+    return this.details?.exemplars?.get(this.order[at]!);
   }
 
   /** Where the point of a composite run that has position `at` ends, at `to` at the latest. */

@@ -1,10 +1,12 @@
 import type { Clock } from "../runtime/clock.js";
 import { Stamps } from "../runtime/stamps.js";
 import { Collection } from "./collection.js";
-import { Column } from "./column.js";
+import type { Column } from "./column.js";
+import { endedTable, inventory, inventoryOf, type Inventory } from "./inventory.js";
 import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
-import { prometheusLabelName } from "../model/prometheus-names.js";
+import { reservedKeys } from "./label-sets.js";
 import { SeriesTable } from "./series-table.js";
+import type { Shaper } from "./shaper.js";
 
 export interface Identity {
   /** `service.name`, and `job` on `/metrics`. */
@@ -48,6 +50,8 @@ export interface ResourceOptions {
   hasRole: boolean;
   maxSeries: number;
   clock: Clock;
+  /** Makes what is exported differ from what is collected. */
+  shaper?: Shaper;
   /** Must not reject. */
   publish: (change: Change) => Promise<void>;
 }
@@ -64,18 +68,24 @@ export class Resource {
   /** Attributes that the source itself reported. */
   reportedAttributes: Labels = {};
   readonly stamps: Stamps;
+  readonly shaper: Shaper | undefined;
   maxSeries: number;
 
   readonly #options: ResourceOptions;
   readonly #labelsByRole = new Map<Role, Labels>();
   /** What has been committed and has not yet reached the exporters. */
   #gathered: Change | undefined;
+  /** The collected tables behind it. */
+  readonly #touched: SeriesTable[] = [];
+  readonly #updated: SeriesTable[] = [];
+  #reservedKeys: ReadonlySet<string> | undefined;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(options: ResourceOptions) {
     this.#options = options;
     this.identity = options.identity;
     this.stamps = new Stamps(options.clock);
+    this.shaper = options.shaper;
     this.maxSeries = options.maxSeries;
     this.createdAtMs = options.clock.now();
   }
@@ -100,16 +110,16 @@ export class Resource {
     return this.#labelsByRole.get(role)!;
   }
 
-  addTable(): SeriesTable {
-    const keys = Object.keys(this.commonLabels());
-    const table = new SeriesTable(new Set([...keys, ...keys.map(prometheusLabelName), "job", "instance"]));
+  /** @param name That of its endpoint. */
+  addTable(name?: string): SeriesTable {
+    const table = new SeriesTable((this.#reservedKeys ??= reservedKeys(this.commonLabels())), name);
     this.tables.push(table);
     return table;
   }
 
   /** Starts a collection, once the table's previous one has left. */
   async open(table: SeriesTable): Promise<Collection> {
-    if (this.#gathered?.updated.includes(table)) await this.flush();
+    if (this.#updated.includes(table)) await this.flush();
     const elsewhere = this.tables.reduce((sum, other) => sum + (other === table ? 0 : other.live.length), 0);
     return new Collection(table, this.maxSeries - elsewhere);
   }
@@ -132,9 +142,9 @@ export class Resource {
 
   /** The current series of a gauge or counter, hidden ones included, without decoding their labels. */
   columns(metric: Metric): Column[] {
-    return this.tables.flatMap((table) =>
-      table.live.runs.filter((run) => run.entry.metric.name === metric.name).map((run) => new Column(table, run)),
-    );
+    const columns: Column[] = [];
+    for (const table of this.tables) columns.push(...table.columns(metric));
+    return columns;
   }
 
   /** The current series of a metric that has few. */
@@ -150,8 +160,7 @@ export class Resource {
   /** The current value of the series with exactly these labels, found without a scan. */
   value(metric: Metric, labels: Labels = {}): number | undefined {
     for (const table of this.tables) {
-      const channel = table.channels.find(metric);
-      const value = channel === undefined ? undefined : table.liveValue(channel, table.labelSets.lookup(labels));
+      const value = table.value(metric, labels);
       if (value !== undefined) return value;
     }
     return undefined;
@@ -164,6 +173,40 @@ export class Resource {
     return found.length > 0 ? found.reduce((sum, sample) => sum + sample.value, 0) : undefined;
   }
 
+  /** The tables that `/metrics` shows. Failing endpoints are left out. */
+  shown(): SeriesTable[] {
+    return this.#exported(this.tables.filter((table) => !table.failing));
+  }
+
+  /** Changes whenever `inventory` would. */
+  get revision(): number {
+    return this.tables.reduce((sum, table) => sum + this.#exportedOf(table).revision, 0);
+  }
+
+  /** The series that backends hold as current, as JSON for `endEarlier`. */
+  inventory(): Inventory {
+    return this.#exported(this.tables).map(inventoryOf);
+  }
+
+  /** Ends the series of an earlier process, but for those that go on. Rejects what is no inventory. */
+  endEarlier(saved: unknown): Promise<void> {
+    return this.#inTurn(async () => {
+      for (const entry of inventory.parse(saved)) {
+        const table = await endedTable(entry, this.#exported(this.tables));
+        (this.#gathered ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });
+      }
+      await this.#publish();
+    });
+  }
+
+  #exportedOf(table: SeriesTable): SeriesTable {
+    return this.shaper ? this.shaper.shapedOf(table) : table;
+  }
+
+  #exported(tables: readonly SeriesTable[]): SeriesTable[] {
+    return tables.map((table) => this.#exportedOf(table)).filter(({ live }) => live.length > 0);
+  }
+
   #inTurn(work: () => Promise<void>): Promise<void> {
     const done = this.#turn.then(work);
     this.#turn = done.catch(() => undefined);
@@ -174,23 +217,33 @@ export class Resource {
     const labelsBefore = this.commonLabels();
     const { commit = [], end = [], discard } = prepare();
     discard?.discard();
-    await discard?.compact();
+    if (discard?.isUntidy) await discard.compact();
     const updated = commit.map(({ collection }) => collection.table);
     const ending = (this.commonLabels() === labelsBefore ? end : this.tables).filter(
       (table) => table.live.length > 0 && !updated.includes(table),
     );
     const touched = [...ending, ...updated];
     if (touched.length === 0) return;
-    if (this.#gathered?.ended.some(({ table }) => touched.includes(table))) await this.#publish();
+    if (touched.some((table) => this.#touched.includes(table))) await this.#publish();
 
+    const { shaper } = this;
     const change = (this.#gathered ??= this.#startChange());
-    change.updated.push(...updated);
-    change.ended.push(...touched.map((table) => ({ table, commonLabels: table.last?.commonLabels ?? {} })));
-    for (const table of touched) table.pins++;
-    for (const table of ending) table.endAll();
+    this.#touched.push(...touched);
+    this.#updated.push(...updated);
+    for (const collected of touched) {
+      const table = this.#exportedOf(collected);
+      collected.pins++;
+      change.ended.push({ table, commonLabels: table.last?.commonLabels ?? {} });
+      if (updated.includes(collected)) change.updated.push(table);
+    }
+    for (const table of ending) {
+      table.endAll();
+      shaper?.shapedOf(table).endAll();
+    }
     for (const { collection, role } of commit) {
       collection.table.commit({ timeMs: change.timeMs, commonLabels: this.commonLabels(role), starts: this.starts });
     }
+    if (shaper) for (const table of updated) await shaper.shape(table);
   }
 
   #startChange(): Change {
@@ -203,11 +256,12 @@ export class Resource {
     try {
       await this.#options.publish(change);
     } finally {
-      for (const { table } of change.ended) table.pins--;
-      for (const table of change.updated) {
-        table.exemplars.clear();
-        await table.compact();
+      for (const table of this.#touched.splice(0)) table.pins--;
+      for (const table of this.shaper ? [...this.#updated, ...change.updated] : this.#updated) {
+        table.published();
+        if (table.isUntidy) await table.compact();
       }
+      this.#updated.length = 0;
       this.#gathered = undefined;
     }
   }

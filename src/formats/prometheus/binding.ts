@@ -2,7 +2,8 @@ import { PairSet } from "../../bytes/pair-set.js";
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
 import { inSlices } from "../../runtime/slices.js";
 import type { Labels, Metric } from "../../model/metric.js";
-import { stage, type SeriesTable } from "../../store/series-table.js";
+import type { SeriesTable } from "../../store/series-table.js";
+import type { Staging } from "../../store/staging.js";
 import { parseLabels } from "./labels.js";
 import type { LineRenumbering, LineTable } from "./line-table.js";
 import { parseNumber } from "./number.js";
@@ -20,6 +21,8 @@ const SLICE_LINES = 8192;
 
 /** Remembers which series each line feeds, so that a line seen before is staged without touching its text. */
 export class Binding {
+  /** Lets go of the table, which may outlive it. */
+  readonly close: () => void;
   readonly #plans = new Plans();
   /** By position among its plan's targets, then by line. */
   #columns: Int32Array[] = [];
@@ -36,7 +39,11 @@ export class Binding {
     private readonly lines: LineTable,
     private readonly table: SeriesTable,
   ) {
-    table.onRenumbering((series) => this.#seriesRenumbered(series));
+    this.close = table.onRenumbering((series) => this.#seriesRenumbered(series));
+    table.originsOf = (metric) =>
+      this.#plans.byName
+        .filter(({ targets }) => targets.some((target) => target.metric.name === metric.name))
+        .map(({ name }) => name);
   }
 
   linesRenumbered({ lines, names }: LineRenumbering): void {
@@ -54,8 +61,8 @@ export class Binding {
       const targets = this.#plans.byName[this.lines.lines.data.first[line]!]!.targets;
       for (const column of this.#columns.slice(0, targets.length)) {
         const id = column[line]! - 1;
-        if (id >= 0 && timeMs !== undefined) this.table.stageTime(id, timeMs);
-        if (id >= 0 && exemplar) this.table.exemplars.set(id, exemplar);
+        if (id >= 0 && timeMs !== undefined) this.table.staging.stageTime(id, timeMs);
+        if (id >= 0 && exemplar) this.table.staging.stageExemplar(id, exemplar);
       }
     }
     return unreadable;
@@ -86,7 +93,7 @@ export class Binding {
       for (let index = 0; index < plan.targets.length; index++) {
         const column = this.#columns[index]!;
         const { scale, sum } = plan.targets[index]!;
-        for (let line = start; (line = stageBound(this.lines, column, this.table, scale, sum, line, end)) < end;) {
+        for (let line = start; (line = stageBound(this.lines, column, this.table.staging, scale, sum, line, end)) < end;) {
           if (column[line] === UNBOUND) column[line] = this.#bind(plan, index, line);
           else unreadable.add(line++);
         }
@@ -108,7 +115,7 @@ export class Binding {
 
     const part = plan.part === "bound" ? this.#bounds[text]! : plan.part;
     const scope = this.#scopes.size > 0 ? this.#scopes.get(text) : undefined;
-    return this.table.seriesOf(this.#inScope(metric, scope), part, labelSet) + 1;
+    return this.table.staging.seriesOf(this.#inScope(metric, scope), part, labelSet) + 1;
   }
 
   #labelSetOf(text: number, shape: number, labelText: number): number {
@@ -172,18 +179,17 @@ export class Binding {
 function stageBound(
   lines: LineTable,
   column: Int32Array,
-  table: SeriesTable,
+  staging: Staging,
   scale: number,
   sum: boolean,
   from: number,
   to: number,
 ): number {
   const { rounds, round, values } = lines;
-  const { flags, staged } = table;
   for (let line = from; line < to; line++) {
     if (rounds[line] !== round) continue;
     const bound = column[line]!;
-    if (bound > 0) stage(flags, staged, bound - 1, values[line]! * scale, sum);
+    if (bound > 0) staging.stage(bound - 1, values[line]! * scale, sum);
     else if (bound !== LEFT_OUT) return line;
   }
   return to;

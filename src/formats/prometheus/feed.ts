@@ -27,6 +27,11 @@ export class TextFeed {
     return this.#reader.read(body, { ...options, maxSeries: out.maxSeries, maxLineBytes: this.maxLineBytes });
   }
 
+  /** Call when the table outlives the feed. */
+  close(): void {
+    this.#binding?.close();
+  }
+
   /** Stages a reply's values, and counts and reports its skipped lines. Call it once for a reply. */
   async write(out: Collection, reply: Reply, translator: Translator): Promise<void> {
     const { names, labels, lines } = reply.table;

@@ -1,7 +1,7 @@
 import { ByteSet } from "../../bytes/byte-set.js";
 import { PairSet } from "../../bytes/pair-set.js";
 import { compacted, GONE, grown, renumber, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
-import { GARBAGE_SHARE } from "../../store/series-table.js";
+import { hasOutgrown } from "../../store/garbage.js";
 
 export interface LineRenumbering {
   readonly lines: Renumbering;
@@ -57,7 +57,7 @@ export class LineTable {
   /** Frees the lines that the last whole reply lacked, if there are enough of them. No worker may be reading. */
   compact(): LineRenumbering | undefined {
     const { round, lines: whole, seen } = this.#lastWhole;
-    if (this.lines.count <= seen * (1 + GARBAGE_SHARE) + 256) return undefined;
+    if (!hasOutgrown(this.lines.count, seen)) return undefined;
 
     const keep = new Uint8Array(this.lines.count);
     for (let id = 0; id < whole; id++) if (this.rounds[id]! >= round) keep[id] = 1;

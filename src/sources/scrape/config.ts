@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { relabel } from "../../process/relabel/config.js";
+import { labels } from "../../schema/labels.js";
 import { peerKeys } from "../../schema/peer.js";
 import { flag, interval, text, url } from "../../schema/values.js";
 
@@ -8,6 +10,8 @@ export const scrape = z
     url: url.optional().describe("A Prometheus endpoint, with its path."),
     push: flag.default(false).describe("Accept POSTs in place of fetching a `url`."),
     interval: interval.optional().describe("For a push, how often one is expected. Default: the top-level `interval`."),
+    labels: labels.default({}).describe("Labels for this scrape's points, beside the top-level ones."),
+    relabel: relabel.describe("Rules for this scrape's series. They run before the top-level ones."),
     ...peerKeys,
   })
   .refine(({ url, push }) => url !== undefined || push, "needs a url to fetch, or push: true to accept POSTs")

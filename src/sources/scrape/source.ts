@@ -59,6 +59,7 @@ export class ScrapeSource implements Source {
   }
 
   async close(): Promise<void> {
+    this.#feed.close();
     await this.#client?.close();
   }
 }

@@ -3,6 +3,7 @@ import { ByteWriter } from "../../../bytes/byte-writer.js";
 import { copyBytes, viewOf } from "../../../bytes/words.js";
 import { inSlices } from "../../../runtime/slices.js";
 import type { Run } from "../../../store/listing.js";
+import { PointReader } from "../../../store/points.js";
 import type { Labels, Part } from "../../../model/metric.js";
 import type { Resource } from "../../../store/resource.js";
 import type { SeriesTable } from "../../../store/series-table.js";
@@ -15,45 +16,46 @@ const CHUNK_BYTES = 1 << 18;
 /** A number and a timestamp, with the blanks and the line feed. */
 const VALUE_BYTES = 48;
 
-/** One table as it was when the page was asked for, so that a slow reader sees one whole collection. */
+/**
+ * One table as it was when the page was asked for, so that a slow reader sees one whole collection. It is a copy, so
+ * that no reader keeps the table from freeing what has vanished.
+ */
 class Snapshot {
   readonly job: string;
   readonly runs: readonly Run[];
-  readonly order: Int32Array;
-  readonly values: Float64Array;
-  readonly times: Float64Array;
+  readonly points: PointReader;
   readonly common: Labels;
   readonly labelSetCount: number;
   readonly texts: LabelTexts;
 
-  constructor(
-    { identity }: Resource,
-    readonly table: SeriesTable,
-  ) {
+  constructor({ identity }: Resource, table: SeriesTable) {
     this.job = identity.service;
     this.runs = table.live.runs;
-    this.order = table.live.order.slice(0, table.live.length);
-    this.values = table.values.slice(0, table.series.count);
-    this.times = table.times.slice();
+    this.points = new PointReader(table.copyOfLive());
     this.common = { ...table.last!.commonLabels, job: identity.service, instance: identity.instance };
     this.labelSetCount = table.labelSets.count;
     this.texts = LabelTexts.of(table);
   }
 }
 
-/** The page for `/metrics`, in chunks, with a turn of the event loop between them. Failing endpoints are left out. */
-export async function* renderMetrics(resources: readonly Resource[]): AsyncGenerator<Buffer> {
-  const snapshots = resources.flatMap((resource) =>
-    resource.tables
-      .filter((table) => table.live.length > 0 && !table.failing)
-      .map((table) => new Snapshot(resource, table)),
-  );
-  for (const { table } of snapshots) table.pins++;
+async function snapshotsOf(resources: readonly Resource[]): Promise<Snapshot[]> {
+  const shown = resources.flatMap((resource) => resource.shown().map((table) => ({ resource, table })));
+  const snapshots = shown.map(({ resource, table }) => new Snapshot(resource, table));
+  for (const { table } of shown) table.pins++;
   try {
     for (const { texts, labelSetCount } of snapshots) {
       const known = texts.ends.length - 1;
       await inSlices(labelSetCount - known, 2000, (_, to) => texts.extend(known + to));
     }
+  } finally {
+    for (const { table } of shown) table.pins--;
+  }
+  return snapshots;
+}
+
+/** The page for `/metrics`, in chunks, with a turn of the event loop between them. */
+export async function* renderMetrics(resources: readonly Resource[]): AsyncGenerator<Buffer> {
+  const snapshots = await snapshotsOf(resources);
     let page = new ByteWriter(CHUNK_BYTES + 4096);
     for (const { name, type, help, members } of groupFamilies(snapshots)) {
       if (help.trim()) page.text(`# HELP ${name} ${help.replace(/\\/g, "\\\\").replace(/\n/g, "\\n")}\n`);
@@ -70,16 +72,13 @@ export async function* renderMetrics(resources: readonly Resource[]): AsyncGener
       }
     }
     yield page.written();
-  } finally {
-    for (const { table } of snapshots) table.pins--;
-  }
 }
 
 /** What stands before and after the labels of a series. `undefined` for a part that the text format does not show. */
 type Frame = { before: DataView; after: DataView } | undefined;
 
-/** The frames of one run, by channel. */
-class Frames extends Map<number, Frame> {
+/** The frames of one run, by part. */
+class Frames extends Map<Part, Frame> {
   constructor(
     private readonly name: string,
     private readonly snapshot: Snapshot,
@@ -88,9 +87,9 @@ class Frames extends Map<number, Frame> {
     super();
   }
 
-  of(channel: number): Frame {
-    if (!this.has(channel)) this.set(channel, this.#frame(this.snapshot.table.channels.all[channel]!.part));
-    return this.get(channel);
+  of(part: Part): Frame {
+    if (!this.has(part)) this.set(part, this.#frame(part));
+    return this.get(part);
   }
 
   #frame(part: Part): Frame {
@@ -110,33 +109,32 @@ function formatNumber(value: number): string {
 
 /** Writes samples from position `from` until the run ends or the page is full. Returns the next position. */
 function writeSamples(page: ByteWriter, snapshot: Snapshot, frames: Frames, from: number, run: Run): number {
-  const { order, values, texts } = snapshot;
-  const { first: channelOf, second: labelSetOf } = snapshot.table.series.data;
+  const { points, texts } = snapshot;
   const { ends } = texts;
   const textView = texts.text.view;
-  let channel = -1;
-  let frame: Frame;
-  let beforeLength = 0;
-  let afterLength = 0;
+  let frame = frames.of(points.part(from));
+  let beforeLength = frame?.before.byteLength ?? 0;
+  let afterLength = frame?.after.byteLength ?? 0;
   let position = from;
   for (; position < run.to && page.length < CHUNK_BYTES; position++) {
-    const id = order[position]!;
-    if (channelOf[id] !== channel) {
-      frame = frames.of((channel = channelOf[id]!));
+    if (run.composite) {
+      frame = frames.of(points.part(position));
       beforeLength = frame?.before.byteLength ?? 0;
       afterLength = frame?.after.byteLength ?? 0;
     }
     if (!frame) continue;
-    const start = ends[labelSetOf[id]!]!;
-    const labelsLength = ends[labelSetOf[id]! + 1]! - start;
+    const labelSet = points.labelSet(position);
+    const start = ends[labelSet]!;
+    const labelsLength = ends[labelSet + 1]! - start;
     page.reserve(beforeLength + labelsLength + afterLength + VALUE_BYTES);
     const { view, length: at } = page;
     copyBytes(frame.before, 0, view, at, beforeLength);
     copyBytes(textView, start, view, at + beforeLength, labelsLength);
     copyBytes(frame.after, 0, view, at + beforeLength + labelsLength, afterLength);
     page.length = at + beforeLength + labelsLength + afterLength;
-    if (!page.smallInteger(values[id]!)) page.text(formatNumber(values[id]!));
-    if (run.stamped) page.text(` ${Math.round(snapshot.times[id]!)}`);
+    const value = points.value(position);
+    if (!page.smallInteger(value)) page.text(formatNumber(value));
+    if (run.stamped) page.text(` ${Math.round(points.timeMs(position))}`);
     page.buffer[page.length++] = 0x0a;
   }
   return position;
