@@ -67,11 +67,11 @@ export class QueueBudget {
     const notes = new TableNotes();
     this.#notes.set(table, notes);
     table.onRenumbering((series) => {
-        notes.targets = trimmed(notes.targets, series.count).fill(0);
-        notes.queues = [];
-        notes.foldedLabels = [];
-        const inUse = new Set([...this.#notes.values()].flatMap((other) => other.queues));
-        for (const [key, queue] of this.#queues) if (!queue.kept && !inUse.has(queue)) this.#queues.delete(key);
+      notes.targets = trimmed(notes.targets, series.count).fill(0);
+      notes.queues = [];
+      notes.foldedLabels = [];
+      const inUse = new Set([...this.#notes.values()].flatMap((other) => other.queues));
+      for (const [key, queue] of this.#queues) if (!queue.kept && !inUse.has(queue)) this.#queues.delete(key);
     });
     return notes;
   }
@@ -128,7 +128,9 @@ export class QueueBudget {
       const accumulates = metric.kind === "counter" && !reset;
       if (queue.kept || queue.named || roomForAll || folding === "keep") {
         // A folded counter goes on while its vhost has queues, even through a round in which none is folded.
-        const target = accumulates ? staging.sibling(id, "value", this.#foldedLabels(table, notes, labelSet)) : NOT_FOUND;
+        const target = accumulates
+          ? staging.sibling(id, "value", this.#foldedLabels(table, notes, labelSet))
+          : NOT_FOUND;
         if (target === NOT_FOUND || !staging.hasBaseline(target)) continue;
         staging.stage(target, staging.baseline(target), false);
         counters.add(target);
@@ -156,6 +158,7 @@ function foldInto(staging: Staging, target: number, id: number, how: "sum" | "ma
   if (how === "increase" && staging.hasBaseline(target)) {
     staging.stage(target, staging.baseline(target), false);
     staging.stage(target, increaseOf(value, staging.hasBaseline(id) ? staging.baseline(id) : 0), true);
-  } else if (how === "max" && staging.isStaged(target)) staging.restage(target, Math.max(staging.staged(target), value));
+  } else if (how === "max" && staging.isStaged(target))
+    staging.restage(target, Math.max(staging.staged(target), value));
   else staging.stage(target, value, true);
 }

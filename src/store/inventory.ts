@@ -58,7 +58,12 @@ export function inventoryOf(table: SeriesTable): Inventory[number] {
     reader.copyAttributes(id, view, end);
     ends.push((end += reader.attributesSize(id)));
   }
-  return { commonLabels: table.last!.commonLabels, attributes: attributes.toString("base64"), ends: packed(ends), series };
+  return {
+    commonLabels: table.last!.commonLabels,
+    attributes: attributes.toString("base64"),
+    ends: packed(ends),
+    series,
+  };
 }
 
 /** A table whose `ended` listing has the series of an inventory, but for those that go on in one of `current`. */

@@ -56,7 +56,11 @@ export class OrderedListing implements Listing {
   }
 
   /** Lists the series whose flags have `wanted` set. Those that also have `stamped` get runs of their own. */
-  build({ series: { data: series }, channels: { all: channels }, flags }: Columns, wanted: number, stamped: number): void {
+  build(
+    { series: { data: series }, channels: { all: channels }, flags }: Columns,
+    wanted: number,
+    stamped: number,
+  ): void {
     const entries = [...new Set(channels.map((channel) => channel.entry))];
     const positions = new Map(entries.map((entry, index) => [entry, index * 2]));
     const groupOf = Int32Array.from(channels, (channel) => positions.get(channel.entry)!);

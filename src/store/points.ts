@@ -33,6 +33,13 @@ export function seal(columns: PointColumns): Points {
   return columns as unknown as Points;
 }
 
+/** Some of the series, by position. With `earlier`, each has the value that it had one collection before. */
+export function subset(points: Points, positions: Int32Array, earlier: boolean): Points {
+  const columns = points as unknown as PointColumns;
+  const order = positions.map((at) => columns.order[at]!);
+  return seal({ ...columns, order, values: earlier ? columns.previous : columns.values });
+}
+
 /** Without the label sets' bytes, the previous values and the exemplars. */
 export function copyOf(points: Points, positions: number, series: number): Points {
   const { order, labelSets, labelSetOf, values, previous, details } = points as unknown as PointColumns;
@@ -71,8 +78,8 @@ export class PointReader {
     return this.details?.exemplars !== undefined;
   }
 
-  /** The id of the series, as `Staging` knows it. */
-  series(at: number): number {
+  /** Names the series until the table's next renumbering. It is below the table's `staging.count`. */
+  id(at: number): number {
     return this.order[at]!;
   }
 

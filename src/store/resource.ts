@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../runtime/clock.js";
 import { Stamps } from "../runtime/stamps.js";
 import { Collection } from "./collection.js";
@@ -61,12 +62,12 @@ const ROLE = "broker.role";
 /** A broker, a scrape, the host or the gateway: its tables, its role, and the order of its commits. */
 export class Resource {
   readonly identity: Identity;
+  readonly key: string;
+  readonly identifyingAttributes: Labels;
   readonly createdAtMs: number;
   readonly tables: SeriesTable[] = [];
   role: Role = "unknown";
   starts: StartTimes = {};
-  /** Attributes that the source itself reported. */
-  reportedAttributes: Labels = {};
   readonly stamps: Stamps;
   readonly shaper: Shaper | undefined;
   maxSeries: number;
@@ -78,28 +79,37 @@ export class Resource {
   /** The collected tables behind it. */
   readonly #touched: SeriesTable[] = [];
   readonly #updated: SeriesTable[] = [];
+  #attributes: Labels;
+  #reported: Labels = {};
   #reservedKeys: ReadonlySet<string> | undefined;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(options: ResourceOptions) {
     this.#options = options;
-    this.identity = options.identity;
+    const { service, instance, attributes } = (this.identity = options.identity);
+    this.key = `${service}/${instance}`;
+    this.identifyingAttributes = { "service.name": service, "service.instance.id": instance };
+    this.#attributes = { ...attributes, ...this.identifyingAttributes };
     this.stamps = new Stamps(options.clock);
     this.shaper = options.shaper;
     this.maxSeries = options.maxSeries;
     this.createdAtMs = options.clock.now();
   }
 
-  get key(): string {
-    return `${this.identity.service}/${this.identity.instance}`;
-  }
-
+  /** The same object for as long as nothing in it changes. */
   get attributes(): Labels {
-    return { ...this.identity.attributes, ...this.reportedAttributes, ...this.identifyingAttributes };
+    return this.#attributes;
   }
 
-  get identifyingAttributes(): Labels {
-    return { "service.name": this.identity.service, "service.instance.id": this.identity.instance };
+  /** Attributes that the source itself reported. */
+  get reportedAttributes(): Labels {
+    return this.#reported;
+  }
+
+  set reportedAttributes(reported: Labels) {
+    if (reported === this.#reported || isDeepStrictEqual(reported, this.#reported)) return;
+    this.#reported = reported;
+    this.#attributes = { ...this.identity.attributes, ...reported, ...this.identifyingAttributes };
   }
 
   /** The labels on every point. One role always gives the same object. */

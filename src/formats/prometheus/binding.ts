@@ -93,7 +93,10 @@ export class Binding {
       for (let index = 0; index < plan.targets.length; index++) {
         const column = this.#columns[index]!;
         const { scale, sum } = plan.targets[index]!;
-        for (let line = start; (line = stageBound(this.lines, column, this.table.staging, scale, sum, line, end)) < end;) {
+        for (
+          let line = start;
+          (line = stageBound(this.lines, column, this.table.staging, scale, sum, line, end)) < end;
+        ) {
           if (column[line] === UNBOUND) column[line] = this.#bind(plan, index, line);
           else unreadable.add(line++);
         }

@@ -57,7 +57,7 @@ test("deltas start from a baseline, follow each other, and survive resets and ou
   assert.equal(third.startMs, second.timeMs);
 
   const outage = [await scrape(fail), await scrape(fail), await scrape(fail)];
-  assert.deepEqual(outage.flatMap(lines), ["g ended"], "a delta counter gets no marker");
+  assert.deepEqual(outage.flatMap(lines), [], "under delta, no series gets a marker");
   const back = (await scrape(body(10))).find("c")[0];
   assert.deepEqual([back.value, back.startMs], [6, third.timeMs]);
 

@@ -56,22 +56,22 @@ async function snapshotsOf(resources: readonly Resource[]): Promise<Snapshot[]> 
 /** The page for `/metrics`, in chunks, with a turn of the event loop between them. */
 export async function* renderMetrics(resources: readonly Resource[]): AsyncGenerator<Buffer> {
   const snapshots = await snapshotsOf(resources);
-    let page = new ByteWriter(CHUNK_BYTES + 4096);
-    for (const { name, type, help, members } of groupFamilies(snapshots)) {
-      if (help.trim()) page.text(`# HELP ${name} ${help.replace(/\\/g, "\\\\").replace(/\n/g, "\\n")}\n`);
-      page.text(`# TYPE ${name} ${type}\n`);
-      for (const { table: snapshot, run } of members) {
-        const frames = new Frames(name, snapshot, run);
-        for (let from = run.from; from < run.to;) {
-          from = writeSamples(page, snapshot, frames, from, run);
-          if (page.length < CHUNK_BYTES) continue;
-          yield page.written();
-          page = new ByteWriter(CHUNK_BYTES + 4096);
-          await setImmediate();
-        }
+  let page = new ByteWriter(CHUNK_BYTES + 4096);
+  for (const { name, type, help, members } of groupFamilies(snapshots)) {
+    if (help.trim()) page.text(`# HELP ${name} ${help.replace(/\\/g, "\\\\").replace(/\n/g, "\\n")}\n`);
+    page.text(`# TYPE ${name} ${type}\n`);
+    for (const { table: snapshot, run } of members) {
+      const frames = new Frames(name, snapshot, run);
+      for (let from = run.from; from < run.to;) {
+        from = writeSamples(page, snapshot, frames, from, run);
+        if (page.length < CHUNK_BYTES) continue;
+        yield page.written();
+        page = new ByteWriter(CHUNK_BYTES + 4096);
+        await setImmediate();
       }
     }
-    yield page.written();
+  }
+  yield page.written();
 }
 
 /** What stands before and after the labels of a series. `undefined` for a part that the text format does not show. */
