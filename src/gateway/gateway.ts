@@ -86,7 +86,7 @@ export class Gateway {
     this.pool = new Pool(config.workers, log);
     this.scanners = scannersOn(this.pool, config.limits.max_line_size);
     this.#schedule = new Schedule(clock, log, (runners) => this.#judged(runners));
-    const publisher = new Publisher(this.pool, () => delivery?.exporters ?? [], log);
+    const publisher = new Publisher(this.pool, () => delivery?.exporters ?? []);
     this.#startedAtMs = clock.now();
     this.#services = {
       kinds,
@@ -183,7 +183,6 @@ export class Gateway {
       resources: this.#units.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
-      unencodedPoints: this.#services.publisher.unencoded,
     };
   }
 

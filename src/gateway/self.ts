@@ -11,7 +11,7 @@ export function selfSource(vitals: () => Vitals): Source {
 }
 
 export function observeAll(status: Vitals, observe: Observe): void {
-  const { version, nowMs, resources, exporters, pool, unencodedPoints } = status;
+  const { version, nowMs, resources, exporters, pool } = status;
   const { user, system } = process.cpuUsage();
   observe(own.info, 1, { version });
   observe(own.cpuTime, (user + system) / 1e6);
@@ -41,8 +41,7 @@ export function observeAll(status: Vitals, observe: Observe): void {
     observe(own.pointsSent, sent, labels);
     observe(own.pointsRetried, retried, labels);
     observe(own.pointsRejected, rejected, labels);
-    for (const [reason, points] of Object.entries({ ...dropped, encoding_failed: unencodedPoints }))
-      observe(own.pointsDropped, points, { ...labels, reason });
+    for (const [reason, points] of Object.entries(dropped)) observe(own.pointsDropped, points, { ...labels, reason });
     observe(own.backlogSize, backlog.bytes, labels);
     observe(own.backlogPoints, backlog.points, labels);
     observe(own.backlogAge, Math.max(0, nowMs - (backlog.oldestMs ?? nowMs)) / 1000, labels);

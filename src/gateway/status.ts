@@ -34,6 +34,4 @@ export interface GatewayStatus {
   resources: ResourceStatus[];
   exporters: ExporterStatus[];
   pool: PoolStatus;
-  /** Points that were lost because every attempt to encode them failed. */
-  unencodedPoints: number;
 }

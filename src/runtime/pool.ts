@@ -2,12 +2,9 @@ import type { Piscina } from "piscina";
 import { GatewayError, toProblem } from "../model/errors.js";
 import { keepHeapSmall } from "./v8-tuning.js";
 import type { Logger } from "./log.js";
-import type { OtlpRequest } from "../formats/otlp/encoding.js";
-import { seriesIn, type EncodeTask } from "../formats/otlp/task.js";
 
 /** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
 const IDLE_MS = 10 * 60_000;
-const SHARE = { series: 200_000 };
 
 export interface PoolStatus {
   /** Workers that are running now. */
@@ -31,7 +28,6 @@ export class Pool {
   #width = 1;
   #running = 0;
   readonly #waiting: (() => void)[] = [];
-  #seriesToEncode = 0;
 
   constructor(
     readonly size: number,
@@ -45,18 +41,6 @@ export class Pool {
 
   status(): PoolStatus {
     return { workers: this.threads.length, peakBusy: this.#peakBusy, retries: this.#retries };
-  }
-
-  async encode(tasks: EncodeTask[]): Promise<OtlpRequest[]> {
-    const series = seriesIn(tasks);
-    this.#seriesToEncode += series;
-    try {
-      const requests = await this.run<OtlpRequest[]>("encodeAll", tasks, this.#seriesToEncode / SHARE.series);
-      // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
-      return requests.splice(0);
-    } finally {
-      this.#seriesToEncode -= series;
-    }
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { REQUEST_LIMITS } from "../../../src/formats/otlp/encoding.js";
+import { REQUEST_LIMITS } from "../../../src/formats/payload.js";
 import { scan } from "../../../src/formats/prometheus/scan.js";
 import { lavinmqWorkload } from "../../../bench/workloads.js";
 import { fakeClock, seeded, serve } from "../../../tools/rig/basics.js";
