@@ -1,0 +1,25 @@
+import * as z from "zod";
+import { shownUrl } from "../runtime/http/route.js";
+import { peerKeys } from "../schema/peer.js";
+import { url } from "../schema/values.js";
+import { targetsOfGroups } from "./groups.js";
+import type { DiscoveryKind } from "./kind.js";
+
+const schema = z.strictObject({ url: url.describe("Answers as for Prometheus's `http_sd`."), ...peerKeys });
+
+export const httpKind: DiscoveryKind<z.output<typeof schema>> = {
+  type: "http",
+  schema,
+  async open(config, limits) {
+    const { HttpClient } = await import("../runtime/http/client.js");
+    const client = new HttpClient(config.url, config, { maxBodyBytes: limits.max_body_size });
+    const headers = { accept: "application/json", "x-prometheus-refresh-interval-seconds": `${config.refresh / 1000}` };
+    return {
+      async find() {
+        const reply = await client.request({ headers });
+        return targetsOfGroups(await reply.json(), `the reply of ${shownUrl(new URL(config.url))}`);
+      },
+      close: () => client.close(),
+    };
+  },
+};

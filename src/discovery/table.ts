@@ -1,0 +1,7 @@
+import { dnsKind } from "./dns.js";
+import { fileKind } from "./file.js";
+import { httpKind } from "./http.js";
+import type { DiscoveryKind } from "./kind.js";
+import { kubernetesKind } from "./kubernetes.js";
+
+export const discoveryKinds: readonly DiscoveryKind[] = [fileKind, httpKind, dnsKind, kubernetesKind];

@@ -1,0 +1,223 @@
+/** Refreshes the entries under `discovery`, and gives the gateway this replica's share of what they find. */
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import * as z from "zod";
+import type { Config } from "../config/schema.js";
+import { ownShare } from "../config/shard.js";
+import type { DiscoveryConfig } from "../discovery/config.js";
+import { target, type DiscoveryKind } from "../discovery/kind.js";
+import { Listing, listingId, type Lists } from "../discovery/listing.js";
+import { GatewayError, toProblem, type Problem } from "../model/errors.js";
+import { quoted } from "../model/peer-text.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Logger } from "../runtime/log.js";
+import { SavedState } from "../runtime/saved-state.js";
+import { atMost } from "../runtime/waiting.js";
+import { sameConfig } from "../schema/compare.js";
+import { brokerNaming, scrapeNaming, type ServiceName } from "../sources/identity.js";
+import type { Source } from "../sources/source.js";
+import type { Collection } from "../store/collection.js";
+import { stateFolderOf, type Targets } from "./assemble.js";
+
+export interface DiscoveryOptions {
+  readonly kinds: { readonly discoveries: readonly DiscoveryKind[] };
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly stateDir: string;
+  readonly passive: boolean;
+  readonly set: (targets: Targets) => Promise<void>;
+}
+
+type Settings = Pick<Config, "brokers" | "scrapes" | "shard" | "limits"> & { discovery: readonly DiscoveryConfig[] };
+
+/** How long a start or a reload waits for the lists. */
+const PATIENCE_MS = 5000;
+/** A pod that restarts is back within this time, and then goes on with its saved state. */
+const GONE_MS = 3_600_000;
+const MOST_GONE = 1000;
+const DOCUMENT = "targets";
+
+const savedTargets = z.object({
+  lists: z.record(z.string(), z.record(z.string(), z.array(target))),
+  /** The resources that were watched, and those that have gone and since when, the oldest first. */
+  watched: z.array(z.string()),
+  gone: z.array(z.tuple([z.string(), z.number()])),
+});
+
+const keyOf = ({ service, instance }: ServiceName): string => `${service}/${instance}`;
+
+function keysOf({ brokers, scrapes }: Targets): string[] {
+  return [...brokers.map(brokerNaming), ...scrapes.map(scrapeNaming)].map(keyOf);
+}
+
+export class Discovery {
+  /** Fails while a refresh does, so that it shows wherever a failed collection would. */
+  readonly source: Source = { endpoints: [{ name: "discovery", collect: (out) => this.#report(out) }] };
+  readonly #state: SavedState;
+  #settings: Settings | undefined;
+  #listings: Listing[] = [];
+  #timers: NodeJS.Timeout[] = [];
+  /** The lists of an earlier run, until the first configuration has taken them. */
+  #savedLists: Record<string, Lists>;
+  #watched: string[];
+  readonly #gone: Map<string, number>;
+  #warnings: Problem[] = [];
+  #turn: Promise<unknown> = Promise.resolve();
+  #closed = false;
+
+  constructor(private readonly options: DiscoveryOptions) {
+    this.#state = new SavedState(join(options.stateDir, "discovery"), options.log, options.passive);
+    const saved = this.#state.load(DOCUMENT, savedTargets);
+    this.#savedLists = saved?.lists ?? {};
+    this.#watched = saved?.watched ?? [];
+    this.#gone = new Map(saved?.gone);
+  }
+
+  /** Takes a configuration, and refreshes every entry. */
+  configure(settings: Settings): Promise<void> {
+    return this.#inTurn(async () => {
+      this.#stopTimers();
+      const before = this.#listings;
+      const lists = { ...this.#savedLists, ...this.#lists() };
+      const isSame = (listing: Listing, config: DiscoveryConfig): boolean =>
+        sameConfig([listing.config, this.#settings?.limits], [config, settings.limits]);
+      this.#listings = await Promise.all(
+        settings.discovery.map(async (config) => {
+          const kind = this.options.kinds.discoveries.find(({ type }) => type === config.type)!;
+          const kept = before.find((listing) => isSame(listing, config));
+          return kept ?? new Listing(config, await kind.open(config, settings.limits), lists[listingId(config)]);
+        }),
+      );
+      this.#settings = settings;
+      this.#savedLists = {};
+      await Promise.all(before.flatMap((listing) => (this.#listings.includes(listing) ? [] : listing.close())));
+
+      const refreshes = Promise.all(this.#listings.map((listing) => listing.refresh()));
+      // `once` and `doctor` have no later chance, and every finder has a deadline of its own.
+      await (this.options.passive ? refreshes : atMost(PATIENCE_MS, refreshes));
+      for (const { refreshing } of this.#listings) if (refreshing) void this.#applyAfter(refreshing);
+      await this.#apply();
+      if (this.options.passive || this.#closed) return;
+      this.#timers = this.#listings.map((listing) =>
+        setInterval(() => void this.#applyAfter(listing.refresh()), listing.config.refresh).unref(),
+      );
+    });
+  }
+
+  /** Refreshes every entry now. Resolves when the gateway has the targets. */
+  async refresh(): Promise<void> {
+    await Promise.all(this.#listings.map((listing) => this.#applyAfter(listing.refresh())));
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#stopTimers();
+    await Promise.all(this.#listings.map((listing) => listing.close()));
+    await this.#turn;
+  }
+
+  #stopTimers(): void {
+    for (const timer of this.#timers.splice(0)) clearInterval(timer);
+  }
+
+  #inTurn(change: () => Promise<void>): Promise<void> {
+    const done = this.#turn.then(() => (this.#closed ? undefined : change()));
+    this.#turn = done.catch(() => undefined);
+    return done;
+  }
+
+  /** Never rejects. */
+  async #applyAfter(refreshed: Promise<boolean>): Promise<void> {
+    const hasChanged = await refreshed;
+    await this.#inTurn(() => (hasChanged ? this.#apply() : this.#forgetGone())).catch((error: unknown) => {
+      const { code, message, hint } = toProblem(error);
+      this.options.log.error({ code, hint }, `what was discovered cannot be watched: ${message}`);
+    });
+  }
+
+  async #apply(): Promise<void> {
+    if (this.#closed) return;
+    const { brokers, scrapes } = ownShare({ ...this.#distinctTargets(), shard: this.#settings!.shard });
+    await this.options.set({ brokers, scrapes });
+    const watched = new Set(keysOf({ brokers, scrapes }));
+    const left = this.#watched.filter((key) => !watched.has(key));
+    const added = watched.size - (this.#watched.length - left.length);
+    if (added + left.length > 0) {
+      this.options.log.info({ added, left: left.length }, `${watched.size} discovered targets are watched`);
+    }
+    for (const key of left) this.#gone.set(key, this.options.clock.now());
+    for (const key of [...watched, ...keysOf(this.#settings!)]) this.#gone.delete(key);
+    this.#watched = [...watched];
+    await this.#forgetGone(true);
+  }
+
+  /** The first of each identity, and none that the file lists itself. */
+  #distinctTargets(): Targets {
+    const { brokers, scrapes } = this.#settings!;
+    const urls = [...brokers, ...scrapes].map(({ url }) => url);
+    const listed = new Set(urls);
+    const taken = new Map(keysOf({ brokers, scrapes }).map((key, index) => [key, urls[index]]));
+    const targets: Targets = { brokers: [], scrapes: [] };
+    const clashes: string[] = [];
+    for (const { broker, scrape } of this.#listings.flatMap(({ found }) => found)) {
+      const { url } = broker ?? scrape;
+      const key = keyOf(broker ? brokerNaming(broker) : scrapeNaming(scrape));
+      if (listed.has(url) || taken.get(key) === url) continue;
+      if (taken.has(key)) {
+        clashes.push(key);
+        continue;
+      }
+      taken.set(key, url);
+      if (broker) targets.brokers.push(broker);
+      else targets.scrapes.push(scrape);
+    }
+    const invalid = this.#listings.flatMap((listing) => listing.invalid);
+    this.#warnings = [
+      ...leftOut(invalid, "TARGET_INVALID", "are no host or host:port", "correct them where they are listed"),
+      ...leftOut(clashes, "TARGET_DUPLICATE", "have the identity of another", "give each its own node or cluster"),
+    ];
+    return targets;
+  }
+
+  /** Deletes the saved state of targets that have been gone for long, or that too many others have followed. */
+  async #forgetGone(mustSave = false): Promise<void> {
+    if (this.options.passive) return;
+    const { size } = this.#gone;
+    for (const [key, sinceMs] of this.#gone) {
+      if (this.#gone.size <= MOST_GONE && this.options.clock.now() - sinceMs < GONE_MS) break;
+      await rm(stateFolderOf(this.options.stateDir, key), { recursive: true, force: true });
+      this.#gone.delete(key);
+    }
+    if (!mustSave && size === this.#gone.size) return;
+    this.#state.save(DOCUMENT, { lists: this.#lists(), watched: this.#watched, gone: [...this.#gone] });
+  }
+
+  #lists(): Record<string, Lists> {
+    return Object.fromEntries(this.#listings.map(({ config, lists }) => [listingId(config), lists]));
+  }
+
+  #report(out: Collection): void {
+    const [first, ...more] = this.#listings.flatMap(({ failures }, index) =>
+      failures.map((failure) => ({
+        ...failure,
+        message: `discovery[${index}] keeps its last list: ${failure.message}`,
+      })),
+    );
+    if (first) {
+      const message = more.length > 0 ? `${first.message} (and ${more.length} more failures)` : first.message;
+      throw new GatewayError(first.code, { message, hint: first.hint });
+    }
+    for (const warning of this.#warnings) out.warn(warning);
+    if (this.#listings.length > 0 && this.#listings.every(({ isEmpty }) => isEmpty)) {
+      const hint = "check the files, name or selector under discovery";
+      out.warn({ code: "NO_TARGETS", message: "discovery has found no target", hint });
+    }
+  }
+}
+
+function leftOut(names: readonly string[], code: string, fault: string, hint: string): Problem[] {
+  if (names.length === 0) return [];
+  return [
+    { code, message: `${names.length} targets are left out, since they ${fault}: ${quoted(names.join(", "))}`, hint },
+  ];
+}
