@@ -5,6 +5,7 @@ import { Checks } from "../checks/checks.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../formats/prometheus/reader.js";
 import { isLocal } from "../model/address.js";
+import { prometheusLabelName } from "../model/prometheus-names.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import { SavedState } from "../runtime/saved-state.js";
@@ -86,13 +87,20 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
   const attributesFor = (url: string): Labels =>
     isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
 
+  /** A source's own labels win, also over one that only Prometheus would spell the same. */
+  const withOwn = (own: Labels): Labels => {
+    const taken = Object.keys(own).map(prometheusLabelName);
+    const kept = Object.entries(labels).filter(([key]) => !taken.includes(prometheusLabelName(key)));
+    return { ...Object.fromEntries(kept), ...own };
+  };
+
   const brokers = [...config.brokers, ...discovered.brokers].map((broker): Blueprint => ({
     ...base,
     kind: broker.type,
     naming: brokerNaming(broker),
     attributes: attributesFor(broker.url),
     labels: {
-      ...labels,
+      ...withOwn(broker.labels),
       "broker.node": nodeOf(broker),
       ...(broker.cluster ? { "broker.cluster": broker.cluster } : {}),
     },
@@ -104,6 +112,7 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
     kind: "scrape",
     naming: scrapeNaming(scrape),
     attributes: scrape.url === undefined ? local : { ...attributesFor(scrape.url), ...addressOf(new URL(scrape.url)) },
+    labels: withOwn(scrape.labels),
     intervalMs: scrape.interval ?? interval,
     scrape,
   }));

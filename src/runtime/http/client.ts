@@ -67,6 +67,7 @@ export class HttpClient {
   readonly #open: Exchange[] = [];
   #tlsStamp = "";
   #closed = false;
+  #hasAnswered = false;
 
   constructor(
     url: string,
@@ -138,10 +139,12 @@ export class HttpClient {
 
     try {
       await exchange.head();
+      this.#hasAnswered = true;
       return exchange;
     } catch (error) {
       const reached = origin === this.#url.origin ? where : shownUrl(url);
-      if (again || !kept || !isHangUp(error)) throw connectionError(reached, error, connections.proxy);
+      if (again || !kept || !isHangUp(error))
+        throw connectionError(reached, error, connections.proxy, this.#hasAnswered);
       // A kept connection had died unnoticed. The others are as old, so the second try gets a new one.
       if (this.#connections.get(origin) === connections) this.#retire(origin);
       return this.#send(target, request, where, deadlineMs, true);

@@ -25,15 +25,25 @@ export function isHangUp(error: unknown): boolean {
   return /^(UND_ERR_SOCKET|ECONNRESET|EPIPE)$/.test(errorCode(error) ?? "");
 }
 
-/** For a failure before the reply began. */
-export function connectionError(where: string, cause: unknown, proxy: URL | undefined): GatewayError {
+/**
+ * For a failure before the reply began.
+ * @param hasAnswered The peer has answered before, so the url and the certificates are right.
+ */
+export function connectionError(
+  where: string,
+  cause: unknown,
+  proxy: URL | undefined,
+  hasAnswered = false,
+): GatewayError {
   if (cause instanceof GatewayError) return cause;
   // A host with several addresses fails with one error for each.
   const first: unknown = cause instanceof AggregateError ? cause.errors[0] : cause;
   const systemCode = first instanceof Error && first.name === "HTTPParserError" ? "HPE_" : (errorCode(first) ?? "");
-  const fallback = where.startsWith("https:")
-    ? `see the peer's log; if it asks for one, ${CLIENT_CERTIFICATE}`
-    : "see the peer's log, and check whether this port needs https://";
+  const fallback = hasAnswered
+    ? "it answered before, so it may have crashed or be restarting: see its log"
+    : where.startsWith("https:")
+      ? `see the peer's log; if it asks for one, ${CLIENT_CERTIFICATE}`
+      : "see the peer's log, and check whether this port needs https://";
   const [, code = "CONNECTION_FAILED", hint = fallback] = CAUSES.find(([pattern]) => pattern.test(systemCode)) ?? [];
   const { reason = toProblem(first).message } = first as { reason?: string };
   return new GatewayError(code, {
