@@ -17,3 +17,16 @@ export function folding(metric: Metric): Folding {
   if (metric.unit === "" || metric.name === broker.limitThreshold.name) return "drop";
   return metric.unit === "1" || metric.unit === "s" ? "max" : "sum";
 }
+
+/** Words in the name of a gauge that keeps its own: those of an amount, and those that make it something else. */
+const AMOUNT =
+  /(?:^|_)(?:bytes|count|total|sum|bucket|size|length|depth|messages|consumers|connections|channels|queues|items|jobs|requests)(?:_|$)/;
+const NO_AMOUNT =
+  /(?:^|_)(?:ratio|percent|utili[sz]ation|capacity|timestamp|info|raft|limit|max|min|avg|average|mean|per|age)(?:_|$)/;
+
+/** Whether several series of a metric that rules have made identical may be summed. In doubt they may not. */
+export function addsUp(metric: Metric): boolean {
+  if (metric.kind !== "gauge") return !metric.name.endsWith("_info");
+  if (metric.prometheusType !== undefined) return AMOUNT.test(metric.name) && !NO_AMOUNT.test(metric.name);
+  return folding(metric) === "sum";
+}

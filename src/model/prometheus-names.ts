@@ -1,4 +1,4 @@
-import type { Metric } from "./metric.js";
+import type { Metric, MetricKind, Part } from "./metric.js";
 
 /** The word that Prometheus appends for a UCUM unit when it receives OTLP. */
 export const UNIT_WORDS: ReadonlyMap<string, string> = new Map(
@@ -28,7 +28,7 @@ export function prometheusName(metric: Metric): string {
   if (metric.prometheusType !== undefined) return metric.name.replace(/[^\w:]/g, "_").replace(/^\d/, "_$&");
 
   let words = metric.name.split(/[^a-zA-Z0-9:]+/).filter(Boolean);
-  const [unit = "", per] = metric.unit.replace(/\{.*?\}/g, "").split("/");
+  const [unit = "", per] = metric.unit.replace(/\{[^{}]*\}/g, "").split("/");
   const unitWord = UNIT_WORDS.get(unit);
   if (unitWord !== undefined && !words.includes(unitWord)) words.push(unitWord);
   if (per === "s") words.push("per", "second");
@@ -40,4 +40,19 @@ export function prometheusName(metric: Metric): string {
 
 export function prometheusLabelName(key: string): string {
   return key.replace(/\W/g, "_").replace(/^(?:\d|__name__$)/, "key_$&");
+}
+
+/** What follows a metric's name in the name of one of its series. */
+export function suffixOf(kind: MetricKind, part: Part): string {
+  if (typeof part === "number") return kind === "histogram" ? "_bucket" : "";
+  return part === "value" ? "" : `_${part}`;
+}
+
+export function boundLabelOf(kind: MetricKind): string {
+  return kind === "histogram" ? "le" : "quantile";
+}
+
+/** A value or a bound as `/metrics` shows it. */
+export function formatNumber(value: number): string {
+  return value === Infinity ? "+Inf" : value === -Infinity ? "-Inf" : String(value);
 }

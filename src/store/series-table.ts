@@ -111,6 +111,11 @@ export class SeriesTable {
     return channel === undefined ? undefined : this.#valueAt(channel, this.labelSets.lookup(labels), "values");
   }
 
+  /** Whether it has any series of a metric, live or not yet freed. */
+  hasMetric(metric: Metric): boolean {
+    return this.#columns.channels.entryOf(metric) !== undefined;
+  }
+
   /** Whether a point of any kind of metric is live. */
   has(metric: Metric, labels: Labels): boolean {
     const channels = [...(this.#columns.channels.entryOf(metric)?.parts.values() ?? [])];

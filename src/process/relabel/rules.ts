@@ -4,6 +4,8 @@ import { targetKey, type Rule } from "./config.js";
 import { Draft, stepOf, type Step } from "./steps.js";
 
 const NAME = "__name__";
+/** All sources share the top-level rules, and with them the compiled patterns. */
+const steps = new WeakMap<Rule, Step>();
 
 /** A series under the name that `/metrics` shows, with the labels of its point as OTLP spells them. */
 export interface Named {
@@ -25,7 +27,7 @@ export class Rules {
   readonly #steps: readonly Step[];
 
   constructor(private readonly rules: readonly Rule[]) {
-    this.#steps = rules.map(stepOf);
+    this.#steps = rules.map((rule) => steps.get(rule) ?? steps.set(rule, stepOf(rule)).get(rule)!);
   }
 
   /**

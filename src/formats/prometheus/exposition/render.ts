@@ -5,6 +5,7 @@ import { inSlices } from "../../../runtime/slices.js";
 import type { Run } from "../../../store/listing.js";
 import { PointReader } from "../../../store/points.js";
 import type { Labels, Part } from "../../../model/metric.js";
+import { boundLabelOf, formatNumber, suffixOf } from "../../../model/prometheus-names.js";
 import type { Resource } from "../../../store/resource.js";
 import type { SeriesTable } from "../../../store/series-table.js";
 import { groupFamilies } from "./families.js";
@@ -95,16 +96,10 @@ class Frames extends Map<Part, Frame> {
   #frame(part: Part): Frame {
     if (part === "created") return undefined;
     const { kind, scope } = this.run.entry.metric;
-    const isBound = typeof part === "number";
-    const suffix = isBound ? (kind === "histogram" ? "_bucket" : "") : part === "value" ? "" : `_${part}`;
-    const bound = isBound ? { [kind === "histogram" ? "le" : "quantile"]: formatNumber(part) } : {};
+    const bound = typeof part === "number" ? { [boundLabelOf(kind)]: formatNumber(part) } : {};
     const after = `${labelText({ ...scope, ...this.snapshot.common, ...bound }).slice(0, -1)}} `;
-    return { before: viewOf(Buffer.from(`${this.name}${suffix}{`)), after: viewOf(Buffer.from(after)) };
+    return { before: viewOf(Buffer.from(`${this.name}${suffixOf(kind, part)}{`)), after: viewOf(Buffer.from(after)) };
   }
-}
-
-function formatNumber(value: number): string {
-  return value === Infinity ? "+Inf" : value === -Infinity ? "-Inf" : String(value);
 }
 
 /** Writes samples from position `from` until the run ends or the page is full. Returns the next position. */

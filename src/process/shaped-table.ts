@@ -1,0 +1,238 @@
+import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/shared-array.js";
+import type { Labels, Metric, Part } from "../model/metric.js";
+import { inSlices } from "../runtime/slices.js";
+import { reservedKeys } from "../store/label-sets.js";
+import type { Run } from "../store/listing.js";
+import { PointReader } from "../store/points.js";
+import { SeriesTable, type Commit } from "../store/series-table.js";
+import { shownAs, type Series, type Shaping } from "./shaping.js";
+import { Sum, type SavedSums } from "./sums.js";
+
+/** In `targets`, which holds each id plus one. */
+const UNBOUND = 0;
+const DROPPED = -1;
+const NAMELESS = -2;
+/** In `members`. From `SEVERAL` on, a series has a `Sum`. */
+const ONE = 1;
+const SEVERAL = 2;
+const SLICE_SERIES = 1024;
+
+/** What the shaped tables of a resource share. */
+export interface Surroundings {
+  readonly shaping: Shaping;
+  readonly saved: SavedSums;
+  addsUp(metric: Metric): boolean;
+  /** The one metric that stands for all which `/metrics` would show under this one's name and type. */
+  canonical(metric: Metric): Metric;
+  /** Whether a shaped table other than `table` has this point now. */
+  isTaken(table: SeriesTable, metric: Metric, labelSet: number): boolean;
+}
+
+/** The series of one table as owners and rules leave them. Each is worked out once, and then only its value is copied. */
+export class ShapedTable {
+  readonly table: SeriesTable;
+  /** By shaped series, for those that several feed. */
+  sums = new Map<number, Sum>();
+  /** By name: how many series the latest collection lost. */
+  readonly lost = new Map<string, number>();
+
+  /** By collected series: the shaped one that it feeds. */
+  #targets: Int32Array = sharedArray(Int32Array, 0);
+  /** By collected series: what it last gave to a sum, in case it skips a collection. */
+  #given: Float64Array = sharedArray(Float64Array, 0);
+  /** By shaped series: how many have fed it. */
+  #members: Uint8Array = sharedArray(Uint8Array, 0);
+  /** The shaped series that another table had first. */
+  #contested = new Set<number>();
+  /** By collected label set: the shaped one plus one, for series that no rule changes. */
+  #plainLabelSets: number[] = [];
+  #boundRevision = -1;
+  #common: { collected?: Labels; shaped: Labels } = { shaped: {} };
+
+  /** @param commonKeys The labels that all points still share afterwards. */
+  constructor(
+    private readonly collected: SeriesTable,
+    private readonly commonKeys: readonly string[],
+    private readonly around: Surroundings,
+  ) {
+    const reserved = reservedKeys(Object.fromEntries(commonKeys.map((key) => [key, ""])));
+    this.table = new SeriesTable(reserved, collected.name);
+    collected.onRenumbering((series) => {
+      this.#targets = compacted(this.#targets, series);
+      this.#given = compacted(this.#given, series);
+      this.#plainLabelSets = [];
+    });
+    this.table.onRenumbering((series) => this.#renumbered(series));
+  }
+
+  /** Commits what the collected table has just committed. That table must hold still meanwhile. */
+  async follow(): Promise<void> {
+    const { collected, table } = this;
+    const commit = collected.last!;
+    const points = new PointReader(collected.points(collected.live));
+    const runs = collected.live.runs.filter((run) => !run.entry.metric.hidden);
+    if (commit.commonLabels !== this.#common.collected) this.#startOver(commit.commonLabels);
+    if (this.#boundRevision !== collected.revision) await this.#bindNew(points, runs);
+
+    this.lost.clear();
+    for (const run of runs) {
+      const isPlain = !run.stamped && !points.hasExemplars;
+      for (let at = run.from; (at = isPlain ? this.#copy(points, at, run.to) : at) < run.to; at++) {
+        this.#stage(points, run, at);
+      }
+    }
+    for (const [target, sum] of this.sums) if (sum.members > 0) this.#settle(target, sum);
+    for (const target of this.#contested) this.#yield(target);
+    table.commit({ ...commit, commonLabels: this.#common.shaped });
+  }
+
+  /** Rules may read the role, so a new one has every series worked out again. */
+  #startOver(collected: Labels): void {
+    const before = this.#common.shaped;
+    const shaped = Object.fromEntries(this.commonKeys.map((key) => [key, collected[key]!]));
+    this.#common = { collected, shaped: this.commonKeys.every((key) => before[key] === shaped[key]) ? before : shaped };
+    this.#targets.fill(UNBOUND);
+    this.#members.forEach((count, target) => (this.#members[target] = count === ONE ? 0 : count));
+    this.#plainLabelSets = [];
+    this.#boundRevision = -1;
+  }
+
+  async #bindNew(points: PointReader, runs: readonly Run[]): Promise<void> {
+    const targets = (this.#targets = grown(this.#targets, this.collected.staging.count));
+    const unbound: number[] = [];
+    for (const { from, to } of runs) {
+      for (let at = from; at < to; at++) if (targets[points.id(at)] === UNBOUND) unbound.push(points.id(at));
+    }
+    await inSlices(unbound.length, SLICE_SERIES, (from, to) => {
+      for (let index = from; index < to; index++) targets[unbound[index]!] = this.#bind(unbound[index]!);
+    });
+    this.#boundRevision = this.collected.revision;
+  }
+
+  #bind(id: number): number {
+    const { shaping } = this.around;
+    const { staging, labelSets } = this.collected;
+    const [metric, part, labelSet] = [staging.metricOf(id), staging.partOf(id), staging.labelSetOf(id)];
+    const plain = (this.#plainLabelSets[labelSet] ?? 0) - 1;
+    if (plain >= 0 && shaping.config.rules.length === 0) return this.#feed(metric, part, plain);
+
+    const labels = shaping.withOwner({ ...labelSets.labels(labelSet), ...this.#common.collected });
+    const before: Series = { metric, part, labels };
+    const after = shaping.relabel(before);
+    if (!after) return DROPPED;
+    if (after.metric.name === "") return NAMELESS;
+    const shaped = after === before && plain >= 0 ? plain : this.#labelSetOf(after.labels);
+    if (after === before) this.#plainLabelSets[labelSet] = shaped + 1;
+    return this.#feed(after.metric, after.part, shaped);
+  }
+
+  #labelSetOf(labels: Labels): number {
+    const own: Record<string, string> = {};
+    for (const key in labels) if (!Object.hasOwn(this.#common.shaped, key)) own[key] = labels[key]!;
+    return this.table.labelSets.idOf(own);
+  }
+
+  #feed(given: Metric, part: Part, labelSet: number): number {
+    const { around, table } = this;
+    const metric = around.canonical(given);
+    const target = table.staging.seriesOf(metric, part, labelSet);
+    const members = (this.#members = grown(this.#members, target + 1));
+    if (members[target] === 0 && around.isTaken(table, metric, labelSet)) this.#contested.add(target);
+    if (members[target]! < SEVERAL && (++members[target]! === SEVERAL || around.saved.isWaiting)) this.#addSum(target);
+    return target + 1;
+  }
+
+  /** For a series that has its second member now, or had several before the gateway restarted. */
+  #addSum(target: number): void {
+    const { staging, labelSets, last } = this.table;
+    const [metric, part] = [staging.metricOf(target), staging.partOf(target)];
+    const counts =
+      part === "sum" || part === "count" || (part !== "created" && (metric.kind === "counter" || metric.kind === "histogram"));
+    const labels = labelSets.labels(staging.labelSetOf(target));
+    const key = counts ? JSON.stringify(shownAs({ metric, part, labels })) : undefined;
+    const restored = key === undefined ? undefined : this.around.saved.claim(key);
+    if (!restored && this.#members[target] === ONE) return;
+    const baseline =
+      counts && staging.hasBaseline(target)
+        ? { total: staging.baseline(target), surplus: 0, startMs: startOf(metric, last!) }
+        : undefined;
+    this.#members[target] = SEVERAL;
+    this.sums.set(target, restored ?? new Sum(key, baseline, false));
+  }
+
+  /** Copies values for as long as each series feeds one of its own, or none. Returns the first other position. */
+  #copy(points: PointReader, from: number, to: number): number {
+    const targets = this.#targets;
+    const members = this.#members;
+    const { staging } = this.table;
+    for (let at = from; at < to; at++) {
+      const target = targets[points.id(at)]!;
+      if (target > 0 && members[target - 1] === ONE) staging.restage(target - 1, points.value(at));
+      else if (target !== DROPPED) return at;
+    }
+    return to;
+  }
+
+  #stage(points: PointReader, { entry: { metric }, stamped }: Run, at: number): void {
+    const { staging } = this.table;
+    const id = points.id(at);
+    const target = this.#targets[id]! - 1;
+    const value = points.value(at);
+    if (target + 1 === NAMELESS) this.#lose(metric, 1);
+    if (target < 0) return;
+    if (this.#members[target] === ONE) {
+      const exemplar = points.exemplar(at);
+      staging.restage(target, value);
+      if (stamped) staging.stageTime(target, points.timeMs(at));
+      if (exemplar) staging.stageExemplar(target, exemplar);
+      return;
+    }
+    const part = points.part(at);
+    // A sum has no time of creation.
+    if (part === "created" || Number.isNaN(value)) return;
+    const isQuantile = metric.kind === "summary" && typeof part === "number";
+    const given = (this.#given = grown(this.#given, id + 1));
+    const before = Number.isNaN(points.previous(at)) ? given[id]! : points.previous(at);
+    this.sums.get(target)!.add(value, before, !isQuantile && this.around.addsUp(metric));
+    given[id] = value;
+  }
+
+  #settle(target: number, sum: Sum): void {
+    const { staging } = this.table;
+    const { members } = sum;
+    const metric = staging.metricOf(target);
+    const value = sum.take(startOf(metric, this.collected.last!));
+    if (value === undefined) this.#lose(metric, members);
+    else staging.restage(target, value);
+  }
+
+  /** Two endpoints are read at different times, so their series cannot be added up. The first to have one keeps it. */
+  #yield(target: number): void {
+    const { staging } = this.table;
+    const metric = staging.metricOf(target);
+    if (!staging.isStaged(target)) return;
+    if (!this.around.isTaken(this.table, metric, staging.labelSetOf(target))) return;
+    staging.withhold(target);
+    this.#lose(metric, 1);
+  }
+
+  #lose(metric: Metric, series: number): void {
+    const name = this.around.shaping.nameOf(metric);
+    this.lost.set(name, (this.lost.get(name) ?? 0) + series);
+  }
+
+  #renumbered(series: Renumbering): void {
+    const { ids } = series;
+    const targets = this.#targets;
+    for (let id = 0; id < targets.length; id++) if (targets[id]! > 0) targets[id] = ids[targets[id]! - 1]! + 1;
+    this.#members = compacted(this.#members, series);
+    this.sums = new Map([...this.sums].flatMap(([target, sum]) => (ids[target] === GONE ? [] : [[ids[target]!, sum]])));
+    this.#contested = new Set([...this.#contested].map((target) => ids[target]!).filter((target) => target !== GONE));
+    this.#plainLabelSets = [];
+    this.#boundRevision = -1;
+  }
+}
+
+function startOf({ since }: Metric, { starts }: Commit): number | undefined {
+  return since === undefined ? undefined : starts[since === "process" ? "process" : "service"];
+}
