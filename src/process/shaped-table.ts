@@ -147,7 +147,9 @@ export class ShapedTable {
     const { staging, labelSets, last } = this.table;
     const [metric, part] = [staging.metricOf(target), staging.partOf(target)];
     const counts =
-      part === "sum" || part === "count" || (part !== "created" && (metric.kind === "counter" || metric.kind === "histogram"));
+      part === "sum" ||
+      part === "count" ||
+      (part !== "created" && (metric.kind === "counter" || metric.kind === "histogram"));
     const labels = labelSets.labels(staging.labelSetOf(target));
     const key = counts ? JSON.stringify(shownAs({ metric, part, labels })) : undefined;
     const restored = key === undefined ? undefined : this.around.saved.claim(key);

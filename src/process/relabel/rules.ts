@@ -19,8 +19,8 @@ export interface Origin {
   readonly instance: string;
 }
 
-/** Told after each rule what the labels have become, `__name__` among them; `undefined` if it dropped the series. */
-export type Trace = (rule: number, labels: ReadonlyMap<string, string> | undefined) => void;
+/** Told the labels, `__name__` among them, at first and after each rule; `undefined` if that dropped the series. */
+export type Trace = (labels: ReadonlyMap<string, string> | undefined) => void;
 
 /** Applies rules to series. They see what `/metrics` shows, and what they leave alone keeps its OTLP spelling. */
 export class Rules {
@@ -44,9 +44,10 @@ export class Rules {
       keys.set(name, key);
     }
     const draft = new Draft(shown.set(NAME, series.name).set("job", service).set("instance", instance));
-    for (let index = 0; index < this.#steps.length; index++) {
-      const kept = this.#steps[index]!(draft);
-      trace?.(index, kept ? draft.labels : undefined);
+    trace?.(draft.labels);
+    for (const step of this.#steps) {
+      const kept = step(draft);
+      trace?.(kept ? draft.labels : undefined);
       if (!kept) return undefined;
     }
     if (!draft.changed) return series;

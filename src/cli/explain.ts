@@ -1,0 +1,164 @@
+/** `once --explain NAME`: where a metric came from, and what each rule did to it. */
+import { labelText } from "../formats/prometheus/exposition/label-text.js";
+import type { Unit } from "../gateway/assemble.js";
+import { GatewayError } from "../model/errors.js";
+import { formatNumber } from "../model/prometheus-names.js";
+import { TEAM } from "../process/owners.js";
+import { shownAs, Shaping, type Series, type ShapingConfig } from "../process/shaping.js";
+import { nearest } from "../schema/faults.js";
+import type { Run } from "../store/listing.js";
+import { PointReader } from "../store/points.js";
+import type { SeriesTable } from "../store/series-table.js";
+
+/** Of the series of a metric on which the same rules act. */
+const MOST_SHOWN = 20;
+
+type Explained = Unit & { readonly blueprint: { readonly shaping?: ShapingConfig } }; // TRANSITION
+
+interface Traced {
+  readonly before: Series;
+  readonly value: number;
+  readonly team: string | undefined;
+  /** By rule, up to the one that dropped it: what it did, or nothing. */
+  readonly effects: string[];
+  /** As `/metrics` shows it; `undefined` if it was dropped, and empty if it has no name. */
+  readonly after: string | undefined;
+  readonly afterName: string | undefined;
+}
+
+/** Lines for a metric under its OTLP name, its name on `/metrics` before or after the rules, or its source's name. */
+export function explain(units: readonly Explained[], name: string): string[] {
+  const known = new Set<string>();
+  const lines = units.flatMap((unit) => new Explanation(unit).of(name, known));
+  if (lines.length > 0) return lines;
+  const near = known.size > 0 ? nearest(name, [...known]) : undefined;
+  throw new GatewayError("UNKNOWN_METRIC", {
+    message: `no source gave a metric named ${JSON.stringify(name)} in this collection`,
+    hint: near?.isClose ? `did you mean ${near.choice}?` : "brokerscope once prints every metric",
+  });
+}
+
+class Explanation {
+  readonly #shaping: Shaping;
+
+  constructor(private readonly unit: Explained) {
+    const { shaping = { rules: [], owners: [] }, naming } = unit.blueprint;
+    this.#shaping = new Shaping(shaping, naming);
+  }
+
+  /** @param known Takes every name that would have been found. */
+  of(name: string, known: Set<string>): string[] {
+    const { resource } = this.unit.runner;
+    return resource.tables.flatMap((table) => {
+      const points = new PointReader(table.points(table.live));
+      return table.live.runs.flatMap((run) => {
+        const { metric } = run.entry;
+        if (metric.hidden) return [];
+        const origins = (table.originsOf?.(metric) ?? []).filter((origin) => origin !== metric.name);
+        const names = [this.#shaping.nameOf(metric), metric.name, ...origins];
+        for (const own of names) known.add(own);
+        const traced = this.#trace(table, points, run).filter(
+          ({ before, afterName }) => names.includes(name) || afterName === name || shownAs(before).name === name,
+        );
+        if (traced.length === 0) return [];
+        const endpoint = table.name ? `, endpoint ${table.name}` : "";
+        return [
+          `${names[0]} is a ${metric.kind === "updown" ? "gauge" : metric.kind}, named ${metric.name} in OTLP.`,
+          `It comes from ${resource.key}${endpoint}${origins.length > 0 ? `, out of ${origins.join(", ")}` : ""}.`,
+          ...this.#describeAll(traced, this.#outcomes(table)),
+          "",
+        ];
+      });
+    });
+  }
+
+  #trace(table: SeriesTable, points: PointReader, { entry: { metric }, from, to }: Run): Traced[] {
+    const traced: Traced[] = [];
+    for (let at = from; at < to; at++) {
+      const part = points.part(at);
+      if (part === "created") continue;
+      const labels = { ...table.labelSets.labels(points.labelSet(at)), ...table.last!.commonLabels };
+      const owned = this.#shaping.withOwner(labels);
+      const effects: string[] = [];
+      let seen: ReadonlyMap<string, string> | undefined;
+      const shaped = this.#shaping.relabel({ metric, part, labels: owned }, (now) => {
+        if (seen) effects.push(now ? changesOf(seen, now) : "drops it");
+        seen = new Map(now);
+      });
+      const afterName = shaped && shownAs(shaped).name;
+      traced.push({
+        before: { metric, part, labels },
+        value: points.value(at),
+        team: owned === labels ? undefined : owned[TEAM],
+        effects,
+        after: shaped && (shaped.metric.name === "" ? "" : this.#text(shaped)),
+        afterName,
+      });
+    }
+    return traced;
+  }
+
+  /** By its text: the value of each series that the table really exports. */
+  #outcomes(collected: SeriesTable): Map<string, number> {
+    const table = this.unit.runner.resource.shaper?.shapedOf(collected) ?? collected;
+    const points = new PointReader(table.points(table.live));
+    const values = new Map<string, number>();
+    for (const { entry, from, to } of table.live.runs) {
+      for (let at = from; at < to; at++) {
+        const [part, own] = [points.part(at), table.labelSets.labels(points.labelSet(at))];
+        const series = { metric: entry.metric, part, labels: { ...own, ...table.last!.commonLabels } };
+        if (part !== "created") values.set(this.#text(series), points.value(at));
+      }
+    }
+    return values;
+  }
+
+  #describeAll(traced: readonly Traced[], outcomes: ReadonlyMap<string, number>): string[] {
+    const shown = new Map<string, number>();
+    const lines = traced.flatMap((series) => {
+      const course = series.effects.map((effect) => Number(effect !== "")).join("");
+      shown.set(course, (shown.get(course) ?? 0) + 1);
+      return shown.get(course)! > MOST_SHOWN ? [] : ["", ...this.#describe(series, outcomes)];
+    });
+    const omitted = [...shown.values()].reduce((sum, count) => sum + Math.max(0, count - MOST_SHOWN), 0);
+    return omitted > 0 ? [...lines, "", `  The same rules act on ${omitted} more series.`] : lines;
+  }
+
+  #describe({ before, value, team, effects, after }: Traced, outcomes: ReadonlyMap<string, number>): string[] {
+    const lines = [`  ${this.#text(before)} ${formatNumber(value)}`];
+    if (team !== undefined) lines.push(`    owners: sets ${TEAM}=${JSON.stringify(team)}`);
+    lines.push(...effects.map((effect, index) => `    ${this.#ruleName(index)}: ${effect || "no change"}`));
+    if (after === undefined || lines.length === 1) return lines;
+    const exported = outcomes.get(after);
+    if (after === "") lines.push("    dropped, since it has no name");
+    else if (exported === undefined) lines.push(`    dropped: others become ${after} too, and they do not add up`);
+    else {
+      const how = Object.is(exported, value) ? "exported as" : "summed with others into";
+      lines.push(`    ${how} ${after} ${formatNumber(exported)}`);
+    }
+    return lines;
+  }
+
+  #ruleName(index: number): string {
+    const { broker, scrape } = this.unit.blueprint;
+    const own = (broker ?? scrape)?.relabel.length ?? 0;
+    const place = index < own ? `the ${broker ? "broker" : "scrape"}'s relabel[${index}]` : `relabel[${index - own}]`;
+    return `${place} (${this.#shaping.config.rules[index]!.action})`;
+  }
+
+  #text(series: Series): string {
+    const { name, labels } = shownAs(series);
+    const { service: job, instance } = this.unit.blueprint.naming;
+    const sorted = Object.entries({ ...labels, job, instance }).sort(([a], [b]) => (a < b ? -1 : 1));
+    return `${name}{${labelText(Object.fromEntries(sorted)).slice(0, -1)}}`;
+  }
+}
+
+function changesOf(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): string {
+  const set = [...after].filter(([name, value]) => before.get(name) !== value);
+  const removed = [...before.keys()].filter((name) => !after.has(name) && name !== "job" && name !== "instance");
+  return [
+    ...set.map(([name, value]) => `sets ${name}=${JSON.stringify(value)}`),
+    ...removed.map((name) => `removes ${name}`),
+  ].join(", ");
+}
