@@ -37,7 +37,7 @@ brokers:
     #   url: http://127.0.0.1:15672
     #   username: monitor
     #   password: ${file:/run/secrets/mq-password}
-    # logs: { journald: rabbitmq-server }
+    # logs: { file: /var/log/rabbitmq/rabbit@mq-1.log }
 
   # - type: solace
   #   url: https://solace-a:943

@@ -1,3 +1,5 @@
+import type { DiscoveryKind } from "../discovery/kind.js";
+import { discoveryKinds } from "../discovery/table.js";
 import type { Protocol } from "../exporters/protocol.js";
 import { protocols } from "../exporters/table.js";
 import type { BrokerKind } from "../sources/broker-kind.js";
@@ -7,6 +9,7 @@ import { brokerKinds } from "../sources/table.js";
 export interface Kinds {
   readonly brokers: readonly BrokerKind[];
   readonly protocols: readonly Protocol[];
+  readonly discoveries: readonly DiscoveryKind[];
 }
 
-export const builtInKinds: Kinds = { brokers: brokerKinds, protocols };
+export const builtInKinds: Kinds = { brokers: brokerKinds, protocols, discoveries: discoveryKinds };

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { checks } from "../checks/config.js";
 import { incidents } from "../checks/incidents/config.js";
 import { peers } from "../cluster/config.js";
+import { discoveryOf } from "../discovery/config.js";
 import { backlog } from "../exporters/config.js";
 import { heartbeat, notify } from "../notify/config.js";
 import { ownerKeys } from "../process/owners.js";
@@ -47,6 +48,7 @@ export const schemaOf = (kinds: Kinds) =>
     host: host.prefault({}).describe("Metrics of the host. `false` turns them off."),
     brokers: z.array(anyKindOf(kinds.brokers)).default([]).describe("The brokers to watch."),
     scrapes: z.array(scrape).default([]).describe("Other Prometheus endpoints, fetched or pushed."),
+    discovery: discoveryOf(kinds),
     exporters: z
       .array(anyKindOf(kinds.protocols))
       .default([])

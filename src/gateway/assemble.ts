@@ -43,6 +43,8 @@ export interface Blueprint {
   readonly scrape?: ScrapeConfig;
   /** For the host: the one local broker, whose role it takes. */
   readonly beside?: Blueprint;
+  /** For the gateway: it reports on discovery too. */
+  readonly discovers?: boolean;
 }
 
 /** A resource with all that runs for it. */
@@ -67,6 +69,8 @@ export interface Services {
   readonly stateDir: string;
   readonly config: () => Config;
   readonly vitals: () => Vitals;
+  /** What the gateway's own resource has besides its metrics. */
+  readonly ownSources: () => Source[];
 }
 
 export type Targets = Pick<Config, "brokers" | "scrapes">;
@@ -127,7 +131,7 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
     ...brokers,
     ...scrapes,
     ...(host ? [{ ...own("host", "host"), labels: beside?.labels ?? labels, beside }] : []),
-    own("gateway", "brokerscope"),
+    { ...own("gateway", "brokerscope"), discovers: config.discovery.length > 0 },
   ];
 }
 
@@ -192,7 +196,7 @@ export async function assemble(
       ? [scraped]
       : kind === "host"
         ? [hostSource(context)]
-        : [selfSource(services.vitals)];
+        : [...services.ownSources(), selfSource(services.vitals)];
   const checks = new Checks({ kind, resource, clock, broker, config: () => services.config().checks });
   const runner = new Runner({
     resource,

@@ -4,8 +4,8 @@ import { systemClock, type Clock } from "../runtime/clock.js";
 import { GatewayError } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
 import { together } from "../runtime/together.js";
+import { Turns } from "../runtime/turns.js";
 import { version } from "../runtime/version.js";
-import { sameConfig } from "../schema/compare.js";
 import type { Config } from "../config/schema.js";
 import { Delivery } from "../exporters/delivery.js";
 import { Publisher } from "../exporters/publisher.js";
@@ -13,17 +13,9 @@ import { Pool } from "../runtime/pool.js";
 import type { Exposition } from "../sources/scrape/source.js";
 import type { Collection } from "../store/collection.js";
 import type { Change } from "../store/resource.js";
-import {
-  assemble,
-  blueprints,
-  keepsPushes,
-  keyOf,
-  type Blueprint,
-  type Services,
-  type Targets,
-  type Unit,
-} from "./assemble.js";
-import type { Runner } from "./runner.js";
+import { blueprints, type Services, type Targets, type Unit } from "./assemble.js";
+import type { Discovery } from "./discovery.js";
+import { Roster } from "./roster.js";
 import { scannersOn } from "./scanners.js";
 import { Schedule } from "./schedule.js";
 import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
@@ -42,35 +34,28 @@ export interface GatewayOptions {
 export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
+  /** Present once a configuration has had any. */
+  discovery: Discovery | undefined;
   readonly #services: Services;
   readonly #startedAtMs: number;
   readonly #schedule: Schedule;
+  readonly #roster: Roster;
   readonly #listeners = new Set<(units: readonly Unit[]) => void>();
-  #units: readonly Unit[] = [];
-  #byKey = new Map<string, Unit>();
+  /** Changes of configuration and of targets, and the stop, take turns. */
+  readonly #turns = new Turns();
   #discovered: Targets = { brokers: [], scrapes: [] };
-  #started = false;
   #telemetry: Telemetry | undefined;
   #stopped = false;
   #ready = false;
-  /** Changes of configuration, and the stop, take turns. */
-  #turn: Promise<unknown> = Promise.resolve();
 
   /** Builds the sources and opens the backlogs. Nothing is collected until `start` or `collect`. */
   static async create(config: Config, options: GatewayOptions): Promise<Gateway> {
     const { log, clock = systemClock, passive = false, kinds = builtInKinds } = options;
-    const gateway = new Gateway(
-      config,
-      passive ? undefined : await Delivery.open(config, { log, clock, protocols: kinds.protocols }),
-      {
-        log,
-        clock,
-        passive,
-        kinds,
-      },
-    );
+    const delivery = passive ? undefined : await Delivery.open(config, { log, clock, protocols: kinds.protocols });
+    const gateway = new Gateway(config, delivery, { log, clock, passive, kinds });
     try {
       await gateway.#arrange();
+      await gateway.discovery?.configure(config);
     } catch (error) {
       await gateway.stop();
       throw error;
@@ -85,7 +70,6 @@ export class Gateway {
   ) {
     this.pool = new Pool(config.workers, log);
     this.scanners = scannersOn(this.pool, config.limits.max_line_size);
-    this.#schedule = new Schedule(clock, log, (runners) => this.#judged(runners));
     const publisher = new Publisher(this.pool, () => delivery?.exporters ?? []);
     this.#startedAtMs = clock.now();
     this.#services = {
@@ -100,11 +84,17 @@ export class Gateway {
       stateDir: config.state_dir,
       config: () => this.config,
       vitals: () => this.#vitals(),
+      ownSources: () => (this.config.discovery.length > 0 ? [this.discovery!.source] : []),
     };
+    this.#schedule = new Schedule(clock, log, (runners) => {
+      const units = runners.flatMap(({ resource }) => this.#roster.get(resource.key) ?? []);
+      for (const listener of this.#listeners) listener(units);
+    });
+    this.#roster = new Roster(this.#services, this.#schedule);
   }
 
   get units(): readonly Unit[] {
-    return this.#units;
+    return this.#roster.units;
   }
 
   /** The first collection is done. No broker or backend can hold this back. */
@@ -114,8 +104,7 @@ export class Gateway {
 
   /** Starts collecting on the timers. Resolves when the gateway is ready. */
   async start(): Promise<void> {
-    this.#started = true;
-    await this.#schedule.add(this.#runnersOf(this.#units));
+    await this.#roster.start();
     this.#ready = true;
   }
 
@@ -125,7 +114,7 @@ export class Gateway {
    */
   async collect(patienceMs = Infinity): Promise<void> {
     await this.#schedule.once(
-      this.#units.map(({ runner }) => runner),
+      this.units.map(({ runner }) => runner),
       patienceMs,
     );
     this.#ready = true;
@@ -137,19 +126,11 @@ export class Gateway {
     return () => void this.#listeners.delete(listener);
   }
 
-  /** Sets the targets that are watched besides those of the file. One whose identity is taken is left out. */
-  setDiscovered(targets: Targets): Promise<void> {
-    return this.#inTurn(async () => {
-      this.#discovered = targets;
-      if (!this.#stopped) await this.#arrange();
-    });
-  }
-
   /** Commits a push to the scrape of that name. Rejects with `UNKNOWN_SCRAPE`, `BUSY`, or what is wrong with the body. */
   async ingest(name: string, exposition: Exposition): Promise<Collection> {
     // A reload may be replacing the unit.
-    await this.#turn;
-    const { runner, inbox } = this.#units.find((unit) => unit.inbox && unit.blueprint.scrape?.name === name) ?? {};
+    await this.#turns.idle;
+    const { runner, inbox } = this.units.find((unit) => unit.inbox && unit.blueprint.scrape?.name === name) ?? {};
     if (runner && inbox) return runner.accept((out) => inbox.read(out, exposition));
     throw new GatewayError("UNKNOWN_SCRAPE", {
       message: `no scrape named ${JSON.stringify(name)} accepts pushes`,
@@ -158,8 +139,8 @@ export class Gateway {
   }
 
   /** Moves to another configuration. Resources that it leaves unchanged keep running, with all their state. */
-  reconfigure(config: Config): Promise<void> {
-    return this.#inTurn(async () => {
+  async reconfigure(config: Config): Promise<void> {
+    await this.#turns.take(async () => {
       const before = this.config;
       try {
         await this.#apply(config);
@@ -168,10 +149,11 @@ export class Gateway {
         throw error;
       }
     });
+    await this.discovery?.configure(config);
   }
 
   status(): GatewayStatus {
-    return { ...this.#vitals(), resources: this.#units.map(statusOf) };
+    return { ...this.#vitals(), resources: this.units.map(statusOf) };
   }
 
   #vitals(): Vitals {
@@ -180,28 +162,21 @@ export class Gateway {
       startedAtMs: this.#startedAtMs,
       nowMs: this.#services.clock.now(),
       ready: this.#ready,
-      resources: this.#units.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
+      resources: this.units.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
     };
   }
 
   /** Stops collecting, and gives the exporters a moment to send. What they cannot send stays in the backlog. */
-  stop(): Promise<void> {
-    return this.#inTurn(async () => {
+  async stop(): Promise<void> {
+    await this.discovery?.close();
+    await this.#turns.take(async () => {
       this.#stopped = true;
       await this.#telemetry?.close();
-      this.#schedule.remove(this.#runnersOf(this.#units));
-      await Promise.all(this.#units.map(({ runner }) => runner.stop(false)));
-      this.#setUnits([]);
+      await this.#roster.stop();
       await Promise.all([this.delivery?.close(), this.pool.close()]);
     });
-  }
-
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.#turn.then(change);
-    this.#turn = done.catch(() => undefined);
-    return done;
   }
 
   async #apply(config: Config): Promise<void> {
@@ -212,52 +187,24 @@ export class Gateway {
 
   /** Brings the units in line with the configuration and with what discovery has found. */
   async #arrange(): Promise<void> {
+    if (this.#stopped) return;
     const { config } = this;
-    const wanted = new Map<string, Blueprint>();
-    for (const blueprint of blueprints(config, this.#discovered)) {
-      if (!wanted.has(keyOf(blueprint))) wanted.set(keyOf(blueprint), blueprint);
+    const { log, passive, vitals } = this.#services;
+    if (config.discovery.length > 0) {
+      const set = (targets: Targets): Promise<void> => this.#setDiscovered(targets);
+      this.discovery ??= new (await import("./discovery.js")).Discovery({ ...this.#services, set });
     }
-    const before = this.#byKey;
-    const kept = new Map([...before].filter(([key, { blueprint }]) => sameConfig(wanted.get(key), blueprint)));
-    const leaving = [...before].filter(([key]) => !kept.has(key));
-    const replaced = new Map(leaving.filter(([key, unit]) => wanted.has(key) && keepsPushes(unit, wanted.get(key)!)));
-    this.#setUnits([...kept, ...replaced]);
-    this.#schedule.remove(leaving.map(([, { runner }]) => runner));
-    await Promise.all(leaving.map(([key, { runner }]) => runner.stop(!replaced.has(key))));
-
-    const units = new Map<string, Unit>();
-    try {
-      for (const [key, blueprint] of wanted) {
-        units.set(key, kept.get(key) ?? (await assemble(blueprint, this.#services, units, replaced.get(key))));
-      }
-    } finally {
-      this.#setUnits([...units, ...kept]);
-      const fresh = [...units].flatMap(([key, unit]) => (kept.has(key) ? [] : unit));
-      if (this.#started) void this.#schedule.add(this.#runnersOf(fresh));
-    }
-    if (config.telemetry && !this.#services.passive) {
-      this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(this.#services.vitals, this.#services.log);
-    }
-    await this.#telemetry?.configure(config.telemetry, [...wanted.values()].at(-1)!, leaving.length > 0);
+    const wanted = blueprints(config, this.#discovered);
+    const lostSources = await this.#roster.arrange(wanted);
+    if (config.telemetry && !passive) this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(vitals, log);
+    await this.#telemetry?.configure(config.telemetry, wanted.at(-1)!, lostSources);
   }
 
-  #setUnits(entries: [string, Unit][]): void {
-    this.#byKey = new Map(entries);
-    this.#units = [...this.#byKey.values()];
-  }
-
-  /** The host stays in step with the broker whose role it takes, which therefore comes just before it. */
-  #runnersOf(units: readonly Unit[]): Runner[] {
-    const followed = units.flatMap(({ blueprint: { beside } }) => (beside ? keyOf(beside) : []));
-    const isLate = ({ blueprint }: Unit): number =>
-      Number(!(blueprint.broker ?? blueprint.scrape) || followed.includes(keyOf(blueprint)));
-    return units.toSorted((a, b) => isLate(a) - isLate(b)).map(({ runner }) => runner);
-  }
-
-  #judged(runners: readonly Runner[]): void {
-    if (this.#listeners.size === 0) return;
-    const units = runners.flatMap(({ resource }) => this.#byKey.get(resource.key) ?? []);
-    for (const listener of this.#listeners) listener(units);
+  #setDiscovered(targets: Targets): Promise<void> {
+    return this.#turns.take(() => {
+      this.#discovered = targets;
+      return this.#arrange();
+    });
   }
 }
 

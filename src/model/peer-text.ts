@@ -3,14 +3,19 @@
 /** Far more than a fleet has at once. Those that are no longer sent, such as expired tokens, make room. */
 const MOST_SECRETS = 20_000;
 const QUOTED_CHARACTERS = 400;
-const secrets = new Set<string>();
+/** Taking out a shorter one would garble every number and word, and its gaps would give it away. */
+const LEAST_CHARACTERS = 3;
+/** Each secret, with its spellings. */
+const secrets = new Map<string, string[]>();
+let longestFirst: string[] | undefined;
 let longest = 0;
 
 /** Notes a value that is sent to some peer, which may repeat it. Call it at each use. */
 export function noteSecret(secret: string): string {
-  if (secret === "" || secrets.has(secret)) return secret;
-  if (secrets.size >= MOST_SECRETS) secrets.delete(secrets.values().next().value!);
-  secrets.add(secret);
+  if (secret.length < LEAST_CHARACTERS || secrets.has(secret)) return secret;
+  if (secrets.size >= MOST_SECRETS) secrets.delete(secrets.keys().next().value!);
+  secrets.set(secret, spellingsOf(secret));
+  longestFirst = undefined;
   longest = Math.max(longest, secret.length);
   return secret;
 }
@@ -23,11 +28,8 @@ function spellingsOf(secret: string): string[] {
 }
 
 export function withoutSecrets(text: string): string {
-  return [...secrets]
-    .flatMap(spellingsOf)
-    .filter((secret) => text.includes(secret))
-    .sort((a, b) => b.length - a.length)
-    .reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
+  longestFirst ??= [...new Set([...secrets.values()].flat())].sort((a, b) => b.length - a.length);
+  return longestFirst.reduce((rest, secret) => (rest.includes(secret) ? rest.replaceAll(secret, "***") : rest), text);
 }
 
 /** A peer's text for a message: without secrets, on one line, and cut. Give it uncut, or half a secret would stay. */

@@ -114,6 +114,7 @@ function rows(keys: Keys, prefix: string): string[][] {
     const shown = typeof fallback === "string" ? fallback : JSON.stringify(fallback);
     const standard = !spec.isOptional ? "required" : fallback === undefined ? "" : `\`${shown}\``;
     const cells = [code(prefix + key), kindOf(spec), standard, spec.description ?? ""];
+    if (spec.title === "template") return [cells];
     return [cells, ...sectionsOf(part).flatMap((inner) => rows(inner.shape, `${prefix}${key}.`))];
   });
   if (!group) return lines;

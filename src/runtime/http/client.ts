@@ -75,7 +75,9 @@ export class HttpClient {
     readonly options: HttpOptions,
   ) {
     this.#url = new URL(url);
-    for (const value of this.#url.searchParams.values()) noteSecret(value);
+    for (const [name, value] of this.#url.searchParams) {
+      if (value.length >= 8 || /key|token|secret|pass|auth|sig/i.test(name)) noteSecret(value);
+    }
   }
 
   async request(request: HttpRequest = {}): Promise<HttpReply> {
