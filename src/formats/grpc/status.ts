@@ -1,0 +1,92 @@
+/** How a gRPC call ends: a code and words in its trailers, and perhaps a `google.rpc.Status` with details. */
+import type { IncomingHttpHeaders } from "node:http2";
+import { unescape } from "node:querystring";
+import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
+
+/** By their numbers. */
+const CODES = [
+  "OK",
+  "CANCELLED",
+  "UNKNOWN",
+  "INVALID_ARGUMENT",
+  "DEADLINE_EXCEEDED",
+  "NOT_FOUND",
+  "ALREADY_EXISTS",
+  "PERMISSION_DENIED",
+  "RESOURCE_EXHAUSTED",
+  "FAILED_PRECONDITION",
+  "ABORTED",
+  "OUT_OF_RANGE",
+  "UNIMPLEMENTED",
+  "INTERNAL",
+  "UNAVAILABLE",
+  "DATA_LOSS",
+  "UNAUTHENTICATED",
+] as const;
+const RETRY_INFO = "type.googleapis.com/google.rpc.RetryInfo";
+
+export interface Status {
+  readonly code: (typeof CODES)[number];
+  readonly message: string;
+  /** From a RetryInfo, which also says that trying again is of use. */
+  readonly retryAfterMs?: number;
+}
+
+/** `undefined` for headers or trailers that do not end a call. */
+export function statusIn(headers: IncomingHttpHeaders): Status | undefined {
+  const number = headers["grpc-status"];
+  if (typeof number !== "string") return undefined;
+  return {
+    code: (/^\d+$/.test(number) && CODES[Number(number)]) || "UNKNOWN",
+    message: unescape(String(headers["grpc-message"] ?? "")),
+    retryAfterMs: retryDelayIn(Buffer.from(String(headers["grpc-status-details-bin"] ?? ""), "base64")),
+  };
+}
+
+export function trailersOf(status: Status): Record<string, string> {
+  return {
+    "grpc-status": String(CODES.indexOf(status.code)),
+    ...(status.message && { "grpc-message": encodeURIComponent(status.message.toWellFormed()) }),
+    ...(status.retryAfterMs && { "grpc-status-details-bin": encodeStatus(status).toString("base64") }),
+  };
+}
+
+/** As a `google.rpc.Status`, which is also the body of an OTLP/HTTP error. */
+export function encodeStatus({ code, message, retryAfterMs }: Status): Buffer {
+  const writer = new ProtobufWriter(256);
+  writer.uint32(1, CODES.indexOf(code));
+  writer.string(2, message);
+  if (retryAfterMs) {
+    const detail = writer.begin(3);
+    writer.string(1, RETRY_INFO);
+    const info = writer.begin(2);
+    const duration = writer.begin(1);
+    writer.uint32(1, Math.ceil(retryAfterMs / 1000));
+    for (const start of [duration, info, detail]) writer.end(start);
+  }
+  return writer.written();
+}
+
+export function statusAsJson({ code, message }: Status): string {
+  return JSON.stringify({ code: CODES.indexOf(code), message });
+}
+
+function retryDelayIn(details: Buffer): number | undefined {
+  const fieldOf = (bytes: Buffer, number: number): ProtobufReader | undefined => {
+    for (const fields = new ProtobufReader(bytes); fields.next();) if (fields.field === number) return fields;
+    return undefined;
+  };
+  const payloadOf = (field: ProtobufReader | undefined): Buffer =>
+    field?.buffer.subarray(field.from, field.to) ?? Buffer.alloc(0);
+  try {
+    for (const fields = new ProtobufReader(details); fields.next();) {
+      const detail = payloadOf(fields);
+      if (fields.field !== 3 || fieldOf(detail, 1)?.string() !== RETRY_INFO) continue;
+      const duration = payloadOf(fieldOf(payloadOf(fieldOf(detail, 2)), 1));
+      return (fieldOf(duration, 1)?.value ?? 0) * 1000 + (fieldOf(duration, 2)?.value ?? 0) / 1e6;
+    }
+  } catch {
+    // Damaged details leave the code and the words as they are.
+  }
+  return undefined;
+}
