@@ -1,0 +1,183 @@
+import { DELIMITED, tag } from "../../bytes/protobuf.js";
+import { bufferOf, copyBytes, sameBytes, viewOf } from "../../bytes/words.js";
+import type { Labels } from "../../model/metric.js";
+import { prometheusLabelName, prometheusLabels } from "../../model/prometheus-names.js";
+import { attributeTexts } from "../otlp/read/attributes.js";
+import type { RequestWriter } from "./request.js";
+
+/** The labels of the points that have one list of keys, in the order that remote write demands. */
+interface Layout {
+  readonly keys: DataView[];
+  /** `undefined` where two labels come to one name. */
+  readonly steps: Step[] | undefined;
+}
+
+/** The label of the attribute at `index`, or the shared label at `index`, or a place to mark. */
+interface Step {
+  readonly is: "attribute" | "shared" | "mark";
+  readonly name: DataView;
+  readonly index: number;
+}
+
+const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const MOST_LAYOUTS = 2000;
+const MOST_ATTRIBUTES = 64;
+const layouts = new Map<string, Layout>();
+/** For each attribute of the point at hand: where its key and its value start and end. */
+const found = new Int32Array(MOST_ATTRIBUTES * 4);
+
+const byName = (a: readonly [string, unknown], b: readonly [string, unknown]): number => (a[0] < b[0] ? -1 : 1);
+
+/** Turns OTLP attributes into the sorted labels of one request, from bytes to bytes, and adds the labels they share. */
+export class SeriesLabels {
+  readonly #shared: Map<string, string>;
+  /** Where each shared label starts in the request's pieces, and where the last one ends. */
+  readonly #sharedAt: number[];
+  readonly #signature: string;
+  #layout: Layout | undefined;
+
+  /** @param bound The label that a frame may add: `le` or `quantile`. */
+  constructor(
+    private readonly request: RequestWriter,
+    shared: Labels,
+    private readonly bound?: string,
+  ) {
+    this.#shared = new Map([...prometheusLabels(shared)].filter(([, value]) => value !== ""));
+    this.#sharedAt = [request.pieces.length];
+    for (const [name, value] of this.#shared) {
+      request.textLabel(name, value);
+      this.#sharedAt.push(request.pieces.length);
+    }
+    this.#signature = `${bound} ${[...this.#shared.keys()].join()}`;
+  }
+
+  /** Writes the label set of the attributes in `field` of a message, and returns its place in the request's marks. */
+  add(view: DataView, from: number, to: number, field: number): number {
+    const count = findAttributes(view, from, to, tag(field, DELIMITED));
+    const steps = count < 0 ? undefined : this.#layoutOf(view, count).steps;
+    if (!steps) return this.addTexts(attributeTexts(bufferOf(view).subarray(from, to), field));
+
+    const { request } = this;
+    const { pieces, marks } = request;
+    const place = marks.push(pieces.length) - 1;
+    for (const { is, name, index } of steps) {
+      if (is === "mark") marks.push(pieces.length);
+      else if (is === "shared") {
+        const start = this.#sharedAt[index]!;
+        const size = this.#sharedAt[index + 1]! - start;
+        pieces.reserve(size);
+        copyBytes(pieces.view, start, pieces.view, pieces.length, size);
+        pieces.length += size;
+      } else if (found[index * 4 + 3]! > found[index * 4 + 2]!) {
+        request.label(name, view, found[index * 4 + 2]!, found[index * 4 + 3]!);
+      }
+    }
+    marks.push(pieces.length);
+    return place;
+  }
+
+  /** Like `add`, for any labels. One that a shared label would hide stays as `exported_<name>`, as in a scrape. */
+  addTexts(own: Labels): number {
+    const all = new Map(this.#shared);
+    const named = prometheusLabels(Object.fromEntries(Object.entries(own).sort(byName)));
+    for (const [key, value] of named) {
+      if (value === "" || this.#shared.get(key) === value) continue;
+      let name = key;
+      while (all.has(name) || name === this.bound || (name !== key && named.has(name))) name = `exported_${name}`;
+      all.set(name, value);
+    }
+    const { pieces, marks } = this.request;
+    const place = marks.push(pieces.length) - 1;
+    for (const [name, value] of this.#withMarks<string>([...all])) {
+      if (value === undefined) marks.push(pieces.length);
+      else this.request.textLabel(name, value);
+    }
+    marks.push(pieces.length);
+    return place;
+  }
+
+  /** Sorted, with the two places to mark among them. */
+  #withMarks<T>(labels: [string, T][]): [string, T | undefined][] {
+    const marks: [string, undefined][] = [
+      ["__name__", undefined],
+      [this.bound ?? "~", undefined],
+    ];
+    return [...labels, ...marks].sort(byName);
+  }
+
+  #layoutOf(view: DataView, count: number): Layout {
+    if (this.#layout && hasKeys(view, count, this.#layout.keys)) return this.#layout;
+    const bytes = bufferOf(view);
+    const keys = Array.from({ length: count }, (_, index) =>
+      bytes.toString("utf8", found[index * 4], found[index * 4 + 1]),
+    );
+    const signature = this.#signature + JSON.stringify(keys);
+    if (!layouts.has(signature)) {
+      if (layouts.size >= MOST_LAYOUTS) layouts.clear();
+      layouts.set(signature, this.#plan(keys));
+    }
+    return (this.#layout = layouts.get(signature)!);
+  }
+
+  #plan(keys: string[]): Layout {
+    const bytesOf = (text: string): DataView => viewOf(new TextEncoder().encode(text));
+    const labels = this.#withMarks<Omit<Step, "name">>([
+      ...keys.map((key, index): [string, Omit<Step, "name">] => [prometheusLabelName(key), { is: "attribute", index }]),
+      ...[...this.#shared.keys()].map((name, index): [string, Omit<Step, "name">] => [name, { is: "shared", index }]),
+    ]);
+    const distinct = new Set(labels.map(([name]) => name)).size === labels.length;
+    const steps = labels.map(([name, step]): Step => ({ is: "mark", index: 0, ...step, name: bytesOf(name) }));
+    return { keys: keys.map(bytesOf), steps: distinct ? steps : undefined };
+  }
+}
+
+function hasKeys(view: DataView, count: number, keys: readonly DataView[]): boolean {
+  if (count !== keys.length) return false;
+  for (let index = 0; index < count; index++) {
+    const key = keys[index]!;
+    const from = found[index * 4]!;
+    if (found[index * 4 + 1]! - from !== key.byteLength || !sameBytes(view, from, key, 0, key.byteLength)) return false;
+  }
+  return true;
+}
+
+/** Where the varint that `lengthAt` read last has ended. */
+let afterLength = 0;
+
+function lengthAt(view: DataView, from: number): number {
+  let value = 0;
+  afterLength = from;
+  for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
+    byte = view.getUint8(afterLength++);
+    value |= (byte & 0x7f) << shift;
+  }
+  return value;
+}
+
+/** Fills `found` from a valid message, and counts its attributes. -1 unless each is a key and then a string. */
+function findAttributes(view: DataView, from: number, to: number, attributeTag: number): number {
+  let count = 0;
+  for (let at = from; at < to;) {
+    const key = lengthAt(view, at);
+    const wireType = key & 7;
+    if (wireType === 1 || wireType === 5) {
+      at = afterLength + (wireType === 1 ? 8 : 4);
+      continue;
+    }
+    const size = lengthAt(view, afterLength);
+    const start = afterLength;
+    at = wireType === DELIMITED ? start + size : start;
+    if (key !== attributeTag) continue;
+
+    if (count === MOST_ATTRIBUTES || size === 0 || view.getUint8(start) !== FIRST_FIELD) return -1;
+    const keyEnd = lengthAt(view, start + 1) + afterLength;
+    found[count * 4] = afterLength;
+    found[count * 4 + 1] = keyEnd;
+    if (keyEnd === at || view.getUint8(keyEnd) !== SECOND_FIELD) return -1;
+    if (lengthAt(view, keyEnd + 1) === 0 || view.getUint8(afterLength) !== FIRST_FIELD) return -1;
+    if (lengthAt(view, afterLength + 1) + afterLength !== at) return -1;
+    found[count * 4 + 2] = afterLength;
+    found[count++ * 4 + 3] = at;
+  }
+  return count;
+}

@@ -1,0 +1,247 @@
+import { compressSync } from "snappy";
+import { ByteWriter } from "../../bytes/byte-writer.js";
+import { DELIMITED, FIXED64, ProtobufWriter, tag, VARINT, writeVarint } from "../../bytes/protobuf.js";
+import { copyBytes } from "../../bytes/words.js";
+import type { Exemplar } from "../../model/metric.js";
+import { EXEMPLAR, FIELDS, LABELS, METADATA, SAMPLE, SAMPLES, STALE_MARKER, TYPES, type Version } from "./fields.js";
+import { Symbols } from "./symbols.js";
+
+/** What `# TYPE`, `# HELP` and `# UNIT` say of a metric. */
+export interface Family {
+  readonly name: string;
+  readonly type: string;
+  readonly help: string;
+  readonly unit: string;
+}
+
+/** What the series of one name share. In `pieces`, these follow each other: `__name__`, `le` or `quantile`, metadata. */
+export interface Frame {
+  readonly name: number;
+  readonly bound: number;
+  readonly metadata: number;
+  readonly end: number;
+}
+
+const FIRST_FIELD = tag(1, DELIMITED);
+const SECOND_FIELD = tag(2, DELIMITED);
+const VALUE_BYTES = 9;
+const text = new ByteWriter();
+
+/** A whole number up to 2^53. A negative one, such as a time before 1970, is written as zero. */
+export function writeLong(writer: ProtobufWriter, value: number): void {
+  writer.reserve(10);
+  let rest = Math.max(0, Math.round(value));
+  for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) writer.buffer[writer.length++] = (rest % 0x80) | 0x80;
+  writer.buffer[writer.length++] = rest;
+}
+
+export function writeLongField(writer: ProtobufWriter, field: number, value: number): void {
+  writer.varint(tag(field, VARINT));
+  writeLong(writer, value);
+}
+
+function varintBytes(value: number): number {
+  return value < 0x80 ? 1 : Math.floor((31 - Math.clz32(value)) / 7) + 1;
+}
+
+/**
+ * Writes one request at a time. Labels are encoded once into `pieces`, and a series is a few copies from there. Each
+ * series has one sample, since Prometheus refuses a request with two of one series when it is sent again.
+ */
+export class RequestWriter {
+  readonly pieces = new ProtobufWriter();
+  /** Four places in `pieces` for each label set: its start, where `__name__` goes, where a bound goes, and its end. */
+  readonly marks: number[] = [];
+  /** Samples and histograms. */
+  points = 0;
+  readonly #series = new ProtobufWriter(1 << 16);
+  readonly #symbols: Symbols | undefined;
+  readonly #seriesTag: number;
+  /** For 1.0, which describes each family once in a request. */
+  readonly #described = new Set<string>();
+  readonly #time = new ProtobufWriter(32);
+  #timeMs = NaN;
+  #startMs = NaN;
+
+  constructor(readonly version: Version) {
+    this.#symbols = version === "2.0" ? new Symbols() : undefined;
+    this.#seriesTag = tag(FIELDS[version].series, DELIMITED);
+    this.clear();
+  }
+
+  get byteLength(): number {
+    return this.#series.length + (this.#symbols?.fields.length ?? 0);
+  }
+
+  /** Starts another request. No earlier label set or frame holds in it. */
+  clear(): void {
+    this.#series.length = this.pieces.length = this.marks.length = this.points = 0;
+    this.#symbols?.clear();
+    this.#described.clear();
+  }
+
+  /** The body, in memory of its own. */
+  finish(): Uint8Array {
+    const symbols = this.#symbols?.fields;
+    // Mimir reads series as they come, so the symbols go first.
+    symbols?.raw(this.#series.written());
+    return new Uint8Array(compressSync((symbols ?? this.#series).written()));
+  }
+
+  /** Appends a label to `pieces`. Its value is UTF-8 in `view`. */
+  label(name: DataView, view: DataView, from: number, to: number): void {
+    const { pieces } = this;
+    const symbols = this.#symbols;
+    const nameBytes = name.byteLength;
+    if (symbols) {
+      pieces.varint(symbols.numberOf(name, 0, nameBytes));
+      return pieces.varint(symbols.numberOf(view, from, to));
+    }
+    const size = 2 + varintBytes(nameBytes) + nameBytes + varintBytes(to - from) + to - from;
+    pieces.reserve(size + 6);
+    const target = pieces.view;
+    target.setUint8(pieces.length, tag(LABELS, DELIMITED));
+    let at = writeVarint(target, pieces.length + 1, size);
+    target.setUint8(at, FIRST_FIELD);
+    at = writeVarint(target, at + 1, nameBytes);
+    copyBytes(name, 0, target, at, nameBytes);
+    target.setUint8(at + nameBytes, SECOND_FIELD);
+    at = writeVarint(target, at + nameBytes + 1, to - from);
+    copyBytes(view, from, target, at, to - from);
+    pieces.length = at + to - from;
+  }
+
+  /** Like `label`, from strings. */
+  textLabel(name: string, value: string, into = this.pieces): void {
+    if (this.#symbols) {
+      into.varint(this.#symbolOf(name));
+      return into.varint(this.#symbolOf(value));
+    }
+    const label = into.begin(LABELS);
+    into.string(1, name);
+    into.string(2, value);
+    into.end(label);
+  }
+
+  frame(family: Family | undefined, name: string, bound?: readonly [name: string, value: string]): Frame {
+    const { pieces } = this;
+    const start = pieces.length;
+    this.textLabel("__name__", name);
+    const boundAt = pieces.length;
+    if (bound) this.textLabel(bound[0], bound[1]);
+    const metadataAt = pieces.length;
+    if (family) this.#describe(family);
+    return { name: start, bound: boundAt, metadata: metadataAt, end: pieces.length };
+  }
+
+  /** The time of the samples that follow, and when their counters were zero if that is known. */
+  setTime(timeMs: number, startMs: number): void {
+    if (timeMs === this.#timeMs && startMs === this.#startMs) return;
+    this.#timeMs = timeMs;
+    this.#startMs = startMs;
+    this.#time.length = 0;
+    writeLongField(this.#time, SAMPLE.timeMs, timeMs);
+    if (startMs > 0 && this.#symbols) writeLongField(this.#time, SAMPLE.startMs, Math.min(startMs, timeMs));
+  }
+
+  /** Writes a series with one sample, or with the stale marker if it has `ended`. */
+  sample(labels: number, frame: Frame, value: number, ended: boolean, exemplar?: Exemplar): void {
+    const time = this.#time;
+    const out = this.#series;
+    const size = VALUE_BYTES + time.length;
+    const more = exemplar && this.exemplarField(exemplar, this.#timeMs);
+    const at = this.#open(labels, frame, 2 + size + (more?.length ?? 0));
+    const { view } = out;
+    view.setUint8(at, tag(SAMPLES, DELIMITED));
+    view.setUint8(at + 1, size);
+    view.setUint8(at + 2, tag(SAMPLE.value, FIXED64));
+    if (ended) out.buffer.set(STALE_MARKER, at + 3);
+    // A NaN that a source sent must not pass for the marker.
+    else view.setFloat64(at + 3, Number.isNaN(value) ? NaN : value, true);
+    copyBytes(time.view, 0, view, at + 2 + VALUE_BYTES, time.length);
+    if (more) out.buffer.set(more, at + 2 + size);
+  }
+
+  /** Writes a series whose sample or histogram, and exemplars, are given as finished fields. */
+  series(labels: number, frame: Frame, fields: Uint8Array): void {
+    const at = this.#open(labels, frame, fields.length);
+    this.#series.buffer.set(fields, at);
+  }
+
+  exemplarField({ labels, value, timeMs }: Exemplar, pointMs: number): Uint8Array {
+    const field = new ProtobufWriter(128);
+    const start = field.begin(FIELDS[this.version].exemplars);
+    const references = this.#symbols && field.begin(LABELS);
+    for (const name of Object.keys(labels).sort()) if (labels[name]) this.textLabel(name, labels[name], field);
+    if (references) field.end(references);
+    field.double(EXEMPLAR.value, value);
+    writeLongField(field, EXEMPLAR.timeMs, timeMs ?? pointMs);
+    field.end(start);
+    return field.written();
+  }
+
+  /** Writes all of a series but its last `restBytes`, and returns where those go. */
+  #open(labels: number, frame: Frame, restBytes: number): number {
+    const { marks } = this;
+    const out = this.#series;
+    const source = this.pieces.view;
+    const from = marks[labels]!;
+    const nameAt = marks[labels + 1]!;
+    const boundAt = frame.metadata > frame.bound ? marks[labels + 2]! : marks[labels + 3]!;
+    const to = marks[labels + 3]!;
+    const labelBytes = to - from + frame.metadata - frame.name;
+    const packed = this.#symbols !== undefined;
+    const size = (packed ? 1 + varintBytes(labelBytes) : 0) + labelBytes + frame.end - frame.metadata + restBytes;
+    out.reserve(size + 6);
+    const { view } = out;
+    view.setUint8(out.length, this.#seriesTag);
+    let at = writeVarint(view, out.length + 1, size);
+    out.length = at + size;
+    if (packed) {
+      view.setUint8(at, tag(LABELS, DELIMITED));
+      at = writeVarint(view, at + 1, labelBytes);
+    }
+    at = append(source, from, nameAt, view, at);
+    at = append(source, frame.name, frame.bound, view, at);
+    at = append(source, nameAt, boundAt, view, at);
+    at = append(source, frame.bound, frame.metadata, view, at);
+    at = append(source, boundAt, to, view, at);
+    this.points++;
+    return append(source, frame.metadata, frame.end, view, at);
+  }
+
+  #describe({ name, type, help, unit }: Family): void {
+    const fields = METADATA[this.version];
+    const into = this.#symbols ? this.pieces : this.#series;
+    if ("family" in fields && this.#described.size === this.#described.add(name).size) return;
+    const write = (field: number, value: string): void =>
+      this.#symbols ? into.uint32(field, this.#symbolOf(value)) : into.string(field, value);
+    const start = into.begin(fields.field);
+    into.uint32(fields.type, Math.max(0, TYPES.indexOf(type)));
+    if ("family" in fields) write(fields.family, name);
+    if (help) write(fields.help, help);
+    if (unit) write(fields.unit, unit);
+    into.end(start);
+  }
+
+  #symbolOf(value: string): number {
+    text.length = 0;
+    text.text(value);
+    return this.#symbols!.numberOf(text.view, 0, text.length);
+  }
+}
+
+function append(source: DataView, from: number, to: number, target: DataView, at: number): number {
+  if (to > from) copyBytes(source, from, target, at, to - from);
+  return at + to - from;
+}
+
+const writers = new Map<Version, RequestWriter>();
+
+/** This thread's writer, cleared. Its buffers are kept from one request to the next. */
+export function requestWriter(version: Version): RequestWriter {
+  if (!writers.has(version)) writers.set(version, new RequestWriter(version));
+  const writer = writers.get(version)!;
+  writer.clear();
+  return writer;
+}
