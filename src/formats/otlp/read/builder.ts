@@ -1,0 +1,68 @@
+import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
+import { copyBytes } from "../../../bytes/words.js";
+import { REQUEST_LIMITS } from "../encoding.js";
+import type { ReceivedMetric } from "./metrics.js";
+
+/** One valid ExportMetricsServiceRequest, of a size that backends take. */
+export interface Received {
+  readonly protobuf: Uint8Array;
+  readonly points: number;
+}
+
+const HEADROOM = 0.9;
+const LEVELS = ["resourceHead", "scopeHead", "metricHead", "dataHead"] as const;
+
+/** Makes requests of chosen points. Each repeats the resources, scopes and metrics that it needs. */
+export class RequestBuilder {
+  readonly #requests: Received[] = [];
+  readonly #writer: ProtobufWriter;
+  /** The starts of the messages that are open, from the resource's down. */
+  readonly #open: number[] = [];
+  #metric: ReceivedMetric | undefined;
+  #points = 0;
+
+  constructor(expectedBytes: number) {
+    this.#writer = new ProtobufWriter(Math.min(expectedBytes * 1.1 + 64, REQUEST_LIMITS.unpackedBytes) | 0);
+  }
+
+  /** Adds the point that is `view` from `from` to `to`. */
+  add(metric: ReceivedMetric, view: DataView, from: number, to: number): void {
+    const writer = this.#writer;
+    if (this.#points === REQUEST_LIMITS.points || writer.length > REQUEST_LIMITS.unpackedBytes * HEADROOM) this.#cut();
+    if (metric !== this.#metric) this.#enter(metric);
+    writer.varint(tag(1, DELIMITED));
+    writer.varint(to - from);
+    writer.reserve(to - from);
+    copyBytes(view, from, writer.view, writer.length, to - from);
+    writer.length += to - from;
+    this.#points++;
+  }
+
+  finish(): Received[] {
+    if (this.#points > 0) this.#cut();
+    return this.#requests;
+  }
+
+  #enter(metric: ReceivedMetric): void {
+    const before = this.#metric;
+    const kept = before?.resourceHead !== metric.resourceHead ? 0 : before.scopeHead !== metric.scopeHead ? 1 : 2;
+    this.#closeTo(kept);
+    const fields = [1, 2, 2, metric.dataField];
+    for (let level = kept; level < LEVELS.length; level++) {
+      this.#open.push(this.#writer.beginLong(fields[level]!));
+      this.#writer.raw(metric[LEVELS[level]!]);
+    }
+    this.#metric = metric;
+  }
+
+  #closeTo(level: number): void {
+    while (this.#open.length > level) this.#writer.endLong(this.#open.pop()!);
+  }
+
+  #cut(): void {
+    this.#closeTo(0);
+    this.#requests.push({ protobuf: this.#writer.take(), points: this.#points });
+    this.#metric = undefined;
+    this.#points = 0;
+  }
+}
