@@ -1,7 +1,8 @@
 import { DELIMITED, tag } from "../../bytes/protobuf.js";
 import { bufferOf, copyBytes, sameBytes, viewOf } from "../../bytes/words.js";
 import type { Labels } from "../../model/metric.js";
-import { prometheusLabelName, prometheusLabels } from "../../model/prometheus-names.js";
+import { prometheusLabelName } from "../../model/prometheus-names.js";
+import { prometheusLabels } from "../../model/series-names.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
 import type { RequestWriter } from "./request.js";
 

@@ -22,6 +22,14 @@ export interface Frame {
   readonly end: number;
 }
 
+/** A request as it is sent, in memory of its own. Its points are its samples and histograms. */
+export interface Body {
+  readonly body: Uint8Array;
+  readonly points: number;
+}
+
+/** Compressed, that is well under the 1 MB that the strictest backends take. */
+const FULL = { points: 15_000, bytes: 3_500_000 };
 const FIRST_FIELD = tag(1, DELIMITED);
 const SECOND_FIELD = tag(2, DELIMITED);
 const VALUE_BYTES = 9;
@@ -52,7 +60,6 @@ export class RequestWriter {
   readonly pieces = new ProtobufWriter();
   /** Four places in `pieces` for each label set: its start, where `__name__` goes, where a bound goes, and its end. */
   readonly marks: number[] = [];
-  /** Samples and histograms. */
   points = 0;
   readonly #series = new ProtobufWriter(1 << 16);
   readonly #symbols: Symbols | undefined;
@@ -69,8 +76,8 @@ export class RequestWriter {
     this.clear();
   }
 
-  get byteLength(): number {
-    return this.#series.length + (this.#symbols?.fields.length ?? 0);
+  get full(): boolean {
+    return this.points >= FULL.points || this.#series.length + (this.#symbols?.fields.length ?? 0) >= FULL.bytes;
   }
 
   /** Starts another request. No earlier label set or frame holds in it. */
@@ -80,12 +87,11 @@ export class RequestWriter {
     this.#described.clear();
   }
 
-  /** The body, in memory of its own. */
-  finish(): Uint8Array {
+  finish(): Body {
     const symbols = this.#symbols?.fields;
     // Mimir reads series as they come, so the symbols go first.
     symbols?.raw(this.#series.written());
-    return new Uint8Array(compressSync((symbols ?? this.#series).written()));
+    return { body: new Uint8Array(compressSync((symbols ?? this.#series).written())), points: this.points };
   }
 
   /** Appends a label to `pieces`. Its value is UTF-8 in `view`. */

@@ -1,5 +1,6 @@
 import { DELIMITED, FIXED64, ProtobufReader } from "../../../bytes/protobuf.js";
 import { viewOf } from "../../../bytes/words.js";
+import { payloadOf } from "./attributes.js";
 import type { ReceivedMetric } from "./metrics.js";
 
 /** Fields that all points have, those of number points, and those of histograms and summaries. */
@@ -113,4 +114,21 @@ export class PointCursor {
 
 export function unzigzag(value: number): number {
   return (value >>> 1) ^ -(value & 1);
+}
+
+/** A list of varints, packed or not. */
+export function varintsIn(message: Buffer, field: number): number[] {
+  const numbers = [];
+  for (const fields = new ProtobufReader(message); fields.next();) {
+    if (fields.field !== field) continue;
+    let [number, scale] = [0, 1];
+    for (const byte of payloadOf(fields)) {
+      number += (byte & 0x7f) * scale;
+      scale *= 0x80;
+      if (byte >= 0x80) continue;
+      numbers.push(number);
+      [number, scale] = [0, 1];
+    }
+  }
+  return numbers;
 }
