@@ -1,13 +1,17 @@
-import { DEFAULT_ENDPOINT, type OtlpConfig } from "./config.js";
 import type { Signal } from "../../formats/payload.js";
+import type { OtlpConfig } from "./config.js";
 
-export function signalUrls({ endpoint, metrics_url, logs_url }: OtlpConfig): Record<Signal, URL> {
+const DEFAULT_ENDPOINTS = { http: "http://127.0.0.1:4318", grpc: "http://127.0.0.1:4317" };
+
+export function signalUrls({ protocol, endpoint, metrics_url, logs_url }: OtlpConfig): Record<Signal, URL> {
   // With only `metrics_url` set, log records belong with that backend, not with whatever listens on the default port.
-  const base = endpoint === DEFAULT_ENDPOINT ? (metrics_url ?? endpoint) : endpoint;
-  return {
-    metrics: metrics_url ? new URL(metrics_url) : beside(endpoint, "metrics"),
-    logs: logs_url ? new URL(logs_url) : beside(base, "logs"),
+  const base = endpoint ?? metrics_url ?? DEFAULT_ENDPOINTS[protocol === "grpc" ? "grpc" : "http"];
+  const urlOf = (signal: Signal, named: string | undefined): URL => {
+    // gRPC has paths of its own.
+    if (protocol === "grpc") return new URL(new URL(named ?? base).origin);
+    return named ? new URL(named) : beside(base, signal);
   };
+  return { metrics: urlOf("metrics", metrics_url), logs: urlOf("logs", logs_url) };
 }
 
 function beside(endpoint: string, signal: Signal): URL {

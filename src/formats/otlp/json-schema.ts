@@ -4,7 +4,7 @@ import type { Signal } from "./encoding.js";
 
 /** `id` is bytes that JSON shows in hex, and `uint32` also stands for enums. */
 export type Scalar =
-  "string" | "bytes" | "id" | "bool" | "uint32" | "int64" | "fixed32" | "fixed64" | "sfixed64" | "double";
+  "string" | "bytes" | "id" | "bool" | "uint32" | "sint32" | "uint64" | "int64" | "fixed32" | "fixed64" | "sfixed64" | "double";
 
 export interface Field {
   readonly number: number;
@@ -84,6 +84,21 @@ const histogramPoint = point({
   11: ["min", "double"],
   12: ["max", "double"],
 });
+const buckets = message({ 1: ["offset", "sint32"], 2: ["bucketCounts[]", "uint64"] });
+const exponentialPoint = point({
+  1: ["attributes[]", keyValue],
+  4: ["count", "fixed64"],
+  5: ["sum", "double"],
+  6: ["scale", "sint32"],
+  7: ["zeroCount", "fixed64"],
+  8: ["positive", buckets],
+  9: ["negative", buckets],
+  10: ["flags", "uint32"],
+  11: ["exemplars[]", exemplar],
+  12: ["min", "double"],
+  13: ["max", "double"],
+  14: ["zeroThreshold", "double"],
+});
 const summaryPoint = point({
   4: ["count", "fixed64"],
   5: ["sum", "double"],
@@ -100,6 +115,7 @@ const metric = message({
   5: ["gauge", message({ 1: ["dataPoints[]", numberPoint] })],
   7: ["sum", message({ 1: ["dataPoints[]", numberPoint], 2: temporality, 3: ["isMonotonic", "bool"] })],
   9: ["histogram", message({ 1: ["dataPoints[]", histogramPoint], 2: temporality })],
+  10: ["exponentialHistogram", message({ 1: ["dataPoints[]", exponentialPoint], 2: temporality })],
   11: ["summary", message({ 1: ["dataPoints[]", summaryPoint] })],
   12: ["metadata[]", keyValue],
 });

@@ -4,6 +4,7 @@ import { sameBytes, viewOf } from "../../bytes/words.js";
 import { REQUEST_LIMITS, type Signal } from "./encoding.js";
 import { keyValue, numberPoint, REQUESTS, type Field, type Message, type Scalar } from "./json-schema.js";
 import { JsonWriter } from "./json-writer.js";
+import { unzigzag } from "./read/point.js";
 
 const [COMMA, OPEN, CLOSE, CLOSE_LIST] = [0x2c, 0x7b, 0x7d, 0x5d];
 const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
@@ -43,17 +44,18 @@ class Transcoder {
   /** Returns where the value of its last field starts in the output if that is a double, else zero. */
   message(type: Message, from: number, to: number): number {
     out.byte(OPEN);
+    const opened = out.length;
     let doubleAt = 0;
     let listsWritten = 0;
     for (let at = from; at < to;) {
       const number = this.#field(at);
       const field = type[number];
-      if (!field) throw new RangeError(`OTLP field ${number} has no name in JSON`);
-      if (listsWritten & (1 << number)) {
+      // A received request may have fields of a later OTLP, whose names are not known here.
+      if (!field || listsWritten & (1 << number)) {
         at = this.#end;
         continue;
       }
-      if (at > from) out.byte(COMMA);
+      if (out.length > opened) out.byte(COMMA);
       out.piece(field.opening);
       if (field.repeated) {
         listsWritten |= 1 << number;
@@ -80,9 +82,9 @@ class Transcoder {
       at = this.#end;
       if (other) continue;
       if (typeof type === "string") {
-        for (let item = start; item < at; item += 8) {
+        for (let item = start; item < at;) {
           if (items++ > 0) out.byte(COMMA);
-          this.#value(type, item, item + 8);
+          this.#value(type, item, (item = type === "uint64" ? this.#varintEnd(item) : item + 8));
         }
       } else {
         if (items++ > 0) out.byte(COMMA);
@@ -163,10 +165,14 @@ class Transcoder {
         return `"${this.#view.getBigInt64(from, true)}"`;
       case "fixed32":
         return String(this.#view.getUint32(from, true));
-      case "int64": {
+      case "int64":
+      case "uint64": {
         const bits = this.input.subarray(from, to).reduceRight((sum, byte) => (sum << 7n) | BigInt(byte & 0x7f), 0n);
-        return `"${BigInt.asIntN(64, bits)}"`;
+        return `"${type === "int64" ? BigInt.asIntN(64, bits) : BigInt.asUintN(64, bits)}"`;
       }
+      case "sint32":
+        this.#at = from;
+        return String(unzigzag(this.#varint()));
       case "uint32":
       case "bool":
         this.#at = from;
@@ -182,17 +188,22 @@ class Transcoder {
     this.#at = at;
     const key = this.#varint();
     const wireType = key & 7;
-    let size = wireType === DELIMITED ? this.#varint() : wireType === FIXED64 ? 8 : wireType === VARINT ? 1 : 4;
-    if (wireType === VARINT) while (this.input[this.#at + size - 1]! >= 0x80) size++;
-    this.#end = this.#at + size;
+    const size = wireType === DELIMITED ? this.#varint() : wireType === FIXED64 ? 8 : 4;
+    this.#end = wireType === VARINT ? this.#varintEnd(this.#at) : this.#at + size;
     return key >>> 3;
+  }
+
+  #varintEnd(from: number): number {
+    let at = from;
+    while (this.input[at]! >= 0x80) at++;
+    return at + 1;
   }
 
   #varint(): number {
     let value = 0;
     for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
       byte = this.input[this.#at++]!;
-      value |= (byte & 0x7f) << shift;
+      if (shift < 32) value |= (byte & 0x7f) << shift;
     }
     return value >>> 0;
   }

@@ -1,6 +1,12 @@
 /** The field numbers of remote write's messages. Version 2.0 refers to a table of symbols where 1.0 has strings. */
 export type Version = "1.0" | "2.0";
 
+export interface Options {
+  readonly version: Version;
+  /** Whether resources get a `target_info`. */
+  readonly describes: boolean;
+}
+
 export const FIELDS = {
   "1.0": { series: 1, exemplars: 3, histograms: 4 },
   "2.0": { series: 5, exemplars: 4, histograms: 3 },

@@ -6,11 +6,12 @@ import { attributeTexts, payloadOf } from "../otlp/read/attributes.js";
 import { describe, fieldIn, metricsOf, payloadsIn, resourceOf, scopeOf } from "../otlp/read/metrics.js";
 import { temporalityOf, TEMPORALITY, type ReceivedMetric } from "../otlp/read/metrics.js";
 import { POINT, PointCursor } from "../otlp/read/point.js";
-import { FIELDS, type Version } from "./fields.js";
+import type { Payload } from "../payload.js";
+import { FIELDS, type Options } from "./fields.js";
 import { Frames, writeTargetInfo } from "./frames.js";
 import { SeriesLabels } from "./labels.js";
 import { writeNativeHistogram } from "./native-histogram.js";
-import { requestWriter, type Body, type RequestWriter } from "./request.js";
+import { requestWriter, type RequestWriter } from "./request.js";
 
 const EXEMPLAR = { time: 2, asDouble: 3, spanId: 4, traceId: 5, asInt: 6, attributes: 7 };
 const MOST_TARGETS = 10_000;
@@ -18,9 +19,9 @@ const NO_EXEMPLARS: readonly Exemplar[] = [];
 const scratch = new ProtobufWriter();
 
 export interface Converted {
-  readonly requests: Body[];
+  readonly payloads: Payload[];
   /** Delta points, and exponential histograms that are too coarse or do not add up. */
-  readonly uncarried: number;
+  readonly unsupported: number;
 }
 
 /** Converts the requests for one exporter, in the order in which they will be sent. */
@@ -28,8 +29,10 @@ export class OtlpConverter {
   /** By resource: the time of its latest `target_info`. An earlier one would cost a whole request. */
   readonly #described = new Map<string, number>();
 
-  convert(protobuf: Buffer, version: Version): Converted {
-    const conversion = new Conversion(requestWriter(version));
+  constructor(private readonly options: Options) {}
+
+  convert(protobuf: Buffer): Converted {
+    const conversion = new Conversion(requestWriter(this.options.version));
     const natives = [];
     let last: ReceivedMetric | undefined;
     for (const metric of metricsOf(protobuf)) {
@@ -50,7 +53,7 @@ export class OtlpConverter {
     const timeMs = conversion.latestMs;
     conversion.latestMs = 0;
     const key = metric.resourceHead.toString("latin1");
-    if (timeMs <= (this.#described.get(key) ?? 0)) return;
+    if (!this.options.describes || timeMs <= (this.#described.get(key) ?? 0)) return;
     if (this.#described.size >= MOST_TARGETS) this.#described.clear();
     this.#described.set(key, timeMs);
     const { service: job, instance, rest: attributes } = resourceOf(metric);
@@ -60,8 +63,8 @@ export class OtlpConverter {
 }
 
 class Conversion implements Converted {
-  readonly requests: Body[] = [];
-  uncarried = 0;
+  readonly payloads: Payload[] = [];
+  unsupported = 0;
   /** Of the points with a value. */
   latestMs = 0;
   #shared: { scopeHead: Buffer; labels: Labels } | undefined;
@@ -77,7 +80,7 @@ class Conversion implements Converted {
     let frames: Frames | undefined;
     for (const point = new PointCursor(received); point.next();) {
       if (!carried) {
-        this.uncarried++;
+        this.unsupported++;
         continue;
       }
       if (request.full) {
@@ -94,7 +97,7 @@ class Conversion implements Converted {
   }
 
   cut(): void {
-    if (this.request.points > 0) this.requests.push(this.request.finish());
+    if (this.request.points > 0) this.payloads.push(this.request.finish());
     this.request.clear();
     this.#labels.clear();
   }
@@ -150,7 +153,7 @@ class Conversion implements Converted {
     const { request } = this;
     scratch.length = 0;
     const start = scratch.begin(FIELDS[request.version].histograms);
-    if (!writeNativeHistogram(scratch, point)) return void this.uncarried++;
+    if (!writeNativeHistogram(scratch, point)) return void this.unsupported++;
     scratch.end(start);
     for (const exemplar of exemplars) scratch.raw(request.exemplarField(exemplar, point.milliseconds(POINT.time)));
     request.series(labels, frames.of("value"), scratch.written());

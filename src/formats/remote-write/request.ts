@@ -3,6 +3,7 @@ import { ByteWriter } from "../../bytes/byte-writer.js";
 import { DELIMITED, FIXED64, ProtobufWriter, tag, VARINT, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
 import type { Exemplar } from "../../model/metric.js";
+import { REQUEST_LIMITS, type Payload } from "../payload.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, SAMPLE, SAMPLES, STALE_MARKER, TYPES, type Version } from "./fields.js";
 import { Symbols } from "./symbols.js";
 
@@ -22,14 +23,6 @@ export interface Frame {
   readonly end: number;
 }
 
-/** A request as it is sent, in memory of its own. Its points are its samples and histograms. */
-export interface Body {
-  readonly body: Uint8Array;
-  readonly points: number;
-}
-
-/** Compressed, that is well under the 1 MB that the strictest backends take. */
-const FULL = { points: 15_000, bytes: 3_500_000 };
 const FIRST_FIELD = tag(1, DELIMITED);
 const SECOND_FIELD = tag(2, DELIMITED);
 const VALUE_BYTES = 9;
@@ -60,6 +53,7 @@ export class RequestWriter {
   readonly pieces = new ProtobufWriter();
   /** Four places in `pieces` for each label set: its start, where `__name__` goes, where a bound goes, and its end. */
   readonly marks: number[] = [];
+  /** Samples and histograms. */
   points = 0;
   readonly #series = new ProtobufWriter(1 << 16);
   readonly #symbols: Symbols | undefined;
@@ -77,7 +71,7 @@ export class RequestWriter {
   }
 
   get full(): boolean {
-    return this.points >= FULL.points || this.#series.length + (this.#symbols?.fields.length ?? 0) >= FULL.bytes;
+    return this.points >= REQUEST_LIMITS.points || this.#series.length + this.pieces.length >= REQUEST_LIMITS.unpackedBytes;
   }
 
   /** Starts another request. No earlier label set or frame holds in it. */
@@ -87,7 +81,7 @@ export class RequestWriter {
     this.#described.clear();
   }
 
-  finish(): Body {
+  finish(): Payload {
     const symbols = this.#symbols?.fields;
     // Mimir reads series as they come, so the symbols go first.
     symbols?.raw(this.#series.written());

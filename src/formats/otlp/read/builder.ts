@@ -1,6 +1,6 @@
 import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
 import { copyBytes } from "../../../bytes/words.js";
-import { REQUEST_LIMITS } from "../encoding.js";
+import { REQUEST_LIMITS } from "../../payload.js";
 import type { ReceivedMetric } from "./metrics.js";
 
 /** One valid ExportMetricsServiceRequest, of a size that backends take. */

@@ -1,38 +1,28 @@
-/** Reads back the requests that `RequestWriter` made, to halve them or to give them the other version. */
+/** Reads back the requests that `RequestWriter` made, to cut them or to give them the other version. */
 import { uncompressSync } from "snappy";
 import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
 import { payloadOf } from "../otlp/read/attributes.js";
 import { fieldIn, payloadsIn } from "../otlp/read/metrics.js";
 import { varintsIn } from "../otlp/read/point.js";
+import type { Payload } from "../payload.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, SAMPLES, SYMBOLS, TYPES, type Version } from "./fields.js";
-import { requestWriter, type Body, type Family, type RequestWriter } from "./request.js";
+import { requestWriter, type Family, type RequestWriter } from "./request.js";
 
 const scratch = new ProtobufWriter();
 
-/** The same series in `parts` requests of the version `to`. Samples keep their bytes, and so their stale markers. */
-export function rewrite(body: Uint8Array, from: Version, to: Version, parts: number): Body[] {
-  const stored = new Stored(uncompressSync(body) as Buffer, from);
-  const size = Math.ceil(stored.series.length / parts);
-  const requests = [];
-  for (let first = 0; first < stored.series.length; first += size) {
-    const request = requestWriter(to);
-    for (const series of stored.series.slice(first, first + size)) stored.copy(series, request);
-    requests.push(request.finish());
-  }
-  return requests;
-}
-
-class Stored {
-  readonly series: Buffer[];
+/** Each method gives the same series in that version. Samples keep their bytes, and so their stale markers. */
+export class StoredRequest {
+  readonly #series: Buffer[];
   readonly #symbols: string[];
   /** Of 1.0, by name. */
   readonly #families = new Map<string, Family>();
 
   constructor(
-    request: Buffer,
+    body: Uint8Array,
     private readonly version: Version,
   ) {
-    this.series = [...payloadsIn(request, FIELDS[version].series)];
+    const request = uncompressSync(body) as Buffer;
+    this.#series = [...payloadsIn(request, FIELDS[version].series)];
     this.#symbols = Array.from(payloadsIn(request, SYMBOLS), String);
     for (const metadata of version === "1.0" ? payloadsIn(request, METADATA[version].field) : []) {
       const name = this.#text(metadata, METADATA["1.0"].family);
@@ -40,7 +30,32 @@ class Stored {
     }
   }
 
-  copy(series: Buffer, request: RequestWriter): void {
+  whole(version: Version): Payload[] {
+    return [this.#write(this.#series, version)];
+  }
+
+  halved(version: Version): Payload[] {
+    return halves(this.#series).map((half) => this.#write(half, version));
+  }
+
+  /** Halved between its resources. `undefined` if it has only one. */
+  separated(version: Version): Payload[] | undefined {
+    const resources = new Map<string, Buffer[]>();
+    for (const series of this.#series) {
+      const key = JSON.stringify(this.#labels(series).filter(([name]) => name === "job" || name === "instance"));
+      if (!resources.has(key)) resources.set(key, []);
+      resources.get(key)!.push(series);
+    }
+    return resources.size < 2 ? undefined : halves([...resources.values()]).map((half) => this.#write(half.flat(), version));
+  }
+
+  #write(series: readonly Buffer[], version: Version): Payload {
+    const request = requestWriter(version);
+    for (const one of series) this.#copy(one, request);
+    return request.finish();
+  }
+
+  #copy(series: Buffer, request: RequestWriter): void {
     const [from, to] = [FIELDS[this.version], FIELDS[request.version]];
     scratch.length = 0;
     for (const fields = new ProtobufReader(series); fields.next();) {
@@ -93,4 +108,9 @@ class Stored {
     const texts = varintsIn(message, LABELS).map((number) => this.#symbols[number]!);
     return Array.from({ length: texts.length / 2 }, (_, index) => [texts[index * 2]!, texts[index * 2 + 1]!]);
   }
+}
+
+function halves<T>(items: readonly T[]): T[][] {
+  const middle = Math.ceil(items.length / 2);
+  return [items.slice(0, middle), items.slice(middle)];
 }

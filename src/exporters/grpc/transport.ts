@@ -1,0 +1,101 @@
+import { gunzipSync } from "node:zlib";
+import { CONTENT_TYPE, EXPORT_PATHS, unframe } from "../../formats/grpc/frame.js";
+import type { Status } from "../../formats/grpc/status.js";
+import { remarkFromProtobuf, type Remark } from "../../formats/otlp/reply.js";
+import type { Signal } from "../../formats/payload.js";
+import { toProblem, type Problem } from "../../model/errors.js";
+import { quoted } from "../../model/peer-text.js";
+import { statusError } from "../../runtime/http/failures.js";
+import type { PeerConfig } from "../../schema/peer.js";
+import { judgeFailure } from "../http-transport.js";
+import type { Outcome, Parcel, Transport } from "../protocol.js";
+import { Channel, MAX_REPLY_BYTES, type Reply } from "./channel.js";
+
+const MAX_RETRY_AFTER_MS = 3_600_000;
+const PORT_HINT = "check that the exporter's endpoint is the backend's port for OTLP over gRPC";
+/** How the servers of Go, Java, C and JavaScript word it. Quotas and rate limits have the same code. */
+const TOO_LARGE = /larger than|exceeds (the )?max|too (large|big)/i;
+
+export class GrpcTransport implements Transport {
+  readonly #channel: Channel;
+
+  constructor(
+    private readonly url: URL,
+    private readonly signal: Signal,
+    peer: PeerConfig,
+    private readonly compressionOf: (format: number) => string,
+  ) {
+    this.#channel = new Channel(url, peer);
+  }
+
+  async send({ body, format }: Parcel): Promise<Outcome> {
+    const compression = this.compressionOf(format);
+    const reply = await this.#channel.call(EXPORT_PATHS[this.signal], body, compression === "none" ? undefined : compression);
+    const where = this.url.origin;
+    if (!reply.status) return judgeUnfinished(where, reply);
+    if (reply.status.code !== "OK") return judgeStatus(where, reply.status);
+    const { rejected, words } = remarkOf(reply.body);
+    return { kind: "accepted", rejected, remark: words && quoted(words) };
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve(this.#channel.close());
+  }
+}
+
+function remarkOf(body: Buffer): Remark {
+  try {
+    const { message, compressed } = unframe(body);
+    return remarkFromProtobuf(compressed ? gunzipSync(message, { maxOutputLength: MAX_REPLY_BYTES }) : message, true);
+  } catch {
+    // The status stands, whatever came with it.
+    return { rejected: 0, words: "" };
+  }
+}
+
+/** Only a status says what became of the data, so it is kept unless a proxy finds it too large. */
+function judgeUnfinished(where: string, { headers, body }: Reply): Outcome {
+  const status = Number(headers[":status"]);
+  const contentType = String(headers["content-type"] ?? "").toLowerCase();
+  if (status >= 300) {
+    const outcome = judgeFailure({ where, status, headers, contentType, body }, body.toString(), PORT_HINT);
+    return outcome.kind === "refused" ? { kind: "retry", problem: { ...outcome.problem, hint: PORT_HINT } } : outcome;
+  }
+  const problem = contentType.startsWith(CONTENT_TYPE)
+    ? { code: "BODY_CUT_OFF", message: `${where} ended the call without a status`, hint: "see the backend's log" }
+    : { code: "NOT_A_BACKEND", message: `${where} answered ${status}, but not in gRPC`, hint: PORT_HINT };
+  return { kind: "retry", problem };
+}
+
+function judgeStatus(where: string, { code, message: words, retryAfterMs }: Status): Outcome {
+  const said = `${where} answered ${code}`;
+  const problem = (hint = "see the backend's log for the reason", as = "GRPC_STATUS"): Problem => ({
+    code: as,
+    message: words ? `${said}: ${quoted(words)}` : said,
+    hint,
+  });
+  if (retryAfterMs !== undefined) {
+    return { kind: "retry", problem: problem(), afterMs: Math.min(retryAfterMs, MAX_RETRY_AFTER_MS) || undefined };
+  }
+  switch (code) {
+    case "UNAUTHENTICATED":
+    case "PERMISSION_DENIED":
+      // What a backend says of a login is likely to quote it.
+      return { kind: "retry", problem: { ...toProblem(statusError(where, 401)), message: said } };
+    case "UNIMPLEMENTED":
+    case "NOT_FOUND":
+      return /compress|encoding/i.test(words)
+        ? { kind: "retry", problem: problem("set the exporter's compression to gzip or none") }
+        : { kind: "retry", problem: problem(PORT_HINT, "NOT_FOUND"), wrongPath: true };
+    case "RESOURCE_EXHAUSTED":
+      return TOO_LARGE.test(words)
+        ? { kind: "too_large", problem: problem("raise the backend's limit, or shorten the series' labels") }
+        : { kind: "retry", problem: problem(), suspect: true };
+    case "INVALID_ARGUMENT":
+    case "FAILED_PRECONDITION":
+    case "ALREADY_EXISTS":
+      return { kind: "refused", problem: problem() };
+    default:
+      return { kind: "retry", problem: problem(), suspect: code === "UNKNOWN" || code === "INTERNAL" };
+  }
+}

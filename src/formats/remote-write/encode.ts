@@ -1,0 +1,107 @@
+import { ByteWriter } from "../../bytes/byte-writer.js";
+import type { Labels } from "../../model/metric.js";
+import { BOUND_LABELS } from "../../model/series-names.js";
+import { POINT_ATTRIBUTES } from "../../store/attributes.js";
+import { PointReader } from "../../store/points.js";
+import type { Payload } from "../payload.js";
+import type { EncodeTask, Excerpt, Section, Span } from "../plan.js";
+import type { Options } from "./fields.js";
+import { Frames, writeTargetInfo } from "./frames.js";
+import { SeriesLabels } from "./labels.js";
+import { requestWriter, type RequestWriter } from "./request.js";
+
+/** More than a request has series, so that neighbouring label sets do not share a slot. */
+const SLOTS = 1 << 14;
+/** For each slot: the `StoredLabels` that last used it, for which label set, and the place that it gave. */
+const remembered = new Int32Array(SLOTS * 3);
+const attributes = new ByteWriter();
+let latestOwner = 0;
+
+/** Writes one request for each plan. Runs on any thread and only reads the store. */
+export function encodeAll({ plans, options }: EncodeTask<Options>): Payload[] {
+  return plans.flatMap(({ excerpts }) => {
+    const request = requestWriter(options.version);
+    for (const excerpt of excerpts) writeResource(request, excerpt, options);
+    return request.points > 0 ? request.finish() : [];
+  });
+}
+
+function writeResource(request: RequestWriter, excerpt: Excerpt, { describes }: Options): void {
+  const { timeMs, sections } = excerpt;
+  const identity = { job: excerpt.attributes["service.name"]!, instance: excerpt.attributes["service.instance.id"]! };
+  for (const section of sections) writeSection(request, section, identity, timeMs);
+  const describe = (all: Labels, ended: boolean): void => {
+    const others = Object.entries(all).filter(([key]) => key !== "service.name" && key !== "service.instance.id");
+    if (others.length > 0) writeTargetInfo(request, { identity, attributes: Object.fromEntries(others), timeMs, ended });
+  };
+  if (describes) describe(excerpt.attributes, false);
+}
+
+function writeSection(request: RequestWriter, section: Section, identity: Labels, timeMs: number): void {
+  const reader = new PointReader(section.points);
+  const known = new Map<string | undefined, StoredLabels>();
+  for (const span of section.spans) {
+    const { scope, kind } = span.metric;
+    const bound = BOUND_LABELS[kind];
+    const key = scope ? `${bound}${JSON.stringify(scope)}` : bound;
+    let labels = known.get(key);
+    if (!labels) {
+      const shared = { ...scope, ...section.commonLabels, ...identity };
+      known.set(key, (labels = new StoredLabels(reader, new SeriesLabels(request, shared, bound))));
+    }
+    const frames = new Frames(request, span.metric);
+    request.setTime(timeMs, span.startMs);
+    if (span.composite || span.stamped || reader.hasExemplars) writeParts(request, section, span, labels, frames, timeMs);
+    else writeNumbers(request, section, span, labels, frames);
+  }
+}
+
+function writeNumbers(request: RequestWriter, { ended }: Section, span: Span, labels: StoredLabels, frames: Frames): void {
+  const { reader } = labels;
+  const frame = frames.of("value");
+  for (let at = span.from, to = span.to; at < to; at++) request.sample(labels.at(at), frame, reader.value(at), ended);
+}
+
+/** Each part of a point is a series, as on `/metrics`. When the point was created is the start of them all. */
+function writeParts(
+  request: RequestWriter,
+  { ended }: Section,
+  span: Span,
+  labels: StoredLabels,
+  frames: Frames,
+  timeMs: number,
+): void {
+  const { reader } = labels;
+  for (let at = span.from; at < span.to;) {
+    const end = span.composite ? reader.pointEnd(at, span.to) : at + 1;
+    const startMs = reader.part(end - 1) === "created" ? reader.value(end - 1) * 1000 : span.startMs;
+    for (; at < end; at++) {
+      const part = reader.part(at);
+      if (part === "created") continue;
+      request.setTime(span.stamped ? reader.timeMs(at) : timeMs, startMs);
+      request.sample(labels.at(at), frames.of(part), reader.value(at), ended, ended ? undefined : reader.exemplar(at));
+    }
+  }
+}
+
+/** The metrics of a request are mostly about the same queues, so each label set is encoded once for all of them. */
+class StoredLabels {
+  readonly #owner = (latestOwner = (latestOwner + 1) | 0);
+
+  constructor(
+    readonly reader: PointReader,
+    private readonly labels: SeriesLabels,
+  ) {}
+
+  at(position: number): number {
+    const labelSet = this.reader.labelSet(position);
+    const slot = (labelSet & (SLOTS - 1)) * 3;
+    if (remembered[slot] === this.#owner && remembered[slot + 1] === labelSet) return remembered[slot + 2]!;
+    const size = this.reader.attributesSize(labelSet);
+    attributes.reserve(size);
+    this.reader.copyAttributes(labelSet, attributes.view, 0);
+    remembered[slot] = this.#owner;
+    remembered[slot + 1] = labelSet;
+    return (remembered[slot + 2] = this.labels.add(attributes.view, 0, size, POINT_ATTRIBUTES));
+  }
+}
