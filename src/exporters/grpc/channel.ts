@@ -46,7 +46,9 @@ export class Channel {
     } catch (error) {
       // A server may end a kept connection at any moment, which is no outage.
       if (kept && !this.#current && !(error instanceof GatewayError)) return this.call(path, message, encoding);
-      throw errorCode(error) === "ERR_HTTP2_ERROR" ? this.#notHttp2() : connectionError(this.url.origin, error, proxyFor(this.url));
+      throw errorCode(error) === "ERR_HTTP2_ERROR"
+        ? this.#notHttp2()
+        : connectionError(this.url.origin, error, proxyFor(this.url));
     }
   }
 
@@ -72,7 +74,9 @@ export class Channel {
     const port = Number(url.port || (secure ? 443 : 80));
     const tls = secure ? tlsOptions(peer.tls) : undefined;
     const proxy = proxyFor(url);
-    const plain = proxy ? await tunnel(proxy, `${url.hostname}:${port}`, peer.timeout, signal) : connectTcp({ host, port, noDelay: true });
+    const plain = proxy
+      ? await tunnel(proxy, `${url.hostname}:${port}`, peer.timeout, signal)
+      : connectTcp({ host, port, noDelay: true });
     const servername = tls?.servername ?? (isIP(host) ? undefined : host);
     const socket = tls ? connectTls({ ...tls, socket: plain, host, servername, ALPNProtocols: ["h2"] }) : plain;
     const destroy = (error?: Error): void => void socket.destroy(error);
@@ -154,7 +158,7 @@ async function tunnel(proxy: URL, target: string, timeoutMs: number, signal: Abo
   const headers = { host: target, ...(proxy.username && { "proxy-authorization": `Basic ${login}` }) };
   const client = new Client(proxy.origin, { headersTimeout: timeoutMs, connectTimeout: timeoutMs });
   try {
-    const { statusCode, socket } = await client.connect({ origin: proxy.origin, path: target, headers, signal });
+    const { statusCode, socket } = await client.connect({ path: target, headers, signal });
     if (statusCode === 200) return socket;
     socket.destroy();
     throw new Error(`the proxy answered ${statusCode}`);

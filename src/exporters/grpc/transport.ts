@@ -30,7 +30,11 @@ export class GrpcTransport implements Transport {
 
   async send({ body, format }: Parcel): Promise<Outcome> {
     const compression = this.compressionOf(format);
-    const reply = await this.#channel.call(EXPORT_PATHS[this.signal], body, compression === "none" ? undefined : compression);
+    const reply = await this.#channel.call(
+      EXPORT_PATHS[this.signal],
+      body,
+      compression === "none" ? undefined : compression,
+    );
     const where = this.url.origin;
     if (!reply.status) return judgeUnfinished(where, reply);
     if (reply.status.code !== "OK") return judgeStatus(where, reply.status);

@@ -39,7 +39,8 @@ export class RemoteWriteConnection implements Connection {
     const written = writtenOf(answer);
     if (written === undefined) {
       // A backend that knows only 1.0 finds no field of its own in the request, and reports success.
-      const unknown = !failure || answer.status === 415 || (answer.status === 400 && failure.kind === "refused" && !this.#counts);
+      const unknown =
+        !failure || answer.status === 415 || (answer.status === 400 && failure.kind === "refused" && !this.#counts);
       return unknown ? this.#fallBack() : failure;
     }
     this.#counts = true;
@@ -69,5 +70,7 @@ function writtenOf({ headers }: Answer): number | undefined {
   const [samples, histograms, exemplars] = ["samples", "histograms", "exemplars"].map(
     (what) => headers[`x-prometheus-remote-write-${what}-written`],
   );
-  return (samples ?? histograms ?? exemplars) === undefined ? undefined : (Number(samples) || 0) + (Number(histograms) || 0);
+  return (samples ?? histograms ?? exemplars) === undefined
+    ? undefined
+    : (Number(samples) || 0) + (Number(histograms) || 0);
 }

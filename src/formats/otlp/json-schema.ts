@@ -4,7 +4,18 @@ import type { Signal } from "./encoding.js";
 
 /** `id` is bytes that JSON shows in hex, and `uint32` also stands for enums. */
 export type Scalar =
-  "string" | "bytes" | "id" | "bool" | "uint32" | "sint32" | "uint64" | "int64" | "fixed32" | "fixed64" | "sfixed64" | "double";
+  | "string"
+  | "bytes"
+  | "id"
+  | "bool"
+  | "uint32"
+  | "sint32"
+  | "uint64"
+  | "int64"
+  | "fixed32"
+  | "fixed64"
+  | "sfixed64"
+  | "double";
 
 export interface Field {
   readonly number: number;

@@ -32,7 +32,8 @@ function writeResource(request: RequestWriter, excerpt: Excerpt, { describes }: 
   for (const section of sections) writeSection(request, section, identity, timeMs);
   const describe = (all: Labels, ended: boolean): void => {
     const others = Object.entries(all).filter(([key]) => key !== "service.name" && key !== "service.instance.id");
-    if (others.length > 0) writeTargetInfo(request, { identity, attributes: Object.fromEntries(others), timeMs, ended });
+    if (others.length > 0)
+      writeTargetInfo(request, { identity, attributes: Object.fromEntries(others), timeMs, ended });
   };
   if (describes) describe(excerpt.attributes, false);
 }
@@ -51,12 +52,19 @@ function writeSection(request: RequestWriter, section: Section, identity: Labels
     }
     const frames = new Frames(request, span.metric);
     request.setTime(timeMs, span.startMs);
-    if (span.composite || span.stamped || reader.hasExemplars) writeParts(request, section, span, labels, frames, timeMs);
+    if (span.composite || span.stamped || reader.hasExemplars)
+      writeParts(request, section, span, labels, frames, timeMs);
     else writeNumbers(request, section, span, labels, frames);
   }
 }
 
-function writeNumbers(request: RequestWriter, { ended }: Section, span: Span, labels: StoredLabels, frames: Frames): void {
+function writeNumbers(
+  request: RequestWriter,
+  { ended }: Section,
+  span: Span,
+  labels: StoredLabels,
+  frames: Frames,
+): void {
   const { reader } = labels;
   const frame = frames.of("value");
   for (let at = span.from, to = span.to; at < to; at++) request.sample(labels.at(at), frame, reader.value(at), ended);

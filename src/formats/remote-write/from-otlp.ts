@@ -129,7 +129,8 @@ class Conversion implements Converted {
     const count = point.fixed64(POINT.count);
     if (name === "summary") {
       const quantiles = new Map<number, number>();
-      for (const pair of payloadsIn(point.bytes, POINT.quantileValues)) quantiles.set(doubleIn(pair, 1), doubleIn(pair, 2));
+      for (const pair of payloadsIn(point.bytes, POINT.quantileValues))
+        quantiles.set(doubleIn(pair, 1), doubleIn(pair, 2));
       for (const [quantile, value] of quantiles) write(quantile, value);
     } else {
       const counts = point.list(POINT.bucketCounts, "fixed64");

@@ -71,7 +71,9 @@ export class RequestWriter {
   }
 
   get full(): boolean {
-    return this.points >= REQUEST_LIMITS.points || this.#series.length + this.pieces.length >= REQUEST_LIMITS.unpackedBytes;
+    return (
+      this.points >= REQUEST_LIMITS.points || this.#series.length + this.pieces.length >= REQUEST_LIMITS.unpackedBytes
+    );
   }
 
   /** Starts another request. No earlier label set or frame holds in it. */

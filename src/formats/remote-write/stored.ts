@@ -46,7 +46,9 @@ export class StoredRequest {
       if (!resources.has(key)) resources.set(key, []);
       resources.get(key)!.push(series);
     }
-    return resources.size < 2 ? undefined : halves([...resources.values()]).map((half) => this.#write(half.flat(), version));
+    return resources.size < 2
+      ? undefined
+      : halves([...resources.values()]).map((half) => this.#write(half.flat(), version));
   }
 
   #write(series: readonly Buffer[], version: Version): Payload {

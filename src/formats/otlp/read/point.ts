@@ -91,7 +91,9 @@ export class PointCursor {
     if (!this.has(field)) return 0;
     const at = this.#places[field]!;
     const high = this.view.getUint32(at + 4, true);
-    return Math.floor(high / 1e6) * 2 ** 32 + Math.floor(((high % 1e6) * 2 ** 32 + this.view.getUint32(at, true)) / 1e6);
+    return (
+      Math.floor(high / 1e6) * 2 ** 32 + Math.floor(((high % 1e6) * 2 ** 32 + this.view.getUint32(at, true)) / 1e6)
+    );
   }
 
   /** A list of 8-byte numbers, packed or not. */

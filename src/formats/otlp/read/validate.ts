@@ -66,7 +66,8 @@ class Validator {
     const { type, name } = field;
     if (typeof type !== "string") this.message(type, from, to, depth + 1);
     else if (type === "string") {
-      if (!this.#isAscii(from, to) && !isUtf8(this.bytes.subarray(from, to))) throw notOtlp(`${name} is not UTF-8`, from);
+      if (!this.#isAscii(from, to) && !isUtf8(this.bytes.subarray(from, to)))
+        throw notOtlp(`${name} is not UTF-8`, from);
     } else if (type === "id") {
       if (to > from && to - from !== ID_BYTES[name]) throw notOtlp(`${name} has the wrong length`, from);
     } else if (field.repeated && wireTypeOf(field) === VARINT) {
