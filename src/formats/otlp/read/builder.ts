@@ -1,12 +1,14 @@
 import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
 import { copyBytes } from "../../../bytes/words.js";
 import { REQUEST_LIMITS } from "../../payload.js";
-import type { ReceivedMetric } from "./metrics.js";
+import { resourceOf, type ReceivedMetric } from "./metrics.js";
 
 /** One valid ExportMetricsServiceRequest, of a size that backends take. */
 export interface Received {
   readonly protobuf: Uint8Array;
   readonly points: number;
+  /** Its resources, each as `job/instance`. */
+  readonly resources: string[];
 }
 
 const HEADROOM = 0.9;
@@ -20,6 +22,7 @@ export class RequestBuilder {
   readonly #open: number[] = [];
   #metric: ReceivedMetric | undefined;
   #points = 0;
+  readonly #resources = new Set<string>();
 
   constructor(expectedBytes: number) {
     this.#writer = new ProtobufWriter(Math.min(expectedBytes * 1.1 + 64, REQUEST_LIMITS.unpackedBytes) | 0);
@@ -47,6 +50,10 @@ export class RequestBuilder {
     const before = this.#metric;
     const kept = before?.resourceHead !== metric.resourceHead ? 0 : before.scopeHead !== metric.scopeHead ? 1 : 2;
     this.#closeTo(kept);
+    if (kept === 0) {
+      const { service, instance } = resourceOf(metric);
+      this.#resources.add(`${service}/${instance}`);
+    }
     const fields = [1, 2, 2, metric.dataField];
     for (let level = kept; level < LEVELS.length; level++) {
       this.#open.push(this.#writer.beginLong(fields[level]!));
@@ -61,7 +68,8 @@ export class RequestBuilder {
 
   #cut(): void {
     this.#closeTo(0);
-    this.#requests.push({ protobuf: this.#writer.take(), points: this.#points });
+    this.#requests.push({ protobuf: this.#writer.take(), points: this.#points, resources: [...this.#resources] });
+    this.#resources.clear();
     this.#metric = undefined;
     this.#points = 0;
   }
