@@ -181,6 +181,7 @@ export async function assemble(
     intervalMs,
     clock,
     log,
+    sendsDeltas: () => services.config().exporters.some((it) => "temporality" in it && it.temporality === "delta"),
     pool,
     scanners,
     state: new SavedState(stateFolderOf(services.stateDir, key), log, passive),

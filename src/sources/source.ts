@@ -83,6 +83,8 @@ export interface SourceContext {
   readonly intervalMs: number;
   readonly clock: Clock;
   readonly log: Logger;
+  /** Whether an exporter sends deltas, to which a series' first value is only a baseline. */
+  readonly sendsDeltas: () => boolean;
   readonly pool: Pool;
   readonly scanners: Scanners;
   /** This resource's own saved state. */

@@ -1,4 +1,5 @@
 import type { OnReadOpts, Socket } from "node:net";
+import { performance } from "node:perf_hooks";
 import { borrowBuffer, giveBack, SPARE_BYTES } from "../../bytes/spare-buffers.js";
 
 /** Serves every socket whose replies are short, so that none of those holds a buffer of its own. */
