@@ -1,7 +1,6 @@
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, Part } from "../model/metric.js";
 import { inSlices } from "../runtime/slices.js";
-import { reservedKeys } from "../store/label-sets.js";
 import type { Run } from "../store/listing.js";
 import { PointReader } from "../store/points.js";
 import { SeriesTable, type Commit } from "../store/series-table.js";
@@ -49,14 +48,13 @@ export class ShapedTable {
   #boundRevision = -1;
   #common: { collected?: Labels; shaped: Labels } = { shaped: {} };
 
-  /** @param commonKeys The labels that all points still share afterwards. */
+  /** @param commonKeys Of the labels that all points still share afterwards. */
   constructor(
     private readonly collected: SeriesTable,
-    private readonly commonKeys: readonly string[],
+    commonKeys: readonly string[],
     private readonly around: Surroundings,
   ) {
-    const reserved = reservedKeys(Object.fromEntries(commonKeys.map((key) => [key, ""])));
-    this.table = new SeriesTable(reserved, collected.name);
+    this.table = new SeriesTable(commonKeys, collected.name);
     collected.onRenumbering((series) => {
       this.#targets = compacted(this.#targets, series);
       this.#given = compacted(this.#given, series);
@@ -89,8 +87,9 @@ export class ShapedTable {
   /** Rules may read the role, so a new one has every series worked out again. */
   #startOver(collected: Labels): void {
     const before = this.#common.shaped;
-    const shaped = Object.fromEntries(this.commonKeys.map((key) => [key, collected[key]!]));
-    this.#common = { collected, shaped: this.commonKeys.every((key) => before[key] === shaped[key]) ? before : shaped };
+    const { commonKeys } = this.table;
+    const shaped = Object.fromEntries(commonKeys.map((key) => [key, collected[key]!]));
+    this.#common = { collected, shaped: commonKeys.every((key) => before[key] === shaped[key]) ? before : shaped };
     this.#targets.fill(UNBOUND);
     this.#members.forEach((count, target) => (this.#members[target] = count === ONE ? 0 : count));
     this.#plainLabelSets = [];

@@ -15,8 +15,6 @@ const NAMES_SHOWN = 5;
 
 export interface ShaperOptions extends ShapingConfig {
   readonly origin: Origin;
-  /** The keys of the labels that all points of the resource share. */
-  readonly commonKeys: readonly string[];
   /** Whether the sum of several series of a metric means something. */
   readonly addsUp: (metric: Metric) => boolean;
   readonly state: Pick<SavedState, "load" | "save">;
@@ -87,7 +85,7 @@ export class TableShaper implements Shaper, Surroundings {
   #followerOf(table: SeriesTable): ShapedTable {
     let follower = this.#tables.get(table);
     if (follower) return follower;
-    const commonKeys = this.options.commonKeys.filter((key) => !this.shaping.mayChange(key));
+    const commonKeys = table.commonKeys.filter((key) => !this.shaping.mayChange(key));
     this.#tables.set(table, (follower = new ShapedTable(table, commonKeys, this)));
     follower.table.onRenumbering(() => this.#forgetVanished());
     return follower;

@@ -44,8 +44,8 @@ export class Columns implements Staging {
   /** How many series the last commit had. */
   knownCount = 0;
 
-  constructor(reservedKeys: ReadonlySet<string>) {
-    this.labelSets = new EncodedLabelSets(reservedKeys);
+  constructor(commonKeys: readonly string[]) {
+    this.labelSets = new EncodedLabelSets(commonKeys);
   }
 
   get count(): number {

@@ -68,7 +68,7 @@ export function inventoryOf(table: SeriesTable): Inventory[number] {
 
 /** A table whose `ended` listing has the series of an inventory, but for those that go on in one of `current`. */
 export async function endedTable(saved: Inventory[number], current: readonly SeriesTable[]): Promise<SeriesTable> {
-  const table = new SeriesTable(new Set());
+  const table = new SeriesTable([]);
   const [attributes, ends] = [Buffer.from(saved.attributes, "base64"), unpacked(saved.ends)];
   const ids: number[] = [];
   await inSlices(ends.length, SLICE_LABEL_SETS, (from, to) => {

@@ -8,10 +8,14 @@ import { prometheusLabelName } from "../model/prometheus-names.js";
 const scratch = new ProtobufWriter();
 const MOST_FAMILIAR = 1000;
 
-/** The keys that the labels of a series cannot have beside these common ones. */
-export function reservedKeys(commonLabels: Labels): Set<string> {
-  const keys = Object.keys(commonLabels);
-  return new Set([...keys, ...keys.map(prometheusLabelName), "job", "instance"]);
+const reservedByKeys = new Map<string, ReadonlySet<string>>();
+
+/** The keys that the labels of a series cannot have beside these. Most tables of a fleet share them. */
+function reservedBeside(commonKeys: readonly string[]): ReadonlySet<string> {
+  const id = commonKeys.join();
+  if (!reservedByKeys.has(id))
+    reservedByKeys.set(id, new Set([...commonKeys, ...commonKeys.map(prometheusLabelName), "job", "instance"]));
+  return reservedByKeys.get(id)!;
 }
 
 /** The label sets of a table, by id. Ids hold as long as the table's `generation` does. */
@@ -36,9 +40,12 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
   readonly #familiar = new Map<number, Labels>();
   readonly #familiarIds = new Map<Labels, number>();
 
-  /** @param reserved Keys that the gateway puts on every point. A series that has one keeps it as `exported_<key>`. */
-  constructor(private readonly reserved: ReadonlySet<string>) {
+  readonly #reserved: ReadonlySet<string>;
+
+  /** @param commonKeys Keys that the gateway puts on every point. A series that has one keeps it as `exported_<key>`. */
+  constructor(commonKeys: readonly string[]) {
     super();
+    this.#reserved = reservedBeside(commonKeys);
   }
 
   idOf(labels: Labels): number {
@@ -81,7 +88,7 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
     // Backwards, so that `vhost` comes before `queue`: what differs from point to point then stands next to the value.
     for (const key of Object.keys(labels).sort().reverse()) {
       let name = key;
-      while (this.reserved.has(name) || (name !== key && Object.hasOwn(labels, name))) name = `exported_${name}`;
+      while (this.#reserved.has(name) || (name !== key && Object.hasOwn(labels, name))) name = `exported_${name}`;
       writeAttribute(scratch, POINT_ATTRIBUTES, name, labels[key]!);
     }
   }

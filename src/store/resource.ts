@@ -5,7 +5,6 @@ import { Collection } from "./collection.js";
 import type { Column } from "./column.js";
 import { endedTable, inventory, inventoryOf, type Inventory } from "./inventory.js";
 import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
-import { reservedKeys } from "./label-sets.js";
 import { SeriesTable } from "./series-table.js";
 import type { Shaper } from "./shaper.js";
 
@@ -81,7 +80,6 @@ export class Resource {
   readonly #updated: SeriesTable[] = [];
   #attributes: Labels;
   #reported: Labels = {};
-  #reservedKeys: ReadonlySet<string> | undefined;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(options: ResourceOptions) {
@@ -122,7 +120,7 @@ export class Resource {
 
   /** @param name That of its endpoint. */
   addTable(name?: string): SeriesTable {
-    const table = new SeriesTable((this.#reservedKeys ??= reservedKeys(this.commonLabels())), name);
+    const table = new SeriesTable(Object.keys(this.commonLabels()), name);
     this.tables.push(table);
     return table;
   }

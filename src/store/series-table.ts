@@ -57,12 +57,15 @@ export class SeriesTable {
   /** The label bytes and channels that the table had when it last held nothing that has vanished. */
   #tidy = { bytes: 0, channels: 0 };
 
-  /** @param name That of its endpoint. */
+  /**
+   * @param commonKeys Of the labels that all its points share.
+   * @param name That of its endpoint.
+   */
   constructor(
-    reservedKeys: ReadonlySet<string>,
+    readonly commonKeys: readonly string[],
     readonly name = "",
   ) {
-    this.staging = this.#columns = new Columns(reservedKeys);
+    this.staging = this.#columns = new Columns(commonKeys);
     this.labelSets = this.#columns.labelSets;
     this.live = this.#live;
     this.ended = this.#ended;
