@@ -6,35 +6,38 @@ import { startsWith, type Fault, type Path } from "../schema/faults.js";
 import { isMap } from "../schema/key-spec.js";
 
 const PREFIX = "OTEL_EXPORTER_OTLP_";
-const LOGS_ENDPOINT = `${PREFIX}LOGS_ENDPOINT`;
+const INTERVAL = "OTEL_METRIC_EXPORT_INTERVAL";
+const LEAST_INTERVAL_MS = 1000;
 const ADDRESS_KEYS = ["endpoint", "metrics_url"];
 const LIST_SYNTAX = "expected key=value pairs between commas, with any other comma or % percent-encoded";
+
+type Signal = "METRICS" | "LOGS";
 
 interface Setting {
   /** The key of an exporter that it sets. */
   path: readonly [string] | readonly [string, string];
-  /** After the prefix. The first that is set wins. */
-  names: readonly string[];
-  /** `undefined` for a malformed list. */
-  read?(value: string): unknown;
+  /** After the prefix. */
+  name: string;
+  /** A form with the signal before the name wins over it. */
+  bySignal?: boolean;
+  /** `undefined` for a malformed list. `exporter` has the settings before this one. */
+  read?(value: string, exporter: Record<string, unknown>, signal: Signal): unknown;
 }
 
-const either = (name: string): string[] => [`METRICS_${name}`, name];
-
 const SETTINGS: readonly Setting[] = [
-  { path: ["endpoint"], names: ["ENDPOINT"] },
-  { path: ["metrics_url"], names: ["METRICS_ENDPOINT"] },
-  { path: ["logs_url"], names: ["LOGS_ENDPOINT"] },
-  { path: ["protocol"], names: either("PROTOCOL") },
-  { path: ["compression"], names: either("COMPRESSION") },
-  { path: ["headers"], names: either("HEADERS"), read: readPairs },
-  { path: ["timeout"], names: either("TIMEOUT"), read: (value) => (/^\d+$/.test(value) ? `${value}ms` : value) },
-  { path: ["tls", "ca_file"], names: either("CERTIFICATE") },
-  { path: ["tls", "cert_file"], names: either("CLIENT_CERTIFICATE") },
-  { path: ["tls", "key_file"], names: either("CLIENT_KEY") },
+  { path: ["protocol"], name: "PROTOCOL", bySignal: true },
+  { path: ["endpoint"], name: "ENDPOINT", read: readEndpoint },
+  { path: ["metrics_url"], name: "METRICS_ENDPOINT", read: readEndpoint },
+  { path: ["logs_url"], name: "LOGS_ENDPOINT", read: (value, exporter) => readEndpoint(value, exporter, "LOGS") },
+  { path: ["compression"], name: "COMPRESSION", bySignal: true },
+  { path: ["headers"], name: "HEADERS", bySignal: true, read: readPairs },
+  { path: ["timeout"], name: "TIMEOUT", bySignal: true, read: (value) => (/^\d+$/.test(value) ? `${value}ms` : value) },
+  { path: ["tls", "ca_file"], name: "CERTIFICATE", bySignal: true },
+  { path: ["tls", "cert_file"], name: "CLIENT_CERTIFICATE", bySignal: true },
+  { path: ["tls", "key_file"], name: "CLIENT_KEY", bySignal: true },
   {
     path: ["temporality"],
-    names: ["METRICS_TEMPORALITY_PREFERENCE"],
+    name: "METRICS_TEMPORALITY_PREFERENCE",
     // `lowmemory` keeps observed counters cumulative, and all of the gateway's are observed.
     read: (value) => value.replace(/^lowmemory$/i, "cumulative"),
   },
@@ -44,12 +47,43 @@ function variable(name: string): string | undefined {
   return process.env[name]?.trim() || undefined;
 }
 
-/** An exporter has one set of headers, so those meant for the metrics' backend would go with the logs too. */
-function logsWouldLeakHeaders(): boolean {
-  const originOf = (url = ""): string => (URL.canParse(url) ? new URL(url).origin : url);
-  const logs = variable(LOGS_ENDPOINT);
-  const metrics = variable(`${PREFIX}METRICS_ENDPOINT`) ?? variable(`${PREFIX}ENDPOINT`);
-  return Boolean(logs && variable(`${PREFIX}METRICS_HEADERS`)) && originOf(logs) !== originOf(metrics);
+/** The variable that decides a setting for that signal, if any is set. */
+function nameFor({ name, bySignal }: Pick<Setting, "name" | "bySignal">, signal: Signal): string | undefined {
+  return [...(bySignal ? [`${PREFIX}${signal}_${name}`] : []), PREFIX + name].find(variable);
+}
+
+function isNone(signal: Signal): boolean {
+  return variable(`OTEL_${signal}_EXPORTER`)?.toLowerCase() === "none";
+}
+
+/** An address for gRPC may lack its scheme, and then has TLS unless `INSECURE` is true. */
+function readEndpoint(value: string, { protocol }: Record<string, unknown>, signal: Signal): string {
+  if (protocol !== "grpc" || value.includes("://")) return value;
+  const name = nameFor({ name: "INSECURE", bySignal: true }, signal);
+  return `${name && variable(name)!.toLowerCase() === "true" ? "http" : "https"}://${value}`;
+}
+
+/**
+ * Whether log records need other settings than metrics, and so an exporter of their own. Where only the metrics have a
+ * setting, logs for the same backend share it.
+ */
+function logsDiffer(): boolean {
+  const valueOf = (setting: Pick<Setting, "name" | "bySignal">, signal: Signal): string =>
+    variable(nameFor(setting, signal) ?? "") ?? "";
+  const originOf = (url: string): string => URL.parse(url)?.origin ?? url;
+  const endpoint = { name: "ENDPOINT", bySignal: true };
+  const logs = valueOf(endpoint, "LOGS");
+  const elsewhere = logs !== "" && originOf(logs) !== originOf(valueOf(endpoint, "METRICS"));
+  return SETTINGS.some(
+    (setting) =>
+      valueOf(setting, "LOGS") !== valueOf(setting, "METRICS") && (elsewhere || valueOf(setting, "LOGS") !== ""),
+  );
+}
+
+/** In milliseconds. `undefined` if the variable is unset, or no such number. */
+function exportInterval(): number | undefined {
+  const value = variable(INTERVAL) ?? "";
+  return /^[1-9]\d{0,8}$/.test(value) ? Math.max(LEAST_INTERVAL_MS, Number(value)) : undefined;
 }
 
 /** `a=1,b=2`, percent-encoded. `undefined` if any of it is malformed. */
@@ -76,18 +110,22 @@ export class WithVariables {
   constructor(written: unknown) {
     this.value = written;
     if (!isMap(written)) return;
-    const isOff =
-      variable("OTEL_METRICS_EXPORTER")?.toLowerCase() === "none" ||
-      variable("OTEL_SDK_DISABLED")?.toLowerCase() === "true";
-    const points = !isOff && either("ENDPOINT").some((name) => variable(PREFIX + name));
+    const isOff = isNone("METRICS") || variable("OTEL_SDK_DISABLED")?.toLowerCase() === "true";
+    const points = !isOff && nameFor({ name: "ENDPOINT", bySignal: true }, "METRICS");
     const exporters = written.exporters ?? (points ? [{ type: "otlp" }] : []);
     if (!Array.isArray(exporters)) return;
-    this.value = {
-      ...written,
-      exporters: exporters.map((exporter: unknown, index) =>
-        isMap(exporter) && !ADDRESS_KEYS.some((key) => key in exporter) ? this.#fill(exporter, index) : exporter,
-      ),
-    };
+    const forLogs: unknown[] = [];
+    const filled = exporters.map((exporter: unknown, index) => {
+      if (!isMap(exporter) || exporter.type !== "otlp" || ADDRESS_KEYS.some((key) => key in exporter)) return exporter;
+      if ("signals" in exporter || !(isNone("LOGS") || logsDiffer())) return this.#fill(exporter, index, "METRICS");
+      if (!isNone("LOGS")) {
+        const name = `${typeof exporter.name === "string" ? exporter.name : `otlp${index > 0 ? `-${index + 1}` : ""}`}-logs`;
+        forLogs.push(this.#fill({ ...exporter, name, signals: ["logs"] }, exporters.length + forLogs.length, "LOGS"));
+      }
+      return this.#fill({ ...exporter, signals: ["metrics"] }, index, "METRICS");
+    });
+    const intervalMs = exportInterval();
+    this.value = { ...(intervalMs && { interval: `${intervalMs}ms` }), ...written, exporters: [...filled, ...forLogs] };
   }
 
   /** The variable that gave the value at a path. */
@@ -95,17 +133,18 @@ export class WithVariables {
     return this.#given.find((given) => startsWith(path, given.path))?.name;
   }
 
-  #fill(written: Record<string, unknown>, index: number): Record<string, unknown> {
+  #fill(written: Record<string, unknown>, index: number, signal: Signal): Record<string, unknown> {
     const exporter = structuredClone(written);
     for (const setting of SETTINGS) {
-      const name = setting.names.map((suffix) => PREFIX + suffix).find(variable);
-      if (name === undefined || (name === LOGS_ENDPOINT && logsWouldLeakHeaders())) continue;
+      const name = nameFor(setting, signal);
+      // The metrics' headers and certificate never go to the logs' address, not even with what an earlier run left.
+      if (name === undefined || (setting.name === "LOGS_ENDPOINT" && signal === "METRICS" && logsDiffer())) continue;
       const section = setting.path.length > 1 ? (exporter[setting.path[0]] ??= {}) : exporter;
       const key = setting.path.at(-1)!;
       if (!isMap(section) || key in section) continue;
       const path = ["exporters", index, ...setting.path];
       this.#given.push({ path, name });
-      section[key] = setting.read ? setting.read(variable(name)!) : variable(name);
+      section[key] = setting.read ? setting.read(variable(name)!, exporter, signal) : variable(name);
       if (section[key] === undefined) this.faults.push({ path, message: LIST_SYNTAX });
     }
     return exporter;
@@ -131,9 +170,8 @@ export function environmentWarnings(): Problem[] {
   const ignored = (name: string, hint: string): Problem[] => [
     { code: "VARIABLE_IGNORED", message: `${name} is ignored`, hint },
   ];
-  const otherOrigin = "the metrics' headers would go to another origin with the logs: configure exporters in a file";
   return [
     ...(listedAttributes() ? [] : ignored("OTEL_RESOURCE_ATTRIBUTES", LIST_SYNTAX)),
-    ...(logsWouldLeakHeaders() ? ignored(LOGS_ENDPOINT, otherOrigin) : []),
+    ...(variable(INTERVAL) && !exportInterval() ? ignored(INTERVAL, "expected a whole number of milliseconds") : []),
   ];
 }

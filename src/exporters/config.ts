@@ -10,6 +10,11 @@ export const exporterKeys = {
     .describe(
       "Names the exporter in metrics and logs, and its backlog on disk. Default: its type, then `TYPE-2` and so on.",
     ),
+  signals: z
+    .array(z.enum(["metrics", "logs"]))
+    .min(1)
+    .default(["metrics", "logs"])
+    .describe("What it sends, as far as its protocol can."),
   catch_up: z
     .enum(["in_order", "newest_first"])
     .default("in_order")

@@ -4,7 +4,8 @@ import * as z from "zod";
 import type { Clock } from "../runtime/clock.js";
 import { formatBytes } from "../model/format.js";
 import type { Logger } from "../runtime/log.js";
-import { SavedState } from "../runtime/saved-state.js";
+import { checked, readDocument, warnUnwritable, writeDocument } from "../runtime/state/document-files.js";
+import { syncPath } from "../runtime/state/sync.js";
 import { sameConfig } from "../schema/compare.js";
 import { matchFolders, ownerOf, ownerSchema } from "./backlog/owners.js";
 import { Space, type MeasureDisk } from "./backlog/space.js";
@@ -16,7 +17,8 @@ import { lockState } from "./state-lock.js";
 import { protocols as builtIn } from "./table.js";
 
 /** The document beside the folders that says whose each one is. */
-const OWNERS = "owners";
+const OWNERS = "owners.json";
+const ownersSchema = z.array(z.tuple([z.string().regex(/^[^./][^/]*$/), ownerSchema]));
 
 export interface DeliveryConfig {
   readonly state_dir: string;
@@ -39,8 +41,8 @@ export class Delivery {
   /** Those without an exporter included. */
   #outboxes: Outbox[] = [];
   readonly #exporterOf = new WeakMap<Outbox, Exporter>();
-  readonly #saved: SavedState;
-  #ownersOnDisk = false;
+  /** As JSON. A gateway that never had an exporter leaves no backlog folder behind. */
+  #savedOwners = "[]";
 
   /** Rejects with `STATE_LOCKED` if another gateway uses the state directory. Nothing on the disk makes it reject. */
   static async open(
@@ -49,7 +51,11 @@ export class Delivery {
   ): Promise<Delivery> {
     const root = join(config.state_dir, "backlog");
     const unlock = await lockState(config.state_dir, log);
-    const delivery = new Delivery({ root, space: new Space(root, measureDisk), log, clock }, protocols, unlock);
+    const delivery = new Delivery(
+      { root, space: new Space(config.state_dir, measureDisk), log, clock },
+      protocols,
+      unlock,
+    );
     try {
       await delivery.#recover();
       await delivery.reconfigure(config);
@@ -64,9 +70,7 @@ export class Delivery {
     private readonly services: OutboxServices,
     private readonly protocols: readonly Protocol[],
     private readonly unlock: () => Promise<void>,
-  ) {
-    this.#saved = new SavedState(services.root, services.log, false);
-  }
+  ) {}
 
   /** An exporter that is unchanged is left alone. One that has changed keeps its backlog and its counters. */
   async reconfigure({ exporters: configs, backlog }: DeliveryConfig): Promise<void> {
@@ -77,8 +81,8 @@ export class Delivery {
     const outboxes = configs.map(({ name, type }, index) => matched[index] ?? this.#create(name ?? type));
     const left = this.#outboxes.filter((outbox) => !outboxes.includes(outbox));
     const { space } = this.services;
-    space.maxBytes = backlog.max_size;
-    space.trim("disk", space.maxBytes);
+    space.setCap(backlog.max_size);
+    if (configs.length > 0) space.claimReserve();
 
     const exporters = [];
     for (const [index, outbox] of outboxes.entries()) {
@@ -94,21 +98,22 @@ export class Delivery {
     }
     this.exporters = exporters;
     for (const outbox of left) outbox.owner = { ...outbox.owner, retired: true };
-    this.#saveOwners();
+    await this.#saveOwners();
     await Promise.all(left.map((outbox) => this.#retire(outbox)));
-    this.#saveOwners();
+    await this.#saveOwners();
   }
 
   /** Gives the backends a moment. What they do not take stays on disk for the next start. */
   async close(): Promise<void> {
     await Promise.all(this.#outboxes.map((outbox) => outbox.disconnect()));
-    this.#saveOwners();
+    await this.#saveOwners();
     await this.unlock();
   }
 
   async #recover(): Promise<void> {
-    const owners = new Map(this.#saved.load(OWNERS, z.array(z.tuple([z.string().regex(/^[^./][^/]*$/), ownerSchema]))));
-    this.#ownersOnDisk = owners.size > 0;
+    const path = join(this.services.root, OWNERS);
+    const owners = new Map(checked(() => readDocument(path), ownersSchema, this.services.log, path));
+    this.#savedOwners = JSON.stringify([...owners]);
     for (const folder of foldersIn(this.services.root)) owners.set(folder, owners.get(folder) ?? {});
     this.#outboxes = [...owners].map(([folder, owner]) => new Outbox(folder, owner, this.services));
     for (const outbox of this.#outboxes) await outbox.recover();
@@ -150,13 +155,17 @@ export class Delivery {
     );
   }
 
-  #saveOwners(): void {
-    // A gateway that never had an exporter leaves no backlog folder behind.
-    if (!(this.#ownersOnDisk ||= this.#outboxes.length > 0)) return;
-    this.#saved.save(
-      OWNERS,
-      this.#outboxes.map(({ folder, owner }) => [folder, owner]),
-    );
+  async #saveOwners(): Promise<void> {
+    const json = JSON.stringify(this.#outboxes.map(({ folder, owner }) => [folder, owner]));
+    const path = join(this.services.root, OWNERS);
+    if (json === this.#savedOwners) return;
+    try {
+      writeDocument(path, json);
+      this.#savedOwners = json;
+      await syncPath(path);
+    } catch (error) {
+      warnUnwritable(this.services.log, path, error);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-import { readdirSync, rmdirSync } from "node:fs";
+import { mkdirSync, readdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { crc32 } from "node:zlib";
@@ -17,8 +17,8 @@ import type { Connection, Protocol } from "./protocol.js";
 import { Sender } from "./sender.js";
 import { Tally } from "./tally.js";
 
-/** At a stop: how long sending goes on, and how long the requests then under way may take. */
-const GRACE_MS = { draining: 1500, finishing: 1000 };
+/** At a stop: how long sending goes on, how long the requests then under way may take, and how long the disk. */
+const GRACE_MS = { draining: 1500, finishing: 1000, syncing: 2000 };
 
 export interface OutboxServices {
   readonly root: string;
@@ -88,6 +88,11 @@ export class Outbox {
     this.#protocol = protocol;
     this.config = config;
     this.name = name;
+    try {
+      mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    } catch {
+      // It is made ahead because a full disk would refuse it. The first batch reports any other cause.
+    }
     const earlier = [...this.#connections];
     this.#connections.add(connection);
     const finished = Promise.all(Object.values(this.#senders).map((sender) => sender.use({ connection, config })));
@@ -128,7 +133,7 @@ export class Outbox {
     await this.#hangUp([...this.#connections]);
     await finished;
     this.config = undefined;
-    for (const { queue } of senders) queue.suspend();
+    await atMost(GRACE_MS.syncing, Promise.all(senders.map(({ queue }) => queue.suspend())));
     this.#tally.flush();
   }
 

@@ -35,13 +35,12 @@ export class Publisher {
 
   /** Takes the changes that fell due together, each of another resource. Never rejects. */
   async publish(changes: readonly Change[]): Promise<void> {
-    await Promise.all(audiencesOf(this.exporters()).map((audience) => this.#publishTo(audience, changes)));
+    await Promise.all(audiencesOf(this.#takers("metrics")).map((audience) => this.#publishTo(audience, changes)));
   }
 
   /** Sends one ExportLogsServiceRequest. `protobuf` is not used after the call returns. */
   publishLogs(stream: string, protobuf: Buffer, records: number): Promise<void> {
-    const takers = this.exporters().filter(({ connection }) => connection.logs);
-    return Promise.resolve(forward(takers, "logs", [`${stream}/logs`], protobuf, records));
+    return Promise.resolve(forward(this.#takers("logs"), "logs", [`${stream}/logs`], protobuf, records));
   }
 
   /**
@@ -49,10 +48,14 @@ export class Publisher {
    * none keeps up and older data would have to give way. Requests that share one of their `streams` keep their order.
    */
   publishReceived(streams: readonly string[], protobuf: Buffer, points: number): boolean {
-    const exporters = this.exporters();
+    const exporters = this.#takers("metrics");
     if (exporters.length > 0 && exporters.every((exporter) => exporter.isFull(protobuf.length))) return false;
     forward(exporters, "metrics", streams, protobuf, points);
     return true;
+  }
+
+  #takers(signal: Signal): Exporter[] {
+    return this.exporters().filter(({ config, connection }) => connection[signal] && config.signals.includes(signal));
   }
 
   async #publishTo(audience: Audience, changes: readonly Change[]): Promise<void> {

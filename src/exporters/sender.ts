@@ -55,7 +55,8 @@ export class Sender {
   /** Nothing has ever been behind the url, which nobody named, while the sibling's works. That is no fault. */
   get mayHaveNoEndpoint(): boolean {
     const unproven = this.#wrongPathSince < Infinity && this.#acceptedAt < 0;
-    return unproven && this.#route?.connection.logsOptional === true && this.sibling?.problem === undefined;
+    const optional = this.#route?.connection.logsOptional === true && this.#route.config.signals.includes("metrics");
+    return unproven && optional && this.sibling?.problem === undefined;
   }
 
   backlog(): { points: number; bytes: number; oldestMs: number | undefined } {

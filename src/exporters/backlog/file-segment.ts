@@ -84,7 +84,7 @@ export class FileSegment extends Segment {
     });
     if (writevSync(this.#open(), buffers, this.size) < end - this.size) {
       ftruncateSync(this.#open(), this.size);
-      throw new Error(`no room for a whole batch in ${this.path}`);
+      throw Object.assign(new Error(`no room for a whole batch in ${this.path}`), { code: "ENOSPC" });
     }
     const inTurn = this.untaken.records === 0;
     this.size = end;

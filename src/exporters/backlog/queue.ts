@@ -1,8 +1,9 @@
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { errorCode, toProblem } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 import type { Signal } from "../../formats/payload.js";
+import { Syncer, syncPath } from "../../runtime/state/sync.js";
 import type { DropReason, Tally } from "../tally.js";
 import { FileSegment } from "./file-segment.js";
 import { recordBytes, VERSION } from "./record.js";
@@ -23,6 +24,8 @@ export class Queue {
   readonly #segments: Segment[] = [];
   /** The file that takes the next batch. It is the last segment. */
   #tail: FileSegment | undefined;
+  readonly #unsynced = new Set<FileSegment>();
+  readonly #syncer = new Syncer(() => this.#sync());
   #lastNumber = 0;
   #diskRefuses = false;
 
@@ -139,30 +142,50 @@ export class Queue {
     this.#remove(segment);
   }
 
-  /** Closes the files, and gives up what is only in memory. The queue can still be used afterwards. */
-  suspend(): void {
+  /** Closes and syncs the files, and gives up what is only in memory. The queue can still be used afterwards. */
+  suspend(): Promise<void> {
     this.#seal();
     for (const segment of [...this.#segments]) {
       if (segment instanceof FileSegment) this.#tryDisk(() => segment.close());
       else this.evict(segment, "stopped");
     }
+    return this.#syncer.now();
   }
 
   #write(records: readonly NewRecord[], take: boolean): Entry[] {
     if (this.#tail && this.#tail.size >= this.space.segmentBytes) this.#seal();
     if (!this.#tail) mkdirSync(this.directory, { recursive: true, mode: 0o700 });
     const bytes = records.reduce((sum, record) => sum + recordBytes(record), 0);
-    this.space.reserveDisk(bytes);
-    if (!this.#tail) {
-      const name = `${this.signal}-${String(++this.#lastNumber).padStart(12, "0")}.v${VERSION}`;
-      const segment = new FileSegment(join(this.directory, name), VERSION);
-      segment.create();
-      this.#add((this.#tail = segment));
+    const append = (): Entry[] => {
+      if (!this.#tail) {
+        const name = `${this.signal}-${String(++this.#lastNumber).padStart(12, "0")}.v${VERSION}`;
+        const segment = new FileSegment(join(this.directory, name), VERSION);
+        segment.create();
+        this.#add((this.#tail = segment));
+      }
+      const entries = this.#tail.append(records, take);
+      this.#tail.taken += entries.length;
+      this.#unsynced.add(this.#tail);
+      this.#syncer.soon();
+      return entries;
+    };
+    try {
+      return this.space.onDisk(bytes, append);
+    } catch (error) {
+      if (errorCode(error) !== "ENOSPC") throw error;
+      // The disk has filled since it was last looked at, and the next look turns to the reserve.
+      return this.space.onDisk(bytes, append);
     }
-    const entries = this.#tail.append(records, take);
-    this.#tail.taken += entries.length;
-    this.space.used.disk += bytes;
-    return entries;
+  }
+
+  /** What has been delivered by now is spared the disk. */
+  async #sync(): Promise<void> {
+    const waiting = [...this.#unsynced].filter(({ taken, untaken }) => taken + untaken.records > 0);
+    this.#unsynced.clear();
+    const folders = waiting.length > 0 ? [this.directory, dirname(this.directory)] : [];
+    for (const path of [...waiting.map((segment) => segment.path), ...folders]) {
+      await syncPath(path).catch((error: unknown) => this.#unwritable(error));
+    }
   }
 
   #seal(): void {
@@ -185,18 +208,22 @@ export class Queue {
   #remove(segment: Segment): void {
     if (segment === this.#tail) this.#tail = undefined;
     this.#segments.splice(this.#segments.indexOf(segment), 1);
-    this.space.used[segment.storage] -= segment.size;
     this.#tryDisk(() => segment.remove());
+    this.space.freed(segment);
   }
 
   #tryDisk(change: () => void): void {
     try {
       change();
     } catch (error) {
-      if (errorCode(error) === "ENOENT") return;
-      const message = `the backlog cannot be updated, so a restart may send some data again: ${toProblem(error).message}`;
-      this.tally.warn({ code: "BACKLOG_UNWRITABLE", message, hint: DISK_HINT });
+      this.#unwritable(error);
     }
+  }
+
+  #unwritable(error: unknown): void {
+    if (errorCode(error) === "ENOENT") return;
+    const message = `the backlog cannot be updated, so a restart may repeat or lose some data: ${toProblem(error).message}`;
+    this.tally.warn({ code: "BACKLOG_UNWRITABLE", message, hint: DISK_HINT });
   }
 
   #damaged(points: number, what: string): void {

@@ -1,12 +1,19 @@
 import { statfsSync } from "node:fs";
+import { join } from "node:path";
 import { GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
+import { blockBytes } from "../../sources/host/block-size.js";
+import { Reserve } from "./reserve.js";
 import type { Segment, Storage } from "./segment.js";
 
 const MIB = 2 ** 20;
 const FLOOR = { share: 0.1, bytes: 10 * 1024 * MIB };
 const MEMORY_BYTES = 32 * MIB;
 const SEGMENT_BYTES = 4 * MIB;
+/** It is no larger than this share of the cap, and on a disk that is already low no larger than this share of what is free. */
+const RESERVE = { bytes: 4 * MIB, ofCap: 1 / 8, ofFree: 1 / 4 };
+/** What a write may need beyond its own bytes: the rest of a block, and one for the file system. */
+const SLACK_BYTES = 16 << 10;
 /** One look at the free space is trusted for this long, and for this much writing. */
 const TRUSTED = { ms: 1000, bytes: 16 * MIB };
 
@@ -17,27 +24,55 @@ interface Tenant {
   evict(segment: Segment): void;
 }
 
-/** The room that all backlogs share: the cap and the free-space floor on disk, and the bound in memory. */
+/** The room that all backlogs share: the cap, the free-space floor and the reserve on disk, and the bound in memory. */
 export class Space {
-  maxBytes = 0;
+  #maxBytes = 0;
   readonly used: Record<Storage, number> = { disk: 0, memory: 0 };
   readonly tenants = new Set<Tenant>();
+  readonly #reserve: Reserve;
+  /** What the reserve grows back to, from the files that are deleted. */
+  #claimedBytes = 0;
+  /** The disk is at its floor, so the backlog lives on the reserve. */
+  #low = false;
   #largestInMemory = 0;
   #allowance = { bytes: 0, untilMs: 0 };
 
   constructor(
     private readonly directory: string,
     private readonly measure: MeasureDisk = statfsSync,
-  ) {}
-
-  /** A file takes no more batches past this size. Files are given up whole, so they are small beside the cap. */
-  get segmentBytes(): number {
-    return Math.min(SEGMENT_BYTES, this.maxBytes / 16);
+  ) {
+    this.#reserve = new Reserve(join(directory, "reserve"));
   }
 
-  /** Gives up the oldest data until `bytes` more fit under the cap. Throws if they must not go to disk at all. */
-  reserveDisk(bytes: number): void {
-    if (bytes > this.maxBytes) {
+  /** A file takes no more batches past this size. Files are given up whole, so they are small beside the room. */
+  get segmentBytes(): number {
+    return Math.min(SEGMENT_BYTES, (this.#low ? this.#claimedBytes : this.#maxBytes) / 16);
+  }
+
+  setCap(maxBytes: number): void {
+    this.#maxBytes = maxBytes;
+    this.trim("disk", maxBytes);
+  }
+
+  /** Takes the reserve now, while the disk may still have room. */
+  claimReserve(): void {
+    const reserve = this.#reserve;
+    const { disk } = this.used;
+    reserve.growTo(0);
+    try {
+      const { free, room } = this.#look();
+      // What an earlier run has put on a low disk counts, or each restart would take another share of what is left.
+      const onLowDisk = Math.min(this.#reserveBytes, (free + reserve.bytes + disk) * RESERVE.ofFree) - disk;
+      reserve.growTo(room + reserve.bytes >= this.#reserveBytes ? this.#reserveBytes : onLowDisk);
+    } catch {
+      // The first batch tells what is wrong with the disk.
+    }
+    this.#claimedBytes = Math.min(this.#reserveBytes, reserve.bytes + disk);
+  }
+
+  /** Has `write` put `bytes` more on the disk, for which the oldest data may give way. Throws if they must not go there. */
+  onDisk<T>(bytes: number, write: () => T): T {
+    if (bytes > this.#maxBytes) {
       throw new GatewayError("BACKLOG_IN_MEMORY", {
         message: `one collection takes ${formatBytes(bytes)}, which is more than backlog.max_size`,
         hint: "raise backlog.max_size",
@@ -45,7 +80,29 @@ export class Space {
     }
     if (bytes > this.#allowance.bytes || performance.now() > this.#allowance.untilMs) this.#checkFloor(bytes);
     this.#allowance.bytes -= bytes;
-    this.trim("disk", this.maxBytes - bytes);
+    this.trim("disk", this.#maxBytes - bytes);
+    let keptBytes = this.#reserve.bytes;
+    if (this.#low) this.#reserve.release(bytes + SLACK_BYTES);
+    try {
+      const result = write();
+      this.used.disk += bytes;
+      keptBytes -= bytes;
+      return result;
+    } catch (error) {
+      this.#allowance.bytes = 0;
+      throw error;
+    } finally {
+      if (this.#low) this.#reserve.growTo(keptBytes);
+    }
+  }
+
+  /** A segment has been deleted. */
+  freed({ storage, size }: Segment): void {
+    this.used[storage] -= size;
+    const reserve = this.#reserve;
+    if (storage === "disk" && reserve.bytes < this.#claimedBytes) {
+      reserve.growTo(Math.min(this.#claimedBytes, reserve.bytes + size));
+    }
   }
 
   reserveMemory(bytes: number): void {
@@ -55,7 +112,7 @@ export class Space {
 
   /** Whether `bytes` more would push older data out. */
   isFull(storage: Storage, bytes: number): boolean {
-    const bound = storage === "disk" ? this.maxBytes : this.#memoryBound;
+    const bound = storage === "disk" ? this.#maxBytes : this.#memoryBound;
     return this.used[storage] > 0 && this.used[storage] + bytes > bound;
   }
 
@@ -72,18 +129,32 @@ export class Space {
 
   /** It stretches to two of the largest batches, or a large broker would lose data with its backend up. */
   get #memoryBound(): number {
-    return Math.max(Math.min(MEMORY_BYTES, this.maxBytes), 2 * this.#largestInMemory);
+    return Math.max(Math.min(MEMORY_BYTES, this.#maxBytes), 2 * this.#largestInMemory);
+  }
+
+  get #reserveBytes(): number {
+    return Math.floor(Math.min(RESERVE.bytes, this.#maxBytes * RESERVE.ofCap));
+  }
+
+  #look(): { free: number; floor: number; room: number } {
+    const measured = this.measure(this.directory);
+    const unit = blockBytes(this.directory, measured);
+    const floor = Math.min(FLOOR.bytes, measured.blocks * unit * FLOOR.share);
+    // Some network and FUSE file systems report no size at all.
+    const free = measured.blocks === 0 ? Infinity : measured.bavail * unit;
+    return { free, floor, room: free - floor };
   }
 
   #checkFloor(bytes: number): void {
-    const { bsize, blocks, bavail } = this.measure(this.directory);
-    const floor = Math.min(FLOOR.bytes, blocks * bsize * FLOOR.share);
-    // Some network and FUSE file systems report no size at all.
-    const room = blocks === 0 ? Infinity : bavail * bsize - floor;
-    this.#allowance = { bytes: Math.min(room, TRUSTED.bytes), untilMs: performance.now() + TRUSTED.ms };
-    if (bytes <= room) return;
+    const { free, floor, room } = this.#look();
+    const missing = this.#reserveBytes - this.#reserve.bytes;
+    const refill = missing > 0 && room >= bytes + missing ? missing : 0;
+    if (refill > 0) this.claimReserve();
+    this.#allowance = { bytes: Math.min(room - refill, TRUSTED.bytes), untilMs: performance.now() + TRUSTED.ms };
+    this.#low = bytes > room;
+    if (!this.#low || bytes <= this.#reserve.bytes) return;
     throw new GatewayError("BACKLOG_IN_MEMORY", {
-      message: `${this.directory} has ${formatBytes(bavail * bsize)} free, and the backlog leaves ${formatBytes(floor)} to others`,
+      message: `${this.directory} has ${formatBytes(free)} free, the backlog leaves ${formatBytes(floor)} to others, and its reserve is used up`,
       hint: "free some space, or move state_dir to another disk",
     });
   }

@@ -1,14 +1,21 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { pino } from "pino";
 import { environmentWarnings, resourceAttributes } from "../../../src/config/environment.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
+import { Delivery } from "../../../src/exporters/delivery.js";
+import { Publisher } from "../../../src/exporters/publisher.js";
+import { fakeClock, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { requestOf, startBackend } from "../delivery/harness.js";
 import { faultsOf, setVariables } from "../../support/config.js";
 import { configFile } from "../../../tools/rig/programs.js";
 
 const otlp = (t, variables) =>
   setVariables(
     t,
-    Object.fromEntries(Object.entries(variables).map(([name, value]) => [`OTEL_EXPORTER_OTLP_${name}`, value])),
+    Object.fromEntries(
+      Object.entries(variables).map(([name, value]) => [name.replace(/^(?!OTEL_)/, "OTEL_EXPORTER_OTLP_"), value]),
+    ),
   );
 
 test("with no endpoint in the variables, nothing is exported", (t) => {
@@ -21,7 +28,7 @@ test("the variables make an exporter, and the metrics form wins", (t) => {
   otlp(t, {
     ENDPOINT: "https://backend.example/otlp",
     METRICS_ENDPOINT: "https://backend.example/as/written",
-    PROTOCOL: "grpc",
+    PROTOCOL: "http/protobuf",
     METRICS_PROTOCOL: "http/json",
     HEADERS: "authorization=Basic%20YQ==, x-key = a%2C${b},",
     COMPRESSION: "none",
@@ -59,8 +66,47 @@ test("one signal's headers never go to the other's backend", (t) => {
   assert.equal(loadConfig(undefined).exporters[0].logs_url, "https://b.example/l");
   assert.deepEqual(environmentWarnings(), []);
   otlp(t, { ...variables, METRICS_HEADERS: "x-key=abc" });
-  assert.equal(loadConfig(undefined).exporters[0].logs_url, undefined);
-  assert.match(environmentWarnings()[0].message, /LOGS_ENDPOINT is ignored/);
+  const [metrics, logs] = loadConfig(undefined).exporters;
+  assert.deepEqual(
+    [metrics.signals, metrics.logs_url, metrics.headers["x-key"].reveal()],
+    [["metrics"], undefined, "abc"],
+  );
+  assert.deepEqual([logs.signals, logs.logs_url, logs.headers], [["logs"], "https://b.example/l", {}]);
+});
+
+for (const [variables, expected] of [
+  [{ HEADERS: "x-tenant=general", LOGS_HEADERS: "x-tenant=logs" }, ["logs logs", "metrics general"]],
+  [{ HEADERS: "x-tenant=general", METRICS_HEADERS: "x-tenant=metrics" }, ["logs general", "metrics metrics"]],
+  [{ METRICS_HEADERS: "x-tenant=metrics" }, ["logs metrics", "metrics metrics"]],
+  [{ HEADERS: "x-tenant=general", OTEL_LOGS_EXPORTER: "none" }, ["metrics general"]],
+]) {
+  test(`each signal goes with its own headers, or not at all: ${JSON.stringify(variables)}`, async (t) => {
+    const backend = await startBackend(t);
+    otlp(t, { ENDPOINT: backend.url, ...variables });
+    const config = loadConfig(configFile(t, { state_dir: temporaryDirectory(t) }));
+    const delivery = await Delivery.open(config, { log: pino({ level: "silent" }), clock: fakeClock() });
+    const publisher = new Publisher(undefined, () => delivery.exporters);
+    publisher.publishReceived(["a"], requestOf([1]), 1);
+    await publisher.publishLogs("a", requestOf([2], "logs"), 1);
+    await delivery.close();
+    assert.deepEqual(
+      backend.requests.map(({ signal, headers }) => `${signal} ${headers["x-tenant"]}`).sort(),
+      expected,
+    );
+  });
+}
+
+test("OTEL_METRIC_EXPORT_INTERVAL sets the interval, unless the file does", (t) => {
+  for (const [value, ms] of [
+    ["2000", 2000],
+    ["10", 1000],
+    ["soon", 15_000],
+  ]) {
+    setVariables(t, { OTEL_METRIC_EXPORT_INTERVAL: value });
+    assert.equal(loadConfig(undefined).interval, ms);
+    assert.equal(loadConfig(configFile(t, "interval: 7s")).interval, 7000);
+    assert.equal(environmentWarnings().length, value === "soon" ? 1 : 0);
+  }
 });
 
 test("OTEL_METRICS_EXPORTER=none turns the variables' exporter off", (t) => {
@@ -69,9 +115,9 @@ test("OTEL_METRICS_EXPORTER=none turns the variables' exporter off", (t) => {
 });
 
 test("a fault names its variable and not its value", (t) => {
-  otlp(t, { ENDPOINT: "http://127.0.0.1:4317", PROTOCOL: "grpc", HEADERS: "Bearer hunter2" });
+  otlp(t, { ENDPOINT: "http://127.0.0.1:4317", PROTOCOL: "thrift", HEADERS: "Bearer hunter2" });
   const [headers, protocol] = faultsOf(undefined);
-  assert.match(protocol, /^OTEL_EXPORTER_OTLP_PROTOCOL: gRPC is not supported/);
+  assert.match(protocol, /^OTEL_EXPORTER_OTLP_PROTOCOL: /);
   assert.match(headers, /^OTEL_EXPORTER_OTLP_HEADERS: expected key=value/);
   assert.doesNotMatch(headers, /hunter2/);
 });

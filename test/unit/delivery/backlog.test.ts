@@ -207,7 +207,7 @@ describe("the backlog", { concurrency: true }, () => {
     });
   }
 
-  test("it stays off a disk with under a tenth, or 10 GiB, free, and returns there in order", async (t) => {
+  test("it stays off a disk with under a tenth, or 10 GiB, free, once its reserve is used up, and returns there in order", async (t) => {
     for (const [sizeGib, floorGib] of [
       [20, 2],
       [1000, 10],
@@ -215,11 +215,16 @@ describe("the backlog", { concurrency: true }, () => {
       let bavail = floorGib * GIB + 2500;
       const measureDisk = () => ({ bsize: 1, blocks: sizeGib * GIB, bavail });
       const backend = await startBackend(t, () => 503);
-      const run = await openDelivery(t, [{ endpoint: backend.url, compression: "none" }], { measureDisk });
+      const run = await openDelivery(t, [{ endpoint: backend.url, compression: "none" }], {
+        measureDisk,
+        backlog: { max_size: "20KB" },
+      });
+      const taken = () => sizeOf([...backlogFiles(run.stateDir), join(run.stateDir, "reserve")]);
       for (const value of range(0, 5)) {
+        bavail = floorGib * GIB + 2500 - taken();
         await run.give([value], KILOBYTE);
-        bavail = floorGib * GIB + 2500 - sizeOf(backlogFiles(run.stateDir));
         assert.equal(run.status().backlog.storage, value < 2 ? "disk" : "memory");
+        assert.ok(taken() <= 2500);
       }
       assert.match(run.logged("BACKLOG_IN_MEMORY")[0].msg, new RegExp(`leaves ${floorGib} GiB`));
       bavail += GIB;

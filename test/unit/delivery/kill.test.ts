@@ -43,7 +43,7 @@ test("every committed batch arrives, in order, through kill -9 at random moments
     [...arrived].toSorted((a, b) => a - b),
   );
   assert.ok(backend.accepted.length - arrived.size <= KILLS, "a kill repeats only what was under way");
-  assert.deepEqual(readdirSync(stateDir), ["backlog"], "no lock is left");
+  assert.deepEqual(readdirSync(stateDir), ["backlog", "reserve"], "no lock is left");
 });
 
 test("a second gateway is refused while the first lives, with or without an exporter, however long the path", async (t) => {

@@ -1,0 +1,53 @@
+/** Documents with a file each, as `{"version":1,"data":…}`. */
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { ZodType } from "zod";
+import { errorCode, toProblem } from "../../model/errors.js";
+import type { Logger } from "../log.js";
+
+const VERSION = 1;
+
+/** `undefined` if there is no such file. Throws if it cannot be read. */
+export function readDocument(path: string): unknown {
+  try {
+    const { version, data } = JSON.parse(readFileSync(path, "utf8")) as { version: unknown; data: unknown };
+    if (version !== VERSION) throw new Error(`format version ${String(version)} is unknown`);
+    return data;
+  } catch (error) {
+    if (errorCode(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** Replaces the file atomically. */
+export function writeDocument(path: string, json: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  try {
+    writeFileSync(`${path}.new`, `{"version":${VERSION},"data":${json}}`, { mode: 0o600 });
+    renameSync(`${path}.new`, path);
+  } finally {
+    rmSync(`${path}.new`, { force: true });
+  }
+}
+
+/** What `read` gives, if it fits the schema. Anything else is logged, and counts as absent. */
+export function checked<T>(
+  read: () => unknown,
+  schema: ZodType<T>,
+  log: Logger,
+  path: string,
+  onLoss?: () => void,
+): T | undefined {
+  try {
+    const data = read();
+    return data === undefined ? undefined : schema.parse(data);
+  } catch (error) {
+    log.warn({ code: "STATE_UNREADABLE", path }, `saved state is ignored: ${toProblem(error).message}`);
+    onLoss?.();
+    return undefined;
+  }
+}
+
+export function warnUnwritable(log: Logger, path: string, error: unknown): void {
+  log.warn({ code: "STATE_UNWRITABLE", path }, `state will not survive a restart: ${toProblem(error).message}`);
+}
