@@ -4,7 +4,7 @@ import { ContainerLines } from "./container-lines.js";
 import { Bookmark, filePosition, MARK_BYTES, type FilePosition } from "./file-position.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
-import { bytesFrom, unreadRotatedFiles, type RotatedFile } from "./rotated-files.js";
+import { bytesFrom, holdUnread, rotationStamp, type HeldFile } from "./rotated-files.js";
 
 /** About a millisecond of matching, after which the event loop gets a turn. */
 const CHUNK_BYTES = 128 << 10;
@@ -12,6 +12,8 @@ const CHUNK_BYTES = 128 << 10;
 const NOT_SEEN_YET = "none";
 /** Files are stamped by a coarser clock than `Date.now`. */
 const FILE_TIME_SLACK_MS = 1000;
+/** How often one poll starts over because the files were rotated under it. The next poll goes on from there. */
+const MOST_TRIES = 5;
 
 function unreadableFile(path: string, cause: unknown): GatewayError {
   const code = errorCode(cause);
@@ -129,11 +131,19 @@ export class FileInput implements Input {
     });
     const looks = `${named.ino} ${named.size} ${named.mtimeNs}`;
     if (looks === this.#seen && !this.#fault) return;
-    const intact = await this.#readHeld();
+    // With nothing read yet, a file that was copied and truncated looks like one that was only written to.
+    const isBlank = this.#bookmark!.offset === 0 && String(named.ino) === this.#inode;
+    const wasEmptied = named.size === 0n && this.#seen.startsWith(`${named.ino} 0 `) && looks !== this.#seen;
+    const intact = !isBlank && (await this.#readHeld());
     const isHeld = intact && String(named.ino) === this.#inode;
     // A broker goes on writing to a renamed file until it is told to reopen, so an empty successor is not yet in use.
     const isWaiting = intact && !isHeld && named.isFile() && named.size === 0n;
-    if (!isHeld && !isWaiting && !this.#closed) await this.#moveOn(intact);
+    if (!isHeld && !isWaiting) {
+      let outcome = await this.#moveOn(intact, wasEmptied);
+      for (let tries = 1; outcome === "rotated" && tries < MOST_TRIES; tries++) outcome = await this.#moveOn(intact);
+      if (outcome === "rotated") return;
+      if (outcome === "arrived") await this.#readHeld();
+    }
     this.#seen = isWaiting ? "" : looks;
     this.#fault = undefined;
   }
@@ -154,9 +164,14 @@ export class FileInput implements Input {
     return true;
   }
 
-  /** Goes from the bookmark, through the files that rotation made since, to the one that now has the name. */
-  async #moveOn(wasFinished: boolean): Promise<void> {
+  /**
+   * Goes from the bookmark, through the files that rotation made since, to the one that now has the name. If they are
+   * rotated again meanwhile, it stops with the bookmark in the last one that it has read.
+   */
+  async #moveOn(wasFinished: boolean, wasEmptied = false): Promise<"arrived" | "behind" | "rotated"> {
+    const stamp = await rotationStamp(this.path);
     const handle = await openLog(this.path);
+    let unread: HeldFile[] = [];
     try {
       const bookmark = this.#bookmark!;
       const { ino, size } = await handle.stat({ bigint: true });
@@ -164,28 +179,33 @@ export class FileInput implements Input {
       const isRecognized =
         !wasFinished && bookmark.recognizes(await this.#read(handle, bookmark.markOffset, MARK_BYTES));
       if (!isRecognized || inode !== this.#inode || bookmark.offset === 0) {
-        const unread = await unreadRotatedFiles(this.path, bookmark);
+        unread = await holdUnread(this.path, bookmark);
+        if (stamp !== (await rotationStamp(this.path))) return "rotated";
+        const hasLater = unread.length > (bookmark.offset === 0 ? 0 : 1);
         await this.#readRotated(unread);
+        if (unread.length > 0 && stamp !== (await rotationStamp(this.path))) return "rotated";
+        const isLost = unread.length === 0 && !isRecognized && !wasFinished;
+        if (isLost || (wasEmptied && !hasLater)) this.#gap = gapIn(this.path);
         // An empty file has nothing to be known by, so the bookmark stays behind until there is something.
-        if (this.#closed || (unread.length > 0 && size === 0n)) return;
+        if (this.#closed || (unread.length > 0 && size === 0n)) return "behind";
         // A file that is recognized under another inode, with no original beside it, has moved with its volume.
         if (unread.length > 0 || !isRecognized) this.#startFile();
-        if (unread.length === 0 && !isRecognized && !this.#handle) this.#gap = gapIn(this.path);
       }
       await this.#handle?.close();
       this.#handle = handle;
       this.#inode = inode;
+      return "arrived";
     } finally {
+      await Promise.all(unread.map(async (file) => file.handle?.close()));
       if (this.#handle !== handle) await handle.close();
     }
-    await this.#readHeld();
   }
 
-  async #readRotated(files: readonly RotatedFile[]): Promise<void> {
-    for (const [index, { path }] of files.entries()) {
+  async #readRotated(files: readonly HeldFile[]): Promise<void> {
+    for (const [index, file] of files.entries()) {
       let isNext = index > 0;
       try {
-        for await (const chunk of bytesFrom(path, isNext ? 0 : this.#bookmark!.offset)) {
+        for await (const chunk of bytesFrom(file, isNext ? 0 : this.#bookmark!.offset)) {
           if (isNext) this.#startFile();
           isNext = false;
           await this.#take(chunk);
@@ -219,7 +239,7 @@ export class FileInput implements Input {
 function gapIn(path: string): Problem {
   return {
     code: "LOG_GAP",
-    message: `${path} was rotated while it was not being read, and what came before could not be found or read in full`,
+    message: `${path} was rotated or truncated, and what it had gained since it was last read cannot be found or read in full`,
     hint: "keep rotated files beside the log, plain or gzipped, and readable by the gateway's user",
   };
 }

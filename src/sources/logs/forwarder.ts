@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { nanoseconds, ProtobufWriter } from "../../bytes/protobuf.js";
+import { withoutSecrets } from "../../model/peer-text.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { writeScope } from "../../formats/otlp/scope.js";
 import { writeAttribute, writeAttributes } from "../../store/attributes.js";
@@ -118,7 +119,7 @@ export class Forwarder {
     records.raw(this.#shared.written());
     if (event !== undefined) writeAttribute(records, ATTRIBUTES, "event", event);
     const body = records.begin(BODY);
-    records.string(1, text);
+    records.string(1, withoutSecrets(text));
     records.end(body);
     records.endLong(record);
     if (records.length >= BATCH_BYTES) void this.flush();

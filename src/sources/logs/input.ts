@@ -33,7 +33,7 @@ export interface Input {
   poll?(): Promise<void>;
   /** Called for each collection. Tries to mend a broken input, throws if it stays broken, and returns warnings. */
   check(): Promise<Problem[]>;
-  /** Where to resume, just after the last line that the sink was given. It is saved as JSON. */
+  /** Where to resume, just after the last line that the sink was given. It is saved as JSON. An input that cannot go back has none. */
   readonly position?: unknown;
   close(): Promise<void>;
 }

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { promisify } from "node:util";
 import * as z from "zod";
 import { errorCode, GatewayError, toProblem, type Problem } from "../../model/errors.js";
+import { quoted } from "../../model/peer-text.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
 import { SEVERITY_OF_PRIORITY } from "./severity.js";
@@ -21,7 +22,8 @@ const entry = z.object({
 /** JSON takes up to four characters for a byte, and the other fields need room too. */
 const JSON_GROWTH = 5;
 const LOOKUP_TIMEOUT_MS = 10_000;
-const MAX_COMPLAINT_LENGTH = 500;
+/** Far more than is quoted of it. */
+const MAX_COMPLAINT_LENGTH = 16_384;
 const HINT = "check logs.journald, install journalctl, and put the gateway's user in the group systemd-journal";
 
 /** Follows a unit's journal through `journalctl`, which alone knows the format of its files. */
@@ -68,7 +70,7 @@ export class JournaldInput implements Input {
     }
     if (fault) throw fault;
     if (this.position?.cursor !== undefined) return [];
-    const message = `the journal shows no entry of the unit ${this.unit} ${this.#complaint}`.trim();
+    const message = `the journal shows no entry of the unit ${this.unit} ${quoted(this.#complaint)}`.trim();
     return [{ code: "JOURNAL_EMPTY", message, hint: HINT }];
   }
 
@@ -93,7 +95,7 @@ export class JournaldInput implements Input {
     this.#child = child;
     this.#complaint = "";
     child.stderr.setEncoding("utf8").on("data", (text: string) => {
-      this.#complaint = (this.#complaint + text).replace(/\s+/g, " ").slice(0, MAX_COMPLAINT_LENGTH);
+      this.#complaint = (this.#complaint + text).slice(0, MAX_COMPLAINT_LENGTH);
     });
     const read = async (): Promise<void> => {
       const lines = new Lines(this.sink.maxLineBytes * JSON_GROWTH + 1024, (json) => this.#take(json));
@@ -130,7 +132,7 @@ export class JournaldInput implements Input {
   #failure(cause: unknown, said = ""): GatewayError {
     const why = errorCode(cause) === "ENOENT" ? "it is not installed" : said.trim() || toProblem(cause).message;
     return new GatewayError("JOURNAL_UNREADABLE", {
-      message: `journalctl cannot follow the unit ${this.unit}: ${why.slice(0, MAX_COMPLAINT_LENGTH)}`,
+      message: `journalctl cannot follow the unit ${this.unit}: ${quoted(why)}`,
       hint: HINT,
       cause,
     });

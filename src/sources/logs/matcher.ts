@@ -18,7 +18,7 @@ import { timeOf } from "./time.js";
 
 const counts = z.record(z.string(), z.number());
 /** All that was read and is not yet with the exporters, and the states. */
-export const matcherState = z.object({ events: counts, lines: counts, states: savedStates, open: logEntry.optional() });
+export const matcherState = z.object({ events: counts, resumed: counts.optional(), lines: counts, states: savedStates, open: logEntry.optional() });
 type MatcherState = z.output<typeof matcherState>;
 
 const RECENT_EVENTS = 50;
@@ -41,6 +41,8 @@ export class Matcher implements Sink {
   readonly forwarder: Forwarder | undefined;
   /** Something happened that is worth saving before the next collection. */
   hasNews = false;
+  /** Called after each message that leaves news. */
+  onNews: (() => void) | undefined;
   readonly #events: Counts;
   readonly #lines: Counts;
   readonly #states: States;
@@ -61,7 +63,7 @@ export class Matcher implements Sink {
     saved: MatcherState | undefined,
   ) {
     this.maxLineBytes = context.settings.limits.max_line_size;
-    this.#events = new Counts(dialect.events, saved?.events);
+    this.#events = new Counts(dialect.events, saved?.events, saved?.resumed);
     this.#lines = new Counts([READ, ...Object.keys(OVERFLOWS)], saved?.lines);
     this.#states = new States(logs.max_states, (dialect.overrule ?? dialect.verdict)!, context, saved?.states);
     this.#maxNames = dialect.events.length + logs.max_event_names;
@@ -78,6 +80,7 @@ export class Matcher implements Sink {
     const envelope = inner ?? outer;
     if (!message.includes("\n")) this.#takeLine(message, envelope, false);
     else message.split("\n").forEach((line, index) => this.#takeLine(line, envelope, index > 0));
+    if (this.hasNews) this.onNews?.();
   }
 
   overflow(reason: Overflow, count = 1): void {
@@ -107,6 +110,7 @@ export class Matcher implements Sink {
       if (reason === READ) out.add(events.lines, value);
       else out.add(events.overflow, value, { reason });
     }
+    if (this.#events.isRising) this.hasNews = true;
     this.#states.report(out);
     if (this.#patience < 0) {
       out.warn({
@@ -129,13 +133,17 @@ export class Matcher implements Sink {
 
   state(): MatcherState {
     const open = this.forwarder?.open;
-    const events = this.#events.pending();
+    // A series' first value is no delta, so there a repeat is risked in place of a loss.
+    const { pending: events, resumed } = (this.context as { sendsDeltas?: () => boolean }).sendsDeltas?.()
+      ? { pending: this.#events.pending(), resumed: undefined }
+      : this.#events.ahead();
     // A next run could not finish deciding them.
     for (const { match } of this.#doubts.held) {
       if (match.unconfirmed) events[match.unconfirmed] = (events[match.unconfirmed] ?? 0) + 1;
     }
     return {
       events,
+      resumed,
       lines: this.#lines.pending(),
       states: this.#states.all(),
       open: open && { ...open },

@@ -1,41 +1,64 @@
-import { createReadStream } from "node:fs";
-import { readdir, stat } from "node:fs/promises";
+import { open, readdir, stat, type FileHandle } from "node:fs/promises";
 import { basename, dirname, extname, join } from "node:path";
-import { pipeline, type Readable } from "node:stream";
+import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { MARK_BYTES, type Bookmark } from "./file-position.js";
 
-export interface RotatedFile {
+interface RotatedFile {
   readonly path: string;
+  readonly inode: bigint;
   /** Greater for older generations. NaN if the name does not tell. */
   readonly age: number;
   readonly modifiedMs: number;
 }
 
+/** A rotated file that stays readable whatever becomes of its name. */
+export interface HeldFile {
+  readonly isPacked: boolean;
+  /** Absent if it cannot be opened. */
+  readonly handle: FileHandle | undefined;
+}
+
+const CHUNK_BYTES = 64 << 10;
 /** From this many digits on, a suffix is a date and not a generation. */
 const DATE_DIGITS = 8;
 
-/** The rotated file that has the bookmark and the generations after it, in the order that they were written. */
-export async function unreadRotatedFiles(log: string, bookmark: Bookmark): Promise<RotatedFile[]> {
-  const files = await rotatedFiles(log);
+/** Changes with every rotation. */
+export async function rotationStamp(log: string): Promise<string> {
+  const named = await stat(log, { bigint: true }).catch(() => undefined);
+  return [named?.ino, ...(await rotatedFiles(log)).map(({ path, inode }) => `${path} ${inode}`)].join("\n");
+}
+
+/** Opens the rotated file that has the bookmark and the generations after it, in the order that they were written. */
+export async function holdUnread(log: string, bookmark: Bookmark): Promise<HeldFile[]> {
+  return Promise.all((await unread(await rotatedFiles(log), bookmark)).map(hold));
+}
+
+async function unread(files: readonly RotatedFile[], bookmark: Bookmark): Promise<RotatedFile[]> {
   const generations = files.filter(({ age }) => !Number.isNaN(age)).reverse();
   if (bookmark.offset === 0) return generations.filter(({ modifiedMs }) => modifiedMs >= bookmark.sinceMs);
   for (const file of files) {
-    if (await hasBookmark(file.path, bookmark)) return [file, ...generations.filter(({ age }) => age < file.age)];
+    if (await hasBookmark(await hold(file), bookmark)) return [file, ...generations.filter(({ age }) => age < file.age)];
   }
   return [];
 }
 
-async function hasBookmark(path: string, bookmark: Bookmark): Promise<boolean> {
+async function hold({ path }: RotatedFile): Promise<HeldFile> {
+  return { isPacked: path.endsWith(".gz"), handle: await open(path).catch(() => undefined) };
+}
+
+async function hasBookmark(file: HeldFile, bookmark: Bookmark): Promise<boolean> {
   let bytes: Buffer = Buffer.alloc(0);
   try {
-    for await (const chunk of bytesFrom(path, bookmark.markOffset)) {
+    for await (const chunk of bytesFrom(file, bookmark.markOffset)) {
       if ((bytes = Buffer.concat([bytes, chunk])).length >= MARK_BYTES) break;
     }
+    return bookmark.recognizes(bytes);
   } catch {
     return false;
+  } finally {
+    await file.handle?.close();
   }
-  return bookmark.recognizes(bytes);
 }
 
 /** The files beside a log that rotation may have made of it, the newest generation first. */
@@ -45,27 +68,35 @@ async function rotatedFiles(log: string): Promise<RotatedFile[]> {
   const files: RotatedFile[] = [];
   for (const name of names.filter((other) => other.startsWith(stem) && other !== basename(log))) {
     const path = join(dirname(log), name);
-    const stats = await stat(path).catch(() => undefined);
+    const stats = await stat(path, { bigint: true }).catch(() => undefined);
     if (!stats?.isFile()) continue;
     const suffix = name.startsWith(basename(log)) ? name.slice(basename(log).length) : "";
     const digits = /^[.-]([\d-]+)(?:\.gz)?$/.exec(suffix)?.[1]?.replaceAll("-", "");
     const age = Number(digits) * (digits && digits.length >= DATE_DIGITS ? -1 : 1);
     // While a generation is being compressed it is there twice, and the plain one sorts first.
-    if (!files.some((file) => file.age === age)) files.push({ path, age, modifiedMs: stats.mtimeMs });
+    if (!files.some((file) => file.age === age)) files.push({ path, age, inode: stats.ino, modifiedMs: Number(stats.mtimeNs) / 1e6 });
   }
   return files.sort((a, b) => (a.age || 0) - (b.age || 0));
 }
 
 /** A rotated file's bytes from `start` on, unpacked if need be. */
-export async function* bytesFrom(path: string, start: number): AsyncGenerator<Buffer> {
-  const packed = path.endsWith(".gz");
+export async function* bytesFrom({ isPacked, handle }: HeldFile, start: number): AsyncGenerator<Buffer> {
+  if (!handle) throw new Error("it cannot be opened");
+  if (!isPacked) return yield* chunksOf(handle, start);
+  let skip = start;
   // An error reaches the reader through the last stream.
-  const stream: Readable = packed
-    ? pipeline(createReadStream(path), createGunzip({ chunkSize: 1 << 16 }), () => undefined)
-    : createReadStream(path, { start });
-  let skip = packed ? start : 0;
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
+  const unpacked = pipeline(Readable.from(chunksOf(handle, 0)), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+  for await (const chunk of unpacked as AsyncIterable<Buffer>) {
     if (chunk.length > skip) yield chunk.subarray(skip);
     skip = Math.max(0, skip - chunk.length);
+  }
+}
+
+async function* chunksOf(handle: FileHandle, start: number): AsyncGenerator<Buffer> {
+  for (let at = start; ; ) {
+    const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, at);
+    if (bytesRead === 0) return;
+    at += bytesRead;
+    yield buffer.subarray(0, bytesRead);
   }
 }

@@ -11,6 +11,8 @@ import { Matcher, matcherState } from "./matcher.js";
 
 const ENDPOINT = "logs";
 const TICK_MS = 1000;
+/** The least time between two saves of what an input could not give again. */
+const SAVE_GAP_MS = 50;
 /** How long an input may hold up a start, a reload or a stop. */
 const PATIENCE_MS = 5000;
 const savedLog = z.object({ position: z.unknown().optional(), matcher: matcherState });
@@ -49,12 +51,16 @@ class LogsSource implements Source, Endpoint {
   readonly name = ENDPOINT;
   readonly endpoints = [this];
   #timer: NodeJS.Timeout | undefined;
+  #saveTimer: NodeJS.Timeout | undefined;
+  #savedAt = -Infinity;
 
   constructor(
     private readonly input: Input,
     private readonly matcher: Matcher,
     private readonly context: SourceContext,
-  ) {}
+  ) {
+    if (!("position" in input)) matcher.onNews = () => this.#saveSoon();
+  }
 
   async open(): Promise<void> {
     await atMost(PATIENCE_MS, this.input.open());
@@ -68,6 +74,7 @@ class LogsSource implements Source, Endpoint {
     await atMost(Math.min(TICK_MS, this.context.intervalMs / 4), this.input.poll?.());
     for (const warning of await this.input.check()) out.warn(warning);
     this.matcher.report(out);
+    if (this.matcher.hasNews) await this.#save();
   }
 
   committed(): Promise<void> {
@@ -82,6 +89,7 @@ class LogsSource implements Source, Endpoint {
   async close(): Promise<void> {
     clearInterval(this.#timer);
     await atMost(PATIENCE_MS, this.input.close());
+    clearTimeout(this.#saveTimer);
     this.matcher.finish();
     await this.#save();
   }
@@ -90,6 +98,17 @@ class LogsSource implements Source, Endpoint {
     this.matcher.tick();
     if (this.matcher.hasNews) void this.#save();
     void this.input.poll?.();
+  }
+
+  #saveSoon(): void {
+    this.#saveTimer ??= setTimeout(
+      () => {
+        this.#saveTimer = undefined;
+        this.#savedAt = performance.now();
+        void this.#save();
+      },
+      Math.max(0, this.#savedAt + SAVE_GAP_MS - performance.now()),
+    );
   }
 
   /**
