@@ -12,6 +12,7 @@ function updown(name: string, unit: string, help: string, labels?: readonly stri
 
 const DEVICE = ["system.device"];
 const DIRECTION = [...DEVICE, "disk.io.direction"];
+const INTERFACE = ["network.interface.name", "network.io.direction"];
 const MEMORY_STATE = ["system.memory.state"];
 const PRESSURE = ["resource", "kind"];
 const MOUNT = [...DEVICE, "system.filesystem.mountpoint", "system.filesystem.type", "system.filesystem.mode"];
@@ -29,6 +30,13 @@ export const host = {
     labels: ["cpu.mode"],
   }),
   cpuCount: updown("system.cpu.logical.count", "{cpu}", "Logical CPUs that are online."),
+  load1m: gauge(
+    "system.cpu.load_average.1m",
+    "{thread}",
+    "Threads that run or wait for a CPU or a disk, over a minute.",
+  ),
+  load5m: gauge("system.cpu.load_average.5m", "{thread}", "The load average over 5 minutes."),
+  load15m: gauge("system.cpu.load_average.15m", "{thread}", "The load average over 15 minutes."),
   uptime: gauge("system.uptime", "s", "Time since the host booted."),
 
   memoryAvailable: updown("system.memory.linux.available", "By", "Memory that programs can take without swapping."),
@@ -69,6 +77,11 @@ export const host = {
     { labels: [...DEVICE, "operation"] },
   ),
 
+  networkIo: sinceBoot("system.network.io", "By", "Bytes in the direction `receive` or `transmit`.", INTERFACE),
+  networkPackets: sinceBoot("system.network.packet.count", "{packet}", "Packets received and sent.", INTERFACE),
+  networkErrors: sinceBoot("system.network.errors", "{error}", "Errors in receiving and sending.", INTERFACE),
+  networkDropped: sinceBoot("system.network.packet.dropped", "{packet}", "Packets dropped.", INTERFACE),
+
   filesystemUsage: updown("system.filesystem.usage", "By", "Space that is `used`, `free` or `reserved`.", MOUNT_STATE),
   filesystemUtilization: gauge("system.filesystem.utilization", "1", "Each state's share of the file system.", {
     labels: MOUNT_STATE,
@@ -79,6 +92,8 @@ export const host = {
 const STAT = "/proc/stat";
 const MEMINFO = "/proc/meminfo";
 const DISKSTATS = "/proc/diskstats";
+const LOADAVG = "/proc/loadavg";
+const NET_DEV = "/proc/1/net/dev";
 const LATENCY = "the change in time over the change in operations";
 const UNWRAPPED = "keeps rising when the kernel's 32-bit value wraps";
 
@@ -86,6 +101,9 @@ export const hostMappings: readonly Mapping[] = [
   { metric: host.cpuTime, from: STAT, note: "guest time is part of `user` and `nice`" },
   { metric: host.cpuUtilization, from: STAT },
   { metric: host.cpuCount, from: STAT },
+  { metric: host.load1m, from: LOADAVG },
+  { metric: host.load5m, from: LOADAVG },
+  { metric: host.load15m, from: LOADAVG },
   { metric: host.uptime, from: "/proc/uptime" },
   { metric: host.memoryAvailable, from: MEMINFO, note: "MemAvailable" },
   { metric: host.memoryLimit, from: MEMINFO, note: "MemTotal" },
@@ -103,6 +121,10 @@ export const hostMappings: readonly Mapping[] = [
   { metric: host.diskFlushTime, from: DISKSTATS, note: UNWRAPPED },
   { metric: host.diskPending, from: DISKSTATS },
   { metric: host.diskLatency, from: DISKSTATS, note: LATENCY },
+  { metric: host.networkIo, from: NET_DEV, note: "without unused interfaces, and the links to containers" },
+  { metric: host.networkPackets, from: NET_DEV },
+  { metric: host.networkErrors, from: NET_DEV },
+  { metric: host.networkDropped, from: NET_DEV },
   { metric: host.filesystemUsage, from: "statfs", note: "local file systems, each once" },
   { metric: host.filesystemUtilization, from: "statfs" },
   { metric: host.filesystemLimit, from: "statfs" },

@@ -185,7 +185,9 @@ export class Discovery {
     const { size } = this.#gone;
     for (const [key, sinceMs] of this.#gone) {
       if (this.#gone.size <= MOST_GONE && this.options.clock.now() - sinceMs < GONE_MS) break;
-      await rm(stateFolderOf(this.options.stateDir, key), { recursive: true, force: true });
+      await rm(stateFolderOf(this.options.stateDir, key), { recursive: true, force: true }).catch((error: unknown) =>
+        this.options.log.warn({ code: "STATE_UNWRITABLE" }, `the state of ${key} stays: ${toProblem(error).message}`),
+      );
       this.#gone.delete(key);
     }
     if (!mustSave && size === this.#gone.size) return;

@@ -1,6 +1,7 @@
 import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import { readKernelFile, unreadable } from "./kernel-files.js";
+import { knownLabels } from "./known-labels.js";
 
 /** The first eight columns of /proc/stat. The two after them, guest and guest_nice, are already inside user and nice. */
 const MODES = ["user", "nice", "system", "idle", "iowait", "interrupt", "softirq", "steal"];
@@ -35,7 +36,7 @@ export class Cpu {
     const { ticks, moved = [], count } = this.read();
     const total = moved.reduce((sum, value) => sum + value, 0);
     ticks.forEach((value, mode) => {
-      const labels = out.labelSet({ "cpu.mode": MODES[mode]! });
+      const labels = knownLabels(out, MODES[mode]!, () => ({ "cpu.mode": MODES[mode]! }));
       out.add(host.cpuTime, value / TICKS_PER_SECOND, labels);
       if (total > 0) out.add(host.cpuUtilization, moved[mode]! / total, labels);
     });

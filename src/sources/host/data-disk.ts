@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import type { BrokerConfig } from "../broker-config.js";
 import { isLocal } from "../../model/address.js";
 import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
@@ -8,8 +9,20 @@ import { deviceUnder, disksBeneath } from "./block-devices.js";
 import { DiskStats } from "./diskstats.js";
 import { firstReading } from "./first-reading.js";
 import { locate } from "./host-path.js";
+import { unlessHung } from "./hung-mounts.js";
 import { hostRoot } from "./kernel-files.js";
-import { spaceAt, unlessHung, type Space } from "./space.js";
+import { deviceAt, spaceAt, type Space } from "./space.js";
+
+/** How often the directory is looked for anew while nothing about it seems to change. */
+const LOOK_AGAIN_MS = 60_000;
+
+interface Measured {
+  readonly directory: string;
+  readonly path: string;
+  /** The device's `major:minor`. */
+  readonly number: string;
+  readonly space: Space;
+}
 
 /** The file system and the device under a broker's data directory. */
 export function dataDiskSource(broker: BrokerConfig, context: SourceContext, usual: readonly string[]): Source {
@@ -24,6 +37,11 @@ class DataDisk implements Endpoint {
   readonly #prepare: () => Promise<void>;
   /** What was found under the directory when it had the device `number`. */
   #found: { number: string; device: string | undefined; beneath: string[] } | undefined;
+  #measured: Measured | undefined;
+  #looks = 0;
+  #lookedAt = 0;
+  /** The directories that were last found on a local file system, or not at all. */
+  readonly #trusted = new Set<string>();
 
   constructor(
     private readonly broker: BrokerConfig,
@@ -45,26 +63,51 @@ class DataDisk implements Endpoint {
         hint: "set data_dir to the broker's data directory; in a container, mount it or the host's root",
       });
     }
-    const { path, space } = measured;
+    const { path, number, space } = measured;
     out.add(shared.dataDiskAvailable, space.freeBytes);
     out.add(shared.dataDiskSize, space.sizeBytes);
     await this.#prepare();
     try {
-      this.#reportDevice(out, path, space.number);
+      this.#reportDevice(out, path, number);
     } catch (error) {
       out.warn(toProblem(error));
     }
   }
 
-  /** Looks anew each round, since a broker may be installed, or its volume mounted, after the gateway starts. */
-  async #measure(): Promise<{ path: string; space: Space } | undefined> {
-    const { data_dir: configured, type } = this.broker;
+  /**
+   * A broker may be installed, or its volume mounted, after the gateway starts. So the directory is looked for in the
+   * first two rounds, whenever its file system seems to be another, and otherwise now and then.
+   */
+  async #measure(): Promise<Measured | undefined> {
+    const [last, now] = [this.#measured, this.context.clock.monotonic()];
+    this.#measured = undefined;
+    if (this.#looks >= 2 && now - this.#lookedAt < LOOK_AGAIN_MS && !last?.space.isServed) {
+      if (!last) return undefined;
+      const space = await unlessHung(last.directory, () => spaceAt(last.path)).catch(() => undefined);
+      if (space?.sizeBytes === last.space.sizeBytes) return (this.#measured = { ...last, space });
+    }
+    const looks = this.#looks;
+    // A failure is followed by a look in the next round.
+    this.#looks = 0;
+    this.#measured = await this.#look();
+    this.#looks = looks + 1;
+    this.#lookedAt = now;
+    return this.#measured;
+  }
+
+  async #look(): Promise<Measured | undefined> {
+    const configured = this.broker.data_dir;
     for (const directory of configured === undefined ? this.usual : [configured]) {
+      const doubted = this.#trusted.has(directory) ? undefined : [directory, join(this.#root, directory)];
+      const measure = async (): Promise<Measured> => {
+        this.#trusted.add(directory);
+        const path = await locate(this.#root, directory);
+        const space = await spaceAt(path);
+        if (space.isServed) this.#trusted.delete(directory);
+        return { directory, path, space, number: await deviceAt(path) };
+      };
       try {
-        return await unlessHung(directory, async () => {
-          const path = await locate(this.#root, directory);
-          return { path, space: await spaceAt(path) };
-        });
+        return await unlessHung(directory, measure, doubted);
       } catch (cause) {
         if (cause instanceof GatewayError) throw cause;
         const code = errorCode(cause);

@@ -1,6 +1,7 @@
 import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import { BUSY_MS, COLUMNS, IN_FLIGHT, type Disk } from "./diskstats.js";
+import { knownLabels } from "./known-labels.js";
 
 /** Whatever the device's own sector size. */
 const SECTOR_BYTES = 512;
@@ -14,13 +15,16 @@ export function reportDisks(out: Collection, disks: Iterable<Disk>): void {
     const device = { "system.device": disk.name };
     for (const direction of ["read", "write"] as const) {
       const { operations, merged, sectors, ms } = COLUMNS[direction];
-      const labels = out.labelSet({ ...device, "disk.io.direction": direction });
+      const labels = knownLabels(out, `${direction} ${disk.name}`, () => ({
+        ...device,
+        "disk.io.direction": direction,
+      }));
       out.add(host.diskOperations, values[operations], labels);
       out.add(host.diskMerged, values[merged], labels);
       out.add(host.diskIo, values[sectors]! * SECTOR_BYTES, labels);
       out.add(host.diskOperationTime, values[ms]! / 1000, labels);
     }
-    const labels = out.labelSet(device);
+    const labels = knownLabels(out, `disk ${disk.name}`, () => device);
     out.add(host.diskIoTime, values[BUSY_MS]! / 1000, labels);
     out.add(host.diskPending, values[IN_FLIGHT], labels);
     if (values.length > COLUMNS.flush.ms) {
@@ -28,7 +32,13 @@ export function reportDisks(out: Collection, disks: Iterable<Disk>): void {
       out.add(host.diskFlushTime, values[COLUMNS.flush.ms]! / 1000, labels);
     }
     for (const operation of ["read", "write", "flush"] as const) {
-      out.add(host.diskLatency, disk.latency(operation), { ...device, operation });
+      const latency = disk.latency(operation);
+      if (latency === undefined) continue;
+      out.add(
+        host.diskLatency,
+        latency,
+        knownLabels(out, `latency ${operation} ${disk.name}`, () => ({ ...device, operation })),
+      );
     }
   }
 }

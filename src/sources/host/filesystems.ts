@@ -1,8 +1,10 @@
 import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
 import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
+import { hungCalls, unlessHung } from "./hung-mounts.js";
+import { knownLabels } from "./known-labels.js";
 import { parseMounts, readMountTable, type Mount } from "./mounts.js";
-import { hungCalls, spaceAt, unlessHung, type Space } from "./space.js";
+import { deviceAt, spaceAt, type Space } from "./space.js";
 
 /** Images, which are always full. */
 const IMAGE_TYPES = new Set(["squashfs", "erofs", "iso9660", "udf"]);
@@ -13,6 +15,8 @@ const MAX_HUNG_CALLS = 2;
 export class Filesystems {
   #table = "";
   #mounts: Mount[] = [];
+  /** Those of them that are known to be where the table says. */
+  readonly #seen = new WeakSet<Mount>();
 
   constructor(private readonly root: string) {}
 
@@ -30,10 +34,8 @@ export class Filesystems {
         return;
       }
       try {
-        const space = await unlessHung(mount.path, () => spaceAt(mount.path));
-        // A mount that did not propagate into this container shows the figures of the directory beneath it.
-        // Each btrfs subvolume has a number of its own, so there that cannot be told.
-        if (space.number === mount.number || mount.type === "btrfs") reportSpace(out, mount, space);
+        const space = await unlessHung(mount.path, () => this.#measure(mount));
+        if (space) reportSpace(out, mount, space);
       } catch (error) {
         const code = errorCode(error);
         if (error instanceof GatewayError) out.warn(toProblem(error));
@@ -47,6 +49,14 @@ export class Filesystems {
         }
       }
     }
+  }
+
+  async #measure(mount: Mount): Promise<Space | undefined> {
+    // A mount that did not propagate into this container shows the figures of the directory beneath it.
+    // Each btrfs subvolume has a number of its own, so there that cannot be told.
+    if (!this.#seen.has(mount) && mount.type !== "btrfs" && (await deviceAt(mount.path)) !== mount.number) return;
+    this.#seen.add(mount);
+    return spaceAt(mount.path);
   }
 }
 
@@ -69,10 +79,15 @@ function reportSpace(out: Collection, mount: Mount, { sizeBytes, usedBytes, free
     "system.filesystem.type": mount.type,
     "system.filesystem.mode": mount.readOnly ? "ro" : "rw",
   };
-  out.add(host.filesystemLimit, sizeBytes, labels);
+  const key = Object.values(labels).join("\0");
+  out.add(
+    host.filesystemLimit,
+    sizeBytes,
+    knownLabels(out, key, () => labels),
+  );
   const states = { used: usedBytes, free: freeBytes, reserved: sizeBytes - usedBytes - freeBytes };
   for (const [state, bytes] of Object.entries(states)) {
-    const withState = out.labelSet({ ...labels, "system.filesystem.state": state });
+    const withState = knownLabels(out, state + key, () => ({ ...labels, "system.filesystem.state": state }));
     out.add(host.filesystemUsage, bytes, withState);
     out.add(host.filesystemUtilization, bytes / sizeBytes, withState);
   }

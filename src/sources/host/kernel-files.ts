@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import type { SourceContext } from "../source.js";
@@ -11,17 +11,23 @@ export function hostRoot({ settings }: SourceContext): string {
 /** Reads a file of /proc or /sys. Those never wait for a device, so a blocking read is both safe and cheapest. */
 export function readKernelFile(root: string, path: string): string {
   try {
-    return readFileSync(join(root, path), "utf8");
+    return readFileSync(`${root}/${path}`, "utf8");
   } catch (cause) {
     throw unreadable(root, path, `cannot be read (${errorCode(cause)})`);
   }
 }
 
+const failed = new Set<string>();
+
 /** For a file that some kernels and containers lack. */
 export function readOptionalKernelFile(root: string, path: string): string | undefined {
+  const file = `${root}/${path}`;
+  // An exception costs as much as several reads, so a file that has failed is first looked for.
+  if (failed.has(file) && !existsSync(file)) return undefined;
   try {
-    return readKernelFile(root, path);
+    return readFileSync(file, "utf8");
   } catch {
+    failed.add(file);
     return undefined;
   }
 }

@@ -1,6 +1,7 @@
 import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import { readKernelFile, unreadable } from "./kernel-files.js";
+import { knownLabels } from "./known-labels.js";
 
 const FIELD = /^(MemTotal|MemFree|MemAvailable|Buffers|Cached|SReclaimable): +(\d+) kB$/gm;
 
@@ -22,7 +23,7 @@ export function reportMemory(out: Collection, root: string): void {
   };
   for (const [state, value] of Object.entries(states)) {
     if (value === undefined) continue;
-    const labels = out.labelSet({ "system.memory.state": state });
+    const labels = knownLabels(out, state, () => ({ "system.memory.state": state }));
     out.add(host.memoryUsage, value, labels);
     out.add(host.memoryUtilization, value / total, labels);
   }

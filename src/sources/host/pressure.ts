@@ -1,6 +1,7 @@
 import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
 import { readOptionalKernelFile } from "./kernel-files.js";
+import { knownLabels } from "./known-labels.js";
 
 const LINE = /^(some|full) avg10=\S+ avg60=(\d+\.\d+) avg300=\S+ total=(\d+)/gm;
 
@@ -11,7 +12,7 @@ export function reportPressure(out: Collection, root: string): void {
     for (const [, kind, percent, microseconds] of text.matchAll(LINE)) {
       // For a whole system this one is undefined, and the kernel prints zeros.
       if (resource === "cpu" && kind === "full") continue;
-      const labels = out.labelSet({ resource, kind: kind! });
+      const labels = knownLabels(out, `${kind} ${resource}`, () => ({ resource, kind: kind! }));
       out.add(host.pressure, Number(percent) / 100, labels);
       out.add(host.pressureTime, Number(microseconds) / 1e6, labels);
     }

@@ -8,7 +8,9 @@ import { DiskStats } from "./diskstats.js";
 import { Filesystems } from "./filesystems.js";
 import { firstReading } from "./first-reading.js";
 import { hostRoot, readKernelNumber, readMaxMapCount } from "./kernel-files.js";
+import { reportLoad } from "./load.js";
 import { reportMemory } from "./memory.js";
+import { reportNetwork } from "./network.js";
 import { reportPressure } from "./pressure.js";
 
 /** The machine that the gateway runs on. It is one endpoint, since each costs a request a round. */
@@ -38,6 +40,8 @@ export function hostSource(context: SourceContext): Source {
     if (faults.length === subjects.length) throw faults[0];
     for (const fault of faults) out.warn(toProblem(fault));
 
+    reportNetwork(out, root);
+    reportLoad(out, root);
     reportPressure(out, root);
     out.add(host.uptime, readKernelNumber(root, "proc/uptime"));
     out.add(host.maxMapCount, readMaxMapCount(root));

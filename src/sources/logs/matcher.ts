@@ -18,7 +18,13 @@ import { timeOf } from "./time.js";
 
 const counts = z.record(z.string(), z.number());
 /** All that was read and is not yet with the exporters, and the states. */
-export const matcherState = z.object({ events: counts, resumed: counts.optional(), lines: counts, states: savedStates, open: logEntry.optional() });
+export const matcherState = z.object({
+  events: counts,
+  resumed: counts.optional(),
+  lines: counts,
+  states: savedStates,
+  open: logEntry.optional(),
+});
 type MatcherState = z.output<typeof matcherState>;
 
 const RECENT_EVENTS = 50;

@@ -38,7 +38,8 @@ async function unread(files: readonly RotatedFile[], bookmark: Bookmark): Promis
   const generations = files.filter(({ age }) => !Number.isNaN(age)).reverse();
   if (bookmark.offset === 0) return generations.filter(({ modifiedMs }) => modifiedMs >= bookmark.sinceMs);
   for (const file of files) {
-    if (await hasBookmark(await hold(file), bookmark)) return [file, ...generations.filter(({ age }) => age < file.age)];
+    if (await hasBookmark(await hold(file), bookmark))
+      return [file, ...generations.filter(({ age }) => age < file.age)];
   }
   return [];
 }
@@ -74,7 +75,8 @@ async function rotatedFiles(log: string): Promise<RotatedFile[]> {
     const digits = /^[.-]([\d-]+)(?:\.gz)?$/.exec(suffix)?.[1]?.replaceAll("-", "");
     const age = Number(digits) * (digits && digits.length >= DATE_DIGITS ? -1 : 1);
     // While a generation is being compressed it is there twice, and the plain one sorts first.
-    if (!files.some((file) => file.age === age)) files.push({ path, age, inode: stats.ino, modifiedMs: Number(stats.mtimeNs) / 1e6 });
+    if (!files.some((file) => file.age === age))
+      files.push({ path, age, inode: stats.ino, modifiedMs: Number(stats.mtimeNs) / 1e6 });
   }
   return files.sort((a, b) => (a.age || 0) - (b.age || 0));
 }
@@ -93,7 +95,7 @@ export async function* bytesFrom({ isPacked, handle }: HeldFile, start: number):
 }
 
 async function* chunksOf(handle: FileHandle, start: number): AsyncGenerator<Buffer> {
-  for (let at = start; ; ) {
+  for (let at = start; ;) {
     const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, at);
     if (bytesRead === 0) return;
     at += bytesRead;

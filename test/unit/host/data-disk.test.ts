@@ -126,3 +126,18 @@ test("a single passive collection shows how busy the device is", async (t) => {
   await gateway.collect();
   assert.match(await page(), /^broker_data_disk_busy_ratio\{.*"sda".*\} 0$/m);
 });
+
+test(
+  "a volume that is mounted over the directory is noticed at once, and a late install within a minute",
+  { skip: withLavinmq },
+  async (t) => {
+    const { round, mount, logs } = await watch(t, {});
+    for (let rounds = 0; rounds < 3; rounds++) await round();
+    mount("/var/lib/lavinmq", "0:44");
+    assert.equal((await round(60_000)).value("broker.data_disk.size"), 1000 * 4096);
+    await round();
+    mount("/var/lib/lavinmq", "8:0", async () => ({ bsize: 4096, blocks: 7, bfree: 1, bavail: 1 }));
+    assert.equal((await round()).value("broker.data_disk.size"), 7 * 4096);
+    assert.ok(logs.some(({ device }) => device === "sda"));
+  },
+);

@@ -211,3 +211,46 @@ test("every host metric that is sent has a row in the mapping table", async (t) 
     [],
   );
 });
+
+test("the network is counted by interface and direction, without unused interfaces or links to containers", async (t) => {
+  const { round, write } = await watch(t);
+  const row = (name, first) => `${name.padStart(6)}:${first} 2 3 4 0 0 0 0  5 6 7 8 0 0 0 0\n`;
+  const head = "Inter-|   Receive |  Transmit\n face |bytes packets|bytes packets\n";
+  write({ "proc/net/dev": head + row("own0", 1) });
+  assert.equal((await round()).find("system.network.io", { "network.interface.name": "own0" }).length, 2);
+
+  write({ "proc/1/net/dev": `${head}${row("eth0.5", 12345678901)}${row("veth1a", 1)}  ifb0:${" 0".repeat(16)}\n` });
+  const points = await round();
+  const values = (direction) =>
+    ["io", "packet.count", "errors", "packet.dropped"].map((name) =>
+      points.value(`system.network.${name}`, { "network.io.direction": direction }),
+    );
+  assert.deepEqual([...values("receive"), ...values("transmit")], [12345678901, 2, 3, 4, 5, 6, 7, 8]);
+  assert.equal(points.find("system.network.io")[0].labels["network.interface.name"], "eth0.5");
+});
+
+test("labels stay right while interfaces come and go, and the table is compacted", async (t) => {
+  const { round, write, gateway } = await watch(t);
+  for (let serial = 1; serial <= 8; serial++) {
+    const rows = Array.from({ length: 150 }, (_, index) => serial * 1000 + index);
+    write({ "proc/net/dev": rows.map((id) => `tap${id}: ${id}${" 1".repeat(15)}\n`).join("") });
+    const points = await round();
+    const received = points.find("system.network.io", { "network.io.direction": "receive" });
+    assert.deepEqual(
+      received.map(({ labels }) => labels["network.interface.name"]),
+      rows.map((id) => `tap${id}`),
+    );
+    assert.equal(points.value("system.cpu.time", mode("idle")), 10);
+  }
+  assert.ok(gateway.units[0].runner.resource.tables.some(({ generation }) => generation > 0));
+});
+
+test("the load averages are reported, an idle machine's zeros too", async (t) => {
+  const { round, write } = await watch(t);
+  write({ "proc/loadavg": "0.00 1.50 12.25 1/200 4242\n" });
+  const points = await round();
+  assert.deepEqual(
+    ["1m", "5m", "15m"].map((span) => points.value(`system.cpu.load_average.${span}`)),
+    [0, 1.5, 12.25],
+  );
+});

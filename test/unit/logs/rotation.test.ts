@@ -99,12 +99,20 @@ test("rotations at any moment of a read give every line once, in order", async (
       log.rotate({ copies: random.below(2), packs: random.below(2) });
       log.write(1 + random.below(200), 600);
     };
-    const log = await follow(t, "history\n", () => rotationsLeft > 0 && random.below(3) === 0 && rotationsLeft-- && rotate());
+    const log = await follow(
+      t,
+      "history\n",
+      () => rotationsLeft > 0 && random.below(3) === 0 && rotationsLeft-- && rotate(),
+    );
     rotationsLeft = 4;
     log.write(200, 600);
     for (let step = 0; step < 8; step++) await random.pick([rotate, log.poll, log.poll, log.restart])();
     rotationsLeft = 0;
     assert.deepEqual([await log.poll(), await log.poll()], [[], []], `seed ${seed}`);
-    assert.deepEqual(log.read.map((line) => line.slice(-5)), log.written.map((line) => line.slice(-5)), `seed ${seed}`);
+    assert.deepEqual(
+      log.read.map((line) => line.slice(-5)),
+      log.written.map((line) => line.slice(-5)),
+      `seed ${seed}`,
+    );
   }
 });

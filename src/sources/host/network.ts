@@ -1,0 +1,31 @@
+import { host } from "../../catalog/host.js";
+import type { Collection } from "../../store/collection.js";
+import { readOptionalKernelFile } from "./kernel-files.js";
+import { knownLabels } from "./known-labels.js";
+
+/**
+ * Bytes, packets, errors and drops, received and then sent. It leaves out the host's ends of containers' links, which
+ * come and go with each container and repeat what a real interface has counted.
+ */
+const INTERFACE = /^ *(?!veth|cali|lxc|azv|eni[\da-f]{11}|gke[\da-f]{11})([^\s:]+): *(\d+(?: +\d+){11})/gm;
+const FIRST_COLUMN = { receive: 0, transmit: 8 };
+
+/** Process 1 is in the host's network, but `hidepid` may hide it. */
+export function reportNetwork(out: Collection, root: string): void {
+  const text = readOptionalKernelFile(root, "proc/1/net/dev") ?? readOptionalKernelFile(root, "proc/net/dev") ?? "";
+  for (const [, name = "", columns = ""] of text.matchAll(INTERFACE)) {
+    if (!/[1-9]/.test(columns)) continue;
+    const values = columns.split(/ +/);
+    for (const direction of ["receive", "transmit"] as const) {
+      const first = FIRST_COLUMN[direction];
+      const labels = knownLabels(out, `${direction} ${name}`, () => ({
+        "network.interface.name": name,
+        "network.io.direction": direction,
+      }));
+      out.add(host.networkIo, Number(values[first]), labels);
+      out.add(host.networkPackets, Number(values[first + 1]), labels);
+      out.add(host.networkErrors, Number(values[first + 2]), labels);
+      out.add(host.networkDropped, Number(values[first + 3]), labels);
+    }
+  }
+}
