@@ -11,9 +11,19 @@ groups:
         annotations:
           summary: The broker cannot be read
           description: See that the broker runs, and read its log.
+      - alert: NodeSilent
+        expr: max without (broker_role) (count_over_time(broker_up[6h])) unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Nothing is heard of node {{ $labels.broker_node }}
+          description: Its host or its gateway has died, or cannot reach the backend. Nobody watches this broker meanwhile.
       - alert: ResourceAlarm
-        expr: max without (broker_role) (broker_alarm) > 0 unless on (job, instance, service_name, service_instance_id)
-          broker_info{broker_system="lavinmq"}
+        expr: (max without (broker_role) (broker_alarm) > 0 or max without (broker_role) (max_over_time(broker_alarm[1m])) > 0
+          or sum without (broker_role) (changes(broker_alarm[10m])) > 4) > 0 unless on (job, instance, service_name,
+          service_instance_id) broker_info{broker_system="lavinmq"}
         for: 0s
         labels:
           severity: critical
@@ -22,7 +32,9 @@ groups:
           description: Every publisher in the cluster is blocked until it clears. Let consumers drain the deepest queues, then
             free disk or add memory. `rabbitmq-diagnostics status` shows use against each limit.
       - alert: PublishersBlocked
-        expr: max without (broker_role) (broker_publishing_blocked) > 0
+        expr: (max without (broker_role) (broker_publishing_blocked) > 0 or max without (broker_role)
+          (max_over_time(broker_publishing_blocked[1m])) > 0 or sum without (broker_role)
+          (changes(broker_publishing_blocked[10m])) > 4) > 0
         for: 0s
         labels:
           severity: critical
@@ -45,6 +57,70 @@ groups:
         annotations:
           summary: The client port accepts no connection
           description: The node is starting, in maintenance or out of file descriptors. Its log says which.
+      - alert: BrokerRestarting
+        expr: (max without (broker_role) (max_over_time(broker_restarts_total[30m])) - min without (broker_role)
+          (min_over_time(broker_restarts_total[30m]))) > 2
+        for: 0s
+        labels:
+          severity: warning
+        annotations:
+          summary: The broker has restarted {{ $value | humanize }} times in 30 minutes
+          description: Read the end of each run in its log, and the kernel's log for a process killed for lack of memory.
+      - alert: CertificateExpiring
+        expr: clamp_min(max without (broker_role) (broker_certificate_remaining_seconds), 0) < 1209600
+        for: 0s
+        labels:
+          severity: warning
+        annotations:
+          summary: The certificate{{ with $labels.listener }} of listener {{ . }}{{ end }} has {{ $value | humanizeDuration }}
+            left
+          description: Clients refuse a certificate that has expired. Renew it, and have the broker load the new one.
+      - alert: UnconfirmedLogEvent
+        expr: sum without (broker_role) (rate(broker_events_total{event=~".*_unconfirmed"}[5m])) > 0
+        for: 0s
+        labels:
+          severity: warning
+        annotations:
+          summary: The log has a line that a client's name could have imitated ({{ $labels.event }})
+          description: Look at `lavinmqctl list_queues` and at free disk. If both are well, look at the logins that were refused.
+      - alert: FlowControlLasting
+        expr: avg_over_time(clamp_max(clamp_min(max without (broker_role, state) (broker_connections_throttled{state="flow"}),
+          0), 1)[10m:1m]) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Publishers are throttled by credit flow {{ $value | humanizePercentage }} of the time
+          description: Queues cannot absorb what is published. Spread the load over more queues, or give the node faster disks.
+  - name: brokerscope-cluster
+    rules:
+      - alert: EtcdQuorumLost
+        expr: max without (broker_role) (broker_etcd_quorum) < 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: etcd has lost its quorum
+          description: "No node can lead, so clients are dropped. Bring back enough of etcd's members: `etcdctl endpoint status
+            --cluster` shows which are missing."
+      - alert: NoLeader
+        expr: max without (broker_role) (broker_cluster_leader) < 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The cluster has no leader
+          description: "Clients are dropped. Only a node that is in sync can take over, and only while etcd has a quorum: start
+            the node that led last."
+      - alert: MajorityLost
+        expr: max without (broker_role) (broker_cluster_majority) < 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The node is cut off from the cluster's majority
+          description: Quorum queues and streams stop here, and nothing can be declared. Bring the other nodes back, or mend the
+            network between them.
       - alert: ReplicaSetIncomplete
         expr: (max without (broker_role) (broker_replicas_expected) - max without (broker_role) (broker_replicas_in_sync)) > 0
         for: 10m
@@ -61,16 +137,15 @@ groups:
           severity: warning
         annotations:
           summary: This node cannot reach {{ $value | humanize }} of its peers
-          description: Quorum queues stop when they lose their majority. `rabbitmq-diagnostics cluster_status` names the peer.
-      - alert: FlowControlLasting
-        expr: avg_over_time(clamp_max(clamp_min(max without (broker_role, state) (broker_connections_throttled{state="flow"}),
-          0), 1)[10m:1m]) > 0.5
-        for: 10m
+          description: Quorum queues stop when they lose their majority. `rabbitmq-diagnostics cluster_status` tells more.
+      - alert: LinkDown
+        expr: max without (broker_role) (broker_link_up) < 1
+        for: 1m
         labels:
           severity: warning
         annotations:
-          summary: Publishers are throttled by credit flow {{ $value | humanizePercentage }} of the time
-          description: Queues cannot absorb what is published. Spread the load over more queues, or give the node faster disks.
+          summary: The {{ $labels.kind }} link {{ $labels.link }}{{ with $labels.vhost }} in vhost {{ . }}{{ end }} is down
+          description: Its messages wait at the source. Check the other end, the way to it, and the link's login.
   - name: brokerscope-capacity
     rules:
       - alert: DiskLow
@@ -116,8 +191,17 @@ groups:
           summary: Memory is at {{ $value | humanizePercentage }} of the watermark
           description: "At 100% publishers are blocked. `rabbitmq-diagnostics memory_breakdown` shows what holds it: usually long
             queues or many connections."
+      - alert: MemoryNearLimit
+        expr: (max without (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="memory"}) and max without
+          (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="memory_heap"}) > 0.4) > 0.85
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Memory is at {{ $value | humanizePercentage }} of its limit
+          description: At the limit the kernel kills the broker. Raise the limit, or keep fewer connections and unacked messages.
       - alert: HeapGrowing
-        expr: (deriv(max without (broker_role) (broker_memory_heap_bytes)[1h:1m]) * 3600) > 0
+        expr: (deriv(max without (broker_role) (broker_memory_heap_bytes)[1h:1m]) * 3600) > 16777216
         for: 6h
         labels:
           severity: warning
@@ -179,18 +263,6 @@ groups:
             }}){{ end }}{{ with $labels.disk }} of {{ . }}{{ end }}{{ with $labels.vhost }} in VPN {{ . }}{{ end }} is
             at {{ $value | humanizePercentage }}
           description: Drain the backlog or raise the limit before it is reached. The thresholds are the broker's own.
-      - alert: MessagesDiscarded
-        expr: sum without (broker_role)
-          (rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|maxlen|rejected|delivery_limit"}[5m]) or
-          rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|maxlen|rejected|delivery_limit"}[10m])) >
-          0
-        for: 1m
-        labels:
-          severity: warning
-        annotations:
-          summary: "{{ $value | humanize }} messages a second are discarded on {{ $labels.direction }} ({{ $labels.reason }})"
-          description: "`transmit_congestion` is a slow subscriber: see `show client * stats queues`. For `spool`, a queue or
-            quota refuses them, and the event log says which."
       - alert: RedundancyDown
         expr: (label_replace(min without (broker_role) (solace_redundancy_up), "part", "redundancy", "", "") or
           label_replace(min without (broker_role, signal) (solace_mate_link_up), "part", "mate_link", "", "") or
@@ -227,18 +299,22 @@ groups:
         annotations:
           summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} is
             closed
-          description: LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` in the
-            log, then run `lavinmqctl restart_queue`. Solace refuses it, until the queue's ingress is enabled.
+          description: LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` or
+            `closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl
+            restart_queue`. Solace refuses it, until the queue's ingress is enabled.
       - alert: QueueClosedInLog
-        expr: sum without (broker_role, event) (rate(broker_events_total{event="queue_closed"}[5m])) > 0 unless on (job,
-          instance, service_name, service_instance_id) broker_queues_unhealthy
+        expr: max without (broker_role, event, queue_type, bridge, peer, subject, client_username)
+          (broker_event_state{event="queue_closed"}) > 0 unless on (job, instance, service_name, service_instance_id)
+          broker_queues_unhealthy
         for: 0s
         labels:
           severity: critical
         annotations:
-          summary: The log says that a queue was closed
-          description: LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` in the
-            log, then run `lavinmqctl restart_queue`.
+          summary: "The log says that a queue was closed{{ with $labels.queue }}: {{ . }}{{ end }}{{ with $labels.vhost }} in
+            vhost {{ . }}{{ end }}"
+          description: LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` or
+            `closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl
+            restart_queue`.
       - alert: QueueUnavailable
         expr: max without (broker_role) (broker_queue_unhealthy{state=~"down|minority", queue!~"|#REPLAY_LOG_.*"}) > 0
         for: 1m
@@ -259,9 +335,11 @@ groups:
           description: It takes messages and delivers none. Once the reason has passed, run `lavinmqctl resume_queue`, or on
             Solace enable its egress.
       - alert: QueueWithoutConsumers
-        expr: max without (broker_role) (broker_queue_messages_ready{queue!~"|#REPLAY_LOG_.*"}) > 0 and max without
-          (broker_role) (broker_queue_consumers) == 0 unless on (job, instance, service_name, service_instance_id,
-          vhost, queue) broker_queue_info{queue_type="stream"}
+        expr: max without (broker_role)
+          (broker_queue_messages_ready{queue!~"|#REPLAY_LOG_.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*"}) > 0 and
+          max without (broker_role) (broker_queue_consumers) == 0 unless on (job, instance, service_name,
+          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
+          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
         for: 5m
         labels:
           severity: warning
@@ -271,8 +349,9 @@ groups:
           description: Its worker has died or cannot connect. If it is meant to wait, as a dead-letter queue is, `exclude` it.
       - alert: QueueStuck
         expr: max without (broker_role) (broker_queue_stuck_time_seconds{queue!~"|#REPLAY_LOG_.*"}) > 900 and max without
-          (broker_role) (broker_queue_consumers) > 0 unless on (job, instance, service_name, service_instance_id, vhost,
-          queue) broker_queue_info{queue_type="stream"}
+          (broker_role) (broker_queue_consumers) > 0 unless on (job, instance, service_name, service_instance_id, queue,
+          vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
+          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
         for: 1m
         labels:
           severity: warning
@@ -280,14 +359,28 @@ groups:
           summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} has
             consumers, yet nothing has left it for {{ $value | humanizeDuration }}
           description: Its consumers hold their prefetch and acknowledge nothing. Restart them, and set a consumer timeout.
+      - alert: QueueFallingBehind
+        expr: max without (broker_role)
+          (broker_queue_growth{queue!~"|#REPLAY_LOG_.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*"}) > 100 unless on
+          (job, instance, service_name, service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or
+          broker_queue_holding or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} grew by
+            {{ $value | humanize }} in 15 minutes
+          description: Consumers are not keeping up. Add some or raise their prefetch, and bound the queue by length or age.
       - alert: QueueGrowing
-        expr: (((max without (broker_role) (broker_messages_ready) - sum without (broker_role, vhost, queue) (max without
-          (broker_role) (broker_queue_messages_ready) and on (job, instance, service_name, service_instance_id, vhost,
-          queue) broker_queue_info{queue_type="stream"})) or max without (broker_role) (broker_messages_ready)) - ((max
-          without (broker_role) (broker_messages_ready offset 15m) - sum without (broker_role, vhost, queue) (max
-          without (broker_role) (broker_queue_messages_ready offset 15m) and on (job, instance, service_name,
-          service_instance_id, vhost, queue) broker_queue_info{queue_type="stream"} offset 15m)) or max without
-          (broker_role) (broker_messages_ready offset 15m))) > 0
+        expr: (((max without (broker_role) (broker_messages_ready) - sum without (broker_role, queue, vhost, team) (max without
+          (broker_role) (broker_queue_messages_ready) and on (job, instance, service_name, service_instance_id, queue,
+          vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
+          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"}))) or max without (broker_role)
+          (broker_messages_ready)) - ((max without (broker_role) (broker_messages_ready offset 15m) - sum without
+          (broker_role, queue, vhost, team) (max without (broker_role) (broker_queue_messages_ready offset 15m) and on
+          (job, instance, service_name, service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"}
+          offset 15m or broker_queue_holding offset 15m or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"}
+          offset 15m))) or max without (broker_role) (broker_messages_ready offset 15m))) > 0
         for: 30m
         labels:
           severity: warning
@@ -306,7 +399,7 @@ groups:
   - name: brokerscope-traffic
     rules:
       - alert: UnroutableMessages
-        expr: sum without (broker_role) (rate(broker_messages_unroutable_total[5m])) > 0
+        expr: sum without (broker_role) (rate(broker_messages_unroutable_total{outcome!="unsubscribed"}[5m])) > 0
         for: 1m
         labels:
           severity: warning
@@ -314,6 +407,19 @@ groups:
           summary: "{{ $value | humanize }} messages a second match no queue or subscription and are {{ $labels.outcome }}"
           description: A binding or subscription is missing, or a publisher uses the wrong routing key or topic. For Solace,
             `brokerscope doctor` lists the topics.
+      - alert: MessagesDiscarded
+        expr: sum without (broker_role)
+          (rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[5m]) or
+          rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[10m])) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanize }} messages a second are discarded{{ with $labels.direction }} on {{ . }}{{ end }} ({{
+            $labels.reason }})"
+          description: "`maxlen` is a queue at its length limit: add consumers, raise the limit, or give it a dead-letter
+            exchange. On Solace, `transmit_congestion` is a slow subscriber, and for `spool` the event log names the
+            queue or quota."
       - alert: RedeliveryHigh
         expr: (sum without (broker_role) (rate(broker_messages_redelivered_total[5m]) or
           rate(broker_messages_redelivered_total[10m])) / (sum without (broker_role)
@@ -413,6 +519,22 @@ groups:
         annotations:
           summary: "{{ $value | humanize }} lines a second from {{ $labels.endpoint }} of {{ $labels.source }} cannot be read"
           description: Their series are missing. The gateway's log gives the cause, often a name that the source does not escape.
+      - alert: PeerSilent
+        expr: max without (broker_role) (brokerscope_peer_up) < 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The gateway at {{ $labels.peer }} does not answer
+          description: Nobody watches its broker, and the host may be down with it. See that the host and its gateway run.
+      - alert: NotifyFailing
+        expr: max without (broker_role) (brokerscope_notifier_up) < 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Notifier {{ $labels.notifier }} cannot deliver
+          description: Its messages wait and are retried. `brokerscope notify --test` shows the service's answer.
       - alert: ExportFailing
         expr: max without (broker_role) (brokerscope_exporter_up) < 1
         for: 5m
@@ -440,3 +562,56 @@ groups:
         annotations:
           summary: The backlog of exporter {{ $labels.exporter }} is in memory
           description: A restart would lose it. Make `state_dir` writable, and free space on its disk.
+  - name: brokerscope-totals
+    rules:
+      - record: cluster:broker_messages_ready:sum
+        expr: (sum by (broker_cluster) ((broker_messages_ready{broker_cluster!="", broker_role=~"leader|active"} and topk by
+          (broker_cluster, job, service_name) (1, timestamp(broker_messages_ready{broker_cluster!="",
+          broker_role=~"leader|active"})))) or (sum by (broker_cluster) ((broker_messages_ready{broker_cluster!="",
+          broker_role!~"leader|active"} unless on (job, instance, service_name, service_instance_id) (sum without
+          (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])))) - sum by (broker_cluster)
+          ((broker_queue_messages_ready{broker_cluster!="", broker_role!~"leader|active"} unless on (job, instance,
+          service_name, service_instance_id) (sum without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on
+          (job, instance, service_name, service_instance_id) count_over_time(broker_up[1m])))) + sum by (broker_cluster)
+          ((broker_queue_messages_ready{broker_cluster!="", broker_role!~"leader|active"} unless on (job, instance,
+          service_name, service_instance_id) (sum without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on
+          (job, instance, service_name, service_instance_id) count_over_time(broker_up[1m]))) and
+          (broker_queue_messages_ready{broker_cluster!="", broker_role!~"leader|active"} and topk by (broker_cluster,
+          job, service_name, vhost, queue, queue_type) (1, timestamp(broker_queue_messages_ready{broker_cluster!="",
+          broker_role!~"leader|active"}))))) or sum by (broker_cluster) ((broker_messages_ready{broker_cluster!="",
+          broker_role!~"leader|active"} unless on (job, instance, service_name, service_instance_id) (sum without
+          (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])))) or sum by (broker_cluster) ((max without (broker_role)
+          (broker_messages_ready{broker_cluster=""}) unless on (job, instance, service_name, service_instance_id) (sum
+          without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])))))
+      - record: cluster:broker_messages_unacked:sum
+        expr: (sum by (broker_cluster) ((broker_messages_unacked{broker_cluster!="", broker_role=~"leader|active"} and topk by
+          (broker_cluster, job, service_name) (1, timestamp(broker_messages_unacked{broker_cluster!="",
+          broker_role=~"leader|active"})))) or (sum by (broker_cluster) ((broker_messages_unacked{broker_cluster!="",
+          broker_role!~"leader|active"} unless on (job, instance, service_name, service_instance_id) (sum without
+          (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])))) - sum by (broker_cluster)
+          ((broker_queue_messages_unacked{broker_cluster!="", broker_role!~"leader|active"} unless on (job, instance,
+          service_name, service_instance_id) (sum without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on
+          (job, instance, service_name, service_instance_id) count_over_time(broker_up[1m])))) + sum by (broker_cluster)
+          ((broker_queue_messages_unacked{broker_cluster!="", broker_role!~"leader|active"} unless on (job, instance,
+          service_name, service_instance_id) (sum without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on
+          (job, instance, service_name, service_instance_id) count_over_time(broker_up[1m]))) and
+          (broker_queue_messages_unacked{broker_cluster!="", broker_role!~"leader|active"} and topk by (broker_cluster,
+          job, service_name, vhost, queue, queue_type) (1, timestamp(broker_queue_messages_unacked{broker_cluster!="",
+          broker_role!~"leader|active"}))))) or sum by (broker_cluster) ((broker_messages_unacked{broker_cluster!="",
+          broker_role!~"leader|active"} unless on (job, instance, service_name, service_instance_id) (sum without
+          (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])))) or sum by (broker_cluster) ((max without (broker_role)
+          (broker_messages_unacked{broker_cluster=""}) unless on (job, instance, service_name, service_instance_id) (sum
+          without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m])))))
+      - record: cluster_queue:broker_queue_depth:sum
+        expr: sum by (broker_cluster, vhost, queue, queue_type, team) ((broker_queue_depth{broker_cluster!=""} and topk by
+          (broker_cluster, job, service_name, vhost, queue, queue_type) (1,
+          timestamp(broker_queue_depth{broker_cluster!=""}))) or (max without (broker_role)
+          (broker_queue_depth{broker_cluster=""}) unless on (job, instance, service_name, service_instance_id) (sum
+          without (broker_role) (count_over_time(broker_up[10m])) > 12 unless on (job, instance, service_name,
+          service_instance_id) count_over_time(broker_up[1m]))))

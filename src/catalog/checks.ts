@@ -7,7 +7,19 @@ export const derived = {
   alertSubject: gauge("broker.alert.subject", "", "1 for each queue, limit or other part that a check fires for.", {
     labels: [
       ...["alert", "severity", "vhost", "queue", "queue_type", "state", "limit", "disk", "kind", "part"],
-      ...["reason", "direction", "outcome", "source", "endpoint", "exporter"],
+      ...[
+        "reason",
+        "direction",
+        "outcome",
+        "source",
+        "endpoint",
+        "exporter",
+        "link",
+        "listener",
+        "event",
+        "peer",
+        "notifier",
+      ],
     ],
   }),
   alertUnjudged: gauge("broker.alert.unjudged", "", "1 for each check that lacks its input or its history.", {
@@ -22,7 +34,13 @@ export const derived = {
   queueDrainTime: gauge(
     "broker.queue.drain_time",
     "s",
-    "Time until the queue is empty at the pace of the last five minutes; absent unless it is shrinking.",
+    "Time until the queue is empty at the pace of the last few minutes; absent unless it is shrinking.",
+    QUEUE,
+  ),
+  queueGrowth: gauge(
+    "broker.queue.growth",
+    "{message}",
+    "How much the queue's lowest depth has risen in 15 minutes.",
     QUEUE,
   ),
 } as const;
@@ -34,7 +52,8 @@ export const checkMappings: readonly Mapping[] = [
   {
     metric: derived.queueStuckTime,
     from: "the queue's depth and counters",
-    note: "the 50 deepest queues; not in a RabbitMQ cluster, where other nodes count deliveries",
+    note: "the 50 deepest queues, and those that `QueueStuck` holds for",
   },
   { metric: derived.queueDrainTime, from: "the queue's depth", note: "the 50 deepest queues" },
+  { metric: derived.queueGrowth, from: "the queue's depth", note: "the queues that `QueueFallingBehind` holds for" },
 ];

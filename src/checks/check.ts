@@ -1,36 +1,50 @@
 import type { Suspicion } from "../model/culprit.js";
 import type { Metric, Role } from "../model/metric.js";
 import type { Condition } from "./conditions.js";
+import type { Owner } from "../process/owners.js";
 import type { Severity } from "./result.js";
+import { allButQueuesOf, queuesOfOwner, type Scope } from "./scope.js";
 import type { Unit } from "./wording.js";
+
+export { PASSIVE } from "./view.js";
 
 export type CheckedKind = "lavinmq" | "rabbitmq" | "solace" | "host" | "gateway";
 
 export const AMQP: readonly CheckedKind[] = ["lavinmq", "rabbitmq"];
+/** A check that has all of these judges any other kind of broker too. */
 export const BROKERS: readonly CheckedKind[] = [...AMQP, "solace"];
-/** The roles that hold no queues and serve no clients. */
-export const PASSIVE: readonly Role[] = ["follower", "standby", "monitor"];
+export const MANAGEMENT = { lavinmq: "management", rabbitmq: "management" } as const;
 
 /** One row of the table of checks. */
 export interface Check {
   /** The `alert` label, the rule's name, and the key under `checks`. */
   readonly name: string;
+  /** None for a check that only the rules can judge. */
   readonly kinds: readonly CheckedKind[];
   /** Roles in which its input is not to be expected, so that without it the check is left out, not unjudged. */
   readonly exceptRoles?: readonly Role[];
   /** Its input exists only where it was asked for, or on some hardware. Without it the check is left out. */
   readonly optional?: boolean;
+  /** By kind of broker, the key of its configuration that gives the check its input. */
+  readonly settings?: Partial<Record<CheckedKind, string>>;
   readonly severity: Severity;
   /** How long the condition must hold before the check fires. */
   readonly forMs: number;
   /** It reads a present state, not a passing peak, so `doctor` reports it without waiting for `forMs`. */
   readonly atOnce?: boolean;
+  /** Its condition comes and goes on a healthy broker, so it is called pending only after a quarter of `forMs`. */
+  readonly wavers?: boolean;
   /** Of the value in the summary, and of the threshold. */
   readonly unit: Unit;
-  /** The default. An `adaptive` one is worked out by the condition. Absent if there is nothing to tune. */
-  readonly threshold?: number | "adaptive";
-  /** It judges queues one by one, and takes `exclude`. */
+  /**
+   * The default. An `adaptive` one is worked out by the condition, and with `none` the check is off until it is given
+   * one. Absent if there is nothing to tune.
+   */
+  readonly threshold?: number | "adaptive" | "none";
+  /** It judges queues one by one, takes `exclude`, and can be tuned by an owner. */
   readonly perQueue?: boolean;
+  /** The rules read this metric, so the gateway exports it for each subject. */
+  readonly exports?: Metric;
   /** Its summary goes on to name the queue that grows fastest. */
   readonly namesGrowingQueue?: boolean;
   /** While it is pending or firing, the broker is asked which clients do this. */
@@ -65,17 +79,49 @@ export interface CheckSettings {
   readonly exclude?: readonly string[];
 }
 
-/** A check as it is configured. */
-export interface TunedCheck extends Omit<Check, "condition"> {
-  readonly condition: Condition;
+export type Settings = Readonly<Record<string, CheckSettings>>;
+
+export interface OwnerSettings extends Owner {
+  readonly checks?: Settings;
 }
 
-/** Applies the configuration to checks, and leaves out those that it turns off. */
-export function tune(checks: readonly Check[], config: Readonly<Record<string, CheckSettings>>): TunedCheck[] {
+/** A check as it is configured, for all queues or for those in its scope. */
+export interface TunedCheck extends Omit<Check, "condition"> {
+  readonly condition: Condition;
+  readonly scope: Scope | undefined;
+  /** The owner whose settings these are. */
+  readonly team: string | undefined;
+}
+
+export function judgesKind({ kinds }: Check, kind: string, isBroker: boolean): boolean {
+  return kinds.some((own) => own === kind) || (isBroker && BROKERS.every((each) => kinds.includes(each)));
+}
+
+/** Applies the configuration to checks, and leaves out those that it turns off. An owner's settings add a check. */
+export function tune(checks: readonly Check[], config: Settings, owners: readonly OwnerSettings[] = []): TunedCheck[] {
   return checks.flatMap((check) => {
-    const { enabled = true, threshold = check.threshold, exclude = [], ...settings } = config[check.name] ?? {};
-    if (!enabled) return [];
-    const condition = check.condition({ threshold: typeof threshold === "number" ? threshold : NaN, exclude });
-    return { ...check, severity: settings.severity ?? check.severity, forMs: settings.for ?? check.forMs, condition };
+    const general = config[check.name] ?? {};
+    const tuners = owners.filter((owner) => owner.checks?.[check.name]);
+    const rest = tuned(check, general, tuners.length > 0 ? allButQueuesOf(tuners, owners) : undefined);
+    const owned = tuners.flatMap((owner) => {
+      const own = owner.checks![check.name]!;
+      const settings = {
+        ...general,
+        ...own,
+        enabled: own.enabled,
+        threshold: own.threshold ?? general.threshold,
+        exclude: [...(general.exclude ?? []), ...(own.exclude ?? [])],
+      };
+      return tuned(check, settings, queuesOfOwner(owner, owners), owner.team);
+    });
+    return [...rest, ...owned];
   });
+}
+
+function tuned(check: Check, settings: CheckSettings, scope?: Scope, team?: string): TunedCheck[] {
+  const { enabled = true, threshold = check.threshold, exclude = [], severity = check.severity } = settings;
+  if (!enabled || threshold === "none") return [];
+  const whole = check.condition({ threshold: typeof threshold === "number" ? threshold : NaN, exclude });
+  const condition = scope ? whole.within!(scope) : whole;
+  return [{ ...check, severity, forMs: settings.for ?? check.forMs, condition, scope, team }];
 }

@@ -1,40 +1,60 @@
-/** The shapes that a check's condition can have. Like the readings, each is both PromQL and code. */
+/** The forms that a check's condition can have. Like the readings, each is both PromQL and code. */
 import { broker } from "../catalog/broker.js";
 import type { Labels, Metric } from "../model/metric.js";
-import type { Sample } from "../store/resource.js";
+import type { SeriesTable } from "../store/series-table.js";
+import { spread } from "./by-label-set.js";
 import { aggregate, onResource } from "./promql.js";
+import type { Scope } from "./scope.js";
 import { Selector } from "./selector.js";
-import { keyOf, sampleOf, streamInfo, type Reading, type View } from "./view.js";
-import { highest, keepWorst, withSibling, type Search } from "./worst.js";
+import { finderIn, NOTHING, subjectOf, type Figure, type Subject, type Vector } from "./vector.js";
+import type { Reading, View } from "./view.js";
+import { UNLESS_WAITING } from "./waiting.js";
+import { highest, type Measure, type Search } from "./worst.js";
 
 /** A subject for which the condition held in the round before. */
 export interface Held {
-  readonly labels: Labels;
+  readonly subject: Subject;
   readonly firing: boolean;
 }
 
+export type Lack = "input" | "history";
+
 /** The subjects for which a condition holds, and how many more there are; or what it lacks. */
-export type Verdict = { holding: Sample[]; omitted?: number } | { lacks: "input" | "history" };
+export interface Verdict {
+  readonly holding: Vector;
+  readonly omitted: number;
+  readonly lacks: Lack | undefined;
+}
 
 export interface Condition {
   /** @param alert The name of the rule that it is for. */
   promql(alert: string): string;
   judge(view: View, held: readonly Held[]): Verdict;
+  /** The same for some queues alone. Only conditions that judge queues one by one have it. */
+  within?(scope: Scope): Condition;
 }
 
+const PASSES: Verdict = { holding: NOTHING, omitted: 0, lacks: undefined };
+export const LACKS = { input: { ...PASSES, lacks: "input" }, history: { ...PASSES, lacks: "history" } } as const;
+
 function comparison(operator: ">" | "<") {
+  const sign = operator === ">" ? 1 : -1;
   /** @param witness A metric that vouches for a reading which is absent while all is well. */
   return (reading: Reading, limit: number | Reading, witness?: Metric): Condition => ({
     promql: () => `${reading.promql()} ${operator} ${typeof limit === "number" ? limit : limit.promql()}`,
     judge(view) {
-      const vector = view.read(reading);
-      const limitOf = (key: string): number =>
-        typeof limit === "number" ? limit : (view.read(limit).get(key)?.value ?? NaN);
-      if (vector.size === 0) return witness && view.has(witness) ? { holding: [] } : { lacks: "input" };
-      const margins = [...vector].map(([key, sample]) => ({ sample, margin: sample.value - limitOf(key) }));
-      if (margins.every(({ margin }) => Number.isNaN(margin))) return { lacks: "history" };
-      const holding = margins.filter(({ margin }) => (operator === ">" ? margin > 0 : margin < 0));
-      return { holding: holding.map(({ sample }) => sample) };
+      const vector = reading.read(view);
+      if (vector.length === 0) return witness && view.has(witness) ? PASSES : LACKS.input;
+      const limitOf = typeof limit === "number" ? undefined : finderIn(limit.read(view));
+      let holding: Figure[] | undefined;
+      let isKnown = false;
+      for (let at = 0; at < vector.length; at++) {
+        const figure = vector[at]!;
+        const margin = figure.value - (limitOf ? (limitOf(figure.subject, at)?.value ?? NaN) : (limit as number));
+        if (margin * sign > 0) (holding ??= []).push(figure);
+        isKnown ||= !Number.isNaN(margin);
+      }
+      return holding ? { ...PASSES, holding } : isKnown ? PASSES : LACKS.history;
     },
   });
 }
@@ -49,45 +69,46 @@ export function unlessPresent(selector: Selector, condition: Condition): Conditi
     judge(view, held) {
       // It is judged all the same, so that its history has no gap when those series go.
       const verdict = condition.judge(view, held);
-      return "holding" in verdict && view.samples(selector).length > 0 ? { holding: [] } : verdict;
+      return verdict.holding.length > 0 && view.groups(selector, []).length > 0 ? PASSES : verdict;
     },
   };
 }
 
 export interface EachOptions {
   /** Whether there is input to judge by. The series themselves may be absent while all is well. */
-  readonly judged: (view: View) => boolean;
-  /** The queue must have no consumer, or some. Streams are then left out, since they keep what has been read. */
+  readonly judged: (view: View) => boolean | "history";
+  /** The queue must have no consumer, or some. */
   readonly consumers?: "none" | "some";
+  /** Leaves out the queues whose messages wait by design. Default: where `consumers` is set. */
+  readonly exceptWaiting?: boolean;
+  /** Gives the gateway the selector's metric, where that is one which the checks themselves export. */
+  readonly measure?: Measure;
 }
 
 const queueConsumers = new Selector(broker.queueConsumers);
 
+export function withConsumers(some: boolean): Search["narrow"] {
+  return (view, table) => {
+    const counts = spread(view, table, [broker.queueConsumers]);
+    return (labelSet) => (some ? counts[labelSet]! > 0 : counts[labelSet] === 0);
+  };
+}
+
 /** Each series above a threshold, of a metric that may have one for every queue. */
-export function eachAbove(selector: Selector, threshold: number, { judged, consumers }: EachOptions): Condition {
-  const fits = (count: number | undefined): boolean => count !== undefined && count > 0 === (consumers === "some");
+export function eachAbove(selector: Selector, threshold: number, options: EachOptions): Condition {
+  const { judged, consumers, exceptWaiting = consumers !== undefined, measure } = options;
+  const search = { floor: threshold, measure, exceptWaiting, narrow: consumers && withConsumers(consumers === "some") };
   return {
     promql() {
+      const consumed = `and ${aggregate("max", queueConsumers.promql)} ${consumers === "some" ? ">" : "=="} 0`;
       const high = `${aggregate("max", selector.promql)} > ${threshold}`;
-      if (!consumers) return high;
-      const consumed = `${aggregate("max", queueConsumers.promql)} ${consumers === "some" ? ">" : "=="} 0`;
-      return `${high} and ${consumed} unless ${onResource(["vhost", "queue"])} ${streamInfo.promql}`;
+      return [high, consumers && consumed, exceptWaiting && UNLESS_WAITING].filter(Boolean).join(" ");
     },
     judge(view, held) {
-      if (!judged(view)) return { lacks: "input" };
-      const { resource } = view;
-      const narrow: Search["narrow"] = (table, ids) => {
-        const siblings = view.series(broker.queueConsumers).find((series) => series.table === table);
-        if (siblings) return withSibling(siblings, ids, consumers === "some");
-        return ids.filter((id) => fits(resource.value(broker.queueConsumers, sampleOf(table, id).labels)));
-      };
-      const search = { floor: threshold, ...(consumers && { narrow, exceptStreams: true }) };
-      const streams = new Set(consumers && held.length > 0 ? view.streams.map(keyOf) : []);
-      return worstOf(view, selector, held, search, ({ labels }, value) => {
-        if (!(value > threshold) || streams.has(keyOf(labels))) return false;
-        return !consumers || fits(resource.value(broker.queueConsumers, labels));
-      });
+      const canJudge = judged(view);
+      return canJudge === true ? worstOf(view, selector, held, search) : LACKS[canJudge || "input"];
     },
+    within: (scope) => eachAbove(selector.within(scope), threshold, options),
   };
 }
 
@@ -108,37 +129,45 @@ export function pastOwnThreshold(selector: Selector): Condition {
       return `${used} >= ${threshold("set")} or (${used} > ${threshold("clear")} and ${firing})`;
     },
     judge(view, held) {
-      if (!view.has(selector.metric)) return { lacks: "input" };
+      if (!view.has(selector.metric)) return LACKS.input;
       const threshold = (labels: Labels, level: "set" | "clear"): number =>
         view.resource.value(broker.limitThreshold, { ...labels, level }) ?? USUAL[level];
       // Few series are above the lowest of all thresholds, and only those need their own looked up.
       let lowest = USUAL.clear;
-      for (const { table, ids } of view.series(broker.limitThreshold)) {
-        for (let at = 0; at < ids.length; at++) lowest = Math.min(lowest, table.values[ids[at]!]!);
+      for (const { column } of view.places(broker.limitThreshold)) {
+        for (let at = 0; at < column.length; at++) lowest = Math.min(lowest, column.value(at));
       }
-      const narrow: Search["narrow"] = (table, ids) =>
-        ids.filter((id) => table.values[id]! >= threshold(sampleOf(table, id).labels, "set"));
-      return worstOf(view, selector, held, { floor: lowest - Number.EPSILON, narrow }, ({ labels, firing }, value) => {
-        return value >= threshold(labels, "set") || (firing && value > threshold(labels, "clear"));
-      });
+      const narrow: Search["narrow"] = (_, table) => {
+        const firing = labelSetsOf(held, table, true);
+        return (labelSet, value) => {
+          const labels = table.labelSets.familiar(labelSet);
+          return value >= threshold(labels, "set") || (firing.includes(labelSet) && value > threshold(labels, "clear"));
+        };
+      };
+      return worstOf(view, selector, held, { floor: lowest - Number.EPSILON, narrow });
     },
+    within: (scope) => pastOwnThreshold(selector.within(scope)),
   };
 }
 
+function labelSetsOf(held: readonly Held[], { labelSets }: SeriesTable, firing: boolean): number[] {
+  return held.filter((each) => each.firing === firing).map(({ subject }) => labelSets.lookup(subject.labels));
+}
+
 /** Those that held before and still do, joined by the highest of the rest. A pending one is never crowded out. */
-function worstOf(
-  view: View,
-  selector: Selector,
-  held: readonly Held[],
-  search: Search,
-  stillHolds: (held: Held, value: number) => boolean,
-): Verdict {
-  const followed = held.flatMap((subject) => {
-    const { labels, firing } = subject;
-    const value = view.resource.value(selector.metric, labels) ?? NaN;
-    return selector.matches(labels) && stillHolds(subject, value) ? [{ labels, value, pinned: !firing }] : [];
-  });
-  const found = highest(view, selector, search);
-  const holding = keepWorst(followed, found.samples);
-  return { holding, omitted: Math.max(0, found.count - holding.length) };
+function worstOf(view: View, selector: Selector, held: readonly Held[], search: Search): Verdict {
+  const { found, count } = highest(view, selector, search, (table) => ({
+    steady: labelSetsOf(held, table, true),
+    pinned: labelSetsOf(held, table, false),
+  }));
+  if (found.length === 0) return PASSES;
+  let holding = found.map(({ table, labelSet, value }) => ({
+    subject: subjectOf(table.labelSets.familiar(labelSet)),
+    value,
+  }));
+  // Two endpoints may tell of the same queue.
+  if (found.some(({ table }) => table !== found[0]!.table)) {
+    holding = [...new Map(holding.map((figure) => [figure.subject.key, figure])).values()];
+  }
+  return { holding, omitted: count - found.length, lacks: undefined };
 }

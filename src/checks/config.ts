@@ -29,6 +29,9 @@ const THRESHOLDS: Record<Unit, { expected: string; read: (written: string) => nu
   seconds: {
     expected: "a duration with its unit, such as 50ms or 6h",
     read(written) {
+      // A certificate is renewed further ahead than a timer can wait.
+      const days = written.endsWith("d") ? amount(written.slice(0, -1)) : undefined;
+      if (days !== undefined) return days * 86_400;
       const ms = amount(written) === undefined ? duration.safeParse(written).data : undefined;
       return ms === undefined ? undefined : ms / 1000;
     },
@@ -54,16 +57,25 @@ function settingsOf(
   return { ...written, threshold };
 }
 
-export const checks = z
-  .partialRecord(z.enum(allChecks.map(({ name }) => name)), z.union([flag, settings]))
-  .transform((written, context): Record<string, CheckSettings> =>
-    Object.fromEntries(
-      allChecks.flatMap((check) => {
-        const own = written[check.name];
-        return own === undefined ? [] : [[check.name, settingsOf(check, own, context)]];
-      }),
-    ),
-  )
-  .describe("By [check](checks.md): `false`, or any of `threshold`, `for`, `severity`, `exclude` and `enabled`.");
+function sectionOf(table: readonly Check[]) {
+  return z
+    .partialRecord(z.enum(table.map(({ name }) => name)), z.union([flag, settings]))
+    .transform((written, context): Record<string, CheckSettings> =>
+      Object.fromEntries(
+        table.flatMap((check) => {
+          const own = written[check.name];
+          return own === undefined ? [] : [[check.name, settingsOf(check, own, context)]];
+        }),
+      ),
+    );
+}
+
+export const ownerChecks = sectionOf(allChecks.filter(({ perQueue }) => perQueue)).describe(
+  "Like the top-level `checks`, for this owner's queues alone. Takes the checks that judge queues one by one.",
+);
+
+export const checks = sectionOf(allChecks).describe(
+  "By [check](checks.md): `false`, or any of `threshold`, `for`, `severity`, `exclude` and `enabled`.",
+);
 
 export type ChecksConfig = z.output<typeof checks>;

@@ -1,71 +1,83 @@
 /** How many points a window is thinned to, however short the interval. */
-const POINTS = 60;
-
-interface Point {
-  readonly timeMs: number;
-  readonly value: number;
-}
+export const POINTS = 60;
 
 /** The recent values of one number. Each figure is NaN until there is enough history for it. */
 export class History {
   /** Oldest first. The first may be from before the window, and the last is always the latest. */
-  readonly #points: Point[] = [];
+  readonly #times: number[] = [];
+  readonly #values: number[] = [];
 
   constructor(readonly windowMs: number) {}
 
   get length(): number {
-    return this.#points.length;
+    return this.#times.length;
   }
 
-  get latest(): Point | undefined {
-    return this.#points.at(-1);
+  get latestMs(): number {
+    return this.#times[this.length - 1] ?? NaN;
+  }
+
+  get latest(): number {
+    return this.#values[this.length - 1] ?? NaN;
   }
 
   add(timeMs: number, value: number): void {
-    const points = this.#points;
-    if (points.length >= 2 && points.at(-1)!.timeMs - points.at(-2)!.timeMs < this.windowMs / POINTS) points.pop();
-    points.push({ timeMs, value });
-    while (points.length > 2 && points[1]!.timeMs <= timeMs - this.windowMs) points.shift();
+    const times = this.#times;
+    const last = times.length - 1;
+    const at = last >= 1 && times[last]! - times[last - 1]! < this.windowMs / POINTS ? last : last + 1;
+    times[at] = timeMs;
+    this.#values[at] = value;
+    while (times.length > 2 && times[1]! <= timeMs - this.windowMs) {
+      times.shift();
+      this.#values.shift();
+    }
   }
 
   /** The change per second from the oldest value in the window. An interval longer than the window stretches it. */
   rate(): number {
-    const inside = this.#inside();
-    const points = inside.length >= 2 ? inside : this.#points;
-    const [first, last] = [points[0], points.at(-1)];
-    return first && last ? ((last.value - first.value) * 1000) / (last.timeMs - first.timeMs) : NaN;
+    const first = this.length > 2 ? this.#firstInside() : 0;
+    return ((this.latest - this.#values[first]!) * 1000) / (this.latestMs - this.#times[first]!);
   }
 
   /** The latest value less the one of a whole window ago. */
   change(): number {
-    const [first, last] = [this.#points[0], this.latest];
-    return first && last && last.timeMs - first.timeMs >= this.windowMs ? last.value - first.value : NaN;
+    return this.#firstInside() > 0 ? this.rise(0) : NaN;
+  }
+
+  /** The latest value less the oldest in the window. */
+  rise(first = this.#firstInside()): number {
+    return this.latest - this.#values[first]!;
   }
 
   /** The least-squares slope per second, once the values span `leastSpanMs`. */
   slope(leastSpanMs: number): number {
-    const points = this.#inside();
-    const origin = points[0];
-    if (!origin || points.at(-1)!.timeMs - origin.timeMs < leastSpanMs) return NaN;
-    let [sumX, sumY, sumXY, sumXX] = [0, 0, 0, 0];
-    for (const { timeMs, value } of points) {
+    const [times, values, first] = [this.#times, this.#values, this.#firstInside()];
+    if (!(this.latestMs - times[first]! >= leastSpanMs)) return NaN;
+    let sumX = 0;
+    let sumY = 0;
+    let sumXY = 0;
+    let sumXX = 0;
+    for (let at = first; at < times.length; at++) {
       // Measured from the first point, so that a flat line has a slope of exactly zero.
-      const [x, y] = [(timeMs - origin.timeMs) / 1000, value - origin.value];
+      const x = (times[at]! - times[first]!) / 1000;
+      const y = values[at]! - values[first]!;
       sumX += x;
       sumY += y;
       sumXY += x * y;
       sumXX += x * x;
     }
-    return (points.length * sumXY - sumX * sumY) / (points.length * sumXX - sumX * sumX);
+    const count = times.length - first;
+    return (count * sumXY - sumX * sumY) / (count * sumXX - sumX * sumX);
   }
 
   mean(): number {
-    const points = this.#inside();
-    return points.reduce((sum, { value }) => sum + value, 0) / points.length;
+    const first = this.#firstInside();
+    let sum = 0;
+    for (let at = first; at < this.length; at++) sum += this.#values[at]!;
+    return sum / (this.length - first);
   }
 
-  #inside(): Point[] {
-    const points = this.#points;
-    return points.length > 0 && points[0]!.timeMs <= this.latest!.timeMs - this.windowMs ? points.slice(1) : points;
+  #firstInside(): number {
+    return this.#times[0]! <= this.latestMs - this.windowMs ? 1 : 0;
   }
 }

@@ -1,96 +1,166 @@
+import { broker, unexported } from "../catalog/broker.js";
 import { derived } from "../catalog/checks.js";
-import { broker } from "../catalog/broker.js";
+import type { Labels } from "../model/metric.js";
 import { globPattern } from "../model/patterns.js";
 import type { Collection } from "../store/collection.js";
-import type { Labels } from "../model/metric.js";
-import { History } from "./history.js";
-import { MINUTE } from "./promql.js";
+import type { SeriesTable } from "../store/series-table.js";
+import { spread, twinsOf } from "./by-label-set.js";
+import { withConsumers } from "./conditions.js";
+import { PROGRESS, witnessOf, type Witness } from "./departures.js";
+import { QueueRows, type Standstill } from "./queue-rows.js";
 import { Selector } from "./selector.js";
-import { keyOf, type View } from "./view.js";
-import { highest, keepWorst } from "./worst.js";
+import type { View } from "./view.js";
+import { highest, type Measure } from "./worst.js";
 
-const TREND_WINDOW_MS = 5 * MINUTE;
 /** Series that the queue budget has folded have no name. A Solace replay log keeps its messages, as a stream does. */
 export const NO_QUEUES = ["", "#REPLAY_LOG_*"];
 const namedQueues = new Selector(broker.queueDepth, { not: { queue: globPattern(NO_QUEUES) } });
 
-interface Departures {
-  /** The broker's counter, which falls only when it is reset. */
-  readonly counter: number;
-  /** Rises when a message is delivered or leaves the queue. */
-  readonly most: number;
-}
+/** Seconds after which a standstill is worth keeping through a restart. */
+const NOTABLE_STANDSTILL = 120;
+/** Rounds in which a queue's counters must come back for its standstill to go on. */
+const RESUME_ROUNDS = 8;
 
-interface Watched {
+export interface StandingQueue extends Standstill {
   readonly labels: Labels;
-  readonly depths: History;
-  departures?: Departures;
-  movedMs: number;
 }
 
-/** Whether this node sees every message leave its queues. In a RabbitMQ cluster the consumer's node counts them. */
-export function seesDepartures(view: View): boolean {
-  const counters = [broker.queueDelivered, broker.queueAcknowledged, broker.queuePublished];
-  return view.resource.role !== "peer" && counters.some((counter) => view.has(counter));
-}
-
-/** Follows the deepest queues of a broker, streams apart, to tell which are stuck, draining or growing. */
+/** Follows every queue of a broker that holds messages, to tell which are stuck, draining or growing. */
 export class QueueWatch {
-  #watched = new Map<string, Watched>();
-  #committedMs = NaN;
+  /** The queues that have long stood still. After a gap, they wait here for their counters to confirm it. */
+  standing: readonly StandingQueue[] = [];
+  #resumeRounds = RESUME_ROUNDS;
+  readonly #tables: { rows: QueueRows; commit: unknown }[] = [];
+  #witness: Witness | undefined;
+  #uncounted: number | undefined;
+  #term = 0;
 
-  /** The followed queue that has gained most in the last minutes, if any has. */
-  get fastestGrowing(): { labels: Labels; depth: number; perSecond: number } | undefined {
-    return [...this.#watched.values()]
-      .map(({ labels, depths }) => ({ labels, depth: depths.latest!.value, perSecond: depths.rate() }))
-      .filter(({ perSecond }) => perSecond > 0)
-      .sort((a, b) => b.perSecond - a.perSecond)[0];
+  static readonly #create = (): QueueWatch => new QueueWatch();
+
+  static of(view: View): QueueWatch {
+    return view.remember(QueueWatch, QueueWatch.#create);
   }
 
-  update(view: View, out: Collection): void {
-    const committedMs = view.committedMs(broker.queueDepth);
-    if (committedMs !== this.#committedMs) this.#follow(view);
-    this.#committedMs = committedMs;
-
-    for (const { labels, depths, departures, movedMs } of this.#watched.values()) {
-      const { timeMs, value: depth } = depths.latest!;
-      const perSecond = depths.rate();
-      if (departures) out.add(derived.queueStuckTime, Math.round((timeMs - movedMs) / 1000), labels);
-      if (perSecond < 0) out.add(derived.queueDrainTime, Math.round(depth / -perSecond), labels);
-    }
+  /** Whether it can tell which queues are stuck. */
+  get seesDepartures(): boolean | "history" {
+    return this.#witness !== undefined && (this.#isResuming ? "history" : true);
   }
 
-  #follow(view: View): void {
-    const { resource, nowMs } = view;
-    const streams = new Set(view.streams.map(keyOf));
-    const followed = [...this.#watched]
-      .filter(([key]) => !streams.has(key))
-      .map(([, { labels }]) => ({ labels, value: resource.value(broker.queueDepth, labels) ?? 0 }))
-      .filter(({ value }) => value > 0);
-    const deepest = highest(view, namedQueues, { floor: 0, exceptStreams: true });
+  get knowsGrowth(): boolean {
+    return this.#tables.some(({ rows }) => rows.knowsGrowth);
+  }
 
-    const counted = seesDepartures(view);
-    const watched = new Map<string, Watched>();
-    for (const { labels, value: depth } of keepWorst(followed, deepest.samples)) {
-      const key = keyOf(labels);
-      const queue = this.#watched.get(key) ?? { labels, depths: new History(TREND_WINDOW_MS), movedMs: nowMs };
-      const [before, now] = [queue.departures, counted ? departuresOf(view, labels, depth) : undefined];
-      const stands = before && now && now.counter >= before.counter && now.most <= before.most;
-      if (!stands || depth < queue.depths.latest!.value) queue.movedMs = nowMs;
-      queue.departures = stands ? { counter: now.counter, most: before.most } : now;
-      queue.depths.add(nowMs, depth);
-      watched.set(key, queue);
+  get #isResuming(): boolean {
+    return this.#resumeRounds > 0 && this.standing.length > 0;
+  }
+
+  rowsOf(table: SeriesTable): QueueRows {
+    return this.#entryOf(table).rows;
+  }
+
+  update(view: View): void {
+    const places = view.places(broker.queueDepth);
+    const witness = places.length > 0 ? witnessOf(view) : undefined;
+    if (witness !== this.#witness) this.#resumeRounds = RESUME_ROUNDS;
+    this.#witness = witness;
+    if (view.term !== this.#term) for (const { rows } of this.#tables) rows.forget();
+    this.#term = view.term;
+
+    const uncounted = view.value(unexported.uncountedDepartures);
+    const mayHaveMoved = witness !== PROGRESS && uncounted !== this.#uncounted;
+    let isNew = false;
+    for (const { table, column } of places) {
+      const entry = this.#entryOf(table);
+      if (entry.commit === table.last) continue;
+      [entry.commit, isNew] = [table.last, true];
+      const departures = witness && { ...witness, mayHaveMoved, counters: spread(view, table, witness.metrics) };
+      entry.rows.update(column, departures, view.nowMs);
     }
-    this.#watched = watched;
+    if (!isNew) return;
+    this.#uncounted = uncounted;
+    if (witness && this.#isResuming) this.#resume();
+  }
+
+  /** Exports the figures of the deepest queues, and those of the `stuck` ones. */
+  report(view: View, out: Collection, stuck: readonly Labels[]): void {
+    const followed = (table: SeriesTable): { steady: number[] } => ({ steady: this.rowsOf(table).deepest });
+    const { found } = highest(view, namedQueues, { floor: 0, exceptWaiting: true }, followed);
+    const intern = (labels: Labels): number => out.labelSet(labels);
+    for (const { rows } of this.#tables) {
+      const twins = twinsOf(view, rows.table, out.table);
+      rows.deepest = found.filter(({ table }) => table === rows.table).map(({ labelSet }) => labelSet);
+      for (const labelSet of rows.deepest) {
+        const stood = rows.stood(labelSet);
+        const pace = rows.pace(labelSet);
+        if (stood >= 0) out.add(derived.queueStuckTime, stood, twins.of(labelSet, intern));
+        if (pace < 0) out.add(derived.queueDrainTime, drainTime(rows, labelSet), twins.of(labelSet, intern));
+      }
+    }
+    if (this.seesDepartures !== true) return;
+
+    this.#resumeRounds = 0;
+    const search = { floor: NOTABLE_STANDSTILL, measure: stood, narrow: withConsumers(true), exceptWaiting: true };
+    const notable = highest(view, namedQueues, search).found.map(({ table, labelSet }) =>
+      table.labelSets.familiar(labelSet),
+    );
+    this.standing = [...new Set([...stuck, ...notable])].flatMap((labels) => {
+      const { rows, labelSet } = this.#find(labels) ?? {};
+      return rows && rows.stood(labelSet!) >= 0 ? { labels, ...rows.standstill(labelSet!) } : [];
+    });
+  }
+
+  /** Seconds until a queue that is shrinking is empty. */
+  drainTime(labels: Labels): number | undefined {
+    const { rows, labelSet } = this.#find(labels) ?? {};
+    return rows && rows.pace(labelSet!) < 0 ? drainTime(rows, labelSet!) : undefined;
+  }
+
+  /** The queue that has gained most in the last minutes, if any has. */
+  fastestGrowing(view: View): { labels: Labels; perSecond: number } | undefined {
+    const { found } = highest(view, namedQueues, { floor: 0, measure: pace, exceptWaiting: true });
+    const [fastest] = found.sort((a, b) => b.value - a.value);
+    return fastest && { labels: fastest.table.labelSets.familiar(fastest.labelSet), perSecond: fastest.value };
+  }
+
+  #resume(): void {
+    const waiting = this.standing.filter((queue) => {
+      const { rows, labelSet } = this.#find(queue.labels) ?? {};
+      if (rows && rows.stood(labelSet!) >= 0) rows.resume(labelSet!, queue);
+      return rows && Number.isNaN(rows.stood(labelSet!));
+    });
+    this.#resumeRounds = waiting.length > 0 ? this.#resumeRounds - 1 : 0;
+  }
+
+  #find(labels: Labels): { rows: QueueRows; labelSet: number } | undefined {
+    return this.#tables
+      .map(({ rows }) => ({ rows, labelSet: rows.table.labelSets.lookup(labels) }))
+      .find(({ rows, labelSet }) => rows.depth(labelSet) > 0);
+  }
+
+  #entryOf(table: SeriesTable): { rows: QueueRows; commit: unknown } {
+    const tables = this.#tables;
+    const known = tables.find(({ rows }) => rows.table === table);
+    return known ?? tables[tables.push({ rows: new QueueRows(table), commit: undefined }) - 1]!;
   }
 }
 
-function departuresOf({ resource }: View, labels: Labels, depth: number): Departures | undefined {
-  const delivered = resource.value(broker.queueDelivered, labels);
-  const acknowledged = resource.value(broker.queueAcknowledged, labels);
-  const counter = (delivered ?? 0) + (acknowledged ?? 0);
-  if (delivered !== undefined || acknowledged !== undefined) return { counter, most: counter };
-  // Solace counts only arrivals, and less often than it gives the depth. The difference wobbles, so its peak counts.
-  const published = resource.value(broker.queuePublished, labels);
-  return published === undefined ? undefined : { counter: published, most: published - depth };
+function drainTime(rows: QueueRows, labelSet: number): number {
+  return Math.round(rows.depth(labelSet) / -rows.pace(labelSet));
 }
+
+function measure(figure: "stood" | "pace" | "growth"): Measure {
+  return {
+    of: broker.queueDepth,
+    fill(view, column, values) {
+      const rows = QueueWatch.of(view).rowsOf(column.table);
+      for (let index = 0; index < column.length; index++) {
+        const id = column.labelSet(index);
+        values[id] = figure === "stood" ? rows.stood(id) : figure === "pace" ? rows.pace(id) : rows.growth(id);
+      }
+    },
+  };
+}
+
+export const stood = measure("stood");
+export const growth = measure("growth");
+const pace = measure("pace");

@@ -1,37 +1,35 @@
 /** The numbers that checks compare. Each is written here twice, side by side: as PromQL and for the gateway. */
-import { broker } from "../catalog/broker.js";
-import type { Labels, Metric } from "../model/metric.js";
-import { History } from "./history.js";
-import { aggregate, durationText, MINUTE, onResource } from "./promql.js";
+import type { Metric } from "../model/metric.js";
+import { Increases } from "./increases.js";
+import { aggregate, durationText, MINUTE } from "./promql.js";
 import { Selector, type Matchers } from "./selector.js";
-import { keyOf, streamInfo, type Reading, type Vector, type View } from "./view.js";
+import { finderIn, NOTHING, subjectOf, type Figure, type Vector } from "./vector.js";
+import type { Group, Reading } from "./view.js";
 
-interface Grouping extends Matchers {
+export interface Grouping extends Matchers {
   /** The labels that tell subjects apart. Default: the resource is the one subject. */
   readonly by?: readonly string[];
 }
 
 const RATE_WINDOW_MS = 5 * MINUTE;
-/** PromQL looks no further back than this for a value, so a longer silence starts a history afresh. */
-const LOOKBACK_MS = 5 * MINUTE;
-const SUBQUERY_STEP_MS = MINUTE;
 
-function otherLabels(metric: Metric, by: readonly string[]): string[] {
+export function otherLabels(metric: Metric, by: readonly string[]): string[] {
   return (metric.labels ?? []).filter((label) => !by.includes(label));
 }
 
-function gather(vector: Vector, from: Labels, by: readonly string[], value: number, merge: typeof Math.max): void {
-  const labels: Record<string, string> = {};
-  for (const name of by) if (from[name]) labels[name] = from[name];
-  const key = keyOf(labels);
-  const known = vector.get(key);
-  vector.set(key, { labels, value: known ? merge(known.value, value) : value });
-}
-
-function mapValues(vector: Vector, change: (value: number, key: string) => number): Vector {
-  const changed: Vector = new Map();
-  for (const [key, { labels, value }] of vector) changed.set(key, { labels, value: change(value, key) });
-  return changed;
+/** One value for each group, leaving out series that are NaN. */
+function merged(groups: readonly Group[], merge: (a: number, b: number) => number): Vector {
+  if (groups.length === 0) return NOTHING;
+  const vector: Figure[] = [];
+  for (const { subject, members } of groups) {
+    let value = NaN;
+    for (const { place, index } of members) {
+      const own = place.column.value(index);
+      if (!Number.isNaN(own)) value = Number.isNaN(value) ? own : merge(value, own);
+    }
+    if (!Number.isNaN(value)) vector.push({ subject, value });
+  }
+  return vector;
 }
 
 /** A gauge now: the highest of its series for each subject. */
@@ -39,11 +37,7 @@ export function level(metric: Metric, { by = [], ...matchers }: Grouping = {}): 
   const selector = new Selector(metric, matchers);
   return {
     promql: (offset = "") => aggregate("max", selector.promql + offset, otherLabels(metric, by)),
-    read(view) {
-      const vector: Vector = new Map();
-      for (const { labels, value } of view.samples(selector)) gather(vector, labels, by, value, Math.max);
-      return vector;
-    },
+    read: (view) => merged(view.groups(selector, by), Math.max),
   };
 }
 
@@ -54,6 +48,7 @@ export function level(metric: Metric, { by = [], ...matchers }: Grouping = {}): 
 export function health(parts: Record<string, Metric>, gates: Partial<Record<string, Metric>> = {}): Reading {
   const selectors = Object.entries(parts).map(([part, metric]) => ({
     part,
+    subject: subjectOf({ part }),
     selector: new Selector(metric),
     gate: gates[part] && level(gates[part]),
   }));
@@ -65,14 +60,11 @@ export function health(parts: Record<string, Metric>, gates: Partial<Record<stri
       });
       return `(${each.join(" or ")})`;
     },
-    read(view) {
-      const vector: Vector = new Map();
-      for (const { part, selector, gate } of selectors) {
-        if (gate && view.read(gate).get("")?.value !== 1) continue;
-        for (const { value } of view.samples(selector)) gather(vector, { part }, ["part"], value, Math.min);
-      }
-      return vector;
-    },
+    read: (view) =>
+      selectors.flatMap(({ subject, selector, gate }) => {
+        if (gate && gate.read(view)[0]?.value !== 1) return NOTHING;
+        return merged(view.groups(selector, []), Math.min).map(({ value }) => ({ subject, value }));
+      }),
   };
 }
 
@@ -81,107 +73,37 @@ interface RateOptions extends Grouping {
   readonly seldom?: boolean;
 }
 
-interface RateMemory {
-  committedMs: number;
-  /** The latest value of each series. */
-  counts: Map<string, number>;
-  /** For each subject, the running sum of its series' increases. */
-  histories: Map<string, History>;
-  rates: Vector;
-}
+const newIncreases = (): Increases => new Increases(RATE_WINDOW_MS);
 
 /** A counter's increase per second over five minutes, summed for each subject. */
 export function rate(metric: Metric, { by = [], seldom, ...matchers }: RateOptions = {}): Reading {
   const selector = new Selector(metric, matchers);
   const windows = seldom ? [RATE_WINDOW_MS, 2 * RATE_WINDOW_MS] : [RATE_WINDOW_MS];
-  const reading: Reading = {
+  return {
     promql(offset = "") {
       const rates = windows.map((ms) => `rate(${selector.promql}[${durationText(ms)}]${offset})`);
       return aggregate("sum", rates.join(" or "), otherLabels(metric, by));
     },
     read(view) {
-      const memory = view.remember<RateMemory>(reading, () => ({
-        committedMs: NaN,
-        counts: new Map(),
-        histories: new Map(),
-        rates: new Map(),
-      }));
-      if (!view.has(metric)) return new Map();
-      const committedMs = view.committedMs(metric);
-      if (committedMs === memory.committedMs) return memory.rates;
-
-      const counts = new Map<string, number>();
-      const increases: Vector = new Map();
-      for (const { labels, value } of view.samples(selector)) {
-        const key = keyOf(labels);
-        const before = memory.counts.get(key) ?? value;
-        counts.set(key, value);
-        gather(increases, labels, by, value < before ? value : value - before, (a, b) => a + b);
-      }
-      const histories = new Map<string, History>();
-      const rates = mapValues(increases, (increase, key) => {
-        const history = memory.histories.get(key) ?? new History(RATE_WINDOW_MS);
-        history.add(view.nowMs, (history.latest?.value ?? 0) + increase);
-        histories.set(key, history);
-        return history.rate();
-      });
-      Object.assign(memory, { committedMs, counts, histories, rates });
-      return rates;
+      if (!view.has(metric)) return NOTHING;
+      return view.remember(selector, newIncreases).rates(view, metric, view.groups(selector, by));
     },
   };
-  return reading;
-}
-
-function overTime(of: Reading, windowMs: number, promql: Reading["promql"], figure: (of: History) => number): Reading {
-  const reading: Reading = {
-    promql,
-    read(view) {
-      const histories = view.remember(reading, () => new Map<string, History>());
-      const present = view.read(of);
-      for (const [key, { latest }] of histories) {
-        if (!present.has(key) && view.nowMs - latest!.timeMs > LOOKBACK_MS) histories.delete(key);
-      }
-      return mapValues(present, (value, key) => {
-        if (Number.isNaN(value)) return NaN;
-        if (!histories.has(key)) histories.set(key, new History(windowMs));
-        const history = histories.get(key)!;
-        history.add(view.nowMs, value);
-        return figure(history);
-      });
-    },
-  };
-  return reading;
-}
-
-function subquery(name: string, of: Reading, windowMs: number): Reading["promql"] {
-  return (offset = "") =>
-    `${name}(${of.promql()}[${durationText(windowMs)}:${durationText(SUBQUERY_STEP_MS)}]${offset})`;
-}
-
-/** The value now less the value a window ago. */
-export function change(of: Reading, windowMs: number): Reading {
-  const promql = (): string => `(${of.promql()} - ${of.promql(` offset ${durationText(windowMs)}`)})`;
-  return overTime(of, windowMs, promql, (history) => history.change());
-}
-
-/** The trend per second over a window, by least squares. */
-export function slope(of: Reading, windowMs: number): Reading {
-  return overTime(of, windowMs, subquery("deriv", of, windowMs), (history) => history.slope(SUBQUERY_STEP_MS));
-}
-
-export function mean(of: Reading, windowMs: number): Reading {
-  return overTime(of, windowMs, subquery("avg_over_time", of, windowMs), (history) => history.mean());
 }
 
 /** `of` times `factor`, kept between `least` and `most`. */
 export function scaled(of: Reading, factor: number, least = -Infinity, most = Infinity): Reading {
+  const scale = ({ subject, value }: Figure): Figure => ({
+    subject,
+    value: Math.min(most, Math.max(least, value * factor)),
+  });
   return {
     promql(offset) {
       const product = factor === 1 ? of.promql(offset) : `(${of.promql(offset)} * ${factor})`;
       const raised = least === -Infinity ? product : `clamp_min(${product}, ${least})`;
       return most === Infinity ? raised : `clamp_max(${raised}, ${most})`;
     },
-    read: (view) => mapValues(view.read(of), (value) => Math.min(most, Math.max(least, value * factor))),
+    read: (view) => of.read(view).map(scale),
   };
 }
 
@@ -189,7 +111,16 @@ export function scaled(of: Reading, factor: number, least = -Infinity, most = In
 export function firstOf(...readings: Reading[]): Reading {
   return {
     promql: (offset) => `(${readings.map((reading) => reading.promql(offset)).join(" or ")})`,
-    read: (view) => new Map(readings.toReversed().flatMap((reading) => [...view.read(reading)])),
+    read(view) {
+      let all = NOTHING;
+      for (const reading of readings) {
+        // A reading of the whole resource has no other subject.
+        if (all.length === 1 && all[0]!.subject.key === "") break;
+        const [next, known] = [reading.read(view), finderIn(all)];
+        all = all.length === 0 ? next : all.concat(next.filter(({ subject }, at) => !known(subject, at)));
+      }
+      return all;
+    },
   };
 }
 
@@ -197,10 +128,16 @@ export function firstOf(...readings: Reading[]): Reading {
 function arithmetic(promql: (a: string, b: string) => string, work: (a: number, b: number) => number) {
   return (a: Reading, b: Reading): Reading => ({
     promql: (offset) => `(${promql(a.promql(offset), b.promql(offset))})`,
-    read(view: View) {
-      const right = view.read(b);
-      const paired = new Map([...view.read(a)].filter(([key]) => right.has(key)));
-      return mapValues(paired, (value, key) => work(value, right.get(key)!.value));
+    read(view) {
+      const left = a.read(view);
+      const rightOf = finderIn(b.read(view));
+      const paired: Figure[] = [];
+      for (let at = 0; at < left.length; at++) {
+        const { subject, value } = left[at]!;
+        const right = rightOf(subject, at);
+        if (right) paired.push({ subject, value: work(value, right.value) });
+      }
+      return paired;
     },
   });
 }
@@ -220,6 +157,14 @@ export const minus = arithmetic(
   (a, b) => a - b,
 );
 
+/** The first reading where the second is above `least`. Elsewhere PromQL has no value, and the gateway has 0. */
+export function provided(of: Reading, gate: Reading, least: number): Reading {
+  return arithmetic(
+    (a, b) => `${a} and ${b} > ${least}`,
+    (a, b) => (b > least ? a : 0),
+  )(of, gate);
+}
+
 /** The share of a whole. Where the whole is zero PromQL has no value, and the gateway has 0: neither fires. */
 export const share = arithmetic(
   (part, whole) => `${part} / (${whole} > 0)`,
@@ -231,18 +176,3 @@ export const timeLeft = arithmetic(
   (stock, trend) => `${stock} / -(${trend} < 0)`,
   (stock, trend) => (trend >= 0 ? Infinity : stock / -trend),
 );
-
-const queueReady = new Selector(broker.queueReady);
-
-/** The messages that streams retain, which a node's total counts as ready. */
-export const readyInStreams: Reading = {
-  promql(offset = "") {
-    const queue = ["vhost", "queue"];
-    const ready = aggregate("max", queueReady.promql + offset);
-    return aggregate("sum", `${ready} and ${onResource(queue)} ${streamInfo.promql}${offset}`, queue);
-  },
-  read({ streams, resource }) {
-    const value = streams.reduce((sum, labels) => sum + (resource.value(broker.queueReady, labels) ?? 0), 0);
-    return new Map(streams.length > 0 ? [["", { labels: {}, value }]] : []);
-  },
-};

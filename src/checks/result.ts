@@ -1,3 +1,4 @@
+import type { Culprit } from "../model/culprit.js";
 import type { Labels } from "../model/metric.js";
 
 /** `critical` is worth a page. */
@@ -29,4 +30,8 @@ export interface CheckResult {
   summary: string;
   /** The likely cause, and what to do. */
   advice: string;
+  /** The clients behind it, the worst first. */
+  culprits?: Culprit[];
+  /** Why the broker could not be asked for them. */
+  culpritsError?: string;
 }

@@ -2,8 +2,9 @@ import type { Labels, Metric } from "../model/metric.js";
 import { patternMatcher, type Matcher } from "../model/patterns.js";
 import { prometheusLabelName, prometheusName } from "../model/prometheus-names.js";
 import type { SeriesTable } from "../store/series-table.js";
+import type { Scope } from "./scope.js";
 
-/** By label, a regular matches for its whole value, which JavaScript and PromQL must read alike. */
+/** By label, a regular expression for its whole value. */
 type Patterns = Readonly<Record<string, string>>;
 
 export interface Matchers {
@@ -15,6 +16,7 @@ const UNKNOWN = 0;
 const MATCHES = 1;
 export const DIFFERS = 2;
 const PLAIN_WORD = /^\w*$/;
+const LITERAL_START = /^(?:\w|\\\.)+(?![*?{])/;
 
 /** Some series of one metric, both as PromQL and as a test on the store. */
 export class Selector {
@@ -25,19 +27,25 @@ export class Selector {
 
   constructor(
     readonly metric: Metric,
-    { where = {}, not = {} }: Matchers = {},
+    private readonly given: Matchers = {},
+    private readonly scope?: Scope,
   ) {
+    const { where = {}, not = {} } = given;
     this.#matchers = [where, not].flatMap((patterns) =>
       Object.entries(patterns).map(([key, pattern]) => ({
         key,
         pattern,
         wanted: patterns === where,
-        matches: patternMatcher(pattern),
+        matches: PLAIN_WORD.test(pattern) ? (text: string) => text === pattern : patternMatcher(pattern),
       })),
     );
     this.#words = Object.values(where)
-      .filter((pattern) => PLAIN_WORD.test(pattern))
-      .map((word) => Buffer.from(word));
+      .flatMap((pattern) => (pattern.includes("|") ? [] : (LITERAL_START.exec(pattern)?.[0] ?? [])))
+      .map((word) => Buffer.from(word.replaceAll("\\", "")));
+  }
+
+  within(scope: Scope): Selector {
+    return new Selector(this.metric, this.given, scope);
   }
 
   get promql(): string {
@@ -45,22 +53,21 @@ export class Selector {
       const operator = PLAIN_WORD.test(pattern) ? (wanted ? "=" : "!=") : wanted ? "=~" : "!~";
       return `${prometheusLabelName(key)}${operator}${JSON.stringify(pattern)}`;
     });
-    return prometheusName(this.metric) + (matchers.length > 0 ? `{${matchers.join(", ")}}` : "");
+    const name = prometheusName(this.metric);
+    const selector = name + (matchers.length > 0 ? `{${matchers.join(", ")}}` : "");
+    return this.scope?.promql(selector, name) ?? selector;
   }
 
   matches(labels: Labels): boolean {
-    return this.#matchers.every(({ key, matches, wanted }) => matches(labels[key] ?? "") === wanted);
+    const fits = this.#matchers.every(({ key, matches, wanted }) => matches(labels[key] ?? "") === wanted);
+    return fits && (this.scope?.admits(labels) ?? true);
   }
 
-  /** Whether a series matches. Each label set is looked at once, not once a round. */
-  admits(table: SeriesTable, id: number): boolean {
-    if (this.#matchers.length === 0) return true;
-    const { labelSets, series } = table;
-    const [verdicts, labelSet] = [this.verdictsOf(table), series.data.second[id]!];
+  /** Whether a label set matches. Each is looked at once, not once a round. */
+  admits({ labelSets }: SeriesTable, labelSet: number, verdicts: Uint8Array): boolean {
     if (verdicts[labelSet] === UNKNOWN) {
-      const bytes = labelSets.bytes(labelSet);
-      const matches = this.#words.every((word) => bytes.includes(word)) && this.matches(labelSets.labels(labelSet));
-      verdicts[labelSet] = matches ? MATCHES : DIFFERS;
+      const mayMatch = this.#words.every((word) => labelSets.bytes(labelSet).includes(word));
+      verdicts[labelSet] = mayMatch && this.matches(labelSets.labels(labelSet)) ? MATCHES : DIFFERS;
     }
     return verdicts[labelSet] === MATCHES;
   }
@@ -71,7 +78,7 @@ export class Selector {
     const noted = this.#verdicts.get(table);
     const known = noted?.generation === generation ? noted.byLabelSet : undefined;
     if (known && known.length >= labelSets.count) return known;
-    const byLabelSet = new Uint8Array(labelSets.count * 2);
+    const byLabelSet = new Uint8Array(labelSets.count * (known ? 2 : 1));
     byLabelSet.set(known ?? []);
     this.#verdicts.set(table, { generation, byLabelSet });
     return byLabelSet;

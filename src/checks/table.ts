@@ -1,5 +1,6 @@
 import type { Check } from "./check.js";
 import { capacityChecks } from "./table/capacity.js";
+import { clusterChecks } from "./table/cluster.js";
 import { gatewayChecks } from "./table/gateway.js";
 import { hostChecks } from "./table/host.js";
 import { nodeChecks } from "./table/node.js";
@@ -10,8 +11,9 @@ import { trafficChecks } from "./table/traffic.js";
 /** Every check, by the title of its group. Among checks of one severity, the earlier is the more urgent. */
 export const checkGroups: Readonly<Record<string, readonly Check[]>> = {
   Node: nodeChecks,
+  Cluster: clusterChecks,
   Capacity: capacityChecks,
-  Solace: solaceChecks,
+  Solace: solaceChecks.filter(({ name }) => name !== "MessagesDiscarded"),
   Queues: queueChecks,
   Traffic: trafficChecks,
   Host: hostChecks,
@@ -19,3 +21,9 @@ export const checkGroups: Readonly<Record<string, readonly Check[]>> = {
 };
 
 export const allChecks: readonly Check[] = Object.values(checkGroups).flat();
+
+const byName = new Map(allChecks.map((check) => [check.name, check]));
+
+export function checkNamed(name: string): Check | undefined {
+  return byName.get(name);
+}

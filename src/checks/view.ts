@@ -1,11 +1,11 @@
-import { broker } from "../catalog/broker.js";
-import type { Labels, Metric } from "../model/metric.js";
-import type { Resource, Sample } from "../store/resource.js";
+import type { Labels, Metric, Role } from "../model/metric.js";
+import type { Column } from "../store/column.js";
+import type { Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
-import { DIFFERS, Selector } from "./selector.js";
+import type { Selector } from "./selector.js";
+import { keyOf, WHOLE, type Subject, type Vector } from "./vector.js";
 
-/** One number for each subject, by `keyOf` its labels. NaN stands for a number that needs more history. */
-export type Vector = Map<string, Sample>;
+export { keyOf };
 
 /** A number for a resource, or for each of its few parts, worked out alike by PromQL and by the gateway. */
 export interface Reading {
@@ -14,100 +14,131 @@ export interface Reading {
   read(view: View): Vector;
 }
 
-/** The current series of one metric in one table. */
-export interface Series {
-  readonly table: SeriesTable;
-  readonly ids: Int32Array;
-}
+/** The roles that hold no queues and serve no clients. */
+export const PASSIVE: readonly Role[] = ["follower", "standby", "monitor"];
 
-export const streamInfo = new Selector(broker.queueInfo, { where: { queue_type: "stream" } });
+/** Where a metric's series are in one table. It holds for as long as the table has the same series. */
+export class Place {
+  #commit: unknown;
+  #column: Column | undefined;
 
-/** For the labels that come from the store, which gives the same object round after round. */
-const keys = new WeakMap<Labels, string>();
-
-export function keyOf(labels: Labels): string {
-  let key = keys.get(labels) ?? "";
-  if (key) return key;
-  for (const name in labels) key += `${name}=${labels[name]!.length}:${labels[name]}`;
-  return key;
-}
-
-export function sampleOf({ labelSets, series, values }: SeriesTable, id: number): Sample {
-  const labels = labelSets.familiar(series.data.second[id]!);
-  if (!keys.has(labels)) keys.set(labels, keyOf(labels));
-  return { labels, value: values[id]! };
-}
-
-/** What a resource has committed, as the checks see it in one round. Valid until the next `await`. */
-export class View {
-  readonly #series = new Map<Metric, Series[]>();
-  readonly #vectors = new Map<Reading, Vector>();
-  #streams: Labels[] | undefined;
-
-  /**
-   * @param nowMs On the monotonic clock.
-   * @param isRoleNew The role has just changed, which ended the series of the checks themselves.
-   * @param memory Outlives the round.
-   */
   constructor(
-    readonly resource: Resource,
-    readonly nowMs: number,
-    readonly isRoleNew: boolean,
-    private readonly memory: Map<Reading, unknown>,
+    readonly table: SeriesTable,
+    private readonly run: SeriesTable["live"]["runs"][number],
   ) {}
 
-  /** The `vhost` and `queue` of each queue that is known to be a stream. */
-  get streams(): readonly Labels[] {
-    if (this.#streams) return this.#streams;
-    // The management API and the metrics may both tell of one.
-    const found = this.samples(streamInfo).map(({ labels: { queue = "", vhost = "" } }) => ({ queue, vhost }));
-    return (this.#streams = [...new Map(found.map((labels) => [keyOf(labels), labels])).values()]);
+  get column(): Column {
+    if (this.#commit !== this.table.last) [this.#commit, this.#column] = [this.table.last, this.table.column(this.run)];
+    return this.#column!;
   }
+}
 
-  /** Reads once a round, however many checks ask, since a reading may add to its history. */
-  read(reading: Reading): Vector {
-    if (!this.#vectors.has(reading)) this.#vectors.set(reading, reading.read(this));
-    return this.#vectors.get(reading)!;
+/** The series that make up one subject. */
+export interface Group {
+  readonly subject: Subject;
+  readonly members: { readonly place: Place; readonly index: number }[];
+}
+
+const NOWHERE: readonly Place[] = [];
+const NO_GROUPS: readonly Group[] = [];
+/** Up to this many series are matched afresh when they change, which saves keeping a verdict for every label set. */
+const FEW = 32;
+
+/**
+ * What a resource has committed, as the checks see it. Nearly every round has the series of the round before, so where
+ * they are and which subject each belongs to is worked out only when they change.
+ */
+export class View {
+  /** On the monotonic clock. */
+  nowMs = NaN;
+  round = 0;
+  /** Rises when the node begins or ceases to serve. Its figures then jump, which is no trend. */
+  term = 0;
+  #isPassive: boolean | undefined;
+  readonly #listings: unknown[] = [];
+  readonly #places = new Map<string, readonly Place[]>();
+  readonly #groups = new Map<Selector, { places: readonly Place[]; groups: readonly Group[] }>();
+  readonly #memory = new Map<object, unknown>();
+
+  constructor(readonly resource: Resource) {}
+
+  /** Starts a round. What the view gives is valid until the next `await`. */
+  advance(nowMs: number): void {
+    const { role, tables } = this.resource;
+    this.nowMs = nowMs;
+    this.round++;
+    if (role !== "unknown") {
+      if (this.#isPassive === !PASSIVE.includes(role)) this.term++;
+      this.#isPassive = PASSIVE.includes(role);
+    }
+    tables.forEach((table, at) => {
+      const [before, now] = [this.#listings[at] as SeriesTable["live"]["runs"] | undefined, table.live.runs];
+      if (before === now) return;
+      this.#listings[at] = now;
+      for (const runs of [before ?? [], now]) for (const run of runs) this.#places.delete(run.entry.metric.name);
+    });
   }
 
   /** What a reading keeps for this resource from round to round. */
-  remember<T>(reading: Reading, create: () => T): T {
-    if (!this.memory.has(reading)) this.memory.set(reading, create());
-    return this.memory.get(reading) as T;
+  remember<T>(reading: object, create: (view: View) => T): T {
+    let memory = this.#memory.get(reading) as T | undefined;
+    if (!memory) this.#memory.set(reading, (memory = create(this)));
+    return memory;
   }
 
-  series(metric: Metric): Series[] {
-    let found = this.#series.get(metric);
-    if (found) return found;
-    this.#series.set(metric, (found = []));
-    for (const table of this.resource.tables) {
-      for (const { entry, from, to } of table.live.runs) {
-        if (entry.metric.name === metric.name) found.push({ table, ids: table.live.order.subarray(from, to) });
-      }
-    }
-    return found;
+  /** The same array for as long as the metric has the same series. */
+  places({ name }: Metric): readonly Place[] {
+    let places = this.#places.get(name);
+    if (places) return places;
+    places = this.resource.tables.flatMap((table) =>
+      table.live.runs.filter((run) => run.entry.metric.name === name).map((run) => new Place(table, run)),
+    );
+    this.#places.set(name, (places = places.length > 0 ? places : NOWHERE));
+    return places;
   }
 
   has(metric: Metric): boolean {
-    return this.series(metric).length > 0;
+    return this.places(metric).length > 0;
   }
 
-  /** When a metric was last committed. A slow endpoint's values stay the same for many rounds. */
-  committedMs(metric: Metric): number {
-    return Math.max(...this.series(metric).map(({ table }) => table.last!.timeMs));
+  /** The value of a metric that has one series. */
+  value(metric: Metric): number | undefined {
+    return this.places(metric)[0]?.column.value(0);
   }
 
-  /** The series that a selector matches, which should be few. */
-  samples(selector: Selector): Sample[] {
-    const samples: Sample[] = [];
-    for (const { table, ids } of this.series(selector.metric)) {
-      const [verdicts, labelSets] = [selector.verdictsOf(table), table.series.data.second];
-      for (let at = 0; at < ids.length; at++) {
-        const id = ids[at]!;
-        if (verdicts[labelSets[id]!] === DIFFERS || Number.isNaN(table.values[id])) continue;
-        if (selector.admits(table, id)) samples.push(sampleOf(table, id));
-      }
+  /** The few series that a selector matches, by the labels in `by`, which must always be the same for it. */
+  groups(selector: Selector, by: readonly string[]): readonly Group[] {
+    const places = this.places(selector.metric);
+    if (places === NOWHERE) return NO_GROUPS;
+    const known = this.#groups.get(selector);
+    if (known?.places === places) return known.groups;
+    const groups = groupsOf(places, selector, by);
+    this.#groups.set(selector, { places, groups });
+    return groups;
+  }
+}
+
+function groupsOf(places: readonly Place[], selector: Selector, by: readonly string[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const place of places) {
+    const { column, table } = place;
+    const verdicts = column.length > FEW ? selector.verdictsOf(table) : undefined;
+    for (let index = 0; index < column.length; index++) {
+      if (verdicts && !selector.admits(table, column.labelSet(index), verdicts)) continue;
+      const labels = column.familiarLabels(index);
+      if (!verdicts && !selector.matches(labels)) continue;
+      const subject = subjectBy(labels, by);
+      const group = groups.get(subject.key);
+      if (group) group.members.push({ place, index });
+      else groups.set(subject.key, { subject, members: [{ place, index }] });
     }
-    return samples;
   }
+  return [...groups.values()];
+}
+
+function subjectBy(from: Labels, by: readonly string[]): Subject {
+  if (by.length === 0) return WHOLE;
+  const labels: Record<string, string> = {};
+  for (const name of by) if (from[name]) labels[name] = from[name];
+  return { key: keyOf(labels), labels };
 }

@@ -10,12 +10,13 @@ export type Unit = "count" | "share" | "bytes" | "seconds";
 const PART = /\[([^[{]*)\{(\w+)\}([^\]]*)\]|\{(\w+)\}/g;
 /** Names are up to 255 bytes, and a summary is one line. */
 const LONGEST_NAME = 80;
+const DAY_SECONDS = 86_400;
 
 const UNITS: Record<Unit, { format: (value: number) => string; template: string }> = {
   count: { format: formatCount, template: "humanize" },
   share: { format: (value) => `${Number((value * 100).toFixed(1))}%`, template: "humanizePercentage" },
   bytes: { format: formatBytes, template: "humanize1024" },
-  seconds: { format: (value) => formatDuration(value * 1000), template: "humanizeDuration" },
+  seconds: { format: formatSeconds, template: "humanizeDuration" },
 };
 
 /** Not `toLocaleString`, whose first call maps several megabytes of locale data. */
@@ -24,8 +25,12 @@ export function formatCount(value: number): string {
   return String(Math.round(value)).replace(/\B(?=(?:\d{3})+$)/g, ",");
 }
 
+function formatSeconds(seconds: number): string {
+  return seconds < 2 * DAY_SECONDS ? formatDuration(seconds * 1000) : `${Number((seconds / DAY_SECONDS).toFixed(1))}d`;
+}
+
 export function formatValue(value: number, unit: Unit): string {
-  return UNITS[unit].format(value);
+  return !Number.isFinite(value) ? "unknown" : UNITS[unit].format(value);
 }
 
 export function fillSummary(summary: string, labels: Labels, value: string): string {

@@ -1,14 +1,22 @@
 import { pipeline } from "node:stream/promises";
 import { ruleFile } from "../checks/rule-file.js";
 import { loadConfig } from "../config/load.js";
+import type { Config } from "../config/schema.js";
 import type { CommandOptions } from "./setup.js";
 
 /** Prints the checks as a Prometheus rule file, with the thresholds of the configuration. */
 export async function rules({ config: file }: CommandOptions): Promise<number> {
-  const { checks, naming } = loadConfig(file);
+  const config = loadConfig(file);
+  const { checks, owners, labels, naming } = config;
   if (naming === "native") {
     console.error("These rules read the normalized names, which `naming: native` leaves out: set `naming: both`.");
   }
-  await pipeline([ruleFile(checks)], process.stdout, { end: false });
+  await pipeline([ruleFile(checks, { owners, labels, quietMs: quietMsOf(config) })], process.stdout, { end: false });
   return 0;
+}
+
+/** How long a node that is well may send nothing: a few slow rounds, and the time that unchanged series are held back. */
+function quietMsOf({ interval, brokers, exporters }: Config): number {
+  const idle = exporters.map((each) => ("idle_interval" in each ? Number(each.idle_interval ?? 0) : 0));
+  return 4 * Math.max(interval, ...brokers.map((each) => each.interval ?? 0)) + Math.max(0, ...idle);
 }

@@ -10,7 +10,7 @@ Every check, with its defaults. [Alerts](../alerts.md) shows how to use and tune
 table in \`src/checks/table/\`.
 
 Rates and shares of rates are taken over five minutes. A check marked *at once* is reported by \`brokerscope doctor\` as
-soon as its condition holds.
+soon as its condition holds. A check whose threshold is \`none\` is off until you give it one.
 `;
 
 const KINDS = { lavinmq: "LavinMQ", rabbitmq: "RabbitMQ", solace: "Solace", host: "host", gateway: "gateway" };
@@ -27,7 +27,7 @@ function cellsOf(check: Check): string[] {
   const { name, kinds, when, threshold = "", unit, forMs, atOnce, severity, needs, advice, perQueue } = check;
   return [
     code(name),
-    kinds.map((kind) => KINDS[kind]).join(", "),
+    kinds.map((kind) => KINDS[kind]).join(", ") || "the rules",
     when + (perQueue ? "; takes `exclude`" : ""),
     typeof threshold === "number" ? formatValue(threshold, unit) : threshold,
     durationText(forMs) + (atOnce ? ", *at once*" : ""),

@@ -3,9 +3,11 @@ import { broker } from "../../catalog/broker.js";
 import { AMQP, PASSIVE, type Check } from "../check.js";
 import { above, below } from "../conditions.js";
 import { HOUR, MINUTE } from "../promql.js";
-import { firstOf, level, minus, scaled, slope, timeLeft } from "../readings.js";
+import { firstOf, level, minus, provided, scaled, timeLeft } from "../readings.js";
+import { slope } from "../trends.js";
 import type { Reading } from "../view.js";
 
+const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 const DISK_NEEDS = "the broker's own figure, or on a follower `data_dir`";
 
@@ -15,11 +17,16 @@ const headroom = scaled(firstOf(minus(free, level(broker.diskFloor)), free), 1, 
 /** 15 GiB suits a large disk, but a small one would never have it. */
 const leastHeadroom = firstOf(scaled(level(broker.dataDiskSize), 0.15, -Infinity, 15 * GIB), scaled(free, 0, GIB));
 const timeToFull = timeLeft(headroom, slope(free, HOUR));
-const heapGrowth = scaled(slope(level(broker.memoryHeap), HOUR), HOUR / 1000);
+/** A heap rises and falls with every collection of garbage, so a shorter trend says nothing. */
+const heapGrowth = scaled(slope(level(broker.memoryHeap), HOUR, 45 * MINUTE), HOUR / 1000);
 
 function used(limit: string): Reading {
   return level(broker.limitUtilization, { where: { limit } });
 }
+
+/** Resident memory includes mapped files, which the kernel takes back before it kills. The heap it cannot take. */
+const HEAP_SHARE = 0.4;
+const memoryUsed = provided(used("memory"), used("memory_heap"), HEAP_SHARE);
 
 export const capacityChecks: readonly Check[] = [
   {
@@ -45,6 +52,7 @@ export const capacityChecks: readonly Check[] = [
     kinds: AMQP,
     severity: "critical",
     forMs: 30 * MINUTE,
+    wavers: true,
     unit: "seconds",
     threshold: 6 * 3600,
     condition: ({ threshold }) => below(timeToFull, threshold),
@@ -56,6 +64,7 @@ export const capacityChecks: readonly Check[] = [
   {
     name: "DataDiskSlow",
     kinds: AMQP,
+    settings: { lavinmq: "data_dir", rabbitmq: "data_dir" },
     severity: "warning",
     forMs: 10 * MINUTE,
     unit: "seconds",
@@ -83,12 +92,29 @@ export const capacityChecks: readonly Check[] = [
     needs: "the broker's metrics",
   },
   {
+    name: "MemoryNearLimit",
+    kinds: ["lavinmq"],
+    optional: true,
+    severity: "warning",
+    forMs: 5 * MINUTE,
+    atOnce: true,
+    unit: "share",
+    threshold: 0.85,
+    condition: ({ threshold }) => above(memoryUsed, threshold),
+    when: `resident memory is above this share of the cgroup's or host's limit, and the heap above ${HEAP_SHARE * 100}%`,
+    summary: "Memory is at {value} of its limit",
+    advice:
+      "At the limit the kernel kills the broker. Raise the limit, or keep fewer connections and unacked messages.",
+    needs: "the broker's metrics",
+  },
+  {
     name: "HeapGrowing",
     kinds: AMQP,
     severity: "warning",
     forMs: 6 * HOUR,
+    wavers: true,
     unit: "bytes",
-    threshold: 0,
+    threshold: 16 * MIB,
     condition: ({ threshold }) => above(heapGrowth, threshold),
     when: "the heap's trend over the last hour is more than the threshold an hour",
     summary: "The heap grows by {value} an hour",
@@ -104,6 +130,7 @@ export const capacityChecks: readonly Check[] = [
     atOnce: true,
     unit: "share",
     threshold: 0.8,
+    suspects: "connections",
     condition: ({ threshold }) => above(used("file_descriptors"), threshold),
     when: "more than this share of the file descriptors is open",
     summary: "{value} of the file descriptors are in use",

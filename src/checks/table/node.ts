@@ -1,17 +1,35 @@
-/** Checks on a broker as a node: that it is up, takes publishes and has its peers. */
+/** Checks on a broker as a node: that it is up, stays up and takes publishes. */
 import { management } from "../../catalog/management.js";
 import { broker } from "../../catalog/broker.js";
-import { AMQP, BROKERS, PASSIVE, type Check } from "../check.js";
-import { above, below, unlessPresent } from "../conditions.js";
-import { MINUTE } from "../promql.js";
-import { level, mean, minus, scaled } from "../readings.js";
+import { AMQP, BROKERS, MANAGEMENT, PASSIVE, type Check } from "../check.js";
+import { above, below, LACKS, unlessPresent, type Condition } from "../conditions.js";
+import { aggregate, durationText, HOUR, MINUTE, onResource } from "../promql.js";
+import { level, rate, scaled } from "../readings.js";
 import { Selector } from "../selector.js";
+import { lingering, mean, rise } from "../trends.js";
 
 const inFlow = level(broker.connectionsThrottled, { where: { state: "flow" } });
 /** Flow is a sampled state that flickers, so the share of samples counts, not each one. */
 const timeInFlow = mean(scaled(inFlow, 1, 0, 1), 10 * MINUTE);
 /** A rule sees every broker's series. LavinMQ's one alarm is the same fact as PublishersBlocked. */
 const lavinmq = new Selector(broker.info, { where: { "broker.system": "lavinmq" } });
+const alarms = lingering(broker.alarm, ["kind"]);
+const blocked = lingering(broker.publishingBlocked);
+const restarts = rise(broker.restarts, 30 * MINUTE);
+const certificateLife = scaled(level(broker.certificateRemaining, { by: ["listener"] }), 1, 0);
+const unconfirmed = rate(broker.events, { by: ["event"], where: { event: ".*_unconfirmed" } });
+
+/** Nothing tells a dead node from one that was taken away, so the alert has to end by itself. */
+const SILENCE_REMEMBERED_MS = 6 * HOUR;
+
+function silentFor(seconds: number): Condition {
+  const seenIn = (ms: number): string => `count_over_time(broker_up[${durationText(ms)}])`;
+  return {
+    promql: () =>
+      `${aggregate("max", seenIn(SILENCE_REMEMBERED_MS))} unless ${onResource([])} ${seenIn((seconds || 60) * 1000)}`,
+    judge: () => LACKS.input,
+  };
+}
 
 export const nodeChecks: readonly Check[] = [
   {
@@ -28,14 +46,29 @@ export const nodeChecks: readonly Check[] = [
     needs: "a first collection",
   },
   {
+    name: "NodeSilent",
+    kinds: [],
+    severity: "critical",
+    forMs: MINUTE,
+    unit: "seconds",
+    threshold: "adaptive",
+    condition: ({ threshold }) => silentFor(threshold),
+    when:
+      "a node that has reported in the last 6 hours has not for longer than the threshold. " +
+      "By default that is four intervals plus any `idle_interval`, and a minute at least",
+    summary: "Nothing is heard of node {broker_node}",
+    advice: "Its host or its gateway has died, or cannot reach the backend. Nobody watches this broker meanwhile.",
+    needs: "the rules, since a dead gateway can say nothing",
+  },
+  {
     name: "ResourceAlarm",
     kinds: ["rabbitmq"],
     severity: "critical",
     forMs: 0,
     atOnce: true,
     unit: "count",
-    condition: () => unlessPresent(lavinmq, above(level(broker.alarm, { by: ["kind"] }), 0)),
-    when: "one of this node's alarms is on",
+    condition: () => unlessPresent(lavinmq, above(alarms, 0)),
+    when: "one of this node's alarms is on, was a moment ago, or has changed five times in ten minutes",
     summary: "This node's {kind} alarm is on",
     advice:
       "Every publisher in the cluster is blocked until it clears. Let consumers drain the deepest queues, " +
@@ -45,16 +78,20 @@ export const nodeChecks: readonly Check[] = [
   {
     name: "PublishersBlocked",
     kinds: AMQP,
+    settings: MANAGEMENT,
     exceptRoles: PASSIVE,
     severity: "critical",
     forMs: 0,
     atOnce: true,
     unit: "count",
-    condition: () => above(level(broker.publishingBlocked), 0),
-    when: "publishers are blocked or refused, by any node",
+    suspects: "publishing",
+    clusterWide: true,
+    explainedBy: broker.publishingBlocked,
+    condition: () => above(blocked, 0),
+    when: "publishers are blocked or refused by any node, were a moment ago, or have been off and on",
     summary: "Publishers are blocked",
     advice: "A node is short of disk, or on RabbitMQ of memory, and it may be another node. Consumers still work.",
-    needs: "`management` on a RabbitMQ cluster; `free_disk_min` or `logs` on LavinMQ",
+    needs: "`management`, or on LavinMQ `free_disk_min` or `logs`",
   },
   {
     name: "AlivenessFailed",
@@ -85,44 +122,59 @@ export const nodeChecks: readonly Check[] = [
     needs: "`tcp_check`",
   },
   {
-    name: "ReplicaSetIncomplete",
-    kinds: ["lavinmq"],
-    exceptRoles: ["standalone", ...PASSIVE],
+    name: "BrokerRestarting",
+    kinds: AMQP,
+    optional: true,
     severity: "warning",
-    forMs: 10 * MINUTE,
+    forMs: 0,
     atOnce: true,
     unit: "count",
-    threshold: 0,
-    condition: ({ threshold }) => above(minus(level(broker.replicasExpected), level(broker.replicasInSync)), threshold),
-    when: "more nodes than the threshold are missing from the in-sync set",
-    summary: "The in-sync replica set is short by {value}",
-    advice:
-      "A node that is out of sync cannot take over. A few minutes are normal after a restart; " +
-      "otherwise check that follower's disk and network. `lavinmqctl cluster_status` lists the followers.",
-    needs: "`etcd`",
+    threshold: 2,
+    condition: ({ threshold }) => above(restarts, threshold),
+    when: "the broker's process started more often than the threshold in 30 minutes",
+    summary: "The broker has restarted {value} times in 30 minutes",
+    advice: "Read the end of each run in its log, and the kernel's log for a process killed for lack of memory.",
+    needs: "the broker's uptime",
   },
   {
-    name: "PeerUnreachable",
-    kinds: ["rabbitmq"],
-    exceptRoles: ["standalone"],
+    name: "CertificateExpiring",
+    kinds: BROKERS,
+    optional: true,
+    settings: { rabbitmq: "management" },
     severity: "warning",
-    forMs: 2 * MINUTE,
+    forMs: 0,
     atOnce: true,
+    unit: "seconds",
+    threshold: 14 * 24 * 3600,
+    condition: ({ threshold }) => below(certificateLife, threshold),
+    when: "a listener's certificate expires sooner than the threshold",
+    summary: "The certificate[ of listener {listener}] has {value} left",
+    advice: "Clients refuse a certificate that has expired. Renew it, and have the broker load the new one.",
+    needs: "`management`",
+  },
+  {
+    name: "UnconfirmedLogEvent",
+    kinds: ["lavinmq"],
+    optional: true,
+    severity: "warning",
+    forMs: 0,
     unit: "count",
-    threshold: 0,
-    condition: ({ threshold }) => above(level(broker.peersUnreachable), threshold),
-    when: "more peers than the threshold cannot be reached",
-    summary: "This node cannot reach {value} of its peers",
-    advice: "Quorum queues stop when they lose their majority. `rabbitmq-diagnostics cluster_status` names the peer.",
-    needs: "RabbitMQ 4, or `management`",
+    condition: () => above(unconfirmed, 0),
+    when: "in the last five minutes the log told of a closed queue or a stopped flow, in what may be a client's name",
+    summary: "The log has a line that a client's name could have imitated ({event})",
+    advice:
+      "Look at `lavinmqctl list_queues` and at free disk. If both are well, look at the logins that were refused.",
+    needs: "`logs`",
   },
   {
     name: "FlowControlLasting",
     kinds: ["rabbitmq"],
+    settings: MANAGEMENT,
     severity: "warning",
     forMs: 10 * MINUTE,
     unit: "share",
     threshold: 0.5,
+    suspects: "publishing",
     condition: ({ threshold }) => above(timeInFlow, threshold),
     when: "some connection was in `flow` for more than this share of the last 10 minutes",
     summary: "Publishers are throttled by credit flow {value} of the time",

@@ -1,32 +1,38 @@
 /** Checks on queues: their state, their consumers and the direction of their depth. */
-import { derived } from "../../catalog/checks.js";
 import { broker } from "../../catalog/broker.js";
+import { derived } from "../../catalog/checks.js";
+import { events } from "../../catalog/events.js";
 import type { Metric } from "../../model/metric.js";
-import { BROKERS, PASSIVE, type Check, type Tuning } from "../check.js";
-import { above, eachAbove, unlessPresent } from "../conditions.js";
 import { globPattern } from "../../model/patterns.js";
+import { BROKERS, MANAGEMENT, PASSIVE, type Check, type Tuning } from "../check.js";
+import { above, eachAbove, unlessPresent } from "../conditions.js";
 import { MINUTE } from "../promql.js";
-import { NO_QUEUES, seesDepartures } from "../queue-watch.js";
-import { change, firstOf, level, minus, rate, readyInStreams } from "../readings.js";
+import { growth as queueGrowth, NO_QUEUES, QueueWatch, stood } from "../queue-watch.js";
+import { firstOf, level, minus } from "../readings.js";
 import { Selector } from "../selector.js";
+import { change } from "../trends.js";
 import type { View } from "../view.js";
+import { readyByDesign } from "../waiting.js";
 
 const TREND_MS = 15 * MINUTE;
 const QUEUE = "Queue {queue}[ ({queue_type})] in vhost {vhost}";
 const QUEUE_STATES = "`management` on LavinMQ; on Solace, an account that sees every VPN";
 const REOPEN =
-  "LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` in the log, " +
-  "then run `lavinmqctl restart_queue`.";
+  "LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` or " +
+  "`closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl restart_queue`.";
+const KEEP_UP = "Consumers are not keeping up. Add some or raise their prefetch, and bound the queue by length or age.";
+/** It is ordinary for an MQTT client to be away while its session keeps its messages. */
+const MQTT_SESSIONS = ["mqtt-subscription-*", "amq.mqtt-*", "mqtt.*"];
 
-const closings = rate(broker.events, { where: { event: "queue_closed" } });
-/** A user name can forge a line of LavinMQ's log, so the log counts only while queue states are not polled. */
+const closedInLog = level(events.state, { by: ["queue", "vhost"], where: { event: "queue_closed" } });
+/** Where queue states are polled, QueueClosed has the last word. */
 const polledStates = new Selector(broker.queuesUnhealthy);
 const ready = level(broker.ready);
-const readyGrowth = change(firstOf(minus(ready, readyInStreams), ready), TREND_MS);
+const readyGrowth = change(firstOf(minus(ready, readyByDesign), ready), TREND_MS);
 const unackedGrowth = change(level(broker.unacked), TREND_MS);
 
-function queuesOf(metric: Metric, { exclude }: Tuning, where = {}): Selector {
-  return new Selector(metric, { where, not: { queue: globPattern([...NO_QUEUES, ...exclude]) } });
+function queuesOf(metric: Metric, { exclude }: Tuning, where = {}, ordinary: readonly string[] = []): Selector {
+  return new Selector(metric, { where, not: { queue: globPattern([...NO_QUEUES, ...ordinary, ...exclude]) } });
 }
 
 function inState(state: string): Check["condition"] {
@@ -36,8 +42,8 @@ function inState(state: string): Check["condition"] {
     });
 }
 
-function holdsNothing({ resource }: View): boolean {
-  return resource.total(broker.ready) === 0 && resource.total(broker.unacked) === 0;
+function holdsNothing(view: View): boolean {
+  return view.value(broker.ready) === 0 && view.value(broker.unacked) === 0;
 }
 
 const eachQueue = { exceptRoles: PASSIVE, perQueue: true, unit: "count" } as const;
@@ -46,6 +52,7 @@ const growth = {
   exceptRoles: PASSIVE,
   severity: "warning",
   forMs: 30 * MINUTE,
+  wavers: true,
   unit: "count",
   threshold: 0,
   needs: "the node's totals",
@@ -56,6 +63,7 @@ export const queueChecks: readonly Check[] = [
     ...eachQueue,
     name: "QueueClosed",
     kinds: ["lavinmq", "solace"],
+    settings: MANAGEMENT,
     severity: "critical",
     forMs: 0,
     atOnce: true,
@@ -71,10 +79,11 @@ export const queueChecks: readonly Check[] = [
     optional: true,
     severity: "critical",
     forMs: 0,
+    atOnce: true,
     unit: "count",
-    condition: () => unlessPresent(polledStates, above(closings, 0)),
-    when: "the log said in the last five minutes that a queue was closed, and `management` does not give queue states",
-    summary: "The log says that a queue was closed",
+    condition: () => unlessPresent(polledStates, above(closedInLog, 0, events.lines)),
+    when: "the log has said that a queue was closed, and `management` does not give queue states",
+    summary: "The log says that a queue was closed[: {queue}][ in vhost {vhost}]",
     advice: REOPEN,
     needs: "`logs`",
   },
@@ -82,6 +91,8 @@ export const queueChecks: readonly Check[] = [
     ...eachQueue,
     name: "QueueUnavailable",
     kinds: ["rabbitmq"],
+    settings: MANAGEMENT,
+    clusterWide: true,
     severity: "critical",
     forMs: MINUTE,
     atOnce: true,
@@ -95,6 +106,7 @@ export const queueChecks: readonly Check[] = [
     ...eachQueue,
     name: "QueuePaused",
     kinds: ["lavinmq", "solace"],
+    settings: MANAGEMENT,
     severity: "warning",
     forMs: 15 * MINUTE,
     atOnce: true,
@@ -115,11 +127,11 @@ export const queueChecks: readonly Check[] = [
     atOnce: true,
     threshold: 0,
     condition: (tuning) =>
-      eachAbove(queuesOf(broker.queueReady, tuning), tuning.threshold, {
+      eachAbove(queuesOf(broker.queueReady, tuning, {}, MQTT_SESSIONS), tuning.threshold, {
         consumers: "none",
         judged: (view) => (view.has(broker.queueReady) && view.has(broker.queueConsumers)) || holdsNothing(view),
       }),
-    when: "a queue that is no stream has no consumer, and more ready messages than the threshold",
+    when: "a queue has no consumer and more ready messages than the threshold, and is no stream, delay queue or MQTT session",
     summary: `${QUEUE} has {value} ready and no consumer`,
     advice: "Its worker has died or cannot connect. If it is meant to wait, as a dead-letter queue is, `exclude` it.",
     needs: "the families `queue_coarse_metrics` and `queue_consumer_count`",
@@ -128,34 +140,92 @@ export const queueChecks: readonly Check[] = [
     ...eachQueue,
     name: "QueueStuck",
     kinds: BROKERS,
-    exceptRoles: [...PASSIVE, "peer"],
+    settings: MANAGEMENT,
     severity: "warning",
     forMs: MINUTE,
     unit: "seconds",
     threshold: 15 * 60,
+    suspects: "unacked",
+    exports: derived.queueStuckTime,
     condition: (tuning) =>
       eachAbove(queuesOf(derived.queueStuckTime, tuning), tuning.threshold, {
         consumers: "some",
-        judged: (view) =>
-          (!view.isRoleNew && seesDepartures(view) && view.has(broker.queueConsumers)) || holdsNothing(view),
+        measure: stood,
+        judged: (view) => holdsNothing(view) || (view.has(broker.queueConsumers) && QueueWatch.of(view).seesDepartures),
       }),
-    when: "one of the 50 deepest queues has consumers, yet no message has left it for longer than the threshold",
+    when: "a queue has consumers, yet no message has left it for longer than the threshold",
     summary: `${QUEUE} has consumers, yet nothing has left it for {value}`,
     advice: "Its consumers hold their prefetch and acknowledge nothing. Restart them, and set a consumer timeout.",
-    needs: "each queue's consumers and counters (on RabbitMQ the family `queue_delivery_metrics`)",
+    needs: "`management`, or on a single node each queue's counters",
+  },
+  {
+    ...eachQueue,
+    name: "QueueDeep",
+    kinds: BROKERS,
+    severity: "warning",
+    forMs: MINUTE,
+    atOnce: true,
+    threshold: "none",
+    suspects: "unacked",
+    condition: (tuning) =>
+      eachAbove(queuesOf(broker.queueDepth, tuning), tuning.threshold, {
+        exceptWaiting: true,
+        judged: (view) => view.has(broker.queueDepth) || holdsNothing(view),
+      }),
+    when: "a queue that is no stream or delay queue holds more messages than the threshold",
+    summary: `${QUEUE} holds {value} messages`,
+    advice: KEEP_UP,
+    needs: "the family `queue_coarse_metrics`",
+  },
+  {
+    ...eachQueue,
+    name: "StreamLagging",
+    kinds: ["rabbitmq"],
+    optional: true,
+    settings: { rabbitmq: "management" },
+    severity: "warning",
+    forMs: MINUTE,
+    atOnce: true,
+    threshold: "none",
+    suspects: "lag",
+    condition: (tuning) =>
+      eachAbove(queuesOf(broker.streamLag, tuning), tuning.threshold, { judged: (view) => view.has(broker.streamLag) }),
+    when: "a stream's slowest consumer is more messages behind than the threshold",
+    summary: "A consumer of stream {queue} in vhost {vhost} is {value} messages behind",
+    advice: "It loses what retention removes before it gets there. Speed it up, or keep the stream's messages longer.",
+    needs: "`management`",
+  },
+  {
+    ...growth,
+    ...eachQueue,
+    name: "QueueFallingBehind",
+    threshold: 100,
+    exports: derived.queueGrowth,
+    condition: (tuning) =>
+      eachAbove(queuesOf(derived.queueGrowth, tuning, {}, MQTT_SESSIONS), tuning.threshold, {
+        measure: queueGrowth,
+        exceptWaiting: true,
+        judged: (view) =>
+          holdsNothing(view) || (view.has(broker.queueDepth) && (QueueWatch.of(view).knowsGrowth || "history")),
+      }),
+    when: "even a queue's lowest depth is higher by more than the threshold than its depth 15 minutes earlier",
+    summary: `${QUEUE} grew by {value} in 15 minutes`,
+    advice: KEEP_UP,
+    needs: "the family `queue_coarse_metrics`",
   },
   {
     ...growth,
     name: "QueueGrowing",
     namesGrowingQueue: true,
     condition: ({ threshold }) => above(readyGrowth, threshold),
-    when: "the node's ready messages, less those of known streams, grew by more than the threshold in 15 minutes",
+    when: "the node's ready messages, less those of streams and delay queues, grew by more than the threshold in 15 minutes",
     summary: "Ready messages grew by {value} in 15 minutes",
-    advice: "Consumers are not keeping up. Add some or raise their prefetch, and bound the queue by length or age.",
+    advice: KEEP_UP,
   },
   {
     ...growth,
     name: "UnackedGrowing",
+    suspects: "unacked",
     condition: ({ threshold }) => above(unackedGrowth, threshold),
     when: "the node's unacknowledged messages grew by more than the threshold in 15 minutes",
     summary: "Unacknowledged messages grew by {value} in 15 minutes",

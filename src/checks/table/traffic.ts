@@ -3,11 +3,17 @@ import { broker } from "../../catalog/broker.js";
 import { AMQP, BROKERS, PASSIVE, type Check } from "../check.js";
 import { above } from "../conditions.js";
 import { HOUR, MINUTE } from "../promql.js";
-import { eitherOrSum, mean, rate, scaled, share } from "../readings.js";
+import { eitherOrSum, rate, scaled, share } from "../readings.js";
+import { mean } from "../trends.js";
 
 const DELIVERY_LIMIT = { where: { reason: "delivery_limit" }, seldom: true };
 
-const unroutable = rate(broker.unroutable, { by: ["outcome"] });
+/** What the operator or a consumer asked for, or what RetriesExhausted reports. */
+const INTENDED = "elided|deleted|expired|rejected|delivery_limit";
+
+/** In MQTT it is ordinary to publish what nobody has subscribed to. */
+const unroutable = rate(broker.unroutable, { by: ["outcome"], not: { outcome: "unsubscribed" } });
+const discards = rate(broker.discarded, { by: ["reason", "direction"], not: { reason: INTENDED }, seldom: true });
 const redeliveries = share(rate(broker.redelivered, { seldom: true }), rate(broker.delivered));
 const exhausted = eitherOrSum(rate(broker.deadLettered, DELIVERY_LIMIT), rate(broker.discarded, DELIVERY_LIMIT));
 const opened = rate(broker.connectionsOpened);
@@ -34,6 +40,21 @@ export const trafficChecks: readonly Check[] = [
     advice:
       "A binding or subscription is missing, or a publisher uses the wrong routing key or topic. " +
       "For Solace, `brokerscope doctor` lists the topics.",
+  },
+  {
+    ...traffic,
+    name: "MessagesDiscarded",
+    kinds: BROKERS,
+    forMs: MINUTE,
+    unit: "count",
+    threshold: 0,
+    explainedBy: broker.discarded,
+    condition: ({ threshold }) => above(discards, threshold),
+    when: "more messages a second than the threshold are dropped, other than by expiry, eliding, a consumer or an operator",
+    summary: "{value} messages a second are discarded[ on {direction}] ({reason})",
+    advice:
+      "`maxlen` is a queue at its length limit: add consumers, raise the limit, or give it a dead-letter exchange. " +
+      "On Solace, `transmit_congestion` is a slow subscriber, and for `spool` the event log names the queue or quota.",
   },
   {
     ...traffic,
@@ -67,6 +88,7 @@ export const trafficChecks: readonly Check[] = [
     forMs: 10 * MINUTE,
     unit: "count",
     threshold: "adaptive",
+    suspects: "connections",
     condition: ({ threshold }) => above(opened, Number.isNaN(threshold) ? wellAboveBaseline : threshold),
     when:
       "more connections a second than the threshold are opened. By default that is five times the mean of " +

@@ -1,6 +1,6 @@
 /** Joins what `doctor` sees now with what a running gateway has seen over time. */
 import { allChecks } from "../../checks/table.js";
-import { keyOf } from "../../checks/view.js";
+import { keyOf } from "../../checks/vector.js";
 import type { SeenResource } from "./running.js";
 
 type Result = SeenResource["checks"][number];

@@ -9,7 +9,7 @@ export const MINUTE = 60_000;
 
 /** A real resource with its checks, fed by hand. `checks` is that section of a configuration. */
 export function judged(kind, { checks = {}, node = "mq-1", clock = fakeClock(), publish = async () => {} } = {}) {
-  const isBroker = kind !== "host" && kind !== "gateway";
+  const isBroker = !["host", "gateway", "scrape"].includes(kind);
   const hasRole = kind !== "gateway";
   const resource = new Resource({
     identity: { service: kind, instance: node, attributes: { "host.name": node } },

@@ -2,6 +2,7 @@
  * For every check, a synthetic story told minute by minute: health, a near miss, the fault with a change of role in the
  * middle of it, and recovery.
  */
+import { events } from "../../../src/catalog/events.js";
 import { allChecks } from "../../../src/checks/table.js";
 import { gateway } from "../../../src/catalog/gateway.js";
 import { host } from "../../../src/catalog/host.js";
@@ -12,6 +13,7 @@ import { MINUTE } from "./judged.js";
 import { SOLACE_HEALTHY, SOLACE_STORIES, solaceSeries } from "./timelines-solace.js";
 
 const GIB = 2 ** 30;
+const DAY = 86_400;
 
 /** Gauges, and for what accumulates the step of each minute. */
 const HEALTHY = {
@@ -28,14 +30,37 @@ const HEALTHY = {
     taken: 600,
   },
   ...{ unroutable: 0, redelivered: 0, exhausted: 0, opened: 6 },
+  ...{ restarts: 0, certificate: 90 * DAY, unconfirmed: 0, quorum: 1, leader: 1, majority: 1, link: 1, lag: 0 },
+  ...{ resident: 0.5, heapShare: 0.2, overflowed: 0, unsubscribed: 0, peerUp: 1, notifying: 1 },
   ...SOLACE_HEALTHY,
   ...{ memory: 0.6, user: 0.1, system: 0.05, iowait: 0, steal: 0 },
   ...{ collected: 1, skipped: 0, delivering: 1, dropped: 0, durable: 1 },
 };
 
-/** By check: what is changed for the near miss, and for the fault. */
+/** By check: what is changed for the near miss, for the fault, and for the recovery. */
 const STORIES = {
   BrokerDown: [{}, { up: 0 }],
+  BrokerRestarting: [
+    { restarts: (minute) => Number(minute % 20 === 0) },
+    { restarts: (_, since) => Number(since < 15) },
+  ],
+  CertificateExpiring: [{ certificate: 15 * DAY }, { certificate: 2 * DAY }],
+  UnconfirmedLogEvent: [{}, { unconfirmed: 1 }],
+  EtcdQuorumLost: [{}, { quorum: 0 }],
+  NoLeader: [{}, { leader: 0 }],
+  MajorityLost: [{ unreachable: 1 }, { majority: 0 }],
+  LinkDown: [{}, { link: 0 }],
+  MemoryNearLimit: [{ resident: 0.95 }, { resident: 0.95, heapShare: 0.5 }],
+  QueueDeep: [
+    {},
+    { readyStep: (_, since) => (since === 0 ? 1000 : 0) },
+    { readyStep: (_, since) => (since === 0 ? -1000 : 0) },
+  ],
+  StreamLagging: [{ lag: 900 }, { lag: 1100 }],
+  // The node's total stays as it is, since the stream shrinks by as much.
+  QueueFallingBehind: [{ readyStep: 5 }, { readyStep: 20, streamStep: -20 }],
+  PeerSilent: [{}, { peerUp: 0 }],
+  NotifyFailing: [{}, { notifying: 0 }],
   ResourceAlarm: [{}, { alarm: 1 }],
   PublishersBlocked: [{}, { blocked: 1 }],
   AlivenessFailed: [{}, { alive: 0 }],
@@ -47,10 +72,11 @@ const STORIES = {
   DiskWillFill: [{ freeStep: -0.4 * GIB }, { freeStep: -3 * GIB }],
   DataDiskSlow: [{ latency: 0.04 }, { latency: 0.06 }],
   MemoryNearWatermark: [{ watermark: 0.79 }, { watermark: 0.81 }],
-  HeapGrowing: [{ heapStep: -1000 }, { heapStep: 1e6 }],
+  HeapGrowing: [{ heapStep: 1e5 }, { heapStep: 1e6 }],
   FileDescriptorsHigh: [{ descriptors: 0.79 }, { descriptors: 0.81 }],
   MemoryMapsHigh: [{ maps: 0.69 }, { maps: 0.71 }],
   ...SOLACE_STORIES,
+  MessagesDiscarded: [{}, { overflowed: 60 }],
   QueueClosed: [{ state: "paused" }, { state: "closed" }],
   // A line that the polled states contradict may be forged.
   QueueClosedInLog: [{ closings: 1 }, { closings: 1, polled: 0 }],
@@ -60,7 +86,7 @@ const STORIES = {
   QueueStuck: [{ taken: (minute) => (minute % 10 ? 0 : 1) }, { taken: 0 }],
   QueueGrowing: [{ streamStep: 100 }, { readyStep: 10 }],
   UnackedGrowing: [{ unackedStep: -1 }, { unackedStep: 10 }],
-  UnroutableMessages: [{}, { unroutable: 1 }],
+  UnroutableMessages: [{ unsubscribed: 60 }, { unroutable: 1 }],
   RedeliveryHigh: [{ redelivered: 50 }, { redelivered: 90 }],
   RetriesExhausted: [{}, { exhausted: 1 }],
   ConnectionChurn: [{ opened: 50 }, { opened: 3000 }],
@@ -93,6 +119,11 @@ function amqpSeries(now, sum) {
     [broker.limitUtilization, now.descriptors, { limit: "file_descriptors" }],
     [broker.queuesUnhealthy, now.polled ? Number(Boolean(now.state)) : undefined],
     [broker.queueUnhealthy, now.state && 1, { ...ORDERS, state: now.state }],
+    [broker.restarts, sum.restarts],
+    [broker.certificateRemaining, now.certificate, { listener: "amqp/ssl" }],
+    [broker.linkUp, now.link, { kind: "shovel", link: "outbox", vhost: "/" }],
+    [broker.discarded, sum.overflowed, { reason: "maxlen" }],
+    [broker.unroutable, sum.unsubscribed, { outcome: "unsubscribed" }],
     [broker.connectionsOpened, sum.opened],
   ];
 }
@@ -102,7 +133,13 @@ const SERIES = {
     ...amqpSeries(now, sum),
     [broker.info, 1, { "broker.system": "lavinmq" }],
     [broker.alarm, now.blocked, { kind: "disk" }],
-    [broker.events, sum.closings, { event: "queue_closed" }],
+    [events.lines, 0],
+    [events.state, now.closings, { event: "queue_closed", ...ORDERS }],
+    [broker.events, sum.unconfirmed, { event: "queue_closed_unconfirmed" }],
+    [broker.etcdQuorum, now.quorum],
+    [broker.clusterLeader, now.leader],
+    [broker.limitUtilization, now.resident, { limit: "memory" }],
+    [broker.limitUtilization, now.heapShare, { limit: "memory_heap" }],
     [broker.replicasExpected, 3],
     [broker.replicasInSync, now.inSync],
     [broker.limitUtilization, now.maps, { limit: "memory_maps" }],
@@ -111,6 +148,8 @@ const SERIES = {
     ...amqpSeries(now, sum),
     [broker.alarm, now.alarm, { kind: "memory" }],
     [broker.alarm, 0, { kind: "disk" }],
+    [broker.clusterMajority, now.majority],
+    [broker.streamLag, now.lag, { vhost: "/", queue: "audit" }],
     [broker.peersUnreachable, now.unreachable],
     [broker.connectionsThrottled, now.inFlow, { state: "flow" }],
     [broker.limitUtilization, now.watermark, { limit: "memory_watermark" }],
@@ -126,6 +165,8 @@ const SERIES = {
   gateway: (now, sum) => [
     [gateway.collectionUp, now.collected, { source: "lavinmq/mq-1", endpoint: "queues" }],
     [gateway.linesSkipped, sum.skipped, { source: "lavinmq/mq-1", endpoint: "queues" }],
+    [gateway.peerUp, now.peerUp, { peer: "http://mq-2:9464" }],
+    [gateway.notifierUp, now.notifying, { notifier: "slack" }],
     [gateway.exporterUp, now.delivering, { exporter: "otlp" }],
     [gateway.pointsDropped, sum.dropped, { exporter: "otlp", reason: "backlog_full" }],
     [gateway.pointsRejected, 0, { exporter: "otlp" }],
@@ -133,31 +174,41 @@ const SERIES = {
   ],
 };
 
+/** The `checks` of a configuration in which every check is on. */
+export const EVERY_CHECK = { QueueDeep: { threshold: 1500 }, StreamLagging: { threshold: 1000 } };
+const SLOW = ["DiskWillFill", "HeapGrowing", "QueueFallingBehind"];
+
 /** `{ alert, kind, minutes }`, where each minute has its `phase`, `role` and `series`. */
-export const timelines = allChecks.map(({ name: alert, kinds: [kind], forMs }) => {
-  const [near, fault] = STORIES[alert];
-  const waits = forMs / MINUTE;
-  const isHourly = alert === "DiskWillFill" || alert === "HeapGrowing";
-  const phases = [
-    ["healthy", {}, 20],
-    ["near", near, Math.min(waits, 30) + 15],
-    ["fault", fault, waits + (isHourly ? 45 : 30)],
-    ["recovery", {}, isHourly ? 75 : 25],
-  ];
-  const sum = Object.fromEntries(Object.keys(HEALTHY).map((key) => [key, 0]));
-  const minutes = [];
-  for (const [phase, changes, length] of phases) {
-    for (let since = 0; since < length; since++) {
-      const minute = minutes.length;
-      const now = { ...HEALTHY };
-      for (const [key, value] of Object.entries(changes)) now[key] = value.call ? value(minute, since) : value;
-      for (const key in sum) sum[key] += now[key];
-      const promoted = phase === "recovery" || (phase === "fault" && since >= length - 8);
-      minutes.push({ phase, role: (ROLES[kind] ?? ROLES.lavinmq)[+promoted], series: SERIES[kind](now, sum, minute) });
+export const timelines = allChecks
+  .filter(({ kinds }) => kinds.length > 0)
+  .map(({ name: alert, kinds: [kind], forMs }) => {
+    const [near, fault, recovery = {}] = STORIES[alert];
+    const waits = Math.ceil(forMs / MINUTE);
+    const isSlow = SLOW.includes(alert);
+    const phases = [
+      ["healthy", {}, 20],
+      ["near", near, Math.min(waits, 30) + 15],
+      ["fault", fault, waits + (isSlow ? 45 : 30)],
+      ["recovery", recovery, isSlow ? 75 : 25],
+    ];
+    const sum = Object.fromEntries(Object.keys(HEALTHY).map((key) => [key, 0]));
+    const minutes = [];
+    for (const [phase, changes, length] of phases) {
+      for (let since = 0; since < length; since++) {
+        const minute = minutes.length;
+        const now = { ...HEALTHY };
+        for (const [key, value] of Object.entries(changes)) now[key] = value.call ? value(minute, since) : value;
+        for (const key in sum) sum[key] += now[key];
+        const promoted = phase === "recovery" || (phase === "fault" && since >= length - 8);
+        minutes.push({
+          phase,
+          role: (ROLES[kind] ?? ROLES.lavinmq)[+promoted],
+          series: SERIES[kind](now, sum, minute),
+        });
+      }
     }
-  }
-  return { alert, kind, minutes };
-});
+    return { alert, kind, minutes };
+  });
 
 /**
  * Tells a timeline to a resource from `judged`. Returns, for each minute, the results that are firing or pending and

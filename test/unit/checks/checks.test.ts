@@ -11,7 +11,7 @@ import { prometheusName } from "../../../src/model/prometheus-names.js";
 import { seeded } from "../../../tools/rig/basics.js";
 import { capture, watchReplay } from "../../support/captures.js";
 import { judged, MINUTE } from "../../support/checks/judged.js";
-import { play, timelines } from "../../support/checks/timelines.js";
+import { EVERY_CHECK, play, timelines } from "../../support/checks/timelines.js";
 import { startGateway } from "../../support/gateway.js";
 import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
 import { queue as solaceQueue, startSolace } from "../../../tools/simulators/solace/simulator.js";
@@ -40,7 +40,7 @@ function assertLabelsDeclared({ units: [{ runner }] }) {
 
 for (const timeline of timelines) {
   test(`${timeline.alert} ignores a near miss, fires on the fault through a change of role, and ends`, async () => {
-    const played = await play(timeline, judged(timeline.kind));
+    const played = await play(timeline, judged(timeline.kind, { checks: EVERY_CHECK }));
     const story = played.map(({ phase, firing }) =>
       firing.some(({ alert }) => alert === timeline.alert) ? phase[0] : ".",
     );
@@ -297,7 +297,7 @@ test("stuck time is absent without counters, and where other nodes count deliver
     const node = judged("rabbitmq");
     for (const ready of [500, 500]) await node.round(queueSeries("orders", ready, 1, acknowledged), role);
     assert.equal(node.resource.total(derived.queueStuckTime), undefined);
-    assert.equal(node.state("QueueStuck"), role === "peer" ? "" : "unjudged");
+    assert.equal(node.state("QueueStuck"), "unjudged");
   }
 });
 

@@ -1,0 +1,85 @@
+import type { Metric } from "../model/metric.js";
+import { History, POINTS } from "./history.js";
+import { finderIn, NOTHING, subjectOf, type Subject, type Vector } from "./vector.js";
+import type { Group, View } from "./view.js";
+
+interface Counted {
+  readonly subject: Subject;
+  /** The latest value of each of its series, in the order of the group's members. */
+  readonly series: { readonly subject: Subject; count: number }[];
+  readonly firstMs: number;
+  /** The running sum of its series' increases. Most counters of faults never move, and have none. */
+  history: History | undefined;
+}
+
+/** Works out the rates of some counters of one resource. */
+export class Increases {
+  #groups: readonly Group[] = [];
+  #counted: Counted[] = [];
+  #committedMs = NaN;
+  #latestMs = NaN;
+  #term = 0;
+  #rates = NOTHING;
+
+  constructor(private readonly windowMs: number) {}
+
+  rates(view: View, metric: Metric, groups: readonly Group[]): Vector {
+    let committedMs = 0;
+    for (const { column } of view.places(metric)) committedMs = Math.max(committedMs, column.timeMs);
+    // A slow endpoint's values stay the same for many rounds.
+    if (committedMs === this.#committedMs) return this.#rates;
+    const { nowMs, term } = view;
+    if (groups !== this.#groups) this.#regroup(groups, nowMs);
+    this.#rates = this.#counted.map((counted, at) => {
+      const increase = increaseOf(counted, groups[at]!);
+      return { subject: counted.subject, value: this.#rateOf(counted, term === this.#term ? increase : 0, nowMs) };
+    });
+    [this.#committedMs, this.#latestMs, this.#term] = [committedMs, nowMs, term];
+    return this.#rates;
+  }
+
+  #rateOf(counted: Counted, increase: number, nowMs: number): number {
+    if (increase === 0 && !counted.history) return nowMs > counted.firstMs ? 0 : NaN;
+    const history = (counted.history ??= this.#stillSince(counted.firstMs, nowMs));
+    history.add(nowMs, history.latest + increase);
+    const rate = history.rate();
+    if (rate === 0) counted.history = undefined;
+    return rate;
+  }
+
+  /** The history that a counter would have had while it stood still. */
+  #stillSince(firstMs: number, nowMs: number): History {
+    const history = new History(this.windowMs);
+    const stepMs = Math.max(nowMs - this.#latestMs, this.windowMs / POINTS);
+    const steps = Math.ceil(Math.min(this.#latestMs - firstMs, this.windowMs) / stepMs);
+    for (let back = steps; back >= 0; back--) history.add(Math.max(firstMs, this.#latestMs - back * stepMs), 0);
+    return history;
+  }
+
+  #regroup(groups: readonly Group[], nowMs: number): void {
+    const before = finderIn(this.#counted);
+    this.#groups = groups;
+    this.#counted = groups.map(({ subject, members }, at) => {
+      const { series: known = [], firstMs = nowMs, history } = before(subject, at) ?? {};
+      const knownAs = finderIn(known);
+      const series = members.map(({ place, index }, position) => {
+        const own = subjectOf(place.column.familiarLabels(index));
+        return knownAs(own, position) ?? { subject: own, count: NaN };
+      });
+      return { subject, series, firstMs, history };
+    });
+  }
+}
+
+/** A series that is new has not increased, and one that has fallen has started again from zero. */
+function increaseOf({ series }: Counted, { members }: Group): number {
+  let increase = 0;
+  for (let at = 0; at < members.length; at++) {
+    const { place, index } = members[at]!;
+    const [count, before] = [place.column.value(index), series[at]!.count];
+    if (Number.isNaN(count)) continue;
+    if (!Number.isNaN(before)) increase += count < before ? count : count - before;
+    series[at]!.count = count;
+  }
+  return increase;
+}

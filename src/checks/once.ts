@@ -1,0 +1,47 @@
+/**
+ * PromQL that counts each queue once. When a host dies with its gateway, nothing ends its series. A backend that is
+ * pushed to keeps them for five minutes, beside those of the node that has taken its queues over.
+ */
+import { aggregate, onResource } from "./promql.js";
+
+/** A selector of one metric, with further matchers. */
+export type Select = (...matchers: string[]) => string;
+
+const QUEUE = ["vhost", "queue", "queue_type"];
+const NAMED = 'broker_cluster!=""';
+const SERVING_ALONE = 'broker_role=~"leader|active"';
+
+/** The nodes that used to report more often than once a minute, and have not for a minute. */
+export const SILENT_NODES =
+  `${aggregate("sum", "count_over_time(broker_up[10m])")} > 12 ` +
+  `unless ${onResource([])} count_over_time(broker_up[1m])`;
+
+export function unlessSilent(expression: string): string {
+  return `(${expression} unless ${onResource([])} (${SILENT_NODES}))`;
+}
+
+/** @param cluster The labels that tell clusters apart. */
+export function countingOnce(cluster: readonly string[] = []) {
+  const by = (...labels: string[]): string => `by (${[...cluster, "broker_cluster", ...labels].join(", ")})`;
+  const latest = (selector: string, ...labels: string[]): string =>
+    `(${selector} and topk ${by("job", "service_name", ...labels)} (1, timestamp(${selector})))`;
+  const unnamed = (select: Select): string => aggregate("max", select('broker_cluster=""'));
+  return {
+    /** Each queue's series from the node of its cluster that has reported it last. */
+    queues: (select: Select): string => `(${latest(select(NAMED), ...QUEUE)} or ${unlessSilent(unnamed(select))})`,
+
+    /**
+     * Each cluster's total: of its latest leader, or where all nodes serve, the sum of theirs less the queues that are
+     * in two of them.
+     */
+    total(ofNode: Select, ofQueue: Select): string {
+      const sum = (expression: string): string => `sum ${by()} (${expression})`;
+      const others = (select: Select): string => select(NAMED, SERVING_ALONE.replace("=~", "!~"));
+      const live = (select: Select): string => unlessSilent(others(select));
+      const once = `${live(ofQueue)} and ${latest(others(ofQueue), ...QUEUE)}`;
+      const peers = `${sum(live(ofNode))} - ${sum(live(ofQueue))} + ${sum(once)}`;
+      const leaders = sum(latest(ofNode(NAMED, SERVING_ALONE)));
+      return `(${leaders} or (${peers}) or ${sum(live(ofNode))} or ${sum(unlessSilent(unnamed(ofNode)))})`;
+    },
+  };
+}

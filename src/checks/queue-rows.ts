@@ -1,0 +1,189 @@
+import { GONE, type Renumbering } from "../bytes/shared-array.js";
+import type { Column } from "../store/column.js";
+import type { SeriesTable } from "../store/series-table.js";
+import { MINUTE } from "./promql.js";
+
+/** Growth is measured from one such span to the next. */
+export const SPAN_MS = 15 * MINUTE;
+/** A queue's pace is taken over one to two of these. */
+const PACE_MS = 2.5 * MINUTE;
+
+/** The update that last had the queue, and its depth then. */
+const SEEN = 0;
+const DEPTH = 1;
+/** When a message last left, with the broker's counter and the most that had left by then. */
+const MOVED_MS = 2;
+const COUNTER = 3;
+const LEFT = 4;
+/** Where the pace is taken from, and the depth that it will be taken from next. */
+const PACE_FROM_MS = 5;
+const PACE_FROM = 6;
+const PACE_NEXT = 7;
+/** The lowest depth in this span, and the first in this span and the one before. */
+const LOWEST = 8;
+const SPAN_FIRST = 9;
+const EARLIER_FIRST = 10;
+const WIDTH = 11;
+
+/** What tells that messages leave the queues of a table. */
+export interface Departures {
+  /** By label set; NaN where it is not known. */
+  readonly counters: Float64Array;
+  /** What an absent counter stands for. */
+  readonly absent: number;
+  /** They count arrivals, as Solace's do. */
+  readonly areArrivals: boolean;
+  /** Messages that no counter shows may have left any queue. */
+  readonly mayHaveMoved: boolean;
+}
+
+/** Since when nothing has left a queue, and what the counters said then. */
+export interface Standstill {
+  readonly movedMs: number;
+  readonly counter: number;
+  readonly left: number;
+}
+
+/** A row of recent history for each queue of a table that holds messages, found by its label set. */
+export class QueueRows {
+  /** Where each label set's row starts. Nothing is stored at 0, which stands for none. */
+  #rowOf = new Int32Array(0);
+  #cells = new Float64Array(0);
+  #end = WIDTH;
+  #free: number[] = [];
+  #updates = 0;
+  #nowMs = NaN;
+  #paceMs = NaN;
+  #spanMs = NaN;
+  /** How long the span before this one was. */
+  #earlierSpanMs = NaN;
+  /** The label sets of the deepest queues. */
+  deepest: number[] = [];
+
+  constructor(readonly table: SeriesTable) {
+    table.onRenumbering((_, labelSets) => this.#renumber(labelSets));
+  }
+
+  get knowsGrowth(): boolean {
+    return !Number.isNaN(this.#earlierSpanMs);
+  }
+
+  forget(): void {
+    this.#updates++;
+    this.#paceMs = this.#spanMs = this.#earlierSpanMs = NaN;
+  }
+
+  update(depths: Column, departures: Departures | undefined, nowMs: number): void {
+    this.#makeRoom(depths.length);
+    const [update, earlierPaceMs] = [++this.#updates, this.#paceMs];
+    const [newPace, newSpan] = [!(nowMs - this.#paceMs < PACE_MS), !(nowMs - this.#spanMs < SPAN_MS)];
+    if (newPace) this.#paceMs = nowMs;
+    if (newSpan) [this.#earlierSpanMs, this.#spanMs] = [nowMs - this.#spanMs, nowMs];
+    this.#nowMs = nowMs;
+
+    for (let index = 0; index < depths.length; index++) {
+      const labelSet = depths.labelSet(index);
+      const depth = depths.value(index);
+      if (!(depth > 0)) {
+        this.#release(labelSet);
+        continue;
+      }
+      const row = this.#rowOf[labelSet] || this.#claim(labelSet);
+      const cells = this.#cells;
+      if (cells[row + SEEN] !== update - 1) {
+        cells.fill(NaN, row, row + WIDTH);
+        cells[row + PACE_FROM_MS] = nowMs;
+        cells[row + PACE_FROM] = cells[row + LOWEST] = cells[row + SPAN_FIRST] = depth;
+      } else if (newSpan) {
+        cells[row + EARLIER_FIRST] = cells[row + SPAN_FIRST]!;
+        cells[row + LOWEST] = cells[row + SPAN_FIRST] = depth;
+      } else if (depth < cells[row + LOWEST]!) cells[row + LOWEST] = depth;
+      if (newPace) {
+        if (cells[row + PACE_NEXT]! > 0) cells[row + PACE_FROM_MS] = earlierPaceMs;
+        cells[row + PACE_FROM] = cells[row + PACE_NEXT] || cells[row + PACE_FROM]!;
+        cells[row + PACE_NEXT] = depth;
+      }
+
+      const known = departures ? departures.counters[labelSet]! : NaN;
+      const counter = departures && Number.isNaN(known) ? departures.absent : known;
+      // Solace counts arrivals less often than it gives the depth. The difference wobbles, so its peak counts.
+      const left = departures?.areArrivals ? counter - depth : counter;
+      const stands = counter >= cells[row + COUNTER]! && left <= cells[row + LEFT]! && depth >= cells[row + DEPTH]!;
+      if (!stands || departures!.mayHaveMoved) {
+        cells[row + MOVED_MS] = nowMs;
+        cells[row + COUNTER] = counter;
+        cells[row + LEFT] = left;
+      }
+      cells[row + SEEN] = update;
+      cells[row + DEPTH] = depth;
+    }
+  }
+
+  /** NaN for a queue that is empty or has gone, as is each of the figures below. */
+  depth(labelSet: number): number {
+    return this.#cell(labelSet, SEEN) === this.#updates ? this.#cell(labelSet, DEPTH) : NaN;
+  }
+
+  /** Seconds since a message was last seen to leave. */
+  stood(labelSet: number): number {
+    if (Number.isNaN(this.#cell(labelSet, COUNTER))) return NaN;
+    return Math.round((this.#nowMs - this.#cell(labelSet, MOVED_MS)) / 1000);
+  }
+
+  /** The change of depth per second. */
+  pace(labelSet: number): number {
+    const gain = this.depth(labelSet) - this.#cell(labelSet, PACE_FROM);
+    return (gain * 1000) / (this.#nowMs - this.#cell(labelSet, PACE_FROM_MS));
+  }
+
+  /** By how much in a span even its lowest depth has risen, so that bursts which drain again do not count. */
+  growth(labelSet: number): number {
+    const gain = this.#cell(labelSet, LOWEST) - this.#cell(labelSet, EARLIER_FIRST);
+    return Math.round((gain * SPAN_MS) / this.#earlierSpanMs);
+  }
+
+  standstill(labelSet: number): Standstill {
+    const [movedMs, counter, left] = [MOVED_MS, COUNTER, LEFT].map((field) => this.#cell(labelSet, field));
+    return { movedMs: movedMs!, counter: counter!, left: left! };
+  }
+
+  /** Goes on with an earlier standstill, if the counters show that nothing has left since. */
+  resume(labelSet: number, { movedMs, counter, left }: Standstill): void {
+    if (this.#cell(labelSet, COUNTER) < counter || this.#cell(labelSet, LEFT) > left) return;
+    this.#cells.set([movedMs, counter, left], this.#rowOf[labelSet]! + MOVED_MS);
+  }
+
+  #cell(labelSet: number, field: number): number {
+    const row = this.#rowOf[labelSet];
+    return row ? this.#cells[row + field]! : NaN;
+  }
+
+  #makeRoom(queues: number): void {
+    const [known, { count }] = [this.#rowOf, this.table.labelSets];
+    if (known.length < count) (this.#rowOf = new Int32Array(count + (known.length >> 1))).set(known);
+    if (this.#cells.length === 0) this.#cells = new Float64Array((Math.min(queues, 128) + 1) * WIDTH);
+  }
+
+  #claim(labelSet: number): number {
+    const row = this.#free.pop() ?? (this.#end += WIDTH) - WIDTH;
+    const known = this.#cells;
+    if (row >= known.length) (this.#cells = new Float64Array(Math.ceil((row / WIDTH) * 1.5) * WIDTH)).set(known);
+    this.#cells[row + SEEN] = NaN;
+    return (this.#rowOf[labelSet] = row);
+  }
+
+  #release(labelSet: number): void {
+    if (this.#rowOf[labelSet]) this.#free.push(this.#rowOf[labelSet]);
+    this.#rowOf[labelSet] = 0;
+  }
+
+  #renumber({ ids, count }: Renumbering): void {
+    const rowOf = new Int32Array(count);
+    for (let labelSet = 0; labelSet < Math.min(ids.length, this.#rowOf.length); labelSet++) {
+      if (ids[labelSet] === GONE) this.#release(labelSet);
+      else rowOf[ids[labelSet]!] = this.#rowOf[labelSet]!;
+    }
+    this.#rowOf = rowOf;
+    this.deepest = this.deepest.map((labelSet) => ids[labelSet] ?? GONE);
+  }
+}
