@@ -544,8 +544,9 @@ groups:
           summary: Exporter {{ $labels.exporter }} cannot deliver
           description: Points wait in the backlog until it is full. `brokerscope doctor` gives the backend's answer.
       - alert: PointsDropped
-        expr: ((sum without (broker_role, reason) (rate(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) + sum
-          without (broker_role) (rate(brokerscope_points_rejected_total[5m]))) or sum without (broker_role, reason)
+        expr: ((sum without (broker_role, source, endpoint, reason)
+          (rate(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) + sum without (broker_role)
+          (rate(brokerscope_points_rejected_total[5m]))) or sum without (broker_role, source, endpoint, reason)
           (rate(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) or sum without (broker_role)
           (rate(brokerscope_points_rejected_total[5m]))) > 0
         for: 0s

@@ -48,8 +48,8 @@ export const gateway = {
   pointsDropped: counter(
     "brokerscope.points.dropped",
     "{point}",
-    "Points and log records that were lost, by `reason`.",
-    withLabel(EXPORTER, "reason"),
+    "Points and log records that were lost, by `reason`: by an `exporter`, or to the rules of a `source`.",
+    withLabel({ labels: [...EXPORTER.labels, ...ENDPOINT.labels] }, "reason"),
   ),
   exporterUp: gauge("brokerscope.exporter.up", "", "0 while delivery is failing.", EXPORTER),
   backlogSize: gauge("brokerscope.backlog.size", "By", "Bytes that wait to be sent.", EXPORTER),

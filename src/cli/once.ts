@@ -7,7 +7,7 @@ import { Gateway } from "../gateway/gateway.js";
 import { withLocalBroker, type CommandOptions } from "./setup.js";
 
 /** Collects once and prints what `/metrics` would show. Returns 1 if a source failed. */
-export async function once({ config: file }: CommandOptions): Promise<number> {
+export async function once({ config: file, explain: name }: CommandOptions & { explain?: string }): Promise<number> {
   const loaded = loadConfig(file);
   const log = createLogger(loaded.log_level);
   const config = file === undefined ? await withLocalBroker(loaded, log) : loaded;
@@ -15,8 +15,13 @@ export async function once({ config: file }: CommandOptions): Promise<number> {
   const gateway = await Gateway.create(config, { log, passive: true });
   try {
     await gateway.collect();
-    const metrics = renderMetrics(gateway.units.map(({ runner }) => runner.resource));
-    await pipeline(process.stdout.isTTY ? forTerminal(metrics) : metrics, process.stdout, { end: false });
+    if (name === undefined) {
+      const metrics = renderMetrics(gateway.units.map(({ runner }) => runner.resource));
+      await pipeline(process.stdout.isTTY ? forTerminal(metrics) : metrics, process.stdout, { end: false });
+    } else {
+      const { explain } = await import("./explain.js");
+      console.log(explain(gateway.units, name).map(printable).join("\n").trimEnd());
+    }
     return gateway.status().resources.some(({ endpoints }) => endpoints.some(({ ok }) => ok === false)) ? 1 : 0;
   } finally {
     await gateway.stop();

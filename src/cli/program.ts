@@ -40,7 +40,10 @@ define(
   async () => (await import("./run.js")).run,
 );
 define(
-  program.command("once").description("collect once and print what /metrics would show"),
+  program
+    .command("once")
+    .description("collect once and print what /metrics would show")
+    .option("--explain <name>", "show where a metric came from and what each relabel rule did to it"),
   async () => (await import("./once.js")).once,
 );
 define(

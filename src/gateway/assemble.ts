@@ -8,7 +8,7 @@ import { isLocal } from "../model/address.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
-import { SavedState } from "../runtime/saved-state.js";
+import type { SavedState, StateStore } from "../runtime/saved-state.js";
 import { resourceAttributes } from "../config/environment.js";
 import { sameConfig } from "../schema/compare.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
@@ -16,7 +16,7 @@ import { brokerNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
 import type { Config } from "../config/schema.js";
 import type { Publisher } from "../exporters/publisher.js";
 import { broker as shared } from "../catalog/broker.js";
-import { folding } from "../catalog/folding.js";
+import { addsUp, folding } from "../catalog/folding.js";
 import type { Pool } from "../runtime/pool.js";
 import { hostSource } from "../sources/host/source.js";
 import type { ServiceName } from "../sources/identity.js";
@@ -26,6 +26,7 @@ import type { Source, SourceContext } from "../sources/source.js";
 import { FoldedTotals } from "../process/folded-totals.js";
 import type { Labels } from "../model/metric.js";
 import { QueueBudget } from "../process/queue-budget.js";
+import type { ShapingConfig } from "../process/shaping.js";
 import { Resource, type Change } from "../store/resource.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
@@ -39,6 +40,8 @@ export interface Blueprint {
   readonly labels: Labels;
   readonly intervalMs: number;
   readonly settings: SourceContext["settings"];
+  /** Absent if no rule and no owner applies. */
+  readonly shaping?: ShapingConfig;
   readonly broker?: BrokerConfig;
   readonly scrape?: ScrapeConfig;
   /** For the host: the one local broker, whose role it takes. */
@@ -67,6 +70,7 @@ export interface Services {
   readonly publisher: Publisher;
   readonly passive: boolean;
   readonly stateDir: string;
+  readonly state: StateStore;
   readonly config: () => Config;
   readonly vitals: () => Vitals;
   /** What the gateway's own resource has besides its metrics. */
@@ -79,6 +83,11 @@ export function keyOf({ naming }: Blueprint): string {
   return `${naming.service}/${naming.instance}`;
 }
 
+/** Where the saved state of the resource with that key is. */
+export function sourceFolder(key: string): string {
+  return `sources/${encodeURIComponent(key)}`;
+}
+
 export function stateFolderOf(stateDir: string, key: string): string {
   return join(stateDir, "sources", encodeURIComponent(key));
 }
@@ -88,6 +97,8 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
   const { naming, limits, host, labels, interval } = config;
   const local = { "host.name": hostname(), ...resourceAttributes(labels) };
   const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
+  // Without their checks, whose change must not start a broker anew.
+  const owners = config.owners.map(({ team, vhosts, queues }) => ({ team, vhosts, queues }));
   const attributesFor = (url: string): Labels =>
     isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
 
@@ -108,6 +119,7 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
       "broker.node": nodeOf(broker),
       ...(broker.cluster ? { "broker.cluster": broker.cluster } : {}),
     },
+    shaping: shapingOf([...broker.relabel, ...config.relabel], owners),
     intervalMs: broker.interval ?? interval,
     broker,
   }));
@@ -117,6 +129,7 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
     naming: scrapeNaming(scrape),
     attributes: scrape.url === undefined ? local : { ...attributesFor(scrape.url), ...addressOf(new URL(scrape.url)) },
     labels: withOwn(scrape.labels),
+    shaping: shapingOf([...scrape.relabel, ...config.relabel]),
     intervalMs: scrape.interval ?? interval,
     scrape,
   }));
@@ -126,6 +139,7 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
     ...base,
     kind,
     naming: { service, instance: hostname() },
+    shaping: shapingOf(config.relabel),
   });
   return [
     ...brokers,
@@ -133,6 +147,10 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
     ...(host ? [{ ...own("host", "host"), labels: beside?.labels ?? labels, beside }] : []),
     { ...own("gateway", "brokerscope"), discovers: config.discovery.length > 0 },
   ];
+}
+
+function shapingOf(rules: ShapingConfig["rules"], owners: ShapingConfig["owners"] = []): ShapingConfig | undefined {
+  return rules.length + owners.length > 0 ? { rules, owners } : undefined;
 }
 
 function addressOf({ hostname: address, port, protocol }: URL): Labels {
@@ -145,7 +163,7 @@ function addressOf({ hostname: address, port, protocol }: URL): Labels {
 
 /** Whether the series that were pushed to one unit can go on under another blueprint. */
 export function keepsPushes({ blueprint: before }: Unit, after: Blueprint): boolean {
-  const identityOf = ({ attributes, labels }: Blueprint): unknown => [attributes, labels];
+  const identityOf = ({ attributes, labels, shaping }: Blueprint): unknown => [attributes, labels, shaping];
   return Boolean(before.scrape?.push && after.scrape?.push) && sameConfig(identityOf(before), identityOf(after));
 }
 
@@ -164,6 +182,11 @@ export async function assemble(
   const key = keyOf(blueprint);
   const log = services.log.child({ source: key });
   const maxSeries = broker || scrape ? settings.limits.max_series : Infinity;
+  const state = services.state.folder(sourceFolder(key));
+  const { shaping } = blueprint;
+  const shaper =
+    shaping &&
+    new (await import("../process/shaper.js")).TableShaper({ ...shaping, origin: naming, addsUp, state, log });
   const resource =
     replaced?.runner.resource ??
     new Resource({
@@ -171,6 +194,7 @@ export async function assemble(
       labels,
       hasRole: Boolean(broker ?? beside),
       maxSeries,
+      shaper,
       clock,
       publish,
     });
@@ -184,7 +208,7 @@ export async function assemble(
     sendsDeltas: () => services.config().exporters.some((it) => "temporality" in it && it.temporality === "delta"),
     pool,
     scanners,
-    state: new SavedState(stateFolderOf(services.stateDir, key), log, passive),
+    state,
     passive,
     loggedStates: new Map(),
     publishLogs: (protobuf, records) => publisher.publishLogs(key, protobuf, records),

@@ -3,6 +3,7 @@ import type { Scanners } from "../formats/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
 import { GatewayError } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
+import { StateStore } from "../runtime/saved-state.js";
 import { together } from "../runtime/together.js";
 import { Turns } from "../runtime/turns.js";
 import { version } from "../runtime/version.js";
@@ -34,6 +35,7 @@ export interface GatewayOptions {
 export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
+  readonly state: StateStore;
   /** Present once a configuration has had any. */
   discovery: Discovery | undefined;
   readonly #services: Services;
@@ -68,6 +70,7 @@ export class Gateway {
     private readonly delivery: Delivery | undefined,
     { log, clock, passive, kinds }: Required<GatewayOptions>,
   ) {
+    this.state = new StateStore(config.state_dir, log, passive);
     this.pool = new Pool(config.workers, log);
     this.scanners = scannersOn(this.pool, config.limits.max_line_size);
     const publisher = new Publisher(this.pool, () => delivery?.exporters ?? []);
@@ -81,6 +84,7 @@ export class Gateway {
       scanners: this.scanners,
       publisher,
       publish: together((changes: Change[]) => publisher.publish(changes)),
+      state: this.state,
       stateDir: config.state_dir,
       config: () => this.config,
       vitals: () => this.#vitals(),
@@ -175,6 +179,7 @@ export class Gateway {
       this.#stopped = true;
       await this.#telemetry?.close();
       await this.#roster.stop();
+      await this.state.close();
       await Promise.all([this.delivery?.close(), this.pool.close()]);
     });
   }

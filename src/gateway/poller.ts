@@ -3,6 +3,7 @@ import type { Problem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
 import type { Collection } from "../store/collection.js";
 import type { SeriesTable } from "../store/series-table.js";
+import type { Loss } from "../store/shaper.js";
 
 export interface EndpointStatus {
   name: string;
@@ -23,6 +24,8 @@ export interface EndpointStatus {
   successes: number;
   failures: number;
   skippedLines: number;
+  /** Points that relabel rules have cost it, if it has rules. */
+  droppedPoints?: number;
 }
 
 /** After this many intervals without a value, an endpoint's series end. */
@@ -66,12 +69,17 @@ export class Poller {
     };
   }
 
-  status(): EndpointStatus {
+  status(loss?: Loss): EndpointStatus {
     const series = this.table.live.runs.reduce(
       (sum, run) => sum + (run.entry.metric.hidden ? 0 : run.to - run.from),
       0,
     );
-    return { ...this.#status, intervalMs: this.intervalMs, series };
+    return {
+      ...this.#status,
+      intervalMs: this.intervalMs,
+      series,
+      ...(loss && { droppedPoints: loss.droppedPoints, warnings: [...this.#status.warnings, ...loss.warnings] }),
+    };
   }
 
   /** @param slackMs Timers fire a little early or late, which must not cost a round. */

@@ -9,6 +9,7 @@ import type { Role } from "../model/metric.js";
 import type { QueueBudget } from "../process/queue-budget.js";
 import type { Resource, Transaction } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
+import { Inventory, isClusterMember } from "./inventory.js";
 import { clockWarning, restoreLastTime, saveLastTime } from "./last-time.js";
 import { Poller, STALE_INTERVALS, type EndpointStatus } from "./poller.js";
 
@@ -59,15 +60,17 @@ export class Runner {
   #flushed: Promise<unknown> | undefined;
   readonly #pushed: Poller | undefined;
   readonly #upTable: SeriesTable | undefined;
+  readonly #inventory: Inventory;
   readonly #stopping = new AbortController();
   #lastRole: Role = "unknown";
 
   constructor(options: RunnerOptions) {
     const { resource, sources, intervalMs, clock, log } = (this.#options = options);
     this.resource = resource;
+    this.#inventory = new Inventory(resource, options.state, clock);
     restoreLastTime(resource, options.state);
     const poller = ({ name, intervalMs: ownMs = 0, derived = false }: Omit<Endpoint, "collect">): Poller =>
-      new Poller(name, Math.max(intervalMs, ownMs), derived, resource.addTable(), clock, log);
+      new Poller(name, Math.max(intervalMs, ownMs), derived, resource.addTable(name), clock, log);
     this.#upTable = options.isBroker ? resource.addTable() : undefined;
     const { pushed } = options;
     this.#pushed = pushed instanceof Runner ? pushed.#pushed : pushed ? poller({ name: "push" }) : undefined;
@@ -94,7 +97,7 @@ export class Runner {
   }
 
   endpoints(): EndpointStatus[] {
-    return this.#pollers.map((poller) => poller.status());
+    return this.#pollers.map((poller) => poller.status(this.resource.shaper?.lossOf(poller.table)));
   }
 
   details(): SourceDetails {
@@ -120,6 +123,7 @@ export class Runner {
       turn.committed(this);
     }
     for (const polled of this.#derived) if (this.#isWanted(polled, turn)) await this.#poll(polled, turn);
+    if (!this.#stopping.signal.aborted) await this.#inventory.keep();
   }
 
   /** Resolves when all that is committed has reached the backlogs. */
@@ -164,9 +168,9 @@ export class Runner {
     await this.#flushed;
     await Promise.all(this.#options.sources.map(async (source) => source.close?.()));
     const { resource } = this;
-    const inCluster = resource.role !== "standalone" && resource.role !== "unknown";
-    await resource.transact(() => ({ end: gone || inCluster ? resource.tables : [] }));
+    await resource.transact(() => ({ end: gone || isClusterMember(resource) ? resource.tables : [] }));
     await resource.flush();
+    this.#inventory.clear();
     saveLastTime(resource, this.#options.state);
   }
 

@@ -20,7 +20,7 @@ export function observeAll(status: Vitals, observe: Observe): void {
 
   for (const { key, endpoints } of resources) {
     for (const endpoint of endpoints) {
-      if (endpoint.derived && endpoint.failures === 0) continue;
+      if (endpoint.derived && endpoint.failures === 0 && !endpoint.droppedPoints) continue;
       const labels = { source: key, endpoint: endpoint.name };
       observe(own.collectionUp, endpoint.ok === undefined ? undefined : Number(endpoint.ok), labels);
       observe(
@@ -33,6 +33,8 @@ export function observeAll(status: Vitals, observe: Observe): void {
       observe(own.collections, endpoint.failures, { ...labels, result: "failure" });
       observe(own.series, endpoint.series, labels);
       observe(own.linesSkipped, endpoint.skippedLines, labels);
+      if (endpoint.droppedPoints !== undefined)
+        observe(own.pointsDropped, endpoint.droppedPoints, { ...labels, reason: "relabel_collision" });
     }
   }
   for (const { name, sent, retried, rejected, dropped, backlog, error } of exporters) {

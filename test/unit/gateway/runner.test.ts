@@ -4,13 +4,12 @@ import { pino } from "pino";
 import { Schedule } from "../../../src/gateway/schedule.js";
 import { nameFilter } from "../../../src/model/patterns.js";
 import { systemClock } from "../../../src/runtime/clock.js";
-import { SavedState } from "../../../src/runtime/saved-state.js";
 import { Poller } from "../../../src/gateway/poller.js";
 import { Runner } from "../../../src/gateway/runner.js";
 import { broker } from "../../../src/catalog/broker.js";
 import { ProcessStart } from "../../../src/sources/process-start.js";
 import { Resource } from "../../../src/store/resource.js";
-import { defer, eventually, fakeClock, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { defer, eventually, fakeClock, serve } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 
 const log = pino({ level: "silent" });
@@ -33,7 +32,7 @@ function runnerOf(t, collectors, { clock = fakeClock(), intervalMs = 1000 } = {}
     clock,
     publish,
   });
-  const state = new SavedState(temporaryDirectory(t), log, false);
+  const state = { load() {}, save() {}, lost: false };
   const endpoints = collectors.map((collect, index) => ({ name: `e${index}`, collect }));
   const runner = new Runner({ resource, sources: [{ endpoints }], intervalMs, clock, log, state, isBroker: true });
   const schedule = new Schedule(clock, log, () => {});
