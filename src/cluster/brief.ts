@@ -44,6 +44,7 @@ const resource = z.object({
   instance: name,
   node: name.optional(),
   cluster: name.optional(),
+  clusterId: name.optional(),
   role: name.optional(),
   endpoints: z.array(
     z.object({ name, ok: z.boolean().optional(), error: problem.optional(), warnings: z.array(problem) }),

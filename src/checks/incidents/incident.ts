@@ -6,7 +6,7 @@ export const FORMAT_VERSION = 1;
 const labels = z.record(z.string(), z.string());
 
 /** For each line, a value for each time, or `null` for a gap. */
-const chart = z.object({
+export const chart = z.object({
   timesMs: z.array(z.number()),
   lines: z.record(z.string(), z.array(z.number().nullable())),
 });

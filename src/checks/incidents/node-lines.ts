@@ -8,17 +8,15 @@ import type { Resource } from "../../store/resource.js";
 const LEVELS = ["ready", "unacked", "spoolMessages", "queues", "connections", "consumers"] as const;
 const RATES = ["published", "delivered"] as const;
 
-/** The columns of a metric that were committed since `freshMs`. What is older, or has failed since, is a gap. */
-export function freshColumns(resource: Resource, metric: Metric, freshMs: number): Column[] {
-  return resource.columns(metric).filter((column) => !column.failing && column.timeMs >= freshMs);
-}
+/** The columns of a metric whose endpoint neither fails nor hangs. Values that are merely the last seen are a gap. */
+export type FreshColumns = (metric: Metric) => Column[];
 
 /** By line. What is not reported is left out. */
-export function nodeReadings(resource: Resource, isBroker: boolean, freshMs: number): Map<string, number> {
+export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: FreshColumns): Map<string, number> {
   const readings = new Map<string, number>();
   const add = (line: string, value: number): unknown => readings.set(line, (readings.get(line) ?? 0) + value);
   const each = (metric: Metric, visit: (column: Column, index: number) => unknown): void => {
-    for (const column of freshColumns(resource, metric, freshMs)) {
+    for (const column of columnsOf(metric)) {
       for (let index = 0; index < column.length; index++) visit(column, index);
     }
   };

@@ -2,7 +2,7 @@ import { broker } from "../../catalog/broker.js";
 import { Leaders } from "../../model/leaders.js";
 import type { Labels } from "../../model/metric.js";
 import type { Column } from "../../store/column.js";
-import { keyOf } from "../view.js";
+import { keyOf } from "../vector.js";
 import { blankLine, HISTORY_MS } from "./timeline.js";
 
 /** The queues are chosen anew after this many rounds, or sooner when their number changes. */

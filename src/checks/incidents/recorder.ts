@@ -2,7 +2,7 @@ import { broker } from "../../catalog/broker.js";
 import type { Labels, Role } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
 import type { Chart, Step } from "./incident.js";
-import { freshColumns, nodeReadings } from "./node-lines.js";
+import { nodeReadings, type FreshColumns } from "./node-lines.js";
 import { QueueTraces } from "./queue-traces.js";
 import { blankLine, Timeline } from "./timeline.js";
 
@@ -10,9 +10,10 @@ const MOST_ROLE_CHANGES = 20;
 
 export interface Sampling {
   readonly resource: Resource;
+  readonly columnsOf: FreshColumns;
   readonly isBroker: boolean;
   readonly nowMs: number;
-  /** Values that are older than this are a gap, and so is a longer time between two samples. */
+  /** A longer time between two samples is a gap. */
   readonly staleMs: number;
   readonly mostQueues: number;
 }
@@ -26,14 +27,14 @@ export class Recorder {
   readonly #lines = new Map<string, Float32Array>();
   #role: Role | undefined;
 
-  record({ resource, isBroker, nowMs, staleMs, mostQueues }: Sampling): void {
+  record({ resource, columnsOf, isBroker, nowMs, staleMs, mostQueues }: Sampling): void {
     const { latestMs = nowMs } = this.#timeline;
     // The process was suspended or the clock jumped, and no line may be drawn across that time.
     if (nowMs - latestMs > staleMs) this.queues.record([], this.#write(latestMs + 1, new Map()), mostQueues, nowMs);
 
-    const slot = this.#write(nowMs, nodeReadings(resource, isBroker, nowMs - staleMs));
+    const slot = this.#write(nowMs, nodeReadings(resource, isBroker, columnsOf));
     if (!isBroker) return;
-    this.queues.record(freshColumns(resource, broker.queueDepth, nowMs - staleMs), slot, mostQueues, nowMs);
+    this.queues.record(columnsOf(broker.queueDepth), slot, mostQueues, nowMs);
     if (this.#role !== undefined && resource.role !== this.#role) {
       const text = `The role changed from ${this.#role} to ${resource.role}`;
       this.roleChanges = [...this.roleChanges.slice(1 - MOST_ROLE_CHANGES), { timeMs: nowMs, kind: "role", text }];

@@ -1,0 +1,218 @@
+/** Joins the rounds to what serves the person on call: history, culprits, incidents, peers and notifications. */
+import { randomUUID } from "node:crypto";
+import { CULPRIT_PATIENCE_MS } from "../checks/culprits/inquirer.js";
+import { Archive } from "../checks/incidents/archive.js";
+import { IncidentFiles } from "../checks/incidents/files.js";
+import type { Firing } from "../checks/incidents/firing.js";
+import { Incidents, type Witness } from "../checks/incidents/incidents.js";
+import type { CheckResult } from "../checks/result.js";
+import type { PeerStatus } from "../cluster/peer.js";
+import type { Peers } from "../cluster/peers.js";
+import type { Claims } from "../notify/claims.js";
+import type { Heartbeat } from "../notify/heartbeat.js";
+import type { Notifications } from "../notify/notifications.js";
+import type { NotifierStatus } from "../notify/notifier.js";
+import type { StateStore } from "../runtime/saved-state.js";
+import { atMost } from "../runtime/waiting.js";
+import { sameConfig } from "../schema/compare.js";
+import type { Services, Unit } from "./assemble.js";
+import { WatchedSource } from "./on-call-source.js";
+import { STALE_INTERVALS } from "./poller.js";
+
+/** The queues whose history is kept, of one broker and of all together. */
+const MOST_QUEUES = { each: 100, all: 1000 };
+/** After a start, discovery gets this long to bring back a source before its alerts count as ended. */
+const DISCOVERY_GRACE_MS = 5 * 60_000;
+
+export interface OnCallStatus {
+  notifiers: NotifierStatus[];
+  /** Without the gateway itself. */
+  peers: PeerStatus[];
+}
+
+export class OnCall {
+  /** Tells this gateway from its peers. */
+  readonly id = randomUUID();
+  brokers: readonly WatchedSource[] = [];
+  peers: Peers | undefined;
+  /** Absent in a passive gateway. */
+  incidents: Incidents | undefined;
+  #notifications: Notifications | undefined;
+  #heartbeat: Heartbeat | undefined;
+  readonly #settings = new Map<string, unknown>();
+  #sources = new Map<string, WatchedSource>();
+  /** The keys of the sources that have been watched since the start, while the grace lasts. */
+  #seen: Set<string> | undefined = new Set();
+  readonly #startedAt: number;
+  /** The sources whose checks or culprits have changed since incidents and notifications last looked. */
+  readonly #changed = new Set<string>();
+  #isClosed = false;
+
+  constructor(
+    private readonly services: Pick<Services, "clock" | "log" | "passive" | "config"> & { state: StateStore },
+  ) {
+    this.#startedAt = services.clock.monotonic();
+  }
+
+  /** Follows the units and the configuration as they are now. What is not configured is not loaded. */
+  async configure(units: readonly Unit[]): Promise<void> {
+    this.#follow(units);
+    const { clock, log, passive, state } = this.services;
+    const config = this.services.config();
+    const peers = config.peers.map((peer) =>
+      (peer.bearer_token ?? peer.password) ? peer : { ...peer, bearer_token: config.server.token },
+    );
+    if (this.#differs("peers", peers)) {
+      await this.peers?.close();
+      this.peers =
+        peers.length === 0 ? undefined : new (await import("../cluster/peers.js")).Peers(peers, this.id, clock, log);
+    }
+    if (passive) return;
+
+    if (!this.incidents) {
+      const archive = new Archive(
+        new IncidentFiles(config.state_dir),
+        () => this.services.config().incidents.max_size,
+        log,
+      );
+      await archive.load();
+      this.incidents = new Incidents(archive, this.#witness, clock, log);
+    }
+    if (config.notify.length > 0 && !this.#notifications) {
+      const { Notifications } = await import("../notify/notifications.js");
+      this.#notifications = new Notifications({ state: state.folder("notify"), clock, log });
+    }
+    await this.#notifications?.configure(config.notify);
+    if (this.#differs("heartbeat", [config.heartbeat, config.interval])) {
+      await this.#heartbeat?.close();
+      const staleMs = STALE_INTERVALS * config.interval;
+      this.#heartbeat =
+        config.heartbeat && new (await import("../notify/heartbeat.js")).Heartbeat(config.heartbeat, staleMs, log);
+    }
+  }
+
+  /** Takes the units that a round has just judged. */
+  take(judged: readonly Unit[]): void {
+    if (this.services.passive || this.#isClosed) return;
+    if (this.#seen && this.services.clock.monotonic() - this.#startedAt > DISCOVERY_GRACE_MS) {
+      this.#seen = undefined;
+      for (const key of this.incidents?.sources ?? []) this.#changed.add(key);
+    }
+    const mostQueues = Math.min(MOST_QUEUES.each, Math.floor(MOST_QUEUES.all / this.brokers.length));
+    for (const unit of judged) {
+      const { key } = unit.runner.resource;
+      const source = this.#sources.get(key);
+      if (source?.unit === unit && source.take(mostQueues)) this.#changed.add(key);
+      // The gateway's own resource has one round in each interval.
+      if (unit.blueprint.kind === "gateway") void this.peers?.poll(() => this.#pass(true));
+    }
+    this.#heartbeat?.pulse();
+    this.#pass();
+  }
+
+  /** For `doctor`: asks for culprits and asks the peers, and waits a few seconds for both. */
+  async look(): Promise<void> {
+    const inquiries = this.brokers.map((source) => source.inquire());
+    await atMost(CULPRIT_PATIENCE_MS, Promise.all([...inquiries, this.peers?.poll()]));
+  }
+
+  get nowMs(): number {
+    return this.services.clock.now();
+  }
+
+  source(key: string): WatchedSource | undefined {
+    return this.#sources.get(key);
+  }
+
+  /** The results of a unit's checks, with their culprits. */
+  results({ runner, checks }: Unit): CheckResult[] {
+    return this.#sources.get(runner.resource.key)?.withCulprits(checks.results()) ?? checks.results();
+  }
+
+  status(): OnCallStatus {
+    return { notifiers: this.#notifications?.status() ?? [], peers: this.peers?.status() ?? [] };
+  }
+
+  claims(): Claims {
+    return this.#notifications?.claims() ?? {};
+  }
+
+  /** Call it before the units stop: what fires then has not ended. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const source of this.#sources.values()) source.close();
+    await Promise.all([
+      this.incidents?.close(),
+      this.#notifications?.configure([]),
+      this.#heartbeat?.close(),
+      this.peers?.close(),
+    ]);
+  }
+
+  #differs(name: string, settings: unknown): boolean {
+    const differs = !sameConfig(this.#settings.get(name), settings);
+    this.#settings.set(name, settings);
+    return differs;
+  }
+
+  #follow(units: readonly Unit[]): void {
+    const { clock, log } = this.services;
+    const before = this.#sources;
+    this.#sources = new Map();
+    for (const unit of units) {
+      const { key } = unit.runner.resource;
+      const named = (): void => {
+        this.#changed.add(key);
+        this.#pass();
+      };
+      const source = before.get(key) ?? new WatchedSource(unit, clock, log, named);
+      source.adopt(unit);
+      before.delete(key);
+      this.#sources.set(key, source);
+      this.#seen?.add(key);
+    }
+    for (const [key, source] of before) {
+      source.close();
+      this.#changed.add(key);
+    }
+    this.brokers = [...this.#sources.values()].filter(({ unit }) => unit.blueprint.broker);
+  }
+
+  #standingOf(key: string): "judged" | "awaited" | "gone" {
+    const source = this.#sources.get(key);
+    if (source) return source.isJudged ? "judged" : "awaited";
+    return this.#seen && !this.#seen.has(key) ? "awaited" : "gone";
+  }
+
+  /** A fault of the gateway's own, such as a silent peer, belongs to the cluster that all its brokers are in. */
+  #firingOf(source: WatchedSource): Firing[] {
+    return source.firing(() => {
+      if (source.unit.blueprint.broker) return source.cluster;
+      const clusters = new Set(this.brokers.map(({ cluster }) => cluster));
+      return clusters.size === 1 ? [...clusters][0] : undefined;
+    });
+  }
+
+  readonly #witness: Witness = {
+    firingOf: (key) => {
+      const standing = this.#standingOf(key);
+      return standing === "judged" ? this.#firingOf(this.#sources.get(key)!) : standing;
+    },
+    recall: (key, subject) => this.#sources.get(key)?.recall(subject) ?? { steps: [] },
+  };
+
+  /** Lets incidents and notifications look at what has changed, or has fallen due. */
+  #pass(hasPeerAnswered = false): void {
+    if (this.#isClosed) return;
+    const changed = [...this.#changed];
+    this.#changed.clear();
+    this.incidents?.take(changed);
+    if (!this.#notifications || !(changed.length > 0 || hasPeerAnswered || this.#notifications.isDue)) return;
+    const turnMs = 2 * this.services.config().interval + CULPRIT_PATIENCE_MS;
+    this.#notifications.take({
+      firing: [...this.#sources.values()].flatMap((source) => (source.isJudged ? this.#firingOf(source) : [])),
+      standingOf: (key) => this.#standingOf(key),
+      colleagues: this.peers?.colleagues(turnMs) ?? { answering: [], isUnsettled: false, turnMs },
+    });
+  }
+}
