@@ -1,5 +1,5 @@
 /**
- * How fast the backlog drains into a backend that answers after 100 ms. It runs the real Delivery in this process, on
+ * How fast the backlog drains into a backend that answers after 40 ms. It runs the real Delivery in this process, on
  * bodies of the sizes that the gateway makes. The backend only counts them, and its CPU is in the figures too.
  */
 import assert from "node:assert/strict";
@@ -9,43 +9,53 @@ import { pino } from "pino";
 import { systemClock } from "../src/runtime/clock.js";
 import { parseConfig } from "../src/config/load.js";
 import { Delivery } from "../src/exporters/delivery.js";
+import type { Payload } from "../src/formats/payload.js";
 import { defer, serve, temporaryDirectory } from "../tools/rig/basics.js";
 import { MIB, scoped } from "./rig.js";
 
-const ROUND_TRIP_MS = 100;
+const ROUND_TRIP_MS = 40;
 const ROUNDS_IN_AN_HOUR = 240;
 
-const request = (bytes, points) => ({ body: randomBytes(bytes), points });
-const batch = (stream, requests) => ({ signal: "metrics", stream, requests });
+interface Drained {
+  mib: number;
+  seconds: number;
+  cpuMs: number;
+}
 
-/** One round: a broker and its checks, then the host and the gateway itself. */
-function roundOf(series) {
-  const small = [request(3000, 150)];
-  const queues = series < 15_000 ? small : Array(series / 15_000).fill(request(140_000, 15_000));
-  const others = ["broker", "host", "gateway"].map((stream) => batch(stream, small));
-  return [batch("broker", queues), ...others];
+const request = (bytes: number, points: number): Payload => ({ body: randomBytes(bytes), points });
+
+/** The requests of one round, which a broker shares with its host and the gateway itself. */
+function roundOf(series: number): Payload[] {
+  return series < 15_000 ? [request(9000, series)] : Array<Payload>(series / 15_000).fill(request(140_000, 15_000));
 }
 
 /** Enqueues `rounds` rounds, with the backend down and a restart after them if `outage`, and times their delivery. */
-function drain(series, rounds, outage) {
+function drain(series: number, rounds: number, outage: boolean): Promise<Drained> {
   return scoped(async (t) => {
     let up = !outage;
     let receivedBytes = 0;
     const endpoint = await serve(t, (incoming, response) => {
       if (!up) return void response.writeHead(503).end();
-      incoming.on("data", (chunk) => (receivedBytes += chunk.length));
+      incoming.on("data", (chunk: Buffer) => (receivedBytes += chunk.length));
       incoming.on("end", () => setTimeout(() => response.end(), ROUND_TRIP_MS));
     });
     const config = parseConfig({ state_dir: temporaryDirectory(t), exporters: [{ type: "otlp", endpoint }] });
     const open = () => Delivery.open(config, { log: pino({ level: "silent" }), clock: systemClock });
     let delivery = await open();
     defer(t, () => delivery.close());
-    const status = () => delivery.exporters[0].status();
+    const status = () => delivery.exporters[0]!.status();
     const meter = () => ({ ms: performance.now(), cpu: process.cpuUsage() });
 
-    const batches = Array(rounds).fill(roundOf(series)).flat();
+    const exporter = delivery.exporters[0]!;
+    const { format } = exporter.connection.codec;
+    const batch = {
+      signal: "metrics",
+      streams: ["broker", "host", "gateway"],
+      format,
+      payloads: roundOf(series),
+    } as const;
     let start = meter();
-    for (const each of batches) await delivery.exporters[0].enqueue(each);
+    for (let round = 0; round < rounds; round++) exporter.enqueue(batch);
     const { bytes, points } = status().backlog;
     if (outage) {
       await delivery.close();
@@ -60,7 +70,7 @@ function drain(series, rounds, outage) {
   });
 }
 
-/** Takes about two minutes, nearly all of it waiting. Each result is `{ mib, seconds, cpuMs }`. */
+/** Takes under half a minute, nearly all of it waiting. */
 export async function backlogBenchmark() {
   return {
     roundTripMs: ROUND_TRIP_MS,

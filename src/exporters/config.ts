@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { nameFilter, type Matcher } from "../model/patterns.js";
 import { peerKeys } from "../schema/peer.js";
 import { interval, size, text } from "../schema/values.js";
 
@@ -15,6 +16,16 @@ export const exporterKeys = {
     .min(1)
     .default(["metrics", "logs"])
     .describe("What it sends, as far as its protocol can."),
+  metrics: z
+    .strictObject({
+      include: z.array(text).default(["*"]).describe("Names as `/metrics` shows them, with `*` and `?` as wildcards."),
+      exclude: z.array(text).default([]).describe("Names to leave out, even if `include` has them."),
+    })
+    .prefault({})
+    .describe("Which metrics it sends."),
+  idle_interval: interval
+    .optional()
+    .describe("How often a series that does not change is sent. Default: with every collection."),
   catch_up: z
     .enum(["in_order", "newest_first"])
     .default("in_order")
@@ -26,5 +37,10 @@ export const exporterKeys = {
 export const backlog = z.strictObject({
   max_size: size.prefault("1GiB").describe("The cap across all exporters. Past it the oldest data goes."),
 });
+
+/** Whether an exporter sends a metric, by the name that `/metrics` shows. `undefined` if it sends all. */
+export function metricFilter({ metrics }: ExporterConfig): Matcher | undefined {
+  return metrics.include.includes("*") && metrics.exclude.length === 0 ? undefined : nameFilter(metrics);
+}
 
 export type ExporterConfig = { type: string } & z.output<z.ZodObject<typeof exporterKeys>>;

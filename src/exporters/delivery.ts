@@ -22,6 +22,7 @@ const ownersSchema = z.array(z.tuple([z.string().regex(/^[^./][^/]*$/), ownerSch
 
 export interface DeliveryConfig {
   readonly state_dir: string;
+  readonly naming: "normalized" | "native" | "both";
   readonly exporters: readonly ExporterConfig[];
   readonly backlog: { readonly max_size: number };
 }
@@ -73,7 +74,7 @@ export class Delivery {
   ) {}
 
   /** An exporter that is unchanged is left alone. One that has changed keeps its backlog and its counters. */
-  async reconfigure({ exporters: configs, backlog }: DeliveryConfig): Promise<void> {
+  async reconfigure({ exporters: configs, backlog, naming }: DeliveryConfig): Promise<void> {
     const names = new Set(configs.flatMap(({ name }) => name ?? []));
     const protocols = configs.map((config) => this.protocols.find(({ type }) => type === config.type)!);
     const owners = configs.map((config, index) => ownerOf(config, protocols[index]!.destination(config)));
@@ -84,6 +85,7 @@ export class Delivery {
     space.setCap(backlog.max_size);
     if (configs.length > 0) space.claimReserve();
 
+    const native = naming !== "normalized";
     const exporters = [];
     for (const [index, outbox] of outboxes.entries()) {
       const config = configs[index]!;
@@ -91,8 +93,12 @@ export class Delivery {
       names.add(name);
       this.#announce(outbox, name, owners[index]!.url);
       outbox.owner = owners[index]!;
-      if (name !== outbox.name || !sameConfig(config, outbox.config)) {
-        this.#exporterOf.set(outbox, await outbox.connect(protocols[index]!, config, name));
+      if (
+        name !== outbox.name ||
+        !sameConfig(config, outbox.config) ||
+        native !== this.#exporterOf.get(outbox)?.selector.native
+      ) {
+        this.#exporterOf.set(outbox, await outbox.connect(protocols[index]!, config, name, native));
       }
       exporters.push(this.#exporterOf.get(outbox)!);
     }

@@ -2,6 +2,7 @@ import type { Problem } from "../model/errors.js";
 import type { Payload, Signal } from "../formats/payload.js";
 import type { ExporterConfig } from "./config.js";
 import type { Connection } from "./protocol.js";
+import type { Selector } from "./selection.js";
 import type { Cause, DropReason } from "./tally.js";
 
 /** Requests that may be sent side by side. */
@@ -34,6 +35,7 @@ export interface ExporterStatus {
 export interface Exporter {
   readonly config: ExporterConfig;
   readonly connection: Connection;
+  readonly selector: Selector;
   /** Puts the batch in the backlog. Never waits for the backend, and never throws. */
   enqueue(batch: Batch): void;
   /** Counts and logs points that were lost before they reached the backlog. */

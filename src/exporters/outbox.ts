@@ -14,6 +14,7 @@ import { Queue, SEGMENT_NAME } from "./backlog/queue.js";
 import type { Space } from "./backlog/space.js";
 import type { Batch, Exporter, ExporterStatus } from "./exporter.js";
 import type { Connection, Protocol } from "./protocol.js";
+import { Selector } from "./selection.js";
 import { Sender } from "./sender.js";
 import { Tally } from "./tally.js";
 
@@ -81,7 +82,7 @@ export class Outbox {
   }
 
   /** Sends under these settings from now on. */
-  async connect(protocol: Protocol, config: ExporterConfig, name: string): Promise<Exporter> {
+  async connect(protocol: Protocol, config: ExporterConfig, name: string, native: boolean): Promise<Exporter> {
     const connection = await protocol.connect(config);
     this.#tally.flush();
     this.#tally.log = this.services.log.child({ exporter: name });
@@ -102,6 +103,7 @@ export class Outbox {
     return {
       config,
       connection,
+      selector: new Selector(config, name, native),
       enqueue: (batch) => this.#enqueue(batch),
       drop: (reason, points, cause) => this.#tally.drop(reason, points, cause),
       isFull: (bytes) => this.#isFull(bytes),

@@ -16,16 +16,12 @@ const LABEL_BYTES = 8;
 const METRIC_BYTES = 60;
 const BUNDLE = { leastSeries: 500, mostRuns: 16 };
 
-/**
- * Cuts selections into requests, which small ones share. The resource of points that bring their own timestamps has
- * only its identity, or Prometheus would write a `target_info` at their time and find it out of order.
- */
+/** Cuts selections into requests, which small ones share. */
 export function planRequests(selections: readonly Selection[], codec: Codec): Plan[] {
   const plans: Plan[] = [];
   const room = { series: 0, bytes: 0 };
 
-  for (const { resource, timeMs, stamped, portions } of selections) {
-    const attributes = stamped ? resource.identifyingAttributes : resource.attributes;
+  for (const { resource, head, stamped, portions } of selections) {
     let excerpt: Excerpt | undefined;
     for (const { table, points, runs, ended, commonLabels } of portions) {
       const pointBytes = table.labelSets.byteLength / table.labelSets.count + bytesOf(commonLabels) + POINT_BYTES;
@@ -43,7 +39,7 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
             excerpt = section = undefined;
           }
           const plan = plans.at(-1)!;
-          if (!excerpt) plan.excerpts.push((excerpt = { attributes, timeMs, sections: [] }));
+          if (!excerpt) plan.excerpts.push((excerpt = { ...head, sections: [] }));
           if (!section) excerpt.sections.push((section = { spans: [], points, ended, commonLabels, previousMs, note }));
           let end = Math.min(first.to, at + Math.floor(Math.min(room.series / bundle.length, room.bytes / stepBytes)));
           if (first.composite) end = new PointReader(points).pointEnd(end - 1, first.to);

@@ -54,6 +54,8 @@ export interface Codec<Options = unknown, Note = unknown> {
   readonly format: number;
   /** Plain data for `encode`. Exporters whose format and options agree share the work. */
   readonly options: Options;
+  /** It sends counters and histograms as changes. It is then given no series that have ended. */
+  readonly deltas?: boolean;
   /** How much to plan into one request, reckoned as uncompressed OTLP protobuf. */
   readonly plannedBytes: number;
   /** The name under which workers/tasks.ts exports `encode`. Without it, all encoding is on the main thread. */

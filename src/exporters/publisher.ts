@@ -1,3 +1,5 @@
+import { bufferOf } from "../bytes/words.js";
+import { filterMetrics } from "../formats/otlp/read/filter.js";
 import { REQUEST_LIMITS, type Payload, type Signal } from "../formats/payload.js";
 import type { Plan } from "../formats/plan.js";
 import { toProblem } from "../model/errors.js";
@@ -6,7 +8,7 @@ import type { Change } from "../store/resource.js";
 import type { Exporter } from "./exporter.js";
 import { planRequests } from "./plan-requests.js";
 import type { Codec } from "./protocol.js";
-import { select, type Selection } from "./selection.js";
+import type { Selection, Selector } from "./selection.js";
 
 /** Up to here, encoding and compressing holds the event loop for a few milliseconds, and needs no worker. */
 const INLINE_SERIES = REQUEST_LIMITS.points;
@@ -18,19 +20,17 @@ const SERIES_A_WORKER = 200_000;
 /** Exporters that get the same bytes. */
 interface Audience {
   readonly codec: Codec;
+  readonly selector: Selector;
   readonly exporters: Exporter[];
 }
 
 /** Encodes what there is to send once for every distinct encoding, and hands it to the exporters. */
 export class Publisher {
-  /** @deprecated Each exporter counts its own `encoding_failed`. */
-  unencoded = 0;
   #seriesOnWorkers = 0;
 
   constructor(
     private readonly pool: Pick<Pool, "run" | "size">,
     private readonly exporters: () => readonly Exporter[],
-    _log?: unknown,
   ) {}
 
   /** Takes the changes that fell due together, each of another resource. Never rejects. */
@@ -59,10 +59,12 @@ export class Publisher {
   }
 
   async #publishTo(audience: Audience, changes: readonly Change[]): Promise<void> {
+    const selected = changes.map((change) => audience.selector.select(change, audience.codec.deltas ?? false));
     const batches = [
-      ...sharing(changes.map((change) => select(change, false))),
+      ...sharing(selected.map(({ earlier }) => earlier)),
+      ...sharing(selected.map(({ current }) => current)),
       // Prometheus refuses a whole request over one late point, so points with their own times take no others along.
-      ...changes.flatMap((change) => sharing([select(change, true)])),
+      ...selected.flatMap(({ stamped }) => sharing([stamped])),
     ];
     for (const selections of batches) {
       const payloads = await this.#encode(audience, selections);
@@ -110,8 +112,9 @@ function audiencesOf(exporters: readonly Exporter[]): Audience[] {
   const audiences = new Map<string, Audience>();
   for (const exporter of exporters) {
     const { codec } = exporter.connection;
-    const key = JSON.stringify([codec.format, codec.options]);
-    if (!audiences.has(key)) audiences.set(key, { codec, exporters: [] });
+    const { selector } = exporter;
+    const key = exporters.length > 1 ? JSON.stringify([codec.format, codec.options, selector.key]) : "";
+    if (!audiences.has(key)) audiences.set(key, { codec, selector, exporters: [] });
     audiences.get(key)!.exporters.push(exporter);
   }
   return [...audiences.values()];
@@ -141,9 +144,13 @@ function forward(
   points: number,
 ): void {
   for (const audience of audiencesOf(exporters)) {
-    const { codec } = audience;
+    const { codec, selector } = audience;
     try {
-      const { payloads, unsupported } = codec.fromOtlp(protobuf, points, signal);
+      const kept =
+        signal === "metrics" && selector.keeps ? filterMetrics(protobuf, selector.keeps) : [{ protobuf, points }];
+      const packed = kept.map((request) => codec.fromOtlp(bufferOf(request.protobuf), request.points, signal));
+      const unsupported = packed.reduce((sum, each) => sum + each.unsupported, 0);
+      const payloads = packed.flatMap((each) => each.payloads);
       for (const exporter of audience.exporters) {
         if (unsupported > 0) exporter.drop("unsupported", unsupported);
         exporter.enqueue({ signal, streams, format: codec.format, payloads });

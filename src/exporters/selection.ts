@@ -1,8 +1,14 @@
-import type { Labels } from "../model/metric.js";
-import type { Listing, Run } from "../store/listing.js";
+/** Decides which points of a change an exporter gets, in the same way for every protocol. */
+import type { Excerpt } from "../formats/plan.js";
+import type { Labels, Metric } from "../model/metric.js";
+import type { Matcher } from "../model/patterns.js";
+import { prometheusName } from "../model/prometheus-names.js";
+import type { Run } from "../store/listing.js";
 import type { Points } from "../store/points.js";
 import type { Change, Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
+import { metricFilter, type ExporterConfig } from "./config.js";
+import { IdleSeries } from "./idle-series.js";
 
 /** Series of one table. */
 export interface Portion {
@@ -16,24 +22,91 @@ export interface Portion {
 /** What an exporter is to get of one resource at one time. */
 export interface Selection {
   readonly resource: Resource;
-  readonly timeMs: number;
+  readonly head: Omit<Excerpt, "sections">;
   /** Its points bring their own timestamps. */
   readonly stamped: boolean;
-  readonly portions: readonly Portion[];
-  readonly series: number;
+  readonly portions: Portion[];
+  series: number;
 }
 
-/** The points of a change that bring their own timestamps, or all the others. */
-export function select({ resource, timeMs, ended, updated }: Change, stamped: boolean): Selection {
-  const portions: Portion[] = [];
-  let series = 0;
-  const add = (table: SeriesTable, listing: Listing, commonLabels: Labels): void => {
-    const runs = listing.runs.filter((run) => run.stamped === stamped && !run.entry.metric.hidden);
-    if (runs.length === 0) return;
-    portions.push({ table, points: table.points(listing), runs, ended: listing === table.ended, commonLabels });
-    for (const { from, to } of runs) series += to - from;
-  };
-  for (const { table, commonLabels } of ended) add(table, table.ended, commonLabels);
-  for (const table of updated) add(table, table.live, table.last!.commonLabels);
-  return { resource, timeMs, stamped, portions, series };
+/** The selections of one change, in the order in which they must arrive. Any may be empty. */
+export interface Selected {
+  /** The last unchanged values of the series that were idle until now. */
+  readonly earlier: Selection;
+  readonly current: Selection;
+  readonly stamped: Selection;
+}
+
+export class Selector {
+  /** Equal for selectors that choose the same. */
+  readonly key: string;
+  readonly keeps: Matcher | undefined;
+  readonly #kept = new WeakMap<Metric, boolean>();
+  readonly #idle: IdleSeries | undefined;
+  readonly #latest = new WeakMap<Resource, Selection["head"]>();
+
+  constructor(
+    config: ExporterConfig,
+    name: string,
+    readonly native: boolean,
+  ) {
+    const { metrics, idle_interval } = config;
+    this.keeps = metricFilter(config);
+    this.#idle = idle_interval === undefined ? undefined : new IdleSeries(idle_interval);
+    // What is idle depends on what this very exporter has been given.
+    this.key = JSON.stringify([metrics, this.#idle && name]);
+  }
+
+  /** @param deltas Counters and histograms leave as changes, and no series gets an end marker. */
+  select({ resource, timeMs, ended, updated }: Change, deltas: boolean): Selected {
+    const { attributes, identifyingAttributes } = resource;
+    const head = { attributes, timeMs, native: this.native, gone: false };
+    const before = this.#latest.get(resource) ?? head;
+    const selection = (own: Partial<Excerpt>, stamped = false): Selection => ({
+      resource,
+      head: { ...head, ...own },
+      stamped,
+      portions: [],
+      series: 0,
+    });
+    // Prometheus refuses a point from before its resource's latest, so a slow endpoint's own previous time will not do.
+    const earlier = selection({ attributes: before.attributes, timeMs: before.timeMs });
+    const current = selection({
+      formerAttributes: before.attributes === attributes ? undefined : before.attributes,
+      gone: resource.tables.every(({ live }) => live.length === 0),
+    });
+    // With more than its identity, Prometheus would write a `target_info` at these points' time and find it out of order.
+    const stamped = selection({ attributes: identifyingAttributes }, true);
+    this.#latest.set(resource, head);
+
+    for (const { table, commonLabels } of ended) {
+      if (!updated.includes(table)) this.#idle?.forget(table);
+      // Backends that want deltas would store an end marker as a zero. For them a series ends by falling silent.
+      const runs = deltas ? [] : table.ended.runs.filter((run) => this.#sends(run));
+      if (runs.length > 0) add(current, { table, points: table.points(table.ended), runs, ended: true, commonLabels });
+    }
+    for (const table of updated) {
+      const runs = table.live.runs.filter((run) => this.#sends(run));
+      const { commonLabels } = table.last!;
+      const all = { table, points: table.points(table.live), runs, ended: false, commonLabels };
+      const apart = runs.some((run) => run.stamped);
+      if (apart) add(stamped, { ...all, runs: runs.filter((run) => run.stamped) });
+      const ours = apart ? { ...all, runs: runs.filter((run) => !run.stamped) } : all;
+      const sifted = this.#idle?.sift(ours, deltas);
+      if (sifted && before.timeMs < timeMs) add(earlier, { ...ours, ...sifted.woken });
+      add(current, sifted?.changed ? { ...ours, ...sifted.changed } : ours);
+    }
+    return { earlier, current, stamped };
+  }
+
+  #sends({ entry: { metric } }: Run): boolean {
+    if (metric.hidden || !this.keeps) return !metric.hidden;
+    if (!this.#kept.has(metric)) this.#kept.set(metric, this.keeps(prometheusName(metric)));
+    return this.#kept.get(metric)!;
+  }
+}
+
+function add(selection: Selection, portion: Portion): void {
+  if (portion.runs.length > 0) selection.portions.push(portion);
+  for (const { from, to } of portion.runs) selection.series += to - from;
 }

@@ -35,7 +35,13 @@ export interface Section<Note = unknown> {
 export interface Excerpt<Note = unknown> {
   /** The resource's attributes, `service.name` and `service.instance.id` among them. */
   readonly attributes: Labels;
+  /** Those that the resource had before, if they have just changed. */
+  readonly formerAttributes?: Labels;
+  /** None of the resource's series is left. */
+  readonly gone: boolean;
   readonly timeMs: number;
+  /** Dashboards that were made for a scrape of the source must work on what the backend stores. */
+  readonly native: boolean;
   readonly sections: Section<Note>[];
 }
 

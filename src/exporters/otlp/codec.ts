@@ -13,6 +13,7 @@ export function codecOf(encoding: Encoding): Codec<Encoding> {
   return {
     format: formatOf(encoding),
     options: encoding,
+    deltas: encoding.temporality === "delta",
     plannedBytes: plainBytes / (encoding.protocol === "http/json" ? JSON_GROWTH : 1),
     workerTask: "encodeAll",
     encode: encodeAll,

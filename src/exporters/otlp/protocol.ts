@@ -7,7 +7,7 @@ export const otlp: Protocol<OtlpConfig> = {
   type: "otlp",
   schema,
   destination: (config) => ({
-    url: signalUrls(config).metrics,
+    url: signalUrls(config)[config.signals.includes("metrics") ? "metrics" : "logs"],
     traits: [config.protocol, config.compression, config.temporality],
   }),
   reads: (format) => packingOf(format) !== undefined,

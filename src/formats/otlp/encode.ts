@@ -2,7 +2,7 @@ import { ProtobufWriter } from "../../bytes/protobuf.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../../store/attributes.js";
 import { PointReader } from "../../store/points.js";
-import type { Labels, MetricKind } from "../../model/metric.js";
+import type { Labels, Metric, MetricKind } from "../../model/metric.js";
 import type { Payload } from "../payload.js";
 import type { EncodeTask, Excerpt, Span } from "../plan.js";
 import { writeCompositePoints } from "./composite-points.js";
@@ -19,6 +19,12 @@ const writer = new ProtobufWriter(1 << 16);
 
 const scratch = new ProtobufWriter();
 const resourceFields = attributeEncoder(1);
+/** VictoriaMetrics makes a label of each resource attribute as it is, and derives no `job` or `instance`. */
+const scrapedResourceFields = attributeEncoder(1, (attributes) => ({
+  ...attributes,
+  job: attributes["service.name"]!,
+  instance: attributes["service.instance.id"]!,
+}));
 const commonFields = attributeEncoder(POINT_ATTRIBUTES);
 
 /** Writes one ExportMetricsServiceRequest for each plan, and packs it. Runs on any thread and only reads the store. */
@@ -33,11 +39,11 @@ export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
 }
 
 /** Encodes each object of labels once. */
-function attributeEncoder(field: number): (labels: Labels) => Uint8Array {
+function attributeEncoder(field: number, amend = (labels: Labels) => labels): (labels: Labels) => Uint8Array {
   const encoded = new WeakMap<Labels, Uint8Array>();
   return (labels) => {
     if (!encoded.has(labels)) {
-      writeAttributes(scratch, field, labels);
+      writeAttributes(scratch, field, amend(labels));
       encoded.set(labels, scratch.take());
     }
     return encoded.get(labels)!;
@@ -48,11 +54,11 @@ function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoin
   const before = writer.length;
   let points = 0;
   const resourceMetrics = writer.beginLong(1);
-  writer.bytes(1, resourceFields(excerpt.attributes));
+  writer.bytes(1, (excerpt.native ? scrapedResourceFields : resourceFields)(excerpt.attributes));
   for (const [scope, spans] of byScope(excerpt)) {
     const scopeMetrics = writer.beginLong(2);
     writeScope(writer, scope === "" ? undefined : spans[0]!.span.metric.scope);
-    for (const { section, span } of spans) points += writeMetric(encoding, section, span, numbers);
+    for (const { section, span } of spans) points += writeMetric(encoding, excerpt.native, section, span, numbers);
     writer.endLong(scopeMetrics);
   }
   writer.endLong(resourceMetrics);
@@ -73,11 +79,21 @@ function byScope({ sections, timeMs }: Excerpt): Map<string, { section: OpenSect
   return groups;
 }
 
-function writeMetric({ temporality }: Encoding, section: OpenSection, span: Span, numbers: NumberPoints): number {
-  const { name, help, unit, kind, prometheusType } = span.metric;
-  // Backends that want deltas would store an end marker as a zero. For them a series ends by falling silent.
-  if (temporality === "delta" && section.ended) return 0;
-  const delta = temporality === "delta" && (kind === "counter" || kind === "histogram");
+/** Backends move `total` to the end of a monotonic sum's name, or add it there. A gauge they leave alone. */
+function isRenamedAsSum({ kind, name, prometheusType }: Metric): boolean {
+  return kind === "counter" && prometheusType !== undefined && (!name.endsWith("_total") || name.includes("_total_"));
+}
+
+function writeMetric(
+  { temporality }: Encoding,
+  native: boolean,
+  section: OpenSection,
+  span: Span,
+  numbers: NumberPoints,
+): number {
+  const { name, help, unit, prometheusType } = span.metric;
+  const delta = temporality === "delta" && (span.metric.kind === "counter" || span.metric.kind === "histogram");
+  const kind = native && !delta && isRenamedAsSum(span.metric) ? "gauge" : span.metric.kind;
 
   const before = writer.length;
   const metric = writer.beginLong(2);

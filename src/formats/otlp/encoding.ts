@@ -9,4 +9,4 @@ export interface Encoding extends Packing {
   readonly temporality: "cumulative" | "delta";
 }
 
-export { REQUEST_LIMITS, type Payload as OtlpRequest, type Signal } from "../payload.js";
+export { REQUEST_LIMITS, type Signal } from "../payload.js";

@@ -2,8 +2,9 @@ import zlib from "node:zlib";
 import { bufferOf } from "../../bytes/words.js";
 import { REQUEST_LIMITS, type Payload, type Signal } from "../payload.js";
 import type { Packing } from "./encoding.js";
-import { fromJson } from "./json-reverse.js";
+import { REQUESTS } from "./json-schema.js";
 import { toJson } from "./json.js";
+import { fromJson } from "./read/json.js";
 import { halve, type Half } from "./split.js";
 
 /** Node.js 24 keeps each finished compressor, with its last chunk of output, until a full garbage collection. */
@@ -42,5 +43,5 @@ export function packHalves(halves: readonly Half[], signal: Signal, format: Pack
 /** The protobuf request behind a body that `pack` made. */
 export function unpack(body: Uint8Array, signal: Signal, { protocol, compression }: Packing): Buffer {
   const plain = CODECS[compression].decompress(bufferOf(body));
-  return protocol === "http/json" ? fromJson(plain, signal) : plain;
+  return protocol === "http/json" ? fromJson(plain, REQUESTS[signal]) : plain;
 }

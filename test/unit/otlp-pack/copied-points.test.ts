@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { REQUEST_LIMITS } from "../../../src/formats/otlp/encoding.js";
+import { REQUEST_LIMITS } from "../../../src/formats/payload.js";
 import { seeded } from "../../../tools/rig/basics.js";
 import { pointsOf } from "../../../tools/rig/otlp.js";
 import { lines, startScrape } from "../../support/scrape.js";

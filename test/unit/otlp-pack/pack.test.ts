@@ -6,8 +6,9 @@ import zlib from "node:zlib";
 import { ProtobufWriter } from "../../../src/bytes/protobuf.js";
 import { buffersDropped, keepHeapSmall } from "../../../src/runtime/v8-tuning.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { REQUEST_LIMITS } from "../../../src/formats/otlp/encoding.js";
-import { fromJson } from "../../../src/formats/otlp/json-reverse.js";
+import { REQUEST_LIMITS } from "../../../src/formats/payload.js";
+import { REQUESTS } from "../../../src/formats/otlp/json-schema.js";
+import { fromJson } from "../../../src/formats/otlp/read/json.js";
 import { toJson } from "../../../src/formats/otlp/json.js";
 import { pack, unpack } from "../../../src/formats/otlp/pack.js";
 import { halve } from "../../../src/formats/otlp/split.js";
@@ -129,7 +130,11 @@ for (const signal of ["metrics", "logs"]) {
       const protobuf = randomRequest(seeded(seed), signal);
       const json = toJson(protobuf, signal);
       assert.deepEqual(JSON.parse(json), expectedJson(protobuf, signal), `seed ${seed}`);
-      assert.deepEqual(decodeRequest(fromJson(json, signal), signal), decodeRequest(protobuf, signal), `seed ${seed}`);
+      assert.deepEqual(
+        decodeRequest(fromJson(json, REQUESTS[signal]), signal),
+        decodeRequest(protobuf, signal),
+        `seed ${seed}`,
+      );
     }
   });
 

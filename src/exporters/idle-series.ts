@@ -1,0 +1,118 @@
+import { compacted } from "../bytes/shared-array.js";
+import type { Run } from "../store/listing.js";
+import { PointReader, subset, type Points } from "../store/points.js";
+import type { Commit, SeriesTable } from "../store/series-table.js";
+
+/** What became of a series in the table's previous collection. 0 says that the backend does not hold it as current. */
+const [SENT, SKIPPED] = [1, 2];
+/** A collection may come this much later than the one before it did, without making everything due one early. */
+const JITTER = 0.1;
+
+interface Series {
+  readonly points: Points;
+  readonly runs: readonly Run[];
+}
+
+interface Memory {
+  /** By series id. */
+  fates: Uint8Array;
+  spare: Uint8Array;
+  commit: Commit | undefined;
+  /** When every series was last sent. */
+  wholeMs: number;
+}
+
+/** Leaves out the series that have not changed, except once in each `intervalMs`. */
+export class IdleSeries {
+  readonly #memories = new WeakMap<SeriesTable, Memory>();
+
+  constructor(private readonly intervalMs: number) {}
+
+  /** The table's series have ended. */
+  forget(table: SeriesTable): void {
+    this.#memories.get(table)?.fates.fill(0);
+  }
+
+  /**
+   * Takes the live series of a table that has just committed. `changed` is absent when all are due. `woken` are those
+   * that change after they were left out, with their values from before, so that a rate shows when they rose.
+   */
+  sift({ table, points, runs }: Series & { table: SeriesTable }, deltas: boolean): { changed?: Series; woken: Series } {
+    const memory = this.#memoryOf(table);
+    const now = table.last!;
+    const before = memory.commit;
+    if (before !== table.beforeLast || before?.commonLabels !== now.commonLabels) memory.fates.fill(0);
+    const whole = !before || this.#isDue(before, now, memory.wholeMs);
+    if (whole) memory.wholeMs = now.timeMs;
+    const { count } = table.staging;
+    const { fates } = memory;
+    const next = memory.spare.length >= count ? memory.spare.fill(0) : new Uint8Array(count + (count >> 3));
+    Object.assign(memory, { fates: next, spare: fates, commit: now });
+
+    const reader = new PointReader(points);
+    const [changed, woken] = [new Picker(), new Picker()];
+    for (const run of runs) {
+      const { kind } = run.entry.metric;
+      const wakes = !deltas || (kind !== "counter" && kind !== "histogram");
+      for (let from = run.from, to; from < run.to; from = to) {
+        to = run.composite ? reader.pointEnd(from, run.to) : from + 1;
+        let same = true;
+        let skipped = wakes;
+        for (let at = from; at < to; at++) {
+          const fate = fates[reader.id(at)];
+          same &&= Boolean(fate) && Object.is(reader.value(at), reader.previous(at));
+          skipped &&= fate === SKIPPED;
+        }
+        for (let at = from; at < to; at++) {
+          next[reader.id(at)] = same && !whole ? SKIPPED : SENT;
+          if (!same && !whole) changed.positions.push(at);
+          if (!same && skipped) woken.positions.push(at);
+        }
+      }
+      changed.endRun(run);
+      woken.endRun(run);
+    }
+    return { changed: whole ? undefined : changed.of(points, false), woken: woken.of(points, true) };
+  }
+
+  /** It is due when the next collection would be too late. A restart of the broker gives every counter a new start. */
+  #isDue(before: Commit, now: Commit, wholeMs: number): boolean {
+    const stepMs = now.timeMs - before.timeMs;
+    const restarted = before.starts.process !== now.starts.process || before.starts.service !== now.starts.service;
+    return restarted || stepMs <= 0 || now.timeMs + stepMs * (1 - JITTER) > wholeMs + this.intervalMs;
+  }
+
+  #memoryOf(table: SeriesTable): Memory {
+    let memory = this.#memories.get(table);
+    if (!memory) {
+      memory = { fates: new Uint8Array(), spare: new Uint8Array(), commit: undefined, wholeMs: 0 };
+      this.#memories.set(table, memory);
+      followRenumbering(table, new WeakRef(memory));
+    }
+    return memory;
+  }
+}
+
+/** The table outlives an exporter that a reload replaces, and must not keep its memory alive. */
+function followRenumbering(table: SeriesTable, reference: WeakRef<Memory>): void {
+  const stop = table.onRenumbering((series) => {
+    const memory = reference.deref();
+    if (memory) memory.fates = compacted(memory.fates, series);
+    else stop();
+  });
+}
+
+/** Gathers some positions of each run. */
+class Picker {
+  readonly positions: number[] = [];
+  readonly #runs: Run[] = [];
+
+  endRun(run: Run): void {
+    const [from, to] = [this.#runs.at(-1)?.to ?? 0, this.positions.length];
+    if (to > from) this.#runs.push({ ...run, from, to });
+  }
+
+  of(points: Points, earlier: boolean): Series {
+    return { points: subset(points, new Int32Array(this.positions), earlier), runs: this.#runs };
+  }
+}
