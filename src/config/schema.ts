@@ -1,7 +1,7 @@
 import { availableParallelism, homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
-import { checks } from "../checks/config.js";
+import { checks, ownerChecks } from "../checks/config.js";
 import { incidents } from "../checks/incidents/config.js";
 import { peers } from "../cluster/config.js";
 import { discoveryOf } from "../discovery/config.js";
@@ -54,7 +54,10 @@ export const schemaOf = (kinds: Kinds) =>
       .default([])
       .describe("Where to send. Default: wherever the `OTEL_EXPORTER_OTLP_*` variables point, nowhere if unset."),
     relabel,
-    owners: z.array(z.strictObject(ownerKeys)).default([]).describe("The teams that own queues. The first match wins."),
+    owners: z
+      .array(z.strictObject({ ...ownerKeys, checks: ownerChecks.optional() }))
+      .default([])
+      .describe("The teams that own queues. The first match wins."),
     telemetry: telemetry.optional().describe("Sends the gateway's own metrics past the backlog, as OTLP/JSON."),
     backlog: backlog.prefault({}).describe("What the exporters have not yet delivered."),
     limits: limits.prefault({}).describe("Limits on what one source may send."),

@@ -222,8 +222,17 @@ export async function assemble(
       : kind === "host"
         ? [hostSource(context)]
         : [...services.ownSources(), selfSource(services.vitals)];
-  const checks = new Checks({ kind, resource, clock, broker, config: () => services.config().checks });
-  const runner = new Runner({
+  const checks = new Checks({
+    kind,
+    resource,
+    clock,
+    broker,
+    state,
+    config: () => services.config().checks,
+    owners: () => services.config().owners,
+    endpoints: () => runner.endpoints(),
+  });
+  const runner: Runner = new Runner({
     resource,
     sources: [...sources, checks],
     intervalMs,
