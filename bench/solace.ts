@@ -17,12 +17,12 @@ const TICK_MS = 10;
 const WARM_UP_ROUNDS = 3;
 
 /** Time so far, less what the main thread spent waiting for a core, which is other processes' doing. */
-function ownTimeMs() {
+function ownTimeMs(): number {
   const waitedNs = readFileSync(`/proc/self/task/${process.pid}/schedstat`, "utf8").split(" ")[1];
   return performance.now() - Number(waitedNs) / 1e6;
 }
 
-async function measure(work) {
+async function measure(work: () => Promise<void>) {
   let longestPauseMs = 0;
   let lastMs = ownTimeMs();
   const ticker = setInterval(() => {
@@ -36,7 +36,7 @@ async function measure(work) {
   return { cpuMs: (user + system) / 1000, longestPauseMs };
 }
 
-function assertArrived(requests, queues) {
+function assertArrived(requests: Parameters<typeof tally>[0], queues: number): void {
   const totals = tally(requests);
   const indexes = (queues * (queues - 1)) / 2;
   assert.deepEqual(totals.get("broker.queue.depth"), { points: queues, sum: indexes });
@@ -45,7 +45,10 @@ function assertArrived(requests, queues) {
 }
 
 /** The CPU of the whole process in a steady round (the median of three), and the longest pause in any round. */
-export async function solaceBenchmark(queues = 10_000): Promise<{ cpuMs: number; longestPauseMs: number }> {
+export async function solaceBenchmark(
+  queues = 10_000,
+  varied = false,
+): Promise<{ cpuMs: number; longestPauseMs: number }> {
   keepHeapSmall();
   return scoped(async (t) => {
     const simulator = launch(t, process.execPath, [
@@ -53,8 +56,9 @@ export async function solaceBenchmark(queues = 10_000): Promise<{ cpuMs: number;
       join(ROOT, "tools/register.js"),
       join(ROOT, "tools/simulators/solace/standalone.ts"),
       String(queues),
+      varied ? "varied" : "alike",
     ]);
-    const url = await eventually(() => /^http\S+(?=\n)/.exec(simulator.output.stdout)[0], 60_000);
+    const url = await eventually(() => /^http\S+(?=\n)/.exec(simulator.output.stdout)![0], 60_000);
     const backend = await startBackend(t);
     const config = parseConfig({
       state_dir: temporaryDirectory(t),
@@ -69,7 +73,7 @@ export async function solaceBenchmark(queues = 10_000): Promise<{ cpuMs: number;
     const round = async () => {
       const cost = await measure(async () => {
         await gateway.collect();
-        await eventually(() => assert.equal(gateway.status().exporters[0].backlog.points, 0), 60_000);
+        await eventually(() => assert.equal(gateway.status().exporters[0]!.backlog.points, 0), 60_000);
       });
       assertArrived(backend.requests.splice(0), queues);
       return cost;

@@ -237,7 +237,8 @@ groups:
           description: Guaranteed messages are refused. `show message-spool detail` and the event log give the cause.
       - alert: LimitReached
         expr: max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|.*message_rate"}) > 0.98
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|.*message_rate"})
+          > 0.98
         for: 1m
         labels:
           severity: critical
@@ -247,13 +248,15 @@ groups:
             at {{ $value | humanizePercentage }}
           description: Messages, flows or endpoints are refused at 100%. Drain the backlog or raise the limit now.
       - alert: LimitHigh
-        expr: max without (broker_role) (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark"})
-          >= (max without (broker_role, level) (broker_limit_threshold_ratio{level="set"}) or max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark"}) * 0 + 0.8) or (max
-          without (broker_role) (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark"})
-          > (max without (broker_role, level) (broker_limit_threshold_ratio{level="clear"}) or max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark"}) * 0 + 0.6) and on
-          (job, instance, service_name, service_instance_id, limit, vhost, queue, queue_type, disk)
+        expr: max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) >=
+          (max without (broker_role, level) (broker_limit_threshold_ratio{level="set"}) or max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) *
+          0 + 0.8) or (max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) >
+          (max without (broker_role, level) (broker_limit_threshold_ratio{level="clear"}) or max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) *
+          0 + 0.6) and on (job, instance, service_name, service_instance_id, limit, vhost, queue, queue_type, disk)
           ALERTS{alertname="LimitHigh", alertstate="firing"})
         for: 1m
         labels:
@@ -282,13 +285,92 @@ groups:
           "", "") or label_replace(min without (broker_role, slot, port) (solace_disk_path_up) and max without
           (broker_role) (solace_spool_disk_array) == 1, "part", "disk_path", "", "") or label_replace(min without
           (broker_role, slot, lun) (solace_disk_array_ready), "part", "disk_array", "", "") or label_replace(min without
-          (broker_role, disk) (solace_disk_up), "part", "internal_disk", "", "")) < 1
+          (broker_role, slot, blade, port) (solace_blade_mate_link_up) and max without (broker_role)
+          (solace_redundancy_enabled) == 1, "part", "blade_mate_link", "", "") or label_replace(min without
+          (broker_role, disk) (solace_disk_up), "part", "internal_disk", "", "") or label_replace(min without
+          (broker_role) (solace_raid_redundant), "part", "raid", "", "") or label_replace(min without (broker_role)
+          (solace_power_redundant), "part", "power_supply", "", "") or label_replace(min without (broker_role, slot)
+          (solace_power_module_up), "part", "power_module", "", "") or label_replace(min without (broker_role, slot,
+          subject) (solace_sensor_ok), "part", "sensor", "", "")) < 1
         for: 1m
         labels:
           severity: warning
         annotations:
           summary: "Hardware is down: {{ $labels.part }}"
-          description: "`show hardware details` and `show disk detail` name the slot or disk."
+          description: "`show hardware details`, `show disk detail` and `show environment` name the part."
+      - alert: ApplianceAlarm
+        expr: max without (broker_role) (solace_alarms) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Alarms on the appliance: {{ $value | humanize }}"
+          description: "`show alarm` lists them. Most call for Solace's support."
+      - alert: InterfaceDown
+        expr: (max without (broker_role) (solace_interface_complete) or max without (broker_role) (solace_interface_up)) < 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Interface {{ $labels.port }} is down or lacks a member
+          description: Check its cables and the switch. `show interface` gives the last failure. Shut down one that is not in use.
+      - alert: VpnDown
+        expr: max without (broker_role) (solace_vpn_up) < 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Message VPN {{ $labels.vhost }} is down
+          description: Its clients cannot connect. `show message-vpn NAME` gives the reason.
+      - alert: LinkDegraded
+        expr: max without (broker_role) (solace_link_complete) < 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.kind }} link {{ $labels.link }}{{ with $labels.vhost }} in VPN {{ . }}{{ end }} is up, but lacks
+            its {{ $labels.part }}
+          description: Without its `queue`, guaranteed messages do not cross a bridge. Without `sync`, replication is asynchronous
+            or publishers are refused. The link's `show` command with `detail` gives the last failure.
+      - alert: ConfigOutOfSync
+        expr: max without (broker_role) (solace_config_sync_table_in_sync) < 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The configuration{{ with $labels.vhost }} of VPN {{ . }}{{ end }} is not the same as the mate's
+          description: A failover would change it. Run `show config-sync database`, then assert the node that is right as leader.
+      - alert: QueueDropsSilently
+        expr: sum without (broker_role) (rate(solace_queue_lost_total[5m])) > 0
+        for: 0s
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in VPN {{ $labels.vhost }} drops {{
+            $value | humanize }} messages a second without telling the sender
+          description: Drain it or raise its quota. With `reject-msg-to-sender-on-discard`, its publishers would be told.
+      - alert: EventRaised
+        expr: max without (broker_role, queue, queue_type, bridge, peer) (broker_event_state{event=~"(SYSTEM|VPN)_.*",
+          event!~"SYSTEM_AD_MSG_SPOOL_HIGH|SYSTEM_AD_DISK_USAGE_HIGH|SYSTEM_AD_MSG_COUNT_UTILIZATION_HIGH|SYSTEM_AD_SPOOL_FILES_HIGH|SYSTEM_AD_DELIVERED_UNACKED_MSGS_HIGH|SYSTEM_AD_MSG_CACHE_USAGE_HIGH|SYSTEM_AD_INGRESS_FLOWS_HIGH|SYSTEM_AD_EGRESS_FLOWS_HIGH|SYSTEM_AD_ENDPOINTS_HIGH|SYSTEM_CLIENT_ING_MSG_RATE_HIGH|SYSTEM_CLIENT_EG_MSG_RATE_HIGH|VPN_AD_MSG_SPOOL_HIGH|VPN_AD_MSG_SPOOL_REJECT_LOW_PRIORITY_MSG_LIMIT_HIGH|VPN_AD_INGRESS_FLOWS_HIGH|VPN_AD_EGRESS_FLOWS_HIGH|VPN_AD_ENDPOINTS_HIGH|VPN_VPN_ING_MSG_RATE_HIGH|VPN_VPN_EG_MSG_RATE_HIGH|VPN_BRIDGING_LINK_DOWN|SYSTEM_SERVICE_LISTEN_PORT_DISABLE"})
+          > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The broker logged {{ $labels.event }}{{ with $labels.subject }} for {{ . }}{{ end }}{{ with
+            $labels.client_username }} for user {{ . }}{{ end }}{{ with $labels.vhost }} in VPN {{ . }}{{ end }}, and
+            not its end
+          description: The broker's event log has the whole line.
+      - alert: EventLogged
+        expr: sum without (broker_role)
+          (rate(broker_events_total{event=~"(SYSTEM|VPN)_.*_(EXCEED|EXCEEDED|UTILIZATION_MAX)|SYSTEM_LOGGING_LOST_EVENTS|VPN_REPLICATION_SERVICE_DEGRADED"}[5m]))
+          > 0
+        for: 0s
+        labels:
+          severity: warning
+        annotations:
+          summary: The broker logged {{ $labels.event }}
+          description: The broker's event log names the VPN, queue or client.
   - name: brokerscope-queues
     rules:
       - alert: QueueClosed

@@ -1,4 +1,4 @@
-/** The metrics that only Solace has. Which fields feed them is in the tables that ../solace.ts lists. */
+/** The metrics that only Solace has. Which fields feed them is in sources/solace/mapping.ts. */
 import type { Metric } from "../model/metric.js";
 import { counter, gauge } from "./broker.js";
 
@@ -6,6 +6,10 @@ const MESSAGES = "{message}";
 const VPN = ["vhost"];
 const QUEUE = ["vhost", "queue", "queue_type"];
 const CLIENT = ["vhost", "client", "client_username"];
+const LINK = ["kind", "link", "vhost"];
+const FLOW = [...CLIENT, "subject"];
+const SUBJECT = { labels: ["vhost", "subject"] };
+const SENSOR = { labels: ["slot", "subject"] };
 const BUFFER = { labels: [...CLIENT, "priority"] };
 
 /** Messages and bytes a second, over the last second and over the last minute. */
@@ -45,6 +49,19 @@ function health(name: string, help: string, ...labels: string[]): Metric {
   return gauge(name, "", help, { labels });
 }
 
+/** What a REST delivery point and each of its consumers count alike. */
+export type Posts = Readonly<Record<"requests" | "outstanding" | "outcomes" | "bytes", Metric>>;
+
+function posts(prefix: string, subject: string, labels: readonly string[]): Posts {
+  const [REQUESTS, outcomes] = ["{request}", "`success`, `error`, `timeout` or `closed`"];
+  return {
+    requests: ofObject(`${prefix}.requests`, REQUESTS, `HTTP requests sent for ${subject}.`, labels),
+    outstanding: gauge(`${prefix}.outstanding`, REQUESTS, "Those that wait for an answer.", { labels }),
+    outcomes: ofObject(`${prefix}.outcomes`, REQUESTS, `Those that ended: ${outcomes}.`, [...labels, "outcome"]),
+    bytes: ofObject(`${prefix}.io`, "By", "Bytes of those requests and of their answers.", [...labels, "direction"]),
+  };
+}
+
 export const solace = {
   redundancyEnabled: health("solace.redundancy.enabled", "1 if redundancy is turned on."),
   redundancyUp: health("solace.redundancy.up", "1 if the node could fail over. Absent on a standalone node."),
@@ -55,6 +72,12 @@ export const solace = {
   ),
   configSyncEnabled: health("solace.config_sync.enabled", "1 if config-sync is turned on."),
   configSyncUp: health("solace.config_sync.up", "1 if config-sync works. Absent while it is turned off."),
+  tableInSync: health(
+    "solace.config_sync.table.in_sync",
+    "1 if the table of the router, or of the VPN, is the same as the mate's. Absent while config-sync is not set up for it.",
+    ...VPN,
+  ),
+  tableStateAge: gauge("solace.config_sync.table.state_age", "s", "Time since its state changed.", { labels: VPN }),
 
   spoolState: health("solace.spool.state", "1, with the spool's state, such as `AD-Active` or `AD-Standby`.", "state"),
   spoolUp: health("solace.spool.up", "1 if the spool is active or ready to take over. Absent while it is turned off."),
@@ -75,9 +98,18 @@ export const solace = {
   allClients: traffic("solace.clients", "all clients", [], "service"),
   allEndpointRates: rates("solace.endpoints", "all queues and topic endpoints", []),
 
-  vpnUp: health("solace.vpn.up", "1 if the VPN is up. Absent while it is turned off.", ...VPN),
+  vpnUp: health("solace.vpn.up", "1 if the VPN is up. Absent while it is turned off or stands by.", ...VPN),
   vpnEnabled: health("solace.vpn.enabled", "1 if the VPN is turned on.", ...VPN),
   vpnConnections: gauge("solace.vpn.connections", "{connection}", "The VPN's connections.", { labels: VPN }),
+  vpnSubscriptions: gauge("solace.vpn.subscriptions", "{subscription}", "Unique `local` and `remote` subscriptions.", {
+    labels: [...VPN, "kind"],
+  }),
+  unmatchedTopic: gauge(
+    "solace.unmatched_topic",
+    MESSAGES,
+    "How often the topic is among the broker's latest 1,000 messages that matched no subscription.",
+    { labels: [...VPN, "solace_topic"] },
+  ),
   vpnClients: traffic("solace.vpn.clients", "the VPN's clients", VPN, "object"),
   vpnDataMessages: ofObject("solace.vpn.clients.data.messages", MESSAGES, "The VPN's application messages.", [
     ...VPN,
@@ -121,6 +153,12 @@ export const solace = {
     "Messages that the queue refused or dropped, by reason. A reason appears with its first message.",
     [...QUEUE, "direction", "reason"],
   ),
+  queueLost: ofObject(
+    "solace.queue.lost",
+    MESSAGES,
+    "Messages refused without telling the sender. Only for a queue that is set to do so.",
+    QUEUE,
+  ),
   queueDeadLettered: ofObject(
     "solace.queue.dead_lettered",
     MESSAGES,
@@ -146,7 +184,130 @@ export const solace = {
   bufferSize: gauge("solace.client.buffer.size", "By", "The size of an egress buffer.", BUFFER),
   bufferDiscarded: ofObject("solace.client.buffer.discarded", MESSAGES, "Dropped from a full buffer.", BUFFER.labels),
   bufferDelivered: ofObject("solace.client.buffer.delivered", MESSAGES, "Sent from a buffer.", BUFFER.labels),
+  clientSubscriptions: gauge("solace.client.subscriptions", "{subscription}", "The client's subscriptions.", {
+    labels: CLIENT,
+  }),
+  clientBound: gauge("solace.client.bound_at", "s", "When the client bound to the endpoint in `subject`.", {
+    labels: FLOW,
+  }),
+  connectionQueued: gauge("solace.client.tcp.queued", "By", "Bytes in the connection's TCP queues.", {
+    labels: [...CLIENT, "direction"],
+  }),
+  connectionRoundTrip: gauge("solace.client.tcp.round_trip", "s", "The smoothed round trip.", { labels: CLIENT }),
+  connectionWindow: gauge("solace.client.tcp.window", "By", "The `advertised`, `transmit` and `congestion` windows.", {
+    labels: [...CLIENT, "kind"],
+  }),
+  connectionOutOfOrder: ofObject("solace.client.tcp.out_of_order", "{segment}", "Received out of order.", CLIENT),
+  connectionRetransmits: ofObject("solace.client.tcp.retransmits", "{segment}", "`fast` and `timed` retransmits.", [
+    ...CLIENT,
+    "kind",
+  ]),
+  flowMessages: ofObject(
+    "solace.client.flow.messages",
+    MESSAGES,
+    "Messages published or acknowledged on the flow whose id is `subject`.",
+    [...FLOW, "direction"],
+  ),
+  flowWindow: gauge("solace.client.flow.window", MESSAGES, "The flow's window.", { labels: [...FLOW, "direction"] }),
+  flowWindowUsed: gauge("solace.client.flow.window.used", MESSAGES, "How much of it is in use.", { labels: FLOW }),
+  flowWindowClosed: ofObject("solace.client.flow.window.closed", "{event}", "How often it was full.", FLOW),
+  flowUnacked: gauge("solace.client.flow.unacked", MESSAGES, "Sent and not acknowledged.", { labels: FLOW }),
+  flowRedelivered: ofObject("solace.client.flow.redelivered", MESSAGES, "Delivered again.", FLOW),
+  flowRetransmitted: ofObject("solace.client.flow.retransmitted", MESSAGES, "Sent again by the transport.", FLOW),
+  flowRefused: ofObject("solace.client.flow.refused", MESSAGES, "Published and not spooled.", [...FLOW, "reason"]),
+  mqttEnabled: health("solace.mqtt_session.enabled", "1 if the MQTT session is turned on.", ...CLIENT),
+  mqttClean: health("solace.mqtt_session.clean", "1 if it is a clean session.", ...CLIENT),
+  mqttDurable: health("solace.mqtt_session.durable", "1 if it outlives its connection.", ...CLIENT),
+  mqttSubscriptions: gauge("solace.mqtt_session.subscriptions", "{subscription}", "Its subscriptions.", {
+    labels: CLIENT,
+  }),
+  mqttUptime: gauge("solace.mqtt_session.uptime", "s", "How long it has been up.", { labels: CLIENT }),
+  profileUsers: gauge("solace.client_profile.users", "{user}", "Users of the client profile in `subject`.", SUBJECT),
+  profileMaximum: gauge("solace.client_profile.maximum", "{object}", "What the profile allows, by `limit`.", {
+    labels: [...SUBJECT.labels, "limit"],
+  }),
 
+  replayMessages: gauge("solace.replay_log.messages", MESSAGES, "Messages in the replay log in `subject`.", SUBJECT),
+  replayUsage: gauge("solace.replay_log.usage", "By", "Bytes in it. A full log trims its oldest.", SUBJECT),
+  replayQuota: gauge("solace.replay_log.quota", "By", "The most that it holds.", SUBJECT),
+  replayEnabled: health(
+    "solace.replay_log.enabled",
+    "1 if it logs messages (`ingress`), and if it replays them (`egress`).",
+    ...SUBJECT.labels,
+    "direction",
+  ),
+
+  linkEnabled: health("solace.link.enabled", "1 if the link is turned on.", ...LINK),
+  linkComplete: health(
+    "solace.link.complete",
+    "1 if a link that is up has all of a part: its `queue`, `channels`, `consumers`, `bindings` or `sync` replication.",
+    ...LINK,
+    "part",
+  ),
+  linkParts: gauge("solace.link.parts", "{part}", "A link's parts that are `configured`, and those that are `up`.", {
+    labels: [...LINK, "part", "state"],
+  }),
+  linkPeerUp: health("solace.link.peer.up", "1 if the bridge is connected to this remote VPN.", ...LINK, "peer"),
+  linkPeerBound: health("solace.link.peer.bound", "1 if it is bound to that VPN's queue.", ...LINK, "peer"),
+  linkUptime: gauge("solace.link.uptime", "s", "How long the link has been connected.", { labels: LINK }),
+  linkSubscriptions: gauge("solace.link.subscriptions", "{subscription}", "Its subscriptions.", { labels: LINK }),
+  linkSlow: health("solace.link.slow", "1 if the broker marks the link as a slow subscriber.", ...LINK),
+  link: traffic("solace.link", "the link", LINK, "object"),
+  linkDataMessages: ofObject(
+    "solace.link.data.messages",
+    MESSAGES,
+    "The link's application messages, with `persistent`, `non_persistent` or `direct` in `subject`.",
+    [...LINK, "direction", "subject"],
+  ),
+  linkDiscards: ofObject(
+    "solace.link.discards",
+    MESSAGES,
+    "The link's dropped messages, by reason. A reason appears with its first message.",
+    [...LINK, "direction", "reason"],
+  ),
+  bridges: gauge("solace.bridges", "{bridge}", "`local` and `remote` bridges of the node.", { labels: ["kind"] }),
+  rdpBlocked: gauge("solace.rdp.blocked", "1", "The share of time that its connections were blocked.", {
+    labels: LINK,
+  }),
+  rdp: posts("solace.rdp", "the REST delivery point", LINK),
+  restConsumer: posts("solace.rest_consumer", "the REST consumer in `subject`", [...LINK, "subject"]),
+  replicationActive: health("solace.vpn.replication.active", "1 at the active site, 0 at the standby site.", ...VPN),
+  replicationSynchronous: health("solace.vpn.replication.sync", "1 if transactions replicate in sync.", ...VPN),
+  replicationBridgeUp: health("solace.replication.config_sync.up", "1 if config-sync reaches the other site."),
+  replicationMessages: counter("solace.replication.messages", MESSAGES, "Replication's messages, by `operation`.", {
+    labels: ["operation"],
+  }),
+  replicationFallbacks: counter("solace.replication.fallbacks", "{event}", "Times that sync fell back to async."),
+  replicationTransactions: counter("solace.replication.transactions", "{request}", "From the active site.", {
+    labels: ["operation", "result"],
+  }),
+
+  interfaceEnabled: health("solace.interface.enabled", "1 if the network interface is turned on.", "port"),
+  interfaceUp: health("solace.interface.up", "1 if it is up. Absent while it is turned off.", "port"),
+  interfaceLinkDetected: health("solace.interface.link_detected", "1 if it has a signal.", "port"),
+  interfaceComplete: health("solace.interface.complete", "1 if a link aggregation is up with all its members.", "port"),
+  interfaceMembers: gauge(
+    "solace.interface.members",
+    "{port}",
+    "`configured`, `available` and `operational` members.",
+    {
+      labels: ["port", "state"],
+    },
+  ),
+  interfaceBytes: counter("solace.interface.io", "By", "Its bytes.", {
+    labels: ["port", "direction"],
+    since: "object",
+  }),
+  interfacePackets: ofObject("solace.interface.packets", "{packet}", "Its packets.", ["port", "direction"]),
+  ntpReachable: health("solace.ntp.reachable", "1 if the appliance reaches its time server."),
+  alarms: gauge("solace.alarms", "{alarm}", "Alarms that the appliance has raised."),
+  sensorUp: health("solace.sensor.ok", "1 if the sensor in `subject` is within its bounds.", ...SENSOR.labels),
+  sensorTemperature: gauge("solace.sensor.temperature", "Cel", "A temperature, or a margin to its limit.", SENSOR),
+  sensorVoltage: gauge("solace.sensor.voltage", "V", "A voltage.", SENSOR),
+  sensorFanSpeed: gauge("solace.sensor.fan_speed", "Hz", "A fan's revolutions a second.", SENSOR),
+  powerModuleUp: health("solace.power_module.up", "1 if the power module works.", "slot"),
+  powerRedundant: health("solace.power.redundant", "1 if as many power supplies work as are configured."),
+  raidReloadRequired: health("solace.raid.reload_required", "1 if the RAID needs the appliance to restart."),
   bladeUp: health("solace.blade.up", "1 if the blade works.", "slot", "blade"),
   bladeFlashReady: health("solace.blade.flash.ready", "1 if the blade's flash card is ready.", "slot", "blade"),
   bladePowerUp: health("solace.blade.power.up", "1 if the blade's power module works.", "slot", "blade"),
@@ -169,3 +330,15 @@ export const solace = {
   memoryUsed: gauge("solace.memory.used", "By", "Memory in use, the page cache included.", { labels: ["pool"] }),
   memoryCached: gauge("solace.memory.cached", "By", "Memory that the page cache holds.", { labels: ["pool"] }),
 } as const;
+
+/** The broker's own queues, as globs. A backlog in any other whose name starts with `#` is as real as an application's. */
+export const internalQueues = {
+  /** A replay log is listed as two queues that are always shut down, and whose messages wait for nobody. */
+  replay: ["#REPLAY_LOG_*", "#REPLAY_TOPICS_*"],
+  /** Those named for one node of a pair hold thousands of messages with no consumer. */
+  configSync: ["#CFGSYNC/*"],
+  /** Their messages and consumers are those of the partitioned queue. */
+  partitions: ["#pq/*"],
+  /** They wait for a client that is away, or for an operator, so only their growth is a fault. */
+  unread: ["#mqtt/*", "#DEAD_MSG_QUEUE"],
+};

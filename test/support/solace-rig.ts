@@ -1,3 +1,5 @@
+import { broker } from "../../src/catalog/broker.js";
+import { reasonFor } from "../../src/catalog/reasons.js";
 import { startGateway } from "./gateway.js";
 import { startSolace } from "../../tools/simulators/solace/simulator.js";
 
@@ -15,6 +17,16 @@ export async function startRig(t, state = {}, settings = {}) {
       endpoints().flatMap(({ name, error, warnings }) =>
         (error ? [error] : warnings).map(({ code }) => `${name}: ${code}`),
       ),
+    /** The summaries of a check's pending and firing subjects. */
+    alerts: (name) =>
+      gateway.gateway
+        .status()
+        .resources[0].checks.filter((check) => check.alert === name && /pending|firing/.test(check.state))
+        .map(({ summary }) => summary),
+    /** The broker's words on a link that is down. */
+    reason: (link) => reasonFor(gateway.gateway.units[0].runner.resource, broker.linkUp, { link }),
+    culprits: (inquiries, signal = new AbortController().signal) =>
+      gateway.gateway.units[0].runner.sources[0].culprits(inquiries, signal),
     asked: (command) => solace.requests.filter((request) => request.command === command),
   };
 }

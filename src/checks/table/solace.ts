@@ -1,15 +1,16 @@
-/** Checks that only Solace has: its limits, its discards, its spool and its redundancy. */
+/** Checks that only Solace has: its limits, its spool, its redundancy and its hardware. */
 import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 import type { Check, Tuning } from "../check.js";
 import { above, below, eachAbove, pastOwnThreshold } from "../conditions.js";
 import { globPattern } from "../../model/patterns.js";
 import { MINUTE } from "../promql.js";
-import { health, rate } from "../readings.js";
+import { firstOf, health, level, rate } from "../readings.js";
 import { Selector } from "../selector.js";
+import { meshChecks } from "./solace-mesh.js";
 
 /** The other brokers' limits, which have checks of their own. */
-const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark";
+const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap";
 /** What the operator asked for, or what RetriesExhausted reports. These are all that the other brokers discard for. */
 const INTENDED = "elided|deleted|expired|maxlen|rejected|delivery_limit";
 const LIMIT_SUMMARY = "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ in VPN {vhost}] is at {value}";
@@ -32,9 +33,18 @@ const hardware = health(
     blade_power: solace.bladePowerUp,
     disk_path: solace.diskPathUp,
     disk_array: solace.lunReady,
+    blade_mate_link: solace.bladeMateLinkUp,
     internal_disk: solace.diskUp,
+    raid: solace.raidRedundant,
+    power_supply: solace.powerRedundant,
+    power_module: solace.powerModuleUp,
+    sensor: solace.sensorUp,
   },
-  { disk_path: solace.spoolOnDiskArray },
+  { disk_path: solace.spoolOnDiskArray, blade_mate_link: solace.redundancyEnabled },
+);
+const interfaces = firstOf(
+  level(solace.interfaceComplete, { by: ["port"] }),
+  level(solace.interfaceUp, { by: ["port"] }),
 );
 
 function limits(except: string, { exclude }: Tuning): Selector {
@@ -43,7 +53,14 @@ function limits(except: string, { exclude }: Tuning): Selector {
 }
 
 const state = { kinds: ["solace"], forMs: MINUTE, atOnce: true, unit: "count" } as const;
-const limit = { ...state, exceptRoles: ["monitor", "standby"], unit: "share", needs: "the spool's details" } as const;
+const limit = {
+  ...state,
+  exceptRoles: ["monitor", "standby"],
+  unit: "share",
+  // The source goes by the limit, and names those who connect or hold messages where they are the cause.
+  suspects: "publishing",
+  needs: "the spool's details",
+} as const;
 
 export const solaceChecks: readonly Check[] = [
   {
@@ -86,6 +103,7 @@ export const solaceChecks: readonly Check[] = [
   },
   {
     name: "MessagesDiscarded",
+    suspects: "lag",
     kinds: ["solace"],
     exceptRoles: ["monitor", "standby"],
     severity: "warning",
@@ -118,9 +136,34 @@ export const solaceChecks: readonly Check[] = [
     optional: true,
     severity: "warning",
     condition: () => below(hardware, 1),
-    when: "a blade, a disk or a path to the disk array is down",
+    when: "a blade, a disk, the RAID, a power supply or a path to the disk array is down, or a sensor is out of bounds",
     summary: "Hardware is down: {part}",
-    advice: "`show hardware details` and `show disk detail` name the slot or disk.",
+    advice: "`show hardware details`, `show disk detail` and `show environment` name the part.",
     needs: "an appliance",
   },
+  {
+    ...state,
+    name: "ApplianceAlarm",
+    optional: true,
+    severity: "warning",
+    explainedBy: solace.alarms,
+    condition: () => above(level(solace.alarms), 0),
+    when: "the appliance has raised an alarm",
+    summary: "Alarms on the appliance: {value}",
+    advice: "`show alarm` lists them. Most call for Solace's support.",
+    needs: "an appliance",
+  },
+  {
+    ...state,
+    name: "InterfaceDown",
+    optional: true,
+    severity: "warning",
+    condition: () => below(interfaces, 1),
+    when: "a network interface is turned on and down, or its link aggregation lacks a member",
+    summary: "Interface {port} is down or lacks a member",
+    advice:
+      "Check its cables and the switch. `show interface` gives the last failure. Shut down one that is not in use.",
+    needs: "global access",
+  },
+  ...meshChecks,
 ];

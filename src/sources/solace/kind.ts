@@ -1,6 +1,6 @@
 import type { BrokerKind } from "../broker-kind.js";
 import { sidecarSources } from "../sidecar.js";
-import { solace, type SolaceConfig } from "./config.js";
+import { solace, type SolaceConfig } from "./semp/config.js";
 
 export const solaceKind: BrokerKind<SolaceConfig> = {
   type: "solace",

@@ -1,7 +1,8 @@
 import { crc32 } from "node:zlib";
 import type { Clock } from "../../runtime/clock.js";
-import { solaceEventNames, solaceVerdict } from "./log-events.js";
+import { overruleSolace, PORT_DISABLED, solaceEventNames, solaceParts } from "./log-events.js";
 import type { Labels } from "../../model/metric.js";
+import { quoted } from "../../model/peer-text.js";
 import { jsonFields, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
 import type { Envelope, Message } from "../logs/input.js";
 import { severityOfWord } from "../logs/severity.js";
@@ -15,7 +16,19 @@ const EVENT = /^(?:\S+: )??(?:(?:SYSTEM|VPN|CLIENT): |(?=(?:SYSTEM|VPN|CLIENT)_)
 const ENDPOINT =
   /^Message VPN \(\d+\)(?: \S+)?? (?:Queue|(Topic[ -]?Endpoint)) (?!message spool )(?:(.+?) (?=message spool |reject.low)|(\S+))/i;
 const BRIDGE = /^Message VPN \(\d+\) \S+ Bridge (\S+)/;
-const PAIRED = /_(?:HIGH|DOWN|(HIGH_CLEAR)|(UP))$/;
+const CACHE = /Cache Instance \(\d+\) (\S+)/;
+const USERNAME = /\bClient[ -]?username (\S+)/i;
+const SERVICE = /\b(SMF|SEMP|REST|MQTT|AMQP|Web|SSH|Health|Mate|Redundancy)/i;
+const PORT = /\bport\D{1,12}(\d{1,5})/i;
+/** The ends of the names of an event that raises a state, and of the one that ends it. */
+const PAIRS = [
+  ["_HIGH", "_HIGH_CLEAR"],
+  ["_DOWN", "_UP"],
+  ["_LISTEN_PORT_DISABLE", "_LISTEN_PORT_ENABLE"],
+  ["_LOST_MSG_STATE", "_LOST_MSG_STATE_CLEAR"],
+] as const;
+/** The broker names its subject first. Patterns see no more than this, which bounds their work. */
+const SUBJECT_CHARS = 1024;
 const MAX_LABEL_LENGTH = 256;
 
 const COMMANDS = LOCAL_0 + 1;
@@ -28,7 +41,7 @@ const JSON_FACILITIES = new Map<unknown, number>([
 
 export class SolaceDialect implements Dialect {
   readonly events = solaceEventNames;
-  readonly verdict = solaceVerdict;
+  readonly overrule = overruleSolace;
   readonly #repeats: Repeats;
 
   constructor(clock: Clock) {
@@ -58,22 +71,38 @@ export class SolaceDialect implements Dialect {
 }
 
 function matchOf([head, event = "", vpn]: RegExpExecArray, message: string): Match {
-  const paired = event.startsWith("CLIENT_") ? null : PAIRED.exec(event);
-  const subject = paired && (event.startsWith("VPN_") ? subjectOf(vpn, message.slice(head.length)) : {});
-  if (!subject) return { event };
-  if (paired[1]) return { event, subject, clears: event.slice(0, -"_CLEAR".length) };
-  if (paired[2]) return { event, subject, clears: `${event.slice(0, -"UP".length)}DOWN` };
-  return { event, subject, sets: event };
+  const pair = event.startsWith("CLIENT_") ? undefined : PAIRS.find((ends) => ends.some((end) => event.endsWith(end)));
+  if (!pair) return { event };
+  const [raising, ending] = pair;
+  const raises = event.endsWith(raising);
+  const state = raises ? event : event.slice(0, -ending.length) + raising;
+  const text = message.slice(head.length, head.length + SUBJECT_CHARS).trimStart();
+  const subject = event.startsWith("VPN_") ? subjectInVpn(vpn, text) : subjectOnNode(state, text);
+  if (!subject || Object.values(subject).some((name) => name.length > MAX_LABEL_LENGTH)) return { event };
+  if (raises) return { event, subject, sets: state };
+  // A line that does not say which of several is up ends nothing, where a poll can tell.
+  const { object, up } = partOf(state) ?? {};
+  return object && up && !subject.subject ? { event } : { event, subject, clears: state };
+}
+
+const partOf = (state: string) => solaceParts.find(({ stem }) => state === `${stem}_DOWN`);
+
+function subjectOnNode(state: string, text: string): Labels {
+  const patterns = state === PORT_DISABLED ? [SERVICE, PORT] : [partOf(state)?.object];
+  const subject = patterns.flatMap((pattern) => pattern?.exec(text)?.[1] ?? []).join(" ");
+  return subject ? { subject: quoted(subject) } : {};
 }
 
 /** A VPN and its endpoints share their events' names, and only the text tells them apart. */
-function subjectOf(vhost: string | undefined, text: string): Labels | undefined {
+function subjectInVpn(vhost: string | undefined, text: string): Labels | undefined {
   if (vhost === undefined) return undefined;
   const [, isTopicEndpoint, spaced, queue = spaced] = ENDPOINT.exec(text) ?? [];
-  const bridge = BRIDGE.exec(text)?.[1];
-  if ([vhost, queue, bridge].some((name) => name && name.length > MAX_LABEL_LENGTH)) return undefined;
   if (queue) return { vhost, queue, ...(isTopicEndpoint && { queue_type: "topic_endpoint" }) };
-  return bridge ? { vhost, bridge } : { vhost };
+  for (const [label, pattern] of Object.entries({ bridge: BRIDGE, subject: CACHE, client_username: USERNAME })) {
+    const name = pattern.exec(text)?.[1];
+    if (name) return { vhost, [label]: name };
+  }
+  return { vhost };
 }
 
 const REPEAT_WINDOW_MS = 10_000;

@@ -1,5 +1,5 @@
-import type { Labels, Metric } from "../../model/metric.js";
-import type { Polled, Verdict } from "../../catalog/events.js";
+import type { Labels, Metric, Role } from "../../model/metric.js";
+import type { Overrule, Polled } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 
@@ -43,16 +43,47 @@ export const solaceThresholds: readonly Threshold[] = [
   { stem: "VPN_VPN_EG_MSG_RATE", limit: "vpn_egress_message_rate" },
 ];
 
-/** Parts whose events are `_DOWN` and `_UP` after the stem, and the gauge that is polled for each of them. */
-export const solaceParts: readonly { stem: string; up: Metric }[] = [
-  { stem: "SYSTEM_CHASSIS_BLADE", up: solace.bladeUp },
-  { stem: "SYSTEM_LINK_ADB_LINK", up: solace.mateLinkUp },
-  { stem: "SYSTEM_LINK_PATH_TO_DISK_ARRAY", up: solace.diskPathUp },
+interface Part {
+  /** Its events are `_DOWN` and `_UP` after this. */
+  readonly stem: string;
+  /** Finds which one a line is about, where the broker has several. */
+  readonly object?: RegExp;
+  /** The gauge that is polled for each of them, and its label for what `object` finds, where that is known. */
+  readonly up?: Metric;
+  readonly label?: string;
+  /** Which of the gauge's series it is, for a part of which there is one. */
+  readonly series?: Labels;
+}
+
+const SLOT = /\b(\d\d?\/\d\d?(?:\/\d\d?)?)\b/;
+/** An address or a dotted name, with any port. */
+const SERVER = /(?:^|[ '"(])((?:ldaps?:\/\/)?(?:\[[\da-f:]{2,45}\]|[\w-]{1,63}(?:\.[\w-]{1,63}){1,8})(?::\d{1,5})?)/i;
+
+export const solaceParts: readonly Part[] = [
+  { stem: "SYSTEM_CHASSIS_BLADE", object: SLOT, up: solace.bladeUp },
+  { stem: "SYSTEM_CHASSIS_POWER_MODULE", object: /Power Module (\d+)/i, up: solace.powerModuleUp, label: "slot" },
+  { stem: "SYSTEM_LINK_ADB_LINK", up: solace.mateLinkUp, series: { signal: "link" } },
+  { stem: "SYSTEM_LINK_ADB_HELLO_PROTOCOL", up: solace.mateLinkUp, series: { signal: "hello" } },
+  { stem: "SYSTEM_LINK_PATH_TO_DISK_ARRAY", object: /\b(\d+(?:[/:]\d+){1,3}|sd[a-z]{1,2})\b/, up: solace.diskPathUp },
+  { stem: "SYSTEM_HA_REDUN_STATE", up: solace.redundancyUp },
+  { stem: "SYSTEM_ROUTING_CSPF_NBR", object: /CSPF Neighbou?r (\S+)/ },
+  { stem: "SYSTEM_CLUSTERING_LINK", object: /\b(?:link|node)(?: to)?(?: node)? '?(?!(?:is|up|down)\b)([^\s',]+)/i },
+  { stem: "SYSTEM_DNS_NAME_SERVER", object: SERVER },
+  { stem: "SYSTEM_NTP_SERVER", object: SERVER },
+  { stem: "SYSTEM_AUTHENTICATION_ADMIN_CONN", object: SERVER },
+  { stem: "SYSTEM_AUTHENTICATION_BIND_CONN", object: SERVER },
 ];
+
+export const BRIDGE_DOWN = "VPN_BRIDGING_LINK_DOWN";
+/** An operator's doing, and so no fault. */
+export const PORT_DISABLED = "SYSTEM_SERVICE_LISTEN_PORT_DISABLE";
+/** The line that ends a state can be lost, or be in the mate's log. One that no poll speaks of is forgotten after this. */
+const UNCONFIRMED_MS = 24 * 3_600_000;
 
 export const solaceSingleEvents: Readonly<Record<string, string>> = {
   CLIENT_CLIENT_EGRESS_MSG_DISCARD: "A slow consumer of direct messages lost some",
   SYSTEM_LOGGING_LOST_EVENTS: "The broker dropped events before it logged them, so the counts are short",
+  VPN_REPLICATION_SERVICE_DEGRADED: "Synchronous replication fell back to asynchronous",
 };
 
 export const solaceEventNames: readonly string[] = [
@@ -61,13 +92,22 @@ export const solaceEventNames: readonly string[] = [
   ...Object.keys(solaceSingleEvents),
 ];
 
-export const solaceVerdict: Verdict = ({ event, ...subject }, polled, role) => {
-  // The spool has moved to the mate, in whose log its states will end.
-  if ((role === "standby" || role === "monitor") && /^(?:SYSTEM|VPN)_AD_/.test(event!)) return "gone";
+export const overruleSolace: Overrule = (state, polled, role, ageMs) =>
+  polledState(state, polled, role) ?? (ageMs > UNCONFIRMED_MS && !state.event!.endsWith("_HIGH") ? "gone" : undefined);
+
+function polledState({ event = "", ...subject }: Labels, polled: Polled, role: Role): boolean | "gone" | undefined {
+  // The spool and the VPNs have moved to the mate, in whose log their states will end.
+  if ((role === "standby" || role === "monitor") && /^(?:SYSTEM_AD|VPN)_/.test(event)) return "gone";
+  if (event === BRIDGE_DOWN) {
+    const link = { kind: "bridge", link: subject.bridge ?? "", vhost: subject.vhost ?? "" };
+    return polled(solace.linkEnabled, link) === 0 ? "gone" : isDown(polled(broker.linkUp, link));
+  }
   const part = solaceParts.find(({ stem }) => event === `${stem}_DOWN`);
   if (part) {
-    const worst = polled(part.up);
-    return worst === undefined ? undefined : worst === 0;
+    const { up, label, series } = part;
+    if (!up || subject.subject === undefined) return up && isDown(polled(up, series));
+    // That one of them is down does not say which.
+    return label ? isDown(polled(up, { [label]: subject.subject })) : polled(up) === 1 ? false : undefined;
   }
   const threshold = solaceThresholds.find(({ stem }) => event === `${stem}_HIGH`);
   if (subject.queue === undefined) return threshold?.limit ? isHigh(threshold.limit, subject, polled) : undefined;
@@ -76,7 +116,11 @@ export const solaceVerdict: Verdict = ({ event, ...subject }, polled, role) => {
     return polled(broker.queues) === 0 || polled(broker.queueDepth) !== undefined ? "gone" : undefined;
   }
   return threshold?.queueLimit ? isHigh(threshold.queueLimit, subject, polled) : undefined;
-};
+}
+
+function isDown(up: number | undefined): boolean | undefined {
+  return up === undefined ? undefined : up === 0;
+}
 
 /** Between the broker's two thresholds, only the log knows from which side the value came. */
 function isHigh(limit: string, subject: Labels, polled: Polled): boolean | undefined {

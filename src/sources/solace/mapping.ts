@@ -1,9 +1,8 @@
-/** Solace's part of the mapping table. The rows that the source runs on are the rows that the reference page shows. */
+/** Solace's part of the mapping table. The fields that the source runs on are the fields that the reference page shows. */
 import { broker, type Mapping } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
-import { nodeTables } from "./mapping/node.js";
-import type { Limit, Quantity, Table } from "./mapping/rows.js";
-import { trafficTables } from "./mapping/traffic.js";
+import type { Limit, Quantity, Table } from "./mapping/fields.js";
+import { tables } from "./mapping/tables.js";
 
 function fieldsOf({ path, minus }: Quantity): string {
   const names = [path].flat().map((field) => field.slice(field.lastIndexOf("/") + 1));
@@ -15,9 +14,9 @@ function shareOf({ used, max }: Limit): string {
   return `${Array.isArray(used.path) ? `(${fieldsOf(used)})` : fieldsOf(used)} / ${whole}`;
 }
 
-function mappingsOf({ command, rows, limits = [], note }: Table): Mapping[] {
-  const values = [...new Set(rows.map(({ metric }) => metric))].map((metric): Mapping => {
-    const own = rows.filter((row) => row.metric === metric);
+function mappingsOf({ command, fields, limits = [], note }: Table): Mapping[] {
+  const values = [...new Set(fields.map(({ metric }) => metric))].map((metric): Mapping => {
+    const own = fields.filter((field) => field.metric === metric);
     const reasons = new Set(own.flatMap(({ labels }) => (labels?.reason ? [`\`${labels.reason}\``] : [])));
     return {
       metric,
@@ -34,8 +33,11 @@ function mappingsOf({ command, rows, limits = [], note }: Table): Mapping[] {
 }
 
 const QUEUES = "show queue * detail, show topic-endpoint * detail";
+const LINKS =
+  "show bridge * detail, show message-vpn * replication detail, show cluster * link *, " +
+  "show message-vpn * rest rest-delivery-point * detail, SEMP v2 kafkaReceivers and kafkaSenders";
 const TOTAL =
-  "Summed over all queues and topic endpoints but replay logs. Absent for an account that sees only some VPNs.";
+  "Summed over all queues and topic endpoints but replay logs and the partitions of a queue. Absent for an account that sees only some VPNs.";
 
 /** Values that the source works out from several elements. */
 const computed: Mapping[] = [
@@ -57,9 +59,18 @@ const computed: Mapping[] = [
   { metric: solace.spoolState, from: "show message-spool detail: operational-status" },
   { metric: solace.vpnSlowClients, from: "show client * stats: slow-subscriber" },
   { metric: solace.vpnOmittedClients, from: "show client * stats" },
+  { metric: solace.vpnUp, from: "show message-vpn * detail: local-status" },
+  { metric: solace.unmatchedTopic, from: "show log no-subscription-match", note: "Up to `max_unmatched_topics`." },
+  { metric: solace.queueLost, from: "show queue * stats, where reject-msg-to-sender-on-discard is `No`" },
+  ...[broker.linkUp, solace.linkEnabled, solace.linkComplete].map((metric) => ({ metric, from: LINKS })),
+  {
+    metric: broker.certificateRemaining,
+    from: "show ssl server-certificate detail, show bridge * client-certificate",
+    note: "`listener` is `server`, or `bridge/VPN/NAME`. The certificate of the chain that expires first counts.",
+  },
+  { metric: solace.powerRedundant, from: "show hardware details: power-redundancy-config, operational-power-supplies" },
+  { metric: solace.alarms, from: "show alarm" },
+  ...[solace.interfaceMembers, solace.interfaceComplete].map((metric) => ({ metric, from: "show interface: lag" })),
 ];
 
-export const solaceMappings: readonly Mapping[] = [
-  ...computed,
-  ...Object.values<Table>({ ...nodeTables, ...trafficTables }).flatMap(mappingsOf),
-];
+export const solaceMappings: readonly Mapping[] = [...computed, ...Object.values<Table>(tables).flatMap(mappingsOf)];

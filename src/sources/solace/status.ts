@@ -1,31 +1,20 @@
 /** The requests that lead each round: what the node is, which role it has, and whether it owns the spool. */
-import type { SolaceConfig } from "./config.js";
 import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
-import { nodeTables } from "./mapping/node.js";
-import type { Collection } from "../../store/collection.js";
+import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import type { Role } from "../../model/metric.js";
-import { toProblem } from "../../model/errors.js";
+import { quoted } from "../../model/peer-text.js";
+import type { Collection } from "../../store/collection.js";
 import { lastSighting, ProcessStart } from "../process-start.js";
 import type { SourceContext } from "../source.js";
-import { PRIORITY } from "./pacer.js";
-import { Refusal } from "./reply.js";
-import { report } from "./report.js";
-import { named, requests, type Request } from "./requests.js";
-import type { Semp } from "./semp.js";
-import { numberOf, wordOf, type Element } from "./xml.js";
-
-export type Platform = "software" | "appliance";
-
-/** What the other groups need to know. */
-export interface NodeStatus {
-  readonly role: Role;
-  readonly platform: Platform | undefined;
-  readonly ownsSpool: boolean;
-  /** The account has no global access, so a listing of all VPNs may be a part of them. */
-  readonly limited: boolean;
-  readonly startMs: number | undefined;
-}
+import { nodeTables } from "./mapping/node.js";
+import { report } from "./mapping/report.js";
+import type { Turn } from "./semp/connection.js";
+import { PRIORITY } from "./semp/pacer.js";
+import { SempError } from "./semp/reply.js";
+import { endpoints, requests, type Request } from "./semp/requests.js";
+import { v2Path, type NodeStatus, type Session } from "./semp/session.js";
+import { numberOf, wordOf, type Element } from "./xml/element.js";
 
 const SAVED_START = "process-start";
 
@@ -40,50 +29,56 @@ export function roleOf(redundancy: Element | undefined): Role {
 }
 
 /** An appliance's description has its model number, such as 3560, and a software broker's has its edition. */
-function platformOf(version: Element | undefined): Platform | undefined {
+function platformOf(version: Element | undefined): NodeStatus["platform"] {
   const description = wordOf(version, "description") ?? "";
   if (/\b\d{4} Version/.test(description)) return "appliance";
   return /Software|Standard|Enterprise|Evaluation|VMR|Virtual/.test(description) ? "software" : undefined;
+}
+
+/** The reply, or the broker's refusal. */
+async function answerTo<Reply>(asked: Promise<Reply>): Promise<Reply | SempError> {
+  try {
+    return await asked;
+  } catch (error) {
+    if (error instanceof SempError && error.code !== "SEMP_BAD_REPLY") return error;
+    throw error;
+  }
 }
 
 export class StatusReader {
   readonly #start: ProcessStart;
 
   constructor(
-    private readonly semp: Semp,
-    private readonly config: SolaceConfig,
+    private readonly session: Session,
     private readonly context: SourceContext,
   ) {
     this.#start = new ProcessStart(context.clock, context.state.load(SAVED_START, lastSighting));
   }
 
   async read(out: Collection, signal: AbortSignal): Promise<NodeStatus> {
-    const ask = (request: Request): Promise<Element | Refusal> =>
-      this.semp.send(request, PRIORITY.role, signal).then(
-        ({ content }) => content,
-        (error: unknown) => {
-          if (error instanceof Refusal) return error;
-          throw error;
-        },
-      );
-    const granted = (answer: Element | Refusal): Element | undefined => {
-      if (!(answer instanceof Refusal)) return answer;
-      out.warn(toProblem(answer));
-      return undefined;
-    };
+    const { session } = this;
+    const turn = { priority: PRIORITY.role, signal };
+    const ask = (request: Request): Promise<Element | SempError> =>
+      answerTo(session.semp.send(request, turn).then(({ content }) => content));
 
     const answer = await ask(requests.redundancy);
-    const limited = answer instanceof Refusal && answer.code === "SEMP_PERMISSION";
-    if (answer instanceof Refusal && !limited && answer.code !== "SEMP_UNSUPPORTED") throw answer;
+    const limited = answer instanceof SempError && answer.code === "SEMP_PERMISSION";
+    if (answer instanceof SempError && !limited && answer.code !== "SEMP_UNSUPPORTED") throw answer;
+    const granted = (reply: Element | SempError): Element | undefined => {
+      if (!(reply instanceof SempError)) return reply;
+      if (!limited) out.warn(toProblem(reply));
+      return undefined;
+    };
     const redundancy = granted(answer);
     let role = roleOf(redundancy);
+    const vpns = limited ? await this.#scope(answer, out, turn) : session.config.vhosts;
     const about = await ask(requests.version);
-    const version = role === "monitor" && about instanceof Refusal ? undefined : granted(about);
-    const spool = role === "monitor" ? undefined : granted(await ask(requests.spool));
+    const version = role === "monitor" && about instanceof SempError ? undefined : granted(about);
+    const spool = role === "monitor" || limited ? undefined : granted(await ask(requests.spool));
 
     const state = wordOf(spool, "operational-status");
     if (role === "unknown") role = state === "AD-Active" ? "active" : state === "AD-Standby" ? "standby" : role;
-    if (role === "unknown" && limited && !spool) role = await this.#roleOfLimited(ask);
+    if (limited) role = await this.#roleOfLimited(vpns ?? ["*"], turn);
     const serving = role === "active" || role === "standalone";
     const ownsSpool = serving && (state === undefined || state === "AD-Active");
     const startMs = this.#startOf(version);
@@ -91,23 +86,42 @@ export class StatusReader {
     out.role = role;
     if (startMs !== undefined) out.starts = { process: startMs, service: startMs };
     const release = wordOf(version, "current-load")?.replace(/^soltr_/, "");
-    out.add(broker.info, 1, { "broker.system": "solace", ...(release && { "broker.version": release }) });
+    out.add(broker.info, 1, { "broker.system": "solace", ...(release && { "broker.version": quoted(release) }) });
     report(out, nodeTables.version, version);
     report(out, nodeTables.redundancy, redundancy);
     if (role !== "standalone") report(out, nodeTables.group, redundancy);
     if (role !== "standalone" && role !== "monitor") report(out, nodeTables.mate, redundancy);
-    if (state !== undefined) out.add(solace.spoolState, 1, { state });
+    if (state !== undefined) out.add(solace.spoolState, 1, { state: quoted(state) });
     report(out, nodeTables.spoolHealth, spool);
     // A standby mirrors its mate's figures, which would double every sum.
     if (ownsSpool) report(out, nodeTables.spool, spool);
-    return { role, platform: platformOf(version), ownsSpool, limited, startMs };
+    const node = { role, platform: platformOf(version), ownsSpool, limited, vpns: vpns && [...new Set(vpns)], startMs };
+    session.observe(node);
+    return node;
+  }
+
+  /** The VPNs to read with an account that has no global access. Says once what that leaves out. */
+  async #scope(refusal: SempError, out: Collection, turn: Turn): Promise<readonly string[] | undefined> {
+    const { config, unseen } = this.session;
+    const allowed = await this.session.vpnNames(true, turn);
+    if (!allowed && refusal.problem.status) {
+      const hint = "check username and password, bearer_token or headers, and that account's permissions";
+      throw new GatewayError("LOGIN_REFUSED", { message: refusal.message, hint });
+    }
+    const barred = config.vhosts?.filter((name) => allowed?.includes(name) === false) ?? [];
+    out.warn(blindSpots([...barred.map((name) => `VPN ${name}`), ...[...unseen].map((command) => `"${command}"`)]));
+    return config.vhosts?.filter((name) => !barred.includes(name)) ?? allowed;
   }
 
   /** Only an active spool lists queues. One that does not may be a standby or broken, which this account cannot tell. */
-  async #roleOfLimited(ask: (request: Request) => Promise<Element | Refusal>): Promise<Role> {
-    for (const vpn of this.config.vhosts ?? ["*"]) {
-      const answer = await ask(named("queue", "rates")(vpn, 1));
-      if (!(answer instanceof Refusal)) return "active";
+  async #roleOfLimited(vpns: readonly string[], turn: Turn): Promise<Role> {
+    const { semp } = this.session;
+    for (const vpn of vpns) {
+      let answer: unknown = await answerTo(semp.send(endpoints("queue", "rates").v1!(vpn, 1), turn));
+      if (answer instanceof SempError && answer.code === "SEMP_PERMISSION" && vpn !== "*") {
+        answer = await answerTo(semp.get(`${v2Path("msgVpns", vpn, "queues")}?count=1&select=queueName`, turn));
+      }
+      if (!(answer instanceof SempError)) return "active";
       if (answer.code === "SPOOL_NOT_ACTIVE") break;
     }
     return "unknown";
@@ -120,4 +134,13 @@ export class StatusReader {
     this.context.state.save(SAVED_START, this.#start.toSave);
     return startMs;
   }
+}
+
+function blindSpots(more: readonly string[]): Problem {
+  const node = "the node's totals, limits, redundancy, hardware, certificate and unmatched topics";
+  return {
+    code: "SEMP_PERMISSION",
+    message: `the account has no global access, so it does not see ${quoted([node, ...more].join(", nor "), 1000)}`,
+    hint: "give the account global read-only access to see them",
+  };
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { answer } from "../../../tools/simulators/solace/answer.js";
 import { startRig } from "../../support/solace-rig.js";
-import { envelope, queue, refusals, vpn } from "../../../tools/simulators/solace/simulator.js";
+import { envelope, queue, refusals } from "../../../tools/simulators/solace/simulator.js";
 
 const queues = (count) => Array.from({ length: count }, (_, index) => queue(`q${index}`, { depth: 1 }));
 const isDepthWalk = ({ command, fields }) => command === "queue" && "detail" in fields;
@@ -82,40 +82,39 @@ test("failures that arrive as HTTP 200 give the broker's own words", async (t) =
 });
 
 test("a command that the platform lacks turns off that group alone, until the broker restarts", async (t) => {
-  const rig = await startRig(t, { role: "active", lacks: ["config-sync"], queues: queues(1) }, { intervals });
+  const state = { role: "active", lacks: ["stats", "config-sync"], queues: queues(1) };
+  const rig = await startRig(t, state, { intervals });
   await rig.round();
   rig.state.uptimeSeconds += 15;
   assert.equal((await rig.round()).value("broker.queue.depth"), 1);
-  assert.deepEqual(rig.problems(), ["config_sync: SEMP_UNSUPPORTED"]);
-  assert.match(rig.endpoint("config_sync").warnings[0].message, /show config-sync.*schema validation error/);
-  assert.equal(rig.asked("config-sync").length, 1);
+  assert.deepEqual(rig.problems(), ["totals: SEMP_UNSUPPORTED"]);
+  assert.match(rig.endpoint("totals").warnings[0].message, /show stats client.*schema validation error/);
+  assert.deepEqual([rig.asked("stats").length, rig.asked("config-sync").length], [1, 1]);
   Object.assign(rig.state, { lacks: [], uptimeSeconds: 3 });
-  assert.equal((await rig.round()).value("solace.config_sync.up"), 1);
+  const points = await rig.round();
+  assert.deepEqual([points.value("solace.config_sync.up"), points.value("broker.connections")], [1, 0]);
 });
 
-for (const vhosts of [undefined, ["mine", "theirs"]]) {
-  test(`an account limited to one VPN gets that one, and no node totals (vhosts: ${vhosts})`, async (t) => {
-    const state = {
-      role: "active",
-      visibleVpns: ["mine"],
-      vpns: [vpn("mine"), vpn("theirs")],
-      queues: [queue("a", { vpn: "mine", depth: 3, rates: { ingress: 4 } }), queue("b", { vpn: "theirs", depth: 5 })],
-    };
-    const rig = await startRig(t, state, { vhosts });
-    const points = await rig.round();
-    assert.equal(points.value("broker.queue.depth", { "broker.role": "active" }), 3);
-    assert.equal(points.value("solace.vpn.endpoints.message_rate", { direction: "ingress" }), vhosts && 4);
-    assert.deepEqual([...points.find("broker.messages.ready"), ...points.find("solace.endpoints.message_rate")], []);
-    assert.deepEqual(
-      rig.problems().filter((problem) => !problem.endsWith("SEMP_PERMISSION")),
-      [],
-    );
-    assert.match(rig.endpoint("totals").warnings[0].message, /show stats client.*insufficient/);
-    if (vhosts) assert.match(rig.endpoint("queues").warnings[0].message, /message-vpn theirs/);
-    rig.state.role = "standby";
-    assert.equal((await rig.round()).value("broker.up", { "broker.role": "unknown" }), 1);
-  });
-}
+test("a secret that the broker repeats is taken out, wherever it stands", async (t) => {
+  const password = "s3cret&<word>";
+  const sent = btoa(`monitor:${password}`);
+  const echo = `${"x".repeat(390)} Basic ${sent} s3cret&amp;&lt;word&gt;`;
+  const rig = await startRig(t, { queues: queues(60) }, { username: "monitor", password, page_size: 1000 });
+  for (const words of [echo, echo.slice(390)]) {
+    for (const inner of [
+      refusals.fail(words, words, 11),
+      `<limit-error>${words}</limit-error>`,
+      `<parse-error>${words}</parse-error>`,
+      `<permission-error>${words}</permission-error>`,
+    ]) {
+      rig.state.intercept = ({ command }) => (/queue|stats/.test(command) ? envelope(inner) : undefined);
+      await rig.round(3_600_000);
+      assert.notDeepEqual(rig.problems(), []);
+      assert.doesNotMatch(JSON.stringify([rig.logs, rig.gateway.status()]), new RegExp(`s3cret|${sent.slice(0, 3)}`));
+    }
+  }
+  assert.match(rig.endpoint("totals").warnings[0].message, /Basic \*\*\* \*\*\*/);
+});
 
 test("a wrong password costs one login a round", async (t) => {
   const rig = await startRig(

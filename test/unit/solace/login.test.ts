@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { parseConfig } from "../../../src/config/load.js";
 import { serve } from "../../../tools/rig/basics.js";
+import { envelope, refusals } from "../../../tools/simulators/solace/simulator.js";
 import { startRig } from "../../support/solace-rig.js";
 
 /** A monitor node is asked the least. */
@@ -63,6 +64,15 @@ test("the issuer picks the profile, and a refusal names no secret", async (t) =>
   provider.status = 200;
   assert.equal((await rig.round()).value("broker.up"), 1);
   assert.deepEqual([provider.asked[1].client_secret, provider.asked[1].login], ["s3cret:", undefined]);
+});
+
+test("a token that the broker repeats is taken out", async (t) => {
+  const provider = Object.assign(await startProvider(t), { token: "eyJ.only-for-this-test" });
+  const intercept = ({ headers }) => envelope(refusals.fail(`bad credential ${headers.authorization}`, "fail", 2));
+  const rig = await startRig(t, { intercept }, { oauth: { ...provider.oauth, issuer: "urn:idp" } });
+  await rig.round();
+  assert.match(rig.endpoint("status").error.message, /bad credential Bearer \S*\*\*\*/);
+  assert.doesNotMatch(JSON.stringify([rig.logs, rig.gateway.status()]), /only-for-this-test/);
 });
 
 test("two ways to log in are refused", () => {

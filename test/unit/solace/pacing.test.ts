@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseConfig } from "../../../src/config/load.js";
-import { Pacer, PRIORITY } from "../../../src/sources/solace/pacer.js";
+import { Pacer, PRIORITY } from "../../../src/sources/solace/semp/pacer.js";
 import { eventually } from "../../../tools/rig/basics.js";
 import { startRig } from "../../support/solace-rig.js";
 import { queue } from "../../../tools/simulators/solace/simulator.js";
@@ -47,7 +47,18 @@ test("a walk longer than the interval neither overlaps nor holds back the role a
   assert.equal(rig.endpoint("queues").ok, undefined);
   const firstPages = rig.asked("queue").filter(({ fields }) => "detail" in fields && !("following" in fields));
   assert.equal(firstPages.length, 1);
-  assert.equal(new Set(rig.solace.requests.map(({ port }) => port)).size, 1);
+  assert.ok(new Set(rig.solace.requests.map(({ port }) => port)).size <= 2);
+});
+
+test("a slow group that hangs delays neither the role nor the depths", async (t) => {
+  const rig = await startRig(t, { role: "active", queues: [queue("q")] }, { interval: "1s", timeout: "5m" });
+  rig.state.intercept = ({ command }) => (command === "client" ? new Promise(() => {}) : rig.clock.advance(200));
+  void rig.gateway.start();
+  await eventually(() => assert.equal(rig.asked("client").length, 1));
+  const before = rig.endpoint("queues").successes;
+  rig.clock.advance(60_000);
+  await eventually(() => assert.ok(rig.endpoint("queues").successes > before));
+  assert.equal(rig.asked("client").length, 1);
 });
 
 test("slow groups that a starting spool put off are asked as soon as it is active", async (t) => {

@@ -141,6 +141,16 @@ function hardware(points) {
   assert.equal(points.value("solace.power_supplies"), 2);
 }
 
+function bridges(points, xml) {
+  const enabled = xml.split("<bridge-name>").filter((row) => field(row, "admin-state") === "Enabled");
+  assert.deepEqual(
+    points.find("broker.link.up").map(({ labels, value }) => [labels.kind, labels.link, labels.vhost, value]),
+    enabled.map((row) => ["bridge", row.split("<")[0], field(row, "local-vpn-name"), 1]),
+  );
+  const share = number(xml, "num-total-bridges") / number(xml, "max-num-total-bridges");
+  assert.equal(points.value("broker.limit.utilization", { limit: "bridges" }), share);
+}
+
 const whole = (fields) => (points, xml) => checkFields(points, xml, {}, fields);
 const DETAIL = [
   ["broker.queue.depth", "num-messages-spooled"],
@@ -158,6 +168,7 @@ const STATS = [
 
 /** The files of a kind, the request that they answer, and what they must yield. */
 const KINDS = [
+  [/^bridges/, /<bridge>.*<detail/, bridges],
   [/^redundancy/, /<redundancy>/, redundancy],
   [/^version/, /<version>/, version],
   [/^hardware/, /<hardware>/, hardware],
@@ -233,8 +244,7 @@ const KINDS = [
 
 test("every recorded reply yields the values that it holds", { skip: withoutShared }, async (t) => {
   const rig = await startRig(t);
-  // The gateway does not ask for bridges.
-  const files = readdirSync(FOLDER, { recursive: true }).filter((file) => /^\d[^/]*\/(?!bridges).*\.xml$/.test(file));
+  const files = readdirSync(FOLDER, { recursive: true }).filter((file) => /^\d.*\.xml$/.test(file));
   assert.ok(files.length > 40);
   for (const file of files) {
     await t.test(file, async () => {
@@ -253,7 +263,12 @@ test("every recorded reply yields the values that it holds", { skip: withoutShar
           : request.test(body)
             ? xml
             : undefined;
-      check(await rig.round(), xml, name.includes("version") ? file : name);
+      // A broker that had no bridges is asked for them again after some minutes.
+      check(
+        await rig.round(name.startsWith("bridges") ? 600_000 : undefined),
+        xml,
+        name.includes("version") ? file : name,
+      );
       assert.deepEqual(rig.problems(), []);
     });
   }
@@ -277,6 +292,57 @@ test("recorded refusals give the broker's words", { skip: withoutShared }, async
     assert.match((error ?? warnings[0]).message, words);
   }
 });
+
+test("a recorded replay log is no closed queue and no backlog", { skip: withoutShared }, async (t) => {
+  const xml = read("9.3-software/queue-detail.xml");
+  const intercept = ({ command, fields }) => (command === "queue" && "detail" in fields ? xml : undefined);
+  const points = await (await startRig(t, { intercept })).round();
+  const others = blocks(xml, "queue").filter((object) => !field(object, "name").startsWith("#REPLAY_"));
+  const held = others.reduce((sum, object) => sum + number(object, "num-messages-spooled"), 0);
+  assert.equal(points.value("broker.messages.ready") + points.value("broker.messages.unacked"), held);
+  assert.deepEqual(
+    points.find("broker.queue.unhealthy").filter(({ labels }) => labels.queue.startsWith("#")),
+    [],
+  );
+});
+
+test("a recorded certificate gives its date", { skip: withoutShared }, async (t) => {
+  const chain = `<certificate-chain><certificate-content>${read("fragments/certificate-content.edited.txt")}</certificate-content></certificate-chain>`;
+  const xml = envelope(
+    `<rpc><show><ssl><server-certificate>${chain}</server-certificate></ssl></show></rpc><execute-result code="ok"/>`,
+  );
+  const rig = await startRig(t, { intercept: ({ command }) => (command === "ssl" ? xml : undefined) });
+  const remaining = (await rig.round()).value("broker.certificate.remaining", { listener: "server" });
+  assert.equal(rig.clock.now() + remaining * 1000, Date.UTC(2026, 8, 9, 13, 17, 19));
+});
+
+test(
+  "recorded replies of SEMP v2 yield their values, and a counter is no depth",
+  { skip: withoutShared },
+  async (t) => {
+    const json = (file) => read(`../v2/9.1.1-software/${file}.json`);
+    const intercept = ({ body }) => {
+      const [, file] = /^\/msgVpns\/default\/(queues|clients)\?count=100/.exec(body) ?? [];
+      return file && json(file);
+    };
+    const points = await (await startRig(t, { refusesV1: true, intercept })).round();
+    for (const { queueName: queue, msgVpnName: vhost, counter, rate, maxMsgSpoolUsage } of JSON.parse(json("queues"))
+      .data) {
+      assert.equal(points.value("broker.queue.messages.published", { queue, vhost }), counter.spooledMsgCount);
+      assert.equal(
+        points.value("solace.queue.data_rate.average", { queue, direction: "ingress" }),
+        rate.averageRxByteRate,
+      );
+      assert.equal(points.value("solace.queue.spool.quota", { queue }), maxMsgSpoolUsage * MB);
+    }
+    assert.deepEqual(points.find("broker.queue.depth"), []);
+    for (const { clientName: client, msgVpnName: vhost, counter } of JSON.parse(json("clients")).data)
+      assert.equal(
+        points.value("solace.client.data.io", { client, vhost, direction: "ingress" }),
+        counter.dataRxByteCount,
+      );
+  },
+);
 
 test("a recorded unmatched topic is listed", { skip: withoutShared }, async (t) => {
   const entry = `<entry>${read("fragments/no-subscription-match.entry.txt")}</entry>`;

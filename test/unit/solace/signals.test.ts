@@ -192,7 +192,7 @@ test("clients are capped: slow subscribers first, then the busiest, and near-tie
   assert.deepEqual(kept(await rig.round()), ["c0", "c29", "c5"]);
 });
 
-test("unmatched topics are a short list, newest first, and never labels", async (t) => {
+test("unmatched topics are a short list, newest first, and a few series that hold still", async (t) => {
   const entry = (index) => ({
     time: new Date(Date.UTC(2027, 0, 1, 0, 0, index)).toISOString(),
     topic: `<lost>/${Math.min(index, 990)}`,
@@ -203,7 +203,21 @@ test("unmatched topics are a short list, newest first, and never labels", async 
   assert.equal(unmatchedTopics.length, 50);
   assert.deepEqual(unmatchedTopics[0], { ...entry(999), vhost: "default", client: "publisher", username: "app" });
   assert.equal(unmatchedTopics[1].topic, "<lost>/989");
-  assert.doesNotMatch(await rig.page(), /<lost>/);
+  assert.doesNotMatch(await rig.page(), /publisher"/);
+
+  const counts = async (elapsedMs) =>
+    new Map(
+      (await rig.round(elapsedMs))
+        .find("solace.unmatched_topic")
+        .map(({ labels, value }) => [labels.solace_topic, value]),
+    );
+  const first = await counts();
+  assert.deepEqual([first.size, first.get("<lost>/990"), first.get("<lost>/989")], [20, 10, 1]);
+  rig.state.unmatchedTopics.push(
+    ...Array.from({ length: 100 }, (_, index) => ({ ...entry(1000), topic: `new/${index}` })),
+  );
+  assert.deepEqual(await counts(), first);
+  assert.equal((await counts(3_600_000)).size, 0);
 });
 
 test("the platform decides what is asked", async (t) => {
@@ -223,6 +237,79 @@ test("the platform decides what is asked", async (t) => {
   assert.deepEqual(points.find("solace.blade.up"), []);
   assert.equal(points.value("broker.limit.utilization", { limit: "storage", disk: "spool" }), 0.2);
   assert.equal(points.value("solace.latency", { subject: "disk", statistic: "current" }), 0.00025);
+  assert.deepEqual(rig.problems(), []);
+});
+
+test("an appliance's power, sensors, alarms and interfaces", async (t) => {
+  const rig = await startRig(t, { platform: "appliance" });
+  const health = (points) => [
+    points.value("solace.power.redundant"),
+    points.value("solace.power_module.up", { slot: "2" }),
+    points.value("solace.sensor.ok", { subject: "Chassis Fan 1" }),
+    points.value("solace.interface.complete"),
+    points.value("solace.alarms"),
+  ];
+  const points = await rig.round();
+  assert.deepEqual(health(points), [1, 1, 1, 1, 0]);
+  const values = (name) => points.find(`solace.${name}`).map(({ value }) => value);
+  assert.deepEqual(
+    [
+      "sensor.fan_speed",
+      "sensor.voltage",
+      "sensor.temperature",
+      "ntp.reachable",
+      "interface.up",
+      "raid.reload_required",
+    ].map(values),
+    [[120], [12.1], [-60, 45], [1], [1], [0]],
+  );
+  assert.equal(points.value("solace.interface.io", { port: "eth2", direction: "egress" }), 3000);
+  Object.assign(rig.state.hardware, { powerModule: "Not Operational", fan: "Wobbly", members: 1, alarms: ["a", "b"] });
+  assert.deepEqual(health(await rig.round()), [0, 0, 0, 0, 2]);
+});
+
+test("config-sync tables, replay logs and client profiles", async (t) => {
+  const vpns = [vpn("default", { table: "Out-Of-Sync" }), vpn("local", { table: "Down" }), vpn("left out")];
+  const replayLogs = [queue("log", { depth: 7, bytes: 100 * MB, quotaMb: 100 })];
+  const points = await (
+    await startRig(t, { role: "active", vpns, replayLogs }, { vhosts: ["default", "local"] })
+  ).round();
+  assert.deepEqual(
+    points.find("solace.config_sync.table.in_sync").map(({ labels, value }) => [labels.vhost, value]),
+    [
+      [undefined, 1],
+      ["default", 0],
+    ],
+  );
+  const log = (name) => points.value(`solace.replay_log.${name}`, { subject: "log" });
+  assert.deepEqual([log("messages"), log("usage"), log("quota")], [7, 100 * MB, 100 * MB]);
+  assert.equal(points.value("solace.client_profile.maximum", { vhost: "default", limit: "connections" }), 100);
+});
+
+test("connections, flows and MQTT sessions are off by default, and capped as clients are", async (t) => {
+  const state = {
+    clients: [client("mqtt-1", { received: 9 }), client("mqtt-2"), client("mqtt-3")],
+    queues: [queue("q", { flows: [{ client: "mqtt-1", unacked: 5 }] })],
+  };
+  const perClient = ({ name }) => /^solace\.(client\.(tcp|flow|bound)|mqtt)/.test(name);
+  assert.deepEqual((await (await startRig(t, state)).round()).all.filter(perClient), []);
+  const intervals = { client_connections: "1m", client_flows: "1m", mqtt_sessions: "1m" };
+  const rig = await startRig(t, state, { intervals, clients: { max: 1 }, page_size: 2 });
+  const points = await rig.round();
+  assert.deepEqual(new Set(points.all.filter(perClient).map(({ labels }) => labels.client)), new Set(["mqtt-1"]));
+  assert.deepEqual(
+    [
+      points.value("solace.client.tcp.round_trip"),
+      points.value("solace.client.flow.unacked"),
+      points.value("solace.client.flow.window", { direction: "ingress" }),
+      points.value("solace.client.flow.window", { direction: "egress" }),
+      points.value("solace.client.flow.refused", { reason: "queue_quota" }),
+      points.value("solace.client.bound_at", { subject: "q" }),
+      points.value("solace.mqtt_session.subscriptions", { client_username: "app" }),
+      points.value("solace.mqtt_session.enabled"),
+    ],
+    [0.00025, 5, 50, 255, 2, 1_798_761_600, 4, 1],
+  );
   assert.deepEqual(rig.problems(), []);
 });
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { escapeXml, findAll, MalformedXml, numberOf, parseXml, textOf } from "../../../src/sources/solace/xml.js";
+import { escapeXml, findAll, numberOf, textOf } from "../../../src/sources/solace/xml/element.js";
+import { MalformedXml, parseXml } from "../../../src/sources/solace/xml/parse.js";
 import { seeded } from "../../../tools/rig/basics.js";
 
 const parse = async (xml) => (await parseXml([Buffer.from(xml)])).root;

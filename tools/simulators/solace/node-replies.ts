@@ -1,18 +1,20 @@
 /** Synthetic replies about the node, built to the SEMP v1 schemas of version 9.9. */
-import { each } from "./xml.js";
+import type { State } from "./state.js";
+import { each, type Xml } from "./xml.js";
 
 const MB = 2 ** 20;
 
-export const ownsSpool = (state) => spoolStatus(state) === "AD-Active";
-const spoolStatus = ({ role, spool }) =>
-  spool["operational-status"] ?? { standby: "AD-Standby", monitor: "AD-Disabled" }[role] ?? "AD-Active";
-export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
+export const ownsSpool = (state: State): boolean => spoolStatus(state) === "AD-Active";
+const spoolStatus = ({ role, spool }: State) =>
+  spool["operational-status"] ?? (role === "standby" ? "AD-Standby" : role === "monitor" ? "AD-Disabled" : "AD-Active");
+export const sum = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
+  items.reduce((total, item) => total + of(item), 0);
 
-export function thresholds({ thresholds: { set, clear } }, names) {
+export function thresholds({ thresholds: { set, clear } }: State, names: string): Xml[] {
   return names.split(" ").map((name) => ({ name, "set-percentage": set, "clear-percentage": clear }));
 }
 
-export function version({ platform, uptimeSeconds }) {
+export function version({ platform, uptimeSeconds }: State): Xml {
   return {
     description: `Solace PubSub+ ${platform === "appliance" ? "3560" : "Standard"} Version 9.9.0.45`,
     executables: { executable: { name: "CLI", release: "9.9.0.45", "build-date": "2021-01-01T00:00:00+00:00" } },
@@ -24,10 +26,10 @@ export function version({ platform, uptimeSeconds }) {
   };
 }
 
-export function redundancy({ role, part, mode, redundancyUp, mateLinkUp }) {
+export function redundancy({ role, part, mode, redundancyUp, mateLinkUp }: State): Xml {
   const alone = role === "standalone";
   const paired = !alone && role !== "monitor";
-  const router = (name) => {
+  const router = (name: string) => {
     const own = role === "standby" ? "Mate Active" : role === "monitor" ? "Shutdown" : "Local Active";
     // In Active/Active, the router that the mate is configured to run is the other way round.
     const other = mode !== "Active/Active" ? "Shutdown" : role === "standby" ? "Local Active" : "Mate Active";
@@ -48,7 +50,7 @@ export function redundancy({ role, part, mode, redundancyUp, mateLinkUp }) {
   };
 }
 
-export function configSync({ role, configSyncUp }) {
+export function configSync({ role, configSyncUp }: State): Xml {
   const alone = role === "standalone";
   const certificate = {
     "max-certificate-chain-depth": 3,
@@ -67,7 +69,7 @@ export function configSync({ role, configSyncUp }) {
 }
 
 /** A standby mirrors the totals of its mate, and has no percentages. */
-export function spoolDetail(state) {
+export function spoolDetail(state: State): Xml {
   const endpoints = [...state.queues, ...state.topicEndpoints];
   const percent = ownsSpool(state) ? "0.00" : "-";
   const messages = sum(endpoints, ({ depth }) => depth);
@@ -114,12 +116,12 @@ export const LOSSES = `total-deleted-messages total-ttl-expired-discard-messages
 export const REPLAYS =
   "replays-initiated replays-succeeded replays-failed replayed-messages-sent replayed-messages-acked";
 
-export function spoolStats(state) {
+export function spoolStats(state: Pick<State, "spoolStats">): Xml {
   const operations = each("recover start suspend resume end end-fail end-rollback prepare commit rollback forget");
   const sessions = "open-session open-session-success open-session-max-sessions-exceeded open-session-other-failures";
   const work = `transactions-msgs-spooled-to-adb transactions-msgs-retrieved-from-adb-or-disk transactions-msgs-published
     transactions-msgs-consumed max-transactions-exceeded max-transaction-resources-exceeded`;
-  const xa = (names) => each(names.replace(/\S+/g, "xa-$&"));
+  const xa = (names: string) => each(names.replace(/\S+/g, "xa-$&"));
   return {
     ...each(`discard-spooling-not-ready discard-ooo discard-nodest discard-spool-over-quota discard-qendpt-over-quota
       discard-max-msg-usage-exceeded discard-remote-router-spooling-not-supported discard-spool-to-adb-fail
@@ -138,7 +140,7 @@ export function spoolStats(state) {
   };
 }
 
-export function hardware({ hardware: { bladeUp, mateLink, diskPath } }) {
+export function hardware({ hardware: { bladeUp, mateLink, diskPath, powerModule } }: State): Xml {
   const slot = [
     { "slot-number": "1/1", "card-type": "empty" },
     {
@@ -159,13 +161,22 @@ export function hardware({ hardware: { bladeUp, mateLink, diskPath } }) {
   return {
     platform: "Solace PubSub+ 3560",
     "chassis-product-number": "CHS-3560AC-01-A",
-    "power-redundancy": { "operational-power-supplies": 2 },
+    "power-redundancy": {
+      "power-redundancy-config": "1+1",
+      "operational-power-supplies": powerModule === "OK" ? 2 : 1,
+      "power-modules": {
+        "power-module": ["OK", powerModule].map((status, index) => ({
+          "power-module-number": index + 1,
+          "power-module-status": status,
+        })),
+      },
+    },
     fabric: { "fabric-number": 1, slot },
   };
 }
 
-export function disk({ hardware: { disk: second, diskUsedPercent: percent } }) {
-  const internal = (state, index) => ({
+export function disk({ hardware: { disk: second, diskUsedPercent: percent } }: State): Xml {
+  const internal = (state: string, index: number) => ({
     number: index + 1,
     "administrative-state-enabled": true,
     state,
@@ -190,13 +201,18 @@ export function disk({ hardware: { disk: second, diskUsedPercent: percent } }) {
   };
 }
 
-export function traps({ thresholds: { set, clear } }) {
-  const trap = (type, high, low) => ({ "trap-type": type, configured: "Yes", "set-value": high, "clear-value": low });
+export function traps({ thresholds: { set, clear } }: State): Xml {
+  const trap = (type: string, high: string | number, low: string | number) => ({
+    "trap-type": type,
+    configured: "Yes",
+    "set-value": high,
+    "clear-value": low,
+  });
   const rates = ["ingress-msg-rate", "egress-msg-rate"].map((type) => trap(type, 4_000_000, 3_000_000));
   return { "snmp-traps": { traps: { trap: [trap("disk-utilization", `${set}%`, `${clear}%`), ...rates] } } };
 }
 
-export function storage({ hardware: { diskUsedPercent: percent }, thresholds: { set } }) {
+export function storage({ hardware: { diskUsedPercent: percent }, thresholds: { set } }: State): Xml {
   return {
     "storage-element": {
       name: "spool",
@@ -212,12 +228,12 @@ export function storage({ hardware: { diskUsedPercent: percent }, thresholds: { 
   };
 }
 
-export function memory() {
+export function memory(): Xml {
   const info = { type: "Memory", "total-in-kb": 8_000_000, "used-in-kb": 3_000_000, "free-in-kb": 5_000_000 };
   return { "physical-memory": { "memory-info": info }, "subscriptions-memory": { "memory-info": info } };
 }
 
-export function unmatchedTopics(state) {
+export function unmatchedTopics(state: State): Xml {
   const entry = state.unmatchedTopics.slice(-1000).map(({ time, client, username, vpn, topic }) => ({
     timestamp: time,
     "client-name": client ?? "publisher",

@@ -1,13 +1,14 @@
 /** Synthetic replies about queues, clients and VPNs. Those for queues are as long as a real broker's. */
 import { LOSSES, REPLAYS, sum, thresholds } from "./node-replies.js";
-import { each } from "./xml.js";
+import type { Client, Queue, Rates, State, Traffic, Vpn } from "./state.js";
+import { each, type Xml } from "./xml.js";
 
 const MB = 2 ** 20;
 
 /** The eight rates of the sum of some objects. */
-function rateFields(objects) {
-  const fields = {};
-  const add = (name, key, average) =>
+function rateFields(objects: readonly { rates: Rates }[]): Xml {
+  const fields: Xml = {};
+  const add = (name: string, key: Exclude<keyof Rates, "average">, average: boolean) =>
     (fields[name] = Math.round(
       sum(objects, ({ rates }) => (average ? rates.average?.[key] : undefined) ?? rates[key] ?? 0),
     ));
@@ -15,7 +16,7 @@ function rateFields(objects) {
     ["current", "second"],
     ["average", "minute"],
   ]) {
-    for (const way of ["ingress", "egress"]) {
+    for (const way of ["ingress", "egress"] as const) {
       add(`${window}-${way}-byte-rate-per-${per}`, `${way}Bytes`, window === "average");
       add(`${window}-${way}-rate-per-${per}`, way, window === "average");
     }
@@ -23,7 +24,7 @@ function rateFields(objects) {
   return fields;
 }
 
-export const endpointRates = (endpoints) => ({ "qendpt-data-rates": rateFields(endpoints) });
+export const endpointRates = (endpoints: readonly Queue[]): Xml => ({ "qendpt-data-rates": rateFields(endpoints) });
 
 const ENDPOINT_SETTINGS = {
   durable: true,
@@ -49,7 +50,22 @@ const ENDPOINT_SETTINGS = {
   ...each("bind-count-threshold-high-percentage bind-count-threshold-high-clear-percentage", 80),
 };
 
-export function endpointDetail(state, { name, vpn, depth, unacked, bytes, quotaMb, consumers, info }) {
+const CONSUMER = {
+  "is-active": "Active-Consumer",
+  "deliver-from": "input stream",
+  "status-updates": "Not Requested",
+  ...each("no-local-delivery request-redelivery", "No"),
+  "egress-selector": "",
+  "window-size": 255,
+  ...each("connect-time activation-time", "2027-01-01 00:00:00 UTC"),
+  ...each("connect-time-seconds activation-time-seconds", 1_798_761_600),
+  ...each("flow-id last-msg-id-delivered", 7),
+};
+
+export function endpointDetail(
+  state: State,
+  { name, vpn, depth, unacked, bytes, quotaMb, consumers, flows, info }: Queue,
+): Xml {
   return {
     name,
     info: {
@@ -62,6 +78,7 @@ export function endpointDetail(state, { name, vpn, depth, unacked, bytes, quotaM
       "total-delivered-unacked-msgs": unacked,
       "bind-count": consumers,
       "network-topic": `#P2P/QUE/${name}`,
+      clients: flows.length > 0 ? { client: flows.map(({ client }) => ({ name: client, ...CONSUMER })) } : undefined,
       event: { "event-thresholds": thresholds(state, "bind-count spool-usage reject-low-priority-msg-limit") },
       ...info,
     },
@@ -82,12 +99,12 @@ const ENDPOINT_STATS = {
     fail-invalid-selector fail-other`),
 };
 
-export function endpointStats({ name, vpn, spooled, stats }) {
+export function endpointStats({ name, vpn, spooled, stats }: Queue): Xml {
   const fields = { ...ENDPOINT_STATS, "total-messages-spooled": spooled, ...stats };
   return { name, info: { "message-vpn": vpn }, stats: { "message-spool-stats": fields } };
 }
 
-const bothWays = (stems) => stems.replace(/\S+/g, "$&-received $&-sent");
+const bothWays = (stems: string) => stems.replace(/\S+/g, "$&-received $&-sent");
 const UNCOUNTED = each(`${bothWays(`client-persistent-messages client-non-persistent-messages client-direct-messages
   client-control-messages login-msgs update-msgs keepalive-msgs add-subscription-msgs remove-subscription-msgs
   client-persistent-bytes client-non-persistent-bytes client-direct-bytes client-control-bytes`)} large-messages-received
@@ -95,8 +112,8 @@ const UNCOUNTED = each(`${bothWays(`client-persistent-messages client-non-persis
   parse-error-on-add-msgs-sent denied-subscribe-topic-acl denied-subscribe-topic-reserved not-found-msgs-sent
   parse-error-on-remove-msgs-sent`);
 
-export function trafficStats(subject) {
-  const discards = (way, names) => {
+export function trafficStats(subject: Traffic): Xml {
+  const discards = (way: "ingress" | "egress", names: string) => {
     const given = subject[`${way}Discards`];
     return { [`total-${way}-discards`]: sum(Object.values(given), Number), ...each(names), ...given };
   };
@@ -118,25 +135,98 @@ export function trafficStats(subject) {
   };
 }
 
-export function clientReply(client, withBuffers) {
-  const buffer = (priority) => ({
+const CONNECTION = {
+  protocol: "tcp",
+  ...each("receive-queue-bytes receive-queue-segments send-queue-segments"),
+  "send-queue-bytes": 512,
+  ...each("local-address foreign-address", "192.0.2.1:55555"),
+  state: "ESTABLISHED",
+  ...each(`maximum-segment-size bytes-sent-32bits bytes-received-32bits retransmit-time-ms round-trip-time-smooth-ns
+    round-trip-time-minimum-us round-trip-time-variance-us advertised-window-size transmit-window-size
+    bandwidth-window-size congestion-window-size slow-start-threshold-size segments-received-out-of-order
+    timed-retransmits connection-uptime-s blocked-cycles-percent`),
+  "round-trip-time-smooth-us": 250,
+  "fast-retransmits": 3,
+  interface: "intf0",
+};
+
+export function clientReply(state: State, client: Client, asked: Xml): Xml {
+  const buffer = (priority: string): Xml => ({
     "queue-priority": priority,
     ...each("length-msgs length-work high-water-mark-work discards-msgs delivered-msgs"),
     "max-work": 20_000,
     ...(priority === "D-1" ? client.buffer : {}),
   });
+  const bound = () =>
+    state.queues.flatMap(({ name, flows }) =>
+      flows.filter((flow) => flow.client === client.name).map(({ unacked }) => ({ name, unacked })),
+    );
+  const views: Record<string, () => Xml> = {
+    queues: () => ({ "client-queue": ["C-1", "D-1", "D-2", "D-3", "G-1"].map(buffer) }),
+    stats: () => ({ stats: trafficStats(client) }),
+    connections: () => ({ connection: CONNECTION }),
+    egress: () => {
+      const flow = bound().map(({ name }, id) => ({ "flow-id": id, name, "bind-time-seconds": 1_798_761_600 }));
+      return { "message-spool": { "flows-to-client": { flow } } };
+    },
+    "message-spool-stats": () => {
+      const egress = bound().map(({ unacked }, id) => ({
+        "flow-id": id,
+        "window-size": 255,
+        "used-window": 1,
+        "unacked-messages": unacked,
+      }));
+      const ingress = {
+        "flow-id": 0,
+        "qendpt-over-quota": 2,
+        "window-size": 50,
+        "guaranteed-messages": client.received,
+      };
+      return {
+        "message-spool-stats": {
+          "egress-flow-stats": { "egress-flow-stat": egress },
+          "ingress-flow-stats": { "ingress-flow-stat": ingress },
+        },
+      };
+    },
+  };
   return {
+    "client-address": client.address,
     name: client.name,
+    "num-subscriptions": 2,
     "message-vpn": client.vpn,
+    "uptime-seconds": "detail" in asked ? client.uptimeSeconds : undefined,
     "slow-subscriber": client.slow,
     "client-username": client.username,
-    ...(withBuffers
-      ? { "client-queue": ["C-1", "D-1", "D-2", "D-3", "G-1"].map(buffer) }
-      : { stats: trafficStats(client) }),
+    ...Object.entries(views).find(([view]) => view in asked)?.[1](),
   };
 }
 
-export function vpnReply(state, vpn, withStats) {
+/** A client whose name starts with `mqtt` has a session. */
+export function mqttSession({ name, vpn, username, uptimeSeconds }: Client): Xml {
+  const uptime = { ...each("days hours mins secs"), "total-secs": uptimeSeconds };
+  return {
+    "client-id": name,
+    "message-vpn": vpn,
+    owner: username,
+    enabled: "Yes",
+    durable: true,
+    clean: "No",
+    uptime,
+    "num-subscriptions": 4,
+  };
+}
+
+export function clientProfile({ name }: Vpn): Xml {
+  return { name: "default", "message-vpn": name, "num-users": 1, "max-connections-per-client-username": 100 };
+}
+
+export function replayLog({ name, vpn, depth, bytes, quotaMb }: Queue): Xml {
+  const usage = { "messages-logged": depth, "log-usage-mb": bytes / MB, "log-usage-bytes": bytes, "quota-mb": quotaMb };
+  return { name, "message-vpn": vpn, ...usage, ...each("ingress-config-status egress-config-status", "Up") };
+}
+
+export function vpnReply(state: State, vpn: Vpn, withStats: boolean): Xml {
   const rates = ["ingress-message-rate", "egress-message-rate"].map((name) => ({
     name,
     "set-value": 4e6,
@@ -152,18 +242,19 @@ export function vpnReply(state, vpn, withStats) {
   return {
     name: vpn.name,
     enabled: vpn.enabled,
-    "local-status": vpn.enabled ? (vpn.up ? "Up" : "Down") : "Disabled",
+    "local-status": !vpn.enabled || !vpn.up ? "Down" : vpn.replication?.role === "standby" ? "Standby" : "Up",
+    "down-reason": !vpn.enabled ? "Message VPN Disabled" : vpn.up ? undefined : "Synthetic fault",
     connections: state.clients.filter((client) => client.vpn === vpn.name).length,
     "max-connections": 1000,
     ...(withStats ? { stats: trafficStats(vpn) } : { "event-configuration": events }),
   };
 }
 
-export function endpointsOf(state, vpnName) {
+export function endpointsOf(state: State, vpnName: string): Queue[] {
   return [...state.queues, ...state.topicEndpoints].filter(({ vpn }) => vpn === vpnName);
 }
 
-export function vpnSpool(state, { name, quotaMb, spool }) {
+export function vpnSpool(state: State, { name, quotaMb, spool }: Vpn): Xml {
   const endpoints = endpointsOf(state, name);
   const bytes = sum(endpoints, (endpoint) => endpoint.bytes);
   return {

@@ -1,7 +1,21 @@
-/** Rows for the node as a whole: redundancy, the spool and the platform. */
+/** Fields for the node as a whole: redundancy, the spool and the platform. */
 import { broker } from "../../../catalog/broker.js";
 import { solace } from "../../../catalog/solace.js";
-import { EGRESS, INGRESS, KB, MB, OWNER_ONLY, TRUE, UP, type Limit, type Row, type Table } from "./rows.js";
+import {
+  byLabel,
+  EGRESS,
+  FALSE,
+  INGRESS,
+  KB,
+  MB,
+  OWNER_ONLY,
+  TRUE,
+  UP,
+  YES,
+  type Field,
+  type Limit,
+  type Table,
+} from "./fields.js";
 
 const ENABLED = /^Enabled/;
 const READY = /(?<!Not[ -]?)Ready/;
@@ -23,18 +37,18 @@ export function rateLimit(limit: string, direction: string): Limit {
 }
 
 function memory(pool: string): Table {
-  const row = (metric: Row["metric"], path: string): Row => ({ metric, path, scale: KB, labels: { pool } });
+  const field = (metric: Field["metric"], path: string): Field => ({ metric, path, scale: KB, labels: { pool } });
   return {
     command: "show memory",
-    rows: [
-      row(solace.memorySize, "total-in-kb"),
-      row(solace.memoryUsed, "used-in-kb"),
-      ...(pool === "physical" ? [row(solace.memoryCached, "cached-in-kb")] : []),
+    fields: [
+      field(solace.memorySize, "total-in-kb"),
+      field(solace.memoryUsed, "used-in-kb"),
+      ...(pool === "physical" ? [field(solace.memoryCached, "cached-in-kb")] : []),
     ],
   };
 }
 
-function storage(size: string, used: string, available: string): Row[] {
+function storage(size: string, used: string, available: string): Field[] {
   return [
     { metric: solace.storageSize, path: size, scale: KB },
     { metric: solace.storageUsed, path: used, scale: KB },
@@ -43,22 +57,22 @@ function storage(size: string, used: string, available: string): Row[] {
 }
 
 export const nodeTables = {
-  version: { command: "show version", rows: [{ metric: broker.uptime, path: "uptime/total-secs" }] },
+  version: { command: "show version", fields: [{ metric: broker.uptime, path: "uptime/total-secs" }] },
   redundancy: {
     command: "show redundancy",
-    rows: [{ metric: solace.redundancyEnabled, path: "config-status", is: ENABLED }],
+    fields: [{ metric: solace.redundancyEnabled, path: "config-status", is: ENABLED }],
   },
-  group: { command: "show redundancy", rows: [{ metric: solace.redundancyUp, path: "redundancy-status", is: UP }] },
+  group: { command: "show redundancy", fields: [{ metric: solace.redundancyUp, path: "redundancy-status", is: UP }] },
   mate: {
     command: "show redundancy",
-    rows: [
+    fields: [
       { metric: solace.mateLinkUp, path: "oper-status/adb-link-up", is: TRUE, labels: { signal: "link" } },
       { metric: solace.mateLinkUp, path: "oper-status/adb-hello-up", is: TRUE, labels: { signal: "hello" } },
     ],
   },
   configSync: {
     command: "show config-sync",
-    rows: [
+    fields: [
       { metric: solace.configSyncEnabled, path: "status/admin-status", is: ENABLED },
       { metric: solace.configSyncUp, path: "status/oper-status", is: UP, unless: ["status/admin-status", /^Shutdown/] },
     ],
@@ -66,20 +80,20 @@ export const nodeTables = {
 
   spoolHealth: {
     command: "show message-spool detail",
-    rows: [
+    fields: [
       {
         metric: solace.spoolUp,
         path: "operational-status",
         is: /^AD-(?:Active|Standby)$/,
         unless: ["config-status", /^(?:Disabled|Shutdown)/],
       },
-      { metric: solace.spoolOnDiskArray, path: "using-internal-disk", is: /^false$/ },
+      { metric: solace.spoolOnDiskArray, path: "using-internal-disk", is: FALSE },
     ],
   },
   spool: {
     command: "show message-spool detail",
     note: OWNER_ONLY,
-    rows: [
+    fields: [
       { metric: broker.spoolMessages, path: "total-messages-currently-spooled" },
       { metric: broker.spoolUsage, path: "current-persist-usage", scale: MB },
       { metric: broker.queues, path: "message-spool-entities-used-by-queue" },
@@ -114,7 +128,7 @@ export const nodeTables = {
   clientLimits: {
     command: "show stats client, show system, show snmp trap",
     note: "The message rates only on appliances.",
-    rows: [],
+    fields: [],
     limits: [
       countLimit("connections", "stats/total-clients-connected", "max-connections", "connections"),
       rateLimit("ingress_message_rate", "ingress"),
@@ -124,11 +138,45 @@ export const nodeTables = {
 
   chassis: {
     command: "show hardware details",
-    rows: [{ metric: solace.powerSupplies, path: "power-redundancy/operational-power-supplies" }],
+    fields: [{ metric: solace.powerSupplies, path: "power-redundancy/operational-power-supplies" }],
+  },
+  powerModule: {
+    command: "show hardware details",
+    fields: [{ metric: solace.powerModuleUp, path: "power-module-status", is: OK }],
+  },
+  sensor: {
+    command: "show environment",
+    fields: [
+      { metric: solace.sensorUp, path: "status", is: OK },
+      { metric: solace.sensorTemperature, path: "value", unless: ["type", /^(?!Temperature$)/] },
+      { metric: solace.sensorVoltage, path: "value", unless: ["type", /^(?!Voltage$)/] },
+      { metric: solace.sensorFanSpeed, path: "value", scale: 1 / 60, unless: ["type", /^(?!Fan speed$)/] },
+    ],
+  },
+  clock: {
+    command: "show clock detail",
+    fields: [{ metric: solace.ntpReachable, path: "ntp-server-reachable", is: TRUE, unless: ["admin-state", FALSE] }],
+  },
+  networkInterface: {
+    command: "show interface",
+    fields: [
+      { metric: solace.interfaceEnabled, path: "enabled", is: YES },
+      { metric: solace.interfaceUp, path: "oper-status", is: UP, unless: ["enabled", /^no$/i] },
+      { metric: solace.interfaceLinkDetected, path: "eth/link-detected", is: YES },
+      ...byLabel(solace.interfaceBytes, "direction", { ingress: "stats/rx-bytes", egress: "stats/tx-bytes" }),
+      ...byLabel(solace.interfacePackets, "direction", { ingress: "stats/rx-pkts", egress: "stats/tx-pkts" }),
+    ],
+  },
+  configSyncTable: {
+    command: "show config-sync database",
+    fields: [
+      { metric: solace.tableInSync, path: "sync-state", is: /^In-Sync$/i, unless: ["sync-state", /^Down$/i] },
+      { metric: solace.tableStateAge, path: "time-in-state-seconds" },
+    ],
   },
   blade: {
     command: "show hardware details",
-    rows: [
+    fields: [
       { metric: solace.bladeUp, path: "operational-state-up", is: TRUE },
       { metric: solace.bladeFlashReady, path: "flash-card-state", is: READY },
       { metric: solace.bladePowerUp, path: "power-module-state", is: OK },
@@ -138,32 +186,40 @@ export const nodeTables = {
   },
   diskPath: {
     command: "show hardware details",
-    rows: [{ metric: solace.diskPathUp, path: "operational-state", is: /^Online$/ }],
+    fields: [{ metric: solace.diskPathUp, path: "operational-state", is: /^Online$/ }],
   },
-  lun: { command: "show hardware details", rows: [{ metric: solace.lunReady, path: "state", is: READY }] },
+  lun: { command: "show hardware details", fields: [{ metric: solace.lunReady, path: "state", is: READY }] },
   raid: {
     command: "show disk detail",
-    rows: [{ metric: solace.raidRedundant, path: "raid-state", is: /^in fully redundant/i }],
+    fields: [
+      {
+        metric: solace.raidRedundant,
+        path: "raid-state",
+        is: /^in fully redundant/i,
+        unless: ["raid-state", /^Disabled$/i],
+      },
+      { metric: solace.raidReloadRequired, path: "reload-required", is: /^(?!(?:false|no)$)/i },
+    ],
   },
   internalDisk: {
     command: "show disk detail",
-    rows: [{ metric: solace.diskUp, path: "state", is: UP, unless: ["administrative-state-enabled", /^false$/] }],
+    fields: [{ metric: solace.diskUp, path: "state", is: UP, unless: ["administrative-state-enabled", FALSE] }],
   },
   fileSystem: {
     command: "show disk detail, show snmp trap",
     note: "On appliances, with the mount point in `disk`.",
-    rows: storage("blocks", "used", "available"),
+    fields: storage("blocks", "used", "available"),
     limits: [percentLimit("chassis_disk", "use", "disk-utilization")],
   },
   volume: {
     command: "show storage-element *",
     note: "On software brokers, with the element's name in `disk`.",
-    rows: storage("total-blocks", "used-blocks", "available-blocks"),
+    fields: storage("total-blocks", "used-blocks", "available-blocks"),
     limits: [percentLimit("storage", "used-percentage")],
   },
   latency: {
     command: "show system health",
-    rows: ["disk", "compute", "network", "mate-link"].flatMap((subject) =>
+    fields: ["disk", "compute", "network", "mate-link"].flatMap((subject) =>
       ["current", "average", "minimum", "maximum"].map((statistic) => ({
         metric: solace.latency,
         path: `health/${subject}-latency-${statistic}-value`,

@@ -75,3 +75,20 @@ export const SPOOL_REFUSED: Reasons = {
   other: "discard-other",
   ...REFUSED_ALIKE,
 };
+/** A publisher's flow has its own spelling of the spool's reasons. */
+export const FLOW_REFUSED: Reasons = {
+  not_ready: "spooling-not-ready",
+  out_of_order: "out-of-order-messages-received",
+  duplicate: "duplicate-messages-received",
+  no_destination: "no-eligible-destinations",
+  spool_quota: "spool-over-quota",
+  queue_quota: "qendpt-over-quota",
+  too_big: "max-msg-size-exceeded",
+  queue_not_found: "queue-not-found",
+  shutdown: "spool-shutdown",
+  no_local_delivery: "no-local-delivery",
+  hop_limit: "smf-ttl-exceeded",
+  acl: "publish-acl-denied",
+  destination_group: "destination-group-error",
+  sequence_number: "seq-num-messages-discarded",
+};

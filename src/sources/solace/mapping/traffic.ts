@@ -1,4 +1,4 @@
-/** Rows for what flows through the broker: clients, VPNs, queues and topic endpoints. */
+/** Fields for what flows through the broker: clients, VPNs, queues and topic endpoints. */
 import type { Labels, Metric } from "../../../model/metric.js";
 import { broker } from "../../../catalog/broker.js";
 import { solace, type Rates, type Traffic } from "../../../catalog/solace.js";
@@ -12,25 +12,19 @@ import {
   SPOOL_REFUSED,
   type Reasons,
 } from "./reasons.js";
-import { EGRESS, INGRESS, MB, OWNER_ONLY, TRUE, UP, type Quantity, type Row, type Table } from "./rows.js";
+import { byLabel, EGRESS, INGRESS, MB, OWNER_ONLY, TRUE, UP, type Field, type Quantity, type Table } from "./fields.js";
 
-/** The unit of a client's egress buffers. */
-const WORK_UNIT_BYTES = 2048;
 const TOPIC_ENDPOINTS = 'Topic endpoints too, with `queue_type="topic_endpoint"`.';
 
-function byReason(metric: Metric, reasons: Reasons, labels: Labels = {}, parent = ""): Row[] {
-  return Object.entries(reasons).map(([reason, field]) => ({
-    metric,
-    path: parent + field,
-    labels: { ...labels, reason },
-  }));
+function byReason(metric: Metric, reasons: Reasons, labels?: Labels, parent?: string): Field[] {
+  return byLabel(metric, "reason", reasons, labels, parent);
 }
 
-function sparse(rows: Row[]): Row[] {
-  return rows.map((row) => ({ ...row, sparse: true }));
+export function sparse(fields: Field[]): Field[] {
+  return fields.map((field) => ({ ...field, sparse: true }));
 }
 
-function bothWays(metric: Metric, ingress: string, egress: string): Row[] {
+export function bothWays(metric: Metric, ingress: string, egress: string): Field[] {
   return [
     { metric, path: ingress, labels: INGRESS },
     { metric, path: egress, labels: EGRESS },
@@ -38,24 +32,24 @@ function bothWays(metric: Metric, ingress: string, egress: string): Row[] {
 }
 
 /** The `per-minute` fields are per-second rates averaged over a minute, so nothing is divided by 60. */
-function rateRows(rates: Rates, parent: string): Row[] {
-  const rows = (metric: Metric, window: string, rest: string): Row[] =>
+function rateFields(rates: Rates, parent: string): Field[] {
+  const fields = (metric: Metric, window: string, rest: string): Field[] =>
     bothWays(metric, `${parent}/${window}-ingress-${rest}`, `${parent}/${window}-egress-${rest}`);
   return [
-    ...rows(rates.messages, "current", "rate-per-second"),
-    ...rows(rates.bytes, "current", "byte-rate-per-second"),
-    ...rows(rates.averageMessages, "average", "rate-per-minute"),
-    ...rows(rates.averageBytes, "average", "byte-rate-per-minute"),
+    ...fields(rates.messages, "current", "rate-per-second"),
+    ...fields(rates.bytes, "current", "byte-rate-per-second"),
+    ...fields(rates.averageMessages, "average", "rate-per-minute"),
+    ...fields(rates.averageBytes, "average", "byte-rate-per-minute"),
   ];
 }
 
-function receivedAndSent(metric: Metric, stem: string): Row[] {
+export function receivedAndSent(metric: Metric, stem: string): Field[] {
   return bothWays(metric, `stats/${stem}-received`, `stats/${stem}-sent`);
 }
 
-function trafficRows({ rates, messages, bytes, dataBytes, discarded }: Traffic): Row[] {
+export function trafficFields({ rates, messages, bytes, dataBytes, discarded }: Traffic): Field[] {
   return [
-    ...rateRows(rates, "stats"),
+    ...rateFields(rates, "stats"),
     ...receivedAndSent(messages, "total-client-messages"),
     ...receivedAndSent(bytes, "total-client-bytes"),
     ...receivedAndSent(dataBytes, "client-data-bytes"),
@@ -67,7 +61,7 @@ function trafficRows({ rates, messages, bytes, dataBytes, discarded }: Traffic):
   ];
 }
 
-function clientDiscards(metric: Metric, ingress: Reasons = {}, egress: Reasons = {}): Row[] {
+function clientDiscards(metric: Metric, ingress: Reasons = {}, egress: Reasons = {}): Field[] {
   return [
     ...byReason(metric, { ...ingress, ...CLIENT_INGRESS }, INGRESS, "stats/ingress-discards/"),
     ...byReason(metric, { ...egress, ...CLIENT_EGRESS }, EGRESS, "stats/egress-discards/"),
@@ -75,7 +69,7 @@ function clientDiscards(metric: Metric, ingress: Reasons = {}, egress: Reasons =
 }
 
 /** Broker-wide, these two have names of their own: `unroutable`, and the spool's own egress reasons. */
-function allClientDiscards(metric: Metric): Row[] {
+export function allClientDiscards(metric: Metric): Field[] {
   return clientDiscards(metric, { no_subscription: "no-subscription-match" }, { spool: "msg-spool-egress-discards" });
 }
 
@@ -84,13 +78,10 @@ function spooled(stem: string, unitBytes = 1): Quantity {
   return { path: `${stem}-bytes`, scale: 1 / unitBytes, or: { path: `${stem}-mb`, scale: MB / unitBytes } };
 }
 
-export const QUEUE_READY: Quantity = { path: "num-messages-spooled", minus: "total-delivered-unacked-msgs" };
-export const QUEUE_UNACKED: Quantity = { path: "total-delivered-unacked-msgs" };
-
 export const trafficTables = {
   allClients: {
     command: "show stats client",
-    rows: [
+    fields: [
       { metric: broker.connections, path: "stats/total-clients-connected" },
       { metric: broker.published, path: "stats/client-data-messages-received" },
       { metric: broker.delivered, path: "stats/client-data-messages-sent" },
@@ -100,14 +91,14 @@ export const trafficTables = {
         labels: { outcome: "dropped" },
       },
       ...clientDiscards(broker.discarded),
-      ...trafficRows(solace.allClients),
+      ...trafficFields(solace.allClients),
       { metric: solace.spoolDiscarded, path: "stats/egress-discards/msg-spool-egress-discards" },
     ],
   },
   spoolStats: {
     command: "show message-spool stats",
     note: OWNER_ONLY,
-    rows: [
+    fields: [
       { metric: broker.redelivered, path: "egress-messages-redelivered" },
       { metric: broker.acknowledged, path: "confirmed-delivered" },
       ...byReason(broker.deadLettered, DEAD_LETTERED),
@@ -119,7 +110,7 @@ export const trafficTables = {
   vpnSpoolStats: {
     command: "show message-spool message-vpn NAME stats",
     note: OWNER_ONLY,
-    rows: [
+    fields: [
       ...bothWays(solace.vpnSpoolTraffic, "ingress-messages", "egress-messages"),
       ...byReason(solace.vpnSpoolDiscards, SPOOL_EGRESS),
     ],
@@ -127,21 +118,22 @@ export const trafficTables = {
   allEndpointRates: {
     command: "show message-spool rates",
     note: OWNER_ONLY,
-    rows: rateRows(solace.allEndpointRates, "qendpt-data-rates"),
+    fields: rateFields(solace.allEndpointRates, "qendpt-data-rates"),
   },
   vpnEndpointRates: {
     command: "show message-spool rates",
     note: OWNER_ONLY,
-    rows: rateRows(solace.vpnEndpointRates, "qendpt-data-rates"),
+    fields: rateFields(solace.vpnEndpointRates, "qendpt-data-rates"),
   },
 
   vpn: {
     command: "show message-vpn * stats, show message-vpn * detail",
-    rows: [
+    fields: [
       { metric: solace.vpnEnabled, path: "enabled", is: TRUE },
-      { metric: solace.vpnUp, path: "local-status", is: UP, unless: ["enabled", /^false$/] },
       { metric: solace.vpnConnections, path: "connections" },
-      ...trafficRows(solace.vpnClients),
+      { metric: solace.vpnSubscriptions, path: "total-local-unique-subscriptions", labels: { kind: "local" } },
+      { metric: solace.vpnSubscriptions, path: "total-remote-unique-subscriptions", labels: { kind: "remote" } },
+      ...trafficFields(solace.vpnClients),
       ...receivedAndSent(solace.vpnDataMessages, "client-data-messages"),
       ...allClientDiscards(solace.vpnDiscards),
     ],
@@ -156,7 +148,7 @@ export const trafficTables = {
   vpnSpool: {
     command: "show message-spool message-vpn * detail",
     note: OWNER_ONLY,
-    rows: [
+    fields: [
       { metric: solace.vpnSpoolMessages, path: "current-messages-spooled" },
       { metric: solace.vpnSpoolUsage, ...spooled("current-spool-usage") },
       { metric: solace.vpnSpoolQuota, path: "maximum-spool-usage-mb", scale: MB },
@@ -182,11 +174,12 @@ export const trafficTables = {
 
   queue: {
     command: "show queue * detail",
+    at: "info",
     note: TOPIC_ENDPOINTS,
-    rows: [
+    fields: [
       { metric: broker.queueDepth, path: "num-messages-spooled" },
-      { metric: broker.queueReady, ...QUEUE_READY },
-      { metric: broker.queueUnacked, ...QUEUE_UNACKED },
+      { metric: broker.queueReady, path: "num-messages-spooled", minus: "total-delivered-unacked-msgs" },
+      { metric: broker.queueUnacked, path: "total-delivered-unacked-msgs" },
       { metric: broker.queueConsumers, path: "bind-count" },
       { metric: solace.queueUsage, ...spooled("current-spool-usage-in") },
       { metric: solace.queuePeak, ...spooled("high-water-mark-in") },
@@ -210,8 +203,9 @@ export const trafficTables = {
   },
   queueStats: {
     command: "show queue * stats",
+    at: "stats/message-spool-stats",
     note: TOPIC_ENDPOINTS,
-    rows: [
+    fields: [
       { metric: broker.queuePublished, path: "total-messages-spooled" },
       { metric: broker.queueRedelivered, path: "messages-redelivered" },
       { metric: solace.queueSpooled, path: "total-bytes-spooled" },
@@ -223,30 +217,22 @@ export const trafficTables = {
   },
   queueRates: {
     command: "show queue * rates",
+    at: "rates",
     note: TOPIC_ENDPOINTS,
-    rows: rateRows(solace.queueRates, "qendpt-data-rates"),
+    fields: rateFields(solace.queueRates, "qendpt-data-rates"),
   },
 
-  client: {
-    command: "show client * stats",
-    note: "Up to `clients.max` clients.",
-    rows: [
-      { metric: solace.clientSlow, path: "slow-subscriber", is: TRUE },
-      ...trafficRows(solace.client),
-      ...receivedAndSent(solace.clientDataMessages, "client-data-messages"),
-      ...sparse(allClientDiscards(solace.clientDiscards)),
-    ],
-  },
-  clientBuffer: {
-    command: "show client * stats queues",
-    note: "Up to `clients.max` clients. A work unit is 2048 bytes.",
-    rows: [
-      { metric: solace.bufferMessages, path: "length-msgs" },
-      { metric: solace.bufferUsage, path: "length-work", scale: WORK_UNIT_BYTES },
-      { metric: solace.bufferPeak, path: "high-water-mark-work", scale: WORK_UNIT_BYTES },
-      { metric: solace.bufferSize, path: "max-work", scale: WORK_UNIT_BYTES },
-      { metric: solace.bufferDiscarded, path: "discards-msgs" },
-      { metric: solace.bufferDelivered, path: "delivered-msgs" },
+  replayLog: {
+    command: "show replay-log *",
+    note: OWNER_ONLY,
+    fields: [
+      { metric: solace.replayMessages, path: "messages-logged" },
+      { metric: solace.replayUsage, ...spooled("log-usage") },
+      { metric: solace.replayQuota, path: "quota-mb", scale: MB },
+      ...bothWays(solace.replayEnabled, "ingress-config-status", "egress-config-status").map((field) => ({
+        ...field,
+        is: UP,
+      })),
     ],
   },
 } as const satisfies Record<string, Table>;

@@ -1,9 +1,12 @@
 /** What the broker runs on: an appliance's blades and disks, a software broker's volumes and latencies. */
-import { nodeTables } from "./mapping/node.js";
-import type { Poll } from "./poll.js";
-import { report, type Thresholds } from "./report.js";
-import { requests } from "./requests.js";
-import { find, findAll, numberOf, wordOf, type Element } from "./xml.js";
+import { explain } from "../../../catalog/reasons.js";
+import { solace } from "../../../catalog/solace.js";
+import { nodeTables } from "../mapping/node.js";
+import { report } from "../mapping/report.js";
+import type { Thresholds } from "../mapping/values.js";
+import type { Poll } from "../semp/poll.js";
+import { requests } from "../semp/requests.js";
+import { find, findAll, numberOf, wordOf, type Element } from "../xml/element.js";
 
 /** The appliance keeps these thresholds with its SNMP traps, whose names the schema leaves open. */
 const TRAPS: Readonly<Record<string, RegExp>> = {
@@ -36,12 +39,57 @@ export async function collectHardware(poll: Poll): Promise<void> {
   const { out } = poll;
   const hardware = await poll.askOn("appliance", requests.hardware);
   report(out, nodeTables.chassis, hardware);
+  const supplies = /^(\d)\+(\d)$/.exec(wordOf(hardware, "power-redundancy/power-redundancy-config") ?? "");
+  const working = numberOf(hardware, "power-redundancy/operational-power-supplies") ?? 0;
+  if (supplies) out.add(solace.powerRedundant, Number(working >= Number(supplies[1]) + Number(supplies[2])));
+  for (const [module, slot] of namedParts(
+    hardware,
+    "power-redundancy/power-modules/power-module",
+    "power-module-number",
+  ))
+    report(out, nodeTables.powerModule, module, { slot });
   for (const [card, slot] of namedParts(hardware, "fabric/slot", "slot-number")) {
     report(out, nodeTables.blade, card, { slot, blade: wordOf(card, "card-type") ?? "" });
     for (const [path, port] of namedParts(card, "fibre-channel", "number"))
       report(out, nodeTables.diskPath, path, { slot, port });
     for (const [unit, lun] of namedParts(card, "external-disk-lun", "number"))
       report(out, nodeTables.lun, unit, { slot, lun });
+  }
+}
+
+export async function collectAlarms(poll: Poll): Promise<void> {
+  const reply = await poll.askOn("appliance", requests.alarms);
+  if (!reply) return;
+  const alarms = findAll(reply, "alarms/alarm").map((alarm) =>
+    ["source", "slot-number", "message"].flatMap((field) => wordOf(alarm, field) ?? []).join(" "),
+  );
+  poll.out.add(solace.alarms, alarms.length);
+  explain(poll.out, solace.alarms, alarms.join("; "));
+}
+
+export async function collectEnvironment(poll: Poll): Promise<void> {
+  const environment = await poll.askOn("appliance", requests.environment);
+  const boards = namedParts(environment, "slots/slot", "slot-number");
+  for (const [board, slot] of [[find(environment, "mainboard"), "mainboard"] as const, ...boards]) {
+    for (const [sensor, subject] of namedParts(board, "sensors/sensor", "name"))
+      report(poll.out, nodeTables.sensor, sensor, { slot, subject });
+  }
+  report(poll.out, nodeTables.clock, find(await poll.askOn("appliance", requests.clock), "detail"));
+}
+
+export async function collectInterfaces(poll: Poll): Promise<void> {
+  const { out } = poll;
+  const reply = await poll.ask(requests.interfaces);
+  for (const [element, port] of namedParts(reply, "interfaces/interface", "phy-interface")) {
+    report(out, nodeTables.networkInterface, element, { port });
+    if (!find(element, "lag") || /^no$/i.test(wordOf(element, "enabled") ?? "")) continue;
+    const members = (state: string): number => findAll(element, `lag/${state}-members/member`).length;
+    for (const state of ["configured", "available", "operational"])
+      out.add(solace.interfaceMembers, members(state), { port, state });
+    // In active-backup mode one member carries the traffic, and the others only have to be ready.
+    const working = members(/backup/i.test(wordOf(element, "mode") ?? "") ? "available" : "operational");
+    const up = /^up$/i.test(wordOf(element, "oper-status") ?? "");
+    out.add(solace.interfaceComplete, Number(up && working >= members("configured")), { port });
   }
 }
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { brokerKeys } from "../broker-config.js";
-import { peerKeys } from "../../schema/peer.js";
-import { count, interval, secret, text, url } from "../../schema/values.js";
+import { brokerKeys } from "../../broker-config.js";
+import { peerKeys } from "../../../schema/peer.js";
+import { count, interval, secret, text, url } from "../../../schema/values.js";
 
 const oauth = z.strictObject({
   token_url: url.describe("The token endpoint of the identity provider."),
@@ -20,6 +20,7 @@ const oauth = z.strictObject({
 const intervalOrOff = z.union([z.literal(false), interval]);
 const often = (what: string) => intervalOrOff.optional().describe(`${what} Default: the broker's \`interval\`.`);
 const seldom = (every: string, what: string) => intervalOrOff.prefault(every).describe(what);
+const never = (what: string) => intervalOrOff.default(false).describe(what);
 
 const intervals = z.strictObject({
   vpns: often("Each VPN's state, client traffic, spool and limits."),
@@ -30,7 +31,16 @@ const intervals = z.strictObject({
   client_buffers: seldom("1m", "Egress buffers of each client."),
   spool_stats: seldom("3m", "The spool's counters and discards. Solace advises a few minutes."),
   unmatched_topics: seldom("1m", "The log of topics that had no subscription."),
-  platform: seldom("1m", "Hardware, disks, latency, memory, and the limits on connections and message rates."),
+  platform: seldom("1m", "Hardware, alarms, interfaces, disks, memory, config-sync tables and the node's own limits."),
+  links: often("The state of bridges, replication, DMR links and REST delivery points."),
+  link_stats: seldom("1m", "Their traffic and discards."),
+  kafka: seldom("1m", "Kafka senders and receivers."),
+  certificates: seldom("3m", "When the broker's and the bridges' certificates expire."),
+  replay_logs: seldom("1m", "The size and state of each replay log."),
+  client_profiles: seldom("3m", "The users and limits of each client profile."),
+  client_connections: never("TCP queues, round trip and retransmits of each client."),
+  client_flows: never("Each client's guaranteed flows, and the endpoints that it is bound to."),
+  mqtt_sessions: never("The state and subscriptions of each MQTT session."),
 });
 
 const clients = z.strictObject({
@@ -45,6 +55,7 @@ export const solace = z
     oauth: oauth.optional().describe("Log in with OAuth client credentials."),
     intervals: intervals.prefault({}).describe("How often to ask for each group. `false` turns a group off."),
     clients: clients.prefault({}).describe("Which clients get series of their own."),
+    max_unmatched_topics: count.default(20).describe("Export this many of the topics that had no subscription."),
     requests_per_second: count
       .min(1)
       .default(8)

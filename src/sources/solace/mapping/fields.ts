@@ -1,4 +1,4 @@
-/** The shapes of the rows that turn SEMP fields into metrics. A path is element names joined by slashes. */
+/** What the tables that turn SEMP fields into metrics are made of. A path is element names joined by slashes. */
 import type { Labels, Metric } from "../../../model/metric.js";
 
 /** SEMP's MB and KB are binary. */
@@ -22,9 +22,9 @@ export interface Quantity {
   readonly unless?: readonly [path: string, text: RegExp];
 }
 
-export interface Row extends Quantity {
+export interface Field extends Quantity {
   readonly metric: Metric;
-  /** Beside the object's own. Rows that share this object share the work of encoding it. */
+  /** Beside the object's own. Fields that share this object share the work of encoding it. */
   readonly labels?: Labels;
   /** Left out while it is 0. For the reasons under a total that is always there. */
   readonly sparse?: boolean;
@@ -43,11 +43,13 @@ export interface Limit {
   readonly threshold?: string;
 }
 
-/** The rows for one kind of element. */
+/** The fields for one kind of element. */
 export interface Table {
   /** The command whose reply has the element, as typed at the broker's command line. */
   readonly command: string;
-  readonly rows: readonly Row[];
+  /** The path from the listed object to the element that has the fields. */
+  readonly at?: string;
+  readonly fields: readonly Field[];
   readonly limits?: readonly Limit[];
   /** The path of the `event-thresholds` elements. */
   readonly thresholds?: string;
@@ -56,4 +58,21 @@ export interface Table {
 
 export const TRUE = /^true$/;
 export const UP = /^up$/i;
+export const YES = /^yes$/i;
+export const FALSE = /^false$/;
 export const OWNER_ONLY = "Only from the node that owns the spool.";
+
+/** A field for each value of a label. @param paths By that value, and under `parent`. */
+export function byLabel(
+  metric: Metric,
+  label: string,
+  paths: Readonly<Record<string, string>>,
+  labels: Labels = {},
+  parent = "",
+): Field[] {
+  return Object.entries(paths).map(([value, path]) => ({
+    metric,
+    path: parent + path,
+    labels: { ...labels, [label]: value },
+  }));
+}

@@ -1,12 +1,11 @@
-import { grown, sharedArray } from "../../bytes/shared-array.js";
-import type { Collection, LabelSet } from "../../store/collection.js";
-import type { Labels, Metric } from "../../model/metric.js";
-import type { SeriesTable } from "../../store/series-table.js";
+import { grown, sharedArray } from "../../../bytes/shared-array.js";
+import type { Collection, LabelSet } from "../../../store/collection.js";
+import type { Labels, Metric } from "../../../model/metric.js";
 
-/** By a row's labels, then by an object's label set: that of both, plus one. Ids last until the table is compacted. */
-const combined = new WeakMap<SeriesTable, { generation: number; ids: Map<Labels, Int32Array> }>();
+/** By a field's labels, then by an object's label set: that of both, plus one. Ids last until the table is compacted. */
+const combined = new WeakMap<Collection["table"], { generation: number; ids: Map<Labels, Int32Array> }>();
 
-/** One object of the broker, such as a queue, whose labels are encoded once however many rows add to them. */
+/** One object of the broker, such as a queue, whose labels are encoded once however many fields add to them. */
 export class Subject {
   readonly #own: LabelSet;
   readonly #ids: Map<Labels, Int32Array>;

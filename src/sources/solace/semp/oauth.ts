@@ -1,8 +1,9 @@
 import * as z from "zod";
-import type { Clock } from "../../runtime/clock.js";
-import { GatewayError } from "../../model/errors.js";
+import type { Clock } from "../../../runtime/clock.js";
+import { GatewayError } from "../../../model/errors.js";
+import { noteSecret } from "../../../model/peer-text.js";
 import type { OauthConfig } from "./config.js";
-import { HttpClient } from "../../runtime/http/client.js";
+import { HttpClient } from "../../../runtime/http/client.js";
 
 const RENEW_EARLY_MS = 300_000;
 /** For a provider that gives no lifetime. A token that ends sooner is renewed when the broker refuses it. */
@@ -28,7 +29,7 @@ const denial = z.object({
 /** Bearer tokens from the OAuth client credentials grant. */
 export class OauthTokens {
   readonly #http: HttpClient;
-  #held: { header: string; renewAtMs: number; endsAtMs: number } | undefined;
+  #held: { token: string; header: string; renewAtMs: number; endsAtMs: number } | undefined;
 
   constructor(
     private readonly config: OauthConfig,
@@ -41,6 +42,7 @@ export class OauthTokens {
   /** The value of the Authorization header. */
   async authorization(signal: AbortSignal): Promise<string> {
     const held = this.#held;
+    if (held) noteSecret(held.token);
     if (held && this.clock.monotonic() < held.renewAtMs) return held.header;
     try {
       return await this.#renew(signal);
@@ -75,7 +77,8 @@ export class OauthTokens {
       form.set("client_secret", client_secret.reveal());
     } else {
       // RFC 6749, 2.3.1: both are URL-encoded first.
-      headers.authorization = `Basic ${btoa([client_id, client_secret.reveal()].map(encodeURIComponent).join(":"))}`;
+      const login = btoa([client_id, client_secret.reveal()].map(encodeURIComponent).join(":"));
+      headers.authorization = `Basic ${noteSecret(login)}`;
     }
     const reply = await this.#http.request({ method: "POST", headers, body: String(form), signal, allow: [400, 401] });
     const body = await reply.json().catch((error: unknown) => {
@@ -93,7 +96,12 @@ export class OauthTokens {
     const lifeMs = data.expires_in * 1000;
     const endsAtMs = askedAtMs + lifeMs;
     const renewAtMs = endsAtMs - Math.min(RENEW_EARLY_MS, lifeMs / 2);
-    this.#held = { header: `Bearer ${profile}${data.access_token}`, renewAtMs, endsAtMs };
+    this.#held = {
+      token: data.access_token,
+      header: `Bearer ${profile}${noteSecret(data.access_token)}`,
+      renewAtMs,
+      endsAtMs,
+    };
     return this.#held.header;
   }
 }

@@ -1,16 +1,10 @@
 /** Tells a good SEMP v1 reply from the failures that also arrive as HTTP 200. */
-import { GatewayError } from "../../model/errors.js";
+import { GatewayError } from "../../../model/errors.js";
+import { quoted } from "../../../model/peer-text.js";
+import { find, textOf, unescapeXml, type Element } from "../xml/element.js";
+import { layoutsOf } from "../xml/layouts.js";
+import { MalformedXml, parseXml, type Chunks, type Harvest, type XmlDocument } from "../xml/parse.js";
 import type { Request } from "./requests.js";
-import {
-  find,
-  MalformedXml,
-  parseXml,
-  textOf,
-  unescapeXml,
-  type Element,
-  type Harvest,
-  type XmlDocument,
-} from "./xml.js";
 
 export interface Reply {
   /** The element that the request's `root` names. */
@@ -26,19 +20,35 @@ const HINTS = {
   SPOOL_NOT_ACTIVE: "expected for a moment during a failover; otherwise see `show message-spool` on the broker",
   VPN_NOT_FOUND: "check the names under `vhosts`",
   SEMP_FAILED: "run the command at the broker's command line to see more",
+  SEMP_BAD_REPLY:
+    "check any proxy in between, and that url is the SEMP port: 8080 or 1943 on software, 80 or 443 on an appliance, 943 on Solace Cloud",
 } as const;
-const MAX_WORDS_CHARS = 300;
 
-/** The broker understood the connection and the login, and said no. */
-export class Refusal extends GatewayError {
+export interface SempProblem {
+  readonly code: keyof typeof HINTS;
+  readonly command: string;
+  /** Uncut and with any secrets, which only the main thread knows. */
+  readonly words: string;
+  /** The HTTP status, where that was the refusal. */
+  readonly status?: number;
+}
+
+/** The broker took the connection, and said no or something that is not SEMP. */
+export class SempError extends GatewayError {
   declare readonly code: keyof typeof HINTS;
+  readonly #problem: SempProblem;
 
-  constructor(code: keyof typeof HINTS, { command }: Request, words: string) {
-    const said = words
-      .replace(/[\s\p{Cc}]+/gu, " ")
-      .trim()
-      .slice(0, MAX_WORDS_CHARS);
-    super(code, { message: `the broker refused "${command}": ${said}`, hint: HINTS[code] });
+  constructor(problem: SempProblem) {
+    const { code, command, words } = problem;
+    const what =
+      code === "SEMP_BAD_REPLY" ? `the reply to "${command}" is not SEMP` : `the broker refused "${command}"`;
+    super(code, { message: `${what}: ${quoted(words)}`, hint: HINTS[code] });
+    this.#problem = problem;
+  }
+
+  /** Private, so that no log prints the words as they came. */
+  get problem(): SempProblem {
+    return this.#problem;
   }
 }
 
@@ -49,13 +59,14 @@ const ERROR_ELEMENTS = [
 ] as const;
 
 /** `objects.path` starts at the request's `root`. They are taken before it is known whether the reply is good. */
-export async function readReply(xml: AsyncIterable<Uint8Array>, request: Request, objects?: Harvest): Promise<Reply> {
-  const unreadable = (why: string): GatewayError =>
-    new GatewayError("SEMP_BAD_REPLY", {
-      message: `the reply to "${request.command}" is not SEMP: ${why}`,
-      hint: "check that url is the SEMP port (8080, or 943 or 1943 with TLS), and any proxy in between",
-    });
-  const harvest = objects && { ...objects, path: `rpc-reply/rpc/show/${request.root}/${objects.path}` };
+export async function readReply(xml: Chunks, request: Request, objects?: Harvest): Promise<Reply> {
+  const { command, root: subject } = request;
+  const unreadable = (words: string): SempError => new SempError({ code: "SEMP_BAD_REPLY", command, words });
+  const harvest = objects && {
+    path: `rpc-reply/rpc/show/${subject}/${objects.path}`,
+    take: objects.take,
+    layouts: layoutsOf(`${subject}/${objects.path} ${request.mode}`),
+  };
   const document = await parseXml(xml, harvest).catch((error: unknown) => {
     throw error instanceof MalformedXml ? unreadable(`its XML cannot be read (${error.message})`) : error;
   });
@@ -63,15 +74,15 @@ export async function readReply(xml: AsyncIterable<Uint8Array>, request: Request
   if (root.name !== "rpc-reply") throw unreadable("it has no rpc-reply");
   for (const [element, code] of ERROR_ELEMENTS) {
     const words = textOf(root, element);
-    if (words !== undefined) throw new Refusal(code, request, words || element);
+    if (words !== undefined) throw new SempError({ code, command, words: words || element });
   }
-  const verdict = find(root, "execute-result");
-  const result = verdict && attributes.get(verdict);
+  const outcome = find(root, "execute-result");
+  const result = outcome && attributes.get(outcome);
   if (!result) throw unreadable("it has no execute-result");
-  if (result.code !== "ok") throw failure(document, result, request);
+  if (result.code !== "ok") throw failure(document, result, command);
 
-  const content = find(find(root, "rpc/show"), request.root);
-  if (!content) throw unreadable(`it has no ${request.root}`);
+  const content = find(find(root, "rpc/show"), subject);
+  if (!content) throw unreadable(`it has no ${subject}`);
   const [next, ...more] = find(root, "more-cookie")?.children ?? [];
   if (!next) return { content, cookie: undefined };
   // The cookie is posted with our credentials, and brokers are only read.
@@ -83,11 +94,15 @@ export async function readReply(xml: AsyncIterable<Uint8Array>, request: Request
 }
 
 /** `reason` is generic. What went wrong is in a comment. */
-function failure({ comments }: XmlDocument, { reason, reasonCode }: Record<string, string>, request: Request): Refusal {
+function failure(
+  { comments }: XmlDocument,
+  { reason, reasonCode }: Record<string, string>,
+  command: string,
+): SempError {
   const words = comments.flatMap((comment) => /^\s*ERROR:(.*)/s.exec(comment)?.[1] ?? []).join(" ");
   // Reason code 2 is a plain "fail", which has other causes too.
   const notActive = reasonCode === "2" && /AD-ACTIVE/i.test(words);
   const code = notActive ? "SPOOL_NOT_ACTIVE" : reasonCode === "6" ? "VPN_NOT_FOUND" : "SEMP_FAILED";
   const why = `${unescapeXml(reason ?? "no reason")}, reason code ${reasonCode ?? "none"}`;
-  return new Refusal(code, request, `${words} (${why})`);
+  return new SempError({ code, command, words: `${words} (${why})` });
 }

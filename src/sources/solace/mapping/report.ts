@@ -1,0 +1,27 @@
+import type { Labels } from "../../../model/metric.js";
+import type { Collection } from "../../../store/collection.js";
+import type { Element } from "../xml/element.js";
+import type { Table } from "./fields.js";
+import { Subject } from "./subject.js";
+import { slotsOf, valuesOf, type Thresholds, type Values } from "./values.js";
+
+export function reportValues(out: Collection, table: Table, values: Values, labels: Labels): void {
+  const subject = new Subject(out, labels);
+  const slots = slotsOf(table);
+  for (let index = 0; index < slots.length; index++) {
+    const { metric, labels: more, sparse } = slots[index]!;
+    const value = values[index]!;
+    if (Number.isFinite(value) && !(sparse && value === 0)) subject.add(metric, value, more);
+  }
+}
+
+/** Reports a table's fields and limits. */
+export function report(
+  out: Collection,
+  table: Table,
+  element: Element | undefined,
+  labels: Labels = {},
+  thresholds?: Thresholds,
+): void {
+  if (element) reportValues(out, table, valuesOf(table, element, thresholds), labels);
+}

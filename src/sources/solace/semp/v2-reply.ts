@@ -1,0 +1,62 @@
+/** Reads a reply of SEMP v2's monitor API. */
+import * as z from "zod";
+import { SempError, type SempProblem } from "./reply.js";
+
+export type Scalar = string | number | boolean;
+/** One object. What is nested has a dotted name, such as `msgs.count`. */
+export type Attributes = Readonly<Partial<Record<string, Scalar>>>;
+
+export interface V2Reply {
+  readonly objects: Attributes[];
+  /** How many there are on all pages. */
+  readonly count: number | undefined;
+  /** What asks for the next page. */
+  readonly cookie: string | undefined;
+}
+
+/** Statuses whose body says more. */
+export const V2_REFUSALS = [400, 401, 403, 404, 501];
+
+const envelope = z.object({
+  data: z.unknown().optional(),
+  collections: z.array(z.unknown()).catch([]),
+  meta: z.object({
+    count: z.number().optional().catch(undefined),
+    paging: z.object({ cursorQuery: z.string() }).optional(),
+    error: z.object({ status: z.string(), description: z.string().catch("") }).optional(),
+  }),
+});
+
+const CODES = new Map<string | undefined, SempProblem["code"]>([
+  ["UNAUTHORIZED", "SEMP_PERMISSION"],
+  ["MESSAGE_SPOOL_DATA_NOT_AVAILABLE", "SPOOL_NOT_ACTIVE"],
+  ["NOT_FOUND", "VPN_NOT_FOUND"],
+  ["INVALID_PATH", "SEMP_UNSUPPORTED"],
+  ["NOT_SUPPORTED", "SEMP_UNSUPPORTED"],
+]);
+
+/** @param json `undefined` if the body is not JSON. */
+export function readV2Reply(status: number, json: unknown, command: string): V2Reply {
+  const { data: reply } = envelope.safeParse(json);
+  const error = reply?.meta.error;
+  if (!reply || error || status >= 300) {
+    const words = error ? `${error.description} (${error.status})` : `status ${status}, and no SEMP v2 reply`;
+    // A broker from before the monitor API answers with a web page, or with none.
+    const code = CODES.get(error?.status) ?? (error ? "SEMP_FAILED" : "SEMP_UNSUPPORTED");
+    throw new SempError({ code: status === 401 || status === 403 ? "SEMP_PERMISSION" : code, command, words });
+  }
+  const { data = [], collections, meta } = reply;
+  const objects = [data].flat().map((object, index) => flatten(object, collections[index]));
+  return { objects, count: meta.count, cookie: meta.paging?.cursorQuery };
+}
+
+function flatten(...objects: unknown[]): Attributes {
+  const entriesOf = (value: unknown): [string, unknown][] =>
+    typeof value === "object" ? Object.entries(value ?? {}) : [];
+  const entries = objects.flatMap(entriesOf).flatMap(([name, value]): [string, unknown][] => {
+    // Version 9.1 keeps under these two what later ones have at the top.
+    const prefix = name === "counter" || name === "rate" ? "" : `${name}.`;
+    return [[name, value], ...entriesOf(value).map(([key, inner]): [string, unknown] => [prefix + key, inner])];
+  });
+  return Object.fromEntries(entries.filter((entry): entry is [string, Scalar] => typeof entry[1] !== "object"));
+}

@@ -1,0 +1,180 @@
+/** Synthetic replies of SEMP v2's monitor API, built to its specification of version 2.46. */
+import { linksOf } from "./link-replies.js";
+import { ownsSpool, sum } from "./node-replies.js";
+import { endpointsOf } from "./object-replies.js";
+import type { Client, Link, Queue, State, Traffic, Vpn } from "./state.js";
+
+type Json = Record<string, unknown>;
+
+const rates = ({
+  rates: { ingress, egress, ingressBytes, egressBytes, average = {} },
+}: Pick<Traffic, "rates">): Json => ({
+  ...{ rxMsgRate: ingress, txMsgRate: egress, rxByteRate: ingressBytes, txByteRate: egressBytes },
+  ...{ averageRxMsgRate: average.ingress ?? ingress, averageTxMsgRate: average.egress ?? egress },
+  ...{ averageRxByteRate: average.ingressBytes ?? ingressBytes, averageTxByteRate: average.egressBytes ?? egressBytes },
+});
+
+const traffic = (of: Traffic): Json => ({
+  ...rates(of),
+  ...{ rxMsgCount: of.received, txMsgCount: of.sent, rxByteCount: of.receivedBytes, txByteCount: of.sentBytes },
+  ...{
+    dataRxMsgCount: of.received,
+    dataTxMsgCount: of.sent,
+    dataRxByteCount: of.receivedBytes,
+    dataTxByteCount: of.sentBytes,
+  },
+});
+
+function endpoint({ thresholds }: State, queue: Queue, isQueue: boolean): Json {
+  const { name, quotaMb, info, stats } = queue;
+  const threshold = { setPercent: thresholds.set, clearPercent: thresholds.clear };
+  return {
+    ...(isQueue
+      ? { queueName: name, maxMsgSpoolUsage: quotaMb, eventMsgSpoolUsageThreshold: threshold }
+      : { topicEndpointName: name, maxSpoolUsage: quotaMb, eventSpoolUsageThreshold: threshold }),
+    ingressEnabled: info["ingress-config-status"] !== "Down",
+    egressEnabled: info["egress-config-status"] !== "Down",
+    rejectMsgToSenderOnDiscardBehavior: info["reject-msg-to-sender-on-discard"] === "No" ? "never" : "always",
+    ...{ txUnackedMsgCount: queue.unacked, msgSpoolUsage: queue.bytes, spooledMsgCount: queue.spooled },
+    maxMsgSpoolUsageExceededDiscardedMsgCount: stats["spool-usage-exceeded"] ?? 0,
+    ...rates(queue),
+  };
+}
+
+function vpnObject(state: State, vpn: Vpn): Json {
+  const { role, up = false, eligible = true } = vpn.replication ?? {};
+  return {
+    enabled: vpn.enabled,
+    state: !vpn.enabled || !vpn.up ? "down" : role === "standby" ? "standby" : "up",
+    failureReason: vpn.up ? "" : "Synthetic fault",
+    msgSpoolMsgCount: sum(endpointsOf(state, vpn.name), ({ depth }) => depth),
+    msgSpoolUsage: sum(endpointsOf(state, vpn.name), ({ bytes }) => bytes),
+    maxMsgSpoolUsage: vpn.quotaMb,
+    ...{
+      replicationEnabled: role !== undefined,
+      replicationRole: role ?? "standby",
+      replicationSyncEligible: eligible,
+    },
+    ...{ replicationBridgeUp: up && role === "standby", replicationBridgeBoundToQueue: up && role === "standby" },
+    ...{ replicationRemoteBridgeUp: up && role === "active", replicationQueueBound: up && role === "active" },
+    ...traffic(vpn),
+  };
+}
+
+const clientObject = (client: Client): Json => ({
+  ...{ clientName: client.name, clientUsername: client.username, clientAddress: client.address },
+  ...{ slowSubscriber: client.slow, uptime: client.uptimeSeconds, ...traffic(client) },
+});
+
+const kafka = ({ kind, name, enabled, up, reason, received, sent }: Link): Json => ({
+  [`${kind}Name`]: name,
+  ...{
+    enabled,
+    up: enabled && up,
+    failureReason: enabled ? reason : "Shutdown",
+    rxMsgCount: received,
+    txMsgCount: sent,
+  },
+});
+
+/** The objects at a path under one VPN, with the depth of each if they are endpoints. */
+function underVpn(
+  state: State,
+  vpn: Vpn,
+  [collection, name, part]: string[],
+): { all: Json[]; depths?: number[] } | Json | undefined {
+  const own = <Item extends { vpn: string }>(items: Item[]): Item[] => items.filter((item) => item.vpn === vpn.name);
+  const links = (kind: Link["kind"], render: (link: Link) => Json) => ({ all: own(linksOf(state, kind)).map(render) });
+  switch (collection) {
+    case undefined:
+      return vpnObject(state, vpn);
+    case "queues":
+    case "topicEndpoints": {
+      const all = own(state[collection]);
+      if (part === undefined) {
+        return {
+          all: all.map((one) => endpoint(state, one, collection === "queues")),
+          depths: all.map(({ depth }) => depth),
+        };
+      }
+      const found = all.find((one) => one.name === name);
+      const idle = Array.from({ length: found?.consumers ?? 0 }, () => ({ client: "idle", unacked: 0 }));
+      const flows = found?.flows.length ? found.flows : idle;
+      return found && { all: flows.map(({ client, unacked }) => ({ clientName: client, unackedMsgCount: unacked })) };
+    }
+    case "clients": {
+      const all = own(state.clients).map(clientObject);
+      return name === undefined ? { all } : all.find(({ clientName }) => clientName === name);
+    }
+    case "bridges":
+      return links("bridge", (link) => ({
+        ...{ bridgeName: link.name, bridgeVirtualRouter: "auto", enabled: link.enabled, boundToQueue: link.whole },
+        inboundState: !link.enabled ? "disabled" : link.up ? "ready-in-sync" : "not-ready-wait-next",
+        ...{ inboundFailureReason: link.reason, ...traffic(link) },
+      }));
+    case "dmrBridges":
+      return links("dmr", ({ name, up, reason }) => ({ remoteNodeName: name, up, failureReason: reason }));
+    case "restDeliveryPoints":
+      return links("rdp", ({ name, enabled, up, reason }) => ({
+        restDeliveryPointName: name,
+        enabled,
+        up,
+        lastFailureReason: reason,
+      }));
+    case "replayLogs":
+      return {
+        all: own(state.replayLogs).map(({ name, bytes, quotaMb }) => ({
+          ...{
+            replayLogName: name,
+            msgSpoolUsage: bytes,
+            maxSpoolUsage: quotaMb,
+            ingressEnabled: true,
+            egressEnabled: true,
+          },
+        })),
+      };
+    default: {
+      const kind = collection === "kafkaSenders" ? "kafkaSender" : "kafkaReceiver";
+      const found = own(linksOf(state, kind)).find((link) => link.name === name);
+      return part === undefined ? links(kind, kafka) : found && { all: [{ enabled: true, up: found.whole }] };
+    }
+  }
+}
+
+/** @param target The path and query under the monitor API. */
+export function answerV2(state: State, target: string): { status: number; json: Json } {
+  const [path = "", search] = target.split("?");
+  const query = new URLSearchParams(search);
+  const request = { method: "GET", uri: `http://broker.invalid/SEMP/v2/monitor${target}` };
+  const refuse = (code: number, status: string, description: string) => ({
+    status: 400,
+    json: { meta: { error: { code, description, status }, request, responseCode: 400 } },
+  });
+  const reply = (body: Json, meta: Json = {}) => ({
+    status: 200,
+    json: { ...body, meta: { ...meta, request, responseCode: 200 } },
+  });
+  const paged = (all: Json[], depths?: number[]) => {
+    const from = Number(query.get("cursor")?.slice(4) ?? 0);
+    const to = from + Number(query.get("count") ?? 10);
+    const paging =
+      to < all.length ? { cursorQuery: `<at>${to}`, nextPageUri: "http://broker.invalid/next" } : undefined;
+    const counted = query.get("select")?.includes("msgs.count") ? depths : undefined;
+    const collections = counted?.slice(from, to).map((count) => ({ msgs: { count } }));
+    return reply({ data: all.slice(from, to), collections }, { count: all.length, paging });
+  };
+
+  const [top, vpnName, ...rest] = path.split("/").slice(1).map(decodeURIComponent);
+  const visible = state.vpns.filter(({ name }) => state.visibleVpns?.includes(name) ?? true);
+  if (top === "about") return paged(visible.map(({ name }) => ({ msgVpnName: name, accessLevel: "read-only" })));
+  if (vpnName === undefined) return paged(visible.map(({ name }) => ({ msgVpnName: name })));
+  if (state.visibleVpns?.includes(vpnName) === false) return refuse(72, "UNAUTHORIZED", "No access to this VPN");
+  if (rest[0]?.startsWith("kafka") && state.lacks.includes("kafka")) return refuse(535, "INVALID_PATH", "No such path");
+  if (rest[0] === "queues" && !ownsSpool(state)) return refuse(412, "MESSAGE_SPOOL_DATA_NOT_AVAILABLE", "No spool");
+  const vpn = visible.find(({ name }) => name === vpnName);
+  const found = vpn && underVpn(state, vpn, rest);
+  if (!found) return refuse(6, "NOT_FOUND", "No such object");
+  const named = (object: Json): Json => ({ ...object, msgVpnName: vpnName });
+  const { all, depths } = found as { all?: Json[]; depths?: number[] };
+  return all ? paged(all.map(named), depths) : reply({ data: named(found) });
+}
