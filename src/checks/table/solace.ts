@@ -5,17 +5,14 @@ import type { Check, Tuning } from "../check.js";
 import { above, below, eachAbove, pastOwnThreshold } from "../conditions.js";
 import { globPattern } from "../../model/patterns.js";
 import { MINUTE } from "../promql.js";
-import { firstOf, health, level, rate } from "../readings.js";
+import { firstOf, health, level } from "../readings.js";
 import { Selector } from "../selector.js";
 import { meshChecks } from "./solace-mesh.js";
 
 /** The other brokers' limits, which have checks of their own. */
 const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap";
-/** What the operator asked for, or what RetriesExhausted reports. These are all that the other brokers discard for. */
-const INTENDED = "elided|deleted|expired|maxlen|rejected|delivery_limit";
 const LIMIT_SUMMARY = "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ in VPN {vhost}] is at {value}";
 
-const discards = rate(broker.discarded, { by: ["reason", "direction"], not: { reason: INTENDED }, seldom: true });
 const spool = health({ spool: solace.spoolUp, datapath: solace.spoolDatapathUp });
 const redundancy = health(
   {
@@ -100,23 +97,6 @@ export const solaceChecks: readonly Check[] = [
       "(80% and 60% where the broker names none)",
     summary: LIMIT_SUMMARY,
     advice: "Drain the backlog or raise the limit before it is reached. The thresholds are the broker's own.",
-  },
-  {
-    name: "MessagesDiscarded",
-    suspects: "lag",
-    kinds: ["solace"],
-    exceptRoles: ["monitor", "standby"],
-    severity: "warning",
-    forMs: MINUTE,
-    unit: "count",
-    threshold: 0,
-    condition: ({ threshold }) => above(discards, threshold),
-    when: "more messages a second than the threshold are discarded, other than by eliding, expiry or an operator",
-    summary: "{value} messages a second are discarded on {direction} ({reason})",
-    advice:
-      "`transmit_congestion` is a slow subscriber: see `show client * stats queues`. " +
-      "For `spool`, a queue or quota refuses them, and the event log says which.",
-    needs: "the broker's client statistics",
   },
   {
     ...state,

@@ -16,7 +16,6 @@ export const SOLACE_STORIES = {
   LimitReached: [{ queueSpool: 0.97 }, { queueSpool: 1 }],
   // The queue's own thresholds are 25% and 18%, so 20% neither starts the alert nor ends it.
   LimitHigh: [{ queueSpool: 0.2 }, { queueSpool: (minute, since) => (since < 15 ? 0.25 : 0.2) }],
-  MessagesDiscarded: [{ elided: 60 }, { congested: 60 }],
   RedundancyDown: [{}, { mateLink: 0 }],
   HardwareFault: [{}, { blade: 0 }],
   ApplianceAlarm: [{}, { applianceAlarms: 2 }],
