@@ -374,7 +374,7 @@ groups:
   - name: brokerscope-queues
     rules:
       - alert: QueueClosed
-        expr: max without (broker_role) (broker_queue_unhealthy{state="closed", queue!~"|#REPLAY_LOG_.*"}) > 0
+        expr: max without (broker_role) (broker_queue_unhealthy{state="closed", queue!=""}) > 0
         for: 0s
         labels:
           severity: critical
@@ -398,7 +398,7 @@ groups:
             `closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl
             restart_queue`.
       - alert: QueueUnavailable
-        expr: max without (broker_role) (broker_queue_unhealthy{state=~"down|minority", queue!~"|#REPLAY_LOG_.*"}) > 0
+        expr: max without (broker_role) (broker_queue_unhealthy{state=~"down|minority", queue!=""}) > 0
         for: 1m
         labels:
           severity: critical
@@ -407,7 +407,7 @@ groups:
             unavailable ({{ $labels.state }})
           description: Bring back the nodes that hold it. `rabbitmq-queues quorum_status` shows a quorum queue's members.
       - alert: QueuePaused
-        expr: max without (broker_role) (broker_queue_unhealthy{state="paused", queue!~"|#REPLAY_LOG_.*"}) > 0
+        expr: max without (broker_role) (broker_queue_unhealthy{state="paused", queue!=""}) > 0
         for: 15m
         labels:
           severity: warning
@@ -418,8 +418,8 @@ groups:
             Solace enable its egress.
       - alert: QueueWithoutConsumers
         expr: max without (broker_role)
-          (broker_queue_messages_ready{queue!~"|#REPLAY_LOG_.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*"}) > 0 and
-          max without (broker_role) (broker_queue_consumers) == 0 unless on (job, instance, service_name,
+          (broker_queue_messages_ready{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*|#mqtt/.*|#DEAD_MSG_QUEUE"})
+          > 0 and max without (broker_role) (broker_queue_consumers) == 0 unless on (job, instance, service_name,
           service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
           broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
         for: 5m
@@ -430,9 +430,10 @@ groups:
             $value | humanize }} ready and no consumer
           description: Its worker has died or cannot connect. If it is meant to wait, as a dead-letter queue is, `exclude` it.
       - alert: QueueStuck
-        expr: max without (broker_role) (broker_queue_stuck_time_seconds{queue!~"|#REPLAY_LOG_.*"}) > 900 and max without
-          (broker_role) (broker_queue_consumers) > 0 unless on (job, instance, service_name, service_instance_id, queue,
-          vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
+        expr: max without (broker_role)
+          (broker_queue_stuck_time_seconds{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 900 and max
+          without (broker_role) (broker_queue_consumers) > 0 unless on (job, instance, service_name,
+          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
           broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
         for: 1m
         labels:
@@ -443,9 +444,10 @@ groups:
           description: Its consumers hold their prefetch and acknowledge nothing. Restart them, and set a consumer timeout.
       - alert: QueueFallingBehind
         expr: max without (broker_role)
-          (broker_queue_growth{queue!~"|#REPLAY_LOG_.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*"}) > 100 unless on
-          (job, instance, service_name, service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or
-          broker_queue_holding or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
+          (broker_queue_growth{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*"})
+          > 100 unless on (job, instance, service_name, service_instance_id, queue, vhost)
+          (broker_queue_info{queue_type="stream"} or broker_queue_holding or
+          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
         for: 30m
         labels:
           severity: warning

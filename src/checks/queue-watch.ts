@@ -9,11 +9,12 @@ import { withConsumers } from "./conditions.js";
 import { PROGRESS, witnessOf, type Witness } from "./departures.js";
 import { QueueRows, type Standstill } from "./queue-rows.js";
 import { Selector } from "./selector.js";
+import { SOLACE_NO_QUEUES } from "./table/solace-queues.js";
 import type { View } from "./view.js";
 import { highest, type Measure } from "./worst.js";
 
-/** Series that the queue budget has folded have no name. A Solace replay log keeps its messages, as a stream does. */
-export const NO_QUEUES = ["", "#REPLAY_LOG_*"];
+/** Series that the queue budget has folded have no name. */
+export const NO_QUEUES = ["", ...SOLACE_NO_QUEUES];
 const namedQueues = new Selector(broker.queueDepth, { not: { queue: globPattern(NO_QUEUES) } });
 
 /** Seconds after which a standstill is worth keeping through a restart. */

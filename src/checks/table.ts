@@ -13,7 +13,7 @@ export const checkGroups: Readonly<Record<string, readonly Check[]>> = {
   Node: nodeChecks,
   Cluster: clusterChecks,
   Capacity: capacityChecks,
-  Solace: solaceChecks.filter(({ name }) => name !== "MessagesDiscarded"),
+  Solace: solaceChecks,
   Queues: queueChecks,
   Traffic: trafficChecks,
   Host: hostChecks,

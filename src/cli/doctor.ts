@@ -1,13 +1,13 @@
 import { pipeline } from "node:stream/promises";
 import { loadConfig } from "../config/load.js";
 import { USUAL_URL } from "../gateway/local-broker.js";
+import { printable } from "../model/peer-text.js";
 import { examine } from "./doctor/examine.js";
-import { printable, renderScreen } from "./doctor/screen.js";
+import { renderScreen } from "./doctor/screen.js";
 import type { CommandOptions } from "./setup.js";
 
 const EXIT_STATUS = { healthy: 0, warning: 1, critical: 2 };
 const WIDTH = { least: 60, most: 120 };
-const EXIT_PATIENCE_MS = 1000;
 
 /** Says what is wrong and what to do. Returns 0 if all is well, 1 for warnings and 2 if something is critical. */
 export async function doctor({ config: file, json }: CommandOptions & { json?: boolean }): Promise<number> {
@@ -17,7 +17,5 @@ export async function doctor({ config: file, json }: CommandOptions & { json?: b
     ? `${JSON.stringify(report, (_, value: unknown) => (typeof value === "string" ? printable(value) : value), 2)}\n`
     : renderScreen(report, width);
   await pipeline([text], process.stdout, { end: false });
-  // An endpoint that could not be cancelled must not keep the command alive.
-  process.stdout.write("", () => setTimeout(() => process.exit(), EXIT_PATIENCE_MS).unref());
   return EXIT_STATUS[report.status];
 }

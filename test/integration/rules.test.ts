@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { pino } from "pino";
 import { tune } from "../../src/checks/check.js";
+import { ruleFile } from "../../src/checks/rule-file.js";
 import { allChecks } from "../../src/checks/table.js";
 import { systemClock } from "../../src/runtime/clock.js";
 import { parseConfig } from "../../src/config/load.js";
@@ -12,10 +13,15 @@ import { Publisher } from "../../src/exporters/publisher.js";
 import { Pool } from "../../src/runtime/pool.js";
 import { defer, eventually, fakeClock, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
 import { judged, MINUTE } from "../support/checks/judged.js";
-import { isSettled, play, timelines } from "../support/checks/timelines.js";
+import { EVERY_CHECK, isSettled, play, timelines } from "../support/checks/timelines.js";
 import { configFile, launch, launchBrokerscope, program, startVictoriaMetrics } from "../../tools/rig/programs.js";
 
-const RULES = join(ROOT, "config/rules.yml");
+function rulesOf(t, settings) {
+  const { checks, owners } = parseConfig(settings);
+  const file = join(temporaryDirectory(t), "rules.yml");
+  writeFileSync(file, ruleFile(checks, { owners }));
+  return file;
+}
 
 /** The labels that the rules must keep, beside those of the subject. */
 function commonLabels(kind) {
@@ -72,7 +78,7 @@ async function assertPromtoolAgrees(t, rules, timeline, checks) {
 
 for (const timeline of timelines) {
   test(`promtool and the gateway agree on when ${timeline.alert} fires`, async (t) => {
-    const phases = await assertPromtoolAgrees(t, RULES, timeline);
+    const phases = await assertPromtoolAgrees(t, rulesOf(t, { checks: EVERY_CHECK }), timeline, EVERY_CHECK);
     assert.equal([...phases][0], "fault");
   });
 }
@@ -113,7 +119,7 @@ test("a rule's summary reads as the gateway's does", async (t) => {
     exp_labels: { ...commonLabels("solace"), ...labels, severity },
     exp_annotations: { summary, description: advice },
   };
-  await assertPromtoolPasses(t, RULES, played, {
+  await assertPromtoolPasses(t, join(ROOT, "config/rules.yml"), played, {
     alert_rule_test: [{ eval_time: `${minute}m`, alertname: alert, exp_alerts: [expected] }],
   });
 });
@@ -133,13 +139,16 @@ test("each rule's condition holds in VictoriaMetrics, fed by OTLP, when it does 
   for (const timeline of timelines) {
     const publish = (change) => publisher.publish(change);
     // A little before each minute, so that the checks' own commit is inside it too.
-    const subject = judged(timeline.kind, { node: timeline.alert, clock: fakeClock(startMs - 10), publish });
+    const clock = fakeClock(startMs - 10);
+    // Without a duration, a check shows as soon as its condition holds.
+    const checks = { [timeline.alert]: { ...EVERY_CHECK[timeline.alert], for: "0s" } };
+    const subject = judged(timeline.kind, { node: timeline.alert, clock, publish, checks });
     stories.push({ name: timeline.alert, played: await play(timeline, subject) });
   }
   await eventually(() => assert.equal(delivery.exporters[0].status().backlog.points, 0), 120_000);
   await database.flush();
 
-  const conditions = new Map(tune(allChecks, {}).map(({ name, condition }) => [name, condition.promql(name)]));
+  const conditions = new Map(tune(allChecks, EVERY_CHECK).map(({ name, condition }) => [name, condition.promql(name)]));
   for (const { name, played } of stories) {
     await t.test(name, async () => {
       const holds = played.map(({ holding }) => holding.some(({ alert }) => alert === name));

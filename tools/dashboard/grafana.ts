@@ -1,12 +1,22 @@
 /** Turns the sections of panels.ts into Grafana's dashboard model. */
-import { SECTIONS } from "./panels.js";
+import { SECTIONS, type Panel } from "./panels.js";
 
 const DATASOURCE = { type: "prometheus", uid: "${datasource}" };
 const COLUMNS = 24;
 const HEIGHTS = { stat: 4, table: 8, timeseries: 8 };
 const NAMES = { broker_cluster: "cluster", broker_node: "node", broker_role: "role" };
 
-const BY_TYPE = {
+interface GridPosition {
+  x: number;
+  y: number;
+  w: number;
+  h: number;
+}
+
+const BY_TYPE: Record<
+  Panel["type"],
+  (panel: Panel) => { defaults?: object; options?: object; transformations?: object[] }
+> = {
   stat: ({ alarm }) => ({
     defaults: {
       color: { mode: "thresholds" },
@@ -34,7 +44,7 @@ const BY_TYPE = {
   }),
 };
 
-function panelOf(panel, gridPos) {
+function panelOf(panel: Panel, gridPos: GridPosition) {
   const { type, title, unit, queries } = panel;
   const { defaults, ...rest } = BY_TYPE[type](panel);
   const instant = type !== "timeseries";
@@ -49,7 +59,7 @@ function panelOf(panel, gridPos) {
   return { type, title, gridPos, datasource: DATASOURCE, targets, fieldConfig, ...rest };
 }
 
-function variable(name, selector) {
+function variable(name: string, selector: string) {
   return {
     type: "query",
     name,
@@ -65,12 +75,13 @@ function variable(name, selector) {
 }
 
 export function dashboard() {
-  const panels = [];
+  const panels: (object & { gridPos: GridPosition })[] = [];
   let y = 0;
   for (const [title, rows] of Object.entries(SECTIONS)) {
-    panels.push({ type: "row", title, collapsed: false, gridPos: { x: 0, y: y++, w: COLUMNS, h: 1 }, panels: [] });
+    const heading = { type: "row", title, collapsed: false, gridPos: { x: 0, y: y++, w: COLUMNS, h: 1 }, panels: [] };
+    panels.push(heading);
     for (const row of rows) {
-      const [w, h] = [COLUMNS / row.length, HEIGHTS[row[0].type]];
+      const [w, h] = [COLUMNS / row.length, HEIGHTS[row[0]!.type]];
       panels.push(...row.map((panel, index) => panelOf(panel, { x: index * w, y, w, h })));
       y += h;
     }

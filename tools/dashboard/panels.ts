@@ -4,7 +4,33 @@ import { gateway } from "../../src/catalog/gateway.js";
 import { host } from "../../src/catalog/host.js";
 import { broker } from "../../src/catalog/broker.js";
 import { solace } from "../../src/catalog/solace.js";
+import { countingOnce, SILENT_NODES, unlessSilent, type Select } from "../../src/checks/once.js";
+import type { Metric } from "../../src/model/metric.js";
 import { prometheusName } from "../../src/model/prometheus-names.js";
+
+export interface Query {
+  readonly expr: string;
+  readonly legend?: string;
+}
+
+export interface Panel {
+  readonly type: "stat" | "table" | "timeseries";
+  readonly title: string;
+  readonly unit: string;
+  readonly queries: readonly Query[];
+  /** For a stat: its colour from 1 up. */
+  readonly alarm?: string;
+  /** For a table: the heading of its column of values. Without one, the column is hidden. */
+  readonly value?: string;
+}
+
+interface Lines {
+  readonly by?: readonly string[];
+  /** Tells these lines from the panel's others. */
+  readonly word?: string | readonly string[];
+  readonly operation?: "sum" | "max" | "min";
+  readonly top?: number;
+}
 
 /** "All" is `.*`, which also matches series that lack the label: a broker without a cluster, a host, the gateway. */
 const CHOSEN = 'broker_cluster=~"$cluster", broker_node=~"$node", broker_role=~"$role"';
@@ -12,19 +38,24 @@ const NODE = ["broker_cluster", "broker_node"];
 /** A scrape names a host or gateway in `instance`, and VictoriaMetrics over OTLP in `service_instance_id`. */
 const MACHINE = ["instance", "service_instance_id"];
 
-const select = (metric, ...matchers) => `${prometheusName(metric)}{${[CHOSEN, ...matchers].join(", ")}}`;
+const select = (metric: Metric, ...matchers: string[]): string =>
+  `${prometheusName(metric)}{${[CHOSEN, ...matchers].join(", ")}}`;
+const selecting = (metric: Metric): Select => select.bind(undefined, metric);
 /** If a gateway dies during a failover, nothing ends the old role's series, and for a while a node has two. */
-const now = (...selection) => `max without (broker_role) (${select(...selection)})`;
-const rate = (...selection) => `rate(${select(...selection)}[$__rate_interval])`;
+const now: typeof select = (...selection) => `max without (broker_role) (${select(...selection)})`;
+const rate: typeof select = (...selection) => `rate(${select(...selection)}[$__rate_interval])`;
 /** The gateway's own series belong to no broker, so the variables do not apply. */
-const own = (metric) => prometheusName(metric);
-const ownRate = (metric) => `rate(${own(metric)}[$__rate_interval])`;
+const own = prometheusName;
+const ownRate = (metric: Metric): string => `rate(${own(metric)}[$__rate_interval])`;
+const once = countingOnce();
+const eachQueue = (metric: Metric): string => `max without (broker_role) ${once.queues(selecting(metric))}`;
 
-const grouped = (operation, labels, expression) => `${operation} by (${labels.join(", ")}) (${expression})`;
-const shown = (labels) => labels.map((label) => `{{${label}}}`);
+const grouped = (operation: string, labels: readonly string[], expression: string): string =>
+  `${operation} by (${labels.join(", ")}) (${expression})`;
+const shown = (labels: readonly string[]): string[] => labels.map((label) => `{{${label}}}`);
 
-/** A line for each node and each value of `by`. `word` tells it from the panel's other lines. */
-function perNode(expression, { by = [], word = [], operation = "sum", top = 0 } = {}) {
+/** A line for each node and each value of `by`. */
+function perNode(expression: string, { by = [], word = [], operation = "sum", top = 0 }: Lines = {}): Query {
   const expr = grouped(operation, [...NODE, ...by], expression);
   return {
     expr: top ? `topk(${top}, ${expr})` : expr,
@@ -34,7 +65,7 @@ function perNode(expression, { by = [], word = [], operation = "sum", top = 0 } 
   };
 }
 
-function perMachine(expression, { by = [], word = [], operation = "max" } = {}) {
+function perMachine(expression: string, { by = [], word = [], operation = "max" }: Lines = {}): Query {
   return {
     expr: grouped(operation, [...MACHINE, ...by], expression),
     legend: [shown(MACHINE).join(""), ...shown(by)].concat(word).join(" "),
@@ -42,32 +73,52 @@ function perMachine(expression, { by = [], word = [], operation = "max" } = {}) 
 }
 
 /** A Solace topic endpoint may have a queue's name, and differs from it by `queue_type`. */
-const topQueues = (expression) => perNode(expression, { by: ["vhost", "queue", "queue_type"], top: 10 });
-const firing = (severity) => `sum(${now(broker.alert, `severity="${severity}"`)})`;
+const topQueues = (expression: string): Query => perNode(expression, { by: ["vhost", "queue", "queue_type"], top: 10 });
+const firing = (severity: string): string => `sum(${unlessSilent(now(broker.alert, `severity="${severity}"`))})`;
+/** A node whose host has died goes on reading as up, until the backend forgets it. */
+const silent = `max without (broker_role) (count_over_time(${select(broker.up)}[10m])) ^ 0 and (${SILENT_NODES})`;
 
-const stat = (title, expr, more) => ({ type: "stat", title, unit: "short", queries: [{ expr }], ...more });
-const table = (title, expr, more) => ({ type: "table", title, unit: "short", queries: [{ expr }], ...more });
-const graph = (title, unit, ...queries) => ({ type: "timeseries", title, unit, queries });
+function single(type: Panel["type"]) {
+  return (title: string, expr: string, more?: Partial<Panel>): Panel => ({
+    type,
+    title,
+    unit: "short",
+    queries: [{ expr }],
+    ...more,
+  });
+}
+
+const [stat, table] = [single("stat"), single("table")];
+const graph = (title: string, unit: string, ...queries: Query[]): Panel => ({
+  type: "timeseries",
+  title,
+  unit,
+  queries,
+});
 
 /** Sections of rows. The panels of a row share its width. */
-export const SECTIONS = {
+export const SECTIONS: Readonly<Record<string, readonly (readonly Panel[])[]>> = {
   Overview: [
     [
-      stat("Brokers down", `sum(1 - ${now(broker.up)})`, { alarm: "red" }),
+      stat("Brokers down", `sum(${silent} or 1 - ${now(broker.up)})`, { alarm: "red" }),
       stat("Critical checks", firing("critical"), { alarm: "red" }),
       stat("Warnings", firing("warning"), { alarm: "orange" }),
       stat("Unjudged checks", `sum(${now(derived.alertUnjudged)}) or 0 * sum(${select(broker.alert)})`),
-      stat("Ready messages", `sum(${now(broker.ready)})`),
+      stat("Ready messages", `sum${once.total(selecting(broker.ready), selecting(broker.queueReady))}`),
       stat("Published a second", `sum(${rate(broker.published)})`),
     ],
     [
-      table("Nodes", grouped("max", [...NODE, "broker_role"], select(broker.up)), { value: "up" }),
+      table(
+        "Nodes",
+        grouped("max", [...NODE, "broker_role"], `${unlessSilent(select(broker.up))} or 0 * (${silent})`),
+        { value: "up" },
+      ),
       table("Firing checks", `${grouped("max", [...NODE, "alert", "severity"], select(broker.alert))} == 1`),
       table(
         "What they fire for",
         grouped(
           "max",
-          [...NODE, "alert", "vhost", "queue", "queue_type", "limit", "kind"],
+          [...NODE, "alert", "vhost", "queue", "queue_type", "limit", "kind", "link", "listener"],
           select(derived.alertSubject),
         ),
       ),
@@ -78,8 +129,8 @@ export const SECTIONS = {
       graph(
         "Depth",
         "short",
-        perNode(now(broker.ready), { word: "ready" }),
-        perNode(now(broker.unacked), { word: "unacked" }),
+        perNode(unlessSilent(now(broker.ready)), { word: "ready" }),
+        perNode(unlessSilent(now(broker.unacked)), { word: "unacked" }),
       ),
       graph(
         "Rates",
@@ -99,14 +150,14 @@ export const SECTIONS = {
   ],
   Queues: [
     [
-      graph("Deepest queues", "short", topQueues(now(broker.queueDepth))),
+      graph("Deepest queues", "short", topQueues(eachQueue(broker.queueDepth))),
       graph("Fastest-growing queues", "cps", topQueues(`deriv(${select(broker.queueDepth)}[$__rate_interval])`)),
-      graph("Most unacknowledged", "short", topQueues(now(broker.queueUnacked))),
+      graph("Most unacknowledged", "short", topQueues(eachQueue(broker.queueUnacked))),
     ],
     [
       table(
         "Queues with messages and no consumer",
-        `topk(50, ${grouped("sum", [...NODE, "vhost", "queue", "queue_type"], `${now(broker.queueReady)} > 0 and ${now(broker.queueConsumers)} == 0`)})`,
+        `topk(50, ${grouped("sum", [...NODE, "vhost", "queue", "queue_type"], `${eachQueue(broker.queueReady)} > 0 and ${now(broker.queueConsumers)} == 0`)})`,
         { value: "ready" },
       ),
       graph("Longest with nothing leaving", "s", topQueues(now(derived.queueStuckTime))),
@@ -172,6 +223,7 @@ export const SECTIONS = {
     ],
     [
       graph("Unreachable peers", "none", perNode(select(broker.peersUnreachable), { operation: "max" })),
+      graph("Links up", "none", perNode(select(broker.linkUp), { by: ["kind", "vhost", "link"], operation: "min" })),
       graph("Solace redundancy up", "none", perNode(select(solace.redundancyUp), { operation: "min" })),
     ],
   ],

@@ -13,6 +13,7 @@ import { Selector } from "../selector.js";
 import { change } from "../trends.js";
 import type { View } from "../view.js";
 import { readyByDesign } from "../waiting.js";
+import { SOLACE_UNREAD } from "./solace-queues.js";
 
 const TREND_MS = 15 * MINUTE;
 const QUEUE = "Queue {queue}[ ({queue_type})] in vhost {vhost}";
@@ -31,13 +32,13 @@ const ready = level(broker.ready);
 const readyGrowth = change(firstOf(minus(ready, readyByDesign), ready), TREND_MS);
 const unackedGrowth = change(level(broker.unacked), TREND_MS);
 
-function queuesOf(metric: Metric, { exclude }: Tuning, where = {}, ordinary: readonly string[] = []): Selector {
-  return new Selector(metric, { where, not: { queue: globPattern([...NO_QUEUES, ...ordinary, ...exclude]) } });
+function queuesOf(metric: Metric, { exclude }: Tuning, leftOut = NO_QUEUES, where = {}): Selector {
+  return new Selector(metric, { where, not: { queue: globPattern([...leftOut, ...exclude]) } });
 }
 
 function inState(state: string): Check["condition"] {
   return (tuning) =>
-    eachAbove(queuesOf(broker.queueUnhealthy, tuning, { state }), 0, {
+    eachAbove(queuesOf(broker.queueUnhealthy, tuning, [""], { state }), 0, {
       judged: (view) => view.has(broker.queuesUnhealthy) || view.has(broker.queueUnhealthy),
     });
 }
@@ -127,10 +128,14 @@ export const queueChecks: readonly Check[] = [
     atOnce: true,
     threshold: 0,
     condition: (tuning) =>
-      eachAbove(queuesOf(broker.queueReady, tuning, {}, MQTT_SESSIONS), tuning.threshold, {
-        consumers: "none",
-        judged: (view) => (view.has(broker.queueReady) && view.has(broker.queueConsumers)) || holdsNothing(view),
-      }),
+      eachAbove(
+        queuesOf(broker.queueReady, tuning, [...NO_QUEUES, ...MQTT_SESSIONS, ...SOLACE_UNREAD]),
+        tuning.threshold,
+        {
+          consumers: "none",
+          judged: (view) => (view.has(broker.queueReady) && view.has(broker.queueConsumers)) || holdsNothing(view),
+        },
+      ),
     when: "a queue has no consumer and more ready messages than the threshold, and is no stream, delay queue or MQTT session",
     summary: `${QUEUE} has {value} ready and no consumer`,
     advice: "Its worker has died or cannot connect. If it is meant to wait, as a dead-letter queue is, `exclude` it.",
@@ -202,7 +207,7 @@ export const queueChecks: readonly Check[] = [
     threshold: 100,
     exports: derived.queueGrowth,
     condition: (tuning) =>
-      eachAbove(queuesOf(derived.queueGrowth, tuning, {}, MQTT_SESSIONS), tuning.threshold, {
+      eachAbove(queuesOf(derived.queueGrowth, tuning, [...NO_QUEUES, ...MQTT_SESSIONS]), tuning.threshold, {
         measure: queueGrowth,
         exceptWaiting: true,
         judged: (view) =>

@@ -48,6 +48,7 @@ export const trafficChecks: readonly Check[] = [
     forMs: MINUTE,
     unit: "count",
     threshold: 0,
+    suspects: "publishing",
     explainedBy: broker.discarded,
     condition: ({ threshold }) => above(discards, threshold),
     when: "more messages a second than the threshold are dropped, other than by expiry, eliding, a consumer or an operator",

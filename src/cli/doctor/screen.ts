@@ -1,19 +1,16 @@
 /** Lays a report out as one screen of text. */
 import { formatCount } from "../../checks/wording.js";
+import { describeCulprit } from "../../model/culprit.js";
 import { formatDuration } from "../../model/format.js";
-import type { Finding, Level, Report } from "./report.js";
+import { printable } from "../../model/peer-text.js";
+import type { Finding, Level } from "./findings.js";
+import type { Report } from "./report.js";
 
 /** What fits on one screen. `--json` has all of it. */
-const MOST = { brokers: 3, subjects: 3, listed: 3, names: 6 };
+const MOST = { brokers: 5, subjects: 3, culprits: 3, listed: 3, names: 6 };
 /** Findings are explained down to one line of the screen, and named down to another. */
 const LAST_LINE = { explained: 18, named: 28 };
 const INDENT = " ".repeat(10);
-/** Control characters, and the marks that reorder or break a line. */
-const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
-
-export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, "?");
-}
 
 export function renderScreen(report: Report, width: number): string {
   const screen = new Screen(width);
@@ -21,8 +18,9 @@ export function renderScreen(report: Report, width: number): string {
   const count = (level: Level): string => `${level} ${findings.filter((each) => each.level === level).length}`;
   const tally = [count("critical"), count("warning"), `passing ${passing}`, `not judged ${unjudged.length}`];
   screen.line(`${status.toUpperCase()} (${tally.join(", ")})`);
-  for (const { source, role, figures } of brokers.slice(0, MOST.brokers)) {
-    screen.wrap(`${source}, role ${role}${figures.length > 0 ? `: ${figures.join(", ")}` : ""}`, "", "  ");
+  for (const { source, role, state, figures } of brokers.slice(0, MOST.brokers)) {
+    const standing = brokers.length > 1 ? `, ${state}` : "";
+    screen.wrap(`${source}, role ${role}${standing}${figures.length > 0 ? `: ${figures.join(", ")}` : ""}`, "", "  ");
   }
   screen.rest(brokers.length - MOST.brokers, "");
 
@@ -52,7 +50,7 @@ function ageOf(timeMs: number, { nowMs }: Report): string {
 }
 
 function writeFinding(screen: Screen, finding: Finding, report: Report, explained: boolean): void {
-  const { level, name, source, summaries, omitted, sinceMs, pending, advice } = finding;
+  const { level, name, source, summaries, omitted, sinceMs, pending, advice, culprits = [], culpritsError } = finding;
   const label = level.toUpperCase().padEnd(INDENT.length);
   if (!explained) return screen.line(`${label}${name} on ${source}: ${summaries[0]}`);
 
@@ -61,16 +59,21 @@ function writeFinding(screen: Screen, finding: Finding, report: Report, explaine
   screen.line(`${label}${name} on ${source}${age}${pending && level === "notice" ? ", not yet lasting" : ""}`);
   for (const summary of summaries.slice(0, MOST.subjects)) screen.wrap(summary, INDENT, INDENT);
   screen.rest(omitted + Math.max(0, summaries.length - MOST.subjects), INDENT);
+  for (const culprit of culprits.slice(0, MOST.culprits)) {
+    screen.wrap(`Client ${describeCulprit(culprit)}`, INDENT, `${INDENT}  `);
+  }
+  if (culpritsError) screen.wrap(`The clients behind it are unknown: ${culpritsError}`, INDENT, INDENT);
   if (advice) screen.wrap(advice, `${INDENT}-> `, `${INDENT}   `);
 }
 
-function writeUnjudged(screen: Screen, { unjudged }: Report): void {
+function writeUnjudged(screen: Screen, { unjudged, managementWouldAdd: more }: Report): void {
   if (unjudged.length > 0) screen.line("Not judged");
   for (const reason of new Set(unjudged.map((each) => each.reason))) {
     const names = [...new Set(unjudged.filter((each) => each.reason === reason).map(({ alert }) => alert))];
-    const more = names.length > MOST.names ? ` and ${names.length - MOST.names} more` : "";
-    screen.wrap(`${names.slice(0, MOST.names).join(", ")}${more}: ${reason}`, "  ", "    ");
+    const rest = names.length > MOST.names ? ` and ${names.length - MOST.names} more` : "";
+    screen.wrap(`${names.slice(0, MOST.names).join(", ")}${rest}: ${reason}`, "  ", "    ");
   }
+  if (more > 0) screen.line(`  Setting \`management\` would add ${more} ${more === 1 ? "check" : "checks"}.`);
 }
 
 function basisOf(report: Report): string {

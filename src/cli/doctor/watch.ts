@@ -3,14 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { formatValue, type Unit } from "../../checks/wording.js";
 import { formatDuration } from "../../model/format.js";
 import { createLogger } from "../../runtime/log.js";
+import type { Kinds } from "../../config/kinds.js";
 import type { Config } from "../../config/schema.js";
 import { Gateway } from "../../gateway/gateway.js";
-import type { Runner } from "../../gateway/runner.js";
 import type { ResourceStatus } from "../../gateway/status.js";
 import { broker } from "../../catalog/broker.js";
 import type { Metric } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
-import type { SeenResource } from "./running.js";
+import type { SeenPeer, SeenResource, SeenResult } from "./running.js";
 
 export interface Timing {
   /** Between the two collections that give rates. */
@@ -25,6 +25,7 @@ export const DEFAULT_TIMING: Timing = { intervalMs: 3000, deadlineMs: 12_000 };
 export interface Watched {
   readonly durationMs: number;
   readonly resources: (SeenResource & { figures: string[] })[];
+  readonly peers: SeenPeer[];
 }
 
 /** A `stat` on a dead mount cannot be cancelled. */
@@ -39,30 +40,25 @@ const FIGURES: readonly [Metric, Unit, string][] = [
   [broker.spoolUsage, "bytes", "spooled"],
 ];
 
-export async function watch(config: Config, { intervalMs, deadlineMs }: Timing): Promise<Watched> {
+export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, kinds?: Kinds): Promise<Watched> {
   const pulled = config.scrapes.filter(({ push }) => !push);
-  const gateway = await Gateway.create({ ...config, scrapes: pulled }, { log: createLogger("silent"), passive: true });
+  const gateway = await Gateway.create(
+    { ...config, scrapes: pulled },
+    { log: createLogger("silent"), passive: true, kinds },
+  );
   try {
     const startedMs = performance.now();
     const elapsedMs = (): number => performance.now() - startedMs;
-    const runners = gateway.units.map(({ runner }) => runner);
-    const lookTwice = async (runner: Runner): Promise<void> => {
-      await runner.collect(false);
-      // A broker that is slow to answer has enough to do.
-      if (elapsedMs() > deadlineMs / 3) return;
-      await runner.collect(true);
-      await sleep(Math.max(0, intervalMs - elapsedMs()));
-      await runner.collect(false);
-    };
-    await Promise.race([Promise.all(runners.map(lookTwice)), sleep(deadlineMs, undefined, { ref: false })]);
-    await Promise.all(runners.map((runner) => runner.collect(true)));
+    await gateway.collect(deadlineMs / 3);
+    await sleep(Math.max(0, intervalMs - elapsedMs()));
+    await gateway.collect(deadlineMs - elapsedMs());
 
     const durationMs = elapsedMs();
     const resources = gateway.status().resources.map((status, index) => ({
       ...withSilenceAsFailure(status, durationMs),
-      figures: figuresOf(runners[index]!.resource),
+      figures: figuresOf(gateway.units[index]!.runner.resource),
     }));
-    return { durationMs, resources: resources.filter(({ kind }) => kind !== "gateway") };
+    return { durationMs, resources: resources.filter(({ kind }) => kind !== "gateway"), peers: [] };
   } finally {
     await Promise.race([gateway.stop(), sleep(STOP_PATIENCE_MS, undefined, { ref: false })]);
   }
@@ -75,12 +71,17 @@ function withSilenceAsFailure(status: ResourceStatus, durationMs: number): SeenR
     hint: "look at the load of what it asks, and at the way to it",
   };
   const endpoints = status.endpoints.map((each) => (each.ok === undefined ? { ...each, ok: false, error } : each));
-  return { ...status, endpoints };
+  return { ...status, endpoints, checks: status.checks.map(withoutPast) };
+}
+
+/** The saved timers may be those of a gateway that stopped long ago. One that runs speaks for itself. */
+function withoutPast(result: SeenResult): SeenResult {
+  return result.interrupted ? { ...result, labels: {}, sinceMs: undefined, interrupted: undefined } : result;
 }
 
 function figuresOf(resource: Resource): string[] {
   return FIGURES.flatMap(([metric, unit, word]) => {
     const value = resource.total(metric);
-    return value === undefined ? [] : `${word} ${formatValue(value, unit)}`;
+    return Number.isFinite(value) ? `${word} ${formatValue(value!, unit)}` : [];
   });
 }
