@@ -1,6 +1,4 @@
 /** Refreshes the entries under `discovery`, and gives the gateway this replica's share of what they find. */
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
 import * as z from "zod";
 import type { Config } from "../config/schema.js";
 import { ownShare } from "../config/shard.js";
@@ -11,7 +9,8 @@ import { GatewayError, toProblem, type Problem } from "../model/errors.js";
 import { quoted } from "../model/peer-text.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
-import { SavedState } from "../runtime/saved-state.js";
+import type { SavedState, StateStore } from "../runtime/saved-state.js";
+import { Turns } from "../runtime/turns.js";
 import { atMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
 import { brokerNaming, scrapeNaming, type ServiceName } from "../sources/identity.js";
@@ -23,7 +22,7 @@ export interface DiscoveryOptions {
   readonly kinds: { readonly discoveries: readonly DiscoveryKind[] };
   readonly clock: Clock;
   readonly log: Logger;
-  readonly stateDir: string;
+  readonly state: StateStore;
   readonly passive: boolean;
   readonly set: (targets: Targets) => Promise<void>;
 }
@@ -62,11 +61,11 @@ export class Discovery {
   #watched: string[];
   readonly #gone: Map<string, number>;
   #warnings: Problem[] = [];
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #closed = false;
 
   constructor(private readonly options: DiscoveryOptions) {
-    this.#state = new SavedState(join(options.stateDir, "discovery"), options.log, options.passive);
+    this.#state = options.state.folder("discovery");
     const saved = this.#state.load(DOCUMENT, savedTargets);
     this.#savedLists = saved?.lists ?? {};
     this.#watched = saved?.watched ?? [];
@@ -113,17 +112,15 @@ export class Discovery {
     this.#closed = true;
     this.#stopTimers();
     await Promise.all(this.#listings.map((listing) => listing.close()));
-    await this.#turn;
+    await this.#turns.idle;
   }
 
   #stopTimers(): void {
     for (const timer of this.#timers.splice(0)) clearInterval(timer);
   }
 
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.#turn.then(() => (this.#closed ? undefined : change()));
-    this.#turn = done.catch(() => undefined);
-    return done;
+  #inTurn(change: () => Promise<void> | void): Promise<void> {
+    return this.#turns.take(() => (this.#closed ? undefined : change()));
   }
 
   /** Never rejects. */
@@ -148,7 +145,7 @@ export class Discovery {
     for (const key of left) this.#gone.set(key, this.options.clock.now());
     for (const key of [...watched, ...keysOf(this.#settings!)]) this.#gone.delete(key);
     this.#watched = [...watched];
-    await this.#forgetGone(true);
+    this.#forgetGone(true);
   }
 
   /** The first of each identity, and none that the file lists itself. */
@@ -180,14 +177,11 @@ export class Discovery {
   }
 
   /** Deletes the saved state of targets that have been gone for long, or that too many others have followed. */
-  async #forgetGone(mustSave = false): Promise<void> {
-    if (this.options.passive) return;
+  #forgetGone(mustSave = false): void {
     const { size } = this.#gone;
     for (const [key, sinceMs] of this.#gone) {
       if (this.#gone.size <= MOST_GONE && this.options.clock.now() - sinceMs < GONE_MS) break;
-      await rm(stateFolderOf(this.options.stateDir, key), { recursive: true, force: true }).catch((error: unknown) =>
-        this.options.log.warn({ code: "STATE_UNWRITABLE" }, `the state of ${key} stays: ${toProblem(error).message}`),
-      );
+      this.options.state.forget(stateFolderOf(key));
       this.#gone.delete(key);
     }
     if (!mustSave && size === this.#gone.size) return;

@@ -140,7 +140,7 @@ export class Matcher implements Sink {
   state(): MatcherState {
     const open = this.forwarder?.open;
     // A series' first value is no delta, so there a repeat is risked in place of a loss.
-    const { pending: events, resumed } = (this.context as { sendsDeltas?: () => boolean }).sendsDeltas?.()
+    const { pending: events, resumed } = this.context.sendsDeltas()
       ? { pending: this.#events.pending(), resumed: undefined }
       : this.#events.ahead();
     // A next run could not finish deciding them.
