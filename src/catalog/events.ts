@@ -60,7 +60,6 @@ export type Polled = (metric: Metric, labels?: Labels) => number | undefined;
 
 /** What polling says of the state with these labels: whether it holds, that its subject is `gone`, or nothing. */
 export type Overrule = (state: Labels, polled: Polled, role: Role, ageMs: number) => boolean | "gone" | undefined;
-export type Verdict = Overrule;
 
 /** For a gauge that is 1 exactly while the state holds. */
 export function isOn(value: number | undefined): boolean | undefined {

@@ -16,7 +16,7 @@ import { sameConfig } from "../schema/compare.js";
 import { brokerNaming, scrapeNaming, type ServiceName } from "../sources/identity.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
-import { stateFolderOf, type Targets } from "./assemble.js";
+import { sourceFolder, type Targets } from "./assemble.js";
 
 export interface DiscoveryOptions {
   readonly kinds: { readonly discoveries: readonly DiscoveryKind[] };
@@ -181,7 +181,7 @@ export class Discovery {
     const { size } = this.#gone;
     for (const [key, sinceMs] of this.#gone) {
       if (this.#gone.size <= MOST_GONE && this.options.clock.now() - sinceMs < GONE_MS) break;
-      this.options.state.forget(stateFolderOf(key));
+      this.options.state.forget(sourceFolder(key));
       this.#gone.delete(key);
     }
     if (!mustSave && size === this.#gone.size) return;

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { connect } from "amqplib";
 import { eventually, temporaryDirectory } from "../../tools/rig/basics.js";
 import { configFile, freePort, launchBrokerscope, program } from "../../tools/rig/programs.js";
 import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
@@ -178,3 +179,43 @@ for (const version of [3, 4]) {
     assert.equal(attributes["broker.role"], "standalone");
   });
 }
+
+test("RabbitMQ: a real log on single lines, with short levels and times since the epoch, gives its events", async (t) => {
+  const formats = { single_line: "on", level_format: "uc3", time_format: "epoch_secs" };
+  const settings = Object.fromEntries(
+    Object.entries(formats).map(([key, value]) => [`log.file.formatter.${key}`, value]),
+  );
+  const node = await startRabbitmq(t, { settings });
+  const log = await watchLog(t, "rabbitmq", { logs: { file: node.logFile }, options: { clock: systemClock } });
+  await assert.rejects(connect(node.amqpUrl.replace(/\/\/(?:[^@]*@)?/, "//nobody:wrong@")), /ACCESS.REFUSED/);
+  await node.ctl("set_vm_memory_high_watermark", "0.00001");
+  const points = await log.expect({ authentication_failed: 1, memory_alarm_set: 1, publishers_blocked: 1 });
+  assert.deepEqual(statesOf(points), { memory_alarm_set: 1 });
+  assert.match(log.gateway.status().resources[0].events[0].text, /^\d{10} \[WRN\] .* \*\*\* Publishers/);
+});
+
+test("syslog is saved as it arrives, so kill -9 loses none that was read", async (t) => {
+  const [port, own] = [await freePort(), await freePort()];
+  const config = configFile(t, {
+    interval: "1h",
+    host: false,
+    state_dir: temporaryDirectory(t),
+    server: { listen: `127.0.0.1:${own}` },
+    brokers: [{ type: "lavinmq", url: `http://127.0.0.1:${await freePort()}`, logs: { syslog: `${port}` } }],
+  });
+  const get = (path) => fetch(`http://127.0.0.1:${own}${path}`);
+  const first = launchBrokerscope(t, ["run", "--config", config]);
+  await eventually(async () => assert.ok((await get("/readyz")).ok), 60_000);
+  const message = ["--server=127.0.0.1", `--port=${port}`, "--tcp", "lmq.clustering No leader available"];
+  execFileSync(program("logger"), message);
+  await eventually(async () => assert.match(await (await get("/api/status")).text(), /No leader available/));
+  // The save was due before the reply to this request.
+  await get("/healthz");
+  first.kill("SIGKILL");
+  await first.exited;
+
+  writeFileSync(config, readFileSync(config, "utf8").replace('"1h"', '"1s"'));
+  launchBrokerscope(t, ["run", "--config", config]);
+  const counted = /^broker_events_total.*"no_leader".* 1$/m;
+  await eventually(async () => assert.match(await (await get("/metrics")).text(), counted), 60_000);
+});

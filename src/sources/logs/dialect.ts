@@ -51,8 +51,7 @@ export interface ParsedLine extends Pick<Envelope, "severity" | "time"> {
 export interface Dialect {
   /** The events that are reported before they have happened. */
   readonly events: readonly string[];
-  readonly overrule?: Overrule;
-  readonly verdict?: Overrule;
+  readonly overrule: Overrule;
   /** Takes a message out of its JSON form, if it is in that form. */
   unwrap?(text: string, outer: Envelope | undefined): Message | undefined;
   /** @param isLater The line is not the first of its envelope's message. */

@@ -71,7 +71,7 @@ export class Matcher implements Sink {
     this.maxLineBytes = context.settings.limits.max_line_size;
     this.#events = new Counts(dialect.events, saved?.events, saved?.resumed);
     this.#lines = new Counts([READ, ...Object.keys(OVERFLOWS)], saved?.lines);
-    this.#states = new States(logs.max_states, (dialect.overrule ?? dialect.verdict)!, context, saved?.states);
+    this.#states = new States(logs.max_states, dialect.overrule, context, saved?.states);
     this.#maxNames = dialect.events.length + logs.max_event_names;
     this.#trustsTimes = logs.syslog === undefined;
     const isWantedQueue = nameFilter(queues);

@@ -11,7 +11,9 @@ const forms = (...names) => names.map((name) => `rabbitmq/logs/forms/${name}.log
 
 /** The Solace lines are synthetic. */
 const SAMPLES = {
-  lavinmq: linesOf(...["standalone-low-disk", "mqtt-login", "closed-at-startup"].map((name) => `lavinmq/logs/${name}.log`)),
+  lavinmq: linesOf(
+    ...["standalone-low-disk", "mqtt-login", "closed-at-startup"].map((name) => `lavinmq/logs/${name}.log`),
+  ),
   rabbitmq: linesOf(
     ...["3.10-cluster", "3.10-rfc5424", "4.3-rfc3164"].map((name) => `rabbitmq/logs/${name}.log`),
     ...forms("single-line", "epoch", "cri", "docker", "field-map", "banner"),
@@ -23,7 +25,27 @@ const SAMPLES = {
     '{"severity":"warning","scope":"SYSTEM","event":"SYSTEM_LINK_ADB_LINK_DOWN","msg":"down"}',
   ],
 };
-const SIGNS = [" ", '"', "\\", "[", "]", "(", "1", ".", ":", ", ", ":, ", "*", "'", "<", "\u001b[", "\0", "\r", "é", "a"];
+const SIGNS = [
+  " ",
+  '"',
+  "\\",
+  "[",
+  "]",
+  "(",
+  "1",
+  ".",
+  ":",
+  ", ",
+  ":, ",
+  "*",
+  "'",
+  "<",
+  "\u001b[",
+  "\0",
+  "\r",
+  "é",
+  "a",
+];
 
 /** A sample in which a piece is repeated up to `length`, and whose end may be missing. */
 function stretched(random, type, length) {
@@ -58,7 +80,9 @@ for (const type of Object.keys(DIALECTS)) {
       const frames = new SyslogFrames(1000, (text) => matcher.take(parseSyslog(text).message, parseSyslog(text)));
       for (let count = 0; count < 2000; count++) {
         const start = random.pick(["", "", "", "", `${random.below(3000)} `, "2027-01-01T00:00:00Z stdout P "]);
-        const bytes = Buffer.from(start + stretched(random, type, random.pick([0, 0, 30, 3000])) + random.pick(["\n", "\n", ""]));
+        const bytes = Buffer.from(
+          start + stretched(random, type, random.pick([0, 0, 30, 3000])) + random.pick(["\n", "\n", ""]),
+        );
         if (random.below(4) === 0) bytes[random.below(bytes.length)] = random.below(256);
         for (const cutter of [lines, frames]) {
           cutter.push(bytes);

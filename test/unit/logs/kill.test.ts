@@ -5,7 +5,10 @@ import { seeded } from "../../../tools/rig/basics.js";
 
 /** What Prometheus makes of a counter's samples. */
 const increase = (samples) =>
-  samples.reduce((sum, value, index) => sum + (value >= (samples[index - 1] ?? 0) ? value - (samples[index - 1] ?? 0) : value), 0);
+  samples.reduce(
+    (sum, value, index) => sum + (value >= (samples[index - 1] ?? 0) ? value - (samples[index - 1] ?? 0) : value),
+    0,
+  );
 
 test("wherever in a collection the process is killed, a cumulative backend sees each event once", () => {
   for (let seed = 1; seed <= 300; seed++) {

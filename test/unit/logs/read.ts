@@ -12,7 +12,12 @@ export const DIALECTS = { lavinmq: LavinmqDialect, rabbitmq: RabbitmqDialect, so
 /** A file's readers with no gateway around them. A test calls `matcher.tick` for each second that passes. */
 export function reader(type, maxLineBytes = 65_536) {
   const clock = fakeClock();
-  const context = { clock, settings: { limits: { max_line_size: maxLineBytes } }, loggedStates: new Map(), sendsDeltas: () => false };
+  const context = {
+    clock,
+    settings: { limits: { max_line_size: maxLineBytes } },
+    loggedStates: new Map(),
+    sendsDeltas: () => false,
+  };
   const config = { queues: { include: ["*"], exclude: [] }, logs: logs.parse({ file: "log" }) };
   const matcher = new Matcher(new DIALECTS[type](clock), config, context, undefined);
   const unwrapped = new ContainerLines(maxLineBytes, (text) => matcher.take(text));
