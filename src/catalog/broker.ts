@@ -92,7 +92,7 @@ export const broker = {
     "broker.queue.holding",
     "",
     "1 for each queue whose messages wait by design: the broker's `internal` one, or one that serves as a `delay`.",
-    { labels: ["vhost", "queue", "purpose"] },
+    { labels: ["vhost", "queue", "kind"] },
   ),
   queueFull: gauge("broker.queue.full", "", "1 for each queue that is at its length limit.", QUEUE),
   streamLag: gauge(

@@ -2,9 +2,8 @@ import { checkMappings } from "../../src/catalog/checks.js";
 import { eventMappings } from "../../src/catalog/events.js";
 import { gateway } from "../../src/catalog/gateway.js";
 import { hostMappings } from "../../src/catalog/host.js";
-import { lavinmqMappings } from "../../src/sources/lavinmq/mapping.js";
-import { lavinmqManagementMappings, rabbitmqManagementMappings } from "../../src/catalog/management.js";
-import { rabbitmqMappings } from "../../src/sources/rabbitmq/mapping.js";
+import { lavinmqManagementMappings, lavinmqMappings } from "../../src/sources/lavinmq/mapping.js";
+import { rabbitmqManagementMappings, rabbitmqMappings } from "../../src/sources/rabbitmq/mapping.js";
 import { broker, type Mapping } from "../../src/catalog/broker.js";
 import { solaceMappings } from "../../src/sources/solace/mapping.js";
 

@@ -1,30 +1,74 @@
 /** What the LavinMQ and RabbitMQ simulators share: queues with traffic, and the two ports of a node. */
-import { serve } from "../rig/basics.js";
+import { serve, type Scope } from "../rig/basics.js";
+
+/** A client with one connection and one channel, which consumes from a queue. */
+export interface Holder {
+  name: string;
+  user: string;
+  /** `host:port`. */
+  address: string;
+  unacked: number;
+}
+
+export interface SimulatedQueue {
+  name: string;
+  vhost: string;
+  state: string;
+  ready: number;
+  unacked: number;
+  consumers: number;
+  published: number;
+  delivered: number;
+  holders?: Holder[];
+  arguments?: Record<string, unknown>;
+}
+
+export type Declared = Partial<SimulatedQueue> & { name: string };
+type Count = "ready" | "unacked" | "consumers" | "published" | "delivered";
+type Item = Record<string, unknown>;
+export type Routes = Record<string, (query: URLSearchParams, names: string[]) => unknown>;
+
+/** What both simulated brokers have. Its fields may be changed at any time. */
+export interface SimulatedNode {
+  name: string;
+  traffic: Traffic;
+  down: boolean;
+  connections: number;
+  now: () => number;
+  startedMs: number;
+}
+
+/** What a node gains once it runs. `config` is its entry under `brokers`. */
+export interface Running {
+  url: string;
+  managementUrl: string;
+  config: { type: string; url: string; node: string; management: { url: string; username: string; password: string } };
+}
 
 /** Queues and the totals of their traffic. Counts may be fractions, which the replies round down. */
 export class Traffic {
-  queues = [];
+  queues: SimulatedQueue[] = [];
   published = 0;
   delivered = 0;
 
   /** Each of `queues` needs only its `name`. */
-  constructor(queues = []) {
+  constructor(queues: readonly Declared[] = []) {
     for (const queue of queues) this.declare(queue);
   }
 
-  declare(given) {
+  declare(given: Declared): SimulatedQueue {
     const counts = { ready: 0, unacked: 0, consumers: 1, published: 0, delivered: 0 };
     const queue = { vhost: "/", state: "running", ...counts, ...given };
     this.queues.push(queue);
     return queue;
   }
 
-  queue(name) {
-    return this.queues.find((queue) => queue.name === name);
+  queue(name: string): SimulatedQueue {
+    return this.queues.find((queue) => queue.name === name)!;
   }
 
   /** Publishes to a queue, then delivers and acknowledges as many of `consumed` as it holds. */
-  flow(name, published, consumed = 0) {
+  flow(name: string, published: number, consumed = 0): void {
     const queue = this.queue(name);
     const delivered = Math.min(consumed, queue.ready + published);
     queue.ready += published - delivered;
@@ -34,23 +78,23 @@ export class Traffic {
     this.delivered += delivered;
   }
 
-  vhosts() {
+  vhosts(): { name: string }[] {
     return [...new Set(this.queues.map(({ vhost }) => vhost))].map((name) => ({ name }));
   }
 
-  sum(field) {
+  sum(field: Count): number {
     return this.queues.reduce((sum, queue) => sum + Math.floor(queue[field]), 0);
   }
 
   /** What a restart or a promotion does. */
-  resetCounters() {
+  resetCounters(): void {
     this.published = this.delivered = 0;
     for (const queue of this.queues) queue.published = queue.delivered = 0;
   }
 }
 
 /** One family in Prometheus text. `samples` is a number, or a list of `[label text, number]`. */
-export function family(name, type, samples) {
+export function family(name: string, type: string, samples: number | [string, number][]): string {
   const lines = Array.isArray(samples)
     ? samples.map(([labels, value]) => `${name}{${labels}} ${Math.floor(value)}\n`).join("")
     : `${name} ${Math.floor(samples)}\n`;
@@ -58,35 +102,113 @@ export function family(name, type, samples) {
 }
 
 /** Families of one type without labels, from `{ name: value }`. */
-export function families(prefix, type, values) {
+export function families(prefix: string, type: string, values: Record<string, number>): string {
   return Object.entries(values)
     .map(([name, value]) => family(prefix + name, type, value))
     .join("");
 }
 
 /** The queues that the `vhost` parameters ask for. */
-export function inVhosts(queues, query) {
+export function inVhosts(queues: SimulatedQueue[], query: URLSearchParams): SimulatedQueue[] {
   const vhosts = query.getAll("vhost");
   return vhosts.length === 0 ? queues : queues.filter(({ vhost }) => vhosts.includes(vhost));
 }
 
-/** The `columns` of each row, if the query names any. */
-export function columnsOf(rows, query) {
-  const columns = query.get("columns")?.split(",");
-  return columns ? rows.map((row) => Object.fromEntries(columns.map((column) => [column, row[column]]))) : rows;
+/** The items whose names match, each with the `columns` that the query names. Of a nested column it gives the whole. */
+export function listed(items: readonly Item[], query: URLSearchParams): Item[] {
+  const columns = query
+    .get("columns")
+    ?.split(",")
+    .map((column) => column.split(".")[0]!);
+  const names = new RegExp(query.get("name") ?? "");
+  return items
+    .filter(({ name }) => names.test(String(name)))
+    .map((item) => (columns ? Object.fromEntries(columns.map((column) => [column, item[column]])) : item));
+}
+
+/** A queue as both management APIs list it. */
+export function queueItem(queue: SimulatedQueue): Item {
+  const [ready, unacked, delivered] = [Math.floor(queue.ready), Math.floor(queue.unacked), Math.floor(queue.delivered)];
+  return {
+    ...queue,
+    messages: ready + unacked,
+    messages_ready: ready,
+    messages_unacknowledged: unacked,
+    message_stats: { ack: delivered, deliver: delivered + unacked, deliver_get: delivered + unacked },
+  };
+}
+
+/** The lists of clients: the queues' holders, and idle connections up to the node's count. */
+export function clientRoutes(node: SimulatedNode, ofConnection: () => Item): Routes {
+  const holders = () =>
+    node.traffic.queues.flatMap((queue) => (queue.holders ?? []).map((holder) => ({ ...holder, queue })));
+  const idOf = (address: string): string => `${address} -> 127.0.0.1:5672`;
+  const connections = (): Item[] => {
+    const idle = Array.from({ length: Math.max(0, node.connections - holders().length) }, (_, index) => ({
+      name: undefined,
+      user: "guest",
+      address: `127.0.0.1:${50_000 + index}`,
+    }));
+    return [...holders(), ...idle].map(({ name, user, address }) => ({
+      name: idOf(address),
+      user,
+      vhost: "/",
+      connected_at: node.startedMs,
+      client_properties: { connection_name: name },
+      ...ofConnection(),
+    }));
+  };
+  const channels = (): Item[] =>
+    holders().map(({ user, address, unacked }) => ({
+      name: `${address}[1]`,
+      user,
+      messages_unacknowledged: Math.floor(unacked),
+      connection_details: { name: idOf(address) },
+    }));
+  const consumers = (): Item[] =>
+    holders().map(({ address, queue: { vhost, name } }) => ({
+      queue: { vhost, name },
+      ack_required: true,
+      channel_details: { name: `${address}[1]` },
+    }));
+  return {
+    "/api/connections": (query) => listed(connections(), query),
+    "/api/channels": (query) => listed(channels(), query),
+    "/api/consumers": (query) => listed(consumers(), query),
+  };
+}
+
+/** A reply with another status than 200. */
+export class Refusal {
+  constructor(
+    readonly status: number,
+    readonly body: unknown,
+  ) {}
 }
 
 /**
- * Serves `routes`, which map a path to a function from the query to text, to a JSON value, or to `{ httpStatus, body }`.
- * While `node.down` is set, connections are reset.
+ * Serves a node's two ports until `t` ends. A route gives text, a JSON value or a `Refusal`. While the node is down,
+ * connections are reset.
  */
-export function serveRoutes(t, node, routes) {
-  return serve(t, (request, response) => {
-    if (node.down) return request.socket.resetAndDestroy();
-    const { pathname, searchParams } = new URL(request.url, "http://simulator");
-    const reply = routes[pathname]?.(searchParams) ?? { httpStatus: 404, body: { error: "Object Not Found" } };
-    const text = typeof reply === "string";
-    response.writeHead(reply.httpStatus ?? 200, { "content-type": text ? "text/plain" : "application/json" });
-    response.end(text ? reply : JSON.stringify(reply.httpStatus ? reply.body : reply));
-  });
+export async function run<Node extends SimulatedNode>(
+  t: Scope,
+  type: string,
+  node: Node,
+  ports: Record<"metrics" | "management", Routes>,
+): Promise<Node & Running> {
+  const open = (routes: Routes): Promise<string> =>
+    serve(t, (request, response) => {
+      if (node.down) return void request.socket.resetAndDestroy();
+      const { pathname, searchParams } = new URL(request.url!, "http://simulator");
+      const route = routes[pathname] ?? routes[pathname.replace(/^(\/api\/queues)\/[^/]+\/[^/]+$/, "$1/:vhost/:name")];
+      const reply =
+        route?.(searchParams, pathname.split("/").slice(3).map(decodeURIComponent)) ??
+        new Refusal(404, { error: "Object Not Found" });
+      const { status, body } = reply instanceof Refusal ? reply : { status: 200, body: reply };
+      response.writeHead(status, { "content-type": typeof body === "string" ? "text/plain" : "application/json" });
+      response.end(typeof body === "string" ? body : JSON.stringify(body));
+    });
+  const [url, managementUrl] = [await open(ports.metrics), await open(ports.management)];
+  const management = { url: managementUrl, username: "guest", password: "guest" };
+  return Object.assign(node, { url, managementUrl, config: { type, url, node: node.name, management } });
 }

@@ -1,21 +1,44 @@
 /** A synthetic LavinMQ node, with the names, label order and unescaped label values of the real one. */
-import { columnsOf, families, family, inVhosts, serveRoutes, Traffic } from "./broker.js";
+import type { Scope } from "../rig/basics.js";
+import {
+  clientRoutes,
+  families,
+  family,
+  inVhosts,
+  listed,
+  queueItem,
+  run,
+  Traffic,
+  type Declared,
+  type Running,
+  type SimulatedNode,
+  type SimulatedQueue,
+} from "./broker.js";
 
 const MIB = 2 ** 20;
 const LONGEST_LIST = 10_000;
 const TELEMETRY = families("telemetry_scrape_", "gauge", { duration_seconds: 0, mem: 32_784 });
 
-/**
- * Runs until `t` ends, and returns the node, whose fields may be changed at any time. The nodes of one cluster share
- * one `traffic`. `node.config` is its entry under `brokers`.
- */
-export async function startLavinmqSimulator(t, { queues, ...given } = {}) {
-  const node = {
+interface LavinmqNode extends SimulatedNode {
+  /** A follower reports next to nothing. */
+  leading: boolean;
+  followers: { id: string; lagBytes?: number }[];
+  diskAvailableBytes: number;
+  /** Below this, its connections are in `flow`. Without it they tell no state, and a scene may stop flow in the log. */
+  diskFloorBytes?: number;
+}
+
+export type LavinmqSimulator = LavinmqNode & Running;
+
+/** Runs until `t` ends. The nodes of one cluster share one `traffic`. */
+export function startLavinmqSimulator(
+  t: Scope,
+  { queues, ...given }: Partial<LavinmqNode> & { queues?: readonly Declared[] } = {},
+): Promise<LavinmqSimulator> {
+  const node: LavinmqNode = {
     name: "lavinmq-1",
     traffic: new Traffic(queues),
-    /** A follower reports next to nothing. */
     leading: true,
-    /** As `{ id, lagBytes }`. */
     followers: [],
     down: false,
     connections: 12,
@@ -24,19 +47,26 @@ export async function startLavinmqSimulator(t, { queues, ...given } = {}) {
     startedMs: Date.now() - 3_600_000,
     ...given,
   };
-  const url = await serveRoutes(t, node, {
-    "/metrics": () => (node.leading ? totals(node) : "") + collector(node) + TELEMETRY,
-    "/metrics/detailed": (query) => (node.leading ? detailed(node, query) : "") + TELEMETRY,
+  return run(t, "lavinmq", node, {
+    metrics: {
+      "/metrics": () => (node.leading ? totals(node) : "") + collector(node) + TELEMETRY,
+      "/metrics/detailed": (query) => (node.leading ? detailed(node, query) : "") + TELEMETRY,
+    },
+    management: {
+      "/api/queues": (query) => queueList(node, query),
+      "/api/vhosts": () => node.traffic.vhosts(),
+      "/api/overview": () => {
+        const delivered = Math.floor(node.traffic.delivered);
+        return { node: node.name, message_stats: { ack: delivered, deliver_get: delivered } };
+      },
+      ...clientRoutes(node, () =>
+        node.diskFloorBytes ? { state: node.diskAvailableBytes < node.diskFloorBytes ? "flow" : "running" } : {},
+      ),
+    },
   });
-  const managementUrl = await serveRoutes(t, node, {
-    "/api/queues": (query) => queueList(node, query),
-    "/api/vhosts": () => node.traffic.vhosts(),
-  });
-  const management = { url: managementUrl, username: "guest", password: "guest" };
-  return Object.assign(node, { url, managementUrl, config: { type: "lavinmq", url, node: node.name, management } });
 }
 
-function churn({ connections, traffic }) {
+function churn({ connections, traffic }: LavinmqNode): Record<string, number> {
   return {
     connections_opened_total: connections,
     connections_closed_total: 0,
@@ -47,7 +77,7 @@ function churn({ connections, traffic }) {
   };
 }
 
-function totals(node) {
+function totals(node: LavinmqNode): string {
   const { name, traffic, connections, followers } = node;
   return [
     family("lavinmq_identity_info", "gauge", [[`lavinmq_version="2.9.1", lavinmq_cluster="${name}"`, 1]]),
@@ -82,20 +112,20 @@ function totals(node) {
   ].join("");
 }
 
-function collector({ leading }) {
+function collector({ leading }: LavinmqNode): string {
   const heap = { heap_size_bytes: (leading ? 24 : 2) * MIB, free_bytes: MIB / 4, unmapped_bytes: 0 };
   return families("lavinmq_gc_", "gauge", heap) + family("lavinmq_gc_cycles_total", "counter", 7);
 }
 
-function detailed(node, query) {
+function detailed(node: LavinmqNode, query: URLSearchParams): string {
   const queues = inVhosts(node.traffic.queues, query);
-  const perQueue = (name, type, value) =>
+  const perQueue = (name: string, type: string, value: (queue: SimulatedQueue) => number): string =>
     family(
       `lavinmq_detailed_queue_${name}`,
       type,
       queues.map((queue) => [`queue="${queue.name}", vhost="${queue.vhost}"`, value(queue)]),
     );
-  const perVhost = (name, type, value) =>
+  const perVhost = (name: string, type: string, value: (queue: SimulatedQueue) => number): string =>
     family(
       `lavinmq_detailed_vhost_${name}`,
       type,
@@ -104,7 +134,7 @@ function detailed(node, query) {
         queues.reduce((sum, queue) => sum + (queue.vhost === vhost ? value(queue) : 0), 0),
       ]),
     );
-  const replies = {
+  const replies: Record<string, () => string> = {
     queue_coarse_metrics: () =>
       perQueue("messages_ready", "gauge", ({ ready }) => ready) +
       perQueue("messages_unacked", "gauge", ({ unacked }) => unacked) +
@@ -130,10 +160,11 @@ function detailed(node, query) {
 }
 
 /** Like 2.9, it ignores `state`, and silently cuts a list that is not paged. */
-function queueList({ traffic: { queues } }, query) {
-  if (!query.has("page")) return columnsOf(queues.slice(0, LONGEST_LIST), query);
+function queueList({ traffic }: LavinmqNode, query: URLSearchParams): unknown {
+  const queues = listed(traffic.queues.map(queueItem), query);
+  if (!query.has("page")) return queues.slice(0, LONGEST_LIST);
   const [page, size] = [Number(query.get("page")), Number(query.get("page_size") ?? 100)];
-  const items = columnsOf(queues.slice((page - 1) * size, page * size), query);
+  const items = queues.slice((page - 1) * size, page * size);
   return {
     items,
     filtered_count: queues.length,

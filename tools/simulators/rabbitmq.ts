@@ -1,18 +1,45 @@
 /** A synthetic RabbitMQ 4 node with classic queues, with the names and label order of the real one. */
-import { columnsOf, families, family, inVhosts, serveRoutes, Traffic } from "./broker.js";
+import type { Scope } from "../rig/basics.js";
+import {
+  clientRoutes,
+  families,
+  family,
+  inVhosts,
+  listed,
+  queueItem,
+  Refusal,
+  run,
+  Traffic,
+  type Declared,
+  type Routes,
+  type Running,
+  type SimulatedNode,
+  type SimulatedQueue,
+} from "./broker.js";
 
 const MIB = 2 ** 20;
 const PROTOCOL = 'protocol="amqp091"';
 const CLASSIC = 'queue_type="rabbit_classic_queue"';
 
-/** Runs until `t` ends, and returns the node, whose fields may be changed at any time. `node.config` is its entry under `brokers`. */
-export async function startRabbitmqSimulator(t, { queues, ...given } = {}) {
-  const node = {
+interface RabbitmqNode extends SimulatedNode {
+  /** The other nodes of its cluster. */
+  peers: { name: string; running: boolean }[];
+  /** Either blocks every connection. */
+  alarm: "memory" | "disk" | undefined;
+  expired: number;
+}
+
+export type RabbitmqSimulator = RabbitmqNode & Running;
+
+/** Runs until `t` ends. */
+export function startRabbitmqSimulator(
+  t: Scope,
+  { queues, ...given }: Partial<RabbitmqNode> & { queues?: readonly Declared[] } = {},
+): Promise<RabbitmqSimulator> {
+  const node: RabbitmqNode = {
     name: "rabbit-1",
     traffic: new Traffic(queues),
-    /** The other nodes of its cluster, as `{ name, running }`. */
     peers: [],
-    /** `memory` or `disk`. Either blocks every connection. */
     alarm: undefined,
     down: false,
     connections: 8,
@@ -21,19 +48,16 @@ export async function startRabbitmqSimulator(t, { queues, ...given } = {}) {
     startedMs: Date.now() - 3_600_000,
     ...given,
   };
-  const url = await serveRoutes(t, node, {
-    "/metrics": () => totals(node),
-    "/metrics/detailed": (query) => detailed(node, query),
+  return run(t, "rabbitmq", node, {
+    metrics: { "/metrics": () => totals(node), "/metrics/detailed": (query) => detailed(node, query) },
+    management: managementRoutes(node),
   });
-  const managementUrl = await serveRoutes(t, node, managementRoutes(node));
-  const management = { url: managementUrl, username: "guest", password: "guest" };
-  return Object.assign(node, { url, managementUrl, config: { type: "rabbitmq", url, node: node.name, management } });
 }
 
-const erlangName = ({ name }) => `rabbit@${name}`;
-const escaped = (text) => text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n");
+const erlangName = ({ name }: { name: string }): string => `rabbit@${name}`;
+const escaped = (text: string): string => text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n");
 
-function identity(node, endpoint) {
+function identity(node: RabbitmqNode, endpoint: string): string {
   const cluster = 'rabbitmq_cluster="simulated",rabbitmq_cluster_permanent_id="rabbitmq-cluster-id-simulated"';
   return (
     family("rabbitmq_build_info", "untyped", [['rabbitmq_version="4.3.6",erlang_version="29.1.2"', 1]]) +
@@ -43,10 +67,10 @@ function identity(node, endpoint) {
   );
 }
 
-function totals(node) {
+function totals(node: RabbitmqNode): string {
   const { traffic, connections, alarm, peers } = node;
   const running = peers.filter((peer) => peer.running);
-  const messages = (name, labels, value) =>
+  const messages = (name: string, labels: string, value: number): string =>
     family(`rabbitmq_global_messages_${name}_total`, "counter", [[labels, value]]);
   return [
     families("rabbitmq_", "counter", {
@@ -85,8 +109,8 @@ function totals(node) {
     messages("unroutable_dropped", PROTOCOL, 0),
     messages("unroutable_returned", PROTOCOL, 0),
     families("rabbitmq_alarms_", "untyped", {
-      free_disk_space_watermark: alarm === "disk",
-      memory_used_watermark: alarm === "memory",
+      free_disk_space_watermark: Number(alarm === "disk"),
+      memory_used_watermark: Number(alarm === "memory"),
     }),
     family("rabbitmq_unreachable_cluster_peers_count", "gauge", peers.length - running.length),
     family("process_start_time_seconds", "gauge", node.startedMs / 1000),
@@ -99,15 +123,15 @@ function totals(node) {
   ].join("");
 }
 
-function detailed(node, query) {
+function detailed(node: RabbitmqNode, query: URLSearchParams): string {
   const queues = inVhosts(node.traffic.queues, query);
-  const perQueue = (name, type, value, more = "") =>
+  const perQueue = (name: string, type: string, value: (queue: SimulatedQueue) => number, more = ""): string =>
     family(
       `rabbitmq_detailed_queue_${name}`,
       type,
       queues.map((queue) => [`vhost="${escaped(queue.vhost)}",queue="${escaped(queue.name)}"${more}`, value(queue)]),
     );
-  const asked = (name) => query.getAll("family").includes(name);
+  const asked = (name: string): boolean => query.getAll("family").includes(name);
   return [
     asked("queue_coarse_metrics") && [
       perQueue("messages_ready", "gauge", ({ ready }) => ready),
@@ -131,34 +155,35 @@ function detailed(node, query) {
     .join("");
 }
 
-function managementRoutes(node) {
+function managementRoutes(node: RabbitmqNode): Routes {
   const own = erlangName(node);
-  const list = (rows) => (query) => columnsOf(rows(), query);
+  const queues = () =>
+    node.traffic.queues.map((queue) => ({
+      ...queueItem(queue),
+      vhost: queue.vhost,
+      name: queue.name,
+      type: "classic",
+      node: own,
+    }));
+  const nodes = () =>
+    [{ name: node.name, running: true }, ...node.peers].map((member) => ({
+      name: erlangName(member),
+      running: member.running,
+      being_drained: false,
+      partitions: [],
+    }));
   return {
     "/api/whoami": () => ({ name: "guest", tags: ["monitoring"] }),
+    "/api/overview": () => ({ node: own, cluster_name: "simulated", rabbitmq_version: "4.3.6" }),
     "/api/vhosts": () => node.traffic.vhosts(),
-    "/api/queues": list(() => node.traffic.queues.map((queue) => ({ ...queue, type: "classic", node: own }))),
-    "/api/connections": list(() =>
-      Array.from({ length: node.connections }, (_, index) => ({
-        name: `127.0.0.1:${50_000 + index} -> 127.0.0.1:5672`,
-        vhost: "/",
-        node: own,
-        state: node.alarm ? "blocked" : "running",
-      })),
-    ),
-    "/api/nodes": list(() =>
-      [{ ...node, running: true }, ...node.peers].map((member) => ({
-        name: erlangName(member),
-        running: member.running,
-        being_drained: false,
-        mem_alarm: member.alarm === "memory",
-        disk_free_alarm: member.alarm === "disk",
-        partitions: [],
-      })),
-    ),
+    "/api/queues": (query) => listed(queues(), query),
+    "/api/queues/:vhost/:name": (_, [vhost, name]) =>
+      queues().find((queue) => queue.vhost === vhost && queue.name === name),
+    "/api/nodes": (query) => listed(nodes(), query),
     "/api/health/checks/alarms": () =>
       node.alarm
-        ? { httpStatus: 503, body: { status: "failed", alarms: [{ node: own, resource: node.alarm }] } }
+        ? new Refusal(503, { status: "failed", alarms: [{ node: own, resource: node.alarm }] })
         : { status: "ok" },
+    ...clientRoutes(node, () => ({ node: own, state: node.alarm ? "blocked" : "running" })),
   };
 }

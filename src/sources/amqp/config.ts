@@ -1,65 +1,63 @@
+/** The keys that LavinMQ and RabbitMQ share. */
 import * as z from "zod";
-import { brokerKeys } from "../broker-config.js";
+import { isLocal } from "../../model/address.js";
 import { peerKeys } from "../../schema/peer.js";
-import { address, count, interval, size, text, url } from "../../schema/values.js";
+import { address, interval, text, url } from "../../schema/values.js";
+import { brokerKeys, type BrokerConfig } from "../broker-config.js";
 
 export const DEFAULT_METRICS_URL = "http://127.0.0.1:15692";
+export const MANAGEMENT = "Reads the states that no metric shows, and names the clients behind a fault.";
 
-const managementKeys = {
-  url: url.default("http://127.0.0.1:15672").describe("The management API of the same node."),
+export const managementKeys = {
+  url: url
+    .optional()
+    .describe("The management API of the same node. Default: port 15672 on the host of `url`, or 15671 for https."),
   interval: interval
     .optional()
-    .describe(
-      "How often to list queues, connections and peers. Default: the broker's `interval`, or less often for many queues.",
-    ),
+    .describe("How often to list queues, connections, peers and links. Default: as often as costs the broker little."),
   ...peerKeys,
 };
 
-const MANAGEMENT = "Reads the states that no metric shows, and the true names of queues.";
-
-const management = z.strictObject(managementKeys);
-
-const lavinmqManagement = z.strictObject({
-  ...managementKeys,
-  aliveness_vhost: text
-    .optional()
-    .describe("Runs the aliveness test in this vhost. It publishes a message and leaves a queue behind."),
-});
-
-const etcd = z.strictObject({
-  url: url.default("http://127.0.0.1:2379").describe("An etcd member's client address."),
-  prefix: text.default("lavinmq").describe("LavinMQ's key prefix."),
-  expected_replicas: count
-    .refine((nodes) => nodes > 0, "the leader counts, so 1 is the least")
-    .optional()
-    .describe("How many LavinMQ nodes the cluster should have, the leader included. Default: one per etcd member."),
-  ...peerKeys,
-});
-
-const amqpKeys = {
-  url: url.default(DEFAULT_METRICS_URL).describe("The Prometheus port, not the management port."),
+export const amqpKeys = {
+  url: z
+    .union([url, z.literal(false)])
+    .default(DEFAULT_METRICS_URL)
+    .describe("The Prometheus port, or the full path of its metrics. `false` if only `management` can be reached."),
   ...brokerKeys,
   families: z.array(text).optional().describe("Families of `/metrics/detailed` to ask for."),
   tcp_check: address.optional().describe("Opens and closes a connection to this AMQP `host:port` every round."),
 };
 
-export const lavinmq = z.strictObject({
-  type: z.literal("lavinmq"),
-  ...amqpKeys,
-  management: lavinmqManagement.optional().describe(MANAGEMENT),
-  etcd: etcd.optional().describe("Reads which nodes of a cluster are in sync."),
-  free_disk_min: size.optional().describe("As in `lavinmq.ini`, where it is set. No metric tells it."),
-  segment_size: size.prefault("8MiB").describe("As in `lavinmq.ini`. Publishing stops below three free segments."),
-});
+type WrittenManagement = z.output<z.ZodObject<typeof managementKeys>>;
+type Written = z.output<z.ZodObject<typeof amqpKeys>> & { management?: WrittenManagement };
 
-export const rabbitmq = z.strictObject({
-  type: z.literal("rabbitmq"),
-  ...amqpKeys,
-  management: management.optional().describe(MANAGEMENT),
-});
+export type ManagementConfig = WrittenManagement & { url: string };
 
-export type ManagementConfig = z.output<typeof management>;
-export type EtcdConfig = z.output<typeof etcd>;
-export type LavinmqConfig = z.output<typeof lavinmq>;
-export type RabbitmqConfig = z.output<typeof rabbitmq>;
-export type AmqpConfig = LavinmqConfig | RabbitmqConfig;
+export interface AmqpConfig extends BrokerConfig, Pick<Written, "families" | "tcp_check"> {
+  management?: ManagementConfig;
+  /** The file has `url: false`. One address, which `url` now holds, stands for the whole cluster. */
+  hosted: boolean;
+}
+
+/** Another port on the broker's host, so that a login meant for a remote broker never goes to this host. */
+export function besideBroker(brokerUrl: string, port: number, tlsPort = port): string {
+  const { protocol, hostname } = new URL(brokerUrl);
+  return protocol === "https:" && !isLocal(brokerUrl) ? `https://${hostname}:${tlsPort}` : `http://${hostname}:${port}`;
+}
+
+/** The addresses that follow from each other. */
+export function addressesOf<Management extends WrittenManagement>(
+  { url: written, management }: { url: string | false; management?: Management },
+  context: z.RefinementCtx,
+): { url: string; hosted: boolean; management: (Management & { url: string }) | undefined } {
+  const own = written || management?.url;
+  if (own === undefined) {
+    context.addIssue({ code: "custom", path: ["url"], message: "is false, so management.url must be given" });
+    return z.NEVER;
+  }
+  return {
+    url: own,
+    hosted: written === false,
+    management: management && { ...management, url: management.url ?? besideBroker(own, 15672, 15671) },
+  };
+}

@@ -1,21 +1,27 @@
-import type { Quirk, Row } from "./mapping.js";
+import type { Quirk, SeriesMapping } from "./mapping.js";
 import type { Labels, Metric, Role } from "../../model/metric.js";
 import type { Reply } from "../../formats/prometheus/reply.js";
-import type { QueueName } from "./management/queue-names.js";
+import type { Problem } from "../../model/errors.js";
+import type { HttpReply } from "../../runtime/http/client.js";
+import type { QueueName } from "./queue-name.js";
 import type { Layout, Quoting } from "./names/label-text.js";
 
 /** What a reply of `/metrics` says about the node that sent it. */
 export interface Sighting {
   readonly version: string | undefined;
-  /** False for a LavinMQ follower, which has no queues or clients to report. */
+  /** The same on every node of one cluster, and in no other. */
+  readonly clusterId?: string;
+  /** False for a follower, which has no queues or clients to report. */
   readonly serving: boolean;
   /** Whether the reply holds a sign of a cluster. */
   readonly clustered: boolean;
   readonly uptimeSeconds: number | undefined;
-  /** RabbitMQ's `/metrics` lists every object in place of the totals. */
+  /** `/metrics` lists every object in place of the totals. */
   readonly perObject?: boolean;
   /** Erlang's time counters hold milliseconds under names that say seconds. */
   readonly millisecondTimes?: boolean;
+  /** Families that are worth asking for by default only now, since the node has their objects. */
+  readonly timelyFamilies?: readonly string[];
 }
 
 /** A family of `/metrics/detailed`. */
@@ -29,24 +35,45 @@ export interface DetailFamily {
 /** Reports a normalized value, which native naming hides. */
 export type Report = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
-/** All that differs between LavinMQ and RabbitMQ. */
+/** How a broker's two ports show themselves to someone who has mixed them up. */
+export interface Ports {
+  /** What to check when the connection is refused. */
+  readonly startHint: string;
+  /** The codes with which `/metrics` fails on the management port. */
+  readonly managementFailures: readonly string[];
+  /** Completes "the url is". */
+  readonly managementFault: string;
+  /** Judges a reply to `/api/overview`. */
+  isManagement(reply: HttpReply): boolean;
+  /** Whether metrics that came with these headers give cause to ask for that. */
+  mayBeManagement?(headers: HttpReply["headers"], hasLogin: boolean): boolean;
+}
+
+/** All that differs between the metrics of LavinMQ and RabbitMQ. */
 export interface Dialect {
   readonly product: string;
-  readonly rows: readonly Row[];
+  readonly ports: Ports;
+  readonly series: readonly SeriesMapping[];
   readonly quirks: readonly Quirk[];
   /** The role of a serving node in a cluster. */
   readonly clusterRole: Role;
   /** Names that a serving node always has on `/metrics`, from the start of the reply to its end. */
   readonly steadyNames: RegExp;
+  /** Names that every reply repeats. Dashboards join on them, which needs exactly one. */
+  readonly nodeInfo?: RegExp;
   readonly families: ReadonlyMap<string, DetailFamily>;
 
-  /** `undefined` if the reply is not this broker's. `known` tells that a sign of a cluster is no longer needed. */
-  sight(reply: Reply, versionHeader: string | undefined, known: { clustered: boolean }): Sighting | undefined;
+  /** `undefined` if the reply is not this broker's. */
+  sight(reply: Reply, headers: HttpReply["headers"]): Sighting | undefined;
+  /** What the node that sent a reply calls itself, if the reply tells. */
+  nodeName(reply: Reply): string | undefined;
+  /** Why `/metrics/detailed` is not found, if the node's release explains it. */
+  lacksDetails?(node: Sighting): Problem | undefined;
   /** What to ask of `/metrics/detailed`. */
   detailFamilies(node: Sighting, configured: readonly string[] | undefined): readonly string[];
   /** Which of `families` must also be asked for all vhosts, since node totals come from them. */
   totalFamilies(families: readonly string[], role: Role): readonly string[];
-  /** The name under which the rows and quirks know a series. */
+  /** The name under which the mapping and the quirks know a series. */
   tableName(name: string, node: Sighting): string;
   /** The fixed label orders that a series may have, if its labels hold names that users choose. */
   layouts(tableName: string): readonly Layout[] | undefined;
@@ -58,14 +85,13 @@ export interface Dialect {
   /**
    * Amends a reply before it is written.
    * @param totals There if this reply is the one that node totals come from.
-   * @param streams Those that the management API has listed.
    */
-  amend(reply: Reply, node: Sighting, totals: Report | undefined, streams: () => QueueName[]): void;
+  amend(reply: Reply, node: Sighting, totals: Report | undefined): void;
   /** Reports what is worked out from several series of `/metrics`. */
   derive(reply: Reply, node: Sighting, role: Role, report: Report): void;
 }
 
-/** `undefined` unless both numbers are known and there is a limit. */
+/** From 0 to 1, even past a limit that is enforced late. `undefined` unless both are known and there is a limit. */
 export function share(used: number | undefined, limit: number | undefined): number | undefined {
-  return used !== undefined && limit !== undefined && used >= 0 && limit > 0 ? used / limit : undefined;
+  return used !== undefined && limit !== undefined && used >= 0 && limit > 0 ? Math.min(1, used / limit) : undefined;
 }

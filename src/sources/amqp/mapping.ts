@@ -5,7 +5,7 @@ import { broker, counter, gauge, type Mapping } from "../../catalog/broker.js";
 type Relabel = (labels: Labels) => Labels | undefined;
 
 /** A series of the broker that feeds a normalized metric. `from` is its name. */
-export interface Row extends Mapping {
+export interface SeriesMapping extends Mapping {
   /** Multiplies the value. */
   readonly scale?: number;
   /** Series that land on one label set are added up. */
@@ -75,25 +75,27 @@ export function labelled(labels: Labels): Relabel {
 export const SUMMED = { sum: true, relabel: labelled({}) } as const;
 
 /** Both brokers count messages that left a queue unacknowledged by reason, whether or not they had somewhere to go. */
-export function deadLetterRows(prefix: string): Row[] {
+export function deadLetterSeries(prefix: string): SeriesMapping[] {
   return ["expired", "maxlen", "rejected", "delivery_limit"].flatMap((reason) => {
-    const row = (metric: Metric, dropped: boolean): Row => ({
+    const mapping = (metric: Metric, dropped: boolean): SeriesMapping => ({
       metric,
       from: `${prefix}_global_messages_dead_lettered_${reason}_total`,
       note: `The series whose \`dead_letter_strategy\` is ${dropped ? "" : "not "}\`disabled\`, added up.`,
       sum: true,
       relabel: (labels) => ((labels.dead_letter_strategy === "disabled") === dropped ? { reason } : undefined),
     });
-    return [row(broker.deadLettered, false), row(broker.discarded, true)];
+    return [mapping(broker.deadLettered, false), mapping(broker.discarded, true)];
   });
 }
 
-/** The rows as the reference page lists them, with what the quirks say of their series. */
-export function described(rows: readonly Row[], quirks: readonly Quirk[]): Mapping[] {
-  return rows.map(({ metric, from, note }) => {
-    const notes = quirks.filter(({ names, repaired, stuck }) => (repaired ?? stuck) && names.test(from));
-    return { metric, from, note: [note, ...notes.map((quirk) => quirk.note)].filter(Boolean).join(" ") || undefined };
-  });
+/** The mapping as the reference page lists it, with what the quirks say of their series. */
+export function described(series: readonly SeriesMapping[], quirks: readonly Quirk[]): Mapping[] {
+  return series
+    .filter(({ metric }) => !metric.hidden)
+    .map(({ metric, from, note }) => {
+      const notes = quirks.filter(({ names, repaired, stuck }) => (repaired ?? stuck) && names.test(from));
+      return { metric, from, note: [note, ...notes.map((quirk) => quirk.note)].filter(Boolean).join(" ") || undefined };
+    });
 }
 
 /** Whether a version lies in a range of releases. One that cannot be read lies in none. */

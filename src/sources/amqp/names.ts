@@ -1,5 +1,4 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
-import { viewOf } from "../../bytes/words.js";
 import { inSlices } from "../../runtime/slices.js";
 import type { Labels } from "../../model/metric.js";
 import { parseLabels } from "../../formats/prometheus/labels.js";
@@ -59,9 +58,9 @@ export class Names {
 
   /** Call as a reply starts to arrive. The table has dropped its stale lines by then, and new ones will follow. */
   replyStarts(table: LineTable): void {
-    this.#shrank ||= table.lines.count < this.#examined;
+    this.#shrank ||= table.count < this.#examined;
     // After a reply that was not examined, its lines may have moved in among those that were.
-    this.#examined = table.round === this.#examinedRound + 1 ? Math.min(this.#examined, table.lines.count) : 0;
+    this.#examined = table.round === this.#examinedRound + 1 ? Math.min(this.#examined, table.count) : 0;
   }
 
   /** Decides what the new lines of a table are called, with the management API's help where that is needed. */
@@ -71,20 +70,20 @@ export class Names {
     // A queue's text recurs in each of its metrics.
     const lookedAt = new Map<number, Printer>();
     const first = this.#examined;
-    await inSlices(table.lines.count - first, SLICE_LINES, (from, to) => {
+    await inSlices(table.count - first, SLICE_LINES, (from, to) => {
       for (let line = first + from; line < first + to; line++) {
-        const name = table.lines.data.first[line]!;
+        const name = table.nameOf(line);
         if (!printers.has(name)) {
           printers.set(name, this.#printerOf(this.dialect.tableName(table.names.text(name), this.node)));
         }
         const printer = printers.get(name);
-        const text = table.lines.data.second[line]!;
+        const text = table.labelsOf(line);
         if (!printer || printer.declared === "escaped" || lookedAt.get(text) === printer) continue;
         lookedAt.set(text, printer);
         if (!isPlain(table.labels.bytes(text), printer.layouts)) this.#note(printer, table.labels.text(text));
       }
     });
-    this.#examined = table.lines.count;
+    this.#examined = table.count;
     this.#examinedRound = table.round;
 
     if (this.#settled) return;
@@ -159,8 +158,7 @@ export class Names {
     this.#shrank = false;
     for (const { odd } of this.#all()) {
       for (const text of odd.keys()) {
-        const view = viewOf(Buffer.from(text));
-        if (labels.find(view, 0, view.byteLength) === NOT_FOUND) odd.delete(text);
+        if (labels.findText(text) === NOT_FOUND) odd.delete(text);
       }
     }
   }

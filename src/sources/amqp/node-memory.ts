@@ -12,6 +12,7 @@ const saved = z.object({
   /** When the node was last seen following, unless it has served since. */
   followedMs: z.number().optional(),
   serviceMs: z.number().optional(),
+  restarts: z.number().default(0),
 });
 
 /** What is remembered of a node from reply to reply, and across restarts of the gateway. */
@@ -23,7 +24,7 @@ export class NodeMemory {
     private readonly state: SavedState,
     private readonly clock: Clock,
   ) {
-    this.#known = state.load(DOCUMENT, saved) ?? { clustered: false };
+    this.#known = state.load(DOCUMENT, saved) ?? { clustered: false, restarts: 0 };
     this.#process = new ProcessStart(clock, this.#known.process);
   }
 
@@ -32,10 +33,19 @@ export class NodeMemory {
     return this.#known.clustered;
   }
 
-  /** Takes note of a reply, and returns when the node's counters were zero. */
-  observe({ serving, clustered, uptimeSeconds }: Sighting): StartTimes {
+  /** How many of its processes have been seen to end. */
+  get restarts(): number {
+    return this.#known.restarts;
+  }
+
+  /**
+   * Takes note of a reply, and returns when the node's counters were zero.
+   * @param isAnother The reply is from another process, whatever its uptime.
+   */
+  observe({ serving, clustered, uptimeSeconds }: Sighting, isAnother: boolean): StartTimes {
+    if (isAnother) this.#process.forget();
     const before = this.#known;
-    const known: typeof before = { clustered: before.clustered || clustered };
+    const known: typeof before = { clustered: before.clustered || clustered, restarts: before.restarts };
     if (!serving) {
       // A follower tells no uptime, and a leader becomes one only by a restart.
       this.#process.forget();
@@ -47,6 +57,7 @@ export class NodeMemory {
       if (before.followedMs !== undefined) known.serviceMs = Math.max(before.followedMs + 1, processMs ?? 0);
       else known.serviceMs = processMs === before.process?.startMs ? before.serviceMs : processMs;
     }
+    if (before.process && before.process.startMs !== known.process?.startMs) known.restarts++;
     this.state.save(DOCUMENT, (this.#known = known));
     return { process: known.process?.startMs, service: known.serviceMs };
   }

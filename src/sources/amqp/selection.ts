@@ -1,9 +1,14 @@
 import type { Problem } from "../../model/errors.js";
-import { nameFilter } from "../../model/patterns.js";
 import type { AmqpConfig } from "./config.js";
 import type { Labels } from "../../model/metric.js";
 import type { Reply } from "../../formats/prometheus/reply.js";
 import type { Dialect } from "./dialect.js";
+import { withhold } from "./lines.js";
+import { QueueFilter } from "./queue-filter.js";
+
+const DEPTHS = "queue_coarse_metrics";
+/** The families that print each queue under several names. */
+const REPEATING = [DEPTHS, "queue_metrics"];
 
 /** The families, vhosts and queues that the configuration asks for, and which of them have never answered. */
 export class Selection {
@@ -12,6 +17,7 @@ export class Selection {
   readonly vhosts: readonly string[];
   /** Leaves out the series of other vhosts and queues. Brokers ignore `vhost=` for some families. */
   readonly filter: ((labels: Labels) => Labels | undefined) | undefined;
+  readonly #queues: QueueFilter;
   readonly #silentVhosts: Set<string>;
   readonly #answeredFamilies = new Set<string>();
 
@@ -23,18 +29,37 @@ export class Selection {
     this.families = families && [...new Set(families)];
     const wanted = new Set(vhosts);
     this.vhosts = [...wanted];
+    this.#queues = new QueueFilter(queues);
     this.#silentVhosts = new Set(wanted);
     if (wanted.size === 0 && queues.include.includes("*") && queues.exclude.length === 0) return;
 
-    const isWanted = nameFilter(queues);
     this.filter = (labels) => {
       const vhost = labels.vhost ?? labels.queue_vhost;
       if (vhost !== undefined && wanted.size > 0) {
         if (!wanted.has(vhost)) return undefined;
         this.#silentVhosts.delete(vhost);
       }
-      return labels.queue === undefined || isWanted(labels.queue) ? labels : undefined;
+      return labels.queue === undefined || this.#queues.passes(labels.queue) ? labels : undefined;
     };
+  }
+
+  /**
+   * A name that imitates a line is found out where the broker prints it again, under another metric. So the depths
+   * are asked for as well where a queue would be printed only once.
+   */
+  withWitness(families: readonly string[]): readonly string[] {
+    const isAlone = families.includes("queue_consumer_count") && !families.some((name) => REPEATING.includes(name));
+    return isAlone && this.families ? [...families, DEPTHS] : families;
+  }
+
+  /** Takes out the depths and consumers that were not configured: the witness, or what an exchange's name imitates. */
+  dropUnasked(reply: Reply): void {
+    const { families } = this;
+    if (!families || families.some((name) => REPEATING.includes(name))) return;
+    const unasked = [DEPTHS, "queue_consumer_count"].filter((name) => !families.includes(name));
+    for (const name of reply.families.keys()) {
+      if (unasked.some((family) => this.dialect.families.get(family)!.names.test(name))) withhold(reply, name);
+    }
   }
 
   /** Both brokers answer 200 to a family that they do not have. */
@@ -54,19 +79,20 @@ export class Selection {
     return [
       {
         code: "FAMILY_UNANSWERED",
-        message: `${product} has never answered for the family ${quoted(silent)}`,
+        message: `${product} has never answered for the family ${listed(silent)}`,
         hint: `list one family per entry of \`families\`; depending on its version, ${product} has ${[...known.keys()].join(", ")}`,
       },
     ];
   }
 
-  /** And 200 to a vhost that they do not have. Call it after a reply has been written. */
-  silentVhosts(): Problem[] {
-    if (this.#silentVhosts.size === 0) return [];
+  /** The vhosts and patterns that nothing has matched. Call it after a reply has been written. */
+  unmatched(): Problem[] {
+    if (this.#silentVhosts.size === 0) return this.#queues.problems();
     return [
+      ...this.#queues.problems(),
       {
         code: "VHOST_UNANSWERED",
-        message: `no reply has had a series of the vhost ${quoted([...this.#silentVhosts])}`,
+        message: `no reply has had a series of the vhost ${listed([...this.#silentVhosts])}`,
         hint: "check the spelling in `vhosts`; a vhost with no queue on this node looks the same",
       },
     ];
@@ -77,6 +103,6 @@ export class Selection {
   }
 }
 
-function quoted(names: readonly string[]): string {
+function listed(names: readonly string[]): string {
   return names.map((name) => JSON.stringify(name)).join(", ");
 }

@@ -1,4 +1,3 @@
-import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
 import type { AmqpConfig } from "./config.js";
 import { HttpClient } from "../../runtime/http/client.js";
@@ -6,22 +5,27 @@ import { broker } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
 import type { Role, StartTimes } from "../../model/metric.js";
 import type { Reply } from "../../formats/prometheus/reply.js";
-import { hostRoot } from "../host/kernel-files.js";
-import { listQueueNames } from "./management/queue-names.js";
-import type { Endpoint, Source, SourceContext } from "../source.js";
+import type { Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
 import type { Dialect, Sighting } from "./dialect.js";
+import type { Fetched } from "./exposition-reader.js";
+import { hasCode } from "./hints.js";
+import { NodePin } from "./node-pin.js";
+import type { QueueName } from "./queue-name.js";
+import { reporter } from "./translator.js";
 import { NodeMemory } from "./node-memory.js";
-import { lavinmqDialect } from "../lavinmq/dialect.js";
-import { familyMissing, Page, type PageOptions } from "./page.js";
-import { rabbitmqDialect } from "../rabbitmq/dialect.js";
-import { CounterRepair } from "./repair.js";
+import { familyMissing, Exposition, type ExpositionOptions } from "./exposition.js";
+import type { CounterRepair } from "./repair.js";
 import { Selection } from "./selection.js";
 import { PortCheck, wrongBroker } from "./setup-faults.js";
 import { TrueNames } from "./names/true-names.js";
 
-/** The Prometheus port of a LavinMQ or RabbitMQ node. */
-export function amqpSource(config: AmqpConfig, context: SourceContext): Source {
-  return new AmqpSource(config, context);
+export interface MetricsOptions {
+  readonly dialect: Dialect;
+  readonly repair: CounterRepair;
+  /** The configuration shows that the node belongs to a cluster. */
+  readonly clustered: boolean;
+  /** Lists the true names of queues, if there is a management API. */
+  readonly listNames: ((signal: AbortSignal) => Promise<QueueName[]>) | undefined;
 }
 
 /** The node as its latest whole reply of `/metrics` showed it. */
@@ -30,109 +34,137 @@ interface Node extends Sighting {
   readonly starts: StartTimes;
 }
 
-function hasClusterSettings(config: AmqpConfig): boolean {
-  return config.cluster !== undefined || (config.type === "lavinmq" && config.etcd !== undefined);
-}
-
-class AmqpSource implements Source {
+/** The Prometheus text of a LavinMQ or RabbitMQ node. */
+export class MetricsSource implements Source {
   readonly endpoints: Endpoint[] = [];
   readonly #dialect: Dialect;
   readonly #client: HttpClient;
   readonly #selection: Selection;
   readonly #memory: NodeMemory;
   readonly #portCheck: PortCheck;
+  readonly #pin: NodePin;
+  /** Where the metrics may be. Once one has answered, it is the only one. */
+  #paths: readonly string[];
   #node: Node | undefined;
+  #clusterId: string | undefined;
 
   constructor(
     private readonly config: AmqpConfig,
-    context: SourceContext,
+    private readonly context: SourceContext,
+    private readonly options: MetricsOptions,
   ) {
     const { settings, state, clock } = context;
-    const { management } = config;
-    const root = isLocal(config.url) ? hostRoot(context) : undefined;
-    const dialect = (this.#dialect = config.type === "lavinmq" ? lavinmqDialect(root) : rabbitmqDialect());
+    const { repair, listNames } = options;
+    const dialect = (this.#dialect = options.dialect);
+    const { origin, pathname } = new URL(config.url);
+    const path = pathname.replace(/\/$/, "");
+    // A path is the metrics' own, or else a proxy's prefix for the whole port.
+    this.#paths = config.hosted || path === "" ? [`${path}/metrics`] : [path, `${path}/metrics`];
     // One connection for each endpoint, so that slow details never hold up the totals.
-    const client = (this.#client = new HttpClient(config.url.replace(/\/metrics\/?$/, ""), config, {
+    const client = (this.#client = new HttpClient(origin, config.hosted ? config.management! : config, {
       maxBodyBytes: settings.limits.max_body_size,
       connections: 3,
     }));
     const { filter, vhosts } = (this.#selection = new Selection(config, dialect));
     this.#memory = new NodeMemory(state, clock);
-    this.#portCheck = new PortCheck(client, config);
+    this.#portCheck = new PortCheck(client, config, dialect.ports);
+    this.#pin = new NodePin(clock);
 
-    const repair = new CounterRepair(state);
-    const trueNames =
-      management && new TrueNames((signal) => listQueueNames(management, settings.limits, signal), clock);
+    const trueNames = listNames && new TrueNames(listNames, clock);
     const add = (
       endpoint: string,
-      gives: PageOptions["gives"],
-      collect: (page: Page, out: Collection, signal: AbortSignal) => Promise<void>,
+      gives: ExpositionOptions["gives"],
+      collect: (exposition: Exposition, out: Collection, signal: AbortSignal) => Promise<void>,
     ): void => {
-      const page = new Page({ dialect, endpoint, gives, filter, context, client, repair, trueNames });
-      this.endpoints.push({ name: endpoint, collect: (out, signal) => collect(page, out, signal) });
+      const exposition = new Exposition({ dialect, endpoint, gives, filter, context, client, repair, trueNames });
+      this.endpoints.push({ name: endpoint, collect: (out, signal) => collect(exposition, out, signal) });
     };
     add("metrics", { totals: true, rest: true }, (...args) => this.#collectMetrics(...args));
     add("detailed", { totals: vhosts.length === 0, rest: true }, (...args) => this.#collectDetails(...args));
     if (vhosts.length > 0) add("totals", { totals: true, rest: false }, (...args) => this.#collectTotals(...args));
   }
 
+  details(): SourceDetails {
+    return { clusterId: this.#clusterId };
+  }
+
   close(): Promise<void> {
     return this.#client.close();
   }
 
-  async #collectMetrics(page: Page, out: Collection, signal: AbortSignal): Promise<void> {
+  async #collectMetrics(exposition: Exposition, out: Collection, signal: AbortSignal): Promise<void> {
     const { config } = this;
     const dialect = this.#dialect;
-    const { reply, headers } = await page
-      .read(out, { path: "/metrics", hasNames: this.#node?.perObject ?? false, signal })
-      .catch(async (error: unknown) => {
-        throw await this.#portCheck.explain(error, signal, this.#node !== undefined);
-      });
-    await this.#portCheck.confirm({ headers }, signal);
-    const clustered = hasClusterSettings(config) || this.#memory.clustered;
-    const sighting = dialect.sight(reply, headers["lavinmq-version"]?.toString(), { clustered });
+    const { reply, headers } = await this.#readMetrics(exposition, out, signal).catch(async (error: unknown) => {
+      throw await this.#portCheck.explain(error, signal, this.#node !== undefined);
+    });
+    await this.#portCheck.confirm(headers, signal);
+    const clustered = this.options.clustered || this.#memory.clustered;
+    const sighting = dialect.sight(reply, headers);
     if (!sighting) throw this.#unidentified(reply);
     if (sighting.serving && sighting.version === undefined && this.#node?.serving && this.#node.version !== undefined) {
       throw familyMissing("the broker's version");
     }
-    page.requireWhole(reply, sighting, (name) => dialect.steadyNames.test(name));
+    // The one address of a hosted cluster rightly leads to another node after a failover.
+    const isAnother = this.#pin.admit(dialect.nodeName(reply), config.hosted ? 0 : sighting.uptimeSeconds);
+    exposition.requireWhole(reply, sighting, (name) => dialect.steadyNames.test(name));
 
-    const starts = this.#memory.observe(sighting);
+    const starts = this.#memory.observe(sighting, isAnother);
+    this.#clusterId = sighting.clusterId;
     const role = !sighting.serving ? "follower" : clustered || sighting.clustered ? dialect.clusterRole : "standalone";
     this.#node = { ...sighting, role, starts };
     out.role = role;
     out.starts = starts;
-    await page.write(out, reply, sighting, starts.service, signal);
+    await exposition.write(out, reply, sighting, starts.service, signal);
 
-    const report = page.reporter(out);
+    const report = reporter(out, this.context);
     const { version } = sighting;
     report(broker.info, 1, { "broker.system": config.type, ...(version ? { "broker.version": version } : {}) });
+    out.add(broker.restarts, this.#memory.restarts);
     dialect.derive(reply, sighting, role, report);
-    if (sighting.perObject) for (const problem of this.#selection.silentVhosts()) out.warn(problem);
+    if (sighting.perObject) for (const problem of this.#selection.unmatched()) out.warn(problem);
   }
 
-  async #collectDetails(page: Page, out: Collection, signal: AbortSignal): Promise<void> {
+  async #readMetrics(exposition: Exposition, out: Collection, signal: AbortSignal, at = 0): Promise<Fetched> {
+    const path = this.#paths[at]!;
+    try {
+      const fetched = await exposition.read(out, { path, hasNames: this.#node?.perObject ?? false, signal });
+      if (this.#paths.length > 1) this.#paths = [path];
+      return fetched;
+    } catch (error) {
+      if (at + 1 === this.#paths.length || !hasCode(error, "NOT_FOUND", "NOT_METRICS")) throw error;
+      return this.#readMetrics(exposition, out, signal, at + 1);
+    }
+  }
+
+  async #collectDetails(exposition: Exposition, out: Collection, signal: AbortSignal): Promise<void> {
     const selection = this.#selection;
     const node = this.#node;
     // Until `/metrics` has told the role, these could be another node's numbers.
     if (!node?.serving) return;
     const families = this.#dialect.detailFamilies(node, selection.families);
-    const reply = await this.#collectFamilies(page, out, node, families, selection.vhosts, signal);
-    if (!reply) return;
-    for (const problem of [...selection.silentFamilies(reply, families), ...selection.silentVhosts()])
-      out.warn(problem);
+    try {
+      const asked = selection.withWitness(families);
+      const reply = await this.#collectFamilies(exposition, out, node, asked, selection.vhosts, signal);
+      if (!reply) return;
+      for (const problem of [...selection.silentFamilies(reply, families), ...selection.unmatched()]) out.warn(problem);
+    } catch (error) {
+      const cause = hasCode(error, "NOT_FOUND") && this.#dialect.lacksDetails?.(node);
+      if (!cause) throw error;
+      out.warn(cause);
+    }
   }
 
-  async #collectTotals(page: Page, out: Collection, signal: AbortSignal): Promise<void> {
+  async #collectTotals(exposition: Exposition, out: Collection, signal: AbortSignal): Promise<void> {
     const dialect = this.#dialect;
     const node = this.#node;
     if (!node?.serving) return;
     const families = dialect.totalFamilies(dialect.detailFamilies(node, this.#selection.families), node.role);
-    await this.#collectFamilies(page, out, node, families, [], signal);
+    await this.#collectFamilies(exposition, out, node, families, [], signal);
   }
 
   async #collectFamilies(
-    page: Page,
+    exposition: Exposition,
     out: Collection,
     node: Node,
     families: readonly string[],
@@ -144,16 +176,24 @@ class AmqpSource implements Source {
     const parameters = (key: string, values: readonly string[]): string[] =>
       values.map((value) => `${key}=${encodeURIComponent(value)}`);
     const query = [...parameters("family", families), ...parameters("vhost", vhosts)].join("&");
-    const { reply } = await page.read(out, { path: `/metrics/detailed?${query}`, hasNames: true, signal });
+    const { reply } = await exposition.read(out, {
+      path: `${this.#paths[0]}/detailed?${query}`,
+      hasNames: true,
+      signal,
+    });
+    this.#pin.require(dialect.nodeName(reply));
     const steady = dialect.keepsHeaders(node.version)
       ? families.flatMap((name) => dialect.families.get(name) ?? [])
       : [];
-    page.requireWhole(reply, node, (name) => steady.some(({ names, transient }) => !transient && names.test(name)));
+    exposition.requireWhole(reply, node, (name) =>
+      steady.some(({ names, transient }) => !transient && names.test(name)),
+    );
     // A reply from before a restart would set the repaired totals of the new process.
     if (this.#node?.starts.service !== node.starts.service) {
       throw new GatewayError("BROKER_RESTARTED", { message: "the broker restarted or changed its role meanwhile" });
     }
-    await page.write(out, reply, node, node.starts.service, signal);
+    this.#selection.dropUnasked(reply);
+    await exposition.write(out, reply, node, node.starts.service, signal);
     return reply;
   }
 

@@ -1,9 +1,10 @@
-import type { Naming } from "../source.js";
-import type { Quirk, Row } from "./mapping.js";
+import type { Collection } from "../../store/collection.js";
+import type { Naming, SourceContext } from "../source.js";
+import type { Quirk, SeriesMapping } from "./mapping.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import type { NativeSeries } from "../../formats/prometheus/families.js";
 import type { LabelDecoder, Target, Translator } from "../../formats/prometheus/plans.js";
-import type { Dialect, Sighting } from "./dialect.js";
+import type { Dialect, Report, Sighting } from "./dialect.js";
 
 type Relabel = NonNullable<Target["relabel"]>;
 
@@ -20,18 +21,20 @@ export interface Translation {
 }
 
 const TELEMETRY = /^telemetry_/;
-/** RabbitMQ repeats these in every reply. Dashboards join on them, which needs exactly one. */
-const NODE_INFO = /^rabbitmq_(?:build|identity)_info$/;
-/** Only these rows are fed by `/metrics/detailed`, whatever else stands in its reply. */
+/** Only these names are mapped in `/metrics/detailed`, whatever else stands in its reply. */
 const DETAIL = /_detailed_| /;
 
 const hiddenTwins = new Map<Metric, Metric>();
 
 /** Under native naming, the checks and the status page still need the normalized metrics. */
-export function normalized(metric: Metric, naming: Naming): Metric {
-  if (naming !== "native") return metric;
+function normalized(metric: Metric, naming: Naming): Metric {
+  if (naming !== "native" || metric.hidden) return metric;
   if (!hiddenTwins.has(metric)) hiddenTwins.set(metric, { ...metric, hidden: true });
   return hiddenTwins.get(metric)!;
+}
+
+export function reporter(out: Collection, { settings }: SourceContext): Report {
+  return (metric, value, labels) => out.add(normalized(metric, settings.naming), value, labels);
 }
 
 /** Says from a broker's mapping table what each series of one endpoint feeds. It is asked once for a name. */
@@ -53,22 +56,29 @@ export class TableTranslator implements Translator {
   targets(series: NativeSeries): Target[] {
     const { dialect, node, naming, endpoint, gives } = this.translation;
     const name = dialect.tableName(series.name, node);
-    const rows = series.part === "value" ? dialect.rows.filter(({ from }) => from === name) : [];
-    if (endpoint !== "metrics" && (NODE_INFO.test(name) || (rows.length > 0 && !DETAIL.test(name)))) return [];
+    const mappings = series.part === "value" ? dialect.series.filter(({ from }) => from === name) : [];
+    if (endpoint !== "metrics" && (dialect.nodeInfo?.test(name) || (mappings.length > 0 && !DETAIL.test(name))))
+      return [];
     // Of two quirks that say the same thing, the earlier counts.
     const quirk = dialect.quirks
       .filter(({ names }) => names.test(name))
       .reduce<Partial<Quirk>>((earlier, later) => ({ ...later, ...earlier }), {});
 
-    const targets = rows.filter((row) => (row.nodeTotal ? gives.totals : gives.rest)).map((row) => this.#mapped(row));
-    const isSaid = Boolean(quirk.copy) || rows.some((row) => !row.keepsOwnName);
+    const targets = mappings
+      .filter(({ nodeTotal }) => (nodeTotal ? gives.totals : gives.rest))
+      .map((one) => this.#mapped(one));
+    const isSaid = Boolean(quirk.copy) || mappings.some(({ keepsOwnName }) => !keepsOwnName);
     const isPrinted = !series.name.includes(" ");
     if (gives.rest && isPrinted && (naming !== "normalized" || !isSaid)) targets.push(this.#native(series, quirk));
-    if (quirk.repaired) for (const { metric } of targets) this.repaired.set(metric.name, metric);
+    for (const { metric } of quirk.repaired ? targets : []) {
+      // A metric that is hidden under every naming only feeds another, which is repaired where it is worked out.
+      if (!mappings.some((mapping) => mapping.metric === metric && metric.hidden))
+        this.repaired.set(metric.name, metric);
+    }
     return targets;
   }
 
-  #mapped({ metric, scale, sum, relabel, nodeTotal }: Row): Target {
+  #mapped({ metric, scale, sum, relabel, nodeTotal }: SeriesMapping): Target {
     const { naming } = this.translation;
     return { metric: normalized(metric, naming), scale, sum, relabel: nodeTotal ? relabel : this.#filter(relabel) };
   }

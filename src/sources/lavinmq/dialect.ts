@@ -1,8 +1,8 @@
 import { isRelease } from "../amqp/mapping.js";
-import { lavinmqQuirks, lavinmqRows } from "./mapping.js";
+import { lavinmqQuirks, lavinmqSeries } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
 import { readMaxMapCount } from "../host/kernel-files.js";
-import { share, type DetailFamily, type Dialect } from "../amqp/dialect.js";
+import { share, type DetailFamily, type Dialect, type Ports } from "../amqp/dialect.js";
 import { layout, type Layout } from "../amqp/names/label-text.js";
 import { withhold } from "../amqp/lines.js";
 
@@ -29,31 +29,52 @@ const LAYOUTS: [RegExp, Layout[]][] = [
 ];
 
 const OPEN_FILES = "lavinmq_process_open_fds";
+const HEAP = "lavinmq_gc_heap_size_bytes";
 const FOLLOWERS = "lavinmq_total_connected_followers";
+
+const HSTS = "strict-transport-security";
+
+/** The management port always wants a login, and serves metrics too. */
+const ports: Ports = {
+  startHint:
+    "check that LavinMQ runs (a cluster node opens no port until it has seen a leader, and metrics_http_bind is loopback by default)",
+  managementFailures: ["LOGIN_REFUSED"],
+  managementFault: "LavinMQ's management port, where a follower relays the leader's numbers as its own",
+  isManagement({ status, headers }) {
+    if (status === 200) return String(headers["content-type"]).includes("json");
+    // Unlike a proxy's, its refusal comes without a challenge.
+    return status === 401 && HSTS in headers && !("www-authenticate" in headers);
+  },
+  // A proxy before the metrics port can add a login and this header too.
+  mayBeManagement: (headers, hasLogin) => !("lavinmq-version" in headers) && (HSTS in headers || hasLogin),
+};
 
 /** @param hostRoot Where the root of the broker's host is mounted, if the gateway runs on that host. */
 export function lavinmqDialect(hostRoot: string | undefined): Dialect {
   return {
     product: "LavinMQ",
-    rows: lavinmqRows,
+    ports,
+    series: lavinmqSeries,
     quirks: lavinmqQuirks,
     clusterRole: "leader",
     steadyNames: /^lavinmq_(?:(?:connections|channels|queues?|process|disk|gc|global|identity)_|uptime$|mfile_count$)/,
     families: FAMILIES,
 
-    sight(reply, versionHeader) {
+    sight(reply, headers) {
       const identity = reply.samples("lavinmq_identity_info")[0];
       const uptimeSeconds = reply.value("lavinmq_uptime");
       const serving = identity !== undefined || uptimeSeconds !== undefined;
-      if (!serving && reply.value("lavinmq_gc_heap_size_bytes") === undefined) return undefined;
+      if (!serving && reply.value(HEAP) === undefined) return undefined;
       return {
-        version: identity?.labels.lavinmq_version ?? versionHeader,
+        version: identity?.labels.lavinmq_version ?? headers["lavinmq-version"]?.toString(),
         serving,
         clustered: !serving || (reply.value(FOLLOWERS) ?? 0) > 0,
         uptimeSeconds,
       };
     },
 
+    // Despite its name, this label holds the host's name.
+    nodeName: (reply) => reply.samples("lavinmq_identity_info")[0]?.labels.lavinmq_cluster,
     detailFamilies: (_, configured) => configured ?? DEFAULT_FAMILIES,
     totalFamilies: (families) => families.filter((name) => TOTAL_FAMILIES.includes(name)),
     tableName: (name) => name,
@@ -68,6 +89,10 @@ export function lavinmqDialect(hostRoot: string | undefined): Dialect {
       if (role === "leader") report(broker.replicasConnected, reply.value(FOLLOWERS));
       const files = share(reply.value(OPEN_FILES), reply.value("lavinmq_process_max_fds"));
       report(broker.limitUtilization, files, { limit: "file_descriptors" });
+      const memory = reply.value("lavinmq_resident_memory_limit_bytes");
+      const resident = reply.value("lavinmq_process_resident_memory_bytes");
+      report(broker.limitUtilization, share(resident, memory), { limit: "memory" });
+      report(broker.limitUtilization, share(reply.value(HEAP), memory), { limit: "memory_heap" });
       const maps = reply.value("lavinmq_mfile_count");
       if (maps === undefined || hostRoot === undefined) return;
       report(broker.limitUtilization, share(maps, readMaxMapCount(hostRoot)), { limit: "memory_maps" });

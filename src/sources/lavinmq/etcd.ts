@@ -1,23 +1,47 @@
 import type { ZodType } from "zod";
 import * as z from "zod";
 import { GatewayError } from "../../model/errors.js";
-import type { EtcdConfig } from "../amqp/config.js";
+import { quoted } from "../../model/peer-text.js";
+import type { EtcdConfig } from "./config.js";
 import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
 import { readObject } from "../amqp/management/api.js";
 
 const AUTHENTICATE = "/v3/auth/authenticate";
 /** What etcd answers to a login that is wrong or missing, and to a token that has lapsed. */
 const REFUSALS = [400, 401];
+const UNAVAILABLE = 503;
+const failure = z.object({ message: z.string() });
 
 const decoded = z.string().transform((base64) => Buffer.from(base64, "base64").toString());
 const range = z.object({
   header: z.object({}),
   kvs: z.array(z.object({ key: decoded, value: decoded.default("") })).default([]),
 });
-const memberList = z.object({ members: z.array(z.unknown()).min(1) });
+const memberList = z.object({ members: z.array(z.object({ clientURLs: z.array(z.string()).default([]) })).min(1) });
+const health = z.object({ reason: z.string().default("") });
 const session = z.object({ token: z.string() });
 
 const encoded = (key: string): string => Buffer.from(key).toString("base64");
+
+export class NoQuorum extends GatewayError {
+  /** @param reason In etcd's own words. */
+  constructor(readonly reason: string) {
+    super("ETCD_NO_QUORUM", {
+      message: `etcd has no quorum: ${quoted(reason)}`,
+      hint: "run `etcdctl endpoint health --cluster` and bring members back: without a quorum, the LavinMQ leader exits",
+    });
+  }
+}
+
+/** Throws `NoQuorum` at once, where a read would take seconds to fail. Needs no login. Returns whether etcd told. */
+export async function requireQuorum(client: HttpClient, signal: AbortSignal): Promise<boolean> {
+  const reply = await client.request({ path: "/health", signal, allow: "any" });
+  if (reply.status !== UNAVAILABLE) return reply.text().then(() => reply.status === 200);
+  const { reason } = await readObject(reply, "/health", health);
+  // A member with an alarm, such as for a full database, has its quorum all the same.
+  if (reason.startsWith("ALARM")) return true;
+  throw new NoQuorum(reason || "the member is unhealthy");
+}
 
 /** etcd's JSON gateway. Reads go through the quorum, so a member that is cut off fails instead of giving old data. */
 export class Etcd {
@@ -41,8 +65,10 @@ export class Etcd {
     return kvs.map(({ key }) => key.slice(folder.length + 1));
   }
 
-  async memberCount(signal: AbortSignal): Promise<number> {
-    return (await this.#call("/v3/cluster/member/list", {}, memberList, signal)).members.length;
+  /** The client addresses of each member. */
+  async members(signal: AbortSignal): Promise<string[][]> {
+    const { members } = await this.#call("/v3/cluster/member/list", {}, memberList, signal);
+    return members.map(({ clientURLs }) => clientURLs);
   }
 
   async #call<T>(path: string, request: object, schema: ZodType<T>, signal: AbortSignal): Promise<T> {
@@ -62,7 +88,15 @@ export class Etcd {
   async #post(path: string, request: object, signal: AbortSignal): Promise<HttpReply | undefined> {
     const headers = { "content-type": "application/json", ...(this.#token && { authorization: this.#token }) };
     const body = JSON.stringify(request);
-    const reply = await this.client.request({ method: "POST", path, headers, body, signal, allow: REFUSALS });
+    const reply = await this.client.request({
+      method: "POST",
+      path,
+      headers,
+      body,
+      signal,
+      allow: [...REFUSALS, UNAVAILABLE],
+    });
+    if (reply.status === UNAVAILABLE) throw new NoQuorum((await readObject(reply, path, failure)).message);
     if (!REFUSALS.includes(reply.status)) return reply;
     await reply.text();
     return undefined;

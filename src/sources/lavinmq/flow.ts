@@ -1,17 +1,24 @@
 import { formatBytes } from "../../model/format.js";
-import type { LavinmqConfig } from "../amqp/config.js";
-import { FLOW_STOPPED, START_SLACK_MS } from "../../catalog/events.js";
+import type { LavinmqConfig } from "./config.js";
+import { START_SLACK_MS } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
 import type { SourceContext } from "../source.js";
-import { isServing } from "../amqp/management/own-node.js";
+import { explain } from "../../catalog/reasons.js";
+import { FLOW_STOPPED } from "./log-events.js";
+import { isServing } from "./role.js";
 
 const FLOOR_SEGMENTS = 3;
 /** A floor that only the log has shown is taken to be behind once free space has grown by this factor. */
 const RECOVERY_FACTOR = 2;
 
-/** LavinMQ stops publishers when disk runs low, and no metric says so: only free space against the floor, and the log. */
+/**
+ * LavinMQ stops publishers when disk runs low, and no metric says so: only free space against the floor, the state of
+ * connections, and the log.
+ */
 export class LavinmqFlow {
+  /** What the state of a connection showed, and when. `undefined` without the management API, or without clients. */
+  inApi: { stopped: boolean; timeMs: number } | undefined;
   readonly #floorBytes: number;
   /** The latest stop in the log, and the free space at the first collection after it. */
   #stop: { timeMs: number; freeBytes: number; over: boolean } | undefined;
@@ -28,14 +35,23 @@ export class LavinmqFlow {
     const [free] = resource.columns(broker.diskAvailable);
     if (!free || !isServing(resource)) return;
     const freeBytes = free.value(0);
-    const stopped = Number(this.#isStoppedInLog(out, freeBytes, free.timeMs) || freeBytes < this.#floorBytes);
+    const isUnderFloor = freeBytes < this.#floorBytes;
+    const isStopped = this.#isStoppedInLog(freeBytes, free.timeMs) || isUnderFloor || this.inApi?.stopped === true;
     out.add(broker.diskFloor, this.#floorBytes);
-    out.add(broker.alarm, stopped, { kind: "disk" });
-    out.add(broker.publishingBlocked, stopped);
+    out.add(broker.alarm, Number(isStopped), { kind: "disk" });
+    out.add(broker.publishingBlocked, Number(isStopped));
+    if (!isStopped) return;
+    explain(out, broker.publishingBlocked, `low disk space on this node, with ${formatBytes(freeBytes)} free`);
+    if (isUnderFloor || this.config.free_disk_min !== undefined) return;
+    out.warn({
+      code: "DISK_FLOOR_UNKNOWN",
+      message: `LavinMQ has stopped publishers with ${formatBytes(freeBytes)} free, so its floor is above the default`,
+      hint: "copy free_disk_min from lavinmq.ini to this broker's settings, to be warned before the next stop",
+    });
   }
 
   /** The line that ends a stop can be lost, so a later reading of free space overrules the log wherever it can. */
-  #isStoppedInLog(out: Collection, freeBytes: number, polledAtMs: number): boolean {
+  #isStoppedInLog(freeBytes: number, polledAtMs: number): boolean {
     const { loggedStates, resource } = this.context;
     const logged = loggedStates.get(FLOW_STOPPED);
     // A broker that starts on a full disk logs its stop at once.
@@ -46,12 +62,7 @@ export class LavinmqFlow {
     const stop = this.#stop;
     const floorIsKnown = this.config.free_disk_min !== undefined || stop.freeBytes < this.#floorBytes;
     stop.over ||= floorIsKnown || freeBytes > stop.freeBytes * RECOVERY_FACTOR;
-    if (stop.over) return false;
-    out.warn({
-      code: "DISK_FLOOR_UNKNOWN",
-      message: `LavinMQ stopped publishers with ${formatBytes(stop.freeBytes)} free, so its floor is above the default`,
-      hint: "copy free_disk_min from lavinmq.ini to this broker's settings, to be warned before the next stop",
-    });
-    return true;
+    stop.over ||= this.inApi?.stopped === false && this.inApi.timeMs > stop.timeMs;
+    return !stop.over;
   }
 }

@@ -1,9 +1,32 @@
-import type { Labels } from "../../model/metric.js";
-import { amqp, deadLetterRows, described, labelled, SUMMED, type Quirk, type Row } from "../amqp/mapping.js";
-import { broker, type Mapping } from "../../catalog/broker.js";
+import type { Labels, Metric } from "../../model/metric.js";
+import {
+  amqp,
+  deadLetterSeries,
+  described,
+  labelled,
+  SUMMED,
+  type Quirk,
+  type SeriesMapping,
+} from "../amqp/mapping.js";
+import { broker, counter, gauge, type Mapping } from "../../catalog/broker.js";
+import { management, portOpen } from "../../catalog/management.js";
+
+/** The host's name, by which the management API is matched to the node. */
+export const lavinmqIdentity: Metric = { ...gauge("lavinmq.identity", "", "1, with the host's name."), hidden: true };
+/** One of the broker's figures for the total that `of` names, as summed `by` its queues, vhosts or overview. */
+export const witnessed: Metric = {
+  ...counter("lavinmq.witnessed", "{message}", "A figure for a total."),
+  hidden: true,
+};
+
+const byQueues = (metric: Metric, name: string): SeriesMapping => ({
+  metric: witnessed,
+  from: `lavinmq_global_messages_${name}_total`,
+  relabel: labelled({ of: metric.name, by: "queues" }),
+});
 
 const replica = ({ id = "" }: Labels): Labels => ({ replica: id });
-const cpuTime = (mode: string): Row => ({
+const cpuTime = (mode: string): SeriesMapping => ({
   metric: amqp.cpuTime,
   from: `lavinmq_cpu_${mode}_time_total`,
   note: "Converted from milliseconds.",
@@ -11,7 +34,8 @@ const cpuTime = (mode: string): Row => ({
   relabel: labelled({ "cpu.mode": mode }),
 });
 
-export const lavinmqRows: readonly Row[] = [
+export const lavinmqSeries: readonly SeriesMapping[] = [
+  { metric: lavinmqIdentity, from: "lavinmq_identity_info", relabel: ({ lavinmq_cluster: node = "" }) => ({ node }) },
   { metric: broker.uptime, from: "lavinmq_uptime" },
   cpuTime("user"),
   cpuTime("system"),
@@ -26,10 +50,18 @@ export const lavinmqRows: readonly Row[] = [
     nodeTotal: true,
     keepsOwnName: true,
   },
-  { metric: broker.delivered, from: "lavinmq_global_messages_delivered_total" },
-  { metric: broker.redelivered, from: "lavinmq_global_messages_redelivered_total" },
-  { metric: broker.acknowledged, from: "lavinmq_global_messages_acknowledged_total" },
-  { metric: broker.confirmed, from: "lavinmq_global_messages_confirmed_total" },
+  {
+    metric: witnessed,
+    from: "lavinmq_detailed_vhost_messages_delivered_total",
+    sum: true,
+    relabel: labelled({ of: broker.delivered.name, by: "vhosts" }),
+    nodeTotal: true,
+    keepsOwnName: true,
+  },
+  byQueues(broker.delivered, "delivered"),
+  byQueues(broker.redelivered, "redelivered"),
+  byQueues(broker.acknowledged, "acknowledged"),
+  byQueues(broker.confirmed, "confirmed"),
   {
     metric: broker.unroutable,
     from: "lavinmq_global_messages_unroutable_returned_total",
@@ -37,7 +69,7 @@ export const lavinmqRows: readonly Row[] = [
     sum: true,
     relabel: labelled({ outcome: "returned" }),
   },
-  ...deadLetterRows("lavinmq"),
+  ...deadLetterSeries("lavinmq"),
 
   { metric: broker.queueDepth, from: "lavinmq_detailed_queue_messages" },
   { metric: broker.queueReady, from: "lavinmq_detailed_queue_messages_ready" },
@@ -75,8 +107,8 @@ export const lavinmqRows: readonly Row[] = [
 
 export const lavinmqQuirks: readonly Quirk[] = [
   {
-    names: /^lavinmq_(?:identity_info|total_connected_followers|queue_messages)$/,
-    note: "Said by `broker.info`, by `broker.replicas.connected`, and by ready plus unacked.",
+    names: /^lavinmq_(?:total_connected_followers|queue_messages)$/,
+    note: "Said by `broker.replicas.connected`, and by ready plus unacked.",
     copy: true,
   },
   {
@@ -106,7 +138,7 @@ export const lavinmqQuirks: readonly Quirk[] = [
 
 export const lavinmqMappings: readonly Mapping[] = [
   { metric: broker.info, from: "lavinmq_identity_info", note: "On a follower, from the `LavinMQ-Version` header." },
-  ...described(lavinmqRows, lavinmqQuirks),
+  ...described(lavinmqSeries, lavinmqQuirks),
   { metric: broker.replicasConnected, from: "lavinmq_total_connected_followers", note: "On a leader only." },
   {
     metric: broker.limitUtilization,
@@ -118,4 +150,55 @@ export const lavinmqMappings: readonly Mapping[] = [
     from: "lavinmq_mfile_count",
     note: "`memory_maps`: divided by the host's `vm.max_map_count`, for a broker on this host.",
   },
+  {
+    metric: broker.limitUtilization,
+    from: "lavinmq_resident_memory_limit_bytes",
+    note: "`memory` and `memory_heap`: resident memory and the heap, divided by this limit of the cgroup or the host.",
+  },
+  { metric: broker.restarts, from: "lavinmq_uptime", note: "A follower tells none, so its restarts are not seen." },
+  ...[broker.delivered, broker.redelivered, broker.acknowledged, broker.confirmed].map((metric) => ({
+    metric,
+    from: `lavinmq_global_messages_${metric.name.split(".").at(-1)}_total`,
+    note: "Repaired. Where deleted queues take their counts along, the vhosts' counters or /api/overview make up for it.",
+  })),
+];
+
+export const lavinmqManagementMappings: readonly Mapping[] = [
+  { metric: broker.queueUnhealthy, from: "/api/queues: state", note: "`closed` or `paused`, from the leader." },
+  { metric: broker.queuesUnhealthy, from: "/api/queues: state", note: "From the leader." },
+  { metric: broker.queueInfo, from: "/api/queues: arguments", note: "Streams only." },
+  { metric: broker.queueHolding, from: "/api/queues: internal, arguments, effective_policy_definition" },
+  { metric: broker.queueFull, from: "/api/queues: arguments, effective_policy_definition" },
+  {
+    metric: broker.linkUp,
+    from: "/api/shovels and /api/federation-links",
+    note: "Shovels need the tag `policymaker`.",
+  },
+  { metric: broker.certificateRemaining, from: "a TLS connection", note: "To `management.url`, if that is https." },
+  { metric: broker.diskFloor, from: "the configuration", note: "`free_disk_min`, and three segments at least." },
+  {
+    metric: broker.alarm,
+    from: "lavinmq_disk_space_available_bytes",
+    note: "`disk`: free space is under the floor, connections are in `flow`, or the log says that flow has stopped.",
+  },
+  { metric: broker.publishingBlocked, from: "lavinmq_disk_space_available_bytes", note: "The same as the disk alarm." },
+  {
+    metric: broker.clusterLeader,
+    from: "etcd: PREFIX/leader/",
+    note: "Where etcd does not tell: whether a follower still relays management calls.",
+  },
+  { metric: broker.etcdQuorum, from: "etcd: /health", note: "From every node." },
+  { metric: broker.replicasInSync, from: "etcd: PREFIX/isr", note: "From the leader. Less the nodes that are gone." },
+  {
+    metric: management.replicasStale,
+    from: "etcd: PREFIX/isr and PREFIX/leader/",
+    note: "Listed nodes that no longer stand for election, or are not connected to the leader.",
+  },
+  { metric: broker.replicasExpected, from: "etcd: the member list", note: "Or `etcd.expected_replicas`." },
+  {
+    metric: management.aliveness,
+    from: "/api/aliveness-test: status",
+    note: "Only with `management.aliveness_vhost`, from the leader.",
+  },
+  portOpen,
 ];

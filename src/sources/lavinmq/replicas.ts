@@ -1,37 +1,135 @@
-import type { EtcdConfig } from "../amqp/config.js";
-import { management } from "../../catalog/management.js";
 import { broker } from "../../catalog/broker.js";
-import type { Endpoint, SourceContext } from "../source.js";
+import { management } from "../../catalog/management.js";
+import { HttpClient } from "../../runtime/http/client.js";
+import type { Collection } from "../../store/collection.js";
+import { hasCode, withHints } from "../amqp/hints.js";
 import { unexpectedReply } from "../amqp/management/api.js";
-import type { Etcd } from "./etcd.js";
-import { isServing } from "../amqp/management/own-node.js";
+import { Kept } from "../amqp/management/kept.js";
+import type { Endpoint, Source, SourceContext } from "../source.js";
+import type { EtcdConfig } from "./config.js";
+import { Etcd, NoQuorum, requireQuorum } from "./etcd.js";
+import type { Finding, Leadership } from "./leadership.js";
+import { isServing } from "./role.js";
+
+const HINTS = {
+  TIMEOUT: "check `etcdctl endpoint health --cluster`: without a quorum in etcd, the LavinMQ leader exits",
+  LOGIN_REFUSED: "check etcd.username and password; the user must be able to read PREFIX/isr and PREFIX/leader/",
+};
+const MEMBERS_LIFETIME_MS = 60_000;
 
 /**
- * Reports LavinMQ's in-sync replica set (ISR). The clustering secret lies under the same prefix, so only the key `isr`
- * and the names under `leader/` are ever asked for.
+ * Reads a cluster's leader and its in-sync replica set (ISR) from etcd. The clustering secret lies under the same
+ * prefix, so only the key `isr` and the names under `leader/` are ever asked for.
  */
-export function collectReplicas(etcd: Etcd, config: EtcdConfig, { resource }: SourceContext): Endpoint["collect"] {
-  const key = `${config.prefix}/isr`;
-  return async (out, signal) => {
-    if (!isServing(resource)) return;
-    const isr = await etcd.value(key, signal);
-    out.add(broker.replicasExpected, config.expected_replicas ?? (await etcd.memberCount(signal)));
+export class EtcdSource implements Source {
+  readonly endpoints: Endpoint[] = [{ name: "etcd", collect: withHints(HINTS, (...args) => this.#collect(...args)) }];
+  readonly #client: HttpClient;
+  readonly #etcd: Etcd;
+  /** `undefined` where only root may list them, as in some releases. */
+  readonly #members: Kept<string[][] | undefined>;
+  #mostNodes = 0;
+
+  constructor(
+    private readonly config: EtcdConfig,
+    private readonly leadership: Leadership,
+    private readonly context: SourceContext,
+  ) {
+    this.#client = this.#connect(config.url, { username: undefined, password: undefined });
+    this.#etcd = new Etcd(this.#client, config);
+    this.#members = new Kept(context.clock, () => MEMBERS_LIFETIME_MS);
+  }
+
+  close(): Promise<void> {
+    return this.#client.close();
+  }
+
+  async #collect(out: Collection, signal: AbortSignal): Promise<void> {
+    const { leadership } = this;
+    try {
+      await requireQuorum(this.#client, signal);
+      leadership.inEtcd = await this.#read(out, signal);
+      leadership.quorum = { fault: undefined };
+    } catch (error) {
+      leadership.inEtcd = undefined;
+      if (error instanceof NoQuorum) leadership.quorum = { fault: error.reason };
+      else leadership.quorum = hasCode(error, "CONNECTION_REFUSED") ? await this.#askOthers(signal) : undefined;
+      throw error;
+    }
+  }
+
+  async #read(out: Collection, signal: AbortSignal): Promise<Finding | undefined> {
+    const { prefix, expected_replicas: configured } = this.config;
+    const { resource } = this.context;
+    const key = `${prefix}/isr`;
+    const isr = await this.#etcd.value(key, signal);
+    const members = await this.#members.get(() =>
+      this.#etcd.members(signal).catch((error: unknown) => {
+        if (!hasCode(error, "LOGIN_REFUSED", "NOT_FOUND")) throw error;
+        return undefined;
+      }),
+    );
+    const serves = isServing(resource);
+    const expected = configured ?? members?.length;
+    if (serves) out.add(broker.replicasExpected, expected);
     if (isr === undefined) {
-      return out.warn({
+      return void out.warn({
         code: "ISR_MISSING",
-        message: `etcd has no key ${JSON.stringify(key)}, so the nodes in sync are unknown`,
+        message: `etcd has no key ${JSON.stringify(key)}, so the leader and the nodes in sync are unknown`,
         hint: "set etcd.prefix to the cluster's etcd_prefix in lavinmq.ini, and check etcd.url",
       });
     }
     const ids = new Set(isr.split(",").filter(Boolean));
     if (![...ids].every((id) => /^[0-9a-z]{1,10}$/.test(id))) throw unexpectedReply(key, "is not a list of node ids");
 
-    // A follower that dies leaves the ISR only at the leader's next write. Its connection ends at once if it crashed,
-    // and its candidate key with its lease if it froze. That key has the id in hex, and the ISR in base 36.
-    const candidates = new Set(await etcd.namesIn(`${config.prefix}/leader`, signal));
-    const standing = [...ids].filter((id) => candidates.has(parseInt(id, 36).toString(16))).length;
-    const inSync = Math.min(standing, (resource.total(broker.replicasConnected) ?? Infinity) + 1);
-    out.add(broker.replicasInSync, inSync);
-    out.add(management.replicasStale, ids.size - inSync);
-  };
+    const candidates = new Set(await this.#etcd.namesIn(`${prefix}/leader`, signal));
+    this.#mostNodes = Math.max(this.#mostNodes, ids.size, candidates.size);
+    if (serves) {
+      // A follower that dies leaves the ISR only at the leader's next write. Its connection ends at once if it crashed,
+      // and its candidate key with its lease if it froze. That key has the id in hex, and the ISR in base 36.
+      const standing = [...ids].filter((id) => candidates.has(parseInt(id, 36).toString(16))).length;
+      const inSync = Math.min(standing, (resource.total(broker.replicasConnected) ?? Infinity) + 1);
+      out.add(broker.replicasInSync, inSync);
+      out.add(management.replicasStale, ids.size - inSync);
+      if (expected === undefined) this.#guessExpected(out);
+    }
+    return { fault: candidates.size > 0 ? undefined : "no node that is in sync stands for election" };
+  }
+
+  #guessExpected(out: Collection): void {
+    out.add(broker.replicasExpected, this.#mostNodes);
+    out.warn({
+      code: "ETCD_MEMBERS_HIDDEN",
+      message: `etcd does not list its members to this user, so the most nodes seen at once, ${this.#mostNodes}, are expected`,
+      hint: "set etcd.expected_replicas to the number of LavinMQ nodes",
+    });
+  }
+
+  /** The configured member may be one of those whose death cost the quorum. The others are asked without a login. */
+  async #askOthers(signal: AbortSignal): Promise<Finding | undefined> {
+    const urls = (this.#members.latest ?? []).flatMap(([url]) => (url && URL.canParse(url) ? [url] : []));
+    const findings = await Promise.all(
+      urls.map(async (url) => {
+        const client = this.#connect(url, {
+          username: undefined,
+          password: undefined,
+          bearer_token: undefined,
+          headers: {},
+        });
+        try {
+          return (await requireQuorum(client, signal)) ? [{ fault: undefined }] : [];
+        } catch (error) {
+          return error instanceof NoQuorum ? [{ fault: error.reason }] : [];
+        } finally {
+          await client.close();
+        }
+      }),
+    );
+    const told: Finding[] = findings.flat();
+    return told.find(({ fault }) => fault === undefined) ?? told[0];
+  }
+
+  #connect(url: string, without: Partial<EtcdConfig>): HttpClient {
+    const maxBodyBytes = this.context.settings.limits.max_body_size;
+    return new HttpClient(url, { ...this.config, ...without }, { maxBodyBytes });
+  }
 }

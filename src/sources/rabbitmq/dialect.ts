@@ -1,11 +1,12 @@
 import { amqp, isRelease } from "../amqp/mapping.js";
-import { INFERRED, rabbitmqQuirks, rabbitmqRows } from "./mapping.js";
+import { rabbitmqQuirks, rabbitmqSeries } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
-import type { QueueName } from "../amqp/management/queue-names.js";
-import { share, type DetailFamily, type Dialect } from "../amqp/dialect.js";
+import { quoted } from "../../model/peer-text.js";
+import type { Cluster } from "./cluster.js";
+import { inferMemberships, queueLabelText } from "./memberships.js";
+import type { QueueName } from "../amqp/queue-name.js";
+import { share, type DetailFamily, type Dialect, type Ports } from "../amqp/dialect.js";
 import { layout, type Layout } from "../amqp/names/label-text.js";
-import { addLines, findLabelText, hasLabels, labelTextOf, linesOf } from "../amqp/lines.js";
 
 const family = (names: string, transient = false): DetailFamily => ({
   names: new RegExp(`^rabbitmq_(?:detailed|cluster)_(?:${names})`),
@@ -51,7 +52,7 @@ const LAYOUTS: [RegExp, Layout[]][] = [
   [/_detailed_queue_info$/, [labels("vhost", "queue", "queue_type", "membership")]],
   [/_detailed_queue_messages_published/, [labels("channel", "queue_vhost", "queue", "exchange_vhost", "exchange")]],
   [/_detailed_queue_exchange_/, [labels("vhost", "exchange", "queue")]],
-  [/_detailed_(?:queue_|stream_(?!consumer))|^(?:depth|Raft) /, [labels("vhost", "queue")]],
+  [/_detailed_(?:queue_|stream_(?!consumer)|stream_consumer_max_)|^(?:depth|Raft) /, [labels("vhost", "queue")]],
   [/_detailed_raft_/, [labels("vhost", "queue"), labels("queue", "vhost")]],
   [/_detailed_channel_messages_(?:published|confirmed|unroutable)/, [labels("channel", "vhost", "exchange")]],
   [/_detailed_channel_(?:get|messages_(?:delivered|redelivered|acked))/, [labels("channel", "vhost", "queue")]],
@@ -62,56 +63,77 @@ const LAYOUTS: [RegExp, Layout[]][] = [
 
 /** In per-object mode these are what `/metrics/detailed` prints, but under the names of the totals. */
 const PER_OBJECT = /^rabbitmq_(?=queue_(?!index)|(?:channel|connection|consumer|exchange|stream|raft)_)/;
-/** Command-line tools and shells join the Erlang cluster too. */
-const VISITOR = /^(?:rabbitmq(?:cli|ctl)|rabbit\w*prelaunch|rem(?:sh)?[-_\d])/;
 const READY = "rabbitmq_queue_messages_ready";
 
-function queueLabelText({ vhost, name }: QueueName): string {
-  return `vhost="${vhost}",queue="${name}"`;
+const IDENTITY_INFO = "rabbitmq_identity_info";
+const LINK_COUNTS = {
+  shovel: ["rabbitmq_shovel_dynamic", "rabbitmq_shovel_static"],
+  federation: ["rabbitmq_federation_links"],
+};
+
+const ports: Ports = {
+  startHint: 'check that RabbitMQ runs and is not in maintenance, run "rabbitmq-plugins enable rabbitmq_prometheus"',
+  // It answers 406 where it takes the path for a page of its user interface.
+  managementFailures: ["NOT_FOUND", "HTTP_STATUS"],
+  managementFault: "RabbitMQ's management port, which has no metrics",
+  isManagement: ({ status }) => status === 200 || status === 401,
+};
+
+/** What the metrics leave unsaid, and the management API makes up for if there is one. */
+export interface Gaps {
+  /** No `queue_info` tells a stream from a queue. */
+  streamTypes: boolean;
+  streamLag: boolean;
 }
 
-export function rabbitmqDialect(): Dialect {
-  let sawTables = false;
-
-  function showsCluster(reply: Reply): boolean {
-    if ((reply.value("rabbitmq_unreachable_cluster_peers_count") ?? 0) > 0) return true;
-    if (reply.samples("erlang_vm_dist_node_state").some(({ labels }) => !VISITOR.test(labels.peer ?? ""))) return true;
-    if (sawTables) return false;
-    // Before 4.0, the only trace of peers that were dead when the gateway started is the tables kept for each node.
-    sawTables = true;
-    const nodes = reply
-      .samples("erlang_mnesia_tablewise_size")
-      .flatMap(({ labels }) => /^tracked_connection_on_node_(.+)/.exec(labels.table ?? "")?.[1] ?? []);
-    return nodes.length > 1;
-  }
-
+/** @param listedStreams The streams that the management API has listed. `undefined` without one. */
+export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (() => QueueName[]) | undefined): Dialect {
   return {
     product: "RabbitMQ",
-    rows: rabbitmqRows,
+    ports,
+    series: rabbitmqSeries,
     quirks: rabbitmqQuirks,
     clusterRole: "peer",
-    steadyNames:
-      /^rabbitmq_(?:(?:connections|channels|queues|process|disk|alarms)_|queue_messages|global_messages_rec)/,
+    // The alarms are not among them: a busy node leaves those out.
+    steadyNames: /^rabbitmq_(?:(?:connections|channels|queues|process|disk)_|queue_messages|global_messages_rec)/,
+    nodeInfo: /^rabbitmq_(?:build|identity)_info$/,
     families: FAMILIES,
 
-    sight(reply, _, known) {
+    sight(reply) {
       const build = reply.samples("rabbitmq_build_info")[0];
       const uptimeSeconds = reply.value("rabbitmq_erlang_uptime_seconds");
       if (!build && uptimeSeconds === undefined) return undefined;
-      const [ready] = linesOf(reply, READY);
+      const [ready] = reply.lines(READY);
+      const version = build?.labels.rabbitmq_version;
+      const identity = reply.samples(IDENTITY_INFO)[0]?.labels;
+      const lag = reply.value("rabbitmq_stream_consumer_max_offset_lag");
       const wallClock = reply.value("erlang_vm_statistics_wallclock_time_seconds_total");
       return {
-        version: build?.labels.rabbitmq_version,
+        version,
+        clusterId: identity?.rabbitmq_cluster_permanent_id ?? identity?.rabbitmq_cluster,
         serving: true,
-        clustered: known.clustered || showsCluster(reply),
+        clustered: cluster.readMetrics(reply),
         uptimeSeconds,
-        perObject: ready === undefined ? reply.families.has(READY) : hasLabels(reply, ready),
+        perObject:
+          ready === undefined ? reply.families.has(READY) : reply.table.labels.size(reply.table.labelsOf(ready)) > 0,
         // Uptime lags the wall clock by a few seconds at most.
         millisecondTimes: wallClock !== undefined && wallClock > 100 * (uptimeSeconds ?? Infinity) + 100,
+        timelyFamilies: lag === undefined ? undefined : ["stream_consumer_metrics"],
       };
     },
 
-    detailFamilies({ version, perObject }, configured) {
+    nodeName: (reply) => reply.samples(IDENTITY_INFO)[0]?.labels.rabbitmq_node,
+
+    lacksDetails: ({ version = "" }) =>
+      isRelease(version, { before: "3.10" })
+        ? {
+            code: "RELEASE_TOO_OLD",
+            message: `RabbitMQ ${quoted(version)} has no /metrics/detailed, which came with 3.9.7, so no queue is watched`,
+            hint: "set prometheus.return_per_object_metrics = true in rabbitmq.conf, or upgrade the broker",
+          }
+        : undefined,
+
+    detailFamilies({ version, perObject, timelyFamilies = [] }, configured) {
       if (perObject) return configured?.filter((name) => CLUSTER_FAMILIES.has(name)) ?? [];
       return (
         configured ?? [
@@ -120,6 +142,7 @@ export function rabbitmqDialect(): Dialect {
           ...(isRelease(version, { before: "4.0" }) ? [] : ["queue_delivery_metrics"]),
           // Only before `queue_info`: since then Raft has some fifty series for each queue.
           ...(isRelease(version, { before: "4.1" }) ? ["ra_metrics"] : []),
+          ...timelyFamilies,
         ]
       );
     },
@@ -142,52 +165,30 @@ export function rabbitmqDialect(): Dialect {
     },
     keepsHeaders: () => true,
 
-    amend(reply, { perObject }, totals, streams) {
+    amend(reply, { perObject }, totals) {
       const prefix = perObject ? "rabbitmq_" : "rabbitmq_detailed_";
-      if (!reply.families.has(`${prefix}queue_info`) && !inferMemberships(reply, prefix, streams())) return;
+      if (!reply.families.has(`${prefix}queue_info`) && !inferMemberships(reply, prefix, listedStreams?.() ?? []))
+        return;
       for (const membership of ["leader", "follower"]) totals?.(amqp.queuesHosted, 0, { membership });
     },
 
-    derive(reply, { perObject }, _, report) {
+    derive(reply, { version, perObject }, _, report) {
+      gaps.streamTypes = isRelease(version, { before: perObject ? "4.2" : "4.1" });
+      gaps.streamLag = isRelease(version, { before: "4.1" });
+      for (const [kind, names] of listedStreams ? [] : Object.entries(LINK_COUNTS)) {
+        const counts = names.flatMap((name) => reply.samples(name)).filter(({ value }) => value > 0);
+        const isUp = counts.every(({ labels }) => labels.status === "running" || labels.status === "flow");
+        if (counts.length > 0) report(broker.linkUp, Number(isUp), { kind, link: "*" });
+      }
       const utilization = (limit: string, used: string, most: string): void =>
         report(broker.limitUtilization, share(reply.value(used), reply.value(most)), { limit });
       utilization("file_descriptors", "rabbitmq_process_open_fds", "rabbitmq_process_max_fds");
       utilization("memory_watermark", "rabbitmq_process_resident_memory_bytes", "rabbitmq_resident_memory_limit_bytes");
       if (!perObject) return;
       const total = (name: string): number =>
-        linesOf(reply, name).reduce((sum, line) => sum + reply.table.values[line]!, 0);
+        [...reply.lines(name)].reduce((sum, line) => sum + reply.valueAt(line), 0);
       report(broker.ready, total(READY));
       report(broker.unacked, total("rabbitmq_queue_messages_unacked"));
     },
   };
-}
-
-/** Only a queue's leader reports its depth and consumers, while every member has Raft series. False if it cannot tell. */
-function inferMemberships(reply: Reply, prefix: string, streams: readonly QueueName[]): boolean {
-  const raft = `${prefix}raft_term_total`;
-  const led = [`${prefix}queue_messages`, `${prefix}queue_consumers`].find((name) => reply.families.has(name));
-  if (led === undefined || !reply.families.has(raft)) return false;
-
-  const queuesOf = (name: string): number[] => linesOf(reply, name).map((line) => labelTextOf(reply, line));
-  const { offsets } = reply.table.labels.data;
-  // The Raft series without labels is RabbitMQ's own.
-  const members = new Set(queuesOf(raft).filter((text) => offsets[text + 1]! > offsets[text]!));
-  const streamTexts = new Set(streams.flatMap(printings).map((text) => findLabelText(reply, text)));
-  const quorumLeaders: number[] = [];
-  const streamLeaders: number[] = [];
-  const otherLeaders: number[] = [];
-  for (const queue of queuesOf(led)) {
-    (members.delete(queue) ? quorumLeaders : streamTexts.has(queue) ? streamLeaders : otherLeaders).push(queue);
-  }
-  addLines(reply, INFERRED.quorumLeader, quorumLeaders);
-  addLines(reply, INFERRED.streamLeader, streamLeaders);
-  addLines(reply, INFERRED.otherLeader, otherLeaders);
-  addLines(reply, INFERRED.quorumFollower, [...members]);
-  return true;
-}
-
-/** A queue's labels as a release prints them that does not escape names, and as one that does. */
-function printings(queue: QueueName): string[] {
-  const escaped = (text: string): string => text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n");
-  return [queue, { vhost: escaped(queue.vhost), name: escaped(queue.name) }].map((one) => `{${queueLabelText(one)}}`);
 }

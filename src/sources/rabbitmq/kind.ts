@@ -1,6 +1,7 @@
-import { DEFAULT_METRICS_URL, rabbitmq, type RabbitmqConfig } from "../amqp/config.js";
+import { DEFAULT_METRICS_URL } from "../amqp/config.js";
 import type { BrokerKind } from "../broker-kind.js";
 import { sidecarSources } from "../sidecar.js";
+import { rabbitmq, type RabbitmqConfig } from "./config.js";
 
 export const rabbitmqKind: BrokerKind<RabbitmqConfig> = {
   type: "rabbitmq",
@@ -12,11 +13,9 @@ export const rabbitmqKind: BrokerKind<RabbitmqConfig> = {
     hint: "RabbitMQ needs `rabbitmq-plugins enable rabbitmq_prometheus`",
   },
   async sources(config, context) {
-    const { amqpSource } = await import("../amqp/source.js");
-    const { managementSource } = await import("../amqp/management/source.js");
+    const { rabbitmqSources } = await import("./sources.js");
     return [
-      amqpSource(config, context),
-      managementSource(config, context),
+      ...(await rabbitmqSources(config, context)),
       ...(await sidecarSources(config, context, {
         dataDirectories: ["/var/lib/rabbitmq/mnesia", "/var/lib/rabbitmq"],
         logDialect: async () => new (await import("./log-dialect.js")).RabbitmqDialect(),

@@ -1,6 +1,15 @@
 import type { Labels, Metric } from "../../model/metric.js";
-import { amqp, deadLetterRows, described, labelled, SUMMED, type Quirk, type Row } from "../amqp/mapping.js";
-import { broker, gauge, type Mapping } from "../../catalog/broker.js";
+import {
+  amqp,
+  deadLetterSeries,
+  described,
+  labelled,
+  SUMMED,
+  type Quirk,
+  type SeriesMapping,
+} from "../amqp/mapping.js";
+import { broker, gauge, unexported, type Mapping } from "../../catalog/broker.js";
+import { management, portOpen } from "../../catalog/management.js";
 
 export const rabbitmqIdentity = gauge("rabbitmq.identity", "", "1, with the names that RabbitMQ knows this node by.", {
   labels: ["node", "cluster_name"],
@@ -29,28 +38,44 @@ function queueInfo(labels: Labels): Labels {
   return { ...labels, ...membershipOf(labels), ...(type === undefined ? {} : { queue_type: type }) };
 }
 
-function inferredRows(from: string, part: Labels): Row[] {
+function inferredSeries(from: string, part: Labels): SeriesMapping[] {
   return [
     { metric: broker.queueInfo, from, relabel: (labels) => ({ ...labels, ...part }) },
     { metric: amqp.queuesHosted, from, sum: true, relabel: labelled(membershipOf(part)), nodeTotal: true },
   ];
 }
 
-function global(metric: Metric, name: string, labels?: Labels): Row {
+function global(metric: Metric, name: string): SeriesMapping {
   return {
     metric,
     from: `rabbitmq_global_messages_${name}_total`,
     note: "Added up over protocols and queue types.",
     ...SUMMED,
-    ...(labels && { relabel: labelled(labels) }),
   };
 }
 
-function alarm(name: string, kind: string): Row {
+function unroutable(outcome: string): SeriesMapping {
+  return {
+    ...global(broker.unroutable, `unroutable_${outcome}`),
+    note: `\`${outcome}\`, but \`unsubscribed\` for MQTT, where a topic without subscribers is ordinary.`,
+    relabel: ({ protocol = "" }) => ({ outcome: protocol.startsWith("mqtt") ? "unsubscribed" : outcome }),
+  };
+}
+
+/** Only the channels of AMQP 0-9-1 move a queue's own counters. Streams are never judged by those. */
+function uncounted(name: string): SeriesMapping {
+  return {
+    ...global(unexported.uncountedDepartures, name),
+    relabel: ({ protocol, queue_type: type }) =>
+      protocol === "amqp091" || type === "rabbit_stream_queue" || type === "rabbit_mqtt_qos0_queue" ? undefined : {},
+  };
+}
+
+function alarm(name: string, kind: string): SeriesMapping {
   return { metric: broker.alarm, from: `rabbitmq_alarms_${name}`, note: `\`${kind}\`.`, relabel: labelled({ kind }) };
 }
 
-const printedRows: readonly Row[] = [
+const printedSeries: readonly SeriesMapping[] = [
   {
     metric: rabbitmqIdentity,
     from: "rabbitmq_identity_info",
@@ -65,9 +90,11 @@ const printedRows: readonly Row[] = [
   global(broker.redelivered, "redelivered"),
   global(broker.acknowledged, "acknowledged"),
   global(broker.confirmed, "confirmed"),
-  global(broker.unroutable, "unroutable_returned", { outcome: "returned" }),
-  global(broker.unroutable, "unroutable_dropped", { outcome: "dropped" }),
-  ...deadLetterRows("rabbitmq"),
+  unroutable("returned"),
+  unroutable("dropped"),
+  uncounted("delivered"),
+  uncounted("acknowledged"),
+  ...deadLetterSeries("rabbitmq"),
 
   { metric: broker.queueDepth, from: "rabbitmq_detailed_queue_messages" },
   { metric: broker.queueReady, from: "rabbitmq_detailed_queue_messages_ready" },
@@ -81,6 +108,7 @@ const printedRows: readonly Row[] = [
   })),
   { metric: broker.queueRedelivered, from: "rabbitmq_detailed_queue_messages_redelivered_total" },
   { metric: broker.queueAcknowledged, from: "rabbitmq_detailed_queue_messages_acked_total" },
+  { metric: broker.streamLag, from: "rabbitmq_detailed_stream_consumer_max_offset_lag" },
   { metric: broker.queueInfo, from: "rabbitmq_detailed_queue_info", relabel: queueInfo },
   {
     metric: amqp.queuesHosted,
@@ -119,18 +147,18 @@ const printedRows: readonly Row[] = [
   alarm("memory_used_watermark", "memory"),
   alarm("free_disk_space_watermark", "disk"),
   alarm("file_descriptor_limit", "file_descriptors"),
-  { metric: broker.peersUnreachable, from: "rabbitmq_unreachable_cluster_peers_count" },
 ];
 
-export const rabbitmqRows: readonly Row[] = [
-  ...printedRows,
-  ...inferredRows(INFERRED.quorumLeader, { queue_type: "quorum", membership: "leader" }),
-  ...inferredRows(INFERRED.quorumFollower, { queue_type: "quorum", membership: "follower" }),
-  ...inferredRows(INFERRED.streamLeader, { queue_type: "stream", membership: "leader" }),
-  ...inferredRows(INFERRED.otherLeader, { membership: "leader" }),
+export const rabbitmqSeries: readonly SeriesMapping[] = [
+  ...printedSeries,
+  ...inferredSeries(INFERRED.quorumLeader, { queue_type: "quorum", membership: "leader" }),
+  ...inferredSeries(INFERRED.quorumFollower, { queue_type: "quorum", membership: "follower" }),
+  ...inferredSeries(INFERRED.streamLeader, { queue_type: "stream", membership: "leader" }),
+  ...inferredSeries(INFERRED.otherLeader, { membership: "leader" }),
 ];
 
 export const rabbitmqQuirks: readonly Quirk[] = [
+  { names: /^rabbitmq_unreachable_cluster_peers_count$/, note: "Said by `broker.peers.unreachable`.", copy: true },
   {
     names: /^rabbitmq_(?:build_info|queue_messages|queue_consumers|channel_consumers|global_consumers)$/,
     note: "Said by `broker.info`, by ready plus unacked, and by `broker.consumers`.",
@@ -184,7 +212,7 @@ const WITHOUT_QUEUE_INFO =
 
 export const rabbitmqMappings: readonly Mapping[] = [
   { metric: broker.info, from: "rabbitmq_build_info" },
-  ...described(printedRows, rabbitmqQuirks),
+  ...described(printedSeries, rabbitmqQuirks),
   { metric: broker.queueInfo, from: "rabbitmq_detailed_raft_term_total", note: WITHOUT_QUEUE_INFO },
   { metric: amqp.queuesHosted, from: "rabbitmq_detailed_raft_term_total", note: WITHOUT_QUEUE_INFO },
   {
@@ -197,4 +225,46 @@ export const rabbitmqMappings: readonly Mapping[] = [
     from: "rabbitmq_process_resident_memory_bytes",
     note: "`memory_watermark`: divided by `rabbitmq_resident_memory_limit_bytes`.",
   },
+  { metric: broker.restarts, from: "rabbitmq_erlang_uptime_seconds" },
+  ...[broker.peersUnreachable, broker.clusterSize, broker.clusterMajority].map((metric) => ({
+    metric,
+    from: "rabbitmq_unreachable_cluster_peers_count",
+    note: "With `erlang_vm_dist_node_state`. Where /api/nodes shows more peers stopped or cut off, that counts.",
+  })),
+];
+
+export const rabbitmqManagementMappings: readonly Mapping[] = [
+  {
+    metric: broker.queueUnhealthy,
+    from: "/api/queues: state, members, online",
+    note: "`down` (also for a crashed or stopped queue) or `minority`, for the whole cluster.",
+  },
+  { metric: broker.queuesUnhealthy, from: "/api/queues: state, members, online", note: "For the whole cluster." },
+  {
+    metric: broker.queueInfo,
+    from: "/api/queues: type",
+    note: "Where the metrics do not tell: which of the queues that this node leads are streams.",
+  },
+  { metric: broker.queueHolding, from: "/api/queues: arguments, effective_policy_definition" },
+  { metric: broker.queueFull, from: "/api/queues: arguments, effective_policy_definition" },
+  { metric: broker.streamLag, from: "/api/stream/consumers: offset_lag", note: "Where the metrics do not tell." },
+  {
+    metric: broker.linkUp,
+    from: "/api/shovels and /api/federation-links",
+    note: "The links that run on this node. Without `management`, one series for each kind, whose `link` is `*`.",
+  },
+  { metric: broker.certificateRemaining, from: "/api/health/checks/certificate-expiration" },
+  { metric: broker.connectionsThrottled, from: "/api/connections: state", note: "This node's connections." },
+  {
+    metric: broker.peerUnavailable,
+    from: "/api/nodes: running, partitions, being_drained",
+    note: "3.10 does not tell maintenance.",
+  },
+  { metric: management.peerAlarm, from: "/api/health/checks/alarms" },
+  {
+    metric: broker.publishingBlocked,
+    from: "this node's alarms, and /api/health/checks/alarms",
+    note: "In a cluster, 0 needs the management API.",
+  },
+  portOpen,
 ];

@@ -9,7 +9,8 @@ const LAVINMQ = {
 const rabbitmq = (name) => capture(`rabbitmq/${name}.prom.gz`);
 const node1 = (version, detailed = "healthy-node1") => ({
   metrics: rabbitmq(`${version}-cluster-healthy-node1-metrics`),
-  detailed: rabbitmq(`${version}-cluster-${detailed}-detailed-all`),
+  // The details of the other nodes stand in for those that the first would give after its leaders have moved.
+  detailed: rabbitmq(`${version}-cluster-${detailed}-detailed-all`).replace(/(?<=rabbitmq_node="rabbit)[78]/, "6"),
 });
 
 const queries = ({ requests }) => requests.flatMap((url) => /detailed\?(.*)/.exec(url)?.[1] ?? []).sort();

@@ -112,9 +112,10 @@ test("LavinMQ has limits on files and memory maps, but no watermark", async (t) 
     Object.fromEntries(
       (await round()).find("broker.limit.utilization").map(({ labels, value }) => [labels.limit, value]),
     );
-  assert.deepEqual(await limits(), { file_descriptors: 33 / 20000, memory_maps: 2 / 8 });
+  const { memory, memory_heap, ...others } = await limits();
+  assert.deepEqual(others, { file_descriptors: 33 / 20000, memory_maps: 2 / 8 });
   broker.metrics = withValue(broker.metrics, "lavinmq_process_open_fds", -1);
-  assert.deepEqual(await limits(), { memory_maps: 2 / 8 });
+  assert.deepEqual(await limits(), { memory, memory_heap, memory_maps: 2 / 8 });
 });
 
 test("RabbitMQ's series get the shared names, added up where they are parts", async (t) => {
@@ -158,7 +159,7 @@ test("a memory alarm shows with its watermark, and a message without a dead-lett
     ["broker.messages.discarded", { reason: "maxlen" }, 15],
     ["broker.messages.dead_lettered", { reason: "maxlen" }, 0],
   ]);
-  assert.ok(alarm.value("broker.limit.utilization", { limit: "memory_watermark" }) > 1);
+  assert.equal(alarm.value("broker.limit.utilization", { limit: "memory_watermark" }), 1);
 });
 
 test("free disk that RabbitMQ prints as unknown is absent, and costs nothing else", async (t) => {

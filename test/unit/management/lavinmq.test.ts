@@ -64,12 +64,13 @@ test("a refused login says what the user needs", async (t) => {
   assert.match(endpoint("queues").error.hint, /monitoring/);
 });
 
-test("only a node that is seen to lead asks the API and etcd", async (t) => {
+test("only a node that is seen to lead reports what the API and etcd tell of the leader", async (t) => {
   const broker = await replayLavinmq(t, "cluster/1-follower-metrics.prom");
   const settings = { management: { aliveness_vhost: "/" }, etcd: { url: broker.apiUrl } };
+  const relayed = () => broker.requests.filter(({ path }) => path.startsWith("/api/") && path !== "/api/whoami");
   const { round } = await watch(t, "lavinmq", broker, settings);
   assert.equal((await round()).value("broker.publishing.blocked"), undefined);
-  assert.deepEqual(broker.requests, []);
+  assert.deepEqual(relayed(), []);
 
   broker.metrics = fixture(`lavinmq/${LEADER}`);
   assert.equal((await round()).value("broker.queues.unhealthy", { "broker.role": "leader" }), 2);
@@ -79,7 +80,7 @@ test("only a node that is seen to lead asks the API and etcd", async (t) => {
   const points = await round();
   for (const name of ["broker.queues.unhealthy", "broker.publishing.blocked"])
     assert.equal(points.ended(name).length, 1);
-  assert.deepEqual(broker.requests, []);
+  assert.deepEqual(relayed(), []);
 });
 
 test("the aliveness test runs only when asked for, and is judged by its body", async (t) => {

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { rabbitmq } from "../../../src/sources/amqp/config.js";
-import { readRows } from "../../../src/sources/amqp/management/json-rows.js";
-import { listQueueNames } from "../../../src/sources/amqp/management/queue-names.js";
+import { rabbitmq } from "../../../src/sources/rabbitmq/config.js";
+import { readItems } from "../../../src/sources/amqp/management/json-list.js";
+import { listQueueNames } from "../../../src/sources/amqp/management/queue-listing.js";
+import { queueWalk } from "../../../src/sources/lavinmq/lists.js";
+import { walkQueues } from "../../../src/sources/rabbitmq/management/queues.js";
 import { seeded } from "../../../tools/rig/basics.js";
 import { json, lavinmqPages, rabbitmqRoutes, replay } from "./brokers.js";
 
@@ -12,14 +14,14 @@ async function rowsOf(text, nextSize = () => 7) {
     for (let at = 0; at < bytes.length;) yield bytes.subarray(at, (at += nextSize()));
   }
   const rows = [];
-  assert.equal(await readRows(chunks(), "/api/queues", (row) => rows.push(row)), rows.length);
+  assert.equal(await readItems(chunks(), "/api/queues", (row) => rows.push(row)), rows.length);
   return rows;
 }
 
-async function namesFrom(t, route) {
+async function namesFrom(t, route, walk = queueWalk(() => 0)) {
   const { apiUrl } = await replay(t, "", { "/api/queues": route });
   const { management } = rabbitmq.parse({ type: "rabbitmq", management: { url: apiUrl } });
-  return listQueueNames(management, { max_body_size: 2 ** 26 }, new AbortController().signal);
+  return listQueueNames(walk, management, { max_body_size: 2 ** 26 }, new AbortController().signal);
 }
 
 const numbered = (length) => Array.from({ length }, (_, index) => ({ vhost: "/", name: `q${index}` }));
@@ -58,7 +60,7 @@ test("queues that are deleted between two pages hide no other", async (t) => {
 test("RabbitMQ's queues are all listed, also when there are as many as on a LavinMQ page", async (t) => {
   for (const length of [10_000, 10_001]) {
     const route = (query) => (query.has("page") ? { status: 400, body: {} } : { body: numbered(length) });
-    assert.equal((await namesFrom(t, route)).length, length);
+    assert.equal((await namesFrom(t, route, walkQueues)).length, length);
   }
 });
 

@@ -2,19 +2,36 @@ import type { ZodType } from "zod";
 import { GatewayError } from "../../../model/errors.js";
 import type { HttpClient, HttpReply } from "../../../runtime/http/client.js";
 import type { Collection } from "../../../store/collection.js";
-import { readRows, type Row } from "./json-rows.js";
+import { readItems, type Item } from "./json-list.js";
+
+/** One peer, and the signal that ends what is being asked of it. */
+export interface Call {
+  readonly client: HttpClient;
+  readonly signal: AbortSignal;
+}
 
 /** What one endpoint does in a round, with a connection that no other endpoint waits for. */
-export type Ask = (client: HttpClient, out: Collection, signal: AbortSignal) => Promise<void>;
+export type Ask = (call: Call, out: Collection) => Promise<void>;
 
-/** Calls `onRow` for each object of the list at `path`. */
-export async function eachRow(
-  client: HttpClient,
+/**
+ * Calls `onItem` for each object of the list at `path`, and returns how many there were.
+ * @param absent Statuses which mean that there is no such list for this user. They give `undefined`.
+ */
+export async function eachItem(
+  { client, signal }: Call,
   path: string,
-  signal: AbortSignal,
-  onRow: (row: Row) => void,
-): Promise<void> {
-  await readRows((await client.request({ path, signal })).body, path.split("?")[0]!, onRow);
+  onItem: (item: Item) => void,
+  absent: readonly number[] = [],
+): Promise<number | undefined> {
+  const reply = await client.request({ path, signal, allow: absent });
+  if (absent.includes(reply.status)) return void (await reply.text());
+  return readItems(reply.body, path.split("?")[0]!, onItem);
+}
+
+/** A list that is short enough to hold. */
+export async function listItems(call: Call, path: string, absent?: readonly number[]): Promise<Item[] | undefined> {
+  const items: Item[] = [];
+  return (await eachItem(call, path, (item) => items.push(item), absent)) === undefined ? undefined : items;
 }
 
 /** The JSON of a small reply, checked against `schema`. */
@@ -22,6 +39,10 @@ export async function readObject<T>(reply: HttpReply, what: string, schema: ZodT
   const { data, error } = schema.safeParse(await reply.json());
   if (!error) return data;
   throw unexpectedReply(what, `has no usable ${error.issues[0]?.path.join(".") || "content"}`);
+}
+
+export async function getObject<T>({ client, signal }: Call, path: string, schema: ZodType<T>): Promise<T> {
+  return readObject(await client.request({ path, signal }), path.split("?")[0]!, schema);
 }
 
 export function unexpectedReply(what: string, fault: string): GatewayError {
@@ -36,10 +57,18 @@ export function stringsOf(field: unknown): string[] | undefined {
   return Array.isArray(field) ? field.filter((item) => typeof item === "string") : undefined;
 }
 
-export type Hints = Readonly<Record<string, string>>;
+function at(value: unknown, keys: readonly string[]): unknown {
+  return keys.reduce((outer, key) => (outer as Item | null | undefined)?.[key], value);
+}
 
-/** The same failure, with the HTTP client's general advice replaced by what helps for this peer, by error code. */
-export function withHint(cause: unknown, hints: Hints): unknown {
-  if (!(cause instanceof GatewayError) || !Object.hasOwn(hints, cause.code)) return cause;
-  return new GatewayError(cause.code, { message: cause.message, hint: hints[cause.code], cause });
+/** The number under these keys. Both brokers leave out what they have not counted yet, or give a list in its place. */
+export function numberAt(item: unknown, ...keys: string[]): number | undefined {
+  const value = at(item, keys);
+  return typeof value === "number" ? value : undefined;
+}
+
+/** The text under these keys, unless it is empty. */
+export function textAt(item: unknown, ...keys: string[]): string | undefined {
+  const value = at(item, keys);
+  return typeof value === "string" && value !== "" ? value : undefined;
 }

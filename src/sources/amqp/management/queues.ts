@@ -1,74 +1,86 @@
+import { broker } from "../../../catalog/broker.js";
 import type { Problem } from "../../../model/errors.js";
+import type { Labels, Metric } from "../../../model/metric.js";
 import { nameFilter } from "../../../model/patterns.js";
 import { inSlices } from "../../../runtime/slices.js";
-import type { AmqpConfig } from "../config.js";
-import type { HttpClient } from "../../../runtime/http/client.js";
-import { broker } from "../../../catalog/broker.js";
 import type { Collection } from "../../../store/collection.js";
-import type { Labels, Metric } from "../../../model/metric.js";
 import type { SourceContext } from "../../source.js";
-import type { Ask } from "./api.js";
-import { isServing } from "./own-node.js";
-import type { QueueName } from "./queue-names.js";
-import { lavinmqQueueStates, rabbitmqQueueStates, type QueueStates } from "./queue-states.js";
-import { streamMark } from "./streams.js";
-import { VhostAccess } from "./vhost-access.js";
+import type { AmqpConfig } from "../config.js";
+import type { QueueName } from "../queue-name.js";
+import type { Ask, Call } from "./api.js";
+import type { Kept } from "./kept.js";
+import type { QueueListing } from "./queue-listing.js";
+import type { ManagementSource } from "./source.js";
+import type { VhostAccess } from "./vhost-access.js";
 
-/** A list of 100,000 queues costs the broker seconds, so a long list serves for several rounds: a minute at most. */
-const REUSE = { msPerQueue: 0.5, mostMs: 50_000 };
+/** A list of 100,000 queues costs the broker seconds, so a long list serves for several rounds. */
+export const BRISK = { msPerQueue: 5, mostMs: 50_000 };
 const SLICE = 5000;
 
-interface Listing {
-  readonly states: QueueStates;
-  readonly warning: Problem | undefined;
-  readonly untilMs: number;
-  /** The node's role and start when the list was made. After a restart or a failover it is void. */
-  readonly term: string;
+/** How one broker's queues are listed. */
+export interface QueueLister {
+  readonly access: VhostAccess;
+  list(call: Call): Promise<QueueListing>;
+  /** How long a list serves while no queue is unhealthy. */
+  calmPace(): typeof BRISK;
+  /** What a list depends on, besides the node's role and start. */
+  term?(): unknown;
+  /** The metric that marks a stream which the broker's own metrics do not, or `undefined` if they do. */
+  streamMark(stream: QueueName & { node: unknown }): Metric | undefined;
 }
 
-/** Reports unhealthy queues, and the streams that `/metrics` does not mark. */
-export function askQueues(config: AmqpConfig, { resource, clock }: SourceContext): Ask {
-  const access = new VhostAccess(config, clock);
-  const passes = nameFilter(config.queues);
-  const vhosts = new Set(config.vhosts);
-  const reuses = config.management?.interval === undefined;
-  let listing: Listing | undefined;
+/** Reports unhealthy queues and streams, and keeps the list for those who work from it. */
+export class QueueStates {
+  readonly #kept: Kept<{ listing: QueueListing; warning: Problem | undefined }>;
+  readonly #isWanted: (queue: QueueName) => boolean;
 
-  async function list(client: HttpClient, signal: AbortSignal, term: string): Promise<Listing> {
-    const startedMs = clock.monotonic();
-    const states = await (config.type === "lavinmq"
-      ? lavinmqQueueStates(client, signal)
-      : rabbitmqQueueStates(client, signal, resource));
-    const warning = await access.check(client, states.vhosts, signal);
-    const reuseMs = reuses ? Math.min(REUSE.mostMs, states.count * REUSE.msPerQueue) : 0;
-    return { states, warning, untilMs: startedMs + reuseMs, term };
-  }
-
-  function mark<Queue extends QueueName>(
-    out: Collection,
-    metric: Metric,
-    queues: readonly Queue[],
-    labelsOf: (queue: Queue) => Labels,
-  ): Promise<void> {
-    return inSlices(queues.length, SLICE, (from, to) => {
-      for (const queue of queues.slice(from, to)) {
-        const { vhost, name } = queue;
-        if ((vhosts.size === 0 || vhosts.has(vhost)) && passes(name))
-          out.add(metric, 1, { vhost, queue: name, ...labelsOf(queue) });
-      }
+  constructor(
+    private readonly lister: QueueLister,
+    { vhosts, queues }: AmqpConfig,
+    private readonly context: SourceContext,
+    source: ManagementSource,
+  ) {
+    const passes = nameFilter(queues);
+    this.#isWanted = ({ vhost, name }) => (vhosts?.includes(vhost) ?? true) && passes(name);
+    this.#kept = source.keep(({ listing }) => {
+      const { msPerQueue, mostMs } = listing.unhealthy.size > 0 ? BRISK : lister.calmPace();
+      return Math.min(mostMs, listing.count * msPerQueue);
     });
   }
 
-  return async (client, out, signal) => {
-    if (config.type === "lavinmq" && !isServing(resource)) return;
-    const term = `${resource.role} ${resource.starts.service}`;
-    if (listing?.term !== term || clock.monotonic() >= listing.untilMs) listing = await list(client, signal, term);
+  get listing(): QueueListing | undefined {
+    return this.#kept.latest?.listing;
+  }
 
-    const { unhealthy, streams } = listing.states;
-    if (listing.warning) out.warn(listing.warning);
+  readonly ask: Ask = async (call, out) => {
+    const { lister } = this;
+    const { role, starts } = this.context.resource;
+    const { listing, warning } = await this.#kept.get(
+      async () => {
+        const fresh = await lister.list(call);
+        return { listing: fresh, warning: await lister.access.check(call, fresh.vhosts) };
+      },
+      JSON.stringify([role, starts.service, lister.term?.()]),
+    );
+
+    const { unhealthy, streams } = listing;
+    if (warning) out.warn(warning);
     // With a vhost hidden, a count above zero is still worth an alert, but zero would be a guess.
-    if (!listing.warning || unhealthy.size > 0) out.add(broker.queuesUnhealthy, unhealthy.size);
-    await mark(out, broker.queueUnhealthy, [...unhealthy.values()], ({ state }) => ({ state }));
-    await mark(out, streamMark(config), streams, () => ({ queue_type: "stream" }));
+    if (!warning || unhealthy.size > 0) out.add(broker.queuesUnhealthy, unhealthy.size);
+    await this.#mark(out, [...unhealthy.values()], ({ state }) => [broker.queueUnhealthy, { state }]);
+    await this.#mark(out, [...streams.values()], (stream) => [lister.streamMark(stream), { queue_type: "stream" }]);
   };
+
+  #mark<Queue extends QueueName>(
+    out: Collection,
+    queues: readonly Queue[],
+    markOf: (queue: Queue) => [Metric | undefined, Labels],
+  ): Promise<void> {
+    return inSlices(queues.length, SLICE, (from, to) => {
+      for (const queue of queues.slice(from, to)) {
+        const [metric, labels] = markOf(queue);
+        if (metric && this.#isWanted(queue)) out.add(metric, 1, { vhost: queue.vhost, queue: queue.name, ...labels });
+      }
+    });
+  }
 }

@@ -1,106 +1,105 @@
-/** What no metric of LavinMQ or RabbitMQ shows. Each group of calls is an endpoint, so a hung one costs only itself. */
-import type { AmqpConfig, LavinmqConfig, ManagementConfig, RabbitmqConfig } from "../config.js";
-import type { PeerConfig } from "../../../schema/peer.js";
+import type { Culprit, Inquiry } from "../../../model/culprit.js";
+import { GatewayError } from "../../../model/errors.js";
+import { quoted } from "../../../model/peer-text.js";
 import { HttpClient } from "../../../runtime/http/client.js";
 import type { Endpoint, Source, SourceContext } from "../../source.js";
-import { withHint, type Ask, type Hints } from "./api.js";
-import { askConnections } from "./connections.js";
-import { Etcd } from "../../lavinmq/etcd.js";
-import { LavinmqFlow } from "../../lavinmq/flow.js";
-import { askPeers } from "./peers.js";
-import { askAliveness, tcpCheck } from "./probes.js";
-import { askQueues } from "./queues.js";
-import { RabbitmqAlarms } from "../../rabbitmq/alarms.js";
-import { collectReplicas } from "../../lavinmq/replicas.js";
+import type { ManagementConfig } from "../config.js";
+import { withHint, withHints, type Hints } from "../hints.js";
+import type { Ask, Call } from "./api.js";
+import type { Culprits } from "./culprits.js";
+import { Kept } from "./kept.js";
 
-const API_HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };
-const CLUSTER_LIST_HINTS = {
-  ...API_HINTS,
-  TIMEOUT: "this call waits for every node, so look for a frozen or cut-off peer; else raise management.timeout",
-};
-const ALIVENESS_HINTS = {
-  LOGIN_REFUSED: "check that management.aliveness_vhost exists, and that the user has a permission entry on it",
-};
-const NO_QUORUM = "check `etcdctl endpoint health --cluster`: without a quorum in etcd, the LavinMQ leader exits";
-const ETCD_HINTS = {
-  TIMEOUT: NO_QUORUM,
-  HTTP_STATUS: NO_QUORUM,
-  LOGIN_REFUSED: "check etcd.username and password; the user must be able to read PREFIX/isr and PREFIX/leader/",
-};
+const HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };
+const IDENTITY_LIFETIME_MS = 120_000;
+/** What is calm and seldom changes is asked for once in so many rounds. */
+const CALM_ROUNDS = 4;
 
-export function managementSource(config: AmqpConfig, context: SourceContext): Source {
-  const source = new ManagementSource(context);
-  if (config.type === "lavinmq") source.addLavinmq(config);
-  else source.addRabbitmq(config);
-  if (config.tcp_check) source.endpoints.push(tcpCheck(config.tcp_check, config.timeout));
-  return source;
+/** What a node is called: in its metrics, and by the management API. Either may not tell. */
+export interface Naming {
+  inMetrics(): string | undefined;
+  inApi(call: Call): Promise<string | undefined>;
 }
 
-function withHints(hints: Hints, collect: Endpoint["collect"]): Endpoint["collect"] {
-  return async (out, signal) => {
-    try {
-      await collect(out, signal);
-    } catch (error) {
-      throw withHint(error, hints);
-    }
-  };
+export interface ManagementOptions {
+  readonly naming: Naming;
+  readonly culprits: Culprits;
+  /** Whether the API speaks for this node now. Default: always. */
+  readonly speaks?: () => boolean;
 }
 
-class ManagementSource implements Source {
+/** What no metric shows. Each group of calls is an endpoint, so a hung one costs only itself. */
+export class ManagementSource implements Source {
   readonly endpoints: Endpoint[] = [];
   readonly #clients: HttpClient[] = [];
+  readonly #apiName: Kept<string | undefined>;
+  #culpritsClient: HttpClient | undefined;
 
-  constructor(private readonly context: SourceContext) {}
-
-  addLavinmq(config: LavinmqConfig): void {
-    const { context } = this;
-    const { management, etcd } = config;
-    if (management) {
-      this.#addApi("queues", management, askQueues(config, context), API_HINTS, management.interval);
-      const vhost = management.aliveness_vhost;
-      if (vhost !== undefined) this.#addApi("aliveness", management, askAliveness(vhost, context), ALIVENESS_HINTS);
-    }
-    if (etcd) {
-      const client = this.#connect(etcd.url, { ...etcd, username: undefined, password: undefined });
-      const collect = collectReplicas(new Etcd(client, etcd), etcd, context);
-      this.endpoints.push({ name: "etcd", collect: withHints(ETCD_HINTS, collect) });
-    }
-    this.#addPublishing(new LavinmqFlow(config, context));
+  constructor(
+    private readonly config: ManagementConfig,
+    private readonly context: SourceContext,
+    private readonly options: ManagementOptions,
+  ) {
+    const isOwn = (name: string | undefined): boolean => name === undefined || name === options.naming.inMetrics();
+    this.#apiName = new Kept(context.clock, (name) => (isOwn(name) ? IDENTITY_LIFETIME_MS : 0));
   }
 
-  addRabbitmq(config: RabbitmqConfig): void {
-    const { context } = this;
-    const { management } = config;
-    const alarms = new RabbitmqAlarms(context.resource);
-    if (management) {
-      const lists = {
-        queues: askQueues(config, context),
-        connections: askConnections(context),
-        peers: askPeers(context),
-      };
-      for (const [name, ask] of Object.entries(lists))
-        this.#addApi(name, management, ask, CLUSTER_LIST_HINTS, management.interval);
-      this.#addApi("alarms", management, alarms.ask, API_HINTS);
+  /** Half a round less, since timers are never exact. */
+  get calmMs(): number {
+    return (CALM_ROUNDS - 0.5) * this.context.intervalMs;
+  }
+
+  /** Keeps a list's answer for as long as `reuseMs` says, unless `management.interval` sets the pace. */
+  keep<Answer>(reuseMs: (answer: Answer) => number): Kept<Answer> {
+    return new Kept(this.context.clock, this.config.interval === undefined ? reuseMs : () => 0);
+  }
+
+  /** Adds an endpoint that runs in every round. */
+  add(name: string, ask: Ask, hints?: Hints, intervalMs?: number): void {
+    const client = this.connect();
+    const collect: Endpoint["collect"] = async (out, signal) => {
+      if (await this.#speaks({ client, signal })) await ask({ client, signal }, out);
+    };
+    this.endpoints.push({ name, intervalMs, collect: withHints({ ...HINTS, ...hints }, collect) });
+  }
+
+  /** Adds an endpoint that follows `management.interval`. */
+  addList(name: string, ask: Ask, hints?: Hints): void {
+    this.add(name, ask, hints, this.config.interval);
+  }
+
+  async culprits(inquiries: readonly Inquiry[], signal: AbortSignal): Promise<Culprit[][]> {
+    const call = { client: (this.#culpritsClient ??= this.connect()), signal };
+    try {
+      return (await this.#speaks(call)) ? await this.options.culprits.find(call, inquiries) : inquiries.map(() => []);
+    } catch (error) {
+      throw withHint(error, HINTS);
     }
-    this.#addPublishing(alarms);
+  }
+
+  /** A connection of its own, which ends with the source. */
+  connect(): HttpClient {
+    const { config } = this;
+    const client = new HttpClient(config.url, config, { maxBodyBytes: this.context.settings.limits.max_body_size });
+    this.#clients.push(client);
+    return client;
   }
 
   close(): Promise<unknown> {
     return Promise.all(this.#clients.map((client) => client.close()));
   }
 
-  #addApi(name: string, management: ManagementConfig, ask: Ask, hints: Hints, intervalMs?: number): void {
-    const client = this.#connect(management.url, management);
-    this.endpoints.push({ name, intervalMs, collect: withHints(hints, (out, signal) => ask(client, out, signal)) });
-  }
-
-  #addPublishing(judge: LavinmqFlow | RabbitmqAlarms): void {
-    this.endpoints.push({ name: "publishing", derived: true, collect: (out) => judge.reportBlocked(out) });
-  }
-
-  #connect(url: string, peer: PeerConfig): HttpClient {
-    const client = new HttpClient(url, peer, { maxBodyBytes: this.context.settings.limits.max_body_size });
-    this.#clients.push(client);
-    return client;
+  /** Throws if the API is another node's. */
+  async #speaks(call: Call): Promise<boolean> {
+    const { naming, speaks } = this.options;
+    if (speaks?.() === false) return false;
+    const own = naming.inMetrics();
+    if (own === undefined) return true;
+    // Where the API fails, each endpoint finds that out for itself, and some calls work while others hang.
+    const other = await this.#apiName.get(() => naming.inApi(call).catch(() => undefined), own);
+    if (other === undefined || other === own) return true;
+    throw new GatewayError("MANAGEMENT_MISMATCH", {
+      message: `management.url is ${quoted(other)}, but url is ${quoted(own)}`,
+      hint: "set management.url to the management port of the node that url names, never to a load balancer",
+    });
   }
 }

@@ -8,9 +8,9 @@ import type { Dialect } from "./dialect.js";
 import { findSpills, Spills } from "./names/spills.js";
 import type { TrueNames } from "./names/true-names.js";
 
-export interface PageRequest {
+export interface ExpositionRequest {
   readonly path: string;
-  /** Whether the page lists queues or other things that users name. */
+  /** Whether the exposition lists queues or other things that users name. */
   readonly hasNames: boolean;
   readonly signal: AbortSignal;
 }
@@ -27,8 +27,8 @@ interface Peers {
 
 const CHUNK_BYTES = 1 << 16;
 
-/** Fetches and reads one page, in such a way that no name passes for samples or headers. */
-export class PageReader {
+/** Fetches and reads one exposition, in such a way that no name passes for samples or headers. */
+export class ExpositionReader {
   readonly spills = new Spills();
   #table: LineTable | undefined;
   /** Doubts that a closer look has not cleared, and which are not worth another. */
@@ -41,7 +41,7 @@ export class PageReader {
     private readonly onStart: (table: LineTable) => void,
   ) {}
 
-  async read(out: Collection, request: PageRequest): Promise<Fetched> {
+  async read(out: Collection, request: ExpositionRequest): Promise<Fetched> {
     const { headers, body } = await this.#fetch(request);
     let fetched: Fetched = { headers, reply: await this.#parse(out, body) };
     if (!request.hasNames) return fetched;
@@ -53,7 +53,7 @@ export class PageReader {
   }
 
   /** Replies stream by unkept, so finding where a new spilling name ends takes a second request. */
-  async #readClosely(out: Collection, request: PageRequest): Promise<Fetched> {
+  async #readClosely(out: Collection, request: ExpositionRequest): Promise<Fetched> {
     const { dialect, trueNames } = this.peers;
     const { headers, body } = await this.#fetch(request);
     const whole = await bytesOf(body);
@@ -67,7 +67,7 @@ export class PageReader {
     return { headers, reply };
   }
 
-  #fetch({ path, signal }: PageRequest): Promise<HttpReply> {
+  #fetch({ path, signal }: ExpositionRequest): Promise<HttpReply> {
     // RabbitMQ answers 406 to a request for OpenMetrics alone.
     return this.peers.client.request({ path, headers: { accept: "text/plain" }, signal });
   }

@@ -4,17 +4,16 @@ import { isRelease } from "./mapping.js";
 import type { Collection } from "../../store/collection.js";
 import { TextFeed } from "../../formats/prometheus/feed.js";
 import type { Reply } from "../../formats/prometheus/reply.js";
-import { listedStreams } from "./management/streams.js";
 import type { SourceContext } from "../source.js";
-import type { Report, Sighting } from "./dialect.js";
+import type { Sighting } from "./dialect.js";
 import { withhold } from "./lines.js";
 import { Names } from "./names.js";
-import { PageReader, type Fetched, type PageRequest } from "./page-reader.js";
+import { ExpositionReader, type Fetched, type ExpositionRequest } from "./exposition-reader.js";
 import type { CounterRepair } from "./repair.js";
-import { normalized, TableTranslator, type Translation } from "./translator.js";
+import { reporter, TableTranslator, type Translation } from "./translator.js";
 import type { TrueNames } from "./names/true-names.js";
 
-export interface PageOptions extends Pick<Translation, "dialect" | "endpoint" | "gives" | "filter"> {
+export interface ExpositionOptions extends Pick<Translation, "dialect" | "endpoint" | "gives" | "filter"> {
   readonly context: SourceContext;
   readonly client: HttpClient;
   readonly repair: CounterRepair;
@@ -41,18 +40,18 @@ export function familyMissing(what: string): GatewayError {
 }
 
 /** One of a broker's pages of Prometheus text, on its way into a collection. */
-export class Page {
+export class Exposition {
   readonly #feed: TextFeed;
-  readonly #reader: PageReader;
+  readonly #reader: ExpositionReader;
   #skipped = false;
   #era: Era | undefined;
 
-  constructor(private readonly options: PageOptions) {
+  constructor(private readonly options: ExpositionOptions) {
     this.#feed = new TextFeed(options.context.scanners, options.context.settings.limits.max_line_size);
-    this.#reader = new PageReader(this.#feed, options, (table) => this.#era?.names.replyStarts(table));
+    this.#reader = new ExpositionReader(this.#feed, options, (table) => this.#era?.names.replyStarts(table));
   }
 
-  read(out: Collection, request: PageRequest): Promise<Fetched> {
+  read(out: Collection, request: ExpositionRequest): Promise<Fetched> {
     return this.#reader.read(out, request);
   }
 
@@ -73,7 +72,7 @@ export class Page {
   ): Promise<void> {
     const { context, dialect, gives, repair, trueNames } = this.options;
     const era = this.#eraOf(node);
-    dialect.amend(reply, node, gives.totals ? this.reporter(out) : undefined, () => listedStreams(context.resource));
+    dialect.amend(reply, node, gives.totals ? reporter(out, context) : undefined);
     this.#withholdStuck(reply, node, era);
     // An undecided text stays in the table for a while after its queue has gone, and is then not worth a call.
     await era.names.examine(reply.table, async (isNew) =>
@@ -84,11 +83,6 @@ export class Page {
     this.#skipped = reply.skipped > 0;
     if (this.#skipped && trueNames?.problem) out.warn(trueNames.problem);
     if (translator.repaired.size > 0) repair.apply(out, translator.repaired.values(), serviceMs);
-  }
-
-  reporter(out: Collection): Report {
-    const { naming } = this.options.context.settings;
-    return (metric, value, labels) => out.add(normalized(metric, naming), value, labels);
   }
 
   #eraOf(node: Sighting): Era {

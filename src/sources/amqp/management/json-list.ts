@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { GatewayError } from "../../../model/errors.js";
 
 /** One object of a list, not yet checked. */
-export type Row = Readonly<Record<string, unknown>>;
+export type Item = Readonly<Record<string, unknown>>;
 
 const LARGE_CHUNK_BYTES = 16_384;
 const QUOTE = 0x22;
@@ -15,16 +15,16 @@ const CLOSE_OBJECT = 0x7d;
 /**
  * Reads the first JSON list of a body, bare or inside a page object, and hands on its objects as they arrive. One
  * `JSON.parse` over 100,000 queues would stall the event loop and hold them all in memory, so this only finds where
- * rows end and parses a chunk's worth at a time. Returns the number of rows.
+ * items end and parses a chunk's worth at a time. Returns the number of items.
  *
  * @param what Names the reply in an error.
  */
-export async function readRows(
+export async function readItems(
   body: AsyncIterable<Uint8Array>,
   what: string,
-  onRow: (row: Row) => void,
+  onItem: (item: Item) => void,
 ): Promise<number> {
-  const finder = new RowFinder();
+  const finder = new ItemFinder();
   let unfinished: Uint8Array[] = [];
   let count = 0;
   for await (const chunk of body) {
@@ -32,10 +32,10 @@ export async function readRows(
     const { from, to } = finder.scan(chunk);
     if (to > from) {
       const text = Buffer.concat([...unfinished, chunk.subarray(from, to)]).toString();
-      // Later batches start with the comma after the previous batch's last row.
-      const rows = count === 0 ? parseRows(`[${text}]`, what) : parseRows(`[{}${text}]`, what).slice(1);
-      for (const row of rows) onRow(row);
-      count += rows.length;
+      // Later batches start with the comma after the previous batch's last item.
+      const items = count === 0 ? parseItems(`[${text}]`, what) : parseItems(`[{}${text}]`, what).slice(1);
+      for (const item of items) onItem(item);
+      count += items.length;
       unfinished = [];
     }
     unfinished.push(chunk.subarray(to));
@@ -46,14 +46,14 @@ export async function readRows(
   return count;
 }
 
-class RowFinder {
+class ItemFinder {
   closed = false;
-  /** 0 before the list, 1 between its rows, more inside one. */
+  /** 0 before the list, 1 between its items, more inside one. */
   #depth = 0;
   #inString = false;
   #escaped = false;
 
-  /** Where the list's content starts in this chunk, and where the last row that it completes ends. */
+  /** Where the list's content starts in this chunk, and where the last item that it completes ends. */
   scan(chunk: Uint8Array): { from: number; to: number } {
     let depth = this.#depth;
     let inString = this.#inString;
@@ -82,18 +82,18 @@ class RowFinder {
   }
 }
 
-function parseRows(text: string, what: string): Row[] {
-  let rows: unknown[];
+function parseItems(text: string, what: string): Item[] {
+  let items: unknown[];
   try {
-    rows = JSON.parse(text) as unknown[];
+    items = JSON.parse(text) as unknown[];
   } catch {
     throw notAList(what);
   }
-  if (!rows.every(isRow)) throw notAList(what);
-  return rows;
+  if (!items.every(isItem)) throw notAList(what);
+  return items;
 }
 
-function isRow(value: unknown): value is Row {
+function isItem(value: unknown): value is Item {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 

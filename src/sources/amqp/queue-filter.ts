@@ -1,0 +1,41 @@
+import type { Problem } from "../../model/errors.js";
+import { globMatcher, nameFilter, type Matcher } from "../../model/patterns.js";
+import type { QueuesConfig } from "../broker-config.js";
+
+/** What a regular expression has and a queue's name seldom does. */
+const LIKE_A_REGEX = /[\\^$|+()[\]{}]|^\.\*/;
+
+/** Applies `queues.include` and `queues.exclude`, and notices those that match none of the queues that it is shown. */
+export class QueueFilter {
+  readonly #passes: Matcher;
+  #unmatched: { key: string; globs: string[]; matches: Matcher }[];
+  #sawQueue = false;
+
+  constructor({ include, exclude }: QueuesConfig) {
+    this.#passes = nameFilter({ include, exclude });
+    // One plain entry among others may await its queue, so those are judged together.
+    const doubtful = (key: string, globs: string[]): [string, string[]][] =>
+      globs.filter((glob) => LIKE_A_REGEX.test(glob)).map((glob) => [key, [glob]]);
+    const entries: [string, string[]][] = [...doubtful("include", include), ...doubtful("exclude", exclude)];
+    if (!include.every((glob) => LIKE_A_REGEX.test(glob))) entries.push(["include", include]);
+    this.#unmatched = entries.map(([key, globs]) => ({ key, globs, matches: globMatcher(globs) }));
+  }
+
+  passes(name: string): boolean {
+    this.#sawQueue = true;
+    if (this.#unmatched.length > 0) this.#unmatched = this.#unmatched.filter(({ matches }) => !matches(name));
+    return this.#passes(name);
+  }
+
+  problems(): Problem[] {
+    if (!this.#sawQueue || this.#unmatched.length === 0) return [];
+    const entries = this.#unmatched.map(({ key, globs }) => `queues.${key} ${JSON.stringify(globs)}`);
+    return [
+      {
+        code: "QUEUE_FILTER_UNMATCHED",
+        message: `no queue of this node matches ${entries.join(" or ")}`,
+        hint: "it takes the wildcards * and ?, not regular expressions, and must match the whole name",
+      },
+    ];
+  }
+}

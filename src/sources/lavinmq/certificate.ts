@@ -1,0 +1,40 @@
+import { once } from "node:events";
+import { isIP } from "node:net";
+import { connect } from "node:tls";
+import { broker } from "../../catalog/broker.js";
+import type { Clock } from "../../runtime/clock.js";
+import type { ManagementConfig } from "../amqp/config.js";
+import { Kept } from "../amqp/management/kept.js";
+import type { Endpoint } from "../source.js";
+
+const LIFETIME_MS = 600_000;
+
+/** No API tells of certificates, but LavinMQ serves one on all its TLS ports. Nothing is sent over this connection. */
+export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock: Clock): Endpoint {
+  const { hostname, port } = new URL(url);
+  const host = hostname.replace(/^\[|\]$/g, "");
+  const address = { host, port: Number(port || 443), servername: tls.server_name ?? (isIP(host) ? undefined : host) };
+  const expiry = new Kept<number>(clock, () => LIFETIME_MS);
+
+  async function read(signal: AbortSignal): Promise<number> {
+    // One that has expired must be read too.
+    const socket = connect({ ...address, timeout, rejectUnauthorized: false });
+    socket.once("timeout", () => socket.destroy(new Error("no answer")));
+    const expiresMs = await once(socket, "secureConnect", { signal }).then(
+      () => Date.parse(socket.getPeerCertificate().valid_to),
+      // The other endpoints say why the port cannot be reached.
+      () => NaN,
+    );
+    socket.on("error", () => {}).destroy();
+    return expiresMs;
+  }
+
+  return {
+    name: "certificates",
+    async collect(out, signal) {
+      const remaining = Math.round(((await expiry.get(() => read(signal))) - clock.now()) / 1000);
+      if (!Number.isNaN(remaining))
+        out.add(broker.certificateRemaining, remaining, { listener: `https:${address.port}` });
+    },
+  };
+}

@@ -1,0 +1,39 @@
+import * as z from "zod";
+import { peerKeys } from "../../schema/peer.js";
+import { count, size, text, url } from "../../schema/values.js";
+import { addressesOf, amqpKeys, besideBroker, MANAGEMENT, managementKeys } from "../amqp/config.js";
+
+const management = z.strictObject({
+  ...managementKeys,
+  aliveness_vhost: text
+    .optional()
+    .describe("Runs the aliveness test in this vhost. It publishes a message and leaves a queue behind."),
+});
+
+const etcd = z.strictObject({
+  url: url.optional().describe("An etcd member's client address. Default: port 2379 on the host of `url`."),
+  prefix: text.default("lavinmq").describe("LavinMQ's key prefix."),
+  expected_replicas: count
+    .refine((nodes) => nodes > 0, "the leader counts, so 1 is the least")
+    .optional()
+    .describe("How many LavinMQ nodes the cluster should have, the leader included. Default: one per etcd member."),
+  ...peerKeys,
+});
+
+export const lavinmq = z
+  .strictObject({
+    type: z.literal("lavinmq"),
+    ...amqpKeys,
+    management: management.optional().describe(MANAGEMENT),
+    etcd: etcd.optional().describe("Reads whether a cluster has a leader, and which of its nodes are in sync."),
+    free_disk_min: size.optional().describe("As in `lavinmq.ini`, where it is set. No metric tells it."),
+    segment_size: size.prefault("8MiB").describe("As in `lavinmq.ini`. Publishing stops below three free segments."),
+  })
+  .transform((written, context) => {
+    const entry = { ...written, ...addressesOf(written, context) };
+    if (context.issues.length > 0) return z.NEVER;
+    return { ...entry, etcd: entry.etcd && { ...entry.etcd, url: entry.etcd.url ?? besideBroker(entry.url, 2379) } };
+  });
+
+export type LavinmqConfig = z.output<typeof lavinmq>;
+export type EtcdConfig = NonNullable<LavinmqConfig["etcd"]>;

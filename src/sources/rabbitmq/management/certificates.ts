@@ -1,0 +1,60 @@
+import * as z from "zod";
+import { broker } from "../../../catalog/broker.js";
+import type { Clock } from "../../../runtime/clock.js";
+import { readObject, stringsOf, type Ask, type Call } from "../../amqp/management/api.js";
+import { Kept } from "../../amqp/management/kept.js";
+
+/** Only a check that fails gives the dates, so it is asked for a span that all of them fall in. */
+const PATH = "/api/health/checks/certificate-expiration/100/years";
+const LIFETIME_MS = 600_000;
+
+const expiring = z.object({
+  expired: z.array(
+    z.object({
+      protocol: z.string(),
+      port: z.number(),
+      certfile_expires_on: z.unknown(),
+      cacertfile_expires_on: z.unknown(),
+    }),
+  ),
+});
+
+/** By listener. `unreadable` where the check itself fails, as it does on a file that holds a key too. */
+type Expiries = Map<string, number> | "unreadable";
+
+export function askCertificates(clock: Clock): Ask {
+  const kept = new Kept<Expiries>(clock, () => LIFETIME_MS);
+  return async (call, out) => {
+    const expiries = await kept.get(() => readExpiries(call));
+    if (expiries === "unreadable") {
+      return out.warn({
+        code: "CERTIFICATES_UNREADABLE",
+        message: "RabbitMQ could not read the dates of its own certificates, so they are not watched",
+        hint: "give each TLS listener a cacertfile, and keep the key out of its certfile",
+      });
+    }
+    for (const [listener, expiresMs] of expiries) {
+      out.add(broker.certificateRemaining, Math.round((expiresMs - clock.now()) / 1000), { listener });
+    }
+  };
+}
+
+async function readExpiries({ client, signal }: Call): Promise<Expiries> {
+  const reply = await client.request({ path: PATH, signal, allow: [404, 500, 503] });
+  if (reply.status !== 503) return reply.text().then(() => (reply.status === 500 ? "unreadable" : new Map()));
+  const expiries = new Map<string, number>();
+  for (const listener of (await readObject(reply, PATH, expiring)).expired) {
+    const [own, authorities] = [timesOf(listener.certfile_expires_on), timesOf(listener.cacertfile_expires_on)];
+    // A bundle of authorities often holds old ones that nothing needs. It fails only with the last.
+    const soonest = Math.min(...own, authorities.length > 0 ? Math.max(...authorities) : Infinity);
+    if (soonest < Infinity) expiries.set(`${listener.protocol}:${listener.port}`, soonest);
+  }
+  return expiries;
+}
+
+/** They are in UTC without saying so, and their hour is not padded. */
+function timesOf(dates: unknown): number[] {
+  return (stringsOf(dates) ?? [])
+    .map((date) => Date.parse(`${date.replace(/ (\d:)/, " 0$1").replace(" ", "T")}Z`))
+    .filter(Number.isFinite);
+}

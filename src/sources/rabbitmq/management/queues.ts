@@ -1,0 +1,125 @@
+/** How RabbitMQ's `/api/queues` tells the health, the type and the progress of a queue. */
+import { broker, unexported } from "../../../catalog/broker.js";
+import type { Metric } from "../../../model/metric.js";
+import type { Resource } from "../../../store/resource.js";
+import { eachItem, listItems, stringsOf, textAt, type Call } from "../../amqp/management/api.js";
+import type { Item } from "../../amqp/management/json-list.js";
+import type { Inspector } from "../../amqp/management/progress.js";
+import {
+  asQueue,
+  LISTING_COLUMNS,
+  named,
+  QueueListing,
+  type Queue,
+  type QueueWalk,
+  type UnhealthyState,
+} from "../../amqp/management/queue-listing.js";
+import type { BRISK } from "../../amqp/management/queues.js";
+import type { AccessRules } from "../../amqp/management/vhost-access.js";
+import { isRelease } from "../../amqp/mapping.js";
+import type { QueueName } from "../../amqp/queue-name.js";
+import { listNodes } from "./nodes.js";
+import type { OwnNode } from "./own-node.js";
+
+/**
+ * A list without statistics costs a quarter of the time. From 3.13 it says as much, but earlier releases then call a
+ * quorum queue that has its members and no leader `live`, so there it is kept for nodes with more queues than this.
+ */
+const MOST_QUEUES_WITH_STATISTICS = 5000;
+/** A queue costs 20 µs in each list. Its health changes with that of the nodes, which gives cause to look at once. */
+export const CALM: typeof BRISK = { msPerQueue: 24, mostMs: 240_000 };
+const COLUMNS = `${LISTING_COLUMNS},type,node,members,online`;
+const INSPECTED = "name,vhost,messages_unacknowledged,message_stats";
+
+/** The checks see it at once, and no exporter does. It joins the `broker.queue.info` of the next reply of metrics. */
+export const listedStream: Metric = { ...broker.queueInfo, hidden: true };
+
+/** Not paged, since RabbitMQ builds its whole list anew for each page of 500. */
+export const walkQueues: QueueWalk = async (call, query, onQueue) =>
+  void (await eachItem(call, `/api/queues?${query}`, (item) => onQueue(asQueue(item))));
+
+/** @param figures Further columns, which need statistics, and what to do with each queue. */
+export async function listQueues(
+  call: Call,
+  own: OwnNode,
+  resource: Resource,
+  figures?: { columns: string; onQueue: (queue: Queue) => void },
+): Promise<QueueListing> {
+  const listing = new QueueListing();
+  const isHere = own.matcher();
+  const version = resource.samples(broker.info)[0]?.labels["broker.version"];
+  const isLean =
+    isRelease(version, { from: "3.13" }) || (resource.value(broker.queues) ?? 0) > MOST_QUEUES_WITH_STATISTICS;
+  const query = `columns=${COLUMNS}${figures ? `,${figures.columns}` : isLean ? "&disable_stats=true" : ""}`;
+  const silent: Queue[] = [];
+
+  await walkQueues(call, query, (queue) => {
+    const isStream = queue.type === "stream";
+    figures?.onQueue(queue);
+    if (isStream && (queue.state ?? "live") === "live" && (own.hosted || !isHere(queue.node))) silent.push(queue);
+    else listing.note(queue, stateOf(queue), isStream ? "stream" : undefined);
+  });
+
+  // 3.10 shows a stream whose leader died, with no majority left to replace it, just like one that is new.
+  const nodes = silent.length > 0 ? await listNodes(call) : [];
+  const stopped = new Set(nodes.filter(({ running }) => running === false).map(({ name }) => name));
+  for (const queue of silent) listing.note(queue, stopped.has(queue.node) ? "down" : stateOf(queue), "stream");
+  return listing;
+}
+
+function stateOf(queue: Queue): UnhealthyState | undefined {
+  const { state } = queue;
+  if (state === "down" || state === "crashed" || state === "stopped") return "down";
+  if (state === "minority") return state;
+  // 3.10 calls a queue that has lost its majority `running`, or nothing.
+  const members = stringsOf(queue.members)?.length;
+  const online = stringsOf(queue.online)?.length;
+  if (!members || online === undefined || online * 2 > members) return undefined;
+  return online === 0 ? "down" : "minority";
+}
+
+/** What RabbitMQ refuses a vhost with, and what a proxy answers that decodes or refuses the `%2F` in a path. */
+const REFUSALS = [400, 401, 403, 404, 405];
+
+export const accessRules: AccessRules = {
+  hint: "run `rabbitmqctl set_permissions -p VHOST USER '^$' '^$' '^$'` for each vhost, or name the ones to watch in vhosts",
+  async mayList(call, vhost) {
+    const path = `/api/queues/${encodeURIComponent(vhost)}?columns=name&disable_stats=true`;
+    const reply = await call.client.request({ path, signal: call.signal, allow: REFUSALS });
+    const isBrokers = (await reply.text()).startsWith("{");
+    if (!vhost.includes("/")) return reply.status === 200;
+    // Every vhost has this exchange, and the list of exchanges needs no vhost in its path.
+    const query = `columns=vhost&disable_stats=true&page=1&page_size=500&${named([{ vhost, name: "amq.direct" }])}`;
+    const seen = reply.status === 200 ? undefined : await listItems(call, `/api/exchanges?${query}`, REFUSALS);
+    return seen ? seen.some((exchange) => exchange.vhost === vhost) : reply.status === 200 || !isBrokers;
+  },
+};
+
+export function inspector(resource: Resource): Inspector {
+  return {
+    /** One queue costs a millisecond, and a filtered list as much as the whole. So that is for those that a proxy hides. */
+    async inspect(call, wanted) {
+      const found: Queue[] = [];
+      const hidden: QueueName[] = [];
+      for (const { vhost, name } of wanted) {
+        const path = `/api/queues/${encodeURIComponent(vhost)}/${encodeURIComponent(name)}?columns=${INSPECTED},consumer_details`;
+        const reply = await call.client.request({ path, signal: call.signal, allow: REFUSALS });
+        const body = await (reply.status === 200 ? reply.json() : reply.text());
+        if (reply.status === 200) found.push({ ...(body as Item), vhost, name });
+        else if ((vhost + name).includes("/")) hidden.push({ vhost, name });
+      }
+      const query = `columns=${INSPECTED}&page=1&page_size=500&${named(hidden)}`;
+      if (hidden.length > 0) await walkQueues(call, query, (queue) => found.push(queue));
+      return found;
+    },
+
+    /** Only a consumer with a channel moves a queue's statistics. A lone node at least counts what all others take. */
+    missed({ name, consumer_details: consumers }) {
+      const hasOthers = Array.isArray(consumers)
+        ? consumers.some((consumer) => textAt(consumer, "channel_details", "name") === undefined)
+        : name.startsWith("mqtt-subscription-");
+      if (!hasOthers) return 0;
+      return resource.value(broker.clusterSize) === 1 ? resource.value(unexported.uncountedDepartures) : undefined;
+    },
+  };
+}

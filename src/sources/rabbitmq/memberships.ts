@@ -1,0 +1,44 @@
+/** Works out a node's part in each queue, for releases whose metrics have no `queue_info`. */
+import type { Reply } from "../../formats/prometheus/reply.js";
+import type { QueueName } from "../amqp/queue-name.js";
+import { INFERRED } from "./mapping.js";
+
+/** How the labels of a queue's Raft series start. RabbitMQ's own members have none, or `raft_cluster`. */
+const QUEUE_LABEL_INITIALS = Buffer.from("vq");
+
+export function queueLabelText({ vhost, name }: QueueName): string {
+  return `vhost="${vhost}",queue="${name}"`;
+}
+
+/** Only a queue's leader reports its depth and consumers, while every member has Raft series. False if it cannot tell. */
+export function inferMemberships(reply: Reply, prefix: string, streams: readonly QueueName[]): boolean {
+  const raft = `${prefix}raft_term_total`;
+  const led = [`${prefix}queue_messages`, `${prefix}queue_consumers`].find((name) => reply.families.has(name));
+  if (led === undefined || !reply.families.has(raft)) return false;
+
+  const { table } = reply;
+  const queuesOf = (name: string): number[] => Array.from(reply.lines(name), (line) => table.labelsOf(line));
+  const isOfQueue = (text: number): boolean => QUEUE_LABEL_INITIALS.includes(table.labels.bytes(text)[1] ?? 0);
+  const members = new Set(queuesOf(raft).filter(isOfQueue));
+  const streamTexts = new Set([
+    ...queuesOf(`${prefix}stream_segments`),
+    ...streams.flatMap(printings).map((text) => table.labels.findText(text)),
+  ]);
+  const quorumLeaders: number[] = [];
+  const streamLeaders: number[] = [];
+  const otherLeaders: number[] = [];
+  for (const queue of queuesOf(led)) {
+    (members.delete(queue) ? quorumLeaders : streamTexts.has(queue) ? streamLeaders : otherLeaders).push(queue);
+  }
+  reply.add(INFERRED.quorumLeader, quorumLeaders);
+  reply.add(INFERRED.streamLeader, streamLeaders);
+  reply.add(INFERRED.otherLeader, otherLeaders);
+  reply.add(INFERRED.quorumFollower, [...members]);
+  return true;
+}
+
+/** A queue's labels as a release prints them that does not escape names, and as one that does. */
+function printings(queue: QueueName): string[] {
+  const escaped = (text: string): string => text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n");
+  return [queue, { vhost: escaped(queue.vhost), name: escaped(queue.name) }].map((one) => `{${queueLabelText(one)}}`);
+}
