@@ -23,7 +23,8 @@ function define<Options extends CommandOptions>(
     // Only the gateway outlives its terminal.
     if (command.name() !== "run") process.removeAllListeners("SIGHUP");
     const options = command.optsWithGlobals<Options>();
-    process.exitCode = await (await load())({ ...options, config: command.args[0] ?? options.config });
+    const given = command.args.map((value, index) => [command.registeredArguments[index]!.name(), value] as const);
+    process.exitCode = await (await load())({ ...options, ...Object.fromEntries(given) });
   });
 }
 
@@ -48,7 +49,7 @@ define(
   async () => (await import("./once.js")).once,
 );
 define(
-  program.command("validate").description("check a configuration file").argument("[file]", "the same as --config"),
+  program.command("validate").description("check a configuration file").argument("[config]", "the same as --config"),
   async () => (await import("./validate.js")).validate,
 );
 define(
@@ -58,6 +59,13 @@ define(
 define(
   program.command("rules").description("print the checks as a Prometheus rule file"),
   async () => (await import("./rules.js")).rules,
+);
+define(
+  program
+    .command("notify")
+    .description("send a marked test to every notifier")
+    .requiredOption("--test", "send the test"),
+  async () => (await import("./notify.js")).notify,
 );
 
 try {

@@ -1,6 +1,5 @@
 /** Decides which resources a configuration asks for, and builds the sources of each. */
 import { hostname } from "node:os";
-import { join } from "node:path";
 import { Checks } from "../checks/checks.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../formats/prometheus/reader.js";
@@ -86,10 +85,6 @@ export function keyOf({ naming }: Blueprint): string {
 /** Where the saved state of the resource with that key is. */
 export function sourceFolder(key: string): string {
   return `sources/${encodeURIComponent(key)}`;
-}
-
-export function stateFolderOf(stateDir: string, key: string): string {
-  return join(stateDir, "sources", encodeURIComponent(key));
 }
 
 /** In the order of collection: the host follows its broker, and the gateway reports on all the others. */

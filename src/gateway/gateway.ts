@@ -16,6 +16,7 @@ import type { Collection } from "../store/collection.js";
 import type { Change } from "../store/resource.js";
 import { blueprints, type Services, type Targets, type Unit } from "./assemble.js";
 import type { Discovery } from "./discovery.js";
+import { OnCall } from "./on-call.js";
 import { Roster } from "./roster.js";
 import { scannersOn } from "./scanners.js";
 import { Schedule } from "./schedule.js";
@@ -36,6 +37,7 @@ export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
   readonly state: StateStore;
+  readonly onCall: OnCall;
   /** Present once a configuration has had any. */
   discovery: Discovery | undefined;
   readonly #services: Services;
@@ -95,6 +97,8 @@ export class Gateway {
       for (const listener of this.#listeners) listener(units);
     });
     this.#roster = new Roster(this.#services, this.#schedule);
+    this.onCall = new OnCall(this.#services);
+    this.onRound((units) => this.onCall.take(units));
   }
 
   get units(): readonly Unit[] {
@@ -157,7 +161,7 @@ export class Gateway {
   }
 
   status(): GatewayStatus {
-    return { ...this.#vitals(), resources: this.units.map(statusOf) };
+    return { ...this.#vitals(), resources: this.units.map((unit) => statusOf(unit, this.onCall.results(unit))) };
   }
 
   #vitals(): Vitals {
@@ -169,6 +173,7 @@ export class Gateway {
       resources: this.units.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
+      ...this.onCall.status(),
     };
   }
 
@@ -178,6 +183,7 @@ export class Gateway {
     await this.#turns.take(async () => {
       this.#stopped = true;
       await this.#telemetry?.close();
+      await this.onCall.close();
       await this.#roster.stop();
       await this.state.close();
       await Promise.all([this.delivery?.close(), this.pool.close()]);
@@ -201,6 +207,7 @@ export class Gateway {
     }
     const wanted = blueprints(config, this.#discovered);
     const lostSources = await this.#roster.arrange(wanted);
+    await this.onCall.configure(this.units);
     if (config.telemetry && !passive) this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(vitals, log);
     await this.#telemetry?.configure(config.telemetry, wanted.at(-1)!, lostSources);
   }
@@ -213,7 +220,7 @@ export class Gateway {
   }
 }
 
-function statusOf({ blueprint, runner, checks }: Unit): ResourceStatus {
+function statusOf({ blueprint, runner }: Unit, checks: ResourceStatus["checks"]): ResourceStatus {
   const { resource } = runner;
   const labels = resource.commonLabels();
   return {
@@ -224,7 +231,7 @@ function statusOf({ blueprint, runner, checks }: Unit): ResourceStatus {
     cluster: labels["broker.cluster"],
     role: "broker.role" in labels ? resource.role : undefined,
     endpoints: runner.endpoints(),
-    checks: checks.results(),
+    checks,
     ...runner.details(),
   };
 }

@@ -11,7 +11,7 @@ export function selfSource(vitals: () => Vitals): Source {
 }
 
 export function observeAll(status: Vitals, observe: Observe): void {
-  const { version, nowMs, resources, exporters, pool } = status;
+  const { version, nowMs, resources, exporters, pool, peers, notifiers } = status;
   const { user, system } = process.cpuUsage();
   observe(own.info, 1, { version });
   observe(own.cpuTime, (user + system) / 1e6);
@@ -37,6 +37,8 @@ export function observeAll(status: Vitals, observe: Observe): void {
         observe(own.pointsDropped, endpoint.droppedPoints, { ...labels, reason: "relabel_collision" });
     }
   }
+  for (const { url, ok } of peers) observe(own.peerUp, ok === undefined ? undefined : Number(ok), { peer: url });
+  for (const { name, error } of notifiers) observe(own.notifierUp, Number(!error), { notifier: name });
   for (const { name, sent, retried, rejected, dropped, backlog, error } of exporters) {
     const labels = { exporter: name };
     observe(own.exporterUp, Number(!error), labels);

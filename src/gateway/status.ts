@@ -1,5 +1,7 @@
 import type { CheckResult } from "../checks/result.js";
+import type { PeerStatus } from "../cluster/peer.js";
 import type { ExporterStatus } from "../exporters/exporter.js";
+import type { NotifierStatus } from "../notify/notifier.js";
 import type { PoolStatus } from "../runtime/pool.js";
 import type { SourceDetails } from "../sources/source.js";
 import type { Role } from "../model/metric.js";
@@ -34,4 +36,7 @@ export interface GatewayStatus {
   resources: ResourceStatus[];
   exporters: ExporterStatus[];
   pool: PoolStatus;
+  notifiers: NotifierStatus[];
+  /** Without the gateway itself. */
+  peers: PeerStatus[];
 }

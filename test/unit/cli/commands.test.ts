@@ -28,7 +28,7 @@ test("validate exits with 0 for a good file, and with 2 and each fault's line fo
 test("a mistyped command is named as such, and starts nothing", async (t) => {
   const { status, stderr } = await finished(t, ["doctr", "--config", configFile(t, "invalid: true\n")]);
   assert.equal(status, 2);
-  assert.match(stderr, /^error: "doctr" is no command \(run, once, validate, doctor, rules\)/);
+  assert.match(stderr, /^error: "doctr" is no command \(run, once, validate, doctor, rules, notify, incidents\)/);
 });
 
 test("once prints what works, exports nothing, writes no state, and exits with 1 if a source failed", async (t) => {
