@@ -1,5 +1,6 @@
 import type { Options } from "../../formats/remote-write/fields.js";
 import { quoted } from "../../model/peer-text.js";
+import { metricFilter } from "../config.js";
 import { HttpTransport, judgeFailure, type Answer } from "../http-transport.js";
 import type { Codec, Connection, Outcome, Parcel, Transport } from "../protocol.js";
 import { codecOf } from "./codec.js";
@@ -24,7 +25,7 @@ export class RemoteWriteConnection implements Connection {
   #remark = "";
 
   constructor(config: RemoteWriteConfig) {
-    this.codec = codecOf({ version: config.version, describes: true });
+    this.codec = codecOf({ version: config.version, describes: metricFilter(config)?.("target_info") ?? true });
     this.metrics = new HttpTransport(new URL(config.endpoint), config, {
       headers: ({ format }) => ({ ...HEADERS[versionOf(format)!], "content-encoding": "snappy" }),
       judge: (answer, parcel) => this.#judge(answer, parcel),

@@ -1,6 +1,6 @@
 /** The fields of OTLP's metrics and logs requests, by number and by their names in OTLP/JSON. */
 import { viewOf } from "../../bytes/words.js";
-import type { Signal } from "./encoding.js";
+import type { Signal } from "../payload.js";
 
 /** `id` is bytes that JSON shows in hex, and `uint32` also stands for enums. */
 export type Scalar =

@@ -1,7 +1,7 @@
 /** Rewrites a protobuf request as OTLP/JSON, from bytes to bytes, with no object for a point or an attribute. */
 import { DELIMITED, FIXED64, tag, VARINT } from "../../bytes/protobuf.js";
 import { sameBytes, viewOf } from "../../bytes/words.js";
-import { REQUEST_LIMITS, type Signal } from "./encoding.js";
+import { REQUEST_LIMITS, type Signal } from "../payload.js";
 import { keyValue, numberPoint, REQUESTS, type Field, type Message, type Scalar } from "./json-schema.js";
 import { JsonWriter } from "./json-writer.js";
 import { unzigzag } from "./read/point.js";

@@ -35,7 +35,9 @@ function writeResource(request: RequestWriter, excerpt: Excerpt, { describes }: 
     if (others.length > 0)
       writeTargetInfo(request, { identity, attributes: Object.fromEntries(others), timeMs, ended });
   };
-  if (describes) describe(excerpt.attributes, false);
+  if (!describes) return;
+  describe(excerpt.attributes, excerpt.gone);
+  if (excerpt.formerAttributes) describe(excerpt.formerAttributes, true);
 }
 
 function writeSection(request: RequestWriter, section: Section, identity: Labels, timeMs: number): void {

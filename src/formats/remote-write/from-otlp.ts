@@ -3,7 +3,7 @@ import { ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Exemplar, Labels, Metric, Part } from "../../model/metric.js";
 import { BOUND_LABELS } from "../../model/series-names.js";
 import { attributeTexts, payloadOf } from "../otlp/read/attributes.js";
-import { describe, fieldIn, metricsOf, payloadsIn, resourceOf, scopeOf } from "../otlp/read/metrics.js";
+import { describe, doubleIn, fieldIn, metricsOf, payloadsIn, resourceOf, scopeOf } from "../otlp/read/metrics.js";
 import { temporalityOf, TEMPORALITY, type ReceivedMetric } from "../otlp/read/metrics.js";
 import { POINT, PointCursor } from "../otlp/read/point.js";
 import type { Payload } from "../payload.js";
@@ -159,11 +159,6 @@ class Conversion implements Converted {
     for (const exemplar of exemplars) scratch.raw(request.exemplarField(exemplar, point.milliseconds(POINT.time)));
     request.series(labels, frames.of("value"), scratch.written());
   }
-}
-
-function doubleIn(message: Buffer, field: number): number {
-  const found = fieldIn(message, field);
-  return found ? message.readDoubleLE(found.from) : 0;
 }
 
 function exemplarsOf(point: PointCursor): readonly Exemplar[] {

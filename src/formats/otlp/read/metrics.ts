@@ -73,6 +73,11 @@ export function fieldIn(message: Buffer, field: number): ProtobufReader | undefi
   return undefined;
 }
 
+export function doubleIn(message: Buffer, field: number): number {
+  const found = fieldIn(message, field);
+  return found ? message.readDoubleLE(found.from) : 0;
+}
+
 function messageIn(message: Buffer, field: number): Buffer {
   const found = fieldIn(message, field);
   return found ? payloadOf(found) : NOTHING;

@@ -22,7 +22,6 @@ const MOST_FIELDS = 16;
 
 /** Steps through the points of one metric of a valid request. The point at hand is `view` from `from` to `to`. */
 export class PointCursor {
-  readonly view: DataView;
   from = 0;
   to = 0;
   readonly #points: ProtobufReader;
@@ -30,14 +29,27 @@ export class PointCursor {
   #present = 0;
   /** By field: where a payload starts, or the value of a varint. */
   readonly #places = new Array<number>(MOST_FIELDS).fill(0);
+  /** Where the field that holds the point starts. */
+  #start = 0;
 
-  constructor(readonly metric: ReceivedMetric) {
-    this.view = viewOf(metric.data);
-    this.#points = new ProtobufReader(metric.data);
+  constructor(
+    readonly metric: ReceivedMetric,
+    readonly view = viewOf(metric.data),
+    from = 0,
+  ) {
+    this.#points = new ProtobufReader(metric.data, from);
+  }
+
+  /** A cursor that stays on this point. */
+  held(): PointCursor {
+    const copy = new PointCursor(this.metric, this.view, this.#start);
+    copy.next();
+    return copy;
   }
 
   next(): boolean {
     const points = this.#points;
+    this.#start = points.to;
     do if (!points.next()) return false;
     while (points.field !== 1);
     this.from = points.from;

@@ -1,0 +1,103 @@
+/** Runs the entries under `receivers`, and joins them to the exporters. */
+import { join } from "node:path";
+import { receivers as own } from "../catalog/receivers.js";
+import type { Exporter } from "../exporters/exporter.js";
+import type { Publisher } from "../exporters/publisher.js";
+import { GatewayError } from "../model/errors.js";
+import type { Backlogs, Receiver, ReceiverConfig, ReceiverKind, Surroundings } from "../receivers/receiver.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Logger } from "../runtime/log.js";
+import type { Pool } from "../runtime/pool.js";
+import { SavedState } from "../runtime/saved-state.js";
+import type { Source } from "../sources/source.js";
+import type { Collection } from "../store/collection.js";
+
+export interface ReceiversOptions {
+  readonly kinds: { readonly receivers: readonly ReceiverKind[] };
+  readonly publisher: Publisher;
+  readonly exporters: () => readonly Exporter[];
+  readonly pool: Pool;
+  readonly stateDir: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+}
+
+export class Receivers {
+  /** Gives the receivers' counts, and their problems as warnings. */
+  readonly source: Source = { endpoints: [{ name: "receivers", collect: (out) => this.#report(out) }] };
+  /** By name. */
+  readonly #running = new Map<string, { type: string; receiver: Receiver }>();
+  readonly #backlogs: Backlogs;
+
+  constructor(private readonly options: ReceiversOptions) {
+    this.#backlogs = {
+      refusal: (bytes) => refusalOf(options.exporters(), bytes),
+      add: (resources, protobuf, points) => options.publisher.publishReceived(resources, protobuf, points),
+    };
+  }
+
+  /** A receiver that keeps its name keeps its counts, and its connections to the addresses that stay. */
+  async configure(config: Surroundings & { readonly receivers: readonly ReceiverConfig[] }): Promise<void> {
+    const { kinds, pool, clock, stateDir } = this.options;
+    const wanted = named(config.receivers);
+    await this.#closeAllBut(wanted);
+    for (const [name, entry] of wanted) {
+      const { type } = entry;
+      if (!this.#running.has(name)) {
+        const log = this.options.log.child({ receiver: name });
+        const state = new SavedState(join(stateDir, "receivers", encodeURIComponent(name)), log, false);
+        const kind = kinds.receivers.find((row) => row.type === type)!;
+        this.#running.set(name, {
+          type,
+          receiver: await kind.create({ backlogs: this.#backlogs, pool, state, clock, log }),
+        });
+      }
+      await this.#running.get(name)!.receiver.configure(entry, config);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#closeAllBut(new Map());
+  }
+
+  async #closeAllBut(wanted: ReadonlyMap<string, ReceiverConfig>): Promise<void> {
+    const leaving = [...this.#running].filter(([name, { type }]) => wanted.get(name)?.type !== type);
+    for (const [name] of leaving) this.#running.delete(name);
+    await Promise.all(leaving.map(([, { receiver }]) => receiver.close()));
+  }
+
+  #report(out: Collection): void {
+    for (const [receiver, running] of this.#running) {
+      const { points, refusals, problems } = running.receiver.report();
+      for (const [result, count] of Object.entries(points)) out.add(own.receiverPoints, count, { receiver, result });
+      for (const [code, count] of refusals) out.add(own.receiverRefusals, count, { receiver, code });
+      for (const problem of problems) out.warn({ ...problem, message: `receiver ${receiver}: ${problem.message}` });
+    }
+  }
+}
+
+function named(configs: readonly ReceiverConfig[]): Map<string, ReceiverConfig> {
+  const byName = new Map(
+    configs.flatMap((config) => (config.name === undefined ? [] : [[config.name, config] as const])),
+  );
+  for (const config of configs.filter(({ name }) => name === undefined)) {
+    let name = config.type;
+    for (let number = 2; byName.has(name); number++) name = `${config.type}-${number}`;
+    byName.set(name, config);
+  }
+  return byName;
+}
+
+function refusalOf(exporters: readonly Exporter[], bytes: number): GatewayError | undefined {
+  const takers = exporters.filter(({ config }) => config.signals.includes("metrics"));
+  if (takers.some((exporter) => !exporter.isFull(bytes))) return undefined;
+  return takers.length > 0
+    ? new GatewayError("BACKLOG_FULL", {
+        message: "the gateway's backlog is full",
+        hint: "bring its backend back, or raise backlog.max_size",
+      })
+    : new GatewayError("NO_EXPORTER", {
+        message: "the gateway has no exporter to pass metrics to",
+        hint: "add one under exporters",
+      });
+}

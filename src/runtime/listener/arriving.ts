@@ -1,0 +1,24 @@
+import { finished, PassThrough, type Readable } from "node:stream";
+import { GatewayError } from "../../model/errors.js";
+import { formatDuration } from "../../model/format.js";
+
+/** The request's bytes, until a deadline. Giving up on them leaves the connection whole, to carry the reason. */
+export async function* arriving(request: Readable, timeoutMs: number, timeoutKey: string): AsyncGenerator<Uint8Array> {
+  const relay = request.pipe(new PassThrough());
+  const fail = (code: string, message: string, hint?: string): void =>
+    void relay.destroy(new GatewayError(code, { message, hint }));
+  const timer = setTimeout(() => {
+    const message = `the push did not arrive whole within ${formatDuration(timeoutMs)}`;
+    fail("TIMEOUT", message, `send it faster, or raise ${timeoutKey}`);
+  }, timeoutMs);
+  const stopWatching = finished(request, { writable: false }, (error) => {
+    if (error) fail("BODY_CUT_OFF", "the connection closed before the push was complete");
+  });
+  try {
+    yield* relay;
+  } finally {
+    clearTimeout(timer);
+    stopWatching();
+    request.unpipe(relay);
+  }
+}
