@@ -1,5 +1,4 @@
 /** Runs the entries under `receivers`, and joins them to the exporters. */
-import { join } from "node:path";
 import { receivers as own } from "../catalog/receivers.js";
 import type { Exporter } from "../exporters/exporter.js";
 import type { Publisher } from "../exporters/publisher.js";
@@ -8,7 +7,7 @@ import type { Backlogs, Receiver, ReceiverConfig, ReceiverKind, Surroundings } f
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
-import { SavedState } from "../runtime/saved-state.js";
+import type { StateStore } from "../runtime/saved-state.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
 
@@ -17,7 +16,7 @@ export interface ReceiversOptions {
   readonly publisher: Publisher;
   readonly exporters: () => readonly Exporter[];
   readonly pool: Pool;
-  readonly stateDir: string;
+  readonly state: StateStore;
   readonly clock: Clock;
   readonly log: Logger;
 }
@@ -38,14 +37,14 @@ export class Receivers {
 
   /** A receiver that keeps its name keeps its counts, and its connections to the addresses that stay. */
   async configure(config: Surroundings & { readonly receivers: readonly ReceiverConfig[] }): Promise<void> {
-    const { kinds, pool, clock, stateDir } = this.options;
+    const { kinds, pool, clock } = this.options;
     const wanted = named(config.receivers);
     await this.#closeAllBut(wanted);
     for (const [name, entry] of wanted) {
       const { type } = entry;
       if (!this.#running.has(name)) {
         const log = this.options.log.child({ receiver: name });
-        const state = new SavedState(join(stateDir, "receivers", encodeURIComponent(name)), log, false);
+        const state = this.options.state.folder(`receivers/${encodeURIComponent(name)}`);
         const kind = kinds.receivers.find((row) => row.type === type)!;
         this.#running.set(name, {
           type,
