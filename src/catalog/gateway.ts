@@ -1,5 +1,6 @@
 import type { Metric } from "../model/metric.js";
 import { counter, gauge } from "./broker.js";
+import { receivers } from "./receivers.js";
 
 const ENDPOINT = { labels: ["source", "endpoint"], since: "process" } as const;
 const EXPORTER = { labels: ["exporter"], since: "process" } as const;
@@ -68,4 +69,5 @@ export const gateway = {
   notifierUp: gauge("brokerscope.notifier.up", "", "1 unless the latest attempt to notify failed.", {
     labels: ["notifier"],
   }),
+  ...receivers,
 } as const;

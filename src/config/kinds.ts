@@ -2,6 +2,8 @@ import type { DiscoveryKind } from "../discovery/kind.js";
 import { discoveryKinds } from "../discovery/table.js";
 import type { Protocol } from "../exporters/protocol.js";
 import { protocols } from "../exporters/table.js";
+import type { ReceiverKind } from "../receivers/receiver.js";
+import { receiverKinds } from "../receivers/table.js";
 import type { BrokerKind } from "../sources/broker-kind.js";
 import { brokerKinds } from "../sources/table.js";
 
@@ -10,6 +12,12 @@ export interface Kinds {
   readonly brokers: readonly BrokerKind[];
   readonly protocols: readonly Protocol[];
   readonly discoveries: readonly DiscoveryKind[];
+  readonly receivers: readonly ReceiverKind[];
 }
 
-export const builtInKinds: Kinds = { brokers: brokerKinds, protocols, discoveries: discoveryKinds };
+export const builtInKinds: Kinds = {
+  brokers: brokerKinds,
+  protocols,
+  discoveries: discoveryKinds,
+  receivers: receiverKinds,
+};

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Kinds } from "./kinds.js";
+import { builtInKinds, type Kinds } from "./kinds.js";
 import { conform, type Origin } from "./load/conform.js";
 import { crossCheck, type ValidParts } from "./load/cross-checks.js";
 import { WithVariables } from "./environment.js";
@@ -13,8 +13,8 @@ import { YamlFile } from "./load/yaml-file.js";
 type Schema = typeof builtInSchema;
 
 /** Checks a configuration that is already a value. It resolves references, but reads no `OTEL_*` variable. */
-export function parseConfig(value: unknown, kinds?: Kinds): Config {
-  const { config, faults } = check(kinds ? schemaOf(kinds) : builtInSchema, value, { directory: "." });
+export function parseConfig(value: unknown, kinds = builtInKinds): Config {
+  const { config, faults } = check(kinds, value, { directory: "." });
   if (!config) throw invalidConfig(faults);
   return config;
 }
@@ -23,7 +23,7 @@ export function parseConfig(value: unknown, kinds?: Kinds): Config {
 export function loadConfig(file: string | undefined): Config {
   const yaml = file === undefined ? undefined : new YamlFile(file);
   const written = new WithVariables(yaml?.value ?? {});
-  const { config, faults } = check(builtInSchema, written.value, {
+  const { config, faults } = check(builtInKinds, written.value, {
     directory: yaml?.directory ?? ".",
     isLiteral: (path) => written.variableAt(path) !== undefined,
     doubtAbout: (path) => yaml?.doubtAbout(path),
@@ -36,25 +36,29 @@ export function loadConfig(file: string | undefined): Config {
   );
 }
 
-function check(schema: Schema, written: unknown, origin: Origin): { config?: Config; faults: Fault[] } {
+function check(kinds: Kinds, written: unknown, origin: Origin): { config?: Config; faults: Fault[] } {
+  const schema = kinds === builtInKinds ? builtInSchema : schemaOf(kinds);
   const { value, faults: early } = conform(schema, written, origin);
   // One parse does not repay compiling a parser.
   const { data, error } = schema.safeParse(value, { error: wording, jitless: true });
   // A value that was left out for one fault must not be reported again as missing, in itself or in its section.
   const isNew = ({ path }: Fault): boolean => !early.some((fault) => startsWith(fault.path, path));
-  const later = [...faultsOf(error?.issues ?? []), ...crossCheck(validParts(schema, value, data, early))];
+  const later = [...faultsOf(error?.issues ?? []), ...crossCheck(validParts(schema, value, data, early), kinds)];
   const faults = [...early, ...later.filter(isNew)];
   return data && faults.length === 0 ? { config: ownShare(data), faults } : { faults };
 }
 
 function validParts(schema: Schema, value: unknown, whole: Config | undefined, early: readonly Fault[]): ValidParts {
   if (whole && early.length === 0) return whole;
-  const { brokers, scrapes, host, server, exporters } = isMap(value) ? value : ({} as Record<string, unknown>);
+  const { brokers, scrapes, receivers, host, server, exporters } = isMap(value)
+    ? value
+    : ({} as Record<string, unknown>);
   const each = <T>(item: z.ZodType<T>, list: unknown): (T | undefined)[] =>
     Array.isArray(list) ? list.map((entry) => item.safeParse(entry).data) : [];
   return {
     brokers: each(schema.shape.brokers.unwrap().element, brokers),
     scrapes: each(schema.shape.scrapes.unwrap().element, scrapes),
+    receivers: each(schema.shape.receivers.unwrap().element, receivers),
     exporters: schema.shape.exporters.safeParse(exporters).data,
     host: schema.shape.host.safeParse(host).data,
     server: early.some(({ path }) => path[0] === "server") ? undefined : schema.shape.server.safeParse(server).data,

@@ -48,6 +48,10 @@ export const schemaOf = (kinds: Kinds) =>
     host: host.prefault({}).describe("Metrics of the host. `false` turns them off."),
     brokers: z.array(anyKindOf(kinds.brokers)).default([]).describe("The brokers to watch."),
     scrapes: z.array(scrape).default([]).describe("Other Prometheus endpoints, fetched or pushed."),
+    receivers: z
+      .array(anyKindOf(kinds.receivers))
+      .default([])
+      .describe("Where applications and other gateways push metrics."),
     discovery: discoveryOf(kinds),
     exporters: z
       .array(anyKindOf(kinds.protocols))

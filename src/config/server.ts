@@ -1,28 +1,13 @@
 import * as z from "zod";
-import { toProblem } from "../model/errors.js";
-import { readKeyPair } from "../schema/key-pair.js";
-import { address, deadline, secret, text } from "../schema/values.js";
-
-const tlsFiles = z.strictObject({
-  cert_file: text.describe("PEM file of the certificate, followed by any intermediates."),
-  key_file: text.describe("PEM file of its key."),
-});
-
-const tls = tlsFiles.superRefine((files, context) => {
-  try {
-    readKeyPair(files);
-  } catch (error) {
-    context.addIssue({ code: "custom", message: toProblem(error).message });
-  }
-});
+import { listenerTls, listenerToken } from "../schema/listener.js";
+import { address, deadline, text } from "../schema/values.js";
 
 export const server = z.strictObject({
   listen: address.prefault("127.0.0.1:9464").describe("Where the gateway serves HTTP. `:9464` is every interface."),
-  token: secret
-    .refine((token) => /^\S+$/.test(token.reveal()), "must not be empty or hold white space")
+  token: listenerToken
     .optional()
     .describe("Needed for all but `/healthz` and `/readyz`, as a bearer token or a basic-auth password."),
-  tls: tls.optional().describe("Serve HTTPS. The files are read again when they change."),
+  tls: listenerTls.optional().describe("Serve HTTPS. The files are read again when they change."),
   allowed_hosts: z
     .array(text)
     .default([])

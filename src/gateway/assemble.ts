@@ -45,8 +45,8 @@ export interface Blueprint {
   readonly scrape?: ScrapeConfig;
   /** For the host: the one local broker, whose role it takes. */
   readonly beside?: Blueprint;
-  /** For the gateway: it reports on discovery too. */
-  readonly discovers?: boolean;
+  /** For the gateway: what it reports on besides itself. */
+  readonly reportsOn?: { readonly discovery: boolean; readonly receivers: boolean };
 }
 
 /** A resource with all that runs for it. */
@@ -140,7 +140,10 @@ export function blueprints(config: Config, discovered: Targets): Blueprint[] {
     ...brokers,
     ...scrapes,
     ...(host ? [{ ...own("host", "host"), labels: beside?.labels ?? labels, beside }] : []),
-    { ...own("gateway", "brokerscope"), discovers: config.discovery.length > 0 },
+    {
+      ...own("gateway", "brokerscope"),
+      reportsOn: { discovery: config.discovery.length > 0, receivers: config.receivers.length > 0 },
+    },
   ];
 }
 

@@ -17,6 +17,7 @@ import type { Change } from "../store/resource.js";
 import { blueprints, type Services, type Targets, type Unit } from "./assemble.js";
 import type { Discovery } from "./discovery.js";
 import { OnCall } from "./on-call.js";
+import type { Receivers } from "./receivers.js";
 import { Roster } from "./roster.js";
 import { scannersOn } from "./scanners.js";
 import { Schedule } from "./schedule.js";
@@ -48,6 +49,7 @@ export class Gateway {
   /** Changes of configuration and of targets, and the stop, take turns. */
   readonly #turns = new Turns();
   #discovered: Targets = { brokers: [], scrapes: [] };
+  #receivers: Receivers | undefined;
   #telemetry: Telemetry | undefined;
   #stopped = false;
   #ready = false;
@@ -90,7 +92,10 @@ export class Gateway {
       stateDir: config.state_dir,
       config: () => this.config,
       vitals: () => this.#vitals(),
-      ownSources: () => (this.config.discovery.length > 0 ? [this.discovery!.source] : []),
+      ownSources: () => [
+        ...(this.config.discovery.length > 0 ? [this.discovery!.source] : []),
+        ...(this.#receivers && this.config.receivers.length > 0 ? [this.#receivers.source] : []),
+      ],
     };
     this.#schedule = new Schedule(clock, log, (runners) => {
       const units = runners.flatMap(({ resource }) => this.#roster.get(resource.key) ?? []);
@@ -182,6 +187,7 @@ export class Gateway {
     await this.discovery?.close();
     await this.#turns.take(async () => {
       this.#stopped = true;
+      await this.#receivers?.close();
       await this.#telemetry?.close();
       await this.onCall.close();
       await this.#roster.stop();
@@ -205,6 +211,11 @@ export class Gateway {
       const set = (targets: Targets): Promise<void> => this.#setDiscovered(targets);
       this.discovery ??= new (await import("./discovery.js")).Discovery({ ...this.#services, set });
     }
+    if (config.receivers.length > 0 && !passive) {
+      const exporters = (): Delivery["exporters"] => this.delivery!.exporters;
+      this.#receivers ??= new (await import("./receivers.js")).Receivers({ ...this.#services, exporters });
+    }
+    await this.#receivers?.configure(config);
     const wanted = blueprints(config, this.#discovered);
     const lostSources = await this.#roster.arrange(wanted);
     await this.onCall.configure(this.units);

@@ -1,10 +1,9 @@
 import type { IncomingMessage } from "node:http";
-import { finished, PassThrough } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import { GatewayError } from "../model/errors.js";
-import { formatDuration } from "../model/format.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { decodedBody, tooLarge } from "../runtime/http/body.js";
+import { arriving } from "../runtime/listener/arriving.js";
 import { sendJson } from "./refusals.js";
 
 const LINE_FEED = 0x0a;
@@ -30,7 +29,7 @@ async function* pushedBody(request: IncomingMessage, name: string, { config }: G
   const maxBytes = config.limits.max_body_size;
   if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
   const scrape = config.scrapes.find((candidate) => candidate.push && candidate.name === name);
-  const chunks = arriving(request, scrape?.timeout ?? config.server.timeout);
+  const chunks = arriving(request, scrape?.timeout ?? config.server.timeout, "the scrape's timeout");
 
   let isOneComment: boolean | undefined;
   for await (const chunk of decodedBody(chunks, request.headers["content-encoding"], maxBytes)) {
@@ -46,25 +45,4 @@ async function* pushedBody(request: IncomingMessage, name: string, { config }: G
 
 function notText(what: string, hint: string): GatewayError {
   return new GatewayError("NOT_METRICS", { message: `the body ${what}`, hint });
-}
-
-/** The request's bytes, until a deadline. Giving up on them leaves the connection whole, to carry the reason. */
-async function* arriving(request: IncomingMessage, timeoutMs: number): AsyncGenerator<Uint8Array> {
-  const relay = request.pipe(new PassThrough());
-  const fail = (code: string, message: string, hint?: string): void =>
-    void relay.destroy(new GatewayError(code, { message, hint }));
-  const timer = setTimeout(() => {
-    const message = `the push did not arrive whole within ${formatDuration(timeoutMs)}`;
-    fail("TIMEOUT", message, "send it faster, or raise the scrape's timeout");
-  }, timeoutMs);
-  const stopWatching = finished(request, (error) => {
-    if (error) fail("BODY_CUT_OFF", "the connection closed before the push was complete");
-  });
-  try {
-    yield* relay;
-  } finally {
-    clearTimeout(timer);
-    stopWatching();
-    request.unpipe(relay);
-  }
 }

@@ -1,21 +1,32 @@
 /** Faults that lie between keys that are each valid. */
 import { hostname } from "node:os";
+import type { Kinds } from "../kinds.js";
 import { isLoopback } from "../../model/address.js";
+import { receiverFaults } from "../../receivers/faults.js";
+import type { ReceiverConfig } from "../../receivers/receiver.js";
 import { formatPath, type Fault, type Path } from "../../schema/faults.js";
 import type { BrokerConfig } from "../../sources/broker-config.js";
-import { brokerNaming, scrapeNaming } from "../../sources/identity.js";
+import { brokerNaming, scrapeNaming, type ServiceName } from "../../sources/identity.js";
 import type { Config } from "../schema.js";
-import type { ServiceName } from "../../sources/identity.js";
 import type { ScrapeConfig } from "../../sources/scrape/config.js";
 
 /** The parts of a configuration that passed the schema, with a hole for each that did not. */
 export interface ValidParts extends Partial<Pick<Config, "host" | "server" | "exporters">> {
   brokers: readonly (BrokerConfig | undefined)[];
   scrapes: readonly (ScrapeConfig | undefined)[];
+  receivers: readonly (ReceiverConfig | undefined)[];
 }
 
-export function crossCheck(config: ValidParts): Fault[] {
-  return [...sharedIdentities(config), ...unguardedPushes(config), ...sharedExporterNames(config)];
+export function crossCheck(config: ValidParts, kinds: Kinds): Fault[] {
+  const destinations = (config.exporters ?? []).map(
+    (exporter) => kinds.protocols.find(({ type }) => type === exporter.type)!.destination(exporter).url,
+  );
+  return [
+    ...sharedIdentities(config),
+    ...unguardedPushes(config),
+    ...sharedExporterNames(config),
+    ...receiverFaults(config.receivers, kinds.receivers, config.server, destinations),
+  ];
 }
 
 function sharedIdentities({ brokers, scrapes, host }: ValidParts): Fault[] {

@@ -34,7 +34,6 @@ function oneOf(given: unknown, values: readonly unknown[]): string {
   const choices = values.map(String);
   const list = `expected ${choices.length > 1 ? "one of " : ""}${choices.join(", ")}`;
   if (given === undefined) return `is required; ${list}`;
-  if (given === "grpc") return `gRPC is not supported: use OTLP over HTTP, usually on port 4318 and not 4317; ${list}`;
   const near = typeof given === "string" && choices.length > 1 ? nearest(given, choices) : undefined;
   return near?.isClose ? `${list}; did you mean "${near.choice}"?` : list;
 }
