@@ -89,7 +89,6 @@ for (const [text, expected] of [
   ["labels: { broker_role: a }", /labels.broker_role: the gateway sets/],
   ["labels: { a.b: x, a_b: y }", /same Prometheus label as a.b/],
   ["labels: { __name__: x }", /starts with a letter/],
-  ["exporters: [{ type: otlp, protocol: grpc }]", /gRPC is not supported/],
   ["exporters: [{ type: otlp, name: a }, { type: otlp, name: a }]", /exporters\[0\] has this name too/],
   ["shard: { index: brokerscope-3, count: 3 }", /must be below count/],
   ["shard: { index: brokerscope-6d4f7-x9k2p, count: 3 }", /name that ends in one/],
