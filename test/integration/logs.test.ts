@@ -191,7 +191,7 @@ test("RabbitMQ: a real log on single lines, with short levels and times since th
   await node.ctl("set_vm_memory_high_watermark", "0.00001");
   const points = await log.expect({ authentication_failed: 1, memory_alarm_set: 1, publishers_blocked: 1 });
   assert.deepEqual(statesOf(points), { memory_alarm_set: 1 });
-  assert.match(log.gateway.status().resources[0].events[0].text, /^\d{10} \[WRN\] .* \*\*\* Publishers/);
+  assert.match(log.gateway.status().resources[0].events[0].text, /^[\d.]+ \[WRN\] .* \*\*\* Publishers/);
 });
 
 test("syslog is saved as it arrives, so kill -9 loses none that was read", async (t) => {

@@ -12,7 +12,7 @@ export function timeOf(time: Envelope["time"]): number | undefined {
 }
 
 function parse(time: string): number {
-  if (/^\d{10}$/.test(time)) return Number(time) * 1000;
+  if (/^\d{10}(?:\.\d+)?$/.test(time)) return Number(time) * 1000;
   if (/^\d{16}$/.test(time)) return Number(time) / 1000;
   // Without a zone it is the broker's local time, which need not be the gateway's.
   if (time.length > LONGEST || !ZONE.test(time)) return NaN;

@@ -4,7 +4,7 @@ import { severityOfWord } from "../logs/severity.js";
 import { rabbitmqEvents, rabbitmqOverrule } from "./log-events.js";
 
 /** Every `time_format`: a date and a time, or the seconds or microseconds since the epoch. */
-const TIME = /^(?:\d{4}-\d\d-\d\d[ T]\S+|\d{10}|\d{16})$/;
+const TIME = /^(?:\d{4}-\d\d-\d\d[ T]\S+|\d{10}(?:\.\d{1,6})?|\d{16})$/;
 /** Time, level and Erlang process. Every line of an entry repeats it, so a client cannot start an entry of its own. */
 const PREFIX = new RegExp(`^(${TIME.source.slice(1, -1)}) \\[([A-Za-z]+) ?\\] <[\\d.]+>(?: |$)`);
 /** Such a time tells one entry from the next. */

@@ -21,7 +21,8 @@ for (const name of "default banner cri docker epoch field-map levels-lc4 levels-
 test("RabbitMQ: every time_format is read, and a time without a zone is not guessed at", () => {
   const times = {
     "2026-10-05T09:15:00.000000+02:00": 1791184500_000,
-    "1791184500": 1791184500_000,
+    1791184500: 1791184500_000,
+    "1791184500.500000": 1791184500_500,
     "1791184500000000": 1791184500_000,
     "2026-10-05 09:15:00.000": undefined,
   };
