@@ -6,6 +6,16 @@
 # The logins here are the images' defaults, so every port is published on loopback only.
 name: brokerscope
 
+# Holds the network that a broker shares with its sidecar, as a pod does. A sidecar that joined the broker's own
+# would be cut off for good when the broker restarts.
+x-network: &network
+  image: busybox:1.37
+  command: [sleep, infinity]
+  init: true
+  read_only: true
+  cap_drop: [ALL]
+  restart: unless-stopped
+
 x-sidecar: &sidecar
   build: .
   read_only: true
@@ -24,42 +34,56 @@ x-traffic: &traffic
   restart: unless-stopped
 
 services:
+  lavinmq-network:
+    <<: *network
+    hostname: lavinmq
+    networks: { default: { aliases: [lavinmq] } }
+    ports: ["127.0.0.1:5672:5672", "127.0.0.1:15672:15672", "127.0.0.1:9464:9464"]
   lavinmq:
     image: cloudamqp/lavinmq:2.9.1
-    hostname: lavinmq
-    ports: ["127.0.0.1:5672:5672", "127.0.0.1:15672:15672", "127.0.0.1:9464:9464"]
+    network_mode: service:lavinmq-network
     volumes: ["lavinmq-data:/var/lib/lavinmq"]
   lavinmq-sidecar:
     <<: *sidecar
-    network_mode: service:lavinmq
+    network_mode: service:lavinmq-network
     volumes:
       - ./deploy/compose/lavinmq.yaml:/etc/brokerscope.yaml:ro
       - lavinmq-data:/var/lib/lavinmq:ro
       - lavinmq-state:/var/lib/brokerscope
   lavinmq-traffic:
     <<: *traffic
-    network_mode: service:lavinmq
+    network_mode: service:lavinmq-network
 
+  rabbitmq-network:
+    <<: *network
+    hostname: rabbitmq
+    networks: { default: { aliases: [rabbitmq] } }
+    ports: ["127.0.0.1:5673:5672", "127.0.0.1:15673:15672", "127.0.0.1:9465:9464"]
   rabbitmq:
     image: rabbitmq:4-management
-    hostname: rabbitmq
-    ports: ["127.0.0.1:5673:5672", "127.0.0.1:15673:15672", "127.0.0.1:9465:9464"]
+    network_mode: service:rabbitmq-network
     volumes: ["rabbitmq-data:/var/lib/rabbitmq"]
   rabbitmq-sidecar:
     <<: *sidecar
-    network_mode: service:rabbitmq
+    network_mode: service:rabbitmq-network
     volumes:
       - ./deploy/compose/rabbitmq.yaml:/etc/brokerscope.yaml:ro
       - rabbitmq-data:/var/lib/rabbitmq:ro
       - rabbitmq-state:/var/lib/brokerscope
   rabbitmq-traffic:
     <<: *traffic
-    network_mode: service:rabbitmq
+    network_mode: service:rabbitmq-network
 
+  solace-network:
+    <<: *network
+    profiles: [solace]
+    hostname: solace
+    networks: { default: { aliases: [solace] } }
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:9466:9464"]
   solace:
     profiles: [solace]
     image: solace/solace-pubsub-standard:latest
-    hostname: solace
+    network_mode: service:solace-network
     shm_size: 1g
     ulimits:
       nofile: { soft: 2448, hard: 1048576 }
@@ -68,11 +92,10 @@ services:
       username_admin_password: admin
       username_monitor_globalaccesslevel: read-only
       username_monitor_password: monitor
-    ports: ["127.0.0.1:8080:8080", "127.0.0.1:9466:9464"]
   solace-sidecar:
     <<: *sidecar
     profiles: [solace]
-    network_mode: service:solace
+    network_mode: service:solace-network
     volumes:
       - ./deploy/compose/solace.yaml:/etc/brokerscope.yaml:ro
       - solace-state:/var/lib/brokerscope

@@ -1,12 +1,13 @@
 /** What can be checked of the deployment files without a container engine, a cluster or a running systemd. */
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { copyFileSync, existsSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { parseAllDocuments } from "yaml";
-import { ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
-import { program } from "../../tools/rig/programs.js";
+import { parse, parseAllDocuments } from "yaml";
+import { eventually, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
+import { launch, program } from "../../tools/rig/programs.js";
+import { discover, pod, startKubernetes } from "../unit/discovery/rig.js";
 
 const output = (name, ...args) => execFileSync(program(name), args, { cwd: ROOT, encoding: "utf8" });
 const build = (base) =>
@@ -19,8 +20,11 @@ test("the Compose file is valid, mounts only files that exist, and publishes on 
   for (const broker of ["lavinmq", "rabbitmq", "solace"]) {
     assert.deepEqual(
       [all[`${broker}-sidecar`].network_mode, all[`${broker}-sidecar`].read_only],
-      [`service:${broker}`, true],
+      [`service:${broker}-network`, true],
     );
+    // The network is not the broker's own, so it outlives a restart of the broker.
+    assert.equal(all[broker].network_mode, `service:${broker}-network`);
+    assert.deepEqual(Object.keys(all[`${broker}-sidecar`].depends_on), [`${broker}-network`]);
   }
   for (const { ports = [], volumes = [] } of Object.values(all)) {
     for (const { host_ip } of ports) assert.equal(host_ip, "127.0.0.1");
@@ -35,7 +39,7 @@ test("Compose's Prometheus loads the rules", (t) => {
   assert.match(output("promtool", "check", "config", join(directory, "prometheus.yml")), /SUCCESS: \d\d+ rules found/);
 });
 
-for (const base of ["lavinmq", "rabbitmq-operator", "central"]) {
+for (const base of ["lavinmq", "rabbitmq-operator", "central", "central-all-namespaces"]) {
   test(`the ${base} base builds, with a confined gateway whose volumes all exist`, () => {
     const documents = build(base);
     const { spec } = documents.find(({ kind }) => kind === "StatefulSet" || kind === "RabbitmqCluster");
@@ -62,6 +66,77 @@ test("the central gateway has as many shards as replicas", () => {
     spec.template.spec.containers[0].env.find(({ name }) => name === "REPLICAS").value,
     String(spec.replicas),
   );
+});
+
+const podOf = (documents) => {
+  const { spec } = documents.find(({ kind }) => kind === "StatefulSet" || kind === "RabbitmqCluster");
+  return (spec.override?.statefulSet.spec ?? spec).template;
+};
+
+for (const [base, broker] of Object.entries({ lavinmq: "lavinmq", "rabbitmq-operator": "rabbitmq" })) {
+  test(`the sidecar of the ${base} base comes second, has no probe, and outlives a crash of the gateway`, async (t) => {
+    const [first, sidecar] = podOf(build(base)).spec.containers;
+    assert.deepEqual([first.name, Object.keys(sidecar).filter((key) => key.endsWith("Probe"))], [broker, []]);
+
+    // A stand-in for the command that crashes once, and a `sleep` that does not.
+    const folder = temporaryDirectory(t);
+    const script = (name, text) => writeFileSync(join(folder, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
+    script(
+      "brokerscope",
+      `mkdir "$0.crashed" && exit 2; trap 'echo stopped; exit' TERM; echo up; while sleep; do :; done`,
+    );
+    script("sleep", "exec /bin/sleep 0.1");
+    const [shell, ...args] = sidecar.command;
+    const container = launch(t, shell, args, { env: { PATH: `${folder}:${process.env.PATH}` } });
+    await eventually(() => assert.equal(container.output.stdout, "up\n"));
+    container.kill("SIGTERM");
+    assert.deepEqual([await container.exited, container.output.stdout], [0, "up\nstopped\n"]);
+  });
+}
+
+test("the central gateway may only list pods, in its own namespace or in all", () => {
+  const grants = (base) => build(base).flatMap(({ kind, rules }) => (rules ? [[kind, rules]] : []));
+  const rules = [{ apiGroups: [""], resources: ["pods"], verbs: ["list"] }];
+  assert.deepEqual(grants("central"), [["Role", rules]]);
+  assert.deepEqual(Object.fromEntries(grants("central-all-namespaces")), { Role: rules, ClusterRole: rules });
+  const everywhere = build("central-all-namespaces");
+  assert.equal(everywhere.find(({ kind }) => kind === "ClusterRoleBinding").subjects[0].namespace, "monitoring");
+  const variables = Object.fromEntries(
+    podOf(everywhere).spec.containers[0].env.map(({ name, value }) => [name, value]),
+  );
+  assert.deepEqual(["NAMESPACE" in variables, variables.REPLICAS], [false, "3"]);
+});
+
+test("the central gateway's replicas find each pod of the three operators once, and none with a sidecar", async (t) => {
+  const api = await startKubernetes(t);
+  const labelled = (labels) =>
+    Object.fromEntries(Object.entries(labels).map(([key, value]) => [`app.kubernetes.io/${key}`, value]));
+  const clusters = {
+    orders: labelled({ name: "orders", component: "rabbitmq" }),
+    events: labelled({ name: "lavinmq-operator" }),
+    trades: labelled({ name: "pubsubpluseventbroker", component: "brokernode", instance: "trades" }),
+    beside: podOf(build("lavinmq")).metadata.labels,
+    operated: { ...labelled({ component: "rabbitmq" }), ...podOf(build("rabbitmq-operator")).metadata.labels },
+    operator: labelled({ component: "rabbitmq-operator" }),
+  };
+  api.pods = Object.entries(clusters).flatMap(([name, labels], index) =>
+    [0, 1].map((n) => pod("prod", `${name}-${n}`, `127.0.1.${2 * index + n + 1}`, labels)),
+  );
+  const { discovery, peers } = parse(readFileSync(join(ROOT, "deploy/kubernetes/central/brokerscope.yaml"), "utf8"));
+  const entries = discovery.map((entry) => ({ ...entry, url: api.url, bearer_token: api.token }));
+  const found = [];
+  for (const index of peers.keys()) {
+    found.push(...(await discover(t, entries, { shard: { index, count: peers.length } })).found());
+  }
+  assert.equal(peers.length, build("central").find(({ kind }) => kind === "StatefulSet").spec.replicas);
+  assert.deepEqual(found.map(({ type, cluster, node, url }) => `${url} ${type} ${cluster ?? "-"} ${node}`).sort(), [
+    "http://127.0.1.1:15692 rabbitmq prod/orders orders-0",
+    "http://127.0.1.2:15692 rabbitmq prod/orders orders-1",
+    "http://127.0.1.3:15692 lavinmq - events-0",
+    "http://127.0.1.4:15692 lavinmq - events-1",
+    "http://127.0.1.5:8080 solace prod/trades trades-0",
+    "http://127.0.1.6:8080 solace prod/trades trades-1",
+  ]);
 });
 
 test("systemd finds no fault in the unit, and rates it as well confined", () => {

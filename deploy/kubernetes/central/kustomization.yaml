@@ -1,6 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [statefulset.yaml]
+resources: [role.yaml, statefulset.yaml]
 images:
   - { name: brokerscope, newTag: 0.1.0 }
 configMapGenerator:

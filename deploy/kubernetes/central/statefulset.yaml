@@ -22,7 +22,7 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: brokerscope }
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: brokerscope
       securityContext: { fsGroup: 1000 }
       containers:
         - name: brokerscope
@@ -30,8 +30,10 @@ spec:
           env:
             - { name: BROKERSCOPE_CONFIG, value: /etc/brokerscope/brokerscope.yaml }
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             # kustomization.yaml keeps this equal to `replicas`.
             - { name: REPLICAS, value: "0" }
+          envFrom: [{ secretRef: { name: brokerscope, optional: true } }]
           ports: [{ name: brokerscope, containerPort: 9464 }]
           livenessProbe: { httpGet: { path: /healthz, port: brokerscope }, timeoutSeconds: 5 }
           readinessProbe: { httpGet: { path: /readyz, port: brokerscope }, timeoutSeconds: 5 }

@@ -1,4 +1,4 @@
-# The kubelet's probes come from outside the pod.
+# The status page and /metrics can be reached from outside the pod.
 server: { listen: ":9464" }
 brokers:
   - type: lavinmq

@@ -21,7 +21,8 @@ spec:
     matchLabels: { app.kubernetes.io/name: lavinmq }
   template:
     metadata:
-      labels: { app.kubernetes.io/name: lavinmq }
+      # The second keeps a central gateway from watching this pod too.
+      labels: { app.kubernetes.io/name: lavinmq, brokerscope: sidecar }
     spec:
       automountServiceAccountToken: false
       securityContext: { fsGroup: 1000 }
@@ -33,11 +34,15 @@ spec:
           volumeMounts: [{ name: data, mountPath: /var/lib/lavinmq }]
         - name: brokerscope
           image: brokerscope
+          # A pod is ready only while all its containers are. So this one has no probe, and a shell keeps it running
+          # through a crash or an invalid file.
+          command:
+            - sh
+            - -c
+            - trap 'kill $!; wait; exit 0' TERM; while :; do brokerscope run & wait $!; sleep 5 & wait $!; done
           env:
             - { name: BROKERSCOPE_CONFIG, value: /etc/brokerscope/brokerscope.yaml }
           ports: [{ name: brokerscope, containerPort: 9464 }]
-          livenessProbe: { httpGet: { path: /healthz, port: brokerscope }, timeoutSeconds: 5 }
-          readinessProbe: { httpGet: { path: /readyz, port: brokerscope }, timeoutSeconds: 5 }
           resources:
             requests: { cpu: 10m, memory: 128Mi }
             limits: { memory: 512Mi }

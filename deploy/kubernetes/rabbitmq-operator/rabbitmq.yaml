@@ -8,15 +8,24 @@ spec:
     statefulSet:
       spec:
         template:
+          metadata:
+            # Keeps a central gateway from watching these pods too.
+            labels: { brokerscope: sidecar }
           spec:
             containers:
+              # The operator keeps this order, and it and kubectl take the first container for the broker.
+              - name: rabbitmq
               - name: brokerscope
                 image: brokerscope
+                # A pod is ready only while all its containers are. So this one has no probe, and a shell keeps it running
+                # through a crash or an invalid file.
+                command:
+                  - sh
+                  - -c
+                  - trap 'kill $!; wait; exit 0' TERM; while :; do brokerscope run & wait $!; sleep 5 & wait $!; done
                 env:
                   - { name: BROKERSCOPE_CONFIG, value: /etc/brokerscope/brokerscope.yaml }
                 ports: [{ name: brokerscope, containerPort: 9464 }]
-                livenessProbe: { httpGet: { path: /healthz, port: brokerscope }, timeoutSeconds: 5 }
-                readinessProbe: { httpGet: { path: /readyz, port: brokerscope }, timeoutSeconds: 5 }
                 resources:
                   requests: { cpu: 10m, memory: 128Mi }
                   limits: { memory: 512Mi }

@@ -59,7 +59,7 @@ export function pod(namespace, name, podIP, labels = {}, { phase = "Running", po
   };
 }
 
-/** Stands in for kube-apiserver's list of pods: logins, Roles, selectors of equality, and pages. */
+/** Stands in for kube-apiserver's list of pods: logins, Roles, selectors with `=`, `!=` and `in`, and pages. */
 export async function startKubernetes(t) {
   const api = { pods: [], token: "a-token", forbidden: [], requests: 0 };
   api.url = await serve(t, (request, response) => {
@@ -74,11 +74,13 @@ export async function startKubernetes(t) {
     const [, namespace] = path;
     if (api.forbidden.includes(namespace)) return fail(403, 'pods is forbidden: User "u" cannot list resource "pods"');
     if (api.expires && query.has("continue")) return fail(410, "The provided continue parameter is too old");
-    const wanted = (query.get("labelSelector")?.split(",") ?? []).map((term) => term.split("="));
+    const wanted = [...(query.get("labelSelector") ?? "").matchAll(/([\w./-]+)(!?=| in )(\(.*?\)|[\w.-]+)/g)];
     const pods = api.pods.filter(
       ({ metadata }) =>
         metadata.namespace === (namespace ?? metadata.namespace) &&
-        wanted.every(([key, value]) => metadata.labels[key] === value),
+        wanted.every(
+          ([, key, sign, values]) => values.match(/[\w.-]+/g).includes(metadata.labels[key]) === (sign !== "!="),
+        ),
     );
     const from = Number(query.get("continue"));
     const to = from + Number(query.get("limit"));
