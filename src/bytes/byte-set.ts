@@ -1,5 +1,7 @@
+import { ByteWriter } from "./byte-writer.js";
 import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND } from "./hash-slots.js";
-import { compacted, grown, oldIds, sharedArray, trimmed, type Renumbering } from "./shared-array.js";
+import { compacted, grown, isFarTooLarge, oldIds, sharedArray, trimmed, type Renumbering } from "./shared-array.js";
+import { textOf } from "./utf8.js";
 import { bufferOf, copyBytes, hashBytes, sameBytes, viewOf } from "./words.js";
 
 /** What a worker needs to read a ByteSet. Entry `id` is `arena` from `offsets[id]` to `offsets[id + 1]`. */
@@ -25,7 +27,9 @@ export function findBytes(set: ByteSetData, view: DataView, from: number, to: nu
   return NOT_FOUND;
 }
 
-/** Distinct byte strings in shared memory, numbered in order of arrival. */
+const scratch = new ByteWriter(256);
+
+/** Distinct byte strings, numbered in order of arrival. */
 export class ByteSet {
   #bytes: Uint8Array = sharedArray(Uint8Array, 256);
   #buffer = bufferOf(this.#bytes);
@@ -45,8 +49,16 @@ export class ByteSet {
     return this.data.offsets[this.data.count]!;
   }
 
-  find(view: DataView, from: number, to: number): number {
-    return findBytes(this.data, view, from, to, hashBytes(view, from, to));
+  /** It holds far more memory than its entries need. */
+  get isRoomy(): boolean {
+    return isFarTooLarge(this.#bytes, this.byteLength);
+  }
+
+  /** A right `guess` saves hashing the bytes. */
+  find(view: DataView, from: number, to: number, guess = this.data.count): number {
+    const { data } = this;
+    if (guess < data.count && holds(data, guess, view, from, to)) return guess;
+    return findBytes(data, view, from, to, hashBytes(view, from, to));
   }
 
   /** The id of these bytes, which are added if they are new. A right `guess` saves hashing them. */
@@ -78,12 +90,13 @@ export class ByteSet {
 
   /** The id of a text in UTF-8, or `NOT_FOUND`. */
   findText(text: string): number {
-    const view = viewOf(Buffer.from(text));
-    return this.find(view, 0, view.byteLength);
+    scratch.length = 0;
+    scratch.text(text);
+    return this.find(scratch.view, 0, scratch.length);
   }
 
   text(id: number): string {
-    return this.#buffer.toString("utf8", this.data.offsets[id], this.data.offsets[id + 1]);
+    return textOf(this.#buffer, this.data.offsets[id], this.data.offsets[id + 1]);
   }
 
   /** A view that is valid until the next `compact`. */
@@ -103,6 +116,13 @@ export class ByteSet {
     while (at + 4 <= shared && arena.getInt32(aFrom + at, true) === arena.getInt32(bFrom + at, true)) at += 4;
     while (at < shared && arena.getUint8(aFrom + at) === arena.getUint8(bFrom + at)) at++;
     return at < shared ? arena.getUint8(aFrom + at) - arena.getUint8(bFrom + at) : aSize - bSize;
+  }
+
+  /** Forgets the entries from `count` on, and keeps their memory for the next. No worker may be reading meanwhile. */
+  truncate(count: number): void {
+    if (count === this.data.count) return;
+    this.data.count = count;
+    this.#reindex(this.data.slots.fill(0));
   }
 
   /** No worker may be reading meanwhile. */
@@ -129,9 +149,9 @@ export class ByteSet {
     this.data.arena = viewOf(bytes);
   }
 
-  #reindex(): void {
-    const { data } = this;
-    data.slots = clearedSlots(data.slots, data.count);
-    for (let id = 0; id < data.count; id++) insertSlot(data.slots, this.#hashes[id]!, id);
+  #reindex(slots = clearedSlots(this.data.slots, this.data.count)): void {
+    const hashes = this.#hashes;
+    this.data.slots = slots;
+    for (let id = 0, { count } = this.data; id < count; id++) insertSlot(slots, hashes[id]!, id);
   }
 }

@@ -8,7 +8,7 @@ import { grown, sharedArray } from "./shared-array.js";
  * entries that existed when their task was sent: a race can only turn a hit into a miss, which the main thread settles.
  */
 export const NOT_FOUND = -1;
-const MIN_SLOTS = 32;
+const MIN_SLOTS = 16;
 
 export function emptySlots(): Int32Array {
   return sharedArray(Int32Array, MIN_SLOTS);

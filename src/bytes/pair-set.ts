@@ -26,7 +26,7 @@ export function findPair(set: PairSetData, first: number, second: number): numbe
   return NOT_FOUND;
 }
 
-/** Distinct pairs of ids in shared memory, numbered in order of arrival. A series is a name with a label set. */
+/** Distinct pairs of ids, numbered in order of arrival. A series is a name with a label set. */
 export class PairSet {
   readonly data: PairSetData = {
     first: sharedArray(Int32Array, 16),
@@ -62,9 +62,11 @@ export class PairSet {
     return NOT_FOUND;
   }
 
-  clear(): void {
-    this.data.count = 0;
-    this.data.slots.fill(0);
+  /** Forgets the pairs from `count` on, and keeps their memory for the next. No worker may be reading meanwhile. */
+  truncate(count: number): void {
+    if (count === this.data.count) return;
+    this.data.count = count;
+    this.#reindex(this.data.slots.fill(0));
   }
 
   /** Marks the members of the pairs that are marked in `pairs`. */
@@ -90,10 +92,9 @@ export class PairSet {
     this.#reindex();
   }
 
-  #reindex(): void {
-    const { data } = this;
-    const { first, second } = data;
-    const slots = (data.slots = clearedSlots(data.slots, data.count));
-    for (let id = 0; id < data.count; id++) insertSlot(slots, hashPair(first[id]!, second[id]!), id);
+  #reindex(slots = clearedSlots(this.data.slots, this.data.count)): void {
+    const { first, second, count } = this.data;
+    this.data.slots = slots;
+    for (let id = 0; id < count; id++) insertSlot(slots, hashPair(first[id]!, second[id]!), id);
   }
 }

@@ -1,30 +1,31 @@
 /**
- * Typed arrays in shared memory, which any worker can read without a copy.
+ * Typed arrays that any worker can read. Large ones are in shared memory. Small ones are ordinary, and a message copies
+ * them, which costs less than thousands of shared buffers would.
  *
  * V8 does not count shared memory when it decides to collect garbage, so an outgrown array can linger for hours.
  * Large arrays therefore reserve address space and grow in place.
  */
 export type SharedArray = Uint8Array | Int32Array | Float64Array;
-type ArrayType<T> = { new (buffer: SharedArrayBuffer, offset: number, length: number): T; BYTES_PER_ELEMENT: number };
+type ArrayType<T> = { new (length: number): T; new (buffer: SharedArrayBuffer, offset: number, length: number): T; BYTES_PER_ELEMENT: number };
 
 const GROW_IN_PLACE_FROM_BYTES = 64 * 1024;
+const LEAST_LENGTH = 8;
 const RESERVE_FACTOR = 1024;
 const MAX_BYTES = 2 ** 31;
 
 export function sharedArray<T extends SharedArray>(type: ArrayType<T>, length: number): T {
   const bytes = length * type.BYTES_PER_ELEMENT;
-  const options =
-    bytes < GROW_IN_PLACE_FROM_BYTES ? {} : { maxByteLength: Math.min(bytes * RESERVE_FACTOR, MAX_BYTES) };
-  return new type(new SharedArrayBuffer(bytes, options), 0, length);
+  if (bytes < GROW_IN_PLACE_FROM_BYTES) return new type(length);
+  return new type(new SharedArrayBuffer(bytes, { maxByteLength: Math.min(bytes * RESERVE_FACTOR, MAX_BYTES) }), 0, length);
 }
 
 /** `array` with room for `length` elements. New ones are zero, and views made earlier stay readable. */
 export function grown<T extends SharedArray>(array: T, length: number): T {
   if (length <= array.length) return array;
   const type = array.constructor as ArrayType<T>;
-  const capacity = Math.max(length, array.length * 2);
-  const buffer = array.buffer as SharedArrayBuffer;
-  if (buffer.growable && capacity * type.BYTES_PER_ELEMENT <= buffer.maxByteLength) {
+  const capacity = Math.max(length, array.length * 2, LEAST_LENGTH);
+  const buffer = array.byteLength < GROW_IN_PLACE_FROM_BYTES ? undefined : (array.buffer as SharedArrayBuffer);
+  if (buffer && capacity * type.BYTES_PER_ELEMENT <= buffer.maxByteLength) {
     buffer.grow(capacity * type.BYTES_PER_ELEMENT);
     return new type(buffer, 0, capacity);
   }
@@ -33,10 +34,14 @@ export function grown<T extends SharedArray>(array: T, length: number): T {
   return larger;
 }
 
+export function isFarTooLarge(array: SharedArray, used: number): boolean {
+  return array.byteLength >= GROW_IN_PLACE_FROM_BYTES && used * 8 <= array.length;
+}
+
 /** Gives back the memory of an array that has become far too large for its first `used` elements. */
 export function trimmed<T extends SharedArray>(array: T, used: number): T {
-  if (array.byteLength < GROW_IN_PLACE_FROM_BYTES || used * 8 > array.length) return array;
-  const smaller = sharedArray(array.constructor as ArrayType<T>, Math.max(16, used * 2));
+  if (!isFarTooLarge(array, used)) return array;
+  const smaller = sharedArray(array.constructor as ArrayType<T>, used * 2);
   smaller.set(array.subarray(0, used));
   return smaller;
 }

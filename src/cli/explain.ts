@@ -2,9 +2,9 @@
 import { labelText } from "../formats/prometheus/exposition/label-text.js";
 import type { Unit } from "../gateway/assemble.js";
 import { GatewayError } from "../model/errors.js";
-import { formatNumber } from "../model/prometheus-names.js";
+import { formatNumber } from "../model/series-names.js";
 import { TEAM } from "../process/owners.js";
-import { shownAs, Shaping, type Series, type ShapingConfig } from "../process/shaping.js";
+import { shownAs, Shaping, type Series } from "../process/shaping.js";
 import { nearest } from "../schema/faults.js";
 import type { Run } from "../store/listing.js";
 import { PointReader } from "../store/points.js";
@@ -12,8 +12,6 @@ import type { SeriesTable } from "../store/series-table.js";
 
 /** Of the series of a metric on which the same rules act. */
 const MOST_SHOWN = 20;
-
-type Explained = Unit & { readonly blueprint: { readonly shaping?: ShapingConfig } }; // TRANSITION
 
 interface Traced {
   readonly before: Series;
@@ -27,7 +25,7 @@ interface Traced {
 }
 
 /** Lines for a metric under its OTLP name, its name on `/metrics` before or after the rules, or its source's name. */
-export function explain(units: readonly Explained[], name: string): string[] {
+export function explain(units: readonly Unit[], name: string): string[] {
   const known = new Set<string>();
   const lines = units.flatMap((unit) => new Explanation(unit).of(name, known));
   if (lines.length > 0) return lines;
@@ -41,7 +39,7 @@ export function explain(units: readonly Explained[], name: string): string[] {
 class Explanation {
   readonly #shaping: Shaping;
 
-  constructor(private readonly unit: Explained) {
+  constructor(private readonly unit: Unit) {
     const { shaping = { rules: [], owners: [] }, naming } = unit.blueprint;
     this.#shaping = new Shaping(shaping, naming);
   }

@@ -24,6 +24,8 @@ export interface Metric {
   readonly hidden?: boolean;
 }
 
+export const SCOPE_PREFIX = "otel_scope_";
+
 /** Which number of a point a series holds. A number is a histogram's upper bound or a summary's quantile. */
 export type Part = "value" | "sum" | "count" | "created" | number;
 

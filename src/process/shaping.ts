@@ -1,12 +1,11 @@
 /** What owners and rules make of one series. It knows nothing of values or tables. */
-import type { Labels, Metric, Part } from "../model/metric.js";
-import { boundLabelOf, formatNumber, prometheusName, suffixOf } from "../model/prometheus-names.js";
+import { SCOPE_PREFIX, type Labels, type Metric, type Part } from "../model/metric.js";
+import { prometheusName } from "../model/prometheus-names.js";
+import { BOUND_LABELS, formatNumber, suffixOf } from "../model/series-names.js";
 import { ownerFinder, TEAM, type Owner } from "./owners.js";
 import type { Rule } from "./relabel/config.js";
 import { renamed } from "./relabel/renamed.js";
 import { Rules, type Named, type Origin, type Trace } from "./relabel/rules.js";
-
-const SCOPE_PREFIX = "otel_scope_";
 
 export interface ShapingConfig {
   /** The source's own rules, and then the top-level ones. */
@@ -29,7 +28,7 @@ export function shownAs({ metric, part, labels }: Series, base = prometheusName(
     name: base + suffixOf(metric.kind, shownPart),
     labels:
       isBound || metric.scope
-        ? { ...labels, ...metric.scope, ...(isBound && { [boundLabelOf(metric.kind)]: formatNumber(part) }) }
+        ? { ...labels, ...metric.scope, ...(isBound && { [BOUND_LABELS[metric.kind]!]: formatNumber(part) }) }
         : labels,
   };
 }
@@ -93,7 +92,7 @@ export class Shaping {
   /** The name and labels of the histogram or summary that a part still belongs to, if it is still such a part. */
   #pointOf({ metric, part }: Series, before: Named, after: Named): Named | undefined {
     const suffix = before.name.slice(this.nameOf(metric).length);
-    const bound = boundLabelOf(metric.kind);
+    const bound = BOUND_LABELS[metric.kind]!;
     if (!after.name.endsWith(suffix) || after.labels[bound] !== before.labels[bound]) return undefined;
     const labels = Object.entries(after.labels).filter(([key]) => key !== bound || typeof part !== "number");
     return { name: after.name.slice(0, after.name.length - suffix.length), labels: Object.fromEntries(labels) };

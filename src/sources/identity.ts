@@ -18,7 +18,8 @@ export function brokerNaming(broker: BrokerConfig): ServiceName {
 }
 
 /** A loopback address would be the same on every host of a fleet, so the host's name stands in for it. */
-export function scrapeNaming({ name, url }: ScrapeConfig): ServiceName {
+export function scrapeNaming({ name, url, instance }: ScrapeConfig): ServiceName {
+  if (instance !== undefined) return { service: name, instance };
   if (url === undefined) return { service: name, instance: hostname() };
   const { hostname: host, port, protocol } = new URL(url);
   return {

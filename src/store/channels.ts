@@ -17,12 +17,13 @@ export class Channels {
   all: Channel[] = [];
   readonly #entries = new Map<string, MetricEntry>();
   #recent = 0;
-  #resolved = new WeakMap<Metric, MetricEntry>();
 
   idOf(metric: Metric, part: Part): number {
     const recent = this.all[this.#recent];
     if (recent?.entry.metric === metric && recent.part === part) return this.#recent;
-    const entry = this.#resolved.get(metric) ?? this.#resolve(metric);
+    const next = this.all[this.#recent + 1];
+    if (next?.entry.metric === metric && next.part === part) return ++this.#recent;
+    const entry = this.#resolve(metric);
     let id = entry.parts.get(part);
     if (id === undefined) entry.parts.set(part, (id = this.all.push({ entry, part }) - 1));
     return (this.#recent = id);
@@ -44,15 +45,13 @@ export class Channels {
     });
     this.all = this.all.filter((_, id) => ids[id] !== GONE);
     for (const [key, entry] of this.#entries) if (entry.parts.size === 0) this.#entries.delete(key);
-    this.#resolved = new WeakMap();
   }
 
   #resolve(metric: Metric): MetricEntry {
     const key = keyOf(metric);
-    const entry = this.#entries.get(key) ?? { metric, parts: new Map<Part, number>() };
-    entry.metric = metric;
-    this.#entries.set(key, entry);
-    this.#resolved.set(metric, entry);
+    let entry = this.#entries.get(key);
+    if (entry) entry.metric = metric;
+    else this.#entries.set(key, (entry = { metric, parts: new Map<Part, number>() }));
     return entry;
   }
 }

@@ -70,6 +70,10 @@ export class Columns implements Staging {
     return channel === undefined ? NOT_FOUND : findPair(this.series.data, channel, labelSet);
   }
 
+  isSamePoint(id: number, other: number): boolean {
+    return this.labelSetOf(id) === this.labelSetOf(other) && this.metricOf(id) === this.metricOf(other);
+  }
+
   eachStaged(metric: Metric, visit: (id: number) => void): void {
     const { series } = this;
     const channel = this.channels.find(metric);

@@ -37,9 +37,9 @@ export interface LabelSets {
 
 /** Each is encoded once as OTLP attributes, and shared by all the metrics that use it. */
 export class EncodedLabelSets extends ByteSet implements LabelSets {
-  readonly #familiar = new Map<number, Labels>();
-  readonly #familiarIds = new Map<Labels, number>();
-
+  #familiar: { byId: Map<number, Labels>; ids: Map<Labels, number> } | undefined;
+  /** A source reports its label sets in the same order round after round. */
+  #lastId = 0;
   readonly #reserved: ReadonlySet<string>;
 
   /** @param commonKeys Keys that the gateway puts on every point. A series that has one keeps it as `exported_<key>`. */
@@ -50,11 +50,11 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
 
   idOf(labels: Labels): number {
     this.#encode(labels);
-    return this.intern(scratch.view, 0, scratch.length);
+    return (this.#lastId = this.intern(scratch.view, 0, scratch.length, this.#lastId + 1));
   }
 
   lookup(labels: Labels): number {
-    const familiar = this.#familiarIds.get(labels);
+    const familiar = this.#familiar?.ids.get(labels);
     if (familiar !== undefined) return familiar;
     this.#encode(labels);
     return this.find(scratch.view, 0, scratch.length);
@@ -65,31 +65,38 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
   }
 
   familiar(id: number): Labels {
-    let labels = this.#familiar.get(id);
+    let labels = this.#familiar?.byId.get(id);
     if (labels) return labels;
-    if (this.#familiar.size >= MOST_FAMILIAR) this.#forget();
-    this.#familiar.set(id, (labels = this.labels(id)));
-    this.#familiarIds.set(labels, id);
+    if (!this.#familiar || this.#familiar.byId.size >= MOST_FAMILIAR) this.#familiar = { byId: new Map(), ids: new Map() };
+    this.#familiar.byId.set(id, (labels = this.labels(id)));
+    this.#familiar.ids.set(labels, id);
     return labels;
   }
 
   override compact(renumbering: Renumbering): void {
     super.compact(renumbering);
-    this.#forget();
-  }
-
-  #forget(): void {
-    this.#familiar.clear();
-    this.#familiarIds.clear();
+    this.#familiar = undefined;
   }
 
   #encode(labels: Labels): void {
     scratch.length = 0;
     // Backwards, so that `vhost` comes before `queue`: what differs from point to point then stands next to the value.
-    for (const key of Object.keys(labels).sort().reverse()) {
+    for (const key of descending(Object.keys(labels))) {
       let name = key;
       while (this.#reserved.has(name) || (name !== key && Object.hasOwn(labels, name))) name = `exported_${name}`;
       writeAttribute(scratch, POINT_ATTRIBUTES, name, labels[key]!);
     }
   }
+}
+
+/** Sorts in place. For the two or three keys of most label sets, `sort` costs more than encoding them. */
+function descending(keys: string[]): string[] {
+  if (keys.length > 8) return keys.sort().reverse();
+  for (let next = 1; next < keys.length; next++) {
+    const key = keys[next]!;
+    let at = next;
+    for (; at > 0 && keys[at - 1]! < key; at--) keys[at] = keys[at - 1]!;
+    keys[at] = key;
+  }
+  return keys;
 }

@@ -13,6 +13,8 @@ export interface Staging {
   seriesOf(metric: Metric, part: Part, labelSet: number): number;
   /** Another series of the same metric, by default with the same labels; `NOT_FOUND` if the table lacks it. */
   sibling(id: number, part: Part, labelSet?: number): number;
+  /** Whether two series are parts of one point. */
+  isSamePoint(id: number, other: number): boolean;
   /** Visits the staged series of a gauge or counter. Costs a pass over the table. */
   eachStaged(metric: Metric, visit: (id: number) => void): void;
   /** A small number that two series share exactly if they are the same part of the same metric. */

@@ -1,23 +1,28 @@
+import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { PairSet } from "../../bytes/pair-set.js";
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
 import { inSlices } from "../../runtime/slices.js";
-import type { Labels, Metric } from "../../model/metric.js";
+import { SCOPE_PREFIX } from "../../model/metric.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import type { Staging } from "../../store/staging.js";
 import { parseLabels } from "./labels.js";
+import { tooManyNames, type TextLimits } from "./limits.js";
 import type { LineRenumbering, LineTable } from "./line-table.js";
 import { parseNumber } from "./number.js";
 import { Plans, type Plan, type Translator } from "./plans.js";
 import type { Reply } from "./reply.js";
+import { REPEATED } from "./rows.js";
+import { Scopes } from "./scopes.js";
 
 /** In a column of series ids, which holds each id plus one. */
 const UNBOUND = 0;
 const LEFT_OUT = -1;
 const UNREADABLE = -2;
 
-const SCOPE_PREFIX = "otel_scope_";
 const PLAIN_BOUND = /^([^"\\]*)"\}$/;
 const SLICE_LINES = 8192;
+/** Each scope of a metric and each bound of a histogram takes as much memory as a name. */
+const CHANNELS_A_NAME = 2;
 
 /** Remembers which series each line feeds, so that a line seen before is staged without touching its text. */
 export class Binding {
@@ -26,18 +31,18 @@ export class Binding {
   readonly #plans = new Plans();
   /** By position among its plan's targets, then by line. */
   #columns: Int32Array[] = [];
-  /** Pairs of a shape and a label text, and what each came to. */
+  /** Pairs of a route and a label text, and what each came to. */
   readonly #texts = new PairSet();
-  #labelSets: Int32Array = sharedArray(Int32Array, 16);
+  #labelSets: Int32Array = sharedArray(Int32Array, 0);
   #bounds: Float64Array = sharedArray(Float64Array, 0);
-  readonly #scopes = new Map<number, Labels>();
+  #scopes: Scopes | undefined;
   /** The buckets of a histogram mostly differ in nothing but the value of their last label, which follows `lead`. */
-  #lastBucket: { shape: number; lead: string; labelSet: number } | undefined;
-  readonly #scoped = new Map<string, Metric>();
+  #lastBucket: { route: number; lead: string; labelSet: number } | undefined;
 
   constructor(
     private readonly lines: LineTable,
     private readonly table: SeriesTable,
+    private readonly limits: TextLimits,
   ) {
     this.close = table.onRenumbering((series) => this.#seriesRenumbered(series));
     table.originsOf = (metric) =>
@@ -52,80 +57,102 @@ export class Binding {
     this.#plans.compact(names);
   }
 
-  /** Stages the values of a reply. Returns the lines whose labels could not be read. */
-  async stage(reply: Reply, translator: Translator): Promise<Set<number>> {
+  /** Stages the values of a reply, and tells it of the lines that cannot be read or sent. */
+  async stage(reply: Reply, translator: Translator): Promise<void> {
+    const { staging } = this.table;
+    const mostChannels = staging.channelCount + CHANNELS_A_NAME * this.limits.max_metric_names;
     this.#plan(reply, translator);
-    const unreadable = new Set<number>();
-    await inSlices(this.lines.lines.count, SLICE_LINES, (from, to) => this.#stageLines(from, to, unreadable));
-    for (const [line, { timeMs, exemplar }] of reply.tails) {
-      const targets = this.#plans.byName[this.lines.lines.data.first[line]!]!.targets;
-      for (const column of this.#columns.slice(0, targets.length)) {
-        const id = column[line]! - 1;
-        if (id >= 0 && timeMs !== undefined) this.table.staging.stageTime(id, timeMs);
-        if (id >= 0 && exemplar) this.table.staging.stageExemplar(id, exemplar);
-      }
-    }
-    return unreadable;
+    await inSlices(this.lines.count, SLICE_LINES, (from, to) => {
+      this.#stageLines(reply, from, to);
+      if (staging.channelCount > mostChannels) throw tooManyNames(this.limits);
+    });
+    const { lines, timesMs } = reply.stamped;
+    lines.forEach((line, index) => this.#eachSeries(line, (id) => staging.stageTime(id, timesMs[index]!)));
+    reply.exemplars?.forEach((exemplar, line) => this.#eachSeries(line, (id) => staging.stageExemplar(id, exemplar)));
+    if (this.#plans.hasParts) await inSlices(this.lines.count, SLICE_LINES * 8, (from, to) => this.#findCountless(reply, from, to));
   }
 
   /** Brings the plans up to date, and unbinds the lines whose plan changed. */
   #plan({ families }: Reply, translator: Translator): void {
+    const { lines } = this;
     if (translator !== this.#plans.translator) this.#forgetTexts();
-    const changed = this.#plans.update(this.lines.names, families, translator);
-    const { first: nameOf, count } = this.lines.lines.data;
-    const width = this.#plans.byName.reduce((most, plan) => Math.max(most, plan.targets.length), this.#columns.length);
-    for (let index = 0; index < width; index++) {
-      this.#columns[index] = grown(this.#columns[index] ?? sharedArray(Int32Array, 16), count);
+    const changed = this.#plans.update(lines.names, families, translator);
+    for (let index = 0; index < this.#plans.width; index++) {
+      this.#columns[index] = grown(this.#columns[index] ?? sharedArray(Int32Array, 0), lines.count);
     }
-    if (changed.size === 0) return;
-    for (let line = 0; line < count; line++) {
-      if (changed.has(nameOf[line]!)) for (const column of this.#columns) column[line] = UNBOUND;
+    if (changed.length === 0) return;
+    const names = new Set(changed);
+    for (let line = 0; line < lines.count; line++) {
+      if (names.has(lines.nameOf(line))) for (const column of this.#columns) column[line] = UNBOUND;
     }
   }
 
   /** Takes each stretch of lines with one name target by target, so that the inner loop has nothing to look up. */
-  #stageLines(from: number, to: number, unreadable: Set<number>): void {
-    const nameOf = this.lines.lines.data.first;
+  #stageLines(reply: Reply, from: number, to: number): void {
+    const { lines } = this;
+    const nameOf = lines.lines.data.first;
+    let unreadable: Set<number> | undefined;
     for (let start = from, end = from; start < to; start = end) {
       const name = nameOf[start]!;
       while (end < to && nameOf[end] === name) end++;
       const plan = this.#plans.byName[name]!;
+      for (let line = start; plan.part === undefined && line < end; line++) {
+        if (lines.isCurrent(line)) reply.leaveUnsent(line, "has no form in OTLP under the type that its family declares");
+      }
       for (let index = 0; index < plan.targets.length; index++) {
         const column = this.#columns[index]!;
-        const { scale, sum } = plan.targets[index]!;
-        for (
-          let line = start;
-          (line = stageBound(this.lines, column, this.table.staging, scale, sum, line, end)) < end;
-        ) {
+        const { scale, sum, asGiven } = plan.targets[index]!;
+        for (let line = start; (line = stageBound(lines, column, this.table.staging, scale, sum, line, end)) < end;) {
           if (column[line] === UNBOUND) column[line] = this.#bind(plan, index, line);
-          else unreadable.add(line++);
+          else if (column[line] === UNREADABLE) (unreadable ??= new Set()).add(line++);
+          else if (asGiven) reply.leaveUnsent(line++, REPEATED);
+          else line++;
         }
       }
+    }
+    for (const line of unreadable ?? []) reply.skip(reply.firstSkipped ?? lines.text(line));
+  }
+
+  #eachSeries(line: number, visit: (id: number) => void): void {
+    const { length } = this.#plans.byName[this.lines.nameOf(line)]!.targets;
+    for (let index = 0; index < length; index++) if (this.#columns[index]![line]! > 0) visit(this.#columns[index]![line]! - 1);
+  }
+
+  /** OTLP has no histogram or summary without its count. */
+  #findCountless(reply: Reply, from: number, to: number): void {
+    const { staging } = this.table;
+    let whole = NOT_FOUND;
+    for (let line = from; line < to; line++) {
+      const { part, targets } = this.#plans.byName[this.lines.nameOf(line)]!;
+      const id = (part === "bound" || part === "sum") && targets.length > 0 ? this.#columns[0]![line]! - 1 : NOT_FOUND;
+      if (id < 0 || !this.lines.isCurrent(line) || (whole >= 0 && staging.isSamePoint(id, whole))) continue;
+      const count = staging.sibling(id, "count");
+      if (count !== NOT_FOUND && staging.isStaged(count)) whole = id;
+      else reply.leaveUnsent(line, "has no _count, so OTLP cannot carry it");
     }
   }
 
   #bind(plan: Plan, index: number, line: number): number {
-    const labelText = this.lines.lines.data.second[line]!;
-    const { metric, shape } = plan.targets[index]!;
+    const labelText = this.lines.labelsOf(line);
+    const { metric, route } = plan.targets[index]!;
     const known = this.#texts.count;
-    const text = this.#texts.intern(shape, labelText);
+    const text = this.#texts.intern(route, labelText);
     if (text === known) {
       this.#labelSets = grown(this.#labelSets, text + 1);
-      this.#labelSets[text] = this.#labelSetOf(text, shape, labelText);
+      this.#labelSets[text] = this.#labelSetOf(text, route, labelText);
     }
     const labelSet = this.#labelSets[text]!;
     if (labelSet < 0) return labelSet;
 
-    const part = plan.part === "bound" ? this.#bounds[text]! : plan.part;
-    const scope = this.#scopes.size > 0 ? this.#scopes.get(text) : undefined;
-    return this.table.staging.seriesOf(this.#inScope(metric, scope), part, labelSet) + 1;
+    const part = plan.part === "bound" ? this.#bounds[text]! : plan.part!;
+    return this.table.staging.seriesOf(this.#scopes?.metricFor(text, metric) ?? metric, part, labelSet) + 1;
   }
 
-  #labelSetOf(text: number, shape: number, labelText: number): number {
-    const { decode, relabel, boundLabel } = this.#plans.shapes[shape]!;
+  #labelSetOf(text: number, route: number, labelText: number): number {
+    const { decode, relabel, boundLabel } = this.#plans.routes[route]!;
     const written = this.lines.labels.text(labelText);
     const sibling = this.#lastBucket;
-    if (sibling?.shape === shape && written.startsWith(sibling.lead)) {
+    if (sibling?.route === route && written.startsWith(sibling.lead)) {
       const bound = PLAIN_BOUND.exec(written.slice(sibling.lead.length))?.[1];
       if (bound !== undefined) return this.#noteBound(text, bound) ? sibling.labelSet : UNREADABLE;
     }
@@ -138,13 +165,13 @@ export class Binding {
     if (boundLabel !== undefined && !this.#noteBound(text, labels[boundLabel] ?? "")) return UNREADABLE;
     const entries = Object.entries(labels);
     const scope = entries.filter(([key]) => key.startsWith(SCOPE_PREFIX));
-    if (scope.length > 0) this.#scopes.set(text, Object.fromEntries(scope));
+    if (scope.length > 0) (this.#scopes ??= new Scopes()).note(text, scope);
     const own = entries.filter(([key]) => key !== boundLabel && !key.startsWith(SCOPE_PREFIX));
     const labelSet = this.table.labelSets.idOf(Object.fromEntries(own));
     if (decode === parseLabels && !relabel && scope.length === 0 && entries.at(-1)?.[0] === boundLabel) {
       const bound = `${labels[boundLabel!]}"}`;
       const lead = written.slice(0, -bound.length);
-      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { shape, lead, labelSet };
+      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { route, lead, labelSet };
     }
     return labelSet;
   }
@@ -152,13 +179,6 @@ export class Binding {
   #noteBound(text: number, written: string): boolean {
     this.#bounds = grown(this.#bounds, text + 1);
     return !Number.isNaN((this.#bounds[text] = parseNumber(written) ?? NaN));
-  }
-
-  #inScope(metric: Metric, scope: Labels | undefined): Metric {
-    if (!scope) return metric;
-    const key = JSON.stringify([metric, scope]);
-    if (!this.#scoped.has(key)) this.#scoped.set(key, { ...metric, scope });
-    return this.#scoped.get(key)!;
   }
 
   #seriesRenumbered({ ids }: Renumbering): void {
@@ -171,14 +191,13 @@ export class Binding {
   }
 
   #forgetTexts(): void {
-    this.#texts.clear();
-    this.#scopes.clear();
+    this.#texts.truncate(0);
+    this.#scopes = undefined;
     this.#lastBucket = undefined;
-    this.#scoped.clear();
   }
 }
 
-/** Stages lines until one is `UNBOUND` or `UNREADABLE`, and returns that one, or `to`. */
+/** Stages lines until one is `UNBOUND`, is `UNREADABLE` or loses to another, and returns that one, or `to`. */
 function stageBound(
   lines: LineTable,
   column: Int32Array,
@@ -192,8 +211,7 @@ function stageBound(
   for (let line = from; line < to; line++) {
     if (rounds[line] !== round) continue;
     const bound = column[line]!;
-    if (bound > 0) staging.stage(bound - 1, values[line]! * scale, sum);
-    else if (bound !== LEFT_OUT) return line;
+    if (bound > 0 ? !staging.stage(bound - 1, values[line]! * scale, sum) : bound !== LEFT_OUT) return line;
   }
   return to;
 }

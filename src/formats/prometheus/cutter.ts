@@ -3,6 +3,8 @@ import { bufferOf, copyToShared } from "../../bytes/words.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 
 const LF = 0x0a;
+/** Of a line that is too long. A message quotes far less, so a secret that this cuts in two does not show. */
+const TOLD_BYTES = 1 << 16;
 const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
 
 /** Cuts a stream of chunks into pieces of whole lines, each at most one block long, without copying twice. */
@@ -72,7 +74,7 @@ export class LineCutter {
     if (length > 0) this.push(Buffer.from(text.subarray(length, filled)));
     else {
       this.#discarding = true;
-      this.onTooLong(Buffer.from(text.subarray(0, 120)).toString());
+      this.onTooLong(text.toString("utf8", 0, Math.min(filled, TOLD_BYTES)));
     }
     for (const chunk of overflow) this.push(chunk);
     return length;

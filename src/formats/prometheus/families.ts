@@ -1,6 +1,5 @@
 import type { Metric, MetricKind, Part } from "../../model/metric.js";
 import { UNIT_WORDS } from "../../model/prometheus-names.js";
-import { unescape } from "./labels.js";
 
 /** What the `# TYPE`, `# HELP` and `# UNIT` lines say of a family. Where a line is repeated, the first counts. */
 export interface Family {
@@ -8,6 +7,14 @@ export interface Family {
   type?: string;
   help?: string;
   unit?: string;
+}
+
+/** One such line. */
+export interface Header {
+  readonly name: string;
+  readonly field: "type" | "help" | "unit";
+  readonly value: string | undefined;
+  readonly line: string;
 }
 
 /** What a sample name stands for. For a `bound`, `boundLabel` names the label that holds it. */
@@ -20,11 +27,9 @@ export interface NativeSeries {
   readonly boundLabel?: string;
 }
 
-const HEADER = /^\s*#[ \t]+(TYPE|HELP|UNIT)[ \t]+(?:([^\s"]+)|"((?:[^"\\]|\\.)+)")(?:[ \t](.*?))?\r?\n$/s;
-const FIELDS = { TYPE: "type", HELP: "help", UNIT: "unit" } as const;
 const UNITS = new Map([...UNIT_WORDS].map(([unit, word]) => [word, unit])).set("ratio", "1");
 
-interface Shape {
+interface Form {
   kind: MetricKind;
   /** By suffix of the sample name. */
   parts: Record<string, NativeSeries["part"]>;
@@ -34,7 +39,7 @@ interface Shape {
 }
 
 const TOTALS = { _sum: "sum", _count: "count", _created: "created" } as const;
-const SHAPES = new Map<string | undefined, Shape>([
+const FORMS = new Map<string | undefined, Form>([
   ["counter", { kind: "counter", parts: { "": "value", _total: "value", _created: "created" }, suffix: "_total" }],
   ["histogram", { kind: "histogram", parts: { _bucket: "bound", ...TOTALS }, boundLabel: "le" }],
   ["summary", { kind: "summary", parts: { "": "bound", ...TOTALS }, boundLabel: "quantile" }],
@@ -44,44 +49,57 @@ const SHAPES = new Map<string | undefined, Shape>([
 ]);
 const SUFFIX = /_(?:total|created|bucket|sum|count|info|gsum|gcount)$/;
 
-/** The families of one reply. */
+/** Whether a sample name is that of a family, as it is or with a suffix that the family's type allows. */
+export function belongsTo(name: string, family: string, type: string | undefined): boolean {
+  if (!name.startsWith(family)) return false;
+  const suffix = name.slice(family.length);
+  if (type === "gaugehistogram" && SUFFIX.exec(suffix)?.index === 0) return true;
+  return suffix === "" || Object.hasOwn(FORMS.get(type)?.parts ?? {}, suffix);
+}
+
+/** The families that some headers declare. Replies with the same headers share one, so it never changes. */
 export class Families extends Map<string, Family> {
-  /** Reads a comment line. Returns the family if the line is its `TYPE`. */
-  declare(line: string): Family | undefined {
-    const found = HEADER.exec(line);
-    if (!found) return undefined;
-    const name = found[2] ?? unescape(found[3]!);
-    const field = FIELDS[found[1] as keyof typeof FIELDS];
-    let family = this.get(name);
-    if (!family) this.set(name, (family = { name }));
-    family[field] ??= field === "help" ? unescape(found[4] ?? "") : found[4]?.trim().toLowerCase();
-    return field === "type" ? family : undefined;
+  /** Of declared names alone, so that it is bounded. */
+  readonly #described = new Map<string, NativeSeries | undefined>();
+
+  constructor(headers: readonly Header[]) {
+    super();
+    for (const { name, field, value } of headers) {
+      if (!this.has(name)) this.set(name, { name, type: undefined, help: undefined, unit: undefined });
+      this.get(name)![field] ??= value;
+    }
   }
 
-  /** The family that declares a sample name, under that name or with a suffix that its type allows. */
+  /** The family that declares a sample name. */
   familyOf(name: string): Family | undefined {
     const own = this.get(name);
     const suffix = own?.type === undefined ? SUFFIX.exec(name)?.[0] : undefined;
     const base = suffix === undefined ? undefined : this.get(name.slice(0, -suffix.length));
-    return base?.type === "gaugehistogram" || SHAPES.get(base?.type)?.parts[suffix ?? ""] ? base : own;
+    return base && belongsTo(name, base.name, base.type) ? base : own;
   }
 
   /** `undefined` for a sample that OTLP has no form for: part of a gauge histogram, or a histogram's bare name. */
   describe(name: string): NativeSeries | undefined {
-    const family = this.familyOf(name) ?? { name };
+    const family = this.familyOf(name);
+    if (!family) return seriesOf(name, { name });
+    if (!this.#described.has(name)) this.#described.set(name, seriesOf(name, family));
+    return this.#described.get(name);
+  }
+}
+
+function seriesOf(name: string, family: Family): NativeSeries | undefined {
     if (family.type === "gaugehistogram") return undefined;
-    const known = SHAPES.get(family.type);
-    const shape = known ?? SHAPES.get("gauge")!;
-    const part = shape.parts[name.slice(family.name.length)];
+    const known = FORMS.get(family.type);
+    const form = known ?? FORMS.get("gauge")!;
+    const part = form.parts[name.slice(family.name.length)];
     if (!part) return undefined;
-    const keepsSuffix = shape.suffix !== undefined && name !== family.name && !family.name.endsWith(shape.suffix);
+    const keepsSuffix = form.suffix !== undefined && name !== family.name && !family.name.endsWith(form.suffix);
     const metric: Metric = {
-      name: keepsSuffix ? family.name + shape.suffix : family.name,
-      kind: shape.kind,
+      name: keepsSuffix ? family.name + form.suffix : family.name,
+      kind: form.kind,
       unit: UNITS.get(family.unit ?? "") ?? family.unit ?? "",
       help: family.help ?? "",
       prometheusType: known ? family.type : "unknown",
     };
-    return { name, metric, part, boundLabel: part === "bound" ? shape.boundLabel : undefined };
-  }
+    return { name, metric, part, boundLabel: part === "bound" ? form.boundLabel : undefined };
 }

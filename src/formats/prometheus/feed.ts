@@ -1,5 +1,7 @@
+import { quoted } from "../../model/peer-text.js";
 import type { Collection } from "../../store/collection.js";
 import { Binding } from "./binding.js";
+import type { TextLimits } from "./limits.js";
 import type { Translator } from "./plans.js";
 import { TextReader, type ReadOptions, type Scanners } from "./reader.js";
 import type { Reply } from "./reply.js";
@@ -10,21 +12,23 @@ import type { Reply } from "./reply.js";
  */
 export class TextFeed {
   readonly #reader: TextReader;
+  private readonly limits: TextLimits;
   #binding: Binding | undefined;
 
   constructor(
     scanners: Scanners,
-    private readonly maxLineBytes: number,
+    limits: TextLimits | number, // TRANSITION
   ) {
+    this.limits = typeof limits === "number" ? { max_line_size: limits, max_label_size: 128 << 20, max_metric_names: 1e5 } : limits;
     this.#reader = new TextReader(scanners, (renumbering) => this.#binding?.linesRenumbered(renumbering));
   }
 
   read(
     out: Collection,
     body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-    options: Omit<ReadOptions, "maxSeries" | "maxLineBytes">,
+    options: ReadOptions,
   ): Promise<Reply> {
-    return this.#reader.read(body, { ...options, maxSeries: out.maxSeries, maxLineBytes: this.maxLineBytes });
+    return this.#reader.read(body, options, { ...this.limits, maxSeries: out.maxSeries });
   }
 
   /** Call when the table outlives the feed. */
@@ -34,17 +38,22 @@ export class TextFeed {
 
   /** Stages a reply's values, and counts and reports its skipped lines. Call it once for a reply. */
   async write(out: Collection, reply: Reply, translator: Translator): Promise<void> {
-    const { names, labels, lines } = reply.table;
-    this.#binding ??= new Binding(reply.table, out.table);
-    for (const line of await this.#binding.stage(reply, translator)) {
-      reply.skip(reply.firstSkipped ?? names.text(lines.data.first[line]!) + labels.text(lines.data.second[line]!));
-    }
-    out.skipped += reply.skipped;
+    this.#binding ??= new Binding(reply.table, out.table, this.limits);
+    await this.#binding.stage(reply, translator);
+    out.skipped += reply.skipped + reply.unsent;
     for (const warning of reply.warnings) out.warn(warning);
     if (reply.skipped > 0) {
       out.warn({
         code: "LINES_SKIPPED",
-        message: `some lines could not be read and were skipped, the first being ${JSON.stringify(reply.firstSkipped)}`,
+        message: `some lines could not be read and were skipped, the first being ${reply.quoteSkipped()}`,
+      });
+    }
+    if (reply.firstUnsent) {
+      const { line, why } = reply.firstUnsent;
+      out.warn({
+        code: "SAMPLES_DROPPED",
+        message: `some samples cannot be sent and count as skipped lines, the first being ${quoted(reply.table.text(line))}, which ${why}`,
+        hint: "correct what the source prints",
       });
     }
   }

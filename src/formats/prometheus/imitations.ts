@@ -1,14 +1,14 @@
-import type { Family } from "./families.js";
+import { belongsTo, type Header } from "./families.js";
 import type { Reply } from "./reply.js";
 
-const doubtsByReply = new WeakMap<Reply, Set<string>>();
+const DOUBT_CHARACTERS = 120;
 
 /**
  * What in a reply hints that a name has spilled over its line, each as a text that is the same in the next reply if
  * the cause is. A source can then work out where the name ends, and read the reply again.
  */
 export function doubtsOf(reply: Reply): ReadonlySet<string> {
-  return doubtsByReply.get(reply) ?? new Set();
+  return reply.doubts;
 }
 
 /**
@@ -18,57 +18,64 @@ export function doubtsOf(reply: Reply): ReadonlySet<string> {
  * is then repeated. Neither it nor the label set on the line before can be believed, anywhere in the reply.
  */
 export class Imitations {
-  #header: Family | undefined;
-  readonly #declared = new Set<Family>();
+  #header: Header | undefined;
+  readonly #declared = new Set<string>();
   readonly #lines = new Set<number>();
   readonly #labels = new Set<number>();
-  readonly #doubts = new Set<string>();
 
-  constructor(private readonly reply: Reply) {
-    doubtsByReply.set(reply, this.#doubts);
-  }
+  /** @param vouched By name: the header that it was last found to belong under. It outlives the reply. */
+  constructor(
+    private readonly reply: Reply,
+    private readonly vouched: (Header | undefined)[],
+  ) {}
 
-  header(family: Family): void {
+  header(header: Header): void {
+    this.#header = header;
     // Some releases repeat their own headers, so this alone condemns no line.
-    if (this.#declared.has(family)) this.#doubts.add(`# TYPE ${family.name}`);
-    this.#declared.add((this.#header = family));
+    if (this.#declared.has(header.name)) this.reply.doubt(`# TYPE ${header.name}`);
+    this.#declared.add(header.name);
   }
 
   /** Call when a line's name differs from that of `previous`, the sample line before it, or -1 after a header. */
   nameChanged(line: number, previous: number): void {
-    const { families, table } = this.reply;
-    if (families.familyOf(table.names.text(table.lines.data.first[line]!)) === this.#header) return;
-    this.#lines.add(line);
-    this.fragment(previous);
+    const { table } = this.reply;
+    const header = this.#header;
+    const name = table.nameOf(line);
+    if (!header || this.vouched[name] === header) return;
+    if (belongsTo(table.names.text(name), header.name, header.value)) this.vouched[name] = header;
+    else {
+      this.#lines.add(line);
+      this.fragment(previous);
+    }
   }
 
   /** Call when `previous` is followed by the rest of its own name. */
   fragment(previous: number): void {
-    if (previous < 0) this.#doubts.add(`after ${this.#header?.name}`);
-    else if (!this.#lines.has(previous)) this.#labels.add(this.reply.table.lines.data.second[previous]!);
+    if (previous < 0) this.reply.doubt(`after ${this.#header?.name}`);
+    else if (!this.#lines.has(previous)) this.#labels.add(this.reply.table.labelsOf(previous));
   }
 
-  /** Call when a series comes again in one reply. If it has a vhost and another value, either could be the true one. */
-  repeated(line: number, value: number): void {
-    const { values, labels, lines } = this.reply.table;
-    if (!Object.is(values[line], value) && labels.bytes(lines.data.second[line]!).includes("vhost=")) {
-      this.#lines.add(line);
-    }
+  /** Call when a series comes again with another value. If it has a vhost, either could be true, and both go. */
+  condemnsRepeated(line: number): boolean {
+    const { table } = this.reply;
+    const hasVhost = table.labels.bytes(table.labelsOf(line)).includes("vhost=");
+    if (hasVhost) this.#lines.add(line);
+    return hasVhost;
   }
 
   /** Takes what cannot be believed out of the reply. */
   remove(): void {
     const { reply } = this;
-    if (reply.firstSkipped?.includes('"')) this.#doubts.add(reply.firstSkipped.replace(/ \S+$/, ""));
+    const start = reply.firstSkipped?.slice(0, DOUBT_CHARACTERS);
+    if (start?.includes('"')) reply.doubt(start.replace(/ \S+$/, ""));
     if (this.#lines.size + this.#labels.size === 0) return;
-    const { lines, labels, names, rounds, round } = reply.table;
-    for (let line = 0; line < lines.count; line++) {
-      if (rounds[line] !== round || !(this.#lines.has(line) || this.#labels.has(lines.data.second[line]!))) continue;
-      rounds[line] = 0;
+    const { table } = reply;
+    for (let line = 0; line < table.count; line++) {
+      if (!table.isCurrent(line) || !(this.#lines.has(line) || this.#labels.has(table.labelsOf(line)))) continue;
+      reply.remove(line);
       reply.seen--;
-      const series = names.text(lines.data.first[line]!) + labels.text(lines.data.second[line]!);
-      reply.skip(series);
-      this.#doubts.add(series);
+      reply.skip(table.text(line));
+      reply.doubt(table.text(line));
     }
   }
 }

@@ -1,11 +1,17 @@
 import { ByteSet } from "../../bytes/byte-set.js";
+import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { PairSet } from "../../bytes/pair-set.js";
-import { compacted, GONE, grown, renumber, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
-import { hasOutgrown } from "../../store/garbage.js";
+import { compacted, GONE, grown, isFarTooLarge, renumber, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
+import { hasOutgrown, SLACK } from "../../store/garbage.js";
 
 export interface LineRenumbering {
   readonly lines: Renumbering;
   readonly names: Renumbering;
+}
+
+export interface Extent {
+  readonly names: number;
+  readonly bytes: number;
 }
 
 /**
@@ -18,17 +24,24 @@ export class LineTable {
   readonly labels = new ByteSet();
   readonly lines = new PairSet();
   /** By line: the line that followed it last time. */
-  next: Int32Array = sharedArray(Int32Array, 16);
-  values: Float64Array = sharedArray(Float64Array, 16);
+  next: Int32Array = sharedArray(Int32Array, 0);
+  values: Float64Array = sharedArray(Float64Array, 0);
   /** By line: the latest `round` that had it. */
-  rounds: Int32Array = sharedArray(Int32Array, 16);
+  rounds: Int32Array = sharedArray(Int32Array, 0);
   /** Counts the replies that were started. */
   round = 0;
 
-  #lastWhole = { round: 0, lines: 0, seen: 0 };
+  /** What the table had when a reply was last read to its end, and how many lines that reply had. */
+  #lastWhole = { round: 0, lines: 0, names: 0, labels: 0, bytes: 0, seen: 0 };
+  /** The bytes and names that it had when it last held no line that has vanished. */
+  #tidy = { bytes: 0, names: 0 };
 
   get count(): number {
     return this.lines.count;
+  }
+
+  get byteLength(): number {
+    return this.names.byteLength + this.labels.byteLength;
   }
 
   /** The id in `names` of a line's name. */
@@ -41,6 +54,23 @@ export class LineTable {
     return this.lines.data.second[line]!;
   }
 
+  /** A line without its value. */
+  text(line: number): string {
+    return this.names.text(this.nameOf(line)) + this.labels.text(this.labelsOf(line));
+  }
+
+  /** Whether the latest reply has the line. */
+  isCurrent(line: number): boolean {
+    return this.rounds[line] === this.round;
+  }
+
+  /** The first current line from `from` on that has a name, or `NOT_FOUND`. */
+  nextCurrent(name: number, from: number): number {
+    let line = name === NOT_FOUND ? NOT_FOUND : this.lines.nextWith(name, from);
+    while (line !== NOT_FOUND && !this.isCurrent(line)) line = this.lines.nextWith(name, line + 1);
+    return line;
+  }
+
   lineOf(name: number, labels: number): number {
     const id = this.lines.intern(name, labels);
     if (id >= this.next.length) this.next = grown(this.next, id + 1);
@@ -51,20 +81,47 @@ export class LineTable {
 
   /** Notes that the current round was read to its end and had `seen` lines. */
   finish(seen: number): void {
-    this.#lastWhole = { round: this.round, lines: this.lines.count, seen };
+    this.#noteWhole(this.round, seen);
   }
 
-  /** Frees the lines that the last whole reply lacked, if there are enough of them. No worker may be reading. */
-  compact(): LineRenumbering | undefined {
-    const { round, lines: whole, seen } = this.#lastWhole;
-    if (!hasOutgrown(this.lines.count, seen)) return undefined;
+  /** The names and bytes that the reply being read has added. */
+  added(): Extent {
+    return { names: this.names.count - this.#lastWhole.names, bytes: this.byteLength - this.#lastWhole.bytes };
+  }
 
-    const keep = new Uint8Array(this.lines.count);
-    for (let id = 0; id < whole; id++) if (this.rounds[id]! >= round) keep[id] = 1;
+  /** The names and bytes that the latest reply has. Costs a pass over the table. */
+  inUse(): Extent {
+    const { names, labels } = this.#usedSince(this.round);
+    const bytesOf = (set: ByteSet, used: Uint8Array): number =>
+      used.reduce((sum, isUsed, id) => sum + (isUsed ? set.size(id) : 0), 0);
+    return { names: renumber(names).count, bytes: bytesOf(this.names, names) + bytesOf(this.labels, labels) };
+  }
+
+  /**
+   * Forgets what a reply has added that was not read to its end. Its memory is kept, since V8 is slow to free shared
+   * memory and the next reply is likely to be as large. No worker may be reading.
+   */
+  abandon(): void {
+    const { lines, names, labels } = this.#lastWhole;
+    this.rounds.fill(0, lines, this.count);
+    this.lines.truncate(lines);
+    this.names.truncate(names);
+    this.labels.truncate(labels);
+  }
+
+  /** Frees the lines that the last reply lacked, if it was whole and they are enough. No worker may be reading. */
+  compact(): LineRenumbering | undefined {
+    const { round, seen } = this.#lastWhole;
+    const isUntidy =
+      hasOutgrown(this.count, seen) ||
+      hasOutgrown(this.byteLength, this.#tidy.bytes, SLACK.bytes) ||
+      hasOutgrown(this.names.count, this.#tidy.names) ||
+      this.labels.isRoomy ||
+      isFarTooLarge(this.values, this.count);
+    if (round !== this.round || !isUntidy) return undefined;
+
+    const { lines: keep, names: usedNames, labels: usedLabels } = this.#usedSince(round);
     const lines = renumber(keep);
-    const usedNames = new Uint8Array(this.names.count);
-    const usedLabels = new Uint8Array(this.labels.count);
-    this.lines.markMembers(keep, usedNames, usedLabels);
     const names = renumber(usedNames);
     const labels = renumber(usedLabels);
     this.names.compact(names);
@@ -74,10 +131,25 @@ export class LineTable {
     this.rounds = compacted(this.rounds, lines);
     const next = (this.next = compacted(this.next, lines));
     for (let id = 0; id < lines.count; id++) {
-      const follower = lines.ids[next[id]!]!;
+      const follower = lines.ids[next[id]!] ?? GONE;
       next[id] = follower === GONE ? 0 : follower;
     }
-    this.#lastWhole = { round, lines: lines.count, seen: lines.count };
+    this.#noteWhole(round, lines.count);
     return { lines, names };
+  }
+
+  #noteWhole(round: number, seen: number): void {
+    const { count: lines, byteLength: bytes, names, labels } = this;
+    this.#lastWhole = { round, lines, names: names.count, labels: labels.count, bytes, seen };
+    if (seen >= lines) this.#tidy = { bytes, names: names.count };
+  }
+
+  #usedSince(round: number): Record<"lines" | "names" | "labels", Uint8Array> {
+    const lines = new Uint8Array(this.count);
+    const names = new Uint8Array(this.names.count);
+    const labels = new Uint8Array(this.labels.count);
+    for (let id = 0; id < lines.length; id++) if (this.rounds[id]! >= round) lines[id] = 1;
+    this.lines.markMembers(lines, names, labels);
+    return { lines, names, labels };
   }
 }

@@ -30,10 +30,19 @@ export interface Translator {
 }
 
 /** One way from a label text to a label set. Targets that share one share the work. */
-export interface Shape {
+export interface Route {
   readonly decode: LabelDecoder;
   readonly relabel: Target["relabel"];
   readonly boundLabel: string | undefined;
+}
+
+export interface PlannedTarget {
+  readonly metric: Metric;
+  readonly scale: number;
+  readonly sum: boolean;
+  readonly route: number;
+  /** It is the series as the source gave it, so a second value for it is a loss and not a copy. */
+  readonly asGiven: boolean;
 }
 
 /** What the lines of one name feed. */
@@ -41,31 +50,41 @@ export interface Plan {
   readonly name: string;
   /** What the headers said when the plan was made. */
   readonly family: Family | undefined;
-  readonly part: NativeSeries["part"];
-  readonly targets: readonly { metric: Metric; scale: number; sum: boolean; shape: number }[];
+  /** `undefined` if OTLP has no form for such a sample. */
+  readonly part: NativeSeries["part"] | undefined;
+  readonly targets: readonly PlannedTarget[];
 }
 
 /** The plan for each name in a line table. */
 export class Plans {
   byName: Plan[] = [];
-  shapes: Shape[] = [];
+  routes: Route[] = [];
   translator: Translator | undefined;
+  /** The most targets that a plan has had. */
+  width = 0;
+  /** Some name has been that of a bucket, a quantile or a sum. */
+  hasParts = false;
+  #families: Families | undefined;
 
   /** Plans the new names. Returns the old ones whose plan had to change. */
-  update(names: ByteSet, families: Families, translator: Translator): Set<number> {
+  update(names: ByteSet, families: Families, translator: Translator): number[] {
     const anew = translator !== this.translator;
-    if (anew) this.shapes = [];
+    const first = anew || families !== this.#families ? 0 : this.byName.length;
+    if (anew) this.routes = [];
     this.translator = translator;
-    const changed = new Set<number>();
-    for (let id = 0; id < names.count; id++) {
+    this.#families = families;
+    const changed: number[] = [];
+    for (let id = first; id < names.count; id++) {
       const before = this.byName[id];
       const name = before?.name ?? parseName(names.text(id));
       const family = families.familyOf(name);
       if (before && !anew && sameDeclaration(before.family, family)) continue;
-      if (before) changed.add(id);
+      if (before) changed.push(id);
       const series = families.describe(name);
       const targets = series ? this.#targetsOf(series, translator) : [];
-      this.byName[id] = { name, family, part: series?.part ?? "value", targets };
+      this.byName[id] = { name: series?.name ?? name, family, part: series?.part, targets };
+      this.hasParts ||= targets.length > 0 && (series?.part === "bound" || series?.part === "sum");
+      this.width = Math.max(this.width, targets.length);
     }
     return changed;
   }
@@ -78,10 +97,11 @@ export class Plans {
     const decode = translator.decoder?.(series) ?? parseLabels;
     const { boundLabel } = series;
     return translator.targets(series).map(({ metric, scale = 1, sum = false, relabel }) => {
-      const known = this.shapes.findIndex(
-        (shape) => shape.decode === decode && shape.relabel === relabel && shape.boundLabel === boundLabel,
+      const known = this.routes.findIndex(
+        (route) => route.decode === decode && route.relabel === relabel && route.boundLabel === boundLabel,
       );
-      return { metric, scale, sum, shape: known >= 0 ? known : this.shapes.push({ decode, relabel, boundLabel }) - 1 };
+      const route = known >= 0 ? known : this.routes.push({ decode, relabel, boundLabel }) - 1;
+      return { metric, scale, sum, route, asGiven: metric === series.metric && !relabel };
     });
   }
 }

@@ -3,7 +3,7 @@ import type { Block, Blocks } from "./block.js";
 import { LineCutter } from "./cutter.js";
 import { LineTable, type LineRenumbering } from "./line-table.js";
 import { Reply } from "./reply.js";
-import { notMetrics, RowWriter, type RowLimits, type Syntax } from "./rows.js";
+import { notMetrics, RowWriter, type Recollection, type RowLimits, type Syntax } from "./rows.js";
 import { scan, type ScanTask } from "./scan.js";
 
 /** Where large replies are scanned. */
@@ -13,7 +13,7 @@ export interface Scanners {
   scan(task: ScanTask, replyBytes: number): Promise<number>;
 }
 
-export interface ReadOptions extends Syntax, RowLimits {
+export interface ReadOptions extends Syntax {
   /** A last line without its line feed is whole. True only where the transport would have reported a cut. */
   readonly mayEndOpen?: boolean;
 }
@@ -25,22 +25,27 @@ export interface ReadOptions extends Syntax, RowLimits {
  */
 export class TextReader {
   readonly table = new LineTable();
+  readonly #recollection: Recollection = { declared: undefined, vouched: [] };
 
   constructor(
     private readonly scanners: Scanners,
     private readonly onRenumbering: (renumbering: LineRenumbering) => void,
   ) {}
 
-  async read(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, options: ReadOptions): Promise<Reply> {
-    this.#compact();
+  async read(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, options: ReadOptions, limits: RowLimits): Promise<Reply> {
+    const renumbering = this.table.compact();
+    if (renumbering) {
+      this.#recollection.vouched = [];
+      this.onRenumbering(renumbering);
+    }
     this.table.round++;
     const reply = new Reply(this.table);
     try {
-      const rows = new RowWriter(reply, options, options);
+      const rows = new RowWriter(reply, options, limits, this.#recollection);
       const endedOpen = await this.#scanAll(body, rows, options.rawLabels ?? false);
       rows.finish();
       if (reply.seen + reply.families.size === 0 && reply.skipped > 0 && reply.warnings.length === 0) {
-        throw notMetrics(`text that starts with ${JSON.stringify(reply.firstSkipped)}`);
+        throw notMetrics(`text that starts with ${reply.quoteSkipped()}`);
       }
       if (options.openMetrics ? !rows.sawEof : endedOpen && !options.mayEndOpen) {
         throw new GatewayError("BODY_CUT_OFF", {
@@ -49,16 +54,12 @@ export class TextReader {
         });
       }
     } catch (error) {
-      this.#compact();
+      this.table.abandon();
+      this.#recollection.vouched = [];
       throw error;
     }
     this.table.finish(reply.seen);
     return reply;
-  }
-
-  #compact(): void {
-    const renumbering = this.table.compact();
-    if (renumbering) this.onRenumbering(renumbering);
   }
 
   /** Returns whether the last line lacked its line feed. When it settles, no worker is reading any more. */

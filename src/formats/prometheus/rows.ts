@@ -3,10 +3,14 @@ import { GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 import { tooManySeries } from "../../store/collection.js";
 import * as layout from "./block.js";
+import type { Header } from "./families.js";
+import { headerAt, HeaderList, type Declared } from "./headers.js";
 import { Imitations } from "./imitations.js";
+import { labelsTooLarge, tooManyNames, type TextLimits } from "./limits.js";
+import type { Extent } from "./line-table.js";
 import { parseNumber } from "./number.js";
 import type { Reply } from "./reply.js";
-import { parseTail } from "./tail.js";
+import { parseTail, type Tail } from "./tail.js";
 
 const { COMMENT, KEY_END, LINE, MALFORMED, NAME_END, ROW_WIDTH, START, TAIL, UNSEEN } = layout;
 
@@ -19,23 +23,34 @@ export interface Syntax {
   readonly strictFamilies?: boolean;
 }
 
-export interface RowLimits {
+export interface RowLimits extends TextLimits {
   readonly maxSeries: number;
-  readonly maxLineBytes: number;
+}
+
+/** What one reply leaves for the next. */
+export interface Recollection {
+  declared: Declared | undefined;
+  /** By name in the line table. */
+  vouched: (Header | undefined)[];
 }
 
 /** Brokers cap names at 255 bytes, and a sample has at most five. */
 const MAX_SPREAD_BYTES = 2048;
 const OPENS_LABELS = /^[a-zA-Z_:][\w:]*\{\w+="/;
 const CLOSES_LABELS = /"\} (\S+)\n$/;
-/** Headers without samples take memory too. */
-const MAX_EMPTY_FAMILIES = 1000;
+/** `TYPE`, `HELP` and `UNIT`. */
+const HEADERS_A_NAME = 3;
+/** What an exemplar takes in memory beside its text. */
+const EXEMPLAR_BYTES = 200;
 const NO_LINE = -1;
+export const REPEATED = "comes again with another value";
 
 /** Enters scanned rows into the line table, in the order of the reply. Main thread only. */
 export class RowWriter {
   sawEof = false;
   readonly imitations: Imitations | undefined;
+  readonly #headers: HeaderList;
+  #exemplarBytes = 0;
   /** The sample line before this one, and the same but forgotten at each header. */
   #previous = NO_LINE;
   #previousInFamily = NO_LINE;
@@ -48,21 +63,23 @@ export class RowWriter {
     private readonly reply: Reply,
     private readonly syntax: Syntax,
     private readonly limits: RowLimits,
+    private readonly recollection: Recollection,
   ) {
-    this.imitations = syntax.strictFamilies ? new Imitations(reply) : undefined;
+    this.#headers = new HeaderList(recollection.declared);
+    this.imitations = syntax.strictFamilies ? new Imitations(reply, recollection.vouched) : undefined;
   }
 
   write({ text, rows, values }: layout.Block, count: number): void {
     const view = viewOf(text);
     const buffer = bufferOf(text);
     const { openMetrics = false } = this.syntax;
-    const { maxLineBytes } = this.limits;
+    const maxLineBytes = this.limits.max_line_size;
     for (let index = 0; index < count; index = this.#enterFamiliar(rows, values, index + 1, count)) {
       const row = index * ROW_WIDTH;
       const line = rows[row + LINE]!;
       const start = rows[row + START]!;
       const end = rows[row + ROW_WIDTH + START]!;
-      if (end - start > maxLineBytes + 1) this.tooLong(buffer.toString("utf8", start, start + 120));
+      if (end - start > maxLineBytes + 1) this.tooLong(buffer.toString("utf8", start, end));
       else if (this.#spread !== undefined) this.#continueSpread(buffer.toString("latin1", start, end));
       else if (line >= UNSEEN) {
         const tailStart = rows[row + TAIL]!;
@@ -72,18 +89,23 @@ export class RowWriter {
           continue;
         }
         const id = line === UNSEEN ? this.#intern(view, start, rows[row + NAME_END]!, rows[row + KEY_END]!) : line;
-        if (tail && this.reply.table.rounds[id] !== this.reply.table.round) this.reply.tails.set(id, tail);
+        if (tail && !this.reply.table.isCurrent(id)) this.#noteTail(id, tail, end - tailStart);
         this.#enter(id, values[index]!);
-      } else if (line === COMMENT) this.#comment(buffer.toString("utf8", start, end));
+      } else if (line === COMMENT) this.#comment(view, buffer, start, end);
       else if (line === MALFORMED) this.#malformed(buffer.subarray(start, end));
     }
-    const { seen, families } = this.reply;
-    if (Math.max(seen, families.size - MAX_EMPTY_FAMILIES) > this.limits.maxSeries) throw tooManySeries();
+    if (this.reply.seen > this.limits.maxSeries) throw tooManySeries();
+    this.#checkLimits(this.reply.table.added());
   }
 
   finish(): void {
-    if (this.#spread !== undefined) this.reply.skip(this.#spread);
+    const { reply, recollection, limits } = this;
+    const { table } = reply;
+    if (this.#spread !== undefined) reply.skip(this.#spread);
     this.imitations?.remove();
+    const mostBytes = table.byteLength + this.#headers.bytes + this.#exemplarBytes;
+    if (table.names.count > limits.max_metric_names || mostBytes > limits.max_label_size) this.#checkLimits(table.inUse());
+    reply.families = (recollection.declared = this.#headers.finish()).families;
   }
 
   tooLong(start: string): void {
@@ -92,9 +114,26 @@ export class RowWriter {
     if (reply.warnings.some(({ code }) => code === "LINE_TOO_LONG")) return;
     reply.warnings.push({
       code: "LINE_TOO_LONG",
-      message: `a line longer than ${formatBytes(this.limits.maxLineBytes)} was skipped`,
+      message: `a line longer than ${formatBytes(this.limits.max_line_size)} was skipped`,
       hint: "raise limits.max_line_size if such lines are expected",
     });
+  }
+
+  #checkLimits({ names, bytes }: Extent): void {
+    const { limits } = this;
+    if (Math.max(names, this.#headers.count / HEADERS_A_NAME) > limits.max_metric_names) throw tooManyNames(limits);
+    if (bytes + this.#headers.bytes + this.#exemplarBytes > limits.max_label_size) throw labelsTooLarge(limits);
+  }
+
+  #noteTail(line: number, { timeMs, exemplar }: Tail, bytes: number): void {
+    const { reply } = this;
+    if (timeMs !== undefined) {
+      reply.stamped.lines.push(line);
+      reply.stamped.timesMs.push(timeMs);
+    }
+    if (!exemplar) return;
+    (reply.exemplars ??= new Map()).set(line, exemplar);
+    this.#exemplarBytes += bytes + EXEMPLAR_BYTES;
   }
 
   /** `#enter` for as long as rows are known lines of the current name with nothing unusual. Returns the first other. */
@@ -104,7 +143,7 @@ export class RowWriter {
     const { next, rounds, round, values: lineValues, lines } = this.reply.table;
     const nameOf = lines.data.first;
     const name = this.imitations ? nameOf[previous]! : NO_LINE;
-    const { maxLineBytes } = this.limits;
+    const maxLineBytes = this.limits.max_line_size;
     let index = from;
     for (let row = index * ROW_WIDTH; index < count; index++, row += ROW_WIDTH) {
       const line = rows[row + LINE]!;
@@ -123,17 +162,16 @@ export class RowWriter {
 
   #enter(line: number, value: number): void {
     const { table } = this.reply;
-    if (
-      this.imitations &&
-      (this.#previousInFamily === NO_LINE ||
-        table.lines.data.first[line] !== table.lines.data.first[this.#previousInFamily])
-    ) {
+    if (this.imitations && (this.#previousInFamily === NO_LINE || table.nameOf(line) !== table.nameOf(this.#previousInFamily))) {
       this.imitations.nameChanged(line, this.#previousInFamily);
     }
     if (this.#previous !== NO_LINE) table.next[this.#previous] = line;
     this.#previous = this.#previousInFamily = line;
-    // As in Prometheus, the first value of a repeated series wins.
-    if (table.rounds[line] === table.round) return this.imitations?.repeated(line, value);
+    if (table.isCurrent(line)) {
+      // As in Prometheus, the first value of a repeated series wins.
+      if (Object.is(table.values[line], value) || this.imitations?.condemnsRepeated(line)) return;
+      return this.reply.leaveUnsent(line, REPEATED);
+    }
     table.rounds[line] = table.round;
     table.values[line] = value;
     this.reply.seen++;
@@ -147,12 +185,14 @@ export class RowWriter {
     return table.lineOf(this.#name, this.#labels);
   }
 
-  #comment(line: string): void {
+  #comment(view: DataView, buffer: Buffer, start: number, end: number): void {
+    const header = headerAt(view, start, end);
+    const line = header?.line ?? buffer.toString("utf8", start, end);
     if (this.imitations && CLOSES_LABELS.test(line)) return this.imitations.fragment(this.#previousInFamily);
-    if (line.trim() === "# EOF") this.sawEof = true;
-    const family = this.reply.families.declare(line);
-    if (!family) return;
-    this.imitations?.header(family);
+    if (!header) return void (this.sawEof ||= line.trim() === "# EOF");
+    this.#headers.add(header);
+    if (header.field !== "type") return;
+    this.imitations?.header(header);
     this.#previousInFamily = NO_LINE;
   }
 
@@ -168,9 +208,9 @@ export class RowWriter {
       if (closes && !opens) this.imitations?.fragment(this.#previousInFamily);
     }
     const { reply } = this;
-    if (reply.seen + reply.families.size + reply.skipped === 0 && /^\s*</.test(line))
+    if (reply.seen + this.#headers.count + reply.skipped === 0 && /^\s*</.test(line))
       throw notMetrics("an HTML or XML page");
-    reply.skip(bytes.toString("utf8", 0, 480));
+    reply.skip(bytes.toString());
   }
 
   #continueSpread(line: string): void {

@@ -8,26 +8,27 @@ export interface Tail {
   exemplar: Exemplar | undefined;
 }
 
-const TAIL = /^([^\s#]+)?\s*(?:#\s*(\{.*\})\s+(\S+)(?:\s+(\S+))?)?\s*$/s;
 /** OTLP times are unsigned 64-bit nanoseconds. */
 const LATEST_MS = 2 ** 64 / 1e6;
 
 /** `undefined` if the text is malformed. OpenMetrics gives times in seconds, Prometheus text in whole milliseconds. */
 export function parseTail(text: string, openMetrics: boolean): Tail | undefined {
-  const found = TAIL.exec(text);
-  if (!found) return undefined;
-  const [, time, labelText, valueText, exemplarTime] = found;
-
-  const timeMs =
-    time === undefined ? undefined : openMetrics ? fromSeconds(time) : /^[+-]?\d+$/.test(time) ? Number(time) : NaN;
+  const mark = text.indexOf("#");
+  const time = (mark < 0 ? text : text.slice(0, mark)).trim();
+  const timeMs = time === "" ? undefined : openMetrics ? fromSeconds(time) : /^[+-]?\d+$/.test(time) ? Number(time) : NaN;
   if (timeMs !== undefined && !Number.isFinite(timeMs)) return undefined;
-  if (labelText === undefined) return { timeMs: representable(timeMs), exemplar: undefined };
+  const exemplar = mark < 0 ? undefined : parseExemplar(text.slice(mark + 1).trim());
+  return mark < 0 || exemplar ? { timeMs: representable(timeMs), exemplar } : undefined;
+}
 
-  const labels = parseLabels(labelText);
-  const value = parseNumber(valueText!);
-  const exemplarMs = exemplarTime === undefined ? undefined : fromSeconds(exemplarTime);
-  if (!labels || value === undefined || Number.isNaN(exemplarMs)) return undefined;
-  return { timeMs: representable(timeMs), exemplar: { labels, value, timeMs: representable(exemplarMs) } };
+function parseExemplar(text: string): Exemplar | undefined {
+  const labelsEnd = text.lastIndexOf("}") + 1;
+  const [gap, valueText = "", time, more] = text.slice(labelsEnd).split(/\s+/, 4);
+  if (!text.startsWith("{") || gap !== "" || more !== undefined) return undefined;
+  const labels = parseLabels(text.slice(0, labelsEnd));
+  const value = parseNumber(valueText);
+  const timeMs = time === undefined ? undefined : fromSeconds(time);
+  return labels && value !== undefined && !Number.isNaN(timeMs) ? { labels, value, timeMs: representable(timeMs) } : undefined;
 }
 
 function fromSeconds(text: string): number {

@@ -30,7 +30,7 @@ export class ScrapeSource implements Source {
   readonly #client: HttpClient | undefined;
 
   constructor(config: ScrapeConfig, { scanners, settings: { limits } }: SourceContext) {
-    this.#feed = new TextFeed(scanners, limits.max_line_size);
+    this.#feed = new TextFeed(scanners, limits);
     const client =
       config.url === undefined ? undefined : new HttpClient(config.url, config, { maxBodyBytes: limits.max_body_size });
     this.#client = client;

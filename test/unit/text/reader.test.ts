@@ -287,7 +287,7 @@ test("random series arrive exactly, whatever their order, churn and chunking", a
   }
   assert.equal(status().skippedLines, 0);
   const [table] = gateway.units[0].runner.resource.tables;
-  assert.ok(table.series.count < serial / 2 && table.labelSets.count < serial / 2, "what has vanished is freed");
+  assert.ok(table.staging.count < serial / 2 && table.labelSets.count < serial / 2, "what has vanished is freed");
 });
 
 test("several target_info lines stay series, since none describes the whole reply", async (t) => {

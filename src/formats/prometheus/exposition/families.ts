@@ -1,14 +1,7 @@
 import type { Run } from "../../../store/listing.js";
-import type { Metric, MetricKind } from "../../../model/metric.js";
+import type { Metric } from "../../../model/metric.js";
 import { prometheusLabelName, prometheusName } from "../../../model/prometheus-names.js";
-
-const TYPES: Record<MetricKind, string> = {
-  gauge: "gauge",
-  updown: "gauge",
-  counter: "counter",
-  histogram: "histogram",
-  summary: "summary",
-};
+import { typeOf } from "../../../model/series-names.js";
 
 export interface Member<Table> {
   readonly table: Table;
@@ -28,10 +21,6 @@ const names = new WeakMap<Metric, string>();
 function nameOf(metric: Metric): string {
   if (!names.has(metric)) names.set(metric, prometheusName(metric));
   return names.get(metric)!;
-}
-
-function typeOf({ kind, prometheusType }: Metric): string {
-  return prometheusType === "unknown" ? "untyped" : TYPES[kind];
 }
 
 /** Groups runs by name. Where sources give one name different types, those that chose it get their source's prefix. */

@@ -1,18 +1,13 @@
 import { ByteWriter } from "../../../bytes/byte-writer.js";
 import type { Labels } from "../../../model/metric.js";
-import { prometheusLabelName } from "../../../model/prometheus-names.js";
+import { prometheusLabels } from "../../../model/series-names.js";
 import type { SeriesTable } from "../../../store/series-table.js";
 import { escape } from "../labels.js";
 
-/** `a="1",b="2",` with a comma after each. Keys that come to one name are merged, as Prometheus merges them. */
+/** `a="1",b="2",` with a comma after each. */
 export function labelText(labels: Labels): string {
-  const merged = new Map<string, string>();
-  for (const [key, value] of Object.entries(labels)) {
-    const name = prometheusLabelName(key);
-    merged.set(name, merged.has(name) ? `${merged.get(name)};${value}` : value);
-  }
   let text = "";
-  for (const [name, value] of merged) text += `${name}="${escape(value)}",`;
+  for (const [name, value] of prometheusLabels(labels)) text += `${name}="${escape(value)}",`;
   return text;
 }
 

@@ -5,7 +5,7 @@ import { inSlices } from "../../../runtime/slices.js";
 import type { Run } from "../../../store/listing.js";
 import { PointReader } from "../../../store/points.js";
 import type { Labels, Part } from "../../../model/metric.js";
-import { boundLabelOf, formatNumber, suffixOf } from "../../../model/prometheus-names.js";
+import { BOUND_LABELS, formatNumber, suffixOf } from "../../../model/series-names.js";
 import type { Resource } from "../../../store/resource.js";
 import type { SeriesTable } from "../../../store/series-table.js";
 import { groupFamilies } from "./families.js";
@@ -96,7 +96,7 @@ class Frames extends Map<Part, Frame> {
   #frame(part: Part): Frame {
     if (part === "created") return undefined;
     const { kind, scope } = this.run.entry.metric;
-    const bound = typeof part === "number" ? { [boundLabelOf(kind)]: formatNumber(part) } : {};
+    const bound = typeof part === "number" ? { [BOUND_LABELS[kind]!]: formatNumber(part) } : {};
     const after = `${labelText({ ...scope, ...this.snapshot.common, ...bound }).slice(0, -1)}} `;
     return { before: viewOf(Buffer.from(`${this.name}${suffixOf(kind, part)}{`)), after: viewOf(Buffer.from(after)) };
   }
