@@ -6,7 +6,11 @@
  * Large arrays therefore reserve address space and grow in place.
  */
 export type SharedArray = Uint8Array | Int32Array | Float64Array;
-type ArrayType<T> = { new (length: number): T; new (buffer: SharedArrayBuffer, offset: number, length: number): T; BYTES_PER_ELEMENT: number };
+type ArrayType<T> = {
+  new (length: number): T;
+  new (buffer: SharedArrayBuffer, offset: number, length: number): T;
+  BYTES_PER_ELEMENT: number;
+};
 
 const GROW_IN_PLACE_FROM_BYTES = 64 * 1024;
 const LEAST_LENGTH = 8;
@@ -16,7 +20,11 @@ const MAX_BYTES = 2 ** 31;
 export function sharedArray<T extends SharedArray>(type: ArrayType<T>, length: number): T {
   const bytes = length * type.BYTES_PER_ELEMENT;
   if (bytes < GROW_IN_PLACE_FROM_BYTES) return new type(length);
-  return new type(new SharedArrayBuffer(bytes, { maxByteLength: Math.min(bytes * RESERVE_FACTOR, MAX_BYTES) }), 0, length);
+  return new type(
+    new SharedArrayBuffer(bytes, { maxByteLength: Math.min(bytes * RESERVE_FACTOR, MAX_BYTES) }),
+    0,
+    length,
+  );
 }
 
 /** `array` with room for `length` elements. New ones are zero, and views made earlier stay readable. */

@@ -20,7 +20,6 @@ function reservedBeside(commonKeys: readonly string[]): ReadonlySet<string> {
 
 /** The label sets of a table, by id. Ids hold as long as the table's `generation` does. */
 export interface LabelSets {
-  readonly data: ByteSet["data"]; // TRANSITION
   readonly count: number;
   readonly byteLength: number;
   /** The id of these labels, which are added if they are new. */
@@ -67,7 +66,8 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
   familiar(id: number): Labels {
     let labels = this.#familiar?.byId.get(id);
     if (labels) return labels;
-    if (!this.#familiar || this.#familiar.byId.size >= MOST_FAMILIAR) this.#familiar = { byId: new Map(), ids: new Map() };
+    if (!this.#familiar || this.#familiar.byId.size >= MOST_FAMILIAR)
+      this.#familiar = { byId: new Map(), ids: new Map() };
     this.#familiar.byId.set(id, (labels = this.labels(id)));
     this.#familiar.ids.set(labels, id);
     return labels;

@@ -26,7 +26,6 @@ function comparePart(a: Part, b: Part): number {
 export interface Listing {
   readonly runs: readonly Run[];
   readonly length: number;
-  readonly order: Int32Array; // TRANSITION
 }
 
 const NO_IDS = sharedArray(Int32Array, 0);

@@ -1,7 +1,7 @@
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import type { Renumbering } from "../bytes/shared-array.js";
-import type { Exemplar, Labels, Metric, StartTimes } from "../model/metric.js";
-import { Column } from "./column.js";
+import type { Labels, Metric, StartTimes } from "../model/metric.js";
+import { ColumnReader } from "./column-reader.js";
 import { Columns, FLAGS } from "./columns.js";
 import { hasOutgrown, SLACK } from "./garbage.js";
 import type { LabelSets } from "./label-sets.js";
@@ -71,41 +71,14 @@ export class SeriesTable {
     this.ended = this.#ended;
   }
 
-  // TRANSITION-START
-  get series(): Columns["series"] {
-    return this.#columns.series;
-  }
-  get channels(): Columns["channels"] {
-    return this.#columns.channels;
-  }
-  get values(): Float64Array {
-    return this.#columns.values;
-  }
-  get previous(): Float64Array {
-    return this.#columns.previous;
-  }
-  get times(): Float64Array {
-    return this.#columns.times;
-  }
-  get previousTimes(): Float64Array {
-    return this.#columns.previousTimes;
-  }
-  get exemplars(): Map<number, Exemplar> {
-    return this.#columns.exemplars ?? new Map<number, Exemplar>();
-  }
-  liveValue(channel: number, labelSet: number): number | undefined {
-    return this.#valueAt(channel, labelSet, "values");
-  }
-  // TRANSITION-END
-
   /** The current series of a gauge or counter, hidden ones included. */
-  columns(metric: Metric): Column[] {
+  columns(metric: Metric): ColumnReader<SeriesTable>[] {
     return this.#live.named(metric.name).map((run) => this.column(run));
   }
 
   /** @param run One of `live.runs`. */
-  column(run: Run): Column {
-    return new Column(this, run, this.#live.order, this.#columns);
+  column(run: Run): ColumnReader<SeriesTable> {
+    return new ColumnReader(this, run, this.#live.order, this.#columns);
   }
 
   /** The current value of the series with exactly these labels, found without a scan. */

@@ -69,7 +69,8 @@ export class Binding {
     const { lines, timesMs } = reply.stamped;
     lines.forEach((line, index) => this.#eachSeries(line, (id) => staging.stageTime(id, timesMs[index]!)));
     reply.exemplars?.forEach((exemplar, line) => this.#eachSeries(line, (id) => staging.stageExemplar(id, exemplar)));
-    if (this.#plans.hasParts) await inSlices(this.lines.count, SLICE_LINES * 8, (from, to) => this.#findCountless(reply, from, to));
+    if (this.#plans.hasParts)
+      await inSlices(this.lines.count, SLICE_LINES * 8, (from, to) => this.#findCountless(reply, from, to));
   }
 
   /** Brings the plans up to date, and unbinds the lines whose plan changed. */
@@ -97,7 +98,8 @@ export class Binding {
       while (end < to && nameOf[end] === name) end++;
       const plan = this.#plans.byName[name]!;
       for (let line = start; plan.part === undefined && line < end; line++) {
-        if (lines.isCurrent(line)) reply.leaveUnsent(line, "has no form in OTLP under the type that its family declares");
+        if (lines.isCurrent(line))
+          reply.leaveUnsent(line, "has no form in OTLP under the type that its family declares");
       }
       for (let index = 0; index < plan.targets.length; index++) {
         const column = this.#columns[index]!;
@@ -115,7 +117,8 @@ export class Binding {
 
   #eachSeries(line: number, visit: (id: number) => void): void {
     const { length } = this.#plans.byName[this.lines.nameOf(line)]!.targets;
-    for (let index = 0; index < length; index++) if (this.#columns[index]![line]! > 0) visit(this.#columns[index]![line]! - 1);
+    for (let index = 0; index < length; index++)
+      if (this.#columns[index]![line]! > 0) visit(this.#columns[index]![line]! - 1);
   }
 
   /** OTLP has no histogram or summary without its count. */

@@ -88,18 +88,18 @@ export class Families extends Map<string, Family> {
 }
 
 function seriesOf(name: string, family: Family): NativeSeries | undefined {
-    if (family.type === "gaugehistogram") return undefined;
-    const known = FORMS.get(family.type);
-    const form = known ?? FORMS.get("gauge")!;
-    const part = form.parts[name.slice(family.name.length)];
-    if (!part) return undefined;
-    const keepsSuffix = form.suffix !== undefined && name !== family.name && !family.name.endsWith(form.suffix);
-    const metric: Metric = {
-      name: keepsSuffix ? family.name + form.suffix : family.name,
-      kind: form.kind,
-      unit: UNITS.get(family.unit ?? "") ?? family.unit ?? "",
-      help: family.help ?? "",
-      prometheusType: known ? family.type : "unknown",
-    };
-    return { name, metric, part, boundLabel: part === "bound" ? form.boundLabel : undefined };
+  if (family.type === "gaugehistogram") return undefined;
+  const known = FORMS.get(family.type);
+  const form = known ?? FORMS.get("gauge")!;
+  const part = form.parts[name.slice(family.name.length)];
+  if (!part) return undefined;
+  const keepsSuffix = form.suffix !== undefined && name !== family.name && !family.name.endsWith(form.suffix);
+  const metric: Metric = {
+    name: keepsSuffix ? family.name + form.suffix : family.name,
+    kind: form.kind,
+    unit: UNITS.get(family.unit ?? "") ?? family.unit ?? "",
+    help: family.help ?? "",
+    prometheusType: known ? family.type : "unknown",
+  };
+  return { name, metric, part, boundLabel: part === "bound" ? form.boundLabel : undefined };
 }

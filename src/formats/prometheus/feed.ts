@@ -19,15 +19,12 @@ export class TextFeed {
     scanners: Scanners,
     limits: TextLimits | number, // TRANSITION
   ) {
-    this.limits = typeof limits === "number" ? { max_line_size: limits, max_label_size: 128 << 20, max_metric_names: 1e5 } : limits;
+    this.limits =
+      typeof limits === "number" ? { max_line_size: limits, max_label_size: 128 << 20, max_metric_names: 1e5 } : limits;
     this.#reader = new TextReader(scanners, (renumbering) => this.#binding?.linesRenumbered(renumbering));
   }
 
-  read(
-    out: Collection,
-    body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-    options: ReadOptions,
-  ): Promise<Reply> {
+  read(out: Collection, body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, options: ReadOptions): Promise<Reply> {
     return this.#reader.read(body, options, { ...this.limits, maxSeries: out.maxSeries });
   }
 

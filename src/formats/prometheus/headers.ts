@@ -66,7 +66,8 @@ export class HeaderList {
       other.headers.length === count && other.headers.every(({ line }, index) => line === headers[index]!.line);
     const families = (before && isSame(before) ? before : shared.find(isSame))?.families;
     const declared = { headers, families: families ?? new Families(headers) };
-    if (!families && count <= MOST_REMEMBERED.listLength && shared.push(declared) > MOST_REMEMBERED.lists) shared.shift();
+    if (!families && count <= MOST_REMEMBERED.listLength && shared.push(declared) > MOST_REMEMBERED.lists)
+      shared.shift();
     return declared;
   }
 }

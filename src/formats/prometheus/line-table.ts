@@ -1,7 +1,15 @@
 import { ByteSet } from "../../bytes/byte-set.js";
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { PairSet } from "../../bytes/pair-set.js";
-import { compacted, GONE, grown, isFarTooLarge, renumber, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
+import {
+  compacted,
+  GONE,
+  grown,
+  isFarTooLarge,
+  renumber,
+  sharedArray,
+  type Renumbering,
+} from "../../bytes/shared-array.js";
 import { hasOutgrown, SLACK } from "../../store/garbage.js";
 
 export interface LineRenumbering {

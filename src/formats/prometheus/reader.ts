@@ -32,7 +32,11 @@ export class TextReader {
     private readonly onRenumbering: (renumbering: LineRenumbering) => void,
   ) {}
 
-  async read(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, options: ReadOptions, limits: RowLimits): Promise<Reply> {
+  async read(
+    body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+    options: ReadOptions,
+    limits: RowLimits,
+  ): Promise<Reply> {
     const renumbering = this.table.compact();
     if (renumbering) {
       this.#recollection.vouched = [];

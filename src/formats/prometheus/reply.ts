@@ -100,7 +100,8 @@ export class Reply {
     const { table } = this;
     const id = table.names.findText(name);
     const lines: number[] = [];
-    for (let line = table.nextCurrent(id, 0); line !== NOT_FOUND; line = table.nextCurrent(id, line + 1)) lines.push(line);
+    for (let line = table.nextCurrent(id, 0); line !== NOT_FOUND; line = table.nextCurrent(id, line + 1))
+      lines.push(line);
     return lines;
   }
 }

@@ -104,7 +104,8 @@ export class RowWriter {
     if (this.#spread !== undefined) reply.skip(this.#spread);
     this.imitations?.remove();
     const mostBytes = table.byteLength + this.#headers.bytes + this.#exemplarBytes;
-    if (table.names.count > limits.max_metric_names || mostBytes > limits.max_label_size) this.#checkLimits(table.inUse());
+    if (table.names.count > limits.max_metric_names || mostBytes > limits.max_label_size)
+      this.#checkLimits(table.inUse());
     reply.families = (recollection.declared = this.#headers.finish()).families;
   }
 
@@ -162,7 +163,10 @@ export class RowWriter {
 
   #enter(line: number, value: number): void {
     const { table } = this.reply;
-    if (this.imitations && (this.#previousInFamily === NO_LINE || table.nameOf(line) !== table.nameOf(this.#previousInFamily))) {
+    if (
+      this.imitations &&
+      (this.#previousInFamily === NO_LINE || table.nameOf(line) !== table.nameOf(this.#previousInFamily))
+    ) {
       this.imitations.nameChanged(line, this.#previousInFamily);
     }
     if (this.#previous !== NO_LINE) table.next[this.#previous] = line;

@@ -10,7 +10,8 @@ export class Scopes {
 
   note(text: number, labels: [string, string][]): void {
     const key = JSON.stringify(labels);
-    if (!this.#numbers.has(key)) this.#numbers.set(key, this.#all.push({ scope: Object.fromEntries(labels), metrics: new Map() }));
+    if (!this.#numbers.has(key))
+      this.#numbers.set(key, this.#all.push({ scope: Object.fromEntries(labels), metrics: new Map() }));
     (this.#ofText = grown(this.#ofText, text + 1))[text] = this.#numbers.get(key)!;
   }
 

@@ -15,7 +15,8 @@ const LATEST_MS = 2 ** 64 / 1e6;
 export function parseTail(text: string, openMetrics: boolean): Tail | undefined {
   const mark = text.indexOf("#");
   const time = (mark < 0 ? text : text.slice(0, mark)).trim();
-  const timeMs = time === "" ? undefined : openMetrics ? fromSeconds(time) : /^[+-]?\d+$/.test(time) ? Number(time) : NaN;
+  const timeMs =
+    time === "" ? undefined : openMetrics ? fromSeconds(time) : /^[+-]?\d+$/.test(time) ? Number(time) : NaN;
   if (timeMs !== undefined && !Number.isFinite(timeMs)) return undefined;
   const exemplar = mark < 0 ? undefined : parseExemplar(text.slice(mark + 1).trim());
   return mark < 0 || exemplar ? { timeMs: representable(timeMs), exemplar } : undefined;
@@ -28,7 +29,9 @@ function parseExemplar(text: string): Exemplar | undefined {
   const labels = parseLabels(text.slice(0, labelsEnd));
   const value = parseNumber(valueText);
   const timeMs = time === undefined ? undefined : fromSeconds(time);
-  return labels && value !== undefined && !Number.isNaN(timeMs) ? { labels, value, timeMs: representable(timeMs) } : undefined;
+  return labels && value !== undefined && !Number.isNaN(timeMs)
+    ? { labels, value, timeMs: representable(timeMs) }
+    : undefined;
 }
 
 function fromSeconds(text: string): number {

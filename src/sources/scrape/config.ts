@@ -8,7 +8,10 @@ export const scrape = z
   .strictObject({
     name: text.min(1).max(200).describe("`service.name`, and the path under `/ingest/` for a push."),
     url: url.optional().describe("A Prometheus endpoint, with its path."),
-    instance: text.min(1).optional().describe("`service.instance.id`. Default: the url's host and port, with the host's name for loopback."),
+    instance: text
+      .min(1)
+      .optional()
+      .describe("`service.instance.id`. Default: the url's host and port, with the host's name for loopback."),
     push: flag.default(false).describe("Accept POSTs in place of fetching a `url`."),
     interval: interval.optional().describe("For a push, how often one is expected. Default: the top-level `interval`."),
     labels: labels.default({}).describe("Labels for this scrape's points, beside the top-level ones."),

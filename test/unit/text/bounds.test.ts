@@ -43,7 +43,8 @@ test("limits count what one reply has: neither what has vanished, nor only what 
 test("a few large labels that change are freed, among many that stay", async (t) => {
   const { scrape, gateway } = await startScrape(t, {}, { exporter: false });
   const steady = numbered(2000, (n) => `a{l="${n}"} 1`);
-  for (let round = 0; round < 30; round++) await scrape(steady + numbered(5, (n) => `b{l="${round}-${n}${"x".repeat(60_000)}"} 1`));
+  for (let round = 0; round < 30; round++)
+    await scrape(steady + numbered(5, (n) => `b{l="${round}-${n}${"x".repeat(60_000)}"} 1`));
   assert.ok(gateway.units[0].runner.resource.tables[0].labelSets.byteLength < 3 << 20);
 });
 
@@ -110,7 +111,9 @@ test("names that differ only in bytes which are not UTF-8 stay apart", async (t)
   const url = await serve(t, ({ url }, response) =>
     response.end(url.includes("detailed") ? detailed : fixture("lavinmq/standalone/metrics.prom")),
   );
-  const { round, page } = await startGateway(t, { brokers: [{ type: "lavinmq", url, families: ["queue_coarse_metrics"] }] });
+  const { round, page } = await startGateway(t, {
+    brokers: [{ type: "lavinmq", url, families: ["queue_coarse_metrics"] }],
+  });
   assert.deepEqual(
     (await round()).find("broker.queue.messages.ready").map(({ labels, value }) => [labels.queue, value]),
     [
@@ -139,10 +142,18 @@ test("different bytes give different texts, and UTF-8 stays as it is", () => {
 test("each sample that OTLP cannot carry is counted for its source, in every round", async (t) => {
   const { scrape, status } = await startScrape(t);
   const cases = [
-    ['# TYPE a histogram\na{quantile="0.5"} 1\na{quantile="0.9"} 2\na_sum 3\na_count 4\n', 2, /a\{quantile="0.5"\}, which has no form/],
+    [
+      '# TYPE a histogram\na{quantile="0.5"} 1\na{quantile="0.9"} 2\na_sum 3\na_count 4\n',
+      2,
+      /a\{quantile="0.5"\}, which has no form/,
+    ],
     ['b{w="a"} 3\nb{w="a"} 8\nb{w="a"} 3\n', 1, /another value/],
     ['c{x="1",y="2"} 3\nc{y="2",x="1"} 8\n', 1, /another value/],
-    ['# TYPE d histogram\nd_bucket{le="1024"} 6\nd_sum 900\nd_bucket{x="1",le="1"} 1\nd_count{x="1"} 1\n', 2, /no _count/],
+    [
+      '# TYPE d histogram\nd_bucket{le="1024"} 6\nd_sum 900\nd_bucket{x="1",le="1"} 1\nd_count{x="1"} 1\n',
+      2,
+      /no _count/,
+    ],
     ['# TYPE e gaugehistogram\ne_bucket{le="+Inf"} 4\n', 1, /no form/],
   ];
   for (const [body, count, message] of cases.flatMap((one) => [one, one])) {
@@ -153,31 +164,62 @@ test("each sample that OTLP cannot carry is counted for its source, in every rou
   }
 });
 
-test("mangled replies end in samples or a named error, and leave the tables bounded", { timeout: 120_000 }, async (t) => {
-  const seed = Number(process.env.SEED ?? 1);
-  const random = seeded(seed);
-  const recorded = fixture("lavinmq/standalone/metrics.prom").toString("latin1");
-  const made = `# TYPE h histogram\nh_bucket{a="b",le="1"} 1 # {t="1"} 2 3\nh_count{a="b"} 1\n# TYPE s summary\ns{quantile="0.5"} 1 17\n{"a.b",otel_scope_name="x"} NaN\n# EOF\n`;
-  const pieces = ['"', "\\", "{", "}", "\n", " ", "#", ",", "=", "\0", "\xff", "\r", "1", "e", "-", '"} 1\n', 'a="', "# TYPE h ", "__proto__"];
-  let body = "";
-  const url = await serve(t, (_, response) =>
-    response.setHeader("content-type", random.pick(["text/plain", OPEN_METRICS])).end(Buffer.from(body, "latin1")),
-  );
-  const { gateway, round, page, logs } = await startGateway(t, {
-    scrapes: [{ name: "app", url }],
-    brokers: [{ type: "lavinmq", url, families: ["queue_coarse_metrics"] }],
-  });
-  for (let left = Number(process.env.ROUNDS ?? 60); left > 0; left--) {
-    body = recorded + made.repeat(3);
-    for (let edits = random.below(60); edits > 0; edits--) {
-      const at = body.length - random.below(random.pick([body.length, 3 * made.length]));
-      body = body.slice(0, at) + random.text(pieces, 3).repeat(random.pick([1, 1, 1, 1, 5000])) + body.slice(at + random.below(8));
+test(
+  "mangled replies end in samples or a named error, and leave the tables bounded",
+  { timeout: 120_000 },
+  async (t) => {
+    const seed = Number(process.env.SEED ?? 1);
+    const random = seeded(seed);
+    const recorded = fixture("lavinmq/standalone/metrics.prom").toString("latin1");
+    const made = `# TYPE h histogram\nh_bucket{a="b",le="1"} 1 # {t="1"} 2 3\nh_count{a="b"} 1\n# TYPE s summary\ns{quantile="0.5"} 1 17\n{"a.b",otel_scope_name="x"} NaN\n# EOF\n`;
+    const pieces = [
+      '"',
+      "\\",
+      "{",
+      "}",
+      "\n",
+      " ",
+      "#",
+      ",",
+      "=",
+      "\0",
+      "\xff",
+      "\r",
+      "1",
+      "e",
+      "-",
+      '"} 1\n',
+      'a="',
+      "# TYPE h ",
+      "__proto__",
+    ];
+    let body = "";
+    const url = await serve(t, (_, response) =>
+      response.setHeader("content-type", random.pick(["text/plain", OPEN_METRICS])).end(Buffer.from(body, "latin1")),
+    );
+    const { gateway, round, page, logs } = await startGateway(t, {
+      scrapes: [{ name: "app", url }],
+      brokers: [{ type: "lavinmq", url, families: ["queue_coarse_metrics"] }],
+    });
+    for (let left = Number(process.env.ROUNDS ?? 60); left > 0; left--) {
+      body = recorded + made.repeat(3);
+      for (let edits = random.below(60); edits > 0; edits--) {
+        const at = body.length - random.below(random.pick([body.length, 3 * made.length]));
+        body =
+          body.slice(0, at) +
+          random.text(pieces, 3).repeat(random.pick([1, 1, 1, 1, 5000])) +
+          body.slice(at + random.below(8));
+      }
+      await round();
+      await page();
+      assert.deepEqual(
+        logs.filter(({ code }) => code === "UNEXPECTED" || code === "ROUND_FAILED"),
+        [],
+        `seed ${seed}`,
+      );
+      for (const { labelSets, staging } of gateway.units.flatMap(({ runner }) => runner.resource.tables)) {
+        assert.ok(staging.count < 2000 && labelSets.byteLength < 4 << 20, `seed ${seed}`);
+      }
     }
-    await round();
-    await page();
-    assert.deepEqual(logs.filter(({ code }) => code === "UNEXPECTED" || code === "ROUND_FAILED"), [], `seed ${seed}`);
-    for (const { labelSets, staging } of gateway.units.flatMap(({ runner }) => runner.resource.tables)) {
-      assert.ok(staging.count < 2000 && labelSets.byteLength < 4 << 20, `seed ${seed}`);
-    }
-  }
-});
+  },
+);

@@ -227,11 +227,11 @@ test(
     const { scrape, status, logs } = await startScrape(t);
     let valid = 0;
     for (const verdict of readdirSync(directory, { recursive: true }).filter((path) => path.endsWith("test.json"))) {
-      const skippedBefore = status().skippedLines;
       await scrape(readFileSync(join(directory, verdict, "../metrics")), OPEN_METRICS);
       assert.notEqual(status().error?.code, "UNEXPECTED", verdict);
       if (!JSON.parse(readFileSync(join(directory, verdict))).shouldParse) continue;
-      assert.deepEqual([status().error, status().skippedLines], [undefined, skippedBefore], verdict);
+      const unread = status().warnings.filter(({ code }) => code !== "SAMPLES_DROPPED");
+      assert.deepEqual([status().error, unread], [undefined, []], verdict);
       valid++;
     }
     assert.equal(valid, 44);

@@ -1,0 +1,97 @@
+import type { Labels, Metric } from "../model/metric.js";
+import type { Columns } from "./columns.js";
+import type { LabelSets } from "./label-sets.js";
+import type { Run } from "./listing.js";
+
+/** What a column asks of its table. */
+interface Parent {
+  readonly failing: boolean;
+  readonly last: { timeMs: number } | undefined;
+  readonly beforeLast: { timeMs: number } | undefined;
+  readonly labelSets: LabelSets;
+  value(metric: Metric, labels: Labels): number | undefined;
+  finder(metric: Metric, which: "values" | "previous"): (labelSet: number) => number | undefined;
+}
+
+/**
+ * The current series of one gauge or counter in one table, by index. Valid until the next `await`. V8 inlines its
+ * methods, so a loop over them is as fast as one over the arrays.
+ */
+export class ColumnReader<Table extends Parent> {
+  readonly metric: Metric;
+  readonly length: number;
+  private readonly from: number;
+  private readonly order: Int32Array;
+  private readonly labelSetOf: Int32Array;
+  private readonly values: Float64Array;
+  private readonly previousValues: Float64Array;
+
+  constructor(
+    readonly table: Table,
+    run: Run,
+    order: Int32Array,
+    { series, values, previous }: Columns,
+  ) {
+    this.metric = run.entry.metric;
+    this.length = run.to - run.from;
+    this.from = run.from;
+    this.order = order;
+    this.labelSetOf = series.data.second;
+    this.values = values;
+    this.previousValues = previous;
+  }
+
+  /** The latest collection failed, so these values are from an earlier one. */
+  get failing(): boolean {
+    return this.table.failing;
+  }
+
+  /** When the values were committed. */
+  get timeMs(): number {
+    return this.table.last!.timeMs;
+  }
+
+  get previousTimeMs(): number | undefined {
+    return this.table.beforeLast?.timeMs;
+  }
+
+  value(index: number): number {
+    return this.values[this.order[this.from + index]!]!;
+  }
+
+  /** The value one collection earlier; NaN for a new series. */
+  previous(index: number): number {
+    return this.previousValues[this.order[this.from + index]!]!;
+  }
+
+  /** The id of the labels, which holds as long as the table's `generation` does. */
+  labelSet(index: number): number {
+    return this.labelSetOf[this.order[this.from + index]!]!;
+  }
+
+  /** Decodes the labels, which costs about a microsecond. */
+  labels(index: number): Labels {
+    return this.table.labelSets.labels(this.labelSet(index));
+  }
+
+  /** Like `labels`, for the few that are read round after round: they are decoded once, and stay the same object. */
+  familiarLabels(index: number): Labels {
+    return this.table.labelSets.familiar(this.labelSet(index));
+  }
+
+  /** The labels as stored: their UTF-8 text with a few bytes between, so a search can skip decoding. */
+  labelBytes(index: number): Buffer {
+    return this.table.labelSets.bytes(this.labelSet(index));
+  }
+
+  /** The value of the series with exactly these labels, found without a scan. */
+  find(labels: Labels): number | undefined {
+    return this.table.value(this.metric, labels);
+  }
+
+  /** Looks up, by index in this column, the series of another metric with the same labels in the same table. */
+  sibling(metric: Metric, which: "values" | "previous" = "values"): (index: number) => number | undefined {
+    const find = this.table.finder(metric, which);
+    return (index) => find(this.labelSet(index));
+  }
+}
