@@ -180,32 +180,3 @@ function bootId(): string {
   const path = "/proc/sys/kernel/random/boot_id";
   return existsSync(path) ? readFileSync(path, "utf8").trim() : "";
 }
-
-/** @deprecated Use `StateStore.folder`. */
-export const SavedState = class {
-  lost = false;
-  constructor(
-    private readonly directory: string,
-    private readonly log: Logger,
-    private readonly readOnly: boolean,
-  ) {}
-
-  load<T>(name: string, schema: z.ZodType<T>): T | undefined {
-    const path = join(this.directory, `${name}.json`);
-    return checked(
-      () => readDocument(path),
-      schema,
-      this.log,
-      path,
-      () => (this.lost = true),
-    );
-  }
-
-  save(name: string, data: unknown): void {
-    try {
-      if (!this.readOnly) writeDocument(join(this.directory, `${name}.json`), JSON.stringify(data));
-    } catch (error) {
-      warnUnwritable(this.log, this.directory, error);
-    }
-  }
-};

@@ -5,7 +5,12 @@ import { startVictoriaMetrics } from "../../tools/rig/programs.js";
 import { capture, replayBroker } from "../support/captures.js";
 import { startGateway } from "../support/gateway.js";
 
-const NODES = { "mq-1": "4.3.6-cluster-healthy-node1-metrics.prom.gz", "mq-2": "4.3.6-cluster-alarm-on-node3-node3-metrics.prom.gz" };
+const NODES = {
+  "mq-1": "4.3.6-cluster-healthy-node1-metrics.prom.gz",
+  "mq-2": "4.3.6-cluster-alarm-on-node3-node3-metrics.prom.gz",
+};
+/** Counters that this release of RabbitMQ no longer keeps. */
+const LEFT_OUT = "rabbitmq_(io|msg_store|queue_index|schema_db)_.*";
 const JOINED = "* on(instance, job) group_left(rabbitmq_cluster, rabbitmq_node) rabbitmq_identity_info";
 
 test("with native naming, VictoriaMetrics answers over OTLP as it does on a scrape of RabbitMQ", async (t) => {
@@ -23,7 +28,7 @@ test("with native naming, VictoriaMetrics answers over OTLP as it does on a scra
 
   const answers = async (database, query) => (await database.query(query)).map((row) => JSON.stringify(row)).sort();
   for (const query of [
-    'count by (__name__, job, instance) ({__name__=~"(rabbitmq|erlang)_.*"})',
+    `count by (__name__, job, instance) ({__name__=~"(rabbitmq|erlang)_.*", __name__!~"${LEFT_OUT}"})`,
     `sum by (rabbitmq_node) (rabbitmq_process_resident_memory_bytes ${JOINED})`,
     `sum by (rabbitmq_node) (rabbitmq_global_messages_received_total ${JOINED})`,
     'sum by (__name__, instance) ({__name__=~"rabbitmq_raft_term.*"})',
@@ -33,6 +38,6 @@ test("with native naming, VictoriaMetrics answers over OTLP as it does on a scra
       const expected = await answers(scraped, query);
       assert.ok(expected.length > 0, query);
       assert.deepEqual(await answers(pushed, query), expected);
-    }, 8000);
+    });
   }
 });

@@ -8,5 +8,3 @@ export interface Packing {
 export interface Encoding extends Packing {
   readonly temporality: "cumulative" | "delta";
 }
-
-export { REQUEST_LIMITS, type Signal } from "../payload.js";

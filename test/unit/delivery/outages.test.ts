@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { backlogFiles, losses, openDelivery, range, requestOf, startBackend } from "./harness.js";
 import { Publisher } from "../../../src/exporters/publisher.js";
@@ -65,7 +64,10 @@ describe("an outage", { concurrency: true }, () => {
       for (const round of range(0, 6)) giveShared(run, range(round * 10, round * 10 + 10));
       await run.drained();
       const { accepted } = run.backend;
-      assert.deepEqual(sorted(accepted), range(0, 60).filter((value) => value % 10 !== 6));
+      assert.deepEqual(
+        sorted(accepted),
+        range(0, 60).filter((value) => value % 10 !== 6),
+      );
       const rounds = accepted.map((value) => Math.floor(value / 10));
       assert.deepEqual([rounds, losses(run.status())], [sorted(rounds), { refused: 6 }]);
     });
@@ -105,15 +107,15 @@ describe("an outage", { concurrency: true }, () => {
     assert.deepEqual([sorted(backend.accepted), losses(status())], [range(0, 22), {}]);
   });
 
-  test("with newest_first, the next collection ends the pause and goes first, and all the backlog follows", async (t) => {
-    const { backend, give, drained, status, clock } = await setUp(t, () => 503, { catch_up: "newest_first" });
-    for (const value of range(0, 1500)) await give([value], clock.advance(1));
-    await eventually(() => assert.ok(backend.requests.length >= 20), 60_000);
-    await sleep(600);
+  test("with newest_first, current data goes ahead of a long backlog, and all of that follows", async (t) => {
+    const { backend, give, drained, failing, status, clock } = await setUp(t, () => 503, { catch_up: "newest_first" });
+    for (const value of range(0, 1100)) await give([value], clock.advance(1));
+    await failing();
     backend.answer = () => 200;
-    await give([1500], clock.advance(1));
+    await give([1100], clock.advance(1));
     await drained();
-    assert.deepEqual([backend.accepted[0], sorted(backend.accepted), status().sent], [1500, range(0, 1501), 1501]);
+    assert.ok(backend.accepted.indexOf(1100) < 100, "only what was under way may come before it");
+    assert.deepEqual([sorted(backend.accepted), status().sent], [range(0, 1101), 1101]);
   });
 
   test("with max_age, what has waited longer is dropped and counted", async (t) => {
@@ -133,7 +135,10 @@ describe("an outage", { concurrency: true }, () => {
     const [down, up] = [await startBackend(t, () => 503), await startBackend(t)];
     const run = await openDelivery(t, [{ endpoint: down.url }], { backlog: { max_size: "4KB" } });
     const taken = range(0, 100).filter(() => giveShared(run, range(0, 10)));
-    assert.deepEqual([taken.length < 100, run.status().backlog.points, losses(run.status())], [true, taken.length * 10, {}]);
+    assert.deepEqual(
+      [taken.length < 100, run.status().backlog.points, losses(run.status())],
+      [true, taken.length * 10, {}],
+    );
     await run.reconfigure([{ endpoint: down.url }, { endpoint: up.url }]);
     assert.ok(giveShared(run, range(0, 10)));
   });

@@ -31,7 +31,8 @@ function replace(t, module, name, stand) {
 /** No file can grow. With `wholly`, none can be written over either, as on a file system that copies on write. */
 function fillDisk(t, wholly = false) {
   return replace(t, fs, "writeSync", (real, file, bytes, from, length, position) => {
-    if (file <= 2 || (!wholly && position + length <= fs.fstatSync(file).size)) return real(file, bytes, from, length, position);
+    if (file <= 2 || (!wholly && position + length <= fs.fstatSync(file).size))
+      return real(file, bytes, from, length, position);
     throw Object.assign(new Error("no space left on device"), { code: "ENOSPC" });
   });
 }
@@ -47,7 +48,11 @@ test("whatever is saved, forgotten or too large for the journal, a kill at any m
       store.forget(folder);
       for (const other of ["x", "y"]) model.delete(`${folder} ${other}`);
     } else {
-      const data = [step, random.text(["\n", "\t", "é", "\ud800", '"'], 5), "x".repeat(random.below(30) === 0 ? 200_000 : 5000)];
+      const data = [
+        step,
+        random.text(["\n", "\t", "é", "\ud800", '"'], 5),
+        "x".repeat(random.below(30) === 0 ? 200_000 : 5000),
+      ];
       store.folder(folder).save(name, data);
       model.set(`${folder} ${name}`, data);
     }
@@ -82,7 +87,10 @@ test("state that could not be written is known to be lost, unless the disk came 
     await first.store.close();
     restore();
     const { load, state } = open(t, directory, true);
-    assert.deepEqual([load("counters"), state.lost, first.codes], [comesBack ? 3 : 1, !comesBack, ["STATE_UNWRITABLE"]]);
+    assert.deepEqual(
+      [load("counters"), state.lost, first.codes],
+      [comesBack ? 3 : 1, !comesBack, ["STATE_UNWRITABLE"]],
+    );
   }
 });
 
@@ -99,19 +107,36 @@ test("files that a power cut has emptied are reported as lost, and a torn line c
   assert.deepEqual([load("counters"), state.lost, codes], [undefined, true, ["STATE_UNREADABLE"]]);
 });
 
-test("a host that went down under a running gateway may have lost its last writes", { skip: process.platform !== "linux" }, async (t) => {
-  const [running, stopped] = [temporaryDirectory(t), temporaryDirectory(t)];
-  open(t, running);
-  await open(t, stopped).store.close();
-  replace(t, fs, "readFileSync", (real, path, ...rest) => (String(path).endsWith("boot_id") ? "another" : real(path, ...rest)));
-  assert.deepEqual([running, stopped].map((directory) => open(t, directory, true).state.lost), [true, false]);
-});
+test(
+  "a host that went down under a running gateway may have lost its last writes",
+  { skip: process.platform !== "linux" },
+  async (t) => {
+    const [running, stopped] = [temporaryDirectory(t), temporaryDirectory(t)];
+    open(t, running);
+    await open(t, stopped).store.close();
+    replace(t, fs, "readFileSync", (real, path, ...rest) =>
+      String(path).endsWith("boot_id") ? "another" : real(path, ...rest),
+    );
+    assert.deepEqual(
+      [running, stopped].map((directory) => open(t, directory, true).state.lost),
+      [true, false],
+    );
+  },
+);
 
 test("state and a waiting backlog are synced unasked, once for many writes, and what was delivered is not", async (t) => {
   const opened = [];
   const backends = [await startBackend(t, () => 503), await startBackend(t)];
-  const run = await openDelivery(t, backends.map(({ url }, index) => ({ endpoint: url, name: `to-${index}` })));
-  replace(t, fs.promises, "open", (real, path, ...rest) => (opened.push(path.replace(run.stateDir, "")), real(path, ...rest)));
+  const run = await openDelivery(
+    t,
+    backends.map(({ url }, index) => ({ endpoint: url, name: `to-${index}` })),
+  );
+  replace(
+    t,
+    fs.promises,
+    "open",
+    (real, path, ...rest) => (opened.push(path.replace(run.stateDir, "")), real(path, ...rest)),
+  );
   const { store } = open(t, run.stateDir);
   await run.give([0], { to: 1 });
   await run.drained(1);
@@ -119,6 +144,10 @@ test("state and a waiting backlog are synced unasked, once for many writes, and 
     store.folder(`sources/${value}`).save("counters", value);
     await run.give([value]);
   }
-  const files = () => opened.filter((path) => path.endsWith(".v2")).map((path) => path.replace(/[01]\.v2/, "")).sort();
+  const files = () =>
+    opened
+      .filter((path) => path.endsWith(".v2"))
+      .map((path) => path.replace(/[01]\.v2/, ""))
+      .sort();
   await eventually(() => assert.deepEqual(files(), ["/backlog/to-0/metrics-00000000000", "/state-"]));
 });

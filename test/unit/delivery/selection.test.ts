@@ -6,16 +6,21 @@ import { startGateway } from "../../support/gateway.js";
 import { lines, startScrape } from "../../support/scrape.js";
 import { range } from "./harness.js";
 
-const histogram = (count) => `# TYPE h histogram\nh_bucket{le="1"} 1\nh_bucket{le="+Inf"} ${count}\nh_sum 3\nh_count ${count}\n`;
+const histogram = (count) =>
+  `# TYPE h histogram\nh_bucket{le="1"} 1\nh_bucket{le="+Inf"} ${count}\nh_sum 3\nh_count ${count}\n`;
 
 test("each exporter gets the metrics that it asks for, by their names on /metrics", async (t) => {
   const [all, some] = [await startReceiver(t), await startReceiver(t)];
   const metrics = { include: ["a_*", "brokerscope_cpu_time_seconds_total"], exclude: ["a_secret*"] };
-  const exporters = [{ type: "otlp", endpoint: all.url }, { type: "otlp", endpoint: some.url, metrics }];
+  const exporters = [
+    { type: "otlp", endpoint: all.url },
+    { type: "otlp", endpoint: some.url, metrics },
+  ];
   const { scrape } = await startScrape(t, { exporters });
   await scrape("a_one 1\na_secret 2\nb 3\n");
   await scrape("b 4\n");
-  const namesAt = ({ requests }) => new Set(requests.flatMap(({ decoded }) => pointsOf(decoded)).map(({ name }) => name));
+  const namesAt = ({ requests }) =>
+    new Set(requests.flatMap(({ decoded }) => pointsOf(decoded)).map(({ name }) => name));
   assert.deepEqual([...namesAt(some)].sort(), ["a_one", "brokerscope.cpu.time"]);
   assert.ok(namesAt(all).has("a_secret") && namesAt(all).has("b"));
 });
@@ -39,7 +44,9 @@ for (const temporality of ["cumulative", "delta"]) {
     const random = seeded(11);
     const [full, sparse] = [await startReceiver(t), await startReceiver(t)];
     const exporters = [{ endpoint: full.url }, { endpoint: sparse.url, idle_interval: "2m" }];
-    const { scrape } = await startScrape(t, { exporters: exporters.map((it) => ({ type: "otlp", temporality, ...it })) });
+    const { scrape } = await startScrape(t, {
+      exporters: exporters.map((it) => ({ type: "otlp", temporality, ...it })),
+    });
     const totals = new Map(range(0, 300).map((id) => [id, 0]));
     for (const round of range(0, 40)) {
       for (const [id, total] of [...totals]) {
@@ -48,14 +55,23 @@ for (const temporality of ["cumulative", "delta"]) {
         if (fate === 1 && totals.delete(id)) totals.set(id + 300, 0);
       }
       const samples = [...totals].map(([id, total]) => `c_total{id="${id}"} ${total}\n`).join("");
-      await scrape(round >= 20 && round < 25 ? (response) => response.writeHead(500).end() : `# TYPE c_total counter\n${samples}`);
+      await scrape(
+        round >= 20 && round < 25 ? (response) => response.writeHead(500).end() : `# TYPE c_total counter\n${samples}`,
+      );
     }
-    const [truth, seen] = [full, sparse].map(({ requests }) => requests.flatMap(({ decoded }) => pointsOf(decoded)).filter(({ name }) => name === "c_total"));
+    const [truth, seen] = [full, sparse].map(({ requests }) =>
+      requests.flatMap(({ decoded }) => pointsOf(decoded)).filter(({ name }) => name === "c_total"),
+    );
     assert.ok(seen.length < truth.length * 0.6);
     const histories = new Map(truth.map(({ labels }) => [labels.id, []]));
     for (const point of seen) histories.get(point.labels.id).push(point);
     const before = new Map();
-    for (const { labels: { id }, timeMs, value, ended } of truth) {
+    for (const {
+      labels: { id },
+      timeMs,
+      value,
+      ended,
+    } of truth) {
       const known = histories.get(id).filter((point) => point.timeMs <= timeMs);
       const latest = known.at(-1);
       if (temporality === "delta") assert.equal(latest?.timeMs === timeMs ? latest.value : 0, value);
@@ -67,12 +83,16 @@ for (const temporality of ["cumulative", "delta"]) {
         before.set(id, { timeMs, value });
       }
     }
-    for (const history of histories.values()) assert.ok(history.every((point, at) => at === 0 || point.timeMs > history[at - 1].timeMs));
+    for (const history of histories.values())
+      assert.ok(history.every((point, at) => at === 0 || point.timeMs > history[at - 1].timeMs));
   });
 }
 
 test("under delta nothing gets an end marker, and under cumulative everything does", async (t) => {
-  for (const [temporality, expected] of [["delta", []], ["cumulative", ["c_total ended", "g ended"]]]) {
+  for (const [temporality, expected] of [
+    ["delta", []],
+    ["cumulative", ["c_total ended", "g ended"]],
+  ]) {
     const { scrape } = await startScrape(t, {}, { exporter: { temporality } });
     await scrape("g 1\n# TYPE c_total counter\nc_total 1\nstays 1\n");
     assert.deepEqual(lines(await scrape("stays 1\n")), [...expected, "stays 1"]);
@@ -84,6 +104,11 @@ test("sources that fall due together leave in one request, each as its own resou
   const scrapes = range(0, 20).map((index) => ({ name: `app-${index}`, url: `${url}/${index}` }));
   const { round, receiver } = await startGateway(t, { scrapes, interval: "1m" });
   const values = (await round()).find("value").map(({ resource, value }) => `${resource["service.name"]} ${value}`);
-  assert.deepEqual(values.sort(), range(0, 20).map((index) => `app-${index} ${index}`).sort());
+  assert.deepEqual(
+    values.sort(),
+    range(0, 20)
+      .map((index) => `app-${index} ${index}`)
+      .sort(),
+  );
   assert.ok(receiver.requests.length <= 2, "a slow machine may send the gateway's own metrics apart");
 });

@@ -23,7 +23,10 @@ function copyOf(t, fixture) {
 test("the state of release 0.1.0 opens whole: its backlog is sent, and its counters go on", async (t) => {
   const state_dir = copyOf(t, "state-v1/state");
   const clock = fakeClock(STOPPED_MS + 5000);
-  const queues = [{ name: "a", ready: 9 }, { name: "b", ready: 5, delivered: 5 }];
+  const queues = [
+    { name: "a", ready: 9 },
+    { name: "b", ready: 5, delivered: 5 },
+  ];
   const node = await startLavinmqSimulator(t, { queues, now: clock.now, startedMs: 1_798_942_895_265 });
   node.traffic.delivered = 995_000;
   const solace = await startSolace(t, { uptimeSeconds: 86_408 });
@@ -44,7 +47,10 @@ test("the state of release 0.1.0 opens whole: its backlog is sent, and its count
     assert.equal(gateway.status().resources[0].role, "leader", "it had shown a follower");
     assert.equal(points.find("broker.messages.published", { "broker.node": "solace-1" })[0].startMs, 1_798_860_095_760);
     await stop();
-    assert.deepEqual(logs.filter(({ code = "" }) => /^(STATE|BACKLOG|POINTS)_/.test(code)), []);
+    assert.deepEqual(
+      logs.filter(({ code = "" }) => /^(STATE|BACKLOG|POINTS)_/.test(code)),
+      [],
+    );
   }
   assert.deepEqual(fs.readdirSync(join(state_dir, "sources/lavinmq%2Flavinmq-1")), []);
 });
