@@ -11,10 +11,10 @@ export const OVERFLOWS = {
   },
   receive_buffer: {
     what: "UDP datagrams were dropped by the kernel",
-    hint: "send over TCP, or raise net.core.rmem_max",
+    hint: "send over TCP, or raise net.core.rmem_max to 4 MiB",
   },
   connections: {
-    what: "syslog connections were refused, since too many were open",
+    what: "syslog connections were refused, since 64 were open",
     hint: "send only this broker's log here",
   },
   forwarding: {

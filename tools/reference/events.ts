@@ -2,6 +2,7 @@ import type { EventRule } from "../../src/sources/logs/dialect.js";
 import { lavinmqEvents } from "../../src/sources/lavinmq/log-events.js";
 import { rabbitmqEvents } from "../../src/sources/rabbitmq/log-events.js";
 import { solaceParts, solaceSingleEvents, solaceThresholds } from "../../src/sources/solace/log-events.js";
+import { OVERFLOWS } from "../../src/catalog/events.js";
 import { code, table } from "./markdown.js";
 
 function rulesTable(rules: readonly EventRule[]): string {
@@ -54,6 +55,15 @@ ${table(
 ${table(
   ["Event", "Meaning"],
   Object.entries(solaceSingleEvents).map(([event, meaning]) => [code(event), meaning]),
+)}
+
+## Reasons for overflow
+
+\`broker.log.overflow\` counts by \`reason\`, and the warning \`LOG_OVERFLOW\` comes with it. A line that was cut is still matched.
+
+${table(
+  ["Reason", "Counts how many", "What to do"],
+  Object.entries(OVERFLOWS).map(([reason, { what, hint }]) => [code(reason), what, hint]),
 )}
 `;
 }

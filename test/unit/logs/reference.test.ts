@@ -1,18 +1,14 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 import { parseConfig } from "../../../src/config/load.js";
 import { OVERFLOWS } from "../../../src/catalog/events.js";
 import { eventsReference } from "../../../tools/reference/events.js";
-import { ROOT } from "../../../tools/rig/basics.js";
 import { assertGenerated } from "../../support/generated.js";
 
 test("the reference page lists every event", () => assertGenerated("docs/reference/events.md", eventsReference()));
 
-test("the guide explains every reason for overflow", () => {
-  const guide = readFileSync(join(ROOT, "docs/logs.md"), "utf8");
-  for (const reason of Object.keys(OVERFLOWS)) assert.ok(guide.includes(`| \`${reason}\``), reason);
+test("the reference page explains every reason for overflow", () => {
+  for (const reason of Object.keys(OVERFLOWS)) assert.ok(eventsReference().includes(`| \`${reason}\``), reason);
 });
 
 test("`logs` takes exactly one input", () => {
