@@ -3,25 +3,19 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pino } from "pino";
+import { broker } from "../../src/catalog/broker.js";
 import { tune } from "../../src/checks/check.js";
-import { ruleFile } from "../../src/checks/rule-file.js";
 import { allChecks } from "../../src/checks/table.js";
 import { systemClock } from "../../src/runtime/clock.js";
 import { parseConfig } from "../../src/config/load.js";
 import { Delivery } from "../../src/exporters/delivery.js";
 import { Publisher } from "../../src/exporters/publisher.js";
 import { Pool } from "../../src/runtime/pool.js";
+import { assertPromtoolPasses, inputSeries, rulesOf } from "../support/checks/promtool.js";
 import { defer, eventually, fakeClock, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
 import { judged, MINUTE } from "../support/checks/judged.js";
 import { EVERY_CHECK, isSettled, play, timelines } from "../support/checks/timelines.js";
-import { configFile, launch, launchBrokerscope, program, startVictoriaMetrics } from "../../tools/rig/programs.js";
-
-function rulesOf(t, settings) {
-  const { checks, owners } = parseConfig(settings);
-  const file = join(temporaryDirectory(t), "rules.yml");
-  writeFileSync(file, ruleFile(checks, { owners }));
-  return file;
-}
+import { configFile, launchBrokerscope, startVictoriaMetrics } from "../../tools/rig/programs.js";
 
 /** The labels that the rules must keep, beside those of the subject. */
 function commonLabels(kind) {
@@ -33,29 +27,14 @@ function labelText(labels) {
   return `{${pairs.sort().join(",")}}`;
 }
 
-/** What a Prometheus would hold that scraped these pages, one a minute. */
-function inputSeries(pages) {
-  const scrapes = pages.map(
-    (page) =>
-      new Map([...page.matchAll(/^(?!#|broker_alert)(.+) (\S+)$/gm)].map(([, series, value]) => [series, value])),
-  );
-  return [...new Set(scrapes.flatMap((scrape) => [...scrape.keys()]))].map((series) => ({
-    series,
-    values: scrapes.map((scrape, at) => scrape.get(series) ?? (scrapes[at - 1]?.has(series) ? "stale" : "_")).join(" "),
-  }));
-}
-
-async function assertPromtoolPasses(t, rules, played, expectations) {
-  const file = join(temporaryDirectory(t), "test.json");
-  const story = { interval: "1m", input_series: inputSeries(played.map(({ seen }) => seen)) };
-  writeFileSync(file, JSON.stringify({ rule_files: [rules], tests: [{ ...story, ...expectations }] }));
-  const promtool = launch(t, program("promtool"), ["test", "rules", file]);
-  assert.equal(await promtool.exited, 0, (promtool.output.stdout + promtool.output.stderr).slice(0, 3000));
+function assertStoryHolds(t, rules, played, expectations) {
+  const input_series = inputSeries(played.map(({ seen }) => seen));
+  return assertPromtoolPasses(t, rules, { interval: "1m", input_series, ...expectations });
 }
 
 /** Has promtool compare every alert that fires with those that the gateway fired, minute by minute. */
-async function assertPromtoolAgrees(t, rules, timeline, checks) {
-  const subject = judged(timeline.kind, { checks });
+async function assertPromtoolAgrees(t, rules, timeline, checks, owners) {
+  const subject = judged(timeline.kind, { checks, owners });
   const played = await play(timeline, subject, subject.page);
   const alerts = played.map(({ firing }) =>
     firing.map(({ alert, severity, labels }) => {
@@ -70,7 +49,7 @@ async function assertPromtoolAgrees(t, rules, timeline, checks) {
     eval_time: `${minute}m`,
     exp_samples: alerts[minute],
   }));
-  await assertPromtoolPasses(t, rules, played, { promql_expr_test: expectations });
+  await assertStoryHolds(t, rules, played, { promql_expr_test: expectations });
 
   const fires = (minute) => played[minute].firing.some(({ alert }) => alert === timeline.alert);
   return new Set(compared.filter(fires).map((minute) => played[minute].phase));
@@ -106,6 +85,32 @@ test("they agree on thresholds, durations, exclusions and checks that are turned
   assert.deepEqual([...(await phasesOf("QueueWithoutConsumers"))], []);
 });
 
+test("they agree on whose settings hold for a queue, and on its team", async (t) => {
+  const owners = [
+    { team: "audit", queues: ["pay.audit"] },
+    { team: "payments", queues: ["pay.*"], checks: { QueueDeep: { threshold: 10, for: "3m", severity: "critical" } } },
+    { team: "mail", vhosts: ["mail"], checks: { QueueDeep: false } },
+  ];
+  const checks = { QueueDeep: { threshold: 100 } };
+  const depths = { "/ pay.audit": 50, "/ pay.in": 50, "mail pay.out": 500, "mail out": 500, "/ a": 50, "/ b": 500 };
+  const series = Object.entries(depths).map(([name, depth]) => {
+    const [vhost, queue] = name.split(" ");
+    return [broker.queueDepth, depth, { vhost, queue }];
+  });
+  const minutes = Array.from({ length: 8 }, () => ({ phase: "fault", series }));
+  const timeline = { alert: "QueueDeep", kind: "lavinmq", minutes };
+  await assertPromtoolAgrees(t, rulesOf(t, { checks, owners }), timeline, checks, owners);
+  const { firing } = (await play(timeline, judged("lavinmq", { checks, owners }))).at(-1);
+  assert.deepEqual(
+    firing.map(({ labels, severity }) => [labels.queue, labels.team, severity]),
+    [
+      ["b", undefined, "warning"],
+      ["pay.out", "payments", "critical"],
+      ["pay.in", "payments", "critical"],
+    ],
+  );
+});
+
 test("a rule's summary reads as the gateway's does", async (t) => {
   const subject = judged("solace");
   const played = await play(
@@ -119,7 +124,7 @@ test("a rule's summary reads as the gateway's does", async (t) => {
     exp_labels: { ...commonLabels("solace"), ...labels, severity },
     exp_annotations: { summary, description: advice },
   };
-  await assertPromtoolPasses(t, join(ROOT, "config/rules.yml"), played, {
+  await assertStoryHolds(t, join(ROOT, "config/rules.yml"), played, {
     alert_rule_test: [{ eval_time: `${minute}m`, alertname: alert, exp_alerts: [expected] }],
   });
 });
@@ -137,7 +142,7 @@ test("each rule's condition holds in VictoriaMetrics, fed by OTLP, when it does 
 
   const stories = [];
   for (const timeline of timelines) {
-    const publish = (change) => publisher.publish(change);
+    const publish = (change) => publisher.publish([change]);
     // A little before each minute, so that the checks' own commit is inside it too.
     const clock = fakeClock(startMs - 10);
     // Without a duration, a check shows as soon as its condition holds.

@@ -7,8 +7,11 @@ import { fakeClock } from "../../../tools/rig/basics.js";
 
 export const MINUTE = 60_000;
 
-/** A real resource with its checks, fed by hand. `checks` is that section of a configuration. */
-export function judged(kind, { checks = {}, node = "mq-1", clock = fakeClock(), publish = async () => {} } = {}) {
+/**
+ * A real resource with its checks, fed by hand. `checks` and `owners` are those sections of a
+ * configuration, and `settings` adds to the broker's.
+ */
+export function judged(kind, { checks = {}, owners = [], state, endpoints, settings, node = "mq-1", clock = fakeClock(), publish = async () => {} } = {}) {
   const isBroker = !["host", "gateway", "scrape"].includes(kind);
   const hasRole = kind !== "gateway";
   const resource = new Resource({
@@ -19,9 +22,9 @@ export function judged(kind, { checks = {}, node = "mq-1", clock = fakeClock(), 
     clock,
     publish,
   });
-  let config = parseConfig({ checks }).checks;
-  const broker = isBroker ? { type: kind } : undefined;
-  const source = new Checks({ kind, resource, clock, intervalMs: MINUTE, broker, config: () => config });
+  let config = parseConfig({ checks, owners });
+  const broker = isBroker ? { type: kind, ...settings } : undefined;
+  const source = new Checks({ kind, resource, clock, broker, state, endpoints, config: () => config.checks, owners: () => config.owners });
   const [input, output] = [resource.addTable(), resource.addTable()];
 
   const commit = async (table, fill, role = resource.role) => {
@@ -43,7 +46,7 @@ export function judged(kind, { checks = {}, node = "mq-1", clock = fakeClock(), 
     source,
     feed,
     evaluate,
-    configure: (section) => void (config = parseConfig({ checks: section }).checks),
+    configure: (section) => void (config = parseConfig({ checks: section, owners })),
     /** Commits `[metric, value, labels]` rows under a role, judges them, and lets time pass. */
     async round(series, role, elapsedMs = MINUTE) {
       await feed(series, role);
