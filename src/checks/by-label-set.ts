@@ -51,17 +51,21 @@ export function twinsOf(view: View, from: SeriesTable, to: SeriesTable): Twins {
 
 const sums = new Scratch(Float64Array);
 
-/** For each label set of a table, the sum of these metrics' series with its labels, or NaN. Valid until the next call. */
-export function spread(view: View, table: SeriesTable, metrics: readonly Metric[]): Float64Array {
+/**
+ * For each label set of a table, the sum of these metrics' series with its labels, or NaN. Valid until the next call.
+ * @param overruling Where this one has a series, it alone counts.
+ */
+export function spread(view: View, table: SeriesTable, metrics: readonly Metric[], overruling?: Metric): Float64Array {
   const { labelSets } = table;
   const values = sums.take(labelSets.count).fill(NaN, 0, labelSets.count);
   const lookup = (labels: Labels): number => labelSets.lookup(labels);
-  for (const metric of metrics) {
+  for (const metric of overruling ? [...metrics, overruling] : metrics) {
     for (const { column } of view.places(metric)) {
       const twins = column.table === table ? undefined : twinsOf(view, column.table, table);
       for (let index = 0; index < column.length; index++) {
         const labelSet = twins ? twins.of(column.labelSet(index), lookup) : column.labelSet(index);
-        if (labelSet >= 0) values[labelSet] = (values[labelSet] || 0) + column.value(index);
+        if (labelSet < 0) continue;
+        values[labelSet] = (metric === overruling ? 0 : values[labelSet] || 0) + column.value(index);
       }
     }
   }

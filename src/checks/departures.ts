@@ -8,6 +8,8 @@ export interface Witness {
   /** What a queue without such a series has counted. */
   readonly absent: number;
   readonly areArrivals: boolean;
+  /** The management API's count, which overrules the others for the few queues that it is asked about. */
+  readonly overruling?: Metric;
 }
 
 /** RabbitMQ has no counters for a queue that it has never delivered from. */
@@ -17,8 +19,8 @@ const OWN_COUNTERS: Witness = {
   areArrivals: false,
 };
 const ARRIVALS: Witness = { metrics: [broker.queuePublished], absent: NaN, areArrivals: true };
-/** The management API is asked only about queues that seem to stand still. */
-export const PROGRESS: Witness = { metrics: [unexported.queueProgress], absent: NaN, areArrivals: false };
+const PROGRESS: Witness = { metrics: [], absent: NaN, areArrivals: false, overruling: unexported.queueProgress };
+const BOTH: Witness = { ...OWN_COUNTERS, overruling: unexported.queueProgress };
 
 export function isAlone(view: View): boolean {
   return view.value(broker.clusterSize) === 1;
@@ -28,8 +30,7 @@ export function isAlone(view: View): boolean {
 export function witnessOf(view: View): Witness | undefined {
   const seesAll = view.resource.role !== "peer" || isAlone(view);
   const hasOwn = seesAll && OWN_COUNTERS.metrics.some((metric) => view.has(metric));
-  if (hasOwn && !view.value(unexported.uncountedDepartures)) return OWN_COUNTERS;
-  if (view.has(unexported.progressWatched)) return PROGRESS;
+  if (view.has(unexported.progressWatched)) return hasOwn && !view.value(unexported.uncountedDepartures) ? BOTH : PROGRESS;
   if (hasOwn) return OWN_COUNTERS;
   return seesAll && view.has(broker.queuePublished) ? ARRIVALS : undefined;
 }

@@ -6,7 +6,7 @@ import type { Collection } from "../store/collection.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { spread, twinsOf } from "./by-label-set.js";
 import { withConsumers } from "./conditions.js";
-import { PROGRESS, witnessOf, type Witness } from "./departures.js";
+import { witnessOf, type Witness } from "./departures.js";
 import { QueueRows, type Standstill } from "./queue-rows.js";
 import { Selector } from "./selector.js";
 import { SOLACE_NO_QUEUES } from "./table/solace-queues.js";
@@ -33,6 +33,7 @@ export class QueueWatch {
   #resumeRounds = RESUME_ROUNDS;
   readonly #tables: { rows: QueueRows; commit: unknown }[] = [];
   #witness: Witness | undefined;
+  #isOverruled = false;
   #uncounted: number | undefined;
   #term = 0;
 
@@ -61,20 +62,23 @@ export class QueueWatch {
 
   update(view: View): void {
     const places = view.places(broker.queueDepth);
-    const witness = places.length > 0 ? witnessOf(view) : undefined;
+    let witness = places.length > 0 ? witnessOf(view) : undefined;
+    // Other counters cannot confirm what the management API has seen, so while it fails those queues wait for it.
+    if (this.#isOverruled && !witness?.overruling && this.standing.length > 0) witness = undefined;
+    if (witness) this.#isOverruled = witness.overruling !== undefined;
     if (witness !== this.#witness) this.#resumeRounds = RESUME_ROUNDS;
     this.#witness = witness;
     if (view.term !== this.#term) for (const { rows } of this.#tables) rows.forget();
     this.#term = view.term;
 
     const uncounted = view.value(unexported.uncountedDepartures);
-    const mayHaveMoved = witness !== PROGRESS && uncounted !== this.#uncounted;
+    const mayHaveMoved = !witness?.overruling && uncounted !== this.#uncounted;
     let isNew = false;
     for (const { table, column } of places) {
       const entry = this.#entryOf(table);
       if (entry.commit === table.last) continue;
       [entry.commit, isNew] = [table.last, true];
-      const departures = witness && { ...witness, mayHaveMoved, counters: spread(view, table, witness.metrics) };
+      const departures = witness && { ...witness, mayHaveMoved, counters: spread(view, table, witness.metrics, witness.overruling) };
       entry.rows.update(column, departures, view.nowMs);
     }
     if (!isNew) return;

@@ -21,20 +21,22 @@ const ERLANG_FLAGS = "+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none -kernel ine
 const START_TIMEOUT_MS = 240_000;
 
 /**
- * One node, gone when the test ends. `settings` adds to rabbitmq.conf. The node has:
+ * One node, gone when the test ends. `plugins` adds to the enabled ones, `files` are written to its folder, and
+ * `settings` adds to rabbitmq.conf: an object, or a function that gives one for the folder of each node. The node has:
  *
  * - `name`, `pid`, `metricsUrl`, `managementUrl`, `amqpUrl`, `amqpPort`, `logFile` and `dataDir`
  * - `management`: the gateway's setting of that name, for the administrator `guest`
  * - `ctl(...args)` and `tool(name, ...args)`, which resolve to what the command printed
  * - `api(method, path, body)`, which calls the management API as `guest`
- * - `kill(signal)`, for SIGSTOP, SIGCONT and SIGKILL
+ * - `kill(signal)`, for SIGSTOP, SIGCONT and SIGKILL, and `restart()`, which stops it in good order and starts it again
+ * - `settings`, all of its rabbitmq.conf
  */
 export async function startRabbitmq(t, options = {}) {
   return (await startCluster(t, { ...options, size: 1 }))[0];
 }
 
 /** A list of such nodes in one cluster. */
-export async function startCluster(t, { version = 4, size = 3, settings = {} } = {}) {
+export async function startCluster(t, { version = 4, size = 3, settings = {}, ...extras } = {}) {
   const site = await prepareSite(t, version);
   const nodes = [];
   // Each is told only of the first, since a node spends half a minute looking for peers that are not up yet.
@@ -45,7 +47,8 @@ export async function startCluster(t, { version = 4, size = 3, settings = {} } =
       "cluster_formation.classic_config.nodes.1": nodes[0].name,
       "cluster_formation.classic_config.nodes.2": name,
     };
-    nodes.push(await startNode(t, site, name, { ...discovery, ...settings }));
+    const own = typeof settings === "function" ? await settings(join(site.home, name)) : settings;
+    nodes.push(await startNode(t, site, name, { ...discovery, ...own }, extras));
   }
   return nodes;
 }
@@ -81,7 +84,7 @@ async function prepareSite(t, version) {
   return { root, bin, home, env, command };
 }
 
-async function startNode(t, { root, bin, home, env: siteEnv, command }, name, settings) {
+async function startNode(t, { root, bin, home, env: siteEnv, command }, name, settings, { plugins = [], files = {} }) {
   const directory = join(home, name);
   const outside = (file) => join(root, directory, file);
   const [amqpPort, managementPort, metricsPort, distributionPort] = await Promise.all([1, 2, 3, 4].map(freePort));
@@ -95,7 +98,8 @@ async function startNode(t, { root, bin, home, env: siteEnv, command }, name, se
     ...settings,
   };
   mkdirSync(outside(""));
-  writeFileSync(outside("plugins"), "[rabbitmq_management,rabbitmq_prometheus].\n");
+  writeFileSync(outside("plugins"), `[${["rabbitmq_management", "rabbitmq_prometheus", ...plugins]}].\n`);
+  for (const [file, content] of Object.entries(files)) writeFileSync(outside(file), content);
   writeFileSync(outside("env.conf"), "");
   writeFileSync(
     outside("rabbitmq.conf"),
@@ -118,22 +122,31 @@ async function startNode(t, { root, bin, home, env: siteEnv, command }, name, se
     RABBITMQ_CTL_ERL_ARGS: ERLANG_FLAGS,
   };
 
-  // The start script stays as Erlang's parent, so the two get a process group to be killed by.
-  const server = launch(t, ...command(join(bin, "rabbitmq-server"), []), { env, detached: true });
-  killGroupAtEnd(t, server);
   const logFile = outside(`log/${name}.log`);
-  await eventually(() => {
-    if (server.exitCode === null) assert.match(readFileSync(logFile, "utf8"), /Server startup complete/);
-  }, START_TIMEOUT_MS);
-  assert.equal(server.exitCode, null, `${name} did not start: ${server.output.stdout}${server.output.stderr}`);
+  let starts = 0;
+  async function start() {
+    // The start script stays as Erlang's parent, so the two get a process group to be killed by.
+    const launched = launch(t, ...command(join(bin, "rabbitmq-server"), []), { env, detached: true });
+    killGroupAtEnd(t, launched);
+    starts++;
+    await eventually(() => {
+      if (launched.exitCode !== null) return;
+      assert.equal(readFileSync(logFile, "utf8").split("Server startup complete").length - 1, starts);
+    }, START_TIMEOUT_MS);
+    assert.equal(launched.exitCode, null, `${name} did not start: ${launched.output.stdout}${launched.output.stderr}`);
+    return [launched, Number(readFileSync(outside("pid"), "utf8"))];
+  }
 
-  const pid = Number(readFileSync(outside("pid"), "utf8"));
+  let [server, pid] = await start();
   const managementUrl = `http://127.0.0.1:${managementPort}`;
   const tool = async (program, ...args) =>
     (await promisify(execFile)(...command(join(bin, program), args), { env })).stdout;
   return {
     name,
-    pid,
+    get pid() {
+      return pid;
+    },
+    settings: config,
     metricsUrl: `http://127.0.0.1:${metricsPort}`,
     managementUrl,
     management: { url: managementUrl, username: "guest", password: "guest" },
@@ -145,6 +158,11 @@ async function startNode(t, { root, bin, home, env: siteEnv, command }, name, se
     ctl: (...args) => tool("rabbitmqctl", ...args),
     api: (method, path, body) => callApi(managementUrl + path, method, body),
     kill: (signal) => process.kill(pid, signal),
+    async restart() {
+      process.kill(pid, "SIGTERM");
+      await server.exited;
+      [server, pid] = await start();
+    },
   };
 }
 

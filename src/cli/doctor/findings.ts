@@ -30,7 +30,7 @@ export interface Finding {
 /** These only say that something fails. The report has the failure itself, with its cause. */
 const SHOWN_AS_FAULTS = new Set(["CollectionFailing", "ExportFailing", "NotifyFailing"]);
 /** Faults that a healthy broker may have for good. */
-const HARMLESS = new Set(["NO_DATA_DIR"]);
+const HARMLESS = new Set(["NO_DATA_DIR", "LINKS_HIDDEN", "CERTIFICATES_UNREADABLE", "ETCD_MEMBERS_HIDDEN"]);
 /** Failures in which nothing answered, as against an answer that shows a fault in the set-up. */
 const SILENCE = /^(?:CONNECTION_|TIMEOUT)/;
 
