@@ -30,7 +30,8 @@ export function isAlone(view: View): boolean {
 export function witnessOf(view: View): Witness | undefined {
   const seesAll = view.resource.role !== "peer" || isAlone(view);
   const hasOwn = seesAll && OWN_COUNTERS.metrics.some((metric) => view.has(metric));
-  if (view.has(unexported.progressWatched)) return hasOwn && !view.value(unexported.uncountedDepartures) ? BOTH : PROGRESS;
+  if (view.has(unexported.progressWatched))
+    return hasOwn && !view.value(unexported.uncountedDepartures) ? BOTH : PROGRESS;
   if (hasOwn) return OWN_COUNTERS;
   return seesAll && view.has(broker.queuePublished) ? ARRIVALS : undefined;
 }

@@ -24,9 +24,7 @@ export class Increases {
   constructor(private readonly windowMs: number) {}
 
   rates(view: View, metric: Metric, groups: readonly Group[]): Vector {
-    let committedMs = 0;
-    for (const { column } of view.places(metric)) committedMs = Math.max(committedMs, column.timeMs);
-    // A slow endpoint's values stay the same for many rounds.
+    const committedMs = view.committedMs(metric);
     if (committedMs === this.#committedMs) return this.#rates;
     const { nowMs, term } = view;
     if (groups !== this.#groups) this.#regroup(groups, nowMs);

@@ -33,6 +33,8 @@ export interface Departures {
   readonly absent: number;
   /** They count arrivals, as Solace's do. */
   readonly areArrivals: boolean;
+  /** How much older they are than the depths. A standstill is known only up to then. */
+  readonly ageMs: number;
   /** Messages that no counter shows may have left any queue. */
   readonly mayHaveMoved: boolean;
 }
@@ -53,6 +55,7 @@ export class QueueRows {
   #free: number[] = [];
   #updates = 0;
   #nowMs = NaN;
+  #countedMs = NaN;
   #paceMs = NaN;
   #spanMs = NaN;
   /** How long the span before this one was. */
@@ -80,6 +83,7 @@ export class QueueRows {
     if (newPace) this.#paceMs = nowMs;
     if (newSpan) [this.#earlierSpanMs, this.#spanMs] = [nowMs - this.#spanMs, nowMs];
     this.#nowMs = nowMs;
+    this.#countedMs = nowMs - (departures?.ageMs ?? 0);
 
     for (let index = 0; index < depths.length; index++) {
       const labelSet = depths.labelSet(index);
@@ -127,7 +131,7 @@ export class QueueRows {
   /** Seconds since a message was last seen to leave. */
   stood(labelSet: number): number {
     if (Number.isNaN(this.#cell(labelSet, COUNTER))) return NaN;
-    return Math.round((this.#nowMs - this.#cell(labelSet, MOVED_MS)) / 1000);
+    return Math.round(Math.max(0, this.#countedMs - this.#cell(labelSet, MOVED_MS)) / 1000);
   }
 
   /** The change of depth per second. */

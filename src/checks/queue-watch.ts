@@ -78,7 +78,16 @@ export class QueueWatch {
       const entry = this.#entryOf(table);
       if (entry.commit === table.last) continue;
       [entry.commit, isNew] = [table.last, true];
-      const departures = witness && { ...witness, mayHaveMoved, counters: spread(view, table, witness.metrics, witness.overruling) };
+      const departures = witness && {
+        counters: spread(view, table, witness.metrics, witness.overruling),
+        absent: witness.absent,
+        areArrivals: witness.areArrivals,
+        ageMs: Math.max(
+          0,
+          column.timeMs - Math.min(...witness.metrics.map((metric) => view.committedMs(metric) || Infinity)),
+        ),
+        mayHaveMoved,
+      };
       entry.rows.update(column, departures, view.nowMs);
     }
     if (!isNew) return;

@@ -101,6 +101,13 @@ export class View {
     return this.places(metric).length > 0;
   }
 
+  /** When a metric was last committed, or 0. A slow endpoint's values stay the same for many rounds. */
+  committedMs(metric: Metric): number {
+    let latestMs = 0;
+    for (const { column } of this.places(metric)) latestMs = Math.max(latestMs, column.timeMs);
+    return latestMs;
+  }
+
   /** The value of a metric that has one series. */
   value(metric: Metric): number | undefined {
     return this.places(metric)[0]?.column.value(0);

@@ -24,8 +24,10 @@ type Settings = Record<string, string | number | boolean>;
 
 export interface RabbitmqOptions {
   version?: 3 | 4;
-  /** Adds to rabbitmq.conf. */
-  settings?: Settings;
+  /** Adds to rabbitmq.conf. A function is called for each node, with its folder as the node sees it. */
+  settings?: Settings | ((folder: string) => Promise<Settings>);
+  /** Written to each node's folder, by name. */
+  files?: Record<string, Buffer>;
   /** Beside management and Prometheus. */
   plugins?: readonly string[];
 }
@@ -41,6 +43,8 @@ export interface RabbitmqNode {
   readonly amqpPort: number;
   readonly logFile: string;
   readonly dataDir: string;
+  /** All of its rabbitmq.conf. */
+  readonly settings: Settings;
   /** Resolves to what the command printed, as `ctl` does. */
   tool(program: string, ...args: string[]): Promise<string>;
   ctl(...args: string[]): Promise<string>;
@@ -68,7 +72,7 @@ export async function startRabbitmq(t: Scope, options: RabbitmqOptions = {}): Pr
 /** A list of such nodes in one cluster. */
 export async function startCluster(
   t: Scope,
-  { version = 4, size = 3, settings = {}, plugins = [] }: RabbitmqOptions & { size?: number } = {},
+  { version = 4, size = 3, settings = {}, ...extras }: RabbitmqOptions & { size?: number } = {},
 ): Promise<RabbitmqNode[]> {
   const site = await prepareSite(t, version);
   const nodes: RabbitmqNode[] = [];
@@ -80,7 +84,8 @@ export async function startCluster(
       "cluster_formation.classic_config.nodes.1": nodes[0]!.name,
       "cluster_formation.classic_config.nodes.2": name,
     };
-    nodes.push(await startNode(t, site, name, { ...discovery, ...settings }, plugins));
+    const own = typeof settings === "function" ? await settings(join(site.home, name)) : settings;
+    nodes.push(await startNode(t, site, name, { ...discovery, ...own }, extras));
   }
   return nodes;
 }
@@ -120,7 +125,7 @@ async function startNode(
   { root, bin, home, env: siteEnv, command }: Site,
   name: string,
   settings: Settings,
-  plugins: readonly string[],
+  { plugins = [], files = {} }: RabbitmqOptions,
 ): Promise<RabbitmqNode> {
   const directory = join(home, name);
   const outside = (file: string): string => join(root, directory, file);
@@ -141,7 +146,7 @@ async function startNode(
   };
   mkdirSync(outside(""));
   writeFileSync(outside("plugins"), `[${["rabbitmq_management", "rabbitmq_prometheus", ...plugins].join(",")}].\n`);
-  writeFileSync(outside("env.conf"), "");
+  for (const [file, content] of Object.entries({ ...files, "env.conf": "" })) writeFileSync(outside(file), content);
   writeFileSync(
     outside("rabbitmq.conf"),
     Object.entries(config)
@@ -194,6 +199,7 @@ async function startNode(
     amqpUrl: `amqp://guest:guest@127.0.0.1:${amqpPort}`,
     amqpPort,
     logFile,
+    settings: config,
     dataDir: outside(`data/${name}`),
     tool,
     ctl: (...args) => tool("rabbitmqctl", ...args),

@@ -54,11 +54,13 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
     await gateway.collect(deadlineMs - elapsedMs());
 
     const durationMs = elapsedMs();
-    const resources = gateway.status().resources.map((status, index) => ({
+    await gateway.onCall.look();
+    const { resources: all, peers } = gateway.status();
+    const resources = all.map((status, index) => ({
       ...withSilenceAsFailure(status, durationMs),
       figures: figuresOf(gateway.units[index]!.runner.resource),
     }));
-    return { durationMs, resources: resources.filter(({ kind }) => kind !== "gateway"), peers: [] };
+    return { durationMs, resources: resources.filter(({ kind }) => kind !== "gateway"), peers };
   } finally {
     await Promise.race([gateway.stop(), sleep(STOP_PATIENCE_MS, undefined, { ref: false })]);
   }

@@ -11,7 +11,19 @@ export const MINUTE = 60_000;
  * A real resource with its checks, fed by hand. `checks` and `owners` are those sections of a
  * configuration, and `settings` adds to the broker's.
  */
-export function judged(kind, { checks = {}, owners = [], state, endpoints, settings, node = "mq-1", clock = fakeClock(), publish = async () => {} } = {}) {
+export function judged(
+  kind,
+  {
+    checks = {},
+    owners = [],
+    state,
+    endpoints,
+    settings,
+    node = "mq-1",
+    clock = fakeClock(),
+    publish = async () => {},
+  } = {},
+) {
   const isBroker = !["host", "gateway", "scrape"].includes(kind);
   const hasRole = kind !== "gateway";
   const resource = new Resource({
@@ -24,7 +36,16 @@ export function judged(kind, { checks = {}, owners = [], state, endpoints, setti
   });
   let config = parseConfig({ checks, owners });
   const broker = isBroker ? { type: kind, ...settings } : undefined;
-  const source = new Checks({ kind, resource, clock, broker, state, endpoints, config: () => config.checks, owners: () => config.owners });
+  const source = new Checks({
+    kind,
+    resource,
+    clock,
+    broker,
+    state,
+    endpoints,
+    config: () => config.checks,
+    owners: () => config.owners,
+  });
   const [input, output] = [resource.addTable(), resource.addTable()];
 
   const commit = async (table, fill, role = resource.role) => {

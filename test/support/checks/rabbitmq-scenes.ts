@@ -151,7 +151,17 @@ const oldCertificate = {
 const healthy = { scenes: healthyTraffic, checks: calmChecks };
 const troubledClients = {
   before: deleteQueues,
-  scenes: [stuckConsumer, deadWorker, lostMessages, poison, churn, laggingReader, deadShovel, deadUpstream, oldCertificate],
+  scenes: [
+    stuckConsumer,
+    deadWorker,
+    lostMessages,
+    poison,
+    churn,
+    laggingReader,
+    deadShovel,
+    deadUpstream,
+    oldCertificate,
+  ],
   checks: quickChecks({
     QueueDeep: { threshold: 500 },
     StreamLagging: { threshold: 100 },

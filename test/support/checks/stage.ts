@@ -35,12 +35,17 @@ export function quickChecks(more = {}) {
 /** A gateway that collects every second, and keeps what it has shown. */
 export async function openStage(t, brokers, checks = quickChecks()) {
   const settings = { interval: "1s", brokers, checks };
-  const { gateway, log } = await startGateway(t, { ...settings, server: ANY_PORT }, { clock: systemClock, exporter: false });
+  const { gateway, log } = await startGateway(
+    t,
+    { ...settings, server: ANY_PORT },
+    { clock: systemClock, exporter: false },
+  );
   const server = await startServer(gateway, gateway.config.server, log);
   defer(t, server.close);
   const [running, absent] = [server.url, await serve(t, (_, response) => response.end("{}"))];
 
-  const results = () => gateway.status().resources.flatMap(({ key, checks }) => checks.map((each) => ({ key, ...each })));
+  const results = () =>
+    gateway.status().resources.flatMap(({ key, checks }) => checks.map((each) => ({ key, ...each })));
   const firing = () => results().filter(({ state }) => state === "firing");
   const rounds = [];
   gateway.onRound((units) => {
@@ -51,7 +56,12 @@ export async function openStage(t, brokers, checks = quickChecks()) {
   await gateway.start();
 
   const doctor = (url) => {
-    const config = { ...settings, host: false, state_dir: temporaryDirectory(t), server: { listen: new URL(url).host } };
+    const config = {
+      ...settings,
+      host: false,
+      state_dir: temporaryDirectory(t),
+      server: { listen: new URL(url).host },
+    };
     return examine(parseConfig(config), { timing: DOCTOR_TIMING });
   };
   const waitRounds = async (count) => {
@@ -62,7 +72,11 @@ export async function openStage(t, brokers, checks = quickChecks()) {
   async function assertRules(from, expectations) {
     const pages = await Promise.all(rounds.slice(from).map(({ page }) => page));
     const eval_time = `${pages.length - 1}s`;
-    const promql_expr_test = expectations.map(([expr, value]) => ({ expr, eval_time, exp_samples: [{ labels: "{}", value }] }));
+    const promql_expr_test = expectations.map(([expr, value]) => ({
+      expr,
+      eval_time,
+      exp_samples: [{ labels: "{}", value }],
+    }));
     const story = { interval: "1s", input_series: inputSeries(pages), promql_expr_test };
     await assertPromtoolPasses(t, rulesOf(t, { checks }), story, { evaluation_interval: "1s" });
   }
@@ -81,14 +95,21 @@ export async function openStage(t, brokers, checks = quickChecks()) {
             Object.entries(labels).every(([name, value]) => each.labels[name] === value) &&
             summary.test(each.summary) &&
             (!culprit || each.culprits?.some(({ name }) => culprit.test(name)));
-          assert.ok(found.some(isIt), `${where} lacks ${alert}: ${JSON.stringify(where === "gateway" ? results().filter((each) => each.alert === alert) : found)}`);
+          assert.ok(
+            found.some(isIt),
+            `${where} lacks ${alert}: ${JSON.stringify(where === "gateway" ? results().filter((each) => each.alert === alert) : found)}`,
+          );
         }
       };
       await eventually(() => assertAmong(firing(), "gateway"), PATIENCE_MS);
 
       for (const [where, url, wanted] of [
         ["doctor", running, expected],
-        ["doctor alone", absent, expected.filter(([alert, { needsHistory }]) => checkNamed(alert).atOnce && !needsHistory)],
+        [
+          "doctor alone",
+          absent,
+          expected.filter(([alert, { needsHistory }]) => checkNamed(alert).atOnce && !needsHistory),
+        ],
       ]) {
         await eventually(async () => {
           const { checks: found, findings } = await doctor(url);
@@ -99,7 +120,9 @@ export async function openStage(t, brokers, checks = quickChecks()) {
         }, PATIENCE_MS / 4);
       }
 
-      const began = rounds.findIndex((round) => round.firing.some(({ alert }) => expected.some(([name]) => name === alert)));
+      const began = rounds.findIndex((round) =>
+        round.firing.some(({ alert }) => expected.some(([name]) => name === alert)),
+      );
       const queries = expected.map(([alertname, { labels }]) => {
         const matchers = Object.entries({ alertname, alertstate: "firing", ...labels });
         return [`count(ALERTS{${matchers.map(([name, value]) => `${name}="${value}"`)}}) > bool 0`, 1];
@@ -119,7 +142,10 @@ export async function openStage(t, brokers, checks = quickChecks()) {
       );
       await eventually(async () => {
         const { findings } = await doctor(running);
-        assert.deepEqual(findings.filter(({ level }) => level !== "notice"), []);
+        assert.deepEqual(
+          findings.filter(({ level }) => level !== "notice"),
+          [],
+        );
       }, PATIENCE_MS / 4);
     },
   };

@@ -3,7 +3,14 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { defer } from "../../../tools/rig/basics.js";
 
-const COMMAND = { subscribe: 0x07, peerProperties: 0x11, saslHandshake: 0x12, saslAuthenticate: 0x13, tune: 0x14, open: 0x15 };
+const COMMAND = {
+  subscribe: 0x07,
+  peerProperties: 0x11,
+  saslHandshake: 0x12,
+  saslAuthenticate: 0x13,
+  tune: 0x14,
+  open: 0x15,
+};
 const FROM_FIRST = 1;
 
 function integer(value, bytes) {
@@ -23,7 +30,8 @@ export async function stallOnStream(t, port, stream, name) {
     while (received.length < 4 || received.length < 4 + received.readUInt32BE()) await once(socket, "data");
     received = received.subarray(4 + received.readUInt32BE());
   };
-  const send = (command, ...fields) => socket.write(sized(Buffer.concat([integer(command, 2), integer(1, 2), ...fields]), 4));
+  const send = (command, ...fields) =>
+    socket.write(sized(Buffer.concat([integer(command, 2), integer(1, 2), ...fields]), 4));
   const ask = (command, ...fields) => (send(command, integer(command, 4), ...fields), frame());
 
   await ask(COMMAND.peerProperties, integer(1, 4), sized("connection_name"), sized(name));
