@@ -49,11 +49,11 @@ export class MessageTotals {
     }
   }
 
-  /** The vhosts are asked after the queues, so only their count of the round before shows a loss for certain. */
+  /** The vhosts are asked after the queues, so their count of the round before is the surer sign of a loss. */
   #isLossy(deliveries: ReadonlyMap<string, number>, serviceMs: number | undefined): boolean {
-    const before = this.#byVhostsBefore;
-    this.#byVhostsBefore = { count: deliveries.get("vhosts") ?? 0, serviceMs };
-    const byQueues = deliveries.get(BY_QUEUES) ?? Infinity;
-    return before !== undefined && before.serviceMs === serviceMs && byQueues < before.count * (1 - TOLERATED_LOSS);
+    const [before, now] = [this.#byVhostsBefore, { count: deliveries.get("vhosts") ?? 0, serviceMs }];
+    this.#byVhostsBefore = now;
+    const { count } = before && before.serviceMs === serviceMs ? before : now;
+    return (deliveries.get(BY_QUEUES) ?? Infinity) < count * (1 - TOLERATED_LOSS);
   }
 }

@@ -15,9 +15,10 @@ export const HANG = () => new Promise(() => {});
  * `/metrics` fails while `metrics` is undefined.
  */
 export async function replay(t, metrics, routes) {
-  const broker = { metrics, routes, requests: [] };
+  const broker = { metrics, routes, requests: [], urls: [] };
   broker.url = await serve(t, (request, response) => {
     if (broker.metrics === undefined) response.statusCode = 500;
+    broker.urls.push(request.url);
     response.end(request.url === "/metrics" ? broker.metrics : (broker.detailed ?? ""));
   });
   broker.apiUrl = await serve(t, async (request, response) => {
@@ -71,4 +72,20 @@ export const lavinmqPages = (queues) => (query) => {
 /** The series of a metric as an object, from the value of one label to that of another, or to the point's value. */
 export function by(points, name, key, label) {
   return Object.fromEntries(points.find(name).map(({ labels, value }) => [labels[key], label ? labels[label] : value]));
+}
+
+/** What only the checks see of the first broker. */
+export const resourceOf = ({ gateway }) => gateway.units[0].runner.resource;
+
+/** Asks the first broker for the culprits of each inquiry, given as `[suspicion, labels]`. */
+export function culpritsOf({ gateway }, ...inquiries) {
+  const source = gateway.units[0].runner.sources.find(({ culprits }) => culprits);
+  const asked = inquiries.map(([suspicion, labels = {}]) => ({ suspicion, labels }));
+  return source.culprits(asked, new AbortController().signal);
+}
+
+/** Lets the uptime in a replayed `/metrics` run with the gateway's clock, or each round would look like a restart. */
+export function age(broker, seconds = 15) {
+  const uptime = /(?<=^(?:lavinmq_uptime|rabbitmq_erlang_uptime_seconds) ).*/m;
+  broker.metrics = String(broker.metrics).replace(uptime, (before) => Number(before) + seconds);
 }

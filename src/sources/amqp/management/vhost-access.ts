@@ -33,7 +33,9 @@ export class VhostAccess {
     const { vhosts } = this;
     const { hint, mayList } = this.rules;
     const accountedFor = vhosts ? vhosts.every((vhost) => withQueues.has(vhost)) : !mayList && withQueues.size > 0;
-    const listed = accountedFor ? withQueues : await this.#listed.get(() => listVhosts(call), withQueues.size);
+    const listed = accountedFor
+      ? withQueues
+      : await this.#listed.get(() => listVhosts(call, withQueues), withQueues.size);
     const wanted = vhosts ?? [...listed];
 
     const hidden: string[] = [];
@@ -63,10 +65,16 @@ export class VhostAccess {
   }
 }
 
-async function listVhosts(call: Call): Promise<Set<string>> {
-  const names = new Set<string>();
-  await eachItem(call, "/api/vhosts?columns=name&disable_stats=true", ({ name }) => {
-    if (typeof name === "string") names.add(name);
-  });
+/** A proxy may pass on only some paths. The vhosts that are known then stand for all. */
+async function listVhosts(call: Call, known: ReadonlySet<string>): Promise<Set<string>> {
+  const names = new Set(known);
+  await eachItem(
+    call,
+    "/api/vhosts?columns=name&disable_stats=true",
+    ({ name }) => {
+      if (typeof name === "string") names.add(name);
+    },
+    [404],
+  );
   return names;
 }

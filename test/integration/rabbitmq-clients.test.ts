@@ -1,0 +1,180 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import amqp from "amqplib";
+import mqtt from "mqtt";
+import { broker, unexported } from "../../src/catalog/broker.js";
+import { reasonFor } from "../../src/catalog/reasons.js";
+import { defer, eventually } from "../../tools/rig/basics.js";
+import { freePort } from "../../tools/rig/programs.js";
+import { startCluster } from "../../tools/rig/rabbitmq.js";
+import { startGateway } from "../support/gateway.js";
+import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
+
+const PLUGINS = ["rabbitmq_mqtt", "rabbitmq_shovel_management", "rabbitmq_federation_management"];
+const PATIENCE_MS = 90_000;
+const inRoot = (queue) => ({ vhost: "/", queue });
+
+async function client(t, node, name) {
+  const connection = await amqp.connect(node.amqpUrl, { clientProperties: { connection_name: name } });
+  connection.on("error", () => {});
+  defer(t, () => void connection.close().catch(() => {}));
+  return connection.createChannel();
+}
+
+/** A gateway whose rounds are repeated until `expect` holds. */
+async function watch(t, entry) {
+  const sidecar = await startGateway(t, { brokers: [{ type: "rabbitmq", ...entry }] });
+  const { resource, sources } = sidecar.gateway.units[0].runner;
+  const until = (expect) => eventually(async () => expect(await sidecar.round()), PATIENCE_MS);
+  const culprits = async (suspicion, labels = {}) => {
+    const source = sources.find((one) => one.culprits);
+    return (await source.culprits([{ suspicion, labels }], new AbortController().signal))[0];
+  };
+  return { ...sidecar, resource, until, culprits };
+}
+
+for (const version of [3, 4]) {
+  test(`RabbitMQ ${version}: clients and links of a cluster`, async (t) => {
+    const [first, second] = await startCluster(t, { version, size: 2 });
+    const mqttPort = await freePort();
+    // Only one node may listen on a port, so these settings are not for the whole cluster.
+    await first.ctl(
+      "eval",
+      `application:set_env(rabbitmq_mqtt, tcp_listeners, [{"127.0.0.1", ${mqttPort}}], [{persistent, true}]).`,
+    );
+    await first.tool("rabbitmq-plugins", "enable", ...PLUGINS);
+    const management = await addMonitor(first);
+    const { until, resource, culprits, gateway } = await watch(t, { url: first.metricsUrl, management });
+    const { channel, fill } = await connectTo(t, first);
+    const progress = (queue) => resource.value(unexported.queueProgress, inRoot(queue));
+
+    await t.test("a consumer on another node that acknowledges nothing stands still, and is named", async (t) => {
+      await fill("invoices", 80, "quorum");
+      await fill("steady", 20);
+      const stuck = await client(t, second, "invoice-worker");
+      await stuck.prefetch(50);
+      await stuck.consume("invoices", () => {});
+      const busy = await client(t, second, "busy-worker");
+      await busy.prefetch(1);
+      await busy.consume("steady", (message) => {
+        channel.sendToQueue("steady", message.content);
+        const timer = setTimeout(() => busy.ack(message), 100);
+        defer(t, () => clearTimeout(timer));
+      });
+
+      await until(() => assert.equal(progress("invoices"), 0));
+      // It is looked at, found to move, and dropped.
+      await until(() => assert.ok(progress("steady") > 0));
+      await until(() => assert.deepEqual([progress("invoices"), progress("steady")], [0, undefined]));
+      await until(async () => {
+        const [{ address, ...holder }, ...others] = await culprits("unacked", inRoot("invoices"));
+        assert.deepEqual([holder, others], [{ name: "invoice-worker", user: "guest", unacked: 50 }, []]);
+        assert.match(address, /^127\.0\.0\.1:\d+$/);
+      });
+      assert.equal((await culprits("unacked"))[0].name, "invoice-worker");
+    });
+
+    await t.test("a client that leaks connections and one that floods are named", async (t) => {
+      for (let number = 0; number < 20; number++) await client(t, first, `leaky#${number}`);
+      const flood = await client(t, second, "flood");
+      await channel.assertQueue("capped", { arguments: { "x-max-length": 10 } });
+      for (let sent = 0; sent < 5000; sent++) flood.sendToQueue("capped", Buffer.from("message"));
+      await until(async () => {
+        const [{ name, connections, address }] = await culprits("connections");
+        assert.deepEqual([name, connections, address], ["leaky#*", 20, "127.0.0.1"]);
+        const [publisher] = await culprits("publishing");
+        assert.deepEqual([publisher.name, publisher.published], ["flood", 5000]);
+      });
+      await until((points) => assert.equal(points.value("broker.queue.full", inRoot("capped")), 1));
+      assert.match(reasonFor(resource, broker.discarded, { reason: "maxlen" }), /^capped in vhost \/$/);
+    });
+
+    await t.test("a delay is told from a work queue with the same settings that has lost its worker", async () => {
+      const settings = { arguments: { "x-message-ttl": 3_600_000, "x-dead-letter-exchange": "" } };
+      for (const name of ["delay", "work"]) await channel.assertQueue(name, settings);
+      for (const name of ["delay", "work"]) channel.sendToQueue(name, Buffer.from("message"));
+      await new Promise((resolve) => void channel.consume("work", resolve, { consumerTag: "worker", noAck: true }));
+      await channel.cancel("worker");
+      channel.sendToQueue("work", Buffer.from("message"));
+      await until((points) => {
+        assert.equal(points.value("broker.queue.messages.ready", inRoot("work")), 1);
+        assert.deepEqual(
+          points.find("broker.queue.holding").map(({ labels }) => [labels.queue, labels.kind]),
+          [["delay", "delay"]],
+        );
+      });
+    });
+
+    await t.test("a shovel and a federation link that cannot connect are down, with the reason", async () => {
+      const closed = `amqp://user:link-password@127.0.0.1:${await freePort()}`;
+      const shovel = (to) => ({
+        value: { "src-uri": "amqp://", "src-queue": "outbox", "dest-uri": to, "dest-queue": "inbox" },
+      });
+      await first.api("PUT", "/api/parameters/shovel/%2F/works", shovel("amqp://"));
+      await first.api("PUT", "/api/parameters/shovel/%2F/refused", shovel(closed));
+      await first.api("PUT", "/api/parameters/federation-upstream/%2F/far", { value: { uri: closed } });
+      await channel.assertExchange("events", "fanout");
+      await first.api("PUT", "/api/policies/%2F/federate", {
+        pattern: "^events$",
+        definition: { "federation-upstream-set": "all" },
+      });
+      await until((points) => {
+        const links = points
+          .find("broker.link.up")
+          .map(({ labels, value }) => [`${labels.kind} ${labels.link}`, value]);
+        assert.deepEqual(Object.fromEntries(links), {
+          "shovel works": 1,
+          "shovel refused": 0,
+          "federation far/events": 0,
+        });
+        assert.match(reasonFor(resource, broker.linkUp, { link: "far/events" }), /econnrefused/);
+      });
+      assert.doesNotMatch(reasonFor(resource, broker.linkUp, { link: "refused" }), /link-password/);
+    });
+
+    // 3.10 passes MQTT through AMQP channels, and cannot tell the two apart.
+    const outcome = version === 3 ? "dropped" : "unsubscribed";
+    await t.test(`an MQTT publish without subscribers is ${outcome}`, async (t) => {
+      const meter = await mqtt.connectAsync(`mqtt://guest:guest@127.0.0.1:${mqttPort}`);
+      defer(t, () => meter.endAsync(true));
+      await meter.publishAsync("nobody/listens", "message");
+      await until((points) => assert.equal(points.value("broker.messages.unroutable", { outcome }), 1));
+      assert.equal(resource.total(broker.unroutable), 1);
+    });
+
+    await t.test("the management port alone gives the whole cluster", async (t) => {
+      const hosted = await watch(t, { url: false, management });
+      await hosted.until((points) => {
+        assert.equal(points.value("broker.up", { "broker.role": "peer" }), 1);
+        assert.equal(points.value("broker.queue.depth", inRoot("invoices")), 80);
+        assert.ok(points.value("broker.messages.published") > 5000);
+        assert.deepEqual([points.value("broker.cluster.size"), points.value("broker.publishing.blocked")], [2, 0]);
+      });
+      assert.deepEqual(
+        hosted.gateway.status().resources[0].endpoints.filter(({ ok }) => !ok),
+        [],
+      );
+    });
+
+    await t.test("the management API of the other node is refused by name", async (t) => {
+      const { round, endpoint } = await watch(t, {
+        url: first.metricsUrl,
+        management: { ...management, url: second.managementUrl },
+      });
+      assert.equal((await round()).value("broker.publishing.blocked"), undefined);
+      assert.match(
+        endpoint("alarms").error.message,
+        /management\.url is rabbit2@localhost .* url is rabbit1@localhost/,
+      );
+    });
+
+    await t.test("a peer that is stopped, though its Erlang node runs, is unreachable", async () => {
+      const troubled = gateway.status().resources[0].endpoints.filter(({ ok, warnings }) => !ok || warnings.length > 0);
+      assert.deepEqual(troubled, []);
+      await second.ctl("stop_app");
+      await until((points) => assert.equal(points.value("broker.cluster.majority"), 0));
+      assert.equal(resource.value(broker.peersUnreachable), 1);
+      assert.equal(reasonFor(resource, broker.peersUnreachable), second.name);
+    });
+  });
+}
