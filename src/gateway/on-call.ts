@@ -12,7 +12,6 @@ import type { Claims } from "../notify/claims.js";
 import type { Heartbeat } from "../notify/heartbeat.js";
 import type { Notifications } from "../notify/notifications.js";
 import type { NotifierStatus } from "../notify/notifier.js";
-import type { StateStore } from "../runtime/saved-state.js";
 import { atMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
 import type { Services, Unit } from "./assemble.js";
@@ -49,7 +48,7 @@ export class OnCall {
   #isClosed = false;
 
   constructor(
-    private readonly services: Pick<Services, "clock" | "log" | "passive" | "config"> & { state: StateStore },
+    private readonly services: Pick<Services, "clock" | "log" | "passive" | "state" | "config">,
   ) {
     this.#startedAt = services.clock.monotonic();
   }

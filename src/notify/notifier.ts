@@ -10,7 +10,7 @@ import { Courier } from "./courier.js";
 import { digestOf } from "./digest.js";
 import { Group, groupState, keysOf } from "./group.js";
 import { grouped, labelMatcher, subjectsOf } from "./grouping.js";
-import { notice } from "./notice.js";
+import { notice, type Told } from "./notice.js";
 import { Outbox, type OutboxStatus } from "./outbox.js";
 import type { NotifierConfig } from "./service.js";
 
@@ -88,7 +88,9 @@ export class Notifier {
       situation.firing.filter(({ labels }) => this.#matches(labels)),
       [...this.#groups.values()].map(({ state }) => state),
     );
-    this.#firingGroups = new Set(present.keys());
+    this.#firingGroups = new Set(
+      [...present].flatMap(([key, members]) => (members.some(({ state }) => state !== "interrupted") ? key : [])),
+    );
     for (const [key, [first]] of present) {
       const blank = { key, told: [], members: {}, toldAtMs: [], isFlapping: false };
       if (!this.#groups.has(key)) this.#groups.set(key, new Group({ ...blank, isClusterWide: !!first!.cluster }));
@@ -107,35 +109,43 @@ export class Notifier {
   }
 
   /** Tells of a group if that is due. Returns when to look at it again. */
-  #consider(group: Group, members: readonly Firing[], { standingOf, colleagues }: Situation, nowMs: number): number {
+  #consider(group: Group, present: readonly Firing[], { standingOf, colleagues }: Situation, nowMs: number): number {
     const { state } = group;
     const standings = Object.values(state.members).map(standingOf);
     const isAwaited = standings.includes("awaited");
-    const isEager = this.#courier.service.repeatMs !== undefined;
-    const others = state.isClusterWide ? colleagues.answering.filter(({ claims }) => claims[this.destination]) : [];
+    const others = colleagues.answering.filter(({ claims }) => state.isClusterWide && claims[this.destination]);
     const claims = others.flatMap(({ claims }) => claims[this.destination]![state.key] ?? []);
+    const saidOf = (subjects: readonly Told[]): Claim | undefined =>
+      claims.find(({ told, toldAtMs }) => toldAtMs > group.lastToldMs && told === digestOf(keysOf(subjects)));
+
+    // A node that has died holds no fault of the cluster open, as long as another can judge it.
+    const judged = present.filter(({ state }) => state !== "interrupted");
+    const hasPassed = ([id, source]: [string, string]): boolean =>
+      standingOf(source) === "judged" && !present.some((firing) => firing.id === id);
+    const isJudgedElsewhere =
+      state.isClusterWide && (judged.length > 0 || Object.entries(state.members).some(hasPassed) || saidOf([]));
+    const members = isJudgedElsewhere ? judged : present;
     const firesElsewhere = members.length === 0 && claims.some(({ fires }) => fires);
     const subjects = subjectsOf(members, state.told, isAwaited || firesElsewhere);
 
+    const isEager = this.#courier.service.repeatMs !== undefined;
     const dueMs = group.dueMs(subjects, nowMs, isEager);
-    if (dueMs === Infinity) {
-      if (members.length > 0) this.#enlist(group, members, isAwaited);
-      return isAwaited ? nowMs : Infinity;
-    }
-    const takesTurns = state.isClusterWide && !isEager;
-    const digest = digestOf(keysOf(subjects));
-    const said = takesTurns && claims.find(({ told, toldAtMs }) => told === digest && toldAtMs > group.lastToldMs);
-    const turnMs = takesTurns ? others.filter(({ goesFirst }) => goesFirst).length * colleagues.turnMs : 0;
-    const waits =
-      members.some(({ awaitsCulprits }) => awaitsCulprits) || (state.isClusterWide && colleagues.isUnsettled);
-    if (!said && (waits || nowMs < dueMs + turnMs)) return dueMs + turnMs;
+    if (dueMs < Infinity) {
+      const said = isEager ? undefined : saidOf(subjects);
+      // Those that know nothing of it yet share one turn, in which they may notice it.
+      const ahead = others.filter(({ goesFirst }) => goesFirst && !isEager);
+      const aware = ahead.filter(({ claims }) => claims[this.destination]![state.key]);
+      const turnMs = Math.max(aware.length, Math.min(1, ahead.length)) * colleagues.turnMs;
+      const isEarly = nowMs < dueMs + turnMs || (state.isClusterWide && colleagues.isUnsettled);
+      if (!said && (isEarly || members.some(({ awaitsCulprits }) => awaitsCulprits))) return dueMs + turnMs;
 
-    const next = group.tell(subjects, said ? said.toldAtMs : nowMs);
-    if (next.kind === "ended" && standings.length > 0 && standings.every((standing) => standing === "gone"))
-      next.remark = "It was not seen to recover: the gateway no longer watches it.";
-    if (!said) this.#outbox.add(next);
+      const next = group.tell(subjects, said?.toldAtMs ?? nowMs);
+      if (next.kind === "ended" && standings.length > 0 && standings.every((standing) => standing === "gone"))
+        next.remark = "It was not seen to recover: the gateway no longer watches it.";
+      if (!said) this.#outbox.add(next);
+      this.#saveSoon();
+    }
     this.#enlist(group, members, isAwaited);
-    this.#saveSoon();
     return isAwaited ? nowMs : Infinity;
   }
 
