@@ -67,6 +67,15 @@ define(
     .requiredOption("--test", "send the test"),
   async () => (await import("./notify.js")).notify,
 );
+define(
+  program
+    .command("incidents")
+    .description("list the recorded incidents, or print one")
+    .argument("[id]", "an id from the list, or its start")
+    .option("--since <duration>", "list only those that were open this recently, such as 30m")
+    .option("--json", "print JSON"),
+  async () => (await import("./incidents.js")).incidents,
+);
 
 try {
   await program.parseAsync();

@@ -7,7 +7,7 @@ import { build } from "esbuild";
 export async function pageFiles(): Promise<Record<string, string>> {
   const { outputFiles } = await build({
     absWorkingDir: fileURLToPath(new URL("page/", import.meta.url)),
-    entryPoints: ["./index.html", "./icon.svg", "./style.css", "./main.js"],
+    entryPoints: ["./index.html", "./icon.svg", "./style.css", "./main.ts"],
     loader: { ".html": "copy", ".svg": "copy" },
     bundle: true,
     minify: true,

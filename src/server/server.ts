@@ -1,17 +1,20 @@
-import type { IncomingMessage } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyServerOptions } from "fastify";
-import { errorCode, GatewayError, toProblem, type Problem } from "../model/errors.js";
+import { toProblem, type Problem } from "../model/errors.js";
+import { refusalOf } from "../runtime/listener/access.js";
+import { followRotation } from "../runtime/listener/certificate.js";
+import { linger, LINGER_MS, listenFailed } from "../runtime/listener/listen.js";
 import type { Logger } from "../runtime/log.js";
 import { readKeyPair } from "../schema/key-pair.js";
 import { serverUrl, type ServerConfig } from "../config/server.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { refusalOf } from "./access.js";
-import { followRotation } from "./certificate.js";
+import { registerIncidents } from "./incidents.js";
 import { registerIngest } from "./ingest.js";
 import { registerMetrics } from "./metrics.js";
 import { registerPage } from "./page.js";
+import { registerQueue } from "./queue.js";
 import { refuse } from "./refusals.js";
+import { registerStatus } from "./status.js";
 
 export interface Server {
   readonly url: string;
@@ -20,18 +23,13 @@ export interface Server {
 
 /** Probes carry no credentials, and these tell nothing of a broker. */
 const OPEN_ROUTES = new Set(["/healthz", "/readyz"]);
-const LINGER_MS = 2000;
-const LISTEN_FAULTS: Record<string, { cause: string; hint: string }> = {
-  EADDRINUSE: { cause: "the port is in use", hint: "stop what listens there, or choose another port in server.listen" },
-  EACCES: { cause: "this user may not use the port", hint: "choose a port above 1023 in server.listen" },
-  EADDRNOTAVAIL: { cause: "this host has no such address", hint: "put one of its own addresses in server.listen" },
-};
 
 export async function startServer(gateway: Gateway, config: ServerConfig, log: Logger): Promise<Server> {
   const app = createApp(config, log);
-  app.addHook("onRequest", (request, _reply, done) =>
-    done(OPEN_ROUTES.has(request.routeOptions.url ?? "") ? undefined : refusalOf(request, config)),
-  );
+  app.addHook("onRequest", (request, reply, done) => {
+    reply.header("cache-control", "no-store").header("x-content-type-options", "nosniff");
+    done(OPEN_ROUTES.has(request.routeOptions.url ?? "") ? undefined : refusalOf(request, config));
+  });
   app.addHook("onResponse", ({ raw }, _reply, done) => {
     if (!raw.complete) linger(raw);
     done();
@@ -41,7 +39,7 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
     refuse(reply, {
       code: "NO_SUCH_PATH",
       message: "nothing is served at this path with this method",
-      hint: "GET /, /metrics, /healthz, /readyz or /api/status, or POST /ingest/NAME",
+      hint: "GET /, /metrics, /healthz, /readyz, /api/status, /api/incidents or /api/queue, or POST /ingest/NAME",
     }),
   );
 
@@ -49,7 +47,9 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
   app.get("/readyz", (_, reply) =>
     gateway.ready ? reply.send("ready\n") : reply.code(503).send("the first collection is not done\n"),
   );
-  app.get("/api/status", () => gateway.status());
+  registerStatus(app, gateway);
+  registerIncidents(app, gateway);
+  registerQueue(app, gateway);
   registerMetrics(app, gateway, config.timeout, log);
   registerIngest(app, gateway);
   registerPage(app, gateway);
@@ -96,25 +96,16 @@ function createApp({ tls, timeout }: ServerConfig, log: Logger): FastifyInstance
 
 async function listen(app: FastifyInstance, config: ServerConfig): Promise<string> {
   const { host, port } = config.listen;
-  const shown = host.includes(":") ? `[${host}]` : host;
   try {
     // For `localhost` fastify would open a second server, out of reach of the certificate's rotation.
     await app.listen({ host: host.toLowerCase() === "localhost" ? "127.0.0.1" : host, port });
   } catch (error) {
     await app.close();
-    const { cause = toProblem(error).message, hint = "check server.listen" } =
-      LISTEN_FAULTS[errorCode(error) ?? ""] ?? {};
-    throw new GatewayError("LISTEN_FAILED", { message: `cannot listen on ${shown}:${port}: ${cause}`, hint });
+    throw listenFailed(error, config.listen, "server.listen");
   }
   return serverUrl(config, (app.server.address() as AddressInfo).port);
 }
 
 function problemOf(error: FastifyError): Problem {
   return (error.statusCode ?? 500) < 500 ? { code: "BAD_REQUEST", message: error.message } : toProblem(error);
-}
-
-/** Closing on unread bytes resets the connection, and the client may lose the reply. So it gets a moment to read. */
-function linger(request: IncomingMessage): void {
-  const { socket } = request.resume();
-  setTimeout(() => request.complete || socket.destroy(), LINGER_MS).unref();
 }

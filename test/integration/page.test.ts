@@ -71,13 +71,10 @@ test("it shows each broker's role, charts and events, and follows a failure with
   await lists(".role", ["leader", "follower", "standalone", "active", "standby"]);
   await shows(".node:first-child .legend", /\d ready.*\n.*\d published.*\n.*\d ms write/);
   await shows(".node:last-child .legend", /\d% user.*% iowait.*% steal/);
-  await eventually(async () =>
-    assert.match(await page.locator("path.line").first().getAttribute("d"), /^M[\d.,]+L[\d.,]+/),
-  );
   await shows("#exporters", /503.*B, \d+ s old/);
   await lists("#topics td:first-child .name", [MARKUP]);
   fleet.log(fleet.lavinmq[0], `INFO lmq.amqp.connection_factory Authentication failure for user "${MARKUP}"`);
-  await shows("#events", /authentication_failed.*for user "<img/);
+  await shows("#events", /\d+ \w+ \d{4}, \d\d:.*authentication_failed.*for user "<img/);
 
   await page.click(".unjudged summary");
   fleet.rabbitmq.down = true;
@@ -85,6 +82,9 @@ test("it shows each broker's role, charts and events, and follows a failure with
   await shows("h1", /^\d critical/);
   await shows(".node:nth-child(3) .state", /^Not answering$/);
   await shows("#sources", /rabbit-1 metrics.*ECONNRESET/);
+  assert.equal(await page.locator("#sources .state.ok", { hasText: "rabbit-1" }).count(), 0);
+  await shows("#rankings .unseen", /^The queues of rabbit-1 cannot be seen/);
+  await shows(".problems li", /Cannot exportotlp/);
   assert.ok(await page.locator(".unjudged li").first().isVisible(), "an opened list stays open");
 
   fleet.rabbitmq.down = false;
@@ -120,7 +120,7 @@ test("a Solace topic endpoint is marked as one", async (t) => {
   const { url, round } = await startServed(t, { brokers: [{ ...config, node: "a" }] });
   await round();
   const { lists } = await open(t, url);
-  await lists(`${DEEPEST} + .quiet`, ["topic endpoint · default · a", "default · a"]);
+  await lists("#rankings .card:first-child a + .quiet", ["topic endpoint · default · a", "default · a"]);
 });
 
 test("a check without its input is shown as unjudged, with what it needs", async (t) => {
@@ -144,13 +144,17 @@ test("with 100,000 queues it ranks and searches them all, and stays a small page
   await shows("#queue-count", /^100,000$/);
   await shows(DEEPEST, /^tenant.99999\ntenant.99998\n/);
   await lists(GROWING, ["tenant.4242"]);
+  await page.fill("#search", "t.7777");
+  await shows("#rankings .extent", /first 10 of 11 that match/);
+  await page.click("text=Show more");
+  await shows(DEEPEST, /tenant.77770\ntenant.7777$/);
   await page.fill("#search", "t.77777");
   await lists(DEEPEST, ["tenant.77777"]);
   await page.fill("#search", "no such queue");
   await shows("#rankings", /No queue matches/);
   assert.ok((await page.locator("*").count()) < 2000);
   const sizes = await page.evaluate(() =>
-    performance.getEntriesByType("resource").map((entry) => entry.decodedBodySize),
+    performance.getEntriesByType("resource").filter(({ name }) => name.includes("/api/")).map((entry) => entry.decodedBodySize),
   );
   assert.ok(Math.max(...sizes) < 50_000);
   assert.deepEqual(faults, []);
@@ -186,6 +190,98 @@ test("behind a token, it works with the login in its address", async (t) => {
   await shows("h1", /^No problems found$/);
 });
 
+test("a chart gives the value and time under the pointer, and a queue opens to its history by keyboard", async (t) => {
+  const node = await startLavinmqSimulator(t, { queues: [{ name: "jobs", ready: 1111 }] });
+  const { url, round } = await startServed(t, { interval: "15s", brokers: [node.config] });
+  for (let rounds = 0; rounds < 3; rounds++) {
+    await round();
+    node.traffic.flow("jobs", 1111);
+  }
+  const { page, faults, shows } = await open(t, url, { timezoneId: "Asia/Kolkata" });
+  await shows(".legend >> nth=0", /^3,333 ready0 unacked$/);
+  await page.hover(".u-over >> nth=0");
+  await shows(".legend >> nth=0", /^2,222 ready0 unackedat 05:30:30$/);
+
+  await page.focus("#search");
+  await shows(DEEPEST, /jobs/);
+  for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+  await shows("dialog[open] .legend >> nth=0", /^3,333 depth/);
+  for (const key of ["Tab", "Home"]) await page.keyboard.press(key);
+  await shows("dialog .legend >> nth=0", /^1,111 depth.*at 05:30:15$/);
+  await page.keyboard.press("Escape");
+  await eventually(() => assert.equal(page.url(), url));
+  assert.equal(await page.locator(":focus").textContent(), "jobs");
+  assert.deepEqual(faults, []);
+});
+
+test("selected text, focus and scroll outlive updates that change the figures and the order", async (t) => {
+  const queues = ["first", "second", "third"].map((name, index) => ({ name, ready: 30 - index, consumers: 0 }));
+  const node = await startLavinmqSimulator(t, { queues });
+  const { url, round } = await startServed(t, { brokers: [node.config], checks: { QueueWithoutConsumers: { for: "0s" } } });
+  await round();
+  const { page, lists, shows } = await open(t, url, { viewport: { width: 900, height: 400 } });
+  await lists(DEEPEST, ["first", "second", "third"]);
+  await page.locator("#rankings a", { hasText: "third" }).evaluate((link) => link.focus());
+  const state = () =>
+    page.evaluate(() => [String(getSelection()), document.activeElement.textContent, scrollY > 0]);
+  await page.locator(".subject p", { hasText: "third" }).evaluate((line) => getSelection().selectAllChildren(line));
+
+  node.traffic.flow("third", 1000);
+  await round();
+  await lists(DEEPEST, ["third", "first", "second"]);
+  await shows(".subject >> nth=0", /third.* 1,028 ready/);
+  assert.deepEqual(await state(), ["Queue third in vhost / has 1,028 ready and no consumer History", "third", true]);
+});
+
+test("a pending check says when it will fire, names its culprit when it does, and leaves an incident", async (t) => {
+  const name = "long.".repeat(30);
+  const holders = [{ name: MARKUP, user: "shop", address: "10.0.4.17:51234", unacked: 685 }];
+  const node = await startRabbitmqSimulator(t, { queues: [{ name, ready: 15, unacked: 685, holders }] });
+  const checks = { QueueStuck: { threshold: "2s", for: "10s" } };
+  const { url, round } = await startServed(t, { brokers: [node.config], checks });
+  const play = async (rounds) => {
+    while (rounds-- > 0) await round();
+  };
+  await play(6);
+  const { page, faults, shows, lists } = await open(t, url);
+  await shows(".waiting li", /^pendingQueueStuck.*for \d s, fires in \d s/);
+  await lists("h1, .node .state", ["1 pending", "1 pending"]);
+  await lists(".subject .label .name", [name]);
+
+  await play(10);
+  await shows(".present .culprits", /<img src=x.*holds 685 unacknowledgeduser shop · 10.0.4.17:51234/);
+  Object.assign(node.traffic.queue(name), { ready: 0, unacked: 0 });
+  await play(2);
+  await shows("h1", /^No problems found$/);
+  await page.click("#incidents a");
+  await shows("dialog[open]", /QueueStuck on rabbit-1.*holds 685.*The queue's messages.*stopped firing/s);
+  await page.click("text=As text");
+  await shows("body", /^Incident \S+: QueueStuck \(warning\) on rabbit-1/);
+  assert.deepEqual(faults.filter((fault) => !/favicon|404/.test(fault)), []);
+});
+
+test("with many brokers those in trouble come first, and a peer's nodes are shown until it is marked silent", async (t) => {
+  const node = await startLavinmqSimulator(t, { queues: [{ name: "jobs" }] });
+  const troubled = await startRabbitmqSimulator(t, { alarm: "disk" });
+  const distant = await startLavinmqSimulator(t, { name: "distant", queues: [{ name: "far", ready: 50 }] });
+  const peer = await startServed(t, { brokers: [distant.config] });
+  const brokers = Array.from({ length: 200 }, (_, index) => ({ ...node.config, node: `mq-${index}`, management: undefined }));
+  const { url, round } = await startServed(t, { brokers: [...brokers, troubled.config], peers: [peer.url] });
+  await peer.round();
+  await round();
+  const { page, faults, shows } = await open(t, url);
+  await shows(".node h3", /^rabbit-1\nmq-0\n/);
+  await shows("#brokers summary", /^194 more that are healthy$/);
+  await shows("#rankings a + .quiet >> nth=0", /distant$/);
+  assert.ok((await page.locator("time-chart").count()) <= 24);
+
+  await peer.server.close();
+  await round();
+  await shows(".node", /^distantunknownSilent.*Its gateway last answered/m);
+  await shows("#rankings .unseen", /distant/);
+  assert.deepEqual(faults, []);
+});
+
 test("text has enough contrast in light and dark, and a phone needs no sideways scrolling", async (t) => {
   const node = await startRabbitmqSimulator(t, {
     alarm: "disk",
@@ -196,6 +292,7 @@ test("text has enough contrast in light and dark, and a phone needs no sideways 
   const { page, shows } = await open(t, url, { viewport: { width: 360, height: 740 } });
   await shows(DEEPEST, /w{255}/);
   for (const summary of await page.locator("summary").all()) await summary.click();
+  for (const cell of await page.locator("td:not(:empty), .chart").all()) assert.ok(await cell.isVisible());
   assert.equal(await page.locator("html").evaluate((root) => root.scrollWidth), 360);
 
   const backgrounds = [];

@@ -8,10 +8,18 @@ import type { Chart, Incident, Outline } from "./incident.js";
 
 const ROWS = { before: 6, during: 10 };
 
+/** The columns, in their order. The host's have their own names. */
 const HEADINGS: Record<string, string> = {
+  depth: "depth",
+  ready: "ready",
+  unacked: "unacked",
   spoolMessages: "spooled",
-  published: "published/s",
-  delivered: "delivered/s",
+  published: "in/s",
+  delivered: "out/s",
+  consumers: "consumers",
+  connections: "connections",
+  memory: "memory",
+  "disk.write": "disk write",
   diskAvailable: "disk free",
 };
 
@@ -64,16 +72,18 @@ function periodOf({ startedMs, endedMs }: Outline, nowMs: number): string {
 
 /** A few moments from before the start and from the course, and the highest value of each line. */
 function tableOf({ timesMs, lines }: Chart, { startedMs }: Outline): string[] {
-  const columns = Object.entries(lines).filter(([name]) => name !== "queues");
+  const names = [...Object.keys(HEADINGS), ...Object.keys(lines).filter((name) => name.startsWith("cpu."))];
+  const columns = names.filter((name) => name in lines).map((name) => [name, lines[name]!] as const);
   if (columns.length === 0) return [];
   const spread = (indexes: number[], most: number): number[] =>
     indexes.length <= most
       ? indexes
       : Array.from({ length: most }, (_, at) => indexes[Math.round((at * (indexes.length - 1)) / (most - 1))]!);
-  const all = timesMs.map((_, index) => index);
+  const first = timesMs.findIndex((_, index) => columns.some(([, values]) => values[index] !== null));
+  const all = [...timesMs.keys()].slice(first);
   const split = all.filter((index) => timesMs[index]! < startedMs).length;
   const row = (index: number): string[] => [
-    utc(timesMs[index]!).slice(5, 19) + (index === split ? " start" : ""),
+    utc(timesMs[index]!).slice(5, 19) + (index === all[split] ? " start" : ""),
     ...columns.map(([name, values]) => figureOf(name, values[index])),
   ];
   const rows = [

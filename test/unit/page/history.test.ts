@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ChartHistory, MOST_SAMPLES } from "../../../src/server/page-history.js";
+import { HISTORY_MS, SLOTS, Timeline } from "../../../src/checks/incidents/timeline.js";
 import { startGateway } from "../../support/gateway.js";
 import { simulateHost } from "../../../tools/simulators/host.js";
 import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
@@ -10,12 +10,8 @@ async function watch(t, settings = {}, brokerSettings = {}) {
   const brokers = [{ ...node.config, management: undefined, ...brokerSettings }];
   const running = await startGateway(t, { brokers, interval: "10s", ...settings }, { exporter: false });
   node.now = running.clock.now;
-  const history = new ChartHistory(running.gateway, running.clock.now);
-  const step = async (elapsedMs) => {
-    await running.round(elapsedMs);
-    history.record();
-  };
-  return { ...running, node, brokers, history, step, lines: () => history.read().sources["rabbitmq/rabbit-1"] };
+  const recorder = () => running.gateway.onCall.source("rabbitmq/rabbit-1").recorder;
+  return { ...running, node, brokers, recorder, step: running.round, lines: () => recorder().nodeChart().lines };
 }
 
 test("depths are as reported, and rates are per second from the second collection on", async (t) => {
@@ -55,13 +51,13 @@ for (const [where, published] of Object.entries({ below: 10, above: 5000 })) {
 }
 
 test("times only rise when the clock steps back, and a suspension is a gap", async (t) => {
-  const { clock, history, step, lines } = await watch(t);
+  const { clock, recorder, step, lines } = await watch(t);
   await step();
   await step(3_600_000);
   assert.deepEqual(lines().ready, [0, null, 0]);
   clock.step(-1_800_000);
   await step();
-  const { timesMs } = history.read();
+  const { timesMs } = recorder().nodeChart();
   assert.deepEqual(
     timesMs,
     timesMs.toSorted((a, b) => a - b),
@@ -69,49 +65,50 @@ test("times only rise when the clock steps back, and a suspension is a gap", asy
   assert.equal(timesMs.at(-1), clock.now());
 });
 
-test("the history is bounded", async (t) => {
-  const { clock, history } = await watch(t);
-  for (let count = 0; count < MOST_SAMPLES * 2; count++) {
-    history.record();
-    clock.advance(10_000);
+test("the history is bounded, and reaches back half an hour however short the interval", () => {
+  for (const intervalMs of [1000, 15_000, 60_000]) {
+    const timeline = new Timeline();
+    for (let timeMs = 0; timeMs <= 6 * HISTORY_MS; timeMs += intervalMs) timeline.add(timeMs);
+    const { timesMs } = timeline.read([]);
+    assert.equal(timesMs.length, SLOTS);
+    assert.ok(timesMs.at(-1) - timesMs[0] >= HISTORY_MS);
+    assert.equal(timesMs.at(-1) - timesMs.at(-2), intervalMs);
   }
-  assert.equal(history.read().timesMs.length, MOST_SAMPLES + 1);
 });
 
 test("a reload keeps the history of a broker that stays, and drops one that goes", async (t) => {
-  const { brokers, history, reconfigure, step, lines } = await watch(t);
+  const { brokers, gateway, reconfigure, step, lines } = await watch(t);
   await step();
   await reconfigure({ brokers: [{ ...brokers[0], interval: "5s" }] });
   await step(5000);
   assert.deepEqual(lines().ready, [0, 0]);
-  assert.equal(history.read().intervalMs, 5000);
   await reconfigure({});
-  assert.deepEqual(history.read().sources, {});
+  assert.equal(gateway.onCall.source("rabbitmq/rabbit-1"), undefined);
 });
 
 test("the host has CPU by mode, and the broker its data disk's latency", async (t) => {
   const host = simulateHost(t);
-  const { history, step, lines } = await watch(t, { host: host.config }, { data_dir: host.dataDir });
+  const { gateway, step, lines } = await watch(t, { host: host.config }, { data_dir: host.dataDir });
   await step();
   host.advance(10, { user: 0.5, iowait: 0.25, writeMs: 4 });
   await step();
-  const cpu = Object.entries(history.read().sources).find(([key]) => key.startsWith("host/"))[1];
+  const { key } = gateway.status().resources.find(({ kind }) => kind === "host");
+  const cpu = gateway.onCall.source(key).recorder.nodeChart().lines;
   assert.deepEqual([cpu["cpu.user"].at(-1), cpu["cpu.iowait"].at(-1)], [0.5, 0.25]);
   assert.equal(lines()["disk.write"].at(-1), 0.004);
 });
 
-test("it records with nobody looking, until it is stopped", async (t) => {
-  const { clock, history } = await watch(t);
-  t.mock.timers.enable({ apis: ["setTimeout"] });
-  const pass = () => {
-    t.mock.timers.tick(10_000);
-    clock.advance(10_000);
-  };
-  history.start();
-  pass();
-  pass();
-  history.stop();
-  pass();
-  t.mock.timers.reset();
-  assert.equal(history.read().timesMs.length, 3);
+test("the deepest queues have a history, and so does any other from when it is asked for", async (t) => {
+  const { node, clock, recorder, step } = await watch(t);
+  for (let ready = 1; ready <= 300; ready++) node.traffic.declare({ name: `q${ready}`, ready });
+  const depths = (queue) => recorder().queueChart({ queue, vhost: "/" }).lines.depth;
+  await step();
+  assert.deepEqual([depths("q300"), depths("q1")], [[300], undefined]);
+  recorder().queues.want({ queue: "q1", vhost: "/" }, clock.now());
+  node.traffic.flow("q300", 0, 300);
+  node.traffic.flow("q2", 5000);
+  for (let rounds = 0; rounds < 4; rounds++) await step();
+  assert.deepEqual(depths("q1"), [null, 1, 1, 1, 1]);
+  assert.deepEqual(depths("q300"), [300, 0, 0, 0, 0]);
+  assert.equal(depths("q2").at(-1), 5002);
 });

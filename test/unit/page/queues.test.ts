@@ -35,8 +35,8 @@ test("the rankings agree with sorting every queue of every broker", async (t) =>
         .map((queue) => queue[field])
         .sort((a, b) => b - a)
         .slice(0, 10);
-    const { total, deepest, growing } = await rank(search);
-    assert.equal(total, 300);
+    const { total, matching, deepest, growing } = await rank(search);
+    assert.deepEqual([total, matching], [300, found.length]);
     assert.deepEqual(
       deepest.map(({ depth }) => depth),
       top(found, "ready"),
@@ -56,6 +56,12 @@ test("a search looks at names and vhosts, and not at the keys of labels", async 
   assert.deepEqual(names((await rank("queue")).deepest), ["my.queue"]);
   assert.deepEqual(names((await rank("shop")).deepest), ["jobs"]);
   assert.deepEqual(names((await rank(".*")).deepest), []);
+});
+
+test("a search folds case in every script", async (t) => {
+  const searches = { Straße: "STRASSE", ΟΔΟΣ_1: "οδος", İzmir: "izmir", "cafe\u0301": "CAFÉ", Очередь: "оЧЕРЕДЬ" };
+  const { rank } = await watch(t, [Object.keys(searches).map((name) => ({ name }))]);
+  for (const [name, search] of Object.entries(searches)) assert.deepEqual(names((await rank(search)).deepest), [name]);
 });
 
 test("a new queue has no growth yet, and a broker that stops answering has stale rows", async (t) => {
@@ -106,5 +112,5 @@ test("a search that pauses gives the queues as they are when it ends", async (t)
 
   const searching = rank("q1");
   await resources[0].transact(() => ({ end: resources[0].tables }));
-  assert.deepEqual(await searching, { total: 0, deepest: [], growing: [] });
+  assert.deepEqual(await searching, { total: 0, matching: 0, deepest: [], growing: [] });
 });

@@ -26,7 +26,7 @@ test("nothing but the page's own files is served", async (t) => {
 
 test("with no broker the page's data is empty, and a search given twice is refused", async (t) => {
   const { url } = await startServing(t);
-  assert.deepEqual((await ask(`${url}/api/page/queues`)).json(), { total: 0, deepest: [], growing: [] });
-  assert.deepEqual((await ask(`${url}/api/page/history`)).json().sources, {});
+  assert.deepEqual((await ask(`${url}/api/page/queues`)).json().deepest, []);
+  assert.deepEqual((await ask(`${url}/api/page/chart?source=none`)).json().lines, {});
   assert.equal((await ask(`${url}/api/page/queues?search=a&search=b`)).status, 400);
 });

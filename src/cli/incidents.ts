@@ -1,0 +1,84 @@
+import { pipeline } from "node:stream/promises";
+import * as z from "zod";
+import { IncidentFiles, newestFirst } from "../checks/incidents/files.js";
+import { incident, outline, within, type Incident, type Outline } from "../checks/incidents/incident.js";
+import { listText, reportText } from "../checks/incidents/report.js";
+import { loadConfig } from "../config/load.js";
+import type { Config } from "../config/schema.js";
+import { GatewayError, toProblem } from "../model/errors.js";
+import { printable } from "../model/peer-text.js";
+import { duration } from "../schema/values.js";
+import { gatewayClient } from "./doctor/running.js";
+import type { CommandOptions } from "./setup.js";
+
+interface Options extends CommandOptions {
+  id?: string;
+  since?: string;
+  json?: boolean;
+}
+
+interface Kept {
+  readonly outlines: Outline[];
+  read(id: string): Promise<Incident>;
+}
+
+/** Lists the recorded incidents, or prints one. */
+export async function incidents({ config: file, id, since, json }: Options): Promise<number> {
+  const { data: sinceMs = Infinity, error } = duration.optional().safeParse(since);
+  if (error) throw new GatewayError("CONFIG_INVALID", { message: `--since: ${error.issues[0]!.message}` });
+  const config = loadConfig(file);
+  const kept = (await fromFiles(config)) ?? (await fromGateway(config));
+  const nowMs = Date.now();
+  const found = id === undefined ? within(kept.outlines, sinceMs, nowMs) : await kept.read(only(kept, id));
+  const text = json
+    ? `${JSON.stringify(found, (_, value: unknown) => (typeof value === "string" ? printable(value) : value), 2)}\n`
+    : Array.isArray(found)
+      ? listText(found, nowMs)
+      : reportText(found, nowMs);
+  await pipeline([text], process.stdout, { end: false });
+  return 0;
+}
+
+function only({ outlines }: Kept, start: string): string {
+  const ids = outlines.map(({ id }) => id).filter((id) => id.startsWith(start));
+  if (ids.length === 1) return ids[0]!;
+  throw new GatewayError("UNKNOWN_INCIDENT", {
+    message: `${ids.length === 0 ? "no incident has" : "several incidents have"} an id that starts with ${JSON.stringify(start)}`,
+    hint: "`brokerscope incidents` lists the ids",
+  });
+}
+
+/** The files serve when the gateway is down, too. `undefined` if this user sees none in `state_dir`. */
+async function fromFiles({ state_dir }: Config): Promise<Kept | undefined> {
+  const files = new IncidentFiles(state_dir);
+  const ids = await files.ids().catch(() => undefined);
+  if (!ids) return undefined;
+  const read = async (id: string): Promise<Incident> => (await files.read(id)).incident;
+  const outlines: Outline[] = [];
+  for (const id of ids) {
+    await read(id).then(
+      (one) => outlines.push(outline.parse(one)),
+      (error) => console.error(printable(toProblem(error).message)),
+    );
+  }
+  return { outlines: outlines.sort(newestFirst), read };
+}
+
+/** A service has a `state_dir` of its own, which the person at the terminal may not know or may not read. */
+async function fromGateway({ server, state_dir }: Config): Promise<Kept> {
+  const ask = async <Reply>(path: string, schema: z.ZodType<Reply>): Promise<Reply> => {
+    const client = gatewayClient(server);
+    try {
+      return schema.parse(await (await client.request({ path: `/api/incidents${path}` })).json());
+    } finally {
+      await client.close();
+    }
+  };
+  const outlines = await ask("", z.array(outline)).catch(async (error) => {
+    // Where nothing listens, the answer is that of the folder: none, or the reason why it cannot be read.
+    if (toProblem(error).code !== "CONNECTION_REFUSED") throw error;
+    await new IncidentFiles(state_dir).ids();
+    return [];
+  });
+  return { outlines, read: (id) => ask(`/${id}`, incident) };
+}
