@@ -1,12 +1,13 @@
 /** The simulated brokers of the demo, their host, and the traffic that they carry. */
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
-import { temporaryDirectory } from "../rig/basics.js";
+import { temporaryDirectory, type Scope } from "../rig/basics.js";
 import { simulateHost } from "../simulators/host.js";
-import { startLavinmqSimulator } from "../simulators/lavinmq.js";
+import { startLavinmqSimulator, type LavinmqSimulator } from "../simulators/lavinmq.js";
 import { startRabbitmqSimulator } from "../simulators/rabbitmq.js";
-import { Traffic } from "../simulators/broker.js";
+import { Traffic, type SimulatedQueue } from "../simulators/broker.js";
 import { client, queue as solaceQueue, startSolace, vpn } from "../simulators/solace/simulator.js";
+import type { State } from "../simulators/solace/state.js";
 
 /** `perSecond` is what publishers send. Each consumer can take `CONSUMER_PER_SECOND`. */
 const ORDERS = [
@@ -15,45 +16,50 @@ const ORDERS = [
   { vhost: "shop", name: "stock.updates", perSecond: 90, consumers: 1, unacked: 8 },
 ];
 const MAIL = [
-  { name: "mail.outbound", perSecond: 110, consumers: 1, unacked: 10, ready: 320 },
+  { name: "mail.outbound", perSecond: 40, consumers: 1, unacked: 10, ready: 320 },
   { name: "mail.bounces", perSecond: 6, consumers: 1, unacked: 1 },
 ];
 const TRADES = [
   { vhost: "markets", name: "trades.settlement", perSecond: 900, consumers: 8, unacked: 75, ready: 500 },
   { vhost: "markets", name: "prices.audit", perSecond: 300, consumers: 3, unacked: 30 },
 ];
+const QUEUES = [...ORDERS, ...MAIL, ...TRADES];
 const TRADERS = ["pricing", "settlement", "audit"].map((name) => client(name, { vpn: "markets" }));
 const CONSUMER_PER_SECOND = 120;
 const MESSAGE_BYTES = 600;
 
+export type Fleet = Awaited<ReturnType<typeof startFleet>>;
+
 /** Runs until `scope` ends. `config` has the `brokers` and the `host` of a gateway that watches it all. */
-export async function startFleet(scope) {
+export async function startFleet(scope: Scope, now = Date.now) {
   const host = simulateHost(scope);
   const logs = temporaryDirectory(scope);
-  const [orders, mail, trades] = [ORDERS, MAIL, TRADES].map((queues) => new Traffic(queues));
+  const [orders, mail, trades] = [new Traffic(ORDERS), new Traffic(MAIL), new Traffic(TRADES)];
   const lavinmq = [
-    await startLavinmqSimulator(scope, { name: "lavinmq-1", traffic: orders, followers: [{ id: "9pc50i" }] }),
-    await startLavinmqSimulator(scope, { name: "lavinmq-2", traffic: orders, leading: false }),
+    await startLavinmqSimulator(scope, { name: "lavinmq-1", now, traffic: orders, followers: [{ id: "9pc50i" }] }),
+    await startLavinmqSimulator(scope, { name: "lavinmq-2", now, traffic: orders, leading: false }),
   ];
-  const rabbitmq = await startRabbitmqSimulator(scope, { traffic: mail });
+  const rabbitmq = await startRabbitmqSimulator(scope, { now, traffic: mail });
   const solace = [
     await startSolace(scope, { record: false, role: "active", vpns: [vpn("markets")] }),
     await startSolace(scope, { record: false, role: "standby", part: "Backup", vpns: [vpn("markets")] }),
   ];
 
-  const logFile = ({ name }) => join(logs, `${name}.log`);
-  const log = (node, line) => appendFileSync(logFile(node), `${new Date().toISOString()}  ${line}\n`);
+  const logFile = ({ name }: LavinmqSimulator) => join(logs, `${name}.log`);
+  const log = (node: LavinmqSimulator, line: string) => appendFileSync(logFile(node), `${new Date(now()).toISOString()}  ${line}\n`);
   for (const node of lavinmq) appendFileSync(logFile(node), "");
 
   let elapsedSeconds = 0;
   /** Lets time pass: messages flow, and the host works. */
-  function advance(seconds) {
+  function advance(seconds: number): void {
     elapsedSeconds += seconds;
     const leader = lavinmq.find(({ leading, down }) => leading && !down);
     for (const traffic of leader ? [orders, mail, trades] : [mail, trades]) {
-      for (const { name, perSecond, consumers } of traffic.queues) {
+      for (const queue of traffic.queues) {
+        const { name } = queue;
+        const { perSecond } = QUEUES.find((one) => one.name === name)!;
         const published = perSecond * seconds * swell(elapsedSeconds + perSecond);
-        traffic.flow(name, published, consumers * CONSUMER_PER_SECOND * seconds);
+        traffic.flow(name, published, workingOn(queue) * CONSUMER_PER_SECOND * seconds);
       }
     }
     for (const { state } of solace) {
@@ -76,16 +82,21 @@ export async function startFleet(scope) {
     ...solace.map(({ config }, index) => ({ ...config, node: `solace-${"ab"[index]}`, cluster: "trading" })),
   ];
   const config = { host: host.config, brokers: brokers.map((broker) => ({ ...broker, data_dir: host.dataDir })) };
-  return { lavinmq, rabbitmq, solace, orders, mail, trades, config, advance, log };
+  return { lavinmq, rabbitmq, solace, orders, mail, trades, config, advance, log, now };
+}
+
+/** A consumer that holds its messages takes no more. */
+function workingOn({ consumers, holders = [] }: SimulatedQueue): number {
+  return consumers - holders.length;
 }
 
 /** Wanders around 1, so that the charts have some life. */
-function swell(seconds) {
+function swell(seconds: number): number {
   return 1 + 0.14 * Math.sin(seconds / 7) + 0.06 * Math.sin(seconds / 2.3);
 }
 
 /** Shows the traffic on a Solace node. Its counters move only while it is the active one. */
-function mirror(traffic, state) {
+function mirror(traffic: Traffic, state: State): void {
   state.queues = traffic.queues.map(({ name, vhost, ready, unacked, consumers, published }) => {
     const depth = Math.floor(ready + unacked);
     const counts = { depth, unacked, consumers, bytes: depth * MESSAGE_BYTES, spooled: Math.floor(published) };

@@ -1,17 +1,22 @@
 /** `npm run demo [-- HOST:PORT]`: the real gateway, watching simulated brokers that play a few incidents. */
 import { once } from "node:events";
 import { createLogger } from "../../src/runtime/log.js";
+import { toProblem } from "../../src/model/errors.js";
 import { parseConfig } from "../../src/config/load.js";
 import { Gateway } from "../../src/gateway/gateway.js";
 import { startServer } from "../../src/server/server.js";
-import { defer, serve, temporaryDirectory } from "../rig/basics.js";
+import { defer, serve, temporaryDirectory, type Scope } from "../rig/basics.js";
 import { startFleet } from "./fleet.js";
 import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "./story.js";
 
 const TICK_MS = 100;
+/** Before the demo starts, a calm minute and the whole story are played on a clock that is catching up. */
+const PROLOGUE = { ms: (60 + LOOP_SECONDS) * 1000, stepSeconds: 4 };
 
-async function startDemo(scope, listen) {
-  const fleet = await startFleet(scope);
+async function startDemo(scope: Scope, listen: string): Promise<string> {
+  let behindMs = PROLOGUE.ms;
+  const clock = { now: () => Date.now() - behindMs, monotonic: () => performance.now() + PROLOGUE.ms - behindMs };
+  const fleet = await startFleet(scope, clock.now);
   const backend = await serve(scope, (request, response) => request.resume().on("end", () => response.end()));
   const config = parseConfig({
     ...fleet.config,
@@ -23,12 +28,20 @@ async function startDemo(scope, listen) {
   });
   // The story's failures are narrated, and shown on the page.
   const log = createLogger("silent");
-  const gateway = await Gateway.create(config, { log });
+  const gateway = await Gateway.create(config, { log, clock });
   defer(scope, () => gateway.stop());
   const server = await startServer(gateway, config.server, log);
   defer(scope, () => server.close());
 
-  const advance = storyOf(fleet, (text) => console.log(`${new Date().toLocaleTimeString("en-GB")}  ${text}`));
+  const advance = storyOf(fleet, (text) => {
+    if (behindMs === 0) console.log(`${new Date().toLocaleTimeString("en-GB")}  ${text}`);
+  });
+  // So the page has charts and past incidents from its first moment.
+  while (behindMs > 0) {
+    (behindMs > LOOP_SECONDS * 1000 ? fleet.advance : advance)(PROLOGUE.stepSeconds);
+    behindMs -= PROLOGUE.stepSeconds * 1000;
+    await gateway.collect();
+  }
   let lastMs = performance.now();
   const timer = setInterval(() => {
     const nowMs = performance.now();
@@ -46,7 +59,7 @@ const stopped = once(stopping.signal, "abort");
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stopping.abort());
 
 // The simulators are written for tests, and take themselves down through `after`.
-const cleanups = [];
+const cleanups: (() => unknown)[] = [];
 try {
   const url = await startDemo({ after: (cleanup) => cleanups.push(cleanup) }, process.argv[2] ?? "127.0.0.1:0");
   console.log(`The status page is at ${url}/ and the metrics are at ${url}/metrics`);
@@ -54,7 +67,7 @@ try {
   console.log(`The story repeats every ${LOOP_SECONDS} seconds. Ctrl-C ends it.\n`);
   await stopped;
 } catch (error) {
-  console.error(`The demo cannot start: ${error.message}`);
+  console.error(`The demo cannot start: ${toProblem(error).message}`);
   process.exitCode = 1;
 } finally {
   for (const cleanup of cleanups) await cleanup();
