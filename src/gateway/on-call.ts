@@ -47,9 +47,7 @@ export class OnCall {
   readonly #changed = new Set<string>();
   #isClosed = false;
 
-  constructor(
-    private readonly services: Pick<Services, "clock" | "log" | "passive" | "state" | "config">,
-  ) {
+  constructor(private readonly services: Pick<Services, "clock" | "log" | "passive" | "state" | "config">) {
     this.#startedAt = services.clock.monotonic();
   }
 

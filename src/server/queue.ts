@@ -106,9 +106,13 @@ function mayHide(source: WatchedSource, { vhost, queue }: Labels, nowMs: number)
   // Once its depths have ended, nothing tells which endpoint gave them.
   const suspects = depths.length > 0 ? endpoints.slice(0, 1) : endpoints;
   return (
-    suspects.some(({ ok, lastSuccessMs = 0, intervalMs }) => !ok || nowMs - lastSuccessMs >= STALE_INTERVALS * intervalMs) ||
+    suspects.some(
+      ({ ok, lastSuccessMs = 0, intervalMs }) => !ok || nowMs - lastSuccessMs >= STALE_INTERVALS * intervalMs,
+    ) ||
     source.freshColumns(broker.queueDepth).length < depths.length ||
-    runner.resource.samples(broker.queueUnhealthy).some(({ labels }) => labels.vhost === vhost && labels.queue === queue)
+    runner.resource
+      .samples(broker.queueUnhealthy)
+      .some(({ labels }) => labels.vhost === vhost && labels.queue === queue)
   );
 }
 

@@ -154,7 +154,10 @@ test("with 100,000 queues it ranks and searches them all, and stays a small page
   await shows("#rankings", /No queue matches/);
   assert.ok((await page.locator("*").count()) < 2000);
   const sizes = await page.evaluate(() =>
-    performance.getEntriesByType("resource").filter(({ name }) => name.includes("/api/")).map((entry) => entry.decodedBodySize),
+    performance
+      .getEntriesByType("resource")
+      .filter(({ name }) => name.includes("/api/"))
+      .map((entry) => entry.decodedBodySize),
   );
   assert.ok(Math.max(...sizes) < 50_000);
   assert.deepEqual(faults, []);
@@ -217,13 +220,15 @@ test("a chart gives the value and time under the pointer, and a queue opens to i
 test("selected text, focus and scroll outlive updates that change the figures and the order", async (t) => {
   const queues = ["first", "second", "third"].map((name, index) => ({ name, ready: 30 - index, consumers: 0 }));
   const node = await startLavinmqSimulator(t, { queues });
-  const { url, round } = await startServed(t, { brokers: [node.config], checks: { QueueWithoutConsumers: { for: "0s" } } });
+  const { url, round } = await startServed(t, {
+    brokers: [node.config],
+    checks: { QueueWithoutConsumers: { for: "0s" } },
+  });
   await round();
   const { page, lists, shows } = await open(t, url, { viewport: { width: 900, height: 400 } });
   await lists(DEEPEST, ["first", "second", "third"]);
   await page.locator("#rankings a", { hasText: "third" }).evaluate((link) => link.focus());
-  const state = () =>
-    page.evaluate(() => [String(getSelection()), document.activeElement.textContent, scrollY > 0]);
+  const state = () => page.evaluate(() => [String(getSelection()), document.activeElement.textContent, scrollY > 0]);
   await page.locator(".subject p", { hasText: "third" }).evaluate((line) => getSelection().selectAllChildren(line));
 
   node.traffic.flow("third", 1000);
@@ -257,7 +262,10 @@ test("a pending check says when it will fire, names its culprit when it does, an
   await shows("dialog[open]", /QueueStuck on rabbit-1.*holds 685.*The queue's messages.*stopped firing/s);
   await page.click("text=As text");
   await shows("body", /^Incident \S+: QueueStuck \(warning\) on rabbit-1/);
-  assert.deepEqual(faults.filter((fault) => !/favicon|404/.test(fault)), []);
+  assert.deepEqual(
+    faults.filter((fault) => !/favicon|404/.test(fault)),
+    [],
+  );
 });
 
 test("with many brokers those in trouble come first, and a peer's nodes are shown until it is marked silent", async (t) => {
@@ -265,7 +273,11 @@ test("with many brokers those in trouble come first, and a peer's nodes are show
   const troubled = await startRabbitmqSimulator(t, { alarm: "disk" });
   const distant = await startLavinmqSimulator(t, { name: "distant", queues: [{ name: "far", ready: 50 }] });
   const peer = await startServed(t, { brokers: [distant.config] });
-  const brokers = Array.from({ length: 200 }, (_, index) => ({ ...node.config, node: `mq-${index}`, management: undefined }));
+  const brokers = Array.from({ length: 200 }, (_, index) => ({
+    ...node.config,
+    node: `mq-${index}`,
+    management: undefined,
+  }));
   const { url, round } = await startServed(t, { brokers: [...brokers, troubled.config], peers: [peer.url] });
   await peer.round();
   await round();

@@ -46,7 +46,8 @@ export async function startFleet(scope: Scope, now = Date.now) {
   ];
 
   const logFile = ({ name }: LavinmqSimulator) => join(logs, `${name}.log`);
-  const log = (node: LavinmqSimulator, line: string) => appendFileSync(logFile(node), `${new Date(now()).toISOString()}  ${line}\n`);
+  const log = (node: LavinmqSimulator, line: string) =>
+    appendFileSync(logFile(node), `${new Date(now()).toISOString()}  ${line}\n`);
   for (const node of lavinmq) appendFileSync(logFile(node), "");
 
   let elapsedSeconds = 0;

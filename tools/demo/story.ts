@@ -8,7 +8,11 @@ export const LOOP_SECONDS = 100;
  * The checks that the story trips, with seconds in place of the minutes that they usually wait.
  * Solace counts arrivals less often than that, so its queues are left out.
  */
-export const QUICK_CHECKS = { QueueStuck: { threshold: "4s", for: "4s", exclude: ["trades.*", "prices.*"] }, QueueWithoutConsumers: { for: "6s" }, BrokerDown: { for: "2s" } };
+export const QUICK_CHECKS = {
+  QueueStuck: { threshold: "4s", for: "4s", exclude: ["trades.*", "prices.*"] },
+  QueueWithoutConsumers: { for: "6s" },
+  BrokerDown: { for: "2s" },
+};
 
 const QUEUE = "orders.fulfilment";
 const STUCK_QUEUE = "mail.outbound";

@@ -74,7 +74,9 @@ export class TimeChart extends HTMLElement {
     else {
       this.#plot?.destroy();
       this.#drawnLines = tones.join();
-      const entries = tones.map((tone) => element(`span.tone-${tone}`, element("b"), ` ${settings.lines[tone]!.label}`));
+      const entries = tones.map((tone) =>
+        element(`span.tone-${tone}`, element("b"), ` ${settings.lines[tone]!.label}`),
+      );
       this.#legend.replaceChildren(...entries, element("time"));
       this.#plot = new uPlot(this.#options(tones), data, this.#frame);
     }
@@ -90,7 +92,9 @@ export class TimeChart extends HTMLElement {
     const axis = { stroke: colour("quiet"), font: FONT, ticks: { show: false }, gap: 4 };
     const clockTimes = (_: uPlot, times: number[], __: number, ___: number, stepMs: number): string[] =>
       times.map((timeMs) =>
-        stepMs < DAY_MS ? timeOfDay(timeMs).slice(0, stepMs < 60_000 ? 8 : 5) : dateAndTime(timeMs).replace(/ \d{4},.*/, ""),
+        stepMs < DAY_MS
+          ? timeOfDay(timeMs).slice(0, stepMs < 60_000 ? 8 : 5)
+          : dateAndTime(timeMs).replace(/ \d{4},.*/, ""),
       );
     const figures = (_: uPlot, values: number[]): string[] =>
       values.map((value) => (value === 0 ? "0" : (this.settings.brief ?? this.settings.format)(value)));
@@ -104,7 +108,14 @@ export class TimeChart extends HTMLElement {
       scales: { x: { range: spanOf }, y: { range: (_, __, max) => [0, Math.max(this.settings.floor, max * 1.1)] } },
       axes: [
         { ...axis, size: 20, space: 70, incrs: TIME_STEPS_MS, grid: { show: false }, values: clockTimes },
-        { ...axis, size: 54, space: 20, incrs: this.settings.steps, grid: { stroke: colour("rule"), width: 1 }, values: figures },
+        {
+          ...axis,
+          size: 54,
+          space: 20,
+          incrs: this.settings.steps,
+          grid: { stroke: colour("rule"), width: 1 },
+          values: figures,
+        },
       ],
       series: [
         {},

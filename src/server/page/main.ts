@@ -33,7 +33,9 @@ function refreshIn(delayMs: number): void {
 /** The status is shown at once. Charts and queues may have to come from a peer, and follow when they are there. */
 async function refresh(): Promise<void> {
   const turn = ++turns.status;
-  const status = await read<PageStatus>("api/page/status", { incidents: lengths.incidents }).catch((error: Error) => error);
+  const status = await read<PageStatus>("api/page/status", { incidents: lengths.incidents }).catch(
+    (error: Error) => error,
+  );
   if (turn !== turns.status) return;
   const isOffline = status instanceof Error;
   document.body.classList.toggle("offline", isOffline);

@@ -57,7 +57,8 @@ export function nodesView(status: PageStatus, { charted, listed }: Arrangement, 
       charted.map((node) => nodeView(node, charts.get(node.place.key) ?? NO_HISTORY, status.nowMs)),
     ),
     troubled.length > 0 && element("div.troubled.card", listView(troubled)),
-    calm.length > 0 && folded("calm", `${whole(calm.length)} more that are healthy`, element("div.card", listView(calm))),
+    calm.length > 0 &&
+      folded("calm", `${whole(calm.length)} more that are healthy`, element("div.card", listView(calm))),
   ];
 }
 
@@ -98,5 +99,7 @@ function describe(place: Place): string {
 
 function roleView(place: Place): Content {
   const role = place.peer?.ok === false ? "unknown" : place.role!;
-  return isBroker(place) && element([...PASSIVE_ROLES, "unknown"].includes(role) ? "span.role.passive" : "span.role", role);
+  return (
+    isBroker(place) && element([...PASSIVE_ROLES, "unknown"].includes(role) ? "span.role.passive" : "span.role", role)
+  );
 }

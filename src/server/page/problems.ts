@@ -12,7 +12,9 @@ const SHOWN = { present: 6, pending: 3, subjects: 3, places: 5 };
 /** The state of the whole in a few words, with the level that colours them. */
 export function headlineOf({ ready }: PageStatus, findings: readonly Finding[]): { level: string; text: string } {
   if (findings[0]) return { level: findings[0].level, text: tallyOf(findings) };
-  return ready ? { level: "ok", text: "No problems found" } : { level: "unknown", text: "Waiting for the first collection" };
+  return ready
+    ? { level: "ok", text: "No problems found" }
+    : { level: "unknown", text: "Waiting for the first collection" };
 }
 
 export function problemsView(status: PageStatus, places: readonly Place[], findings: readonly Finding[]): Content {
@@ -25,11 +27,19 @@ export function problemsView(status: PageStatus, places: readonly Place[], findi
     const shown = all.filter(({ isOutward }, index) => isOutward || index < most);
     const rest = all.filter((finding) => !shown.includes(finding));
     const titles = [...new Set(rest.map(({ title }) => title))].join(", ");
-    return element(`div.${className}`, list(shown), rest.length > 0 && folded("more", `${rest.length} more: ${titles}`, list(rest)));
+    return element(
+      `div.${className}`,
+      list(shown),
+      rest.length > 0 && folded("more", `${rest.length} more: ${titles}`, list(rest)),
+    );
   };
   const pending = findings.filter(({ level }) => level === "pending");
   const present = findings.filter(({ level }) => level !== "pending");
-  return [part("present", present, SHOWN.present), part("waiting", pending, SHOWN.pending), unjudgedView(status, places)];
+  return [
+    part("present", present, SHOWN.present),
+    part("waiting", pending, SHOWN.pending),
+    unjudgedView(status, places),
+  ];
 }
 
 function findingView({ level, title, where, sources, subjects, problem }: Finding, nowMs: number): HTMLElement {
@@ -39,7 +49,12 @@ function findingView({ level, title, where, sources, subjects, problem }: Findin
   const rest = views.slice(SHOWN.subjects);
   const card = element(
     `li.card.${level}`,
-    element("div.head", element(`span.badge.${level}`, level), element("strong", title), element("span", listed(where))),
+    element(
+      "div.head",
+      element(`span.badge.${level}`, level),
+      element("strong", title),
+      element("span", listed(where)),
+    ),
     problem && element("p", `${problem.message} (${problem.code})`),
     views.slice(0, SHOWN.subjects),
     rest.length > 0 && folded("subjects", `${rest.length} more`, rest),
@@ -88,7 +103,9 @@ function unjudgedView(status: PageStatus, places: readonly Place[]): HTMLElement
   const reasons = new Map<string, { alert: string; summary: string; where: string[] }>();
   let count = 0;
   for (const place of places) {
-    for (const { alert, summary } of place.checks.filter(({ state, interrupted }) => state === "unjudged" && !interrupted)) {
+    for (const { alert, summary } of place.checks.filter(
+      ({ state, interrupted }) => state === "unjudged" && !interrupted,
+    )) {
       const reason = reasons.get(alert + summary) ?? { alert, summary, where: [] };
       reasons.set(alert + summary, reason);
       reason.where.push(nameOf(place));

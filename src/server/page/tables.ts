@@ -94,7 +94,10 @@ export function notifiersView({ notifiers, nowMs }: PageStatus): Content {
     notifiers,
     (notifier) => notifier.name,
   );
-  const none = element("p.none", prose("This gateway tells nobody when a check fires. List whom to tell under `notify`."));
+  const none = element(
+    "p.none",
+    prose("This gateway tells nobody when a check fires. List whom to tell under `notify`."),
+  );
   return section("Notifications", notifiers.length > 0 ? list : none);
 }
 
@@ -110,7 +113,15 @@ export function sourcesView({ resources, nowMs }: PageStatus): Content {
         return { ...endpoint, source: resource.key, where: nameOf(resource), level, isMoot };
       }),
   );
-  const endpointView = ({ level, where, name, error, warnings, lastFailure, isMoot }: (typeof endpoints)[0]): Content => [
+  const endpointView = ({
+    level,
+    where,
+    name,
+    error,
+    warnings,
+    lastFailure,
+    isMoot,
+  }: (typeof endpoints)[0]): Content => [
     state(level, where),
     element("span.quiet", ` ${name}`),
     isMoot && note("The broker is not answering"),
@@ -131,13 +142,18 @@ export function sourcesView({ resources, nowMs }: PageStatus): Content {
         some.slice(0, MOST_ENDPOINTS),
         ({ source, name }) => [source, name],
       ),
-      some.length > MOST_ENDPOINTS && element("p.none", `/api/status has the other ${whole(some.length - MOST_ENDPOINTS)}.`),
+      some.length > MOST_ENDPOINTS &&
+        element("p.none", `/api/status has the other ${whole(some.length - MOST_ENDPOINTS)}.`),
     );
   const flawless = endpoints.filter(({ level, failures }) => level === "ok" && failures === 0);
-  const notable = [...endpoints.filter(({ level }) => level !== "ok"), ...endpoints.filter(({ level, failures }) => level === "ok" && failures > 0)];
+  const notable = [
+    ...endpoints.filter(({ level }) => level !== "ok"),
+    ...endpoints.filter(({ level, failures }) => level === "ok" && failures > 0),
+  ];
   return [
     element("h2", "Sources"),
     notable.length > 0 && card(notable),
-    flawless.length > 0 && folded("flawless", `${counted(flawless.length, "endpoint")} without a failure`, card(flawless)),
+    flawless.length > 0 &&
+      folded("flawless", `${counted(flawless.length, "endpoint")} without a failure`, card(flawless)),
   ];
 }

@@ -20,7 +20,9 @@ test("the story plays a growing queue and two failovers, ends well, and starts a
     const brokers = gateway.status().resources.slice(0, 5);
     const nodes = (...roles) => brokers.filter(({ role, endpoints }) => roles.includes(role) && endpoints[0].ok);
     const firing = brokers.flatMap(({ checks }) =>
-      checks.filter(({ alert, state }) => state === "firing" && alert in QUICK_CHECKS && alert !== "QueueStuck").map(({ alert }) => alert),
+      checks
+        .filter(({ alert, state }) => state === "firing" && alert in QUICK_CHECKS && alert !== "QueueStuck")
+        .map(({ alert }) => alert),
     );
     const moment = [...nodes("leader", "active").map(({ node }) => node), ...new Set(firing.sort())].join(" ");
     if (!seen.includes(moment)) seen.push(moment);

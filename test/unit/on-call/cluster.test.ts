@@ -1,0 +1,198 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { eventually, fakeClock, serve } from "../../../tools/rig/basics.js";
+import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
+import { ANY_PORT, ask } from "../../support/server.js";
+import { startService } from "../../support/services.js";
+import { MINUTE, startOnCall, watchQueues } from "./harness.js";
+
+const NAMES = ["mq-1", "mq-2", "mq-3"];
+const statuses = ({ taken }) => taken.map(({ status }) => status);
+
+/** Three nodes, each with one queue of its own name. */
+async function startNodes(t) {
+  const nodes = [];
+  for (const name of NAMES) {
+    const peers = NAMES.filter((other) => other !== name).map((other) => ({ name: other, running: true }));
+    nodes.push(await startRabbitmqSimulator(t, { name, peers, queues: [{ name, ready: 7, unacked: 2 }] }));
+  }
+  const setAlarm = (alarm) => {
+    for (const node of nodes) node.alarm = alarm;
+  };
+  return { nodes, setAlarm };
+}
+
+/** A gateway beside each node. All have the same list of peers, which holds each of them too. */
+async function startSidecars(t, settings = {}) {
+  const { nodes, setAlarm } = await startNodes(t);
+  const clock = fakeClock();
+  const sidecars = [];
+  for (const { config } of nodes)
+    sidecars.push(await startOnCall(t, { brokers: [{ ...config, cluster: "orders" }], ...settings }, clock));
+  for (const sidecar of sidecars) await sidecar.change({ peers: sidecars.map(({ url }) => url) });
+  const running = new Set(sidecars);
+  const step = async (rounds = 1) => {
+    for (let round = 0; round < rounds; round++) {
+      clock.advance(15_000);
+      for (const sidecar of running) await sidecar.round(0);
+      for (const { gateway, settled } of running) await gateway.onCall.look().then(settled);
+    }
+  };
+  const kill = async (sidecar) => {
+    running.delete(sidecar);
+    await sidecar.server.close();
+    await sidecar.stop();
+  };
+  await step(2);
+  return { nodes, sidecars, setAlarm, step, kill };
+}
+
+test("a fault of the whole cluster is told once by three gateways, and its end too, even if the teller has died", async (t) => {
+  const hook = await startService(t, "webhook", { match: { alertname: "PublishersBlocked" } });
+  const { sidecars, setAlarm, step, kill } = await startSidecars(t, { notify: [hook.config] });
+  setAlarm("memory");
+  await step(10);
+  assert.deepEqual(statuses(hook), ["firing"]);
+  assert.equal(hook.taken[0].commonLabels.broker_cluster, "orders");
+  assert.equal(hook.taken[0].commonLabels.broker_node, undefined);
+
+  await kill(sidecars.find(({ gateway }) => gateway.status().notifiers[0].sent === 1));
+  await step(2);
+  setAlarm(undefined);
+  await step(15);
+  assert.deepEqual(statuses(hook), ["firing", "resolved"]);
+});
+
+test("a node that dies holds no fault of the cluster open, in its own gateway or in one for all", async (t) => {
+  const match = { alertname: "PublishersBlocked" };
+  const [ofSidecars, ofCentral] = [
+    await startService(t, "webhook", { match }),
+    await startService(t, "webhook", { match }),
+  ];
+  const { nodes, sidecars, setAlarm, step } = await startSidecars(t, { notify: [ofSidecars.config] });
+  const central = await startOnCall(
+    t,
+    { brokers: nodes.map(({ config }) => config), notify: [ofCentral.config] },
+    sidecars[0].clock,
+  );
+  const play = async (rounds) => {
+    for (let round = 0; round < rounds; round++) await step().then(() => central.step(0));
+  };
+  setAlarm("memory");
+  await play(4);
+  nodes[2].down = true;
+  setAlarm(undefined);
+  await play(16);
+  nodes[2].down = false;
+  await play(8);
+  for (const hook of [ofSidecars, ofCentral]) assert.deepEqual(statuses(hook), ["firing", "resolved"]);
+});
+
+test("one gateway tells of it once too, even without `cluster`", async (t) => {
+  const hook = await startService(t, "webhook", { match: { alertname: "PublishersBlocked" } });
+  const { nodes, setAlarm } = await startNodes(t);
+  const { step } = await startOnCall(t, { brokers: nodes.map(({ config }) => config), notify: [hook.config] });
+  await step();
+  setAlarm("disk");
+  for (let rounds = 0; rounds < 5; rounds++) await step(MINUTE);
+  assert.deepEqual(
+    hook.taken.map(({ alerts }) => alerts.length),
+    [1],
+  );
+});
+
+test("a gateway that stops answering is marked, keeps its node's name, and fires PeerSilent once", async (t) => {
+  const hook = await startService(t, "webhook", { match: { alertname: "PeerSilent" } });
+  const { sidecars, step, kill } = await startSidecars(t, { notify: [hook.config] });
+  const peers = () => sidecars[0].gateway.status().peers.map(({ ok, resources }) => [resources[0].node, ok]);
+  assert.deepEqual(peers(), [
+    ["mq-2", true],
+    ["mq-3", true],
+  ]);
+  await kill(sidecars[2]);
+  await step(12);
+  assert.deepEqual(peers()[1], ["mq-3", false]);
+  assert.deepEqual(
+    hook.taken.map(({ commonLabels }) => [commonLabels.peer, commonLabels.severity]),
+    [[sidecars[2].url, "critical"]],
+  );
+});
+
+test("any gateway answers for every queue of the cluster, and never with 0 for one that it cannot see", async (t) => {
+  const { nodes, sidecars, step, kill } = await startSidecars(t);
+  const { get } = sidecars[0];
+  const queue = (name) => get(`/api/queue?vhost=%2F&name=${name}`);
+  assert.deepEqual((await queue("mq-3")).json(), {
+    depth: 9,
+    ready: 7,
+    unacked: 2,
+    consumers: 1,
+    drain_time: null,
+    node: "mq-3",
+  });
+  assert.equal((await queue("none")).status, 404);
+  const { total, deepest } = (await get("/api/page/queues")).json();
+  assert.deepEqual([total, deepest.map(({ queue }) => queue)], [3, NAMES]);
+  assert.equal((await get("/api/page/chart?source=rabbitmq/orders/mq-2")).json().lines.ready.at(-1), 7);
+
+  nodes[1].down = true;
+  for (const rounds of [1, 4]) {
+    await step(rounds);
+    assert.deepEqual([(await queue("mq-2")).status, (await queue("mq-3")).status], [503, 200]);
+  }
+  nodes[1].down = false;
+  await step();
+  await kill(sidecars[2]);
+  assert.equal((await queue("mq-3")).json().code, "QUEUE_STALE");
+  assert.deepEqual((await get("/api/page/queues")).json().unanswered, [sidecars[2].url]);
+});
+
+test("a queue that moves to another node is listed once", async (t) => {
+  const { nodes, sidecars, step } = await startSidecars(t);
+  nodes[0].down = true;
+  nodes[1].traffic.declare({ name: "mq-1", ready: 3 });
+  await step();
+  const listed = (await sidecars[0].get("/api/page/queues?search=mq-1")).json().deepest;
+  assert.deepEqual(
+    listed.map(({ source, depth }) => [source, depth]),
+    [["rabbitmq/orders/mq-2", 3]],
+  );
+});
+
+test("/api/queue gives the time to drain, and refuses what is old, ambiguous or badly asked", async (t) => {
+  const { node, get, step, clock, change, settings } = await watchQueues(t, ["jobs"]);
+  assert.equal((await get("/api/queue?name=jobs")).status, 503, "before the first collection");
+  node.traffic.queue("jobs").ready = 300;
+  await step();
+  node.traffic.flow("jobs", 0, 150);
+  await step();
+  assert.equal((await get("/api/queue?name=jobs")).json().drain_time, 15);
+  clock.advance(MINUTE);
+  assert.equal((await get("/api/queue?name=jobs")).status, 503);
+  for (const query of ["", "name=a&name=b"]) assert.equal((await get(`/api/queue?${query}`)).status, 400);
+
+  await change({ brokers: [settings.brokers[0], { ...settings.brokers[0], node: "other" }] });
+  await step();
+  assert.equal((await get("/api/queue?name=jobs")).json().code, "QUEUE_AMBIGUOUS");
+  assert.equal((await get("/api/queue?name=jobs&node=other")).json().depth, 150);
+});
+
+test("peers get the gateway's own token, and one that hangs or is no gateway delays nothing", async (t) => {
+  const server = { ...ANY_PORT, token: "one-token-for-all" };
+  const holder = await watchQueues(t, ["jobs"], { server });
+  await holder.step();
+  const [hanging, stranger] = [await serve(t, () => {}), await serve(t, (_, response) => response.end("{}"))];
+  const { gateway, step, url } = await startOnCall(t, {
+    server,
+    peers: [{ url: hanging, timeout: "1h" }, stranger, holder.url],
+  });
+  await step();
+  await eventually(() =>
+    assert.deepEqual(
+      gateway.status().peers.map(({ ok, error }) => error?.code ?? ok),
+      [undefined, "NOT_A_GATEWAY", true],
+    ),
+  );
+  const headers = { authorization: `Bearer ${server.token}` };
+  assert.equal((await ask(`${url}/api/queue?name=jobs`, { headers })).json().depth, 5);
+});
