@@ -12,8 +12,10 @@ import { requestWriter, type RequestWriter } from "./request.js";
 
 /** More than a request has series, so that neighbouring label sets do not share a slot. */
 const SLOTS = 1 << 14;
+const BATCH = 1024;
 /** For each slot: the `StoredLabels` that last used it, for which label set, and the place that it gave. */
 const remembered = new Int32Array(SLOTS * 3);
+const batch = { labels: new Int32Array(BATCH), values: new Float64Array(BATCH) };
 const attributes = new ByteWriter();
 let latestOwner = 0;
 
@@ -54,22 +56,27 @@ function writeSection(request: RequestWriter, section: Section, identity: Labels
     }
     const frames = new Frames(request, span.metric);
     request.setTime(timeMs, span.startMs);
-    if (span.composite || span.stamped || reader.hasExemplars)
+    if (span.composite || span.stamped || section.ended || reader.hasExemplars)
       writeParts(request, section, span, labels, frames, timeMs);
-    else writeNumbers(request, section, span, labels, frames);
+    else writeNumbers(request, span, labels, frames);
   }
 }
 
-function writeNumbers(
-  request: RequestWriter,
-  { ended }: Section,
-  span: Span,
-  labels: StoredLabels,
-  frames: Frames,
-): void {
-  const { reader } = labels;
+function writeNumbers(request: RequestWriter, span: Span, labels: StoredLabels, frames: Frames): void {
   const frame = frames.of("value");
-  for (let at = span.from, to = span.to; at < to; at++) request.sample(labels.at(at), frame, reader.value(at), ended);
+  for (let from = span.from; from < span.to; from += BATCH) {
+    const count = Math.min(BATCH, span.to - from);
+    gather(labels, from, count);
+    request.samples(batch.labels, frame, batch.values, count);
+  }
+}
+
+function gather(stored: StoredLabels, from: number, count: number): void {
+  const { labels, values } = batch;
+  for (let index = 0; index < count; index++) {
+    labels[index] = stored.at(from + index);
+    values[index] = stored.reader.value(from + index);
+  }
 }
 
 /** Each part of a point is a series, as on `/metrics`. When the point was created is the start of them all. */
@@ -107,6 +114,10 @@ class StoredLabels {
     const labelSet = this.reader.labelSet(position);
     const slot = (labelSet & (SLOTS - 1)) * 3;
     if (remembered[slot] === this.#owner && remembered[slot + 1] === labelSet) return remembered[slot + 2]!;
+    return this.#add(labelSet, slot);
+  }
+
+  #add(labelSet: number, slot: number): number {
     const size = this.reader.attributesSize(labelSet);
     attributes.reserve(size);
     this.reader.copyAttributes(labelSet, attributes.view, 0);

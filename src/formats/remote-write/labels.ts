@@ -1,26 +1,29 @@
 import { DELIMITED, tag } from "../../bytes/protobuf.js";
-import { bufferOf, copyBytes, sameBytes, viewOf } from "../../bytes/words.js";
+import { bufferOf, sameBytes } from "../../bytes/words.js";
 import type { Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
-import type { RequestWriter } from "./request.js";
+import { append, SLACK_BYTES } from "./copy.js";
+import { nameOf, type Name, type RequestWriter } from "./request.js";
 
 /** The labels of the points that have one list of keys, in the order that remote write demands. */
 interface Layout {
-  readonly keys: DataView[];
+  readonly keys: Name[];
   /** `undefined` where two labels come to one name. */
   readonly steps: Step[] | undefined;
 }
 
-/** The label of the attribute at `index`, or the shared label at `index`, or a place to mark. */
+/** The label of the attribute at `index`, or the shared labels from `index` to `end`, or a place to mark. */
 interface Step {
   readonly is: "attribute" | "shared" | "mark";
-  readonly name: DataView;
+  readonly name: Name;
   readonly index: number;
+  end: number;
 }
 
 const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const MARK = { is: "mark", index: 0 } as const;
 const MOST_LAYOUTS = 2000;
 const MOST_ATTRIBUTES = 64;
 const layouts = new Map<string, Layout>();
@@ -43,7 +46,7 @@ export class SeriesLabels {
     shared: Labels,
     private readonly bound?: string,
   ) {
-    this.#shared = new Map([...prometheusLabels(shared)].filter(([, value]) => value !== ""));
+    this.#shared = new Map([...prometheusLabels(shared)].filter(([, value]) => value !== "").sort(byName));
     this.#sharedAt = [request.pieces.length];
     for (const [name, value] of this.#shared) {
       request.textLabel(name, value);
@@ -61,14 +64,14 @@ export class SeriesLabels {
     const { request } = this;
     const { pieces, marks } = request;
     const place = marks.push(pieces.length) - 1;
-    for (const { is, name, index } of steps) {
+    for (let step = 0; step < steps.length; step++) {
+      const { is, name, index, end } = steps[step]!;
       if (is === "mark") marks.push(pieces.length);
       else if (is === "shared") {
         const start = this.#sharedAt[index]!;
-        const size = this.#sharedAt[index + 1]! - start;
-        pieces.reserve(size);
-        copyBytes(pieces.view, start, pieces.view, pieces.length, size);
-        pieces.length += size;
+        const stop = this.#sharedAt[end]!;
+        pieces.reserve(stop - start + SLACK_BYTES);
+        pieces.length = append(pieces.view, start, stop, pieces.view, pieces.length);
       } else if (found[index * 4 + 3]! > found[index * 4 + 2]!) {
         request.label(name, view, found[index * 4 + 2]!, found[index * 4 + 3]!);
       }
@@ -121,23 +124,29 @@ export class SeriesLabels {
   }
 
   #plan(keys: string[]): Layout {
-    const bytesOf = (text: string): DataView => viewOf(new TextEncoder().encode(text));
-    const labels = this.#withMarks<Omit<Step, "name">>([
-      ...keys.map((key, index): [string, Omit<Step, "name">] => [prometheusLabelName(key), { is: "attribute", index }]),
-      ...[...this.#shared.keys()].map((name, index): [string, Omit<Step, "name">] => [name, { is: "shared", index }]),
+    type Source = [name: string, source: Pick<Step, "is" | "index">];
+    const labels = this.#withMarks([
+      ...keys.map((key, index): Source => [prometheusLabelName(key), { is: "attribute", index }]),
+      ...[...this.#shared.keys()].map((name, index): Source => [name, { is: "shared", index }]),
     ]);
+    const steps: Step[] = [];
+    for (const [name, { is, index } = MARK] of labels) {
+      const last = steps.at(-1);
+      if (is === "shared" && last?.is === "shared") last.end++;
+      else steps.push({ is, name: nameOf(name), index, end: index + 1 });
+    }
     const distinct = new Set(labels.map(([name]) => name)).size === labels.length;
-    const steps = labels.map(([name, step]): Step => ({ is: "mark", index: 0, ...step, name: bytesOf(name) }));
-    return { keys: keys.map(bytesOf), steps: distinct ? steps : undefined };
+    return { keys: keys.map(nameOf), steps: distinct ? steps : undefined };
   }
 }
 
-function hasKeys(view: DataView, count: number, keys: readonly DataView[]): boolean {
+function hasKeys(view: DataView, count: number, keys: readonly Name[]): boolean {
   if (count !== keys.length) return false;
   for (let index = 0; index < count; index++) {
     const key = keys[index]!;
     const from = found[index * 4]!;
-    if (found[index * 4 + 1]! - from !== key.byteLength || !sameBytes(view, from, key, 0, key.byteLength)) return false;
+    const size = key.to - key.from;
+    if (found[index * 4 + 1]! - from !== size || !sameBytes(view, from, key.view, key.from, size)) return false;
   }
   return true;
 }

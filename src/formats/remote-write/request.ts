@@ -3,7 +3,9 @@ import { ByteWriter } from "../../bytes/byte-writer.js";
 import { DELIMITED, FIXED64, ProtobufWriter, tag, VARINT, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
 import type { Exemplar } from "../../model/metric.js";
+import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS, type Payload } from "../payload.js";
+import { append, SLACK_BYTES } from "./copy.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, SAMPLE, SAMPLES, STALE_MARKER, TYPES, type Version } from "./fields.js";
 import { Symbols } from "./symbols.js";
 
@@ -23,9 +25,20 @@ export interface Frame {
   readonly end: number;
 }
 
-const FIRST_FIELD = tag(1, DELIMITED);
+/** A label's name: `view` has it as the first field of a label of 1.0, with its text from `from` to `to`. */
+export interface Name {
+  readonly view: DataView;
+  readonly from: number;
+  readonly to: number;
+}
+
+const LABELS_TAG = tag(LABELS, DELIMITED);
+const SAMPLES_TAG = tag(SAMPLES, DELIMITED);
+const VALUE_TAG = tag(SAMPLE.value, FIXED64);
 const SECOND_FIELD = tag(2, DELIMITED);
-const VALUE_BYTES = 9;
+const SAMPLE_HEAD_BYTES = 3;
+/** A field's tag and length, and the room that `append` needs. */
+const FRAMING_BYTES = 6 + SLACK_BYTES;
 const text = new ByteWriter();
 
 /** A whole number up to 2^53. A negative one, such as a time before 1970, is written as zero. */
@@ -39,6 +52,21 @@ export function writeLong(writer: ProtobufWriter, value: number): void {
 export function writeLongField(writer: ProtobufWriter, field: number, value: number): void {
   writer.varint(tag(field, VARINT));
   writeLong(writer, value);
+}
+
+export function nameOf(text: string): Name {
+  const field = new ProtobufWriter(text.length + SLACK_BYTES);
+  field.string(1, text);
+  field.reserve(SLACK_BYTES);
+  return { view: field.view, from: field.length - Buffer.byteLength(text), to: field.length };
+}
+
+/** All of a sample but its value, which is `SAMPLE_HEAD_BYTES` in. Returns where it ends. */
+function writeSample(view: DataView, at: number, time: ProtobufWriter): number {
+  view.setUint8(at, SAMPLES_TAG);
+  view.setUint8(at + 1, 1 + 8 + time.length);
+  view.setUint8(at + 2, VALUE_TAG);
+  return append(time.view, 0, time.length, view, at + SAMPLE_HEAD_BYTES + 8);
 }
 
 function varintBytes(value: number): number {
@@ -60,7 +88,7 @@ export class RequestWriter {
   readonly #seriesTag: number;
   /** For 1.0, which describes each family once in a request. */
   readonly #described = new Set<string>();
-  readonly #time = new ProtobufWriter(32);
+  readonly #time = new ProtobufWriter(64);
   #timeMs = NaN;
   #startMs = NaN;
 
@@ -87,28 +115,27 @@ export class RequestWriter {
     const symbols = this.#symbols?.fields;
     // Mimir reads series as they come, so the symbols go first.
     symbols?.raw(this.#series.written());
-    return { body: new Uint8Array(compressSync((symbols ?? this.#series).written())), points: this.points };
+    // Without the copy, the library's own larger buffer stays until a full garbage collection.
+    const body = compressSync((symbols ?? this.#series).written(), { copyOutputData: true });
+    buffersDropped(body.length);
+    return { body, points: this.points };
   }
 
   /** Appends a label to `pieces`. Its value is UTF-8 in `view`. */
-  label(name: DataView, view: DataView, from: number, to: number): void {
+  label(name: Name, view: DataView, from: number, to: number): void {
     const { pieces } = this;
     const symbols = this.#symbols;
-    const nameBytes = name.byteLength;
     if (symbols) {
-      pieces.varint(symbols.numberOf(name, 0, nameBytes));
+      pieces.varint(symbols.numberOf(name.view, name.from, name.to));
       return pieces.varint(symbols.numberOf(view, from, to));
     }
-    const size = 2 + varintBytes(nameBytes) + nameBytes + varintBytes(to - from) + to - from;
-    pieces.reserve(size + 6);
+    const size = name.to + 1 + varintBytes(to - from) + to - from;
+    pieces.reserve(size + FRAMING_BYTES);
     const target = pieces.view;
-    target.setUint8(pieces.length, tag(LABELS, DELIMITED));
-    let at = writeVarint(target, pieces.length + 1, size);
-    target.setUint8(at, FIRST_FIELD);
-    at = writeVarint(target, at + 1, nameBytes);
-    copyBytes(name, 0, target, at, nameBytes);
-    target.setUint8(at + nameBytes, SECOND_FIELD);
-    at = writeVarint(target, at + nameBytes + 1, to - from);
+    target.setUint8(pieces.length, LABELS_TAG);
+    let at = append(name.view, 0, name.to, target, writeVarint(target, pieces.length + 1, size));
+    target.setUint8(at, SECOND_FIELD);
+    at = writeVarint(target, at + 1, to - from);
     copyBytes(view, from, target, at, to - from);
     pieces.length = at + to - from;
   }
@@ -148,20 +175,58 @@ export class RequestWriter {
 
   /** Writes a series with one sample, or with the stale marker if it has `ended`. */
   sample(labels: number, frame: Frame, value: number, ended: boolean, exemplar?: Exemplar): void {
-    const time = this.#time;
-    const out = this.#series;
-    const size = VALUE_BYTES + time.length;
     const more = exemplar && this.exemplarField(exemplar, this.#timeMs);
-    const at = this.#open(labels, frame, 2 + size + (more?.length ?? 0));
-    const { view } = out;
-    view.setUint8(at, tag(SAMPLES, DELIMITED));
-    view.setUint8(at + 1, size);
-    view.setUint8(at + 2, tag(SAMPLE.value, FIXED64));
-    if (ended) out.buffer.set(STALE_MARKER, at + 3);
-    // A NaN that a source sent must not pass for the marker.
-    else view.setFloat64(at + 3, Number.isNaN(value) ? NaN : value, true);
-    copyBytes(time.view, 0, view, at + 2 + VALUE_BYTES, time.length);
-    if (more) out.buffer.set(more, at + 2 + size);
+    const size = SAMPLE_HEAD_BYTES + 8 + this.#time.length;
+    const at = this.#open(labels, frame, size + (more?.length ?? 0));
+    const { view, buffer } = this.#series;
+    writeSample(view, at, this.#time);
+    if (ended) buffer.set(STALE_MARKER, at + SAMPLE_HEAD_BYTES);
+    // A NaN that a sender wrote must not pass for the stale marker.
+    else view.setFloat64(at + SAMPLE_HEAD_BYTES, Number.isNaN(value) ? NaN : value, true);
+    if (more) buffer.set(more, at + size);
+  }
+
+  /** Like `sample` for the first `count` of a metric's plain series, which are most of all there are. */
+  samples(labels: Int32Array, frame: Frame, values: Float64Array, count: number): void {
+    this.pieces.reserve(SLACK_BYTES);
+    const { marks } = this;
+    const { name, metadata, end } = frame;
+    const out = this.#series;
+    const time = this.#time;
+    const source = this.pieces.view;
+    const seriesTag = this.#seriesTag;
+    const packed = this.#symbols !== undefined;
+    const restBytes = end - metadata + SAMPLE_HEAD_BYTES + 8 + time.length;
+    let { view, length: at } = out;
+    let limit = out.buffer.length - FRAMING_BYTES;
+    for (let index = 0; index < count; index++) {
+      const place = labels[index]!;
+      const from = marks[place]!;
+      const nameAt = marks[place + 1]!;
+      const to = marks[place + 3]!;
+      const labelBytes = to - from + metadata - name;
+      const size = (packed ? 1 + varintBytes(labelBytes) : 0) + labelBytes + restBytes;
+      if (at + size > limit) {
+        out.length = at;
+        out.reserve(size + FRAMING_BYTES);
+        ({ view } = out);
+        limit = out.buffer.length - FRAMING_BYTES;
+      }
+      view.setUint8(at, seriesTag);
+      at = writeVarint(view, at + 1, size);
+      if (packed) {
+        view.setUint8(at, LABELS_TAG);
+        at = writeVarint(view, at + 1, labelBytes);
+      }
+      if (nameAt > from) at = append(source, from, nameAt, view, at);
+      at = append(source, name, metadata, view, at);
+      at = append(source, nameAt, to, view, at);
+      if (packed) at = append(source, metadata, end, view, at);
+      view.setFloat64(at + SAMPLE_HEAD_BYTES, values[index]!, true);
+      at = writeSample(view, at, time);
+    }
+    out.length = at;
+    this.points += count;
   }
 
   /** Writes a series whose sample or histogram, and exemplars, are given as finished fields. */
@@ -184,6 +249,7 @@ export class RequestWriter {
 
   /** Writes all of a series but its last `restBytes`, and returns where those go. */
   #open(labels: number, frame: Frame, restBytes: number): number {
+    this.pieces.reserve(SLACK_BYTES);
     const { marks } = this;
     const out = this.#series;
     const source = this.pieces.view;
@@ -194,13 +260,13 @@ export class RequestWriter {
     const labelBytes = to - from + frame.metadata - frame.name;
     const packed = this.#symbols !== undefined;
     const size = (packed ? 1 + varintBytes(labelBytes) : 0) + labelBytes + frame.end - frame.metadata + restBytes;
-    out.reserve(size + 6);
+    out.reserve(size + FRAMING_BYTES);
     const { view } = out;
     view.setUint8(out.length, this.#seriesTag);
     let at = writeVarint(view, out.length + 1, size);
     out.length = at + size;
     if (packed) {
-      view.setUint8(at, tag(LABELS, DELIMITED));
+      view.setUint8(at, LABELS_TAG);
       at = writeVarint(view, at + 1, labelBytes);
     }
     at = append(source, from, nameAt, view, at);
@@ -231,11 +297,6 @@ export class RequestWriter {
     text.text(value);
     return this.#symbols!.numberOf(text.view, 0, text.length);
   }
-}
-
-function append(source: DataView, from: number, to: number, target: DataView, at: number): number {
-  if (to > from) copyBytes(source, from, target, at, to - from);
-  return at + to - from;
 }
 
 const writers = new Map<Version, RequestWriter>();

@@ -21,7 +21,7 @@ export class StoredRequest {
     body: Uint8Array,
     private readonly version: Version,
   ) {
-    const request = uncompressSync(body) as Buffer;
+    const request = uncompressSync(body, { copyOutputData: true }) as Buffer;
     this.#series = [...payloadsIn(request, FIELDS[version].series)];
     this.#symbols = Array.from(payloadsIn(request, SYMBOLS), String);
     for (const metadata of version === "1.0" ? payloadsIn(request, METADATA[version].field) : []) {
