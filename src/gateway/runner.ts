@@ -137,14 +137,6 @@ export class Runner {
     return told;
   }
 
-  /** Reads and derives, or only derives, outside any round. */
-  async collect(derived: boolean): Promise<void> {
-    const turn = { roundAt: this.#options.clock.monotonic(), everything: true, committed() {} };
-    if (derived) await this.derive(turn);
-    else await this.readLead(turn, new Promise(() => {})).then(() => this.readOthers(turn));
-    await this.flush();
-  }
-
   /** Commits one push. Rejects with the cause if it is refused, with `BUSY` while another is being read. */
   async accept(collect: Endpoint["collect"]): Promise<Collection> {
     const poller = this.#pushed!;
