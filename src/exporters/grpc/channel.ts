@@ -2,21 +2,17 @@
  * Unary gRPC calls on `node:http2`. A body goes as the backlog holds it, where `@grpc/grpc-js` would want it plain and
  * compress it again, and would take several times the memory.
  */
-import { once } from "node:events";
 import { connect, constants, type ClientHttp2Session, type IncomingHttpHeaders } from "node:http2";
-import { connect as connectTcp, isIP } from "node:net";
-import type { Duplex } from "node:stream";
-import { connect as connectTls } from "node:tls";
-import { Client } from "undici";
 import { CONTENT_TYPE, prefixOf } from "../../formats/grpc/frame.js";
 import { statusIn, type Status } from "../../formats/grpc/status.js";
 import { errorCode, GatewayError } from "../../model/errors.js";
-import { tlsFilesStamp, tlsOptions } from "../../runtime/http/connections.js";
+import { tlsFilesStamp } from "../../runtime/http/connections.js";
 import { credentialHeaders } from "../../runtime/http/credentials.js";
 import { cancelled, connectionError, timedOut } from "../../runtime/http/failures.js";
 import { proxyFor } from "../../runtime/http/route.js";
 import { version } from "../../runtime/version.js";
 import type { PeerConfig } from "../../schema/peer.js";
+import { openSocket } from "./socket.js";
 
 export interface Reply {
   readonly headers: IncomingHttpHeaders;
@@ -30,7 +26,9 @@ export const MAX_REPLY_BYTES = 4 * 2 ** 20;
 /** One connection to an origin, which is made again when it has ended or its TLS files have changed. */
 export class Channel {
   readonly #closed = new AbortController();
-  #current: { session: Promise<ClientHttp2Session>; tlsStamp: string } | undefined;
+  #session: ClientHttp2Session | undefined;
+  #opening: Promise<ClientHttp2Session> | undefined;
+  #tlsStamp = "";
 
   constructor(
     private readonly url: URL,
@@ -38,14 +36,17 @@ export class Channel {
   ) {}
 
   /** Rejects with the same GatewayErrors as a request over HTTP/1. `encoding` is how `message` is compressed. */
-  async call(path: string, message: Uint8Array, encoding: string | undefined): Promise<Reply> {
-    const kept = this.#current?.tlsStamp === tlsFilesStamp(this.peer.tls);
+  async call(path: string, message: Uint8Array, encoding: string | undefined, again = false): Promise<Reply> {
+    // The calls that are under way on it may finish.
+    if (this.#tlsStamp !== tlsFilesStamp(this.peer.tls)) this.#session?.close();
+    const kept = this.#session && isOpen(this.#session) ? this.#session : undefined;
     try {
       if (this.#closed.signal.aborted) throw cancelled(this.url.origin);
-      return await this.#exchange(await (kept ? this.#current!.session : this.#open()), path, message, encoding);
+      return await this.#exchange(kept ?? (await (this.#opening ??= this.#open())), path, message, encoding);
     } catch (error) {
       // A server may end a kept connection at any moment, which is no outage.
-      if (kept && !this.#current && !(error instanceof GatewayError)) return this.call(path, message, encoding);
+      if (kept && !isOpen(kept) && !again && !(error instanceof GatewayError))
+        return this.call(path, message, encoding, true);
       throw errorCode(error) === "ERR_HTTP2_ERROR"
         ? this.#notHttp2()
         : connectionError(this.url.origin, error, proxyFor(this.url));
@@ -57,43 +58,14 @@ export class Channel {
     this.#closed.abort();
   }
 
-  #open(): Promise<ClientHttp2Session> {
-    // The calls on the connection before may finish.
-    void this.#current?.session.then((session) => session.close(), ignore);
-    const forget = (): void => void (this.#current === opened && (this.#current = undefined));
-    const opened = { session: this.#connect(forget), tlsStamp: tlsFilesStamp(this.peer.tls) };
-    opened.session.catch(forget);
-    return (this.#current = opened).session;
-  }
-
-  async #connect(onEnd: () => void): Promise<ClientHttp2Session> {
-    const { url, peer } = this;
-    const { signal } = this.#closed;
-    const host = url.hostname.replace(/^\[|\]$/g, "");
-    const secure = url.protocol === "https:";
-    const port = Number(url.port || (secure ? 443 : 80));
-    const tls = secure ? tlsOptions(peer.tls) : undefined;
-    const proxy = proxyFor(url);
-    const plain = proxy
-      ? await tunnel(proxy, `${url.hostname}:${port}`, peer.timeout, signal)
-      : connectTcp({ host, port, noDelay: true });
-    const servername = tls?.servername ?? (isIP(host) ? undefined : host);
-    const socket = tls ? connectTls({ ...tls, socket: plain, host, servername, ALPNProtocols: ["h2"] }) : plain;
-    const destroy = (error?: Error): void => void socket.destroy(error);
-    const cancel = (): void => destroy(cancelled(url.origin));
-    signal.addEventListener("abort", cancel);
-    socket.once("close", () => signal.removeEventListener("abort", cancel));
-    const timer = setTimeout(() => destroy(timedOut(url.origin, peer.timeout, false)), peer.timeout);
-    try {
-      if (tls || !proxy) await once(socket, tls ? "secureConnect" : "connect");
-    } finally {
-      clearTimeout(timer);
-    }
-    const session = connect(url.origin, { createConnection: () => socket, settings: { enablePush: false } });
-    for (const event of ["error", "goaway", "close", "stalled"]) session.on(event, onEnd);
-    // A peer that has vanished would never answer the farewell.
-    session.once("stalled", () => setTimeout(destroy, peer.timeout).unref());
-    return session;
+  async #open(): Promise<ClientHttp2Session> {
+    this.#tlsStamp = tlsFilesStamp(this.peer.tls);
+    const socket = await openSocket(this.url, this.peer, this.#closed.signal).finally(
+      () => (this.#opening = undefined),
+    );
+    const session = connect(this.url.origin, { createConnection: () => socket, settings: { enablePush: false } });
+    // Its calls are told of an error too.
+    return (this.#session = session.on("error", () => {}).once("close", () => socket.destroy()));
   }
 
   #exchange(session: ClientHttp2Session, path: string, message: Uint8Array, encoding?: string): Promise<Reply> {
@@ -121,7 +93,9 @@ export class Channel {
       const timer = setTimeout(() => {
         reject(timedOut(this.url.origin, timeout, headers !== undefined));
         stream.close(constants.NGHTTP2_CANCEL);
-        session.emit("stalled");
+        // The peer may have vanished, and would then never answer a farewell.
+        session.close();
+        setTimeout(() => session.destroy(), timeout).unref();
       }, timeout);
       const finish = (): void => {
         clearTimeout(timer);
@@ -146,23 +120,11 @@ export class Channel {
   }
 }
 
-function ignore(): void {}
+function isOpen({ closed, destroyed }: ClientHttp2Session): boolean {
+  return !closed && !destroyed;
+}
 
 /** HTTP/2 has another name for `Host`, and no `Connection`. */
 function asHttp2({ host, connection: _, ...headers }: Record<string, string>): Record<string, string> {
   return host ? { ...headers, ":authority": host } : headers;
-}
-
-async function tunnel(proxy: URL, target: string, timeoutMs: number, signal: AbortSignal): Promise<Duplex> {
-  const login = Buffer.from(decodeURIComponent(`${proxy.username}:${proxy.password}`)).toString("base64");
-  const headers = { host: target, ...(proxy.username && { "proxy-authorization": `Basic ${login}` }) };
-  const client = new Client(proxy.origin, { headersTimeout: timeoutMs, connectTimeout: timeoutMs });
-  try {
-    const { statusCode, socket } = await client.connect({ path: target, headers, signal });
-    if (statusCode === 200) return socket;
-    socket.destroy();
-    throw new Error(`the proxy answered ${statusCode}`);
-  } finally {
-    await client.destroy();
-  }
 }

@@ -5,7 +5,7 @@ import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
 import { append, SLACK_BYTES } from "./copy.js";
-import { nameOf, type Name, type RequestWriter } from "./request.js";
+import { byName, nameOf, type Name, type RequestWriter } from "./request.js";
 
 /** The labels of the points that have one list of keys, in the order that remote write demands. */
 interface Layout {
@@ -29,8 +29,6 @@ const MOST_ATTRIBUTES = 64;
 const layouts = new Map<string, Layout>();
 /** For each attribute of the point at hand: where its key and its value start and end. */
 const found = new Int32Array(MOST_ATTRIBUTES * 4);
-
-const byName = (a: readonly [string, unknown], b: readonly [string, unknown]): number => (a[0] < b[0] ? -1 : 1);
 
 /** Turns OTLP attributes into the sorted labels of one request, from bytes to bytes, and adds the labels they share. */
 export class SeriesLabels {

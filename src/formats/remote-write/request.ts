@@ -3,6 +3,7 @@ import { ByteWriter } from "../../bytes/byte-writer.js";
 import { DELIMITED, FIXED64, ProtobufWriter, tag, VARINT, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
 import type { Exemplar } from "../../model/metric.js";
+import { prometheusLabels } from "../../model/series-names.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS, type Payload } from "../payload.js";
 import { append, SLACK_BYTES } from "./copy.js";
@@ -52,6 +53,10 @@ export function writeLong(writer: ProtobufWriter, value: number): void {
 export function writeLongField(writer: ProtobufWriter, field: number, value: number): void {
   writer.varint(tag(field, VARINT));
   writeLong(writer, value);
+}
+
+export function byName(a: readonly [string, unknown], b: readonly [string, unknown]): number {
+  return a[0] < b[0] ? -1 : 1;
 }
 
 export function nameOf(text: string): Name {
@@ -239,7 +244,7 @@ export class RequestWriter {
     const field = new ProtobufWriter(128);
     const start = field.begin(FIELDS[this.version].exemplars);
     const references = this.#symbols && field.begin(LABELS);
-    for (const name of Object.keys(labels).sort()) if (labels[name]) this.textLabel(name, labels[name], field);
+    for (const [name, text] of [...prometheusLabels(labels)].sort(byName)) if (text) this.textLabel(name, text, field);
     if (references) field.end(references);
     field.double(EXEMPLAR.value, value);
     writeLongField(field, EXEMPLAR.timeMs, timeMs ?? pointMs);

@@ -126,7 +126,7 @@ class Output {
       return this.#write(point, kept);
     }
     if (!this.#shares.has(target)) this.#shares.set(target, []);
-    const contribution = contributionOf(point, kept, group.adding ?? "");
+    const contribution = contributionOf(point, kept, group.adding);
     this.#shares.get(target)!.push({ point: point.held(), group, kept, contribution });
   }
 

@@ -4,7 +4,7 @@ import { payloadOf } from "../../formats/otlp/read/attributes.js";
 import { doubleIn } from "../../formats/otlp/read/metrics.js";
 import { POINT, type PointCursor } from "../../formats/otlp/read/point.js";
 import type { Kept } from "./fates.js";
-import type { Contribution } from "./merging.js";
+import type { Adding, Contribution } from "./merging.js";
 
 /** What a sum of several points has in place of one point's own. */
 export interface Sum {
@@ -28,12 +28,12 @@ function histogramOf(point: PointCursor, { dropped }: Kept): { numbers: number[]
   return { numbers, bounds, hasSum: point.has(POINT.sum) && !dropped?.has("sum") };
 }
 
-export function contributionOf(point: PointCursor, kept: Kept, adding: string): Contribution {
+export function contributionOf(point: PointCursor, kept: Kept, adding: Adding | undefined): Contribution {
   const histogram = point.metric.type.name === "histogram" ? histogramOf(point, kept) : undefined;
   return {
     member: kept.member,
-    numbers: histogram?.numbers ?? [point.value],
-    form: histogram ? `${adding} ${histogram.hasSum} ${histogram.bounds.join()}` : adding,
+    numbers: histogram?.numbers ?? (adding ? [point.value] : []),
+    form: histogram ? `${adding} ${histogram.hasSum} ${histogram.bounds.join()}` : String(adding),
     startMs: point.milliseconds(POINT.start),
     timeMs: point.milliseconds(POINT.time),
     ended: point.ended,

@@ -23,7 +23,9 @@ async function startWriting(t, version, answer = (samples) => [204, { [WRITTEN]:
     requests.push({ version: sent, samples, headers: request.headers, path: request.url });
     response.writeHead(status, headers).end(words);
   });
-  const exporters = [{ type: "prometheus_remote_write", endpoint: `${endpoint}/w?tenant=1`, version, ...settings.exporter }];
+  const exporters = [
+    { type: "prometheus_remote_write", endpoint: `${endpoint}/w?tenant=1`, version, ...settings.exporter },
+  ];
   const running = await startScrape(t, { labels: settings.labels ?? {}, exporters });
   const round = async (body, type) => {
     const before = requests.length;
@@ -34,7 +36,9 @@ async function startWriting(t, version, answer = (samples) => [204, { [WRITTEN]:
 }
 
 const lineOf = ({ name, labels, value, ended }) =>
-  `${name}{${Object.entries(labels).map(([key, text]) => `${key}="${escape(text)}"`).sort()}} ${ended ? "ended" : value}`;
+  `${name}{${Object.entries(labels)
+    .map(([key, text]) => `${key}="${escape(text)}"`)
+    .sort()}} ${ended ? "ended" : value}`;
 
 /** The samples of a page, without the empty labels that mean nothing to Prometheus. */
 function linesOfPage(page) {
@@ -47,15 +51,24 @@ function linesOfPage(page) {
 function randomPage({ below, pick, text, shuffled }) {
   const keys = ["Zone", "_a", "a", '"a.b"', "a_b", "job", "instance", "env", "kind", "m", "queue", "z"];
   const value = () => escape(text(["a", "é", "😀", '"', "\\", "\n", " ", "x".repeat(130), "\u007f"], 3));
-  const labels = () => shuffled(keys).slice(0, below(4)).map((key) => `${key}="${value()}",`).join("");
+  const labels = () =>
+    shuffled(keys)
+      .slice(0, below(4))
+      .map((key) => `${key}="${value()}",`)
+      .join("");
   const number = () => pick([below(1000), -0.5, 2 ** 53, "NaN", "+Inf", "-Inf", 1e-300]);
   return Array.from({ length: 12 }, (_, family) => {
     const type = ["gauge", "counter", "histogram", "summary", "untyped"][family % 5];
     const name = `${["m", "M", "a:b"][family % 3]}${family}`;
     const series = Array.from({ length: below(5) }, (_, index) => {
-      const own = `${labels()}n="${index}"`;
-      if (type !== "histogram" && type !== "summary") return `${name}{${own}} ${number()}${family === 5 ? " 1798761500000" : ""}\n`;
-      const bounds = type === "summary" ? ["0.5", "0.99"].map((at) => `{${own},quantile="${at}"}`) : ["0.1", "+Inf"].map((at) => `_bucket{${own},le="${at}"}`);
+      const others = labels();
+      const own = `${others}n="${index}.${others.length}"`;
+      if (type !== "histogram" && type !== "summary")
+        return `${name}{${own}} ${number()}${family === 5 ? " 1798761500000" : ""}\n`;
+      const bounds =
+        type === "summary"
+          ? ["0.5", "0.99"].map((at) => `{${own},quantile="${at}"}`)
+          : ["0.1", "+Inf"].map((at) => `_bucket{${own},le="${at}"}`);
       return [...bounds, `_sum{${own}}`, `_count{${own}}`].map((part) => `${name}${part} ${index}\n`).join("");
     });
     return `# TYPE ${name} ${type}\n${series.join("")}`;
@@ -71,11 +84,24 @@ for (const version of ["1.0", "2.0"]) {
     for (let count = 0; count < 30; count++) {
       const samples = (await round(randomPage(random))).filter(({ name }) => name !== "target_info");
       const shown = linesOfPage(await page());
-      assert.deepEqual(samples.filter(({ ended }) => !ended).map(lineOf).sort(), shown.sort());
+      assert.deepEqual(
+        samples
+          .filter(({ ended }) => !ended)
+          .map(lineOf)
+          .sort(),
+        shown.sort(),
+      );
       // A series that brings its own times gets no marker.
       const names = shown.map(nameOf).filter((name) => !name.startsWith("a:b5"));
       const gone = before.filter((name) => !names.includes(name));
-      assert.deepEqual(samples.filter(({ ended }) => ended).map(lineOf).map(nameOf).sort(), gone.sort());
+      assert.deepEqual(
+        samples
+          .filter(({ ended }) => ended)
+          .map(lineOf)
+          .map(nameOf)
+          .sort(),
+        gone.sort(),
+      );
       before = names;
     }
   });
@@ -100,7 +126,10 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
     const { payloads, unsupported } = codec.fromOtlp(protobufOf(EVERY_TYPE));
     const [classic, [native]] = payloads.map(({ body }) => samplesOf(body, version));
     const shared = { job: "prod/shop", instance: "pod-1", otel_scope_name: "lib", otel_scope_version: "1.2" };
-    const own = ({ labels, ...sample }) => ({ ...sample, labels: Object.fromEntries(Object.entries(labels).filter(([key, text]) => shared[key] !== text)) });
+    const own = ({ labels, ...sample }) => ({
+      ...sample,
+      labels: Object.fromEntries(Object.entries(labels).filter(([key, text]) => shared[key] !== text)),
+    });
     assert.deepEqual(classic.map(own).map(lineOf), [
       'cpu_share_ratio{cached="true",http_status="-404",list="[\\"ü\\",1]",map="{\\"a\\":\\"b\\"}",raw="AQID",share="0.5"} 0.25',
       'cpu_share_ratio{cpu="1"} ended',
@@ -116,27 +145,53 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
       'target_info{process_pid="7"} 1',
     ]);
     assert.deepEqual([classic[1].labels, classic[1].timeMs, unsupported], [{ ...shared, cpu: "1" }, 1798761600_123, 1]);
-    assert.deepEqual(classic[4].exemplars[0].labels, { span_id: "0102030405060708", trace_id: "0102030405060708090a0b0c0d0e0f10", user: "ann" });
+    assert.deepEqual(classic[4].exemplars[0].labels, {
+      span_id: "0102030405060708",
+      trace_id: "0102030405060708090a0b0c0d0e0f10",
+      user: "ann",
+    });
     // At scale 9 the buckets -3 to 0 are, at 8, the buckets -2, -1, -1 and 0, which Prometheus numbers one higher.
-    assert.deepEqual([native.name, native.value, native.histogram], ["size", 70, {
-      count: "311", schema: 8, zeroThreshold: 1e-9, zeroCount: "1",
-      negativeSpans: [{ offset: 2, length: 1 }], negativeDeltas: ["5"],
-      positiveSpans: [{ offset: -1, length: 3 }], positiveDeltas: ["1", "299", "-296"],
-    }]);
-    assert.ok(codec.fromOtlp(protobufOf(EVERY_TYPE)).payloads[0].points === classic.length - 1, "target_info is sent once for a time");
+    assert.deepEqual(
+      [native.name, native.value, native.histogram],
+      [
+        "size",
+        70,
+        {
+          count: "311",
+          schema: 8,
+          zeroThreshold: 1e-9,
+          zeroCount: "1",
+          negativeSpans: [{ offset: 2, length: 1 }],
+          negativeDeltas: ["5"],
+          positiveSpans: [{ offset: -1, length: 3 }],
+          positiveDeltas: ["1", "299", "-296"],
+        },
+      ],
+    );
+    assert.ok(
+      codec.fromOtlp(protobufOf(EVERY_TYPE)).payloads[0].points === classic.length - 1,
+      "target_info is sent once for a time",
+    );
   });
 
   test(`${version} loses nothing when it is halved, separated or given the other version`, () => {
     const codec = codecOf({ version, describes: true });
     const other = codecOf({ version: version === "1.0" ? "2.0" : "1.0", describes: true });
-    const more = requestOf([counter("sent", point({ Zone: "a" }, { asInt: 1 })), gauge("2xx", point({}, { asDouble: 2 }))]);
-    const read = (payloads, { options }) => payloads.flatMap(({ body }) => samplesOf(body, options.version)).map((sample) => ({ ...sample, startMs: 0 }));
+    const more = requestOf([
+      counter("sent", point({ Zone: "a" }, { asInt: 1 })),
+      gauge("2xx", point({}, { asDouble: 2 })),
+    ]);
+    const read = (payloads, { options }) =>
+      payloads.flatMap(({ body }) => samplesOf(body, options.version)).map((sample) => ({ ...sample, startMs: 0 }));
     const { payloads } = codec.fromOtlp(Buffer.concat([protobufOf(EVERY_TYPE), protobufOf(more)]));
     const [parcel, native] = payloads.map((payload) => ({ ...payload, format: codec.format }));
     const samples = read([parcel], codec);
     assert.deepEqual(read(codec.halve(parcel), codec), samples);
     assert.deepEqual(read([...other.convert(parcel), ...other.convert(native)], other), read(payloads, codec));
-    assert.deepEqual(codec.separate(parcel).map(({ points }) => points), [12, 2]);
+    assert.deepEqual(
+      codec.separate(parcel).map(({ points }) => points),
+      [12, 2],
+    );
     assert.equal(codec.separate(native), undefined);
   });
 }
@@ -144,15 +199,23 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
 test("target_info follows a resource's attributes, and ends with its last series", async (t) => {
   const { round } = await startWriting(t, "1.0");
   const info = async (body) =>
-    (await round(body)).filter(({ name, labels }) => name === "target_info" && labels.job === "app").map(({ labels, ended }) => [labels.release, ended]);
+    (await round(body))
+      .filter(({ name, labels }) => name === "target_info" && labels.job === "app")
+      .map(({ labels, ended }) => [labels.release, ended]);
   assert.deepEqual(await info('target_info{release="1"} 1\nup 1\n'), [["1", false]]);
-  assert.deepEqual(await info('target_info{release="2"} 1\nup 1\n'), [["2", false], ["1", true]]);
+  assert.deepEqual(await info('target_info{release="2"} 1\nup 1\n'), [
+    ["2", false],
+    ["1", true],
+  ]);
   assert.deepEqual(await info('target_info{release="2"} 1\n'), [["2", true]]);
 });
 
 test("`metrics` holds for target_info too", async (t) => {
   const { round } = await startWriting(t, "1.0", undefined, { exporter: { metrics: { include: ["up"] } } });
-  assert.deepEqual((await round("up 1\ndown 0\n")).map(({ name }) => name), ["up"]);
+  assert.deepEqual(
+    (await round("up 1\ndown 0\n")).map(({ name }) => name),
+    ["up"],
+  );
 });
 
 test("a large source is written on a worker", async (t) => {
@@ -166,13 +229,21 @@ test("a large source is written on a worker", async (t) => {
 
 for (const status of [204, 400, 415]) {
   test(`a backend that answers 2.0 with ${status} and no counts gets it all again as 1.0`, async (t) => {
-    const { round, requests, logs, exporter } = await startWriting(t, "2.0", (_, sent) => [sent === "2.0" ? status : 204]);
+    const { round, requests, logs, exporter } = await startWriting(t, "2.0", (_, sent) => [
+      sent === "2.0" ? status : 204,
+    ]);
     await round("up 1\n");
     const tried = requests.filter(({ version }) => version === "2.0").length;
     await round("up 2\n");
     const taken = requests.filter(({ version }) => version === "1.0").flatMap(({ samples }) => samples);
-    assert.deepEqual(taken.filter(({ name }) => name === "up").map(({ value }) => value), [1, 2]);
-    assert.deepEqual([requests.filter(({ version }) => version === "2.0").length, exporter().sent], [tried, taken.length]);
+    assert.deepEqual(
+      taken.filter(({ name }) => name === "up").map(({ value }) => value),
+      [1, 2],
+    );
+    assert.deepEqual(
+      [requests.filter(({ version }) => version === "2.0").length, exporter().sent],
+      [tried, taken.length],
+    );
     assert.equal(logs.filter(({ msg }) => /does not take remote write 2.0/.test(msg)).length, 1);
   });
 }
@@ -186,6 +257,10 @@ test("under 2.0 a refusal costs only the samples that the backend does not count
 });
 
 test("the protocol's own headers cannot be set", () => {
-  const exporter = { type: "prometheus_remote_write", endpoint: "127.0.0.1:1", headers: { "Content-Encoding": "gzip" } };
+  const exporter = {
+    type: "prometheus_remote_write",
+    endpoint: "127.0.0.1:1",
+    headers: { "Content-Encoding": "gzip" },
+  };
   assert.throws(() => parseConfig({ exporters: [exporter] }), /headers: remote write sets Content-Type/);
 });
