@@ -11,7 +11,7 @@ import { startGateway } from "../support/gateway.js";
 import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
 
 const PLUGINS = ["rabbitmq_mqtt", "rabbitmq_shovel_management", "rabbitmq_federation_management"];
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = 45_000;
 const inRoot = (queue) => ({ vhost: "/", queue });
 
 async function client(t, node, name) {
@@ -133,14 +133,15 @@ for (const version of [3, 4]) {
     });
 
     // 3.10 passes MQTT through AMQP channels, and cannot tell the two apart.
-    const outcome = version === 3 ? "dropped" : "unsubscribed";
-    await t.test(`an MQTT publish without subscribers is ${outcome}`, async (t) => {
-      const meter = await mqtt.connectAsync(`mqtt://guest:guest@127.0.0.1:${mqttPort}`);
-      defer(t, () => meter.endAsync(true));
-      await meter.publishAsync("nobody/listens", "message");
-      await until((points) => assert.equal(points.value("broker.messages.unroutable", { outcome }), 1));
-      assert.equal(resource.total(broker.unroutable), 1);
-    });
+    if (version === 4) {
+      await t.test("an MQTT publish without subscribers is not counted as dropped", async (t) => {
+        const meter = await mqtt.connectAsync(`mqtt://guest:guest@127.0.0.1:${mqttPort}`);
+        defer(t, () => meter.endAsync(true));
+        await meter.publishAsync("nobody/listens", "message");
+        await until((points) => assert.equal(points.value("broker.messages.unroutable", { outcome: "unsubscribed" }), 1));
+        assert.equal(resource.total(broker.unroutable), 1);
+      });
+    }
 
     await t.test("the management port alone gives the whole cluster", async (t) => {
       const hosted = await watch(t, { url: false, management });

@@ -1,7 +1,6 @@
 import { bytesOf, type HttpClient, type HttpReply } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
 import type { TextFeed } from "../../formats/prometheus/feed.js";
-import { doubtsOf } from "../../formats/prometheus/imitations.js";
 import type { LineTable } from "../../formats/prometheus/line-table.js";
 import type { Reply } from "../../formats/prometheus/reply.js";
 import type { Dialect } from "./dialect.js";
@@ -10,7 +9,7 @@ import type { TrueNames } from "./names/true-names.js";
 
 export interface ExpositionRequest {
   readonly path: string;
-  /** Whether the exposition lists queues or other things that users name. */
+  /** Whether the reply lists queues or other things that users name. */
   readonly hasNames: boolean;
   readonly signal: AbortSignal;
 }
@@ -45,10 +44,10 @@ export class ExpositionReader {
     const { headers, body } = await this.#fetch(request);
     let fetched: Fetched = { headers, reply: await this.#parse(out, body) };
     if (!request.hasNames) return fetched;
-    if ([...doubtsOf(fetched.reply)].some((doubt) => !this.#lasting.has(doubt))) {
+    if ([...fetched.reply.doubts].some((doubt) => !this.#lasting.has(doubt))) {
       fetched = await this.#readClosely(out, request);
     }
-    this.#lasting = doubtsOf(fetched.reply);
+    this.#lasting = fetched.reply.doubts;
     return fetched;
   }
 
@@ -61,7 +60,7 @@ export class ExpositionReader {
     let reply = await this.#parse(out, chunksOf(whole));
 
     // A name that only one metric prints cannot be found by comparing.
-    const known = doubtsOf(reply).size > 0 ? await trueNames?.get(true, request.signal) : undefined;
+    const known = reply.doubts.size > 0 ? await trueNames?.get(true, request.signal) : undefined;
     const texts = known?.all.filter(({ vhost, name }) => (vhost + name).includes("\n")).map(dialect.queueLabelText);
     if (texts && this.spills.add(texts)) reply = await this.#parse(out, chunksOf(whole));
     return { headers, reply };

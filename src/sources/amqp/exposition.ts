@@ -22,12 +22,13 @@ export interface ExpositionOptions extends Pick<Translation, "dialect" | "endpoi
 
 /** All that holds for as long as the node is the same release in the same mode. */
 interface Era {
-  readonly key: string;
+  readonly node: Sighting;
   readonly names: Names;
-  /** The families that it has given. */
-  readonly given: Set<string>;
-  /** By name: whether the counter may be stuck, and has never been seen to move. */
-  readonly stuck: Map<string, boolean>;
+  /** The families of the last whole reply, which are the same object while its headers are the same. */
+  whole?: Reply["families"];
+  /** The counters that may be stuck and have never been seen to move, and the families that they were sought in. */
+  stuck: string[];
+  searched?: Reply["families"];
   translator?: TableTranslator;
   translatorKey?: string;
 }
@@ -39,7 +40,7 @@ export function familyMissing(what: string): GatewayError {
   });
 }
 
-/** One of a broker's pages of Prometheus text, on its way into a collection. */
+/** One of a broker's endpoints of Prometheus text, on its way into a collection. */
 export class Exposition {
   readonly #feed: TextFeed;
   readonly #reader: ExpositionReader;
@@ -47,7 +48,7 @@ export class Exposition {
   #era: Era | undefined;
 
   constructor(private readonly options: ExpositionOptions) {
-    this.#feed = new TextFeed(options.context.scanners, options.context.settings.limits.max_line_size);
+    this.#feed = new TextFeed(options.context.scanners, options.context.settings.limits);
     this.#reader = new ExpositionReader(this.#feed, options, (table) => this.#era?.names.replyStarts(table));
   }
 
@@ -57,9 +58,10 @@ export class Exposition {
 
   /** Both brokers can fail part of the way through a reply and still answer 200. Throws if this is such a reply. */
   requireWhole(reply: Reply, node: Sighting, isSteady: (name: string) => boolean): void {
-    const { given } = this.#eraOf(node);
-    for (const name of given) if (!reply.families.has(name)) throw familyMissing(name);
-    for (const name of reply.families.keys()) if (!given.has(name) && isSteady(name)) given.add(name);
+    const era = this.#eraOf(node);
+    if (era.whole === reply.families) return;
+    for (const name of era.whole?.keys() ?? []) if (isSteady(name) && !reply.families.has(name)) throw familyMissing(name);
+    era.whole = reply.families;
   }
 
   /** @param serviceMs When the node began to serve, which is when its repaired totals were zero. */
@@ -86,10 +88,11 @@ export class Exposition {
   }
 
   #eraOf(node: Sighting): Era {
-    const key = JSON.stringify([node.version, node.serving, node.perObject]);
-    if (this.#era?.key === key) return this.#era;
+    const era = this.#era;
+    const { version, serving, perObject } = era?.node ?? {};
+    if (era && version === node.version && serving === node.serving && perObject === node.perObject) return era;
     const names = new Names(this.options.dialect, node, (text) => this.#reader.spills.reveal(text));
-    return (this.#era = { key, names, given: new Set(), stuck: new Map() });
+    return (this.#era = { node, names, stuck: [] });
   }
 
   /** A new translator binds every line anew, so one is kept for as long as its answers hold. */
@@ -107,12 +110,13 @@ export class Exposition {
   }
 
   #withholdStuck(reply: Reply, { version }: Sighting, era: Era): void {
-    const quirks = this.options.dialect.quirks.filter(({ stuck }) => stuck && isRelease(version, stuck));
-    if (quirks.length === 0) return;
-    for (const name of reply.families.keys()) {
-      if (era.stuck.get(name) === false || !quirks.some(({ names }) => names.test(name))) continue;
-      era.stuck.set(name, !reply.value(name));
-      if (era.stuck.get(name)) withhold(reply, name, (value) => value === 0);
+    if (era.searched !== reply.families) {
+      const quirks = this.options.dialect.quirks.filter(({ stuck }) => stuck && isRelease(version, stuck));
+      const isNew = (name: string): boolean => !era.searched?.has(name) && quirks.some(({ names }) => names.test(name));
+      era.stuck = [...new Set([...era.stuck, ...[...reply.families.keys()].filter(isNew)])];
+      era.searched = reply.families;
     }
+    if (era.stuck.length > 0) era.stuck = era.stuck.filter((name) => !reply.value(name));
+    for (const name of era.stuck) withhold(reply, name, (value) => value === 0);
   }
 }

@@ -87,9 +87,7 @@ export class TableTranslator implements Translator {
     const { node, naming, endpoint } = this.translation;
     const onlyQueues = quirk.copyUnlessQueue && naming === "normalized" && endpoint !== "metrics";
     return {
-      metric: quirk.gauge
-        ? { ...metric, kind: "gauge", prometheusType: "gauge" }
-        : { ...metric, since: metric.kind === "gauge" ? undefined : quirk.since },
+      metric: corrected(metric, quirk),
       scale: quirk.mayHoldMilliseconds && node.millisecondTimes ? 0.001 : 1,
       relabel: TELEMETRY.test(name) ? this.#withEndpoint : this.#filter(onlyQueues ? ofQueue : undefined),
     };
@@ -102,6 +100,19 @@ export class TableTranslator implements Translator {
     if (!this.#filtered.has(relabel)) this.#filtered.set(relabel, (labels) => filter(labels) && relabel(labels));
     return this.#filtered.get(relabel);
   }
+}
+
+/** Many brokers of one release share their series' descriptions, and so they share these. */
+const corrections = new WeakMap<Metric, Map<string, Metric>>();
+
+function corrected(metric: Metric, quirk: Partial<Quirk>): Metric {
+  const since = metric.kind === "gauge" ? undefined : quirk.since;
+  const key = quirk.gauge ? "gauge" : (since ?? "");
+  if (key === "" && metric.since === undefined) return metric;
+  const known = corrections.get(metric) ?? new Map<string, Metric>();
+  if (!known.has(key)) known.set(key, quirk.gauge ? { ...metric, kind: "gauge", prometheusType: "gauge" } : { ...metric, since });
+  corrections.set(metric, known);
+  return known.get(key)!;
 }
 
 function ofQueue(labels: Labels): Labels | undefined {

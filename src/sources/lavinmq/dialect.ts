@@ -32,6 +32,7 @@ const OPEN_FILES = "lavinmq_process_open_fds";
 const HEAP = "lavinmq_gc_heap_size_bytes";
 const FOLLOWERS = "lavinmq_total_connected_followers";
 
+const ROUNDS_PER_SYSCTL = 8;
 const HSTS = "strict-transport-security";
 
 /** The management port always wants a login, and serves metrics too. */
@@ -51,6 +52,8 @@ const ports: Ports = {
 
 /** @param hostRoot Where the root of the broker's host is mounted, if the gateway runs on that host. */
 export function lavinmqDialect(hostRoot: string | undefined): Dialect {
+  let rounds = 0;
+  let mostMaps: number | undefined;
   return {
     product: "LavinMQ",
     ports,
@@ -95,7 +98,8 @@ export function lavinmqDialect(hostRoot: string | undefined): Dialect {
       report(broker.limitUtilization, share(reply.value(HEAP), memory), { limit: "memory_heap" });
       const maps = reply.value("lavinmq_mfile_count");
       if (maps === undefined || hostRoot === undefined) return;
-      report(broker.limitUtilization, share(maps, readMaxMapCount(hostRoot)), { limit: "memory_maps" });
+      if (rounds++ % ROUNDS_PER_SYSCTL === 0) mostMaps = readMaxMapCount(hostRoot);
+      report(broker.limitUtilization, share(maps, mostMaps), { limit: "memory_maps" });
     },
   };
 }

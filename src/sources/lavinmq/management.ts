@@ -8,7 +8,7 @@ import { getObject, listItems, numberAt, textAt, type Ask } from "../amqp/manage
 import type { ClientApi } from "../amqp/management/client-lists.js";
 import { Culprits } from "../amqp/management/culprits.js";
 import { askLinks } from "../amqp/management/links.js";
-import { watchProgress, type Inspector } from "../amqp/management/progress.js";
+import { watchQueues, type Inspector } from "../amqp/management/progress.js";
 import {
   LISTING_COLUMNS,
   listQueueNames,
@@ -26,6 +26,7 @@ import type { MetricsOptions } from "../amqp/source.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import { certificateCheck } from "./certificate.js";
 import type { LavinmqConfig } from "./config.js";
+import { askDiscards } from "./discards.js";
 import type { LavinmqFlow } from "./flow.js";
 import type { Leadership } from "./leadership.js";
 import { queueWalk, walk } from "./lists.js";
@@ -77,7 +78,7 @@ export function lavinmqManagement(
   const queues = queueWalk(() => Math.max(resource.value(broker.queues) ?? 0, states.listing?.count ?? 0));
   const states: QueueStates = new QueueStates(queueLister(queues, config, context), config, context, source);
   source.addList("queues", states.ask);
-  watchProgress(source, states, inspector, resource);
+  source.add("discards", askDiscards(watchQueues(source, states, inspector, resource), inspector, resource));
   source.add("connections", askFlow(source, flow, context));
   source.add("overview", askOverview(context));
   const hint = "give the user the tag policymaker as well, which also lets it read the passwords of shovels";
@@ -116,7 +117,7 @@ function queueLister(queues: QueueWalk, { vhosts }: LavinmqConfig, { clock }: So
 const inspector: Inspector = {
   async inspect(call, wanted) {
     const found: Queue[] = [];
-    const query = `columns=name,vhost,messages_unacknowledged,message_stats&${named(wanted)}`;
+    const query = `columns=name,vhost,messages_ready,messages_unacknowledged,message_stats&${named(wanted)}`;
     await queueWalk(() => 0)(call, query, (queue) => found.push(queue));
     return found;
   },

@@ -2,7 +2,7 @@
 import { broker, unexported } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
 import { queueKey, type QueueName } from "../queue-name.js";
-import { numberAt, type Ask, type Call } from "./api.js";
+import { numberAt, type Call } from "./api.js";
 import { ledQueues, type LedQueue } from "./led-queues.js";
 import type { Queue } from "./queue-listing.js";
 import { QueueMarks } from "./queue-marks.js";
@@ -12,8 +12,8 @@ import type { ManagementSource } from "./source.js";
 const LOOKS_PER_ROUND = 10;
 /** So that each is looked at every five rounds, and none seems still for lack of a look. */
 const MOST_WATCHED = 5 * LOOKS_PER_ROUND;
-/** A queue that has moved makes room for the others, and for this many rounds at least. */
-const REST_ROUNDS = 2;
+/** A queue that has moved makes room for the others. A delay is looked at again, since statistics come late. */
+const REST_ROUNDS = { moved: 2, delay: 4 };
 
 /** How one broker gives the statistics of a few queues. */
 export interface Inspector {
@@ -31,61 +31,66 @@ interface Look {
 }
 
 /** Adds the endpoints that work from the depths and the list of queues. */
-export function watchProgress(
-  source: ManagementSource,
-  states: QueueStates,
-  inspector: Inspector,
-  resource: Resource,
-): void {
-  const marks = new QueueMarks(resource);
+export function watchQueues(source: ManagementSource, states: QueueStates, inspector: Inspector, resource: Resource): QueueMarks {
+  const marks = new QueueMarks(states, resource);
   /** By key, the one that was looked at longest ago first. */
   const watched = new Map<string, Look>();
-  /** By key: the round in which a queue was last seen to move. */
-  let rested = new Map<string, number>();
-  let round = 0;
+  const [stillTurns, delayTurns] = [new Turns(REST_ROUNDS.moved), new Turns(REST_ROUNDS.delay)];
   let hasStatistics = true;
 
-  const ask: Ask = async (call, out) => {
-    round++;
-    const { listing } = states;
-    const still = new Map(
-      standingStill(resource).flatMap((queue) => (listing?.streams.has(queue.key) ? [] : [[queue.key, queue]])),
-    );
+  source.add("progress", async (call, out) => {
+    const queues = standingStill(resource).filter(({ key }) => !states.listing?.streams.has(key));
+    const still = new Map(queues.map((queue) => [queue.key, queue]));
     for (const key of watched.keys()) if (!still.has(key)) watched.delete(key);
-    rested = new Map([...rested].filter(([key]) => still.has(key)));
-
-    const restOf = ({ key }: LedQueue): number => rested.get(key) ?? -REST_ROUNDS;
-    const newcomers = [...still.values()]
-      .filter((queue) => !watched.has(queue.key) && round - restOf(queue) >= REST_ROUNDS)
-      .sort((a, b) => restOf(a) - restOf(b))
-      .slice(0, Math.min(LOOKS_PER_ROUND, MOST_WATCHED - watched.size));
-    const due = [...[...watched.keys()].slice(0, LOOKS_PER_ROUND).map((key) => still.get(key)!), ...newcomers];
-    const unsure = marks.unsure.slice(0, LOOKS_PER_ROUND);
-    const asked = [...due, ...unsure];
-    const answers = asked.length > 0 ? await inspector.inspect(call, asked) : [];
+    const unwatched = queues.filter(({ key }) => !watched.has(key));
+    const due = [
+      ...[...watched.keys()].slice(0, LOOKS_PER_ROUND).map((key) => still.get(key)!),
+      ...stillTurns.next(unwatched, Math.min(LOOKS_PER_ROUND, MOST_WATCHED - watched.size)),
+    ];
+    const delays = delayTurns.next(marks.delays, LOOKS_PER_ROUND);
+    const answers = due.length + delays.length > 0 ? await inspector.inspect(call, [...due, ...delays]) : [];
     const found = new Map(answers.map((queue) => [queueKey(queue), queue]));
     if (answers.length > 0) hasStatistics = answers.some((queue) => queue.messages_unacknowledged !== undefined);
 
-    for (const { key } of unsure) marks.consumed.set(key, counted(found.get(key), "deliver", "deliver_no_ack") > 0);
+    for (const { key } of delays) {
+      if (counted(found.get(key), "deliver", "deliver_no_ack") > 0) marks.consumed.add(key);
+      else delayTurns.rest(key);
+    }
     for (const { key } of due) {
       const [before, now] = [watched.get(key), lookAt(found.get(key), inspector)];
       watched.delete(key);
       if (now && !(before && hasMoved(before, now))) watched.set(key, now);
-      else rested.set(key, round);
+      else stillTurns.rest(key);
     }
     if (hasStatistics) out.add(unexported.progressWatched, 1);
     for (const [key, { settled }] of watched) {
       const { vhost, name } = still.get(key)!;
       out.add(unexported.queueProgress, settled, { vhost, queue: name });
     }
-  };
-
-  source.add("progress", ask);
-  source.endpoints.push({
-    name: "marks",
-    derived: true,
-    collect: (out) => states.listing && marks.report(out, states.listing),
   });
+  source.endpoints.push({ name: "marks", derived: true, collect: (out) => marks.report(out) });
+  return marks;
+}
+
+/** Picks a few queues in each round: first those that have had no turn, then those that have rested longest. */
+class Turns {
+  #round = 0;
+  #restingSince = new Map<string, number>();
+
+  constructor(private readonly restRounds: number) {}
+
+  next(queues: readonly LedQueue[], most: number): LedQueue[] {
+    const before = this.#restingSince;
+    const since = ({ key }: LedQueue): number => before.get(key) ?? -this.restRounds;
+    this.#round++;
+    this.#restingSince = new Map(queues.map((queue) => [queue.key, since(queue)]));
+    const rested = queues.filter((queue) => this.#round - since(queue) >= this.restRounds);
+    return rested.sort((a, b) => since(a) - since(b)).slice(0, most);
+  }
+
+  rest(key: string): void {
+    this.#restingSince.set(key, this.#round);
+  }
 }
 
 /** Those with consumers whose depth has not fallen, and for which this node has counted no acknowledgement. */

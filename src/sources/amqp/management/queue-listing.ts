@@ -31,8 +31,8 @@ export class QueueListing {
   readonly streams = new Map<string, QueueName & { node: unknown }>();
   /** Those whose messages may wait by design. */
   readonly holding = new Map<string, "internal" | "delay">();
-  /** The most ready messages, of those that have a limit. */
-  readonly limits = new Map<string, number>();
+  /** The most ready messages of those that have a limit, and whether they then drop their oldest for good. */
+  readonly limits = new Map<string, { most: number; drops: boolean }>();
   readonly vhosts = new Set<string>();
   count = 0;
 
@@ -45,11 +45,13 @@ export class QueueListing {
     if (kind === "stream") return void this.streams.set(key, { vhost, name, node });
 
     const { arguments: own, effective_policy_definition: policy } = queue as Record<string, Item | null | undefined>;
-    const has = (setting: string): boolean => (own?.[`x-${setting}`] ?? policy?.[setting]) !== undefined;
+    const setting = (which: string): unknown => own?.[`x-${which}`] ?? policy?.[which];
+    const deadLetters = setting("dead-letter-exchange") !== undefined;
     if (kind) this.holding.set(key, kind);
-    else if (has("message-ttl") && has("dead-letter-exchange")) this.holding.set(key, "delay");
-    const limit = Math.min(numberAt(own, "x-max-length") ?? Infinity, numberAt(policy, "max-length") ?? Infinity);
-    if (limit < Infinity) this.limits.set(key, limit);
+    else if (deadLetters && setting("message-ttl") !== undefined) this.holding.set(key, "delay");
+    const most = Math.min(numberAt(own, "x-max-length") ?? Infinity, numberAt(policy, "max-length") ?? Infinity);
+    if (most === Infinity) return;
+    this.limits.set(key, { most, drops: !deadLetters && (setting("overflow") ?? "drop-head") === "drop-head" });
   }
 }
 

@@ -8,7 +8,7 @@ import type { ClientApi } from "../../amqp/management/client-lists.js";
 import { Culprits } from "../../amqp/management/culprits.js";
 import type { Item } from "../../amqp/management/json-list.js";
 import { askLinks } from "../../amqp/management/links.js";
-import { watchProgress } from "../../amqp/management/progress.js";
+import { watchQueues } from "../../amqp/management/progress.js";
 import { listQueueNames } from "../../amqp/management/queue-listing.js";
 import { BRISK, QueueStates, type QueueLister } from "../../amqp/management/queues.js";
 import { ManagementSource, type Naming } from "../../amqp/management/source.js";
@@ -126,7 +126,7 @@ export function rabbitmqManagement(
   source.addList("connections", askConnections(source, own, resource), CLUSTER_LIST_HINTS);
   source.addList("peers", askPeers(cluster, own), CLUSTER_LIST_HINTS);
   source.add("alarms", askAlarms(alarms, own));
-  watchProgress(source, states, inspector(resource), resource);
+  watchQueues(source, states, inspector(resource), resource);
   const rules = { isHere: ({ node }: Item) => own.matcher()(node), hint: "give the user the tag monitoring" };
   source.addList("links", askLinks(source, rules, vhosts, clock), CLUSTER_LIST_HINTS);
   source.addList("streams", askStreamLag, CLUSTER_LIST_HINTS);
