@@ -138,7 +138,9 @@ for (const version of [3, 4]) {
         const meter = await mqtt.connectAsync(`mqtt://guest:guest@127.0.0.1:${mqttPort}`);
         defer(t, () => meter.endAsync(true));
         await meter.publishAsync("nobody/listens", "message");
-        await until((points) => assert.equal(points.value("broker.messages.unroutable", { outcome: "unsubscribed" }), 1));
+        await until((points) =>
+          assert.equal(points.value("broker.messages.unroutable", { outcome: "unsubscribed" }), 1),
+        );
         assert.equal(resource.total(broker.unroutable), 1);
       });
     }

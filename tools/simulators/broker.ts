@@ -134,7 +134,12 @@ export function queueItem(queue: SimulatedQueue): Item {
     messages: ready + unacked,
     messages_ready: ready,
     messages_unacknowledged: unacked,
-    message_stats: { publish: Math.floor(queue.published), ack: delivered, deliver: delivered + unacked, deliver_get: delivered + unacked },
+    message_stats: {
+      publish: Math.floor(queue.published),
+      ack: delivered,
+      deliver: delivered + unacked,
+      deliver_get: delivered + unacked,
+    },
   };
 }
 

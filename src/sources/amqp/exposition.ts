@@ -60,7 +60,8 @@ export class Exposition {
   requireWhole(reply: Reply, node: Sighting, isSteady: (name: string) => boolean): void {
     const era = this.#eraOf(node);
     if (era.whole === reply.families) return;
-    for (const name of era.whole?.keys() ?? []) if (isSteady(name) && !reply.families.has(name)) throw familyMissing(name);
+    for (const name of era.whole?.keys() ?? [])
+      if (isSteady(name) && !reply.families.has(name)) throw familyMissing(name);
     era.whole = reply.families;
   }
 

@@ -110,7 +110,8 @@ function corrected(metric: Metric, quirk: Partial<Quirk>): Metric {
   const key = quirk.gauge ? "gauge" : (since ?? "");
   if (key === "" && metric.since === undefined) return metric;
   const known = corrections.get(metric) ?? new Map<string, Metric>();
-  if (!known.has(key)) known.set(key, quirk.gauge ? { ...metric, kind: "gauge", prometheusType: "gauge" } : { ...metric, since });
+  if (!known.has(key))
+    known.set(key, quirk.gauge ? { ...metric, kind: "gauge", prometheusType: "gauge" } : { ...metric, since });
   corrections.set(metric, known);
   return known.get(key)!;
 }

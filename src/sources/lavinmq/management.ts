@@ -73,6 +73,7 @@ export function lavinmqManagement(
     },
     culprits: new Culprits(clients, context),
     speaks: () => isServing(resource),
+    forget: () => (flow.inApi = undefined),
   });
 
   const queues = queueWalk(() => Math.max(resource.value(broker.queues) ?? 0, states.listing?.count ?? 0));

@@ -168,7 +168,11 @@ export const lavinmqManagementMappings: readonly Mapping[] = [
   { metric: broker.queuesUnhealthy, from: "/api/queues: state", note: "From the leader." },
   { metric: broker.queueInfo, from: "/api/queues: arguments", note: "Streams only." },
   { metric: broker.queueHolding, from: "/api/queues: internal, arguments, effective_policy_definition" },
-  { metric: broker.discarded, from: "/api/queues: message_stats", note: "`maxlen`, where no metric counts it: what queues dropped while they were seen full." },
+  {
+    metric: broker.discarded,
+    from: "/api/queues: message_stats",
+    note: "`maxlen`, where no metric counts it: what queues dropped while they were seen full.",
+  },
   { metric: broker.queueFull, from: "/api/queues: arguments, effective_policy_definition" },
   {
     metric: broker.linkUp,

@@ -185,8 +185,7 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
       utilization("file_descriptors", "rabbitmq_process_open_fds", "rabbitmq_process_max_fds");
       utilization("memory_watermark", "rabbitmq_process_resident_memory_bytes", "rabbitmq_resident_memory_limit_bytes");
       if (!perObject) return;
-      const total = (name: string): number =>
-        reply.lines(name).reduce((sum, line) => sum + reply.valueAt(line), 0);
+      const total = (name: string): number => reply.lines(name).reduce((sum, line) => sum + reply.valueAt(line), 0);
       report(broker.ready, total(READY));
       report(broker.unacked, total("rabbitmq_queue_messages_unacked"));
     },

@@ -26,8 +26,10 @@ export interface Charge {
 }
 
 const MOST_CULPRITS = 5;
+/** What is searched of a name, which bounds the time that takes. */
+const LONGEST_NAME = 200;
 /** The parts of a name that a client library makes up for each connection: counters, hashes and ids. */
-const MADE_UP = /(?<![0-9a-f])(?=[a-f]{0,40}\d)[0-9a-f]+(?:-[0-9a-f]{4,})*/gi;
+const MADE_UP = /\b(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d+/gi;
 
 /** Reads an item of `/api/connections`, or the few details that another list gives of a connection. */
 export function connectionOf(item: unknown, user = textAt(item, "user")): Connection {
@@ -52,7 +54,7 @@ export function connectionOf(item: unknown, user = textAt(item, "user")): Connec
 export function culpritsOf(charges: readonly Charge[], loosely = false): Culprit[] {
   const clients = new Map<string, { connections: Set<Connection>; figures: Figures; weight: number; name?: string }>();
   for (const { connection, figures, weight } of charges) {
-    const name = loosely ? connection.name?.slice(0, 200).replace(MADE_UP, "*") : connection.name;
+    const name = loosely ? connection.name?.slice(0, LONGEST_NAME).replace(MADE_UP, "*") : connection.name;
     const key = JSON.stringify([name, connection.user, connection.host]);
     const client = clients.get(key) ?? { connections: new Set(), figures: {}, weight: 0, name };
     clients.set(key, client);

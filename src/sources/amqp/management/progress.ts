@@ -31,7 +31,12 @@ interface Look {
 }
 
 /** Adds the endpoints that work from the depths and the list of queues. */
-export function watchQueues(source: ManagementSource, states: QueueStates, inspector: Inspector, resource: Resource): QueueMarks {
+export function watchQueues(
+  source: ManagementSource,
+  states: QueueStates,
+  inspector: Inspector,
+  resource: Resource,
+): QueueMarks {
   const marks = new QueueMarks(states, resource);
   /** By key, the one that was looked at longest ago first. */
   const watched = new Map<string, Look>();

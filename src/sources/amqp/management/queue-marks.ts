@@ -38,7 +38,8 @@ export class QueueMarks {
     this.consumed = new Set([...this.consumed].filter((key) => holding.has(key)));
     const idle = ledQueues(this.resource, broker.queueReady, (_, consumers) => (at) => !consumers(at));
     const waiting = idle.filter(({ key }) => holding.has(key) && !this.consumed.has(key));
-    for (const { vhost, name, key } of waiting) out.add(broker.queueHolding, 1, { vhost, queue: name, kind: holding.get(key)! });
+    for (const { vhost, name, key } of waiting)
+      out.add(broker.queueHolding, 1, { vhost, queue: name, kind: holding.get(key)! });
     this.delays = waiting.filter(({ key }) => holding.get(key) === "delay");
   }
 

@@ -25,6 +25,8 @@ export interface ManagementOptions {
   readonly culprits: Culprits;
   /** Whether the API speaks for this node now. Default: always. */
   readonly speaks?: () => boolean;
+  /** Drops what the API has told, once it is found to be another node's. */
+  readonly forget: () => void;
 }
 
 /** What no metric shows. Each group of calls is an endpoint, so a hung one costs only itself. */
@@ -90,13 +92,14 @@ export class ManagementSource implements Source {
 
   /** Throws if the API is another node's. */
   async #speaks(call: Call): Promise<boolean> {
-    const { naming, speaks } = this.options;
+    const { naming, speaks, forget } = this.options;
     if (speaks?.() === false) return false;
     const own = naming.inMetrics();
     if (own === undefined) return true;
     // Where the API fails, each endpoint finds that out for itself, and some calls work while others hang.
     const other = await this.#apiName.get(() => naming.inApi(call).catch(() => undefined), own);
     if (other === undefined || other === own) return true;
+    forget();
     throw new GatewayError("MANAGEMENT_MISMATCH", {
       message: `management.url is ${quoted(other)}, but url is ${quoted(own)}`,
       hint: "set management.url to the management port of the node that url names, never to a load balancer",

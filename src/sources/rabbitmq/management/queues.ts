@@ -96,6 +96,8 @@ export const accessRules: AccessRules = {
 };
 
 export function inspector(resource: Resource): Inspector {
+  /** Once a path with `%2F` has come through, a refusal means that the queue has gone. */
+  let passesSlashes = false;
   return {
     /** One queue costs a millisecond, and a filtered list as much as the whole. So that is for those that a proxy hides. */
     async inspect(call, wanted) {
@@ -105,11 +107,13 @@ export function inspector(resource: Resource): Inspector {
         const path = `/api/queues/${encodeURIComponent(vhost)}/${encodeURIComponent(name)}?columns=${INSPECTED},consumer_details`;
         const reply = await call.client.request({ path, signal: call.signal, allow: REFUSALS });
         const body = await (reply.status === 200 ? reply.json() : reply.text());
+        const hasSlash = (vhost + name).includes("/");
         if (reply.status === 200) found.push({ ...(body as Item), vhost, name });
-        else if ((vhost + name).includes("/")) hidden.push({ vhost, name });
+        else if (hasSlash) hidden.push({ vhost, name });
+        passesSlashes ||= hasSlash && reply.status === 200;
       }
       const query = `columns=${INSPECTED}&page=1&page_size=500&${named(hidden)}`;
-      if (hidden.length > 0) await walkQueues(call, query, (queue) => found.push(queue));
+      if (hidden.length > 0 && !passesSlashes) await walkQueues(call, query, (queue) => found.push(queue));
       return found;
     },
 

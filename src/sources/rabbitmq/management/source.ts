@@ -76,6 +76,7 @@ export function rabbitmqManagement(
   const source = new ManagementSource(management, context, {
     naming: namingOf(own),
     culprits: new Culprits(clients, context),
+    forget: () => (alarms.inCluster = cluster.fromApi = undefined),
   });
 
   const filter = new QueueFilter(config.queues);
