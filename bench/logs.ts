@@ -6,7 +6,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { eventually, serve, temporaryDirectory } from "../tools/rig/basics.js";
+import { eventually, serve, temporaryDirectory, type Scope } from "../tools/rig/basics.js";
 import { decodeRequest, unpack } from "../tools/rig/otlp.js";
 import { freePort } from "../tools/rig/programs.js";
 import { cpuMs, MIB, peakRssMib, scoped, startGateway } from "./rig.js";
@@ -14,8 +14,21 @@ import { cpuMs, MIB, peakRssMib, scoped, startGateway } from "./rig.js";
 const BLOCK_LINES = 10_000;
 const LINES_PER_EVENT = 10;
 
+interface Workload {
+  readonly type: string;
+  readonly event: string;
+  readonly line: (serial: number, isEvent: boolean) => string;
+}
+
+export interface LogsResult {
+  readonly input: string;
+  readonly linesPerCpuSecond: number;
+  readonly peakRssBytes: number;
+  readonly overflow: number;
+}
+
 /** Synthetic connection churn, in which every tenth line is a refusal. */
-const WORKLOADS = {
+const WORKLOADS: Record<"file" | "syslog", Workload> = {
   file: {
     type: "lavinmq",
     event: "authentication_failed",
@@ -34,7 +47,7 @@ const WORKLOADS = {
   },
 };
 
-function* blocks({ line }, lines) {
+function* blocks({ line }: Workload, lines: number) {
   for (let first = 0; first < lines; first += BLOCK_LINES) {
     const block = Array.from({ length: BLOCK_LINES }, (_, index) => line(first + index, index % LINES_PER_EVENT === 0));
     yield `${block.join("\n")}\n`;
@@ -42,19 +55,19 @@ function* blocks({ line }, lines) {
 }
 
 /** Counts the log records that arrive, and decodes them only when asked, so that it takes no CPU from the run. */
-async function startLogsBackend(t) {
-  const bodies = [];
+async function startLogsBackend(t: Scope) {
+  const bodies: Buffer[] = [];
   const url = await serve(t, async (request, response) => {
     const body = await buffer(request).catch(() => undefined);
-    if (body && request.url.endsWith("/logs")) bodies.push(body);
+    if (body && request.url!.endsWith("/logs")) bodies.push(body);
     response.end();
   });
   let records = 0;
-  const count = (body) => decodeRequest(unpack(body, "gzip"), "logs").resourceLogs[0].scopeLogs[0].logRecords.length;
+  const count = (body: Buffer) => decodeRequest(unpack(body, "gzip"), "logs").resourceLogs![0]!.scopeLogs[0]!.logRecords.length;
   return { url, records: () => (records += bodies.splice(0).reduce((sum, body) => sum + count(body), 0)) };
 }
 
-function measure(kind, forward, lines) {
+function measure(kind: keyof typeof WORKLOADS, forward: string, lines: number): Promise<LogsResult> {
   return scoped(async (t) => {
     const workload = WORKLOADS[kind];
     const backend = await startLogsBackend(t);
@@ -70,7 +83,7 @@ function measure(kind, forward, lines) {
       exporters: [{ type: "otlp", endpoint: backend.url }],
     });
     await gateway.settled();
-    const total = async (series) => {
+    const total = async (series: string) => {
       const page = await (await fetch(`${gateway.url}/metrics`)).text();
       return [...page.matchAll(new RegExp(`^${series}.* (\\d+)$`, "gm"))].reduce(
         (sum, [, value]) => sum + Number(value),
@@ -99,9 +112,9 @@ function measure(kind, forward, lines) {
 }
 
 /** The CPU is the whole process's, its rounds included. Every line is checked to have been counted, and forwarded. */
-export async function logsBenchmark(lines = 1_000_000) {
+export async function logsBenchmark(lines = 1_000_000): Promise<LogsResult[]> {
   const rows = [];
-  for (const kind of ["file", "syslog"]) {
+  for (const kind of ["file", "syslog"] as const) {
     for (const forward of ["off", "all"]) rows.push(await measure(kind, forward, lines));
   }
   return rows;

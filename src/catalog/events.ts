@@ -52,9 +52,6 @@ export const BROKER_STARTED = "broker_started";
 /** How far off a broker's start time can be, since it comes from a rounded uptime. */
 export const START_SLACK_MS = 15_000;
 
-/** LavinMQ's state while it refuses publishers. */
-export const FLOW_STOPPED = "flow_stopped";
-
 /** The polled value of a series, or without labels the lowest of all, if it is more recent than the state in question. */
 export type Polled = (metric: Metric, labels?: Labels) => number | undefined;
 

@@ -19,7 +19,7 @@ const OF_ONE_NODE = ["node", "data_dir", "logs"] as const;
 
 const scrapeTemplate = z
   .strictObject(scrape.shape)
-  .omit({ push: true })
+  .omit({ push: true, instance: true })
   .extend({ url: url.default("http://127.0.0.1/metrics") });
 
 /** The list under `discovery`. */

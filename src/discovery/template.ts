@@ -15,15 +15,19 @@ export function fill({ broker, scrape }: DiscoveryConfig, { address, labels }: T
   const url = urlAt(template.url, address, labels);
   if (!url) return undefined;
   if (scrape) {
-    return { scrape: { ...pointedAt(scrape, url), push: false, labels: { ...scrape.labels, ...kept(labels) } } };
+    const { instance: given, ...others } = labels;
+    // By default all of loopback has the host's name, under which these targets would be one.
+    const instance = given || (/^127\.(?!0\.0\.1$)/.test(url.hostname) ? url.host : undefined);
+    const all = { ...scrape.labels, ...kept(others) };
+    return { scrape: { ...pointedAt(scrape, url), push: false, instance, labels: all } };
   }
-  const { node, cluster, ...others } = labels;
+  const { node, ...others } = labels;
   return {
     broker: {
       ...pointedAt(broker!, url),
       node: node || labels.__node__ || hostAndPort(url.hostname.replace(/^\[|\]$/g, ""), url.port || undefined),
-      cluster: broker!.cluster ?? (cluster || labels.__cluster__),
-      labels: { ...broker!.labels, ...kept(cluster === undefined ? others : { ...others, cluster }) },
+      cluster: broker!.cluster ?? (labels.cluster || labels.__cluster__),
+      labels: { ...broker!.labels, ...kept(others) },
     },
   };
 }

@@ -124,7 +124,7 @@ test("Kubernetes: a long list is read in pages, and a namespace that is refused 
   api.pods = Array.from({ length: 300 }, (_, n) => pod("a", `mq-${n}`, `127.0.${1 + (n >> 7)}.${1 + (n & 127)}`));
   api.forbidden = ["b"];
   const entry = { type: "kubernetes", url: api.url, bearer_token: api.token, namespaces: ["b", "a"], port: 7 };
-  const run = await discover(t, [{ ...entry, broker }]);
+  const run = await discover(t, [{ ...entry, scrape: { name: "pods" } }]);
   assert.deepEqual([run.found().length, api.requests], [300, 3]);
   assert.match(run.problems(), /^PODS_REFUSED .* pods in b failed: pods is forbidden: User "u" cannot list/);
 
