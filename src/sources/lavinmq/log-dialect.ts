@@ -1,5 +1,5 @@
 import type { Labels } from "../../model/metric.js";
-import { eventsOf, firstMatch, type ClientText, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
+import { eventsOf, finderOf, matcherOf, type ClientText, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
 import type { Envelope } from "../logs/input.js";
 import { SEVERITY_OF_PRIORITY, severityOfWord } from "../logs/severity.js";
 import { lavinmqEvents, lavinmqOverrule, QUEUE_CLOSED } from "./log-events.js";
@@ -22,19 +22,20 @@ const QUOTE = /"$/;
 const ANYWHERE = /$/;
 
 /** The messages that hold a client's text unescaped. The first that matches wins. */
-const CLIENT_TEXTS: readonly (ClientText & { start: RegExp })[] = [
-  { start: /^Authentication failure for user "/, end: QUOTE, longest: LOGIN },
-  { start: /^(?:User|VHost) "/, end: /" not found$/, longest: LOGIN },
-  { start: /^authentication failed for user "/, end: /": /, longest: LOGIN },
-  { start: /^Access denied for user "/, end: QUOTE, longest: NAMES },
-  { start: /^[A-Z][a-z]+ [a-z]+ channel=\d+ reason="(?!Server low on disk space)/, end: QUOTE, longest: NAMES },
-  { start: /^method=\S+ path=\S+ status=\d+ (?:error|message)="/, end: QUOTE, longest: LOGIN },
+const clientTextIn = finderOf<ClientText & { message: RegExp }>([
+  { message: /^Authentication failure for user "/, end: QUOTE, longest: LOGIN },
+  { message: /^(?:User|VHost) "/, end: /" not found$/, longest: LOGIN },
+  { message: /^authentication failed for user "/, end: /": /, longest: LOGIN },
+  { message: /^Access denied for user "/, end: QUOTE, longest: NAMES },
+  { message: /^[A-Z][a-z]+ [a-z]+ channel=\d+ reason="(?!Server low on disk space)/, end: QUOTE, longest: NAMES },
+  { message: /^method=\S+ path=\S+ status=\d+ (?:error|message)="/, end: QUOTE, longest: LOGIN },
   // The exception on the next line names the mechanism that the client asked for.
-  { start: /^Error while \S+ tried to establish connection/, end: / \([\w:]+\)$/, longest: NAMES },
-  { start: /^(?:Connect error|Received invalid Connect packet:) #</, end: />$/, longest: MQTT_STRINGS },
-  { start: /^Rejecting subscribe from client_id=/, end: / in vhost '/, longest: MQTT_STRINGS },
-  { start: /^(?:Closing, |Failed to publish will: )/, end: ANYWHERE, longest: NAMES },
-];
+  { message: /^Error while \S+ tried to establish connection/, end: / \([\w:]+\)$/, longest: NAMES },
+  { message: /^(?:Connect error|Received invalid Connect packet:) #</, end: />$/, longest: MQTT_STRINGS },
+  { message: /^Rejecting subscribe from client_id=/, end: / in vhost '/, longest: MQTT_STRINGS },
+  { message: /^(?:Closing, |Failed to publish will: )/, end: ANYWHERE, longest: NAMES },
+]);
+const firstMatch = matcherOf(lavinmqEvents);
 
 export class LavinmqDialect implements Dialect {
   readonly events = eventsOf(lavinmqEvents);
@@ -59,12 +60,12 @@ export class LavinmqDialect implements Dialect {
       severity: severityOfWord(level) ?? SEVERITY_OF_PRIORITY[Number(priority)] ?? envelope?.severity,
       time: time ?? envelope?.time,
       match: this.#match(head, message),
-      opens: CLIENT_TEXTS.find(({ start }) => start.test(message)),
+      opens: clientTextIn(message),
     };
   }
 
   #match(head: string, message: string): Match | undefined {
-    const match = firstMatch(lavinmqEvents, message);
+    const match = firstMatch(message);
     if ((match?.sets ?? match?.ends) !== QUEUE_CLOSED) return match;
     const subject = queueIn(head);
     const queue = JSON.stringify(subject);

@@ -62,12 +62,22 @@ export function eventsOf(rules: readonly EventRule[]): string[] {
   return [...new Set(rules.flatMap(({ event, unconfirmed }) => [event ?? [], unconfirmed ?? []].flat()))];
 }
 
-export function firstMatch(rules: readonly EventRule[], message: string): Match | undefined {
-  for (const rule of rules) {
-    const found = rule.message.exec(message);
-    if (found) return found.groups ? { ...rule, subject: { ...found.groups } } : rule;
-  }
-  return undefined;
+/** Finds the first entry whose anchored pattern matches. Most messages match none, which one joint pattern tells. */
+export function finderOf<Entry extends { readonly message: RegExp }>(
+  table: readonly Entry[],
+): (message: string) => Entry | undefined {
+  const sources = table.map(({ message }) => message.source.slice(1).replace(/\(\?<\w+>/g, "(?:"));
+  const any = new RegExp(`^(?:${sources.join("|")})`, "s");
+  return (text) => (any.test(text) ? table.find(({ message }) => message.test(text)) : undefined);
+}
+
+export function matcherOf(rules: readonly EventRule[]): (message: string) => Match | undefined {
+  const find = finderOf(rules);
+  return (message) => {
+    const rule = find(message);
+    const groups = rule?.message.exec(message)?.groups;
+    return groups ? { ...rule, subject: { ...groups } } : rule;
+  };
 }
 
 /** The fields of a line that is a JSON object. */

@@ -50,7 +50,7 @@ export class Doubts<Meaning> {
       for (const held of this.#held) held.isDoubtful ||= held.at >= ended.from;
     }
     if (opens) this.#open(opens, !ended && line.length < UNCUT_LENGTH && !opens.end.test(line));
-    if (this.#opened.length > 0 || this.#held.length > 0) this.#forget(({ to }) => to < this.#at);
+    if (this.#opened.length > 0 || this.#held.length > 0) this.#forget(this.#isOutOfReach);
   }
 
   /** Called every second. */
@@ -63,6 +63,8 @@ export class Doubts<Meaning> {
   finish(): void {
     this.#forget(() => true);
   }
+
+  readonly #isOutOfReach = ({ to }: Opened): boolean => to < this.#at;
 
   #open({ end, longest }: ClientText, isUnfinished: boolean): void {
     const opened = { end, from: this.#at, to: this.#at + longest, tick: this.#tick };

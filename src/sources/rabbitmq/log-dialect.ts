@@ -1,4 +1,4 @@
-import { eventsOf, firstMatch, jsonObject, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
+import { eventsOf, jsonObject, matcherOf, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
 import type { Envelope, Message } from "../logs/input.js";
 import { severityOfWord } from "../logs/severity.js";
 import { rabbitmqEvents, rabbitmqOverrule } from "./log-events.js";
@@ -13,7 +13,7 @@ const MICROSECONDS = /\.\d{6}|^\d{16}/;
 const BANNER = /^ *Starting broker\.\.\./;
 const ESCAPE = "\u001b";
 const COLOUR = new RegExp(`${ESCAPE}\\[[\\d;]{0,32}m`, "g");
-const FIRST_LINE_RULES = rabbitmqEvents.filter(({ under }) => !under);
+const firstMatch = matcherOf(rabbitmqEvents.filter(({ under }) => !under));
 const LATER_LINE_RULES = rabbitmqEvents.filter(({ under }) => under);
 /** In a syslog header, a process without a name: a connection or a channel, and none of the broker's monitors. */
 const UNNAMED_PROCESS = /> - ?$/;
@@ -66,7 +66,7 @@ export class RabbitmqDialect implements Dialect {
     if (isForeign) return parsed;
     const [first, later] = splitEntry(message);
     this.#firstLine = first;
-    const match = firstMatch(FIRST_LINE_RULES, message);
+    const match = firstMatch(message);
     return { ...parsed, match, laterMatch: later === undefined ? undefined : this.#laterMatch(later) };
   }
 
@@ -83,7 +83,7 @@ export class RabbitmqDialect implements Dialect {
     if (prefix === undefined)
       return UNNAMED_PROCESS.test(header) ? !message.startsWith(HTTP_DENIAL) : message[0] === "*";
     if (!this.#hasLaterMatch && LATER_LINE_RULES.some(({ under }) => under!.test(message))) return false;
-    return wasAboutClient ? !message.startsWith(HTTP_DENIAL) : !firstMatch(FIRST_LINE_RULES, message);
+    return wasAboutClient ? !message.startsWith(HTTP_DENIAL) : !firstMatch(message);
   }
 
   #laterMatch(message: string): Match | undefined {
