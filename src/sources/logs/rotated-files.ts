@@ -82,7 +82,7 @@ async function rotatedFiles(log: string): Promise<RotatedFile[]> {
 }
 
 /** A rotated file's bytes from `start` on, unpacked if need be. */
-export async function* bytesFrom({ isPacked, handle }: HeldFile, start: number): AsyncGenerator<Buffer> {
+export async function* bytesFrom({ isPacked, handle }: HeldFile, start: number): AsyncGenerator<Buffer, void> {
   if (!handle) throw new Error("it cannot be opened");
   if (!isPacked) return yield* chunksOf(handle, start);
   let skip = start;
@@ -94,7 +94,7 @@ export async function* bytesFrom({ isPacked, handle }: HeldFile, start: number):
   }
 }
 
-async function* chunksOf(handle: FileHandle, start: number): AsyncGenerator<Buffer> {
+async function* chunksOf(handle: FileHandle, start: number): AsyncGenerator<Buffer, void> {
   for (let at = start; ;) {
     const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, at);
     if (bytesRead === 0) return;
