@@ -39,7 +39,8 @@ export function discoveryBenchmark(targets = 2000, refreshes = 16, seconds = 3):
       discovery: [{ type: "http", url, refresh: `${seconds}s`, broker: { type: "lavinmq" } }],
       exporters: [{ type: "otlp", endpoint }],
     });
-    const rssMib = () => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, "utf8"))![1]) / 1024;
+    const rssMib = () =>
+      Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, "utf8"))![1]) / 1024;
 
     const results: DiscoveryResult[] = [];
     for (let stretch = 1; stretch <= STRETCHES; stretch++) {

@@ -63,7 +63,8 @@ async function startLogsBackend(t: Scope) {
     response.end();
   });
   let records = 0;
-  const count = (body: Buffer) => decodeRequest(unpack(body, "gzip"), "logs").resourceLogs![0]!.scopeLogs[0]!.logRecords.length;
+  const count = (body: Buffer) =>
+    decodeRequest(unpack(body, "gzip"), "logs").resourceLogs![0]!.scopeLogs[0]!.logRecords.length;
   return { url, records: () => (records += bodies.splice(0).reduce((sum, body) => sum + count(body), 0)) };
 }
 

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { GatewayError } from "../../model/errors.js";
 
 const PAGE_BYTES = 4096;
 const FUSE = 0x65735546;
@@ -20,9 +21,13 @@ function fragmentBytes(path: string, type: number | undefined): number | undefin
   try {
     const options = { timeout: TIMEOUT_MS, killSignal: "SIGKILL", stdio: "pipe", encoding: "utf8" } as const;
     return Number(execFileSync("stat", ["-f", "-c", "%S", "--", path], options));
-  } catch (error) {
+  } catch (cause) {
     // Only FUSE, which virtiofs is built on, lets the two sizes differ.
-    if (type === FUSE) throw error;
-    return undefined;
+    if (type !== FUSE) return undefined;
+    throw new GatewayError("MOUNT_UNREADABLE", {
+      message: `the file system at ${path} cannot be measured, since \`stat -f\` did not give its block size`,
+      hint: "install coreutils or BusyBox beside the gateway",
+      cause,
+    });
   }
 }

@@ -1,5 +1,13 @@
 import type { Labels } from "../../model/metric.js";
-import { eventsOf, finderOf, matcherOf, type ClientText, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
+import {
+  eventsOf,
+  finderOf,
+  matcherOf,
+  type ClientText,
+  type Dialect,
+  type Match,
+  type ParsedLine,
+} from "../logs/dialect.js";
 import type { Envelope } from "../logs/input.js";
 import { SEVERITY_OF_PRIORITY, severityOfWord } from "../logs/severity.js";
 import { lavinmqEvents, lavinmqOverrule, QUEUE_CLOSED } from "./log-events.js";
