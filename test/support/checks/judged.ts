@@ -65,6 +65,7 @@ export function judged(
     resource,
     clock,
     source,
+    commit,
     feed,
     evaluate,
     configure: (section) => void (config = parseConfig({ checks: section, owners })),

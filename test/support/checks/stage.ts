@@ -18,7 +18,7 @@ import { startGateway } from "../gateway.js";
 import { ANY_PORT } from "../server.js";
 import { assertPromtoolPasses, inputSeries, rulesOf } from "./promtool.js";
 
-const PATIENCE_MS = 120_000;
+const PATIENCE_MS = Number(process.env.SCENE_PATIENCE ?? 120_000);
 const DOCTOR_TIMING = { intervalMs: 300, deadlineMs: 30_000 };
 /** How many rounds the rules are shown, which is longer than any duration below. */
 const ROUNDS_FOR_RULES = 15;
@@ -81,8 +81,14 @@ export async function openStage(t, brokers, checks = quickChecks()) {
     await assertPromtoolPasses(t, rulesOf(t, { checks }), story, { evaluation_interval: "1s" });
   }
 
+  function assertNeverCritical() {
+    const critical = rounds.flatMap((round) => round.firing.filter(({ severity }) => severity === "critical"));
+    assert.deepEqual(critical, []);
+  }
+
   return {
     rounds,
+    assertNeverCritical,
     waitRounds,
 
     /** Waits until every check of these scenes fires for its subject in all three places. */
@@ -136,10 +142,7 @@ export async function openStage(t, brokers, checks = quickChecks()) {
       await waitRounds(forRounds);
       await eventually(() => assert.deepEqual(quiet(), []), PATIENCE_MS / 2);
       await assertRules(-forRounds, [['count(ALERTS{alertstate="firing"}) or vector(0)', 0]]);
-      assert.deepEqual(
-        rounds.flatMap((round) => round.firing.filter(({ severity }) => severity === "critical")),
-        [],
-      );
+      assertNeverCritical();
       await eventually(async () => {
         const { findings } = await doctor(running);
         assert.deepEqual(

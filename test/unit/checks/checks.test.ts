@@ -114,16 +114,13 @@ for (const [type, metrics, detailed, abandoned] of [
 test("a check lists no broker that lacks all of its input", () => {
   const { LavinMQ, RabbitMQ, Solace, Host, Logs, Checks, Gateway } = mappingTable;
   const own = { lavinmq: LavinMQ, rabbitmq: RabbitMQ, solace: Solace, host: [], gateway: Gateway };
-  for (const { name, kinds, condition } of tune(allChecks, {})) {
+  const unfed = tune(allChecks, EVERY_CHECK).flatMap(({ name, kinds, condition }) => {
     const read = new Set(condition.promql(name).match(/\w+/g));
-    for (const kind of kinds) {
-      const given = [...own[kind], ...Host, ...Logs, ...Checks].map(({ metric }) => prometheusName(metric));
-      assert.ok(
-        given.some((metric) => read.has(metric)),
-        `${name} on ${kind}`,
-      );
-    }
-  }
+    const isFed = (kind) =>
+      [...own[kind], ...Host, ...Logs, ...Checks].some(({ metric }) => read.has(prometheusName(metric)));
+    return kinds.filter((kind) => !isFed(kind)).map((kind) => `${name} on ${kind}`);
+  });
+  assert.deepEqual(unfed, []);
 });
 
 test("a Solace endpoint that is shut down is judged, and a topic endpoint is called one", async (t) => {

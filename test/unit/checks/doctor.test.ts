@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { examine } from "../../../src/cli/doctor/examine.js";
 import { renderScreen } from "../../../src/cli/doctor/screen.js";
 import { parseConfig } from "../../../src/config/load.js";
+import { capture, replayBroker, withValue } from "../../support/captures.js";
 import { eventually, ROOT, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
 import { configFile, launchBrokerscope } from "../../../tools/rig/programs.js";
@@ -40,6 +41,8 @@ describe("doctor", { concurrency: true }, () => {
     assert.match(report.screen, /QueueClosed, QueuePaused: needs `management`/);
     assert.match(report.screen, /QueueGrowing[^]*more history/);
     assert.match(report.screen, /no trend/);
+    assert.match(report.screen, new RegExp(`\`management\` would add ${report.managementWouldAdd} checks`));
+    assert.ok(report.managementWouldAdd >= 3);
   });
 
   test("puts a closed queue before a queue without consumers, at once", async (t) => {
@@ -125,6 +128,43 @@ describe("doctor", { concurrency: true }, () => {
     const withoutFile = await look(t, { server }, { discoverAt: node.url });
     assert.deepEqual([withoutFile.watchedMs, withoutFile.names], [0, ["QueueGrowing"]]);
     assert.match((await look(t, { ...settings, server: { ...server, token: "stale" } })).history.reason, /401/);
+  });
+
+  test("is never calmer than the running gateway, and says so when it cannot ask", async (t) => {
+    const node = await startRabbitmqSimulator(t, { queues: [ORDERS], alarm: "memory" });
+    const running = await startServing(t, { brokers: [node.config], server: { token: "open-sesame" } });
+    await running.round();
+    node.alarm = undefined;
+    const listen = new URL(running.url).host;
+    const report = await look(t, { brokers: [node.config], server: { listen, token: "open-sesame" } });
+    assert.deepEqual([report.status, report.names.slice(0, 2)], ["critical", ["ResourceAlarm", "PublishersBlocked"]]);
+    const refused = await look(t, { brokers: [node.config], server: { listen, token: "stale" } });
+    assert.equal(refused.status, "warning");
+    assert.match(refused.screen, /The running gateway cannot be asked/);
+  });
+
+  test("leaves out a figure that is no number", async (t) => {
+    const metrics = withValue(capture("rabbitmq/4.3.6-small-metrics.prom.gz"), "rabbitmq_disk_space_available_bytes", "NaN");
+    const { url } = await replayBroker(t, { metrics });
+    const { screen } = await look(t, { brokers: [{ type: "rabbitmq", url }] });
+    assert.match(screen, /ready 382/);
+    assert.doesNotMatch(screen, /NaN|undefined|disk free/);
+  });
+
+  test("shows each node of a cluster, a fault of all of them once, a silent peer and a culprit", async (t) => {
+    const queues = [{ ...ORDERS, unacked: 685, holders: [{ name: "billing-7", user: "app", address: "10.0.0.7:5123", unacked: 685 }] }];
+    const start = async (name, more) => ({ ...(await startRabbitmqSimulator(t, { name, alarm: "memory", queues: [ORDERS], ...more })).config, cluster: "c" });
+    const [here, there] = [await start("here", { queues }), await start("there")];
+    const peer = await startServing(t, { brokers: [there], checks: { MemoryNearWatermark: false } });
+    await peer.round();
+    const dead = await serve(t, (request) => request.socket.destroy());
+    const checks = { QueueDeep: { threshold: 100 }, MemoryNearWatermark: false };
+    const report = await look(t, { brokers: [here], peers: [peer.url, dead], checks });
+    assert.deepEqual(report.names.toSorted(), ["PeerSilent", "PublishersBlocked", "QueueDeep", "ResourceAlarm", "ResourceAlarm"]);
+    assert.match(report.screen, /c\/here, role \w+, critical[^]*c\/there, role \w+, critical/);
+    assert.equal(report.checks.find(({ alert }) => alert === "QueueDeep").culprits[0].name, "billing-7");
+    const alone = await look(t, { brokers: [here], checks: { ...checks, ResourceAlarm: false, PublishersBlocked: false } });
+    assert.match(alone.screen, /Client billing-7 \(user app, 10.0.0.7:5123\) holds 685 unacknowledged/);
   });
 
   test("reaches a gateway that serves TLS", async (t) => {
