@@ -1,10 +1,12 @@
 import type { Metric } from "../model/metric.js";
 import { History, POINTS } from "./history.js";
-import { finderIn, NOTHING, subjectOf, type Subject, type Vector } from "./vector.js";
+import { finderIn, keyOf, WHOLE, type Subject, type Vector } from "./vector.js";
 import type { Group, View } from "./view.js";
 
 interface Counted {
   readonly subject: Subject;
+  /** Its rate. */
+  value: number;
   /** The latest value of each of its series, in the order of the group's members. */
   readonly series: { readonly subject: Subject; count: number }[];
   readonly firstMs: number;
@@ -19,21 +21,20 @@ export class Increases {
   #committedMs = NaN;
   #latestMs = NaN;
   #term = 0;
-  #rates = NOTHING;
 
   constructor(private readonly windowMs: number) {}
 
   rates(view: View, metric: Metric, groups: readonly Group[]): Vector {
     const committedMs = view.committedMs(metric);
-    if (committedMs === this.#committedMs) return this.#rates;
+    if (committedMs === this.#committedMs) return this.#counted;
     const { nowMs, term } = view;
     if (groups !== this.#groups) this.#regroup(groups, nowMs);
-    this.#rates = this.#counted.map((counted, at) => {
+    this.#counted.forEach((counted, at) => {
       const increase = increaseOf(counted, groups[at]!);
-      return { subject: counted.subject, value: this.#rateOf(counted, term === this.#term ? increase : 0, nowMs) };
+      counted.value = this.#rateOf(counted, term === this.#term ? increase : 0, nowMs);
     });
     [this.#committedMs, this.#latestMs, this.#term] = [committedMs, nowMs, term];
-    return this.#rates;
+    return this.#counted;
   }
 
   #rateOf(counted: Counted, increase: number, nowMs: number): number {
@@ -61,10 +62,10 @@ export class Increases {
       const { series: known = [], firstMs = nowMs, history } = before(subject, at) ?? {};
       const knownAs = finderIn(known);
       const series = members.map(({ place, index }, position) => {
-        const own = subjectOf(place.column.familiarLabels(index));
+        const own = { ...WHOLE, key: keyOf(place.column.labels(index)) };
         return knownAs(own, position) ?? { subject: own, count: NaN };
       });
-      return { subject, series, firstMs, history };
+      return { subject, value: NaN, series, firstMs, history };
     });
   }
 }

@@ -60,6 +60,8 @@ export class QueueRows {
   #spanMs = NaN;
   /** How long the span before this one was. */
   #earlierSpanMs = NaN;
+  /** The highest of these figures, over all queues. */
+  readonly most = { stood: 0, growth: 0, pace: Infinity };
   /** The label sets of the deepest queues. */
   deepest: number[] = [];
 
@@ -85,6 +87,8 @@ export class QueueRows {
     this.#nowMs = nowMs;
     this.#countedMs = nowMs - (departures?.ageMs ?? 0);
 
+    let earliestMs = nowMs;
+    let mostGain = 0;
     for (let index = 0; index < depths.length; index++) {
       const labelSet = depths.labelSet(index);
       const depth = depths.value(index);
@@ -120,7 +124,11 @@ export class QueueRows {
       }
       cells[row + SEEN] = update;
       cells[row + DEPTH] = depth;
+      earliestMs = Math.min(earliestMs, cells[row + MOVED_MS]!);
+      mostGain = Math.max(mostGain, cells[row + LOWEST]! - cells[row + EARLIER_FIRST]! || 0);
     }
+    this.most.stood = Math.ceil((nowMs - earliestMs) / 1000);
+    this.most.growth = Math.ceil((mostGain * SPAN_MS) / this.#earlierSpanMs);
   }
 
   /** NaN for a queue that is empty or has gone, as is each of the figures below. */

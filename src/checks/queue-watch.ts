@@ -165,6 +165,7 @@ function drainTime(rows: QueueRows, labelSet: number): number {
 function measure(figure: "stood" | "pace" | "growth"): Measure {
   return {
     of: broker.queueDepth,
+    atMost: (view, table) => QueueWatch.of(view).rowsOf(table).most[figure],
     fill(view, column, values) {
       const rows = QueueWatch.of(view).rowsOf(column.table);
       for (let index = 0; index < column.length; index++) {

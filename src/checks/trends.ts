@@ -4,60 +4,80 @@ import { History } from "./history.js";
 import { aggregate, durationText, MINUTE } from "./promql.js";
 import { level, otherLabels } from "./readings.js";
 import { Selector } from "./selector.js";
-import { NOTHING, type Figure, type Vector } from "./vector.js";
+import { finderIn, type Subject, type Vector } from "./vector.js";
 import type { Reading, View } from "./view.js";
 
 /** PromQL looks no further back than this for a value, so a longer silence starts a history afresh. */
 const LOOKBACK_MS = 5 * MINUTE;
 const SUBQUERY_STEP_MS = MINUTE;
 
+/** What is kept of one subject, which is also its latest figure. */
+interface Followed<State> {
+  readonly subject: Subject;
+  value: number;
+  remark: string | undefined;
+  seenMs: number;
+  readonly state: State;
+}
+
 interface Course<State> {
   /** How long a subject's state outlives its series. Where this is set, it outlives a change of role too. */
   readonly keptMs?: number;
   create(): State;
-  /** Called once a round for each subject. */
-  follow(state: State, figure: Figure, view: View): Figure;
+  /** Takes a subject's value once a round, and gives its figure. */
+  follow(followed: Followed<State>, value: number, view: View): number;
 }
 
-interface Followed<State> {
+interface Memory<State> {
   round: number;
   term: number;
-  vector: Vector;
-  readonly states: Map<string, { state: State; seenMs: number }>;
+  present: readonly Followed<State>[];
+  /** The present ones, and then those that may come back. */
+  all: readonly Followed<State>[];
 }
 
 function overTime<State>(of: Reading, promql: Reading["promql"], course: Course<State>): Reading {
-  const create = ({ term }: View): Followed<State> => ({ round: 0, term, vector: NOTHING, states: new Map() });
+  const create = ({ term }: View): Memory<State> => ({ round: 0, term, present: [], all: [] });
   return {
     promql,
     read(view) {
       const memory = view.remember(course, create);
-      if (memory.round === view.round) return memory.vector;
-      const { states } = memory;
-      if (memory.term !== view.term && !course.keptMs) states.clear();
+      if (memory.round === view.round) return memory.present;
+      if (memory.term !== view.term && !course.keptMs) memory.present = memory.all = [];
       memory.term = view.term;
       memory.round = view.round;
-      memory.vector = of.read(view).map((figure) => {
-        let known = states.get(figure.subject.key);
-        if (!known) states.set(figure.subject.key, (known = { state: course.create(), seenMs: 0 }));
-        known.seenMs = view.nowMs;
-        return Number.isNaN(figure.value) ? figure : course.follow(known.state, figure, view);
-      });
-      if (states.size > memory.vector.length) {
-        const oldestMs = view.nowMs - (course.keptMs ?? LOOKBACK_MS);
-        for (const [key, { seenMs }] of states) if (seenMs < oldestMs) states.delete(key);
+      const figures = of.read(view);
+      if (!hasSameSubjects(figures, memory.present)) rearrange(memory, figures, course, view.nowMs);
+      for (let at = 0; at < figures.length; at++) {
+        const [followed, { value }] = [memory.present[at]!, figures[at]!];
+        followed.seenMs = view.nowMs;
+        followed.value = Number.isNaN(value) ? NaN : course.follow(followed, value, view);
       }
-      return memory.vector;
+      return memory.present;
     },
   };
+}
+
+function hasSameSubjects(a: Vector, b: Vector): boolean {
+  return a.length === b.length && a.every(({ subject }, at) => subject.key === b[at]!.subject.key);
+}
+
+function rearrange<State>(memory: Memory<State>, figures: Vector, course: Course<State>, nowMs: number): void {
+  const oldestMs = nowMs - (course.keptMs ?? LOOKBACK_MS);
+  const kept = memory.all.filter((each) => each.seenMs >= oldestMs || memory.present.includes(each));
+  const [earlier, now] = [finderIn(kept), finderIn(figures)];
+  memory.present = figures.map(
+    ({ subject }, at) => earlier(subject, at) ?? { subject, value: NaN, remark: undefined, seenMs: nowMs, state: course.create() },
+  );
+  memory.all = memory.present.concat(kept.filter(({ subject }, at) => !now(subject, at)));
 }
 
 function historyOf(windowMs: number, figureOf: (history: History) => number): Course<History> {
   return {
     create: () => new History(windowMs),
-    follow(history, { subject, value }, { nowMs }) {
+    follow({ state: history }, value, { nowMs }) {
       history.add(nowMs, value);
-      return { subject, value: figureOf(history) };
+      return figureOf(history);
     },
   };
 }
@@ -118,18 +138,18 @@ export function lingering(metric: Metric, by: readonly string[] = []): Reading {
   const lately = aggregate("max", over("max_over_time", metric, HOLD.mostMs), dropped);
   return overTime<Alarm>(now, () => `(${now.promql()} > 0 or ${lately} > 0 or ${flapping})`, {
     create: () => ({ isOn: undefined, onMs: -Infinity, onRound: 0, changedMs: [] }),
-    follow(alarm, figure, { nowMs, round }) {
+    follow(followed, value, { nowMs, round }) {
+      const { state: alarm } = followed;
       const { changedMs } = alarm;
-      const isOn = figure.value > 0;
+      const isOn = value > 0;
       if (alarm.isOn === !isOn && changedMs.push(nowMs) > FLAPPING.changes + 1) changedMs.shift();
       alarm.isOn = isOn;
       if (isOn) [alarm.onMs, alarm.onRound] = [nowMs, round];
-      if (changedMs.length > FLAPPING.changes && nowMs - changedMs[0]! < FLAPPING.windowMs) {
-        return { subject: figure.subject, value: 1, remark: ", off and on" };
-      }
+      const flaps = changedMs.length > FLAPPING.changes && nowMs - changedMs[0]! < FLAPPING.windowMs;
       const offMs = nowMs - alarm.onMs;
-      const lingers = !isOn && offMs < HOLD.mostMs && (offMs < HOLD.leastMs || round - alarm.onRound < HOLD.rounds);
-      return lingers ? { subject: figure.subject, value: 1, remark: ", or was so a moment ago" } : figure;
+      const lingers = offMs < HOLD.mostMs && (offMs < HOLD.leastMs || round - alarm.onRound < HOLD.rounds);
+      followed.remark = flaps ? ", off and on" : isOn ? undefined : " (just cleared)";
+      return Number(flaps || lingers);
     },
   });
 }

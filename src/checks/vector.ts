@@ -15,7 +15,7 @@ export interface Figure {
   readonly remark?: string;
 }
 
-/** One number for each subject. */
+/** One number for each subject. A reading may reuse it in the next round. */
 export type Vector = readonly Figure[];
 
 export const NOTHING: Vector = [];

@@ -5,8 +5,6 @@ import type { SeriesTable } from "../store/series-table.js";
 import type { Selector } from "./selector.js";
 import { keyOf, WHOLE, type Subject, type Vector } from "./vector.js";
 
-export { keyOf };
-
 /** A number for a resource, or for each of its few parts, worked out alike by PromQL and by the gateway. */
 export interface Reading {
   /** @param offset Goes after each selector, as in ` offset 15m`. */
@@ -19,17 +17,13 @@ export const PASSIVE: readonly Role[] = ["follower", "standby", "monitor"];
 
 /** Where a metric's series are in one table. It holds for as long as the table has the same series. */
 export class Place {
-  #commit: unknown;
-  #column: Column | undefined;
-
   constructor(
     readonly table: SeriesTable,
     private readonly run: SeriesTable["live"]["runs"][number],
   ) {}
 
   get column(): Column {
-    if (this.#commit !== this.table.last) [this.#commit, this.#column] = [this.table.last, this.table.column(this.run)];
-    return this.#column!;
+    return this.table.column(this.run);
   }
 }
 
@@ -93,7 +87,8 @@ export class View {
     places = this.resource.tables.flatMap((table) =>
       table.live.runs.filter((run) => run.entry.metric.name === name).map((run) => new Place(table, run)),
     );
-    this.#places.set(name, (places = places.length > 0 ? places : NOWHERE));
+    // A copy has no room to grow, which would be most of its size.
+    this.#places.set(name, (places = places.length > 0 ? places.slice() : NOWHERE));
     return places;
   }
 
@@ -104,7 +99,7 @@ export class View {
   /** When a metric was last committed, or 0. A slow endpoint's values stay the same for many rounds. */
   committedMs(metric: Metric): number {
     let latestMs = 0;
-    for (const { column } of this.places(metric)) latestMs = Math.max(latestMs, column.timeMs);
+    for (const { table } of this.places(metric)) latestMs = Math.max(latestMs, table.last!.timeMs);
     return latestMs;
   }
 
@@ -125,14 +120,14 @@ export class View {
   }
 }
 
-function groupsOf(places: readonly Place[], selector: Selector, by: readonly string[]): Group[] {
+function groupsOf(places: readonly Place[], selector: Selector, by: readonly string[]): readonly Group[] {
   const groups = new Map<string, Group>();
   for (const place of places) {
     const { column, table } = place;
     const verdicts = column.length > FEW ? selector.verdictsOf(table) : undefined;
     for (let index = 0; index < column.length; index++) {
       if (verdicts && !selector.admits(table, column.labelSet(index), verdicts)) continue;
-      const labels = column.familiarLabels(index);
+      const labels = column.labels(index);
       if (!verdicts && !selector.matches(labels)) continue;
       const subject = subjectBy(labels, by);
       const group = groups.get(subject.key);
@@ -140,7 +135,7 @@ function groupsOf(places: readonly Place[], selector: Selector, by: readonly str
       else groups.set(subject.key, { subject, members: [{ place, index }] });
     }
   }
-  return [...groups.values()];
+  return groups.size > 0 ? [...groups.values()].slice() : NO_GROUPS;
 }
 
 function subjectBy(from: Labels, by: readonly string[]): Subject {

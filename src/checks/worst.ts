@@ -20,6 +20,8 @@ const HOPEFUL_TRIES = 3;
 /** A number that is worked out for each series of a metric. */
 export interface Measure {
   readonly of: Metric;
+  /** None of a table's is higher, which mostly saves the search. */
+  atMost(view: View, table: SeriesTable): number;
   /** Writes it at the label set of each series of the column. */
   fill(view: View, column: Column, byLabelSet: Float64Array): void;
 }
@@ -60,6 +62,7 @@ export function highest(
   const found: Found[] = [];
   let count = 0;
   for (const { table, column } of view.places(measure?.of ?? selector.metric)) {
+    if (measure && measure.atMost(view, table) <= floor) continue;
     const values = scratch.values.take(table.labelSets.count);
     if (measure) measure.fill(view, column, values);
     else for (let at = 0; at < column.length; at++) values[column.labelSet(at)] = column.value(at);
