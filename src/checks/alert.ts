@@ -27,7 +27,7 @@ export interface KeptEpisode {
 }
 
 const SETTLED_SHARE = 1 / 4;
-/** A pending episode that is overdue by more than this was not watched meanwhile, and starts again. */
+/** A pending episode that is overdue by more than this at a start was not watched meanwhile, and starts again. */
 const MOST_OVERDUE_MS = 5 * 60_000;
 const NONE: readonly Episode[] = [];
 
@@ -101,12 +101,12 @@ export class Alert {
   }
 
   /** Goes on with those of these episodes that are its own. */
-  resume(kept: readonly KeptEpisode[], now: Moment): void {
+  resume(kept: readonly KeptEpisode[], now: Moment, afterRestart: boolean): void {
     const { name, forMs, scope } = this.check;
     this.episodes = kept.flatMap(({ alert, labels, sinceMs, firing }) => {
       const heldMs = Math.max(now.wallMs - sinceMs, firing ? forMs : 0);
       if (alert !== name || scope?.admits(labels) === false) return [];
-      if (!firing && heldMs > forMs + MOST_OVERDUE_MS) return [];
+      if (afterRestart && !firing && heldMs > forMs + MOST_OVERDUE_MS) return [];
       const since = { wallMs: sinceMs, monotonicMs: now.monotonicMs - heldMs };
       const isSettled = heldMs >= forMs * SETTLED_SHARE;
       return { subject: subjectOf(labels), since, value: NaN, remark: undefined, firing, isSettled };

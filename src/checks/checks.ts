@@ -1,8 +1,6 @@
 import { broker } from "../catalog/broker.js";
 import { derived } from "../catalog/checks.js";
-import { reasonFor } from "../catalog/reasons.js";
 import type { Labels, Role } from "../model/metric.js";
-import { TEAM } from "../process/owners.js";
 import type { Clock } from "../runtime/clock.js";
 import type { SavedState } from "../runtime/saved-state.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
@@ -10,17 +8,16 @@ import type { Endpoint, Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
 import type { Resource } from "../store/resource.js";
 import { Alert, type Episode, type KeptEpisode, type Moment } from "./alert.js";
-import type { CheckedKind, OwnerSettings } from "./check.js";
+import type { CheckedKind, OwnerSettings, TunedCheck } from "./check.js";
 import type { ChecksConfig } from "./config.js";
 import { isAlone } from "./departures.js";
 import { checksOf, planOf, type Plan } from "./plan.js";
 import { QueueWatch } from "./queue-watch.js";
 import type { CheckResult } from "./result.js";
+import { allResults, subjectResults, type EndpointState, type Setting, type Situation } from "./results.js";
 import { SavedTimers } from "./saved.js";
-import { whyUnjudged, type EndpointState } from "./unjudged.js";
 import { View } from "./view.js";
-import { fillSummary, formatCount, formatValue } from "./wording.js";
-import { MAX_SUBJECTS } from "./worst.js";
+import { fillSummary, formatCount } from "./wording.js";
 
 export interface ChecksOptions {
   /** A broker's type, `scrape`, `host` or `gateway`. */
@@ -73,21 +70,14 @@ export class Checks implements Source {
 
   /** In the order of the table: one result for each subject, or a single one for a check that has none. */
   results(): CheckResult[] {
-    const silent = this.#silentEndpoints();
-    const alerts = this.#alerts.filter(({ applies }) => applies);
-    const holding = new Set(alerts.filter(({ shown }) => shown.length > 0).map(({ check }) => check.name));
-    return alerts.flatMap((alert, at): CheckResult | CheckResult[] => {
-      const { name, severity, advice } = alert.check;
-      // Owners that tune a check each have an alert of that name.
-      if (holding.has(name) || alerts[at - 1]?.check.name === name) return this.#resultsOf(alert);
-      if (!alert.lacks) return { alert: name, severity, state: "passing", labels: {}, summary: "", advice };
-      return { alert: name, severity, state: "unjudged", labels: {}, ...this.#whyUnjudged(alert, silent), advice };
-    });
+    return this.#plan ? allResults(this.#alerts, this.#situation()) : [];
   }
 
   /** Only the results that are pending, firing or interrupted. */
   holding(): CheckResult[] {
-    return this.#alerts.filter(({ episodes }) => episodes.length > 0).flatMap((alert) => this.#resultsOf(alert));
+    const alerts = this.#alerts.filter(({ episodes }) => episodes.length > 0);
+    const situation = alerts.length > 0 ? this.#situation() : undefined;
+    return alerts.flatMap((alert) => subjectResults(alert, situation!));
   }
 
   /** Seconds until a queue is empty, if it is shrinking. */
@@ -139,7 +129,8 @@ export class Checks implements Source {
     const hasEpisodes = alert.episodes.length > 0;
     if (hasEpisodes && !isExcepted && this.#roundsInRole < ROLE_CHANGE_ROUNDS) return false;
     const changed = alert.take(verdict, now);
-    const isUnmanaged = this.#settingOf(alert) === "management" && !this.#isSet("management");
+    const setting = this.#settingOf(alert.check);
+    const isUnmanaged = setting?.key === "management" && !setting.isSet;
     if (!isExcepted && isUnmanaged && !alert.hadInput) return alert.clear() || changed;
     // What is optional has gone for good, unless what tells of it has only fallen silent.
     if (!isExcepted && (!optional || (hasEpisodes && this.#silentEndpoints().length > 0))) return changed;
@@ -176,7 +167,7 @@ export class Checks implements Source {
     this.#plan = plan;
     this.#alerts = plan.checksOf(kind, broker !== undefined).map((check) => {
       const alert = new Alert(check);
-      if (kept.length > 0) alert.resume(kept, now);
+      if (kept.length > 0) alert.resume(kept, now, restored !== undefined);
       alert.hadInput = earlier.some((known) => known.hadInput && known.check.name === check.name);
       return alert;
     });
@@ -191,33 +182,6 @@ export class Checks implements Source {
     });
   }
 
-  #resultsOf(alert: Alert): CheckResult[] {
-    const { name, severity, advice, forMs } = alert.check;
-    const why = alert.lacks && this.#whyUnjudged(alert, this.#silentEndpoints());
-    const worstFirst = alert.check.perQueue ? alert.shown.toSorted((a, b) => b.value - a.value) : alert.shown;
-    return worstFirst.map((episode, at) => {
-      const { subject, since, firing } = episode;
-      const team = this.#plan!.teamOf(subject.labels);
-      const labels = team ? { ...subject.labels, [TEAM]: team } : subject.labels;
-      const common = { alert: name, severity, labels, sinceMs: since.wallMs, advice };
-      if (why) return { ...common, state: "unjudged", interrupted: true, ...why };
-      return {
-        ...common,
-        state: firing ? "firing" : "pending",
-        firesAtMs: firing ? undefined : since.wallMs + forMs,
-        omitted: at === 0 && alert.omitted > 0 ? alert.omitted : undefined,
-        summary: this.#summaryOf(alert, episode, at < MAX_SUBJECTS),
-      };
-    });
-  }
-
-  #summaryOf({ check }: Alert, { subject: { labels }, value, remark = "" }: Episode, withReason: boolean): string {
-    const { summary, unit, explainedBy, namesGrowingQueue } = check;
-    const reason = withReason && explainedBy && reasonFor(this.options.resource, explainedBy, labels);
-    const ending = reason ? `: ${reason}` : namesGrowingQueue ? this.#growingQueue : "";
-    return fillSummary(summary, labels, formatValue(value, unit)) + remark + ending;
-  }
-
   #nameGrowingQueue(): string {
     const queue = this.#queues?.fastestGrowing(this.#view);
     if (!queue) return "";
@@ -225,23 +189,21 @@ export class Checks implements Source {
     return fillSummary("; queue {queue}[ ({queue_type})] in vhost {vhost} gains {value} a minute", queue.labels, pace);
   }
 
-  #whyUnjudged(alert: Alert, silent: readonly EndpointState[]): ReturnType<typeof whyUnjudged> {
-    const setting = this.#settingOf(alert);
-    return whyUnjudged(alert, {
-      isDown: this.options.resource.value(broker.up) === 0,
+  #situation(): Situation {
+    return {
+      resource: this.options.resource,
+      plan: this.#plan!,
+      silent: this.#silentEndpoints(),
       isRoleNew: this.#roundsInRole < ROLE_CHANGE_ROUNDS && this.#view.round > ROLE_CHANGE_ROUNDS,
-      silent,
-      setting,
-      isSet: setting !== undefined && this.#isSet(setting),
-    });
+      growingQueue: this.#growingQueue,
+      settingOf: (check) => this.#settingOf(check),
+    };
   }
 
-  #settingOf({ check }: Alert): string | undefined {
-    return check.settings?.[this.options.kind as CheckedKind];
-  }
-
-  #isSet(setting: string): boolean {
-    return Boolean(this.options.broker?.[setting as keyof BrokerConfig]);
+  #settingOf({ settings }: TunedCheck): Setting | undefined {
+    const { kind, broker } = this.options;
+    const key = settings?.[kind as CheckedKind];
+    return key ? { key, isSet: Boolean(broker?.[key as keyof BrokerConfig]) } : undefined;
   }
 
   #silentEndpoints(): EndpointState[] {

@@ -20,21 +20,25 @@ export function unlessSilent(expression: string): string {
   return `(${expression} unless ${onResource([])} (${SILENT_NODES}))`;
 }
 
-/** @param cluster The labels that tell clusters apart. */
-export function countingOnce(cluster: readonly string[] = []) {
+export interface CountingOnce {
+  /** Each queue's series from the node of its cluster that has reported it last. */
+  readonly queues: (select: Select) => string;
+  /**
+   * Each cluster's total: that of its latest leader, or where all nodes serve, the sum of theirs less the queues that
+   * are in two of them.
+   */
+  readonly total: (ofNode: Select, ofQueue: Select) => string;
+}
+
+/** @param cluster The labels that tell clusters of one name apart. */
+export function countingOnce(cluster: readonly string[] = []): CountingOnce {
   const by = (...labels: string[]): string => `by (${[...cluster, "broker_cluster", ...labels].join(", ")})`;
   const latest = (selector: string, ...labels: string[]): string =>
     `(${selector} and topk ${by("job", "service_name", ...labels)} (1, timestamp(${selector})))`;
   const unnamed = (select: Select): string => aggregate("max", select('broker_cluster=""'));
   return {
-    /** Each queue's series from the node of its cluster that has reported it last. */
-    queues: (select: Select): string => `(${latest(select(NAMED), ...QUEUE)} or ${unlessSilent(unnamed(select))})`,
-
-    /**
-     * Each cluster's total: of its latest leader, or where all nodes serve, the sum of theirs less the queues that are
-     * in two of them.
-     */
-    total(ofNode: Select, ofQueue: Select): string {
+    queues: (select) => `(${latest(select(NAMED), ...QUEUE)} or ${unlessSilent(unnamed(select))})`,
+    total(ofNode, ofQueue) {
       const sum = (expression: string): string => `sum ${by()} (${expression})`;
       const others = (select: Select): string => select(NAMED, SERVING_ALONE.replace("=~", "!~"));
       const live = (select: Select): string => unlessSilent(others(select));

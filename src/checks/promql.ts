@@ -23,6 +23,10 @@ export function aggregate(how: "min" | "max" | "sum", expression: string, droppe
   return `${how} without (${["broker.role", ...dropped].map(prometheusLabelName).join(", ")}) (${expression})`;
 }
 
+export function sumForEachResource(expression: string): string {
+  return `sum by (${IDENTITY.join(", ")}) (${expression})`;
+}
+
 /** Matches series of one resource that agree in `labels`. */
 export function onResource(labels: readonly string[]): string {
   return `on (${[...IDENTITY, ...labels].join(", ")})`;

@@ -1,7 +1,7 @@
 /** The queues whose messages wait by design: streams, which keep what has been read, and internal and delay queues. */
 import { broker } from "../catalog/broker.js";
 import type { SeriesTable } from "../store/series-table.js";
-import { aggregate, onResource } from "./promql.js";
+import { aggregate, onResource, sumForEachResource } from "./promql.js";
 import { Selector } from "./selector.js";
 import { NOTHING, WHOLE } from "./vector.js";
 import type { Reading, View } from "./view.js";
@@ -12,6 +12,7 @@ const holding = new Selector(broker.queueHolding);
 /** LavinMQ's delayed exchanges are known by their queues' names, also without the management API. */
 const delayed = new Selector(broker.queueReady, { where: { queue: "amq\\.delayed[-.].*" } });
 const SIGNS = [streams, holding, delayed];
+const nodeReady = new Selector(broker.ready);
 const queueReady = new Selector(broker.queueReady);
 
 function waiting(offset = ""): string {
@@ -32,8 +33,11 @@ export function waitingIn(view: View, { labelSets }: SeriesTable): Set<number> |
 
 /** Their messages, which a node's total counts as ready. */
 export const readyByDesign: Reading = {
-  promql: (offset = "") =>
-    aggregate("sum", `${aggregate("max", queueReady.promql + offset)} and ${waiting(offset)}`, [...QUEUE, "team"]),
+  promql(offset = "") {
+    const sum = sumForEachResource(`${aggregate("max", queueReady.promql + offset)} and ${waiting(offset)}`);
+    // With the labels of the node's total, whatever owners and relabelling have put on its queues.
+    return `(${aggregate("max", nodeReady.promql + offset)} * 0 + ${onResource([])} group_left () ${sum})`;
+  },
   read(view) {
     let value: number | undefined;
     for (const { column, table } of view.places(broker.queueReady)) {

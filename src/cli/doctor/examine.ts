@@ -24,9 +24,9 @@ async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING, kinds 
   const running = await askRunningGateway(given.server);
   const { resources: known = [], exporters = [], notifiers = [], peers = [] } = "url" in running ? running : {};
   const history = "url" in running ? { url: running.url, sinceMs: running.startedAtMs } : { reason: running.reason };
-  const fromGateway = { history, exporters, notifiers, refusal: "url" in running ? undefined : running.refusal };
+  const common = { peerSilent: given.checks.PeerSilent, history, exporters, notifiers, refusal: "url" in running ? undefined : running.refusal };
   // The gateway has a configuration, with logins and names, that this command was not given.
-  if (discoverAt && known.some(isBroker)) return { ...fromGateway, watchedMs: 0, resources: known, peers };
+  if (discoverAt && known.some(isBroker)) return { ...common, watchedMs: 0, resources: known, peers };
 
   const found = discoverAt ? await findLocalBroker(discoverAt, given) : undefined;
   const config = found && "type" in found ? { ...given, brokers: [found] } : given;
@@ -36,7 +36,7 @@ async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING, kinds 
     return twin ? mergeResource(resource, twin) : resource;
   });
   return {
-    ...fromGateway,
+    ...common,
     watchedMs: durationMs,
     resources: [...merged, ...known.filter(({ key }) => !own.some((resource) => resource.key === key))],
     // Only the gateway recalls which nodes a silent peer had.

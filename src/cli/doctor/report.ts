@@ -1,4 +1,5 @@
 /** Turns what was seen into a report: what is wrong, most urgent first. This is also what `--json` prints. */
+import type { CheckSettings } from "../../checks/check.js";
 import { allChecks, checkNamed } from "../../checks/table.js";
 import { keyOf } from "../../checks/vector.js";
 import type { Problem } from "../../model/errors.js";
@@ -34,6 +35,8 @@ export interface Seen extends Basis {
   exporters: RunningGateway["exporters"];
   notifiers: RunningGateway["notifiers"];
   peers: SeenPeer[];
+  /** What the configuration says of `PeerSilent`. */
+  peerSilent?: CheckSettings;
   /** Why a gateway that runs could not be asked. */
   refusal?: Problem;
   /** Why there is no broker, where one was looked for. */
@@ -57,7 +60,7 @@ export function buildReport(seen: Seen, nowMs: number): Report {
     ...(noBroker ? [fault("critical", "brokerscope", noBroker)] : []),
     ...(refusal ? [fault("warning", "brokerscope", refusal, "The running gateway cannot be asked")] : []),
     ...onceForEachCluster(found),
-    ...peers.flatMap((peer) => silenceOf(peer, resources)),
+    ...peers.flatMap((peer) => silenceOf(peer, resources, seen.peerSilent)),
     ...exporters.flatMap(({ name, error }) => (error ? fault("warning", `exporter ${name}`, error) : [])),
     ...notifiers.flatMap(({ name, error }) => (error ? fault("warning", `notifier ${name}`, error) : [])),
   ].sort((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) || rank(a) - rank(b));
@@ -118,11 +121,11 @@ function onceForEachCluster(found: ReadonlyMap<SeenResource, Finding[]>): Findin
   );
 }
 
-function silenceOf({ url, ok, error }: SeenPeer, resources: readonly SeenResource[]): Finding[] {
+function silenceOf({ url, ok, error }: SeenPeer, resources: readonly SeenResource[], tuned: CheckSettings = {}): Finding[] {
   const isTold = ({ alert, labels }: SeenResult): boolean => alert === "PeerSilent" && labels.peer === url;
-  if (ok || !error || resources.some(({ checks }) => checks.some(isTold))) return [];
+  if (ok || !error || tuned.enabled === false || resources.some(({ checks }) => checks.some(isTold))) return [];
   const { name, severity, advice } = checkNamed("PeerSilent")!;
-  return [{ ...fault(severity, `peer ${url}`, error, "Its gateway does not answer"), name, advice }];
+  return [{ ...fault(tuned.severity ?? severity, `peer ${url}`, error, "Its gateway does not answer"), name, advice }];
 }
 
 /** The table's order, with faults last. */

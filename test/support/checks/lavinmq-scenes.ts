@@ -162,6 +162,19 @@ export const ACTS = [
     checks: quickChecks({ ConnectionChurn: { threshold: 20 } }),
   },
   {
+    scenes: [
+      {
+        title: "a queue that drops messages at its length limit",
+        fires: { MessagesDiscarded: { labels: { reason: "maxlen" }, summary: /invoices/ } },
+        perform(t, { queues }) {
+          const full = queues.find(({ name }) => name === "invoices");
+          full.arguments["x-max-length"] = full.messages_ready;
+          repeat(t, 100, () => full.message_stats.publish++);
+        },
+      },
+    ],
+  },
+  {
     cluster: "orders",
     replies: {
       "/metrics": recorded("no-leader/follower-metrics.prom"),

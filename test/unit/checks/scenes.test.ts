@@ -22,7 +22,6 @@ const REASONS = {
   "BrokerRestarting on lavinmq": SHARED,
   "CertificateExpiring on lavinmq": SHARED,
   "ClientPortClosed on lavinmq": SHARED,
-  "MessagesDiscarded on lavinmq": SHARED,
   "RetriesExhausted on lavinmq": SHARED,
   "UnroutableMessages on lavinmq": SHARED,
 };
