@@ -456,15 +456,18 @@ groups:
             {{ $value | humanize }} in 15 minutes
           description: Consumers are not keeping up. Add some or raise their prefetch, and bound the queue by length or age.
       - alert: QueueGrowing
-        expr: (((max without (broker_role) (broker_messages_ready) - sum without (broker_role, queue, vhost, team) (max without
-          (broker_role) (broker_queue_messages_ready) and on (job, instance, service_name, service_instance_id, queue,
-          vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
-          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"}))) or max without (broker_role)
-          (broker_messages_ready)) - ((max without (broker_role) (broker_messages_ready offset 15m) - sum without
-          (broker_role, queue, vhost, team) (max without (broker_role) (broker_queue_messages_ready offset 15m) and on
-          (job, instance, service_name, service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"}
-          offset 15m or broker_queue_holding offset 15m or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"}
-          offset 15m))) or max without (broker_role) (broker_messages_ready offset 15m))) > 0
+        expr: (((max without (broker_role) (broker_messages_ready) - (max without (broker_role) (broker_messages_ready) * 0 + on
+          (job, instance, service_name, service_instance_id) group_left () sum by (job, instance, service_name,
+          service_instance_id) (max without (broker_role) (broker_queue_messages_ready) and on (job, instance,
+          service_name, service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or
+          broker_queue_holding or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})))) or max without
+          (broker_role) (broker_messages_ready)) - ((max without (broker_role) (broker_messages_ready offset 15m) - (max
+          without (broker_role) (broker_messages_ready offset 15m) * 0 + on (job, instance, service_name,
+          service_instance_id) group_left () sum by (job, instance, service_name, service_instance_id) (max without
+          (broker_role) (broker_queue_messages_ready offset 15m) and on (job, instance, service_name,
+          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} offset 15m or broker_queue_holding
+          offset 15m or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"} offset 15m)))) or max without
+          (broker_role) (broker_messages_ready offset 15m))) > 0
         for: 30m
         labels:
           severity: warning

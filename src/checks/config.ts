@@ -48,6 +48,8 @@ function settingsOf(
   const refuse = (key: string, message: string): void =>
     context.addIssue({ code: "custom", path: [check.name, key], message });
   if (written.exclude && !check.perQueue) refuse("exclude", "this check does not judge queues one by one");
+  const anchored = written.exclude?.find((glob) => glob.startsWith("^") || glob.endsWith("$"));
+  if (anchored) refuse("exclude", `${JSON.stringify(anchored)} is a regular expression: use the wildcards * and ?`);
   if (written.threshold === undefined) return { ...written, threshold: undefined };
 
   const { expected, read } = THRESHOLDS[check.unit];

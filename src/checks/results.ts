@@ -87,7 +87,8 @@ function whyUnjudged({ check, lacks, hadInput }: Alert, situation: Situation): P
   const [needs, setting] = [`needs ${check.needs}`, settingOf(check)];
   if (resource.value(broker.up) === 0) return { lacks: "broker", summary: "needs the broker to answer" };
   if (lacks === "history") return { lacks: "history", summary: "needs more history" };
-  if (setting && !setting.isSet) return { lacks: setting.key === "management" ? "management" : "input", summary: needs };
+  if (setting && !setting.isSet)
+    return { lacks: setting.key === "management" ? "management" : "input", summary: needs };
   const isSetUp = setting !== undefined || hadInput;
   if (silent.length > 0) {
     const answer = `an answer from ${silent.map(({ name }) => `\`${name}\``).join(" or ")}`;

@@ -67,7 +67,8 @@ function rearrange<State>(memory: Memory<State>, figures: Vector, course: Course
   const kept = memory.all.filter((each) => each.seenMs >= oldestMs || memory.present.includes(each));
   const [earlier, now] = [finderIn(kept), finderIn(figures)];
   memory.present = figures.map(
-    ({ subject }, at) => earlier(subject, at) ?? { subject, value: NaN, remark: undefined, seenMs: nowMs, state: course.create() },
+    ({ subject }, at) =>
+      earlier(subject, at) ?? { subject, value: NaN, remark: undefined, seenMs: nowMs, state: course.create() },
   );
   memory.all = memory.present.concat(kept.filter(({ subject }, at) => !now(subject, at)));
 }

@@ -24,7 +24,13 @@ async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING, kinds 
   const running = await askRunningGateway(given.server);
   const { resources: known = [], exporters = [], notifiers = [], peers = [] } = "url" in running ? running : {};
   const history = "url" in running ? { url: running.url, sinceMs: running.startedAtMs } : { reason: running.reason };
-  const common = { peerSilent: given.checks.PeerSilent, history, exporters, notifiers, refusal: "url" in running ? undefined : running.refusal };
+  const common = {
+    peerSilent: given.checks.PeerSilent,
+    history,
+    exporters,
+    notifiers,
+    refusal: "url" in running ? undefined : running.refusal,
+  };
   // The gateway has a configuration, with logins and names, that this command was not given.
   if (discoverAt && known.some(isBroker)) return { ...common, watchedMs: 0, resources: known, peers };
 

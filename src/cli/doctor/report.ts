@@ -121,7 +121,11 @@ function onceForEachCluster(found: ReadonlyMap<SeenResource, Finding[]>): Findin
   );
 }
 
-function silenceOf({ url, ok, error }: SeenPeer, resources: readonly SeenResource[], tuned: CheckSettings = {}): Finding[] {
+function silenceOf(
+  { url, ok, error }: SeenPeer,
+  resources: readonly SeenResource[],
+  tuned: CheckSettings = {},
+): Finding[] {
   const isTold = ({ alert, labels }: SeenResult): boolean => alert === "PeerSilent" && labels.peer === url;
   if (ok || !error || tuned.enabled === false || resources.some(({ checks }) => checks.some(isTold))) return [];
   const { name, severity, advice } = checkNamed("PeerSilent")!;

@@ -16,7 +16,10 @@ const STILL_QUEUES = JSON.parse(recorded("stuck-consumer/queues-message-stats.js
  */
 export async function startSite(t, { without, cluster, replies: own }) {
   const statistics = new Map(STILL_QUEUES.map((each) => [each.name, structuredClone(each)]));
-  const queues = JSON.parse(recorded("delayed-exchange/queues.json")).map((each) => ({ ...statistics.get(each.name), ...each }));
+  const queues = JSON.parse(recorded("delayed-exchange/queues.json")).map((each) => ({
+    ...statistics.get(each.name),
+    ...each,
+  }));
   const replies = {
     "/metrics": recorded("delayed-exchange/metrics.prom"),
     "/metrics/detailed": recorded("delayed-exchange/detailed.prom"),
@@ -35,7 +38,9 @@ export async function startSite(t, { without, cluster, replies: own }) {
     const path = request.url.split("?")[0];
     const reply = (await replies[path]?.call?.(undefined, request)) ?? replies[path] ?? [404, "{}"];
     const [status, body] = Array.isArray(reply) ? reply : [200, reply];
-    response.writeHead(status, { "content-type": path.startsWith("/metrics") ? "text/plain" : "application/json" }).end(body);
+    response
+      .writeHead(status, { "content-type": path.startsWith("/metrics") ? "text/plain" : "application/json" })
+      .end(body);
   });
   writeFileSync(site.log, "");
   const management = { url, username: "monitor", password: "monitor-password", aliveness_vhost: "/" };
@@ -95,7 +100,10 @@ export const ACTS = [
     },
     scenes: [
       { title: "a dead shovel", fires: { LinkDown: { labels: { link: "to-dc2" }, summary: /Connection refused/ } } },
-      { title: "a dead upstream", fires: { LinkDown: { labels: { kind: "federation" }, summary: /Connection refused/ } } },
+      {
+        title: "a dead upstream",
+        fires: { LinkDown: { labels: { kind: "federation" }, summary: /Connection refused/ } },
+      },
     ],
   },
   {
@@ -104,7 +112,12 @@ export const ACTS = [
       "/api/connections": recorded("blocked-but-healthy/connections-state.json"),
       "/api/aliveness-test/%2F": '{"status":"failed"}',
     },
-    scenes: [{ title: "a stop under a floor that the gateway was not told", fires: { PublishersBlocked: {}, AlivenessFailed: {} } }],
+    scenes: [
+      {
+        title: "a stop under a floor that the gateway was not told",
+        fires: { PublishersBlocked: {}, AlivenessFailed: {} },
+      },
+    ],
   },
   {
     without: "management",
@@ -143,7 +156,11 @@ export const ACTS = [
         title: "disk, descriptors and memory maps that run out",
         fires: { DiskLow: {}, FileDescriptorsHigh: {}, MemoryMapsHigh: {} },
         perform: (_, site) =>
-          set(site, { lavinmq_disk_space_available_bytes: 25_200_000, lavinmq_process_open_fds: 19_000, lavinmq_mfile_count: 2 ** 31 }),
+          set(site, {
+            lavinmq_disk_space_available_bytes: 25_200_000,
+            lavinmq_process_open_fds: 19_000,
+            lavinmq_mfile_count: 2 ** 31,
+          }),
       },
     ],
   },
@@ -155,7 +172,9 @@ export const ACTS = [
         perform(t, site) {
           const counters = ["connections_opened", "global_messages_redelivered", "global_messages_delivered"];
           let count = 1000;
-          repeat(t, 100, () => set(site, Object.fromEntries(counters.map((name) => [`lavinmq_${name}_total`, (count += 50)]))));
+          repeat(t, 100, () =>
+            set(site, Object.fromEntries(counters.map((name) => [`lavinmq_${name}_total`, (count += 50)]))),
+          );
         },
       },
     ],
@@ -191,7 +210,9 @@ export const ACTS = [
       "/metrics/detailed": capture("lavinmq/cluster/1-follower-detailed.prom"),
       "/health": [503, recorded("etcd-quorum-lost/health.json")],
     },
-    scenes: [{ title: "a follower whose etcd has lost its quorum", fires: { EtcdQuorumLost: { summary: /RAFT NO LEADER/ } } }],
+    scenes: [
+      { title: "a follower whose etcd has lost its quorum", fires: { EtcdQuorumLost: { summary: /RAFT NO LEADER/ } } },
+    ],
   },
   {
     cluster: "orders",
@@ -199,10 +220,15 @@ export const ACTS = [
     replies: {
       "/metrics": capture("lavinmq/cluster/2-leader-follower-dead.prom"),
       "/metrics/detailed": capture("lavinmq/cluster/1-leader-detailed.prom"),
-      "/v3/kv/range": etcdWith(capture("lavinmq/etcd/isr-shrunk.json"), capture("lavinmq/etcd/leader-prefix-follower-dead.json")),
+      "/v3/kv/range": etcdWith(
+        capture("lavinmq/etcd/isr-shrunk.json"),
+        capture("lavinmq/etcd/leader-prefix-follower-dead.json"),
+      ),
       ...HEALTHY_ETCD,
     },
-    scenes: [{ title: "a leader that has lost a follower", fires: { ReplicaSetIncomplete: { summary: /short by 1/ } } }],
+    scenes: [
+      { title: "a leader that has lost a follower", fires: { ReplicaSetIncomplete: { summary: /short by 1/ } } },
+    ],
   },
   {
     scenes: [{ title: "a broker that dies", fires: { BrokerDown: {} }, perform: (_, site) => (site.isUp = false) }],

@@ -326,6 +326,7 @@ test("a setting that could not work is refused, with its place", () => {
     [{ DiskLow: { threshold: 15 } }, /checks\.DiskLow\.threshold: expected a size/],
     [{ DiskWillFill: { threshold: 6 } }, /expected a duration with its unit/],
     [{ CpuUserHigh: { threshold: 80 } }, /expected a share/],
+    [{ QueueStuck: { exclude: ["^dlq"] } }, /is a regular expression: use the wildcards/],
     [{ BrokerDown: { threshold: 1 } }, /has no threshold/],
     [{ DiskLow: { exclude: ["a"] } }, /checks\.DiskLow\.exclude: this check does not judge queues/],
   ]) {

@@ -144,7 +144,11 @@ describe("doctor", { concurrency: true }, () => {
   });
 
   test("leaves out a figure that is no number", async (t) => {
-    const metrics = withValue(capture("rabbitmq/4.3.6-small-metrics.prom.gz"), "rabbitmq_disk_space_available_bytes", "NaN");
+    const metrics = withValue(
+      capture("rabbitmq/4.3.6-small-metrics.prom.gz"),
+      "rabbitmq_disk_space_available_bytes",
+      "NaN",
+    );
     const { url } = await replayBroker(t, { metrics });
     const { screen } = await look(t, { brokers: [{ type: "rabbitmq", url }] });
     assert.match(screen, /ready 382/);
@@ -152,18 +156,36 @@ describe("doctor", { concurrency: true }, () => {
   });
 
   test("shows each node of a cluster, a fault of all of them once, a silent peer and a culprit", async (t) => {
-    const queues = [{ ...ORDERS, unacked: 685, holders: [{ name: "billing-7", user: "app", address: "10.0.0.7:5123", unacked: 685 }] }];
-    const start = async (name, more) => ({ ...(await startRabbitmqSimulator(t, { name, alarm: "memory", queues: [ORDERS], ...more })).config, cluster: "c" });
+    const queues = [
+      {
+        ...ORDERS,
+        unacked: 685,
+        holders: [{ name: "billing-7", user: "app", address: "10.0.0.7:5123", unacked: 685 }],
+      },
+    ];
+    const start = async (name, more) => ({
+      ...(await startRabbitmqSimulator(t, { name, alarm: "memory", queues: [ORDERS], ...more })).config,
+      cluster: "c",
+    });
     const [here, there] = [await start("here", { queues }), await start("there")];
     const peer = await startServing(t, { brokers: [there], checks: { MemoryNearWatermark: false } });
     await peer.round();
     const dead = await serve(t, (request) => request.socket.destroy());
     const checks = { QueueDeep: { threshold: 100 }, MemoryNearWatermark: false };
     const report = await look(t, { brokers: [here], peers: [peer.url, dead], checks });
-    assert.deepEqual(report.names.toSorted(), ["PeerSilent", "PublishersBlocked", "QueueDeep", "ResourceAlarm", "ResourceAlarm"]);
+    assert.deepEqual(report.names.toSorted(), [
+      "PeerSilent",
+      "PublishersBlocked",
+      "QueueDeep",
+      "ResourceAlarm",
+      "ResourceAlarm",
+    ]);
     assert.match(report.screen, /c\/here, role \w+, critical[^]*c\/there, role \w+, critical/);
     assert.equal(report.checks.find(({ alert }) => alert === "QueueDeep").culprits[0].name, "billing-7");
-    const alone = await look(t, { brokers: [here], checks: { ...checks, ResourceAlarm: false, PublishersBlocked: false } });
+    const alone = await look(t, {
+      brokers: [here],
+      checks: { ...checks, ResourceAlarm: false, PublishersBlocked: false },
+    });
     assert.match(alone.screen, /Client billing-7 \(user app, 10.0.0.7:5123\) holds 685 unacknowledged/);
   });
 

@@ -27,7 +27,8 @@ async function rounds(node, count, series, role, elapsedMs) {
   return states;
 }
 
-const queuesOf = (node, alert) => node.results(alert).flatMap(({ state, labels }) => (state === "firing" ? labels.queue : []));
+const queuesOf = (node, alert) =>
+  node.results(alert).flatMap(({ state, labels }) => (state === "firing" ? labels.queue : []));
 
 /** Saved state that counts the writes which change it. */
 function savedState(text = "null") {
@@ -66,7 +67,10 @@ test("a check that loses its input is interrupted, and goes on or is resolved wh
   await rounds(node, 7, [...queue("orders", 5, 0), ...queue("mail", 1, 0)]);
   const [{ sinceMs }] = node.results("QueueWithoutConsumers");
   await rounds(node, 30, [[broker.up, 0]]);
-  const summary = () => node.results("QueueWithoutConsumers").map((each) => [each.labels.queue, each.state, each.interrupted, each.sinceMs]);
+  const summary = () =>
+    node
+      .results("QueueWithoutConsumers")
+      .map((each) => [each.labels.queue, each.state, each.interrupted, each.sinceMs]);
   assert.deepEqual(summary(), [
     ["orders", "unjudged", true, sinceMs],
     ["mail", "unjudged", true, sinceMs],
@@ -89,7 +93,10 @@ test("timers outlive a restart, and are written only when they change", async ()
   const before = judged("lavinmq", { state, clock });
   await rounds(before, 18, series);
   const [{ writes }, fired] = [state, before.source.holding()];
-  assert.deepEqual(fired.map(({ alert, state }) => `${alert} ${state}`), ["QueueWithoutConsumers firing", "QueueStuck firing"]);
+  assert.deepEqual(
+    fired.map(({ alert, state }) => `${alert} ${state}`),
+    ["QueueWithoutConsumers firing", "QueueStuck firing"],
+  );
   await rounds(before, 5, series);
   assert.equal(state.writes, writes);
 
@@ -150,7 +157,8 @@ test("an alarm that comes and goes fires and stays, and one that clears ends wit
 
 test("a stuck queue is found under any number of deeper ones, through their coming and going", async () => {
   const node = judged("lavinmq");
-  const others = (round) => Array.from({ length: 300 }, (_, index) => queue(`q-${index + round * 200}`, 1000, 1, round));
+  const others = (round) =>
+    Array.from({ length: 300 }, (_, index) => queue(`q-${index + round * 200}`, 1000, 1, round));
   await rounds(node, 18, (round) => [...others(round).flat(), ...queue("orders", 3, 1, 7)]);
   assert.ok(node.resource.tables[0].generation > 2, "the table was compacted");
   assert.deepEqual(queuesOf(node, "QueueStuck"), ["orders"]);
@@ -175,7 +183,11 @@ test("a lone node with a cluster's name judges by its own counters, unless other
     [1, []],
   ]) {
     const node = judged("rabbitmq");
-    const series = (round) => [...queue("orders", 50, 1, 0), [broker.clusterSize, 1], [unexported.uncountedDepartures, round * step]];
+    const series = (round) => [
+      ...queue("orders", 50, 1, 0),
+      [broker.clusterSize, 1],
+      [unexported.uncountedDepartures, round * step],
+    ];
     await rounds(node, 18, series, "peer");
     assert.deepEqual(queuesOf(node, "QueueStuck"), stuck);
     assert.equal(node.state("MajorityLost"), "");
@@ -195,13 +207,18 @@ test("a queue stands still only for as long as its counters have been seen to", 
 test("a queue that fills in bursts and drains again is not falling behind", async () => {
   const node = judged("lavinmq");
   const held = await rounds(node, 180, (minute) => queue("orders", 1 + (minute % 20) * 500, 1, minute));
-  assert.deepEqual(held.flat().filter(({ state }) => state === "firing"), []);
+  assert.deepEqual(
+    held.flat().filter(({ state }) => state === "firing"),
+    [],
+  );
 });
 
 test("a delayed exchange's queue is known by its name, and a delay queue by its mark", async () => {
   const node = judged("lavinmq");
   const series = (minute) => [
-    ...["amq.delayed-reminders", "retry", "mqtt.sensor"].flatMap((name) => queue(name, name[0] === "m" ? 9 : minute * 99, 0)),
+    ...["amq.delayed-reminders", "retry", "mqtt.sensor"].flatMap((name) =>
+      queue(name, name[0] === "m" ? 9 : minute * 99, 0),
+    ),
     [broker.queueHolding, 1, { vhost: "/", queue: "retry", kind: "delay" }],
     [broker.ready, 9 + minute * 198],
   ];
@@ -214,8 +231,14 @@ test("an owner's settings hold for its queues alone, and two owners share one br
     { team: "mail", queues: ["mail.*"], checks: { QueueDeep: { threshold: 10, for: "0s", exclude: ["*.dlq"] } } },
   ];
   const node = judged("lavinmq", { owners });
-  await node.round([...queue("pay.in", 5, 1), ...["mail.in", "mail.dlq", "other"].flatMap((name) => queue(name, 50, 1))]);
-  assert.deepEqual(node.results("QueueDeep").map(({ labels }) => labels), [{ queue: "mail.in", vhost: "/", team: "mail" }]);
+  await node.round([
+    ...queue("pay.in", 5, 1),
+    ...["mail.in", "mail.dlq", "other"].flatMap((name) => queue(name, 50, 1)),
+  ]);
+  assert.deepEqual(
+    node.results("QueueDeep").map(({ labels }) => labels),
+    [{ queue: "mail.in", vhost: "/", team: "mail" }],
+  );
   assert.equal(node.resource.value(broker.alert, { alert: "QueueDeep", severity: "warning" }), 1);
   assert.throws(() => parseConfig({ owners: [{ team: "a", checks: { DiskLow: false } }] }), /owners.*DiskLow/);
 });

@@ -27,7 +27,9 @@ const REASONS = {
 };
 
 const staged = Object.entries({ lavinmq: ACTS, rabbitmq: [...ALONE, ...CLUSTER] }).flatMap(([kind, acts]) =>
-  acts.flatMap(({ scenes }) => scenes.flatMap(({ fires = {} }) => Object.keys(fires).map((name) => `${name} on ${kind}`))),
+  acts.flatMap(({ scenes }) =>
+    scenes.flatMap(({ fires = {} }) => Object.keys(fires).map((name) => `${name} on ${kind}`)),
+  ),
 );
 const cases = allChecks.flatMap(({ name, kinds }) => kinds.map((kind) => [`${name} on ${kind}`, name, kind]));
 
