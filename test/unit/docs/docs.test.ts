@@ -49,7 +49,7 @@ test("every shipped and documented configuration is valid", (t) => {
   // What an example takes from the operator's machine is supplied: secrets, variables, and a test certificate.
   const directory = temporaryDirectory(t);
   const tls = (name) => join(ROOT, "test/fixtures/tls", name);
-  writeFileSync(join(directory, "secret"), "secret\n");
+  writeFileSync(join(directory, "secret"), "http://127.0.0.1/secret\n");
   for (const [where, text] of [...shipped, ...documented]) {
     const supplied = text
       .replace(/\$\{file:.*?\}(?=["\s]|$)/gm, "${file:secret}")
