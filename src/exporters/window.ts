@@ -33,8 +33,11 @@ export class Window {
   add(records: readonly NewRecord[], soon: boolean): void {
     const { queue, jobs } = this;
     const keep = soon && jobs.reduce((sum, { entry }) => sum + (entry.body?.length ?? 0), 0) < KEPT_BYTES;
-    const take = this.newestFirst || (keep && jobs.length < WINDOW_REQUESTS && queue.exhausted);
-    for (const entry of queue.append(records, take)) this.#admit(keep ? entry : { ...entry, body: undefined });
+    const next = keep && jobs.length < WINDOW_REQUESTS && queue.exhausted;
+    for (const entry of queue.append(records, next ? "next" : this.newestFirst ? "ahead" : "later")) {
+      if (!keep) entry.body = undefined;
+      this.#admit(entry);
+    }
     // Batches that went ahead and are no longer the newest wait for their turn, so that the window stays bounded.
     let excess = this.jobs.length - 2 * WINDOW_REQUESTS;
     const isPutBack = (job: Job): boolean => !job.sending && !job.pieces && queue.putBack(job.entry) && excess-- > 0;

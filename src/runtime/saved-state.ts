@@ -29,7 +29,8 @@ export interface SavedState {
 /** All the saved state in one directory. Only the holder of that directory's lock may write. */
 export class StateStore {
   readonly #contents: Contents;
-  readonly #journal: Journal | undefined;
+  /** Absent if it may not write. */
+  #journal: Journal | undefined;
   readonly #syncer = new Syncer(() => this.#sync());
   /** The documents that were read from, or written to, a file of their own, with the checksum of what was written. */
   readonly #inFiles = new Map<string, number | undefined>();
@@ -84,6 +85,7 @@ export class StateStore {
     this.#note(RUNNING, undefined);
     await this.#syncer.now();
     this.#journal?.close();
+    this.#journal = undefined;
   }
 
   #load<T>(key: string, schema: z.ZodType<T>, onLoss: () => void): T | undefined {

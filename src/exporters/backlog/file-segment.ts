@@ -11,7 +11,7 @@ import {
   withStreams,
   type Header,
 } from "./record.js";
-import { Segment, type Entry, type NewRecord } from "./segment.js";
+import { Segment, type Entry, type NewRecord, type Taking } from "./segment.js";
 
 const SEARCH_BYTES = 1 << 16;
 /** Errors that say nothing against the file, so it is tried again later. */
@@ -69,8 +69,8 @@ export class FileSegment extends Segment {
     }
   }
 
-  /** Writes a batch with one call. With `take`, returns it as entries. */
-  append(records: readonly NewRecord[], take: boolean): Entry[] {
+  /** Writes a batch with one call. */
+  append(records: readonly NewRecord[], taking: Taking): Entry[] {
     const batch = this.#batches++;
     const buffers: Uint8Array[] = [];
     let end = this.size;
@@ -86,15 +86,18 @@ export class FileSegment extends Segment {
       ftruncateSync(this.#open(), this.size);
       throw Object.assign(new Error(`no room for a whole batch in ${this.path}`), { code: "ENOSPC" });
     }
-    const inTurn = this.untaken.records === 0;
     this.size = end;
     this.startMs = Math.min(this.startMs, records[0]!.timeMs);
-    if (take && inTurn) {
+    if (taking === "later") {
+      for (const record of records) this.count(record, 1);
+      return [];
+    }
+    if (taking === "ahead") for (const { offset } of entries) this.#ahead.add(offset);
+    else {
       this.#cursor = end;
       this.#ahead.clear();
-    } else if (take) for (const { offset } of entries) this.#ahead.add(offset);
-    else for (const record of records) this.count(record, 1);
-    return take ? entries : [];
+    }
+    return entries;
   }
 
   putBack({ facts, offset }: Entry): boolean {

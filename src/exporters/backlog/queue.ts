@@ -7,7 +7,7 @@ import { Syncer, syncPath } from "../../runtime/state/sync.js";
 import type { DropReason, Tally } from "../tally.js";
 import { FileSegment } from "./file-segment.js";
 import { recordBytes, VERSION } from "./record.js";
-import { MemorySegment, type Entry, type NewRecord, type Segment, type Storage } from "./segment.js";
+import { MemorySegment, type Entry, type NewRecord, type Segment, type Storage, type Taking } from "./segment.js";
 import type { Space } from "./space.js";
 
 /** The signal, the place in its queue, and the version of the format. */
@@ -68,10 +68,10 @@ export class Queue {
     return this.#segments.every(({ untaken }) => untaken.records === 0);
   }
 
-  /** Stores a batch. With `take` it comes straight back as entries, ahead of any older ones, and needs no reading. */
-  append(records: readonly NewRecord[], take: boolean): Entry[] {
+  /** Stores a batch. */
+  append(records: readonly NewRecord[], taking: Taking): Entry[] {
     try {
-      const entries = this.#write(records, take);
+      const entries = this.#write(records, taking);
       if (this.#diskRefuses) this.tally.log.info("the backlog is written to disk again");
       this.#diskRefuses = false;
       return entries;
@@ -87,7 +87,7 @@ export class Queue {
     const segment = new MemorySegment(records);
     this.space.reserveMemory(segment.size);
     this.#add(segment);
-    if (!take) return [];
+    if (taking === "later") return [];
     segment.taken = records.length;
     return records.map(() => segment.take()!);
   }
@@ -152,7 +152,7 @@ export class Queue {
     return this.#syncer.now();
   }
 
-  #write(records: readonly NewRecord[], take: boolean): Entry[] {
+  #write(records: readonly NewRecord[], taking: Taking): Entry[] {
     if (this.#tail && this.#tail.size >= this.space.segmentBytes) this.#seal();
     if (!this.#tail) mkdirSync(this.directory, { recursive: true, mode: 0o700 });
     const bytes = records.reduce((sum, record) => sum + recordBytes(record), 0);
@@ -163,7 +163,7 @@ export class Queue {
         segment.create();
         this.#add((this.#tail = segment));
       }
-      const entries = this.#tail.append(records, take);
+      const entries = this.#tail.append(records, taking);
       this.#tail.taken += entries.length;
       this.#unsynced.add(this.#tail);
       this.#syncer.soon();

@@ -3,6 +3,12 @@ import type { RecordFacts } from "./record.js";
 
 export type Storage = "disk" | "memory";
 
+/**
+ * Whether a new batch comes straight back as entries, which saves reading it: as the `next`, which needs every earlier
+ * record taken; `ahead` of its turn; or not, since it will be taken `later`.
+ */
+export type Taking = "next" | "ahead" | "later";
+
 export interface NewRecord extends RecordFacts {
   readonly body: Uint8Array;
 }
@@ -38,7 +44,7 @@ export abstract class Segment {
   /** Sees to it that a restart does not send the entry again. */
   abstract markSettled(entry: Entry): void;
   abstract remove(): void;
-  /** Lets an entry that was taken out of turn wait for its turn again. Returns whether it could. */
+  /** Lets an entry that was taken ahead wait for its turn again. Returns whether it could. */
   abstract putBack(entry: Entry): boolean;
 
   protected count({ points, bytes }: RecordFacts, sign: 1 | -1): void {

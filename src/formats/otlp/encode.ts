@@ -18,14 +18,19 @@ const AGGREGATION = { temporality: 2, isMonotonic: 3, delta: 1, cumulative: 2 };
 const writer = new ProtobufWriter(1 << 16);
 
 const scratch = new ProtobufWriter();
-const resourceFields = attributeEncoder(1);
+const resourceFields = remembered((attributes: Labels) => writeAttributes(scratch, 1, attributes));
 /** VictoriaMetrics makes a label of each resource attribute as it is, and derives no `job` or `instance`. */
-const scrapedResourceFields = attributeEncoder(1, (attributes) => ({
-  ...attributes,
-  job: attributes["service.name"]!,
-  instance: attributes["service.instance.id"]!,
-}));
-const commonFields = attributeEncoder(POINT_ATTRIBUTES);
+const scrapedResourceFields = remembered((attributes: Labels) => {
+  const [job, instance] = [attributes["service.name"]!, attributes["service.instance.id"]!];
+  writeAttributes(scratch, 1, { ...attributes, job, instance });
+});
+const commonFields = remembered((labels: Labels) => writeAttributes(scratch, POINT_ATTRIBUTES, labels));
+const metricFields = remembered(({ name, help, unit, prometheusType }: Metric) => {
+  scratch.string(METRIC.name, name);
+  if (help) scratch.string(METRIC.description, help);
+  if (unit) scratch.string(METRIC.unit, unit);
+  if (prometheusType !== undefined) writeAttribute(scratch, METRIC.metadata, "prometheus.type", prometheusType);
+});
 
 /** Writes one ExportMetricsServiceRequest for each plan, and packs it. Runs on any thread and only reads the store. */
 export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
@@ -38,15 +43,16 @@ export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
   });
 }
 
-/** Encodes each object of labels once. */
-function attributeEncoder(field: number, amend = (labels: Labels) => labels): (labels: Labels) => Uint8Array {
-  const encoded = new WeakMap<Labels, Uint8Array>();
-  return (labels) => {
-    if (!encoded.has(labels)) {
-      writeAttributes(scratch, field, amend(labels));
-      encoded.set(labels, scratch.take());
+/** Encodes each object once, since the same come with every collection. */
+function remembered<Key extends object>(write: (key: Key) => void): (key: Key) => Uint8Array {
+  const encoded = new WeakMap<Key, Uint8Array>();
+  return (key) => {
+    let bytes = encoded.get(key);
+    if (!bytes) {
+      write(key);
+      encoded.set(key, (bytes = scratch.take()));
     }
-    return encoded.get(labels)!;
+    return bytes;
   };
 }
 
@@ -91,15 +97,12 @@ function writeMetric(
   span: Span,
   numbers: NumberPoints,
 ): number {
-  const { name, help, unit, prometheusType } = span.metric;
   const delta = temporality === "delta" && (span.metric.kind === "counter" || span.metric.kind === "histogram");
   const kind = native && !delta && isRenamedAsSum(span.metric) ? "gauge" : span.metric.kind;
 
   const before = writer.length;
   const metric = writer.beginLong(2);
-  writer.string(METRIC.name, name);
-  if (help) writer.string(METRIC.description, help);
-  if (unit) writer.string(METRIC.unit, unit);
+  writer.raw(metricFields(span.metric));
   const data = writer.beginLong(DATA_FIELDS[kind]);
   const plain = !span.composite && !span.stamped && !section.reader.hasExemplars;
   const points = plain ? numbers.write(section, span, delta) : writeCompositePoints(writer, section, span, delta);
@@ -108,7 +111,6 @@ function writeMetric(
   }
   if (kind === "counter") writer.uint32(AGGREGATION.isMonotonic, 1);
   writer.endLong(data);
-  if (prometheusType !== undefined) writeAttribute(writer, METRIC.metadata, "prometheus.type", prometheusType);
   writer.endLong(metric);
   if (points === 0) writer.length = before;
   return points;

@@ -39,25 +39,33 @@ export class NumberPoints {
   /** The latest span that was written out with all its values, and where. `valuesAt` has its points. */
   #model: { section: OpenSection; span: Span; from: number; to: number } | undefined;
 
+  /** What `shared` was written for. */
+  #shared: { section?: OpenSection; startMs?: number } = {};
+
   constructor(private readonly writer: ProtobufWriter) {}
 
   /** Returns how many points it wrote. */
   write(section: OpenSection, span: Span, delta: boolean): number {
     const { writer } = this;
-    const { timeMs } = section;
     const whole = !delta && !section.ended;
     if (whole && this.#copy(section, span)) return span.to - span.from;
 
     const startMs = delta ? Math.max(section.previousMs, span.startMs) : span.startMs;
-    shared.length = 0;
-    shared.raw(section.common);
-    if (startMs > 0 && !section.ended) shared.fixed64(START_TIME, nanoseconds(Math.min(startMs, timeMs)));
-    shared.fixed64(TIME, nanoseconds(timeMs));
-    if (section.ended) shared.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
+    if (section !== this.#shared.section || startMs !== this.#shared.startMs) this.#share(section, startMs);
     const from = writer.length;
     const points = writePoints(writer, section, span, delta);
     this.#model = whole && points <= valuesAt.length ? { section, span, from, to: writer.length } : undefined;
     return points;
+  }
+
+  #share(section: OpenSection, startMs: number): void {
+    const { common, timeMs, ended } = section;
+    this.#shared = { section, startMs };
+    shared.length = 0;
+    shared.raw(common);
+    if (startMs > 0 && !ended) shared.fixed64(START_TIME, nanoseconds(Math.min(startMs, timeMs)));
+    shared.fixed64(TIME, nanoseconds(timeMs));
+    if (ended) shared.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
   }
 
   /** Points that differ from the model's in nothing but their values are a copy of them, with the values put in. */

@@ -14,8 +14,8 @@ import { syncPath } from "./sync.js";
 
 const HEAD = /^BSS2 (\d+) (\d+)$/;
 const CRC_DIGITS = 8;
-/** Each file has room for the documents this many times over, and for the least in any case. */
-const ROOM = { factor: 3, leastBytes: 256 << 10 };
+/** Each file has room for the documents this many times over. It grows while the other must not yet be written over. */
+const ROOM = { factor: 3, leastBytes: 256 << 10, mostUnsyncedBytes: 8 << 20 };
 
 export interface Contents {
   generation: number;
@@ -80,7 +80,8 @@ export class Journal {
     const line = Buffer.from(`${lineOf(generation, `${key}\t${documents.get(key) ?? ""}`)}\n`);
     if (this.#descriptor === undefined) return this.restart();
     const end = this.#end + line.length;
-    if (end > this.#room && this.#synced < generation) this.#room = claim(this.#descriptor, 2 * end);
+    const waitsForSync = this.#synced < generation && end < ROOM.mostUnsyncedBytes;
+    if (end > this.#room && waitsForSync) this.#room = claim(this.#descriptor, 2 * end);
     if (end > this.#room) return this.restart();
     writeAll(this.#descriptor, line, this.#end);
     this.#end = end;
