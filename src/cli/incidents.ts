@@ -53,14 +53,14 @@ async function fromFiles({ state_dir }: Config): Promise<Kept | undefined> {
   const files = new IncidentFiles(state_dir);
   const ids = await files.ids().catch(() => undefined);
   if (!ids) return undefined;
-  const read = async (id: string): Promise<Incident> => (await files.read(id)).incident;
   const outlines: Outline[] = [];
   for (const id of ids) {
-    await read(id).then(
-      (one) => outlines.push(outline.parse(one)),
+    await files.read(id, outline).then(
+      (found) => outlines.push(found.incident),
       (error) => console.error(printable(toProblem(error).message)),
     );
   }
+  const read = async (id: string): Promise<Incident> => (await files.read(id, incident)).incident;
   return { outlines: outlines.sort(newestFirst), read };
 }
 

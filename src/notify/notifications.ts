@@ -8,6 +8,7 @@ import type { NotifierConfig } from "./service.js";
 /** All the notifiers of a gateway. */
 export class Notifications {
   #notifiers: readonly Notifier[] = [];
+  #takenMs = 0;
 
   constructor(private readonly shared: Pick<NotifierOptions, "state" | "clock" | "log">) {}
 
@@ -26,10 +27,12 @@ export class Notifications {
 
   get isDue(): boolean {
     const nowMs = this.shared.clock.now();
-    return this.#notifiers.some(({ dueMs }) => dueMs <= nowMs);
+    // After the clock has stepped back, what was planned lies too far ahead.
+    return nowMs < this.#takenMs || this.#notifiers.some(({ dueMs }) => dueMs <= nowMs);
   }
 
   take(situation: Situation): void {
+    this.#takenMs = this.shared.clock.now();
     for (const notifier of this.#notifiers) notifier.take(situation);
   }
 

@@ -1,7 +1,7 @@
 import { toProblem } from "../../model/errors.js";
 import type { Logger } from "../../runtime/log.js";
 import { newestFirst, type IncidentFiles } from "./files.js";
-import { outline, type Incident, type Outline } from "./incident.js";
+import { incident as whole, outline, type Incident, type Outline } from "./incident.js";
 
 interface Entry {
   readonly outline: Outline;
@@ -29,7 +29,7 @@ export class Archive {
       this.log.warn({ code, hint }, message);
     };
     for (const id of (await this.files.ids().catch(warn)) ?? []) {
-      const found = await this.files.read(id).catch(warn);
+      const found = await this.files.read(id, outline).catch(warn);
       if (found) this.#enter(found.incident, found.bytes);
     }
     await this.#trim();
@@ -42,7 +42,7 @@ export class Archive {
 
   async read(id: string): Promise<Incident | undefined> {
     const entry = this.#entries.get(id);
-    return entry && (entry.unwritten ?? (await this.files.read(id)).incident);
+    return entry && (entry.unwritten ?? (await this.files.read(id, whole)).incident);
   }
 
   async keep(incident: Incident): Promise<void> {
@@ -75,7 +75,7 @@ export class Archive {
     }
   }
 
-  #enter(incident: Incident, bytes: number, unwritten?: Incident): void {
+  #enter(incident: Outline, bytes: number, unwritten?: Incident): void {
     this.#bytes += bytes - (this.#entries.get(incident.id)?.bytes ?? 0);
     this.#entries.set(incident.id, { outline: outline.parse(incident), bytes, unwritten });
   }

@@ -1,10 +1,13 @@
 /** Incidents on disk: one JSON file each, named by its id. */
-import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { ZodType } from "zod";
 import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
-import { FORMAT_VERSION, incident, type Incident } from "./incident.js";
+import { FORMAT_VERSION, type Incident, type Outline } from "./incident.js";
 
 const SUFFIX = ".json";
+/** The disk may be the broker's, so its last bytes are left alone. */
+const LEAST_FREE_BYTES = 16 << 20;
 
 export class IncidentFiles {
   readonly directory: string;
@@ -24,13 +27,14 @@ export class IncidentFiles {
     }
   }
 
-  async read(id: string): Promise<{ incident: Incident; bytes: number }> {
+  /** @param part `incident`, or `outline`, which is much quicker. */
+  async read<Part extends Outline>(id: string, part: ZodType<Part>): Promise<{ incident: Part; bytes: number }> {
     const path = this.#path(id);
     try {
       const bytes = await readFile(path);
       const { version, ...rest } = JSON.parse(String(bytes)) as { version: unknown };
       if (version !== FORMAT_VERSION) throw new Error(`format version ${String(version)} is unknown`);
-      const { data } = incident.safeParse(rest);
+      const { data } = part.safeParse(rest);
       if (data?.id !== id) throw new Error("it does not hold the incident of its name");
       return { incident: data, bytes: bytes.length };
     } catch (error) {
@@ -43,6 +47,8 @@ export class IncidentFiles {
     const text = JSON.stringify({ version: FORMAT_VERSION, ...kept });
     const draft = join(this.directory, "draft");
     await mkdir(this.directory, { recursive: true, mode: 0o700 });
+    const { bavail, bsize } = await statfs(this.directory);
+    if (bavail * bsize < LEAST_FREE_BYTES) throw new Error("the disk is nearly full");
     await writeFile(draft, text, { flush: true });
     await rename(draft, this.#path(kept.id));
     return Buffer.byteLength(text);
@@ -64,6 +70,6 @@ function unreadable(path: string, cause: unknown): GatewayError {
   });
 }
 
-export function newestFirst(a: Pick<Incident, "startedMs" | "id">, b: Pick<Incident, "startedMs" | "id">): number {
+export function newestFirst(a: Outline, b: Outline): number {
   return b.startedMs - a.startedMs || (a.id < b.id ? -1 : 1);
 }

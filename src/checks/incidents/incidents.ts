@@ -12,6 +12,7 @@ import type { Incident, Outline, Step } from "./incident.js";
 /** Of one check on one source. A thousand queues that fire at once would otherwise push out every other incident. */
 const MOST_OPEN = 5;
 const MOST_CULPRITS = 10;
+const STOP_PATIENCE_MS = 2000;
 /** An open incident is written again after as long as it has lasted, within these bounds. */
 const REWRITE_MS = { least: 30_000, most: 15 * 60_000 };
 
@@ -81,9 +82,15 @@ export class Incidents {
     return kept && open ? withAdditions(kept, this.witness.recall(kept.source, kept.subject)) : kept;
   }
 
+  /** Open incidents lack only their latest samples, which are not worth holding up a stop. */
   async close(): Promise<void> {
-    for (const open of this.#everyOpen()) this.#write(open);
     await this.#inTurn(() => this.archive.retry());
+    const deadline = this.clock.monotonic() + STOP_PATIENCE_MS;
+    for (const open of this.#everyOpen()) {
+      if (this.clock.monotonic() > deadline) return;
+      this.#write(open);
+      await this.#turn;
+    }
   }
 
   #everyOpen(): Open[] {

@@ -31,6 +31,8 @@ export class QueueTraces {
   readonly #wanted = new Map<string, number>();
   #roundsLeft = 0;
   #count = 0;
+  /** Every queue is followed, so there is nothing to choose. */
+  #hasAll = false;
 
   /** Follows a queue for the next half hour, however shallow it is. */
   want(labels: Labels, nowMs: number): void {
@@ -48,24 +50,27 @@ export class QueueTraces {
   /** @param most How many queues to follow beside those that are wanted. */
   record(columns: readonly Column[], slot: number, most: number, nowMs: number): void {
     const count = columns.reduce((sum, { length }) => sum + length, 0);
-    if (count > 0 && (--this.#roundsLeft <= 0 || count !== this.#count)) this.#choose(columns, most, nowMs);
+    const isDue = !this.#hasAll && --this.#roundsLeft <= 0;
+    if (count > 0 && (isDue || count !== this.#count)) this.#choose(columns, most, nowMs);
     this.#count = count;
+    let found = 0;
     for (const trace of this.#traces.values()) {
       const { labels, lines } = trace;
-      let [depth, unacked, consumers] = [NaN, NaN, NaN];
+      let depth = NaN;
+      lines.unacked[slot] = lines.consumers[slot] = NaN;
       for (const column of columns) {
         depth = column.find(labels) ?? NaN;
         if (Number.isNaN(depth)) continue;
-        unacked = column.table.value(broker.queueUnacked, labels) ?? NaN;
-        consumers = column.table.value(broker.queueConsumers, labels) ?? NaN;
+        lines.unacked[slot] = column.table.value(broker.queueUnacked, labels) ?? NaN;
+        lines.consumers[slot] = column.table.value(broker.queueConsumers, labels) ?? NaN;
+        found++;
         break;
       }
       lines.depth[slot] = depth;
-      lines.unacked[slot] = unacked;
-      lines.consumers[slot] = consumers;
       // One that is gone makes way for any that exists, but a broker that is down loses none.
       if (count > 0) trace.weight = Number.isNaN(depth) ? -1 : Math.max(depth, trace.weight * FADING);
     }
+    this.#hasAll = found === count;
   }
 
   #choose(columns: readonly Column[], most: number, nowMs: number): void {

@@ -235,6 +235,9 @@ test("Alertmanager is reminded each minute, with an end that lies ahead", async 
   for (let rounds = 0; rounds < 9; rounds++) await step();
   assert.equal(alertmanager.taken.length, 3);
   assert.equal(Date.parse(alertmanager.taken[2][0].endsAt), clock.now() + 4 * MINUTE);
+  clock.step(-60 * MINUTE);
+  await step();
+  assert.equal(alertmanager.taken.length, 4, "also after the clock has stepped back");
 });
 
 test("the heartbeat starts with the first round, and stops with the gateway", async (t) => {
