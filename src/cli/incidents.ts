@@ -9,6 +9,7 @@ import { GatewayError, toProblem } from "../model/errors.js";
 import { printable } from "../model/peer-text.js";
 import { duration } from "../schema/values.js";
 import { gatewayClient } from "./doctor/running.js";
+import { jsonText } from "./json.js";
 import type { CommandOptions } from "./setup.js";
 
 interface Options extends CommandOptions {
@@ -30,11 +31,7 @@ export async function incidents({ config: file, id, since, json }: Options): Pro
   const kept = (await fromFiles(config)) ?? (await fromGateway(config));
   const nowMs = Date.now();
   const found = id === undefined ? within(kept.outlines, sinceMs, nowMs) : await kept.read(only(kept, id));
-  const text = json
-    ? `${JSON.stringify(found, (_, value: unknown) => (typeof value === "string" ? printable(value) : value), 2)}\n`
-    : Array.isArray(found)
-      ? listText(found, nowMs)
-      : reportText(found, nowMs);
+  const text = json ? jsonText(found) : Array.isArray(found) ? listText(found, nowMs) : reportText(found, nowMs);
   await pipeline([text], process.stdout, { end: false });
   return 0;
 }

@@ -2,6 +2,7 @@
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
 import { broker } from "../catalog/broker.js";
+import { PASSIVE } from "../checks/check.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { WatchedSource } from "../gateway/on-call-source.js";
 import { STALE_INTERVALS } from "../gateway/poller.js";
@@ -29,8 +30,13 @@ const figures = z.object({
   drain_time: figure,
   node: z.string(),
 });
-/** `blind` are the nodes on which the queue might be, unseen. */
-const finding = z.object({ found: figures.optional(), blind: z.array(z.string()) });
+const finding = z.object({
+  found: figures.optional(),
+  /** The nodes on which the queue might be, unseen. */
+  blind: z.array(z.string()),
+  /** Some node is in a role that has queues. While none is, no queue can be called unknown. */
+  serves: z.boolean().optional(),
+});
 
 type Question = z.output<typeof question>;
 type Finding = z.output<typeof finding>;
@@ -41,14 +47,15 @@ export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
     const own = findHere(gateway, asked);
     if (asked.local !== undefined) return own;
     const theirs = own.found ? [] : (gateway.onCall.peers?.askEach(forPeer(request), finding) ?? []);
-    const { found, blind } = await firstFound([
+    const { found, blind, serves } = await firstFound([
       Promise.resolve(own),
       ...theirs.map((answer) => answer.then(({ url, reply = { blind: [url] } }) => reply)),
     ]);
     if (found) return sendJson(reply, found);
     const queue = `queue ${JSON.stringify(asked.name)} in vhost ${JSON.stringify(asked.vhost)}`;
-    if (blind.length > 0) {
-      const message = `there are no fresh figures for ${queue}: ${quoted(blind.join(", "))} cannot be seen`;
+    if (blind.length > 0 || !serves) {
+      const cause = blind.length > 0 ? `${quoted(blind.join(", "))} cannot be seen` : "no node that is watched has queues now";
+      const message = `there are no fresh figures for ${queue}: ${cause}`;
       throw new GatewayError("QUEUE_STALE", { message, hint: "the status page gives the cause" });
     }
     throw new GatewayError("UNKNOWN_QUEUE", {
@@ -62,7 +69,7 @@ export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
 function firstFound(findings: readonly Promise<Finding>[]): Promise<Finding> {
   return new Promise((resolve) => {
     for (const one of findings) void one.then((result) => result.found && resolve(result));
-    void Promise.all(findings).then((all) => resolve({ blind: all.flatMap(({ blind }) => blind) }));
+    void Promise.all(findings).then((all) => resolve({ blind: all.flatMap(({ blind }) => blind), serves: all.some(({ serves }) => serves) }));
   });
 }
 
@@ -77,7 +84,7 @@ function findHere({ onCall }: Gateway, { name, vhost, type, cluster, node }: Que
     throw new GatewayError("QUEUE_AMBIGUOUS", { message, hint: "add cluster=NAME or node=NAME" });
   }
   if (holders[0]) return { found: figuresOf(holders[0], labels), blind: [] };
-  return { blind: sources.filter((source) => mayHide(source, labels, onCall.nowMs)).map(nodeOf) };
+  return { blind: sources.filter((source) => mayHide(source, labels, onCall.nowMs)).map(nodeOf), serves: sources.some(({ unit }) => !PASSIVE.includes(unit.runner.resource.role)) };
 }
 
 function figuresOf(source: WatchedSource, labels: Labels): Finding["found"] {

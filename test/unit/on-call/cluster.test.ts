@@ -175,6 +175,10 @@ test("/api/queue gives the time to drain, and refuses what is old, ambiguous or 
   await step();
   assert.equal((await get("/api/queue?name=jobs")).json().code, "QUEUE_AMBIGUOUS");
   assert.equal((await get("/api/queue?name=jobs&node=other")).json().depth, 150);
+
+  node.leading = false;
+  await step();
+  assert.match((await get("/api/queue?name=jobs")).json().message, /no node that is watched has queues/);
 });
 
 test("peers get the gateway's own token, and one that hangs or is no gateway delays nothing", async (t) => {
