@@ -54,7 +54,8 @@ export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
     if (found) return sendJson(reply, found);
     const queue = `queue ${JSON.stringify(asked.name)} in vhost ${JSON.stringify(asked.vhost)}`;
     if (blind.length > 0 || !serves) {
-      const cause = blind.length > 0 ? `${quoted(blind.join(", "))} cannot be seen` : "no node that is watched has queues now";
+      const cause =
+        blind.length > 0 ? `${quoted(blind.join(", "))} cannot be seen` : "no node that is watched has queues now";
       const message = `there are no fresh figures for ${queue}: ${cause}`;
       throw new GatewayError("QUEUE_STALE", { message, hint: "the status page gives the cause" });
     }
@@ -69,7 +70,9 @@ export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
 function firstFound(findings: readonly Promise<Finding>[]): Promise<Finding> {
   return new Promise((resolve) => {
     for (const one of findings) void one.then((result) => result.found && resolve(result));
-    void Promise.all(findings).then((all) => resolve({ blind: all.flatMap(({ blind }) => blind), serves: all.some(({ serves }) => serves) }));
+    void Promise.all(findings).then((all) =>
+      resolve({ blind: all.flatMap(({ blind }) => blind), serves: all.some(({ serves }) => serves) }),
+    );
   });
 }
 
@@ -84,7 +87,10 @@ function findHere({ onCall }: Gateway, { name, vhost, type, cluster, node }: Que
     throw new GatewayError("QUEUE_AMBIGUOUS", { message, hint: "add cluster=NAME or node=NAME" });
   }
   if (holders[0]) return { found: figuresOf(holders[0], labels), blind: [] };
-  return { blind: sources.filter((source) => mayHide(source, labels, onCall.nowMs)).map(nodeOf), serves: sources.some(({ unit }) => !PASSIVE.includes(unit.runner.resource.role)) };
+  return {
+    blind: sources.filter((source) => mayHide(source, labels, onCall.nowMs)).map(nodeOf),
+    serves: sources.some(({ unit }) => !PASSIVE.includes(unit.runner.resource.role)),
+  };
 }
 
 function figuresOf(source: WatchedSource, labels: Labels): Finding["found"] {

@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
-import { refusalOf } from "../../../src/server/access.js";
+import { refusalOf } from "../../../src/runtime/listener/access.js";
 import { defer, eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { ask, startServing } from "../../support/server.js";
 
