@@ -1,4 +1,5 @@
 import { grown, sharedArray } from "../../../bytes/shared-array.js";
+import { bufferOf, copyToShared } from "../../../bytes/words.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import type { Pool } from "../../../runtime/pool.js";
 import { buffersDropped } from "../../../runtime/v8-tuning.js";
@@ -122,7 +123,7 @@ export class Semp {
       let length = 0;
       for await (const chunk of body) {
         buffer = grown(buffer, length + chunk.length);
-        buffer.set(chunk, length);
+        copyToShared(chunk, bufferOf(buffer), length, chunk.length);
         length += chunk.length;
         buffersDropped(chunk.length);
       }

@@ -15,6 +15,7 @@ export interface Tree {
 }
 
 const NUMBER = /^\s*-?\d+(?:\.\d*)?(?:e[-+]?\d\d?)?%?\s*$/i;
+const EXACT_DIGITS = 15;
 const ENTITIES: Readonly<Record<string, string>> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
 
 export function elementOf(content: NonNullable<Tree[string]>, name = ""): Element {
@@ -91,6 +92,13 @@ export function wordOf(from: Element | undefined, path: string): string | undefi
 /** `undefined` for anything but a number or a percentage: `-`, `N/A` and an empty element are never 0. */
 export function numberOf(from: Element | undefined, path: string): number | undefined {
   const raw = find(from, path)?.raw;
-  if (raw === "0") return 0;
-  return raw !== undefined && NUMBER.test(raw) ? parseFloat(raw) : undefined;
+  if (!raw) return undefined;
+  // Nearly all are short whole numbers, which this reads three times as fast.
+  let whole = 0;
+  for (let at = 0; at < raw.length; at++) {
+    const digit = raw.charCodeAt(at) - 0x30;
+    if (digit < 0 || digit > 9 || at === EXACT_DIGITS) return NUMBER.test(raw) ? parseFloat(raw) : undefined;
+    whole = whole * 10 + digit;
+  }
+  return whole;
 }

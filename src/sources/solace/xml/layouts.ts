@@ -1,73 +1,125 @@
 /**
- * Nearly every object of a listing is an earlier one with other values. So the markup of an element that the XML
- * parser has read becomes a pattern, which reads the next ones several times as fast. What does not match it exactly
- * goes to the parser.
+ * Nearly every object of a listing is an earlier one with other values. So the markup between the values of an element
+ * that the XML parser has read is kept, and the next ones are read by comparing bytes, which makes no garbage but the
+ * values that differ. What does not match exactly goes to the parser.
  */
+import { sameBytes, viewOf } from "../../../bytes/words.js";
 import type { Element } from "./element.js";
 
 interface Layout {
-  /** Plain text and runs that stop at the next `<`, so it matches or fails in linear time. */
-  readonly pattern: RegExp;
   /** Holds the values of the latest match. */
   readonly element: Element;
+  /** Its elements that have a value, in order. */
   readonly leaves: readonly Element[];
-  /** Where the latest match ended. */
-  end: number;
 }
 
-const MOST_LAYOUTS = 24;
-const LONGEST_PATTERN = 24_000;
-/** Compiling a pattern costs as much as parsing this many elements, so no more than that share is ever spent on it. */
-const MISSES_A_LAYOUT = 20;
-const SPACE = "[ \\t\\r\\n]*";
+/** Layouts that begin alike share their first steps, so no byte is compared twice. */
+interface Step {
+  /** All that stands before a value, or after the last. */
+  readonly markup: DataView;
+  readonly length: number;
+  readonly next: Step[];
+  /** The layout that ends here. */
+  layout?: Layout;
+}
 
-/** The layouts of one listing, the most used first. */
+const MOST_LAYOUTS = 48;
+const LONGEST_BYTES = 24_000;
+/** Learning costs a few times what parsing does, which bounds the loss on a listing in which no two objects are alike. */
+const MISSES_A_LAYOUT = 8;
+const START_OF_TAG = 0x3c;
+const LEAF = /<([\w.:-]+)(?:\/>|>([^<]*)<\/\1>)/g;
+/** Comments, instructions, CDATA and attributes, in which `<` or `>` could mean something else. */
+const UNUSUAL = /<[!?]|<[\w.:-]+\s/;
+/** Where each value of the element being matched starts and ends. A value takes more than two bytes of markup. */
+const bounds = new Int32Array(LONGEST_BYTES);
+
+/** The layouts of one listing. */
 export class Layouts {
-  readonly #known: Layout[] = [];
+  /** Where the latest match ended. */
+  end = 0;
+  #first: Step[] = [];
+  #count = 0;
   #misses = 0;
 
-  /** Reads the element that starts at `at`, after any white space. */
-  match(text: string, at: number): Layout | undefined {
-    const known = this.#known;
-    for (let index = 0; index < known.length; index++) {
-      const layout = known[index]!;
-      const { pattern, leaves } = layout;
-      pattern.lastIndex = at;
-      const values = pattern.exec(text);
-      if (!values) continue;
-      for (let leaf = 0; leaf < leaves.length; leaf++) leaves[leaf]!.raw = values[leaf + 1] ?? "";
-      layout.end = pattern.lastIndex;
-      if (index > 0) [known[index - 1], known[index]] = [layout, known[index - 1]!];
-      return layout;
+  /** Reads the element that starts at `at`. It is valid until the next call. */
+  match(bytes: Buffer, view: DataView, at: number): Element | undefined {
+    const { length } = bytes;
+    for (let steps = this.#first, bound = 0; ; ) {
+      let index = 0;
+      let step = steps[0];
+      while (step && !(at + step.length <= length && sameBytes(view, at, step.markup, 0, step.length))) step = steps[++index];
+      if (!step) return undefined;
+      at += step.length;
+      if (step.layout) {
+        this.end = at;
+        return filled(step.layout, bytes);
+      }
+      bounds[bound++] = at;
+      while (at < length && bytes[at] !== START_OF_TAG) at++;
+      bounds[bound++] = at;
+      steps = step.next;
     }
-    return undefined;
   }
 
-  /** Takes an element that no layout matched. */
-  learn(model: Element): void {
-    if (++this.#misses % MISSES_A_LAYOUT !== 0) return;
-    const leaves: Element[] = [];
-    let source = "";
-    const copy = ({ name, children }: Element): Element => {
-      // A fresh name, which keeps nothing of the reply in memory.
-      const element: Element = { name: structuredClone(name), raw: "", children: [], found: new Map() };
-      const tag = name.replaceAll(".", "\\.");
-      source += `${SPACE}<${tag}`;
-      if (children.length === 0) {
-        leaves.push(element);
-        source += `(?:>([^<]*)</${tag}>|/>)`;
-        return element;
-      }
-      source += ">";
-      for (const child of children) if (source.length <= LONGEST_PATTERN) element.children.push(copy(child));
-      source += `${SPACE}</${tag}>`;
-      return element;
-    };
-    const element = copy(model);
-    if (source.length > LONGEST_PATTERN) return;
-    this.#known.length = Math.min(this.#known.length, MOST_LAYOUTS - 1);
-    this.#known.push({ pattern: new RegExp(source, "y"), element, leaves, end: 0 });
+  /** Takes an element that no layout matched, and the bytes in which the parser found it. */
+  learn(model: Element, bytes: Buffer): void {
+    if (++this.#misses % MISSES_A_LAYOUT !== 0 || bytes.length > LONGEST_BYTES) return;
+    const source = bytes.toString("latin1");
+    if (!source.trimStart().startsWith(`<${model.name}>`) || UNUSUAL.test(source)) return;
+    const childless: Element[] = [];
+    const element = blankCopy(model, childless);
+    const found = [...source.matchAll(LEAF)];
+    if (found.length !== childless.length) return;
+
+    if (this.#count++ === MOST_LAYOUTS) [this.#first, this.#count] = [[], 1];
+    let steps = this.#first;
+    let from = 0;
+    const leaves = childless.filter((_, leaf) => {
+      const { index, 1: name, 2: value } = found[leaf]!;
+      if (value === undefined) return false;
+      const start = index + `<${name}>`.length;
+      steps = stepFor(steps, bytes.subarray(from, start)).next;
+      from = start + value.length;
+      return true;
+    });
+    stepFor(steps, bytes.subarray(from)).layout = { element, leaves };
   }
+}
+
+function stepFor(steps: Step[], bytes: Buffer): Step {
+  const { length } = bytes;
+  const markup = viewOf(new Uint8Array(bytes));
+  const known = steps.find((step) => step.length === length && sameBytes(markup, 0, step.markup, 0, length));
+  return known ?? steps[steps.push({ markup, length, next: [], layout: undefined }) - 1]!;
+}
+
+function blankCopy({ name, children }: Element, childless: Element[]): Element {
+  // A fresh name, which keeps nothing of the reply in memory.
+  const element: Element = { name: Buffer.from(name).toString(), raw: "", children: [], found: undefined };
+  if (children.length === 0) childless.push(element);
+  else element.found = new Map();
+  for (const child of children) element.children.push(blankCopy(child, childless));
+  return element;
+}
+
+function filled({ element, leaves }: Layout, bytes: Buffer): Element {
+  for (let index = 0; index < leaves.length; index++) {
+    const leaf = leaves[index]!;
+    const from = bounds[2 * index]!;
+    const to = bounds[2 * index + 1]!;
+    if (!spells(leaf.raw, bytes, from, to)) leaf.raw = bytes.toString("utf8", from, to);
+  }
+  return element;
+}
+
+function spells(text: string, bytes: Buffer, from: number, to: number): boolean {
+  if (text.length !== to - from) return false;
+  for (let at = text.length - 1; at >= 0; at--) {
+    const byte = bytes[from + at]!;
+    if (byte !== text.charCodeAt(at) || byte > 0x7f) return false;
+  }
+  return true;
 }
 
 const byListing = new Map<string, Layouts>();

@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { Parser } from "saxen";
+import { bufferOf, viewOf } from "../../../bytes/words.js";
 import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import { stepsOf, type Element } from "./element.js";
 import type { Layouts } from "./layouts.js";
@@ -35,17 +36,18 @@ const MAX_DEPTH = 100;
 const MAX_NODES = 500_000;
 /** The parser rereads an unfinished tag, text or comment with each slice, so their length must have a bound. */
 const MAX_TOKEN_BYTES = 1024 * 1024;
-const END_OF_TAG = 0x3e;
 const NO_CHILDREN: Element[] = [];
 
 /** Rejects with `MalformedXml`, or with what `harvest` throws. */
 export async function parseXml(xml: Chunks, harvest?: Harvest): Promise<XmlDocument> {
   const builder = new TreeBuilder(harvest);
-  for await (const slice of slices(xml)) builder.write(slice.toString());
+  for await (const slice of slices(xml, builder.endTag)) builder.write(slice);
   return builder.end();
 }
 
 class TreeBuilder {
+  /** Of the harvested elements. */
+  readonly endTag: string;
   readonly #parser = new Parser();
   readonly #steps: readonly string[];
   readonly #top: Element = { name: "", raw: "", children: NO_CHILDREN, found: undefined };
@@ -57,13 +59,12 @@ class TreeBuilder {
   #nodesBeforeObject = 0;
   #bytesSinceTag = 0;
   #tail = "";
-  /** Text that waits for the end of the harvested element in it. */
-  #waiting = "";
   /** The element that was harvested, if its end tag is the last thing that the parser has read. */
   #justTaken: Element | undefined;
 
   constructor(private readonly harvest: Harvest | undefined) {
     this.#steps = harvest ? stepsOf(harvest.path) : [];
+    this.endTag = `</${this.#steps.at(-1) ?? ""}>`;
     this.#parser
       .on("openTag", (name, attributes) => this.#openTag(name, attributes))
       .on("closeTag", () => this.#closeTag())
@@ -75,38 +76,30 @@ class TreeBuilder {
       });
   }
 
-  write(slice: string): void {
+  write(slice: Buffer): void {
     const { layouts, take } = this.harvest ?? {};
-    if (!layouts) return this.#parse(slice);
-    // Joined, since `+` would leave a rope, whose every match is slower.
-    const text = this.#waiting ? [this.#waiting, slice].join("") : slice;
-    const endTag = `</${this.#steps.at(-1)}>`;
-    const last = text.lastIndexOf(endTag);
-    let at = 0;
-    while (at <= last) {
-      const layout = this.#justTaken && layouts.match(text, at);
-      if (layout) {
-        take!(layout.element);
-        at = layout.end;
+    if (!layouts) return this.#parse(slice.toString());
+    const { endTag } = this;
+    const view = viewOf(slice);
+    for (let at = 0; at < slice.length; ) {
+      const between = this.#justTaken !== undefined;
+      const element = between && layouts.match(slice, view, at);
+      if (element) {
+        take!(element);
+        at = layouts.end;
         continue;
       }
-      const unknown = this.#justTaken !== undefined;
-      const end = text.indexOf(endTag, at);
-      this.#parse(text.slice(at, end));
+      const end = slice.indexOf(endTag, at);
+      this.#parse(slice.toString("utf8", at, end < 0 ? slice.length : end));
       this.#justTaken = undefined;
+      if (end < 0) return;
       this.#parse(endTag);
-      if (unknown && this.#justTaken) layouts.learn(this.#justTaken);
+      if (between && this.#justTaken) layouts.learn(this.#justTaken, slice.subarray(at, end + endTag.length));
       at = end + endTag.length;
     }
-    this.#waiting = text.slice(at);
-    if (this.#waiting.length < SLICE_BYTES) return;
-    this.#parse(this.#waiting);
-    this.#waiting = "";
-    this.#justTaken = undefined;
   }
 
   end(): XmlDocument {
-    this.#parse(this.#waiting);
     this.#parser.end();
     const [root] = this.#top.children;
     if (!root) throw new MalformedXml("it has no element");
@@ -146,21 +139,27 @@ class TreeBuilder {
   }
 }
 
-/** Pieces that end with a tag. They split no character, and the parser is a third faster with nothing to carry over. */
-async function* slices(chunks: Chunks): AsyncGenerator<Buffer> {
+/**
+ * Pieces that end with a tag, and with `endTag` where they can. They split no character, and the parser is a third faster
+ * with nothing to carry over.
+ */
+async function* slices(chunks: Chunks, endTag: string): AsyncGenerator<Buffer> {
   let rest: Buffer = Buffer.alloc(0);
   let bytesThisTurn = 0;
   for await (const chunk of chunks) {
     for (let from = 0; from < chunk.length; from += SLICE_BYTES) {
-      const bytes = Buffer.from(chunk.buffer, chunk.byteOffset + from, Math.min(SLICE_BYTES, chunk.length - from));
-      const first = bytes.indexOf(END_OF_TAG) + 1;
-      const last = bytes.lastIndexOf(END_OF_TAG) + 1;
-      if (last > 0) {
-        yield Buffer.concat([rest, bytes.subarray(0, first)]);
-        yield bytes.subarray(first, last);
-      }
-      rest = last > 0 ? bytes.subarray(last) : Buffer.concat([rest, bytes]);
+      const bytes = bufferOf(chunk.subarray(from, from + SLICE_BYTES));
+      const mark = bytes.includes(endTag) ? endTag : ">";
+      const first = bytes.indexOf(mark);
+      if (first >= 0) {
+        const last = bytes.lastIndexOf(mark) + mark.length;
+        yield Buffer.concat([rest, bytes.subarray(0, first + mark.length)]);
+        yield bytes.subarray(first + mark.length, last);
+        rest = bytes.subarray(last);
+      } else rest = Buffer.concat([rest, bytes]);
       if (rest.length > MAX_TOKEN_BYTES) throw tokenTooLong();
+      // Shared memory is a worker's, which holds up nothing and drops no buffer.
+      if (chunk.buffer instanceof SharedArrayBuffer) continue;
       buffersDropped(bytes.length);
       if ((bytesThisTurn += bytes.length) < BYTES_A_TURN) continue;
       bytesThisTurn = 0;
