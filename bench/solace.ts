@@ -1,40 +1,30 @@
-/** One round of Solace's queue detail, stats and rates, from the request to the backend's answer. */
+/** One round of Solace's queue detail, stats and rates in the built gateway, from the request to the backend's answer. */
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { keepHeapSmall } from "../src/runtime/v8-tuning.js";
-import { createLogger } from "../src/runtime/log.js";
-import { parseConfig } from "../src/config/load.js";
-import { Gateway } from "../src/gateway/gateway.js";
-import { defer, eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
-import { launch } from "../tools/rig/programs.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
+import { configFile, freePort, launch } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
-import { scoped, startBackend } from "./rig.js";
+import { cpuMs, MAIN, scoped, startBackend } from "./rig.js";
 import { median } from "./table.js";
 
-const TICK_MS = 10;
 /** In these the store makes its series and sorts them, and the code is compiled. */
 const WARM_UP_ROUNDS = 3;
+/** Long enough for a round to end before the next begins. */
+const INTERVAL = process.env.SOLACE_INTERVAL ?? "10s";
+const QUIET_MS = 1200;
 
-/** Time so far, less what the main thread spent waiting for a core, which is other processes' doing. */
-function ownTimeMs(): number {
-  const waitedNs = readFileSync(`/proc/self/task/${process.pid}/schedstat`, "utf8").split(" ")[1];
-  return performance.now() - Number(waitedNs) / 1e6;
-}
-
-async function measure(work: () => Promise<void>) {
-  let longestPauseMs = 0;
-  let lastMs = ownTimeMs();
-  const ticker = setInterval(() => {
-    const nowMs = ownTimeMs();
-    longestPauseMs = Math.max(longestPauseMs, nowMs - lastMs);
-    lastMs = nowMs;
-  }, TICK_MS);
-  const before = process.cpuUsage();
-  await work().finally(() => clearInterval(ticker));
-  const { user, system } = process.cpuUsage(before);
-  return { cpuMs: (user + system) / 1000, longestPauseMs };
-}
+/** Runs in the gateway, and prints each pause of its main thread, less the time spent waiting for a core. */
+const PAUSE_METER = `
+  import { openSync, readSync } from "node:fs";
+  import { isMainThread } from "node:worker_threads";
+  const [file, bytes] = [openSync("/proc/thread-self/schedstat"), Buffer.alloc(64)];
+  const ownMs = () => performance.now() - bytes.toString("latin1", 0, readSync(file, bytes, 0, 64, 0)).split(" ")[1] / 1e6;
+  let lastMs = ownMs();
+  if (isMainThread) setInterval(() => {
+    const gapMs = -lastMs + (lastMs = ownMs());
+    if (gapMs > 12) console.log("pause", gapMs);
+  }, 10).unref();`;
 
 function assertArrived(requests: Parameters<typeof tally>[0], queues: number): void {
   const totals = tally(requests);
@@ -44,12 +34,14 @@ function assertArrived(requests: Parameters<typeof tally>[0], queues: number): v
   assert.deepEqual(totals.get("solace.queue.data_rate"), { points: 2 * queues, sum: indexes * (13 + 11) });
 }
 
-/** The CPU of the whole process in a steady round (the median of three), and the longest pause in any round. */
+/**
+ * The CPU of the whole process in a steady round (the median of three), and the longest pause in those rounds.
+ * @param varied The queues list different numbers of consumers, and differ in their optional fields.
+ */
 export async function solaceBenchmark(
   queues = 10_000,
   varied = false,
 ): Promise<{ cpuMs: number; longestPauseMs: number }> {
-  keepHeapSmall();
   return scoped(async (t) => {
     const simulator = launch(t, process.execPath, [
       "--import",
@@ -60,30 +52,36 @@ export async function solaceBenchmark(
     ]);
     const url = await eventually(() => /^http\S+(?=\n)/.exec(simulator.output.stdout)![0], 60_000);
     const backend = await startBackend(t);
-    const config = parseConfig({
+    const intervals = { queue_stats: INTERVAL, queue_rates: INTERVAL };
+    const file = configFile(t, {
+      interval: INTERVAL,
       state_dir: temporaryDirectory(t),
+      server: { listen: `127.0.0.1:${await freePort()}` },
       host: false,
       // The rate limit only adds idle time.
-      brokers: [{ type: "solace", url, requests_per_second: 1000, timeout: "1m" }],
+      brokers: [{ type: "solace", url, requests_per_second: 1000, timeout: "1m", intervals }],
       exporters: [{ type: "otlp", endpoint: backend.url }],
     });
-    const gateway = await Gateway.create(config, { log: createLogger("error") });
-    defer(t, () => gateway.stop());
+    const meter = `--import=data:text/javascript,${encodeURIComponent(PAUSE_METER)}`;
+    const gateway = launch(t, process.execPath, [meter, MAIN, "run", "--config", file]);
 
-    const round = async () => {
-      const cost = await measure(async () => {
-        await gateway.collect();
-        await eventually(() => assert.equal(gateway.status().exporters[0]!.backlog.points, 0), 60_000);
-      });
-      assertArrived(backend.requests.splice(0), queues);
-      return cost;
+    /** Returns the CPU used so far, once a round has arrived whole and nothing more comes. */
+    const round = async (): Promise<number> => {
+      await eventually(async () => {
+        const arrived = backend.requests.length;
+        await sleep(QUIET_MS);
+        assert.ok(arrived > 0 && backend.requests.length === arrived);
+        assertArrived(backend.requests, queues);
+      }, 60_000);
+      backend.requests.length = 0;
+      return cpuMs(gateway);
     };
-    const rounds = [];
-    while (rounds.length < WARM_UP_ROUNDS + 3) rounds.push(await round());
-    const steady = rounds.slice(WARM_UP_ROUNDS);
-    return {
-      cpuMs: median(steady.map(({ cpuMs }) => cpuMs)),
-      longestPauseMs: Math.max(...rounds.map(({ longestPauseMs }) => longestPauseMs)),
-    };
+    let before = 0;
+    for (let done = 0; done < WARM_UP_ROUNDS; done++) before = await round();
+    const printed = gateway.output.stdout.length;
+    const costs = [];
+    while (costs.length < 3) costs.push(-before + (before = await round()));
+    const pauses = [...gateway.output.stdout.slice(printed).matchAll(/^pause (\S+)/gm)].map(([, ms]) => Number(ms));
+    return { cpuMs: median(costs), longestPauseMs: Math.max(12, ...pauses) };
   });
 }

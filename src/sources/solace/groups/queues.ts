@@ -13,11 +13,6 @@ import { v2Path } from "../semp/session.js";
 import type { Columns, Sheet } from "../semp/sheet.js";
 import { Leaders } from "./leaders.js";
 
-/** A queue and a topic endpoint may have the same name, so one of them needs a label more. */
-const KINDS = [
-  { kind: "queue", labels: {} },
-  { kind: "topic-endpoint", labels: { queue_type: "topic_endpoint" } },
-] as const;
 const DETAIL = {
   table: "queue",
   texts: ["ingress-config-status", "egress-config-status", "reject-msg-to-sender-on-discard"].map(
@@ -42,7 +37,7 @@ export function flowsPath({ vhost, queue, queue_type }: Labels): string {
   return v2Path("msgVpns", vhost!, queue_type === "topic_endpoint" ? "topicEndpoints" : "queues", queue!, "txFlows");
 }
 
-interface Listed extends Identity {
+interface Listed extends Omit<Identity, "vhost"> {
   readonly labels: Labels;
   /** The filters let it have series. */
   readonly wanted: boolean;
@@ -57,16 +52,17 @@ async function eachEndpoint(
 ): Promise<boolean> {
   const included = nameFilter(poll.config.queues);
   let whole = true;
-  for (const { kind, labels: ofKind } of KINDS) {
+  for (const kind of ["queue", "topic-endpoint"] as const) {
     const listed = await poll.values(
       endpoints(kind, mode),
       columns,
       ({ vhost, name, key }, parts, texts) => {
         const { values } = parts[0]!;
-        const labels = { vhost, queue: name, ...ofKind };
+        // A queue and a topic endpoint may have the same name, so one of them needs a label more.
+        const labels: Labels = kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
         const wanted = poll.wants(vhost) && included(name);
         if (wanted) reportValues(poll.out, trafficTables[columns.table], values, labels);
-        visit?.({ vhost, name, key: kind + key, labels, wanted }, values, texts);
+        visit?.({ name, key: kind + key, labels, wanted }, values, texts);
       },
       { forTotals: mode === "detail" },
     );

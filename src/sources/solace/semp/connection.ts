@@ -125,8 +125,9 @@ export class Semp {
         buffer = grown(buffer, length + chunk.length);
         copyToShared(chunk, bufferOf(buffer), length, chunk.length);
         length += chunk.length;
-        buffersDropped(chunk.length);
       }
+      // Only now, since a chunk that a collection finds alive is freed by a full one alone.
+      buffersDropped(length);
       const whole = { ...task, xml: [buffer.subarray(0, length)] };
       return await (length < WORKER_FROM_BYTES ? readSheet(whole) : this.#pool.run<SheetResult>("readSheet", whole, 1));
     } finally {

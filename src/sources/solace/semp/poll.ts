@@ -151,7 +151,7 @@ export class Poll<Out extends Notes = Collection> {
     const seen = new Set<string>();
     return (texts) => {
       const [vhost, name] = texts;
-      const key = JSON.stringify(texts);
+      const key = texts.join("\0");
       this.#taken++;
       if (vhost === undefined || name === undefined || key.length > MAX_NAME_CHARS) return void this.out.skipped++;
       if (seen.size > this.out.maxSeries) throw tooManySeries();
