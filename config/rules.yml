@@ -237,7 +237,7 @@ groups:
           description: Guaranteed messages are refused. `show message-spool detail` and the event log give the cause.
       - alert: LimitReached
         expr: max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|.*message_rate"})
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges|.*message_rate"})
           > 0.98
         for: 1m
         labels:
@@ -249,14 +249,14 @@ groups:
           description: Messages, flows or endpoints are refused at 100%. Drain the backlog or raise the limit now.
       - alert: LimitHigh
         expr: max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) >=
-          (max without (broker_role, level) (broker_limit_threshold_ratio{level="set"}) or max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) *
-          0 + 0.8) or (max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) >
-          (max without (broker_role, level) (broker_limit_threshold_ratio{level="clear"}) or max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap"}) *
-          0 + 0.6) and on (job, instance, service_name, service_instance_id, limit, vhost, queue, queue_type, disk)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          >= (max without (broker_role, level) (broker_limit_threshold_ratio{level="set"}) or max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          * 0 + 0.8) or (max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          > (max without (broker_role, level) (broker_limit_threshold_ratio{level="clear"}) or max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          * 0 + 0.6) and on (job, instance, service_name, service_instance_id, limit, vhost, queue, queue_type, disk)
           ALERTS{alertname="LimitHigh", alertstate="firing"})
         for: 1m
         labels:

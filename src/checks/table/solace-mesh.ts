@@ -63,6 +63,7 @@ export const meshChecks: readonly Check[] = [
   {
     ...mesh,
     name: "ConfigOutOfSync",
+    clusterWide: true,
     // A table reconciles for a while after each restart.
     forMs: 10 * MINUTE,
     condition: () => below(tables, 1),

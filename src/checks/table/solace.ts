@@ -11,6 +11,8 @@ import { meshChecks } from "./solace-mesh.js";
 
 /** The other brokers' limits, which have checks of their own. */
 const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap";
+/** Only an operator adds a bridge, and is told at once if there is no room for it. */
+const UNJUDGED_LIMITS = `${AMQP_LIMITS}|(local_|remote_)?bridges`;
 const LIMIT_SUMMARY = "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ in VPN {vhost}] is at {value}";
 
 const spool = health({ spool: solace.spoolUp, datapath: solace.spoolDatapathUp });
@@ -79,7 +81,7 @@ export const solaceChecks: readonly Check[] = [
     perQueue: true,
     condition: (tuning) =>
       // A message rate only raises an event: nothing is refused at its limit.
-      eachAbove(limits(`${AMQP_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
+      eachAbove(limits(`${UNJUDGED_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
         judged: (view) => view.has(broker.limitUtilization),
       }),
     when: "an enforced limit is used above this share",
@@ -91,7 +93,7 @@ export const solaceChecks: readonly Check[] = [
     name: "LimitHigh",
     severity: "warning",
     perQueue: true,
-    condition: (tuning) => pastOwnThreshold(limits(AMQP_LIMITS, tuning)),
+    condition: (tuning) => pastOwnThreshold(limits(UNJUDGED_LIMITS, tuning)),
     when:
       "a limit reaches the broker's own set threshold, until it is back at the clear threshold " +
       "(80% and 60% where the broker names none)",
@@ -101,6 +103,7 @@ export const solaceChecks: readonly Check[] = [
   {
     ...state,
     name: "RedundancyDown",
+    clusterWide: true,
     exceptRoles: ["standalone"],
     severity: "warning",
     forMs: 2 * MINUTE,

@@ -66,7 +66,8 @@ export class SolaceDialect implements Dialect {
     const message = inFile?.message ?? line;
     const found = facility === COMMANDS ? null : EVENT.exec(message);
     const counts = found && !this.#repeats.isRepeat(facility, message);
-    return { continues: false, text: line, severity, time, match: counts ? matchOf(found, message) : undefined };
+    const match = counts ? matchOf(found, message) : undefined;
+    return { continues: false, text: line, severity, time, match, isForeign: !found && facility === undefined };
   }
 }
 

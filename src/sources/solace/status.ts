@@ -11,7 +11,7 @@ import { nodeTables } from "./mapping/node.js";
 import { report } from "./mapping/report.js";
 import type { Turn } from "./semp/connection.js";
 import { PRIORITY } from "./semp/pacer.js";
-import { SempError } from "./semp/reply.js";
+import { answerTo, SempError } from "./semp/reply.js";
 import { endpoints, requests, type Request } from "./semp/requests.js";
 import { v2Path, type NodeStatus, type Session } from "./semp/session.js";
 import { numberOf, wordOf, type Element } from "./xml/element.js";
@@ -33,16 +33,6 @@ function platformOf(version: Element | undefined): NodeStatus["platform"] {
   const description = wordOf(version, "description") ?? "";
   if (/\b\d{4} Version/.test(description)) return "appliance";
   return /Software|Standard|Enterprise|Evaluation|VMR|Virtual/.test(description) ? "software" : undefined;
-}
-
-/** The reply, or the broker's refusal. */
-async function answerTo<Reply>(asked: Promise<Reply>): Promise<Reply | SempError> {
-  try {
-    return await asked;
-  } catch (error) {
-    if (error instanceof SempError && error.code !== "SEMP_BAD_REPLY") return error;
-    throw error;
-  }
 }
 
 export class StatusReader {
@@ -103,7 +93,8 @@ export class StatusReader {
   /** The VPNs to read with an account that has no global access. Says once what that leaves out. */
   async #scope(refusal: SempError, out: Collection, turn: Turn): Promise<readonly string[] | undefined> {
     const { config, unseen } = this.session;
-    const allowed = await this.session.vpnNames(true, turn);
+    const names = await this.session.vpnNames(true, turn);
+    const allowed = names instanceof SempError ? undefined : names;
     if (!allowed && refusal.problem.status) {
       const hint = "check username and password, bearer_token or headers, and that account's permissions";
       throw new GatewayError("LOGIN_REFUSED", { message: refusal.message, hint });

@@ -18,11 +18,17 @@ for (const platform of ["software", "appliance"]) {
     const rig = await startRig(t, {
       platform,
       role: "active",
-      vpns: [vpn("default"), vpn("off", { enabled: false }), vpn("far", { replication: { role: "standby", up: true } })],
+      vpns: [
+        vpn("default"),
+        vpn("off", { enabled: false }),
+        vpn("far", { replication: { role: "standby", up: true } }),
+      ],
       links: ["bridge", "dmr", "rdp"].flatMap((kind) => [link(kind, "on"), link(kind, "off", { enabled: false })]),
       queues: [
         ...["#REPLAY_LOG_log", "#REPLAY_TOPICS_log"].map((name) => unread(name, { info: shut, quotaMb: 0 })),
-        ...["#CFGSYNC/OWNER/a/RTR/site/CFG", "#mqtt/away/1", "#DEAD_MSG_QUEUE", "#pq/1/00000"].map((name) => unread(name)),
+        ...["#CFGSYNC/OWNER/a/RTR/site/CFG", "#mqtt/away/1", "#DEAD_MSG_QUEUE", "#pq/1/00000"].map((name) =>
+          unread(name),
+        ),
       ],
       topicEndpoints: [queue("te", { info: { "reject-msg-to-sender-on-discard": "No" } })],
       replayLogs: [queue("log", { bytes: 2 ** 20, quotaMb: 1 })],
@@ -37,10 +43,19 @@ for (const platform of ["software", "appliance"]) {
 
 test("a backlog in the broker's other queues is real, and so is a state that is not known", async (t) => {
   const real = ["#MSGVPN_REPLICATION_DATA_QUEUE", "#cluster:far", "#telemetry-traces"];
-  const queues = [...real.map((name) => unread(name)), queue("#mqtt/a/1", { info: { "ingress-config-status": "Sideways" } })];
+  const queues = [
+    ...real.map((name) => unread(name)),
+    queue("#mqtt/a/1", { info: { "ingress-config-status": "Sideways" } }),
+  ];
   const rig = await startRig(t, { queues });
   await rig.round();
-  assert.deepEqual(rig.alerts("QueueWithoutConsumers").map((summary) => summary.split(" ")[1]).sort(), real);
+  assert.deepEqual(
+    rig
+      .alerts("QueueWithoutConsumers")
+      .map((summary) => summary.split(" ")[1])
+      .sort(),
+    real,
+  );
   assert.equal(rig.alerts("QueueClosed").length, 1);
 });
 
@@ -91,7 +106,9 @@ async function startWithLog(t, state) {
   await rig.round();
   let written = 0;
   const active = (points) =>
-    points.find("broker.event.state").flatMap(({ labels, value }) => (value ? (labels.subject ?? labels.client_username ?? labels.bridge ?? "") : []));
+    points
+      .find("broker.event.state")
+      .flatMap(({ labels, value }) => (value ? (labels.subject ?? labels.client_username ?? labels.bridge ?? "") : []));
   /** Returns the subjects whose states hold once the lines have been read, before any poll can overrule them. */
   const log = (...lines) => {
     appendFileSync(file, lines.map((line) => `event: ${line.split("_")[0]}: ${line}\n`).join(""));
@@ -117,10 +134,20 @@ test("one object's end does not end another's state", async (t) => {
     ["SYSTEM_SERVICE_LISTEN_PORT_%: - - Service SMF listen port #", "55555", "55443", "DISABLE", "ENABLE", "SMF "],
     ["VPN_BRIDGING_LINK_%: default - Message VPN (1) default Bridge # from v:far", "b1", "b2"],
     ["VPN_SOLCACHE_LOST_MSG_%: default - Cache Instance (0) # changed", "c1", "c2", "STATE", "STATE_CLEAR"],
-    ["VPN_CLIENT_USERNAME_CONNECTIONS_%: default - Message VPN (1) default Client username # is", "u1", "u2", "HIGH", "HIGH_CLEAR"],
+    [
+      "VPN_CLIENT_USERNAME_CONNECTIONS_%: default - Message VPN (1) default Client username # is",
+      "u1",
+      "u2",
+      "HIGH",
+      "HIGH_CLEAR",
+    ],
   ];
   const lines = pairs.flatMap(([line, first, second, raise = "DOWN", end = "UP"]) =>
-    [[raise, first], [raise, second], [end, second]].map(([word, object]) => line.replace("%", word).replace("#", object)),
+    [
+      [raise, first],
+      [raise, second],
+      [end, second],
+    ].map(([word, object]) => line.replace("%", word).replace("#", object)),
   );
   const vague = "SYSTEM_CHASSIS_BLADE_UP: - - A blade";
   assert.deepEqual(await log(...lines, vague), pairs.map(([, first, , , , prefix = ""]) => prefix + first).sort());

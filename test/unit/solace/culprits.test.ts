@@ -7,8 +7,22 @@ const ORDERS = { vhost: "default", queue: "orders/#" };
 const estate = () => ({
   vpns: [vpn("default"), vpn("other")],
   queues: [
-    queue("orders/#", { depth: 700, unacked: 687, flows: [{ client: "fine", unacked: 2 }, { client: "host/1/#hog", unacked: 685 }] }),
-    queue("small", { depth: 5, unacked: 5, flows: [{ client: "gone", unacked: 5 }, { client: "fine", unacked: 0 }] }),
+    queue("orders/#", {
+      depth: 700,
+      unacked: 687,
+      flows: [
+        { client: "fine", unacked: 2 },
+        { client: "host/1/#hog", unacked: 685 },
+      ],
+    }),
+    queue("small", {
+      depth: 5,
+      unacked: 5,
+      flows: [
+        { client: "gone", unacked: 5 },
+        { client: "fine", unacked: 0 },
+      ],
+    }),
   ],
   clients: [
     client("host/1/#hog", { username: "billing", address: "192.0.2.7:5000" }),
@@ -38,9 +52,21 @@ for (const refusesV1 of [false, true]) {
     assert.deepEqual(held[0], { name: "host/1/#hog", user: "billing", address: "192.0.2.7:5000", unacked: 685 });
     assert.deepEqual(names(heldAnywhere), ["host/1/#hog", "gone", "fine"]);
     assert.deepEqual(names(publishing), ["elsewhere", "flood [31m", "fine"]);
-    assert.deepEqual(inVpn[0], { name: "flood [31m", user: "app", address: "192.0.2.8:1", publishRate: 9000, published: 1e6 });
+    assert.deepEqual(inVpn[0], {
+      name: "flood [31m",
+      user: "app",
+      address: "192.0.2.8:1",
+      publishRate: 9000,
+      published: 1e6,
+    });
     assert.deepEqual(lag, [{ name: "slow", user: "app", address: "192.0.2.9:1", ...(!refusesV1 && { lag: 4000 }) }]);
-    assert.deepEqual(connections[0], { name: "leak-0", user: "cron", address: "192.0.2.66", connections: 12, opened: 3 });
+    assert.deepEqual(connections[0], {
+      name: "leak-0",
+      user: "cron",
+      address: "192.0.2.66",
+      connections: 12,
+      opened: 3,
+    });
   });
 }
 
@@ -56,7 +82,10 @@ test("the subject decides who is suspected, and inquiries share their requests",
     { direction: "egress", reason: "transmit_congestion" },
   ];
   const answers = await rig.culprits(subjects.map((labels) => ({ suspicion: "publishing", labels })));
-  assert.deepEqual(answers.map((culprits) => culprits[0]?.name), ["leak-0", "flood [31m", "elsewhere", undefined, "slow"]);
+  assert.deepEqual(
+    answers.map((culprits) => culprits[0]?.name),
+    ["leak-0", "flood [31m", "elsewhere", undefined, "slow"],
+  );
   assert.equal(rig.solace.requests.length, 3);
 });
 

@@ -16,7 +16,28 @@ import { initialState, queue } from "../../../tools/simulators/solace/state.js";
 import { readRequest } from "../../../tools/simulators/solace/xml.js";
 
 const RUNS = Number(process.env.FUZZ_RUNS ?? 300);
-const MARKUP = ["<", ">", "/>", "</q>", "<q>", "<q/>", "</q >", "<!--", "-->", "<![CDATA[", "]]>", "<?", "?>", '"', "&#", " a='", "\0", "é", "</g><g>", "</g><h>"];
+const MARKUP = [
+  "<",
+  ">",
+  "/>",
+  "</q>",
+  "<q>",
+  "<q/>",
+  "</q >",
+  "<!--",
+  "-->",
+  "<![CDATA[",
+  "]]>",
+  "<?",
+  "?>",
+  '"',
+  "&#",
+  " a='",
+  "\0",
+  "é",
+  "</g><g>",
+  "</g><h>",
+];
 const pick = (random, items) => items[random.below(items.length)];
 
 function mutated(random, text, pieces, times) {
@@ -30,7 +51,7 @@ function mutated(random, text, pieces, times) {
 
 function cut(random, text) {
   const [bytes, chunks, most] = [Buffer.from(text), [], pick(random, [40, 700, 1e6])];
-  for (let from = 0; from < bytes.length; ) chunks.push(bytes.subarray(from, (from += 1 + random.below(most))));
+  for (let from = 0; from < bytes.length;) chunks.push(bytes.subarray(from, (from += 1 + random.below(most))));
   return chunks;
 }
 
@@ -44,14 +65,24 @@ test("remembered layouts read exactly what the XML parser reads", async () => {
   };
   const layouts = new Layouts();
   let matched = 0;
-  const counting = { match: (...given) => ((found) => ((matched += found ? 1 : 0), found))(layouts.match(...given)), learn: (...given) => layouts.learn(...given), get end() { return layouts.end; } };
+  const counting = {
+    match: (...given) => ((found) => ((matched += found ? 1 : 0), found))(layouts.match(...given)),
+    learn: (...given) => layouts.learn(...given),
+    get end() {
+      return layouts.end;
+    },
+  };
   for (let run = 0; run < RUNS; run++) {
     const group = (name) => `<${name}>${Array.from({ length: random.below(30) }, object).join("")}</${name}>`;
     const xml = mutated(random, `<r>${group("g")}${group("h")}</r>`, MARKUP, random.below(3));
     const read = async (more) => {
       const taken = [];
       try {
-        const { root } = await parseXml(cut(random, xml), { path: "r/*/q", take: (one) => taken.push(plain(one)), ...more });
+        const { root } = await parseXml(cut(random, xml), {
+          path: "r/*/q",
+          take: (one) => taken.push(plain(one)),
+          ...more,
+        });
         return { taken, rest: root.children.map(({ name }) => name) };
       } catch (error) {
         assert.ok(error instanceof MalformedXml, error);
@@ -67,11 +98,22 @@ test("a damaged SEMP reply gives values or a named problem", async () => {
   const random = seeded(18);
   const { v1, objects, key } = endpoints("queue", "detail");
   const request = v1("*", 3);
-  const whole = answer(initialState({ queues: ["a", "b", "c", "d"].map((name) => queue(name)) }), readRequest(request.body));
+  const whole = answer(
+    initialState({ queues: ["a", "b", "c", "d"].map((name) => queue(name)) }),
+    readRequest(request.body),
+  );
   const outcomes = new Set();
   for (let run = 0; run < RUNS; run++) {
-    const xml = cut(random, mutated(random, whole, [...MARKUP, "</queue>", "<more-cookie>", "1e999"], 1 + random.below(3)));
-    const { problem, sheet, cookie } = await readSheet({ xml, request, objects, columns: { table: "queue", texts: key } });
+    const xml = cut(
+      random,
+      mutated(random, whole, [...MARKUP, "</queue>", "<more-cookie>", "1e999"], 1 + random.below(3)),
+    );
+    const { problem, sheet, cookie } = await readSheet({
+      xml,
+      request,
+      objects,
+      columns: { table: "queue", texts: key },
+    });
     outcomes.add(problem?.code ?? "ok");
     assert.ok(problem || (sheet.values.length < 200 && (cookie === undefined || /<show>/.test(cookie))));
   }
@@ -83,19 +125,41 @@ test("a SEMP reply without end is refused after a few megabytes", async () => {
     let sent = 0;
     function* endless() {
       yield Buffer.from("<rpc-reply><rpc><show><queue><queues>");
-      for (const chunk = Buffer.from(piece.repeat(65_536 / piece.length)); sent < 8e6; sent += chunk.length) yield chunk;
+      for (const chunk = Buffer.from(piece.repeat(65_536 / piece.length)); sent < 8e6; sent += chunk.length)
+        yield chunk;
     }
-    await assert.rejects(readReply(endless(), endpoints("queue", "stats").v1("*", 1), { path: "queues/queue", take() {} }), SempError);
+    await assert.rejects(
+      readReply(endless(), endpoints("queue", "stats").v1("*", 1), { path: "queues/queue", take() {} }),
+      SempError,
+    );
     assert.ok(sent < 4e6, piece);
   }
 });
 
 test("any JSON from SEMP v2 gives objects or a named problem", () => {
   const random = seeded(19);
-  const names = ["data", "meta", "collections", "paging", "error", "status", "counter", "msgs", "queueName", "__proto__", "toString"];
+  const names = [
+    "data",
+    "meta",
+    "collections",
+    "paging",
+    "error",
+    "status",
+    "counter",
+    "msgs",
+    "queueName",
+    "__proto__",
+    "toString",
+  ];
   const some = (depth) => Array.from({ length: random.below(4) }, () => any(depth - 1));
   const any = (depth) =>
-    pick(random, [() => null, () => 1, () => "x", () => true, ...(depth > 0 ? [() => some(depth), () => object(depth)] : [])])();
+    pick(random, [
+      () => null,
+      () => 1,
+      () => "x",
+      () => true,
+      ...(depth > 0 ? [() => some(depth), () => object(depth)] : []),
+    ])();
   const object = (depth) => Object.fromEntries(some(depth).map((value) => [pick(random, names), value]));
   let read = 0;
   for (let run = 0; run < RUNS; run++) {

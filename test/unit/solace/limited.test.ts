@@ -93,3 +93,25 @@ test("a v2 listing that fails midway is a failed collection", async (t) => {
   assert.deepEqual((await rig.round()).find("broker.queue.depth"), []);
   assert.equal(rig.endpoint("queues").error.code, "WALK_INCOMPLETE");
 });
+
+test("through v2, queues take turns at having their consumers counted", async (t) => {
+  const queues = Array.from({ length: 25 }, (_, index) =>
+    queue(`q${index}`, { depth: 100 - index, consumers: Number(index < 24) }),
+  );
+  const rig = await startRig(t, { queues, refusesV1: true });
+  const counted = async () => (await rig.round()).find("broker.queue.consumers").length;
+  assert.deepEqual([await counted(), await counted(), await counted()], [10, 20, 25]);
+  assert.match(rig.alerts("QueueWithoutConsumers").join(), /q24/);
+  assert.equal(rig.asked("v2").filter(({ body }) => body.includes("txFlows")).length, 30);
+});
+
+test("a proxy that passes only v1 costs only what v2 alone has, and says so", async (t) => {
+  for (const status of [403, 502]) {
+    const intercept = ({ command }) => (command === "v2" ? status : undefined);
+    const limited = await startRig(t, { ...estate(), intercept });
+    assert.equal((await limited.round()).find("broker.queue.depth").length, 4);
+    const global = await startRig(t, { intercept });
+    await global.round();
+    assert.deepEqual(global.problems(), [`kafka: SEMP_${status === 403 ? "PERMISSION" : "FAILED"}`]);
+  }
+});

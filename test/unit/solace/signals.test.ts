@@ -3,8 +3,9 @@ import { test } from "node:test";
 import { solaceMappings } from "../../../src/sources/solace/mapping.js";
 import { solace } from "../../../src/catalog/solace.js";
 import { prometheusName } from "../../../src/model/prometheus-names.js";
+import { Pool } from "../../../src/runtime/pool.js";
 import { startRig } from "../../support/solace-rig.js";
-import { client, queue, vpn } from "../../../tools/simulators/solace/simulator.js";
+import { client, envelope, queue, refusals, vpn } from "../../../tools/simulators/solace/simulator.js";
 
 const MB = 2 ** 20;
 const rates = (n) => ({
@@ -321,4 +322,21 @@ test("the mapping lists every metric, each under a Prometheus name of its own", 
     [],
   );
   assert.equal(new Set([...listed].map(prometheusName)).size, listed.size);
+});
+
+test("a long listing is read by a worker, with the same values and the same refusals", async (t) => {
+  const queues = Array.from({ length: 700 }, (_, depth) => queue(`é${depth}`, { depth }));
+  const intervals = { queue_stats: false, queue_rates: false };
+  const rig = await startRig(t, { queues }, { intervals, password: "only-the-main-thread-knows", username: "u" });
+  const tasks = t.mock.method(Pool.prototype, "run");
+  const found = (await rig.round()).find("broker.queue.depth");
+  assert.deepEqual(
+    new Map(found.map(({ labels, value }) => [labels.queue, value])),
+    new Map(queues.map(({ name, depth }) => [name, depth])),
+  );
+  assert.equal(tasks.mock.calls.filter((call) => call.arguments[0] === "readSheet").length, 2);
+  const refusal = envelope(" ".repeat(100_000) + refusals.fail("not only-the-main-thread-knows", "fail", 2));
+  rig.state.intercept = ({ body }) => (body.includes("at:600") ? refusal : undefined);
+  await rig.round();
+  assert.match(rig.endpoint("queues").error.message, /after page 6.*not \*\*\*/);
 });

@@ -2,7 +2,7 @@
 import { linkTables } from "../mapping/links.js";
 import { report } from "../mapping/report.js";
 import type { Poll } from "../semp/poll.js";
-import { SempError } from "../semp/reply.js";
+import { answerTo, SempError } from "../semp/reply.js";
 import { bridges, dmrLinks, onlyInV2, rdps, replications } from "../semp/requests.js";
 import { v2Path } from "../semp/session.js";
 import { findAll, numberOf, textOf, wordOf, type Element } from "../xml/element.js";
@@ -173,12 +173,7 @@ export async function collectKafka(poll: Poll): Promise<void> {
 
 async function allBound({ session, turn }: Poll, path: string): Promise<boolean | undefined> {
   let bound = true;
-  try {
-    await session.walkV2(path, "", turn, ({ enabled, up }) => (bound &&= enabled === false || up === true));
-  } catch (error) {
-    // The link may be gone by now.
-    if (error instanceof SempError) return undefined;
-    throw error;
-  }
-  return bound;
+  const walk = session.walkV2(path, "", turn, ({ enabled, up }) => (bound &&= enabled === false || up === true));
+  // The link may be gone by now.
+  return (await answerTo(walk)) instanceof SempError ? undefined : bound;
 }

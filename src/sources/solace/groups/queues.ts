@@ -7,10 +7,9 @@ import { reportValues } from "../mapping/report.js";
 import { trafficTables } from "../mapping/traffic.js";
 import { readerOf, type Values } from "../mapping/values.js";
 import type { Identity, Poll } from "../semp/poll.js";
-import { SempError } from "../semp/reply.js";
 import { endpoints } from "../semp/requests.js";
-import { v2Path } from "../semp/session.js";
 import type { Columns, Sheet } from "../semp/sheet.js";
+import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
 import { Leaders } from "./leaders.js";
 
 const DETAIL = {
@@ -19,8 +18,6 @@ const DETAIL = {
     (name) => `info/${name}`,
   ),
 } as const;
-/** SEMP v2 takes a request to count one queue's consumers. */
-const MOST_CONSUMER_COUNTS = 10;
 const MOST_HOLDERS = 3;
 
 const readyIn = readerOf(trafficTables.queue, broker.queueReady);
@@ -31,11 +28,6 @@ const refusedIn = readerOf(trafficTables.queueStats, solace.queueDiscards, "ingr
 
 const isReplay = nameFilter({ include: internalQueues.replay, exclude: [] });
 const isPartition = nameFilter({ include: internalQueues.partitions, exclude: [] });
-
-/** The path in SEMP v2 of the flows from an endpoint to its consumers. */
-export function flowsPath({ vhost, queue, queue_type }: Labels): string {
-  return v2Path("msgVpns", vhost!, queue_type === "topic_endpoint" ? "topicEndpoints" : "queues", queue!, "txFlows");
-}
 
 interface Listed extends Omit<Identity, "vhost"> {
   readonly labels: Labels;
@@ -59,7 +51,8 @@ async function eachEndpoint(
       ({ vhost, name, key }, parts, texts) => {
         const { values } = parts[0]!;
         // A queue and a topic endpoint may have the same name, so one of them needs a label more.
-        const labels: Labels = kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
+        const labels: Labels =
+          kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
         const wanted = poll.wants(vhost) && included(name);
         if (wanted) reportValues(poll.out, trafficTables[columns.table], values, labels);
         visit?.({ name, key: kind + key, labels, wanted }, values, texts);
@@ -79,12 +72,13 @@ export class Queues {
   holders: Labels[] = [];
   /** The endpoints that do not tell a sender whose message they refuse. */
   #silent = new Set<string>();
+  readonly #consumers = new ConsumerCounts();
 
   readonly collectDepths = async (poll: Poll): Promise<void> => {
     const { out } = poll;
     const silent = new Set<string>();
     const holders = new Leaders<Labels>(MOST_HOLDERS);
-    const uncounted = new Leaders<Labels>(MOST_CONSUMER_COUNTS);
+    const uncounted: Uncounted[] = [];
     // One endpoint without a value makes its total NaN, which is then left out.
     const totals = { ready: 0, unacked: 0, queuesUnhealthy: 0 };
     const whole = await eachEndpoint(poll, "detail", DETAIL, (endpoint, values, [ingress, egress, rejects]) => {
@@ -100,11 +94,12 @@ export class Queues {
       totals.ready += readyIn(values);
       totals.unacked += unacked;
       if (wanted && unacked > 0) holders.offer(labels, unacked);
-      if (wanted && Number.isNaN(consumersIn(values)) && depthIn(values) > 0) uncounted.offer(labels, depthIn(values));
+      if (wanted && poll.node.limited && Number.isNaN(consumersIn(values)) && depthIn(values) > 0)
+        uncounted.push({ key, labels, depth: depthIn(values), unacked });
     });
     this.#silent = silent;
     this.holders = holders.best;
-    if (poll.node.limited) await countConsumers(poll, uncounted.best);
+    await this.#consumers.report(poll, uncounted);
     if (!whole || out.skipped > 0) return;
     for (const total of ["ready", "unacked", "queuesUnhealthy"] as const) {
       if (!Number.isNaN(totals[total])) out.add(broker[total], totals[total]);
@@ -119,15 +114,4 @@ export class Queues {
     });
 
   readonly collectRates = (poll: Poll): Promise<unknown> => eachEndpoint(poll, "rates", { table: "queueRates" });
-}
-
-async function countConsumers({ session, out, turn }: Poll, queues: readonly Labels[]): Promise<void> {
-  for (const labels of queues) {
-    try {
-      out.add(broker.queueConsumers, (await session.semp.get(`${flowsPath(labels)}?count=1`, turn)).count, labels);
-    } catch (error) {
-      // The queue may be gone by now.
-      if (!(error instanceof SempError)) throw error;
-    }
-  }
 }

@@ -168,7 +168,11 @@ export class Poll<Out extends Notes = Collection> {
   ): Promise<boolean> {
     const { session, turn, node } = this;
     let { names, all } = this.vpns(forTotals);
-    if (!v1 && names[0] === "*") names = (await session.vpnNames(node.limited, turn)) ?? [];
+    if (!v1 && names[0] === "*") {
+      const known = await session.vpnNames(node.limited, turn);
+      if (known instanceof SempError) this.#tell(known, optional, false);
+      names = known instanceof SempError ? [] : known;
+    }
     for (const vpn of names) {
       const usedBefore = this.#used;
       const request = v1 && { ...v1(vpn, this.config.page_size), optional };

@@ -52,6 +52,16 @@ export class SempError extends GatewayError {
   }
 }
 
+/** The reply, or the broker's refusal. */
+export async function answerTo<Result>(asked: Promise<Result>): Promise<Result | SempError> {
+  try {
+    return await asked;
+  } catch (error) {
+    if (error instanceof SempError && error.code !== "SEMP_BAD_REPLY") return error;
+    throw error;
+  }
+}
+
 const ERROR_ELEMENTS = [
   ["parse-error", "SEMP_UNSUPPORTED"],
   ["permission-error", "SEMP_PERMISSION"],

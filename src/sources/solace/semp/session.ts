@@ -4,7 +4,7 @@ import type { Role } from "../../../model/metric.js";
 import type { Clock } from "../../../runtime/clock.js";
 import type { SolaceConfig } from "./config.js";
 import type { Semp, Turn } from "./connection.js";
-import { SempError } from "./reply.js";
+import { answerTo, SempError } from "./reply.js";
 import type { Attributes } from "./v2-reply.js";
 
 /** What the requests that lead a round have found out. */
@@ -34,7 +34,7 @@ export class Session {
   readonly unseen = new Set<string>();
   /** By request. Without a refusal, the broker does not use the feature. */
   readonly #resting = new Map<string, { refusal: SempError | undefined; untilMs: number }>();
-  #vpnNames: { names: string[] | undefined; untilMs: number } | undefined;
+  #vpnNames: { names: string[] | SempError; untilMs: number } | undefined;
   #era = "";
 
   constructor(
@@ -60,19 +60,17 @@ export class Session {
     if (!this.#resting.has(key)) this.#resting.set(key, { refusal, untilMs: this.clock.monotonic() + forMs });
   }
 
-  /** The VPNs that the account may read, if SEMP v2 tells. */
-  async vpnNames(limited: boolean, turn: Turn): Promise<string[] | undefined> {
+  /** The VPNs that the account may read, or why SEMP v2 does not tell. */
+  async vpnNames(limited: boolean, turn: Turn): Promise<string[] | SempError> {
     if (this.#vpnNames && this.clock.monotonic() < this.#vpnNames.untilMs) return this.#vpnNames.names;
-    let names: string[] | undefined = [];
-    try {
-      await this.walkV2(limited ? "/about/user/msgVpns" : "/msgVpns", "", turn, ({ msgVpnName, accessLevel }) => {
-        if (typeof msgVpnName === "string" && accessLevel !== "none") names!.push(msgVpnName);
-      });
-    } catch (error) {
-      if (!(error instanceof SempError)) throw error;
-      names = undefined;
-    }
-    this.#vpnNames = { names, untilMs: this.clock.monotonic() + REST_MS.unused };
+    const found: string[] = [];
+    const walk = this.walkV2(limited ? "/about/user/msgVpns" : "/msgVpns", "", turn, ({ msgVpnName, accessLevel }) => {
+      if (typeof msgVpnName === "string" && accessLevel !== "none") found.push(msgVpnName);
+    });
+    const names = await answerTo(walk.then(() => found));
+    // A limited account may see nothing without the names, so a refusal that can pass is not remembered for it.
+    const mayPass = limited && names instanceof SempError && names.code !== "SEMP_UNSUPPORTED";
+    if (!mayPass) this.#vpnNames = { names, untilMs: this.clock.monotonic() + REST_MS.unused };
     return names;
   }
 

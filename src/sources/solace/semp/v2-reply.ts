@@ -14,8 +14,8 @@ export interface V2Reply {
   readonly cookie: string | undefined;
 }
 
-/** Statuses whose body says more. */
-export const V2_REFUSALS = [400, 401, 403, 404, 501];
+/** Statuses with which a broker, or a proxy that passes only SEMP v1, says no. */
+export const V2_REFUSALS = [400, 401, 403, 404, 405, 500, 501, 502, 503];
 
 const envelope = z.object({
   data: z.unknown().optional(),
@@ -42,7 +42,8 @@ export function readV2Reply(status: number, json: unknown, command: string): V2R
   if (!reply || error || status >= 300) {
     const words = error ? `${error.description} (${error.status})` : `status ${status}, and no SEMP v2 reply`;
     // A broker from before the monitor API answers with a web page, or with none.
-    const code = CODES.get(error?.status) ?? (error ? "SEMP_FAILED" : "SEMP_UNSUPPORTED");
+    const code =
+      CODES.get(error?.status) ?? (error || (status >= 500 && status !== 501) ? "SEMP_FAILED" : "SEMP_UNSUPPORTED");
     throw new SempError({ code: status === 401 || status === 403 ? "SEMP_PERMISSION" : code, command, words });
   }
   const { data = [], collections, meta } = reply;

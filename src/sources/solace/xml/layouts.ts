@@ -45,10 +45,11 @@ export class Layouts {
   /** Reads the element that starts at `at`. It is valid until the next call. */
   match(bytes: Buffer, view: DataView, at: number): Element | undefined {
     const { length } = bytes;
-    for (let steps = this.#first, bound = 0; ; ) {
+    for (let steps = this.#first, bound = 0; ;) {
       let index = 0;
       let step = steps[0];
-      while (step && !(at + step.length <= length && sameBytes(view, at, step.markup, 0, step.length))) step = steps[++index];
+      while (step && !(at + step.length <= length && sameBytes(view, at, step.markup, 0, step.length)))
+        step = steps[++index];
       if (!step) return undefined;
       at += step.length;
       if (step.layout) {

@@ -81,7 +81,7 @@ class TreeBuilder {
     if (!layouts) return this.#parse(slice.toString());
     const { endTag } = this;
     const view = viewOf(slice);
-    for (let at = 0; at < slice.length; ) {
+    for (let at = 0; at < slice.length;) {
       const between = this.#justTaken !== undefined;
       const element = between && layouts.match(slice, view, at);
       if (element) {
