@@ -58,7 +58,7 @@ export async function startFleet(scope: Scope, now = Date.now) {
     for (const traffic of leader ? [orders, mail, trades] : [mail, trades]) {
       for (const queue of traffic.queues) {
         const { name } = queue;
-        const { perSecond } = QUEUES.find((one) => one.name === name)!;
+        const perSecond = QUEUES.find((one) => one.name === name)?.perSecond ?? 0;
         const published = perSecond * seconds * swell(elapsedSeconds + perSecond);
         traffic.flow(name, published, workingOn(queue) * CONSUMER_PER_SECOND * seconds);
       }
