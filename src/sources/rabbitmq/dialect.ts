@@ -3,7 +3,7 @@ import { rabbitmqQuirks, rabbitmqSeries } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
 import { quoted } from "../../model/peer-text.js";
 import type { Cluster } from "./cluster.js";
-import { inferMemberships, queueLabelText } from "./memberships.js";
+import { forgiveRepeatedRaft, inferMemberships, queueLabelText } from "./memberships.js";
 import type { QueueName } from "../amqp/queue-name.js";
 import { share, type DetailFamily, type Dialect, type Ports } from "../amqp/dialect.js";
 import { layout, type Layout } from "../amqp/names/label-text.js";
@@ -166,6 +166,7 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
     keepsHeaders: () => true,
 
     amend(reply, { perObject }, totals) {
+      forgiveRepeatedRaft(reply);
       const prefix = perObject ? "rabbitmq_" : "rabbitmq_detailed_";
       if (!reply.families.has(`${prefix}queue_info`) && !inferMemberships(reply, prefix, listedStreams?.() ?? []))
         return;

@@ -22,6 +22,10 @@ export function inferMemberships(reply: Reply, prefix: string, streams: readonly
   const members = new Set(queuesOf(raft).filter(isOfQueue));
   const streamTexts = new Set([
     ...queuesOf(`${prefix}stream_segments`),
+    // A stream has no queue process, so RabbitMQ reports none of that process's work.
+    ...reply
+      .lines(`${prefix}queue_process_reductions_total`)
+      .flatMap((line) => (reply.valueAt(line) === 0 ? table.labelsOf(line) : [])),
     ...streams.flatMap(printings).map((text) => table.labels.findText(text)),
   ]);
   const quorumLeaders: number[] = [];
@@ -35,6 +39,14 @@ export function inferMemberships(reply: Reply, prefix: string, streams: readonly
   reply.add(INFERRED.otherLeader, otherLeaders);
   reply.add(INFERRED.quorumFollower, [...members]);
   return true;
+}
+
+/** RabbitMQ prints its own Raft members alike, and now and then a queue's twice. No operator can mend that. */
+export function forgiveRepeatedRaft(reply: Reply): void {
+  const { firstUnsent, table } = reply;
+  if (!firstUnsent || !table.names.text(table.nameOf(firstUnsent.line)).includes("_raft_")) return;
+  reply.unsent = 0;
+  reply.firstUnsent = undefined;
 }
 
 /** A queue's labels as a release prints them that does not escape names, and as one that does. */
