@@ -63,6 +63,24 @@ test("when the broker cannot say, the message leaves without a name and the stat
   await eventually(async () => assert.equal((await blocked()).culpritsError, "not allowed"));
 });
 
+for (const [how, peers] of Object.entries({ alone: [], "in a cluster": [{ name: "other", running: true }] })) {
+  test(`a restart of the gateway does not end a stuck queue, ${how}`, async (t) => {
+    const hook = await startService(t, "webhook");
+    const holders = [{ name: "worker", user: "app", address: "10.0.0.1:5", unacked: 685 }];
+    const clock = fakeClock();
+    const queues = [{ name: "jobs", ready: 5, unacked: 685, holders }];
+    const node = await startRabbitmqSimulator(t, { queues, peers, now: clock.now, startedMs: clock.now() - 1e7 });
+    const checks = { QueueStuck: { threshold: "30s", for: "15s" } };
+    const first = await startOnCall(t, { brokers: [node.config], notify: [hook.config], checks }, clock);
+    for (let rounds = 0; rounds < 10; rounds++) await first.step();
+    assert.match((await hook.took(1)).alerts[0].annotations.culprits, /^worker/);
+    await first.stop();
+    const second = await startOnCall(t, first.settings, clock);
+    for (let rounds = 0; rounds < 10; rounds++) await second.step();
+    assert.equal(hook.taken.length, 1);
+  });
+}
+
 const stuck = (queue) => ({ alert: "QueueStuck", state: "firing", labels: { vhost: "/", queue, team: "a" } });
 
 test("a lasting fault costs the broker one question a minute, about ten queues at most", async () => {
