@@ -51,7 +51,7 @@ export function writeCompositePoints(writer: ProtobufWriter, section: OpenSectio
     const pointMs = span.stamped ? reader.timeMs(main) : timeMs;
     const previousMs = span.stamped ? reader.previousTimeMs(main) : section.previousMs;
     // A sample that is shown again with its old time has been counted.
-    if (delta && pointMs <= previousMs) continue;
+    if (delta && span.stamped && pointMs <= previousMs) continue;
     const createdMs = point.created === undefined ? 0 : reader.value(point.created) * 1000;
     // A counter that was made, or made again, since the previous collection counts from zero.
     const fromZero = previousMs > 0 && createdMs > previousMs ? "all" : span.fromZero;
