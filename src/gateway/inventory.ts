@@ -3,7 +3,7 @@ import type { Clock } from "../runtime/clock.js";
 import type { SavedState } from "../runtime/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
-const DOCUMENT = "inventory";
+const documentOf = (page: number): string => (page === 0 ? "inventory" : `inventory-${page}`);
 /** Saving takes at most this share of the time, however many series come and go. */
 const DUTY = 1 / 200;
 
@@ -17,6 +17,9 @@ export class Inventory {
   #hasEndedEarlier = false;
   #saved: { role: string; revision: number } | undefined;
   #restsUntilMs = 0;
+  /** How many documents hold a page. */
+  #pages = 0;
+  #busy = false;
 
   constructor(
     private readonly resource: Resource,
@@ -26,24 +29,56 @@ export class Inventory {
 
   /** Call after each round's commits. */
   async keep(): Promise<void> {
-    const { resource, state, clock } = this;
-    if (!this.#hasEndedEarlier) {
-      this.#hasEndedEarlier = true;
-      const earlier = state.load(DOCUMENT, z.unknown());
-      if (earlier) await resource.endEarlier(earlier).finally(() => state.save(DOCUMENT, null));
+    if (this.#busy) return;
+    this.#busy = true;
+    try {
+      if (!this.#hasEndedEarlier) await this.#endEarlier();
+      if (!isClusterMember(this.resource)) this.clear();
+      else if (this.#isDue()) await this.#save();
+    } finally {
+      this.#busy = false;
     }
-    if (!isClusterMember(resource)) return this.clear();
-    const { role, revision } = resource;
-    const startedMs = clock.monotonic();
-    if (role === this.#saved?.role && (revision === this.#saved.revision || startedMs < this.#restsUntilMs)) return;
-    state.save(DOCUMENT, resource.inventory());
-    this.#saved = { role, revision };
-    this.#restsUntilMs = startedMs + (clock.monotonic() - startedMs) / DUTY;
   }
 
   /** For when the series have ended. */
   clear(): void {
-    if (this.#saved) this.state.save(DOCUMENT, null);
     this.#saved = undefined;
+    this.#dropPagesFrom(0);
+  }
+
+  async #endEarlier(): Promise<void> {
+    this.#hasEndedEarlier = true;
+    try {
+      for (let page; (page = this.state.load(documentOf(this.#pages), z.unknown()));) {
+        this.#pages++;
+        await this.resource.endEarlier(page);
+      }
+    } finally {
+      this.#dropPagesFrom(0);
+    }
+  }
+
+  #isDue(): boolean {
+    const { role, revision } = this.resource;
+    if (role !== this.#saved?.role) return true;
+    return revision !== this.#saved.revision && this.clock.monotonic() >= this.#restsUntilMs;
+  }
+
+  async #save(): Promise<void> {
+    const { resource, clock } = this;
+    const saving = (this.#saved = { role: resource.role, revision: resource.revision });
+    const startedMs = clock.monotonic();
+    let count = 0;
+    for await (const page of resource.inventory()) {
+      if (this.#saved !== saving) return;
+      this.state.save(documentOf(count++), page);
+      this.#pages = Math.max(this.#pages, count);
+    }
+    this.#dropPagesFrom(count);
+    this.#restsUntilMs = startedMs + (clock.monotonic() - startedMs) / DUTY;
+  }
+
+  #dropPagesFrom(first: number): void {
+    while (this.#pages > first) this.state.save(documentOf(--this.#pages), null);
   }
 }

@@ -57,5 +57,5 @@ function asWord(unit: string): string {
 }
 
 export function prometheusLabelName(key: string): string {
-  return key.replace(/\W/g, "_").replace(/^(?:\d|__name__$)/, "key_$&");
+  return key.replace(/\W/g, "_").replace(/^(?:\d|__name__$|$)/, "key_$&");
 }

@@ -1,4 +1,5 @@
 /** The identities of a table's live series, as JSON, so that another process can end them. */
+import { setImmediate } from "node:timers/promises";
 import * as z from "zod";
 import { bufferOf } from "../bytes/words.js";
 import type { Part } from "../model/metric.js";
@@ -7,7 +8,9 @@ import { readAttributes } from "./attributes.js";
 import { PointReader } from "./points.js";
 import { SeriesTable } from "./series-table.js";
 
-const SLICE_LABEL_SETS = 2000;
+/** A page takes a few milliseconds to make, save or read. */
+const PAGE_LABEL_SETS = 2000;
+const SLICE_SERIES = 50_000;
 
 const labels = z.record(z.string(), z.string());
 const metric = z.object({
@@ -30,6 +33,7 @@ export const inventory = z.array(
   }),
 );
 
+/** One page, which stands by itself. */
 export type Inventory = z.output<typeof inventory>;
 
 function packed(numbers: readonly number[]): string {
@@ -40,43 +44,72 @@ function unpacked(text: string): Int32Array {
   return new Int32Array(new Uint8Array(Buffer.from(text, "base64")).buffer);
 }
 
+/** The live series of some tables, a page at a time, with a turn of the event loop between pages. */
+export async function* inventoryOf(tables: readonly SeriesTable[]): AsyncGenerator<Inventory> {
+  let page: Inventory = [];
+  let room = PAGE_LABEL_SETS;
+  for (const table of tables) {
+    if (table.live.length === 0) continue;
+    table.pins++;
+    try {
+      const { commonLabels } = table.last!;
+      const { count } = table.labelSets;
+      for (const [index, series] of await seriesByPage(table)) {
+        const [from, to] = [index * PAGE_LABEL_SETS, Math.min(count, (index + 1) * PAGE_LABEL_SETS)];
+        page.push({ commonLabels, ...labelSetsOf(table, from, to), series });
+        if ((room -= to - from) > 0) continue;
+        yield page;
+        [page, room] = [[], PAGE_LABEL_SETS];
+        await setImmediate();
+      }
+    } finally {
+      table.pins--;
+    }
+  }
+  if (page.length > 0) yield page;
+}
+
 /** Leaves out the series that get no end marker: hidden ones, and those with their own timestamps. */
-export function inventoryOf(table: SeriesTable): Inventory[number] {
-  const reader = new PointReader(table.points(table.live));
-  const series = table.live.runs.flatMap(({ entry, from, to, stamped }) => {
-    if (stamped || entry.metric.hidden) return [];
-    const byPart = new Map<Part, number[]>([...entry.parts.keys()].map((part) => [part, []]));
-    for (let at = from; at < to; at++) byPart.get(reader.part(at))!.push(reader.labelSet(at));
+async function seriesByPage(table: SeriesTable): Promise<Map<number, Inventory[number]["series"]>> {
+  const points = new PointReader(table.copyOfLive());
+  const pages = new Map<number, Inventory[number]["series"]>();
+  for (const { entry, from, to, stamped } of table.live.runs) {
+    if (stamped || entry.metric.hidden) continue;
     const { name, kind, unit, prometheusType, scope } = entry.metric;
     const metric = { name, kind, unit, help: "", prometheusType, scope };
-    return [...byPart].map(([part, ids]) => ({ metric, part: String(part), labelSets: packed(ids) }));
-  });
-  const attributes = Buffer.allocUnsafe(table.labelSets.byteLength);
-  const view = new DataView(attributes.buffer, attributes.byteOffset);
-  const ends: number[] = [];
-  for (let id = 0, end = 0; id < table.labelSets.count; id++) {
-    reader.copyAttributes(id, view, end);
-    ends.push((end += reader.attributesSize(id)));
+    const byPage: Map<Part, number[]>[] = [];
+    if (to - from > PAGE_LABEL_SETS) await setImmediate();
+    await inSlices(to - from, SLICE_SERIES, (start, end) => {
+      for (let at = from + start; at < from + end; at++) {
+        const id = points.labelSet(at) % PAGE_LABEL_SETS;
+        const byPart = (byPage[(points.labelSet(at) - id) / PAGE_LABEL_SETS] ??= new Map<Part, number[]>());
+        if (!byPart.get(points.part(at))?.push(id)) byPart.set(points.part(at), [id]);
+      }
+    });
+    byPage.forEach((byPart, index) => {
+      if (!pages.has(index)) pages.set(index, []);
+      for (const [part, ids] of byPart) pages.get(index)!.push({ metric, part: String(part), labelSets: packed(ids) });
+    });
   }
+  return pages;
+}
+
+function labelSetsOf({ labelSets }: SeriesTable, from: number, to: number): { attributes: string; ends: string } {
+  const each = Array.from({ length: to - from }, (_, index) => labelSets.bytes(from + index));
+  let end = 0;
   return {
-    commonLabels: table.last!.commonLabels,
-    attributes: attributes.toString("base64"),
-    ends: packed(ends),
-    series,
+    attributes: Buffer.concat(each).toString("base64"),
+    ends: packed(each.map(({ length }) => (end += length))),
   };
 }
 
 /** A table whose `ended` listing has the series of an inventory, but for those that go on in one of `current`. */
-export async function endedTable(saved: Inventory[number], current: readonly SeriesTable[]): Promise<SeriesTable> {
+export function endedTable(saved: Inventory[number], current: readonly SeriesTable[]): SeriesTable {
   const table = new SeriesTable([]);
   const [attributes, ends] = [Buffer.from(saved.attributes, "base64"), unpacked(saved.ends)];
-  const ids: number[] = [];
-  await inSlices(ends.length, SLICE_LABEL_SETS, (from, to) => {
-    for (let id = from; id < to; id++) {
-      const entries = readAttributes(attributes.subarray(ends[id - 1] ?? 0, ends[id]));
-      ids.push(table.labelSets.idOf(Object.fromEntries(entries)));
-    }
-  });
+  const ids = Array.from(ends, (end, id) =>
+    table.labelSets.idOf(Object.fromEntries(readAttributes(attributes.subarray(ends[id - 1] ?? 0, end)))),
+  );
   const common = JSON.stringify(saved.commonLabels);
   const alike = current.filter(({ last }) => JSON.stringify(last?.commonLabels) === common);
   for (const { metric, part: written, labelSets } of saved.series) {

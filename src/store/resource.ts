@@ -191,16 +191,16 @@ export class Resource {
     return this.tables.reduce((sum, table) => sum + this.#exportedOf(table).revision, 0);
   }
 
-  /** The series that backends hold as current, as JSON for `endEarlier`. */
-  inventory(): Inventory {
-    return this.#exported(this.tables).map(inventoryOf);
+  /** The series that backends hold as current, as pages of JSON for `endEarlier`. */
+  inventory(): AsyncIterable<Inventory> {
+    return inventoryOf(this.#exported(this.tables));
   }
 
-  /** Ends the series of an earlier process, but for those that go on. Rejects what is no inventory. */
+  /** Ends the series on a page of an earlier process's inventory, but for those that go on. Rejects a damaged one. */
   endEarlier(saved: unknown): Promise<void> {
     return this.#inTurn(async () => {
       for (const entry of inventory.parse(saved)) {
-        const table = await endedTable(entry, this.#exported(this.tables));
+        const table = endedTable(entry, this.#exported(this.tables));
         (this.#gathered ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });
       }
       await this.#publish();

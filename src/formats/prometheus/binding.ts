@@ -1,25 +1,18 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
-import { PairSet } from "../../bytes/pair-set.js";
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
 import { inSlices } from "../../runtime/slices.js";
-import { SCOPE_PREFIX } from "../../model/metric.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import type { Staging } from "../../store/staging.js";
-import { parseLabels } from "./labels.js";
 import { tooManyNames, type TextLimits } from "./limits.js";
 import type { LineRenumbering, LineTable } from "./line-table.js";
-import { parseNumber } from "./number.js";
 import { Plans, type Plan, type Translator } from "./plans.js";
 import type { Reply } from "./reply.js";
 import { REPEATED } from "./rows.js";
-import { Scopes } from "./scopes.js";
+import { LEFT_OUT, TextRoute, UNREADABLE } from "./text-route.js";
 
-/** In a column of series ids, which holds each id plus one. */
+/** In a column of series ids, which holds each id plus one, `LEFT_OUT` or `UNREADABLE`. */
 const UNBOUND = 0;
-const LEFT_OUT = -1;
-const UNREADABLE = -2;
 
-const PLAIN_BOUND = /^([^"\\]*)"\}$/;
 const SLICE_LINES = 8192;
 /** Each scope of a metric and each bound of a histogram takes as much memory as a name. */
 const CHANNELS_A_NAME = 2;
@@ -31,13 +24,8 @@ export class Binding {
   readonly #plans = new Plans();
   /** By position among its plan's targets, then by line. */
   #columns: Int32Array[] = [];
-  /** Pairs of a route and a label text, and what each came to. */
-  readonly #texts = new PairSet();
-  #labelSets: Int32Array = sharedArray(Int32Array, 0);
-  #bounds: Float64Array = sharedArray(Float64Array, 0);
-  #scopes: Scopes | undefined;
-  /** The buckets of a histogram mostly differ in nothing but the value of their last label, which follows `lead`. */
-  #lastBucket: { route: number; lead: string; labelSet: number } | undefined;
+  /** By route. */
+  #texts: TextRoute[] = [];
 
   constructor(
     private readonly lines: LineTable,
@@ -53,7 +41,7 @@ export class Binding {
 
   linesRenumbered({ lines, names }: LineRenumbering): void {
     this.#columns = this.#columns.map((column) => compacted(column, lines));
-    this.#forgetTexts();
+    this.#texts = [];
     this.#plans.compact(names);
   }
 
@@ -76,7 +64,7 @@ export class Binding {
   /** Brings the plans up to date, and unbinds the lines whose plan changed. */
   #plan({ families }: Reply, translator: Translator): void {
     const { lines } = this;
-    if (translator !== this.#plans.translator) this.#forgetTexts();
+    if (translator !== this.#plans.translator) this.#texts = [];
     const changed = this.#plans.update(lines.names, families, translator);
     for (let index = 0; index < this.#plans.width; index++) {
       this.#columns[index] = grown(this.#columns[index] ?? sharedArray(Int32Array, 0), lines.count);
@@ -138,50 +126,15 @@ export class Binding {
   #bind(plan: Plan, index: number, line: number): number {
     const labelText = this.lines.labelsOf(line);
     const { metric, route } = plan.targets[index]!;
-    const known = this.#texts.count;
-    const text = this.#texts.intern(route, labelText);
-    if (text === known) {
-      this.#labelSets = grown(this.#labelSets, text + 1);
-      this.#labelSets[text] = this.#labelSetOf(text, route, labelText);
-    }
-    const labelSet = this.#labelSets[text]!;
+    const texts = (this.#texts[route] ??= new TextRoute(
+      this.#plans.routes[route]!,
+      this.lines.labels,
+      this.table.labelSets,
+    ));
+    const labelSet = texts.labelSetOf(labelText);
     if (labelSet < 0) return labelSet;
-
-    const part = plan.part === "bound" ? this.#bounds[text]! : plan.part!;
-    return this.table.staging.seriesOf(this.#scopes?.metricFor(text, metric) ?? metric, part, labelSet) + 1;
-  }
-
-  #labelSetOf(text: number, route: number, labelText: number): number {
-    const { decode, relabel, boundLabel } = this.#plans.routes[route]!;
-    const written = this.lines.labels.text(labelText);
-    const sibling = this.#lastBucket;
-    if (sibling?.route === route && written.startsWith(sibling.lead)) {
-      const bound = PLAIN_BOUND.exec(written.slice(sibling.lead.length))?.[1];
-      if (bound !== undefined) return this.#noteBound(text, bound) ? sibling.labelSet : UNREADABLE;
-    }
-    const decoded = decode(written);
-    if (!decoded) return UNREADABLE;
-    const labels = relabel ? relabel(decoded) : decoded;
-    if (!labels) return LEFT_OUT;
-    if (boundLabel === undefined && !written.includes(SCOPE_PREFIX)) return this.table.labelSets.idOf(labels);
-
-    if (boundLabel !== undefined && !this.#noteBound(text, labels[boundLabel] ?? "")) return UNREADABLE;
-    const entries = Object.entries(labels);
-    const scope = entries.filter(([key]) => key.startsWith(SCOPE_PREFIX));
-    if (scope.length > 0) (this.#scopes ??= new Scopes()).note(text, scope);
-    const own = entries.filter(([key]) => key !== boundLabel && !key.startsWith(SCOPE_PREFIX));
-    const labelSet = this.table.labelSets.idOf(Object.fromEntries(own));
-    if (decode === parseLabels && !relabel && scope.length === 0 && entries.at(-1)?.[0] === boundLabel) {
-      const bound = `${labels[boundLabel!]}"}`;
-      const lead = written.slice(0, -bound.length);
-      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { route, lead, labelSet };
-    }
-    return labelSet;
-  }
-
-  #noteBound(text: number, written: string): boolean {
-    this.#bounds = grown(this.#bounds, text + 1);
-    return !Number.isNaN((this.#bounds[text] = parseNumber(written) ?? NaN));
+    const part = plan.part === "bound" ? texts.boundOf(labelText) : plan.part!;
+    return this.table.staging.seriesOf(texts.inScope(labelText, metric), part, labelSet) + 1;
   }
 
   #seriesRenumbered({ ids }: Renumbering): void {
@@ -190,13 +143,7 @@ export class Binding {
         if (column[line]! > 0) column[line] = ids[column[line]! - 1] === GONE ? UNBOUND : ids[column[line]! - 1]! + 1;
       }
     }
-    this.#forgetTexts();
-  }
-
-  #forgetTexts(): void {
-    this.#texts.truncate(0);
-    this.#scopes = undefined;
-    this.#lastBucket = undefined;
+    this.#texts = [];
   }
 }
 

@@ -12,15 +12,12 @@ import type { Reply } from "./reply.js";
  */
 export class TextFeed {
   readonly #reader: TextReader;
-  private readonly limits: TextLimits;
   #binding: Binding | undefined;
 
   constructor(
     scanners: Scanners,
-    limits: TextLimits | number, // TRANSITION
+    private readonly limits: TextLimits,
   ) {
-    this.limits =
-      typeof limits === "number" ? { max_line_size: limits, max_label_size: 128 << 20, max_metric_names: 1e5 } : limits;
     this.#reader = new TextReader(scanners, (renumbering) => this.#binding?.linesRenumbered(renumbering));
   }
 

@@ -4,14 +4,6 @@ import type { Reply } from "./reply.js";
 const DOUBT_CHARACTERS = 120;
 
 /**
- * What in a reply hints that a name has spilled over its line, each as a text that is the same in the next reply if
- * the cause is. A source can then work out where the name ends, and read the reply again.
- */
-export function doubtsOf(reply: Reply): ReadonlySet<string> {
-  return reply.doubts;
-}
-
-/**
  * Finds lines that are really part of a name. Where label values are not escaped, a name with a line feed can hold
  * what looks like the end of its own sample and the start of another. The broker prints that name in each of its
  * families, so sooner or later the imitation stands under a header that is not its own, or brings a header along that

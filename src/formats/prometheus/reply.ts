@@ -32,6 +32,10 @@ export class Reply {
 
   constructor(readonly table: LineTable) {}
 
+  /**
+   * What hints that a name has spilled over its line, each as a text that is the same in the next reply if the cause
+   * is. A source can then work out where the name ends, and read the reply again.
+   */
   get doubts(): ReadonlySet<string> {
     return this.#doubts ?? NO_DOUBTS;
   }

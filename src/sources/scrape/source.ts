@@ -1,6 +1,7 @@
 import { HttpClient } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
 import { TextFeed } from "../../formats/prometheus/feed.js";
+import { parseSetLabels } from "../../formats/prometheus/labels.js";
 import type { Translator } from "../../formats/prometheus/plans.js";
 import { notMetrics } from "../../formats/prometheus/rows.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
@@ -14,8 +15,11 @@ const ACCEPT = [
 ].join(",");
 const TARGET_INFO = "target_info";
 
-const asItIs: Translator = { targets: ({ metric }) => [{ metric }] };
-const withoutTargetInfo: Translator = { targets: ({ name, metric }) => (name === TARGET_INFO ? [] : [{ metric }]) };
+const asItIs: Translator = { targets: ({ metric }) => [{ metric }], decoder: () => parseSetLabels };
+const withoutTargetInfo: Translator = {
+  ...asItIs,
+  targets: ({ name, metric }) => (name === TARGET_INFO ? [] : [{ metric }]),
+};
 
 /** A body of Prometheus text or OpenMetrics, with the headers that it came under. */
 export interface Exposition {

@@ -223,3 +223,9 @@ test(
     }
   },
 );
+
+test("an empty label is no label, so a series that gains or loses one goes on", async (t) => {
+  const { scrape } = await startScrape(t);
+  assert.deepEqual(lines(await scrape('m{a=""} 1\nm 1\n')), ["m 1"]);
+  assert.deepEqual(lines(await scrape("m 2\n")), ["m 2"]);
+});
