@@ -77,3 +77,21 @@ test("a user that may not read the clustering secret is enough", async (t) => {
     assert.doesNotMatch(JSON.stringify(refused.logs), /-password/);
   }
 });
+
+test("a lost quorum is told also where the configured member is among the dead", async (t) => {
+  const members = await startEtcd(t, { size: 3 });
+  await writeKeys(members[0]);
+  const gateways = await Promise.all(members.slice(0, 2).map(({ url }) => watchLeader(t, { url, timeout: "3s" })));
+  const show = async (expected) => {
+    for (const { round } of gateways) {
+      await eventually(async () => assert.equal((await round()).value("broker.etcd.quorum"), expected), 60_000);
+    }
+  };
+  await show(1);
+  members[1].child.kill("SIGKILL");
+  await members[1].child.exited;
+  await show(1);
+  members[2].child.kill("SIGKILL");
+  await show(0);
+  assert.match(gateways[0].endpoint("etcd").error.message, /no quorum: RAFT NO LEADER/);
+});

@@ -19,6 +19,7 @@ const saved = z.object({
 export class NodeMemory {
   readonly #process: ProcessStart;
   #known: z.output<typeof saved>;
+  #hasObserved = false;
 
   constructor(
     private readonly state: SavedState,
@@ -39,10 +40,19 @@ export class NodeMemory {
   }
 
   /**
+   * Whether only the wall clock could show a restart in this reply: it is the gateway's first, and the process is no
+   * younger than the one that was saved. Ask before `observe`.
+   */
+  restsOnWallClock({ uptimeSeconds = -1 }: Sighting): boolean {
+    return !this.#hasObserved && uptimeSeconds * 1000 >= (this.#known.process?.uptimeMs ?? Infinity);
+  }
+
+  /**
    * Takes note of a reply, and returns when the node's counters were zero.
    * @param isAnother The reply is from another process, whatever its uptime.
    */
   observe({ serving, clustered, uptimeSeconds }: Sighting, isAnother: boolean): StartTimes {
+    this.#hasObserved = true;
     if (isAnother) this.#process.forget();
     const before = this.#known;
     const known: typeof before = { clustered: before.clustered || clustered, restarts: before.restarts };

@@ -19,9 +19,17 @@ type Reading = z.output<typeof reading>;
 export class CounterRepair {
   #known: z.output<typeof saved> | undefined;
   #isFirst = true;
+  #doubtsRestart = false;
+  /** The readings from before a restart that is in doubt. */
+  #doubted = new WeakSet<Reading>();
 
   constructor(private readonly state: SavedState) {
     this.#known = state.load(DOCUMENT, saved);
+  }
+
+  /** The clock may be wrong, so each total is taken to have been reset only if it has fallen by half. */
+  doubtRestart(): void {
+    this.#doubtsRestart = true;
   }
 
   /** @param serviceMs When the node began to serve. Another time means a restart or a promotion: a true reset. */
@@ -33,7 +41,7 @@ export class CounterRepair {
       out.rewrite(metric, (value, labels) => {
         if (!Number.isFinite(value)) return value;
         const key = JSON.stringify(labels);
-        return sum(((now ??= {})[key] = next(before?.[key] ?? [0, anew && !before ? -value : 0], value)));
+        return sum(((now ??= {})[key] = this.#next(before?.[key] ?? [0, anew && !before ? -value : 0], value)));
       });
       if (now) totals[metric.name] = now;
     }
@@ -52,7 +60,7 @@ export class CounterRepair {
     const now = [...witnesses].map(([key, value]): [string, Reading] => {
       const last = before.get(key);
       if (!last) return [key, [value, highest === undefined ? 0 : highest - value]];
-      return [key, next(hasLeft ? [last[0], highest! - last[0]] : last, value)];
+      return [key, this.#next(hasLeft && !this.#doubted.has(last) ? [last[0], highest! - last[0]] : last, value)];
     });
     totals[metric.name] = Object.fromEntries(now);
     this.state.save(DOCUMENT, this.#known);
@@ -63,14 +71,19 @@ export class CounterRepair {
     // What was exported before may be above the broker's own figure. A backend takes a fall for a reset and all that
     // follows it for an increase, so the only fall that makes no spike is one to zero.
     const anew = (this.#isFirst && this.state.lost) || undefined;
+    if (this.#isFirst && this.#doubtsRestart && this.#known && serviceMs !== this.#known.serviceMs) {
+      this.#known.serviceMs = serviceMs;
+      this.#doubted = new WeakSet(Object.values(this.#known.totals).flatMap((readings) => Object.values(readings)));
+    }
     this.#isFirst = false;
     if (anew || !this.#known || serviceMs !== this.#known.serviceMs) this.#known = { serviceMs, anew, totals: {} };
     return this.#known;
   }
-}
 
-function next([last, added]: Reading, value: number): Reading {
-  return [value, added + Math.max(0, last - value)];
+  #next(before: Reading, value: number): Reading {
+    const [last, added] = before;
+    return [value, this.#doubted.has(before) && value < last / 2 ? 0 : added + Math.max(0, last - value)];
+  }
 }
 
 function sum([value, added]: Reading): number {

@@ -109,6 +109,7 @@ export class MetricsSource implements Source {
     const isAnother = this.#pin.admit(dialect.nodeName(reply), config.hosted ? 0 : sighting.uptimeSeconds);
     exposition.requireWhole(reply, sighting, (name) => dialect.steadyNames.test(name));
 
+    if (this.#memory.restsOnWallClock(sighting)) this.options.repair.doubtRestart();
     const starts = this.#memory.observe(sighting, isAnother);
     this.#clusterId = sighting.clusterId;
     const role = !sighting.serving ? "follower" : clustered || sighting.clustered ? dialect.clusterRole : "standalone";

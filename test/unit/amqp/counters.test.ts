@@ -108,3 +108,20 @@ test("a counter that is stuck at 0 in a release is left out there, until it move
   assert.equal(await valueOf("rabbitmq", capture("rabbitmq/4.3.6-small-metrics.prom.gz"), reopens), undefined);
   assert.equal(await valueOf("rabbitmq", capture("rabbitmq/3.10.8-small-metrics.prom"), reopens), 0);
 });
+
+test("a gateway that starts with a wrong clock believes in a restart only if the totals show one", async (t) => {
+  for (const [raw, total] of [
+    [995_000, 1_005_000],
+    [40, 40],
+  ]) {
+    const options = { clock: fakeClock(), settings: { state_dir: temporaryDirectory(t) } };
+    const { broker, start, round, stop } = await watchReplay(t, "lavinmq", { metrics: at(3600, 1_002_000) }, options);
+    await round();
+    broker.metrics = at(3601, 992_000);
+    await round();
+    await stop();
+    options.clock.step(86_400_000);
+    broker.metrics = at(3602, raw);
+    assert.equal(delivered(await (await start()).round()).value, total);
+  }
+});
