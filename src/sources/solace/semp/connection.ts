@@ -1,4 +1,5 @@
 import { grown, sharedArray } from "../../../bytes/shared-array.js";
+import { giveBack } from "../../../bytes/spare-buffers.js";
 import { bufferOf, copyToShared } from "../../../bytes/words.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import type { Pool } from "../../../runtime/pool.js";
@@ -87,7 +88,7 @@ export class Semp {
     const headers = { "content-type": "application/xml" };
     return this.#exchange({ method: "POST", path: this.#path, headers, body, allow: [403] }, turn, async (reply) => {
       const { status } = reply;
-      if (status !== 403) return read(reply.body);
+      if (status !== 403) return read(borrowed(reply.body));
       await reply.text();
       throw new SempError({ code: "SEMP_PERMISSION", command, words: `${status} Forbidden`, status });
     });
@@ -126,7 +127,6 @@ export class Semp {
         copyToShared(chunk, bufferOf(buffer), length, chunk.length);
         length += chunk.length;
       }
-      // Only now, since a chunk that a collection finds alive is freed by a full one alone.
       buffersDropped(length);
       const whole = { ...task, xml: [buffer.subarray(0, length)] };
       return await (length < WORKER_FROM_BYTES ? readSheet(whole) : this.#pool.run<SheetResult>("readSheet", whole, 1));
@@ -134,6 +134,18 @@ export class Semp {
       if (buffer.length <= MAX_SPARE_BYTES) spareBuffers.push(buffer);
     }
   }
+}
+
+/** Each chunk is valid until the next is asked for. Its buffer then takes another read, which spares full collections. */
+async function* borrowed(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let last: ArrayBufferLike | undefined;
+  for await (const chunk of chunks) {
+    // Several chunks in a row can lie in one buffer.
+    if (last && last !== chunk.buffer) giveBack(last);
+    last = chunk.buffer;
+    yield chunk;
+  }
+  if (last) giveBack(last);
 }
 
 function parsed(json: string): unknown {

@@ -155,7 +155,8 @@ async function* slices(chunks: Chunks, endTag: string): AsyncGenerator<Buffer> {
         const last = bytes.lastIndexOf(mark) + mark.length;
         yield Buffer.concat([rest, bytes.subarray(0, first + mark.length)]);
         yield bytes.subarray(first + mark.length, last);
-        rest = bytes.subarray(last);
+        // A copy, since the chunk may be borrowed.
+        rest = Buffer.from(bytes.subarray(last));
       } else rest = Buffer.concat([rest, bytes]);
       if (rest.length > MAX_TOKEN_BYTES) throw tokenTooLong();
       // Shared memory is a worker's, which holds up nothing and drops no buffer.
