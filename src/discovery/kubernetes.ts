@@ -31,7 +31,9 @@ const schema = z.strictObject({
     ),
   cluster_label: text
     .optional()
-    .describe("The label of a pod that names its cluster. `broker.cluster` is then `NAMESPACE/VALUE`."),
+    .describe(
+      "The label of a pod that names its cluster. `broker.cluster` is then `NAMESPACE/VALUE`. A pod without it takes the name of its owner, such as a StatefulSet.",
+    ),
   url: url.optional().describe("The API server. Default: that of the gateway's own pod, with its service account."),
   ...peerKeys,
 });
@@ -43,6 +45,7 @@ const pod = z.object({
     name: z.string(),
     namespace: z.string().optional(),
     labels: z.record(z.string(), z.string()).optional(),
+    ownerReferences: z.array(z.object({ name: z.string() })).optional(),
   }),
   spec: z.object({ containers: z.array(z.object({ ports: ports.optional() })).optional() }).optional(),
   status: z.object({ phase: z.string().optional(), podIP: z.string().optional() }).optional(),
@@ -142,8 +145,8 @@ function targetOf(
       .find(({ name }) => name === port)?.containerPort;
     if (port === undefined) return undefined;
   }
-  const { name, namespace = listed, labels = {} } = metadata;
-  const cluster = config.cluster_label && labels[config.cluster_label];
+  const { name, namespace = listed, labels = {}, ownerReferences } = metadata;
+  const cluster = config.cluster_label && (labels[config.cluster_label] ?? ownerReferences?.[0]?.name);
   return {
     address: hostAndPort(status.podIP, port),
     labels: { namespace, pod: name, __node__: name, ...(cluster && { __cluster__: `${namespace}/${cluster}` }) },

@@ -122,6 +122,7 @@ test("the central gateway's replicas find each pod of the three operators once, 
   api.pods = Object.entries(clusters).flatMap(([name, labels], index) =>
     [0, 1].map((n) => pod("prod", `${name}-${n}`, `127.0.1.${2 * index + n + 1}`, labels)),
   );
+  for (const { metadata } of api.pods) metadata.ownerReferences = [{ name: metadata.name.slice(0, -2) }];
   const { discovery, peers } = parse(readFileSync(join(ROOT, "deploy/kubernetes/central/brokerscope.yaml"), "utf8"));
   const entries = discovery.map((entry) => ({ ...entry, url: api.url, bearer_token: api.token }));
   const found = [];
@@ -129,11 +130,11 @@ test("the central gateway's replicas find each pod of the three operators once, 
     found.push(...(await discover(t, entries, { shard: { index, count: peers.length } })).found());
   }
   assert.equal(peers.length, build("central").find(({ kind }) => kind === "StatefulSet").spec.replicas);
-  assert.deepEqual(found.map(({ type, cluster, node, url }) => `${url} ${type} ${cluster ?? "-"} ${node}`).sort(), [
+  assert.deepEqual(found.map(({ type, cluster, node, url }) => `${url} ${type} ${cluster} ${node}`).sort(), [
     "http://127.0.1.1:15692 rabbitmq prod/orders orders-0",
     "http://127.0.1.2:15692 rabbitmq prod/orders orders-1",
-    "http://127.0.1.3:15692 lavinmq - events-0",
-    "http://127.0.1.4:15692 lavinmq - events-1",
+    "http://127.0.1.3:15692 lavinmq prod/events events-0",
+    "http://127.0.1.4:15692 lavinmq prod/events events-1",
     "http://127.0.1.5:8080 solace prod/trades trades-0",
     "http://127.0.1.6:8080 solace prod/trades trades-1",
   ]);
