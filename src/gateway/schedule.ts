@@ -6,8 +6,8 @@ import type { Runner } from "./runner.js";
 
 /** Enough to share what every round pays, and few enough that their replies and points add little to the memory. */
 const COHORT_SIZE = 32;
-/** Between the starts of two cohorts: about what the round of one takes. */
-const SPREAD_MS = 100;
+/** Between the starts of two cohorts: more than the first round of one takes, since rounds that overlap add up in memory. */
+const SPREAD_MS = 400;
 const PATIENCE_MS = 3000;
 const GATHER_MS = 1000;
 
@@ -38,7 +38,7 @@ export class Schedule {
     }
     const starts = [...newcomers].reverse().map(async ([cohort, joined], index, { length }) => {
       for (const runner of joined) if (cohort.runners.delete(runner)) cohort.runners.add(runner);
-      const delayMs = index * Math.min(SPREAD_MS, cohort.intervalMs / 2 / length);
+      const delayMs = index * Math.min(SPREAD_MS, cohort.intervalMs / length);
       if (delayMs > 0) await new Promise((resolve) => setTimeout(resolve, delayMs));
       if (cohort.runners.size === 0) return;
       cohort.timer ??= setInterval(() => void this.#play([...cohort.runners], cohort), cohort.intervalMs);

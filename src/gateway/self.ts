@@ -1,13 +1,22 @@
 import { gateway as own } from "../catalog/gateway.js";
 import type { Source } from "../sources/source.js";
 import type { Labels, Metric } from "../model/metric.js";
+import type { Collection, LabelSet } from "../store/collection.js";
 import type { Vitals } from "./status.js";
 
 type Observe = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
 /** The gateway's own metrics, fed to the store like any others. */
 export function selfSource(vitals: () => Vitals): Source {
-  return { endpoints: [{ name: "self", collect: (out) => observeAll(vitals(), out.add.bind(out)) }] };
+  const collect = (out: Collection): void => {
+    // Most values have the labels of the one before them.
+    let last: { labels: Labels; labelSet: LabelSet } | undefined;
+    observeAll(vitals(), (metric, value, labels = {}) => {
+      if (labels !== last?.labels) last = { labels, labelSet: out.labelSet(labels) };
+      out.add(metric, value, last.labelSet);
+    });
+  };
+  return { endpoints: [{ name: "self", collect }] };
 }
 
 export function observeAll(status: Vitals, observe: Observe): void {
@@ -29,10 +38,10 @@ export function observeAll(status: Vitals, observe: Observe): void {
         labels,
       );
       observe(own.collectionWarnings, endpoint.warnings.length, labels);
-      observe(own.collections, endpoint.successes, { ...labels, result: "success" });
-      observe(own.collections, endpoint.failures, { ...labels, result: "failure" });
       observe(own.series, endpoint.series, labels);
       observe(own.linesSkipped, endpoint.skippedLines, labels);
+      observe(own.collections, endpoint.successes, { ...labels, result: "success" });
+      observe(own.collections, endpoint.failures, { ...labels, result: "failure" });
       if (endpoint.droppedPoints !== undefined)
         observe(own.pointsDropped, endpoint.droppedPoints, { ...labels, reason: "relabel_collision" });
     }
