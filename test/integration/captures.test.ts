@@ -11,16 +11,20 @@ import { program } from "../../tools/rig/programs.js";
 const FOLDER = withoutShared ? join(ROOT, "test/fixtures") : join(SHARED, "brokers");
 const PROMTOOL = program("promtool");
 /** Replies of endpoints that no broker source asks, which go through `scrapes`. */
-const OTHER_ENDPOINT = /memory-breakdown|prefix-rabbitmq/;
+const OTHER_ENDPOINT = /memory-breakdown|prefix-rabbitmq|excerpt/;
 const UNDECIDABLE = /ambiguous/;
 /** promtool's status for text that parses, but has names that it would have chosen otherwise. */
 const STYLE_ONLY = 3;
 const LARGE_PAGE_BYTES = 1 << 20;
 
-/** A reply of `/metrics` to go with a reply of `/metrics/detailed`. */
-function companion(type, file) {
+/** A reply of `/metrics` to go with a reply of `/metrics/detailed`, in the name of the same node. */
+function companion(type, file, detailed) {
   if (type === "lavinmq") return capture("lavinmq/standalone/metrics.prom");
-  return capture(file.startsWith("3.") ? "rabbitmq/3.10.8-small-metrics.prom" : "rabbitmq/4.3.6-small-metrics.prom.gz");
+  const node = /rabbitmq_node="[^"]*"/;
+  const metrics = capture(
+    file.startsWith("3.") ? "rabbitmq/3.10.8-small-metrics.prom" : "rabbitmq/4.3.6-small-metrics.prom.gz",
+  );
+  return metrics.replace(node, (own) => node.exec(detailed)?.[0] ?? own);
 }
 
 async function replay(t, type, file) {
@@ -29,7 +33,9 @@ async function replay(t, type, file) {
     const { url } = await replayBroker(t, { metrics: text });
     return startGateway(t, { scrapes: [{ name: "other", url: `${url}/metrics` }] }, { exporter: false });
   }
-  const replies = file.includes("detailed") ? { metrics: companion(type, file), detailed: text } : { metrics: text };
+  const replies = file.includes("detailed")
+    ? { metrics: companion(type, file, String(text)), detailed: text }
+    : { metrics: text };
   return watchReplay(t, type, replies, { settings: { naming: "both" }, exporter: false });
 }
 
