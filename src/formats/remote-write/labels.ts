@@ -4,6 +4,7 @@ import type { Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
+import { FieldCursor } from "../otlp/read/field-cursor.js";
 import { append, SLACK_BYTES } from "./copy.js";
 import { byName, nameOf, type Name, type RequestWriter } from "./request.js";
 
@@ -26,6 +27,7 @@ const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
 const MARK = { is: "mark", index: 0 } as const;
 const MOST_LAYOUTS = 2000;
 const MOST_ATTRIBUTES = 64;
+const fields = new FieldCursor(new DataView(new ArrayBuffer(0)));
 const layouts = new Map<string, Layout>();
 /** For each attribute of the point at hand: where its key and its value start and end. */
 const found = new Int32Array(MOST_ATTRIBUTES * 4);
@@ -149,42 +151,21 @@ function hasKeys(view: DataView, count: number, keys: readonly Name[]): boolean 
   return true;
 }
 
-/** Where the varint that `lengthAt` read last has ended. */
-let afterLength = 0;
-
-function lengthAt(view: DataView, from: number): number {
-  let value = 0;
-  afterLength = from;
-  for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
-    byte = view.getUint8(afterLength++);
-    value |= (byte & 0x7f) << shift;
-  }
-  return value;
-}
-
 /** Fills `found` from a valid message, and counts its attributes. -1 unless each is a key and then a string. */
 function findAttributes(view: DataView, from: number, to: number, attributeTag: number): number {
+  fields.view = view;
   let count = 0;
   for (let at = from; at < to;) {
-    const key = lengthAt(view, at);
-    const wireType = key & 7;
-    if (wireType === 1 || wireType === 5) {
-      at = afterLength + (wireType === 1 ? 8 : 4);
-      continue;
-    }
-    const size = lengthAt(view, afterLength);
-    const start = afterLength;
-    at = wireType === DELIMITED ? start + size : start;
-    if (key !== attributeTag) continue;
-
-    if (count === MOST_ATTRIBUTES || size === 0 || view.getUint8(start) !== FIRST_FIELD) return -1;
-    const keyEnd = lengthAt(view, start + 1) + afterLength;
-    found[count * 4] = afterLength;
+    at = fields.read(at);
+    if (fields.key !== attributeTag) continue;
+    if (count === MOST_ATTRIBUTES || fields.from === at) return -1;
+    const keyEnd = fields.read(fields.from);
+    if (fields.key !== FIRST_FIELD || keyEnd === at) return -1;
+    found[count * 4] = fields.from;
     found[count * 4 + 1] = keyEnd;
-    if (keyEnd === at || view.getUint8(keyEnd) !== SECOND_FIELD) return -1;
-    if (lengthAt(view, keyEnd + 1) === 0 || view.getUint8(afterLength) !== FIRST_FIELD) return -1;
-    if (lengthAt(view, afterLength + 1) + afterLength !== at) return -1;
-    found[count * 4 + 2] = afterLength;
+    if (fields.read(keyEnd) !== at || fields.key !== SECOND_FIELD || fields.from === at) return -1;
+    if (fields.read(fields.from) !== at || fields.key !== FIRST_FIELD) return -1;
+    found[count * 4 + 2] = fields.from;
     found[count++ * 4 + 3] = at;
   }
   return count;

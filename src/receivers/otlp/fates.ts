@@ -21,7 +21,8 @@ export type Heads = Partial<Pick<ReceivedMetric, "metricHead" | "scopeHead">>;
 export interface Kept {
   readonly member: Member;
   readonly heads: Heads | undefined;
-  readonly attributes: Uint8Array | undefined;
+  /** Their bytes as Latin-1, which takes a fraction of the memory of a buffer. */
+  readonly attributes: string | undefined;
   /** Buckets, quantiles or a sum that the rules drop. */
   readonly dropped: ReadonlySet<Part> | undefined;
 }
@@ -144,17 +145,11 @@ function sorted(labels: Labels): [string, string][] {
     .sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-function keyOf({ metric: { data, type }, from, to }: PointCursor): string {
-  let key = "";
-  let start = from;
-  let end = from;
-  const bounds = type.name === "histogram" ? POINT.explicitBounds : -1;
-  for (let fields = new ProtobufReader(data, from, to), at = from; fields.next(); at = fields.to) {
-    if (fields.field !== type.attributes && fields.field !== bounds) continue;
-    if (at > end) [key, start] = [key + data.toString("latin1", start, end), at];
-    end = fields.to;
-  }
-  return key + data.toString("latin1", start, end);
+function keyOf(point: PointCursor): string {
+  const { data, type } = point.metric;
+  if (!point.scattered && type.name !== "histogram") return data.toString("latin1", point.attributesFrom, point.attributesTo);
+  const bounds = type.name === "histogram" ? POINT.explicitBounds : undefined;
+  return fieldsWithout(point.bytes, (field) => field !== type.attributes && field !== bounds).toString("latin1");
 }
 
 function partsOf(point: PointCursor): Part[] {
@@ -165,7 +160,7 @@ function partsOf(point: PointCursor): Part[] {
 }
 
 /** An attribute that the rules have left alone keeps its type. */
-function attributesOf(point: PointCursor, labels: Labels): Uint8Array {
+function attributesOf(point: PointCursor, labels: Labels): string {
   const field = point.metric.type.attributes;
   const left = new Map(Object.entries(labels));
   for (const fields = new ProtobufReader(point.bytes); fields.next();) {
@@ -174,5 +169,5 @@ function attributesOf(point: PointCursor, labels: Labels): Uint8Array {
     if (left.get(key) === text && left.delete(key)) scratch.bytes(field, payloadOf(fields));
   }
   for (const [key, text] of left) writeAttribute(scratch, field, key, text);
-  return scratch.take();
+  return Buffer.from(scratch.take()).toString("latin1");
 }

@@ -14,6 +14,7 @@ import { refusalOf } from "../../runtime/listener/access.js";
 import { arriving } from "../../runtime/listener/arriving.js";
 import type { Address } from "../../runtime/listener/listen.js";
 import { Turns } from "../../runtime/turns.js";
+import { buffersDropped } from "../../runtime/v8-tuning.js";
 import type { ReceiverContext, Surroundings } from "../receiver.js";
 import type { OtlpReceiverConfig } from "./config.js";
 import type { Relabeller } from "./relabel.js";
@@ -73,6 +74,7 @@ export class Intake {
       })
       .finally(() => {
         this.#heldBytes -= held.bytes;
+        buffersDropped(held.bytes);
         this.#underWay.delete(answer);
       });
     this.#underWay.add(answer);

@@ -78,7 +78,7 @@ export class Relabeller {
         placed.push([received, group, all]);
       }
     }
-    const output = new Output(requests[0]?.protobuf.length ?? 0, nowMs);
+    const output = new Output(nowMs);
     for (const [received, group, all] of placed) output.add(received, group, all);
     return output.finish();
   }
@@ -88,16 +88,11 @@ class Output {
   filtered = 0;
   collided = 0;
   readonly collisions = new Set<string>();
-  readonly #builder: RequestBuilder;
+  readonly #builder = new RequestBuilder();
   readonly #shares = new Map<Target, Share[]>();
   readonly #variants = new Map<Heads, ReceivedMetric>();
 
-  constructor(
-    expectedBytes: number,
-    private readonly nowMs: number,
-  ) {
-    this.#builder = new RequestBuilder(expectedBytes);
-  }
+  constructor(private readonly nowMs: number) {}
 
   add(received: ReceivedMetric, group: Group, fates: readonly Fate[]): void {
     const point = new PointCursor(received);
@@ -152,7 +147,7 @@ class Output {
 
   #write(point: PointCursor, kept: Kept, sum?: Sum): void {
     const metric = kept.heads ? this.#variantOf(point.metric, kept.heads) : point.metric;
-    if (!kept.attributes && !kept.dropped && !sum) return this.#builder.add(metric, point.view, point.from, point.to);
+    if (kept.attributes === undefined && !kept.dropped && !sum) return this.#builder.add(metric, point.view, point.from, point.to);
     const { view, length } = reshaped(point, kept, sum);
     this.#builder.add(metric, view, 0, length);
   }

@@ -1,6 +1,7 @@
 /** Reads and rewrites the numbers of a received point that relabel rules have touched. */
-import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
-import { payloadOf } from "../../formats/otlp/read/attributes.js";
+import { ProtobufWriter } from "../../bytes/protobuf.js";
+import { copyBytes } from "../../bytes/words.js";
+import { FieldCursor } from "../../formats/otlp/read/field-cursor.js";
 import { doubleIn } from "../../formats/otlp/read/metrics.js";
 import { POINT, type PointCursor } from "../../formats/otlp/read/point.js";
 import type { Kept } from "./fates.js";
@@ -12,7 +13,15 @@ export interface Sum {
   readonly startMs: number;
 }
 
+const bitsOf = (...numbers: number[]): number => numbers.reduce((bits, number) => bits | (1 << number), 0);
+/** The fields that are written anew, or that a sum does not have. */
+const REPLACED = {
+  histogram: bitsOf(POINT.count, POINT.sum, POINT.bucketCounts, POINT.explicitBounds),
+  histogramSum: bitsOf(POINT.start, POINT.min, POINT.max),
+  numberSum: bitsOf(POINT.start, POINT.asDouble, POINT.asInt),
+};
 const writer = new ProtobufWriter();
+const fields = new FieldCursor(writer.view);
 
 /** A bucket that is dropped joins the next, as it does in the cumulative buckets of Prometheus. */
 function histogramOf(point: PointCursor, { dropped }: Kept): { numbers: number[]; bounds: number[]; hasSum: boolean } {
@@ -45,16 +54,20 @@ export function reshaped(point: PointCursor, kept: Kept, sum?: Sum): ProtobufWri
   const { data, type } = point.metric;
   const { attributes, dropped } = kept;
   const histogram = type.name === "histogram" && (sum ?? dropped) && histogramOf(point, kept);
-  const replaced = attributes ? [type.attributes as number] : [];
-  if (histogram) replaced.push(POINT.count, POINT.sum, POINT.bucketCounts, POINT.explicitBounds);
-  if (sum) replaced.push(POINT.start, ...(histogram ? [POINT.min, POINT.max] : [POINT.asDouble, POINT.asInt]));
+  const ofSum = histogram ? REPLACED.histogramSum : REPLACED.numberSum;
+  const replaced = (attributes === undefined ? 0 : 1 << type.attributes) | (histogram ? REPLACED.histogram : 0) | (sum ? ofSum : 0);
 
   writer.length = 0;
-  if (attributes) writer.raw(attributes);
-  for (let fields = new ProtobufReader(data, point.from, point.to), at = point.from; fields.next(); at = fields.to) {
-    const isQuantile = type.name === "summary" && fields.field === POINT.quantileValues;
-    if (isQuantile ? dropped?.has(doubleIn(payloadOf(fields), 1)) : replaced.includes(fields.field)) continue;
-    writer.raw(data.subarray(at, fields.to));
+  writer.reserve((attributes?.length ?? 0) + point.to - point.from);
+  if (attributes) writer.length = writer.buffer.write(attributes, "latin1");
+  fields.view = point.view;
+  for (let from = point.from, to; from < point.to; from = to) {
+    to = fields.read(from);
+    const field = fields.key >>> 3;
+    const isQuantile = type.name === "summary" && field === POINT.quantileValues;
+    if (isQuantile ? dropped?.has(doubleIn(data.subarray(fields.from, to), 1)) : field < 32 && replaced & (1 << field)) continue;
+    copyBytes(point.view, from, writer.view, writer.length, to - from);
+    writer.length += to - from;
   }
   if (sum && sum.startMs > 0) writer.fixed64(POINT.start, BigInt(sum.startMs) * 1_000_000n);
   if (histogram) writeHistogram(sum?.numbers ?? histogram.numbers, histogram.bounds, histogram.hasSum);

@@ -1,5 +1,6 @@
 import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
 import { copyBytes } from "../../../bytes/words.js";
+import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS } from "../../payload.js";
 import { resourceOf, type ReceivedMetric } from "./metrics.js";
 
@@ -13,24 +14,23 @@ export interface Received {
 
 const HEADROOM = 0.9;
 const LEVELS = ["resourceHead", "scopeHead", "metricHead", "dataHead"] as const;
+const writer = new ProtobufWriter();
 
-/** Makes requests of chosen points. Each repeats the resources, scopes and metrics that it needs. */
+/** Makes requests of chosen points, one builder at a time. Each repeats the resources, scopes and metrics that it needs. */
 export class RequestBuilder {
   readonly #requests: Received[] = [];
-  readonly #writer: ProtobufWriter;
   /** The starts of the messages that are open, from the resource's down. */
   readonly #open: number[] = [];
   #metric: ReceivedMetric | undefined;
   #points = 0;
   readonly #resources = new Set<string>();
 
-  constructor(expectedBytes: number) {
-    this.#writer = new ProtobufWriter(Math.min(expectedBytes * 1.1 + 64, REQUEST_LIMITS.unpackedBytes) | 0);
+  constructor() {
+    writer.length = 0;
   }
 
   /** Adds the point that is `view` from `from` to `to`. */
   add(metric: ReceivedMetric, view: DataView, from: number, to: number): void {
-    const writer = this.#writer;
     if (this.#points === REQUEST_LIMITS.points || writer.length > REQUEST_LIMITS.unpackedBytes * HEADROOM) this.#cut();
     if (metric !== this.#metric) this.#enter(metric);
     writer.varint(tag(1, DELIMITED));
@@ -56,19 +56,20 @@ export class RequestBuilder {
     }
     const fields = [1, 2, 2, metric.dataField];
     for (let level = kept; level < LEVELS.length; level++) {
-      this.#open.push(this.#writer.beginLong(fields[level]!));
-      this.#writer.raw(metric[LEVELS[level]!]);
+      this.#open.push(writer.beginLong(fields[level]!));
+      writer.raw(metric[LEVELS[level]!]);
     }
     this.#metric = metric;
   }
 
   #closeTo(level: number): void {
-    while (this.#open.length > level) this.#writer.endLong(this.#open.pop()!);
+    while (this.#open.length > level) writer.endLong(this.#open.pop()!);
   }
 
   #cut(): void {
     this.#closeTo(0);
-    this.#requests.push({ protobuf: this.#writer.take(), points: this.#points, resources: [...this.#resources] });
+    buffersDropped(writer.length);
+    this.#requests.push({ protobuf: writer.take(), points: this.#points, resources: [...this.#resources] });
     this.#resources.clear();
     this.#metric = undefined;
     this.#points = 0;

@@ -5,7 +5,7 @@ import { PointCursor } from "./point.js";
 
 /** The points of a valid request whose metric `keep` wants, by the name that `/metrics` would show. */
 export function filterMetrics(protobuf: Buffer, keep: (name: string) => boolean): Received[] {
-  const builder = new RequestBuilder(protobuf.length);
+  const builder = new RequestBuilder();
   for (const metric of metricsOf(protobuf)) {
     if (!keep(prometheusName(describe(metric)))) continue;
     for (const point = new PointCursor(metric); point.next();) builder.add(metric, point.view, point.from, point.to);

@@ -1,4 +1,4 @@
-import { viewOf } from "../../../bytes/words.js";
+import { sameBytes, viewOf } from "../../../bytes/words.js";
 import type { GatewayError } from "../../../model/errors.js";
 import { MOST_DEPTH, notOtlp, tooDeep } from "./validate.js";
 
@@ -6,6 +6,11 @@ import { MOST_DEPTH, notOtlp, tooDeep } from "./validate.js";
 export const SIGN = { object: 0x7b, list: 0x5b, colon: 0x3a, comma: 0x2c, quote: 0x22, backslash: 0x5c, n: 0x6e };
 const BARE_VALUE = /^(?:true|false|null|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;
 const IN_BARE_VALUE = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\w.+-]/.test(String.fromCharCode(byte))));
+
+export interface Literal {
+  readonly view: DataView;
+  readonly size: number;
+}
 
 /** Steps through JSON text. After `string` or `scalar`, what was read is `bytes` from `from` to `to`, without quotes. */
 export class JsonScanner {
@@ -72,6 +77,22 @@ export class JsonScanner {
     while (at < bytes.length && IN_BARE_VALUE[bytes[at]!]) at++;
     this.at = this.to = at;
     this.escaped = false;
+  }
+
+  /** Where a literal at `at` ends. Like `plainEnd`, it gives -1 if there is none, or if it is given -1. */
+  protected after({ view, size }: Literal, at: number): number {
+    return at >= 0 && at + size <= this.bytes.length && sameBytes(view, 0, this.view, at, size) ? at + size : -1;
+  }
+
+  /** Where the closing quote of a string without escapes is. */
+  protected plainEnd(from: number): number {
+    const { bytes } = this;
+    for (let at = from; at >= 0 && at < bytes.length; at++) {
+      const byte = bytes[at];
+      if (byte === SIGN.quote) return at;
+      if (byte === SIGN.backslash) break;
+    }
+    return -1;
   }
 
   protected text(): string {

@@ -2,10 +2,10 @@
  * Rewrites OTLP/JSON as protobuf, from bytes to bytes. `JSON.parse` would round the times that come as numbers, and
  * build a stranger's whole document in memory before any limit could be applied.
  */
-import { FIXED32, FIXED64, ProtobufWriter, tag, VARINT } from "../../../bytes/protobuf.js";
-import { copyBytes, sameBytes } from "../../../bytes/words.js";
-import type { Field, Message, Scalar } from "../json-schema.js";
-import { JsonScanner, SIGN } from "./json-scanner.js";
+import { DELIMITED, FIXED32, FIXED64, ProtobufWriter, tag, VARINT } from "../../../bytes/protobuf.js";
+import { copyBytes, sameBytes, viewOf } from "../../../bytes/words.js";
+import { keyValue, type Field, type Message, type Scalar } from "../json-schema.js";
+import { JsonScanner, SIGN, type Literal } from "./json-scanner.js";
 import { MOST_DEPTH, tooDeep, wireTypeOf } from "./validate.js";
 
 const DECIMAL = /^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
@@ -25,6 +25,9 @@ const ENUM_NAMES = new Map([
   ["AGGREGATION_TEMPORALITY_DELTA", "1"],
   ["AGGREGATION_TEMPORALITY_CUMULATIVE", "2"],
 ]);
+const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const literal = (text: string): Literal => ({ view: viewOf(Buffer.from(text)), size: text.length });
+const ATTRIBUTE = { key: literal('{"key":"'), value: literal('","value":{"stringValue":"'), end: literal('"}}') };
 
 /** Throws `NOT_OTLP`. Keys that the schema lacks are left out. */
 export function fromJson(json: Buffer, type: Message): Buffer {
@@ -72,9 +75,32 @@ class Transcoder extends JsonScanner {
     const packed = typeof type === "string" ? this.out.begin(field.number) : undefined;
     for (let more = this.open(SIGN.list); more; more = this.more(SIGN.list)) {
       if (typeof type === "string") this.#number(field);
-      else this.#field(field, depth);
+      else if (type !== keyValue || !this.#shortAttribute(field.number)) this.#field(field, depth);
     }
     if (packed !== undefined) this.out.end(packed);
+  }
+
+  /** Takes an attribute that is a short key with a short string, printed compactly, as nearly all are. */
+  #shortAttribute(number: number): boolean {
+    const { out, view } = this;
+    const keyFrom = this.after(ATTRIBUTE.key, this.at);
+    const keyTo = this.plainEnd(keyFrom);
+    const textFrom = this.after(ATTRIBUTE.value, keyTo);
+    const textTo = this.plainEnd(textFrom);
+    const end = this.after(ATTRIBUTE.end, textTo);
+    const keySize = keyTo - keyFrom;
+    const textSize = textTo - textFrom;
+    const size = keySize + textSize + 6;
+    if (end < 0 || size >= 0x80) return false;
+    out.reserve(size + 2);
+    const { view: target, length: at } = out;
+    target.setUint32(at, tag(number, DELIMITED) | (size << 8) | (FIRST_FIELD << 16) | (keySize << 24), true);
+    copyBytes(view, keyFrom, target, at + 4, keySize);
+    target.setUint32(at + 4 + keySize, SECOND_FIELD | ((textSize + 2) << 8) | (FIRST_FIELD << 16) | (textSize << 24), true);
+    copyBytes(view, textFrom, target, at + 8 + keySize, textSize);
+    out.length += size + 2;
+    this.at = end;
+    return true;
   }
 
   #field(field: Field, depth: number): void {
@@ -115,7 +141,7 @@ class Transcoder extends JsonScanner {
     const { type, name } = field;
     this.scalar();
     out.reserve(10);
-    if (type === "fixed64" && this.#writeDigits()) return;
+    if ((type === "fixed64" || type === "sfixed64") && this.#writeDigits(type === "fixed64" ? 19 : 18)) return;
     const text = this.text();
     if (type === "double") {
       if (!DECIMAL.test(text) && !NOT_FINITE.test(text) && text !== "null") throw this.fault(`${name} is no number`);
@@ -131,10 +157,10 @@ class Transcoder extends JsonScanner {
     }
   }
 
-  /** Every point has a time or two, so up to 19 plain digits are read in two halves, without a string or a bigint. */
-  #writeDigits(): boolean {
+  /** Every point has a time or two, so plain digits are read in two halves, without a string or a bigint. */
+  #writeDigits(most: number): boolean {
     const { bytes, from, to, out } = this;
-    if (to === from || to - from > 19) return false;
+    if (to === from || to - from > most) return false;
     let low = 0;
     let high = 0;
     for (let at = from; at < to; at++) {

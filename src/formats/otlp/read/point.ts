@@ -1,6 +1,7 @@
-import { DELIMITED, FIXED64, ProtobufReader } from "../../../bytes/protobuf.js";
+import { DELIMITED, FIXED64, ProtobufReader, VARINT } from "../../../bytes/protobuf.js";
 import { viewOf } from "../../../bytes/words.js";
 import { payloadOf } from "./attributes.js";
+import { FieldCursor } from "./field-cursor.js";
 import type { ReceivedMetric } from "./metrics.js";
 
 /** Fields that all points have, those of number points, and those of histograms and summaries. */
@@ -24,20 +25,25 @@ const MOST_FIELDS = 16;
 export class PointCursor {
   from = 0;
   to = 0;
-  readonly #points: ProtobufReader;
+  /** Its attributes lie between these two places, and unless they are `scattered` nothing else does. */
+  attributesFrom = 0;
+  attributesTo = 0;
+  scattered = false;
   /** A bit for each field that the point has. */
   #present = 0;
-  /** By field: where a payload starts, or the value of a varint. */
+  /** By field: where a payload starts, or the low bits of a varint. */
   readonly #places = new Array<number>(MOST_FIELDS).fill(0);
-  /** Where the field that holds the point starts. */
+  /** Where the search for this point began. */
   #start = 0;
+  readonly #fields: FieldCursor;
 
   constructor(
     readonly metric: ReceivedMetric,
     readonly view = viewOf(metric.data),
     from = 0,
   ) {
-    this.#points = new ProtobufReader(metric.data, from);
+    this.to = from;
+    this.#fields = new FieldCursor(view);
   }
 
   /** A cursor that stays on this point. */
@@ -48,18 +54,31 @@ export class PointCursor {
   }
 
   next(): boolean {
-    const points = this.#points;
-    this.#start = points.to;
-    do if (!points.next()) return false;
-    while (points.field !== 1);
-    this.from = points.from;
-    this.to = points.to;
-    this.#present = 0;
-    for (const fields = points.message(); fields.next();) {
-      if (fields.field >= MOST_FIELDS) continue;
-      this.#present |= 1 << fields.field;
-      this.#places[fields.field] = fields.wireType === FIXED64 ? fields.from : fields.value;
+    const fields = this.#fields;
+    const { data, type } = this.metric;
+    let at = (this.#start = this.to);
+    do {
+      if (at >= data.length) return false;
+      at = fields.read(at);
+    } while (fields.key >>> 3 !== 1);
+    const to = (this.to = at);
+    at = this.from = this.attributesFrom = this.attributesTo = fields.from;
+    this.scattered = false;
+    let present = 0;
+    while (at < to) {
+      const start = at;
+      at = fields.read(at);
+      const field = fields.key >>> 3;
+      if (field === type.attributes) {
+        if (!(present & (1 << field))) this.attributesFrom = start;
+        else if (start !== this.attributesTo) this.scattered = true;
+        this.attributesTo = at;
+      }
+      if (field >= MOST_FIELDS) continue;
+      present |= 1 << field;
+      this.#places[field] = (fields.key & 7) === VARINT ? fields.value : fields.from;
     }
+    this.#present = present;
     return true;
   }
 

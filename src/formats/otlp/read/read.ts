@@ -35,7 +35,7 @@ export function readMetrics(task: ReadTask): Reading | Problem {
 }
 
 function sift(protobuf: Buffer, { maxPoints, maxPointBytes }: ReadTask): Reading {
-  const builder = new RequestBuilder(protobuf.length);
+  const builder = new RequestBuilder();
   let points = 0;
   let refused = 0;
   let reason = "";

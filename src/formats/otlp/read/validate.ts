@@ -1,13 +1,14 @@
 /** Holds a stranger's protobuf against the schema, so that all that reads it afterwards may trust it. */
 import { isUtf8 } from "node:buffer";
-import { DELIMITED, FIXED32, FIXED64, VARINT } from "../../../bytes/protobuf.js";
+import { DELIMITED, FIXED32, FIXED64, tag, VARINT } from "../../../bytes/protobuf.js";
 import { viewOf } from "../../../bytes/words.js";
 import { GatewayError } from "../../../model/errors.js";
-import type { Field, Message } from "../json-schema.js";
+import { keyValue, type Field, type Message } from "../json-schema.js";
 
 /** A point's attribute is 7 messages deep, and each list or map inside it adds two or three. */
 export const MOST_DEPTH = 64;
 export const ID_BYTES: Record<string, number> = { traceId: 16, spanId: 8 };
+const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
 
 export function notOtlp(fault: string, at: number): GatewayError {
   return new GatewayError("NOT_OTLP", {
@@ -57,6 +58,7 @@ class Validator {
       const field = key >> 3 < type.length ? type[key >> 3] : undefined;
       if (!field) continue;
       if (!field.repeated && seen === (seen |= 1 << field.number)) throw notOtlp(`${field.name} comes twice`, start);
+      if (wireType === DELIMITED && field.type === keyValue && this.#isShortText(start, at)) continue;
       if (wireType === DELIMITED) this.#delimited(field, start, at, depth);
       else if (wireType !== wireTypeOf(field)) throw notOtlp(`${field.name} has the wrong type`, start);
     }
@@ -75,6 +77,15 @@ class Validator {
     } else if (type !== "bytes" && !(field.repeated && (to - from) % 8 === 0)) {
       throw notOtlp(`${name} has the wrong type`, from);
     }
+  }
+
+  /** Whether an attribute is a short key with a short string, all in ASCII, as nearly all are. */
+  #isShortText(from: number, to: number): boolean {
+    const { bytes } = this;
+    if (to - from < 6 || bytes[from] !== FIRST_FIELD) return false;
+    const keyEnd = from + 2 + bytes[from + 1]!;
+    if (keyEnd + 4 > to || bytes[keyEnd] !== SECOND_FIELD || bytes[keyEnd + 2] !== FIRST_FIELD) return false;
+    return bytes[keyEnd + 1] === to - keyEnd - 2 && bytes[keyEnd + 3] === to - keyEnd - 4 && this.#isAscii(from, to);
   }
 
   #isAscii(from: number, to: number): boolean {
