@@ -22,6 +22,13 @@ const exporterTo = ({ url }, version) => ({
   version,
 });
 
+/** With times that a database takes. */
+function everyTypeOf(instance) {
+  const seconds = Math.floor(Date.now() / 1000) - 30;
+  const request = JSON.stringify(EVERY_TYPE).replace(/"1798761[56]00/g, `"${seconds}`);
+  return protobufOf(JSON.parse(request.replace("pod-1", instance)));
+}
+
 test("Prometheus and VictoriaMetrics answer with what was written", async (t) => {
   const prometheus = await startPrometheus(t, {}, [RECEIVER, "--enable-feature=native-histograms,exemplar-storage"]);
   const victoria = await startVictoriaMetrics(t);
@@ -62,11 +69,7 @@ wait_bucket{le="1"} 2\nwait_bucket{le="+Inf"} 4\nwait_sum 9\nwait_count 4\n`;
 
       await t.test(`${name}, ${version}: received points of every type`, async (t) => {
         const { post, received, gateway } = await startReceiving(t, { exporters: [exporterTo(database, version)] });
-        const nowSeconds = String(Math.floor(Date.now() / 1000) - 30);
-        const request = JSON.stringify(EVERY_TYPE)
-          .replace(/"1798761[56]00/g, `"${nowSeconds}`)
-          .replace("pod-1", job);
-        assert.equal((await post(protobufOf(JSON.parse(request)))).status, 200);
+        assert.equal((await post(everyTypeOf(job))).status, 200);
         await received();
         const of = `{job="prod/shop",instance="${job}"}`;
         await settled(async () => {
@@ -86,6 +89,18 @@ wait_bucket{le="1"} 2\nwait_bucket{le="+Inf"} 4\nwait_sum 9\nwait_count 4\n`;
         assert.deepEqual([rejected, dropped.refused, dropped.unsupported], [0, 0, 1]);
       });
     }
+  }
+});
+
+test("a Prometheus without native histograms costs only those", async (t) => {
+  const prometheus = await startPrometheus(t, {}, [RECEIVER]);
+  for (const version of ["1.0", "2.0"]) {
+    const { post, received, gateway } = await startReceiving(t, { exporters: [exporterTo(prometheus, version)] });
+    await post(everyTypeOf(version));
+    await received();
+    const { sent, retried, dropped } = gateway.status().exporters[0];
+    // Later releases take them without a flag.
+    assert.deepEqual([sent + dropped.refused, dropped.refused <= 1, retried], [13, true, 0]);
   }
 });
 

@@ -34,7 +34,7 @@ export class RemoteWriteConnection implements Connection {
 
   #judge(answer: Answer, { format, points }: Parcel): Outcome {
     const words = answer.body.toString();
-    const failure = answer.status < 300 ? undefined : judgeFailure(answer, words, FORMAT_HINT);
+    const failure = answer.status < 300 ? undefined : failureOf(answer, words);
     if (versionOf(format) === "1.0") return failure ?? { kind: "accepted", rejected: 0, remark: this.#takeRemark() };
 
     const written = writtenOf(answer);
@@ -64,6 +64,14 @@ export class RemoteWriteConnection implements Connection {
     this.#remark = "";
     return remark;
   }
+}
+
+function failureOf(answer: Answer, words: string): Outcome {
+  const failure = judgeFailure(answer, words, FORMAT_HINT);
+  // Prometheus answers that with 500, and would never answer otherwise.
+  if (failure.kind !== "retry" || !words.includes("native histograms are disabled")) return failure;
+  const hint = "turn on the backend's native histograms, or have the sender use explicit buckets";
+  return { kind: "refused", problem: { ...failure.problem, hint } };
 }
 
 /** How many samples and histograms were stored. `undefined` if the backend gives none of the counts of 2.0. */

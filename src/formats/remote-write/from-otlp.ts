@@ -88,7 +88,12 @@ class Conversion implements Converted {
         frames = undefined;
       }
       frames ??= new Frames(request, metric);
-      const labels = this.#labelsOf(received, metric).add(point.view, point.attributesFrom, point.attributesTo, received.type.attributes);
+      const labels = this.#labelsOf(received, metric).add(
+        point.view,
+        point.attributesFrom,
+        point.attributesTo,
+        received.type.attributes,
+      );
       const timeMs = point.milliseconds(POINT.time);
       if (!point.ended) this.latestMs = Math.max(this.latestMs, timeMs);
       request.setTime(timeMs, metric.kind === "gauge" ? 0 : point.milliseconds(POINT.start));

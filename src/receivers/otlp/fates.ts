@@ -147,7 +147,8 @@ function sorted(labels: Labels): [string, string][] {
 
 function keyOf(point: PointCursor): string {
   const { data, type } = point.metric;
-  if (!point.scattered && type.name !== "histogram") return data.toString("latin1", point.attributesFrom, point.attributesTo);
+  if (!point.scattered && type.name !== "histogram")
+    return data.toString("latin1", point.attributesFrom, point.attributesTo);
   const bounds = type.name === "histogram" ? POINT.explicitBounds : undefined;
   return fieldsWithout(point.bytes, (field) => field !== type.attributes && field !== bounds).toString("latin1");
 }

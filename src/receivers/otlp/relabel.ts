@@ -147,7 +147,8 @@ class Output {
 
   #write(point: PointCursor, kept: Kept, sum?: Sum): void {
     const metric = kept.heads ? this.#variantOf(point.metric, kept.heads) : point.metric;
-    if (kept.attributes === undefined && !kept.dropped && !sum) return this.#builder.add(metric, point.view, point.from, point.to);
+    if (kept.attributes === undefined && !kept.dropped && !sum)
+      return this.#builder.add(metric, point.view, point.from, point.to);
     const { view, length } = reshaped(point, kept, sum);
     this.#builder.add(metric, view, 0, length);
   }

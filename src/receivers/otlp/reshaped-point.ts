@@ -55,7 +55,8 @@ export function reshaped(point: PointCursor, kept: Kept, sum?: Sum): ProtobufWri
   const { attributes, dropped } = kept;
   const histogram = type.name === "histogram" && (sum ?? dropped) && histogramOf(point, kept);
   const ofSum = histogram ? REPLACED.histogramSum : REPLACED.numberSum;
-  const replaced = (attributes === undefined ? 0 : 1 << type.attributes) | (histogram ? REPLACED.histogram : 0) | (sum ? ofSum : 0);
+  const replaced =
+    (attributes === undefined ? 0 : 1 << type.attributes) | (histogram ? REPLACED.histogram : 0) | (sum ? ofSum : 0);
 
   writer.length = 0;
   writer.reserve((attributes?.length ?? 0) + point.to - point.from);
@@ -65,7 +66,8 @@ export function reshaped(point: PointCursor, kept: Kept, sum?: Sum): ProtobufWri
     to = fields.read(from);
     const field = fields.key >>> 3;
     const isQuantile = type.name === "summary" && field === POINT.quantileValues;
-    if (isQuantile ? dropped?.has(doubleIn(data.subarray(fields.from, to), 1)) : field < 32 && replaced & (1 << field)) continue;
+    if (isQuantile ? dropped?.has(doubleIn(data.subarray(fields.from, to), 1)) : field < 32 && replaced & (1 << field))
+      continue;
     copyBytes(point.view, from, writer.view, writer.length, to - from);
     writer.length += to - from;
   }

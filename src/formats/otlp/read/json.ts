@@ -96,7 +96,11 @@ class Transcoder extends JsonScanner {
     const { view: target, length: at } = out;
     target.setUint32(at, tag(number, DELIMITED) | (size << 8) | (FIRST_FIELD << 16) | (keySize << 24), true);
     copyBytes(view, keyFrom, target, at + 4, keySize);
-    target.setUint32(at + 4 + keySize, SECOND_FIELD | ((textSize + 2) << 8) | (FIRST_FIELD << 16) | (textSize << 24), true);
+    target.setUint32(
+      at + 4 + keySize,
+      SECOND_FIELD | ((textSize + 2) << 8) | (FIRST_FIELD << 16) | (textSize << 24),
+      true,
+    );
     copyBytes(view, textFrom, target, at + 8 + keySize, textSize);
     out.length += size + 2;
     this.at = end;
