@@ -6,7 +6,7 @@ import * as z from "zod";
 import { builtInKinds } from "../../../src/config/kinds.js";
 import { loadConfig } from "../../../src/config/load.js";
 import { sourceFolder } from "../../../src/gateway/assemble.js";
-import { eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { eventually, fixture, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { configFile } from "../../../tools/rig/programs.js";
 import { discover } from "./rig.js";
 
@@ -158,6 +158,18 @@ test("a target that has gone keeps its saved state for an hour, also through a r
     await run.refresh();
   }
   assert.deepEqual(kept(run), []);
+});
+
+test("the first format of the saved lists opens", async (t) => {
+  const state_dir = temporaryDirectory(t);
+  const earlier = await discover(t, [], { state_dir });
+  earlier.gateway.state.folder("discovery").save("targets", JSON.parse(fixture("discovery/saved-targets-1.json")));
+  await earlier.stop();
+  const { found } = await discover(t, [{ type: "file", files: ["/nonexistent/targets.json"], broker }], { state_dir });
+  assert.deepEqual(
+    found().map(({ url, labels }) => [url, labels]),
+    [["http://mq-1.test:15692", { rack: "a" }]],
+  );
 });
 
 test("a made-up kind of discovery needs only its row", async (t) => {

@@ -82,7 +82,7 @@ test("the state that a killed gateway leaves behind counts nothing twice", async
   await log.round();
   assert.deepEqual(log.counts(), { no_leader: 1 });
   const leftBehind = temporaryDirectory(t);
-  cpSync(`${log.config.state_dir}/sources`, `${leftBehind}/sources`, { recursive: true });
+  cpSync(log.config.state_dir, leftBehind, { recursive: true, filter: (path) => !/\/(?:backlog|lock)/.test(path) });
   await log.stop();
   log.config.state_dir = leftBehind;
   log.append(event());
