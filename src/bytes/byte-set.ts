@@ -1,6 +1,7 @@
 import { ByteWriter } from "./byte-writer.js";
-import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND } from "./hash-slots.js";
-import { compacted, grown, isFarTooLarge, oldIds, sharedArray, trimmed, type Renumbering } from "./shared-array.js";
+import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND, prepareSlots } from "./hash-slots.js";
+import { grown, isFarTooLarge, oldIds, overwritten, reordered, sharedArray, type Renumbering } from "./shared-array.js";
+import { stepsOver, type Preparation } from "./steps.js";
 import { textOf } from "./utf8.js";
 import { bufferOf, copyBytes, hashBytes, sameBytes, viewOf } from "./words.js";
 
@@ -99,7 +100,7 @@ export class ByteSet {
     return textOf(this.#buffer, this.data.offsets[id], this.data.offsets[id + 1]);
   }
 
-  /** A view that is valid until the next `compact`. */
+  /** A view that is valid until the next compaction. */
   bytes(id: number): Buffer {
     return this.#buffer.subarray(this.data.offsets[id], this.data.offsets[id + 1]);
   }
@@ -125,22 +126,27 @@ export class ByteSet {
     this.#reindex(this.data.slots.fill(0));
   }
 
-  /** No worker may be reading meanwhile. */
-  compact(renumbering: Renumbering): void {
+  /** No worker may be reading when it takes effect. */
+  *prepareCompaction(renumbering: Renumbering): Preparation {
     const { data } = this;
-    const offsetsBefore = data.offsets.slice(0, data.count + 1);
-    const before = viewOf(this.#bytes.slice(0, this.byteLength));
-    let end = 0;
-    data.count = 0;
-    for (const id of oldIds(renumbering)) {
-      const size = offsetsBefore[id + 1]! - offsetsBefore[id]!;
-      copyBytes(before, offsetsBefore[id]!, data.arena, end, size);
-      data.offsets[++data.count] = end += size;
-    }
-    data.offsets = trimmed(data.offsets, data.count + 1);
-    this.#useBytes(trimmed(this.#bytes, end));
-    this.#hashes = compacted(this.#hashes, renumbering);
-    this.#reindex();
+    const order = oldIds(renumbering);
+    const offsets = new Int32Array(order.length + 1);
+    for (let at = 0; at < order.length; at++) offsets[at + 1] = offsets[at]! + this.size(order[at]!);
+    const bytes = new Uint8Array(offsets[order.length]!);
+    const view = viewOf(bytes);
+    yield* stepsOver(order.length, (from, to) => {
+      for (let at = from; at < to; at++)
+        copyBytes(data.arena, data.offsets[order[at]!]!, view, offsets[at]!, this.size(order[at]!));
+    });
+    const hashes = reordered(this.#hashes, renumbering);
+    const slots = yield* prepareSlots(data.slots, order.length, (id) => hashes[id]!);
+    return () => {
+      this.#useBytes(overwritten(this.#bytes, bytes, 0));
+      this.#hashes = overwritten(this.#hashes, hashes, 0);
+      data.offsets = overwritten(data.offsets, offsets, 0);
+      data.slots = slots();
+      data.count = order.length;
+    };
   }
 
   #useBytes(bytes: Uint8Array): void {

@@ -1,4 +1,5 @@
-import { grown, sharedArray } from "./shared-array.js";
+import { grown, overwritten, sharedArray } from "./shared-array.js";
+import { stepsOver } from "./steps.js";
 
 /**
  * The open-addressing index behind ByteSet and PairSet. A slot is zero, or holds an id plus one in the bits of
@@ -31,8 +32,26 @@ export function isCrowded(slots: Int32Array, count: number): boolean {
   return count * 2 > slots.length;
 }
 
-/** Empty slots with room for `count` entries, in the same memory unless that is far too large. */
+function lengthFor(count: number): number {
+  return Math.max(MIN_SLOTS, 2 ** Math.ceil(Math.log2(count * 2 + 1)));
+}
+
+/** Empty slots with room for `count` entries, in the same memory. */
 export function clearedSlots(slots: Int32Array, count: number): Int32Array {
-  const length = Math.max(MIN_SLOTS, 2 ** Math.ceil(Math.log2(count * 2 + 1)));
-  return length * 8 <= slots.length ? sharedArray(Int32Array, length) : grown(slots, length).fill(0);
+  return grown(slots, lengthFor(count)).fill(0);
+}
+
+/** Indexes entries in steps, and returns what puts that index in the place of `slots`. */
+export function* prepareSlots(
+  slots: Int32Array,
+  count: number,
+  hashOf: (id: number) => number,
+): Generator<void, () => Int32Array> {
+  const least = lengthFor(count);
+  const shrinks = least * 8 <= slots.length;
+  const fresh = new Int32Array(shrinks ? least : Math.max(least, slots.length));
+  yield* stepsOver(count, (from, to) => {
+    for (let id = from; id < to; id++) insertSlot(fresh, hashOf(id), id);
+  });
+  return () => overwritten(shrinks ? sharedArray(Int32Array, least) : slots, fresh, 0);
 }

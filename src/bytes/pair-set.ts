@@ -1,5 +1,6 @@
-import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND } from "./hash-slots.js";
-import { compacted, grown, sharedArray, type Renumbering } from "./shared-array.js";
+import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND, prepareSlots } from "./hash-slots.js";
+import { grown, overwritten, reordered, sharedArray, type Renumbering } from "./shared-array.js";
+import type { Preparation } from "./steps.js";
 import { mix } from "./words.js";
 
 /** What a worker needs to read a PairSet. Pair `id` is `first[id]` with `second[id]`. */
@@ -24,6 +25,11 @@ export function findPair(set: PairSetData, first: number, second: number): numbe
     if (id >= 0 && set.second[id] === second && set.first[id] === first) return id;
   }
   return NOT_FOUND;
+}
+
+function renumbered(members: Int32Array, { ids }: Renumbering): Int32Array {
+  for (let at = 0; at < members.length; at++) members[at] = ids[members[at]!]!;
+  return members;
 }
 
 /** Distinct pairs of ids, numbered in order of arrival. A series is a name with a label set. */
@@ -79,17 +85,25 @@ export class PairSet {
     }
   }
 
-  /** Drops pairs and renumbers their members. No worker may be reading meanwhile. */
-  compact(pairs: Renumbering, firsts: Renumbering, seconds: Renumbering): void {
+  /** Makes room for this many pairs in all, which spares the index its growth step by step. */
+  reserve(count: number): void {
+    if (isCrowded(this.data.slots, count)) this.#reindex(clearedSlots(this.data.slots, count));
+  }
+
+  /** Drops pairs and renumbers their members. No worker may be reading when that takes effect. */
+  *prepareCompaction(pairs: Renumbering, firsts: Renumbering, seconds: Renumbering): Preparation {
     const { data } = this;
-    const first = (data.first = compacted(data.first, pairs));
-    const second = (data.second = compacted(data.second, pairs));
-    data.count = pairs.count;
-    for (let id = 0; id < data.count; id++) {
-      first[id] = firsts.ids[first[id]!]!;
-      second[id] = seconds.ids[second[id]!]!;
-    }
-    this.#reindex();
+    const first = renumbered(reordered(data.first, pairs), firsts);
+    yield;
+    const second = renumbered(reordered(data.second, pairs), seconds);
+    yield;
+    const slots = yield* prepareSlots(data.slots, pairs.count, (id) => hashPair(first[id]!, second[id]!));
+    return () => {
+      data.first = overwritten(data.first, first, 0);
+      data.second = overwritten(data.second, second, 0);
+      data.slots = slots();
+      data.count = pairs.count;
+    };
   }
 
   #reindex(slots = clearedSlots(this.data.slots, this.data.count)): void {

@@ -5,6 +5,8 @@
  * V8 does not count shared memory when it decides to collect garbage, so an outgrown array can linger for hours.
  * Large arrays therefore reserve address space and grow in place.
  */
+import { bufferOf, copyToShared } from "./words.js";
+
 export type SharedArray = Uint8Array | Int32Array | Float64Array;
 type ArrayType<T> = {
   new (length: number): T;
@@ -77,12 +79,27 @@ export function oldIds({ ids, count }: Renumbering): Int32Array {
   return order;
 }
 
-/** Moves the elements of a column to their new ids, in the same memory, and zeroes what that frees. */
-export function compacted<T extends SharedArray>(column: T, { ids, count }: Renumbering): T {
-  if (column.length === 0) return column;
-  const before = column.slice(0, ids.length);
-  const after = trimmed(grown(column, count), count);
-  after.fill(0, 0, before.length);
-  for (let id = 0; id < before.length; id++) if (ids[id] !== GONE) after[ids[id]!] = before[id]!;
+/** The elements of a column under their new ids, in ordinary memory. */
+export function reordered<T extends SharedArray>(column: T, { ids, count }: Renumbering): T {
+  const after = new (column.constructor as ArrayType<T>)(column.length === 0 ? 0 : count);
+  for (let id = 0, end = Math.min(column.length, ids.length); id < end; id++) {
+    if (ids[id] !== GONE) after[ids[id]!] = column[id]!;
+  }
   return after;
+}
+
+/** A column with other content and zeros after it, in the same memory unless that is far too large. */
+export function overwritten<T extends SharedArray>(column: T, content: T, usedBefore: number): T {
+  const { length, byteLength } = content;
+  const after = isFarTooLarge(column, length)
+    ? sharedArray(column.constructor as ArrayType<T>, length * 2)
+    : grown(column, length);
+  copyToShared(bufferOf(content), bufferOf(after), 0, byteLength);
+  after.fill(0, length, usedBefore);
+  return after;
+}
+
+/** Moves the elements of a column to their new ids, and zeroes what that frees. */
+export function compacted<T extends SharedArray>(column: T, renumbering: Renumbering): T {
+  return overwritten(column, reordered(column, renumbering), renumbering.ids.length);
 }

@@ -1,7 +1,8 @@
 /** The arrays behind a table. Nothing outside this folder sees them: writers get `Staging`, readers `Column` or `Points`. */
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import { findPair, PairSet } from "../bytes/pair-set.js";
-import { compacted, grown, sharedArray, trimmed } from "../bytes/shared-array.js";
+import { grown, overwritten, reordered, sharedArray, trimmed } from "../bytes/shared-array.js";
+import type { Preparation } from "../bytes/steps.js";
 import type { Exemplar, Metric, Part } from "../model/metric.js";
 import { Channels } from "./channels.js";
 import { EncodedLabelSets } from "./label-sets.js";
@@ -24,6 +25,7 @@ const OPEN_FLAGS = STAGED | WITHHELD | STAGED_WITH_TIME;
 /** The flags that the rest of the store reads. As exports, the optimizer would reload them on every use here. */
 export const FLAGS = { KNOWN, LIVE, STAMPED, ENDING } as const;
 
+const NUMBER_COLUMNS = ["values", "previous", "times", "previousTimes"] as const;
 const NO_FLAGS = sharedArray(Uint8Array, 0);
 const NO_NUMBERS = sharedArray(Float64Array, 0);
 
@@ -54,6 +56,10 @@ export class Columns implements Staging {
 
   get channelCount(): number {
     return this.channels.all.length;
+  }
+
+  reserve(count: number): void {
+    this.series.reserve(count);
   }
 
   seriesOf(metric: Metric, part: Part, labelSet: number): number {
@@ -205,15 +211,22 @@ export class Columns implements Staging {
     return keep;
   }
 
-  compact({ series, channels, labelSets }: Layout): void {
-    this.channels.compact(channels);
-    this.labelSets.compact(labelSets);
-    this.series.compact(series, channels, labelSets);
-    this.flags = compacted(this.flags, series);
-    this.pending = trimmed(this.pending, series.count);
-    this.values = compacted(this.values, series);
-    this.previous = compacted(this.previous, series);
-    this.times = compacted(this.times, series);
-    this.previousTimes = compacted(this.previousTimes, series);
+  *prepareCompaction({ series, channels, labelSets }: Layout): Preparation {
+    const compactLabelSets = yield* this.labelSets.prepareCompaction(labelSets);
+    const compactSeries = yield* this.series.prepareCompaction(series, channels, labelSets);
+    const flags = reordered(this.flags, series);
+    const numbers = new Map<(typeof NUMBER_COLUMNS)[number], Float64Array>();
+    for (const name of NUMBER_COLUMNS) {
+      yield;
+      numbers.set(name, reordered(this[name], series));
+    }
+    return () => {
+      this.channels.compact(channels);
+      compactLabelSets();
+      compactSeries();
+      this.flags = overwritten(this.flags, flags, series.ids.length);
+      this.pending = trimmed(this.pending, series.count);
+      for (const [name, content] of numbers) this[name] = overwritten(this[name], content, series.ids.length);
+    };
   }
 }

@@ -1,6 +1,7 @@
 import { ByteSet } from "../bytes/byte-set.js";
 import { ProtobufWriter } from "../bytes/protobuf.js";
 import type { Renumbering } from "../bytes/shared-array.js";
+import type { Preparation } from "../bytes/steps.js";
 import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "./attributes.js";
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
@@ -73,9 +74,12 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
     return labels;
   }
 
-  override compact(renumbering: Renumbering): void {
-    super.compact(renumbering);
-    this.#familiar = undefined;
+  override *prepareCompaction(renumbering: Renumbering): Preparation {
+    const compact = yield* super.prepareCompaction(renumbering);
+    return () => {
+      compact();
+      this.#familiar = undefined;
+    };
   }
 
   #encode(labels: Labels): void {

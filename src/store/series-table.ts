@@ -3,7 +3,7 @@ import type { Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, StartTimes } from "../model/metric.js";
 import { ColumnReader } from "./column-reader.js";
 import { Columns, FLAGS } from "./columns.js";
-import { hasOutgrown, SLACK } from "./garbage.js";
+import { hasOutgrown, inSteps, SLACK } from "./garbage.js";
 import type { LabelSets } from "./label-sets.js";
 import { planLayout } from "./layout.js";
 import { OrderedListing, type Listing, type Run } from "./listing.js";
@@ -181,9 +181,10 @@ export class SeriesTable {
   /** Frees what has vanished and sorts the rest. No collection may be open, and no worker reading. */
   async compact(): Promise<void> {
     const columns = this.#columns;
-    const layout = await planLayout(columns.series, columns.known(), columns.channelCount, columns.labelSets);
+    const layout = await inSteps(planLayout(columns.series, columns.known(), columns.channelCount, columns.labelSets));
+    const compact = await inSteps(columns.prepareCompaction(layout));
     if (this.pins > 0) return;
-    columns.compact(layout);
+    compact();
     this.#sortedCount = columns.count;
     this.#noteTidy();
     this.#live.build(columns, LIVE, STAMPED);

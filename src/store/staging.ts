@@ -9,6 +9,8 @@ export interface Staging {
   readonly count: number;
   readonly channelCount: number;
 
+  /** Makes room for about this many series in all. */
+  reserve(count: number): void;
   /** The id of a series, which is added if it is new. */
   seriesOf(metric: Metric, part: Part, labelSet: number): number;
   /** Another series of the same metric, by default with the same labels; `NOT_FOUND` if the table lacks it. */

@@ -50,6 +50,7 @@ export class Binding {
     const { staging } = this.table;
     const mostChannels = staging.channelCount + CHANNELS_A_NAME * this.limits.max_metric_names;
     this.#plan(reply, translator);
+    if (staging.count === 0) staging.reserve(reply.seen);
     await inSlices(this.lines.count, SLICE_LINES, (from, to) => {
       this.#stageLines(reply, from, to);
       if (staging.channelCount > mostChannels) throw tooManyNames(this.limits);

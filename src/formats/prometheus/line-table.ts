@@ -117,25 +117,32 @@ export class LineTable {
     this.labels.truncate(labels);
   }
 
-  /** Frees the lines that the last reply lacked, if it was whole and they are enough. No worker may be reading. */
-  compact(): LineRenumbering | undefined {
+  /** Whether the last reply was whole, and enough has vanished to repay `compact`. */
+  get isUntidy(): boolean {
     const { round, seen } = this.#lastWhole;
-    const isUntidy =
-      hasOutgrown(this.count, seen) ||
-      hasOutgrown(this.byteLength, this.#tidy.bytes, SLACK.bytes) ||
-      hasOutgrown(this.names.count, this.#tidy.names) ||
-      this.labels.isRoomy ||
-      isFarTooLarge(this.values, this.count);
-    if (round !== this.round || !isUntidy) return undefined;
+    return (
+      round === this.round &&
+      (hasOutgrown(this.count, seen) ||
+        hasOutgrown(this.byteLength, this.#tidy.bytes, SLACK.bytes) ||
+        hasOutgrown(this.names.count, this.#tidy.names) ||
+        this.labels.isRoomy ||
+        isFarTooLarge(this.values, this.count))
+    );
+  }
 
+  /** Frees the lines that the last reply lacked, in steps. Nothing may read the table meanwhile. */
+  *compact(): Generator<void, LineRenumbering> {
+    const { round } = this;
     const { lines: keep, names: usedNames, labels: usedLabels } = this.#usedSince(round);
     const lines = renumber(keep);
     const names = renumber(usedNames);
     const labels = renumber(usedLabels);
-    this.names.compact(names);
-    this.labels.compact(labels);
-    this.lines.compact(lines, names, labels);
+    (yield* this.names.prepareCompaction(names))();
+    (yield* this.labels.prepareCompaction(labels))();
+    (yield* this.lines.prepareCompaction(lines, names, labels))();
+    yield;
     this.values = compacted(this.values, lines);
+    yield;
     this.rounds = compacted(this.rounds, lines);
     const next = (this.next = compacted(this.next, lines));
     for (let id = 0; id < lines.count; id++) {

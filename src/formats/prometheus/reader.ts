@@ -1,4 +1,5 @@
 import { GatewayError } from "../../model/errors.js";
+import { inSteps } from "../../store/garbage.js";
 import type { Block, Blocks } from "./block.js";
 import { LineCutter } from "./cutter.js";
 import { LineTable, type LineRenumbering } from "./line-table.js";
@@ -37,10 +38,9 @@ export class TextReader {
     options: ReadOptions,
     limits: RowLimits,
   ): Promise<Reply> {
-    const renumbering = this.table.compact();
-    if (renumbering) {
+    if (this.table.isUntidy) {
       this.#recollection.vouched = [];
-      this.onRenumbering(renumbering);
+      this.onRenumbering(await inSteps(this.table.compact()));
     }
     this.table.round++;
     const reply = new Reply(this.table);

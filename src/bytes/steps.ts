@@ -1,0 +1,14 @@
+/** Long work on arrays is a generator that yields every few milliseconds, so that its caller can let the event loop turn. */
+
+/** Work that changes nothing until its result is called, which is quick. */
+export type Preparation = Generator<void, () => void>;
+
+const STEP_ENTRIES = 1 << 16;
+
+/** Runs `work` over 0 to `count` in steps. */
+export function* stepsOver(count: number, work: (from: number, to: number) => void): Generator<void, void> {
+  for (let from = 0; from < count; from += STEP_ENTRIES) {
+    yield;
+    work(from, Math.min(count, from + STEP_ENTRIES));
+  }
+}
