@@ -163,6 +163,7 @@ export class QueueRows {
   resume(labelSet: number, { movedMs, counter, left }: Standstill): void {
     if (this.#cell(labelSet, COUNTER) < counter || this.#cell(labelSet, LEFT) > left) return;
     this.#cells.set([movedMs, counter, left], this.#rowOf[labelSet]! + MOVED_MS);
+    this.most.stood = Math.max(this.most.stood, this.stood(labelSet));
   }
 
   #cell(labelSet: number, field: number): number {

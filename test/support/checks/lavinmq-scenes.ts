@@ -178,7 +178,7 @@ export const ACTS = [
         },
       },
     ],
-    checks: quickChecks({ ConnectionChurn: { threshold: 20 } }),
+    checks: quickChecks({ ConnectionChurn: { threshold: 0 } }),
   },
   {
     scenes: [

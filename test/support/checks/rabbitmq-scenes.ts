@@ -5,9 +5,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import amqp from "amqplib";
 import { defer, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
-import { freePort, program } from "../../../tools/rig/programs.js";
+import { program } from "../../../tools/rig/programs.js";
 import { addMonitor, connectTo } from "../rabbitmq-clients.js";
-import { startCluster } from "../rabbitmq.js";
+import { quietPort, startCluster } from "../rabbitmq.js";
 import { healthyTraffic } from "./rabbitmq-healthy.js";
 import { quickChecks, repeat } from "./stage.js";
 import { stallOnStream } from "./stream-client.js";
@@ -21,7 +21,7 @@ export async function startSite(t, version, size) {
   const [key, cert] = ["key", "cert"].map((name) => join(temporaryDirectory(t), name));
   const request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost".split(" ");
   execFileSync(program("openssl"), [...request, "-keyout", key, "-out", cert], { stdio: "ignore" });
-  const address = async () => `127.0.0.1:${await freePort()}`;
+  const address = async () => `127.0.0.1:${await quietPort()}`;
   const nodes = await startCluster(t, {
     version,
     size,
@@ -165,7 +165,8 @@ const troubledClients = {
   checks: quickChecks({
     QueueDeep: { threshold: 500 },
     StreamLagging: { threshold: 100 },
-    ConnectionChurn: { threshold: 0.5 },
+    // PromQL spreads the few seconds of a scene over five minutes.
+    ConnectionChurn: { threshold: 0 },
     // The limit may be in the millions, which no test can open.
     FileDescriptorsHigh: { threshold: "0.000000001" },
   }),
