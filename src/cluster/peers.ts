@@ -5,18 +5,19 @@ import type { Logger } from "../runtime/log.js";
 import type { PeerEntry } from "./config.js";
 import { Peer, type PeerStatus } from "./peer.js";
 
-/** How long the page or an autoscaler waits for a peer. KEDA gives up after three seconds. */
+/** How long the page, an autoscaler or a first message waits for a peer. KEDA gives up after three seconds. */
 const PATIENCE_MS = 2000;
 
 /** The other nodes' gateways. Each is asked on its own, so one that hangs delays no other. */
 export class Peers {
   readonly #listed: readonly Peer[];
+  #firstPolledAt = Infinity;
 
   /** @param ownId By this the gateway knows itself in the list. */
   constructor(
     entries: readonly PeerEntry[],
     private readonly ownId: string,
-    clock: Clock,
+    private readonly clock: Clock,
     log: Logger,
   ) {
     const unique = new Map(entries.map((entry) => [new URL(entry.url).href, entry]));
@@ -29,6 +30,7 @@ export class Peers {
 
   /** @param answered Called for each that has answered or failed to. */
   async poll(answered?: () => void): Promise<void> {
+    this.#firstPolledAt = Math.min(this.#firstPolledAt, this.clock.monotonic());
     await Promise.all(this.#others.map((peer) => peer.poll().then(answered)));
   }
 
@@ -41,7 +43,9 @@ export class Peers {
     const briefs = others.flatMap(({ status, latest }) => (status.ok ? latest! : []));
     return {
       answering: briefs.map(({ id = "", claims }) => ({ goesFirst: id < this.ownId, claims })),
-      isUnsettled: others.some(({ status }) => status.ok === undefined),
+      isUnsettled:
+        this.clock.monotonic() < this.#firstPolledAt + PATIENCE_MS &&
+        others.some(({ status }) => status.ok === undefined),
       turnMs,
     };
   }

@@ -23,7 +23,7 @@ export type Claims = z.output<typeof claims>;
 export interface Colleagues {
   /** Those that answer. */
   readonly answering: readonly { readonly goesFirst: boolean; readonly claims: Claims }[];
-  /** Some have not been asked yet. */
+  /** The gateway has just started, and some have yet to answer. */
   readonly isUnsettled: boolean;
   /** How long another needs to notice a fault, tell of it and be seen to have done so. */
   readonly turnMs: number;

@@ -88,10 +88,11 @@ test("a node that dies holds no fault of the cluster open, in its own gateway or
   for (const hook of [ofSidecars, ofCentral]) assert.deepEqual(statuses(hook), ["firing", "resolved"]);
 });
 
-test("one gateway tells of it once too, even without `cluster`", async (t) => {
+test("one gateway tells of it once too, even without `cluster` and while a peer hangs", async (t) => {
   const hook = await startService(t, "webhook", { match: { alertname: "PublishersBlocked" } });
   const { nodes, setAlarm } = await startNodes(t);
-  const { step } = await startOnCall(t, { brokers: nodes.map(({ config }) => config), notify: [hook.config] });
+  const peers = [{ url: await serve(t, () => {}), timeout: "1h" }];
+  const { step } = await startOnCall(t, { brokers: nodes.map(({ config }) => config), notify: [hook.config], peers });
   await step();
   setAlarm("disk");
   for (let rounds = 0; rounds < 5; rounds++) await step(MINUTE);
