@@ -1,5 +1,6 @@
 /** What is wrong, most urgent first. */
 import type { Problem } from "../../model/errors.js";
+import { isHarmless } from "../../model/harmless.js";
 import type { PageStatus } from "../page-data.js";
 import { counted } from "./format.js";
 import { isBroker, nameOf, type Place } from "./places.js";
@@ -70,7 +71,9 @@ function collectionFindings(place: Place): Finding[] {
   });
   const warnings = place.endpoints
     .filter(({ error }) => !error)
-    .flatMap(({ name, warnings }) => warnings.map((warning) => finding(`Collecting ${name}`, warning)));
+    .flatMap(({ name, warnings }) =>
+      warnings.filter((warning) => !isHarmless(warning)).map((warning) => finding(`Collecting ${name}`, warning)),
+    );
   return [...failures, ...warnings];
 }
 

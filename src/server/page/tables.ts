@@ -1,6 +1,7 @@
 /** The page's lower lists: events, unmatched topics, exporters, notifiers and sources. */
 import type { ExporterStatus } from "../../exporters/exporter.js";
 import type { Problem } from "../../model/errors.js";
+import { isHarmless } from "../../model/harmless.js";
 import type { PageStatus } from "../page-data.js";
 import { element, folded, name, note, prose, table, type Content } from "./dom.js";
 import { ABSENT, ago, bytes, counted, dateAndTime, latency, span, whole } from "./format.js";
@@ -109,7 +110,7 @@ export function sourcesView({ resources, nowMs }: PageStatus): Content {
         const { ok, warnings } = endpoint;
         // What an endpoint last said of a node that has died since proves nothing.
         const isMoot = ok === true && isSilent(resource);
-        const level = ok === undefined || isMoot ? "unknown" : ok && warnings.length === 0 ? "ok" : "warning";
+        const level = ok === undefined || isMoot ? "unknown" : ok && warnings.every(isHarmless) ? "ok" : "warning";
         return { ...endpoint, source: resource.key, where: nameOf(resource), level, isMoot };
       }),
   );

@@ -28,7 +28,7 @@ async function watch(t, answer) {
 test("the broker is asked only while a check holds, and the first message names the client", async (t) => {
   let release;
   const released = new Promise((resolve) => (release = resolve));
-  const { node, hook, mock, step, blocked, page, get } = await watch(t, (inquiries) =>
+  const { node, hook, mock, step, round, blocked, page, get } = await watch(t, (inquiries) =>
     released.then(() => inquiries.map(() => [FLOODER])),
   );
   await step();
@@ -36,8 +36,8 @@ test("the broker is asked only while a check holds, and the first message names 
   assert.equal(mock.callCount(), 0);
 
   node.alarm = "memory";
-  await step();
-  await step();
+  await round();
+  await round();
   assert.equal(mock.callCount(), 1, "never twice at once");
   assert.equal(mock.calls[0].arguments[0][0].suspicion, "publishing");
   release();

@@ -15,7 +15,14 @@ export async function startOnCall(t, given, clock = fakeClock()) {
   const { gateway } = running;
   const server = await startServer(gateway, gateway.config.server, running.log);
   defer(t, server.close);
-  const settled = () => eventually(() => assert.ok(gateway.status().notifiers.every(({ waiting }) => waiting === 0)));
+  const awaitsCulprits = (source) => source.firing(() => undefined).some((firing) => firing.awaitsCulprits);
+  const settled = () =>
+    eventually(() =>
+      assert.ok(
+        !gateway.onCall.brokers.some(awaitsCulprits) &&
+          gateway.status().notifiers.every(({ waiting }) => waiting === 0),
+      ),
+    );
   return {
     ...running,
     settings,
