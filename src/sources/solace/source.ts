@@ -16,7 +16,7 @@ function isAsked({ needs }: Group, { role, ownsSpool }: NodeStatus): boolean {
 }
 
 export function solaceSource(config: SolaceConfig, context: SourceContext): Source {
-  const session = new Session(new Semp(config, context), config, context.clock);
+  const session = new Session(new Semp(config, context), config, context.clock, context.pool);
   const reader = new StatusReader(session, context);
   const queues = new Queues();
   const unmatched = new UnmatchedTopics();

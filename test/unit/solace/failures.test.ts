@@ -61,6 +61,23 @@ test("paging drops repeats, and stops at a loop, at max_pages and at a cookie th
   assert.match(rig.endpoint("queues").error.message, /after page 4.*max_pages/);
 });
 
+test("a long listing, whose pages are parsed later, still posts only show requests and misses no damage", async (t) => {
+  const rig = await startRig(t, { queues: queues(1300) }, { page_size: 600, intervals });
+  const rewrite = (from, to) => {
+    rig.state.intercept = (request) =>
+      isDepthWalk(request) && !("following" in request.fields)
+        ? answer(rig.state, request).replace(from, to)
+        : undefined;
+    return rig.round();
+  };
+  assert.equal((await rewrite("", "")).value("broker.messages.ready"), 1300);
+  await rewrite(/<more-cookie>.*<\/more-cookie>/s, "<more-cookie><rpc><admin/></rpc></more-cookie>");
+  assert.match(rig.endpoint("queues").error.message, /not a show request/);
+  assert.ok(rig.solace.requests.every(({ command }) => command));
+  assert.equal((await rewrite("</quota>", "</other>")).value("broker.messages.ready"), undefined);
+  assert.match(rig.endpoint("queues").error.message, /closing tag mismatch/);
+});
+
 test("failures that arrive as HTTP 200 give the broker's own words", async (t) => {
   const rig = await startRig(t, {}, { intervals });
   const cases = [

@@ -108,14 +108,14 @@ test("a damaged SEMP reply gives values or a named problem", async () => {
       random,
       mutated(random, whole, [...MARKUP, "</queue>", "<more-cookie>", "1e999"], 1 + random.below(3)),
     );
-    const { problem, sheet, cookie } = await readSheet({
-      xml,
+    const { problem, sheets, cookie } = await readSheet({
+      pages: [xml],
       request,
       objects,
       columns: { table: "queue", texts: key },
     });
     outcomes.add(problem?.code ?? "ok");
-    assert.ok(problem || (sheet.values.length < 200 && (cookie === undefined || /<show>/.test(cookie))));
+    assert.ok(problem || (sheets[0].values.length < 200 && (cookie === undefined || /<show>/.test(cookie))));
   }
   assert.deepEqual([...outcomes].sort(), ["SEMP_BAD_REPLY", "ok"]);
 });

@@ -1,9 +1,5 @@
-import { grown, sharedArray } from "../../../bytes/shared-array.js";
 import { giveBack } from "../../../bytes/spare-buffers.js";
-import { bufferOf, copyToShared } from "../../../bytes/words.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
-import type { Pool } from "../../../runtime/pool.js";
-import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import type { SourceContext } from "../../source.js";
 import type { Harvest } from "../xml/parse.js";
 import type { SolaceConfig } from "./config.js";
@@ -11,7 +7,6 @@ import { OauthTokens } from "./oauth.js";
 import { Pacer, type Priority } from "./pacer.js";
 import { readReply, SempError, type Reply } from "./reply.js";
 import type { Request } from "./requests.js";
-import { readSheet, type SheetResult, type SheetTask } from "./sheet.js";
 import { readV2Reply, V2_REFUSALS, type V2Reply } from "./v2-reply.js";
 
 /** When a request may go, and what ends its wait. */
@@ -22,10 +17,6 @@ export interface Turn {
 
 /** A page of 100 objects is a few hundred kilobytes. JSON is parsed in one piece, which must stay short. */
 const MAX_V2_BYTES = 16 << 20;
-/** Shared memory is freed late, so the buffers that carry replies to the workers are used again. */
-const spareBuffers: Uint8Array[] = [];
-const WORKER_FROM_BYTES = 64 * 1024;
-const MAX_SPARE_BYTES = 64 << 20;
 
 /**
  * The way to a broker's SEMP port. Each login writes a line to the broker's event log, so a second connection opens only
@@ -35,32 +26,17 @@ export class Semp {
   readonly #http: HttpClient;
   readonly #path: string;
   readonly #pacer: Pacer;
-  readonly #pool: Pool;
   readonly #tokens: OauthTokens | undefined;
 
-  constructor(config: SolaceConfig, { settings, clock, pool }: SourceContext) {
+  constructor(config: SolaceConfig, { settings, clock }: SourceContext) {
     this.#http = new HttpClient(config.url, config, { maxBodyBytes: settings.limits.max_body_size, connections: 2 });
     this.#path = new URL(config.url).pathname.endsWith("/SEMP") ? "" : "/SEMP";
     this.#pacer = new Pacer(1000 / config.requests_per_second);
-    this.#pool = pool;
     this.#tokens = config.oauth && new OauthTokens(config.oauth, clock);
   }
 
   send(request: Request, turn: Turn, objects?: Harvest): Promise<Reply> {
-    return this.#post(request, turn, (body) => readReply(body, request, objects));
-  }
-
-  /** @param large The listing is long, so a worker parses any reply that is not small. */
-  async sheet(
-    task: Omit<SheetTask, "xml">,
-    turn: Turn,
-    large: boolean,
-  ): Promise<Exclude<SheetResult, { problem: unknown }>> {
-    const result = await this.#post(task.request, turn, (xml) =>
-      large ? this.#inWorker(task, xml) : readSheet({ ...task, xml }),
-    );
-    if ("problem" in result) throw new SempError(result.problem);
-    return result;
+    return this.post(request, turn, (body) => readReply(body, request, objects));
   }
 
   /** @param path Under SEMP v2's monitor API, query included. */
@@ -84,7 +60,8 @@ export class Semp {
     return Promise.all([this.#http.close(), this.#tokens?.close()]);
   }
 
-  #post<T>({ body, command }: Request, turn: Turn, read: (body: HttpReply["body"]) => Promise<T>): Promise<T> {
+  /** Sends a SEMP v1 request. `read` runs within its turn. */
+  post<T>({ body, command }: Request, turn: Turn, read: (body: HttpReply["body"]) => Promise<T>): Promise<T> {
     const headers = { "content-type": "application/xml" };
     return this.#exchange({ method: "POST", path: this.#path, headers, body, allow: [403] }, turn, async (reply) => {
       const { status } = reply;
@@ -115,23 +92,6 @@ export class Semp {
         return undefined;
       });
       if (result) return result;
-    }
-  }
-
-  async #inWorker(task: Omit<SheetTask, "xml">, body: HttpReply["body"]): Promise<SheetResult> {
-    let buffer = spareBuffers.pop() ?? sharedArray(Uint8Array, 1 << 20);
-    try {
-      let length = 0;
-      for await (const chunk of body) {
-        buffer = grown(buffer, length + chunk.length);
-        copyToShared(chunk, bufferOf(buffer), length, chunk.length);
-        length += chunk.length;
-      }
-      buffersDropped(length);
-      const whole = { ...task, xml: [buffer.subarray(0, length)] };
-      return await (length < WORKER_FROM_BYTES ? readSheet(whole) : this.#pool.run<SheetResult>("readSheet", whole, 1));
-    } finally {
-      if (buffer.length <= MAX_SPARE_BYTES) spareBuffers.push(buffer);
     }
   }
 }

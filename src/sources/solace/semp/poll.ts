@@ -1,4 +1,5 @@
 import { toProblem } from "../../../model/errors.js";
+import { inSlices } from "../../../runtime/slices.js";
 import { tooManySeries, type Collection } from "../../../store/collection.js";
 import { elementOf, textOf, type Element } from "../xml/element.js";
 import type { SolaceConfig } from "./config.js";
@@ -6,6 +7,7 @@ import type { Turn } from "./connection.js";
 import { SempError } from "./reply.js";
 import type { Listing, Request } from "./requests.js";
 import { REST_MS, v2Path, type NodeStatus, type Session } from "./session.js";
+import { SheetReader } from "./sheet-reader.js";
 import { eachOnSheet, SheetWriter, type Columns, type Part, type Sheet } from "./sheet.js";
 
 /** What a poll tells of how it went. */
@@ -138,12 +140,15 @@ export class Poll<Out extends Notes = Collection> {
       read(writer.sheet);
     };
     const before = this.#taken;
+    const reader = new SheetReader(this.session.pool);
     return this.#list(listing, forTotals, take, async (request) => {
       const large = this.#taken - before + this.config.page_size > LARGE_LISTING;
-      const { sheet, cookie } = await this.session.semp.sheet({ request, objects, columns }, this.turn, large);
-      read(sheet);
+      const { sheets, cookie } = await this.session.semp.post(request, this.turn, (body) =>
+        reader.read(body, { request, objects, columns }, large),
+      );
+      await inSlices(sheets.length, 1, (index) => read(sheets[index]!));
       return cookie;
-    });
+    }).finally(() => reader.close());
   }
 
   /** Leaves out an object that has no name or is not wanted, and one that the broker repeats across two pages. */

@@ -62,6 +62,8 @@ export async function answerTo<Result>(asked: Promise<Result>): Promise<Result |
   }
 }
 
+const PEEK_BYTES = 8192;
+
 const ERROR_ELEMENTS = [
   ["parse-error", "SEMP_UNSUPPORTED"],
   ["permission-error", "SEMP_PERMISSION"],
@@ -101,6 +103,21 @@ export async function readReply(xml: Chunks, request: Request, objects?: Harvest
   if (!onlyShows || cookie === undefined || others.length !== 1)
     throw unreadable("its more-cookie is not a show request");
   return { content, cookie: cookie.trim() };
+}
+
+/**
+ * The cookie of a good reply, from its end alone. It is checked like any other, so it is safe to post before the rest of
+ * the reply has been read. `undefined` says only that the whole reply must be read to know.
+ */
+export async function peekCookie(reply: Buffer, request: Request): Promise<string | undefined> {
+  const end = reply.subarray(-PEEK_BYTES);
+  const at = end.lastIndexOf("<more-cookie>");
+  if (at < 0) return undefined;
+  const start = Buffer.from(`<rpc-reply><rpc><show><${request.root}/></show></rpc>`);
+  return readReply([start, end.subarray(at)], request).then(
+    ({ cookie }) => cookie,
+    () => undefined,
+  );
 }
 
 /** `reason` is generic. What went wrong is in a comment. */

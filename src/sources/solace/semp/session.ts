@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { GatewayError, toProblem } from "../../../model/errors.js";
 import type { Role } from "../../../model/metric.js";
 import type { Clock } from "../../../runtime/clock.js";
+import type { Pool } from "../../../runtime/pool.js";
 import type { SolaceConfig } from "./config.js";
 import type { Semp, Turn } from "./connection.js";
 import { answerTo, SempError } from "./reply.js";
@@ -41,6 +41,7 @@ export class Session {
     readonly semp: Semp,
     readonly config: SolaceConfig,
     readonly clock: Clock,
+    readonly pool: Pool,
   ) {}
 
   /** Forgets what was learnt of another process, role or account. */
@@ -95,7 +96,7 @@ export class Session {
 
   /** Asks for one page after another. `read` returns what leads to the next. A failure after the first fails them all. */
   async walk(command: string, read: (cookie?: string) => Promise<string | undefined>): Promise<void> {
-    const cookies = new Set<string>();
+    let milestone: string | undefined;
     let pages = 1;
     const incomplete = (why: string, hint: string | undefined): GatewayError =>
       new GatewayError("WALK_INCOMPLETE", {
@@ -103,9 +104,10 @@ export class Session {
         hint,
       });
     for (let cookie = await read(); cookie !== undefined; pages++) {
-      if (cookies.add(createHash("sha256").update(cookie).digest("base64")).size < pages) {
+      if (cookie === milestone)
         throw incomplete("the broker's next page leads back to an earlier one", "try another page_size");
-      }
+      // A circle of any length comes back to the page that was last numbered with a power of two.
+      if ((pages & (pages - 1)) === 0) milestone = cookie;
       if (pages >= this.config.max_pages)
         throw incomplete("there are more pages than max_pages allows", "raise max_pages or page_size");
       cookie = await read(cookie).catch((error: unknown) => {

@@ -66,21 +66,28 @@ export function eachOnSheet(
 }
 
 export interface SheetTask {
-  readonly xml: Chunks;
+  /** Replies in a row. */
+  readonly pages: readonly Chunks[];
   readonly request: Request;
   /** The path of the objects. */
   readonly objects: string;
   readonly columns: Columns;
 }
 
-export type SheetResult = { sheet: Sheet; cookie: string | undefined } | { problem: SempProblem };
+/** A sheet for each page, and the cookie of the last. */
+export type SheetResult = { sheets: Sheet[]; cookie: string | undefined } | { problem: SempProblem };
 
 /** A worker task. The broker's refusal comes back as data, since the pool takes an exception for a dead worker. */
-export async function readSheet({ xml, request, objects, columns }: SheetTask): Promise<SheetResult> {
-  const writer = new SheetWriter(columns);
+export async function readSheet({ pages, request, objects, columns }: SheetTask): Promise<SheetResult> {
+  const sheets: Sheet[] = [];
+  let cookie: string | undefined;
   try {
-    const { cookie } = await readReply(xml, request, { path: objects, take: writer.add });
-    return { sheet: writer.sheet, cookie };
+    for (const xml of pages) {
+      const writer = new SheetWriter(columns);
+      ({ cookie } = await readReply(xml, request, { path: objects, take: writer.add }));
+      sheets.push(writer.sheet);
+    }
+    return { sheets, cookie };
   } catch (error) {
     if (error instanceof SempError) return { problem: error.problem };
     throw error;
