@@ -17,7 +17,10 @@ const SETTLE_MS = 20_000;
 /** Exclusive queues are quick to declare, and cost the same to list. Each connection consumes from one of them. */
 async function populate(t: Scope, { amqpUrl }: RabbitmqNode): Promise<void> {
   for (let number = 0; number < CONNECTIONS; number++) {
-    const connection = await amqp.connect(amqpUrl, { clientProperties: { connection_name: `worker-${number}` } });
+    const connection = await amqp.connect(amqpUrl, {
+      noDelay: true,
+      clientProperties: { connection_name: `worker-${number}` },
+    });
     connection.on("error", () => {});
     defer(t, () => void connection.close().catch(() => {}));
     const channel = await connection.createChannel();

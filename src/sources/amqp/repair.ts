@@ -45,12 +45,16 @@ export class CounterRepair {
       });
       if (now) totals[metric.name] = now;
     }
+    this.save();
+  }
+
+  save(): void {
     this.state.save(DOCUMENT, this.#known);
   }
 
   /**
    * Repairs one total that several of the broker's figures tell, each of which may miss some of it. Gives each
-   * witness's count; the highest is the total. One that comes or goes does not move it.
+   * witness's count; the highest is the total. One that comes or goes does not move it. Call `save` afterwards.
    */
   counts(metric: Metric, witnesses: ReadonlyMap<string, number>, serviceMs: number | undefined): Map<string, number> {
     const { totals, anew } = this.#since(serviceMs);
@@ -63,7 +67,6 @@ export class CounterRepair {
       return [key, this.#next(hasLeft && !this.#doubted.has(last) ? [last[0], highest! - last[0]] : last, value)];
     });
     totals[metric.name] = Object.fromEntries(now);
-    this.state.save(DOCUMENT, this.#known);
     return new Map(now.map(([key, one]) => [key, sum(one)]));
   }
 

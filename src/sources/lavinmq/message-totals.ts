@@ -47,6 +47,7 @@ export class MessageTotals {
       const isKnownShort = metric === broker.acknowledged && isLossy && counts.size === 1 && counts.has(BY_QUEUES);
       if (!isKnownShort) report(metric, Math.max(...counts.values()));
     }
+    if (figures.length > 0) this.repair.save();
   }
 
   /** The vhosts are asked after the queues, so their count of the round before is the surer sign of a loss. */
