@@ -1,4 +1,5 @@
 /** Turns received OTLP into remote write, as OpenTelemetry's rules for Prometheus have it. */
+import { hash } from "node:crypto";
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Exemplar, Labels, Metric, Part } from "../../model/metric.js";
 import { BOUND_LABELS } from "../../model/series-names.js";
@@ -52,7 +53,7 @@ export class OtlpConverter {
   #describe(conversion: Conversion, metric: ReceivedMetric): void {
     const timeMs = conversion.latestMs;
     conversion.latestMs = 0;
-    const key = metric.resourceHead.toString("latin1");
+    const key = hash("sha256", metric.resourceHead, "base64");
     if (!this.options.describes || timeMs <= (this.#described.get(key) ?? 0)) return;
     if (this.#described.size >= MOST_TARGETS) this.#described.clear();
     this.#described.set(key, timeMs);

@@ -11,7 +11,7 @@ import { byName, nameOf, type Name, type RequestWriter } from "./request.js";
 /** The labels of the points that have one list of keys, in the order that remote write demands. */
 interface Layout {
   readonly keys: Name[];
-  /** `undefined` where two labels come to one name. */
+  /** `undefined` where two labels come to one name, or the keys are too long to remember. */
   readonly steps: Step[] | undefined;
 }
 
@@ -26,6 +26,7 @@ interface Step {
 const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
 const MARK = { is: "mark", index: 0 } as const;
 const MOST_LAYOUTS = 2000;
+const LONGEST_SIGNATURE = 1000;
 const MOST_ATTRIBUTES = 64;
 const fields = new FieldCursor(new DataView(new ArrayBuffer(0)));
 const layouts = new Map<string, Layout>();
@@ -116,6 +117,7 @@ export class SeriesLabels {
       bytes.toString("utf8", found[index * 4], found[index * 4 + 1]),
     );
     const signature = this.#signature + JSON.stringify(keys);
+    if (signature.length > LONGEST_SIGNATURE) return { keys: [], steps: undefined };
     if (!layouts.has(signature)) {
       if (layouts.size >= MOST_LAYOUTS) layouts.clear();
       layouts.set(signature, this.#plan(keys));

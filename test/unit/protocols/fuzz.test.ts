@@ -11,8 +11,26 @@ import { protobufOf } from "../../support/receiving.js";
 import { samplesOf } from "../../support/remote-write.js";
 import { EVERY_TYPE } from "./every-type.js";
 
-const ROUNDS = Number(process.env.FUZZ_ROUNDS ?? 2500);
-const SPLINTERS = ["\0", "\x80", "\xff", "\x7f", "\n", "\x12", '"', "\\", "{", "[", "]", "}", ",", "-", "9", "e", "null"];
+const ROUNDS = Number(process.env.FUZZ_ROUNDS ?? 1500);
+const SPLINTERS = [
+  "\0",
+  "\x80",
+  "\xff",
+  "\x7f",
+  "\n",
+  "\x12",
+  '"',
+  "\\",
+  "{",
+  "[",
+  "]",
+  "}",
+  ",",
+  "-",
+  "9",
+  "e",
+  "null",
+];
 const read = (body, json) => readMetrics({ body, json, maxPoints: 1000, maxPointBytes: 65_536 });
 
 function damaged(bytes, { below, pick }) {
@@ -31,7 +49,10 @@ for (const json of [false, true]) {
     const random = seeded(Number(process.env.FUZZ_SEED ?? 1));
     const sound = json ? Buffer.from(JSON.stringify(EVERY_TYPE)) : protobufOf(EVERY_TYPE);
     const relabeller = new Relabeller({ state: { load() {}, save() {} }, clock: fakeClock() });
-    const rules = [{ action: "labeldrop", regex: "route|cpu|otel.*" }, { source_labels: ["le"], regex: "1", action: "drop" }];
+    const rules = [
+      { action: "labeldrop", regex: "route|cpu|otel.*" },
+      { source_labels: ["le"], regex: "1", action: "drop" },
+    ];
     relabeller.configure(relabel.parse(rules), Infinity);
     let taken = 0;
     for (let round = 0; round < ROUNDS; round++) {

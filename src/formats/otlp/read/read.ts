@@ -82,7 +82,7 @@ function faultOfPoint(point: PointCursor, maxBytes: number): string | undefined 
 
 function tooManyPoints(): GatewayError {
   return new GatewayError("TOO_MANY_SERIES", {
-    message: "the request has more points than limits.max_series allows",
+    message: "the request is too large: it has more points than limits.max_series allows",
     hint: "send smaller requests, or raise limits.max_series",
   });
 }
