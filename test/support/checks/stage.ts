@@ -20,8 +20,8 @@ import { assertPromtoolPasses, inputSeries, rulesOf } from "./promtool.js";
 
 const PATIENCE_MS = Number(process.env.SCENE_PATIENCE ?? 120_000);
 const DOCTOR_TIMING = { intervalMs: 300, deadlineMs: 30_000 };
-/** How many rounds the rules are shown, which is longer than any duration below. */
-const ROUNDS_FOR_RULES = 15;
+/** Longer than any duration below. */
+const CALM_ROUNDS = 15;
 
 /** The checks that would take minutes, made to take seconds. The machine that runs the test may be short of disk. */
 export function quickChecks(more = {}) {
@@ -126,18 +126,15 @@ export async function openStage(t, brokers, checks = quickChecks()) {
         }, PATIENCE_MS / 4);
       }
 
-      const began = rounds.findIndex((round) =>
-        round.firing.some(({ alert }) => expected.some(([name]) => name === alert)),
-      );
       const queries = expected.map(([alertname, { labels }]) => {
         const matchers = Object.entries({ alertname, alertstate: "firing", ...labels });
         return [`count(ALERTS{${matchers.map(([name, value]) => `${name}="${value}"`)}}) > bool 0`, 1];
       });
-      await eventually(() => assertRules(Math.max(0, began - ROUNDS_FOR_RULES), queries), PATIENCE_MS / 8);
+      await eventually(() => assertRules(0, queries), PATIENCE_MS / 8);
     },
 
     /** Nothing critical has fired, and in the end nothing at all does, in any of the three places. */
-    async assertCalm(forRounds = ROUNDS_FOR_RULES) {
+    async assertCalm(forRounds = CALM_ROUNDS) {
       const quiet = () => rounds.slice(-forRounds).flatMap((round) => round.firing.map(({ summary }) => summary));
       await waitRounds(forRounds);
       await eventually(() => assert.deepEqual(quiet(), []), PATIENCE_MS / 2);
