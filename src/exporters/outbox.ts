@@ -167,6 +167,6 @@ export class Outbox {
 
   async #hangUp(connections: Connection[]): Promise<void> {
     const open = connections.filter((connection) => this.#connections.delete(connection));
-    await Promise.allSettled(open.flatMap(({ metrics, logs }) => [metrics.close(), logs?.close()]));
+    await Promise.allSettled(open.flatMap(({ metrics, logs }) => [metrics.close(), ...(logs ? [logs.close()] : [])]));
   }
 }

@@ -40,9 +40,7 @@ async function startBackend(t) {
     const decoded = decodeRequest(unpack(body, encoding), request.url.split("/").at(-1), type.includes("json"));
     if (mode === "small" && pointsOf(decoded).length > 60) return response.writeHead(413).end();
     backend.points.push(
-      ...pointsOf(decoded).filter(
-        ({ name, ended }) => !ended && /^(serial|broker\.(messages\.delivered|events))$/.test(name),
-      ),
+      ...pointsOf(decoded).filter(({ name, ended }) => !ended && /^(serial|broker\.messages\.delivered)$/.test(name)),
     );
     const records = (decoded.resourceLogs ?? []).flatMap(({ scopeLogs }) =>
       scopeLogs.flatMap(({ logRecords }) => logRecords),

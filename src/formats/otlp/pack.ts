@@ -7,7 +7,7 @@ import { toJson } from "./json.js";
 import { fromJson } from "./read/json.js";
 import { halve, type Half } from "./split.js";
 
-/** Node.js 24 keeps each finished compressor, with its last chunk of output, until a full garbage collection. */
+/** Node.js 24 keeps each finished compressor, with its first chunk of output, until a full garbage collection. */
 const chunkSize = 4096;
 /** Bytes into the compressor are the gateway's main cost, so both run at their fastest level. */
 const GZIP_OPTIONS: zlib.ZlibOptions = { chunkSize, level: 1 };
@@ -22,6 +22,17 @@ const CODECS: Record<Packing["compression"], Record<"compress" | "decompress", (
   },
 };
 
+/** A chunk that was cut from Buffer's pool would keep the whole pool alive with it. */
+function unpooled(compress: (bytes: Buffer) => Buffer, bytes: Buffer): Buffer {
+  const { poolSize } = Buffer;
+  Buffer.poolSize = 0;
+  try {
+    return compress(bytes);
+  } finally {
+    Buffer.poolSize = poolSize;
+  }
+}
+
 /**
  * Turns one protobuf export request into bodies that are within `REQUEST_LIMITS`. Each body owns its memory.
  * A single point that passes the limits travels alone, since the backend may well take it.
@@ -30,7 +41,7 @@ export function pack(protobuf: Buffer, points: number, signal: Signal, format: P
   const fits = (bytes: Buffer, limit: number): boolean => bytes.length <= limit || points < 2;
   if (points <= REQUEST_LIMITS.points) {
     const plain = format.protocol === "http/json" ? toJson(protobuf, signal) : protobuf;
-    const body = fits(plain, REQUEST_LIMITS.unpackedBytes) && CODECS[format.compression].compress(plain);
+    const body = fits(plain, REQUEST_LIMITS.unpackedBytes) && unpooled(CODECS[format.compression].compress, plain);
     if (body && fits(body, REQUEST_LIMITS.sentBytes)) return [{ body: new Uint8Array(body), points }];
   }
   return packHalves(halve(protobuf, points, signal), signal, format);

@@ -243,7 +243,7 @@ for (const compression of HAS_ZSTD ? ["gzip", "zstd"] : ["gzip"]) {
       for (let pass = 0; pass < 2; pass++) buffersDropped(Infinity);
       return process.memoryUsage().arrayBuffers;
     };
-    const protobuf = gauges(10, String);
+    const protobuf = gauges(10, () => randomBytes(10_000).toString("base64"));
     const before = await held();
     for (let request = 0; request < 200; request++, await setImmediate()) {
       pack(protobuf, 10, "metrics", { protocol: "http/protobuf", compression });
