@@ -16,9 +16,10 @@ const overview = z.object({ disable_stats: z.boolean().optional() });
 /** Counts this node's throttled connections. Flow is judged over minutes, so only an alarm gives cause to hurry. */
 export function askConnections(source: ManagementSource, own: OwnNode, resource: Resource): Ask {
   const isBlocked = (): boolean => resource.value(broker.publishingBlocked) === 1;
-  const kept = source.keep<{ counts: Map<unknown, number>; total: number }>(({ total }) => {
+  const kept = source.keep<{ counts: Map<unknown, number>; total: number }>(({ counts, total }) => {
     const weight = total * (own.hosted ? 1 : (resource.value(broker.clusterSize) ?? 1));
-    const ms = isBlocked() ? weight * REUSE.whileBlocked : Math.max(source.calmMs, weight * REUSE.msPerConnection);
+    const isAlarming = isBlocked() || counts.has("blocked") || counts.has("blocking");
+    const ms = isAlarming ? weight * REUSE.whileBlocked : Math.max(source.calmMs, weight * REUSE.msPerConnection);
     return Math.min(REUSE.mostMs, ms);
   });
   let seesAllUsers = false;

@@ -56,7 +56,6 @@ interface Shared {
 
 interface Management extends Pick<MetricsOptions, "listNames"> {
   readonly source: Source;
-  /** Those that this node leads. */
   readonly listedStreams: () => QueueName[];
 }
 
@@ -83,6 +82,8 @@ export function rabbitmqManagement(
   const isWanted = ({ vhost, name }: QueueName): boolean => (vhosts?.includes(vhost) ?? true) && filter.passes(name);
   let figures: QueueFigures[] = [];
   const marksStreams = (): boolean => !hosted && gaps.streamTypes && isAnswering(resource);
+  // Without the Raft series, the metrics give no `broker.queue.info` that the mark could join.
+  const streamMark = (config.families?.includes("ra_metrics") ?? true) ? listedStream : broker.queueInfo;
   const lister: QueueLister = {
     access: new VhostAccess(accessRules, vhosts, clock),
     async list(call) {
@@ -93,13 +94,7 @@ export function rabbitmqManagement(
     },
     calmPace: () => (hosted ? HOSTED_PACE : cluster.worst?.unreachable ? BRISK : CALM),
     term: () => cluster.worst?.unreachable ?? 0,
-    // Without the Raft series, the metrics give no `broker.queue.info` that the mark could join.
-    streamMark: ({ node }) =>
-      marksStreams() && own.matcher()(node)
-        ? (config.families?.includes("ra_metrics") ?? true)
-          ? listedStream
-          : broker.queueInfo
-        : undefined,
+    streamMark: ({ node }) => (marksStreams() && own.matcher()(node) ? streamMark : undefined),
   };
   const states = new QueueStates(lister, config, context, source);
   const askQueues: Ask = async (call, out) => {
