@@ -11,6 +11,7 @@ import { startGateway } from "../support/gateway.js";
 import { startPrometheus, startVictoriaMetrics } from "../../tools/rig/programs.js";
 import { startRabbitmqSimulator } from "../../tools/simulators/rabbitmq.js";
 import { ANY_PORT } from "../support/server.js";
+import { link } from "../../tools/simulators/solace/state.js";
 
 const { panels, templating } = JSON.parse(readFileSync(join(ROOT, "config/grafana/brokerscope.json")));
 const queries = panels.flatMap(({ title, targets = [] }) => targets.map((target) => ({ title, ...target })));
@@ -28,6 +29,7 @@ async function startTroubledFleet(t, victoria) {
   const fleet = await startFleet(t);
   fleet.orders.declare({ vhost: "shop", name: "abandoned", ready: 7, consumers: 0, perSecond: 0, state: "closed" });
   fleet.rabbitmq.alarm = "memory";
+  for (const { state } of fleet.solace) state.links = [link("bridge", "east")];
   const pair = [];
   for (const [name, peer, ready] of [
     ["left", "right", 100],
@@ -48,6 +50,8 @@ async function startTroubledFleet(t, victoria) {
   defer(t, () => clearInterval(ticker));
 
   const etcd = await serve(t, async (request, response) => {
+    if (request.url === "/health") return void response.end('{"health":"true"}');
+    if (request.url !== "/v3/kv/range") return void response.writeHead(404).end();
     const { range_end } = await json(request);
     response.end(fixture(`lavinmq/etcd/${range_end ? "leader-prefix" : "isr"}-healthy.json`));
   });

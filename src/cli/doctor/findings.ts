@@ -1,6 +1,7 @@
 /** What is wrong with one resource: the checks that hold, and the faults of its endpoints. */
 import type { Culprit } from "../../model/culprit.js";
 import type { Problem } from "../../model/errors.js";
+import { isHarmless } from "../../model/harmless.js";
 import { countsAtOnce, isRaised } from "./merge.js";
 import type { SeenResource, SeenResult } from "./running.js";
 
@@ -29,8 +30,6 @@ export interface Finding {
 
 /** These only say that something fails. The report has the failure itself, with its cause. */
 const SHOWN_AS_FAULTS = new Set(["CollectionFailing", "ExportFailing", "NotifyFailing"]);
-/** Faults that a healthy broker may have for good. */
-const HARMLESS = new Set(["NO_DATA_DIR", "LINKS_HIDDEN", "CERTIFICATES_UNREADABLE", "ETCD_MEMBERS_HIDDEN"]);
 /** Failures in which nothing answered, as against an answer that shows a fault in the set-up. */
 const SILENCE = /^(?:CONNECTION_|TIMEOUT)/;
 
@@ -64,7 +63,7 @@ export function findingsOf(resource: SeenResource): Finding[] {
       findings.push(fault("warning", source, failing[0]!.error!, `No metrics from ${names}`));
   }
   for (const warning of endpoints.flatMap(({ warnings }) => warnings)) {
-    findings.push(fault(HARMLESS.has(warning.code) ? "notice" : "warning", source, warning));
+    findings.push(fault(isHarmless(warning) ? "notice" : "warning", source, warning));
   }
   return findings;
 }
