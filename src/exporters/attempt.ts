@@ -4,8 +4,11 @@ import type { Connection, Outcome, Parcel, Retry } from "./protocol.js";
 
 /** Into how many parts a request is cut, to see whether the backend takes any of it. */
 const PROBES = 8;
-/** How often a request must fail right after the backend has taken other data, before it is given up. */
-const STRIKES = 3;
+/**
+ * How often in a row a piece must fail, right after the backend has taken other data, before it is given up. The first
+ * must rule out a backend that fails at random, as when one of those behind a load balancer is broken.
+ */
+const STRIKES = { first: 16, later: 3 };
 
 export type Final = Exclude<Outcome, Retry | { kind: "switched" }>;
 
@@ -36,22 +39,29 @@ export async function attempt(pieces: Parcel[], terms: Terms): Promise<Retry | u
   const { connection, signal } = terms;
   let { backendWorks } = terms;
   let strikes = 0;
+  let mostStrikes = STRIKES.first;
   const replaced = (parts: Parcel[] | undefined): boolean => Boolean(parts && pieces.splice(0, 1, ...parts));
 
   for (let piece; (piece = pieces[0]);) {
     if (piece.format !== connection.codec.format && replaced(await repack(piece, "convert", terms))) continue;
     let outcome = await connection[signal]!.send(piece);
     if (outcome.kind === "switched") continue;
-    const convicted = outcome.kind === "retry";
-    if (outcome.kind === "retry") {
-      if (!outcome.suspect || !terms.doubts) return outcome;
-      backendWorks ||= replaced(await probe(piece, terms)) || (await terms.callWitness());
-      if (!backendWorks) return outcome;
-      if (++strikes <= STRIKES) continue;
-      outcome = { kind: "refused", problem: outcome.problem };
+    if (outcome.kind === "retry" && !(outcome.suspect && terms.doubts)) return outcome;
+    if (outcome.kind === "retry" && !backendWorks) {
+      backendWorks = replaced(await probe(piece, terms)) || (await terms.callWitness());
+      if (backendWorks) continue;
+      return outcome;
     }
     if (outcome.kind === "too_large" && replaced(await repack(piece, "halve", terms))) continue;
-    if (outcome.kind === "refused" && terms.separates && replaced(await repack(piece, "separate", terms))) continue;
+    const separable = (outcome.kind === "refused" || outcome.kind === "retry") && terms.separates && strikes === 0;
+    if (separable && replaced(await repack(piece, "separate", terms))) continue;
+    const convicted = outcome.kind === "retry";
+    if (outcome.kind === "retry") {
+      if (++strikes < mostStrikes) continue;
+      mostStrikes = STRIKES.later;
+      outcome = { kind: "refused", problem: outcome.problem };
+    }
+    strikes = 0;
     pieces.shift();
     terms.settle(outcome, piece.points, convicted);
   }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { eventually, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { eventually, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { backlogFiles, losses, openDelivery, range, requestOf, startBackend } from "./harness.js";
 import { Publisher } from "../../../src/exporters/publisher.js";
 
@@ -50,7 +50,19 @@ describe("an outage", { concurrency: true }, () => {
     assert.deepEqual([backend.accepted, losses(status())], [range(0, 21), {}]);
   });
 
-  test("requests that always get 500 block their source only until the backend takes a later one", async (t) => {
+  test("with 500 at random for a third of the requests costs nothing", async (t) => {
+    const random = seeded(4);
+    const { backend, give, status } = await setUp(t, () => (random.below(3) === 0 ? 500 : 200));
+    for (const batch of range(0, 30)) await give([range(batch * 20, batch * 20 + 20)]);
+    await eventually(() => assert.equal(status().backlog.points, 0), 60_000);
+    assert.ok(
+      backend.requests.some(({ values }) => values.length < 20),
+      "some were doubted",
+    );
+    assert.deepEqual([sorted(backend.accepted), losses(status())], [range(0, 600), {}]);
+  });
+
+  test("a request that always gets 500 blocks its source only until the backend takes a later one", async (t) => {
     const { backend, give, status } = await setUp(t, ({ values }) => (values[0] < 3 ? 500 : 200));
     await give([2]);
     for (const value of range(3, 6)) await give([value]);
