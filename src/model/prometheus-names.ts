@@ -31,6 +31,7 @@ export const UNIT_WORDS: ReadonlyMap<string, string> = new Map(
   }),
 );
 
+const PLAIN_LABEL = /^[a-zA-Z]\w*$/;
 const NO_NAME = /[^a-zA-Z0-9:]+/;
 const PER_WORDS: ReadonlyMap<string, string> = new Map(
   Object.entries({ s: "second", m: "minute", h: "hour", d: "day", w: "week", mo: "month", y: "year" }),
@@ -57,5 +58,6 @@ function asWord(unit: string): string {
 }
 
 export function prometheusLabelName(key: string): string {
+  if (PLAIN_LABEL.test(key)) return key;
   return key.replace(/\W/g, "_").replace(/^(?:\d|__name__$|$)/, "key_$&");
 }

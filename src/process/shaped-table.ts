@@ -1,10 +1,10 @@
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, Part } from "../model/metric.js";
-import { inSlices } from "../runtime/slices.js";
+import { inSteps } from "../store/garbage.js";
 import type { Run } from "../store/listing.js";
 import { PointReader } from "../store/points.js";
 import { SeriesTable, type Commit } from "../store/series-table.js";
-import { shownAs, type Series, type Shaping } from "./shaping.js";
+import { shownAs, type Shaping } from "./shaping.js";
 import { Sum, type SavedSums } from "./sums.js";
 
 /** In `targets`, which holds each id plus one. */
@@ -14,7 +14,7 @@ const NAMELESS = -2;
 /** In `members`. From `SEVERAL` on, a series has a `Sum`. */
 const ONE = 1;
 const SEVERAL = 2;
-const SLICE_SERIES = 1024;
+const STEP_SERIES = 128;
 
 /** What the shaped tables of a resource share. */
 export interface Surroundings {
@@ -43,8 +43,6 @@ export class ShapedTable {
   #members: Uint8Array = sharedArray(Uint8Array, 0);
   /** The shaped series that another table had first. */
   #contested = new Set<number>();
-  /** By collected label set: the shaped one plus one, for series that no rule changes. */
-  #plainLabelSets: number[] = [];
   #boundRevision = -1;
   #common: { collected?: Labels; shaped: Labels } = { shaped: {} };
 
@@ -58,7 +56,6 @@ export class ShapedTable {
     collected.onRenumbering((series) => {
       this.#targets = compacted(this.#targets, series);
       this.#given = compacted(this.#given, series);
-      this.#plainLabelSets = [];
     });
     this.table.onRenumbering((series) => this.#renumbered(series));
   }
@@ -92,37 +89,44 @@ export class ShapedTable {
     this.#common = { collected, shaped: commonKeys.every((key) => before[key] === shaped[key]) ? before : shaped };
     this.#targets.fill(UNBOUND);
     this.#members.forEach((count, target) => (this.#members[target] = count === ONE ? 0 : count));
-    this.#plainLabelSets = [];
     this.#boundRevision = -1;
   }
 
+  /** Takes the new series label set by label set, since those that share one share most of the work. */
   async #bindNew(points: PointReader, runs: readonly Run[]): Promise<void> {
-    const targets = (this.#targets = grown(this.#targets, this.collected.staging.count));
-    const unbound: number[] = [];
-    for (const { from, to } of runs) {
-      for (let at = from; at < to; at++) if (targets[points.id(at)] === UNBOUND) unbound.push(points.id(at));
+    const { staging, labelSets } = this.collected;
+    const targets = (this.#targets = grown(this.#targets, staging.count));
+    // A list of the new series for each label set, linked by id plus one.
+    const [first, next] = [new Int32Array(labelSets.count), new Int32Array(staging.count)];
+    for (const { from, to } of runs.toReversed()) {
+      for (let at = to - 1; at >= from; at--) {
+        const id = points.id(at);
+        if (targets[id] !== UNBOUND) continue;
+        next[id] = first[points.labelSet(at)]!;
+        first[points.labelSet(at)] = id + 1;
+      }
     }
-    await inSlices(unbound.length, SLICE_SERIES, (from, to) => {
-      for (let index = from; index < to; index++) targets[unbound[index]!] = this.#bind(unbound[index]!);
-    });
+    await inSteps(this.#bindLists(first, next));
     this.#boundRevision = this.collected.revision;
   }
 
-  #bind(id: number): number {
+  *#bindLists(first: Int32Array, next: Int32Array): Generator<void, void> {
     const { shaping } = this.around;
     const { staging, labelSets } = this.collected;
-    const [metric, part, labelSet] = [staging.metricOf(id), staging.partOf(id), staging.labelSetOf(id)];
-    const plain = (this.#plainLabelSets[labelSet] ?? 0) - 1;
-    if (plain >= 0 && shaping.config.rules.length === 0) return this.#feed(metric, part, plain);
-
-    const labels = shaping.withOwner({ ...labelSets.labels(labelSet), ...this.#common.collected });
-    const before: Series = { metric, part, labels };
-    const after = shaping.relabel(before);
-    if (!after) return DROPPED;
-    if (after.metric.name === "") return NAMELESS;
-    const shaped = after === before && plain >= 0 ? plain : this.#labelSetOf(after.labels);
-    if (after === before) this.#plainLabelSets[labelSet] = shaped + 1;
-    return this.#feed(after.metric, after.part, shaped);
+    let bound = 0;
+    for (let labelSet = 0; labelSet < first.length; labelSet++) {
+      if (first[labelSet] === 0) continue;
+      const labels = shaping.withOwner({ ...labelSets.labels(labelSet), ...this.#common.collected });
+      let last: { labels: Labels; labelSet: number } | undefined;
+      for (let id = first[labelSet]! - 1; id >= 0; id = next[id]! - 1) {
+        const after = shaping.relabel({ metric: staging.metricOf(id), part: staging.partOf(id), labels });
+        if (after?.metric.name) {
+          if (after.labels !== last?.labels) last = { labels: after.labels, labelSet: this.#labelSetOf(after.labels) };
+          this.#targets[id] = this.#feed(after.metric, after.part, last.labelSet);
+        } else this.#targets[id] = after ? NAMELESS : DROPPED;
+        if (++bound % STEP_SERIES === 0) yield;
+      }
+    }
   }
 
   #labelSetOf(labels: Labels): number {
@@ -229,7 +233,6 @@ export class ShapedTable {
     this.#members = compacted(this.#members, series);
     this.sums = new Map([...this.sums].flatMap(([target, sum]) => (ids[target] === GONE ? [] : [[ids[target]!, sum]])));
     this.#contested = new Set([...this.#contested].map((target) => ids[target]!).filter((target) => target !== GONE));
-    this.#plainLabelSets = [];
     this.#boundRevision = -1;
   }
 }

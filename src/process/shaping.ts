@@ -71,6 +71,7 @@ export class Shaping {
 
   /** The same object if no rule changes it, and `undefined` if one drops it. Its metric may be left with no name. */
   relabel(series: Series, trace?: Trace): Series | undefined {
+    if (this.config.rules.length === 0) return series;
     const { metric, part } = series;
     const before = shownAs(series, this.nameOf(metric));
     const after = this.#rules.apply(before, this.origin, trace);

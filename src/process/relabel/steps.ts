@@ -12,11 +12,13 @@ const ENTRY_CHARACTERS = 50;
 export class Draft {
   /** Those that came with the series, by name, and then those that rules have set, in that order. */
   readonly labels: Map<string, string>;
-  changed = false;
+  /** How many times a rule has changed something. */
+  changes = 0;
   #set: Set<string> | undefined;
 
+  /** @param labels Sorted by name, and none empty. */
   constructor(labels: Iterable<readonly [string, string]>) {
-    this.labels = new Map([...labels].filter(([, value]) => value !== "").sort(([a], [b]) => (a < b ? -1 : 1)));
+    this.labels = new Map(labels);
   }
 
   get(name: string): string {
@@ -24,7 +26,7 @@ export class Draft {
   }
 
   set(name: string, value: string): void {
-    this.changed ||= value !== this.get(name);
+    if (value !== this.get(name)) this.changes++;
     if (value === "" || !this.#set?.has(name)) this.labels.delete(name);
     if (value === "") return;
     (this.#set ??= new Set()).add(name);
@@ -52,8 +54,9 @@ function remembering<T>(work: (input: string) => T): (input: string) => T {
 
 /** Go maps each character to one, so `ß` stays and a final `Σ` is no special case. */
 function inCase(text: string, action: "lowercase" | "uppercase"): string {
-  return text.replace(/[\0-\x7f]+|./gsu, (part) => {
-    const mapped = action === "lowercase" ? part.replace("İ", "i").toLowerCase() : part.toUpperCase();
+  if (!/\P{ASCII}/u.test(text)) return action === "lowercase" ? text.toLowerCase() : text.toUpperCase();
+  return text.replace(/./gsu, (part) => {
+    const mapped = action === "lowercase" ? (part === "İ" ? "i" : part.toLowerCase()) : part.toUpperCase();
     return mapped.length === part.length ? mapped : part;
   });
 }

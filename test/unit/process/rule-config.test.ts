@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
+import { relabel } from "../../../src/process/relabel/config.js";
 import { Rules } from "../../../src/process/relabel/rules.js";
+import { seeded } from "../../../tools/rig/basics.js";
 import { configFile } from "../../../tools/rig/programs.js";
 
-const applied = (relabel, labels) =>
-  new Rules(parseConfig({ relabel }).relabel).apply({ name: "m", labels }, { service: "s", instance: "i" })?.labels;
+const applied = (rules, labels) =>
+  new Rules(parseConfig({ relabel: rules }).relabel).apply({ name: "m", labels }, { service: "s", instance: "i" })
+    ?.labels;
 
 test("a bad rule, pattern or template is refused with its line", (t) => {
   for (const [rule, message] of [
@@ -55,4 +58,31 @@ test("labels that a rule sets or keeps stay as OTLP spells them", () => {
 test("a pattern that backtracks without end elsewhere is answered", () => {
   const rule = { source_labels: ["a"], regex: "(a+)+b", action: "keep" };
   assert.equal(applied([rule], { a: "a".repeat(50_000) }), undefined);
+});
+
+test("series that share their labels come out as each would by itself", () => {
+  const random = seeded(2);
+  const names = ["__name__", "a", "b"];
+  const origin = { service: "s", instance: "i" };
+  const randomRule = () => {
+    const input = { source_labels: [random.pick(names), random.pick(names)].slice(random.below(2)) };
+    const regex = random.pick(["(x).*", ".*(y)", "(.*)", "(a|__name__)", "(none)"]);
+    const target_label = random.pick([...names, "$1"]);
+    return random.pick([
+      { ...input, regex, target_label, replacement: random.pick(["$1", "x", ""]) },
+      { ...input, regex, action: random.pick(["keep", "drop", "drop"]) },
+      { ...input, action: random.pick(["dropequal", "lowercase"]), target_label: random.pick(names) },
+      { action: "labelmap", regex, replacement: random.pick(names) },
+      { action: "labeldrop", regex },
+    ]);
+  };
+  for (let round = 0; round < 1500; round++) {
+    const rules = relabel.parse(Array.from({ length: 1 + random.below(3) }, randomRule));
+    const labels = { a: random.pick(["x", "y"]), b: random.pick(["x", "y", ""]) };
+    const sharing = new Rules(rules);
+    for (const name of random.shuffled(["x", "y", "xy", "Z"])) {
+      const alone = new Rules(rules).apply({ name, labels }, origin);
+      assert.deepEqual(sharing.apply({ name, labels }, origin), alone, JSON.stringify({ name, labels, rules }));
+    }
+  }
 });
