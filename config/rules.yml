@@ -304,7 +304,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Alarms on the appliance: {{ $value | humanize }}"
+          summary: The appliance has raised alarms ({{ $value | humanize }})
           description: "`show alarm` lists them. Most call for Solace's support."
       - alert: InterfaceDown
         expr: (max without (broker_role) (solace_interface_complete) or max without (broker_role) (solace_interface_up)) < 1

@@ -4,8 +4,8 @@ import { events } from "../../catalog/events.js";
 import { solace } from "../../catalog/solace.js";
 import { globPattern } from "../../model/patterns.js";
 import { BRIDGE_DOWN, PORT_DISABLED, solaceThresholds } from "../../sources/solace/log-events.js";
-import { PASSIVE, type Check } from "../check.js";
-import { above, below } from "../conditions.js";
+import { PASSIVE, type Check, type Tuning } from "../check.js";
+import { above, below, type Condition } from "../conditions.js";
 import { MINUTE } from "../promql.js";
 import { level, rate } from "../readings.js";
 
@@ -81,7 +81,7 @@ export const meshChecks: readonly Check[] = [
     threshold: 0,
     perQueue: true,
     suspects: "publishing",
-    condition({ threshold, exclude }) {
+    condition({ threshold, exclude }: Tuning): Condition {
       const not = exclude.length > 0 ? { queue: globPattern(exclude) } : undefined;
       return above(rate(solace.queueLost, { by: ["vhost", "queue", "queue_type"], not }), threshold);
     },

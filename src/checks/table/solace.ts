@@ -132,7 +132,7 @@ export const solaceChecks: readonly Check[] = [
     explainedBy: solace.alarms,
     condition: () => above(level(solace.alarms), 0),
     when: "the appliance has raised an alarm",
-    summary: "Alarms on the appliance: {value}",
+    summary: "The appliance has raised alarms ({value})",
     advice: "`show alarm` lists them. Most call for Solace's support.",
     needs: "an appliance",
   },

@@ -68,7 +68,8 @@ export class StatusReader {
 
     const state = wordOf(spool, "operational-status");
     if (role === "unknown") role = state === "AD-Active" ? "active" : state === "AD-Standby" ? "standby" : role;
-    if (limited) role = await this.#roleOfLimited(vpns ?? ["*"], turn);
+    const probed = limited ? await this.#probe(vpns ?? ["*"], turn) : undefined;
+    role = probed?.role ?? role;
     const serving = role === "active" || role === "standalone";
     const ownsSpool = serving && (state === undefined || state === "AD-Active");
     const startMs = this.#startOf(version);
@@ -85,7 +86,8 @@ export class StatusReader {
     report(out, nodeTables.spoolHealth, spool);
     // A standby mirrors its mate's figures, which would double every sum.
     if (ownsSpool) report(out, nodeTables.spool, spool);
-    const node = { role, platform: platformOf(version), ownsSpool, limited, vpns: vpns && [...new Set(vpns)], startMs };
+    const access = { limited, v1Refusal: probed?.v1Refusal, vpns: vpns && [...new Set(vpns)] };
+    const node = { role, platform: platformOf(version), ownsSpool, startMs, ...access };
     session.observe(node);
     return node;
   }
@@ -105,17 +107,17 @@ export class StatusReader {
   }
 
   /** Only an active spool lists queues. One that does not may be a standby or broken, which this account cannot tell. */
-  async #roleOfLimited(vpns: readonly string[], turn: Turn): Promise<Role> {
+  async #probe(vpns: readonly string[], turn: Turn): Promise<{ role: Role; v1Refusal?: SempError }> {
     const { semp } = this.session;
     for (const vpn of vpns) {
-      let answer: unknown = await answerTo(semp.send(endpoints("queue", "rates").v1!(vpn, 1), turn));
-      if (answer instanceof SempError && answer.code === "SEMP_PERMISSION" && vpn !== "*") {
-        answer = await answerTo(semp.get(`${v2Path("msgVpns", vpn, "queues")}?count=1&select=queueName`, turn));
-      }
-      if (!(answer instanceof SempError)) return "active";
-      if (answer.code === "SPOOL_NOT_ACTIVE") break;
+      const inV1 = await answerTo(semp.send(endpoints("queue", "rates").v1!(vpn, 1), turn));
+      const v1Refusal = inV1 instanceof SempError && inV1.code === "SEMP_PERMISSION" && vpn !== "*" ? inV1 : undefined;
+      const path = `${v2Path("msgVpns", vpn, "queues")}?count=1&select=queueName`;
+      const answer = v1Refusal ? await answerTo(semp.get(path, turn)) : inV1;
+      if (!(answer instanceof SempError)) return { role: "active", v1Refusal };
+      if (answer.code === "SPOOL_NOT_ACTIVE") return { role: "unknown", v1Refusal };
     }
-    return "unknown";
+    return { role: "unknown" };
   }
 
   #startOf(version: Element | undefined): number | undefined {

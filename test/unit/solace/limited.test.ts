@@ -72,6 +72,7 @@ test("a VPN under `vhosts` that the account may not read is named, as is what on
   assert.equal((await rig.round()).value("broker.queue.depth", { queue: "a/#" }), 3);
   assert.deepEqual(rig.problems(), ["status: SEMP_PERMISSION"]);
   assert.match(rig.endpoint("status").warnings[0].message, /VPN theirs.*stats queues/);
+  assert.deepEqual([...rig.asked("client"), ...rig.asked("bridge")], []);
 });
 
 test("without v2, the broker's own refusal names that VPN", async (t) => {

@@ -199,7 +199,13 @@ export class Poll<Out extends Notes = Collection> {
     return all;
   }
 
-  #walk(request: Request, vpn: string | undefined, read: (page: Request) => Promise<string | undefined>) {
+  async #walk(
+    request: Request,
+    vpn: string | undefined,
+    read: (page: Request) => Promise<string | undefined>,
+  ): Promise<SempError | undefined> {
+    const { v1Refusal } = this.node;
+    if (v1Refusal) return new SempError({ ...v1Refusal.problem, command: request.command });
     return this.#attempt(request.body, vpn, request.optional, () =>
       this.session.walk(request.command, (cookie) => read(cookie ? { ...request, body: cookie } : request)),
     );

@@ -14,6 +14,8 @@ export interface NodeStatus {
   readonly ownsSpool: boolean;
   /** The account has no global access. */
   readonly limited: boolean;
+  /** How such an account was refused SEMP v1 even for a VPN of its own. No other v1 request is then sent. */
+  readonly v1Refusal: SempError | undefined;
   /** The VPNs to ask about one by one. Without them, `*` stands for all that the account sees. */
   readonly vpns: readonly string[] | undefined;
   readonly startMs: number | undefined;
