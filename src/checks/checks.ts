@@ -127,15 +127,18 @@ export class Checks implements Source {
 
     const isExcepted = exceptRoles?.includes(isAlone(this.#view) ? "standalone" : this.#role) ?? false;
     const hasEpisodes = alert.episodes.length > 0;
-    if (hasEpisodes && !isExcepted && this.#roundsInRole < ROLE_CHANGE_ROUNDS) return false;
+    if (hasEpisodes && !isExcepted && this.#roundsInRole < ROLE_CHANGE_ROUNDS) {
+      if (!alert.hadInput) alert.lacks = "input";
+      return false;
+    }
     const changed = alert.take(verdict, now);
     const setting = this.#settingOf(alert.check);
     const isUnmanaged = setting?.key === "management" && !setting.isSet;
-    if (!isExcepted && isUnmanaged && !alert.hadInput) return alert.clear() || changed;
-    // What is optional has gone for good, unless what tells of it has only fallen silent.
-    if (!isExcepted && (!optional || (hasEpisodes && this.#silentEndpoints().length > 0))) return changed;
-    alert.applies = !isExcepted && isUnmanaged;
-    return alert.clear() || changed;
+    if (hasEpisodes && !isExcepted && this.#silentEndpoints().length > 0) return changed;
+    // Every endpoint answers. So a link has been deleted, or `management` has been taken away since the last run.
+    const isGone = isExcepted || optional || (isUnmanaged && !alert.hadInput);
+    alert.applies = !isExcepted && (!optional || isUnmanaged);
+    return (isGone && alert.clear()) || changed;
   }
 
   /** The first value of a series wins, and two owners' alerts may share one. So those that fire come first. */

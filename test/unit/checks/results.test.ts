@@ -110,6 +110,14 @@ test("timers outlive a restart, and are written only when they change", async ()
   assert.equal(moved.state("QueueStuck"), "passing");
 });
 
+test("a gateway that starts beside a dead broker resolves nothing", async () => {
+  const state = savedState();
+  await judged("rabbitmq", { state }).round([[broker.publishingBlocked, 1]]);
+  const node = judged("rabbitmq", { state, endpoints: () => [{ name: "metrics", ok: false }] });
+  await rounds(node, 9, [[broker.up, 0]]);
+  assert.equal(node.results("PublishersBlocked")[0].interrupted, true);
+});
+
 test("saved timers of format 1 open whole", async () => {
   const { data } = JSON.parse(fixture("checks/timers-1.json"));
   const node = judged("lavinmq", { state: savedState(JSON.stringify(data)) });
