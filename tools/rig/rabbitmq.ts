@@ -121,7 +121,8 @@ function installation(version: number): Pick<Site, "root" | "bin"> {
 async function prepareSite(t: Scope, version: number): Promise<Site> {
   const { root, bin } = installation(version);
   const outside = mkdtempSync(join(root ? join(root, "tmp") : tmpdir(), "brokerscope-rabbitmq-"));
-  defer(t, () => rmSync(outside, { recursive: true, force: true, maxRetries: 5 }));
+  // A child of Erlang's that is slow to die may write the cookie again meanwhile.
+  defer(t, () => eventually(() => rmSync(outside, { recursive: true, force: true })));
   const home = root ? join("/tmp", basename(outside)) : outside;
   const env = {
     PATH: process.env.PATH,

@@ -66,13 +66,24 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
   }
 }
 
+/** Behind a first endpoint that has answered, one that hangs has failed by now. The others only wait for their turn. */
 function withSilenceAsFailure(status: ResourceStatus, durationMs: number): SeenResource {
   const error = {
     code: "TIMEOUT",
     message: `no answer in ${formatDuration(durationMs)}`,
     hint: "look at the load of what it asks, and at the way to it",
   };
-  const endpoints = status.endpoints.map((each) => (each.ok === undefined ? { ...each, ok: false, error } : each));
+  const [first, ...others] = status.endpoints;
+  const waiting = others.filter(({ ok }) => ok === undefined).map(({ name }) => name);
+  const unfinished = {
+    code: "NOT_FINISHED",
+    message: `not read within ${formatDuration(durationMs)}: ${waiting.join(", ")}`,
+    hint: "a running gateway takes the time that they need, and doctor then shows what it knows",
+  };
+  const endpoints =
+    first?.ok && waiting.length > 0
+      ? [{ ...first, warnings: [...first.warnings, unfinished] }, ...others]
+      : status.endpoints.map((each) => (each.ok === undefined ? { ...each, ok: false, error } : each));
   return { ...status, endpoints, checks: status.checks.map(withoutPast) };
 }
 

@@ -72,6 +72,20 @@ describe("doctor", { concurrency: true }, () => {
     assert.match(report.screen, /The broker cannot be read: no answer in/);
   });
 
+  test("lists an endpoint that it has not waited for, and what that leaves unjudged", async (t) => {
+    const { config } = await startLavinmqSimulator(t, { queues: [ORDERS] });
+    const management = { url: await serve(t, () => {}), timeout: "1h" };
+    await eventually(async () => {
+      const report = await look(
+        t,
+        { brokers: [{ ...config, management }] },
+        { timing: { ...TIMING, deadlineMs: 2000 } },
+      );
+      assert.equal(report.status, "healthy");
+      assert.match(report.screen, /NOTICE +NOT_FINISHED[^]*QueueClosed[^:]*: needs an\s+answer\s+from/);
+    }, 60_000);
+  });
+
   test("explains a refused login and a missing data directory", async (t) => {
     const { config } = await startRabbitmqSimulator(t, { queues: [ORDERS] });
     const url = await serve(t, (_, response) => response.writeHead(401).end());
