@@ -3,7 +3,7 @@ import type { Clock } from "../runtime/clock.js";
 import type { SavedState } from "../runtime/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
-const documentOf = (page: number): string => (page === 0 ? "inventory" : `inventory-${page}`);
+const documentOf = (chunk: number): string => (chunk === 0 ? "inventory" : `inventory-${chunk}`);
 /** Saving takes at most this share of the time, however many series come and go. */
 const DUTY = 1 / 200;
 
@@ -17,8 +17,8 @@ export class Inventory {
   #hasEndedEarlier = false;
   #saved: { role: string; revision: number } | undefined;
   #restsUntilMs = 0;
-  /** How many documents hold a page. */
-  #pages = 0;
+  /** How many documents hold a chunk. */
+  #chunks = 0;
   #busy = false;
 
   constructor(
@@ -43,18 +43,18 @@ export class Inventory {
   /** For when the series have ended. */
   clear(): void {
     this.#saved = undefined;
-    this.#dropPagesFrom(0);
+    this.#dropChunksFrom(0);
   }
 
   async #endEarlier(): Promise<void> {
     this.#hasEndedEarlier = true;
     try {
-      for (let page; (page = this.state.load(documentOf(this.#pages), z.unknown()));) {
-        this.#pages++;
-        await this.resource.endEarlier(page);
+      for (let chunk; (chunk = this.state.load(documentOf(this.#chunks), z.unknown()));) {
+        this.#chunks++;
+        await this.resource.endEarlier(chunk);
       }
     } finally {
-      this.#dropPagesFrom(0);
+      this.#dropChunksFrom(0);
     }
   }
 
@@ -69,16 +69,16 @@ export class Inventory {
     const saving = (this.#saved = { role: resource.role, revision: resource.revision });
     const startedMs = clock.monotonic();
     let count = 0;
-    for await (const page of resource.inventory()) {
+    for await (const chunk of resource.inventory()) {
       if (this.#saved !== saving) return;
-      this.state.save(documentOf(count++), page);
-      this.#pages = Math.max(this.#pages, count);
+      this.state.save(documentOf(count++), chunk);
+      this.#chunks = Math.max(this.#chunks, count);
     }
-    this.#dropPagesFrom(count);
+    this.#dropChunksFrom(count);
     this.#restsUntilMs = startedMs + (clock.monotonic() - startedMs) / DUTY;
   }
 
-  #dropPagesFrom(first: number): void {
-    while (this.#pages > first) this.state.save(documentOf(--this.#pages), null);
+  #dropChunksFrom(first: number): void {
+    while (this.#chunks > first) this.state.save(documentOf(--this.#chunks), null);
   }
 }

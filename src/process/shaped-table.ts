@@ -1,6 +1,6 @@
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, Part } from "../model/metric.js";
-import { inSteps } from "../store/garbage.js";
+import { inSteps } from "../runtime/steps.js";
 import type { Run } from "../store/listing.js";
 import { PointReader } from "../store/points.js";
 import { SeriesTable, type Commit } from "../store/series-table.js";

@@ -18,10 +18,10 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
     if (readers.size >= MAX_READERS)
       throw new GatewayError("BUSY", { message: `${MAX_READERS} other clients are still reading /metrics` });
     const resources = gateway.units.map(({ runner }) => runner.resource);
-    const page = Readable.from(renderMetrics(resources), { objectMode: false });
+    const text = Readable.from(renderMetrics(resources), { objectMode: false });
     const release = (): void => {
       clearTimeout(timer);
-      readers.delete(page.destroy());
+      readers.delete(text.destroy());
     };
     const timer = setTimeout(() => {
       log.warn(
@@ -32,12 +32,12 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
       // A reply that waits behind another on the same connection is never told of the close.
       release();
     }, timeoutMs).unref();
-    readers.add(page);
+    readers.add(text);
     reply.raw.once("close", release);
 
     reply.type(CONTENT_TYPE).header("vary", "accept-encoding");
-    if (!wantsGzip(request)) return reply.send(page);
-    const packed = pipeline(page, createGzip({ level: 1, chunkSize: 1 << 16 }), () => {});
+    if (!wantsGzip(request)) return reply.send(text);
+    const packed = pipeline(text, createGzip({ level: 1, chunkSize: 1 << 16 }), () => {});
     return reply.header("content-encoding", "gzip").send(packed);
   });
 }

@@ -8,8 +8,8 @@ import { readAttributes } from "./attributes.js";
 import { PointReader } from "./points.js";
 import { SeriesTable } from "./series-table.js";
 
-/** A page takes a few milliseconds to make, save or read. */
-const PAGE_LABEL_SETS = 2000;
+/** A chunk takes a few milliseconds to make, save or read. */
+const CHUNK_LABEL_SETS = 2000;
 const SLICE_SERIES = 50_000;
 
 const labels = z.record(z.string(), z.string());
@@ -33,7 +33,7 @@ export const inventory = z.array(
   }),
 );
 
-/** One page, which stands by itself. */
+/** One chunk, which stands by itself. */
 export type Inventory = z.output<typeof inventory>;
 
 function packed(numbers: readonly number[]): string {
@@ -44,54 +44,54 @@ function unpacked(text: string): Int32Array {
   return new Int32Array(new Uint8Array(Buffer.from(text, "base64")).buffer);
 }
 
-/** The live series of some tables, a page at a time, with a turn of the event loop between pages. */
+/** The live series of some tables, a chunk at a time, with a turn of the event loop between chunks. */
 export async function* inventoryOf(tables: readonly SeriesTable[]): AsyncGenerator<Inventory> {
-  let page: Inventory = [];
-  let room = PAGE_LABEL_SETS;
+  let chunk: Inventory = [];
+  let room = CHUNK_LABEL_SETS;
   for (const table of tables) {
     if (table.live.length === 0) continue;
     table.pins++;
     try {
       const { commonLabels } = table.last!;
       const { count } = table.labelSets;
-      for (const [index, series] of await seriesByPage(table)) {
-        const [from, to] = [index * PAGE_LABEL_SETS, Math.min(count, (index + 1) * PAGE_LABEL_SETS)];
-        page.push({ commonLabels, ...labelSetsOf(table, from, to), series });
+      for (const [index, series] of await seriesByChunk(table)) {
+        const [from, to] = [index * CHUNK_LABEL_SETS, Math.min(count, (index + 1) * CHUNK_LABEL_SETS)];
+        chunk.push({ commonLabels, ...labelSetsOf(table, from, to), series });
         if ((room -= to - from) > 0) continue;
-        yield page;
-        [page, room] = [[], PAGE_LABEL_SETS];
+        yield chunk;
+        [chunk, room] = [[], CHUNK_LABEL_SETS];
         await setImmediate();
       }
     } finally {
       table.pins--;
     }
   }
-  if (page.length > 0) yield page;
+  if (chunk.length > 0) yield chunk;
 }
 
 /** Leaves out the series that get no end marker: hidden ones, and those with their own timestamps. */
-async function seriesByPage(table: SeriesTable): Promise<Map<number, Inventory[number]["series"]>> {
+async function seriesByChunk(table: SeriesTable): Promise<Map<number, Inventory[number]["series"]>> {
   const points = new PointReader(table.copyOfLive());
-  const pages = new Map<number, Inventory[number]["series"]>();
+  const chunks = new Map<number, Inventory[number]["series"]>();
   for (const { entry, from, to, stamped } of table.live.runs) {
     if (stamped || entry.metric.hidden) continue;
     const { name, kind, unit, prometheusType, scope } = entry.metric;
     const metric = { name, kind, unit, help: "", prometheusType, scope };
-    const byPage: Map<Part, number[]>[] = [];
-    if (to - from > PAGE_LABEL_SETS) await setImmediate();
+    const byChunk: Map<Part, number[]>[] = [];
+    if (to - from > CHUNK_LABEL_SETS) await setImmediate();
     await inSlices(to - from, SLICE_SERIES, (start, end) => {
       for (let at = from + start; at < from + end; at++) {
-        const id = points.labelSet(at) % PAGE_LABEL_SETS;
-        const byPart = (byPage[(points.labelSet(at) - id) / PAGE_LABEL_SETS] ??= new Map<Part, number[]>());
+        const id = points.labelSet(at) % CHUNK_LABEL_SETS;
+        const byPart = (byChunk[(points.labelSet(at) - id) / CHUNK_LABEL_SETS] ??= new Map<Part, number[]>());
         if (!byPart.get(points.part(at))?.push(id)) byPart.set(points.part(at), [id]);
       }
     });
-    byPage.forEach((byPart, index) => {
-      if (!pages.has(index)) pages.set(index, []);
-      for (const [part, ids] of byPart) pages.get(index)!.push({ metric, part: String(part), labelSets: packed(ids) });
+    byChunk.forEach((byPart, index) => {
+      if (!chunks.has(index)) chunks.set(index, []);
+      for (const [part, ids] of byPart) chunks.get(index)!.push({ metric, part: String(part), labelSets: packed(ids) });
     });
   }
-  return pages;
+  return chunks;
 }
 
 function labelSetsOf({ labelSets }: SeriesTable, from: number, to: number): { attributes: string; ends: string } {

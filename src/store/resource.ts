@@ -191,12 +191,12 @@ export class Resource {
     return this.tables.reduce((sum, table) => sum + this.#exportedOf(table).revision, 0);
   }
 
-  /** The series that backends hold as current, as pages of JSON for `endEarlier`. */
+  /** The series that backends hold as current, as chunks of JSON for `endEarlier`. */
   inventory(): AsyncIterable<Inventory> {
     return inventoryOf(this.#exported(this.tables));
   }
 
-  /** Ends the series on a page of an earlier process's inventory, but for those that go on. Rejects a damaged one. */
+  /** Ends the series on a chunk of an earlier process's inventory, but for those that go on. Rejects a damaged one. */
   endEarlier(saved: unknown): Promise<void> {
     return this.#inTurn(async () => {
       for (const entry of inventory.parse(saved)) {

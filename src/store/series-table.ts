@@ -1,9 +1,10 @@
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import type { Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, StartTimes } from "../model/metric.js";
+import { inSteps } from "../runtime/steps.js";
 import { ColumnReader } from "./column-reader.js";
 import { Columns, FLAGS } from "./columns.js";
-import { hasOutgrown, inSteps, SLACK } from "./garbage.js";
+import { hasOutgrown, SLACK } from "./garbage.js";
 import type { LabelSets } from "./label-sets.js";
 import { planLayout } from "./layout.js";
 import { OrderedListing, type Listing, type Run } from "./listing.js";

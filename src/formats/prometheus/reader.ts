@@ -1,5 +1,5 @@
 import { GatewayError } from "../../model/errors.js";
-import { inSteps } from "../../store/garbage.js";
+import { inSteps } from "../../runtime/steps.js";
 import type { Block, Blocks } from "./block.js";
 import { LineCutter } from "./cutter.js";
 import { LineTable, type LineRenumbering } from "./line-table.js";

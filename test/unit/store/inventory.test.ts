@@ -32,7 +32,7 @@ async function run(saved, role, queues) {
   return ended.sort();
 }
 
-test("a large inventory is saved in pages, and the next start ends just the series that do not go on", async () => {
+test("a large inventory is saved in chunks, and the next start ends just the series that do not go on", async () => {
   const saved = new Map();
   const queues = Array.from({ length: 5000 }, (_, index) => `q${index}`);
   assert.deepEqual(await run(saved, "leader", queues), []);

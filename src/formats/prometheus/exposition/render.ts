@@ -18,7 +18,7 @@ const CHUNK_BYTES = 1 << 18;
 const VALUE_BYTES = 48;
 
 /**
- * One table as it was when the page was asked for, so that a slow reader sees one whole collection. It is a copy, so
+ * One table as it was when `/metrics` was asked for, so that a slow reader sees one whole collection. It is a copy, so
  * that no reader keeps the table from freeing what has vanished.
  */
 class Snapshot {
@@ -54,25 +54,25 @@ async function snapshotsOf(resources: readonly Resource[]): Promise<Snapshot[]> 
   return snapshots;
 }
 
-/** The page for `/metrics`, in chunks, with a turn of the event loop between them. */
+/** The text of `/metrics`, in chunks, with a turn of the event loop between them. */
 export async function* renderMetrics(resources: readonly Resource[]): AsyncGenerator<Buffer> {
   const snapshots = await snapshotsOf(resources);
-  let page = new ByteWriter(CHUNK_BYTES + 4096);
+  let chunk = new ByteWriter(CHUNK_BYTES + 4096);
   for (const { name, type, help, members } of groupFamilies(snapshots)) {
-    if (help.trim()) page.text(`# HELP ${name} ${help.replace(/\\/g, "\\\\").replace(/\n/g, "\\n")}\n`);
-    page.text(`# TYPE ${name} ${type}\n`);
+    if (help.trim()) chunk.text(`# HELP ${name} ${help.replace(/\\/g, "\\\\").replace(/\n/g, "\\n")}\n`);
+    chunk.text(`# TYPE ${name} ${type}\n`);
     for (const { table: snapshot, run } of members) {
       const frames = new Frames(name, snapshot, run);
       for (let from = run.from; from < run.to;) {
-        from = writeSamples(page, snapshot, frames, from, run);
-        if (page.length < CHUNK_BYTES) continue;
-        yield page.written();
-        page = new ByteWriter(CHUNK_BYTES + 4096);
+        from = writeSamples(chunk, snapshot, frames, from, run);
+        if (chunk.length < CHUNK_BYTES) continue;
+        yield chunk.written();
+        chunk = new ByteWriter(CHUNK_BYTES + 4096);
         await setImmediate();
       }
     }
   }
-  yield page.written();
+  yield chunk.written();
 }
 
 /** What stands before and after the labels of a series. `undefined` for a part that the text format does not show. */
@@ -102,8 +102,8 @@ class Frames extends Map<Part, Frame> {
   }
 }
 
-/** Writes samples from position `from` until the run ends or the page is full. Returns the next position. */
-function writeSamples(page: ByteWriter, snapshot: Snapshot, frames: Frames, from: number, run: Run): number {
+/** Writes samples from position `from` until the run ends or the chunk is full. Returns the next position. */
+function writeSamples(chunk: ByteWriter, snapshot: Snapshot, frames: Frames, from: number, run: Run): number {
   const { points, texts } = snapshot;
   const { ends } = texts;
   const textView = texts.text.view;
@@ -111,7 +111,7 @@ function writeSamples(page: ByteWriter, snapshot: Snapshot, frames: Frames, from
   let beforeLength = frame?.before.byteLength ?? 0;
   let afterLength = frame?.after.byteLength ?? 0;
   let position = from;
-  for (; position < run.to && page.length < CHUNK_BYTES; position++) {
+  for (; position < run.to && chunk.length < CHUNK_BYTES; position++) {
     if (run.composite) {
       frame = frames.of(points.part(position));
       beforeLength = frame?.before.byteLength ?? 0;
@@ -121,16 +121,16 @@ function writeSamples(page: ByteWriter, snapshot: Snapshot, frames: Frames, from
     const labelSet = points.labelSet(position);
     const start = ends[labelSet]!;
     const labelsLength = ends[labelSet + 1]! - start;
-    page.reserve(beforeLength + labelsLength + afterLength + VALUE_BYTES);
-    const { view, length: at } = page;
+    chunk.reserve(beforeLength + labelsLength + afterLength + VALUE_BYTES);
+    const { view, length: at } = chunk;
     copyBytes(frame.before, 0, view, at, beforeLength);
     copyBytes(textView, start, view, at + beforeLength, labelsLength);
     copyBytes(frame.after, 0, view, at + beforeLength + labelsLength, afterLength);
-    page.length = at + beforeLength + labelsLength + afterLength;
+    chunk.length = at + beforeLength + labelsLength + afterLength;
     const value = points.value(position);
-    if (!page.smallInteger(value)) page.text(formatNumber(value));
-    if (run.stamped) page.text(` ${Math.round(points.timeMs(position))}`);
-    page.buffer[page.length++] = 0x0a;
+    if (!chunk.smallInteger(value)) chunk.text(formatNumber(value));
+    if (run.stamped) chunk.text(` ${Math.round(points.timeMs(position))}`);
+    chunk.buffer[chunk.length++] = 0x0a;
   }
   return position;
 }
