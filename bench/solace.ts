@@ -8,23 +8,23 @@ import { tally } from "./arrivals.js";
 import { cpuMs, MAIN, scoped, startBackend } from "./rig.js";
 import { median } from "./table.js";
 
-/** In these the store makes its series and sorts them, and the code is compiled. */
-const WARM_UP_ROUNDS = 3;
 /** Long enough for a round to end before the next begins. */
-const INTERVAL = process.env.SOLACE_INTERVAL ?? "10s";
-const QUIET_MS = 1200;
+const INTERVAL = "10s";
+const TICK_MS = 10;
+const QUIET_MS = 1500;
 
-/** Runs in the gateway, and prints each pause of its main thread, less the time spent waiting for a core. */
+/** Runs in the gateway, and prints each pause of its main thread, less any wait for a core, until SIGUSR2. */
 const PAUSE_METER = `
   import { openSync, readSync } from "node:fs";
   import { isMainThread } from "node:worker_threads";
   const [file, bytes] = [openSync("/proc/thread-self/schedstat"), Buffer.alloc(64)];
   const ownMs = () => performance.now() - bytes.toString("latin1", 0, readSync(file, bytes, 0, 64, 0)).split(" ")[1] / 1e6;
   let lastMs = ownMs();
-  if (isMainThread) setInterval(() => {
+  const ticker = isMainThread && setInterval(() => {
     const gapMs = -lastMs + (lastMs = ownMs());
-    if (gapMs > 12) console.log("pause", gapMs);
-  }, 10).unref();`;
+    if (gapMs > ${TICK_MS + 1}) console.log("pause", gapMs);
+  }, ${TICK_MS}).unref();
+  process.on("SIGUSR2", () => clearInterval(ticker));`;
 
 function assertArrived(requests: Parameters<typeof tally>[0], queues: number): void {
   const totals = tally(requests);
@@ -35,13 +35,14 @@ function assertArrived(requests: Parameters<typeof tally>[0], queues: number): v
 }
 
 /**
- * The CPU of the whole process in a steady round (the median of three), and the longest pause in those rounds.
+ * The CPU of the whole process in a steady round (the median of three), and the longest pause of its main thread: in
+ * the first two rounds, in which the store makes its series and sorts them, and in the two after those.
  * @param varied The queues list different numbers of consumers, and differ in their optional fields.
  */
 export async function solaceBenchmark(
   queues = 10_000,
   varied = false,
-): Promise<{ cpuMs: number; longestPauseMs: number }> {
+): Promise<{ cpuMs: number; longestPauseMs: number; startPauseMs: number }> {
   return scoped(async (t) => {
     const simulator = launch(t, process.execPath, [
       "--import",
@@ -65,23 +66,30 @@ export async function solaceBenchmark(
     const meter = `--import=data:text/javascript,${encodeURIComponent(PAUSE_METER)}`;
     const gateway = launch(t, process.execPath, [meter, MAIN, "run", "--config", file]);
 
-    /** Returns the CPU used so far, once a round has arrived whole and nothing more comes. */
-    const round = async (): Promise<number> => {
-      await eventually(async () => {
-        const arrived = backend.requests.length;
-        await sleep(QUIET_MS);
-        assert.ok(arrived > 0 && backend.requests.length === arrived);
-        assertArrived(backend.requests, queues);
-      }, 60_000);
-      backend.requests.length = 0;
-      return cpuMs(gateway);
+    /** The CPU between two silences that have one whole round between them. On a busy machine a listing can miss one. */
+    const round = (): Promise<number> =>
+      eventually(async () => {
+        const before = cpuMs(gateway);
+        await eventually(async () => {
+          const arrived = backend.requests.length;
+          await sleep(QUIET_MS);
+          assert.ok(arrived > 0 && backend.requests.length === arrived);
+        }, 60_000);
+        const cost = cpuMs(gateway) - before;
+        assertArrived(backend.requests.splice(0), queues);
+        return cost;
+      }, 120_000);
+    const pauseOfTwoRounds = async (): Promise<number> => {
+      const printed = gateway.output.stdout.length;
+      await round().then(round);
+      const pauses = gateway.output.stdout.slice(printed).matchAll(/^pause (\S+)/gm);
+      return Math.max(TICK_MS, ...[...pauses].map(([, ms]) => Number(ms)));
     };
-    let before = 0;
-    for (let done = 0; done < WARM_UP_ROUNDS; done++) before = await round();
-    const printed = gateway.output.stdout.length;
-    const costs = [];
-    while (costs.length < 3) costs.push(-before + (before = await round()));
-    const pauses = [...gateway.output.stdout.slice(printed).matchAll(/^pause (\S+)/gm)].map(([, ms]) => Number(ms));
-    return { cpuMs: median(costs), longestPauseMs: Math.max(12, ...pauses) };
+    const startPauseMs = await pauseOfTwoRounds();
+    const longestPauseMs = await pauseOfTwoRounds();
+    // The meter's own ticks would be a tenth of the figure.
+    gateway.kill("SIGUSR2");
+    const costs = [await round(), await round(), await round()];
+    return { cpuMs: median(costs), longestPauseMs, startPauseMs };
   });
 }
