@@ -39,6 +39,14 @@ export interface Departures {
   readonly mayHaveMoved: boolean;
 }
 
+const UNCOUNTED: Departures = {
+  counters: new Float64Array(0),
+  absent: NaN,
+  areArrivals: false,
+  ageMs: 0,
+  mayHaveMoved: true,
+};
+
 /** Since when nothing has left a queue, and what the counters said then. */
 export interface Standstill {
   readonly movedMs: number;
@@ -80,15 +88,18 @@ export class QueueRows {
 
   update(depths: Column, departures: Departures | undefined, nowMs: number): void {
     this.#makeRoom(depths.length);
-    const [update, earlierPaceMs] = [++this.#updates, this.#paceMs];
-    const [newPace, newSpan] = [!(nowMs - this.#paceMs < PACE_MS), !(nowMs - this.#spanMs < SPAN_MS)];
-    if (newPace) this.#paceMs = nowMs;
-    if (newSpan) [this.#earlierSpanMs, this.#spanMs] = [nowMs - this.#spanMs, nowMs];
+    this.#updates++;
     this.#nowMs = nowMs;
     this.#countedMs = nowMs - (departures?.ageMs ?? 0);
+    const [isNewPace, isNewSpan] = [!(nowMs - this.#paceMs < PACE_MS), !(nowMs - this.#spanMs < SPAN_MS)];
+    if (isNewSpan) [this.#earlierSpanMs, this.#spanMs] = [nowMs - this.#spanMs, nowMs];
+    this.#take(depths, departures ?? UNCOUNTED, isNewSpan);
+    if (isNewPace) this.#nextPace();
+    this.#findMost();
+  }
 
-    let earliestMs = nowMs;
-    let mostGain = 0;
+  #take(depths: Column, { counters, absent, areArrivals, mayHaveMoved }: Departures, isNewSpan: boolean): void {
+    const [update, nowMs, rowOf] = [this.#updates, this.#nowMs, this.#rowOf];
     for (let index = 0; index < depths.length; index++) {
       const labelSet = depths.labelSet(index);
       const depth = depths.value(index);
@@ -96,38 +107,57 @@ export class QueueRows {
         this.#release(labelSet);
         continue;
       }
-      const row = this.#rowOf[labelSet] || this.#claim(labelSet);
+      const row = rowOf[labelSet] || this.#claim(labelSet);
       const cells = this.#cells;
-      if (cells[row + SEEN] !== update - 1) {
-        cells.fill(NaN, row, row + WIDTH);
+      const isNew = cells[row + SEEN] !== update - 1;
+      if (isNew) {
+        cells[row + COUNTER] = cells[row + PACE_NEXT] = cells[row + SPAN_FIRST] = NaN;
         cells[row + PACE_FROM_MS] = nowMs;
-        cells[row + PACE_FROM] = cells[row + LOWEST] = cells[row + SPAN_FIRST] = depth;
-      } else if (newSpan) {
+        cells[row + PACE_FROM] = depth;
+      }
+      if (isNew || isNewSpan) {
         cells[row + EARLIER_FIRST] = cells[row + SPAN_FIRST]!;
         cells[row + LOWEST] = cells[row + SPAN_FIRST] = depth;
       } else if (depth < cells[row + LOWEST]!) cells[row + LOWEST] = depth;
-      if (newPace) {
-        if (cells[row + PACE_NEXT]! > 0) cells[row + PACE_FROM_MS] = earlierPaceMs;
-        cells[row + PACE_FROM] = cells[row + PACE_NEXT] || cells[row + PACE_FROM]!;
-        cells[row + PACE_NEXT] = depth;
-      }
 
-      const known = departures ? departures.counters[labelSet]! : NaN;
-      const counter = departures && Number.isNaN(known) ? departures.absent : known;
+      let counter = labelSet < counters.length ? counters[labelSet]! : NaN;
+      if (Number.isNaN(counter)) counter = absent;
       // Solace counts arrivals less often than it gives the depth. The difference wobbles, so its peak counts.
-      const left = departures?.areArrivals ? counter - depth : counter;
+      const left = areArrivals ? counter - depth : counter;
       const stands = counter >= cells[row + COUNTER]! && left <= cells[row + LEFT]! && depth >= cells[row + DEPTH]!;
-      if (!stands || departures!.mayHaveMoved) {
+      if (!stands || mayHaveMoved) {
         cells[row + MOVED_MS] = nowMs;
         cells[row + COUNTER] = counter;
         cells[row + LEFT] = left;
       }
       cells[row + SEEN] = update;
       cells[row + DEPTH] = depth;
-      earliestMs = Math.min(earliestMs, cells[row + MOVED_MS]!);
-      mostGain = Math.max(mostGain, cells[row + LOWEST]! - cells[row + EARLIER_FIRST]! || 0);
     }
-    this.most.stood = Math.ceil((nowMs - earliestMs) / 1000);
+  }
+
+  #nextPace(): void {
+    const cells = this.#cells;
+    for (let row = WIDTH; row < this.#end; row += WIDTH) {
+      if (cells[row + PACE_NEXT]! > 0) {
+        cells[row + PACE_FROM_MS] = this.#paceMs;
+        cells[row + PACE_FROM] = cells[row + PACE_NEXT]!;
+      }
+      cells[row + PACE_NEXT] = cells[row + DEPTH]!;
+    }
+    this.#paceMs = this.#nowMs;
+  }
+
+  #findMost(): void {
+    const [cells, end, update] = [this.#cells, this.#end, this.#updates];
+    let earliest = 0;
+    let mostGain = 0;
+    for (let row = WIDTH; row < end; row += WIDTH) {
+      if (cells[row + SEEN] !== update) continue;
+      if (earliest === 0 || cells[row + MOVED_MS]! < cells[earliest + MOVED_MS]!) earliest = row;
+      const gain = cells[row + LOWEST]! - cells[row + EARLIER_FIRST]!;
+      if (gain > mostGain) mostGain = gain;
+    }
+    this.most.stood = earliest && Math.ceil((this.#nowMs - cells[earliest + MOVED_MS]!) / 1000);
     this.most.growth = Math.ceil((mostGain * SPAN_MS) / this.#earlierSpanMs);
   }
 

@@ -12,6 +12,9 @@ const holding = new Selector(broker.queueHolding);
 /** LavinMQ's delayed exchanges are known by their queues' names, also without the management API. */
 const delayed = new Selector(broker.queueReady, { where: { queue: "amq\\.delayed[-.].*" } });
 const SIGNS = [streams, holding, delayed];
+/** It takes a look at every name, which other brokers are spared. */
+const BUT_BY_NAME = [streams, holding];
+const otherBroker = new Selector(broker.info, { not: { "broker.system": "lavinmq" } });
 const nodeReady = new Selector(broker.ready);
 const queueReady = new Selector(broker.queueReady);
 
@@ -25,7 +28,7 @@ export const UNLESS_WAITING = `unless ${waiting()}`;
 /** Their label sets in a table. The management API and the metrics may both tell of one. */
 export function waitingIn(view: View, { labelSets }: SeriesTable): Set<number> | undefined {
   let found: Set<number> | undefined;
-  for (const sign of SIGNS) {
+  for (const sign of view.groups(otherBroker, []).length > 0 ? BUT_BY_NAME : SIGNS) {
     for (const { subject } of view.groups(sign, QUEUE)) (found ??= new Set()).add(labelSets.lookup(subject.labels));
   }
   return found;
