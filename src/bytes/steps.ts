@@ -6,9 +6,13 @@ export type Preparation = Generator<void, () => void>;
 const STEP_ENTRIES = 1 << 16;
 
 /** Runs `work` over 0 to `count` in steps. */
-export function* stepsOver(count: number, work: (from: number, to: number) => void): Generator<void, void> {
-  for (let from = 0; from < count; from += STEP_ENTRIES) {
-    yield;
-    work(from, Math.min(count, from + STEP_ENTRIES));
+export function* stepsOver(
+  count: number,
+  work: (from: number, to: number) => void,
+  size = STEP_ENTRIES,
+): Generator<void, void> {
+  for (let from = 0; from < count; from += size) {
+    if (from > 0) yield;
+    work(from, Math.min(count, from + size));
   }
 }

@@ -1,6 +1,7 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
-import { inSlices } from "../../runtime/slices.js";
+import { stepsOver } from "../../bytes/steps.js";
+import { inSteps } from "../../runtime/steps.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import type { Staging } from "../../store/staging.js";
 import { tooManyNames, type TextLimits } from "./limits.js";
@@ -13,7 +14,8 @@ import { LEFT_OUT, TextRoute, UNREADABLE } from "./text-route.js";
 /** In a column of series ids, which holds each id plus one, `LEFT_OUT` or `UNREADABLE`. */
 const UNBOUND = 0;
 
-const SLICE_LINES = 8192;
+/** A new line costs a hundred times what a known one does. */
+const STEP_LINES = 1024;
 /** Each scope of a metric and each bound of a histogram takes as much memory as a name. */
 const CHANNELS_A_NAME = 2;
 
@@ -51,15 +53,16 @@ export class Binding {
     const mostChannels = staging.channelCount + CHANNELS_A_NAME * this.limits.max_metric_names;
     this.#plan(reply, translator);
     if (staging.count === 0) staging.reserve(reply.seen);
-    await inSlices(this.lines.count, SLICE_LINES, (from, to) => {
+    const stageLines = (from: number, to: number): void => {
       this.#stageLines(reply, from, to);
       if (staging.channelCount > mostChannels) throw tooManyNames(this.limits);
-    });
+    };
+    await inSteps(stepsOver(this.lines.count, stageLines, STEP_LINES));
     const { lines, timesMs } = reply.stamped;
     lines.forEach((line, index) => this.#eachSeries(line, (id) => staging.stageTime(id, timesMs[index]!)));
     reply.exemplars?.forEach((exemplar, line) => this.#eachSeries(line, (id) => staging.stageExemplar(id, exemplar)));
     if (this.#plans.hasParts)
-      await inSlices(this.lines.count, SLICE_LINES * 8, (from, to) => this.#findCountless(reply, from, to));
+      await inSteps(stepsOver(this.lines.count, (from, to) => this.#findCountless(reply, from, to)));
   }
 
   /** Brings the plans up to date, and unbinds the lines whose plan changed. */
