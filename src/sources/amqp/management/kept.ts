@@ -16,10 +16,13 @@ export class Kept<Answer> {
   }
 
   /** @param term What the answer depends on. When that changes, it is void. */
-  async get(ask: () => Promise<Answer>, term?: unknown): Promise<Answer> {
+  holds(term?: unknown): boolean {
     const kept = this.#kept;
-    if (kept && kept.term === term && this.clock.monotonic() < kept.untilMs) return kept.answer;
-    return (this.#asking ??= this.#renew(ask, term));
+    return kept !== undefined && kept.term === term && this.clock.monotonic() < kept.untilMs;
+  }
+
+  async get(ask: () => Promise<Answer>, term?: unknown): Promise<Answer> {
+    return this.holds(term) ? this.#kept!.answer : (this.#asking ??= this.#renew(ask, term));
   }
 
   async #renew(ask: () => Promise<Answer>, term: unknown): Promise<Answer> {

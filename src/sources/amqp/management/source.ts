@@ -2,6 +2,7 @@ import type { Culprit, Inquiry } from "../../../model/culprit.js";
 import { GatewayError } from "../../../model/errors.js";
 import { quoted } from "../../../model/peer-text.js";
 import { HttpClient } from "../../../runtime/http/client.js";
+import { atMost } from "../../../runtime/waiting.js";
 import type { Endpoint, Source, SourceContext } from "../../source.js";
 import type { ManagementConfig } from "../config.js";
 import { withHint, withHints, type Hints } from "../hints.js";
@@ -11,6 +12,8 @@ import { Kept } from "./kept.js";
 
 const HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };
 const IDENTITY_LIFETIME_MS = 120_000;
+/** A frozen peer can hang the call for the name, while the one for alarms still answers. */
+const IDENTITY_PATIENCE_MS = 1500;
 /** What is calm and seldom changes is asked for once in so many rounds. */
 const CALM_ROUNDS = 4;
 
@@ -34,6 +37,9 @@ export class ManagementSource implements Source {
   readonly endpoints: Endpoint[] = [];
   readonly #clients: HttpClient[] = [];
   readonly #apiName: Kept<string | undefined>;
+  /** Settles when the call for the name has answered, or is late. Gone once it has answered. */
+  #naming: Promise<void> | undefined;
+  #namingClient: HttpClient | undefined;
   #culpritsClient: HttpClient | undefined;
 
   constructor(
@@ -59,7 +65,7 @@ export class ManagementSource implements Source {
   add(name: string, ask: Ask, hints?: Hints, intervalMs?: number): void {
     const client = this.connect();
     const collect: Endpoint["collect"] = async (out, signal) => {
-      if (await this.#speaks({ client, signal })) await ask({ client, signal }, out);
+      if (await this.#speaks(signal)) await ask({ client, signal }, out);
     };
     this.endpoints.push({ name, intervalMs, collect: withHints({ ...HINTS, ...hints }, collect) });
   }
@@ -72,7 +78,7 @@ export class ManagementSource implements Source {
   async culprits(inquiries: readonly Inquiry[], signal: AbortSignal): Promise<Culprit[][]> {
     const call = { client: (this.#culpritsClient ??= this.connect()), signal };
     try {
-      return (await this.#speaks(call)) ? await this.options.culprits.find(call, inquiries) : inquiries.map(() => []);
+      return (await this.#speaks(signal)) ? await this.options.culprits.find(call, inquiries) : inquiries.map(() => []);
     } catch (error) {
       throw withHint(error, HINTS);
     }
@@ -91,18 +97,28 @@ export class ManagementSource implements Source {
   }
 
   /** Throws if the API is another node's. */
-  async #speaks(call: Call): Promise<boolean> {
+  async #speaks(signal: AbortSignal): Promise<boolean> {
     const { naming, speaks, forget } = this.options;
     if (speaks?.() === false) return false;
     const own = naming.inMetrics();
     if (own === undefined) return true;
-    // Where the API fails, each endpoint finds that out for itself, and some calls work while others hang.
-    const other = await this.#apiName.get(() => naming.inApi(call).catch(() => undefined), own);
+    if (!this.#apiName.holds(own)) await (this.#naming ??= this.#askName(own, signal));
+    const other = this.#apiName.latest;
     if (other === undefined || other === own) return true;
     forget();
     throw new GatewayError("MANAGEMENT_MISMATCH", {
       message: `management.url is ${quoted(other)}, but url is ${quoted(own)}`,
       hint: "set management.url to the management port of the node that url names, never to a load balancer",
     });
+  }
+
+  #askName(own: string, signal: AbortSignal): Promise<void> {
+    const call = { client: (this.#namingClient ??= this.connect()), signal };
+    // Where the API fails, each endpoint finds that out for itself.
+    const asked = this.#apiName.get(() => this.options.naming.inApi(call).catch(() => undefined), own);
+    return atMost(
+      IDENTITY_PATIENCE_MS,
+      asked.finally(() => (this.#naming = undefined)),
+    );
   }
 }
