@@ -74,7 +74,7 @@ function fromOtlp(decoded) {
  * were accepted, and `exporter` the settings that lead here.
  */
 export async function startBackend(t, way) {
-  const backend = { stored: [], requests: 0, answer: (_samples) => "accept" };
+  const backend = { stored: [], requests: 0, answer: () => "accept" };
   const take = async (samples) => {
     backend.requests++;
     const answer = await backend.answer(samples);

@@ -125,6 +125,7 @@ function isOpen({ closed, destroyed }: ClientHttp2Session): boolean {
 }
 
 /** HTTP/2 has another name for `Host`, and no `Connection`. */
-function asHttp2({ host, connection: _, ...headers }: Record<string, string>): Record<string, string> {
+function asHttp2({ host, ...headers }: Record<string, string>): Record<string, string> {
+  delete headers.connection;
   return host ? { ...headers, ":authority": host } : headers;
 }

@@ -2,7 +2,8 @@ import type { Labels, Metric, Part } from "../../model/metric.js";
 import { prometheusName, UNIT_WORDS } from "../../model/prometheus-names.js";
 import { BOUND_LABELS, formatNumber, suffixOf, typeOf } from "../../model/series-names.js";
 import { SeriesLabels } from "./labels.js";
-import type { Family, Frame, RequestWriter } from "./request.js";
+import type { Family, Frame } from "./pieces.js";
+import type { RequestWriter } from "./request.js";
 
 const TARGET_INFO: Family = { name: "target_info", type: "gauge", help: "The attributes of a resource.", unit: "" };
 const families = new WeakMap<Metric, Family>();
@@ -11,7 +12,7 @@ function familyOf(metric: Metric): Family {
   let family = families.get(metric);
   if (family) return family;
   const unit = UNIT_WORDS.get(metric.unit) ?? "";
-  const name = prometheusName(metric).replace(/^\d|^$/, "_$&");
+  const name = prometheusName(metric) || "_";
   families.set(metric, (family = { name, type: typeOf(metric), help: metric.help, unit }));
   return family;
 }

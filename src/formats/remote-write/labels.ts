@@ -6,7 +6,7 @@ import { prometheusLabels } from "../../model/series-names.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
 import { FieldCursor } from "../otlp/read/field-cursor.js";
 import { append, SLACK_BYTES } from "./copy.js";
-import { byName, nameOf, type Name, type RequestWriter } from "./request.js";
+import { byName, nameOf, type Name, type PieceWriter } from "./pieces.js";
 
 /** The labels of the points that have one list of keys, in the order that remote write demands. */
 interface Layout {
@@ -43,7 +43,7 @@ export class SeriesLabels {
 
   /** @param bound The label that a frame may add: `le` or `quantile`. */
   constructor(
-    private readonly request: RequestWriter,
+    private readonly request: PieceWriter,
     shared: Labels,
     private readonly bound?: string,
   ) {

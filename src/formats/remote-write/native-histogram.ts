@@ -4,7 +4,7 @@ import { payloadOf } from "../otlp/read/attributes.js";
 import { fieldIn } from "../otlp/read/metrics.js";
 import { POINT, unzigzag, varintsIn, type PointCursor } from "../otlp/read/point.js";
 import { STALE_MARKER } from "./fields.js";
-import { writeLong, writeLongField } from "./request.js";
+import { writeLong, writeLongField } from "./varints.js";
 
 const EXPONENTIAL = { scale: 6, zeroCount: 7, positive: 8, negative: 9, zeroThreshold: 14 };
 const NATIVE = { count: 1, sum: 3, schema: 4, zeroThreshold: 5, zeroCount: 6, negative: 8, positive: 11, timeMs: 15 };

@@ -6,7 +6,8 @@ import { fieldIn, payloadsIn } from "../otlp/read/metrics.js";
 import { varintsIn } from "../otlp/read/point.js";
 import type { Payload } from "../payload.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, SAMPLES, SYMBOLS, TYPES, type Version } from "./fields.js";
-import { requestWriter, type Family, type RequestWriter } from "./request.js";
+import type { Family } from "./pieces.js";
+import { requestWriter, type RequestWriter } from "./request.js";
 
 const scratch = new ProtobufWriter();
 
