@@ -169,13 +169,7 @@ export class Queue {
       this.#syncer.soon();
       return entries;
     };
-    try {
-      return this.space.onDisk(bytes, append);
-    } catch (error) {
-      if (errorCode(error) !== "ENOSPC") throw error;
-      // The disk has filled since it was last looked at, and the next look turns to the reserve.
-      return this.space.onDisk(bytes, append);
-    }
+    return this.space.onDisk(bytes, append);
   }
 
   /** What has been delivered by now is spared the disk. */

@@ -1,6 +1,6 @@
 import { statfsSync } from "node:fs";
 import { join } from "node:path";
-import { GatewayError } from "../../model/errors.js";
+import { errorCode, GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 import { blockBytes } from "../../sources/host/block-size.js";
 import { Reserve } from "./reserve.js";
@@ -78,21 +78,13 @@ export class Space {
         hint: "raise backlog.max_size",
       });
     }
-    if (bytes > this.#allowance.bytes || performance.now() > this.#allowance.untilMs) this.#checkFloor(bytes);
-    this.#allowance.bytes -= bytes;
-    this.trim("disk", this.#maxBytes - bytes);
-    let keptBytes = this.#reserve.bytes;
-    if (this.#low) this.#reserve.release(bytes + SLACK_BYTES);
     try {
-      const result = write();
-      this.used.disk += bytes;
-      keptBytes -= bytes;
-      return result;
+      return this.#write(bytes, write, SLACK_BYTES);
     } catch (error) {
+      if (errorCode(error) !== "ENOSPC") throw error;
+      // The disk has filled since it was last looked at, or others were owed the room that the reserve gave up.
       this.#allowance.bytes = 0;
-      throw error;
-    } finally {
-      if (this.#low) this.#reserve.growTo(keptBytes);
+      return this.#write(bytes, write, Infinity);
     }
   }
 
@@ -134,6 +126,23 @@ export class Space {
 
   get #reserveBytes(): number {
     return Math.floor(Math.min(RESERVE.bytes, this.#maxBytes * RESERVE.ofCap));
+  }
+
+  /** On a low disk the reserve gives up `slackBytes` more than is written, and takes back what it can of them. */
+  #write<T>(bytes: number, write: () => T, slackBytes: number): T {
+    if (bytes > this.#allowance.bytes || performance.now() > this.#allowance.untilMs) this.#checkFloor(bytes);
+    this.#allowance.bytes -= bytes;
+    this.trim("disk", this.#maxBytes - bytes);
+    let keptBytes = this.#reserve.bytes;
+    if (this.#low) this.#reserve.release(bytes + slackBytes);
+    try {
+      const result = write();
+      this.used.disk += bytes;
+      keptBytes -= bytes;
+      return result;
+    } finally {
+      if (this.#low) this.#reserve.growTo(keptBytes);
+    }
   }
 
   #look(): { free: number; floor: number; room: number } {

@@ -5,7 +5,8 @@ const DEFAULT_ENDPOINTS = { http: "http://127.0.0.1:4318", grpc: "http://127.0.0
 
 export function signalUrls({ protocol, endpoint, metrics_url, logs_url }: OtlpConfig): Record<Signal, URL> {
   // With only `metrics_url` set, log records belong with that backend, not with whatever listens on the default port.
-  const base = endpoint ?? metrics_url ?? DEFAULT_ENDPOINTS[protocol === "grpc" ? "grpc" : "http"];
+  const usual = DEFAULT_ENDPOINTS[protocol === "grpc" ? "grpc" : "http"];
+  const base = endpoint === undefined || endpoint === usual ? (metrics_url ?? usual) : endpoint;
   const urlOf = (signal: Signal, named: string | undefined): URL => {
     // gRPC has paths of its own.
     if (protocol === "grpc") return new URL(new URL(named ?? base).origin);

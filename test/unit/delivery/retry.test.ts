@@ -231,6 +231,7 @@ test("each signal's url follows from the endpoint, unless it is given", () => {
     [{ endpoint: "http://h/otlp/?a=b" }, "http://h/otlp/v1/metrics?a=b", "http://h/otlp/v1/logs?a=b"],
     [{ endpoint: "http://h/x/v1/metrics/" }, "http://h/x/v1/metrics", "http://h/x/v1/logs"],
     [{ metrics_url: "http://h/x/v1/metrics" }, "http://h/x/v1/metrics", "http://h/x/v1/logs"],
+    [{ endpoint: "http://127.0.0.1:4318", metrics_url: "http://h/in" }, "http://h/in", "http://h/in/v1/logs"],
     [{ metrics_url: "http://h/" }, "http://h/", "http://h/v1/logs"],
     [{ endpoint: "http://e", metrics_url: "http://h/in" }, "http://h/in", "http://e/v1/logs"],
     [{ endpoint: "http://e", logs_url: "http://l/in" }, "http://e/v1/metrics", "http://l/in"],
