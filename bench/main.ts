@@ -5,11 +5,14 @@ import { parseArgs } from "node:util";
 import { format, resolveConfig } from "prettier";
 import { ROOT } from "../tools/rig/basics.js";
 import { backlogBenchmark } from "./backlog.js";
+import { brokerCost } from "./broker-cost.js";
 import { chart } from "./chart.js";
 import { compare, COMPARISONS, comparisonTable } from "./comparisons.js";
+import { discoveryBenchmark } from "./discovery.js";
 import { features, startUp } from "./features.js";
 import { latency } from "./latency.js";
 import { logsBenchmark } from "./logs.js";
+import { receiverBenchmark } from "./receiver.js";
 import { MIB, SEED } from "./rig.js";
 import { solaceBenchmark } from "./solace.js";
 import { figure, table, whole } from "./table.js";
@@ -41,13 +44,24 @@ const SECTIONS: Record<string, () => Promise<string>> = {
     const { wallMs, cpuMs } = await startUp();
     return `${await features()}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
   },
+  receiver: receiverBenchmark,
+  async discovery() {
+    const rows = (await discoveryBenchmark()).map((row) => [
+      row.refreshes,
+      whole(row.cpuMs),
+      whole(row.rssMib),
+      figure(row.stateMib),
+    ]);
+    return table(["Refreshes so far", "CPU a refresh and round, ms", "RSS, MiB", "Saved state, MiB"], rows);
+  },
+  broker: brokerCost,
   async solace() {
     const rows = [];
     for (const queues of [1000, 10_000]) {
-      const { cpuMs, longestPauseMs } = await solaceBenchmark(queues);
-      rows.push([whole(queues), figure(cpuMs), figure(longestPauseMs)]);
+      const { cpuMs, longestPauseMs, startPauseMs } = await solaceBenchmark(queues);
+      rows.push([whole(queues), figure(cpuMs), figure(longestPauseMs), figure(startPauseMs)]);
     }
-    return table(["Solace queues", "CPU a round, ms", "Longest pause, ms"], rows);
+    return table(["Solace queues", "CPU a round, ms", "Longest pause, ms", "At the start, ms"], rows);
   },
   async logs() {
     const rows = (await logsBenchmark()).map((row) => [

@@ -5,7 +5,7 @@ import type { Pool } from "../../../runtime/pool.js";
 import type { SolaceConfig } from "./config.js";
 import type { Semp, Turn } from "./connection.js";
 import { answerTo, SempError } from "./reply.js";
-import type { Attributes } from "./v2-reply.js";
+import type { Attributes } from "./v2-forms.js";
 
 /** What the requests that lead a round have found out. */
 export interface NodeStatus {

@@ -1,6 +1,9 @@
 /** SEMP v2's objects in the words of v1, so that one set of tables serves both. */
 import type { Tree } from "../xml/element.js";
-import type { Attributes, Scalar } from "./v2-reply.js";
+
+export type Scalar = string | number | boolean;
+/** One object. What is nested has a dotted name, such as `msgs.count`. */
+export type Attributes = Readonly<Partial<Record<string, Scalar>>>;
 
 /** How to get a listing's objects of one VPN from SEMP v2. */
 export interface V2Form {

@@ -1,10 +1,7 @@
 /** Reads a reply of SEMP v2's monitor API. */
 import * as z from "zod";
 import { SempError, type SempProblem } from "./reply.js";
-
-export type Scalar = string | number | boolean;
-/** One object. What is nested has a dotted name, such as `msgs.count`. */
-export type Attributes = Readonly<Partial<Record<string, Scalar>>>;
+import type { Attributes, Scalar } from "./v2-forms.js";
 
 export interface V2Reply {
   readonly objects: Attributes[];
