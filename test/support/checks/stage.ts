@@ -18,7 +18,7 @@ import { startGateway } from "../gateway.js";
 import { ANY_PORT } from "../server.js";
 import { assertPromtoolPasses, inputSeries, rulesOf } from "./promtool.js";
 
-const PATIENCE_MS = Number(process.env.SCENE_PATIENCE ?? 120_000);
+const PATIENCE_MS = 120_000;
 const DOCTOR_TIMING = { intervalMs: 300, deadlineMs: 30_000 };
 /** Longer than any duration below. */
 const CALM_ROUNDS = 15;
