@@ -7,13 +7,22 @@ import { ROOT } from "../../../tools/rig/basics.js";
 const PLAIN_CODE = /(?<=(?:GatewayError\(\s*|code: )")[A-Z_]+(?=")/g;
 /** Codes also stand in tables and arguments, so any quoted name of their shape counts. */
 const CODE_SHAPE = /(?<=")[A-Z]+(?:_[A-Z]+)+(?=")/g;
-/** What has that shape and is no code: variables, the errors of libraries, and Solace's events. */
-const OTHER_NAMES = /^(?:OTEL|BROKERSCOPE|ERR|Z)_|_PROXY$|^ELOOP$/;
-const OTHER_FILES = ["config/environment.ts", "config/load/yaml-file.ts", "sources/solace/log-events.ts"];
+/** What has that shape and is no code: variables, the names of libraries and protocols, and Solace's own. */
+const OTHER_NAMES = /^(?:OTEL|BROKERSCOPE|ERR|Z)_|_PROXY$|^(?:ELOOP|ENOSPC|OK)$/;
+const OTHER_FILES = [
+  "config/environment.ts",
+  "config/load/yaml-file.ts",
+  "exporters/grpc/transport.ts",
+  "formats/grpc/status.ts",
+  "formats/otlp/read/json.ts",
+  "receivers/otlp/answers.ts",
+  "sources/solace/log-events.ts",
+  "sources/solace/semp/v2-reply.ts",
+];
 
 const read = (...path) => readFileSync(join(ROOT, ...path), "utf8");
 
-test("the troubleshooting page has each code of the source once, and no other", () => {
+test("the reference has each code of the source once, and no other", () => {
   const inSource = readdirSync(join(ROOT, "src"), { recursive: true })
     .filter((path) => path.endsWith(".ts"))
     .flatMap((path) =>
@@ -22,7 +31,7 @@ test("the troubleshooting page has each code of the source once, and no other", 
       ),
     )
     .filter((name) => !OTHER_NAMES.test(name));
-  const [, tables] = read("docs/troubleshooting.md").split("\n## Codes\n");
+  const tables = read("docs/reference/codes.md");
   const listed = tables.match(/^\| `[^|]*/gm).flatMap((cell) => cell.match(/[A-Z_]+/g));
   assert.deepEqual(listed.sort(), [...new Set(inSource)].sort());
 });
