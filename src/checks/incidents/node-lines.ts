@@ -26,7 +26,7 @@ export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: F
     return readings;
   }
   for (const line of LEVELS) each(broker[line], (column, index) => add(line, column.value(index)));
-  for (const line of RATES) each(broker[line], (column, index) => add(line, rateOf(resource, column, index)));
+  for (const line of RATES) each(broker[line], (column, index) => add(line, rateOf(column, index)));
   each(broker.memoryResident, (column, index) => add("memory", column.value(index)));
   each(broker.diskAvailable, (column, index) => {
     readings.set("diskAvailable", Math.min(readings.get("diskAvailable") ?? Infinity, column.value(index)));
@@ -39,9 +39,10 @@ export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: F
 }
 
 /** Per second. NaN across a restart or promotion, when the two values are not of one count. */
-function rateOf({ starts }: Resource, column: Column, index: number): number {
+function rateOf(column: Column, index: number): number {
   const { timeMs, previousTimeMs = NaN } = column;
   const increase = column.value(index) - column.previous(index);
-  const restarted = increase < 0 || (starts.service ?? starts.process ?? 0) > previousTimeMs;
+  const { last, beforeLast } = column.table;
+  const restarted = increase < 0 || last?.starts.service !== beforeLast?.starts.service;
   return restarted ? NaN : (increase * 1000) / (timeMs - previousTimeMs);
 }

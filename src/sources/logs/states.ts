@@ -4,6 +4,7 @@ import type { Collection } from "../../store/collection.js";
 import type { Labels } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
 import type { SourceContext } from "../source.js";
+import { startsByClock } from "../starts-by-clock.js";
 
 export const savedStates = z.array(
   z.object({ labels: z.record(z.string(), z.string()), active: z.boolean(), timeMs: z.number() }),
@@ -52,7 +53,7 @@ export class States {
   /** The line that ends a state can be lost, or never be written, so what was polled since has the last word. */
   report(out: Collection): void {
     const { resource, clock } = this.context;
-    const startMs = (resource.starts.process ?? 0) - START_SLACK_MS;
+    const startMs = startsByClock(resource, clock).process - START_SLACK_MS;
     for (const state of this.all()) {
       const { labels, timeMs } = state;
       const polled = this.overrule(
