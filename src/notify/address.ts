@@ -17,7 +17,7 @@ export interface Answer {
 
 /** A url of which nothing but the origin is ever shown. One that comes from a file may change between requests. */
 export class Address {
-  #client: { origin: string; http: HttpClient } | undefined;
+  #client: { base: string; http: HttpClient } | undefined;
 
   /** @param path Appended to the url unless it is there. */
   constructor(
@@ -36,12 +36,14 @@ export class Address {
     for (const part of [...pathname.split("/"), ...searchParams.values()]) {
       if (part.length >= SHORTEST_TOKEN) noteSecret(part);
     }
-    const hidden = (text: string): string => quoted(pathname === "/" ? text : text.replaceAll(pathname, "/***"));
-    if (this.#client?.origin !== origin) {
-      void this.close();
-      this.#client = { origin, http: new HttpClient(origin, this.peer, { maxBodyBytes: MAX_REPLY_BYTES }) };
-    }
     const bare = pathname.replace(/\/$/, "");
+    const hidden = (text: string): string => quoted(bare === "" ? text : text.replaceAll(bare, "/***"));
+    // The client notes the secrets in its url's query.
+    const base = origin + search;
+    if (this.#client?.base !== base) {
+      void this.close();
+      this.#client = { base, http: new HttpClient(base, this.peer, { maxBodyBytes: MAX_REPLY_BYTES }) };
+    }
     try {
       const reply = await this.#client.http.request({
         path: (this.path && !bare.endsWith(this.path) ? bare + this.path : pathname) + search,
