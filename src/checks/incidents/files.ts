@@ -47,8 +47,9 @@ export class IncidentFiles {
     const text = JSON.stringify({ version: FORMAT_VERSION, ...kept });
     const draft = join(this.directory, "draft");
     await mkdir(this.directory, { recursive: true, mode: 0o700 });
-    const { bavail, bsize } = await statfs(this.directory);
-    if (bavail * bsize < LEAST_FREE_BYTES) throw new Error("the disk is nearly full");
+    const { bavail, bsize, blocks } = await statfs(this.directory);
+    // Some network and FUSE file systems report no size at all.
+    if (blocks > 0 && bavail * bsize < LEAST_FREE_BYTES) throw new Error("the disk is nearly full");
     await writeFile(draft, text, { flush: true });
     await rename(draft, this.#path(kept.id));
     return Buffer.byteLength(text);
