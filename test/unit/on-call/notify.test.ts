@@ -280,7 +280,9 @@ test("`notify --test` sends a marked test to each, closes it at PagerDuty, and p
 });
 
 test("a short token in a url is not shown when the service repeats it", async (t) => {
-  const url = await serve(t, (request, response) => response.writeHead(404).end(`no ${request.url.replace("/?", "?")}`));
+  const url = await serve(t, (request, response) =>
+    response.writeHead(404).end(`no ${request.url.replace("/?", "?")}`),
+  );
   const file = configFile(t, { notify: [{ type: "webhook", url: `${url}/hook/s3cr3t/?token=abc123` }] });
   const child = launchBrokerscope(t, ["notify", "--test", "--config", file]);
   assert.equal(await child.exited, 1);

@@ -19,7 +19,10 @@ const ONE = requestOf([gauge("depth", point({}, { asDouble: 1 }))]);
 const GZIP = { options: { "grpc.default_compression_algorithm": grpc.compressionAlgorithms.gzip } };
 const many = (count, name = (index) => `q${index}`) =>
   requestOf([
-    { name: "depth", gauge: { dataPoints: Array.from({ length: count }, (_, at) => point({ queue: name(at) }, { asDouble: at })) } },
+    {
+      name: "depth",
+      gauge: { dataPoints: Array.from({ length: count }, (_, at) => point({ queue: name(at) }, { asDouble: at })) },
+    },
   ]);
 
 test("every type of point reaches the backend as it came, by each way in", async (t) => {
@@ -47,22 +50,43 @@ test("every type of point leaves as JSON too", async (t) => {
 
 test("JSON keeps nanoseconds that come as numbers, and takes what stock senders write", async (t) => {
   const { postJson, received } = await startReceiving(t);
-  const points = [`"asInt": -9007199254740993`, `"asDouble": null`, `"asDouble": "-Infinity"`, `"asDouble": null, "asInt": "5"`];
+  const points = [
+    `"asInt": -9007199254740993`,
+    `"asDouble": null`,
+    `"asDouble": "-Infinity"`,
+    `"asDouble": null, "asInt": "5"`,
+  ];
   const list = points.map((value) => `{"timeUnixNano": ${TIME}, "later": {"a": [1e3, null, "}"]}, ${value}}`);
   const metric = `{"name": "caf\\u00e9 \\"x\\"", "unit": null, "gauge": {"dataPoints": [${list}]}}`;
-  assert.deepEqual((await postJson(`{"resourceMetrics": [{"resource": {}, "scopeMetrics": [{"metrics": [${metric}]}]}]}\n`)).json(), {});
+  assert.deepEqual(
+    (await postJson(`{"resourceMetrics": [{"resource": {}, "scopeMetrics": [{"metrics": [${metric}]}]}]}\n`)).json(),
+    {},
+  );
   const { all } = await received();
-  assert.deepEqual(all.map(({ point }) => point.asInt ?? point.asDouble), ["-9007199254740993", NaN, -Infinity, "5"]);
+  assert.deepEqual(
+    all.map(({ point }) => point.asInt ?? point.asDouble),
+    ["-9007199254740993", NaN, -Infinity, "5"],
+  );
   assert.deepEqual([all[0].name, all[0].point.timeUnixNano], ['café "x"', TIME]);
 });
 
 test("points that break OTLP's rules are refused in a partial success, and cost no other", async (t) => {
   const { postJson, call, round } = await startReceiving(t, { limits: { max_line_size: "1KiB" } });
   const request = requestOf([
-    gauge("good", point({}, { asDouble: 1 }), { asDouble: 2 }, point({}), point({ a: "x".repeat(2000) }, { asDouble: 3 })),
+    gauge(
+      "good",
+      point({}, { asDouble: 1 }),
+      { asDouble: 2 },
+      point({}),
+      point({ a: "x".repeat(2000) }, { asDouble: 3 }),
+    ),
     gauge("", point({}, { asDouble: 1 })),
     { name: "timeless", sum: { dataPoints: [point({}, { asDouble: 1 })] } },
-    histogram("h", point({}, { bucketCounts: [1], explicitBounds: [1] }), point({}, { bucketCounts: [1, 1, 1], explicitBounds: [2, 1] })),
+    histogram(
+      "h",
+      point({}, { bucketCounts: [1], explicitBounds: [1] }),
+      point({}, { bucketCounts: [1, 1, 1], explicitBounds: [2, 1] }),
+    ),
   ]);
   const errorMessage = 'a point has no time, in the metric "good"';
   assert.deepEqual((await postJson(request)).json(), { partialSuccess: { rejectedDataPoints: "7", errorMessage } });
@@ -75,7 +99,9 @@ test("points that break OTLP's rules are refused in a partial success, and cost 
 });
 
 test("a request that is not taken is answered with the status that OTLP gives its fault", async (t) => {
-  const { post, postJson, call, round, urlOf } = await startReceiving(t, { limits: { max_body_size: "1MiB", max_series: 100 } });
+  const { post, postJson, call, round, urlOf } = await startReceiving(t, {
+    limits: { max_body_size: "1MiB", max_series: 100 },
+  });
   let nested = { stringValue: "x" };
   for (let depth = 0; depth < 40; depth++) nested = { arrayValue: { values: [nested] } };
   const deep = requestOf([gauge("deep", point({ a: nested }, { asDouble: 1 }))]);
@@ -110,13 +136,19 @@ test("a request that is not taken is answered with the status that OTLP gives it
     assert.deepEqual([code, metadata.get("grpc-status-details-bin")], [expected, []], details);
   }
   const points = await round();
-  assert.deepEqual(points.all.filter(({ resource }) => resource["service.name"] === "app"), []);
+  assert.deepEqual(
+    points.all.filter(({ resource }) => resource["service.name"] === "app"),
+    [],
+  );
   assert.equal(points.value("brokerscope.receiver.refusals", { code: "BODY_TOO_LARGE" }), 4);
 });
 
 test("a body has a size of its own to keep to, and a deadline", async (t) => {
   const { post } = await startReceiving(t, { receiver: { max_request_size: "1KiB" }, server: { timeout: "300ms" } });
-  assert.match((await post(gzipSync(Buffer.alloc(1025)), { "content-encoding": "gzip" })).text, /max_request_size \(1 KiB\)/);
+  assert.match(
+    (await post(gzipSync(Buffer.alloc(1025)), { "content-encoding": "gzip" })).text,
+    /max_request_size \(1 KiB\)/,
+  );
   const stalled = new PassThrough();
   stalled.write("\n");
   assert.equal((await post(stalled)).status, 408);
@@ -160,10 +192,19 @@ test("a token guards both protocols, and the server's token and certificate are 
   const tls = { cert_file: pem("server"), key_file: pem("server-key") };
   const { call, urlOf, reconfigure, post } = await startReceiving(t, { server: { token: "of-the-server", tls } });
   const ca = fixture("tls/ca.pem");
-  const secure = { credentials: grpc.credentials.createSsl(ca), options: { "grpc.ssl_target_name_override": "backend.invalid" } };
-  for (const [authorization, status, code] of [["Bearer of-the-server", 200, "OK"], ["Bearer other", 401, "UNAUTHENTICATED"]]) {
+  const secure = {
+    credentials: grpc.credentials.createSsl(ca),
+    options: { "grpc.ssl_target_name_override": "backend.invalid" },
+  };
+  for (const [authorization, status, code] of [
+    ["Bearer of-the-server", 200, "OK"],
+    ["Bearer other", 401, "UNAUTHENTICATED"],
+  ]) {
     const headers = { authorization, "content-type": "application/json" };
-    assert.equal((await ask(`${urlOf("http")}/v1/metrics`, { method: "POST", body: "{}", headers, ca })).status, status);
+    assert.equal(
+      (await ask(`${urlOf("http")}/v1/metrics`, { method: "POST", body: "{}", headers, ca })).status,
+      status,
+    );
     assert.equal((await call(protobufOf(ONE), { ...secure, headers: { authorization } })).code, code);
   }
   await reconfigure({ server: { token: "of-the-server", tls }, receivers: [{ ...ANY_PORTS, token: "its-own" }] });
@@ -176,9 +217,15 @@ test("a configuration that would be open to anyone, or feed itself, is refused",
   assert.throws(() => parseConfig(open), /receivers\[0\]\.grpc: would take metrics from anyone/);
   assert.ok(parseConfig({ ...open, server: { token: "t" } }));
   const usual = { receivers: [{ type: "otlp" }] };
-  assert.throws(() => parseConfig({ ...usual, exporters: [{ type: "otlp", endpoint: "localhost:4318" }] }), /go round for ever/);
+  assert.throws(
+    () => parseConfig({ ...usual, exporters: [{ type: "otlp", endpoint: "localhost:4318" }] }),
+    /go round for ever/,
+  );
   assert.ok(parseConfig({ ...usual, exporters: [{ type: "otlp", endpoint: "http://central.invalid:4318" }] }));
-  assert.throws(() => parseConfig({ receivers: [{ type: "otlp" }, { type: "otlp" }] }), /has the address 127.0.0.1:4318 already/);
+  assert.throws(
+    () => parseConfig({ receivers: [{ type: "otlp" }, { type: "otlp" }] }),
+    /has the address 127.0.0.1:4318 already/,
+  );
 });
 
 test("a reload opens and closes listeners, and leaves those that stay connected", async (t) => {
@@ -192,7 +239,9 @@ test("a reload opens and closes listeners, and leaves those that stay connected"
   assert.deepEqual([(await call(protobufOf(ONE))).code, socket.destroyed], ["UNAVAILABLE", false]);
 
   const { port } = await listen(t, () => {});
-  await assert.rejects(reconfigure({ receivers: [{ type: "otlp", http: `127.0.0.1:${port}` }] }), { code: "LISTEN_FAILED" });
+  await assert.rejects(reconfigure({ receivers: [{ type: "otlp", http: `127.0.0.1:${port}` }] }), {
+    code: "LISTEN_FAILED",
+  });
   assert.equal((await post(protobufOf(ONE))).status, 200);
   await reconfigure({});
   await assert.rejects(post(protobufOf(ONE)), { code: "ECONNREFUSED" });
@@ -203,4 +252,17 @@ test("an exporter's `metrics` holds for received points, by the names of Prometh
   const sent = counter("mail.sent", { attributes: attributes({ a: "b" }), timeUnixNano: TIME, asInt: 1 });
   await post(protobufOf(requestOf([gauge("depth", point({}, { asDouble: 1 })), sent])));
   await eventually(() => assert.deepEqual(decodeRequest(receiver.requests[0].bytes), decoded(requestOf([sent]))));
+});
+
+test("too many large bodies at once ask the sender to wait, and their room comes back", async (t) => {
+  const { post } = await startReceiving(t, { server: { timeout: "2m" } });
+  const packed = gzipSync(Buffer.alloc(45 * 2 ** 20));
+  const bodies = Array.from({ length: 3 }, () => new PassThrough());
+  const replies = bodies.map((body) => (body.write(packed), post(body, { "content-encoding": "gzip" })));
+  const { status, headers, text } = await Promise.race(replies);
+  assert.deepEqual([status, headers["retry-after"], /BUSY/.test(text)], [429, "1", true]);
+  for (const body of bodies) body.end();
+  await Promise.allSettled(replies);
+  // It is read to its end, which shows that it is not OTLP.
+  assert.equal((await post(packed, { "content-encoding": "gzip" })).status, 400);
 });
