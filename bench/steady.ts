@@ -126,7 +126,15 @@ export function steadyState(
     const arrived = workload.depthNames.map((name) => totals.get(name)).find(Boolean)?.sum ?? 0;
     const depth = brokers.flatMap(({ rounds }) => rounds).reduce((total, round) => total + round.depth, 0);
     if (exporter.idle_interval) assert.ok(arrived > depth / 4, "the depths of the busy queues arrived");
-    else assert.equal(arrived, depth, "the depths of every round arrived");
+    else
+      assert.equal(
+        arrived,
+        depth,
+        `depths are missing:\n${children[0]!.output.stderr
+          .match(/^.*"error".*$/gm)
+          ?.slice(0, 5)
+          .join("\n")}`,
+      );
     const points = [...totals.values()].reduce((total, each) => total + each.points, 0) / count;
     assert.ok(points >= leastPoints, `${points} points a round arrived, not ${leastPoints}`);
     const age = totals.get("brokerscope.backlog.age");

@@ -57,7 +57,10 @@ const VHOST_STATS =
   header("vhost_messages_published_total", "counter") +
   VHOSTS.map((vhost) => `lavinmq_detailed_vhost_messages_published_total{vhost="${vhost}"} 1000\n`).join("");
 
-const LAVINMQ_METRICS = fixture("lavinmq/standalone/metrics.prom");
+/** A broker whose uptime stayed at a few seconds would seem to restart again and again. */
+const LAVINMQ_METRICS = Buffer.from(
+  String(fixture("lavinmq/standalone/metrics.prom")).replace(/^(lavinmq_uptime) \d+/m, "$1 2000000"),
+);
 
 /**
  * A LavinMQ with six series a queue. Each name holds a random id, counters reach millions and depths thousands, and a

@@ -16,6 +16,9 @@ import { deviceAt, spaceAt, type Space } from "./space.js";
 /** How often the directory is looked for anew while nothing about it seems to change. */
 const LOOK_AGAIN_MS = 60_000;
 
+/** The directories that were last found on a local file system, or not at all. */
+const trusted = new Set<string>();
+
 interface Measured {
   readonly directory: string;
   readonly path: string;
@@ -40,8 +43,6 @@ class DataDisk implements Endpoint {
   #measured: Measured | undefined;
   #looks = 0;
   #lookedAt = 0;
-  /** The directories that were last found on a local file system, or not at all. */
-  readonly #trusted = new Set<string>();
 
   constructor(
     private readonly broker: BrokerConfig,
@@ -98,12 +99,13 @@ class DataDisk implements Endpoint {
   async #look(): Promise<Measured | undefined> {
     const configured = this.broker.data_dir;
     for (const directory of configured === undefined ? this.usual : [configured]) {
-      const doubted = this.#trusted.has(directory) ? undefined : [directory, join(this.#root, directory)];
+      const onHost = join(this.#root, directory);
+      const doubted = trusted.has(onHost) ? undefined : [directory, onHost];
       const measure = async (): Promise<Measured> => {
-        this.#trusted.add(directory);
+        trusted.add(onHost);
         const path = await locate(this.#root, directory);
         const space = await spaceAt(path);
-        if (space.isServed) this.#trusted.delete(directory);
+        if (space.isServed) trusted.delete(onHost);
         return { directory, path, space, number: await deviceAt(path) };
       };
       try {

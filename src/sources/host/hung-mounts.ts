@@ -1,9 +1,24 @@
+import { spawn, type ChildProcess } from "node:child_process";
 import { GatewayError } from "../../model/errors.js";
 import { formatDuration } from "../../model/format.js";
 
 const PATIENCE_MS = 2000;
 /** Paths with a call that is past its deadline. Shared, since the threads that they hold are the whole process's. */
 const hung = new Set<string>();
+
+/** The children that are trying paths now. Brokers on one host ask about the same ones. */
+const trials = new Map<string, { child: ChildProcess; ended: Promise<unknown> }>();
+
+function trialOf(paths: readonly string[]): { child: ChildProcess; ended: Promise<unknown> } {
+  const key = paths.join("\0");
+  if (!trials.has(key)) {
+    const child = spawn("stat", ["-f", "--", ...paths], { stdio: "ignore" });
+    child.unref();
+    const ended = new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
+    trials.set(key, { child, ended: ended.then(() => trials.delete(key)) });
+  }
+  return trials.get(key)!;
+}
 
 export function hungCalls(): number {
   return hung.size;
@@ -21,11 +36,9 @@ export async function unlessHung<T>(path: string, calls: () => Promise<T>, doubt
   let abandon = (): unknown => process.removeAllListeners("SIGTERM").kill(process.pid, "SIGTERM");
   const tryInChild = async (): Promise<T> => {
     const byThread = abandon;
-    const { spawn } = await import("node:child_process");
-    const child = spawn("stat", ["-f", "--", ...doubted!], { stdio: "ignore" });
-    child.unref();
+    const { child, ended } = trialOf(doubted!);
     abandon = () => child.kill("SIGKILL");
-    await new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
+    await ended;
     abandon = byThread;
     return calls();
   };

@@ -8,11 +8,12 @@ const PLAIN_CODE = /(?<=(?:GatewayError\(\s*|code: )")[A-Z_]+(?=")/g;
 /** Codes also stand in tables and arguments, so any quoted name of their shape counts. */
 const CODE_SHAPE = /(?<=")[A-Z]+(?:_[A-Z]+)+(?=")/g;
 /** What has that shape and is no code: variables, the names of libraries and protocols, and Solace's own. */
-const OTHER_NAMES = /^(?:OTEL|BROKERSCOPE|ERR|Z)_|_PROXY$|^(?:ELOOP|ENOSPC|OK)$/;
+const OTHER_NAMES =
+  /^(?:OTEL|BROKERSCOPE|ERR|Z)_|_PROXY$|^(?:ELOOP|ENOSPC|OK)$|^(?:PERMISSION_DENIED|RESOURCE_EXHAUSTED|INVALID_ARGUMENT|FAILED_PRECONDITION|ALREADY_EXISTS)$/;
 const OTHER_FILES = [
   "config/environment.ts",
   "config/load/yaml-file.ts",
-  "exporters/grpc/transport.ts",
+
   "formats/grpc/status.ts",
   "formats/otlp/read/json.ts",
   "receivers/otlp/answers.ts",
