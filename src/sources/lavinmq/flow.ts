@@ -4,6 +4,7 @@ import { START_SLACK_MS } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
 import type { SourceContext } from "../source.js";
+import { startsByClock } from "../starts-by-clock.js";
 import { explain } from "../../catalog/reasons.js";
 import { FLOW_STOPPED } from "./log-events.js";
 import { isServing } from "./role.js";
@@ -52,10 +53,10 @@ export class LavinmqFlow {
 
   /** The line that ends a stop can be lost, so a later reading of free space overrules the log wherever it can. */
   #isStoppedInLog(freeBytes: number, polledAtMs: number): boolean {
-    const { loggedStates, resource } = this.context;
+    const { loggedStates, resource, clock } = this.context;
     const logged = loggedStates.get(FLOW_STOPPED);
     // A broker that starts on a full disk logs its stop at once.
-    if (!logged?.active || logged.timeMs + START_SLACK_MS < (resource.starts.service ?? 0)) return false;
+    if (!logged?.active || logged.timeMs + START_SLACK_MS < startsByClock(resource, clock).service) return false;
     if (logged.timeMs > polledAtMs) return true;
 
     if (this.#stop?.timeMs !== logged.timeMs) this.#stop = { timeMs: logged.timeMs, freeBytes, over: false };

@@ -30,7 +30,7 @@ export class MessageTotals {
     const serviceMs = resource.starts.service;
     const figures = resource.columns(witnessed).flatMap((column) => {
       // A figure from before a restart would count against the new process.
-      if (column.timeMs < (serviceMs ?? 0)) return [];
+      if (column.table.last!.starts.service !== serviceMs) return [];
       return Array.from({ length: column.length }, (_, at) => ({
         labels: column.familiarLabels(at),
         value: column.value(at),

@@ -125,3 +125,12 @@ test("a gateway that starts with a wrong clock believes in a restart only if the
     assert.equal(delivered(await (await start()).round()).value, total);
   }
 });
+
+test("totals go on when a clock that was ahead at the first reply is put right", async (t) => {
+  const clock = fakeClock();
+  const { broker, round } = await watchReplay(t, "lavinmq", { metrics: at(3600, 230) }, { clock });
+  await round();
+  clock.step(-86_400_000);
+  broker.metrics = at(3615, 240);
+  assert.equal(delivered(await round())?.value, 240);
+});
