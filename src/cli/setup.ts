@@ -11,6 +11,7 @@ export interface CommandOptions {
 export async function withLocalBroker(config: Config, log?: Logger): Promise<Config> {
   const found = await findLocalBroker(USUAL_URL, config);
   if ("type" in found) return { ...config, brokers: [found] };
-  log?.info({ hint: found.problem.hint }, `${found.problem.message}. Only the host is watched for now`);
+  const { message, hint } = found.problem;
+  log?.info({ hint }, `only the host is watched for now, since ${message.replace(/^No/, "no")}`);
   return config;
 }

@@ -1,53 +1,27 @@
-/** Decides which resources a configuration asks for, and builds the sources of each. */
-import { hostname } from "node:os";
+/** Builds all that runs for one resource. */
 import { Checks } from "../checks/checks.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../formats/prometheus/reader.js";
-import { isLocal } from "../model/address.js";
-import { prometheusLabelName } from "../model/prometheus-names.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState, StateStore } from "../runtime/saved-state.js";
-import { resourceAttributes } from "../config/environment.js";
 import { sameConfig } from "../schema/compare.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
-import { brokerNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
 import type { Config } from "../config/schema.js";
 import type { Publisher } from "../exporters/publisher.js";
 import { broker as shared } from "../catalog/broker.js";
 import { addsUp, folding } from "../catalog/folding.js";
 import type { Pool } from "../runtime/pool.js";
 import { hostSource } from "../sources/host/source.js";
-import type { ServiceName } from "../sources/identity.js";
-import type { ScrapeConfig } from "../sources/scrape/config.js";
 import { ScrapeSource } from "../sources/scrape/source.js";
 import type { Source, SourceContext } from "../sources/source.js";
 import { FoldedTotals } from "../process/folded-totals.js";
-import type { Labels } from "../model/metric.js";
 import { QueueBudget } from "../process/queue-budget.js";
-import type { ShapingConfig } from "../process/shaping.js";
 import { Resource, type Change } from "../store/resource.js";
+import { keyOf, type Blueprint } from "./blueprint.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
 import type { Vitals } from "./status.js";
-
-/** A resource that the configuration asks for. A reload keeps the running one if its blueprint is unchanged. */
-export interface Blueprint {
-  readonly kind: string;
-  readonly naming: ServiceName;
-  readonly attributes: Labels;
-  readonly labels: Labels;
-  readonly intervalMs: number;
-  readonly settings: SourceContext["settings"];
-  /** Absent if no rule and no owner applies. */
-  readonly shaping?: ShapingConfig;
-  readonly broker?: BrokerConfig;
-  readonly scrape?: ScrapeConfig;
-  /** For the host: the one local broker, whose role it takes. */
-  readonly beside?: Blueprint;
-  /** For the gateway: what it reports on besides itself. */
-  readonly reportsOn?: { readonly discovery: boolean; readonly receivers: boolean };
-}
 
 /** A resource with all that runs for it. */
 export interface Unit {
@@ -76,87 +50,9 @@ export interface Services {
   readonly ownSources: () => Source[];
 }
 
-export type Targets = Pick<Config, "brokers" | "scrapes">;
-
-export function keyOf({ naming }: Blueprint): string {
-  return `${naming.service}/${naming.instance}`;
-}
-
 /** Where the saved state of the resource with that key is. */
 export function sourceFolder(key: string): string {
   return `sources/${encodeURIComponent(key)}`;
-}
-
-/** In the order of collection: the host follows its broker, and the gateway reports on all the others. */
-export function blueprints(config: Config, discovered: Targets): Blueprint[] {
-  const { naming, limits, host, labels, interval } = config;
-  const local = { "host.name": hostname(), ...resourceAttributes(labels) };
-  const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
-  // Without their checks, whose change must not start a broker anew.
-  const owners = config.owners.map(({ team, vhosts, queues }) => ({ team, vhosts, queues }));
-  const attributesFor = (url: string): Labels =>
-    isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
-
-  /** A source's own labels win, also over one that only Prometheus would spell the same. */
-  const withOwn = (own: Labels): Labels => {
-    const taken = Object.keys(own).map(prometheusLabelName);
-    const kept = Object.entries(labels).filter(([key]) => !taken.includes(prometheusLabelName(key)));
-    return { ...Object.fromEntries(kept), ...own };
-  };
-
-  const brokers = [...config.brokers, ...discovered.brokers].map((broker): Blueprint => ({
-    ...base,
-    kind: broker.type,
-    naming: brokerNaming(broker),
-    attributes: attributesFor(broker.url),
-    labels: {
-      ...withOwn(broker.labels),
-      "broker.node": nodeOf(broker),
-      ...(broker.cluster ? { "broker.cluster": broker.cluster } : {}),
-    },
-    shaping: shapingOf([...broker.relabel, ...config.relabel], owners),
-    intervalMs: broker.interval ?? interval,
-    broker,
-  }));
-  const scrapes = [...config.scrapes, ...discovered.scrapes].map((scrape): Blueprint => ({
-    ...base,
-    kind: "scrape",
-    naming: scrapeNaming(scrape),
-    attributes: scrape.url === undefined ? local : { ...attributesFor(scrape.url), ...addressOf(new URL(scrape.url)) },
-    labels: withOwn(scrape.labels),
-    shaping: shapingOf([...scrape.relabel, ...config.relabel]),
-    intervalMs: scrape.interval ?? interval,
-    scrape,
-  }));
-  const localBrokers = brokers.slice(0, config.brokers.length).filter(({ broker }) => isLocal(broker!.url));
-  const beside = localBrokers.length === 1 ? localBrokers[0] : undefined;
-  const own = (kind: string, service: string): Blueprint => ({
-    ...base,
-    kind,
-    naming: { service, instance: hostname() },
-    shaping: shapingOf(config.relabel),
-  });
-  return [
-    ...brokers,
-    ...scrapes,
-    ...(host ? [{ ...own("host", "host"), labels: beside?.labels ?? labels, beside }] : []),
-    {
-      ...own("gateway", "brokerscope"),
-      reportsOn: { discovery: config.discovery.length > 0, receivers: config.receivers.length > 0 },
-    },
-  ];
-}
-
-function shapingOf(rules: ShapingConfig["rules"], owners: ShapingConfig["owners"] = []): ShapingConfig | undefined {
-  return rules.length + owners.length > 0 ? { rules, owners } : undefined;
-}
-
-function addressOf({ hostname: address, port, protocol }: URL): Labels {
-  return {
-    "server.address": address,
-    "server.port": port || (protocol === "https:" ? "443" : "80"),
-    "url.scheme": protocol.slice(0, -1),
-  };
 }
 
 /** Whether the series that were pushed to one unit can go on under another blueprint. */

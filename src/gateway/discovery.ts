@@ -16,7 +16,8 @@ import { sameConfig } from "../schema/compare.js";
 import { brokerNaming, scrapeNaming, type ServiceName } from "../sources/identity.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
-import { sourceFolder, type Targets } from "./assemble.js";
+import { sourceFolder } from "./assemble.js";
+import type { Targets } from "./blueprint.js";
 
 export interface DiscoveryOptions {
   readonly kinds: { readonly discoveries: readonly DiscoveryKind[] };

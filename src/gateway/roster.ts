@@ -1,5 +1,7 @@
+import { tuneForResources } from "../runtime/v8-tuning.js";
 import { sameConfig } from "../schema/compare.js";
-import { assemble, keepsPushes, keyOf, type Blueprint, type Services, type Unit } from "./assemble.js";
+import { assemble, keepsPushes, type Services, type Unit } from "./assemble.js";
+import { keyOf, type Blueprint } from "./blueprint.js";
 import type { Runner } from "./runner.js";
 import type { Schedule } from "./schedule.js";
 
@@ -29,6 +31,7 @@ export class Roster {
   async arrange(blueprints: readonly Blueprint[]): Promise<boolean> {
     const wanted = new Map<string, Blueprint>();
     for (const blueprint of blueprints) if (!wanted.has(keyOf(blueprint))) wanted.set(keyOf(blueprint), blueprint);
+    tuneForResources(wanted.size);
     const before = [...this.#byKey];
     const kept = new Map(before.filter(([key, { blueprint }]) => sameConfig(wanted.get(key), blueprint)));
     const leaving = before.filter(([key]) => !kept.has(key));

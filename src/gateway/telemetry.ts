@@ -15,7 +15,7 @@ import { shownUrl } from "../runtime/http/route.js";
 import type { Logger } from "../runtime/log.js";
 import { atMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
-import type { Blueprint } from "./assemble.js";
+import type { Blueprint } from "./blueprint.js";
 import { observeAll } from "./self.js";
 import type { Vitals } from "./status.js";
 

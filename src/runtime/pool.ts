@@ -1,6 +1,6 @@
 import type { Piscina } from "piscina";
 import { GatewayError, toProblem } from "../model/errors.js";
-import { keepHeapSmall } from "./v8-tuning.js";
+import { tuneHeap } from "./v8-tuning.js";
 import type { Logger } from "./log.js";
 
 /** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
@@ -99,8 +99,7 @@ export class Pool {
       resourceLimits: { maxYoungGenerationSizeMb: 3 },
     });
     this.#started.on("error", (error) => this.log.warn({ code: "WORKER_FAILED" }, toProblem(error).message));
-    // Each new V8 isolate puts the process's flags back.
-    this.#started.on("workerCreate", keepHeapSmall);
+    this.#started.on("workerCreate", tuneHeap);
     return this.#started;
   }
 }

@@ -1,23 +1,43 @@
 /**
  * V8's defaults suit a busy server, while the gateway works in bursts and keeps its series outside the heap. Flags are
- * set from code because a `bin` cannot portably pass any to Node.js.
+ * set from code because a `bin` cannot portably pass any to Node.js. Each figure is the benchmark's, on Node.js 20.
  */
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
-/** Keeps the young generation from growing to 32 MiB. Call before libraries load, and again after a worker starts. */
-export function keepHeapSmall(): void {
-  // With so little to collect, waking other threads to help costs more than the work.
-  setFlagsFromString("--semi-space-growth-factor=1 --no-parallel-scavenge --no-concurrent-array-buffer-sweeping");
+/** From this many resources on, the gateway is as busy as a server, and its objects are most of its memory. */
+const FLEET_RESOURCES = 50;
+const hasMiddleTier = !process.versions.v8.startsWith("11.");
+let isFleet = false;
+
+/** Call before libraries load, and again after a worker starts, since each new isolate puts the flags back. */
+export function tuneHeap(): void {
+  // A young generation that stays small, and is collected on one thread, saves 30 MiB at 120,000 series. With 200
+  // brokers, letting it grow saves a quarter of the CPU, since a round's objects then die before they are copied.
+  const growth = isFleet ? 2 : 1;
+  setFlagsFromString(
+    `--semi-space-growth-factor=${growth} --no-parallel-scavenge --no-concurrent-array-buffer-sweeping`,
+  );
+  // V8 counts buffers that wait to be freed against the heap's room to grow, which is a few megabytes by default and
+  // up to three times a large heap. With 200 brokers, 30% in place of 70% saves 23 MiB.
+  setFlagsFromString(`--heap-growing-percent=${isFleet ? 30 : 70}`);
 }
 
 /**
- * Node.js 20 has no middle tier, so it sends code that runs a few times a round to the optimizing compiler, whose
- * work costs more CPU and memory than it saves. The loops over series are hot enough under any budget.
+ * Node.js 20 has no middle tier, so it sends code that runs a few times a round to the optimizing compiler. Holding
+ * that back saves a fifth of a small broker's CPU and 3 MiB, and costs a tenth with 200 brokers.
  */
-export function optimizeHotCodeOnly(): void {
-  if (!process.versions.v8.startsWith("11.")) return;
-  setFlagsFromString("--interrupt-budget=400000 --max-inlined-bytecode-size-cumulative=400");
+export function tuneCompiler(): void {
+  if (hasMiddleTier) return;
+  const [budget, inlined] = isFleet ? [135_168, 920] : [400_000, 400];
+  setFlagsFromString(`--interrupt-budget=${budget} --max-inlined-bytecode-size-cumulative=${inlined}`);
+}
+
+export function tuneForResources(count: number): void {
+  if (isFleet === count >= FLEET_RESOURCES) return;
+  isFleet = !isFleet;
+  tuneHeap();
+  tuneCompiler();
 }
 
 const SWEEP_EVERY_BYTES = 4 << 20;
@@ -25,14 +45,13 @@ let unswept = 0;
 let collect: ((options: { type: "minor" }) => void) | undefined;
 
 /**
- * Notes buffers that have become garbage. Their bytes hardly fill the young generation, so V8 would let tens of
- * megabytes pile up and then run a full collection, which cost a quarter of a large scrape. A minor one frees them.
+ * Notes buffers that have become garbage. Their bytes hardly fill the young generation, so V8 would let them pile up
+ * until a full collection. A minor one frees them, which saves 9 MiB at 120,000 series for the same CPU.
  */
 export function buffersDropped(bytes: number): void {
-  if ((unswept += bytes) < SWEEP_EVERY_BYTES) return;
+  if ((unswept += bytes) < SWEEP_EVERY_BYTES * (isFleet ? 8 : 1)) return;
   unswept = 0;
-  // V8 counts the buffers that wait for this against the heap's room to grow, which is a few megabytes by default.
-  if (!collect) setFlagsFromString("--expose-gc --heap-growing-percent=70");
+  if (!collect) setFlagsFromString("--expose-gc");
   collect ??= runInNewContext("gc") as NonNullable<typeof collect>;
   collect({ type: "minor" });
 }

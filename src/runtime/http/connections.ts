@@ -10,8 +10,8 @@ import type { PeerConfig } from "../../schema/peer.js";
 import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
 
-// undici parses HTTP in WebAssembly. V8's optimizing compiler would take 45 MiB and 100 ms to recompile that parser,
-// which reads a few headers for each reply and skips over the body.
+// undici parses HTTP in WebAssembly. V8's optimizing compiler would take 43 MiB, by the benchmark's small broker, to
+// recompile that parser, which reads a few headers for each reply and skips over the body.
 setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
 
 /** Far longer than an interval, so that a round costs no handshake. */

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import zlib from "node:zlib";
 import { ProtobufWriter } from "../../../src/bytes/protobuf.js";
-import { buffersDropped, keepHeapSmall } from "../../../src/runtime/v8-tuning.js";
+import { buffersDropped, tuneHeap } from "../../../src/runtime/v8-tuning.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { REQUEST_LIMITS } from "../../../src/formats/payload.js";
 import { REQUESTS } from "../../../src/formats/otlp/json-schema.js";
@@ -237,7 +237,7 @@ test("one point that is past the limits travels alone", () => {
 
 for (const compression of HAS_ZSTD ? ["gzip", "zstd"] : ["gzip"]) {
   test(`${compression} leaves no buffers that only a full garbage collection frees`, async () => {
-    keepHeapSmall();
+    tuneHeap();
     const held = async () => {
       await setImmediate();
       for (let pass = 0; pass < 2; pass++) buffersDropped(Infinity);
