@@ -105,6 +105,19 @@ export class ByteSet {
     return this.#buffer.subarray(this.data.offsets[id], this.data.offsets[id + 1]);
   }
 
+  /** The first entry from `from` on that has these bytes in it, or `NOT_FOUND`. One search covers all entries. */
+  nextContaining(word: Uint8Array, from: number): number {
+    const { offsets, count } = this.data;
+    const used = this.#buffer.subarray(0, this.byteLength);
+    for (let id = from; id < count; id++) {
+      const at = used.indexOf(word, offsets[id]);
+      if (at < 0) break;
+      while (offsets[id + 1]! <= at) id++;
+      if (at + word.length <= offsets[id + 1]!) return id;
+    }
+    return NOT_FOUND;
+  }
+
   /** Orders two entries by their bytes. */
   compare(a: number, b: number): number {
     const { arena, offsets } = this.data;

@@ -3,6 +3,9 @@
 /** Work that changes nothing until its result is called, which is quick. */
 export type Preparation = Generator<void, () => void>;
 
+/** A long loop runs in calls of this many turns, since V8 is slow to optimize a function that is called once a round. */
+export const STRETCH = 2048;
+
 const STEP_ENTRIES = 1 << 16;
 
 /** Runs `work` over 0 to `count` in steps. */

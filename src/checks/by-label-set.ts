@@ -1,5 +1,6 @@
 /** Figures for each of a table's label sets, of which there may be one for each of 200,000 queues. */
 import type { Labels, Metric } from "../model/metric.js";
+import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { View } from "./view.js";
 
@@ -49,6 +50,15 @@ export function twinsOf(view: View, from: SeriesTable, to: SeriesTable): Twins {
   return all.find((twins) => twins.from === from && twins.to === to) ?? all[all.push(new Twins(from, to)) - 1]!;
 }
 
+const copies = { labelSets: new Scratch(Int32Array), values: new Scratch(Float64Array) };
+
+/** A column's series in two plain arrays, which the caller may change. Valid until the next call. */
+export function copyOf(column: Column): { labelSets: Int32Array; values: Float64Array } {
+  const copy = { labelSets: copies.labelSets.take(column.length), values: copies.values.take(column.length) };
+  column.copyTo(copy.labelSets, copy.values);
+  return copy;
+}
+
 const sums = new Scratch(Float64Array);
 
 /**
@@ -61,13 +71,20 @@ export function spread(view: View, table: SeriesTable, metrics: readonly Metric[
   const lookup = (labels: Labels): number => labelSets.lookup(labels);
   for (const metric of overruling ? [...metrics, overruling] : metrics) {
     for (const { column } of view.places(metric)) {
-      const twins = column.table === table ? undefined : twinsOf(view, column.table, table);
-      for (let index = 0; index < column.length; index++) {
-        const labelSet = twins ? twins.of(column.labelSet(index), lookup) : column.labelSet(index);
-        if (labelSet < 0) continue;
-        values[labelSet] = (metric === overruling ? 0 : values[labelSet] || 0) + column.value(index);
+      const { labelSets: ids, values: own } = copyOf(column);
+      if (column.table !== table) {
+        const twins = twinsOf(view, column.table, table);
+        for (let index = 0; index < column.length; index++) ids[index] = twins.of(ids[index]!, lookup);
       }
+      addUp(values, ids, own, column.length, metric === overruling);
     }
   }
   return values;
+}
+
+function addUp(totals: Float64Array, ids: Int32Array, values: Float64Array, count: number, replaces: boolean): void {
+  for (let index = 0; index < count; index++) {
+    const id = ids[index]!;
+    if (id >= 0) totals[id] = (replaces ? 0 : totals[id]! || 0) + values[index]!;
+  }
 }

@@ -1,8 +1,10 @@
+import { setImmediate } from "node:timers/promises";
 import { broker } from "../catalog/broker.js";
 import { derived } from "../catalog/checks.js";
 import type { Labels, Role } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { SavedState } from "../runtime/saved-state.js";
+import { inSteps } from "../runtime/steps.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import type { Endpoint, Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
@@ -37,6 +39,8 @@ export interface ChecksOptions {
 const ROLE_CHANGE_ROUNDS = 3;
 /** What has not fired is saved this often at most. */
 const SAVE_EVERY_MS = 60_000;
+/** A table of this many series is judged in steps, between which the event loop turns. */
+const STEPS_FROM_SERIES = 50_000;
 
 /** Judges one resource by the table of checks, each round, from what its other sources have committed. */
 export class Checks implements Source {
@@ -89,10 +93,20 @@ export class Checks implements Source {
     if (this.#plan) this.#save(true);
   }
 
-  #evaluate(out: Collection): void {
+  #evaluate(out: Collection): void | Promise<void> {
     const { resource } = this.options;
-    const [view, now] = [this.#view, this.#now()];
+    const isLarge = resource.tables.some(({ live }) => live.length >= STEPS_FROM_SERIES);
+    // The commit before has just had its own long pause.
+    if (isLarge) return setImmediate().then(() => resource.holdStill(() => inSteps(this.#steps(out, true))));
+    this.#steps(out, false).next();
+  }
+
+  *#steps(out: Collection, isLarge: boolean): Generator<void, void> {
+    const { resource } = this.options;
+    const [view, now, plan] = [this.#view, this.#now(), this.#plan];
     this.#followConfig();
+    // Alerts that a reload has made anew would show as interrupted until they are judged.
+    const pauses = isLarge && (!plan || plan === this.#plan);
     this.#roundsInRole = resource.role === this.#role ? this.#roundsInRole + 1 : 0;
     this.#role = resource.role;
     view.advance(now.monotonicMs);
@@ -101,6 +115,7 @@ export class Checks implements Source {
     let mustSave = now.monotonicMs - this.#savedMs >= SAVE_EVERY_MS;
     const stuck: Labels[] = [];
     for (const alert of this.#alerts) {
+      if (pauses) yield;
       const { episodes, check } = alert;
       const firedBefore = episodes.length > 0 ? firingIn(episodes) : 0;
       if (this.#judge(alert, now)) {
@@ -114,6 +129,7 @@ export class Checks implements Source {
       if (check.exports === derived.queueStuckTime) stuck.push(...alert.episodes.map(({ subject }) => subject.labels));
     }
     this.#report(out);
+    if (pauses) yield;
     this.#queues?.report(view, out, stuck);
     if (mustSave) this.#save(false);
   }

@@ -1,6 +1,8 @@
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
+import { STRETCH } from "../bytes/steps.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
+import { copyOf, Scratch } from "./by-label-set.js";
 import { MINUTE } from "./promql.js";
 
 /** Growth is measured from one such span to the next. */
@@ -24,6 +26,9 @@ const LOWEST = 8;
 const SPAN_FIRST = 9;
 const EARLIER_FIRST = 10;
 const WIDTH = 11;
+
+/** For each row, the depth and the counter that an update brings. */
+const arriving = new Scratch(Float64Array);
 
 /** What tells that messages leave the queues of a table. */
 export interface Departures {
@@ -61,7 +66,7 @@ export class QueueRows {
   #cells = new Float64Array(0);
   #end = WIDTH;
   #free: number[] = [];
-  #updates = 0;
+  #updates = 1;
   #nowMs = NaN;
   #countedMs = NaN;
   #paceMs = NaN;
@@ -93,22 +98,47 @@ export class QueueRows {
     this.#countedMs = nowMs - (departures?.ageMs ?? 0);
     const [isNewPace, isNewSpan] = [!(nowMs - this.#paceMs < PACE_MS), !(nowMs - this.#spanMs < SPAN_MS)];
     if (isNewSpan) [this.#earlierSpanMs, this.#spanMs] = [nowMs - this.#spanMs, nowMs];
-    this.#take(depths, departures ?? UNCOUNTED, isNewSpan);
+    const counted = departures ?? UNCOUNTED;
+    const { labelSets, values } = copyOf(depths);
+    const byRow = arriving.take((this.#end / WIDTH + depths.length) * 2).fill(0, 0, (this.#end / WIDTH) * 2);
+    for (let from = 0; from < depths.length; from += STRETCH)
+      this.#sortIn(labelSets, values, from, Math.min(depths.length, from + STRETCH), counted.counters, byRow);
+    this.#grow(depths.length);
+    for (let from = WIDTH; from < this.#end; from += STRETCH * WIDTH)
+      this.#take(byRow, from, Math.min(this.#end, from + STRETCH * WIDTH), counted, isNewSpan);
     if (isNewPace) this.#nextPace();
     this.#findMost();
   }
 
-  #take(depths: Column, { counters, absent, areArrivals, mayHaveMoved }: Departures, isNewSpan: boolean): void {
-    const [update, nowMs, rowOf] = [this.#updates, this.#nowMs, this.#rowOf];
-    for (let index = 0; index < depths.length; index++) {
-      const labelSet = depths.labelSet(index);
-      const depth = depths.value(index);
-      if (!(depth > 0)) {
-        this.#release(labelSet);
-        continue;
-      }
-      const row = rowOf[labelSet] || this.#claim(labelSet);
-      const cells = this.#cells;
+  /** Rows are in another order than series, and a visit to each out of its turn would miss the processor's cache. */
+  #sortIn(
+    labelSets: Int32Array,
+    depths: Float64Array,
+    from: number,
+    to: number,
+    counters: Float64Array,
+    byRow: Float64Array,
+  ): void {
+    const rowOf = this.#rowOf;
+    for (let index = from; index < to; index++) {
+      const labelSet = labelSets[index]!;
+      const depth = depths[index]!;
+      if (depth > 0) {
+        const at = ((rowOf[labelSet] || this.#claim(labelSet)) / WIDTH) << 1;
+        byRow[at] = depth;
+        byRow[at + 1] = labelSet < counters.length ? counters[labelSet]! : NaN;
+      } else if (rowOf[labelSet]) this.#release(labelSet);
+    }
+  }
+
+  #take(byRow: Float64Array, from: number, to: number, departures: Departures, isNewSpan: boolean): void {
+    const { absent, areArrivals, mayHaveMoved } = departures;
+    const update = this.#updates;
+    const nowMs = this.#nowMs;
+    const cells = this.#cells;
+    for (let row = from, at = (from / WIDTH) << 1; row < to; row += WIDTH, at += 2) {
+      const depth = byRow[at]!;
+      if (depth === 0) continue;
       const isNew = cells[row + SEEN] !== update - 1;
       if (isNew) {
         cells[row + COUNTER] = cells[row + PACE_NEXT] = cells[row + SPAN_FIRST] = NaN;
@@ -120,7 +150,7 @@ export class QueueRows {
         cells[row + LOWEST] = cells[row + SPAN_FIRST] = depth;
       } else if (depth < cells[row + LOWEST]!) cells[row + LOWEST] = depth;
 
-      let counter = labelSet < counters.length ? counters[labelSet]! : NaN;
+      let counter = byRow[at + 1]!;
       if (Number.isNaN(counter)) counter = absent;
       // Solace counts arrivals less often than it gives the depth. The difference wobbles, so its peak counts.
       const left = areArrivals ? counter - depth : counter;
@@ -148,7 +178,9 @@ export class QueueRows {
   }
 
   #findMost(): void {
-    const [cells, end, update] = [this.#cells, this.#end, this.#updates];
+    const cells = this.#cells;
+    const end = this.#end;
+    const update = this.#updates;
     let earliest = 0;
     let mostGain = 0;
     for (let row = WIDTH; row < end; row += WIDTH) {
@@ -207,12 +239,18 @@ export class QueueRows {
     if (this.#cells.length === 0) this.#cells = new Float64Array((Math.min(queues, 128) + 1) * WIDTH);
   }
 
-  #claim(labelSet: number): number {
-    const row = this.#free.pop() ?? (this.#end += WIDTH) - WIDTH;
+  /** Pages that are never written cost no memory, so room for every queue is cheaper than growing step by step. */
+  #grow(queues: number): void {
     const known = this.#cells;
-    if (row >= known.length) (this.#cells = new Float64Array(Math.ceil((row / WIDTH) * 1.5) * WIDTH)).set(known);
-    this.#cells[row + SEEN] = NaN;
-    return (this.#rowOf[labelSet] = row);
+    if (this.#end <= known.length) return;
+    (this.#cells = new Float64Array(Math.ceil(Math.max(this.#end / WIDTH, queues) * 1.5) * WIDTH)).set(known);
+  }
+
+  /** A row at the end gets its cells from `#grow`. They are zero, which is no update's number. */
+  #claim(labelSet: number): number {
+    const freed = this.#free.pop();
+    if (freed) this.#cells[freed + SEEN] = NaN;
+    return (this.#rowOf[labelSet] = freed ?? (this.#end += WIDTH) - WIDTH);
   }
 
   #release(labelSet: number): void {

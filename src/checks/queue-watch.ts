@@ -166,11 +166,11 @@ function measure(figure: "stood" | "pace" | "growth"): Measure {
   return {
     of: broker.queueDepth,
     atMost: (view, table) => QueueWatch.of(view).rowsOf(table).most[figure],
-    fill(view, column, values) {
+    fill(view, column, labelSets, values) {
       const rows = QueueWatch.of(view).rowsOf(column.table);
       for (let index = 0; index < column.length; index++) {
-        const id = column.labelSet(index);
-        values[id] = figure === "stood" ? rows.stood(id) : figure === "pace" ? rows.pace(id) : rows.growth(id);
+        const id = labelSets[index]!;
+        values[index] = figure === "stood" ? rows.stood(id) : figure === "pace" ? rows.pace(id) : rows.growth(id);
       }
     },
   };

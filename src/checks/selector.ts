@@ -21,9 +21,9 @@ const LITERAL_START = /^(?:\w|\\\.)+(?![*?{])/;
 /** Some series of one metric, both as PromQL and as a test on the store. */
 export class Selector {
   readonly #matchers: { key: string; pattern: string; wanted: boolean; matches: Matcher }[];
-  /** Words that the stored labels of a match must hold, which rules most series out without decoding them. */
-  readonly #words: Buffer[];
-  readonly #verdicts = new WeakMap<SeriesTable, { generation: number; byLabelSet: Uint8Array }>();
+  /** A word that the stored labels of a match must hold, which rules most series out without decoding them. */
+  readonly #word: Buffer | undefined;
+  readonly #verdicts = new WeakMap<SeriesTable, { generation: number; count: number; byLabelSet: Uint8Array }>();
 
   constructor(
     readonly metric: Metric,
@@ -39,7 +39,7 @@ export class Selector {
         matches: PLAIN_WORD.test(pattern) ? (text: string) => text === pattern : patternMatcher(pattern),
       })),
     );
-    this.#words = Object.values(where)
+    [this.#word] = Object.values(where)
       .flatMap((pattern) => (pattern.includes("|") ? [] : (LITERAL_START.exec(pattern)?.[0] ?? [])))
       .map((word) => Buffer.from(word.replaceAll("\\", "")));
   }
@@ -66,8 +66,7 @@ export class Selector {
   /** Whether a label set matches. Each is looked at once, not once a round. */
   admits({ labelSets }: SeriesTable, labelSet: number, verdicts: Uint8Array): boolean {
     if (verdicts[labelSet] === UNKNOWN) {
-      const mayMatch = this.#words.every((word) => labelSets.bytes(labelSet).includes(word));
-      verdicts[labelSet] = mayMatch && this.matches(labelSets.labels(labelSet)) ? MATCHES : DIFFERS;
+      verdicts[labelSet] = this.matches(labelSets.labels(labelSet)) ? MATCHES : DIFFERS;
     }
     return verdicts[labelSet] === MATCHES;
   }
@@ -75,12 +74,18 @@ export class Selector {
   /** What `admits` has found so far, by label set. */
   verdictsOf(table: SeriesTable): Uint8Array {
     const { generation, labelSets } = table;
+    const { count } = labelSets;
     const noted = this.#verdicts.get(table);
-    const known = noted?.generation === generation ? noted.byLabelSet : undefined;
-    if (known && known.length >= labelSets.count) return known;
-    const byLabelSet = new Uint8Array(labelSets.count * (known ? 2 : 1));
-    byLabelSet.set(known ?? []);
-    this.#verdicts.set(table, { generation, byLabelSet });
+    const known = noted?.generation === generation ? noted : undefined;
+    if (known?.count === count) return known.byLabelSet;
+    let byLabelSet = known?.byLabelSet ?? new Uint8Array(count);
+    if (byLabelSet.length < count) (byLabelSet = new Uint8Array(count * 2)).set(known!.byLabelSet);
+    if (this.#word) {
+      let id = known?.count ?? 0;
+      byLabelSet.fill(DIFFERS, id, count);
+      while ((id = labelSets.nextContaining(this.#word, id)) >= 0) byLabelSet[id++] = UNKNOWN;
+    }
+    this.#verdicts.set(table, { generation, count, byLabelSet });
     return byLabelSet;
   }
 }

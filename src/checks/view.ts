@@ -2,7 +2,7 @@ import type { Labels, Metric, Role } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
-import type { Selector } from "./selector.js";
+import { DIFFERS, type Selector } from "./selector.js";
 import { keyOf, WHOLE, type Subject, type Vector } from "./vector.js";
 
 /** A number for a resource, or for each of its few parts, worked out alike by PromQL and by the gateway. */
@@ -56,7 +56,7 @@ export class View {
 
   constructor(readonly resource: Resource) {}
 
-  /** Starts a round. What the view gives is valid until the next `await`. */
+  /** Starts a round. What the view gives is valid until the resource next commits or compacts. */
   advance(nowMs: number): void {
     const { role, tables } = this.resource;
     this.nowMs = nowMs;
@@ -126,6 +126,7 @@ function groupsOf(places: readonly Place[], selector: Selector, by: readonly str
     const { column, table } = place;
     const verdicts = column.length > FEW ? selector.verdictsOf(table) : undefined;
     for (let index = 0; index < column.length; index++) {
+      if (verdicts && (index = nextUnrefused(column, verdicts, index)) === column.length) break;
       if (verdicts && !selector.admits(table, column.labelSet(index), verdicts)) continue;
       const labels = column.labels(index);
       if (!verdicts && !selector.matches(labels)) continue;
@@ -136,6 +137,12 @@ function groupsOf(places: readonly Place[], selector: Selector, by: readonly str
     }
   }
   return groups.size > 0 ? [...groups.values()].slice() : NO_GROUPS;
+}
+
+function nextUnrefused(column: Column, verdicts: Uint8Array, from: number): number {
+  let index = from;
+  while (index < column.length && verdicts[column.labelSet(index)] === DIFFERS) index++;
+  return index;
 }
 
 function subjectBy(from: Labels, by: readonly string[]): Subject {

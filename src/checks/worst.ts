@@ -5,7 +5,7 @@
 import type { Metric } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
-import { Scratch } from "./by-label-set.js";
+import { copyOf, Scratch } from "./by-label-set.js";
 import { DIFFERS, type Selector } from "./selector.js";
 import type { View } from "./view.js";
 import { waitingIn } from "./waiting.js";
@@ -22,8 +22,8 @@ export interface Measure {
   readonly of: Metric;
   /** None of a table's is higher, which mostly saves the search. */
   atMost(view: View, table: SeriesTable): number;
-  /** Writes it at the label set of each series of the column. */
-  fill(view: View, column: Column, byLabelSet: Float64Array): void;
+  /** Writes it for each series of the column, whose label sets are given. */
+  fill(view: View, column: Column, labelSets: Int32Array, values: Float64Array): void;
 }
 
 export interface Search {
@@ -64,15 +64,13 @@ export function highest(
   for (const { table, column } of view.places(measure?.of ?? selector.metric)) {
     if (measure && measure.atMost(view, table) <= floor) continue;
     const values = scratch.values.take(table.labelSets.count);
-    if (measure) measure.fill(view, column, values);
-    else for (let at = 0; at < column.length; at++) values[column.labelSet(at)] = column.value(at);
-    let ids = above(column, values, floor);
+    let ids = above(view, column, search, values);
     if (ids.length > 0 && narrow) ids = kept(ids, values, narrow(view, table));
     const waiting = ids.length > 0 && exceptWaiting && waitingIn(view, table);
     if (waiting) ids = kept(ids, values, (id) => !waiting.has(id));
     if (ids.length === 0) continue;
 
-    const ranks = ranksOf(ids, values, followed?.(table));
+    const ranks = ranksOf(values.subarray(0, table.labelSets.count), followed?.(table));
     const verdicts = selector.verdictsOf(table);
     const admits = (id: number): boolean => selector.admits(table, id, verdicts);
     let best = topOf(ranks, (ids = unrefused(ids, verdicts)));
@@ -87,14 +85,27 @@ export function highest(
   return { found, count };
 }
 
-function above(column: Column, values: Float64Array, floor: number): Int32Array {
+/** The label sets whose figures are above the floor. Those figures go into `byLabelSet`. */
+function above(view: View, column: Column, { floor, measure }: Search, byLabelSet: Float64Array): Int32Array {
+  const { labelSets, values } = copyOf(column);
+  measure?.fill(view, column, labelSets, values);
   const ids = scratch.ids.take(column.length);
+  return ids.subarray(0, pickAbove(labelSets, values, column.length, floor, ids, byLabelSet));
+}
+
+function pickAbove(
+  labelSets: Int32Array,
+  values: Float64Array,
+  length: number,
+  floor: number,
+  ids: Int32Array,
+  byLabelSet: Float64Array,
+): number {
   let count = 0;
-  for (let at = 0; at < column.length; at++) {
-    const id = column.labelSet(at);
-    if (values[id]! > floor) ids[count++] = id;
+  for (let at = 0; at < length; at++) {
+    if (values[at]! > floor) byLabelSet[(ids[count++] = labelSets[at]!)] = values[at]!;
   }
-  return ids.subarray(0, count);
+  return count;
 }
 
 function kept(ids: Int32Array, values: Float64Array, test: (id: number, value: number) => boolean): Int32Array {
@@ -109,10 +120,10 @@ function unrefused(ids: Int32Array, verdicts: Uint8Array): Int32Array {
   return ids.subarray(0, count);
 }
 
-function ranksOf(ids: Int32Array, values: Float64Array, followed?: ReturnType<Followed>): Float64Array {
+function ranksOf(values: Float64Array, followed?: ReturnType<Followed>): Float64Array {
   if (!followed) return values;
   const ranks = scratch.ranks.take(values.length);
-  for (let at = 0; at < ids.length; at++) ranks[ids[at]!] = values[ids[at]!]!;
+  ranks.set(values);
   for (const id of followed.steady) if (id >= 0) ranks[id] = values[id]! * STEADINESS;
   for (const id of followed.pinned ?? []) if (id >= 0) ranks[id] = Number.MAX_VALUE;
   return ranks;
@@ -124,9 +135,15 @@ function topOf(ranks: Float64Array, ids: Int32Array): number[] {
   for (let at = 0; at < Math.min(ids.length, MAX_SUBJECTS); at++) heap.push(ids[at]!);
   if (ids.length <= MAX_SUBJECTS) return heap;
   for (let place = MAX_SUBJECTS >> 1; place >= 0; place--) sink(heap, ranks, heap[place]!, place);
-  for (let at = MAX_SUBJECTS; at < ids.length; at++)
-    if (ranks[ids[at]!]! > ranks[heap[0]!]!) sink(heap, ranks, ids[at]!, 0);
+  for (let at = MAX_SUBJECTS; (at = nextAbove(ranks, ids, at, ranks[heap[0]!]!)) < ids.length; at++)
+    sink(heap, ranks, ids[at]!, 0);
   return heap;
+}
+
+function nextAbove(ranks: Float64Array, ids: Int32Array, from: number, rank: number): number {
+  let at = from;
+  while (at < ids.length && !(ranks[ids[at]!]! > rank)) at++;
+  return at;
 }
 
 function sink(heap: number[], ranks: Float64Array, id: number, from: number): void {

@@ -69,6 +69,16 @@ export class ColumnReader<Table extends Parent> {
     return this.labelSetOf[this.order[this.from + index]!]!;
   }
 
+  /** Copies out the label sets and values of all its series, for loops that are too long for V8 to inline these. */
+  copyTo(labelSets: Int32Array, values: Float64Array): void {
+    const { order, labelSetOf, values: own, from, length } = this;
+    for (let index = 0; index < length; index++) {
+      const id = order[from + index]!;
+      labelSets[index] = labelSetOf[id]!;
+      values[index] = own[id]!;
+    }
+  }
+
   /** Decodes the labels, which costs about a microsecond. */
   labels(index: number): Labels {
     return this.table.labelSets.labels(this.labelSet(index));

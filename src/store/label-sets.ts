@@ -33,6 +33,8 @@ export interface LabelSets {
   familiar(id: number): Labels;
   /** As OTLP attributes: their UTF-8 text with a few bytes between. */
   bytes(id: number): Buffer;
+  /** The first id from `from` on whose `bytes` have `word` in them, or `NOT_FOUND`. */
+  nextContaining(word: Uint8Array, from: number): number;
 }
 
 /** Each is encoded once as OTLP attributes, and shared by all the metrics that use it. */

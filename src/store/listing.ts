@@ -1,5 +1,6 @@
 import type { PairSetData } from "../bytes/pair-set.js";
 import { grown, sharedArray } from "../bytes/shared-array.js";
+import { STRETCH } from "../bytes/steps.js";
 import type { Channel, MetricEntry } from "./channels.js";
 import type { Columns } from "./columns.js";
 import type { Part } from "../model/metric.js";
@@ -66,9 +67,8 @@ export class OrderedListing implements Listing {
     const { first: channelOf, count } = series;
 
     const next = new Int32Array(entries.length * 2);
-    for (let id = 0; id < count; id++) {
-      if (flags[id]! & wanted) next[groupOf[channelOf[id]!]! + (flags[id]! & stamped ? 1 : 0)]!++;
-    }
+    const sorting = { flags, channelOf, groupOf, next, wanted, stamped };
+    for (let from = 0; from < count; from += STRETCH) countGroups(sorting, from, Math.min(count, from + STRETCH));
     this.runs = [];
     for (let group = 0, from = 0; group < next.length; group++) {
       const to = from + next[group]!;
@@ -79,10 +79,35 @@ export class OrderedListing implements Listing {
       from = to;
     }
     const order = (this.order = grown(this.order, this.length));
-    for (let id = 0; id < count; id++) {
-      if (flags[id]! & wanted) order[next[groupOf[channelOf[id]!]! + (flags[id]! & stamped ? 1 : 0)]!++] = id;
-    }
+    for (let from = 0; from < count; from += STRETCH) place(sorting, order, from, Math.min(count, from + STRETCH));
     for (const run of this.runs) if (run.composite) gatherPoints(order.subarray(run.from, run.to), series, channels);
+  }
+}
+
+/** A counting sort of the wanted series. A metric has two groups, of which the second is for its stamped series. */
+interface Sorting {
+  readonly flags: Uint8Array;
+  readonly channelOf: Int32Array;
+  /** By channel: the first of its groups. */
+  readonly groupOf: Int32Array;
+  /** By group: its size, and later its next position. */
+  readonly next: Int32Array;
+  readonly wanted: number;
+  readonly stamped: number;
+}
+
+function countGroups({ flags, channelOf, groupOf, next, wanted, stamped }: Sorting, from: number, to: number): void {
+  for (let id = from; id < to; id++) {
+    const own = flags[id]!;
+    if (own & wanted) next[groupOf[channelOf[id]!]! + (own & stamped ? 1 : 0)]!++;
+  }
+}
+
+function place(sorting: Sorting, order: Int32Array, from: number, to: number): void {
+  const { flags, channelOf, groupOf, next, wanted, stamped } = sorting;
+  for (let id = from; id < to; id++) {
+    const own = flags[id]!;
+    if (own & wanted) order[next[groupOf[channelOf[id]!]! + (own & stamped ? 1 : 0)]!++] = id;
   }
 }
 

@@ -148,6 +148,11 @@ export class Resource {
     return this.#inTurn(() => this.#publish());
   }
 
+  /** Runs `read` when earlier transactions are done. Later ones wait for it, so the tables stand still while it pauses. */
+  holdStill(read: () => Promise<void>): Promise<void> {
+    return this.#inTurn(read);
+  }
+
   /** The current series of a gauge or counter, hidden ones included, without decoding their labels. */
   columns(metric: Metric): Column[] {
     const columns: Column[] = [];
