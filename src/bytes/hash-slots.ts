@@ -41,6 +41,15 @@ export function clearedSlots(slots: Int32Array, count: number): Int32Array {
   return grown(slots, lengthFor(count)).fill(0);
 }
 
+function isFarTooLong(slots: Int32Array, count: number): boolean {
+  return lengthFor(count) * 8 <= slots.length;
+}
+
+/** Like `clearedSlots`, but gives back memory of which `count` entries would use little. */
+export function fittedSlots(slots: Int32Array, count: number): Int32Array {
+  return isFarTooLong(slots, count) ? sharedArray(Int32Array, lengthFor(count)) : clearedSlots(slots, count);
+}
+
 /** Indexes entries in steps, and returns what puts that index in the place of `slots`. */
 export function* prepareSlots(
   slots: Int32Array,
@@ -48,7 +57,7 @@ export function* prepareSlots(
   hashOf: (id: number) => number,
 ): Generator<void, () => Int32Array> {
   const least = lengthFor(count);
-  const shrinks = least * 8 <= slots.length;
+  const shrinks = isFarTooLong(slots, count);
   const fresh = new Int32Array(shrinks ? least : Math.max(least, slots.length));
   yield* stepsOver(count, (from, to) => {
     for (let id = from; id < to; id++) insertSlot(fresh, hashOf(id), id);

@@ -1,6 +1,6 @@
-import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND, prepareSlots } from "./hash-slots.js";
+import { candidate, clearedSlots, emptySlots, fittedSlots, insertSlot, isCrowded, NOT_FOUND } from "./hash-slots.js";
 import { grown, overwritten, reordered, sharedArray, type Renumbering } from "./shared-array.js";
-import type { Preparation } from "./steps.js";
+import { inStretches, stepsOver, type Preparation } from "./steps.js";
 import { mix } from "./words.js";
 
 /** What a worker needs to read a PairSet. Pair `id` is `first[id]` with `second[id]`. */
@@ -41,14 +41,23 @@ export class PairSet {
     count: 0,
   };
 
+  /** How many of the last pairs a compaction has left out of the index so far. */
+  #unindexed = 0;
+
   get count(): number {
     return this.data.count;
+  }
+
+  /** The id of this pair, or `NOT_FOUND`. */
+  find(first: number, second: number): number {
+    if (this.#unindexed > 0) this.#indexUpTo(this.data.count);
+    return findPair(this.data, first, second);
   }
 
   /** The id of this pair, which is added if it is new. */
   intern(first: number, second: number): number {
     const { data } = this;
-    const known = findPair(data, first, second);
+    const known = this.find(first, second);
     if (known !== NOT_FOUND) return known;
 
     const id = data.count++;
@@ -90,25 +99,37 @@ export class PairSet {
     if (isCrowded(this.data.slots, count)) this.#reindex(clearedSlots(this.data.slots, count));
   }
 
-  /** Drops pairs and renumbers their members. No worker may be reading when that takes effect. */
+  /** Drops pairs and renumbers their members. From when that takes effect, no worker may read until `index` is done. */
   *prepareCompaction(pairs: Renumbering, firsts: Renumbering, seconds: Renumbering): Preparation {
     const { data } = this;
     const first = renumbered(reordered(data.first, pairs), firsts);
     yield;
     const second = renumbered(reordered(data.second, pairs), seconds);
-    yield;
-    const slots = yield* prepareSlots(data.slots, pairs.count, (id) => hashPair(first[id]!, second[id]!));
     return () => {
       data.first = overwritten(data.first, first, 0);
       data.second = overwritten(data.second, second, 0);
-      data.slots = slots();
-      data.count = pairs.count;
+      data.slots = fittedSlots(data.slots, pairs.count);
+      this.#unindexed = data.count = pairs.count;
     };
   }
 
+  /** Rebuilds the index after a compaction, in its own memory. A look-up meanwhile does the rest at once. */
+  index(): Generator<void, void> {
+    return stepsOver(this.data.count, (_, to) => this.#unindexed > 0 && this.#indexUpTo(to));
+  }
+
+  #indexUpTo(to: number): void {
+    const { first, second, slots, count } = this.data;
+    const start = count - this.#unindexed;
+    inStretches(to - start, (from, end) => {
+      for (let id = start + from; id < start + end; id++) insertSlot(slots, hashPair(first[id]!, second[id]!), id);
+    });
+    this.#unindexed = count - to;
+  }
+
   #reindex(slots = clearedSlots(this.data.slots, this.data.count)): void {
-    const { first, second, count } = this.data;
     this.data.slots = slots;
-    for (let id = 0; id < count; id++) insertSlot(slots, hashPair(first[id]!, second[id]!), id);
+    this.#unindexed = this.data.count;
+    this.#indexUpTo(this.data.count);
   }
 }

@@ -80,12 +80,16 @@ export function oldIds({ ids, count }: Renumbering): Int32Array {
 }
 
 /** The elements of a column under their new ids, in ordinary memory. */
-export function reordered<T extends SharedArray>(column: T, { ids, count }: Renumbering): T {
-  const after = new (column.constructor as ArrayType<T>)(column.length === 0 ? 0 : count);
-  for (let id = 0, end = Math.min(column.length, ids.length); id < end; id++) {
-    if (ids[id] !== GONE) after[ids[id]!] = column[id]!;
-  }
+export function reordered<T extends SharedArray>(column: T, renumbering: Renumbering): T {
+  const after = new (column.constructor as ArrayType<T>)(column.length === 0 ? 0 : renumbering.count);
+  reorderInto(after, column, renumbering);
   return after;
+}
+
+export function reorderInto<T extends SharedArray>(target: T, column: T, { ids }: Renumbering): void {
+  for (let id = 0, end = Math.min(column.length, ids.length); id < end; id++) {
+    if (ids[id] !== GONE) target[ids[id]!] = column[id]!;
+  }
 }
 
 /** A column with other content and zeros after it, in the same memory unless that is far too large. */

@@ -1,5 +1,5 @@
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
-import { STRETCH } from "../bytes/steps.js";
+import { inStretches } from "../bytes/steps.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { copyOf, Scratch } from "./by-label-set.js";
@@ -101,11 +101,9 @@ export class QueueRows {
     const counted = departures ?? UNCOUNTED;
     const { labelSets, values } = copyOf(depths);
     const byRow = arriving.take((this.#end / WIDTH + depths.length) * 2).fill(0, 0, (this.#end / WIDTH) * 2);
-    for (let from = 0; from < depths.length; from += STRETCH)
-      this.#sortIn(labelSets, values, from, Math.min(depths.length, from + STRETCH), counted.counters, byRow);
+    inStretches(depths.length, (from, to) => this.#sortIn(labelSets, values, from, to, counted.counters, byRow));
     this.#grow(depths.length);
-    for (let from = WIDTH; from < this.#end; from += STRETCH * WIDTH)
-      this.#take(byRow, from, Math.min(this.#end, from + STRETCH * WIDTH), counted, isNewSpan);
+    inStretches(this.#end / WIDTH, (from, to) => this.#take(byRow, from, to, counted, isNewSpan));
     if (isNewPace) this.#nextPace();
     this.#findMost();
   }
@@ -136,7 +134,7 @@ export class QueueRows {
     const update = this.#updates;
     const nowMs = this.#nowMs;
     const cells = this.#cells;
-    for (let row = from, at = (from / WIDTH) << 1; row < to; row += WIDTH, at += 2) {
+    for (let row = from * WIDTH, at = from * 2; at < to * 2; row += WIDTH, at += 2) {
       const depth = byRow[at]!;
       if (depth === 0) continue;
       const isNew = cells[row + SEEN] !== update - 1;

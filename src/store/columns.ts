@@ -1,8 +1,8 @@
 /** The arrays behind a table. Nothing outside this folder sees them: writers get `Staging`, readers `Column` or `Points`. */
 import { NOT_FOUND } from "../bytes/hash-slots.js";
-import { findPair, PairSet } from "../bytes/pair-set.js";
-import { grown, overwritten, reordered, sharedArray, trimmed } from "../bytes/shared-array.js";
-import type { Preparation } from "../bytes/steps.js";
+import { PairSet } from "../bytes/pair-set.js";
+import { grown, overwritten, reordered, reorderInto, sharedArray, trimmed } from "../bytes/shared-array.js";
+import { inStretches, type Preparation } from "../bytes/steps.js";
 import type { Exemplar, Metric, Part } from "../model/metric.js";
 import { Channels } from "./channels.js";
 import { EncodedLabelSets } from "./label-sets.js";
@@ -25,7 +25,7 @@ const OPEN_FLAGS = STAGED | WITHHELD | STAGED_WITH_TIME;
 /** The flags that the rest of the store reads. As exports, the optimizer would reload them on every use here. */
 export const FLAGS = { KNOWN, LIVE, STAMPED, ENDING } as const;
 
-const NUMBER_COLUMNS = ["values", "previous", "times", "previousTimes"] as const;
+const TIME_COLUMNS = ["times", "previousTimes"] as const;
 const NO_FLAGS = sharedArray(Uint8Array, 0);
 const NO_NUMBERS = sharedArray(Float64Array, 0);
 
@@ -73,7 +73,7 @@ export class Columns implements Staging {
 
   sibling(id: number, part: Part, labelSet = this.labelSetOf(id)): number {
     const channel = this.channels.all[this.channelOf(id)]!.entry.parts.get(part);
-    return channel === undefined ? NOT_FOUND : findPair(this.series.data, channel, labelSet);
+    return channel === undefined ? NOT_FOUND : this.series.find(channel, labelSet);
   }
 
   isSamePoint(id: number, other: number): boolean {
@@ -156,7 +156,7 @@ export class Columns implements Staging {
 
   /** The id of a live series, or `NOT_FOUND`. */
   findLive(channel: number, labelSet: number): number {
-    const id = findPair(this.series.data, channel, labelSet);
+    const id = this.series.find(channel, labelSet);
     return id !== NOT_FOUND && this.flags[id]! & LIVE ? id : NOT_FOUND;
   }
 
@@ -172,13 +172,21 @@ export class Columns implements Staging {
    */
   commit(relabelled: boolean): number {
     // What is not staged loses its baseline, so the columns can change places and no value need be copied.
-    const { flags, values: previous } = this;
+    const previous = this.values;
     this.values = this.pending;
     this.pending = this.previous;
     this.previous = previous;
     let outcome = 0;
+    this.knownCount = 0;
+    inStretches(this.count, (from, to) => (outcome |= this.#commitFlags(from, to, relabelled)));
+    return outcome;
+  }
+
+  #commitFlags(from: number, to: number, relabelled: boolean): number {
+    const { flags, previous } = this;
+    let outcome = 0;
     let known = 0;
-    for (let id = 0, count = this.series.count; id < count; id++) {
+    for (let id = from; id < to; id++) {
       const before = flags[id]!;
       let after = 0;
       if (before & STAGED) {
@@ -191,7 +199,7 @@ export class Columns implements Staging {
       outcome |= ((before ^ after) & (LIVE | STAMPED)) | (after & ENDING);
       flags[id] = after;
     }
-    this.knownCount = known;
+    this.knownCount += known;
     return outcome;
   }
 
@@ -215,18 +223,25 @@ export class Columns implements Staging {
     const compactLabelSets = yield* this.labelSets.prepareCompaction(labelSets);
     const compactSeries = yield* this.series.prepareCompaction(series, channels, labelSets);
     const flags = reordered(this.flags, series);
-    const numbers = new Map<(typeof NUMBER_COLUMNS)[number], Float64Array>();
-    for (const name of NUMBER_COLUMNS) {
+    yield;
+    // With no collection open, `pending` is free to take the values. The three columns then change places.
+    reorderInto(this.pending, this.values, series);
+    const times = new Map<(typeof TIME_COLUMNS)[number], Float64Array>();
+    for (const name of TIME_COLUMNS) {
       yield;
-      numbers.set(name, reordered(this[name], series));
+      times.set(name, reordered(this[name], series));
     }
     return () => {
       this.channels.compact(channels);
       compactLabelSets();
       compactSeries();
       this.flags = overwritten(this.flags, flags, series.ids.length);
-      this.pending = trimmed(this.pending, series.count);
-      for (const [name, content] of numbers) this[name] = overwritten(this[name], content, series.ids.length);
+      const { pending, values, previous } = this;
+      reorderInto(values, previous, series);
+      this.values = trimmed(pending, series.count);
+      this.previous = trimmed(values, series.count);
+      this.pending = trimmed(previous, series.count);
+      for (const [name, content] of times) this[name] = overwritten(this[name], content, series.ids.length);
     };
   }
 }

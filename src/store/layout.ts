@@ -5,7 +5,7 @@
  */
 import type { ByteSet } from "../bytes/byte-set.js";
 import type { PairSet } from "../bytes/pair-set.js";
-import { stepsOver } from "../bytes/steps.js";
+import { stepsOver, STRETCH } from "../bytes/steps.js";
 import { GONE, oldIds, renumber, type Renumbering } from "../bytes/shared-array.js";
 
 export interface Layout {
@@ -26,36 +26,57 @@ export function* planLayout(
 ): Generator<void, Layout> {
   const usedChannels = new Uint8Array(channelCount);
   const usedLabelSets = new Uint8Array(labels.count);
+  yield;
   series.markMembers(keep, usedChannels, usedLabelSets);
   const channels = renumber(usedChannels);
 
   const labelSets = renumber(usedLabelSets);
   const unsorted = oldIds(labelSets);
   for (let from = 0; from < unsorted.length; from += SORTED_TOGETHER) {
-    yield;
-    const sorted = Array.from(unsorted.subarray(from, from + SORTED_TOGETHER)).sort((a, b) => labels.compare(a, b));
+    const sorted = yield* sortedByBytes(unsorted.subarray(from, from + SORTED_TOGETHER), labels);
     sorted.forEach((id, index) => (labelSets.ids[id] = from + index));
   }
 
-  const byLabels = yield* sortedBy(oldIds(renumber(keep)), series.data.second, labelSets);
-  const order = yield* sortedBy(byLabels, series.data.first, channels);
-  const ids = new Int32Array(keep.length).fill(GONE);
-  yield* stepsOver(order.length, (from, to) => {
-    for (let at = from; at < to; at++) ids[order[at]!] = at;
+  // Two arrays take turns as input and output, since a large table's would be much of the gateway's peak memory.
+  yield;
+  const kept = new Int32Array(keep.length);
+  let count = 0;
+  yield* stepsOver(keep.length, (from, to) => {
+    for (let id = from; id < to; id++) if (keep[id]) kept[count++] = id;
   });
-  return { series: { ids, count: order.length }, channels, labelSets };
+  const byLabels = new Int32Array(keep.length);
+  const order = kept.subarray(0, count);
+  yield* sortBy(order, byLabels, series.data.second, labelSets);
+  yield* sortBy(byLabels.subarray(0, count), order, series.data.first, channels);
+  const newIds = byLabels.fill(GONE);
+  yield* stepsOver(order.length, (from, to) => {
+    for (let at = from; at < to; at++) newIds[order[at]!] = at;
+  });
+  return { series: { ids: newIds, count }, channels, labelSets };
+}
+
+/** Sorts short stretches first. The last sort finds them in order, and only merges them. */
+function* sortedByBytes(ids: Int32Array, labels: ByteSet): Generator<void, number[]> {
+  const compare = (a: number, b: number): number => labels.compare(a, b);
+  const sorted: number[] = [];
+  yield* stepsOver(ids.length, (from, to) => sorted.push(...Array.from(ids.subarray(from, to)).sort(compare)), STRETCH);
+  yield;
+  return sorted.sort(compare);
 }
 
 /** A stable counting sort of series by the new id of their channel or label set. */
-function* sortedBy(series: Int32Array, memberOf: Int32Array, { ids, count }: Renumbering): Generator<void, Int32Array> {
+function* sortBy(
+  series: Int32Array,
+  sorted: Int32Array,
+  memberOf: Int32Array,
+  { ids, count }: Renumbering,
+): Generator<void, void> {
   const next = new Int32Array(count + 1);
   yield* stepsOver(series.length, (from, to) => {
     for (let at = from; at < to; at++) next[ids[memberOf[series[at]!]!]! + 1]!++;
   });
   for (let id = 0; id < count; id++) next[id + 1]! += next[id]!;
-  const sorted = new Int32Array(series.length);
   yield* stepsOver(series.length, (from, to) => {
     for (let at = from; at < to; at++) sorted[next[ids[memberOf[series[at]!]!]!]!++] = series[at]!;
   });
-  return sorted;
 }

@@ -1,6 +1,6 @@
 import type { PairSetData } from "../bytes/pair-set.js";
 import { grown, sharedArray } from "../bytes/shared-array.js";
-import { STRETCH } from "../bytes/steps.js";
+import { inStretches } from "../bytes/steps.js";
 import type { Channel, MetricEntry } from "./channels.js";
 import type { Columns } from "./columns.js";
 import type { Part } from "../model/metric.js";
@@ -68,7 +68,7 @@ export class OrderedListing implements Listing {
 
     const next = new Int32Array(entries.length * 2);
     const sorting = { flags, channelOf, groupOf, next, wanted, stamped };
-    for (let from = 0; from < count; from += STRETCH) countGroups(sorting, from, Math.min(count, from + STRETCH));
+    inStretches(count, (from, to) => countGroups(sorting, from, to));
     this.runs = [];
     for (let group = 0, from = 0; group < next.length; group++) {
       const to = from + next[group]!;
@@ -79,7 +79,7 @@ export class OrderedListing implements Listing {
       from = to;
     }
     const order = (this.order = grown(this.order, this.length));
-    for (let from = 0; from < count; from += STRETCH) place(sorting, order, from, Math.min(count, from + STRETCH));
+    inStretches(count, (from, to) => place(sorting, order, from, to));
     for (const run of this.runs) if (run.composite) gatherPoints(order.subarray(run.from, run.to), series, channels);
   }
 }

@@ -192,6 +192,7 @@ export class SeriesTable {
     this.#ended.runs = [];
     this.generation++;
     for (const listener of this.#listeners) listener(layout.series, layout.labelSets);
+    await inSteps(columns.series.index());
   }
 
   #valueAt(channel: number, labelSet: number, which: "values" | "previous"): number | undefined {

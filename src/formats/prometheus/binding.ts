@@ -1,6 +1,6 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
-import { stepsOver } from "../../bytes/steps.js";
+import { inStretches, stepsOver } from "../../bytes/steps.js";
 import { inSteps } from "../../runtime/steps.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import type { Staging } from "../../store/staging.js";
@@ -142,12 +142,15 @@ export class Binding {
   }
 
   #seriesRenumbered({ ids }: Renumbering): void {
-    for (const column of this.#columns) {
-      for (let line = 0; line < column.length; line++) {
-        if (column[line]! > 0) column[line] = ids[column[line]! - 1] === GONE ? UNBOUND : ids[column[line]! - 1]! + 1;
-      }
-    }
+    for (const column of this.#columns) inStretches(column.length, (from, to) => rebind(column, ids, from, to));
     this.#texts = [];
+  }
+}
+
+function rebind(column: Int32Array, ids: Int32Array, from: number, to: number): void {
+  for (let line = from; line < to; line++) {
+    const bound = column[line]!;
+    if (bound > 0) column[line] = ids[bound - 1] === GONE ? UNBOUND : ids[bound - 1]! + 1;
   }
 }
 

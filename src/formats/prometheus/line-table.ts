@@ -140,6 +140,7 @@ export class LineTable {
     (yield* this.names.prepareCompaction(names))();
     (yield* this.labels.prepareCompaction(labels))();
     (yield* this.lines.prepareCompaction(lines, names, labels))();
+    yield* this.lines.index();
     yield;
     this.values = compacted(this.values, lines);
     yield;

@@ -1,3 +1,4 @@
+import { stepsOver, STRETCH } from "../../bytes/steps.js";
 import { GatewayError } from "../../model/errors.js";
 import { inSteps } from "../../runtime/steps.js";
 import type { Block, Blocks } from "./block.js";
@@ -91,10 +92,10 @@ export class TextReader {
     const dispatch = async (): Promise<void> => {
       const block = await blocks.take();
       const scanned = this.scanners.scan(taskFor(block), replyBytes);
-      entered = Promise.allSettled([scanned, entered]).then(([result]) => {
+      entered = Promise.allSettled([scanned, entered]).then(async ([result]) => {
         try {
           if (result.status === "rejected") throw result.reason;
-          if (!failure) rows.write(block, result.value);
+          if (!failure) await inSteps(stepsOver(result.value, (from, to) => rows.write(block, from, to), STRETCH));
         } catch (error) {
           failure ??= { error };
         }
@@ -116,7 +117,7 @@ export class TextReader {
       await entered;
     }
     if (failure) throw failure.error;
-    if (cutter.pendingBytes > 0) rows.write(blocks.inline, scan(taskFor(blocks.inline)));
+    if (cutter.pendingBytes > 0) rows.write(blocks.inline, 0, scan(taskFor(blocks.inline)));
     return endedOpen;
   }
 }

@@ -69,12 +69,12 @@ export class RowWriter {
     this.imitations = syntax.strictFamilies ? new Imitations(reply, recollection.vouched) : undefined;
   }
 
-  write({ text, rows, values }: layout.Block, count: number): void {
+  write({ text, rows, values }: layout.Block, from: number, to: number): void {
     const view = viewOf(text);
     const buffer = bufferOf(text);
     const { openMetrics = false } = this.syntax;
     const maxLineBytes = this.limits.max_line_size;
-    for (let index = 0; index < count; index = this.#enterFamiliar(rows, values, index + 1, count)) {
+    for (let index = from; index < to; index = this.#enterFamiliar(rows, values, index + 1, to)) {
       const row = index * ROW_WIDTH;
       const line = rows[row + LINE]!;
       const start = rows[row + START]!;
