@@ -54,7 +54,7 @@ async function startBackend(t) {
 
 /** A scrape that numbers its replies, and a LavinMQ whose total rises with each reply, or falls as when a queue goes. */
 async function startSources(t, random) {
-  const sources = { life: 0, lives: [], total: 50_000_000, risen: 0, frozen: false };
+  const sources = { life: 0, lives: [], total: 50_000_000, steps: [], frozen: false };
   const metrics = capture("lavinmq/standalone/metrics.prom");
   const startedMs = Date.now() - 3_600_000;
   let replies = 0;
@@ -62,7 +62,7 @@ async function startSources(t, random) {
     if (request.url === "/app") return response.end(`serial ${sources.lives.push(sources.life) - 1}\n`);
     const step = sources.frozen || replies++ === 0 ? 0 : random.below(8) === 0 ? -10_000 : 1 + random.below(MOST_RISE);
     sources.total += step;
-    sources.risen += Math.max(0, step);
+    sources.steps.push({ step, life: sources.life });
     const uptime = Math.floor((Date.now() - startedMs) / 1000);
     response.end(withValue(withValue(metrics, DELIVERED, sources.total), "lavinmq_uptime", uptime));
   });
@@ -72,6 +72,18 @@ async function startSources(t, random) {
 /** What Prometheus reckons: any fall is a reset to zero. */
 const increaseOf = (values) =>
   values.slice(1).reduce((sum, value, at) => sum + (value < values[at] ? value : value - values[at]), 0);
+const risesOf = (steps) => steps.reduce((sum, { step }) => sum + Math.max(0, step), 0);
+
+/** A stop may cut off a life's last reply. If that joins a rise to a fall, no program can tell the rise. */
+function maskedRises(steps) {
+  const runs = [[]];
+  steps.forEach((one, at) => {
+    runs.at(-1).push(one);
+    if (steps[at + 1]?.life === one.life) runs.push([]);
+  });
+  return risesOf(runs.filter((run) => run.some(({ step }) => step < 0)).flat());
+}
+
 const firstArrivals = (points) => [...new Map(points.map((point) => [point.timeMs, point])).values()];
 
 test(`through ${SECONDS} s of faults, all that was committed arrives in order, and no increase is wrong`, async (t) => {
@@ -181,8 +193,9 @@ test(`through ${SECONDS} s of faults, all that was committed arrives in order, a
   );
   const serials = [...new Set(named("serial").map(({ value }) => value))];
   const risen = increaseOf(firstArrivals(named("broker.messages.delivered")).map(({ value }) => value));
+  const [truth, masked] = [risesOf(sources.steps), maskedRises(sources.steps)];
   t.diagnostic(
-    `seed ${SEED}: ${story.length} faults, ${children.length} lives, ${serials.length} collections, ${lines} lines, an increase of ${risen} of ${sources.risen}`,
+    `seed ${SEED}: ${story.length} faults, ${children.length} lives, ${serials.length} collections, ${lines} lines, an increase of ${risen} of ${truth} (${masked} may be masked)`,
   );
   t.diagnostic(
     `repeated: ${named("serial").length - serials.length} collections, ${backend.lines.length - lines} lines; logged: ${[...new Set(logged.flatMap(({ code }) => code ?? []))].join(" ")}`,
@@ -203,6 +216,5 @@ test(`through ${SECONDS} s of faults, all that was committed arrives in order, a
     serials.toSorted((a, b) => a - b),
   );
   assert.deepEqual([...new Set(backend.lines)], [...Array(lines).keys()]);
-  // A reply that a stop cut off may join a rise and a fall, and no program can then tell the rise.
-  assert.ok(risen <= sources.risen && risen >= sources.risen - children.length * MOST_RISE, story.join(", "));
+  assert.ok(risen <= truth && risen >= truth - masked, story.join(", "));
 });

@@ -173,3 +173,13 @@ test("a broker's start ends its states", async (t) => {
   log.append(lavinmqLine("Low disk space: 1MB, stopping flow"), lavinmqLine("LavinMQ 2.11.0"));
   assert.deepEqual(statesOf(await log.expect({ flow_stopped: 1, broker_started: 1 })), { flow_stopped: 0 });
 });
+
+test("a state stands when a clock that was ahead at the first reply has been put right", async (t) => {
+  const { log, node } = await watchLavinmq(t);
+  log.clock.step(-86_400_000);
+  node.startedMs -= 86_400_000;
+  await log.round();
+  log.append(lavinmqLine("Low disk space: 200GB, stopping flow"));
+  const points = await log.expect({ flow_stopped: 1 });
+  assert.deepEqual(statesOf(points), { flow_stopped: 1 });
+});
