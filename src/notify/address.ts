@@ -37,7 +37,8 @@ export class Address {
       if (part.length >= SHORTEST_TOKEN) noteSecret(part);
     }
     const bare = pathname.replace(/\/$/, "");
-    const hidden = (text: string): string => quoted(bare === "" ? text : text.replaceAll(bare, "/***"));
+    const hidden = (text: string): string =>
+      quoted([bare, search].reduce((rest, part) => (part ? rest.replaceAll(part, `${part[0]}***`) : rest), text));
     // The client notes the secrets in its url's query.
     const base = origin + search;
     if (this.#client?.base !== base) {

@@ -283,8 +283,8 @@ test("a short token in a url is not shown when the service repeats it", async (t
   const url = await serve(t, (request, response) =>
     response.writeHead(404).end(`no ${request.url.replace("/?", "?")}`),
   );
-  const file = configFile(t, { notify: [{ type: "webhook", url: `${url}/hook/s3cr3t/?token=abc123` }] });
+  const file = configFile(t, { notify: [{ type: "webhook", url: `${url}/hook/s3cr3t/?k=abc123` }] });
   const child = launchBrokerscope(t, ["notify", "--test", "--config", file]);
   assert.equal(await child.exited, 1);
-  assert.match(child.output.stdout, /404: no \/\*\*\*\?token=\*\*\* /);
+  assert.match(child.output.stdout, /404: no \/\*\*\*\?\*\*\* /);
 });
