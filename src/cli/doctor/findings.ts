@@ -60,7 +60,14 @@ export function findingsOf(resource: SeenResource): Finding[] {
     const failing = endpoints.filter(({ error }) => error?.code === code);
     const names = failing.map(({ name }) => name).join(", ");
     if (!down || code !== cause.code)
-      findings.push(fault("warning", source, failing[0]!.error!, `No metrics from ${names}`));
+      findings.push(
+        fault(
+          "warning",
+          source,
+          failing[0]!.error!,
+          `No data from the endpoint${failing.length > 1 ? "s" : ""} ${names}`,
+        ),
+      );
   }
   for (const warning of endpoints.flatMap(({ warnings }) => warnings)) {
     findings.push(fault(isHarmless(warning) ? "notice" : "warning", source, warning));
