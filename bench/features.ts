@@ -8,11 +8,12 @@ import { cpuMs, MAIN, scoped, SEED, sourceConfig, startGateway } from "./rig.js"
 import { startBackend, startBroker } from "./servers.js";
 import { lavinmqScript, prepare, steadyState, type RunOptions } from "./steady.js";
 import { figure, table } from "./table.js";
-import { histogramWorkload, lavinmqWorkload, type LavinmqOptions } from "./workloads.js";
+import { histogramWorkload, lavinmqWorkload, WORDS, type LavinmqOptions } from "./workloads.js";
 
 type Measure = (queues: number) => Promise<number>;
 
 const PACE = { warm: 3, measured: 4 };
+const TEAMS = WORDS.map((team) => ({ team, queues: [`${team}.*`] }));
 
 const rounds =
   (workload: Partial<LavinmqOptions>, options: RunOptions): Measure =>
@@ -76,6 +77,16 @@ function push(queues: number): Promise<number> {
   });
 }
 
+function notifying(queues: number): Promise<number> {
+  return scoped(async (t) => {
+    const hook = await startBackend(t);
+    const checks = { QueueDeep: { threshold: 1, for: "0s" } };
+    const cpu = await rounds({}, { settings: { checks, notify: [{ type: "webhook", url: hook.url }] } })(queues);
+    assert.ok(hook.requests.some(({ body }) => body.includes("QueueDeep")));
+    return cpu;
+  });
+}
+
 const request =
   (path: string, expected: RegExp): Measure =>
   (queues) =>
@@ -107,6 +118,9 @@ const FEATURES: Record<string, Measure> = {
   "`temporality: delta`": rounds({}, { exporter: { temporality: "delta" } }),
   "`naming: both`": rounds({}, { settings: { naming: "both" } }),
   "`queues.max: 1000`": rounds({}, { broker: { queues: { max: 1000 } } }),
+  "`owners`, ten teams": rounds({}, { settings: { owners: TEAMS } }),
+  "An exporter's `metrics`, half kept": rounds({}, { exporter: { metrics: { exclude: ["broker_queue_messages_*"] } } }),
+  "A check that fires for every queue, and a webhook": notifying,
   "Histograms, twelve series each": histograms,
   "Non-ASCII names of 200 bytes": rounds({ nameOf: (name) => `${"注文-beställning-".repeat(8)}${name}` }, {}),
   "One name in 100 with a quote or line feed": rounds(
@@ -116,6 +130,7 @@ const FEATURES: Record<string, Measure> = {
   "With the management API": management,
   "`POST /ingest`, a push": push,
   "`GET /api/status`": request("/api/status", /"ready":true/),
+  "`GET /api/queue`": request("/api/queue?vhost=none&name=none", /UNKNOWN_QUEUE/),
   "The status page's queue search": request("/api/page/queues?search=orders.email", /orders\.email/),
   "`once`, start to exit": command("once", /^broker_queue_depth/m),
   "`doctor`, start to exit": command("doctor", /lavinmq/i),
@@ -125,7 +140,8 @@ export async function features(): Promise<string> {
   const rows = [];
   for (const [name, measure] of Object.entries(FEATURES)) {
     console.error(`... ${name}`);
-    const [small, large] = [await measure(2000), await measure(20_000)];
+    // Both sizes at once, since each waits for its next round nearly all the time.
+    const [small, large] = await Promise.all([measure(2000), measure(20_000)]);
     rows.push([name, figure(small), figure(large), `${(large / small).toFixed(1)} ×`]);
   }
   return table(["CPU, ms", "12,000 series", "120,000 series", "Growth"], rows);

@@ -40,7 +40,7 @@ interface Queue {
   delivered: number;
 }
 
-const WORDS = "orders billing search audit email payments inventory shipping events reports".split(" ");
+export const WORDS = "orders billing search audit email payments inventory shipping events reports".split(" ");
 const VHOSTS = ["/", "production", "staging", "analytics"];
 const QUEUE_FAMILIES: [name: string, type: string, read: (queue: Queue) => number][] = [
   ["queue_messages_ready", "gauge", (queue) => queue.ready],
