@@ -11,7 +11,7 @@ export class FoldedTotals {
   readonly #restoredStartMs: number | undefined;
   readonly #byTable = new Map<SeriesTable, [string, number][]>();
 
-  constructor(private readonly state: Pick<SavedState, "load" | "save">) {
+  constructor(private readonly state: SavedState) {
     const { serviceStartMs, totals } = state.load(DOCUMENT, saved) ?? {};
     this.#restored = new Map(totals);
     this.#restoredStartMs = serviceStartMs;
@@ -22,7 +22,9 @@ export class FoldedTotals {
     const { labelSets, staging } = table;
     const totals = Array.from(counters, (id): [string, number] => {
       const key = JSON.stringify([staging.metricOf(id).name, labelSets.labels(staging.labelSetOf(id))]);
-      if (!staging.hasBaseline(id) && serviceStartMs === this.#restoredStartMs)
+      // If the totals were lost, only a fall to zero makes no spike in a backend.
+      if (!staging.hasBaseline(id) && this.state.lost) staging.restage(id, 0);
+      else if (!staging.hasBaseline(id) && serviceStartMs === this.#restoredStartMs)
         staging.restage(id, this.#restored.get(key) ?? staging.staged(id));
       this.#restored.delete(key);
       return [key, staging.staged(id)];

@@ -162,7 +162,7 @@ export class ShapedTable {
         ? { total: staging.baseline(target), surplus: 0, startMs: startOf(metric, last!) }
         : undefined;
     this.#members[target] = SEVERAL;
-    this.sums.set(target, restored ?? new Sum(key, baseline, false));
+    this.sums.set(target, restored ?? new Sum(key, baseline, !baseline && this.around.saved.areLost));
   }
 
   /** Copies values for as long as each series feeds one of its own, or none. Returns the first other position. */

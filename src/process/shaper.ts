@@ -17,7 +17,7 @@ export interface ShaperOptions extends ShapingConfig {
   readonly origin: Origin;
   /** Whether the sum of several series of a metric means something. */
   readonly addsUp: (metric: Metric) => boolean;
-  readonly state: Pick<SavedState, "load" | "save">;
+  readonly state: SavedState;
   readonly log: Logger;
 }
 

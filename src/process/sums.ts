@@ -22,7 +22,7 @@ export class Sum {
   #plain = 0;
   #increase = 0;
   #allAddUp = true;
-  /** The total was read from disk, so the increases since then are unknown. */
+  /** It goes on from an earlier run, so the increases since then are unknown. Without a total, that was lost. */
   #restored: boolean;
 
   /** @param key For a counter: its name in the saved state. */
@@ -53,7 +53,8 @@ export class Sum {
     if (this.key === undefined || !Number.isFinite(plain)) return plain;
 
     const { state } = this;
-    let total = plain;
+    // Only a fall to zero makes no spike in a backend.
+    let total = this.#restored && !state ? 0 : plain;
     if (state && state.startMs === startMs) {
       total = this.#restored ? Math.max(state.total, plain + state.surplus) : state.total + increase;
     }
@@ -68,12 +69,17 @@ export class SavedSums {
   readonly #unclaimed: Map<string, Total>;
   #firstSavedMs: number | undefined;
 
-  constructor(private readonly state: Pick<SavedState, "load" | "save">) {
+  constructor(private readonly state: SavedState) {
     this.#unclaimed = new Map(state.load(DOCUMENT, z.array(z.tuple([z.string(), savedTotal]))));
+    if (state.lost) this.#unclaimed.clear();
   }
 
   get isWaiting(): boolean {
     return this.#unclaimed.size > 0;
+  }
+
+  get areLost(): boolean {
+    return this.state.lost;
   }
 
   claim(key: string): Sum | undefined {

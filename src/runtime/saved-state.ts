@@ -13,6 +13,8 @@ const JOURNAL_CHARACTERS = 128 << 10;
 const BEHIND = "state-behind";
 /** Holds the boot of the host while a gateway runs. If the next finds another there, the power was cut. */
 const RUNNING = "running";
+/** Stands in the journal for a large document whose file could not be brought up to date. */
+const OUTDATED = '{"outdated":"file"}';
 
 /**
  * JSON documents that outlive the process. One that is missing or damaged reads as absent, and a disk that refuses a
@@ -89,7 +91,9 @@ export class StateStore {
   }
 
   #load<T>(key: string, schema: z.ZodType<T>, onLoss: () => void): T | undefined {
-    const json = this.#contents.documents.get(key);
+    const noted = this.#contents.documents.get(key);
+    if (noted === OUTDATED) onLoss();
+    const json = noted === OUTDATED ? undefined : noted;
     const read = (): unknown => {
       const data: unknown = json === undefined ? readDocument(this.#pathOf(key)) : JSON.parse(json);
       if (json === undefined && data !== undefined) this.#inFiles.set(key, undefined);
@@ -105,7 +109,8 @@ export class StateStore {
       return this.#note(key, json);
     }
     const checksum = crc32(json);
-    if (this.#inFiles.get(key) === checksum || !this.#tryDisk(() => writeDocument(this.#pathOf(key), json))) return;
+    if (this.#inFiles.get(key) === checksum) return this.#note(key, undefined);
+    if (!this.#tryDisk(() => writeDocument(this.#pathOf(key), json))) return this.#note(key, OUTDATED);
     this.#inFiles.set(key, checksum);
     this.#unsyncedFiles.add(key);
     this.#note(key, undefined);

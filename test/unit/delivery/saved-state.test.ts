@@ -151,3 +151,15 @@ test("state and a waiting backlog are synced unasked, once for many writes, and 
       .sort();
   await eventually(() => assert.deepEqual(files(), ["/backlog/to-0/metrics-00000000000", "/state-"]));
 });
+
+test("a large document that a full disk refused counts as lost in the next run", async (t) => {
+  const directory = temporaryDirectory(t);
+  const first = open(t, directory);
+  first.state.save("large", "a".repeat(200_000));
+  const free = replace(t, fs, "writeFileSync", () => assert.fail("no space left on device"));
+  first.state.save("large", "b".repeat(200_000));
+  free();
+  await first.store.close();
+  const { state, load } = open(t, directory, true);
+  assert.deepEqual([state.lost, load("large")[0], state.lost], [false, "a", true]);
+});

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { explain } from "../../../src/cli/explain.js";
 import { broker } from "../../../src/catalog/broker.js";
@@ -145,6 +147,14 @@ test("a summed counter goes on after a restart, though its members are gone", as
   const second = await startGateway(t, { ...settings, scrapes: [{ name: "app", url: first.url }] });
   await first.scrape(counters({ b: 9 }));
   assert.equal((await second.round()).value("c_total"), 109);
+});
+
+test("a summed counter whose saved total is lost starts from zero, which is no spike", async (t) => {
+  const state_dir = temporaryDirectory(t);
+  writeFileSync(join(state_dir, "state-behind"), "");
+  const { scrape } = await startScrape(t, { relabel: [dropLabel("queue")], state_dir });
+  assert.equal((await scrape(counters({ a: 100, b: 5 }))).value("c_total"), 0);
+  assert.equal((await scrape(counters({ a: 103, b: 6 }))).value("c_total"), 4);
 });
 
 test("what does not add up is dropped, named and counted, and costs no other series", async (t) => {

@@ -151,7 +151,7 @@ test("a body has a size of its own to keep to, and a deadline", async (t) => {
   );
   const stalled = new PassThrough();
   stalled.write("\n");
-  assert.equal((await post(stalled)).status, 408);
+  assert.equal((await post(stalled)).status, 504);
 });
 
 test("a large request is read on a worker, and leaves in requests that backends take", async (t) => {

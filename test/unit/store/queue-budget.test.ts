@@ -7,8 +7,12 @@ import { QueueBudget } from "../../../src/process/queue-budget.js";
 import { Resource } from "../../../src/store/resource.js";
 import { fakeClock, seeded } from "../../../tools/rig/basics.js";
 
-function budgeted(max, named = [], saved = new Map()) {
-  const totals = new FoldedTotals({ load: (name) => saved.get(name), save: (name, data) => saved.set(name, data) });
+function budgeted(max, named = [], saved = new Map(), lost = false) {
+  const totals = new FoldedTotals({
+    lost,
+    load: (name) => saved.get(name),
+    save: (name, data) => saved.set(name, data),
+  });
   const identity = { service: "test", instance: "a", attributes: {} };
   const resource = new Resource({
     identity,
@@ -138,4 +142,11 @@ test("a folded counter goes on from where it was when the gateway restarts", asy
   await after.round({ a: [100, 0], b: [1, 500] });
   await after.round({ a: [100, 0], b: [1, 507] });
   assert.equal(after.read(broker.queueDelivered)["true /"], 1507);
+});
+
+test("a folded counter whose saved total is lost starts from zero, which is no spike", async () => {
+  const { round, read } = budgeted(1, [], new Map(), true);
+  await round({ a: [100, 0], b: [1, 500] });
+  await round({ a: [100, 0], b: [1, 507] });
+  assert.equal(read(broker.queueDelivered)["true /"], 7);
 });
