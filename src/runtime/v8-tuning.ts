@@ -19,8 +19,8 @@ export function tuneHeap(): void {
     `--semi-space-growth-factor=${growth} --no-parallel-scavenge --no-concurrent-array-buffer-sweeping`,
   );
   // V8 counts buffers that wait to be freed against the heap's room to grow, which is a few megabytes by default and
-  // up to three times a large heap. With 200 brokers, 30% in place of 70% saves 23 MiB.
-  setFlagsFromString(`--heap-growing-percent=${isFleet ? 30 : 70}`);
+  // up to three times a large heap. With 200 brokers, 30% in place of 70% would save 25 MiB for a sixth more CPU.
+  setFlagsFromString("--heap-growing-percent=70");
 }
 
 /**
