@@ -11,7 +11,10 @@ export const ANY_PORTS = { type: "otlp", http: "127.0.0.1:0", grpc: "127.0.0.1:0
 export const TIME = "1798761600123456789";
 
 export const attributes = (labels) =>
-  Object.entries(labels).map(([key, value]) => ({ key, value: typeof value === "string" ? { stringValue: value } : value }));
+  Object.entries(labels).map(([key, value]) => ({
+    key,
+    value: typeof value === "string" ? { stringValue: value } : value,
+  }));
 
 /** A request in the form of OTLP/JSON. */
 export const requestOf = (metrics, resource = { "service.name": "app" }, scope = { name: "lib" }) => ({
@@ -19,7 +22,10 @@ export const requestOf = (metrics, resource = { "service.name": "app" }, scope =
 });
 export const point = (labels, fields) => ({ attributes: attributes(labels), timeUnixNano: TIME, ...fields });
 export const gauge = (name, ...dataPoints) => ({ name, gauge: { dataPoints } });
-export const counter = (name, ...dataPoints) => ({ name, sum: { dataPoints, aggregationTemporality: 2, isMonotonic: true } });
+export const counter = (name, ...dataPoints) => ({
+  name,
+  sum: { dataPoints, aggregationTemporality: 2, isMonotonic: true },
+});
 export const histogram = (name, ...dataPoints) => ({ name, histogram: { dataPoints, aggregationTemporality: 2 } });
 
 const IDS = new Set(["traceId", "spanId"]);
@@ -34,13 +40,25 @@ export function protobufOf(request) {
 export const decoded = (request) => decodeRequest(protobufOf(request));
 
 /** One call by `@grpc/grpc-js`. Resolves with its status, and the reply if there is one. */
-export async function callGrpc(t, url, message, { headers = {}, path = grpcPath("Metrics"), credentials, options } = {}) {
+export async function callGrpc(
+  t,
+  url,
+  message,
+  { headers = {}, path = grpcPath("Metrics"), credentials, options } = {},
+) {
   const client = new grpc.Client(new URL(url).host, credentials ?? grpc.credentials.createInsecure(), options);
   defer(t, () => client.close());
   let reply;
   const { requestSerialize, responseDeserialize } = PASS_THROUGH;
   const metadata = grpc.Metadata.fromHttp2Headers(headers);
-  const call = client.makeUnaryRequest(path, requestSerialize, responseDeserialize, message, metadata, (_, got) => (reply = got));
+  const call = client.makeUnaryRequest(
+    path,
+    requestSerialize,
+    responseDeserialize,
+    message,
+    metadata,
+    (_, got) => (reply = got),
+  );
   const [status] = await once(call, "status");
   return { ...status, code: grpc.status[status.code], reply };
 }
@@ -50,7 +68,11 @@ export async function startReceiving(t, { receiver, ...settings } = {}, options 
   const running = await startGateway(t, { receivers: [{ ...ANY_PORTS, ...receiver }], ...settings }, options);
   const urlOf = (protocol) => running.logs.findLast((line) => line.protocol === protocol).url;
   const post = (body, headers, path = "/v1/metrics") =>
-    ask(urlOf("http") + path, { method: "POST", body, headers: { "content-type": "application/x-protobuf", ...headers } });
+    ask(urlOf("http") + path, {
+      method: "POST",
+      body,
+      headers: { "content-type": "application/x-protobuf", ...headers },
+    });
   const postJson = (request) =>
     post(typeof request === "string" ? request : JSON.stringify(request), { "content-type": "application/json" });
   return {

@@ -52,7 +52,10 @@ export const EVERY_TYPE = {
           metrics: [
             { ...gauge("cpu.share", point(typed, { asDouble: 0.25 }), point({ cpu: "1" }, { flags: 1 })), unit: "1" },
             {
-              ...counter("bytes.sent", point({ job: "batch" }, { startTimeUnixNano: START, asInt: "12", exemplars: [exemplar] })),
+              ...counter(
+                "bytes.sent",
+                point({ job: "batch" }, { startTimeUnixNano: START, asInt: "12", exemplars: [exemplar] }),
+              ),
               description: "What was sent.",
             },
             { name: "changes", sum: { aggregationTemporality: 1, dataPoints: [point({ a: "b" }, { asInt: "-1" })] } },

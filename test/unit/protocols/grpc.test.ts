@@ -16,7 +16,11 @@ for (const name of Object.keys(process.env)) if (/_proxy$/i.test(name)) delete p
 const EMPTY = Buffer.alloc(0);
 const accept = (_, done) => done(null, EMPTY);
 const requiringCertificate = () =>
-  grpc.ServerCredentials.createSsl(fixture("tls/ca.pem"), [{ cert_chain: fixture("tls/server.pem"), private_key: fixture("tls/server-key.pem") }], true);
+  grpc.ServerCredentials.createSsl(
+    fixture("tls/ca.pem"),
+    [{ cert_chain: fixture("tls/server.pem"), private_key: fixture("tls/server-key.pem") }],
+    true,
+  );
 const ALICE = { ca_file: pem("ca"), cert_file: pem("alice"), key_file: pem("alice-key") };
 
 /** Gives a function that sends one message, and resolves with the outcome. */
@@ -37,22 +41,31 @@ async function senderToGrpc(t, handlers, settings, options) {
 
 test("metrics and logs go to their own methods, with the login and the headers", async (t) => {
   const seen = [];
-  const note = (signal) => ({ request, metadata }, done) => {
-    seen.push([signal, String(request), ...metadata.get("authorization"), ...metadata.get("x-tenant")]);
-    done(null, EMPTY);
-  };
+  const note =
+    (signal) =>
+    ({ request, metadata }, done) => {
+      seen.push([signal, String(request), ...metadata.get("authorization"), ...metadata.get("x-tenant")]);
+      done(null, EMPTY);
+    };
   const settings = { username: "ann", password: "secret", headers: { "X-Tenant": "shop", Connection: "close" } };
   const send = await senderToGrpc(t, { Metrics: note("metrics"), Logs: note("logs") }, settings);
   for (const signal of ["metrics", "logs", "metrics"]) assert.equal((await send(signal, signal)).kind, "accepted");
-  assert.deepEqual(seen, ["metrics", "logs", "metrics"].map((signal) => [signal, signal, `Basic ${btoa("ann:secret")}`, "shop"]));
+  assert.deepEqual(
+    seen,
+    ["metrics", "logs", "metrics"].map((signal) => [signal, signal, `Basic ${btoa("ann:secret")}`, "shop"]),
+  );
   assert.equal(send.sockets.size, 2);
 });
 
 test("TLS is verified, and shows the client's certificate", async (t) => {
-  const sendWith = async (tls) => (await senderToGrpc(t, { Metrics: accept }, { tls }, { credentials: requiringCertificate() }))();
+  const sendWith = async (tls) =>
+    (await senderToGrpc(t, { Metrics: accept }, { tls }, { credentials: requiringCertificate() }))();
   assert.equal((await sendWith(ALICE)).kind, "accepted");
   assert.equal((await sendWith({ ...ALICE, server_name: "backend.invalid" })).kind, "accepted");
-  for (const tls of [{ ...ALICE, ca_file: pem("other-ca") }, { ...ALICE, server_name: "elsewhere.invalid" }]) {
+  for (const tls of [
+    { ...ALICE, ca_file: pem("other-ca") },
+    { ...ALICE, server_name: "elsewhere.invalid" },
+  ]) {
     assert.equal((await sendWith(tls)).problem.code, "TLS_FAILED");
   }
   assert.match((await sendWith({ ca_file: pem("ca") })).problem.hint, /tls.cert_file/);
@@ -75,7 +88,10 @@ test("a proxy is asked for a tunnel", async (t) => {
 
 test("a partial success, a wait that is asked for, and the server's own limit are read", async (t) => {
   // Status { code: 8, details: [Any { type_url, value: RetryInfo { 7.5 s } }] }
-  const retryInfo = Buffer.from("\x08\x08\x1a\x36\x0a\x28type.googleapis.com/google.rpc.RetryInfo\x12\x0a\x0a\x08\x08\x07\x10\x80\xca\xb5\xee\x01", "latin1");
+  const retryInfo = Buffer.from(
+    "\x08\x08\x1a\x36\x0a\x28type.googleapis.com/google.rpc.RetryInfo\x12\x0a\x0a\x08\x08\x07\x10\x80\xca\xb5\xee\x01",
+    "latin1",
+  );
   const metadata = new grpc.Metadata();
   metadata.set("grpc-status-details-bin", retryInfo);
   const Metrics = ({ request }, done) =>
@@ -106,7 +122,10 @@ test("only status 0 is delivery", async (t) => {
   const server = createHttp2Server().on("stream", (stream) => answer(stream.on("error", () => {})));
   const { port } = await listen(t, (socket) => server.emit("connection", socket));
   const send = await senderTo(t, `127.0.0.1:${port}`);
-  const respond = (status, type) => (stream) => (stream.respond({ ":status": status, "content-type": type }), stream.end("x"));
+  const respond = (status, type) => (stream) => (
+    stream.respond({ ":status": status, "content-type": type }),
+    stream.end("x")
+  );
   for (const [how, code] of [
     [respond(200, "application/grpc"), "BODY_CUT_OFF"],
     [respond(200, "text/html"), "NOT_A_BACKEND"],

@@ -10,7 +10,10 @@ const WITHOUT_POD = { receiver: { relabel: [{ action: "labeldrop", regex: "pod" 
 /** A point for each pod, at that second. */
 const pods = (second, values) =>
   Object.entries(values).map(([pod, value]) =>
-    point({ pod }, { timeUnixNano: `${1798761600 + second}000000000`, ...(value === "ended" ? { flags: 1 } : { asDouble: value }) }),
+    point(
+      { pod },
+      { timeUnixNano: `${1798761600 + second}000000000`, ...(value === "ended" ? { flags: 1 } : { asDouble: value }) },
+    ),
   );
 const sum = (name, kind, dataPoints) => ({ name, sum: { dataPoints, aggregationTemporality: 2, ...kind } });
 
@@ -22,7 +25,11 @@ test("what no rule touches leaves as it came", async (t) => {
 
 test("rules see the names of Prometheus, and the receiver's run first", async (t) => {
   const { pass, round } = await startReceiving(t, {
-    receiver: { relabel: [{ source_labels: ["job", "otel_scope_name", "http_status"], regex: "app;lib;(.)..", target_label: "class" }] },
+    receiver: {
+      relabel: [
+        { source_labels: ["job", "otel_scope_name", "http_status"], regex: "app;lib;(.)..", target_label: "class" },
+      ],
+    },
     relabel: [
       { source_labels: ["class"], regex: "2", action: "drop" },
       { source_labels: ["__name__"], regex: "http_(.*)", target_label: "__name__", replacement: "web_$1" },
@@ -75,7 +82,9 @@ test("histograms add up, and a dropped bucket joins the next", async (t) => {
   const drop = { source_labels: ["__name__", "le"], regex: "wait_bucket;1", action: "drop" };
   const { pass } = await startReceiving(t, { ...WITHOUT_POD, relabel: [drop] });
   const of = (labels, bucketCounts, count) => point(labels, { bucketCounts, count, sum: 2, explicitBounds: [1, 2] });
-  const { all } = await pass(histogram("wait", of({ own: "x" }, [1, 1, 1], 3), of({ pod: "a" }, [1, 2, 3], 6), of({ pod: "b" }, [10, 0, 0], 10)));
+  const { all } = await pass(
+    histogram("wait", of({ own: "x" }, [1, 1, 1], 3), of({ pod: "a" }, [1, 2, 3], 6), of({ pod: "b" }, [10, 0, 0], 10)),
+  );
   assert.deepEqual(
     all.map(({ labels, point }) => [labels, point.explicitBounds, point.bucketCounts, point.count, point.sum]),
     [
@@ -87,12 +96,20 @@ test("histograms add up, and a dropped bucket joins the next", async (t) => {
 
 test("of series that do not add up one is kept, and the others are named and counted", async (t) => {
   const { postJson, received, round, gateway } = await startReceiving(t, WITHOUT_POD);
-  for (const [second, values] of [[1, { a: 0.5, b: 0.9 }], [2, { b: 0.9, a: 0.5 }]]) {
-    const { partialSuccess } = (await postJson(requestOf([{ ...gauge("load", ...pods(second, values)), unit: "1" }]))).json();
+  for (const [second, values] of [
+    [1, { a: 0.5, b: 0.9 }],
+    [2, { b: 0.9, a: 0.5 }],
+  ]) {
+    const { partialSuccess } = (
+      await postJson(requestOf([{ ...gauge("load", ...pods(second, values)), unit: "1" }]))
+    ).json();
     assert.equal(partialSuccess.rejectedDataPoints, "1");
     assert.deepEqual(lines(await received()), ["load 0.5"]);
   }
   assert.equal((await round()).value("brokerscope.receiver.points", { result: "collided" }), 2);
-  const { warnings } = gateway.status().resources.at(-1).endpoints.find(({ name }) => name === "receivers");
+  const { warnings } = gateway
+    .status()
+    .resources.at(-1)
+    .endpoints.find(({ name }) => name === "receivers");
   assert.match(warnings[0].message, /^receiver otlp: rules leave series of load /);
 });
