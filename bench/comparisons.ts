@@ -84,6 +84,11 @@ export const COMPARISONS = {
   real: [
     sidecar(REAL_INTERVAL),
     fleet(REAL_INTERVAL),
+    {
+      ...fleet(REAL_INTERVAL),
+      name: "The same, if they close idle connections",
+      script: () => lavinmqScript({ brokers: 200, queues: 100, idleMs: 5000 }, REAL_INTERVAL),
+    },
     large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL)),
   ],
   central: [

@@ -1,5 +1,5 @@
 /** Both ends of a measurement: a broker that replays a workload, and a backend that keeps what it gets. */
-import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+import type { IncomingHttpHeaders, RequestListener, ServerResponse } from "node:http";
 import { createServer } from "node:http2";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
@@ -28,7 +28,7 @@ export function startBroker(
   onRound?: (index: number) => void,
 ): Promise<string> {
   let served = 0;
-  return serve(t, (request, response) => {
+  const handler: RequestListener = (request, response) => {
     const { pathname, searchParams } = new URL(request.url!, "http://broker");
     response.setHeader("content-type", "text/plain; version=0.0.4");
     if (pathname.endsWith("/metrics")) return void response.end(workload.metrics);
@@ -38,7 +38,8 @@ export function startBroker(
     if (!round) return;
     if (workload.pieceBytes) void trickle(response, round.chunks, workload.pieceBytes);
     else sendWhole(response, round.chunks);
-  });
+  };
+  return serve(t, handler, { keepAliveTimeout: workload.idleMs ?? 0 });
 }
 
 function sendWhole(response: ServerResponse, chunks: readonly Buffer[]): void {
@@ -62,15 +63,15 @@ async function trickle(response: ServerResponse, chunks: readonly Buffer[], piec
 /** Keeps request bodies as they came, so that checking them takes no CPU from the run. */
 export async function startBackend(t: Scope, roundTripMs = 0): Promise<Backend> {
   const requests: Arrival[] = [];
-  const url = await serve(t, (request, response) => {
+  const handler: RequestListener = (request, response) => {
     const chunks: Buffer[] = [];
     request.on("data", (chunk: Buffer) => chunks.push(chunk));
     request.on("end", () => {
       requests.push({ body: Buffer.concat(chunks), headers: request.headers });
       setTimeout(() => response.end(), roundTripMs);
     });
-  });
-  return { url, requests };
+  };
+  return { url: await serve(t, handler, { keepAliveTimeout: 0 }), requests };
 }
 
 export async function startGrpcBackend(t: Scope): Promise<Backend> {

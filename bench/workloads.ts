@@ -18,10 +18,12 @@ export interface Workload {
   readonly vhostStats?: Buffer;
   /** Sent in pieces of this size, while it is printed. */
   readonly pieceBytes?: number;
+  /** It closes a connection that has been idle for this long. LavinMQ never does, and RabbitMQ 4.3 after 5 seconds. */
+  readonly idleMs?: number;
   next(): RoundBody;
 }
 
-export interface LavinmqOptions {
+export interface LavinmqOptions extends Pick<Workload, "idleMs"> {
   readonly queues: number;
   /** The share of queues that are replaced each round. */
   readonly churn?: number;
@@ -67,7 +69,7 @@ const LAVINMQ_METRICS = Buffer.from(
  * third of the queues are busy: they change in every round.
  */
 export function lavinmqWorkload(options: LavinmqOptions): Workload {
-  const { queues: count, churn = 0, shuffled = false, nameOf = (name) => name, seed = 1 } = options;
+  const { queues: count, churn = 0, shuffled = false, nameOf = (name) => name, seed = 1, idleMs } = options;
   const random = seeded(seed);
   const id = () =>
     random
@@ -91,6 +93,7 @@ export function lavinmqWorkload(options: LavinmqOptions): Workload {
     type: "lavinmq",
     depthNames: ["broker.queue.depth", "broker_queue_depth", "lavinmq_detailed_queue_messages"],
     metrics: LAVINMQ_METRICS,
+    idleMs,
     vhostStats: Buffer.from(VHOST_STATS + TELEMETRY),
     next() {
       queues = queues.filter(() => random.next() >= churn);

@@ -85,9 +85,9 @@ export class PairSet {
   }
 
   /** Marks the members of the pairs that are marked in `pairs`. */
-  markMembers(pairs: Uint8Array, firsts: Uint8Array, seconds: Uint8Array): void {
-    const { first, second, count } = this.data;
-    for (let id = 0; id < count; id++) {
+  markMembers(pairs: Uint8Array, firsts: Uint8Array, seconds: Uint8Array, from = 0, to = this.count): void {
+    const { first, second } = this.data;
+    for (let id = from; id < to; id++) {
       if (!pairs[id]) continue;
       firsts[first[id]!] = 1;
       seconds[second[id]!] = 1;

@@ -29,6 +29,9 @@ const WIDTH = 11;
 
 /** For each row, the depth and the counter that an update brings. */
 const arriving = new Scratch(Float64Array);
+/** What an update has found so far: the earliest `MOVED_MS`, and the highest rise of `LOWEST`. */
+const extremes = new Float64Array(2);
+const [EARLIEST_MS, MOST_GAIN] = [0, 1];
 
 /** What tells that messages leave the queues of a table. */
 export interface Departures {
@@ -103,9 +106,11 @@ export class QueueRows {
     const byRow = arriving.take((this.#end / WIDTH + depths.length) * 2).fill(0, 0, (this.#end / WIDTH) * 2);
     inStretches(depths.length, (from, to) => this.#sortIn(labelSets, values, from, to, counted.counters, byRow));
     this.#grow(depths.length);
+    extremes.set([nowMs, 0]);
     inStretches(this.#end / WIDTH, (from, to) => this.#take(byRow, from, to, counted, isNewSpan));
     if (isNewPace) this.#nextPace();
-    this.#findMost();
+    this.most.stood = Math.ceil((nowMs - extremes[EARLIEST_MS]!) / 1000);
+    this.most.growth = Math.ceil((extremes[MOST_GAIN]! * SPAN_MS) / this.#earlierSpanMs);
   }
 
   /** Rows are in another order than series, and a visit to each out of its turn would miss the processor's cache. */
@@ -160,6 +165,9 @@ export class QueueRows {
       }
       cells[row + SEEN] = update;
       cells[row + DEPTH] = depth;
+      if (cells[row + MOVED_MS]! < extremes[EARLIEST_MS]!) extremes[EARLIEST_MS] = cells[row + MOVED_MS]!;
+      const gain = cells[row + LOWEST]! - cells[row + EARLIER_FIRST]!;
+      if (gain > extremes[MOST_GAIN]!) extremes[MOST_GAIN] = gain;
     }
   }
 
@@ -173,22 +181,6 @@ export class QueueRows {
       cells[row + PACE_NEXT] = cells[row + DEPTH]!;
     }
     this.#paceMs = this.#nowMs;
-  }
-
-  #findMost(): void {
-    const cells = this.#cells;
-    const end = this.#end;
-    const update = this.#updates;
-    let earliest = 0;
-    let mostGain = 0;
-    for (let row = WIDTH; row < end; row += WIDTH) {
-      if (cells[row + SEEN] !== update) continue;
-      if (earliest === 0 || cells[row + MOVED_MS]! < cells[earliest + MOVED_MS]!) earliest = row;
-      const gain = cells[row + LOWEST]! - cells[row + EARLIER_FIRST]!;
-      if (gain > mostGain) mostGain = gain;
-    }
-    this.most.stood = earliest && Math.ceil((this.#nowMs - cells[earliest + MOVED_MS]!) / 1000);
-    this.most.growth = Math.ceil((mostGain * SPAN_MS) / this.#earlierSpanMs);
   }
 
   /** NaN for a queue that is empty or has gone, as is each of the figures below. */

@@ -1,3 +1,4 @@
+import { positionAt } from "../formats/passes.js";
 import { REQUEST_LIMITS } from "../formats/payload.js";
 import type { Excerpt, Plan, Section, Span } from "../formats/plan.js";
 import type { Labels, Metric } from "../model/metric.js";
@@ -14,7 +15,9 @@ const HEADROOM = 0.9;
 const POINT_BYTES = 30;
 const LABEL_BYTES = 8;
 const METRIC_BYTES = 60;
-const BUNDLE = { leastSeries: 500, mostRuns: 16 };
+/** A portion that takes no more than this share of a request is never cut. */
+const SMALL_SHARE = 0.1;
+const BUNDLE = { leastSeries: 500, mostRuns: 16, tolerance: 0.1 };
 
 /** Cuts selections into requests, which small ones share. */
 export function planRequests(selections: readonly Selection[], codec: Codec): Plan[] {
@@ -28,11 +31,19 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
       const previousMs = table.beforeLast?.timeMs ?? 0;
       const note = codec.annotate?.(table);
       let section: Section | undefined;
-      for (const bundle of bundled(runs)) {
+      const series = seriesIn(runs);
+      const isSmall =
+        series * pointBytes <= codec.plannedBytes * SMALL_SHARE && series <= REQUEST_LIMITS.points * SMALL_SHARE;
+      for (const bundle of isSmall ? [runs] : bundled(runs)) {
         const first = bundle[0]!;
-        const stepBytes = (first.composite ? pointBytes / first.entry.parts.size + 16 : pointBytes) * bundle.length;
-        for (let at = first.from; at < first.to;) {
-          if (room.series < bundle.length || room.bytes < stepBytes) {
+        // A step is one series of the first run and as large a share of each other, or all of a small portion.
+        const steps = isSmall ? 1 : lengthOf(first);
+        const hasParts = !isSmall && first.composite;
+        const stepSeries = seriesIn(bundle) / steps;
+        const rounding = isSmall ? 0 : bundle.filter((run) => lengthOf(run) !== steps).length;
+        const stepBytes = (hasParts ? pointBytes / first.entry.parts.size + 16 : pointBytes) * stepSeries;
+        for (let at = 0; at < steps;) {
+          if (room.series - rounding < stepSeries || room.bytes < stepBytes) {
             plans.push({ excerpts: [], series: 0 });
             room.series = REQUEST_LIMITS.points;
             room.bytes = Math.max(codec.plannedBytes * HEADROOM, stepBytes);
@@ -41,17 +52,20 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
           const plan = plans.at(-1)!;
           if (!excerpt) plan.excerpts.push((excerpt = { ...head, sections: [] }));
           if (!section) excerpt.sections.push((section = { spans: [], points, ended, commonLabels, previousMs, note }));
-          let end = Math.min(first.to, at + Math.floor(Math.min(room.series / bundle.length, room.bytes / stepBytes)));
-          if (first.composite) end = new PointReader(points).pointEnd(end - 1, first.to);
-          for (const { entry, from: start, composite } of bundle) {
-            const { metric } = entry;
+          const fitting = Math.floor(Math.min((room.series - rounding) / stepSeries, room.bytes / stepBytes));
+          let end = Math.min(steps, at + fitting);
+          if (hasParts) end = new PointReader(points).pointEnd(first.from + end - 1, first.to) - first.from;
+          for (const run of bundle) {
+            const from = positionAt(run, at / steps);
+            const to = positionAt(run, end / steps);
+            if (from === to) continue;
+            const { metric } = run.entry;
             const { startMs, fromZero } = startOf(resource, table, metric);
-            const shift = start - first.from;
-            section.spans.push({ metric, from: at + shift, to: end + shift, composite, stamped, startMs, fromZero });
+            section.spans.push({ metric, from, to, composite: run.composite, stamped, startMs, fromZero });
+            plan.series += to - from;
+            room.series -= to - from;
             room.bytes -= METRIC_BYTES + metric.name.length + metric.help.length;
           }
-          plan.series += (end - at) * bundle.length;
-          room.series -= (end - at) * bundle.length;
           room.bytes -= (end - at) * stepBytes;
           at = end;
         }
@@ -67,21 +81,31 @@ function bytesOf(labels: Labels): number {
   return bytes;
 }
 
+function lengthOf({ from, to }: Run): number {
+  return to - from;
+}
+
+function seriesIn(runs: readonly Run[]): number {
+  return runs.reduce((sum, run) => sum + lengthOf(run), 0);
+}
+
 /**
- * Long runs of one length are most likely metrics of the same queues. A request takes the same stretch of each, so
- * that the encoder can write those queues' labels once and copy them.
+ * Long runs of about one length are most likely metrics of the same queues. A request takes the same share of each, so
+ * that those queues' labels are encoded and compressed once.
  */
 function bundled(runs: readonly Run[]): Run[][] {
   const bundles: Run[][] = [];
-  const open = new Map<number, Run[]>();
+  const open: Run[][] = [];
   for (const run of runs) {
-    const length = run.to - run.from;
+    const length = lengthOf(run);
     const mayJoin = !run.composite && length >= BUNDLE.leastSeries;
-    const bundle = mayJoin ? open.get(length) : undefined;
-    if (bundle && bundle.length < BUNDLE.mostRuns) bundle.push(run);
+    const suits = (bundle: Run[]): boolean =>
+      bundle.length < BUNDLE.mostRuns && Math.abs(lengthOf(bundle[0]!) - length) <= length * BUNDLE.tolerance;
+    const bundle = mayJoin ? open.findLast(suits) : undefined;
+    if (bundle) bundle.push(run);
     else {
       bundles.push([run]);
-      if (mayJoin) open.set(length, bundles.at(-1)!);
+      if (mayJoin) open.push(bundles.at(-1)!);
     }
   }
   return bundles;

@@ -21,6 +21,7 @@ export class Collection {
   skipped = 0;
   readonly warnings: Problem[] = [];
   #added = 0;
+  #unlabelled: LabelSet | undefined;
 
   constructor(
     readonly table: SeriesTable,
@@ -47,7 +48,7 @@ export class Collection {
   rewrite(metric: Metric, replace: (value: number, labels: Labels) => number): void {
     const { staging, labelSets } = this.table;
     staging.eachStaged(metric, (id) => {
-      staging.restage(id, replace(staging.staged(id), labelSets.labels(staging.labelSetOf(id))));
+      staging.restage(id, replace(staging.staged(id), labelSets.familiar(staging.labelSetOf(id))));
     });
   }
 
@@ -56,10 +57,15 @@ export class Collection {
     this.warnings.push(problem);
   }
 
+  #idOf(labels: Labels | LabelSet): LabelSet {
+    if (labels === NO_LABELS) return (this.#unlabelled ??= this.labelSet(labels));
+    return typeof labels === "number" ? labels : this.labelSet(labels);
+  }
+
   #stage(metric: Metric, value: number | undefined, labels: Labels | LabelSet, sum: boolean): void {
     if (value === undefined) return;
     const { staging } = this.table;
-    const id = staging.seriesOf(metric, "value", typeof labels === "number" ? labels : this.labelSet(labels));
+    const id = staging.seriesOf(metric, "value", this.#idOf(labels));
     if (!staging.isStaged(id) && ++this.#added > this.maxSeries) throw tooManySeries();
     staging.stage(id, value, sum);
   }

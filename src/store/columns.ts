@@ -2,7 +2,7 @@
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import { PairSet } from "../bytes/pair-set.js";
 import { grown, overwritten, reordered, reorderInto, sharedArray, trimmed } from "../bytes/shared-array.js";
-import { inStretches, type Preparation } from "../bytes/steps.js";
+import { inStretches, stepsOver, type Preparation } from "../bytes/steps.js";
 import type { Exemplar, Metric, Part } from "../model/metric.js";
 import { Channels } from "./channels.js";
 import { EncodedLabelSets } from "./label-sets.js";
@@ -212,10 +212,12 @@ export class Columns implements Staging {
   }
 
   /** By series: whether it has a baseline, and so outlives a compaction. */
-  known(): Uint8Array {
+  *known(): Generator<void, Uint8Array> {
     const { flags } = this;
     const keep = new Uint8Array(this.count);
-    for (let id = 0; id < keep.length; id++) keep[id] = flags[id]! & KNOWN;
+    yield* stepsOver(keep.length, (from, to) => {
+      for (let id = from; id < to; id++) keep[id] = flags[id]! & KNOWN;
+    });
     return keep;
   }
 

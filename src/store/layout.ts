@@ -27,10 +27,11 @@ export function* planLayout(
   const usedChannels = new Uint8Array(channelCount);
   const usedLabelSets = new Uint8Array(labels.count);
   yield;
-  series.markMembers(keep, usedChannels, usedLabelSets);
+  yield* stepsOver(keep.length, (from, to) => series.markMembers(keep, usedChannels, usedLabelSets, from, to));
   const channels = renumber(usedChannels);
 
   const labelSets = renumber(usedLabelSets);
+  yield;
   const unsorted = oldIds(labelSets);
   for (let from = 0; from < unsorted.length; from += SORTED_TOGETHER) {
     const sorted = yield* sortedByBytes(unsorted.subarray(from, from + SORTED_TOGETHER), labels);

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../runtime/clock.js";
 import { Stamps } from "../runtime/stamps.js";
+import { Turns } from "../runtime/turns.js";
 import { Collection } from "./collection.js";
 import type { Column } from "./column.js";
 import { endedTable, inventory, inventoryOf, type Inventory } from "./inventory.js";
@@ -80,7 +81,7 @@ export class Resource {
   readonly #updated: SeriesTable[] = [];
   #attributes: Labels;
   #reported: Labels = {};
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(options: ResourceOptions) {
     this.#options = options;
@@ -140,23 +141,23 @@ export class Resource {
    * share a timestamp and wait for `flush`.
    */
   transact(prepare: () => Transaction): Promise<void> {
-    return this.#inTurn(() => this.#apply(prepare));
+    return this.#turns.take(() => this.#apply(prepare));
   }
 
   /** Resolves when everything committed so far has reached the exporters. */
   flush(): Promise<void> {
-    return this.#inTurn(() => this.#publish());
+    return this.#turns.take(() => this.#publish());
   }
 
   /** Runs `read` when earlier transactions are done. Later ones wait for it, so the tables stand still while it pauses. */
   holdStill(read: () => Promise<void>): Promise<void> {
-    return this.#inTurn(read);
+    return this.#turns.take(read);
   }
 
   /** The current series of a gauge or counter, hidden ones included, without decoding their labels. */
   columns(metric: Metric): Column[] {
     const columns: Column[] = [];
-    for (const table of this.tables) columns.push(...table.columns(metric));
+    for (const table of this.tables) for (const column of table.columns(metric)) columns.push(column);
     return columns;
   }
 
@@ -203,7 +204,7 @@ export class Resource {
 
   /** Ends the series on a chunk of an earlier process's inventory, but for those that go on. Rejects a damaged one. */
   endEarlier(saved: unknown): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       for (const entry of inventory.parse(saved)) {
         const table = endedTable(entry, this.#exported(this.tables));
         (this.#gathered ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });
@@ -218,12 +219,6 @@ export class Resource {
 
   #exported(tables: readonly SeriesTable[]): SeriesTable[] {
     return tables.map((table) => this.#exportedOf(table)).filter(({ live }) => live.length > 0);
-  }
-
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => undefined);
-    return done;
   }
 
   async #apply(prepare: () => Transaction): Promise<void> {

@@ -23,8 +23,7 @@ export interface Commit {
 
 type RenumberingListener = (series: Renumbering, labelSets: Renumbering) => void;
 
-/** Below this, sorting saves less than it costs. */
-const SORT_FROM_SERIES = 5000;
+const NO_COLUMNS: readonly ColumnReader<SeriesTable>[] = [];
 
 /**
  * The series of one endpoint, in columns that only this folder sees. A collection stages values, and `commit` makes
@@ -73,8 +72,9 @@ export class SeriesTable {
   }
 
   /** The current series of a gauge or counter, hidden ones included. */
-  columns(metric: Metric): ColumnReader<SeriesTable>[] {
-    return this.#live.named(metric.name).map((run) => this.column(run));
+  columns(metric: Metric): readonly ColumnReader<SeriesTable>[] {
+    const runs = this.#live.named(metric.name);
+    return runs.length === 0 ? NO_COLUMNS : runs.map((run) => this.column(run));
   }
 
   /** @param run One of `live.runs`. */
@@ -171,7 +171,7 @@ export class SeriesTable {
   get isUntidy(): boolean {
     const { count, knownCount, labelSets, channelCount } = this.#columns;
     if (this.pins > 0) return false;
-    if (this.beforeLast && count > SORT_FROM_SERIES && hasOutgrown(count, this.#sortedCount)) return true;
+    if (this.beforeLast && hasOutgrown(count, this.#sortedCount)) return true;
     return (
       hasOutgrown(Math.max(count, labelSets.count), knownCount) ||
       hasOutgrown(labelSets.byteLength, this.#tidy.bytes, SLACK.bytes) ||
@@ -182,7 +182,8 @@ export class SeriesTable {
   /** Frees what has vanished and sorts the rest. No collection may be open, and no worker reading. */
   async compact(): Promise<void> {
     const columns = this.#columns;
-    const layout = await inSteps(planLayout(columns.series, columns.known(), columns.channelCount, columns.labelSets));
+    const keep = await inSteps(columns.known());
+    const layout = await inSteps(planLayout(columns.series, keep, columns.channelCount, columns.labelSets));
     const compact = await inSteps(columns.prepareCompaction(layout));
     if (this.pins > 0) return;
     compact();

@@ -32,7 +32,7 @@ test("virtiofs has its true size", async (t) => {
 test("with a hung data directory, every command ends with its usual status", { timeout: 120_000 }, async (t) => {
   const commands = ["once", "doctor", "run"].map(await onMount(t, "hung"));
   for (const { output } of commands) {
-    await eventually(() => assert.match(output.stdout + output.stderr, /has not answered for 2/), 60_000);
+    await eventually(() => assert.match(output.stdout + output.stderr, /has\s+not\s+answered\s+for\s+2/), 60_000);
   }
   commands[2].kill("SIGTERM");
   assert.deepEqual(await Promise.all(commands.map(({ exited }) => exited)), [1, 2, 0]);

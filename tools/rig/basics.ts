@@ -1,5 +1,5 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { createServer, type RequestListener } from "node:http";
+import { createServer, type RequestListener, type ServerOptions } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -49,8 +49,8 @@ export function temporaryDirectory(t: Scope): string {
 }
 
 /** Serves `handler` on a free loopback port until the test ends. Returns the url. */
-export async function serve(t: Scope, handler: RequestListener): Promise<string> {
-  const server = createServer(handler);
+export async function serve(t: Scope, handler: RequestListener, options: ServerOptions = {}): Promise<string> {
+  const server = createServer(options, handler);
   await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
   defer(t, () => {
     server.closeAllConnections();

@@ -3,6 +3,7 @@ import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../../store/attributes.js";
 import { PointReader } from "../../store/points.js";
 import type { Labels, Metric, MetricKind } from "../../model/metric.js";
+import { passesOf } from "../passes.js";
 import type { Payload } from "../payload.js";
 import type { EncodeTask, Excerpt, Span } from "../plan.js";
 import { writeCompositePoints } from "./composite-points.js";
@@ -61,9 +62,9 @@ function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoin
   let points = 0;
   const resourceMetrics = writer.beginLong(1);
   writer.bytes(1, (excerpt.native ? scrapedResourceFields : resourceFields)(excerpt.attributes));
-  for (const [scope, spans] of byScope(excerpt)) {
+  for (const spans of scopesOf(excerpt)) {
     const scopeMetrics = writer.beginLong(2);
-    writeScope(writer, scope === "" ? undefined : spans[0]!.span.metric.scope);
+    writeScope(writer, spans[0]!.span.metric.scope);
     for (const { section, span } of spans) points += writeMetric(encoding, excerpt.native, section, span, numbers);
     writer.endLong(scopeMetrics);
   }
@@ -72,17 +73,21 @@ function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoin
   return points;
 }
 
-function byScope({ sections, timeMs }: Excerpt): Map<string, { section: OpenSection; span: Span }[]> {
-  const groups = new Map<string, { section: OpenSection; span: Span }[]>();
-  for (const { spans, points, commonLabels, ended, previousMs } of sections) {
+/** What each ScopeMetrics holds. A scope comes again for each pass, as in a Collector's batch, so none has a metric twice. */
+function scopesOf({ sections, timeMs }: Excerpt): Iterable<{ section: OpenSection; span: Span }[]> {
+  const groups = new Map<string | number, { section: OpenSection; span: Span }[]>();
+  for (const planned of sections) {
+    const { points, commonLabels, ended, previousMs } = planned;
     const section = { reader: new PointReader(points), common: commonFields(commonLabels), ended, timeMs, previousMs };
-    for (const span of spans) {
-      const scope = span.metric.scope ? JSON.stringify(span.metric.scope) : "";
-      if (!groups.has(scope)) groups.set(scope, []);
-      groups.get(scope)!.push({ section, span });
-    }
+    passesOf(planned, section.reader).forEach((spans, pass) => {
+      for (const span of spans) {
+        const key = span.metric.scope ? pass + JSON.stringify(span.metric.scope) : pass;
+        if (!groups.has(key)) groups.set(key, []);
+        groups.get(key)!.push({ section, span });
+      }
+    });
   }
-  return groups;
+  return groups.values();
 }
 
 /** Backends move `total` to the end of a monotonic sum's name, or add it there. A gauge they leave alone. */

@@ -15,6 +15,8 @@ export interface Header {
   readonly field: "type" | "help" | "unit";
   readonly value: string | undefined;
   readonly line: string;
+  /** It ends as a sample does, so it may be the rest of a name. */
+  readonly closesLabels: boolean;
 }
 
 /** What a sample name stands for. For a `bound`, `boundLabel` names the label that holds it. */

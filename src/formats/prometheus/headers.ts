@@ -10,6 +10,8 @@ import { Families, type Header } from "./families.js";
 import { unescape } from "./labels.js";
 
 const HEADER = /^\s*#[ \t]+(TYPE|HELP|UNIT)[ \t]+(?:([^\s"]+)|"((?:[^"\\]|\\.)+)")(?:[ \t](.*?))?\r?\n$/s;
+/** How a sample with labels ends. */
+export const CLOSES_LABELS = /"\} (\S+)\n$/;
 const FIELDS = { TYPE: "type", HELP: "help", UNIT: "unit" } as const;
 const MOST_REMEMBERED = { bytes: 1 << 20, lists: 64, listLength: 10_000 };
 
@@ -27,7 +29,7 @@ export function headerAt(view: DataView, from: number, to: number): Header | und
   if (!found) return undefined;
   const field = FIELDS[found[1] as keyof typeof FIELDS];
   const value = field === "help" ? unescape(found[4] ?? "") : found[4]?.trim().toLowerCase();
-  const header = { name: found[2] ?? unescape(found[3]!), field, value, line };
+  const header = { name: found[2] ?? unescape(found[3]!), field, value, line, closesLabels: CLOSES_LABELS.test(line) };
   if (known.lines.byteLength > MOST_REMEMBERED.bytes) known = { lines: new ByteSet(), headers: [] };
   known.headers[(lastFound = known.lines.intern(view, from, to))] = header;
   return header;

@@ -4,7 +4,7 @@ import { formatBytes } from "../../model/format.js";
 import { tooManySeries } from "../../store/collection.js";
 import * as layout from "./block.js";
 import type { Header } from "./families.js";
-import { headerAt, HeaderList, type Declared } from "./headers.js";
+import { CLOSES_LABELS, headerAt, HeaderList, type Declared } from "./headers.js";
 import { Imitations } from "./imitations.js";
 import { labelsTooLarge, tooManyNames, type TextLimits } from "./limits.js";
 import type { Extent } from "./line-table.js";
@@ -37,7 +37,6 @@ export interface Recollection {
 /** Brokers cap names at 255 bytes, and a sample has at most five. */
 const MAX_SPREAD_BYTES = 2048;
 const OPENS_LABELS = /^[a-zA-Z_:][\w:]*\{\w+="/;
-const CLOSES_LABELS = /"\} (\S+)\n$/;
 /** `TYPE`, `HELP` and `UNIT`. */
 const HEADERS_A_NAME = 3;
 /** What an exemplar takes in memory beside its text. */
@@ -192,7 +191,8 @@ export class RowWriter {
   #comment(view: DataView, buffer: Buffer, start: number, end: number): void {
     const header = headerAt(view, start, end);
     const line = header?.line ?? buffer.toString("utf8", start, end);
-    if (this.imitations && CLOSES_LABELS.test(line)) return this.imitations.fragment(this.#previousInFamily);
+    if (this.imitations && (header?.closesLabels ?? CLOSES_LABELS.test(line)))
+      return this.imitations.fragment(this.#previousInFamily);
     if (!header) return void (this.sawEof ||= line.trim() === "# EOF");
     this.#headers.add(header);
     if (header.field !== "type") return;

@@ -1,8 +1,9 @@
 import { ByteWriter } from "../../bytes/byte-writer.js";
-import type { Labels } from "../../model/metric.js";
+import type { Labels, Metric } from "../../model/metric.js";
 import { BOUND_LABELS } from "../../model/series-names.js";
 import { POINT_ATTRIBUTES } from "../../store/attributes.js";
 import { PointReader } from "../../store/points.js";
+import { passesOf } from "../passes.js";
 import type { Payload } from "../payload.js";
 import type { EncodeTask, Excerpt, Section, Span } from "../plan.js";
 import type { Options } from "./fields.js";
@@ -45,7 +46,8 @@ function writeResource(request: RequestWriter, excerpt: Excerpt, { describes }: 
 function writeSection(request: RequestWriter, section: Section, identity: Labels, timeMs: number): void {
   const reader = new PointReader(section.points);
   const known = new Map<string | undefined, StoredLabels>();
-  for (const span of section.spans) {
+  const framesOf = new Map<Metric, Frames>();
+  for (const span of passesOf(section, reader).flat()) {
     const { scope, kind } = span.metric;
     const bound = BOUND_LABELS[kind];
     const key = scope ? `${bound}${JSON.stringify(scope)}` : bound;
@@ -54,7 +56,8 @@ function writeSection(request: RequestWriter, section: Section, identity: Labels
       const shared = { ...scope, ...section.commonLabels, ...identity };
       known.set(key, (labels = new StoredLabels(reader, new SeriesLabels(request, shared, bound))));
     }
-    const frames = new Frames(request, span.metric);
+    let frames = framesOf.get(span.metric);
+    if (!frames) framesOf.set(span.metric, (frames = new Frames(request, span.metric)));
     request.setTime(timeMs, span.startMs);
     if (span.composite || span.stamped || section.ended || reader.hasExemplars)
       writeParts(request, section, span, labels, frames, timeMs);

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
 import { noteSecret } from "../../model/peer-text.js";
@@ -89,6 +90,8 @@ export class HttpClient {
     const where = path ? this.#url.origin + appended.replace(/\?.*/, "") : shownUrl(this.#url);
 
     for (let redirects = 0; ; redirects++) {
+      // undici frees a connection one turn of the event loop after its reply, and would open another meanwhile.
+      if (this.#hasAnswered) await setImmediate();
       const exchange = await this.#send(target, request, where, deadlineMs);
       const { status } = exchange;
       if (status < 300) return this.#reply(exchange, where);

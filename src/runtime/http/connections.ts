@@ -3,7 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { setMaxListeners } from "node:events";
 import { createSecureContext, type ConnectionOptions } from "node:tls";
 import { setFlagsFromString } from "node:v8";
-import { buildConnector, Pool, ProxyAgent, type Dispatcher } from "undici";
+import { buildConnector, Client, Pool, ProxyAgent, type Dispatcher } from "undici";
 import { isLocal } from "../../model/address.js";
 import { GatewayError, toProblem } from "../../model/errors.js";
 import type { PeerConfig } from "../../schema/peer.js";
@@ -40,12 +40,10 @@ export class Connections {
     } else {
       // One connector for all secure sockets, since it keeps their sessions.
       const secure = url.protocol === "https:" ? buildConnector(connect) : undefined;
+      const plain = () => buildConnector({ ...connect, maxCachedSessions: 0, onread: largeReads(isLocal(url)) });
       this.dispatcher = new Pool(url.origin, {
         ...options,
-        connect: (target, done) => {
-          const connector = secure ?? buildConnector({ ...connect, onread: largeReads(isLocal(url)) });
-          connector(target, done);
-        },
+        factory: (origin, given) => new Client(origin, { ...given, connect: secure ?? plain() }),
       });
     }
     this.dispatcher.on("connect", () => this.opened++);

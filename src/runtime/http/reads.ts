@@ -13,7 +13,7 @@ const MOST_RESTS = 64;
 const idleTime = (): number => performance.nodeTiming.idleTime;
 
 /**
- * How one plain socket reads. Each read costs more on its way through undici than its bytes do, so they are made few
+ * How one plain connection reads. Each read costs more on its way through undici than its bytes do, so they are made few
  * and large, where Node.js by itself would take 64 KiB at most. A large one is passed on in its borrowed buffer.
  *
  * A broker that sends while it prints would wake the process for every piece. With `mayRest`, the socket then rests
@@ -42,7 +42,8 @@ export function largeReads(mayRest: boolean): OnReadOpts {
       this.push(large && buffer !== common ? chunk : Buffer.from(chunk));
       if (!large) giveBack(buffer.buffer);
 
-      if (this.bytesWritten !== requested) [replyBytes, rests, requested] = [0, 0, this.bytesWritten];
+      if (this.bytesWritten !== requested || this.bytesRead === bytes)
+        [replyBytes, rests, requested] = [0, 0, this.bytesWritten];
       if ((replyBytes += bytes) >= LONG_REPLY_BYTES && mayRest) {
         // A sender that is held up has more at once. Only a read that the process slept for shows a slow one.
         const slept = idleTime() > idleMs;

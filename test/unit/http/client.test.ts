@@ -36,6 +36,13 @@ test("a path is appended to the url, and without one the url is used as written"
   assert.equal((await ask(client, { path: "/vhosts/../é x" })).url, "/base/vhosts/../%C3%A9%20x");
 });
 
+test("requests that follow each other at once share one connection", async (t) => {
+  const client = clientOf(t, await serve(t, echo), {}, { connections: 3 });
+  const ports = new Set();
+  for (let request = 0; request < 5; request++) ports.add((await ask(client)).port);
+  assert.equal(ports.size, 1);
+});
+
 test("basic and bearer logins, a login in the url, and headers are sent; gzip is not asked of loopback", async (t) => {
   const url = await serve(t, echo);
   const sent = async (...args) => (await ask(clientOf(t, ...args))).headers;
