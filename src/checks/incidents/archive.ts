@@ -33,6 +33,7 @@ export class Archive {
       if (found) this.#enter(found.incident, found.bytes);
     }
     await this.#trim();
+    this.files.claimReserve(this.maxBytes());
   }
 
   /** Newest first. */

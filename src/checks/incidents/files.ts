@@ -1,19 +1,27 @@
 /** Incidents on disk: one JSON file each, named by its id. */
-import { mkdir, readdir, readFile, rename, rm, statfs, writeFile } from "node:fs/promises";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { readdir, readFile, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { ZodType } from "zod";
 import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
+import { syncPath } from "../../runtime/state/sync.js";
 import { FORMAT_VERSION, type Incident, type Outline } from "./incident.js";
+import { Room, type MeasureDisk } from "./room.js";
 
 const SUFFIX = ".json";
-/** The disk may be the broker's, so its last bytes are left alone. */
-const LEAST_FREE_BYTES = 16 << 20;
 
 export class IncidentFiles {
   readonly directory: string;
+  readonly #room: Room;
 
-  constructor(stateDir: string) {
+  constructor(stateDir: string, measure?: MeasureDisk) {
     this.directory = join(stateDir, "incidents");
+    this.#room = new Room(stateDir, measure);
+  }
+
+  /** Takes the reserve now, while the disk may still have room. */
+  claimReserve(maxBytes: number): void {
+    this.#room.claimReserve(maxBytes);
   }
 
   /** `undefined` if no incident has ever been kept here. */
@@ -46,17 +54,30 @@ export class IncidentFiles {
   async write(kept: Incident): Promise<number> {
     const text = JSON.stringify({ version: FORMAT_VERSION, ...kept });
     const draft = join(this.directory, "draft");
-    await mkdir(this.directory, { recursive: true, mode: 0o700 });
-    const { bavail, bsize, blocks } = await statfs(this.directory);
-    // Some network and FUSE file systems report no size at all.
-    if (blocks > 0 && bavail * bsize < LEAST_FREE_BYTES) throw new Error("the disk is nearly full");
-    await writeFile(draft, text, { flush: true });
-    await rename(draft, this.#path(kept.id));
-    return Buffer.byteLength(text);
+    const [path, bytes] = [this.#path(kept.id), Buffer.byteLength(text)];
+    this.#room.take(bytes, () => {
+      mkdirSync(this.directory, { recursive: true, mode: 0o700 });
+      try {
+        writeFileSync(draft, text);
+      } catch (error) {
+        rmSync(draft, { force: true });
+        throw error;
+      }
+    });
+    await syncPath(draft);
+    await this.#giveUp(path, () => rename(draft, path));
+    return bytes;
   }
 
   remove(id: string): Promise<void> {
-    return rm(this.#path(id), { force: true });
+    const path = this.#path(id);
+    return this.#giveUp(path, () => rm(path, { force: true }));
+  }
+
+  async #giveUp(path: string, change: () => Promise<void>): Promise<void> {
+    const before = await stat(path).catch(() => undefined);
+    await change();
+    if (before) this.#room.freed(before.size);
   }
 
   #path(id: string): string {

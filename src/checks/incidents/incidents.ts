@@ -4,6 +4,7 @@ import { toProblem } from "../../model/errors.js";
 import type { Labels } from "../../model/metric.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
+import { Turns } from "../../runtime/turns.js";
 import { NO_CHART, withAdditions, type Additions } from "./additions.js";
 import type { Archive } from "./archive.js";
 import { firingId, FLAP_MS, utc, type Firing } from "./firing.js";
@@ -38,7 +39,7 @@ export class Incidents {
   readonly #open = new Map<string, Map<string, Open>>();
   /** Those that ended lately, oldest first. */
   #ended: Outline[] = [];
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #retryMs = 0;
 
   /** Takes up the incidents that were open when the gateway stopped. */
@@ -72,24 +73,24 @@ export class Incidents {
 
   /** Newest first. */
   list(): Promise<Outline[]> {
-    return this.#inTurn(() => Promise.resolve(this.archive.outlines()));
+    return this.#turns.take(() => this.archive.outlines());
   }
 
   /** An open one is brought up to this moment. */
   async read(id: string): Promise<Incident | undefined> {
-    const kept = await this.#inTurn(() => this.archive.read(id));
+    const kept = await this.#turns.take(() => this.archive.read(id));
     const open = this.#everyOpen().find(({ outline }) => outline.id === id);
     return kept && open ? withAdditions(kept, this.witness.recall(kept.source, kept.subject)) : kept;
   }
 
   /** Open incidents lack only their latest samples, which are not worth holding up a stop. */
   async close(): Promise<void> {
-    await this.#inTurn(() => this.archive.retry());
+    await this.#turns.take(() => this.archive.retry());
     const deadline = this.clock.monotonic() + STOP_PATIENCE_MS;
     for (const open of this.#everyOpen()) {
       if (this.clock.monotonic() > deadline) return;
       this.#write(open);
-      await this.#turn;
+      await this.#turns.idle;
     }
   }
 
@@ -185,12 +186,6 @@ export class Incidents {
   }
 
   #inBackground(work: () => Promise<void>): void {
-    this.#inTurn(work).catch((error) => this.log.error(toProblem(error), "an incident could not be kept"));
-  }
-
-  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => undefined);
-    return done;
+    this.#turns.take(work).catch((error) => this.log.error(toProblem(error), "an incident could not be kept"));
   }
 }

@@ -2,8 +2,8 @@ import { statfsSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
+import { Reserve } from "../../runtime/state/reserve.js";
 import { blockBytes } from "../../sources/host/block-size.js";
-import { Reserve } from "./reserve.js";
 import type { Segment, Storage } from "./segment.js";
 
 const MIB = 2 ** 20;

@@ -3,6 +3,7 @@ import { cpSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { withAdditions } from "../../../src/checks/incidents/additions.js";
+import { IncidentFiles } from "../../../src/checks/incidents/files.js";
 import { ROOT, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { configFile, freePort, launchBrokerscope } from "../../../tools/rig/programs.js";
 import { MINUTE, startOnCall, watchQueues } from "./harness.js";
@@ -123,6 +124,28 @@ test("what the disk refuses is kept in memory, and written later", async (t) => 
   await running.step(MINUTE);
   await list(running);
   assert.deepEqual(readdirSync(folder), [`${id}.json`]);
+});
+
+test("on a full disk incidents are written into their reserve, and take nothing more", async (t) => {
+  const stateDir = temporaryDirectory(t);
+  const taken = () =>
+    readdirSync(stateDir, { recursive: true })
+      .map((name) => statSync(join(stateDir, name)))
+      .reduce((sum, entry) => sum + (entry.isFile() ? entry.size : 0), 0);
+  let bavail = 2 ** 30;
+  const open = () => new IncidentFiles(stateDir, () => ({ bsize: 1, blocks: 2 ** 31, bavail }));
+  open().claimReserve(32 << 20);
+  const claimed = taken();
+  bavail = 0;
+
+  const files = open();
+  files.claimReserve(32 << 20);
+  const large = (id) => ({ id, summary: "x".repeat(claimed * 0.3) });
+  for (const id of ["a", "a", "a", "a", "b", "c"]) await files.write(large(id));
+  await assert.rejects(files.write(large("d")), /nearly full/);
+  await files.remove("a");
+  await files.write(large("d"));
+  assert.deepEqual([(await files.ids()).sort(), taken()], [["b", "c", "d"], claimed]);
 });
 
 test("an incident that lasts a week stays small, and keeps its beginning and its end", () => {

@@ -1,7 +1,7 @@
 import { closeSync, constants, ftruncateSync, openSync } from "node:fs";
-import { claim } from "../../runtime/state/claim.js";
+import { claim } from "./claim.js";
 
-/** A file that holds nothing but room on the disk. The backlog draws on it when the disk has none to spare. */
+/** A file that holds nothing but room on the disk. Its owner draws on it when the disk has none to spare. */
 export class Reserve {
   bytes = 0;
 
@@ -23,7 +23,7 @@ export class Reserve {
       descriptor = openSync(this.path, constants.O_RDWR | constants.O_CREAT, 0o600);
       this.bytes = resize(descriptor);
     } catch {
-      // The backlog's own first write reports a disk that cannot be written.
+      // The owner's first write reports a disk that cannot be written.
       this.bytes = 0;
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
