@@ -1,7 +1,8 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { crc32 } from "node:zlib";
 import * as z from "zod";
+import { bootId } from "./clock.js";
 import type { Logger } from "./log.js";
 import { checked, readDocument, warnUnwritable, writeDocument } from "./state/document-files.js";
 import { Journal, readJournal, type Contents } from "./state/journal.js";
@@ -181,9 +182,4 @@ export class StateStore {
   #pathOf(key: string): string {
     return join(this.directory, `${key}.json`);
   }
-}
-
-function bootId(): string {
-  const path = "/proc/sys/kernel/random/boot_id";
-  return existsSync(path) ? readFileSync(path, "utf8").trim() : "";
 }

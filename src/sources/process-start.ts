@@ -4,7 +4,13 @@ import type { Clock } from "../runtime/clock.js";
 /** Brokers round their uptime, and refresh it only every few seconds. */
 const SLACK_MS = 10_000;
 
-export const lastSighting = z.object({ startMs: z.number(), uptimeMs: z.number(), seenMs: z.number() });
+export const lastSighting = z.object({
+  startMs: z.number(),
+  uptimeMs: z.number(),
+  seenMs: z.number(),
+  /** That of the gateway's host. */
+  boot: z.object({ id: z.string(), uptimeMs: z.number() }).optional(),
+});
 export type LastSighting = z.output<typeof lastSighting>;
 
 /** Turns a broker's uptime into a start time that holds steady until the broker restarts. */
@@ -14,6 +20,8 @@ export class ProcessStart {
    * slack. So this one stands until the uptime has doubled, and most rounds write nothing.
    */
   toSave: LastSighting | undefined;
+  /** Only the wall clock says that the latest uptime is of a new process, and that clock may be far ahead. */
+  isInDoubt = false;
   #last: LastSighting | undefined;
   #seenMonotonic: number | undefined;
 
@@ -28,6 +36,7 @@ export class ProcessStart {
   /** The next uptime is that of a new process, whatever it is. */
   forget(): void {
     this.toSave = this.#last = undefined;
+    this.isInDoubt = false;
   }
 
   observe(uptimeSeconds: number): number {
@@ -36,18 +45,36 @@ export class ProcessStart {
     const now = clock.now();
     const uptimeMs = uptimeSeconds * 1000;
     let startMs = Math.round(now - uptimeMs);
+    const isFirst = this.#seenMonotonic === undefined;
     if (last) {
-      const elapsedMs = this.#seenMonotonic === undefined ? now - last.seenMs : clock.monotonic() - this.#seenMonotonic;
-      // A process that restarted is younger than it was, or is younger than our last look and has not aged with it.
-      const restarted =
-        uptimeMs < last.uptimeMs ||
-        (uptimeMs < elapsedMs + SLACK_MS && uptimeMs < last.uptimeMs + elapsedMs - SLACK_MS);
+      const { likelyMs, leastMs } = this.#elapsedSince(last);
+      const restarted = hasRestarted(last, uptimeMs, likelyMs);
+      this.isInDoubt = restarted && !hasRestarted(last, uptimeMs, leastMs);
       if (!restarted) startMs = last.startMs;
       else if (startMs === last.startMs) startMs++;
     }
     this.#seenMonotonic = clock.monotonic();
     this.#last = { startMs, uptimeMs, seenMs: now };
-    if (toSave?.startMs !== startMs || uptimeMs > 2 * toSave.uptimeMs) this.toSave = this.#last;
+    if (isFirst || toSave?.startMs !== startMs || uptimeMs > 2 * toSave.uptimeMs) {
+      this.toSave = { ...this.#last, boot: clock.boot() };
+    }
     return startMs;
   }
+
+  #elapsedSince({ seenMs, boot: then }: LastSighting): { likelyMs: number; leastMs: number } {
+    const { clock } = this;
+    const exactly = (ms: number) => ({ likelyMs: ms, leastMs: ms });
+    if (this.#seenMonotonic !== undefined) return exactly(clock.monotonic() - this.#seenMonotonic);
+    const boot = clock.boot();
+    if (boot.id !== "" && boot.id === then?.id) return exactly(boot.uptimeMs - then.uptimeMs);
+    const likelyMs = clock.now() - seenMs;
+    return { likelyMs, leastMs: then ? Math.min(likelyMs, boot.uptimeMs) : 0 };
+  }
+}
+
+/** A process that restarted is younger than it was, or is younger than our last look and has not aged with it. */
+function hasRestarted(last: LastSighting, uptimeMs: number, elapsedMs: number): boolean {
+  return (
+    uptimeMs < last.uptimeMs || (uptimeMs < elapsedMs + SLACK_MS && uptimeMs < last.uptimeMs + elapsedMs - SLACK_MS)
+  );
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { systemClock } from "../../src/runtime/clock.js";
 import { eventually } from "../../tools/rig/basics.js";
 import { startVictoriaMetrics } from "../../tools/rig/programs.js";
 import { capture, replayBroker } from "../support/captures.js";
@@ -23,7 +24,7 @@ test("with native naming, VictoriaMetrics answers over OTLP as it does on a scra
     brokers.push({ type: "rabbitmq", node, families: [], url: (await replayBroker(t, { metrics: body })).url });
   }
   const exporters = [{ type: "otlp", endpoint: pushed.otlpEndpoint }];
-  const clock = { now: Date.now, monotonic: () => performance.now() };
+  const clock = systemClock;
   await (await startGateway(t, { naming: "native", brokers, exporters }, { clock })).round();
 
   const answers = async (database, query) => (await database.query(query)).map((row) => JSON.stringify(row)).sort();

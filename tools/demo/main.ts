@@ -1,5 +1,6 @@
 /** `npm run demo [-- HOST:PORT]`: the real gateway, watching simulated brokers that play a few incidents. */
 import { once } from "node:events";
+import { systemClock } from "../../src/runtime/clock.js";
 import { createLogger } from "../../src/runtime/log.js";
 import { toProblem } from "../../src/model/errors.js";
 import { parseConfig } from "../../src/config/load.js";
@@ -15,7 +16,11 @@ const PROLOGUE = { ms: (60 + LOOP_SECONDS) * 1000, stepSeconds: 4 };
 
 async function startDemo(scope: Scope, listen: string): Promise<string> {
   let behindMs = PROLOGUE.ms;
-  const clock = { now: () => Date.now() - behindMs, monotonic: () => performance.now() + PROLOGUE.ms - behindMs };
+  const clock = {
+    ...systemClock,
+    now: () => Date.now() - behindMs,
+    monotonic: () => performance.now() + PROLOGUE.ms - behindMs,
+  };
   const fleet = await startFleet(scope, clock.now);
   const backend = await serve(scope, (request, response) => request.resume().on("end", () => response.end()));
   const config = parseConfig({

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -71,13 +72,15 @@ export async function eventually<Result>(attempt: () => Result | Promise<Result>
   }
 }
 
-/** A clock that moves only when told to. `step` moves the wall clock alone. */
+/** The clock of a host that has just booted. It moves only when told to, and `step` moves the wall clock alone. */
 export function fakeClock(startMs = Date.UTC(2027, 0, 1)) {
   let elapsedMs = 0;
   let offsetMs = startMs;
+  const id = randomUUID();
   return {
     now: () => offsetMs + elapsedMs,
     monotonic: () => elapsedMs,
+    boot: () => ({ id, uptimeMs: elapsedMs }),
     advance: (ms: number) => void (elapsedMs += ms),
     step: (ms: number) => void (offsetMs += ms),
   };

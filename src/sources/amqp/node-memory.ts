@@ -67,7 +67,8 @@ export class NodeMemory {
       if (before.followedMs !== undefined) known.serviceMs = Math.max(before.followedMs + 1, processMs ?? 0);
       else known.serviceMs = processMs === before.process?.startMs ? before.serviceMs : processMs;
     }
-    if (before.process && before.process.startMs !== known.process?.startMs) known.restarts++;
+    if (before.process && before.process.startMs !== known.process?.startMs && !this.#process.isInDoubt)
+      known.restarts++;
     this.state.save(DOCUMENT, (this.#known = known));
     return { process: known.process?.startMs, service: known.serviceMs };
   }

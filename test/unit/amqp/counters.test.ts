@@ -120,9 +120,34 @@ test("a gateway that starts with a wrong clock believes in a restart only if the
     broker.metrics = at(3601, 992_000);
     await round();
     await stop();
-    options.clock.step(86_400_000);
     broker.metrics = at(3602, raw);
-    assert.equal(delivered(await (await start()).round()).value, total);
+    const rebooted = await start({ clock: fakeClock(options.clock.now() + 86_400_000) });
+    assert.equal(delivered(await rebooted.round()).value, total);
+  }
+});
+
+test("a gateway that starts with its clock far ahead counts only the restarts that happened", async (t) => {
+  const DAY = 86_400_000;
+  const rebooted = (clock, aheadMs) => fakeClock(clock.now() + aheadMs);
+  const cases = {
+    "the clock leapt": [(clock) => (clock.step(DAY), clock), 3630, 0],
+    "the host came back with a wrong clock": [(clock) => rebooted(clock, DAY), 3700, 0],
+    "the clock leapt, and the broker restarted": [(clock) => (clock.step(DAY), clock), 5, 1],
+    "the broker restarted in a long absence": [(clock) => (clock.advance(DAY), clock), 7200, 1],
+    "the broker started with its host": [
+      (clock) => ((clock = rebooted(clock, DAY)).advance(7_200_000), clock),
+      7200,
+      1,
+    ],
+  };
+  for (const [name, [meanwhile, uptime, restarts]] of Object.entries(cases)) {
+    const options = { clock: fakeClock(), settings: { state_dir: temporaryDirectory(t) } };
+    const { broker, start, round, stop } = await watchReplay(t, "lavinmq", { metrics: at(3600, 230) }, options);
+    await round();
+    await stop();
+    broker.metrics = at(uptime, 230);
+    const next = await start({ clock: meanwhile(options.clock) });
+    assert.equal((await next.round()).value("broker.restarts"), restarts, name);
   }
 });
 

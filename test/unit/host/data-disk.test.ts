@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { systemClock } from "../../../src/runtime/clock.js";
 import { dataDiskSource } from "../../../src/sources/host/data-disk.js";
 import { serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
@@ -120,7 +121,7 @@ test("a remote broker's disk is not looked for on this host", () => {
 });
 
 test("a single passive collection shows how busy the device is", async (t) => {
-  const clock = { now: Date.now, monotonic: () => performance.now() };
+  const clock = systemClock;
   const { gateway, page, mount } = await watch(t, { data_dir: DATA }, { options: { passive: true, clock } });
   mount(DATA, "8:0");
   await gateway.collect();
