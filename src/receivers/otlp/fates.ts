@@ -93,7 +93,7 @@ export class Fates {
   }
 
   /** A histogram or summary stays one point, with the name and labels of the first part that the rules keep. */
-  #decide({ metric }: Group, point: PointCursor): Fate {
+  #decide({ metric, adding }: Group, point: PointCursor): Fate {
     const received = point.metric;
     if (this.#resource?.head !== received.resourceHead) {
       const { service, instance } = resourceOf(received);
@@ -111,8 +111,9 @@ export class Fates {
     const identityOf = (of: Metric, own: Labels): string =>
       JSON.stringify([this.#resource!.digest, this.#shaping.nameOf(of), sorted(of.scope ?? {}), sorted(own)]);
     const [came, leaves] = [identityOf(metric, labels), identityOf(after.metric, after.labels)];
+    const keepsAll = after.metric === metric && sorted(labels).every(([name, value]) => after.labels[name] === value);
     return {
-      member: this.lineage.memberOf(came, leaves),
+      member: this.lineage.memberOf(came, leaves, adding === "total" && !keepsAll),
       heads: after.metric === metric ? undefined : this.#headsOf(received, metric, after.metric),
       attributes: came === leaves ? undefined : attributesOf(point, after.labels),
       dropped: dropped.length > 0 ? new Set(dropped) : undefined,

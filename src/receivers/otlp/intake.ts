@@ -88,7 +88,7 @@ export class Intake {
   }
 
   close(): Promise<void> {
-    return this.#turns.take(() => this.#relabeller?.save());
+    return this.#turns.take(() => this.#relabeller?.close());
   }
 
   async #take({ listen, headers, body: stream, form, fault }: Request, held: { bytes: number }): Promise<Answer> {

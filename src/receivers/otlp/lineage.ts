@@ -5,6 +5,8 @@ import type { SavedState } from "../../runtime/saved-state.js";
 import { newTarget, type Member, type Target } from "./merging.js";
 
 const DOCUMENT = "sums";
+/** Whether sums may have been sent since they were saved. */
+const BEHIND = "sums-behind";
 /** A series that has been silent for this long is forgotten. */
 const SILENT_MS = 3_600_000;
 /** Past this many, series that stand alone are forgotten too, since the rules give the same answer again. */
@@ -25,7 +27,10 @@ const savedSums = z.array(
 
 const digest = (text: string): string => hash("sha256", text, "base64url").slice(0, 20);
 
-/** Which received series leave as which. Summed counters outlive a restart, so that they never fall. */
+/**
+ * Which received series leave as which. Summed counters outlive a restart. If what was saved is behind what was sent,
+ * they start over, since a backend takes any fall for a reset, and only a fall to zero makes no spike.
+ */
 export class Lineage {
   maxSeries = Infinity;
   readonly #members = new Map<string, Member>();
@@ -34,22 +39,31 @@ export class Lineage {
   #savedMs: number;
   #sweepAt = MOST_REMEMBERED;
   #hasSums = false;
+  /** When the sums were found lost, until the series that fed them have had time to come back. */
+  #lostMs: number | undefined;
 
   constructor(
     private readonly state: SavedState,
     nowMs: number,
   ) {
     this.#sweptMs = this.#savedMs = nowMs;
-    for (const { members, ...saved } of state.load(DOCUMENT, savedSums) ?? []) {
-      const target: Target = { ...newTarget(saved.id), ...saved, merged: (this.#hasSums = true) };
+    const sums = state.load(DOCUMENT, savedSums) ?? [];
+    if (state.load(BEHIND, z.boolean()) || state.lost) this.#lostMs = nowMs;
+    for (const { members, ...saved } of sums) {
+      const target = newTarget(saved.id);
+      this.#targets.set(target.id, target);
+      if (this.#startsOver(target)) continue;
+      Object.assign(target, saved, { merged: (this.#hasSums = true) });
       target.members = members.map(([id, timeMs, numbers]) => ({ id, target, timeMs, numbers, seenMs: nowMs }));
       for (const member of target.members) this.#members.set(member.id, member);
-      this.#targets.set(target.id, target);
     }
   }
 
-  /** Each text tells a series from all others: as it came, and as it leaves. */
-  memberOf(came: string, leaves: string): Member {
+  /**
+   * Each text tells a series from all others: as it came, and as it leaves.
+   * @param mayBeSummed It is a total that the rules rob of something which could tell it from others.
+   */
+  memberOf(came: string, leaves: string, mayBeSummed: boolean): Member {
     const [id, targetId] = [digest(came + leaves), digest(leaves)];
     let member = this.#members.get(id);
     if (member) return member;
@@ -62,6 +76,8 @@ export class Lineage {
     const target = this.#targets.get(targetId) ?? newTarget(targetId);
     this.#targets.set(targetId, target);
     this.#members.set(id, (member = { id, target, numbers: undefined, timeMs: 0, seenMs: 0 }));
+    // Its fellows may come in later requests, and it must not pass for their whole sum until then.
+    if (mayBeSummed && !target.merged) this.#startsOver(target);
     if (target.members.push(member) > 1) target.merged = this.#hasSums = true;
     return member;
   }
@@ -70,8 +86,9 @@ export class Lineage {
   tend(nowMs: number, remembered: number): boolean {
     if (nowMs - this.#savedMs >= SAVE_EVERY_MS) {
       this.#savedMs = nowMs;
-      this.save();
+      this.#save();
     }
+    if (nowMs - (this.#lostMs ?? nowMs) >= SILENT_MS) this.#lostMs = undefined;
     const crowded = Math.max(remembered, this.#members.size) >= Math.min(this.#sweepAt, this.maxSeries);
     if (!crowded && nowMs - this.#sweptMs < SILENT_MS) return false;
     for (const target of this.#targets.values()) {
@@ -89,7 +106,24 @@ export class Lineage {
     return true;
   }
 
-  save(): void {
+  /** Call it before any sum is sent. */
+  noteSending(): void {
+    if (this.#hasSums) this.state.save(BEHIND, true);
+  }
+
+  close(): void {
+    this.#save();
+    if (this.#hasSums) this.state.save(BEHIND, false);
+  }
+
+  /** If the sums were lost, makes it one that takes only what its members count from now on. */
+  #startsOver(target: Target): boolean {
+    if (this.#lostMs === undefined) return false;
+    Object.assign(target, { merged: (this.#hasSums = true), total: [], form: "", forgotMs: this.#lostMs });
+    return true;
+  }
+
+  #save(): void {
     if (!this.#hasSums) return;
     const sums = [...this.#targets.values()].filter(({ merged, total }) => merged && total?.every(Number.isFinite));
     this.state.save(

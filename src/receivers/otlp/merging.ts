@@ -83,13 +83,13 @@ export function merge(
   points: readonly Contribution[],
   replacing: boolean,
 ): number[] | undefined {
-  const { form, startMs } = points[0]!;
+  const { form, startMs, timeMs: firstMs } = points[0]!;
   if (adding === "change") {
     target.startMs = points.reduce((earliest, point) => Math.min(earliest, point.startMs), startMs);
     return sumOf(points.map(({ numbers }) => numbers));
   }
   if (target.form !== form) {
-    Object.assign(target, { form, startMs, total: undefined });
+    Object.assign(target, { form, startMs: startMs < target.forgotMs ? firstMs : startMs, total: undefined });
     for (const member of target.members) member.numbers = undefined;
   }
   const earlierMs = target.sentMs;

@@ -51,8 +51,8 @@ export class Relabeller {
     if (!sameConfig(rules, this.#rules)) this.#fates = new Fates((this.#rules = rules), this.#lineage);
   }
 
-  save(): void {
-    this.#lineage.save();
+  close(): void {
+    this.#lineage.close();
   }
 
   /** Every series is placed before any is written, since a later one may join an earlier. */
@@ -78,6 +78,7 @@ export class Relabeller {
         placed.push([received, group, all]);
       }
     }
+    this.#lineage.noteSending();
     const output = new Output(nowMs);
     for (const [received, group, all] of placed) output.add(received, group, all);
     return output.finish();

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { cpSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { eventually, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { attributes, counter, decoded, gauge, histogram, point } from "../../support/receiving.js";
@@ -58,6 +60,53 @@ test("a summed counter never falls: not when a part resets, vanishes or is sent 
   assert.deepEqual(await send(5, { b: 4 }), ["sent 116"]);
   assert.deepEqual(await send(6, { a: "ended", b: 5 }), ["sent 117"]);
   assert.deepEqual(await send(7, { b: "ended" }), ["sent ended"]);
+});
+
+/** Each gives the state directory that the next gateway finds. */
+const LOSSES = {
+  async "the disk refused the state"(_, { stop }, stateDir) {
+    await stop();
+    writeFileSync(join(stateDir, "state-behind"), "");
+    return stateDir;
+  },
+  async "the state was damaged"(_, { stop }, stateDir) {
+    await stop();
+    for (const name of ["state-0.v2", "state-1.v2"]) writeFileSync(join(stateDir, name), "damaged");
+    return stateDir;
+  },
+  "the gateway was killed"(t, _, stateDir) {
+    const copy = temporaryDirectory(t);
+    for (const name of ["state-0.v2", "state-1.v2"]) cpSync(join(stateDir, name), join(copy, name));
+    return copy;
+  },
+};
+
+for (const [loss, lose] of Object.entries(LOSSES)) {
+  test(`after ${loss}, a summed counter starts from zero and makes no spike`, async (t) => {
+    let state_dir = temporaryDirectory(t);
+    let running = await startReceiving(t, { ...WITHOUT_POD, state_dir });
+    const send = async (second, values) => lines(await running.pass(counter("sent", ...pods(second, values))));
+    await send(1, { a: 1000, b: 4000 });
+    running.clock.advance(20_000);
+    assert.deepEqual(await send(2, { a: 1000, b: 4500 }), ["sent 5500"]);
+    state_dir = await lose(t, running, state_dir);
+
+    running = await startReceiving(t, { ...WITHOUT_POD, state_dir });
+    assert.deepEqual(await send(3, { a: 1001 }), ["sent 0"]);
+    await running.stop();
+    running = await startReceiving(t, { ...WITHOUT_POD, state_dir });
+    assert.deepEqual(await send(4, { b: 4600 }), ["sent 0"]);
+    assert.deepEqual(await send(5, { a: 1003, b: 4605 }), ["sent 7"]);
+  });
+}
+
+test("lost state changes no counter that keeps all its labels, nor one that has begun since", async (t) => {
+  const state_dir = temporaryDirectory(t);
+  writeFileSync(join(state_dir, "state-behind"), "");
+  const { pass } = await startReceiving(t, { ...WITHOUT_POD, state_dir });
+  const young = { ...pods(9, { a: 3 })[0], startTimeUnixNano: "1798761605000000000" };
+  const points = await pass(counter("whole", point({}, { asDouble: 70 })), counter("young", young));
+  assert.deepEqual([points.value("whole"), points.value("young")], [70, 3]);
 });
 
 test("a counter that goes on under other labels is not counted twice", async (t) => {
