@@ -2,7 +2,6 @@ import type * as z from "zod";
 import { GatewayError, toProblem, type Problem } from "../model/errors.js";
 import type { Clock } from "../runtime/clock.js";
 import { HttpClient } from "../runtime/http/client.js";
-import { shownUrl } from "../runtime/http/route.js";
 import type { Logger } from "../runtime/log.js";
 import { brief, type Brief, type PeerResource } from "./brief.js";
 import type { PeerEntry } from "./config.js";
@@ -34,7 +33,9 @@ export class Peer {
     private readonly clock: Clock,
     private readonly log: Logger,
   ) {
-    this.status = { url: shownUrl(entry.url), ok: undefined, resources: [] };
+    // Behind one proxy only the path tells gateways apart, and they take no token there.
+    const { origin, pathname } = new URL(entry.url);
+    this.status = { url: origin + (pathname === "/" ? "" : pathname), ok: undefined, resources: [] };
     this.#client = new HttpClient(entry.url, entry, { maxBodyBytes: MAX_BODY_BYTES, connections: CONNECTIONS });
   }
 

@@ -7,7 +7,7 @@ import type { Logger } from "../runtime/log.js";
 import { checked, readDocument, warnUnwritable, writeDocument } from "../runtime/state/document-files.js";
 import { syncPath } from "../runtime/state/sync.js";
 import { sameConfig } from "../schema/compare.js";
-import { matchFolders, ownerOf, ownerSchema } from "./backlog/owners.js";
+import { matchFolders, ownerOf, ownerSchema, samePlace, type Owner } from "./backlog/owners.js";
 import { Space, type MeasureDisk } from "./backlog/space.js";
 import type { ExporterConfig } from "./config.js";
 import type { Exporter } from "./exporter.js";
@@ -91,7 +91,7 @@ export class Delivery {
       const config = configs[index]!;
       const name = config.name ?? unused(outbox.folder, names);
       names.add(name);
-      this.#announce(outbox, name, owners[index]!.url);
+      this.#announce(outbox, name, owners[index]!);
       outbox.owner = owners[index]!;
       if (
         name !== outbox.name ||
@@ -133,12 +133,13 @@ export class Delivery {
     return outbox;
   }
 
-  #announce(outbox: Outbox, exporter: string, url: string | undefined): void {
+  #announce(outbox: Outbox, exporter: string, owner: Owner): void {
     const { points, bytes } = outbox.status().backlog;
-    const { url: before = url } = outbox.owner;
-    if (points === 0 || (outbox.config && before === url)) return;
-    const kept = `${formatBytes(bytes)} of backlog${before === url ? "" : `, collected for ${before},`}`;
-    this.services.log.info({ exporter, points }, `${kept} will be sent to ${url}`);
+    const before = outbox.owner.url;
+    const stays = before === undefined || samePlace(outbox.owner, owner);
+    if (points === 0 || (outbox.config && stays)) return;
+    const kept = `${formatBytes(bytes)} of backlog${stays ? "" : `, collected for ${before},`}`;
+    this.services.log.info({ exporter, points }, `${kept} will be sent to ${owner.url}`);
   }
 
   async #retire(outbox: Outbox): Promise<void> {

@@ -1,5 +1,6 @@
 import { toProblem, type Problem } from "../model/errors.js";
-import { quoted } from "../model/peer-text.js";
+import { quoterWithout } from "../model/peer-text.js";
+import { hiddenParts } from "../model/url-path.js";
 import { bytesOf, HttpClient } from "../runtime/http/client.js";
 import type { Headers } from "../runtime/http/exchange.js";
 import { statusError } from "../runtime/http/failures.js";
@@ -10,6 +11,8 @@ import { MAX_IN_FLIGHT, type Outcome, type Parcel, type Transport } from "./prot
 export interface Answer {
   /** The url, without credentials. */
   readonly where: string;
+  /** Makes the backend's words fit to be shown. They may repeat a token from the url's path. */
+  readonly quote: (words: string) => string;
   readonly status: number;
   readonly headers: Headers;
   /** In lower case. */
@@ -42,6 +45,7 @@ const WRONG_SETTINGS: [pattern: RegExp, hint: string][] = [
 export class HttpTransport implements Transport {
   readonly #client: HttpClient;
   readonly #where: string;
+  readonly #quote: Answer["quote"];
 
   constructor(
     url: URL,
@@ -50,6 +54,7 @@ export class HttpTransport implements Transport {
   ) {
     this.#client = new HttpClient(url.href, peer, { maxBodyBytes: MAX_REPLY_BYTES, connections: MAX_IN_FLIGHT });
     this.#where = shownUrl(url);
+    this.#quote = quoterWithout(hiddenParts(url.pathname));
   }
 
   async send(parcel: Parcel): Promise<Outcome> {
@@ -67,8 +72,8 @@ export class HttpTransport implements Transport {
     // The status stands even if the body after it is cut off or too large.
     const body = empty ? NOTHING : await bytesOf(reply.body).catch(() => undefined);
     if (status >= 300 || !isForeign(contentType, body)) {
-      const answer = { where: this.#where, status, headers: reply.headers, contentType, body: body ?? NOTHING };
-      return this.dialect.judge(answer, parcel);
+      const answer = { status, headers: reply.headers, contentType, body: body ?? NOTHING };
+      return this.dialect.judge({ where: this.#where, quote: this.#quote, ...answer }, parcel);
     }
     const message = `${this.#where} answered ${status} with a page or a message, as no backend does`;
     const hint = "check the exporter's endpoint, and any proxy or login page in between";
@@ -95,10 +100,10 @@ function isForeign(contentType: string, body: Buffer | undefined): boolean {
  * @param words What the backend said, uncut.
  * @param formatHint What to change if it does not take the format.
  */
-export function judgeFailure({ where, status, headers }: Answer, words: string, formatHint: string): Outcome {
+export function judgeFailure({ where, quote, status, headers }: Answer, words: string, formatHint: string): Outcome {
   const { code, message, hint: usualHint } = toProblem(statusError(where, status));
   // What a backend says of a login is likely to quote it.
-  const said = words && code !== "LOGIN_REFUSED" ? `${message}: ${quoted(words)}` : message;
+  const said = words && code !== "LOGIN_REFUSED" ? `${message}: ${quote(words)}` : message;
   const problem = (hint = usualHint, as = code): Problem => ({ code: as, message: said, hint });
   const vague = status === 400 ? words : "";
 

@@ -8,7 +8,8 @@ import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter }
 import { gateway as own } from "../catalog/gateway.js";
 import type { TelemetryConfig } from "../config/telemetry.js";
 import type { Metric } from "../model/metric.js";
-import { quoted } from "../model/peer-text.js";
+import { quoterWithout } from "../model/peer-text.js";
+import { hiddenParts } from "../model/url-path.js";
 import { tlsOptions } from "../runtime/http/connections.js";
 import { credentialHeaders } from "../runtime/http/credentials.js";
 import { shownUrl } from "../runtime/http/route.js";
@@ -107,7 +108,8 @@ export class Telemetry {
   #note(url: URL, error: Error | undefined): void {
     if (error && !this.#isFailing) {
       const hint = "check telemetry.endpoint, and that it takes OTLP as JSON";
-      this.log.warn({ code: "TELEMETRY_FAILED", hint }, `${shownUrl(url)}: ${quoted(error.message)}`);
+      const quote = quoterWithout(hiddenParts(url.pathname));
+      this.log.warn({ code: "TELEMETRY_FAILED", hint }, `${shownUrl(url)}: ${quote(error.message)}`);
     }
     this.#isFailing = error !== undefined;
   }

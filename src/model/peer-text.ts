@@ -27,15 +27,30 @@ function spellingsOf(secret: string): string[] {
   return [secret, encodeURIComponent(secret.toWellFormed()), JSON.stringify(secret).slice(1, -1), asXml];
 }
 
-export function withoutSecrets(text: string): string {
-  longestFirst ??= [...new Set([...secrets.values()].flat())].sort((a, b) => b.length - a.length);
-  return longestFirst.reduce((rest, secret) => (rest.includes(secret) ? rest.replaceAll(secret, "***") : rest), text);
+const byLength = (a: string, b: string): number => b.length - a.length;
+
+/** @param own Further spellings to take out. */
+export function withoutSecrets(text: string, own: readonly string[] = []): string {
+  longestFirst ??= [...new Set([...secrets.values()].flat())].sort(byLength);
+  const all = own.length === 0 ? longestFirst : [...longestFirst, ...own].sort(byLength);
+  return all.reduce((rest, secret) => (rest.includes(secret) ? rest.replaceAll(secret, "***") : rest), text);
 }
 
 /** A peer's text for a message: without secrets, on one line, and cut. Give it uncut, or half a secret would stay. */
 export function quoted(text: string, most = QUOTED_CHARACTERS): string {
+  return quotedWithout([], text, most);
+}
+
+/** `quoted` for one peer, which is sent values that may be secrets but may as well be ordinary words in others' text. */
+export function quoterWithout(values: readonly string[]): (text: string) => string {
+  const own = values.filter(({ length }) => length >= LEAST_CHARACTERS).flatMap(spellingsOf);
+  return (text) => quotedWithout(own, text, QUOTED_CHARACTERS);
+}
+
+function quotedWithout(own: readonly string[], text: string, most: number): string {
   // Percent-encoding makes a character up to nine times as long.
-  const safe = withoutSecrets(text.slice(0, (most + 1) * (longest * 9 + 1)));
+  const widest = Math.max(longest * 9, ...own.map(({ length }) => length));
+  const safe = withoutSecrets(text.slice(0, (most + 1) * (widest + 1)), own);
   return safe
     .slice(0, most)
     .replace(/[\p{Cc}\s]+/gu, " ")

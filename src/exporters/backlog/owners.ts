@@ -6,16 +6,33 @@ import { Secret } from "../../schema/secret.js";
 import { shownUrl } from "../../runtime/http/route.js";
 import type { Destination } from "../protocol.js";
 
-export const ownerSchema = z.object({
+const savedOwner = z.object({
   name: z.string().optional(),
+  /** As it may be shown. */
   url: z.string().optional(),
+  /** A checksum that tells apart the paths which are shown alike. */
+  path: z.number().optional(),
   /** Tells apart the exporters to one url, such as two tenants. Sixteen bits give away nothing of a secret. */
   fingerprint: z.number().optional(),
   /** No exporter of the last configuration had this backlog. */
   retired: z.boolean().optional(),
 });
 
-export type Owner = z.output<typeof ownerSchema>;
+export type Owner = z.output<typeof savedOwner>;
+
+/** An owner without `path` was saved with all of its url. */
+export const ownerSchema = savedOwner.transform((owner): Owner => {
+  const whole = owner.path === undefined && URL.parse(owner.url ?? "");
+  return whole ? { ...owner, ...placeOf(whole) } : owner;
+});
+
+function placeOf(url: URL): Pick<Owner, "url" | "path"> {
+  return { url: shownUrl(url), path: crc32(url.pathname) };
+}
+
+export function samePlace(a: Owner, b: Owner): boolean {
+  return a.url === b.url && a.path === b.path;
+}
 
 export interface Folder {
   readonly folder: string;
@@ -29,7 +46,7 @@ export function ownerOf(config: ExporterConfig, { url, traits }: Destination): O
     // A secret from a file is known by the file, so that rotating it changes nothing.
     (_, value: unknown) => (!(value instanceof Secret) ? value : value.files.length > 0 ? value.files : value.reveal()),
   );
-  return { name: config.name, url: shownUrl(url), fingerprint: crc32(settings) & 0xffff };
+  return { name: config.name, ...placeOf(url), fingerprint: crc32(settings) & 0xffff };
 }
 
 /**
@@ -58,9 +75,9 @@ export function matchFolders<F extends Folder>(
   // The operator claims a backlog that was left behind, by giving its folder's name to an exporter.
   pair((now, { folder, owner }) => Boolean(owner.retired) && now.name === folder && !nameInUse(folder));
   // Data goes where it was meant to go, whatever the exporter for that place is now called.
-  pair((now, { owner }) => now.name !== undefined && now.name === owner.name && now.url === owner.url);
-  pair((now, { owner }) => now.url === owner.url && now.fingerprint === owner.fingerprint, true);
-  pair((now, { owner }) => now.url === owner.url);
+  pair((now, { owner }) => now.name !== undefined && now.name === owner.name && samePlace(now, owner));
+  pair((now, { owner }) => samePlace(now, owner) && now.fingerprint === owner.fingerprint, true);
+  pair((now, { owner }) => samePlace(now, owner));
   pair((now, { folder, owner }) => now.name === (owner.name ?? folder));
   // What is left has a corrected url, unless two names say that one exporter went and another came.
   pair((now, then) => !then.owner.retired && !twoNames(now, then) && originOf(now) === originOf(then.owner));

@@ -62,7 +62,8 @@ function judgeUnfinished(where: string, { headers, body }: Reply): Outcome {
   const status = Number(headers[":status"]);
   const contentType = String(headers["content-type"] ?? "").toLowerCase();
   if (status >= 300) {
-    const outcome = judgeFailure({ where, status, headers, contentType, body }, body.toString(), PORT_HINT);
+    const answer = { where, quote: quoted, status, headers, contentType, body };
+    const outcome = judgeFailure(answer, body.toString(), PORT_HINT);
     return outcome.kind === "refused" ? { kind: "retry", problem: { ...outcome.problem, hint: PORT_HINT } } : outcome;
   }
   const problem = contentType.startsWith(CONTENT_TYPE)

@@ -1,5 +1,4 @@
 import { remarkFromJson, remarkFromProtobuf, type Remark } from "../../formats/otlp/reply.js";
-import { quoted } from "../../model/peer-text.js";
 import { judgeFailure, type Answer, type Dialect } from "../http-transport.js";
 import { packingOf } from "./format.js";
 
@@ -16,7 +15,7 @@ export const otlpOverHttp: Dialect = {
   judge(answer) {
     const { rejected, words } = readBody(answer);
     if (answer.status >= 300) return judgeFailure(answer, words, FORMAT_HINT);
-    return { kind: "accepted", rejected, remark: words && quoted(words) };
+    return { kind: "accepted", rejected, remark: words && answer.quote(words) };
   },
 };
 

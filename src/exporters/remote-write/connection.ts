@@ -1,5 +1,4 @@
 import type { Options } from "../../formats/remote-write/fields.js";
-import { quoted } from "../../model/peer-text.js";
 import { metricFilter } from "../config.js";
 import { HttpTransport, judgeFailure, type Answer } from "../http-transport.js";
 import type { Codec, Connection, Outcome, Parcel, Transport } from "../protocol.js";
@@ -48,7 +47,11 @@ export class RemoteWriteConnection implements Connection {
     // Under 2.0 a refusal concerns only the samples that it does not count.
     if (failure && (failure.kind !== "refused" || written === 0)) return failure;
     const rejected = Math.max(0, points - written);
-    return { kind: "accepted", rejected, remark: rejected > 0 || failure ? quoted(words) || "it gave no reason" : "" };
+    return {
+      kind: "accepted",
+      rejected,
+      remark: rejected > 0 || failure ? answer.quote(words) || "it gave no reason" : "",
+    };
   }
 
   #fallBack(): Outcome {

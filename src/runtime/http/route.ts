@@ -1,11 +1,12 @@
 import { BlockList, isIP } from "node:net";
 import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
+import { shownPath } from "../../model/url-path.js";
 
-/** A url as it may be shown: without its credentials, or its query, which can hold a token. */
+/** A url as it may be shown: without its credentials, its query, or the parts of its path that can be a token. */
 export function shownUrl(url: string | URL): string {
   const { origin, pathname } = typeof url === "string" ? new URL(url) : url;
-  return origin + (pathname === "/" ? "" : pathname);
+  return origin + (pathname === "/" ? "" : shownPath(pathname));
 }
 
 /** The proxy that the environment names for a url, if any. */
