@@ -223,6 +223,12 @@ export const unexported = {
     ),
     hidden: true,
   },
+  queueDoubted: {
+    ...gauge("broker.queue.doubted", "s", "For how long a queue may have stood still, where nothing can tell.", {
+      labels: ["vhost", "queue"],
+    }),
+    hidden: true,
+  },
   uncountedDepartures: {
     ...counter(
       "broker.departures.uncounted",

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import amqp from "amqplib";
 import mqtt from "mqtt";
+import rhea from "rhea";
 import { broker, unexported } from "../../src/catalog/broker.js";
 import { reasonFor } from "../../src/catalog/reasons.js";
 import { defer, eventually } from "../../tools/rig/basics.js";
@@ -43,6 +44,9 @@ for (const version of [3, 4]) {
       `application:set_env(rabbitmq_mqtt, tcp_listeners, [{"127.0.0.1", ${mqttPort}}], [{persistent, true}]).`,
     );
     await first.tool("rabbitmq-plugins", "enable", ...PLUGINS);
+    // 3.10 takes MQTT clients only while most nodes have the plugin.
+    await second.ctl("eval", "application:set_env(rabbitmq_mqtt, tcp_listeners, [], [{persistent, true}]).");
+    await second.tool("rabbitmq-plugins", "enable", "rabbitmq_mqtt");
     const management = await addMonitor(first);
     const { until, resource, culprits, gateway } = await watch(t, { url: first.metricsUrl, management });
     const { channel, fill } = await connectTo(t, first);
@@ -132,16 +136,59 @@ for (const version of [3, 4]) {
       assert.doesNotMatch(reasonFor(resource, broker.linkUp, { link: "refused" }), /link-password/);
     });
 
-    // 3.10 passes MQTT through AMQP channels, and cannot tell the two apart.
+    const connectMqtt = async (t, options) => {
+      const url = `mqtt://guest:guest@127.0.0.1:${mqttPort}`;
+      const connected = await mqtt.connectAsync(url, { reconnectPeriod: 0, ...options });
+      defer(t, () => connected.endAsync(true));
+      return connected;
+    };
+
+    await t.test("an MQTT publish without subscribers is not counted as dropped, and one of AMQP's is", async (t) => {
+      const meter = await connectMqtt(t);
+      // From 3.12 the management API counts none of MQTT's messages.
+      const watchers = [{ until }, ...(version === 3 ? [await watch(t, { url: false, management })] : [])];
+      const expectAll = async (expected) => {
+        for (const watcher of watchers) {
+          await watcher.until((points) => {
+            const count = (outcome) => points.value("broker.messages.unroutable", { outcome });
+            assert.deepEqual([count("unsubscribed"), count("dropped")], expected);
+          });
+        }
+      };
+      await expectAll([0, 0]);
+      for (let sent = 0; sent < 3; sent++) await meter.publishAsync("nobody/listens", "message");
+      await expectAll([3, 0]);
+      channel.publish("amq.direct", "nowhere", Buffer.from("message"));
+      await expectAll([3, 1]);
+    });
+
+    // 3.10 passes both through AMQP channels, whose statistics tell all.
     if (version === 4) {
-      await t.test("an MQTT publish without subscribers is not counted as dropped", async (t) => {
-        const meter = await mqtt.connectAsync(`mqtt://guest:guest@127.0.0.1:${mqttPort}`);
-        defer(t, () => meter.endAsync(true));
-        await meter.publishAsync("nobody/listens", "message");
-        await until((points) =>
-          assert.equal(points.value("broker.messages.unroutable", { outcome: "unsubscribed" }), 1),
-        );
-        assert.equal(resource.total(broker.unroutable), 1);
+      await t.test("MQTT and AMQP 1.0 consumers that acknowledge nothing stand still through heartbeats", async (t) => {
+        const subscriber = await connectMqtt(t, { clientId: "stuck", clean: false, keepalive: 0 });
+        await subscriber.subscribeAsync("heat", { qos: 1 });
+        subscriber.handleMessage = () => {};
+        // The client reads no more, so it would miss the answers to pings of its own and hang up.
+        let pings = 0;
+        const pinger = setInterval(() => (pings++, subscriber.stream.write(Buffer.from([0xc0, 0]))), 300);
+        defer(t, () => clearInterval(pinger));
+        for (let sent = 0; sent < 30; sent++)
+          channel.publish("amq.topic", "heat", Buffer.from("21"), { persistent: true });
+
+        await fill("modern", 30, "quorum");
+        const login = { username: "guest", password: "guest", reconnect: false };
+        const connection = rhea.connect({ host: "127.0.0.1", port: second.amqpPort, ...login });
+        connection.on("disconnected", () => {});
+        defer(t, () => connection.close());
+        connection.open_receiver({ source: "/queues/modern", credit_window: 0, autoaccept: false }).add_credit(5);
+
+        let since;
+        await until(() => {
+          const figures = ["mqtt-subscription-stuckqos1", "modern"].map(progress);
+          if (figures.includes(undefined) || String(figures) !== since?.figures)
+            since = { figures: String(figures), pings };
+          assert.ok(pings - since.pings > 40, since.figures);
+        });
       });
     }
 

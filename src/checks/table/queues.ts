@@ -1,11 +1,11 @@
 /** Checks on queues: their state, their consumers and the direction of their depth. */
-import { broker } from "../../catalog/broker.js";
+import { broker, unexported } from "../../catalog/broker.js";
 import { derived } from "../../catalog/checks.js";
 import { events } from "../../catalog/events.js";
 import type { Metric } from "../../model/metric.js";
 import { globPattern } from "../../model/patterns.js";
 import { BROKERS, MANAGEMENT, PASSIVE, type Check, type Tuning } from "../check.js";
-import { above, eachAbove, unlessPresent } from "../conditions.js";
+import { above, eachAbove, unlessPresent, type Condition } from "../conditions.js";
 import { MINUTE } from "../promql.js";
 import { growth as queueGrowth, NO_QUEUES, QueueWatch, stood } from "../queue-watch.js";
 import { firstOf, level, minus } from "../readings.js";
@@ -14,6 +14,7 @@ import { change } from "../trends.js";
 import type { View } from "../view.js";
 import { readyByDesign } from "../waiting.js";
 import { SOLACE_UNREAD } from "./solace-queues.js";
+import { unlessInDoubt } from "./unless-in-doubt.js";
 
 const TREND_MS = 15 * MINUTE;
 const QUEUE = "Queue {queue}[ ({queue_type})] in vhost {vhost}";
@@ -152,12 +153,14 @@ export const queueChecks: readonly Check[] = [
     threshold: 15 * 60,
     suspects: "unacked",
     exports: derived.queueStuckTime,
-    condition: (tuning) =>
-      eachAbove(queuesOf(derived.queueStuckTime, tuning), tuning.threshold, {
+    condition: (tuning: Tuning): Condition => {
+      const stuck = eachAbove(queuesOf(derived.queueStuckTime, tuning), tuning.threshold, {
         consumers: "some",
         measure: stood,
         judged: (view) => holdsNothing(view) || (view.has(broker.queueConsumers) && QueueWatch.of(view).seesDepartures),
-      }),
+      });
+      return unlessInDoubt(stuck, queuesOf(unexported.queueDoubted, tuning), tuning.threshold);
+    },
     when: "a queue has consumers, yet no message has left it for longer than the threshold",
     summary: `${QUEUE} has consumers, yet nothing has left it for {value}`,
     advice: "Its consumers hold their prefetch and acknowledge nothing. Restart them, and set a consumer timeout.",

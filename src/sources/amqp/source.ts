@@ -26,6 +26,15 @@ export interface MetricsOptions {
   readonly clustered: boolean;
   /** Lists the true names of queues, if there is a management API. */
   readonly listNames: ((signal: AbortSignal) => Promise<QueueName[]>) | undefined;
+  readonly correction?: Correction;
+}
+
+/** Puts right a total of `/metrics` that takes a look at a family of details. */
+export interface Correction {
+  /** Called when `out` has the reply's values. */
+  amend(out: Collection, reply: Reply, node: Sighting, serviceMs: number | undefined): void;
+  /** Called beside the details, so that it never holds up the totals. */
+  look(out: Collection, readFamily: (family: string) => Promise<AsyncIterable<Uint8Array>>): Promise<void>;
 }
 
 /** The node as its latest whole reply of `/metrics` showed it. */
@@ -117,6 +126,7 @@ export class MetricsSource implements Source {
     out.role = role;
     out.starts = starts;
     await exposition.write(out, reply, sighting, starts.service, signal);
+    this.options.correction?.amend(out, reply, sighting, starts.service);
 
     const report = reporter(out, this.context);
     const { version } = sighting;
@@ -143,6 +153,10 @@ export class MetricsSource implements Source {
     const node = this.#node;
     // Until `/metrics` has told the role, these could be another node's numbers.
     if (!node?.serving) return;
+    await this.options.correction?.look(out, async (family) => {
+      const path = `${this.#paths[0]}/detailed?family=${family}`;
+      return (await this.#client.request({ path, headers: { accept: "text/plain" }, signal })).body;
+    });
     const families = this.#dialect.detailFamilies(node, selection.families);
     try {
       const asked = selection.withWitness(families);

@@ -27,7 +27,7 @@ const DETAIL = /_detailed_| /;
 const hiddenTwins = new Map<Metric, Metric>();
 
 /** Under native naming, the checks and the status page still need the normalized metrics. */
-function normalized(metric: Metric, naming: Naming): Metric {
+export function normalized(metric: Metric, naming: Naming): Metric {
   if (naming !== "native" || metric.hidden) return metric;
   if (!hiddenTwins.has(metric)) hiddenTwins.set(metric, { ...metric, hidden: true });
   return hiddenTwins.get(metric)!;

@@ -79,7 +79,7 @@ export function lavinmqManagement(
   const queues = queueWalk(() => Math.max(resource.value(broker.queues) ?? 0, states.listing?.count ?? 0));
   const states: QueueStates = new QueueStates(queueLister(queues, config, context), config, context, source);
   source.addList("queues", states.ask);
-  source.add("discards", askDiscards(watchQueues(source, states, inspector, resource), inspector, resource));
+  source.add("discards", askDiscards(watchQueues(source, states, inspector, context), inspector, resource));
   source.add("connections", askFlow(source, flow, context));
   source.add("overview", askOverview(context));
   const hint = "give the user the tag policymaker as well, which also lets it read the passwords of shovels";

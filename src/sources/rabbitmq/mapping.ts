@@ -57,7 +57,7 @@ function global(metric: Metric, name: string): SeriesMapping {
 function unroutable(outcome: string): SeriesMapping {
   return {
     ...global(broker.unroutable, `unroutable_${outcome}`),
-    note: `\`${outcome}\`, but \`unsubscribed\` for MQTT, where a topic without subscribers is ordinary.`,
+    note: `\`${outcome}\`, but \`unsubscribed\` for MQTT, where a topic without subscribers is ordinary. Before 3.12, the channels' own counts tell which is which.`,
     relabel: ({ protocol = "" }) => ({ outcome: protocol.startsWith("mqtt") ? "unsubscribed" : outcome }),
   };
 }

@@ -8,6 +8,7 @@ import { Alarms } from "./alarms.js";
 import { Cluster } from "./cluster.js";
 import type { RabbitmqConfig } from "./config.js";
 import { rabbitmqDialect } from "./dialect.js";
+import { dropsInMetrics } from "./drops-in-metrics.js";
 
 /** All that is asked of a RabbitMQ node, or with `url: false` of a whole cluster. */
 export async function rabbitmqSources(config: RabbitmqConfig, context: SourceContext): Promise<Source[]> {
@@ -25,7 +26,8 @@ export async function rabbitmqSources(config: RabbitmqConfig, context: SourceCon
   if (!hosted) {
     const dialect = rabbitmqDialect(cluster, gaps, api?.listedStreams);
     const clustered = config.cluster !== undefined;
-    sources.unshift(new MetricsSource(config, context, { dialect, repair, clustered, listNames: api?.listNames }));
+    const options = { dialect, repair, clustered, listNames: api?.listNames, correction: dropsInMetrics(context) };
+    sources.unshift(new MetricsSource(config, context, options));
   }
   // Each endpoint costs every round, so one reports all that several others bear on.
   const collect = (out: Collection): void => {

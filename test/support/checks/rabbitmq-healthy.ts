@@ -74,7 +74,7 @@ const delayedRetries = {
 
 const mqttClients = {
   title: "MQTT without subscribers, with one that is away, and with one that is behind",
-  async perform(t, { nodes, version }) {
+  async perform(t, { nodes }) {
     const connect = async (clientId) => {
       const url = `mqtt://guest:guest@${nodes[0].settings["mqtt.listeners.tcp.1"]}`;
       const client = await mqtt.connectAsync(url, { clientId, clean: false, reconnectPeriod: 0 });
@@ -88,8 +88,7 @@ const mqttClients = {
     slow.handleMessage = (_, done) => void setTimeout(done, 300);
     repeat(t, 150, async () => {
       await publisher.publishAsync("heat", "21", { qos: 1 });
-      // Before 3.12, RabbitMQ counts such a publish as one of AMQP's that had no route.
-      if (version > 3) await publisher.publishAsync("nobody/cares", "21", { qos: 1 });
+      await publisher.publishAsync("nobody/cares", "21", { qos: 1 });
     });
   },
 };

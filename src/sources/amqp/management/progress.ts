@@ -1,6 +1,7 @@
 /** Finds out whether messages leave a queue that seems to stand still. Only the management API counts across nodes. */
 import { broker, unexported } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
+import type { SourceContext } from "../../source.js";
 import { queueKey, type QueueName } from "../queue-name.js";
 import { numberAt, type Call } from "./api.js";
 import { ledQueues, type LedQueue } from "./led-queues.js";
@@ -19,7 +20,9 @@ const REST_ROUNDS = { moved: 2, delay: 4 };
 export interface Inspector {
   /** Each has `messages_unacknowledged` and `message_stats`, unless statistics are off. Others may come along. */
   inspect(call: Call, queues: readonly QueueName[]): Promise<Queue[]>;
-  /** A count of the departures that a queue's statistics miss, or `undefined` if they miss some that nothing counts. */
+  /** Whether a queue's statistics miss some of its departures. */
+  missesSome?(queue: Queue): boolean;
+  /** A figure that moves with those, and perhaps with other traffic too. `undefined` if there is none. */
   missed(queue: Queue): number | undefined;
 }
 
@@ -35,18 +38,20 @@ export function watchQueues(
   source: ManagementSource,
   states: QueueStates,
   inspector: Inspector,
-  resource: Resource,
+  { resource, clock }: Pick<SourceContext, "resource" | "clock">,
 ): QueueMarks {
   const marks = new QueueMarks(states, resource);
   /** By key, the one that was looked at longest ago first. */
   const watched = new Map<string, Look>();
   const [stillTurns, delayTurns] = [new Turns(REST_ROUNDS.moved), new Turns(REST_ROUNDS.delay)];
+  /** Since when each has kept its depth, with nothing to prove that messages leave it or that none do. */
+  const doubted = new Map<string, number>();
   let hasStatistics = true;
 
   source.add("progress", async (call, out) => {
     const queues = standingStill(resource).filter(({ key }) => !states.listing?.streams.has(key));
     const still = new Map(queues.map((queue) => [queue.key, queue]));
-    for (const key of watched.keys()) if (!still.has(key)) watched.delete(key);
+    for (const known of [watched, doubted]) for (const key of known.keys()) if (!still.has(key)) known.delete(key);
     const unwatched = queues.filter(({ key }) => !watched.has(key));
     const due = [
       ...[...watched.keys()].slice(0, LOOKS_PER_ROUND).map((key) => still.get(key)!),
@@ -62,15 +67,22 @@ export function watchQueues(
       else delayTurns.rest(key);
     }
     for (const { key } of due) {
-      const [before, now] = [watched.get(key), lookAt(found.get(key), inspector)];
+      const queue = found.get(key);
+      const [before, now] = [watched.get(key), lookAt(queue, inspector)];
       watched.delete(key);
       if (now && !(before && hasMoved(before, now))) watched.set(key, now);
       else stillTurns.rest(key);
+      if (!queue || !inspector.missesSome?.(queue)) doubted.delete(key);
+      else if (!watched.has(key) && !doubted.has(key)) doubted.set(key, clock.monotonic());
     }
     if (hasStatistics) out.add(unexported.progressWatched, 1);
     for (const [key, { settled }] of watched) {
       const { vhost, name } = still.get(key)!;
       out.add(unexported.queueProgress, settled, { vhost, queue: name });
+    }
+    for (const [key, sinceMs] of doubted) {
+      const { vhost, name } = still.get(key)!;
+      out.add(unexported.queueDoubted, (clock.monotonic() - sinceMs) / 1000, { vhost, queue: name });
     }
   });
   source.endpoints.push({ name: "marks", derived: true, collect: (out) => marks.report(out) });

@@ -9,6 +9,8 @@ import type { Item } from "../../amqp/management/json-list.js";
 import type { Queue } from "../../amqp/management/queue-listing.js";
 import type { CounterRepair } from "../../amqp/repair.js";
 import type { RabbitmqConfig } from "../config.js";
+import { mixesDrops, type MqttDrops } from "../mqtt-drops.js";
+import { listChannelDrops, mqttPorts } from "./channel-drops.js";
 
 type Field = readonly [Metric, string, Labels?];
 
@@ -66,7 +68,7 @@ export const FIGURE_COLUMNS = `${QUEUE_GAUGES.map(([, key]) => key).join(",")},m
 const overview = z.looseObject({ rabbitmq_version: z.string(), disable_stats: z.boolean().optional() });
 
 /** The totals are sums over the nodes that are running, so they have no start, and each fall adds zero. */
-export function askTotals({ type, cluster }: RabbitmqConfig, repair: CounterRepair): Ask {
+export function askTotals({ type, cluster }: RabbitmqConfig, repair: CounterRepair, drops: MqttDrops): Ask {
   let isCluster = cluster !== undefined;
   return async (call, out) => {
     const body = await getObject(call, "/api/overview", overview);
@@ -81,6 +83,11 @@ export function askTotals({ type, cluster }: RabbitmqConfig, repair: CounterRepa
       for (const [metric, key, labels] of fields) out.add(metric, numberAt(body, section, key) ?? unsaid, labels);
     }
     repair.apply(out, COUNTERS, undefined);
+    if (mixesDrops(body.rabbitmq_version)) {
+      const ports = mqttPorts(body.listeners);
+      drops.split(out, broker.unroutable, ports.length > 0, undefined);
+      await drops.settle(out, () => listChannelDrops(call, ports));
+    }
     reportWorstNode(out, nodes?.filter(({ running }) => running !== false) ?? []);
   };
 }

@@ -2,7 +2,7 @@
 import { broker, unexported } from "../../../catalog/broker.js";
 import type { Metric } from "../../../model/metric.js";
 import type { Resource } from "../../../store/resource.js";
-import { eachItem, listItems, stringsOf, textAt, type Call } from "../../amqp/management/api.js";
+import { eachItem, listItems, numberAt, stringsOf, textAt, type Call } from "../../amqp/management/api.js";
 import type { Item } from "../../amqp/management/json-list.js";
 import type { Inspector } from "../../amqp/management/progress.js";
 import {
@@ -18,8 +18,11 @@ import type { BRISK } from "../../amqp/management/queues.js";
 import type { AccessRules } from "../../amqp/management/vhost-access.js";
 import { isRelease } from "../../amqp/mapping.js";
 import type { QueueName } from "../../amqp/queue-name.js";
+import type { SourceContext } from "../../source.js";
+import { LinkDeliveries } from "./link-deliveries.js";
 import { listNodes } from "./nodes.js";
 import type { OwnNode } from "./own-node.js";
+import { sentBeyondHeartbeats } from "./sent-bytes.js";
 
 /**
  * A list without statistics costs a quarter of the time. From 3.13 it says as much, but earlier releases then call a
@@ -95,9 +98,22 @@ export const accessRules: AccessRules = {
   },
 };
 
-export function inspector(resource: Resource): Inspector {
+export function inspector({ resource, clock }: SourceContext): Inspector {
   /** Once a path with `%2F` has come through, a refusal means that the queue has gone. */
   let passesSlashes = false;
+  const sent = new WeakMap<Queue, number | undefined>();
+  const isAlone = (): boolean => resource.value(broker.clusterSize) === 1;
+  const links = new LinkDeliveries(clock);
+
+  /** A figure that moves when one of these consumers is sent a message. Only those of AMQP 1.0 name no connection. */
+  async function sentTo(call: Call, queue: Queue, consumers: readonly unknown[]): Promise<number | undefined> {
+    const connections = consumers.flatMap((consumer) => textAt(consumer, "channel_details", "connection_name") ?? []);
+    const bytes = await sentBeyondHeartbeats(call, new Set(connections));
+    if (bytes === undefined || connections.length === consumers.length) return bytes;
+    const deliveries = await links.count(call, queue, consumers.length - connections.length);
+    return deliveries === undefined ? undefined : bytes + deliveries;
+  }
+
   return {
     /** One queue costs a millisecond, and a filtered list as much as the whole. So that is for those that a proxy hides. */
     async inspect(call, wanted) {
@@ -114,16 +130,36 @@ export function inspector(resource: Resource): Inspector {
       }
       const query = `columns=${INSPECTED}&page=1&page_size=500&${named(hidden)}`;
       if (hidden.length > 0 && !passesSlashes) await walkQueues(call, query, (queue) => found.push(queue));
+      for (const queue of isAlone() ? [] : found) {
+        const others = withoutChannel(queue);
+        if (others?.length) sent.set(queue, await sentTo(call, queue, others));
+      }
       return found;
     },
 
-    /** Only a consumer with a channel moves a queue's statistics. A lone node at least counts what all others take. */
-    missed({ name, consumer_details: consumers }) {
-      const hasOthers = Array.isArray(consumers)
-        ? consumers.some((consumer) => textAt(consumer, "channel_details", "name") === undefined)
-        : name.startsWith("mqtt-subscription-");
-      if (!hasOthers) return 0;
-      return resource.value(broker.clusterSize) === 1 ? resource.value(unexported.uncountedDepartures) : undefined;
+    missesSome,
+
+    /**
+     * A lone node counts what all consumers without a channel take. In a cluster, one that acknowledges is either sent
+     * more or holds less.
+     */
+    missed(queue) {
+      if (!missesSome(queue)) return 0;
+      if (isAlone()) return resource.value(unexported.uncountedDepartures);
+      const figure = sent.get(queue);
+      return figure === undefined ? undefined : figure - (numberAt(queue, "messages_unacknowledged") ?? 0);
     },
   };
+}
+
+/** Only a consumer with a channel moves a queue's statistics. */
+function missesSome(queue: Queue): boolean {
+  const others = withoutChannel(queue);
+  return others ? others.length > 0 : queue.name.startsWith("mqtt-subscription-");
+}
+
+/** `undefined` if the queue comes from a list, which does not give its consumers. */
+function withoutChannel({ consumer_details: consumers }: Queue): unknown[] | undefined {
+  if (!Array.isArray(consumers)) return undefined;
+  return (consumers as unknown[]).filter((consumer) => textAt(consumer, "channel_details", "name") === undefined);
 }

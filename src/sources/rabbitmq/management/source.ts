@@ -23,6 +23,7 @@ import type { Alarms } from "../alarms.js";
 import type { Cluster } from "../cluster.js";
 import type { RabbitmqConfig } from "../config.js";
 import type { Gaps } from "../dialect.js";
+import { MqttDrops } from "../mqtt-drops.js";
 import { askCertificates } from "./certificates.js";
 import { askConnections } from "./connections.js";
 import { askTotals, FIGURE_COLUMNS, figuresOf, reportQueue, type QueueFigures } from "./hosted.js";
@@ -117,12 +118,12 @@ export function rabbitmqManagement(
     }
   };
 
-  if (hosted) source.add("metrics", askTotals(config, repair));
+  if (hosted) source.add("metrics", askTotals(config, repair, new MqttDrops(context)));
   source.addList("queues", askQueues, CLUSTER_LIST_HINTS);
   source.addList("connections", askConnections(source, own, resource), CLUSTER_LIST_HINTS);
   source.addList("peers", askPeers(cluster, own), CLUSTER_LIST_HINTS);
   source.add("alarms", askAlarms(alarms, own));
-  watchQueues(source, states, inspector(resource), resource);
+  watchQueues(source, states, inspector(context), context);
   const rules = { isHere: ({ node }: Item) => own.matcher()(node), hint: "give the user the tag monitoring" };
   source.addList("links", askLinks(source, rules, vhosts, clock), CLUSTER_LIST_HINTS);
   source.addList("streams", askStreamLag, CLUSTER_LIST_HINTS);
