@@ -19,8 +19,8 @@ export function tuneHeap(): void {
     `--semi-space-growth-factor=${growth} --no-parallel-scavenge --no-concurrent-array-buffer-sweeping`,
   );
   // V8 counts buffers that wait to be freed against the heap's room to grow, which is a few megabytes by default and
-  // up to three times a large heap. With 200 brokers, 30% in place of 70% would save 25 MiB for a sixth more CPU.
-  setFlagsFromString("--heap-growing-percent=70");
+  // up to three times a large heap. With 200 brokers, 40% in place of 70% saves 12 MiB for 2% more CPU.
+  setFlagsFromString(`--heap-growing-percent=${isFleet ? 40 : 70}`);
 }
 
 /**
@@ -29,7 +29,7 @@ export function tuneHeap(): void {
  */
 export function tuneCompiler(): void {
   if (hasMiddleTier) return;
-  const [budget, inlined] = isFleet ? [135_168, 920] : [400_000, 400];
+  const [budget, inlined] = isFleet ? [135_168, 300] : [400_000, 400];
   setFlagsFromString(`--interrupt-budget=${budget} --max-inlined-bytecode-size-cumulative=${inlined}`);
 }
 

@@ -33,6 +33,11 @@ function unpooled(compress: (bytes: Buffer) => Buffer, bytes: Buffer): Buffer {
   }
 }
 
+/** A result that fits in one chunk comes as a part of it. */
+function trimmed(bytes: Buffer): Uint8Array {
+  return bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
+}
+
 /**
  * Turns one protobuf export request into bodies that are within `REQUEST_LIMITS`. Each body owns its memory.
  * A single point that passes the limits travels alone, since the backend may well take it.
@@ -42,7 +47,7 @@ export function pack(protobuf: Buffer, points: number, signal: Signal, format: P
   if (points <= REQUEST_LIMITS.points) {
     const plain = format.protocol === "http/json" ? toJson(protobuf, signal) : protobuf;
     const body = fits(plain, REQUEST_LIMITS.unpackedBytes) && unpooled(CODECS[format.compression].compress, plain);
-    if (body && fits(body, REQUEST_LIMITS.sentBytes)) return [{ body: new Uint8Array(body), points }];
+    if (body && fits(body, REQUEST_LIMITS.sentBytes)) return [{ body: body === plain ? new Uint8Array(body) : trimmed(body), points }];
   }
   return packHalves(halve(protobuf, points, signal), signal, format);
 }

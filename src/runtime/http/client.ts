@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { giveBack } from "../../bytes/spare-buffers.js";
 import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
 import { noteSecret } from "../../model/peer-text.js";
@@ -219,7 +220,9 @@ async function* bodyOf(exchange: Exchange, where: string, maxBodyBytes: number):
 export async function bytesOf(body: AsyncIterable<Uint8Array>): Promise<Buffer> {
   const chunks = [];
   for await (const chunk of body) chunks.push(chunk);
-  return Buffer.concat(chunks);
+  const whole = Buffer.concat(chunks);
+  for (const { buffer } of chunks) giveBack(buffer);
+  return whole;
 }
 
 function parseJson(text: string, where: string): unknown {

@@ -6,15 +6,24 @@ import { borrowBuffer, giveBack, SPARE_BYTES } from "../../bytes/spare-buffers.j
 const common = Buffer.allocUnsafeSlow(SPARE_BYTES);
 const LONG_REPLY_BYTES = SPARE_BYTES / 2;
 const LARGE_READ_BYTES = SPARE_BYTES / 4;
+/** Node.js cuts a smaller buffer from a pool of its own. */
+const POOLED_BYTES = 4096;
 const REST_MS = 30;
 /** Where the kernel's buffers are small, each rest holds the broker up. So a reply is never delayed by more than 2 s. */
 const MOST_RESTS = 64;
 
 const idleTime = (): number => performance.nodeTiming.idleTime;
 
+function copyOf(chunk: Uint8Array): Buffer {
+  if (chunk.length < POOLED_BYTES) return Buffer.from(chunk);
+  const copy = borrowBuffer(chunk.length).subarray(0, chunk.length);
+  copy.set(chunk);
+  return copy;
+}
+
 /**
  * How one plain connection reads. Each read costs more on its way through undici than its bytes do, so they are made few
- * and large, where Node.js by itself would take 64 KiB at most. A large one is passed on in its borrowed buffer.
+ * and large, where Node.js by itself would take 64 KiB at most. They are passed on in borrowed buffers.
  *
  * A broker that sends while it prints would wake the process for every piece. With `mayRest`, the socket then rests
  * while the kernel gathers some. That is for peers on this host: over a network it would stall the sender.
@@ -39,7 +48,7 @@ export function largeReads(mayRest: boolean): OnReadOpts {
     callback(this: Socket, bytes, buffer) {
       const chunk = buffer.subarray(0, bytes);
       const large = bytes >= LARGE_READ_BYTES;
-      this.push(large && buffer !== common ? chunk : Buffer.from(chunk));
+      this.push(large && buffer !== common ? chunk : copyOf(chunk));
       if (!large) giveBack(buffer.buffer);
 
       if (this.bytesWritten !== requested || this.bytesRead === bytes)
