@@ -38,7 +38,7 @@ function lengthFor(count: number): number {
 
 /** Empty slots with room for `count` entries, in the same memory. */
 export function clearedSlots(slots: Int32Array, count: number): Int32Array {
-  return grown(slots, lengthFor(count)).fill(0);
+  return grown(slots.fill(0), lengthFor(count));
 }
 
 function isFarTooLong(slots: Int32Array, count: number): boolean {

@@ -1,5 +1,5 @@
 /** Figures for each of a table's label sets, of which there may be one for each of 200,000 queues. */
-import type { Labels, Metric } from "../model/metric.js";
+import type { Metric } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { View } from "./view.js";
@@ -29,8 +29,8 @@ export class Twins {
     readonly to: SeriesTable,
   ) {}
 
-  /** @param find Gives the twin's id, or a negative number. */
-  of(labelSet: number, find: (labels: Labels) => number): number {
+  /** Negative if there is none, unless `add` makes it. */
+  of(labelSet: number, add = false): number {
     const { from, to } = this;
     const generations = from.generation + to.generation;
     if (generations !== this.#generations || labelSet >= this.#ids.length) {
@@ -39,7 +39,7 @@ export class Twins {
       this.#ids.set(known);
       this.#generations = generations;
     }
-    return (this.#ids[labelSet] ||= Math.max(0, find(from.labelSets.labels(labelSet)) + 1)) - 1;
+    return (this.#ids[labelSet] ||= to.labelSets.twinOf(from.labelSets, labelSet, add) + 1) - 1;
   }
 }
 
@@ -68,13 +68,12 @@ const sums = new Scratch(Float64Array);
 export function spread(view: View, table: SeriesTable, metrics: readonly Metric[], overruling?: Metric): Float64Array {
   const { labelSets } = table;
   const values = sums.take(labelSets.count).fill(NaN, 0, labelSets.count);
-  const lookup = (labels: Labels): number => labelSets.lookup(labels);
   for (const metric of overruling ? [...metrics, overruling] : metrics) {
     for (const { column } of view.places(metric)) {
       const { labelSets: ids, values: own } = copyOf(column);
       if (column.table !== table) {
         const twins = twinsOf(view, column.table, table);
-        for (let index = 0; index < column.length; index++) ids[index] = twins.of(ids[index]!, lookup);
+        for (let index = 0; index < column.length; index++) ids[index] = twins.of(ids[index]!);
       }
       addUp(values, ids, own, column.length, metric === overruling);
     }

@@ -99,15 +99,14 @@ export class QueueWatch {
   report(view: View, out: Collection, stuck: readonly Labels[]): void {
     const followed = (table: SeriesTable): { steady: number[] } => ({ steady: this.rowsOf(table).deepest });
     const { found } = highest(view, namedQueues, { floor: 0, exceptWaiting: true }, followed);
-    const intern = (labels: Labels): number => out.labelSet(labels);
     for (const { rows } of this.#tables) {
       const twins = twinsOf(view, rows.table, out.table);
       rows.deepest = found.filter(({ table }) => table === rows.table).map(({ labelSet }) => labelSet);
       for (const labelSet of rows.deepest) {
         const stood = rows.stood(labelSet);
         const pace = rows.pace(labelSet);
-        if (stood >= 0) out.add(derived.queueStuckTime, stood, twins.of(labelSet, intern));
-        if (pace < 0) out.add(derived.queueDrainTime, drainTime(rows, labelSet), twins.of(labelSet, intern));
+        if (stood >= 0) out.add(derived.queueStuckTime, stood, twins.of(labelSet, true));
+        if (pace < 0) out.add(derived.queueDrainTime, drainTime(rows, labelSet), twins.of(labelSet, true));
       }
     }
     if (this.seesDepartures !== true) return;

@@ -27,6 +27,8 @@ export interface LabelSets {
   idOf(labels: Labels): number;
   /** Like `idOf`, but `NOT_FOUND` for labels that are not here. */
   lookup(labels: Labels): number;
+  /** Like `lookup`, or like `idOf` with `add`, for a label set of another table of the same resource. */
+  twinOf(other: LabelSets, id: number, add: boolean): number;
   /** With the keys in alphabetical order. */
   labels(id: number): Labels;
   /** Like `labels`, for the few that are read round after round: each is decoded once, and `lookup` knows the object. */
@@ -60,6 +62,11 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
     if (familiar !== undefined) return familiar;
     this.#encode(labels);
     return this.find(scratch.view, 0, scratch.length);
+  }
+
+  twinOf(other: LabelSets, id: number, add: boolean): number {
+    const { arena, offsets } = (other as EncodedLabelSets).data;
+    return add ? this.intern(arena, offsets[id]!, offsets[id + 1]!) : this.find(arena, offsets[id]!, offsets[id + 1]!);
   }
 
   labels(id: number): Labels {
