@@ -35,12 +35,12 @@ function management(queues: number): Promise<number> {
     const url = await serve(t, (request, response) => {
       const { pathname, searchParams } = new URL(request.url!, "http://broker");
       if (pathname !== "/api/queues") return void response.end(JSON.stringify([{ name: "/" }]));
+      // The few queues that are asked for by name are none of these.
+      if (searchParams.has("name")) return void response.end("[]");
       const [page = 0, size = 0] = ["page", "page_size"].map((key) => Number(searchParams.get(key)));
       // Unpaged, LavinMQ cuts the list at 10,000.
-      if (!page) {
-        polls++;
-        return void response.end(JSON.stringify(items.slice(0, 10_000)));
-      }
+      if (page <= 1) polls++;
+      if (!page) return void response.end(JSON.stringify(items.slice(0, 10_000)));
       const counts = {
         page,
         page_size: size,
@@ -127,7 +127,7 @@ const FEATURES: Record<string, Measure> = {
     { nameOf: (name, serial) => name + (serial % 100 ? "" : serial % 200 ? ' "x"' : "\nx") },
     {},
   ),
-  "With the management API": management,
+  "With every queue listed by the management API": management,
   "`POST /ingest`, a push": push,
   "`GET /api/status`": request("/api/status", /"ready":true/),
   "`GET /api/queue`": request("/api/queue?vhost=none&name=none", /UNKNOWN_QUEUE/),

@@ -47,7 +47,8 @@ export function pack(protobuf: Buffer, points: number, signal: Signal, format: P
   if (points <= REQUEST_LIMITS.points) {
     const plain = format.protocol === "http/json" ? toJson(protobuf, signal) : protobuf;
     const body = fits(plain, REQUEST_LIMITS.unpackedBytes) && unpooled(CODECS[format.compression].compress, plain);
-    if (body && fits(body, REQUEST_LIMITS.sentBytes)) return [{ body: body === plain ? new Uint8Array(body) : trimmed(body), points }];
+    if (body && fits(body, REQUEST_LIMITS.sentBytes))
+      return [{ body: body === plain ? new Uint8Array(body) : trimmed(body), points }];
   }
   return packHalves(halve(protobuf, points, signal), signal, format);
 }

@@ -9,6 +9,24 @@ export interface LedQueue extends QueueName {
   readonly value: number;
 }
 
+type Named = Omit<LedQueue, "value">;
+
+/** By label set. Mostly the same queues are picked round after round, and in an incident they may be all. */
+const decoded = new WeakMap<Column["table"], { generation: number; queues: Map<number, Named | undefined> }>();
+
+function queueAt(column: Column, index: number): Named | undefined {
+  const { table } = column;
+  const { generation } = table;
+  if (decoded.get(table)?.generation !== generation) decoded.set(table, { generation, queues: new Map() });
+  const { queues } = decoded.get(table)!;
+  const labelSet = column.labelSet(index);
+  if (!queues.has(labelSet)) {
+    const { vhost = "", queue: name } = column.labels(index);
+    queues.set(labelSet, name === undefined ? undefined : { vhost, name, key: queueKey({ vhost, name }) });
+  }
+  return queues.get(labelSet);
+}
+
 /** The queues with messages in `metric` that `chooser` picks by index, the deepest first. Only those are decoded. */
 export function ledQueues(
   resource: Resource,
@@ -21,8 +39,8 @@ export function ledQueues(
     for (let index = 0; index < column.length; index++) {
       const value = column.value(index);
       if (!(value > 0) || !isChosen(index)) continue;
-      const { vhost = "", queue: name } = column.labels(index);
-      if (name !== undefined) found.push({ vhost, name, key: queueKey({ vhost, name }), value });
+      const queue = queueAt(column, index);
+      if (queue) found.push({ vhost: queue.vhost, name: queue.name, key: queue.key, value });
     }
   }
   return found.sort((a, b) => b.value - a.value);

@@ -50,13 +50,15 @@ export function watchQueues(
 
   source.add("progress", async (call, out) => {
     const queues = standingStill(resource).filter(({ key }) => !states.listing?.streams.has(key));
-    const still = new Map(queues.map((queue) => [queue.key, queue]));
+    const followed = queues.filter(({ key }) => watched.has(key) || doubted.has(key));
+    const still = new Map(followed.map((queue) => [queue.key, queue]));
     for (const known of [watched, doubted]) for (const key of known.keys()) if (!still.has(key)) known.delete(key);
     const unwatched = queues.filter(({ key }) => !watched.has(key));
     const due = [
       ...[...watched.keys()].slice(0, LOOKS_PER_ROUND).map((key) => still.get(key)!),
       ...stillTurns.next(unwatched, Math.min(LOOKS_PER_ROUND, MOST_WATCHED - watched.size)),
     ];
+    for (const queue of due) still.set(queue.key, queue);
     const delays = delayTurns.next(marks.delays, LOOKS_PER_ROUND);
     const answers = due.length + delays.length > 0 ? await inspector.inspect(call, [...due, ...delays]) : [];
     const found = new Map(answers.map((queue) => [queueKey(queue), queue]));
@@ -97,12 +99,14 @@ class Turns {
   constructor(private readonly restRounds: number) {}
 
   next(queues: readonly LedQueue[], most: number): LedQueue[] {
-    const before = this.#restingSince;
-    const since = ({ key }: LedQueue): number => before.get(key) ?? -this.restRounds;
+    const resting = queues.filter(({ key }) => this.#restingSince.has(key));
+    const since = ({ key }: LedQueue): number => this.#restingSince.get(key)!;
     this.#round++;
-    this.#restingSince = new Map(queues.map((queue) => [queue.key, since(queue)]));
-    const rested = queues.filter((queue) => this.#round - since(queue) >= this.restRounds);
-    return rested.sort((a, b) => since(a) - since(b)).slice(0, most);
+    this.#restingSince = new Map(resting.map((queue) => [queue.key, since(queue)]));
+    const fresh = queues.slice(0, most + resting.length).filter(({ key }) => !this.#restingSince.has(key));
+    if (fresh.length >= most) return fresh.slice(0, most);
+    const rested = resting.filter((queue) => this.#round - since(queue) >= this.restRounds);
+    return [...fresh, ...rested.sort((a, b) => since(a) - since(b))].slice(0, most);
   }
 
   rest(key: string): void {
