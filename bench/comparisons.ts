@@ -86,8 +86,8 @@ export const COMPARISONS = {
     fleet(REAL_INTERVAL),
     {
       ...fleet(REAL_INTERVAL),
-      name: "The same, if they close idle connections",
-      script: () => lavinmqScript({ brokers: 200, queues: 100, idleMs: 5000 }, REAL_INTERVAL),
+      name: "The same, with gzip and new connections",
+      script: () => lavinmqScript({ brokers: 200, queues: 100, idleMs: 5000, gzip: true }, REAL_INTERVAL),
     },
     large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL)),
   ],

@@ -4,6 +4,7 @@ import { createServer } from "node:http2";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { gzipSync } from "node:zlib";
 import { defer, serve, type Scope } from "../tools/rig/basics.js";
 import type { RoundBody, Workload } from "./workloads.js";
 
@@ -28,16 +29,20 @@ export function startBroker(
   onRound?: (index: number) => void,
 ): Promise<string> {
   let served = 0;
+  const packed = (chunks: readonly Buffer[]) => (workload.gzip ? [gzipSync(Buffer.concat(chunks))] : chunks);
+  const bodies = rounds.map(({ chunks }) => packed(chunks));
+  const [metrics, vhostStats] = [workload.metrics, workload.vhostStats].map((body) => body && packed([body])[0]);
   const handler: RequestListener = (request, response) => {
     const { pathname, searchParams } = new URL(request.url!, "http://broker");
     response.setHeader("content-type", "text/plain; version=0.0.4");
-    if (pathname.endsWith("/metrics")) return void response.end(workload.metrics);
-    if (String(searchParams.getAll("family")) === "vhost_message_stats") return void response.end(workload.vhostStats);
+    if (workload.gzip) response.setHeader("content-encoding", "gzip");
+    if (pathname.endsWith("/metrics")) return void response.end(metrics);
+    if (String(searchParams.getAll("family")) === "vhost_message_stats") return void response.end(vhostStats);
     if (served <= rounds.length) onRound?.(served);
-    const round = rounds[served++];
-    if (!round) return;
-    if (workload.pieceBytes) void trickle(response, round.chunks, workload.pieceBytes);
-    else sendWhole(response, round.chunks);
+    const body = bodies[served++];
+    if (!body) return;
+    if (workload.pieceBytes) void trickle(response, body, workload.pieceBytes);
+    else sendWhole(response, body);
   };
   return serve(t, handler, { keepAliveTimeout: workload.idleMs ?? 0 });
 }

@@ -20,10 +20,12 @@ export interface Workload {
   readonly pieceBytes?: number;
   /** It closes a connection that has been idle for this long. LavinMQ never does, and RabbitMQ 4.3 after 5 seconds. */
   readonly idleMs?: number;
+  /** It answers in gzip, as RabbitMQ does over a network. */
+  readonly gzip?: boolean;
   next(): RoundBody;
 }
 
-export interface LavinmqOptions extends Pick<Workload, "idleMs"> {
+export interface LavinmqOptions extends Pick<Workload, "idleMs" | "gzip"> {
   readonly queues: number;
   /** The share of queues that are replaced each round. */
   readonly churn?: number;
@@ -69,7 +71,7 @@ const LAVINMQ_METRICS = Buffer.from(
  * third of the queues are busy: they change in every round.
  */
 export function lavinmqWorkload(options: LavinmqOptions): Workload {
-  const { queues: count, churn = 0, shuffled = false, nameOf = (name) => name, seed = 1, idleMs } = options;
+  const { queues: count, churn = 0, shuffled = false, nameOf = (name) => name, seed = 1, idleMs, gzip } = options;
   const random = seeded(seed);
   const id = () =>
     random
@@ -94,6 +96,7 @@ export function lavinmqWorkload(options: LavinmqOptions): Workload {
     depthNames: ["broker.queue.depth", "broker_queue_depth", "lavinmq_detailed_queue_messages"],
     metrics: LAVINMQ_METRICS,
     idleMs,
+    gzip,
     vhostStats: Buffer.from(VHOST_STATS + TELEMETRY),
     next() {
       queues = queues.filter(() => random.next() >= churn);

@@ -1,10 +1,13 @@
 import { pipeline, type Transform } from "node:stream";
 import zlib from "node:zlib";
+import { giveBack } from "../../bytes/spare-buffers.js";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 
 /** zlib's default of 16 KiB costs a trip to the thread pool for every few hundred lines. */
 const CHUNK_BYTES = 1 << 17;
+/** A stream costs more than all of a small body: with 200 brokers that answer in gzip, a fifth of the CPU. */
+const SMALL = { packedBytes: 1 << 15, unpackedBytes: 1 << 20 };
 
 /**
  * The bytes of a reply or push, decompressed as they are read. Fails with `BODY_TOO_LARGE` as soon as they pass
@@ -35,16 +38,50 @@ async function* capped(chunks: AsyncIterable<Uint8Array>, maxBodyBytes: number):
   }
 }
 
-async function* decompressed(chunks: AsyncIterable<Uint8Array>, encoding: string): AsyncGenerator<Uint8Array> {
+/** `undefined` if it is not small after all, or not sound. The stream then tells which. */
+function unpackedAtOnce(packed: Buffer): Buffer | undefined {
+  try {
+    // The last four bytes claim the length, so a sound body takes one buffer with no room to spare.
+    const chunkSize = packed.readUInt32LE(packed.length - 4) + zlib.constants.Z_MIN_CHUNK;
+    if (chunkSize > SMALL.unpackedBytes) return undefined;
+    return zlib.gunzipSync(packed, { chunkSize, maxOutputLength: chunkSize });
+  } catch {
+    return undefined;
+  }
+}
+
+async function* gunzipped(chunks: AsyncGenerator<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const head: Uint8Array[] = [];
+  let bytes = 0;
+  for (let next; bytes <= SMALL.packedBytes && !(next = await chunks.next()).done; bytes += next.value.length) {
+    head.push(next.value);
+  }
+  const whole = bytes <= SMALL.packedBytes && unpackedAtOnce(Buffer.concat(head));
+  if (whole) {
+    for (const { buffer } of head) giveBack(buffer);
+    return yield whole;
+  }
+  const all = async function* (): AsyncGenerator<Uint8Array> {
+    try {
+      yield* head.splice(0);
+      yield* chunks;
+    } finally {
+      await chunks.return(undefined);
+    }
+  };
+  const gunzip: Transform = pipeline(all, zlib.createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+  yield* gunzip;
+}
+
+async function* decompressed(chunks: AsyncGenerator<Uint8Array>, encoding: string): AsyncGenerator<Uint8Array> {
   if (encoding !== "gzip" && encoding !== "x-gzip") {
     throw new GatewayError("UNSUPPORTED_ENCODING", {
       message: `the body has Content-Encoding ${JSON.stringify(encoding.slice(0, 40))}`,
       hint: "have it sent plain, or with gzip",
     });
   }
-  const gunzip: Transform = pipeline(chunks, zlib.createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
   try {
-    yield* gunzip;
+    yield* gunzipped(chunks);
   } catch (cause) {
     const code = errorCode(cause);
     if (!code?.startsWith("Z_")) throw cause;

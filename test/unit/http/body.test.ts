@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { text } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { decodedBody } from "../../../src/runtime/http/body.js";
@@ -17,6 +17,16 @@ test("gzip of several members is read whole wherever its chunks are cut, up to e
     const read = (limit) => text(decodedBody(inChunks(bytes, 1 + random.below(40)), "GZIP", limit));
     assert.equal(await read(parts.join("").length), parts.join(""));
     await assert.rejects(read(parts.join("").length - 1), { code: "BODY_TOO_LARGE" });
+  }
+});
+
+test("gzip is read whole on either side of the sizes up to which it is unpacked at once", async () => {
+  const random = seeded(2);
+  const noise = (length) => Buffer.from(Array.from({ length }, () => random.below(256)));
+  const bodies = [32_000, 33_000, 200_000].map(noise).concat([1_040_000, 1_050_000].map((n) => Buffer.alloc(n, "ab")));
+  for (const body of bodies) {
+    const read = await buffer(decodedBody(inChunks(gzipSync(body), 1 + random.below(30_000)), "gzip", 1e7));
+    assert.ok(read.equals(body), `${body.length} bytes`);
   }
 });
 
