@@ -101,23 +101,20 @@ export const COMPARISONS = {
   ],
 } satisfies Record<string, readonly Comparison[]>;
 
-/** @param sideBySide For the real interval, at which the collectors are idle nearly all the time. */
+/** @param sideBySide Runs both collectors at once. At the real interval they are idle nearly all the time. */
 export async function compare(comparisons: readonly Comparison[], sideBySide = false): Promise<Compared[]> {
-  const inOrder = async <Result>(steps: (() => Promise<Result>)[]): Promise<Result[]> => {
-    if (sideBySide) return Promise.all(steps.map((step) => step()));
-    const results = [];
-    for (const step of steps) results.push(await step());
-    return results;
-  };
-  const run = async ({ name, script: render, options, variants = {} }: Comparison): Promise<Compared[]> => {
+  const results: Compared[] = [];
+  for (const { name, script: render, options, variants = {} } of comparisons) {
     console.error(`... ${name}`);
     const script = render();
-    const runs = [{ peer: true }, {}, ...Object.values(variants)];
-    const [peer, ...ours] = await inOrder(runs.map((own) => () => steadyState(script, { ...options, ...own })));
-    const names = [name, ...Object.keys(variants).map((variant) => `${name}, ${variant}`)];
-    return ours.map((measured, index) => ({ name: names[index]!, ours: measured, peer: peer! }));
-  };
-  return (await inOrder(comparisons.map((comparison) => () => run(comparison)))).flat();
+    const peer = steadyState(script, { ...options, peer: true });
+    if (!sideBySide) await peer;
+    for (const [variant, own] of [["", {}] as const, ...Object.entries(variants)]) {
+      const ours = await steadyState(script, { ...options, ...own });
+      results.push({ name: variant ? `${name}, ${variant}` : name, ours, peer: await peer });
+    }
+  }
+  return results;
 }
 
 export function comparisonTable(results: readonly Compared[]): string {
