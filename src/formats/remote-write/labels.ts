@@ -1,3 +1,4 @@
+import { append, SLACK_BYTES } from "../../bytes/append.js";
 import { DELIMITED, tag } from "../../bytes/protobuf.js";
 import { bufferOf, sameBytes } from "../../bytes/words.js";
 import type { Labels } from "../../model/metric.js";
@@ -5,7 +6,6 @@ import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
 import { FieldCursor } from "../otlp/read/field-cursor.js";
-import { append, SLACK_BYTES } from "./copy.js";
 import { byName, nameOf, type Name, type PieceWriter } from "./pieces.js";
 
 /** The labels of the points that have one list of keys, in the order that remote write demands. */

@@ -1,9 +1,9 @@
+import { append, SLACK_BYTES } from "../../bytes/append.js";
 import { ByteWriter } from "../../bytes/byte-writer.js";
 import { DELIMITED, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
 import type { Exemplar } from "../../model/metric.js";
 import { prometheusLabels } from "../../model/series-names.js";
-import { append, SLACK_BYTES } from "./copy.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, TYPES, type Version } from "./fields.js";
 import { Symbols } from "./symbols.js";
 import { varintBytes, writeLongField } from "./varints.js";

@@ -1,9 +1,9 @@
 import { compressSync } from "snappy";
+import { append, SLACK_BYTES } from "../../bytes/append.js";
 import { DELIMITED, FIXED64, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
 import type { Exemplar } from "../../model/metric.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS, type Payload } from "../payload.js";
-import { append, SLACK_BYTES } from "./copy.js";
 import { FIELDS, SAMPLE, SAMPLES, STALE_MARKER, type Version } from "./fields.js";
 import { FRAMING_BYTES, LABELS_TAG, PieceWriter, type Frame } from "./pieces.js";
 import { varintBytes, writeLongField } from "./varints.js";

@@ -1,3 +1,4 @@
+import { SLACK_BYTES } from "../../../bytes/append.js";
 import { ByteWriter } from "../../../bytes/byte-writer.js";
 import type { Labels } from "../../../model/metric.js";
 import { prometheusLabels } from "../../../model/series-names.js";
@@ -35,5 +36,6 @@ export class LabelTexts {
       this.text.text(labelText(this.table.labelSets.labels(id)));
       this.ends.push(this.text.length);
     }
+    this.text.reserve(SLACK_BYTES);
   }
 }

@@ -1,7 +1,9 @@
 import { setImmediate } from "node:timers/promises";
+import { append, SLACK_BYTES } from "../../../bytes/append.js";
 import { ByteWriter } from "../../../bytes/byte-writer.js";
-import { copyBytes, viewOf } from "../../../bytes/words.js";
+import { viewOf } from "../../../bytes/words.js";
 import { inSlices } from "../../../runtime/slices.js";
+import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import type { Run } from "../../../store/listing.js";
 import { PointReader } from "../../../store/points.js";
 import type { Labels, Part } from "../../../model/metric.js";
@@ -16,6 +18,7 @@ export const CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 const CHUNK_BYTES = 1 << 18;
 /** A number and a timestamp, with the blanks and the line feed. */
 const VALUE_BYTES = 48;
+const SLACK = " ".repeat(SLACK_BYTES);
 
 /**
  * One table as it was when `/metrics` was asked for, so that a slow reader sees one whole collection. It is a copy, so
@@ -67,6 +70,7 @@ export async function* renderMetrics(resources: readonly Resource[]): AsyncGener
         from = writeSamples(chunk, snapshot, frames, from, run);
         if (chunk.length < CHUNK_BYTES) continue;
         yield chunk.written();
+        buffersDropped(chunk.length);
         chunk = new ByteWriter(CHUNK_BYTES + 4096);
         await setImmediate();
       }
@@ -76,7 +80,7 @@ export async function* renderMetrics(resources: readonly Resource[]): AsyncGener
 }
 
 /** What stands before and after the labels of a series. `undefined` for a part that the text format does not show. */
-type Frame = { before: DataView; after: DataView } | undefined;
+type Frame = { text: DataView; labelsAt: number; end: number } | undefined;
 
 /** The frames of one run, by part. */
 class Frames extends Map<Part, Frame> {
@@ -98,7 +102,9 @@ class Frames extends Map<Part, Frame> {
     const { kind, scope } = this.run.entry.metric;
     const bound = typeof part === "number" ? { [BOUND_LABELS[kind]!]: formatNumber(part) } : {};
     const after = `${labelText({ ...scope, ...this.snapshot.common, ...bound }).slice(0, -1)}} `;
-    return { before: viewOf(Buffer.from(`${this.name}${suffixOf(kind, part)}{`)), after: viewOf(Buffer.from(after)) };
+    const before = `${this.name}${suffixOf(kind, part)}{`;
+    const text = Buffer.from(before + after + SLACK);
+    return { text: viewOf(text), labelsAt: Buffer.byteLength(before), end: text.length - SLACK_BYTES };
   }
 }
 
@@ -108,25 +114,19 @@ function writeSamples(chunk: ByteWriter, snapshot: Snapshot, frames: Frames, fro
   const { ends } = texts;
   const textView = texts.text.view;
   let frame = frames.of(points.part(from));
-  let beforeLength = frame?.before.byteLength ?? 0;
-  let afterLength = frame?.after.byteLength ?? 0;
   let position = from;
   for (; position < run.to && chunk.length < CHUNK_BYTES; position++) {
-    if (run.composite) {
-      frame = frames.of(points.part(position));
-      beforeLength = frame?.before.byteLength ?? 0;
-      afterLength = frame?.after.byteLength ?? 0;
-    }
+    if (run.composite) frame = frames.of(points.part(position));
     if (!frame) continue;
     const labelSet = points.labelSet(position);
     const start = ends[labelSet]!;
-    const labelsLength = ends[labelSet + 1]! - start;
-    chunk.reserve(beforeLength + labelsLength + afterLength + VALUE_BYTES);
-    const { view, length: at } = chunk;
-    copyBytes(frame.before, 0, view, at, beforeLength);
-    copyBytes(textView, start, view, at + beforeLength, labelsLength);
-    copyBytes(frame.after, 0, view, at + beforeLength + labelsLength, afterLength);
-    chunk.length = at + beforeLength + labelsLength + afterLength;
+    const stop = ends[labelSet + 1]!;
+    const { text, labelsAt, end } = frame;
+    const most = end + stop - start + VALUE_BYTES;
+    if (chunk.length + most > chunk.buffer.length) chunk.reserve(most);
+    const { view } = chunk;
+    const at = append(textView, start, stop, view, append(text, 0, labelsAt, view, chunk.length));
+    chunk.length = append(text, labelsAt, end, view, at);
     const value = points.value(position);
     if (!chunk.smallInteger(value)) chunk.text(formatNumber(value));
     if (run.stamped) chunk.text(` ${Math.round(points.timeMs(position))}`);
