@@ -16,7 +16,7 @@ COPY --from=build /build/dist dist
 COPY --from=build --chown=1000:1000 /build/state /var/lib/brokerscope
 RUN ln -s /opt/brokerscope/dist/src/main.js /usr/local/bin/brokerscope
 
-# On arm64, glibc 2.43 backs malloc with huge pages, which costs about 36 MiB beside a large broker.
+# On arm64, glibc 2.43 backs malloc with huge pages, which costs about 30 MiB beside a large broker.
 ENV GLIBC_TUNABLES=glibc.malloc.hugetlb=0
 # The gateway writes nowhere else, so the root file system can be read-only.
 ENV STATE_DIRECTORY=/var/lib/brokerscope
