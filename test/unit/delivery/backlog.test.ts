@@ -139,9 +139,12 @@ describe("the backlog", { concurrency: true }, () => {
   test("one written in format 1 still opens", async (t) => {
     const stateDir = temporaryDirectory(t);
     fs.cpSync(join(ROOT, "test/fixtures/backlog-v1/backlog"), join(stateDir, "backlog"), { recursive: true });
-    const backend = await startBackend(t);
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    const backend = await startBackend(t, () => released.then(() => 200));
     const { drained, status } = await openDelivery(t, [{ endpoint: backend.url }], { stateDir });
     assert.deepEqual([status().backlog.points, status().backlog.oldestMs], [7, Date.UTC(2027, 0, 1)]);
+    release();
     await drained();
     const valuesOf = (signal) => backend.requests.flatMap((it) => (it.signal === signal ? it.values : []));
     assert.deepEqual([valuesOf("metrics"), valuesOf("logs")], [[1, 2, 3, 4, 5, 6], [100]]);
