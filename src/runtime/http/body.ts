@@ -59,7 +59,8 @@ async function* gunzipped(chunks: AsyncGenerator<Uint8Array>): AsyncGenerator<Ui
   const whole = bytes <= SMALL.packedBytes && unpackedAtOnce(Buffer.concat(head));
   if (whole) {
     for (const { buffer } of head) giveBack(buffer);
-    return yield whole;
+    yield whole;
+    return;
   }
   const all = async function* (): AsyncGenerator<Uint8Array> {
     try {

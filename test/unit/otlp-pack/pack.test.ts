@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
+import { runInNewContext } from "node:vm";
 import zlib from "node:zlib";
 import { ProtobufWriter } from "../../../src/bytes/protobuf.js";
 import { buffersDropped, tuneHeap } from "../../../src/runtime/v8-tuning.js";
@@ -244,11 +245,16 @@ for (const compression of HAS_ZSTD ? ["gzip", "zstd"] : ["gzip"]) {
       return process.memoryUsage().arrayBuffers;
     };
     const protobuf = gauges(10, () => randomBytes(10_000).toString("base64"));
+    await held();
+    // Minor collections free little while a full one is under way, so none may be, and no garbage may pile up to start one.
+    runInNewContext("gc")();
     const before = await held();
     for (let request = 0; request < 200; request++, await setImmediate()) {
       pack(protobuf, 10, "metrics", { protocol: "http/protobuf", compression });
+      buffersDropped(4 * protobuf.length);
     }
-    assert.ok((await held()) - before < 4_000_000, "one chunk for each request would be 13 MB");
+    const grown = (await held()) - before;
+    assert.ok(grown < 4_000_000, `${grown} bytes stayed; one chunk for each request would be 13 MB`);
   });
 }
 
