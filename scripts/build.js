@@ -21,8 +21,9 @@ const options = {
   // The package's dependencies: piscina starts workers from a file of its own, and snappy is native.
   external: Object.keys(JSON.parse(readFileSync("package.json", "utf8")).dependencies),
 };
-// As CommonJS, which spares each worker the loader for ES modules.
-buildSync({ ...options, entryPoints: ["workers/tasks.ts"], format: "cjs" });
+// As CommonJS, which spares each worker the loader for ES modules. Each task is a bundle of its own, since the constants
+// of a module that a bundle loads on demand become variables, which V8 does not fold.
+buildSync({ ...options, entryPoints: ["workers/*.ts"], format: "cjs" });
 writeFileSync("dist/workers/package.json", JSON.stringify({ type: "commonjs" }));
 
 // From source, this module bundles the status page. The package gets its result.

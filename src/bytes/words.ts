@@ -14,11 +14,13 @@ export function bufferOf(bytes: ArrayBufferView): Buffer {
 
 export function sameBytes(a: DataView, aFrom: number, b: DataView, bFrom: number, length: number): boolean {
   if (length < 16) return sameEachByte(a, aFrom, b, bFrom, length);
-  for (let i = 0, last = length - 16; ; i = i + 16 < last ? i + 16 : last) {
-    const low = a.getFloat64(aFrom + i, true);
-    const high = a.getFloat64(aFrom + i + 8, true);
-    const equal = low === b.getFloat64(bFrom + i, true) && high === b.getFloat64(bFrom + i + 8, true);
-    if (!(equal && low !== 0 && high !== 0) && !sameEachByte(a, aFrom + i, b, bFrom + i, 16)) return false;
+  for (let i = 0, last = length - 16; ; i = Math.min((i + 16) | 0, last)) {
+    const aAt = (aFrom + i) | 0;
+    const bAt = (bFrom + i) | 0;
+    const low = a.getFloat64(aAt, true);
+    const high = a.getFloat64((aAt + 8) | 0, true);
+    const equal = low === b.getFloat64(bAt, true) && high === b.getFloat64((bAt + 8) | 0, true);
+    if (!(equal && low !== 0 && high !== 0) && !sameEachByte(a, aAt, b, bAt, 16)) return false;
     if (i === last) return true;
   }
 }

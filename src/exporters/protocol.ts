@@ -58,7 +58,7 @@ export interface Codec<Options = unknown, Note = unknown> {
   readonly deltas?: boolean;
   /** How much to plan into one request, reckoned as uncompressed OTLP protobuf. */
   readonly plannedBytes: number;
-  /** The name under which workers/tasks.ts exports `encode`. Without it, all encoding is on the main thread. */
+  /** The file in workers/ that runs `encode`. Without it, all encoding is on the main thread. */
   readonly workerTask?: string;
   /** Runs on the main thread, for what `encode` wants kept beside a table. The result must suit a message to a worker. */
   annotate?(table: SeriesTable): Note;

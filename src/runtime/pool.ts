@@ -48,7 +48,7 @@ export class Pool {
   }
 
   /**
-   * Runs the task of that name in workers/tasks.ts.
+   * Runs the task of that name, which is a file in workers/.
    * @param shares How many workers the work that the task is part of would keep busy. A share is tens of milliseconds
    *   of work, since another worker costs 14 MiB.
    */
@@ -74,13 +74,14 @@ export class Pool {
 
   /** Tasks change nothing but their own output, so one whose worker died is simply run again. */
   async #attempt<Result>(piscina: Piscina, name: string, task: unknown): Promise<Result> {
+    const filename = new URL(`../../workers/${name}.js`, import.meta.url).href;
     for (let attempt = 1; ; attempt++) {
       try {
-        const result = piscina.run(task, { name }) as Promise<Result>;
+        const result = piscina.run(task, { filename }) as Promise<Result>;
         this.#peakBusy = Math.max(this.#peakBusy, piscina.threads.length - piscina.idleThreads);
         return await result;
       } catch (error) {
-        const message = `a worker failed to ${name}: ${toProblem(error).message}`;
+        const message = `a worker failed at ${name}: ${toProblem(error).message}`;
         if (attempt > this.size) throw new GatewayError("WORKER_FAILED", { message, cause: error });
         this.#retries++;
         this.log.warn({ code: "WORKER_FAILED" }, `${message}; its task runs again`);
@@ -91,7 +92,6 @@ export class Pool {
   async #start(): Promise<Piscina> {
     const { Piscina } = await import("piscina");
     this.#started = new Piscina({
-      filename: import.meta.resolve("../../workers/tasks.js"),
       minThreads: 0,
       maxThreads: this.size,
       idleTimeout: IDLE_MS,

@@ -15,7 +15,7 @@ export function codecOf(encoding: Encoding): Codec<Encoding> {
     options: encoding,
     deltas: encoding.temporality === "delta",
     plannedBytes: plainBytes / (encoding.protocol === "http/json" ? JSON_GROWTH : 1),
-    workerTask: "encodeOtlp",
+    workerTask: "encode-otlp",
     encode: encodeAll,
     fromOtlp: (protobuf, points, signal) => ({ payloads: pack(protobuf, points, signal, encoding), unsupported: 0 }),
     convert: (parcel, signal) => pack(protobufOf(parcel, signal), parcel.points, signal, encoding),

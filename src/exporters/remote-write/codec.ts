@@ -16,7 +16,7 @@ export function codecOf(options: Options): Codec<Options> {
     format: FORMATS[version],
     options,
     plannedBytes: PLANNED_BYTES[version],
-    workerTask: "encodeRemoteWrite",
+    workerTask: "encode-remote-write",
     encode: encodeAll,
     fromOtlp: (protobuf) => converter.convert(protobuf),
     convert: (parcel) => read(parcel).whole(version),

@@ -148,7 +148,7 @@ export class Intake {
     const read =
       length <= REQUEST_LIMITS.unpackedBytes
         ? readMetrics(task)
-        : await this.context.pool.run<Reading | Problem>("readMetrics", task, length / SHARE_BYTES);
+        : await this.context.pool.run<Reading | Problem>("read-metrics", task, length / SHARE_BYTES);
     if ("code" in read) throw new GatewayError(read.code, read);
     return read;
   }

@@ -140,13 +140,16 @@ export class Poll<Out extends Notes = Collection> {
       read(writer.sheet);
     };
     const before = this.#taken;
-    const reader = new SheetReader(this.session.pool);
+    const isLong = (): boolean => this.#taken - before + this.config.page_size > LARGE_LISTING;
+    const { semp, pool, long } = this.session;
+    const reader = new SheetReader(pool);
     return this.#list(listing, forTotals, take, async (request) => {
-      const large = this.#taken - before + this.config.page_size > LARGE_LISTING;
-      const { sheets, cookie } = await this.session.semp.post(request, this.turn, (body) =>
-        reader.read(body, { request, objects, columns }, large),
+      const { sheets, cookie } = await semp.post(request, this.turn, (body) =>
+        reader.read(body, { request, objects, columns }, long.has(request.command) || isLong()),
       );
       await inSlices(sheets.length, 1, (index) => read(sheets[index]!));
+      if (isLong()) long.add(request.command);
+      else if (cookie === undefined) long.delete(request.command);
       return cookie;
     }).finally(() => reader.close());
   }

@@ -34,6 +34,8 @@ export function v2Path(...steps: string[]): string {
 export class Session {
   /** Commands that an account without global access was refused, and for which SEMP v2 has nothing. */
   readonly unseen = new Set<string>();
+  /** The listings, by command, that were worth a worker last time. */
+  readonly long = new Set<string>();
   /** By request. Without a refusal, the broker does not use the feature. */
   readonly #resting = new Map<string, { refusal: SempError | undefined; untilMs: number }>();
   #vpnNames: { names: string[] | SempError; untilMs: number } | undefined;

@@ -39,7 +39,7 @@ export class SheetReader {
 
     const ends = this.#ends.splice(0);
     const whole = { ...task, pages: ends.map((end, index) => [this.#buffer!.subarray(ends[index - 1] ?? 0, end)]) };
-    return unlessProblem(await (length < WORKER_FROM_BYTES ? readSheet(whole) : this.pool.run("readSheet", whole, 1)));
+    return unlessProblem(await (length < WORKER_FROM_BYTES ? readSheet(whole) : this.pool.run("read-sheet", whole, 1)));
   }
 
   close(): void {

@@ -2,8 +2,8 @@
 
 export interface Element {
   readonly name: string;
-  /** As written. Read it with `textOf`. */
-  raw: string;
+  /** As written, or the whole number that is written so. Read it with `textOf`. */
+  raw: string | number;
   children: Element[];
   /** What `find` has found, on a tree that is used again and again. */
   found: Map<string, Element | null> | undefined;
@@ -15,7 +15,6 @@ export interface Tree {
 }
 
 const NUMBER = /^\s*-?\d+(?:\.\d*)?(?:e[-+]?\d\d?)?%?\s*$/i;
-const EXACT_DIGITS = 15;
 const ENTITIES: Readonly<Record<string, string>> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
 
 export function elementOf(content: NonNullable<Tree[string]>, name = ""): Element {
@@ -80,7 +79,7 @@ export function findAll(from: Element | undefined, path: string): Element[] {
 /** The exact text, which is what a name needs: a queue may be called `-` or `007`. */
 export function textOf(from: Element | undefined, path: string): string | undefined {
   const element = find(from, path);
-  return element && unescapeXml(element.raw);
+  return element && unescapeXml(String(element.raw));
 }
 
 /** A state, or `undefined` for SEMP's ways to say that there is none. */
@@ -92,13 +91,6 @@ export function wordOf(from: Element | undefined, path: string): string | undefi
 /** `undefined` for anything but a number or a percentage: `-`, `N/A` and an empty element are never 0. */
 export function numberOf(from: Element | undefined, path: string): number | undefined {
   const raw = find(from, path)?.raw;
-  if (!raw) return undefined;
-  // Nearly all are short whole numbers, which this reads three times as fast.
-  let whole = 0;
-  for (let at = 0; at < raw.length; at++) {
-    const digit = raw.charCodeAt(at) - 0x30;
-    if (digit < 0 || digit > 9 || at === EXACT_DIGITS) return NUMBER.test(raw) ? parseFloat(raw) : undefined;
-    whole = whole * 10 + digit;
-  }
-  return whole;
+  if (typeof raw !== "string") return raw;
+  return NUMBER.test(raw) ? parseFloat(raw) : undefined;
 }

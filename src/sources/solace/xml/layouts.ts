@@ -1,7 +1,7 @@
 /**
  * Nearly every object of a listing is an earlier one with other values. So the markup between the values of an element
  * that the XML parser has read is kept, and the next ones are read by comparing bytes, which makes no garbage but the
- * values that differ. What does not match exactly goes to the parser.
+ * texts that differ. What does not match exactly goes to the parser.
  */
 import { sameBytes, viewOf } from "../../../bytes/words.js";
 import type { Element } from "./element.js";
@@ -28,6 +28,8 @@ const LONGEST_BYTES = 24_000;
 /** Learning costs a few times what parsing does, which bounds the loss on a listing in which no two objects are alike. */
 const MISSES_A_LAYOUT = 8;
 const START_OF_TAG = 0x3c;
+const ZERO = 0x30;
+const EXACT_DIGITS = 15;
 const LEAF = /<([\w.:-]+)(?:\/>|>([^<]*)<\/\1>)/g;
 /** Comments, instructions, CDATA and attributes, in which `<` or `>` could mean something else. */
 const UNUSUAL = /<[!?]|<[\w.:-]+\s/;
@@ -109,13 +111,27 @@ function filled({ element, leaves }: Layout, bytes: Buffer): Element {
     const leaf = leaves[index]!;
     const from = bounds[2 * index]!;
     const to = bounds[2 * index + 1]!;
-    if (!spells(leaf.raw, bytes, from, to)) leaf.raw = bytes.toString("utf8", from, to);
+    const whole = wholeNumberIn(bytes, from, to);
+    if (whole >= 0) leaf.raw = whole;
+    else if (!spells(leaf.raw, bytes, from, to)) leaf.raw = bytes.toString("utf8", from, to);
   }
   return element;
 }
 
-function spells(text: string, bytes: Buffer, from: number, to: number): boolean {
-  if (text.length !== to - from) return false;
+/** -1 unless the bytes are exactly what `String` makes of a whole number. Most values are, and they need no string. */
+function wholeNumberIn(bytes: Buffer, from: number, to: number): number {
+  if (from === to || to - from > EXACT_DIGITS || (bytes[from] === ZERO && to - from > 1)) return -1;
+  let whole = 0;
+  for (let at = from; at < to; at++) {
+    const digit = bytes[at]! - ZERO;
+    if (digit < 0 || digit > 9) return -1;
+    whole = whole * 10 + digit;
+  }
+  return whole;
+}
+
+function spells(text: Element["raw"], bytes: Buffer, from: number, to: number): boolean {
+  if (typeof text !== "string" || text.length !== to - from) return false;
   for (let at = text.length - 1; at >= 0; at--) {
     const byte = bytes[from + at]!;
     if (byte !== text.charCodeAt(at) || byte > 0x7f) return false;

@@ -68,8 +68,8 @@ class TreeBuilder {
     this.#parser
       .on("openTag", (name, attributes) => this.#openTag(name, attributes))
       .on("closeTag", () => this.#closeTag())
-      .on("text", (text) => void (this.#current.children === NO_CHILDREN && (this.#current.raw += text)))
-      .on("cdata", (text) => void (this.#current.raw += text.replaceAll("&", "&amp;")))
+      .on("text", (text) => void (this.#current.children === NO_CHILDREN && this.#addText(text)))
+      .on("cdata", (text) => this.#addText(text.replaceAll("&", "&amp;")))
       .on("comment", (text) => (this.#countNode(), this.#comments.push(text)))
       .on("error", ({ message }) => {
         throw new MalformedXml(message);
@@ -112,6 +112,10 @@ class TreeBuilder {
     if (this.#attributes.size > 1 && this.#tail.length < MAX_TOKEN_BYTES) this.#tail += text;
   }
 
+  #addText(text: string): void {
+    this.#current.raw = `${this.#current.raw}${text}`;
+  }
+
   #countNode(): void {
     if (++this.#nodes > MAX_NODES) throw new MalformedXml(`it has more than ${MAX_NODES} elements`);
   }
@@ -149,8 +153,8 @@ async function* slices(chunks: Chunks, endTag: string): AsyncGenerator<Buffer> {
   for await (const chunk of chunks) {
     for (let from = 0; from < chunk.length; from += SLICE_BYTES) {
       const bytes = bufferOf(chunk.subarray(from, from + SLICE_BYTES));
-      const mark = bytes.includes(endTag) ? endTag : ">";
-      const first = bytes.indexOf(mark);
+      const firstEnd = bytes.indexOf(endTag);
+      const [mark, first] = firstEnd >= 0 ? [endTag, firstEnd] : [">", bytes.indexOf(">")];
       if (first >= 0) {
         const last = bytes.lastIndexOf(mark) + mark.length;
         yield Buffer.concat([rest, bytes.subarray(0, first + mark.length)]);

@@ -1,0 +1,4 @@
+import { encodeAll } from "../src/formats/remote-write/encode.js";
+import { movingBodies } from "../src/formats/moving-bodies.js";
+
+export default movingBodies(encodeAll);

@@ -1,0 +1,1 @@
+export { readMetrics as default } from "../src/formats/otlp/read/read.js";

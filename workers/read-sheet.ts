@@ -1,0 +1,1 @@
+export { readSheet as default } from "../src/sources/solace/semp/sheet.js";

@@ -1,0 +1,1 @@
+export { scan as default } from "../src/formats/prometheus/scan.js";
