@@ -6,13 +6,13 @@ export const SLACK_BYTES = 16;
  * there is overwritten. A double stands for its eight bytes unless it is NaN, whose bits may change.
  */
 export function append(source: DataView, from: number, to: number, target: DataView, at: number): number {
-  for (let read = from, write = at; read < to; read += SLACK_BYTES, write += SLACK_BYTES) {
+  for (let read = from, write = at; read < to; read = (read + SLACK_BYTES) | 0, write = (write + SLACK_BYTES) | 0) {
     const low = source.getFloat64(read, true);
-    const high = source.getFloat64(read + 8, true);
+    const high = source.getFloat64((read + 8) | 0, true);
     if (Number.isNaN(low) || Number.isNaN(high)) copyStride(source, read, target, write);
     else {
       target.setFloat64(write, low, true);
-      target.setFloat64(write + 8, high, true);
+      target.setFloat64((write + 8) | 0, high, true);
     }
   }
   return at + to - from;

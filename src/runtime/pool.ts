@@ -1,6 +1,6 @@
 import type { Piscina } from "piscina";
 import { GatewayError, toProblem } from "../model/errors.js";
-import { tuneHeap } from "./v8-tuning.js";
+import { tuneForWorker } from "./v8-tuning.js";
 import type { Logger } from "./log.js";
 
 /** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
@@ -99,7 +99,7 @@ export class Pool {
       resourceLimits: { maxYoungGenerationSizeMb: 3 },
     });
     this.#started.on("error", (error) => this.log.warn({ code: "WORKER_FAILED" }, toProblem(error).message));
-    this.#started.on("workerCreate", tuneHeap);
+    this.#started.on("workerCreate", tuneForWorker);
     return this.#started;
   }
 }

@@ -9,8 +9,9 @@ import { runInNewContext } from "node:vm";
 const FLEET_RESOURCES = 50;
 const hasMiddleTier = !process.versions.v8.startsWith("11.");
 let isFleet = false;
+let hasWorkers = false;
 
-/** Call before libraries load, and again after a worker starts, since each new isolate puts the flags back. */
+/** Call before libraries load. */
 export function tuneHeap(): void {
   // A young generation that stays small, and is collected on one thread, saves 30 MiB at 120,000 series. With 200
   // brokers, letting it grow saves a quarter of the CPU, since a round's objects then die before they are copied.
@@ -25,17 +26,25 @@ export function tuneHeap(): void {
 
 /**
  * Node.js 20 has no middle tier, so it sends code that runs a few times a round to the optimizing compiler. Holding
- * that back saves a fifth of a small broker's CPU and 3 MiB, and costs a tenth with 200 brokers.
+ * that back saves a fifth of a small broker's CPU and 3 MiB, and costs a tenth with 200 brokers. The workers' loops
+ * need V8's own measure of inlining, which saves 4 ms of remote write's round at 120,000 series.
  */
 export function tuneCompiler(): void {
   if (hasMiddleTier) return;
-  const [budget, inlined] = isFleet ? [135_168, 300] : [400_000, 400];
+  const [budget, inlined] = isFleet ? [135_168, 300] : [400_000, hasWorkers ? 920 : 400];
   setFlagsFromString(`--interrupt-budget=${budget} --max-inlined-bytecode-size-cumulative=${inlined}`);
 }
 
 export function tuneForResources(count: number): void {
   if (isFleet === count >= FLEET_RESOURCES) return;
   isFleet = !isFleet;
+  tuneHeap();
+  tuneCompiler();
+}
+
+/** Call after each worker starts, since a new isolate puts the flags of the heap back. */
+export function tuneForWorker(): void {
+  hasWorkers = true;
   tuneHeap();
   tuneCompiler();
 }
