@@ -54,10 +54,11 @@ export async function solaceBenchmark(
     const url = await eventually(() => /^http\S+(?=\n)/.exec(simulator.output.stdout)![0], 60_000);
     const backend = await startBackend(t);
     const intervals = { queue_stats: INTERVAL, queue_rates: INTERVAL };
+    const listen = `127.0.0.1:${await freePort()}`;
     const file = configFile(t, {
       interval: INTERVAL,
       state_dir: temporaryDirectory(t),
-      server: { listen: `127.0.0.1:${await freePort()}` },
+      server: { listen },
       host: false,
       // The rate limit only adds idle time.
       brokers: [{ type: "solace", url, requests_per_second: 1000, timeout: "1m", intervals }],
@@ -85,6 +86,8 @@ export async function solaceBenchmark(
       const pauses = gateway.output.stdout.slice(printed).matchAll(/^pause (\S+)/gm);
       return Math.max(TICK_MS, ...[...pauses].map(([, ms]) => Number(ms)));
     };
+    // Until it listens, the gateway is loading its code and has no round to hold up.
+    await eventually(() => fetch(`http://${listen}/healthz`), 60_000);
     const startPauseMs = await pauseOfTwoRounds();
     const longestPauseMs = await pauseOfTwoRounds();
     // The meter's own ticks would be a tenth of the figure.

@@ -57,8 +57,8 @@ function cut(random, text) {
 
 test("remembered layouts read exactly what the XML parser reads", async () => {
   const random = seeded(17);
-  const plain = ({ name, raw, children }) => [name, children.length > 0 ? children.map(plain) : raw];
-  const value = () => random.text(["", "0", "7", "é", "&amp;", " ", ">", "Up"], 3);
+  const plain = ({ name, raw, children }) => [name, children.length > 0 ? children.map(plain) : String(raw)];
+  const value = () => random.text(["", "0", "7", "99999999", "-", "é", "&amp;", " ", ">", "Up"], 3);
   const object = () => {
     const flows = "<f><n>x</n></f>".repeat(random.below(3));
     return `\n <q><n>${value()}</n>${pick(random, ["<o/>", `<o>${value()}</o>`, ""])}<i>\n<d>${value()}</d>${flows}</i></q>`;
