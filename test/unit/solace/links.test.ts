@@ -92,6 +92,30 @@ test("names repeat across VPNs, each with its own state and traffic", async (t) 
   );
 });
 
+test("a DMR link has the traffic of its channels, for which no other client is listed", async (t) => {
+  const links = [
+    link("dmr", "north", { vpn: "east", received: 5, sent: 3, egressDiscards: { "transmit-congestion": 2 } }),
+    link("dmr", "south", { vpn: "west", received: 7, sent: 11 }),
+    link("dmr", "lost", { vpn: "west", up: false, received: 13 }),
+  ];
+  const settings = { page_size: 2, intervals: { clients: false, client_buffers: false } };
+  const rig = await startRig(t, { links, vpns: [vpn("east"), vpn("west")] }, settings);
+  const points = await rig.round();
+  assert.deepEqual(
+    points
+      .find("solace.link.messages", { kind: "dmr" })
+      .map(({ labels, value }) => `${labels.link} ${labels.vhost} ${labels.direction} ${value}`)
+      .sort(),
+    ["north east egress 3", "north east ingress 5", "south west egress 11", "south west ingress 7"],
+  );
+  assert.equal(points.value("solace.link.discards", { link: "north", reason: "transmit_congestion" }), 2);
+  assert.deepEqual(
+    rig.simulator.requests.filter(({ command }) => command === "client").map(({ fields }) => fields.name),
+    ["#bridge/remote/#cluster:*"],
+  );
+  assert.deepEqual(rig.problems(), []);
+});
+
 test("a link that is up without all its parts is degraded, not down", async (t) => {
   const links = [
     ...KINDS.map((kind) => link(kind, kind, { whole: false })),

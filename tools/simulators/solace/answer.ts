@@ -92,7 +92,9 @@ function aboutVpns(state: State, request: SempRequest, wanted: string): Outcome 
         .filter((client) => client.router === router)
         .map((client) => objects.clientReply(state, client, fields)),
     });
-    return page(request, within(state.clients), (some) =>
+    const start = String(fields.name).replace(/\*$/, "");
+    const named = [...state.clients, ...links.channelClients(state)].filter(({ name }) => name.startsWith(start));
+    return page(request, within(named), (some) =>
       Object.fromEntries(
         ["primary", "backup", "internal"].map((router) => [`${router}-virtual-router`, under(some, router)]),
       ),
@@ -174,11 +176,11 @@ function outcome(state: State, request: SempRequest): Outcome {
   const platform = "health" in fields ? "software" : (ONLY_ON[command] ?? state.platform);
   if (platform !== state.platform || state.lacks.includes(command)) return refusals.parse;
   if (state.role === "monitor" && command !== "version" && command !== "redundancy") return refusals.parse;
-  const vpn = fields["vpn-name"] ?? fields["vpn-name-pattern"];
+  const vpn = command === "cluster" ? undefined : (fields["vpn-name"] ?? fields["vpn-name-pattern"]);
   if (vpn !== undefined) return aboutVpns(state, request, vpn);
   if (state.visibleVpns && command !== "version") return refusals.permission;
   if ("database" in fields) return aboutVpns(state, request, "*");
-  if (command === "cluster") return page(request, links.linksOf(state, "dmr"), links.cluster);
+  if (command === "cluster") return page(request, links.linksOf(state, "dmr"), (some) => links.cluster(some, fields));
   return Object.hasOwn(ABOUT_THE_NODE, command) ? { reply: ABOUT_THE_NODE[command]!(state, fields) } : refusals.parse;
 }
 

@@ -1,7 +1,7 @@
 /** Synthetic replies about links, built to the SEMP v1 schemas of version 9.9. A bridge's is laid out as recorded ones are. */
 import { trafficStats } from "./object-replies.js";
 import { certificate } from "./platform-replies.js";
-import type { Link, State, Vpn } from "./state.js";
+import { client, type Client, type Link, type State, type Vpn } from "./state.js";
 import { each, type Xml } from "./xml.js";
 
 export const linksOf = ({ links }: State, kind: Link["kind"]): Link[] => links.filter((link) => link.kind === kind);
@@ -113,8 +113,27 @@ export function replication({ vpns }: State): Xml {
   return { interface: "", mate, "config-sync": { bridge }, stats: replicationStats(5, 0) };
 }
 
-export function cluster(links: readonly Link[]): Xml {
-  const link = links.map(({ name, enabled, up, whole, reason, fields }) => ({
+const channelClientOf = (link: string, vpn: string): string => `#bridge/remote/#cluster:${link}/${vpn}`;
+
+/** The clients behind the channels that are up. Their names are made up, since no recorded reply has one. */
+export function channelClients(state: State): Client[] {
+  return linksOf(state, "dmr")
+    .filter(({ enabled, up }) => enabled && up)
+    .map(({ name, ...link }) => client(channelClientOf(name, link.vpn), link));
+}
+
+export function cluster(links: readonly Link[], asked: Xml): Xml {
+  const channel = (name: string, vpn: string, up: boolean): Xml => ({
+    channel: {
+      "vpn-name": vpn,
+      "oper-up": up,
+      "client-name": up ? channelClientOf(name, vpn) : "",
+      "oper-uptime": each("days hours mins secs"),
+      "oper-uptime-seconds": 0,
+      ...each("address oper-fail-reason bridge-name queue-name establisher", ""),
+    },
+  });
+  const link = links.map(({ name, vpn, enabled, up, whole, reason, fields }) => ({
     "remote-node-name": name,
     enabled,
     "oper-up": enabled && up,
@@ -122,6 +141,7 @@ export function cluster(links: readonly Link[]): Xml {
     "oper-uptime-seconds": 60,
     "channel-up-count": !up ? 0 : whole ? 2 : 1,
     "channel-count": 2,
+    channels: "channel" in asked ? channel(name, vpn, enabled && up) : undefined,
     ...fields,
   }));
   const own = { "cluster-name": "mesh", "node-name": "solace-1", enabled: true, links: { link } };

@@ -4,9 +4,18 @@ import type { Table } from "../mapping/fields.js";
 import { linkTables } from "../mapping/links.js";
 import { report } from "../mapping/report.js";
 import type { Collector, Poll } from "../semp/poll.js";
-import { bridges, listings, rdps, replications, requests, type Listing } from "../semp/requests.js";
-import { textOf, wordOf, type Element } from "../xml/element.js";
-import { replicates } from "./links.js";
+import {
+  bridges,
+  clientsStartingWith,
+  dmrChannels,
+  listings,
+  rdps,
+  replications,
+  requests,
+  type Listing,
+} from "../semp/requests.js";
+import { findAll, textOf, wordOf, type Element } from "../xml/element.js";
+import { dmrLinksIn, replicates } from "./links.js";
 
 function statsOf(kind: string, listing: Listing, table: Table, more?: (element: Element) => Labels): Collector {
   return (poll) =>
@@ -22,6 +31,36 @@ const consumerStats = statsOf("rdp", listings.restConsumers, linkTables.restCons
   subject: textOf(consumer, "name") ?? "",
 }));
 const replicationStats = statsOf("replication", replications("stats"), linkTables.replicationStats);
+
+/** A DMR link counts nothing itself. It has a channel for each VPN, and each channel is a client of the broker. */
+export async function collectDmrStats(poll: Poll): Promise<void> {
+  const request = dmrChannels(poll.config.page_size);
+  const linkOf = new Map<string, string>();
+  let [prefix, used]: [string | undefined, boolean] = [undefined, false];
+  const answered = await poll.pages(request, (content) => {
+    for (const { name, link } of dmrLinksIn(content)) {
+      used = true;
+      for (const channel of findAll(link, "channels/channel")) {
+        const client = textOf(channel, "client-name");
+        if (!client) continue;
+        linkOf.set(JSON.stringify([textOf(channel, "vpn-name"), client]), name);
+        prefix = sharedStart(prefix ?? client, client);
+      }
+    }
+  });
+  if (answered && !used) poll.unused(request);
+  if (prefix === undefined) return;
+  await poll.objects(clientsStartingWith(prefix), (client, { vhost, name }) => {
+    const link = linkOf.get(JSON.stringify([vhost, name]));
+    if (link !== undefined) report(poll.out, linkTables.dmrChannel, client, { kind: "dmr", link, vhost });
+  });
+}
+
+function sharedStart(a: string, b: string): string {
+  const [first, second] = [[...a], [...b]];
+  const differs = first.findIndex((character, at) => character !== second[at]);
+  return differs < 0 ? a : first.slice(0, differs).join("");
+}
 
 export async function collectRdpStats(poll: Poll): Promise<void> {
   await rdpStats(poll);

@@ -101,6 +101,16 @@ export async function collectReplication(poll: Poll): Promise<void> {
   states.report(poll.out);
 }
 
+export function dmrLinksIn(content: Element): { name: string; link: Element; cluster: Element }[] {
+  return findAll(content, "clusters/cluster").flatMap((cluster) =>
+    findAll(cluster, "links/link").flatMap((link) => {
+      const name = textOf(link, "remote-node-name");
+      // This one is built in, and leads to the node's own mate.
+      return name === undefined || name === "#ACTIVE" ? [] : { name, link, cluster };
+    }),
+  );
+}
+
 export async function collectDmr(poll: Poll): Promise<void> {
   const states = new LinkStates();
   if (poll.node.limited) {
@@ -112,19 +122,14 @@ export async function collectDmr(poll: Poll): Promise<void> {
   const request = dmrLinks(poll.config.page_size);
   let used = false;
   const answered = await poll.pages(request, (content) => {
-    for (const cluster of findAll(content, "clusters/cluster")) {
-      for (const link of findAll(cluster, "links/link")) {
-        const name = textOf(link, "remote-node-name");
-        // This one is built in, and leads to the node's own mate.
-        if (name === undefined || name === "#ACTIVE") continue;
-        const labels = { kind: "dmr", link: name };
-        const channels = isWhole(link, "channel-up-count", "channel-count");
-        const enabled = wordOf(cluster, "enabled") !== "false";
-        const state = enabled ? flagged(link, "oper-up", "oper-fail-reason", { channels }) : undefined;
-        states.add(labels, state);
-        if (state) report(poll.out, linkTables.dmr, link, labels);
-        used = true;
-      }
+    for (const { name, link, cluster } of dmrLinksIn(content)) {
+      const labels = { kind: "dmr", link: name };
+      const channels = isWhole(link, "channel-up-count", "channel-count");
+      const enabled = wordOf(cluster, "enabled") !== "false";
+      const state = enabled ? flagged(link, "oper-up", "oper-fail-reason", { channels }) : undefined;
+      states.add(labels, state);
+      if (state) report(poll.out, linkTables.dmr, link, labels);
+      used = true;
     }
   });
   if (answered && !used) poll.unused(request);

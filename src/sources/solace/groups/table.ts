@@ -9,7 +9,7 @@ import { listings, requests, type Listing, type Request } from "../semp/requests
 import { wordOf, type Element } from "../xml/element.js";
 import { collectCertificates } from "./certificates.js";
 import * as clients from "./clients.js";
-import { collectBridgeStats, collectRdpStats, collectReplicationStats } from "./link-stats.js";
+import { collectBridgeStats, collectDmrStats, collectRdpStats, collectReplicationStats } from "./link-stats.js";
 import { collectBridges, collectDmr, collectKafka, collectRdps, collectReplication } from "./links.js";
 import * as platform from "./platform.js";
 import type { Queues } from "./queues.js";
@@ -81,6 +81,7 @@ export function groupsOf(queues: Queues, unmatched: UnmatchedTopics): Group[] {
     ["kafka", details, "kafka", collectKafka, "spool"],
     ["bridge_stats", details, "link_stats", collectBridgeStats, "service"],
     ["replication_stats", details, "link_stats", collectReplicationStats, "spool"],
+    ["dmr_stats", details, "link_stats", collectDmrStats, "service"],
     ["rdp_stats", details, "link_stats", collectRdpStats, "spool"],
     ["certificates", health, "certificates", collectCertificates],
     ["clients", details, "clients", clients.clientsCollector()],

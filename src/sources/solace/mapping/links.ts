@@ -128,6 +128,11 @@ export const linkTables = {
       ...parts("channels", "channel-up-count", "channel-count"),
     ],
   },
+  dmrChannel: {
+    command: "show client NAME stats",
+    note: "For the client of each DMR channel.",
+    fields: [...trafficFields(solace.link), ...sparse(allClientDiscards(solace.linkDiscards))],
+  },
 
   rdp: {
     command: "show message-vpn * rest rest-delivery-point * detail",

@@ -37,10 +37,10 @@ const inVpn = (vpn: string): string => `<vpn-name>${escapeXml(vpn)}</vpn-name>`;
 const paged = (size: number): string => `<count/><num-elements>${size}</num-elements>`;
 const keywords = (words: string): string => words.replace(/([\w-]+) ?/g, "<$1/>");
 
-function named(kind: string, mode: string, paging = paged): NonNullable<Listing["v1"]> {
+function named(kind: string, mode: string, paging = paged, pattern = "*"): NonNullable<Listing["v1"]> {
   return (vpn, size) => {
-    const inner = `<name>*</name>${inVpn(vpn)}${keywords(mode)}${paging(size)}`;
-    return show(`${kind} * message-vpn ${vpn} ${mode}`.trim(), kind, inner, mode);
+    const inner = `<name>${escapeXml(pattern)}</name>${inVpn(vpn)}${keywords(mode)}${paging(size)}`;
+    return show(`${kind} ${pattern} message-vpn ${vpn} ${mode}`.trim(), kind, inner, mode);
   };
 }
 
@@ -59,6 +59,10 @@ const CLIENTS = { objects: "*/client", key: ["message-vpn", "name"] } as const;
 
 export function clients(mode: "stats" | "stats queues" | "connections" | "message-spool-stats"): Listing {
   return { ...CLIENTS, v1: named("client", mode), v2: mode === "stats" ? v2Forms.client : undefined };
+}
+
+export function clientsStartingWith(prefix: string): Listing {
+  return { ...CLIENTS, v1: named("client", "stats", paged, `${prefix}*`) };
 }
 
 export function vpns(mode: "stats" | "detail"): Listing {
@@ -171,9 +175,15 @@ export function vpnSpoolStats(vpn: string): Request {
   return show(`message-spool message-vpn ${vpn} stats`, "message-spool/message-spool-stats", `${inVpn(vpn)}<stats/>`);
 }
 
+const DMR_LINKS = "<cluster-name-pattern>*</cluster-name-pattern><link-name-pattern>*</link-name-pattern>";
+
 export function dmrLinks(size: number): Request {
-  const which = "<cluster-name-pattern>*</cluster-name-pattern><link-name-pattern>*</link-name-pattern>";
-  return optional(show("cluster * link *", "cluster", which + paged(size)));
+  return optional(show("cluster * link *", "cluster", DMR_LINKS + paged(size)));
+}
+
+export function dmrChannels(size: number): Request {
+  const inner = `${DMR_LINKS}<channel/>${inVpn("*")}<detail/>${paged(size)}`;
+  return optional(show("cluster * link * channel message-vpn * detail", "cluster", inner));
 }
 
 /** Requests about the node as a whole, which need global access. */
