@@ -54,10 +54,9 @@ export class PairSet {
     return findPair(this.data, first, second);
   }
 
-  /** The id of this pair, which is added if it is new. A right `guess` saves the look-up. */
-  intern(first: number, second: number, guess = this.data.count): number {
+  /** The id of this pair, which is added if it is new. */
+  intern(first: number, second: number): number {
     const { data } = this;
-    if (guess < data.count && data.second[guess] === second && data.first[guess] === first) return guess;
     const known = this.find(first, second);
     if (known !== NOT_FOUND) return known;
 

@@ -10,8 +10,6 @@ export interface MetricEntry {
 export interface Channel {
   readonly entry: MetricEntry;
   readonly part: Part;
-  /** The series that was last asked for. A source asks in the same order round after round. */
-  lastSeries: number;
 }
 
 /** Numbers each part of each metric, so that a series is just a channel with a label set. */
@@ -27,7 +25,7 @@ export class Channels {
     if (next?.entry.metric === metric && next.part === part) return ++this.#recent;
     const entry = this.#resolve(metric);
     let id = entry.parts.get(part);
-    if (id === undefined) entry.parts.set(part, (id = this.all.push({ entry, part, lastSeries: 0 }) - 1));
+    if (id === undefined) entry.parts.set(part, (id = this.all.push({ entry, part }) - 1));
     return (this.#recent = id);
   }
 

@@ -63,9 +63,7 @@ export class Columns implements Staging {
   }
 
   seriesOf(metric: Metric, part: Part, labelSet: number): number {
-    const channelId = this.channels.idOf(metric, part);
-    const channel = this.channels.all[channelId]!;
-    const id = (channel.lastSeries = this.series.intern(channelId, labelSet, channel.lastSeries + 1));
+    const id = this.series.intern(this.channels.idOf(metric, part), labelSet);
     if (id >= this.flags.length) this.flags = grown(this.flags, id + 1);
     if (id >= this.pending.length) this.pending = grown(this.pending, id + 1);
     if (id >= this.values.length) this.values = grown(this.values, id + 1);
