@@ -33,7 +33,7 @@ export class SheetWriter {
 
   constructor(private readonly columns: Columns) {}
 
-  readonly add = (object: Element): void => {
+  add(object: Element): void {
     const { table, texts = [], parts } = this.columns;
     for (const path of texts) this.#texts.push(textOf(object, path));
     const elements = parts ? findAll(object, parts.path) : [object];
@@ -42,7 +42,7 @@ export class SheetWriter {
       this.#texts.push(parts && textOf(element, parts.name));
       for (const value of valuesOf(tables[table], element)) this.#values.push(value);
     }
-  };
+  }
 
   get sheet(): Sheet {
     return { texts: this.#texts, values: new Float64Array(this.#values) };
@@ -84,7 +84,7 @@ export async function readSheet({ pages, request, objects, columns }: SheetTask)
   try {
     for (const xml of pages) {
       const writer = new SheetWriter(columns);
-      ({ cookie } = await readReply(xml, request, { path: objects, take: writer.add }));
+      ({ cookie } = await readReply(xml, request, { path: objects, take: (object) => writer.add(object) }));
       sheets.push(writer.sheet);
     }
     return { sheets, cookie };

@@ -37,6 +37,8 @@ const MAX_NODES = 500_000;
 /** The parser rereads an unfinished tag, text or comment with each slice, so their length must have a bound. */
 const MAX_TOKEN_BYTES = 1024 * 1024;
 const NO_CHILDREN: Element[] = [];
+/** V8 discards a parser's optimized code with the last parser, and takes 15 ms to compile it again. So one is kept. */
+const idleParsers: Parser[] = [];
 
 /** Rejects with `MalformedXml`, or with what `harvest` throws. */
 export async function parseXml(xml: Chunks, harvest?: Harvest): Promise<XmlDocument> {
@@ -48,7 +50,7 @@ export async function parseXml(xml: Chunks, harvest?: Harvest): Promise<XmlDocum
 class TreeBuilder {
   /** Of the harvested elements. */
   readonly endTag: string;
-  readonly #parser = new Parser();
+  readonly #parser = idleParsers.pop() ?? new Parser();
   readonly #steps: readonly string[];
   readonly #top: Element = { name: "", raw: "", children: NO_CHILDREN, found: undefined };
   readonly #open: Element[] = [];
@@ -101,6 +103,7 @@ class TreeBuilder {
 
   end(): XmlDocument {
     this.#parser.end();
+    idleParsers[0] = this.#parser;
     const [root] = this.#top.children;
     if (!root) throw new MalformedXml("it has no element");
     return { root, comments: this.#comments, attributes: this.#attributes, tail: this.#tail };

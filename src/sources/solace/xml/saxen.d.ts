@@ -1,4 +1,4 @@
-/** The part of saxen that xml.ts uses. The package ships no types. Text and attributes arrive undecoded. */
+/** The part of saxen that parse.ts uses. The package ships no types. Text and attributes arrive undecoded. */
 declare module "saxen" {
   export class Parser {
     on(event: "openTag", listener: (name: string, attributes: () => Record<string, string>) => void): this;
