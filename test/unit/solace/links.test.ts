@@ -110,7 +110,7 @@ test("a DMR link has the traffic of its channels, for which no other client is l
   );
   assert.equal(points.value("solace.link.discards", { link: "north", reason: "transmit_congestion" }), 2);
   assert.deepEqual(
-    rig.simulator.requests.filter(({ command }) => command === "client").map(({ fields }) => fields.name),
+    rig.solace.requests.filter(({ command }) => command === "client").map(({ fields }) => fields.name),
     ["#bridge/remote/#cluster:*"],
   );
   assert.deepEqual(rig.problems(), []);
