@@ -1,6 +1,7 @@
 import { broker } from "../../../catalog/broker.js";
 import { explain } from "../../../catalog/reasons.js";
 import type { Problem } from "../../../model/errors.js";
+import { formatDuration } from "../../../model/format.js";
 import type { Labels } from "../../../model/metric.js";
 import type { Clock } from "../../../runtime/clock.js";
 import { textAt, type Ask, type Call } from "./api.js";
@@ -64,7 +65,7 @@ function hidden(path: string, hint: string): Problem {
   return {
     code: "LINKS_HIDDEN",
     message: `the management user may not read ${path}, so those links are not watched`,
-    hint,
+    hint: `${hint}; the gateway asks again every ${formatDuration(ABSENT_MS)}`,
   };
 }
 
