@@ -15,7 +15,7 @@ import {
   type Listing,
 } from "../semp/requests.js";
 import { findAll, textOf, wordOf, type Element } from "../xml/element.js";
-import { dmrLinksIn, replicates } from "./links.js";
+import { eachDmrLink, replicates } from "./links.js";
 
 function statsOf(kind: string, listing: Listing, table: Table, more?: (element: Element) => Labels): Collector {
   return (poll) =>
@@ -34,21 +34,16 @@ const replicationStats = statsOf("replication", replications("stats"), linkTable
 
 /** A DMR link counts nothing itself. It has a channel for each VPN, and each channel is a client of the broker. */
 export async function collectDmrStats(poll: Poll): Promise<void> {
-  const request = dmrChannels(poll.config.page_size);
   const linkOf = new Map<string, string>();
-  let [prefix, used]: [string | undefined, boolean] = [undefined, false];
-  const answered = await poll.pages(request, (content) => {
-    for (const { name, link } of dmrLinksIn(content)) {
-      used = true;
-      for (const channel of findAll(link, "channels/channel")) {
-        const client = textOf(channel, "client-name");
-        if (!client) continue;
-        linkOf.set(JSON.stringify([textOf(channel, "vpn-name"), client]), name);
-        prefix = sharedStart(prefix ?? client, client);
-      }
+  let prefix: string | undefined;
+  await eachDmrLink(poll, dmrChannels(poll.config.page_size), (name, link) => {
+    for (const channel of findAll(link, "channels/channel")) {
+      const client = textOf(channel, "client-name");
+      if (!client) continue;
+      linkOf.set(JSON.stringify([textOf(channel, "vpn-name"), client]), name);
+      prefix = sharedStart(prefix ?? client, client);
     }
   });
-  if (answered && !used) poll.unused(request);
   if (prefix === undefined) return;
   await poll.objects(clientsStartingWith(prefix), (client, { vhost, name }) => {
     const link = linkOf.get(JSON.stringify([vhost, name]));

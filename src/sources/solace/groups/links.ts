@@ -3,7 +3,7 @@ import { linkTables } from "../mapping/links.js";
 import { report } from "../mapping/report.js";
 import type { Poll } from "../semp/poll.js";
 import { answerTo, SempError } from "../semp/reply.js";
-import { bridges, dmrLinks, onlyInV2, rdps, replications } from "../semp/requests.js";
+import { bridges, dmrLinks, onlyInV2, rdps, replications, type Request } from "../semp/requests.js";
 import { v2Path } from "../semp/session.js";
 import { findAll, numberOf, textOf, wordOf, type Element } from "../xml/element.js";
 import { LinkStates, type LinkState } from "./link-states.js";
@@ -101,14 +101,25 @@ export async function collectReplication(poll: Poll): Promise<void> {
   states.report(poll.out);
 }
 
-export function dmrLinksIn(content: Element): { name: string; link: Element; cluster: Element }[] {
-  return findAll(content, "clusters/cluster").flatMap((cluster) =>
-    findAll(cluster, "links/link").flatMap((link) => {
-      const name = textOf(link, "remote-node-name");
-      // This one is built in, and leads to the node's own mate.
-      return name === undefined || name === "#ACTIVE" ? [] : { name, link, cluster };
-    }),
-  );
+/** Visits the DMR links in each page of the reply. A request that finds none rests. */
+export async function eachDmrLink(
+  poll: Poll,
+  request: Request,
+  visit: (name: string, link: Element, cluster: Element) => void,
+): Promise<void> {
+  let used = false;
+  const answered = await poll.pages(request, (content) => {
+    for (const cluster of findAll(content, "clusters/cluster")) {
+      for (const link of findAll(cluster, "links/link")) {
+        const name = textOf(link, "remote-node-name");
+        // This one is built in, and leads to the node's own mate.
+        if (name === undefined || name === "#ACTIVE") continue;
+        visit(name, link, cluster);
+        used = true;
+      }
+    }
+  });
+  if (answered && !used) poll.unused(request);
 }
 
 export async function collectDmr(poll: Poll): Promise<void> {
@@ -119,20 +130,14 @@ export async function collectDmr(poll: Poll): Promise<void> {
     );
     return states.report(poll.out);
   }
-  const request = dmrLinks(poll.config.page_size);
-  let used = false;
-  const answered = await poll.pages(request, (content) => {
-    for (const { name, link, cluster } of dmrLinksIn(content)) {
-      const labels = { kind: "dmr", link: name };
-      const channels = isWhole(link, "channel-up-count", "channel-count");
-      const enabled = wordOf(cluster, "enabled") !== "false";
-      const state = enabled ? flagged(link, "oper-up", "oper-fail-reason", { channels }) : undefined;
-      states.add(labels, state);
-      if (state) report(poll.out, linkTables.dmr, link, labels);
-      used = true;
-    }
+  await eachDmrLink(poll, dmrLinks(poll.config.page_size), (name, link, cluster) => {
+    const labels = { kind: "dmr", link: name };
+    const channels = isWhole(link, "channel-up-count", "channel-count");
+    const enabled = wordOf(cluster, "enabled") !== "false";
+    const state = enabled ? flagged(link, "oper-up", "oper-fail-reason", { channels }) : undefined;
+    states.add(labels, state);
+    if (state) report(poll.out, linkTables.dmr, link, labels);
   });
-  if (answered && !used) poll.unused(request);
   states.report(poll.out);
 }
 
