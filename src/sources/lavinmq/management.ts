@@ -52,6 +52,8 @@ const OVERVIEW_COUNTERS = [
 ] as const;
 
 const overview = z.looseObject({ node: z.string().optional() });
+/** The names go into the address, so more queues than this are picked from the whole list. */
+const MOST_NAMED = 30;
 const aliveness = z.object({ status: z.enum(["ok", "failed"]) });
 
 export function lavinmqManagement(
@@ -79,6 +81,7 @@ export function lavinmqManagement(
   const queues = queueWalk(() => Math.max(resource.value(broker.queues) ?? 0, states.listing?.count ?? 0));
   const states: QueueStates = new QueueStates(queueLister(queues, config, context), config, context, source);
   source.addList("queues", states.ask);
+  const inspector = queueInspector(queues);
   source.add("discards", askDiscards(watchQueues(source, states, inspector, context), inspector, resource));
   source.add("connections", askFlow(source, flow, context));
   source.add("overview", askOverview(context));
@@ -115,15 +118,19 @@ function queueLister(queues: QueueWalk, { vhosts }: LavinmqConfig, { clock }: So
   };
 }
 
-const inspector: Inspector = {
-  async inspect(call, wanted) {
-    const found: Queue[] = [];
-    const query = `columns=name,vhost,messages_ready,messages_unacknowledged,message_stats&${named(wanted)}`;
-    await queueWalk(() => 0)(call, query, (queue) => found.push(queue));
-    return found;
-  },
-  missed: () => 0,
-};
+function queueInspector(everyQueue: QueueWalk): Inspector {
+  const columns = "columns=name,vhost,messages_ready,messages_unacknowledged,message_stats";
+  return {
+    async inspect(call, wanted) {
+      const found: Queue[] = [];
+      const take = (queue: Queue): number => found.push(queue);
+      if (wanted.length > MOST_NAMED) await everyQueue(call, columns, take);
+      else await queueWalk(() => 0)(call, `${columns}&${named(wanted)}`, take);
+      return found;
+    },
+    missed: () => 0,
+  };
+}
 
 /** The stop holds for all connections alike, so a few of them tell. The broker still builds the whole list. */
 function askFlow(source: ManagementSource, flow: LavinmqFlow, { resource, clock }: SourceContext): Ask {
