@@ -21,7 +21,7 @@ export interface DiscoveryResult {
 }
 
 /** One simulator answers for every broker. The first result includes the start. */
-export function discoveryBenchmark(targets = 2000, refreshes = 12, seconds = 7): Promise<DiscoveryResult[]> {
+export function discoveryBenchmark(targets = 2000, refreshes = 80, seconds = 7): Promise<DiscoveryResult[]> {
   return scoped(async (t) => {
     const address = new URL((await startLavinmqSimulator(t)).url).host;
     let refreshed = 0;
