@@ -15,7 +15,7 @@ type ArrayType<T> = {
 };
 
 const GROW_IN_PLACE_FROM_BYTES = 64 * 1024;
-const LEAST_LENGTH = 8;
+const MIN_LENGTH = 8;
 const RESERVE_FACTOR = 1024;
 const MAX_BYTES = 2 ** 31;
 
@@ -33,7 +33,7 @@ export function sharedArray<T extends SharedArray>(type: ArrayType<T>, length: n
 export function grown<T extends SharedArray>(array: T, length: number): T {
   if (length <= array.length) return array;
   const type = array.constructor as ArrayType<T>;
-  const capacity = Math.max(length, array.length * 2, LEAST_LENGTH);
+  const capacity = Math.max(length, array.length * 2, MIN_LENGTH);
   const buffer = array.byteLength < GROW_IN_PLACE_FROM_BYTES ? undefined : (array.buffer as SharedArrayBuffer);
   if (buffer && capacity * type.BYTES_PER_ELEMENT <= buffer.maxByteLength) {
     buffer.grow(capacity * type.BYTES_PER_ELEMENT);

@@ -4,7 +4,7 @@
  */
 export const SPARE_BYTES = 1 << 19;
 /** Of each size. */
-const MOST_KEPT = 32;
+const MAX_KEPT = 32;
 
 /** By their length, which is a power of two. */
 const kept = new Map<number, Buffer<ArrayBuffer>[]>();
@@ -24,6 +24,6 @@ export function giveBack(memory: ArrayBufferLike): boolean {
   if (!buffer) return false;
   lent.delete(memory);
   const same = kept.get(buffer.length) ?? kept.set(buffer.length, []).get(buffer.length)!;
-  if (same.length < MOST_KEPT) same.push(buffer);
+  if (same.length < MAX_KEPT) same.push(buffer);
   return true;
 }

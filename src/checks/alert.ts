@@ -28,7 +28,7 @@ export interface KeptEpisode {
 
 const SETTLED_SHARE = 1 / 4;
 /** A pending episode that is overdue by more than this at a start was not watched meanwhile, and starts again. */
-const MOST_OVERDUE_MS = 5 * 60_000;
+const MAX_OVERDUE_MS = 5 * 60_000;
 const NONE: readonly Episode[] = [];
 
 /** The state of one check on one resource: for whom its condition holds, and since when. */
@@ -106,7 +106,7 @@ export class Alert {
     this.episodes = kept.flatMap(({ alert, labels, sinceMs, firing }) => {
       const heldMs = Math.max(now.wallMs - sinceMs, firing ? forMs : 0);
       if (alert !== name || scope?.admits(labels) === false) return [];
-      if (afterRestart && !firing && heldMs > forMs + MOST_OVERDUE_MS) return [];
+      if (afterRestart && !firing && heldMs > forMs + MAX_OVERDUE_MS) return [];
       const since = { wallMs: sinceMs, monotonicMs: now.monotonicMs - heldMs };
       const isSettled = heldMs >= forMs * SETTLED_SHARE;
       return { subject: subjectOf(labels), since, value: NaN, remark: undefined, firing, isSettled };

@@ -3,7 +3,7 @@ import { broker } from "../catalog/broker.js";
 import { derived } from "../catalog/checks.js";
 import type { Labels, Role } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import { inSteps } from "../runtime/steps.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import type { Endpoint, Source } from "../sources/source.js";

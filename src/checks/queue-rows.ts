@@ -31,7 +31,7 @@ const WIDTH = 11;
 const arriving = new Scratch(Float64Array);
 /** What an update has found so far: the earliest `MOVED_MS`, and the highest rise of `LOWEST`. */
 const extremes = new Float64Array(2);
-const [EARLIEST_MS, MOST_GAIN] = [0, 1];
+const [EARLIEST_MS, MAX_GAIN] = [0, 1];
 
 /** What tells that messages leave the queues of a table. */
 export interface Departures {
@@ -110,7 +110,7 @@ export class QueueRows {
     inStretches(this.#end / WIDTH, (from, to) => this.#take(byRow, from, to, counted, isNewSpan));
     if (isNewPace) this.#nextPace();
     this.most.stood = Math.ceil((nowMs - extremes[EARLIEST_MS]!) / 1000);
-    this.most.growth = Math.ceil((extremes[MOST_GAIN]! * SPAN_MS) / this.#earlierSpanMs);
+    this.most.growth = Math.ceil((extremes[MAX_GAIN]! * SPAN_MS) / this.#earlierSpanMs);
   }
 
   /** Rows are in another order than series, and a visit to each out of its turn would miss the processor's cache. */
@@ -167,7 +167,7 @@ export class QueueRows {
       cells[row + DEPTH] = depth;
       if (cells[row + MOVED_MS]! < extremes[EARLIEST_MS]!) extremes[EARLIEST_MS] = cells[row + MOVED_MS]!;
       const gain = cells[row + LOWEST]! - cells[row + EARLIER_FIRST]!;
-      if (gain > extremes[MOST_GAIN]!) extremes[MOST_GAIN] = gain;
+      if (gain > extremes[MAX_GAIN]!) extremes[MAX_GAIN] = gain;
     }
   }
 

@@ -35,7 +35,7 @@ export interface Situation {
   readonly settingOf: (check: TunedCheck) => Setting | undefined;
 }
 
-const MOST_NAMED = 3;
+const MAX_NAMED = 3;
 
 export function allResults(all: readonly Alert[], situation: Situation): CheckResult[] {
   const alerts = all.filter(({ applies }) => applies);
@@ -93,8 +93,8 @@ function whyUnjudged({ check, lacks, hadInput }: Alert, situation: Situation): P
     return { lacks: setting.key === "management" ? "management" : "input", summary: needs };
   const isSetUp = setting !== undefined || hadInput;
   if (silent.length > 0) {
-    const names = silent.slice(0, MOST_NAMED).map(({ name }) => `\`${name}\``);
-    const answer = `an answer from ${[...names, ...(silent.length > MOST_NAMED ? ["another endpoint"] : [])].join(" or ")}`;
+    const names = silent.slice(0, MAX_NAMED).map(({ name }) => `\`${name}\``);
+    const answer = `an answer from ${[...names, ...(silent.length > MAX_NAMED ? ["another endpoint"] : [])].join(" or ")}`;
     return { lacks: "endpoint", summary: isSetUp ? `needs ${answer}` : `${needs}, or ${answer}` };
   }
   if (isSetUp && isRoleNew) return { lacks: "history", summary: "needs a collection in the node's new role" };

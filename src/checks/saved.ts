@@ -1,6 +1,6 @@
 /** The checks' timers on disk. Times are by the wall clock. */
 import * as z from "zod";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { KeptEpisode } from "./alert.js";
 import type { StandingQueue } from "./queue-watch.js";
 

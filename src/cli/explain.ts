@@ -1,17 +1,17 @@
 /** `once --explain NAME`: where a metric came from, and what each rule did to it. */
-import { labelText } from "../formats/prometheus/exposition/label-text.js";
-import type { Unit } from "../gateway/assemble.js";
+import { labelText } from "../server/exposition/label-text.js";
+import type { Target } from "../gateway/target.js";
 import { GatewayError } from "../model/errors.js";
 import { formatNumber } from "../model/series-names.js";
 import { TEAM } from "../process/owners.js";
 import { shownAs, Shaping, type Series } from "../process/shaping.js";
 import { nearest } from "../schema/faults.js";
 import type { Run } from "../store/listing.js";
-import { PointReader } from "../store/points.js";
+import { PointReader } from "../formats/points.js";
 import type { SeriesTable } from "../store/series-table.js";
 
 /** Of the series of a metric on which the same rules act. */
-const MOST_SHOWN = 20;
+const MAX_SHOWN = 20;
 
 interface Traced {
   readonly before: Series;
@@ -25,9 +25,9 @@ interface Traced {
 }
 
 /** Lines for a metric under its OTLP name, its name on `/metrics` before or after the rules, or its source's name. */
-export function explain(units: readonly Unit[], name: string): string[] {
+export function explain(targets: readonly Target[], name: string): string[] {
   const known = new Set<string>();
-  const lines = units.flatMap((unit) => new Explanation(unit).of(name, known));
+  const lines = targets.flatMap((target) => new Explanation(target).of(name, known));
   if (lines.length > 0) return lines;
   const near = known.size > 0 ? nearest(name, [...known]) : undefined;
   throw new GatewayError("UNKNOWN_METRIC", {
@@ -39,14 +39,14 @@ export function explain(units: readonly Unit[], name: string): string[] {
 class Explanation {
   readonly #shaping: Shaping;
 
-  constructor(private readonly unit: Unit) {
-    const { shaping = { rules: [], owners: [] }, naming } = unit.blueprint;
+  constructor(private readonly target: Target) {
+    const { shaping = { rules: [], owners: [] }, naming } = target.config;
     this.#shaping = new Shaping(shaping, naming);
   }
 
   /** @param known Takes every name that would have been found. */
   of(name: string, known: Set<string>): string[] {
-    const { resource } = this.unit.runner;
+    const { resource } = this.target.runner;
     return resource.tables.flatMap((table) => {
       const points = new PointReader(table.points(table.live));
       return table.live.runs.flatMap((run) => {
@@ -98,7 +98,7 @@ class Explanation {
 
   /** By its text: the value of each series that the table really exports. */
   #outcomes(collected: SeriesTable): Map<string, number> {
-    const table = this.unit.runner.resource.shaper?.shapedOf(collected) ?? collected;
+    const table = this.target.runner.resource.shaper?.shapedOf(collected) ?? collected;
     const points = new PointReader(table.points(table.live));
     const values = new Map<string, number>();
     for (const { entry, from, to } of table.live.runs) {
@@ -116,9 +116,9 @@ class Explanation {
     const lines = traced.flatMap((series) => {
       const course = series.effects.map((effect) => Number(effect !== "")).join("");
       shown.set(course, (shown.get(course) ?? 0) + 1);
-      return shown.get(course)! > MOST_SHOWN ? [] : ["", ...this.#describe(series, outcomes)];
+      return shown.get(course)! > MAX_SHOWN ? [] : ["", ...this.#describe(series, outcomes)];
     });
-    const omitted = [...shown.values()].reduce((sum, count) => sum + Math.max(0, count - MOST_SHOWN), 0);
+    const omitted = [...shown.values()].reduce((sum, count) => sum + Math.max(0, count - MAX_SHOWN), 0);
     return omitted > 0 ? [...lines, "", `  The same rules act on ${omitted} more series.`] : lines;
   }
 
@@ -138,7 +138,7 @@ class Explanation {
   }
 
   #ruleName(index: number): string {
-    const { broker, scrape } = this.unit.blueprint;
+    const { broker, scrape } = this.target.config;
     const own = (broker ?? scrape)?.relabel.length ?? 0;
     const place = index < own ? `the ${broker ? "broker" : "scrape"}'s relabel[${index}]` : `relabel[${index - own}]`;
     return `${place} (${this.#shaping.config.rules[index]!.action})`;
@@ -146,7 +146,7 @@ class Explanation {
 
   #text(series: Series): string {
     const { name, labels } = shownAs(series);
-    const { service: job, instance } = this.unit.blueprint.naming;
+    const { service: job, instance } = this.target.config.naming;
     const sorted = Object.entries({ ...labels, job, instance }).sort(([a], [b]) => (a < b ? -1 : 1));
     return `${name}{${labelText(Object.fromEntries(sorted)).slice(0, -1)}}`;
   }

@@ -1,8 +1,8 @@
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
-import { IncidentFiles, newestFirst } from "../checks/incidents/files.js";
-import { incident, outline, within, type Incident, type Outline } from "../checks/incidents/incident.js";
-import { listText, reportText } from "../checks/incidents/report.js";
+import { IncidentFiles, newestFirst } from "../alerting/incidents/files.js";
+import { incident, outline, within, type Incident, type Outline } from "../alerting/incidents/incident.js";
+import { listText, reportText } from "../alerting/incidents/report.js";
 import { loadConfig } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { GatewayError, toProblem } from "../model/errors.js";

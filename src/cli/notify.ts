@@ -2,10 +2,10 @@ import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { loadConfig } from "../config/load.js";
 import { GatewayError } from "../model/errors.js";
-import { namesOf } from "../notify/config.js";
-import { Courier, type Attempt } from "../notify/courier.js";
-import type { Notice } from "../notify/notice.js";
-import type { NotifierConfig } from "../notify/service.js";
+import { namesOf } from "../alerting/notify/config.js";
+import { Courier, type Attempt } from "../alerting/notify/courier.js";
+import type { Notice } from "../alerting/notify/notice.js";
+import type { NotifierConfig } from "../alerting/notify/service.js";
 import { systemClock } from "../runtime/clock.js";
 import type { CommandOptions } from "./setup.js";
 

@@ -2,7 +2,7 @@ import { pipeline } from "node:stream/promises";
 import { printable } from "../model/peer-text.js";
 import { createLogger } from "../runtime/log.js";
 import { loadConfig } from "../config/load.js";
-import { renderMetrics } from "../formats/prometheus/exposition/render.js";
+import { renderMetrics } from "../server/exposition/render.js";
 import { Gateway } from "../gateway/gateway.js";
 import { withLocalBroker, type CommandOptions } from "./setup.js";
 
@@ -16,11 +16,11 @@ export async function once({ config: file, explain: name }: CommandOptions & { e
   try {
     await gateway.collect();
     if (name === undefined) {
-      const metrics = renderMetrics(gateway.units.map(({ runner }) => runner.resource));
+      const metrics = renderMetrics(gateway.targets.map(({ runner }) => runner.resource));
       await pipeline(process.stdout.isTTY ? forTerminal(metrics) : metrics, process.stdout, { end: false });
     } else {
       const { explain } = await import("./explain.js");
-      console.log(explain(gateway.units, name).map(printable).join("\n").trimEnd());
+      console.log(explain(gateway.targets, name).map(printable).join("\n").trimEnd());
     }
     return gateway.status().resources.some(({ endpoints }) => endpoints.some(({ ok }) => ok === false)) ? 1 : 0;
   } finally {

@@ -5,7 +5,7 @@ import { errorCode, toProblem } from "../model/errors.js";
 import { version } from "../runtime/version.js";
 
 const EXIT_INVALID = 2;
-const EXIT_PATIENCE_MS = 2000;
+const EXIT_TIMEOUT_MS = 2000;
 
 const program = new Command("brokerscope")
   .description("Reads LavinMQ, RabbitMQ, Solace and their host, and exports role-labelled OTLP.")
@@ -90,4 +90,4 @@ try {
   }
 }
 // A call on a dead mount cannot be cancelled, and would keep the process alive.
-process.stdout.write("", () => setTimeout(() => process.exit(), EXIT_PATIENCE_MS).unref());
+process.stdout.write("", () => setTimeout(() => process.exit(), EXIT_TIMEOUT_MS).unref());

@@ -7,7 +7,7 @@ import { isMap } from "../schema/key-spec.js";
 
 const PREFIX = "OTEL_EXPORTER_OTLP_";
 const INTERVAL = "OTEL_METRIC_EXPORT_INTERVAL";
-const LEAST_INTERVAL_MS = 1000;
+const MIN_INTERVAL_MS = 1000;
 const ADDRESS_KEYS = ["endpoint", "metrics_url"];
 const LIST_SYNTAX = "expected key=value pairs between commas, with any other comma or % percent-encoded";
 
@@ -83,7 +83,7 @@ function logsDiffer(): boolean {
 /** In milliseconds. `undefined` if the variable is unset, or no such number. */
 function exportInterval(): number | undefined {
   const value = variable(INTERVAL) ?? "";
-  return /^[1-9]\d{0,8}$/.test(value) ? Math.max(LEAST_INTERVAL_MS, Number(value)) : undefined;
+  return /^[1-9]\d{0,8}$/.test(value) ? Math.max(MIN_INTERVAL_MS, Number(value)) : undefined;
 }
 
 /** `a=1,b=2`, percent-encoded. `undefined` if any of it is malformed. */

@@ -14,7 +14,7 @@ import type { DiscoveryKind, Target } from "./kind.js";
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 /** A pod's description takes about 10 KB, so this bounds what is in memory at once. */
 const PODS_A_REQUEST = 250;
-const MOST_REQUESTS = 400;
+const MAX_REQUESTS = 400;
 const ALL_NAMESPACES = "";
 
 const schema = z.strictObject({
@@ -110,7 +110,7 @@ async function listPods(client: HttpClient, namespace: string, config: Config): 
   const query = new URLSearchParams({ limit: `${PODS_A_REQUEST}` });
   if (config.selector) query.set("labelSelector", config.selector);
   const targets: Target[] = [];
-  for (let requests = 0; requests < MOST_REQUESTS; requests++) {
+  for (let requests = 0; requests < MAX_REQUESTS; requests++) {
     const reply = await client.request({ path: `${path}?${query.toString()}`, allow: Object.keys(HINTS).map(Number) });
     if (reply.status in HINTS) throw refused(where, reply.status, await reply.text());
     const { metadata, items } = parsed(podList, await reply.json(), where, "a PodList");
@@ -118,7 +118,7 @@ async function listPods(client: HttpClient, namespace: string, config: Config): 
     if (!metadata?.continue) return targets;
     query.set("continue", metadata.continue);
   }
-  throw refused(where, 400, `it has not ended after ${MOST_REQUESTS} requests`);
+  throw refused(where, 400, `it has not ended after ${MAX_REQUESTS} requests`);
 }
 
 const HINTS: Record<number, string> = {

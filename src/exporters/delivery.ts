@@ -13,7 +13,7 @@ import type { ExporterConfig } from "./config.js";
 import type { Exporter } from "./exporter.js";
 import { Outbox, type OutboxServices } from "./outbox.js";
 import type { Protocol } from "./protocol.js";
-import { lockState } from "./state-lock.js";
+import { lockState } from "../runtime/state/lock.js";
 import { protocols as builtIn } from "./table.js";
 
 /** The document beside the folders that says whose each one is. */

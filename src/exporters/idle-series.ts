@@ -1,6 +1,6 @@
 import { compacted } from "../bytes/shared-array.js";
 import type { Run } from "../store/listing.js";
-import { PointReader, subset, type Points } from "../store/points.js";
+import { PointReader, subset, type Points } from "../formats/points.js";
 import type { Commit, SeriesTable } from "../store/series-table.js";
 
 /** What became of a series in the table's previous collection. 0 says that the backend does not hold it as current. */

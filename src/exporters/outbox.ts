@@ -5,7 +5,7 @@ import { crc32 } from "node:zlib";
 import type { Clock } from "../runtime/clock.js";
 import { errorCode, toProblem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
-import { atMost } from "../runtime/waiting.js";
+import { waitAtMost } from "../runtime/waiting.js";
 import type { ExporterConfig } from "./config.js";
 import { shownUrl } from "../runtime/http/route.js";
 import type { Signal } from "../formats/payload.js";
@@ -129,13 +129,13 @@ export class Outbox {
   /** Gives the backend a moment, then stops sending. What is on disk stays there. */
   async disconnect(): Promise<void> {
     const senders = Object.values(this.#senders);
-    await atMost(GRACE_MS.draining, Promise.all(senders.map((sender) => sender.drain())));
+    await waitAtMost(GRACE_MS.draining, Promise.all(senders.map((sender) => sender.drain())));
     const finished = Promise.all(senders.map((sender) => sender.use(undefined)));
-    await atMost(GRACE_MS.finishing, finished);
+    await waitAtMost(GRACE_MS.finishing, finished);
     await this.#hangUp([...this.#connections]);
     await finished;
     this.config = undefined;
-    await atMost(GRACE_MS.syncing, Promise.all(senders.map(({ queue }) => queue.suspend())));
+    await waitAtMost(GRACE_MS.syncing, Promise.all(senders.map(({ queue }) => queue.suspend())));
     this.#tally.flush();
   }
 

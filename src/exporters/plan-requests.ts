@@ -3,7 +3,7 @@ import { REQUEST_LIMITS } from "../formats/payload.js";
 import type { Excerpt, Plan, Section, Span } from "../formats/plan.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Run } from "../store/listing.js";
-import { PointReader } from "../store/points.js";
+import { PointReader } from "../formats/points.js";
 import type { Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Codec } from "./protocol.js";

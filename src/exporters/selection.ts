@@ -4,7 +4,7 @@ import type { Labels, Metric } from "../model/metric.js";
 import type { Matcher } from "../model/patterns.js";
 import { prometheusName } from "../model/prometheus-names.js";
 import type { Run } from "../store/listing.js";
-import type { Points } from "../store/points.js";
+import type { Points } from "../formats/points.js";
 import type { Change, Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { metricFilter, type ExporterConfig } from "./config.js";

@@ -18,7 +18,7 @@ const DOUBT = { failures: 2, failuresForWitness: 5, witnesses: 8, lastsMs: 300_0
 /** While a backlog is refused wholesale, as one that is too old is, only this share of it is cut up in search of a culprit. */
 const SEPARATED = { refusals: 8, of: 64 };
 /** Under `newest_first` each new batch is tried, but no sooner than this after a failure. */
-const LEAST_PAUSE_MS = 500;
+const MIN_PAUSE_MS = 500;
 const NO_LOGS_HINT = "this backend takes metrics but no logs; to keep log records, point logs_url at one that does";
 
 export interface Route {
@@ -85,7 +85,7 @@ export class Sender {
 
   add(records: readonly NewRecord[]): void {
     this.#window.add(records, !this.#pace.failing);
-    if (this.#window.newestFirst) this.#pace.hurry(LEAST_PAUSE_MS);
+    if (this.#window.newestFirst) this.#pace.hurry(MIN_PAUSE_MS);
     this.#pump();
   }
 

@@ -3,7 +3,7 @@
  * most likely metrics of the same queues, are written in passes: a few queues of each metric, then the next few.
  * With 120,000 series that takes two fifths off both the time and the output of gzip.
  */
-import type { PointReader } from "../store/points.js";
+import type { PointReader } from "./points.js";
 import type { Section, Span } from "./plan.js";
 
 /** What one metric takes of a pass. */

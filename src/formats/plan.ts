@@ -1,6 +1,6 @@
 /** What a request is to hold, in terms that every protocol shares. A message to a worker carries it without a copy. */
 import type { Labels, Metric } from "../model/metric.js";
-import type { Points } from "../store/points.js";
+import type { Points } from "./points.js";
 
 /** Series of one metric: the positions from `from` to `to` in its section's `points`. */
 export interface Span {

@@ -9,15 +9,15 @@ import { GatewayError, toProblem, type Problem } from "../model/errors.js";
 import { quoted } from "../model/peer-text.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
-import type { SavedState, StateStore } from "../runtime/saved-state.js";
-import { Turns } from "../runtime/turns.js";
-import { atMost } from "../runtime/waiting.js";
+import type { SavedState, StateStore } from "../runtime/state/saved-state.js";
+import { SerialQueue } from "../runtime/serial-queue.js";
+import { waitAtMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
 import { brokerNaming, scrapeNaming, type ServiceName } from "../sources/identity.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
-import { sourceFolder } from "./assemble.js";
-import type { Targets } from "./blueprint.js";
+import { sourceFolder } from "./target.js";
+import type { DiscoveredTargets } from "./target-config.js";
 
 export interface DiscoveryOptions {
   readonly kinds: { readonly discoveries: readonly DiscoveryKind[] };
@@ -25,16 +25,16 @@ export interface DiscoveryOptions {
   readonly log: Logger;
   readonly state: StateStore;
   readonly passive: boolean;
-  readonly set: (targets: Targets) => Promise<void>;
+  readonly set: (targets: DiscoveredTargets) => Promise<void>;
 }
 
 type Settings = Pick<Config, "brokers" | "scrapes" | "shard" | "limits"> & { discovery: readonly DiscoveryConfig[] };
 
 /** How long a start or a reload waits for the lists. */
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 /** A pod that restarts is back within this time, and then goes on with its saved state. */
 const GONE_MS = 3_600_000;
-const MOST_GONE = 1000;
+const MAX_GONE = 1000;
 const DOCUMENT = "targets";
 
 const savedTargets = z.object({
@@ -46,7 +46,7 @@ const savedTargets = z.object({
 
 const keyOf = ({ service, instance }: ServiceName): string => `${service}/${instance}`;
 
-function keysOf({ brokers, scrapes }: Targets): string[] {
+function keysOf({ brokers, scrapes }: DiscoveredTargets): string[] {
   return [...brokers.map(brokerNaming), ...scrapes.map(scrapeNaming)].map(keyOf);
 }
 
@@ -62,7 +62,7 @@ export class Discovery {
   #watched: string[];
   readonly #gone: Map<string, number>;
   #warnings: Problem[] = [];
-  readonly #turns = new Turns();
+  readonly #turns = new SerialQueue();
   #closed = false;
 
   constructor(private readonly options: DiscoveryOptions) {
@@ -94,7 +94,7 @@ export class Discovery {
 
       const refreshes = Promise.all(this.#listings.map((listing) => listing.refresh()));
       // `once` and `doctor` have no later chance, and every finder has a deadline of its own.
-      await (this.options.passive ? refreshes : atMost(PATIENCE_MS, refreshes));
+      await (this.options.passive ? refreshes : waitAtMost(TIMEOUT_MS, refreshes));
       for (const { refreshing } of this.#listings) if (refreshing) void this.#applyAfter(refreshing);
       await this.#apply();
       if (this.options.passive || this.#closed) return;
@@ -121,7 +121,7 @@ export class Discovery {
   }
 
   #inTurn(change: () => Promise<void> | void): Promise<void> {
-    return this.#turns.take(() => (this.#closed ? undefined : change()));
+    return this.#turns.run(() => (this.#closed ? undefined : change()));
   }
 
   /** Never rejects. */
@@ -150,12 +150,12 @@ export class Discovery {
   }
 
   /** The first of each identity, and none that the file lists itself. */
-  #distinctTargets(): Targets {
+  #distinctTargets(): DiscoveredTargets {
     const { brokers, scrapes } = this.#settings!;
     const urls = [...brokers, ...scrapes].map(({ url }) => url);
     const listed = new Set(urls);
     const taken = new Map(keysOf({ brokers, scrapes }).map((key, index) => [key, urls[index]]));
-    const targets: Targets = { brokers: [], scrapes: [] };
+    const targets: DiscoveredTargets = { brokers: [], scrapes: [] };
     const clashes: string[] = [];
     for (const { broker, scrape } of this.#listings.flatMap(({ found }) => found)) {
       const { url } = broker ?? scrape;
@@ -181,7 +181,7 @@ export class Discovery {
   #forgetGone(mustSave = false): void {
     const { size } = this.#gone;
     for (const [key, sinceMs] of this.#gone) {
-      if (this.#gone.size <= MOST_GONE && this.options.clock.now() - sinceMs < GONE_MS) break;
+      if (this.#gone.size <= MAX_GONE && this.options.clock.now() - sinceMs < GONE_MS) break;
       this.options.state.forget(sourceFolder(key));
       this.#gone.delete(key);
     }

@@ -1,11 +1,11 @@
 import { builtInKinds, type Kinds } from "../config/kinds.js";
-import type { Scanners } from "../formats/prometheus/reader.js";
+import type { Scanners } from "../sources/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
 import { GatewayError } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
-import { StateStore } from "../runtime/saved-state.js";
-import { together } from "../runtime/together.js";
-import { Turns } from "../runtime/turns.js";
+import { StateStore } from "../runtime/state/saved-state.js";
+import { batched } from "../runtime/batch.js";
+import { SerialQueue } from "../runtime/serial-queue.js";
 import { version } from "../runtime/version.js";
 import type { Config } from "../config/schema.js";
 import { Delivery } from "../exporters/delivery.js";
@@ -14,12 +14,12 @@ import { Pool } from "../runtime/pool.js";
 import type { Exposition } from "../sources/scrape/source.js";
 import type { Collection } from "../store/collection.js";
 import type { Change } from "../store/resource.js";
-import { type Services, type Unit } from "./assemble.js";
-import { blueprints, type Targets } from "./blueprint.js";
+import { type Services, type Target } from "./target.js";
+import { targetConfigs, type DiscoveredTargets } from "./target-config.js";
 import type { Discovery } from "./discovery.js";
 import { OnCall } from "./on-call.js";
 import type { Receivers } from "./receivers.js";
-import { Roster } from "./roster.js";
+import { TargetManager } from "./target-manager.js";
 import { scannersOn } from "./scanners.js";
 import { Schedule } from "./schedule.js";
 import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
@@ -45,11 +45,11 @@ export class Gateway {
   readonly #services: Services;
   readonly #startedAtMs: number;
   readonly #schedule: Schedule;
-  readonly #roster: Roster;
-  readonly #listeners = new Set<(units: readonly Unit[]) => void>();
+  readonly #targetManager: TargetManager;
+  readonly #listeners = new Set<(targets: readonly Target[]) => void>();
   /** Changes of configuration and of targets, and the stop, take turns. */
-  readonly #turns = new Turns();
-  #discovered: Targets = { brokers: [], scrapes: [] };
+  readonly #changes = new SerialQueue();
+  #discovered: DiscoveredTargets = { brokers: [], scrapes: [] };
   #receivers: Receivers | undefined;
   #telemetry: Telemetry | undefined;
   #stopped = false;
@@ -61,7 +61,7 @@ export class Gateway {
     const delivery = passive ? undefined : await Delivery.open(config, { log, clock, protocols: kinds.protocols });
     const gateway = new Gateway(config, delivery, { log, clock, passive, kinds });
     try {
-      await gateway.#arrange();
+      await gateway.#syncTargets();
       await gateway.discovery?.configure(config);
     } catch (error) {
       await gateway.stop();
@@ -88,7 +88,7 @@ export class Gateway {
       pool: this.pool,
       scanners: this.scanners,
       publisher,
-      publish: together((changes: Change[]) => publisher.publish(changes)),
+      publish: batched((changes: Change[]) => publisher.publish(changes)),
       state: this.state,
       stateDir: config.state_dir,
       config: () => this.config,
@@ -99,16 +99,16 @@ export class Gateway {
       ],
     };
     this.#schedule = new Schedule(clock, log, (runners) => {
-      const units = runners.flatMap(({ resource }) => this.#roster.get(resource.key) ?? []);
-      for (const listener of this.#listeners) listener(units);
+      const targets = runners.flatMap(({ resource }) => this.#targetManager.get(resource.key) ?? []);
+      for (const listener of this.#listeners) listener(targets);
     });
-    this.#roster = new Roster(this.#services, this.#schedule);
+    this.#targetManager = new TargetManager(this.#services, this.#schedule);
     this.onCall = new OnCall(this.#services);
-    this.onRound((units) => this.onCall.take(units));
+    this.onRound((targets) => this.onCall.take(targets));
   }
 
-  get units(): readonly Unit[] {
-    return this.#roster.units;
+  get targets(): readonly Target[] {
+    return this.#targetManager.targets;
   }
 
   /** The first collection is done. No broker or backend can hold this back. */
@@ -118,33 +118,33 @@ export class Gateway {
 
   /** Starts collecting on the timers. Resolves when the gateway is ready. */
   async start(): Promise<void> {
-    await this.#roster.start();
+    await this.#targetManager.start();
     this.#ready = true;
   }
 
   /**
    * One round over every endpoint, due or not. Resolves when all of it is in the backlogs.
-   * @param patienceMs When to judge without the endpoints that have not answered. A later call waits for them again.
+   * @param timeoutMs When to judge without the endpoints that have not answered. A later call waits for them again.
    */
-  async collect(patienceMs = Infinity): Promise<void> {
+  async collect(timeoutMs = Infinity): Promise<void> {
     await this.#schedule.once(
-      this.units.map(({ runner }) => runner),
-      patienceMs,
+      this.targets.map(({ runner }) => runner),
+      timeoutMs,
     );
     this.#ready = true;
   }
 
-  /** Calls `listener` with the units whose checks have just been judged, until the returned function is called. */
-  onRound(listener: (units: readonly Unit[]) => void): () => void {
+  /** Calls `listener` with the targets whose checks have just been judged, until the returned function is called. */
+  onRound(listener: (targets: readonly Target[]) => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
   }
 
   /** Commits a push to the scrape of that name. Rejects with `UNKNOWN_SCRAPE`, `BUSY`, or what is wrong with the body. */
   async ingest(name: string, exposition: Exposition): Promise<Collection> {
-    // A reload may be replacing the unit.
-    await this.#turns.idle;
-    const { runner, inbox } = this.units.find((unit) => unit.inbox && unit.blueprint.scrape?.name === name) ?? {};
+    // A reload may be replacing the target.
+    await this.#changes.idle;
+    const { runner, inbox } = this.targets.find((target) => target.inbox && target.config.scrape?.name === name) ?? {};
     if (runner && inbox) return runner.accept((out) => inbox.read(out, exposition));
     throw new GatewayError("UNKNOWN_SCRAPE", {
       message: `no scrape named ${JSON.stringify(name)} accepts pushes`,
@@ -154,7 +154,7 @@ export class Gateway {
 
   /** Moves to another configuration. Resources that it leaves unchanged keep running, with all their state. */
   async reconfigure(config: Config): Promise<void> {
-    await this.#turns.take(async () => {
+    await this.#changes.run(async () => {
       const before = this.config;
       try {
         await this.#apply(config);
@@ -167,7 +167,10 @@ export class Gateway {
   }
 
   status(): GatewayStatus {
-    return { ...this.#vitals(), resources: this.units.map((unit) => statusOf(unit, this.onCall.results(unit))) };
+    return {
+      ...this.#vitals(),
+      resources: this.targets.map((target) => statusOf(target, this.onCall.results(target))),
+    };
   }
 
   #vitals(): Vitals {
@@ -176,7 +179,7 @@ export class Gateway {
       startedAtMs: this.#startedAtMs,
       nowMs: this.#services.clock.now(),
       ready: this.#ready,
-      resources: this.units.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
+      resources: this.targets.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
       ...this.onCall.status(),
@@ -186,12 +189,12 @@ export class Gateway {
   /** Stops collecting, and gives the exporters a moment to send. What they cannot send stays in the backlog. */
   async stop(): Promise<void> {
     await this.discovery?.close();
-    await this.#turns.take(async () => {
+    await this.#changes.run(async () => {
       this.#stopped = true;
       await this.#receivers?.close();
       await this.#telemetry?.close();
       await this.onCall.close();
-      await this.#roster.stop();
+      await this.#targetManager.stop();
       await this.state.close();
       await Promise.all([this.delivery?.close(), this.pool.close()]);
     });
@@ -200,16 +203,16 @@ export class Gateway {
   async #apply(config: Config): Promise<void> {
     this.config = config;
     await this.delivery?.reconfigure(config);
-    await this.#arrange();
+    await this.#syncTargets();
   }
 
-  /** Brings the units in line with the configuration and with what discovery has found. */
-  async #arrange(): Promise<void> {
+  /** Brings the targets in line with the configuration and with what discovery has found. */
+  async #syncTargets(): Promise<void> {
     if (this.#stopped) return;
     const { config } = this;
     const { log, passive, vitals } = this.#services;
     if (config.discovery.length > 0) {
-      const set = (targets: Targets): Promise<void> => this.#setDiscovered(targets);
+      const set = (targets: DiscoveredTargets): Promise<void> => this.#setDiscovered(targets);
       this.discovery ??= new (await import("./discovery.js")).Discovery({ ...this.#services, set });
     }
     if (config.receivers.length > 0 && !passive) {
@@ -217,28 +220,28 @@ export class Gateway {
       this.#receivers ??= new (await import("./receivers.js")).Receivers({ ...this.#services, exporters });
     }
     await this.#receivers?.configure(config);
-    const wanted = blueprints(config, this.#discovered);
-    const lostSources = await this.#roster.arrange(wanted);
-    await this.onCall.configure(this.units);
+    const wanted = targetConfigs(config, this.#discovered);
+    const lostSources = await this.#targetManager.sync(wanted);
+    await this.onCall.configure(this.targets);
     if (config.telemetry && !passive) this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(vitals, log);
     await this.#telemetry?.configure(config.telemetry, wanted.at(-1)!, lostSources);
   }
 
-  #setDiscovered(targets: Targets): Promise<void> {
-    return this.#turns.take(() => {
+  #setDiscovered(targets: DiscoveredTargets): Promise<void> {
+    return this.#changes.run(() => {
       this.#discovered = targets;
-      return this.#arrange();
+      return this.#syncTargets();
     });
   }
 }
 
-function statusOf({ blueprint, runner }: Unit, checks: ResourceStatus["checks"]): ResourceStatus {
+function statusOf({ config, runner }: Target, checks: ResourceStatus["checks"]): ResourceStatus {
   const { resource } = runner;
   const labels = resource.commonLabels();
   return {
-    kind: blueprint.kind,
+    kind: config.kind,
     key: resource.key,
-    ...blueprint.naming,
+    ...config.naming,
     node: labels["broker.node"],
     cluster: labels["broker.cluster"],
     role: "broker.role" in labels ? resource.role : undefined,

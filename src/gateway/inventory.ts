@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Clock } from "../runtime/clock.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
 const documentOf = (chunk: number): string => (chunk === 0 ? "inventory" : `inventory-${chunk}`);

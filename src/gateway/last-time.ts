@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Clock } from "../runtime/clock.js";
 import type { Problem } from "../model/errors.js";
 import { formatDuration } from "../model/format.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
 const DOCUMENT = "last-time";

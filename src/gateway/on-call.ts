@@ -1,25 +1,25 @@
 /** Joins the rounds to what serves the person on call: history, culprits, incidents, peers and notifications. */
 import { randomUUID } from "node:crypto";
-import { CULPRIT_PATIENCE_MS } from "../checks/culprits/inquirer.js";
-import { Archive } from "../checks/incidents/archive.js";
-import { IncidentFiles } from "../checks/incidents/files.js";
-import type { Firing } from "../checks/incidents/firing.js";
-import { Incidents, type Witness } from "../checks/incidents/incidents.js";
+import { CULPRIT_TIMEOUT_MS } from "../alerting/culprits/inquirer.js";
+import { Archive } from "../alerting/incidents/archive.js";
+import { IncidentFiles } from "../alerting/incidents/files.js";
+import type { Firing } from "../alerting/incidents/firing.js";
+import { Incidents, type Witness } from "../alerting/incidents/incidents.js";
 import type { CheckResult } from "../checks/result.js";
-import type { PeerStatus } from "../cluster/peer.js";
-import type { Peers } from "../cluster/peers.js";
-import type { Claims } from "../notify/claims.js";
-import type { Heartbeat } from "../notify/heartbeat.js";
-import type { Notifications } from "../notify/notifications.js";
-import type { NotifierStatus } from "../notify/notifier.js";
-import { atMost } from "../runtime/waiting.js";
+import type { PeerStatus } from "../alerting/peers/peer.js";
+import type { Peers } from "../alerting/peers/peers.js";
+import type { Claims } from "../alerting/notify/claims.js";
+import type { Heartbeat } from "../alerting/notify/heartbeat.js";
+import type { Notifications } from "../alerting/notify/notifications.js";
+import type { NotifierStatus } from "../alerting/notify/notifier.js";
+import { waitAtMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
-import type { Services, Unit } from "./assemble.js";
+import type { Services, Target } from "./target.js";
 import { WatchedSource } from "./on-call-source.js";
 import { STALE_INTERVALS } from "./poller.js";
 
 /** The queues whose history is kept, of one broker and of all together. */
-const MOST_QUEUES = { each: 100, all: 1000 };
+const MAX_QUEUES = { each: 100, all: 1000 };
 /** After a start, discovery gets this long to bring back a source before its alerts count as ended. */
 const DISCOVERY_GRACE_MS = 5 * 60_000;
 
@@ -51,9 +51,9 @@ export class OnCall {
     this.#startedAt = services.clock.monotonic();
   }
 
-  /** Follows the units and the configuration as they are now. What is not configured is not loaded. */
-  async configure(units: readonly Unit[]): Promise<void> {
-    this.#follow(units);
+  /** Follows the targets and the configuration as they are now. What is not configured is not loaded. */
+  async configure(targets: readonly Target[]): Promise<void> {
+    this.#follow(targets);
     const { clock, log, passive, state } = this.services;
     const config = this.services.config();
     const peers = config.peers.map((peer) =>
@@ -62,7 +62,9 @@ export class OnCall {
     if (this.#differs("peers", peers)) {
       await this.peers?.close();
       this.peers =
-        peers.length === 0 ? undefined : new (await import("../cluster/peers.js")).Peers(peers, this.id, clock, log);
+        peers.length === 0
+          ? undefined
+          : new (await import("../alerting/peers/peers.js")).Peers(peers, this.id, clock, log);
     }
     if (passive) return;
 
@@ -76,7 +78,7 @@ export class OnCall {
       this.incidents = new Incidents(archive, this.#witness, clock, log);
     }
     if (config.notify.length > 0 && !this.#notifications) {
-      const { Notifications } = await import("../notify/notifications.js");
+      const { Notifications } = await import("../alerting/notify/notifications.js");
       this.#notifications = new Notifications({ state: state.folder("notify"), clock, log });
     }
     await this.#notifications?.configure(config.notify);
@@ -84,24 +86,25 @@ export class OnCall {
       await this.#heartbeat?.close();
       const staleMs = STALE_INTERVALS * config.interval;
       this.#heartbeat =
-        config.heartbeat && new (await import("../notify/heartbeat.js")).Heartbeat(config.heartbeat, staleMs, log);
+        config.heartbeat &&
+        new (await import("../alerting/notify/heartbeat.js")).Heartbeat(config.heartbeat, staleMs, log);
     }
   }
 
-  /** Takes the units that a round has just judged. */
-  take(judged: readonly Unit[]): void {
+  /** Takes the targets that a round has just judged. */
+  take(judged: readonly Target[]): void {
     if (this.services.passive || this.#isClosed) return;
     if (this.#seen && this.services.clock.monotonic() - this.#startedAt > DISCOVERY_GRACE_MS) {
       this.#seen = undefined;
       for (const key of this.incidents?.sources ?? []) this.#changed.add(key);
     }
-    const mostQueues = Math.min(MOST_QUEUES.each, Math.floor(MOST_QUEUES.all / this.brokers.length));
-    for (const unit of judged) {
-      const { key } = unit.runner.resource;
+    const mostQueues = Math.min(MAX_QUEUES.each, Math.floor(MAX_QUEUES.all / this.brokers.length));
+    for (const target of judged) {
+      const { key } = target.runner.resource;
       const source = this.#sources.get(key);
-      if (source?.unit === unit && source.take(mostQueues)) this.#changed.add(key);
+      if (source?.target === target && source.take(mostQueues)) this.#changed.add(key);
       // The gateway's own resource has one round in each interval.
-      if (unit.blueprint.kind === "gateway") void this.peers?.poll(() => this.#pass(true));
+      if (target.config.kind === "gateway") void this.peers?.poll(() => this.#pass(true));
     }
     this.#heartbeat?.pulse();
     this.#pass();
@@ -110,7 +113,7 @@ export class OnCall {
   /** For `doctor`: asks for culprits and asks the peers, and waits a few seconds for both. */
   async look(): Promise<void> {
     const inquiries = this.brokers.map((source) => source.inquire());
-    await atMost(CULPRIT_PATIENCE_MS, Promise.all([...inquiries, this.peers?.poll()]));
+    await waitAtMost(CULPRIT_TIMEOUT_MS, Promise.all([...inquiries, this.peers?.poll()]));
   }
 
   get nowMs(): number {
@@ -121,8 +124,8 @@ export class OnCall {
     return this.#sources.get(key);
   }
 
-  /** The results of a unit's checks, with their culprits. */
-  results({ runner, checks }: Unit): CheckResult[] {
+  /** The results of a target's checks, with their culprits. */
+  results({ runner, checks }: Target): CheckResult[] {
     return this.#sources.get(runner.resource.key)?.withCulprits(checks.results()) ?? checks.results();
   }
 
@@ -134,7 +137,7 @@ export class OnCall {
     return this.#notifications?.claims() ?? {};
   }
 
-  /** Call it before the units stop: what fires then has not ended. */
+  /** Call it before the targets stop: what fires then has not ended. */
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const source of this.#sources.values()) source.close();
@@ -152,18 +155,18 @@ export class OnCall {
     return differs;
   }
 
-  #follow(units: readonly Unit[]): void {
+  #follow(targets: readonly Target[]): void {
     const { clock, log } = this.services;
     const before = this.#sources;
     this.#sources = new Map();
-    for (const unit of units) {
-      const { key } = unit.runner.resource;
+    for (const target of targets) {
+      const { key } = target.runner.resource;
       const named = (): void => {
         this.#changed.add(key);
         this.#pass();
       };
-      const source = before.get(key) ?? new WatchedSource(unit, clock, log, named);
-      source.adopt(unit);
+      const source = before.get(key) ?? new WatchedSource(target, clock, log, named);
+      source.adopt(target);
       before.delete(key);
       this.#sources.set(key, source);
       this.#seen?.add(key);
@@ -172,7 +175,7 @@ export class OnCall {
       source.close();
       this.#changed.add(key);
     }
-    this.brokers = [...this.#sources.values()].filter(({ unit }) => unit.blueprint.broker);
+    this.brokers = [...this.#sources.values()].filter(({ target }) => target.config.broker);
   }
 
   #standingOf(key: string): "judged" | "awaited" | "gone" {
@@ -184,7 +187,7 @@ export class OnCall {
   /** A fault of the gateway's own, such as a silent peer, belongs to the cluster that all its brokers are in. */
   #firingOf(source: WatchedSource): Firing[] {
     return source.firing(() => {
-      if (source.unit.blueprint.broker) return source.cluster;
+      if (source.target.config.broker) return source.cluster;
       const clusters = new Set(this.brokers.map(({ cluster }) => cluster));
       return clusters.size === 1 ? [...clusters][0] : undefined;
     });
@@ -205,7 +208,7 @@ export class OnCall {
     this.#changed.clear();
     this.incidents?.take(changed);
     if (!this.#notifications || !(changed.length > 0 || hasPeerAnswered || this.#notifications.isDue)) return;
-    const turnMs = 2 * this.services.config().interval + CULPRIT_PATIENCE_MS;
+    const turnMs = 2 * this.services.config().interval + CULPRIT_TIMEOUT_MS;
     this.#notifications.take({
       firing: [...this.#sources.values()].flatMap((source) => (source.isJudged ? this.#firingOf(source) : [])),
       standingOf: (key) => this.#standingOf(key),

@@ -7,7 +7,7 @@ import type { Backlogs, Receiver, ReceiverConfig, ReceiverKind, Surroundings } f
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
-import type { StateStore } from "../runtime/saved-state.js";
+import type { StateStore } from "../runtime/state/saved-state.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
 

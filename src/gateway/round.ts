@@ -10,7 +10,7 @@ export interface RoundOptions {
   /** Ask every endpoint, due or not. */
   readonly everything: boolean;
   /** When the checks go on without the endpoints that have not answered. */
-  readonly patienceMs: number;
+  readonly timeoutMs: number;
   /** How long what is done waits for slower sources, to leave in one request with theirs. */
   readonly gatherMs: number;
   /** Told of the runners whose checks have just been judged. */
@@ -53,8 +53,8 @@ export class Round implements Turn {
 
   async #readAndJudge(runners: readonly Runner[]): Promise<void> {
     if (runners.length === 0) return;
-    const { patienceMs, gatherMs } = this.options;
-    const [leadPatience, patience] = [this.#after(patienceMs * LEAD_SHARE), this.#after(patienceMs)];
+    const { timeoutMs, gatherMs } = this.options;
+    const [leadPatience, patience] = [this.#after(timeoutMs * LEAD_SHARE), this.#after(timeoutMs)];
     const reads = runners.map(async (runner) => {
       await Promise.race([runner.readLead(this, leadPatience), leadPatience]);
       await Promise.race([runner.readOthers(this), patience]);

@@ -1,7 +1,7 @@
 import type { Clock } from "../runtime/clock.js";
 import { GatewayError, toProblem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import { broker } from "../catalog/broker.js";
 import type { Endpoint, Source, SourceDetails } from "../sources/source.js";
 import { Collection } from "../store/collection.js";

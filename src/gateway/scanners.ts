@@ -1,5 +1,5 @@
 import { Blocks } from "../formats/prometheus/block.js";
-import type { Scanners } from "../formats/prometheus/reader.js";
+import type { Scanners } from "../sources/prometheus/reader.js";
 import type { Pool } from "../runtime/pool.js";
 
 const BLOCK_BYTES = 2 << 20;

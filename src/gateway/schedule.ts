@@ -8,7 +8,7 @@ import type { Runner } from "./runner.js";
 const COHORT_SIZE = 32;
 /** Between the starts of two cohorts: more than the first round of one takes, since rounds that overlap add up in memory. */
 const SPREAD_MS = 400;
-const PATIENCE_MS = 3000;
+const TIMEOUT_MS = 3000;
 const GATHER_MS = 1000;
 
 /** Resources of one interval that share their rounds. */
@@ -56,9 +56,9 @@ export class Schedule {
   }
 
   /** One round of every endpoint, now. */
-  once(runners: readonly Runner[], patienceMs: number): Promise<void> {
+  once(runners: readonly Runner[], timeoutMs: number): Promise<void> {
     const { clock, log, judged } = this;
-    return new Round(runners, { clock, log, judged, everything: true, patienceMs, gatherMs: GATHER_MS }).play();
+    return new Round(runners, { clock, log, judged, everything: true, timeoutMs, gatherMs: GATHER_MS }).play();
   }
 
   #cohortFor(intervalMs: number): Cohort {
@@ -69,8 +69,8 @@ export class Schedule {
 
   #play(runners: readonly Runner[], { intervalMs }: Cohort): Promise<void> {
     const { clock, log, judged } = this;
-    const patienceMs = Math.min(PATIENCE_MS, intervalMs * 0.75);
+    const timeoutMs = Math.min(TIMEOUT_MS, intervalMs * 0.75);
     const gatherMs = Math.min(GATHER_MS, intervalMs / 5);
-    return new Round(runners, { clock, log, judged, everything: false, patienceMs, gatherMs }).play();
+    return new Round(runners, { clock, log, judged, everything: false, timeoutMs, gatherMs }).play();
   }
 }

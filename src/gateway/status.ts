@@ -1,7 +1,7 @@
 import type { CheckResult } from "../checks/result.js";
-import type { PeerStatus } from "../cluster/peer.js";
+import type { PeerStatus } from "../alerting/peers/peer.js";
 import type { ExporterStatus } from "../exporters/exporter.js";
-import type { NotifierStatus } from "../notify/notifier.js";
+import type { NotifierStatus } from "../alerting/notify/notifier.js";
 import type { PoolStatus } from "../runtime/pool.js";
 import type { SourceDetails } from "../sources/source.js";
 import type { Role } from "../model/metric.js";

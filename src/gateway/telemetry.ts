@@ -14,9 +14,9 @@ import { tlsOptions } from "../runtime/http/connections.js";
 import { credentialHeaders } from "../runtime/http/credentials.js";
 import { shownUrl } from "../runtime/http/route.js";
 import type { Logger } from "../runtime/log.js";
-import { atMost } from "../runtime/waiting.js";
+import { waitAtMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
-import type { Blueprint } from "./blueprint.js";
+import type { TargetConfig } from "./target-config.js";
 import { observeAll } from "./self.js";
 import type { Vitals } from "./status.js";
 
@@ -33,7 +33,7 @@ export class Telemetry {
   ) {}
 
   /** @param lostSources The SDK repeats a series for as long as it runs, so it starts anew when a source has left. */
-  async configure(config: TelemetryConfig | undefined, self: Blueprint, lostSources: boolean): Promise<void> {
+  async configure(config: TelemetryConfig | undefined, self: TargetConfig, lostSources: boolean): Promise<void> {
     if (!lostSources && sameConfig([config, self], this.#settings)) return;
     await this.close();
     this.#settings = [config, self];
@@ -43,10 +43,10 @@ export class Telemetry {
   async close(): Promise<void> {
     const provider = this.#provider;
     this.#provider = undefined;
-    await atMost(LAST_EXPORT_MS, provider?.shutdown());
+    await waitAtMost(LAST_EXPORT_MS, provider?.shutdown());
   }
 
-  #start(config: TelemetryConfig, { naming, attributes, labels }: Blueprint): MeterProvider {
+  #start(config: TelemetryConfig, { naming, attributes, labels }: TargetConfig): MeterProvider {
     const provider = new MeterProvider({
       // An instance of its own, since a backend that has these points would refuse the backlog's older ones as late.
       resource: resourceFromAttributes({

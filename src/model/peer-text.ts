@@ -1,10 +1,10 @@
 /** The one way by which text from a peer reaches a log, an error, a page or a notification. */
 
 /** Far more than a fleet has at once. Those that are no longer sent, such as expired tokens, make room. */
-const MOST_SECRETS = 20_000;
+const MAX_SECRETS = 20_000;
 const QUOTED_CHARACTERS = 400;
 /** Taking out a shorter one would garble every number and word, and its gaps would give it away. */
-const LEAST_CHARACTERS = 3;
+const MIN_CHARACTERS = 3;
 /** Each secret, with its spellings. */
 const secrets = new Map<string, string[]>();
 let longestFirst: string[] | undefined;
@@ -12,8 +12,8 @@ let longest = 0;
 
 /** Notes a value that is sent to some peer, which may repeat it. Call it at each use. */
 export function noteSecret(secret: string): string {
-  if (secret.length < LEAST_CHARACTERS || secrets.has(secret)) return secret;
-  if (secrets.size >= MOST_SECRETS) secrets.delete(secrets.keys().next().value!);
+  if (secret.length < MIN_CHARACTERS || secrets.has(secret)) return secret;
+  if (secrets.size >= MAX_SECRETS) secrets.delete(secrets.keys().next().value!);
   secrets.set(secret, spellingsOf(secret));
   longestFirst = undefined;
   longest = Math.max(longest, secret.length);
@@ -43,7 +43,7 @@ export function quoted(text: string, most = QUOTED_CHARACTERS): string {
 
 /** `quoted` for one peer, which is sent values that may be secrets but may as well be ordinary words in others' text. */
 export function quoterWithout(values: readonly string[]): (text: string) => string {
-  const own = values.filter(({ length }) => length >= LEAST_CHARACTERS).flatMap(spellingsOf);
+  const own = values.filter(({ length }) => length >= MIN_CHARACTERS).flatMap(spellingsOf);
   return (text) => quotedWithout(own, text, QUOTED_CHARACTERS);
 }
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { SeriesTable } from "../store/series-table.js";
 
 const DOCUMENT = "folded-counters";

@@ -2,7 +2,7 @@ import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/
 import type { Labels, Metric, Part } from "../model/metric.js";
 import { inSteps } from "../runtime/steps.js";
 import type { Run } from "../store/listing.js";
-import { PointReader } from "../store/points.js";
+import { PointReader } from "../formats/points.js";
 import { SeriesTable, type Commit } from "../store/series-table.js";
 import { shownAs, type Shaping } from "./shaping.js";
 import { Sum, type SavedSums } from "./sums.js";

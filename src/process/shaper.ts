@@ -2,7 +2,7 @@ import type { Problem } from "../model/errors.js";
 import type { Labels, Metric } from "../model/metric.js";
 import { quoted } from "../model/peer-text.js";
 import type { Logger } from "../runtime/log.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Loss, Shaper } from "../store/shaper.js";
 import type { Origin } from "./relabel/rules.js";

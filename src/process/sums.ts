@@ -1,6 +1,6 @@
 /** The series that rules have made identical, added up. */
 import * as z from "zod";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import { increaseOf } from "./increase.js";
 
 const DOCUMENT = "summed-counters";

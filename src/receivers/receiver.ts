@@ -6,7 +6,7 @@ import type { Clock } from "../runtime/clock.js";
 import type { Address } from "../runtime/listener/listen.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { KeyPairFiles } from "../schema/key-pair.js";
 import type { Limits } from "../schema/limits.js";
 import type { Secret } from "../schema/secret.js";

@@ -1,5 +1,5 @@
 /** Waits for `work`, but no longer than `ms`. The work itself goes on. */
-export async function atMost(ms: number, work: Promise<unknown> | undefined): Promise<void> {
+export async function waitAtMost(ms: number, work: Promise<unknown> | undefined): Promise<void> {
   if (!work) return;
   let timer: NodeJS.Timeout | undefined;
   try {

@@ -1,6 +1,6 @@
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
-import { within } from "../checks/incidents/incident.js";
+import { within } from "../alerting/incidents/incident.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { GatewayError } from "../model/errors.js";
 import { duration } from "../schema/values.js";
@@ -23,6 +23,6 @@ export function registerIncidents(app: FastifyInstance, gateway: Gateway): void 
       throw new GatewayError("UNKNOWN_INCIDENT", { message: "no incident has this id", hint });
     }
     if (format === "json") return incident;
-    return (await import("../checks/incidents/report.js")).reportText(incident, gateway.onCall.nowMs);
+    return (await import("../alerting/incidents/report.js")).reportText(incident, gateway.onCall.nowMs);
   });
 }

@@ -5,7 +5,7 @@ import { isLoopback } from "../model/address.js";
 import { GatewayError } from "../model/errors.js";
 import { formatDuration } from "../model/format.js";
 import type { Logger } from "../runtime/log.js";
-import { CONTENT_TYPE, renderMetrics } from "../formats/prometheus/exposition/render.js";
+import { CONTENT_TYPE, renderMetrics } from "./exposition/render.js";
 import type { Gateway } from "../gateway/gateway.js";
 
 /** Each reader holds a copy of every value. */
@@ -17,7 +17,7 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
   app.get("/metrics", (request, reply) => {
     if (readers.size >= MAX_READERS)
       throw new GatewayError("BUSY", { message: `${MAX_READERS} other clients are still reading /metrics` });
-    const resources = gateway.units.map(({ runner }) => runner.resource);
+    const resources = gateway.targets.map(({ runner }) => runner.resource);
     const text = Readable.from(renderMetrics(resources), { objectMode: false });
     const release = (): void => {
       clearTimeout(timer);

@@ -1,15 +1,15 @@
 /** What the page asks for under `/api/page/`. These paths are its own, and change with it. */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
-import { chart, type Chart, type Outline } from "../checks/incidents/incident.js";
-import { queueOf } from "../checks/incidents/queue-traces.js";
+import { chart, type Chart, type Outline } from "../alerting/incidents/incident.js";
+import { queueOf } from "../alerting/incidents/queue-traces.js";
 import { allChecks } from "../checks/table.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { GatewayStatus } from "../gateway/status.js";
 import { mergeRankings, queueRanking, rankQueues, type QueueRanking } from "./page-queues.js";
 import { forPeer, queryOf } from "./query.js";
 
-const MOST_LISTED = 1000;
+const MAX_LISTED = 1000;
 
 /** `/api/status` without the checks that pass, which are most of its bytes. */
 export interface PageStatus extends GatewayStatus {
@@ -29,7 +29,7 @@ export interface PageQueues extends QueueRanking {
   unanswered: string[];
 }
 
-const most = z.coerce.number().int().min(1).max(MOST_LISTED).default(10);
+const most = z.coerce.number().int().min(1).max(MAX_LISTED).default(10);
 const local = z.string().optional();
 const statusQuery = z.object({ incidents: most });
 const queuesQuery = z.object({ search: z.string().default(""), most, local });
@@ -73,7 +73,7 @@ export function registerPageData(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/page/queues", async (request): Promise<PageQueues> => {
     const { search, most, local } = queryOf(request, queuesQuery);
     const asking = local === undefined ? (onCall.peers?.askEach(forPeer(request), queueRanking) ?? []) : [];
-    const resources = onCall.brokers.map(({ unit }) => unit.runner.resource);
+    const resources = onCall.brokers.map(({ target }) => target.runner.resource);
     const own = await rankQueues(resources, search, most);
     for (const listed of [...own.deepest, ...own.growing]) listed.cluster = onCall.source(listed.source)?.cluster;
     const answers = await Promise.all(asking);

@@ -89,7 +89,7 @@ function findHere({ onCall }: Gateway, { name, vhost, type, cluster, node }: Que
   if (holders[0]) return { found: figuresOf(holders[0], labels), blind: [] };
   return {
     blind: sources.filter((source) => mayHide(source, labels, onCall.nowMs)).map(nodeOf),
-    serves: sources.some(({ unit }) => !PASSIVE.includes(unit.runner.resource.role)),
+    serves: sources.some(({ target }) => !PASSIVE.includes(target.runner.resource.role)),
   };
 }
 
@@ -101,7 +101,7 @@ function figuresOf(source: WatchedSource, labels: Labels): Finding["found"] {
     ready: value(broker.queueReady),
     unacked: value(broker.queueUnacked),
     consumers: value(broker.queueConsumers),
-    drain_time: depth === 0 ? 0 : (source.unit.checks.drainTime(labels) ?? null),
+    drain_time: depth === 0 ? 0 : (source.target.checks.drainTime(labels) ?? null),
     node: nodeOf(source),
   };
 }
@@ -113,7 +113,7 @@ function valueOf(source: WatchedSource, metric: Metric, labels: Labels): number 
 
 /** Whether the broker could have the queue though it gives no fresh depth for it. */
 function mayHide(source: WatchedSource, { vhost, queue }: Labels, nowMs: number): boolean {
-  const { runner } = source.unit;
+  const { runner } = source.target;
   const depths = runner.resource.columns(broker.queueDepth);
   const endpoints = runner.endpoints().filter(({ derived }) => !derived);
   // Once its depths have ended, nothing tells which endpoint gave them.
@@ -129,6 +129,6 @@ function mayHide(source: WatchedSource, { vhost, queue }: Labels, nowMs: number)
   );
 }
 
-function nodeOf({ unit }: WatchedSource): string {
-  return unit.blueprint.labels["broker.node"]!;
+function nodeOf({ target }: WatchedSource): string {
+  return target.config.labels["broker.node"]!;
 }

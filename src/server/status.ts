@@ -1,5 +1,5 @@
 import type { FastifyInstance } from "fastify";
-import type { Brief } from "../cluster/brief.js";
+import type { Brief } from "../alerting/peers/brief.js";
 import type { Gateway } from "../gateway/gateway.js";
 
 /** `GET /api/status`. Peers ask for it with `?brief` in every round, and get only what they show or act on. */

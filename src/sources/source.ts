@@ -2,11 +2,11 @@ import type { Culprit, Inquiry } from "../model/culprit.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
-import type { SavedState } from "../runtime/saved-state.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
 import type { Limits } from "../schema/limits.js";
 import type { Collection } from "../store/collection.js";
 import type { Resource } from "../store/resource.js";
-import type { Scanners } from "../formats/prometheus/reader.js";
+import type { Scanners } from "./prometheus/reader.js";
 import type { HostConfig } from "./host/config.js";
 
 /**

@@ -4,8 +4,8 @@ import * as z from "zod";
 import { bufferOf } from "../bytes/words.js";
 import type { Part } from "../model/metric.js";
 import { inSlices } from "../runtime/slices.js";
-import { readAttributes } from "./attributes.js";
-import { PointReader } from "./points.js";
+import { readAttributes } from "../formats/attributes.js";
+import { PointReader } from "../formats/points.js";
 import { SeriesTable } from "./series-table.js";
 
 /** A chunk takes a few milliseconds to make, save or read. */

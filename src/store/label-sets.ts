@@ -2,12 +2,12 @@ import { ByteSet } from "../bytes/byte-set.js";
 import { ProtobufWriter } from "../bytes/protobuf.js";
 import type { Renumbering } from "../bytes/shared-array.js";
 import type { Preparation } from "../bytes/steps.js";
-import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "./attributes.js";
+import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "../formats/attributes.js";
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
 
 const scratch = new ProtobufWriter();
-const MOST_FAMILIAR = 1000;
+const MAX_FAMILIAR = 1000;
 
 const reservedByKeys = new Map<string, ReadonlySet<string>>();
 
@@ -76,7 +76,7 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
   familiar(id: number): Labels {
     let labels = this.#familiar?.byId.get(id);
     if (labels) return labels;
-    if (!this.#familiar || this.#familiar.byId.size >= MOST_FAMILIAR)
+    if (!this.#familiar || this.#familiar.byId.size >= MAX_FAMILIAR)
       this.#familiar = { byId: new Map(), ids: new Map() };
     this.#familiar.byId.set(id, (labels = this.labels(id)));
     this.#familiar.ids.set(labels, id);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../runtime/clock.js";
-import { Stamps } from "../runtime/stamps.js";
-import { Turns } from "../runtime/turns.js";
+import { Timestamps } from "../runtime/timestamps.js";
+import { SerialQueue } from "../runtime/serial-queue.js";
 import { Collection } from "./collection.js";
 import type { Column } from "./column.js";
 import { endedTable, inventory, inventoryOf, type Inventory } from "./inventory.js";
@@ -68,7 +68,7 @@ export class Resource {
   readonly tables: SeriesTable[] = [];
   role: Role = "unknown";
   starts: StartTimes = {};
-  readonly stamps: Stamps;
+  readonly stamps: Timestamps;
   readonly shaper: Shaper | undefined;
   maxSeries: number;
 
@@ -81,7 +81,7 @@ export class Resource {
   readonly #updated: SeriesTable[] = [];
   #attributes: Labels;
   #reported: Labels = {};
-  readonly #turns = new Turns();
+  readonly #turns = new SerialQueue();
 
   constructor(options: ResourceOptions) {
     this.#options = options;
@@ -89,7 +89,7 @@ export class Resource {
     this.key = `${service}/${instance}`;
     this.identifyingAttributes = { "service.name": service, "service.instance.id": instance };
     this.#attributes = { ...attributes, ...this.identifyingAttributes };
-    this.stamps = new Stamps(options.clock);
+    this.stamps = new Timestamps(options.clock);
     this.shaper = options.shaper;
     this.maxSeries = options.maxSeries;
     this.createdAtMs = options.clock.now();
@@ -141,17 +141,17 @@ export class Resource {
    * share a timestamp and wait for `flush`.
    */
   transact(prepare: () => Transaction): Promise<void> {
-    return this.#turns.take(() => this.#apply(prepare));
+    return this.#turns.run(() => this.#apply(prepare));
   }
 
   /** Resolves when everything committed so far has reached the exporters. */
   flush(): Promise<void> {
-    return this.#turns.take(() => this.#publish());
+    return this.#turns.run(() => this.#publish());
   }
 
   /** Runs `read` when earlier transactions are done. Later ones wait for it, so the tables stand still while it pauses. */
   holdStill(read: () => Promise<void>): Promise<void> {
-    return this.#turns.take(read);
+    return this.#turns.run(read);
   }
 
   /** The current series of a gauge or counter, hidden ones included, without decoding their labels. */
@@ -204,7 +204,7 @@ export class Resource {
 
   /** Ends the series on a chunk of an earlier process's inventory, but for those that go on. Rejects a damaged one. */
   endEarlier(saved: unknown): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#turns.run(async () => {
       for (const entry of inventory.parse(saved)) {
         const table = endedTable(entry, this.#exported(this.tables));
         (this.#gathered ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });

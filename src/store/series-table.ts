@@ -8,7 +8,7 @@ import { hasOutgrown, SLACK } from "./garbage.js";
 import type { LabelSets } from "./label-sets.js";
 import { planLayout } from "./layout.js";
 import { OrderedListing, type Listing, type Run } from "./listing.js";
-import { copyOf, seal, type Points } from "./points.js";
+import { copyOf, seal, type Points } from "../formats/points.js";
 import type { Staging } from "./staging.js";
 
 const { ENDING, LIVE, STAMPED } = FLAGS;

@@ -16,7 +16,7 @@ import { link } from "../../tools/simulators/solace/state.js";
 const { panels, templating } = JSON.parse(readFileSync(join(ROOT, "config/grafana/brokerscope.json")));
 const queries = panels.flatMap(({ title, targets = [] }) => targets.map((target) => ({ title, ...target })));
 const ALL = Object.fromEntries(templating.list.map(({ name, allValue }) => [name, allValue]));
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 /** Fills in the variables, as Grafana does. */
 function expand(text, chosen) {
@@ -87,7 +87,7 @@ test("the Grafana dashboard", async (t) => {
       eventually(async () => {
         await database.flush?.();
         await check();
-      }, PATIENCE_MS);
+      }, TIMEOUT_MS);
     const panel = (title, chosen) =>
       database.query(expand(queries.find((query) => query.title === title).expr, chosen));
     const labelsOf = async (label, ...asked) =>
@@ -157,6 +157,6 @@ test("the Grafana dashboard", async (t) => {
         assert.equal((await query(expand(ready, { cluster: "orders" })))[0]?.value, 7);
         assert.equal((await query(expand(ready, { node: "lavinmq-2", role: "leader" })))[0]?.value, 7);
       }
-    }, PATIENCE_MS);
+    }, TIMEOUT_MS);
   });
 });

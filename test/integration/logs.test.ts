@@ -9,7 +9,7 @@ import { configFile, freePort, launchBrokerscope, program } from "../../tools/ri
 import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
 import { startRabbitmq } from "../support/rabbitmq.js";
 import { systemClock } from "../../src/runtime/clock.js";
-import { lavinmqLine, statesOf, watchLog } from "../unit/logs/watch.js";
+import { lavinmqLine, statesOf, watchLog } from "../unit/sources/logs/watch.js";
 
 /** Debian keeps it off PATH. */
 const DEBIAN_JOURNAL_REMOTE = "/lib/systemd/systemd-journal-remote";

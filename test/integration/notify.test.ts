@@ -11,7 +11,7 @@ import { startCluster } from "../support/rabbitmq.js";
 import { ask, runBrokerscope } from "../support/server.js";
 import { startService } from "../support/services.js";
 
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 
 /** A real Alertmanager, which passes everything on to `hook`. */
 async function startAlertmanager(t) {
@@ -101,8 +101,7 @@ test("three RabbitMQ nodes, each with its gateway", async (t) => {
   );
   const gateways = await Promise.all(files.map((file) => runBrokerscope(t, ["--config", file])));
   const told = (pattern) => slack.taken.filter(({ text }) => pattern.test(text));
-  const toldOnce = (pattern) =>
-    eventually(() => (assert.equal(told(pattern).length, 1), told(pattern)[0]), PATIENCE_MS);
+  const toldOnce = (pattern) => eventually(() => (assert.equal(told(pattern).length, 1), told(pattern)[0]), TIMEOUT_MS);
 
   await t.test("a client on another node stops acknowledging, and the message names it", async (t) => {
     await (await connectTo(t, nodes[0])).fill("invoices", 700, "quorum");
@@ -144,7 +143,7 @@ test("three RabbitMQ nodes, each with its gateway", async (t) => {
         const claims = Object.values((await ask(`${url}/api/status?brief`)).json().claims).flatMap(Object.values);
         assert.equal(claims.filter(({ fires, toldAtMs }) => fires && toldAtMs > 0).length, 2);
       }
-    }, PATIENCE_MS);
+    }, TIMEOUT_MS);
     assert.equal(told(/PublishersBlocked/).length, 1);
     assert.equal((await alertmanager.alerts("PublishersBlocked")).length, 1);
   });

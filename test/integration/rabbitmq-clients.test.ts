@@ -12,7 +12,7 @@ import { startGateway } from "../support/gateway.js";
 import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
 
 const PLUGINS = ["rabbitmq_mqtt", "rabbitmq_shovel_management", "rabbitmq_federation_management"];
-const PATIENCE_MS = 45_000;
+const TIMEOUT_MS = 45_000;
 const inRoot = (queue) => ({ vhost: "/", queue });
 
 async function client(t, node, name) {
@@ -25,8 +25,8 @@ async function client(t, node, name) {
 /** A gateway whose rounds are repeated until `expect` holds. */
 async function watch(t, entry) {
   const sidecar = await startGateway(t, { brokers: [{ type: "rabbitmq", ...entry }] });
-  const { resource, sources } = sidecar.gateway.units[0].runner;
-  const until = (expect) => eventually(async () => expect(await sidecar.round()), PATIENCE_MS);
+  const { resource, sources } = sidecar.gateway.targets[0].runner;
+  const until = (expect) => eventually(async () => expect(await sidecar.round()), TIMEOUT_MS);
   const culprits = async (suspicion, labels = {}) => {
     const source = sources.find((one) => one.culprits);
     return (await source.culprits([{ suspicion, labels }], new AbortController().signal))[0];

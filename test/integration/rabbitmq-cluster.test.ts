@@ -7,7 +7,7 @@ import { pointsOf } from "../../tools/rig/otlp.js";
 import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
 import { startCluster } from "../support/rabbitmq.js";
 
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 
 const states = (points, name, key) =>
   Object.fromEntries(points.find(name).map(({ labels }) => [labels[key], labels.state]));
@@ -24,7 +24,7 @@ for (const version of [3, 4]) {
       management: { ...login, url: node.managementUrl, ...management },
     });
     const watch = (inner, brokers) => startGateway(inner, { interval: "1s", brokers }, { clock: systemClock });
-    const until = ({ round }, check) => eventually(async () => check(await round()), PATIENCE_MS);
+    const until = ({ round }, check) => eventually(async () => check(await round()), TIMEOUT_MS);
     const client = await connectTo(t, first);
     await client.fill("classic.1", 10);
     await client.fill("replicated", 100, "quorum");

@@ -8,7 +8,7 @@ import { configFile, freePort, launchBrokerscope, startVictoriaMetrics } from ".
 import { addMonitor, connectTo } from "../support/rabbitmq-clients.js";
 import { startRabbitmq } from "../support/rabbitmq.js";
 
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 const QUOTED = 'say "hi", {twice} \\';
 
 const ALARMS = {
@@ -57,7 +57,7 @@ for (const version of [3, 4]) {
             [depth],
             output.stderr,
           );
-        }, PATIENCE_MS);
+        }, TIMEOUT_MS);
       }
     });
 
@@ -74,7 +74,7 @@ for (const version of [3, 4]) {
           gateway.status().resources[0].endpoints.filter(({ error }) => error),
           [],
         );
-      }, PATIENCE_MS);
+      }, TIMEOUT_MS);
     });
 
     await t.test("a vhost without a permission entry is reported, not taken as healthy", async (t) => {
@@ -103,7 +103,7 @@ for (const version of [3, 4]) {
               { alarm, publishing, blocked: throttled("blocked"), blocking: throttled("blocking") },
               expected,
             );
-          }, PATIENCE_MS);
+          }, TIMEOUT_MS);
 
         const publisher = await connectTo(t, node);
         await node.ctl(...raise);

@@ -12,10 +12,10 @@ import { startPrometheus, startVictoriaMetrics } from "../../tools/rig/programs.
 import { startGateway } from "../support/gateway.js";
 import { protobufOf, startReceiving } from "../support/receiving.js";
 import { ANY_PORT } from "../support/server.js";
-import { EVERY_TYPE } from "../unit/protocols/every-type.js";
+import { EVERY_TYPE } from "../support/every-point-type.js";
 
 const RECEIVER = "--web.enable-remote-write-receiver";
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const exporterTo = ({ url }, version) => ({
   type: "prometheus_remote_write",
   endpoint: `${url}/api/v1/write`,
@@ -36,7 +36,7 @@ test("Prometheus and VictoriaMetrics answer with what was written", async (t) =>
   for (const [name, database] of Object.entries({ Prometheus: prometheus, VictoriaMetrics: victoria })) {
     for (const version of ["1.0", "2.0"]) {
       const job = `app-${version}`;
-      const settled = (check) => eventually(async () => (await database.flush?.(), check()), PATIENCE_MS);
+      const settled = (check) => eventually(async () => (await database.flush?.(), check()), TIMEOUT_MS);
       const values = async (query, time) => (await database.query(query, time && { time })).map(({ value }) => value);
 
       await t.test(`${name}, ${version}: a scrape`, async (t) => {
@@ -120,7 +120,7 @@ test("the dashboard and the rules give the same answers over remote write as ove
     ...ruling,
     scrape_configs: [{ job_name: "sidecars", honor_labels: true, static_configs }],
   });
-  await eventually(async () => assert.equal((await scraping.query("up"))[0]?.value, 1), PATIENCE_MS);
+  await eventually(async () => assert.equal((await scraping.query("up"))[0]?.value, 1), TIMEOUT_MS);
 
   // The leaders change on the way, so that series end. Then nothing moves, and both have the last collection.
   for (let count = 0; count < 8; count++) {
@@ -156,6 +156,6 @@ test("the dashboard and the rules give the same answers over remote write as ove
       if (expected.length > 0) answered++;
     }
     assert.ok(answered >= 25, `only ${answered} queries have an answer`);
-  }, PATIENCE_MS);
+  }, TIMEOUT_MS);
   for (const { rejected, dropped } of gateway.status().exporters) assert.deepEqual([rejected, dropped.refused], [0, 0]);
 });

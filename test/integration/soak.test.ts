@@ -12,7 +12,7 @@ import { capture, withValue } from "../support/captures.js";
 
 const SECONDS = Number(process.env.SOAK_SECONDS ?? 25);
 const SEED = Number(process.env.SOAK_SEED ?? 1);
-const MOST_RISE = 100;
+const MAX_RISE = 100;
 const DELIVERED = "lavinmq_global_messages_delivered_total";
 const PAGE = [200, { "content-type": "text/html" }, "<html>Sign in</html>"];
 const ANSWERS = [
@@ -60,7 +60,7 @@ async function startSources(t, random) {
   let replies = 0;
   sources.url = await serve(t, (request, response) => {
     if (request.url === "/app") return response.end(`serial ${sources.lives.push(sources.life) - 1}\n`);
-    const step = sources.frozen || replies++ === 0 ? 0 : random.below(8) === 0 ? -10_000 : 1 + random.below(MOST_RISE);
+    const step = sources.frozen || replies++ === 0 ? 0 : random.below(8) === 0 ? -10_000 : 1 + random.below(MAX_RISE);
     sources.total += step;
     sources.steps.push({ step, life: sources.life });
     const uptime = Math.floor((Date.now() - startedMs) / 1000);

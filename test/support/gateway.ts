@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { buffer } from "node:stream/consumers";
 import { pino } from "pino";
 import { parseConfig } from "../../src/config/load.js";
-import { renderMetrics } from "../../src/formats/prometheus/exposition/render.js";
+import { renderMetrics } from "../../src/server/exposition/render.js";
 import { Gateway } from "../../src/gateway/gateway.js";
 import { defer, eventually, fakeClock, temporaryDirectory } from "../../tools/rig/basics.js";
 import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
@@ -50,7 +50,7 @@ export async function startGateway(t, settings, { clock = fakeClock(), exporter 
       return received();
     },
     /** What `/metrics` shows. */
-    page: async () => String(await buffer(renderMetrics(gateway.units.map(({ runner }) => runner.resource)))),
+    page: async () => String(await buffer(renderMetrics(gateway.targets.map(({ runner }) => runner.resource)))),
     /** The status of an endpoint of the first resource, or of the one at `index`. */
     endpoint: (name, index = 0) =>
       gateway.status().resources[index].endpoints.find((endpoint) => endpoint.name === name),

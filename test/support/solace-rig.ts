@@ -24,9 +24,9 @@ export async function startRig(t, state = {}, settings = {}) {
         .resources[0].checks.filter((check) => check.alert === name && /pending|firing/.test(check.state))
         .map(({ summary }) => summary),
     /** The broker's words on a link that is down. */
-    reason: (link) => reasonFor(gateway.gateway.units[0].runner.resource, broker.linkUp, { link }),
+    reason: (link) => reasonFor(gateway.gateway.targets[0].runner.resource, broker.linkUp, { link }),
     culprits: (inquiries, signal = new AbortController().signal) =>
-      gateway.gateway.units[0].runner.sources[0].culprits(inquiries, signal),
+      gateway.gateway.targets[0].runner.sources[0].culprits(inquiries, signal),
     asked: (command) => solace.requests.filter((request) => request.command === command),
   };
 }

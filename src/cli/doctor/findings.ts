@@ -1,7 +1,7 @@
 /** What is wrong with one resource: the checks that hold, and the faults of its endpoints. */
 import type { Culprit } from "../../model/culprit.js";
 import type { Problem } from "../../model/errors.js";
-import { isHarmless } from "../../model/harmless.js";
+import { isInformational } from "../../model/informational.js";
 import { countsAtOnce, isRaised } from "./merge.js";
 import type { SeenResource, SeenResult } from "./running.js";
 
@@ -70,7 +70,7 @@ export function findingsOf(resource: SeenResource): Finding[] {
       );
   }
   for (const warning of endpoints.flatMap(({ warnings }) => warnings)) {
-    findings.push(fault(isHarmless(warning) ? "notice" : "warning", source, warning));
+    findings.push(fault(isInformational(warning) ? "notice" : "warning", source, warning));
   }
   return findings;
 }

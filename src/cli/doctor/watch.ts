@@ -29,7 +29,7 @@ export interface Watched {
 }
 
 /** A `stat` on a dead mount cannot be cancelled. */
-const STOP_PATIENCE_MS = 1000;
+const STOP_TIMEOUT_MS = 1000;
 
 const FIGURES: readonly [Metric, Unit, string][] = [
   [broker.ready, "count", "ready"],
@@ -58,11 +58,11 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
     const { resources: all, peers } = gateway.status();
     const resources = all.map((status, index) => ({
       ...withSilenceAsFailure(status, durationMs),
-      figures: figuresOf(gateway.units[index]!.runner.resource),
+      figures: figuresOf(gateway.targets[index]!.runner.resource),
     }));
     return { durationMs, resources: resources.filter(({ kind }) => kind !== "gateway"), peers };
   } finally {
-    await Promise.race([gateway.stop(), sleep(STOP_PATIENCE_MS, undefined, { ref: false })]);
+    await Promise.race([gateway.stop(), sleep(STOP_TIMEOUT_MS, undefined, { ref: false })]);
   }
 }
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 import { Reserve } from "../../runtime/state/reserve.js";
-import { blockBytes } from "../../sources/host/block-size.js";
+import { blockBytes } from "../../runtime/state/block-size.js";
 import type { Segment, Storage } from "./segment.js";
 
 const MIB = 2 ** 20;

@@ -1,7 +1,7 @@
 /** Points that need more than a label set and a value: histograms, summaries, and those with times or exemplars. */
 import { DELIMITED, FIXED64, nanoseconds, ProtobufReader, tag, type ProtobufWriter } from "../../bytes/protobuf.js";
 import { copyBytes, viewOf } from "../../bytes/words.js";
-import { writeAttribute } from "../../store/attributes.js";
+import { writeAttribute } from "../attributes.js";
 import type { Exemplar } from "../../model/metric.js";
 import type { Span } from "../plan.js";
 import {

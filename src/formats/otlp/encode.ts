@@ -1,7 +1,7 @@
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
-import { POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../../store/attributes.js";
-import { PointReader } from "../../store/points.js";
+import { POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../attributes.js";
+import { PointReader } from "../points.js";
 import type { Labels, Metric, MetricKind } from "../../model/metric.js";
 import { passesOf } from "../passes.js";
 import type { Payload } from "../payload.js";

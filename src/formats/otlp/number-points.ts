@@ -1,6 +1,6 @@
 import { DELIMITED, FIXED64, nanoseconds, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
-import type { PointReader } from "../../store/points.js";
+import type { PointReader } from "../points.js";
 import { REQUEST_LIMITS } from "../payload.js";
 import type { Span } from "../plan.js";
 

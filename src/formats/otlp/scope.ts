@@ -1,5 +1,5 @@
 import type { ProtobufWriter } from "../../bytes/protobuf.js";
-import { writeAttribute } from "../../store/attributes.js";
+import { writeAttribute } from "../attributes.js";
 import type { Labels } from "../../model/metric.js";
 
 const GATEWAY_SCOPE: Labels = { otel_scope_name: "brokerscope" };

@@ -13,7 +13,7 @@ const HEADER = /^\s*#[ \t]+(TYPE|HELP|UNIT)[ \t]+(?:([^\s"]+)|"((?:[^"\\]|\\.)+)
 /** How a sample with labels ends. */
 export const CLOSES_LABELS = /"\} (\S+)\n$/;
 const FIELDS = { TYPE: "type", HELP: "help", UNIT: "unit" } as const;
-const MOST_REMEMBERED = { bytes: 1 << 20, lists: 64, listLength: 10_000 };
+const MAX_REMEMBERED = { bytes: 1 << 20, lists: 64, listLength: 10_000 };
 
 let known = { lines: new ByteSet(), headers: [] as Header[] };
 let lastFound = 0;
@@ -30,7 +30,7 @@ export function headerAt(view: DataView, from: number, to: number): Header | und
   const field = FIELDS[found[1] as keyof typeof FIELDS];
   const value = field === "help" ? unescape(found[4] ?? "") : found[4]?.trim().toLowerCase();
   const header = { name: found[2] ?? unescape(found[3]!), field, value, line, closesLabels: CLOSES_LABELS.test(line) };
-  if (known.lines.byteLength > MOST_REMEMBERED.bytes) known = { lines: new ByteSet(), headers: [] };
+  if (known.lines.byteLength > MAX_REMEMBERED.bytes) known = { lines: new ByteSet(), headers: [] };
   known.headers[(lastFound = known.lines.intern(view, from, to))] = header;
   return header;
 }
@@ -68,8 +68,7 @@ export class HeaderList {
       other.headers.length === count && other.headers.every(({ line }, index) => line === headers[index]!.line);
     const families = (before && isSame(before) ? before : shared.find(isSame))?.families;
     const declared = { headers, families: families ?? new Families(headers) };
-    if (!families && count <= MOST_REMEMBERED.listLength && shared.push(declared) > MOST_REMEMBERED.lists)
-      shared.shift();
+    if (!families && count <= MAX_REMEMBERED.listLength && shared.push(declared) > MAX_REMEMBERED.lists) shared.shift();
     return declared;
   }
 }

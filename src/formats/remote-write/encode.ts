@@ -1,8 +1,8 @@
 import { ByteWriter } from "../../bytes/byte-writer.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import { BOUND_LABELS } from "../../model/series-names.js";
-import { POINT_ATTRIBUTES } from "../../store/attributes.js";
-import { PointReader } from "../../store/points.js";
+import { POINT_ATTRIBUTES } from "../attributes.js";
+import { PointReader } from "../points.js";
 import { passesOf } from "../passes.js";
 import type { Payload } from "../payload.js";
 import type { EncodeTask, Excerpt, Section, Span } from "../plan.js";

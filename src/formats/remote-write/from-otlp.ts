@@ -15,7 +15,7 @@ import { writeNativeHistogram } from "./native-histogram.js";
 import { requestWriter, type RequestWriter } from "./request.js";
 
 const EXEMPLAR = { time: 2, asDouble: 3, spanId: 4, traceId: 5, asInt: 6, attributes: 7 };
-const MOST_TARGETS = 10_000;
+const MAX_TARGETS = 10_000;
 const NO_EXEMPLARS: readonly Exemplar[] = [];
 const scratch = new ProtobufWriter();
 
@@ -55,7 +55,7 @@ export class OtlpConverter {
     conversion.latestMs = 0;
     const key = hash("sha256", metric.resourceHead, "base64");
     if (!this.options.describes || timeMs <= (this.#described.get(key) ?? 0)) return;
-    if (this.#described.size >= MOST_TARGETS) this.#described.clear();
+    if (this.#described.size >= MAX_TARGETS) this.#described.clear();
     this.#described.set(key, timeMs);
     const { service: job, instance, rest: attributes } = resourceOf(metric);
     if (!(job || instance) || Object.keys(attributes).length === 0) return;

@@ -25,13 +25,13 @@ interface Step {
 
 const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
 const MARK = { is: "mark", index: 0 } as const;
-const MOST_LAYOUTS = 2000;
+const MAX_LAYOUTS = 2000;
 const LONGEST_SIGNATURE = 1000;
-const MOST_ATTRIBUTES = 64;
+const MAX_ATTRIBUTES = 64;
 const fields = new FieldCursor(new DataView(new ArrayBuffer(0)));
 const layouts = new Map<string, Layout>();
 /** For each attribute of the point at hand: where its key and its value start and end. */
-const found = new Int32Array(MOST_ATTRIBUTES * 4);
+const found = new Int32Array(MAX_ATTRIBUTES * 4);
 
 /** Turns OTLP attributes into the sorted labels of one request, from bytes to bytes, and adds the labels they share. */
 export class SeriesLabels {
@@ -119,7 +119,7 @@ export class SeriesLabels {
     const signature = this.#signature + JSON.stringify(keys);
     if (signature.length > LONGEST_SIGNATURE) return { keys: [], steps: undefined };
     if (!layouts.has(signature)) {
-      if (layouts.size >= MOST_LAYOUTS) layouts.clear();
+      if (layouts.size >= MAX_LAYOUTS) layouts.clear();
       layouts.set(signature, this.#plan(keys));
     }
     return (this.#layout = layouts.get(signature)!);
@@ -160,7 +160,7 @@ function findAttributes(view: DataView, from: number, to: number, attributeTag: 
   for (let at = from; at < to;) {
     at = fields.read(at);
     if (fields.key !== attributeTag) continue;
-    if (count === MOST_ATTRIBUTES || fields.from === at) return -1;
+    if (count === MAX_ATTRIBUTES || fields.from === at) return -1;
     const keyEnd = fields.read(fields.from);
     if (fields.key !== FIRST_FIELD || keyEnd === at) return -1;
     found[count * 4] = fields.from;

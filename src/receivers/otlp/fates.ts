@@ -1,7 +1,7 @@
 /** What relabel rules make of each received series. The rules run once for it, and the answer is remembered. */
 import { hash } from "node:crypto";
 import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
-import { addsUp } from "../../catalog/folding.js";
+import { addsUp } from "../../process/folding.js";
 import { attributeText, attributeTexts, payloadOf } from "../../formats/otlp/read/attributes.js";
 import { describe, doubleIn, fieldsWithout, payloadsIn, resourceOf, scopeOf } from "../../formats/otlp/read/metrics.js";
 import { temporalityOf, type ReceivedMetric } from "../../formats/otlp/read/metrics.js";
@@ -11,7 +11,7 @@ import type { Labels, Metric, Part } from "../../model/metric.js";
 import { prometheusName } from "../../model/prometheus-names.js";
 import type { Rule } from "../../process/relabel/config.js";
 import { Shaping } from "../../process/shaping.js";
-import { writeAttribute } from "../../store/attributes.js";
+import { writeAttribute } from "../../formats/attributes.js";
 import type { Lineage } from "./lineage.js";
 import { addingOf, type Adding, type Member } from "./merging.js";
 

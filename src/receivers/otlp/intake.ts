@@ -13,7 +13,7 @@ import { decodedBody, tooLarge } from "../../runtime/http/body.js";
 import { refusalOf } from "../../runtime/listener/access.js";
 import { arriving } from "../../runtime/listener/arriving.js";
 import type { Address } from "../../runtime/listener/listen.js";
-import { Turns } from "../../runtime/turns.js";
+import { SerialQueue } from "../../runtime/serial-queue.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import type { ReceiverContext, Surroundings } from "../receiver.js";
 import type { OtlpReceiverConfig } from "./config.js";
@@ -44,7 +44,7 @@ export class Intake {
   #heldBytes = 0;
   readonly #underWay = new Set<Promise<unknown>>();
   /** One request's points enter the backlogs before the next one's. */
-  readonly #turns = new Turns();
+  readonly #turns = new SerialQueue();
 
   constructor(private readonly context: ReceiverContext) {
     this.tally = new Tally(context.log, context.clock);
@@ -88,7 +88,7 @@ export class Intake {
   }
 
   close(): Promise<void> {
-    return this.#turns.take(() => this.#relabeller?.close());
+    return this.#turns.run(() => this.#relabeller?.close());
   }
 
   async #take({ listen, headers, body: stream, form, fault }: Request, held: { bytes: number }): Promise<Answer> {
@@ -112,7 +112,7 @@ export class Intake {
       maxPoints: limits.max_series,
       maxPointBytes: limits.max_line_size,
     });
-    return this.#turns.take(() => this.#pass(reading));
+    return this.#turns.run(() => this.#pass(reading));
   }
 
   async #gather(chunks: AsyncIterable<Uint8Array>, held: { bytes: number }, framingBytes: number): Promise<Buffer> {

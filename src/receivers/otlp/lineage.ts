@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import * as z from "zod";
 import { GatewayError } from "../../model/errors.js";
-import type { SavedState } from "../../runtime/saved-state.js";
+import type { SavedState } from "../../runtime/state/saved-state.js";
 import { newTarget, type Member, type Target } from "./merging.js";
 
 const DOCUMENT = "sums";
@@ -10,7 +10,7 @@ const BEHIND = "sums-behind";
 /** A series that has been silent for this long is forgotten. */
 const SILENT_MS = 3_600_000;
 /** Past this many, series that stand alone are forgotten too, since the rules give the same answer again. */
-const MOST_REMEMBERED = 500_000;
+const MAX_REMEMBERED = 500_000;
 const SAVE_EVERY_MS = 15_000;
 
 const numbers = z.array(z.number());
@@ -37,7 +37,7 @@ export class Lineage {
   readonly #targets = new Map<string, Target>();
   #sweptMs: number;
   #savedMs: number;
-  #sweepAt = MOST_REMEMBERED;
+  #sweepAt = MAX_REMEMBERED;
   #hasSums = false;
   /** When the sums were found lost, until the series that fed them have had time to come back. */
   #lostMs: number | undefined;
@@ -102,7 +102,7 @@ export class Lineage {
       if (target.members.length === 0) this.#targets.delete(target.id);
     }
     this.#sweptMs = nowMs;
-    this.#sweepAt = this.#members.size + MOST_REMEMBERED;
+    this.#sweepAt = this.#members.size + MAX_REMEMBERED;
     return true;
   }
 

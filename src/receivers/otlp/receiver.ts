@@ -4,7 +4,7 @@ import type { Server as TlsServer } from "node:tls";
 import { toProblem } from "../../model/errors.js";
 import { followRotation } from "../../runtime/listener/certificate.js";
 import { listenFailed, shownAddress, type Address } from "../../runtime/listener/listen.js";
-import { atMost } from "../../runtime/waiting.js";
+import { waitAtMost } from "../../runtime/waiting.js";
 import { readKeyPair, type KeyPairFiles } from "../../schema/key-pair.js";
 import type { Receiver, ReceiverContext, ReceiverReport, Surroundings } from "../receiver.js";
 import { addressesOf, type OtlpReceiverConfig } from "./config.js";
@@ -67,7 +67,7 @@ export class OtlpReceiver implements Receiver<OtlpReceiverConfig> {
     log.info({ url, protocol }, `receiving OTLP over ${protocol === "grpc" ? "gRPC" : "HTTP"} at ${url}`);
     return async () => {
       server.close();
-      await atMost(FINISHING_MS, this.#intake.answered());
+      await waitAtMost(FINISHING_MS, this.#intake.answered());
       for (const socket of sockets) socket.destroy();
     };
   }

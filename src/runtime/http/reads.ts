@@ -10,7 +10,7 @@ const LARGE_READ_BYTES = SPARE_BYTES / 4;
 const POOLED_BYTES = 4096;
 const REST_MS = 30;
 /** Where the kernel's buffers are small, each rest holds the broker up. So a reply is never delayed by more than 2 s. */
-const MOST_RESTS = 64;
+const MAX_RESTS = 64;
 
 const idleTime = (): number => performance.nodeTiming.idleTime;
 
@@ -58,7 +58,7 @@ export function largeReads(mayRest: boolean): OnReadOpts {
         const slept = idleTime() > idleMs;
         idleMs = idleTime();
         // After undici has had the chunk, since its asking for more would end the rest.
-        if (slept && !large && rests++ < MOST_RESTS) process.nextTick(rest, this);
+        if (slept && !large && rests++ < MAX_RESTS) process.nextTick(rest, this);
       }
       return this.readableLength < LARGE_READ_BYTES;
     },

@@ -1,5 +1,5 @@
 /** Which charts a broker, a host and a queue have. */
-import type { Chart } from "../../checks/incidents/incident.js";
+import type { Chart } from "../../alerting/incidents/incident.js";
 import type { ChartSettings } from "./chart.js";
 import { bytes, compact, exact, latency, percent } from "./format.js";
 

@@ -1,6 +1,6 @@
 /** The dialog in which a queue, a node or an incident opens. */
-import { placeOf } from "../../checks/incidents/firing.js";
-import type { Chart, Incident } from "../../checks/incidents/incident.js";
+import { placeOf } from "../../alerting/incidents/firing.js";
+import type { Chart, Incident } from "../../alerting/incidents/incident.js";
 import type { Labels } from "../../model/metric.js";
 import { opened } from "./addresses.js";
 import { read } from "./api.js";

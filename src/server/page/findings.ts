@@ -1,6 +1,6 @@
 /** What is wrong, most urgent first. */
 import type { Problem } from "../../model/errors.js";
-import { isHarmless } from "../../model/harmless.js";
+import { isInformational } from "../../model/informational.js";
 import type { PageStatus } from "../page-data.js";
 import { counted } from "./format.js";
 import { isBroker, nameOf, type Place } from "./places.js";
@@ -72,7 +72,7 @@ function collectionFindings(place: Place): Finding[] {
   const warnings = place.endpoints
     .filter(({ error }) => !error)
     .flatMap(({ name, warnings }) =>
-      warnings.filter((warning) => !isHarmless(warning)).map((warning) => finding(`Collecting ${name}`, warning)),
+      warnings.filter((warning) => !isInformational(warning)).map((warning) => finding(`Collecting ${name}`, warning)),
     );
   return [...failures, ...warnings];
 }

@@ -1,6 +1,6 @@
 /** The list of incidents, and one of them in full. */
-import { placeOf } from "../../checks/incidents/firing.js";
-import type { Incident, Outline } from "../../checks/incidents/incident.js";
+import { placeOf } from "../../alerting/incidents/firing.js";
+import type { Incident, Outline } from "../../alerting/incidents/incident.js";
 import type { PageStatus } from "../page-data.js";
 import { incidentAddress } from "./addresses.js";
 import { chart } from "./chart.js";

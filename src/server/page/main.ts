@@ -1,4 +1,4 @@
-import type { Chart } from "../../checks/incidents/incident.js";
+import type { Chart } from "../../alerting/incidents/incident.js";
 import type { PageQueues, PageStatus } from "../page-data.js";
 import { read } from "./api.js";
 import { refreshDetail } from "./detail.js";

@@ -1,5 +1,5 @@
 /** One row for each broker, wherever it is watched, and one for the host: role, health and the last half hour. */
-import type { Chart } from "../../checks/incidents/incident.js";
+import type { Chart } from "../../alerting/incidents/incident.js";
 import type { PageStatus } from "../page-data.js";
 import { nodeAddress } from "./addresses.js";
 import { chart } from "./chart.js";
@@ -11,7 +11,7 @@ import { isBroker, isSilent, kindOf, nameOf, type Place } from "./places.js";
 
 const PASSIVE_ROLES = ["follower", "standby", "monitor"];
 /** More brokers than this are ordered by their trouble, and the rest are listed without charts. */
-const MOST_CHARTED = 8;
+const MAX_CHARTED = 8;
 const ORDER = [...LEVELS, "unknown", "ok"];
 
 export const NO_HISTORY: Chart = { timesMs: [], lines: {} };
@@ -30,9 +30,9 @@ export interface Arrangement {
 export function arrange(places: readonly Place[], findings: readonly Finding[]): Arrangement {
   const nodeOf = (place: Place): Node => ({ place, ...healthOf(place, findings) });
   const brokers = places.filter(isBroker).map(nodeOf);
-  if (brokers.length > MOST_CHARTED) brokers.sort((a, b) => ORDER.indexOf(a.level) - ORDER.indexOf(b.level));
+  if (brokers.length > MAX_CHARTED) brokers.sort((a, b) => ORDER.indexOf(a.level) - ORDER.indexOf(b.level));
   const hosts = places.filter(({ kind, peer }) => kind === "host" && !peer).map(nodeOf);
-  return { charted: [...brokers.slice(0, MOST_CHARTED), ...hosts], listed: brokers.slice(MOST_CHARTED) };
+  return { charted: [...brokers.slice(0, MAX_CHARTED), ...hosts], listed: brokers.slice(MAX_CHARTED) };
 }
 
 function healthOf(place: Place, findings: readonly Finding[]): Omit<Node, "place"> {

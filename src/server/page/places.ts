@@ -1,6 +1,6 @@
 /** The resources of this gateway and of its peers, as one list. */
-import type { PeerResource } from "../../cluster/brief.js";
-import type { PeerStatus } from "../../cluster/peer.js";
+import type { PeerResource } from "../../alerting/peers/brief.js";
+import type { PeerStatus } from "../../alerting/peers/peer.js";
 import type { PageStatus } from "../page-data.js";
 
 const KINDS: Record<string, string> = { lavinmq: "LavinMQ", rabbitmq: "RabbitMQ", solace: "Solace" };

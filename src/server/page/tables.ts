@@ -1,14 +1,14 @@
 /** The page's lower lists: events, unmatched topics, exporters, notifiers and sources. */
 import type { ExporterStatus } from "../../exporters/exporter.js";
 import type { Problem } from "../../model/errors.js";
-import { isHarmless } from "../../model/harmless.js";
+import { isInformational } from "../../model/informational.js";
 import type { PageStatus } from "../page-data.js";
 import { element, folded, name, note, prose, table, type Content } from "./dom.js";
 import { ABSENT, ago, bytes, counted, dateAndTime, latency, span, whole } from "./format.js";
 import { isSilent, nameOf } from "./places.js";
 
-const MOST_RECENT = 12;
-const MOST_ENDPOINTS = 300;
+const MAX_RECENT = 12;
+const MAX_ENDPOINTS = 300;
 
 const state = (level: string, text: string): HTMLElement => element(`span.state.${level}`, text);
 const section = (title: string, content: Content): Content => [element("h2", title), element("div.card", content)];
@@ -37,7 +37,7 @@ export function eventsView({ resources }: PageStatus): Content {
       ["Time", ({ timeMs, node }) => [dateAndTime(timeMs), note(node)], "fit"],
       ["Event", ({ event, text }) => [element("strong", event), note(name(text))], "wide"],
     ],
-    events.slice(0, MOST_RECENT),
+    events.slice(0, MAX_RECENT),
     (event) => event,
   );
   return section("Recent events", events.length > 0 ? list : element("p.none", "None has been logged."));
@@ -45,7 +45,7 @@ export function eventsView({ resources }: PageStatus): Content {
 
 export function topicsView({ resources }: PageStatus): Content {
   const topics = resources.flatMap((resource) =>
-    (resource.unmatchedTopics ?? []).slice(0, MOST_RECENT).map((topic) => ({ ...topic, node: nameOf(resource) })),
+    (resource.unmatchedTopics ?? []).slice(0, MAX_RECENT).map((topic) => ({ ...topic, node: nameOf(resource) })),
   );
   const list = table(
     [
@@ -110,7 +110,7 @@ export function sourcesView({ resources, nowMs }: PageStatus): Content {
         const { ok, warnings } = endpoint;
         // What an endpoint last said of a node that has died since proves nothing.
         const isMoot = ok === true && isSilent(resource);
-        const level = ok === undefined || isMoot ? "unknown" : ok && warnings.every(isHarmless) ? "ok" : "warning";
+        const level = ok === undefined || isMoot ? "unknown" : ok && warnings.every(isInformational) ? "ok" : "warning";
         return { ...endpoint, source: resource.key, where: nameOf(resource), level, isMoot };
       }),
   );
@@ -140,11 +140,11 @@ export function sourcesView({ resources, nowMs }: PageStatus): Content {
           ["Series", ({ series }) => whole(series), "number"],
           ["Failures", ({ failures }) => whole(failures), "number"],
         ],
-        some.slice(0, MOST_ENDPOINTS),
+        some.slice(0, MAX_ENDPOINTS),
         ({ source, name }) => [source, name],
       ),
-      some.length > MOST_ENDPOINTS &&
-        element("p.none", `/api/status has the other ${whole(some.length - MOST_ENDPOINTS)}.`),
+      some.length > MAX_ENDPOINTS &&
+        element("p.none", `/api/status has the other ${whole(some.length - MAX_ENDPOINTS)}.`),
     );
   const flawless = endpoints.filter(({ level, failures }) => level === "ok" && failures === 0);
   const notable = [

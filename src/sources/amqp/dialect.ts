@@ -1,6 +1,6 @@
 import type { Quirk, SeriesMapping } from "./mapping.js";
 import type { Labels, Metric, Role } from "../../model/metric.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { Problem } from "../../model/errors.js";
 import type { HttpReply } from "../../runtime/http/client.js";
 import type { QueueName } from "./queue-name.js";

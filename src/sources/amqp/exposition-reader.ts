@@ -1,8 +1,8 @@
 import { bytesOf, type HttpClient, type HttpReply } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
-import type { TextFeed } from "../../formats/prometheus/feed.js";
-import type { LineTable } from "../../formats/prometheus/line-table.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { TextFeed } from "../prometheus/feed.js";
+import type { LineTable } from "../prometheus/line-table.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { Dialect } from "./dialect.js";
 import { findSpills, Spills } from "./names/spills.js";
 import type { TrueNames } from "./names/true-names.js";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Clock } from "../../runtime/clock.js";
-import type { SavedState } from "../../runtime/saved-state.js";
+import type { SavedState } from "../../runtime/state/saved-state.js";
 import type { StartTimes } from "../../model/metric.js";
 import { lastSighting, ProcessStart } from "../process-start.js";
 import type { Sighting } from "./dialect.js";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Metric } from "../../model/metric.js";
-import type { SavedState } from "../../runtime/saved-state.js";
+import type { SavedState } from "../../runtime/state/saved-state.js";
 import type { Collection } from "../../store/collection.js";
 
 const DOCUMENT = "counters";

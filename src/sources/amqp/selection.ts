@@ -1,7 +1,7 @@
 import type { Problem } from "../../model/errors.js";
 import type { AmqpConfig } from "./config.js";
 import type { Labels } from "../../model/metric.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { Dialect } from "./dialect.js";
 import { withhold } from "./lines.js";
 import { QueueFilter } from "./queue-filter.js";

@@ -1,5 +1,5 @@
 /** Tells an operator whose `url` or `type` is wrong what answered there, and what to change. */
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { Reply } from "../prometheus/reply.js";
 import { GatewayError } from "../../model/errors.js";
 import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
 import type { AmqpConfig } from "./config.js";

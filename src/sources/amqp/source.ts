@@ -4,7 +4,7 @@ import { HttpClient } from "../../runtime/http/client.js";
 import { broker } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
 import type { Role, StartTimes } from "../../model/metric.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
 import type { Dialect, Sighting } from "./dialect.js";
 import type { Fetched } from "./exposition-reader.js";

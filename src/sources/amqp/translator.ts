@@ -3,7 +3,7 @@ import type { Naming, SourceContext } from "../source.js";
 import type { Quirk, SeriesMapping } from "./mapping.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import type { NativeSeries } from "../../formats/prometheus/families.js";
-import type { LabelDecoder, Target, Translator } from "../../formats/prometheus/plans.js";
+import type { LabelDecoder, Target, Translator } from "../prometheus/plans.js";
 import type { Dialect, Report, Sighting } from "./dialect.js";
 
 type Relabel = NonNullable<Target["relabel"]>;

@@ -2,7 +2,7 @@ import { spawn, type ChildProcess } from "node:child_process";
 import { GatewayError } from "../../model/errors.js";
 import { formatDuration } from "../../model/format.js";
 
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 /** Paths with a call that is past its deadline. Shared, since the threads that they hold are the whole process's. */
 const hung = new Set<string>();
 
@@ -54,14 +54,14 @@ export async function unlessHung<T>(path: string, calls: () => Promise<T>, doubt
       process.on("exit", onExit);
       result.then(release, release);
       reject(mountHung(path));
-    }, PATIENCE_MS);
+    }, TIMEOUT_MS);
     void result.then(resolve, reject).then(() => clearTimeout(timer));
   });
 }
 
 function mountHung(path: string): GatewayError {
   return new GatewayError("MOUNT_HUNG", {
-    message: `the file system under ${path} has not answered for ${formatDuration(PATIENCE_MS)} or more`,
+    message: `the file system under ${path} has not answered for ${formatDuration(TIMEOUT_MS)} or more`,
     hint: "check the device or server behind it; it is read again as soon as it answers",
   });
 }

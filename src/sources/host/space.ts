@@ -1,5 +1,5 @@
 import fs from "node:fs/promises";
-import { blockBytes } from "./block-size.js";
+import { blockBytes } from "../../runtime/state/block-size.js";
 
 export interface Space {
   readonly sizeBytes: number;

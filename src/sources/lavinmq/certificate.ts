@@ -4,7 +4,7 @@ import { connect } from "node:tls";
 import { broker } from "../../catalog/broker.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { ManagementConfig } from "../amqp/config.js";
-import { Kept } from "../amqp/management/kept.js";
+import { Cache } from "../shared/cache.js";
 import type { Endpoint } from "../source.js";
 
 const LIFETIME_MS = 600_000;
@@ -14,7 +14,7 @@ export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock:
   const { hostname, port } = new URL(url);
   const host = hostname.replace(/^\[|\]$/g, "");
   const address = { host, port: Number(port || 443), servername: tls.server_name ?? (isIP(host) ? undefined : host) };
-  const expiry = new Kept<number>(clock, () => LIFETIME_MS);
+  const expiry = new Cache<number>(clock, () => LIFETIME_MS);
 
   async function read(signal: AbortSignal): Promise<number> {
     // One that has expired must be read too.

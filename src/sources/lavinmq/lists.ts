@@ -1,5 +1,5 @@
 import { eachItem, type Call } from "../amqp/management/api.js";
-import type { Item } from "../amqp/management/json-list.js";
+import type { Item } from "../shared/json-list.js";
 import { asQueue, type QueueWalk } from "../amqp/management/queue-listing.js";
 
 /** LavinMQ's largest page, and the length at which it cuts a list that is not paged. */

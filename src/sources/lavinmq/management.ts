@@ -53,7 +53,7 @@ const OVERVIEW_COUNTERS = [
 
 const overview = z.looseObject({ node: z.string().optional() });
 /** The names go into the address, so more queues than this are picked from the whole list. */
-const MOST_NAMED = 30;
+const MAX_NAMED = 30;
 const aliveness = z.object({ status: z.enum(["ok", "failed"]) });
 
 export function lavinmqManagement(
@@ -124,7 +124,7 @@ function queueInspector(everyQueue: QueueWalk): Inspector {
     async inspect(call, wanted) {
       const found: Queue[] = [];
       const take = (queue: Queue): number => found.push(queue);
-      if (wanted.length > MOST_NAMED) await everyQueue(call, columns, take);
+      if (wanted.length > MAX_NAMED) await everyQueue(call, columns, take);
       else await queueWalk(() => 0)(call, `${columns}&${named(wanted)}`, take);
       return found;
     },

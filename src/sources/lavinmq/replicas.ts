@@ -4,7 +4,7 @@ import { HttpClient } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
 import { hasCode, withHints } from "../amqp/hints.js";
 import { unexpectedReply } from "../amqp/management/api.js";
-import { Kept } from "../amqp/management/kept.js";
+import { Cache } from "../shared/cache.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { EtcdConfig } from "./config.js";
 import { Etcd, NoQuorum, requireQuorum } from "./etcd.js";
@@ -26,7 +26,7 @@ export class EtcdSource implements Source {
   readonly #client: HttpClient;
   readonly #etcd: Etcd;
   /** `undefined` where only root may list them, as in some releases. */
-  readonly #members: Kept<string[][] | undefined>;
+  readonly #members: Cache<string[][] | undefined>;
   #mostNodes = 0;
 
   constructor(
@@ -36,7 +36,7 @@ export class EtcdSource implements Source {
   ) {
     this.#client = this.#connect(config.url, { username: undefined, password: undefined });
     this.#etcd = new Etcd(this.#client, config);
-    this.#members = new Kept(context.clock, () => MEMBERS_LIFETIME_MS);
+    this.#members = new Cache(context.clock, () => MEMBERS_LIFETIME_MS);
   }
 
   close(): Promise<void> {

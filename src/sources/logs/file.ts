@@ -13,7 +13,7 @@ const NOT_SEEN_YET = "none";
 /** Files are stamped by a coarser clock than `Date.now`. */
 const FILE_TIME_SLACK_MS = 1000;
 /** How often one poll starts over because the files were rotated under it. The next poll goes on from there. */
-const MOST_TRIES = 5;
+const MAX_TRIES = 5;
 
 function unreadableFile(path: string, cause: unknown): GatewayError {
   const code = errorCode(cause);
@@ -140,7 +140,7 @@ export class FileInput implements Input {
     const isWaiting = intact && !isHeld && named.isFile() && named.size === 0n;
     if (!isHeld && !isWaiting) {
       let outcome = await this.#moveOn(intact, wasEmptied);
-      for (let tries = 1; outcome === "rotated" && tries < MOST_TRIES; tries++) outcome = await this.#moveOn(intact);
+      for (let tries = 1; outcome === "rotated" && tries < MAX_TRIES; tries++) outcome = await this.#moveOn(intact);
       if (outcome === "rotated") return;
       if (outcome === "arrived") await this.#readHeld();
     }

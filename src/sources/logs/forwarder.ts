@@ -3,7 +3,7 @@ import { nanoseconds, ProtobufWriter } from "../../bytes/protobuf.js";
 import { withoutSecrets } from "../../model/peer-text.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { writeScope } from "../../formats/otlp/scope.js";
-import { writeAttribute, writeAttributes } from "../../store/attributes.js";
+import { writeAttribute, writeAttributes } from "../../formats/attributes.js";
 import type { SourceContext } from "../source.js";
 import type { ParsedLine } from "./dialect.js";
 import type { Sink } from "./input.js";

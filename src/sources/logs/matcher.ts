@@ -30,7 +30,7 @@ type MatcherState = z.output<typeof matcherState>;
 const RECENT_EVENTS = 50;
 const RECENT_LENGTH = 400;
 /** More than a banner or a stack trace has. */
-const MOST_FOREIGN_LINES = 500;
+const MAX_FOREIGN_LINES = 500;
 const OTHER = "other";
 /** The key of all lines, among the counts that have the overflows by reason. */
 const READ = "read";
@@ -170,7 +170,7 @@ export class Matcher implements Sink {
   #takeLine(text: string, envelope: Envelope | undefined, isLater: boolean): void {
     const line = this.#doubts.isInside ? { continues: true, text } : this.dialect.parse(text, envelope, isLater);
     this.#lines.add(READ);
-    if (!line.isForeign) this.#patience = MOST_FOREIGN_LINES;
+    if (!line.isForeign) this.#patience = MAX_FOREIGN_LINES;
     else if (--this.#patience === -1) this.#foreignLine = text;
     if (line.laterMatch) this.#find(line.laterMatch, line);
     this.#doubts.take(text, line.match && this.#find(line.match, line), line.opens);

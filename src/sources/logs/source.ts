@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { BrokerConfig } from "../broker-config.js";
-import { atMost } from "../../runtime/waiting.js";
+import { waitAtMost } from "../../runtime/waiting.js";
 import type { LogsConfig } from "./config.js";
 import type { Collection } from "../../store/collection.js";
 import { hostRoot } from "../host/kernel-files.js";
@@ -14,7 +14,7 @@ const TICK_MS = 1000;
 /** The least time between two saves of what an input could not give again. */
 const SAVE_GAP_MS = 50;
 /** How long an input may hold up a start, a reload or a stop. */
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const savedLog = z.object({ position: z.unknown().optional(), matcher: matcherState });
 
 export type LoadDialect = () => Promise<Dialect>;
@@ -63,7 +63,7 @@ class LogsSource implements Source, Endpoint {
   }
 
   async open(): Promise<void> {
-    await atMost(PATIENCE_MS, this.input.open());
+    await waitAtMost(TIMEOUT_MS, this.input.open());
     await this.#save();
   }
 
@@ -71,7 +71,7 @@ class LogsSource implements Source, Endpoint {
     // Reading starts here and not earlier, so that the lines which waited for it are forwarded with the role.
     this.#timer ??= setInterval(() => this.#tick(), TICK_MS).unref();
     // A long backlog of lines, or a hung mount, must not hold up the round.
-    await atMost(Math.min(TICK_MS, this.context.intervalMs / 4), this.input.poll?.());
+    await waitAtMost(Math.min(TICK_MS, this.context.intervalMs / 4), this.input.poll?.());
     for (const warning of await this.input.check()) out.warn(warning);
     this.matcher.report(out);
     if (this.matcher.hasNews) await this.#save();
@@ -88,7 +88,7 @@ class LogsSource implements Source, Endpoint {
 
   async close(): Promise<void> {
     clearInterval(this.#timer);
-    await atMost(PATIENCE_MS, this.input.close());
+    await waitAtMost(TIMEOUT_MS, this.input.close());
     clearTimeout(this.#saveTimer);
     this.matcher.finish();
     await this.#save();

@@ -1,6 +1,6 @@
 import { broker } from "../../catalog/broker.js";
 import { explain } from "../../catalog/reasons.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { Collection } from "../../store/collection.js";
 
 /** Command-line tools and shells join the Erlang cluster too. */

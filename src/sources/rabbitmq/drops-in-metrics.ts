@@ -1,7 +1,7 @@
 /** What a node's metrics tell of the drops that are not MQTT's. */
 import { broker } from "../../catalog/broker.js";
-import { TextFeed } from "../../formats/prometheus/feed.js";
-import type { Reply } from "../../formats/prometheus/reply.js";
+import { TextFeed } from "../prometheus/feed.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { Correction } from "../amqp/source.js";
 import { normalized } from "../amqp/translator.js";
 import type { SourceContext } from "../source.js";

@@ -1,5 +1,5 @@
 /** Works out a node's part in each queue, for releases whose metrics have no `queue_info`. */
-import type { Reply } from "../../formats/prometheus/reply.js";
+import type { Reply } from "../prometheus/reply.js";
 import type { QueueName } from "../amqp/queue-name.js";
 import { INFERRED } from "./mapping.js";
 

@@ -1,9 +1,9 @@
 import { HttpClient } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
-import { TextFeed } from "../../formats/prometheus/feed.js";
+import { TextFeed } from "../prometheus/feed.js";
 import { parseSetLabels } from "../../formats/prometheus/labels.js";
-import type { Translator } from "../../formats/prometheus/plans.js";
-import { notMetrics } from "../../formats/prometheus/rows.js";
+import type { Translator } from "../prometheus/plans.js";
+import { notMetrics } from "../prometheus/rows.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { ScrapeConfig } from "./config.js";
 

@@ -20,9 +20,9 @@ import { v2Path, type NodeStatus, type Session } from "./semp/session.js";
 import type { Columns, Part } from "./semp/sheet.js";
 import { v2Forms } from "./semp/v2-forms.js";
 
-const MOST_CULPRITS = 5;
+const MAX_CULPRITS = 5;
 /** Each costs a request for its user and address. */
-const MOST_HOLDERS = 3;
+const MAX_HOLDERS = 3;
 /** A walk of all clients is used again for this many times as long as it took, which leaves the others their turns. */
 const WALK_REST = 4;
 const MAX_CLIENTS = 1_000_000;
@@ -126,7 +126,7 @@ export class Culprits {
         );
       }
       const suspects = found.get(key)?.filter(({ vhost }) => vhost === (labels.vhost ?? vhost)) ?? [];
-      answers.push(worstOf(suspects, MOST_CULPRITS).map(({ culprit }) => shown(culprit)));
+      answers.push(worstOf(suspects, MAX_CULPRITS).map(({ culprit }) => shown(culprit)));
     }
     return answers;
   }
@@ -144,7 +144,7 @@ export class Culprits {
         }),
       );
     }
-    const worst = worstOf(byClient.values(), MOST_HOLDERS);
+    const worst = worstOf(byClient.values(), MAX_HOLDERS);
     for (const { vhost, culprit } of worst) {
       const path = `${v2Path("msgVpns", vhost, "clients", culprit.name)}?select=clientUsername,clientAddress`;
       const [client] = (await unlessGone(this.session.semp.get(path, turn)))?.objects ?? [];
@@ -200,7 +200,7 @@ export class Culprits {
     );
     const [refusal] = warnings;
     if (refusal && byVpn.size === 0) throw new GatewayError(refusal.code, refusal);
-    return structuredClone([...byVpn.values()].flatMap((suspects) => worstOf(suspects.values(), MOST_CULPRITS)));
+    return structuredClone([...byVpn.values()].flatMap((suspects) => worstOf(suspects.values(), MAX_CULPRITS)));
   }
 }
 

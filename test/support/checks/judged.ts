@@ -1,7 +1,7 @@
 import { buffer } from "node:stream/consumers";
 import { Checks } from "../../../src/checks/checks.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { renderMetrics } from "../../../src/formats/prometheus/exposition/render.js";
+import { renderMetrics } from "../../../src/server/exposition/render.js";
 import { Resource } from "../../../src/store/resource.js";
 import { fakeClock } from "../../../tools/rig/basics.js";
 

@@ -10,7 +10,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { allChecks, checkNamed } from "../../../src/checks/table.js";
 import { examine } from "../../../src/cli/doctor/examine.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { renderMetrics } from "../../../src/formats/prometheus/exposition/render.js";
+import { renderMetrics } from "../../../src/server/exposition/render.js";
 import { systemClock } from "../../../src/runtime/clock.js";
 import { startServer } from "../../../src/server/server.js";
 import { defer, eventually, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
@@ -18,7 +18,7 @@ import { startGateway } from "../gateway.js";
 import { ANY_PORT } from "../server.js";
 import { assertPromtoolPasses, inputSeries, rulesOf } from "./promtool.js";
 
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 const DOCTOR_TIMING = { intervalMs: 300, deadlineMs: 30_000 };
 /** Longer than any duration below. */
 const CALM_ROUNDS = 15;
@@ -48,9 +48,9 @@ export async function openStage(t, brokers, checks = quickChecks()) {
     gateway.status().resources.flatMap(({ key, checks }) => checks.map((each) => ({ key, ...each })));
   const firing = () => results().filter(({ state }) => state === "firing");
   const rounds = [];
-  gateway.onRound((units) => {
-    if (!units.some(({ blueprint }) => blueprint.kind === "gateway")) return;
-    const page = buffer(renderMetrics(gateway.units.map(({ runner }) => runner.resource)));
+  gateway.onRound((targets) => {
+    if (!targets.some(({ config }) => config.kind === "gateway")) return;
+    const page = buffer(renderMetrics(gateway.targets.map(({ runner }) => runner.resource)));
     rounds.push({ firing: firing(), page: page.then((bytes) => String(bytes).replace(/^(?!broker).*\n/gm, "")) });
   });
   await gateway.start();
@@ -107,7 +107,7 @@ export async function openStage(t, brokers, checks = quickChecks()) {
           );
         }
       };
-      await eventually(() => assertAmong(firing(), "gateway"), PATIENCE_MS);
+      await eventually(() => assertAmong(firing(), "gateway"), TIMEOUT_MS);
 
       for (const [where, url, wanted] of [
         ["doctor", running, expected],
@@ -123,21 +123,21 @@ export async function openStage(t, brokers, checks = quickChecks()) {
           for (const [alert] of wanted) {
             assert.equal(findings.find(({ name }) => name === alert)?.level, checkNamed(alert).severity, alert);
           }
-        }, PATIENCE_MS / 4);
+        }, TIMEOUT_MS / 4);
       }
 
       const queries = expected.map(([alertname, { labels }]) => {
         const matchers = Object.entries({ alertname, alertstate: "firing", ...labels });
         return [`count(ALERTS{${matchers.map(([name, value]) => `${name}="${value}"`)}}) > bool 0`, 1];
       });
-      await eventually(() => assertRules(0, queries), PATIENCE_MS / 8);
+      await eventually(() => assertRules(0, queries), TIMEOUT_MS / 8);
     },
 
     /** Nothing critical has fired, and in the end nothing at all does, in any of the three places. */
     async assertCalm(forRounds = CALM_ROUNDS) {
       const quiet = () => rounds.slice(-forRounds).flatMap((round) => round.firing.map(({ summary }) => summary));
       await waitRounds(forRounds);
-      await eventually(() => assert.deepEqual(quiet(), []), PATIENCE_MS / 2);
+      await eventually(() => assert.deepEqual(quiet(), []), TIMEOUT_MS / 2);
       await assertRules(-forRounds, [['count(ALERTS{alertstate="firing"}) or vector(0)', 0]]);
       assertNeverCritical();
       await eventually(async () => {
@@ -146,7 +146,7 @@ export async function openStage(t, brokers, checks = quickChecks()) {
           findings.filter(({ level }) => level !== "notice"),
           [],
         );
-      }, PATIENCE_MS / 4);
+      }, TIMEOUT_MS / 4);
     },
   };
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ProtobufReader, ProtobufWriter } from "../../../src/bytes/protobuf.js";
-import { readAttributes, writeAttributes } from "../../../src/store/attributes.js";
+import { readAttributes, writeAttributes } from "../../../src/formats/attributes.js";
 import { seeded } from "../../../tools/rig/basics.js";
 
 test("nested messages keep their length on both sides of every varint boundary", () => {

@@ -30,7 +30,7 @@ function queueSeries(name, ready, consumers, acknowledged) {
 }
 
 /** A rule aggregates away the labels that a metric declares, so any other would split an alert that the gateway joins. */
-function assertLabelsDeclared({ units: [{ runner }] }) {
+function assertLabelsDeclared({ targets: [{ runner }] }) {
   for (const metric of Object.values(broker).filter(({ labels }) => !labels?.includes("queue"))) {
     for (const key of runner.resource.samples(metric).flatMap(({ labels }) => Object.keys(labels))) {
       assert.ok(metric.labels?.includes(key), `${metric.name} does not declare ${key}`);

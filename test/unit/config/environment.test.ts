@@ -6,7 +6,7 @@ import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { Delivery } from "../../../src/exporters/delivery.js";
 import { Publisher } from "../../../src/exporters/publisher.js";
 import { fakeClock, temporaryDirectory } from "../../../tools/rig/basics.js";
-import { requestOf, startBackend } from "../delivery/harness.js";
+import { requestOf, startBackend } from "../exporters/harness.js";
 import { faultsOf, setVariables } from "../../support/config.js";
 import { configFile } from "../../../tools/rig/programs.js";
 

@@ -6,7 +6,7 @@ import { startGateway } from "../../support/gateway.js";
 /** A gateway with these entries under `discovery`. Nothing is asked of a target until `round`. */
 export async function discover(t, discovery, settings = {}, options = {}) {
   const run = await startGateway(t, { ...settings, discovery }, options);
-  const found = () => run.gateway.units.flatMap(({ blueprint }) => blueprint.broker ?? blueprint.scrape ?? []);
+  const found = () => run.gateway.targets.flatMap(({ config }) => config.broker ?? config.scrape ?? []);
   return {
     ...run,
     found,

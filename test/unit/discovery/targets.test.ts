@@ -5,7 +5,7 @@ import { test } from "node:test";
 import * as z from "zod";
 import { builtInKinds } from "../../../src/config/kinds.js";
 import { loadConfig } from "../../../src/config/load.js";
-import { sourceFolder } from "../../../src/gateway/assemble.js";
+import { sourceFolder } from "../../../src/gateway/target.js";
 import { eventually, fixture, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { configFile } from "../../../tools/rig/programs.js";
 import { discover } from "./rig.js";
@@ -107,10 +107,10 @@ test("replicas share the targets, each once", async (t) => {
 test("the timer refreshes, and a target that stays keeps running", async (t) => {
   const targets = list(t, { targets: ports(1, 2) });
   const run = await discover(t, [targets.entry({ broker, refresh: "1s" })]);
-  const [, staying] = run.gateway.units;
+  const [, staying] = run.gateway.targets;
   targets.write({ targets: ports(2, 2) });
   await eventually(() => assert.deepEqual(run.urls(), ["http://127.0.0.1:2", "http://127.0.0.1:3"]));
-  assert.equal(run.gateway.units[0], staying);
+  assert.equal(run.gateway.targets[0], staying);
 });
 
 test("a reload adds, changes and removes discovery, and the last list outlasts a reload and a restart", async (t) => {

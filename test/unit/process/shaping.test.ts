@@ -72,7 +72,7 @@ test("a source's rules run first, see the spelling of /metrics, and leave the ch
     [{ vhost: "production", queue: "pay.in", app: "pay", "broker.role": "standalone", "cost.center": "7" }],
   );
   assert.equal(depths[0].metric.unit, "{message}");
-  assert.equal(gateway.units[0].runner.resource.total(broker.queueDepth), 12);
+  assert.equal(gateway.targets[0].runner.resource.total(broker.queueDepth), 12);
 });
 
 test("the first owner that matches names the team, and a configured team stays on the rest", async (t) => {
@@ -256,7 +256,7 @@ test("under churn, shaped series stay exact and what has vanished is freed", asy
     );
     assert.equal(points.ended("a").length, round === 0 ? 0 : 180);
   }
-  assert.ok(gateway.units[0].runner.resource.shown()[0].staging.count < 1100);
+  assert.ok(gateway.targets[0].runner.resource.shown()[0].staging.count < 1100);
 });
 
 test("explain tells where a metric came from and what each rule did", async (t) => {
@@ -267,13 +267,13 @@ test("explain tells where a metric came from and what each rule did", async (t) 
   );
   node.queues = { "pay.a": 1, "pay.b": 2, tmp: 3 };
   await round();
-  const text = explain(gateway.units, "broker_queue_messages_ready").join("\n");
+  const text = explain(gateway.targets, "broker_queue_messages_ready").join("\n");
   assert.match(text, /lavinmq\/mq-1, endpoint \w+, out of lavinmq_detailed_queue_messages_ready\./);
   assert.match(
     text,
     /queue="pay.a".* 1\n.*sets team="payments"\n.*broker's relabel\[0\] \(drop\): no change\n.*relabel\[0\] \(labeldrop\): removes queue\n.*summed with others into .* 3\n/,
   );
   assert.match(text, /queue="tmp".* 3\n.*\(drop\): drops it/);
-  assert.equal(explain(gateway.units, "broker.queue.messages.ready").join("\n"), text);
-  assert.throws(() => explain(gateway.units, "broker_queue_dept"), { hint: "did you mean broker_queue_depth?" });
+  assert.equal(explain(gateway.targets, "broker.queue.messages.ready").join("\n"), text);
+  assert.throws(() => explain(gateway.targets, "broker_queue_dept"), { hint: "did you mean broker_queue_depth?" });
 });

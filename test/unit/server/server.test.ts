@@ -100,7 +100,7 @@ test("readers of /metrics that stall are bounded in number, and cut off so that 
   stalled.write("GET /metrics HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(20));
   await once(stalled, "readable");
   await eventually(() => assert.ok(logs.some(({ code }) => code === "READER_TOO_SLOW")));
-  await eventually(() => assert.ok(gateway.units[0].runner.resource.tables.every(({ pins }) => pins === 0)));
+  await eventually(() => assert.ok(gateway.targets[0].runner.resource.tables.every(({ pins }) => pins === 0)));
   await eventually(async () => assert.equal((await ask(`${url}/metrics`, { method: "HEAD" })).status, 200));
   assert.ok(logs.filter(({ code }) => code === "READER_TOO_SLOW").length <= 16);
 });

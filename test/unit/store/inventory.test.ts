@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { broker } from "../../../src/catalog/broker.js";
 import { Inventory } from "../../../src/gateway/inventory.js";
-import { PointReader } from "../../../src/store/points.js";
+import { PointReader } from "../../../src/formats/points.js";
 import { Resource } from "../../../src/store/resource.js";
 import { fakeClock } from "../../../tools/rig/basics.js";
 

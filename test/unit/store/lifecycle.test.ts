@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { renderMetrics } from "../../../src/formats/prometheus/exposition/render.js";
+import { renderMetrics } from "../../../src/server/exposition/render.js";
 import { prometheusName } from "../../../src/model/prometheus-names.js";
 import { seeded, serve } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
@@ -97,7 +97,7 @@ test("a slow reader of /metrics sees one whole collection while others are commi
   const body = (round) => Array.from({ length: 6000 }, (_, index) => `a{n="${round}-${index}"} ${round}\n`).join("");
   await scrape(body(1));
   const chunks = [];
-  for await (const chunk of renderMetrics([gateway.units[0].runner.resource])) {
+  for await (const chunk of renderMetrics([gateway.targets[0].runner.resource])) {
     if (chunks.push(Buffer.from(chunk)) === 1) for (const round of [2, 3]) await scrape(body(round));
   }
   assert.ok(chunks.length > 1);

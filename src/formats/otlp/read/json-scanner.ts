@@ -1,6 +1,6 @@
 import { sameBytes, viewOf } from "../../../bytes/words.js";
 import type { GatewayError } from "../../../model/errors.js";
-import { MOST_DEPTH, notOtlp, tooDeep } from "./validate.js";
+import { MAX_DEPTH, notOtlp, tooDeep } from "./validate.js";
 
 /** What closes an object or a list stands two places after what opens it. */
 export const SIGN = { object: 0x7b, list: 0x5b, colon: 0x3a, comma: 0x2c, quote: 0x22, backslash: 0x5c, n: 0x6e };
@@ -106,7 +106,7 @@ export class JsonScanner {
 
   /** Passes over any value. */
   protected skip(depth: number): void {
-    if (depth > MOST_DEPTH) throw tooDeep(this.at);
+    if (depth > MAX_DEPTH) throw tooDeep(this.at);
     const sign = this.#peek();
     if (sign !== SIGN.object && sign !== SIGN.list) {
       this.scalar();

@@ -6,7 +6,7 @@ import { DELIMITED, FIXED32, FIXED64, ProtobufWriter, tag, VARINT } from "../../
 import { copyBytes, sameBytes, viewOf } from "../../../bytes/words.js";
 import { keyValue, type Field, type Message, type Scalar } from "../json-schema.js";
 import { JsonScanner, SIGN, type Literal } from "./json-scanner.js";
-import { MOST_DEPTH, tooDeep, wireTypeOf } from "./validate.js";
+import { MAX_DEPTH, tooDeep, wireTypeOf } from "./validate.js";
 
 const DECIMAL = /^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 const NOT_FINITE = /^(?:NaN|-?Infinity)$/;
@@ -41,7 +41,7 @@ class Transcoder extends JsonScanner {
   readonly out = new ProtobufWriter(Math.max(64, this.bytes.length >> 1));
 
   message(type: Message, depth: number): void {
-    if (depth > MOST_DEPTH) throw tooDeep(this.at);
+    if (depth > MAX_DEPTH) throw tooDeep(this.at);
     let nullValue: Field | undefined;
     let hasInteger = false;
     for (let more = this.open(SIGN.object); more; more = this.more(SIGN.object)) {

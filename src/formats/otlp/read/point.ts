@@ -19,7 +19,7 @@ export const POINT = {
   max: 12,
 };
 const NO_RECORDED_VALUE = 1;
-const MOST_FIELDS = 16;
+const MAX_FIELDS = 16;
 
 /** Steps through the points of one metric of a valid request. The point at hand is `view` from `from` to `to`. */
 export class PointCursor {
@@ -32,7 +32,7 @@ export class PointCursor {
   /** A bit for each field that the point has. */
   #present = 0;
   /** By field: where a payload starts, or the low bits of a varint. */
-  readonly #places = new Array<number>(MOST_FIELDS).fill(0);
+  readonly #places = new Array<number>(MAX_FIELDS).fill(0);
   /** Where the search for this point began. */
   #start = 0;
   readonly #fields: FieldCursor;
@@ -74,7 +74,7 @@ export class PointCursor {
         else if (start !== this.attributesTo) this.scattered = true;
         this.attributesTo = at;
       }
-      if (field >= MOST_FIELDS) continue;
+      if (field >= MAX_FIELDS) continue;
       present |= 1 << field;
       this.#places[field] = (fields.key & 7) === VARINT ? fields.value : fields.from;
     }

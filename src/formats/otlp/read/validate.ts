@@ -6,7 +6,7 @@ import { GatewayError } from "../../../model/errors.js";
 import { keyValue, type Field, type Message } from "../json-schema.js";
 
 /** A point's attribute is 7 messages deep, and each list or map inside it adds two or three. */
-export const MOST_DEPTH = 64;
+export const MAX_DEPTH = 64;
 export const ID_BYTES: Record<string, number> = { traceId: 16, spanId: 8 };
 const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
 
@@ -18,7 +18,7 @@ export function notOtlp(fault: string, at: number): GatewayError {
 }
 
 export function tooDeep(at: number): GatewayError {
-  return notOtlp(`it is nested more than ${MOST_DEPTH} deep`, at);
+  return notOtlp(`it is nested more than ${MAX_DEPTH} deep`, at);
 }
 
 export function wireTypeOf({ type }: Field): number {
@@ -42,7 +42,7 @@ class Validator {
   }
 
   message(type: Message, from: number, to: number, depth: number): void {
-    if (depth > MOST_DEPTH) throw tooDeep(from);
+    if (depth > MAX_DEPTH) throw tooDeep(from);
     let seen = 0;
     for (let at = from; at < to;) {
       const key = this.#length(at, to);

@@ -2,7 +2,7 @@ import type { ZodType } from "zod";
 import { GatewayError } from "../../../model/errors.js";
 import type { HttpClient, HttpReply } from "../../../runtime/http/client.js";
 import type { Collection } from "../../../store/collection.js";
-import { readItems, type Item } from "./json-list.js";
+import { readItems, type Item } from "../../shared/json-list.js";
 
 /** One peer, and the signal that ends what is being asked of it. */
 export interface Call {

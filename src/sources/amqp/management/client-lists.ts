@@ -3,8 +3,8 @@ import type { Clock } from "../../../runtime/clock.js";
 import { queueKey, type QueueName } from "../queue-name.js";
 import { numberAt, textAt, type Call } from "./api.js";
 import { connectionOf, type Connection } from "./clients.js";
-import type { Item } from "./json-list.js";
-import { Kept } from "./kept.js";
+import type { Item } from "../../shared/json-list.js";
+import { Cache } from "../../shared/cache.js";
 
 /** An item costs the broker about 40 µs, so at this pace a list takes a fifth of a percent of a core. */
 const REUSE = { msPerItem: 20, mostMs: 600_000 };
@@ -53,17 +53,17 @@ export interface Lists {
 }
 
 export class KeptLists {
-  readonly #connections: Kept<Connections>;
-  readonly #channels: Kept<Map<string, Channel>>;
-  readonly #consumers: Kept<Consumers>;
-  readonly #streamConsumers: Kept<Item[]>;
+  readonly #connections: Cache<Connections>;
+  readonly #channels: Cache<Map<string, Channel>>;
+  readonly #consumers: Cache<Consumers>;
+  readonly #streamConsumers: Cache<Item[]>;
 
   constructor(
     private readonly api: ClientApi,
     private readonly clock: Clock,
   ) {
-    const keep = <List>(sizeOf: (list: List) => number): Kept<List> =>
-      new Kept(clock, (list) => Math.min(REUSE.mostMs, sizeOf(list) * REUSE.msPerItem));
+    const keep = <List>(sizeOf: (list: List) => number): Cache<List> =>
+      new Cache(clock, (list) => Math.min(REUSE.mostMs, sizeOf(list) * REUSE.msPerItem));
     this.#connections = keep(({ byId }) => byId.size);
     this.#channels = keep(({ size }) => size);
     this.#consumers = keep(({ byChannel }) => byChannel.size);
@@ -71,7 +71,7 @@ export class KeptLists {
   }
 
   open(call: Call): Lists {
-    const once = <List>(kept: Kept<List>, list: () => Promise<List>): (() => Promise<List>) => {
+    const once = <List>(kept: Cache<List>, list: () => Promise<List>): (() => Promise<List>) => {
       let answer: Promise<List> | undefined;
       return () => (answer ??= kept.get(list));
     };

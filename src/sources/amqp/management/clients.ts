@@ -1,7 +1,7 @@
 /** What the management API tells of clients, and how several connections make one culprit. */
 import type { Culprit } from "../../../model/culprit.js";
 import { numberAt, textAt } from "./api.js";
-import type { Item } from "./json-list.js";
+import type { Item } from "../../shared/json-list.js";
 
 export interface Connection {
   /** The broker's name for it. */
@@ -25,7 +25,7 @@ export interface Charge {
   readonly weight: number;
 }
 
-const MOST_CULPRITS = 5;
+const MAX_CULPRITS = 5;
 /** What is searched of a name, which bounds the time that takes. */
 const LONGEST_NAME = 200;
 /** The parts of a name that a client library makes up for each connection: counters, hashes and ids. */
@@ -66,7 +66,7 @@ export function culpritsOf(charges: readonly Charge[], loosely = false): Culprit
   }
   return [...clients.values()]
     .sort((a, b) => b.weight - a.weight)
-    .slice(0, MOST_CULPRITS)
+    .slice(0, MAX_CULPRITS)
     .map(({ connections, figures, name: shared }) => {
       const all = [...connections];
       const [{ id, name, user, host, port }] = all as [Connection];

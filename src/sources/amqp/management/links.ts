@@ -5,8 +5,8 @@ import { formatDuration } from "../../../model/format.js";
 import type { Labels } from "../../../model/metric.js";
 import type { Clock } from "../../../runtime/clock.js";
 import { textAt, type Ask, type Call } from "./api.js";
-import { readItems, type Item } from "./json-list.js";
-import { Kept } from "./kept.js";
+import { readItems, type Item } from "../../shared/json-list.js";
+import { Cache } from "../../shared/cache.js";
 import type { ManagementSource } from "./source.js";
 
 /** A plugin is seldom turned on, and each refusal puts a line in the broker's log. */
@@ -35,7 +35,7 @@ type Links = Link[] | "refused" | "absent";
 export function askLinks(source: ManagementSource, rules: LinkRules, vhosts: string[] | undefined, clock: Clock): Ask {
   const reuseMs = (links: Links): number =>
     typeof links === "string" ? ABSENT_MS : links.every(({ isUp }) => isUp) ? source.calmMs : 0;
-  const kinds = Object.entries(PATHS).map(([kind, path]) => ({ kind, path, kept: new Kept(clock, reuseMs) }));
+  const kinds = Object.entries(PATHS).map(([kind, path]) => ({ kind, path, kept: new Cache(clock, reuseMs) }));
 
   async function list(call: Call, kind: string, path: string): Promise<Links> {
     const reply = await call.client.request({ path, signal: call.signal, allow: [401, 403, 404] });

@@ -12,7 +12,7 @@ import type { ManagementSource } from "./source.js";
 
 const LOOKS_PER_ROUND = 10;
 /** So that each is looked at every five rounds, and none seems still for lack of a look. */
-const MOST_WATCHED = 5 * LOOKS_PER_ROUND;
+const MAX_WATCHED = 5 * LOOKS_PER_ROUND;
 /** A queue that has moved makes room for the others. A delay is looked at again, since statistics come late. */
 const REST_ROUNDS = { moved: 2, delay: 4 };
 
@@ -56,7 +56,7 @@ export function watchQueues(
     const unwatched = queues.filter(({ key }) => !watched.has(key));
     const due = [
       ...[...watched.keys()].slice(0, LOOKS_PER_ROUND).map((key) => still.get(key)!),
-      ...stillTurns.next(unwatched, Math.min(LOOKS_PER_ROUND, MOST_WATCHED - watched.size)),
+      ...stillTurns.next(unwatched, Math.min(LOOKS_PER_ROUND, MAX_WATCHED - watched.size)),
     ];
     for (const queue of due) still.set(queue.key, queue);
     const delays = delayTurns.next(marks.delays, LOOKS_PER_ROUND);

@@ -3,7 +3,7 @@ import { HttpClient } from "../../../runtime/http/client.js";
 import type { ManagementConfig } from "../config.js";
 import { queueKey, type QueueName } from "../queue-name.js";
 import { numberAt, unexpectedReply, type Call } from "./api.js";
-import type { Item } from "./json-list.js";
+import type { Item } from "../../shared/json-list.js";
 
 export type Queue = Item & QueueName;
 /** Walks a broker's `/api/queues` with this query. May give a queue twice. */

@@ -8,7 +8,7 @@ import type { SourceContext } from "../../source.js";
 import type { AmqpConfig } from "../config.js";
 import type { QueueName } from "../queue-name.js";
 import type { Ask, Call } from "./api.js";
-import type { Kept } from "./kept.js";
+import type { Cache } from "../../shared/cache.js";
 import type { QueueListing } from "./queue-listing.js";
 import type { ManagementSource } from "./source.js";
 import type { VhostAccess } from "./vhost-access.js";
@@ -31,7 +31,7 @@ export interface QueueLister {
 
 /** Reports unhealthy queues and streams, and keeps the list for those who work from it. */
 export class QueueStates {
-  readonly #kept: Kept<{ listing: QueueListing; warning: Problem | undefined }>;
+  readonly #kept: Cache<{ listing: QueueListing; warning: Problem | undefined }>;
   readonly #isWanted: (queue: QueueName) => boolean;
 
   constructor(

@@ -2,18 +2,18 @@ import type { Culprit, Inquiry } from "../../../model/culprit.js";
 import { GatewayError } from "../../../model/errors.js";
 import { quoted } from "../../../model/peer-text.js";
 import { HttpClient } from "../../../runtime/http/client.js";
-import { atMost } from "../../../runtime/waiting.js";
+import { waitAtMost } from "../../../runtime/waiting.js";
 import type { Endpoint, Source, SourceContext } from "../../source.js";
 import type { ManagementConfig } from "../config.js";
 import { withHint, withHints, type Hints } from "../hints.js";
 import type { Ask, Call } from "./api.js";
 import type { Culprits } from "./culprits.js";
-import { Kept } from "./kept.js";
+import { Cache } from "../../shared/cache.js";
 
 const HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };
 const IDENTITY_LIFETIME_MS = 120_000;
 /** A frozen peer can hang the call for the name, while the one for alarms still answers. */
-const IDENTITY_PATIENCE_MS = 1500;
+const IDENTITY_TIMEOUT_MS = 1500;
 /** What is calm and seldom changes is asked for once in so many rounds. */
 const CALM_ROUNDS = 4;
 
@@ -36,7 +36,7 @@ export interface ManagementOptions {
 export class ManagementSource implements Source {
   readonly endpoints: Endpoint[] = [];
   readonly #clients: HttpClient[] = [];
-  readonly #apiName: Kept<string | undefined>;
+  readonly #apiName: Cache<string | undefined>;
   /** Settles when the call for the name has answered, or is late. Gone once it has answered. */
   #naming: Promise<void> | undefined;
   #namingClient: HttpClient | undefined;
@@ -48,7 +48,7 @@ export class ManagementSource implements Source {
     private readonly options: ManagementOptions,
   ) {
     const isOwn = (name: string | undefined): boolean => name === undefined || name === options.naming.inMetrics();
-    this.#apiName = new Kept(context.clock, (name) => (isOwn(name) ? IDENTITY_LIFETIME_MS : 0));
+    this.#apiName = new Cache(context.clock, (name) => (isOwn(name) ? IDENTITY_LIFETIME_MS : 0));
   }
 
   /** Half a round less, since timers are never exact. */
@@ -57,8 +57,8 @@ export class ManagementSource implements Source {
   }
 
   /** Keeps a list's answer for as long as `reuseMs` says, unless `management.interval` sets the pace. */
-  keep<Answer>(reuseMs: (answer: Answer) => number): Kept<Answer> {
-    return new Kept(this.context.clock, this.config.interval === undefined ? reuseMs : () => 0);
+  keep<Answer>(reuseMs: (answer: Answer) => number): Cache<Answer> {
+    return new Cache(this.context.clock, this.config.interval === undefined ? reuseMs : () => 0);
   }
 
   /** Adds an endpoint that runs in every round. */
@@ -116,8 +116,8 @@ export class ManagementSource implements Source {
     const call = { client: (this.#namingClient ??= this.connect()), signal };
     // Where the API fails, each endpoint finds that out for itself.
     const asked = this.#apiName.get(() => this.options.naming.inApi(call).catch(() => undefined), own);
-    return atMost(
-      IDENTITY_PATIENCE_MS,
+    return waitAtMost(
+      IDENTITY_TIMEOUT_MS,
       asked.finally(() => (this.#naming = undefined)),
     );
   }

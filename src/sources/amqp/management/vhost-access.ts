@@ -2,7 +2,7 @@ import { GatewayError, type Problem } from "../../../model/errors.js";
 import { quoted } from "../../../model/peer-text.js";
 import type { Clock } from "../../../runtime/clock.js";
 import { eachItem, type Call } from "./api.js";
-import { Kept } from "./kept.js";
+import { Cache } from "../../shared/cache.js";
 
 /** Each refusal puts a line in the broker's log, and there may be thousands of empty vhosts. */
 const LIFETIME_MS = 120_000;
@@ -17,15 +17,15 @@ export interface AccessRules {
 
 /** Tells an empty vhost from one that the user may not see: both brokers answer 200 and leave its queues out. */
 export class VhostAccess {
-  readonly #listed: Kept<Set<string>>;
-  #visible = new Map<string, Kept<boolean>>();
+  readonly #listed: Cache<Set<string>>;
+  #visible = new Map<string, Cache<boolean>>();
 
   constructor(
     private readonly rules: AccessRules,
     private readonly vhosts: readonly string[] | undefined,
     private readonly clock: Clock,
   ) {
-    this.#listed = new Kept(clock, ({ size }) => (size > 0 ? LIFETIME_MS : 0));
+    this.#listed = new Cache(clock, ({ size }) => (size > 0 ? LIFETIME_MS : 0));
   }
 
   /** Returns a warning if some vhosts are hidden, and throws if all are. */
@@ -39,11 +39,11 @@ export class VhostAccess {
     const wanted = vhosts ?? [...listed];
 
     const hidden: string[] = [];
-    const visible = new Map<string, Kept<boolean>>();
+    const visible = new Map<string, Cache<boolean>>();
     for (const vhost of wanted.filter((name) => !withQueues.has(name))) {
       if (!listed.has(vhost)) hidden.push(vhost);
       else if (mayList) {
-        const kept = this.#visible.get(vhost) ?? new Kept<boolean>(this.clock, () => LIFETIME_MS);
+        const kept = this.#visible.get(vhost) ?? new Cache<boolean>(this.clock, () => LIFETIME_MS);
         visible.set(vhost, kept);
         if (!(await kept.get(() => mayList(call, vhost)))) hidden.push(vhost);
       }

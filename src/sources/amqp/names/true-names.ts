@@ -7,7 +7,7 @@ import type { QueueName } from "../queue-name.js";
 /** How long a name that the API did not settle waits before the API is asked again. */
 const RETRY_MS = 60_000;
 /** How long the other queues wait for the API. A later answer serves the next round. */
-const PATIENCE_MS = 3000;
+const TIMEOUT_MS = 3000;
 
 /** The queues that the management API listed at one moment. */
 export class KnownQueues {
@@ -41,7 +41,7 @@ export class TrueNames {
     const isDue = this.clock.monotonic() - this.#askedAt >= RETRY_MS || (hasNewDoubt && !this.problem);
     if (!this.#listing && !isDue) return undefined;
     const listing = (this.#listing ??= this.#ask(signal));
-    const known = await Promise.race([listing, sleep(PATIENCE_MS, "late" as const, { ref: false })]);
+    const known = await Promise.race([listing, sleep(TIMEOUT_MS, "late" as const, { ref: false })]);
     if (known === "late") return undefined;
     if (this.#listing === listing) this.#listing = undefined;
     return known;

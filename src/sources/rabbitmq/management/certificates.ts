@@ -2,7 +2,7 @@ import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Clock } from "../../../runtime/clock.js";
 import { readObject, stringsOf, type Ask, type Call } from "../../amqp/management/api.js";
-import { Kept } from "../../amqp/management/kept.js";
+import { Cache } from "../../shared/cache.js";
 
 /** Only a check that fails gives the dates, so it is asked for a span that all of them fall in. */
 const PATH = "/api/health/checks/certificate-expiration/100/years";
@@ -23,7 +23,7 @@ const expiring = z.object({
 type Expiries = Map<string, number> | "unreadable";
 
 export function askCertificates(clock: Clock): Ask {
-  const kept = new Kept<Expiries>(clock, () => LIFETIME_MS);
+  const kept = new Cache<Expiries>(clock, () => LIFETIME_MS);
   return async (call, out) => {
     const expiries = await kept.get(() => readExpiries(call));
     if (expiries === "unreadable") {

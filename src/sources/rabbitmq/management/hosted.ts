@@ -5,7 +5,7 @@ import type { Labels, Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import { share } from "../../amqp/dialect.js";
 import { getObject, listItems, numberAt, textAt, type Ask } from "../../amqp/management/api.js";
-import type { Item } from "../../amqp/management/json-list.js";
+import type { Item } from "../../shared/json-list.js";
 import type { Queue } from "../../amqp/management/queue-listing.js";
 import type { CounterRepair } from "../../amqp/repair.js";
 import type { RabbitmqConfig } from "../config.js";

@@ -1,11 +1,11 @@
 /** What AMQP 1.0 consumers have been sent. A queue does not name their connections, but from 4.1 those name the queue. */
 import type { Clock } from "../../../runtime/clock.js";
 import { eachItem, listItems, numberAt, textAt, type Call } from "../../amqp/management/api.js";
-import { Kept } from "../../amqp/management/kept.js";
+import { Cache } from "../../shared/cache.js";
 import { queueKey, type QueueName } from "../../amqp/queue-name.js";
 
 /** Each costs a request: all of them now and then, and a queue's own whenever it is looked at. */
-const MOST_CONNECTIONS = { inCluster: 200, ofQueue: 10 };
+const MAX_CONNECTIONS = { inCluster: 200, ofQueue: 10 };
 /** About a hundred times what a search costs the broker. */
 const REUSE_MS = { least: 60_000, perListed: 10, perAsked: 200 };
 const NO_ANSWER = [400, 401, 403, 404];
@@ -17,16 +17,16 @@ interface Search {
 }
 
 export class LinkDeliveries {
-  readonly #search: Kept<Search>;
+  readonly #search: Cache<Search>;
 
   constructor(clock: Clock) {
-    this.#search = new Kept(clock, ({ reuseMs }) => reuseMs);
+    this.#search = new Cache(clock, ({ reuseMs }) => reuseMs);
   }
 
   /** `undefined` unless a link is found for each of these consumers. */
   async count(call: Call, queue: QueueName, consumers: number): Promise<number | undefined> {
     const takers = (await this.#search.get(() => search(call))).takers.get(queueKey(queue));
-    if (!takers || takers.size > MOST_CONNECTIONS.ofQueue) return undefined;
+    if (!takers || takers.size > MAX_CONNECTIONS.ofQueue) return undefined;
     const links = [];
     for (const connection of takers) links.push(...(await outgoingLinks(call, connection)));
     const counts = links.flatMap(({ name, delivered }) => (name === queue.name ? delivered : []));
@@ -40,7 +40,7 @@ async function search(call: Call): Promise<Search> {
     const [name = "", vhost = ""] = [textAt(item, "name"), textAt(item, "vhost")];
     if (textAt(item, "protocol")?.includes("AMQP 1-0")) connections.push({ name, vhost });
   });
-  const asked = connections.slice(0, MOST_CONNECTIONS.inCluster);
+  const asked = connections.slice(0, MAX_CONNECTIONS.inCluster);
   const takers = new Map<string, Set<string>>();
   for (const { name: connection, vhost } of asked) {
     for (const { name } of await outgoingLinks(call, connection)) {

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import { management } from "../../../catalog/management.js";
 import { listItems, readObject, stringsOf, unexpectedReply, type Ask, type Call } from "../../amqp/management/api.js";
-import type { Item } from "../../amqp/management/json-list.js";
+import type { Item } from "../../shared/json-list.js";
 import { BLOCKING_KINDS, type Alarm, type Alarms } from "../alarms.js";
 import type { Cluster, Members } from "../cluster.js";
 import type { OwnNode } from "./own-node.js";

@@ -3,7 +3,7 @@ import { broker, unexported } from "../../../catalog/broker.js";
 import type { Metric } from "../../../model/metric.js";
 import type { Resource } from "../../../store/resource.js";
 import { eachItem, listItems, numberAt, stringsOf, textAt, type Call } from "../../amqp/management/api.js";
-import type { Item } from "../../amqp/management/json-list.js";
+import type { Item } from "../../shared/json-list.js";
 import type { Inspector } from "../../amqp/management/progress.js";
 import {
   asQueue,
@@ -28,7 +28,7 @@ import { sentBeyondHeartbeats } from "./sent-bytes.js";
  * A list without statistics costs a quarter of the time. From 3.13 it says as much, but earlier releases then call a
  * quorum queue that has its members and no leader `live`, so there it is kept for nodes with more queues than this.
  */
-const MOST_QUEUES_WITH_STATISTICS = 5000;
+const MAX_QUEUES_WITH_STATISTICS = 5000;
 /** A queue costs 20 µs in each list. Its health changes with that of the nodes, which gives cause to look at once. */
 export const CALM: typeof BRISK = { msPerQueue: 24, mostMs: 240_000 };
 const COLUMNS = `${LISTING_COLUMNS},type,node,members,online`;
@@ -52,7 +52,7 @@ export async function listQueues(
   const isHere = own.matcher();
   const version = resource.samples(broker.info)[0]?.labels["broker.version"];
   const isLean =
-    isRelease(version, { from: "3.13" }) || (resource.value(broker.queues) ?? 0) > MOST_QUEUES_WITH_STATISTICS;
+    isRelease(version, { from: "3.13" }) || (resource.value(broker.queues) ?? 0) > MAX_QUEUES_WITH_STATISTICS;
   const query = `columns=${COLUMNS}${figures ? `,${figures.columns}` : isLean ? "&disable_stats=true" : ""}`;
   const silent: Queue[] = [];
 

@@ -2,7 +2,7 @@
 import { numberAt, textAt, type Call } from "../../amqp/management/api.js";
 
 /** Each costs a request, whenever its queue is looked at. */
-const MOST_CONNECTIONS = 4;
+const MAX_CONNECTIONS = 4;
 const PINGRESP_BYTES = 2;
 /** What a record adds under AES-GCM. With any other size, a heartbeat passes for traffic, which raises no alert. */
 const TLS_BYTES = new Map([
@@ -12,7 +12,7 @@ const TLS_BYTES = new Map([
 
 /** A figure that holds still while these connections are sent nothing but heartbeats. `undefined` if it is not known. */
 export async function sentBeyondHeartbeats(call: Call, connections: ReadonlySet<string>): Promise<number | undefined> {
-  if (connections.size > MOST_CONNECTIONS) return undefined;
+  if (connections.size > MAX_CONNECTIONS) return undefined;
   let sum = 0;
   for (const name of connections) {
     const bytes = await sentTo(call, name);

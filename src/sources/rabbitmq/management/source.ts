@@ -6,7 +6,7 @@ import type { ManagementConfig } from "../../amqp/config.js";
 import { eachItem, getObject, listItems, numberAt, textAt, type Ask, type Call } from "../../amqp/management/api.js";
 import type { ClientApi } from "../../amqp/management/client-lists.js";
 import { Culprits } from "../../amqp/management/culprits.js";
-import type { Item } from "../../amqp/management/json-list.js";
+import type { Item } from "../../shared/json-list.js";
 import { askLinks } from "../../amqp/management/links.js";
 import { watchQueues } from "../../amqp/management/progress.js";
 import { listQueueNames } from "../../amqp/management/queue-listing.js";

@@ -18,7 +18,7 @@ const DETAIL = {
     (name) => `info/${name}`,
   ),
 } as const;
-const MOST_HOLDERS = 3;
+const MAX_HOLDERS = 3;
 
 const readyIn = readerOf(trafficTables.queue, broker.queueReady);
 const unackedIn = readerOf(trafficTables.queue, broker.queueUnacked);
@@ -77,7 +77,7 @@ export class Queues {
   readonly collectDepths = async (poll: Poll): Promise<void> => {
     const { out } = poll;
     const silent = new Set<string>();
-    const holders = new Leaders<Labels>(MOST_HOLDERS);
+    const holders = new Leaders<Labels>(MAX_HOLDERS);
     const uncounted: Uncounted[] = [];
     // One endpoint without a value makes its total NaN, which is then left out.
     const totals = { ready: 0, unacked: 0, queuesUnhealthy: 0 };

@@ -23,7 +23,7 @@ interface Step {
   layout?: Layout;
 }
 
-const MOST_LAYOUTS = 48;
+const MAX_LAYOUTS = 48;
 const LONGEST_BYTES = 24_000;
 /** Learning costs a few times what parsing does, which bounds the loss on a listing in which no two objects are alike. */
 const MISSES_A_LAYOUT = 8;
@@ -75,7 +75,7 @@ export class Layouts {
     const found = [...source.matchAll(LEAF)];
     if (found.length !== childless.length) return;
 
-    if (this.#count++ === MOST_LAYOUTS) [this.#first, this.#count] = [[], 1];
+    if (this.#count++ === MAX_LAYOUTS) [this.#first, this.#count] = [[], 1];
     let steps = this.#first;
     let from = 0;
     const leaves = childless.filter((_, leaf) => {

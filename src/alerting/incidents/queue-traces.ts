@@ -1,0 +1,108 @@
+import { broker } from "../../catalog/broker.js";
+import { Leaders } from "../../model/leaders.js";
+import type { Labels } from "../../model/metric.js";
+import type { Column } from "../../store/column.js";
+import { keyOf } from "../../checks/vector.js";
+import { blankLine, HISTORY_MS } from "./timeline.js";
+
+/** The queues are chosen anew after this many rounds, or sooner when their number changes. */
+const ROUNDS_A_CHOICE = 4;
+/** A queue that was deep keeps its place for a while after it has drained. */
+const FADING = 0.97;
+const MAX_WANTED = 20;
+
+interface Trace {
+  labels: Labels;
+  /** Its recent depth. A newcomer needs twice as much to take its place. */
+  weight: number;
+  readonly lines: { depth: Float32Array; unacked: Float32Array; consumers: Float32Array };
+}
+
+/** The labels that name a queue's series, out of those of a subject. */
+export function queueOf({ vhost, queue, queue_type }: Labels): Labels | undefined {
+  if (vhost === undefined || queue === undefined) return undefined;
+  return queue_type === undefined ? { queue, vhost } : { queue, queue_type, vhost };
+}
+
+/** The history of a broker's deepest queues, and of those that a check or a person has asked for. */
+export class QueueTraces {
+  #traces = new Map<string, Trace>();
+  /** When each was last asked for. */
+  readonly #wanted = new Map<string, number>();
+  #roundsLeft = 0;
+  #count = 0;
+  /** Every queue is followed, so there is nothing to choose. */
+  #hasAll = false;
+
+  /** Follows a queue for the next half hour, however shallow it is. */
+  want(labels: Labels, nowMs: number): void {
+    const key = keyOf(labels);
+    if (!this.#traces.has(key)) this.#traces.set(key, traceOf(labels));
+    this.#wanted.delete(key);
+    this.#wanted.set(key, nowMs);
+    if (this.#wanted.size > MAX_WANTED) this.#wanted.delete(this.#wanted.keys().next().value!);
+  }
+
+  linesOf(labels: Labels): [string, Float32Array][] {
+    return Object.entries(this.#traces.get(keyOf(labels))?.lines ?? {});
+  }
+
+  /** @param most How many queues to follow beside those that are wanted. */
+  record(columns: readonly Column[], slot: number, most: number, nowMs: number): void {
+    const count = columns.reduce((sum, { length }) => sum + length, 0);
+    const isDue = !this.#hasAll && --this.#roundsLeft <= 0;
+    if (count > 0 && (isDue || count !== this.#count)) this.#choose(columns, most, nowMs);
+    this.#count = count;
+    let found = 0;
+    for (const trace of this.#traces.values()) {
+      const { labels, lines } = trace;
+      let depth = NaN;
+      lines.unacked[slot] = lines.consumers[slot] = NaN;
+      for (const column of columns) {
+        depth = column.find(labels) ?? NaN;
+        if (Number.isNaN(depth)) continue;
+        lines.unacked[slot] = column.table.value(broker.queueUnacked, labels) ?? NaN;
+        lines.consumers[slot] = column.table.value(broker.queueConsumers, labels) ?? NaN;
+        found++;
+        break;
+      }
+      lines.depth[slot] = depth;
+      // One that is gone makes way for any that exists, but a broker that is down loses none.
+      if (count > 0) trace.weight = Number.isNaN(depth) ? -1 : Math.max(depth, trace.weight * FADING);
+    }
+    this.#hasAll = found === count;
+  }
+
+  #choose(columns: readonly Column[], most: number, nowMs: number): void {
+    this.#roundsLeft = ROUNDS_A_CHOICE;
+    for (const [key, timeMs] of this.#wanted) if (nowMs - timeMs > HISTORY_MS) this.#wanted.delete(key);
+    const deepest = new Leaders<[Column, number]>(most);
+    for (const column of columns) {
+      for (let index = 0; index < column.length; index++) {
+        if (column.value(index) > deepest.floor) deepest.offer(column.value(index), [column, index]);
+      }
+    }
+    const ranks = new Map([...this.#traces].map(([key, { weight }]) => [key, weight * 2]));
+    const found = new Map<string, Labels>();
+    for (const [column, index] of deepest.best) {
+      const labels = column.familiarLabels(index);
+      const key = keyOf(labels);
+      found.set(key, labels);
+      ranks.set(key, Math.max(column.value(index), ranks.get(key) ?? 0));
+    }
+    const ranked = [...ranks].sort(([, a], [, b]) => b - a).map(([key]) => key);
+    const chosen = [...this.#wanted.keys(), ...ranked.filter((key) => !this.#wanted.has(key)).slice(0, most)];
+    this.#traces = new Map(
+      chosen.map((key) => {
+        const trace = this.#traces.get(key) ?? traceOf(found.get(key)!);
+        // The store finds its own object without encoding it.
+        trace.labels = found.get(key) ?? trace.labels;
+        return [key, trace];
+      }),
+    );
+  }
+}
+
+function traceOf(labels: Labels): Trace {
+  return { labels, weight: 0, lines: { depth: blankLine(), unacked: blankLine(), consumers: blankLine() } };
+}

@@ -1,0 +1,29 @@
+import * as z from "zod";
+import { anyKindOf } from "../../schema/kinds.js";
+import { peerKeys } from "../../schema/peer.js";
+import { interval } from "../../schema/values.js";
+import { secretUrl, type NotifierConfig } from "./service.js";
+import { services } from "./table.js";
+
+/** What each notifier is called in logs and metrics. */
+export function namesOf(notifiers: readonly NotifierConfig[]): string[] {
+  return notifiers.map(({ name, type }, index) => {
+    const earlier = notifiers.slice(0, index).filter((other) => other.type === type).length;
+    return name ?? (earlier === 0 ? type : `${type}-${earlier + 1}`);
+  });
+}
+
+export const notify = z.array(anyKindOf(services)).superRefine((notifiers, context) => {
+  namesOf(notifiers).forEach((name, index, names) => {
+    const message = `notify[${names.indexOf(name)}] has the same name`;
+    if (names.indexOf(name) < index) context.addIssue({ code: "custom", path: [index, "name"], message });
+  });
+});
+
+export const heartbeat = z.strictObject({
+  url: secretUrl.describe("Asked with GET, as written."),
+  interval: interval.prefault("1m").describe("How often."),
+  ...peerKeys,
+});
+
+export type HeartbeatConfig = z.output<typeof heartbeat>;

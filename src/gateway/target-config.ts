@@ -1,0 +1,109 @@
+/** Decides which resources a configuration asks for. */
+import { hostname } from "node:os";
+import { isLocal } from "../model/address.js";
+import { prometheusLabelName } from "../model/prometheus-names.js";
+import { resourceAttributes } from "../config/environment.js";
+import type { BrokerConfig } from "../sources/broker-config.js";
+import { brokerNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
+import type { Config } from "../config/schema.js";
+import type { ServiceName } from "../sources/identity.js";
+import type { ScrapeConfig } from "../sources/scrape/config.js";
+import type { SourceContext } from "../sources/source.js";
+import type { Labels } from "../model/metric.js";
+import type { ShapingConfig } from "../process/shaping.js";
+
+/** A resource that the configuration asks for. A reload keeps the running one if its target config is unchanged. */
+export interface TargetConfig {
+  readonly kind: string;
+  readonly naming: ServiceName;
+  readonly attributes: Labels;
+  readonly labels: Labels;
+  readonly intervalMs: number;
+  readonly settings: SourceContext["settings"];
+  /** Absent if no rule and no owner applies. */
+  readonly shaping?: ShapingConfig;
+  readonly broker?: BrokerConfig;
+  readonly scrape?: ScrapeConfig;
+  /** For the host: the one local broker, whose role it takes. */
+  readonly beside?: TargetConfig;
+  /** For the gateway: what it reports on besides itself. */
+  readonly reportsOn?: { readonly discovery: boolean; readonly receivers: boolean };
+}
+
+export type DiscoveredTargets = Pick<Config, "brokers" | "scrapes">;
+
+export function keyOf({ naming }: TargetConfig): string {
+  return `${naming.service}/${naming.instance}`;
+}
+
+/** In the order of collection: the host follows its broker, and the gateway reports on all the others. */
+export function targetConfigs(config: Config, discovered: DiscoveredTargets): TargetConfig[] {
+  const { naming, limits, host, labels, interval } = config;
+  const local = { "host.name": hostname(), ...resourceAttributes(labels) };
+  const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
+  // Without their checks, whose change must not start a broker anew.
+  const owners = config.owners.map(({ team, vhosts, queues }) => ({ team, vhosts, queues }));
+  const attributesFor = (url: string): Labels =>
+    isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
+
+  /** A source's own labels win, also over one that only Prometheus would spell the same. */
+  const withOwn = (own: Labels): Labels => {
+    const taken = Object.keys(own).map(prometheusLabelName);
+    const kept = Object.entries(labels).filter(([key]) => !taken.includes(prometheusLabelName(key)));
+    return { ...Object.fromEntries(kept), ...own };
+  };
+
+  const brokers = [...config.brokers, ...discovered.brokers].map((broker): TargetConfig => ({
+    ...base,
+    kind: broker.type,
+    naming: brokerNaming(broker),
+    attributes: attributesFor(broker.url),
+    labels: {
+      ...withOwn(broker.labels),
+      "broker.node": nodeOf(broker),
+      ...(broker.cluster ? { "broker.cluster": broker.cluster } : {}),
+    },
+    shaping: shapingOf([...broker.relabel, ...config.relabel], owners),
+    intervalMs: broker.interval ?? interval,
+    broker,
+  }));
+  const scrapes = [...config.scrapes, ...discovered.scrapes].map((scrape): TargetConfig => ({
+    ...base,
+    kind: "scrape",
+    naming: scrapeNaming(scrape),
+    attributes: scrape.url === undefined ? local : { ...attributesFor(scrape.url), ...addressOf(new URL(scrape.url)) },
+    labels: withOwn(scrape.labels),
+    shaping: shapingOf([...scrape.relabel, ...config.relabel]),
+    intervalMs: scrape.interval ?? interval,
+    scrape,
+  }));
+  const localBrokers = brokers.slice(0, config.brokers.length).filter(({ broker }) => isLocal(broker!.url));
+  const beside = localBrokers.length === 1 ? localBrokers[0] : undefined;
+  const own = (kind: string, service: string): TargetConfig => ({
+    ...base,
+    kind,
+    naming: { service, instance: hostname() },
+    shaping: shapingOf(config.relabel),
+  });
+  return [
+    ...brokers,
+    ...scrapes,
+    ...(host ? [{ ...own("host", "host"), labels: beside?.labels ?? labels, beside }] : []),
+    {
+      ...own("gateway", "brokerscope"),
+      reportsOn: { discovery: config.discovery.length > 0, receivers: config.receivers.length > 0 },
+    },
+  ];
+}
+
+function shapingOf(rules: ShapingConfig["rules"], owners: ShapingConfig["owners"] = []): ShapingConfig | undefined {
+  return rules.length + owners.length > 0 ? { rules, owners } : undefined;
+}
+
+function addressOf({ hostname: address, port, protocol }: URL): Labels {
+  return {
+    "server.address": address,
+    "server.port": port || (protocol === "https:" ? "443" : "80"),
+    "url.scheme": protocol.slice(0, -1),
+  };
+}

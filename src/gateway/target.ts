@@ -1,0 +1,155 @@
+/** Builds all that runs for one resource. */
+import { Checks } from "../checks/checks.js";
+import type { Kinds } from "../config/kinds.js";
+import type { Scanners } from "../sources/prometheus/reader.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Logger } from "../runtime/log.js";
+import type { SavedState, StateStore } from "../runtime/state/saved-state.js";
+import { sameConfig } from "../schema/compare.js";
+import type { BrokerConfig } from "../sources/broker-config.js";
+import type { Config } from "../config/schema.js";
+import type { Publisher } from "../exporters/publisher.js";
+import { broker as shared } from "../catalog/broker.js";
+import { addsUp, folding } from "../process/folding.js";
+import type { Pool } from "../runtime/pool.js";
+import { hostSource } from "../sources/host/source.js";
+import { ScrapeSource } from "../sources/scrape/source.js";
+import type { Source, SourceContext } from "../sources/source.js";
+import { FoldedTotals } from "../process/folded-totals.js";
+import { QueueBudget } from "../process/queue-budget.js";
+import { Resource, type Change } from "../store/resource.js";
+import { keyOf, type TargetConfig } from "./target-config.js";
+import { Runner } from "./runner.js";
+import { selfSource } from "./self.js";
+import type { Vitals } from "./status.js";
+
+/** A resource with all that runs for it. */
+export interface Target {
+  readonly config: TargetConfig;
+  readonly runner: Runner;
+  readonly checks: Checks;
+  /** Takes the pushes of a scrape that has `push: true`. */
+  readonly inbox?: ScrapeSource;
+}
+
+export interface Services {
+  readonly kinds: Kinds;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly pool: Pool;
+  readonly scanners: Scanners;
+  /** Changes that are given in one turn of the event loop leave together. */
+  readonly publish: (change: Change) => Promise<void>;
+  readonly publisher: Publisher;
+  readonly passive: boolean;
+  readonly stateDir: string;
+  readonly state: StateStore;
+  readonly config: () => Config;
+  readonly vitals: () => Vitals;
+  /** What the gateway's own resource has besides its metrics. */
+  readonly ownSources: () => Source[];
+}
+
+/** Where the saved state of the resource with that key is. */
+export function sourceFolder(key: string): string {
+  return `sources/${encodeURIComponent(key)}`;
+}
+
+/** Whether the series that were pushed to one target can go on under another target config. */
+export function keepsPushes({ config: before }: Target, after: TargetConfig): boolean {
+  const identityOf = ({ attributes, labels, shaping }: TargetConfig): unknown => [attributes, labels, shaping];
+  return Boolean(before.scrape?.push && after.scrape?.push) && sameConfig(identityOf(before), identityOf(after));
+}
+
+/**
+ * @param earlier The targets before this one, by key.
+ * @param replaced The stopped target whose pushed series this one takes over.
+ */
+export async function createTarget(
+  targetConfig: TargetConfig,
+  services: Services,
+  earlier: ReadonlyMap<string, Target>,
+  replaced?: Target,
+): Promise<Target> {
+  const { kind, naming, attributes, labels, intervalMs, settings, broker, scrape, beside } = targetConfig;
+  const { clock, pool, scanners, publish, publisher, passive } = services;
+  const key = keyOf(targetConfig);
+  const log = services.log.child({ source: key });
+  const maxSeries = broker || scrape ? settings.limits.max_series : Infinity;
+  const state = services.state.folder(sourceFolder(key));
+  const { shaping } = targetConfig;
+  const shaper =
+    shaping &&
+    new (await import("../process/shaper.js")).TableShaper({ ...shaping, origin: naming, addsUp, state, log });
+  const resource =
+    replaced?.runner.resource ??
+    new Resource({
+      identity: { ...naming, attributes },
+      labels,
+      hasRole: Boolean(broker ?? beside),
+      maxSeries,
+      shaper,
+      clock,
+      publish,
+    });
+  resource.maxSeries = maxSeries;
+  const context: SourceContext = {
+    resource,
+    settings,
+    intervalMs,
+    clock,
+    log,
+    sendsDeltas: () => services.config().exporters.some((it) => "temporality" in it && it.temporality === "delta"),
+    pool,
+    scanners,
+    state,
+    passive,
+    loggedStates: new Map(),
+    publishLogs: (protobuf, records) => publisher.publishLogs(key, protobuf, records),
+  };
+
+  const scraped = scrape && new ScrapeSource(scrape, context);
+  const sources = broker
+    ? await services.kinds.brokers.find(({ type }) => type === kind)!.sources(broker, context)
+    : scraped
+      ? [scraped]
+      : kind === "host"
+        ? [hostSource(context)]
+        : [...services.ownSources(), selfSource(services.vitals)];
+  const checks = new Checks({
+    kind,
+    resource,
+    clock,
+    broker,
+    state,
+    config: () => services.config().checks,
+    owners: () => services.config().owners,
+    endpoints: () => runner.endpoints(),
+  });
+  const runner: Runner = new Runner({
+    resource,
+    sources: [...sources, checks],
+    intervalMs,
+    clock,
+    log,
+    isBroker: broker !== undefined,
+    pushed: replaced?.runner ?? scrape?.push,
+    reportsOnOthers: kind === "gateway",
+    follows: beside && earlier.get(keyOf(beside))?.runner,
+    budget: broker && budgetOf(broker, context.state),
+    state: context.state,
+  });
+  return { config: targetConfig, runner, checks, inbox: scrape?.push ? scraped : undefined };
+}
+
+function budgetOf({ queues: { max, include } }: BrokerConfig, state: SavedState): QueueBudget | undefined {
+  if (max === undefined) return undefined;
+  const named = new Set(include);
+  return new QueueBudget({
+    max,
+    depth: shared.queueDepth,
+    isNamed: (queue) => named.has(queue),
+    folding,
+    totals: new FoldedTotals(state),
+  });
+}

@@ -1,0 +1,52 @@
+import type { Run } from "../../store/listing.js";
+import type { Metric } from "../../model/metric.js";
+import { prometheusLabelName, prometheusName } from "../../model/prometheus-names.js";
+import { typeOf } from "../../model/series-names.js";
+
+export interface Member<Table> {
+  readonly table: Table;
+  readonly run: Run;
+}
+
+/** One `TYPE` and `HELP`, and the series of every source under them. */
+export interface Family<Table> {
+  readonly name: string;
+  readonly type: string;
+  readonly help: string;
+  readonly members: Member<Table>[];
+}
+
+const names = new WeakMap<Metric, string>();
+
+function nameOf(metric: Metric): string {
+  if (!names.has(metric)) names.set(metric, prometheusName(metric));
+  return names.get(metric)!;
+}
+
+/** Groups runs by name. Where sources give one name different types, those that chose it get their source's prefix. */
+export function groupFamilies<Table extends { job: string; runs: readonly Run[] }>(
+  tables: readonly Table[],
+): Family<Table>[] {
+  const members = tables.flatMap((table) =>
+    table.runs.filter((run) => !run.entry.metric.hidden).map((run) => ({ table, run })),
+  );
+  const types = new Map<string, string | undefined>();
+  for (const { run } of members) {
+    const name = nameOf(run.entry.metric);
+    const type = typeOf(run.entry.metric);
+    types.set(name, !types.has(name) || types.get(name) === type ? type : undefined);
+  }
+
+  const families = new Map<string, Family<Table>>();
+  for (const member of members) {
+    const { metric } = member.run.entry;
+    const type = typeOf(metric);
+    let name = nameOf(metric);
+    if (types.get(name) === undefined && metric.prometheusType !== undefined)
+      name = `${prometheusLabelName(member.table.job)}_${name}`;
+    while ((families.get(name)?.type ?? type) !== type) name = `${name}_${type}`;
+    if (!families.has(name)) families.set(name, { name, type, help: metric.help, members: [] });
+    families.get(name)!.members.push(member);
+  }
+  return [...families.values()];
+}

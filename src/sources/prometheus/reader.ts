@@ -1,0 +1,123 @@
+import { stepsOver, STRETCH } from "../../bytes/steps.js";
+import { GatewayError } from "../../model/errors.js";
+import { inSteps } from "../../runtime/steps.js";
+import type { Block, Blocks } from "../../formats/prometheus/block.js";
+import { LineCutter } from "../../formats/prometheus/cutter.js";
+import { LineTable, type LineRenumbering } from "./line-table.js";
+import { Reply } from "./reply.js";
+import { notMetrics, RowWriter, type Recollection, type RowLimits, type Syntax } from "./rows.js";
+import { scan, type ScanTask } from "../../formats/prometheus/scan.js";
+
+/** Where large replies are scanned. */
+export interface Scanners {
+  readonly blocks: Blocks;
+  /** @param replyBytes How long the reply is so far. */
+  scan(task: ScanTask, replyBytes: number): Promise<number>;
+}
+
+export interface ReadOptions extends Syntax {
+  /** A last line without its line feed is whole. True only where the transport would have reported a cut. */
+  readonly mayEndOpen?: boolean;
+}
+
+/**
+ * Reads the replies of one endpoint, as they stream in. Full blocks are scanned side by side on workers, which only
+ * read the line table; their rows are then entered here in order. So the result never depends on who scanned what.
+ * A reply that fits in one block is scanned here too, so a small broker never starts a worker.
+ */
+export class TextReader {
+  readonly table = new LineTable();
+  readonly #recollection: Recollection = { declared: undefined, vouched: [] };
+
+  constructor(
+    private readonly scanners: Scanners,
+    private readonly onRenumbering: (renumbering: LineRenumbering) => void,
+  ) {}
+
+  async read(
+    body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+    options: ReadOptions,
+    limits: RowLimits,
+  ): Promise<Reply> {
+    if (this.table.isUntidy) {
+      this.#recollection.vouched = [];
+      this.onRenumbering(await inSteps(this.table.compact()));
+    }
+    this.table.round++;
+    const reply = new Reply(this.table);
+    try {
+      const rows = new RowWriter(reply, options, limits, this.#recollection);
+      const endedOpen = await this.#scanAll(body, rows, options.rawLabels ?? false);
+      rows.finish();
+      if (reply.seen + reply.families.size === 0 && reply.skipped > 0 && reply.warnings.length === 0) {
+        throw notMetrics(`text that starts with ${reply.quoteSkipped()}`);
+      }
+      if (options.openMetrics ? !rows.sawEof : endedOpen && !options.mayEndOpen) {
+        throw new GatewayError("BODY_CUT_OFF", {
+          message: `the reply was cut off: it ends ${options.openMetrics ? 'without "# EOF"' : "in the middle of a line"}`,
+          hint: "look for a proxy timeout, or a crash of the source",
+        });
+      }
+    } catch (error) {
+      this.table.abandon();
+      this.#recollection.vouched = [];
+      throw error;
+    }
+    this.table.finish(reply.seen);
+    return reply;
+  }
+
+  /** Returns whether the last line lacked its line feed. When it settles, no worker is reading any more. */
+  async #scanAll(
+    body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+    rows: RowWriter,
+    rawLabels: boolean,
+  ): Promise<boolean> {
+    const { blocks } = this.scanners;
+    const { table } = this;
+    const cutter = new LineCutter(blocks.size, (start) => rows.tooLong(start));
+    const taskFor = (block: Block): ScanTask => ({
+      block,
+      length: cutter.fill(block.text),
+      names: { ...table.names.data },
+      labels: { ...table.labels.data },
+      lines: { ...table.lines.data },
+      next: table.next,
+      rawLabels,
+    });
+
+    let replyBytes = 0;
+    let entered: Promise<void> | undefined;
+    let failure: { error: unknown } | undefined;
+    const dispatch = async (): Promise<void> => {
+      const block = await blocks.take();
+      const scanned = this.scanners.scan(taskFor(block), replyBytes);
+      entered = Promise.allSettled([scanned, entered]).then(async ([result]) => {
+        try {
+          if (result.status === "rejected") throw result.reason;
+          if (!failure) await inSteps(stepsOver(result.value, (from, to) => rows.write(block, from, to), STRETCH));
+        } catch (error) {
+          failure ??= { error };
+        }
+        blocks.release(block);
+      });
+    };
+
+    let endedOpen: boolean;
+    try {
+      for await (const chunk of body) {
+        replyBytes += chunk.length;
+        cutter.push(chunk);
+        while (cutter.hasFullBlock && !failure) await dispatch();
+        if (failure) break;
+      }
+      endedOpen = cutter.finish();
+      while (entered && cutter.pendingBytes > 0 && !failure) await dispatch();
+    } finally {
+      await entered;
+    }
+    if (failure) throw failure.error;
+    if (cutter.pendingBytes > 0) rows.write(blocks.inline, 0, scan(taskFor(blocks.inline)));
+    return endedOpen;
+  }
+}

@@ -1,0 +1,87 @@
+import type { ByteSet } from "../../bytes/byte-set.js";
+import { grown, sharedArray } from "../../bytes/shared-array.js";
+import { SCOPE_PREFIX, type Metric } from "../../model/metric.js";
+import type { LabelSets } from "../../store/label-sets.js";
+import { parseLabels, parseSetLabels } from "../../formats/prometheus/labels.js";
+import { parseNumber } from "../../formats/prometheus/number.js";
+import type { Route } from "./plans.js";
+import { Scopes } from "./scopes.js";
+
+/** In place of a label set. */
+export const LEFT_OUT = -1;
+export const UNREADABLE = -2;
+
+const PLAIN_BOUND = /^([^"\\]*)"\}$/;
+const NO_IDS = sharedArray(Int32Array, 0);
+const NO_BOUNDS = sharedArray(Float64Array, 0);
+
+/** What the label texts of a line table come to on one route. Each is worked out once. */
+export class TextRoute {
+  /** By label text: its label set plus one, `LEFT_OUT` or `UNREADABLE`; zero while unknown. */
+  #labelSets: Int32Array = NO_IDS;
+  #bounds: Float64Array = NO_BOUNDS;
+  #scopes: Scopes | undefined;
+  /** The buckets of a histogram mostly differ in nothing but the value of their last label, which follows `lead`. */
+  #lastBucket: { lead: string; labelSet: number } | undefined;
+
+  constructor(
+    private readonly route: Route,
+    private readonly texts: ByteSet,
+    private readonly labelSets: LabelSets,
+  ) {}
+
+  labelSetOf(text: number): number {
+    if (text >= this.#labelSets.length) this.#labelSets = grown(this.#labelSets, text + 1);
+    const known = this.#labelSets[text]!;
+    if (known !== 0) return known > 0 ? known - 1 : known;
+    const labelSet = this.#workOut(text);
+    this.#labelSets[text] = labelSet < 0 ? labelSet : labelSet + 1;
+    return labelSet;
+  }
+
+  boundOf(text: number): number {
+    return this.#bounds[text]!;
+  }
+
+  inScope(text: number, metric: Metric): Metric {
+    return this.#scopes ? this.#scopes.metricFor(text, metric) : metric;
+  }
+
+  #workOut(text: number): number {
+    const { decode, relabel, boundLabel } = this.route;
+    const written = this.texts.text(text);
+    const sibling = this.#lastBucket;
+    if (sibling && written.startsWith(sibling.lead)) {
+      const bound = PLAIN_BOUND.exec(written.slice(sibling.lead.length))?.[1];
+      if (bound !== undefined) return this.#noteBound(text, bound) ? sibling.labelSet : UNREADABLE;
+    }
+    const decoded = decode(written);
+    if (!decoded) return UNREADABLE;
+    const labels = relabel ? relabel(decoded) : decoded;
+    if (!labels) return LEFT_OUT;
+    if (boundLabel === undefined && !written.includes(SCOPE_PREFIX)) return this.labelSets.idOf(labels);
+
+    if (boundLabel !== undefined && !this.#noteBound(text, labels[boundLabel] ?? "")) return UNREADABLE;
+    const entries = Object.entries(labels);
+    const scope = entries.filter(([key]) => key.startsWith(SCOPE_PREFIX));
+    if (scope.length > 0) (this.#scopes ??= new Scopes()).note(text, scope);
+    const own = entries.filter(([key]) => key !== boundLabel && !key.startsWith(SCOPE_PREFIX));
+    const labelSet = this.labelSets.idOf(Object.fromEntries(own));
+    if (
+      (decode === parseLabels || decode === parseSetLabels) &&
+      !relabel &&
+      scope.length === 0 &&
+      entries.at(-1)?.[0] === boundLabel
+    ) {
+      const bound = `${labels[boundLabel!]}"}`;
+      const lead = written.slice(0, -bound.length);
+      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { lead, labelSet };
+    }
+    return labelSet;
+  }
+
+  #noteBound(text: number, written: string): boolean {
+    this.#bounds = grown(this.#bounds, text + 1);
+    return !Number.isNaN((this.#bounds[text] = parseNumber(written) ?? NaN));
+  }
+}

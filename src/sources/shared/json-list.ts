@@ -1,0 +1,105 @@
+import { setImmediate } from "node:timers/promises";
+import { GatewayError } from "../../model/errors.js";
+
+/** One object of a list, not yet checked. */
+export type Item = Readonly<Record<string, unknown>>;
+
+const LARGE_CHUNK_BYTES = 16_384;
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const OPEN_LIST = 0x5b;
+const CLOSE_LIST = 0x5d;
+const OPEN_OBJECT = 0x7b;
+const CLOSE_OBJECT = 0x7d;
+
+/**
+ * Reads the first JSON list of a body, bare or inside a page object, and hands on its objects as they arrive. One
+ * `JSON.parse` over 100,000 queues would stall the event loop and hold them all in memory, so this only finds where
+ * items end and parses a chunk's worth at a time. Returns the number of items.
+ *
+ * @param what Names the reply in an error.
+ */
+export async function readItems(
+  body: AsyncIterable<Uint8Array>,
+  what: string,
+  onItem: (item: Item) => void,
+): Promise<number> {
+  const finder = new ItemFinder();
+  let unfinished: Uint8Array[] = [];
+  let count = 0;
+  for await (const chunk of body) {
+    if (finder.closed) continue;
+    const { from, to } = finder.scan(chunk);
+    if (to > from) {
+      const text = Buffer.concat([...unfinished, chunk.subarray(from, to)]).toString();
+      // Later batches start with the comma after the previous batch's last item.
+      const items = count === 0 ? parseItems(`[${text}]`, what) : parseItems(`[{}${text}]`, what).slice(1);
+      for (const item of items) onItem(item);
+      count += items.length;
+      unfinished = [];
+    }
+    unfinished.push(chunk.subarray(to));
+    // Chunks that have already arrived would otherwise follow each other, megabytes at a time.
+    if (chunk.length >= LARGE_CHUNK_BYTES) await setImmediate();
+  }
+  if (!finder.closed || !/^\s*]/.test(Buffer.concat(unfinished).toString())) throw notAList(what);
+  return count;
+}
+
+class ItemFinder {
+  closed = false;
+  /** 0 before the list, 1 between its items, more inside one. */
+  #depth = 0;
+  #inString = false;
+  #escaped = false;
+
+  /** Where the list's content starts in this chunk, and where the last item that it completes ends. */
+  scan(chunk: Uint8Array): { from: number; to: number } {
+    let depth = this.#depth;
+    let inString = this.#inString;
+    let from = depth === 0 ? chunk.length : 0;
+    let to = from;
+    let at = this.#escaped ? 1 : 0;
+    for (; at < chunk.length; at++) {
+      const byte = chunk[at];
+      if (byte === QUOTE) inString = !inString;
+      else if (inString) at += byte === BACKSLASH ? 1 : 0;
+      else if (depth === 0) {
+        if (byte !== OPEN_LIST) continue;
+        depth = 1;
+        from = to = at + 1;
+      } else if (byte === OPEN_OBJECT || byte === OPEN_LIST) depth++;
+      else if (byte === CLOSE_OBJECT || byte === CLOSE_LIST) {
+        if (--depth === 1) to = at + 1;
+        this.closed = depth === 0;
+        if (this.closed) break;
+      }
+    }
+    this.#depth = depth;
+    this.#inString = inString;
+    this.#escaped = at > chunk.length;
+    return { from, to };
+  }
+}
+
+function parseItems(text: string, what: string): Item[] {
+  let items: unknown[];
+  try {
+    items = JSON.parse(text) as unknown[];
+  } catch {
+    throw notAList(what);
+  }
+  if (!items.every(isItem)) throw notAList(what);
+  return items;
+}
+
+function isItem(value: unknown): value is Item {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+function notAList(what: string): GatewayError {
+  return new GatewayError("NOT_JSON", {
+    message: `the reply to ${what} is not a whole JSON list of objects`,
+    hint: "check that management.url is the broker's management port",
+  });
+}
