@@ -2,8 +2,9 @@
 export const SLACK_BYTES = 16;
 
 /**
- * Copies in whole strides, which takes half the time of `copyBytes`, and returns where the copy ends. What follows
- * there is overwritten. A double stands for its eight bytes unless it is NaN, whose bits may change.
+ * Copies bytes 16 at a time, which takes half the time of `copyBytes`, and returns the offset at which the copy ends.
+ * Up to 15 bytes after that offset are overwritten. Bytes are moved as doubles, except where they spell a NaN, whose
+ * bits V8 may change.
  */
 export function append(source: DataView, from: number, to: number, target: DataView, at: number): number {
   for (let read = from, write = at; read < to; read = (read + SLACK_BYTES) | 0, write = (write + SLACK_BYTES) | 0) {

@@ -1,7 +1,15 @@
 import { ByteWriter } from "./byte-writer.js";
-import { candidate, clearedSlots, emptySlots, insertSlot, isCrowded, NOT_FOUND, prepareSlots } from "./hash-slots.js";
+import {
+  candidate,
+  clearedSlots,
+  emptySlots,
+  insertSlot,
+  isOverHalfFull,
+  NOT_FOUND,
+  prepareSlots,
+} from "./hash-slots.js";
 import { grown, isFarTooLarge, oldIds, overwritten, reordered, sharedArray, type Renumbering } from "./shared-array.js";
-import { stepsOver, type Preparation } from "./steps.js";
+import { yieldEachChunk, type Preparation } from "./chunks.js";
 import { textOf } from "./utf8.js";
 import { bufferOf, copyBytes, hashBytes, sameBytes, viewOf } from "./words.js";
 
@@ -13,7 +21,7 @@ export interface ByteSetData {
   count: number;
 }
 
-function holds({ arena, offsets }: ByteSetData, id: number, view: DataView, from: number, to: number): boolean {
+function entryEquals({ arena, offsets }: ByteSetData, id: number, view: DataView, from: number, to: number): boolean {
   const start = offsets[id]!;
   return offsets[id + 1]! - start === to - from && sameBytes(arena, start, view, from, to - from);
 }
@@ -23,7 +31,7 @@ export function findBytes(set: ByteSetData, view: DataView, from: number, to: nu
   const mask = slots.length - 1;
   for (let slot = hash & mask; slots[slot] !== 0; slot = (slot + 1) & mask) {
     const id = candidate(slots[slot]!, hash, mask, count);
-    if (id >= 0 && holds(set, id, view, from, to)) return id;
+    if (id >= 0 && entryEquals(set, id, view, from, to)) return id;
   }
   return NOT_FOUND;
 }
@@ -50,22 +58,25 @@ export class ByteSet {
     return this.data.offsets[this.data.count]!;
   }
 
-  /** It holds far more memory than its entries need. */
-  get isRoomy(): boolean {
+  /** Whether the set has allocated far more memory than its entries need. */
+  get isOversized(): boolean {
     return isFarTooLarge(this.#bytes, this.byteLength);
   }
 
-  /** A right `guess` saves hashing the bytes. */
+  /**
+   * The id of these bytes, or `NOT_FOUND`. The entry `guess` is compared first, which saves hashing when it is the
+   * right one.
+   */
   find(view: DataView, from: number, to: number, guess = this.data.count): number {
     const { data } = this;
-    if (guess < data.count && holds(data, guess, view, from, to)) return guess;
+    if (guess < data.count && entryEquals(data, guess, view, from, to)) return guess;
     return findBytes(data, view, from, to, hashBytes(view, from, to));
   }
 
-  /** The id of these bytes, which are added if they are new. A right `guess` saves hashing them. */
+  /** The id of these bytes, which are added if they are new. The entry `guess` is compared first, as in `find`. */
   intern(view: DataView, from: number, to: number, guess = this.data.count): number {
     const { data } = this;
-    if (guess < data.count && holds(data, guess, view, from, to)) return guess;
+    if (guess < data.count && entryEquals(data, guess, view, from, to)) return guess;
     const hash = hashBytes(view, from, to);
     const known = findBytes(data, view, from, to, hash);
     if (known !== NOT_FOUND) return known;
@@ -80,7 +91,7 @@ export class ByteSet {
     data.offsets[id + 1] = end;
     this.#hashes[id] = hash;
     data.count++;
-    if (isCrowded(data.slots, data.count)) this.#reindex();
+    if (isOverHalfFull(data.slots, data.count)) this.#reindex();
     else insertSlot(data.slots, hash, id);
     return id;
   }
@@ -100,12 +111,12 @@ export class ByteSet {
     return textOf(this.#buffer, this.data.offsets[id], this.data.offsets[id + 1]);
   }
 
-  /** A view that is valid until the next compaction. */
+  /** The bytes of an entry, as a view that is valid until the next compaction. */
   bytes(id: number): Buffer {
     return this.#buffer.subarray(this.data.offsets[id], this.data.offsets[id + 1]);
   }
 
-  /** The first entry from `from` on that has these bytes in it, or `NOT_FOUND`. One search covers all entries. */
+  /** The first entry, starting at id `from`, that contains `word`, or `NOT_FOUND`. */
   nextContaining(word: Uint8Array, from: number): number {
     const { offsets, count } = this.data;
     const used = this.#buffer.subarray(0, this.byteLength);
@@ -132,14 +143,16 @@ export class ByteSet {
     return at < shared ? arena.getUint8(aFrom + at) - arena.getUint8(bFrom + at) : aSize - bSize;
   }
 
-  /** Forgets the entries from `count` on, and keeps their memory for the next. No worker may be reading meanwhile. */
+  /**
+   * Removes the entries from id `count` on, and keeps their memory for new entries. No worker may be reading the set.
+   */
   truncate(count: number): void {
     if (count === this.data.count) return;
     this.data.count = count;
     this.#reindex(this.data.slots.fill(0));
   }
 
-  /** No worker may be reading when it takes effect. */
+  /** Prepares to drop and renumber entries. No worker may be reading the set when the returned function is called. */
   *prepareCompaction(renumbering: Renumbering): Preparation {
     const { data } = this;
     const order = oldIds(renumbering);
@@ -147,7 +160,7 @@ export class ByteSet {
     for (let at = 0; at < order.length; at++) offsets[at + 1] = offsets[at]! + this.size(order[at]!);
     const bytes = new Uint8Array(offsets[order.length]!);
     const view = viewOf(bytes);
-    yield* stepsOver(order.length, (from, to) => {
+    yield* yieldEachChunk(order.length, (from, to) => {
       for (let at = from; at < to; at++)
         copyBytes(data.arena, data.offsets[order[at]!]!, view, offsets[at]!, this.size(order[at]!));
     });

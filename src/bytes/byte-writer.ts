@@ -38,7 +38,10 @@ export class ByteWriter {
     this.length += ascii === text.length ? ascii : buffer.write(text, length);
   }
 
-  /** Writes a whole number from 0 to 2^31 - 1 in decimal, with no string between. Returns false for any other. */
+  /**
+   * Writes a whole number from 0 to 2^31 - 1 in decimal, without making a string. For any other value it writes nothing
+   * and returns false.
+   */
   smallInteger(value: number): boolean {
     if ((value & 0x7fffffff) !== value) return false;
     this.reserve(10);
@@ -57,7 +60,7 @@ export class ByteWriter {
     return this.buffer.subarray(0, this.length);
   }
 
-  /** What was written, as a copy in memory of its own. The writer starts over. */
+  /** Returns a copy of what was written, and empties the writer. */
   take(): Uint8Array {
     const copy = new Uint8Array(this.written());
     this.length = 0;

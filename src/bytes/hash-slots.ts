@@ -1,12 +1,14 @@
 import { grown, overwritten, sharedArray } from "./shared-array.js";
-import { stepsOver } from "./steps.js";
+import { yieldEachChunk } from "./chunks.js";
 
 /**
- * The open-addressing index behind ByteSet and PairSet. A slot is zero, or holds an id plus one in the bits of
- * the index mask and the rest of its hash above them, so that a probe passes over other entries without reading them.
+ * The open-addressing hash index of ByteSet and PairSet. An empty slot is zero. A used slot holds the entry's id plus
+ * one in its low bits and the upper bits of the entry's hash above them, so a probe can skip most other entries without
+ * reading them.
  *
- * Workers probe it while the main thread adds to it. That is safe because they check every candidate against
- * entries that existed when their task was sent: a race can only turn a hit into a miss, which the main thread settles.
+ * Workers probe the index while the main thread adds to it. That is safe because a worker accepts only entries that
+ * existed when its task was sent. A race can only make a worker miss an entry, and the main thread looks up every miss
+ * again.
  */
 export const NOT_FOUND = -1;
 const MIN_SLOTS = 16;
@@ -22,13 +24,13 @@ export function insertSlot(slots: Int32Array, hash: number, id: number): void {
   slots[slot] = (hash & ~mask) | (id + 1);
 }
 
-/** The id in a slot if its entry may have this hash and is one of the first `count`, else `NOT_FOUND`. */
+/** The id in a slot, if the slot's hash bits match and the id is below `count`. Otherwise `NOT_FOUND`. */
 export function candidate(held: number, hash: number, mask: number, count: number): number {
   const id = (held & mask) - 1;
   return ((held ^ hash) & ~mask) === 0 && id < count ? id : NOT_FOUND;
 }
 
-export function isCrowded(slots: Int32Array, count: number): boolean {
+export function isOverHalfFull(slots: Int32Array, count: number): boolean {
   return count * 2 > slots.length;
 }
 
@@ -45,22 +47,22 @@ function isFarTooLong(slots: Int32Array, count: number): boolean {
   return lengthFor(count) * 8 <= slots.length;
 }
 
-/** Like `clearedSlots`, but gives back memory of which `count` entries would use little. */
+/** Like `clearedSlots`, but allocates a smaller array if `slots` is far larger than `count` entries need. */
 export function fittedSlots(slots: Int32Array, count: number): Int32Array {
   return isFarTooLong(slots, count) ? sharedArray(Int32Array, lengthFor(count)) : clearedSlots(slots, count);
 }
 
-/** Indexes entries in steps, and returns what puts that index in the place of `slots`. */
+/** Builds a new index and yields regularly. Returns a function that copies the new index over `slots`. */
 export function* prepareSlots(
   slots: Int32Array,
   count: number,
   hashOf: (id: number) => number,
 ): Generator<void, () => Int32Array> {
-  const least = lengthFor(count);
+  const minLength = lengthFor(count);
   const shrinks = isFarTooLong(slots, count);
-  const fresh = new Int32Array(shrinks ? least : Math.max(least, slots.length));
-  yield* stepsOver(count, (from, to) => {
+  const fresh = new Int32Array(shrinks ? minLength : Math.max(minLength, slots.length));
+  yield* yieldEachChunk(count, (from, to) => {
     for (let id = from; id < to; id++) insertSlot(fresh, hashOf(id), id);
   });
-  return () => overwritten(shrinks ? sharedArray(Int32Array, least) : slots, fresh, 0);
+  return () => overwritten(shrinks ? sharedArray(Int32Array, minLength) : slots, fresh, 0);
 }

@@ -1,6 +1,14 @@
-import { candidate, clearedSlots, emptySlots, fittedSlots, insertSlot, isCrowded, NOT_FOUND } from "./hash-slots.js";
+import {
+  candidate,
+  clearedSlots,
+  emptySlots,
+  fittedSlots,
+  insertSlot,
+  isOverHalfFull,
+  NOT_FOUND,
+} from "./hash-slots.js";
 import { grown, overwritten, reordered, sharedArray, type Renumbering } from "./shared-array.js";
-import { inStretches, stepsOver, type Preparation } from "./steps.js";
+import { forEachChunk, yieldEachChunk, type Preparation } from "./chunks.js";
 import { mix } from "./words.js";
 
 /** What a worker needs to read a PairSet. Pair `id` is `first[id]` with `second[id]`. */
@@ -11,7 +19,7 @@ export interface PairSetData {
   count: number;
 }
 
-/** Neighbouring `second` ids land in one cache line, since series arrive and are looked up in that order. */
+/** Pairs with consecutive `second` ids hash into one cache line, since series are added and looked up in that order. */
 function hashPair(first: number, second: number): number {
   return (mix(mix(1, first), second >> 2) << 2) | (second & 3);
 }
@@ -41,7 +49,7 @@ export class PairSet {
     count: 0,
   };
 
-  /** How many of the last pairs a compaction has left out of the index so far. */
+  /** The number of pairs, at the end, that have not been put back into the index since a compaction. */
   #unindexed = 0;
 
   get count(): number {
@@ -65,26 +73,29 @@ export class PairSet {
     if (id >= data.second.length) data.second = grown(data.second, data.count);
     data.first[id] = first;
     data.second[id] = second;
-    if (isCrowded(data.slots, data.count)) this.#reindex();
+    if (isOverHalfFull(data.slots, data.count)) this.#reindex();
     else insertSlot(data.slots, hashPair(first, second), id);
     return id;
   }
 
-  /** The next pair from `from` on with this first member, or `NOT_FOUND`. On shared memory, `indexOf` is slower. */
+  /**
+   * The next pair, starting at id `from`, that has this first member, or `NOT_FOUND`. This loop is faster than
+   * `indexOf` on shared memory.
+   */
   nextWith(first: number, from: number): number {
     const { first: firsts, count } = this.data;
     for (let id = from; id < count; id++) if (firsts[id] === first) return id;
     return NOT_FOUND;
   }
 
-  /** Forgets the pairs from `count` on, and keeps their memory for the next. No worker may be reading meanwhile. */
+  /** Removes the pairs from id `count` on, and keeps their memory for new pairs. No worker may be reading the set. */
   truncate(count: number): void {
     if (count === this.data.count) return;
     this.data.count = count;
     this.#reindex(this.data.slots.fill(0));
   }
 
-  /** Marks the members of the pairs that are marked in `pairs`. */
+  /** For each pair that is flagged in `pairs`, flags its first member in `firsts` and its second in `seconds`. */
   markMembers(pairs: Uint8Array, firsts: Uint8Array, seconds: Uint8Array, from = 0, to = this.count): void {
     const { first, second } = this.data;
     for (let id = from; id < to; id++) {
@@ -94,12 +105,15 @@ export class PairSet {
     }
   }
 
-  /** Makes room for this many pairs in all, which spares the index its growth step by step. */
+  /** Sizes the index for this many pairs in all, so that it need not be rebuilt several times as they are added. */
   reserve(count: number): void {
-    if (isCrowded(this.data.slots, count)) this.#reindex(clearedSlots(this.data.slots, count));
+    if (isOverHalfFull(this.data.slots, count)) this.#reindex(clearedSlots(this.data.slots, count));
   }
 
-  /** Drops pairs and renumbers their members. From when that takes effect, no worker may read until `index` is done. */
+  /**
+   * Prepares to drop pairs and renumber their members. After the returned function is called, no worker may read the
+   * set until `index` has finished.
+   */
   *prepareCompaction(pairs: Renumbering, firsts: Renumbering, seconds: Renumbering): Preparation {
     const { data } = this;
     const first = renumbered(reordered(data.first, pairs), firsts);
@@ -113,15 +127,18 @@ export class PairSet {
     };
   }
 
-  /** Rebuilds the index after a compaction, in its own memory. A look-up meanwhile does the rest at once. */
+  /**
+   * Rebuilds the index after a compaction, and yields regularly. A look-up during that time first finishes the
+   * rebuilding.
+   */
   index(): Generator<void, void> {
-    return stepsOver(this.data.count, (_, to) => this.#unindexed > 0 && this.#indexUpTo(to));
+    return yieldEachChunk(this.data.count, (_, to) => this.#unindexed > 0 && this.#indexUpTo(to));
   }
 
   #indexUpTo(to: number): void {
     const { first, second, slots, count } = this.data;
     const start = count - this.#unindexed;
-    inStretches(to - start, (from, end) => {
+    forEachChunk(to - start, (from, end) => {
       for (let id = start + from; id < start + end; id++) insertSlot(slots, hashPair(first[id]!, second[id]!), id);
     });
     this.#unindexed = count - to;

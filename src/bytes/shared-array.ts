@@ -29,7 +29,10 @@ export function sharedArray<T extends SharedArray>(type: ArrayType<T>, length: n
   );
 }
 
-/** `array` with room for `length` elements. New ones are zero, and views made earlier stay readable. */
+/**
+ * Returns an array with the content of `array` and room for `length` elements. New elements are zero, and views made
+ * earlier stay readable.
+ */
 export function grown<T extends SharedArray>(array: T, length: number): T {
   if (length <= array.length) return array;
   const type = array.constructor as ArrayType<T>;
@@ -56,15 +59,15 @@ export function trimmed<T extends SharedArray>(array: T, used: number): T {
   return smaller;
 }
 
-/** For each old id its new one, or `GONE`. */
+/** Maps each old id to its new id, or to `GONE`. */
 export interface Renumbering {
   readonly ids: Int32Array;
-  /** How many are left. */
+  /** The number of ids that remain. */
   readonly count: number;
 }
 export const GONE = -1;
 
-/** Numbers the ids that are marked in `keep`, in the order that they have. */
+/** Gives consecutive new ids to the entries that are flagged in `keep`, in their present order. */
 export function renumber(keep: Uint8Array): Renumbering {
   const ids = new Int32Array(keep.length);
   let count = 0;
@@ -92,7 +95,10 @@ export function reorderInto<T extends SharedArray>(target: T, column: T, { ids }
   }
 }
 
-/** A column with other content and zeros after it, in the same memory unless that is far too large. */
+/**
+ * Replaces the elements of `column` with `content` and zeroes the rest. The memory is reused unless it is far too
+ * large.
+ */
 export function overwritten<T extends SharedArray>(column: T, content: T, usedBefore: number): T {
   const { length, byteLength } = content;
   const after = isFarTooLarge(column, length)

@@ -1,7 +1,7 @@
 /**
- * Short byte ranges, a word at a time: below a few hundred bytes this beats a call into Buffer's native code.
- * A double is the widest word that JavaScript moves cheaply. It stands for its eight bytes unless it is NaN, whose
- * bits may change, or zero, which equals minus zero; those go byte by byte.
+ * Compares, copies and hashes short byte ranges eight bytes at a time. Below a few hundred bytes this is faster than a
+ * call into Buffer's native code. The eight bytes are read as a double. Where that double is NaN, whose bits V8 may
+ * change, or zero, which equals minus zero, the bytes are handled one by one.
  */
 
 export function viewOf(bytes: Uint8Array): DataView {

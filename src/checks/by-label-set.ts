@@ -39,7 +39,7 @@ export class Twins {
       this.#ids.set(known);
       this.#generations = generations;
     }
-    return (this.#ids[labelSet] ||= to.labelSets.twinOf(from.labelSets, labelSet, add) + 1) - 1;
+    return (this.#ids[labelSet] ||= to.labelSets.idFrom(from.labelSets, labelSet, add) + 1) - 1;
   }
 }
 

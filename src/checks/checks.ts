@@ -4,7 +4,7 @@ import { derived } from "../catalog/checks.js";
 import type { Labels, Role } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
-import { inSteps } from "../runtime/steps.js";
+import { runYielding } from "../runtime/yielding.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import type { Endpoint, Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
@@ -97,7 +97,7 @@ export class Checks implements Source {
     const { resource } = this.options;
     const isLarge = resource.tables.some(({ live }) => live.length >= STEPS_FROM_SERIES);
     // The commit before has just had its own long pause.
-    if (isLarge) return setImmediate().then(() => resource.holdStill(() => inSteps(this.#steps(out, true))));
+    if (isLarge) return setImmediate().then(() => resource.withTablesLocked(() => runYielding(this.#steps(out, true))));
     this.#steps(out, false).next();
   }
 

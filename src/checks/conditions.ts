@@ -140,7 +140,7 @@ export function pastOwnThreshold(selector: Selector): Condition {
       const narrow: Search["narrow"] = (_, table) => {
         const firing = labelSetsOf(held, table, true);
         return (labelSet, value) => {
-          const labels = table.labelSets.familiar(labelSet);
+          const labels = table.labelSets.cachedLabels(labelSet);
           return value >= threshold(labels, "set") || (firing.includes(labelSet) && value > threshold(labels, "clear"));
         };
       };
@@ -162,7 +162,7 @@ function worstOf(view: View, selector: Selector, held: readonly Held[], search: 
   }));
   if (found.length === 0) return PASSES;
   let holding = found.map(({ table, labelSet, value }) => ({
-    subject: subjectOf(table.labelSets.familiar(labelSet)),
+    subject: subjectOf(table.labelSets.cachedLabels(labelSet)),
     value,
   }));
   // Two endpoints may tell of the same queue.

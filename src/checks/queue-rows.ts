@@ -1,5 +1,5 @@
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
-import { inStretches } from "../bytes/steps.js";
+import { forEachChunk } from "../bytes/chunks.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { copyOf, Scratch } from "./by-label-set.js";
@@ -104,10 +104,10 @@ export class QueueRows {
     const counted = departures ?? UNCOUNTED;
     const { labelSets, values } = copyOf(depths);
     const byRow = arriving.take((this.#end / WIDTH + depths.length) * 2).fill(0, 0, (this.#end / WIDTH) * 2);
-    inStretches(depths.length, (from, to) => this.#sortIn(labelSets, values, from, to, counted.counters, byRow));
+    forEachChunk(depths.length, (from, to) => this.#sortIn(labelSets, values, from, to, counted.counters, byRow));
     this.#grow(depths.length);
     extremes.set([nowMs, 0]);
-    inStretches(this.#end / WIDTH, (from, to) => this.#take(byRow, from, to, counted, isNewSpan));
+    forEachChunk(this.#end / WIDTH, (from, to) => this.#take(byRow, from, to, counted, isNewSpan));
     if (isNewPace) this.#nextPace();
     this.most.stood = Math.ceil((nowMs - extremes[EARLIEST_MS]!) / 1000);
     this.most.growth = Math.ceil((extremes[MAX_GAIN]! * SPAN_MS) / this.#earlierSpanMs);

@@ -114,7 +114,7 @@ export class QueueWatch {
     this.#resumeRounds = 0;
     const search = { floor: NOTABLE_STANDSTILL, measure: stood, narrow: withConsumers(true), exceptWaiting: true };
     const notable = highest(view, namedQueues, search).found.map(({ table, labelSet }) =>
-      table.labelSets.familiar(labelSet),
+      table.labelSets.cachedLabels(labelSet),
     );
     this.standing = [...new Set([...stuck, ...notable])].flatMap((labels) => {
       const { rows, labelSet } = this.#find(labels) ?? {};
@@ -132,7 +132,7 @@ export class QueueWatch {
   fastestGrowing(view: View): { labels: Labels; perSecond: number } | undefined {
     const { found } = highest(view, namedQueues, { floor: 0, measure: pace, exceptWaiting: true });
     const [fastest] = found.sort((a, b) => b.value - a.value);
-    return fastest && { labels: fastest.table.labelSets.familiar(fastest.labelSet), perSecond: fastest.value };
+    return fastest && { labels: fastest.table.labelSets.cachedLabels(fastest.labelSet), perSecond: fastest.value };
   }
 
   #resume(): void {

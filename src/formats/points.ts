@@ -15,7 +15,7 @@ export interface PointColumns {
 }
 
 interface PointDetails {
-  readonly channelOf: Int32Array;
+  readonly partIdOf: Int32Array;
   readonly parts: readonly Part[];
   readonly times: Float64Array;
   readonly previousTimes: Float64Array;
@@ -49,7 +49,7 @@ export function copyOf(points: Points, positions: number, series: number): Point
     labelSetOf: labelSetOf.slice(0, series),
     values: values.slice(0, series),
     previous: previous.slice(0, 0),
-    details: details && { ...details, channelOf: details.channelOf.slice(0, series), times: details.times.slice() },
+    details: details && { ...details, partIdOf: details.partIdOf.slice(0, series), times: details.times.slice() },
   });
 }
 
@@ -99,7 +99,7 @@ export class PointReader {
 
   part(at: number): Part {
     const { details } = this;
-    return details ? details.parts[details.channelOf[this.order[at]!]!]! : "value";
+    return details ? details.parts[details.partIdOf[this.order[at]!]!]! : "value";
   }
 
   /** For a stamped run: the time that the series brought. */

@@ -10,15 +10,15 @@ const NOTICEABLE_LEAD_MS = 2000;
 
 /** Keeps a resource's times rising through a reload or restart, even if the clock has stepped back. */
 export function restoreLastTime(resource: Resource, state: SavedState): void {
-  resource.stamps.lastMs = state.load(DOCUMENT, z.number()) ?? 0;
+  resource.timestamps.lastMs = state.load(DOCUMENT, z.number()) ?? 0;
 }
 
 export function saveLastTime(resource: Resource, state: SavedState): void {
-  state.save(DOCUMENT, resource.stamps.lastMs);
+  state.save(DOCUMENT, resource.timestamps.lastMs);
 }
 
 export function clockWarning(resource: Resource, clock: Clock): Problem | undefined {
-  const leadMs = resource.stamps.lastMs - clock.now();
+  const leadMs = resource.timestamps.lastMs - clock.now();
   if (leadMs < NOTICEABLE_LEAD_MS) return undefined;
   return {
     code: "CLOCK_STEPPED_BACK",

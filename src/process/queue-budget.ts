@@ -124,7 +124,7 @@ export class QueueBudget {
       const labelSet = staging.labelSetOf(id);
       const queue = notes.queues[labelSet]!;
       if (!staging.isStaged(id) || queue === NOT_A_QUEUE) continue;
-      const { metric, folding } = (channels[staging.channelOf(id)] ??= channelOf(id));
+      const { metric, folding } = (channels[staging.partIdOf(id)] ??= channelOf(id));
       const accumulates = metric.kind === "counter" && !reset;
       if (queue.kept || queue.named || roomForAll || folding === "keep") {
         // A folded counter goes on while its vhost has queues, even through a round in which none is folded.

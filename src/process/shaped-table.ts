@@ -1,6 +1,6 @@
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, Part } from "../model/metric.js";
-import { inSteps } from "../runtime/steps.js";
+import { runYielding } from "../runtime/yielding.js";
 import type { Run } from "../store/listing.js";
 import { PointReader } from "../formats/points.js";
 import { SeriesTable, type Commit } from "../store/series-table.js";
@@ -106,7 +106,7 @@ export class ShapedTable {
         first[points.labelSet(at)] = id + 1;
       }
     }
-    await inSteps(this.#bindLists(first, next));
+    await runYielding(this.#bindLists(first, next));
     this.#boundRevision = this.collected.revision;
   }
 

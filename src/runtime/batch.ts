@@ -1,6 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 
-/** Turns the calls of one turn of the event loop into one call of `handle`, whose outcome they share. */
+/**
+ * Returns a function that gathers the items it is given during one iteration of the event loop, and passes them to one
+ * call of `handle`. Every caller gets that call's outcome.
+ */
 export function batched<Item>(handle: (items: Item[]) => Promise<void>): (item: Item) => Promise<void> {
   let open: { items: Item[]; done: Promise<void> } | undefined;
   return (item) => {

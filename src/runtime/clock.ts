@@ -2,11 +2,14 @@ import { existsSync, readFileSync } from "node:fs";
 import { uptime } from "node:os";
 
 export interface Clock {
-  /** Milliseconds since the epoch. May step either way. */
+  /** Milliseconds since the epoch. The value jumps forward or back when the system's time is set. */
   now(): number;
-  /** Milliseconds since some fixed moment. Never steps. */
+  /** Milliseconds since an arbitrary moment. Setting the system's time does not affect it. */
   monotonic(): number;
-  /** The host's present run. Its uptime never steps either, and goes on through a restart of the gateway. */
+  /**
+   * The id of the host's current boot, and its uptime. Unlike `monotonic`, the uptime can be compared across a restart
+   * of the gateway.
+   */
   boot(): { id: string; uptimeMs: number };
 }
 
@@ -16,7 +19,7 @@ export const systemClock: Clock = {
   boot: () => ({ id: bootId(), uptimeMs: Math.round(uptime() * 1000) }),
 };
 
-/** Empty where the system does not tell. */
+/** The kernel's id for the current boot, or an empty string on a system that has none. */
 export function bootId(): string {
   const path = "/proc/sys/kernel/random/boot_id";
   return existsSync(path) ? readFileSync(path, "utf8").trim() : "";

@@ -3,7 +3,10 @@ import { GatewayError, toProblem } from "../model/errors.js";
 import { tuneForWorker } from "./v8-tuning.js";
 import type { Logger } from "./log.js";
 
-/** Longer than any usual interval, so that workers keep their optimized code from one collection to the next. */
+/**
+ * How long an idle worker is kept. It is longer than any usual interval, so that workers keep their optimized code from
+ * one collection to the next.
+ */
 const IDLE_MS = 10 * 60_000;
 
 export interface PoolStatus {
@@ -16,8 +19,8 @@ export interface PoolStatus {
 }
 
 /**
- * Runs the work on large payloads on workers, of which it starts as many as the work calls for.
- * Neither piscina nor a worker is loaded until then.
+ * Parses and encodes large payloads on worker threads, and starts only as many workers as the load needs. piscina is
+ * not loaded until the first task.
  */
 export class Pool {
   #piscina: Promise<Piscina> | undefined;
@@ -25,7 +28,7 @@ export class Pool {
   #peakBusy = 0;
   #retries = 0;
   /** How many tasks may run at once. piscina starts a worker only for a task that finds none idle. */
-  #width = 1;
+  #concurrency = 1;
   #running = 0;
   readonly #waiting: (() => void)[] = [];
 
@@ -48,14 +51,14 @@ export class Pool {
   }
 
   /**
-   * Runs the task of that name, which is a file in workers/.
-   * @param shares How many workers the work that the task is part of would keep busy. A share is tens of milliseconds
-   *   of work, since another worker costs 14 MiB.
+   * Runs the task `name`, which is a file in workers/.
+   * @param wantedWorkers How many workers the whole job, of which this task is a part, could keep busy. Callers count
+   * one for each few tens of milliseconds of work, since a worker costs 14 MiB.
    */
-  async run<Result>(name: string, task: unknown, shares: number): Promise<Result> {
+  async run<Result>(name: string, task: unknown, wantedWorkers: number): Promise<Result> {
     const piscina = await (this.#piscina ??= this.#start());
-    const started = this.#running > 0 || piscina.threads.length > 0 ? this.#width : 1;
-    this.#width = Math.min(this.size, Math.max(started, Math.ceil(shares)));
+    const started = this.#running > 0 || piscina.threads.length > 0 ? this.#concurrency : 1;
+    this.#concurrency = Math.min(this.size, Math.max(started, Math.ceil(wantedWorkers)));
     await new Promise<void>((resolve) => {
       this.#waiting.push(resolve);
       this.#admit();
@@ -69,10 +72,12 @@ export class Pool {
   }
 
   #admit(): void {
-    for (; this.#running < this.#width && this.#waiting.length > 0; this.#running++) this.#waiting.shift()!();
+    for (; this.#running < this.#concurrency && this.#waiting.length > 0; this.#running++) this.#waiting.shift()!();
   }
 
-  /** Tasks change nothing but their own output, so one whose worker died is simply run again. */
+  /**
+   * Runs a task, and runs it again if its worker dies. That is safe because a task changes nothing but its own output.
+   */
   async #attempt<Result>(piscina: Piscina, name: string, task: unknown): Promise<Result> {
     const filename = new URL(`../../workers/${name}.js`, import.meta.url).href;
     for (let attempt = 1; ; attempt++) {

@@ -1,8 +1,8 @@
-/** Runs pieces of work one after another. One that fails holds up no other. */
+/** Runs asynchronous functions one after another. A function that fails does not block the later ones. */
 export class SerialQueue {
   #last: Promise<unknown> = Promise.resolve();
 
-  /** Resolves when all that has been given so far is done. */
+  /** Resolves when every function that has been queued so far has finished. */
   get idle(): Promise<unknown> {
     return this.#last;
   }

@@ -1,18 +1,25 @@
 import type { Clock } from "./clock.js";
 
-/** Prometheus refuses points that are further ahead, so it holds none from such a leap that later ones must follow. */
+/**
+ * Prometheus refuses points that are further ahead of its clock than this. After a larger jump of our clock it has
+ * stored none of them, so timestamps may safely return to the true time.
+ */
 const LEAP_MS = 600_000;
-/** A time that is further ahead of the clock than this was plainly wrong, wherever it came from. */
+/**
+ * If the last timestamp is further ahead of the clock than this, it is taken to be wrong, and timestamps return to the
+ * clock.
+ */
 const MAX_LEAD_MS = 3_600_000;
 
 /**
- * The times of one resource's points. They rise strictly even if the clock steps back, because Prometheus refuses a
- * whole request over one late point. Only a time that turns out to have been far ahead is left behind.
+ * Gives the timestamps of one resource's points. They rise strictly even if the clock is set back, because Prometheus
+ * refuses a whole request over one late point. They go back only when the earlier timestamps prove to have been far in
+ * the future.
  */
 export class Timestamps {
   lastMs = 0;
   #lastMonotonicMs = 0;
-  /** The last time before the clock leapt ahead. */
+  /** The last timestamp before the clock jumped ahead by more than `LEAP_MS`. */
   #beforeLeapMs = Infinity;
 
   constructor(private readonly clock: Clock) {}

@@ -1,4 +1,4 @@
-/** Waits for `work`, but no longer than `ms`. The work itself goes on. */
+/** Waits for `work`, but no longer than `ms`. The work is not cancelled when the time is up. */
 export async function waitAtMost(ms: number, work: Promise<unknown> | undefined): Promise<void> {
   if (!work) return;
   let timer: NodeJS.Timeout | undefined;

@@ -11,13 +11,16 @@ const NO_LABELS: Labels = {};
 export class Collection {
   /** The role that this reply shows. Only a broker's first endpoint sets it. */
   role: Role | undefined;
-  /** When the broker's counters were zero. Only a broker's first endpoint sets them, and they must hold steady. */
+  /**
+   * The times at which the broker's counters were zero. Only a broker's first endpoint sets them, and they must be the
+   * same in every round until the broker restarts.
+   */
   starts: StartTimes | undefined;
-  /** Attributes that join the resource, from `target_info`. */
+  /** Resource attributes that the reply gave in `target_info`. */
   resourceAttributes: Labels | undefined;
-  /** The source put this off without asking the broker, so it is due again in the next round. */
+  /** Set by a source that postponed its request to the broker. The endpoint is then due again in the next round. */
   askAgain = false;
-  /** Lines or rows that could not be read. */
+  /** The number of lines or rows that could not be read. */
   skipped = 0;
   readonly warnings: Problem[] = [];
   #added = 0;
@@ -34,7 +37,10 @@ export class Collection {
     return this.table.labelSets.idOf(labels);
   }
 
-  /** Reports a value. `undefined` reports nothing, since what a broker does not say is absent. The first value wins. */
+  /**
+   * Reports a value. `undefined` reports nothing, so a figure that the broker omits has no series. If a series is added
+   * twice, the first value is kept.
+   */
   add(metric: Metric, value: number | undefined, labels: Labels | LabelSet = NO_LABELS): void {
     this.#stage(metric, value, labels, false);
   }
@@ -48,11 +54,11 @@ export class Collection {
   rewrite(metric: Metric, replace: (value: number, labels: Labels) => number): void {
     const { staging, labelSets } = this.table;
     staging.eachStaged(metric, (id) => {
-      staging.restage(id, replace(staging.staged(id), labelSets.familiar(staging.labelSetOf(id))));
+      staging.restage(id, replace(staging.staged(id), labelSets.cachedLabels(staging.labelSetOf(id))));
     });
   }
 
-  /** Reports something that the operator should fix but that does not spoil the collection. */
+  /** Reports a problem that the operator should fix. The collection is still committed. */
   warn(problem: Problem): void {
     this.warnings.push(problem);
   }

@@ -3,7 +3,7 @@ import type { Columns } from "./columns.js";
 import type { LabelSets } from "./label-sets.js";
 import type { Run } from "./listing.js";
 
-/** What a column asks of its table. */
+/** The part of `SeriesTable` that a column uses. It is declared here to avoid an import cycle. */
 interface Parent {
   readonly failing: boolean;
   readonly last: { timeMs: number } | undefined;
@@ -64,12 +64,15 @@ export class ColumnReader<Table extends Parent> {
     return this.previousValues[this.order[this.from + index]!]!;
   }
 
-  /** The id of the labels, which holds as long as the table's `generation` does. */
+  /** The id of the series' label set. It is valid until the table's `generation` changes. */
   labelSet(index: number): number {
     return this.labelSetOf[this.order[this.from + index]!]!;
   }
 
-  /** Copies out the label sets and values of all its series, for loops that are too long for V8 to inline these. */
+  /**
+   * Copies the label set ids and values of all the series into arrays, for loops that are too large for V8 to inline
+   * `labelSet` and `value` in.
+   */
   copyTo(labelSets: Int32Array, values: Float64Array): void {
     const { order, labelSetOf, values: own, from, length } = this;
     for (let index = 0; index < length; index++) {
@@ -84,12 +87,15 @@ export class ColumnReader<Table extends Parent> {
     return this.table.labelSets.labels(this.labelSet(index));
   }
 
-  /** Like `labels`, for the few that are read round after round: they are decoded once, and stay the same object. */
-  familiarLabels(index: number): Labels {
-    return this.table.labelSets.familiar(this.labelSet(index));
+  /** Like `labels`, but caches the decoded object. Use it for the few series whose labels are read in every round. */
+  cachedLabels(index: number): Labels {
+    return this.table.labelSets.cachedLabels(this.labelSet(index));
   }
 
-  /** The labels as stored: their UTF-8 text with a few bytes between, so a search can skip decoding. */
+  /**
+   * The labels as they are stored, which is OTLP attributes. Their text is plain UTF-8, so a search need not decode
+   * them.
+   */
   labelBytes(index: number): Buffer {
     return this.table.labelSets.bytes(this.labelSet(index));
   }

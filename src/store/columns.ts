@@ -1,17 +1,19 @@
-/** The arrays behind a table. Nothing outside this folder sees them: writers get `Staging`, readers `Column` or `Points`. */
+/**
+ * The typed arrays that hold a table's series. Other folders use them only through `Staging`, `Column` and `Points`.
+ */
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import { PairSet } from "../bytes/pair-set.js";
 import { grown, overwritten, reordered, reorderInto, sharedArray, trimmed } from "../bytes/shared-array.js";
-import { inStretches, stepsOver, type Preparation } from "../bytes/steps.js";
+import { forEachChunk, yieldEachChunk, type Preparation } from "../bytes/chunks.js";
 import type { Exemplar, Metric, Part } from "../model/metric.js";
-import { Channels } from "./channels.js";
+import { MetricParts } from "./metric-parts.js";
 import { EncodedLabelSets } from "./label-sets.js";
-import type { Layout } from "./layout.js";
+import type { CompactionPlan } from "./compaction.js";
 import type { Staging } from "./staging.js";
 
 /** The open collection gave the series a value. */
 const STAGED = 1;
-/** The open collection keeps the series back: the queue budget has folded it into another. */
+/** The series is not exported, because `queues.max` has added it into its vhost's total. */
 const WITHHELD = 2;
 const STAGED_WITH_TIME = 4;
 /** The last committed collection had the series, so `values` holds its baseline. */
@@ -22,7 +24,10 @@ const STAMPED = 32;
 const ENDING = 64;
 const OPEN_FLAGS = STAGED | WITHHELD | STAGED_WITH_TIME;
 
-/** The flags that the rest of the store reads. As exports, the optimizer would reload them on every use here. */
+/**
+ * The flags that the rest of the store reads. The constants above are not exported themselves, because V8 reloads an
+ * exported constant at every use.
+ */
 export const FLAGS = { KNOWN, LIVE, STAMPED, ENDING } as const;
 
 const TIME_COLUMNS = ["times", "previousTimes"] as const;
@@ -30,16 +35,16 @@ const NO_FLAGS = sharedArray(Uint8Array, 0);
 const NO_NUMBERS = sharedArray(Float64Array, 0);
 
 export class Columns implements Staging {
-  readonly channels = new Channels();
+  readonly metricParts = new MetricParts();
   readonly labelSets: EncodedLabelSets;
-  /** Pairs of a channel and a label set. */
+  /** Each series is a pair of a metric part id and a label set id. */
   readonly series = new PairSet();
   flags: Uint8Array = NO_FLAGS;
   pending: Float64Array = NO_NUMBERS;
   values: Float64Array = NO_NUMBERS;
   /** The values before the last commit; NaN for a series that was new in it. */
   previous: Float64Array = NO_NUMBERS;
-  /** Timestamps of the series that bring their own, in milliseconds. As long as the last such series needs. */
+  /** The timestamps of series that bring their own, in milliseconds. The array reaches only to the last such series. */
   times: Float64Array = NO_NUMBERS;
   previousTimes: Float64Array = NO_NUMBERS;
   exemplars: Map<number, Exemplar> | undefined;
@@ -54,8 +59,8 @@ export class Columns implements Staging {
     return this.series.count;
   }
 
-  get channelCount(): number {
-    return this.channels.all.length;
+  get partCount(): number {
+    return this.metricParts.all.length;
   }
 
   reserve(count: number): void {
@@ -63,7 +68,7 @@ export class Columns implements Staging {
   }
 
   seriesOf(metric: Metric, part: Part, labelSet: number): number {
-    const id = this.series.intern(this.channels.idOf(metric, part), labelSet);
+    const id = this.series.intern(this.metricParts.idOf(metric, part), labelSet);
     if (id >= this.flags.length) this.flags = grown(this.flags, id + 1);
     if (id >= this.pending.length) this.pending = grown(this.pending, id + 1);
     if (id >= this.values.length) this.values = grown(this.values, id + 1);
@@ -72,8 +77,8 @@ export class Columns implements Staging {
   }
 
   sibling(id: number, part: Part, labelSet = this.labelSetOf(id)): number {
-    const channel = this.channels.all[this.channelOf(id)]!.entry.parts.get(part);
-    return channel === undefined ? NOT_FOUND : this.series.find(channel, labelSet);
+    const metricPart = this.metricParts.all[this.partIdOf(id)]!.entry.parts.get(part);
+    return metricPart === undefined ? NOT_FOUND : this.series.find(metricPart, labelSet);
   }
 
   isSamePoint(id: number, other: number): boolean {
@@ -82,23 +87,23 @@ export class Columns implements Staging {
 
   eachStaged(metric: Metric, visit: (id: number) => void): void {
     const { series } = this;
-    const channel = this.channels.find(metric);
-    if (channel === undefined) return;
-    for (let id = series.nextWith(channel, 0); id >= 0; id = series.nextWith(channel, id + 1)) {
+    const metricPart = this.metricParts.find(metric);
+    if (metricPart === undefined) return;
+    for (let id = series.nextWith(metricPart, 0); id >= 0; id = series.nextWith(metricPart, id + 1)) {
       if (this.isStaged(id)) visit(id);
     }
   }
 
-  channelOf(id: number): number {
+  partIdOf(id: number): number {
     return this.series.data.first[id]!;
   }
 
   metricOf(id: number): Metric {
-    return this.channels.all[this.channelOf(id)]!.entry.metric;
+    return this.metricParts.all[this.partIdOf(id)]!.entry.metric;
   }
 
   partOf(id: number): Part {
-    return this.channels.all[this.channelOf(id)]!.part;
+    return this.metricParts.all[this.partIdOf(id)]!.part;
   }
 
   labelSetOf(id: number): number {
@@ -155,8 +160,8 @@ export class Columns implements Staging {
   }
 
   /** The id of a live series, or `NOT_FOUND`. */
-  findLive(channel: number, labelSet: number): number {
-    const id = this.series.find(channel, labelSet);
+  findLive(metricPart: number, labelSet: number): number {
+    const id = this.series.find(metricPart, labelSet);
     return id !== NOT_FOUND && this.flags[id]! & LIVE ? id : NOT_FOUND;
   }
 
@@ -167,18 +172,19 @@ export class Columns implements Staging {
   }
 
   /**
-   * Makes the staged values current. Returns `LIVE` or `STAMPED` if the live series changed, and `ENDING` if some end.
-   * @param relabelled All that were live end, since their common labels have changed.
+   * Makes the staged values current. The result has the bit `LIVE` or `STAMPED` if the set of live series changed, and
+   * `ENDING` if some series end.
+   * @param relabelled The common labels have changed, so all the series that were live end.
    */
   commit(relabelled: boolean): number {
-    // What is not staged loses its baseline, so the columns can change places and no value need be copied.
+    // The arrays can be swapped without copying values, because a series that was not staged keeps no baseline.
     const previous = this.values;
     this.values = this.pending;
     this.pending = this.previous;
     this.previous = previous;
     let outcome = 0;
     this.knownCount = 0;
-    inStretches(this.count, (from, to) => (outcome |= this.#commitFlags(from, to, relabelled)));
+    forEachChunk(this.count, (from, to) => (outcome |= this.#commitFlags(from, to, relabelled)));
     return outcome;
   }
 
@@ -194,7 +200,8 @@ export class Columns implements Staging {
         after = KNOWN | (before & WITHHELD ? 0 : LIVE) | (before & STAGED_WITH_TIME ? STAMPED : 0);
         known++;
       }
-      // A marker at our time would put a series that has its own out of order.
+      // A series with its own timestamps gets no stale marker, because a marker at the gateway's time could be out of
+      // order.
       if ((before & (LIVE | STAMPED)) === LIVE && (relabelled || !(after & LIVE))) after |= ENDING;
       outcome |= ((before ^ after) & (LIVE | STAMPED)) | (after & ENDING);
       flags[id] = after;
@@ -211,22 +218,22 @@ export class Columns implements Staging {
     }
   }
 
-  /** By series: whether it has a baseline, and so outlives a compaction. */
+  /** Returns a flag for each series that says whether it has a baseline. Only those series survive a compaction. */
   *known(): Generator<void, Uint8Array> {
     const { flags } = this;
     const keep = new Uint8Array(this.count);
-    yield* stepsOver(keep.length, (from, to) => {
+    yield* yieldEachChunk(keep.length, (from, to) => {
       for (let id = from; id < to; id++) keep[id] = flags[id]! & KNOWN;
     });
     return keep;
   }
 
-  *prepareCompaction({ series, channels, labelSets }: Layout): Preparation {
+  *prepareCompaction({ series, metricParts, labelSets }: CompactionPlan): Preparation {
     const compactLabelSets = yield* this.labelSets.prepareCompaction(labelSets);
-    const compactSeries = yield* this.series.prepareCompaction(series, channels, labelSets);
+    const compactSeries = yield* this.series.prepareCompaction(series, metricParts, labelSets);
     const flags = reordered(this.flags, series);
     yield;
-    // With no collection open, `pending` is free to take the values. The three columns then change places.
+    // No collection is open, so `pending` can hold the reordered values until the three arrays are swapped below.
     reorderInto(this.pending, this.values, series);
     const times = new Map<(typeof TIME_COLUMNS)[number], Float64Array>();
     for (const name of TIME_COLUMNS) {
@@ -234,7 +241,7 @@ export class Columns implements Staging {
       times.set(name, reordered(this[name], series));
     }
     return () => {
-      this.channels.compact(channels);
+      this.metricParts.compact(metricParts);
       compactLabelSets();
       compactSeries();
       this.flags = overwritten(this.flags, flags, series.ids.length);

@@ -1,4 +1,4 @@
-/** What has vanished is freed once it is this share of what is in use, and more than the slack. */
+/** Vanished entries are freed when they exceed this share of the entries in use, plus `SLACK`. */
 const GARBAGE_SHARE = 0.5;
 export const SLACK = { entries: 256, bytes: 1 << 20 } as const;
 

@@ -1,16 +1,19 @@
-/** The identities of a table's live series, as JSON, so that another process can end them. */
+/**
+ * Writes the names and labels of a table's live series as JSON, so that the gateway's next run can mark as stale those
+ * that have gone.
+ */
 import { setImmediate } from "node:timers/promises";
 import * as z from "zod";
 import { bufferOf } from "../bytes/words.js";
 import type { Part } from "../model/metric.js";
-import { inSlices } from "../runtime/slices.js";
+import { forEachChunkAsync } from "../runtime/slices.js";
 import { readAttributes } from "../formats/attributes.js";
 import { PointReader } from "../formats/points.js";
 import { SeriesTable } from "./series-table.js";
 
-/** A chunk takes a few milliseconds to make, save or read. */
+/** The label sets in one chunk. A chunk of this size takes a few milliseconds to make, save or read. */
 const CHUNK_LABEL_SETS = 2000;
-const SLICE_SERIES = 50_000;
+const SERIES_PER_YIELD = 50_000;
 
 const labels = z.record(z.string(), z.string());
 const metric = z.object({
@@ -25,7 +28,10 @@ const metric = z.object({
 export const inventory = z.array(
   z.object({
     commonLabels: labels,
-    /** Base64: the label sets as OTLP attributes, one after another, and where each ends as 32-bit numbers. */
+    /**
+     * `attributes` is base64 of the label sets, encoded as OTLP attributes one after another. `ends` is base64 of their
+     * end offsets, as 32-bit numbers.
+     */
     attributes: z.string(),
     ends: z.string(),
     /** `part` is text because JSON has no infinity. `labelSets` is base64 of 32-bit numbers. */
@@ -33,7 +39,7 @@ export const inventory = z.array(
   }),
 );
 
-/** One chunk, which stands by itself. */
+/** One chunk of an inventory. It can be read without the other chunks. */
 export type Inventory = z.output<typeof inventory>;
 
 function packed(numbers: readonly number[]): string {
@@ -44,10 +50,10 @@ function unpacked(text: string): Int32Array {
   return new Int32Array(new Uint8Array(Buffer.from(text, "base64")).buffer);
 }
 
-/** The live series of some tables, a chunk at a time, with a turn of the event loop between chunks. */
+/** Yields the live series of some tables in chunks, and lets the event loop run between chunks. */
 export async function* inventoryOf(tables: readonly SeriesTable[]): AsyncGenerator<Inventory> {
   let chunk: Inventory = [];
-  let room = CHUNK_LABEL_SETS;
+  let remaining = CHUNK_LABEL_SETS;
   for (const table of tables) {
     if (table.live.length === 0) continue;
     table.pins++;
@@ -57,9 +63,9 @@ export async function* inventoryOf(tables: readonly SeriesTable[]): AsyncGenerat
       for (const [index, series] of await seriesByChunk(table)) {
         const [from, to] = [index * CHUNK_LABEL_SETS, Math.min(count, (index + 1) * CHUNK_LABEL_SETS)];
         chunk.push({ commonLabels, ...labelSetsOf(table, from, to), series });
-        if ((room -= to - from) > 0) continue;
+        if ((remaining -= to - from) > 0) continue;
         yield chunk;
-        [chunk, room] = [[], CHUNK_LABEL_SETS];
+        [chunk, remaining] = [[], CHUNK_LABEL_SETS];
         await setImmediate();
       }
     } finally {
@@ -69,7 +75,10 @@ export async function* inventoryOf(tables: readonly SeriesTable[]): AsyncGenerat
   if (chunk.length > 0) yield chunk;
 }
 
-/** Leaves out the series that get no end marker: hidden ones, and those with their own timestamps. */
+/**
+ * Groups the live series by chunk. Hidden series and those with their own timestamps are left out, since they get no
+ * stale marker.
+ */
 async function seriesByChunk(table: SeriesTable): Promise<Map<number, Inventory[number]["series"]>> {
   const points = new PointReader(table.copyOfLive());
   const chunks = new Map<number, Inventory[number]["series"]>();
@@ -79,7 +88,7 @@ async function seriesByChunk(table: SeriesTable): Promise<Map<number, Inventory[
     const metric = { name, kind, unit, help: "", prometheusType, scope };
     const byChunk: Map<Part, number[]>[] = [];
     if (to - from > CHUNK_LABEL_SETS) await setImmediate();
-    await inSlices(to - from, SLICE_SERIES, (start, end) => {
+    await forEachChunkAsync(to - from, SERIES_PER_YIELD, (start, end) => {
       for (let at = from + start; at < from + end; at++) {
         const id = points.labelSet(at) % CHUNK_LABEL_SETS;
         const byPart = (byChunk[(points.labelSet(at) - id) / CHUNK_LABEL_SETS] ??= new Map<Part, number[]>());

@@ -1,17 +1,20 @@
 import { ByteSet } from "../bytes/byte-set.js";
 import { ProtobufWriter } from "../bytes/protobuf.js";
 import type { Renumbering } from "../bytes/shared-array.js";
-import type { Preparation } from "../bytes/steps.js";
+import type { Preparation } from "../bytes/chunks.js";
 import { POINT_ATTRIBUTES, readAttributes, writeAttribute } from "../formats/attributes.js";
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
 
 const scratch = new ProtobufWriter();
-const MAX_FAMILIAR = 1000;
+const MAX_CACHED = 1000;
 
 const reservedByKeys = new Map<string, ReadonlySet<string>>();
 
-/** The keys that the labels of a series cannot have beside these. Most tables of a fleet share them. */
+/**
+ * The label names that a series may not use, because the gateway adds them to every point. The sets are cached, since
+ * most tables have the same common labels.
+ */
 function reservedBeside(commonKeys: readonly string[]): ReadonlySet<string> {
   const id = commonKeys.join();
   if (!reservedByKeys.has(id))
@@ -19,7 +22,7 @@ function reservedBeside(commonKeys: readonly string[]): ReadonlySet<string> {
   return reservedByKeys.get(id)!;
 }
 
-/** The label sets of a table, by id. Ids hold as long as the table's `generation` does. */
+/** The label sets of a table, by id. An id is valid until the table's `generation` changes. */
 export interface LabelSets {
   readonly count: number;
   readonly byteLength: number;
@@ -27,22 +30,30 @@ export interface LabelSets {
   idOf(labels: Labels): number;
   /** Like `idOf`, but `NOT_FOUND` for labels that are not here. */
   lookup(labels: Labels): number;
-  /** Like `lookup`, or like `idOf` with `add`, for a label set of another table of the same resource. */
-  twinOf(other: LabelSets, id: number, add: boolean): number;
-  /** With the keys in alphabetical order. */
+  /**
+   * Finds here the label set that has `id` in another table of the same resource. With `add`, it is added if it is new.
+   */
+  idFrom(other: LabelSets, id: number, add: boolean): number;
+  /** Decodes a label set, with its keys in alphabetical order. */
   labels(id: number): Labels;
-  /** Like `labels`, for the few that are read round after round: each is decoded once, and `lookup` knows the object. */
-  familiar(id: number): Labels;
-  /** As OTLP attributes: their UTF-8 text with a few bytes between. */
+  /**
+   * Like `labels`, but caches the decoded object, which `lookup` then finds without encoding it. Use it for the few
+   * label sets that are read in every round.
+   */
+  cachedLabels(id: number): Labels;
+  /** The label set as it is stored, which is OTLP attributes. Their text is plain UTF-8. */
   bytes(id: number): Buffer;
   /** The first id from `from` on whose `bytes` have `word` in them, or `NOT_FOUND`. */
   nextContaining(word: Uint8Array, from: number): number;
 }
 
-/** Each is encoded once as OTLP attributes, and shared by all the metrics that use it. */
+/** Stores each label set once, already encoded as OTLP attributes, for all the metrics that use it. */
 export class EncodedLabelSets extends ByteSet implements LabelSets {
-  #familiar: { byId: Map<number, Labels>; ids: Map<Labels, number> } | undefined;
-  /** A source reports its label sets in the same order round after round. */
+  #cache: { byId: Map<number, Labels>; ids: Map<Labels, number> } | undefined;
+  /**
+   * The id that `idOf` returned last. Sources report label sets in the same order in every round, so the next id is
+   * tried first.
+   */
   #lastId = 0;
   readonly #reserved: ReadonlySet<string>;
 
@@ -58,13 +69,13 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
   }
 
   lookup(labels: Labels): number {
-    const familiar = this.#familiar?.ids.get(labels);
-    if (familiar !== undefined) return familiar;
+    const cachedLabels = this.#cache?.ids.get(labels);
+    if (cachedLabels !== undefined) return cachedLabels;
     this.#encode(labels);
     return this.find(scratch.view, 0, scratch.length);
   }
 
-  twinOf(other: LabelSets, id: number, add: boolean): number {
+  idFrom(other: LabelSets, id: number, add: boolean): number {
     const { arena, offsets } = (other as EncodedLabelSets).data;
     return add ? this.intern(arena, offsets[id]!, offsets[id + 1]!) : this.find(arena, offsets[id]!, offsets[id + 1]!);
   }
@@ -73,13 +84,12 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
     return Object.fromEntries(readAttributes(this.bytes(id)).reverse());
   }
 
-  familiar(id: number): Labels {
-    let labels = this.#familiar?.byId.get(id);
+  cachedLabels(id: number): Labels {
+    let labels = this.#cache?.byId.get(id);
     if (labels) return labels;
-    if (!this.#familiar || this.#familiar.byId.size >= MAX_FAMILIAR)
-      this.#familiar = { byId: new Map(), ids: new Map() };
-    this.#familiar.byId.set(id, (labels = this.labels(id)));
-    this.#familiar.ids.set(labels, id);
+    if (!this.#cache || this.#cache.byId.size >= MAX_CACHED) this.#cache = { byId: new Map(), ids: new Map() };
+    this.#cache.byId.set(id, (labels = this.labels(id)));
+    this.#cache.ids.set(labels, id);
     return labels;
   }
 
@@ -87,13 +97,14 @@ export class EncodedLabelSets extends ByteSet implements LabelSets {
     const compact = yield* super.prepareCompaction(renumbering);
     return () => {
       compact();
-      this.#familiar = undefined;
+      this.#cache = undefined;
     };
   }
 
   #encode(labels: Labels): void {
     scratch.length = 0;
-    // Backwards, so that `vhost` comes before `queue`: what differs from point to point then stands next to the value.
+    // Keys are written in descending order, so that `vhost` comes before `queue`. The bytes that differ between points
+    // then lie next to the value, which compresses better.
     for (const key of descending(Object.keys(labels))) {
       let name = key;
       while (this.#reserved.has(name) || (name !== key && Object.hasOwn(labels, name))) name = `exported_${name}`;

@@ -1,7 +1,7 @@
 import type { PairSetData } from "../bytes/pair-set.js";
 import { grown, sharedArray } from "../bytes/shared-array.js";
-import { inStretches } from "../bytes/steps.js";
-import type { Channel, MetricEntry } from "./channels.js";
+import { forEachChunk } from "../bytes/chunks.js";
+import type { MetricPart, MetricEntry } from "./metric-parts.js";
 import type { Columns } from "./columns.js";
 import type { Part } from "../model/metric.js";
 
@@ -10,9 +10,12 @@ export interface Run {
   readonly entry: MetricEntry;
   readonly from: number;
   readonly to: number;
-  /** Its series bring their own timestamps. */
+  /** Whether these series bring their own timestamps. */
   readonly stamped: boolean;
-  /** Its points have several parts. The parts of one point are neighbours, bounds first and rising. */
+  /**
+   * Whether each point has several parts, as a histogram's does. The parts of one point are adjacent, with the buckets
+   * first, in rising order.
+   */
   readonly composite: boolean;
 }
 
@@ -33,7 +36,7 @@ const NO_IDS = sharedArray(Int32Array, 0);
 const NO_RUNS: readonly Run[] = [];
 
 export class OrderedListing implements Listing {
-  /** By position: the id of the series. */
+  /** The series id at each position of the listing. */
   order: Int32Array = NO_IDS;
   runs: Run[] = [];
   #index: { runs: readonly Run[]; byName: Map<string, Run[]> } | undefined;
@@ -55,20 +58,20 @@ export class OrderedListing implements Listing {
     return this.#index.byName.get(name) ?? NO_RUNS;
   }
 
-  /** Lists the series whose flags have `wanted` set. Those that also have `stamped` get runs of their own. */
+  /** Lists the series that have the flag `wanted`. Series that also have the flag `stamped` get runs of their own. */
   build(
-    { series: { data: series }, channels: { all: channels }, flags }: Columns,
+    { series: { data: series }, metricParts: { all: metricParts }, flags }: Columns,
     wanted: number,
     stamped: number,
   ): void {
-    const entries = [...new Set(channels.map((channel) => channel.entry))];
+    const entries = [...new Set(metricParts.map((metricPart) => metricPart.entry))];
     const positions = new Map(entries.map((entry, index) => [entry, index * 2]));
-    const groupOf = Int32Array.from(channels, (channel) => positions.get(channel.entry)!);
-    const { first: channelOf, count } = series;
+    const groupOf = Int32Array.from(metricParts, (metricPart) => positions.get(metricPart.entry)!);
+    const { first: partIdOf, count } = series;
 
     const next = new Int32Array(entries.length * 2);
-    const sorting = { flags, channelOf, groupOf, next, wanted, stamped };
-    inStretches(count, (from, to) => countGroups(sorting, from, to));
+    const sorting = { flags, partIdOf, groupOf, next, wanted, stamped };
+    forEachChunk(count, (from, to) => countGroups(sorting, from, to));
     this.runs = [];
     for (let group = 0, from = 0; group < next.length; group++) {
       const to = from + next[group]!;
@@ -79,42 +82,45 @@ export class OrderedListing implements Listing {
       from = to;
     }
     const order = (this.order = grown(this.order, this.length));
-    inStretches(count, (from, to) => place(sorting, order, from, to));
-    for (const run of this.runs) if (run.composite) gatherPoints(order.subarray(run.from, run.to), series, channels);
+    forEachChunk(count, (from, to) => place(sorting, order, from, to));
+    for (const run of this.runs) if (run.composite) gatherPoints(order.subarray(run.from, run.to), series, metricParts);
   }
 }
 
-/** A counting sort of the wanted series. A metric has two groups, of which the second is for its stamped series. */
+/**
+ * The state of the counting sort in `build`. Each metric has two groups, and the second holds its series with their own
+ * timestamps.
+ */
 interface Sorting {
   readonly flags: Uint8Array;
-  readonly channelOf: Int32Array;
-  /** By channel: the first of its groups. */
+  readonly partIdOf: Int32Array;
+  /** For each metric part, the first of its metric's two groups. */
   readonly groupOf: Int32Array;
-  /** By group: its size, and later its next position. */
+  /** For each group, its size during the counting, and then the next position to fill. */
   readonly next: Int32Array;
   readonly wanted: number;
   readonly stamped: number;
 }
 
-function countGroups({ flags, channelOf, groupOf, next, wanted, stamped }: Sorting, from: number, to: number): void {
+function countGroups({ flags, partIdOf, groupOf, next, wanted, stamped }: Sorting, from: number, to: number): void {
   for (let id = from; id < to; id++) {
     const own = flags[id]!;
-    if (own & wanted) next[groupOf[channelOf[id]!]! + (own & stamped ? 1 : 0)]!++;
+    if (own & wanted) next[groupOf[partIdOf[id]!]! + (own & stamped ? 1 : 0)]!++;
   }
 }
 
 function place(sorting: Sorting, order: Int32Array, from: number, to: number): void {
-  const { flags, channelOf, groupOf, next, wanted, stamped } = sorting;
+  const { flags, partIdOf, groupOf, next, wanted, stamped } = sorting;
   for (let id = from; id < to; id++) {
     const own = flags[id]!;
-    if (own & wanted) order[next[groupOf[channelOf[id]!]! + (own & stamped ? 1 : 0)]!++] = id;
+    if (own & wanted) order[next[groupOf[partIdOf[id]!]! + (own & stamped ? 1 : 0)]!++] = id;
   }
 }
 
-function gatherPoints(ids: Int32Array, { first, second }: PairSetData, channels: readonly Channel[]): void {
+function gatherPoints(ids: Int32Array, { first, second }: PairSetData, metricParts: readonly MetricPart[]): void {
   // Array's sort is linear on input that is nearly in order, as this is; a typed array's is not.
   const sorted = Array.from(ids).sort(
-    (a, b) => second[a]! - second[b]! || comparePart(channels[first[a]!]!.part, channels[first[b]!]!.part),
+    (a, b) => second[a]! - second[b]! || comparePart(metricParts[first[a]!]!.part, metricParts[first[b]!]!.part),
   );
   ids.set(sorted);
 }

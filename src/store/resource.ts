@@ -18,13 +18,16 @@ export interface Identity {
   readonly attributes: Labels;
 }
 
-/** What the commits of one moment give the exporters. The tables stay as they are until the publisher has finished. */
+/**
+ * The commits that one resource hands to the exporters together. Its tables do not change until the publisher has
+ * finished with them.
+ */
 export interface Change {
   readonly resource: Resource;
   readonly timeMs: number;
-  /** Tables with new values in their `live` listing. */
+  /** The tables that have new values in their `live` listing. */
   readonly updated: SeriesTable[];
-  /** Tables with series in their `ended` listing, and the common labels that those had. */
+  /** The tables that have series in their `ended` listing, each with the common labels that those series had. */
   readonly ended: { table: SeriesTable; commonLabels: Labels }[];
 }
 
@@ -33,27 +36,27 @@ export interface Sample {
   value: number;
 }
 
-/** One step in the life of a resource. */
+/** Changes to a resource's tables that are applied together. */
 export interface Transaction {
   /** Collections to commit, each under the resource's role unless it names another. */
   commit?: readonly { collection: Collection; role?: Role }[];
-  /** A table whose open collection is dropped. */
+  /** A table whose uncommitted collection is dropped. */
   discard?: SeriesTable;
-  /** Tables whose series end. */
+  /** The tables whose series are marked as stale. */
   end?: readonly SeriesTable[];
 }
 
 export interface ResourceOptions {
   identity: Identity;
-  /** On every point, beside the role. */
+  /** The labels that every point gets, in addition to the role. */
   labels: Labels;
   /** Whether points carry `broker.role`. */
   hasRole: boolean;
   maxSeries: number;
   clock: Clock;
-  /** Makes what is exported differ from what is collected. */
+  /** Applies relabel rules and owners to the collected series before they are exported. */
   shaper?: Shaper;
-  /** Must not reject. */
+  /** Hands a change to the exporters. The promise must not reject. */
   publish: (change: Change) => Promise<void>;
 }
 
@@ -68,20 +71,20 @@ export class Resource {
   readonly tables: SeriesTable[] = [];
   role: Role = "unknown";
   starts: StartTimes = {};
-  readonly stamps: Timestamps;
+  readonly timestamps: Timestamps;
   readonly shaper: Shaper | undefined;
   maxSeries: number;
 
   readonly #options: ResourceOptions;
   readonly #labelsByRole = new Map<Role, Labels>();
-  /** What has been committed and has not yet reached the exporters. */
-  #gathered: Change | undefined;
-  /** The collected tables behind it. */
+  /** The commits that have not yet been handed to the exporters. */
+  #unpublished: Change | undefined;
+  /** The tables that take part in `#unpublished`, as they were collected, before any relabelling. */
   readonly #touched: SeriesTable[] = [];
   readonly #updated: SeriesTable[] = [];
   #attributes: Labels;
   #reported: Labels = {};
-  readonly #turns = new SerialQueue();
+  readonly #transactions = new SerialQueue();
 
   constructor(options: ResourceOptions) {
     this.#options = options;
@@ -89,13 +92,13 @@ export class Resource {
     this.key = `${service}/${instance}`;
     this.identifyingAttributes = { "service.name": service, "service.instance.id": instance };
     this.#attributes = { ...attributes, ...this.identifyingAttributes };
-    this.stamps = new Timestamps(options.clock);
+    this.timestamps = new Timestamps(options.clock);
     this.shaper = options.shaper;
     this.maxSeries = options.maxSeries;
     this.createdAtMs = options.clock.now();
   }
 
-  /** The same object for as long as nothing in it changes. */
+  /** The resource attributes. The same object is returned until one of them changes. */
   get attributes(): Labels {
     return this.#attributes;
   }
@@ -111,7 +114,10 @@ export class Resource {
     this.#attributes = { ...this.identity.attributes, ...reported, ...this.identifyingAttributes };
   }
 
-  /** The labels on every point. One role always gives the same object. */
+  /**
+   * The labels that every point carries. The same object is returned for the same role, so callers can compare by
+   * identity.
+   */
   commonLabels(role = this.role): Labels {
     const { hasRole, labels } = this.#options;
     if (!hasRole) return labels;
@@ -119,14 +125,17 @@ export class Resource {
     return this.#labelsByRole.get(role)!;
   }
 
-  /** @param name That of its endpoint. */
+  /** @param name The name of the endpoint that fills the table. */
   addTable(name?: string): SeriesTable {
     const table = new SeriesTable(Object.keys(this.commonLabels()), name);
     this.tables.push(table);
     return table;
   }
 
-  /** Starts a collection, once the table's previous one has left. */
+  /**
+   * Starts a collection. The table's previous collection is first handed to the exporters, if that has not happened
+   * yet.
+   */
   async open(table: SeriesTable): Promise<Collection> {
     if (this.#updated.includes(table)) await this.flush();
     const elsewhere = this.tables.reduce((sum, other) => sum + (other === table ? 0 : other.live.length), 0);
@@ -134,24 +143,27 @@ export class Resource {
   }
 
   /**
-   * Runs `prepare` when earlier transactions are done, and applies what it returns. `prepare` may set the role; the
-   * series of every table that had another one then end in the same transaction.
+   * Runs `prepare` after all earlier transactions, and applies the transaction that it returns. If `prepare` changes
+   * the role, all series that carry the old role end in the same transaction.
    *
-   * A round makes several commits within milliseconds, and a request costs more than the points of most. So they
-   * share a timestamp and wait for `flush`.
+   * A round makes several commits within milliseconds, and most are too small to be worth a request of their own. They
+   * therefore share a timestamp, and are not exported until `flush`.
    */
   transact(prepare: () => Transaction): Promise<void> {
-    return this.#turns.run(() => this.#apply(prepare));
+    return this.#transactions.run(() => this.#apply(prepare));
   }
 
   /** Resolves when everything committed so far has reached the exporters. */
   flush(): Promise<void> {
-    return this.#turns.run(() => this.#publish());
+    return this.#transactions.run(() => this.#publish());
   }
 
-  /** Runs `read` when earlier transactions are done. Later ones wait for it, so the tables stand still while it pauses. */
-  holdStill(read: () => Promise<void>): Promise<void> {
-    return this.#turns.run(read);
+  /**
+   * Runs `read` after all earlier transactions. Later transactions wait for it, so the tables do not change while it
+   * awaits.
+   */
+  withTablesLocked(read: () => Promise<void>): Promise<void> {
+    return this.#transactions.run(read);
   }
 
   /** The current series of a gauge or counter, hidden ones included, without decoding their labels. */
@@ -161,7 +173,7 @@ export class Resource {
     return columns;
   }
 
-  /** The current series of a metric that has few. */
+  /** The current series of a metric, with their labels decoded. Use `columns` for a metric that has many series. */
   samples(metric: Metric): Sample[] {
     return this.columns(metric).flatMap((column) =>
       Array.from({ length: column.length }, (_, index) => ({
@@ -197,17 +209,22 @@ export class Resource {
     return this.tables.reduce((sum, table) => sum + this.#exportedOf(table).revision, 0);
   }
 
-  /** The series that backends hold as current, as chunks of JSON for `endEarlier`. */
+  /**
+   * Lists the series that backends hold as current, in chunks of JSON that a later process can pass to `endEarlier`.
+   */
   inventory(): AsyncIterable<Inventory> {
     return inventoryOf(this.#exported(this.tables));
   }
 
-  /** Ends the series on a chunk of an earlier process's inventory, but for those that go on. Rejects a damaged one. */
+  /**
+   * Marks as stale the series in one chunk of an earlier process's inventory, unless this process exports them too.
+   * Rejects if the chunk is damaged.
+   */
   endEarlier(saved: unknown): Promise<void> {
-    return this.#turns.run(async () => {
+    return this.#transactions.run(async () => {
       for (const entry of inventory.parse(saved)) {
         const table = endedTable(entry, this.#exported(this.tables));
-        (this.#gathered ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });
+        (this.#unpublished ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });
       }
       await this.#publish();
     });
@@ -225,7 +242,7 @@ export class Resource {
     const labelsBefore = this.commonLabels();
     const { commit = [], end = [], discard } = prepare();
     discard?.discard();
-    if (discard?.isUntidy) await discard.compact();
+    if (discard?.needsCompaction) await discard.compact();
     const updated = commit.map(({ collection }) => collection.table);
     const ending = (this.commonLabels() === labelsBefore ? end : this.tables).filter(
       (table) => table.live.length > 0 && !updated.includes(table),
@@ -235,7 +252,7 @@ export class Resource {
     if (touched.some((table) => this.#touched.includes(table))) await this.#publish();
 
     const { shaper } = this;
-    const change = (this.#gathered ??= this.#startChange());
+    const change = (this.#unpublished ??= this.#startChange());
     this.#touched.push(...touched);
     this.#updated.push(...updated);
     for (const collected of touched) {
@@ -255,11 +272,11 @@ export class Resource {
   }
 
   #startChange(): Change {
-    return { resource: this, timeMs: this.stamps.next(), updated: [], ended: [] };
+    return { resource: this, timeMs: this.timestamps.next(), updated: [], ended: [] };
   }
 
   async #publish(): Promise<void> {
-    const change = this.#gathered;
+    const change = this.#unpublished;
     if (!change) return;
     try {
       await this.#options.publish(change);
@@ -267,10 +284,10 @@ export class Resource {
       for (const table of this.#touched.splice(0)) table.pins--;
       for (const table of this.shaper ? [...this.#updated, ...change.updated] : this.#updated) {
         table.published();
-        if (table.isUntidy) await table.compact();
+        if (table.needsCompaction) await table.compact();
       }
       this.#updated.length = 0;
-      this.#gathered = undefined;
+      this.#unpublished = undefined;
     }
   }
 }

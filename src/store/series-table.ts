@@ -1,22 +1,22 @@
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import type { Renumbering } from "../bytes/shared-array.js";
 import type { Labels, Metric, StartTimes } from "../model/metric.js";
-import { inSteps } from "../runtime/steps.js";
+import { runYielding } from "../runtime/yielding.js";
 import { ColumnReader } from "./column-reader.js";
 import { Columns, FLAGS } from "./columns.js";
 import { hasOutgrown, SLACK } from "./garbage.js";
 import type { LabelSets } from "./label-sets.js";
-import { planLayout } from "./layout.js";
+import { planCompaction } from "./compaction.js";
 import { OrderedListing, type Listing, type Run } from "./listing.js";
 import { copyOf, seal, type Points } from "../formats/points.js";
 import type { Staging } from "./staging.js";
 
 const { ENDING, LIVE, STAMPED } = FLAGS;
 
-/** What is particular to one committed collection. */
+/** The time, common labels and start times of one committed collection. */
 export interface Commit {
   readonly timeMs: number;
-  /** The labels that all its points share, such as the role. */
+  /** The labels that all points of the collection share, such as the role. */
   readonly commonLabels: Labels;
   readonly starts: StartTimes;
 }
@@ -26,8 +26,8 @@ type RenumberingListener = (series: Renumbering, labelSets: Renumbering) => void
 const NO_COLUMNS: readonly ColumnReader<SeriesTable>[] = [];
 
 /**
- * The series of one endpoint, in columns that only this folder sees. A collection stages values, and `commit` makes
- * them current all at once. Ids are stable until `compact`, so a source may remember them.
+ * The series of one endpoint. A collection stages values, and `commit` makes them current all at once. Series ids do
+ * not change until `compact` runs, so a source may cache them between rounds.
  */
 export class SeriesTable {
   readonly labelSets: LabelSets;
@@ -40,13 +40,13 @@ export class SeriesTable {
   beforeLast: Commit | undefined;
   /** The latest collection failed, so the values are not current. */
   failing = false;
-  /** Rises with each `compact`. */
+  /** The number of times that `compact` has renumbered the ids. */
   generation = 0;
-  /** Rises whenever other series are live than before, or they have other common labels. */
+  /** Rises whenever the set of live series, or their common labels, changes. */
   revision = 0;
-  /** While a reader holds a pin, ids stay as they are. */
+  /** The number of readers that rely on the current ids. The table is not compacted while this is above zero. */
   pins = 0;
-  /** Set by a source that can tell under which names it was given what it made a metric of. */
+  /** Gives the names that a metric had in the broker's reply, for `once --explain`. Not every source sets it. */
   originsOf: ((metric: Metric) => string[]) | undefined;
 
   readonly #columns: Columns;
@@ -54,13 +54,12 @@ export class SeriesTable {
   readonly #ended = new OrderedListing();
   #listeners: RenumberingListener[] = [];
   #sortedCount = 0;
-  /** The label bytes and channels that the table had when it last held nothing that has vanished. */
-  #tidy = { bytes: 0, channels: 0 };
-
   /**
-   * @param commonKeys Of the labels that all its points share.
-   * @param name That of its endpoint.
+   * The label bytes and metric parts that the table had when it last held no vanished series. Growth is measured from
+   * here.
    */
+  #sizeWithoutGarbage = { bytes: 0, metricParts: 0 };
+
   constructor(
     readonly commonKeys: readonly string[],
     readonly name = "",
@@ -77,52 +76,55 @@ export class SeriesTable {
     return runs.length === 0 ? NO_COLUMNS : runs.map((run) => this.column(run));
   }
 
-  /** @param run One of `live.runs`. */
+  /** Reads one of `live.runs`. */
   column(run: Run): ColumnReader<SeriesTable> {
     return new ColumnReader(this, run, this.#live.order, this.#columns);
   }
 
   /** The current value of the series with exactly these labels, found without a scan. */
   value(metric: Metric, labels: Labels): number | undefined {
-    const channel = this.#columns.channels.find(metric);
-    return channel === undefined ? undefined : this.#valueAt(channel, this.labelSets.lookup(labels), "values");
+    const metricPart = this.#columns.metricParts.find(metric);
+    return metricPart === undefined ? undefined : this.#valueAt(metricPart, this.labelSets.lookup(labels), "values");
   }
 
-  /** Whether it has any series of a metric, live or not yet freed. */
+  /** Whether the table has any series of a metric, including vanished series that are not yet freed. */
   hasMetric(metric: Metric): boolean {
-    return this.#columns.channels.entryOf(metric) !== undefined;
+    return this.#columns.metricParts.entryOf(metric) !== undefined;
   }
 
-  /** Whether a point of any kind of metric is live. */
+  /** Whether a point with these labels is live. Unlike `value`, this also works for histograms and summaries. */
   has(metric: Metric, labels: Labels): boolean {
-    const channels = [...(this.#columns.channels.entryOf(metric)?.parts.values() ?? [])];
-    const labelSet = channels.length > 0 ? this.labelSets.lookup(labels) : NOT_FOUND;
-    return channels.some((channel) => this.#columns.findLive(channel, labelSet) !== NOT_FOUND);
+    const metricParts = [...(this.#columns.metricParts.entryOf(metric)?.parts.values() ?? [])];
+    const labelSet = metricParts.length > 0 ? this.labelSets.lookup(labels) : NOT_FOUND;
+    return metricParts.some((metricPart) => this.#columns.findLive(metricPart, labelSet) !== NOT_FOUND);
   }
 
-  /** Looks up the series of a metric by label set. */
+  /** Returns a function that gives a metric's value for a label set id. */
   finder(metric: Metric, which: "values" | "previous"): (labelSet: number) => number | undefined {
-    const channel = this.#columns.channels.find(metric);
-    return (labelSet) => (channel === undefined ? undefined : this.#valueAt(channel, labelSet, which));
+    const metricPart = this.#columns.metricParts.find(metric);
+    return (labelSet) => (metricPart === undefined ? undefined : this.#valueAt(metricPart, labelSet, which));
   }
 
-  /** For writers: the series of `live` or `ended`. They hold until the change that has this table is published. */
+  /**
+   * The series of `live` or `ended`, in the form that encoders read. The result is valid until the commit has been
+   * published.
+   */
   points(listing: Listing): Points {
-    const { series, channels, labelSets, values, previous, times, previousTimes, exemplars } = this.#columns;
+    const { series, metricParts, labelSets, values, previous, times, previousTimes, exemplars } = this.#columns;
     const { arena, offsets } = labelSets.data;
     const simple = !exemplars && listing.runs.every((run) => !run.composite && !run.stamped);
-    const parts = simple ? undefined : channels.all.map((channel) => channel.part);
+    const parts = simple ? undefined : metricParts.all.map((metricPart) => metricPart.part);
     return seal({
       order: (listing === this.live ? this.#live : this.#ended).order,
       labelSets: { arena, offsets },
       labelSetOf: series.data.second,
       values,
       previous,
-      details: parts && { channelOf: series.data.first, parts, times, previousTimes, exemplars },
+      details: parts && { partIdOf: series.data.first, parts, times, previousTimes, exemplars },
     });
   }
 
-  /** The values, parts, times and label set ids of `live`, in memory of their own. */
+  /** A copy of the live series, which stays valid through later commits. */
   copyOfLive(): Points {
     return copyOf(this.points(this.live), this.live.length, this.#columns.count);
   }
@@ -132,7 +134,10 @@ export class SeriesTable {
     this.#columns.discard();
   }
 
-  /** Makes the staged values current. Series that were live and are not staged end; all do if `commonLabels` differ. */
+  /**
+   * Makes the staged values current. A live series that was not staged ends. If `commonLabels` have changed, all the
+   * earlier series end.
+   */
   commit(commit: Commit): void {
     const columns = this.#columns;
     const relabelled = this.last?.commonLabels !== commit.commonLabels;
@@ -144,11 +149,11 @@ export class SeriesTable {
     if (outcome & (LIVE | STAMPED)) this.#live.build(columns, LIVE, STAMPED);
     if (outcome & ENDING) this.#ended.build(columns, ENDING, 0);
     else if (this.#ended.runs.length > 0) this.#ended.runs = [];
-    if (outcome & ENDING && !relabelled) this.#spareRetyped();
-    if (outcome !== 0 && columns.knownCount === columns.count) this.#noteTidy();
+    if (outcome & ENDING && !relabelled) this.#skipStaleMarkersOfRetyped();
+    if (outcome !== 0 && columns.knownCount === columns.count) this.#recordSizeWithoutGarbage();
   }
 
-  /** Ends every live series. They keep their baselines, so deltas go on from there if the endpoint comes back. */
+  /** Ends every live series. Their last values are kept, so that deltas continue from them if the endpoint recovers. */
   endAll(): void {
     this.#columns.endAll();
     this.revision++;
@@ -156,57 +161,65 @@ export class SeriesTable {
     this.#ended.build(this.#columns, ENDING, 0);
   }
 
-  /** Lets go of what only the exporters needed. */
+  /** Frees the exemplars, which are needed only until the exporters have encoded the commit. */
   published(): void {
     this.#columns.exemplars = undefined;
   }
 
-  /** Tells code that remembers ids how `compact` changed them, until the returned function is called. */
+  /** Registers a listener that is told how `compact` changed the ids. Returns the function that unregisters it. */
   onRenumbering(listener: RenumberingListener): () => void {
     this.#listeners.push(listener);
     return () => void (this.#listeners = this.#listeners.filter((other) => other !== listener));
   }
 
-  /** Whether enough has come or gone to repay `compact`. The first collection is spared the sorting. */
-  get isUntidy(): boolean {
-    const { count, knownCount, labelSets, channelCount } = this.#columns;
+  /**
+   * Whether enough series have appeared or vanished to make `compact` worth its cost. A table is not sorted after its
+   * first collection, which is already the most expensive one.
+   */
+  get needsCompaction(): boolean {
+    const { count, knownCount, labelSets, partCount } = this.#columns;
     if (this.pins > 0) return false;
     if (this.beforeLast && hasOutgrown(count, this.#sortedCount)) return true;
     return (
       hasOutgrown(Math.max(count, labelSets.count), knownCount) ||
-      hasOutgrown(labelSets.byteLength, this.#tidy.bytes, SLACK.bytes) ||
-      hasOutgrown(channelCount, this.#tidy.channels)
+      hasOutgrown(labelSets.byteLength, this.#sizeWithoutGarbage.bytes, SLACK.bytes) ||
+      hasOutgrown(partCount, this.#sizeWithoutGarbage.metricParts)
     );
   }
 
-  /** Frees what has vanished and sorts the rest. No collection may be open, and no worker reading. */
+  /**
+   * Frees the vanished series and sorts the others. No collection may be open, and no worker may be reading the table.
+   */
   async compact(): Promise<void> {
     const columns = this.#columns;
-    const keep = await inSteps(columns.known());
-    const layout = await inSteps(planLayout(columns.series, keep, columns.channelCount, columns.labelSets));
-    const compact = await inSteps(columns.prepareCompaction(layout));
+    const keep = await runYielding(columns.known());
+    const layout = await runYielding(planCompaction(columns.series, keep, columns.partCount, columns.labelSets));
+    const compact = await runYielding(columns.prepareCompaction(layout));
     if (this.pins > 0) return;
     compact();
     this.#sortedCount = columns.count;
-    this.#noteTidy();
+    this.#recordSizeWithoutGarbage();
     this.#live.build(columns, LIVE, STAMPED);
     this.#ended.runs = [];
     this.generation++;
     for (const listener of this.#listeners) listener(layout.series, layout.labelSets);
-    await inSteps(columns.series.index());
+    await runYielding(columns.series.index());
   }
 
-  #valueAt(channel: number, labelSet: number, which: "values" | "previous"): number | undefined {
-    const id = this.#columns.findLive(channel, labelSet);
+  #valueAt(metricPart: number, labelSet: number, which: "values" | "previous"): number | undefined {
+    const id = this.#columns.findLive(metricPart, labelSet);
     return id === NOT_FOUND ? undefined : this.#columns[which][id];
   }
 
-  #noteTidy(): void {
-    this.#tidy = { bytes: this.labelSets.byteLength, channels: this.#columns.channelCount };
+  #recordSizeWithoutGarbage(): void {
+    this.#sizeWithoutGarbage = { bytes: this.labelSets.byteLength, metricParts: this.#columns.partCount };
   }
 
-  /** A metric that changed its kind goes on under its name, and a marker would clash with its new value. */
-  #spareRetyped(): void {
+  /**
+   * Sends no stale marker for a metric that only changed its kind, because the marker would clash with the new value
+   * under the same name.
+   */
+  #skipStaleMarkersOfRetyped(): void {
     const kinds = new Map(this.live.runs.map(({ entry: { metric } }) => [metric.name, metric.kind]));
     this.#ended.runs = this.#ended.runs.filter(
       ({ entry: { metric } }) => (kinds.get(metric.name) ?? metric.kind) === metric.kind,

@@ -1,18 +1,23 @@
 import type { Problem } from "../model/errors.js";
 import type { SeriesTable } from "./series-table.js";
 
-/** What shaping has cost one table. */
+/** The points of one table that relabel rules could not keep. */
 export interface Loss {
-  /** Since the gateway started. */
+  /** The number of points dropped since the gateway started. */
   readonly droppedPoints: number;
-  /** Of the latest collection. */
+  /** The warnings about the latest collection. */
   readonly warnings: readonly Problem[];
 }
 
-/** Keeps, for each table of a resource, another that `/metrics` and the exporters see in its place. */
+/**
+ * Keeps a relabelled copy of each table of a resource. `/metrics` and the exporters read the copy in place of the
+ * collected table.
+ */
 export interface Shaper {
   shapedOf(table: SeriesTable): SeriesTable;
-  /** Commits to the shaped table what has just been committed to this one. Must not reject. */
+  /**
+   * Applies the rules to the latest commit of `table`, and commits the result to its copy. The promise must not reject.
+   */
   shape(table: SeriesTable): Promise<void>;
   lossOf(table: SeriesTable): Loss;
 }

@@ -1,13 +1,13 @@
 import type { Exemplar, Metric, Part } from "../model/metric.js";
 
 /**
- * The open collection of a table, by series id, for code that remembers ids from round to round. Ids hold until the
- * table tells of a renumbering. V8 inlines these methods, so a hot loop may call them for every series.
+ * Writes to a table's uncommitted collection by series id, for code that caches ids between rounds. An id is valid
+ * until the table announces a renumbering. V8 inlines these methods, so a hot loop may call them for every series.
  */
 export interface Staging {
-  /** Ids run from zero to here. */
+  /** The number of series. Ids run from zero to one less than this. */
   readonly count: number;
-  readonly channelCount: number;
+  readonly partCount: number;
 
   /** Makes room for about this many series in all. */
   reserve(count: number): void;
@@ -19,26 +19,32 @@ export interface Staging {
   isSamePoint(id: number, other: number): boolean;
   /** Visits the staged series of a gauge or counter. Costs a pass over the table. */
   eachStaged(metric: Metric, visit: (id: number) => void): void;
-  /** A small number that two series share exactly if they are the same part of the same metric. */
-  channelOf(id: number): number;
+  /**
+   * The id of the series' metric part. Two series have the same one exactly if they are the same part of the same
+   * metric.
+   */
+  partIdOf(id: number): number;
   metricOf(id: number): Metric;
   partOf(id: number): Part;
   labelSetOf(id: number): number;
 
-  /** The first value wins, unless `sum` adds to it. Returns false if this one lost to a different value. */
+  /**
+   * Stages a value. If the series already has one, `sum` adds to it, and otherwise the first value is kept. Returns
+   * false if a different value was kept.
+   */
   stage(id: number, value: number, sum: boolean): boolean;
-  /** Stages a value in place of any other. */
+  /** Stages a value, replacing any that was staged before. */
   restage(id: number, value: number): void;
-  /** Gives a series its own timestamp. The first wins. */
+  /** Gives a series its own timestamp. If it is given two, the first is kept. */
   stageTime(id: number, timeMs: number): void;
   stageExemplar(id: number, exemplar: Exemplar): void;
-  /** Keeps a staged series from becoming live. It still gets a baseline. */
+  /** Keeps a staged series from being exported. Its value is still stored as the baseline for the next collection. */
   withhold(id: number): void;
 
   isStaged(id: number): boolean;
   staged(id: number): number;
   /** Whether the last committed collection had the series. */
   hasBaseline(id: number): boolean;
-  /** The value that it had there. */
+  /** The value that the series had in the last committed collection. */
   baseline(id: number): number;
 }

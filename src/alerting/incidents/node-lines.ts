@@ -22,7 +22,7 @@ export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: F
   };
 
   if (!isBroker) {
-    each(host.cpuUtilization, (column, at) => add(`cpu.${column.familiarLabels(at)["cpu.mode"]}`, column.value(at)));
+    each(host.cpuUtilization, (column, at) => add(`cpu.${column.cachedLabels(at)["cpu.mode"]}`, column.value(at)));
     return readings;
   }
   for (const line of LEVELS) each(broker[line], (column, index) => add(line, column.value(index)));
@@ -32,7 +32,7 @@ export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: F
     readings.set("diskAvailable", Math.min(readings.get("diskAvailable") ?? Infinity, column.value(index)));
   });
   each(broker.dataDiskLatency, (column, index) => {
-    const line = `disk.${column.familiarLabels(index).operation}`;
+    const line = `disk.${column.cachedLabels(index).operation}`;
     readings.set(line, Math.max(readings.get(line) ?? 0, column.value(index)));
   });
   return readings;

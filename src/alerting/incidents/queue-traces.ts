@@ -85,7 +85,7 @@ export class QueueTraces {
     const ranks = new Map([...this.#traces].map(([key, { weight }]) => [key, weight * 2]));
     const found = new Map<string, Labels>();
     for (const [column, index] of deepest.best) {
-      const labels = column.familiarLabels(index);
+      const labels = column.cachedLabels(index);
       const key = keyOf(labels);
       found.set(key, labels);
       ranks.set(key, Math.max(column.value(index), ranks.get(key) ?? 0));

@@ -1,4 +1,4 @@
-import { giveBack } from "../../bytes/spare-buffers.js";
+import { returnBuffer } from "../../bytes/buffer-pool.js";
 import { bufferOf, copyToShared } from "../../bytes/words.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 
@@ -87,7 +87,7 @@ function release(chunks: readonly Uint8Array[], inUse: Uint8Array | undefined): 
   let givenBack: ArrayBufferLike | undefined;
   for (const { buffer, length } of chunks) {
     if (buffer === inUse?.buffer) break;
-    if (giveBack(buffer)) givenBack = buffer;
+    if (returnBuffer(buffer)) givenBack = buffer;
     else if (buffer !== givenBack) dropped += length;
   }
   return dropped;

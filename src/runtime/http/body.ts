@@ -1,6 +1,6 @@
 import { pipeline, type Transform } from "node:stream";
 import zlib from "node:zlib";
-import { giveBack } from "../../bytes/spare-buffers.js";
+import { returnBuffer } from "../../bytes/buffer-pool.js";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 
@@ -58,7 +58,7 @@ async function* gunzipped(chunks: AsyncGenerator<Uint8Array>): AsyncGenerator<Ui
   }
   const whole = bytes <= SMALL.packedBytes && unpackedAtOnce(Buffer.concat(head));
   if (whole) {
-    for (const { buffer } of head) giveBack(buffer);
+    for (const { buffer } of head) returnBuffer(buffer);
     yield whole;
     return;
   }

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { giveBack } from "../../bytes/spare-buffers.js";
+import { returnBuffer } from "../../bytes/buffer-pool.js";
 import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
 import { noteSecret } from "../../model/peer-text.js";
@@ -221,7 +221,7 @@ export async function bytesOf(body: AsyncIterable<Uint8Array>): Promise<Buffer> 
   const chunks = [];
   for await (const chunk of body) chunks.push(chunk);
   const whole = Buffer.concat(chunks);
-  for (const { buffer } of chunks) giveBack(buffer);
+  for (const { buffer } of chunks) returnBuffer(buffer);
   return whole;
 }
 

@@ -1,11 +1,11 @@
 import type { OnReadOpts, Socket } from "node:net";
 import { performance } from "node:perf_hooks";
-import { borrowBuffer, giveBack, SPARE_BYTES } from "../../bytes/spare-buffers.js";
+import { borrowBuffer, returnBuffer, POOLED_BUFFER_BYTES } from "../../bytes/buffer-pool.js";
 
 /** Serves every socket whose replies are short, so that none of those holds a buffer of its own. */
-const common = Buffer.allocUnsafeSlow(SPARE_BYTES);
-const LONG_REPLY_BYTES = SPARE_BYTES / 2;
-const LARGE_READ_BYTES = SPARE_BYTES / 4;
+const common = Buffer.allocUnsafeSlow(POOLED_BUFFER_BYTES);
+const LONG_REPLY_BYTES = POOLED_BUFFER_BYTES / 2;
+const LARGE_READ_BYTES = POOLED_BUFFER_BYTES / 4;
 /** Node.js cuts a smaller buffer from a pool of its own. */
 const POOLED_BYTES = 4096;
 const REST_MS = 30;
@@ -49,7 +49,7 @@ export function largeReads(mayRest: boolean): OnReadOpts {
       const chunk = buffer.subarray(0, bytes);
       const large = bytes >= LARGE_READ_BYTES;
       this.push(large && buffer !== common ? chunk : copyOf(chunk));
-      if (!large) giveBack(buffer.buffer);
+      if (!large) returnBuffer(buffer.buffer);
 
       if (this.bytesWritten !== requested || this.bytesRead === bytes)
         [replyBytes, rests, requested] = [0, 0, this.bytesWritten];

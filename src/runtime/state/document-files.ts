@@ -1,4 +1,4 @@
-/** Documents with a file each, as `{"version":1,"data":…}`. */
+/** Reads and writes saved documents that have a file of their own, in the form `{"version":1,"data":…}`. */
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { ZodType } from "zod";
@@ -7,7 +7,7 @@ import type { Logger } from "../log.js";
 
 const VERSION = 1;
 
-/** `undefined` if there is no such file. Throws if it cannot be read. */
+/** Returns the document's data, or `undefined` if the file does not exist. Throws if the file cannot be read. */
 export function readDocument(path: string): unknown {
   try {
     const { version, data } = JSON.parse(readFileSync(path, "utf8")) as { version: unknown; data: unknown };
@@ -30,7 +30,10 @@ export function writeDocument(path: string, json: string): void {
   }
 }
 
-/** What `read` gives, if it fits the schema. Anything else is logged, and counts as absent. */
+/**
+ * Returns the result of `read` if it fits the schema. If `read` throws or the result does not fit, this logs a warning
+ * and returns `undefined`.
+ */
 export function checked<T>(
   read: () => unknown,
   schema: ZodType<T>,

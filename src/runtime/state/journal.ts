@@ -1,9 +1,11 @@
 /**
- * All small documents, in two files that are used in turn. One starts with `BSS2 GENERATION COUNT` and that many lines
- * of `CRC KEY<tab>JSON`, and each change then adds a line. When it is full, the other starts the next generation.
+ * The journal holds all the small saved documents, in two files that are used alternately. A file starts with the line
+ * `BSS2 GENERATION COUNT`, followed by COUNT lines of `CRC KEY<tab>JSON`. Each later change appends one such line. When
+ * a file is full, the next generation starts in the other file.
  *
- * Both are written in place, within room that was claimed ahead, so a full disk refuses nothing and one sync covers
- * every source. The CRC-32 is seeded with the generation, which is what voids the lines left from earlier ones.
+ * Both files are overwritten in place, within space that was allocated in advance, so writing works on a full disk. The
+ * CRC-32 is seeded with the generation, so lines that remain from an earlier generation fail their check and are
+ * ignored.
  */
 import { closeSync, constants, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
@@ -14,12 +16,15 @@ import { syncPath } from "./sync.js";
 
 const HEAD = /^BSS2 (\d+) (\d+)$/;
 const CRC_DIGITS = 8;
-/** Each file has room for the documents this many times over. It grows while the other must not yet be written over. */
-const ROOM = { factor: 3, leastBytes: 256 << 10, mostUnsyncedBytes: 8 << 20 };
+/**
+ * Each file is allocated `factor` times the size of the documents. A full file grows further, up to `maxUnsyncedBytes`,
+ * while the other file is still the only synced copy.
+ */
+const ALLOCATION = { factor: 3, minBytes: 256 << 10, maxUnsyncedBytes: 8 << 20 };
 
 export interface Contents {
   generation: number;
-  /** JSON, by key. */
+  /** The JSON text of each document, by key. */
   readonly documents: Map<string, string>;
 }
 
@@ -29,7 +34,10 @@ function lineOf(generation: number, entry: string): string {
   return `${crc32(entry, generation).toString(16).padStart(CRC_DIGITS, "0")} ${entry}`;
 }
 
-/** The latest generation that is whole. `undefined` if there are no files; throws if there are, and neither has one. */
+/**
+ * Reads the latest complete generation. Returns `undefined` if neither file exists, and throws if no file holds a
+ * complete generation.
+ */
 export function readJournal(directory: string): Contents | undefined {
   const texts = [0, 1].flatMap((parity) => {
     try {
@@ -49,24 +57,24 @@ function parse(text: string): Contents | undefined {
   const [, generation, count] = HEAD.exec(head)?.map(Number) ?? [];
   if (generation === undefined) return undefined;
   const documents = new Map<string, string>();
-  let sound = 0;
+  let validLines = 0;
   for (const line of lines) {
     const entry = line.slice(CRC_DIGITS + 1);
     const tab = entry.lastIndexOf("\t");
     if (tab < 0 || line !== lineOf(generation, entry)) break;
     if (tab === entry.length - 1) documents.delete(entry.slice(0, tab));
     else documents.set(entry.slice(0, tab), entry.slice(tab + 1));
-    sound++;
+    validLines++;
   }
-  return sound >= count! ? { generation, documents } : undefined;
+  return validLines >= count! ? { generation, documents } : undefined;
 }
 
-/** Writes the journal. Its calls go no further than the page cache, and throw what the disk refuses. */
+/** Writes the journal. Writes reach only the page cache until `sync` is called, and throw if the disk refuses them. */
 export class Journal {
   #descriptor: number | undefined;
   #end = 0;
-  #room = 0;
-  /** The latest generation whose start is on the disk, so that the file before it may be written over. */
+  #allocatedBytes = 0;
+  /** The latest generation that has been synced. Only after that may the previous generation's file be overwritten. */
   #synced = 0;
 
   constructor(
@@ -74,15 +82,15 @@ export class Journal {
     private readonly contents: Contents,
   ) {}
 
-  /** Notes what `contents` now has under that key. */
+  /** Appends a line with the value that `contents` now has under `key`. */
   append(key: string): void {
     const { generation, documents } = this.contents;
     const line = Buffer.from(`${lineOf(generation, `${key}\t${documents.get(key) ?? ""}`)}\n`);
     if (this.#descriptor === undefined) return this.restart();
     const end = this.#end + line.length;
-    const waitsForSync = this.#synced < generation && end < ROOM.mostUnsyncedBytes;
-    if (end > this.#room && waitsForSync) this.#room = claim(this.#descriptor, 2 * end);
-    if (end > this.#room) return this.restart();
+    const waitsForSync = this.#synced < generation && end < ALLOCATION.maxUnsyncedBytes;
+    if (end > this.#allocatedBytes && waitsForSync) this.#allocatedBytes = claim(this.#descriptor, 2 * end);
+    if (end > this.#allocatedBytes) return this.restart();
     writeAll(this.#descriptor, line, this.#end);
     this.#end = end;
   }
@@ -92,7 +100,7 @@ export class Journal {
     const generation = this.contents.generation + 1;
     const lines = Array.from(this.contents.documents, ([key, json]) => `${lineOf(generation, `${key}\t${json}`)}\n`);
     const start = Buffer.from(`BSS2 ${generation} ${lines.length}\n${lines.join("")}`);
-    const wanted = Math.max(ROOM.leastBytes, start.length * ROOM.factor);
+    const wanted = Math.max(ALLOCATION.minBytes, start.length * ALLOCATION.factor);
     const open = (which: number): number =>
       openSync(pathOf(this.directory, which), constants.O_RDWR | constants.O_CREAT, 0o600);
     this.close();
@@ -103,7 +111,7 @@ export class Journal {
       const other = open(generation + 1);
       claim(other, wanted);
       closeSync(other);
-      this.#room = claim(descriptor, wanted);
+      this.#allocatedBytes = claim(descriptor, wanted);
     } catch (error) {
       closeSync(descriptor);
       throw error;

@@ -8,11 +8,11 @@ import type { Logger } from "../log.js";
 const LOCK_NAME = /^lock-[0-9a-z]+\.sock$/;
 
 /**
- * Keeps a second gateway out of a state directory, and returns the function that lets it in again.
+ * Locks a state directory against a second gateway, and returns the function that unlocks it.
  *
- * The lock is a Unix socket in the directory, which the kernel stops answering when its process ends in any way. A
- * process id could not say as much, being 1 in every container. Each gateway listens under a name of its own before
- * it looks for others, so of two that start together at least one sees the other.
+ * The lock is a Unix socket in the directory, because the kernel closes it however the process ends. A pid file would
+ * not work, since the pid is 1 in every container. Each gateway listens on its own socket before it looks for others,
+ * so when two start together, at least one of them sees the other.
  */
 export async function lockState(directory: string, log: Logger): Promise<() => Promise<void>> {
   const own = `lock-${Math.random().toString(36).slice(2, 10)}.sock`;
@@ -32,7 +32,8 @@ export async function lockState(directory: string, log: Logger): Promise<() => P
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
     descriptor = openSync(directory, "r");
-    // A socket's path holds about a hundred bytes. Linux has a short name for any directory that is open.
+    // The path of a socket is limited to about 100 bytes. On Linux, /proc/self/fd gives a short path to any open
+    // directory.
     const base = process.platform === "linux" ? `/proc/self/fd/${descriptor}` : directory;
     await once(server.listen({ path: `${base}/${own}`, writableAll: true }), "listening").catch(unlocked);
     server.on("error", () => {});
@@ -50,14 +51,14 @@ export async function lockState(directory: string, log: Logger): Promise<() => P
   });
 }
 
-/** Clears a lock away if its process is gone. */
+/** Whether a process still listens on a lock. A lock that nobody holds is deleted. */
 async function isHeld(path: string): Promise<boolean> {
   const socket = connect(path);
   try {
     await once(socket, "connect");
     return true;
   } catch (error) {
-    // The queue of a process that is frozen fills up.
+    // EAGAIN means that the socket's queue of connections is full, which happens when its process is alive but frozen.
     if (errorCode(error) === "EAGAIN") return true;
     if (errorCode(error) === "ECONNREFUSED") await unlink(path).catch(() => {});
     return false;

@@ -8,38 +8,46 @@ import { checked, readDocument, warnUnwritable, writeDocument } from "./document
 import { Journal, readJournal, type Contents } from "./journal.js";
 import { Syncer, syncPath } from "./sync.js";
 
-/** A larger document gets a file of its own, and is not held in memory. */
+/** The longest document that the journal holds. A longer one gets a file of its own, and is not kept in memory. */
 const JOURNAL_CHARACTERS = 128 << 10;
-/** An empty file, which even a full disk takes, says that the journal could not be kept up. */
+/**
+ * The name of an empty file that marks the journal as out of date. An empty file can be created even on a full disk.
+ */
 const BEHIND = "state-behind";
-/** Holds the boot of the host while a gateway runs. If the next finds another there, the power was cut. */
+/**
+ * The document that holds the host's boot id while a gateway runs. If a starting gateway finds another boot id in it,
+ * the host lost power or crashed.
+ */
 const RUNNING = "running";
-/** Stands in the journal for a large document whose file could not be brought up to date. */
+/** The journal's entry for a large document whose file could not be updated. */
 const OUTDATED = '{"outdated":"file"}';
 
 /**
- * JSON documents that outlive the process. One that is missing or damaged reads as absent, and a disk that refuses a
- * write is logged once: neither stops a collection.
+ * JSON documents that survive a restart. A missing or damaged document reads as `undefined`, and a failed write is
+ * logged once. Neither stops a collection.
  */
 export interface SavedState {
   load<T>(name: string, schema: z.ZodType<T>): T | undefined;
-  /** Is safe from a kill when it returns, and from a power cut seconds later. Costs no I/O if nothing has changed. */
+  /**
+   * Saves a document. It survives `kill -9` as soon as this returns, and a power cut a few seconds later. An unchanged
+   * document costs no I/O.
+   */
   save(name: string, data: unknown): void;
-  /** What `load` has given may be missing, or behind what the last run exported. */
+  /** Whether the saved documents may be missing or older than what the last run exported, as after a power cut. */
   readonly lost: boolean;
 }
 
 /** All the saved state in one directory. Only the holder of that directory's lock may write. */
 export class StateStore {
   readonly #contents: Contents;
-  /** Absent if it may not write. */
+  /** `undefined` if the store is read-only or closed. */
   #journal: Journal | undefined;
   readonly #syncer = new Syncer(() => this.#sync());
   /** The documents that were read from, or written to, a file of their own, with the checksum of what was written. */
   readonly #inFiles = new Map<string, number | undefined>();
   readonly #unsyncedFiles = new Set<string>();
-  /** The journal is behind `#contents`. Each sync tries to mend that. */
-  #refused = false;
+  /** A write to the journal failed, so it lacks some of `#contents`. Each sync tries to rewrite it. */
+  #isJournalBehind = false;
   #warned = false;
   #lost = false;
 
@@ -55,7 +63,7 @@ export class StateStore {
       directory,
       () => (this.#lost = true),
     );
-    // What is left of an unreadable journal must not pass for lines of the new one.
+    // A new journal starts at a random generation, so that lines left in an unreadable one fail their CRC check.
     this.#contents = found ?? { generation: 1 + Math.floor(Math.random() * 2 ** 30), documents: new Map() };
     this.#journal = readOnly ? undefined : new Journal(directory, this.#contents);
     const { documents } = this.#contents;
@@ -65,7 +73,7 @@ export class StateStore {
     this.#write(() => this.#restart());
   }
 
-  /** The documents under a relative path, such as one source's. The path holds no line break. */
+  /** The documents under a relative path, such as those of one source. The path must not contain a line break. */
   folder(path: string): SavedState {
     const state = {
       lost: this.#lost,
@@ -79,13 +87,13 @@ export class StateStore {
   /** Deletes the documents of a folder. */
   forget(path: string): void {
     if (!this.#journal) return;
-    for (const key of this.#contents.documents.keys()) if (key.startsWith(`${path}/`)) this.#note(key, undefined);
+    for (const key of this.#contents.documents.keys()) if (key.startsWith(`${path}/`)) this.#setEntry(key, undefined);
     for (const key of this.#inFiles.keys()) if (key.startsWith(`${path}/`)) this.#inFiles.delete(key);
     this.#tryDisk(() => rmSync(join(this.directory, path), { recursive: true, force: true }));
   }
 
   async close(): Promise<void> {
-    this.#note(RUNNING, undefined);
+    this.#setEntry(RUNNING, undefined);
     await this.#syncer.now();
     this.#journal?.close();
     this.#journal = undefined;
@@ -107,18 +115,18 @@ export class StateStore {
     if (!this.#journal) return;
     if (json.length <= JOURNAL_CHARACTERS) {
       if (this.#inFiles.delete(key)) this.#unsyncedFiles.add(key);
-      return this.#note(key, json);
+      return this.#setEntry(key, json);
     }
     const checksum = crc32(json);
-    if (this.#inFiles.get(key) === checksum) return this.#note(key, undefined);
-    if (!this.#tryDisk(() => writeDocument(this.#pathOf(key), json))) return this.#note(key, OUTDATED);
+    if (this.#inFiles.get(key) === checksum) return this.#setEntry(key, undefined);
+    if (!this.#tryDisk(() => writeDocument(this.#pathOf(key), json))) return this.#setEntry(key, OUTDATED);
     this.#inFiles.set(key, checksum);
     this.#unsyncedFiles.add(key);
-    this.#note(key, undefined);
+    this.#setEntry(key, undefined);
     this.#syncer.soon();
   }
 
-  #note(key: string, json: string | undefined): void {
+  #setEntry(key: string, json: string | undefined): void {
     const { documents } = this.#contents;
     if (documents.get(key) === json) return;
     if (json === undefined) documents.delete(key);
@@ -129,7 +137,7 @@ export class StateStore {
   #write(change: (journal: Journal) => void): void {
     const journal = this.#journal;
     if (!journal) return;
-    if (!this.#refused && !this.#tryDisk(() => change(journal))) this.#fallBehind();
+    if (!this.#isJournalBehind && !this.#tryDisk(() => change(journal))) this.#fallBehind();
     this.#syncer.soon();
   }
 
@@ -139,14 +147,14 @@ export class StateStore {
   }
 
   #fallBehind(): void {
-    this.#refused = true;
+    this.#isJournalBehind = true;
     this.#tryDisk(() => writeFileSync(join(this.directory, BEHIND), ""));
   }
 
   async #sync(): Promise<void> {
     const journal = this.#journal;
-    if (this.#refused) this.#refused = !this.#tryDisk(() => this.#restart());
-    if (!journal || this.#refused) return;
+    if (this.#isJournalBehind) this.#isJournalBehind = !this.#tryDisk(() => this.#restart());
+    if (!journal || this.#isJournalBehind) return;
     const keys = [...this.#unsyncedFiles];
     this.#unsyncedFiles.clear();
     try {

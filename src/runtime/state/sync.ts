@@ -1,9 +1,12 @@
 import { open } from "node:fs/promises";
 
-/** What a power cut can cost. Waiting lets many writes share one sync, and spares what is delivered meanwhile. */
+/**
+ * The delay before a sync, and so the most data that a power cut can lose. It lets many writes share one sync, and data
+ * that is delivered within it needs none.
+ */
 const DELAY_MS = 2000;
 
-/** Brings a file, or the names in a directory, to the disk. The waiting is done off the main thread. */
+/** Flushes a file, or the entries of a directory, to the disk without blocking the main thread. */
 export async function syncPath(path: string): Promise<void> {
   const file = await open(path, "r");
   await file.datasync().finally(() => file.close());
@@ -12,7 +15,7 @@ export async function syncPath(path: string): Promise<void> {
 /** Runs `sync` shortly after there is something to sync, and never twice at once. `sync` must not reject. */
 export class Syncer {
   #timer: NodeJS.Timeout | undefined;
-  #turn = Promise.resolve();
+  #lastSync = Promise.resolve();
 
   constructor(private readonly sync: () => Promise<void>) {}
 
@@ -23,6 +26,6 @@ export class Syncer {
   now(): Promise<void> {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    return (this.#turn = this.#turn.then(this.sync));
+    return (this.#lastSync = this.#lastSync.then(this.sync));
   }
 }

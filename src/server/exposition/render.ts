@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { append, SLACK_BYTES } from "../../bytes/append.js";
 import { ByteWriter } from "../../bytes/byte-writer.js";
 import { viewOf } from "../../bytes/words.js";
-import { inSlices } from "../../runtime/slices.js";
+import { forEachChunkAsync } from "../../runtime/slices.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import type { Run } from "../../store/listing.js";
 import { PointReader } from "../../formats/points.js";
@@ -49,7 +49,7 @@ async function snapshotsOf(resources: readonly Resource[]): Promise<Snapshot[]> 
   try {
     for (const { texts, labelSetCount } of snapshots) {
       const known = texts.ends.length - 1;
-      await inSlices(labelSetCount - known, 2000, (_, to) => texts.extend(known + to));
+      await forEachChunkAsync(labelSetCount - known, 2000, (_, to) => texts.extend(known + to));
     }
   } finally {
     for (const { table } of shown) table.pins--;

@@ -1,5 +1,5 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
-import { inSlices } from "../../runtime/slices.js";
+import { forEachChunkAsync } from "../../runtime/slices.js";
 import type { Labels } from "../../model/metric.js";
 import { parseLabels } from "../../formats/prometheus/labels.js";
 import type { LineTable } from "../prometheus/line-table.js";
@@ -70,7 +70,7 @@ export class Names {
     // A queue's text recurs in each of its metrics.
     const lookedAt = new Map<number, Printer>();
     const first = this.#examined;
-    await inSlices(table.count - first, SLICE_LINES, (from, to) => {
+    await forEachChunkAsync(table.count - first, SLICE_LINES, (from, to) => {
       for (let line = first + from; line < first + to; line++) {
         const name = table.nameOf(line);
         if (!printers.has(name)) {

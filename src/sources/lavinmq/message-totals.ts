@@ -32,7 +32,7 @@ export class MessageTotals {
       // A figure from before a restart would count against the new process.
       if (column.table.last!.starts.service !== serviceMs) return [];
       return Array.from({ length: column.length }, (_, at) => ({
-        labels: column.familiarLabels(at),
+        labels: column.cachedLabels(at),
         value: column.value(at),
       }));
     });

@@ -1,7 +1,7 @@
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { compacted, GONE, grown, sharedArray, type Renumbering } from "../../bytes/shared-array.js";
-import { inStretches, stepsOver } from "../../bytes/steps.js";
-import { inSteps } from "../../runtime/steps.js";
+import { forEachChunk, yieldEachChunk } from "../../bytes/chunks.js";
+import { runYielding } from "../../runtime/yielding.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import type { Staging } from "../../store/staging.js";
 import { tooManyNames, type TextLimits } from "./limits.js";
@@ -50,19 +50,19 @@ export class Binding {
   /** Stages the values of a reply, and tells it of the lines that cannot be read or sent. */
   async stage(reply: Reply, translator: Translator): Promise<void> {
     const { staging } = this.table;
-    const mostChannels = staging.channelCount + CHANNELS_A_NAME * this.limits.max_metric_names;
+    const mostChannels = staging.partCount + CHANNELS_A_NAME * this.limits.max_metric_names;
     this.#plan(reply, translator);
     if (staging.count === 0) staging.reserve(reply.seen);
     const stageLines = (from: number, to: number): void => {
       this.#stageLines(reply, from, to);
-      if (staging.channelCount > mostChannels) throw tooManyNames(this.limits);
+      if (staging.partCount > mostChannels) throw tooManyNames(this.limits);
     };
-    await inSteps(stepsOver(this.lines.count, stageLines, STEP_LINES));
+    await runYielding(yieldEachChunk(this.lines.count, stageLines, STEP_LINES));
     const { lines, timesMs } = reply.stamped;
     lines.forEach((line, index) => this.#eachSeries(line, (id) => staging.stageTime(id, timesMs[index]!)));
     reply.exemplars?.forEach((exemplar, line) => this.#eachSeries(line, (id) => staging.stageExemplar(id, exemplar)));
     if (this.#plans.hasParts)
-      await inSteps(stepsOver(this.lines.count, (from, to) => this.#findCountless(reply, from, to)));
+      await runYielding(yieldEachChunk(this.lines.count, (from, to) => this.#findCountless(reply, from, to)));
   }
 
   /** Brings the plans up to date, and unbinds the lines whose plan changed. */
@@ -142,7 +142,7 @@ export class Binding {
   }
 
   #seriesRenumbered({ ids }: Renumbering): void {
-    for (const column of this.#columns) inStretches(column.length, (from, to) => rebind(column, ids, from, to));
+    for (const column of this.#columns) forEachChunk(column.length, (from, to) => rebind(column, ids, from, to));
     this.#texts = [];
   }
 }

@@ -125,7 +125,7 @@ export class LineTable {
       (hasOutgrown(this.count, seen) ||
         hasOutgrown(this.byteLength, this.#tidy.bytes, SLACK.bytes) ||
         hasOutgrown(this.names.count, this.#tidy.names) ||
-        this.labels.isRoomy ||
+        this.labels.isOversized ||
         isFarTooLarge(this.values, this.count))
     );
   }

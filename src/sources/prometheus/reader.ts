@@ -1,6 +1,6 @@
-import { stepsOver, STRETCH } from "../../bytes/steps.js";
+import { yieldEachChunk, CHUNK_LENGTH } from "../../bytes/chunks.js";
 import { GatewayError } from "../../model/errors.js";
-import { inSteps } from "../../runtime/steps.js";
+import { runYielding } from "../../runtime/yielding.js";
 import type { Block, Blocks } from "../../formats/prometheus/block.js";
 import { LineCutter } from "../../formats/prometheus/cutter.js";
 import { LineTable, type LineRenumbering } from "./line-table.js";
@@ -41,7 +41,7 @@ export class TextReader {
   ): Promise<Reply> {
     if (this.table.isUntidy) {
       this.#recollection.vouched = [];
-      this.onRenumbering(await inSteps(this.table.compact()));
+      this.onRenumbering(await runYielding(this.table.compact()));
     }
     this.table.round++;
     const reply = new Reply(this.table);
@@ -95,7 +95,8 @@ export class TextReader {
       entered = Promise.allSettled([scanned, entered]).then(async ([result]) => {
         try {
           if (result.status === "rejected") throw result.reason;
-          if (!failure) await inSteps(stepsOver(result.value, (from, to) => rows.write(block, from, to), STRETCH));
+          if (!failure)
+            await runYielding(yieldEachChunk(result.value, (from, to) => rows.write(block, from, to), CHUNK_LENGTH));
         } catch (error) {
           failure ??= { error };
         }

@@ -5,7 +5,7 @@ import { NOT_FOUND } from "../../../src/bytes/hash-slots.js";
 import { PairSet } from "../../../src/bytes/pair-set.js";
 import { renumber } from "../../../src/bytes/shared-array.js";
 import { viewOf } from "../../../src/bytes/words.js";
-import { inSteps } from "../../../src/runtime/steps.js";
+import { runYielding } from "../../../src/runtime/yielding.js";
 
 test("a word is found within an entry, never across two or in one that was forgotten", () => {
   const set = new ByteSet();
@@ -22,12 +22,12 @@ test("pairs are found and added while their index is being rebuilt", async () =>
     const set = new PairSet();
     for (let id = 0; id < COUNT; id++) set.intern(id % 3, id);
     const odd = renumber(Uint8Array.from({ length: COUNT }, (_, id) => id % 2));
-    (await inSteps(set.prepareCompaction(odd, all, all)))();
+    (await runYielding(set.prepareCompaction(odd, all, all)))();
     const indexing = set.index();
     for (let step = 0; step < steps; step++) indexing.next();
     assert.equal(set.intern((COUNT - 1) % 3, COUNT - 1), COUNT / 2 - 1);
     assert.equal(set.intern(0, COUNT), COUNT / 2);
-    await inSteps(indexing);
+    await runYielding(indexing);
     for (let id = 0; id < COUNT; id++) assert.equal(set.find(id % 3, id), id % 2 ? id >> 1 : NOT_FOUND);
   }
 });

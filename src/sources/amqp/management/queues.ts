@@ -2,7 +2,7 @@ import { broker } from "../../../catalog/broker.js";
 import type { Problem } from "../../../model/errors.js";
 import type { Labels, Metric } from "../../../model/metric.js";
 import { nameFilter } from "../../../model/patterns.js";
-import { inSlices } from "../../../runtime/slices.js";
+import { forEachChunkAsync } from "../../../runtime/slices.js";
 import type { Collection } from "../../../store/collection.js";
 import type { SourceContext } from "../../source.js";
 import type { AmqpConfig } from "../config.js";
@@ -76,7 +76,7 @@ export class QueueStates {
     queues: readonly Queue[],
     markOf: (queue: Queue) => [Metric | undefined, Labels],
   ): Promise<void> {
-    return inSlices(queues.length, SLICE, (from, to) => {
+    return forEachChunkAsync(queues.length, SLICE, (from, to) => {
       for (const queue of queues.slice(from, to)) {
         const [metric, labels] = markOf(queue);
         if (metric && this.#isWanted(queue)) out.add(metric, 1, { vhost: queue.vhost, queue: queue.name, ...labels });

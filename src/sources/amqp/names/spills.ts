@@ -2,7 +2,7 @@
  * A name that holds `"} 0` and a line feed spills over its line, and what follows can pass for samples and headers.
  * Once its bytes are known, its line feeds are hidden from the reader, which then sees the one sample that it is.
  */
-import { inSlices } from "../../../runtime/slices.js";
+import { forEachChunkAsync } from "../../../runtime/slices.js";
 import { HIDDEN_LINE_FEED } from "./label-text.js";
 
 const LF = 0x0a;
@@ -107,7 +107,7 @@ function eachSample(
   visit: (name: string, rest: string, brace: number, end: number) => void,
 ): Promise<void> {
   let start = 0;
-  return inSlices(reply.length, SLICE_BYTES, (_, to) => {
+  return forEachChunkAsync(reply.length, SLICE_BYTES, (_, to) => {
     for (let end; start < to && (end = reply.indexOf(LF, start)) >= 0; start = end + 1) {
       const line = reply.toString("latin1", start, Math.min(end, start + MAX_SPILL_BYTES));
       const brace = (LABELLED_SAMPLE.exec(line)?.[0].length ?? 0) - 1;

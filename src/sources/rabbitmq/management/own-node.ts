@@ -13,7 +13,7 @@ export class OwnNode {
 
   /** As the metrics last told it, even while they fail. */
   get identity(): { node: string; cluster: string } | undefined {
-    const labels = this.resource.columns(rabbitmqIdentity)[0]?.familiarLabels(0);
+    const labels = this.resource.columns(rabbitmqIdentity)[0]?.cachedLabels(0);
     if (labels) this.#identity = { node: labels.node ?? "", cluster: labels.cluster_name ?? "" };
     return this.#identity;
   }

@@ -1,7 +1,7 @@
 /** What is asked of RabbitMQ's management API. */
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
-import { inSlices } from "../../../runtime/slices.js";
+import { forEachChunkAsync } from "../../../runtime/slices.js";
 import type { ManagementConfig } from "../../amqp/config.js";
 import { eachItem, getObject, listItems, numberAt, textAt, type Ask, type Call } from "../../amqp/management/api.js";
 import type { ClientApi } from "../../amqp/management/client-lists.js";
@@ -100,7 +100,7 @@ export function rabbitmqManagement(
   const states = new QueueStates(lister, config, context, source);
   const askQueues: Ask = async (call, out) => {
     await states.ask(call, out);
-    await inSlices(figures.length, SLICE, (from, to) =>
+    await forEachChunkAsync(figures.length, SLICE, (from, to) =>
       figures.slice(from, to).forEach((one) => reportQueue(out, one)),
     );
     if (hosted) for (const problem of filter.problems()) out.warn(problem);

@@ -1,7 +1,7 @@
 /** Clients. Their names hold a process id and a random suffix, so only the ones that matter most get series. */
 import { solace } from "../../../catalog/solace.js";
 import type { Labels } from "../../../model/metric.js";
-import { inSlices } from "../../../runtime/slices.js";
+import { forEachChunkAsync } from "../../../runtime/slices.js";
 import { clientTables } from "../mapping/clients.js";
 import { reportValues } from "../mapping/report.js";
 import { readerOf, type Values } from "../mapping/values.js";
@@ -50,7 +50,7 @@ class TopClients {
     });
     const { best } = leaders;
     this.#kept = new Set(best.map(({ key }) => key));
-    await inSlices(best.length, CLIENTS_A_SLICE, (from, to) => {
+    await forEachChunkAsync(best.length, CLIENTS_A_SLICE, (from, to) => {
       for (const { labels, parts } of best.slice(from, to)) {
         for (const { name = "", values } of parts) {
           reportValues(poll.out, clientTables[table], values, partLabel ? { ...labels, [partLabel]: name } : labels);

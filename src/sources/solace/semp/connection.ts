@@ -1,4 +1,4 @@
-import { giveBack } from "../../../bytes/spare-buffers.js";
+import { returnBuffer } from "../../../bytes/buffer-pool.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import type { SourceContext } from "../../source.js";
 import type { Harvest } from "../xml/parse.js";
@@ -101,11 +101,11 @@ async function* borrowed(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint
   let last: ArrayBufferLike | undefined;
   for await (const chunk of chunks) {
     // Several chunks in a row can lie in one buffer.
-    if (last && last !== chunk.buffer) giveBack(last);
+    if (last && last !== chunk.buffer) returnBuffer(last);
     last = chunk.buffer;
     yield chunk;
   }
-  if (last) giveBack(last);
+  if (last) returnBuffer(last);
 }
 
 function parsed(json: string): unknown {

@@ -1,5 +1,5 @@
 import { toProblem } from "../../../model/errors.js";
-import { inSlices } from "../../../runtime/slices.js";
+import { forEachChunkAsync } from "../../../runtime/slices.js";
 import { tooManySeries, type Collection } from "../../../store/collection.js";
 import { elementOf, textOf, type Element } from "../xml/element.js";
 import type { SolaceConfig } from "./config.js";
@@ -147,7 +147,7 @@ export class Poll<Out extends Notes = Collection> {
       const { sheets, cookie } = await semp.post(request, this.turn, (body) =>
         reader.read(body, { request, objects, columns }, long.has(request.command) || isLong()),
       );
-      await inSlices(sheets.length, 1, (index) => read(sheets[index]!));
+      await forEachChunkAsync(sheets.length, 1, (index) => read(sheets[index]!));
       if (isLong()) long.add(request.command);
       else if (cookie === undefined) long.delete(request.command);
       return cookie;

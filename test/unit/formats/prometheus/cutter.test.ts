@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { borrowBuffer, giveBack } from "../../../../src/bytes/spare-buffers.js";
+import { borrowBuffer, returnBuffer } from "../../../../src/bytes/buffer-pool.js";
 import { LineCutter } from "../../../../src/formats/prometheus/cutter.js";
 import { seeded } from "../../../../tools/rig/basics.js";
 
@@ -16,7 +16,7 @@ test("a borrowed buffer is given back after its last chunk has been copied, and 
       out += block.toString("latin1", 0, cutter.fill(block));
       // Another reply takes whatever has been given back, and writes over it.
       const others = Array.from(borrowed, () => borrowBuffer().fill("!", 0, 300));
-      for (const other of others.reverse()) giveBack(other.buffer);
+      for (const other of others.reverse()) returnBuffer(other.buffer);
     };
     for (let at = 0; at < text.length;) {
       const buffer = borrowBuffer();
@@ -31,7 +31,7 @@ test("a borrowed buffer is given back after its last chunk has been copied, and 
     cutter.finish();
     while (cutter.pendingBytes > 0) fill();
     assert.equal(out, String(text), `seed ${seed}`);
-    const keptBack = [...borrowed].filter(giveBack).length;
+    const keptBack = [...borrowed].filter(returnBuffer).length;
     assert.ok(keptBack <= text.length / 1000, `seed ${seed}: ${keptBack} were never given back`);
   }
 });

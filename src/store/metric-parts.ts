@@ -1,20 +1,23 @@
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
 import type { Metric, Part } from "../model/metric.js";
 
-/** One metric of a table, with the channel of each of its parts. */
+/** One metric of a table, with the id of each of its parts. */
 export interface MetricEntry {
   metric: Metric;
   readonly parts: Map<Part, number>;
 }
 
-export interface Channel {
+export interface MetricPart {
   readonly entry: MetricEntry;
   readonly part: Part;
 }
 
-/** Numbers each part of each metric, so that a series is just a channel with a label set. */
-export class Channels {
-  all: Channel[] = [];
+/**
+ * Gives an id to each part of each metric, such as a gauge's value or one bucket of a histogram. A series is then a
+ * pair of this id and a label set id.
+ */
+export class MetricParts {
+  all: MetricPart[] = [];
   readonly #entries = new Map<string, MetricEntry>();
   #recent = 0;
 
@@ -29,7 +32,7 @@ export class Channels {
     return (this.#recent = id);
   }
 
-  /** The channel of a gauge or counter, if the table has it. */
+  /** The id of a gauge's or counter's only part, if the table has that metric. */
   find(metric: Metric): number | undefined {
     return this.entryOf(metric)?.parts.get("value");
   }
