@@ -1,31 +1,55 @@
+import { formatBytes } from "./format.js";
 import type { Labels } from "./metric.js";
 
-/** What a check suspects clients of: holding messages, opening or leaking connections, flooding, or falling behind. */
-export type Suspicion = "unacked" | "connections" | "publishing" | "lag";
+/**
+ * The kind of evidence that ties a client to a check's subject. A broker that has no such evidence names nobody.
+ *
+ * - `unacked`: the client holds unacknowledged messages of the queue, or of any queue if the subject is the node.
+ * - `redelivering`: the queue delivers messages to the client again, or the client rejects them.
+ * - `lag`: the client reads the stream and is behind.
+ * - `publishing`: the client published to the subject's `queue` or `exchange`.
+ * - `unroutable`: the client published messages that matched no queue.
+ * - `bytes`: the client sends the most bytes, which is what fills memory and disk.
+ * - `connections`, `channels`, `queues`: the client has many of them open, within the subject's `vhost` or `user`.
+ */
+export type Suspicion =
+  "unacked" | "redelivering" | "lag" | "publishing" | "unroutable" | "bytes" | "connections" | "channels" | "queues";
 
-/** What a check that is pending or firing wants to know of one of its subjects. */
+/** A request for the clients behind one subject of a check that is pending or firing. */
 export interface Inquiry {
   readonly suspicion: Suspicion;
-  /** Such as `vhost` and `queue`. Empty for the whole node. */
+  /** The subject's labels, such as `vhost` and `queue`. Empty for the whole node. */
   readonly labels: Labels;
 }
 
-/** A client behind a check, with the figures that accuse it. Its texts are the client's choice, and never labels. */
+/** A client that is tied to a check's subject, with the evidence. The client chooses its texts, so they are never labels. */
 export interface Culprit {
-  /** What the client calls itself, else what the broker calls it. */
+  /** The name that the client gave its connection, or else the broker's name for the connection. */
   name: string;
   user?: string;
   address?: string;
   unacked?: number;
-  /** How many it has open. */
+  /** The number of connections that the client has open. */
   connections?: number;
-  /** How many of those it opened in the last minute. */
+  /** The number of its open connections that the client opened in the last minute. */
   opened?: number;
+  /** The number of channels that the client has open. */
+  channels?: number;
+  /** The number of exclusive queues that the client owns. */
+  queues?: number;
   /** Messages a second. */
   publishRate?: number;
   /** Messages published over the connection. */
   published?: number;
-  /** Messages that it is behind. */
+  /** Messages published over the connection that matched no queue. */
+  unroutable?: number;
+  /** Deliveries to the connection of messages that had been delivered before. */
+  redelivered?: number;
+  /** Bytes a second that the client sends. */
+  byteRate?: number;
+  /** Bytes that the client has sent over the connection. */
+  bytes?: number;
+  /** The number of messages that the client is behind the end of a stream. */
   lag?: number;
 }
 
@@ -33,18 +57,26 @@ const FIGURES: [Exclude<keyof Culprit, "name" | "user" | "address">, string][] =
   ["unacked", "holds # unacknowledged"],
   ["connections", "has # connections open"],
   ["opened", "opened # in the last minute"],
+  ["channels", "has # channels open"],
+  ["queues", "owns # queues"],
+  ["byteRate", "sends # a second"],
+  ["bytes", "has sent #"],
   ["publishRate", "publishes # a second"],
   ["published", "has published #"],
+  ["unroutable", "has published # that matched no queue"],
+  ["redelivered", "has been sent # again"],
   ["lag", "is # behind"],
 ];
 
-/** What accuses a client, such as "holds 685 unacknowledged". */
+/** The evidence against a client in words, such as "holds 685 unacknowledged". */
 export function accusationOf(culprit: Culprit): string {
   const written = (value: number): string =>
     value < 10 ? String(Number(value.toFixed(1))) : String(Math.round(value)).replace(/\B(?=(?:\d{3})+$)/g, ",");
-  return FIGURES.flatMap(([figure, words]) =>
-    culprit[figure] === undefined ? [] : words.replace("#", written(culprit[figure])),
-  ).join(", ");
+  return FIGURES.flatMap(([figure, words]) => {
+    const value = culprit[figure];
+    const format = figure === "bytes" || figure === "byteRate" ? formatBytes : written;
+    return value === undefined ? [] : words.replace("#", format(value));
+  }).join(", ");
 }
 
 /** Such as "billing-7 (user app, 10.0.0.7:51234) holds 685 unacknowledged". */

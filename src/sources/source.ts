@@ -1,4 +1,5 @@
 import type { Culprit, Inquiry } from "../model/culprit.js";
+import type { QueueClients } from "./shared/queue-clients.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
@@ -62,6 +63,13 @@ export interface Source {
    * and never twice at once. One answer for each inquiry, so that they can share requests. Throws to fail.
    */
   culprits?(inquiries: readonly Inquiry[], signal: AbortSignal): Promise<Culprit[][]>;
+  /**
+   * Asks the broker for the publishers and consumers of one queue. Any number of callers may ask at any time: the source
+   * shares and caches its requests, and gives an older answer while the broker's request budget is spent. Resolves to
+   * `undefined` if the queue does not exist, or if this node cannot speak for it (a LavinMQ follower). Throws if the
+   * broker cannot be asked, with the code `BUSY` if the budget is spent and there is no older answer.
+   */
+  queueClients?(vhost: string, queue: string): Promise<QueueClients | undefined>;
   /** Called once, when no `collect` is running. */
   close?(): Promise<unknown> | void;
 }

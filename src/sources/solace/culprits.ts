@@ -47,7 +47,7 @@ const droppedIn = readerOf(clientTables.clientBuffer, solace.bufferDiscarded);
 const sumOver = (parts: Part[], read: typeof bufferedIn): number =>
   parts.reduce((sum, { values }) => sum + (read(values) || 0), 0);
 
-const SEARCHES: Record<Exclude<Suspicion, "unacked">, Search> = {
+const SEARCHES: Record<"publishing" | "lag" | "connections", Search> = {
   publishing: {
     listing: clients("stats"),
     columns: { table: "client" },
@@ -75,11 +75,15 @@ const SEARCHES: Record<Exclude<Suspicion, "unacked">, Search> = {
 };
 
 /** One check covers all of Solace's limits, and one all of its discards. The subject says who can be behind it. */
-function suspicionOf({ suspicion, labels: { limit = "", direction, queue } }: Inquiry): Suspicion | undefined {
+function suspicionOf({ suspicion, labels }: Inquiry): keyof typeof SEARCHES | "unacked" | undefined {
+  const { limit = "", direction, queue } = labels;
   if (/connections$/.test(limit)) return "connections";
   if (limit === "unacked") return "unacked";
   if (limit) return /spool|message_count|low_priority|ingress_message_rate/.test(limit) ? "publishing" : undefined;
   if (direction) return direction === "egress" ? "lag" : "publishing";
+  if (suspicion === "bytes") return "publishing";
+  if (suspicion === "redelivering" || suspicion === "unroutable") return undefined;
+  if (suspicion === "channels" || suspicion === "queues") return undefined;
   return suspicion === "lag" && queue !== undefined ? "unacked" : suspicion;
 }
 
