@@ -1,3 +1,5 @@
+import type { Metric } from "../model/metric.js";
+import type { Collection } from "../store/collection.js";
 import { broker, gauge, type Mapping } from "./broker.js";
 
 const QUEUE = { labels: ["vhost", "queue"] };
@@ -57,3 +59,18 @@ export const checkMappings: readonly Mapping[] = [
   { metric: derived.queueDrainTime, from: "the queue's depth", note: "the 50 deepest queues" },
   { metric: derived.queueGrowth, from: "the queue's depth", note: "the queues that `QueueFallingBehind` holds for" },
 ];
+
+/** The hidden series that `markIncomplete` writes. */
+export const incomplete: Metric = {
+  ...gauge("broker.incomplete", "", "1 for each metric of which a successful collection lacks some series."),
+  hidden: true,
+};
+
+/**
+ * Tells the checks that a collection which succeeds lacks some or all series of `metric`. An alert whose series is
+ * missing then stays open instead of ending as "deleted", and an unjudged check gives this cause.
+ * @param needs Words that follow "needs", such as "a user with the `policymaker` tag, to list shovels".
+ */
+export function markIncomplete(out: Collection, metric: Metric, needs: string): void {
+  out.add(incomplete, 1, { metric: metric.name, needs });
+}
