@@ -183,7 +183,8 @@ groups:
           summary: An operation on the data disk takes {{ $value | humanizeDuration }}
           description: Publisher confirms wait for this disk. Use a faster one, confirm in batches, and keep queues short.
       - alert: MemoryNearWatermark
-        expr: max without (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="memory_watermark"}) > 0.8
+        expr: max without (broker_role, limit, vhost, queue, user) (broker_limit_utilization_ratio{limit="memory_watermark"}) >
+          0.8
         for: 5m
         labels:
           severity: warning
@@ -192,8 +193,9 @@ groups:
           description: "At 100% publishers are blocked. `rabbitmq-diagnostics memory_breakdown` shows what holds it: usually long
             queues or many connections."
       - alert: MemoryNearLimit
-        expr: (max without (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="memory"}) and max without
-          (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="memory_heap"}) > 0.4) > 0.85
+        expr: (max without (broker_role, limit, vhost, queue, user) (broker_limit_utilization_ratio{limit="memory"}) and max
+          without (broker_role, limit, vhost, queue, user) (broker_limit_utilization_ratio{limit="memory_heap"}) > 0.4)
+          > 0.85
         for: 5m
         labels:
           severity: warning
@@ -209,7 +211,8 @@ groups:
           summary: The heap grows by {{ $value | humanize1024 }}B an hour
           description: Look for connections, channels or consumers that are never closed. If those are flat, report a leak.
       - alert: FileDescriptorsHigh
-        expr: max without (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="file_descriptors"}) > 0.8
+        expr: max without (broker_role, limit, vhost, queue, user) (broker_limit_utilization_ratio{limit="file_descriptors"}) >
+          0.8
         for: 1m
         labels:
           severity: warning
@@ -217,7 +220,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the file descriptors are in use"
           description: Each connection holds one, so look for a client that leaks connections, or raise `LimitNOFILE`.
       - alert: MemoryMapsHigh
-        expr: max without (broker_role, limit, vhost, queue) (broker_limit_utilization_ratio{limit="memory_maps"}) > 0.7
+        expr: max without (broker_role, limit, vhost, queue, user) (broker_limit_utilization_ratio{limit="memory_maps"}) > 0.7
         for: 1m
         labels:
           severity: warning

@@ -6,7 +6,7 @@ export function gauge(name: string, unit: string, help: string, extras: Extras =
   return { name, kind: "gauge", unit, help, ...extras };
 }
 
-/** Unless `since` says otherwise, it counts from when the node began to serve. */
+/** Unless `since` says otherwise, the counter starts when the node begins to serve clients. */
 export function counter(name: string, unit: string, help: string, extras: Extras = {}): Metric {
   return { name, kind: "counter", unit, help, since: "service", ...extras };
 }
@@ -15,7 +15,7 @@ const MESSAGES = "{message}";
 const QUEUE = { labels: ["vhost", "queue"] };
 const QUEUE_COUNTER = { ...QUEUE, since: "object" } as const;
 
-/** The vocabulary that all three brokers share. */
+/** The metrics that have the same name and meaning for all three brokers. */
 export const broker = {
   up: gauge("broker.up", "", "1 if the broker answered its latest collection."),
   info: gauge("broker.info", "", "1, with the broker's kind and version.", {
@@ -82,6 +82,18 @@ export const broker = {
     "Messages that the queue's consumers acknowledged.",
     QUEUE_COUNTER,
   ),
+  exchangeUnroutable: counter(
+    "broker.exchange.messages.unroutable",
+    MESSAGES,
+    "Messages published to the exchange that matched no queue. An exchange has a series only once it has had one. The default exchange is `amq.default`.",
+    { labels: ["vhost", "exchange", "outcome"], since: "object" },
+  ),
+  loginsRefused: counter(
+    "broker.logins.refused",
+    "{login}",
+    "Logins that the broker refused. At most 100 users have a series of their own.",
+    { labels: ["user"], since: undefined },
+  ),
   queueInfo: gauge(
     "broker.queue.info",
     "",
@@ -139,8 +151,8 @@ export const broker = {
   limitUtilization: gauge(
     "broker.limit.utilization",
     "1",
-    "The used share of an enforced limit: `file_descriptors`, `memory_maps`, `memory_watermark`, `memory`, `memory_heap`, or one of Solace's.",
-    { labels: ["limit", "vhost", "queue"] },
+    "The used share of an enforced limit: `file_descriptors`, `memory_maps`, `memory_watermark`, `memory`, `memory_heap`, `vhost_connections`, `vhost_queues`, `user_connections`, `user_channels`, `connection_channels`, or one of Solace's.",
+    { labels: ["limit", "vhost", "queue", "user"] },
   ),
   limitThreshold: gauge(
     "broker.limit.threshold",
@@ -208,7 +220,7 @@ export const broker = {
   dataDiskSize: gauge("broker.data_disk.size", "By", "Size of the file system under the data directory."),
 } as const;
 
-/** What sources tell the checks alone. */
+/** Metrics that sources report for the checks, and that are not exported. */
 export const unexported = {
   progressWatched: {
     ...gauge("broker.progress.watched", "", "1 while every queue that stands still gets a `broker.queue.progress`."),
@@ -244,6 +256,6 @@ export interface Mapping {
   readonly metric: Metric;
   /** The broker's own series, field or call. */
   readonly from: string;
-  /** What is done to it on the way, for the reference page. */
+  /** How the broker's value is converted, for the reference page. */
   readonly note?: string;
 }

@@ -1,0 +1,110 @@
+/** What the ledger tells its readers. Throughout, a number that is not known is NaN. */
+import type { Labels } from "../model/metric.js";
+
+/**
+ * The terms of a queue's balance:
+ *
+ *     arrived = consumed + expired + overflowed + rejected + exhausted + unexplained + change in depth
+ *
+ * The other terms stand beside the balance.
+ */
+export interface Terms {
+  readonly arrived: number;
+  /** Acknowledged, or delivered without acknowledgement. */
+  readonly consumed: number;
+  /** Reached their TTL. */
+  readonly expired: number;
+  /** Pushed out by the queue's length limit. */
+  readonly overflowed: number;
+  /** Rejected by a consumer without requeueing. */
+  readonly rejected: number;
+  /** Reached the delivery limit. */
+  readonly exhausted: number;
+  /** Left for a reason that the queue's settings do not give, such as a purge. */
+  readonly unexplained: number;
+  /** Those of the expired, overflowed, rejected and exhausted messages that went to a dead-letter target. */
+  readonly deadLettered: number;
+  /** Those of the overflowed, rejected and exhausted messages that were dropped for good. */
+  readonly discarded: number;
+  /** Publishes that the queue refused. They never arrived. */
+  readonly refused: number;
+  /** All deliveries, redeliveries included. */
+  readonly delivered: number;
+  readonly redelivered: number;
+}
+
+/**
+ * How a queue is used:
+ * - `consumed`: it has consumers, or has had them.
+ * - `polled`: clients fetch from it with `basic.get`.
+ * - `batch`: it is left alone and then emptied, again and again.
+ * - `delay`: its messages wait for their TTL, and then go on to another queue.
+ * - `dead-letter`: other queues dead-letter to it, and nothing consumes it.
+ * - `stream`, `internal`: it keeps messages by design.
+ * - `standby`: it is a replica that clients cannot use.
+ * - `unknown`: nothing has been seen to take messages from it.
+ */
+export type Usage =
+  "consumed" | "polled" | "batch" | "delay" | "dead-letter" | "stream" | "internal" | "standby" | "unknown";
+
+/** A queue's settings. A limit or TTL that the queue does not have is Infinity. */
+export interface QueueLimits {
+  readonly maxLength: number;
+  readonly maxBytes: number;
+  readonly messageTtlSeconds: number;
+  readonly deliveryLimit: number;
+  readonly refusesWhenFull: boolean;
+  /** `missing` means that the queue names a dead-letter target that does not exist or routes nowhere. */
+  readonly deadLetterTarget: "none" | "present" | "missing";
+}
+
+/**
+ * One queue as the ledger knows it. Each figure is worked out when it is read, and allocates nothing unless it is an
+ * object. Durations are in seconds. Do not keep this object: it is valid only until the next `await`.
+ */
+export interface QueueFigures {
+  /** `vhost` and `queue`, and on Solace perhaps `queue_type`. Decoding them costs about a microsecond. */
+  readonly labels: Labels;
+  readonly depth: number;
+  readonly ready: number;
+  readonly unacked: number;
+  readonly consumers: number;
+  /** Messages a second of one term, over the last few minutes. */
+  rate(term: keyof Terms): number;
+  /** The change of depth a second, over the last few minutes. */
+  readonly growthRate: number;
+  /** How long the oldest ready message has waited, at least. It is 0 for a queue without ready messages. */
+  readonly waitTime: number;
+  /** Time until the queue reaches its own limit. Infinity if it has no limit or is not growing. */
+  readonly fillTime: number;
+  /** Time until the queue is empty. Infinity if it is not shrinking. */
+  readonly drainTime: number;
+  /** Undefined while the queue's settings have not been listed. */
+  readonly limits: QueueLimits | undefined;
+  readonly usage: Usage;
+  /** The longest ordinary gap between arrivals. NaN until enough arrivals have been seen. */
+  readonly usualArrivalGap: number;
+  /** The longest ordinary time for which a backlog waits before something is consumed. */
+  readonly usualConsumeGap: number;
+  /** For how long no message has arrived or left and the queue has had no consumer. At most `observedTime`. */
+  readonly idleTime: number;
+  /** For how long the gateway has known the queue, across its own restarts. */
+  readonly observedTime: number;
+}
+
+/** The ledger of one broker node. It has the queues whose depth that node reports. */
+export interface LedgerReader {
+  /** Finds a queue by exactly the labels of its `broker.queue.depth`, without a scan. */
+  find(labels: Labels): QueueFigures | undefined;
+  /**
+   * Visits every queue. The same object is passed each time, moved on to the next queue, so a visit that reads only
+   * numbers costs some tens of nanoseconds.
+   */
+  forEach(visit: (queue: QueueFigures) => void): void;
+  /** The queues with the highest `score`, highest first. A queue whose score is NaN is left out. */
+  top(count: number, score: (queue: QueueFigures) => number): QueueFigures[];
+  /** What is usual for this node's queues, as JSON of bounded size, for a peer's `learnHabits`. */
+  sharedHabits(): unknown;
+  /** Takes what `sharedHabits` gave on a gateway of the same cluster. Anything malformed is ignored. */
+  learnHabits(shared: unknown): void;
+}
