@@ -1,7 +1,7 @@
 import { NOT_FOUND } from "../bytes/hash-slots.js";
 import { grown, sharedArray, trimmed } from "../bytes/shared-array.js";
 import type { FoldedTotals } from "./folded-totals.js";
-import { increaseOf } from "./increase.js";
+import { increaseOf } from "./totals.js";
 import type { Labels, Metric, StartTimes } from "../model/metric.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Staging } from "../store/staging.js";

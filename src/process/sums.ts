@@ -1,7 +1,7 @@
 /** The series that rules have made identical, added up. */
 import * as z from "zod";
 import type { SavedState } from "../runtime/state/saved-state.js";
-import { increaseOf } from "./increase.js";
+import { increaseOf } from "./totals.js";
 
 const DOCUMENT = "summed-counters";
 /** How long a saved total waits for its series to come back. */

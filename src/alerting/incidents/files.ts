@@ -1,27 +1,44 @@
 /** Incidents on disk: one JSON file each, named by its id. */
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { readdir, readFile, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { ZodType } from "zod";
 import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
+import { DiskReserve, type MeasureDisk } from "../../runtime/state/reserve.js";
 import { syncPath } from "../../runtime/state/sync.js";
 import { FORMAT_VERSION, type Incident, type Outline } from "./incident.js";
-import { Room, type MeasureDisk } from "./room.js";
 
 const SUFFIX = ".json";
+/** The disk may be the broker's, so its last bytes are left alone. */
+const MIN_FREE_BYTES = 16 << 20;
+const RESERVE_BYTES = 1 << 20;
 
 export class IncidentFiles {
   readonly directory: string;
-  readonly #room: Room;
+  readonly #reserve: DiskReserve;
 
   constructor(stateDir: string, measure?: MeasureDisk) {
     this.directory = join(stateDir, "incidents");
-    this.#room = new Room(stateDir, measure);
+    this.#reserve = new DiskReserve({
+      directory: stateDir,
+      file: "reserve-incidents",
+      floorBytes: () => MIN_FREE_BYTES,
+      measure,
+    });
   }
 
   /** Takes the reserve now, while the disk may still have room. */
   claimReserve(maxBytes: number): void {
-    this.#room.claimReserve(maxBytes);
+    this.#reserve.claim(Math.min(RESERVE_BYTES, maxBytes), this.#usedBytes());
+  }
+
+  #usedBytes(): number {
+    try {
+      return readdirSync(this.directory).reduce((sum, name) => sum + statSync(join(this.directory, name)).size, 0);
+    } catch {
+      // No incident has been kept yet.
+      return 0;
+    }
   }
 
   /** `undefined` if no incident has ever been kept here. */
@@ -55,7 +72,7 @@ export class IncidentFiles {
     const text = JSON.stringify({ version: FORMAT_VERSION, ...kept });
     const draft = join(this.directory, "draft");
     const [path, bytes] = [this.#path(kept.id), Buffer.byteLength(text)];
-    this.#room.take(bytes, () => {
+    this.#reserve.write(bytes, () => {
       mkdirSync(this.directory, { recursive: true, mode: 0o700 });
       try {
         writeFileSync(draft, text);
@@ -77,7 +94,7 @@ export class IncidentFiles {
   async #giveUp(path: string, change: () => Promise<void>): Promise<void> {
     const before = await stat(path).catch(() => undefined);
     await change();
-    if (before) this.#room.freed(before.size);
+    if (before) this.#reserve.freed(before.size);
   }
 
   #path(id: string): string {

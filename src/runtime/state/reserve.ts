@@ -1,30 +1,175 @@
-import { closeSync, constants, ftruncateSync, openSync } from "node:fs";
+import { closeSync, constants, ftruncateSync, mkdirSync, openSync, statfsSync } from "node:fs";
+import { join } from "node:path";
+import { errorCode } from "../../model/errors.js";
+import { formatBytes } from "../../model/format.js";
+import { blockBytes } from "./block-size.js";
 import { claim } from "./claim.js";
 
-/** A file that holds nothing but room on the disk. Its owner draws on it when the disk has none to spare. */
-export class Reserve {
-  bytes = 0;
+/** On a disk that is already below its floor, the reserve takes at most this share of the free space. */
+const MAX_SHARE_OF_FREE = 1 / 4;
+/** What a write may need beyond its own bytes: the rest of a block, and one block for the file system. */
+const SLACK_BYTES = 16 << 10;
+/** One measurement of the free space is relied on for at most this much writing. */
+const MAX_UNMEASURED_BYTES = 16 << 20;
 
-  constructor(private readonly path: string) {}
+export type MeasureDisk = (path: string) => { bsize: number; blocks: number; bavail: number };
 
-  /** Grows to `bytes`, or as far as the disk lets it. It never shrinks. */
-  growTo(bytes: number): void {
-    this.#withFile((descriptor) => claim(descriptor, Math.floor(bytes)));
+export interface ReserveOptions {
+  readonly directory: string;
+  /** The name of the file in `directory` that holds the reserved space. */
+  readonly file: string;
+  /** The free space that is left to others, such as the broker, on a disk of the given size. */
+  readonly floorBytes: (diskBytes: number) => number;
+  /** How long one measurement of the free space is relied on. By default every write measures. */
+  readonly remeasureMs?: number;
+  readonly measure?: MeasureDisk;
+}
+
+/** A write was refused, because the disk is at its floor and the reserve is too small for it. */
+export class ReserveExhausted extends Error {
+  constructor(directory: string, freeBytes: number, floorBytes: number) {
+    const [free, floor] = [formatBytes(freeBytes), formatBytes(floorBytes)];
+    super(
+      `the disk is nearly full: ${directory} has ${free} free, the gateway leaves ${floor} to others, and its reserve is used up`,
+    );
+  }
+}
+
+/**
+ * Keeps a writer from filling a disk that it may share with the broker, yet lets it write a little when the disk is
+ * nearly full. Above a floor of free space it writes freely. Below the floor, each write takes its space from a file
+ * that was filled in advance, and the space of deleted files goes back to that file.
+ */
+export class DiskReserve {
+  /** The size that the reserve should have. */
+  #wantedBytes = 0;
+  #fileBytes = 0;
+  #claimedBytes = 0;
+  #isInUse = false;
+  /** What the writer has on the disk. */
+  #usedBytes = 0;
+  /** How much may be written, and until when, before the free space is measured again. */
+  #allowance = { bytes: 0, untilMs: 0 };
+
+  constructor(private readonly options: ReserveOptions) {}
+
+  /** Whether the disk was at its floor at the latest write. */
+  get isInUse(): boolean {
+    return this.#isInUse;
   }
 
-  release(bytes: number): void {
-    const left = Math.max(0, this.bytes - bytes);
-    this.#withFile((descriptor) => (ftruncateSync(descriptor, left), left));
+  /** The size that the reserve grows back to. On a low disk it is less than what was asked for. */
+  get claimedBytes(): number {
+    return this.#claimedBytes;
   }
 
-  #withFile(resize: (descriptor: number) => number): void {
+  /**
+   * Fills the reserve now, while the disk may still have room. Never throws: the first write reports a bad disk.
+   * @param usedBytes What the writer has on the disk already. On a low disk it counts as part of the reserve, or each
+   * restart would take another share of the little that is free.
+   */
+  claim(wantedBytes: number, usedBytes: number): void {
+    this.#wantedBytes = Math.floor(wantedBytes);
+    this.#usedBytes = usedBytes;
+    try {
+      const { freeBytes, spareBytes } = this.#measure();
+      this.#growTo(0);
+      const onLowDisk = Math.min(wantedBytes, (freeBytes + this.#fileBytes + usedBytes) * MAX_SHARE_OF_FREE);
+      this.#growTo(spareBytes + this.#fileBytes >= wantedBytes ? wantedBytes : onLowDisk - usedBytes);
+    } catch {
+      this.#growTo(0);
+    }
+    this.#claimedBytes = Math.min(this.#wantedBytes, this.#fileBytes + usedBytes);
+  }
+
+  /** Throws `ReserveExhausted` if `write` would refuse that many bytes now. */
+  check(bytes: number): void {
+    if (bytes <= this.#allowance.bytes && performance.now() < this.#allowance.untilMs) return;
+    const { freeBytes, floorBytes, spareBytes } = this.#measure();
+    const missing = this.#wantedBytes - this.#fileBytes;
+    const refill = missing > 0 && spareBytes >= bytes + missing ? missing : 0;
+    if (refill > 0) this.claim(this.#wantedBytes, this.#usedBytes);
+    this.#allowance = {
+      bytes: Math.min(spareBytes - refill, MAX_UNMEASURED_BYTES),
+      untilMs: performance.now() + (this.options.remeasureMs ?? 0),
+    };
+    this.#isInUse = bytes > spareBytes;
+    if (this.#isInUse && bytes > this.#fileBytes) {
+      throw new ReserveExhausted(this.options.directory, freeBytes, floorBytes);
+    }
+  }
+
+  /**
+   * Calls `write`, which puts `bytes` more on the disk, or throws `ReserveExhausted`. `write` must be synchronous, so
+   * that no other program takes the released space first. It is called a second time if it fails with ENOSPC.
+   */
+  write<T>(bytes: number, write: () => T): T {
+    try {
+      return this.#write(bytes, write, SLACK_BYTES);
+    } catch (error) {
+      if (errorCode(error) !== "ENOSPC") throw error;
+      // The disk has filled since it was measured, or the file system gave the released space to others.
+      this.#allowance.bytes = 0;
+      return this.#write(bytes, write, Infinity);
+    }
+  }
+
+  /** Call it after deleting or shortening a file. */
+  freed(bytes: number): void {
+    this.#usedBytes -= bytes;
+    if (this.#fileBytes < this.#claimedBytes) this.#growTo(Math.min(this.#claimedBytes, this.#fileBytes + bytes));
+  }
+
+  /** On a low disk the reserve releases `slackBytes` more than is written, and takes back what is left of them. */
+  #write<T>(bytes: number, write: () => T, slackBytes: number): T {
+    this.check(bytes);
+    this.#allowance.bytes -= bytes;
+    let keptBytes = this.#fileBytes;
+    const isInUse = this.#isInUse || slackBytes === Infinity;
+    if (isInUse) this.#shrinkTo(Math.max(0, keptBytes - bytes - slackBytes));
+    try {
+      const result = write();
+      this.#usedBytes += bytes;
+      keptBytes -= bytes;
+      return result;
+    } finally {
+      if (isInUse) this.#growTo(keptBytes);
+    }
+  }
+
+  /** `spareBytes` is the free space above the floor. */
+  #measure(): { freeBytes: number; floorBytes: number; spareBytes: number } {
+    const { directory, measure = statfsSync } = this.options;
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    const measured = measure(directory);
+    const unit = blockBytes(directory, measured);
+    const floorBytes = this.options.floorBytes(measured.blocks * unit);
+    // Some network and FUSE file systems report no size at all.
+    const freeBytes = measured.blocks === 0 ? Infinity : measured.bavail * unit;
+    return { freeBytes, floorBytes, spareBytes: freeBytes - floorBytes };
+  }
+
+  /** Grows the file as far as the disk allows. It never shrinks the file. */
+  #growTo(bytes: number): void {
+    this.#resize((descriptor) => claim(descriptor, Math.floor(bytes)));
+  }
+
+  #shrinkTo(bytes: number): void {
+    this.#resize((descriptor) => (ftruncateSync(descriptor, bytes), bytes));
+  }
+
+  #resize(resize: (descriptor: number) => number): void {
     let descriptor;
     try {
-      descriptor = openSync(this.path, constants.O_RDWR | constants.O_CREAT, 0o600);
-      this.bytes = resize(descriptor);
+      descriptor = openSync(
+        join(this.options.directory, this.options.file),
+        constants.O_RDWR | constants.O_CREAT,
+        0o600,
+      );
+      this.#fileBytes = resize(descriptor);
     } catch {
-      // The owner's first write reports a disk that cannot be written.
-      this.bytes = 0;
+      // The writer's next write reports a disk that cannot be written.
+      this.#fileBytes = 0;
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
     }
