@@ -48,7 +48,7 @@ function readOtlp(bytes: Buffer, count: Count): void {
   }
 }
 
-/** zstd is read by the Node.js that wrote it. */
+/** Decompresses zstd with another Node.js, since Node.js 20 has no zstd. */
 function unpackWith(node: string, body: Buffer): Buffer {
   const script = "process.stdin.pipe(zlib.createZstdDecompress()).pipe(process.stdout)";
   return spawnSync(node, ["-e", script], { input: body, maxBuffer: Infinity }).stdout;

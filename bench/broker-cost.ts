@@ -9,7 +9,10 @@ import { figure, table, whole } from "./table.js";
 
 const QUEUES = 10_000;
 const CONNECTIONS = 1000;
-/** Counted from the gateway's start, this holds each long list as often as a steady run does. */
+/**
+ * How long the broker is measured, from the gateway's start. In this time each long list is requested as often as in
+ * steady operation.
+ */
 const WATCHED_MS = 235_000;
 const ALONE_MS = 60_000;
 const SETTLE_MS = 20_000;
@@ -30,7 +33,7 @@ async function populate(t: Scope, { amqpUrl }: RabbitmqNode): Promise<void> {
   }
 }
 
-/** Percent of one core. */
+/** The broker's CPU use during the window, in percent of one core. */
 async function load(node: RabbitmqNode, windowMs: number): Promise<number> {
   const [beforeMs, startedMs] = [cpuMs(node), performance.now()];
   await sleep(windowMs);

@@ -17,7 +17,7 @@ interface Comparison {
   readonly name: string;
   readonly script: () => Script;
   readonly options: RunOptions;
-  /** Other settings of the gateway, each held against the same run of vmagent. */
+  /** Other settings of the gateway, each compared with the same run of the peer. */
   readonly variants?: Readonly<Record<string, RunOptions>>;
 }
 
@@ -33,21 +33,21 @@ const LARGE = { queues: 20_000 };
 const sidecar = (pace: Pace): Comparison => ({
   name: "One broker of 100 queues, and its host",
   script: () => lavinmqScript({ queues: 100 }, pace),
-  options: { withHost: true, leastPoints: 600 },
+  options: { withHost: true, minPoints: 600 },
 });
 const fleet = (pace: Pace): Comparison => ({
   name: "200 brokers of 100 queues",
   script: () => lavinmqScript({ brokers: 200, queues: 100 }, pace),
-  options: { leastPoints: 120_000 },
+  options: { minPoints: 120_000 },
 });
 const large = (name: string, script: () => Script, variants?: Comparison["variants"]): Comparison => ({
   name,
   script,
-  options: { leastPoints: 120_000 },
+  options: { minPoints: 120_000 },
   variants,
 });
 
-/** Rules as people write them: most match little, and a few rewrite or drop. */
+/** Typical relabel rules: most match few series, and a few rewrite or drop many. */
 const TEN_RULES = [
   { source_labels: ["queue"], regex: "([a-z]+)\\..*", target_label: "app" },
   { source_labels: ["__name__"], regex: "system_cpu_.*", action: "drop" },
@@ -63,7 +63,7 @@ export const COMPARISONS = {
     large("120,000 series", () => lavinmqScript(LARGE), {
       "by remote write": { exporter: { type: "prometheus_remote_write" } },
       "by gRPC": { exporter: { protocol: "grpc" } },
-      "with `idle_interval: 2m`": { exporter: { idle_interval: "2m" }, leastPoints: 25_000 },
+      "with `idle_interval: 2m`": { exporter: { idle_interval: "2m" }, minPoints: 25_000 },
       "with ten `relabel` rules": { settings: { relabel: TEN_RULES } },
       ...(process.env.NODE_24 && {
         "with zstd on Node.js 24": { node: process.env.NODE_24, exporter: { compression: "zstd" } },
@@ -79,7 +79,7 @@ export const COMPARISONS = {
     ...(existsSync(RECORDED_RABBITMQ)
       ? [large("A real RabbitMQ's reply for 10,000 queues", () => prepare([recordedRabbitmqWorkload()]))]
       : []),
-    { name: "1,200,000 series", script: largest, options: { leastPoints: 1_200_000 } },
+    { name: "1,200,000 series", script: largest, options: { minPoints: 1_200_000 } },
   ],
   real: [
     sidecar(REAL_INTERVAL),
@@ -96,7 +96,7 @@ export const COMPARISONS = {
       name: "2,000 brokers of 100 queues, backend 300 ms away",
       script: () =>
         lavinmqScript({ brokers: 2000, queues: 100 }, { warm: 2, measured: 2, distinct: 1, interval: "15s" }),
-      options: { roundTripMs: 300, leastPoints: 1_200_000 },
+      options: { roundTripMs: 300, minPoints: 1_200_000 },
     },
   ],
 } satisfies Record<string, readonly Comparison[]>;

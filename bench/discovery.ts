@@ -8,7 +8,7 @@ import { startLavinmqSimulator } from "../tools/simulators/lavinmq.js";
 import { cpuMs, scoped, startGateway } from "./rig.js";
 
 const REPLACED = 0.05;
-const STRETCHES = 4;
+const PERIODS = 4;
 
 export interface DiscoveryResult {
   /** How many refreshes there have been. */
@@ -43,10 +43,10 @@ export function discoveryBenchmark(targets = 2000, refreshes = 80, seconds = 7):
       Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, "utf8"))![1]) / 1024;
 
     const results: DiscoveryResult[] = [];
-    for (let stretch = 1; stretch <= STRETCHES; stretch++) {
+    for (let period = 1; period <= PERIODS; period++) {
       const before = { cpuMs: cpuMs(gateway.child), refreshed };
       const samples: number[] = [];
-      for (; refreshed <= (refreshes * stretch) / STRETCHES; await sleep(1000)) samples.push(rssMib());
+      for (; refreshed <= (refreshes * period) / PERIODS; await sleep(1000)) samples.push(rssMib());
       results.push({
         refreshes: refreshed - 1,
         cpuMs: (cpuMs(gateway.child) - before.cpuMs) / (refreshed - before.refreshed),

@@ -1,4 +1,4 @@
-/** Every other path through the gateway, at one size and at ten times that size. Each gives CPU in milliseconds. */
+/** Measures the CPU of the gateway's other features, in milliseconds, at one size and at ten times that size. */
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, serve } from "../tools/rig/basics.js";
@@ -21,7 +21,7 @@ const rounds =
     (await steadyState(lavinmqScript({ queues, ...workload }, PACE), options)).cpuMs;
 
 async function histograms(queues: number): Promise<number> {
-  return (await steadyState(prepare([histogramWorkload(queues / 2)], PACE), { leastPoints: queues / 2 })).cpuMs;
+  return (await steadyState(prepare([histogramWorkload(queues / 2)], PACE), { minPoints: queues / 2 })).cpuMs;
 }
 
 function management(queues: number): Promise<number> {
@@ -35,7 +35,7 @@ function management(queues: number): Promise<number> {
     const url = await serve(t, (request, response) => {
       const { pathname, searchParams } = new URL(request.url!, "http://broker");
       if (pathname !== "/api/queues") return void response.end(JSON.stringify([{ name: "/" }]));
-      // The few queues that are asked for by name are none of these.
+      // A request for queues by name matches none of these queues.
       if (searchParams.has("name")) return void response.end("[]");
       const [page = 0, size = 0] = ["page", "page_size"].map((key) => Number(searchParams.get(key)));
       // Unpaged, LavinMQ cuts the list at 10,000.
@@ -140,7 +140,7 @@ export async function features(): Promise<string> {
   const rows = [];
   for (const [name, measure] of Object.entries(FEATURES)) {
     console.error(`... ${name}`);
-    // Both sizes at once, since each waits for its next round nearly all the time.
+    // Both sizes run at the same time, since each gateway is idle between its rounds.
     const [small, large] = await Promise.all([measure(2000), measure(20_000)]);
     rows.push([name, figure(small), figure(large), `${(large / small).toFixed(1)} ×`]);
   }

@@ -1,4 +1,4 @@
-/** What a large source costs outside its steady rounds. */
+/** Measures the first collection of a large source, its `/metrics` page, and the latency of `/healthz` beside it. */
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
@@ -48,7 +48,7 @@ export async function cpuPerRequest(
   return (cpuMs(child) - before) / times;
 }
 
-/** Asks every 10 ms from the start, first collection included. */
+/** The 99th percentile of `/healthz`, requested every 10 ms from the start, including during the first collection. */
 async function healthUnderLoad(): Promise<number> {
   const waits: number[] = [];
   const whileRunning = async ({ url }: RunningGateway, finished: Promise<unknown>) => {

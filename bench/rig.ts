@@ -1,4 +1,4 @@
-/** The collectors under measurement, and their meters. */
+/** Starts the gateway and the peers that it is compared with, and reads their CPU time and memory. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { GatewayStatus } from "../src/gateway/status.js";
@@ -11,7 +11,7 @@ export { startBackend } from "./servers.js";
 /** `BROKERSCOPE` names another build, to compare two releases. */
 export const MAIN = process.env.BROKERSCOPE ?? join(ROOT, "dist/src/main.js");
 export const MIB = 2 ** 20;
-/** New for each run, so that nothing can be tuned to the workloads. */
+/** The seed of the workloads. It is new for each run, so that the code cannot be tuned to one set of names. */
 export const SEED = Number(process.env.BENCH_SEED ?? Math.floor(Math.random() * 1e9));
 
 export type Settings = Record<string, unknown>;
@@ -24,7 +24,7 @@ export interface RunningGateway {
   settled(): Promise<void>;
 }
 
-/** Runs `work` with something that stands in for a test's context, and cleans up after it. */
+/** Runs `work` with a scope like a test's context, and runs the scope's clean-up functions afterwards. */
 export async function scoped<Result>(work: (t: Scope) => Promise<Result>): Promise<Result> {
   const cleanups: (() => unknown)[] = [];
   try {
@@ -75,11 +75,11 @@ export interface PeerOptions {
   readonly brokerUrls: readonly string[];
   readonly backendUrl: string;
   readonly interval: string;
-  /** Adds node_exporter, with the collectors that the gateway's host metrics stand for. */
+  /** Also runs node_exporter, with the collectors that correspond to the gateway's host metrics. */
   readonly withHost?: boolean;
 }
 
-/** vmagent, scraping both endpoints of each broker, and what it needs beside it. */
+/** Starts vmagent, scraping both endpoints of each broker, and node_exporter if it is asked for. */
 export async function startPeers(t: Scope, options: PeerOptions): Promise<Launched[]> {
   const { families = ["queue_coarse_metrics", "queue_consumer_count"], brokerUrls, backendUrl, interval } = options;
   const static_configs = [{ targets: brokerUrls.map((url) => new URL(url).host) }];

@@ -1,4 +1,6 @@
-/** Both ends of a measurement: a broker that replays a workload, and a backend that keeps what it gets. */
+/**
+ * The two servers of a measurement: a broker that replays a workload, and a backend that stores the requests it gets.
+ */
 import type { IncomingHttpHeaders, RequestListener, ServerResponse } from "node:http";
 import { createServer } from "node:http2";
 import type { AddressInfo } from "node:net";
@@ -54,7 +56,7 @@ function sendWhole(response: ServerResponse, chunks: readonly Buffer[]): void {
   response.end();
 }
 
-/** As a broker that sends while it prints: one HTTP chunk about every millisecond. */
+/** Sends a reply as a broker does that writes while it renders: one HTTP chunk about every millisecond. */
 async function trickle(response: ServerResponse, chunks: readonly Buffer[], pieceBytes: number): Promise<void> {
   for (const chunk of chunks) {
     for (let at = 0; at < chunk.length; at += pieceBytes) {

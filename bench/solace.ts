@@ -67,7 +67,10 @@ export async function solaceBenchmark(
     const meter = `--import=data:text/javascript,${encodeURIComponent(PAUSE_METER)}`;
     const gateway = launch(t, process.execPath, [meter, MAIN, "run", "--config", file]);
 
-    /** The CPU between two silences that have one whole round between them. On a busy machine a listing can miss one. */
+    /**
+     * Measures the CPU between two quiet periods with one whole round between them. It retries, since on a busy machine
+     * a listing can miss a round.
+     */
     const round = (): Promise<number> =>
       eventually(async () => {
         const before = cpuMs(gateway);
@@ -90,7 +93,7 @@ export async function solaceBenchmark(
     await eventually(() => fetch(`http://${listen}/healthz`), 60_000);
     const startPauseMs = await pauseOfTwoRounds();
     const longestPauseMs = await pauseOfTwoRounds();
-    // The meter's own ticks would be a tenth of the figure.
+    // The pause meter is stopped, since its timer would add a tenth to the CPU figure.
     gateway.kill("SIGUSR2");
     const costs = [await round(), await round(), await round()];
     return { cpuMs: median(costs), longestPauseMs, startPauseMs };

@@ -1,4 +1,4 @@
-/** One collector on one workload, round after round, from scrape to compressed push. */
+/** Measures one collector on one workload over several rounds, from the scrape to the compressed push. */
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Launched } from "../tools/rig/programs.js";
@@ -21,7 +21,7 @@ import { lavinmqWorkload, type LavinmqOptions, type RoundBody, type Workload } f
 export interface Pace {
   readonly warm?: number;
   readonly measured?: number;
-  /** A long run repeats this many bodies. */
+  /** The number of different reply bodies. A longer run repeats them. */
   readonly distinct?: number;
   readonly interval?: string;
 }
@@ -43,12 +43,12 @@ export interface RunOptions {
   readonly broker?: Settings;
   readonly exporter?: Settings;
   readonly node?: string;
-  /** How many points a round must at least bring. */
-  readonly leastPoints?: number;
+  /** The fewest points that must arrive in a round for the measurement to count. */
+  readonly minPoints?: number;
   readonly whileRunning?: (gateway: RunningGateway, finished: Promise<unknown>) => Promise<void>;
 }
 
-/** Figures are for one round of all the brokers. */
+/** The cost of one round of all the brokers. */
 export interface Measured {
   readonly cpuMs: number;
   readonly mainThreadMs: number;
@@ -82,7 +82,7 @@ export function steadyState(
   { brokers, warm, measured, interval }: Script,
   options: RunOptions = {},
 ): Promise<Measured> {
-  const { peer, withHost, roundTripMs, settings, broker, exporter = {}, node, leastPoints = 0 } = options;
+  const { peer, withHost, roundTripMs, settings, broker, exporter = {}, node, minPoints = 0 } = options;
   const { workload } = brokers[0]!;
   const count = warm + measured;
   return scoped(async (t) => {
@@ -93,7 +93,7 @@ export function steadyState(
     let asked = 0;
     let finish: () => void;
     const finished = new Promise<void>((resolve) => (finish = resolve));
-    // Collectors spread their targets over the interval, so a round begins after as many requests as there are brokers.
+    // Collectors spread their targets over the interval, so a round is counted as one request for each broker.
     const onRound = (): void => {
       const round = asked++ / brokers.length;
       if (round === warm || round === count)
@@ -136,7 +136,7 @@ export function steadyState(
           .join("\n")}`,
       );
     const points = [...totals.values()].reduce((total, each) => total + each.points, 0) / count;
-    assert.ok(points >= leastPoints, `${points} points a round arrived, not ${leastPoints}`);
+    assert.ok(points >= minPoints, `${points} points a round arrived, not ${minPoints}`);
     const age = totals.get("brokerscope.backlog.age");
     const [first, last] = readings as [(typeof readings)[0], (typeof readings)[0]];
     return {

@@ -5,7 +5,7 @@ import { fixture, readBytes, seeded, SHARED } from "../tools/rig/basics.js";
 /** The large reply of one round. */
 export interface RoundBody {
   readonly chunks: readonly Buffer[];
-  /** The sum of its queues' depths, by which its arrival is checked. */
+  /** The sum of the depths of all queues in the reply. The benchmark checks that the same sum reaches the backend. */
   readonly depth: number;
 }
 
@@ -16,11 +16,14 @@ export interface Workload {
   readonly depthNames: readonly string[];
   readonly metrics?: Buffer;
   readonly vhostStats?: Buffer;
-  /** Sent in pieces of this size, while it is printed. */
+  /** If this is set, the reply is sent in pieces of this size, with a pause after each. */
   readonly pieceBytes?: number;
-  /** It closes a connection that has been idle for this long. LavinMQ never does, and RabbitMQ 4.3 after 5 seconds. */
+  /**
+   * The broker closes a connection that has been idle for this long. LavinMQ never does, and RabbitMQ 4.3 does after 5
+   * seconds.
+   */
   readonly idleMs?: number;
-  /** It answers in gzip, as RabbitMQ does over a network. */
+  /** The broker compresses its replies with gzip, as RabbitMQ does over a network. */
   readonly gzip?: boolean;
   next(): RoundBody;
 }
@@ -61,7 +64,7 @@ const VHOST_STATS =
   header("vhost_messages_published_total", "counter") +
   VHOSTS.map((vhost) => `lavinmq_detailed_vhost_messages_published_total{vhost="${vhost}"} 1000\n`).join("");
 
-/** A broker whose uptime stayed at a few seconds would seem to restart again and again. */
+/** The uptime is set high, since a constant uptime of a few seconds would look like repeated restarts. */
 const LAVINMQ_METRICS = Buffer.from(
   String(fixture("lavinmq/standalone/metrics.prom")).replace(/^(lavinmq_uptime) \d+/m, "$1 2000000"),
 );

@@ -1,4 +1,4 @@
-/** The metrics that only Solace has. Which fields feed them is in sources/solace/mapping.ts. */
+/** The metrics that only Solace has. The SEMP fields that feed them are in sources/solace/mapping/. */
 import type { Metric } from "../model/metric.js";
 import { counter, gauge } from "./broker.js";
 
@@ -27,7 +27,7 @@ function rates(prefix: string, subject: string, own: readonly string[]): Rates {
   };
 }
 
-/** What the broker counts alike for one client, for a VPN's clients and for all clients. */
+/** The metrics that the broker has at three levels: for one client, for a VPN's clients and for all clients. */
 export type Traffic = Readonly<Record<"messages" | "bytes" | "dataBytes" | "discarded", Metric> & { rates: Rates }>;
 
 function traffic(prefix: string, subject: string, own: readonly string[], since: Metric["since"]): Traffic {
@@ -49,7 +49,7 @@ function health(name: string, help: string, ...labels: string[]): Metric {
   return gauge(name, "", help, { labels });
 }
 
-/** What a REST delivery point and each of its consumers count alike. */
+/** The metrics that the broker has both for a REST delivery point and for each of its consumers. */
 export type Posts = Readonly<Record<"requests" | "outstanding" | "outcomes" | "bytes", Metric>>;
 
 function posts(prefix: string, subject: string, labels: readonly string[]): Posts {
@@ -331,14 +331,20 @@ export const solace = {
   memoryCached: gauge("solace.memory.cached", "By", "Memory that the page cache holds.", { labels: ["pool"] }),
 } as const;
 
-/** The broker's own queues, as globs. A backlog in any other whose name starts with `#` is as real as an application's. */
+/**
+ * The broker's own queues that need special treatment, as globs. Other queues whose names start with `#` are checked
+ * like an application's.
+ */
 export const internalQueues = {
-  /** A replay log is listed as two queues that are always shut down, and whose messages wait for nobody. */
+  /** A replay log is listed as two queues, which are always shut down and whose messages have no consumer. */
   replay: ["#REPLAY_LOG_*", "#REPLAY_TOPICS_*"],
-  /** Those named for one node of a pair hold thousands of messages with no consumer. */
+  /** Config-sync queues for one node of a pair normally hold thousands of messages with no consumer. */
   configSync: ["#CFGSYNC/*"],
-  /** Their messages and consumers are those of the partitioned queue. */
+  /** The partitions of a queue. Their messages and consumers are already counted in the partitioned queue. */
   partitions: ["#pq/*"],
-  /** They wait for a client that is away, or for an operator, so only their growth is a fault. */
+  /**
+   * These queues wait for an MQTT client that is away, or for an operator. Having no consumer is normal, and only their
+   * growth is a fault.
+   */
   unread: ["#mqtt/*", "#DEAD_MSG_QUEUE"],
 };

@@ -1,4 +1,4 @@
-/** What the generated pages are made of. Their tests rewrite them, and nothing here runs in the gateway. */
+/** Markdown helpers for the generated reference pages. */
 
 export function code(text: string | undefined): string {
   return text ? `\`${text}\`` : "";

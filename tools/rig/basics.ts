@@ -10,12 +10,12 @@ import { gunzipSync } from "node:zlib";
 
 export const ROOT = fileURLToPath(new URL("../../", import.meta.url));
 
-/** Reference material from other projects, which is beside the checkout or nowhere. */
+/** The optional folder beside the checkout that holds reference material from other projects. */
 export const SHARED = join(ROOT, "../shared");
 /** The `skip` option for a test that reads `SHARED`. */
 export const withoutShared = existsSync(SHARED) ? false : "../shared is not there";
 
-/** What things are set up for, and taken down after: a test's context, or one measurement. */
+/** Something that runs clean-up functions when it ends: a test's context, or one measurement of the benchmark. */
 export interface Scope {
   after(cleanup: () => unknown): void;
 }
@@ -72,7 +72,10 @@ export async function eventually<Result>(attempt: () => Result | Promise<Result>
   }
 }
 
-/** The clock of a host that has just booted. It moves only when told to, and `step` moves the wall clock alone. */
+/**
+ * A fake clock that starts as if the host had just booted. It moves only when a test moves it, and `step` moves only
+ * the wall clock.
+ */
 export function fakeClock(startMs = Date.UTC(2027, 0, 1)) {
   let elapsedMs = 0;
   let offsetMs = startMs;

@@ -35,9 +35,9 @@ export async function freePort(): Promise<number> {
 
 export interface Launched extends ChildProcess {
   readonly pid: number;
-  /** What it has printed. */
+  /** Everything that the program has printed so far. */
   readonly output: { stdout: string; stderr: string };
-  /** Its status, or the signal that ended it. */
+  /** Resolves to the program's exit status, or to the signal that ended it. */
   readonly exited: Promise<number | string>;
 }
 

@@ -27,11 +27,14 @@ type Settings = Record<string, string | number | boolean>;
 
 export interface RabbitmqOptions {
   version?: 3 | 4;
-  /** Adds to rabbitmq.conf. A function is called for each node, with its folder as the node sees it. */
+  /**
+   * Settings to add to rabbitmq.conf. If it is a function, it is called for each node with the path of that node's
+   * folder.
+   */
   settings?: Settings | ((folder: string) => Promise<Settings>);
   /** Written to each node's folder, by name. */
   files?: Record<string, Buffer>;
-  /** Beside management and Prometheus. */
+  /** Plugins to enable in addition to management and Prometheus. */
   plugins?: readonly string[];
 }
 
@@ -40,7 +43,7 @@ export interface RabbitmqNode {
   readonly pid: number;
   readonly metricsUrl: string;
   readonly managementUrl: string;
-  /** The gateway's setting of that name, for the administrator `guest`. */
+  /** The value for the gateway's `management` setting, with the administrator `guest`. */
   readonly management: { url: string; username: string; password: string };
   readonly amqpUrl: string;
   readonly amqpPort: number;
@@ -54,7 +57,7 @@ export interface RabbitmqNode {
   /** Calls the management API as `guest`. */
   api(method: string, path: string, body?: unknown): Promise<unknown>;
   kill(signal: "SIGSTOP" | "SIGCONT" | "SIGKILL" | "SIGTERM"): void;
-  /** Stops it if it runs, and starts it again with its data and ports. */
+  /** Stops the node if it runs, and starts it again with the same data and ports. */
   restart(): Promise<void>;
 }
 
@@ -72,14 +75,14 @@ export async function startRabbitmq(t: Scope, options: RabbitmqOptions = {}): Pr
   return (await startCluster(t, { ...options, size: 1 }))[0]!;
 }
 
-/** A list of such nodes in one cluster. */
+/** Starts several nodes as one cluster, which is removed when the test ends. */
 export async function startCluster(
   t: Scope,
   { version = 4, size = 3, settings = {}, ...extras }: RabbitmqOptions & { size?: number } = {},
 ): Promise<RabbitmqNode[]> {
   const site = await prepareSite(t, version);
   const nodes: RabbitmqNode[] = [];
-  // Each is told only of the first, since a node spends half a minute looking for peers that are not up yet.
+  // Each node is told only about the first, since a node spends half a minute looking for peers that are not up yet.
   for (let number = 1; number <= size; number++) {
     const name = `rabbit${number}@localhost`;
     const discovery = number > 1 && {
@@ -93,7 +96,10 @@ export async function startCluster(
   return nodes;
 }
 
-/** Below the range that the kernel gives to outgoing connections, any of which could take a port while a node starts. */
+/**
+ * Ports below the range that the kernel uses for outgoing connections, so that no connection takes one while a node
+ * starts.
+ */
 const QUIET_PORTS = { from: 10_000, count: 20_000 };
 let nextPort = randomInt(QUIET_PORTS.count);
 
@@ -121,7 +127,7 @@ function installation(version: number): Pick<Site, "root" | "bin"> {
 async function prepareSite(t: Scope, version: number): Promise<Site> {
   const { root, bin } = installation(version);
   const outside = mkdtempSync(join(root ? join(root, "tmp") : tmpdir(), "brokerscope-rabbitmq-"));
-  // A child of Erlang's that is slow to die may write the cookie again meanwhile.
+  // The removal is retried, since a child process of Erlang that is slow to exit may write the cookie file again.
   defer(t, () => eventually(() => rmSync(outside, { recursive: true, force: true })));
   const home = root ? join("/tmp", basename(outside)) : outside;
   const env = {
@@ -132,7 +138,7 @@ async function prepareSite(t: Scope, version: number): Promise<Site> {
     ERL_EPMD_PORT: String(await quietPort()),
   };
   const command: Site["command"] = (program, args) => (root ? ["chroot", [root, program, ...args]] : [program, args]);
-  // Started here, since the one that Erlang would start outlives it.
+  // epmd is started here, since one that Erlang starts would keep running after the node stops.
   launch(t, ...command("epmd", []), { env });
   return { root, bin, home, env, command };
 }
@@ -190,7 +196,8 @@ async function startNode(
     existsSync(logFile) ? readFileSync(logFile, "utf8").split("Server startup complete").length - 1 : 0;
   async function start(): Promise<{ server: Launched; pid: number }> {
     const before = starts();
-    // The start script stays as Erlang's parent, so the two get a process group to be killed by.
+    // The start script remains Erlang's parent process, so both are put in a process group that can be killed as a
+    // whole.
     const server = launch(t, ...command(join(bin, "rabbitmq-server"), []), { env, detached: true });
     killGroupAtEnd(t, server);
     await eventually(
@@ -243,7 +250,7 @@ function killGroupAtEnd(t: Scope, server: Launched): void {
   defer(t, () => killGroup(server));
 }
 
-// A group of its own is out of reach of Ctrl-C and of the test runner's timeout.
+// Ctrl-C and the test runner's timeout do not reach another process group, so the groups are killed on exit.
 process.once("exit", () => running.forEach(killGroup));
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
 

@@ -1,4 +1,4 @@
-/** Checks that only Solace has: its VPNs, the parts of its links, and what its log and its queues tell nobody else. */
+/** Checks that only Solace has, on its VPNs, its links, config-sync, silent drops and its event log. */
 import { broker } from "../../catalog/broker.js";
 import { events } from "../../catalog/events.js";
 import { solace } from "../../catalog/solace.js";
@@ -9,13 +9,15 @@ import { above, below, type Condition } from "../conditions.js";
 import { MINUTE } from "../promql.js";
 import { level, rate } from "../readings.js";
 
-/** LimitHigh and LinkDown speak of these from what is polled. */
+/** EventRaised ignores these events, because LimitHigh and LinkDown report the same faults from polled values. */
 const POLLED = [
   ...solaceThresholds.flatMap(({ stem, limit, queueLimit }) => ((limit ?? queueLimit) ? `${stem}_HIGH` : [])),
   BRIDGE_DOWN,
 ];
-/** No event ends these. What one client does wrong is that client's matter. */
-const MISHAPS =
+/**
+ * Events that have no matching event to end them, so their rate is checked. Events about a single client are left out.
+ */
+const UNPAIRED_EVENTS =
   "(SYSTEM|VPN)_.*_(EXCEED|EXCEEDED|UTILIZATION_MAX)|SYSTEM_LOGGING_LOST_EVENTS|VPN_REPLICATION_SERVICE_DEGRADED";
 
 const vpns = level(solace.vpnUp, { by: ["vhost"] });
@@ -26,7 +28,7 @@ const raised = level(events.state, {
   where: { event: "(SYSTEM|VPN)_.*" },
   not: { event: [...POLLED, PORT_DISABLED].join("|") },
 });
-const mishaps = rate(broker.events, { by: ["event"], where: { event: MISHAPS } });
+const unpairedEvents = rate(broker.events, { by: ["event"], where: { event: UNPAIRED_EVENTS } });
 
 const mesh = { kinds: ["solace"], optional: true, severity: "warning", unit: "count" } as const;
 
@@ -64,7 +66,7 @@ export const meshChecks: readonly Check[] = [
     ...mesh,
     name: "ConfigOutOfSync",
     clusterWide: true,
-    // A table reconciles for a while after each restart.
+    // A table takes some minutes to reconcile after each restart.
     forMs: 10 * MINUTE,
     condition: () => below(tables, 1),
     when: "a config-sync table is not `In-Sync`",
@@ -106,7 +108,7 @@ export const meshChecks: readonly Check[] = [
     name: "EventLogged",
     forMs: 0,
     threshold: 0,
-    condition: ({ threshold }) => above(mishaps, threshold),
+    condition: ({ threshold }) => above(unpairedEvents, threshold),
     when: "the log said in the last five minutes that a limit was exceeded, events were lost or replication degraded",
     summary: "The broker logged {event}",
     advice: "The broker's event log names the VPN, queue or client.",

@@ -11,7 +11,10 @@ import { meshChecks } from "./solace-mesh.js";
 
 /** The other brokers' limits, which have checks of their own. */
 const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap";
-/** Only an operator adds a bridge, and is told at once if there is no room for it. */
+/**
+ * The limits that these checks ignore. The number of bridges is among them, because only an operator adds one, and gets
+ * an error at once if there is no room.
+ */
 const UNJUDGED_LIMITS = `${AMQP_LIMITS}|(local_|remote_)?bridges`;
 const LIMIT_SUMMARY = "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ in VPN {vhost}] is at {value}";
 
@@ -56,7 +59,8 @@ const limit = {
   ...state,
   exceptRoles: ["monitor", "standby"],
   unit: "share",
-  // The source goes by the limit, and names those who connect or hold messages where they are the cause.
+  // The Solace source looks at the `limit` label, and names clients that connect or hold messages where those are the
+  // cause.
   suspects: "publishing",
   needs: "the spool's details",
 } as const;
@@ -80,7 +84,7 @@ export const solaceChecks: readonly Check[] = [
     threshold: 0.98,
     perQueue: true,
     condition: (tuning) =>
-      // A message rate only raises an event: nothing is refused at its limit.
+      // Message rates are left out, because the broker refuses nothing at their limit and only logs an event.
       eachAbove(limits(`${UNJUDGED_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
         judged: (view) => view.has(broker.limitUtilization),
       }),

@@ -1,11 +1,17 @@
 import { jsonObject } from "./dialect.js";
 
-/** containerd and CRI-O: time, stream, and whether the line is a part or is full. */
+/**
+ * The prefix that containerd and CRI-O put on a line: the time, the stream, and `P` for a partial line or `F` for a
+ * full one.
+ */
 const CRI = /^\d{4}-\d\d-\d\dT\S+ (stdout|stderr) ([PF])(?: |$)/;
 
-/** Takes a container runtime's wrapping off the lines of a file, and joins the lines that the runtime split. */
+/**
+ * Removes a container runtime's prefix or JSON wrapper from the lines of a file, and joins the lines that the runtime
+ * split.
+ */
 export class ContainerLines {
-  /** @param parts By stream, the start of a line whose end is still to come. */
+  /** @param parts For each stream, the start of a line whose end has not been read yet. */
   constructor(
     private readonly maxLength: number,
     private readonly onLine: (text: string, wasCut: boolean) => void,

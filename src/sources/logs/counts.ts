@@ -1,18 +1,19 @@
 type Tally = Readonly<Record<string, number>>;
 
 /**
- * Counts by key, such that every occurrence shows as an increase exactly once. To `increase()` and to a delta exporter
- * a series' first value is only its baseline, so each series starts at 0 and gets its counts in the next collection.
+ * Counters by key, exported so that every occurrence shows as an increase exactly once. `increase()` and delta
+ * exporters treat a series' first value only as a baseline, so each series starts at 0 and gets its counts in the next
+ * collection.
  */
 export class Counts {
-  /** Counted, and not yet in a committed collection. */
+  /** The occurrences that are not yet in a committed collection. */
   readonly #pending: Map<string, { count: number }>;
   #committed = new Map<string, number>();
-  #offered = new Map<string, number>();
-  /** The values to start at in place of 0. */
+  #staged = new Map<string, number>();
+  /** The values at which series start, in place of 0, after a restart. */
   #resumed: ReadonlyMap<string, number>;
 
-  /** @param saved, resumed What `pending` or `ahead` gave when an earlier run stopped. */
+  /** @param saved, resumed The results of `pending` or `toSave` when the previous run stopped. */
   constructor(keys: readonly string[], saved: Tally = {}, resumed: Tally = {}) {
     this.#resumed = new Map(Object.entries(resumed));
     const counts = [...keys.map((key) => [key, 0] as const), ...Object.entries(saved)];
@@ -33,18 +34,18 @@ export class Counts {
     else this.#pending.set(key, { count });
   }
 
-  /** The counts that are not 0. */
+  /** The occurrences that are not yet committed, for the keys that have any. */
   pending(): Record<string, number> {
     return Object.fromEntries([...this.#pending].flatMap(([key, { count }]) => (count > 0 ? [[key, count]] : [])));
   }
 
   /**
-   * What to save while an offer may or may not have been committed. A next run starts those series at the values that
-   * were offered, so a backend of cumulative counters sees each occurrence once either way.
+   * The state to save while it is not known whether the staged values were committed. The next run starts those series
+   * at the staged values, so a backend of cumulative counters sees each occurrence once in either case.
    */
-  ahead(): { pending: Record<string, number>; resumed: Record<string, number> } {
+  toSave(): { pending: Record<string, number>; resumed: Record<string, number> } {
     const [pending, resumed] = [this.pending(), Object.fromEntries(this.#resumed)];
-    for (const [key, value] of this.#offered) {
+    for (const [key, value] of this.#staged) {
       const rise = this.#riseOf(key, value);
       if (rise === 0) continue;
       resumed[key] = value;
@@ -53,30 +54,33 @@ export class Counts {
     return { pending, resumed };
   }
 
-  /** The latest offer has occurrences in it, and has not been committed. */
+  /** Whether the staged values include occurrences that are not yet committed. */
   get isRising(): boolean {
-    return [...this.#offered].some(([key, value]) => this.#riseOf(key, value) > 0);
+    return [...this.#staged].some(([key, value]) => this.#riseOf(key, value) > 0);
   }
 
-  /** The values for a collection. @param anew The series have ended, as they do when the role changes. */
-  offer(anew: boolean): ReadonlyMap<string, number> {
+  /**
+   * Computes and remembers the values for a collection.
+   * @param anew The earlier series have ended, as they do when the role changes, so the counters start at 0 again.
+   */
+  stage(anew: boolean): ReadonlyMap<string, number> {
     if (anew) this.#committed = new Map();
-    this.#offered = new Map();
+    this.#staged = new Map();
     for (const [key, { count }] of this.#pending) {
       const committed = this.#committed.get(key);
-      this.#offered.set(key, committed === undefined ? (this.#resumed.get(key) ?? 0) : committed + count);
+      this.#staged.set(key, committed === undefined ? (this.#resumed.get(key) ?? 0) : committed + count);
     }
-    return this.#offered;
+    return this.#staged;
   }
 
-  /** The latest offer was committed. */
-  settle(): void {
-    for (const [key, value] of this.#offered) this.add(key, -this.#riseOf(key, value));
-    this.#committed = this.#offered;
+  /** Records that the staged values were committed. */
+  commit(): void {
+    for (const [key, value] of this.#staged) this.add(key, -this.#riseOf(key, value));
+    this.#committed = this.#staged;
     if (this.#resumed.size > 0) this.#resumed = new Map();
   }
 
-  #riseOf(key: string, offered: number): number {
-    return offered - (this.#committed.get(key) ?? offered);
+  #riseOf(key: string, staged: number): number {
+    return staged - (this.#committed.get(key) ?? staged);
   }
 }

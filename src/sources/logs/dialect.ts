@@ -2,59 +2,66 @@ import type { Overrule } from "../../catalog/events.js";
 import type { Labels } from "../../model/metric.js";
 import type { Envelope, Message } from "./input.js";
 
-/** What one line means. */
+/** The event and the change of state that one log line stands for. */
 export interface Match {
   readonly event?: string;
-  /** The event to count in its place when the line may be part of a client's name. */
+  /**
+   * The event to count in place of `event` if a client may have forged the line, by putting a line feed in its name.
+   */
   readonly unconfirmed?: string;
   /** The state that the line raises or ends, named after the event that raises it. */
   readonly sets?: string;
   readonly clears?: string;
-  /** Like `clears`, for a line that is written of healthy subjects too: it ends only a state that is known. */
+  /**
+   * Like `clears`, for a line that is also logged about healthy objects. It ends a state only if that state is active.
+   */
   readonly ends?: string;
-  /** What the state is of, such as a queue. Each subject has a state of its own. */
+  /** The object that the state is about, such as a queue. Each object has its own state. */
   readonly subject?: Labels;
 }
 
-/** One kind of line, in a log that is told by its wording. */
+/** A rule that recognizes one kind of log line by its wording. */
 export interface EventRule extends Omit<Match, "subject"> {
-  /** Anchored at the start of the message, since what follows may come from a client. Named groups are the subject. */
+  /**
+   * The pattern, anchored at the start of the message because a client may choose what follows. Its named groups become
+   * the `subject` labels.
+   */
   readonly message: RegExp;
-  /** Makes it a rule for the later lines of an entry whose first line matches this. */
+  /** If this is set, the rule applies only to the continuation lines of an entry whose first line matches it. */
   readonly under?: RegExp;
   readonly meaning: string;
 }
 
-/** Text that a client chooses and the broker logs as it came, line feeds and all. */
+/** Text that a client chooses, such as a user name, and that the broker logs without escaping line feeds. */
 export interface ClientText {
   /** Matches a line in which the text may end. */
   readonly end: RegExp;
-  /** The most characters from the line that it starts in to the line that it ends in. */
+  /** The most characters between the line in which the text starts and the line in which it ends. */
   readonly longest: number;
 }
 
 export interface ParsedLine extends Pick<Envelope, "severity" | "time"> {
-  /** It belongs to the entry before it, as the lines of a stack trace do. */
+  /** Whether the line continues the previous entry, as the lines of a stack trace do. */
   readonly continues: boolean;
-  /** What to forward. */
+  /** The text to forward as a log record. */
   readonly text: string;
   readonly match?: Match;
-  /** A second meaning, where a whole entry is written on one line. */
+  /** A second match, for a multi-line entry that the broker was configured to write on one line. */
   readonly laterMatch?: Match;
-  /** It has none of the marks of this broker's lines. */
+  /** Whether the line is in none of this broker's log formats. */
   readonly isForeign?: boolean;
-  /** The text of a client's that starts in this line. */
+  /** Set if text that a client chose starts in this line. */
   readonly opens?: ClientText;
 }
 
-/** How one kind of broker writes its log. It may remember the lines before. */
+/** The parser for one kind of broker's log. It may keep state between lines. */
 export interface Dialect {
-  /** The events that are reported before they have happened. */
+  /** The events whose counters are exported at 0 before they first happen. */
   readonly events: readonly string[];
   readonly overrule: Overrule;
-  /** Takes a message out of its JSON form, if it is in that form. */
+  /** Extracts the message from a line in the broker's JSON log format. Returns `undefined` for any other line. */
   unwrap?(text: string, outer: Envelope | undefined): Message | undefined;
-  /** @param isLater The line is not the first of its envelope's message. */
+  /** @param isLater The line is not the first one of its syslog or journald message. */
   parse(line: string, envelope: Envelope | undefined, isLater: boolean): ParsedLine;
 }
 
@@ -62,7 +69,10 @@ export function eventsOf(rules: readonly EventRule[]): string[] {
   return [...new Set(rules.flatMap(({ event, unconfirmed }) => [event ?? [], unconfirmed ?? []].flat()))];
 }
 
-/** Finds the first entry whose anchored pattern matches. Most messages match none, which one joint pattern tells. */
+/**
+ * Returns a function that finds the first entry whose pattern matches a message. Most messages match none, so one
+ * combined pattern is tried first.
+ */
 export function finderOf<Entry extends { readonly message: RegExp }>(
   table: readonly Entry[],
 ): (message: string) => Entry | undefined {

@@ -1,7 +1,10 @@
 import { crc32 } from "node:zlib";
 import * as z from "zod";
 
-/** Enough to take in a timestamp. A file's start would not do, since a broker may begin every log with the same banner. */
+/**
+ * A file is recognized by this many bytes before the read offset, which is enough to include a timestamp. Its first
+ * bytes would not do, since a broker may start every log with the same banner.
+ */
 export const MARK_BYTES = 256;
 
 export const filePosition = z.object({
@@ -9,7 +12,7 @@ export const filePosition = z.object({
   inode: z.string(),
   sinceMs: z.number(),
   offset: z.number(),
-  /** A checksum of the bytes just before the offset, by which the file is known after it was moved or copied. */
+  /** A checksum of the bytes just before the offset, by which the file is recognized after it was moved or copied. */
   mark: z.number(),
   /** The unfinished line before the offset, in base64. */
   rest: z.string(),
@@ -18,23 +21,26 @@ export const filePosition = z.object({
 });
 export type FilePosition = z.output<typeof filePosition>;
 
-/** How far a file has been read, and what stood just before that place. */
+/** How far a file has been read, with a checksum of the bytes just before that offset. */
 export class Bookmark {
   #behind: Buffer = Buffer.alloc(0);
 
   constructor(
-    /** At offset 0 there is nothing to know a file by, so every file that was written from this time on is unread. */
+    /**
+     * When reading of this file began. At offset 0 there are no bytes to recognize a file by, so every file modified
+     * since this time counts as unread.
+     */
     readonly sinceMs: number,
     public offset = 0,
     public mark = 0,
   ) {}
 
-  /** Where the marked bytes start. */
+  /** The offset of the first byte that the checksum covers. */
   get markOffset(): number {
     return Math.max(0, this.offset - MARK_BYTES);
   }
 
-  /** Whether `bytes`, read from `markOffset`, are those that were marked. */
+  /** Whether `bytes`, read from `markOffset`, have the saved checksum. */
   recognizes(bytes: Buffer): boolean {
     const length = this.offset - this.markOffset;
     if (bytes.length < length || crc32(bytes.subarray(0, length)) !== this.mark) return false;

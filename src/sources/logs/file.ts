@@ -4,15 +4,18 @@ import { ContainerLines } from "./container-lines.js";
 import { Bookmark, filePosition, MARK_BYTES, type FilePosition } from "./file-position.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
-import { bytesFrom, holdUnread, rotationStamp, type HeldFile } from "./rotated-files.js";
+import { bytesFrom, openUnread, rotationFingerprint, type OpenFile } from "./rotated-files.js";
 
-/** About a millisecond of matching, after which the event loop gets a turn. */
+/** The bytes to read at a time. Matching them takes about a millisecond, and then the event loop gets to run. */
 const CHUNK_BYTES = 128 << 10;
-/** Stands for the inode of a file that has been missing ever since the first start. */
+/** The placeholder for the inode while the file has not existed since the gateway's first start. */
 const NOT_SEEN_YET = "none";
-/** Files are stamped by a coarser clock than `Date.now`. */
+/** File times come from a coarser clock than `Date.now`, so they may be this much behind it. */
 const FILE_TIME_SLACK_MS = 1000;
-/** How often one poll starts over because the files were rotated under it. The next poll goes on from there. */
+/**
+ * The most times that one poll starts over because the log was rotated while it was reading. The next poll continues
+ * from there.
+ */
 const MAX_TRIES = 5;
 
 function unreadableFile(path: string, cause: unknown): GatewayError {
@@ -32,23 +35,26 @@ export async function checkReadable(path: string): Promise<void> {
   }
 }
 
-/** A pipe would block the thread that opens it. */
+/** Opens the log if it is a regular file. Opening a named pipe would block the thread. */
 async function openLog(path: string): Promise<FileHandle> {
   if (!(await stat(path)).isFile()) throw new Error("it is not a regular file");
   return open(path);
 }
 
-/** Follows a log file through renaming, truncation and deletion, and through the times when nobody was reading. */
+/**
+ * Follows a log file through renaming, truncation and deletion, including those that happen while the gateway is
+ * stopped.
+ */
 export class FileInput implements Input {
   readonly #lines: Lines;
   readonly #unwrapped: ContainerLines;
   readonly #buffer = Buffer.allocUnsafeSlow(CHUNK_BYTES);
-  /** Absent until it is known where to start. */
+  /** `undefined` until the position at which to start reading is known. */
   #bookmark: Bookmark | undefined;
   #inode = NOT_SEEN_YET;
-  /** The file that the bookmark is in. It stays readable through this whatever becomes of its name. */
+  /** The open file that the bookmark is in. It stays readable through this handle even if it is renamed or deleted. */
   #handle: FileHandle | undefined;
-  /** How the file with the name looked when all was last read. */
+  /** The inode, size and modification time of the file at `path` when it was last read to its end. */
   #seen = "";
   #polling: Promise<void> | undefined;
   #fault: GatewayError | undefined;
@@ -81,13 +87,17 @@ export class FileInput implements Input {
     return { path: this.path, inode: this.#inode, sinceMs, offset, mark, rest, parts: { ...this.#unwrapped.parts } };
   }
 
-  /** The first time, what the file already holds is history. A file that is made later is read from its start. */
+  /**
+   * Decides where reading starts. On the first start, the existing content of the file is skipped. A file that is
+   * created later is read from its beginning.
+   */
   async open(): Promise<void> {
     if (this.#bookmark && this.#inode !== NOT_SEEN_YET) return;
     try {
       const handle = (this.#handle ??= await openLog(this.path));
       const { size, ino, birthtimeMs } = await handle.stat({ bigint: true });
-      // An old file can appear too, when its volume is mounted at last. Not every file system records births.
+      // An old file can also appear later, when its volume is mounted, and its content is skipped too. The birth time
+      // is 0 on file systems that do not record it.
       if (!this.#bookmark || (birthtimeMs > 0 && birthtimeMs < this.#bookmark.sinceMs - FILE_TIME_SLACK_MS)) {
         const bookmark = new Bookmark(Date.now(), Math.max(0, Number(size) - MARK_BYTES));
         bookmark.advance(await this.#read(handle, bookmark.offset, Number(size) - bookmark.offset));
@@ -108,7 +118,7 @@ export class FileInput implements Input {
 
   check(): Promise<Problem[]> {
     const fault = this.#fault;
-    // In the middle of a rotation the name is missing, while the held file is still being read.
+    // During a rotation the path is missing for a moment. That is only a warning while the old file is still open.
     if (fault && !(this.#handle && errorCode(fault.cause) === "ENOENT")) return Promise.reject(fault);
     const warnings = [fault && toProblem(fault), this.#gap].filter((warning) => warning !== undefined);
     this.#gap = undefined;
@@ -124,36 +134,40 @@ export class FileInput implements Input {
   async #catchUp(): Promise<void> {
     await this.open();
     if (this.#inode === NOT_SEEN_YET) return;
-    // The name is looked at first: all that was written to the old file before the new one began is then there to read.
+    // The path is checked before the open file is read, so that everything written to the old file before the new one
+    // was created is read.
     const named = await stat(this.path, { bigint: true }).catch(async (error: unknown) => {
-      await this.#readHeld();
+      await this.#readOpenFile();
       throw error;
     });
     const looks = `${named.ino} ${named.size} ${named.mtimeNs}`;
     if (looks === this.#seen && !this.#fault) return;
-    // With nothing read yet, a file that was copied and truncated looks like one that was only written to.
+    // At offset 0 there is no checksum, so a file that was copied and truncated cannot be told from one that was only
+    // appended to.
     const isBlank = this.#bookmark!.offset === 0 && String(named.ino) === this.#inode;
     const wasEmptied = named.size === 0n && this.#seen.startsWith(`${named.ino} 0 `) && looks !== this.#seen;
-    const intact = !isBlank && (await this.#readHeld());
+    const intact = !isBlank && (await this.#readOpenFile());
     const isHeld = intact && String(named.ino) === this.#inode;
-    // A broker goes on writing to a renamed file until it is told to reopen, so an empty successor is not yet in use.
+    // A broker keeps writing to a renamed file until it is told to reopen its log, so reading stays on the old file
+    // while the new one is empty.
     const isWaiting = intact && !isHeld && named.isFile() && named.size === 0n;
     if (!isHeld && !isWaiting) {
-      let outcome = await this.#moveOn(intact, wasEmptied);
-      for (let tries = 1; outcome === "rotated" && tries < MAX_TRIES; tries++) outcome = await this.#moveOn(intact);
+      let outcome = await this.#followRotation(intact, wasEmptied);
+      for (let tries = 1; outcome === "rotated" && tries < MAX_TRIES; tries++)
+        outcome = await this.#followRotation(intact);
       if (outcome === "rotated") return;
-      if (outcome === "arrived") await this.#readHeld();
+      if (outcome === "arrived") await this.#readOpenFile();
     }
     this.#seen = isWaiting ? "" : looks;
     this.#fault = undefined;
   }
 
-  /** Reads the held file to its end. False if there is none, or if it was truncated. */
-  async #readHeld(): Promise<boolean> {
+  /** Reads the open file to its end. Returns false if no file is open, or if it was truncated. */
+  async #readOpenFile(): Promise<boolean> {
     const handle = this.#handle;
     if (!handle) return false;
     while (!this.#closed) {
-      // Each read starts with the marked bytes, so that a truncation between two reads cannot go unnoticed.
+      // Each read starts with the checksummed bytes, so that a truncation between two reads is noticed.
       const { markOffset, offset } = this.#bookmark!;
       const bytes = await this.#read(handle, markOffset, CHUNK_BYTES);
       if (!this.#bookmark!.recognizes(bytes)) return false;
@@ -165,13 +179,13 @@ export class FileInput implements Input {
   }
 
   /**
-   * Goes from the bookmark, through the files that rotation made since, to the one that now has the name. If they are
-   * rotated again meanwhile, it stops with the bookmark in the last one that it has read.
+   * Reads from the bookmark through all the files that have been rotated since, and opens the current file. If another
+   * rotation happens meanwhile, it stops with the bookmark in the last file that it read.
    */
-  async #moveOn(wasFinished: boolean, wasEmptied = false): Promise<"arrived" | "behind" | "rotated"> {
-    const stamp = await rotationStamp(this.path);
+  async #followRotation(wasFinished: boolean, wasEmptied = false): Promise<"arrived" | "behind" | "rotated"> {
+    const fingerprint = await rotationFingerprint(this.path);
     const handle = await openLog(this.path);
-    let unread: HeldFile[] = [];
+    let unread: OpenFile[] = [];
     try {
       const bookmark = this.#bookmark!;
       const { ino, size } = await handle.stat({ bigint: true });
@@ -179,16 +193,18 @@ export class FileInput implements Input {
       const isRecognized =
         !wasFinished && bookmark.recognizes(await this.#read(handle, bookmark.markOffset, MARK_BYTES));
       if (!isRecognized || inode !== this.#inode || bookmark.offset === 0) {
-        unread = await holdUnread(this.path, bookmark);
-        if (stamp !== (await rotationStamp(this.path))) return "rotated";
+        unread = await openUnread(this.path, bookmark);
+        if (fingerprint !== (await rotationFingerprint(this.path))) return "rotated";
         const hasLater = unread.length > (bookmark.offset === 0 ? 0 : 1);
         await this.#readRotated(unread);
-        if (unread.length > 0 && stamp !== (await rotationStamp(this.path))) return "rotated";
+        if (unread.length > 0 && fingerprint !== (await rotationFingerprint(this.path))) return "rotated";
         const isLost = unread.length === 0 && !isRecognized && !wasFinished;
         if (isLost || (wasEmptied && !hasLater)) this.#gap = gapIn(this.path);
-        // An empty file has nothing to be known by, so the bookmark stays behind until there is something.
+        // An empty file cannot be recognized later, so the bookmark stays in the previous file until the new one has
+        // content.
         if (this.#closed || (unread.length > 0 && size === 0n)) return "behind";
-        // A file that is recognized under another inode, with no original beside it, has moved with its volume.
+        // If the checksum matches under another inode and there is no rotated copy, the same file has moved with its
+        // volume, and the bookmark stays.
         if (unread.length > 0 || !isRecognized) this.#startFile();
       }
       await this.#handle?.close();
@@ -201,7 +217,7 @@ export class FileInput implements Input {
     }
   }
 
-  async #readRotated(files: readonly HeldFile[]): Promise<void> {
+  async #readRotated(files: readonly OpenFile[]): Promise<void> {
     for (const [index, file] of files.entries()) {
       let isNext = index > 0;
       try {
@@ -223,12 +239,15 @@ export class FileInput implements Input {
     this.#inode = "";
   }
 
-  /** Valid until the next read. */
+  /** The result is valid until the next read. */
   async #read(handle: FileHandle, offset: number, length: number): Promise<Buffer> {
     return this.#buffer.subarray(0, (await handle.read(this.#buffer, 0, length, offset)).bytesRead);
   }
 
-  /** The lines and the bookmark move together, so a position that is saved at any moment fits the counts. */
+  /**
+   * Passes a chunk's lines on and advances the bookmark in one synchronous step, so that a saved position always
+   * matches the saved counts.
+   */
   #take(chunk: Buffer): Promise<void> {
     this.#lines.push(chunk);
     this.#bookmark!.advance(chunk);

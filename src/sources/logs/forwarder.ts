@@ -18,12 +18,15 @@ const BODY = 5;
 const ATTRIBUTES = 6;
 const OBSERVED_TIME = 11;
 
-/** Within a request's limits even when nothing compresses it. */
+/** The size of one batch. It fits a backend's request limit even without compression. */
 const BATCH_BYTES = 256 << 10;
-/** What may wait for the exporters. Only UDP gets this far, since the other inputs wait for `drained`. */
+/**
+ * The most bytes that may wait for the exporters. Only UDP can reach this limit, since the other inputs wait for
+ * `drained`.
+ */
 const MAX_WAITING_BYTES = 8 << 20;
 
-/** A line with the lines that continue it. */
+/** A log entry: one line together with its continuation lines. */
 export const logEntry = z.object({
   text: z.string(),
   severity: z.number().optional(),
@@ -34,7 +37,7 @@ type LogEntry = z.output<typeof logEntry>;
 
 /** Joins lines into entries, and hands those to the exporters as OTLP logs, in batches and in order. */
 export class Forwarder {
-  /** The latest entry, which may still grow. */
+  /** The latest entry, to which more lines may still be added. */
   open: LogEntry | undefined;
   #isQuiet = false;
   readonly #records = new ProtobufWriter();
@@ -67,7 +70,10 @@ export class Forwarder {
     this.open = continues && open ? { ...open, text } : { text, severity, timeMs: timeOf(time), event };
   }
 
-  /** Called every second. An entry that has not grown for a whole tick is complete; true if there was one. */
+  /**
+   * Called every second. An entry that has not grown since the previous call is complete. Returns whether an entry was
+   * completed.
+   */
   tick(): boolean {
     const isComplete = this.#isQuiet && this.open !== undefined;
     if (isComplete) this.closeEntry();
@@ -81,7 +87,7 @@ export class Forwarder {
     if (open && (this.all || open.event !== undefined)) this.#write(open);
   }
 
-  /** Sends the complete entries. Resolves, like `drained`, when the exporters have all that was sent. */
+  /** Sends the complete entries. Like `drained`, it resolves when the exporters have taken everything sent so far. */
   flush(): Promise<void> {
     const count = this.#count;
     if (count === 0) return this.#sending;

@@ -1,4 +1,4 @@
-/** What stands between an input, which knows where lines come from, and the code that knows what they say. */
+/** The interfaces between a log input, which reads lines, and the matcher, which interprets them. */
 import type { Problem } from "../../model/errors.js";
 import type { Overflow } from "../../catalog/events.js";
 
@@ -6,10 +6,15 @@ import type { Overflow } from "../../catalog/events.js";
 export interface Envelope {
   severity?: number;
   facility?: number;
-  /** Milliseconds since the epoch, or text: a date, a time and a zone, or the epoch's seconds or microseconds.
-   It is parsed only if it is needed. */
+  /**
+   * Milliseconds since the epoch, or text that is parsed only when needed. The text is a date with a time and zone, or
+   * seconds or microseconds since the epoch.
+   */
   time?: number | string;
-  /** A syslog header as it came. The lines of one entry that are sent one by one all have the same. */
+  /**
+   * The unparsed syslog header. When the lines of one entry are sent as separate messages, they all have the same
+   * header.
+   */
   header?: string;
 }
 
@@ -22,18 +27,24 @@ export interface Sink {
   /** Takes a line of a file, or a message of one or more lines with its envelope. */
   take(text: string, envelope?: Envelope): void;
   overflow(reason: Overflow, count?: number): void;
-  /** Resolves when the exporters have taken what was read so far. An input that can wait for this loses nothing. */
+  /**
+   * Resolves when the exporters have taken what was read so far. An input that waits for this before reading on loses
+   * no line.
+   */
   drained(): Promise<void>;
 }
 
 export interface Input {
-  /** Fixes where reading will start, or begins to listen. Never rejects: `check` reports what is wrong. */
+  /** Decides where reading will start, or begins to listen. It never rejects, and `check` reports any failure. */
   open(): Promise<void>;
-  /** Takes in what is new, for an input that must ask. Called every second. Never rejects. */
+  /** Reads new lines, for an input that has to be polled. It is called every second, and never rejects. */
   poll?(): Promise<void>;
-  /** Called for each collection. Tries to mend a broken input, throws if it stays broken, and returns warnings. */
+  /** Called for each collection. It tries to reopen a failed input, throws if that fails, and returns any warnings. */
   check(): Promise<Problem[]>;
-  /** Where to resume, just after the last line that the sink was given. It is saved as JSON. An input that cannot go back has none. */
+  /**
+   * The position just after the last line that the sink was given, which is saved as JSON. An input that cannot resume,
+   * such as syslog, has none.
+   */
   readonly position?: unknown;
   close(): Promise<void>;
 }

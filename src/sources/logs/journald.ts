@@ -8,10 +8,13 @@ import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
 import { SEVERITY_OF_PRIORITY } from "./severity.js";
 
-/** Until the unit shows an entry there is no cursor. The time then keeps out a history that only becomes visible later. */
+/**
+ * The saved position. There is no cursor until the unit has an entry. Until then `sinceMs` excludes old entries that
+ * become visible later.
+ */
 const position = z.object({ unit: z.string(), cursor: z.string().optional(), sinceMs: z.number().optional() });
 
-/** A field that is not plain text comes as a list of bytes. */
+/** One entry of `journalctl`'s JSON output. A field that is not plain text comes as a list of bytes. */
 const entry = z.object({
   __CURSOR: z.string(),
   __REALTIME_TIMESTAMP: z.string(),
@@ -19,21 +22,24 @@ const entry = z.object({
   MESSAGE: z.union([z.string(), z.array(z.number()).transform((bytes) => Buffer.from(bytes).toString())]).default(""),
 });
 
-/** JSON takes up to four characters for a byte, and the other fields need room too. */
+/**
+ * A JSON entry may be this many times longer than its message, since a byte can take four characters and there are
+ * other fields.
+ */
 const JSON_GROWTH = 5;
 const LOOKUP_TIMEOUT_MS = 10_000;
-/** Far more than is quoted of it. */
-const MAX_COMPLAINT_LENGTH = 16_384;
+/** The most of `journalctl`'s standard error that is kept. Messages quote far less. */
+const MAX_STDERR_LENGTH = 16_384;
 const HINT = "check logs.journald, install journalctl, and put the gateway's user in the group systemd-journal";
 
-/** Follows a unit's journal through `journalctl`, which alone knows the format of its files. */
+/** Follows a systemd unit's journal by running `journalctl`. */
 export class JournaldInput implements Input {
   position: z.output<typeof position> | undefined;
   #child: ChildProcess | undefined;
   #following: Promise<void> | undefined;
   #fault: GatewayError | undefined;
   /** What `journalctl` wrote to standard error, such as that it may not see the system's journal. */
-  #complaint = "";
+  #stderr = "";
 
   /** @param location The options that tell `journalctl` where the journal is. */
   constructor(
@@ -46,7 +52,7 @@ export class JournaldInput implements Input {
     this.position = data?.unit === unit ? data : undefined;
   }
 
-  /** The first time, reading starts after the unit's last entry. */
+  /** On the first start, reading begins after the unit's last entry. */
   async open(): Promise<void> {
     if (this.position) return;
     try {
@@ -70,7 +76,7 @@ export class JournaldInput implements Input {
     }
     if (fault) throw fault;
     if (this.position?.cursor !== undefined) return [];
-    const message = `the journal shows no entry of the unit ${this.unit} ${quoted(this.#complaint)}`.trim();
+    const message = `the journal shows no entry of the unit ${this.unit} ${quoted(this.#stderr)}`.trim();
     return [{ code: "JOURNAL_EMPTY", message, hint: HINT }];
   }
 
@@ -83,9 +89,10 @@ export class JournaldInput implements Input {
     return [...this.location, `--unit=${this.unit}`, "--output=json", "--all", ...more];
   }
 
-  /** Never rejects. */
+  /** Runs `journalctl --follow` until it exits. The promise never rejects. */
   async #follow(): Promise<void> {
-    // --after-cursor would skip an entry if the cursor's own had been vacuumed away. --merge reaches into past boots.
+    // --after-cursor is not used, since it skips an entry when the cursor's own entry has been deleted. --merge
+    // includes earlier boots.
     const { cursor, sinceMs = 0 } = this.position!;
     const start = cursor === undefined ? `--since=@${Math.floor(sinceMs / 1000)}` : `--cursor=${cursor}`;
     const args = ["--follow", "--no-tail", "--merge", "--output-fields=MESSAGE,PRIORITY"];
@@ -93,9 +100,9 @@ export class JournaldInput implements Input {
       stdio: ["ignore", "pipe", "pipe"],
     });
     this.#child = child;
-    this.#complaint = "";
+    this.#stderr = "";
     child.stderr.setEncoding("utf8").on("data", (text: string) => {
-      this.#complaint = (this.#complaint + text).slice(0, MAX_COMPLAINT_LENGTH);
+      this.#stderr = (this.#stderr + text).slice(0, MAX_STDERR_LENGTH);
     });
     const read = async (): Promise<void> => {
       const lines = new Lines(this.sink.maxLineBytes * JSON_GROWTH + 1024, (json) => this.#take(json));
@@ -106,7 +113,7 @@ export class JournaldInput implements Input {
     };
     try {
       const [[status, signal]] = await Promise.all([once(child, "close") as Promise<unknown[]>, read()]);
-      this.#fault = this.#failure(`it ended with ${String(status ?? signal)}`, this.#complaint);
+      this.#fault = this.#failure(`it ended with ${String(status ?? signal)}`, this.#stderr);
     } catch (error) {
       child.kill("SIGKILL");
       this.#fault = this.#failure(error);

@@ -3,7 +3,7 @@ import { ByteWriter } from "../../bytes/byte-writer.js";
 export const LINE_FEED = 0x0a;
 const NOTHING = Buffer.alloc(0);
 
-/** Collects one message from its pieces. Past `maxBytes` it keeps nothing, so no message can fill the memory. */
+/** Assembles one message from several chunks. Bytes past `maxBytes` are dropped, so no message can fill the memory. */
 export class Pieces {
   readonly #held = new ByteWriter(0);
 
@@ -17,13 +17,16 @@ export class Pieces {
     return this.#held.written();
   }
 
-  /** Copies the bytes, since the caller may reuse its buffer. One byte past the limit is kept as the sign of a cut. */
+  /**
+   * Appends a copy of the bytes, since the caller may reuse its buffer. One byte past the limit is kept, to show that
+   * the message was cut.
+   */
   add(chunk: Buffer, from = 0, to = chunk.length): void {
     const end = Math.min(to, from + this.maxBytes + 1 - this.#held.length);
     if (end > from) this.#held.raw(chunk.subarray(from, end));
   }
 
-  /** Takes the last piece, and hands the message on. */
+  /** Appends the last chunk, and passes the message to `onMessage`. */
   finish(chunk: Buffer = NOTHING, from = 0, to = chunk.length): void {
     if (this.#held.length === 0) return this.#emit(chunk, from, to);
     this.add(chunk, from, to);
@@ -32,7 +35,7 @@ export class Pieces {
     this.#emit(whole, 0, whole.length);
   }
 
-  /** Each message is decoded by itself: a slice of a larger string would keep all of that string in memory. */
+  /** Each message is decoded separately, because a slice of a larger string would keep all of that string in memory. */
   #emit(buffer: Buffer, from: number, to: number): void {
     const wasCut = to - from > this.maxBytes;
     let end = wasCut ? from + this.maxBytes : to;

@@ -9,7 +9,7 @@ import type { Collection } from "../../store/collection.js";
 import type { Labels } from "../../model/metric.js";
 import type { RecentEvent, SourceContext } from "../source.js";
 import type { Dialect, Match, ParsedLine } from "./dialect.js";
-import { Doubts } from "./doubts.js";
+import { ForgedLineDetector } from "./forged-lines.js";
 import { Forwarder, logEntry } from "./forwarder.js";
 import type { Envelope, Sink } from "./input.js";
 import { savedStates, States } from "./states.js";
@@ -17,7 +17,7 @@ import { Counts } from "./counts.js";
 import { timeOf } from "./time.js";
 
 const counts = z.record(z.string(), z.number());
-/** All that was read and is not yet with the exporters, and the states. */
+/** The saved part of a matcher: the counts and the log entry that have not reached the exporters, and the states. */
 export const matcherState = z.object({
   events: counts,
   resumed: counts.optional(),
@@ -29,10 +29,13 @@ type MatcherState = z.output<typeof matcherState>;
 
 const RECENT_EVENTS = 50;
 const RECENT_LENGTH = 400;
-/** More than a banner or a stack trace has. */
+/**
+ * After this many consecutive lines in an unknown format, the gateway warns. It is more than a banner or a stack trace
+ * has.
+ */
 const MAX_FOREIGN_LINES = 500;
 const OTHER = "other";
-/** The key of all lines, among the counts that have the overflows by reason. */
+/** The key for the number of lines read. The other keys of the same `Counts` are the reasons for overflow. */
 const READ = "read";
 
 interface Finding {
@@ -41,25 +44,34 @@ interface Finding {
   readonly readMs: number;
 }
 
-/** Takes the lines of any input, and keeps what they mean: counts, states, the recent events, and lines to forward. */
+/**
+ * Interprets the lines of any input. It counts events, tracks states, keeps the recent events, and passes lines to the
+ * forwarder.
+ */
 export class Matcher implements Sink {
   readonly maxLineBytes: number;
   readonly forwarder: Forwarder | undefined;
-  /** Something happened that is worth saving before the next collection. */
-  hasNews = false;
-  /** Called after each message that leaves news. */
-  onNews: (() => void) | undefined;
+  /** Whether something has changed that should be saved before the next collection. */
+  hasUnsavedChanges = false;
+  /** Called after each message while there are unsaved changes. */
+  onUnsavedChanges: (() => void) | undefined;
   readonly #events: Counts;
   readonly #lines: Counts;
   readonly #states: States;
   readonly #maxNames: number;
   readonly #isWanted: (subject: Labels) => boolean;
-  /** The time on a line from the network is by another clock, and its arrival is close enough. */
+  /**
+   * Whether a line's own time is used. For syslog it is not, since that time comes from another host's clock and the
+   * time of arrival is close enough.
+   */
   readonly #trustsTimes: boolean;
   #recent: { event: string; line: ParsedLine; readMs: number }[] = [];
-  readonly #doubts = new Doubts<Finding>((finding, isDoubtful) => this.#decide(finding, isDoubtful));
-  /** How many more lines in an unknown form are taken for normal. None are until one line has been understood. */
-  #patience = 0;
+  readonly #forgedLines = new ForgedLineDetector<Finding>((finding, mayBeForged) => this.#decide(finding, mayBeForged));
+  /**
+   * How many more lines in an unknown format are tolerated without a warning. It is 0 until one line has been
+   * understood.
+   */
+  #unknownLinesLeft = 0;
   #foreignLine = "";
 
   constructor(
@@ -86,7 +98,7 @@ export class Matcher implements Sink {
     const envelope = inner ?? outer;
     if (!message.includes("\n")) this.#takeLine(message, envelope, false);
     else message.split("\n").forEach((line, index) => this.#takeLine(line, envelope, index > 0));
-    if (this.hasNews) this.onNews?.();
+    if (this.hasUnsavedChanges) this.onUnsavedChanges?.();
   }
 
   overflow(reason: Overflow, count = 1): void {
@@ -99,26 +111,26 @@ export class Matcher implements Sink {
 
   /** Called every second. */
   tick(): void {
-    this.#doubts.tick();
-    if (this.forwarder?.tick()) this.hasNews = true;
+    this.#forgedLines.tick();
+    if (this.forwarder?.tick()) this.hasUnsavedChanges = true;
   }
 
-  /** No more lines will come. */
+  /** Called when no more lines will come. */
   finish(): void {
-    this.#doubts.finish();
+    this.#forgedLines.finish();
     this.forwarder?.closeEntry();
   }
 
   report(out: Collection): void {
     const anew = out.table.live.length === 0;
-    for (const [event, value] of this.#events.offer(anew)) out.add(shared.events, value, { event });
-    for (const [reason, value] of this.#lines.offer(anew)) {
+    for (const [event, value] of this.#events.stage(anew)) out.add(shared.events, value, { event });
+    for (const [reason, value] of this.#lines.stage(anew)) {
       if (reason === READ) out.add(events.lines, value);
       else out.add(events.overflow, value, { reason });
     }
-    if (this.#events.isRising) this.hasNews = true;
+    if (this.#events.isRising) this.hasUnsavedChanges = true;
     this.#states.report(out);
-    if (this.#patience < 0) {
+    if (this.#unknownLinesLeft < 0) {
       out.warn({
         code: "LOG_FORMAT_UNKNOWN",
         message: `the log's lines are in a form that cannot be read, so no event is counted: ${quoted(this.#foreignLine, 200)}`,
@@ -131,10 +143,10 @@ export class Matcher implements Sink {
     }
   }
 
-  /** What `report` gave is with the exporters. */
-  settle(): void {
-    this.#events.settle();
-    this.#lines.settle();
+  /** Called when the values from `report` have reached the exporters' backlogs. */
+  commit(): void {
+    this.#events.commit();
+    this.#lines.commit();
   }
 
   state(): MatcherState {
@@ -142,9 +154,9 @@ export class Matcher implements Sink {
     // A series' first value is no delta, so there a repeat is risked in place of a loss.
     const { pending: events, resumed } = this.context.sendsDeltas()
       ? { pending: this.#events.pending(), resumed: undefined }
-      : this.#events.ahead();
-    // A next run could not finish deciding them.
-    for (const { match } of this.#doubts.held) {
+      : this.#events.toSave();
+    // Matches that may be forged are saved as unconfirmed, since the next run will not have the lines that decide them.
+    for (const { match } of this.#forgedLines.held) {
       if (match.unconfirmed) events[match.unconfirmed] = (events[match.unconfirmed] ?? 0) + 1;
     }
     return {
@@ -168,18 +180,21 @@ export class Matcher implements Sink {
   }
 
   #takeLine(text: string, envelope: Envelope | undefined, isLater: boolean): void {
-    const line = this.#doubts.isInside ? { continues: true, text } : this.dialect.parse(text, envelope, isLater);
+    const line = this.#forgedLines.isInside ? { continues: true, text } : this.dialect.parse(text, envelope, isLater);
     this.#lines.add(READ);
-    if (!line.isForeign) this.#patience = MAX_FOREIGN_LINES;
-    else if (--this.#patience === -1) this.#foreignLine = text;
+    if (!line.isForeign) this.#unknownLinesLeft = MAX_FOREIGN_LINES;
+    else if (--this.#unknownLinesLeft === -1) this.#foreignLine = text;
     if (line.laterMatch) this.#find(line.laterMatch, line);
-    this.#doubts.take(text, line.match && this.#find(line.match, line), line.opens);
+    this.#forgedLines.take(text, line.match && this.#find(line.match, line), line.opens);
     if (!this.forwarder) return;
     this.forwarder.add(line);
-    this.hasNews = true;
+    this.hasUnsavedChanges = true;
   }
 
-  /** Counts what a client gains nothing by imitating, and returns the finding if more depends on who wrote the line. */
+  /**
+   * Counts an event at once if it does not matter whether a client forged the line. Otherwise returns the match, to be
+   * decided when that is known.
+   */
   #find(match: Match, line: ParsedLine): Finding | undefined {
     const { event, unconfirmed, sets, clears, ends } = match;
     const finding = { match, line, readMs: this.context.clock.now() };
@@ -192,16 +207,16 @@ export class Matcher implements Sink {
     this.#events.add(hasRoom ? event : OTHER);
     if (!hasRoom) this.overflow("event_names");
     if (this.#recent.push({ event, line, readMs }) > 2 * RECENT_EVENTS) this.#recent.splice(0, RECENT_EVENTS);
-    this.hasNews = true;
+    this.hasUnsavedChanges = true;
   }
 
-  #decide(finding: Finding, isDoubtful: boolean): void {
+  #decide(finding: Finding, mayBeForged: boolean): void {
     const { match, line, readMs } = finding;
     const { event, unconfirmed, sets, clears, ends, subject = {} } = match;
-    if (unconfirmed !== undefined) this.#count(isDoubtful ? unconfirmed : event!, finding);
+    if (unconfirmed !== undefined) this.#count(mayBeForged ? unconfirmed : event!, finding);
     const state = sets ?? clears ?? ends;
-    if (isDoubtful || (ends !== undefined && !this.#states.isActive({ event: ends, ...subject }))) return;
-    this.hasNews = true;
+    if (mayBeForged || (ends !== undefined && !this.#states.isActive({ event: ends, ...subject }))) return;
+    this.hasUnsavedChanges = true;
     const timeMs = Math.min(readMs, (this.#trustsTimes ? timeOf(line.time) : undefined) ?? readMs);
     if (event === BROKER_STARTED) this.#states.endAll(timeMs);
     if (state === undefined || !this.#isWanted(subject)) return;

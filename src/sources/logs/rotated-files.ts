@@ -7,15 +7,17 @@ import { MARK_BYTES, type Bookmark } from "./file-position.js";
 interface RotatedFile {
   readonly path: string;
   readonly inode: bigint;
-  /** Greater for older generations. NaN if the name does not tell. */
+  /**
+   * The generation from the file's name, which is greater for older files. It is NaN if the name has no number or date.
+   */
   readonly age: number;
   readonly modifiedMs: number;
 }
 
-/** A rotated file that stays readable whatever becomes of its name. */
-export interface HeldFile {
-  readonly isPacked: boolean;
-  /** Absent if it cannot be opened. */
+/** A rotated file that is open, and so stays readable if it is renamed or deleted. */
+export interface OpenFile {
+  readonly isGzipped: boolean;
+  /** `undefined` if the file could not be opened. */
   readonly handle: FileHandle | undefined;
 }
 
@@ -23,32 +25,32 @@ const CHUNK_BYTES = 64 << 10;
 /** From this many digits on, a suffix is a date and not a generation. */
 const DATE_DIGITS = 8;
 
-/** Changes with every rotation. */
-export async function rotationStamp(log: string): Promise<string> {
+/** A fingerprint of the log and its rotated files, which changes with every rotation. */
+export async function rotationFingerprint(log: string): Promise<string> {
   const named = await stat(log, { bigint: true }).catch(() => undefined);
   return [named?.ino, ...(await rotatedFiles(log)).map(({ path, inode }) => `${path} ${inode}`)].join("\n");
 }
 
 /** Opens the rotated file that has the bookmark and the generations after it, in the order that they were written. */
-export async function holdUnread(log: string, bookmark: Bookmark): Promise<HeldFile[]> {
-  return Promise.all((await unread(await rotatedFiles(log), bookmark)).map(hold));
+export async function openUnread(log: string, bookmark: Bookmark): Promise<OpenFile[]> {
+  return Promise.all((await unread(await rotatedFiles(log), bookmark)).map(openRotated));
 }
 
 async function unread(files: readonly RotatedFile[], bookmark: Bookmark): Promise<RotatedFile[]> {
   const generations = files.filter(({ age }) => !Number.isNaN(age)).reverse();
   if (bookmark.offset === 0) return generations.filter(({ modifiedMs }) => modifiedMs >= bookmark.sinceMs);
   for (const file of files) {
-    if (await hasBookmark(await hold(file), bookmark))
+    if (await hasBookmark(await openRotated(file), bookmark))
       return [file, ...generations.filter(({ age }) => age < file.age)];
   }
   return [];
 }
 
-async function hold({ path }: RotatedFile): Promise<HeldFile> {
-  return { isPacked: path.endsWith(".gz"), handle: await open(path).catch(() => undefined) };
+async function openRotated({ path }: RotatedFile): Promise<OpenFile> {
+  return { isGzipped: path.endsWith(".gz"), handle: await open(path).catch(() => undefined) };
 }
 
-async function hasBookmark(file: HeldFile, bookmark: Bookmark): Promise<boolean> {
+async function hasBookmark(file: OpenFile, bookmark: Bookmark): Promise<boolean> {
   let bytes: Buffer = Buffer.alloc(0);
   try {
     for await (const chunk of bytesFrom(file, bookmark.markOffset)) {
@@ -62,7 +64,7 @@ async function hasBookmark(file: HeldFile, bookmark: Bookmark): Promise<boolean>
   }
 }
 
-/** The files beside a log that rotation may have made of it, the newest generation first. */
+/** The files in the log's folder whose names suggest that they are its rotated copies, newest first. */
 async function rotatedFiles(log: string): Promise<RotatedFile[]> {
   const stem = basename(log, extname(log));
   const names = (await readdir(dirname(log)).catch(() => [])).sort();
@@ -74,19 +76,19 @@ async function rotatedFiles(log: string): Promise<RotatedFile[]> {
     const suffix = name.startsWith(basename(log)) ? name.slice(basename(log).length) : "";
     const digits = /^[.-]([\d-]+)(?:\.gz)?$/.exec(suffix)?.[1]?.replaceAll("-", "");
     const age = Number(digits) * (digits && digits.length >= DATE_DIGITS ? -1 : 1);
-    // While a generation is being compressed it is there twice, and the plain one sorts first.
+    // While a file is being compressed, it exists both plain and gzipped. The plain one sorts first and is used.
     if (!files.some((file) => file.age === age))
       files.push({ path, age, inode: stats.ino, modifiedMs: Number(stats.mtimeNs) / 1e6 });
   }
   return files.sort((a, b) => (a.age || 0) - (b.age || 0));
 }
 
-/** A rotated file's bytes from `start` on, unpacked if need be. */
-export async function* bytesFrom({ isPacked, handle }: HeldFile, start: number): AsyncGenerator<Buffer, void> {
+/** A rotated file's bytes from `start` on, decompressed if the file is gzipped. */
+export async function* bytesFrom({ isGzipped, handle }: OpenFile, start: number): AsyncGenerator<Buffer, void> {
   if (!handle) throw new Error("it cannot be opened");
-  if (!isPacked) return yield* chunksOf(handle, start);
+  if (!isGzipped) return yield* chunksOf(handle, start);
   let skip = start;
-  // An error reaches the reader through the last stream.
+  // The callback can ignore errors, because they are also thrown by the loop below.
   const unpacked = pipeline(Readable.from(chunksOf(handle, 0)), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
   for await (const chunk of unpacked as AsyncIterable<Buffer>) {
     if (chunk.length > skip) yield chunk.subarray(skip);

@@ -18,12 +18,12 @@ const SEVERITIES = new Map(
   ),
 );
 
-/** The severity of a level in full or shortened, in either case. */
+/** The severity number for a level's name or abbreviation, in upper or lower case. */
 export function severityOfWord(word: string | undefined): number | undefined {
   return word === undefined ? undefined : SEVERITIES.get(word);
 }
 
-/** OpenTelemetry's name for the range of four that a severity is in. */
+/** OpenTelemetry's name for a severity number. Each name covers four numbers. */
 export function severityText(severity: number): string {
   return ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"][(severity - 1) >> 2]!;
 }

@@ -11,15 +11,15 @@ import { Matcher, matcherState } from "./matcher.js";
 
 const ENDPOINT = "logs";
 const TICK_MS = 1000;
-/** The least time between two saves of what an input could not give again. */
+/** The shortest time between two saves for an input that cannot be read again, such as syslog. */
 const SAVE_GAP_MS = 50;
-/** How long an input may hold up a start, a reload or a stop. */
+/** The longest time for which an input may delay a start, a reload or a stop. */
 const TIMEOUT_MS = 5000;
 const savedLog = z.object({ position: z.unknown().optional(), matcher: matcherState });
 
 export type LoadDialect = () => Promise<Dialect>;
 
-/** The events in a broker's log. Only the code of its dialect and its input is loaded. */
+/** Creates the source for a broker's log. Only the configured input and this broker's parser are loaded. */
 export async function logsSource(broker: BrokerConfig, context: SourceContext, dialect: LoadDialect): Promise<Source> {
   const { logs } = broker;
   if (!logs) return { endpoints: [] };
@@ -42,7 +42,7 @@ async function inputOf(logs: LogsConfig, sink: Sink, context: SourceContext, pos
   return new (await import("./journald.js")).JournaldInput(journald!, location, sink, position);
 }
 
-/** `once` and `doctor` follow nothing, but they can tell whether the gateway could. */
+/** The endpoint for `once` and `doctor`, which do not follow the log and only check that its file can be read. */
 function readableCheck(path: string): Endpoint {
   return { name: ENDPOINT, collect: async () => (await import("./file.js")).checkReadable(path) };
 }
@@ -59,7 +59,7 @@ class LogsSource implements Source, Endpoint {
     private readonly matcher: Matcher,
     private readonly context: SourceContext,
   ) {
-    if (!("position" in input)) matcher.onNews = () => this.#saveSoon();
+    if (!("position" in input)) matcher.onUnsavedChanges = () => this.#saveSoon();
   }
 
   async open(): Promise<void> {
@@ -68,17 +68,17 @@ class LogsSource implements Source, Endpoint {
   }
 
   async collect(out: Collection): Promise<void> {
-    // Reading starts here and not earlier, so that the lines which waited for it are forwarded with the role.
+    // Reading starts with the first collection, so that the role is known when the first lines are forwarded.
     this.#timer ??= setInterval(() => this.#tick(), TICK_MS).unref();
     // A long backlog of lines, or a hung mount, must not hold up the round.
     await waitAtMost(Math.min(TICK_MS, this.context.intervalMs / 4), this.input.poll?.());
     for (const warning of await this.input.check()) out.warn(warning);
     this.matcher.report(out);
-    if (this.matcher.hasNews) await this.#save();
+    if (this.matcher.hasUnsavedChanges) await this.#save();
   }
 
   committed(): Promise<void> {
-    this.matcher.settle();
+    this.matcher.commit();
     return this.#save();
   }
 
@@ -96,7 +96,7 @@ class LogsSource implements Source, Endpoint {
 
   #tick(): void {
     this.matcher.tick();
-    if (this.matcher.hasNews) void this.#save();
+    if (this.matcher.hasUnsavedChanges) void this.#save();
     void this.input.poll?.();
   }
 
@@ -112,11 +112,11 @@ class LogsSource implements Source, Endpoint {
   }
 
   /**
-   * The position and the counts that are still to be reported are one document, so whenever the process dies, the
-   * next one neither misses an event nor counts it again. It is written once the lines before it have been forwarded.
+   * Saves the read position and the uncommitted counts as one document, so that after a kill the next run neither
+   * misses an event nor counts it twice. It is written only after the lines before that position have been forwarded.
    */
   async #save(): Promise<void> {
-    this.matcher.hasNews = false;
+    this.matcher.hasUnsavedChanges = false;
     const forwarded = this.matcher.forwarder?.flush();
     const document = { position: this.input.position, matcher: this.matcher.state() };
     await forwarded;

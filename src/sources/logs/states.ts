@@ -11,15 +11,18 @@ export const savedStates = z.array(
 );
 type State = z.output<typeof savedStates>[number];
 
-/** A value that was committed this long after a line was also read after it. */
+/**
+ * A polled value overrides a log line only if it was committed at least this long after the line, since it was then
+ * also read after the line.
+ */
 const POLL_LAG_MS = 5000;
-/** How long an ended state of a queue, VPN or peer stays at 0 before its series goes. */
+/** How long an ended state of a queue, VPN or other object is exported as 0 before its series is removed. */
 const LINGER_MS = 3_600_000;
 
-/** The states that paired events raise and end. A state is unknown, and absent, until a line speaks of it. */
+/** Tracks the states that one event raises and another ends. A state has no series until a line mentions it. */
 export class States {
   readonly #active = new Map<string, State>();
-  /** The oldest first, which is the first to make room. */
+  /** The ended states, oldest first. When `max` is reached, the oldest is removed. */
   readonly #ended = new Map<string, State>();
 
   constructor(
@@ -35,10 +38,10 @@ export class States {
     return [...this.#active.values(), ...this.#ended.values()];
   }
 
-  /** False if there is no room for a state that is raised. */
+  /** Raises or ends a state. Returns false if it was to be raised and `max` left no room for it. */
   set(labels: Labels, active: boolean, timeMs: number): boolean {
     if (!hasSubject(labels)) this.context.loggedStates.set(labels.event!, { active, timeMs });
-    // A copy, since a name that was cut out of a line would keep all of that line in memory.
+    // The labels are copied, since a name that is a slice of a line would keep the whole line in memory.
     return this.#keep({ labels: structuredClone(labels), active, timeMs });
   }
 
@@ -50,7 +53,10 @@ export class States {
     for (const { labels } of [...this.#active.values()]) this.set(labels, false, timeMs);
   }
 
-  /** The line that ends a state can be lost, or never be written, so what was polled since has the last word. */
+  /**
+   * Reports the states. A value that was polled after a state's last line overrides it, because the line that ends a
+   * state can be lost or never written.
+   */
   report(out: Collection): void {
     const { resource, clock } = this.context;
     const startMs = startsByClock(resource, clock).process - START_SLACK_MS;

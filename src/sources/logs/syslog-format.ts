@@ -2,11 +2,13 @@ import type { Message } from "./input.js";
 import { LINE_FEED, Pieces } from "./lines.js";
 import { SEVERITY_OF_PRIORITY, severityOfWord } from "./severity.js";
 
-/** Priority, time, then host, program, process and message id, structured data and a byte order mark. */
+/**
+ * The header of RFC 5424: priority, time, host, program, process id, message id, structured data and a byte order mark.
+ */
 const RFC_5424 = /^<(\d{1,3})>1 (\S+)(?: \S+){4} (?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)(?: \uFEFF?|$)/;
 /**
- * Priority, time, host and tag, any of which a relay may leave out. In a file, the time may be ISO's and the
- * priority may follow it in words. A tag ends with a colon, or with the sender's process and a dash.
+ * The header of RFC 3164: priority, time, host and tag, any of which a relay may leave out. In a file, the time may be
+ * in ISO format and be followed by the priority in words. A tag ends with a colon, or with a process id and a dash.
  */
 const RFC_3164 =
   /^(?:<(\d{1,3})>)?(?:(?:(\d{4}-\d\d-\d\dT\S+)|[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d) (?:<(?:local(\d)\.)?(\w+)> )?(?:\S*[^\s:] )?(?:\S+:(?: |$)|\S+\[\d+\] \S+ -(?: |$))?)?/;
@@ -32,9 +34,9 @@ const MAX_LENGTH_DIGITS = 9;
 
 /** Cuts a TCP stream into messages. Each either starts with its length or ends with a line feed (RFC 6587). */
 export class SyslogFrames extends Pieces {
-  /** At the start of a message: the digits so far, which may turn out to be its length. */
+  /** The digits read so far at the start of a message, which may be its length prefix. */
   #digits: string | undefined = "";
-  /** In a counted message: how many bytes are still to come. */
+  /** The number of bytes still to come in a message that has a length prefix. */
   #remaining = 0;
 
   push(chunk: Buffer): void {
@@ -64,7 +66,7 @@ export class SyslogFrames extends Pieces {
       this.#remaining = Number(digits);
       return at + 1;
     }
-    // A line without a priority may start with a year.
+    // The digits were not a length prefix but the start of the message, such as a year.
     if (digits) this.add(Buffer.from(digits));
     return at;
   }

@@ -9,9 +9,11 @@ import type { Input, Sink } from "./input.js";
 import { Pieces } from "./lines.js";
 import { parseSyslog, SyslogFrames } from "./syslog-format.js";
 
-/** A broker needs one. Each may hold an unfinished message, so they are bounded. */
+/** The most TCP connections. A broker needs only one, and each may hold an unfinished message in memory. */
 const MAX_CONNECTIONS = 64;
-/** Holds a burst while the event loop is busy. The kernel caps it at net.core.rmem_max. */
+/**
+ * The UDP socket's buffer, which holds a burst while the event loop is busy. The kernel caps it at net.core.rmem_max.
+ */
 const RECEIVE_BUFFER_BYTES = 4 << 20;
 const KEEP_ALIVE_MS = 60_000;
 
@@ -47,7 +49,7 @@ export class SyslogInput implements Input {
         datagrams.finish(datagram);
       }));
       await once(udp.bind(bound.port, bound.address), "listening");
-      // Both go on listening after a failed accept or receive.
+      // Both sockets keep listening after a failed accept or receive, so the error is only counted.
       tcp.on("error", () => this.sink.overflow("connections"));
       udp.on("error", () => this.sink.overflow("unreadable"));
       this.#fault = undefined;
@@ -107,7 +109,10 @@ export class SyslogInput implements Input {
   }
 }
 
-/** How many datagrams found a socket's buffer full. Only Linux tells, in the last column of its table of sockets. */
+/**
+ * The number of datagrams that the kernel dropped because the socket's buffer was full. Only Linux reports it, in the
+ * last column of /proc/net/udp.
+ */
 function droppedByKernel({ address, family, port }: AddressInfo): number | undefined {
   const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, "0");
   const ipv4 = family === "IPv4";

@@ -1,6 +1,6 @@
 import type { Envelope } from "./input.js";
 
-/** Where the fraction of a second goes on past the milliseconds, in `2027-01-02T12:44:21.527865Z`. */
+/** Captures the microseconds in a time such as `2027-01-02T12:44:21.527865Z`. */
 const MICROSECONDS = /^.{19}\.\d{3}(\d{3})/;
 const ZONE = /(?:Z|[+-]\d\d:?\d\d)$/i;
 const LONGEST = 40;
@@ -14,7 +14,7 @@ export function timeOf(time: Envelope["time"]): number | undefined {
 function parse(time: string): number {
   if (/^\d{10}(?:\.\d+)?$/.test(time)) return Number(time) * 1000;
   if (/^\d{16}$/.test(time)) return Number(time) / 1000;
-  // Without a zone it is the broker's local time, which need not be the gateway's.
+  // A time without a zone is not used, since the broker's time zone may differ from the gateway's.
   if (time.length > LONGEST || !ZONE.test(time)) return NaN;
   return Date.parse(time) + Number(MICROSECONDS.exec(time)?.[1] ?? 0) / 1000;
 }

@@ -1,4 +1,4 @@
-/** The clients behind a fault. */
+/** Finds the Solace clients that cause an alert. */
 import { addAbortListener } from "node:events";
 import { solace } from "../../catalog/solace.js";
 import type { Culprit, Inquiry, Suspicion } from "../../model/culprit.js";
@@ -7,24 +7,27 @@ import type { Labels } from "../../model/metric.js";
 import { quoted } from "../../model/peer-text.js";
 import { BUFFERS } from "./groups/clients.js";
 import { flowsPath } from "./groups/consumer-counts.js";
-import { Leaders } from "./groups/leaders.js";
+import { TopItems } from "./groups/top-items.js";
 import type { Queues } from "./groups/queues.js";
 import { clientTables } from "./mapping/clients.js";
 import { readerOf } from "./mapping/values.js";
-import type { Turn } from "./semp/connection.js";
-import { PRIORITY } from "./semp/pacer.js";
-import { Poll, type Notes } from "./semp/poll.js";
+import type { Scheduling } from "./semp/connection.js";
+import { PRIORITY } from "./semp/rate-limiter.js";
+import { Poll, type PollReport } from "./semp/poll.js";
 import { SempError } from "./semp/reply.js";
 import { clients, listings, type Listing } from "./semp/requests.js";
 import { v2Path, type NodeStatus, type Session } from "./semp/session.js";
-import type { Columns, Part } from "./semp/sheet.js";
+import type { FieldSelection, Part } from "./semp/parsed-page.js";
 import { v2Forms } from "./semp/v2-forms.js";
 
 const MAX_CULPRITS = 5;
-/** Each costs a request for its user and address. */
+/** The most consumers to name for one queue. Each costs one more request, for its user and address. */
 const MAX_HOLDERS = 3;
-/** A walk of all clients is used again for this many times as long as it took, which leaves the others their turns. */
-const WALK_REST = 4;
+/**
+ * A listing of all clients is cached for this many times as long as it took, so that other requests get most of the
+ * rate limit.
+ */
+const CACHE_FACTOR = 4;
 const MAX_CLIENTS = 1_000_000;
 
 interface Suspect {
@@ -33,11 +36,14 @@ interface Suspect {
   readonly score: number;
 }
 
-/** How to judge one client. `marked` is the broker's word on whether it is a slow subscriber. */
+/**
+ * How to list and score the clients for one kind of cause. `isSlow` says that the broker has marked the client as a
+ * slow subscriber.
+ */
 interface Search {
   readonly listing: Listing;
-  readonly columns: Columns;
-  readonly judge: (parts: Part[], marked: boolean, uptimeSeconds: number) => [score: number, Omit<Culprit, "name">];
+  readonly columns: FieldSelection;
+  readonly score: (parts: Part[], isSlow: boolean, uptimeSeconds: number) => [score: number, Omit<Culprit, "name">];
 }
 
 const publishRateIn = readerOf(clientTables.client, solace.client.rates.averageMessages, "ingress");
@@ -51,30 +57,34 @@ const SEARCHES: Record<"publishing" | "lag" | "connections", Search> = {
   publishing: {
     listing: clients("stats"),
     columns: { table: "client" },
-    judge(parts) {
+    score(parts) {
       const publishRate = sumOver(parts, publishRateIn);
       return [publishRate, { publishRate, published: sumOver(parts, publishedIn) }];
     },
   },
   lag: {
-    // SEMP v2 has no buffers, but it has the broker's mark.
+    // SEMP v2 does not report egress buffers, but it does report the slow-subscriber flag.
     listing: { ...clients("stats queues"), v2: v2Forms.client },
     columns: BUFFERS,
-    judge(parts, marked) {
+    score(parts, isSlow) {
       const lag = sumOver(parts, bufferedIn);
-      // A few messages pass through the buffers of any busy client.
-      const behind = marked || (lag > 0 && sumOver(parts, droppedIn) > 0);
+      // Any busy client has a few messages in its buffers, so buffered messages count only together with discards or
+      // the flag.
+      const behind = isSlow || (lag > 0 && sumOver(parts, droppedIn) > 0);
       return [behind ? lag + 1 : 0, parts.length > 0 ? { lag } : {}];
     },
   },
   connections: {
     listing: listings.clientDetails,
     columns: { table: "client" },
-    judge: (_, __, uptimeSeconds) => [1, { connections: 1, opened: Number(uptimeSeconds < 60) }],
+    score: (_, __, uptimeSeconds) => [1, { connections: 1, opened: Number(uptimeSeconds < 60) }],
   },
 };
 
-/** One check covers all of Solace's limits, and one all of its discards. The subject says who can be behind it. */
+/**
+ * Chooses what to look for in clients. One check covers all of Solace's limits, and another all its discards, so the
+ * alert's labels decide.
+ */
 function suspicionOf({ suspicion, labels }: Inquiry): keyof typeof SEARCHES | "unacked" | undefined {
   const { limit = "", direction, queue } = labels;
   if (/connections$/.test(limit)) return "connections";
@@ -87,10 +97,10 @@ function suspicionOf({ suspicion, labels }: Inquiry): keyof typeof SEARCHES | "u
   return suspicion === "lag" && queue !== undefined ? "unacked" : suspicion;
 }
 
-function worstOf(suspects: Iterable<Suspect>, most: number): Suspect[] {
-  const leaders = new Leaders<Suspect>(most);
-  for (const suspect of suspects) leaders.offer(suspect, suspect.score);
-  return leaders.best;
+function worstOf(suspects: Iterable<Suspect>, max: number): Suspect[] {
+  const top = new TopItems<Suspect>(max);
+  for (const suspect of suspects) top.offer(suspect, suspect.score);
+  return top.best;
 }
 
 function shown({ name, user, address, ...figures }: Culprit): Culprit {
@@ -105,7 +115,10 @@ function shown({ name, user, address, ...figures }: Culprit): Culprit {
 export class Culprits {
   readonly #walks = new Map<Suspicion, { suspects: Promise<Suspect[]>; untilMs: number }>();
 
-  /** @param closing A walk outlives an inquiry that gives up on it, so that the next one finds it done. */
+  /**
+   * @param closing Aborts a listing when the gateway stops. A caller's timeout does not abort it, so the next caller
+   * can use its result.
+   */
   constructor(
     private readonly session: Session,
     private readonly queues: Queues,
@@ -121,11 +134,11 @@ export class Culprits {
       const key =
         suspicion === "unacked" ? JSON.stringify([labels.vhost, labels.queue, labels.queue_type]) : `${suspicion}`;
       if (suspicion && !found.has(key)) {
-        const turn = { priority: PRIORITY.health, signal };
+        const scheduling = { priority: PRIORITY.health, signal };
         found.set(
           key,
           await (suspicion === "unacked"
-            ? this.#holders(labels, turn)
+            ? this.#holders(labels, scheduling)
             : unlessAborted(this.#walk(suspicion, node), signal)),
         );
       }
@@ -135,23 +148,32 @@ export class Culprits {
     return answers;
   }
 
-  /** The consumers that hold most of one queue's messages, or of the queues of which most are held. */
-  async #holders(labels: Labels, turn: Turn): Promise<Suspect[]> {
+  /**
+   * The consumers with the most unacknowledged messages of one queue. Without a queue in `labels`, the queues with the
+   * most unacknowledged messages are searched.
+   */
+  async #holders(labels: Labels, scheduling: Scheduling): Promise<Suspect[]> {
     const byClient = new Map<string, Suspect>();
     for (const queue of labels.queue === undefined ? this.queues.holders : [labels]) {
       const vhost = queue.vhost!;
       await unlessGone(
-        this.session.walkV2(flowsPath(queue), "clientName,unackedMsgCount", turn, ({ clientName, unackedMsgCount }) => {
-          const key = JSON.stringify([vhost, clientName]);
-          const unacked = (byClient.get(key)?.score ?? 0) + Number(unackedMsgCount);
-          if (unacked > 0) byClient.set(key, { vhost, culprit: { name: String(clientName), unacked }, score: unacked });
-        }),
+        this.session.walkV2(
+          flowsPath(queue),
+          "clientName,unackedMsgCount",
+          scheduling,
+          ({ clientName, unackedMsgCount }) => {
+            const key = JSON.stringify([vhost, clientName]);
+            const unacked = (byClient.get(key)?.score ?? 0) + Number(unackedMsgCount);
+            if (unacked > 0)
+              byClient.set(key, { vhost, culprit: { name: String(clientName), unacked }, score: unacked });
+          },
+        ),
       );
     }
     const worst = worstOf(byClient.values(), MAX_HOLDERS);
     for (const { vhost, culprit } of worst) {
       const path = `${v2Path("msgVpns", vhost, "clients", culprit.name)}?select=clientUsername,clientAddress`;
-      const [client] = (await unlessGone(this.session.semp.get(path, turn)))?.objects ?? [];
+      const [client] = (await unlessGone(this.session.semp.get(path, scheduling)))?.objects ?? [];
       Object.assign(culprit, { user: client?.clientUsername?.toString(), address: client?.clientAddress?.toString() });
     }
     return worst;
@@ -163,16 +185,17 @@ export class Culprits {
     const known = this.#walks.get(suspicion);
     if (known && startMs < known.untilMs) return known.suspects;
     const walk = { suspects: this.#search(suspicion, node), untilMs: Infinity };
-    const rest = (): void => void (walk.untilMs = clock.monotonic() + (clock.monotonic() - startMs) * WALK_REST);
-    walk.suspects.then(rest, rest);
+    const setExpiry = (): void =>
+      void (walk.untilMs = clock.monotonic() + (clock.monotonic() - startMs) * CACHE_FACTOR);
+    walk.suspects.then(setExpiry, setExpiry);
     this.#walks.set(suspicion, walk);
     return walk.suspects;
   }
 
-  /** The worst of each VPN. */
+  /** Lists all clients, and returns those with the highest scores in each VPN. */
   async #search(suspicion: keyof typeof SEARCHES, node: NodeStatus): Promise<Suspect[]> {
-    const { listing, columns, judge } = SEARCHES[suspicion];
-    const warnings: Notes["warnings"] = [];
+    const { listing, columns, score: scoreOf } = SEARCHES[suspicion];
+    const warnings: PollReport["warnings"] = [];
     const notes = { warnings, warn: warnings.push.bind(warnings), skipped: 0, askAgain: false, maxSeries: MAX_CLIENTS };
     const poll = new Poll(this.session, node, notes, { priority: PRIORITY.health, signal: this.closing });
     const texts = ["client-username", "client-address", "slow-subscriber", "uptime-seconds"];
@@ -180,15 +203,17 @@ export class Culprits {
     await poll.values(
       listing,
       { ...columns, texts },
-      ({ vhost, name, key }, parts, [user, address, marked, uptime]) => {
-        const [score, figures] = judge(parts, marked === "true", Number(uptime));
-        // The broker's own clients, such as `#client` and its bridges, leak no connections.
+      ({ vhost, name, key }, parts, [user, address, isSlow, uptime]) => {
+        const [score, figures] = scoreOf(parts, isSlow === "true", Number(uptime));
+        // The broker's own clients, such as `#client` and its bridges, are never blamed for a high number of
+        // connections.
         if (score === 0 || (figures.connections && name.startsWith("#"))) return;
         if (!byVpn.has(vhost)) byVpn.set(vhost, new Map());
         const suspects = byVpn.get(vhost)!;
         if (!figures.connections)
           return void suspects.set(key, { vhost, culprit: { name, user, address, ...figures }, score });
-        // Each connection has a name and a port of its own, so an application is one user on one host.
+        // Each connection has its own client name and port, so connections are grouped into applications by user and
+        // host.
         const host = address?.replace(/:\d{1,5}$/, "");
         const application = JSON.stringify([user, host]);
         const { connections = 0, opened = 0, name: first = name } = suspects.get(application)?.culprit ?? {};
@@ -208,7 +233,7 @@ export class Culprits {
   }
 }
 
-/** A queue or a client can go at any moment. */
+/** Resolves to `undefined` if the queue or client was deleted before the request reached the broker. */
 function unlessGone<Reply>(asked: Promise<Reply>): Promise<Reply | undefined> {
   return asked.catch((error: unknown) => {
     if (error instanceof SempError && error.code === "VPN_NOT_FOUND") return undefined;

@@ -9,8 +9,9 @@ import { severityOfWord } from "../logs/severity.js";
 import { LOCAL_0, parseSyslog } from "../logs/syslog-format.js";
 
 /**
- * A tag that the header left behind, the scope unless that was taken for the tag, the name, then VPN and client.
- * It is anchored, since clients choose much of the text that follows.
+ * Matches the start of an event: an optional syslog tag, the scope (unless the syslog parser took that for the tag),
+ * the event's name, and then the VPN and client. The pattern is anchored, since clients choose much of the text that
+ * follows.
  */
 const EVENT = /^(?:\S+: )??(?:(?:SYSTEM|VPN|CLIENT): |(?=(?:SYSTEM|VPN|CLIENT)_))([A-Z][A-Z0-9_]{2,99}):(?: (\S+) - )?/;
 const ENDPOINT =
@@ -20,14 +21,17 @@ const CACHE = /Cache Instance \(\d+\) (\S+)/;
 const USERNAME = /\bClient[ -]?username (\S+)/i;
 const SERVICE = /\b(SMF|SEMP|REST|MQTT|AMQP|Web|SSH|Health|Mate|Redundancy)/i;
 const PORT = /\bport\D{1,12}(\d{1,5})/i;
-/** The ends of the names of an event that raises a state, and of the one that ends it. */
+/** Pairs of suffixes: that of an event which raises a state, and that of the event which ends it. */
 const PAIRS = [
   ["_HIGH", "_HIGH_CLEAR"],
   ["_DOWN", "_UP"],
   ["_LISTEN_PORT_DISABLE", "_LISTEN_PORT_ENABLE"],
   ["_LOST_MSG_STATE", "_LOST_MSG_STATE_CLEAR"],
 ] as const;
-/** The broker names its subject first. Patterns see no more than this, which bounds their work. */
+/**
+ * Only this many characters of a line are searched for the event's object. The broker names the object first, and the
+ * limit bounds the time that the patterns take.
+ */
 const SUBJECT_CHARS = 1024;
 const MAX_LABEL_LENGTH = 256;
 
@@ -81,7 +85,7 @@ function matchOf([head, event = "", vpn]: RegExpExecArray, message: string): Mat
   const subject = event.startsWith("VPN_") ? subjectInVpn(vpn, text) : subjectOnNode(state, text);
   if (!subject || Object.values(subject).some((name) => name.length > MAX_LABEL_LENGTH)) return { event };
   if (raises) return { event, subject, sets: state };
-  // A line that does not say which of several is up ends nothing, where a poll can tell.
+  // An `_UP` line that does not name its object ends no state if a polled gauge can tell which object recovered.
   const { object, up } = partOf(state) ?? {};
   return object && up && !subject.subject ? { event } : { event, subject, clears: state };
 }
@@ -110,24 +114,27 @@ const REPEAT_WINDOW_MS = 10_000;
 const REMEMBERED_MESSAGES = 8192;
 
 /**
- * The system facility repeats some of the event facility's messages. Either may come first, or be the only one that
- * is sent here, so a message is a repeat when it pairs off with the same text from the other.
+ * Detects the events that the broker sends on both its event facility and its system facility. Either copy may arrive
+ * first, or alone, so a message counts as a repeat only if the same text came on the other facility.
  */
 class Repeats {
-  /** By checksum: how many more came on the event facility than on the system one. The older half is forgotten first. */
+  /**
+   * For each checksum of a text, how many more times it came on the event facility than on the system facility.
+   * `#older` is dropped first.
+   */
   #recent = new Map<number, number>();
   #older = new Map<number, number>();
-  #turnAt = 0;
+  #rotateAt = 0;
 
   constructor(private readonly clock: Clock) {}
 
   isRepeat(facility: number | undefined, message: string): boolean {
     if (facility !== EVENTS && facility !== SYSTEM) return false;
     const now = this.clock.monotonic();
-    if (now >= this.#turnAt || this.#recent.size >= REMEMBERED_MESSAGES) {
-      this.#older = now < this.#turnAt + REPEAT_WINDOW_MS ? this.#recent : new Map<number, number>();
+    if (now >= this.#rotateAt || this.#recent.size >= REMEMBERED_MESSAGES) {
+      this.#older = now < this.#rotateAt + REPEAT_WINDOW_MS ? this.#recent : new Map<number, number>();
       this.#recent = new Map();
-      this.#turnAt = now + REPEAT_WINDOW_MS;
+      this.#rotateAt = now + REPEAT_WINDOW_MS;
     }
     const key = crc32(message) | 0;
     const side = facility === EVENTS ? 1 : -1;

@@ -4,11 +4,14 @@ import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 
 interface Threshold {
-  /** Its events are `_HIGH` and `_HIGH_CLEAR` after this. */
+  /** The start of the events' names, to which the broker adds `_HIGH` or `_HIGH_CLEAR`. */
   readonly stem: string;
-  /** The event at the limit itself. */
+  /** The event that the broker logs when the limit itself is reached. */
   readonly atLimit?: string;
-  /** The `limit` of the `broker.limit.utilization` that is polled for it, and the same where the line names a queue. */
+  /**
+   * The `limit` label of the matching `broker.limit.utilization` series. `queueLimit` applies when the line names a
+   * queue.
+   */
   readonly limit?: string;
   readonly queueLimit?: string;
 }
@@ -44,14 +47,17 @@ export const solaceThresholds: readonly Threshold[] = [
 ];
 
 interface Part {
-  /** Its events are `_DOWN` and `_UP` after this. */
+  /** The start of the events' names, to which the broker adds `_DOWN` or `_UP`. */
   readonly stem: string;
-  /** Finds which one a line is about, where the broker has several. */
+  /** Extracts from a line which object it is about, such as a slot, where the broker has several. */
   readonly object?: RegExp;
-  /** The gauge that is polled for each of them, and its label for what `object` finds, where that is known. */
+  /**
+   * The polled gauge that says whether such an object is up, and the gauge's label for the object's name, if there is
+   * one.
+   */
   readonly up?: Metric;
   readonly label?: string;
-  /** Which of the gauge's series it is, for a part of which there is one. */
+  /** The labels of the gauge's series, for a part of which the broker has only one. */
   readonly series?: Labels;
 }
 
@@ -75,9 +81,12 @@ export const solaceParts: readonly Part[] = [
 ];
 
 export const BRIDGE_DOWN = "VPN_BRIDGING_LINK_DOWN";
-/** An operator's doing, and so no fault. */
+/** An operator causes this event on purpose, so it is not a fault. */
 export const PORT_DISABLED = "SYSTEM_SERVICE_LISTEN_PORT_DISABLE";
-/** The line that ends a state can be lost, or be in the mate's log. One that no poll speaks of is forgotten after this. */
+/**
+ * A state that no poll confirms is forgotten after this time, because the line that ends it can be lost, or be written
+ * to the mate's log.
+ */
 const UNCONFIRMED_MS = 24 * 3_600_000;
 
 export const solaceSingleEvents: Readonly<Record<string, string>> = {
@@ -96,7 +105,8 @@ export const overruleSolace: Overrule = (state, polled, role, ageMs) =>
   polledState(state, polled, role) ?? (ageMs > UNCONFIRMED_MS && !state.event!.endsWith("_HIGH") ? "gone" : undefined);
 
 function polledState({ event = "", ...subject }: Labels, polled: Polled, role: Role): boolean | "gone" | undefined {
-  // The spool and the VPNs have moved to the mate, in whose log their states will end.
+  // After a failover the spool and the VPNs are on the mate, so the lines that end their states will appear in the
+  // mate's log.
   if ((role === "standby" || role === "monitor") && /^(?:SYSTEM_AD|VPN)_/.test(event)) return "gone";
   if (event === BRIDGE_DOWN) {
     const link = { kind: "bridge", link: subject.bridge ?? "", vhost: subject.vhost ?? "" };
@@ -106,7 +116,7 @@ function polledState({ event = "", ...subject }: Labels, polled: Polled, role: R
   if (part) {
     const { up, label, series } = part;
     if (!up || subject.subject === undefined) return up && isDown(polled(up, series));
-    // That one of them is down does not say which.
+    // Without a label, a gauge at 0 does not say which object is down, so it can only confirm that all are up.
     return label ? isDown(polled(up, { [label]: subject.subject })) : polled(up) === 1 ? false : undefined;
   }
   const threshold = solaceThresholds.find(({ stem }) => event === `${stem}_HIGH`);
@@ -122,7 +132,10 @@ function isDown(up: number | undefined): boolean | undefined {
   return up === undefined ? undefined : up === 0;
 }
 
-/** Between the broker's two thresholds, only the log knows from which side the value came. */
+/**
+ * Whether the polled utilization is above the set threshold or below the clear threshold. Between the two, the result
+ * is `undefined` and the log's last event counts.
+ */
 function isHigh(limit: string, subject: Labels, polled: Polled): boolean | undefined {
   const labels = { ...subject, limit };
   const used = polled(broker.limitUtilization, labels) ?? NaN;

@@ -1,4 +1,4 @@
-/** Solace's part of the mapping table. The fields that the source runs on are the fields that the reference page shows. */
+/** Solace's rows in the metrics reference, generated from the same field tables that the source uses. */
 import { broker, type Mapping } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 import type { Limit, Quantity, Table } from "./mapping/fields.js";

@@ -1,8 +1,8 @@
-/** A Solace broker, read through SEMP v1, and through v2 where v1 is refused or has no word for a thing. */
+/** Collects from a Solace broker through SEMP v1. SEMP v2 is used where v1 is refused or lacks the data. */
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { Culprits } from "./culprits.js";
 import { Queues } from "./groups/queues.js";
-import { groupsOf, type Group } from "./groups/table.js";
+import { groupsOf, type RequestGroup } from "./groups/table.js";
 import { UnmatchedTopics } from "./groups/unmatched-topics.js";
 import type { SolaceConfig } from "./semp/config.js";
 import { Semp } from "./semp/connection.js";
@@ -10,7 +10,7 @@ import { Poll } from "./semp/poll.js";
 import { Session, type NodeStatus } from "./semp/session.js";
 import { StatusReader } from "./status.js";
 
-function isAsked({ needs }: Group, { role, ownsSpool }: NodeStatus): boolean {
+function isAsked({ needs }: RequestGroup, { role, ownsSpool }: NodeStatus): boolean {
   if (needs === "service") return role === "active" || role === "standalone";
   return needs === "spool" ? ownsSpool : role !== "monitor";
 }
@@ -34,7 +34,8 @@ export function solaceSource(config: SolaceConfig, context: SourceContext): Sour
     const intervalMs = group.interval && config.intervals[group.interval];
     if (intervalMs === false) return [];
     const collect: Endpoint["collect"] = async (out, signal) => {
-      // A broker that fails the status is asked nothing more, so a wrong password costs one login a round.
+      // If the status requests fail, no other request is sent in this round, so a wrong password costs only one failed
+      // login.
       out.askAgain = true;
       const node = await status;
       if (!node || !isAsked(group, node)) return;

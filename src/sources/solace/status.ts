@@ -1,4 +1,4 @@
-/** The requests that lead each round: what the node is, which role it has, and whether it owns the spool. */
+/** The first requests of each round, which give the node's platform, its role, and whether it owns the spool. */
 import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
@@ -9,16 +9,19 @@ import { lastSighting, ProcessStart } from "../process-start.js";
 import type { SourceContext } from "../source.js";
 import { nodeTables } from "./mapping/node.js";
 import { report } from "./mapping/report.js";
-import type { Turn } from "./semp/connection.js";
-import { PRIORITY } from "./semp/pacer.js";
-import { answerTo, SempError } from "./semp/reply.js";
+import type { Scheduling } from "./semp/connection.js";
+import { PRIORITY } from "./semp/rate-limiter.js";
+import { replyOrRefusal, SempError } from "./semp/reply.js";
 import { endpoints, requests, type Request } from "./semp/requests.js";
 import { v2Path, type NodeStatus, type Session } from "./semp/session.js";
 import { numberOf, wordOf, type Element } from "./xml/element.js";
 
 const SAVED_START = "process-start";
 
-/** `active-standby-role` is configuration: it only says which of the two virtual routers is this node's own. */
+/**
+ * Derives the role from `show redundancy`. The field `active-standby-role` is not the current role: it is a setting
+ * that says which of the two virtual routers belongs to this node.
+ */
 export function roleOf(redundancy: Element | undefined): Role {
   const part = wordOf(redundancy, "active-standby-role")?.toLowerCase();
   if (/monitor/i.test(`${wordOf(redundancy, "operating-mode")} ${part}`)) return "monitor";
@@ -47,9 +50,9 @@ export class StatusReader {
 
   async read(out: Collection, signal: AbortSignal): Promise<NodeStatus> {
     const { session } = this;
-    const turn = { priority: PRIORITY.role, signal };
+    const scheduling = { priority: PRIORITY.role, signal };
     const ask = (request: Request): Promise<Element | SempError> =>
-      answerTo(session.semp.send(request, turn).then(({ content }) => content));
+      replyOrRefusal(session.semp.send(request, scheduling).then(({ content }) => content));
 
     const answer = await ask(requests.redundancy);
     const limited = answer instanceof SempError && answer.code === "SEMP_PERMISSION";
@@ -61,14 +64,14 @@ export class StatusReader {
     };
     const redundancy = granted(answer);
     let role = roleOf(redundancy);
-    const vpns = limited ? await this.#scope(answer, out, turn) : session.config.vhosts;
+    const vpns = limited ? await this.#scope(answer, out, scheduling) : session.config.vhosts;
     const about = await ask(requests.version);
     const version = role === "monitor" && about instanceof SempError ? undefined : granted(about);
     const spool = role === "monitor" || limited ? undefined : granted(await ask(requests.spool));
 
     const state = wordOf(spool, "operational-status");
     if (role === "unknown") role = state === "AD-Active" ? "active" : state === "AD-Standby" ? "standby" : role;
-    const probed = limited ? await this.#probe(vpns ?? ["*"], turn) : undefined;
+    const probed = limited ? await this.#probe(vpns ?? ["*"], scheduling) : undefined;
     role = probed?.role ?? role;
     const serving = role === "active" || role === "standalone";
     const ownsSpool = serving && (state === undefined || state === "AD-Active");
@@ -84,7 +87,7 @@ export class StatusReader {
     if (role !== "standalone" && role !== "monitor") report(out, nodeTables.mate, redundancy);
     if (state !== undefined) out.add(solace.spoolState, 1, { state: quoted(state) });
     report(out, nodeTables.spoolHealth, spool);
-    // A standby mirrors its mate's figures, which would double every sum.
+    // A standby node repeats the active node's spool figures, so exporting them would double every sum over the pair.
     if (ownsSpool) report(out, nodeTables.spool, spool);
     const access = { limited, v1Refusal: probed?.v1Refusal, vpns: vpns && [...new Set(vpns)] };
     const node = { role, platform: platformOf(version), ownsSpool, startMs, ...access };
@@ -92,28 +95,35 @@ export class StatusReader {
     return node;
   }
 
-  /** The VPNs to read with an account that has no global access. Says once what that leaves out. */
-  async #scope(refusal: SempError, out: Collection, turn: Turn): Promise<readonly string[] | undefined> {
-    const { config, unseen } = this.session;
-    const names = await this.session.vpnNames(true, turn);
+  /**
+   * Finds the VPNs that an account without global access may read, and adds one warning that lists what it cannot see.
+   */
+  async #scope(refusal: SempError, out: Collection, scheduling: Scheduling): Promise<readonly string[] | undefined> {
+    const { config, refusedCommands: unseen } = this.session;
+    const names = await this.session.vpnNames(true, scheduling);
     const allowed = names instanceof SempError ? undefined : names;
     if (!allowed && refusal.problem.status) {
       const hint = "check username and password, bearer_token or headers, and that account's permissions";
       throw new GatewayError("LOGIN_REFUSED", { message: refusal.message, hint });
     }
     const barred = config.vhosts?.filter((name) => allowed?.includes(name) === false) ?? [];
-    out.warn(blindSpots([...barred.map((name) => `VPN ${name}`), ...[...unseen].map((command) => `"${command}"`)]));
+    out.warn(
+      limitedAccessWarning([...barred.map((name) => `VPN ${name}`), ...[...unseen].map((command) => `"${command}"`)]),
+    );
     return config.vhosts?.filter((name) => !barred.includes(name)) ?? allowed;
   }
 
-  /** Only an active spool lists queues. One that does not may be a standby or broken, which this account cannot tell. */
-  async #probe(vpns: readonly string[], turn: Turn): Promise<{ role: Role; v1Refusal?: SempError }> {
+  /**
+   * Infers the role for an account without global access, by listing one queue. Only a node with an active spool
+   * answers. Any other node may be a standby or may be broken, so its role is unknown.
+   */
+  async #probe(vpns: readonly string[], scheduling: Scheduling): Promise<{ role: Role; v1Refusal?: SempError }> {
     const { semp } = this.session;
     for (const vpn of vpns) {
-      const inV1 = await answerTo(semp.send(endpoints("queue", "rates").v1!(vpn, 1), turn));
+      const inV1 = await replyOrRefusal(semp.send(endpoints("queue", "rates").v1!(vpn, 1), scheduling));
       const v1Refusal = inV1 instanceof SempError && inV1.code === "SEMP_PERMISSION" && vpn !== "*" ? inV1 : undefined;
       const path = `${v2Path("msgVpns", vpn, "queues")}?count=1&select=queueName`;
-      const answer = v1Refusal ? await answerTo(semp.get(path, turn)) : inV1;
+      const answer = v1Refusal ? await replyOrRefusal(semp.get(path, scheduling)) : inV1;
       if (!(answer instanceof SempError)) return { role: "active", v1Refusal };
       if (answer.code === "SPOOL_NOT_ACTIVE") return { role: "unknown", v1Refusal };
     }
@@ -129,7 +139,7 @@ export class StatusReader {
   }
 }
 
-function blindSpots(more: readonly string[]): Problem {
+function limitedAccessWarning(more: readonly string[]): Problem {
   const node = "the node's totals, limits, redundancy, hardware, certificate and unmatched topics";
   return {
     code: "SEMP_PERMISSION",

@@ -1,4 +1,6 @@
-/** Answers one SEMP v1 request from the state: paging, and the refusals that arrive as HTTP 200. */
+/**
+ * Answers one SEMP v1 request from the simulator's state, including paging and the refusals that have HTTP status 200.
+ */
 import * as links from "./link-replies.js";
 import * as node from "./node-replies.js";
 import * as objects from "./object-replies.js";
@@ -11,7 +13,7 @@ export function envelope(inner: string, platform = "software"): string {
   return `<rpc-reply semp-version="${platform === "appliance" ? "soltr/9_9" : "soltr/9_9VMR"}">\n${inner}</rpc-reply>\n`;
 }
 
-/** The insides of replies that refuse. Wrap them in `envelope`. */
+/** The bodies of refusals, to be wrapped with `envelope`. */
 export const refusals = {
   parse: "<parse-error>invalid message: schema validation error</parse-error>",
   permission: "<permission-error>insufficient user privileges</permission-error>",
@@ -27,7 +29,7 @@ const ONLY_ON: Partial<Record<string, string>> = {
   "storage-element": "software",
 };
 
-/** The insides of a refusal, or what goes under the command's element. */
+/** Either the body of a refusal, or the content of the command's element. */
 type Outcome = string | Paged;
 
 function aboutVpn(state: State, request: SempRequest, vpns: Vpn[], within: Within): Paged {

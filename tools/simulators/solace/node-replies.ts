@@ -31,7 +31,7 @@ export function redundancy({ role, part, mode, redundancyUp, mateLinkUp }: State
   const paired = !alone && role !== "monitor";
   const router = (name: string) => {
     const own = role === "standby" ? "Mate Active" : role === "monitor" ? "Shutdown" : "Local Active";
-    // In Active/Active, the router that the mate is configured to run is the other way round.
+    // In Active/Active, the mate's virtual router has the opposite activity to this node's own.
     const other = mode !== "Active/Active" ? "Shutdown" : role === "standby" ? "Local Active" : "Mate Active";
     return {
       config: { "routing-interface": "intf0:1", "vrrp-vrid": -1 },
@@ -68,7 +68,7 @@ export function configSync({ role, configSyncUp }: State): Xml {
   };
 }
 
-/** A standby mirrors the totals of its mate, and has no percentages. */
+/** The reply to `show message-spool detail`. A standby repeats its mate's totals, and has no percentages. */
 export function spoolDetail(state: State): Xml {
   const endpoints = [...state.queues, ...state.topicEndpoints];
   const percent = ownsSpool(state) ? "0.00" : "-";

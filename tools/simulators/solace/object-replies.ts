@@ -5,7 +5,7 @@ import { each, type Xml } from "./xml.js";
 
 const MB = 2 ** 20;
 
-/** The eight rates of the sum of some objects. */
+/** The eight rate fields, summed over some objects. */
 function rateFields(objects: readonly { rates: Rates }[]): Xml {
   const fields: Xml = {};
   const add = (name: string, key: Exclude<keyof Rates, "average">, average: boolean) =>

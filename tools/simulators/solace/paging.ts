@@ -6,7 +6,10 @@ export interface Paged {
 }
 
 const HERE = "here";
-/** By a word of the request: the elements that a cookie adds to it. `HERE` holds the position of the next object. */
+/**
+ * The elements that a paging cookie adds to a request, keyed by an element of that request. `HERE` is replaced by the
+ * position of the next object.
+ */
 const FOLLOWING: Record<string, Record<string, string | number>> = {
   "rdp-name": { following: "", "following-rdp-name": HERE, "following-vpn-name": "-" },
   "rest-consumer": { following: "", "following-consumer": HERE, "following-rdp": "-", "following-vpn": "-" },
@@ -27,7 +30,7 @@ const FOLLOWING: Record<string, Record<string, string | number>> = {
   "message-vpn": { following: "", "following-vpn-name": HERE },
   "message-spool": { "following-vpn-name": HERE },
 };
-/** In these the paging comes before the position, and in the others after it. */
+/** In the cookies of these requests the paging elements come before the position. In the others they come after it. */
 const POSITION_LAST = ["rdp-name", "rest-consumer", "mqtt", "message-spool"];
 
 /** One page of a listing, and the request for the next. */
@@ -42,7 +45,8 @@ export function page<Item>({ command, fields }: SempRequest, all: Item[], render
 
   const asked = Object.entries(fields).filter(([key]) => !(key in marks));
   const at = POSITION_LAST.includes(word) ? asked.length : asked.findIndex(([key]) => key === "count");
-  // A client's name may hold an ampersand, which turns a cookie that was unescaped into bad XML.
+  // A client's name may contain an ampersand. Putting one in the cookie catches a reader that wrongly unescapes the
+  // cookie.
   const following = Object.entries({ ...marks, [position]: `at${command === "client" ? "&" : ":"}${to}` });
   const next = Object.fromEntries([...asked.slice(0, at), ...following, ...asked.slice(at)]);
   return { reply, cookie: { rpc: { show: { [command]: next } } } };

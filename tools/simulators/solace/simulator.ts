@@ -1,4 +1,4 @@
-/** A Solace broker's SEMP port. */
+/** A simulated SEMP port of a Solace broker. */
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { serve, type Scope } from "../../rig/basics.js";
@@ -17,8 +17,8 @@ function authorizationOf({ token, username, password }: NonNullable<State["login
 }
 
 /**
- * `options` are the first `state`, which state.ts describes. `config` is an entry for `brokers`, with the rate limit
- * lifted. `requests` has each request, unless `record` is false.
+ * Starts the simulator with `options` as its initial state (see state.ts). The result's `config` is an entry for
+ * `brokers` without a rate limit, and `requests` lists each request unless `record` is false.
  */
 export async function startSolace(t: Scope, { record = true, ...options }: Options & { record?: boolean } = {}) {
   const state = initialState(options);

@@ -21,7 +21,8 @@ const queues = Array.from({ length: Number(process.argv[2]) }, (_, index) =>
   }),
 );
 const { url, state } = await startSolace({ after: () => {} }, { role: "active", queues, record: false });
-// Each reply is written once, so that the simulator competes for the cores as little as a broker elsewhere would.
+// Each reply is rendered once and cached, so that the simulator takes as little CPU as possible from the gateway being
+// measured.
 const replies = new Map<string, Buffer>();
 state.intercept = (request) => {
   if (request.command === "v2") return undefined;

@@ -1,4 +1,4 @@
-/** What the simulated broker holds. All of it may be changed while the simulator runs. Keys with dashes are SEMP's. */
+/** The state of the simulated broker, which a test may change while it runs. Keys with dashes are SEMP field names. */
 import type { SempRequest, Xml } from "./xml.js";
 
 type Flows = Record<"ingress" | "egress" | "ingressBytes" | "egressBytes", number>;
@@ -76,7 +76,7 @@ export interface Link extends Traffic {
   vpn: string;
   enabled: boolean;
   up: boolean;
-  /** It has all of its queues, channels, consumers or bindings. */
+  /** Whether the link has all of its queues, channels, consumers or bindings. */
   whole: boolean;
   reason: string;
   /** When its client certificate expires. */
@@ -98,18 +98,18 @@ const healthyHardware = () => ({
   diskUsedPercent: 20,
   powerModule: "OK",
   fan: "OK",
-  /** Of the link aggregation's two. */
+  /** How many of the link aggregation's two members work. */
   members: 2,
   alarms: [] as string[],
 });
 
-/** XML, an HTTP status, or `undefined` for the usual answer. */
+/** The reply to send in place of the usual one: XML or an HTTP status. `undefined` sends the usual reply. */
 type Interception = string | Buffer | number | undefined | void;
 
 const defaults = () => ({
   role: "standalone" as "active" | "standby" | "monitor" | "standalone",
   platform: "software" as "software" | "appliance",
-  /** The configured part, `Primary` or `Backup`, which says nothing of who is active. */
+  /** The configured `active-standby-role`, `Primary` or `Backup`. It does not say which node is active. */
   part: "Primary",
   mode: "Active/Standby",
   uptimeSeconds: 86_400,
@@ -132,7 +132,7 @@ const defaults = () => ({
   certificateEndsMs: [] as number[],
   /** Oldest first. */
   unmatchedTopics: [] as { time: string; topic: string; client?: string; username?: string; vpn?: string }[],
-  /** Anyone is let in without it. */
+  /** The credentials that the simulator requires. Without them, every request is accepted. */
   login: undefined as { username?: string; password?: string; token?: string } | undefined,
   /** Limits the account to these VPNs. */
   visibleVpns: undefined as string[] | undefined,

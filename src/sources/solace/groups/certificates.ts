@@ -6,7 +6,7 @@ import { find, findAll, textOf, wordOf, type Element } from "../xml/element.js";
 /** The broker prints a certificate as OpenSSL does, with the day padded by a space. */
 const NOT_AFTER = /Not After {0,4}: {0,4}([A-Z][a-z]{2} {1,2}\d\d? \d\d:\d\d:\d\d \d{4} GMT)/;
 
-/** When the first certificate of a chain expires. */
+/** The earliest expiry time among the certificates of a chain. */
 function expiryMs(holder: Element | undefined): number | undefined {
   const chain = find(holder, "certificate-chain");
   const earliest = [chain, ...findAll(chain, "chained-certificate")]

@@ -1,4 +1,7 @@
-/** Clients. Their names hold a process id and a random suffix, so only the ones that matter most get series. */
+/**
+ * Collects the metrics of single clients. Client names contain a process id and a random suffix, so only the top
+ * `clients.max` clients get series.
+ */
 import { solace } from "../../../catalog/solace.js";
 import type { Labels } from "../../../model/metric.js";
 import { forEachChunkAsync } from "../../../runtime/slices.js";
@@ -7,19 +10,22 @@ import { reportValues } from "../mapping/report.js";
 import { readerOf, type Values } from "../mapping/values.js";
 import type { Collector, Poll } from "../semp/poll.js";
 import { clients, listings, type Listing } from "../semp/requests.js";
-import type { Columns, Part } from "../semp/sheet.js";
-import { Leaders } from "./leaders.js";
+import type { FieldSelection, Part } from "../semp/parsed-page.js";
+import { TopItems } from "./top-items.js";
 
-/** A client that is exported gives way only to one that is this much busier, so near-ties do not swap each round. */
-const STEADINESS = 1.25;
-const CLIENTS_A_SLICE = 200;
+/**
+ * An exported client is replaced only by one that is this many times busier, so that clients with similar load do not
+ * swap places in every round.
+ */
+const HYSTERESIS = 1.25;
+const CLIENTS_PER_CHUNK = 200;
 
-interface Ranking extends Pick<Columns, "parts"> {
+interface Ranking extends Pick<FieldSelection, "parts"> {
   readonly listing: Listing;
   readonly table: keyof typeof clientTables;
-  /** The label that tells a client's parts apart. */
+  /** The label that distinguishes a client's parts, such as its buffers or flows. */
   readonly partLabel?: string;
-  /** A client counts as much as its most loaded part. */
+  /** The load of one part. A client is ranked by its part with the highest load. */
   readonly load: (values: Values) => number;
 }
 
@@ -29,7 +35,7 @@ interface Chosen {
   readonly parts: readonly Part[];
 }
 
-/** Walks all clients and reports the first `clients.max`. */
+/** Lists all clients, and reports the top `clients.max` of them. */
 class TopClients {
   #kept = new Set<string>();
 
@@ -37,20 +43,20 @@ class TopClients {
 
   async collect(poll: Poll, each?: (vhost: string, slow: boolean) => void): Promise<Chosen[]> {
     const { listing, table, parts: partsAt, partLabel, load } = this.ranking;
-    const leaders = new Leaders<Chosen>(poll.config.clients.max);
+    const top = new TopItems<Chosen>(poll.config.clients.max);
     const columns = { table, parts: partsAt, texts: ["slow-subscriber", "client-username", "owner"] };
     await poll.values(listing, columns, ({ vhost, name, key }, parts, [marked, user, username = user]) => {
       const slow = marked === "true";
       each?.(vhost, slow);
       if (parts.length === 0) return;
       const kept = this.#kept.has(key);
-      const most = parts.reduce((highest, { values }) => Math.max(highest, load(values) || 0), 0);
+      const highestLoad = parts.reduce((highest, { values }) => Math.max(highest, load(values) || 0), 0);
       const labels = { vhost, client: name, ...(username && { client_username: username }) };
-      leaders.offer({ key, labels, parts }, Number(slow), most * (kept ? STEADINESS : 1), Number(kept));
+      top.offer({ key, labels, parts }, Number(slow), highestLoad * (kept ? HYSTERESIS : 1), Number(kept));
     });
-    const { best } = leaders;
+    const { best } = top;
     this.#kept = new Set(best.map(({ key }) => key));
-    await forEachChunkAsync(best.length, CLIENTS_A_SLICE, (from, to) => {
+    await forEachChunkAsync(best.length, CLIENTS_PER_CHUNK, (from, to) => {
       for (const { labels, parts } of best.slice(from, to)) {
         for (const { name = "", values } of parts) {
           reportValues(poll.out, clientTables[table], values, partLabel ? { ...labels, [partLabel]: name } : labels);
@@ -69,7 +75,8 @@ function topClients(ranking: Ranking): Collector {
 export function clientsCollector(): Collector {
   const messages = readerOf(clientTables.client, solace.client.rates.averageMessages);
   const bytes = readerOf(clientTables.client, solace.client.rates.averageBytes);
-  // Message rates are whole numbers, so bytes decide among those under one message a second.
+  // The broker rounds message rates to whole numbers, so the byte rate ranks the clients that send less than one
+  // message a second.
   const load = (values: Values): number => messages(values) + (bytes(values) || 0) / 2 ** 20;
   const top = new TopClients({ listing: clients("stats"), table: "client", load });
   return async (poll) => {
@@ -89,7 +96,7 @@ export function buffersCollector(): Collector {
   const usage = readerOf(clientTables.clientBuffer, solace.bufferUsage);
   const peak = readerOf(clientTables.clientBuffer, solace.bufferPeak);
   const size = readerOf(clientTables.clientBuffer, solace.bufferSize);
-  // The high-water mark decides among the many that are empty.
+  // Most buffers are empty, so the high-water mark breaks the ties between them.
   const load = (values: Values): number => (usage(values) + peak(values) / 100) / (size(values) || Infinity);
   return topClients({ ...BUFFERS, listing: clients("stats queues"), partLabel: "priority", load });
 }

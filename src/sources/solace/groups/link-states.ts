@@ -5,20 +5,20 @@ import type { Labels } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 
 export interface LinkState {
-  /** Why it is down, in the broker's words where it has any. Absent while it is up. */
+  /** Why the link is down, in the broker's words if it gives any. `undefined` while the link is up. */
   readonly fault?: string;
-  /** Whether each part that the link has is whole. */
+  /** For each part of the link, such as its queue or channels, whether that part works fully. */
   readonly parts?: Readonly<Record<string, boolean | undefined>>;
 }
 
 /**
- * The links of one collection. Two may share their labels, as a primary and a backup bridge do, or a Kafka sender and a
- * receiver. The one that is worse off then speaks for both.
+ * The link states of one collection. Two links may have the same labels, as a primary and a backup bridge do, or a
+ * Kafka sender and a receiver. The worse of the two states is then reported.
  */
 export class LinkStates {
   readonly #links = new Map<string, { labels: Labels; states: LinkState[] }>();
 
-  /** @param state Absent for a link that is turned off on purpose. */
+  /** @param state `undefined` for a link that an operator has disabled. */
   add(labels: Labels, state: LinkState | undefined): void {
     const key = JSON.stringify(labels);
     if (!this.#links.has(key)) this.#links.set(key, { labels, states: [] });
@@ -34,7 +34,7 @@ export class LinkStates {
       explain(out, broker.linkUp, fault, labels);
       if (fault !== undefined) continue;
       const parts = states.flatMap((state) => Object.entries(state.parts ?? {}));
-      // The first value of a series wins.
+      // Incomplete parts are added first, because a collection keeps the first value of a series.
       for (const [part, whole] of parts.sort(([, a], [, b]) => Number(a === true) - Number(b === true))) {
         if (whole !== undefined) out.add(solace.linkComplete, Number(whole), { ...labels, part });
       }

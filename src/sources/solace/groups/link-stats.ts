@@ -32,7 +32,10 @@ const consumerStats = statsOf("rdp", listings.restConsumers, linkTables.restCons
 }));
 const replicationStats = statsOf("replication", replications("stats"), linkTables.replicationStats);
 
-/** A DMR link counts nothing itself. It has a channel for each VPN, and each channel is a client of the broker. */
+/**
+ * A DMR link has no counters of its own. It has a channel for each VPN, and the counters are those of each channel's
+ * client.
+ */
 export async function collectDmrStats(poll: Poll): Promise<void> {
   const linkOf = new Map<string, string>();
   let prefix: string | undefined;

@@ -1,18 +1,21 @@
-/** What joins the broker to others. A link is up only in a state that is known to be good. */
+/**
+ * Collects the states of bridges, replication, DMR links, REST delivery points and Kafka bridges. An unknown state
+ * counts as down.
+ */
 import { linkTables } from "../mapping/links.js";
 import { report } from "../mapping/report.js";
 import type { Poll } from "../semp/poll.js";
-import { answerTo, SempError } from "../semp/reply.js";
+import { replyOrRefusal, SempError } from "../semp/reply.js";
 import { bridges, dmrLinks, onlyInV2, rdps, replications, type Request } from "../semp/requests.js";
 import { v2Path } from "../semp/session.js";
 import { findAll, numberOf, textOf, wordOf, type Element } from "../xml/element.js";
 import { LinkStates, type LinkState } from "./link-states.js";
 
 const NO_STATE = "the broker gives no state";
-/** Why an enabled bridge is shut down when somebody meant it to be. */
+/** The reasons for which an enabled bridge is shut down on purpose. */
 const INTENDED = /^(?:Not active|Replication standby|Local message-vpn is disabled|Remote message-vpns disabled)$/i;
 
-/** The state of a link that has `enabled`, a flag for being up and a reason. */
+/** The state of a link whose reply has an `enabled` field, a boolean for being up, and a failure reason. */
 function flagged(link: Element, upPath: string, reasonPath: string, parts?: LinkState["parts"]): LinkState | undefined {
   if (wordOf(link, "enabled") === "false") return undefined;
   const up = wordOf(link, upPath);
@@ -34,7 +37,8 @@ function bridgeState(bridge: Element, name: string): LinkState | undefined {
   }
   const reason = wordOf(bridge, "inbound-operational-failure-reason");
   if (INTENDED.test(reason ?? "")) return undefined;
-  // The bridge's own reason stays empty for a peer that cannot be reached or refuses the login.
+  // The bridge's own failure reason stays empty when the remote broker cannot be reached or refuses the login, so the
+  // remote VPNs' reasons are used.
   const ofPeers = peersOf(bridge).flatMap((peer) => wordOf(peer, "last-connection-failure-reason") ?? []);
   return { fault: [inbound, ...new Set(reason ? [reason] : ofPeers)].join(": ") };
 }
@@ -67,7 +71,10 @@ export async function collectBridges(poll: Poll): Promise<void> {
   states.report(out);
 }
 
-/** The standby site pulls from the active one. */
+/**
+ * The state of a VPN's replication link. The standby site opens the bridge and consumes from the active site, so each
+ * site checks other fields.
+ */
 function replicationState(vpn: Element): LinkState {
   const role = wordOf(vpn, "config-state");
   const summary = wordOf(vpn, "local-bridge/bridge-state");
@@ -101,7 +108,7 @@ export async function collectReplication(poll: Poll): Promise<void> {
   states.report(poll.out);
 }
 
-/** Visits the DMR links in each page of the reply. A request that finds none rests. */
+/** Calls `visit` for each DMR link in the reply. If there is none, the request is not sent again for a few minutes. */
 export async function eachDmrLink(
   poll: Poll,
   request: Request,
@@ -112,7 +119,7 @@ export async function eachDmrLink(
     for (const cluster of findAll(content, "clusters/cluster")) {
       for (const link of findAll(cluster, "links/link")) {
         const name = textOf(link, "remote-node-name");
-        // This one is built in, and leads to the node's own mate.
+        // `#ACTIVE` is a built-in link to the node's own mate.
         if (name === undefined || name === "#ACTIVE") continue;
         visit(name, link, cluster);
         used = true;
@@ -181,9 +188,9 @@ export async function collectKafka(poll: Poll): Promise<void> {
   states.report(poll.out);
 }
 
-async function allBound({ session, turn }: Poll, path: string): Promise<boolean | undefined> {
+async function allBound({ session, scheduling: turn }: Poll, path: string): Promise<boolean | undefined> {
   let bound = true;
   const walk = session.walkV2(path, "", turn, ({ enabled, up }) => (bound &&= enabled === false || up === true));
-  // The link may be gone by now.
-  return (await answerTo(walk)) instanceof SempError ? undefined : bound;
+  // An error is ignored, since the link may have been deleted after it was listed.
+  return (await replyOrRefusal(walk)) instanceof SempError ? undefined : bound;
 }

@@ -1,4 +1,4 @@
-/** What the broker runs on: an appliance's blades and disks, a software broker's volumes and latencies. */
+/** Collects an appliance's hardware and disks, and a software broker's volumes and latencies. */
 import { explain } from "../../../catalog/reasons.js";
 import { solace } from "../../../catalog/solace.js";
 import { nodeTables } from "../mapping/node.js";
@@ -8,7 +8,10 @@ import type { Poll } from "../semp/poll.js";
 import { requests } from "../semp/requests.js";
 import { find, findAll, numberOf, wordOf, type Element } from "../xml/element.js";
 
-/** The appliance keeps these thresholds with its SNMP traps, whose names the schema leaves open. */
+/**
+ * An appliance keeps these thresholds in its SNMP trap settings. The schema does not fix the traps' names, so they are
+ * matched by pattern.
+ */
 const TRAPS: Readonly<Record<string, RegExp>> = {
   "disk-utilization": /disk.?util/i,
   "ingress-message-rate": /^\W*ingress.*rate/i,
@@ -124,7 +127,7 @@ export async function collectMemory(poll: Poll): Promise<void> {
   report(poll.out, nodeTables.subscriptionsMemory, pool("subscriptions-memory/memory-info"));
 }
 
-/** The use and the maximum of these limits are in different replies. */
+/** Reports the node's limits on clients. The current use and the maximum come from different replies. */
 export async function collectClientLimits(poll: Poll): Promise<void> {
   const totals = await poll.ask(requests.clientTotals);
   if (!totals) return;

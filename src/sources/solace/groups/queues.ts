@@ -8,9 +8,9 @@ import { trafficTables } from "../mapping/traffic.js";
 import { readerOf, type Values } from "../mapping/values.js";
 import type { Identity, Poll } from "../semp/poll.js";
 import { endpoints } from "../semp/requests.js";
-import type { Columns, Sheet } from "../semp/sheet.js";
+import type { FieldSelection, ParsedPage } from "../semp/parsed-page.js";
 import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
-import { Leaders } from "./leaders.js";
+import { TopItems } from "./top-items.js";
 
 const DETAIL = {
   table: "queue",
@@ -39,8 +39,8 @@ interface Listed extends Omit<Identity, "vhost"> {
 async function eachEndpoint(
   poll: Poll,
   mode: "detail" | "stats" | "rates",
-  columns: Columns & { table: keyof typeof trafficTables },
-  visit?: (endpoint: Listed, values: Values, texts: Sheet["texts"]) => void,
+  columns: FieldSelection & { table: keyof typeof trafficTables },
+  visit?: (endpoint: Listed, values: Values, texts: ParsedPage["texts"]) => void,
 ): Promise<boolean> {
   const included = nameFilter(poll.config.queues);
   let whole = true;
@@ -77,7 +77,7 @@ export class Queues {
   readonly collectDepths = async (poll: Poll): Promise<void> => {
     const { out } = poll;
     const silent = new Set<string>();
-    const holders = new Leaders<Labels>(MAX_HOLDERS);
+    const holders = new TopItems<Labels>(MAX_HOLDERS);
     const uncounted: Uncounted[] = [];
     // One endpoint without a value makes its total NaN, which is then left out.
     const totals = { ready: 0, unacked: 0, queuesUnhealthy: 0 };

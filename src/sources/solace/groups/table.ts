@@ -1,9 +1,9 @@
-/** Each group of requests is an endpoint, with its own interval and failure. */
+/** The groups of SEMP requests. Each group is one endpoint, which has its own interval and fails independently. */
 import type { Table } from "../mapping/fields.js";
 import { report } from "../mapping/report.js";
 import { tables } from "../mapping/tables.js";
 import type { SolaceConfig } from "../semp/config.js";
-import { PRIORITY, type Priority } from "../semp/pacer.js";
+import { PRIORITY, type Priority } from "../semp/rate-limiter.js";
 import type { Collector, Poll } from "../semp/poll.js";
 import { listings, requests, type Listing, type Request } from "../semp/requests.js";
 import { wordOf, type Element } from "../xml/element.js";
@@ -16,12 +16,14 @@ import type { Queues } from "./queues.js";
 import type { UnmatchedTopics } from "./unmatched-topics.js";
 import { collectEndpointRates, collectVpns, collectVpnSpools, collectVpnSpoolStats } from "./vpns.js";
 
-export interface Group {
+export interface RequestGroup {
   readonly name: string;
   readonly priority: Priority;
-  /** Its key under `intervals`. Without one, it runs in every round. */
+  /** The group's key under `intervals` in the configuration. A group without one runs in every round. */
   readonly interval?: keyof SolaceConfig["intervals"];
-  /** Asked only of the node that owns the spool, or only of one that serves clients. */
+  /**
+   * `spool` sends the requests only to the node that owns the spool, and `service` only to a node that serves clients.
+   */
   readonly needs?: "spool" | "service";
   readonly collect: Collector;
 }
@@ -35,7 +37,10 @@ function each(listing: Listing, table: Table): Collector {
     poll.objects(listing, (element, { vhost, name }) => report(poll.out, table, element, { vhost, subject: name }));
 }
 
-/** While config-sync is turned off, the broker is seldom asked, and its last answer stands. */
+/**
+ * While config-sync is shut down, its state is requested only every few minutes, and the last reply is reported in
+ * between.
+ */
 function configSyncCollector(): Collector {
   let off: Element | undefined;
   return async (poll) => {
@@ -59,10 +64,10 @@ function collectConfigSyncTables(poll: Poll): Promise<unknown> {
   );
 }
 
-/** The groups of one broker. Some remember what they exported before. */
-export function groupsOf(queues: Queues, unmatched: UnmatchedTopics): Group[] {
+/** Creates the groups for one broker. They cannot be shared, since some keep state between rounds. */
+export function groupsOf(queues: Queues, unmatched: UnmatchedTopics): RequestGroup[] {
   const { totals, depths, health, details } = PRIORITY;
-  const groups: [string, Priority, Group["interval"], Collector, Group["needs"]?][] = [
+  const groups: [string, Priority, RequestGroup["interval"], Collector, RequestGroup["needs"]?][] = [
     ["totals", totals, undefined, single(requests.clientTotals, tables.allClients)],
     ["endpoint_rates", totals, undefined, collectEndpointRates, "spool"],
     ["config_sync", totals, undefined, configSyncCollector()],

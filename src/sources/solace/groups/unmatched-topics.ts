@@ -4,11 +4,14 @@ import type { UnmatchedTopic } from "../../source.js";
 import type { Poll } from "../semp/poll.js";
 import { requests } from "../semp/requests.js";
 import { findAll, textOf } from "../xml/element.js";
-import { Leaders } from "./leaders.js";
+import { TopItems } from "./top-items.js";
 
 const MAX_LISTED = 50;
 const MAX_FIELD_CHARS = 250;
-/** A topic has a series for this long after its latest message. The broker's log keeps it for as long as it has room. */
+/**
+ * How long a topic keeps its series after its latest message. The broker's log has no time limit, so old entries must
+ * be ignored.
+ */
 const RECENT_MS = 15 * 60_000;
 
 interface Tally {
@@ -18,11 +21,14 @@ interface Tally {
   count: number;
 }
 
-/** The topics that had no subscription. */
+/** Reports the topics that were published to without a matching subscription. */
 export class UnmatchedTopics {
-  /** Newest first. One that a client keeps publishing is listed once. */
+  /** The latest unmatched topics, newest first. A topic that one client publishes repeatedly is listed once. */
   latest: UnmatchedTopic[] = [];
-  /** A topic holds its place while it is recent, so that topics with an id in them do not make new series each time. */
+  /**
+   * The topics that have series now. They are preferred in the next round, so that topics with an id in their name do
+   * not create new series each time.
+   */
   #exported = new Map<string, Tally>();
 
   readonly collect = async (poll: Poll): Promise<void> => {
@@ -73,13 +79,13 @@ export class UnmatchedTopics {
     }
     for (const [key, before] of this.#exported) if (!topics.has(key)) topics.set(key, { ...before, count: 0 });
 
-    const leaders = new Leaders<string>(config.max_unmatched_topics);
+    const top = new TopItems<string>(config.max_unmatched_topics);
     for (const [key, { count, lastMs }] of topics) {
-      // One that comes again and again displaces one that came once.
+      // An exported topic is replaced only by one that has more than twice as many messages.
       const score = this.#exported.has(key) ? 2 * count + 2 : count;
-      if (session.clock.now() - lastMs < RECENT_MS) leaders.offer(key, score);
+      if (session.clock.now() - lastMs < RECENT_MS) top.offer(key, score);
     }
-    this.#exported = structuredClone(new Map(leaders.best.map((key) => [key, topics.get(key)!])));
+    this.#exported = structuredClone(new Map(top.best.map((key) => [key, topics.get(key)!])));
     for (const { vhost, topic, count } of this.#exported.values()) {
       out.sum(solace.unmatchedTopic, count, { vhost, solace_topic: shown(topic) });
     }

@@ -15,7 +15,8 @@ export async function collectVpns(poll: Poll): Promise<void> {
   await poll.objects(vpns("detail"), (element, { vhost }) => {
     thresholds.set(vhost, thresholdsIn(table, element));
     const [status, reason] = [wordOf(element, "local-status"), wordOf(element, "down-reason")];
-    // A VPN serves nobody on a standby node, and at the standby site of a replicated pair.
+    // A VPN is not reported as down on a standby node or at the standby site of a replicated pair, where it is not
+    // meant to serve clients.
     const standsBy = node.role === "standby" || /standby/i.test(`${status} ${reason}`);
     const off = wordOf(element, "enabled") === "false" || wordOf(element, "locally-configured") === "false";
     if (status === undefined || standsBy || off) return;
@@ -34,7 +35,7 @@ export async function collectVpnSpools(poll: Poll): Promise<void> {
   );
 }
 
-/** A reply has room for the counters of one VPN only. */
+/** The broker gives spool counters for only one VPN in a reply, so each VPN takes a request. */
 export async function collectVpnSpoolStats(poll: Poll): Promise<void> {
   const names: string[] = [];
   await poll.objects(listings.vpnSpools, (_, { vhost }) => names.push(vhost));
@@ -42,7 +43,10 @@ export async function collectVpnSpoolStats(poll: Poll): Promise<void> {
     report(poll.out, trafficTables.vpnSpoolStats, await poll.ask(vpnSpoolStats(vhost), vhost), { vhost });
 }
 
-/** The schema has two forms: a list of VPNs with a grand total, or each VPN's name followed by its endpoints and total. */
+/**
+ * Finds each VPN's rates in a reply. SEMP's schema allows two forms: a list of VPNs with a grand total, or each VPN's
+ * name followed by its endpoints and its total.
+ */
 function ratesByVpn(content: Element): [vpn: string | undefined, rates: Element][] {
   const found = findAll(content, "message-spool-rates/message-vpn-spool-rates").map(
     (rates): [string | undefined, Element] => [textOf(rates, "msg-vpn-name"), rates],
@@ -72,7 +76,8 @@ export async function collectEndpointRates(poll: Poll): Promise<void> {
   for (const vpn of names) whole = (await poll.pages(spoolRates(vpn), page, vpn === "*" ? undefined : vpn)) && whole;
   for (const [vhost, values] of byVpn) if (poll.wants(vhost)) reportValues(out, vpnEndpointRates, values, { vhost });
   if (!whole) return;
-  // Whether the total on one of several pages covers them all is not documented, so the VPNs are added up instead.
+  // Solace does not document whether the total on one page covers all pages, so with several pages the VPNs are added
+  // up instead.
   if (grandTotals.length === 1 && grandTotals[0]) return report(out, allEndpointRates, grandTotals[0]);
   for (const values of byVpn.values()) {
     allEndpointRates.fields.forEach(({ metric, labels }, index) => {

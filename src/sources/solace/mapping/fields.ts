@@ -1,4 +1,4 @@
-/** What the tables that turn SEMP fields into metrics are made of. A path is element names joined by slashes. */
+/** The types of the tables that map SEMP fields to metrics. A path is a list of element names joined by slashes. */
 import type { Labels, Metric } from "../../../model/metric.js";
 
 /** SEMP's MB and KB are binary. */
@@ -16,7 +16,7 @@ export interface Quantity {
   readonly scale?: number;
   /** Makes the value 1 if the field's text matches and 0 if it does not. */
   readonly is?: RegExp;
-  /** Stands in on brokers that lack the field. */
+  /** The quantity to use instead on brokers that lack this field. */
   readonly or?: Quantity;
   /** There is no value while this field's text matches. */
   readonly unless?: readonly [path: string, text: RegExp];
@@ -24,9 +24,9 @@ export interface Quantity {
 
 export interface Field extends Quantity {
   readonly metric: Metric;
-  /** Beside the object's own. Fields that share this object share the work of encoding it. */
+  /** Labels to add to those of the object. Fields that use the same `labels` object have it encoded only once. */
   readonly labels?: Labels;
-  /** Left out while it is 0. For the reasons under a total that is always there. */
+  /** The series is left out while its value is 0. This is used for the reasons of a total that is always exported. */
   readonly sparse?: boolean;
 }
 
@@ -35,11 +35,12 @@ export interface Limit {
   readonly limit: string;
   readonly used: Quantity;
   /**
-   * In the unit of `used`; 0 means no limit. `percent` if `used` is a percentage. `threshold` for a rate, which has no
-   * maximum and is measured against the value that raises the broker's event.
+   * The limit, in the unit of `used`, where 0 means that there is none. `percent` means that `used` is already a
+   * percentage. `threshold` is for a rate, which has no maximum and is compared with the value at which the broker
+   * raises its event.
    */
   readonly max: Quantity | "percent" | "threshold";
-  /** The `name` of its `event-thresholds`, where the reply has them. */
+  /** The `name` of the limit's `event-thresholds` element, if the reply has one. */
   readonly threshold?: string;
 }
 
@@ -62,7 +63,10 @@ export const YES = /^yes$/i;
 export const FALSE = /^false$/;
 export const OWNER_ONLY = "Only from the node that owns the spool.";
 
-/** A field for each value of a label. @param paths By that value, and under `parent`. */
+/**
+ * Makes one field for each value of a label.
+ * @param paths The path of the field for each label value, relative to `parent`.
+ */
 export function byLabel(
   metric: Metric,
   label: string,

@@ -27,7 +27,7 @@ function percentLimit(limit: string, path: string, threshold?: string): Limit {
 }
 
 export function countLimit(limit: string, used: string | string[], max: string, threshold: string): Limit {
-  // What a VPN may really use is capped by the broker's own maximum.
+  // The `-effective` field is the VPN's maximum after the broker's own maximum has capped it.
   return { limit, used: { path: used }, max: { path: `${max}-effective`, or: { path: max } }, threshold };
 }
 

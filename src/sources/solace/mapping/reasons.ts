@@ -1,6 +1,6 @@
-/** Why Solace drops a message, in the words of the `reason` label. */
+/** Maps Solace's discard counters to values of the `reason` label. */
 
-/** Fields by the `reason` that they get. */
+/** The SEMP field for each value of `reason`. */
 export type Reasons = Readonly<Record<string, string>>;
 
 export const CLIENT_INGRESS: Reasons = {
@@ -24,7 +24,10 @@ export const CLIENT_EGRESS: Reasons = {
   spool_congestion: "message-spool-congestion",
   not_connected: "client-not-connected",
 };
-/** Spooled messages that no consumer got. The broker and each endpoint name them alike. */
+/**
+ * Reasons for which a spooled message never reached a consumer. The fields have the same names for the broker and for
+ * each queue.
+ */
 export const SPOOL_EGRESS: Reasons = {
   expired: "total-ttl-expired-discard-messages",
   expired_dmq_failed: "total-ttl-expired-to-dmq-failures",
@@ -75,7 +78,7 @@ export const SPOOL_REFUSED: Reasons = {
   other: "discard-other",
   ...REFUSED_ALIKE,
 };
-/** A publisher's flow has its own spelling of the spool's reasons. */
+/** A publisher's flow counts the same reasons as the spool, under other field names. */
 export const FLOW_REFUSED: Reasons = {
   not_ready: "spooling-not-ready",
   out_of_order: "out-of-order-messages-received",

@@ -2,10 +2,13 @@ import { grown, sharedArray } from "../../../bytes/shared-array.js";
 import type { Collection, LabelSet } from "../../../store/collection.js";
 import type { Labels, Metric } from "../../../model/metric.js";
 
-/** By a field's labels, then by an object's label set: that of both, plus one. Ids last until the table is compacted. */
+/**
+ * Caches label set ids for each table. For a field's labels, the array maps the id of an object's label set to the id
+ * of both combined, plus one. The cache is dropped when the table is compacted.
+ */
 const combined = new WeakMap<Collection["table"], { generation: number; ids: Map<Labels, Int32Array> }>();
 
-/** One object of the broker, such as a queue, whose labels are encoded once however many fields add to them. */
+/** Reports the values of one broker object, such as a queue, and encodes its labels only once for all of them. */
 export class Subject {
   readonly #own: LabelSet;
   readonly #ids: Map<Labels, Int32Array>;
@@ -22,7 +25,7 @@ export class Subject {
     this.#own = out.labelSet(labels);
   }
 
-  /** @param more A constant of the mapping: it is remembered by identity. */
+  /** @param more Further labels. This must be a constant object, since it is cached by identity. */
   add(metric: Metric, value: number, more?: Labels): void {
     if (!more) return this.out.add(metric, value, this.#own);
     const own = this.#own;

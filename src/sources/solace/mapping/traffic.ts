@@ -1,4 +1,4 @@
-/** Fields for what flows through the broker: clients, VPNs, queues and topic endpoints. */
+/** The mapping tables for message traffic: clients, VPNs, queues and topic endpoints. */
 import type { Labels, Metric } from "../../../model/metric.js";
 import { broker } from "../../../catalog/broker.js";
 import { solace, type Rates, type Traffic } from "../../../catalog/solace.js";
@@ -68,7 +68,10 @@ function clientDiscards(metric: Metric, ingress: Reasons = {}, egress: Reasons =
   ];
 }
 
-/** Broker-wide, these two have names of their own: `unroutable`, and the spool's own egress reasons. */
+/**
+ * The discards of one client or VPN. They include two reasons that, for the whole broker, are reported under other
+ * metrics.
+ */
 export function allClientDiscards(metric: Metric): Field[] {
   return clientDiscards(metric, { no_subscription: "no-subscription-match" }, { spool: "msg-spool-egress-discards" });
 }

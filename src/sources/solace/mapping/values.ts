@@ -1,14 +1,19 @@
-/** Applies a table to an element. The numbers can be kept, or sent to another thread, without the reply. */
+/**
+ * Extracts from an XML element the numbers that a mapping table names. They can be kept, or sent to another thread,
+ * without the reply.
+ */
 import { broker } from "../../../catalog/broker.js";
 import type { Metric } from "../../../model/metric.js";
 import { find, findAll, numberOf, wordOf, type Element } from "../xml/element.js";
 import type { Field, Limit, Quantity, Table } from "./fields.js";
 
-/** One number for each of a table's slots. NaN stands for no value. */
+/** One number for each entry of `slotsOf(table)`. NaN means that the reply had no value. */
 export type Values = ArrayLike<number>;
 export type Slot = Pick<Field, "metric" | "labels" | "sparse">;
 
-/** Where the broker raises and withdraws an event: as a percentage of the limit, or in the limit's own unit. */
+/**
+ * The levels at which the broker raises and clears an event, as a percentage of the limit or in the limit's own unit.
+ */
 export interface Threshold {
   readonly percent: boolean;
   readonly set?: number;
@@ -19,7 +24,9 @@ export type Thresholds = (name: string) => Threshold | undefined;
 
 const slotsByTable = new Map<Table, Slot[]>();
 
-/** A table's fields, and then the use and the two thresholds of each limit. */
+/**
+ * The series that a table gives, in order: its fields, and then the utilization and the two thresholds of each limit.
+ */
 export function slotsOf(table: Table): readonly Slot[] {
   let slots = slotsByTable.get(table);
   if (slots) return slots;
@@ -32,7 +39,10 @@ export function slotsOf(table: Table): readonly Slot[] {
   return slots;
 }
 
-/** Reads one metric out of a table's values: the sum of its slots that have one, in one direction or in all. */
+/**
+ * Returns a function that reads one metric from a table's values. If the metric has several series, it sums them, in
+ * one direction or in all.
+ */
 export function readerOf(table: Table, metric: Metric, direction?: string): (values: Values) => number {
   const indexes = slotsOf(table).flatMap((slot, index) =>
     slot.metric === metric && (!direction || slot.labels?.direction === direction) ? [index] : [],
@@ -44,7 +54,7 @@ export function readerOf(table: Table, metric: Metric, direction?: string): (val
   };
 }
 
-/** @param thresholds Stands in where the element has none of its own. */
+/** @param thresholds The thresholds to use if they are in another reply than `object`. */
 export function valuesOf(table: Table, object: Element | undefined, thresholds?: Thresholds): number[] {
   const element = table.at === undefined ? object : find(object, table.at);
   const values = table.fields.map((field) => valueOf(field, element) ?? NaN);
@@ -98,7 +108,7 @@ function sharesOf(limit: Limit, element: Element | undefined, thresholds: Thresh
   const threshold = thresholds(limit.threshold ?? limit.limit);
   const whole = maximum ?? (threshold?.percent ? undefined : threshold?.set);
   if (!whole) return NO_LIMIT;
-  // A value cannot be placed on a limit of which the reply gives only a percentage.
+  // An absolute threshold cannot be turned into a share if the reply gives the utilization only as a percentage.
   if (!threshold || (max === "percent" && !threshold.percent)) return [used / whole, NaN, NaN];
   const { percent, set = NaN, clear = NaN } = threshold;
   return [used / whole, set / (percent ? 100 : whole), clear / (percent ? 100 : whole)];

@@ -1,49 +1,53 @@
 import { returnBuffer } from "../../../bytes/buffer-pool.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import type { SourceContext } from "../../source.js";
-import type { Harvest } from "../xml/parse.js";
+import type { ElementStream } from "../xml/parse.js";
 import type { SolaceConfig } from "./config.js";
 import { OauthTokens } from "./oauth.js";
-import { Pacer, type Priority } from "./pacer.js";
+import { RateLimiter, type Priority } from "./rate-limiter.js";
 import { readReply, SempError, type Reply } from "./reply.js";
 import type { Request } from "./requests.js";
 import { readV2Reply, V2_REFUSALS, type V2Reply } from "./v2-reply.js";
 
-/** When a request may go, and what ends its wait. */
-export interface Turn {
+/** A request's priority for the rate limiter, and the signal that aborts it. */
+export interface Scheduling {
   readonly priority: Priority;
   readonly signal: AbortSignal;
 }
 
-/** A page of 100 objects is a few hundred kilobytes. JSON is parsed in one piece, which must stay short. */
+/**
+ * The largest SEMP v2 reply. A page of 100 objects is a few hundred kilobytes, and `JSON.parse` blocks the event loop
+ * for the whole reply.
+ */
 const MAX_V2_BYTES = 16 << 20;
 
 /**
- * The way to a broker's SEMP port. Each login writes a line to the broker's event log, so a second connection opens only
- * when a slow reply is in the way of an urgent request. Each method rejects with a `SempError` if the broker says no.
+ * The HTTP client for a broker's SEMP port. Each login writes a line to the broker's event log, so a second connection
+ * is opened only when a slow reply would delay an urgent request. Each method rejects with a `SempError` if the broker
+ * refuses the request.
  */
 export class Semp {
   readonly #http: HttpClient;
   readonly #path: string;
-  readonly #pacer: Pacer;
+  readonly #rateLimiter: RateLimiter;
   readonly #tokens: OauthTokens | undefined;
 
   constructor(config: SolaceConfig, { settings, clock }: SourceContext) {
     this.#http = new HttpClient(config.url, config, { maxBodyBytes: settings.limits.max_body_size, connections: 2 });
     this.#path = new URL(config.url).pathname.endsWith("/SEMP") ? "" : "/SEMP";
-    this.#pacer = new Pacer(1000 / config.requests_per_second);
+    this.#rateLimiter = new RateLimiter(1000 / config.requests_per_second);
     this.#tokens = config.oauth && new OauthTokens(config.oauth, clock);
   }
 
-  send(request: Request, turn: Turn, objects?: Harvest): Promise<Reply> {
-    return this.post(request, turn, (body) => readReply(body, request, objects));
+  send(request: Request, scheduling: Scheduling, objects?: ElementStream): Promise<Reply> {
+    return this.post(request, scheduling, (body) => readReply(body, request, objects));
   }
 
-  /** @param path Under SEMP v2's monitor API, query included. */
-  get(path: string, turn: Turn): Promise<V2Reply> {
+  /** @param path The path and query under SEMP v2's monitor API. */
+  get(path: string, scheduling: Scheduling): Promise<V2Reply> {
     const request = { path: `${this.#path}/v2/monitor${path}`, allow: V2_REFUSALS };
     const command = `GET ${path.split("?")[0]}`;
-    return this.#exchange(request, turn, async ({ status, body }) => {
+    return this.#exchange(request, scheduling, async ({ status, body }) => {
       const chunks = [];
       let length = 0;
       for await (const chunk of body) {
@@ -60,24 +64,32 @@ export class Semp {
     return Promise.all([this.#http.close(), this.#tokens?.close()]);
   }
 
-  /** Sends a SEMP v1 request. `read` runs within its turn. */
-  post<T>({ body, command }: Request, turn: Turn, read: (body: HttpReply["body"]) => Promise<T>): Promise<T> {
+  /** Sends a SEMP v1 request. The rate limiter counts the request as running until `read` has finished. */
+  post<T>(
+    { body, command }: Request,
+    scheduling: Scheduling,
+    read: (body: HttpReply["body"]) => Promise<T>,
+  ): Promise<T> {
     const headers = { "content-type": "application/xml" };
-    return this.#exchange({ method: "POST", path: this.#path, headers, body, allow: [403] }, turn, async (reply) => {
-      const { status } = reply;
-      if (status !== 403) return read(borrowed(reply.body));
-      await reply.text();
-      throw new SempError({ code: "SEMP_PERMISSION", command, words: `${status} Forbidden`, status });
-    });
+    return this.#exchange(
+      { method: "POST", path: this.#path, headers, body, allow: [403] },
+      scheduling,
+      async (reply) => {
+        const { status } = reply;
+        if (status !== 403) return read(borrowed(reply.body));
+        await reply.text();
+        throw new SempError({ code: "SEMP_PERMISSION", command, words: `${status} Forbidden`, status });
+      },
+    );
   }
 
   async #exchange<T>(
     { headers, allow, ...request }: HttpRequest & { allow: number[] },
-    { priority, signal }: Turn,
+    { priority, signal }: Scheduling,
     read: (reply: HttpReply) => Promise<T>,
   ): Promise<T> {
     for (let mayRenew = this.#tokens !== undefined; ; mayRenew = false) {
-      const result = await this.#pacer.inTurn(priority, signal, async () => {
+      const result = await this.#rateLimiter.run(priority, signal, async () => {
         const authorization = await this.#tokens?.authorization(signal);
         const reply = await this.#http.request({
           ...request,
@@ -87,7 +99,7 @@ export class Semp {
         });
         if (reply.status !== 401 || !mayRenew) return read(reply);
         await reply.text();
-        // A token can be revoked before its time, so one new token is tried.
+        // A token can be revoked before it expires, so the request is tried once more with a new token.
         this.#tokens?.forget();
         return undefined;
       });
@@ -96,7 +108,10 @@ export class Semp {
   }
 }
 
-/** Each chunk is valid until the next is asked for. Its buffer then takes another read, which spares full collections. */
+/**
+ * Yields the chunks of a reply, and returns each buffer to the pool when the next is requested. A chunk is therefore
+ * valid only until then.
+ */
 async function* borrowed(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   let last: ArrayBufferLike | undefined;
   for await (const chunk of chunks) {

@@ -3,42 +3,50 @@ import { forEachChunkAsync } from "../../../runtime/slices.js";
 import { tooManySeries, type Collection } from "../../../store/collection.js";
 import { elementOf, textOf, type Element } from "../xml/element.js";
 import type { SolaceConfig } from "./config.js";
-import type { Turn } from "./connection.js";
+import type { Scheduling } from "./connection.js";
 import { SempError } from "./reply.js";
 import type { Listing, Request } from "./requests.js";
-import { REST_MS, v2Path, type NodeStatus, type Session } from "./session.js";
-import { SheetReader } from "./sheet-reader.js";
-import { eachOnSheet, SheetWriter, type Columns, type Part, type Sheet } from "./sheet.js";
+import { COOLDOWN_MS, v2Path, type NodeStatus, type Session } from "./session.js";
+import { PageReader } from "./page-reader.js";
+import { forEachObject, PageBuilder, type FieldSelection, type Part, type ParsedPage } from "./parsed-page.js";
 
-/** What a poll tells of how it went. */
-export type Notes = Pick<Collection, "warnings" | "warn" | "skipped" | "askAgain" | "maxSeries">;
+/** The fields of a collection through which a poll reports warnings and skipped rows. */
+export type PollReport = Pick<Collection, "warnings" | "warn" | "skipped" | "askAgain" | "maxSeries">;
 
-/** Asks for one group, and reports it. */
+/** Sends the requests of one group, and reports their values. */
 export type Collector = (poll: Poll) => Promise<unknown>;
 
 export interface Identity {
   readonly vhost: string;
   readonly name: string;
-  /** Unique in its listing. A fresh string, which keeps nothing of the reply in memory. */
+  /** Identifies the object within its listing. It is a new string, so holding it does not keep the reply in memory. */
   readonly key: string;
 }
 
 interface ListOptions {
-  /** Also visits the VPNs that `vhosts` leaves out, if the account may. */
+  /**
+   * Also visits the VPNs that `vhosts` leaves out, if the account may read them, because node totals ignore that
+   * filter.
+   */
   readonly forTotals?: boolean;
-  /** Gets what is left of each page that had objects. */
+  /** Called with the remaining XML of each page that had objects, such as its totals. */
   readonly rest?: (content: Element) => void;
 }
 
-/** Past this many objects, a listing is worth a worker. */
+/** A listing with more objects than this is parsed on a worker. */
 const LARGE_LISTING = 500;
-/** Several times what the broker allows. */
+/** The longest object name that is accepted. It is several times what the broker allows. */
 const MAX_NAME_CHARS = 1024;
 
-/** One collection of one group: its requests, and what their refusals mean for it. */
-export class Poll<Out extends Notes = Collection> {
+/**
+ * One collection of one group. It sends the requests, and decides whether a refusal is a warning or fails the
+ * collection.
+ */
+export class Poll<Out extends PollReport = Collection> {
   readonly config: SolaceConfig;
-  /** How many objects its listings have given so far, and how many of those are in use. */
+  /**
+   * The number of objects that the listings have returned so far, and the number of those that show a feature in use.
+   */
   #taken = 0;
   #used = 0;
 
@@ -46,7 +54,7 @@ export class Poll<Out extends Notes = Collection> {
     readonly session: Session,
     readonly node: NodeStatus,
     readonly out: Out,
-    readonly turn: Turn,
+    readonly scheduling: Scheduling,
   ) {
     this.config = session.config;
   }
@@ -56,8 +64,9 @@ export class Poll<Out extends Notes = Collection> {
   }
 
   /**
-   * `undefined` if the broker lacks the command or the account may not use it.
-   * @param vpn The one that it is about, if it is not about the whole node.
+   * Sends a request and returns its reply, or `undefined` if the broker lacks the command or the account may not use
+   * it.
+   * @param vpn The VPN that the request is about, unless it is about the whole node.
    */
   async ask(request: Request, vpn?: string): Promise<Element | undefined> {
     let found: Element | undefined;
@@ -65,26 +74,32 @@ export class Poll<Out extends Notes = Collection> {
     return found;
   }
 
-  /** For a command that only one platform has. Where the platform is not known, the broker's answer decides. */
+  /**
+   * Sends a request that only one platform supports. If the platform is unknown, the request is tried and a refusal is
+   * ignored.
+   */
   async askOn(platform: NodeStatus["platform"], request: Request): Promise<Element | undefined> {
     if (!this.node.platform) return this.ask({ ...request, optional: true });
     return this.node.platform === platform ? this.ask(request) : undefined;
   }
 
-  /** The broker does not use the feature that the request is about. */
+  /**
+   * Records that the broker does not use the feature behind a request, so that the request is skipped for a few
+   * minutes.
+   */
   unused({ body }: Request): void {
-    this.session.rest(body, REST_MS.unused);
+    this.session.startCooldown(body, COOLDOWN_MS.unused);
   }
 
-  /** Like `ask`, for each page of the reply. Returns whether there was one. */
+  /** Like `ask`, but calls `visit` for each page of the reply. Returns false if the request was refused. */
   async pages(request: Request, visit: (content: Element) => void, vpn?: string): Promise<boolean> {
     if (this.node.limited && vpn === undefined) return false;
     const refusal = await this.#walk(request, vpn, async (page) => {
-      const { content, cookie } = await this.session.semp.send(page, this.turn);
+      const { content, cookie } = await this.session.semp.send(page, this.scheduling);
       visit(content);
       return cookie;
     });
-    if (refusal) this.#tell(refusal, request.optional, false);
+    if (refusal) this.#warnOf(refusal, request.optional, false);
     return !refusal;
   }
 
@@ -96,8 +111,8 @@ export class Poll<Out extends Notes = Collection> {
   }
 
   /**
-   * Visits each object of a listing once, and returns whether that was every one on the node. `visit` returns `false`
-   * for an object that shows only that the feature is not in use.
+   * Calls `visit` once for each object of a listing, and returns whether the listing covered the whole node. `visit`
+   * returns `false` for an object that only shows that the feature is not in use.
    */
   objects(
     listing: Listing,
@@ -111,51 +126,57 @@ export class Poll<Out extends Notes = Collection> {
     };
     return this.#list(listing, forTotals, take, async (page) => {
       const before = this.#taken;
-      const { content, cookie } = await this.session.semp.send(page, this.turn, { path: listing.objects, take });
+      const { content, cookie } = await this.session.semp.send(page, this.scheduling, { path: listing.objects, take });
       if (this.#taken > before) rest?.(content);
       return cookie;
     });
   }
 
-  /** Like `objects`, for listings that can be long. They are read by a worker, so `visit` gets values and no element. */
+  /**
+   * Like `objects`, for listings that can be long. A worker may parse them, so `visit` gets the extracted values in
+   * place of an XML element.
+   */
   values(
     listing: Listing,
-    { texts = [], ...rest }: Columns,
-    visit: (identity: Identity, parts: Part[], texts: Sheet["texts"]) => void,
+    { texts = [], ...rest }: FieldSelection,
+    visit: (identity: Identity, parts: Part[], texts: ParsedPage["texts"]) => void,
     { forTotals }: ListOptions = {},
   ): Promise<boolean> {
     const { objects, key } = listing;
     const columns = { ...rest, texts: [...key, ...texts] };
     const identify = this.#identifier(forTotals);
-    const read = (sheet: Sheet): void =>
-      eachOnSheet(sheet, columns, (all, parts) => {
+    const read = (page: ParsedPage): void =>
+      forEachObject(page, columns, (all, parts) => {
         const identity = identify(all.splice(0, key.length));
         if (!identity) return;
         this.#used++;
         visit(identity, parts, all);
       });
     const take = (element: Element): void => {
-      const writer = new SheetWriter(columns);
+      const writer = new PageBuilder(columns);
       writer.add(element);
-      read(writer.sheet);
+      read(writer.page);
     };
     const before = this.#taken;
     const isLong = (): boolean => this.#taken - before + this.config.page_size > LARGE_LISTING;
-    const { semp, pool, long } = this.session;
-    const reader = new SheetReader(pool);
+    const { semp, pool, longListings: long } = this.session;
+    const reader = new PageReader(pool);
     return this.#list(listing, forTotals, take, async (request) => {
-      const { sheets, cookie } = await semp.post(request, this.turn, (body) =>
+      const { parsed, cookie } = await semp.post(request, this.scheduling, (body) =>
         reader.read(body, { request, objects, columns }, long.has(request.command) || isLong()),
       );
-      await forEachChunkAsync(sheets.length, 1, (index) => read(sheets[index]!));
+      await forEachChunkAsync(parsed.length, 1, (index) => read(parsed[index]!));
       if (isLong()) long.add(request.command);
       else if (cookie === undefined) long.delete(request.command);
       return cookie;
     }).finally(() => reader.close());
   }
 
-  /** Leaves out an object that has no name or is not wanted, and one that the broker repeats across two pages. */
-  #identifier(forTotals = false): (texts: Sheet["texts"]) => Identity | undefined {
+  /**
+   * Returns a function that identifies an object. It gives `undefined` for an object that has no name, is in an
+   * unwanted VPN, or was already on the previous page.
+   */
+  #identifier(forTotals = false): (texts: ParsedPage["texts"]) => Identity | undefined {
     const seen = new Set<string>();
     return (texts) => {
       const [vhost, name] = texts;
@@ -167,18 +188,21 @@ export class Poll<Out extends Notes = Collection> {
     };
   }
 
-  /** Asks SEMP v1 through `read`, and where that is refused or has no such listing, gives v2's objects to `take`. */
+  /**
+   * Lists objects through SEMP v1, using `read`. If v1 is refused or has no such listing, the objects come from SEMP v2
+   * and are passed to `take`.
+   */
   async #list(
     { v1, v2, optional }: Listing,
     forTotals: boolean | undefined,
     take: (element: Element) => void,
     read: (page: Request) => Promise<string | undefined>,
   ): Promise<boolean> {
-    const { session, turn, node } = this;
+    const { session, scheduling, node } = this;
     let { names, all } = this.vpns(forTotals);
     if (!v1 && names[0] === "*") {
-      const known = await session.vpnNames(node.limited, turn);
-      if (known instanceof SempError) this.#tell(known, optional, false);
+      const known = await session.vpnNames(node.limited, scheduling);
+      if (known instanceof SempError) this.#warnOf(known, optional, false);
       names = known instanceof SempError ? [] : known;
     }
     for (const vpn of names) {
@@ -188,15 +212,16 @@ export class Poll<Out extends Notes = Collection> {
       let refusal = request && (await this.#walk(request, vpn, read));
       if (v2 && vpn !== "*" && (!request || refusal?.code === "SEMP_PERMISSION")) {
         const path = (key = v2Path("msgVpns", vpn) + v2.path);
-        // Several listings share a VPN's own object, and each rests on its own.
+        // Several listings read the same v2 path of a VPN, so the v1 request is added to the key to give each its own
+        // cooldown.
         key += request?.body ?? "";
         const second = await this.#attempt(key, vpn, optional, () =>
-          session.walkV2(path, v2.select ?? "", turn, (object) => take(elementOf(v2.convert(object)))),
+          session.walkV2(path, v2.select ?? "", scheduling, (object) => take(elementOf(v2.convert(object)))),
         );
         if (!request || second?.code !== "SEMP_UNSUPPORTED") refusal = second;
       }
-      if (refusal) this.#tell(refusal, optional, v2 !== undefined);
-      else if (optional && this.#used === usedBefore) session.rest(key, REST_MS.unused);
+      if (refusal) this.#warnOf(refusal, optional, v2 !== undefined);
+      else if (optional && this.#used === usedBefore) session.startCooldown(key, COOLDOWN_MS.unused);
       all &&= !refusal;
     }
     return all;
@@ -214,40 +239,48 @@ export class Poll<Out extends Notes = Collection> {
     );
   }
 
-  /** Returns the refusals that leave the rest of the group whole, and throws the others. */
+  /**
+   * Runs a request unless it is in a cooldown. A refusal that affects only this request is returned, and any other
+   * error is thrown.
+   */
   async #attempt(
     key: string,
     vpn: string | undefined,
     optional: boolean | undefined,
     work: () => Promise<void>,
   ): Promise<SempError | undefined> {
-    const resting = this.session.resting(key);
-    if (resting) return resting.refusal;
+    const cooldown = this.session.cooldownOf(key);
+    if (cooldown) return cooldown.refusal;
     const takenBefore = this.#taken;
     try {
       return void (await work());
     } catch (error) {
       if (!(error instanceof SempError) || this.#taken > takenBefore) throw error;
       const { code } = error;
-      if (code === "SEMP_PERMISSION" || code === "SEMP_UNSUPPORTED") this.session.rest(key, REST_MS[code], error);
-      else if (optional && isAbsence(error)) this.session.rest(key, REST_MS.unused, error);
-      // The node failed over since its role was read. That is no outage, unless it cut a list in two.
+      if (code === "SEMP_PERMISSION" || code === "SEMP_UNSUPPORTED")
+        this.session.startCooldown(key, COOLDOWN_MS[code], error);
+      else if (optional && isAbsence(error)) this.session.startCooldown(key, COOLDOWN_MS.unused, error);
+      // The node failed over after its role was read, so the group is simply asked again. That is not possible once
+      // part of a listing has been reported.
       else if (code === "SPOOL_NOT_ACTIVE" && this.#taken === 0) this.out.askAgain = true;
       else if (code !== "VPN_NOT_FOUND" || vpn === undefined || vpn === "*") throw error;
       return error;
     }
   }
 
-  /** @param vital The account should be able to read it in one way or the other. */
-  #tell(refusal: SempError, optional: boolean | undefined, vital: boolean): void {
+  /**
+   * Turns a refusal into a warning, unless it is expected.
+   * @param vital The data is available through both SEMP v1 and v2, so even a limited account should get it.
+   */
+  #warnOf(refusal: SempError, optional: boolean | undefined, vital: boolean): void {
     const { code, message, problem } = refusal;
     if (optional && isAbsence(refusal)) return;
-    if (code === "SEMP_PERMISSION" && this.node.limited && !vital) this.session.unseen.add(problem.command);
+    if (code === "SEMP_PERMISSION" && this.node.limited && !vital) this.session.refusedCommands.add(problem.command);
     else if (!this.out.warnings.some((known) => known.message === message)) this.out.warn(toProblem(refusal));
   }
 }
 
-/** The refusal says only that the broker has no such thing. */
+/** Whether the refusal only means that the broker does not have or use the feature. */
 function isAbsence({ code, problem }: SempError): boolean {
   if (code === "SEMP_FAILED") return /not (?:supported|configured|enabled|licensed)/i.test(problem.words);
   return code === "SEMP_UNSUPPORTED" || code === "VPN_NOT_FOUND";

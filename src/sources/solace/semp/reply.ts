@@ -1,9 +1,9 @@
-/** Tells a good SEMP v1 reply from the failures that also arrive as HTTP 200. */
+/** Parses a SEMP v1 reply. The broker reports its failures with HTTP status 200, so they are found in the XML. */
 import { GatewayError } from "../../../model/errors.js";
 import { quoted } from "../../../model/peer-text.js";
 import { find, textOf, unescapeXml, type Element } from "../xml/element.js";
-import { layoutsOf } from "../xml/layouts.js";
-import { MalformedXml, parseXml, type Chunks, type Harvest, type XmlDocument } from "../xml/parse.js";
+import { templatesOf } from "../xml/templates.js";
+import { MalformedXml, parseXml, type Chunks, type ElementStream, type XmlDocument } from "../xml/parse.js";
 import type { Request } from "./requests.js";
 
 export interface Reply {
@@ -27,13 +27,13 @@ const HINTS = {
 export interface SempProblem {
   readonly code: keyof typeof HINTS;
   readonly command: string;
-  /** Uncut and with any secrets, which only the main thread knows. */
+  /** The broker's own text, complete. It may contain secrets, which only the main thread can remove. */
   readonly words: string;
-  /** The HTTP status, where that was the refusal. */
+  /** The HTTP status, if the broker refused the request with one. */
   readonly status?: number;
 }
 
-/** The broker took the connection, and said no or something that is not SEMP. */
+/** The broker was reached, but refused the request or sent a reply that is not SEMP. */
 export class SempError extends GatewayError {
   declare readonly code: keyof typeof HINTS;
   readonly #problem: SempProblem;
@@ -46,14 +46,14 @@ export class SempError extends GatewayError {
     this.#problem = problem;
   }
 
-  /** Private, so that no log prints the words as they came. */
+  /** The problem is kept in a private field, so that a logger does not print its text with the secrets in it. */
   get problem(): SempProblem {
     return this.#problem;
   }
 }
 
-/** The reply, or the broker's refusal. */
-export async function answerTo<Result>(asked: Promise<Result>): Promise<Result | SempError> {
+/** Resolves to the reply, or to the `SempError` if the broker refused the request. Other errors are thrown. */
+export async function replyOrRefusal<Result>(asked: Promise<Result>): Promise<Result | SempError> {
   try {
     return await asked;
   } catch (error) {
@@ -70,16 +70,19 @@ const ERROR_ELEMENTS = [
   ["limit-error", "SEMP_REPLY_LIMIT"],
 ] as const;
 
-/** `objects.path` starts at the request's `root`. They are taken before it is known whether the reply is good. */
-export async function readReply(xml: Chunks, request: Request, objects?: Harvest): Promise<Reply> {
+/**
+ * Parses a reply, and throws if it reports a failure. `objects.path` starts at the request's `root`. The objects are
+ * passed to `objects.take` during parsing, before the reply's result is known.
+ */
+export async function readReply(xml: Chunks, request: Request, objects?: ElementStream): Promise<Reply> {
   const { command, root: subject } = request;
   const unreadable = (words: string): SempError => new SempError({ code: "SEMP_BAD_REPLY", command, words });
-  const harvest = objects && {
+  const stream = objects && {
     path: `rpc-reply/rpc/show/${subject}/${objects.path}`,
     take: objects.take,
-    layouts: layoutsOf(`${subject}/${objects.path} ${request.mode}`),
+    layouts: templatesOf(`${subject}/${objects.path} ${request.mode}`),
   };
-  const document = await parseXml(xml, harvest).catch((error: unknown) => {
+  const document = await parseXml(xml, stream).catch((error: unknown) => {
     throw error instanceof MalformedXml ? unreadable(`its XML cannot be read (${error.message})`) : error;
   });
   const { root, attributes, tail } = document;
@@ -97,7 +100,8 @@ export async function readReply(xml: Chunks, request: Request, objects?: Harvest
   if (!content) throw unreadable(`it has no ${subject}`);
   const [next, ...more] = find(root, "more-cookie")?.children ?? [];
   if (!next) return { content, cookie: undefined };
-  // The cookie is posted with our credentials, and brokers are only read.
+  // The cookie will be posted with our credentials, so it is refused unless it is a `show` request, which changes
+  // nothing.
   const onlyShows = more.length === 0 && next.name === "rpc" && next.children.every(({ name }) => name === "show");
   const [, cookie, ...others] = tail.split(/<\/?more-cookie\s*>/);
   if (!onlyShows || cookie === undefined || others.length !== 1)
@@ -106,8 +110,8 @@ export async function readReply(xml: Chunks, request: Request, objects?: Harvest
 }
 
 /**
- * The cookie of a good reply, from its end alone. It is checked like any other, so it is safe to post before the rest of
- * the reply has been read. `undefined` says only that the whole reply must be read to know.
+ * Reads the paging cookie from the last bytes of a reply, so that the next page can be requested before this one is
+ * parsed. The cookie is validated as in `readReply`. `undefined` means that the whole reply must be parsed to know.
  */
 export async function peekCookie(reply: Buffer, request: Request): Promise<string | undefined> {
   const end = reply.subarray(-PEEK_BYTES);
@@ -120,14 +124,17 @@ export async function peekCookie(reply: Buffer, request: Request): Promise<strin
   );
 }
 
-/** `reason` is generic. What went wrong is in a comment. */
+/**
+ * Builds the error for a failed request. The `reason` attribute is generic, and the broker puts the real cause in an
+ * XML comment.
+ */
 function failure(
   { comments }: XmlDocument,
   { reason, reasonCode }: Record<string, string>,
   command: string,
 ): SempError {
   const words = comments.flatMap((comment) => /^\s*ERROR:(.*)/s.exec(comment)?.[1] ?? []).join(" ");
-  // Reason code 2 is a plain "fail", which has other causes too.
+  // Reason code 2 has several causes, so the comment must also say that the spool is not active.
   const notActive = reasonCode === "2" && /AD-ACTIVE/i.test(words);
   const code = notActive ? "SPOOL_NOT_ACTIVE" : reasonCode === "6" ? "VPN_NOT_FOUND" : "SEMP_FAILED";
   const why = `${unescapeXml(reason ?? "no reason")}, reason code ${reasonCode ?? "none"}`;

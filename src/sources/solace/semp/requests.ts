@@ -3,26 +3,29 @@ import { escapeXml } from "../xml/element.js";
 import { v2Forms, type V2Form } from "./v2-forms.js";
 
 export interface Request {
-  /** As typed at the broker's command line, for messages. */
+  /** The command as it is typed at the broker's command line. It is used in messages. */
   readonly command: string;
   readonly body: string;
   /** The element under `rpc/show` that a good reply has. */
   readonly root: string;
-  /** Which of a listing's views it asks for, such as `stats`. */
+  /** The view of a listing that the request asks for, such as `stats`. */
   readonly mode?: string;
-  /** It is about a feature that a broker may lack or not use, which is then no problem and is seldom asked about. */
+  /**
+   * The request is about a feature that a broker may lack or not use. A refusal or an empty reply then gives no
+   * warning, and the request is sent less often.
+   */
   readonly optional?: boolean;
 }
 
-/** The objects of one kind, VPN by VPN or with `*` for all at once. */
+/** How to list the objects of one kind, either for one VPN or with `*` for all VPNs at once. */
 export interface Listing {
-  /** Absent if only SEMP v2 has them. */
+  /** Builds the SEMP v1 request. `undefined` if only SEMP v2 has these objects. */
   readonly v1?: (vpn: string, pageSize: number) => Request;
   /** Where the objects are under the request's `root`. */
   readonly objects: string;
-  /** The paths of what tells one object from another. */
+  /** The paths of the fields that together identify an object. */
   readonly key: readonly [vpn: string, name: string, ...more: string[]];
-  /** For an account to which v1 is refused. */
+  /** How to get the same objects from SEMP v2, for an account to which v1 is refused. */
   readonly v2?: V2Form;
   readonly optional?: boolean;
 }
@@ -106,7 +109,7 @@ export function rdps(mode: "detail" | "stats"): Listing {
   };
 }
 
-/** What only SEMP v2 has keeps the names that it has there. */
+/** A listing that only SEMP v2 has. Its fields keep their v2 names. */
 export function onlyInV2(path: string, name: string): Listing {
   return { objects: "", key: ["msgVpnName", name], v2: { path, convert: (object) => object }, optional: true };
 }
@@ -119,7 +122,7 @@ export const listings = {
     key: ["name", "name"],
     v2: v2Forms.vpn,
   },
-  /** A broker refuses to page this one. */
+  /** The broker refuses paging on this request. */
   clientBindings: { ...CLIENTS, v1: named("client", "message-spool egress", () => "") },
   clientDetails: { ...CLIENTS, v1: named("client", "", (size) => `${paged(size)}<detail/>`), v2: v2Forms.client },
   clientProfiles: {
@@ -153,7 +156,7 @@ export const listings = {
     v2: v2Forms.replayLog,
     optional: true,
   },
-  /** The router's own table is among those of all VPNs. */
+  /** The reply for all VPNs also has the router's own table. */
   configSyncTables: {
     v1(vpn, size) {
       const inner = `<database/>${vpn === "*" ? "" : `<message-vpn/>${inVpn(vpn)}`}${paged(size)}`;

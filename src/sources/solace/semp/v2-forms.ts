@@ -1,13 +1,13 @@
-/** SEMP v2's objects in the words of v1, so that one set of tables serves both. */
+/** Converts SEMP v2's objects to SEMP v1's field names, so that the same mapping tables work for both. */
 import type { Tree } from "../xml/element.js";
 
 export type Scalar = string | number | boolean;
-/** One object. What is nested has a dotted name, such as `msgs.count`. */
+/** The fields of one v2 object. A nested field has a dotted name, such as `msgs.count`. */
 export type Attributes = Readonly<Partial<Record<string, Scalar>>>;
 
 /** How to get a listing's objects of one VPN from SEMP v2. */
 export interface V2Form {
-  /** Under `/msgVpns/NAME`. */
+  /** The collection's path under `/msgVpns/NAME`. */
   readonly path: string;
   readonly select?: string;
   readonly convert: (object: Attributes) => Tree;
@@ -69,7 +69,7 @@ const endpoint = (object: Attributes): Tree => ({
     "message-vpn": object.msgVpnName,
     "ingress-config-status": either(object.ingressEnabled, "Up", "Down"),
     "egress-config-status": either(object.egressEnabled, "Up", "Down"),
-    // `spooledMsgCount` counts every message that the queue ever took.
+    // The depth is `msgs.count`. `spooledMsgCount` is a counter of every message that the queue ever took.
     "num-messages-spooled": object["msgs.count"],
     "total-delivered-unacked-msgs": object.txUnackedMsgCount,
     "bind-count": object["txFlows.count"],
@@ -160,7 +160,7 @@ const bridge = (object: Attributes): Tree => ({
     : either(object.enabled, "Enabled", "Disabled"),
   "inbound-operational-state": object.inboundState,
   "inbound-operational-failure-reason": object.inboundFailureReason,
-  // False also for a bridge that has no queue, which v2 does not tell apart.
+  // `boundToQueue` is also false for a bridge that has no queue, so false cannot be reported as `Unbound`.
   "queue-operational-state": either(object.boundToQueue, "Bound", "NotApplicable"),
   "connection-uptime-in-seconds": object.uptime,
   client: { stats: traffic(object) },

@@ -5,13 +5,15 @@ import type { Attributes, Scalar } from "./v2-forms.js";
 
 export interface V2Reply {
   readonly objects: Attributes[];
-  /** How many there are on all pages. */
+  /** The number of objects on all pages together. */
   readonly count: number | undefined;
-  /** What asks for the next page. */
+  /** The cursor with which to request the next page. */
   readonly cookie: string | undefined;
 }
 
-/** Statuses with which a broker, or a proxy that passes only SEMP v1, says no. */
+/**
+ * The HTTP statuses with which a broker refuses a v2 request, or with which a proxy that forwards only SEMP v1 does.
+ */
 export const V2_REFUSALS = [400, 401, 403, 404, 405, 500, 501, 502, 503];
 
 const envelope = z.object({
@@ -38,7 +40,7 @@ export function readV2Reply(status: number, json: unknown, command: string): V2R
   const error = reply?.meta.error;
   if (!reply || error || status >= 300) {
     const words = error ? `${error.description} (${error.status})` : `status ${status}, and no SEMP v2 reply`;
-    // A broker from before the monitor API answers with a web page, or with none.
+    // A broker that is older than the monitor API answers with a web page or an empty body.
     const code =
       CODES.get(error?.status) ?? (error || (status >= 500 && status !== 501) ? "SEMP_FAILED" : "SEMP_UNSUPPORTED");
     throw new SempError({ code: status === 401 || status === 403 ? "SEMP_PERMISSION" : code, command, words });
@@ -52,7 +54,7 @@ function flatten(...objects: unknown[]): Attributes {
   const entriesOf = (value: unknown): [string, unknown][] =>
     typeof value === "object" ? Object.entries(value ?? {}) : [];
   const entries = objects.flatMap(entriesOf).flatMap(([name, value]): [string, unknown][] => {
-    // Version 9.1 keeps under these two what later ones have at the top.
+    // Version 9.1 nests fields under `counter` and `rate` that later versions have at the top level.
     const prefix = name === "counter" || name === "rate" ? "" : `${name}.`;
     return [[name, value], ...entriesOf(value).map(([key, inner]): [string, unknown] => [prefix + key, inner])];
   });

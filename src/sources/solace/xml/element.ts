@@ -1,15 +1,23 @@
-/** XML as a tree of elements, and values out of it. A string from a tree keeps its slice of the reply in memory. */
+/**
+ * A tree of XML elements, and functions that read values from it. A string taken from a tree keeps part of the reply in
+ * memory.
+ */
 
 export interface Element {
   readonly name: string;
-  /** As written, or the whole number that is written so. Read it with `textOf`. */
+  /**
+   * The element's text with its entities still escaped, or a number if the text is a plain integer. Read it with
+   * `textOf`.
+   */
   raw: string | number;
   children: Element[];
-  /** What `find` has found, on a tree that is used again and again. */
+  /** A cache of the results of `find`, on a tree that is reused for many objects. */
   found: Map<string, Element | null> | undefined;
 }
 
-/** Keys become elements, and arrays repeat them. */
+/**
+ * A plain object that `elementOf` converts to elements. Each key becomes an element, and an array repeats that element.
+ */
 export interface Tree {
   readonly [name: string]: string | number | boolean | undefined | Tree | readonly Tree[];
 }
@@ -39,13 +47,13 @@ export function escapeXml(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
-/** Paths are constants, so this stays small. */
-const stepsByPath = new Map<string, string[]>();
+/** A cache of split paths. Paths are constants in the source, so it stays small. */
+const segmentsByPath = new Map<string, string[]>();
 
-export function stepsOf(path: string): string[] {
-  let steps = stepsByPath.get(path);
-  if (!steps) stepsByPath.set(path, (steps = path.split("/")));
-  return steps;
+export function segmentsOf(path: string): string[] {
+  let segments = segmentsByPath.get(path);
+  if (!segments) segmentsByPath.set(path, (segments = path.split("/")));
+  return segments;
 }
 
 function childOf({ children }: Element, name: string): Element | undefined {
@@ -53,12 +61,12 @@ function childOf({ children }: Element, name: string): Element | undefined {
   return undefined;
 }
 
-/** Follows the first element of each name. */
+/** The element at a path, taking the first child of each name. */
 export function find(from: Element | undefined, path: string): Element | undefined {
   const known = from?.found?.get(path);
   if (known !== undefined) return known ?? undefined;
   let element = from;
-  for (const step of stepsOf(path)) element &&= childOf(element, step);
+  for (const segment of segmentsOf(path)) element &&= childOf(element, segment);
   from?.found?.set(path, element ?? null);
   return element;
 }
@@ -66,23 +74,23 @@ export function find(from: Element | undefined, path: string): Element | undefin
 /** Every element at a path, in which `*` stands for any name. */
 export function findAll(from: Element | undefined, path: string): Element[] {
   let found = from ? [from] : [];
-  for (const step of stepsOf(path)) {
+  for (const segment of segmentsOf(path)) {
     const next = [];
     for (const { children } of found) {
-      for (const child of children) if (child.name === step || step === "*") next.push(child);
+      for (const child of children) if (child.name === segment || segment === "*") next.push(child);
     }
     found = next;
   }
   return found;
 }
 
-/** The exact text, which is what a name needs: a queue may be called `-` or `007`. */
+/** The exact text of an element. Use it for names, since a queue may be called `-` or `007`. */
 export function textOf(from: Element | undefined, path: string): string | undefined {
   const element = find(from, path);
   return element && unescapeXml(String(element.raw));
 }
 
-/** A state, or `undefined` for SEMP's ways to say that there is none. */
+/** The trimmed text of an element, or `undefined` if it is empty, `-` or `N/A`, which SEMP uses for no value. */
 export function wordOf(from: Element | undefined, path: string): string | undefined {
   const word = textOf(from, path)?.trim();
   return word === "" || word === "-" || word === "N/A" ? undefined : word;

@@ -2,56 +2,67 @@ import { setImmediate } from "node:timers/promises";
 import { Parser } from "saxen";
 import { bufferOf, viewOf } from "../../../bytes/words.js";
 import { buffersDropped } from "../../../runtime/v8-tuning.js";
-import { stepsOf, type Element } from "./element.js";
-import type { Layouts } from "./layouts.js";
+import { segmentsOf, type Element } from "./element.js";
+import type { Templates } from "./templates.js";
 
 export interface XmlDocument {
   readonly root: Element;
   readonly comments: readonly string[];
-  /** Of the root's children, as written. No other element of SEMP has any that matter. */
+  /** The attributes of the root's children, still escaped. SEMP has no attributes that matter on other elements. */
   readonly attributes: ReadonlyMap<Element, Record<string, string>>;
-  /** The end of the text, with at least all that follows the root's first child. */
+  /** The raw text at the end of the document, which includes everything after the root's first child. */
   readonly tail: string;
 }
 
-/** Takes the elements at a path out of the tree as each one ends. */
-export interface Harvest {
-  /** From the root element on. `*` stands for any name. */
+/** Streams the elements at a path to a callback as each one ends, and removes them from the tree. */
+export interface ElementStream {
+  /** The path, starting with the root element. `*` stands for any name. */
   readonly path: string;
   /** The element is valid only during the call. */
   readonly take: (element: Element) => void;
-  /** Reads the elements that repeat an earlier one's markup. */
-  readonly layouts?: Layouts;
+  /** The templates with which to read elements that have the same markup as an earlier one. */
+  readonly templates?: Templates;
 }
 
 export type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 export class MalformedXml extends Error {}
 
-/** A few milliseconds of work, even before the code is compiled. */
-const BYTES_A_TURN = 128 * 1024;
-const SLICE_BYTES = 64 * 1024;
+/**
+ * The event loop gets to run after this many bytes, which take a few milliseconds to parse even before the code is
+ * optimized.
+ */
+const BYTES_PER_YIELD = 128 * 1024;
+const CHUNK_BYTES = 64 * 1024;
 const MAX_DEPTH = 100;
-/** Elements and comments that are held at once. The largest real reply, a queue with 10,000 consumers, has 150,000. */
+/**
+ * The most elements and comments in memory at once. The largest real reply, a queue with 10,000 consumers, has 150,000.
+ */
 const MAX_NODES = 500_000;
-/** The parser rereads an unfinished tag, text or comment with each slice, so their length must have a bound. */
+/**
+ * The longest tag, text or comment. The parser rereads an unfinished one with each chunk, so a longer one would take
+ * quadratic time.
+ */
 const MAX_TOKEN_BYTES = 1024 * 1024;
 const NO_CHILDREN: Element[] = [];
-/** V8 discards a parser's optimized code with the last parser, and takes 15 ms to compile it again. So one is kept. */
+/**
+ * One parser is kept between replies. When the last parser is freed, V8 discards its optimized code, which takes 15 ms
+ * to compile again.
+ */
 const idleParsers: Parser[] = [];
 
-/** Rejects with `MalformedXml`, or with what `harvest` throws. */
-export async function parseXml(xml: Chunks, harvest?: Harvest): Promise<XmlDocument> {
-  const builder = new TreeBuilder(harvest);
-  for await (const slice of slices(xml, builder.endTag)) builder.write(slice);
+/** Parses a document. Rejects with `MalformedXml`, or with an error that `stream.take` throws. */
+export async function parseXml(xml: Chunks, stream?: ElementStream): Promise<XmlDocument> {
+  const builder = new TreeBuilder(stream);
+  for await (const slice of chunksEndingAtTags(xml, builder.endTag)) builder.write(slice);
   return builder.end();
 }
 
 class TreeBuilder {
-  /** Of the harvested elements. */
+  /** The end tag of the streamed elements. */
   readonly endTag: string;
   readonly #parser = idleParsers.pop() ?? new Parser();
-  readonly #steps: readonly string[];
+  readonly #segments: readonly string[];
   readonly #top: Element = { name: "", raw: "", children: NO_CHILDREN, found: undefined };
   readonly #open: Element[] = [];
   readonly #comments: string[] = [];
@@ -61,12 +72,12 @@ class TreeBuilder {
   #nodesBeforeObject = 0;
   #bytesSinceTag = 0;
   #tail = "";
-  /** The element that was harvested, if its end tag is the last thing that the parser has read. */
+  /** The element that was just streamed, if its end tag is the last thing that the parser has read. */
   #justTaken: Element | undefined;
 
-  constructor(private readonly harvest: Harvest | undefined) {
-    this.#steps = harvest ? stepsOf(harvest.path) : [];
-    this.endTag = `</${this.#steps.at(-1) ?? ""}>`;
+  constructor(private readonly stream: ElementStream | undefined) {
+    this.#segments = stream ? segmentsOf(stream.path) : [];
+    this.endTag = `</${this.#segments.at(-1) ?? ""}>`;
     this.#parser
       .on("openTag", (name, attributes) => this.#openTag(name, attributes))
       .on("closeTag", () => this.#closeTag())
@@ -79,16 +90,16 @@ class TreeBuilder {
   }
 
   write(slice: Buffer): void {
-    const { layouts, take } = this.harvest ?? {};
-    if (!layouts) return this.#parse(slice.toString());
+    const { templates, take } = this.stream ?? {};
+    if (!templates) return this.#parse(slice.toString());
     const { endTag } = this;
     const view = viewOf(slice);
     for (let at = 0; at < slice.length;) {
       const between = this.#justTaken !== undefined;
-      const element = between && layouts.match(slice, view, at);
+      const element = between && templates.match(slice, view, at);
       if (element) {
         take!(element);
-        at = layouts.end;
+        at = templates.end;
         continue;
       }
       const end = slice.indexOf(endTag, at);
@@ -96,7 +107,7 @@ class TreeBuilder {
       this.#justTaken = undefined;
       if (end < 0) return;
       this.#parse(endTag);
-      if (between && this.#justTaken) layouts.learn(this.#justTaken, slice.subarray(at, end + endTag.length));
+      if (between && this.#justTaken) templates.learn(this.#justTaken, slice.subarray(at, end + endTag.length));
       at = end + endTag.length;
     }
   }
@@ -131,46 +142,47 @@ class TreeBuilder {
     const depth = this.#open.push(parent);
     if (depth === 2) this.#attributes.set(element, attributes());
     if (depth > MAX_DEPTH) throw new MalformedXml(`elements nest more than ${MAX_DEPTH} deep`);
-    if (depth === this.#steps.length) this.#nodesBeforeObject = this.#nodes - this.#comments.length;
+    if (depth === this.#segments.length) this.#nodesBeforeObject = this.#nodes - this.#comments.length;
     this.#countNode();
     this.#bytesSinceTag = 0;
   }
 
   #closeTag(): void {
     const open = this.#open;
-    const taken = open.length === this.#steps.length && isAt(this.#steps, [...open.slice(1), this.#current]);
+    const taken = open.length === this.#segments.length && isAt(this.#segments, [...open.slice(1), this.#current]);
     this.#current = open.pop()!;
     if (!taken) return;
     this.#nodes = this.#nodesBeforeObject + this.#comments.length;
-    this.harvest!.take((this.#justTaken = this.#current.children.pop()!));
+    this.stream!.take((this.#justTaken = this.#current.children.pop()!));
   }
 }
 
 /**
- * Pieces that end with a tag, and with `endTag` where they can. They split no character, and the parser is a third faster
- * with nothing to carry over.
+ * Cuts the input into chunks that end with a tag, and with `endTag` where possible. No UTF-8 character is split, and
+ * the parser is a third faster when it has no unfinished tag to carry over.
  */
-async function* slices(chunks: Chunks, endTag: string): AsyncGenerator<Buffer> {
+async function* chunksEndingAtTags(chunks: Chunks, endTag: string): AsyncGenerator<Buffer> {
   let rest: Buffer = Buffer.alloc(0);
-  let bytesThisTurn = 0;
+  let bytesSinceYield = 0;
   for await (const chunk of chunks) {
-    for (let from = 0; from < chunk.length; from += SLICE_BYTES) {
-      const bytes = bufferOf(chunk.subarray(from, from + SLICE_BYTES));
+    for (let from = 0; from < chunk.length; from += CHUNK_BYTES) {
+      const bytes = bufferOf(chunk.subarray(from, from + CHUNK_BYTES));
       const firstEnd = bytes.indexOf(endTag);
       const [mark, first] = firstEnd >= 0 ? [endTag, firstEnd] : [">", bytes.indexOf(">")];
       if (first >= 0) {
         const last = bytes.lastIndexOf(mark) + mark.length;
         yield Buffer.concat([rest, bytes.subarray(0, first + mark.length)]);
         yield bytes.subarray(first + mark.length, last);
-        // A copy, since the chunk may be borrowed.
+        // The rest is copied, since the chunk's buffer may go back to the pool.
         rest = Buffer.from(bytes.subarray(last));
       } else rest = Buffer.concat([rest, bytes]);
       if (rest.length > MAX_TOKEN_BYTES) throw tokenTooLong();
-      // Shared memory is a worker's, which holds up nothing and drops no buffer.
+      // A chunk in shared memory is being parsed on a worker, which need not yield to the event loop or trigger garbage
+      // collection.
       if (chunk.buffer instanceof SharedArrayBuffer) continue;
       buffersDropped(bytes.length);
-      if ((bytesThisTurn += bytes.length) < BYTES_A_TURN) continue;
-      bytesThisTurn = 0;
+      if ((bytesSinceYield += bytes.length) < BYTES_PER_YIELD) continue;
+      bytesSinceYield = 0;
       await setImmediate();
     }
   }

@@ -15,10 +15,10 @@ test("wherever in a collection the process is killed, a cumulative backend sees 
     const random = seeded(seed);
     const samples = [];
     let [counts, total, saved] = [new Counts(["a"]), 0];
-    const save = () => (saved = structuredClone(counts.ahead()));
+    const save = () => (saved = structuredClone(counts.toSave()));
     const round = (killedBefore) => {
-      const value = counts.offer(false).get("a");
-      const steps = [save, () => samples.push(value), () => counts.settle(), save];
+      const value = counts.stage(false).get("a");
+      const steps = [save, () => samples.push(value), () => counts.commit(), save];
       for (const step of steps.slice(0, killedBefore)) step();
       if (killedBefore < steps.length) counts = new Counts(["a"], saved.pending, saved.resumed);
     };

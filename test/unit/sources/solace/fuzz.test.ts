@@ -4,11 +4,11 @@ import { test } from "node:test";
 import { SolaceDialect } from "../../../../src/sources/solace/log-dialect.js";
 import { readReply, SempError } from "../../../../src/sources/solace/semp/reply.js";
 import { endpoints } from "../../../../src/sources/solace/semp/requests.js";
-import { readSheet } from "../../../../src/sources/solace/semp/sheet.js";
+import { parsePages } from "../../../../src/sources/solace/semp/parsed-page.js";
 import { v2Forms } from "../../../../src/sources/solace/semp/v2-forms.js";
 import { readV2Reply } from "../../../../src/sources/solace/semp/v2-reply.js";
 import { elementOf } from "../../../../src/sources/solace/xml/element.js";
-import { Layouts } from "../../../../src/sources/solace/xml/layouts.js";
+import { Templates } from "../../../../src/sources/solace/xml/templates.js";
 import { MalformedXml, parseXml } from "../../../../src/sources/solace/xml/parse.js";
 import { fakeClock, seeded } from "../../../../tools/rig/basics.js";
 import { answer } from "../../../../tools/simulators/solace/answer.js";
@@ -63,7 +63,7 @@ test("remembered layouts read exactly what the XML parser reads", async () => {
     const flows = "<f><n>x</n></f>".repeat(random.below(3));
     return `\n <q><n>${value()}</n>${pick(random, ["<o/>", `<o>${value()}</o>`, ""])}<i>\n<d>${value()}</d>${flows}</i></q>`;
   };
-  const layouts = new Layouts();
+  const layouts = new Templates();
   let matched = 0;
   const counting = {
     match: (...given) => ((found) => ((matched += found ? 1 : 0), found))(layouts.match(...given)),
@@ -108,7 +108,7 @@ test("a damaged SEMP reply gives values or a named problem", async () => {
       random,
       mutated(random, whole, [...MARKUP, "</queue>", "<more-cookie>", "1e999"], 1 + random.below(3)),
     );
-    const { problem, sheets, cookie } = await readSheet({
+    const { problem, sheets, cookie } = await parsePages({
       pages: [xml],
       request,
       objects,

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseConfig } from "../../../../src/config/load.js";
-import { Pacer, PRIORITY } from "../../../../src/sources/solace/semp/pacer.js";
+import { RateLimiter, PRIORITY } from "../../../../src/sources/solace/semp/rate-limiter.js";
 import { eventually } from "../../../../tools/rig/basics.js";
 import { startRig } from "../../../support/solace-rig.js";
 import { queue } from "../../../../tools/simulators/solace/simulator.js";
@@ -13,10 +13,10 @@ test("by default the broker gets fewer than 10 requests a second", async (t) => 
   let nowMs = 0;
   t.mock.timers.enable({ apis: ["setTimeout"] });
   t.mock.method(performance, "now", () => nowMs);
-  const pacer = new Pacer(1000 / requests_per_second);
+  const pacer = new RateLimiter(1000 / requests_per_second);
   const starts = [];
   for (let index = 0; index < 30; index++)
-    void pacer.inTurn(PRIORITY.details, new AbortController().signal, async () => starts.push(nowMs));
+    void pacer.run(PRIORITY.details, new AbortController().signal, async () => starts.push(nowMs));
   while (starts.length < 30) {
     nowMs += 5;
     t.mock.timers.tick(5);
@@ -26,10 +26,10 @@ test("by default the broker gets fewer than 10 requests a second", async (t) => 
 });
 
 test("the role's requests follow each other while pages wait, and stopping sends nothing more", async () => {
-  const pacer = new Pacer(0);
+  const pacer = new RateLimiter(0);
   const stopping = new AbortController();
   const order = [];
-  const ask = (name) => pacer.inTurn(PRIORITY[name], stopping.signal, async () => order.push(name));
+  const ask = (name) => pacer.run(PRIORITY[name], stopping.signal, async () => order.push(name));
   await Promise.all([ask("details"), ask("depths"), ask("totals"), ask("role").then(() => ask("role"))]);
   assert.deepEqual(order, ["role", "role", "totals", "depths", "details"]);
   const waiting = ask("details");

@@ -334,7 +334,7 @@ test("a long listing is read by a worker, with the same values and the same refu
     new Map(found.map(({ labels, value }) => [labels.queue, value])),
     new Map(queues.map(({ name, depth }) => [name, depth])),
   );
-  assert.equal(tasks.mock.calls.filter((call) => call.arguments[0] === "read-sheet").length, 1);
+  assert.equal(tasks.mock.calls.filter((call) => call.arguments[0] === "parse-semp").length, 1);
   const refusal = envelope(" ".repeat(100_000) + refusals.fail("not only-the-main-thread-knows", "fail", 2));
   rig.state.intercept = ({ body }) => (body.includes("at:600") ? refusal : undefined);
   await rig.round();

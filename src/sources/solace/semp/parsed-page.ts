@@ -1,4 +1,7 @@
-/** A page of a listing as texts and numbers, which is what a worker can send back cheaply. */
+/**
+ * Converts a page of a listing into flat arrays of texts and numbers, which a worker can return to the main thread
+ * cheaply.
+ */
 import { tables, type TableName } from "../mapping/tables.js";
 import { slotsOf, valuesOf, type Values } from "../mapping/values.js";
 import { findAll, textOf, type Element } from "../xml/element.js";
@@ -6,16 +9,19 @@ import type { Chunks } from "../xml/parse.js";
 import { readReply, SempError, type SempProblem } from "./reply.js";
 import type { Request } from "./requests.js";
 
-/** What to read of each object. */
-export interface Columns {
+/** The fields to extract from each object. */
+export interface FieldSelection {
   readonly table: TableName;
   /** The paths of the texts to keep. */
   readonly texts?: readonly string[];
-  /** The table is for the elements at `path`, such as a client's flows, and not for the object itself. */
+  /**
+   * If this is set, the table applies to each element at `path`, such as each flow of a client, and not to the object
+   * itself.
+   */
   readonly parts?: { readonly path: string; readonly name: string };
 }
 
-export interface Sheet {
+export interface ParsedPage {
   /** For each object: its texts, and then the name of each part. */
   readonly texts: (string | undefined)[];
   /** For each object: how many parts it has, and then the values of each. */
@@ -27,11 +33,11 @@ export interface Part {
   readonly values: Values;
 }
 
-export class SheetWriter {
-  readonly #texts: Sheet["texts"] = [];
+export class PageBuilder {
+  readonly #texts: ParsedPage["texts"] = [];
   readonly #values: number[] = [];
 
-  constructor(private readonly columns: Columns) {}
+  constructor(private readonly columns: FieldSelection) {}
 
   add(object: Element): void {
     const { table, texts = [], parts } = this.columns;
@@ -44,15 +50,15 @@ export class SheetWriter {
     }
   }
 
-  get sheet(): Sheet {
+  get page(): ParsedPage {
     return { texts: this.#texts, values: new Float64Array(this.#values) };
   }
 }
 
-export function eachOnSheet(
-  { texts, values }: Sheet,
-  columns: Columns,
-  visit: (texts: Sheet["texts"], parts: Part[]) => void,
+export function forEachObject(
+  { texts, values }: ParsedPage,
+  columns: FieldSelection,
+  visit: (texts: ParsedPage["texts"], parts: Part[]) => void,
 ): void {
   const width = slotsOf(tables[columns.table]).length;
   for (let text = 0, value = 0; value < values.length;) {
@@ -65,29 +71,32 @@ export function eachOnSheet(
   }
 }
 
-export interface SheetTask {
-  /** Replies in a row. */
+export interface ParseTask {
+  /** Consecutive pages of one listing, as XML. */
   readonly pages: readonly Chunks[];
   readonly request: Request;
   /** The path of the objects. */
   readonly objects: string;
-  readonly columns: Columns;
+  readonly columns: FieldSelection;
 }
 
-/** A sheet for each page, and the cookie of the last. */
-export type SheetResult = { sheets: Sheet[]; cookie: string | undefined } | { problem: SempProblem };
+/** The extracted values of each page, and the paging cookie of the last page. */
+export type ParseResult = { parsed: ParsedPage[]; cookie: string | undefined } | { problem: SempProblem };
 
-/** A worker task. The broker's refusal comes back as data, since the pool takes an exception for a dead worker. */
-export async function readSheet({ pages, request, objects, columns }: SheetTask): Promise<SheetResult> {
-  const sheets: Sheet[] = [];
+/**
+ * The worker task that parses pages. A refusal by the broker is returned and not thrown, because the pool treats an
+ * exception as a failed worker.
+ */
+export async function parsePages({ pages, request, objects, columns }: ParseTask): Promise<ParseResult> {
+  const parsed: ParsedPage[] = [];
   let cookie: string | undefined;
   try {
     for (const xml of pages) {
-      const writer = new SheetWriter(columns);
+      const writer = new PageBuilder(columns);
       ({ cookie } = await readReply(xml, request, { path: objects, take: (object) => writer.add(object) }));
-      sheets.push(writer.sheet);
+      parsed.push(writer.page);
     }
-    return { sheets, cookie };
+    return { parsed, cookie };
   } catch (error) {
     if (error instanceof SempError) return { problem: error.problem };
     throw error;

@@ -3,43 +3,49 @@ import { bufferOf, copyToShared } from "../../../bytes/words.js";
 import type { Pool } from "../../../runtime/pool.js";
 import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import { peekCookie, SempError } from "./reply.js";
-import { readSheet, type Sheet, type SheetResult, type SheetTask } from "./sheet.js";
+import { parsePages, type ParsedPage, type ParseResult, type ParseTask } from "./parsed-page.js";
 
 type Body = AsyncIterable<Uint8Array>;
 
-/** Handing a task to a worker costs as much as parsing a page of 100 queues, so a task is several pages. */
+/**
+ * The XML to gather for one worker task. Handing over a task costs as much as parsing a page of 100 queues, so a task
+ * holds several pages.
+ */
 const TASK_BYTES = 3 << 20;
 const WORKER_FROM_BYTES = 128 << 10;
-/** Shared memory is freed late, so the buffers that carry replies to the workers are used again. */
+/** The buffers that carry replies to the workers are reused, because V8 frees shared memory late. */
 const spareBuffers: Uint8Array[] = [];
 const MAX_SPARE_BYTES = 64 << 20;
 
-/** Turns the pages of one listing into sheets, those of a long one on a worker. Call `close` when done. */
-export class SheetReader {
+/** Parses the pages of one listing, on a worker if the listing is long. Call `close` when it has ended. */
+export class PageReader {
   #buffer: Uint8Array | undefined;
-  /** Where each page that waits in the buffer ends. */
+  /** The end offset of each page that waits in the buffer. */
   readonly #ends: number[] = [];
 
   constructor(private readonly pool: Pool) {}
 
   /**
-   * Returns what asks for the next page, and the sheets that are ready, which after the last page are all the rest.
-   * @param large The listing has proved to be long, or may be.
+   * Reads one page. Returns the cookie for the next page, and the pages that have been parsed since the last call.
+   * Pages may wait for a later call, but none waits after the last page.
+   * @param large The listing is known or expected to be long.
    */
   async read(
     body: Body,
-    task: Omit<SheetTask, "pages">,
+    task: Omit<ParseTask, "pages">,
     large: boolean,
-  ): Promise<{ sheets: Sheet[]; cookie?: string }> {
-    if (!large) return unlessProblem(await readSheet({ ...task, pages: [body] }));
+  ): Promise<{ parsed: ParsedPage[]; cookie?: string }> {
+    if (!large) return unlessProblem(await parsePages({ ...task, pages: [body] }));
     const page = await this.#append(body);
     const length = this.#ends.at(-1)!;
     const cookie = length < TASK_BYTES ? await peekCookie(bufferOf(page), task.request) : undefined;
-    if (cookie !== undefined) return { sheets: [], cookie };
+    if (cookie !== undefined) return { parsed: [], cookie };
 
     const ends = this.#ends.splice(0);
     const whole = { ...task, pages: ends.map((end, index) => [this.#buffer!.subarray(ends[index - 1] ?? 0, end)]) };
-    return unlessProblem(await (length < WORKER_FROM_BYTES ? readSheet(whole) : this.pool.run("read-sheet", whole, 1)));
+    return unlessProblem(
+      await (length < WORKER_FROM_BYTES ? parsePages(whole) : this.pool.run("parse-semp", whole, 1)),
+    );
   }
 
   close(): void {
@@ -61,7 +67,7 @@ export class SheetReader {
   }
 }
 
-function unlessProblem(result: SheetResult): Exclude<SheetResult, { problem: unknown }> {
+function unlessProblem(result: ParseResult): Exclude<ParseResult, { problem: unknown }> {
   if ("problem" in result) throw new SempError(result.problem);
   return result;
 }

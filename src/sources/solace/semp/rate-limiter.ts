@@ -1,12 +1,13 @@
-/** Who goes first when several want to ask. The first three are urgent. */
+/** The order in which waiting requests are sent, lowest first. The first three priorities are urgent. */
 export const PRIORITY = { role: 0, totals: 1, depths: 2, health: 3, details: 4 } as const;
 export type Priority = (typeof PRIORITY)[keyof typeof PRIORITY];
 
 /**
- * Gives out turns, evenly spaced, the most urgent first. A request waits for the one before it, except that an urgent
- * one does not wait for one that is not, since a broker can take minutes over a page of clients.
+ * Limits the rate of requests: it spaces them evenly, and sends the highest priority first. One urgent and one other
+ * request may run at the same time, so that a slow page of clients, which can take minutes, does not delay the queue
+ * depths.
  */
-export class Pacer {
+export class RateLimiter {
   readonly #waiting: { priority: Priority; start: () => void }[] = [];
   readonly #running = { urgent: false, other: false };
   #choosing = false;
@@ -14,7 +15,7 @@ export class Pacer {
 
   constructor(private readonly gapMs: number) {}
 
-  async inTurn<T>(priority: Priority, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  async run<T>(priority: Priority, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     signal.throwIfAborted();
     await new Promise<void>((start) => {
       this.#waiting.push({ priority, start });
@@ -25,13 +26,16 @@ export class Pacer {
       return await work();
     } finally {
       this.#running[laneOf(priority)] = false;
-      // Once the gateway stops, nothing more is sent, so those who wait need no spacing.
+      // When the gateway stops, the waiting requests are only aborted, so they need no spacing.
       if (signal.aborted) this.#lastStartMs = -Infinity;
       this.#schedule();
     }
   }
 
-  /** Chooses on a timer even when no gap is left, so that whoever just had a turn can ask for the next one first. */
+  /**
+   * Picks the next request on a timer even when no delay is due, so that the caller whose request just ended can queue
+   * its next page first.
+   */
   #schedule(): void {
     if (this.#choosing || this.#running.urgent || this.#waiting.length === 0) return;
     this.#choosing = true;

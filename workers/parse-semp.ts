@@ -1,0 +1,1 @@
+export { parsePages as default } from "../src/sources/solace/semp/parsed-page.js";

@@ -1,1 +1,0 @@
-export { readSheet as default } from "../src/sources/solace/semp/sheet.js";
