@@ -1,4 +1,4 @@
-/** Refreshes the entries under `discovery`, and gives the gateway this replica's share of what they find. */
+/** Refreshes the entries under `discovery`, and passes the targets of this replica's shard to the gateway. */
 import * as z from "zod";
 import type { Config } from "../config/schema.js";
 import { ownShare } from "../config/shard.js";
@@ -30,16 +30,16 @@ export interface DiscoveryOptions {
 
 type Settings = Pick<Config, "brokers" | "scrapes" | "shard" | "limits"> & { discovery: readonly DiscoveryConfig[] };
 
-/** How long a start or a reload waits for the lists. */
+/** How long a start or a reload waits for the first refresh of each entry. */
 const TIMEOUT_MS = 5000;
-/** A pod that restarts is back within this time, and then goes on with its saved state. */
+/** How long the saved state of a vanished target is kept, so that a pod that restarts continues from it. */
 const GONE_MS = 3_600_000;
 const MAX_GONE = 1000;
 const DOCUMENT = "targets";
 
 const savedTargets = z.object({
   lists: z.record(z.string(), z.record(z.string(), z.array(target))),
-  /** The resources that were watched, and those that have gone and since when, the oldest first. */
+  /** The keys of the current targets. `gone` has the keys of vanished targets and when each vanished, oldest first. */
   watched: z.array(z.string()),
   gone: z.array(z.tuple([z.string(), z.number()])),
 });
@@ -51,18 +51,20 @@ function keysOf({ brokers, scrapes }: DiscoveredTargets): string[] {
 }
 
 export class Discovery {
-  /** Fails while a refresh does, so that it shows wherever a failed collection would. */
+  /**
+   * An endpoint of the gateway's own target. It fails while any refresh fails, so that checks and `doctor` report that.
+   */
   readonly source: Source = { endpoints: [{ name: "discovery", collect: (out) => this.#report(out) }] };
   readonly #state: SavedState;
   #settings: Settings | undefined;
   #listings: Listing[] = [];
   #timers: NodeJS.Timeout[] = [];
-  /** The lists of an earlier run, until the first configuration has taken them. */
+  /** The target lists that the previous process saved. Emptied by the first `configure`. */
   #savedLists: Record<string, Lists>;
   #watched: string[];
   readonly #gone: Map<string, number>;
   #warnings: Problem[] = [];
-  readonly #turns = new SerialQueue();
+  readonly #changes = new SerialQueue();
   #closed = false;
 
   constructor(private readonly options: DiscoveryOptions) {
@@ -73,9 +75,9 @@ export class Discovery {
     this.#gone = new Map(saved?.gone);
   }
 
-  /** Takes a configuration, and refreshes every entry. */
+  /** Applies a configuration, and refreshes every discovery entry. */
   configure(settings: Settings): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       this.#stopTimers();
       const before = this.#listings;
       const lists = { ...this.#savedLists, ...this.#lists() };
@@ -93,7 +95,7 @@ export class Discovery {
       await Promise.all(before.flatMap((listing) => (this.#listings.includes(listing) ? [] : listing.close())));
 
       const refreshes = Promise.all(this.#listings.map((listing) => listing.refresh()));
-      // `once` and `doctor` have no later chance, and every finder has a deadline of its own.
+      // `once` and `doctor` do not refresh again, so they wait for every list. Each refresh has its own timeout.
       await (this.options.passive ? refreshes : waitAtMost(TIMEOUT_MS, refreshes));
       for (const { refreshing } of this.#listings) if (refreshing) void this.#applyAfter(refreshing);
       await this.#apply();
@@ -104,7 +106,7 @@ export class Discovery {
     });
   }
 
-  /** Refreshes every entry now. Resolves when the gateway has the targets. */
+  /** Refreshes every discovery entry now. Resolves when the gateway runs the targets that were found. */
   async refresh(): Promise<void> {
     await Promise.all(this.#listings.map((listing) => this.#applyAfter(listing.refresh())));
   }
@@ -113,23 +115,23 @@ export class Discovery {
     this.#closed = true;
     this.#stopTimers();
     await Promise.all(this.#listings.map((listing) => listing.close()));
-    await this.#turns.idle;
+    await this.#changes.idle;
   }
 
   #stopTimers(): void {
     for (const timer of this.#timers.splice(0)) clearInterval(timer);
   }
 
-  #inTurn(change: () => Promise<void> | void): Promise<void> {
-    return this.#turns.run(() => (this.#closed ? undefined : change()));
+  #enqueue(change: () => Promise<void> | void): Promise<void> {
+    return this.#changes.run(() => (this.#closed ? undefined : change()));
   }
 
-  /** Never rejects. */
+  /** Updates the gateway's targets once a refresh has finished. Logs errors instead of rejecting. */
   async #applyAfter(refreshed: Promise<boolean>): Promise<void> {
     const hasChanged = await refreshed;
-    await this.#inTurn(() => (hasChanged ? this.#apply() : this.#forgetGone())).catch((error: unknown) => {
+    await this.#enqueue(() => (hasChanged ? this.#apply() : this.#forgetGone())).catch((error: unknown) => {
       const { code, message, hint } = toProblem(error);
-      this.options.log.error({ code, hint }, `what was discovered cannot be watched: ${message}`);
+      this.options.log.error({ code, hint }, `the discovered targets could not be started: ${message}`);
     });
   }
 
@@ -141,7 +143,7 @@ export class Discovery {
     const left = this.#watched.filter((key) => !watched.has(key));
     const added = watched.size - (this.#watched.length - left.length);
     if (added + left.length > 0) {
-      this.options.log.info({ added, left: left.length }, `${watched.size} discovered targets are watched`);
+      this.options.log.info({ added, left: left.length }, `${watched.size} discovered targets are being collected`);
     }
     for (const key of left) this.#gone.set(key, this.options.clock.now());
     for (const key of [...watched, ...keysOf(this.#settings!)]) this.#gone.delete(key);
@@ -149,7 +151,9 @@ export class Discovery {
     this.#forgetGone(true);
   }
 
-  /** The first of each identity, and none that the file lists itself. */
+  /**
+   * The discovered targets, without those that the configuration lists. Of two with one identity, the first is kept.
+   */
   #distinctTargets(): DiscoveredTargets {
     const { brokers, scrapes } = this.#settings!;
     const urls = [...brokers, ...scrapes].map(({ url }) => url);
@@ -177,7 +181,7 @@ export class Discovery {
     return targets;
   }
 
-  /** Deletes the saved state of targets that have been gone for long, or that too many others have followed. */
+  /** Deletes the saved state of targets that vanished over an hour ago, and of the oldest beyond `MAX_GONE`. */
   #forgetGone(mustSave = false): void {
     const { size } = this.#gone;
     for (const [key, sinceMs] of this.#gone) {
@@ -197,7 +201,7 @@ export class Discovery {
     const [first, ...more] = this.#listings.flatMap(({ failures }, index) =>
       failures.map((failure) => ({
         ...failure,
-        message: `discovery[${index}] keeps its last list: ${failure.message}`,
+        message: `discovery[${index}] could not be refreshed, so its previous targets are kept: ${failure.message}`,
       })),
     );
     if (first) {

@@ -1,3 +1,4 @@
+import { Blocks } from "../formats/prometheus/block.js";
 import { builtInKinds, type Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
@@ -20,34 +21,37 @@ import type { Discovery } from "./discovery.js";
 import { OnCall } from "./on-call.js";
 import type { Receivers } from "./receivers.js";
 import { TargetManager } from "./target-manager.js";
-import { scannersOn } from "./scanners.js";
 import { Schedule } from "./schedule.js";
-import type { GatewayStatus, ResourceStatus, Vitals } from "./status.js";
+import type { GatewayStatus, ResourceStatus, SelfStatus } from "./status.js";
 import type { Telemetry } from "./telemetry.js";
+
+const SCAN_BLOCK_BYTES = 2 << 20;
+/** A reply gets one more worker for each of this many bytes. */
+const SCAN_BYTES_PER_WORKER = 16 << 20;
 
 export interface GatewayOptions {
   log: Logger;
   clock?: Clock;
-  /** The tables that the configuration was checked against. */
+  /** The tables of broker types, protocols and so on that the configuration was validated against. */
   kinds?: Kinds;
   /** For `once` and `doctor`: export nothing, take no lock, write no state, open no listener. */
   passive?: boolean;
 }
 
-/** All the resources of a configuration, and the pool and exporters that they share. */
+/** Runs the targets of a configuration, with the worker pool and the exporters that they share. */
 export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
   readonly state: StateStore;
   readonly onCall: OnCall;
-  /** Present once a configuration has had any. */
+  /** Created by the first configuration that has a `discovery` entry. */
   discovery: Discovery | undefined;
   readonly #services: Services;
   readonly #startedAtMs: number;
   readonly #schedule: Schedule;
   readonly #targetManager: TargetManager;
   readonly #listeners = new Set<(targets: readonly Target[]) => void>();
-  /** Changes of configuration and of targets, and the stop, take turns. */
+  /** Runs reloads, updates from discovery and the shutdown one at a time. */
   readonly #changes = new SerialQueue();
   #discovered: DiscoveredTargets = { brokers: [], scrapes: [] };
   #receivers: Receivers | undefined;
@@ -92,7 +96,7 @@ export class Gateway {
       state: this.state,
       stateDir: config.state_dir,
       config: () => this.config,
-      vitals: () => this.#vitals(),
+      selfStatus: () => this.#selfStatus(),
       ownSources: () => [
         ...(this.config.discovery.length > 0 ? [this.discovery!.source] : []),
         ...(this.#receivers && this.config.receivers.length > 0 ? [this.#receivers.source] : []),
@@ -111,7 +115,7 @@ export class Gateway {
     return this.#targetManager.targets;
   }
 
-  /** The first collection is done. No broker or backend can hold this back. */
+  /** Whether the first round has finished. An unreachable broker or backend does not keep this false. */
   get ready(): boolean {
     return this.#ready;
   }
@@ -123,8 +127,9 @@ export class Gateway {
   }
 
   /**
-   * One round over every endpoint, due or not. Resolves when all of it is in the backlogs.
-   * @param timeoutMs When to judge without the endpoints that have not answered. A later call waits for them again.
+   * Collects every endpoint once, whether or not it is due. Resolves when the points are in the backlogs. After
+   * `timeoutMs`, the checks are evaluated without the endpoints that have not answered; the next call waits for those
+   * again.
    */
   async collect(timeoutMs = Infinity): Promise<void> {
     await this.#schedule.once(
@@ -134,25 +139,26 @@ export class Gateway {
     this.#ready = true;
   }
 
-  /** Calls `listener` with the targets whose checks have just been judged, until the returned function is called. */
+  /** Calls `listener` with the targets whose checks have just been evaluated. Returns a function that unsubscribes. */
   onRound(listener: (targets: readonly Target[]) => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
   }
 
-  /** Commits a push to the scrape of that name. Rejects with `UNKNOWN_SCRAPE`, `BUSY`, or what is wrong with the body. */
+  /** Stores text that was pushed to the named scrape. Rejects with `UNKNOWN_SCRAPE`, `BUSY` or a parse error. */
   async ingest(name: string, exposition: Exposition): Promise<Collection> {
     // A reload may be replacing the target.
     await this.#changes.idle;
-    const { runner, inbox } = this.targets.find((target) => target.inbox && target.config.scrape?.name === name) ?? {};
-    if (runner && inbox) return runner.accept((out) => inbox.read(out, exposition));
+    const { runner, pushSource } =
+      this.targets.find((target) => target.pushSource && target.config.scrape?.name === name) ?? {};
+    if (runner && pushSource) return runner.accept((out) => pushSource.read(out, exposition));
     throw new GatewayError("UNKNOWN_SCRAPE", {
       message: `no scrape named ${JSON.stringify(name)} accepts pushes`,
       hint: "declare it under scrapes, with push: true",
     });
   }
 
-  /** Moves to another configuration. Resources that it leaves unchanged keep running, with all their state. */
+  /** Reloads the configuration. A target whose settings are unchanged keeps running, with all its state. */
   async reconfigure(config: Config): Promise<void> {
     await this.#changes.run(async () => {
       const before = this.config;
@@ -168,12 +174,12 @@ export class Gateway {
 
   status(): GatewayStatus {
     return {
-      ...this.#vitals(),
+      ...this.#selfStatus(),
       resources: this.targets.map((target) => statusOf(target, this.onCall.results(target))),
     };
   }
 
-  #vitals(): Vitals {
+  #selfStatus(): SelfStatus {
     return {
       version,
       startedAtMs: this.#startedAtMs,
@@ -210,7 +216,7 @@ export class Gateway {
   async #syncTargets(): Promise<void> {
     if (this.#stopped) return;
     const { config } = this;
-    const { log, passive, vitals } = this.#services;
+    const { log, passive, selfStatus } = this.#services;
     if (config.discovery.length > 0) {
       const set = (targets: DiscoveredTargets): Promise<void> => this.#setDiscovered(targets);
       this.discovery ??= new (await import("./discovery.js")).Discovery({ ...this.#services, set });
@@ -223,7 +229,8 @@ export class Gateway {
     const wanted = targetConfigs(config, this.#discovered);
     const lostSources = await this.#targetManager.sync(wanted);
     await this.onCall.configure(this.targets);
-    if (config.telemetry && !passive) this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(vitals, log);
+    if (config.telemetry && !passive)
+      this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(selfStatus, log);
     await this.#telemetry?.configure(config.telemetry, wanted.at(-1)!, lostSources);
   }
 
@@ -233,6 +240,14 @@ export class Gateway {
       return this.#syncTargets();
     });
   }
+}
+
+/** Scans large replies of Prometheus text on the pool's workers. */
+function scannersOn(pool: Pool, maxLineBytes: number): Scanners {
+  return {
+    blocks: new Blocks(Math.max(SCAN_BLOCK_BYTES, maxLineBytes + 1), () => Math.max(2, pool.threads.length) + 1),
+    scan: (task, replyBytes) => pool.run("scan", task, replyBytes / SCAN_BYTES_PER_WORKER),
+  };
 }
 
 function statusOf({ config, runner }: Target, checks: ResourceStatus["checks"]): ResourceStatus {

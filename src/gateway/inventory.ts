@@ -4,20 +4,22 @@ import type { SavedState } from "../runtime/state/saved-state.js";
 import type { Resource } from "../store/resource.js";
 
 const documentOf = (chunk: number): string => (chunk === 0 ? "inventory" : `inventory-${chunk}`);
-/** Saving takes at most this share of the time, however many series come and go. */
-const DUTY = 1 / 200;
+/** Saving the list of series takes at most this fraction of wall time, however often the series change. */
+const MAX_TIME_SHARE = 1 / 200;
 
-/** Whether another node may take over what this one holds, so that its series must not outlast it. */
+/**
+ * Whether the node is in a cluster. Another node may then take over its queues, so its series must end when it stops.
+ */
 export function isClusterMember({ role }: Resource): boolean {
   return role !== "standalone" && role !== "unknown";
 }
 
-/** Saves which series a member of a cluster has, so that the next start can end them if this process is killed. */
+/** Saves the list of a cluster member's series, so that after a kill the next process can mark them as stale. */
 export class Inventory {
   #hasEndedEarlier = false;
   #saved: { role: string; revision: number } | undefined;
-  #restsUntilMs = 0;
-  /** How many documents hold a chunk. */
+  #nextSaveMs = 0;
+  /** How many saved documents the list takes up. */
   #chunks = 0;
   #busy = false;
 
@@ -27,8 +29,10 @@ export class Inventory {
     private readonly clock: Clock,
   ) {}
 
-  /** Call after each round's commits. */
-  async keep(): Promise<void> {
+  /**
+   * Ends the previous process's series on the first call, then saves the list if it has changed. Call after each round.
+   */
+  async update(): Promise<void> {
     if (this.#busy) return;
     this.#busy = true;
     try {
@@ -40,7 +44,7 @@ export class Inventory {
     }
   }
 
-  /** For when the series have ended. */
+  /** Deletes the saved list. Call once the series have been ended. */
   clear(): void {
     this.#saved = undefined;
     this.#dropChunksFrom(0);
@@ -61,7 +65,7 @@ export class Inventory {
   #isDue(): boolean {
     const { role, revision } = this.resource;
     if (role !== this.#saved?.role) return true;
-    return revision !== this.#saved.revision && this.clock.monotonic() >= this.#restsUntilMs;
+    return revision !== this.#saved.revision && this.clock.monotonic() >= this.#nextSaveMs;
   }
 
   async #save(): Promise<void> {
@@ -75,7 +79,7 @@ export class Inventory {
       this.#chunks = Math.max(this.#chunks, count);
     }
     this.#dropChunksFrom(count);
-    this.#restsUntilMs = startedMs + (clock.monotonic() - startedMs) / DUTY;
+    this.#nextSaveMs = startedMs + (clock.monotonic() - startedMs) / MAX_TIME_SHARE;
   }
 
   #dropChunksFrom(first: number): void {

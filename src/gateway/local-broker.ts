@@ -1,19 +1,19 @@
-/** Finds the broker beside a gateway that has no configuration file. */
+/** Detects the broker on this host, for a gateway that has no configuration file. */
 import { builtInKinds } from "../config/kinds.js";
 import type { Config } from "../config/schema.js";
 import { toProblem, type Problem } from "../model/errors.js";
 import { HttpClient } from "../runtime/http/client.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 
-const MAX_LOOKED_AT = 1 << 18;
+const MAX_PROBED_BYTES = 1 << 18;
 const recognizable = builtInKinds.brokers.flatMap(({ recognize, ...kind }) =>
   recognize ? { ...kind, ...recognize } : [],
 );
 
-/** The kinds that can be recognized share one port. */
+/** The address that is probed. LavinMQ and RabbitMQ, the types that can be detected, serve metrics on the same port. */
 export const USUAL_URL = recognizable[0]!.url;
 
-/** Asks what serves metrics at `url`. The first lines of the reply give a broker away. */
+/** Fetches metrics from `url`, and identifies the type of broker by the metric names at the start of the reply. */
 export async function findLocalBroker(url: string, { limits }: Config): Promise<BrokerConfig | { problem: Problem }> {
   const titles = recognizable.map(({ title }) => title);
   const [{ type, schema }] = recognizable as [(typeof recognizable)[number]];
@@ -27,7 +27,7 @@ export async function findLocalBroker(url: string, { limits }: Config): Promise<
       seen += Buffer.from(chunk).toString("latin1");
       const found = recognizable.find(({ sign }) => sign.test(seen));
       if (found) return found.schema.parse({ type: found.type, url });
-      if (seen.length > MAX_LOOKED_AT) break;
+      if (seen.length > MAX_PROBED_BYTES) break;
     }
   } catch (error) {
     reason = toProblem(error).message;

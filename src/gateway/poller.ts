@@ -8,32 +8,32 @@ import type { Loss } from "../store/shaper.js";
 export interface EndpointStatus {
   name: string;
   intervalMs: number;
-  /** It works from what the others committed, and asks nothing itself. */
+  /** Whether the endpoint computes its values from other endpoints' series, without any request of its own. */
   derived: boolean;
-  /** `undefined` until its first collection has finished. */
+  /** Whether the latest collection succeeded. `undefined` until the first one has finished. */
   ok: boolean | undefined;
   error: Problem | undefined;
-  /** Kept after recovery. */
+  /** The most recent failure, which is kept after the endpoint recovers. */
   lastFailure: { error: Problem; timeMs: number } | undefined;
-  /** From the latest collection that succeeded. */
+  /** The warnings of the latest successful collection. */
   warnings: Problem[];
   lastSuccessMs: number | undefined;
   durationMs: number | undefined;
   series: number;
-  /** Since the gateway started. */
+  /** This count and the next two are totals since the gateway started. */
   successes: number;
   failures: number;
   skippedLines: number;
-  /** Points that relabel rules have cost it, if it has rules. */
+  /** Points dropped because relabel rules made two series identical. Absent if no rule applies. */
   droppedPoints?: number;
 }
 
-/** After this many intervals without a value, an endpoint's series end. */
+/** An endpoint's series are marked as stale after this many intervals without a successful collection. */
 export const STALE_INTERVALS = 3;
-/** An endpoint rests at least as long as it took to answer, so a slow broker is never asked back to back. */
-const SLOW_SPACING = 2;
+/** Collections start at least twice their duration apart, so that a slow broker is never asked back to back. */
+const MIN_SPACING_FACTOR = 2;
 
-/** When one endpoint is due, and how it has fared. Each change for the worse or the better is logged once. */
+/** Tracks when one endpoint is next due and how its collections went. Logs each new failure and each recovery once. */
 export class Poller {
   /** The collection in progress. */
   running: Promise<void> | undefined;
@@ -82,7 +82,7 @@ export class Poller {
     };
   }
 
-  /** @param slackMs Timers fire a little early or late, which must not cost a round. */
+  /** @param slackMs How early a round may be and still count, since timers fire a little early or late. */
   isDue(slackMs: number): boolean {
     return !this.running && this.clock.monotonic() + slackMs >= this.#dueAt;
   }
@@ -93,11 +93,14 @@ export class Poller {
   }
 
   /** Makes the endpoint due in the next round. */
-  hurry(): void {
+  makeDue(): void {
     this.#dueAt = -Infinity;
   }
 
-  /** @param roundAt When the round began. Intervals count from there, however long this one waited for its turn. */
+  /**
+   * @param roundAt When the round began. The next interval counts from that time, even if this collection started
+   * later.
+   */
   started(roundAt = this.clock.monotonic()): void {
     this.#roundAt = roundAt;
     this.#startedAt = this.clock.monotonic();
@@ -105,7 +108,7 @@ export class Poller {
 
   answered(): void {
     const durationMs = (this.#status.durationMs = this.clock.monotonic() - this.#startedAt);
-    this.#dueAt = Math.max(this.#roundAt + this.intervalMs, this.#startedAt + durationMs * SLOW_SPACING);
+    this.#dueAt = Math.max(this.#roundAt + this.intervalMs, this.#startedAt + durationMs * MIN_SPACING_FACTOR);
   }
 
   succeeded({ skipped, warnings }: Collection): void {

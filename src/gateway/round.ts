@@ -1,32 +1,34 @@
-/** The one sequence of a round, for `run`, `once` and `doctor`: read, judge, and hand over to the exporters. */
+/** The sequence of a round, shared by `run`, `once` and `doctor`: collect, evaluate the checks, and export. */
 import { toProblem } from "../model/errors.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
-import type { Runner, Turn } from "./runner.js";
+import type { Runner, RoundContext } from "./runner.js";
 
 export interface RoundOptions {
   readonly clock: Clock;
   readonly log: Logger;
-  /** Ask every endpoint, due or not. */
-  readonly everything: boolean;
-  /** When the checks go on without the endpoints that have not answered. */
+  /** Collect every endpoint, whether or not it is due. */
+  readonly collectsAll: boolean;
+  /** After this long, the checks are evaluated without the endpoints that have not answered. */
   readonly timeoutMs: number;
-  /** How long what is done waits for slower sources, to leave in one request with theirs. */
+  /** How long finished collections wait for slower ones, so that all are exported in one request. */
   readonly gatherMs: number;
-  /** Told of the runners whose checks have just been judged. */
-  readonly judged: (runners: readonly Runner[]) => void;
+  /** Called with the runners whose checks have just been evaluated. */
+  readonly evaluated: (runners: readonly Runner[]) => void;
 }
 
-/** The other endpoints wait this share of the patience for the one that sets the role. */
-const LEAD_SHARE = 2 / 3;
+/** The fraction of the round's timeout that a target's other endpoints wait for its primary endpoint. */
+const PRIMARY_TIMEOUT_SHARE = 2 / 3;
 
-/** One round of the resources that fall due together. An endpoint that it gives up waiting for commits later. */
-export class Round implements Turn {
+/**
+ * One round of the targets that are due together. An endpoint that answers after the timeout still commits its points.
+ */
+export class Round implements RoundContext {
   readonly roundAt: number;
-  readonly everything: boolean;
+  readonly collectsAll: boolean;
   readonly #timers: NodeJS.Timeout[] = [];
   readonly #unflushed = new Set<Runner>();
-  readonly #unannounced: Runner[] = [];
+  readonly #evaluated: Runner[] = [];
   #flushTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -34,14 +36,14 @@ export class Round implements Turn {
     private readonly options: RoundOptions,
   ) {
     this.roundAt = options.clock.monotonic();
-    this.everything = options.everything;
+    this.collectsAll = options.collectsAll;
   }
 
-  /** Never rejects. */
-  async play(): Promise<void> {
+  /** Runs the round. Logs errors instead of rejecting. */
+  async run(): Promise<void> {
     const { runners } = this;
-    await this.#readAndJudge(runners.filter((runner) => !runner.reportsOnOthers));
-    await this.#readAndJudge(runners.filter((runner) => runner.reportsOnOthers));
+    await this.#collectAndEvaluate(runners.filter((runner) => !runner.reportsOnOthers));
+    await this.#collectAndEvaluate(runners.filter((runner) => runner.reportsOnOthers));
     for (const runner of runners) this.#unflushed.add(runner);
     await this.#flush();
   }
@@ -51,27 +53,27 @@ export class Round implements Turn {
     this.#flushTimer ??= setTimeout(() => void this.#flush(), this.options.gatherMs).unref();
   }
 
-  async #readAndJudge(runners: readonly Runner[]): Promise<void> {
+  async #collectAndEvaluate(runners: readonly Runner[]): Promise<void> {
     if (runners.length === 0) return;
     const { timeoutMs, gatherMs } = this.options;
-    const [leadPatience, patience] = [this.#after(timeoutMs * LEAD_SHARE), this.#after(timeoutMs)];
+    const [primaryTimeout, timeout] = [this.#after(timeoutMs * PRIMARY_TIMEOUT_SHARE), this.#after(timeoutMs)];
     const reads = runners.map(async (runner) => {
-      await Promise.race([runner.readLead(this, leadPatience), leadPatience]);
-      await Promise.race([runner.readOthers(this), patience]);
+      await Promise.race([runner.collectPrimary(this, primaryTimeout), primaryTimeout]);
+      await Promise.race([runner.collectOthers(this), timeout]);
     });
-    // Those that answer promptly are judged in one pass, and a slow one holds up none of them for long.
-    const pass = Promise.race([Promise.allSettled(reads), this.#after(gatherMs / 2)]);
-    const judgements = runners.map(async (runner, index) => {
+    // Targets that answer promptly are evaluated together. A slow target delays them by half of `gatherMs` at most.
+    const gathered = Promise.race([Promise.allSettled(reads), this.#after(gatherMs / 2)]);
+    const evaluations = runners.map(async (runner, index) => {
       try {
         await reads[index];
-        await pass;
+        await gathered;
         await runner.derive(this);
-        this.#unannounced.push(runner);
+        this.#evaluated.push(runner);
       } catch (error) {
         this.#report(error, runner);
       }
     });
-    await Promise.all(judgements);
+    await Promise.all(evaluations);
     for (const timer of this.#timers.splice(0)) clearTimeout(timer);
   }
 
@@ -81,7 +83,7 @@ export class Round implements Turn {
     const flushes = [...this.#unflushed].map((runner) => runner.flush().catch((error) => this.#report(error, runner)));
     this.#unflushed.clear();
     try {
-      if (this.#unannounced.length > 0) this.options.judged(this.#unannounced.splice(0));
+      if (this.#evaluated.length > 0) this.options.evaluated(this.#evaluated.splice(0));
     } catch (error) {
       this.#report(error);
     }

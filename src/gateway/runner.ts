@@ -1,5 +1,7 @@
+import * as z from "zod";
 import type { Clock } from "../runtime/clock.js";
-import { GatewayError, toProblem } from "../model/errors.js";
+import { GatewayError, toProblem, type Problem } from "../model/errors.js";
+import { formatDuration } from "../model/format.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
 import { broker } from "../catalog/broker.js";
@@ -10,8 +12,11 @@ import type { QueueBudget } from "../process/queue-budget.js";
 import type { Resource, Transaction } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { Inventory, isClusterMember } from "./inventory.js";
-import { clockWarning, restoreLastTime, saveLastTime } from "./last-time.js";
 import { Poller, STALE_INTERVALS, type EndpointStatus } from "./poller.js";
+
+/** The saved timestamp of the last point. It keeps timestamps rising over a restart, even if the clock stepped back. */
+const LAST_TIME_DOCUMENT = "last-time";
+const NOTICEABLE_LEAD_MS = 2000;
 
 export interface RunnerOptions {
   resource: Resource;
@@ -20,14 +25,16 @@ export interface RunnerOptions {
   clock: Clock;
   log: Logger;
   state: SavedState;
-  /** Its first endpoint decides the role and `broker.up`. */
+  /** For a broker, the first (primary) endpoint decides the role and `broker.up`. */
   isBroker?: boolean;
-  /** Its values arrive through `accept`. A runner that it replaces hands its pushed series over. */
+  /**
+   * True if values arrive through `accept`. After a reload, the previous runner, whose pushed series this one keeps.
+   */
   pushed?: boolean | Runner;
-  /** It reports on the others, so it is read after them. */
+  /** Set for the gateway's own target, which is collected after the other targets because it reports on them. */
   reportsOnOthers?: boolean;
-  /** Takes its role from this broker, as the host does. */
-  follows?: Runner;
+  /** For the host: the runner of the local broker, whose role labels the host's points. */
+  roleFrom?: Runner;
   budget?: QueueBudget;
 }
 
@@ -36,26 +43,26 @@ interface Polled {
   readonly poller: Poller;
 }
 
-/** What a round tells each of its runners. */
-export interface Turn {
+/** The part of a round that a runner sees. */
+export interface RoundContext {
   /** When the round began, on the monotonic clock. */
   readonly roundAt: number;
-  /** Ask every endpoint, due or not, and wait for those that are still being asked. */
-  readonly everything: boolean;
-  /** Told of each commit, which waits for `flush`. */
+  /** Collect every endpoint, whether or not it is due, and wait for collections that are still running. */
+  readonly collectsAll: boolean;
+  /** Called after each commit, so that the round will `flush` this runner. */
   committed(runner: Runner): void;
 }
 
-/** Asks the endpoints of one resource and commits what they report. A round (round.ts) says when, and in what order. */
+/** Collects the endpoints of one target and commits their points. A round (round.ts) decides when and in what order. */
 export class Runner {
   readonly resource: Resource;
   readonly #options: RunnerOptions;
   readonly #polled: Polled[];
-  readonly #lead: Polled[];
+  readonly #primary: Polled[];
   readonly #others: Polled[];
   readonly #derived: Polled[];
   readonly #pollers: Poller[];
-  /** Endpoints that are to be told when what they committed has reached the backlogs. */
+  /** Endpoints whose `committed` callback is to be called once their points have reached the backlogs. */
   readonly #unflushed = new Set<Pick<Endpoint, "committed">>();
   #flushed: Promise<unknown> | undefined;
   readonly #pushed: Poller | undefined;
@@ -68,7 +75,7 @@ export class Runner {
     const { resource, sources, intervalMs, clock, log } = (this.#options = options);
     this.resource = resource;
     this.#inventory = new Inventory(resource, options.state, clock);
-    restoreLastTime(resource, options.state);
+    resource.timestamps.lastMs = options.state.load(LAST_TIME_DOCUMENT, z.number()) ?? 0;
     const poller = ({ name, intervalMs: ownMs = 0, derived = false }: Omit<Endpoint, "collect">): Poller =>
       new Poller(name, Math.max(intervalMs, ownMs), derived, resource.addTable(name), clock, log);
     this.#upTable = options.isBroker ? resource.addTable() : undefined;
@@ -79,7 +86,7 @@ export class Runner {
       .flatMap((source) => source.endpoints)
       .map((endpoint) => ({ endpoint, poller: poller(endpoint) }));
     this.#others = this.#polled.filter(({ endpoint }) => !endpoint.derived);
-    this.#lead = this.#others.splice(0, 1);
+    this.#primary = this.#others.splice(0, 1);
     this.#derived = this.#polled.filter(({ endpoint }) => endpoint.derived);
     this.#pollers = [...(this.#pushed ? [this.#pushed] : []), ...this.#polled.map(({ poller }) => poller)];
   }
@@ -104,40 +111,44 @@ export class Runner {
     return this.#options.sources.reduce<SourceDetails>((all, source) => ({ ...all, ...source.details?.() }), {});
   }
 
-  /** Asks the endpoint that sets the role, once the broker whose role this resource takes has shown its own. */
-  async readLead(turn: Turn, patience: Promise<unknown>): Promise<void> {
-    const { follows } = this.#options;
-    const leading = follows && follows.#lead[0]?.poller.running;
-    if (leading) await Promise.race([leading, patience]);
-    await this.#pollDue(this.#lead, turn);
+  /** Collects the primary endpoint. The host first waits for its broker's primary endpoint, to get the current role. */
+  async collectPrimary(round: RoundContext, timeout: Promise<unknown>): Promise<void> {
+    const { roleFrom } = this.#options;
+    const brokerCollection = roleFrom && roleFrom.#primary[0]?.poller.running;
+    if (brokerCollection) await Promise.race([brokerCollection, timeout]);
+    await this.#pollDue(this.#primary, round);
   }
 
-  readOthers(turn: Turn): Promise<unknown> {
-    return this.#pollDue(this.#others, turn);
+  collectOthers(round: RoundContext): Promise<unknown> {
+    return this.#pollDue(this.#others, round);
   }
 
-  /** Ends the series that have gone stale, and runs the endpoints that work from what the others committed. */
-  async derive(turn: Turn): Promise<void> {
+  /**
+   * Ends stale series, then runs the derived endpoints, which work from the series that the other endpoints committed.
+   */
+  async derive(round: RoundContext): Promise<void> {
     if (this.#pollers.some(this.#isStale)) {
       await this.resource.transact(() => ({ end: this.#pollers.filter(this.#isStale).map(({ table }) => table) }));
-      turn.committed(this);
+      round.committed(this);
     }
-    for (const polled of this.#derived) if (this.#isWanted(polled, turn)) await this.#poll(polled, turn);
-    if (!this.#stopping.signal.aborted) await this.#inventory.keep();
+    for (const polled of this.#derived) if (this.#isWanted(polled, round)) await this.#poll(polled, round);
+    if (!this.#stopping.signal.aborted) await this.#inventory.update();
   }
 
-  /** Resolves when all that is committed has reached the backlogs. */
+  /** Resolves when every committed point has reached the backlogs. */
   flush(): Promise<unknown> {
     const flushed = this.resource.flush();
     if (this.#unflushed.size === 0) return flushed;
     const endpoints = [...this.#unflushed];
     this.#unflushed.clear();
-    const told = flushed.then(() => Promise.all(endpoints.map(async (endpoint) => endpoint.committed?.())));
-    this.#flushed = Promise.allSettled([this.#flushed, told]).then(() => undefined);
-    return told;
+    const notified = flushed.then(() => Promise.all(endpoints.map(async (endpoint) => endpoint.committed?.())));
+    this.#flushed = Promise.allSettled([this.#flushed, notified]).then(() => undefined);
+    return notified;
   }
 
-  /** Commits one push. Rejects with the cause if it is refused, with `BUSY` while another is being read. */
+  /**
+   * Commits one push. Rejects with the reason if the push is invalid, or with `BUSY` while another push is being read.
+   */
   async accept(collect: Endpoint["collect"]): Promise<Collection> {
     const poller = this.#pushed!;
     if (poller.running) throw new GatewayError("BUSY", { message: "another push to this name is still being read" });
@@ -150,8 +161,9 @@ export class Runner {
   }
 
   /**
-   * Ends the series if the resource is `gone` for good, or is a member of a cluster. A sidecar usually stops with its
-   * broker, whose queues another node then takes over; backends would count them twice for minutes.
+   * Stops collecting. The series are marked as stale if the target is `gone` for good, or is a member of a cluster. A
+   * sidecar usually stops with its broker, whose queues another node then takes over, and without stale markers a
+   * backend would count those queues twice for minutes.
    */
   async stop(gone: boolean): Promise<void> {
     this.#stopping.abort();
@@ -163,10 +175,10 @@ export class Runner {
     await resource.transact(() => ({ end: gone || isClusterMember(resource) ? resource.tables : [] }));
     await resource.flush();
     this.#inventory.clear();
-    saveLastTime(resource, this.#options.state);
+    this.#options.state.save(LAST_TIME_DOCUMENT, resource.timestamps.lastMs);
   }
 
-  /** Timers fire a little early or late, which must not cost a round. */
+  /** How early a round may be and still count, since timers fire a little early or late. */
   get #slackMs(): number {
     return this.#options.intervalMs / 4;
   }
@@ -176,32 +188,34 @@ export class Runner {
       ? !poller.running && poller.isStale(0)
       : poller.table.failing && poller.isStale(this.#slackMs);
 
-  #isWanted({ poller }: Polled, { everything }: Turn): boolean {
-    return !this.#stopping.signal.aborted && (everything || poller.isDue(this.#slackMs));
+  #isWanted({ poller }: Polled, { collectsAll }: RoundContext): boolean {
+    return !this.#stopping.signal.aborted && (collectsAll || poller.isDue(this.#slackMs));
   }
 
-  #pollDue(candidates: readonly Polled[], turn: Turn): Promise<unknown> {
-    return Promise.all(candidates.filter((each) => this.#isWanted(each, turn)).map((each) => this.#poll(each, turn)));
+  #pollDue(candidates: readonly Polled[], round: RoundContext): Promise<unknown> {
+    return Promise.all(candidates.filter((each) => this.#isWanted(each, round)).map((each) => this.#poll(each, round)));
   }
 
-  #poll({ endpoint, poller }: Polled, turn: Turn): Promise<void> {
+  #poll({ endpoint, poller }: Polled, round: RoundContext): Promise<void> {
     const done = (): void => {
       poller.running = undefined;
-      turn.committed(this);
+      round.committed(this);
     };
-    return (poller.running ??= this.#attempt(poller, endpoint, turn.roundAt).then(done, done));
+    return (poller.running ??= this.#attempt(poller, endpoint, round.roundAt).then(done, done));
   }
 
-  /** Rejects with the cause of a failure, which is by then in the endpoint's status and in the log. */
+  /**
+   * Runs one collection. On failure it records the cause in the endpoint's status and the log, then rejects with it.
+   */
   async #attempt(
     poller: Poller,
     endpoint: Pick<Endpoint, "collect" | "committed">,
     roundAt?: number,
   ): Promise<Collection> {
     const { resource } = this;
-    const leads = this.#upTable !== undefined && poller === this.#lead[0]?.poller;
+    const isPrimary = this.#upTable !== undefined && poller === this.#primary[0]?.poller;
     const roleBefore = resource.role;
-    const isOutdated = (): boolean => !leads && this.#upTable !== undefined && resource.role !== roleBefore;
+    const isOutdated = (): boolean => !isPrimary && this.#upTable !== undefined && resource.role !== roleBefore;
     try {
       if (this.#unflushed.has(endpoint)) await this.flush();
       if (endpoint.committed) await this.#flushed;
@@ -211,47 +225,47 @@ export class Runner {
         await endpoint.collect(collection, this.#stopping.signal);
       } finally {
         poller.answered();
-        if (collection.askAgain) poller.hurry();
+        if (collection.askAgain) poller.makeDue();
       }
       await resource.transact(() => {
         if (isOutdated()) return this.#askAgain(poller);
-        const transaction = this.#commit(poller, collection, leads);
+        const transaction = this.#commit(poller, collection, isPrimary);
         if (endpoint.committed) this.#unflushed.add(endpoint);
         return transaction;
       });
       return collection;
     } catch (error) {
-      await resource.transact(() => (isOutdated() ? this.#askAgain(poller) : this.#fail(poller, error, leads)));
+      await resource.transact(() => (isOutdated() ? this.#askAgain(poller) : this.#fail(poller, error, isPrimary)));
       throw error;
     }
   }
 
   #askAgain(poller: Poller): Transaction {
-    poller.hurry();
+    poller.makeDue();
     return { discard: poller.table };
   }
 
-  #fail(poller: Poller, error: unknown, leads: boolean): Transaction {
+  #fail(poller: Poller, error: unknown, isPrimary: boolean): Transaction {
     const discard = poller.table;
     if (this.#stopping.signal.aborted) return { discard };
     poller.failed(toProblem(error));
-    // What was pushed before stays current, whatever another push tried to send.
+    // A failed push does not invalidate the values of the previous push.
     if (poller !== this.#pushed) discard.failing = true;
-    if (!leads) return { discard };
+    if (!isPrimary) return { discard };
     if (poller.failuresInARow >= STALE_INTERVALS) this.#setRole("unknown");
     return { discard, commit: [this.#up(0)] };
   }
 
-  #commit(poller: Poller, collection: Collection, leads: boolean): Transaction {
+  #commit(poller: Poller, collection: Collection, isPrimary: boolean): Transaction {
     const { resource } = this;
-    const { budget, follows, clock } = this.#options;
+    const { budget, roleFrom, clock } = this.#options;
     const steppedBack = poller === this.#pollers[0] && clockWarning(resource, clock);
     if (steppedBack) collection.warn(steppedBack);
     budget?.apply(collection.table, collection.starts ?? resource.starts);
     poller.succeeded(collection);
     resource.reportedAttributes = collection.resourceAttributes ?? resource.reportedAttributes;
-    if (follows) resource.role = follows.resource.role;
-    if (!leads) return { commit: [{ collection }] };
+    if (roleFrom) resource.role = roleFrom.resource.role;
+    if (!isPrimary) return { commit: [{ collection }] };
 
     this.#setRole((this.#lastRole = collection.role ?? this.#lastRole));
     resource.starts = collection.starts ?? resource.starts;
@@ -263,8 +277,8 @@ export class Runner {
     if (role === resource.role) return;
     this.#options.log.info({ role, before: resource.role }, `the role is now ${role}`);
     resource.role = role;
-    // Their series end with the old role, so the slow ones must not wait out their interval.
-    for (const { poller } of this.#polled.slice(1)) poller.hurry();
+    // A change of role ends every endpoint's series, so endpoints with long intervals are collected again at once.
+    for (const { poller } of this.#polled.slice(1)) poller.makeDue();
   }
 
   /** `broker.up` keeps the last role seen, so that an alert on it says what was lost. */
@@ -273,4 +287,14 @@ export class Runner {
     collection.add(broker.up, value);
     return { collection, role: this.#lastRole };
   }
+}
+
+function clockWarning(resource: Resource, clock: Clock): Problem | undefined {
+  const leadMs = resource.timestamps.lastMs - clock.now();
+  if (leadMs < NOTICEABLE_LEAD_MS) return undefined;
+  return {
+    code: "CLOCK_STEPPED_BACK",
+    message: `the clock is ${formatDuration(leadMs)} behind points already sent, so new points get timestamps 1 ms apart until it catches up`,
+    hint: "check the host's time synchronization",
+  };
 }

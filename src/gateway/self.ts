@@ -2,16 +2,16 @@ import { gateway as own } from "../catalog/gateway.js";
 import type { Source } from "../sources/source.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Collection, LabelSet } from "../store/collection.js";
-import type { Vitals } from "./status.js";
+import type { SelfStatus } from "./status.js";
 
 type Observe = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
-/** The gateway's own metrics, fed to the store like any others. */
-export function selfSource(vitals: () => Vitals): Source {
+/** The source of the gateway's own metrics, which go through the store like those of any other target. */
+export function selfSource(selfStatus: () => SelfStatus): Source {
   const collect = (out: Collection): void => {
-    // Most values have the labels of the one before them.
+    // Consecutive values usually have the same labels, so the last label set is cached.
     let last: { labels: Labels; labelSet: LabelSet } | undefined;
-    observeAll(vitals(), (metric, value, labels = {}) => {
+    observeAll(selfStatus(), (metric, value, labels = {}) => {
       if (labels !== last?.labels) last = { labels, labelSet: out.labelSet(labels) };
       out.add(metric, value, last.labelSet);
     });
@@ -19,7 +19,7 @@ export function selfSource(vitals: () => Vitals): Source {
   return { endpoints: [{ name: "self", collect }] };
 }
 
-export function observeAll(status: Vitals, observe: Observe): void {
+export function observeAll(status: SelfStatus, observe: Observe): void {
   const { version, nowMs, resources, exporters, pool, peers, notifiers } = status;
   const { user, system } = process.cpuUsage();
   observe(own.info, 1, { version });

@@ -14,7 +14,7 @@ export interface ResourceStatus extends SourceDetails {
   key: string;
   service: string;
   instance: string;
-  /** For a broker, and for the host beside exactly one. */
+  /** `node`, `cluster` and `role` are set for a broker, and for the host when exactly one broker is local. */
   node?: string;
   cluster?: string;
   role?: Role;
@@ -22,12 +22,12 @@ export interface ResourceStatus extends SourceDetails {
   checks: CheckResult[];
 }
 
-/** What the gateway's own metrics are made from. */
-export interface Vitals extends Omit<GatewayStatus, "resources"> {
+/** The part of the status that the gateway's own metrics are computed from. */
+export interface SelfStatus extends Omit<GatewayStatus, "resources"> {
   resources: Pick<ResourceStatus, "key" | "endpoints">[];
 }
 
-/** The gateway at this moment. Its size does not depend on the number of queues. */
+/** The gateway's current status. Its size does not depend on the number of queues. */
 export interface GatewayStatus {
   version: string;
   startedAtMs: number;
@@ -37,6 +37,6 @@ export interface GatewayStatus {
   exporters: ExporterStatus[];
   pool: PoolStatus;
   notifiers: NotifierStatus[];
-  /** Without the gateway itself. */
+  /** The other gateways of the cluster. */
   peers: PeerStatus[];
 }

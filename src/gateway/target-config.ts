@@ -1,4 +1,4 @@
-/** Decides which resources a configuration asks for. */
+/** Turns a configuration and the results of discovery into the list of targets to run. */
 import { hostname } from "node:os";
 import { isLocal } from "../model/address.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
@@ -12,7 +12,7 @@ import type { SourceContext } from "../sources/source.js";
 import type { Labels } from "../model/metric.js";
 import type { ShapingConfig } from "../process/shaping.js";
 
-/** A resource that the configuration asks for. A reload keeps the running one if its target config is unchanged. */
+/** The settings of one target. A reload keeps a running target if these are unchanged. */
 export interface TargetConfig {
   readonly kind: string;
   readonly naming: ServiceName;
@@ -20,13 +20,13 @@ export interface TargetConfig {
   readonly labels: Labels;
   readonly intervalMs: number;
   readonly settings: SourceContext["settings"];
-  /** Absent if no rule and no owner applies. */
+  /** The target's relabel rules and queue owners. Absent if it has neither. */
   readonly shaping?: ShapingConfig;
   readonly broker?: BrokerConfig;
   readonly scrape?: ScrapeConfig;
-  /** For the host: the one local broker, whose role it takes. */
-  readonly beside?: TargetConfig;
-  /** For the gateway: what it reports on besides itself. */
+  /** For the host: the only local broker, whose role labels the host's points. */
+  readonly localBroker?: TargetConfig;
+  /** For the gateway's own target: whether it also reports the status of discovery and of the receivers. */
   readonly reportsOn?: { readonly discovery: boolean; readonly receivers: boolean };
 }
 
@@ -36,17 +36,23 @@ export function keyOf({ naming }: TargetConfig): string {
   return `${naming.service}/${naming.instance}`;
 }
 
-/** In the order of collection: the host follows its broker, and the gateway reports on all the others. */
+/**
+ * Lists the targets in the order of collection: brokers, scrapes, the host, and last the gateway, which reports on the
+ * rest.
+ */
 export function targetConfigs(config: Config, discovered: DiscoveredTargets): TargetConfig[] {
   const { naming, limits, host, labels, interval } = config;
   const local = { "host.name": hostname(), ...resourceAttributes(labels) };
   const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
-  // Without their checks, whose change must not start a broker anew.
+  // The owners' check settings are left out, so that changing a threshold does not restart a broker's target.
   const owners = config.owners.map(({ team, vhosts, queues }) => ({ team, vhosts, queues }));
   const attributesFor = (url: string): Labels =>
     isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };
 
-  /** A source's own labels win, also over one that only Prometheus would spell the same. */
+  /**
+   * Adds the global labels to a target's own. The target's label wins if both have the same name in Prometheus's
+   * spelling.
+   */
   const withOwn = (own: Labels): Labels => {
     const taken = Object.keys(own).map(prometheusLabelName);
     const kept = Object.entries(labels).filter(([key]) => !taken.includes(prometheusLabelName(key)));
@@ -78,7 +84,7 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
     scrape,
   }));
   const localBrokers = brokers.slice(0, config.brokers.length).filter(({ broker }) => isLocal(broker!.url));
-  const beside = localBrokers.length === 1 ? localBrokers[0] : undefined;
+  const localBroker = localBrokers.length === 1 ? localBrokers[0] : undefined;
   const own = (kind: string, service: string): TargetConfig => ({
     ...base,
     kind,
@@ -88,7 +94,7 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
   return [
     ...brokers,
     ...scrapes,
-    ...(host ? [{ ...own("host", "host"), labels: beside?.labels ?? labels, beside }] : []),
+    ...(host ? [{ ...own("host", "host"), labels: localBroker?.labels ?? labels, localBroker }] : []),
     {
       ...own("gateway", "brokerscope"),
       reportsOn: { discovery: config.discovery.length > 0, receivers: config.receivers.length > 0 },

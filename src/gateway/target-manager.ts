@@ -5,9 +5,9 @@ import { keyOf, type TargetConfig } from "./target-config.js";
 import type { Runner } from "./runner.js";
 import type { Schedule } from "./schedule.js";
 
-/** The targets that run now. */
+/** Starts and stops targets as the configuration and the results of discovery change. */
 export class TargetManager {
-  /** In the order of their target configs. */
+  /** The running targets, in the order that `sync` was given. */
   targets: readonly Target[] = [];
   #byKey = new Map<string, Target>();
   #started = false;
@@ -21,13 +21,13 @@ export class TargetManager {
     return this.#byKey.get(key);
   }
 
-  /** Resolves after the first round of each target. */
+  /** Starts collecting. Resolves after the first round of each target. */
   start(): Promise<void> {
     this.#started = true;
     return this.schedule.add(inStartingOrder(this.targets));
   }
 
-  /** Keeps each target whose target config is unchanged, with all its state. Returns whether any other has stopped. */
+  /** Runs exactly these targets, keeping those whose settings are unchanged. Returns whether any target was stopped. */
   async sync(targetConfigs: readonly TargetConfig[]): Promise<boolean> {
     const wanted = new Map<string, TargetConfig>();
     for (const targetConfig of targetConfigs)
@@ -72,10 +72,10 @@ export class TargetManager {
   }
 }
 
-/** The host stays in step with the broker whose role it takes, which therefore comes just before it. */
+/** Puts the local broker last among the brokers, just before the host, so that both are collected in the same round. */
 function inStartingOrder(targets: readonly Target[]): Runner[] {
-  const followed = targets.flatMap(({ config: { beside } }) => (beside ? keyOf(beside) : []));
+  const localBrokers = targets.flatMap(({ config: { localBroker } }) => (localBroker ? keyOf(localBroker) : []));
   const isLate = ({ config }: Target): number =>
-    Number(!(config.broker ?? config.scrape) || followed.includes(keyOf(config)));
+    Number(!(config.broker ?? config.scrape) || localBrokers.includes(keyOf(config)));
   return targets.toSorted((a, b) => isLate(a) - isLate(b)).map(({ runner }) => runner);
 }

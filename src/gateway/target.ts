@@ -1,4 +1,4 @@
-/** Builds all that runs for one resource. */
+/** Builds the sources, checks and runner of one target. */
 import { Checks } from "../checks/checks.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
@@ -21,15 +21,15 @@ import { Resource, type Change } from "../store/resource.js";
 import { keyOf, type TargetConfig } from "./target-config.js";
 import { Runner } from "./runner.js";
 import { selfSource } from "./self.js";
-import type { Vitals } from "./status.js";
+import type { SelfStatus } from "./status.js";
 
-/** A resource with all that runs for it. */
+/** A thing that is collected from: a broker, a scrape, the host or the gateway itself. */
 export interface Target {
   readonly config: TargetConfig;
   readonly runner: Runner;
   readonly checks: Checks;
-  /** Takes the pushes of a scrape that has `push: true`. */
-  readonly inbox?: ScrapeSource;
+  /** For a scrape with `push: true`, the source that reads the pushes. */
+  readonly pushSource?: ScrapeSource;
 }
 
 export interface Services {
@@ -38,32 +38,32 @@ export interface Services {
   readonly log: Logger;
   readonly pool: Pool;
   readonly scanners: Scanners;
-  /** Changes that are given in one turn of the event loop leave together. */
+  /** Exports a change. Changes that are published in the same turn of the event loop share one request. */
   readonly publish: (change: Change) => Promise<void>;
   readonly publisher: Publisher;
   readonly passive: boolean;
   readonly stateDir: string;
   readonly state: StateStore;
   readonly config: () => Config;
-  readonly vitals: () => Vitals;
-  /** What the gateway's own resource has besides its metrics. */
+  readonly selfStatus: () => SelfStatus;
+  /** Further sources of the gateway's own target: the status of discovery and of the receivers. */
   readonly ownSources: () => Source[];
 }
 
-/** Where the saved state of the resource with that key is. */
+/** The folder, under `state_dir`, of the saved state of the target with this key. */
 export function sourceFolder(key: string): string {
   return `sources/${encodeURIComponent(key)}`;
 }
 
-/** Whether the series that were pushed to one target can go on under another target config. */
+/** Whether the series pushed to a target stay valid under its new settings after a reload. */
 export function keepsPushes({ config: before }: Target, after: TargetConfig): boolean {
   const identityOf = ({ attributes, labels, shaping }: TargetConfig): unknown => [attributes, labels, shaping];
   return Boolean(before.scrape?.push && after.scrape?.push) && sameConfig(identityOf(before), identityOf(after));
 }
 
 /**
- * @param earlier The targets before this one, by key.
- * @param replaced The stopped target whose pushed series this one takes over.
+ * Builds a target. `earlier` has the targets that come before it, by key. `replaced` is a stopped target whose pushed
+ * series the new one keeps.
  */
 export async function createTarget(
   targetConfig: TargetConfig,
@@ -71,7 +71,7 @@ export async function createTarget(
   earlier: ReadonlyMap<string, Target>,
   replaced?: Target,
 ): Promise<Target> {
-  const { kind, naming, attributes, labels, intervalMs, settings, broker, scrape, beside } = targetConfig;
+  const { kind, naming, attributes, labels, intervalMs, settings, broker, scrape, localBroker } = targetConfig;
   const { clock, pool, scanners, publish, publisher, passive } = services;
   const key = keyOf(targetConfig);
   const log = services.log.child({ source: key });
@@ -86,7 +86,7 @@ export async function createTarget(
     new Resource({
       identity: { ...naming, attributes },
       labels,
-      hasRole: Boolean(broker ?? beside),
+      hasRole: Boolean(broker ?? localBroker),
       maxSeries,
       shaper,
       clock,
@@ -115,7 +115,7 @@ export async function createTarget(
       ? [scraped]
       : kind === "host"
         ? [hostSource(context)]
-        : [...services.ownSources(), selfSource(services.vitals)];
+        : [...services.ownSources(), selfSource(services.selfStatus)];
   const checks = new Checks({
     kind,
     resource,
@@ -135,11 +135,11 @@ export async function createTarget(
     isBroker: broker !== undefined,
     pushed: replaced?.runner ?? scrape?.push,
     reportsOnOthers: kind === "gateway",
-    follows: beside && earlier.get(keyOf(beside))?.runner,
+    roleFrom: localBroker && earlier.get(keyOf(localBroker))?.runner,
     budget: broker && budgetOf(broker, context.state),
     state: context.state,
   });
-  return { config: targetConfig, runner, checks, inbox: scrape?.push ? scraped : undefined };
+  return { config: targetConfig, runner, checks, pushSource: scrape?.push ? scraped : undefined };
 }
 
 function budgetOf({ queues: { max, include } }: BrokerConfig, state: SavedState): QueueBudget | undefined {

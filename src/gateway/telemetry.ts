@@ -1,4 +1,7 @@
-/** The gateway's own metrics through the OpenTelemetry SDK and its stock exporter, which need none of the pipeline. */
+/**
+ * Sends the gateway's own metrics through the OpenTelemetry SDK, so that they arrive even if the gateway's exporters
+ * fail.
+ */
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Observable } from "@opentelemetry/api";
@@ -18,7 +21,7 @@ import { waitAtMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
 import type { TargetConfig } from "./target-config.js";
 import { observeAll } from "./self.js";
-import type { Vitals } from "./status.js";
+import type { SelfStatus } from "./status.js";
 
 const LAST_EXPORT_MS = 1000;
 
@@ -28,11 +31,14 @@ export class Telemetry {
   #isFailing = false;
 
   constructor(
-    private readonly vitals: () => Vitals,
+    private readonly selfStatus: () => SelfStatus,
     private readonly log: Logger,
   ) {}
 
-  /** @param lostSources The SDK repeats a series for as long as it runs, so it starts anew when a source has left. */
+  /**
+   * @param lostSources Whether a target was stopped. The SDK would repeat that target's series for ever, so it is
+   * restarted.
+   */
   async configure(config: TelemetryConfig | undefined, self: TargetConfig, lostSources: boolean): Promise<void> {
     if (!lostSources && sameConfig([config, self], this.#settings)) return;
     await this.close();
@@ -48,7 +54,8 @@ export class Telemetry {
 
   #start(config: TelemetryConfig, { naming, attributes, labels }: TargetConfig): MeterProvider {
     const provider = new MeterProvider({
-      // An instance of its own, since a backend that has these points would refuse the backlog's older ones as late.
+      // These points get their own instance id. Under the same id, a backend would reject older points from the backlog
+      // as out of order.
       resource: resourceFromAttributes({
         ...attributes,
         "service.name": naming.service,
@@ -71,7 +78,7 @@ export class Telemetry {
     );
     meter.addBatchObservableCallback(
       (result) =>
-        observeAll(this.vitals(), (metric, value, ownLabels) => {
+        observeAll(this.selfStatus(), (metric, value, ownLabels) => {
           if (value !== undefined) result.observe(instruments.get(metric)!, value, { ...labels, ...ownLabels });
         }),
       [...instruments.values()],
@@ -79,7 +86,7 @@ export class Telemetry {
     return provider;
   }
 
-  /** The SDK keeps a failure to itself, so the result of each export is looked at on its way. */
+  /** Wraps the SDK's exporter to log failed exports, which the SDK does not report. */
   #exporterFor(config: TelemetryConfig): PushMetricExporter {
     const url = new URL(config.endpoint);
     url.pathname = url.pathname.replace(/(\/v1\/metrics)?\/*$/, "/v1/metrics");
@@ -97,7 +104,7 @@ export class Telemetry {
     return {
       export: (metrics, done) =>
         stock.export(metrics, (result) => {
-          this.#note(url, result.error);
+          this.#logResult(url, result.error);
           done(result);
         }),
       forceFlush: () => stock.forceFlush(),
@@ -105,7 +112,7 @@ export class Telemetry {
     };
   }
 
-  #note(url: URL, error: Error | undefined): void {
+  #logResult(url: URL, error: Error | undefined): void {
     if (error && !this.#isFailing) {
       const hint = "check telemetry.endpoint, and that it takes OTLP as JSON";
       const quote = quoterWithout(hiddenParts(url.pathname));
@@ -115,7 +122,10 @@ export class Telemetry {
   }
 }
 
-/** The stock exporter adds the headers of `OTEL_EXPORTER_OTLP_*`, which hold the key of another backend. */
+/**
+ * Hides `OTEL_EXPORTER_OTLP_*` during `create`. The SDK's exporter would send those headers, which hold another
+ * backend's key.
+ */
 function withoutVariables<Result>(create: () => Result): Result {
   const hidden = Object.entries(process.env).filter(([name]) => name.startsWith("OTEL_EXPORTER_OTLP_"));
   for (const [name] of hidden) delete process.env[name];

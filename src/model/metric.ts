@@ -6,7 +6,7 @@ export type MetricKind = "gauge" | "counter" | "updown" | "histogram" | "summary
 export interface Metric {
   readonly name: string;
   readonly kind: MetricKind;
-  /** UCUM, in base units. `1` is for ratios alone; 0-or-1 gauges have none. */
+  /** The UCUM unit, in base units. `1` is only for ratios; a gauge that is 0 or 1 has no unit. */
   readonly unit: string;
   readonly help: string;
   /** The point labels that its series may carry, for the reference page. */
@@ -16,17 +16,19 @@ export interface Metric {
    * else its start); or when an `object` such as a queue was made, which is unknown but no earlier than the service.
    */
   readonly since?: "process" | "service" | "object";
-  /** The declared type of a series that keeps its own name. Such a name is shown on `/metrics` as it is. */
+  /** The `# TYPE` of a scraped metric that keeps its own name. `/metrics` adds no unit or `_total` to such a name. */
   readonly prometheusType?: string;
   /** The `otel_scope_*` labels that a scraped series came with. */
   readonly scope?: Labels;
-  /** Kept for the checks and the status page, but not exported. */
+  /** A hidden metric is stored for the checks and the status page, but is not exported. */
   readonly hidden?: boolean;
 }
 
 export const SCOPE_PREFIX = "otel_scope_";
 
-/** Which number of a point a series holds. A number is a histogram's upper bound or a summary's quantile. */
+/**
+ * Which value of a point a series holds. A numeric part is a histogram bucket's upper bound or a summary's quantile.
+ */
 export type Part = "value" | "sum" | "count" | "created" | number;
 
 export interface Exemplar {

@@ -1,18 +1,21 @@
-/** Patterns for names from brokers. They are RE2's, as in PromQL, and match in time proportional to the name. */
+/** Matches names from brokers against globs and RE2 patterns (PromQL's syntax), in time linear in the name's length. */
 import { RE2JS } from "re2js";
 
 export type Matcher = (text: string) => boolean;
 
 const WILDCARDS: Record<string, string> = { "*": ".*", "?": "." };
 
-/** The pattern for names that match any of these, in which `*` and `?` are wildcards. */
+/** A regular expression that matches what any of these globs matches. `*` and `?` are the wildcards. */
 export function globPattern(globs: readonly string[]): string {
   return globs.map((glob) => glob.replace(/[\\^$.*+?()[\]{}|]/g, (sign) => WILDCARDS[sign] ?? `\\${sign}`)).join("|");
 }
 
 const compiled = new Map<string, RE2JS>();
 
-/** Whether the whole of a text matches. Patterns come from the configuration and the code, so there are few. */
+/**
+ * Tests whether a whole text matches. The cache is unbounded, since patterns come only from the configuration and the
+ * code.
+ */
 export function patternMatcher(pattern: string): Matcher {
   if (pattern === ".*") return () => true;
   return (text) => {

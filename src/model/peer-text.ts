@@ -1,16 +1,20 @@
-/** The one way by which text from a peer reaches a log, an error, a page or a notification. */
+/**
+ * Makes text from a remote server safe to show. All such text passes through here before a log, page or notification.
+ */
 
-/** Far more than a fleet has at once. Those that are no longer sent, such as expired tokens, make room. */
+/** Far more secrets than are ever in use at once. At the limit the oldest is forgotten, usually an expired token. */
 const MAX_SECRETS = 20_000;
 const QUOTED_CHARACTERS = 400;
-/** Taking out a shorter one would garble every number and word, and its gaps would give it away. */
+/**
+ * Shorter secrets are not masked: that would garble ordinary words and numbers, and the masks would reveal the secret.
+ */
 const MIN_CHARACTERS = 3;
-/** Each secret, with its spellings. */
+/** Each known secret, with the encodings in which a server may repeat it. */
 const secrets = new Map<string, string[]>();
 let longestFirst: string[] | undefined;
 let longest = 0;
 
-/** Notes a value that is sent to some peer, which may repeat it. Call it at each use. */
+/** Registers a secret to be masked, in case a server repeats it in a reply. Call this every time the secret is sent. */
 export function noteSecret(secret: string): string {
   if (secret.length < MIN_CHARACTERS || secrets.has(secret)) return secret;
   if (secrets.size >= MAX_SECRETS) secrets.delete(secrets.keys().next().value!);
@@ -20,7 +24,7 @@ export function noteSecret(secret: string): string {
   return secret;
 }
 
-/** A secret as it is, and as a url, JSON and XML spell it. */
+/** A secret as it is, percent-encoded, JSON-escaped and XML-escaped. */
 function spellingsOf(secret: string): string[] {
   const entities: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
   const asXml = secret.replace(/[&<>"]/g, (sign) => entities[sign]!);
@@ -29,30 +33,36 @@ function spellingsOf(secret: string): string[] {
 
 const byLength = (a: string, b: string): number => b.length - a.length;
 
-/** @param own Further spellings to take out. */
+/** Replaces every registered secret, and every string in `own`, with `***`. */
 export function withoutSecrets(text: string, own: readonly string[] = []): string {
   longestFirst ??= [...new Set([...secrets.values()].flat())].sort(byLength);
   const all = own.length === 0 ? longestFirst : [...longestFirst, ...own].sort(byLength);
   return all.reduce((rest, secret) => (rest.includes(secret) ? rest.replaceAll(secret, "***") : rest), text);
 }
 
-/** A peer's text for a message: without secrets, on one line, and cut. Give it uncut, or half a secret would stay. */
-export function quoted(text: string, most = QUOTED_CHARACTERS): string {
-  return quotedWithout([], text, most);
+/**
+ * Masks secrets in a server's text, puts it on one line and truncates it. Pass the whole text, or half a secret could
+ * remain.
+ */
+export function quoted(text: string, maxLength = QUOTED_CHARACTERS): string {
+  return quotedWithout([], text, maxLength);
 }
 
-/** `quoted` for one peer, which is sent values that may be secrets but may as well be ordinary words in others' text. */
+/**
+ * Returns a `quoted` that also masks `values`. Use it for possible secrets that may be ordinary words in other servers'
+ * text.
+ */
 export function quoterWithout(values: readonly string[]): (text: string) => string {
   const own = values.filter(({ length }) => length >= MIN_CHARACTERS).flatMap(spellingsOf);
   return (text) => quotedWithout(own, text, QUOTED_CHARACTERS);
 }
 
-function quotedWithout(own: readonly string[], text: string, most: number): string {
+function quotedWithout(own: readonly string[], text: string, maxLength: number): string {
   // Percent-encoding makes a character up to nine times as long.
   const widest = Math.max(longest * 9, ...own.map(({ length }) => length));
-  const safe = withoutSecrets(text.slice(0, (most + 1) * (widest + 1)), own);
+  const safe = withoutSecrets(text.slice(0, (maxLength + 1) * (widest + 1)), own);
   return safe
-    .slice(0, most)
+    .slice(0, maxLength)
     .replace(/[\p{Cc}\s]+/gu, " ")
     .trim();
 }
@@ -60,7 +70,7 @@ function quotedWithout(own: readonly string[], text: string, most: number): stri
 /** Control characters, and the marks that reorder or break a line. */
 const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
-/** Text that cannot steer a terminal. */
+/** Replaces control characters with `?`, so that the text cannot send escape sequences to a terminal. */
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, "?");
 }

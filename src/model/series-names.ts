@@ -1,4 +1,4 @@
-/** How a point becomes Prometheus series. `/metrics` and remote write must agree on all of it. */
+/** Derives the names and labels of Prometheus series from a point, for both `/metrics` and remote write. */
 import type { Labels, Metric, MetricKind, Part } from "./metric.js";
 import { prometheusLabelName } from "./prometheus-names.js";
 
@@ -10,12 +10,12 @@ const TYPES: Record<MetricKind, string> = {
   summary: "summary",
 };
 
-/** The word after `# TYPE`. */
+/** The metric's type as written after `# TYPE`. */
 export function typeOf({ kind, prometheusType }: Metric): string {
   return prometheusType === "unknown" ? "untyped" : TYPES[kind];
 }
 
-/** Labels under Prometheus's names. Keys that come to one name are merged, as Prometheus merges them. */
+/** Renames labels as Prometheus does. The values of keys that get the same name are joined with `;`. */
 export function prometheusLabels(labels: Labels): Map<string, string> {
   const merged = new Map<string, string>();
   for (const [key, value] of Object.entries(labels)) {
@@ -25,13 +25,13 @@ export function prometheusLabels(labels: Labels): Map<string, string> {
   return merged;
 }
 
-/** What the series of a part adds to its metric's name. */
+/** The suffix, such as `_sum` or `_bucket`, that one part of a point adds to the metric's name. */
 export function suffixOf(kind: MetricKind, part: Part): string {
   if (typeof part === "number") return kind === "histogram" ? "_bucket" : "";
   return part === "value" ? "" : `_${part}`;
 }
 
-/** The label that holds a part which is a number. */
+/** The label that holds a histogram's bucket bound or a summary's quantile. */
 export const BOUND_LABELS: Partial<Record<MetricKind, string>> = { histogram: "le", summary: "quantile" };
 
 export function formatNumber(value: number): string {
