@@ -12,6 +12,11 @@ const withLabel = ({ labels }: { labels: readonly string[] }, label: string): Pi
 /** The gateway's own metrics. `source` is a resource's `job` and `instance`, joined by a slash. */
 export const gateway = {
   info: gauge("brokerscope.info", "", "1, with the gateway's version.", { labels: ["version"] }),
+  lastReloadSuccessful: gauge(
+    "brokerscope.config.last_reload.successful",
+    "",
+    "0 if the last reload of the configuration was refused, else 1.",
+  ),
   collectionUp: gauge("brokerscope.collection.up", "", "1 if the endpoint's latest collection succeeded.", ENDPOINT),
   collectionDuration: gauge("brokerscope.collection.duration", "s", "How long the latest collection took.", ENDPOINT),
   collectionWarnings: gauge(

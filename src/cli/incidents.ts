@@ -8,7 +8,7 @@ import type { Config } from "../config/schema.js";
 import { GatewayError, toProblem } from "../model/errors.js";
 import { printable } from "../model/peer-text.js";
 import { duration } from "../schema/values.js";
-import { gatewayClient } from "./doctor/running.js";
+import { gatewayClient } from "./gateway-client.js";
 import { jsonText } from "./json.js";
 import type { CommandOptions } from "./setup.js";
 

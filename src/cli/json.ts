@@ -1,6 +1,6 @@
 import { printable } from "../model/peer-text.js";
 
-/** What `--json` prints: indented, and with no text that could steer a terminal. */
+/** The output of `--json`: indented, and with terminal control characters replaced. */
 export function jsonText(value: unknown): string {
   return `${JSON.stringify(value, (_, part: unknown) => (typeof part === "string" ? printable(part) : part), 2)}\n`;
 }

@@ -1,30 +1,43 @@
-/** The command line. Each command's code is loaded only when it runs. */
+/**
+ * Defines the commands and their options. The manual page and the shell completions are generated from these
+ * definitions. A command's code is loaded only when that command runs.
+ */
 import { Command, Option } from "commander";
-import type { CommandOptions } from "./setup.js";
-import { errorCode, toProblem } from "../model/errors.js";
 import { version } from "../runtime/version.js";
+import { DEFAULT_CONFIG_FILE, useServiceSettings } from "./installed-service.js";
+import type { CommandOptions } from "./setup.js";
 
-const EXIT_INVALID = 2;
-const EXIT_TIMEOUT_MS = 2000;
+/** The exit status for an invalid command line or configuration. */
+export const EXIT_INVALID = 2;
 
-const program = new Command("brokerscope")
-  .description("Reads LavinMQ, RabbitMQ, Solace and their host, and exports role-labelled OTLP.")
+export const program = new Command("brokerscope")
+  .description(
+    "Watches LavinMQ, RabbitMQ and Solace brokers and their hosts, exports their metrics, and raises alerts.",
+  )
   .version(version)
-  .addOption(new Option("-c, --config <file>", "the configuration file").env("BROKERSCOPE_CONFIG"))
+  .addOption(
+    new Option("-c, --config <file>", `the configuration file (default: ${DEFAULT_CONFIG_FILE}, if it exists)`).env(
+      "BROKERSCOPE_CONFIG",
+    ),
+  )
   .configureHelp({ showGlobalOptions: true })
   .showHelpAfterError("(see brokerscope --help)")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_INVALID));
 
+/** Sets the function that runs `command`. It receives the options and arguments by name, and returns the exit status. */
 function define<Options extends CommandOptions>(
   command: Command,
   load: () => Promise<(options: Options) => Promise<number> | number>,
 ): void {
   command.action(async () => {
-    // Only the gateway outlives its terminal.
-    if (command.name() !== "run") process.removeAllListeners("SIGHUP");
-    const options = command.optsWithGlobals<Options>();
     const given = command.args.map((value, index) => [command.registeredArguments[index]!.name(), value] as const);
-    process.exitCode = await (await load())({ ...options, ...Object.fromEntries(given) });
+    const options = { ...command.optsWithGlobals<Options>(), ...Object.fromEntries(given) };
+    if (command.name() !== "run") {
+      // main.ts ignores SIGHUP for the gateway's sake. Other commands should end when their terminal closes.
+      process.removeAllListeners("SIGHUP");
+      options.config = useServiceSettings(options.config);
+    }
+    process.exitCode = await (await load())(options);
   });
 }
 
@@ -32,12 +45,19 @@ define(
   program
     .command("run", { isDefault: true })
     .description("run the gateway")
-    // As the default command, it is also given any word that names no command.
+    .option("--watch", "reload the configuration file whenever it changes")
+    // commander passes a mistyped command name to the default command as an argument.
     .allowExcessArguments()
     .hook("preAction", ({ args: [word] }) => {
       if (word === undefined) return;
-      const names = program.commands.map((command) => command.name()).join(", ");
-      program.error(`error: ${JSON.stringify(word)} is no command (${names}); a file goes after --config`);
+      const names = program
+        .createHelp()
+        .visibleCommands(program)
+        .map((command) => command.name())
+        .join(", ");
+      program.error(
+        `error: ${JSON.stringify(word)} is not a command. The commands are ${names}. To name a file, use --config`,
+      );
     }),
   async () => (await import("./run.js")).run,
 );
@@ -53,8 +73,19 @@ define(
   async () => (await import("./validate.js")).validate,
 );
 define(
-  program.command("doctor").description("watch for a few seconds and say what is wrong").option("--json", "print JSON"),
+  program
+    .command("doctor")
+    .description("collect for a few seconds and report what is wrong")
+    .option("--json", "print JSON"),
   async () => (await import("./doctor.js")).doctor,
+);
+define(
+  program.command("await-start", { hidden: true }).description("for the systemd unit: fail unless the gateway starts"),
+  async () => (await import("./systemd.js")).awaitStart,
+);
+define(
+  program.command("reload", { hidden: true }).description("for the systemd unit: fail unless the gateway reloads"),
+  async () => (await import("./systemd.js")).requestReload,
 );
 define(
   program.command("rules").description("print the checks as a Prometheus rule file"),
@@ -63,31 +94,16 @@ define(
 define(
   program
     .command("notify")
-    .description("send a marked test to every notifier")
-    .requiredOption("--test", "send the test"),
+    .description("send a test message to every notifier")
+    .requiredOption("--test", "send the test message"),
   async () => (await import("./notify.js")).notify,
 );
 define(
   program
     .command("incidents")
     .description("list the recorded incidents, or print one")
-    .argument("[id]", "an id from the list, or its start")
-    .option("--since <duration>", "list only those that were open this recently, such as 30m")
+    .argument("[id]", "an id from the list, or its first characters")
+    .option("--since <duration>", "list only the incidents that were open within this time, such as 30m")
     .option("--json", "print JSON"),
   async () => (await import("./incidents.js")).incidents,
 );
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  // A reader such as `head` may leave before the output ends.
-  if (errorCode(error) !== "EPIPE") {
-    const { code, message, hint } = toProblem(error);
-    // The faults of a file start with its name and line, for editors to follow.
-    const line = code === "CONFIG_INVALID" ? message : `${code}: ${message}`;
-    console.error(hint ? `${line}\n${hint}` : line);
-    process.exitCode = code === "CONFIG_INVALID" ? EXIT_INVALID : 1;
-  }
-}
-// A call on a dead mount cannot be cancelled, and would keep the process alive.
-process.stdout.write("", () => setTimeout(() => process.exit(), EXIT_TIMEOUT_MS).unref());

@@ -3,11 +3,11 @@ import type { Config } from "../config/schema.js";
 import { findLocalBroker, USUAL_URL } from "../gateway/local-broker.js";
 
 export interface CommandOptions {
-  /** The configuration file. */
+  /** The configuration file: the one named on the command line, or else the installed service's. */
   config?: string;
 }
 
-/** The configuration for running with no file: the defaults, and the broker on the usual port if one answers. */
+/** For running without a file: adds the broker on the usual local port to `config`, if one answers. */
 export async function withLocalBroker(config: Config, log?: Logger): Promise<Config> {
   const found = await findLocalBroker(USUAL_URL, config);
   if ("type" in found) return { ...config, brokers: [found] };

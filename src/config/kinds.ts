@@ -7,7 +7,7 @@ import { receiverKinds } from "../receivers/table.js";
 import type { BrokerKind } from "../sources/broker-kind.js";
 import { brokerKinds } from "../sources/table.js";
 
-/** The tables that a configuration is checked against, and that the gateway builds from. */
+/** The available kinds of broker, exporter, discovery and receiver. The schema and the gateway are built from them. */
 export interface Kinds {
   readonly brokers: readonly BrokerKind[];
   readonly protocols: readonly Protocol[];

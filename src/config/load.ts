@@ -1,10 +1,10 @@
 import type { z } from "zod";
 import { builtInKinds, type Kinds } from "./kinds.js";
-import { conform, type Origin } from "./load/conform.js";
+import { normalize, type Origin } from "./load/normalize.js";
 import { crossCheck, type ValidParts } from "./load/cross-checks.js";
 import { WithVariables } from "./environment.js";
 import { invalidConfig, startsWith, type Fault } from "../schema/faults.js";
-import { faultsOf, wording } from "./load/issues.js";
+import { faultsOf, issueMessage } from "./load/issues.js";
 import { schema as builtInSchema, schemaOf, type Config } from "./schema.js";
 import { isMap } from "../schema/key-spec.js";
 import { ownShare } from "./shard.js";
@@ -12,21 +12,24 @@ import { YamlFile } from "./load/yaml-file.js";
 
 type Schema = typeof builtInSchema;
 
-/** Checks a configuration that is already a value. It resolves references, but reads no `OTEL_*` variable. */
+/** Validates a configuration given as an object. It expands `${…}` references, but ignores the `OTEL_*` variables. */
 export function parseConfig(value: unknown, kinds = builtInKinds): Config {
   const { config, faults } = check(kinds, value, { directory: "." });
   if (!config) throw invalidConfig(faults);
   return config;
 }
 
-/** Reads a configuration file; with none, the defaults. Throws a GatewayError whose message lists every fault. */
+/**
+ * Reads a configuration file, or gives the defaults if `file` is undefined. Throws a GatewayError that lists every
+ * fault.
+ */
 export function loadConfig(file: string | undefined): Config {
   const yaml = file === undefined ? undefined : new YamlFile(file);
-  const written = new WithVariables(yaml?.value ?? {});
+  const written = new WithVariables(withServerVariables(yaml?.value ?? {}));
   const { config, faults } = check(builtInKinds, written.value, {
     directory: yaml?.directory ?? ".",
     isLiteral: (path) => written.variableAt(path) !== undefined,
-    doubtAbout: (path) => yaml?.doubtAbout(path),
+    quotingErrorAt: (path) => yaml?.quotingErrorAt(path),
   });
   const all = [...(yaml?.faults ?? []), ...written.faults, ...faults];
   if (config && all.length === 0) return config;
@@ -36,12 +39,23 @@ export function loadConfig(file: string | undefined): Config {
   );
 }
 
+/** Sets `server.listen` and `server.token` from their variables, unless the file sets them. */
+function withServerVariables(written: unknown): unknown {
+  const defaults = Object.entries({ listen: "BROKERSCOPE_LISTEN", token: "BROKERSCOPE_TOKEN" })
+    .filter(([, name]) => process.env[name])
+    .map(([key, name]) => [key, `\${${name}}`] as const);
+  if (defaults.length === 0 || !isMap(written)) return written;
+  const server = written.server ?? {};
+  return isMap(server) ? { ...written, server: { ...Object.fromEntries(defaults), ...server } } : written;
+}
+
 function check(kinds: Kinds, written: unknown, origin: Origin): { config?: Config; faults: Fault[] } {
   const schema = kinds === builtInKinds ? builtInSchema : schemaOf(kinds);
-  const { value, faults: early } = conform(schema, written, origin);
-  // One parse does not repay compiling a parser.
-  const { data, error } = schema.safeParse(value, { error: wording, jitless: true });
-  // A value that was left out for one fault must not be reported again as missing, in itself or in its section.
+  const { value, faults: early } = normalize(schema, written, origin);
+  // The configuration is parsed once, so zod's compiled parser would cost more time than it saves.
+  const { data, error } = schema.safeParse(value, { error: issueMessage, jitless: true });
+  // `normalize` removes invalid values. The schema then reports those keys as missing, which would be a duplicate
+  // fault.
   const isNew = ({ path }: Fault): boolean => !early.some((fault) => startsWith(fault.path, path));
   const later = [...faultsOf(error?.issues ?? []), ...crossCheck(validParts(schema, value, data, early), kinds)];
   const faults = [...early, ...later.filter(isNew)];

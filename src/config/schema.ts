@@ -22,11 +22,11 @@ import { telemetry } from "./telemetry.js";
 
 function defaultStateDirectory(): string {
   const { STATE_DIRECTORY, XDG_STATE_HOME } = process.env;
-  // systemd joins several with colons.
+  // systemd separates several state directories with colons.
   return STATE_DIRECTORY?.split(":")[0] || join(XDG_STATE_HOME || join(homedir(), ".local/state"), "brokerscope");
 }
 
-/** The whole file, composed of the parts that each folder and each row of `kinds` brings. */
+/** The schema of the whole configuration file. Each section's schema is defined in the folder that implements it. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- `Config` is inferred from it.
 export const schemaOf = (kinds: Kinds) =>
   z.strictObject({
@@ -34,16 +34,19 @@ export const schemaOf = (kinds: Kinds) =>
     state_dir: text
       .default(defaultStateDirectory)
       .describe("Holds the backlog and saved state. Default: `$STATE_DIRECTORY`, else the XDG state folder."),
-    naming: z.enum(["normalized", "native", "both"]).default("normalized").describe("Which names broker metrics get."),
+    naming: z
+      .enum(["normalized", "native", "both"])
+      .default("normalized")
+      .describe("Whether broker metrics get the shared names, the broker's own names, or both."),
     labels: labels.default({}).describe("Labels for every point."),
     log_level: z
       .enum(["debug", "info", "warn", "error", "silent"])
       .default("info")
-      .describe("The least that is logged."),
+      .describe("The lowest level that is logged."),
     workers: count
       .min(1)
       .default(() => Math.min(4, Math.max(2, availableParallelism())))
-      .describe("The most worker threads. Default: one a core, from 2 to 4."),
+      .describe("The maximum number of worker threads. Default: the number of cores, but from 2 to 4."),
     server: server.prefault({}).describe("The gateway's own HTTP server."),
     host: host.prefault({}).describe("Metrics of the host. `false` turns them off."),
     brokers: z.array(anyKindOf(kinds.brokers)).default([]).describe("The brokers to watch."),
@@ -62,16 +65,20 @@ export const schemaOf = (kinds: Kinds) =>
       .array(z.strictObject({ ...ownerKeys, checks: ownerChecks.optional() }))
       .default([])
       .describe("The teams that own queues. The first match wins."),
-    telemetry: telemetry.optional().describe("Sends the gateway's own metrics past the backlog, as OTLP/JSON."),
-    backlog: backlog.prefault({}).describe("What the exporters have not yet delivered."),
+    telemetry: telemetry
+      .optional()
+      .describe("Sends the gateway's own metrics directly as OTLP/JSON, without the backlog."),
+    backlog: backlog.prefault({}).describe("The disk queue of data that the exporters have not yet delivered."),
     limits: limits.prefault({}).describe("Limits on what one source may send."),
     checks: checks.prefault({}),
-    notify: notify.default([]).describe("Whom to tell when a check starts and ends."),
-    heartbeat: heartbeat.optional().describe("A url that is asked at intervals while the gateway works."),
+    notify: notify.default([]).describe("Where to send a message when an alert starts and when it ends."),
+    heartbeat: heartbeat
+      .optional()
+      .describe("A url that the gateway requests regularly, so that an outside service notices when it stops."),
     peers: peers
       .default([])
       .describe(
-        "The other nodes' gateways, each a url or a section. The list may hold this one too. Without a login, `server.token` is sent.",
+        "The gateways of the cluster's other nodes, each as a url or a section. The list may include this gateway. `server.token` is sent to a peer that has no login of its own.",
       ),
     incidents: incidents.prefault({}).describe("The record of checks that have fired."),
     shard: shard.optional().describe("Splits the brokers and scrapes among replicas that share this file."),

@@ -3,21 +3,27 @@ import { listenerTls, listenerToken } from "../schema/listener.js";
 import { address, deadline, text } from "../schema/values.js";
 
 export const server = z.strictObject({
-  listen: address.prefault("127.0.0.1:9464").describe("Where the gateway serves HTTP. `:9464` is every interface."),
+  listen: address
+    .prefault("127.0.0.1:9464")
+    .describe("Where the gateway serves HTTP. `:9464` is every interface. `BROKERSCOPE_LISTEN` changes the default."),
   token: listenerToken
     .optional()
-    .describe("Needed for all but `/healthz` and `/readyz`, as a bearer token or a basic-auth password."),
+    .describe(
+      "Required for every path except `/healthz` and `/readyz`, as a bearer token or a basic-auth password. Default: `BROKERSCOPE_TOKEN`.",
+    ),
   tls: listenerTls.optional().describe("Serve HTTPS. The files are read again when they change."),
   allowed_hosts: z
     .array(text)
     .default([])
-    .describe("Further names by which a loopback listener without a token may be reached, such as a proxy's."),
+    .describe(
+      "Host names that a listener without a token accepts besides its own, such as a proxy's. A listener that is not on loopback checks the name only if this list is set.",
+    ),
   timeout: deadline.prefault("60s").describe("The deadline for receiving a request, and for reading `/metrics`."),
 });
 
 export type ServerConfig = z.output<typeof server>;
 
-/** Where a client on this host reaches the server. */
+/** The url at which a client on the same host reaches the gateway's server. */
 export function serverUrl({ listen, tls }: ServerConfig, port = listen.port): string {
   const host = listen.host === "0.0.0.0" ? "127.0.0.1" : listen.host === "::" ? "::1" : listen.host;
   return `${tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`;

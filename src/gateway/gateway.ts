@@ -2,7 +2,7 @@ import { Blocks } from "../formats/prometheus/block.js";
 import { builtInKinds, type Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
-import { GatewayError } from "../model/errors.js";
+import { GatewayError, type Problem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
 import { StateStore } from "../runtime/state/saved-state.js";
 import { batched } from "../runtime/batch.js";
@@ -46,6 +46,8 @@ export class Gateway {
   readonly onCall: OnCall;
   /** Created by the first configuration that has a `discovery` entry. */
   discovery: Discovery | undefined;
+  /** Why the last reload was refused. The command that reloads the configuration sets and clears it. */
+  reloadError: Problem | undefined;
   readonly #services: Services;
   readonly #startedAtMs: number;
   readonly #schedule: Schedule;
@@ -185,6 +187,7 @@ export class Gateway {
       startedAtMs: this.#startedAtMs,
       nowMs: this.#services.clock.now(),
       ready: this.#ready,
+      reloadError: this.reloadError,
       resources: this.targets.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),

@@ -96,6 +96,9 @@ export class Round implements RoundContext {
 
   #report(error: unknown, runner?: Runner): void {
     const message = `part of a round failed, and the next round will try again: ${toProblem(error).message}`;
-    this.options.log.error({ code: "ROUND_FAILED", source: runner?.resource.key }, message);
+    this.options.log.error(
+      { code: "ROUND_FAILED", hint: toProblem(error).hint, source: runner?.resource.key },
+      message,
+    );
   }
 }

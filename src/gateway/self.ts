@@ -25,6 +25,7 @@ export function observeAll(status: SelfStatus, observe: Observe): void {
   observe(own.info, 1, { version });
   observe(own.cpuTime, (user + system) / 1e6);
   observe(own.memoryResident, process.memoryUsage.rss());
+  observe(own.lastReloadSuccessful, Number(!status.reloadError));
   observe(own.workers, pool.workers);
 
   for (const { key, endpoints } of resources) {

@@ -4,6 +4,7 @@ import type { ExporterStatus } from "../exporters/exporter.js";
 import type { NotifierStatus } from "../alerting/notify/notifier.js";
 import type { PoolStatus } from "../runtime/pool.js";
 import type { SourceDetails } from "../sources/source.js";
+import type { Problem } from "../model/errors.js";
 import type { Role } from "../model/metric.js";
 import type { EndpointStatus } from "./poller.js";
 
@@ -33,6 +34,8 @@ export interface GatewayStatus {
   startedAtMs: number;
   nowMs: number;
   ready: boolean;
+  /** Set from a refused reload until the next successful one. */
+  reloadError?: Problem;
   resources: ResourceStatus[];
   exporters: ExporterStatus[];
   pool: PoolStatus;

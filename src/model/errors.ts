@@ -1,4 +1,6 @@
-/** Something that is wrong, as the operator reads it in a log, on the status page or from `doctor`. */
+import { stackFrames } from "./stack.js";
+
+/** An error or warning, as the operator reads it in the log, on the status page or from `doctor`. */
 export interface Problem {
   /** Stable and searchable, such as `BODY_TOO_LARGE`. */
   code: string;
@@ -20,9 +22,18 @@ export class GatewayError extends Error {
   }
 }
 
+/** The hint of an unexpected error holds its stack, so that every place that logs a Problem says where it was thrown. */
 export function toProblem(error: unknown): Problem {
   if (error instanceof GatewayError) return { code: error.code, message: error.message, hint: error.hint };
-  return { code: "UNEXPECTED", message: error instanceof Error ? error.message : String(error) };
+  if (!(error instanceof Error)) return { code: "UNEXPECTED", message: String(error) };
+  return {
+    code: "UNEXPECTED",
+    message: error.message,
+    // A getter, because many callers only want the message of a system error, and mapping a stack reads source maps.
+    get hint() {
+      return `if this looks like a bug, report it with this stack: ${stackFrames(error).join(" < ")}`;
+    },
+  };
 }
 
 /** The `code` of a Node.js system error, such as `ENOENT`. */

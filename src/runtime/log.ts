@@ -1,14 +1,15 @@
 import { pino, type Logger } from "pino";
+import { forJournal } from "./log-priority.js";
 
 export type { Logger };
 
-// Losing the reader of the log is no reason to stop collecting.
+// The gateway keeps collecting if the process that reads its log has gone.
 process.stderr.on("error", () => {});
 
-/** JSON lines on standard error, so that standard output stays free for what a command prints. */
+/** Logs JSON lines to standard error, which leaves standard output for a command's result. */
 export function createLogger(level: string): Logger {
   return pino(
     { level, base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (name) => ({ level: name }) } },
-    process.stderr,
+    { write: (line) => process.stderr.write(forJournal(/^\{"level":"(\w+)"/.exec(line)![1]!, line)) },
   );
 }

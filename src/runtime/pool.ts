@@ -89,7 +89,7 @@ export class Pool {
         const message = `a worker failed at ${name}: ${toProblem(error).message}`;
         if (attempt > this.size) throw new GatewayError("WORKER_FAILED", { message, cause: error });
         this.#retries++;
-        this.log.warn({ code: "WORKER_FAILED" }, `${message}; its task runs again`);
+        this.log.warn({ code: "WORKER_FAILED", hint: toProblem(error).hint }, `${message}; its task runs again`);
       }
     }
   }

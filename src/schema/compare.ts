@@ -1,6 +1,8 @@
 import { Secret } from "./secret.js";
 
-/** Whether two parts of a configuration say the same, secrets and the files that they follow included. */
+/**
+ * Whether two parts of a configuration are equal. Secrets are compared by their current values and their file paths.
+ */
 export function sameConfig(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   const revealing = (_: string, value: unknown): unknown =>

@@ -4,19 +4,19 @@ import { GatewayError } from "../model/errors.js";
 /** The keys and list positions that lead to a value. */
 export type Path = readonly PropertyKey[];
 
-/** One thing that is wrong with a configuration. The message never holds a value that could be a secret. */
+/** One error in a configuration. The message never includes a value, which could be a secret. */
 export interface Fault {
   path: Path;
   message: string;
-  /** The last key of `path` may be a piece of a secret. */
+  /** Do not print the last key of `path`, because it may be part of a secret. */
   hidesKey?: boolean;
-  /** Where it is, if not at the line of `path`. */
+  /** The line number in the file. By default, the line of the key at `path`. */
   line?: number;
-  /** The variable that it came from, if not from the file. */
+  /** The environment variable that supplied the value, if the value is not from the file. */
   variable?: string;
 }
 
-/** Thrown for the value at hand, by code that does not know its path. */
+/** Reports an invalid value from code that does not know the value's path. The caller turns it into a Fault. */
 export class BadValue extends Error {}
 
 export function formatPath(path: Path): string {
@@ -30,19 +30,20 @@ export function startsWith(path: Path, start: Path): boolean {
   return start.every((step, index) => path[index] === step);
 }
 
-/** The choice that `given` most resembles, and whether it is close enough to be a slip. */
+/** The choice most similar to `given`, and whether it is similar enough to suggest as the intended one. */
 export function nearest(given: string, choices: readonly string[]): { choice: string; isClose: boolean } {
   const plain = given.slice(0, 64).toLowerCase().trim();
   const lowered = choices.map((choice) => choice.toLowerCase());
   const byLetters = closest(plain, lowered);
-  const isSlip = distance(plain, byLetters) <= Math.max(2, byLetters.length / 3);
-  // `scrape_interval` and `user` are far from `interval` and `username` by letters alone.
+  const isTypo = distance(plain, byLetters) <= Math.max(2, byLetters.length / 3);
+  // Substrings match too, since `scrape_interval` is far from `interval` by edit distance, as is `user` from
+  // `username`.
   const byPart = lowered.find((choice) => plain.length > 2 && (plain.includes(choice) || choice.includes(plain)));
-  const best = isSlip ? byLetters : (byPart ?? byLetters);
-  return { choice: choices[lowered.indexOf(best)]!, isClose: isSlip || byPart !== undefined };
+  const best = isTypo ? byLetters : (byPart ?? byLetters);
+  return { choice: choices[lowered.indexOf(best)]!, isClose: isTypo || byPart !== undefined };
 }
 
-/** One fault a line, in the `file:line:` form that editors follow. */
+/** A CONFIG_INVALID error with one fault on each line, in the `file:line:` form that editors can jump to. */
 export function invalidConfig(faults: readonly Fault[], file?: string): GatewayError {
   const lines = faults
     .toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0))

@@ -12,7 +12,10 @@ export interface KeyPair {
   key: string;
 }
 
-/** Throws unless the files hold a certificate and its key. A pair equal to `known` is returned as `known`. */
+/**
+ * Reads a certificate and its key, and throws unless they match. If the files still equal `known`, returns that same
+ * object.
+ */
 export function readKeyPair({ cert_file, key_file }: KeyPairFiles, known?: KeyPair): KeyPair {
   try {
     const pair = { cert: readText(cert_file), key: readText(key_file) };

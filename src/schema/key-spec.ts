@@ -1,9 +1,9 @@
 import * as z from "zod";
 
-/** What a key of the schema expects to be written, with its wrappers taken off. */
+/** Describes one key of the schema. `core` is its zod type without the optional, default and pipe wrappers. */
 export interface KeySpec {
   core: z.ZodType;
-  /** The kind that values.ts gives it, such as `duration`. */
+  /** The name that values.ts gives to the type of the value, such as `duration`. */
   title?: string;
   description?: string;
   fallback?: unknown;
@@ -26,7 +26,7 @@ export function specOf(schema: z.core.$ZodType): KeySpec {
   }
 }
 
-/** The words that an enum or a literal allows. */
+/** The strings that an enum or a literal allows. */
 export function choicesOf(core: z.ZodType): string[] {
   const values = core instanceof z.ZodEnum ? core.options : core instanceof z.ZodLiteral ? [...core.values] : [];
   return values.filter((value) => typeof value === "string");

@@ -3,7 +3,7 @@ import { toProblem } from "../model/errors.js";
 import { readKeyPair } from "./key-pair.js";
 import { secret, text } from "./values.js";
 
-/** What every listener of the gateway may be guarded by. */
+/** The token that the server or a receiver requires of its clients. */
 export const listenerToken = secret.refine(
   (token) => /^\S+$/.test(token.reveal()),
   "must not be empty or hold white space",

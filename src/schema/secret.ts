@@ -1,6 +1,8 @@
 import { noteSecret } from "../model/peer-text.js";
 
-/** A value that must not be shown. Call `reveal` for each use, since the file behind it may be rotated. */
+/**
+ * A value that must never be printed. Call `reveal` at each use, because the file that holds it may have been replaced.
+ */
 export class Secret {
   readonly #read: () => string;
   readonly #files: readonly string[];
@@ -10,7 +12,7 @@ export class Secret {
     this.#files = files;
   }
 
-  /** The files that it is read from. */
+  /** The files that the secret is read from. */
   get files(): readonly string[] {
     return this.#files;
   }

@@ -1,6 +1,6 @@
 /**
- * The kinds of value that keys take. A `title` names the kind in the reference. References, and the conversion of
- * text to numbers and flags, are dealt with before these see a value: see conform.ts.
+ * The schemas of durations, sizes, urls, addresses and secrets. Each `title` is the type name in the configuration
+ * reference. config/load/normalize.ts has already expanded references and converted numbers and booleans.
  */
 import * as z from "zod";
 import { isLocal } from "../model/address.js";
@@ -24,16 +24,16 @@ const SIZE_UNITS = unitTable({
   "gi gib": 2 ** 30,
   "ti tib": 2 ** 40,
 });
-/** Past this, a bare number is as likely to be milliseconds as seconds. */
+/** A larger number without a unit could mean milliseconds as well as seconds, so it is rejected. */
 const MAX_BARE_SECONDS = 300;
-/** A timer of more than 2^31 ms fires at once. */
+/** Node.js fires a timer of more than 2^31 ms immediately. */
 const MAX_DURATION_MS = 24 * 86_400_000;
 
 function unitTable(spellings: Record<string, number>): ReadonlyMap<string, number> {
   return new Map(Object.entries(spellings).flatMap(([names, size]) => names.split(" ").map((name) => [name, size])));
 }
 
-/** The sum of terms such as `1m30s`, or NaN. */
+/** Adds up the terms of a value such as `1m30s`. Returns NaN if the value is malformed or has an unknown unit. */
 function sumOfTerms(value: string, units: ReadonlyMap<string, number>): number {
   let sum = 0;
   const rest = value.toLowerCase().replace(/(\d+(?:\.\d+)?)\s?([a-z]+)\s?/gy, (_, amount: string, unit: string) => {
@@ -43,8 +43,11 @@ function sumOfTerms(value: string, units: ReadonlyMap<string, number>): number {
   return value && !rest ? Math.round(sum) : NaN;
 }
 
-/** A kind that is written as text. Its messages must not repeat the value, which a slip may have made a secret. */
-function written<T>(title: string, read: (value: string, refuse: (message: string) => never) => T) {
+/**
+ * A schema for a value that is parsed from a string. `read` must not put the value in a message: it may be a misplaced
+ * secret.
+ */
+function parsedText<T>(title: string, read: (value: string, refuse: (message: string) => never) => T) {
   return z
     .string()
     .meta({ title })
@@ -56,8 +59,8 @@ function written<T>(title: string, read: (value: string, refuse: (message: strin
     );
 }
 
-/** In milliseconds once parsed. */
-export const duration = written("duration", (value, refuse) => {
+/** Parses to milliseconds. */
+export const duration = parsedText("duration", (value, refuse) => {
   const bare = /^\d+(?:\.\d+)?$/.test(value);
   if (bare && Number(value) > MAX_BARE_SECONDS)
     return refuse("could be seconds or milliseconds: add the unit, s or ms");
@@ -66,11 +69,11 @@ export const duration = written("duration", (value, refuse) => {
   return ms <= MAX_DURATION_MS ? ms : refuse("must be 24d at most");
 });
 export const interval = duration.refine((ms) => ms >= 1000, "an interval must be 1s at least");
-/** A duration that cannot be zero. */
+/** A timeout: a duration that must be more than zero. */
 export const deadline = duration.refine((ms) => ms > 0, "must be more than 0: a deadline cannot be turned off");
 
-/** In bytes once parsed. */
-export const size = written("size", (value, refuse) => {
+/** Parses to bytes. */
+export const size = parsedText("size", (value, refuse) => {
   const bytes = sumOfTerms(value, SIZE_UNITS);
   return Number.isSafeInteger(bytes) ? bytes : refuse("expected a size with its unit, such as 64KiB, 512MiB or 1GB");
 });
@@ -79,8 +82,11 @@ export const text = z.string();
 export const count = z.number().int().nonnegative();
 export const flag = z.boolean();
 
-/** The scheme may be left out for loopback only. Elsewhere a guess of `http` could send a password in the clear. */
-export const url = written("url", (value, refuse) => {
+/**
+ * The scheme may be omitted only for a loopback address. For other hosts, assuming `http` could send a password
+ * unencrypted.
+ */
+export const url = parsedText("url", (value, refuse) => {
   const hasScheme = value.includes("://");
   const whole = hasScheme ? value : `http://${value}`;
   if (/\s/.test(whole) || !URL.canParse(whole)) return refuse("expected a url, such as http://127.0.0.1:15692");
@@ -90,8 +96,8 @@ export const url = written("url", (value, refuse) => {
   return /^https?:$/.test(protocol) ? whole : refuse(`must start with http:// or https://, not ${protocol}//`);
 });
 
-/** `host:port`, for a listener. A port alone is on loopback, and `:port` on every IPv4 interface. */
-export const address = written("address", (value, refuse) => {
+/** A listener's `host:port`. A port alone means loopback, and `:port` means every IPv4 interface. */
+export const address = parsedText("address", (value, refuse) => {
   const [, host, port] = /^(?:(\[[\da-f:.]+\]|[\w.-]*):)?(\d{1,5})$/i.exec(value) ?? [];
   if (!(Number(port) <= 65_535)) return refuse("expected host:port with a port up to 65535, such as 127.0.0.1:9464");
   return { host: (host ?? "127.0.0.1").replace(/^\[|\]$/g, "") || "0.0.0.0", port: Number(port) };

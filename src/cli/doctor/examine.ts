@@ -3,24 +3,27 @@ import type { Config } from "../../config/schema.js";
 import { findLocalBroker } from "../../gateway/local-broker.js";
 import { isBroker } from "./findings.js";
 import { mergeResource } from "./merge.js";
-import { buildReport, type Report, type Seen } from "./report.js";
+import { buildReport, type Report, type Observations } from "./report.js";
 import { askRunningGateway } from "./running.js";
 import { DEFAULT_TIMING, watch, type Timing } from "./watch.js";
 
 export interface ExamineOptions {
-  /** With no configuration file: where to look for a broker. */
+  /** The url at which to look for a broker. Set only when there is no configuration file. */
   readonly discoverAt?: string;
   readonly timing?: Timing;
-  /** The tables that the configuration was checked against. */
+  /** The kinds of broker, exporter and so on that the configuration was validated against. */
   readonly kinds?: Kinds;
 }
 
-/** Looks at everything that a configuration names, and at the gateway that runs with it. */
+/** Collects from every source in the configuration, adds what the running gateway knows, and builds the report. */
 export async function examine(config: Config, options: ExamineOptions = {}): Promise<Report> {
   return buildReport(await look(config, options), Date.now());
 }
 
-async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING, kinds }: ExamineOptions): Promise<Seen> {
+async function look(
+  given: Config,
+  { discoverAt, timing = DEFAULT_TIMING, kinds }: ExamineOptions,
+): Promise<Observations> {
   const running = await askRunningGateway(given.server);
   const { resources: known = [], exporters = [], notifiers = [], peers = [] } = "url" in running ? running : {};
   const history = "url" in running ? { url: running.url, sinceMs: running.startedAtMs } : { reason: running.reason };
@@ -29,23 +32,25 @@ async function look(given: Config, { discoverAt, timing = DEFAULT_TIMING, kinds 
     history,
     exporters,
     notifiers,
+    reloadError: "url" in running ? running.reloadError : undefined,
     refusal: "url" in running ? undefined : running.refusal,
   };
-  // The gateway has a configuration, with logins and names, that this command was not given.
+  // Without a file, this command lacks the logins and node names that the running gateway has, so it relies on the
+  // gateway alone.
   if (discoverAt && known.some(isBroker)) return { ...common, watchedMs: 0, resources: known, peers };
 
   const found = discoverAt ? await findLocalBroker(discoverAt, given) : undefined;
   const config = found && "type" in found ? { ...given, brokers: [found] } : given;
   const { durationMs, resources: own, peers: asked } = await watch(config, timing, kinds);
   const merged = own.map((resource) => {
-    const twin = known.find(({ key }) => key === resource.key);
-    return twin ? mergeResource(resource, twin) : resource;
+    const inGateway = known.find(({ key }) => key === resource.key);
+    return inGateway ? mergeResource(resource, inGateway) : resource;
   });
   return {
     ...common,
     watchedMs: durationMs,
     resources: [...merged, ...known.filter(({ key }) => !own.some((resource) => resource.key === key))],
-    // Only the gateway recalls which nodes a silent peer had.
+    // For a peer that does not answer, only the running gateway remembers which brokers that peer watched.
     peers: asked.map((peer) =>
       peer.ok ? peer : { ...(peers.find(({ url }) => url === peer.url) ?? peer), ok: false, error: peer.error },
     ),

@@ -1,61 +1,68 @@
-/** What is wrong with one resource: the checks that hold, and the faults of its endpoints. */
+/** Lists what is wrong with one resource: its pending and firing checks, and the errors of its endpoints. */
 import type { Culprit } from "../../model/culprit.js";
 import type { Problem } from "../../model/errors.js";
 import { isInformational } from "../../model/informational.js";
 import { countsAtOnce, isRaised } from "./merge.js";
 import type { SeenResource, SeenResult } from "./running.js";
 
-/** A `notice` leaves the exit status alone: it has not lasted long enough, or it is only a gap in the set-up. */
+/**
+ * A `notice` does not change the exit status. It is a check that is still pending, or an optional setting that is
+ * missing.
+ */
 export type Level = "critical" | "warning" | "notice";
 
 export interface Finding {
   level: Level;
   /** The resource: `job` and `instance`, joined by a slash. */
   source: string;
-  /** A check's name, or the code of a fault. */
+  /** A check's name, or an error code. */
   name: string;
-  /** One for each queue or other subject, worst first. */
+  /** One sentence for each affected queue or other subject, worst first. */
   summaries: string[];
-  /** Subjects beyond those. */
+  /** The number of affected subjects that `summaries` leaves out. */
   omitted: number;
-  /** The condition holds, but has not been seen to hold for the check's whole duration. */
+  /** The check's condition is true, but has not yet been true for the check's whole duration. */
   pending?: boolean;
   sinceMs?: number;
   advice?: string;
-  /** The clients behind it, the worst first. */
+  /** The clients that cause the problem, worst first. */
   culprits?: Culprit[];
-  /** Why the broker could not be asked for them. */
+  /** The error, if asking the broker for those clients failed. */
   culpritsError?: string;
 }
 
-/** These only say that something fails. The report has the failure itself, with its cause. */
+/** These checks only say that something fails. The report shows the underlying error and its cause in their place. */
 const SHOWN_AS_FAULTS = new Set(["CollectionFailing", "ExportFailing", "NotifyFailing"]);
-/** Failures in which nothing answered, as against an answer that shows a fault in the set-up. */
-const SILENCE = /^(?:CONNECTION_|TIMEOUT)/;
+/**
+ * Matches the codes of errors in which nothing answered. Other codes mean that a reply showed a configuration problem.
+ */
+const NO_ANSWER = /^(?:CONNECTION_|TIMEOUT)/;
 
-/** The host has a role too, which it takes from the broker beside it. */
+/**
+ * Whether a resource is a broker. The host resource also has a role, copied from the local broker, so it is excluded.
+ */
 export function isBroker({ kind, role }: SeenResource): boolean {
   return role !== undefined && kind !== "host";
 }
 
-/** Why a broker's first endpoint fails, which is what makes it down. */
-export function downBy(resource: SeenResource): Problem | undefined {
+/** The error of a broker's first endpoint. A broker counts as down when that endpoint fails. */
+export function downCause(resource: SeenResource): Problem | undefined {
   return isBroker(resource) ? resource.endpoints[0]?.error : undefined;
 }
 
 export function findingsOf(resource: SeenResource): Finding[] {
   const { key: source, endpoints, checks } = resource;
-  const cause = downBy(resource);
+  const cause = downCause(resource);
   const down = cause && checks.find(({ alert }) => alert === "BrokerDown");
   const findings = alertsOf(resource).filter(({ name }) => name !== down?.alert);
   if (down) {
     const { alert: name, severity, sinceMs, advice } = down;
     const finding = fault(severity, source, cause, "The broker cannot be read");
-    const remedies = SILENCE.test(cause.code) ? [advice, finding.advice] : [finding.advice ?? advice];
+    const remedies = NO_ANSWER.test(cause.code) ? [advice, finding.advice] : [finding.advice ?? advice];
     findings.push({ ...finding, name, sinceMs, advice: remedies.join(" ").trim() });
   }
 
-  // Endpoints that share a peer fail in one way, which is said once.
+  // Endpoints on the same server usually fail with the same code, so each code is reported once.
   for (const code of new Set(endpoints.flatMap(({ error }) => error?.code ?? []))) {
     const failing = endpoints.filter(({ error }) => error?.code === code);
     const names = failing.map(({ name }) => name).join(", ");
@@ -79,7 +86,7 @@ function alertsOf({ key: source, checks }: SeenResource): Finding[] {
   const isShown = ({ alert, sinceMs, severity, state }: SeenResult): boolean =>
     sinceMs !== undefined && (!SHOWN_AS_FAULTS.has(alert) || (state === "firing" && severity === "critical"));
   const holding = checks.filter(isShown);
-  // An owner may give a check another severity for its queues.
+  // One check can have two severities, because a team under `owners` may override it for its queues.
   const kindOf = ({ alert, severity }: SeenResult): string => `${severity} ${alert}`;
   return [...new Set(holding.map(kindOf))].map((kind) => {
     const results = holding.filter((result) => kindOf(result) === kind);
@@ -112,7 +119,7 @@ export function fault(level: Level, source: string, { code, message, hint }: Pro
   return { level, source, name: code, summaries: [summary], omitted: 0, advice: hint && sentence(hint) };
 }
 
-/** A hint may start with a key such as `data_dir`, whose case must stay. */
+/** Capitalizes a hint and ends it with a full stop. A leading configuration key such as `data_dir` stays lower-case. */
 function sentence(hint: string): string {
   return hint.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/[^.?]$/, "$&.");
 }

@@ -1,4 +1,6 @@
-/** Joins what `doctor` sees now with what a running gateway has seen over time. */
+/**
+ * Merges the results of `doctor`'s own short collection with those of the running gateway, which has a longer history.
+ */
 import { checkNamed } from "../../checks/table.js";
 import { keyOf } from "../../checks/vector.js";
 import type { SeenResource, SeenResult } from "./running.js";
@@ -7,7 +9,7 @@ export function countsAtOnce(alert: string): boolean {
   return checkNamed(alert)?.atOnce ?? false;
 }
 
-/** It fires, or did when it was last judged. */
+/** Whether the alert is firing, or was firing at the last time that its check could be evaluated. */
 export function isRaised({ state, interrupted }: SeenResult): boolean {
   return state === "firing" || interrupted === true;
 }
@@ -15,7 +17,7 @@ export function isRaised({ state, interrupted }: SeenResult): boolean {
 export function mergeResource<Own extends SeenResource>(own: Own, running: SeenResource): Own {
   const alerts = new Set([...own.checks, ...running.checks].map(({ alert }) => alert));
   const of = ({ checks }: SeenResource, name: string): SeenResult[] => checks.filter(({ alert }) => alert === name);
-  // The gateway runs as another user, or with other secrets, so either side may fail where the other does not.
+  // The gateway may run as another user or with other secrets, so an endpoint can fail for it and work for `doctor`.
   const ownCodes = new Set(own.endpoints.flatMap(({ warnings }) => warnings.map(({ code }) => code)));
   const onlyThere = running.endpoints.flatMap(({ name, ok, error, warnings: all }) => {
     const failsThere = ok === false && own.endpoints.find((each) => each.name === name)?.ok !== false;
@@ -33,28 +35,29 @@ export function mergeResource<Own extends SeenResource>(own: Own, running: SeenR
 }
 
 /**
- * A present state is taken from the fresher look, with its age from the gateway. The rest needs the history. Whatever
- * the gateway fires stays, since it may know more: from a log, or from an alarm that is off just now.
+ * Merges the results of one check. A check of the present state uses `doctor`'s newer result, with the start time from
+ * the gateway. A check that needs history uses the gateway's result. An alert that fires in the gateway is always kept,
+ * because the gateway may have evidence that `doctor` lacks, such as a log line.
  */
 function mergeResults(alert: string, own: SeenResult[], running: SeenResult[]): SeenResult[] {
-  const isJudged = (results: SeenResult[]): boolean => results.some(({ state }) => state !== "unjudged");
-  const holding = (results: SeenResult[]): SeenResult[] => results.filter(({ sinceMs }) => sinceMs !== undefined);
-  const twinIn = (results: SeenResult[], { labels }: SeenResult): SeenResult | undefined =>
-    holding(results).find((result) => keyOf(result.labels) === keyOf(labels));
-  if (!isJudged(own)) return running.length > 0 ? running : own;
-  if (!isJudged(running) && holding(running).length === 0) return own;
+  const isEvaluated = (results: SeenResult[]): boolean => results.some(({ state }) => state !== "unjudged");
+  const active = (results: SeenResult[]): SeenResult[] => results.filter(({ sinceMs }) => sinceMs !== undefined);
+  const sameSubjectIn = (results: SeenResult[], { labels }: SeenResult): SeenResult | undefined =>
+    active(results).find((result) => keyOf(result.labels) === keyOf(labels));
+  if (!isEvaluated(own)) return running.length > 0 ? running : own;
+  if (!isEvaluated(running) && active(running).length === 0) return own;
   if (!countsAtOnce(alert)) {
-    return running.map((result) => ({ culprits: twinIn(own, result)?.culprits, ...result }));
+    return running.map((result) => ({ culprits: sameSubjectIn(own, result)?.culprits, ...result }));
   }
 
-  const fresh = holding(own).map((result): SeenResult => {
-    const known = twinIn(running, result);
+  const fresh = active(own).map((result): SeenResult => {
+    const known = sameSubjectIn(running, result);
     if (!known) return result;
     const culprits = result.culprits?.length ? result.culprits : known.culprits;
     if (!isRaised(known)) return { ...result, sinceMs: known.sinceMs, culprits };
     const severity = known.severity === "critical" ? known.severity : result.severity;
     return { ...result, state: "firing", severity, sinceMs: known.sinceMs, culprits };
   });
-  const all = [...fresh, ...running.filter((result) => result.state === "firing" && !twinIn(own, result))];
+  const all = [...fresh, ...running.filter((result) => result.state === "firing" && !sameSubjectIn(own, result))];
   return all.length > 0 ? all : own;
 }

@@ -1,45 +1,47 @@
-/** Turns what was seen into a report: what is wrong, most urgent first. This is also what `--json` prints. */
+/** Builds `doctor`'s report, with the most urgent finding first. `--json` prints this object. */
 import type { CheckSettings } from "../../checks/check.js";
 import { allChecks, checkNamed } from "../../checks/table.js";
 import { keyOf } from "../../checks/vector.js";
 import type { Problem } from "../../model/errors.js";
 import type { RecentEvent, UnmatchedTopic } from "../../sources/source.js";
-import { downBy, fault, findingsOf, isBroker, type Finding, type Level } from "./findings.js";
+import { downCause, fault, findingsOf, isBroker, type Finding, type Level } from "./findings.js";
 import type { RunningGateway, SeenPeer, SeenResource, SeenResult } from "./running.js";
 
 export interface Basis {
-  /** How long `doctor` itself watched. */
+  /** How long `doctor` itself collected. */
   watchedMs: number;
-  /** The running gateway whose history was used, or why there was none. */
+  /** The running gateway whose history was used, or the reason why no gateway could be asked. */
   history: { url: string; sinceMs: number } | { reason: string };
 }
 
 export interface Report extends Basis {
   status: "healthy" | "warning" | "critical";
   nowMs: number;
-  /** This configuration's and its peers', those in trouble first. */
+  /** The brokers of this configuration and of its peers, unhealthy ones first. */
   brokers: { source: string; role: string; state: Report["status"] | "silent"; figures: string[] }[];
   findings: Finding[];
   /** The result of each check that is pending, firing or interrupted. */
   checks: (SeenResult & { source: string })[];
   passing: number;
   unjudged: { source: string; alert: string; reason: string }[];
-  /** How many of those checks the management API would let it judge. */
+  /** How many of the unjudged checks could be evaluated if `management` were configured. */
   managementWouldAdd: number;
   unmatchedTopics: (UnmatchedTopic & { source: string })[];
   events: (RecentEvent & { source: string })[];
 }
 
-export interface Seen extends Basis {
+export interface Observations extends Basis {
   resources: (SeenResource & { figures?: string[] })[];
   exporters: RunningGateway["exporters"];
   notifiers: RunningGateway["notifiers"];
   peers: SeenPeer[];
-  /** What the configuration says of `PeerSilent`. */
+  /** The configured settings of the check `PeerSilent`. */
   peerSilent?: CheckSettings;
-  /** Why a gateway that runs could not be asked. */
+  /** The error, if a gateway is running but refused the request. */
   refusal?: Problem;
-  /** Why there is no broker, where one was looked for. */
+  /** The error, if the running gateway refused its last reload. */
+  reloadError?: Problem;
+  /** The error, if `doctor` looked for a local broker and found none. */
   noBroker?: Problem;
 }
 
@@ -48,19 +50,20 @@ type Node = Report["brokers"][number];
 const STATES: readonly Node["state"][] = ["silent", "critical", "warning", "healthy"];
 const LEVELS: readonly Level[] = ["critical", "warning", "notice"];
 
-export function buildReport(seen: Seen, nowMs: number): Report {
-  const { watchedMs, history, exporters, notifiers, peers, noBroker, refusal } = seen;
+export function buildReport(seen: Observations, nowMs: number): Report {
+  const { watchedMs, history, exporters, notifiers, peers, noBroker, refusal, reloadError } = seen;
   const ofPeers = (ok: boolean): SeenResource[] =>
     peers
       .filter((peer) => Boolean(peer.ok) === ok)
       .flatMap((peer) => peer.resources.filter(({ key }) => !seen.resources.some((own) => own.key === key)));
-  const resources: Seen["resources"] = [...seen.resources, ...ofPeers(true)];
+  const resources: Observations["resources"] = [...seen.resources, ...ofPeers(true)];
   const found = new Map(resources.map((resource) => [resource, findingsOf(resource)]));
   const findings = [
     ...(noBroker ? [fault("critical", "brokerscope", noBroker)] : []),
     ...(refusal ? [fault("warning", "brokerscope", refusal, "The running gateway cannot be asked")] : []),
+    ...(reloadError ? [fault("warning", "brokerscope", reloadError)] : []),
     ...onceForEachCluster(found),
-    ...peers.flatMap((peer) => silenceOf(peer, resources, seen.peerSilent)),
+    ...peers.flatMap((peer) => silentPeerFindings(peer, resources, seen.peerSilent)),
     ...exporters.flatMap(({ name, error }) => (error ? fault("warning", `exporter ${name}`, error) : [])),
     ...notifiers.flatMap(({ name, error }) => (error ? fault("warning", `notifier ${name}`, error) : [])),
   ].sort((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) || rank(a) - rank(b));
@@ -68,7 +71,10 @@ export function buildReport(seen: Seen, nowMs: number): Report {
     resources.flatMap((resource) => (list(resource) ?? []).map((item) => ({ source: resource.key, ...item })));
   const results = each(({ checks }) => checks);
   const unjudged = each((resource) => unjudgedOf(resource));
-  const node = (state: Node["state"], { key, role = "unknown", figures = [] }: Seen["resources"][number]): Node => ({
+  const node = (
+    state: Node["state"],
+    { key, role = "unknown", figures = [] }: Observations["resources"][number],
+  ): Node => ({
     source: key,
     role,
     state,
@@ -100,7 +106,7 @@ function statusOf(findings: readonly Finding[]): Report["status"] {
 }
 
 function unjudgedOf(resource: SeenResource): SeenResult[] {
-  const isDown = downBy(resource) !== undefined;
+  const isDown = downCause(resource) !== undefined;
   const unjudged = resource.checks.filter(
     ({ state, alert }) => state === "unjudged" && !(isDown && alert === "BrokerDown"),
   );
@@ -108,7 +114,7 @@ function unjudgedOf(resource: SeenResource): SeenResult[] {
   return isDown ? once.map((result) => ({ ...result, lacks: "broker", summary: "needs the broker to answer" })) : once;
 }
 
-/** Leaves out what another node of the same cluster has already said of the same subjects. */
+/** Drops a cluster-wide finding if another node of the same cluster already has it for the same subjects. */
 function onceForEachCluster(found: ReadonlyMap<SeenResource, Finding[]>): Finding[] {
   const said = new Set<string>();
   return [...found].flatMap(([{ kind, cluster, checks }, findings]) =>
@@ -121,18 +127,18 @@ function onceForEachCluster(found: ReadonlyMap<SeenResource, Finding[]>): Findin
   );
 }
 
-function silenceOf(
+function silentPeerFindings(
   { url, ok, error }: SeenPeer,
   resources: readonly SeenResource[],
   tuned: CheckSettings = {},
 ): Finding[] {
-  const isTold = ({ alert, labels }: SeenResult): boolean => alert === "PeerSilent" && labels.peer === url;
-  if (ok || !error || tuned.enabled === false || resources.some(({ checks }) => checks.some(isTold))) return [];
+  const isReported = ({ alert, labels }: SeenResult): boolean => alert === "PeerSilent" && labels.peer === url;
+  if (ok || !error || tuned.enabled === false || resources.some(({ checks }) => checks.some(isReported))) return [];
   const { name, severity, advice } = checkNamed("PeerSilent")!;
   return [{ ...fault(tuned.severity ?? severity, `peer ${url}`, error, "Its gateway does not answer"), name, advice }];
 }
 
-/** The table's order, with faults last. */
+/** Sorts findings in the order of the table of checks, with endpoint errors last. */
 function rank({ name }: Finding): number {
   const index = allChecks.findIndex((check) => check.name === name);
   return index < 0 ? allChecks.length : index;

@@ -1,15 +1,10 @@
-/** Asks a running gateway for what it has seen. */
-import { X509Certificate } from "node:crypto";
-import { readFileSync } from "node:fs";
+/** Fetches the status of a running gateway. */
 import * as z from "zod";
 import type { Culprit } from "../../model/culprit.js";
 import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
-import type { PeerConfig } from "../../schema/peer.js";
 import { serverUrl, type ServerConfig } from "../../config/server.js";
-import { HttpClient } from "../../runtime/http/client.js";
-
-const TIMEOUT_MS = 10_000;
-const MAX_BODY_BYTES = 64 << 20;
+import type { HttpClient } from "../../runtime/http/client.js";
+import { gatewayClient } from "../gateway-client.js";
 
 const text = z.string();
 const problem = z.object({ code: text, message: text, hint: text.optional() });
@@ -39,7 +34,7 @@ const resource = z.object({
       advice: text,
     }),
   ),
-  events: z.array(z.object({ timeMs: z.number(), event: text, text: text })).optional(),
+  events: z.array(z.object({ timeMs: z.number(), event: text, text })).optional(),
   unmatchedTopics: z.array(topic).optional(),
 });
 
@@ -51,9 +46,12 @@ const peer = z.object({
   resources: z.array(resource),
 });
 
-/** The part of a GatewayStatus that `doctor` reads. The gateway that answers may be of another version. */
+/**
+ * The part of a GatewayStatus that `doctor` reads. It is validated, because the running gateway may be another version.
+ */
 const status = z.object({
   startedAtMs: z.number(),
+  reloadError: problem.optional(),
   resources: z.array(resource),
   exporters: z.array(sender),
   notifiers: z.array(sender).default([]),
@@ -67,17 +65,16 @@ export type RunningGateway = z.output<typeof status> & { url: string };
 
 export interface NoGateway {
   reason: string;
-  /** Something listens there and would not tell, so a gateway may be firing unseen. */
+  /**
+   * Set if something listens at the address but refused the request. A gateway may then have alerts that `doctor`
+   * cannot see.
+   */
   refusal?: Problem;
 }
 
-const ABSENT = ["CONNECTION_REFUSED", "NOT_A_GATEWAY", "NOT_FOUND"];
+const NO_GATEWAY_CODES = ["CONNECTION_REFUSED", "NOT_A_GATEWAY", "NOT_FOUND"];
 
-export function gatewayClient(server: ServerConfig): HttpClient {
-  return new HttpClient(serverUrl(server), peerOf(server), { maxBodyBytes: MAX_BODY_BYTES });
-}
-
-/** The running gateway's status, or why there is none to be had. */
+/** Returns the running gateway's status, or the reason why it could not be fetched. */
 export async function askRunningGateway(server: ServerConfig): Promise<RunningGateway | NoGateway> {
   const url = serverUrl(server);
   let client: HttpClient | undefined;
@@ -88,22 +85,11 @@ export async function askRunningGateway(server: ServerConfig): Promise<RunningGa
     return { ...data, url };
   } catch (error) {
     const { code, message } = toProblem(error);
-    const hint = "what it fires is missing here. Run doctor with the `server` settings that the gateway has";
-    const refusal = ABSENT.includes(code) ? undefined : { code, message, hint };
+    const hint =
+      "its alerts are missing from this report. Run doctor with the gateway's own `server` settings, or with sudo";
+    const refusal = NO_GATEWAY_CODES.includes(code) ? undefined : { code, message, hint };
     return { reason: code === "CONNECTION_REFUSED" ? `no gateway runs on ${url}` : message, refusal };
   } finally {
     await client?.close();
   }
-}
-
-/** The gateway is reached by address, so its own certificate is the one to trust, under a name that it bears. */
-function peerOf({ token, tls }: ServerConfig): PeerConfig {
-  const names = tls && new X509Certificate(readFileSync(tls.cert_file)).subjectAltName;
-  const serverName = /(?:^|, )DNS:([^,]+)/.exec(names ?? "")?.[1]?.replace("*", "any");
-  return {
-    bearer_token: token,
-    headers: {},
-    timeout: TIMEOUT_MS,
-    tls: { ca_file: tls?.cert_file, server_name: serverName, insecure_skip_verify: false },
-  };
 }

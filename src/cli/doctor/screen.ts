@@ -1,4 +1,4 @@
-/** Lays a report out as one screen of text. */
+/** Formats a report as one screen of text. */
 import { formatCount } from "../../checks/wording.js";
 import { describeCulprit } from "../../model/culprit.js";
 import { formatDuration } from "../../model/format.js";
@@ -6,9 +6,12 @@ import { printable } from "../../model/peer-text.js";
 import type { Finding, Level } from "./findings.js";
 import type { Report } from "./report.js";
 
-/** What fits on one screen. `--json` has all of it. */
-const MOST = { brokers: 5, subjects: 3, culprits: 3, listed: 3, names: 6 };
-/** Findings are explained down to one line of the screen, and named down to another. */
+/** The maximum length of each list, so that the report fits on one screen. `--json` prints everything. */
+const MAX_SHOWN = { brokers: 5, subjects: 3, culprits: 3, listed: 3, names: 6 };
+/**
+ * Findings are printed in full until the output has `explained` lines, and then one line each until it has `named`
+ * lines.
+ */
 const LAST_LINE = { explained: 18, named: 28 };
 const INDENT = " ".repeat(10);
 
@@ -18,11 +21,11 @@ export function renderScreen(report: Report, width: number): string {
   const count = (level: Level): string => `${level} ${findings.filter((each) => each.level === level).length}`;
   const tally = [count("critical"), count("warning"), `passing ${passing}`, `not judged ${unjudged.length}`];
   screen.line(`${status.toUpperCase()} (${tally.join(", ")})`);
-  for (const { source, role, state, figures } of brokers.slice(0, MOST.brokers)) {
+  for (const { source, role, state, figures } of brokers.slice(0, MAX_SHOWN.brokers)) {
     const standing = brokers.length > 1 ? `, ${state}` : "";
     screen.wrap(`${source}, role ${role}${standing}${figures.length > 0 ? `: ${figures.join(", ")}` : ""}`, "", "  ");
   }
-  screen.rest(brokers.length - MOST.brokers, "");
+  screen.rest(brokers.length - MAX_SHOWN.brokers, "");
 
   screen.gap();
   let shown = 0;
@@ -56,10 +59,10 @@ function writeFinding(screen: Screen, finding: Finding, report: Report, explaine
 
   const isOlder = sinceMs !== undefined && report.nowMs - sinceMs > report.watchedMs + 1000;
   const age = isOlder && "url" in report.history ? `, for ${ageOf(sinceMs, report)}` : "";
-  screen.line(`${label}${name} on ${source}${age}${pending && level === "notice" ? ", not yet lasting" : ""}`);
-  for (const summary of summaries.slice(0, MOST.subjects)) screen.wrap(summary, INDENT, INDENT);
-  screen.rest(omitted + Math.max(0, summaries.length - MOST.subjects), INDENT);
-  for (const culprit of culprits.slice(0, MOST.culprits)) {
+  screen.line(`${label}${name} on ${source}${age}${pending && level === "notice" ? ", still pending" : ""}`);
+  for (const summary of summaries.slice(0, MAX_SHOWN.subjects)) screen.wrap(summary, INDENT, INDENT);
+  screen.rest(omitted + Math.max(0, summaries.length - MAX_SHOWN.subjects), INDENT);
+  for (const culprit of culprits.slice(0, MAX_SHOWN.culprits)) {
     screen.wrap(`Client ${describeCulprit(culprit)}`, INDENT, `${INDENT}  `);
   }
   if (culpritsError) screen.wrap(`The clients behind it are unknown: ${culpritsError}`, INDENT, INDENT);
@@ -70,8 +73,8 @@ function writeUnjudged(screen: Screen, { unjudged, managementWouldAdd: more }: R
   if (unjudged.length > 0) screen.line("Not judged");
   for (const reason of new Set(unjudged.map((each) => each.reason))) {
     const names = [...new Set(unjudged.filter((each) => each.reason === reason).map(({ alert }) => alert))];
-    const rest = names.length > MOST.names ? ` and ${names.length - MOST.names} more` : "";
-    screen.wrap(`${names.slice(0, MOST.names).join(", ")}${rest}: ${reason}`, "  ", "    ");
+    const rest = names.length > MAX_SHOWN.names ? ` and ${names.length - MAX_SHOWN.names} more` : "";
+    screen.wrap(`${names.slice(0, MAX_SHOWN.names).join(", ")}${rest}: ${reason}`, "  ", "    ");
   }
   if (more > 0) screen.line(`  Setting \`management\` would add ${more} ${more === 1 ? "check" : "checks"}.`);
 }
@@ -80,13 +83,16 @@ function basisOf(report: Report): string {
   const { watchedMs, history } = report;
   const watched = `Watched for ${formatDuration(Math.round(watchedMs / 1000) * 1000)}`;
   if ("reason" in history) {
-    return `${watched}: enough for present states, but for no trend or duration. No history, as ${history.reason}.`;
+    return `${watched}, which shows present states but not trends or durations. There is no history, because ${history.reason}.`;
   }
   const known = `${ageOf(history.sinceMs, report)} of history from the gateway on ${history.url}.`;
   return watchedMs > 0 ? `${watched}, with ${known}` : `From ${known}`;
 }
 
-/** All text passes through `line`, so no name from a broker can steer the terminal. */
+/**
+ * All text is added through `line`, which replaces control characters, so a name from a broker cannot control the
+ * terminal.
+ */
 class Screen {
   text = "";
 
@@ -117,7 +123,7 @@ class Screen {
 
   list(title: string, items: readonly string[]): void {
     if (items.length === 0) return;
-    this.line(items.length > MOST.listed ? `${title}, the latest ${MOST.listed} of ${items.length}` : title);
-    for (const item of items.slice(0, MOST.listed)) this.line(`  ${item}`);
+    this.line(items.length > MAX_SHOWN.listed ? `${title}, the latest ${MAX_SHOWN.listed} of ${items.length}` : title);
+    for (const item of items.slice(0, MAX_SHOWN.listed)) this.line(`  ${item}`);
   }
 }

@@ -1,4 +1,4 @@
-/** Runs a passive gateway for a few seconds. */
+/** Collects twice with a passive gateway, which exports nothing and writes no state. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatValue, type Unit } from "../../checks/wording.js";
 import { formatDuration } from "../../model/format.js";
@@ -13,13 +13,13 @@ import type { Resource } from "../../store/resource.js";
 import type { SeenPeer, SeenResource, SeenResult } from "./running.js";
 
 export interface Timing {
-  /** Between the two collections that give rates. */
+  /** The time between the two collections, from which rates are computed. */
   readonly intervalMs: number;
   /** When to stop waiting for endpoints that have not answered. */
   readonly deadlineMs: number;
 }
 
-/** The deadline is past the default `timeout`, so that a hung endpoint fails with its own message. */
+/** The deadline is longer than the default `timeout`, so that a hung endpoint fails with its own error message. */
 export const DEFAULT_TIMING: Timing = { intervalMs: 3000, deadlineMs: 12_000 };
 
 export interface Watched {
@@ -28,7 +28,7 @@ export interface Watched {
   readonly peers: SeenPeer[];
 }
 
-/** A `stat` on a dead mount cannot be cancelled. */
+/** Limits the wait for the gateway to stop, because a `stat` call on a dead network mount cannot be cancelled. */
 const STOP_TIMEOUT_MS = 1000;
 
 const FIGURES: readonly [Metric, Unit, string][] = [
@@ -57,7 +57,7 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
     await gateway.onCall.look();
     const { resources: all, peers } = gateway.status();
     const resources = all.map((status, index) => ({
-      ...withSilenceAsFailure(status, durationMs),
+      ...withTimeouts(status, durationMs),
       figures: figuresOf(gateway.targets[index]!.runner.resource),
     }));
     return { durationMs, resources: resources.filter(({ kind }) => kind !== "gateway"), peers };
@@ -66,29 +66,34 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
   }
 }
 
-/** Behind a first endpoint that has answered, one that hangs has failed by now. The others only wait for their turn. */
-function withSilenceAsFailure(status: ResourceStatus, durationMs: number): SeenResource {
+/**
+ * Marks endpoints that gave no result as timed out. If the first endpoint answered, the others were only still queued,
+ * so they get a warning.
+ */
+function withTimeouts(status: ResourceStatus, durationMs: number): SeenResource {
   const error = {
     code: "TIMEOUT",
     message: `no answer in ${formatDuration(durationMs)}`,
-    hint: "look at the load of what it asks, and at the way to it",
+    hint: "check the load on that server, and the network path to it",
   };
   const [first, ...others] = status.endpoints;
   const waiting = others.filter(({ ok }) => ok === undefined).map(({ name }) => name);
   const unfinished = {
     code: "NOT_FINISHED",
     message: `not read within ${formatDuration(durationMs)}: ${waiting.join(", ")}`,
-    hint: "a running gateway takes the time that they need, and doctor then shows what it knows",
+    hint: "start the gateway, which gives these endpoints more time, and run doctor again",
   };
   const endpoints =
     first?.ok && waiting.length > 0
       ? [{ ...first, warnings: [...first.warnings, unfinished] }, ...others]
       : status.endpoints.map((each) => (each.ok === undefined ? { ...each, ok: false, error } : each));
-  return { ...status, endpoints, checks: status.checks.map(withoutPast) };
+  return { ...status, endpoints, checks: status.checks.map(withoutSavedStart) };
 }
 
-/** The saved timers may be those of a gateway that stopped long ago. One that runs speaks for itself. */
-function withoutPast(result: SeenResult): SeenResult {
+/**
+ * Drops the start time of an alert that was read from saved state, which may be from a gateway that stopped long ago.
+ */
+function withoutSavedStart(result: SeenResult): SeenResult {
   return result.interrupted ? { ...result, labels: {}, sinceMs: undefined, interrupted: undefined } : result;
 }
 

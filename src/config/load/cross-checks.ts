@@ -1,4 +1,4 @@
-/** Faults that lie between keys that are each valid. */
+/** Finds conflicts between settings that are each valid alone, such as two brokers with the same name. */
 import { hostname } from "node:os";
 import type { Kinds } from "../kinds.js";
 import { isLoopback } from "../../model/address.js";
@@ -10,7 +10,9 @@ import { brokerNaming, scrapeNaming, type ServiceName } from "../../sources/iden
 import type { Config } from "../schema.js";
 import type { ScrapeConfig } from "../../sources/scrape/config.js";
 
-/** The parts of a configuration that passed the schema, with a hole for each that did not. */
+/**
+ * The parts of a configuration that passed the schema. An invalid list entry is `undefined`, which keeps the indexes.
+ */
 export interface ValidParts extends Partial<Pick<Config, "host" | "server" | "exporters">> {
   brokers: readonly (BrokerConfig | undefined)[];
   scrapes: readonly (ScrapeConfig | undefined)[];
@@ -22,21 +24,22 @@ export function crossCheck(config: ValidParts, kinds: Kinds): Fault[] {
     (exporter) => kinds.protocols.find(({ type }) => type === exporter.type)!.destination(exporter).url,
   );
   return [
-    ...sharedIdentities(config),
-    ...unguardedPushes(config),
-    ...sharedExporterNames(config),
+    ...duplicateIdentities(config),
+    ...pushesWithoutToken(config),
+    ...duplicateExporterNames(config),
     ...receiverFaults(config.receivers, kinds.receivers, config.server, destinations),
   ];
 }
 
-function sharedIdentities({ brokers, scrapes, host }: ValidParts): Fault[] {
-  const owners = new Map([[`brokerscope/${hostname()}`, "the gateway's own metrics"]]);
-  if (host) owners.set(`host/${hostname()}`, "the host's metrics");
+function duplicateIdentities({ brokers, scrapes, host }: ValidParts): Fault[] {
+  const usedBy = new Map([[`brokerscope/${hostname()}`, "the gateway's own metrics"]]);
+  if (host) usedBy.set(`host/${hostname()}`, "the host's metrics");
   const claim = ({ service, instance }: ServiceName, path: Path, remedy: string): Fault[] => {
     const key = `${service}/${instance}`;
-    const owner = owners.get(key);
-    if (owner) return [{ path, message: `has the same identity (${key}) as ${owner}: give it its own ${remedy}` }];
-    owners.set(key, formatPath(path));
+    const firstUser = usedBy.get(key);
+    if (firstUser)
+      return [{ path, message: `has the same identity (${key}) as ${firstUser}: give it its own ${remedy}` }];
+    usedBy.set(key, formatPath(path));
     return [];
   };
   return [
@@ -45,13 +48,13 @@ function sharedIdentities({ brokers, scrapes, host }: ValidParts): Fault[] {
   ];
 }
 
-function unguardedPushes({ scrapes, server }: ValidParts): Fault[] {
+function pushesWithoutToken({ scrapes, server }: ValidParts): Fault[] {
   if (!server || server.token || isLoopback(server.listen.host)) return [];
   const message = "would take pushes from anyone, since server.listen is not on loopback: set server.token";
   return scrapes.flatMap((scrape, index) => (scrape?.push ? [{ path: ["scrapes", index, "push"], message }] : []));
 }
 
-function sharedExporterNames({ exporters = [] }: ValidParts): Fault[] {
+function duplicateExporterNames({ exporters = [] }: ValidParts): Fault[] {
   return exporters.flatMap(({ name }, index) => {
     const first = exporters.findIndex((other) => other.name === name);
     const message = `exporters[${first}] has this name too, and they cannot share a backlog`;

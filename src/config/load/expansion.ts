@@ -1,9 +1,11 @@
-/** `${VAR}`, `${VAR:-default}` and `${file:PATH}` within one value. What they bring in is never looked at again. */
+/** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in one value. The inserted text is not expanded again. */
 import { BadValue } from "../../schema/faults.js";
 import { readText, resolvePath } from "../../schema/files.js";
 import { Secret } from "../../schema/secret.js";
 
-/** An escape, a reference (which may hold others, one deep), or the start of one that is never closed. */
+/**
+ * Matches the escape `$${`, a reference (with at most one level of nested references), or a `${` that is never closed.
+ */
 const TOKEN = /\$\$\{|\$\{((?:[^{}]|\{[^{}]*\})*)\}|\$\{/g;
 const VARIABLE = /^(?:env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
 const ESCAPE_HINT = "for the characters themselves, write $${";
@@ -13,15 +15,21 @@ interface FilePart {
   text: string;
 }
 
-/** Text that expands to `literal`. */
+/** Escapes every `${` in `literal`, so that expansion leaves the text unchanged. */
 export function escaped(literal: string): string {
   return literal.replaceAll("${", () => "$${");
 }
 
-/** An escape, or the start of a reference to a group of a pattern: a number, or a name with a small letter. */
+/**
+ * Matches the escape `$${`, or the `${` that starts a capture group reference: a number, or a name with a lower-case
+ * letter.
+ */
 const GROUP = /\$\$\{|\$\{(?=\d+\}|[A-Z\d_]*[a-z]\w*\})/g;
 
-/** In a rule that is pasted from Prometheus, `${1}` and `${name}` are groups, while `${NAME}` stays a variable. */
+/**
+ * Escapes `${1}` and `${name}` in a relabel rule, where Prometheus uses them for capture groups. `${NAME}` stays a
+ * variable.
+ */
 export function withGroupsEscaped(template: string): string {
   return template.replace(GROUP, (found) => (found === "$${" ? found : `$${found}`));
 }
@@ -29,7 +37,7 @@ export function withGroupsEscaped(template: string): string {
 export class Expansion {
   readonly #parts: (string | FilePart)[] = [];
 
-  /** @param directory Where relative paths start. */
+  /** @param directory The directory against which a relative `${file:PATH}` is resolved. */
   constructor(
     value: string,
     private readonly directory: string,
@@ -41,7 +49,10 @@ export class Expansion {
     return this.#parts.map((part) => (typeof part === "string" ? part : part.text)).join("");
   }
 
-  /** A secret that follows its files. One that is missing or empty in the middle of a rotation keeps its last text. */
+  /**
+   * A Secret that rereads its files at every use. While a file is missing or empty, as during rotation, its last
+   * content is used.
+   */
   toSecret(): Secret {
     const files = this.#parts.filter((part) => typeof part !== "string");
     const read = (): string => {
@@ -84,7 +95,7 @@ export class Expansion {
     const found = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
     if (!found && fallback !== undefined) return this.#add(fallback);
     if (found === undefined || (found === "" && isWholeValue)) {
-      // In the middle of a value, a name that does not look like a variable's may be a piece of a password.
+      // A password may contain `${abc}` by chance, so a lower-case name inside a longer value is not printed.
       const subject = isWholeValue || name === name.toUpperCase() ? `the variable ${name}` : "a variable in it";
       throw new BadValue(
         `${subject} is ${found === "" ? "empty" : "not set"}: set it, or give a default as in \${VAR:-default}; ${ESCAPE_HINT}`,
@@ -94,7 +105,7 @@ export class Expansion {
   }
 }
 
-/** Editors and `echo` end a file with a line break, which is no part of the value. */
+/** Reads a file without the trailing line breaks that editors and `echo` add. */
 function readValue(path: string): string {
   const text = readText(path).replace(/(?:\r?\n){1,8}$/, "");
   if (text === "") throw new BadValue(`${path} is empty`);

@@ -1,4 +1,4 @@
-/** Turns what the schema finds into faults in the operator's words. */
+/** Converts zod's validation issues into faults with messages for operators. */
 import type { z } from "zod";
 import { nearest, type Fault, type Path } from "../../schema/faults.js";
 import { isMap } from "../../schema/key-spec.js";
@@ -15,8 +15,8 @@ const EXPECTED: Record<string, string> = {
   record: "keys with values (`key: value`, with a space after the colon)",
 };
 
-/** An error map. Messages that a key's own schema gives take precedence over these. */
-export function wording(issue: z.core.$ZodRawIssue): string | undefined {
+/** A zod error map. zod prefers a message that the key's own schema defines. */
+export function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "invalid_type")
     return issue.input === undefined ? "is required" : `expected ${EXPECTED[issue.expected] ?? issue.expected}`;
   if (issue.code === "invalid_value") return oneOf(issue.input, issue.values);
@@ -43,7 +43,7 @@ export function faultsOf(issues: readonly Issue[], parent: Path = []): Fault[] {
     const path = [...parent, ...issue.path];
     if (issue.code === "invalid_key") return faultsOf(issue.issues, path);
     if (issue.code !== "invalid_union" || issue.errors.length === 0) return [{ path, message: issue.message }];
-    // The branch that got past the type of the value is the one that was meant.
+    // Of a union's branches, report the one whose type matched the value: its issues have a longer path.
     const meant = issue.errors.find((branch) => branch.some((inner) => inner.path.length > 0));
     if (meant) return faultsOf(meant, path);
     return [{ path, message: [...new Set(issue.errors.flat().map(({ message }) => message))].join(", or ") }];

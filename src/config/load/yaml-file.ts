@@ -1,10 +1,13 @@
 import { dirname, resolve } from "node:path";
 import * as Yaml from "yaml";
-import type { Origin } from "./conform.js";
+import type { Origin } from "./normalize.js";
 import { BadValue, invalidConfig, type Fault, type Path } from "../../schema/faults.js";
 import { readText } from "../../schema/files.js";
 
-/** YAML's own messages quote the text around a fault, which may be a password, so these stand in for them. */
+/**
+ * The `yaml` library's messages quote the text around an error, which may be a password, so these messages replace
+ * them.
+ */
 const QUOTE_IT =
   "put quotes around a value that starts with a sign such as ! & * @ % ` | > or holds a colon and a space";
 const SYNTAX: Partial<Record<Yaml.ErrorCode, string>> = {
@@ -17,30 +20,37 @@ const SYNTAX: Partial<Record<Yaml.ErrorCode, string>> = {
   MULTILINE_IMPLICIT_KEY: "expected `key: value`, with a space after the colon and in line with the keys around it",
   BLOCK_AS_IMPLICIT_KEY: "the next line is indented too far, or a value that holds a colon and a space needs quotes",
 };
-/** Between `{ }` or `[ ]`, YAML would take a reference's braces for its own. These hide them from it. */
+/**
+ * Inside `{ }` or `[ ]`, YAML would parse the braces of `${VAR}` as a map. They are replaced by control characters
+ * while parsing.
+ */
 const REFERENCE = /\$\{\w+(?::(?:[^{}\s"']|\$\{\w+\})*)?\}/g;
 const [OPEN, CLOSE] = ["\u0011", "\u0012"];
-/** Room for a fleet whose brokers all merge one block of settings. */
+/** High enough for thousands of brokers that each merge the same anchor. */
 const MAX_ALIAS_COUNT = 100_000;
 
-/** A configuration file, with every scalar as the text that was typed. */
+/** A parsed configuration file. Every scalar is a string, exactly as typed. */
 export class YamlFile implements Origin {
   readonly directory: string;
   readonly value: unknown;
-  /** Those that leave the rest readable. The constructor throws any other. */
+  /**
+   * Faults that do not prevent reading the rest of the file (duplicate keys). The constructor throws for any other
+   * fault.
+   */
   readonly faults: Fault[];
   readonly #lines = new Yaml.LineCounter();
-  /** What each alias stands for. The library would search the whole document for each. */
-  readonly #targets = new Map<Yaml.Alias, Yaml.Node>();
+  /** The node that each alias refers to. The library's own lookup searches the whole document for every alias. */
+  readonly #aliasedNodes = new Map<Yaml.Alias, Yaml.Node>();
   readonly #text: string;
   readonly #document: Yaml.Document;
 
   constructor(file: string) {
     this.directory = dirname(resolve(file));
     try {
-      // The library takes a lone carriage return for text, so a comment would swallow the lines after it.
+      // The library does not treat a lone carriage return as a line break, so a comment would extend over the following
+      // lines.
       this.#text = readText(file, "the file").replace(/\r\n?/g, "\n");
-      // A reload in the middle of a write must not take the brokers away.
+      // An empty file is rejected, because a reload that reads a half-written file would otherwise remove every broker.
       if (this.#text.trim() === "") throw new BadValue("the file is empty: for the defaults alone, write {}");
     } catch (error) {
       throw error instanceof BadValue ? invalidConfig([{ path: [], message: error.message }], file) : error;
@@ -60,10 +70,10 @@ export class YamlFile implements Origin {
     const faultOf = ({ code, pos }: Yaml.YAMLError): Fault =>
       this.#faultAt(
         pos[0],
-        this.#pastingSlip(pos[0]) ?? SYNTAX[code] ?? `this is not valid YAML: check the indentation, and ${QUOTE_IT}`,
+        this.#pasteError(pos[0]) ?? SYNTAX[code] ?? `this is not valid YAML: check the indentation, and ${QUOTE_IT}`,
       );
     this.faults = errors.filter(({ code }) => code === "DUPLICATE_KEY").map(faultOf);
-    // One slip sets off further errors, so of these only the tabs, or else the first, can be trusted.
+    // One syntax error causes follow-up errors, so only the tab errors, or else the first error, are reported.
     const tabs = errors.filter(({ code }) => code === "TAB_AS_INDENT");
     const broken = tabs.length > 0 ? tabs : errors.filter(({ code }) => code !== "DUPLICATE_KEY").slice(0, 1);
     const fatal = [...broken.map(faultOf), ...this.#unmask()];
@@ -76,22 +86,22 @@ export class YamlFile implements Origin {
     }
   }
 
-  /** The line of a path's key, or of the nearest section around it that the file has. */
+  /** The line of the key at `path`. If the file lacks that key, the line of the nearest enclosing section. */
   lineOf(path: Path): number | undefined {
     const { offset } = this.#find(path);
     return offset === undefined ? undefined : this.#lines.linePos(offset).line;
   }
 
-  doubtAbout(path: Path): string | undefined {
+  quotingErrorAt(path: Path): string | undefined {
     const { node } = this.#find(path);
     if (!Yaml.isScalar(node) || node.type !== "PLAIN" || typeof node.value !== "string") return undefined;
-    if (node.anchor !== undefined && ![...this.#targets.values()].includes(node))
+    if (node.anchor !== undefined && ![...this.#aliasedNodes.values()].includes(node))
       return "starts with &, which YAML takes for an anchor: put the value in quotes";
     const isCut = /^[ \t]+#/.test(this.#text.slice(node.range![1])) && !/\$\{.*\}$/.test(node.value);
     return isCut ? 'is followed by " #", where YAML ends it: put the value in quotes, comment or not' : undefined;
   }
 
-  /** Gives references their braces back, and returns a fault for each alias that leads nowhere. */
+  /** Restores the braces of `${…}` references, and returns a fault for each alias without an anchor. */
   #unmask(): Fault[] {
     const faults: Fault[] = [];
     const anchors = new Map<string, Yaml.Node>();
@@ -103,15 +113,15 @@ export class YamlFile implements Origin {
       },
       Alias: (_, node) => {
         const target = anchors.get(node.source);
-        if (target) this.#targets.set(node, target);
+        if (target) this.#aliasedNodes.set(node, target);
         else faults.push(this.#faultAt(node.range![0], "a value that starts with * needs quotes, or an anchor above"));
       },
     });
     return faults;
   }
 
-  /** What copying from a web page leaves in a line. */
-  #pastingSlip(offset: number): string | undefined {
+  /** A message if the line holds something left over from copying a web page: a Markdown fence or a no-break space. */
+  #pasteError(offset: number): string | undefined {
     const line = this.#text.split("\n")[this.#lines.linePos(offset).line - 1] ?? "";
     if (line.startsWith("```")) return "this is a Markdown fence: remove it";
     return line.includes("\u00A0") ? "the line holds a no-break space: use plain spaces" : undefined;
@@ -121,7 +131,7 @@ export class YamlFile implements Origin {
     return { path: [], message, line: this.#lines.linePos(offset).line };
   }
 
-  /** `node` is set only if the whole path is there. */
+  /** Looks up `path`. `offset` is that of the deepest key found, and `node` is set only if the whole path exists. */
   #find(path: Path): { node?: unknown; offset?: number } {
     let node: unknown = this.#document.contents;
     let offset: number | undefined;
@@ -147,6 +157,6 @@ export class YamlFile implements Origin {
   }
 
   #resolved(node: unknown): unknown {
-    return Yaml.isAlias(node) ? this.#targets.get(node) : node;
+    return Yaml.isAlias(node) ? this.#aliasedNodes.get(node) : node;
   }
 }

@@ -1,4 +1,4 @@
-/** Who may ask what of the gateway's listeners. */
+/** Access control for the gateway's HTTP server and receivers. */
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
@@ -9,19 +9,20 @@ import type { Secret } from "../../schema/secret.js";
 
 export interface Guard {
   readonly token?: Secret;
-  /** Where the token stands in the configuration. Default: `server.token`. */
+  /** The configuration key of the token, for error messages. Default: `server.token`. */
   readonly tokenKey?: string;
   readonly listen: { readonly host: string };
   readonly allowed_hosts: readonly string[];
 }
 
-/** Why a request is refused, if it is. */
+/** The error with which to refuse a request, or `undefined` if the request is allowed. */
 export function refusalOf(
   { method, headers }: { method: string; headers: IncomingHttpHeaders },
   { token, tokenKey = "server.token", listen, allowed_hosts }: Guard,
 ): GatewayError | undefined {
   const writes = method !== "GET" && method !== "HEAD";
-  // A browser names the page behind every POST. It would also add a token that it remembers, so that is no excuse.
+  // Browsers send `Origin` with every POST. They also add a remembered token, so a valid token does not allow such a
+  // POST.
   if (writes && headers.origin !== undefined)
     return new GatewayError("FOREIGN_ORIGIN", { message: "web pages may not post to the gateway" });
   if (token) {
@@ -31,17 +32,19 @@ export function refusalOf(
       hint: `send ${tokenKey} as \`Authorization: Bearer\`, or as the password of basic authentication`,
     });
   }
-  if (!isLoopback(listen.host)) {
-    // A reload can add a push to a listener that was opened without a token.
-    if (!writes) return undefined;
+  if (writes && !isLoopback(listen.host)) {
+    // Validation rejects this combination, but a reload can add a `push` scrape while the old `server` settings stay in
+    // use.
     return new GatewayError("PUSH_UNGUARDED", {
       message: "a listener that is not on loopback takes no pushes without a token",
       hint: "set server.token, and restart the gateway",
     });
   }
-  if (isOwnName(headers.host, allowed_hosts)) return undefined;
+  // A listener on another interface is reached through DNS names that only `allowed_hosts` can list.
+  const checksHost = isLoopback(listen.host) || allowed_hosts.length > 0;
+  if (!checksHost || isOwnName(headers.host, allowed_hosts)) return undefined;
   return new GatewayError("FOREIGN_HOST", {
-    message: "this loopback listener was reached under a name that is not its own",
+    message: "the request's Host header is not a name of this listener",
     hint: "use 127.0.0.1 or localhost; behind a proxy, add its name to server.allowed_hosts, or set server.token",
   });
 }
@@ -53,13 +56,19 @@ function presentedToken(authorization = ""): string {
   return login.slice(login.indexOf(":") + 1);
 }
 
-/** Digests are of one length, so the time taken tells nothing of the token or of its length. */
+/**
+ * Compares in constant time. Hashing first gives both sides one length, so the timing does not reveal the token's
+ * length.
+ */
 function sameText(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
   return timingSafeEqual(digest(a), digest(b));
 }
 
-/** A web page can point its own name at 127.0.0.1 and then read the replies, but it cannot hide that name. */
+/**
+ * Guards against DNS rebinding: a web page can point its own domain at this listener, but `Host` then holds that
+ * domain.
+ */
 function isOwnName(host = "localhost", allowed: readonly string[]): boolean {
   const bare = (address: string): string => address.toLowerCase().replace(/:\d+$|^\[|\](?::\d+)?$/g, "");
   const name = bare(host);

@@ -2,7 +2,10 @@ import { finished, PassThrough, type Readable } from "node:stream";
 import { GatewayError } from "../../model/errors.js";
 import { formatDuration } from "../../model/format.js";
 
-/** The request's bytes, until a deadline. Giving up on them leaves the connection whole, to carry the reason. */
+/**
+ * Yields a request's body, and throws after `timeoutMs`. The socket stays open after an error, so that a reply can be
+ * sent.
+ */
 export async function* arriving(request: Readable, timeoutMs: number, timeoutKey: string): AsyncGenerator<Uint8Array> {
   const relay = request.pipe(new PassThrough());
   const fail = (code: string, message: string, hint?: string): void =>

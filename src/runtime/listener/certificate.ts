@@ -3,7 +3,10 @@ import { toProblem } from "../../model/errors.js";
 import type { Logger } from "../log.js";
 import { readKeyPair, type KeyPair, type KeyPairFiles } from "../../schema/key-pair.js";
 
-/** Looks at the files before each handshake. Halfway through a rotation they do not match, and the old pair stays. */
+/**
+ * Rereads the certificate files before each TLS handshake. While they do not match, as during rotation, the old pair
+ * stays in use.
+ */
 export function followRotation(server: Server, files: KeyPairFiles, initial: KeyPair, log: Logger): void {
   let current = initial;
   let warned = false;

@@ -12,7 +12,7 @@ export function shownAddress({ host, port }: Address): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
-/** @param key Where the address stands in the configuration. */
+/** @param key The configuration key of the address, for the hint. */
 export function listenFailed(error: unknown, address: Address, key: string): GatewayError {
   const faults: Record<string, { cause: string; hint: string }> = {
     EADDRINUSE: { cause: "the port is in use", hint: `stop what listens there, or choose another port in ${key}` },
@@ -23,7 +23,10 @@ export function listenFailed(error: unknown, address: Address, key: string): Gat
   return new GatewayError("LISTEN_FAILED", { message: `cannot listen on ${shownAddress(address)}: ${cause}`, hint });
 }
 
-/** Closing on unread bytes resets the connection, and the client may lose the reply. So it gets a moment to read. */
+/**
+ * Discards the rest of a refused request for a short time. Closing a socket with unread bytes resets it, and the client
+ * may lose the reply.
+ */
 export function linger(request: IncomingMessage): void {
   const { socket } = request.resume();
   setTimeout(() => request.complete || socket.destroy(), LINGER_MS).unref();

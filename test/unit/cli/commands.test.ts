@@ -28,7 +28,7 @@ test("validate exits with 0 for a good file, and with 2 and each fault's line fo
 test("a mistyped command is named as such, and starts nothing", async (t) => {
   const { status, stderr } = await finished(t, ["doctr", "--config", configFile(t, "invalid: true\n")]);
   assert.equal(status, 2);
-  assert.match(stderr, /^error: "doctr" is no command \(run, once, validate, doctor, rules, notify, incidents\)/);
+  assert.match(stderr, /^error: "doctr" is not a command. The commands are run, once, validate, /);
 });
 
 test("once prints what works, exports nothing, writes no state, and exits with 1 if a source failed", async (t) => {
@@ -93,10 +93,13 @@ test("SIGHUP applies a good file, keeps unchanged sources as they are, and ignor
   child.kill("SIGHUP");
   assert.match((await logged(/stays in place/)).msg, /:1: scrapse: unknown key; did you mean "scrapes"/);
   assert.deepEqual(await shown(), ["kept", "removed"]);
+  const reloadError = async () => JSON.parse((await ask(`${url}/api/status`)).text).reloadError;
+  assert.equal((await reloadError()).code, "CONFIG_INVALID");
 
   writeFileSync(file, JSON.stringify(settings("added", "kept")));
   child.kill("SIGHUP");
   await logged(/configuration reloaded/);
   assert.deepEqual([await push("removed"), await push("added")], [404, 200]);
   assert.deepEqual(await shown(), ["added", "kept"]);
+  assert.equal(await reloadError(), undefined);
 });

@@ -1,6 +1,7 @@
 /**
- * Brings a configuration as people write it into the form that the schema checks. YAML is read with every scalar as
- * text, so the key decides what a value is: `007` is seven for `workers` and three characters for `password`.
+ * Converts a configuration as typed into the types that the schema expects, and expands its references. Every YAML
+ * scalar is read as a string, and the schema of its key decides the type: `007` is the number 7 for `workers` and a
+ * three-character string for `password`.
  */
 import * as z from "zod";
 import { BadValue, nearest, type Fault, type Path } from "../../schema/faults.js";
@@ -9,29 +10,29 @@ import { escaped, Expansion, withGroupsEscaped } from "./expansion.js";
 import { choicesOf, isMap, isSection, specOf } from "../../schema/key-spec.js";
 
 export interface Origin {
-  /** Where relative paths start. */
+  /** The directory against which relative paths are resolved. */
   readonly directory: string;
-  /** Whether the value at a path came from a variable, and so holds no references. */
+  /** Whether the value at `path` came from an `OTEL_*` variable. `${…}` is not expanded in such a value. */
   isLiteral?(path: Path): boolean;
-  /** Why the secret at a path may not be what its author typed. */
-  doubtAbout?(path: Path): string | undefined;
+  /** An error message if YAML may have cut off part of the unquoted secret at `path`. */
+  quotingErrorAt?(path: Path): string | undefined;
 }
 
 const FLAGS = new Map(Object.entries({ true: true, yes: true, on: true, false: false, no: false, off: false }));
 const NUMBER = /^[+-]?(?:\d+(?:_\d+)*(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?$/i;
-/** Keys whose value is a path, and those among them whose file must be there from the start. */
+/** Matches the keys whose value is a file path. */
 const PATH_KEY = /^(?:state_dir|files?|\w+_file)$/;
-/** Paths that are left relative, since they are read under `host.root` or by another program. */
+/** Matches path keys that are not made absolute, because they are resolved under `host.root` or by another program. */
 const HOST_PATH_KEY = /^(?:data_dir|root|journal_directory)$/;
-const NEEDED_FILE_KEY = /_file$/;
+const REQUIRED_FILE_KEY = /_file$/;
 
-/** What is at fault is left out of the value, so that the schema can go on to find the other faults. */
-export function conform(schema: z.ZodType, value: unknown, origin: Origin): { value: unknown; faults: Fault[] } {
-  const walk = new Walk(origin);
+/** Invalid values are reported and removed from the result, so that the schema can still check all the other values. */
+export function normalize(schema: z.ZodType, value: unknown, origin: Origin): { value: unknown; faults: Fault[] } {
+  const walk = new Normalizer(origin);
   return { value: walk.any(schema, value, []), faults: walk.faults };
 }
 
-class Walk {
+class Normalizer {
   readonly faults: Fault[] = [];
 
   constructor(private readonly origin: Origin) {}
@@ -47,7 +48,7 @@ class Walk {
       if (core instanceof z.ZodArray) return this.#list(core, value, path);
       if (value === null) throw new BadValue("has no value: give one, or remove the key");
       const text = this.#text(value, path);
-      return text === undefined ? value : text === "" ? this.#nothing(value) : convert(core, text);
+      return text === undefined ? value : text === "" ? this.#emptyValue(value) : convert(core, text);
     } catch (error) {
       return this.#refuse(error, path);
     }
@@ -67,13 +68,13 @@ class Walk {
     return typeof value === "string" ? this.#expand(value, path).text : undefined;
   }
 
-  /** A reference that comes to nothing, as `${VAR:-}` may, leaves its key out. */
-  #nothing(written: unknown): "" | undefined {
+  /** A reference that expands to nothing, such as `${VAR:-}`, unsets its key. A literal `""` stays an empty string. */
+  #emptyValue(written: unknown): "" | undefined {
     return written === "" ? "" : undefined;
   }
 
   #secret(value: unknown, path: Path): unknown {
-    const doubt = this.origin.doubtAbout?.(path);
+    const doubt = this.origin.quotingErrorAt?.(path);
     if (doubt) throw new BadValue(doubt);
     if (value === null || isMap(value) || Array.isArray(value))
       throw new BadValue(
@@ -81,7 +82,7 @@ class Walk {
       );
     if (typeof value !== "string") return this.#text(value, path) ?? value;
     const expansion = this.#expand(value, path);
-    return expansion.text === "" ? this.#nothing(value) : expansion.toSecret();
+    return expansion.text === "" ? this.#emptyValue(value) : expansion.toSecret();
   }
 
   #section(core: z.ZodObject | z.ZodRecord, value: Record<string, unknown>, path: Path): unknown {
@@ -90,27 +91,27 @@ class Walk {
     const entries: [string, unknown][] = [];
     for (const [key, written] of Object.entries(value)) {
       const here = [...path, key];
-      if (isOpen ? written === null : !keys.includes(key)) this.faults.push(strayKey(here, written, keys));
+      if (isOpen ? written === null : !keys.includes(key)) this.faults.push(unknownKeyFault(here, written, keys));
       else if (core instanceof z.ZodRecord) entries.push([key, this.any(core.valueType, written, here)]);
-      else entries.push([key, this.#located(this.any(core.shape[key] as z.ZodType, written, here), here)]);
+      else entries.push([key, this.#withAbsolutePath(this.any(core.shape[key] as z.ZodType, written, here), here)]);
     }
     if (keys.includes("cert_file") && !value.cert_file !== !value.key_file) {
       const missing = value.cert_file ? "key_file" : "cert_file";
       this.faults.push({ path: [...path, missing], message: "is required: a certificate and its key go together" });
     }
-    return Object.fromEntries(entries.filter(([, conformed]) => conformed !== undefined));
+    return Object.fromEntries(entries.filter(([, normalized]) => normalized !== undefined));
   }
 
-  /** Makes a path absolute, so that it means the same wherever the gateway is started. */
-  #located(value: unknown, path: Path): unknown {
+  /** Makes the value of a path key absolute, so that it does not depend on the gateway's working directory. */
+  #withAbsolutePath(value: unknown, path: Path): unknown {
     const key = String(path.findLast((step) => typeof step === "string"));
-    if (Array.isArray(value)) return value.map((item, index) => this.#located(item, [...path, index]));
+    if (Array.isArray(value)) return value.map((item, index) => this.#withAbsolutePath(item, [...path, index]));
     if (typeof value !== "string" || !(PATH_KEY.test(key) || (HOST_PATH_KEY.test(key) && value[0] === "~")))
       return value;
     try {
       if (value === "" || value.includes("-----BEGIN")) throw new BadValue("expected a path");
       const file = resolvePath(this.origin.isLiteral?.(path) ? "." : this.origin.directory, value);
-      if (NEEDED_FILE_KEY.test(key)) readText(file);
+      if (REQUIRED_FILE_KEY.test(key)) readText(file);
       return file;
     } catch (error) {
       return this.#refuse(error, path);
@@ -139,7 +140,7 @@ class Walk {
       return chosen ? this.any(chosen.schema, value, path) : { [key]: kind };
     }
     const text = this.#text(value, path);
-    if (text === "") return this.#nothing(value);
+    if (text === "") return this.#emptyValue(value);
     const chosen = options.find(({ schema, core: option }) => {
       if (isSection(option)) return value === null || isMap(value);
       if (option instanceof z.ZodArray) return Array.isArray(value);
@@ -149,11 +150,14 @@ class Walk {
   }
 }
 
-/** Text that does not convert stays text, for the schema to refuse. */
+/**
+ * Converts text to the number, boolean or enum value that `core` expects. Other text is returned as is, and the schema
+ * rejects it.
+ */
 function convert(core: z.ZodType, text: string): unknown {
   const word = text.trim().toLowerCase();
   if (core instanceof z.ZodNumber) {
-    // As a count, 5.000 is five thousand in much of the world.
+    // "5.000" means five thousand in many countries, so it is rejected for an integer key and not read as 5.
     const isAmbiguous = core.isInt && /\.\d{3}$/.test(word);
     return NUMBER.test(word) && !isAmbiguous ? Number(word.replaceAll("_", "")) : text;
   }
@@ -162,12 +166,15 @@ function convert(core: z.ZodType, text: string): unknown {
   return choicesOf(core).find((choice) => choice.toLowerCase() === word) ?? text;
 }
 
-/** Between braces, a comma in a bare password starts a new key, so a key without a value is never shown. */
-function strayKey(path: Path, value: unknown, keys: readonly string[]): Fault {
+/**
+ * The fault for an unknown key. In `{ password: a,b }` YAML reads `b` as a key without a value, so such a key may be
+ * part of a password and is not printed.
+ */
+function unknownKeyFault(path: Path, value: unknown, keys: readonly string[]): Fault {
   const key = String(path.at(-1));
   const near = keys.length > 0 ? nearest(key, keys) : undefined;
-  const isSlip = near?.isClose && key.length <= near.choice.length + 2;
-  if (/[:=]/.test(key) || (value === null && !isSlip)) {
+  const isTypo = near?.isClose && key.length <= near.choice.length + 2;
+  if (/[:=]/.test(key) || (value === null && !isTypo)) {
     return {
       path,
       hidesKey: true,
