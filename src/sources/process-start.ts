@@ -11,7 +11,7 @@ export const lastSighting = z.object({
   /** That of the gateway's host. */
   boot: z.object({ id: z.string(), uptimeMs: z.number() }).optional(),
 });
-export type LastSighting = z.output<typeof lastSighting>;
+export type UptimeReading = z.output<typeof lastSighting>;
 
 /** Turns a broker's uptime into a start time that holds steady until the broker restarts. */
 export class ProcessStart {
@@ -19,16 +19,16 @@ export class ProcessStart {
    * An earlier sighting of a process shows its restart as well as the latest does, once the process is older than the
    * slack. So this one stands until the uptime has doubled, and most rounds write nothing.
    */
-  toSave: LastSighting | undefined;
+  toSave: UptimeReading | undefined;
   /** Only the wall clock says that the latest uptime is of a new process, and that clock may be far ahead. */
   isInDoubt = false;
-  #last: LastSighting | undefined;
+  #last: UptimeReading | undefined;
   #seenMonotonic: number | undefined;
 
   /** @param saved From an earlier run, so that a restart is noticed even if the gateway was down for it. */
   constructor(
     private readonly clock: Clock,
-    saved?: LastSighting,
+    saved?: UptimeReading,
   ) {
     this.toSave = this.#last = saved;
   }
@@ -47,9 +47,9 @@ export class ProcessStart {
     let startMs = Math.round(now - uptimeMs);
     const isFirst = this.#seenMonotonic === undefined;
     if (last) {
-      const { likelyMs, leastMs } = this.#elapsedSince(last);
+      const { likelyMs, minMs } = this.#elapsedSince(last);
       const restarted = hasRestarted(last, uptimeMs, likelyMs);
-      this.isInDoubt = restarted && !hasRestarted(last, uptimeMs, leastMs);
+      this.isInDoubt = restarted && !hasRestarted(last, uptimeMs, minMs);
       if (!restarted) startMs = last.startMs;
       else if (startMs === last.startMs) startMs++;
     }
@@ -61,19 +61,19 @@ export class ProcessStart {
     return startMs;
   }
 
-  #elapsedSince({ seenMs, boot: then }: LastSighting): { likelyMs: number; leastMs: number } {
+  #elapsedSince({ seenMs, boot: then }: UptimeReading): { likelyMs: number; minMs: number } {
     const { clock } = this;
-    const exactly = (ms: number) => ({ likelyMs: ms, leastMs: ms });
+    const exactly = (ms: number) => ({ likelyMs: ms, minMs: ms });
     if (this.#seenMonotonic !== undefined) return exactly(clock.monotonic() - this.#seenMonotonic);
     const boot = clock.boot();
     if (boot.id !== "" && boot.id === then?.id) return exactly(boot.uptimeMs - then.uptimeMs);
     const likelyMs = clock.now() - seenMs;
-    return { likelyMs, leastMs: then ? Math.min(likelyMs, boot.uptimeMs) : 0 };
+    return { likelyMs, minMs: then ? Math.min(likelyMs, boot.uptimeMs) : 0 };
   }
 }
 
 /** A process that restarted is younger than it was, or is younger than our last look and has not aged with it. */
-function hasRestarted(last: LastSighting, uptimeMs: number, elapsedMs: number): boolean {
+function hasRestarted(last: UptimeReading, uptimeMs: number, elapsedMs: number): boolean {
   return (
     uptimeMs < last.uptimeMs || (uptimeMs < elapsedMs + SLACK_MS && uptimeMs < last.uptimeMs + elapsedMs - SLACK_MS)
   );

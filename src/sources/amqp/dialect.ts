@@ -3,11 +3,11 @@ import type { Labels, Metric, Role } from "../../model/metric.js";
 import type { Reply } from "../prometheus/reply.js";
 import type { Problem } from "../../model/errors.js";
 import type { HttpReply } from "../../runtime/http/client.js";
-import type { QueueName } from "./queue-name.js";
-import type { Layout, Quoting } from "./names/label-text.js";
+import type { QueueName } from "../shared/queue-name.js";
+import type { LabelOrder, Quoting } from "./names/label-text.js";
 
 /** What a reply of `/metrics` says about the node that sent it. */
-export interface Sighting {
+export interface NodeInfo {
   readonly version: string | undefined;
   /** The same on every node of one cluster, and in no other. */
   readonly clusterId?: string;
@@ -21,7 +21,7 @@ export interface Sighting {
   /** Erlang's time counters hold milliseconds under names that say seconds. */
   readonly millisecondTimes?: boolean;
   /** Families that are worth asking for by default only now, since the node has their objects. */
-  readonly timelyFamilies?: readonly string[];
+  readonly extraFamilies?: readonly string[];
 }
 
 /** A family of `/metrics/detailed`. */
@@ -50,7 +50,7 @@ export interface Ports {
 }
 
 /** All that differs between the metrics of LavinMQ and RabbitMQ. */
-export interface Dialect {
+export interface MetricsDialect {
   readonly product: string;
   readonly ports: Ports;
   readonly series: readonly SeriesMapping[];
@@ -60,23 +60,23 @@ export interface Dialect {
   /** Names that a serving node always has on `/metrics`, from the start of the reply to its end. */
   readonly steadyNames: RegExp;
   /** Names that every reply repeats. Dashboards join on them, which needs exactly one. */
-  readonly nodeInfo?: RegExp;
+  readonly infoNames?: RegExp;
   readonly families: ReadonlyMap<string, DetailFamily>;
 
   /** `undefined` if the reply is not this broker's. */
-  sight(reply: Reply, headers: HttpReply["headers"]): Sighting | undefined;
+  identify(reply: Reply, headers: HttpReply["headers"]): NodeInfo | undefined;
   /** What the node that sent a reply calls itself, if the reply tells. */
   nodeName(reply: Reply): string | undefined;
   /** Why `/metrics/detailed` is not found, if the node's release explains it. */
-  lacksDetails?(node: Sighting): Problem | undefined;
+  lacksDetails?(node: NodeInfo): Problem | undefined;
   /** What to ask of `/metrics/detailed`. */
-  detailFamilies(node: Sighting, configured: readonly string[] | undefined): readonly string[];
+  detailFamilies(node: NodeInfo, configured: readonly string[] | undefined): readonly string[];
   /** Which of `families` must also be asked for all vhosts, since node totals come from them. */
   totalFamilies(families: readonly string[], role: Role): readonly string[];
   /** The name under which the mapping and the quirks know a series. */
-  tableName(name: string, node: Sighting): string;
+  tableName(name: string, node: NodeInfo): string;
   /** The fixed label orders that a series may have, if its labels hold names that users choose. */
-  layouts(tableName: string): readonly Layout[] | undefined;
+  labelOrders(tableName: string): readonly LabelOrder[] | undefined;
   /** How a queue's labels are printed without escaping, less the braces. */
   readonly queueLabelText: (queue: QueueName) => string;
   quoting(tableName: string, version: string | undefined): Quoting;
@@ -86,12 +86,12 @@ export interface Dialect {
    * Amends a reply before it is written.
    * @param totals There if this reply is the one that node totals come from.
    */
-  amend(reply: Reply, node: Sighting, totals: Report | undefined): void;
+  amend(reply: Reply, node: NodeInfo, totals: Report | undefined): void;
   /** Reports what is worked out from several series of `/metrics`. */
-  derive(reply: Reply, node: Sighting, role: Role, report: Report): void;
+  derive(reply: Reply, node: NodeInfo, role: Role, report: Report): void;
 }
 
 /** From 0 to 1, even past a limit that is enforced late. `undefined` unless both are known and there is a limit. */
-export function share(used: number | undefined, limit: number | undefined): number | undefined {
+export function utilization(used: number | undefined, limit: number | undefined): number | undefined {
   return used !== undefined && limit !== undefined && used >= 0 && limit > 0 ? Math.min(1, used / limit) : undefined;
 }

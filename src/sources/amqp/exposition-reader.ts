@@ -3,8 +3,8 @@ import type { Collection } from "../../store/collection.js";
 import type { TextFeed } from "../prometheus/feed.js";
 import type { LineTable } from "../prometheus/line-table.js";
 import type { Reply } from "../prometheus/reply.js";
-import type { Dialect } from "./dialect.js";
-import { findSpills, Spills } from "./names/spills.js";
+import type { MetricsDialect } from "./dialect.js";
+import { findMultiLineLabels, MultiLineLabels } from "./names/multi-line-labels.js";
 import type { TrueNames } from "./names/true-names.js";
 
 export interface ExpositionRequest {
@@ -18,8 +18,8 @@ export interface Fetched extends Pick<HttpReply, "headers"> {
   readonly reply: Reply;
 }
 
-interface Peers {
-  readonly dialect: Dialect;
+interface ReaderOptions {
+  readonly dialect: MetricsDialect;
   readonly client: HttpClient;
   readonly trueNames: TrueNames | undefined;
 }
@@ -28,15 +28,15 @@ const CHUNK_BYTES = 1 << 16;
 
 /** Fetches and reads one exposition, in such a way that no name passes for samples or headers. */
 export class ExpositionReader {
-  readonly spills = new Spills();
+  readonly multiLineLabels = new MultiLineLabels();
   #table: LineTable | undefined;
   /** Doubts that a closer look has not cleared, and which are not worth another. */
-  #lasting: ReadonlySet<string> = new Set();
+  #unresolvedDoubts: ReadonlySet<string> = new Set();
 
   /** @param onStart Called as each reply starts to arrive. */
   constructor(
     private readonly feed: TextFeed,
-    private readonly peers: Peers,
+    private readonly options: ReaderOptions,
     private readonly onStart: (table: LineTable) => void,
   ) {}
 
@@ -44,31 +44,31 @@ export class ExpositionReader {
     const { headers, body } = await this.#fetch(request);
     let fetched: Fetched = { headers, reply: await this.#parse(out, body) };
     if (!request.hasNames) return fetched;
-    if ([...fetched.reply.doubts].some((doubt) => !this.#lasting.has(doubt))) {
-      fetched = await this.#readClosely(out, request);
+    if ([...fetched.reply.doubts].some((doubt) => !this.#unresolvedDoubts.has(doubt))) {
+      fetched = await this.#refetch(out, request);
     }
-    this.#lasting = fetched.reply.doubts;
+    this.#unresolvedDoubts = fetched.reply.doubts;
     return fetched;
   }
 
   /** Replies stream by unkept, so finding where a new spilling name ends takes a second request. */
-  async #readClosely(out: Collection, request: ExpositionRequest): Promise<Fetched> {
-    const { dialect, trueNames } = this.peers;
+  async #refetch(out: Collection, request: ExpositionRequest): Promise<Fetched> {
+    const { dialect, trueNames } = this.options;
     const { headers, body } = await this.#fetch(request);
     const whole = await bytesOf(body);
-    this.spills.add(await findSpills(whole));
+    this.multiLineLabels.add(await findMultiLineLabels(whole));
     let reply = await this.#parse(out, chunksOf(whole));
 
     // A name that only one metric prints cannot be found by comparing.
     const known = reply.doubts.size > 0 ? await trueNames?.get(true, request.signal) : undefined;
     const texts = known?.all.filter(({ vhost, name }) => (vhost + name).includes("\n")).map(dialect.queueLabelText);
-    if (texts && this.spills.add(texts)) reply = await this.#parse(out, chunksOf(whole));
+    if (texts && this.multiLineLabels.add(texts)) reply = await this.#parse(out, chunksOf(whole));
     return { headers, reply };
   }
 
   #fetch({ path, signal }: ExpositionRequest): Promise<HttpReply> {
     // RabbitMQ answers 406 to a request for OpenMetrics alone.
-    return this.peers.client.request({ path, headers: { accept: "text/plain" }, signal });
+    return this.options.client.request({ path, headers: { accept: "text/plain" }, signal });
   }
 
   async #parse(out: Collection, body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): Promise<Reply> {
@@ -79,7 +79,7 @@ export class ExpositionReader {
 
   async *#arriving(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncIterable<Uint8Array> {
     if (this.#table) this.onStart(this.#table);
-    yield* this.spills.hide(body);
+    yield* this.multiLineLabels.hide(body);
   }
 }
 

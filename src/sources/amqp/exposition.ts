@@ -5,11 +5,11 @@ import type { Collection } from "../../store/collection.js";
 import { TextFeed } from "../prometheus/feed.js";
 import type { Reply } from "../prometheus/reply.js";
 import type { SourceContext } from "../source.js";
-import type { Sighting } from "./dialect.js";
+import type { NodeInfo } from "./dialect.js";
 import { withhold } from "./lines.js";
-import { Names } from "./names.js";
+import { LabelResolver } from "./names/label-resolver.js";
 import { ExpositionReader, type Fetched, type ExpositionRequest } from "./exposition-reader.js";
-import type { CounterRepair } from "./repair.js";
+import type { CounterRepair } from "../shared/counter-repair.js";
 import { reporter, TableTranslator, type Translation } from "./translator.js";
 import type { TrueNames } from "./names/true-names.js";
 
@@ -21,9 +21,9 @@ export interface ExpositionOptions extends Pick<Translation, "dialect" | "endpoi
 }
 
 /** All that holds for as long as the node is the same release in the same mode. */
-interface Era {
-  readonly node: Sighting;
-  readonly names: Names;
+interface ReleaseState {
+  readonly node: NodeInfo;
+  readonly names: LabelResolver;
   /** The families of the last whole reply, which are the same object while its headers are the same. */
   whole?: Reply["families"];
   /** The counters that may be stuck and have never been seen to move, and the families that they were sought in. */
@@ -45,11 +45,11 @@ export class Exposition {
   readonly #feed: TextFeed;
   readonly #reader: ExpositionReader;
   #skipped = false;
-  #era: Era | undefined;
+  #release: ReleaseState | undefined;
 
   constructor(private readonly options: ExpositionOptions) {
     this.#feed = new TextFeed(options.context.scanners, options.context.settings.limits);
-    this.#reader = new ExpositionReader(this.#feed, options, (table) => this.#era?.names.replyStarts(table));
+    this.#reader = new ExpositionReader(this.#feed, options, (table) => this.#release?.names.replyStarts(table));
   }
 
   read(out: Collection, request: ExpositionRequest): Promise<Fetched> {
@@ -57,67 +57,68 @@ export class Exposition {
   }
 
   /** Both brokers can fail part of the way through a reply and still answer 200. Throws if this is such a reply. */
-  requireWhole(reply: Reply, node: Sighting, isSteady: (name: string) => boolean): void {
-    const era = this.#eraOf(node);
-    if (era.whole === reply.families) return;
-    for (const name of era.whole?.keys() ?? [])
+  requireWhole(reply: Reply, node: NodeInfo, isSteady: (name: string) => boolean): void {
+    const release = this.#releaseOf(node);
+    if (release.whole === reply.families) return;
+    for (const name of release.whole?.keys() ?? [])
       if (isSteady(name) && !reply.families.has(name)) throw familyMissing(name);
-    era.whole = reply.families;
+    release.whole = reply.families;
   }
 
   /** @param serviceMs When the node began to serve, which is when its repaired totals were zero. */
   async write(
     out: Collection,
     reply: Reply,
-    node: Sighting,
+    node: NodeInfo,
     serviceMs: number | undefined,
     signal: AbortSignal,
   ): Promise<void> {
     const { context, dialect, gives, repair, trueNames } = this.options;
-    const era = this.#eraOf(node);
+    const release = this.#releaseOf(node);
     dialect.amend(reply, node, gives.totals ? reporter(out, context) : undefined);
-    this.#withholdStuck(reply, node, era);
+    this.#withholdStuck(reply, node, release);
     // An undecided text stays in the table for a while after its queue has gone, and is then not worth a call.
-    await era.names.examine(reply.table, async (isNew) =>
+    await release.names.examine(reply.table, async (isNew) =>
       isNew || this.#skipped ? trueNames?.get(isNew, signal) : undefined,
     );
-    const translator = this.#translatorOf(node, era);
+    const translator = this.#translatorOf(node, release);
     await this.#feed.write(out, reply, translator);
     this.#skipped = reply.skipped > 0;
     if (this.#skipped && trueNames?.problem) out.warn(trueNames.problem);
     if (translator.repaired.size > 0) repair.apply(out, translator.repaired.values(), serviceMs);
   }
 
-  #eraOf(node: Sighting): Era {
-    const era = this.#era;
-    const { version, serving, perObject } = era?.node ?? {};
-    if (era && version === node.version && serving === node.serving && perObject === node.perObject) return era;
-    const names = new Names(this.options.dialect, node, (text) => this.#reader.spills.reveal(text));
-    return (this.#era = { node, names, stuck: [] });
+  #releaseOf(node: NodeInfo): ReleaseState {
+    const release = this.#release;
+    const { version, serving, perObject } = release?.node ?? {};
+    if (release && version === node.version && serving === node.serving && perObject === node.perObject) return release;
+    const names = new LabelResolver(this.options.dialect, node, (text) => this.#reader.multiLineLabels.reveal(text));
+    return (this.#release = { node, names, stuck: [] });
   }
 
   /** A new translator binds every line anew, so one is kept for as long as its answers hold. */
-  #translatorOf(node: Sighting, era: Era): TableTranslator {
-    const key = `${era.names.revision} ${node.millisecondTimes}`;
-    if (era.translator && era.translatorKey === key) return era.translator;
+  #translatorOf(node: NodeInfo, release: ReleaseState): TableTranslator {
+    const key = `${release.names.revision} ${node.millisecondTimes}`;
+    if (release.translator && release.translatorKey === key) return release.translator;
     const { naming } = this.options.context.settings;
-    era.translatorKey = key;
-    return (era.translator = new TableTranslator({
+    release.translatorKey = key;
+    return (release.translator = new TableTranslator({
       ...this.options,
       node,
       naming,
-      decoder: (name) => era.names.decoder(name),
+      decoder: (name) => release.names.decoder(name),
     }));
   }
 
-  #withholdStuck(reply: Reply, { version }: Sighting, era: Era): void {
-    if (era.searched !== reply.families) {
+  #withholdStuck(reply: Reply, { version }: NodeInfo, release: ReleaseState): void {
+    if (release.searched !== reply.families) {
       const quirks = this.options.dialect.quirks.filter(({ stuck }) => stuck && isRelease(version, stuck));
-      const isNew = (name: string): boolean => !era.searched?.has(name) && quirks.some(({ names }) => names.test(name));
-      era.stuck = [...new Set([...era.stuck, ...[...reply.families.keys()].filter(isNew)])];
-      era.searched = reply.families;
+      const isNew = (name: string): boolean =>
+        !release.searched?.has(name) && quirks.some(({ names }) => names.test(name));
+      release.stuck = [...new Set([...release.stuck, ...[...reply.families.keys()].filter(isNew)])];
+      release.searched = reply.families;
     }
-    if (era.stuck.length > 0) era.stuck = era.stuck.filter((name) => !reply.value(name));
-    for (const name of era.stuck) withhold(reply, name, (value) => value === 0);
+    if (release.stuck.length > 0) release.stuck = release.stuck.filter((name) => !reply.value(name));
+    for (const name of release.stuck) withhold(reply, name, (value) => value === 0);
   }
 }

@@ -2,9 +2,9 @@ import type { Problem } from "../../model/errors.js";
 import type { AmqpConfig } from "./config.js";
 import type { Labels } from "../../model/metric.js";
 import type { Reply } from "../prometheus/reply.js";
-import type { Dialect } from "./dialect.js";
+import type { MetricsDialect } from "./dialect.js";
 import { withhold } from "./lines.js";
-import { QueueFilter } from "./queue-filter.js";
+import { QueueFilter } from "../shared/queue-filter.js";
 
 const DEPTHS = "queue_coarse_metrics";
 /** The families that print each queue under several names. */
@@ -23,7 +23,7 @@ export class Selection {
 
   constructor(
     { families, vhosts = [], queues }: AmqpConfig,
-    private readonly dialect: Dialect,
+    private readonly dialect: MetricsDialect,
   ) {
     // A family that is named twice is printed twice.
     this.families = families && [...new Set(families)];
@@ -47,7 +47,7 @@ export class Selection {
    * A name that imitates a line is found out where the broker prints it again, under another metric. So the depths
    * are asked for as well where a queue would be printed only once.
    */
-  withWitness(families: readonly string[]): readonly string[] {
+  withRepeatingFamily(families: readonly string[]): readonly string[] {
     const isAlone = families.includes("queue_consumer_count") && !families.some((name) => REPEATING.includes(name));
     return isAlone && this.families ? [...families, DEPTHS] : families;
   }
@@ -70,7 +70,7 @@ export class Selection {
       if (this.#answeredFamilies.has(family)) return false;
       const isItsName = (name: string): boolean =>
         known.get(family)?.names.test(name) ??
-        (name.includes("_detailed_") && !this.dialect.layouts(name) && !this.#isOfKnownFamily(name, asked));
+        (name.includes("_detailed_") && !this.dialect.labelOrders(name) && !this.#isOfKnownFamily(name, asked));
       if (![...reply.families.keys()].some(isItsName)) return true;
       this.#answeredFamilies.add(family);
       return false;

@@ -3,7 +3,7 @@ import type { Reply } from "../prometheus/reply.js";
 import { GatewayError } from "../../model/errors.js";
 import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
 import type { AmqpConfig } from "./config.js";
-import type { Dialect } from "./dialect.js";
+import type { MetricsDialect } from "./dialect.js";
 import { withHint } from "./hints.js";
 
 const USE_METRICS_PORT = "set `url` to the Prometheus port, 15692 by default";
@@ -28,7 +28,7 @@ export class PortCheck {
   constructor(
     private readonly client: HttpClient,
     private readonly config: AmqpConfig,
-    private readonly ports: Dialect["ports"],
+    private readonly ports: MetricsDialect["ports"],
   ) {}
 
   /** After `/metrics` has failed: the error to report. A port that has worked before is not probed. */

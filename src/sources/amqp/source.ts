@@ -6,21 +6,21 @@ import type { Collection } from "../../store/collection.js";
 import type { Role, StartTimes } from "../../model/metric.js";
 import type { Reply } from "../prometheus/reply.js";
 import type { Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
-import type { Dialect, Sighting } from "./dialect.js";
+import type { MetricsDialect, NodeInfo } from "./dialect.js";
 import type { Fetched } from "./exposition-reader.js";
 import { hasCode } from "./hints.js";
-import { NodePin } from "./node-pin.js";
-import type { QueueName } from "./queue-name.js";
+import { NodePin } from "../shared/node-pin.js";
+import type { QueueName } from "../shared/queue-name.js";
 import { reporter } from "./translator.js";
-import { NodeMemory } from "./node-memory.js";
+import { NodeHistory } from "./node-history.js";
 import { familyMissing, Exposition, type ExpositionOptions } from "./exposition.js";
-import type { CounterRepair } from "./repair.js";
+import type { CounterRepair } from "../shared/counter-repair.js";
 import { Selection } from "./selection.js";
 import { PortCheck, wrongBroker } from "./setup-faults.js";
 import { TrueNames } from "./names/true-names.js";
 
 export interface MetricsOptions {
-  readonly dialect: Dialect;
+  readonly dialect: MetricsDialect;
   readonly repair: CounterRepair;
   /** The configuration shows that the node belongs to a cluster. */
   readonly clustered: boolean;
@@ -32,13 +32,13 @@ export interface MetricsOptions {
 /** Puts right a total of `/metrics` that takes a look at a family of details. */
 export interface Correction {
   /** Called when `out` has the reply's values. */
-  amend(out: Collection, reply: Reply, node: Sighting, serviceMs: number | undefined): void;
+  amend(out: Collection, reply: Reply, node: NodeInfo, serviceMs: number | undefined): void;
   /** Called beside the details, so that it never holds up the totals. */
   look(out: Collection, readFamily: (family: string) => Promise<AsyncIterable<Uint8Array>>): Promise<void>;
 }
 
 /** The node as its latest whole reply of `/metrics` showed it. */
-interface Node extends Sighting {
+interface Node extends NodeInfo {
   readonly role: Role;
   readonly starts: StartTimes;
 }
@@ -46,10 +46,10 @@ interface Node extends Sighting {
 /** The Prometheus text of a LavinMQ or RabbitMQ node. */
 export class MetricsSource implements Source {
   readonly endpoints: Endpoint[] = [];
-  readonly #dialect: Dialect;
+  readonly #dialect: MetricsDialect;
   readonly #client: HttpClient;
   readonly #selection: Selection;
-  readonly #memory: NodeMemory;
+  readonly #history: NodeHistory;
   readonly #portCheck: PortCheck;
   readonly #pin: NodePin;
   /** Where the metrics may be. Once one has answered, it is the only one. */
@@ -75,7 +75,7 @@ export class MetricsSource implements Source {
       connections: 3,
     }));
     const { filter, vhosts } = (this.#selection = new Selection(config, dialect));
-    this.#memory = new NodeMemory(state, clock);
+    this.#history = new NodeHistory(state, clock);
     this.#portCheck = new PortCheck(client, config, dialect.ports);
     this.#pin = new NodePin(clock);
 
@@ -108,32 +108,32 @@ export class MetricsSource implements Source {
       throw await this.#portCheck.explain(error, signal, this.#node !== undefined);
     });
     await this.#portCheck.confirm(headers, signal);
-    const clustered = this.options.clustered || this.#memory.clustered;
-    const sighting = dialect.sight(reply, headers);
-    if (!sighting) throw this.#unidentified(reply);
-    if (sighting.serving && sighting.version === undefined && this.#node?.serving && this.#node.version !== undefined) {
+    const clustered = this.options.clustered || this.#history.clustered;
+    const info = dialect.identify(reply, headers);
+    if (!info) throw this.#unidentified(reply);
+    if (info.serving && info.version === undefined && this.#node?.serving && this.#node.version !== undefined) {
       throw familyMissing("the broker's version");
     }
     // The one address of a hosted cluster rightly leads to another node after a failover.
-    const isAnother = this.#pin.admit(dialect.nodeName(reply), config.hosted ? 0 : sighting.uptimeSeconds);
-    exposition.requireWhole(reply, sighting, (name) => dialect.steadyNames.test(name));
+    const isAnother = this.#pin.admit(dialect.nodeName(reply), config.hosted ? 0 : info.uptimeSeconds);
+    exposition.requireWhole(reply, info, (name) => dialect.steadyNames.test(name));
 
-    if (this.#memory.restsOnWallClock(sighting)) this.options.repair.doubtRestart();
-    const starts = this.#memory.observe(sighting, isAnother);
-    this.#clusterId = sighting.clusterId;
-    const role = !sighting.serving ? "follower" : clustered || sighting.clustered ? dialect.clusterRole : "standalone";
-    this.#node = { ...sighting, role, starts };
+    if (this.#history.dependsOnWallClock(info)) this.options.repair.doubtRestart();
+    const starts = this.#history.observe(info, isAnother);
+    this.#clusterId = info.clusterId;
+    const role = !info.serving ? "follower" : clustered || info.clustered ? dialect.clusterRole : "standalone";
+    this.#node = { ...info, role, starts };
     out.role = role;
     out.starts = starts;
-    await exposition.write(out, reply, sighting, starts.service, signal);
-    this.options.correction?.amend(out, reply, sighting, starts.service);
+    await exposition.write(out, reply, info, starts.service, signal);
+    this.options.correction?.amend(out, reply, info, starts.service);
 
     const report = reporter(out, this.context);
-    const { version } = sighting;
+    const { version } = info;
     report(broker.info, 1, { "broker.system": config.type, ...(version ? { "broker.version": version } : {}) });
-    out.add(broker.restarts, this.#memory.restarts);
-    dialect.derive(reply, sighting, role, report);
-    if (sighting.perObject) for (const problem of this.#selection.unmatched()) out.warn(problem);
+    out.add(broker.restarts, this.#history.restarts);
+    dialect.derive(reply, info, role, report);
+    if (info.perObject) for (const problem of this.#selection.unmatched()) out.warn(problem);
   }
 
   async #readMetrics(exposition: Exposition, out: Collection, signal: AbortSignal, at = 0): Promise<Fetched> {
@@ -159,7 +159,7 @@ export class MetricsSource implements Source {
     });
     const families = this.#dialect.detailFamilies(node, selection.families);
     try {
-      const asked = selection.withWitness(families);
+      const asked = selection.withRepeatingFamily(families);
       const reply = await this.#collectFamilies(exposition, out, node, asked, selection.vhosts, signal);
       if (!reply) return;
       for (const problem of [...selection.silentFamilies(reply, families), ...selection.unmatched()]) out.warn(problem);

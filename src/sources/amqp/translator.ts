@@ -4,13 +4,13 @@ import type { Quirk, SeriesMapping } from "./mapping.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import type { NativeSeries } from "../../formats/prometheus/families.js";
 import type { LabelDecoder, Target, Translator } from "../prometheus/plans.js";
-import type { Dialect, Report, Sighting } from "./dialect.js";
+import type { MetricsDialect, Report, NodeInfo } from "./dialect.js";
 
 type Relabel = NonNullable<Target["relabel"]>;
 
 export interface Translation {
-  readonly dialect: Dialect;
-  readonly node: Sighting;
+  readonly dialect: MetricsDialect;
+  readonly node: NodeInfo;
   readonly naming: Naming;
   readonly endpoint: string;
   /** Whether this endpoint gives the node totals that come from details, and whether it gives anything else. */
@@ -57,7 +57,7 @@ export class TableTranslator implements Translator {
     const { dialect, node, naming, endpoint, gives } = this.translation;
     const name = dialect.tableName(series.name, node);
     const mappings = series.part === "value" ? dialect.series.filter(({ from }) => from === name) : [];
-    if (endpoint !== "metrics" && (dialect.nodeInfo?.test(name) || (mappings.length > 0 && !DETAIL.test(name))))
+    if (endpoint !== "metrics" && (dialect.infoNames?.test(name) || (mappings.length > 0 && !DETAIL.test(name))))
       return [];
     // Of two quirks that say the same thing, the earlier counts.
     const quirk = dialect.quirks
@@ -67,9 +67,10 @@ export class TableTranslator implements Translator {
     const targets = mappings
       .filter(({ nodeTotal }) => (nodeTotal ? gives.totals : gives.rest))
       .map((one) => this.#mapped(one));
-    const isSaid = Boolean(quirk.copy) || mappings.some(({ keepsOwnName }) => !keepsOwnName);
+    const isNormalized = Boolean(quirk.copy) || mappings.some(({ keepsOwnName }) => !keepsOwnName);
     const isPrinted = !series.name.includes(" ");
-    if (gives.rest && isPrinted && (naming !== "normalized" || !isSaid)) targets.push(this.#native(series, quirk));
+    if (gives.rest && isPrinted && (naming !== "normalized" || !isNormalized))
+      targets.push(this.#native(series, quirk));
     for (const { metric } of quirk.repaired ? targets : []) {
       // A metric that is hidden under every naming only feeds another, which is repaired where it is worked out.
       if (!mappings.some((mapping) => mapping.metric === metric && metric.hidden))

@@ -2,8 +2,8 @@ import { isRelease } from "../amqp/mapping.js";
 import { lavinmqQuirks, lavinmqSeries } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
 import { readMaxMapCount } from "../host/kernel-files.js";
-import { share, type DetailFamily, type Dialect, type Ports } from "../amqp/dialect.js";
-import { layout, type Layout } from "../amqp/names/label-text.js";
+import { utilization, type DetailFamily, type MetricsDialect, type Ports } from "../amqp/dialect.js";
+import { labelOrder, type LabelOrder } from "../amqp/names/label-text.js";
 import { withhold } from "../amqp/lines.js";
 
 const family = (names: string): DetailFamily => ({ names: new RegExp(`^lavinmq_detailed_(?:${names})`) });
@@ -20,8 +20,8 @@ const FAMILIES = new Map([
 const TOTAL_FAMILIES = ["vhost_message_stats", "connection_churn_metrics"];
 const DEFAULT_FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", ...TOTAL_FAMILIES];
 
-const labels = (...keys: string[]): Layout[] => [layout(", ", ...keys)];
-const LAYOUTS: [RegExp, Layout[]][] = [
+const labels = (...keys: string[]): LabelOrder[] => [labelOrder(", ", ...keys)];
+const LABEL_ORDERS: [RegExp, LabelOrder[]][] = [
   [/^lavinmq_detailed_queue_/, labels("queue", "vhost")],
   [/^lavinmq_detailed_exchange_/, labels("exchange", "vhost")],
   [/^lavinmq_detailed_vhost_/, labels("vhost")],
@@ -51,9 +51,9 @@ const ports: Ports = {
 };
 
 /** @param hostRoot Where the root of the broker's host is mounted, if the gateway runs on that host. */
-export function lavinmqDialect(hostRoot: string | undefined): Dialect {
+export function lavinmqDialect(hostRoot: string | undefined): MetricsDialect {
   let rounds = 0;
-  let mostMaps: number | undefined;
+  let maxMaps: number | undefined;
   return {
     product: "LavinMQ",
     ports,
@@ -63,7 +63,7 @@ export function lavinmqDialect(hostRoot: string | undefined): Dialect {
     steadyNames: /^lavinmq_(?:(?:connections|channels|queues?|process|disk|gc|global|identity)_|uptime$|mfile_count$)/,
     families: FAMILIES,
 
-    sight(reply, headers) {
+    identify(reply, headers) {
       const identity = reply.samples("lavinmq_identity_info")[0];
       const uptimeSeconds = reply.value("lavinmq_uptime");
       const serving = identity !== undefined || uptimeSeconds !== undefined;
@@ -81,7 +81,7 @@ export function lavinmqDialect(hostRoot: string | undefined): Dialect {
     detailFamilies: (_, configured) => configured ?? DEFAULT_FAMILIES,
     totalFamilies: (families) => families.filter((name) => TOTAL_FAMILIES.includes(name)),
     tableName: (name) => name,
-    layouts: (name) => LAYOUTS.find(([names]) => names.test(name))?.[1],
+    labelOrders: (name) => LABEL_ORDERS.find(([names]) => names.test(name))?.[1],
     queueLabelText: ({ vhost, name }) => `queue="${name}", vhost="${vhost}"`,
     quoting: (_, version) => (isRelease(version, { before: "2.10" }) ? "raw" : "unknown"),
     keepsHeaders: (version) => !isRelease(version, { before: "2.7" }),
@@ -90,16 +90,16 @@ export function lavinmqDialect(hostRoot: string | undefined): Dialect {
 
     derive(reply, _, role, report) {
       if (role === "leader") report(broker.replicasConnected, reply.value(FOLLOWERS));
-      const files = share(reply.value(OPEN_FILES), reply.value("lavinmq_process_max_fds"));
+      const files = utilization(reply.value(OPEN_FILES), reply.value("lavinmq_process_max_fds"));
       report(broker.limitUtilization, files, { limit: "file_descriptors" });
       const memory = reply.value("lavinmq_resident_memory_limit_bytes");
       const resident = reply.value("lavinmq_process_resident_memory_bytes");
-      report(broker.limitUtilization, share(resident, memory), { limit: "memory" });
-      report(broker.limitUtilization, share(reply.value(HEAP), memory), { limit: "memory_heap" });
+      report(broker.limitUtilization, utilization(resident, memory), { limit: "memory" });
+      report(broker.limitUtilization, utilization(reply.value(HEAP), memory), { limit: "memory_heap" });
       const maps = reply.value("lavinmq_mfile_count");
       if (maps === undefined || hostRoot === undefined) return;
-      if (rounds++ % ROUNDS_PER_SYSCTL === 0) mostMaps = readMaxMapCount(hostRoot);
-      report(broker.limitUtilization, share(maps, mostMaps), { limit: "memory_maps" });
+      if (rounds++ % ROUNDS_PER_SYSCTL === 0) maxMaps = readMaxMapCount(hostRoot);
+      report(broker.limitUtilization, utilization(maps, maxMaps), { limit: "memory_maps" });
     },
   };
 }

@@ -3,7 +3,7 @@ import type { Resource } from "../../store/resource.js";
 import { numberAt, type Ask } from "../amqp/management/api.js";
 import type { Inspector } from "../amqp/management/progress.js";
 import type { QueueMarks } from "../amqp/management/queue-marks.js";
-import { queueKey } from "../amqp/queue-name.js";
+import { queueKey } from "../shared/queue-name.js";
 
 /**
  * Before 2.11 no metric counts what a full queue drops. It is what was published to the queue and has neither been

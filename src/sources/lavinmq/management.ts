@@ -21,7 +21,7 @@ import { BRISK, QueueStates, type QueueLister } from "../amqp/management/queues.
 import { ManagementSource } from "../amqp/management/source.js";
 import { VhostAccess } from "../amqp/management/vhost-access.js";
 import { isRelease } from "../amqp/mapping.js";
-import { isAnswering } from "../amqp/own-node.js";
+import { isAnswering } from "../shared/committed.js";
 import type { MetricsOptions } from "../amqp/source.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import { certificateCheck } from "./certificate.js";
@@ -30,7 +30,7 @@ import { askDiscards } from "./discards.js";
 import type { LavinmqFlow } from "./flow.js";
 import type { Leadership } from "./leadership.js";
 import { queueWalk, walk } from "./lists.js";
-import { lavinmqIdentity, witnessed } from "./mapping.js";
+import { lavinmqIdentity, totalReading } from "./mapping.js";
 import { isServing } from "./role.js";
 
 const OVERVIEW = "/api/overview";
@@ -161,7 +161,7 @@ function askOverview({ resource }: SourceContext): Ask {
     // A proxy may pass on only some paths. The totals then do without.
     const body = await (reply.status === 404 ? reply.text() : reply.json());
     for (const [key, { name }] of OVERVIEW_COUNTERS) {
-      out.add(witnessed, numberAt(body, "message_stats", key), { of: name, by: "overview" });
+      out.add(totalReading, numberAt(body, "message_stats", key), { of: name, by: "overview" });
     }
   };
 }

@@ -14,13 +14,13 @@ import { management, portOpen } from "../../catalog/management.js";
 /** The host's name, by which the management API is matched to the node. */
 export const lavinmqIdentity: Metric = { ...gauge("lavinmq.identity", "", "1, with the host's name."), hidden: true };
 /** One of the broker's figures for the total that `of` names, as summed `by` its queues, vhosts or overview. */
-export const witnessed: Metric = {
+export const totalReading: Metric = {
   ...counter("lavinmq.witnessed", "{message}", "A figure for a total."),
   hidden: true,
 };
 
 const byQueues = (metric: Metric, name: string): SeriesMapping => ({
-  metric: witnessed,
+  metric: totalReading,
   from: `lavinmq_global_messages_${name}_total`,
   relabel: labelled({ of: metric.name, by: "queues" }),
 });
@@ -51,7 +51,7 @@ export const lavinmqSeries: readonly SeriesMapping[] = [
     keepsOwnName: true,
   },
   {
-    metric: witnessed,
+    metric: totalReading,
     from: "lavinmq_detailed_vhost_messages_delivered_total",
     sum: true,
     relabel: labelled({ of: broker.delivered.name, by: "vhosts" }),

@@ -1,9 +1,9 @@
 import { broker } from "../../catalog/broker.js";
 import type { Collection } from "../../store/collection.js";
-import type { CounterRepair } from "../amqp/repair.js";
+import type { CounterRepair } from "../shared/counter-repair.js";
 import { reporter } from "../amqp/translator.js";
 import type { SourceContext } from "../source.js";
-import { witnessed } from "./mapping.js";
+import { totalReading } from "./mapping.js";
 import { isServing } from "./role.js";
 
 /** The key under which the sum over queues is saved, as any total without labels is. */
@@ -28,7 +28,7 @@ export class MessageTotals {
     if (!isServing(resource)) return;
     const report = reporter(out, this.context);
     const serviceMs = resource.starts.service;
-    const figures = resource.columns(witnessed).flatMap((column) => {
+    const figures = resource.columns(totalReading).flatMap((column) => {
       // A figure from before a restart would count against the new process.
       if (column.table.last!.starts.service !== serviceMs) return [];
       return Array.from({ length: column.length }, (_, at) => ({

@@ -1,8 +1,8 @@
 import { isLocal } from "../../model/address.js";
 import type { Collection } from "../../store/collection.js";
-import { CounterRepair } from "../amqp/repair.js";
+import { CounterRepair } from "../shared/counter-repair.js";
 import { MetricsSource } from "../amqp/source.js";
-import { tcpCheck } from "../amqp/tcp-check.js";
+import { tcpCheck } from "../shared/tcp-check.js";
 import { hostRoot } from "../host/kernel-files.js";
 import type { Source, SourceContext } from "../source.js";
 import type { LavinmqConfig } from "./config.js";

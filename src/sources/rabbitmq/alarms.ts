@@ -2,7 +2,7 @@ import { broker } from "../../catalog/broker.js";
 import { explain } from "../../catalog/reasons.js";
 import type { Collection } from "../../store/collection.js";
 import type { Resource } from "../../store/resource.js";
-import { isAnswering } from "../amqp/own-node.js";
+import { isAnswering } from "../shared/committed.js";
 import type { Cluster } from "./cluster.js";
 import { rabbitmqIdentity } from "./mapping.js";
 

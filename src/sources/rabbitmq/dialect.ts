@@ -3,10 +3,10 @@ import { rabbitmqQuirks, rabbitmqSeries } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
 import { quoted } from "../../model/peer-text.js";
 import type { Cluster } from "./cluster.js";
-import { forgiveRepeatedRaft, inferMemberships, queueLabelText } from "./memberships.js";
-import type { QueueName } from "../amqp/queue-name.js";
-import { share, type DetailFamily, type Dialect, type Ports } from "../amqp/dialect.js";
-import { layout, type Layout } from "../amqp/names/label-text.js";
+import { ignoreRepeatedRaft, inferMemberships, queueLabelText } from "./memberships.js";
+import type { QueueName } from "../shared/queue-name.js";
+import { utilization, type DetailFamily, type MetricsDialect, type Ports } from "../amqp/dialect.js";
+import { labelOrder, type LabelOrder } from "../amqp/names/label-text.js";
 
 const family = (names: string, transient = false): DetailFamily => ({
   names: new RegExp(`^rabbitmq_(?:detailed|cluster)_(?:${names})`),
@@ -44,10 +44,10 @@ const FAMILIES = new Map([
 ]);
 const QUEUE_FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", "queue_metrics"];
 
-const labels = (...keys: string[]): Layout => layout(",", ...keys);
+const labels = (...keys: string[]): LabelOrder => labelOrder(",", ...keys);
 const IDENTITY = ["rabbitmq_node", "rabbitmq_cluster", "rabbitmq_cluster_permanent_id"];
 /** The first rule that matches counts. Of its layouts, the longest comes first. */
-const LAYOUTS: [RegExp, Layout[]][] = [
+const LABEL_ORDERS: [RegExp, LabelOrder[]][] = [
   [/^rabbitmq_identity_info$/, [labels(...IDENTITY, "rabbitmq_endpoint"), labels(...IDENTITY)]],
   [/_detailed_queue_info$/, [labels("vhost", "queue", "queue_type", "membership")]],
   [/_detailed_queue_messages_published/, [labels("channel", "queue_vhost", "queue", "exchange_vhost", "exchange")]],
@@ -87,7 +87,11 @@ export interface Gaps {
 }
 
 /** @param listedStreams The streams that the management API has listed. `undefined` without one. */
-export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (() => QueueName[]) | undefined): Dialect {
+export function rabbitmqDialect(
+  cluster: Cluster,
+  gaps: Gaps,
+  listedStreams: (() => QueueName[]) | undefined,
+): MetricsDialect {
   return {
     product: "RabbitMQ",
     ports,
@@ -96,10 +100,10 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
     clusterRole: "peer",
     // The alarms are not among them: a busy node leaves those out.
     steadyNames: /^rabbitmq_(?:(?:connections|channels|queues|process|disk)_|queue_messages|global_messages_rec)/,
-    nodeInfo: /^rabbitmq_(?:build|identity)_info$/,
+    infoNames: /^rabbitmq_(?:build|identity)_info$/,
     families: FAMILIES,
 
-    sight(reply) {
+    identify(reply) {
       const build = reply.samples("rabbitmq_build_info")[0];
       const uptimeSeconds = reply.value("rabbitmq_erlang_uptime_seconds");
       if (!build && uptimeSeconds === undefined) return undefined;
@@ -118,7 +122,7 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
           ready === undefined ? reply.families.has(READY) : reply.table.labels.size(reply.table.labelsOf(ready)) > 0,
         // Uptime lags the wall clock by a few seconds at most.
         millisecondTimes: wallClock !== undefined && wallClock > 100 * (uptimeSeconds ?? Infinity) + 100,
-        timelyFamilies: lag === undefined ? undefined : ["stream_consumer_metrics"],
+        extraFamilies: lag === undefined ? undefined : ["stream_consumer_metrics"],
       };
     },
 
@@ -133,7 +137,7 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
           }
         : undefined,
 
-    detailFamilies({ version, perObject, timelyFamilies = [] }, configured) {
+    detailFamilies({ version, perObject, extraFamilies: timelyFamilies = [] }, configured) {
       if (perObject) return configured?.filter((name) => CLUSTER_FAMILIES.has(name)) ?? [];
       return (
         configured ?? [
@@ -153,7 +157,7 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
         ? ["queue_consumer_count", ...families.filter((name) => name === "ra_metrics")]
         : [],
     tableName: (name, { perObject }) => (perObject ? name.replace(PER_OBJECT, "rabbitmq_detailed_") : name),
-    layouts: (name) => LAYOUTS.find(([names]) => names.test(name))?.[1],
+    labelOrders: (name) => LABEL_ORDERS.find(([names]) => names.test(name))?.[1],
     queueLabelText,
 
     quoting(name, version) {
@@ -166,7 +170,7 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
     keepsHeaders: () => true,
 
     amend(reply, { perObject }, totals) {
-      forgiveRepeatedRaft(reply);
+      ignoreRepeatedRaft(reply);
       const prefix = perObject ? "rabbitmq_" : "rabbitmq_detailed_";
       if (!reply.families.has(`${prefix}queue_info`) && !inferMemberships(reply, prefix, listedStreams?.() ?? []))
         return;
@@ -181,10 +185,10 @@ export function rabbitmqDialect(cluster: Cluster, gaps: Gaps, listedStreams: (()
         const isUp = counts.every(({ labels }) => labels.status === "running" || labels.status === "flow");
         if (counts.length > 0) report(broker.linkUp, Number(isUp), { kind, link: "*" });
       }
-      const utilization = (limit: string, used: string, most: string): void =>
-        report(broker.limitUtilization, share(reply.value(used), reply.value(most)), { limit });
-      utilization("file_descriptors", "rabbitmq_process_open_fds", "rabbitmq_process_max_fds");
-      utilization("memory_watermark", "rabbitmq_process_resident_memory_bytes", "rabbitmq_resident_memory_limit_bytes");
+      const reportLimit = (limit: string, used: string, max: string): void =>
+        report(broker.limitUtilization, utilization(reply.value(used), reply.value(max)), { limit });
+      reportLimit("file_descriptors", "rabbitmq_process_open_fds", "rabbitmq_process_max_fds");
+      reportLimit("memory_watermark", "rabbitmq_process_resident_memory_bytes", "rabbitmq_resident_memory_limit_bytes");
       if (!perObject) return;
       const total = (name: string): number => reply.lines(name).reduce((sum, line) => sum + reply.valueAt(line), 0);
       report(broker.ready, total(READY));

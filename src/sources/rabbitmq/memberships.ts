@@ -1,6 +1,6 @@
 /** Works out a node's part in each queue, for releases whose metrics have no `queue_info`. */
 import type { Reply } from "../prometheus/reply.js";
-import type { QueueName } from "../amqp/queue-name.js";
+import type { QueueName } from "../shared/queue-name.js";
 import { INFERRED } from "./mapping.js";
 
 /** How the labels of a queue's Raft series start. RabbitMQ's own members have none, or `raft_cluster`. */
@@ -42,7 +42,7 @@ export function inferMemberships(reply: Reply, prefix: string, streams: readonly
 }
 
 /** RabbitMQ prints its own Raft members alike, and now and then a queue's twice. No operator can mend that. */
-export function forgiveRepeatedRaft(reply: Reply): void {
+export function ignoreRepeatedRaft(reply: Reply): void {
   const { firstUnsent, table } = reply;
   if (!firstUnsent || !table.names.text(table.nameOf(firstUnsent.line)).includes("_raft_")) return;
   reply.unsent = 0;

@@ -1,8 +1,8 @@
 import type { Collection } from "../../store/collection.js";
-import { isAnswering } from "../amqp/own-node.js";
-import { CounterRepair } from "../amqp/repair.js";
+import { isAnswering } from "../shared/committed.js";
+import { CounterRepair } from "../shared/counter-repair.js";
 import { MetricsSource } from "../amqp/source.js";
-import { tcpCheck } from "../amqp/tcp-check.js";
+import { tcpCheck } from "../shared/tcp-check.js";
 import type { Source, SourceContext } from "../source.js";
 import { Alarms } from "./alarms.js";
 import { Cluster } from "./cluster.js";

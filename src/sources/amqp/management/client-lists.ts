@@ -1,6 +1,6 @@
 /** The management API's lists of clients, cut down as they arrive and kept for longer the longer they are. */
 import type { Clock } from "../../../runtime/clock.js";
-import { queueKey, type QueueName } from "../queue-name.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
 import { numberAt, textAt, type Call } from "./api.js";
 import { connectionOf, type Connection } from "./clients.js";
 import type { Item } from "../../shared/json-list.js";

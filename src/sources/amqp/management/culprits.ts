@@ -3,7 +3,7 @@ import { broker } from "../../../catalog/broker.js";
 import type { Culprit, Inquiry } from "../../../model/culprit.js";
 import type { Labels } from "../../../model/metric.js";
 import type { SourceContext } from "../../source.js";
-import { queueKey } from "../queue-name.js";
+import { queueKey } from "../../shared/queue-name.js";
 import { numberAt, textAt, type Call } from "./api.js";
 import { KeptLists, type ClientApi, type Lists } from "./client-lists.js";
 import { connectionOf, culpritsOf, type Charge } from "./clients.js";

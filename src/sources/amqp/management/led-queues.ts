@@ -1,7 +1,7 @@
 import { broker } from "../../../catalog/broker.js";
 import type { Column } from "../../../store/column.js";
 import type { Resource } from "../../../store/resource.js";
-import { queueKey, type QueueName } from "../queue-name.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
 
 export interface LedQueue extends QueueName {
   readonly key: string;

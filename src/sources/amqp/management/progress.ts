@@ -2,7 +2,7 @@
 import { broker, unexported } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
 import type { SourceContext } from "../../source.js";
-import { queueKey, type QueueName } from "../queue-name.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
 import { numberAt, type Call } from "./api.js";
 import { ledQueues, type LedQueue } from "./led-queues.js";
 import type { Queue } from "./queue-listing.js";

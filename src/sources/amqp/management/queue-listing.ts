@@ -1,7 +1,7 @@
 import type { Limits } from "../../../schema/limits.js";
 import { HttpClient } from "../../../runtime/http/client.js";
 import type { ManagementConfig } from "../config.js";
-import { queueKey, type QueueName } from "../queue-name.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
 import { numberAt, unexpectedReply, type Call } from "./api.js";
 import type { Item } from "../../shared/json-list.js";
 

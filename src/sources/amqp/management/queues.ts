@@ -6,7 +6,7 @@ import { forEachChunkAsync } from "../../../runtime/slices.js";
 import type { Collection } from "../../../store/collection.js";
 import type { SourceContext } from "../../source.js";
 import type { AmqpConfig } from "../config.js";
-import type { QueueName } from "../queue-name.js";
+import type { QueueName } from "../../shared/queue-name.js";
 import type { Ask, Call } from "./api.js";
 import type { Cache } from "../../shared/cache.js";
 import type { QueueListing } from "./queue-listing.js";

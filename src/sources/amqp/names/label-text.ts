@@ -6,30 +6,30 @@ import { parseLabels } from "../../../formats/prometheus/labels.js";
 export type Quoting = "raw" | "escaped" | "unknown";
 
 /** The labels of a metric in the order that they are printed, with the text before each value. */
-export interface Layout {
+export interface LabelOrder {
   readonly keys: readonly string[];
-  readonly leads: readonly string[];
+  readonly prefixes: readonly string[];
 }
 
 const END = '"}';
 /** Two are enough to be in doubt. The rest are for the management API to choose from. */
 const MAX_READINGS = 64;
 
-export function layout(separator: string, ...keys: string[]): Layout {
-  return { keys, leads: keys.map((key, index) => `${index === 0 ? "{" : `"${separator}`}${key}="`) };
+export function labelOrder(separator: string, ...keys: string[]): LabelOrder {
+  return { keys, prefixes: keys.map((key, index) => `${index === 0 ? "{" : `"${separator}`}${key}="`) };
 }
 
 /** Every label set that prints as `text` without escaping, in the first of the layouts that has any. */
-export function rawReadings(text: string, layouts: readonly Layout[]): Labels[] {
+export function rawReadings(text: string, orders: readonly LabelOrder[]): Labels[] {
   const readings: Labels[] = [];
-  for (const { keys, leads } of layouts) {
-    if (readings.length > 0 || !text.startsWith(leads[0]!) || !text.endsWith(END)) continue;
+  for (const { keys, prefixes } of orders) {
+    if (readings.length > 0 || !text.startsWith(prefixes[0]!) || !text.endsWith(END)) continue;
     const body = text.slice(0, -END.length);
-    if (body.length < leads[0]!.length) continue;
+    if (body.length < prefixes[0]!.length) continue;
     const labels: Record<string, string> = {};
     /** Whether the rest could be read. If not, it cannot from any later position either. */
     const read = (index: number, from: number): boolean => {
-      const lead = leads[index + 1];
+      const lead = prefixes[index + 1];
       if (lead === undefined) return readings.push({ ...labels, [keys[index]!]: body.slice(from) }) > 0;
       let found = false;
       for (
@@ -43,7 +43,7 @@ export function rawReadings(text: string, layouts: readonly Layout[]): Labels[] 
       }
       return found;
     };
-    read(0, leads[0]!.length);
+    read(0, prefixes[0]!.length);
   }
   return readings;
 }
@@ -54,14 +54,14 @@ export function escapedReading(text: string): Labels | undefined {
 }
 
 /** Whether the text has just the quotes of one of its layouts and no backslash or line feed, and so reads one way. */
-export function isPlain(text: Uint8Array, layouts: readonly Layout[]): boolean {
+export function isPlain(text: Uint8Array, orders: readonly LabelOrder[]): boolean {
   let quotes = 0;
   for (let at = 0; at < text.length; at++) {
     const byte = text[at]!;
     if (byte === 0x22) quotes++;
     else if (byte === 0x5c || byte === 0x0a || byte === HIDDEN_LINE_FEED) return false;
   }
-  return quotes <= 2 * layouts.at(-1)!.keys.length;
+  return quotes <= 2 * orders.at(-1)!.keys.length;
 }
 
 /** Stands for a line feed within a name, so that the reader takes the whole sample as one line. */

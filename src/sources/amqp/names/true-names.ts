@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Clock } from "../../../runtime/clock.js";
 import { toProblem, type Problem } from "../../../model/errors.js";
 import type { Labels } from "../../../model/metric.js";
-import type { QueueName } from "../queue-name.js";
+import type { QueueName } from "../../shared/queue-name.js";
 
 /** How long a name that the API did not settle waits before the API is asked again. */
 const RETRY_MS = 60_000;

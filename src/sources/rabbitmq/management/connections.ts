@@ -4,7 +4,7 @@ import { GatewayError } from "../../../model/errors.js";
 import type { Resource } from "../../../store/resource.js";
 import { eachItem, getObject, type Ask, type Call } from "../../amqp/management/api.js";
 import type { ManagementSource } from "../../amqp/management/source.js";
-import { isAnswering } from "../../amqp/own-node.js";
+import { isAnswering } from "../../shared/committed.js";
 import type { OwnNode } from "./own-node.js";
 
 const STATES = ["blocked", "blocking", "flow"] as const;

@@ -3,11 +3,11 @@ import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Labels, Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
-import { share } from "../../amqp/dialect.js";
+import { utilization } from "../../amqp/dialect.js";
 import { getObject, listItems, numberAt, textAt, type Ask } from "../../amqp/management/api.js";
 import type { Item } from "../../shared/json-list.js";
 import type { Queue } from "../../amqp/management/queue-listing.js";
-import type { CounterRepair } from "../../amqp/repair.js";
+import type { CounterRepair } from "../../shared/counter-repair.js";
 import type { RabbitmqConfig } from "../config.js";
 import { mixesDrops, type MqttDrops } from "../mqtt-drops.js";
 import { listChannelDrops, mqttPorts } from "./channel-drops.js";
@@ -101,7 +101,7 @@ function reportWorstNode(out: Collection, nodes: readonly Item[]): void {
   const used = (limit: string, part: string, whole: string): void =>
     out.add(
       broker.limitUtilization,
-      highest((node) => share(numberAt(node, part), numberAt(node, whole))),
+      highest((node) => utilization(numberAt(node, part), numberAt(node, whole))),
       { limit },
     );
   used("memory_watermark", "mem_used", "mem_limit");

@@ -2,7 +2,7 @@
 import type { Clock } from "../../../runtime/clock.js";
 import { eachItem, listItems, numberAt, textAt, type Call } from "../../amqp/management/api.js";
 import { Cache } from "../../shared/cache.js";
-import { queueKey, type QueueName } from "../../amqp/queue-name.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
 
 /** Each costs a request: all of them now and then, and a queue's own whenever it is looked at. */
 const MAX_CONNECTIONS = { inCluster: 200, ofQueue: 10 };

@@ -17,7 +17,7 @@ import {
 import type { BRISK } from "../../amqp/management/queues.js";
 import type { AccessRules } from "../../amqp/management/vhost-access.js";
 import { isRelease } from "../../amqp/mapping.js";
-import type { QueueName } from "../../amqp/queue-name.js";
+import type { QueueName } from "../../shared/queue-name.js";
 import type { SourceContext } from "../../source.js";
 import { LinkDeliveries } from "./link-deliveries.js";
 import { listNodes } from "./nodes.js";

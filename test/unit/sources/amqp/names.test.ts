@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Spills } from "../../../../src/sources/amqp/names/spills.js";
+import { MultiLineLabels } from "../../../../src/sources/amqp/names/multi-line-labels.js";
 import { TextFeed } from "../../../../src/sources/prometheus/feed.js";
 import { escape } from "../../../../src/formats/prometheus/labels.js";
 import { eventually, seeded, serve } from "../../../../tools/rig/basics.js";
@@ -198,7 +198,7 @@ test("random names come and go, each true, and the translator stays", async (t) 
 test("a name is hidden wherever the chunks are cut, and forgotten when it has gone", async () => {
   const [short, long] = ['queue="a"} 1\nb"', 'queue="ü\nqueue="a"} 1\nb"\nc"'];
   const body = Buffer.from(`m{${long}} 1\nm{${short}} 2\n`);
-  const spills = new Spills();
+  const spills = new MultiLineLabels();
   const hidden = async (chunks) => {
     const parts = [];
     for await (const part of spills.hide(chunks)) parts.push(part);

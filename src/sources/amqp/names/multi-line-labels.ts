@@ -8,13 +8,13 @@ import { HIDDEN_LINE_FEED } from "./label-text.js";
 const LF = 0x0a;
 const CLOSING = '"} ';
 /** Brokers cap names at 255 bytes, and a sample has at most five. */
-const MAX_SPILL_BYTES = 2048;
+const MAX_TEXT_BYTES = 2048;
 /** Each costs a search through every reply. The lines of further ones are skipped. */
-const MAX_SPILLS = 100;
-const SLICE_BYTES = 1 << 19;
+const MAX_TEXTS = 100;
+const CHUNK_BYTES = 1 << 19;
 const LABELLED_SAMPLE = /^[a-zA-Z_:][\w:]*\{/;
 
-interface Spill {
+interface MultiLineText {
   /** The labels as they are printed, without the braces. */
   readonly text: string;
   readonly bytes: Buffer;
@@ -22,15 +22,15 @@ interface Spill {
 }
 
 /** The spilling names of one endpoint, for as long as its replies have them. */
-export class Spills {
+export class MultiLineLabels {
   /** Longest first, since one may hold another. */
-  #known: Spill[] = [];
+  #known: MultiLineText[] = [];
 
   /** Returns whether any was new. */
   add(texts: Iterable<string>): boolean {
     const before = this.#known.length;
     for (const text of texts) {
-      if (this.#known.length >= MAX_SPILLS || this.#known.some((spill) => spill.text === text)) continue;
+      if (this.#known.length >= MAX_TEXTS || this.#known.some((known) => known.text === text)) continue;
       const hidden = text.replaceAll("\n", String.fromCharCode(HIDDEN_LINE_FEED));
       this.#known.push({ text, bytes: Buffer.from(text), hidden });
     }
@@ -39,22 +39,22 @@ export class Spills {
   }
 
   reveal(labelText: string): string {
-    return this.#known.reduce((text, spill) => text.replace(spill.hidden, () => spill.text), labelText);
+    return this.#known.reduce((text, known) => text.replace(known.hidden, () => known.text), labelText);
   }
 
   /** The same bytes, with the line feeds within known names hidden. */
   async *hide(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncIterable<Uint8Array> {
-    const spills = this.#known;
-    if (spills.length === 0) {
+    const texts = this.#known;
+    if (texts.length === 0) {
       yield* body;
       return;
     }
-    const seen = new Set<Spill>();
+    const seen = new Set<MultiLineText>();
     const hideBefore = (bytes: Buffer, end: number): Buffer => {
-      for (const spill of spills) {
-        for (let at = bytes.indexOf(spill.bytes); at >= 0 && at < end; at = bytes.indexOf(spill.bytes, at + 1)) {
-          bytes.write(spill.hidden, at);
-          seen.add(spill);
+      for (const known of texts) {
+        for (let at = bytes.indexOf(known.bytes); at >= 0 && at < end; at = bytes.indexOf(known.bytes, at + 1)) {
+          bytes.write(known.hidden, at);
+          seen.add(known);
         }
       }
       return bytes.subarray(0, end);
@@ -63,12 +63,12 @@ export class Spills {
     let held = Buffer.alloc(0);
     for await (const chunk of body) {
       const bytes = Buffer.concat([held, chunk]);
-      const ready = hideBefore(bytes, Math.max(0, bytes.length - spills[0]!.bytes.length));
+      const ready = hideBefore(bytes, Math.max(0, bytes.length - texts[0]!.bytes.length));
       held = bytes.subarray(ready.length);
       yield ready;
     }
     yield hideBefore(held, held.length);
-    this.#known = spills.filter((spill) => seen.has(spill));
+    this.#known = texts.filter((known) => seen.has(known));
   }
 }
 
@@ -77,7 +77,7 @@ export class Spills {
  * follows it differs from one metric to the next. So where the text after two metrics' names is the same through a
  * line feed and up to a later end of labels, all of it is one set of labels.
  */
-export async function findSpills(reply: Buffer): Promise<Set<string>> {
+export async function findMultiLineLabels(reply: Buffer): Promise<Set<string>> {
   // Under some metric, the line after the first line of a spill is not one of that metric's.
   const openings = new Set<string>();
   await eachSample(reply, (name, labels, _, end) => {
@@ -85,20 +85,20 @@ export async function findSpills(reply: Buffer): Promise<Set<string>> {
   });
   const places: { name: string; text: Buffer }[] = [];
   await eachSample(reply, (name, labels, brace) => {
-    if (openings.has(labels)) places.push({ name, text: reply.subarray(brace + 1, brace + MAX_SPILL_BYTES) });
+    if (openings.has(labels)) places.push({ name, text: reply.subarray(brace + 1, brace + MAX_TEXT_BYTES) });
   });
   places.sort((a, b) => a.text.compare(b.text));
 
-  const spills = new Set<string>();
+  const texts = new Set<string>();
   places.forEach(({ name, text }, index) => {
     const next = places[index + 1];
     if (!next || next.name === name) return;
     let shared = 0;
     while (shared < text.length && text[shared] === next.text[shared]) shared++;
     const labels = text.subarray(0, text.subarray(0, shared).lastIndexOf(CLOSING) + 1);
-    if (labels.includes(LF)) spills.add(labels.toString());
+    if (labels.includes(LF)) texts.add(labels.toString());
   });
-  return spills;
+  return texts;
 }
 
 /** Visits each line that starts like a sample with labels. `rest` runs from its brace to its end. */
@@ -107,9 +107,9 @@ function eachSample(
   visit: (name: string, rest: string, brace: number, end: number) => void,
 ): Promise<void> {
   let start = 0;
-  return forEachChunkAsync(reply.length, SLICE_BYTES, (_, to) => {
+  return forEachChunkAsync(reply.length, CHUNK_BYTES, (_, to) => {
     for (let end; start < to && (end = reply.indexOf(LF, start)) >= 0; start = end + 1) {
-      const line = reply.toString("latin1", start, Math.min(end, start + MAX_SPILL_BYTES));
+      const line = reply.toString("latin1", start, Math.min(end, start + MAX_TEXT_BYTES));
       const brace = (LABELLED_SAMPLE.exec(line)?.[0].length ?? 0) - 1;
       if (brace > 0) visit(line.slice(0, brace), line.slice(brace), start + brace, end);
     }

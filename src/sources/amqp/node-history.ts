@@ -3,7 +3,7 @@ import type { Clock } from "../../runtime/clock.js";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 import type { StartTimes } from "../../model/metric.js";
 import { lastSighting, ProcessStart } from "../process-start.js";
-import type { Sighting } from "./dialect.js";
+import type { NodeInfo } from "./dialect.js";
 
 const DOCUMENT = "node";
 const saved = z.object({
@@ -16,7 +16,7 @@ const saved = z.object({
 });
 
 /** What is remembered of a node from reply to reply, and across restarts of the gateway. */
-export class NodeMemory {
+export class NodeHistory {
   readonly #process: ProcessStart;
   #known: z.output<typeof saved>;
   #hasObserved = false;
@@ -43,7 +43,7 @@ export class NodeMemory {
    * Whether only the wall clock could show a restart in this reply: it is the gateway's first, and the process is no
    * younger than the one that was saved. Ask before `observe`.
    */
-  restsOnWallClock({ uptimeSeconds = -1 }: Sighting): boolean {
+  dependsOnWallClock({ uptimeSeconds = -1 }: NodeInfo): boolean {
     return !this.#hasObserved && uptimeSeconds * 1000 >= (this.#known.process?.uptimeMs ?? Infinity);
   }
 
@@ -51,7 +51,7 @@ export class NodeMemory {
    * Takes note of a reply, and returns when the node's counters were zero.
    * @param isAnother The reply is from another process, whatever its uptime.
    */
-  observe({ serving, clustered, uptimeSeconds }: Sighting, isAnother: boolean): StartTimes {
+  observe({ serving, clustered, uptimeSeconds }: NodeInfo, isAnother: boolean): StartTimes {
     this.#hasObserved = true;
     if (isAnother) this.#process.forget();
     const before = this.#known;
