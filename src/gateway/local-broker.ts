@@ -10,7 +10,7 @@ const recognizable = builtInKinds.brokers.flatMap(({ recognize, ...kind }) =>
   recognize ? { ...kind, ...recognize } : [],
 );
 
-/** The address that is probed. LavinMQ and RabbitMQ, the types that can be detected, serve metrics on the same port. */
+/** The address that is probed. All types of broker that can be detected serve metrics on the same port. */
 export const USUAL_URL = recognizable[0]!.url;
 
 /** Fetches metrics from `url`, and identifies the type of broker by the metric names at the start of the reply. */

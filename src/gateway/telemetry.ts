@@ -5,7 +5,9 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Observable } from "@opentelemetry/api";
+import { ExportResultCode } from "@opentelemetry/core";
 import { AggregationTemporalityPreference, OTLPMetricExporter } from "@opentelemetry/exporter-metrics-otlp-http";
+import { JsonMetricsSerializer } from "@opentelemetry/otlp-transformer";
 import { resourceFromAttributes } from "@opentelemetry/resources";
 import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter } from "@opentelemetry/sdk-metrics";
 import { gateway as own } from "../catalog/gateway.js";
@@ -13,8 +15,9 @@ import type { TelemetryConfig } from "../config/telemetry.js";
 import type { Metric } from "../model/metric.js";
 import { quoterWithout } from "../model/peer-text.js";
 import { hiddenParts } from "../model/url-path.js";
+import { openLogin } from "../runtime/http/client.js";
 import { tlsOptions } from "../runtime/http/connections.js";
-import { credentialHeaders } from "../runtime/http/credentials.js";
+import { credentialHeaders, type Login } from "../runtime/http/credentials.js";
 import { shownUrl } from "../runtime/http/route.js";
 import type { Logger } from "../runtime/log.js";
 import { waitAtMost } from "../runtime/waiting.js";
@@ -27,6 +30,7 @@ const LAST_EXPORT_MS = 1000;
 
 export class Telemetry {
   #provider: MeterProvider | undefined;
+  #login: Login | undefined;
   #settings: unknown;
   #isFailing = false;
 
@@ -43,6 +47,7 @@ export class Telemetry {
     if (!lostSources && sameConfig([config, self], this.#settings)) return;
     await this.close();
     this.#settings = [config, self];
+    this.#login = config && (await openLogin(config));
     if (config) this.#provider = this.#start(config, self);
   }
 
@@ -50,6 +55,8 @@ export class Telemetry {
     const provider = this.#provider;
     this.#provider = undefined;
     await waitAtMost(LAST_EXPORT_MS, provider?.shutdown());
+    await this.#login?.close?.();
+    this.#login = undefined;
   }
 
   #start(config: TelemetryConfig, { naming, attributes, labels }: TargetConfig): MeterProvider {
@@ -90,11 +97,13 @@ export class Telemetry {
   #exporterFor(config: TelemetryConfig): PushMetricExporter {
     const url = new URL(config.endpoint);
     url.pathname = url.pathname.replace(/(\/v1\/metrics)?\/*$/, "/v1/metrics");
+    const login = this.#login;
+    let headers: Record<string, string> = {};
     const stock = withoutVariables(
       () =>
         new OTLPMetricExporter({
           url: url.href,
-          headers: () => Promise.resolve(credentialHeaders(config)),
+          headers: () => Promise.resolve(headers),
           timeoutMillis: config.timeout,
           temporalityPreference: AggregationTemporalityPreference.CUMULATIVE,
           httpAgentOptions: () =>
@@ -102,11 +111,26 @@ export class Telemetry {
         }),
     );
     return {
-      export: (metrics, done) =>
-        stock.export(metrics, (result) => {
+      export: (metrics, done) => {
+        const finish: typeof done = (result) => {
+          if ((result.error as { code?: unknown } | undefined)?.code === 401) login?.refused?.(headers);
           this.#logResult(url, result.error);
           done(result);
-        }),
+        };
+        const send = async (): Promise<void> => {
+          const request = {
+            method: "POST",
+            host: url.host,
+            path: url.pathname + url.search,
+            headers: credentialHeaders(config),
+          };
+          // A signature covers the body, so the metrics are serialized here exactly as the SDK's exporter will do it.
+          const body = config.sigv4 && JsonMetricsSerializer.serializeRequest(metrics);
+          headers = (await login?.authorize({ ...request, body })) ?? request.headers;
+          stock.export(metrics, finish);
+        };
+        send().catch((error: Error) => finish({ code: ExportResultCode.FAILED, error }));
+      },
       forceFlush: () => stock.forceFlush(),
       shutdown: () => stock.shutdown(),
     };

@@ -3,7 +3,9 @@ import { unescape } from "node:querystring";
 
 const WORDS = new Set(
   `metrics logs write push receive ingest insert import api remote remote_write otlp otel opentelemetry prom prometheus
-   multitenant workspaces federate probe actuator stats detailed per-object targets sd login auth`.split(/\s+/),
+   multitenant workspaces federate probe actuator stats detailed per-object targets sd login auth token oauth oauth2`.split(
+    /\s+/,
+  ),
 );
 /** An API version or a short number, such as a tenant id. */
 const SHORT_NUMBER = /^v?\d{0,3}$/;

@@ -1,18 +1,6 @@
 import * as z from "zod";
-import { deadline, flag, secret, text } from "./values.js";
-
-const tls = z
-  .strictObject({
-    ca_file: text.optional().describe("PEM file of the authorities to trust, in place of the system's."),
-    cert_file: text.optional().describe("PEM file of the client certificate."),
-    key_file: text.optional().describe("PEM file of the client certificate's key."),
-    server_name: text.optional().describe("The name to verify, where it is not the url's host."),
-    insecure_skip_verify: flag.default(false).describe("Accept any certificate."),
-  })
-  .refine(
-    ({ cert_file, key_file }) => !cert_file === !key_file,
-    "cert_file and key_file go together: set both or neither",
-  );
+import { oauth2, sigv4, tls } from "./login.js";
+import { deadline, secret, text } from "./values.js";
 
 const headers = z.record(z.string(), secret).superRefine((given, context) => {
   for (const name of Object.keys(given)) {
@@ -24,11 +12,13 @@ const headers = z.record(z.string(), secret).superRefine((given, context) => {
   }
 });
 
-/** The keys that every HTTP peer takes, source or exporter. */
+/** The keys that every HTTP remote takes: sources, exporters, discovery and notifiers. */
 export const peerKeys = {
   username: text.optional().describe("User for basic authentication."),
   password: secret.optional().describe("Password for basic authentication."),
   bearer_token: secret.optional().describe("Sent as `Authorization: Bearer`."),
+  oauth2: oauth2.optional().describe("Log in with an OAuth 2.0 token, which is fetched and renewed automatically."),
+  sigv4: sigv4.optional().describe("Sign each request with AWS Signature Version 4."),
   headers: headers.default({}).describe("Further request headers."),
   tls: tls.prefault({}).describe("For an `https` url. The files are read again when they change."),
   timeout: deadline.prefault("10s").describe("The deadline for one request, its body included."),

@@ -6,6 +6,7 @@
 import * as z from "zod";
 import { BadValue, nearest, type Fault, type Path } from "../../schema/faults.js";
 import { readText, resolvePath } from "../../schema/files.js";
+import { conflictingLogin } from "../../schema/login.js";
 import { escaped, Expansion, withGroupsEscaped } from "./expansion.js";
 import { choicesOf, isMap, isSection, specOf } from "../../schema/key-spec.js";
 
@@ -99,7 +100,10 @@ class Normalizer {
       const missing = value.cert_file ? "key_file" : "cert_file";
       this.faults.push({ path: [...path, missing], message: "is required: a certificate and its key go together" });
     }
-    return Object.fromEntries(entries.filter(([, normalized]) => normalized !== undefined));
+    const section = Object.fromEntries(entries.filter(([, normalized]) => normalized !== undefined));
+    const conflict = keys.includes("oauth2") && conflictingLogin(section);
+    if (conflict) this.faults.push({ path: [...path, conflict.key], message: conflict.message });
+    return section;
   }
 
   /** Makes the value of a path key absolute, so that it does not depend on the gateway's working directory. */

@@ -6,8 +6,9 @@ import { connect, constants, type ClientHttp2Session, type IncomingHttpHeaders }
 import { CONTENT_TYPE, prefixOf } from "../../formats/grpc/frame.js";
 import { statusIn, type Status } from "../../formats/grpc/status.js";
 import { errorCode, GatewayError } from "../../model/errors.js";
-import { tlsFilesStamp } from "../../runtime/http/connections.js";
-import { credentialHeaders } from "../../runtime/http/credentials.js";
+import { openLogin } from "../../runtime/http/client.js";
+import { tlsFilesVersion } from "../../runtime/http/connections.js";
+import { credentialHeaders, type Login } from "../../runtime/http/credentials.js";
 import { cancelled, connectionError, timedOut } from "../../runtime/http/failures.js";
 import { proxyFor } from "../../runtime/http/route.js";
 import { version } from "../../runtime/version.js";
@@ -28,7 +29,8 @@ export class Channel {
   readonly #closed = new AbortController();
   #session: ClientHttp2Session | undefined;
   #opening: Promise<ClientHttp2Session> | undefined;
-  #tlsStamp = "";
+  #login: Promise<Login> | undefined;
+  #tlsVersion = "";
 
   constructor(
     private readonly url: URL,
@@ -38,11 +40,18 @@ export class Channel {
   /** Rejects with the same GatewayErrors as a request over HTTP/1. `encoding` is how `message` is compressed. */
   async call(path: string, message: Uint8Array, encoding: string | undefined, again = false): Promise<Reply> {
     // The calls that are under way on it may finish.
-    if (this.#tlsStamp !== tlsFilesStamp(this.peer.tls)) this.#session?.close();
+    if (this.#tlsVersion !== tlsFilesVersion(this.peer.tls)) this.#session?.close();
+    const login = await (this.#login ??= openLogin(this.peer));
+    const prefix = prefixOf(message, encoding !== undefined);
+    const request = { method: "POST", host: this.url.host, path, headers: credentialHeaders(this.peer) };
+    const headers = (await login?.authorize({ ...request, body: Buffer.concat([prefix, message]) })) ?? request.headers;
     const kept = this.#session && isOpen(this.#session) ? this.#session : undefined;
     try {
       if (this.#closed.signal.aborted) throw cancelled(this.url.origin);
-      return await this.#exchange(kept ?? (await (this.#opening ??= this.#open())), path, message, encoding);
+      const session = kept ?? (await (this.#opening ??= this.#open()));
+      const reply = await this.#exchange(session, path, headers, [prefix, message], encoding);
+      const isRefused = reply.status?.code === "UNAUTHENTICATED" || Number(reply.headers[":status"]) === 401;
+      return isRefused && !again && login?.refused?.(headers) ? await this.call(path, message, encoding, true) : reply;
     } catch (error) {
       // A server may end a kept connection at any moment, which is no outage.
       if (kept && !isOpen(kept) && !again && !(error instanceof GatewayError))
@@ -56,10 +65,11 @@ export class Channel {
   /** Ends the calls that are under way. */
   close(): void {
     this.#closed.abort();
+    void this.#login?.then((login) => login.close?.());
   }
 
   async #open(): Promise<ClientHttp2Session> {
-    this.#tlsStamp = tlsFilesStamp(this.peer.tls);
+    this.#tlsVersion = tlsFilesVersion(this.peer.tls);
     const socket = await openSocket(this.url, this.peer, this.#closed.signal).finally(
       () => (this.#opening = undefined),
     );
@@ -68,11 +78,17 @@ export class Channel {
     return (this.#session = session.on("error", () => {}).once("close", () => socket.destroy()));
   }
 
-  #exchange(session: ClientHttp2Session, path: string, message: Uint8Array, encoding?: string): Promise<Reply> {
+  #exchange(
+    session: ClientHttp2Session,
+    path: string,
+    credentials: Record<string, string>,
+    [prefix, message]: [Uint8Array, Uint8Array],
+    encoding?: string,
+  ): Promise<Reply> {
     const { timeout } = this.peer;
     const stream = session.request({
       "user-agent": `brokerscope/${version}`,
-      ...asHttp2(credentialHeaders(this.peer)),
+      ...asHttp2(credentials),
       ":method": "POST",
       ":path": path,
       "content-type": CONTENT_TYPE,
@@ -81,7 +97,7 @@ export class Channel {
       "grpc-accept-encoding": "gzip",
       ...(encoding && { "grpc-encoding": encoding }),
     });
-    stream.write(prefixOf(message, encoding !== undefined));
+    stream.write(prefix);
     stream.end(message);
 
     return new Promise((resolve, reject) => {

@@ -4,9 +4,13 @@ import { returnBuffer } from "../../bytes/buffer-pool.js";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 
-/** zlib's default of 16 KiB costs a trip to the thread pool for every few hundred lines. */
+/**
+ * The size of gunzip's output chunks. zlib's default of 16 KiB costs a thread pool call for every few hundred lines.
+ */
 const CHUNK_BYTES = 1 << 17;
-/** A stream costs more than all of a small body: with 200 brokers that answer in gzip, a fifth of the CPU. */
+/**
+ * Bodies up to these sizes are decompressed in one call. With 200 brokers, streams for them took a fifth of all CPU.
+ */
 const SMALL = { packedBytes: 1 << 15, unpackedBytes: 1 << 20 };
 
 /**
@@ -38,10 +42,13 @@ async function* capped(chunks: AsyncIterable<Uint8Array>, maxBodyBytes: number):
   }
 }
 
-/** `undefined` if it is not small after all, or not sound. The stream then tells which. */
+/**
+ * Decompresses a small gzip body. `undefined` if it is large or invalid; the caller then streams it, which reports any
+ * error.
+ */
 function unpackedAtOnce(packed: Buffer): Buffer | undefined {
   try {
-    // The last four bytes claim the length, so a sound body takes one buffer with no room to spare.
+    // The last four bytes of gzip give the uncompressed length, so a valid body fits one buffer of that size.
     const chunkSize = packed.readUInt32LE(packed.length - 4) + zlib.constants.Z_MIN_CHUNK;
     if (chunkSize > SMALL.unpackedBytes) return undefined;
     return zlib.gunzipSync(packed, { chunkSize, maxOutputLength: chunkSize });

@@ -3,61 +3,87 @@ import { readFileSync, statSync } from "node:fs";
 import { setMaxListeners } from "node:events";
 import { createSecureContext, type ConnectionOptions } from "node:tls";
 import { setFlagsFromString } from "node:v8";
-import { buildConnector, Client, Pool, ProxyAgent, type Dispatcher } from "undici";
+import { buildConnector, Client, ProxyAgent, type Dispatcher } from "undici";
 import { isLocal } from "../../model/address.js";
 import { GatewayError, toProblem } from "../../model/errors.js";
 import type { PeerConfig } from "../../schema/peer.js";
 import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
 
-// undici parses HTTP in WebAssembly. V8's optimizing compiler would take 43 MiB, by the benchmark's small broker, to
-// recompile that parser, which reads a few headers for each reply and skips over the body.
+// undici parses HTTP in WebAssembly. V8's optimizing compiler would take 43 MiB (in the small-broker benchmark) to
+// recompile that parser, for no gain: it only reads a few headers of each reply.
 setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
 
-/** Far longer than an interval, so that a round costs no handshake. */
+/** Idle connections are kept far longer than a collection interval, so that a round needs no new handshake. */
 const KEEP_ALIVE_MS = 600_000;
 
 type Tls = PeerConfig["tls"];
 
-/** The kept connections to one origin, made with the TLS files as they were at one moment. */
+/**
+ * The kept-alive connections to one origin, with one version of the TLS files. A connection is created only when all the
+ * others are busy. undici's `Pool` would do the same, but its request queue takes 16 KiB for each of thousands of targets.
+ */
 export class Connections {
-  /** How many have been opened so far. */
+  /** How many connections have been opened so far. */
   opened = 0;
   readonly proxy: URL | undefined;
-  readonly dispatcher: Dispatcher;
-  /** undici lets a socket that is still connecting run into its timeout, which would keep the process from ending. */
+  readonly #dispatchers: Dispatcher[] = [];
+  /** Absent behind a proxy, where one `ProxyAgent` manages all connections. */
+  readonly #createClient: (() => Client) | undefined;
+  /** Aborts sockets that are still connecting. undici would let them time out, which keeps the process from exiting. */
   readonly #destroyed = new AbortController();
 
-  constructor(url: URL, tls: Tls, most: number, timeoutMs: number) {
+  constructor(
+    url: URL,
+    tls: Tls,
+    private readonly maxConnections: number,
+    timeoutMs: number,
+  ) {
     const { signal } = this.#destroyed;
     setMaxListeners(0, signal);
     const connect = { ...(url.protocol === "https:" && tlsOptions(tls)), timeout: timeoutMs, signal };
     // The client's own deadline covers the whole request, so undici needs no timers for its parts.
-    const options = { connections: most, keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 };
+    const options = { keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 };
     this.proxy = proxyFor(url);
     if (this.proxy) {
-      this.dispatcher = new ProxyAgent({ ...options, uri: this.proxy.href, proxyTunnel: false, requestTls: connect });
+      const proxyOptions = { uri: this.proxy.href, proxyTunnel: false, requestTls: connect };
+      this.#add(new ProxyAgent({ ...options, ...proxyOptions, connections: maxConnections }));
     } else {
-      // One connector for all secure sockets, since it keeps their sessions.
+      // All TLS sockets share one connector, because the connector caches TLS sessions.
       const secure = url.protocol === "https:" ? buildConnector(connect) : undefined;
       const plain = () => buildConnector({ ...connect, maxCachedSessions: 0, onread: largeReads(isLocal(url)) });
-      this.dispatcher = new Pool(url.origin, {
-        ...options,
-        factory: (origin, given) => new Client(origin, { ...given, connect: secure ?? plain() }),
-      });
+      this.#createClient = () => new Client(url.origin, { ...options, connect: secure ?? plain() });
     }
-    this.dispatcher.on("connect", () => this.opened++);
+  }
+
+  /** An idle connection, else a new one, else the one with the fewest requests. */
+  choose(): Dispatcher {
+    if (!this.#createClient) return this.#dispatchers[0]!;
+    let best: Client | undefined;
+    for (const client of this.#dispatchers as Client[]) if (!best || client.stats.size < best.stats.size) best = client;
+    const isGoodEnough = best?.stats.size === 0 || this.#dispatchers.length >= this.maxConnections;
+    return best && isGoodEnough ? best : this.#add(this.#createClient());
+  }
+
+  /** Closes each connection once its requests have finished. */
+  closeWhenIdle(): void {
+    for (const dispatcher of this.#dispatchers) dispatcher.close(() => {});
   }
 
   async destroy(): Promise<void> {
-    await this.dispatcher.destroy();
+    await Promise.all(this.#dispatchers.map((dispatcher) => dispatcher.destroy()));
     this.#destroyed.abort();
+  }
+
+  #add(dispatcher: Dispatcher): Dispatcher {
+    this.#dispatchers.push(dispatcher.on("connect", () => this.opened++));
+    return dispatcher;
   }
 }
 
-/** Differs whenever one of the TLS files has been changed or replaced. */
-export function tlsFilesStamp({ ca_file, cert_file, key_file }: Tls): string {
-  const stampOf = (path: string | undefined): string => {
+/** A string that changes whenever one of the TLS files is modified or replaced. */
+export function tlsFilesVersion({ ca_file, cert_file, key_file }: Tls): string {
+  const versionOf = (path: string | undefined): string => {
     if (path === undefined) return "";
     try {
       const { ino, size, ctimeMs } = statSync(path);
@@ -66,7 +92,7 @@ export function tlsFilesStamp({ ca_file, cert_file, key_file }: Tls): string {
       return "unreadable;";
     }
   };
-  return stampOf(ca_file) + stampOf(cert_file) + stampOf(key_file);
+  return versionOf(ca_file) + versionOf(cert_file) + versionOf(key_file);
 }
 
 export function tlsOptions(tls: Tls): ConnectionOptions {
@@ -74,7 +100,8 @@ export function tlsOptions(tls: Tls): ConnectionOptions {
   try {
     const read = (path: string | undefined): Buffer | undefined => (path ? readFileSync(path) : undefined);
     const ca = read(tls.ca_file);
-    // Node.js takes a file with no certificate in it without a word, and then trusts nobody.
+    // Node.js silently accepts a file with no certificate in it, and then trusts no server. Parsing it here throws
+    // instead.
     if (ca) new X509Certificate(ca);
     concerned = "tls.cert_file and tls.key_file";
     return {
@@ -82,7 +109,7 @@ export function tlsOptions(tls: Tls): ConnectionOptions {
         ca,
         cert: read(tls.cert_file),
         key: read(tls.key_file),
-        // As with curl, any certificate in the file is an anchor, be it a root or not.
+        // As in curl, every certificate in the file is trusted, whether or not it is a root.
         allowPartialTrustChain: ca !== undefined,
       }),
       servername: tls.server_name,

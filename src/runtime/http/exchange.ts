@@ -2,12 +2,15 @@ import type { Dispatcher } from "undici";
 
 export type Headers = Record<string, string | string[] | undefined>;
 
-/** Reading stops while this much waits for the consumer, so a slow consumer slows the peer and memory stays flat. */
+/**
+ * The socket is paused while this many bytes are unread, so that a slow consumer slows the server and memory stays
+ * flat.
+ */
 const HIGH_WATER_BYTES = 1 << 20;
 
 /**
- * One request and its reply, as a handler for undici's dispatch. Its `request` would put a stream between the socket
- * and the consumer, which joins the chunks that wait into a new buffer: one more copy of every large reply.
+ * One request and its reply, as a handler for undici's `dispatch`. undici's `request` would put a stream between the
+ * socket and the consumer, and that stream copies every large reply once more when it joins waiting chunks.
  */
 export class Exchange implements Dispatcher.DispatchHandler, AsyncIterableIterator<Uint8Array> {
   status = 0;
@@ -21,7 +24,7 @@ export class Exchange implements Dispatcher.DispatchHandler, AsyncIterableIterat
 
   constructor(private readonly hooks: { onStart(): void; onEnd(): void }) {}
 
-  /** Resolves once `status` and `headers` are there. */
+  /** Resolves once `status` and `headers` have arrived. */
   async head(): Promise<void> {
     while (this.status === 0 && !this.#ended) await this.#change();
     if (this.status === 0) throw this.#error!;
@@ -48,7 +51,7 @@ export class Exchange implements Dispatcher.DispatchHandler, AsyncIterableIterat
     return { done: false, value };
   }
 
-  /** Gives up the rest of the body. The connection is kept if all of it has arrived. */
+  /** Discards the rest of the body. The connection is reused only if the whole body had already arrived. */
   return(): Promise<IteratorResult<Uint8Array>> {
     if (!this.#ended) this.abort(new Error("the body was not read to its end"));
     return Promise.resolve({ done: true, value: undefined });
@@ -86,7 +89,8 @@ export class Exchange implements Dispatcher.DispatchHandler, AsyncIterableIterat
     if (this.#ended) return;
     this.#ended = true;
     this.#error = error;
-    // The controller leads to the request's body, which would otherwise stay until a full garbage collection.
+    // The controller references the request's body, which would otherwise stay in memory until a full garbage
+    // collection.
     this.#controller = undefined;
     this.hooks.onEnd();
     this.#wake?.();

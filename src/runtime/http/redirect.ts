@@ -5,7 +5,7 @@ import { shownUrl } from "./route.js";
 export const MAX_REDIRECTS = 5;
 export const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
-/** Where a redirect leads. Throws if it must not be followed. */
+/** The url that a redirect leads to. Throws if following it would be unsafe or is not possible. */
 export function redirectTarget(
   from: URL,
   reply: Exchange,

@@ -3,10 +3,18 @@ import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
 import { shownPath } from "../../model/url-path.js";
 
-/** A url as it may be shown: without its credentials, its query, or the parts of its path that can be a token. */
+/** Matches the name of a query parameter that probably holds a credential. */
+export const SECRET_NAME = /key|token|secret|pass|auth|sig/i;
+
+/** A url that is safe to show: without its credentials, its query, or path segments that could be a token. */
 export function shownUrl(url: string | URL): string {
   const { origin, pathname } = typeof url === "string" ? new URL(url) : url;
   return origin + (pathname === "/" ? "" : shownPath(pathname));
+}
+
+/** The values of a url's query parameters that could be secrets. */
+export function secretParameters({ searchParams }: URL): string[] {
+  return [...searchParams].flatMap(([name, value]) => (value.length >= 8 || SECRET_NAME.test(name) ? value : []));
 }
 
 /** The proxy that the environment names for a url, if any. */
@@ -27,7 +35,9 @@ export function proxyFor(url: URL, environment = process.env): URL | undefined {
   });
 }
 
-/** An entry of NO_PROXY is `*`, a range of addresses, or a host or domain with an optional port. */
+/**
+ * Whether an entry of NO_PROXY matches a url. An entry is `*`, a CIDR range, or a host or domain with an optional port.
+ */
 function covers(entry: string, url: URL): boolean {
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const [, network = "", bits] = /^(.+)\/(\d+)$/.exec(entry) ?? [];

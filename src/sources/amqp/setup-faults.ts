@@ -55,8 +55,7 @@ export class PortCheck {
   }
 
   async #isManagement(signal: AbortSignal): Promise<boolean> {
-    const base = new URL(this.config.url).pathname.replace(/\/(?:metrics\/?)?$/, "");
-    const reply = await this.client.request({ path: `${base}/api/overview`, allow: "any", signal });
+    const reply = await this.client.request({ path: "/api/overview", allow: "any", signal });
     await reply.text();
     return this.ports.isManagement(reply);
   }

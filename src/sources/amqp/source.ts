@@ -65,12 +65,15 @@ export class MetricsSource implements Source {
     const { settings, state, clock } = context;
     const { repair, listNames } = options;
     const dialect = (this.#dialect = options.dialect);
-    const { origin, pathname } = new URL(config.url);
-    const path = pathname.replace(/\/$/, "");
+    const url = new URL(config.url);
+    const path = url.pathname.replace(/\/$/, "");
+    // The client gets the url without its "/metrics", and masks that part in errors, since it may hold a token.
+    const suffix = path.endsWith("/metrics") ? "/metrics" : "";
+    url.pathname = path.slice(0, path.length - suffix.length);
     // A path is the metrics' own, or else a proxy's prefix for the whole port.
-    this.#paths = config.hosted || path === "" ? [`${path}/metrics`] : [path, `${path}/metrics`];
+    this.#paths = config.hosted || path === "" ? [`${suffix}/metrics`] : [suffix, `${suffix}/metrics`];
     // One connection for each endpoint, so that slow details never hold up the totals.
-    const client = (this.#client = new HttpClient(origin, config.hosted ? config.management! : config, {
+    const client = (this.#client = new HttpClient(url.href, config.hosted ? config.management! : config, {
       maxBodyBytes: settings.limits.max_body_size,
       connections: 3,
     }));

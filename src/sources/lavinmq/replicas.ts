@@ -1,6 +1,7 @@
 import { broker } from "../../catalog/broker.js";
 import { management } from "../../catalog/management.js";
 import { HttpClient } from "../../runtime/http/client.js";
+import { NO_CREDENTIALS } from "../../runtime/http/credentials.js";
 import type { Collection } from "../../store/collection.js";
 import { hasCode, withHints } from "../amqp/hints.js";
 import { unexpectedReply } from "../amqp/management/api.js";
@@ -109,12 +110,7 @@ export class EtcdSource implements Source {
     const urls = (this.#members.latest ?? []).flatMap(([url]) => (url && URL.canParse(url) ? [url] : []));
     const findings = await Promise.all(
       urls.map(async (url) => {
-        const client = this.#connect(url, {
-          username: undefined,
-          password: undefined,
-          bearer_token: undefined,
-          headers: {},
-        });
+        const client = this.#connect(url, NO_CREDENTIALS);
         try {
           return (await requireQuorum(client, signal)) ? [{ fault: undefined }] : [];
         } catch (error) {

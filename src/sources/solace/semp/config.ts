@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { brokerKeys } from "../../broker-config.js";
+import { oauth2, type Oauth2Config } from "../../../schema/login.js";
 import { peerKeys } from "../../../schema/peer.js";
 import { count, interval, secret, text, url } from "../../../schema/values.js";
 
@@ -52,7 +53,7 @@ export const solace = z
     type: z.literal("solace"),
     url: url.default("http://127.0.0.1:8080").describe("The SEMP port."),
     ...brokerKeys,
-    oauth: oauth.optional().describe("Log in with OAuth client credentials."),
+    oauth: oauth.optional().describe("Like `oauth2`, for a broker that needs an `issuer` to select its OAuth profile."),
     intervals: intervals.prefault({}).describe("How often to ask for each group. `false` turns a group off."),
     clients: clients.prefault({}).describe("Which clients get series of their own."),
     max_unmatched_topics: count.default(20).describe("Export this many of the topics that had no subscription."),
@@ -69,4 +70,12 @@ export const solace = z
   });
 
 export type SolaceConfig = z.output<typeof solace>;
-export type OauthConfig = z.output<typeof oauth>;
+
+/** Solace's `oauth` section is `oauth2` under other key names, plus the `issuer` that selects the broker's profile. */
+export function asOauth2({ scope, issuer, tls, timeout, ...client }: z.output<typeof oauth>): Oauth2Config {
+  return {
+    ...oauth2.parse({ ...client, scopes: scope ? [scope] : [], tls_config: tls }),
+    timeout,
+    tokenPrefix: issuer && `~${Buffer.from(issuer).toString("base64").replace(/=+$/, "")}~`,
+  };
+}

@@ -2,8 +2,7 @@ import { returnBuffer } from "../../../bytes/buffer-pool.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import type { SourceContext } from "../../source.js";
 import type { ElementStream } from "../xml/parse.js";
-import type { SolaceConfig } from "./config.js";
-import { OauthTokens } from "./oauth.js";
+import { asOauth2, type SolaceConfig } from "./config.js";
 import { RateLimiter, type Priority } from "./rate-limiter.js";
 import { readReply, SempError, type Reply } from "./reply.js";
 import type { Request } from "./requests.js";
@@ -30,13 +29,16 @@ export class Semp {
   readonly #http: HttpClient;
   readonly #path: string;
   readonly #rateLimiter: RateLimiter;
-  readonly #tokens: OauthTokens | undefined;
 
   constructor(config: SolaceConfig, { settings, clock }: SourceContext) {
-    this.#http = new HttpClient(config.url, config, { maxBodyBytes: settings.limits.max_body_size, connections: 2 });
+    const remote = config.oauth ? { ...config, oauth2: asOauth2(config.oauth) } : config;
+    this.#http = new HttpClient(config.url, remote, {
+      maxBodyBytes: settings.limits.max_body_size,
+      connections: 2,
+      clock,
+    });
     this.#path = new URL(config.url).pathname.endsWith("/SEMP") ? "" : "/SEMP";
     this.#rateLimiter = new RateLimiter(1000 / config.requests_per_second);
-    this.#tokens = config.oauth && new OauthTokens(config.oauth, clock);
   }
 
   send(request: Request, scheduling: Scheduling, objects?: ElementStream): Promise<Reply> {
@@ -61,7 +63,7 @@ export class Semp {
   }
 
   close(): Promise<unknown> {
-    return Promise.all([this.#http.close(), this.#tokens?.close()]);
+    return this.#http.close();
   }
 
   /** Sends a SEMP v1 request. The rate limiter counts the request as running until `read` has finished. */
@@ -83,28 +85,12 @@ export class Semp {
     );
   }
 
-  async #exchange<T>(
-    { headers, allow, ...request }: HttpRequest & { allow: number[] },
+  #exchange<T>(
+    request: HttpRequest,
     { priority, signal }: Scheduling,
     read: (reply: HttpReply) => Promise<T>,
   ): Promise<T> {
-    for (let mayRenew = this.#tokens !== undefined; ; mayRenew = false) {
-      const result = await this.#rateLimiter.run(priority, signal, async () => {
-        const authorization = await this.#tokens?.authorization(signal);
-        const reply = await this.#http.request({
-          ...request,
-          headers: { ...headers, ...(authorization && { authorization }) },
-          signal,
-          allow: mayRenew ? [...allow, 401] : allow,
-        });
-        if (reply.status !== 401 || !mayRenew) return read(reply);
-        await reply.text();
-        // A token can be revoked before it expires, so the request is tried once more with a new token.
-        this.#tokens?.forget();
-        return undefined;
-      });
-      if (result) return result;
-    }
+    return this.#rateLimiter.run(priority, signal, async () => read(await this.#http.request({ ...request, signal })));
   }
 }
 

@@ -29,11 +29,11 @@ function endless(response, chunk = Buffer.alloc(1 << 16)) {
   write();
 }
 
-test("a path is appended to the url, and without one the url is used as written", async (t) => {
+test("a path is appended to the url, whose query is kept, and without one the url is used as written", async (t) => {
   const client = clientOf(t, `${await serve(t, echo)}/base/?a=1`);
   assert.equal((await ask(client)).url, "/base/?a=1");
-  assert.equal((await ask(client, { path: "/queues/%2F?b=2" })).url, "/base/queues/%2F?b=2");
-  assert.equal((await ask(client, { path: "/vhosts/../é x" })).url, "/base/vhosts/../%C3%A9%20x");
+  assert.equal((await ask(client, { path: "/queues/%2F?b=2" })).url, "/base/queues/%2F?b=2&a=1");
+  assert.equal((await ask(client, { path: "/vhosts/../é x" })).url, "/base/vhosts/../%C3%A9%20x?a=1");
 });
 
 test("requests that follow each other at once share one connection", async (t) => {
