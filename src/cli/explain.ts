@@ -10,21 +10,24 @@ import type { Run } from "../store/listing.js";
 import { PointReader } from "../formats/points.js";
 import type { SeriesTable } from "../store/series-table.js";
 
-/** Of the series of a metric on which the same rules act. */
+/** How many series of a metric are listed for each combination of rules that changed them. */
 const MAX_SHOWN = 20;
 
 interface Traced {
   readonly before: Series;
   readonly value: number;
   readonly team: string | undefined;
-  /** By rule, up to the one that dropped it: what it did, or nothing. */
+  /** What each rule did to the series, up to the rule that dropped it. An empty text means no change. */
   readonly effects: string[];
-  /** As `/metrics` shows it; `undefined` if it was dropped, and empty if it has no name. */
+  /** The series as `/metrics` shows it; `undefined` if it was dropped, and empty if the rules removed its name. */
   readonly after: string | undefined;
   readonly afterName: string | undefined;
 }
 
-/** Lines for a metric under its OTLP name, its name on `/metrics` before or after the rules, or its source's name. */
+/**
+ * Explains the metric with this name: its OTLP name, its name on `/metrics` before or after the rules, or the broker's
+ * name.
+ */
 export function explain(targets: readonly Target[], name: string): string[] {
   const known = new Set<string>();
   const lines = targets.flatMap((target) => new Explanation(target).of(name, known));
@@ -44,7 +47,7 @@ class Explanation {
     this.#shaping = new Shaping(shaping, naming);
   }
 
-  /** @param known Takes every name that would have been found. */
+  /** @param known Receives every name that could have been asked for, to suggest one if `name` is not found. */
   of(name: string, known: Set<string>): string[] {
     const { resource } = this.target.runner;
     return resource.tables.flatMap((table) => {
@@ -96,7 +99,7 @@ class Explanation {
     return traced;
   }
 
-  /** By its text: the value of each series that the table really exports. */
+  /** The value of each series that the table really exports, by the series' text. */
   #outcomes(collected: SeriesTable): Map<string, number> {
     const table = this.target.runner.resource.shaper?.shapedOf(collected) ?? collected;
     const points = new PointReader(table.points(table.live));
@@ -114,9 +117,9 @@ class Explanation {
   #describeAll(traced: readonly Traced[], outcomes: ReadonlyMap<string, number>): string[] {
     const shown = new Map<string, number>();
     const lines = traced.flatMap((series) => {
-      const course = series.effects.map((effect) => Number(effect !== "")).join("");
-      shown.set(course, (shown.get(course) ?? 0) + 1);
-      return shown.get(course)! > MAX_SHOWN ? [] : ["", ...this.#describe(series, outcomes)];
+      const changedBy = series.effects.map((effect) => Number(effect !== "")).join("");
+      shown.set(changedBy, (shown.get(changedBy) ?? 0) + 1);
+      return shown.get(changedBy)! > MAX_SHOWN ? [] : ["", ...this.#describe(series, outcomes)];
     });
     const omitted = [...shown.values()].reduce((sum, count) => sum + Math.max(0, count - MAX_SHOWN), 0);
     return omitted > 0 ? [...lines, "", `  The same rules act on ${omitted} more series.`] : lines;

@@ -26,7 +26,9 @@ interface Sharded {
   scrapes: ScrapeConfig[];
 }
 
-/** Rendezvous hashing: the replica that scores highest for a name has it, so one more replica takes only its share. */
+/**
+ * Rendezvous hashing: a name belongs to the replica with the highest score, so a new replica moves only its own share.
+ */
 export function replicaOf(name: string, replicas: number): number {
   const scores = Array.from({ length: replicas }, (_, replica) =>
     createHash("sha256").update(`${replica} ${name}`).digest().readUIntBE(0, 6),
@@ -35,8 +37,8 @@ export function replicaOf(name: string, replicas: number): number {
 }
 
 /**
- * Keeps this replica's brokers and scrapes. The names hashed are those in the file, never the host's, which differs
- * between replicas. Every replica takes pushes, since a pusher cannot know which one it reaches.
+ * Keeps the brokers and scrapes that belong to this replica. It hashes the names as written in the file, never the
+ * host's name, which differs between replicas. Every replica accepts pushes, since a client cannot choose its replica.
  */
 export function ownShare<Config extends Sharded>(config: Config): Config {
   if (!config.shard) return config;

@@ -12,7 +12,7 @@ const GZIP_MAGIC = 0x1f;
 
 /** `POST /ingest/:name`. The body streams into the reader that scrapes use, and is never held whole. */
 export function registerIngest(app: FastifyInstance, gateway: Gateway): void {
-  // This has fastify leave the body alone, whatever its content type.
+  // Declaring that POST has no body stops fastify from parsing it, whatever its content type.
   app.addHttpMethod("POST", { hasBody: false, overrideExisting: true });
 
   app.post<{ Params: { name: string } }>("/ingest/:name", async ({ params: { name }, raw }, reply) => {
@@ -24,7 +24,10 @@ export function registerIngest(app: FastifyInstance, gateway: Gateway): void {
   });
 }
 
-/** Runs only once the gateway has taken the push, so that a refusal here counts as the scrape's failure. */
+/**
+ * The body of a push. It is read only after the gateway has accepted the push, so an error here counts as a failed
+ * collection.
+ */
 async function* pushedBody(request: IncomingMessage, name: string, { config }: Gateway): AsyncGenerator<Uint8Array> {
   const maxBytes = config.limits.max_body_size;
   if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
@@ -38,7 +41,8 @@ async function* pushedBody(request: IncomingMessage, name: string, { config }: G
     isOneComment = (isOneComment ?? chunk[0] === HASH) && !chunk.includes(LINE_FEED);
     yield chunk;
   }
-  // This is what `curl -d @file` makes of a file that opens with # HELP. It would pass for an empty push.
+  // `curl -d @file` strips line feeds, which turns a file that starts with # HELP into one comment and so an empty
+  // push.
   if (isOneComment && !String(request.headers["content-type"]).includes("openmetrics"))
     throw notText("is one comment, as if its line feeds were removed", "with curl, use --data-binary in place of -d");
 }

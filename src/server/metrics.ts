@@ -8,10 +8,10 @@ import type { Logger } from "../runtime/log.js";
 import { CONTENT_TYPE, renderMetrics } from "./exposition/render.js";
 import type { Gateway } from "../gateway/gateway.js";
 
-/** Each reader holds a copy of every value. */
+/** The limit on concurrent requests, each of which holds a copy of every value in memory. */
 const MAX_READERS = 16;
 
-/** `GET /metrics`. A reader holds memory and one of a few places, so none may stay past `timeoutMs`. */
+/** Serves `GET /metrics`. A client that is still reading after `timeoutMs` is disconnected, to free its memory. */
 export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutMs: number, log: Logger): void {
   const readers = new Set<Readable>();
   app.get("/metrics", (request, reply) => {
@@ -29,7 +29,7 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
         `a client had not read /metrics after ${formatDuration(timeoutMs)}, and was cut off`,
       );
       request.socket.destroy();
-      // A reply that waits behind another on the same connection is never told of the close.
+      // A pipelined reply that waits behind another on the same connection gets no close event, so release it here.
       release();
     }, timeoutMs).unref();
     readers.add(text);

@@ -8,7 +8,7 @@ export const KEY_END = 3;
 export const TAIL = 4;
 export const ROW_WIDTH = 5;
 
-/** In place of a line id: a well-formed sample that the line table does not have. */
+/** The values of the `LINE` column other than a line id. `UNSEEN` is a well-formed sample that the line table lacks. */
 export const UNSEEN = -1;
 export const COMMENT = -2;
 export const MALFORMED = -3;
@@ -21,10 +21,10 @@ export interface Block {
   readonly values: Float64Array;
 }
 
-/** The scanner reads whole words, so it may look this far past the last line feed. */
+/** The scanner reads four bytes at a time, so it may read up to this far past the last line feed. */
 const PADDING = 8;
 
-/** The rows are sized for a block of line feeds. Pages that are never written cost no memory. */
+/** There is room for the worst case, one row for each byte. Memory pages that are never written cost nothing. */
 export function createBlock(size: number): Block {
   return {
     text: new Uint8Array(new SharedArrayBuffer(size + PADDING)),
@@ -33,7 +33,7 @@ export function createBlock(size: number): Block {
   };
 }
 
-/** Hands out a few blocks, which bounds the memory of replies in flight however many sources there are. */
+/** A small pool of blocks, which limits the memory of all replies being read, however many targets there are. */
 export class Blocks {
   readonly #free: Block[] = [];
   readonly #waiting: ((block: Block) => void)[] = [];
@@ -42,7 +42,7 @@ export class Blocks {
 
   constructor(
     readonly size: number,
-    private readonly most: () => number,
+    private readonly maxBlocks: () => number,
   ) {}
 
   /** The block for work that starts and ends within one turn of the event loop. */
@@ -53,7 +53,7 @@ export class Blocks {
   async take(): Promise<Block> {
     const block = this.#free.pop();
     if (block) return block;
-    if (this.#made >= this.most()) return new Promise((resolve) => this.#waiting.push(resolve));
+    if (this.#made >= this.maxBlocks()) return new Promise((resolve) => this.#waiting.push(resolve));
     this.#made++;
     return createBlock(this.size);
   }

@@ -3,8 +3,8 @@ import { bufferOf, copyToShared } from "../../bytes/words.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 
 const LF = 0x0a;
-/** Of a line that is too long. A message quotes far less, so a secret that this cuts in two does not show. */
-const TOLD_BYTES = 1 << 16;
+/** How much of an overlong line is reported. Messages quote far less, so a secret that is cut here is never shown. */
+const REPORTED_BYTES = 1 << 16;
 const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
 
 /** Cuts a stream of chunks into pieces of whole lines, each at most one block long, without copying twice. */
@@ -13,7 +13,7 @@ export class LineCutter {
   #bytes = 0;
   #first = true;
   #finished = false;
-  /** Set while the rest of a line that is longer than a block goes by. */
+  /** Set while the rest of a line that is longer than a block is being skipped. */
   #discarding = false;
 
   constructor(
@@ -42,7 +42,7 @@ export class LineCutter {
     this.#bytes += rest.length;
   }
 
-  /** Ends the last line if the stream did not. Returns whether it had to. */
+  /** Adds a line feed if the stream ended without one. Returns whether it added one. */
   finish(): boolean {
     const open = this.#discarding || (this.#bytes > 0 && this.#chunks.at(-1)!.at(-1) !== LF);
     if (open) this.push(Uint8Array.of(LF));
@@ -64,7 +64,7 @@ export class LineCutter {
       filled += fits;
       if (fits < chunk.length) overflow.push(chunk.subarray(fits));
     }
-    // More chunks may yet come out of the same memory as the last.
+    // The last chunk's buffer is kept, because the socket may still deliver more chunks in the same buffer.
     const dropped = release(pending, overflow[0] ?? (this.#finished ? undefined : pending.at(-1)));
     if (filled === this.blockSize) buffersDropped(dropped);
     if (this.#first && filled >= 3 && BYTE_ORDER_MARK.equals(text.subarray(0, 3))) text.fill(LF, 0, 3);
@@ -74,14 +74,17 @@ export class LineCutter {
     if (length > 0) this.push(Buffer.from(text.subarray(length, filled)));
     else {
       this.#discarding = true;
-      this.onTooLong(text.toString("utf8", 0, Math.min(filled, TOLD_BYTES)));
+      this.onTooLong(text.toString("utf8", 0, Math.min(filled, REPORTED_BYTES)));
     }
     for (const chunk of overflow) this.push(chunk);
     return length;
   }
 }
 
-/** Gives back the memory of the chunks that come before that of `inUse`. Returns how many bytes became garbage. */
+/**
+ * Returns to the pool the buffers of the chunks before `inUse`. The result is the number of bytes left as garbage
+ * instead.
+ */
 function release(chunks: readonly Uint8Array[], inUse: Uint8Array | undefined): number {
   let dropped = 0;
   let givenBack: ArrayBufferLike | undefined;

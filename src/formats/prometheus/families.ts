@@ -9,17 +9,19 @@ export interface Family {
   unit?: string;
 }
 
-/** One such line. */
+/** One `# TYPE`, `# HELP` or `# UNIT` line. */
 export interface Header {
   readonly name: string;
   readonly field: "type" | "help" | "unit";
   readonly value: string | undefined;
   readonly line: string;
-  /** It ends as a sample does, so it may be the rest of a name. */
+  /** The line ends like a sample with labels, so it may really be the rest of an unescaped label value. */
   readonly closesLabels: boolean;
 }
 
-/** What a sample name stands for. For a `bound`, `boundLabel` names the label that holds it. */
+/**
+ * The metric and the part that a sample name stands for. For a bucket or quantile, `boundLabel` is `le` or `quantile`.
+ */
 export interface NativeSeries {
   /** The name on the line. */
   readonly name: string;
@@ -33,7 +35,7 @@ const UNITS = new Map([...UNIT_WORDS].map(([unit, word]) => [word, unit])).set("
 
 interface Form {
   kind: MetricKind;
-  /** By suffix of the sample name. */
+  /** The part that each suffix of the sample name stands for. */
   parts: Record<string, NativeSeries["part"]>;
   boundLabel?: string;
   /** The suffix that the metric keeps in its name. */
@@ -59,9 +61,12 @@ export function belongsTo(name: string, family: string, type: string | undefined
   return suffix === "" || Object.hasOwn(FORMS.get(type)?.parts ?? {}, suffix);
 }
 
-/** The families that some headers declare. Replies with the same headers share one, so it never changes. */
+/**
+ * The families that a reply's headers declare. Replies with the same headers share one instance, so it must not be
+ * modified.
+ */
 export class Families extends Map<string, Family> {
-  /** Of declared names alone, so that it is bounded. */
+  /** The cache of `describe`. It holds only declared names, so its size is bounded. */
   readonly #described = new Map<string, NativeSeries | undefined>();
 
   constructor(headers: readonly Header[]) {

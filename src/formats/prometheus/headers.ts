@@ -1,6 +1,6 @@
 /**
- * The `# TYPE`, `# HELP` and `# UNIT` lines of replies. They are the same in every round, and for every source of one
- * kind, so each is parsed once in the process and then costs a comparison of its bytes.
+ * Parses the `# TYPE`, `# HELP` and `# UNIT` lines. They are the same in every round and for all brokers of one type,
+ * so each line is parsed once in the process, and afterwards is recognised by comparing its bytes.
  */
 import { ByteSet } from "../../bytes/byte-set.js";
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
@@ -10,17 +10,17 @@ import { Families, type Header } from "./families.js";
 import { unescape } from "./labels.js";
 
 const HEADER = /^\s*#[ \t]+(TYPE|HELP|UNIT)[ \t]+(?:([^\s"]+)|"((?:[^"\\]|\\.)+)")(?:[ \t](.*?))?\r?\n$/s;
-/** How a sample with labels ends. */
+/** Matches the end of a sample line that has labels. */
 export const CLOSES_LABELS = /"\} (\S+)\n$/;
 const FIELDS = { TYPE: "type", HELP: "help", UNIT: "unit" } as const;
 const MAX_REMEMBERED = { bytes: 1 << 20, lists: 64, listLength: 10_000 };
 
 let known = { lines: new ByteSet(), headers: [] as Header[] };
 let lastFound = 0;
-/** The latest different lists of headers, each with its families. */
+/** The most recent distinct lists of headers, so that targets with the same headers share one `Families`. */
 const shared: Declared[] = [];
 
-/** The header that a comment line is, if it is one. */
+/** Parses a comment line. Returns `undefined` if it is not a header. */
 export function headerAt(view: DataView, from: number, to: number): Header | undefined {
   const id = known.lines.find(view, from, to, lastFound + 1);
   if (id !== NOT_FOUND) return known.headers[(lastFound = id)];
@@ -40,12 +40,12 @@ export interface Declared {
   readonly families: Families;
 }
 
-/** Gathers the headers of one reply. For as long as they are those of the reply before, that allocates nothing. */
+/** Collects the headers of one reply. It allocates nothing as long as they are the same as in the previous reply. */
 export class HeaderList {
-  /** Of the headers that differ from each other. */
+  /** The number of distinct headers, and their total length. */
   count = 0;
   bytes = 0;
-  /** Set from the first header on that the reply before did not have in its place. */
+  /** All headers so far, by their line. Created at the first header that differs from the previous reply. */
   #differing: Map<string, Header> | undefined;
 
   constructor(private readonly before: Declared | undefined) {}

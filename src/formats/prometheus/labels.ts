@@ -52,7 +52,7 @@ export function parseLabels(text: string): Labels | undefined {
   return at === text.length - 1 ? labels : undefined;
 }
 
-/** Like `parseLabels`, without those that are empty: to Prometheus, `m{a=""}` is the series `m`. */
+/** Like `parseLabels`, but leaves out empty labels, because Prometheus treats `m{a=""}` as the series `m`. */
 export function parseSetLabels(text: string): Labels | undefined {
   const labels = parseLabels(text);
   return labels && text.includes('""')
@@ -76,7 +76,7 @@ function quotedEnd(text: string, opening: number): number {
   return -1;
 }
 
-/** The name of a line as the scanner cut it: bare, or quoted behind its opening brace. */
+/** Decodes a metric name from the scanner, which is either bare or quoted with its opening brace, as in `{"a.b"`. */
 export function parseName(text: string): string {
   return text.startsWith("{") ? unescape(text.slice(text.indexOf('"') + 1, -1)) : text;
 }

@@ -15,8 +15,9 @@ export function parseNumber(text: string): number | undefined {
 }
 
 /**
- * Reads the number at `from` into `values[index]` and returns where it ends, or `NOT_A_NUMBER`. The text must hold a
- * line feed further on. Up to 15 digits and a power of ten are both exact, so their quotient is correctly rounded.
+ * Reads the number at `from` into `values[index]`, and returns where it ends, or `NOT_A_NUMBER`. A line feed must
+ * follow somewhere in the text. The fast path divides an integer of up to 15 digits by a power of ten. Both are exact
+ * doubles, so the quotient is correctly rounded.
  */
 export function readNumber(text: Uint8Array, from: number, values: Float64Array, index: number): number {
   let at = from;

@@ -1,8 +1,7 @@
 /**
- * Turns a block of Prometheus text into rows. Runs on any thread and only reads the line table.
- *
- * Nearly every line is the line that followed its predecessor last time, with another number. So a line first costs a
- * comparison with that one, then a hash look-up, and is taken apart byte by byte only when it is new.
+ * Turns a block of Prometheus text into rows. It runs on any thread, and only reads the line table. Nearly all lines
+ * come in the same order as in the previous reply, with only the value changed. So a line is first compared with the
+ * expected one, then looked up by hash, and is parsed byte by byte only when it is new.
  */
 import { findBytes, type ByteSetData } from "../../bytes/byte-set.js";
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
@@ -11,7 +10,7 @@ import { hashBytes, sameBytes, viewOf } from "../../bytes/words.js";
 import * as layout from "./block.js";
 import { NOT_A_NUMBER, readNumber } from "./number.js";
 
-// As constants of this module the optimizer folds them; as imports it reloads them on every use.
+// V8's optimizer folds these as constants of this module, but would reload them on every use if they were imports.
 const { BLANK, COMMENT, KEY_END, LINE, MALFORMED, NAME_END, ROW_WIDTH, START, TAIL, UNSEEN } = layout;
 const TAB = 0x09;
 const LF = 0x0a;
@@ -30,13 +29,15 @@ export interface ScanTask {
   readonly names: ByteSetData;
   readonly labels: ByteSetData;
   readonly lines: PairSetData;
-  /** By line: the line that followed it last time. */
+  /** By line: the line that followed it in the previous reply. */
   readonly next: Int32Array;
   /** Label values are not escaped, so the labels end at the last brace of the line. */
   readonly rawLabels: boolean;
 }
 
-/** After this many lines in a row came out of order, a line is looked up at once, until one is in order again. */
+/**
+ * After this many consecutive lines out of order, the expected line is no longer tried, until a line is in order again.
+ */
 const MAX_MISSES = 4;
 const NAME_BYTES = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\w:]/.test(String.fromCharCode(byte))));
 
@@ -71,7 +72,7 @@ export function scan(task: ScanTask): number {
   return count;
 }
 
-/** Fills rows from `index` on for as long as lines come as they did last time. Returns how many. */
+/** Fills rows from `index` on, as long as lines come in the order of the previous reply. Returns how many it filled. */
 function scanInOrder(
   { block, length, names, labels, lines, next }: ScanTask,
   view: DataView,
@@ -103,7 +104,7 @@ function scanInOrder(
   return count - index;
 }
 
-/** Where entry `id` ends if the text has it at `at`, else -1. */
+/** If the text at `at` starts with entry `id` of the set, returns where that entry ends, and otherwise -1. */
 function match(set: ByteSetData, id: number, view: DataView, at: number, length: number): number {
   const start = set.offsets[id]!;
   const size = set.offsets[id + 1]! - start;
@@ -124,7 +125,10 @@ function skipBlanks(text: Uint8Array, from: number): number {
   return at;
 }
 
-/** Fills a row for a line that was not the expected one, and returns its line id or what else it is. */
+/**
+ * Fills the row of a line that was not the expected one. Returns its line id, `UNSEEN`, `COMMENT`, `MALFORMED` or
+ * `BLANK`.
+ */
 function scanLine(task: ScanTask, view: DataView, index: number, lineEnd: number, lastName: number): number {
   const { block, names, rawLabels } = task;
   const { text, rows, values } = block;
@@ -158,7 +162,7 @@ function scanLine(task: ScanTask, view: DataView, index: number, lineEnd: number
   const valueEnd = readNumber(text, skipBlanks(text, keyEnd), values, index);
   if (valueEnd === NOT_A_NUMBER) return MALFORMED;
   const tail = skipBlanks(text, valueEnd);
-  // Brokers print no timestamps, so there a tail is part of a name.
+  // Brokers print no timestamps, so in their output any text after the value is part of an unescaped label value.
   if (rawLabels && (tail !== lineEnd || (hasLabels && text[keyEnd - 2] !== QUOTE && keyEnd - nameEnd > 2)))
     return MALFORMED;
   rows[row + NAME_END] = nameEnd;

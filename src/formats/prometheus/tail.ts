@@ -38,7 +38,7 @@ function fromSeconds(text: string): number {
   return (parseNumber(text) ?? NaN) * 1000;
 }
 
-/** A time that OTLP cannot carry gives way to the time of the collection. */
+/** Discards a timestamp that OTLP cannot carry. The sample then gets the time of the collection. */
 function representable(timeMs: number | undefined): number | undefined {
   return timeMs !== undefined && timeMs > 0 && timeMs < LATEST_MS ? timeMs : undefined;
 }

@@ -1,7 +1,9 @@
 import type { Metric } from "../../model/metric.js";
 import { prometheusName } from "../../model/prometheus-names.js";
 
-/** A metric under a name that a rule gave it. It keeps its unit unless Prometheus would then append that to the name. */
+/**
+ * Gives a metric the name that a rule set. The unit is removed if Prometheus would otherwise append it to that name.
+ */
 export function renamed(metric: Metric, name: string): Metric {
   const derive = (unit: string): string => prometheusName({ ...metric, name, unit, prometheusType: undefined });
   return {

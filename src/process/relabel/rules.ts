@@ -2,11 +2,11 @@ import type { Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
 import { targetKey, type Rule } from "./config.js";
-import { Draft, stepOf, type Step } from "./steps.js";
+import { LabelsBuilder, compileRule, type CompiledRule } from "./actions.js";
 
 const NAME = "__name__";
 /** All sources share the top-level rules, and with them the compiled patterns. */
-const steps = new WeakMap<Rule, Step>();
+const steps = new WeakMap<Rule, CompiledRule>();
 
 /** A series under the name that `/metrics` shows, with the labels of its point as OTLP spells them. */
 export interface Named {
@@ -29,7 +29,7 @@ interface Precedent {
   readonly origin: Origin;
   readonly result: Labels;
   /** The steps that could have acted on another name, each with the labels that it met. */
-  readonly probes: readonly { step: Step; draft: Draft }[];
+  readonly probes: readonly { step: CompiledRule; draft: LabelsBuilder }[];
 }
 
 function involvesName({ action, source_labels = [], target_label = "" }: Rule): boolean {
@@ -38,12 +38,12 @@ function involvesName({ action, source_labels = [], target_label = "" }: Rule): 
 
 /** Applies rules to series. They see what `/metrics` shows, and what they leave alone keeps its OTLP spelling. */
 export class Rules {
-  readonly #steps: readonly Step[];
+  readonly #steps: readonly CompiledRule[];
   readonly #involvesName: readonly boolean[];
   #precedent: Precedent | undefined;
 
   constructor(private readonly rules: readonly Rule[]) {
-    this.#steps = rules.map((rule) => steps.get(rule) ?? steps.set(rule, stepOf(rule)).get(rule)!);
+    this.#steps = rules.map((rule) => steps.get(rule) ?? steps.set(rule, compileRule(rule)).get(rule)!);
     this.#involvesName = rules.map(involvesName);
   }
 
@@ -61,8 +61,10 @@ export class Rules {
       .set(NAME, series.name)
       .set("job", origin.service)
       .set("instance", origin.instance);
-    const draft = new Draft([...shown].filter(([, value]) => value !== "").sort((a, b) => (a[0] < b[0] ? -1 : 1)));
-    let probes: { step: Step; draft: Draft }[] | undefined = [];
+    const draft = new LabelsBuilder(
+      [...shown].filter(([, value]) => value !== "").sort((a, b) => (a[0] < b[0] ? -1 : 1)),
+    );
+    let probes: { step: CompiledRule; draft: LabelsBuilder }[] | undefined = [];
     trace?.(draft.labels);
     for (let index = 0; index < this.#steps.length; index++) {
       const step = this.#steps[index]!;
@@ -71,7 +73,7 @@ export class Rules {
       trace?.(kept ? draft.labels : undefined);
       if (!kept) return undefined;
       if (!this.#involvesName[index]) continue;
-      if (draft.changes === changes) probes?.push({ step, draft: new Draft(draft.labels) });
+      if (draft.changes === changes) probes?.push({ step, draft: new LabelsBuilder(draft.labels) });
       else probes = undefined;
     }
     const name = draft.get(NAME);
@@ -98,7 +100,7 @@ export class Rules {
     return this.rules.some((rule, index) => {
       const naming = targetKey(rule);
       if (naming) return rule[naming]!.includes("$") || prometheusLabelName(rule[naming]!) === name;
-      const draft = new Draft([[name, "any"]]);
+      const draft = new LabelsBuilder([[name, "any"]]);
       this.#steps[index]!(draft);
       return draft.changes > 0;
     });
@@ -106,7 +108,7 @@ export class Rules {
 }
 
 /** The labels of a point after the rules. One that it had before keeps the key that it had. */
-function spelledAs(before: Labels, draft: Draft): Labels {
+function spelledAs(before: Labels, draft: LabelsBuilder): Labels {
   const keys = new Map(Object.keys(before).map((key) => [prometheusLabelName(key), key]));
   const labels: Record<string, string> = {};
   for (const [name, value] of draft.labels) {

@@ -1,8 +1,11 @@
-/** `$1`, `${1}`, `$name`, `${name}` or `$$`. A bare name runs as far as it can, so `$1_x` is the group `1_x`. */
+/**
+ * Matches `$1`, `${1}`, `$name`, `${name}` or `$$`. A bare name is as long as possible, so `$1_x` means the group
+ * `1_x`.
+ */
 export const REFERENCE = /\$(?:\$|([\p{L}\p{Nd}_]+)|\{([\p{L}\p{Nd}_]+)\})/gu;
 const INDEX = /^(?:0|[1-9]\d*)$/;
 
-/** Fills in a template as Go does: a group that is unknown or took no part is empty, and a stray `$` stays. */
+/** Fills in a template as Go does: an unknown or unmatched group is empty, and any other `$` is kept. */
 export function expand(
   template: string,
   groups: readonly (string | null)[],

@@ -5,14 +5,16 @@ import { prometheusLabels } from "../../model/series-names.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import { escape } from "../../formats/prometheus/labels.js";
 
-/** `a="1",b="2",` with a comma after each. */
+/** Formats labels as `a="1",b="2",` with a comma after each. */
 export function labelText(labels: Labels): string {
   let text = "";
   for (const [name, value] of prometheusLabels(labels)) text += `${name}="${escape(value)}",`;
   return text;
 }
 
-/** The text of a table's label sets, written when `/metrics` first needs it. Set `id` ends at `ends[id + 1]`. */
+/**
+ * Caches the text of a table's label sets, from the first time `/metrics` needs them. Set `id` ends at `ends[id + 1]`.
+ */
 export class LabelTexts {
   static readonly #byTable = new WeakMap<SeriesTable, LabelTexts>();
   readonly text = new ByteWriter(256);

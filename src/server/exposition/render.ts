@@ -16,13 +16,13 @@ import { labelText, LabelTexts } from "./label-text.js";
 export const CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
 const CHUNK_BYTES = 1 << 18;
-/** A number and a timestamp, with the blanks and the line feed. */
+/** The longest that a value and a timestamp can be, with their spaces and the line feed. */
 const VALUE_BYTES = 48;
 const SLACK = " ".repeat(SLACK_BYTES);
 
 /**
- * One table as it was when `/metrics` was asked for, so that a slow reader sees one whole collection. It is a copy, so
- * that no reader keeps the table from freeing what has vanished.
+ * A copy of one table at the moment `/metrics` was requested. A slow client thus sees one whole collection, and does
+ * not keep the table from being compacted.
  */
 class Snapshot {
   readonly job: string;
@@ -79,10 +79,10 @@ export async function* renderMetrics(resources: readonly Resource[]): AsyncGener
   yield chunk.written();
 }
 
-/** What stands before and after the labels of a series. `undefined` for a part that the text format does not show. */
+/** The text before and after a series' own labels. `undefined` for a part that the text format does not show. */
 type Frame = { text: DataView; labelsAt: number; end: number } | undefined;
 
-/** The frames of one run, by part. */
+/** The frames of one metric of one table, by part. */
 class Frames extends Map<Part, Frame> {
   constructor(
     private readonly name: string,
@@ -122,8 +122,8 @@ function writeSamples(chunk: ByteWriter, snapshot: Snapshot, frames: Frames, fro
     const start = ends[labelSet]!;
     const stop = ends[labelSet + 1]!;
     const { text, labelsAt, end } = frame;
-    const most = end + stop - start + VALUE_BYTES;
-    if (chunk.length + most > chunk.buffer.length) chunk.reserve(most);
+    const maxBytes = end + stop - start + VALUE_BYTES;
+    if (chunk.length + maxBytes > chunk.buffer.length) chunk.reserve(maxBytes);
     const { view } = chunk;
     const at = append(textView, start, stop, view, append(text, 0, labelsAt, view, chunk.length));
     chunk.length = append(text, labelsAt, end, view, at);

@@ -11,22 +11,26 @@ import type { Reply } from "./reply.js";
 import { REPEATED } from "./rows.js";
 import { LEFT_OUT, TextRoute, UNREADABLE } from "./text-route.js";
 
-/** In a column of series ids, which holds each id plus one, `LEFT_OUT` or `UNREADABLE`. */
+/**
+ * Marks a line that has no series yet. Other entries of a column are a series id plus one, `LEFT_OUT` or `UNREADABLE`.
+ */
 const UNBOUND = 0;
 
-/** A new line costs a hundred times what a known one does. */
-const STEP_LINES = 1024;
-/** Each scope of a metric and each bound of a histogram takes as much memory as a name. */
-const CHANNELS_A_NAME = 2;
+/**
+ * Lines staged between two turns of the event loop. The number is small because a new line costs 100 times a known one.
+ */
+const CHUNK_LINES = 1024;
+/** How many scopes and bucket bounds are allowed for each allowed metric name. Each takes as much memory as a name. */
+const PARTS_PER_NAME = 2;
 
-/** Remembers which series each line feeds, so that a line seen before is staged without touching its text. */
+/** Caches the series that each line feeds, so that a line seen before is staged without reading its text again. */
 export class Binding {
-  /** Lets go of the table, which may outlive it. */
+  /** Unsubscribes from the series table, which may outlive this binding. */
   readonly close: () => void;
   readonly #plans = new Plans();
-  /** By position among its plan's targets, then by line. */
+  /** Series ids, indexed by the position of an output in its plan, and then by line. */
   #columns: Int32Array[] = [];
-  /** By route. */
+  /** The label sets that have been decoded so far, indexed by route. */
   #texts: TextRoute[] = [];
 
   constructor(
@@ -47,18 +51,18 @@ export class Binding {
     this.#plans.compact(names);
   }
 
-  /** Stages the values of a reply, and tells it of the lines that cannot be read or sent. */
+  /** Stages the values of a reply. Lines that cannot be read or exported are recorded in the reply. */
   async stage(reply: Reply, translator: Translator): Promise<void> {
     const { staging } = this.table;
-    const mostChannels = staging.partCount + CHANNELS_A_NAME * this.limits.max_metric_names;
+    const maxParts = staging.partCount + PARTS_PER_NAME * this.limits.max_metric_names;
     this.#plan(reply, translator);
     if (staging.count === 0) staging.reserve(reply.seen);
     const stageLines = (from: number, to: number): void => {
       this.#stageLines(reply, from, to);
-      if (staging.partCount > mostChannels) throw tooManyNames(this.limits);
+      if (staging.partCount > maxParts) throw tooManyNames(this.limits);
     };
-    await runYielding(yieldEachChunk(this.lines.count, stageLines, STEP_LINES));
-    const { lines, timesMs } = reply.stamped;
+    await runYielding(yieldEachChunk(this.lines.count, stageLines, CHUNK_LINES));
+    const { lines, timesMs } = reply.timestamped;
     lines.forEach((line, index) => this.#eachSeries(line, (id) => staging.stageTime(id, timesMs[index]!)));
     reply.exemplars?.forEach((exemplar, line) => this.#eachSeries(line, (id) => staging.stageExemplar(id, exemplar)));
     if (this.#plans.hasParts)
@@ -80,7 +84,9 @@ export class Binding {
     }
   }
 
-  /** Takes each stretch of lines with one name target by target, so that the inner loop has nothing to look up. */
+  /**
+   * Stages each run of lines with the same name one output at a time, so that the inner loop has nothing to look up.
+   */
   #stageLines(reply: Reply, from: number, to: number): void {
     const { lines } = this;
     const nameOf = lines.lines.data.first;
@@ -113,7 +119,7 @@ export class Binding {
       if (this.#columns[index]![line]! > 0) visit(this.#columns[index]![line]! - 1);
   }
 
-  /** OTLP has no histogram or summary without its count. */
+  /** Reports buckets, quantiles and sums that have no `_count`, since OTLP cannot carry such a histogram or summary. */
   #findCountless(reply: Reply, from: number, to: number): void {
     const { staging } = this.table;
     let whole = NOT_FOUND;
@@ -154,7 +160,7 @@ function rebind(column: Int32Array, ids: Int32Array, from: number, to: number): 
   }
 }
 
-/** Stages lines until one is `UNBOUND`, is `UNREADABLE` or loses to another, and returns that one, or `to`. */
+/** Stages lines until one is `UNBOUND`, is `UNREADABLE` or repeats a staged series. Returns that line, or `to`. */
 function stageBound(
   lines: LineTable,
   column: Int32Array,

@@ -7,8 +7,8 @@ import { TextReader, type ReadOptions, type Scanners } from "./reader.js";
 import type { Reply } from "./reply.js";
 
 /**
- * Carries the Prometheus text of one endpoint into its table: `read` the reply, look at it, then `write` it.
- * Keep one feed for each URL, since its speed comes from the previous reply.
+ * Stores the Prometheus text of one endpoint in its table: call `read`, inspect the reply, then call `write`. Keep one
+ * feed for each url, because a reply is read quickly only when it resembles the previous one.
  */
 export class TextFeed {
   readonly #reader: TextReader;
@@ -25,7 +25,7 @@ export class TextFeed {
     return this.#reader.read(body, options, { ...this.limits, maxSeries: out.maxSeries });
   }
 
-  /** Call when the table outlives the feed. */
+  /** Unsubscribes from the series table. Needed only if the table outlives the feed. */
   close(): void {
     this.#binding?.close();
   }

@@ -23,26 +23,26 @@ export interface Extent {
 }
 
 /**
- * The sample lines of one endpoint as the bytes that they were sent in: a name and a label text, each kept once.
- * It knows nothing of what they mean. Only the main thread writes to it.
+ * Stores the sample lines of one endpoint as raw bytes: a name and a label text, each stored once. It does not parse
+ * them. Only the main thread writes to it.
  */
 export class LineTable {
   readonly names = new ByteSet();
-  /** From the end of a name to the closing brace; empty for a line without labels. */
+  /** Label texts: the bytes from the end of the name to the closing brace. Empty for a line without labels. */
   readonly labels = new ByteSet();
   readonly lines = new PairSet();
-  /** By line: the line that followed it last time. */
+  /** By line: the line that followed it in the previous reply. */
   next: Int32Array = sharedArray(Int32Array, 0);
   values: Float64Array = sharedArray(Float64Array, 0);
-  /** By line: the latest `round` that had it. */
+  /** By line: the number of the latest reply that contained it. */
   rounds: Int32Array = sharedArray(Int32Array, 0);
-  /** Counts the replies that were started. */
+  /** The number of the current reply. */
   round = 0;
 
-  /** What the table had when a reply was last read to its end, and how many lines that reply had. */
-  #lastWhole = { round: 0, lines: 0, names: 0, labels: 0, bytes: 0, seen: 0 };
-  /** The bytes and names that it had when it last held no line that has vanished. */
-  #tidy = { bytes: 0, names: 0 };
+  /** The table's sizes when a reply was last read completely. `seen` is the number of lines in that reply. */
+  #lastComplete = { round: 0, lines: 0, names: 0, labels: 0, bytes: 0, seen: 0 };
+  /** The table's sizes when it last held no vanished lines. Growth is measured from here. */
+  #sizeWithoutGarbage = { bytes: 0, names: 0 };
 
   get count(): number {
     return this.lines.count;
@@ -57,7 +57,7 @@ export class LineTable {
     return this.lines.data.first[line]!;
   }
 
-  /** The id in `labels` of a line's label text. Two lines have the same exactly if their labels were printed alike. */
+  /** The id in `labels` of a line's label text. Two lines share an id only if their labels are the same bytes. */
   labelsOf(line: number): number {
     return this.lines.data.second[line]!;
   }
@@ -87,17 +87,17 @@ export class LineTable {
     return id;
   }
 
-  /** Notes that the current round was read to its end and had `seen` lines. */
+  /** Records that the current reply was read completely, and had `seen` lines. */
   finish(seen: number): void {
-    this.#noteWhole(this.round, seen);
+    this.#recordComplete(this.round, seen);
   }
 
-  /** The names and bytes that the reply being read has added. */
+  /** How many names and bytes the reply that is being read has added to the table. */
   added(): Extent {
-    return { names: this.names.count - this.#lastWhole.names, bytes: this.byteLength - this.#lastWhole.bytes };
+    return { names: this.names.count - this.#lastComplete.names, bytes: this.byteLength - this.#lastComplete.bytes };
   }
 
-  /** The names and bytes that the latest reply has. Costs a pass over the table. */
+  /** How many names and bytes the latest reply uses. Costs a pass over the table. */
   inUse(): Extent {
     const { names, labels } = this.#usedSince(this.round);
     const bytesOf = (set: ByteSet, used: Uint8Array): number =>
@@ -106,31 +106,33 @@ export class LineTable {
   }
 
   /**
-   * Forgets what a reply has added that was not read to its end. Its memory is kept, since V8 is slow to free shared
-   * memory and the next reply is likely to be as large. No worker may be reading.
+   * Removes what an incomplete reply added. The memory is kept, because V8 is slow to free shared memory and the next
+   * reply is likely to be as large. No worker may be reading the table.
    */
   abandon(): void {
-    const { lines, names, labels } = this.#lastWhole;
+    const { lines, names, labels } = this.#lastComplete;
     this.rounds.fill(0, lines, this.count);
     this.lines.truncate(lines);
     this.names.truncate(names);
     this.labels.truncate(labels);
   }
 
-  /** Whether the last reply was whole, and enough has vanished to repay `compact`. */
-  get isUntidy(): boolean {
-    const { round, seen } = this.#lastWhole;
+  /** Whether the last reply was complete, and enough lines have vanished to make `compact` worth its cost. */
+  get needsCompaction(): boolean {
+    const { round, seen } = this.#lastComplete;
     return (
       round === this.round &&
       (hasOutgrown(this.count, seen) ||
-        hasOutgrown(this.byteLength, this.#tidy.bytes, SLACK.bytes) ||
-        hasOutgrown(this.names.count, this.#tidy.names) ||
+        hasOutgrown(this.byteLength, this.#sizeWithoutGarbage.bytes, SLACK.bytes) ||
+        hasOutgrown(this.names.count, this.#sizeWithoutGarbage.names) ||
         this.labels.isOversized ||
         isFarTooLarge(this.values, this.count))
     );
   }
 
-  /** Frees the lines that the last reply lacked, in steps. Nothing may read the table meanwhile. */
+  /**
+   * Frees the lines that the last reply did not contain, yielding between chunks. Nothing may read the table meanwhile.
+   */
   *compact(): Generator<void, LineRenumbering> {
     const { round } = this;
     const { lines: keep, names: usedNames, labels: usedLabels } = this.#usedSince(round);
@@ -150,14 +152,14 @@ export class LineTable {
       const follower = lines.ids[next[id]!] ?? GONE;
       next[id] = follower === GONE ? 0 : follower;
     }
-    this.#noteWhole(round, lines.count);
+    this.#recordComplete(round, lines.count);
     return { lines, names };
   }
 
-  #noteWhole(round: number, seen: number): void {
+  #recordComplete(round: number, seen: number): void {
     const { count: lines, byteLength: bytes, names, labels } = this;
-    this.#lastWhole = { round, lines, names: names.count, labels: labels.count, bytes, seen };
-    if (seen >= lines) this.#tidy = { bytes, names: names.count };
+    this.#lastComplete = { round, lines, names: names.count, labels: labels.count, bytes, seen };
+    if (seen >= lines) this.#sizeWithoutGarbage = { bytes, names: names.count };
   }
 
   #usedSince(round: number): Record<"lines" | "names" | "labels", Uint8Array> {

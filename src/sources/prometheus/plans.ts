@@ -4,55 +4,55 @@ import type { Labels, Metric } from "../../model/metric.js";
 import type { Families, Family, NativeSeries } from "../../formats/prometheus/families.js";
 import { parseLabels, parseName } from "../../formats/prometheus/labels.js";
 
-/** One series that a line feeds. */
+/** A series that the lines of one name are stored as. A name can have several outputs. */
 export interface Target {
   /** A gauge or counter, or the native metric itself. */
   readonly metric: Metric;
   /** Multiplies the value. Default 1. */
   readonly scale?: number;
-  /** Lines that land on one series are added up. Otherwise the first wins. */
+  /** Whether lines that map to the same series are added up. Otherwise the first is kept. */
   readonly sum?: boolean;
   /**
-   * The labels of the series, or `undefined` to leave the line out. It must be pure. Share one function among
-   * targets wherever you can: each label text is worked out once per function.
+   * Returns the labels of the series, or `undefined` to leave the line out. It must be pure. Share one function among
+   * outputs where you can, because each label text is converted once for each function.
    */
   readonly relabel?: (labels: Labels) => Labels | undefined;
 }
 
-/** Reads label text; `undefined` if it cannot be read with certainty. */
+/** Parses label text. Returns `undefined` if the text is malformed or ambiguous. */
 export type LabelDecoder = (text: string) => Labels | undefined;
 
-/** Says what the lines of a reply mean. Its answers are remembered, so pass a new one when they would change. */
+/** Maps the names in a reply to metrics. Its results are cached, so pass a new translator when they would change. */
 export interface Translator {
   targets(series: NativeSeries): readonly Target[];
-  /** Default: as the format defines it. Share one function among names wherever you can. */
+  /** The parser for this name's labels. Default: the standard one. Share one function among names where you can. */
   decoder?(series: NativeSeries): LabelDecoder;
 }
 
-/** One way from a label text to a label set. Targets that share one share the work. */
+/** A conversion from label text to a label set. Outputs with the same route share its cached results. */
 export interface Route {
   readonly decode: LabelDecoder;
   readonly relabel: Target["relabel"];
   readonly boundLabel: string | undefined;
 }
 
-export interface PlannedTarget {
+export interface PlannedOutput {
   readonly metric: Metric;
   readonly scale: number;
   readonly sum: boolean;
   readonly route: number;
-  /** It is the series as the source gave it, so a second value for it is a loss and not a copy. */
+  /** The series is stored unchanged, so a second value for it is reported as lost instead of ignored as a copy. */
   readonly asGiven: boolean;
 }
 
-/** What the lines of one name feed. */
+/** How the lines of one name are stored. */
 export interface Plan {
   readonly name: string;
-  /** What the headers said when the plan was made. */
+  /** The name's `# TYPE`, `# HELP` and `# UNIT` when the plan was made. */
   readonly family: Family | undefined;
   /** `undefined` if OTLP has no form for such a sample. */
   readonly part: NativeSeries["part"] | undefined;
-  readonly targets: readonly PlannedTarget[];
+  readonly targets: readonly PlannedOutput[];
 }
 
 /** The plan for each name in a line table. */
@@ -60,13 +60,13 @@ export class Plans {
   byName: Plan[] = [];
   routes: Route[] = [];
   translator: Translator | undefined;
-  /** The most targets that a plan has had. */
+  /** The largest number of outputs that any plan has had. */
   width = 0;
-  /** Some name has been that of a bucket, a quantile or a sum. */
+  /** Whether any name so far was that of a bucket, a quantile or a sum. */
   hasParts = false;
   #families: Families | undefined;
 
-  /** Plans the new names. Returns the old ones whose plan had to change. */
+  /** Makes plans for new names. Returns the ids of known names whose plan has changed. */
   update(names: ByteSet, families: Families, translator: Translator): number[] {
     const anew = translator !== this.translator;
     const first = anew || families !== this.#families ? 0 : this.byName.length;

@@ -5,29 +5,29 @@ import type { Block, Blocks } from "../../formats/prometheus/block.js";
 import { LineCutter } from "../../formats/prometheus/cutter.js";
 import { LineTable, type LineRenumbering } from "./line-table.js";
 import { Reply } from "./reply.js";
-import { notMetrics, RowWriter, type Recollection, type RowLimits, type Syntax } from "./rows.js";
+import { notMetrics, RowWriter, type PreviousReply, type RowLimits, type Syntax } from "./rows.js";
 import { scan, type ScanTask } from "../../formats/prometheus/scan.js";
 
-/** Where large replies are scanned. */
+/** The workers that scan large replies, and the buffers that they share. */
 export interface Scanners {
   readonly blocks: Blocks;
-  /** @param replyBytes How long the reply is so far. */
+  /** @param replyBytes The length of the reply so far, which decides how many workers are used. */
   scan(task: ScanTask, replyBytes: number): Promise<number>;
 }
 
 export interface ReadOptions extends Syntax {
-  /** A last line without its line feed is whole. True only where the transport would have reported a cut. */
+  /** Accept a last line without a line feed. Set this only if the transport itself detects a truncated body. */
   readonly mayEndOpen?: boolean;
 }
 
 /**
- * Reads the replies of one endpoint, as they stream in. Full blocks are scanned side by side on workers, which only
- * read the line table; their rows are then entered here in order. So the result never depends on who scanned what.
- * A reply that fits in one block is scanned here too, so a small broker never starts a worker.
+ * Reads the replies of one endpoint as they stream in. Full blocks are scanned in parallel on workers, which only read
+ * the line table. The main thread then enters their rows in order, so the result does not depend on the workers'
+ * timing. A reply that fits in one block is scanned on the main thread, so a small broker never starts a worker.
  */
 export class TextReader {
   readonly table = new LineTable();
-  readonly #recollection: Recollection = { declared: undefined, vouched: [] };
+  readonly #previousReply: PreviousReply = { declared: undefined, verifiedHeaders: [] };
 
   constructor(
     private readonly scanners: Scanners,
@@ -39,14 +39,14 @@ export class TextReader {
     options: ReadOptions,
     limits: RowLimits,
   ): Promise<Reply> {
-    if (this.table.isUntidy) {
-      this.#recollection.vouched = [];
+    if (this.table.needsCompaction) {
+      this.#previousReply.verifiedHeaders = [];
       this.onRenumbering(await runYielding(this.table.compact()));
     }
     this.table.round++;
     const reply = new Reply(this.table);
     try {
-      const rows = new RowWriter(reply, options, limits, this.#recollection);
+      const rows = new RowWriter(reply, options, limits, this.#previousReply);
       const endedOpen = await this.#scanAll(body, rows, options.rawLabels ?? false);
       rows.finish();
       if (reply.seen + reply.families.size === 0 && reply.skipped > 0 && reply.warnings.length === 0) {
@@ -60,14 +60,14 @@ export class TextReader {
       }
     } catch (error) {
       this.table.abandon();
-      this.#recollection.vouched = [];
+      this.#previousReply.verifiedHeaders = [];
       throw error;
     }
     this.table.finish(reply.seen);
     return reply;
   }
 
-  /** Returns whether the last line lacked its line feed. When it settles, no worker is reading any more. */
+  /** Returns whether the last line lacked its line feed. When the promise settles, no worker is reading the table. */
   async #scanAll(
     body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
     rows: RowWriter,

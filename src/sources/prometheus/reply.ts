@@ -10,38 +10,38 @@ import type { LineTable } from "./line-table.js";
 
 const QUOTED_CHARACTERS = 120;
 const NO_FAMILIES = new Families([]);
-const NO_DOUBTS: ReadonlySet<string> = new Set();
+const NO_AMBIGUITIES: ReadonlySet<string> = new Set();
 
-/** One reply as it was read. Valid until its reader starts on the next. */
+/** One reply after it has been read. Valid until its reader starts on the next reply. */
 export class Reply {
   families = NO_FAMILIES;
-  /** The lines that bring their own timestamps, and those. */
-  readonly stamped = { lines: [] as number[], timesMs: [] as number[] };
-  /** By line. */
+  /** The lines that have their own timestamps, and those timestamps. */
+  readonly timestamped = { lines: [] as number[], timesMs: [] as number[] };
+  /** The exemplars, by line. */
   exemplars: Map<number, Exemplar> | undefined;
-  /** Distinct sample lines. */
+  /** The number of distinct sample lines. */
   seen = 0;
-  /** Lines that could not be read, and the first. It is a peer's text, with any secret that the peer repeats. */
+  /** How many lines could not be read. `firstSkipped` is raw text from the server, and may contain a secret. */
   skipped = 0;
   firstSkipped: string | undefined;
-  /** Lines that were read and cannot be sent, and for the first of them, which line and why. */
+  /** How many lines were read but cannot be exported. `firstUnsent` has the first such line and the reason. */
   unsent = 0;
   firstUnsent: { line: number; why: string } | undefined;
   readonly warnings: Problem[] = [];
-  #doubts: Set<string> | undefined;
+  #ambiguities: Set<string> | undefined;
 
   constructor(readonly table: LineTable) {}
 
   /**
-   * What hints that a name has spilled over its line, each as a text that is the same in the next reply if the cause
-   * is. A source can then work out where the name ends, and read the reply again.
+   * Signs that a label value contains an unescaped line feed. Each is a text that stays the same between replies as
+   * long as its cause does. The source can use them to look up the true names, and read the reply again.
    */
   get doubts(): ReadonlySet<string> {
-    return this.#doubts ?? NO_DOUBTS;
+    return this.#ambiguities ?? NO_AMBIGUITIES;
   }
 
-  doubt(text: string): void {
-    (this.#doubts ??= new Set()).add(text);
+  noteAmbiguity(text: string): void {
+    (this.#ambiguities ??= new Set()).add(text);
   }
 
   skip(line: string): void {
@@ -49,7 +49,7 @@ export class Reply {
     this.firstSkipped ??= line.trimEnd();
   }
 
-  /** @param why Follows the series in a sentence. */
+  /** @param why Completes the sentence "this series …", such as "has no _count". */
   leaveUnsent(line: number, why: string): void {
     this.unsent++;
     this.firstUnsent ??= { line, why };
@@ -60,7 +60,7 @@ export class Reply {
     return JSON.stringify(quoted(this.firstSkipped ?? "", QUOTED_CHARACTERS));
   }
 
-  /** The samples under one name, for a source that decides something from them. Costs a pass over the line table. */
+  /** The samples with this name, with their labels parsed. Costs a pass over the line table. */
   samples(name: string, decode = parseLabels): Sample[] {
     const { table } = this;
     const samples: Sample[] = [];
@@ -86,7 +86,10 @@ export class Reply {
     this.table.rounds[line] = 0;
   }
 
-  /** Adds a line with the value 1 for each label text, so that a finding takes the same fast path as a sample. */
+  /**
+   * Adds a line with the value 1 for each label text, so that a derived series takes the same fast path as a scraped
+   * one.
+   */
   add(name: string, labelTexts: readonly number[]): void {
     const { table } = this;
     const view = viewOf(Buffer.from(name));

@@ -5,7 +5,7 @@ import { tooManySeries } from "../../store/collection.js";
 import * as layout from "../../formats/prometheus/block.js";
 import type { Header } from "../../formats/prometheus/families.js";
 import { CLOSES_LABELS, headerAt, HeaderList, type Declared } from "../../formats/prometheus/headers.js";
-import { Imitations } from "./imitations.js";
+import { FakeLines } from "./fake-lines.js";
 import { labelsTooLarge, tooManyNames, type TextLimits } from "./limits.js";
 import type { Extent } from "./line-table.js";
 import { parseNumber } from "../../formats/prometheus/number.js";
@@ -19,7 +19,7 @@ export interface Syntax {
   readonly openMetrics?: boolean;
   /** Label values may be unescaped: they can hold quotes, and line feeds that spread a sample over several lines. */
   readonly rawLabels?: boolean;
-  /** Every sample stands under the `TYPE` line of its own family, so one that does not is an imitation. */
+  /** Every real sample follows the `# TYPE` line of its own family, so any other sample is part of a label value. */
   readonly strictFamilies?: boolean;
 }
 
@@ -27,19 +27,19 @@ export interface RowLimits extends TextLimits {
   readonly maxSeries: number;
 }
 
-/** What one reply leaves for the next. */
-export interface Recollection {
+/** What is remembered from one reply to speed up the next. */
+export interface PreviousReply {
   declared: Declared | undefined;
-  /** By name in the line table. */
-  vouched: (Header | undefined)[];
+  /** By name id: the header under which that name was last found to belong. */
+  verifiedHeaders: (Header | undefined)[];
 }
 
-/** Brokers cap names at 255 bytes, and a sample has at most five. */
-const MAX_SPREAD_BYTES = 2048;
+/** The longest multi-line sample. Brokers limit names to 255 bytes, and a sample has at most five names. */
+const MAX_MULTI_LINE_BYTES = 2048;
 const OPENS_LABELS = /^[a-zA-Z_:][\w:]*\{\w+="/;
-/** `TYPE`, `HELP` and `UNIT`. */
-const HEADERS_A_NAME = 3;
-/** What an exemplar takes in memory beside its text. */
+/** A name has at most three headers: `TYPE`, `HELP` and `UNIT`. */
+const HEADERS_PER_NAME = 3;
+/** The memory that an exemplar takes in addition to its text. */
 const EXEMPLAR_BYTES = 200;
 const NO_LINE = -1;
 export const REPEATED = "comes again with another value";
@@ -47,25 +47,25 @@ export const REPEATED = "comes again with another value";
 /** Enters scanned rows into the line table, in the order of the reply. Main thread only. */
 export class RowWriter {
   sawEof = false;
-  readonly imitations: Imitations | undefined;
+  readonly fakeLines: FakeLines | undefined;
   readonly #headers: HeaderList;
   #exemplarBytes = 0;
-  /** The sample line before this one, and the same but forgotten at each header. */
+  /** The previous sample line. `#previousInFamily` is the same line, but is reset at each `# TYPE`. */
   #previous = NO_LINE;
   #previousInFamily = NO_LINE;
   #name = 0;
   #labels = 0;
-  /** The lines so far of a sample whose labels hold a line feed, one character a byte. */
-  #spread: string | undefined;
+  /** The text so far of a sample whose labels contain a line feed, decoded as Latin-1 so that it keeps its bytes. */
+  #multiLine: string | undefined;
 
   constructor(
     private readonly reply: Reply,
     private readonly syntax: Syntax,
     private readonly limits: RowLimits,
-    private readonly recollection: Recollection,
+    private readonly previousReply: PreviousReply,
   ) {
-    this.#headers = new HeaderList(recollection.declared);
-    this.imitations = syntax.strictFamilies ? new Imitations(reply, recollection.vouched) : undefined;
+    this.#headers = new HeaderList(previousReply.declared);
+    this.fakeLines = syntax.strictFamilies ? new FakeLines(reply, previousReply.verifiedHeaders) : undefined;
   }
 
   write({ text, rows, values }: layout.Block, from: number, to: number): void {
@@ -73,13 +73,13 @@ export class RowWriter {
     const buffer = bufferOf(text);
     const { openMetrics = false } = this.syntax;
     const maxLineBytes = this.limits.max_line_size;
-    for (let index = from; index < to; index = this.#enterFamiliar(rows, values, index + 1, to)) {
+    for (let index = from; index < to; index = this.#enterKnown(rows, values, index + 1, to)) {
       const row = index * ROW_WIDTH;
       const line = rows[row + LINE]!;
       const start = rows[row + START]!;
       const end = rows[row + ROW_WIDTH + START]!;
       if (end - start > maxLineBytes + 1) this.tooLong(buffer.toString("utf8", start, end));
-      else if (this.#spread !== undefined) this.#continueSpread(buffer.toString("latin1", start, end));
+      else if (this.#multiLine !== undefined) this.#continueMultiLine(buffer.toString("latin1", start, end));
       else if (line >= UNSEEN) {
         const tailStart = rows[row + TAIL]!;
         const tail = tailStart === 0 ? null : parseTail(buffer.toString("utf8", tailStart, end), openMetrics);
@@ -98,14 +98,14 @@ export class RowWriter {
   }
 
   finish(): void {
-    const { reply, recollection, limits } = this;
+    const { reply, previousReply, limits } = this;
     const { table } = reply;
-    if (this.#spread !== undefined) reply.skip(this.#spread);
-    this.imitations?.remove();
-    const mostBytes = table.byteLength + this.#headers.bytes + this.#exemplarBytes;
-    if (table.names.count > limits.max_metric_names || mostBytes > limits.max_label_size)
+    if (this.#multiLine !== undefined) reply.skip(this.#multiLine);
+    this.fakeLines?.remove();
+    const maxBytes = table.byteLength + this.#headers.bytes + this.#exemplarBytes;
+    if (table.names.count > limits.max_metric_names || maxBytes > limits.max_label_size)
       this.#checkLimits(table.inUse());
-    reply.families = (recollection.declared = this.#headers.finish()).families;
+    reply.families = (previousReply.declared = this.#headers.finish()).families;
   }
 
   tooLong(start: string): void {
@@ -121,28 +121,31 @@ export class RowWriter {
 
   #checkLimits({ names, bytes }: Extent): void {
     const { limits } = this;
-    if (Math.max(names, this.#headers.count / HEADERS_A_NAME) > limits.max_metric_names) throw tooManyNames(limits);
+    if (Math.max(names, this.#headers.count / HEADERS_PER_NAME) > limits.max_metric_names) throw tooManyNames(limits);
     if (bytes + this.#headers.bytes + this.#exemplarBytes > limits.max_label_size) throw labelsTooLarge(limits);
   }
 
   #noteTail(line: number, { timeMs, exemplar }: Tail, bytes: number): void {
     const { reply } = this;
     if (timeMs !== undefined) {
-      reply.stamped.lines.push(line);
-      reply.stamped.timesMs.push(timeMs);
+      reply.timestamped.lines.push(line);
+      reply.timestamped.timesMs.push(timeMs);
     }
     if (!exemplar) return;
     (reply.exemplars ??= new Map()).set(line, exemplar);
     this.#exemplarBytes += bytes + EXEMPLAR_BYTES;
   }
 
-  /** `#enter` for as long as rows are known lines of the current name with nothing unusual. Returns the first other. */
-  #enterFamiliar(rows: Int32Array, values: Float64Array, from: number, count: number): number {
+  /**
+   * The fast path of `#enter`, for consecutive known lines without a timestamp. Returns the first row that it did not
+   * enter.
+   */
+  #enterKnown(rows: Int32Array, values: Float64Array, from: number, count: number): number {
     let previous = this.#previousInFamily;
-    if (previous === NO_LINE || this.#spread !== undefined) return from;
+    if (previous === NO_LINE || this.#multiLine !== undefined) return from;
     const { next, rounds, round, values: lineValues, lines } = this.reply.table;
     const nameOf = lines.data.first;
-    const name = this.imitations ? nameOf[previous]! : NO_LINE;
+    const name = this.fakeLines ? nameOf[previous]! : NO_LINE;
     const maxLineBytes = this.limits.max_line_size;
     let index = from;
     for (let row = index * ROW_WIDTH; index < count; index++, row += ROW_WIDTH) {
@@ -163,16 +166,16 @@ export class RowWriter {
   #enter(line: number, value: number): void {
     const { table } = this.reply;
     if (
-      this.imitations &&
+      this.fakeLines &&
       (this.#previousInFamily === NO_LINE || table.nameOf(line) !== table.nameOf(this.#previousInFamily))
     ) {
-      this.imitations.nameChanged(line, this.#previousInFamily);
+      this.fakeLines.nameChanged(line, this.#previousInFamily);
     }
     if (this.#previous !== NO_LINE) table.next[this.#previous] = line;
     this.#previous = this.#previousInFamily = line;
     if (table.isCurrent(line)) {
       // As in Prometheus, the first value of a repeated series wins.
-      if (Object.is(table.values[line], value) || this.imitations?.condemnsRepeated(line)) return;
+      if (Object.is(table.values[line], value) || this.fakeLines?.removesRepeated(line)) return;
       return this.reply.leaveUnsent(line, REPEATED);
     }
     table.rounds[line] = table.round;
@@ -182,7 +185,7 @@ export class RowWriter {
 
   #intern(view: DataView, start: number, nameEnd: number, keyEnd: number): number {
     const { table } = this.reply;
-    // A new line most likely has the name of the one before, and the labels that followed in the family before.
+    // The hints are the likeliest ids: the previous line's name, and the label text after the previous line's.
     this.#name = table.names.intern(view, start, nameEnd, this.#name);
     this.#labels = table.labels.intern(view, nameEnd, keyEnd, this.#labels + 1);
     return table.lineOf(this.#name, this.#labels);
@@ -191,12 +194,12 @@ export class RowWriter {
   #comment(view: DataView, buffer: Buffer, start: number, end: number): void {
     const header = headerAt(view, start, end);
     const line = header?.line ?? buffer.toString("utf8", start, end);
-    if (this.imitations && (header?.closesLabels ?? CLOSES_LABELS.test(line)))
-      return this.imitations.fragment(this.#previousInFamily);
+    if (this.fakeLines && (header?.closesLabels ?? CLOSES_LABELS.test(line)))
+      return this.fakeLines.fragment(this.#previousInFamily);
     if (!header) return void (this.sawEof ||= line.trim() === "# EOF");
     this.#headers.add(header);
     if (header.field !== "type") return;
-    this.imitations?.header(header);
+    this.fakeLines?.header(header);
     this.#previousInFamily = NO_LINE;
   }
 
@@ -206,10 +209,10 @@ export class RowWriter {
       const opens = OPENS_LABELS.test(line);
       const closes = CLOSES_LABELS.test(line);
       if (opens && !closes) {
-        this.#spread = line;
+        this.#multiLine = line;
         return;
       }
-      if (closes && !opens) this.imitations?.fragment(this.#previousInFamily);
+      if (closes && !opens) this.fakeLines?.fragment(this.#previousInFamily);
     }
     const { reply } = this;
     if (reply.seen + this.#headers.count + reply.skipped === 0 && /^\s*</.test(line))
@@ -217,12 +220,12 @@ export class RowWriter {
     reply.skip(bytes.toString());
   }
 
-  #continueSpread(line: string): void {
-    const whole = (this.#spread += line);
+  #continueMultiLine(line: string): void {
+    const whole = (this.#multiLine += line);
     const closing = CLOSES_LABELS.exec(whole);
     const value = closing ? parseNumber(closing[1]!) : undefined;
-    if (!closing && whole.length <= MAX_SPREAD_BYTES) return;
-    this.#spread = undefined;
+    if (!closing && whole.length <= MAX_MULTI_LINE_BYTES) return;
+    this.#multiLine = undefined;
     if (value === undefined) this.reply.skip(whole);
     else
       this.#enter(this.#intern(viewOf(Buffer.from(whole, "latin1")), 0, whole.indexOf("{"), closing!.index + 2), value);

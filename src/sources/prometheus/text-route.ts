@@ -7,7 +7,7 @@ import { parseNumber } from "../../formats/prometheus/number.js";
 import type { Route } from "./plans.js";
 import { Scopes } from "./scopes.js";
 
-/** In place of a label set. */
+/** Returned in place of a label set: the translator left the line out, or its labels are malformed. */
 export const LEFT_OUT = -1;
 export const UNREADABLE = -2;
 
@@ -15,14 +15,17 @@ const PLAIN_BOUND = /^([^"\\]*)"\}$/;
 const NO_IDS = sharedArray(Int32Array, 0);
 const NO_BOUNDS = sharedArray(Float64Array, 0);
 
-/** What the label texts of a line table come to on one route. Each is worked out once. */
+/** Converts the label texts of a line table to label sets along one route, and caches each result. */
 export class TextRoute {
   /** By label text: its label set plus one, `LEFT_OUT` or `UNREADABLE`; zero while unknown. */
   #labelSets: Int32Array = NO_IDS;
   #bounds: Float64Array = NO_BOUNDS;
   #scopes: Scopes | undefined;
-  /** The buckets of a histogram mostly differ in nothing but the value of their last label, which follows `lead`. */
-  #lastBucket: { lead: string; labelSet: number } | undefined;
+  /**
+   * The last bucket that was parsed. The next one usually has the same `prefix`, up to the value of `le`, and so the
+   * same label set.
+   */
+  #lastBucket: { prefix: string; labelSet: number } | undefined;
 
   constructor(
     private readonly route: Route,
@@ -34,7 +37,7 @@ export class TextRoute {
     if (text >= this.#labelSets.length) this.#labelSets = grown(this.#labelSets, text + 1);
     const known = this.#labelSets[text]!;
     if (known !== 0) return known > 0 ? known - 1 : known;
-    const labelSet = this.#workOut(text);
+    const labelSet = this.#convert(text);
     this.#labelSets[text] = labelSet < 0 ? labelSet : labelSet + 1;
     return labelSet;
   }
@@ -47,12 +50,12 @@ export class TextRoute {
     return this.#scopes ? this.#scopes.metricFor(text, metric) : metric;
   }
 
-  #workOut(text: number): number {
+  #convert(text: number): number {
     const { decode, relabel, boundLabel } = this.route;
     const written = this.texts.text(text);
     const sibling = this.#lastBucket;
-    if (sibling && written.startsWith(sibling.lead)) {
-      const bound = PLAIN_BOUND.exec(written.slice(sibling.lead.length))?.[1];
+    if (sibling && written.startsWith(sibling.prefix)) {
+      const bound = PLAIN_BOUND.exec(written.slice(sibling.prefix.length))?.[1];
       if (bound !== undefined) return this.#noteBound(text, bound) ? sibling.labelSet : UNREADABLE;
     }
     const decoded = decode(written);
@@ -74,8 +77,8 @@ export class TextRoute {
       entries.at(-1)?.[0] === boundLabel
     ) {
       const bound = `${labels[boundLabel!]}"}`;
-      const lead = written.slice(0, -bound.length);
-      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { lead, labelSet };
+      const prefix = written.slice(0, -bound.length);
+      if (written.endsWith(`${boundLabel}="${bound}`)) this.#lastBucket = { prefix, labelSet };
     }
     return labelSet;
   }

@@ -1,22 +1,28 @@
-/** What each action does to a set of labels, exactly as in Prometheus. */
+/** Implements each relabel action exactly as Prometheus does. */
 import { createHash } from "node:crypto";
 import { RE2JS } from "re2js";
 import type { Rule } from "./config.js";
 import { expand } from "./template.js";
 
-/** A queue's name comes again in each of its metrics, so a pattern remembers its answers for this much input. */
+/**
+ * How much input each pattern caches its results for. Caching pays because a queue's name recurs in each of its
+ * metrics.
+ */
 const REMEMBERED_CHARACTERS = 4_000_000;
 const ENTRY_CHARACTERS = 50;
 
-/** Labels under the rules. An empty one is absent. Their order decides which of two wins in `labelmap`. */
-export class Draft {
-  /** Those that came with the series, by name, and then those that rules have set, in that order. */
+/**
+ * The labels of a series while rules are applied. An empty label is absent. In `labelmap`, the later of two labels
+ * wins.
+ */
+export class LabelsBuilder {
+  /** First the series' own labels, sorted by name, then the labels that rules have set, in the order they were set. */
   readonly labels: Map<string, string>;
   /** How many times a rule has changed something. */
   changes = 0;
   #set: Set<string> | undefined;
 
-  /** @param labels Sorted by name, and none empty. */
+  /** @param labels Must be sorted by name, and have no empty value. */
   constructor(labels: Iterable<readonly [string, string]>) {
     this.labels = new Map(labels);
   }
@@ -34,10 +40,10 @@ export class Draft {
   }
 }
 
-/** Returns whether the series is kept. */
-export type Step = (draft: Draft) => boolean;
+/** Applies one rule to the labels. Returns whether the series is kept. */
+export type CompiledRule = (builder: LabelsBuilder) => boolean;
 
-function remembering<T>(work: (input: string) => T): (input: string) => T {
+function memoized<T>(work: (input: string) => T): (input: string) => T {
   const answers = new Map<string, T>();
   let characters = 0;
   return (input) => {
@@ -52,7 +58,7 @@ function remembering<T>(work: (input: string) => T): (input: string) => T {
   };
 }
 
-/** Go maps each character to one, so `ß` stays and a final `Σ` is no special case. */
+/** Changes case as Go does, one character for one, so `ß` stays `ß` and a final `Σ` becomes `σ`. */
 function inCase(text: string, action: "lowercase" | "uppercase"): string {
   if (!/\P{ASCII}/u.test(text)) return action === "lowercase" ? text.toLowerCase() : text.toUpperCase();
   return text.replace(/./gsu, (part) => {
@@ -61,54 +67,54 @@ function inCase(text: string, action: "lowercase" | "uppercase"): string {
   });
 }
 
-export function stepOf(rule: Rule): Step {
+export function compileRule(rule: Rule): CompiledRule {
   const { action, source_labels: sources = [], separator, target_label: target = "", replacement } = rule;
   const pattern = RE2JS.compile(rule.regex, RE2JS.DOTALL);
   const indexes = pattern.namedGroups();
-  const inputOf = (draft: Draft): string =>
-    sources.length === 1 ? draft.get(sources[0]!) : sources.map((name) => draft.get(name)).join(separator);
-  const matches = remembering((input) => pattern.testExact(input));
-  const expanded = remembering((input) => {
+  const inputOf = (builder: LabelsBuilder): string =>
+    sources.length === 1 ? builder.get(sources[0]!) : sources.map((name) => builder.get(name)).join(separator);
+  const matches = memoized((input) => pattern.testExact(input));
+  const expanded = memoized((input) => {
     const match = pattern.matcher(input);
     if (!match.matches()) return false;
     const groups = Array.from({ length: pattern.groupCount() + 1 }, (_, group) => match.group(group));
     return { name: expand(target, groups, indexes), text: expand(replacement, groups, indexes) };
   });
   const keeping =
-    (change: (draft: Draft) => void): Step =>
-    (draft) => (change(draft), true);
+    (change: (builder: LabelsBuilder) => void): CompiledRule =>
+    (builder) => (change(builder), true);
 
   switch (action) {
     case "keep":
     case "drop":
-      return (draft) => matches(inputOf(draft)) === (action === "keep");
+      return (builder) => matches(inputOf(builder)) === (action === "keep");
     case "keepequal":
     case "dropequal":
-      return (draft) => (inputOf(draft) === draft.get(target)) === (action === "keepequal");
+      return (builder) => (inputOf(builder) === builder.get(target)) === (action === "keepequal");
     case "replace":
-      return keeping((draft) => {
-        const found = expanded(inputOf(draft));
-        if (found && found.name !== "") draft.set(found.name, found.text);
+      return keeping((builder) => {
+        const found = expanded(inputOf(builder));
+        if (found && found.name !== "") builder.set(found.name, found.text);
       });
     case "lowercase":
     case "uppercase":
-      return keeping((draft) => draft.set(target, inCase(inputOf(draft), action)));
+      return keeping((builder) => builder.set(target, inCase(inputOf(builder), action)));
     case "hashmod": {
       const modulus = BigInt(rule.modulus!);
-      const hashed = remembering((input) => createHash("md5").update(input).digest().readBigUInt64BE(8) % modulus);
-      return keeping((draft) => draft.set(target, String(hashed(inputOf(draft)))));
+      const hashed = memoized((input) => createHash("md5").update(input).digest().readBigUInt64BE(8) % modulus);
+      return keeping((builder) => builder.set(target, String(hashed(inputOf(builder)))));
     }
     case "labelmap":
-      return keeping((draft) => {
-        for (const [name, value] of [...draft.labels]) {
+      return keeping((builder) => {
+        for (const [name, value] of [...builder.labels]) {
           const found = expanded(name);
-          if (found && found.text !== "") draft.set(found.text, value);
+          if (found && found.text !== "") builder.set(found.text, value);
         }
       });
     case "labeldrop":
     case "labelkeep":
-      return keeping((draft) => {
-        for (const name of draft.labels.keys()) if (matches(name) === (action === "labeldrop")) draft.set(name, "");
+      return keeping((builder) => {
+        for (const name of builder.labels.keys()) if (matches(name) === (action === "labeldrop")) builder.set(name, "");
       });
   }
 }
