@@ -1,5 +1,6 @@
 import type { Culprit, Inquiry } from "../model/culprit.js";
 import type { QueueClients } from "./shared/queue-clients.js";
+import type { Topology } from "../model/topology.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
@@ -58,6 +59,8 @@ export interface SourceDetails {
 export interface Source {
   readonly endpoints: readonly Endpoint[];
   details?(): SourceDetails;
+  /** The lists that the source has already read. It is called in every round, so it must not ask the broker or copy a list. */
+  topology?(): Topology;
   /**
    * Asks the broker which clients are behind a fault, the worst first. Called only while a check is pending or firing,
    * and never twice at once. One answer for each inquiry, so that they can share requests. Throws to fail.

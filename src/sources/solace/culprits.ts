@@ -1,22 +1,21 @@
 /** Finds the Solace clients that cause an alert. */
 import { addAbortListener } from "node:events";
 import { solace } from "../../catalog/solace.js";
-import type { Culprit, Inquiry, Suspicion } from "../../model/culprit.js";
+import type { Culprit, Inquiry } from "../../model/culprit.js";
 import { GatewayError } from "../../model/errors.js";
 import type { Labels } from "../../model/metric.js";
 import { quoted } from "../../model/peer-text.js";
 import { BUFFERS } from "./groups/clients.js";
-import { flowsPath } from "./groups/consumer-counts.js";
+import { identifyClient, mostUnacked, readFlows } from "./groups/flows.js";
 import { TopItems } from "./groups/top-items.js";
-import type { Queues } from "./groups/queues.js";
+import type { Resource } from "../../store/resource.js";
 import { clientTables } from "./mapping/clients.js";
 import { readerOf } from "./mapping/values.js";
 import type { Scheduling } from "./semp/connection.js";
 import { PRIORITY } from "./semp/rate-limiter.js";
 import { Poll, type PollReport } from "./semp/poll.js";
-import { SempError } from "./semp/reply.js";
 import { clients, listings, type Listing } from "./semp/requests.js";
-import { v2Path, type NodeStatus, type Session } from "./semp/session.js";
+import type { NodeStatus, Session } from "./semp/session.js";
 import type { FieldSelection, Part } from "./semp/parsed-page.js";
 import { v2Forms } from "./semp/v2-forms.js";
 
@@ -47,19 +46,39 @@ interface Search {
 }
 
 const publishRateIn = readerOf(clientTables.client, solace.client.rates.averageMessages, "ingress");
+const byteRateIn = readerOf(clientTables.client, solace.client.rates.averageBytes, "ingress");
 const publishedIn = readerOf(clientTables.client, solace.clientDataMessages, "ingress");
+const discardedIn = readerOf(clientTables.client, solace.client.discarded, "ingress");
 const bufferedIn = readerOf(clientTables.clientBuffer, solace.bufferMessages);
 const droppedIn = readerOf(clientTables.clientBuffer, solace.bufferDiscarded);
 const sumOver = (parts: Part[], read: typeof bufferedIn): number =>
   parts.reduce((sum, { values }) => sum + (read(values) || 0), 0);
 
-const SEARCHES: Record<"publishing" | "lag" | "connections", Search> = {
-  publishing: {
+const SEARCHES: Record<"bytes" | "rate" | "discarded" | "lag" | "connections", Search> = {
+  bytes: {
+    listing: clients("stats"),
+    columns: { table: "client" },
+    score(parts) {
+      const byteRate = sumOver(parts, byteRateIn);
+      return [byteRate, { byteRate, publishRate: sumOver(parts, publishRateIn) }];
+    },
+  },
+  rate: {
     listing: clients("stats"),
     columns: { table: "client" },
     score(parts) {
       const publishRate = sumOver(parts, publishRateIn);
       return [publishRate, { publishRate, published: sumOver(parts, publishedIn) }];
+    },
+  },
+  discarded: {
+    listing: clients("stats"),
+    columns: { table: "client" },
+    score(parts) {
+      const publishRate = sumOver(parts, publishRateIn);
+      // The counter covers the client's whole connection, so a client that has stopped sending is not named.
+      const isSending = publishRate > 0 || sumOver(parts, byteRateIn) > 0;
+      return [isSending ? sumOver(parts, discardedIn) : 0, { publishRate, published: sumOver(parts, publishedIn) }];
     },
   },
   lag: {
@@ -89,12 +108,13 @@ function suspicionOf({ suspicion, labels }: Inquiry): keyof typeof SEARCHES | "u
   const { limit = "", direction, queue } = labels;
   if (/connections$/.test(limit)) return "connections";
   if (limit === "unacked") return "unacked";
-  if (limit) return /spool|message_count|low_priority|ingress_message_rate/.test(limit) ? "publishing" : undefined;
-  if (direction) return direction === "egress" ? "lag" : "publishing";
-  if (suspicion === "bytes") return "publishing";
-  if (suspicion === "redelivering" || suspicion === "unroutable") return undefined;
-  if (suspicion === "channels" || suspicion === "queues") return undefined;
-  return suspicion === "lag" && queue !== undefined ? "unacked" : suspicion;
+  // Solace does not report who publishes to a queue, so only a queue's consumers can be named.
+  if (queue !== undefined) return !limit && (suspicion === "unacked" || suspicion === "lag") ? "unacked" : undefined;
+  if (/message_count|ingress_message_rate/.test(limit)) return "rate";
+  if (limit) return /spool/.test(limit) ? "bytes" : undefined;
+  if (direction) return direction === "egress" ? "lag" : "discarded";
+  if (suspicion === "unroutable" || suspicion === "publishing") return "discarded";
+  return suspicion === "redelivering" || suspicion === "channels" || suspicion === "queues" ? undefined : suspicion;
 }
 
 function worstOf(suspects: Iterable<Suspect>, max: number): Suspect[] {
@@ -113,7 +133,7 @@ function shown({ name, user, address, ...figures }: Culprit): Culprit {
 }
 
 export class Culprits {
-  readonly #walks = new Map<Suspicion, { suspects: Promise<Suspect[]>; untilMs: number }>();
+  readonly #walks = new Map<keyof typeof SEARCHES, { suspects: Promise<Suspect[]>; untilMs: number }>();
 
   /**
    * @param closing Aborts a listing when the gateway stops. A caller's timeout does not abort it, so the next caller
@@ -121,7 +141,7 @@ export class Culprits {
    */
   constructor(
     private readonly session: Session,
-    private readonly queues: Queues,
+    private readonly resource: Resource,
     private readonly closing: AbortSignal,
   ) {}
 
@@ -154,28 +174,18 @@ export class Culprits {
    */
   async #holders(labels: Labels, scheduling: Scheduling): Promise<Suspect[]> {
     const byClient = new Map<string, Suspect>();
-    for (const queue of labels.queue === undefined ? this.queues.holders : [labels]) {
+    const queues = labels.queue === undefined ? mostUnacked(this.resource, MAX_HOLDERS).queues : [labels];
+    for (const queue of queues) {
       const vhost = queue.vhost!;
-      await unlessGone(
-        this.session.walkV2(
-          flowsPath(queue),
-          "clientName,unackedMsgCount",
-          scheduling,
-          ({ clientName, unackedMsgCount }) => {
-            const key = JSON.stringify([vhost, clientName]);
-            const unacked = (byClient.get(key)?.score ?? 0) + Number(unackedMsgCount);
-            if (unacked > 0)
-              byClient.set(key, { vhost, culprit: { name: String(clientName), unacked }, score: unacked });
-          },
-        ),
-      );
+      for (const flow of (await readFlows(this.session, queue, scheduling)) ?? []) {
+        const key = JSON.stringify([vhost, flow.client]);
+        const unacked = (byClient.get(key)?.score ?? 0) + flow.unacked;
+        if (unacked > 0) byClient.set(key, { vhost, culprit: { name: flow.client, unacked }, score: unacked });
+      }
     }
     const worst = worstOf(byClient.values(), MAX_HOLDERS);
-    for (const { vhost, culprit } of worst) {
-      const path = `${v2Path("msgVpns", vhost, "clients", culprit.name)}?select=clientUsername,clientAddress`;
-      const [client] = (await unlessGone(this.session.semp.get(path, scheduling)))?.objects ?? [];
-      Object.assign(culprit, { user: client?.clientUsername?.toString(), address: client?.clientAddress?.toString() });
-    }
+    for (const { vhost, culprit } of worst)
+      Object.assign(culprit, await identifyClient(this.session, vhost, culprit.name, scheduling));
     return worst;
   }
 
@@ -231,14 +241,6 @@ export class Culprits {
     if (refusal && byVpn.size === 0) throw new GatewayError(refusal.code, refusal);
     return structuredClone([...byVpn.values()].flatMap((suspects) => worstOf(suspects.values(), MAX_CULPRITS)));
   }
-}
-
-/** Resolves to `undefined` if the queue or client was deleted before the request reached the broker. */
-function unlessGone<Reply>(asked: Promise<Reply>): Promise<Reply | undefined> {
-  return asked.catch((error: unknown) => {
-    if (error instanceof SempError && error.code === "VPN_NOT_FOUND") return undefined;
-    throw error;
-  });
 }
 
 function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {

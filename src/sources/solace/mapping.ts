@@ -15,7 +15,7 @@ function shareOf({ used, max }: Limit): string {
 }
 
 function mappingsOf({ command, fields, limits = [], note }: Table): Mapping[] {
-  const values = [...new Set(fields.map(({ metric }) => metric))].map((metric): Mapping => {
+  const values = [...new Set(fields.flatMap(({ metric }) => (metric.hidden ? [] : metric)))].map((metric): Mapping => {
     const own = fields.filter((field) => field.metric === metric);
     const reasons = new Set(own.flatMap(({ labels }) => (labels?.reason ? [`\`${labels.reason}\``] : [])));
     return {

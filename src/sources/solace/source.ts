@@ -1,7 +1,9 @@
 /** Collects from a Solace broker through SEMP v1. SEMP v2 is used where v1 is refused or lacks the data. */
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { Culprits } from "./culprits.js";
-import { Queues } from "./groups/queues.js";
+import { QueueDepths } from "./groups/queues.js";
+import { Subscriptions } from "./groups/subscriptions.js";
+import { QueueClientLists } from "./queue-clients.js";
 import { groupsOf, type RequestGroup } from "./groups/table.js";
 import { UnmatchedTopics } from "./groups/unmatched-topics.js";
 import type { SolaceConfig } from "./semp/config.js";
@@ -18,9 +20,12 @@ function isAsked({ needs }: RequestGroup, { role, ownsSpool }: NodeStatus): bool
 export function solaceSource(config: SolaceConfig, context: SourceContext): Source {
   const session = new Session(new Semp(config, context), config, context.clock, context.pool);
   const reader = new StatusReader(session, context);
-  const queues = new Queues();
+  const { resource } = context;
+  const queues = new QueueDepths(resource);
+  const subscriptions = new Subscriptions(resource);
   const unmatched = new UnmatchedTopics();
   const closing = new AbortController();
+  const clientLists = new QueueClientLists(session, resource, closing.signal);
   let culprits: Culprits | undefined;
   let status: Promise<NodeStatus> | undefined;
 
@@ -30,7 +35,7 @@ export function solaceSource(config: SolaceConfig, context: SourceContext): Sour
       await (status = reader.read(out, signal));
     },
   };
-  const following = groupsOf(queues, unmatched).flatMap((group): Endpoint[] => {
+  const following = groupsOf(resource, { queues, subscriptions, unmatched }).flatMap((group): Endpoint[] => {
     const intervalMs = group.interval && config.intervals[group.interval];
     if (intervalMs === false) return [];
     const collect: Endpoint["collect"] = async (out, signal) => {
@@ -48,8 +53,10 @@ export function solaceSource(config: SolaceConfig, context: SourceContext): Sour
   return {
     endpoints: [lead, ...following],
     details: () => ({ unmatchedTopics: unmatched.latest }),
+    topology: () => ({ queues: queues.definitions, bindings: subscriptions.bindings }),
+    queueClients: (vhost, queue) => clientLists.get(vhost, queue),
     async culprits(inquiries, signal) {
-      culprits ??= new (await import("./culprits.js")).Culprits(session, queues, closing.signal);
+      culprits ??= new (await import("./culprits.js")).Culprits(session, resource, closing.signal);
       const node = await status;
       return node ? culprits.find(inquiries, node, signal) : inquiries.map(() => []);
     },

@@ -119,12 +119,13 @@ function aboutVpns(state: State, request: SempRequest, wanted: string): Outcome 
   if (command === "message-spool") {
     return page(request, vpns, (some) => ({ "message-vpn": { vpn: some.map((vpn) => objects.vpnSpool(state, vpn)) } }));
   }
-  const render = (endpoint: Queue) =>
-    "stats" in fields
-      ? objects.endpointStats(endpoint)
-      : "rates" in fields
-        ? { name: endpoint.name, info: { "message-vpn": endpoint.vpn }, rates: objects.endpointRates([endpoint]) }
-        : objects.endpointDetail(state, endpoint);
+  const render = (endpoint: Queue): Xml => {
+    if ("stats" in fields) return objects.endpointStats(endpoint);
+    if ("subscriptions" in fields) return objects.endpointSubscriptions(endpoint);
+    if ("detail" in fields) return objects.endpointDetail(state, endpoint);
+    if (!("rates" in fields)) return objects.endpointSummary(state, endpoint);
+    return { name: endpoint.name, info: { "message-vpn": endpoint.vpn }, rates: objects.endpointRates([endpoint]) };
+  };
   return page(request, within(command === "queue" ? state.queues : state.topicEndpoints), (some) => ({
     [`${command}s`]: {
       [command]: some.map(render),

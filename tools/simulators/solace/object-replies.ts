@@ -64,7 +64,7 @@ const CONSUMER = {
 
 export function endpointDetail(
   state: State,
-  { name, vpn, depth, unacked, bytes, quotaMb, consumers, flows, info }: Queue,
+  { name, vpn, depth, unacked, bytes, quotaMb, consumers, flows, topics, info }: Queue,
 ): Xml {
   return {
     name,
@@ -77,6 +77,7 @@ export function endpointDetail(
       ...each("current-spool-usage-in-bytes high-water-mark-in-bytes", bytes),
       "total-delivered-unacked-msgs": unacked,
       "bind-count": consumers,
+      "topic-subscription-count": topics.length,
       "network-topic": `#P2P/QUE/${name}`,
       clients: flows.length > 0 ? { client: flows.map(({ client }) => ({ name: client, ...CONSUMER })) } : undefined,
       event: { "event-thresholds": thresholds(state, "bind-count spool-usage reject-low-priority-msg-limit") },
@@ -99,9 +100,32 @@ const ENDPOINT_STATS = {
     fail-invalid-selector fail-other`),
 };
 
-export function endpointStats({ name, vpn, spooled, stats }: Queue): Xml {
-  const fields = { ...ENDPOINT_STATS, "total-messages-spooled": spooled, ...stats };
-  return { name, info: { "message-vpn": vpn }, stats: { "message-spool-stats": fields } };
+const SUMMARY_FIELDS = `message-vpn durable type num-messages-spooled current-spool-usage-in-mb high-water-mark-in-mb
+  bind-count ingress-config-status egress-config-status access-type egress-selector-present topic-subscription-count`;
+
+/** The short listing, which has the fields of a recorded `show queue *`. */
+export function endpointSummary(state: State, queue: Queue): Xml {
+  const info = endpointDetail(state, queue).info as Xml;
+  return {
+    name: queue.name,
+    info: Object.fromEntries(SUMMARY_FIELDS.split(/\s+/).map((field) => [field, info[field]])),
+  };
+}
+
+export function endpointSubscriptions({ name, vpn, topics }: Queue): Xml {
+  const subscription = topics.map((topic) => ({ creator: "Management", topic }));
+  return { name, info: { "message-vpn": vpn }, subscriptions: { subscription } };
+}
+
+/** The counters of a queue. Every message that has left it counts as acknowledged, unless `stats` says otherwise. */
+export function endpointCounters({ spooled, depth, stats }: Queue): Xml {
+  const acknowledged = each("high-message-id-ack-received low-message-id-ack-received", Math.max(0, spooled - depth));
+  return { ...ENDPOINT_STATS, ...acknowledged, "total-messages-spooled": spooled, ...stats };
+}
+
+export function endpointStats(queue: Queue): Xml {
+  const stats = { "message-spool-stats": endpointCounters(queue) };
+  return { name: queue.name, info: { "message-vpn": queue.vpn }, stats };
 }
 
 const bothWays = (stems: string) => stems.replace(/\S+/g, "$&-received $&-sent");

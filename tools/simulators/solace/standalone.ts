@@ -1,32 +1,40 @@
 /**
- * Runs the simulator in a process of its own, with as many busy queues as its argument says, and prints its url.
- * With `varied` after that, the queues list different numbers of consumers and differ in their optional fields.
+ * Runs the simulator in a process of its own, and prints its url. The arguments are the number of queues, and the share
+ * of them that are active. The others are empty and have no traffic, but have counted messages in the past.
  */
+import { answerV2 } from "./v2.js";
 import { answer } from "./answer.js";
 import { queue, startSolace } from "./simulator.js";
 
-const varied = process.argv[3] === "varied";
-const queues = Array.from({ length: Number(process.argv[2]) }, (_, index) =>
+const [count, activeShare] = process.argv.slice(2).map(Number) as [number, number];
+const queues = Array.from({ length: count }, (_, index) =>
   queue(`orders/region-${index % 40}/worker-${index}`, {
-    depth: index,
-    unacked: index % 7,
-    bytes: index * 731,
     spooled: index * 1009,
-    flows: Array.from({ length: varied ? (index * 7919) % 5 : 0 }, (_, flow) => ({
-      client: `worker-${flow}`,
-      unacked: 0,
-    })),
-    info: varied && index % 3 === 0 ? { "oldest-msg-id": undefined, "newest-msg-id": undefined } : {},
-    rates: { ingress: index % 97, egress: index % 89, ingressBytes: index * 13, egressBytes: index * 11 },
+    ...(index % Math.round(1 / activeShare) === 0 && {
+      depth: index,
+      unacked: Math.min(index, index % 7),
+      bytes: index * 731,
+      rates: { ingress: index % 97, egress: index % 89, ingressBytes: index * 13, egressBytes: index * 11 },
+    }),
   }),
 );
 const { url, state } = await startSolace({ after: () => {} }, { role: "active", queues, record: false });
 // Each reply is rendered once and cached, so that the simulator takes as little CPU as possible from the gateway being
 // measured.
 const replies = new Map<string, Buffer>();
+let bytes = 0;
 state.intercept = (request) => {
-  if (request.command === "v2") return undefined;
-  if (!replies.has(request.body)) replies.set(request.body, Buffer.from(answer(state, request)));
-  return replies.get(request.body);
+  if (!replies.has(request.body)) {
+    const isV2 = request.command === "v2";
+    replies.set(
+      request.body,
+      Buffer.from(isV2 ? JSON.stringify(answerV2(state, request.body).json) : answer(state, request)),
+    );
+  }
+  const reply = replies.get(request.body)!;
+  bytes += reply.length;
+  return reply;
 };
+// The benchmark asks with this signal how much has been sent.
+process.on("SIGUSR2", () => console.log(`bytes ${bytes}`));
 console.log(url);

@@ -19,7 +19,9 @@ export interface Queue extends Record<"depth" | "unacked" | "bytes" | "quotaMb" 
   name: string;
   vpn: string;
   /** Its consumers, by the client's name. */
-  flows: { client: string; unacked: number }[];
+  flows: { client: string; unacked: number; acked?: number }[];
+  /** Its topic subscriptions. */
+  topics: string[];
   info: Xml;
   stats: Xml;
   rates: Rates;
@@ -27,7 +29,7 @@ export interface Queue extends Record<"depth" | "unacked" | "bytes" | "quotaMb" 
 
 export function queue(name: string, more: Given<Queue> = {}): Queue {
   const made = { name, vpn: "default", depth: 0, unacked: 0, bytes: 0, quotaMb: 5000, consumers: 1, spooled: 0 };
-  return { ...made, flows: [], info: {}, stats: {}, ...more, rates: rates(more.rates) };
+  return { ...made, flows: [], topics: [], info: {}, stats: {}, ...more, rates: rates(more.rates) };
 }
 
 /** What the broker counts for a client, a VPN or all clients. Discards are by field: `{ "transmit-congestion": 3 }`. */

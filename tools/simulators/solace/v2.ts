@@ -2,6 +2,7 @@
 import { linksOf } from "./link-replies.js";
 import { ownsSpool, sum } from "./node-replies.js";
 import { endpointsOf } from "./object-replies.js";
+import { endpointCounters } from "./object-replies.js";
 import type { Client, Link, Queue, State, Traffic, Vpn } from "./state.js";
 
 type Json = Record<string, unknown>;
@@ -25,8 +26,46 @@ const traffic = (of: Traffic): Json => ({
   },
 });
 
+/** The field of SEMP v1's `stats` for each counter of an endpoint. */
+const COUNTERS = {
+  spooledMsgCount: "total-messages-spooled",
+  spooledByteCount: "total-bytes-spooled",
+  redeliveredMsgCount: "messages-redelivered",
+  highestAckedMsgId: "high-message-id-ack-received",
+  lowestAckedMsgId: "low-message-id-ack-received",
+  deletedMsgCount: "total-deleted-messages",
+  maxMsgSpoolUsageExceededDiscardedMsgCount: "spool-usage-exceeded",
+  maxMsgSizeExceededDiscardedMsgCount: "max-message-size-exceeded",
+  disabledDiscardedMsgCount: "spool-shutdown-discard",
+  clientProfileDeniedDiscardedMsgCount: "user-profile-deny-guaranteed",
+  noLocalDeliveryDiscardedMsgCount: "no-local-delivery-discard",
+  destinationGroupErrorDiscardedMsgCount: "destination-group-error",
+  lowPriorityMsgCongestionDiscardedMsgCount: "low-priority-msg-congestion-discard",
+  maxTtlExceededDiscardedMsgCount: "total-ttl-exceeded-discard-messages",
+  maxTtlExpiredDiscardedMsgCount: "total-ttl-expired-discard-messages",
+  maxTtlExpiredToDmqMsgCount: "total-ttl-expired-to-dmq-messages",
+  maxTtlExpiredToDmqFailedMsgCount: "total-ttl-expired-to-dmq-failures",
+  maxRedeliveryExceededDiscardedMsgCount: "max-redelivery-exceeded-discard-messages",
+  maxRedeliveryExceededToDmqMsgCount: "max-redelivery-exceeded-to-dmq-messages",
+  maxRedeliveryExceededToDmqFailedMsgCount: "max-redelivery-exceeded-to-dmq-failures",
+};
+
+/** Whether an object meets all the conditions of a `where` parameter. Only `==` and `>` on numbers are simulated. */
+function meets(object: Json, where: string | null): boolean {
+  return (where?.split(",") ?? []).every((condition) => {
+    const [name, operator, value] = condition.split(/(==|>)/);
+    return operator === ">" ? Number(object[name!]) > Number(value) : object[name!] === Number(value);
+  });
+}
+
+function selected(object: Json, select: string | null): Json {
+  const names = select?.split(",") ?? ["*"];
+  return names.includes("*") ? object : Object.fromEntries(names.map((name) => [name, object[name]]));
+}
+
 function endpoint({ thresholds }: State, queue: Queue, isQueue: boolean): Json {
-  const { name, quotaMb, info, stats } = queue;
+  const { name, quotaMb, info } = queue;
+  const counters = endpointCounters(queue);
   const threshold = { setPercent: thresholds.set, clearPercent: thresholds.clear };
   return {
     ...(isQueue
@@ -35,8 +74,8 @@ function endpoint({ thresholds }: State, queue: Queue, isQueue: boolean): Json {
     ingressEnabled: info["ingress-config-status"] !== "Down",
     egressEnabled: info["egress-config-status"] !== "Down",
     rejectMsgToSenderOnDiscardBehavior: info["reject-msg-to-sender-on-discard"] === "No" ? "never" : "always",
-    ...{ txUnackedMsgCount: queue.unacked, msgSpoolUsage: queue.bytes, spooledMsgCount: queue.spooled },
-    maxMsgSpoolUsageExceededDiscardedMsgCount: stats["spool-usage-exceeded"] ?? 0,
+    ...{ txUnackedMsgCount: queue.unacked, msgSpoolUsage: queue.bytes },
+    ...Object.fromEntries(Object.entries(COUNTERS).map(([attribute, field]) => [attribute, counters[field]])),
     ...rates(queue),
   };
 }
@@ -63,6 +102,7 @@ function vpnObject(state: State, vpn: Vpn): Json {
 
 const clientObject = (client: Client): Json => ({
   ...{ clientName: client.name, clientUsername: client.username, clientAddress: client.address },
+  rxDiscardedMsgCount: sum(Object.values(client.ingressDiscards), Number),
   ...{ slowSubscriber: client.slow, uptime: client.uptimeSeconds, ...traffic(client) },
 });
 
@@ -99,8 +139,11 @@ function underVpn(
       }
       const found = all.find((one) => one.name === name);
       const idle = Array.from({ length: found?.consumers ?? 0 }, () => ({ client: "idle", unacked: 0 }));
-      const flows = found?.flows.length ? found.flows : idle;
-      return found && { all: flows.map(({ client, unacked }) => ({ clientName: client, unackedMsgCount: unacked })) };
+      const flows: Queue["flows"] = found?.flows.length ? found.flows : idle;
+      const flow = ({ client, unacked, acked = 0 }: Queue["flows"][number], flowId: number): Json => ({
+        ...{ flowId, clientName: client, unackedMsgCount: unacked, ackedMsgCount: acked },
+      });
+      return found && { all: flows.map(flow) };
     }
     case "clients": {
       const all = own(state.clients).map(clientObject);
@@ -154,14 +197,18 @@ export function answerV2(state: State, target: string): { status: number; json: 
     status: 200,
     json: { ...body, meta: { ...meta, request, responseCode: 200 } },
   });
-  const paged = (all: Json[], depths?: number[]) => {
+  const paged = (unfiltered: Json[], allDepths?: number[]) => {
+    const matches = unfiltered.map((object) => meets(object, query.get("where")));
+    const all = unfiltered.filter((_, index) => matches[index]);
+    const depths = allDepths?.filter((_, index) => matches[index]);
     const from = Number(query.get("cursor")?.slice(4) ?? 0);
     const to = from + Number(query.get("count") ?? 10);
     const paging =
       to < all.length ? { cursorQuery: `<at>${to}`, nextPageUri: "http://broker.invalid/next" } : undefined;
     const counted = query.get("select")?.includes("msgs.count") ? depths : undefined;
     const collections = counted?.slice(from, to).map((count) => ({ msgs: { count } }));
-    return reply({ data: all.slice(from, to), collections }, { count: all.length, paging });
+    const data = all.slice(from, to).map((object) => selected(object, query.get("select")));
+    return reply({ data, collections }, { count: all.length, paging });
   };
 
   const [top, vpnName, ...rest] = path.split("/").slice(1).map(decodeURIComponent);

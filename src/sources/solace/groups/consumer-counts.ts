@@ -2,7 +2,7 @@ import { broker } from "../../../catalog/broker.js";
 import type { Labels } from "../../../model/metric.js";
 import type { Poll } from "../semp/poll.js";
 import { replyOrRefusal, SempError } from "../semp/reply.js";
-import { v2Path } from "../semp/session.js";
+import { flowsPath } from "./flows.js";
 import { TopItems } from "./top-items.js";
 
 /** A queue that holds messages, and for which the listing gave no number of consumers. */
@@ -24,11 +24,6 @@ const COUNTS_A_ROUND = 10;
  * cannot fire that check.
  */
 const VALID_MS = 4 * 60_000;
-
-/** The path in SEMP v2 of the flows from an endpoint to its consumers. */
-export function flowsPath({ vhost, queue, queue_type }: Labels): string {
-  return v2Path("msgVpns", vhost!, queue_type === "topic_endpoint" ? "topicEndpoints" : "queues", queue!, "txFlows");
-}
 
 /**
  * Counts consumers through SEMP v2. That takes one request for each queue, so only a few queues are counted in each

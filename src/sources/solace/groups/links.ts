@@ -190,7 +190,7 @@ export async function collectKafka(poll: Poll): Promise<void> {
 
 async function allBound({ session, scheduling: turn }: Poll, path: string): Promise<boolean | undefined> {
   let bound = true;
-  const walk = session.walkV2(path, "", turn, ({ enabled, up }) => (bound &&= enabled === false || up === true));
+  const walk = session.walkV2(path, {}, turn, ({ enabled, up }) => (bound &&= enabled === false || up === true));
   // An error is ignored, since the link may have been deleted after it was listed.
   return (await replyOrRefusal(walk)) instanceof SempError ? undefined : bound;
 }

@@ -1,117 +1,148 @@
-/** Queues and topic endpoints, which the broker describes alike. */
+/** Reports the depths, counters and rates of queues and topic endpoints, which the broker describes alike. */
 import { broker } from "../../../catalog/broker.js";
-import { internalQueues, solace } from "../../../catalog/solace.js";
-import type { Labels } from "../../../model/metric.js";
+import { counting, queueCounters, queueReading, queueSettings } from "../../../catalog/ledger-inputs.js";
+import { internalQueues, solace, solaceInputs } from "../../../catalog/solace.js";
 import { nameFilter } from "../../../model/patterns.js";
+import type { Listing, QueueDefinition } from "../../../model/topology.js";
+import type { Resource } from "../../../store/resource.js";
 import { reportValues } from "../mapping/report.js";
 import { trafficTables } from "../mapping/traffic.js";
-import { readerOf, type Values } from "../mapping/values.js";
-import type { Identity, Poll } from "../semp/poll.js";
-import { endpoints } from "../semp/requests.js";
-import type { FieldSelection, ParsedPage } from "../semp/parsed-page.js";
+import { slotsOf } from "../mapping/values.js";
+import { keyOf, type Poll } from "../semp/poll.js";
 import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
-import { TopItems } from "./top-items.js";
-
-const DETAIL = {
-  table: "queue",
-  texts: ["ingress-config-status", "egress-config-status", "reject-msg-to-sender-on-discard"].map(
-    (name) => `info/${name}`,
-  ),
-} as const;
-const MAX_HOLDERS = 3;
-
-const readyIn = readerOf(trafficTables.queue, broker.queueReady);
-const unackedIn = readerOf(trafficTables.queue, broker.queueUnacked);
-const depthIn = readerOf(trafficTables.queue, broker.queueDepth);
-const consumersIn = readerOf(trafficTables.queue, broker.queueConsumers);
-const refusedIn = readerOf(trafficTables.queueStats, solace.queueDiscards, "ingress");
+import { EndpointListing, type EndpointRow, type View } from "./endpoint-listing.js";
+import { detailView, ratesView, refusedIn, SLOT, statsView, TEXT } from "./endpoint-views.js";
+import { reportSettings, settingsOf } from "./queue-settings.js";
 
 const isReplay = nameFilter({ include: internalQueues.replay, exclude: [] });
 const isPartition = nameFilter({ include: internalQueues.partitions, exclude: [] });
+const isShut = (status: string | undefined): boolean =>
+  status !== undefined && status !== "Up" && !/^\s*(?:Up\s*|-|N\/A)?$/.test(status);
 
-interface Listed extends Omit<Identity, "vhost"> {
-  readonly labels: Labels;
-  /** The filters let it have series. */
-  readonly wanted: boolean;
+const STATS_SLOTS = slotsOf(trafficTables.queueStats);
+/** The ledger's counters that the `stats` view has. */
+const LEDGER_COUNTERS = Object.entries(queueCounters)
+  .filter(([, counter]) => STATS_SLOTS.some(({ metric }) => metric === counter))
+  .map(([name]) => name);
+
+function listingsOf(view: View): readonly [queues: EndpointListing, topicEndpoints: EndpointListing] {
+  return [new EndpointListing("queue", view), new EndpointListing("topic-endpoint", view)];
 }
 
-/** Reports each endpoint's table, and returns whether those were all of them. */
-async function eachEndpoint(
-  poll: Poll,
-  mode: "detail" | "stats" | "rates",
-  columns: FieldSelection & { table: keyof typeof trafficTables },
-  visit?: (endpoint: Listed, values: Values, texts: ParsedPage["texts"]) => void,
-): Promise<boolean> {
-  const included = nameFilter(poll.config.queues);
-  let whole = true;
-  for (const kind of ["queue", "topic-endpoint"] as const) {
-    const listed = await poll.values(
-      endpoints(kind, mode),
-      columns,
-      ({ vhost, name, key }, parts, texts) => {
-        const { values } = parts[0]!;
-        // A queue and a topic endpoint may have the same name, so one of them needs a label more.
-        const labels: Labels =
-          kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
-        const wanted = poll.wants(vhost) && included(name);
-        if (wanted) reportValues(poll.out, trafficTables[columns.table], values, labels);
-        visit?.({ name, key: kind + key, labels, wanted }, values, texts);
-      },
-      { forTotals: mode === "detail" },
-    );
-    whole &&= listed;
-  }
-  return whole;
+/** Reads the listings, and calls `visit` for each of their rows. */
+async function eachRow(poll: Poll, listings: readonly EndpointListing[], visit: (row: EndpointRow) => void) {
+  for (const listing of listings) await listing.read(poll);
+  for (const listing of listings) await poll.forEach(listing.rows.values(), visit);
 }
 
-const isShut = (status: string | undefined): boolean => status !== undefined && !/^\s*(?:Up\s*|-|N\/A)?$/.test(status);
-
-/** The three listings of endpoints, and what one of them tells another. */
-export class Queues {
-  /** The endpoints with the most unacknowledged messages. */
-  holders: Labels[] = [];
-  /** The endpoints that do not tell a sender whose message they refuse. */
-  #silent = new Set<string>();
+/** Collects the `detail` view in every round. */
+export class QueueDepths {
+  /** The queues of the latest full listing, or `undefined` before the first. */
+  definitions: Listing<QueueDefinition> | undefined;
+  readonly #listings = listingsOf(detailView);
   readonly #consumers = new ConsumerCounts();
+  #definedMs = -Infinity;
 
-  readonly collectDepths = async (poll: Poll): Promise<void> => {
+  constructor(private readonly resource: Resource) {}
+
+  readonly collect = async (poll: Poll): Promise<void> => {
     const { out } = poll;
-    const silent = new Set<string>();
-    const holders = new TopItems<Labels>(MAX_HOLDERS);
+    const [queues] = this.#listings;
+    const standbyVpns = new Set(this.resource.samples(solaceInputs.vpnStandby).map(({ labels }) => labels.vhost));
     const uncounted: Uncounted[] = [];
-    // One endpoint without a value makes its total NaN, which is then left out.
+    // One endpoint without a value makes its total NaN, and such a total is not reported.
     const totals = { ready: 0, unacked: 0, queuesUnhealthy: 0 };
-    const whole = await eachEndpoint(poll, "detail", DETAIL, (endpoint, values, [ingress, egress, rejects]) => {
-      const { name, key, labels, wanted } = endpoint;
+    let subscriptions = 0;
+
+    await eachRow(poll, this.#listings, (row) => {
+      const { vhost, name, key, labels, wanted, values, texts } = row;
+      const labelSet = wanted ? reportValues(out, trafficTables.queue, values, labels) : -1;
+      if (wanted) {
+        reportSettings(out, row, labelSet, queues.rows);
+        if (standbyVpns.has(vhost)) out.add(queueSettings.standby, 1, labelSet);
+        subscriptions += Number(texts[TEXT.subscriptions]) || 0;
+      }
       const internal = name.startsWith("#");
       if (internal && isReplay(name)) return;
-      const state = isShut(ingress) ? "closed" : isShut(egress) ? "paused" : undefined;
+      const state = isShut(texts[TEXT.ingress]) ? "closed" : isShut(texts[TEXT.egress]) ? "paused" : undefined;
       if (state) totals.queuesUnhealthy++;
       if (wanted && state) out.add(broker.queueUnhealthy, 1, { ...labels, state });
-      if (wanted && rejects === "No") silent.add(key);
+      if (wanted && texts[TEXT.rejectsToSender] === "No") out.add(solaceInputs.dropsSilently, 1, labelSet);
       if (internal && isPartition(name)) return;
-      const unacked = unackedIn(values);
-      totals.ready += readyIn(values);
+
+      const [depth, unacked] = [values[SLOT.depth]!, values[SLOT.unacked]!];
+      totals.ready += values[SLOT.ready]!;
       totals.unacked += unacked;
-      if (wanted && unacked > 0) holders.offer(labels, unacked);
-      if (wanted && poll.node.limited && Number.isNaN(consumersIn(values)) && depthIn(values) > 0)
-        uncounted.push({ key, labels, depth: depthIn(values), unacked });
+      if (wanted && poll.node.limited && Number.isNaN(values[SLOT.consumers]) && depth > 0)
+        uncounted.push({ key: `${labels.queue_type} ${key}`, labels, depth, unacked });
     });
-    this.#silent = silent;
-    this.holders = holders.best;
     await this.#consumers.report(poll, uncounted);
-    if (!whole || out.skipped > 0) return;
+    if (poll.wasRefused || out.skipped > 0) return;
+
+    out.add(queueSettings.listedTime, queues.listedMs);
+    out.add(solaceInputs.subscriptions, subscriptions);
+    this.#define(poll);
+    if (!poll.vpns(true).all) return;
     for (const total of ["ready", "unacked", "queuesUnhealthy"] as const) {
       if (!Number.isNaN(totals[total])) out.add(broker[total], totals[total]);
     }
   };
 
-  readonly collectStats = (poll: Poll): Promise<unknown> =>
-    eachEndpoint(poll, "stats", { table: "queueStats" }, ({ key, labels }, values) => {
-      if (this.#silent.size === 0 || !this.#silent.has(key)) return;
-      const lost = refusedIn(values);
-      if (!Number.isNaN(lost)) poll.out.add(solace.queueLost, lost, labels);
-    });
+  #define({ session: { clock } }: Poll): void {
+    const [{ rows, listedMs }] = this.#listings;
+    if (listedMs === this.#definedMs) return;
+    this.#definedMs = listedMs;
+    const items = {
+      *[Symbol.iterator](): Iterator<QueueDefinition> {
+        for (const row of rows.values())
+          if (row.wanted) yield { vhost: row.vhost, name: row.name, settings: settingsOf(row) };
+      },
+    };
+    this.definitions = { listedMs: clock.now() - (clock.monotonic() - listedMs), items };
+  }
+}
 
-  readonly collectRates = (poll: Poll): Promise<unknown> => eachEndpoint(poll, "rates", { table: "queueRates" });
+/** Collects the `stats` view, for the exported counters and for the ledger. */
+export function statsCollector(resource: Resource): (poll: Poll) => Promise<void> {
+  const listings = listingsOf(statsView);
+  return async (poll) => {
+    const { out, session } = poll;
+    const startedMs = session.clock.monotonic();
+    const exists = existenceTest(resource);
+    await eachRow(poll, listings, (row) => {
+      const { labels, values, isFresh } = row;
+      if (!row.wanted || !(isFresh || exists(row))) return;
+      const labelSet = reportValues(out, trafficTables.queueStats, values, labels);
+      // The ledger must know that an idle queue's counters are from the last full listing.
+      if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0].listedMs, labelSet);
+    });
+    for (const column of resource.columns(solaceInputs.dropsSilently)) {
+      for (let index = 0; index < column.length; index++) {
+        const labels = column.labels(index);
+        const row = listings[labels.queue_type ? 1 : 0].rows.get(keyOf([labels.vhost!, labels.queue!]));
+        const lost = row ? refusedIn(row.values) : NaN;
+        if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labels);
+      }
+    }
+    for (const counter of LEDGER_COUNTERS) out.add(counting.zeroIfAbsent, 1, { counter });
+    // The depths come from other replies, which can be as far away in time as this listing was long.
+    out.add(counting.delay, (session.clock.monotonic() - startedMs) / 1000);
+  };
+}
+
+export function ratesCollector(resource: Resource): (poll: Poll) => Promise<void> {
+  const listings = listingsOf(ratesView);
+  return (poll) => {
+    const exists = existenceTest(resource);
+    return eachRow(poll, listings, (row) => {
+      if (row.wanted && (row.isFresh || exists(row)))
+        reportValues(poll.out, trafficTables.queueRates, row.values, row.labels);
+    });
+  };
+}
+
+/** A row that was not read again may be of a deleted queue. The latest depths, if there are any, say whether it is. */
+function existenceTest(resource: Resource): (row: EndpointRow) => boolean {
+  if (resource.columns(broker.queueDepth).length === 0) return () => true;
+  return ({ labels }) => resource.value(broker.queueDepth, labels) !== undefined;
 }

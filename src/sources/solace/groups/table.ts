@@ -1,4 +1,5 @@
 /** The groups of SEMP requests. Each group is one endpoint, which has its own interval and fails independently. */
+import type { Resource } from "../../../store/resource.js";
 import type { Table } from "../mapping/fields.js";
 import { report } from "../mapping/report.js";
 import { tables } from "../mapping/tables.js";
@@ -12,7 +13,9 @@ import * as clients from "./clients.js";
 import { collectBridgeStats, collectDmrStats, collectRdpStats, collectReplicationStats } from "./link-stats.js";
 import { collectBridges, collectDmr, collectKafka, collectRdps, collectReplication } from "./links.js";
 import * as platform from "./platform.js";
-import type { Queues } from "./queues.js";
+import { holdersCollector } from "./flows.js";
+import { ratesCollector, statsCollector, type QueueDepths } from "./queues.js";
+import type { Subscriptions } from "./subscriptions.js";
 import type { UnmatchedTopics } from "./unmatched-topics.js";
 import { collectEndpointRates, collectVpns, collectVpnSpools, collectVpnSpoolStats } from "./vpns.js";
 
@@ -64,8 +67,15 @@ function collectConfigSyncTables(poll: Poll): Promise<unknown> {
   );
 }
 
+/** The groups whose results the source also gives to the status page and the timeline of changes. */
+interface StatefulGroups {
+  readonly queues: QueueDepths;
+  readonly subscriptions: Subscriptions;
+  readonly unmatched: UnmatchedTopics;
+}
+
 /** Creates the groups for one broker. They cannot be shared, since some keep state between rounds. */
-export function groupsOf(queues: Queues, unmatched: UnmatchedTopics): RequestGroup[] {
+export function groupsOf(resource: Resource, { queues, subscriptions, unmatched }: StatefulGroups): RequestGroup[] {
   const { totals, depths, health, details } = PRIORITY;
   const groups: [string, Priority, RequestGroup["interval"], Collector, RequestGroup["needs"]?][] = [
     ["totals", totals, undefined, single(requests.clientTotals, tables.allClients)],
@@ -75,9 +85,11 @@ export function groupsOf(queues: Queues, unmatched: UnmatchedTopics): RequestGro
     ["vpns", depths, "vpns", collectVpns],
     ["vpn_spools", depths, "vpns", collectVpnSpools, "spool"],
     ["vpn_spool_stats", details, "spool_stats", collectVpnSpoolStats, "spool"],
-    ["queues", depths, "queues", queues.collectDepths, "spool"],
-    ["queue_stats", details, "queue_stats", queues.collectStats, "spool"],
-    ["queue_rates", details, "queue_rates", queues.collectRates, "spool"],
+    ["queues", depths, "queues", queues.collect, "spool"],
+    ["queue_stats", details, "queue_stats", statsCollector(resource), "spool"],
+    ["queue_rates", details, "queue_rates", ratesCollector(resource), "spool"],
+    ["queue_flows", details, "queue_flows", holdersCollector(resource), "spool"],
+    ["queue_subscriptions", details, "queue_subscriptions", subscriptions.collect, "spool"],
     ["replay_logs", details, "replay_logs", each(listings.replayLogs, tables.replayLog), "spool"],
     ["bridges", health, "links", collectBridges, "service"],
     ["replication", health, "links", collectReplication, "spool"],

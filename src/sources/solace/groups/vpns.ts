@@ -1,6 +1,6 @@
 /** Message VPNs: their clients' traffic, their share of the spool, and the rates of their endpoints. */
 import { explain } from "../../../catalog/reasons.js";
-import { solace } from "../../../catalog/solace.js";
+import { solace, solaceInputs } from "../../../catalog/solace.js";
 import { report, reportValues } from "../mapping/report.js";
 import { trafficTables } from "../mapping/traffic.js";
 import { thresholdsIn, valuesOf, type Thresholds, type Values } from "../mapping/values.js";
@@ -17,7 +17,9 @@ export async function collectVpns(poll: Poll): Promise<void> {
     const [status, reason] = [wordOf(element, "local-status"), wordOf(element, "down-reason")];
     // A VPN is not reported as down on a standby node or at the standby site of a replicated pair, where it is not
     // meant to serve clients.
-    const standsBy = node.role === "standby" || /standby/i.test(`${status} ${reason}`);
+    const isStandbySite = /standby/i.test(`${status} ${reason}`);
+    if (isStandbySite) out.add(solaceInputs.vpnStandby, 1, { vhost });
+    const standsBy = node.role === "standby" || isStandbySite;
     const off = wordOf(element, "enabled") === "false" || wordOf(element, "locally-configured") === "false";
     if (status === undefined || standsBy || off) return;
     const up = /^up$/i.test(status);

@@ -1,11 +1,12 @@
 import type { Labels } from "../../../model/metric.js";
-import type { Collection } from "../../../store/collection.js";
+import type { Collection, LabelSet } from "../../../store/collection.js";
 import type { Element } from "../xml/element.js";
 import type { Table } from "./fields.js";
 import { Subject } from "./subject.js";
 import { slotsOf, valuesOf, type Thresholds, type Values } from "./values.js";
 
-export function reportValues(out: Collection, table: Table, values: Values, labels: Labels): void {
+/** Reports the values of one object, and returns the id of its label set. */
+export function reportValues(out: Collection, table: Table, values: Values, labels: Labels): LabelSet {
   const subject = new Subject(out, labels);
   const slots = slotsOf(table);
   for (let index = 0; index < slots.length; index++) {
@@ -13,6 +14,7 @@ export function reportValues(out: Collection, table: Table, values: Values, labe
     const value = values[index]!;
     if (Number.isFinite(value) && !(sparse && value === 0)) subject.add(metric, value, more);
   }
+  return subject.labelSet;
 }
 
 /** Reports a table's fields and limits. */

@@ -10,7 +10,7 @@ const combined = new WeakMap<Collection["table"], { generation: number; ids: Map
 
 /** Reports the values of one broker object, such as a queue, and encodes its labels only once for all of them. */
 export class Subject {
-  readonly #own: LabelSet;
+  readonly labelSet: LabelSet;
   readonly #ids: Map<Labels, Int32Array>;
 
   constructor(
@@ -22,13 +22,13 @@ export class Subject {
       combined.set(table, { generation: table.generation, ids: new Map() });
     }
     this.#ids = combined.get(table)!.ids;
-    this.#own = out.labelSet(labels);
+    this.labelSet = out.labelSet(labels);
   }
 
   /** @param more Further labels. This must be a constant object, since it is cached by identity. */
   add(metric: Metric, value: number, more?: Labels): void {
-    if (!more) return this.out.add(metric, value, this.#own);
-    const own = this.#own;
+    if (!more) return this.out.add(metric, value, this.labelSet);
+    const own = this.labelSet;
     let ids = this.#ids.get(more);
     if (!ids || own >= ids.length) this.#ids.set(more, (ids = grown(ids ?? sharedArray(Int32Array, 0), own + 1)));
     this.out.add(metric, value, (ids[own] ||= this.out.labelSet({ ...this.labels, ...more }) + 1) - 1);

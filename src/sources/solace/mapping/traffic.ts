@@ -1,6 +1,7 @@
 /** The mapping tables for message traffic: clients, VPNs, queues and topic endpoints. */
 import type { Labels, Metric } from "../../../model/metric.js";
 import { broker } from "../../../catalog/broker.js";
+import { queueCounters, queueReading } from "../../../catalog/ledger-inputs.js";
 import { solace, type Rates, type Traffic } from "../../../catalog/solace.js";
 import { countLimit, rateLimit } from "./node.js";
 import {
@@ -80,6 +81,27 @@ export function allClientDiscards(metric: Metric): Field[] {
 function spooled(stem: string, unitBytes = 1): Quantity {
   return { path: `${stem}-bytes`, scale: 1 / unitBytes, or: { path: `${stem}-mb`, scale: MB / unitBytes } };
 }
+
+const outcomes = (reason: string): string[] => [
+  SPOOL_EGRESS[reason]!,
+  SPOOL_EGRESS[`${reason}_dmq_failed`]!,
+  DEAD_LETTERED[reason]!,
+];
+
+/** The ledger's terms. Solace does not count a queue's acknowledgements, so the ledger derives those from the balance. */
+const LEDGER_FIELDS: Field[] = [
+  { metric: queueCounters.published, path: "total-messages-spooled" },
+  // These ids change exactly when a consumer acknowledges a message.
+  { metric: queueReading.uncountedProgress, path: ["high-message-id-ack-received", "low-message-id-ack-received"] },
+  ...sparse([
+    { metric: queueCounters.redelivered, path: "messages-redelivered" },
+    { metric: queueCounters.refused, path: Object.values(QUEUE_REFUSED) },
+    { metric: queueCounters.expired, path: outcomes("expired") },
+    { metric: queueCounters.exhausted, path: outcomes("delivery_limit") },
+    { metric: queueCounters.deleted, path: SPOOL_EGRESS.deleted! },
+    { metric: queueCounters.deadLettered, path: Object.values(DEAD_LETTERED) },
+  ]),
+];
 
 export const trafficTables = {
   allClients: {
@@ -216,6 +238,7 @@ export const trafficTables = {
       ...sparse(byReason(solace.queueDiscards, QUEUE_REFUSED, INGRESS)),
       ...sparse(byReason(solace.queueDiscards, SPOOL_EGRESS, EGRESS)),
       ...byReason(solace.queueDeadLettered, DEAD_LETTERED),
+      ...LEDGER_FIELDS,
     ],
   },
   queueRates: {

@@ -28,6 +28,11 @@ const intervals = z.strictObject({
   queues: often("Depth, consumers and limits of each queue and topic endpoint."),
   queue_stats: seldom("1m", "Counters and discards of each queue and topic endpoint."),
   queue_rates: seldom("1m", "Rates of each queue and topic endpoint."),
+  queue_flows: seldom("1m", "What each consumer holds, for the 20 queues with the most unacknowledged messages."),
+  queue_subscriptions: seldom(
+    "1m",
+    "The queues' topic subscriptions. They are listed only if their number has changed, and every 10 minutes.",
+  ),
   clients: seldom("1m", "Rates, counters and discards of each client."),
   client_buffers: seldom("1m", "Egress buffers of each client."),
   spool_stats: seldom("3m", "The spool's counters and discards. Solace advises a few minutes."),

@@ -1,17 +1,23 @@
+import { yieldEachChunk } from "../../../bytes/chunks.js";
+import { runYielding } from "../../../runtime/yielding.js";
+import type { Attributes } from "./v2-forms.js";
 import { toProblem } from "../../../model/errors.js";
 import { forEachChunkAsync } from "../../../runtime/slices.js";
 import { tooManySeries, type Collection } from "../../../store/collection.js";
 import { elementOf, textOf, type Element } from "../xml/element.js";
 import type { SolaceConfig } from "./config.js";
 import type { Scheduling } from "./connection.js";
-import { SempError } from "./reply.js";
+import { replyOrRefusal, SempError } from "./reply.js";
 import type { Listing, Request } from "./requests.js";
-import { COOLDOWN_MS, v2Path, type NodeStatus, type Session } from "./session.js";
+import { COOLDOWN_MS, v2Path, type NodeStatus, type Session, type V2Query } from "./session.js";
 import { PageReader } from "./page-reader.js";
 import { forEachObject, PageBuilder, type FieldSelection, type Part, type ParsedPage } from "./parsed-page.js";
 
 /** The fields of a collection through which a poll reports warnings and skipped rows. */
 export type PollReport = Pick<Collection, "warnings" | "warn" | "skipped" | "askAgain" | "maxSeries">;
+
+/** The key of an object within its listing, from its VPN and its name. */
+export const keyOf = (names: readonly (string | undefined)[]): string => names.join("\0");
 
 /** Sends the requests of one group, and reports their values. */
 export type Collector = (poll: Poll) => Promise<unknown>;
@@ -35,6 +41,7 @@ interface ListOptions {
 
 /** A listing with more objects than this is parsed on a worker. */
 const LARGE_LISTING = 500;
+const OBJECTS_PER_CHUNK = 200;
 /** The longest object name that is accepted. It is several times what the broker allows. */
 const MAX_NAME_CHARS = 1024;
 
@@ -49,6 +56,8 @@ export class Poll<Out extends PollReport = Collection> {
    */
   #taken = 0;
   #used = 0;
+  /** Whether the broker has refused a request for something that it has, so that the collection lacks some series. */
+  wasRefused = false;
 
   constructor(
     readonly session: Session,
@@ -173,6 +182,27 @@ export class Poll<Out extends PollReport = Collection> {
   }
 
   /**
+   * Reads a SEMP v2 collection that only saves work, and returns whether the broker answered. A refusal is no problem,
+   * since the caller then asks SEMP v1, and the request is not tried again for an hour.
+   */
+  async tryV2(vpn: string, collection: string, query: V2Query, take: (object: Attributes) => void): Promise<boolean> {
+    const { session, scheduling } = this;
+    const key = `${collection} ${query.select}`;
+    if (session.cooldownOf(key)) return false;
+    const reply = await replyOrRefusal(session.walkV2(v2Path("msgVpns", vpn) + collection, query, scheduling, take));
+    if (!(reply instanceof SempError)) return true;
+    const isPassing = reply.code === "VPN_NOT_FOUND" || reply.code === "SPOOL_NOT_ACTIVE";
+    if (!isPassing) session.startCooldown(key, COOLDOWN_MS.SEMP_UNSUPPORTED, reply);
+    return false;
+  }
+
+  /** Calls `visit` for each item, and lets the event loop run every few milliseconds. */
+  forEach<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
+    const all = [...items];
+    return runYielding(yieldEachChunk(all.length, (from, to) => all.slice(from, to).forEach(visit), OBJECTS_PER_CHUNK));
+  }
+
+  /**
    * Returns a function that identifies an object. It gives `undefined` for an object that has no name, is in an
    * unwanted VPN, or was already on the previous page.
    */
@@ -180,7 +210,7 @@ export class Poll<Out extends PollReport = Collection> {
     const seen = new Set<string>();
     return (texts) => {
       const [vhost, name] = texts;
-      const key = texts.join("\0");
+      const key = keyOf(texts);
       this.#taken++;
       if (vhost === undefined || name === undefined || key.length > MAX_NAME_CHARS) return void this.out.skipped++;
       if (seen.size > this.out.maxSeries) throw tooManySeries();
@@ -216,7 +246,7 @@ export class Poll<Out extends PollReport = Collection> {
         // cooldown.
         key += request?.body ?? "";
         const second = await this.#attempt(key, vpn, optional, () =>
-          session.walkV2(path, v2.select ?? "", scheduling, (object) => take(elementOf(v2.convert(object)))),
+          session.walkV2(path, v2, scheduling, (object) => take(elementOf(v2.convert(object)))),
         );
         if (!request || second?.code !== "SEMP_UNSUPPORTED") refusal = second;
       }
@@ -275,6 +305,7 @@ export class Poll<Out extends PollReport = Collection> {
   #warnOf(refusal: SempError, optional: boolean | undefined, vital: boolean): void {
     const { code, message, problem } = refusal;
     if (optional && isAbsence(refusal)) return;
+    this.wasRefused = true;
     if (code === "SEMP_PERMISSION" && this.node.limited && !vital) this.session.refusedCommands.add(problem.command);
     else if (!this.out.warnings.some((known) => known.message === message)) this.out.warn(toProblem(refusal));
   }

@@ -53,9 +53,14 @@ function ofVpn(words: string, inner: (size: number) => string): NonNullable<List
 
 export type EndpointKind = "queue" | "topic-endpoint";
 
-export function endpoints(kind: EndpointKind, mode: "detail" | "stats" | "rates"): Listing {
+/** The empty view is the short listing. */
+export type EndpointView = "" | "detail" | "stats" | "rates";
+
+export function endpoints(kind: EndpointKind, mode: EndpointView): Listing {
   return { v1: named(kind, mode), objects: `${kind}s/${kind}`, key: ["info/message-vpn", "name"], v2: v2Forms[kind] };
 }
+
+export const queueSubscriptions = named("queue", "subscriptions");
 
 /** `*` is the primary, backup or internal virtual router. */
 const CLIENTS = { objects: "*/client", key: ["message-vpn", "name"] } as const;

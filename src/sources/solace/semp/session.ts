@@ -28,6 +28,12 @@ export interface NodeStatus {
 export const COOLDOWN_MS = { unused: 300_000, SEMP_PERMISSION: 300_000, SEMP_UNSUPPORTED: 3_600_000 } as const;
 const V2_PAGE_LIMIT = 100;
 
+/** Narrows a SEMP v2 collection to some attributes, and to the objects that meet some conditions. */
+export interface V2Query {
+  readonly select?: string;
+  readonly where?: string;
+}
+
 /** A path under SEMP v2's monitor API, from names that may hold `#` and `/`. */
 export function v2Path(...steps: string[]): string {
   return steps.map((step) => `/${encodeURIComponent(step.toWellFormed())}`).join("");
@@ -42,7 +48,8 @@ export class Session {
   /** The requests that are being skipped. An entry without a refusal means that the broker does not use the feature. */
   readonly #cooldowns = new Map<string, { refusal: SempError | undefined; untilMs: number }>();
   #vpnNames: { names: string[] | SempError; untilMs: number } | undefined;
-  #nodeKey = "";
+  /** Changes when the broker restarts, changes its role, or changes the account's access. */
+  nodeKey = "";
 
   constructor(
     readonly semp: Semp,
@@ -59,9 +66,9 @@ export class Session {
     const nodeKey = `${role} ${startMs} ${limited}`;
     const now = this.clock.monotonic();
     for (const [key, { untilMs }] of this.#cooldowns)
-      if (nodeKey !== this.#nodeKey || now >= untilMs) this.#cooldowns.delete(key);
+      if (nodeKey !== this.nodeKey || now >= untilMs) this.#cooldowns.delete(key);
     if (!limited) this.refusedCommands.clear();
-    this.#nodeKey = nodeKey;
+    this.nodeKey = nodeKey;
   }
 
   cooldownOf(key: string): { refusal: SempError | undefined } | undefined {
@@ -78,7 +85,7 @@ export class Session {
     const found: string[] = [];
     const walk = this.walkV2(
       limited ? "/about/user/msgVpns" : "/msgVpns",
-      "",
+      {},
       scheduling,
       ({ msgVpnName, accessLevel }) => {
         if (typeof msgVpnName === "string" && accessLevel !== "none") found.push(msgVpnName);
@@ -96,13 +103,20 @@ export class Session {
    * Reads every page of a SEMP v2 collection. Each page is requested from the configured address, and never from the
    * `nextPageUri` in the reply, so that the credentials go nowhere else.
    */
-  walkV2(path: string, select: string, scheduling: Scheduling, take: (object: Attributes) => void): Promise<void> {
+  walkV2(
+    path: string,
+    { select, where }: V2Query,
+    scheduling: Scheduling,
+    take: (object: Attributes) => void,
+  ): Promise<void> {
     // The path of a single VPN is not a collection, and the broker refuses `count` on it.
     const count = /^\/msgVpns\/[^/]*$/.test(path) ? "" : `count=${Math.min(V2_PAGE_LIMIT, this.config.page_size)}`;
     return this.walk(`GET ${path}`, async (cursor) => {
       const query = [
         count,
         select && `select=${select}`,
+        // The broker needs the commas between conditions unencoded.
+        where && `where=${where.split(",").map(encodeURIComponent).join()}`,
         cursor && `cursor=${encodeURIComponent(cursor.toWellFormed())}`,
       ];
       const { objects, cookie } = await this.semp.get(

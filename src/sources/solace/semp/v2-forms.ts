@@ -32,16 +32,46 @@ function thresholds(object: Attributes, stems: Record<string, string>): Tree {
   };
 }
 
-const rates = (object: Attributes): Tree => ({
-  "current-ingress-rate-per-second": object.rxMsgRate,
-  "current-egress-rate-per-second": object.txMsgRate,
-  "current-ingress-byte-rate-per-second": object.rxByteRate,
-  "current-egress-byte-rate-per-second": object.txByteRate,
-  "average-ingress-rate-per-minute": object.averageRxMsgRate,
-  "average-egress-rate-per-minute": object.averageTxMsgRate,
-  "average-ingress-byte-rate-per-minute": object.averageRxByteRate,
-  "average-egress-byte-rate-per-minute": object.averageTxByteRate,
-});
+/** The v2 attribute for each of v1's rate fields. */
+export const RATES = {
+  "current-ingress-rate-per-second": "rxMsgRate",
+  "current-egress-rate-per-second": "txMsgRate",
+  "current-ingress-byte-rate-per-second": "rxByteRate",
+  "current-egress-byte-rate-per-second": "txByteRate",
+  "average-ingress-rate-per-minute": "averageRxMsgRate",
+  "average-egress-rate-per-minute": "averageTxMsgRate",
+  "average-ingress-byte-rate-per-minute": "averageRxByteRate",
+  "average-egress-byte-rate-per-minute": "averageTxByteRate",
+};
+
+/** The v2 attribute for each of v1's counters of a queue or topic endpoint. */
+export const ENDPOINT_COUNTERS = {
+  "total-messages-spooled": "spooledMsgCount",
+  "total-bytes-spooled": "spooledByteCount",
+  "messages-redelivered": "redeliveredMsgCount",
+  "spool-usage-exceeded": "maxMsgSpoolUsageExceededDiscardedMsgCount",
+  "max-message-size-exceeded": "maxMsgSizeExceededDiscardedMsgCount",
+  "spool-shutdown-discard": "disabledDiscardedMsgCount",
+  "user-profile-deny-guaranteed": "clientProfileDeniedDiscardedMsgCount",
+  "no-local-delivery-discard": "noLocalDeliveryDiscardedMsgCount",
+  "destination-group-error": "destinationGroupErrorDiscardedMsgCount",
+  "low-priority-msg-congestion-discard": "lowPriorityMsgCongestionDiscardedMsgCount",
+  "total-deleted-messages": "deletedMsgCount",
+  "total-ttl-expired-discard-messages": "maxTtlExpiredDiscardedMsgCount",
+  "total-ttl-expired-to-dmq-messages": "maxTtlExpiredToDmqMsgCount",
+  "total-ttl-expired-to-dmq-failures": "maxTtlExpiredToDmqFailedMsgCount",
+  "max-redelivery-exceeded-discard-messages": "maxRedeliveryExceededDiscardedMsgCount",
+  "max-redelivery-exceeded-to-dmq-messages": "maxRedeliveryExceededToDmqMsgCount",
+  "max-redelivery-exceeded-to-dmq-failures": "maxRedeliveryExceededToDmqFailedMsgCount",
+  "total-ttl-exceeded-discard-messages": "maxTtlExceededDiscardedMsgCount",
+  "high-message-id-ack-received": "highestAckedMsgId",
+  "low-message-id-ack-received": "lowestAckedMsgId",
+};
+
+const renamed = (object: Attributes, attributes: Record<string, string>): Tree =>
+  Object.fromEntries(Object.entries(attributes).map(([field, attribute]) => [field, object[attribute]]));
+
+const rates = (object: Attributes): Tree => renamed(object, RATES);
 
 const traffic = (object: Attributes): Tree => ({
   ...rates(object),
@@ -76,6 +106,11 @@ const endpoint = (object: Attributes): Tree => ({
     "current-spool-usage-in-bytes": object.msgSpoolUsage,
     "high-water-mark-in-bytes": object.msgSpoolPeakUsage,
     quota: object.maxMsgSpoolUsage ?? object.maxSpoolUsage,
+    durable: object.durable,
+    "respect-ttl": either(object.respectTtlEnabled, "Yes", "No"),
+    "max-ttl": object.maxTtl,
+    "max-redelivery": object.maxRedeliveryCount,
+    "dead-message-queue": object.deadMsgQueue,
     "reject-low-priority-msg": either(object.rejectLowPriorityMsgEnabled, "Yes", "No"),
     "reject-low-priority-msg-limit": object.rejectLowPriorityMsgLimit,
     "reject-msg-to-sender-on-discard": either(object.rejectMsgToSenderOnDiscardBehavior === "never", "No", "Yes"),
@@ -85,26 +120,7 @@ const endpoint = (object: Attributes): Tree => ({
     }),
   },
   stats: {
-    "message-spool-stats": {
-      "total-messages-spooled": object.spooledMsgCount,
-      "total-bytes-spooled": object.spooledByteCount,
-      "messages-redelivered": object.redeliveredMsgCount,
-      "spool-usage-exceeded": object.maxMsgSpoolUsageExceededDiscardedMsgCount,
-      "max-message-size-exceeded": object.maxMsgSizeExceededDiscardedMsgCount,
-      "spool-shutdown-discard": object.disabledDiscardedMsgCount,
-      "user-profile-deny-guaranteed": object.clientProfileDeniedDiscardedMsgCount,
-      "no-local-delivery-discard": object.noLocalDeliveryDiscardedMsgCount,
-      "destination-group-error": object.destinationGroupErrorDiscardedMsgCount,
-      "low-priority-msg-congestion-discard": object.lowPriorityMsgCongestionDiscardedMsgCount,
-      "total-deleted-messages": object.deletedMsgCount,
-      "total-ttl-expired-discard-messages": object.maxTtlExpiredDiscardedMsgCount,
-      "total-ttl-expired-to-dmq-messages": object.maxTtlExpiredToDmqMsgCount,
-      "total-ttl-expired-to-dmq-failures": object.maxTtlExpiredToDmqFailedMsgCount,
-      "max-redelivery-exceeded-discard-messages": object.maxRedeliveryExceededDiscardedMsgCount,
-      "max-redelivery-exceeded-to-dmq-messages": object.maxRedeliveryExceededToDmqMsgCount,
-      "max-redelivery-exceeded-to-dmq-failures": object.maxRedeliveryExceededToDmqFailedMsgCount,
-      "total-ttl-exceeded-discard-messages": object.maxTtlExceededDiscardedMsgCount,
-    },
+    "message-spool-stats": renamed(object, ENDPOINT_COUNTERS),
   },
   rates: { "qendpt-data-rates": rates(object) },
 });

@@ -26,10 +26,15 @@ const estate = () => ({
   ],
   clients: [
     client("host/1/#hog", { username: "billing", address: "192.0.2.7:5000" }),
-    client("fine", { buffer: { "length-msgs": 3 }, rates: { ingress: 1 } }),
-    client("flood\u001b[31m", { rates: { ingress: 9000 }, received: 1e6, address: "192.0.2.8:1" }),
+    client("fine", { buffer: { "length-msgs": 3 }, rates: { ingress: 1, ingressBytes: 100 } }),
+    client("flood\u001b[31m", {
+      rates: { ingress: 9000, ingressBytes: 900_000 },
+      received: 1e6,
+      address: "192.0.2.8:1",
+      ingressDiscards: { "no-subscription-match": 40 },
+    }),
     client("slow", { slow: true, buffer: { "length-msgs": 4000 }, address: "192.0.2.9:1" }),
-    client("elsewhere", { vpn: "other", rates: { ingress: 20_000 } }),
+    client("elsewhere", { vpn: "other", rates: { ingress: 20, ingressBytes: 20e6 } }),
     ...Array.from({ length: 12 }, (_, n) =>
       client(`leak-${n}`, { username: "cron", address: `192.0.2.66:${4000 + n}`, uptimeSeconds: n * 20 }),
     ),
@@ -44,21 +49,17 @@ for (const refusesV1 of [false, true]) {
     const [held, heldAnywhere, publishing, inVpn, lag, connections] = await rig.culprits([
       { suspicion: "unacked", labels: ORDERS },
       { suspicion: "unacked", labels: {} },
-      { suspicion: "publishing", labels: {} },
-      { suspicion: "publishing", labels: { vhost: "default" } },
+      { suspicion: "bytes", labels: {} },
+      { suspicion: "unroutable", labels: { vhost: "default" } },
       { suspicion: "lag", labels: {} },
       { suspicion: "connections", labels: {} },
     ]);
     assert.deepEqual(held[0], { name: "host/1/#hog", user: "billing", address: "192.0.2.7:5000", unacked: 685 });
     assert.deepEqual(names(heldAnywhere), ["host/1/#hog", "gone", "fine"]);
     assert.deepEqual(names(publishing), ["elsewhere", "flood [31m", "fine"]);
-    assert.deepEqual(inVpn[0], {
-      name: "flood [31m",
-      user: "app",
-      address: "192.0.2.8:1",
-      publishRate: 9000,
-      published: 1e6,
-    });
+    assert.deepEqual(inVpn, [
+      { name: "flood [31m", user: "app", address: "192.0.2.8:1", publishRate: 9000, published: 1e6 },
+    ]);
     assert.deepEqual(lag, [{ name: "slow", user: "app", address: "192.0.2.9:1", ...(!refusesV1 && { lag: 4000 }) }]);
     assert.deepEqual(connections[0], {
       name: "leak-0",
@@ -84,7 +85,7 @@ test("the subject decides who is suspected, and inquiries share their requests",
   const answers = await rig.culprits(subjects.map((labels) => ({ suspicion: "publishing", labels })));
   assert.deepEqual(
     answers.map((culprits) => culprits[0]?.name),
-    ["leak-0", "flood [31m", "elsewhere", undefined, "slow"],
+    ["leak-0", undefined, "elsewhere", undefined, "slow"],
   );
   assert.equal(rig.solace.requests.length, 3);
 });
@@ -93,7 +94,7 @@ test("a long walk outlives an inquiry that gives up, and is not repeated at once
   const rig = await startRig(t, estate());
   await rig.round();
   rig.solace.requests.length = 0;
-  const inquiries = [{ suspicion: "publishing", labels: {} }];
+  const inquiries = [{ suspicion: "bytes", labels: {} }];
   const impatient = new AbortController();
   rig.state.intercept = () => (impatient.abort(new Error("too late")), rig.clock.advance(10_000));
   await assert.rejects(rig.culprits(inquiries, impatient.signal), /too late/);

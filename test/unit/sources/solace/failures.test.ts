@@ -62,7 +62,7 @@ test("paging drops repeats, and stops at a loop, at max_pages and at a cookie th
 });
 
 test("a long listing, whose pages are parsed later, still posts only show requests and misses no damage", async (t) => {
-  const rig = await startRig(t, { queues: queues(1300) }, { page_size: 600, intervals });
+  const rig = await startRig(t, { queues: queues(1300), lacks: ["v2"] }, { page_size: 600, intervals });
   const rewrite = (from, to) => {
     rig.state.intercept = (request) =>
       isDepthWalk(request) && !("following" in request.fields)

@@ -55,7 +55,7 @@ function cut(random, text) {
   return chunks;
 }
 
-test("remembered layouts read exactly what the XML parser reads", async () => {
+test("remembered templates read exactly what the XML parser reads", async () => {
   const random = seeded(17);
   const plain = ({ name, raw, children }) => [name, children.length > 0 ? children.map(plain) : String(raw)];
   const value = () => random.text(["", "0", "7", "99999999", "-", "é", "&amp;", " ", ">", "Up"], 3);
@@ -63,13 +63,13 @@ test("remembered layouts read exactly what the XML parser reads", async () => {
     const flows = "<f><n>x</n></f>".repeat(random.below(3));
     return `\n <q><n>${value()}</n>${pick(random, ["<o/>", `<o>${value()}</o>`, ""])}<i>\n<d>${value()}</d>${flows}</i></q>`;
   };
-  const layouts = new Templates();
+  const templates = new Templates();
   let matched = 0;
   const counting = {
-    match: (...given) => ((found) => ((matched += found ? 1 : 0), found))(layouts.match(...given)),
-    learn: (...given) => layouts.learn(...given),
+    match: (...given) => ((found) => ((matched += found ? 1 : 0), found))(templates.match(...given)),
+    learn: (...given) => templates.learn(...given),
     get end() {
-      return layouts.end;
+      return templates.end;
     },
   };
   for (let run = 0; run < RUNS; run++) {
@@ -89,7 +89,7 @@ test("remembered layouts read exactly what the XML parser reads", async () => {
         return "malformed";
       }
     };
-    assert.deepEqual(await read({ layouts: counting }), await read(), xml);
+    assert.deepEqual(await read({ templates: counting }), await read(), xml);
   }
   assert.ok(matched > RUNS);
 });
@@ -108,14 +108,14 @@ test("a damaged SEMP reply gives values or a named problem", async () => {
       random,
       mutated(random, whole, [...MARKUP, "</queue>", "<more-cookie>", "1e999"], 1 + random.below(3)),
     );
-    const { problem, sheets, cookie } = await parsePages({
+    const { problem, parsed, cookie } = await parsePages({
       pages: [xml],
       request,
       objects,
       columns: { table: "queue", texts: key },
     });
     outcomes.add(problem?.code ?? "ok");
-    assert.ok(problem || (sheets[0].values.length < 200 && (cookie === undefined || /<show>/.test(cookie))));
+    assert.ok(problem || (parsed[0].values.length < 200 && (cookie === undefined || /<show>/.test(cookie))));
   }
   assert.deepEqual([...outcomes].sort(), ["SEMP_BAD_REPLY", "ok"]);
 });

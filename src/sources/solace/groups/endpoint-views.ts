@@ -1,0 +1,148 @@
+/** The three views of a queue or topic endpoint: its depth and settings, its counters, and its rates. */
+import { broker } from "../../../catalog/broker.js";
+import { solace } from "../../../catalog/solace.js";
+import type { Metric } from "../../../model/metric.js";
+import { trafficTables } from "../mapping/traffic.js";
+import { readerOf, slotsOf, valuesOf } from "../mapping/values.js";
+import type { Table } from "../mapping/fields.js";
+import { endpoints } from "../semp/requests.js";
+import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
+import { elementOf, find, type Tree } from "../xml/element.js";
+import type { EndpointRow, Rows, View } from "./endpoint-listing.js";
+
+/** The text fields of a row of the `detail` view, in order. The first three are in the short listing too. */
+const DETAIL_TEXTS = {
+  ingress: "ingress-config-status",
+  egress: "egress-config-status",
+  subscriptions: "topic-subscription-count",
+  rejectsToSender: "reject-msg-to-sender-on-discard",
+  durable: "durable",
+  respectsTtl: "respect-ttl",
+  maxTtl: "max-ttl",
+  maxRedelivery: "max-redelivery",
+  deadMessageQueue: "dead-message-queue",
+  lowPriorityLimit: "reject-low-priority-msg-limit",
+} as const;
+const DETAIL_PATHS = Object.values(DETAIL_TEXTS).map((name) => `info/${name}`);
+const SUMMARY_PATHS = DETAIL_PATHS.slice(0, 3);
+
+/** The index of each of those fields in a row's `texts`. */
+export const TEXT = Object.fromEntries(Object.keys(DETAIL_TEXTS).map((key, index) => [key, index])) as Record<
+  keyof typeof DETAIL_TEXTS,
+  number
+>;
+
+const DETAIL_SLOTS = slotsOf(trafficTables.queue);
+const slotOf = (metric: Metric, limit?: string): number =>
+  DETAIL_SLOTS.findIndex((slot) => slot.metric === metric && slot.labels?.limit === limit);
+
+/** The index of each figure in the `values` of a row of the `detail` view. */
+export const SLOT = {
+  depth: slotOf(broker.queueDepth),
+  ready: slotOf(broker.queueReady),
+  unacked: slotOf(broker.queueUnacked),
+  consumers: slotOf(broker.queueConsumers),
+  usage: slotOf(solace.queueUsage),
+  peak: slotOf(solace.queuePeak),
+  quota: slotOf(solace.queueQuota),
+  spoolShare: slotOf(broker.limitUtilization, "queue_spool"),
+  lowPriorityShare: slotOf(broker.limitUtilization, "queue_low_priority"),
+};
+
+/**
+ * SEMP v1's short listing is a fifth of the size of `detail`. It has every queue's depth, consumers and state, but not
+ * its unacknowledged messages, which SEMP v2 gives for the queues that have any.
+ */
+export const detailView: View = {
+  mode: "detail",
+  fields: { table: "queue", texts: DETAIL_PATHS },
+  select: ["txUnackedMsgCount", "msgs.count"],
+  filters: ["txUnackedMsgCount>0"],
+  async update(before, active, listing, poll) {
+    const rows: Rows = new Map();
+    await poll.values(
+      endpoints(listing.kind, ""),
+      { table: "queue", texts: SUMMARY_PATHS },
+      (identity, [part], texts) => {
+        const summary = part!.values;
+        const row = before.get(identity.key) ?? listing.newRow(poll, identity, summary);
+        rows.set(row.key, row);
+        texts.forEach((text, index) => (row.texts[index] = text));
+
+        const values = (row.values = Float64Array.from(row.values));
+        const held = active.get(row.key);
+        // The depth from the same reply as the unacknowledged messages is preferred, so that their difference is right.
+        const depth = Number(held?.["msgs.count"] ?? summary[SLOT.depth]);
+        values[SLOT.depth] = depth;
+        values[SLOT.unacked] = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
+        values[SLOT.ready] = depth - values[SLOT.unacked]!;
+        values[SLOT.consumers] = summary[SLOT.consumers]!;
+        values[SLOT.usage] = Math.round(summary[SLOT.usage]!);
+        values[SLOT.peak] = Math.round(summary[SLOT.peak]!);
+        if (!Number.isNaN(values[SLOT.spoolShare])) values[SLOT.spoolShare] = values[SLOT.usage]! / values[SLOT.quota]!;
+        if (!Number.isNaN(values[SLOT.lowPriorityShare]))
+          values[SLOT.lowPriorityShare] = depth / Number(row.texts[TEXT.lowPriorityLimit]);
+      },
+      { forTotals: true },
+    );
+    listing.isWhole = !poll.wasRefused;
+    return rows;
+  },
+};
+
+/** Returns a function that applies a mapping table to SEMP v2 attributes. It refills one element, to make no garbage. */
+function v2ReaderOf(table: Table, parent: string, attributes: Readonly<Record<string, string>>) {
+  const blank: Tree = Object.fromEntries(Object.keys(attributes).map((field) => [field, ""]));
+  const root = elementOf(parent.split("/").reduceRight((inner, name): Tree => ({ [name]: inner }), blank));
+  const leaves = find(root, parent)!.children;
+  find(root, table.at!)!.found = new Map();
+  return (object: Attributes): number[] => {
+    for (const leaf of leaves) leaf.raw = Number(object[attributes[leaf.name]!]);
+    return valuesOf(table, root);
+  };
+}
+
+const RECEIVING = "averageRxByteRate>0";
+const ONLY_SENDING = "averageRxByteRate==0,averageTxByteRate>0";
+/** Messages expire, and publishes are refused, in a queue that has no traffic. */
+const ONLY_HOLDING = "averageRxByteRate==0,averageTxByteRate==0,msgSpoolUsage>0";
+
+function updateEach(rows: Rows, update: (row: EndpointRow) => void): Rows {
+  for (const row of rows.values()) update(row);
+  return rows;
+}
+
+const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
+
+/** The counters are totals, so whatever an idle queue counted shows in the next full listing. */
+export const statsView: View = {
+  mode: "stats",
+  fields: { table: "queueStats" },
+  select: Object.values(ENDPOINT_COUNTERS),
+  filters: [RECEIVING, ONLY_SENDING, ONLY_HOLDING],
+  update: (rows, active) =>
+    updateEach(rows, (row) => {
+      const attributes = active.get(row.key);
+      row.isFresh = attributes !== undefined;
+      if (attributes) row.values = countersIn(attributes);
+    }),
+};
+
+const ratesIn = v2ReaderOf(trafficTables.queueRates, "rates/qendpt-data-rates", RATES);
+const NO_TRAFFIC = slotsOf(trafficTables.queueRates).map(() => 0);
+
+export const ratesView: View = {
+  mode: "rates",
+  fields: { table: "queueRates" },
+  select: Object.values(RATES),
+  filters: [RECEIVING, ONLY_SENDING],
+  update: (rows, active) =>
+    updateEach(rows, (row) => {
+      const attributes = active.get(row.key);
+      row.isFresh = attributes !== undefined;
+      row.values = attributes ? ratesIn(attributes) : NO_TRAFFIC;
+    }),
+};
+
+/** The publishes that a queue refused, from a row of the `stats` view. */
+export const refusedIn = readerOf(trafficTables.queueStats, solace.queueDiscards, "ingress");

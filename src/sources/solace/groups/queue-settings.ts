@@ -1,0 +1,53 @@
+/** The settings of a queue or topic endpoint, for the ledger and for the topology. */
+import { queueSettings } from "../../../catalog/ledger-inputs.js";
+import { internalQueues } from "../../../catalog/solace.js";
+import { nameFilter } from "../../../model/patterns.js";
+import type { QueueSettings } from "../../../model/topology.js";
+import type { Collection } from "../../../store/collection.js";
+import { keyOf } from "../semp/poll.js";
+import type { EndpointRow, Rows } from "./endpoint-listing.js";
+import { SLOT, TEXT } from "./endpoint-views.js";
+
+const { replay, configSync, partitions } = internalQueues;
+const holdsByDesign = nameFilter({ include: [...replay, ...configSync, ...partitions], exclude: [] });
+const DEFAULT_DEAD_MESSAGE_QUEUE = "#DEAD_MSG_QUEUE";
+
+/** Solace writes 0 for a limit that is turned off. */
+const limitOf = (value: number | string | undefined): number | undefined => Number(value) || undefined;
+
+/** @param row A row of the `detail` view. */
+export function settingsOf({ name, labels, values, texts }: EndpointRow): QueueSettings {
+  const ttlSeconds = texts[TEXT.respectsTtl] === "Yes" ? limitOf(texts[TEXT.maxTtl]) : undefined;
+  const deliveryLimit = limitOf(texts[TEXT.maxRedelivery]);
+  const deadMessageQueue = texts[TEXT.deadMessageQueue];
+  // Every queue names the default dead message queue, even if nothing can ever make its messages go there.
+  const canDeadLetter = (ttlSeconds ?? deliveryLimit) !== undefined || deadMessageQueue !== DEFAULT_DEAD_MESSAGE_QUEUE;
+  return {
+    type: labels.queue_type,
+    temporary: texts[TEXT.durable] === "false",
+    internal: name.startsWith("#") && name !== DEFAULT_DEAD_MESSAGE_QUEUE,
+    maxBytes: limitOf(values[SLOT.quota]),
+    overflow: "reject-publish",
+    messageTtlMs: ttlSeconds && ttlSeconds * 1000,
+    deliveryLimit,
+    deadLetterQueue: canDeadLetter ? deadMessageQueue : undefined,
+    rejectsToSender: texts[TEXT.rejectsToSender] !== "No",
+  };
+}
+
+/** @param queues The rows of the queues, among which the dead message queue is looked up. */
+export function reportSettings(out: Collection, row: EndpointRow, labelSet: number, queues: Rows): void {
+  const { maxBytes, messageTtlMs, deliveryLimit, deadLetterQueue, internal } = settingsOf(row);
+  if (internal && holdsByDesign(row.name)) out.add(queueSettings.internal, 1, labelSet);
+  if (maxBytes !== undefined) {
+    out.add(queueSettings.maxBytes, maxBytes, labelSet);
+    out.add(queueSettings.bytes, row.values[SLOT.usage], labelSet);
+    out.add(queueSettings.refusesWhenFull, 1, labelSet);
+  }
+  out.add(queueSettings.messageTtl, messageTtlMs && messageTtlMs / 1000, labelSet);
+  out.add(queueSettings.deliveryLimit, deliveryLimit, labelSet);
+  if (deadLetterQueue === undefined) return;
+  const exists = queues.has(keyOf([row.vhost, deadLetterQueue]));
+  out.add(queueSettings.deadLetters, Number(exists), labelSet);
+  if (exists) out.add(queueSettings.deadLetterRoute, 1, { ...row.labels, target: deadLetterQueue });
+}
