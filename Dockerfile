@@ -2,28 +2,24 @@ FROM node:24-slim AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
-COPY tsconfig.json ./
-COPY scripts/build.js scripts/
-COPY src src
-COPY workers workers
-RUN npm run build && npm prune --omit=dev --ignore-scripts && mkdir state
+COPY . .
+RUN node scripts/build.js /opt/brokerscope
 
 FROM node:24-slim
+COPY --from=build /opt/brokerscope /opt/brokerscope
+COPY deploy/docker/entrypoint.sh /opt/brokerscope/bin/entrypoint
+# Docker gives a `--user` without a group the group 0, so any such user can write to a new volume.
+RUN ln -s /usr/local /opt/brokerscope/node \
+  && ln -s /opt/brokerscope/bin/brokerscope /usr/local/bin/brokerscope \
+  && install -d -o 1000 -g 0 -m 770 /var/lib/brokerscope
 WORKDIR /opt/brokerscope
-COPY --from=build /build/package.json ./
-COPY --from=build /build/node_modules node_modules
-COPY --from=build /build/dist dist
-COPY --from=build --chown=1000:1000 /build/state /var/lib/brokerscope
-RUN ln -s /opt/brokerscope/dist/src/main.js /usr/local/bin/brokerscope
 
-# On arm64, glibc 2.43 backs malloc with huge pages, which costs about 30 MiB beside a large broker.
-ENV GLIBC_TUNABLES=glibc.malloc.hugetlb=0
-# The gateway writes nowhere else, so the root file system can be read-only.
-ENV STATE_DIRECTORY=/var/lib/brokerscope
+# The gateway writes only to its state directory, so the root file system can be read-only.
+ENV STATE_DIRECTORY=/var/lib/brokerscope container=oci
 VOLUME /var/lib/brokerscope
 USER 1000:1000
 EXPOSE 9464
-# Replace this check if server.listen has another port, or if server.tls is set.
-HEALTHCHECK CMD ["node", "-e", "http.get('http://127.0.0.1:9464/healthz', (reply) => process.exit(reply.statusCode === 200 ? 0 : 1))"]
-ENTRYPOINT ["brokerscope"]
+# Replace this check if the configuration file sets another port in server.listen, or sets server.tls.
+HEALTHCHECK CMD ["node", "-e", "http.get(`http://127.0.0.1:${process.env.BROKERSCOPE_LISTEN?.split(':').pop() || 9464}/healthz`, (reply) => process.exit(reply.statusCode === 200 ? 0 : 1))"]
+ENTRYPOINT ["/opt/brokerscope/bin/entrypoint"]
 CMD ["run"]

@@ -1,13 +1,14 @@
 # LavinMQ and RabbitMQ, each with a sidecar and some traffic, pushing OTLP to Prometheus, with Grafana in front.
 #
 #   docker compose up --build                     Grafana on http://127.0.0.1:3000
-#   docker compose --profile solace up --build    and a Solace broker too
+#   docker compose --profile solace up --build    also starts a Solace broker
+#   docker compose run --rm token                 prints the password of the status pages
 #
 # The logins here are the images' defaults, so every port is published on loopback only.
 name: brokerscope
 
-# Holds the network that a broker shares with its sidecar, as a pod does. A sidecar that joined the broker's own
-# would be cut off for good when the broker restarts.
+# An idle container that owns the network which a broker shares with its sidecar, as in a Kubernetes pod. A sidecar
+# that joined the broker's own network would lose it when the broker restarts.
 x-network: &network
   image: busybox:1.37
   command: [sleep, infinity]
@@ -22,6 +23,8 @@ x-sidecar: &sidecar
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
+  depends_on:
+    token: { condition: service_completed_successfully }
   environment:
     BROKERSCOPE_CONFIG: /etc/brokerscope.yaml
     OTEL_EXPORTER_OTLP_ENDPOINT: http://prometheus:9090/api/v1/otlp
@@ -34,6 +37,16 @@ x-traffic: &traffic
   restart: unless-stopped
 
 services:
+  # Generates the status pages' token at the first start, and prints it.
+  token:
+    image: busybox:1.37
+    command: [sh, -c, "cd /run/token; [ -s token ] || head -c 24 /dev/urandom | base64 >token; cat token"]
+    network_mode: none
+    read_only: true
+    cap_drop: [ALL]
+    logging: { driver: none }
+    volumes: ["token:/run/token"]
+
   lavinmq-network:
     <<: *network
     hostname: lavinmq
@@ -50,6 +63,7 @@ services:
       - ./deploy/compose/lavinmq.yaml:/etc/brokerscope.yaml:ro
       - lavinmq-data:/var/lib/lavinmq:ro
       - lavinmq-state:/var/lib/brokerscope
+      - token:/run/token:ro
   lavinmq-traffic:
     <<: *traffic
     network_mode: service:lavinmq-network
@@ -70,6 +84,7 @@ services:
       - ./deploy/compose/rabbitmq.yaml:/etc/brokerscope.yaml:ro
       - rabbitmq-data:/var/lib/rabbitmq:ro
       - rabbitmq-state:/var/lib/brokerscope
+      - token:/run/token:ro
   rabbitmq-traffic:
     <<: *traffic
     network_mode: service:rabbitmq-network
@@ -99,6 +114,7 @@ services:
     volumes:
       - ./deploy/compose/solace.yaml:/etc/brokerscope.yaml:ro
       - solace-state:/var/lib/brokerscope
+      - token:/run/token:ro
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -120,6 +136,7 @@ services:
       - ./config/grafana:/etc/dashboards:ro
 
 volumes:
+  token:
   lavinmq-data:
   lavinmq-state:
   rabbitmq-data:

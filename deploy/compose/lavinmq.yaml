@@ -1,4 +1,6 @@
-server: { listen: ":9464" }
+server:
+  listen: ":9464"
+  token: ${file:/run/token/token}
 brokers:
   - type: lavinmq
     management: { username: guest, password: guest }

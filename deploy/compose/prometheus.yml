@@ -3,5 +3,5 @@ global:
 rule_files: [rules.yml]
 storage:
   tsdb:
-    # Takes a backlog that arrives after an outage.
+    # Accepts the late points that a gateway sends from its backlog after an outage.
     out_of_order_time_window: 1h

@@ -1,6 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-# Where the gateway runs. It must exist.
+# The gateway runs in this namespace, which must exist.
 namespace: monitoring
 resources: [../central, cluster-role.yaml]
 patches:

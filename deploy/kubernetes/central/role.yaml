@@ -1,3 +1,4 @@
+# Generated from deploy/helm/brokerscope by tools/package/central-base.ts.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -16,4 +17,5 @@ metadata:
   name: brokerscope
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: brokerscope }
 subjects:
-  - { kind: ServiceAccount, name: brokerscope }
+  - kind: ServiceAccount
+    name: brokerscope

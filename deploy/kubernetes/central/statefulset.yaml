@@ -1,3 +1,4 @@
+# Generated from deploy/helm/brokerscope by tools/package/central-base.ts.
 apiVersion: v1
 kind: Service
 metadata:
@@ -26,20 +27,29 @@ spec:
       securityContext: { fsGroup: 1000 }
       containers:
         - name: brokerscope
-          image: brokerscope
+          image: brokerscope:0.3.0
           env:
             - { name: BROKERSCOPE_CONFIG, value: /etc/brokerscope/brokerscope.yaml }
+            - name: BROKERSCOPE_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: brokerscope
+                  key: BROKERSCOPE_TOKEN
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
-            # kustomization.yaml keeps this equal to `replicas`.
-            - { name: REPLICAS, value: "0" }
-          envFrom: [{ secretRef: { name: brokerscope, optional: true } }]
+            - { name: REPLICAS, value: "3" }
+          envFrom:
+            - configMapRef: { name: brokerscope-env }
+            - secretRef: { name: brokerscope, optional: true }
           ports: [{ name: brokerscope, containerPort: 9464 }]
           livenessProbe: { httpGet: { path: /healthz, port: brokerscope }, timeoutSeconds: 5 }
           readinessProbe: { httpGet: { path: /readyz, port: brokerscope }, timeoutSeconds: 5 }
           resources:
-            requests: { cpu: 10m, memory: 256Mi }
-            limits: { memory: 1Gi }
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 10m
+              memory: 256Mi
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -53,4 +63,6 @@ spec:
         - { name: brokerscope-config, configMap: { name: brokerscope } }
   volumeClaimTemplates:
     - metadata: { name: brokerscope-state }
-      spec: { accessModes: [ReadWriteOnce], resources: { requests: { storage: 2Gi } } }
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: { requests: { storage: 2Gi } }

@@ -8,15 +8,25 @@ spec:
   pollingInterval: 15
   minReplicaCount: 0
   maxReplicaCount: 20
-  # While the gateway has no fresh figure it answers 503, and KEDA falls back to this many workers.
+  # The gateway answers 503 while its data is stale. KEDA then runs this many workers.
   fallback: { failureThreshold: 4, replicas: 4 }
   triggers:
     - type: metrics-api
       metricType: AverageValue
       metadata:
-        # KEDA asks from its own namespace, so the address names the gateway's. The vhost / is written %2F.
+        # KEDA runs in another namespace, so the address includes the gateway's namespace. The vhost / is written %2F.
         url: http://brokerscope.default:9464/api/queue?vhost=shop&name=orders.fulfilment
-        # Ready and unacknowledged together, so that the last worker stays until it has finished.
+        # The depth includes unacknowledged messages, so the last worker stays until it has finished.
         valueLocation: depth
         targetValue: "100"
-        # With server.token, add `authMode: bearer` here, and a TriggerAuthentication that supplies `token`.
+        authMode: bearer
+      authenticationRef: { name: brokerscope }
+---
+# The Secret must be in the worker's namespace, and hold the gateways' token.
+apiVersion: keda.sh/v1alpha1
+kind: TriggerAuthentication
+metadata:
+  name: brokerscope
+spec:
+  secretTargetRef:
+    - { parameter: token, name: brokerscope, key: BROKERSCOPE_TOKEN }

@@ -1,8 +1,6 @@
-# The status page and /metrics can be reached from outside the pod.
-server: { listen: ":9464" }
+# The server listens on loopback, where `kubectl port-forward` reaches it. To reach it from other pods, put
+# BROKERSCOPE_LISTEN=:9464 and BROKERSCOPE_TOKEN in the Secret brokerscope.
 brokers:
   - type: lavinmq
-    # For queue states, mount the Secret of a monitoring user (docs/lavinmq.md):
-    # management: { username: monitor, password: "${file:/run/secrets/monitor/password}" }
-exporters:
-  - { type: otlp, endpoint: "http://otel-collector:4318" }
+    # To read the management API, put a monitoring user's login in the Secret brokerscope, and uncomment this line:
+    # management: { username: "${LAVINMQ_USERNAME}", password: "${LAVINMQ_PASSWORD}" }

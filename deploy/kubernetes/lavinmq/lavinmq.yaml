@@ -21,7 +21,7 @@ spec:
     matchLabels: { app.kubernetes.io/name: lavinmq }
   template:
     metadata:
-      # The second keeps a central gateway from watching this pod too.
+      # The label `brokerscope` keeps a central gateway from watching this pod too.
       labels: { app.kubernetes.io/name: lavinmq, brokerscope: sidecar }
     spec:
       automountServiceAccountToken: false
@@ -34,14 +34,15 @@ spec:
           volumeMounts: [{ name: data, mountPath: /var/lib/lavinmq }]
         - name: brokerscope
           image: brokerscope
-          # A pod is ready only while all its containers are. So this one has no probe, and a shell keeps it running
-          # through a crash or an invalid file.
-          command:
-            - sh
-            - -c
-            - trap 'kill $!; wait; exit 0' TERM; while :; do brokerscope run & wait $!; sleep 5 & wait $!; done
+          # A pod is ready only while all its containers are, so the sidecar has no probes and restarts in place.
+          args: [run, --watch]
           env:
             - { name: BROKERSCOPE_CONFIG, value: /etc/brokerscope/brokerscope.yaml }
+            - { name: BROKERSCOPE_RESTART, value: always }
+          # These are optional, so that a missing one cannot keep the broker's pod from starting.
+          envFrom:
+            - configMapRef: { name: brokerscope-lavinmq-env, optional: true }
+            - secretRef: { name: brokerscope, optional: true }
           ports: [{ name: brokerscope, containerPort: 9464 }]
           resources:
             requests: { cpu: 10m, memory: 128Mi }
@@ -57,7 +58,7 @@ spec:
             - { name: brokerscope-state, mountPath: /var/lib/brokerscope }
             - { name: data, mountPath: /var/lib/lavinmq, readOnly: true }
       volumes:
-        - { name: brokerscope-config, configMap: { name: brokerscope-lavinmq } }
+        - { name: brokerscope-config, configMap: { name: brokerscope-lavinmq, optional: true } }
   volumeClaimTemplates:
     - metadata: { name: data }
       spec: { accessModes: [ReadWriteOnce], resources: { requests: { storage: 10Gi } } }

@@ -1,9 +1,7 @@
-# The status page and /metrics can be reached from outside the pod.
-server: { listen: ":9464" }
+# The server listens on loopback, where `kubectl port-forward` reaches it. To reach it from other pods, put
+# BROKERSCOPE_LISTEN=:9464 and BROKERSCOPE_TOKEN in the Secret brokerscope.
 brokers:
   - type: rabbitmq
-    cluster: rabbitmq
-    # For queue states, mount the Secret of a monitoring user (docs/rabbitmq.md):
-    # management: { username: monitor, password: "${file:/run/secrets/monitor/password}" }
-exporters:
-  - { type: otlp, endpoint: "http://otel-collector:4318" }
+    cluster: ${RABBITMQ_CLUSTER:-rabbitmq}
+    # To read the management API, put a monitoring user's login in the Secret brokerscope, and uncomment this line:
+    # management: { username: "${RABBITMQ_USERNAME}", password: "${RABBITMQ_PASSWORD}" }

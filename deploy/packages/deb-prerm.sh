@@ -1,0 +1,3 @@
+if [ "$1" = remove ] && systemd_runs; then
+  deb-systemd-invoke stop brokerscope.service || true
+fi
