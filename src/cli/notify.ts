@@ -26,7 +26,7 @@ export async function notify({ config: file }: CommandOptions): Promise<number> 
   return attempts.some(({ problem }) => problem) ? 1 : 0;
 }
 
-async function sendTest(config: NotifierConfig): Promise<Attempt> {
+export async function sendTest(config: NotifierConfig): Promise<Attempt> {
   const courier = new Courier(config, systemClock);
   const timeMs = Date.now();
   const subject = {

@@ -80,6 +80,30 @@ define(
   async () => (await import("./doctor.js")).doctor,
 );
 define(
+  program
+    .command("init")
+    .description("find the local broker, test each login and address, and write a configuration")
+    .option("--url <url>", "the broker's Prometheus url (default: from the broker's own configuration)")
+    .option("--broker-config-dir <directory>", "where the broker's own configuration is (default: under /etc)")
+    .option("--username <name>", "the user for the management API")
+    .option("--password <secret>", "that user's password. @FILE reads any <secret> from a file")
+    .option("--management-url <url>", "the management API's url (default: from the broker's own configuration)")
+    .option("--peer <host...>", "the host names or gateway urls of the cluster's nodes")
+    .option("--cluster <name>", "the cluster's name")
+    .option("--token <secret>", "the token that the cluster's gateways share (default: a new one)")
+    .option("--otlp <url>", "export to this OTLP/HTTP endpoint")
+    .option("--remote-write <url>", "export to this Prometheus remote write endpoint")
+    .option("--backend-username <name>", "the user for the backend's basic authentication")
+    .option("--backend-secret <secret>", "that user's password, or a bearer token if there is no user")
+    .option("--slack <secret>", "notify this Slack webhook url")
+    .option("--teams <secret>", "notify this Teams workflow url")
+    .option("--pagerduty <secret>", "notify PagerDuty with this integration key")
+    .option("--alertmanager <url>", "notify this Alertmanager")
+    .option("--webhook <secret>", "notify this webhook url")
+    .option("-y, --yes", "ask no questions, and leave out whatever the flags do not give"),
+  async () => (await import("./init.js")).init,
+);
+define(
   program.command("await-start", { hidden: true }).description("for the systemd unit: fail unless the gateway starts"),
   async () => (await import("./systemd.js")).awaitStart,
 );
