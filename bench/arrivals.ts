@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { uncompressSync } from "snappy";
 import { ProtobufReader } from "../src/bytes/protobuf.js";
 import { decodeRequest, pointsOf, unpack } from "../tools/rig/otlp.js";
+import { PACKAGED_NODE } from "./rig.js";
 import type { Arrival } from "./servers.js";
 
 type Count = (name: string, value: number) => void;
@@ -48,19 +49,19 @@ function readOtlp(bytes: Buffer, count: Count): void {
   }
 }
 
-/** Decompresses zstd with another Node.js, since Node.js 20 has no zstd. */
-function unpackWith(node: string, body: Buffer): Buffer {
+/** Decompresses zstd with the package's Node.js, since Node.js 20 has no zstd. */
+function unpackZstd(body: Buffer): Buffer {
   const script = "process.stdin.pipe(zlib.createZstdDecompress()).pipe(process.stdout)";
-  return spawnSync(node, ["-e", script], { input: body, maxBuffer: Infinity }).stdout;
+  return spawnSync(PACKAGED_NODE, ["-e", script], { input: body, maxBuffer: Infinity }).stdout;
 }
 
 /** Calls `count` with each point that has a value. */
-function eachValue(requests: readonly Arrival[], count: Count, node = process.execPath): void {
+function eachValue(requests: readonly Arrival[], count: Count): void {
   for (const { body, headers } of requests) {
     const encoding = headers["content-encoding"];
     if (headers["content-type"]?.includes("grpc")) {
       readOtlp(unpack(body.subarray(5), body[0] ? String(headers["grpc-encoding"]) : undefined), count);
-    } else if (encoding === "zstd") readOtlp(unpackWith(node, body), count);
+    } else if (encoding === "zstd") readOtlp(unpackZstd(body), count);
     else if (encoding === "snappy") readRemoteWrite(uncompressSync(body) as Buffer, count);
     else if (!headers["content-type"]?.includes("json")) readOtlp(unpack(body, encoding), count);
     else {
@@ -71,13 +72,13 @@ function eachValue(requests: readonly Arrival[], count: Count, node = process.ex
 }
 
 /** The number of points with a value under each name, and the sum of those values. */
-export function tally(requests: readonly Arrival[], node?: string): Map<string, { points: number; sum: number }> {
+export function tally(requests: readonly Arrival[]): Map<string, { points: number; sum: number }> {
   const totals = new Map<string, { points: number; sum: number }>();
   const count: Count = (name, value) => {
     const total = totals.get(name) ?? totals.set(name, { points: 0, sum: 0 }).get(name)!;
     total.points++;
     total.sum += value;
   };
-  eachValue(requests, count, node);
+  eachValue(requests, count);
   return totals;
 }

@@ -1,4 +1,5 @@
-/** The gateway against vmagent, on the same bytes in the same run. */
+/** Compares the gateway with vmagent and Prometheus, on the same bytes in the same run. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { existsSync } from "node:fs";
 import { SEED } from "./rig.js";
 import {
@@ -10,6 +11,7 @@ import {
   type RunOptions,
   type Script,
 } from "./steady.js";
+import type { Peer } from "./rig.js";
 import { figure, table } from "./table.js";
 import { lavinmqWorkload, RECORDED_RABBITMQ, recordedRabbitmqWorkload } from "./workloads.js";
 
@@ -17,6 +19,8 @@ interface Comparison {
   readonly name: string;
   readonly script: () => Script;
   readonly options: RunOptions;
+  /** Default: vmagent alone. */
+  readonly peers?: readonly Peer[];
   /** Other settings of the gateway, each compared with the same run of the peer. */
   readonly variants?: Readonly<Record<string, RunOptions>>;
 }
@@ -28,6 +32,8 @@ export interface Compared {
 }
 
 const REAL_INTERVAL = { interval: "15s", measured: 6 };
+const SPREAD_MS = 3500;
+const ZSTD = { exporter: { compression: "zstd" } };
 const LARGE = { queues: 20_000 };
 
 const sidecar = (pace: Pace): Comparison => ({
@@ -65,9 +71,7 @@ export const COMPARISONS = {
       "by gRPC": { exporter: { protocol: "grpc" } },
       "with `idle_interval: 2m`": { exporter: { idle_interval: "2m" }, minPoints: 25_000 },
       "with ten `relabel` rules": { settings: { relabel: TEN_RULES } },
-      ...(process.env.NODE_24 && {
-        "with zstd on Node.js 24": { node: process.env.NODE_24, exporter: { compression: "zstd" } },
-      }),
+      "with zstd": ZSTD,
     }),
   ],
   hard: [
@@ -83,13 +87,13 @@ export const COMPARISONS = {
   ],
   real: [
     sidecar(REAL_INTERVAL),
-    fleet(REAL_INTERVAL),
+    { ...fleet(REAL_INTERVAL), peers: ["vmagent", "Prometheus"], variants: { "with zstd": ZSTD } },
     {
       ...fleet(REAL_INTERVAL),
       name: "The same, with gzip and new connections",
       script: () => lavinmqScript({ brokers: 200, queues: 100, idleMs: 5000, gzip: true }, REAL_INTERVAL),
     },
-    large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL)),
+    large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL), { "with zstd": ZSTD }),
   ],
   central: [
     {
@@ -101,18 +105,31 @@ export const COMPARISONS = {
   ],
 } satisfies Record<string, readonly Comparison[]>;
 
-/** @param sideBySide Runs both collectors at once. At the real interval they are idle nearly all the time. */
+/** @param sideBySide Runs all the collectors at once. At the real interval they are idle nearly all the time. */
 export async function compare(comparisons: readonly Comparison[], sideBySide = false): Promise<Compared[]> {
   const results: Compared[] = [];
-  for (const { name, script: render, options, variants = {} } of comparisons) {
+  for (const { name, script: render, options, peers = ["vmagent" as const], variants = {} } of comparisons) {
     console.error(`... ${name}`);
     const script = render();
-    const peer = steadyState(script, { ...options, peer: true });
-    if (!sideBySide) await peer;
-    for (const [variant, own] of [["", {}] as const, ...Object.entries(variants)]) {
-      const ours = await steadyState(script, { ...options, ...own });
-      results.push({ name: variant ? `${name}, ${variant}` : name, ours, peer: await peer });
+    const runs = [...peers.map((peer) => ({ peer })), {}, ...Object.values(variants)];
+    const started: Promise<Measured>[] = [];
+    for (const own of runs) {
+      started.push(steadyState(script, { ...options, ...own }));
+      // Side by side, the starts are spread so that the rounds of two gateways do not compete for the cores.
+      await (sideBySide ? sleep(SPREAD_MS) : started.at(-1));
     }
+    const measured = await Promise.all(started);
+    const [first, ...others] = measured.splice(0, peers.length) as [Measured, ...Measured[]];
+    const [ours, ...varied] = measured as [Measured, ...Measured[]];
+    results.push(
+      { name, ours, peer: first },
+      ...Object.keys(variants).map((variant, index) => ({
+        name: `${name}, ${variant}`,
+        ours: varied[index]!,
+        peer: first,
+      })),
+      ...others.map((peer, index) => ({ name: `${name}, against ${peers[index + 1]}`, ours, peer })),
+    );
   }
   return results;
 }
@@ -120,7 +137,7 @@ export async function compare(comparisons: readonly Comparison[], sideBySide = f
 export function comparisonTable(results: readonly Compared[]): string {
   const pair = (ours: number, peer: number) => `${figure(ours)} / ${figure(peer)} = ${(ours / peer).toFixed(2)}`;
   return table(
-    ["Gateway / vmagent", "CPU a round, ms", "Peak RSS, MiB", "Sent a round, KB"],
+    ["Gateway / peer", "CPU a round, ms", "Peak RSS, MiB", "Sent a round, KB"],
     results.map(({ name, ours, peer }) => [
       name,
       pair(ours.cpuMs, peer.cpuMs),

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, serve } from "../tools/rig/basics.js";
 import { configFile, freePort, launch } from "../tools/rig/programs.js";
 import { afterOneRound, cpuPerRequest } from "./latency.js";
-import { cpuMs, MAIN, scoped, SEED, sourceConfig, startGateway } from "./rig.js";
+import { cpuMs, GATEWAY, preloading, scoped, SEED, sourceConfig, startGateway } from "./rig.js";
 import { startBackend, startBroker } from "./servers.js";
 import { lavinmqScript, prepare, steadyState, type RunOptions } from "./steady.js";
 import { figure, table } from "./table.js";
@@ -103,9 +103,8 @@ const command =
         server: { listen: `127.0.0.1:${await freePort()}` },
         ...sourceConfig(workload, [url]),
       });
-      const report =
-        'data:text/javascript,process.on("exit",()=>console.error("cpu",JSON.stringify(process.cpuUsage())))';
-      const child = launch(t, process.execPath, ["--import", report, MAIN, name, "--config", file]);
+      const report = 'process.on("exit",()=>console.error("cpu",JSON.stringify(process.cpuUsage())))';
+      const child = launch(t, GATEWAY, [name, "--config", file], preloading(report));
       await child.exited;
       assert.match(child.output.stdout, expected);
       const { user, system } = JSON.parse([...child.output.stderr.matchAll(/^cpu (.*)$/gm)].at(-1)![1]!);

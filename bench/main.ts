@@ -1,4 +1,4 @@
-/** `npm run bench -- [SECTION...] [--write]`. With `--write`, each section replaces its figures in docs/performance.md. */
+/** `npm run bench -- [SECTION...] [--write]`. With `--write`, each section replaces its figures in docs/reference/benchmark.md. */
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
@@ -17,13 +17,15 @@ import { MIB, SEED } from "./rig.js";
 import { solaceBenchmark } from "./solace.js";
 import { figure, table, whole } from "./table.js";
 
-const PAGE = join(ROOT, "docs/performance.md");
+const PAGE = join(ROOT, "docs/reference/benchmark.md");
 const { values: options, positionals } = parseArgs({ options: { write: { type: "boolean" } }, allowPositionals: true });
 
 const SECTIONS: Record<string, () => Promise<string>> = {
   async real() {
     const results = await compare(COMPARISONS.real, true);
-    const ratios = results.map(({ name, ours, peer }) => ({ name, ratio: ours.cpuMs / peer.cpuMs }));
+    const ratios = results.flatMap(({ name, ours, peer }) =>
+      name.includes("against") ? [] : { name, ratio: ours.cpuMs / peer.cpuMs },
+    );
     if (options.write) writeFileSync(join(ROOT, "docs/images/cpu.svg"), chart(ratios));
     return comparisonTable(results);
   },
@@ -57,11 +59,17 @@ const SECTIONS: Record<string, () => Promise<string>> = {
   broker: brokerCost,
   async solace() {
     const rows = [];
-    for (const queues of [1000, 10_000]) {
-      const { cpuMs, longestPauseMs, startPauseMs } = await solaceBenchmark(queues);
-      rows.push([whole(queues), figure(cpuMs), figure(longestPauseMs), figure(startPauseMs)]);
+    for (const [queues, activeShare] of [
+      [1000, 0.1],
+      [10_000, 0.1],
+      [10_000, 1],
+    ] as const) {
+      const { cpuMs, replyBytes, longestPauseMs, startPauseMs } = await solaceBenchmark(queues, activeShare);
+      const figures = [replyBytes / 1e6, cpuMs, longestPauseMs, startPauseMs].map((value) => figure(value));
+      rows.push([whole(queues), whole(queues * activeShare), ...figures]);
     }
-    return table(["Solace queues", "CPU a round, ms", "Longest pause, ms", "At the start, ms"], rows);
+    const head = ["Queues", "Active", "Read a round, MB", "CPU a round, ms", "Longest pause, ms", "At the start, ms"];
+    return table(head, rows);
   },
   async logs() {
     const rows = (await logsBenchmark()).map((row) => [

@@ -1,4 +1,5 @@
 /** Starts the gateway and the peers that it is compared with, and reads their CPU time and memory. */
+import type { SpawnOptions } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { GatewayStatus } from "../src/gateway/status.js";
@@ -8,8 +9,11 @@ import type { Workload } from "./workloads.js";
 
 export { startBackend } from "./servers.js";
 
-/** `BROKERSCOPE` names another build, to compare two releases. */
-export const MAIN = process.env.BROKERSCOPE ?? join(ROOT, "dist/src/main.js");
+/** The self-contained package, which `npm run bench` builds. It is what the .deb, the .rpm and the image hold. */
+const PACKAGE = join(ROOT, "release/brokerscope");
+/** The command under measurement. `BROKERSCOPE` names another one, to compare two releases. */
+export const GATEWAY = process.env.BROKERSCOPE ?? join(PACKAGE, "bin/brokerscope");
+export const PACKAGED_NODE = join(PACKAGE, "node/bin/node");
 export const MIB = 2 ** 20;
 /** The seed of the workloads. It is new for each run, so that the code cannot be tuned to one set of names. */
 export const SEED = Number(process.env.BENCH_SEED ?? Math.floor(Math.random() * 1e9));
@@ -54,10 +58,10 @@ export function sourceConfig({ type, families }: Workload, urls: readonly string
 }
 
 /** Starts the built gateway with default settings, but for `settings` and where it listens and keeps state. */
-export async function startGateway(t: Scope, settings: Settings, node = process.execPath): Promise<RunningGateway> {
+export async function startGateway(t: Scope, settings: Settings, command = GATEWAY): Promise<RunningGateway> {
   const listen = `127.0.0.1:${await freePort()}`;
   const file = configFile(t, { state_dir: temporaryDirectory(t), server: { listen }, ...settings });
-  const child = launch(t, node, [MAIN, "run", "--config", file]);
+  const child = launch(t, command, ["run", "--config", file]);
   const url = `http://${listen}`;
   const status = async () => (await (await fetch(`${url}/api/status`)).json()) as GatewayStatus;
   const settled = () =>
@@ -70,7 +74,15 @@ export async function startGateway(t: Scope, settings: Settings, node = process.
   return { child, url, status, settled };
 }
 
+/** Spawn options that make the gateway run a module before its own code. */
+export function preloading(source: string): SpawnOptions {
+  return { env: { ...process.env, NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(source)}` } };
+}
+
+export type Peer = "vmagent" | "Prometheus";
+
 export interface PeerOptions {
+  readonly peer: Peer;
   readonly families?: readonly string[];
   readonly brokerUrls: readonly string[];
   readonly backendUrl: string;
@@ -79,7 +91,7 @@ export interface PeerOptions {
   readonly withHost?: boolean;
 }
 
-/** Starts vmagent, scraping both endpoints of each broker, and node_exporter if it is asked for. */
+/** Starts the peer, scraping both endpoints of each broker, and node_exporter if it is asked for. */
 export async function startPeers(t: Scope, options: PeerOptions): Promise<Launched[]> {
   const { families = ["queue_coarse_metrics", "queue_consumer_count"], brokerUrls, backendUrl, interval } = options;
   const static_configs = [{ targets: brokerUrls.map((url) => new URL(url).host) }];
@@ -95,9 +107,20 @@ export async function startPeers(t: Scope, options: PeerOptions): Promise<Launch
     beside.push(launch(t, program("prometheus-node-exporter"), flags));
     jobs.push({ job_name: "host", static_configs: [{ targets: [address] }] });
   }
+  const scraping = { global: { scrape_interval: interval }, scrape_configs: jobs };
+  if (options.peer === "Prometheus") {
+    // Prometheus runs as a server and not as an agent, since only a server can also alert. It is given no rules.
+    const remote_write = [{ url: `${backendUrl}/api/v1/write`, queue_config: { batch_send_deadline: "1s" } }];
+    const prometheus = launch(t, program("prometheus"), [
+      `--web.listen-address=127.0.0.1:${await freePort()}`,
+      `--config.file=${configFile(t, { ...scraping, remote_write })}`,
+      `--storage.tsdb.path=${temporaryDirectory(t)}`,
+    ]);
+    return [prometheus, ...beside];
+  }
   const vmagent = launch(t, program("vmagent"), [
     `-httpListenAddr=127.0.0.1:${await freePort()}`,
-    `-promscrape.config=${configFile(t, { global: { scrape_interval: interval }, scrape_configs: jobs })}`,
+    `-promscrape.config=${configFile(t, scraping)}`,
     "-promscrape.maxScrapeSize=1GB",
     `-remoteWrite.url=${backendUrl}/api/v1/write`,
     `-remoteWrite.tmpDataPath=${temporaryDirectory(t)}`,

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
 import { configFile, freePort, launch } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
-import { cpuMs, MAIN, scoped, startBackend } from "./rig.js";
+import { cpuMs, GATEWAY, preloading, scoped, startBackend } from "./rig.js";
 import { median } from "./table.js";
 
 /** Long enough for a round to end before the next begins. */
@@ -26,30 +26,34 @@ const PAUSE_METER = `
   }, ${TICK_MS}).unref();
   process.on("SIGUSR2", () => clearInterval(ticker));`;
 
-function assertArrived(requests: Parameters<typeof tally>[0], queues: number): void {
+function assertArrived(requests: Parameters<typeof tally>[0], queues: number, activeShare: number): void {
   const totals = tally(requests);
-  const indexes = (queues * (queues - 1)) / 2;
-  assert.deepEqual(totals.get("broker.queue.depth"), { points: queues, sum: indexes });
-  assert.deepEqual(totals.get("broker.queue.messages.published"), { points: queues, sum: indexes * 1009 });
-  assert.deepEqual(totals.get("solace.queue.data_rate"), { points: 2 * queues, sum: indexes * (13 + 11) });
+  const sumOfIndexes = (step: number) => (step * (queues / step) * (queues / step - 1)) / 2;
+  const active = sumOfIndexes(1 / activeShare);
+  assert.deepEqual(totals.get("broker.queue.depth"), { points: queues, sum: active });
+  assert.deepEqual(totals.get("broker.queue.messages.published"), { points: queues, sum: sumOfIndexes(1) * 1009 });
+  assert.deepEqual(totals.get("solace.queue.data_rate"), { points: 2 * queues, sum: active * (13 + 11) });
 }
 
-/**
- * The CPU of the whole process in a steady round (the median of three), and the longest pause of its main thread: in
- * the first two rounds, in which the store makes its series and sorts them, and in the two after those.
- * @param varied The queues list different numbers of consumers, and differ in their optional fields.
- */
-export async function solaceBenchmark(
-  queues = 10_000,
-  varied = false,
-): Promise<{ cpuMs: number; longestPauseMs: number; startPauseMs: number }> {
+export interface SolaceResult {
+  /** The CPU of the whole process, and the bytes of SEMP replies, in a steady round. Each is the median of three. */
+  readonly cpuMs: number;
+  readonly replyBytes: number;
+  /** The longest pause of the main thread in the first two rounds, in which the store makes and sorts its series. */
+  readonly startPauseMs: number;
+  /** The longest pause in the two rounds after those. */
+  readonly longestPauseMs: number;
+}
+
+/** @param activeShare The share of the queues that have messages and traffic. */
+export async function solaceBenchmark(queues: number, activeShare: number): Promise<SolaceResult> {
   return scoped(async (t) => {
     const simulator = launch(t, process.execPath, [
       "--import",
       join(ROOT, "tools/register.js"),
       join(ROOT, "tools/simulators/solace/standalone.ts"),
       String(queues),
-      varied ? "varied" : "alike",
+      String(activeShare),
     ]);
     const url = await eventually(() => /^http\S+(?=\n)/.exec(simulator.output.stdout)![0], 60_000);
     const backend = await startBackend(t);
@@ -64,8 +68,7 @@ export async function solaceBenchmark(
       brokers: [{ type: "solace", url, requests_per_second: 1000, timeout: "1m", intervals }],
       exporters: [{ type: "otlp", endpoint: backend.url }],
     });
-    const meter = `--import=data:text/javascript,${encodeURIComponent(PAUSE_METER)}`;
-    const gateway = launch(t, process.execPath, [meter, MAIN, "run", "--config", file]);
+    const gateway = launch(t, GATEWAY, ["run", "--config", file], preloading(PAUSE_METER));
 
     /**
      * Measures the CPU between two quiet periods with one whole round between them. It retries, since on a busy machine
@@ -80,7 +83,7 @@ export async function solaceBenchmark(
           assert.ok(arrived > 0 && backend.requests.length === arrived);
         }, 60_000);
         const cost = cpuMs(gateway) - before;
-        assertArrived(backend.requests.splice(0), queues);
+        assertArrived(backend.requests.splice(0), queues, activeShare);
         return cost;
       }, 120_000);
     const pauseOfTwoRounds = async (): Promise<number> => {
@@ -95,7 +98,16 @@ export async function solaceBenchmark(
     const longestPauseMs = await pauseOfTwoRounds();
     // The pause meter is stopped, since its timer would add a tenth to the CPU figure.
     gateway.kill("SIGUSR2");
-    const costs = [await round(), await round(), await round()];
-    return { cpuMs: median(costs), longestPauseMs, startPauseMs };
+    const sentBytes = async (): Promise<number> => {
+      const printed = simulator.output.stdout.length;
+      simulator.kill("SIGUSR2");
+      return eventually(() => Number(/^bytes (\d+)\n/m.exec(simulator.output.stdout.slice(printed))![1]));
+    };
+    const [costs, sizes]: [number[], number[]] = [[], []];
+    for (let before = await sentBytes(); costs.length < 3;) {
+      costs.push(await round());
+      sizes.push(-before + (before = await sentBytes()));
+    }
+    return { cpuMs: median(costs), replyBytes: median(sizes), longestPauseMs, startPauseMs };
   });
 }

@@ -12,6 +12,7 @@ import {
   startGateway,
   startPeers,
   threadCpuMs,
+  type Peer,
   type RunningGateway,
   type Settings,
 } from "./rig.js";
@@ -35,14 +36,15 @@ export interface Script {
 }
 
 export interface RunOptions {
-  /** Measure vmagent in place of the gateway. */
-  readonly peer?: boolean;
+  /** The collector to measure in place of the gateway. */
+  readonly peer?: Peer;
   readonly withHost?: boolean;
   readonly roundTripMs?: number;
   readonly settings?: Settings;
   readonly broker?: Settings;
   readonly exporter?: Settings;
-  readonly node?: string;
+  /** Another command than the packaged gateway. */
+  readonly command?: string;
   /** The fewest points that must arrive in a round for the measurement to count. */
   readonly minPoints?: number;
   readonly whileRunning?: (gateway: RunningGateway, finished: Promise<unknown>) => Promise<void>;
@@ -82,7 +84,7 @@ export function steadyState(
   { brokers, warm, measured, interval }: Script,
   options: RunOptions = {},
 ): Promise<Measured> {
-  const { peer, withHost, roundTripMs, settings, broker, exporter = {}, node, minPoints = 0 } = options;
+  const { peer, withHost, roundTripMs, settings, broker, exporter = {}, command, minPoints = 0 } = options;
   const { workload } = brokers[0]!;
   const count = warm + measured;
   return scoped(async (t) => {
@@ -110,19 +112,26 @@ export function steadyState(
       : await startGateway(
           t,
           { interval, exporters, ...sourceConfig(workload, brokerUrls, broker), ...settings },
-          node,
+          command,
         );
     children = gateway
       ? [gateway.child]
-      : await startPeers(t, { families: workload.families, brokerUrls, backendUrl: backend.url, interval, withHost });
+      : await startPeers(t, {
+          peer: peer!,
+          families: workload.families,
+          brokerUrls,
+          backendUrl: backend.url,
+          interval,
+          withHost,
+        });
     const died = Promise.race(children.map((child) => child.exited.then(() => child.output.stderr)));
     const ended = Promise.race([finished, died]);
     if (gateway) await options.whileRunning?.(gateway, ended);
     assert.equal(await ended, undefined, "the collector ran to the end");
-    // vmagent sends what is left of a scrape within a second.
-    await (gateway ? gateway.settled() : sleep(2500));
+    // The peers send what is left of a scrape within about a second.
+    await (gateway ? gateway.settled() : sleep(4000));
 
-    const totals = tally(backend.requests, node);
+    const totals = tally(backend.requests);
     const arrived = workload.depthNames.map((name) => totals.get(name)).find(Boolean)?.sum ?? 0;
     const depth = brokers.flatMap(({ rounds }) => rounds).reduce((total, round) => total + round.depth, 0);
     if (exporter.idle_interval) assert.ok(arrived > depth / 4, "the depths of the busy queues arrived");

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { BrokerConfig } from "../broker-config.js";
+import { watching } from "../../catalog/ledger-inputs.js";
 import { nameFilter } from "../../model/patterns.js";
 import { quoted } from "../../model/peer-text.js";
 import type { LogsConfig } from "./config.js";
@@ -21,12 +22,14 @@ const counts = z.record(z.string(), z.number());
 export const matcherState = z.object({
   events: counts,
   resumed: counts.optional(),
+  logins: counts.optional(),
   lines: counts,
   states: savedStates,
   open: logEntry.optional(),
 });
 type MatcherState = z.output<typeof matcherState>;
 
+const LOGIN_REFUSED = "authentication_failed";
 const RECENT_EVENTS = 50;
 const RECENT_LENGTH = 400;
 /**
@@ -35,6 +38,9 @@ const RECENT_LENGTH = 400;
  */
 const MAX_FOREIGN_LINES = 500;
 const OTHER = "other";
+/** The most users whose refused logins get a series of their own. The others count as `other`. */
+const MAX_USERS = 100;
+const MAX_USER_LENGTH = 128;
 /** The key for the number of lines read. The other keys of the same `Counts` are the reasons for overflow. */
 const READ = "read";
 
@@ -56,6 +62,8 @@ export class Matcher implements Sink {
   /** Called after each message while there are unsaved changes. */
   onUnsavedChanges: (() => void) | undefined;
   readonly #events: Counts;
+  /** Refused logins by user. */
+  readonly #logins: Counts;
   readonly #lines: Counts;
   readonly #states: States;
   readonly #maxNames: number;
@@ -82,6 +90,7 @@ export class Matcher implements Sink {
   ) {
     this.maxLineBytes = context.settings.limits.max_line_size;
     this.#events = new Counts(dialect.events, saved?.events, saved?.resumed);
+    this.#logins = new Counts([], saved?.logins);
     this.#lines = new Counts([READ, ...Object.keys(OVERFLOWS)], saved?.lines);
     this.#states = new States(logs.max_states, dialect.overrule, context, saved?.states);
     this.#maxNames = dialect.events.length + logs.max_event_names;
@@ -124,6 +133,8 @@ export class Matcher implements Sink {
   report(out: Collection): void {
     const anew = out.table.live.length === 0;
     for (const [event, value] of this.#events.stage(anew)) out.add(shared.events, value, { event });
+    for (const [user, value] of this.#logins.stage(anew)) out.add(shared.loginsRefused, value, { user });
+    if (this.dialect.events.includes(LOGIN_REFUSED) && this.#unknownLinesLeft >= 0) out.add(watching.logins, 1);
     for (const [reason, value] of this.#lines.stage(anew)) {
       if (reason === READ) out.add(events.lines, value);
       else out.add(events.overflow, value, { reason });
@@ -146,6 +157,7 @@ export class Matcher implements Sink {
   /** Called when the values from `report` have reached the exporters' backlogs. */
   commit(): void {
     this.#events.commit();
+    this.#logins.commit();
     this.#lines.commit();
   }
 
@@ -162,6 +174,7 @@ export class Matcher implements Sink {
     return {
       events,
       resumed,
+      logins: this.#logins.pending(),
       lines: this.#lines.pending(),
       states: this.#states.all(),
       open: open && { ...open },
@@ -202,7 +215,11 @@ export class Matcher implements Sink {
     return (unconfirmed ?? sets ?? clears ?? ends) !== undefined || event === BROKER_STARTED ? finding : undefined;
   }
 
-  #count(event: string, { line, readMs }: Finding): void {
+  #count(event: string, { match, line, readMs }: Finding): void {
+    if (event === LOGIN_REFUSED && match.subject?.user !== undefined) {
+      const user = quoted(match.subject.user, MAX_USER_LENGTH);
+      this.#logins.add(this.#logins.has(user) || this.#logins.size < MAX_USERS ? structuredClone(user) : OTHER);
+    }
     const hasRoom = this.#events.has(event) || this.#events.size < this.#maxNames;
     this.#events.add(hasRoom ? event : OTHER);
     if (!hasRoom) this.overflow("event_names");
