@@ -22,6 +22,18 @@ export interface Metric {
   readonly scope?: Labels;
   /** A hidden metric is stored for the checks and the status page, but is not exported. */
   readonly hidden?: boolean;
+  /** For scraped series whose `job` or `instance` is not their target's, because of `honor_labels` or a rule. */
+  readonly identity?: JobAndInstance;
+  /** A scraped series that OTLP carries in another form: `target_info` as the resource, `_created` as a start time. */
+  readonly notInOtlp?: boolean;
+  /** It is `up` or a `scrape_*` series, which the gateway adds to each scrape and relabel rules cannot drop. */
+  readonly isScrapeReport?: boolean;
+}
+
+/** An empty value means that the series has no such label. */
+export interface JobAndInstance {
+  readonly job: string;
+  readonly instance: string;
 }
 
 export const SCOPE_PREFIX = "otel_scope_";

@@ -37,3 +37,14 @@ export const BOUND_LABELS: Partial<Record<MetricKind, string>> = { histogram: "l
 export function formatNumber(value: number): string {
   return value === Infinity ? "+Inf" : value === -Infinity ? "-Inf" : String(value);
 }
+
+/**
+ * The value of `le` or `quantile`. Prometheus 3 stores a scraped bound as a Go float that always has a point or an
+ * exponent, such as `1.0` or `1e+06`, but leaves a bound that it received by OTLP as a plain number.
+ */
+export function formatBound({ prometheusType }: Metric, bound: number): string {
+  if (prometheusType === undefined || !Number.isFinite(bound)) return formatNumber(bound);
+  const [digits, exponent] = bound.toExponential().split("e") as [string, string];
+  if (Number(exponent) < -4 || Number(exponent) >= 6) return `${digits}e${exponent.replace(/\b\d$/, "0$&")}`;
+  return Number.isInteger(bound) ? bound.toFixed(1) : String(bound);
+}

@@ -1,7 +1,7 @@
 /** What owners and rules make of one series. It knows nothing of values or tables. */
 import { SCOPE_PREFIX, type Labels, type Metric, type Part } from "../model/metric.js";
 import { prometheusName } from "../model/prometheus-names.js";
-import { BOUND_LABELS, formatNumber, suffixOf } from "../model/series-names.js";
+import { BOUND_LABELS, formatBound, suffixOf } from "../model/series-names.js";
 import { ownerFinder, TEAM, type Owner } from "./owners.js";
 import type { Rule } from "./relabel/config.js";
 import { renamed } from "./relabel/renamed.js";
@@ -10,6 +10,8 @@ import { Rules, type Named, type Origin, type Trace } from "./relabel/rules.js";
 export interface ShapingConfig {
   /** The source's own rules, and then the top-level ones. */
   readonly rules: readonly Rule[];
+  /** For a scrape: how many of the rules are its own. */
+  readonly scrapeRules?: number;
   readonly owners: readonly Owner[];
 }
 
@@ -28,8 +30,10 @@ export function shownAs({ metric, part, labels }: Series, base = prometheusName(
     name: base + suffixOf(metric.kind, shownPart),
     labels:
       isBound || metric.scope
-        ? { ...labels, ...metric.scope, ...(isBound && { [BOUND_LABELS[metric.kind]!]: formatNumber(part) }) }
+        ? { ...labels, ...metric.scope, ...(isBound && { [BOUND_LABELS[metric.kind]!]: formatBound(metric, part) }) }
         : labels,
+    identity: metric.identity,
+    isScrapeReport: metric.isScrapeReport,
   };
 }
 
@@ -44,7 +48,7 @@ export class Shaping {
     readonly config: ShapingConfig,
     private readonly origin: Origin,
   ) {
-    this.#rules = new Rules(config.rules);
+    this.#rules = new Rules(config.rules, config.scrapeRules);
     this.#ownerOf = ownerFinder(config.owners);
   }
 
@@ -96,19 +100,24 @@ export class Shaping {
     const bound = BOUND_LABELS[metric.kind]!;
     if (!after.name.endsWith(suffix) || after.labels[bound] !== before.labels[bound]) return undefined;
     const labels = Object.entries(after.labels).filter(([key]) => key !== bound || typeof part !== "number");
-    return { name: after.name.slice(0, after.name.length - suffix.length), labels: Object.fromEntries(labels) };
+    return {
+      ...after,
+      name: after.name.slice(0, after.name.length - suffix.length),
+      labels: Object.fromEntries(labels),
+    };
   }
 
-  #placed(metric: Metric, part: Part, { name, labels }: Named, plain = false): Series {
-    if (!metric.scope && !plain && name === this.nameOf(metric)) return { metric, part, labels };
+  #placed(metric: Metric, part: Part, { name, labels, identity }: Named, plain = false): Series {
+    const isSameMetric = !metric.scope && !plain && name === this.nameOf(metric) && identity === metric.identity;
+    if (isSameMetric) return { metric, part, labels };
     const entries = Object.entries(labels);
     const scope = metric.scope ? entries.filter(([key]) => key.startsWith(SCOPE_PREFIX)) : [];
     const variants = this.#variants.get(metric) ?? new Map<string, Metric>();
-    const key = JSON.stringify([name, scope, plain]);
+    const key = JSON.stringify([name, scope, plain, identity]);
     if (!variants.has(key)) {
       const kept: Metric = plain ? { ...metric, kind: "gauge", prometheusType: "unknown" } : metric;
       const named = plain || name !== this.nameOf(metric) ? renamed(kept, name) : kept;
-      variants.set(key, { ...named, scope: scope.length > 0 ? Object.fromEntries(scope) : undefined });
+      variants.set(key, { ...named, identity, scope: scope.length > 0 ? Object.fromEntries(scope) : undefined });
       this.#variants.set(metric, variants);
     }
     const own = Object.fromEntries(entries.filter((entry) => !scope.includes(entry)));
@@ -118,5 +127,6 @@ export class Shaping {
 
 function isSame(a: Named, b: Named): boolean {
   const keys = Object.keys({ ...a.labels, ...b.labels });
-  return a.name === b.name && keys.every((key) => (a.labels[key] ?? "") === (b.labels[key] ?? ""));
+  const isSameIdentity = a.identity?.job === b.identity?.job && a.identity?.instance === b.identity?.instance;
+  return a.name === b.name && isSameIdentity && keys.every((key) => (a.labels[key] ?? "") === (b.labels[key] ?? ""));
 }

@@ -62,8 +62,9 @@ export class MetricParts {
 const keys = new WeakMap<Metric, string>();
 
 function keyOf(metric: Metric): string {
-  const { kind, name, scope } = metric;
+  const { kind, name, scope, identity } = metric;
   let key = keys.get(metric);
-  if (key === undefined) keys.set(metric, (key = `${kind} ${name}${scope ? JSON.stringify(scope) : ""}`));
+  if (key === undefined)
+    keys.set(metric, (key = `${kind} ${name}${(scope ?? identity) ? JSON.stringify([scope, identity]) : ""}`));
   return key;
 }

@@ -14,6 +14,8 @@ export interface Identity {
   readonly service: string;
   /** `service.instance.id`, and `instance` on `/metrics`. */
   readonly instance: string;
+  /** Tells apart discovered scrapes that have the same job and instance, and differ only in their other labels. */
+  readonly variant?: string;
   /** The other resource attributes. */
   readonly attributes: Labels;
 }
@@ -61,6 +63,7 @@ export interface ResourceOptions {
 }
 
 const ROLE = "broker.role";
+const NO_LABELS: Labels = {};
 
 /** A broker, a scrape, the host or the gateway: its tables, its role, and the order of its commits. */
 export class Resource {
@@ -88,8 +91,8 @@ export class Resource {
 
   constructor(options: ResourceOptions) {
     this.#options = options;
-    const { service, instance, attributes } = (this.identity = options.identity);
-    this.key = `${service}/${instance}`;
+    const { service, instance, variant = "", attributes } = (this.identity = options.identity);
+    this.key = `${service}/${instance}${variant}`;
     this.identifyingAttributes = { "service.name": service, "service.instance.id": instance };
     this.#attributes = { ...attributes, ...this.identifyingAttributes };
     this.timestamps = new Timestamps(options.clock);
@@ -125,9 +128,13 @@ export class Resource {
     return this.#labelsByRole.get(role)!;
   }
 
-  /** @param name The name of the endpoint that fills the table. */
-  addTable(name?: string): SeriesTable {
-    const table = new SeriesTable(Object.keys(this.commonLabels()), name);
+  /**
+   * @param name The name of the endpoint that fills the table. A table without one, such as that of `up`, does not count
+   * against `maxSeries`.
+   * @param hasCommonLabels False if the source puts the common labels on each series itself, as for `honor_labels`.
+   */
+  addTable(name?: string, hasCommonLabels = true): SeriesTable {
+    const table = new SeriesTable(hasCommonLabels ? Object.keys(this.commonLabels()) : [], name);
     this.tables.push(table);
     return table;
   }
@@ -138,7 +145,10 @@ export class Resource {
    */
   async open(table: SeriesTable): Promise<Collection> {
     if (this.#updated.includes(table)) await this.flush();
-    const elsewhere = this.tables.reduce((sum, other) => sum + (other === table ? 0 : other.live.length), 0);
+    const elsewhere = this.tables.reduce(
+      (sum, other) => sum + (other === table || !other.name ? 0 : other.live.length),
+      0,
+    );
     return new Collection(table, this.maxSeries - elsewhere);
   }
 
@@ -266,7 +276,8 @@ export class Resource {
       shaper?.shapedOf(table).endAll();
     }
     for (const { collection, role } of commit) {
-      collection.table.commit({ timeMs: change.timeMs, commonLabels: this.commonLabels(role), starts: this.starts });
+      const commonLabels = collection.table.commonKeys.length > 0 ? this.commonLabels(role) : NO_LABELS;
+      collection.table.commit({ timeMs: change.timeMs, commonLabels, starts: this.starts });
     }
     if (shaper) for (const table of updated) await shaper.shape(table);
   }

@@ -67,7 +67,7 @@ export function belongsTo(name: string, family: string, type: string | undefined
  */
 export class Families extends Map<string, Family> {
   /** The cache of `describe`. It holds only declared names, so its size is bounded. */
-  readonly #described = new Map<string, NativeSeries | undefined>();
+  readonly #described = new Map<string, NativeSeries>();
 
   constructor(headers: readonly Header[]) {
     super();
@@ -85,21 +85,20 @@ export class Families extends Map<string, Family> {
     return base && belongsTo(name, base.name, base.type) ? base : own;
   }
 
-  /** `undefined` for a sample that OTLP has no form for: part of a gauge histogram, or a histogram's bare name. */
-  describe(name: string): NativeSeries | undefined {
+  describe(name: string): NativeSeries {
     const family = this.familyOf(name);
     if (!family) return seriesOf(name, { name });
     if (!this.#described.has(name)) this.#described.set(name, seriesOf(name, family));
-    return this.#described.get(name);
+    return this.#described.get(name)!;
   }
 }
 
-function seriesOf(name: string, family: Family): NativeSeries | undefined {
-  if (family.type === "gaugehistogram") return undefined;
+function seriesOf(name: string, family: Family): NativeSeries {
   const known = FORMS.get(family.type);
   const form = known ?? FORMS.get("gauge")!;
   const part = form.parts[name.slice(family.name.length)];
-  if (!part) return undefined;
+  // OTLP has no gauge histogram, and no place for a sample under a histogram's bare name, so both become plain numbers.
+  if (!part || family.type === "gaugehistogram") return seriesOf(name, { name, help: family.help });
   const keepsSuffix = form.suffix !== undefined && name !== family.name && !family.name.endsWith(form.suffix);
   const metric: Metric = {
     name: keepsSuffix ? family.name + form.suffix : family.name,

@@ -1,6 +1,6 @@
 import type { Labels, Metric, Part } from "../../model/metric.js";
 import { prometheusName, UNIT_WORDS } from "../../model/prometheus-names.js";
-import { BOUND_LABELS, formatNumber, suffixOf, typeOf } from "../../model/series-names.js";
+import { BOUND_LABELS, formatBound, suffixOf, typeOf } from "../../model/series-names.js";
 import { SeriesLabels } from "./labels.js";
 import type { Family, Frame } from "./pieces.js";
 import type { RequestWriter } from "./request.js";
@@ -31,7 +31,8 @@ export class Frames {
     if (frame) return frame;
     const { kind } = this.metric;
     const family = familyOf(this.metric);
-    const bound = typeof part === "number" ? ([BOUND_LABELS[kind]!, formatNumber(part)] as const) : undefined;
+    const bound =
+      typeof part === "number" ? ([BOUND_LABELS[kind]!, formatBound(this.metric, part)] as const) : undefined;
     this.#frames.set(part, (frame = this.request.frame(family, family.name + suffixOf(kind, part), bound)));
     return frame;
   }

@@ -20,11 +20,23 @@ export class LabelsBuilder {
   readonly labels: Map<string, string>;
   /** How many times a rule has changed something. */
   changes = 0;
+  /** While this is set, `job` and `instance` cannot be changed. */
+  locksIdentity = false;
   #set: Set<string> | undefined;
 
-  /** @param labels Must be sorted by name, and have no empty value. */
-  constructor(labels: Iterable<readonly [string, string]>) {
+  private constructor(labels: Iterable<readonly [string, string]>) {
     this.labels = new Map(labels);
+  }
+
+  static of(labels: Iterable<readonly [string, string]>): LabelsBuilder {
+    return new LabelsBuilder([...labels].filter(([, value]) => value !== "").sort((a, b) => (a[0] < b[0] ? -1 : 1)));
+  }
+
+  /** The same labels, with no changes counted. */
+  copy(): LabelsBuilder {
+    const copy = new LabelsBuilder(this.labels);
+    copy.locksIdentity = this.locksIdentity;
+    return copy;
   }
 
   get(name: string): string {
@@ -32,6 +44,7 @@ export class LabelsBuilder {
   }
 
   set(name: string, value: string): void {
+    if (this.locksIdentity && (name === "job" || name === "instance")) return;
     if (value !== this.get(name)) this.changes++;
     if (value === "" || !this.#set?.has(name)) this.labels.delete(name);
     if (value === "") return;
@@ -67,7 +80,15 @@ function inCase(text: string, action: "lowercase" | "uppercase"): string {
   });
 }
 
-export function compileRule(rule: Rule): CompiledRule {
+/** All targets share the top-level rules, and with them the compiled patterns and their caches. */
+const compiledRules = new WeakMap<Rule, CompiledRule>();
+
+export function compiled(rule: Rule): CompiledRule {
+  if (!compiledRules.has(rule)) compiledRules.set(rule, compileRule(rule));
+  return compiledRules.get(rule)!;
+}
+
+function compileRule(rule: Rule): CompiledRule {
   const { action, source_labels: sources = [], separator, target_label: target = "", replacement } = rule;
   const pattern = RE2JS.compile(rule.regex, RE2JS.DOTALL);
   const indexes = pattern.namedGroups();

@@ -19,13 +19,13 @@ const ACTIONS = [
 const DEFAULTS = { separator: ";", regex: "(.*)", replacement: "$1" } as const;
 const LABEL_NAME = /^[a-zA-Z_][\w.-]*$/;
 
-/** The loader leaves `${1}` and `${name}` in it alone, since they are groups of the pattern. */
+/** The loader does not expand `${1}` and `${name}` in this text, since they are groups of the pattern. */
 const template = z.string().meta({ title: "template" });
 
 const keys = z.strictObject({
   action: z.enum(ACTIONS).default("replace").describe("What the rule does, as in Prometheus."),
   source_labels: z.array(text.min(1)).optional().describe("The labels whose values, joined, are the rule's input."),
-  separator: text.default(DEFAULTS.separator).describe("Stands between those values."),
+  separator: text.default(DEFAULTS.separator).describe("The text between those values."),
   regex: text.default(DEFAULTS.regex).describe("An RE2 pattern, which must match the whole input."),
   target_label: template.optional().describe("The label to set, or to compare with."),
   replacement: template.default(DEFAULTS.replacement).describe("Its value. `$1` and `${name}` are groups of `regex`."),
@@ -38,7 +38,7 @@ type Key = Exclude<keyof Rule, "action">;
 const NAMES_ONLY: Key[] = ["source_labels", "separator", "target_label", "replacement", "modulus"];
 const COMPARISON: Key[] = ["separator", "regex", "replacement", "modulus"];
 
-/** The keys that Prometheus insists on for each action, and those that it refuses. */
+/** The keys that Prometheus requires for each action, and those that it refuses. */
 const USAGE: Partial<Record<Rule["action"], { needs?: Key[]; refuses?: Key[] }>> = {
   replace: { needs: ["target_label"] },
   keepequal: { needs: ["target_label"], refuses: COMPARISON },
@@ -50,7 +50,7 @@ const USAGE: Partial<Record<Rule["action"], { needs?: Key[]; refuses?: Key[] }>>
   labelkeep: { refuses: NAMES_ONLY },
 };
 
-/** The key that gives the name of the label which a rule sets, if it sets one. */
+/** Which key of a rule names the label that it sets. `undefined` for an action that sets no label. */
 export function targetKey({ action }: Rule): "target_label" | "replacement" | undefined {
   if (action === "labelmap") return "replacement";
   return USAGE[action]?.needs && !action.endsWith("equal") ? "target_label" : undefined;
@@ -67,7 +67,7 @@ function check(rule: Rule, context: z.RefinementCtx): void {
     RE2JS.compile(rule.regex);
   } catch (error) {
     const cause = (error as Error).message.replace("error parsing regexp: ", "");
-    refuse("regex", `is no RE2 pattern, which has no lookaround or backreferences: ${cause}`);
+    refuse("regex", `is not a valid RE2 pattern (RE2 has no lookaround or backreferences): ${cause}`);
   }
 
   const key = targetKey(rule);
@@ -75,11 +75,49 @@ function check(rule: Rule, context: z.RefinementCtx): void {
   if (key === undefined || target === undefined || (target === "" && needs.includes(key))) return;
   if (!LABEL_NAME.test(action === "replace" || action === "labelmap" ? target.replace(REFERENCE, "_") : target))
     refuse(key, "must give a label's name, which starts with a letter or _ and holds letters, digits, _ . or -");
-  else if (target === "job" || target === "instance")
-    refuse(key, "job and instance name the source, so no rule can set them: choose another label");
 }
 
+/** Matches the labels that Prometheus gives a target during discovery, and removes before it scrapes. */
+const TARGET_LABEL = /^__(?:(?:address|scheme|metrics_path|scrape_interval|scrape_timeout)__$|meta_|param_)/;
+
+/** A rule about a target's `__` labels would find them empty here, so the usual `keep` would drop every series. */
+function refuseTargetLabels(rules: readonly Rule[], context: z.RefinementCtx): void {
+  const setEarlier = new Set<string | undefined>();
+  rules.forEach((rule, index) => {
+    const read = rule.action === "labelmap" ? [rule.regex.replace(/^[(^]+/, "")] : (rule.source_labels ?? []);
+    const name = read.find((label) => TARGET_LABEL.test(label) && !setEarlier.has(label));
+    if (name !== undefined) {
+      const message = `${name} is a label of a target, which series do not have: move this rule to target_relabel under discovery`;
+      context.addIssue({
+        code: "custom",
+        path: [index, rule.action === "labelmap" ? "regex" : "source_labels"],
+        message,
+      });
+    }
+    setEarlier.add(rule.target_label);
+  });
+}
+
+function refuseIdentity(rule: Rule, context: z.RefinementCtx): void {
+  const key = targetKey(rule);
+  if (!key || (rule[key] !== "job" && rule[key] !== "instance")) return;
+  const message = "only a scrape's own rules and target_relabel can set job and instance: move the rule there";
+  context.addIssue({ code: "custom", path: [key], message });
+}
+
+const rule = keys.superRefine(check);
+
+/** The rules of the top level, a broker or a receiver. */
 export const relabel = z
-  .array(keys.superRefine(check))
+  .array(rule.superRefine(refuseIdentity))
+  .superRefine(refuseTargetLabels)
   .default([])
   .describe("Prometheus's `metric_relabel_configs`. They shape `/metrics` and every exporter.");
+
+/** A scrape's own rules, which may also set `job` and `instance`. */
+export const scrapeRelabel = z.array(rule).superRefine(refuseTargetLabels).default([]);
+
+export const targetRelabel = z
+  .array(rule)
+  .default([])
+  .describe("Prometheus's `relabel_configs`. They choose the targets, and set each one's address and labels.");

@@ -1,119 +1,146 @@
-import type { Labels } from "../../model/metric.js";
+import type { JobAndInstance, Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
+import { compiled, LabelsBuilder, type CompiledRule } from "./actions.js";
 import { targetKey, type Rule } from "./config.js";
-import { LabelsBuilder, compileRule, type CompiledRule } from "./actions.js";
 
 const NAME = "__name__";
-/** All sources share the top-level rules, and with them the compiled patterns. */
-const steps = new WeakMap<Rule, CompiledRule>();
+/** The series that say whether a target is down. If a rule removed one, an outage would look like silence. */
+const NEVER_DROPPED = new Set(["up", "broker_up"]);
+/** Labels such as `__tmp` are scratch values. Names such as `__replica__`, which backends interpret, are not. */
+const SCRATCH_LABEL = /^__(?!.*__$)/;
 
 /** A series under the name that `/metrics` shows, with the labels of its point as OTLP spells them. */
 export interface Named {
   readonly name: string;
   readonly labels: Labels;
+  /** The series' own `job` and `instance`, where they are not those of its origin. */
+  readonly identity?: JobAndInstance;
+  /** It is `up` or a `scrape_*` series that the gateway added to a scrape. */
+  readonly isScrapeReport?: boolean;
 }
 
-/** `job` and `instance`, which rules can read and cannot change. */
+/** The resource that a series belongs to. Rules see it as `job` and `instance`. */
 export interface Origin {
   readonly service: string;
   readonly instance: string;
 }
 
-/** Told the labels, `__name__` among them, at first and after each rule; `undefined` if that dropped the series. */
+/** Called with all labels, including `__name__`, before the first rule and after each. `undefined` means dropped. */
 export type Trace = (labels: ReadonlyMap<string, string> | undefined) => void;
 
-/** What the rules made of some labels without regard to the name that came with them. */
-interface Precedent {
-  readonly given: Labels;
+/** The result for the previous series, which can be reused for another metric with the same labels. */
+interface CachedResult {
+  readonly given: Named;
   readonly origin: Origin;
-  readonly result: Labels;
-  /** The steps that could have acted on another name, each with the labels that it met. */
-  readonly probes: readonly { step: CompiledRule; draft: LabelsBuilder }[];
+  readonly result: Named;
+  /** The rules that read the name, each with the labels that it saw. They are run again for each new name. */
+  readonly nameRules: readonly { rule: CompiledRule; builder: LabelsBuilder }[];
 }
 
 function involvesName({ action, source_labels = [], target_label = "" }: Rule): boolean {
   return action === "labelmap" || source_labels.includes(NAME) || target_label === NAME || target_label.includes("$");
 }
 
-/** Applies rules to series. They see what `/metrics` shows, and what they leave alone keeps its OTLP spelling. */
+/** Applies rules to series. Rules see the spelling of `/metrics`, and labels that they leave alone keep their OTLP keys. */
 export class Rules {
-  readonly #steps: readonly CompiledRule[];
+  readonly #compiled: readonly CompiledRule[];
   readonly #involvesName: readonly boolean[];
-  #precedent: Precedent | undefined;
+  #cached: CachedResult | undefined;
 
-  constructor(private readonly rules: readonly Rule[]) {
-    this.#steps = rules.map((rule) => steps.get(rule) ?? steps.set(rule, compileRule(rule)).get(rule)!);
+  /**
+   * @param scrapeRules How many of the first rules are a scrape's own. Like Prometheus's `metric_relabel_configs`, those
+   * can set `job` and `instance`, and do not apply to `up` and `scrape_*`.
+   */
+  constructor(
+    private readonly rules: readonly Rule[],
+    private readonly scrapeRules = 0,
+  ) {
+    this.#compiled = rules.map(compiled);
     this.#involvesName = rules.map(involvesName);
   }
 
   /**
-   * The same object if no rule changes it, and `undefined` if one drops it. The name is empty if the rules took it
-   * away. It costs microseconds, so remember the answer for a series that comes again. Series that follow each other
-   * with one object of labels share most of the work.
+   * Returns the same object if no rule changes the series, and `undefined` if one drops it. The name is empty if the
+   * rules removed it. A call costs microseconds, so cache the result for a series that comes again. Consecutive series
+   * with the same `labels` object share most of the work.
    */
   apply(series: Named, origin: Origin, trace?: Trace): Named | undefined {
-    if (this.#steps.length === 0) return series;
-    const shared = trace ? undefined : this.#byPrecedent(series, origin);
-    if (shared) return shared === series.labels ? series : { name: series.name, labels: shared };
+    if (this.rules.length === 0) return series;
+    const isProtected = series.isScrapeReport === true || NEVER_DROPPED.has(series.name);
+    const reused = trace || isProtected ? undefined : this.#fromCache(series, origin);
+    if (reused) return reused;
 
-    const shown = prometheusLabels(series.labels)
-      .set(NAME, series.name)
-      .set("job", origin.service)
-      .set("instance", origin.instance);
-    const draft = new LabelsBuilder(
-      [...shown].filter(([, value]) => value !== "").sort((a, b) => (a[0] < b[0] ? -1 : 1)),
+    const { job = origin.service, instance = origin.instance } = series.identity ?? {};
+    const builder = LabelsBuilder.of(
+      prometheusLabels(series.labels).set(NAME, series.name).set("job", job).set("instance", instance),
     );
-    let probes: { step: CompiledRule; draft: LabelsBuilder }[] | undefined = [];
-    trace?.(draft.labels);
-    for (let index = 0; index < this.#steps.length; index++) {
-      const step = this.#steps[index]!;
-      const changes = draft.changes;
-      const kept = step(draft);
-      trace?.(kept ? draft.labels : undefined);
-      if (!kept) return undefined;
+    let nameRules: { rule: CompiledRule; builder: LabelsBuilder }[] | undefined = isProtected ? undefined : [];
+    trace?.(builder.labels);
+    for (let index = 0; index < this.rules.length; index++) {
+      const rule = this.#compiled[index]!;
+      const changes = builder.changes;
+      const isScrapeRule = index < this.scrapeRules;
+      // `labeldrop` and `labelkeep` never remove job and instance, or series of different targets would collide.
+      builder.locksIdentity = !isScrapeRule || !targetKey(this.rules[index]!);
+      if (isProtected) {
+        if (!(series.isScrapeReport && isScrapeRule)) applyWithoutDropping(rule, builder, series);
+      } else if (!rule(builder)) return void trace?.(undefined);
+      trace?.(builder.labels);
       if (!this.#involvesName[index]) continue;
-      if (draft.changes === changes) probes?.push({ step, draft: new LabelsBuilder(draft.labels) });
-      else probes = undefined;
+      if (builder.changes === changes) nameRules?.push({ rule, builder: builder.copy() });
+      else nameRules = undefined;
     }
-    const name = draft.get(NAME);
-    const labels = draft.changes === 0 ? series.labels : spelledAs(series.labels, draft);
-    if (probes && name === series.name) this.#precedent = { given: series.labels, origin, result: labels, probes };
-    return draft.changes === 0 ? series : { name, labels };
+    const result = builder.changes === 0 ? series : resultOf(series, origin, builder);
+    if (nameRules && result.name === series.name) this.#cached = { given: series, origin, result, nameRules };
+    return result;
   }
 
-  /** The labels of the series before, if it was given the same and no rule tells the two names apart. */
-  #byPrecedent({ name, labels }: Named, origin: Origin): Labels | undefined {
-    const precedent = this.#precedent;
-    if (precedent?.given !== labels || precedent.origin !== origin) return undefined;
-    for (const { step, draft } of precedent.probes) {
-      draft.labels.set(NAME, name);
-      if (!step(draft)) return undefined;
-      if (draft.changes > 0) return (this.#precedent = undefined);
+  /** Reuses the previous result if the series differs only in its name, and no rule tells the two names apart. */
+  #fromCache(series: Named, origin: Origin): Named | undefined {
+    const cached = this.#cached;
+    const { name, labels, identity } = series;
+    if (cached?.given.labels !== labels || cached.given.identity !== identity || cached.origin !== origin) {
+      return undefined;
     }
-    return precedent.result;
+    for (const { rule, builder } of cached.nameRules) {
+      builder.labels.set(NAME, name);
+      if (!rule(builder)) return undefined;
+      if (builder.changes > 0) return (this.#cached = undefined);
+    }
+    return cached.result === cached.given ? series : { ...cached.result, name };
   }
 
-  /** Whether some rule could set or remove a label, whatever the series. */
+  /** Whether any rule could set or remove this label on some series. */
   mayChange(key: string): boolean {
     const name = prometheusLabelName(key);
     return this.rules.some((rule, index) => {
       const naming = targetKey(rule);
       if (naming) return rule[naming]!.includes("$") || prometheusLabelName(rule[naming]!) === name;
-      const draft = new LabelsBuilder([[name, "any"]]);
-      this.#steps[index]!(draft);
-      return draft.changes > 0;
+      const builder = LabelsBuilder.of([[name, "any"]]);
+      this.#compiled[index]!(builder);
+      return builder.changes > 0;
     });
   }
 }
 
-/** The labels of a point after the rules. One that it had before keeps the key that it had. */
-function spelledAs(before: Labels, draft: LabelsBuilder): Labels {
-  const keys = new Map(Object.keys(before).map((key) => [prometheusLabelName(key), key]));
+/** Lets a rule change the labels of a series that must stay. A scrape's report also keeps its name. */
+function applyWithoutDropping(rule: CompiledRule, builder: LabelsBuilder, { isScrapeReport }: Named): void {
+  const name = builder.get(NAME);
+  rule(builder);
+  if (builder.get(NAME) === "" || (isScrapeReport && builder.get(NAME) !== name)) builder.set(NAME, name);
+}
+
+/** The series after the rules. A label that it had before keeps its original key, such as `broker.role`. */
+function resultOf(before: Named, origin: Origin, builder: LabelsBuilder): Named {
+  const keys = new Map(Object.keys(before.labels).map((key) => [prometheusLabelName(key), key]));
   const labels: Record<string, string> = {};
-  for (const [name, value] of draft.labels) {
-    const isScratch = name.startsWith("__") && !keys.has(name);
-    if (!isScratch && name !== "job" && name !== "instance") labels[keys.get(name) ?? name] = value;
+  for (const [name, value] of builder.labels) {
+    if (name === NAME || name === "job" || name === "instance") continue;
+    if (keys.has(name) || !SCRATCH_LABEL.test(name)) labels[keys.get(name) ?? name] = value;
   }
-  return labels;
+  const [name, job, instance] = [builder.get(NAME), builder.get("job"), builder.get("instance")];
+  return job === origin.service && instance === origin.instance
+    ? { name, labels }
+    : { name, labels, identity: { job, instance } };
 }

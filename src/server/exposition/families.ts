@@ -23,7 +23,13 @@ function nameOf(metric: Metric): string {
   return names.get(metric)!;
 }
 
-/** Groups runs by name. Where sources give one name different types, those that chose it get their source's prefix. */
+/** The type under which two types can share a name, or `undefined` if they cannot. An untyped series fits a gauge. */
+function commonType(a: string | undefined, b: string): string | undefined {
+  if (a === b) return a;
+  return [a, b].includes("gauge") && [a, b].includes("untyped") ? "gauge" : undefined;
+}
+
+/** Groups runs by name. If a name has conflicting types, scraped series of that name get their job as a prefix. */
 export function groupFamilies<Table extends { job: string; runs: readonly Run[] }>(
   tables: readonly Table[],
 ): Family<Table>[] {
@@ -34,14 +40,14 @@ export function groupFamilies<Table extends { job: string; runs: readonly Run[] 
   for (const { run } of members) {
     const name = nameOf(run.entry.metric);
     const type = typeOf(run.entry.metric);
-    types.set(name, !types.has(name) || types.get(name) === type ? type : undefined);
+    types.set(name, types.has(name) ? commonType(types.get(name), type) : type);
   }
 
   const families = new Map<string, Family<Table>>();
   for (const member of members) {
     const { metric } = member.run.entry;
-    const type = typeOf(metric);
     let name = nameOf(metric);
+    const type = types.get(name) ?? typeOf(metric);
     if (types.get(name) === undefined && metric.prometheusType !== undefined)
       name = `${prometheusLabelName(member.table.job)}_${name}`;
     while ((families.get(name)?.type ?? type) !== type) name = `${name}_${type}`;

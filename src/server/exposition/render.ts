@@ -7,7 +7,7 @@ import { buffersDropped } from "../../runtime/v8-tuning.js";
 import type { Run } from "../../store/listing.js";
 import { PointReader } from "../../formats/points.js";
 import type { Labels, Part } from "../../model/metric.js";
-import { BOUND_LABELS, formatNumber, suffixOf } from "../../model/series-names.js";
+import { BOUND_LABELS, formatBound, formatNumber, suffixOf } from "../../model/series-names.js";
 import type { Resource } from "../../store/resource.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import { groupFamilies } from "./families.js";
@@ -99,9 +99,10 @@ class Frames extends Map<Part, Frame> {
 
   #frame(part: Part): Frame {
     if (part === "created") return undefined;
-    const { kind, scope } = this.run.entry.metric;
-    const bound = typeof part === "number" ? { [BOUND_LABELS[kind]!]: formatNumber(part) } : {};
-    const after = `${labelText({ ...scope, ...this.snapshot.common, ...bound }).slice(0, -1)}} `;
+    const { metric } = this.run.entry;
+    const { kind, scope, identity } = metric;
+    const bound = typeof part === "number" ? { [BOUND_LABELS[kind]!]: formatBound(metric, part) } : {};
+    const after = `${labelText({ ...scope, ...this.snapshot.common, ...identity, ...bound }).slice(0, -1)}} `;
     const before = `${this.name}${suffixOf(kind, part)}{`;
     const text = Buffer.from(before + after + SLACK);
     return { text: viewOf(text), labelsAt: Buffer.byteLength(before), end: text.length - SLACK_BYTES };

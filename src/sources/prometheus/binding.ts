@@ -95,10 +95,6 @@ export class Binding {
       const name = nameOf[start]!;
       while (end < to && nameOf[end] === name) end++;
       const plan = this.#plans.byName[name]!;
-      for (let line = start; plan.part === undefined && line < end; line++) {
-        if (lines.isCurrent(line))
-          reply.leaveUnsent(line, "has no form in OTLP under the type that its family declares");
-      }
       for (let index = 0; index < plan.targets.length; index++) {
         const column = this.#columns[index]!;
         const { scale, sum, asGiven } = plan.targets[index]!;
@@ -135,16 +131,17 @@ export class Binding {
 
   #bind(plan: Plan, index: number, line: number): number {
     const labelText = this.lines.labelsOf(line);
-    const { metric, route } = plan.targets[index]!;
+    const { metric, route, asPlainValue } = plan.targets[index]!;
     const texts = (this.#texts[route] ??= new TextRoute(
       this.#plans.routes[route]!,
       this.lines.labels,
       this.table.labelSets,
+      this.#plans.translator!.identity,
     ));
     const labelSet = texts.labelSetOf(labelText);
     if (labelSet < 0) return labelSet;
-    const part = plan.part === "bound" ? texts.boundOf(labelText) : plan.part!;
-    return this.table.staging.seriesOf(texts.inScope(labelText, metric), part, labelSet) + 1;
+    const part = asPlainValue ? "value" : plan.part === "bound" ? texts.boundOf(labelText) : plan.part;
+    return this.table.staging.seriesOf(texts.variantOf(labelText, metric), part, labelSet) + 1;
   }
 
   #seriesRenumbered({ ids }: Renumbering): void {

@@ -6,7 +6,7 @@ export type TextLimits = Pick<Limits, "max_line_size" | "max_label_size" | "max_
 
 export function tooManyNames({ max_metric_names }: TextLimits): GatewayError {
   return new GatewayError("TOO_MANY_NAMES", {
-    message: `the reply has more than ${max_metric_names} metric names, or twice as many scopes and bucket bounds, so it was dropped`,
+    message: `the reply has more than ${max_metric_names} metric names, or twice as many combinations of a name with a bucket bound, a scope or an honored job and instance, so it was dropped`,
     hint: "look for a value that the source puts into names, or raise limits.max_metric_names",
   });
 }

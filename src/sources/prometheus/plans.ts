@@ -1,6 +1,6 @@
 import { GONE, type Renumbering } from "../../bytes/shared-array.js";
 import type { ByteSet } from "../../bytes/byte-set.js";
-import type { Labels, Metric } from "../../model/metric.js";
+import type { JobAndInstance, Labels, Metric } from "../../model/metric.js";
 import type { Families, Family, NativeSeries } from "../../formats/prometheus/families.js";
 import { parseLabels, parseName } from "../../formats/prometheus/labels.js";
 
@@ -12,6 +12,8 @@ export interface Target {
   readonly scale?: number;
   /** Whether lines that map to the same series are added up. Otherwise the first is kept. */
   readonly sum?: boolean;
+  /** Store the value as a whole point of `metric`, even if the line is one part of a counter or histogram. */
+  readonly asPlainValue?: boolean;
   /**
    * Returns the labels of the series, or `undefined` to leave the line out. It must be pure. Share one function among
    * outputs where you can, because each label text is converted once for each function.
@@ -27,6 +29,8 @@ export interface Translator {
   targets(series: NativeSeries): readonly Target[];
   /** The parser for this name's labels. Default: the standard one. Share one function among names where you can. */
   decoder?(series: NativeSeries): LabelDecoder;
+  /** The target's `job` and `instance`. If this is set, a line's own labels of those names override them. */
+  readonly identity?: JobAndInstance;
 }
 
 /** A conversion from label text to a label set. Outputs with the same route share its cached results. */
@@ -40,6 +44,7 @@ export interface PlannedOutput {
   readonly metric: Metric;
   readonly scale: number;
   readonly sum: boolean;
+  readonly asPlainValue: boolean;
   readonly route: number;
   /** The series is stored unchanged, so a second value for it is reported as lost instead of ignored as a copy. */
   readonly asGiven: boolean;
@@ -50,8 +55,7 @@ export interface Plan {
   readonly name: string;
   /** The name's `# TYPE`, `# HELP` and `# UNIT` when the plan was made. */
   readonly family: Family | undefined;
-  /** `undefined` if OTLP has no form for such a sample. */
-  readonly part: NativeSeries["part"] | undefined;
+  readonly part: NativeSeries["part"];
   readonly targets: readonly PlannedOutput[];
 }
 
@@ -81,9 +85,9 @@ export class Plans {
       if (before && !anew && sameDeclaration(before.family, family)) continue;
       if (before) changed.push(id);
       const series = families.describe(name);
-      const targets = series ? this.#targetsOf(series, translator) : [];
-      this.byName[id] = { name: series?.name ?? name, family, part: series?.part, targets };
-      this.hasParts ||= targets.length > 0 && (series?.part === "bound" || series?.part === "sum");
+      const targets = this.#targetsOf(series, translator);
+      this.byName[id] = { name: series.name, family, part: series.part, targets };
+      this.hasParts ||= targets.length > 0 && (series.part === "bound" || series.part === "sum");
       this.width = Math.max(this.width, targets.length);
     }
     return changed;
@@ -96,12 +100,19 @@ export class Plans {
   #targetsOf(series: NativeSeries, translator: Translator): Plan["targets"] {
     const decode = translator.decoder?.(series) ?? parseLabels;
     const { boundLabel } = series;
-    return translator.targets(series).map(({ metric, scale = 1, sum = false, relabel }) => {
+    return translator.targets(series).map(({ metric, scale = 1, sum = false, asPlainValue = false, relabel }) => {
       const known = this.routes.findIndex(
         (route) => route.decode === decode && route.relabel === relabel && route.boundLabel === boundLabel,
       );
       const route = known >= 0 ? known : this.routes.push({ decode, relabel, boundLabel }) - 1;
-      return { metric, scale, sum, route, asGiven: metric === series.metric && !relabel };
+      return {
+        metric,
+        scale,
+        sum,
+        asPlainValue,
+        route,
+        asGiven: metric === series.metric && (!relabel || translator.identity !== undefined),
+      };
     });
   }
 }

@@ -21,6 +21,8 @@ export class Reply {
   exemplars: Map<number, Exemplar> | undefined;
   /** The number of distinct sample lines. */
   seen = 0;
+  /** The number of sample lines that repeat an earlier series. */
+  repeated = 0;
   /** How many lines could not be read. `firstSkipped` is raw text from the server, and may contain a secret. */
   skipped = 0;
   firstSkipped: string | undefined;

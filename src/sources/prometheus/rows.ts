@@ -17,6 +17,8 @@ const { COMMENT, KEY_END, LINE, MALFORMED, NAME_END, ROW_WIDTH, START, TAIL, UNS
 export interface Syntax {
   /** Times are in seconds, and the body must end with `# EOF`. */
   readonly openMetrics?: boolean;
+  /** Samples get the time of the collection, even if they have a timestamp. */
+  readonly ignoreTimestamps?: boolean;
   /** Label values may be unescaped: they can hold quotes, and line feeds that spread a sample over several lines. */
   readonly rawLabels?: boolean;
   /** Every real sample follows the `# TYPE` line of its own family, so any other sample is part of a label value. */
@@ -127,7 +129,7 @@ export class RowWriter {
 
   #noteTail(line: number, { timeMs, exemplar }: Tail, bytes: number): void {
     const { reply } = this;
-    if (timeMs !== undefined) {
+    if (timeMs !== undefined && !this.syntax.ignoreTimestamps) {
       reply.timestamped.lines.push(line);
       reply.timestamped.timesMs.push(timeMs);
     }
@@ -174,6 +176,7 @@ export class RowWriter {
     if (this.#previous !== NO_LINE) table.next[this.#previous] = line;
     this.#previous = this.#previousInFamily = line;
     if (table.isCurrent(line)) {
+      this.reply.repeated++;
       // As in Prometheus, the first value of a repeated series wins.
       if (Object.is(table.values[line], value) || this.fakeLines?.removesRepeated(line)) return;
       return this.reply.leaveUnsent(line, REPEATED);

@@ -1,11 +1,11 @@
 import type { ByteSet } from "../../bytes/byte-set.js";
 import { grown, sharedArray } from "../../bytes/shared-array.js";
-import { SCOPE_PREFIX, type Metric } from "../../model/metric.js";
+import { SCOPE_PREFIX, type JobAndInstance, type Labels, type Metric } from "../../model/metric.js";
 import type { LabelSets } from "../../store/label-sets.js";
 import { parseLabels, parseSetLabels } from "../../formats/prometheus/labels.js";
 import { parseNumber } from "../../formats/prometheus/number.js";
 import type { Route } from "./plans.js";
-import { Scopes } from "./scopes.js";
+import { MetricVariants } from "./metric-variants.js";
 
 /** Returned in place of a label set: the translator left the line out, or its labels are malformed. */
 export const LEFT_OUT = -1;
@@ -20,7 +20,7 @@ export class TextRoute {
   /** By label text: its label set plus one, `LEFT_OUT` or `UNREADABLE`; zero while unknown. */
   #labelSets: Int32Array = NO_IDS;
   #bounds: Float64Array = NO_BOUNDS;
-  #scopes: Scopes | undefined;
+  #variants: MetricVariants | undefined;
   /**
    * The last bucket that was parsed. The next one usually has the same `prefix`, up to the value of `le`, and so the
    * same label set.
@@ -31,6 +31,7 @@ export class TextRoute {
     private readonly route: Route,
     private readonly texts: ByteSet,
     private readonly labelSets: LabelSets,
+    private readonly targetIdentity: JobAndInstance | undefined,
   ) {}
 
   labelSetOf(text: number): number {
@@ -46,8 +47,8 @@ export class TextRoute {
     return this.#bounds[text]!;
   }
 
-  inScope(text: number, metric: Metric): Metric {
-    return this.#scopes ? this.#scopes.metricFor(text, metric) : metric;
+  variantOf(text: number, metric: Metric): Metric {
+    return this.#variants ? this.#variants.metricFor(text, metric) : metric;
   }
 
   #convert(text: number): number {
@@ -60,14 +61,18 @@ export class TextRoute {
     }
     const decoded = decode(written);
     if (!decoded) return UNREADABLE;
-    const labels = relabel ? relabel(decoded) : decoded;
-    if (!labels) return LEFT_OUT;
-    if (boundLabel === undefined && !written.includes(SCOPE_PREFIX)) return this.labelSets.idOf(labels);
+    const relabelled = relabel ? relabel(decoded) : decoded;
+    if (!relabelled) return LEFT_OUT;
+    const { labels, identity } = splitIdentity(relabelled, this.targetIdentity);
+    if (boundLabel === undefined && !identity && !written.includes(SCOPE_PREFIX)) return this.labelSets.idOf(labels);
 
     if (boundLabel !== undefined && !this.#noteBound(text, labels[boundLabel] ?? "")) return UNREADABLE;
     const entries = Object.entries(labels);
     const scope = entries.filter(([key]) => key.startsWith(SCOPE_PREFIX));
-    if (scope.length > 0) (this.#scopes ??= new Scopes()).note(text, scope);
+    if (scope.length > 0 || identity) {
+      const variant = { scope: scope.length > 0 ? Object.fromEntries(scope) : undefined, identity };
+      (this.#variants ??= new MetricVariants()).set(text, variant);
+    }
     const own = entries.filter(([key]) => key !== boundLabel && !key.startsWith(SCOPE_PREFIX));
     const labelSet = this.labelSets.idOf(Object.fromEntries(own));
     if (
@@ -87,4 +92,11 @@ export class TextRoute {
     this.#bounds = grown(this.#bounds, text + 1);
     return !Number.isNaN((this.#bounds[text] = parseNumber(written) ?? NaN));
   }
+}
+
+/** For `honor_labels`, takes `job` and `instance` out of the labels. `identity` is set if they differ from the target's. */
+function splitIdentity(all: Labels, target: JobAndInstance | undefined): { labels: Labels; identity?: JobAndInstance } {
+  if (!target) return { labels: all };
+  const { job = target.job, instance = target.instance, ...labels } = all;
+  return job === target.job && instance === target.instance ? { labels } : { labels, identity: { job, instance } };
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { relabel } from "../../process/relabel/config.js";
-import { labels } from "../../schema/labels.js";
+import { scrapeRelabel } from "../../process/relabel/config.js";
+import { scrapeLabels } from "../../schema/labels.js";
 import { peerKeys } from "../../schema/peer.js";
 import { flag, interval, text, url } from "../../schema/values.js";
 
@@ -14,8 +14,14 @@ export const scrape = z
       .describe("`service.instance.id`. Default: the url's host and port, with the host's name for loopback."),
     push: flag.default(false).describe("Accept POSTs in place of fetching a `url`."),
     interval: interval.optional().describe("For a push, how often one is expected. Default: the top-level `interval`."),
-    labels: labels.default({}).describe("Labels for this scrape's points, beside the top-level ones."),
-    relabel: relabel.describe("Rules for this scrape's series. They run before the top-level ones."),
+    labels: scrapeLabels.default({}).describe("Labels for this scrape's points, in addition to the top-level ones."),
+    honor_labels: flag
+      .default(false)
+      .describe("Let a sample's own `job`, `instance` and other labels win over the scrape's, as for a Pushgateway."),
+    honor_timestamps: flag.default(true).describe("Use a sample's own timestamp, if it has one."),
+    relabel: scrapeRelabel.describe(
+      "Prometheus's `metric_relabel_configs` for this scrape. They run before the top-level ones.",
+    ),
     ...peerKeys,
   })
   .refine(({ url, push }) => url !== undefined || push, "needs a url to fetch, or push: true to accept POSTs")
@@ -25,4 +31,7 @@ export const scrape = z
     "a password or bearer_token here would not guard pushes: set server.token",
   );
 
-export type ScrapeConfig = z.output<typeof scrape>;
+export type ScrapeConfig = z.output<typeof scrape> & {
+  /** Set by discovery when several targets have the same job and instance: this target's other labels, as text. */
+  variant?: string;
+};

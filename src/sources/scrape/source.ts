@@ -1,11 +1,12 @@
 import { HttpClient } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
 import { TextFeed } from "../prometheus/feed.js";
-import { parseSetLabels } from "../../formats/prometheus/labels.js";
 import type { Translator } from "../prometheus/plans.js";
 import { notMetrics } from "../prometheus/rows.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { ScrapeConfig } from "./config.js";
+import { ScrapeReport } from "./report.js";
+import { scrapeTranslator, TARGET_INFO } from "./translator.js";
 
 const ACCEPT = [
   "application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.9",
@@ -13,40 +14,36 @@ const ACCEPT = [
   "text/plain;version=0.0.4;q=0.7",
   "*/*;q=0.1",
 ].join(",");
-const TARGET_INFO = "target_info";
 
-const asItIs: Translator = { targets: ({ metric }) => [{ metric }], decoder: () => parseSetLabels };
-const withoutTargetInfo: Translator = {
-  ...asItIs,
-  targets: ({ name, metric }) => (name === TARGET_INFO ? [] : [{ metric }]),
-};
-
-/** A body of Prometheus text or OpenMetrics, with the headers that it came under. */
+/** A body of Prometheus text or OpenMetrics, with the HTTP headers that came with it. */
 export interface Exposition {
   readonly headers: Record<string, string | string[] | undefined>;
   readonly body: AsyncIterable<Uint8Array>;
 }
 
-/** Any Prometheus endpoint, fetched or pushed. Its series keep their names. */
+/** Reads any Prometheus endpoint, fetched or pushed. Its series keep their names. */
 export class ScrapeSource implements Source {
-  readonly endpoints: readonly Endpoint[];
+  readonly endpoints: readonly Endpoint[] = [];
+  /** Absent for a push. */
+  readonly report: ScrapeReport | undefined;
   readonly #feed: TextFeed;
   readonly #client: HttpClient | undefined;
+  #translator: { describesResource: boolean; translator: Translator } | undefined;
 
-  constructor(config: ScrapeConfig, { scanners, settings: { limits } }: SourceContext) {
-    this.#feed = new TextFeed(scanners, limits);
-    const client =
-      config.url === undefined ? undefined : new HttpClient(config.url, config, { maxBodyBytes: limits.max_body_size });
-    this.#client = client;
-    this.endpoints = client
-      ? [
-          {
-            name: "metrics",
-            collect: async (out, signal) =>
-              this.read(out, await client.request({ headers: { accept: ACCEPT }, signal })),
-          },
-        ]
-      : [];
+  constructor(
+    private readonly config: ScrapeConfig,
+    private readonly context: SourceContext,
+  ) {
+    const { limits } = context.settings;
+    this.#feed = new TextFeed(context.scanners, limits);
+    if (config.url === undefined) return;
+    const client = (this.#client = new HttpClient(config.url, config, { maxBodyBytes: limits.max_body_size }));
+    // Exporters such as blackbox_exporter use this header to finish before the scrape times out.
+    const headers = { accept: ACCEPT, "x-prometheus-scrape-timeout-seconds": String(config.timeout / 1000) };
+    const collect: Endpoint["collect"] = async (out, signal) =>
+      this.read(out, await client.request({ headers, signal }));
+    this.endpoints = [{ name: "metrics", collect }];
+    this.report = new ScrapeReport();
   }
 
   async read(out: Collection, { headers, body }: Exposition): Promise<void> {
@@ -54,16 +51,32 @@ export class ScrapeSource implements Source {
     const reply = await this.#feed.read(out, body, {
       openMetrics: type.startsWith("application/openmetrics-text"),
       mayEndOpen: "content-length" in headers || "transfer-encoding" in headers,
+      ignoreTimestamps: !this.config.honor_timestamps,
     });
     if (type.startsWith("text/html") && reply.skipped > reply.seen) throw notMetrics("an HTML page");
-    // With several, as behind a federation, no one of them describes the whole reply.
-    const targets = reply.samples(TARGET_INFO);
-    out.resourceAttributes = targets.length === 1 ? targets[0]!.labels : {};
-    await this.#feed.write(out, reply, targets.length > 1 ? asItIs : withoutTargetInfo);
+    // A federation has the target_info of other jobs, and none of those describes the whole reply.
+    const infos = reply.samples(TARGET_INFO);
+    const describesResource = infos.length === 1 && !(this.config.honor_labels && "job" in infos[0]!.labels);
+    out.resourceAttributes = describesResource ? infos[0]!.labels : {};
+    await this.#feed.write(out, reply, this.#translatorFor(describesResource));
+    this.report?.noteReply(reply);
   }
 
   async close(): Promise<void> {
     this.#feed.close();
     await this.#client?.close();
+  }
+
+  /** Returns the same translator for as long as possible, because the feed caches its results. */
+  #translatorFor(describesResource: boolean): Translator {
+    if (this.#translator?.describesResource === describesResource) return this.#translator.translator;
+    const { resource } = this.context;
+    const { service: job, instance } = resource.identity;
+    const defaults = this.config.honor_labels
+      ? { identity: { job, instance }, labels: resource.commonLabels() }
+      : undefined;
+    const translator = scrapeTranslator({ defaults, hasReport: this.report !== undefined, describesResource });
+    this.#translator = { describesResource, translator };
+    return translator;
   }
 }
