@@ -25,10 +25,18 @@ export function scrapeTranslator({ defaults, hasReport, describesResource }: Tra
 
   const targets = ({ name, metric, part }: NativeSeries): Output[] => {
     if (hasReport && REPORT_NAMES.has(name)) return [{ metric, relabel: unlessUnlabelled }];
-    if (name === TARGET_INFO && describesResource) return [{ metric: { ...metric, notInOtlp: true }, relabel }];
+    if (name === TARGET_INFO && describesResource) return [];
     if (part !== "created") return [{ metric, relabel }];
     // OTLP carries a `_created` sample as its point's start time, and Prometheus stores it as a series.
-    const asSeries: Metric = { name, kind: "gauge", unit: "", help: "", prometheusType: "gauge", notInOtlp: true };
+    const asSeries: Metric = {
+      name,
+      kind: "gauge",
+      unit: "",
+      help: "",
+      prometheusType: "gauge",
+      notInOtlp: true,
+      hidden: true,
+    };
     return [
       { metric, relabel },
       { metric: asSeries, relabel, asPlainValue: true },

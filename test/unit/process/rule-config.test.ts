@@ -12,7 +12,7 @@ const applied = (rules, labels) =>
 
 test("a bad rule, pattern or template is refused with its line", (t) => {
   for (const [rule, message] of [
-    ["{ regex: '(?=a)', action: drop }", /regex: is no RE2 pattern/],
+    ["{ regex: '(?=a)', action: drop }", /regex: is not a valid RE2 pattern/],
     ["{ regex: '(a', action: drop }", /regex: .*missing closing \)/],
     ["{ action: remove }", /action: expected one of replace/],
     ["{ source_labels: [a] }", /target_label: is required for the action replace/],

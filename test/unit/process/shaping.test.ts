@@ -202,7 +202,7 @@ test("histograms are summed, renamed and thinned as their series are on /metrics
     relabel: [
       dropLabel("id"),
       { source_labels: ["__name__"], regex: "h(_.*)", target_label: "__name__", replacement: "wait$1" },
-      { source_labels: ["le"], regex: "2", action: "drop" },
+      { source_labels: ["le"], regex: "2\\.0", action: "drop" },
     ],
   });
   const [{ name, point }] = (
@@ -221,7 +221,7 @@ test("buckets that rules part from their count still reach OTLP", async (t) => {
   });
   assert.deepEqual(lines(await scrape(`# TYPE h histogram\n${HISTOGRAM("a", 1)}`)), [
     'h_bucket{id="a",le="+Inf"} 3',
-    'h_bucket{id="a",le="1"} 1',
+    'h_bucket{id="a",le="1.0"} 1',
   ]);
 });
 

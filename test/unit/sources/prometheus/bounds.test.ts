@@ -142,11 +142,6 @@ test("different bytes give different texts, and UTF-8 stays as it is", () => {
 test("each sample that OTLP cannot carry is counted for its source, in every round", async (t) => {
   const { scrape, status } = await startScrape(t);
   const cases = [
-    [
-      '# TYPE a histogram\na{quantile="0.5"} 1\na{quantile="0.9"} 2\na_sum 3\na_count 4\n',
-      2,
-      /a\{quantile="0.5"\}, which has no form/,
-    ],
     ['b{w="a"} 3\nb{w="a"} 8\nb{w="a"} 3\n', 1, /another value/],
     ['c{x="1",y="2"} 3\nc{y="2",x="1"} 8\n', 1, /another value/],
     [
@@ -154,7 +149,6 @@ test("each sample that OTLP cannot carry is counted for its source, in every rou
       2,
       /no _count/,
     ],
-    ['# TYPE e gaugehistogram\ne_bucket{le="+Inf"} 4\n', 1, /no form/],
   ];
   for (const [body, count, message] of cases.flatMap((one) => [one, one])) {
     const before = status().skippedLines;

@@ -175,7 +175,13 @@ target_info{region="north"} 1
 `,
     OPEN_METRICS,
   );
-  assert.deepEqual(lines(points), ['build_info{v="1"} 1', 'door{door="open"} 0', "work_seconds_total 3"]);
+  assert.deepEqual(lines(points), [
+    'build_info{v="1"} 1',
+    'door{door="open"} 0',
+    'g_bucket{le="+Inf"} 1',
+    "g_gcount 1",
+    "work_seconds_total 3",
+  ]);
   const { metric, startMs, scope, resource, point } = points.find("work_seconds_total")[0];
   assert.deepEqual(
     [metric.unit, startMs, scope, resource.region],
