@@ -43,12 +43,12 @@ async function bundle() {
   writeFileSync(join(dist, "workers/package.json"), JSON.stringify({ type: "commonjs" }));
 
   // page-files.ts bundles the status page when the gateway runs from source. The build replaces it with its result.
-  const pageFiles = await (await tsImport("../src/server/page-files.ts", import.meta.url)).pageFiles();
+  const pageBundle = await (await tsImport("../src/server/page-files.ts", import.meta.url)).bundlePage();
   const page = {
     name: "page",
     setup: (bundler) =>
       bundler.onLoad({ filter: /server[\\/]page-files\.ts$/ }, () => ({
-        contents: `export const pageFiles = () => (${JSON.stringify(pageFiles)});`,
+        contents: `export const bundlePage = () => (${JSON.stringify({ files: pageBundle.files })});`,
       })),
   };
   const main = await build({
@@ -67,7 +67,9 @@ async function bundle() {
   chmodSync(join(dist, "src/main.js"), 0o755);
 
   const inputs = [main, workers].flatMap(({ metafile }) => Object.keys(metafile.inputs));
-  return [...inputs, "node_modules/uplot"].flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+  // dagre's published file has graphlib compiled into it.
+  inputs.push(...pageBundle.inputs, "node_modules/@dagrejs/graphlib");
+  return inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
 }
 
 /** Adds the launcher and the libraries that are not bundled, and returns those libraries' folders. */

@@ -1,12 +1,23 @@
-/** The build replaces this module with what it returns, so only a gateway that runs from source needs esbuild. */
-import { basename } from "node:path";
+/**
+ * Bundles the status page. The build replaces this module with the result of `bundlePage`, so only a gateway that runs
+ * from source needs esbuild.
+ */
+import { basename, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
-/** The status page's files by name, with its script and its styles each bundled into one. */
-export async function pageFiles(): Promise<Record<string, string>> {
-  const { outputFiles } = await build({
-    absWorkingDir: fileURLToPath(new URL("page/", import.meta.url)),
+export interface PageBundle {
+  /** The contents of the page's files by name. All scripts are in `main.js`, and all styles in `style.css`. */
+  readonly files: Record<string, string>;
+  /** The paths of the sources, from which the build learns the libraries whose licences it must ship. */
+  readonly inputs: string[];
+}
+
+export async function bundlePage(): Promise<PageBundle> {
+  const folder = fileURLToPath(new URL("page/", import.meta.url));
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: folder,
+    metafile: true,
     entryPoints: ["./index.html", "./icon.svg", "./style.css", "./main.ts"],
     loader: { ".html": "copy", ".svg": "copy" },
     bundle: true,
@@ -16,5 +27,8 @@ export async function pageFiles(): Promise<Record<string, string>> {
     outdir: "out",
     write: false,
   });
-  return Object.fromEntries(outputFiles.map(({ path, text }) => [basename(path), text]));
+  return {
+    files: Object.fromEntries(outputFiles.map(({ path, text }) => [basename(path), text])),
+    inputs: Object.keys(metafile.inputs).map((path) => relative(".", join(folder, path))),
+  };
 }

@@ -20,17 +20,18 @@ const STATUS_BY_CODE: Record<string, number> = {
   TOO_MANY_SERIES: 413,
   UNSUPPORTED_ENCODING: 415,
   BUSY: 429,
+  CLIENTS_UNAVAILABLE: 503,
   QUEUE_STALE: 503,
 };
 
-/** Answers with a problem as JSON. A code that is not the client's doing gives 500. */
+/** Sends a problem as JSON. A code that the table above does not list is the gateway's own fault, and gives 500. */
 export function refuse(reply: FastifyReply, { code, message, hint }: Problem): FastifyReply {
   if (code === "BUSY") reply.header("retry-after", "1");
   if (code === "TOKEN_NEEDED") reply.header("www-authenticate", 'Basic realm="brokerscope", charset="UTF-8"');
   return sendJson(reply.code(STATUS_BY_CODE[code] ?? 500), { code, message, hint });
 }
 
-/** With a line feed at the end, for the terminal. */
+/** Sends JSON with a line feed at the end, so that the shell's prompt starts on a new line after `curl`. */
 export function sendJson(reply: FastifyReply, body: object): FastifyReply {
   return reply.type("application/json; charset=utf-8").send(`${JSON.stringify(body)}\n`);
 }

@@ -13,6 +13,7 @@ import { registerIngest } from "./ingest.js";
 import { registerMetrics } from "./metrics.js";
 import { registerPage } from "./page.js";
 import { registerQueue } from "./queue.js";
+import { registerQueueClients } from "./queue-clients.js";
 import { refuse } from "./refusals.js";
 import { registerStatus } from "./status.js";
 
@@ -21,7 +22,7 @@ export interface Server {
   close(): Promise<void>;
 }
 
-/** Probes carry no credentials, and these tell nothing of a broker. */
+/** These routes need no token: health probes send no credentials, and the replies reveal nothing about a broker. */
 const OPEN_ROUTES = new Set(["/healthz", "/readyz"]);
 
 export async function startServer(gateway: Gateway, config: ServerConfig, log: Logger): Promise<Server> {
@@ -50,11 +51,12 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
   registerStatus(app, gateway);
   registerIncidents(app, gateway);
   registerQueue(app, gateway);
+  registerQueueClients(app, gateway);
   registerMetrics(app, gateway, config.timeout, log);
   registerIngest(app, gateway);
   registerPage(app, gateway);
 
-  // fastify's own list lacks connections that are still in their TLS handshake, which would hold up a stop.
+  // fastify does not track connections that are still in their TLS handshake, and they would delay a shutdown.
   const sockets = new Set<Socket>();
   app.server.on("connection", (socket: Socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
   const url = await listen(app, config);
@@ -69,14 +71,14 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
 }
 
 function createApp({ tls, timeout }: ServerConfig, log: Logger): FastifyInstance {
-  // No route has a schema. Left to itself, fastify would load both compilers all the same.
+  // No route has a schema. Without this stub, fastify would still load its validator and serializer compilers.
   const noCompiler = (): never => {
     throw new Error("routes take no schema");
   };
   const options = {
     forceCloseConnections: true,
     requestTimeout: timeout,
-    // Later than the deadlines that give a reason.
+    // This closes the socket without a reply, so it must come after the timeouts that answer with an error.
     connectionTimeout: timeout + LINGER_MS,
     routerOptions: { maxParamLength: 2000 },
     schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
@@ -97,7 +99,7 @@ function createApp({ tls, timeout }: ServerConfig, log: Logger): FastifyInstance
 async function listen(app: FastifyInstance, config: ServerConfig): Promise<string> {
   const { host, port } = config.listen;
   try {
-    // For `localhost` fastify would open a second server, out of reach of the certificate's rotation.
+    // For `localhost`, fastify would open a second server for IPv6, which would not get renewed certificates.
     await app.listen({ host: host.toLowerCase() === "localhost" ? "127.0.0.1" : host, port });
   } catch (error) {
     await app.close();

@@ -1,11 +1,54 @@
+/** The page's requests to the gateway. */
+
 const TIMEOUT_MS = 8000;
 
-/** Rejects with "HTTP 404" and the like, or with the browser's reason. */
-export async function read<Reply>(path: string, query: Record<string, string | number> = {}): Promise<Reply> {
-  // A page that was opened with a login in its address may not fetch an address that inherits it.
+export type Query = Readonly<Record<string, string | number | undefined>>;
+
+/** A request that failed. `status` is absent if the gateway did not answer at all. */
+export class RequestError extends Error {
+  constructor(
+    message: string,
+    readonly status?: number,
+    readonly hint?: string,
+  ) {
+    super(message);
+  }
+}
+
+/** The full URL of a path under the page's own. Parameters that are undefined are left out. */
+export function urlOf(path: string, query: Query = {}): string {
+  // `location.href` may hold a login, and browsers refuse to fetch a URL that has one.
   const url = new URL(path, location.origin + location.pathname);
-  for (const [key, value] of Object.entries(query)) url.searchParams.set(key, String(value));
-  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
-  return (await response.json()) as Reply;
+  for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, String(value));
+  return url.href;
+}
+
+/** Resolves to the reply's JSON, and rejects with a `RequestError`. */
+export async function request<Reply>(url: string, method = "GET", body?: object): Promise<Reply> {
+  const content = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  let response: Response;
+  let text: string;
+  try {
+    response = await fetch(url, { method, ...content, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    text = await response.text();
+  } catch {
+    throw new RequestError("the gateway is not answering");
+  }
+  const reply = parseJson(text);
+  if (response.ok && (reply !== undefined || text === "")) return reply as Reply;
+  // The Alertmanager routes give an error as a bare string, the other routes as an object, and a proxy as HTML.
+  const problem = (typeof reply === "string" ? { message: reply } : reply) as {
+    message?: string;
+    hint?: string;
+  } | null;
+  const fallback = response.ok ? "the reply is not the gateway's" : `HTTP ${response.status}`;
+  throw new RequestError(problem?.message ?? fallback, response.status, problem?.hint);
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

@@ -1,47 +1,60 @@
+/** A line chart over time, drawn by uPlot. */
 import uPlot from "uplot";
-import { element, withAttributes } from "./dom.js";
-import { dateAndTime, timeOfDay, type Format } from "./format.js";
+import { element, emptyText, keyed, withAttributes } from "./dom.js";
+import { date, timeOfDay, type Format } from "./format.js";
+import { showIn, Widget } from "./patch.js";
 
 export interface ChartSettings {
   readonly title: string;
   readonly timesMs: readonly number[];
-  /** `null` is a gap. A line without `values` is left out, and keeps its colour for when it has some. */
+  /** `null` is a gap. A line's colour follows from its position here, even if a line before it has no `values`. */
   readonly lines: readonly { label: string; values: readonly (number | null)[] | undefined }[];
   readonly format: Format;
-  /** For the axis, which has less room. */
-  readonly brief?: Format;
-  /** What the lines of the grid may be apart. */
-  readonly steps?: number[];
-  /** The least that the top of the scale may be. */
-  readonly floor: number;
-  /** A time to shade, such as that of an incident. */
+  /** A shorter format for the y axis. */
+  readonly axisFormat?: Format;
+  /** The allowed distances between the lines of the grid. */
+  readonly gridSteps?: number[];
+  /** The y axis reaches at least this value, so that noise near zero does not fill the chart. */
+  readonly minTop: number;
+  /** A period to shade, such as that of an incident. */
   readonly shadedMs?: readonly [from: number, to: number];
-  /** Said in place of a chart that has no lines. */
+  /** Times to mark with a dashed line, such as those of changes. */
+  readonly markedMs?: readonly number[];
+  /** The text that replaces a chart without lines. */
   readonly empty?: string;
 }
 
-const STEPS: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
-/** None is more than twice the one before, so that even a narrow chart has a time on its axis. */
+/** The values that the user has pointed at. They are copied, because the gateway thins out old samples. */
+interface Reading {
+  readonly timeMs: number;
+  readonly values: readonly (number | null | undefined)[];
+}
+
+const KEY_STEPS: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+/** Each step is at most twice the one before, so that even a narrow chart has a time on its axis. */
 const TIME_STEPS_MS = [
   ...[1000, 60_000].flatMap((unitMs) => [1, 2, 3, 5, 10, 15, 30].map((count) => count * unitMs)),
   ...[1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 672].map((hours) => hours * 3_600_000),
 ];
 const DAY_MS = 86_400_000;
 const FONT = "11px system-ui, sans-serif";
-const darkness = matchMedia("(prefers-color-scheme: dark)");
+const darkTheme = matchMedia("(prefers-color-scheme: dark)");
 
 export function chart(settings: ChartSettings): HTMLElement {
   const { title, lines, empty = "Not reported" } = settings;
-  const caption = element("figcaption", title);
-  if (!lines.some(({ values }) => values)) return element("figure.chart", caption, element("p.none", empty));
-  return element("figure.chart", caption, Object.assign(new TimeChart(), { settings }));
+  const hasLines = lines.some(({ values }) => values);
+  const content = hasLines ? Object.assign(new TimeChart(), { settings }) : emptyText(empty);
+  return keyed(title, element("figure.chart", element("figcaption", title), content));
 }
 
-/** A chart from zero up. Its legend gives the latest values, or those under the pointer or the arrow keys. */
-export class TimeChart extends HTMLElement {
-  settings!: ChartSettings;
+/**
+ * The legend shows the latest values, until the user picks a time with the mouse, a finger or the arrow keys. That
+ * reading stays through updates, so that it can be copied. Escape or the "Latest" button clears it.
+ */
+class TimeChart extends Widget<ChartSettings> {
   #plot: uPlot | undefined;
-  #drawnLines = "";
+  #drawnTones = "";
+  #reading: Reading | undefined;
   readonly #frame = element("div.plot");
   readonly #legend = element("div.legend");
   readonly #resizes = new ResizeObserver(() => this.#plot?.setSize(this.#size));
@@ -51,16 +64,17 @@ export class TimeChart extends HTMLElement {
     this.append(this.#frame, this.#legend);
     const label = `${this.settings.title}. The arrow keys read its values.`;
     withAttributes(this, { tabindex: "0", role: "group", "aria-label": label });
-    this.onkeydown = (event) => this.#step(event);
-    this.onblur = () => this.#plot?.setCursor({ left: -10, top: -10 });
+    this.onkeydown = (event) => this.#onKey(event);
+    this.#frame.onpointerdown = this.#frame.onpointermove = (event) => this.#onPointer(event);
+    this.#legend.onclick = ({ target }) => target instanceof HTMLButtonElement && this.#read(undefined);
     this.#resizes.observe(this.#frame);
-    darkness.addEventListener("change", this.#recolour);
+    darkTheme.addEventListener("change", this.#recolour);
     this.draw(this.settings);
   }
 
   disconnectedCallback(): void {
     this.#resizes.disconnect();
-    darkness.removeEventListener("change", this.#recolour);
+    darkTheme.removeEventListener("change", this.#recolour);
     this.#plot?.destroy();
     this.#plot = undefined;
   }
@@ -70,100 +84,137 @@ export class TimeChart extends HTMLElement {
     const drawn = settings.lines.flatMap(({ values }, tone) => (values ? { values, tone } : []));
     const data = [settings.timesMs, ...drawn.map(({ values }) => values)] as uPlot.AlignedData;
     const tones = drawn.map(({ tone }) => tone);
-    if (this.#plot && tones.join() === this.#drawnLines) this.#plot.setData(data);
-    else {
+    if (!this.#plot || tones.join() !== this.#drawnTones) {
       this.#plot?.destroy();
-      this.#drawnLines = tones.join();
-      const entries = tones.map((tone) =>
-        element(`span.tone-${tone}`, element("b"), ` ${settings.lines[tone]!.label}`),
-      );
-      this.#legend.replaceChildren(...entries, element("time"));
+      this.#drawnTones = tones.join();
       this.#plot = new uPlot(this.#options(tones), data, this.#frame);
-    }
-    this.#readOut();
+    } else if (JSON.stringify(data) !== JSON.stringify(this.#plot.data)) this.#plot.setData(data);
+    this.#showLegend();
   }
 
   get #size(): { width: number; height: number } {
     return { width: this.#frame.clientWidth, height: this.#frame.clientHeight };
   }
 
+  #colour(name: string): string {
+    return getComputedStyle(this).getPropertyValue(`--${name}`);
+  }
+
   #options(tones: readonly number[]): uPlot.Options {
-    const colour = (name: string) => (): string => getComputedStyle(this).getPropertyValue(`--${name}`);
+    const colour = (name: string) => (): string => this.#colour(name);
     const axis = { stroke: colour("quiet"), font: FONT, ticks: { show: false }, gap: 4 };
-    const clockTimes = (_: uPlot, times: number[], __: number, ___: number, stepMs: number): string[] =>
+    const timeLabels = (_: uPlot, times: number[], __: number, ___: number, stepMs: number): string[] =>
       times.map((timeMs) =>
-        stepMs < DAY_MS
-          ? timeOfDay(timeMs).slice(0, stepMs < 60_000 ? 8 : 5)
-          : dateAndTime(timeMs).replace(/ \d{4},.*/, ""),
+        stepMs < DAY_MS ? timeOfDay(timeMs).slice(0, stepMs < 60_000 ? 8 : 5) : date(timeMs).replace(/ \d{4}$/, ""),
       );
-    const figures = (_: uPlot, values: number[]): string[] =>
-      values.map((value) => (value === 0 ? "0" : (this.settings.brief ?? this.settings.format)(value)));
-    const spanOf = (_: uPlot, min: number, max: number): uPlot.Range.MinMax => [Math.min(min, max - 10_000), max];
+    const valueLabels = (_: uPlot, values: number[]): string[] =>
+      values.map((value) => (value === 0 ? "0" : (this.settings.axisFormat ?? this.settings.format)(value)));
+    const timeRange = (_: uPlot, min: number, max: number): uPlot.Range.MinMax => [Math.min(min, max - 10_000), max];
     return {
       ...this.#size,
       ms: 1,
       padding: [8, 24, 0, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { x: false, y: false }, points: { size: 6 } },
-      scales: { x: { range: spanOf }, y: { range: (_, __, max) => [0, Math.max(this.settings.floor, max * 1.1)] } },
+      cursor: { show: false },
+      scales: { x: { range: timeRange }, y: { range: (_, __, max) => [0, Math.max(this.settings.minTop, max * 1.1)] } },
       axes: [
-        { ...axis, size: 20, space: 70, incrs: TIME_STEPS_MS, grid: { show: false }, values: clockTimes },
+        { ...axis, size: 20, space: 70, incrs: TIME_STEPS_MS, grid: { show: false }, values: timeLabels },
         {
           ...axis,
           size: 54,
           space: 20,
-          incrs: this.settings.steps,
+          incrs: this.settings.gridSteps,
           grid: { stroke: colour("rule"), width: 1 },
-          values: figures,
+          values: valueLabels,
         },
       ],
       series: [
         {},
         ...tones.map((tone): uPlot.Series => {
           const stroke = colour(`tone-${tone}`);
-          const points = { show: false, filter: loneValues, size: 3, fill: stroke };
+          const points = { show: false, filter: isolatedPoints, size: 3, fill: stroke };
           return { stroke, width: 1.5, points, fill: tone === 0 ? () => `${stroke()}1f` : undefined };
         }),
       ],
-      hooks: { setCursor: [() => this.#readOut()], drawClear: [(plot) => this.#shade(plot, colour("critical")())] },
+      hooks: { draw: [(plot) => this.#drawOverlay(plot)] },
     };
   }
 
-  #shade(plot: uPlot, colour: string): void {
+  /** Draws the shaded period, the marked times and the reading over the lines. */
+  #drawOverlay(plot: uPlot): void {
     const { ctx, bbox } = plot;
-    const inside = (timeMs: number): number =>
-      Math.min(bbox.left + bbox.width, Math.max(bbox.left, plot.valToPos(timeMs, "x", true)));
-    const [from = 0, to = 0] = this.settings.shadedMs?.map(inside) ?? [];
+    const pixel = uPlot.pxRatio;
+    const xOf = (timeMs: number): number => plot.valToPos(timeMs, "x", true);
+    const verticalLine = (timeMs: number, colour: string, dashes: number[]): void => {
+      ctx.strokeStyle = this.#colour(colour);
+      ctx.lineWidth = pixel;
+      ctx.setLineDash(dashes);
+      ctx.stroke(new Path2D(`M${Math.round(xOf(timeMs)) - pixel / 2},${bbox.top}v${bbox.height}`));
+    };
     ctx.save();
-    ctx.fillStyle = `${colour}14`;
+    ctx.clip(
+      new Path2D(`M${bbox.left - pixel},0h${bbox.width + 4 * pixel}v${ctx.canvas.height}H${bbox.left - pixel}z`),
+    );
+    const [from = 0, to = 0] = this.settings.shadedMs?.map(xOf) ?? [];
+    ctx.fillStyle = `${this.#colour("critical")}14`;
     ctx.fillRect(from, bbox.top, to - from, bbox.height);
+    for (const timeMs of this.settings.markedMs ?? []) verticalLine(timeMs, "tone-3", [3 * pixel, 3 * pixel]);
+    if (this.#reading) {
+      const { timeMs, values } = this.#reading;
+      verticalLine(timeMs, "quiet", []);
+      values.forEach((value, tone) => {
+        if (typeof value !== "number") return;
+        ctx.fillStyle = this.#colour(`tone-${tone}`);
+        ctx.beginPath();
+        ctx.arc(xOf(timeMs), plot.valToPos(value, "y", true), 3 * pixel, 0, 2 * Math.PI);
+        ctx.fill();
+      });
+    }
     ctx.restore();
   }
 
-  #readOut(): void {
-    const { timesMs, lines, format } = this.settings;
-    const pointed = this.#plot?.cursor.idx ?? undefined;
-    const at = pointed ?? timesMs.length - 1;
-    const figures = lines.flatMap(({ values }) => (values ? format(values[at]) : []));
-    const texts = [...figures, pointed === undefined ? "" : `at ${timeOfDay(timesMs[at]!)}`];
-    this.#legend.querySelectorAll("b, time").forEach((node, index) => {
-      if (node.textContent !== texts[index]) node.textContent = texts[index]!;
+  #showLegend(): void {
+    const { lines, format } = this.settings;
+    const reading = this.#reading;
+    const entries = lines.map(({ label, values }, tone) => {
+      const value = reading ? reading.values[tone] : values?.at(-1);
+      return values && element(`span.tone-${tone}`, element("b", format(value)), ` ${label}`);
     });
+    const time = reading && element("time", `at ${timeOfDay(reading.timeMs)}`);
+    showIn(this.#legend, entries, time && element("div.reading", time, element("button", "Latest")));
   }
 
-  #step(event: KeyboardEvent): void {
-    const [plot, step] = [this.#plot, STEPS[event.key]];
-    if (!plot || step === undefined) return;
+  /** Takes the reading at an index into the samples, or clears the reading. */
+  #read(index: number | undefined): void {
+    const { timesMs, lines } = this.settings;
+    this.#reading =
+      index === undefined ? undefined : { timeMs: timesMs[index]!, values: lines.map(({ values }) => values?.[index]) };
+    this.#plot?.redraw(false);
+    this.#showLegend();
+  }
+
+  #onPointer({ clientX, clientY, pointerType }: PointerEvent): void {
+    const area = this.#plot?.over.getBoundingClientRect();
+    if (!area) return;
+    // A mouse that crosses the axes on its way to the legend must not move the reading. A finger is less exact.
+    const isInside = clientX >= area.left && clientX <= area.right && clientY >= area.top && clientY <= area.bottom;
+    if (isInside || pointerType !== "mouse") this.#read(this.#plot!.posToIdx(clientX - area.left));
+  }
+
+  #onKey(event: KeyboardEvent): void {
+    const step = KEY_STEPS[event.key];
+    if (event.key === "Escape") this.#read(undefined);
+    if (!this.#plot || step === undefined) return;
     event.preventDefault();
-    const { timesMs } = this.settings;
-    const at = Math.max(0, Math.min(timesMs.length - 1, (plot.cursor.idx ?? timesMs.length) + step));
+    const count = this.settings.timesMs.length;
+    const current = this.#reading ? this.#plot.valToIdx(this.#reading.timeMs) : count;
     this.#legend.ariaLive = "polite";
-    plot.setCursor({ left: Math.max(0, plot.valToPos(timesMs[at]!, "x")), top: 0 });
+    this.#read(Math.max(0, Math.min(count - 1, current + step)));
   }
 }
 
-/** A value between two gaps has no line, so it gets a dot. */
-function loneValues({ data }: uPlot, series: number): number[] {
+/** The indexes of the values that lie between two gaps. No line reaches such a value, so it is drawn as a dot. */
+function isolatedPoints({ data }: uPlot, series: number): number[] {
   const values = [...data[series]!];
   const has = (at: number): boolean => typeof values[at] === "number";
   return [...values.keys()].filter((at) => has(at) && !has(at - 1) && !has(at + 1));

@@ -1,9 +1,13 @@
-/** Builds the page. Strings only ever become text nodes, so a name from a broker cannot become markup. */
+/** Builds the page's elements. Strings only ever become text nodes, so a name from a broker cannot become markup. */
 
-/** Lists are flattened, and what is false, empty or absent is skipped. */
+/** Lists are flattened, and values that are false, empty or absent are skipped. */
 export type Content = Node | string | false | null | undefined | readonly Content[];
 
-/** `tag` may carry classes, as in `span.quiet`. */
+/** A run of letters in a right-to-left script, with the spaces and punctuation between them. */
+const RTL_LETTER = String.raw`[\p{sc=Hebrew}\p{sc=Arabic}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]`;
+const RTL_RUN = new RegExp(String.raw`(${RTL_LETTER}(?:[\s\p{P}\p{M}]*${RTL_LETTER})*)`, "u");
+
+/** `tag` may include classes, as in `span.quiet`. */
 export function element(tag: string, ...children: Content[]): HTMLElement {
   const [name, ...classes] = tag.split(".");
   const node = document.createElement(name!);
@@ -16,13 +20,14 @@ export function element(tag: string, ...children: Content[]): HTMLElement {
   return node;
 }
 
-export function withAttributes(node: HTMLElement, attributes: Record<string, string>): HTMLElement {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+/** Attributes whose value is undefined are left out. */
+export function withAttributes<Node extends Element>(node: Node, attributes: Record<string, string | undefined>): Node {
+  for (const [name, value] of Object.entries(attributes)) if (value !== undefined) node.setAttribute(name, value);
   return node;
 }
 
 /** An element with a key stays the same element from one update to the next, wherever it moves in its list. */
-export function keyed(key: unknown, node: HTMLElement): HTMLElement {
+export function keyed<Node extends Element>(key: unknown, node: Node): Node {
   return withAttributes(node, { "data-key": JSON.stringify(key) });
 }
 
@@ -30,43 +35,97 @@ export function link(href: string, ...content: Content[]): HTMLElement {
   return withAttributes(element("a", content), { href });
 }
 
-/** See `actions` in main.ts. */
-export function button(action: string, label: string): HTMLElement {
-  return withAttributes(element("button", label), { type: "button", "data-action": action });
+/** A button that calls the entry of `ACTIONS` in main.ts that `action` names, with `value` as its argument. */
+export function button(label: string, action: string, value?: string): HTMLElement {
+  return withAttributes(element("button", label), { type: "button", "data-action": action, "data-value": value });
 }
 
-/** A name from a broker, which may run in either direction. */
+/** A name from a broker. It is isolated, so that a right-to-left name does not reorder the text around it. */
 export function name(text: string | undefined): HTMLElement {
   return element("bdi.name", text);
+}
+
+/** A sentence from the gateway that may contain names from a broker. Right-to-left names in it are isolated. */
+export function sentence(text: string): Content {
+  return text.split(RTL_RUN).map((part, index) => (index % 2 === 1 ? element("bdi", part) : part));
+}
+
+/** Advice from the gateway, which puts commands and configuration keys in backticks. */
+export function prose(text: string): Content {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? element("code", part) : sentence(part)));
 }
 
 export function note(...content: Content[]): HTMLElement {
   return element("div.quiet", content);
 }
 
-/** The gateway's advice puts commands and keys in backticks. */
-export function prose(text: string): Content {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? element("code", part) : part));
+/** Puts a dot between the parts that are present. */
+export function dotted(...parts: Content[]): Content {
+  return parts.filter(Boolean).map((part, index) => [index > 0 && " · ", part]);
 }
 
-/** What stays folded until it is asked for. */
+/** Text with a coloured shape before it. `level` is `ok`, `warning`, `critical`, `pending` or `unknown`. */
+export function state(level: string, ...content: Content[]): HTMLElement {
+  return element(`span.state.${level}`, content);
+}
+
+export function badge(level: string, text: string): HTMLElement {
+  return element(`span.badge.${level}`, text);
+}
+
+/** What a card shows in place of an empty list. */
+export function emptyText(...content: Content[]): HTMLElement {
+  return element("p.none", content);
+}
+
+/** Content that stays folded until its summary is clicked. */
 export function folded(className: string, summary: string, ...content: Content[]): HTMLElement {
   return element(`details.${className}`, element("summary", summary), content);
 }
 
-export type TableColumn<Entry> = readonly [heading: string, cell: (entry: Entry) => Content, className: string];
+/** A part of a view, which the address `#id` scrolls to. `aside` stands at the right of the title. */
+export function section(id: string, title: Content, content: Content, aside?: Content): HTMLElement {
+  const heading = element("div.heading", element("h2", title), aside && element("span.aside", aside));
+  return keyed(id, withAttributes(element("section", heading, content), { id }));
+}
 
-/** On a phone each cell stands under the one before, with its heading beside it. */
+/** A menu that sets a parameter of the page's address. `options` are pairs of value and text. */
+export function menu(
+  label: string,
+  parameter: string,
+  chosen: string,
+  options: readonly (readonly [string, string])[],
+): HTMLElement {
+  const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen] as const];
+  const choices = all.map(([value, text]) => keyed(value, withAttributes(element("option", text), { value })));
+  const select = withAttributes(element("select", choices), { "data-parameter": parameter, "aria-label": label });
+  (select as HTMLSelectElement).value = chosen;
+  return keyed(parameter, select);
+}
+
+export type TableColumn<Entry> = readonly [heading: Content, cell: (entry: Entry) => Content, className: string];
+
+/** On a phone the cells of a row wrap, and each cell shows its column's heading. */
 export function table<Entry>(
-  columns: readonly TableColumn<Entry>[],
+  columns: readonly (TableColumn<Entry> | false)[],
   entries: readonly Entry[],
   keyOf: (entry: Entry) => unknown,
 ): HTMLElement {
+  const shown = columns.filter((column) => column !== false);
+  const headings = shown.map(([heading, , className]) => element(`th.${className}`, heading));
   const cells = (entry: Entry): HTMLElement[] =>
-    columns.map(([heading, cell, className]) =>
-      withAttributes(element(`td.${className}`, cell(entry)), { "data-heading": heading }),
+    shown.map(([, cell, className], index) =>
+      withAttributes(element(`td.${className}`, cell(entry)), { "data-heading": headings[index]!.textContent }),
     );
-  const headings = columns.map(([heading, , className]) => element(`th.${className}`, heading));
-  const lines = entries.map((entry) => keyed(keyOf(entry), element("tr", cells(entry))));
-  return element("table", element("thead", element("tr", headings)), element("tbody", lines));
+  const rows = entries.map((entry) => keyed(keyOf(entry), element("tr", cells(entry))));
+  return element("table", element("thead", element("tr", headings)), element("tbody", rows));
+}
+
+/** A list of terms and their values. A term without a value is left out. */
+export function facts(rows: readonly (readonly [term: string, value: Content])[]): HTMLElement {
+  const given = rows.filter(([, value]) => value);
+  return element(
+    "dl.facts",
+    given.map(([term, value]) => keyed(term, element("div", element("dt", term), element("dd", value)))),
+  );
 }

@@ -1,7 +1,10 @@
-import { formatBytes } from "../../model/format.js";
+/** Writes numbers and times for the page. */
+import { formatBytes, formatElapsed } from "../../model/format.js";
 
-/** What a broker does not report is shown as a dash, never as 0. */
+/** A value that the broker does not report is shown as a dash, never as 0. */
 export const ABSENT = "–";
+
+const MAX_NAMES = 5;
 
 export type Format = (value: number | null | undefined) => string;
 
@@ -14,45 +17,58 @@ function formatter(options: Intl.NumberFormatOptions): Format {
   return orAbsent((value) => numbers.format(value));
 }
 
+const twoDigits = formatter({ maximumSignificantDigits: 2 });
+
 export const whole = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
-export const signed = formatter({ notation: "compact", maximumSignificantDigits: 3, signDisplay: "exceptZero" });
+export const signed = formatter({ notation: "compact", maximumSignificantDigits: 2, signDisplay: "exceptZero" });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
-export const exact = orAbsent((value) => (Math.abs(value) < 100 ? compact(value) : whole(value)));
+/** A count or a rate: a whole number from 10 up, and two significant digits below. */
+export const amount = orAbsent((value) => (Math.abs(value) < 10 ? twoDigits(value) : whole(value)));
+export const perSecond = orAbsent((value) => `${amount(value)}/s`);
 export const bytes = orAbsent(formatBytes);
+export const elapsedSeconds = orAbsent((seconds) => formatElapsed(seconds * 1000));
 export const latency = orAbsent((seconds) =>
   seconds >= 1 ? `${compact(seconds)} s` : `${Number((seconds * 1000).toPrecision(2))} ms`,
 );
 
+/** Such as "1 queue" or "1,200 queues". */
 export function counted(count: number, noun: string): string {
   return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-const TIME_UNITS = [
-  ["d", 86_400_000],
-  ["h", 3_600_000],
-  ["min", 60_000],
-  ["s", 1000],
-] as const;
-
-/** A length of time, in its largest unit that gives at least two. */
-export function span(ms: number): string {
-  const [unit, size] = TIME_UNITS.find(([, size]) => ms >= 2 * size) ?? TIME_UNITS[3];
-  return `${Math.floor(Math.max(0, ms) / size)} ${unit}`;
+/** The first few names, and the number of the others. */
+export function listed(names: readonly string[]): string {
+  const rest = names.length - MAX_NAMES;
+  return names.slice(0, MAX_NAMES).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
 }
 
-export function ago(nowMs: number, timeMs: number | undefined): string {
-  return timeMs === undefined ? "never" : `${span(nowMs - timeMs)} ago`;
+/** Turns a message of the gateway, which is in lower case and has no full stop, into a sentence. */
+export function asSentence(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+}
+
+export function ago(nowMs: number, timeMs: number): string {
+  return `${formatElapsed(nowMs - timeMs)} ago`;
 }
 
 const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const calendar = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
 
-/** In the browser's time zone, as are the charts. */
+/** Like every time on the page, this is in the browser's time zone. */
 export function timeOfDay(ms: number): string {
   return clock.format(ms);
 }
 
+export function date(ms: number): string {
+  return calendar.format(ms);
+}
+
 export function dateAndTime(ms: number): string {
-  return `${calendar.format(ms)}, ${clock.format(ms)}`;
+  return `${date(ms)}, ${timeOfDay(ms)}`;
+}
+
+/** The time of day, with the date if it is not today. */
+export function moment(nowMs: number, ms: number): string {
+  return date(ms) === date(nowMs) ? timeOfDay(ms) : dateAndTime(ms);
 }

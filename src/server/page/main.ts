@@ -1,115 +1,240 @@
-import type { Chart } from "../../alerting/incidents/incident.js";
-import type { PageQueues, PageStatus } from "../page-data.js";
-import { read } from "./api.js";
-import { refreshDetail } from "./detail.js";
-import { element } from "./dom.js";
-import { findingsOf } from "./findings.js";
-import { span, timeOfDay, whole } from "./format.js";
-import { incidentsView } from "./incidents.js";
-import { arrange, nodesView } from "./nodes.js";
+/** Starts the status page: refreshes the gateway's status, draws the view that the address names, and handles input. */
+import { formatElapsed } from "../../model/format.js";
+import type { Labels } from "../../model/metric.js";
+import { pageLink } from "../../model/page-links.js";
+import type { PageStatus } from "../page-api/status.js";
+import { request, urlOf, type RequestError } from "./api.js";
+import { element, keyed, link, prose, withAttributes, type Content } from "./dom.js";
+import { asSentence, timeOfDay } from "./format.js";
+import { Loader } from "./loader.js";
 import { byId, show } from "./patch.js";
-import { isBroker, placesOf, type Place } from "./places.js";
-import { headlineOf, problemsView } from "./problems.js";
-import { queuesView } from "./queues.js";
-import { eventsView, exportersView, notifiersView, sourcesView, topicsView } from "./tables.js";
+import { problemsOf } from "./problems.js";
+import { resourcesOf } from "./resources.js";
+import { parseRoute } from "./route.js";
+import { openSilenceForm } from "./silence-form.js";
+import type { View, ViewContext } from "./view.js";
+import { auditView } from "./views/audit.js";
+import { brokerView } from "./views/brokers.js";
+import { changesView } from "./views/changes.js";
+import { pageHeading, warning } from "./views/common.js";
+import { gatewayView } from "./views/gateway.js";
+import { incidentsView, incidentView } from "./views/incidents.js";
+import { headlineOf, overviewView } from "./views/overview.js";
+import { queuesView } from "./views/queue-list.js";
+import { queueView } from "./views/queue.js";
+import { silencesView } from "./views/silences.js";
 
-const REFRESH_MS = { least: 1000, most: 5000 };
-const TYPING_MS = 150;
-const LIST_LENGTHS = { first: 10, factor: 5, most: 250 };
+const REFRESH_MS = { min: 1000, max: 5000 };
+/** A tab in the background refreshes this many times more slowly, and only to keep its title current. */
+const HIDDEN_SLOWDOWN = 6;
+const TYPING_PAUSE_MS = 150;
 
-const searchBox = byId("search") as HTMLInputElement;
-const lengths = { queues: LIST_LENGTHS.first, incidents: LIST_LENGTHS.first };
-const charts = new Map<string, Chart>();
-let latest: { status: PageStatus; places: Place[]; answeredMs: number } | undefined;
-const timers = { refresh: 0, typing: 0 };
-/** Only the answer to the newest request of each kind is shown. */
-const turns = { status: 0, queues: 0 };
+/** Each view, and the entry of the menu that it belongs to. */
+const VIEWS = new Map<string, { draw: View; tab: string }>([
+  ["overview", { draw: overviewView, tab: "Overview" }],
+  ["queues", { draw: queuesView, tab: "Queues" }],
+  ["incidents", { draw: incidentsView, tab: "Incidents" }],
+  ["changes", { draw: changesView, tab: "Changes" }],
+  ["audit", { draw: auditView, tab: "Audit" }],
+  ["silences", { draw: silencesView, tab: "Silences" }],
+  ["gateway", { draw: gatewayView, tab: "Gateway" }],
+  ["broker", { draw: brokerView, tab: "Overview" }],
+  ["queue", { draw: queueView, tab: "Queues" }],
+  ["incident", { draw: incidentView, tab: "Incidents" }],
+  ["silence", { draw: silencesView, tab: "Silences" }],
+]);
+const unknownView: View = () => ({
+  title: "Page not found",
+  content: pageHeading("Page not found", element("p.lead", "The status page has no view at this address.")),
+});
+
+let route = parseRoute(location.hash);
+let loader = new Loader(drawSoon);
+let expansions = new Map<string, number>();
+let latest: (Pick<ViewContext, "status" | "resources" | "problems"> & { answeredAtMs: number }) | undefined;
+let statusError: RequestError | undefined;
+/** Why the user's last click had no effect. */
+let actionError: string | undefined;
+/** The section to keep in view while the parts above it load, until the user scrolls or types. */
+let sectionToShow = route.section;
+const timers = { refresh: 0, typing: 0, drawing: 0 };
+let statusRequests = 0;
 
 function refreshIn(delayMs: number): void {
   clearTimeout(timers.refresh);
   timers.refresh = window.setTimeout(() => void refresh(), delayMs);
 }
 
-/** The status is shown at once. Charts and queues may have to come from a peer, and follow when they are there. */
 async function refresh(): Promise<void> {
-  const turn = ++turns.status;
-  const status = await read<PageStatus>("api/page/status", { incidents: lengths.incidents }).catch(
-    (error: Error) => error,
+  const number = ++statusRequests;
+  if (!document.hidden) loader.refresh();
+  const status = await request<PageStatus>(urlOf("api/page/status")).catch((error: RequestError) => error);
+  if (number !== statusRequests) return;
+  statusError = status instanceof Error ? status : undefined;
+  const intervalMs = status instanceof Error ? 0 : status.intervalMs;
+  refreshIn(Math.min(REFRESH_MS.max, Math.max(REFRESH_MS.min, intervalMs)) * (document.hidden ? HIDDEN_SLOWDOWN : 1));
+  if (!(status instanceof Error)) {
+    const resources = resourcesOf(status);
+    latest = { status, resources, problems: problemsOf(status, resources), answeredAtMs: Date.now() };
+  }
+  draw();
+}
+
+/** Replies that arrive together are drawn together. */
+function drawSoon(): void {
+  timers.drawing ||= window.setTimeout(draw, 15);
+}
+
+function draw(): void {
+  clearTimeout(timers.drawing);
+  timers.drawing = 0;
+  document.body.classList.toggle("offline", statusError !== undefined);
+  show("offline", statusError && offlineText(statusError));
+  const view = VIEWS.get(route.view);
+  show("tabs", tabs(view?.tab));
+  if (latest) {
+    const { status } = latest;
+    const context = { ...latest, nowMs: status.nowMs, parameters: route.parameters, load: loader.load, expansions };
+    const { title, content } = loader.draw(() => (view?.draw ?? unknownView)(context));
+    const headline = headlineOf(context);
+    document.title = `${route.view === "overview" ? "" : `${title} · `}${headline.text} · Brokerscope`;
+    show(
+      "headline",
+      route.view !== "overview" &&
+        withAttributes(link("#problems", headline.text), { class: `state ${headline.level}` }),
+    );
+    show(
+      "about",
+      `${status.version} · up ${formatElapsed(status.nowMs - status.startedAtMs)} · updated ${timeOfDay(latest.answeredAtMs)}`,
+    );
+    show("banners", reloadBanner(status), actionError && warning(actionError));
+    show("view", keyed(pageIdentity(), element("div", content)));
+    if (sectionToShow) document.getElementById(sectionToShow)?.scrollIntoView();
+    if (route.view === "silence") openLinkedSilenceForm();
+  }
+  if (statusError) document.title = `${statusError.status === 401 ? "Login needed" : "Not answering"} · Brokerscope`;
+}
+
+function tabs(current: string | undefined): Content {
+  const firstViews = [...VIEWS].filter(
+    ([, { tab }], index, all) => all.findIndex(([, each]) => each.tab === tab) === index,
   );
-  if (turn !== turns.status) return;
-  const isOffline = status instanceof Error;
-  document.body.classList.toggle("offline", isOffline);
-  // A tab in the background goes on, more slowly, to keep its title true.
-  const intervalMs = Math.min(REFRESH_MS.most, Math.max(REFRESH_MS.least, isOffline ? 0 : status.intervalMs));
+  return firstViews.map(([view, { tab }]) =>
+    withAttributes(link(`#${view}`, tab), { "aria-current": tab === current ? "page" : undefined }),
+  );
+}
+
+function offlineText({ status, message, hint }: RequestError): Content {
+  const age = latest ? ` What you see is from ${timeOfDay(latest.answeredAtMs)}.` : "";
+  if (status === 401)
+    return [
+      element("strong", "The gateway does not accept your login."),
+      ` Reload the page, and enter its token as the password.${age}`,
+    ];
+  const cause =
+    status === undefined ? "The gateway is not answering." : `The gateway's status cannot be read: ${message}.`;
+  return [element("strong", cause), hint && [" ", prose(asSentence(hint))], `${age} This page keeps trying.`];
+}
+
+function reloadBanner({ reloadError }: PageStatus): Content {
+  const intro = "The last reload was refused, so the gateway still runs with its earlier configuration. ";
+  return reloadError && warning(intro, element("span.verbatim", prose(asSentence(reloadError.message))));
+}
+
+/** Views of a list stay the same page when their filters change. Other views are a new page for each address. */
+function pageIdentity(): unknown {
+  return ["queue", "incident", "broker"].includes(route.view) ? [route.view, route.parameters] : route.view;
+}
+
+function navigate(): void {
+  const before = { identity: JSON.stringify(pageIdentity()), after: route.parameters.after };
+  route = parseRoute(location.hash);
+  sectionToShow = route.section;
+  actionError = undefined;
+  const isNewPage = JSON.stringify(pageIdentity()) !== before.identity;
+  if (isNewPage) [loader, expansions] = [new Loader(drawSoon), new Map()];
+  draw();
+  if (!sectionToShow && (isNewPage || route.parameters.after !== before.after)) scrollTo(0, 0);
+  // The link that was followed is gone, so the keyboard starts again at the top of the new view.
+  if (isNewPage && document.activeElement === document.body) byId("view").focus({ preventScroll: true });
+}
+
+/** Changes the address without a new entry in the browser's history. */
+function replaceAddress(hash: string): void {
+  history.replaceState(
+    null,
+    "",
+    location.href.replace(/#.*|$/s, () => hash),
+  );
+  navigate();
+}
+
+function silence(labels: Labels): void {
+  const openAlerts = latest!.resources.flatMap(({ checks }) =>
+    checks.flatMap(({ alertLabels }) => (alertLabels ? [alertLabels] : [])),
+  );
+  const now = (): number => latest!.status.nowMs + Date.now() - latest!.answeredAtMs;
+  openSilenceForm({ labels, openAlerts, now, onAdded: () => refreshIn(0) });
+}
+
+/** Notifications link to `#silence?filter=LABELS`. */
+function openLinkedSilenceForm(): void {
+  const { filter = "" } = route.parameters;
+  replaceAddress("#silences");
   try {
-    if (isOffline) showOffline(status);
-    else await showAll(status, turn);
-  } finally {
-    if (turn === turns.status) refreshIn(intervalMs * (document.hidden ? 6 : 1));
+    const labels = Object.entries(JSON.parse(filter) as object).filter(([, value]) => typeof value === "string");
+    silence(Object.fromEntries(labels));
+  } catch {
+    actionError = "This link is damaged, so it does not say which alerts to silence.";
+    draw();
   }
 }
 
-function showOffline({ message }: Error): void {
-  const cause = message.startsWith("HTTP") ? ` (${message})` : "";
-  const age = latest ? ` What you see is from ${timeOfDay(latest.answeredMs)}.` : "";
-  document.title = "Not answering · Brokerscope";
-  show("offline", element("strong", `The gateway is not answering${cause}.`), `${age} This page keeps trying.`);
-}
-
-async function showAll(status: PageStatus, turn: number): Promise<void> {
-  const places = placesOf(status);
-  const findings = findingsOf(status, places);
-  const headline = headlineOf(status, findings);
-  const nodes = arrange(places, findings);
-  latest = { status, places, answeredMs: Date.now() };
-  document.title = `${headline.text} · Brokerscope`;
-  byId("queues").hidden = !places.some(isBroker);
-  show("offline");
-  show("about", `${status.version} · up ${span(status.nowMs - status.startedAtMs)} · updated ${timeOfDay(Date.now())}`);
-  show("headline", element(`h1.state.${headline.level}`, headline.text));
-  show("problems", problemsView(status, places, findings));
-  show("brokers", nodesView(status, nodes, charts));
-  show("incidents", incidentsView(status, lengths.incidents < LIST_LENGTHS.most));
-  show("events", eventsView(status));
-  show("topics", topicsView(status));
-  show("exporters", exportersView(status));
-  show("notifiers", notifiersView(status));
-  show("sources", sourcesView(status));
-  if (document.hidden) return;
-
-  const readCharts = async (ofPeers: boolean): Promise<void> => {
-    const keys = nodes.charted.filter(({ place }) => Boolean(place.peer) === ofPeers).map(({ place }) => place.key);
-    await Promise.all(keys.map(async (source) => charts.set(source, await read<Chart>("api/page/chart", { source }))));
-    if (keys.length > 0 && turn === turns.status) show("brokers", nodesView(status, nodes, charts));
-  };
-  // What fails here is asked for again with the next status, which also tells if the gateway has gone.
-  await Promise.allSettled([readCharts(false), readCharts(true), refreshQueues(), refreshDetail(places, status.nowMs)]);
-}
-
-async function refreshQueues(): Promise<void> {
-  const [turn, search] = [++turns.queues, searchBox.value.trim()];
-  const ranking = await read<PageQueues>("api/page/queues", { search, most: lengths.queues });
-  if (turn !== turns.queues) return;
-  show("queue-count", whole(ranking.total));
-  show("rankings", queuesView(ranking, latest?.places ?? [], search, lengths.queues < LIST_LENGTHS.most));
-}
-
-/** By the `data-action` of a button. */
-const actions: Record<string, () => void> = {
-  moreQueues: () => (lengths.queues *= LIST_LENGTHS.factor),
-  moreIncidents: () => (lengths.incidents *= LIST_LENGTHS.factor),
+/** What buttons do, by their `data-action`. The argument is the button's `data-value`. */
+const ACTIONS: Record<string, (value: string) => void> = {
+  expand(id) {
+    expansions.set(id, (expansions.get(id) ?? 0) + 1);
+    draw();
+  },
+  silence: (labels) => silence(JSON.parse(labels) as Labels),
+  expireSilence(id) {
+    actionError = undefined;
+    void request(urlOf(`api/v2/silence/${encodeURIComponent(id)}`), "DELETE")
+      .catch(
+        ({ message, hint = "" }: RequestError) =>
+          (actionError = `The silence was not ended: ${message}. ${hint && asSentence(hint)}`),
+      )
+      .then(() => refreshIn(0));
+  },
 };
 
 document.addEventListener("click", ({ target }) => {
-  const action = actions[(target as HTMLElement).dataset.action ?? ""];
-  action?.();
-  if (action) refreshIn(0);
+  const { action = "", value = "" } = (target as HTMLElement).dataset;
+  ACTIONS[action]?.(value);
 });
-searchBox.addEventListener("input", () => {
-  lengths.queues = LIST_LENGTHS.first;
+document.addEventListener("input", ({ target }) => {
+  const { dataset, value } = target as HTMLInputElement;
+  if (!dataset.parameter) return;
+  const { view } = route;
+  const apply = (): void => {
+    if (route.view === view)
+      replaceAddress(pageLink("", view, { ...route.parameters, after: undefined, [dataset.parameter!]: value }));
+  };
+  if (target instanceof HTMLSelectElement) return apply();
   clearTimeout(timers.typing);
-  timers.typing = window.setTimeout(() => void refreshQueues().catch(() => {}), TYPING_MS);
+  timers.typing = window.setTimeout(apply, TYPING_PAUSE_MS);
 });
-addEventListener("hashchange", () => latest && void refreshDetail(latest.places, latest.status.nowMs));
+document.addEventListener("keydown", (event) => {
+  const isTyping = (event.target as Element).closest("input, select, textarea, dialog") !== null;
+  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  if (route.view !== "queues") location.hash = "#queues";
+  navigate();
+  document.getElementById("search")?.focus();
+});
+for (const type of ["wheel", "touchmove", "pointerdown", "keydown"])
+  addEventListener(type, () => (sectionToShow = undefined), { passive: true });
+addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", () => document.hidden || refreshIn(0));
+draw();
 void refresh();

@@ -1,6 +1,11 @@
-/** Updates the page by touching only what differs, so that selected text, focus, scroll and open lists survive. */
-import { TimeChart } from "./chart.js";
+/** Updates the page by changing only what differs, so that selected text, focus, scroll and open lists survive. */
 import { element, type Content } from "./dom.js";
+
+/** A custom element that draws its own content from `settings`. An update gives it new settings and leaves it in place. */
+export abstract class Widget<Settings> extends HTMLElement {
+  settings!: Settings;
+  abstract draw(settings: Settings): void;
+}
 
 export function byId(id: string): HTMLElement {
   return document.getElementById(id)!;
@@ -8,15 +13,19 @@ export function byId(id: string): HTMLElement {
 
 /** Gives the element with this id new children. */
 export function show(id: string, ...children: Content[]): void {
-  patchChildren(byId(id), element("div", children));
+  showIn(byId(id), children);
 }
 
-/** A child without a key is known by its tag, its first class and its place among those like it. */
+export function showIn(parent: Element, ...children: Content[]): void {
+  patchChildren(parent, element("div", children));
+}
+
+/** A child without a key is identified by its tag, its first class and its position among the children like it. */
 function childrenByKey(parent: Node): Map<string, ChildNode> {
   const counts = new Map<string, number>();
   return new Map(
     [...parent.childNodes].map((child) => {
-      const own = child instanceof HTMLElement ? (child.dataset.key ?? child.classList[0]) : "";
+      const own = child instanceof Element ? (child.getAttribute("data-key") ?? child.classList[0]) : "";
       const kind = `${child.nodeName} ${own}`;
       counts.set(kind, (counts.get(kind) ?? 0) + 1);
       return [`${kind} ${counts.get(kind)}`, child];
@@ -30,8 +39,8 @@ function patchChildren(target: Element, model: Element): void {
   let next = target.firstChild;
   for (const [key, fresh] of wanted) {
     const kept = present.get(key);
-    // Moving a node would cost it its focus and selection, so the others make way, and come back in their turn.
-    while (next && kept && next !== kept && isInUse(kept)) {
+    // A node that is moved loses its focus and selection. So the nodes before it are removed, and inserted again later.
+    while (next && kept && next !== kept && hasFocusOrSelection(kept)) {
       const ahead: ChildNode = next;
       next = next.nextSibling;
       ahead.remove();
@@ -43,22 +52,28 @@ function patchChildren(target: Element, model: Element): void {
   }
 }
 
-function isInUse(node: Node): boolean {
+function hasFocusOrSelection(node: Node): boolean {
   return node.contains(document.activeElement) || node.contains(getSelection()?.anchorNode ?? null);
 }
 
 function patchElement(target: Element, model: Element): void {
-  if (target instanceof TimeChart) return target.draw((model as TimeChart).settings);
+  if (target instanceof Widget) return target.draw((model as Widget<unknown>).settings);
   for (const name of target.getAttributeNames()) {
     if (name !== "open" && !model.hasAttribute(name)) target.removeAttribute(name);
   }
   for (const { name, value } of model.attributes) {
-    if (target.getAttribute(name) !== value) target.setAttribute(name, value);
+    // The content security policy forbids setting the `style` attribute, but allows the `style` property.
+    if (name === "style") (target as HTMLElement).style.cssText = value;
+    else if (target.getAttribute(name) !== value) target.setAttribute(name, value);
   }
+  const { value } = model as HTMLInputElement;
   patchChildren(target, model);
+  // A field that has the focus holds what the user is typing or choosing, which is newer than the model.
+  const isField = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+  if (isField && target !== document.activeElement) target.value = value;
 }
 
-/** Replaces only the middle that differs. Inserting before deleting keeps a selection that ends with it. */
+/** Replaces only the characters that differ. It inserts before it deletes, which keeps a selection that ends there. */
 function patchText(target: Text, text: string): void {
   const { data: old } = target;
   if (old === text) return;

@@ -1,127 +1,133 @@
-/** The top of the page: what is wrong, who is behind it, what to do, and what could not be judged. */
-import { accusationOf, type Culprit } from "../../model/culprit.js";
-import type { PageStatus } from "../page-data.js";
-import { queueAddress } from "./addresses.js";
-import { element, folded, keyed, link, name, note, prose, type Content } from "./dom.js";
-import { tallyOf, type Finding, type Subject } from "./findings.js";
-import { counted, span, whole } from "./format.js";
-import { nameOf, type Place } from "./places.js";
+/** Groups the alerts and the gateway's own failures into the cards at the top of the page, most urgent first. */
+import type { Problem } from "../../model/errors.js";
+import { isInformational } from "../../model/informational.js";
+import type { PageStatus } from "../page-api/status.js";
+import { counted } from "./format.js";
+import { clusterOf, isBroker, nameOf, type CheckResult, type Resource } from "./resources.js";
 
-const SHOWN = { present: 6, pending: 3, subjects: 3, places: 5 };
+/**
+ * In order of urgency. `watching` is a pending alert on a trend that comes and goes on healthy brokers. Alerts that
+ * are `inhibited` have their cause in another alert.
+ */
+export const LEVELS = ["critical", "warning", "pending", "notice", "silenced", "watching", "inhibited"] as const;
+export type Level = (typeof LEVELS)[number];
 
-/** The state of the whole in a few words, with the level that colours them. */
-export function headlineOf({ ready }: PageStatus, findings: readonly Finding[]): { level: string; text: string } {
-  if (findings[0]) return { level: findings[0].level, text: tallyOf(findings) };
-  return ready
-    ? { level: "ok", text: "No problems found" }
-    : { level: "unknown", text: "Waiting for the first collection" };
+/** A check that is pending or firing for one subject, with the resource that it was found on. */
+export type Alert = CheckResult & { readonly resource: Resource; readonly level: Level };
+
+/** One check on one node or cluster, or one thing that the gateway fails to do. */
+export interface ProblemCard {
+  /** Stays the same while the problem lasts, whatever its level. */
+  readonly id: string;
+  /** The most urgent level among `alerts`. */
+  level: Level;
+  readonly title: string;
+  /** The names of the nodes, exporters or peers concerned. */
+  readonly where: string[];
+  /** The keys of the resources concerned. */
+  readonly resourceKeys: string[];
+  readonly alerts: Alert[];
+  /** The alerts and failures that this problem causes, which are listed under it. */
+  readonly effects: ProblemCard[];
+  readonly failure?: Problem;
 }
 
-export function problemsView(status: PageStatus, places: readonly Place[], findings: readonly Finding[]): Content {
-  const list = (some: Finding[]): HTMLElement =>
-    element(
-      "ul.problems",
-      some.map((finding) => findingView(finding, status.nowMs)),
-    );
-  const part = (className: string, all: Finding[], most: number): HTMLElement => {
-    const shown = all.filter(({ isOutward }, index) => isOutward || index < most);
-    const rest = all.filter((finding) => !shown.includes(finding));
-    const titles = [...new Set(rest.map(({ title }) => title))].join(", ");
-    return element(
-      `div.${className}`,
-      list(shown),
-      rest.length > 0 && folded("more", `${rest.length} more: ${titles}`, list(rest)),
-    );
+export function byUrgency(a: { level: Level }, b: { level: Level }): number {
+  return LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level);
+}
+
+export function alertsOf(resource: Resource): Alert[] {
+  const levelOf = (check: CheckResult): Level => {
+    if (check.inhibitedBy !== undefined) return "inhibited";
+    if (check.silencedBy?.length) return "silenced";
+    if (check.state === "pending") return check.fluctuates ? "watching" : "pending";
+    return check.severity;
   };
-  const pending = findings.filter(({ level }) => level === "pending");
-  const present = findings.filter(({ level }) => level !== "pending");
-  return [
-    part("present", present, SHOWN.present),
-    part("waiting", pending, SHOWN.pending),
-    unjudgedView(status, places),
-  ];
+  const open = resource.checks.filter(({ sinceMs }) => sinceMs !== undefined);
+  return open.map((check) => ({ ...check, resource, level: levelOf(check) }));
 }
 
-function findingView({ level, title, where, sources, subjects, problem }: Finding, nowMs: number): HTMLElement {
-  const advice = problem?.hint ?? subjects[0]?.advice;
-  const omitted = subjects.reduce((sum, { omitted = 0 }) => sum + omitted, 0);
-  const views = subjects.map((subject) => subjectView(subject, nowMs));
-  const rest = views.slice(SHOWN.subjects);
-  const card = element(
-    `li.card.${level}`,
-    element(
-      "div.head",
-      element(`span.badge.${level}`, level),
-      element("strong", title),
-      element("span", listed(where)),
-    ),
-    problem && element("p", `${problem.message} (${problem.code})`),
-    views.slice(0, SHOWN.subjects),
-    rest.length > 0 && folded("subjects", `${rest.length} more`, rest),
-    omitted > 0 && element("p.omitted", `The same holds for ${whole(omitted)} more that are not listed.`),
-    advice && level !== "pending" && element("p.advice.quiet", prose(advice)),
-  );
-  return keyed([title, sources[0] ?? where[0], problem?.code], card);
-}
+/** A failing collection or delivery has a card at once, well before the check that watches it fires. */
+export function problemsOf(status: PageStatus, resources: readonly Resource[]): ProblemCard[] {
+  const failing = (title: string, where: string, failure: Problem | undefined): ProblemCard[] =>
+    failure ? [failureCard(title, where, [], failure)] : [];
+  const cards = alertCards(resources.flatMap(alertsOf), status.clusterWide);
+  const isEffect = ({ level }: ProblemCard): boolean => level === "inhibited";
+  const shown = cards.filter((card) => !isEffect(card));
+  const listUnder = (cause: ProblemCard | undefined, effect: ProblemCard): void =>
+    void (cause?.effects ?? shown).push(effect);
 
-function subjectView(subject: Subject, nowMs: number): HTMLElement {
-  const { source, labels, summary, sinceMs, firesAtMs, interrupted, culprits = [], culpritsError } = subject;
-  const fires = firesAtMs === undefined ? "" : `, fires in ${span(firesAtMs - nowMs)}`;
-  // A summary cuts long names short.
-  const unsaid = Object.entries(labels).filter(([key, value]) => key === "team" || !summary.includes(value));
-  const view = element(
-    "div.subject",
-    element(
-      "div.line",
-      element(
-        "p",
-        interrupted ? ["It was firing, and cannot be judged now: ", prose(summary)] : summary,
-        labels.queue !== undefined && [" ", link(queueAddress(source, labels), "History")],
-      ),
-      element("span.since.quiet", `for ${span(nowMs - sinceMs!)}${fires}`),
-    ),
-    unsaid.length > 0 && note(unsaid.map(([key, value]) => element("span.label", `${key} `, name(value)))),
-    culpritsView(culprits),
-    culpritsError && note(`The broker could not be asked for the culprit: ${culpritsError}`),
-  );
-  return keyed(labels, view);
-}
-
-export function culpritsView(culprits: readonly Culprit[]): Content {
-  const view = (culprit: Culprit): HTMLElement => {
-    const { user, address } = culprit;
-    const known = [user && `user ${user}`, address !== culprit.name && address].filter(Boolean).join(" · ");
-    const parts = [element("strong", name(culprit.name)), element("span", accusationOf(culprit)), note(known)];
-    return keyed([culprit.name, address], element("li.head", parts));
-  };
-  const title = element("span.title", culprits.length === 1 ? "Culprit" : "Culprits");
-  return culprits.length > 0 && element("div.culprits", title, element("ul", culprits.map(view)));
-}
-
-/** One line for each check and reason, however many brokers share them. */
-function unjudgedView(status: PageStatus, places: readonly Place[]): HTMLElement {
-  const reasons = new Map<string, { alert: string; summary: string; where: string[] }>();
-  let count = 0;
-  for (const place of places) {
-    for (const { alert, summary } of place.checks.filter(
-      ({ state, interrupted }) => state === "unjudged" && !interrupted,
-    )) {
-      const reason = reasons.get(alert + summary) ?? { alert, summary, where: [] };
-      reasons.set(alert + summary, reason);
-      reason.where.push(nameOf(place));
-      count++;
-    }
+  for (const effect of cards.filter(isEffect)) {
+    const causes = shown.filter(({ title }) => title === effect.alerts[0]!.inhibitedBy);
+    listUnder(causes.find(({ resourceKeys }) => resourceKeys.includes(effect.resourceKeys[0]!)) ?? causes[0], effect);
   }
-  const passing = `${counted(status.passing, "check")} passing`;
-  if (count === 0) return element("p.tally.quiet", passing);
-  const lines = [...reasons].map(([key, { alert, summary, where }]) => {
-    const parts = [element("strong", alert), element("span", listed(where)), note(prose(summary))];
-    return keyed(key, element("li.head", element("span.badge.unknown", "unjudged"), parts));
-  });
-  return folded("unjudged", `${passing}, ${whole(count)} unjudged`, element("ul.card.lines", lines));
+  for (const resource of resources.filter(({ peer }) => peer?.ok !== false)) {
+    const isDown = ({ title, resourceKeys }: ProblemCard): boolean =>
+      title === "BrokerDown" && resourceKeys.includes(resource.key);
+    for (const effect of collectionCards(resource)) listUnder(shown.find(isDown), effect);
+  }
+  return [
+    ...shown.filter(({ failure }) => !failure),
+    ...status.exporters.flatMap(({ name, error }) => failing("Cannot export", name, error)),
+    ...status.notifiers.flatMap(({ name, error }) => failing("Cannot notify", name, error)),
+    ...status.peers.flatMap(({ url, error }) => failing("Cannot reach a peer", url, error)),
+    ...shown.filter(({ failure }) => failure),
+  ].sort(byUrgency);
 }
 
-export function listed(names: readonly string[]): string {
-  const rest = names.length - SHOWN.places;
-  return names.slice(0, SHOWN.places).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
+/** Puts the alerts of one check on one node, or on one cluster for a cluster-wide check, on one card. */
+export function alertCards(alerts: readonly Alert[], clusterWide: readonly string[]): ProblemCard[] {
+  const cards = new Map<string, ProblemCard>();
+  const listed = new Set<string>();
+  for (const alert of alerts) {
+    const { alert: title, resource, level, labels } = alert;
+    const isShared = clusterWide.includes(title);
+    const scope = !isShared ? resource.key : isBroker(resource) ? (clusterOf(resource) ?? resource.key) : "";
+    const id = JSON.stringify([title, scope, alert.inhibitedBy]);
+    const card = cards.get(id) ?? { id, level, title, where: [], resourceKeys: [], alerts: [], effects: [] };
+    cards.set(id, card);
+    if (byUrgency(alert, card) < 0) card.level = level;
+    if (!card.resourceKeys.includes(resource.key)) {
+      card.resourceKeys.push(resource.key);
+      card.where.push(nameOf(resource));
+    }
+    const subject = id + JSON.stringify(Object.entries(labels).sort());
+    if (!listed.has(subject)) card.alerts.push(alert);
+    listed.add(subject);
+  }
+  for (const card of cards.values()) card.alerts.sort(byUrgency);
+  return [...cards.values()].sort(byUrgency);
+}
+
+function failureCard(title: string, where: string, resourceKeys: string[], failure: Problem): ProblemCard {
+  const id = JSON.stringify([title, resourceKeys[0] ?? where, failure.code]);
+  return { id, level: "warning", title, where: [where], resourceKeys, alerts: [], effects: [], failure };
+}
+
+/** Endpoints that fail with the same error code, as all do when their broker is down, share one card. */
+function collectionCards(resource: Resource): ProblemCard[] {
+  const card = (title: string, failure: Problem): ProblemCard =>
+    failureCard(title, nameOf(resource), [resource.key], failure);
+  const failing = resource.endpoints.flatMap(({ name, error }) => (error ? { name, error } : []));
+  const failures = [...new Set(failing.map(({ error }) => error.code))].map((code) => {
+    const alike = failing.filter(({ error }) => error.code === code);
+    return card(`Cannot collect ${alike.map(({ name }) => name).join(", ")}`, alike[0]!.error);
+  });
+  const warnings = resource.endpoints
+    .filter(({ error }) => !error)
+    .flatMap(({ name, warnings }) =>
+      warnings.filter((warning) => !isInformational(warning)).map((warning) => card(`Collecting ${name}`, warning)),
+    );
+  return [...failures, ...warnings];
+}
+
+/** The most urgent level and a count, such as "1 critical, 2 warnings". `undefined` if nothing is worth counting. */
+export function tallyOf(cards: readonly ProblemCard[]): { level: Level; text: string } | undefined {
+  const counts = LEVELS.filter((level) => level !== "watching")
+    .map((level) => ({ level, count: cards.filter((card) => card.level === level).length }))
+    .filter(({ count }) => count > 0);
+  const texts = counts.map(({ level, count }) =>
+    level === "warning" || level === "notice" ? counted(count, level) : `${count} ${level}`,
+  );
+  return counts[0] && { level: counts[0].level, text: texts.join(", ") };
 }

@@ -14,7 +14,7 @@ function connectTo(t, url) {
   return socket;
 }
 
-test("it is alive at once, and ready after the first collection", async (t) => {
+test("the gateway is alive at once, and ready after the first collection", async (t) => {
   const { url, round } = await startServing(t);
   assert.equal((await ask(`${url}/healthz`)).status, 200);
   assert.equal((await ask(`${url}/readyz`)).status, 503);
@@ -34,7 +34,7 @@ test("/metrics is not compressed over loopback, and serves any number of readers
   }
 });
 
-test("a token guards all but the probes, in either form, and follows its file", async (t) => {
+test("a token guards all but the probes, as a bearer token or a password, and is reread from its file", async (t) => {
   const file = join(temporaryDirectory(t), "token");
   writeFileSync(file, "first:token\n");
   const { url, push } = await startServing(t, { server: { token: `\${file:${file}}` } });
@@ -103,4 +103,26 @@ test("readers of /metrics that stall are bounded in number, and cut off so that 
   await eventually(() => assert.ok(gateway.targets[0].runner.resource.tables.every(({ pins }) => pins === 0)));
   await eventually(async () => assert.equal((await ask(`${url}/metrics`, { method: "HEAD" })).status, 200));
   assert.ok(logs.filter(({ code }) => code === "READER_TOO_SLOW").length <= 16);
+});
+
+test("the page and every file that it names are served, by relative addresses and under a strict policy", async (t) => {
+  const { url } = await startServing(t);
+  const waiting = new Set([`${url}/`]);
+  for (const address of waiting) {
+    const { status, headers, text } = await ask(address);
+    assert.equal(status, 200, address);
+    assert.match(headers["content-security-policy"], /^default-src 'none';/);
+    assert.doesNotMatch(headers["content-security-policy"], /unsafe|http|\*/);
+    for (const [, named] of text.matchAll(/(?:src|href)="([^"]+\.\w+)"/g)) {
+      assert.doesNotMatch(named, /^\/|:/);
+      waiting.add(new URL(named, address).href);
+    }
+  }
+  assert.ok(waiting.has(`${url}/page/main.js`) && waiting.has(`${url}/page/style.css`));
+});
+
+test("nothing but the page's own files is served", async (t) => {
+  const { url } = await startServing(t);
+  for (const name of ["none.js", "..%2Fpage.ts", "..%2Fpage.js", "__proto__"])
+    assert.equal((await ask(`${url}/page/${name}`)).status, 404);
 });

@@ -1,0 +1,39 @@
+/** `GET /api/page/incidents`: the newest incidents, of everything or of one queue or broker. */
+import type { FastifyInstance } from "fastify";
+import * as z from "zod";
+import type { Outline } from "../../alerting/incidents/incident.js";
+import type { Gateway } from "../../gateway/gateway.js";
+import { queryOf } from "../query.js";
+
+export interface MissingPeer {
+  url: string;
+  nodes: string[];
+  silentSinceMs?: number;
+}
+
+export interface IncidentList {
+  incidents: Outline[];
+  /** The number of incidents that match, including those beyond `limit`. */
+  total: number;
+  missingPeers: MissingPeer[];
+}
+
+const text = z.string().optional();
+const incidentQuery = z.object({
+  limit: z.coerce.number().int().min(1).default(50),
+  vhost: text,
+  queue: text,
+  broker: text,
+});
+
+export function registerIncidentList(app: FastifyInstance, gateway: Gateway): void {
+  app.get("/api/page/incidents", async (request): Promise<IncidentList> => {
+    const { limit, vhost, queue, broker } = queryOf(request, incidentQuery);
+    const incidents = (await gateway.onCall.incidents?.list()) ?? [];
+    const matching = incidents.filter(
+      ({ source, subject }) =>
+        (broker ?? source) === source && (queue === undefined || (subject.queue === queue && subject.vhost === vhost)),
+    );
+    return { incidents: matching.slice(0, limit), total: matching.length, missingPeers: [] };
+  });
+}

@@ -1,0 +1,221 @@
+/** Decides which boxes and arrows the diagram of a queue's flow has. flow-diagram.ts draws them. */
+import { queueLink } from "../../model/page-links.js";
+import type { QueueClients, QueueConsumer, QueuePublisher } from "../../sources/shared/queue-clients.js";
+import { counted, whole } from "./format.js";
+import type { SummaryFigures } from "./queue-summary.js";
+
+export interface FlowBox {
+  readonly id: string;
+  /** `absent` stands for publishers or consumers that do not exist or cannot be listed. */
+  readonly kind: "publisher" | "exchange" | "queue" | "consumer" | "dead-letter" | "loss" | "absent";
+  /** The small line above the title. */
+  readonly caption?: string;
+  readonly title: string;
+  /** The title is a name from the broker. */
+  readonly isName?: boolean;
+  readonly detail?: string;
+  readonly href?: string;
+  /** A consumer that holds messages and settles none. */
+  readonly isStalled?: boolean;
+}
+
+export interface FlowArrow {
+  readonly from: string;
+  readonly to: string;
+  /** Messages a second. Absent if not known. */
+  readonly rate?: number;
+  /** Why messages take a side arrow, such as "expired". */
+  readonly reason?: string;
+}
+
+export interface FlowGraph {
+  readonly boxes: FlowBox[];
+  readonly arrows: FlowArrow[];
+}
+
+const QUEUE = "queue";
+/** The ways in which the queue itself removes messages. Each goes to the dead-letter target, if there is one. */
+const REMOVALS = {
+  expired: "expired",
+  overflowed: "over the limit",
+  rejected: "rejected",
+  exhausted: "out of retries",
+};
+
+/** @param maxBoxes For each of publishers, exchanges and consumers. If there are more, the last box stands for the rest. */
+export function flowGraph(queue: SummaryFigures, clients: QueueClients | undefined, maxBoxes: number): FlowGraph {
+  const { ready, unacked, depth } = queue;
+  const detail =
+    ready === undefined || unacked === undefined
+      ? counted(depth, "message")
+      : `${whole(ready)} ready · ${whole(unacked)} unacked`;
+  const parts = [
+    inflow(queue, clients, maxBoxes),
+    {
+      boxes: [{ id: QUEUE, kind: "queue" as const, caption: "Queue", title: queue.name, isName: true, detail }],
+      arrows: [],
+    },
+    outflow(queue, clients?.consumers, maxBoxes),
+    sideFlows(queue),
+  ];
+  return {
+    boxes: parts.flatMap(({ boxes }): FlowBox[] => boxes),
+    arrows: parts.flatMap(({ arrows }): FlowArrow[] => arrows),
+  };
+}
+
+/** Splits a list into groups for at most `maxBoxes` boxes: one entry each, and all the remaining entries in the last. */
+function groupsOf<Entry>(entries: readonly Entry[], maxBoxes: number): Entry[][] {
+  if (entries.length <= maxBoxes) return entries.map((entry) => [entry]);
+  return [...entries.slice(0, maxBoxes - 1).map((entry) => [entry]), entries.slice(maxBoxes - 1)];
+}
+
+/** `undefined` if any of the figures is unknown. */
+function sumOf(figures: readonly (number | undefined)[]): number | undefined {
+  return figures.includes(undefined) ? undefined : (figures as number[]).reduce((sum, figure) => sum + figure, 0);
+}
+
+function groupBox(kind: FlowBox["kind"], caption: string, names: readonly string[], index: number): FlowBox {
+  const id = `${kind} ${index}`;
+  if (names.length > 1) return { id, kind, title: counted(names.length, index === 0 ? kind : `other ${kind}`) };
+  return { id, kind, caption, title: names[0] || "default", isName: names[0] !== "" };
+}
+
+function inflow(queue: SummaryFigures, clients: QueueClients | undefined, maxBoxes: number): FlowGraph {
+  const bindings = queue.setup?.bindings ?? [];
+  const exchanges = [...(clients?.exchanges ?? [])];
+  for (const { source } of bindings)
+    if (source !== undefined && !exchanges.some(({ name }) => name === source)) exchanges.push({ name: source });
+  // Solace has no exchanges. Its queues attract messages through topic subscriptions.
+  const topics = bindings.filter(({ source }) => source === undefined).map(({ routingKey }) => ({ name: routingKey }));
+  const routes: QueueClients["exchanges"] = exchanges.length > 0 ? exchanges : topics;
+  const routeGroups = groupsOf(routes, maxBoxes);
+  const graph: FlowGraph = { boxes: [], arrows: [] };
+
+  routeGroups.forEach((group, index) => {
+    const names = group.map(({ name }) => name);
+    const box = groupBox("exchange", routes === topics ? "Subscription" : "Exchange", names, index);
+    const keys = bindings.filter(({ source }) => source === names[0]).map(({ routingKey }) => routingKey);
+    const title = routes === topics ? box.title.replace(/exchanges$/, "subscriptions") : box.title;
+    graph.boxes.push({ ...box, title, detail: group.length === 1 ? keys.filter(Boolean).join(", ") : undefined });
+    const rate = routeGroups.length === 1 ? queue.arrivalRate : sumOf(group.map(({ publish_rate }) => publish_rate));
+    graph.arrows.push({ from: box.id, to: QUEUE, rate });
+  });
+
+  const destinationsOf = (group: readonly QueuePublisher[]): string[] => {
+    const used = new Set(group.flatMap(({ exchanges = [] }) => exchanges));
+    const ids = routeGroups.flatMap((some, index) =>
+      some.some(({ name }) => used.has(name)) ? `exchange ${index}` : [],
+    );
+    return ids.length > 0 ? ids : [routeGroups.length === 1 ? "exchange 0" : QUEUE];
+  };
+  groupsOf(clients?.publishers ?? [], maxBoxes).forEach((group, index) => {
+    const box = groupBox(
+      "publisher",
+      "Publisher",
+      group.map(({ name }) => name),
+      index,
+    );
+    graph.boxes.push({ ...box, detail: group.length === 1 ? group[0]!.address : undefined });
+    const destinations = destinationsOf(group);
+    // The broker gives a publisher's total rate, which says nothing of how it is split between exchanges.
+    const rate = destinations.length === 1 ? sumOf(group.map(({ publish_rate }) => publish_rate)) : undefined;
+    graph.arrows.push(...destinations.map((to) => ({ from: box.id, to, rate })));
+  });
+
+  if (graph.boxes.length > 0) return graph;
+  const detail = queue.arrivalRate === 0 ? "none is active" : "not known by name";
+  return {
+    boxes: [{ id: "publishers", kind: "absent", title: "Publishers", detail }],
+    arrows: [{ from: "publishers", to: QUEUE, rate: queue.arrivalRate }],
+  };
+}
+
+export function isStalled({ unacked = 0, ack_rate }: QueueConsumer): boolean {
+  return unacked > 0 && ack_rate === 0;
+}
+
+function outflow(queue: SummaryFigures, consumers: readonly QueueConsumer[] = [], maxBoxes: number): FlowGraph {
+  if (consumers.length === 0) {
+    const { consumers: count, consumeRate, usage } = queue;
+    const unlisted = count === undefined ? "Consumers" : counted(count, "consumer");
+    const title = count !== 0 ? unlisted : usage === "polled" ? "Clients that poll" : "No consumer";
+    return {
+      boxes: [{ id: "consumers", kind: count ? "consumer" : "absent", title }],
+      arrows: [{ from: QUEUE, to: "consumers", rate: consumeRate }],
+    };
+  }
+  const groups = groupsOf(consumers, maxBoxes);
+  const boxes = groups.map((group, index): FlowBox => {
+    const unacked = sumOf(group.map((consumer) => consumer.unacked));
+    const prefetch = group.length === 1 && group[0]!.prefetch ? ` of ${whole(group[0]!.prefetch)}` : "";
+    return {
+      ...groupBox(
+        "consumer",
+        "Consumer",
+        group.map(({ name }) => name),
+        index,
+      ),
+      detail:
+        unacked === undefined ? undefined : `${group.length === 1 ? "holds" : "hold"} ${whole(unacked)}${prefetch}`,
+      isStalled: group.every(isStalled),
+    };
+  });
+  const arrows = groups.map((group, index) => ({
+    from: QUEUE,
+    to: boxes[index]!.id,
+    // A consumer that does not acknowledge has consumed a message as soon as it is delivered.
+    rate: groups.length === 1 ? queue.consumeRate : sumOf(group.map((each) => each.ack_rate ?? each.deliver_rate)),
+  }));
+  return { boxes, arrows };
+}
+
+/** The side arrows, for the messages that never reach a consumer or that consumers give up on. */
+function sideFlows(queue: SummaryFigures): FlowGraph {
+  const { rates, limits, setup } = queue;
+  const graph: FlowGraph = { boxes: [], arrows: [] };
+  const add = (box: FlowBox, rate: number | undefined, reason: string): void => {
+    graph.boxes.push(box);
+    graph.arrows.push({ from: QUEUE, to: box.id, rate, reason });
+  };
+  const removals = (Object.keys(REMOVALS) as (keyof typeof REMOVALS)[]).filter((term) => rates[term]);
+  const reasons = removals.map((term) => REMOVALS[term]).join(", ");
+  const targets = setup?.deadLetterQueues ?? [];
+
+  if (limits?.deadLetterTarget === "present" || targets.length > 0) {
+    const [name] = targets;
+    const { vhost, cluster, broker } = queue;
+    const box = { id: "dead-letter", kind: "dead-letter" as const, isName: true };
+    add(
+      name === undefined
+        ? { ...box, caption: "Dead-letter exchange", title: setup?.deadLetterExchange || "default" }
+        : {
+            ...box,
+            caption: "Dead-letter queue",
+            title: name,
+            detail: targets.length > 1 ? `and ${counted(targets.length - 1, "other")}` : undefined,
+            href: queueLink("", { vhost, name, cluster, broker }),
+          },
+      rates.deadLettered,
+      removals.length === 1 ? reasons : "dead letters",
+    );
+  } else if (removals.length > 0 || limits?.deadLetterTarget === "missing") {
+    const detail =
+      limits && (limits.deadLetterTarget === "missing" ? "dead letters go nowhere" : "no dead-letter target");
+    const rate = sumOf(removals.map((term) => rates[term]));
+    add(
+      { id: "dropped", kind: "loss", title: limits ? "Dropped" : "Removed", detail },
+      rate,
+      removals.length === 1 ? reasons : "dropped",
+    );
+  }
+  if (rates.refused)
+    add({ id: "refused", kind: "loss", title: "Refused", detail: "never entered the queue" }, rates.refused, "refused");
+  if (rates.unexplained)
+    add(
+      { id: "unexplained", kind: "loss", title: "Left otherwise", detail: "such as by a purge" },
+      rates.unexplained,
+      "unexplained",
+    );
+  return graph;
+}

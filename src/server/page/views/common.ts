@@ -1,0 +1,75 @@
+/** Parts that several views share. */
+import type { Labels } from "../../../model/metric.js";
+import { queueLink } from "../../../model/page-links.js";
+import type { MissingPeer } from "../../page-api/incident-list.js";
+import { button, element, emptyText, link, name, note, prose, sentence, state, type Content } from "../dom.js";
+import { asSentence, listed, moment, whole } from "../format.js";
+import type { Loaded } from "../loader.js";
+import { clusterOf, isBroker, type Resource } from "../resources.js";
+import type { ViewContext } from "../view.js";
+
+/** Each click on "Show more" makes a list this many times longer. */
+const EXPANSION_FACTOR = 5;
+
+export function pageHeading(title: Content, ...below: Content[]): HTMLElement {
+  return element("div.title", element("h1", title), below);
+}
+
+/** Shows a reply once it has arrived, and says so if it cannot be read or refreshed. */
+export function whenLoaded<Reply>({ data, error }: Loaded<Reply>, view: (reply: Reply) => Content): Content {
+  // The banner at the top of the page already says when the gateway does not answer at all.
+  if (data !== undefined)
+    return [error?.status !== undefined && warning(`This could not be updated: ${error.message}.`), view(data)];
+  if (!error) return element("div.card.loading", emptyText("Loading…"));
+  const hint = error.hint && note(prose(asSentence(error.hint)));
+  return element("div.card.failed", element("div.none", sentence(`This cannot be shown: ${error.message}.`), hint));
+}
+
+export function warning(...content: Content[]): HTMLElement {
+  return element("p.callout.warning", state("warning", content));
+}
+
+/** @param what Such as "incidents". */
+export function missingPeersView(peers: readonly MissingPeer[], what: string, nowMs: number): Content {
+  return peers.map(({ url, nodes, silentSinceMs }) => {
+    const since =
+      silentSinceMs === undefined ? "is not answering" : `has not answered since ${moment(nowMs, silentSinceMs)}`;
+    return warning(
+      nodes.length > 0
+        ? `The ${what} of ${listed(nodes)} are missing: the gateway at ${url} ${since}.`
+        : `The ${what} of the gateway at ${url} are missing: it ${since}.`,
+    );
+  });
+}
+
+/** How many entries of a list to show: `initial`, or more if the user has asked for more. */
+export function shownCount({ expansions }: ViewContext, id: string, initial: number): number {
+  return initial * EXPANSION_FACTOR ** (expansions.get(id) ?? 0);
+}
+
+export function showMore(id: string, shown: number, total: number): Content {
+  return (
+    total > shown &&
+    element("p.extent.quiet", `Showing ${whole(shown)} of ${whole(total)}. `, button("Show more", "expand", id))
+  );
+}
+
+/** The address of the queue that the labels of an alert, a change or an audit finding name, if they name one. */
+export function queueHref({ resources }: ViewContext, labels: Labels, on?: Resource): string | undefined {
+  const { vhost, queue, queue_type: type, broker_node: node, broker_cluster: cluster } = labels;
+  if (vhost === undefined || queue === undefined) return undefined;
+  const broker =
+    on ?? resources.find((resource) => isBroker(resource) && resource.node === node && resource.cluster === cluster);
+  return queueLink("", {
+    vhost,
+    name: queue,
+    type,
+    cluster: broker ? clusterOf(broker) : cluster,
+    broker: broker?.key,
+  });
+}
+
+/** Such as "team payments". */
+export function labelView(key: string, value: string, href?: string): HTMLElement {
+  return element("span.label", `${key} `, href ? link(href, name(value)) : name(value));
+}

@@ -1,0 +1,190 @@
+/** The list of incidents, and the page of one incident. */
+import type { TimelineEntry } from "../../../alerting/changes/change.js";
+import { placeOf } from "../../../alerting/incidents/firing.js";
+import type { Incident as I, Outline as O } from "../../../alerting/incidents/incident.js";
+import { formatElapsed } from "../../../model/format.js";
+import { incidentLink } from "../../../model/page-links.js";
+import type { IncidentList } from "../../page-api/incident-list.js";
+import type { Query } from "../api.js";
+import { chart } from "../chart.js";
+import { brokerCharts, hostCharts, queueCharts } from "../charts.js";
+import { badge, dotted, element, emptyText, link, name, note, prose, section, sentence, state, table } from "../dom.js";
+import type { Content } from "../dom.js";
+import { asSentence, counted, dateAndTime, moment, whole } from "../format.js";
+import type { View, ViewContext } from "../view.js";
+import { culpritsView, relatedView } from "./alerts.js";
+import { changeList } from "./changes.js";
+import { labelView, missingPeersView, pageHeading, queueHref, shownCount, showMore, whenLoaded } from "./common.js";
+
+type Outline = O & { end?: { reason: "resolved" | "unwatched" | "deleted"; lastSeenMs?: number; detail?: string } };
+type Incident = I &
+  Outline & {
+    related?: string[];
+    changes?: TimelineEntry[];
+    others?: { subject: Record<string, string>; startedMs: number; endedMs: number | null; summary: string }[];
+  };
+
+const END_TEXTS = { resolved: "Resolved", unwatched: "No longer watched", deleted: "Deleted" };
+
+/** @param filter `vhost` and `queue`, or `broker`, to list only the incidents of that queue or broker. */
+export function incidentList(context: ViewContext, filter: Query, initialCount: number, canExpand = true): Content {
+  const { nowMs } = context;
+  const limit = canExpand ? shownCount(context, "incidents", initialCount) : initialCount;
+  const describe = ({ id, alert, severity, labels, summary, omitted, culprits: [culprit] }: Outline): Content => [
+    element("div.head", state(severity, link(incidentLink("", id), alert)), placeOf(labels)),
+    note(
+      sentence(summary),
+      Boolean(omitted) && ` (and ${whole(omitted)} more)`,
+      culprit && [". Culprit: ", name(culprit.name)],
+    ),
+  ];
+  const list = ({ incidents, total, missingPeers }: IncidentList): Content => [
+    missingPeersView(missingPeers, "incidents", nowMs),
+    element(
+      "div.card",
+      incidents.length === 0
+        ? emptyText(`No incident has been recorded${missingPeers.length > 0 ? " on the gateways that answer" : ""}.`)
+        : table<Outline>(
+            [
+              ["Incident", describe, "wide"],
+              ["Began", ({ startedMs }) => moment(nowMs, startedMs), "fit"],
+              ["Lasted", (incident) => durationOf(incident, nowMs), "number"],
+              ["Outcome", outcomeBadge, "fit"],
+            ],
+            incidents,
+            ({ id }) => id,
+          ),
+    ),
+    canExpand && showMore("incidents", incidents.length, total),
+  ];
+  return whenLoaded(context.load<IncidentList>("incidents", "api/page/incidents", { ...filter, limit }), list);
+}
+
+/** Whether the gateway saw the fault end. Otherwise the fault lasted at least until it was last seen. */
+function isEndKnown({ end }: Outline): boolean {
+  return end === undefined || (end.reason !== "unwatched" && end.lastSeenMs === undefined);
+}
+
+function durationOf(incident: Outline, nowMs: number): string {
+  const { startedMs, endedMs, end } = incident;
+  const duration = formatElapsed((end?.lastSeenMs ?? endedMs ?? nowMs) - startedMs);
+  return endedMs === null ? `${duration} so far` : isEndKnown(incident) ? duration : `at least ${duration}`;
+}
+
+function outcomeBadge({ endedMs, end, severity }: Outline): HTMLElement {
+  if (endedMs === null) return badge(severity, "Open");
+  // Incidents that an earlier release recorded do not say how they ended.
+  return end ? badge(end.reason === "resolved" ? "ok" : "unknown", END_TEXTS[end.reason]) : badge("unknown", "Ended");
+}
+
+function courseOf(incident: Outline, nowMs: number): string {
+  const { startedMs, endedMs, end } = incident;
+  const began = `The fault began on ${dateAndTime(startedMs)}`;
+  if (endedMs === null) return `${began}, and has lasted ${formatElapsed(nowMs - startedMs)}.`;
+  const at = moment(startedMs, endedMs);
+  const lasted = `${began}, and lasted ${durationOf(incident, nowMs)}.`;
+  if (end?.reason === "unwatched")
+    return `${lasted} It has not been watched since ${at}, so it may still go on. ${end.detail ?? ""}`;
+  if (end?.reason === "deleted") return `${lasted} The gateway found at ${at} that its subject had been deleted.`;
+  if (end?.lastSeenMs === undefined) return lasted;
+  return `${lasted} It ended between ${moment(startedMs, end.lastSeenMs)} and ${at}, while the gateway could not check it.`;
+}
+
+export const incidentsView: View = (context) => {
+  const heading = pageHeading(
+    "Incidents",
+    note("Every alert that has fired, with its culprits and the charts of that time."),
+  );
+  return { title: "Incidents", content: [heading, incidentList(context, {}, 50)] };
+};
+
+export const incidentView: View = (context) => {
+  const loaded = context.load<Incident>(
+    "incident",
+    `api/incidents/${encodeURIComponent(context.parameters.id ?? "-")}`,
+  );
+  const { data, error } = loaded;
+  if (data) {
+    const title = `${data.alert} on ${placeOf(data.labels)}`;
+    return { title, content: whenLoaded(loaded, (incident) => incidentPage(context, incident, title)) };
+  }
+  if (error?.status !== 404)
+    return { title: "Incident", content: [pageHeading("Incident"), whenLoaded(loaded, () => [])] };
+  const reason = element(
+    "p.lead",
+    asSentence(error.message),
+    " The oldest incidents are deleted when they take too much space.",
+  );
+  return {
+    title: "Incident not found",
+    content: pageHeading("Incident not found", reason, link("#incidents", "See all incidents")),
+  };
+};
+
+function incidentPage(context: ViewContext, incident: Incident, title: string): Content {
+  const { nowMs, resources } = context;
+  const { id, severity, labels, source, startedMs, endedMs, summary, advice, node, queue } = incident;
+  const { changes = [], others = [] } = incident;
+  const broker = resources.find(({ key }) => key === source);
+  const isHost = Object.keys(node.lines).some((line) => line.startsWith("cpu."));
+  const markedMs = changes.map(({ timeMs }) => timeMs);
+  const charts = [...(queue ? queueCharts(queue) : []), ...(isHost ? hostCharts(node) : brokerCharts(node))]
+    .filter(({ lines }) => lines.some(({ values }) => values))
+    .map((settings) => chart({ ...settings, shadedMs: [startedMs, endedMs ?? nowMs], markedMs }));
+  const subjectView = (subject: Record<string, string>): Content =>
+    Object.entries(subject).map(([key, value]) =>
+      labelView(key, value, key === "queue" ? queueHref(context, subject, broker) : undefined),
+    );
+  const shownOthers = others.slice(0, shownCount(context, "others", 20));
+  return [
+    pageHeading(
+      title,
+      note(dotted([badge(severity, severity), " ", outcomeBadge(incident)], courseOf(incident, nowMs))),
+      element("div.tools", link(`api/incidents/${id}?format=text`, "As text")),
+    ),
+    element(
+      "div.card.padded",
+      element("p.lead", sentence(summary)),
+      note(subjectView({ ...incident.subject, ...(labels.team && { team: labels.team }) })),
+      culpritsView(incident.culprits),
+      relatedView(incident.related ?? []),
+      element("p.advice.quiet", prose(advice)),
+    ),
+    changes.length > 0 && section("changes", "Changes in the half hour before", changeList(context, changes, 20)),
+    others.length > 0 &&
+      section("others", `The same check fired for ${counted(others.length, "other subject")}`, [
+        element(
+          "div.card",
+          table(
+            [
+              [
+                "Subject",
+                ({ subject, summary }) => [element("div", subjectView(subject)), note(sentence(summary))],
+                "wide",
+              ],
+              ["Began", ({ startedMs }) => moment(nowMs, startedMs), "fit"],
+              ["Ended", ({ endedMs }) => (endedMs === null ? badge(severity, "Open") : moment(nowMs, endedMs)), "fit"],
+            ],
+            shownOthers,
+            ({ subject, startedMs }) => [subject, startedMs],
+          ),
+        ),
+        showMore("others", shownOthers.length, others.length),
+      ]),
+    charts.length > 0 && section("charts", "Charts", element("div.card.charts", charts), "The incident is shaded"),
+    section(
+      "course",
+      "What happened",
+      element(
+        "ol.card.timeline",
+        incident.course.map(({ timeMs, kind, text }) =>
+          element(
+            "li.change",
+            element("time", moment(startedMs, timeMs)),
+            element("div", kind === "culprit" && "Culprit: ", sentence(text)),
+          ),
+        ),
+      ),
+    ),
+  ];
+}

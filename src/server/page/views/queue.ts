@@ -1,0 +1,334 @@
+/** The page of one queue. */
+import { pageLink, queueLink } from "../../../model/page-links.js";
+import type { QueueClient, QueueClients } from "../../../sources/shared/queue-clients.js";
+import type { QueueDetail, QueuePage } from "../../page-api/queue-detail.js";
+import { chart } from "../chart.js";
+import { queueCharts } from "../charts.js";
+import {
+  badge,
+  button,
+  dotted,
+  element,
+  emptyText,
+  facts,
+  link,
+  name,
+  note,
+  prose,
+  section,
+  sentence,
+  table,
+} from "../dom.js";
+import type { Content } from "../dom.js";
+import { flowDiagram } from "../flow-diagram.js";
+import { flowGraph, isStalled } from "../flow-graph.js";
+import { ago, asSentence, bytes, counted, elapsedSeconds, moment, perSecond, whole } from "../format.js";
+import type { Loaded } from "../loader.js";
+import { alertCards, alertsOf } from "../problems.js";
+import { queueSummary } from "../queue-summary.js";
+import { productOf } from "../resources.js";
+import type { View, ViewContext } from "../view.js";
+import { clientDetails, problemList } from "./alerts.js";
+import { changeList, loadChanges } from "./changes.js";
+import { missingPeersView, pageHeading, shownCount, showMore, whenLoaded } from "./common.js";
+import { incidentList } from "./incidents.js";
+import { alertsOfQueue, queueTable, unseenView } from "./queue-list.js";
+
+/** The gateway caches a queue's clients, so asking more often would bring nothing new. */
+const CLIENTS_MAX_AGE_MS = 4000;
+const SHOWN_CLIENTS = 10;
+
+const USAGE_TEXTS: Record<string, string> = {
+  polled: "Clients poll it",
+  batch: "Emptied in batches",
+  delay: "Delay queue",
+  "dead-letter": "Collects dead letters",
+  internal: "Internal to the broker",
+  standby: "Standby replica",
+};
+
+/** What the address says of the queue, or all that is known of it once it is found. */
+type QueueIdentity = Parameters<typeof alertsOfQueue>[1];
+
+export const queueView: View = (context) => {
+  const { vhost = "/", name: queueName = "", type, cluster, broker } = context.parameters;
+  const asked = { vhost, name: queueName, type, cluster, broker };
+  const loaded = context.load<QueuePage>("queue", "api/page/queue", asked);
+  const page = ({ found, unseen }: QueuePage): Content => {
+    if (found.length === 1) return queuePage(context, found[0]!, unseen);
+    if (found.length === 0) return missingQueuePage(context, asked, unseen);
+    const text = `${found.length} brokers or clusters have a queue of this name. Choose one.`;
+    return [pageHeading(name(queueName), element("p.lead", text)), element("div.card", queueTable(context, found))];
+  };
+  return { title: queueName, content: [!loaded.data && pageHeading(name(queueName)), whenLoaded(loaded, page)] };
+};
+
+/** A queue that is deleted or hidden still has its alerts, incidents and changes, which often say what became of it. */
+function missingQueuePage(context: ViewContext, asked: QueueIdentity, unseen: QueuePage["unseen"]): Content {
+  const isHidden = unseen.some(({ isFailure }) => isFailure);
+  const [title, text] = isHidden
+    ? [
+        "Queue cannot be seen",
+        "is not among the queues that can be seen now. It may be on a node that does not answer.",
+      ]
+    : [
+        "Queue not found",
+        `is not reported by any broker. It may have been deleted${unseen.length > 0 ? ", or be left out" : ""}.`,
+      ];
+  return [
+    pageHeading(
+      title,
+      element("p.lead", "The queue ", name(asked.name), " in vhost ", name(asked.vhost), ` ${text} `),
+      link(pageLink("", "queues", { search: asked.name }), "Search for similar names"),
+    ),
+    unseenView(unseen, true, context.nowMs),
+    alertsView(context, asked),
+    historySections(context, asked),
+  ];
+}
+
+function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["unseen"]): Content {
+  const { vhost, node, cluster, broker, type, team, staleSinceMs, history } = queue;
+  const isStale = staleSinceMs !== undefined;
+  const resource = context.resources.find(({ key }) => key === broker);
+  const where = cluster === undefined ? { node } : { cluster };
+  const clients: Loaded<QueueClients> | undefined =
+    type === undefined
+      ? context.load("clients", "api/queue/clients", { vhost, name: queue.name, ...where }, CLIENTS_MAX_AGE_MS)
+      : undefined;
+  const currentClients = clients?.error ? undefined : clients?.data;
+  const markedMs = changesOf(context, queue).data?.changes.map(({ timeMs }) => timeMs) ?? [];
+  const hasMarks = markedMs.some((timeMs) => timeMs >= (history.timesMs[0] ?? Infinity));
+  const isHistoryNew = (history.lines.depth?.[0] ?? null) === null;
+  const matchers = {
+    vhost,
+    queue: queue.name,
+    broker_cluster: resource?.cluster,
+    broker_node: cluster === undefined ? node : undefined,
+  };
+  return [
+    pageHeading(
+      name(queue.name),
+      note(
+        dotted(
+          type === undefined ? "Queue" : "Topic endpoint",
+          ["vhost ", name(vhost)],
+          [resource && `${productOf(resource)} `, link(pageLink("", "broker", { key: broker }), node)],
+          resource?.cluster && `cluster ${resource.cluster}`,
+          team && ["team ", link(pageLink("", "queues", { team }), name(team))],
+          isStale && `last seen ${moment(context.nowMs, staleSinceMs)}`,
+        ),
+      ),
+      element("div.tools", button("Silence this queue", "silence", JSON.stringify(matchers))),
+    ),
+    element("p.lead.verdict", queueSummary(queue)),
+    isStale && unseenView(unseen, false, context.nowMs),
+    alertsView(context, queue),
+    !isStale &&
+      section(
+        "flow",
+        "Flow",
+        element(
+          "div.card.flow",
+          flowDiagram((max) => flowGraph(queue, currentClients, max)),
+        ),
+        "Messages a second",
+      ),
+    section(
+      "charts",
+      "Last half hour",
+      [
+        element(
+          "div.card.charts.three",
+          queueCharts(history)
+            .slice(0, 3)
+            .map((settings) => chart({ ...settings, markedMs })),
+        ),
+        isHistoryNew &&
+          element(
+            "p.extent.quiet",
+            "A queue's history starts when it is among the deepest, has an alert, or is opened here.",
+          ),
+      ],
+      hasMarks && "Dashed lines mark changes",
+    ),
+    element(
+      "div.columns",
+      element("div", clients && clientSections(context, clients)),
+      section("settings", "Limits and owner", settingsView(queue)),
+    ),
+    historySections(context, queue),
+  ];
+}
+
+function alertsView(context: ViewContext, queue: QueueIdentity): Content {
+  return problemList(
+    context,
+    alertCards(alertsOfQueue(context.resources.flatMap(alertsOf), queue), context.status.clusterWide),
+  );
+}
+
+function changesOf(context: ViewContext, { vhost, name }: QueueIdentity): ReturnType<typeof loadChanges> {
+  return loadChanges(context, "changes", { vhost, queue: name });
+}
+
+function historySections(context: ViewContext, queue: QueueIdentity): Content {
+  const changes = whenLoaded(changesOf(context, queue), ({ changes, missingPeers }) => [
+    missingPeersView(missingPeers, "changes", context.nowMs),
+    changes.length > 0
+      ? changeList(context, changes, 10)
+      : element("div.card", emptyText("No change to this queue has been recorded.")),
+  ]);
+  const { vhost, name, cluster, broker } = queue;
+  return [
+    section("changes", "Changes", changes),
+    section(
+      "incidents",
+      "Incidents",
+      incidentList(context, { vhost, queue: name, cluster, broker: cluster ? undefined : broker }, 10),
+    ),
+  ];
+}
+
+function clientSections(context: ViewContext, { data, error }: Loaded<QueueClients>): Content {
+  if (!data || error) {
+    const hint = error?.hint && note(prose(asSentence(error.hint)));
+    const text = error ? sentence(asSentence(error.message)) : "Asking the broker…";
+    return section("consumers", "Consumers", element("div.card", element("div.none", text, hint)));
+  }
+  const { consumers, publishers, notes, timeMs } = data;
+  const nameCell = (client: QueueClient, isFlagged = false): Content => [
+    element("div", name(client.name), isFlagged && [" ", badge("warning", "not acknowledging")]),
+    note(clientDetails(client)),
+  ];
+  const keyOf = ({ name, address }: QueueClient): unknown => [name, address];
+  const [someConsumers, somePublishers] = [
+    consumers.slice(0, shownCount(context, "consumers", SHOWN_CLIENTS)),
+    publishers.slice(0, shownCount(context, "publishers", SHOWN_CLIENTS)),
+  ];
+  const consumerTable = table(
+    [
+      ["Connection", (consumer) => nameCell(consumer, isStalled(consumer)), "wide"],
+      ["Holds", ({ unacked }) => whole(unacked), "number"],
+      ["Prefetch", ({ prefetch }) => (prefetch === 0 ? "no limit" : whole(prefetch)), "number"],
+      ["Delivered", ({ deliver_rate }) => perSecond(deliver_rate), "number"],
+      ["Acknowledged", ({ ack_rate }) => perSecond(ack_rate), "number"],
+    ],
+    someConsumers,
+    keyOf,
+  );
+  const publisherTable = table(
+    [
+      ["Connection", (publisher) => nameCell(publisher), "wide"],
+      [
+        "Exchange",
+        ({ exchanges = [] }) => dotted(...exchanges.map((exchange) => (exchange ? name(exchange) : "default"))),
+        "text",
+      ],
+      ["Publishes", ({ publish_rate }) => perSecond(publish_rate), "number"],
+    ],
+    somePublishers,
+    keyOf,
+  );
+  const title = (text: string, count: number): Content => [`${text} `, element("span.quiet", whole(count))];
+  return [
+    section(
+      "consumers",
+      title("Consumers", consumers.length),
+      [
+        element(
+          "div.card",
+          consumers.length > 0 ? consumerTable : emptyText("The broker lists no consumer of this queue."),
+        ),
+        showMore("consumers", someConsumers.length, consumers.length),
+      ],
+      `Read ${ago(context.nowMs, timeMs)}`,
+    ),
+    publishers.length > 0 &&
+      section("publishers", title("Publishers", publishers.length), [
+        element("div.card", publisherTable),
+        showMore("publishers", somePublishers.length, publishers.length),
+      ]),
+    notes.map((text) => element("p.extent.quiet", prose(text))),
+  ];
+}
+
+function settingsView(queue: QueueDetail): HTMLElement {
+  const { team, limits, setup, usage, idleSeconds = 0, rates } = queue;
+  const isLimited = limits?.maxLength !== undefined || limits?.maxBytes !== undefined;
+  const others = setup?.members?.filter((member) => member !== setup.leader) ?? [];
+  const bindings = setup?.bindings.map(({ source, routingKey }) =>
+    element(
+      "div",
+      source === undefined ? name(routingKey) : [name(source), routingKey && [" with key ", name(routingKey)]],
+    ),
+  );
+  return element(
+    "div.card",
+    facts([
+      ["Owner", team ? ["Team ", name(team)] : prose("None. Name a team under `owners`.")],
+      ["Type", setup?.type],
+      ["Use", USAGE_TEXTS[usage ?? ""]],
+      ["Policy", setup?.policy && name(setup.policy)],
+      ["Limits", !limits && "Not known, because the queue's settings have not been read from the management API."],
+      [
+        "Length limit",
+        limits &&
+          (isLimited
+            ? dotted(
+                limits.maxLength !== undefined && counted(limits.maxLength, "message"),
+                limits.maxBytes !== undefined && bytes(limits.maxBytes),
+              )
+            : "None"),
+      ],
+      ["When full", isLimited && (limits?.refusesWhenFull ? "Refuses new messages" : "Pushes out the oldest")],
+      ["Message TTL", limits && (limits.messageTtlSeconds === undefined ? "None" : ttlText(limits.messageTtlSeconds))],
+      ["Delivery limit", limits?.deliveryLimit !== undefined && whole(limits.deliveryLimit)],
+      ["Dead letters", deadLettersView(queue)],
+      ["Redelivered", Boolean(rates.redelivered) && perSecond(rates.redelivered)],
+      ["Idle for", idleSeconds >= 60 && elapsedSeconds(idleSeconds)],
+      ["Leader", others.length > 0 && setup?.leader],
+      ["Replicas", others.join(", ")],
+      [
+        "Bindings",
+        setup &&
+          setup.bindingCount > 0 && [
+            bindings,
+            setup.bindingCount > setup.bindings.length &&
+              note(`and ${whole(setup.bindingCount - setup.bindings.length)} more`),
+          ],
+      ],
+    ]),
+  );
+}
+
+/** A TTL is a setting, so it is written exactly: in the largest unit that divides it. */
+function ttlText(seconds: number): string {
+  const ms = Math.round(seconds * 1000);
+  const [unit, size] = (
+    [
+      ["d", 86_400_000],
+      ["h", 3_600_000],
+      ["min", 60_000],
+      ["s", 1000],
+    ] as const
+  ).find(([, size]) => ms > 0 && ms % size === 0) ?? ["ms", 1];
+  return `${whole(ms / size)} ${unit}`;
+}
+
+function deadLettersView({ limits, setup, vhost, cluster, broker }: QueueDetail): Content {
+  const exchange = setup?.deadLetterExchange;
+  const through = exchange && note("through exchange ", name(exchange));
+  const targets =
+    setup?.deadLetterQueues.map((target) =>
+      link(queueLink("", { vhost, name: target, cluster, broker }), name(target)),
+    ) ?? [];
+  if (targets.length > 0) return [dotted(...targets), through];
+  if (!limits) return undefined;
+  const texts = {
+    none: "Dropped, since there is no target",
+    present: "Kept",
+    missing: badge("warning", "Routed to no queue"),
+  };
+  return [texts[limits.deadLetterTarget], through];
+}
