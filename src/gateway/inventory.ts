@@ -1,11 +1,16 @@
-import * as z from "zod";
-import type { Clock } from "../runtime/clock.js";
+import type { LineFile } from "../runtime/state/line-file.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
+import { hasOutgrown } from "../store/garbage.js";
+import { inventory, unsavedSeries } from "../store/inventory.js";
 import type { Resource } from "../store/resource.js";
+import type { SeriesTable } from "../store/series-table.js";
 
+/** Each line is one chunk of the inventory, as JSON. */
+const FILE = "inventory-v1.jsonl";
+/** The file is rewritten only when it lists at least this many series that are no longer live. */
+const MIN_GARBAGE_SERIES = 2000;
+/** Release 0.2.0 saved each chunk as a document. */
 const documentOf = (chunk: number): string => (chunk === 0 ? "inventory" : `inventory-${chunk}`);
-/** Saving the list of series takes at most this fraction of wall time, however often the series change. */
-const MAX_TIME_SHARE = 1 / 200;
 
 /**
  * Whether the node is in a cluster. Another node may then take over its queues, so its series must end when it stops.
@@ -14,75 +19,76 @@ export function isClusterMember({ role }: Resource): boolean {
   return role !== "standalone" && role !== "unknown";
 }
 
-/** Saves the list of a cluster member's series, so that after a kill the next process can mark them as stale. */
+/**
+ * Saves each series of a resource before its first point is exported. The next run can then mark as stale the series
+ * that have gone in the meantime, even after `kill -9`. A round that has no new series costs no write.
+ */
 export class Inventory {
+  /** `undefined` in a gateway that writes no state. */
+  readonly #file: LineFile | undefined;
+  /** The series that this run has written to the file. */
+  #savedSeries = 0;
   #hasEndedEarlier = false;
-  #saved: { role: string; revision: number } | undefined;
-  #nextSaveMs = 0;
-  /** How many saved documents the list takes up. */
-  #chunks = 0;
-  #busy = false;
 
   constructor(
     private readonly resource: Resource,
     private readonly state: SavedState,
-    private readonly clock: Clock,
-  ) {}
-
-  /**
-   * Ends the previous process's series on the first call, then saves the list if it has changed. Call after each round.
-   */
-  async update(): Promise<void> {
-    if (this.#busy) return;
-    this.#busy = true;
-    try {
-      if (!this.#hasEndedEarlier) await this.#endEarlier();
-      if (!isClusterMember(this.resource)) this.clear();
-      else if (this.#isDue()) await this.#save();
-    } finally {
-      this.#busy = false;
-    }
+  ) {
+    this.#file = state.lineFile(FILE);
+    if (this.#file) resource.beforePublish = (tables) => this.#save(this.#file!, tables);
   }
 
-  /** Deletes the saved list. Call once the series have been ended. */
-  clear(): void {
-    this.#saved = undefined;
-    this.#dropChunksFrom(0);
-  }
-
-  async #endEarlier(): Promise<void> {
-    this.#hasEndedEarlier = true;
+  /** Marks as stale the series of earlier runs that this run does not have. Only the first call does anything. */
+  async endEarlier(): Promise<void> {
+    if (this.#hasEndedEarlier || !this.#file) return;
+    let hasEarlier = false;
     try {
-      for (let chunk; (chunk = this.state.load(documentOf(this.#chunks), z.unknown()));) {
-        this.#chunks++;
+      for (let index = 0, chunk; (chunk = this.state.load(documentOf(index), inventory.nullable())); index++) {
         await this.resource.endEarlier(chunk);
+        this.state.save(documentOf(index), null);
+      }
+      for await (const line of this.#file.earlierLines()) {
+        hasEarlier = true;
+        const { data: chunk } = inventory.safeParse(parsedOrUndefined(line));
+        if (chunk) await this.resource.endEarlier(chunk);
       }
     } finally {
-      this.#dropChunksFrom(0);
+      this.#hasEndedEarlier = true;
+      // The earlier lines are now garbage, so the next save rewrites the file.
+      if (hasEarlier) this.#savedSeries = Infinity;
     }
   }
 
-  #isDue(): boolean {
-    const { role, revision } = this.resource;
-    if (role !== this.#saved?.role) return true;
-    return revision !== this.#saved.revision && this.clock.monotonic() >= this.#nextSaveMs;
+  /** Call when all the resource's series have been marked as stale. */
+  clear(): void {
+    this.#file?.remove();
   }
 
-  async #save(): Promise<void> {
-    const { resource, clock } = this;
-    const saving = (this.#saved = { role: resource.role, revision: resource.revision });
-    const startedMs = clock.monotonic();
-    let count = 0;
-    for await (const chunk of resource.inventory()) {
-      if (this.#saved !== saving) return;
-      this.state.save(documentOf(count++), chunk);
-      this.#chunks = Math.max(this.#chunks, count);
+  async #save(file: LineFile, updated: readonly SeriesTable[]): Promise<void> {
+    const tables = this.resource.exportedTables();
+    const liveSeries = tables.reduce((sum, { live }) => sum + live.length, 0);
+    if (this.#hasEndedEarlier && hasOutgrown(this.#savedSeries, liveSeries, MIN_GARBAGE_SERIES)) {
+      this.#savedSeries = 0;
+      for (const table of tables) table.forgetSaved();
+      return file.replace(this.#newLines(tables));
     }
-    this.#dropChunksFrom(count);
-    this.#nextSaveMs = startedMs + (clock.monotonic() - startedMs) / MAX_TIME_SHARE;
+    const changed = updated.filter((table) => table.mayHaveUnsaved);
+    if (changed.length > 0) for await (const line of this.#newLines(changed)) file.append(line);
   }
 
-  #dropChunksFrom(first: number): void {
-    while (this.#chunks > first) this.state.save(documentOf(--this.#chunks), null);
+  async *#newLines(tables: readonly SeriesTable[]): AsyncGenerator<string> {
+    for await (const { chunk, count } of unsavedSeries(tables)) {
+      this.#savedSeries += count;
+      yield JSON.stringify(chunk);
+    }
+  }
+}
+
+/** A kill or a full disk can leave a line incomplete. */
+function parsedOrUndefined(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
   }
 }

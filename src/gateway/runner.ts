@@ -68,13 +68,15 @@ export class Runner {
   readonly #pushed: Poller | undefined;
   readonly #upTable: SeriesTable | undefined;
   readonly #inventory: Inventory;
+  readonly #createdAt: number;
   readonly #stopping = new AbortController();
   #lastRole: Role = "unknown";
 
   constructor(options: RunnerOptions) {
     const { resource, sources, intervalMs, clock, log } = (this.#options = options);
     this.resource = resource;
-    this.#inventory = new Inventory(resource, options.state, clock);
+    this.#createdAt = clock.monotonic();
+    this.#inventory = new Inventory(resource, options.state);
     resource.timestamps.lastMs = options.state.load(LAST_TIME_DOCUMENT, z.number()) ?? 0;
     const poller = ({ name, intervalMs: ownMs = 0, derived = false }: Omit<Endpoint, "collect">): Poller =>
       new Poller(name, Math.max(intervalMs, ownMs), derived, resource.addTable(name), clock, log);
@@ -132,7 +134,19 @@ export class Runner {
       round.committed(this);
     }
     for (const polled of this.#derived) if (this.#isWanted(polled, round)) await this.#poll(polled, round);
-    if (!this.#stopping.signal.aborted) await this.#inventory.update();
+    if (!this.#stopping.signal.aborted && this.#knowsItsSeries) await this.#inventory.endEarlier();
+  }
+
+  /**
+   * Whether a series of the previous run that is still missing can be taken to have gone. That is when every endpoint
+   * has answered, or has had as long as a series takes to go stale. A broker that may be in a cluster does not wait,
+   * since another node may already report its queues.
+   */
+  get #knowsItsSeries(): boolean {
+    const { resource, clock, intervalMs, isBroker } = this.#options;
+    if (isBroker && resource.role !== "standalone") return true;
+    if (clock.monotonic() - this.#createdAt >= STALE_INTERVALS * intervalMs) return true;
+    return this.#pollers.every(({ table }) => table.last !== undefined);
   }
 
   /** Resolves when every committed point has reached the backlogs. */
@@ -172,9 +186,12 @@ export class Runner {
     await this.#flushed;
     await Promise.all(this.#options.sources.map(async (source) => source.close?.()));
     const { resource } = this;
-    await resource.transact(() => ({ end: gone || isClusterMember(resource) ? resource.tables : [] }));
-    await resource.flush();
-    this.#inventory.clear();
+    if (gone || isClusterMember(resource)) {
+      await this.#inventory.endEarlier();
+      await resource.transact(() => ({ end: resource.tables }));
+      await resource.flush();
+      this.#inventory.clear();
+    }
     this.#options.state.save(LAST_TIME_DOCUMENT, resource.timestamps.lastMs);
   }
 

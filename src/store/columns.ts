@@ -22,6 +22,8 @@ const KNOWN = 8;
 const LIVE = 16;
 const STAMPED = 32;
 const ENDING = 64;
+/** The series is in the saved inventory, under the current common labels. */
+const SAVED = 128;
 const OPEN_FLAGS = STAGED | WITHHELD | STAGED_WITH_TIME;
 
 /**
@@ -165,6 +167,18 @@ export class Columns implements Staging {
     return id !== NOT_FOUND && this.flags[id]! & LIVE ? id : NOT_FOUND;
   }
 
+  /** Flags a series as saved in the inventory. Returns false if it already was. */
+  markSaved(id: number): boolean {
+    const before = this.flags[id]!;
+    this.flags[id] = before | SAVED;
+    return !(before & SAVED);
+  }
+
+  forgetSaved(): void {
+    const { flags } = this;
+    for (let id = 0, count = this.series.count; id < count; id++) flags[id]! &= ~SAVED;
+  }
+
   discard(): void {
     const { flags } = this;
     for (let id = 0, count = this.series.count; id < count; id++) flags[id]! &= ~OPEN_FLAGS;
@@ -198,6 +212,7 @@ export class Columns implements Staging {
       if (before & STAGED) {
         if (!(before & KNOWN)) previous[id] = NaN;
         after = KNOWN | (before & WITHHELD ? 0 : LIVE) | (before & STAGED_WITH_TIME ? STAMPED : 0);
+        if (!relabelled) after |= before & SAVED;
         known++;
       }
       // A series with its own timestamps gets no stale marker, because a marker at the gateway's time could be out of
@@ -214,7 +229,7 @@ export class Columns implements Staging {
     const { flags } = this;
     for (let id = 0, count = this.series.count; id < count; id++) {
       const before = flags[id]!;
-      flags[id] = (before & ~(LIVE | STAMPED | ENDING)) | ((before & (LIVE | STAMPED)) === LIVE ? ENDING : 0);
+      flags[id] = (before & ~(LIVE | STAMPED | ENDING | SAVED)) | ((before & (LIVE | STAMPED)) === LIVE ? ENDING : 0);
     }
   }
 

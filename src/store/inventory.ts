@@ -6,14 +6,13 @@ import { setImmediate } from "node:timers/promises";
 import * as z from "zod";
 import { bufferOf } from "../bytes/words.js";
 import type { Part } from "../model/metric.js";
-import { forEachChunkAsync } from "../runtime/slices.js";
+import { yieldEachChunk } from "../bytes/chunks.js";
+import { runYielding } from "../runtime/yielding.js";
 import { readAttributes } from "../formats/attributes.js";
-import { PointReader } from "../formats/points.js";
 import { SeriesTable } from "./series-table.js";
 
 /** The label sets in one chunk. A chunk of this size takes a few milliseconds to make, save or read. */
 const CHUNK_LABEL_SETS = 2000;
-const SERIES_PER_YIELD = 50_000;
 
 const labels = z.record(z.string(), z.string());
 const metric = z.object({
@@ -23,6 +22,7 @@ const metric = z.object({
   help: z.string(),
   prometheusType: z.string().optional(),
   scope: labels.optional(),
+  identity: z.object({ job: z.string(), instance: z.string() }).optional(),
 });
 
 export const inventory = z.array(
@@ -50,66 +50,78 @@ function unpacked(text: string): Int32Array {
   return new Int32Array(new Uint8Array(Buffer.from(text, "base64")).buffer);
 }
 
-/** Yields the live series of some tables in chunks, and lets the event loop run between chunks. */
-export async function* inventoryOf(tables: readonly SeriesTable[]): AsyncGenerator<Inventory> {
-  let chunk: Inventory = [];
-  let remaining = CHUNK_LABEL_SETS;
-  for (const table of tables) {
-    if (table.live.length === 0) continue;
-    table.pins++;
-    try {
-      const { commonLabels } = table.last!;
-      const { count } = table.labelSets;
-      for (const [index, series] of await seriesByChunk(table)) {
-        const [from, to] = [index * CHUNK_LABEL_SETS, Math.min(count, (index + 1) * CHUNK_LABEL_SETS)];
-        chunk.push({ commonLabels, ...labelSetsOf(table, from, to), series });
-        if ((remaining -= to - from) > 0) continue;
-        yield chunk;
-        [chunk, remaining] = [[], CHUNK_LABEL_SETS];
-        await setImmediate();
-      }
-    } finally {
-      table.pins--;
-    }
-  }
-  if (chunk.length > 0) yield chunk;
+/** The new series of one metric part whose label sets are in one chunk. */
+interface PartSeries {
+  readonly id: number;
+  readonly labelSets: number[];
 }
 
 /**
- * Groups the live series by chunk. Hidden series and those with their own timestamps are left out, since they get no
- * stale marker.
+ * Yields in chunks the live series that are not yet in the inventory, and flags them as saved. The event loop runs
+ * between chunks, and the tables must not change meanwhile.
  */
-async function seriesByChunk(table: SeriesTable): Promise<Map<number, Inventory[number]["series"]>> {
-  const points = new PointReader(table.copyOfLive());
-  const chunks = new Map<number, Inventory[number]["series"]>();
-  for (const { entry, from, to, stamped } of table.live.runs) {
-    if (stamped || entry.metric.hidden) continue;
-    const { name, kind, unit, prometheusType, scope } = entry.metric;
-    const metric = { name, kind, unit, help: "", prometheusType, scope };
-    const byChunk: Map<Part, number[]>[] = [];
-    if (to - from > CHUNK_LABEL_SETS) await setImmediate();
-    await forEachChunkAsync(to - from, SERIES_PER_YIELD, (start, end) => {
-      for (let at = from + start; at < from + end; at++) {
-        const id = points.labelSet(at) % CHUNK_LABEL_SETS;
-        const byPart = (byChunk[(points.labelSet(at) - id) / CHUNK_LABEL_SETS] ??= new Map<Part, number[]>());
-        if (!byPart.get(points.part(at))?.push(id)) byPart.set(points.part(at), [id]);
-      }
-    });
-    byChunk.forEach((byPart, index) => {
-      if (!chunks.has(index)) chunks.set(index, []);
-      for (const [part, ids] of byPart) chunks.get(index)!.push({ metric, part: String(part), labelSets: packed(ids) });
-    });
+export async function* unsavedSeries(
+  tables: readonly SeriesTable[],
+): AsyncGenerator<{ chunk: Inventory; count: number }> {
+  let [chunk, count, labelSets]: [Inventory, number, number] = [[], 0, 0];
+  for (const table of tables) {
+    for (const parts of await runYielding(unsavedByChunk(table))) {
+      if (!parts) continue;
+      const entry = entryOf(table, [...parts.values()]);
+      chunk.push(entry.saved);
+      for (const part of parts.values()) count += part.labelSets.length;
+      if ((labelSets += entry.labelSets) < CHUNK_LABEL_SETS / 2) continue;
+      yield { chunk, count };
+      [chunk, count, labelSets] = [[], 0, 0];
+      await setImmediate();
+    }
+  }
+  if (chunk.length > 0) yield { chunk, count };
+}
+
+/**
+ * Groups the unsaved series by ranges of label set ids, and then by metric part. Hidden series and those with their own
+ * timestamps are left out, since they get no stale marker.
+ */
+function* unsavedByChunk(table: SeriesTable): Generator<void, (Map<number, PartSeries> | undefined)[]> {
+  const { staging } = table;
+  const chunks: (Map<number, PartSeries> | undefined)[] = [];
+  const add = (id: number): void => {
+    const [labelSet, partId] = [staging.labelSetOf(id), staging.partIdOf(id)];
+    const parts = (chunks[Math.floor(labelSet / CHUNK_LABEL_SETS)] ??= new Map<number, PartSeries>());
+    if (!parts.get(partId)?.labelSets.push(labelSet)) parts.set(partId, { id, labelSets: [labelSet] });
+  };
+  for (const run of table.live.runs) {
+    if (run.stamped || run.entry.metric.hidden) continue;
+    yield* yieldEachChunk(run.to - run.from, (from, to) =>
+      table.takeUnsaved({ ...run, from: run.from + from, to: run.from + to }, add),
+    );
   }
   return chunks;
 }
 
-function labelSetsOf({ labelSets }: SeriesTable, from: number, to: number): { attributes: string; ends: string } {
-  const each = Array.from({ length: to - from }, (_, index) => labelSets.bytes(from + index));
+function entryOf(table: SeriesTable, parts: readonly PartSeries[]): { saved: Inventory[number]; labelSets: number } {
+  // A label set's position in the entry, plus one. The ids of one entry are less than a chunk apart.
+  const positions = new Int32Array(CHUNK_LABEL_SETS);
+  const labelSets: Buffer[] = [];
+  const positionOf = (id: number): number =>
+    (positions[id % CHUNK_LABEL_SETS] ||= labelSets.push(table.labelSets.bytes(id))) - 1;
+  const series = parts.map((part) => {
+    const { name, kind, unit, prometheusType, scope, identity } = table.staging.metricOf(part.id);
+    return {
+      metric: { name, kind, unit, help: "", prometheusType, scope, identity },
+      part: String(table.staging.partOf(part.id)),
+      labelSets: packed(part.labelSets.map(positionOf)),
+    };
+  });
   let end = 0;
-  return {
-    attributes: Buffer.concat(each).toString("base64"),
-    ends: packed(each.map(({ length }) => (end += length))),
+  const saved = {
+    commonLabels: table.last!.commonLabels,
+    attributes: Buffer.concat(labelSets).toString("base64"),
+    ends: packed(labelSets.map(({ length }) => (end += length))),
+    series,
   };
+  return { saved, labelSets: labelSets.length };
 }
 
 /** A table whose `ended` listing has the series of an inventory, but for those that go on in one of `current`. */

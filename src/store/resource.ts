@@ -4,7 +4,7 @@ import { Timestamps } from "../runtime/timestamps.js";
 import { SerialQueue } from "../runtime/serial-queue.js";
 import { Collection } from "./collection.js";
 import type { Column } from "./column.js";
-import { endedTable, inventory, inventoryOf, type Inventory } from "./inventory.js";
+import { endedTable, type Inventory } from "./inventory.js";
 import type { Labels, Metric, Role, StartTimes } from "../model/metric.js";
 import { SeriesTable } from "./series-table.js";
 import type { Shaper } from "./shaper.js";
@@ -77,6 +77,8 @@ export class Resource {
   readonly timestamps: Timestamps;
   readonly shaper: Shaper | undefined;
   maxSeries: number;
+  /** Called with the updated tables before their points go to the exporters. The tables do not change until it resolves. */
+  beforePublish: ((tables: readonly SeriesTable[]) => Promise<void>) | undefined;
 
   readonly #options: ResourceOptions;
   readonly #labelsByRole = new Map<Role, Labels>();
@@ -214,26 +216,18 @@ export class Resource {
     return this.#exported(this.tables.filter((table) => !table.failing));
   }
 
-  /** Changes whenever `inventory` would. */
-  get revision(): number {
-    return this.tables.reduce((sum, table) => sum + this.#exportedOf(table).revision, 0);
-  }
-
-  /**
-   * Lists the series that backends hold as current, in chunks of JSON that a later process can pass to `endEarlier`.
-   */
-  inventory(): AsyncIterable<Inventory> {
-    return inventoryOf(this.#exported(this.tables));
+  /** The tables that have live series, as the exporters see them. */
+  exportedTables(): SeriesTable[] {
+    return this.#exported(this.tables);
   }
 
   /**
    * Marks as stale the series in one chunk of an earlier process's inventory, unless this process exports them too.
-   * Rejects if the chunk is damaged.
    */
-  endEarlier(saved: unknown): Promise<void> {
+  endEarlier(chunk: Inventory): Promise<void> {
     return this.#transactions.run(async () => {
-      for (const entry of inventory.parse(saved)) {
-        const table = endedTable(entry, this.#exported(this.tables));
+      for (const entry of chunk) {
+        const table = endedTable(entry, this.exportedTables());
         (this.#unpublished ??= this.#startChange()).ended.push({ table, commonLabels: entry.commonLabels });
       }
       await this.#publish();
@@ -290,6 +284,7 @@ export class Resource {
     const change = this.#unpublished;
     if (!change) return;
     try {
+      await this.beforePublish?.(change.updated);
       await this.#options.publish(change);
     } finally {
       for (const table of this.#touched.splice(0)) table.pins--;

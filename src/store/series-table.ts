@@ -54,6 +54,7 @@ export class SeriesTable {
   readonly #ended = new OrderedListing();
   #listeners: RenumberingListener[] = [];
   #sortedCount = 0;
+  #savedRevision = 0;
   /**
    * The label bytes and metric parts that the table had when it last held no vanished series. Growth is measured from
    * here.
@@ -127,6 +128,23 @@ export class SeriesTable {
   /** A copy of the live series, which stays valid through later commits. */
   copyOfLive(): Points {
     return copyOf(this.points(this.live), this.live.length, this.#columns.count);
+  }
+
+  /** Whether a series may have become live since `takeUnsaved` was last called. */
+  get mayHaveUnsaved(): boolean {
+    return this.#savedRevision !== this.revision;
+  }
+
+  /** Calls `visit` with the id of each series of a live run that is not in the inventory, and flags it as saved. */
+  takeUnsaved({ from, to }: Run, visit: (id: number) => void): void {
+    const [columns, { order }] = [this.#columns, this.#live];
+    for (let at = from; at < to; at++) if (columns.markSaved(order[at]!)) visit(order[at]!);
+    this.#savedRevision = this.revision;
+  }
+
+  /** Flags every series as missing from the inventory. */
+  forgetSaved(): void {
+    this.#columns.forgetSaved();
   }
 
   /** Drops what the open collection staged. */

@@ -6,6 +6,7 @@ import { bootId } from "../clock.js";
 import type { Logger } from "../log.js";
 import { checked, readDocument, warnUnwritable, writeDocument } from "./document-files.js";
 import { Journal, readJournal, type Contents } from "./journal.js";
+import { LineFile } from "./line-file.js";
 import { Syncer, syncPath } from "./sync.js";
 
 /** The longest document that the journal holds. A longer one gets a file of its own, and is not kept in memory. */
@@ -35,6 +36,8 @@ export interface SavedState {
   save(name: string, data: unknown): void;
   /** Whether the saved documents may be missing or older than what the last run exported, as after a power cut. */
   readonly lost: boolean;
+  /** A file of this name in the same folder, for data that grows by appending. `undefined` if the store is read-only. */
+  lineFile(name: string): LineFile | undefined;
 }
 
 /** All the saved state in one directory. Only the holder of that directory's lock may write. */
@@ -80,6 +83,8 @@ export class StateStore {
       load: <T>(name: string, schema: z.ZodType<T>): T | undefined =>
         this.#load(`${path}/${name}`, schema, () => (state.lost = true)),
       save: (name: string, data: unknown): void => this.#save(`${path}/${name}`, JSON.stringify(data)),
+      lineFile: (name: string): LineFile | undefined =>
+        this.#journal && new LineFile(join(this.directory, path, name), (error) => this.#warn(error)),
     };
     return state;
   }

@@ -32,7 +32,7 @@ function runnerOf(t, collectors, { clock = fakeClock(), intervalMs = 1000 } = {}
     clock,
     publish,
   });
-  const state = { load() {}, save() {}, lost: false };
+  const state = { load() {}, save() {}, lineFile() {}, lost: false };
   const endpoints = collectors.map((collect, index) => ({ name: `e${index}`, collect }));
   const runner = new Runner({ resource, sources: [{ endpoints }], intervalMs, clock, log, state, isBroker: true });
   const schedule = new Schedule(clock, log, () => {});

@@ -1,43 +1,108 @@
 import assert from "node:assert/strict";
+import { appendFileSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { pino } from "pino";
 import { broker } from "../../../src/catalog/broker.js";
-import { Inventory } from "../../../src/gateway/inventory.js";
 import { PointReader } from "../../../src/formats/points.js";
+import { Inventory } from "../../../src/gateway/inventory.js";
+import { StateStore } from "../../../src/runtime/state/saved-state.js";
 import { Resource } from "../../../src/store/resource.js";
-import { fakeClock } from "../../../tools/rig/basics.js";
+import { fakeClock, fixture, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 
-/** A process that commits the depths of some queues under a role. Returns the series that it ended. */
-async function run(saved, role, queues) {
-  const ended = [];
-  const publish = async (change) => {
-    for (const { table, commonLabels } of change.ended) {
-      const points = new PointReader(table.points(table.ended));
-      for (let at = 0; at < table.ended.length; at++)
-        ended.push(`${commonLabels["broker.role"]} ${table.labelSets.labels(points.labelSet(at)).queue}`);
-    }
+const fileIn = (directory) => join(directory, "source/inventory-v1.jsonl");
+
+/**
+ * A run of the gateway, which is abandoned without a stop. `backend` is the set of series that have a point and no
+ * stale marker after it.
+ */
+function start(directory, backend) {
+  const publish = async ({ ended, updated }) => {
+    const each = (table, listing, commonLabels, visit) => {
+      const points = new PointReader(table.points(listing));
+      for (let at = 0; at < listing.length; at++)
+        visit(`${commonLabels["broker.role"]} ${table.labelSets.labels(points.labelSet(at)).queue}`);
+    };
+    for (const { table, commonLabels } of ended) each(table, table.ended, commonLabels, (key) => backend.delete(key));
+    for (const table of updated) each(table, table.live, table.last.commonLabels, (key) => backend.add(key));
   };
   const identity = { service: "test", instance: "a", attributes: {} };
-  const clock = fakeClock();
-  const resource = new Resource({ identity, labels: {}, hasRole: true, maxSeries: Infinity, clock, publish });
-  resource.role = role;
-  const collection = await resource.open(resource.addTable());
-  for (const queue of queues) collection.add(broker.queueDepth, 1, { queue });
-  await resource.transact(() => ({ commit: [{ collection }] }));
-  await resource.flush();
-  const state = {
-    load: (name) => JSON.parse(saved.get(name) ?? "null"),
-    save: (name, data) => saved.set(name, JSON.stringify(data)),
+  const resource = new Resource({
+    identity,
+    labels: {},
+    hasRole: true,
+    maxSeries: Infinity,
+    clock: fakeClock(),
+    publish,
+  });
+  const inventory = new Inventory(
+    resource,
+    new StateStore(directory, pino({ enabled: false }), false).folder("source"),
+  );
+  const table = resource.addTable();
+  return {
+    inventory,
+    async commit(role, queues) {
+      const collection = await resource.open(table);
+      for (const queue of queues) collection.add(broker.queueDepth, 1, { queue });
+      await resource.transact(() => ((resource.role = role), { commit: [{ collection }] }));
+      await resource.flush();
+    },
   };
-  await new Inventory(resource, state, clock).keep();
-  return ended.sort();
 }
 
-test("a large inventory is saved in chunks, and the next start ends just the series that do not go on", async () => {
-  const saved = new Map();
-  const queues = Array.from({ length: 5000 }, (_, index) => `q${index}`);
-  assert.deepEqual(await run(saved, "leader", queues), []);
-  assert.equal(saved.size, 3);
-  const gone = queues.slice(2).map((queue) => `leader ${queue}`);
-  assert.deepEqual(await run(saved, "leader", queues.slice(0, 2)), gone.sort());
-  assert.deepEqual(await run(saved, "follower", ["q0"]), ["leader q0", "leader q1"]);
+test("whenever a run is killed, the next one leaves the backend with exactly the series that exist", async (t) => {
+  const [directory, backend, random] = [temporaryDirectory(t), new Set(), seeded(14)];
+  for (let runs = 0; runs < 12; runs++) {
+    const run = start(directory, backend);
+    for (let round = 0, rounds = 1 + random.below(5); round < rounds; round++) {
+      const role = random.pick(["leader", "leader", "leader", "follower"]);
+      const [first, count] = [random.below(3) * 1500, random.pick([0, 3, 2500])];
+      const queues = Array.from({ length: count }, (_, index) => `q${first + index}`);
+      await run.commit(role, queues);
+      // Some runs are killed before they have ended the series of the run before.
+      if (runs % 3 === 1) continue;
+      await run.inventory.endEarlier();
+      assert.deepEqual(backend, new Set(queues.map((queue) => `${role} ${queue}`)));
+    }
+    appendFileSync(fileIn(directory), '\n[{"commonLabels":{"bro');
+  }
+});
+
+test("the file grows only by new series, and does not grow for ever", async (t) => {
+  const directory = temporaryDirectory(t);
+  const run = start(directory, new Set());
+  const sizeAfter = async (first) => {
+    await run.commit(
+      "leader",
+      Array.from({ length: 1000 }, (_, index) => `q${100_000 + first + index}`),
+    );
+    await run.inventory.endEarlier();
+    return statSync(fileIn(directory)).size;
+  };
+  const size = await sizeAfter(0);
+  for (let round = 0; round < 3; round++) assert.equal(await sizeAfter(0), size);
+  assert.ok((await sizeAfter(1)) < size + 500);
+  for (let round = 1; round < 20; round++) assert.ok((await sizeAfter(round * 1000)) < 5 * size);
+});
+
+test("an inventory is read from its file, and from the document in which release 0.2.0 saved it", async (t) => {
+  const stored = fixture("inventory-v1/inventory-v1.jsonl");
+  const asFile = (directory) => {
+    mkdirSync(join(directory, "source"));
+    writeFileSync(fileIn(directory), stored);
+  };
+  const asDocument = (directory) => {
+    const store = new StateStore(directory, pino({ enabled: false }), false);
+    store.folder("source").save("inventory", JSON.parse(stored));
+    return store.close();
+  };
+  for (const store of [asFile, asDocument]) {
+    const [directory, backend] = [temporaryDirectory(t), new Set(["leader kept", "leader deleted"])];
+    await store(directory);
+    const run = start(directory, backend);
+    await run.commit("leader", ["kept"]);
+    await run.inventory.endEarlier();
+    assert.deepEqual([...backend], ["leader kept"]);
+  }
 });
