@@ -1,7 +1,7 @@
 import type { Metric } from "../model/metric.js";
 import { broker, counter, gauge, type Mapping } from "./broker.js";
 
-/** The kernel counts from boot, which no start time of the gateway's describes. */
+/** The kernel's counters start at boot and not when the gateway starts. */
 function sinceBoot(name: string, unit: string, help: string, labels: readonly string[]): Metric {
   return counter(name, unit, help, { labels, since: undefined });
 }
@@ -18,7 +18,7 @@ const PRESSURE = ["resource", "kind"];
 const MOUNT = [...DEVICE, "system.filesystem.mountpoint", "system.filesystem.type", "system.filesystem.mode"];
 const MOUNT_STATE = [...MOUNT, "system.filesystem.state"];
 
-/** The host's metrics, named as in the semantic conventions where those have a name. */
+/** The host's metrics. They have the names of OpenTelemetry's semantic conventions wherever those define one. */
 export const host = {
   cpuTime: sinceBoot(
     "system.cpu.time",

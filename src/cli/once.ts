@@ -1,5 +1,6 @@
 import { pipeline } from "node:stream/promises";
 import { printable } from "../model/peer-text.js";
+import { useStableHostName } from "../runtime/host-name.js";
 import { createLogger } from "../runtime/log.js";
 import { loadConfig } from "../config/load.js";
 import { renderMetrics } from "../server/exposition/render.js";
@@ -9,6 +10,7 @@ import { withLocalBroker, type CommandOptions } from "./setup.js";
 /** Collects once and prints what `/metrics` would show. Returns 1 if a source failed. */
 export async function once({ config: file, explain: name }: CommandOptions & { explain?: string }): Promise<number> {
   const loaded = loadConfig(file);
+  useStableHostName(loaded, false);
   const log = createLogger(loaded.log_level);
   const config = file === undefined ? await withLocalBroker(loaded, log) : loaded;
   if (config.log_level === "info") log.level = "warn";

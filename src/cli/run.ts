@@ -7,6 +7,7 @@ import type { Config } from "../config/schema.js";
 import { Gateway } from "../gateway/gateway.js";
 import { isLoopback } from "../model/address.js";
 import { toProblem } from "../model/errors.js";
+import { useStableHostName } from "../runtime/host-name.js";
 import { createLogger, type Logger } from "../runtime/log.js";
 import { SerialQueue } from "../runtime/serial-queue.js";
 import { version } from "../runtime/version.js";
@@ -34,6 +35,7 @@ export async function run({ config: named, watch }: CommandOptions & { watch?: b
   if (watch && file) watchFile(file, { interval: WATCH_INTERVAL_MS, persistent: false }, () => requestReload());
 
   const loaded = loadConfig(file);
+  useStableHostName(loaded, true);
   const log = createLogger(loaded.log_level);
   for (const { code, message, hint } of environmentWarnings()) log.warn({ code, hint }, message);
   const config = file === undefined ? await withLocalBroker(loaded, log) : loaded;

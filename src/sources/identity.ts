@@ -1,4 +1,4 @@
-import { hostname } from "node:os";
+import { hostName } from "../runtime/host-name.js";
 import { isLocal } from "../model/address.js";
 import type { BrokerConfig } from "./broker-config.js";
 import type { ScrapeConfig } from "./scrape/config.js";
@@ -10,7 +10,7 @@ export interface ServiceName {
 }
 
 export function nodeOf(broker: BrokerConfig): string {
-  return broker.node ?? (isLocal(broker.url) ? hostname() : new URL(broker.url).hostname);
+  return broker.node ?? (isLocal(broker.url) ? hostName() : new URL(broker.url).hostname);
 }
 
 export function brokerNaming(broker: BrokerConfig): ServiceName {
@@ -20,10 +20,10 @@ export function brokerNaming(broker: BrokerConfig): ServiceName {
 /** A loopback address would be the same on every host of a fleet, so the host's name stands in for it. */
 export function scrapeNaming({ name, url, instance }: ScrapeConfig): ServiceName {
   if (instance !== undefined) return { service: name, instance };
-  if (url === undefined) return { service: name, instance: hostname() };
+  if (url === undefined) return { service: name, instance: hostName() };
   const { hostname: host, port, protocol } = new URL(url);
   return {
     service: name,
-    instance: `${isLocal(url) ? hostname() : host}:${port || (protocol === "https:" ? 443 : 80)}`,
+    instance: `${isLocal(url) ? hostName() : host}:${port || (protocol === "https:" ? 443 : 80)}`,
   };
 }

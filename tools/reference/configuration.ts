@@ -11,12 +11,15 @@ type JsonSchema = z.core.JSONSchema.BaseSchema;
 
 const REFERENCE: JsonSchema = { type: "string", pattern: "\\$\\{.+\\}" };
 
-/** A default that depends on the machine is put in words, after "Default:". */
+/** A default that depends on the machine is not shown as a value. The key's description gives it, after "Default:". */
 function fixedDefault({ fallback, description = "" }: KeySpec): unknown {
   return description.includes("Default:") || isMap(fallback) ? undefined : fallback;
 }
 
-/** It describes the file as an editor's YAML parser sees it, where `007` is a number and `${VAR}` is text. */
+/**
+ * The JSON Schema describes the file as an editor's YAML parser sees it, where `007` is a number and `${VAR}` is a
+ * string.
+ */
 export function jsonSchema(): JsonSchema {
   const generated = z.toJSONSchema(schema, {
     target: "draft-7",
@@ -90,7 +93,7 @@ export function configurationReference(): string {
   ].join("\n");
 }
 
-/** The sets of keys that a value may have, be it a section, a list of sections or a choice. */
+/** The sets of keys that a value may have, whether it is a section, a list of sections or a union of sections. */
 function sectionsOf(part: z.core.$ZodType): z.ZodObject<Keys>[] {
   const { core } = specOf(part);
   if (core instanceof z.ZodArray) return sectionsOf(core.element);

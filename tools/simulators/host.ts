@@ -1,4 +1,6 @@
-/** A synthetic host: a folder with the files of /proc that the gateway reads, whose counters move when told to. */
+/**
+ * A simulated host: a folder with the /proc files that the gateway reads. Its counters advance when the caller asks.
+ */
 import { mkdirSync, realpathSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { deviceNumber } from "../../src/sources/host/space.js";
@@ -19,7 +21,7 @@ export interface SimulatedHost {
   readonly advance: (seconds: number, load?: Load) => void;
 }
 
-/** Free space is that of the real disk. */
+/** Starts a simulated host. Free space is not simulated: it is that of the real disk under the folder. */
 export function simulateHost(t: Parameters<typeof temporaryDirectory>[0]): SimulatedHost {
   const root = realpathSync(temporaryDirectory(t));
   mkdirSync(join(root, DATA_DIR));
@@ -30,7 +32,8 @@ export function simulateHost(t: Parameters<typeof temporaryDirectory>[0]): Simul
     writeFileSync(join(root, "next"), text);
     renameSync(join(root, "next"), join(root, path));
   };
-  // A temporary folder may have no device number, and btrfs is the type whose device is then found by name.
+  // A temporary folder may be on no block device. It is listed as btrfs, for which the gateway finds the device by
+  // name.
   write("proc/1/mountinfo", `30 1 ${device} / / rw - btrfs /dev/sda rw\n`);
   write("proc/sys/vm/max_map_count", "1048576\n");
   write(

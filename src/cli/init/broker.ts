@@ -58,7 +58,8 @@ async function askForLogin(answers: Answers, broker: Draft, localUrl: string | u
     .map((line) => `  ${line}`)
     .join("\n");
   const howToAddUser = `These commands, run as root on one node, create a user who can see everything and change nothing:\n${commands}`;
-  if (!answers.has("username"))
+  const showsCommandsFirst = !answers.has("username");
+  if (showsCommandsFirst)
     say(
       `\nWith a management login, the gateway also sees queue states, links, and the clients behind a fault.\n${howToAddUser}\n`,
     );
@@ -77,7 +78,7 @@ async function askForLogin(answers: Answers, broker: Draft, localUrl: string | u
     const management = { url, username, password: new DraftSecret("management-password", password) };
     await testBroker({ ...broker, management }).catch((error: unknown) => {
       const { message, hint } = toProblem(error);
-      throw initFailed(message, `${hint ?? "check the login"}. ${howToAddUser}`);
+      throw showsCommandsFirst ? error : initFailed(message, `${hint ?? "check the login"}.\n${howToAddUser}`);
     });
     say(`The login of ${username} works.`);
     return management;

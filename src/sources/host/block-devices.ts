@@ -4,11 +4,14 @@ import type { Disk } from "./diskstats.js";
 import { readOptionalKernelFile } from "./kernel-files.js";
 import { mountOf, parseMounts, readMountTable } from "./mounts.js";
 
-/** The device that holds `path`, whose `stat` gave the device `number`. Overlay, tmpfs, NFS and ZFS have none. */
+/**
+ * The block device that holds `path`, whose `stat` gave the device number `number`. Overlay, tmpfs, NFS and ZFS have no
+ * such device.
+ */
 export function deviceUnder(root: string, path: string, number: string, disks: readonly Disk[]): Disk | undefined {
   if (!number.startsWith("0:")) return disks.find((disk) => disk.number === number);
 
-  // btrfs has no device number either, but its mount names the device.
+  // btrfs reports an anonymous device number too, but its entry in the mount table names the device.
   const mount = mountOf(path, parseMounts(readMountTable(root), root));
   if (mount?.type !== "btrfs") return undefined;
   const { source } = mount;
@@ -19,7 +22,9 @@ export function deviceUnder(root: string, path: string, number: string, disks: r
   return disks.find((disk) => nameOf(disk) === basename(source));
 }
 
-/** The disks at the bottom of a partition, logical volume or array. The kernel counts flushes only there. */
+/**
+ * The physical disks under a partition, logical volume or RAID array. The kernel counts flushes only for those disks.
+ */
 export function disksBeneath(root: string, name: string): string[] {
   const directory = join(root, "sys/class/block", name);
   if (existsSync(join(directory, "partition"))) return disksBeneath(root, basename(dirname(realpathSync(directory))));

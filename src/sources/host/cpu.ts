@@ -3,20 +3,20 @@ import type { Collection } from "../../store/collection.js";
 import { readKernelFile, unreadable } from "./kernel-files.js";
 import { knownLabels } from "./known-labels.js";
 
-/** The first eight columns of /proc/stat. The two after them, guest and guest_nice, are already inside user and nice. */
+/** The first eight columns of /proc/stat. The last two, guest and guest_nice, are already included in user and nice. */
 const MODES = ["user", "nice", "system", "idle", "iowait", "interrupt", "softirq", "steal"];
 const IDLE = MODES.indexOf("idle");
 const TICKS_PER_SECOND = 100;
-/** The kernel's counters can slip back a little. Idle time that falls this far means that CPUs were taken away. */
+/** The kernel's counters can decrease slightly. A fall in idle time of this size means that CPUs were removed. */
 const RESET_TICKS = 3 * TICKS_PER_SECOND;
 
-/** CPU time by mode, and each mode's share since the last reading. */
+/** Reports CPU time by mode, and each mode's share of the time since the previous reading. */
 export class Cpu {
   #ticks: number[] | undefined;
 
   constructor(private readonly root: string) {}
 
-  /** Takes a reading, and returns how far each mode moved since the one before. */
+  /** Reads /proc/stat. `moved` holds each mode's increase in ticks since the previous reading. */
   read(): { ticks: number[]; moved: number[] | undefined; count: number | undefined } {
     const text = readKernelFile(this.root, "proc/stat");
     const line = /^cpu +(\d+(?: \d+){3,7})/.exec(text)?.[1];

@@ -13,11 +13,14 @@ import { unlessHung } from "./hung-mounts.js";
 import { hostRoot } from "./kernel-files.js";
 import { deviceAt, spaceAt, type Space } from "./space.js";
 
-/** How often the directory is looked for anew while nothing about it seems to change. */
-const LOOK_AGAIN_MS = 60_000;
+/** How often the data directory is resolved again while the size of its file system stays the same. */
+const LOOKUP_INTERVAL_MS = 60_000;
 
-/** The directories that were last found on a local file system, or not at all. */
-const trusted = new Set<string>();
+/**
+ * Directories last found on a local file system, or found missing. Access to them cannot hang, so no child process
+ * probes them.
+ */
+const cannotHang = new Set<string>();
 
 interface Measured {
   readonly directory: string;
@@ -27,7 +30,7 @@ interface Measured {
   readonly space: Space;
 }
 
-/** The file system and the device under a broker's data directory. */
+/** Reports the space and the latency of the file system and device that hold a broker's data directory. */
 export function dataDiskSource(broker: BrokerConfig, context: SourceContext, usual: readonly string[]): Source {
   const watched = broker.data_dir !== undefined || (context.settings.host !== false && isLocal(broker.url));
   return { endpoints: watched ? [new DataDisk(broker, context, usual)] : [] };
@@ -38,16 +41,16 @@ class DataDisk implements Endpoint {
   readonly #root: string;
   readonly #diskStats: DiskStats;
   readonly #prepare: () => Promise<void>;
-  /** What was found under the directory when it had the device `number`. */
+  /** Caches the block devices that were found for the device number `number`. */
   #found: { number: string; device: string | undefined; beneath: string[] } | undefined;
   #measured: Measured | undefined;
-  #looks = 0;
-  #lookedAt = 0;
+  #lookups = 0;
+  #lastLookupAt = 0;
 
   constructor(
     private readonly broker: BrokerConfig,
     private readonly context: SourceContext,
-    /** The directories to try where `data_dir` is not set. */
+    /** The directories to try if `data_dir` is not set. */
     private readonly usual: readonly string[],
   ) {
     this.#root = hostRoot(context);
@@ -76,40 +79,40 @@ class DataDisk implements Endpoint {
   }
 
   /**
-   * A broker may be installed, or its volume mounted, after the gateway starts. So the directory is looked for in the
-   * first two rounds, whenever its file system seems to be another, and otherwise now and then.
+   * Measures the free space. A broker may be installed, or its volume mounted, after the gateway starts. So the
+   * directory is resolved again in the first two rounds, when the size of its file system changes, and every minute.
    */
   async #measure(): Promise<Measured | undefined> {
     const [last, now] = [this.#measured, this.context.clock.monotonic()];
     this.#measured = undefined;
-    if (this.#looks >= 2 && now - this.#lookedAt < LOOK_AGAIN_MS && !last?.space.isServed) {
+    if (this.#lookups >= 2 && now - this.#lastLookupAt < LOOKUP_INTERVAL_MS && !last?.space.isRemote) {
       if (!last) return undefined;
       const space = await unlessHung(last.directory, () => spaceAt(last.path)).catch(() => undefined);
       if (space?.sizeBytes === last.space.sizeBytes) return (this.#measured = { ...last, space });
     }
-    const looks = this.#looks;
-    // A failure is followed by a look in the next round.
-    this.#looks = 0;
-    this.#measured = await this.#look();
-    this.#looks = looks + 1;
-    this.#lookedAt = now;
+    const lookups = this.#lookups;
+    // If the lookup throws, the count stays 0, so the next round tries again.
+    this.#lookups = 0;
+    this.#measured = await this.#resolveAndMeasure();
+    this.#lookups = lookups + 1;
+    this.#lastLookupAt = now;
     return this.#measured;
   }
 
-  async #look(): Promise<Measured | undefined> {
+  async #resolveAndMeasure(): Promise<Measured | undefined> {
     const configured = this.broker.data_dir;
     for (const directory of configured === undefined ? this.usual : [configured]) {
       const onHost = join(this.#root, directory);
-      const doubted = trusted.has(onHost) ? undefined : [directory, onHost];
+      const probeFirst = cannotHang.has(onHost) ? undefined : [directory, onHost];
       const measure = async (): Promise<Measured> => {
-        trusted.add(onHost);
+        cannotHang.add(onHost);
         const path = await locate(this.#root, directory);
         const space = await spaceAt(path);
-        if (space.isServed) trusted.delete(onHost);
+        if (space.isRemote) cannotHang.delete(onHost);
         return { directory, path, space, number: await deviceAt(path) };
       };
       try {
-        return await unlessHung(directory, measure, doubted);
+        return await unlessHung(directory, measure, probeFirst);
       } catch (cause) {
         if (cause instanceof GatewayError) throw cause;
         const code = errorCode(cause);

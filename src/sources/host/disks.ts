@@ -3,9 +3,12 @@ import type { Collection } from "../../store/collection.js";
 import { BUSY_MS, COLUMNS, IN_FLIGHT, type Disk } from "./diskstats.js";
 import { knownLabels } from "./known-labels.js";
 
-/** Whatever the device's own sector size. */
+/** /proc/diskstats counts 512-byte sectors, whatever the device's real sector size is. */
 const SECTOR_BYTES = 512;
-/** Partitions, whose IO their disk already counts, and devices that are no disks. */
+/**
+ * Matches partitions, whose I/O is already counted for their disk, and devices that are not disks, such as loop
+ * devices.
+ */
 const LEFT_OUT = /^(?:(?:z?ram|loop|fd|sr|(?:[hsv]|xv|das)d[a-z]+)\d+|.*\dp\d+)$/;
 
 export function reportDisks(out: Collection, disks: Iterable<Disk>): void {

@@ -1,7 +1,7 @@
 import type { Clock } from "../../runtime/clock.js";
 import { readKernelFile } from "./kernel-files.js";
 
-/** Positions among the values that follow a device's name in /proc/diskstats. Flushes are there from Linux 5.5. */
+/** Column indexes of /proc/diskstats, counted after the device's name. The flush columns exist from Linux 5.5. */
 export const COLUMNS = {
   read: { operations: 0, merged: 1, sectors: 2, ms: 3 },
   write: { operations: 4, merged: 5, sectors: 6, ms: 7 },
@@ -15,12 +15,12 @@ const OPERATIONS = Object.values(COLUMNS).map((columns) => columns.operations);
 const TIMES = [...Object.values(COLUMNS).map((columns) => columns.ms), BUSY_MS];
 /** The kernel prints times as 32-bit numbers, which a busy disk wraps within days. */
 const WRAP = 2 ** 32;
-/** Leaves out devices that have never been used, such as spare loop devices, before anything is allocated for them. */
+/** Matches a row of /proc/diskstats, except that of a device which has never been used, such as a spare loop device. */
 const ROW = /^ *(\d+) +(\d+) (\S+) (?!0 0 0 0 0 )(\d+(?: \d+){10,})$/gm;
 
-/** One block device's counters, and how they moved since the reading before. */
+/** One block device's counters, and their increase since the previous reading. */
 export class Disk {
-  /** With the wraps that were seen added back. */
+  /** The row's values, with the time counters corrected for 32-bit wraparound. */
   readonly values: readonly number[];
   readonly #before: readonly number[] | undefined;
 
@@ -36,33 +36,38 @@ export class Disk {
     if (last?.number !== number || last.values.length !== values.length) return;
     const before = last.values;
     const times = TIMES.filter((column) => column < values.length);
-    const steps = times.map((column) => (values[column]! - before[column]!) >>> 0);
+    const increases = times.map((column) => (values[column]! - before[column]!) >>> 0);
     const wasReset =
-      OPERATIONS.some((column) => values[column]! < before[column]!) || steps.some((step) => step >= WRAP / 2);
+      OPERATIONS.some((column) => values[column]! < before[column]!) || increases.some((step) => step >= WRAP / 2);
     if (wasReset) return;
-    times.forEach((column, index) => (values[column] = before[column]! + steps[index]!));
+    times.forEach((column, index) => (values[column] = before[column]! + increases[index]!));
     this.#before = before;
   }
 
-  /** Seconds for one operation; `undefined` if none was completed. */
+  /**
+   * The mean duration of one operation since the previous reading, in seconds. `undefined` if no operation completed.
+   */
   latency(operation: Operation): number | undefined {
     const { operations, ms } = COLUMNS[operation];
-    const count = this.#moved(operations);
-    return count > 0 ? this.#moved(ms) / count / 1000 : undefined;
+    const count = this.#increase(operations);
+    return count > 0 ? this.#increase(ms) / count / 1000 : undefined;
   }
 
-  /** The share of time with an operation in flight. The kernel's figure is approximate, and can pass 1. */
+  /**
+   * The share of time with an operation in flight. It is capped at 1, because the kernel's approximation can exceed
+   * that.
+   */
   get busy(): number | undefined {
-    return this.#before && this.elapsedMs > 0 ? Math.min(1, this.#moved(BUSY_MS) / this.elapsedMs) : undefined;
+    return this.#before && this.elapsedMs > 0 ? Math.min(1, this.#increase(BUSY_MS) / this.elapsedMs) : undefined;
   }
 
-  /** NaN where either reading is missing. */
-  #moved(column: number): number {
+  /** A column's increase since the previous reading, or NaN if either reading lacks it. */
+  #increase(column: number): number {
     return (this.values[column] ?? NaN) - (this.#before?.[column] ?? NaN);
   }
 }
 
-/** Successive readings of /proc/diskstats. */
+/** Reads /proc/diskstats, and keeps the previous reading for rates. */
 export class DiskStats {
   #disks = new Map<string, Disk>();
   #readAt = 0;

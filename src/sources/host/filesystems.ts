@@ -1,3 +1,4 @@
+import fs from "node:fs/promises";
 import { errorCode, GatewayError, toProblem } from "../../model/errors.js";
 import { host } from "../../catalog/host.js";
 import type { Collection } from "../../store/collection.js";
@@ -6,40 +7,46 @@ import { knownLabels } from "./known-labels.js";
 import { parseMounts, readMountTable, type Mount } from "./mounts.js";
 import { deviceAt, spaceAt, type Space } from "./space.js";
 
-/** Images, which are always full. */
+/** Read-only image file systems, which are always full and so are not reported. */
 const IMAGE_TYPES = new Set(["squashfs", "erofs", "iso9660", "udf"]);
-/** With this many of libuv's four threads lost, one more hung mount could starve compression and the backlog. */
+/**
+ * Each hung call holds one of libuv's four threads. With more held, compression and backlog writes could get no thread.
+ */
 const MAX_HUNG_CALLS = 2;
 
-/** The space on the host's local file systems. */
+/** Reports the space on the host's local file systems. */
 export class Filesystems {
   #table = "";
-  #mounts: Mount[] = [];
-  /** Those of them that are known to be where the table says. */
-  readonly #seen = new WeakSet<Mount>();
+  /** The mounts of each file system, with the one to report first. */
+  #mounts: Mount[][] = [];
+  /** The mounts whose device number has been checked against the mount table. */
+  readonly #verified = new WeakSet<Mount>();
 
   constructor(private readonly root: string) {}
 
   async report(out: Collection): Promise<void> {
     const table = readMountTable(this.root);
-    if (table !== this.#table) this.#mounts = eachOnce(parseMounts((this.#table = table), this.root).filter(isLocal));
+    if (table !== this.#table)
+      this.#mounts = byFileSystem(parseMounts((this.#table = table), this.root).filter(isLocal));
 
-    for (const mount of this.#mounts) {
+    for (const mounts of this.#mounts) {
+      const mount = mounts[0];
+      if (!mount) continue;
       if (hungCalls() >= MAX_HUNG_CALLS) {
         out.warn({
           code: "MOUNT_HUNG",
-          message: `${hungCalls()} file systems do not answer, so none is measured until one of them does`,
+          message: `${hungCalls()} file systems do not answer, so no file system is measured until one of them answers`,
           hint: "check the devices behind them",
         });
         return;
       }
       try {
-        const space = await unlessHung(mount.path, () => this.#measure(mount));
-        if (space) reportSpace(out, mount, space);
+        const space = await unlessHung(mount.path, () => this.#measure(mounts));
+        if (space) reportSpace(out, mounts[0]!, space);
       } catch (error) {
         const code = errorCode(error);
         if (error instanceof GatewayError) out.warn(toProblem(error));
-        // Other users' mounts are closed to the gateway, and a mount may go at any moment.
+        // EACCES is another user's private mount, and ENOENT one that was just unmounted. Neither needs a warning.
         else if (code !== "EACCES" && code !== "ENOENT") {
           out.warn({
             code: "MOUNT_UNREADABLE",
@@ -51,24 +58,37 @@ export class Filesystems {
     }
   }
 
-  async #measure(mount: Mount): Promise<Space | undefined> {
-    // A mount that did not propagate into this container shows the figures of the directory beneath it.
-    // Each btrfs subvolume has a number of its own, so there that cannot be told.
-    if (!this.#seen.has(mount) && mount.type !== "btrfs" && (await deviceAt(mount.path)) !== mount.number) return;
-    this.#seen.add(mount);
+  /** Measures the first of a file system's mounts, after removing those of single files from the front of the list. */
+  async #measure(mounts: Mount[]): Promise<Space | undefined> {
+    const mount = mounts[0];
+    if (!mount) return undefined;
+    // Container engines bind single files such as /etc/hosts, which no operator would call a mount point.
+    if (!mount.whole && !this.#verified.has(mount) && !(await fs.stat(mount.path)).isDirectory()) {
+      mounts.shift();
+      return this.#measure(mounts);
+    }
+    // A mount that did not propagate into this container would give the figures of the directory under it, so device
+    // numbers are compared. The comparison fails for btrfs, where each subvolume has its own number.
+    if (!this.#verified.has(mount) && mount.type !== "btrfs" && (await deviceAt(mount.path)) !== mount.number) return;
+    this.#verified.add(mount);
     return spaceAt(mount.path);
   }
 }
 
-/** A container's root is an overlay, and ZFS names a pool in place of a device. */
+/**
+ * Whether a mount is on local storage. A container's root is an overlay and ZFS names a pool, so neither has a /dev
+ * source.
+ */
 function isLocal({ source, type, point }: Mount): boolean {
   return !IMAGE_TYPES.has(type) && (source.startsWith("/dev/") || type === "zfs" || point === "/");
 }
 
-/** A file system that is mounted several times counts once, at the shortest path that shows all of it. */
-function eachOnce(mounts: Mount[]): Mount[] {
-  const worstFirst = mounts.sort((a, b) => Number(a.whole) - Number(b.whole) || b.point.length - a.point.length);
-  return [...new Map(worstFirst.map((mount) => [mount.number, mount])).values()];
+/** Groups mounts by file system. Each group starts with the shortest mount point that shows the whole file system. */
+function byFileSystem(mounts: Mount[]): Mount[][] {
+  const groups = new Map<string, Mount[]>();
+  for (const mount of mounts.sort((a, b) => Number(b.whole) - Number(a.whole) || a.point.length - b.point.length))
+    groups.set(mount.number, [...(groups.get(mount.number) ?? []), mount]);
+  return [...groups.values()];
 }
 
 function reportSpace(out: Collection, mount: Mount, { sizeBytes, usedBytes, freeBytes }: Space): void {

@@ -2,12 +2,12 @@ import fs from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { errorCode } from "../../model/errors.js";
 
-/** The kernel's own limit. */
+/** The number of symbolic links that Linux follows in one path. */
 const MAX_LINKS = 40;
 
 /**
- * The real path of a directory that is named as the host or as this container sees it. A volume that is mounted into
- * the container wins, then the host's directory, then one that merely exists in the container's image.
+ * The real path of a directory, which may be given as the host sees it or as this container does. A volume mounted into
+ * the container is preferred, then the host's directory under `root`, then a directory of the container's image.
  */
 export async function locate(root: string, directory: string): Promise<string> {
   if (resolve(root) === "/") return fs.realpath(directory);
@@ -21,7 +21,7 @@ export async function locate(root: string, directory: string): Promise<string> {
   }
 }
 
-/** Like `realpath`, but a link to an absolute path starts again at `root`, as it does on the host. */
+/** Like `realpath`, but an absolute symbolic link is resolved under `root`, as it would be on the host. */
 async function realpathUnder(root: string, path: string): Promise<string> {
   const ahead = path.split("/").filter(Boolean);
   let reached = "/";

@@ -3,21 +3,26 @@ import { GatewayError } from "../../model/errors.js";
 import { formatDuration } from "../../model/format.js";
 
 const TIMEOUT_MS = 2000;
-/** Paths with a call that is past its deadline. Shared, since the threads that they hold are the whole process's. */
+/**
+ * Paths with a file system call that has timed out and not yet returned. The set is global, like the threads that such
+ * calls hold.
+ */
 const hung = new Set<string>();
 
-/** The children that are trying paths now. Brokers on one host ask about the same ones. */
-const trials = new Map<string, { child: ChildProcess; ended: Promise<unknown> }>();
+/**
+ * The running `stat` child processes, by their paths. Brokers on one host probe the same paths, so they share a child.
+ */
+const probes = new Map<string, { child: ChildProcess; ended: Promise<unknown> }>();
 
-function trialOf(paths: readonly string[]): { child: ChildProcess; ended: Promise<unknown> } {
+function probeInChild(paths: readonly string[]): { child: ChildProcess; ended: Promise<unknown> } {
   const key = paths.join("\0");
-  if (!trials.has(key)) {
+  if (!probes.has(key)) {
     const child = spawn("stat", ["-f", "--", ...paths], { stdio: "ignore" });
     child.unref();
     const ended = new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
-    trials.set(key, { child, ended: ended.then(() => trials.delete(key)) });
+    probes.set(key, { child, ended: ended.then(() => probes.delete(key)) });
   }
-  return trials.get(key)!;
+  return probes.get(key)!;
 }
 
 export function hungCalls(): number {
@@ -25,24 +30,23 @@ export function hungCalls(): number {
 }
 
 /**
- * Runs file system calls that a dead mount would block for ever. They cannot be cancelled, and each holds one of
- * libuv's four threads, so `path` is not tried again until they have returned.
- *
- * Node.js cannot exit while one of those threads is held. So a child process first tries the `doubted` paths.
+ * Runs file system calls that a dead mount could block for ever, and rejects after a timeout. A blocked call cannot be
+ * cancelled and holds one of libuv's four threads, so `path` is not tried again until the call returns. Node.js also
+ * cannot exit while a thread is held, so a child process first probes the paths in `probeFirst`.
  */
-export async function unlessHung<T>(path: string, calls: () => Promise<T>, doubted?: readonly string[]): Promise<T> {
+export async function unlessHung<T>(path: string, calls: () => Promise<T>, probeFirst?: readonly string[]): Promise<T> {
   if (hung.has(path)) throw mountHung(path);
-  // With a thread held, only a signal ends the process.
+  // While a thread is blocked, `process.exit` hangs, and only a signal ends the process.
   let abandon = (): unknown => process.removeAllListeners("SIGTERM").kill(process.pid, "SIGTERM");
   const tryInChild = async (): Promise<T> => {
     const byThread = abandon;
-    const { child, ended } = trialOf(doubted!);
+    const { child, ended } = probeInChild(probeFirst!);
     abandon = () => child.kill("SIGKILL");
     await ended;
     abandon = byThread;
     return calls();
   };
-  const result = doubted ? tryInChild() : calls();
+  const result = probeFirst ? tryInChild() : calls();
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => {
       const onExit = (): unknown => abandon();

@@ -8,7 +8,7 @@ export function hostRoot({ settings }: SourceContext): string {
   return settings.host ? settings.host.root : "/";
 }
 
-/** Reads a file of /proc or /sys. Those never wait for a device, so a blocking read is both safe and cheapest. */
+/** Reads a file under /proc or /sys. Such a read never waits for a device, so the cheaper synchronous call is safe. */
 export function readKernelFile(root: string, path: string): string {
   try {
     return readFileSync(`${root}/${path}`, "utf8");
@@ -19,10 +19,10 @@ export function readKernelFile(root: string, path: string): string {
 
 const failed = new Set<string>();
 
-/** For a file that some kernels and containers lack. */
+/** Reads a file that some kernels and containers lack. Returns `undefined` if it cannot be read. */
 export function readOptionalKernelFile(root: string, path: string): string | undefined {
   const file = `${root}/${path}`;
-  // An exception costs as much as several reads, so a file that has failed is first looked for.
+  // An exception costs as much as several reads, so after one failure the file's existence is checked first.
   if (failed.has(file) && !existsSync(file)) return undefined;
   try {
     return readFileSync(file, "utf8");
@@ -32,7 +32,7 @@ export function readOptionalKernelFile(root: string, path: string): string | und
   }
 }
 
-/** The positive number that an optional file starts with. */
+/** The number at the start of an optional file, if that number is positive. */
 export function readKernelNumber(root: string, path: string): number | undefined {
   const value = Number.parseFloat(readOptionalKernelFile(root, path) ?? "");
   return value > 0 ? value : undefined;

@@ -3,7 +3,10 @@ import type { Collection, LabelSet } from "../../store/collection.js";
 
 const known = new WeakMap<Collection["table"], { generation: number; ids: Map<string, LabelSet> }>();
 
-/** The label set that `key` stands for. A host's are the same in every round, so each is built and encoded once. */
+/**
+ * The cached label set for `key`. A host's label sets are the same in every round, so each is built and encoded only
+ * once.
+ */
 export function knownLabels(out: Collection, key: string, build: () => Labels): LabelSet {
   const { table } = out;
   let entry = known.get(table);

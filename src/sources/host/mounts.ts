@@ -4,31 +4,32 @@ import { readKernelFile, readOptionalKernelFile } from "./kernel-files.js";
 export interface Mount {
   /** `major:minor`. */
   readonly number: string;
-  /** As the host sees it. */
+  /** The mount point as the host sees it. */
   readonly point: string;
-  /** Where this process finds it. */
+  /** The mount point as this process sees it, under `host.root`. */
   readonly path: string;
-  /** It shows the whole file system, and is no bind mount of a part. */
+  /** Whether the whole file system is mounted here. False for a bind mount of one of its directories or files. */
   readonly whole: boolean;
   readonly type: string;
   readonly source: string;
-  /** The file system itself is, as after an IO error. How it was mounted into a container does not count. */
+  /** Whether the file system itself is read-only, as after an I/O error. A read-only bind mount does not count. */
   readonly readOnly: boolean;
 }
 
-/** Any number of optional fields may stand before the `-`. */
+/** Matches a line of mountinfo, which has any number of optional fields before the `-`. */
 const LINE = /^\d+ \d+ (\d+:\d+) (\S+) (\S+) (?:\S+ )+?- (\S+) (\S*) (\S+)/gm;
 
-/** The host's mount table. Process 1 has it as the host sees it, but `hidepid` may hide that process. */
+/** The host's mount table, which is that of process 1. If `hidepid` hides process 1, this process's own table. */
 export function readMountTable(root: string): string {
   return readOptionalKernelFile(root, "proc/1/mountinfo") ?? readKernelFile(root, "proc/self/mountinfo");
 }
 
-/** The mounts of a table, the topmost where several are stacked. */
+/** Parses a mount table. Of several mounts on one mount point, only the last and visible one is returned. */
 export function parseMounts(table: string, hostRoot: string): Mount[] {
   const root = resolve(hostRoot);
   const rows = [...table.matchAll(LINE)];
-  // A table that lists the root's mount point is this container's own, and its paths have the prefix already.
+  // A table that lists `host.root` as a mount point is this container's own, so its paths already start with that
+  // prefix.
   const prefixed = root !== "/" && rows.some((row) => unescape(row[3]!) === root);
   const mounts = new Map<string, Mount>();
   for (const [, number = "", part, written = "", type = "", source = "", options = ""] of rows) {
@@ -48,7 +49,7 @@ export function parseMounts(table: string, hostRoot: string): Mount[] {
   return [...mounts.values()];
 }
 
-/** The mount that holds `path`, which has no symbolic links. */
+/** The mount that holds `path`. The path must not contain symbolic links. */
 export function mountOf(path: string, mounts: readonly Mount[]): Mount | undefined {
   return mounts.filter((mount) => isWithin(path, mount.path)).sort((a, b) => b.path.length - a.path.length)[0];
 }

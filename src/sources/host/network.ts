@@ -4,13 +4,17 @@ import { readOptionalKernelFile } from "./kernel-files.js";
 import { knownLabels } from "./known-labels.js";
 
 /**
- * Bytes, packets, errors and drops, received and then sent. It leaves out the host's ends of containers' links, which
- * come and go with each container and repeat what a real interface has counted.
+ * Matches an interface's row of /proc/net/dev: bytes, packets, errors and drops, received and then sent. Virtual
+ * interfaces of containers are skipped, because they come and go, and a real interface has already counted their
+ * traffic.
  */
 const INTERFACE = /^ *(?!veth|cali|lxc|azv|eni[\da-f]{11}|gke[\da-f]{11})([^\s:]+): *(\d+(?: +\d+){11})/gm;
 const FIRST_COLUMN = { receive: 0, transmit: 8 };
 
-/** Process 1 is in the host's network, but `hidepid` may hide it. */
+/**
+ * Reads the interfaces of process 1, which is in the host's network. If `hidepid` hides process 1, reads this
+ * process's.
+ */
 export function reportNetwork(out: Collection, root: string): void {
   const text = readOptionalKernelFile(root, "proc/1/net/dev") ?? readOptionalKernelFile(root, "proc/net/dev") ?? "";
   for (const [, name = "", columns = ""] of text.matchAll(INTERFACE)) {

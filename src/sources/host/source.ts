@@ -13,7 +13,10 @@ import { reportMemory } from "./memory.js";
 import { reportNetwork } from "./network.js";
 import { reportPressure } from "./pressure.js";
 
-/** The machine that the gateway runs on. It is one endpoint, since each costs a request a round. */
+/**
+ * Collects the metrics of the gateway's host. They form a single endpoint, because each endpoint adds work to every
+ * round.
+ */
 export function hostSource(context: SourceContext): Source {
   const root = hostRoot(context);
   const cpu = new Cpu(root);

@@ -4,14 +4,14 @@ import { blockBytes } from "../../runtime/state/block-size.js";
 export interface Space {
   readonly sizeBytes: number;
   readonly usedBytes: number;
-  /** What a process other than root can still write. */
+  /** The bytes that a user other than root can still write. */
   readonly freeBytes: number;
-  /** Another process or machine answers for it, and may stop doing so. */
-  readonly isServed: boolean;
+  /** Whether it is a network or FUSE file system, on which calls can hang. */
+  readonly isRemote: boolean;
 }
 
 /** The types that `statfs` gives for NFS, SMB, SMB2, CIFS, FUSE, 9P, Ceph and Lustre. */
-const SERVED = new Set([0x6969, 0x517b, 0xfe534d42, 0xff534d42, 0x65735546, 0x01021997, 0x00c36400, 0x0bd00bd0]);
+const REMOTE_TYPES = new Set([0x6969, 0x517b, 0xfe534d42, 0xff534d42, 0x65735546, 0x01021997, 0x00c36400, 0x0bd00bd0]);
 
 export async function spaceAt(path: string): Promise<Space> {
   const stats = await fs.statfs(path);
@@ -21,7 +21,7 @@ export async function spaceAt(path: string): Promise<Space> {
     sizeBytes: blocks * unit,
     usedBytes: (blocks - bfree) * unit,
     freeBytes: bavail * unit,
-    isServed: SERVED.has(type >>> 0),
+    isRemote: REMOTE_TYPES.has(type >>> 0),
   };
 }
 

@@ -22,7 +22,10 @@ function unreadableFile(path: string, cause: unknown): GatewayError {
   const code = errorCode(cause);
   return new GatewayError("LOG_UNREADABLE", {
     message: `the log ${path} ${code === "ENOENT" ? "does not exist" : `cannot be read (${code ?? toProblem(cause).message})`}`,
-    hint: "set logs.file to the path as the gateway sees it, and let the gateway's user read it",
+    hint:
+      code === "EACCES"
+        ? "let the gateway's user read it. Under systemd, run `systemctl edit brokerscope` and add the file's group, as in `SupplementaryGroups=rabbitmq` under `[Service]`"
+        : "set logs.file to the path as the gateway sees it",
     cause,
   });
 }

@@ -31,7 +31,11 @@ export function fakeHost(t) {
     const [major, minor] = number.split(":").map(BigInt);
     const path = join(root, point).replace(/\/$/, "");
     mkdirSync(path, { recursive: true });
-    mounts.set(path, { dev: (major << 8n) | (minor & 0xffn) | ((minor >> 8n) << 20n), statfs });
+    mounts.set(path, {
+      dev: (major << 8n) | (minor & 0xffn) | ((minor >> 8n) << 20n),
+      isDirectory: () => true,
+      statfs,
+    });
   };
   const { stat, statfs } = fs;
   t.mock.method(fs, "stat", async (path, options) => mounts.get(path) ?? stat(path, options));

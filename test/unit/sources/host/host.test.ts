@@ -161,6 +161,21 @@ test("a mount table that is the container's own is not prefixed twice", async (t
   assert.deepEqual(mountPoints(await round()), ["/", "/data"]);
 });
 
+test("a single file that is bound into a container is not a mount point", async (t) => {
+  const { round, write, mount } = await watch(t);
+  mount("/var/lib/brokerscope", "8:16");
+  write({
+    "etc/hosts": "",
+    "etc/app.yaml": "",
+    "proc/1/mountinfo":
+      mountRow("8:1", "/", "overlay", "overlay") +
+      mountRow("8:16", "/etc/hosts", "ext4", "/dev/sdb", { part: "/containers/1/hosts" }) +
+      mountRow("8:16", "/var/lib/brokerscope", "ext4", "/dev/sdb", { part: "/volumes/state" }) +
+      mountRow("8:32", "/etc/app.yaml", "ext4", "/dev/sdc", { part: "/app.yaml" }),
+  });
+  assert.deepEqual(mountPoints(await round()), ["/", "/var/lib/brokerscope"]);
+});
+
 test("a hung mount costs only its own series, is asked once, and comes back", async (t) => {
   const { round, write, mount, endpoint } = await watch(t);
   const calls = [];
