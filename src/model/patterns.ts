@@ -25,7 +25,18 @@ export function patternMatcher(pattern: string): Matcher {
 }
 
 export function globMatcher(globs: readonly string[]): Matcher {
-  return globs.length === 0 ? () => false : patternMatcher(globPattern(globs));
+  const isSimple = (glob: string): boolean => /^[^*?]*\*?[^*?]*$/.test(glob);
+  const others = globs.filter((glob) => !isSimple(glob));
+  const matchers = globs.filter(isSimple).map(simpleGlobMatcher);
+  if (others.length > 0) matchers.push(patternMatcher(globPattern(others)));
+  return matchers.length === 1 ? matchers[0]! : (text) => matchers.some((matches) => matches(text));
+}
+
+/** Most globs have one `*` or none. Comparing their two ends is many times faster than running RE2. */
+function simpleGlobMatcher(glob: string): Matcher {
+  const [start = "", end] = glob.split("*");
+  if (end === undefined) return (text) => text === glob;
+  return (text) => text.length >= glob.length - 1 && text.startsWith(start) && text.endsWith(end);
 }
 
 /** Whether a name matches a glob of `include` and none of `exclude`. */

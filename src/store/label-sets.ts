@@ -1,4 +1,4 @@
-import { ByteSet } from "../bytes/byte-set.js";
+import { ByteSet, type ByteSetData } from "../bytes/byte-set.js";
 import { ProtobufWriter } from "../bytes/protobuf.js";
 import type { Renumbering } from "../bytes/shared-array.js";
 import type { Preparation } from "../bytes/chunks.js";
@@ -43,6 +43,8 @@ export interface LabelSets {
   cachedLabels(id: number): Labels;
   /** The label set as it is stored, which is OTLP attributes. Their text is plain UTF-8. */
   bytes(id: number): Buffer;
+  /** All label sets as they are stored: `id` is `arena` from `offsets[id]` to `offsets[id + 1]`. Do not change them. */
+  readonly data: Readonly<Pick<ByteSetData, "arena" | "offsets">>;
   /** The first id from `from` on whose `bytes` have `word` in them, or `NOT_FOUND`. */
   nextContaining(word: Uint8Array, from: number): number;
 }

@@ -1,18 +1,32 @@
 /**
  * An index of the queue names of a series table, for searching and sorting. Decoding the labels of 200,000 queues one
- * by one takes several hundred milliseconds, so the index decodes thousands of names in one call. It is built when the
- * page first asks, grows with the table, and is freed when nobody has used it for a while.
+ * by one takes several hundred milliseconds, so the index decodes thousands of names at a time, into one string. It is
+ * built when the page first asks, grows with the table, and is freed when nobody has used it for a while.
  */
-import { ProtobufReader } from "../../bytes/protobuf.js";
+import { isAscii } from "node:buffer";
+import { ByteSet } from "../../bytes/byte-set.js";
+import { viewOf } from "../../bytes/words.js";
 import type { Labels } from "../../model/metric.js";
 import type { SeriesTable } from "../../store/series-table.js";
 
-const CHUNK_LENGTH = 4096;
+const CHUNK_BITS = 10;
+const CHUNK_LENGTH = 1 << CHUNK_BITS;
 const UNUSED_MS = 2 * 60_000;
-const SEPARATOR = 0;
-const [QUEUE_KEY, VHOST_KEY] = [Buffer.from("queue"), Buffer.from("vhost")];
+const QUEUE_KEY = keyCode(viewOf(Buffer.from("queue")), 0);
+const VHOST_KEY = keyCode(viewOf(Buffer.from("vhost")), 0);
 
 export type TeamFinder = (labels: Labels) => string | undefined;
+
+/** The label sets with `CHUNK_LENGTH` consecutive ids. */
+interface Chunk {
+  /** The names as the broker spells them, each followed by a NUL. A label set that names no queue has an empty name. */
+  readonly names: string;
+  /** The same in `foldCase` spelling, and where each name starts in it. */
+  readonly folded: string;
+  readonly starts: Int32Array;
+  readonly vhostIds: Int32Array;
+  teams?: { readonly finder: TeamFinder; readonly byIndex: (string | undefined)[] };
+}
 
 const indexes = new Map<SeriesTable, { index: QueueNames; expiry: NodeJS.Timeout }>();
 
@@ -31,107 +45,102 @@ export function queueNamesOf(table: SeriesTable): QueueNames {
   return entry.index;
 }
 
-/** Each array is indexed by label set id, and is valid from the end of `update` until the next `await`. */
+/** The methods that take a label set id are valid from the end of `update` until the next `await`. */
 export class QueueNames {
-  /** In `foldCase` spelling. Empty for a label set that names no queue. */
-  names: string[] = [];
-  /** Indexes into `vhosts`. */
-  vhostIds: number[] = [];
+  /** By `vhostId`. */
   vhosts: string[] = [];
-  /** Filled only if `update` was given a `teamOf`. */
-  teams: (string | undefined)[] = [];
-  #vhostIdByName = new Map<string, number>();
+  #vhostSet = new ByteSet();
+  #chunks: Chunk[] = [];
   #generation = -1;
-  #teamOf: TeamFinder | undefined;
 
   constructor(private readonly table: SeriesTable) {}
+
+  /** The queue's name in `foldCase` spelling. It is empty for a label set that names no queue. */
+  foldedName(id: number): string {
+    const { folded, starts } = this.#chunks[id >> CHUNK_BITS]!;
+    return folded.slice(starts[id % CHUNK_LENGTH], starts[(id % CHUNK_LENGTH) + 1]! - 1);
+  }
+
+  vhostId(id: number): number {
+    return this.#chunks[id >> CHUNK_BITS]!.vhostIds[id % CHUNK_LENGTH]!;
+  }
+
+  /** Needs `update` to have been given a `teamOf`. */
+  team(id: number): string | undefined {
+    return this.#chunks[id >> CHUNK_BITS]!.teams!.byIndex[id % CHUNK_LENGTH];
+  }
 
   /** Adds the label sets that the table has gained. The table may change at each `yield`. */
   *update(teamOf?: TeamFinder): Generator<void, void> {
     const { table } = this;
-    for (;;) {
-      if (table.generation !== this.#generation) this.#clear();
-      if (teamOf && teamOf !== this.#teamOf) [this.#teamOf, this.teams] = [teamOf, []];
-      const { count } = table.labelSets;
-      if (this.names.length < count) this.#addNames(Math.min(count, this.names.length + CHUNK_LENGTH));
-      else if (teamOf && this.teams.length < count) this.#addTeams(Math.min(count, this.teams.length + CHUNK_LENGTH));
-      else return;
+    for (let at = 0; at * CHUNK_LENGTH < table.labelSets.count; at++) {
+      if (table.generation !== this.#generation) {
+        // The table has renumbered its label sets.
+        [this.#generation, this.#chunks, this.vhosts, this.#vhostSet] = [table.generation, [], [], new ByteSet()];
+        at = 0;
+      }
+      const count = Math.min(CHUNK_LENGTH, table.labelSets.count - at * CHUNK_LENGTH);
+      if (this.#chunks[at]?.vhostIds.length !== count) this.#chunks[at] = this.#readChunk(at * CHUNK_LENGTH, count);
+      const chunk = this.#chunks[at]!;
+      if (teamOf && chunk.teams?.finder !== teamOf) {
+        const names = chunk.names.split("\0", count);
+        const byIndex = names.map((queue, index) => teamOf({ vhost: this.vhosts[chunk.vhostIds[index]!]!, queue }));
+        chunk.teams = { finder: teamOf, byIndex };
+      }
       yield;
     }
   }
 
-  #clear(): void {
-    this.#generation = this.table.generation;
-    [this.names, this.vhostIds, this.vhosts, this.teams] = [[], [], [], []];
-    this.#vhostIdByName.clear();
-  }
-
-  #addNames(to: number): void {
-    const [names, vhosts] = [new JoinedTexts(), new JoinedTexts()];
-    for (let id = this.names.length; id < to; id++) {
-      // Each attribute is a message of a key and an AnyValue. Setting `to` to `from` steps into a message.
-      const reader = new ProtobufReader(this.table.labelSets.bytes(id));
-      while (reader.next()) {
-        reader.to = reader.from;
-        reader.next();
-        const texts = isKey(reader, QUEUE_KEY) ? names : isKey(reader, VHOST_KEY) ? vhosts : undefined;
-        reader.next();
-        reader.to = reader.from;
-        reader.next();
-        texts?.append(reader);
+  #readChunk(firstId: number, count: number): Chunk {
+    const { arena, offsets } = this.table.labelSets.data;
+    const bytes = Buffer.allocUnsafe(offsets[firstId + count]! - offsets[firstId]! + count);
+    const vhostIds = new Int32Array(count);
+    let length = 0;
+    for (let index = 0; index < count; index++) {
+      let vhostFrom = 0;
+      let vhostTo = 0;
+      // An attribute is: tag, size, tag, the key's size, the key, tag, size, tag, the value's size, the value.
+      for (let at = offsets[firstId + index]!, end; at < offsets[firstId + index + 1]!; at = end) {
+        const start = afterVarint(arena, at + 1);
+        end = start + sizeAt(arena, at + 1);
+        const key = arena.getUint8(start + 1) === 5 ? keyCode(arena, start + 2) : 0;
+        if (key !== QUEUE_KEY && key !== VHOST_KEY) continue;
+        const from = afterVarint(arena, afterVarint(arena, start + 8) + 1);
+        if (key === QUEUE_KEY) length = copyWithoutNul(arena, from, end, bytes, length);
+        else {
+          vhostFrom = from;
+          vhostTo = end;
+        }
       }
-      names.endText();
-      vhosts.endText();
+      bytes[length++] = 0;
+      vhostIds[index] = this.#vhostSet.intern(arena, vhostFrom, vhostTo);
     }
-    this.names.push(...foldCase(names.toString()).split("\0"));
-    let [previous, id] = [undefined as string | undefined, 0];
-    for (const vhost of vhosts.toString().split("\0")) {
-      if (vhost !== previous) id = this.#vhostId((previous = vhost));
-      this.vhostIds.push(id);
-    }
-  }
-
-  #vhostId(vhost: string): number {
-    if (!this.#vhostIdByName.has(vhost)) this.#vhostIdByName.set(vhost, this.vhosts.push(vhost) - 1);
-    return this.#vhostIdByName.get(vhost)!;
-  }
-
-  #addTeams(to: number): void {
-    for (let id = this.teams.length; id < to; id++)
-      this.teams.push(this.names[id] ? this.#teamOf!(this.table.labelSets.labels(id)) : undefined);
+    while (this.vhosts.length < this.#vhostSet.count) this.vhosts.push(this.#vhostSet.text(this.vhosts.length));
+    const names = bytes.toString("utf8", 0, length);
+    const folded = isAscii(bytes.subarray(0, length)) ? names.toUpperCase() : foldCase(names);
+    const starts = new Int32Array(count + 1);
+    for (let index = 0; index < count; index++) starts[index + 1] = folded.indexOf("\0", starts[index]) + 1;
+    return { names, folded, starts, vhostIds };
   }
 }
 
-function isKey({ buffer, from, to }: ProtobufReader, key: Buffer): boolean {
-  if (to - from !== key.length) return false;
-  for (let at = 0; at < key.length; at++) if (buffer[from + at] !== key[at]) return false;
-  return true;
+/** A number that stands for a key of five bytes. */
+function keyCode(view: DataView, at: number): number {
+  return view.getUint32(at) * 256 + view.getUint8(at + 4);
 }
 
-/** Collects UTF-8 texts with a NUL between them. A NUL within a text is replaced. */
-class JoinedTexts {
-  #bytes = Buffer.allocUnsafe(1 << 12);
-  #length = 0;
+function afterVarint(view: DataView, at: number): number {
+  while (view.getUint8(at) >= 0x80) at++;
+  return at + 1;
+}
 
-  append({ buffer, from, to }: ProtobufReader): void {
-    this.#reserve(to - from);
-    const bytes = this.#bytes;
-    let length = this.#length;
-    for (let at = from; at < to; at++) bytes[length++] = buffer[at]! || SEPARATOR + 1;
-    this.#length = length;
-  }
+function sizeAt(view: DataView, at: number): number {
+  const byte = view.getUint8(at);
+  return byte < 0x80 ? byte : (byte & 0x7f) + 0x80 * sizeAt(view, at + 1);
+}
 
-  endText(): void {
-    this.#reserve(1);
-    this.#bytes[this.#length++] = SEPARATOR;
-  }
-
-  toString(): string {
-    return this.#bytes.toString("utf8", 0, this.#length - 1);
-  }
-
-  #reserve(count: number): void {
-    if (this.#length + count > this.#bytes.length)
-      this.#bytes = Buffer.concat([this.#bytes], 4 * (this.#length + count));
-  }
+/** Appends bytes, and returns the new length. NUL ends a name in a chunk, so a NUL within a name becomes 1. */
+function copyWithoutNul(view: DataView, from: number, to: number, target: Buffer, length: number): number {
+  for (let at = from; at < to; at++) target[length++] = view.getUint8(at) || 1;
+  return length;
 }

@@ -4,7 +4,7 @@ import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import { runYielding } from "../../runtime/yielding.js";
 import type { Column } from "../../store/column.js";
-import { foldCase, queueNamesOf, type QueueNames } from "./queue-names.js";
+import { foldCase, queueNamesOf } from "./queue-names.js";
 import { figuresAt, queueRow, queueRowAt, teamFinderOf, type LocalBroker } from "./queue-row.js";
 
 /** Every this-many-th queue is visited first. See `visitSampleFirst`. */
@@ -127,7 +127,7 @@ interface Tally {
 }
 
 function searchColumn(source: LocalBroker, column: Column, query: QueueQuery, { best, count, vhosts }: Tally): void {
-  const { names, vhostIds, vhosts: vhostNames, teams }: QueueNames = queueNamesOf(column.table);
+  const names = queueNamesOf(column.table);
   const search = foldCase(query.search.trim());
   const searches: (NameSearch | undefined)[] = [];
   const scoreOf = SCORES[query.sort](source, column);
@@ -138,18 +138,18 @@ function searchColumn(source: LocalBroker, column: Column, query: QueueQuery, { 
 
   visitSampleFirst(column.length, (index) => {
     const id = column.labelSet(index);
-    const name = names[id]!;
+    const name = names.foldedName(id);
     // The series without a name is the sum of the queues that `queues.max` leaves out.
     if (name === "") return;
     count.total++;
-    const vhostId = vhostIds[id]!;
-    const vhost = vhostNames[vhostId]!;
+    const vhostId = names.vhostId(id);
+    const vhost = names.vhosts[vhostId]!;
     let nameSearch = searches[vhostId];
     if (!nameSearch) {
       nameSearch = searches[vhostId] = new NameSearch(search, foldCase(vhost));
       vhosts.add(vhost);
     }
-    if ((query.vhost ?? vhost) !== vhost || (team !== undefined && teams[id] !== team)) return;
+    if ((query.vhost ?? vhost) !== vhost || (team !== undefined && names.team(id) !== team)) return;
     if (!nameSearch.matches(name) || (isInState && !isInState(index))) return;
     count.matching++;
     const score = scoreOf(index);

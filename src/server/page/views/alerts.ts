@@ -76,8 +76,10 @@ function alertView(context: ViewContext, alert: Alert, cardLevel: Level): HTMLEl
   const { nowMs } = context;
   const { resource, level, labels, sinceMs, firesAtMs, interrupted, alertLabels, incidentId } = alert;
   const summary = interrupted ? (alert.lastSummary ?? "This alert was firing") : alert.summary;
+  const untilFiringMs = alert.state === "pending" && firesAtMs !== undefined ? firesAtMs - nowMs : undefined;
   const fires =
-    alert.state === "pending" && firesAtMs !== undefined && `, fires in ${formatElapsed(firesAtMs - nowMs)}`;
+    untilFiringMs !== undefined &&
+    (untilFiringMs < 1000 ? ", about to fire" : `, fires in ${formatElapsed(untilFiringMs)}`);
   // A summary shortens long names, and does not mention every label.
   const unmentioned = Object.entries(labels).filter(([key, value]) => key === "team" || !summary.includes(value));
   const href = queueHref(context, labels, resource);
@@ -90,7 +92,7 @@ function alertView(context: ViewContext, alert: Alert, cardLevel: Level): HTMLEl
       element(
         "div.actions",
         element("span.since.quiet", `for ${formatElapsed(nowMs - sinceMs!)}`, fires),
-        href && href !== location.hash && link(href, "Queue"),
+        href && link(href, "Queue"),
         incidentId && link(incidentLink("", incidentId), "Incident"),
         matchers && level !== "silenced" && button("Silence", "silence", JSON.stringify(Object.fromEntries(matchers))),
       ),

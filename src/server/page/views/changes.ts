@@ -63,7 +63,7 @@ function changeView(context: ViewContext, entry: TimelineEntry): HTMLElement {
     labels.vhost !== undefined && ["vhost ", name(labels.vhost)],
     labels.team && ["team ", name(labels.team)],
     timeMs - afterMs > UNCERTAIN_MS ? `happened after ${moment(nowMs, afterMs)}` : ago(nowMs, timeMs),
-    href && href !== location.hash && link(href, "Open the queue"),
+    href && link(href, "Open the queue"),
   );
   const time = withAttributes(element("time", timeOfDay(timeMs)), { title: dateAndTime(timeMs) });
   return keyed(

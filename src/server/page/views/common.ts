@@ -55,9 +55,11 @@ export function showMore(id: string, shown: number, total: number): Content {
 }
 
 /** The address of the queue that the labels of an alert, a change or an audit finding name, if they name one. */
-export function queueHref({ resources }: ViewContext, labels: Labels, on?: Resource): string | undefined {
+export function queueHref({ resources, parameters }: ViewContext, labels: Labels, on?: Resource): string | undefined {
   const { vhost, queue, queue_type: type, broker_node: node, broker_cluster: cluster } = labels;
   if (vhost === undefined || queue === undefined) return undefined;
+  // The page of a queue does not link to itself.
+  if (parameters.name === queue && (parameters.vhost ?? "/") === vhost) return undefined;
   const broker =
     on ?? resources.find((resource) => isBroker(resource) && resource.node === node && resource.cluster === cluster);
   return queueLink("", {
