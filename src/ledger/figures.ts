@@ -1,5 +1,6 @@
 /** What the ledger tells its readers. Throughout, a number that is not known is NaN. */
 import type { Labels } from "../model/metric.js";
+import type { Column } from "../store/column.js";
 
 /**
  * The terms of a queue's balance:
@@ -96,6 +97,8 @@ export interface QueueFigures {
 export interface LedgerReader {
   /** Finds a queue by exactly the labels of its `broker.queue.depth`, without a scan. */
   find(labels: Labels): QueueFigures | undefined;
+  /** The queue at an index of a column of `broker.queue.depth`. The same object is returned each time, moved on. */
+  at(column: Column, index: number): QueueFigures | undefined;
   /**
    * Visits every queue. The same object is passed each time, moved on to the next queue, so a visit that reads only
    * numbers costs some tens of nanoseconds.

@@ -1,0 +1,313 @@
+/** Enters each reading of a queue's counters into its records, and decides what became of the messages that are missing. */
+import { backlog, noteProgress } from "./backlog.js";
+import {
+  addReading,
+  balance,
+  bookArrivals,
+  bookDepartures,
+  endStep,
+  isLately,
+  minStepSeconds,
+  remainder,
+  settleDeliveries,
+  settleRemainder,
+  startBalance,
+} from "./balance.js";
+import { FLAGS, has, isMeantToBeConsumed, noteArrival, queue } from "./habits.js";
+import type { Cause, NodeLosses } from "./node-losses.js";
+import type { Pools } from "./pools.js";
+import { reading, rise } from "./reading.js";
+import { advanceRecent, recent } from "./recent.js";
+import { isFull, type Settings } from "./settings.js";
+import { updateWaitTime } from "./wait-time.js";
+
+/** Is told of messages of the selected queue that were lost or refused, for the exported counters. */
+export type LossListener = (cause: Cause | "refused", count: number, isDeadLettered: boolean) => void;
+
+/** Where the broker gives no totals to compare with, a fall of up to this many messages is not taken for a purge. */
+const SMALL_FALL = 10;
+
+export class Accountant {
+  constructor(
+    private readonly pools: Pools,
+    private readonly node: NodeLosses,
+    private readonly onLoss: LossListener,
+  ) {}
+
+  /** Takes the first reading of the selected queue, or the first after its counters were reset. */
+  start(settings: Settings, missesArrivals: boolean): void {
+    this.pools.closeBalance();
+    queue.flags &= ~FLAGS.atRest;
+    if (reading.depth === 0) return;
+    this.#open(reading.time, reading.depth, reading.unacked, settings);
+    if (missesArrivals) balance.missesArrivals = 1;
+    balance.progressMark = reading.progressMark;
+    this.#noteWhatIsCounted();
+    this.#updateWaitTime(settings);
+  }
+
+  /** Takes a further reading of the selected queue. */
+  continue(settings: Settings): void {
+    const countedLosses = (rise.expired || 0) + (rise.exhausted || 0) + (rise.overflowed || 0) + (rise.deleted || 0);
+    const hasTraffic = rise.published > 0 || rise.consumed > 0 || rise.delivered > 0 || rise.refused > 0;
+    const depthChange = reading.depth - balance.depth;
+    const hasChanged = hasTraffic || countedLosses > 0 || depthChange !== 0;
+    if (!queue.balance) {
+      if (!hasChanged && reading.gap >= minStepSeconds()) queue.flags |= FLAGS.atRest;
+      if (!hasChanged) return;
+      this.#open(reading.time - reading.gap, 0, 0, settings);
+      queue.flags &= ~FLAGS.atRest;
+    }
+    this.#advanceRecent(hasChanged || (rise.polls > 0 && reading.depth > 0));
+    if (hasChanged) {
+      balance.changeTime = reading.time;
+      queue.lastActive = Math.max(queue.lastActive, reading.time);
+      this.#addToRecent(depthChange);
+    }
+    if (rise.published > 0 || depthChange > 0) noteArrival(reading.time);
+
+    const readyBefore = balance.ready;
+    const waitBefore = balance.waitTime;
+    addReading(countedLosses);
+    this.#noteWhatIsCounted();
+    this.#noteCircumstances(settings, readyBefore, waitBefore);
+    this.#noteProgress();
+    const endsStep = reading.time - balance.stepTime >= minStepSeconds();
+    // A stream keeps what has been read, and may have many readers, so it has no balance.
+    if (endsStep && settings.keeps !== "stream") this.#settle(settings);
+    this.#updateWaitTime(settings);
+    if (endsStep) endStep();
+    if (balance.depth > 0 || balance.recent) return;
+    this.pools.closeBalance();
+    queue.flags |= FLAGS.atRest;
+  }
+
+  #open(time: number, depth: number, unacked: number, settings: Settings): void {
+    queue.balance = this.pools.balances.add();
+    startBalance(time, depth, unacked, reading.delay === 0 || has(FLAGS.atRest));
+    // The same broker that counts refused publishes counts only what channels publish, and so misses dead letters.
+    if (settings.isDeadLetterTarget && reading.publishedIncludesRefused) balance.missesArrivals = 1;
+  }
+
+  #advanceRecent(isLive: boolean): void {
+    const { pools } = this;
+    if (balance.recent && !advanceRecent(reading.gap, pools.earlier)) pools.closeRecent();
+    if (isLive) this.#markRecent();
+    if (isLive) recent.polls += rise.polls || 0;
+  }
+
+  #markRecent(): void {
+    if (!balance.recent) {
+      balance.recent = this.pools.recents.add();
+      recent.seconds = reading.gap;
+    }
+    recent.isLive = 1;
+  }
+
+  #addToRecent(depthChange: number): void {
+    recent.arrived += rise.published || 0;
+    recent.consumed += rise.consumed || 0;
+    recent.delivered += rise.delivered || 0;
+    recent.redelivered += rise.redelivered || 0;
+    recent.rejections += rise.rejected || 0;
+    recent.unexplained += rise.deleted || 0;
+    recent.depthChange += depthChange;
+    if (rise.refused > 0) this.#record("refused", rise.refused, false);
+    if (!(rise.expired > 0 || rise.exhausted > 0 || rise.overflowed > 0)) return;
+    let deadLettered = rise.deadLettered || 0;
+    for (const cause of ["exhausted", "expired", "overflowed"] as const) {
+      const moved = Math.min(deadLettered, rise[cause] || 0);
+      deadLettered -= moved;
+      this.#record(cause, moved, true);
+      this.#record(cause, (rise[cause] || 0) - moved, false);
+    }
+  }
+
+  #noteWhatIsCounted(): void {
+    if (Number.isNaN(rise.published)) balance.missesArrivals = 1;
+    const misses = reading.hasUncountedConsumers || Number.isNaN(rise.consumed);
+    const remainderShows = !reading.hasUncountedConsumers && rise.published >= 0 && rise.expired >= 0;
+    const showsProgress = !misses || remainderShows || !Number.isNaN(reading.progressMark);
+    if (showsProgress && !balance.showsProgress) balance.showsProgressSince = balance.time;
+    balance.missesConsumption = Number(misses);
+    balance.showsProgress = Number(showsProgress);
+  }
+
+  /** Notes the signs that tell, when a loss is booked a step or two later, what caused it. */
+  #noteCircumstances(settings: Settings, readyBefore: number, waitBefore: number): void {
+    const { time, ready, in: arrivals } = balance;
+    const fall = Math.max(readyBefore, balance.stepReady) - ready;
+    const unexplainedFall = fall - balance.out - balance.firstDeliveries;
+    const bytes = queue.backlog ? backlog.bytes : NaN;
+    if (unexplainedFall > 0 && unexplainedFall >= (ready + arrivals) / 2 && !isFull(settings, ready, bytes)) {
+      balance.emptiedTime = time;
+      balance.emptiedBy = unexplainedFall;
+    }
+    const highest = Math.max(ready, balance.stepReady + arrivals);
+    const highestBytes = ready > 0 && bytes >= 0 ? (bytes * highest) / ready : arrivals > 0 ? Number.MAX_VALUE : 0;
+    if (isFull(settings, highest, highestBytes)) balance.fullTime = time;
+    const oldest = (waitBefore || 0) * 1.15 + 3 * Math.max(reading.gap, minStepSeconds());
+    if (oldest >= settings.messageTtlSeconds) balance.dueTime = time;
+  }
+
+  #noteProgress(): void {
+    let hasProgressed = rise.consumed > 0;
+    if (!Number.isNaN(reading.progressMark)) {
+      hasProgressed ||= reading.progressMark !== balance.progressMark && !Number.isNaN(balance.progressMark);
+    } else if (balance.missesConsumption)
+      hasProgressed ||= remainder() > balance.peakRemainder && queue.consumers !== 0;
+    balance.progressMark = reading.progressMark;
+    balance.peakRemainder = Math.max(balance.peakRemainder, remainder());
+    if (hasProgressed) this.#progress();
+  }
+
+  #progress(): void {
+    queue.flags |= rise.polls > 0 && queue.consumers <= 0 ? FLAGS.polled : FLAGS.consumed;
+    balance.progressTime = reading.time;
+    noteProgress(reading.time, minStepSeconds() + reading.gap);
+  }
+
+  #settle(settings: Settings): void {
+    const { node } = this;
+    const countsDeliveries = rise.delivered >= 0 && rise.redelivered >= 0 && !balance.missesConsumption;
+    const takenOut = countsDeliveries ? settleDeliveries() : 0;
+    if (takenOut > 0) this.#bookRejections(takenOut, settings);
+
+    const isAtLimit = Math.min(balance.ready, balance.stepReady) >= settings.maxLength;
+    const isLosing = isAtLimit && (settings.refusesWhenFull || isLately(node.overflowed.lastRise));
+    let missing = settleRemainder(isLosing && !balance.missesConsumption);
+    if (missing < 0) {
+      bookArrivals(-missing);
+      this.#markRecent();
+      recent.arrived -= missing;
+      balance.missesArrivals = 1;
+      return noteArrival(reading.time);
+    }
+    if (missing === 0) return;
+    this.#markRecent();
+    missing -= this.#bookUncountedConsumption(missing);
+    if (countsDeliveries) {
+      const rejected = this.#bookRejections(Math.min(missing, balance.stepUnsettled - balance.unsettledHigh), settings);
+      balance.unsettled -= rejected;
+      balance.stepUnsettled -= rejected;
+      missing -= rejected;
+    }
+    if (missing > 0) this.#bookHeadLoss(missing, settings);
+  }
+
+  /** Returns how many of the missing messages were consumed. */
+  #bookUncountedConsumption(missing: number): number {
+    if (
+      balance.missesConsumption &&
+      (Number.isNaN(balance.progressMark) || rise.expired >= 0 || isLately(balance.progressTime))
+    ) {
+      bookDepartures(missing);
+      return missing;
+    }
+    // LavinMQ counts a `basic.get` without acknowledgement even if it finds nothing, so it is not in `consumed`.
+    const fetched = recent.delivered > 0 || balance.lastOut > 0 ? 0 : Math.min(missing, recent.polls - recent.consumed);
+    if (!(fetched > 0)) return 0;
+    bookDepartures(fetched);
+    recent.consumed += fetched;
+    queue.flags |= FLAGS.polled;
+    this.#progress();
+    return fetched;
+  }
+
+  /** Books deliveries that ended with neither an acknowledgement nor a requeue. Returns how many the evidence allows. */
+  #bookRejections(count: number, settings: Settings): number {
+    const { node } = this;
+    const possible =
+      rise.rejected >= 0 ? Math.min(count, recent.rejections - recent.rejected - recent.exhausted) : count;
+    if (!(possible > 0)) return 0;
+    // A message reaches the delivery limit only by being redelivered that often.
+    const limit = settings.deliveryLimit;
+    const byRedeliveries = limit === 0 ? Infinity : Math.ceil(recent.redelivered / limit) - recent.exhausted;
+    const isProven = node.exhausted.isKnown || recent.redelivered >= limit;
+    const exhausted = isProven ? Math.max(0, Math.min(possible, byRedeliveries, node.exhausted.recentRise)) : 0;
+    const rejected = Math.min(possible - exhausted, node.rejected.recentRise);
+    const isDeadLettered = settings.deadLetterTarget === "present";
+    bookDepartures(exhausted + rejected);
+    this.#record("exhausted", exhausted, isDeadLettered);
+    this.#record("rejected", rejected, isDeadLettered);
+    return exhausted + rejected;
+  }
+
+  /** Books messages that were never delivered, to the cause that the queue's settings and its node's totals allow. */
+  #bookHeadLoss(missing: number, settings: Settings): void {
+    const { node } = this;
+    const isDeadLettered = settings.deadLetterTarget === "present";
+    const wasEmptied = isLately(balance.emptiedTime);
+    const isDue = isLately(balance.dueTime);
+    const isFullNow = isFull(settings, balance.stepReady, queue.backlog ? backlog.bytes : NaN);
+    const mayOverflow = isLately(balance.fullTime) && !wasEmptied;
+    const mayExpire = Number.isNaN(rise.expired) && (isDue || this.#mayExpireEarly(settings, wasEmptied, missing));
+    const expirable = mayExpire ? node.expired.recentRise : 0;
+    let rest = missing;
+    const take = (limit: number): number => {
+      const count = Math.min(rest, limit);
+      rest -= count;
+      return count;
+    };
+
+    let expired = isDue && !isFullNow ? take(expirable) : 0;
+    if (mayOverflow && settings.refusesWhenFull && reading.publishedIncludesRefused) {
+      const refused = take(Infinity);
+      bookArrivals(-refused);
+      recent.arrived = Math.max(0, recent.arrived - refused);
+      missing -= refused;
+      this.#record("refused", refused, false);
+    } else if (mayOverflow && !settings.refusesWhenFull && Number.isNaN(rise.overflowed)) {
+      this.#record("overflowed", take(node.overflowed.recentRise), isDeadLettered);
+    }
+    expired += take(expirable - expired);
+    this.#record("expired", expired, isDeadLettered);
+    recent.unexplained += rest;
+    bookDepartures(missing);
+    if (missing > 0) balance.lossTime = reading.time;
+  }
+
+  /** Whether messages may have expired though the queue's own TTL is not known to be reached. */
+  #mayExpireEarly({ messageTtlSeconds, deadLetterTarget }: Settings, wasEmptied: boolean, missing: number): boolean {
+    const { expired } = this.node;
+    if (messageTtlSeconds < Infinity && (balance.isWaitFromStart || balance.isBlind) && !wasEmptied) return true;
+    // Publishers may give each message a TTL of its own. Expiry then looks like a purge, or like late statistics.
+    if (wasEmptied && expired.isKnown) return isLately(expired.lastRise) && expired.recentRise >= missing;
+    if (wasEmptied) return deadLetterTarget !== "none" && !isMeantToBeConsumed() && balance.emptiedBy <= SMALL_FALL;
+    if (expired.isKnown) return isLately(expired.lastRise) && (balance.stepReady > 0 || queue.consumers === 0);
+    return reading.delay === 0 || (queue.consumers === 0 && !isMeantToBeConsumed());
+  }
+
+  #record(cause: Cause | "refused", count: number, isDeadLettered: boolean): void {
+    if (!(count > 0)) return;
+    this.#markRecent();
+    recent[cause] += count;
+    if (isDeadLettered) recent.deadLettered += count;
+    else if (cause !== "expired" && cause !== "refused") recent.discarded += count;
+    if (cause !== "refused") this.node[cause].unassignedSince = NaN;
+    if (cause === "expired" && queue.consumers === 0) queue.flags |= FLAGS.expires;
+    this.onLoss(cause, count, isDeadLettered);
+  }
+
+  #updateWaitTime(settings: Settings): void {
+    const { node } = this;
+    const isNearLimit = isLately(balance.fullTime);
+    const mayExpire = isLately(balance.dueTime) && Number.isNaN(rise.expired);
+    const mayDrop = isNearLimit && !settings.refusesWhenFull && node.overflowed.recentRise > 0;
+    const isConsumedUnseen =
+      balance.missesConsumption === 1 &&
+      queue.consumers !== 0 &&
+      (Number.isNaN(balance.progressMark) || isLately(balance.progressTime));
+    const hasUnknownSettings = !reading.knowsSettings && node.expired.recentRise + node.overflowed.recentRise > 0;
+    const mayBeLosing = mayExpire || mayDrop || isConsumedUnseen || isLately(balance.lossTime);
+    const hasTtl = settings.messageTtlSeconds < Infinity && node.expired.recentRise > 0;
+    // A blind queue has no waiting time by which to tell that its TTL is near.
+    const staysBlind = balance.isBlind === 1 && hasTtl;
+    balance.isBlind = Number(
+      balance.missesArrivals === 1 &&
+        ((mayExpire && hasTtl) || staysBlind || mayDrop || isConsumedUnseen || hasUnknownSettings),
+    );
+    const mayBeRefusing = isNearLimit && settings.refusesWhenFull && reading.publishedIncludesRefused;
+    updateWaitTime(this.pools.arrivals, settings, mayBeRefusing, mayBeLosing);
+  }
+}

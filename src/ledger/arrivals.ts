@@ -1,0 +1,166 @@
+/**
+ * Checkpoints of a queue's arrival count, from which the age of its oldest message follows. Messages are numbered in
+ * the order of their arrival, and a checkpoint says that all up to `count` had arrived by `time`.
+ *
+ * Checkpoints that lie nearly on a line are merged, and each remembers by how much that line may be too early. So
+ * steady traffic needs two checkpoints however long the backlog is, and an arrival is never put earlier than it was.
+ */
+import { RecordPool, RecordType } from "./records.js";
+
+const MAX_CHECKPOINTS = 24;
+
+const checkpointType = new RecordType({
+  time: 0,
+  count: 0,
+  /** A message between the older checkpoint and this one arrived at most this long after the line that joins them. */
+  error: 0,
+  /** The index of the next older checkpoint, or 0. */
+  older: 0,
+});
+const checkpoint = checkpointType.cursor;
+
+/** One queue's checkpoints while they are worked on, the oldest first. */
+const times = new Float64Array(MAX_CHECKPOINTS + 1);
+const counts = new Float64Array(MAX_CHECKPOINTS + 1);
+const errors = new Float64Array(MAX_CHECKPOINTS + 1);
+let length = 0;
+
+/** The checkpoints of all the queues of a broker. A queue's list is known by the index of its newest checkpoint. */
+export class Arrivals {
+  readonly #pool = new RecordPool(checkpointType);
+
+  /**
+   * Adds a checkpoint, and returns the list's new index.
+   * @param firstNeeded The number of the oldest message that may still be in the queue.
+   * @param gap The seconds since the previous reading, at which the count had not yet risen.
+   */
+  add(list: number, time: number, count: number, firstNeeded: number, gap: number): number {
+    this.#pool.select(list);
+    if (list !== 0 && count <= checkpoint.count) return list;
+    this.#load(list);
+    times[length] = time;
+    counts[length] = count;
+    errors[length] = length > 0 ? time - times[length - 1]! : 0;
+    length++;
+    while (length > 1 && counts[1]! < firstNeeded) drop(0);
+    if (length > 2 && lossWithout(length - 2) <= 1.25 * gap) merge(length - 2);
+    if (length > MAX_CHECKPOINTS) merge(cheapestToMerge(time, gap));
+    return this.#store(list);
+  }
+
+  /** The latest time at which the message with this number can have arrived. NaN if it had not by the last checkpoint. */
+  timeOf(list: number, message: number): number {
+    let latest = NaN;
+    for (let index = list, time = 0, count = 0, error = 0; index !== 0; index = checkpoint.older) {
+      this.#pool.select(index);
+      if (checkpoint.count < message) {
+        const share = (message - checkpoint.count) / (count - checkpoint.count);
+        return Math.min(latest, checkpoint.time + share * (time - checkpoint.time) + error);
+      }
+      ({ time, count, error } = checkpoint);
+      latest = time;
+    }
+    return latest;
+  }
+
+  newestCount(list: number): number {
+    this.#pool.select(list);
+    return checkpoint.count;
+  }
+
+  /** Frees a list, and returns 0. */
+  clear(list: number): 0 {
+    for (let index = list; index !== 0;) {
+      this.#pool.select(index);
+      const { older } = checkpoint;
+      this.#pool.remove(index);
+      index = older;
+    }
+    return 0;
+  }
+
+  /** A list as `[time, count, error]` for each checkpoint, the oldest first. */
+  toSaved(list: number): number[][] {
+    this.#load(list);
+    return Array.from({ length }, (_, at) => [times[at]!, counts[at]!, errors[at]!]);
+  }
+
+  fromSaved(saved: readonly (readonly number[])[]): number {
+    length = 0;
+    for (const [time = 0, count = 0, error = 0] of saved.slice(-MAX_CHECKPOINTS)) {
+      [times[length], counts[length], errors[length++]] = [time, count, error];
+    }
+    return this.#store(0);
+  }
+
+  #load(list: number): void {
+    length = 0;
+    for (let index = list; index !== 0; index = checkpoint.older, length++) this.#pool.select(index);
+    for (let index = list, at = length - 1; index !== 0; index = checkpoint.older, at--) {
+      this.#pool.select(index);
+      times[at] = checkpoint.time;
+      counts[at] = checkpoint.count;
+      errors[at] = checkpoint.error;
+    }
+  }
+
+  /** Writes the working list, and frees the one that it was loaded from. */
+  #store(replaced: number): number {
+    let list = 0;
+    for (let at = 0; at < length; at++) {
+      const older = list;
+      list = this.#pool.add();
+      checkpoint.time = times[at]!;
+      checkpoint.count = counts[at]!;
+      checkpoint.error = errors[at]!;
+      checkpoint.older = older;
+    }
+    this.clear(replaced);
+    return list;
+  }
+}
+
+/** How much later the checkpoint at `at` is than the line between its neighbours. */
+function lateness(at: number): number {
+  const share = (counts[at]! - counts[at - 1]!) / (counts[at + 1]! - counts[at - 1]!);
+  return times[at]! - (times[at - 1]! + share * (times[at + 1]! - times[at - 1]!));
+}
+
+/** The error that the line between its neighbours needs, so that it puts no message earlier than now. */
+function errorWithout(at: number): number {
+  // Each segment's bound follows its line, raised by its error, until it reaches the segment's own end. That corner
+  // is where it can exceed the new line by most.
+  const late = lateness(at);
+  const firstCorner = 1 - errors[at]! / (times[at]! - times[at - 1]! || 1);
+  const first = errors[at]! + Math.max(0, late * firstCorner);
+  const secondCorner = 1 - errors[at + 1]! / (times[at + 1]! - times[at]! || 1);
+  const second = errors[at + 1]! + Math.max(late, late * (1 - secondCorner));
+  return Math.min(Math.max(first, second), times[at + 1]! - times[at - 1]!);
+}
+
+/** By how many seconds an age may be understated without the checkpoint at `at`. */
+function lossWithout(at: number): number {
+  return errorWithout(at) + Math.max(0, -lateness(at));
+}
+
+/** The checkpoint whose loss matters least beside the age of its messages. */
+function cheapestToMerge(now: number, gap: number): number {
+  let [cheapest, lowestCost] = [1, Infinity];
+  for (let at = 1; at < length - 1; at++) {
+    const cost = lossWithout(at) / (now - times[at]! + 10 * gap);
+    if (cost < lowestCost) [cheapest, lowestCost] = [at, cost];
+  }
+  return cheapest;
+}
+
+function merge(at: number): void {
+  errors[at + 1] = errorWithout(at);
+  drop(at);
+}
+
+function drop(at: number): void {
+  times.copyWithin(at, at + 1, length);
+  counts.copyWithin(at, at + 1, length);
+  errors.copyWithin(at, at + 1, length);
+  length--;
+}

@@ -1,0 +1,81 @@
+/** Reads a metric's series from any table of a resource into an array that is indexed like one table's label sets. */
+import type { Metric } from "../model/metric.js";
+import type { Column } from "../store/column.js";
+import type { SeriesTable } from "../store/series-table.js";
+
+/** Working memory that all ledgers share. The array is valid until the next `take`. */
+export class Scratch {
+  #values = new Float64Array(0);
+
+  take(length: number, initial: number): Float64Array {
+    if (this.#values.length < length) this.#values = new Float64Array(Math.ceil(length * 1.25));
+    return this.#values.fill(initial, 0, length);
+  }
+}
+
+let copiedIds = new Int32Array(0);
+let copiedValues = new Float64Array(0);
+
+export class Inputs {
+  /** For each other table, this table's id for each of its label sets, plus one. Zero means not yet looked up. */
+  readonly #idsFrom = new Map<SeriesTable, { generations: number; ids: Int32Array }>();
+
+  constructor(private readonly table: SeriesTable) {}
+
+  /** The value for each label set, or `absent`. Returns `undefined` if there is no series at all. */
+  read(metric: Metric, from: readonly SeriesTable[], scratch: Scratch, absent = NaN): Float64Array | undefined {
+    let values: Float64Array | undefined;
+    for (const table of from) {
+      for (const column of table.columns(metric)) {
+        this.#copy(column, (values ??= scratch.take(this.table.labelSets.count, absent)));
+      }
+    }
+    return values;
+  }
+
+  #copy(column: Column, into: Float64Array): void {
+    const { length, table } = column;
+    if (copiedIds.length < length) {
+      copiedIds = new Int32Array(Math.ceil(length * 1.25));
+      copiedValues = new Float64Array(copiedIds.length);
+    }
+    column.copyTo(copiedIds, copiedValues);
+    if (table !== this.table) this.#translate(table, copiedIds, length);
+    scatter(copiedIds, copiedValues, length, into);
+  }
+
+  #translate(from: SeriesTable, labelSets: Int32Array, length: number): void {
+    const generations = from.generation + this.table.generation;
+    let known = this.#idsFrom.get(from);
+    if (known?.generations !== generations || known.ids.length < from.labelSets.count) {
+      const ids = new Int32Array(Math.ceil(from.labelSets.count * 1.05));
+      if (known?.generations === generations) ids.set(known.ids);
+      this.#idsFrom.set(from, (known = { generations, ids }));
+    }
+    const { ids } = known;
+    for (let index = 0; index < length; index++) {
+      const id = labelSets[index]!;
+      labelSets[index] = (ids[id] ||= this.table.labelSets.idFrom(from.labelSets, id, false) + 1) - 1;
+    }
+  }
+}
+
+function scatter(ids: Int32Array, values: Float64Array, length: number, into: Float64Array): void {
+  for (let index = 0; index < length; index++) if (ids[index]! >= 0) into[ids[index]!] = values[index]!;
+}
+
+/** Finds the label sets of a table that contain a word, and looks at each label set only once. */
+export class LabelSetSearch {
+  #generation = -1;
+  #searched = 0;
+  #found: number[] = [];
+
+  constructor(private readonly word: Buffer) {}
+
+  in({ labelSets, generation }: SeriesTable): readonly number[] {
+    if (generation !== this.#generation) [this.#generation, this.#searched, this.#found] = [generation, 0, []];
+    for (let id = this.#searched; (id = labelSets.nextContaining(this.word, id)) >= 0; id++) this.#found.push(id);
+    this.#searched = labelSets.count;
+    return this.#found;
+  }
+}

@@ -1,0 +1,291 @@
+/**
+ * Accounts for the messages of every queue of one broker node. In each round, after the broker's sources and before its
+ * checks, it reads what the sources have committed (catalog/ledger-inputs.ts) and exports what follows (catalog/ledger.ts).
+ */
+import { setImmediate } from "node:timers/promises";
+import { forEachChunk } from "../bytes/chunks.js";
+import { broker } from "../catalog/broker.js";
+import { queueSettings } from "../catalog/ledger-inputs.js";
+import { ledgerMetrics } from "../catalog/ledger.js";
+import type { Labels } from "../model/metric.js";
+import type { Clock } from "../runtime/clock.js";
+import type { SavedState } from "../runtime/state/saved-state.js";
+import { runYielding } from "../runtime/yielding.js";
+import type { Endpoint, Source } from "../sources/source.js";
+import type { Collection } from "../store/collection.js";
+import type { Column } from "../store/column.js";
+import type { Resource } from "../store/resource.js";
+import { backlog, backlogGrowth } from "./backlog.js";
+import { balance } from "./balance.js";
+import type { LedgerReader, QueueFigures } from "./figures.js";
+import { FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
+import { LossCounters } from "./loss-counters.js";
+import { MAX_SHARED, Memory, sharedEntry, type SharedHabits } from "./memory.js";
+import { NodeLosses } from "./node-losses.js";
+import { QueueTable, type LedgerContext } from "./queue-table.js";
+import { Queue } from "./queue.js";
+import { recent } from "./recent.js";
+import { SavedLedger } from "./saved.js";
+
+/** What a queue may have, as bits. A check looks only at the queues that have its concern, and most have none. */
+export const CONCERNS = {
+  backlog: 1,
+  /** It has ready messages and no consumer. */
+  unattended: 2,
+  /** It has consumers and messages, and none was seen to be consumed in the last round. */
+  still: 4,
+  /** It has lately lost, refused or redelivered messages. */
+  trouble: 8,
+  /** It has a backlog and a limit. */
+  limited: 16,
+  grown: 32,
+  /** It has been silent for far longer than is usual. */
+  silent: 64,
+  /** It has a backlog whose messages wait by design. */
+  keeps: 128,
+} as const;
+
+export interface LedgerOptions {
+  readonly resource: Resource;
+  readonly clock: Clock;
+  readonly intervalMs: number;
+  readonly state: SavedState;
+}
+
+/** The ledger's clock counts seconds from here, so that a time fits in 32 bits until 2088. */
+const EPOCH_MS = Date.UTC(2020, 0, 1);
+/** With this many series, the event loop gets a turn between the passes over the queues. */
+const YIELD_FROM_SERIES = 50_000;
+/** This many of the deepest queues have a `stuck_time` and a `drain_time`. */
+const DEEPEST_COUNT = 50;
+const SHARE_SECONDS = 60;
+
+const ledgers = new WeakMap<Resource, Ledger>();
+
+export class Ledger implements Source, LedgerReader {
+  readonly endpoints: readonly Endpoint[] = [{ name: "ledger", derived: true, collect: (out) => this.#collect(out) }];
+  readonly tables: QueueTable[] = [];
+  /** The concerns that at least one queue has. */
+  concerns = 0;
+  readonly #context: LedgerContext;
+  readonly #saved: SavedLedger;
+  readonly #losses: LossCounters;
+  #peerRevision = 0;
+  #cursor: Queue | undefined;
+  #shared: { time: number; habits: SharedHabits } | undefined;
+
+  /** The ledger of a broker's resource. */
+  static of(resource: Resource): Ledger | undefined {
+    return ledgers.get(resource);
+  }
+
+  constructor(private readonly options: LedgerOptions) {
+    const { resource, clock, intervalMs, state } = options;
+    const memory = new Memory();
+    const saved = (this.#saved = new SavedLedger(state, memory));
+    const losses = (this.#losses = new LossCounters(state));
+    this.#context = {
+      resource,
+      intervalSeconds: intervalMs / 1000,
+      memory,
+      node: new NodeLosses(),
+      now: NaN,
+      monotonicZero: (clock.now() - clock.monotonic() - EPOCH_MS) / 1000,
+      settingsListedTime: NaN,
+      releasedStandstill(...queue) {
+        const sinceMs = saved.releasedStandstillMs(...queue);
+        return sinceMs && (sinceMs - EPOCH_MS) / 1000;
+      },
+      onLoss: (table, id, ...loss) => losses.add(table.labelSets.cachedLabels(id), ...loss),
+    };
+    ledgers.set(resource, this);
+  }
+
+  /** The time of the present round, in seconds on the ledger's clock. */
+  get now(): number {
+    return this.#context.now;
+  }
+
+  get node(): NodeLosses {
+    return this.#context.node;
+  }
+
+  get queueCount(): number {
+    return this.tables.reduce((sum, { queueCount }) => sum + queueCount, 0);
+  }
+
+  find(labels: Labels): Queue | undefined {
+    for (const queues of this.tables) {
+      const id = queues.table.labelSets.lookup(labels);
+      if (queues.has(id)) return new Queue(queues, id);
+    }
+    return undefined;
+  }
+
+  at(column: Column, index: number): QueueFigures | undefined {
+    if (this.#cursor?.queues.table !== column.table) {
+      const queues = this.tables.find(({ table }) => table === column.table);
+      this.#cursor = queues && new Queue(queues, 0);
+    }
+    const cursor = this.#cursor;
+    return cursor?.queues.has((cursor.id = column.labelSet(index))) ? cursor : undefined;
+  }
+
+  /** @param concerns Visits only the queues that have one of these. */
+  forEach(visit: (queue: Queue) => void, concerns?: number): void {
+    if (concerns !== undefined && (this.concerns & concerns) === 0) return;
+    for (const queues of this.tables) {
+      const cursor = new Queue(queues, 0);
+      for (let id = 0; id < queues.end; id++) {
+        if (concerns === undefined ? !queues.has(id) : (queues.concerns[id]! & concerns) === 0) continue;
+        cursor.id = id;
+        visit(cursor);
+      }
+    }
+  }
+
+  top(count: number, score: (queue: Queue) => number, concerns?: number): Queue[] {
+    let best: { queue: Queue; score: number }[] = [];
+    let lowest = -Infinity;
+    const trim = (): void => {
+      best = best.sort((a, b) => b.score - a.score).slice(0, count);
+      if (best.length === count) lowest = best.at(-1)?.score ?? Infinity;
+    };
+    this.forEach((queue) => {
+      const value = score(queue);
+      if (value > lowest && best.push({ queue: new Queue(queue.queues, queue.id), score: value }) > 2 * count) trim();
+    }, concerns);
+    trim();
+    return best.map(({ queue }) => queue);
+  }
+
+  sharedHabits(): SharedHabits {
+    if (this.#shared && this.now - this.#shared.time < SHARE_SECONDS && this.#shared.habits.queues.length > 0) {
+      return this.#shared.habits;
+    }
+    // Without its habits, a queue that is emptied in runs would raise a false alert after a failover, and one that
+    // dead-letters could pass for a delay.
+    const importance = ({ settings }: Queue): number => {
+      const isUsed = isMeantToBeConsumed() || has(FLAGS.expires);
+      if (
+        queue.usualConsumeGap > 0 ||
+        (isUsed && (settings.deadLetterTarget !== "none" || settings.isDeadLetterTarget))
+      )
+        return 2;
+      return isUsed ? Number(silenceAllowance() > 0) : NaN;
+    };
+    const queues = this.top(MAX_SHARED, importance).map(({ queues, id }) => {
+      queues.selectRecord(id);
+      return sharedEntry(queues.keyOf(id));
+    });
+    // A node that has just lost its queues keeps telling what it knew, for the node that takes them over.
+    if (queues.length > 0 || !this.#shared) this.#shared = { time: this.now, habits: { version: 1, queues } };
+    return this.#shared.habits;
+  }
+
+  learnHabits(shared: unknown): void {
+    this.#context.memory.learnFromPeer(shared);
+  }
+
+  close(): void {
+    if (this.tables.length > 0) this.#saved.saveAll(this.tables, this.now);
+  }
+
+  #collect(out: Collection): void | Promise<void> {
+    const { resource } = this.options;
+    const work = this.#update(out);
+    if (resource.tables.some(({ live }) => live.length >= YIELD_FROM_SERIES)) {
+      return setImmediate().then(() => resource.withTablesLocked(() => runYielding(work)));
+    }
+    while (!work.next().done);
+  }
+
+  *#update(out: Collection): Generator<void, void> {
+    const { resource, clock } = this.options;
+    const context = this.#context;
+    context.now = context.monotonicZero + clock.monotonic() / 1000;
+    const listedMs = resource.value(queueSettings.listedTime);
+    if (listedMs !== undefined) context.settingsListedTime = context.monotonicZero + listedMs / 1000;
+    context.node.update(resource, context.now);
+    for (const { table } of resource.columns(broker.queueDepth)) {
+      if (!this.tables.some((known) => known.table === table)) this.tables.push(new QueueTable(table, context));
+    }
+
+    this.concerns = 0;
+    for (const queues of this.tables) {
+      yield* queues.update();
+      yield;
+      const cursor = new Queue(queues, 0);
+      forEachChunk(queues.end, (from, to) => this.#review(cursor, from, to, out));
+    }
+    yield;
+    this.#peerRevision = context.memory.peerRevision;
+    this.#reportDeepest(out);
+    this.#losses.report(out, (labels) => this.find(labels) !== undefined, clock.monotonic());
+    this.#saved.saveIfDue(this.tables, context.now);
+  }
+
+  /** Finds the concerns of some queues, and reports their series. */
+  #review(cursor: Queue, from: number, to: number, out: Collection): void {
+    const { queues } = cursor;
+    for (let id = from; id < to; id++) {
+      if (!queues.has(id)) continue;
+      queues.selectRecord(id);
+      let concerns = queue.readTime - queue.lastArrival > silenceAllowance() ? CONCERNS.silent : 0;
+      if (queue.backlog || queue.balance) {
+        queues.pools.select();
+        const lost = recent.expired + recent.deadLettered + recent.discarded + recent.refused;
+        if (lost + recent.redelivered > 0) concerns |= CONCERNS.trouble;
+        cursor.id = id;
+        if (queue.backlog) concerns |= this.#reviewBacklog(cursor, out);
+      }
+      this.concerns |= queues.concerns[id] = concerns;
+    }
+  }
+
+  #reviewBacklog(cursor: Queue, out: Collection): number {
+    const { queues, id } = cursor;
+    const { memory, intervalSeconds } = this.#context;
+    const { settings } = queues;
+    let concerns: number = CONCERNS.backlog;
+    if (queue.consumers === 0 && backlog.ready > 0) concerns |= CONCERNS.unattended;
+    if (queue.consumers !== 0 && backlog.stillSince < backlog.time) concerns |= CONCERNS.still;
+    if (settings.maxLength < Infinity || settings.maxBytes < Infinity) concerns |= CONCERNS.limited;
+    if (backlogGrowth() > 0) concerns |= CONCERNS.grown;
+    if (queue.consumers === 0 && memory.peerRevision !== this.#peerRevision) memory.recallFromPeers(queues.keyOf(id));
+
+    const holding = settings.keeps || queue.consumers === 0 ? cursor.holding : undefined;
+    if (holding === "delay" || settings.keeps) concerns |= CONCERNS.keeps;
+    // A stream is already marked by `broker.queue.info`.
+    if (holding && holding !== "stream") out.add(broker.queueHolding, 1, { ...cursor.labels, kind: holding });
+    if (settings.keeps) return concerns;
+
+    const waitTime = balance.waitTime > 0 || backlog.oldestAge > 0 ? cursor.waitTime : 0;
+    if (waitTime > 2 * intervalSeconds) out.add(ledgerMetrics.waitTime, Math.floor(waitTime), labelSetIn(out, cursor));
+    if (concerns & CONCERNS.limited) {
+      const { fillTime } = cursor;
+      if (fillTime < Infinity) out.add(ledgerMetrics.fillTime, Math.round(fillTime), labelSetIn(out, cursor));
+      if (cursor.isFull) out.add(broker.queueFull, 1, labelSetIn(out, cursor));
+    }
+    return concerns;
+  }
+
+  #reportDeepest(out: Collection): void {
+    // One that is reported gives up its place only to one that is twice as deep, so that series do not come and go.
+    const rank = ({ queues, id, depth }: Queue): number => {
+      const wasReported = has(FLAGS.deepest);
+      queue.flags &= ~FLAGS.deepest;
+      return queues.concerns[id]! & CONCERNS.keeps ? NaN : wasReported ? 2 * depth : depth;
+    };
+    for (const each of this.top(DEEPEST_COUNT, rank, CONCERNS.backlog)) {
+      const { stuckTime, drainTime } = each;
+      queue.flags |= FLAGS.deepest;
+      if (stuckTime >= 0) out.add(ledgerMetrics.stuckTime, Math.round(stuckTime), labelSetIn(out, each));
+      if (drainTime < Infinity) out.add(ledgerMetrics.drainTime, Math.round(drainTime), labelSetIn(out, each));
+    }
+  }
+}
+
+function labelSetIn(out: Collection, { queues, id }: Queue): number {
+  return out.table.labelSets.idFrom(queues.table.labelSets, id, true);
+}

@@ -1,0 +1,78 @@
+/**
+ * The node's own totals of lost messages. RabbitMQ counts losses by reason but not by queue, so these totals are the
+ * evidence for what a queue's remainder may be: no queue has lost more to a cause than its node has.
+ */
+import { broker, unexported } from "../catalog/broker.js";
+import type { Metric } from "../model/metric.js";
+import type { Resource } from "../store/resource.js";
+
+/** The causes of a loss, each with its `reason` label. */
+export const REASONS = {
+  expired: "expired",
+  overflowed: "maxlen",
+  rejected: "rejected",
+  exhausted: "delivery_limit",
+} as const;
+
+export type Cause = keyof typeof REASONS;
+export const CAUSES = Object.keys(REASONS) as Cause[];
+
+/** A rise counts as recent for one to two periods of this length. */
+const PERIOD_SECONDS = 300;
+
+class Total {
+  #value = NaN;
+  #periodStart = -Infinity;
+  #current = 0;
+  #previous = 0;
+  lastRise = -Infinity;
+  /** When it first rose after the ledger last found such a loss in some queue. */
+  unassignedSince = NaN;
+
+  get isKnown(): boolean {
+    return !Number.isNaN(this.#value);
+  }
+
+  /** Infinity if the broker has no such total. */
+  get recentRise(): number {
+    return this.isKnown ? this.#current + this.#previous : Infinity;
+  }
+
+  update(value: number, now: number): void {
+    if (now - this.#periodStart >= PERIOD_SECONDS) {
+      [this.#previous, this.#current, this.#periodStart] = [this.#current, 0, now];
+      if (this.#previous === 0) this.unassignedSince = NaN;
+    }
+    if (value > this.#value) {
+      this.#current += value - this.#value;
+      this.lastRise = now;
+      if (Number.isNaN(this.unassignedSince)) this.unassignedSince = now;
+    }
+    this.#value = value;
+  }
+}
+
+export class NodeLosses {
+  readonly expired = new Total();
+  readonly overflowed = new Total();
+  readonly rejected = new Total();
+  readonly exhausted = new Total();
+  /** Deliveries and acknowledgements by protocols that move no queue's counters. */
+  readonly uncountedDepartures = new Total();
+
+  update(resource: Resource, now: number): void {
+    const totals: Partial<Record<string, number>> = {};
+    const add = (metric: Metric): void => {
+      for (const column of resource.columns(metric)) {
+        for (let index = 0; index < column.length; index++) {
+          const { reason = "" } = column.cachedLabels(index);
+          totals[reason] = (totals[reason] ?? 0) + column.value(index);
+        }
+      }
+    };
+    add(broker.discarded);
+    add(broker.deadLettered);
+    for (const cause of CAUSES) this[cause].update(totals[REASONS[cause]] ?? NaN, now);
+    this.uncountedDepartures.update(resource.value(unexported.uncountedDepartures) ?? NaN, now);
+  }
+}

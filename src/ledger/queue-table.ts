@@ -1,0 +1,409 @@
+/** The records of the queues whose depths are in one table of the store. A queue's id is that of its label set. */
+import { forEachChunk } from "../bytes/chunks.js";
+import { GONE, type Renumbering } from "../bytes/shared-array.js";
+import { broker } from "../catalog/broker.js";
+import { queueSettings, type QueueCounter } from "../catalog/ledger-inputs.js";
+import { FOLDED_LABEL } from "../process/queue-budget.js";
+import type { Resource } from "../store/resource.js";
+import type { SeriesTable } from "../store/series-table.js";
+import { Accountant, type LossListener } from "./accountant.js";
+import { backlog, backlogGrowth, backlogType, noteDepth, startBacklog } from "./backlog.js";
+import { balance, balanceType } from "./balance.js";
+import {
+  Baselines,
+  batchOf,
+  fillRise,
+  isInBatch,
+  isReadElsewhere,
+  readFromTable,
+  startBatch,
+  valueIn,
+  type Batch,
+} from "./counters.js";
+import { FLAGS, has, noteConsumers, queue, queueType } from "./habits.js";
+import { Inputs, LabelSetSearch, Scratch } from "./inputs.js";
+import { keyOf, type Memory, type SavedBacklog } from "./memory.js";
+import type { NodeLosses } from "./node-losses.js";
+import { Pools } from "./pools.js";
+import { reading } from "./reading.js";
+import { fromSaved, toSaved } from "./records.js";
+import { SettingsIndex, type Settings } from "./settings.js";
+
+/** What the tables of one broker share. Times are seconds on the ledger's clock. */
+export interface LedgerContext {
+  readonly resource: Resource;
+  readonly intervalSeconds: number;
+  readonly memory: Memory;
+  readonly node: NodeLosses;
+  /** The time of the present round, and the time at which the monotonic clock was zero. */
+  now: number;
+  readonly monotonicZero: number;
+  /** When the settings of all queues were last listed, or NaN. */
+  settingsListedTime: number;
+  /** Gives the time since which the last released version saw a queue stand still, if its counters are unchanged. */
+  releasedStandstill(table: SeriesTable, id: number, counter: (name: QueueCounter) => number): number | undefined;
+  onLoss(table: SeriesTable, id: number, ...loss: Parameters<LossListener>): void;
+}
+
+/** Counters that are older than this, or than three intervals, say nothing about the present. */
+const STALE_SECONDS = 600;
+/** At most this many backlogs are kept while their queues cannot be seen. */
+export const MAX_KEPT_BACKLOGS = 5000;
+
+const ABSENT = 0;
+const PRESENT = 1;
+/** Present, and created since the round before, so that its counters started at zero. */
+const NEW = 2;
+/** Present, and back after an absence. Its `published` baseline is from before. */
+const RECALLED = 3;
+
+const INITIAL = Int32Array.from(Object.values(queueType.initial));
+const LEVELS = [
+  broker.queueReady,
+  broker.queueUnacked,
+  broker.queueConsumers,
+  queueSettings.bytes,
+  queueSettings.oldestAge,
+];
+const levelScratches = LEVELS.map(() => new Scratch());
+const depthScratch = new Scratch();
+const FOLDED_WORD = Buffer.from(FOLDED_LABEL);
+
+export class QueueTable {
+  readonly pools = new Pools();
+  readonly baselines = new Baselines();
+  /** For each queue, the `CONCERNS` that it has. */
+  concerns = new Uint8Array(0);
+  /** Every id is below this. */
+  end = 0;
+  queueCount = 0;
+  /** The id of the selected queue. */
+  selected = 0;
+  /** When the queues were first seen after the gateway started, or after their depths had been missing. */
+  watchedSince = NaN;
+
+  #cells = new Int32Array(0);
+  #presence = new Uint8Array(0);
+  readonly #inputs: Inputs;
+  readonly #settings: SettingsIndex;
+  readonly #accountant: Accountant;
+  readonly #folded = new LabelSetSearch(FOLDED_WORD);
+  /** The latest commit that has been read from each table of the resource, for counters and for depths. */
+  readonly #counterCommits: unknown[] = [];
+  #depthCommit: unknown;
+  #serviceStart: number | undefined;
+
+  constructor(
+    readonly table: SeriesTable,
+    readonly context: LedgerContext,
+  ) {
+    this.#inputs = new Inputs(table);
+    this.#settings = new SettingsIndex(table, this.#inputs);
+    this.#accountant = new Accountant(this.pools, context.node, (...loss) =>
+      context.onLoss(table, this.selected, ...loss),
+    );
+    table.onRenumbering((_, labelSets) => this.#renumber(labelSets));
+  }
+
+  has(id: number): boolean {
+    return id >= 0 && id < this.end && this.#presence[id] !== ABSENT;
+  }
+
+  /** Points the cursors at a queue's records. */
+  select(id: number): void {
+    this.selectRecord(id);
+    this.pools.select();
+  }
+
+  /** Points only `queue` at a queue, which is enough for one that is quiet. */
+  selectRecord(id: number): void {
+    this.selected = id;
+    queueType.select(this.#cells, id);
+  }
+
+  get settings(): Settings {
+    return this.#settings.all[queue.settings]!;
+  }
+
+  get knowsSettings(): boolean {
+    // A queue that is only known from an earlier run was there before the list.
+    return (
+      this.context.settingsListedTime >= Math.max(queue.firstSeen, this.watchedSince) - this.context.intervalSeconds ||
+      (this.context.settingsListedTime > 0 && queue.settings !== 0)
+    );
+  }
+
+  /** Whether the selected queue's counters have been read lately, from an endpoint that still works. */
+  get hasFreshCounters(): boolean {
+    const { now, intervalSeconds, resource } = this.context;
+    const isRecent = queue.readTime !== 0 && now - queue.readTime <= Math.max(STALE_SECONDS, 3 * intervalSeconds);
+    return isRecent && resource.tables[readFromTable()]?.failing === false && this.#presence[this.selected] === PRESENT;
+  }
+
+  deadLetterTargets(): number[] {
+    return this.#settings.deadLetterTargetsOf(this.selected);
+  }
+
+  keyOf(id: number): number {
+    return keyOf(this.table.labelSets.bytes(id));
+  }
+
+  /** Reads whatever has been committed since the last round. Yields between its passes over the queues. */
+  *update(): Generator<void, void> {
+    const { resource } = this.context;
+    this.#resize(this.table.labelSets.count);
+    if (this.#depthCommit !== this.table.last || this.table.live.length === 0) this.#readDepths();
+    this.#depthCommit = this.table.last;
+    if (this.queueCount === 0) return;
+    yield;
+    this.#settings.update(resource.tables, (id, index) => {
+      this.selectRecord(id);
+      queue.settings = index;
+    });
+    const hasRestarted = this.#serviceStart !== undefined && this.#serviceStart !== resource.starts.service;
+    this.#serviceStart = resource.starts.service;
+    if (hasRestarted) this.forEach(() => void (queue.readTime = 0));
+    for (const [index, table] of resource.tables.entries()) {
+      if (this.#counterCommits[index] === table.last) continue;
+      this.#counterCommits[index] = table.last;
+      yield;
+      const batch = batchOf(table, index, this.#inputs);
+      if (batch) this.#readCounters(batch, table);
+    }
+  }
+
+  forEach(visit: (id: number) => void): void {
+    for (let id = 0; id < this.end; id++) {
+      if (this.#presence[id] === ABSENT) continue;
+      this.select(id);
+      visit(id);
+    }
+  }
+
+  /** The selected queue's records, if it has a backlog whose history would be missed after a restart. */
+  savedBacklog(): SavedBacklog | undefined {
+    if (!queue.backlog || this.settings.keeps) return undefined;
+    const hasRisen = backlogGrowth() > 0 || (backlog.spanLowest > 0 && backlog.lastPeak - backlog.riseStart >= 60);
+    if (!hasRisen && !(balance.waitTime >= 60) && !(queue.balance && balance.time - backlog.stillSince >= 60))
+      return undefined;
+    return {
+      key: this.keyOf(this.selected),
+      readTime: queue.readTime,
+      readFrom: queue.readFrom,
+      counters: this.baselines.toSaved(this.selected),
+      backlog: toSaved(backlogType),
+      balance: queue.balance ? toSaved(balanceType) : undefined,
+      checkpoints: this.pools.arrivals.toSaved(balance.checkpoints),
+    };
+  }
+
+  #readDepths(): void {
+    const { table, context } = this;
+    const depths = this.#inputs.read(broker.queueDepth, [table], depthScratch) ?? depthScratch.take(this.end, NaN);
+    // A series that sums the queues beyond `queues.max` is no queue.
+    const folded = this.#folded.in(table).filter((id) => table.labelSets.cachedLabels(id).queue === undefined);
+    for (const id of folded) depths[id] = NaN;
+    const levels = LEVELS.map((metric, at) => this.#inputs.read(metric, context.resource.tables, levelScratches[at]!));
+    const isFirstRound = this.queueCount === 0 && !(table.beforeLast && table.beforeLast === this.#depthCommit);
+    if (isFirstRound) this.watchedSince = context.now;
+    // On a node of a cluster, a queue that appears may have come from another node with its counters.
+    const seesCreation = !isFirstRound && folded.length === 0 && context.resource.role === "standalone";
+    forEachChunk(this.end, (from, to) => this.#takeDepths(from, to, depths, levels, seesCreation));
+  }
+
+  #takeDepths(
+    from: number,
+    to: number,
+    depths: Float64Array,
+    levels: (Float64Array | undefined)[],
+    seesCreation: boolean,
+  ): void {
+    const [ready, unacked, consumers, bytes, oldestAge] = levels;
+    const { now } = this.context;
+    for (let id = from; id < to; id++) {
+      const depth = depths[id]!;
+      const isKnown = this.#presence[id] !== ABSENT;
+      if (!(depth >= 0 && depth <= Number.MAX_SAFE_INTEGER)) {
+        if (isKnown) this.#close(id, true);
+        continue;
+      }
+      if (isKnown) this.selectRecord(id);
+      else this.#open(id, seesCreation);
+      const areConsumersBack = noteConsumers(consumers ? consumers[id]! : NaN, now);
+      if (depth === 0 && queue.backlog === 0) continue;
+
+      if (depth === 0) {
+        this.pools.closeBacklog();
+        queue.lastActive = now;
+        continue;
+      }
+      if (queue.backlog) {
+        this.pools.backlogs.select(queue.backlog);
+        if (depth !== backlog.depth) queue.lastActive = now;
+        noteDepth(depth, now);
+      } else {
+        queue.backlog = this.pools.backlogs.add();
+        startBacklog(depth, now, !isKnown);
+      }
+      // Workers that have just come back get the full time to finish their first message.
+      if (areConsumersBack && isKnown) backlog.stillSince = now;
+      backlog.ready = levelAt(ready, id);
+      backlog.unacked = levelAt(unacked, id);
+      backlog.bytes = levelAt(bytes, id);
+      backlog.oldestAge = levelAt(oldestAge, id);
+    }
+  }
+
+  #open(id: number, seesCreation: boolean): void {
+    const { now, memory } = this.context;
+    this.#cells.set(INITIAL, id * queueType.width);
+    this.selectRecord(id);
+    queue.firstSeen = queue.lastActive = queue.lastArrival = queue.servedTime = now;
+    this.#presence[id] = seesCreation ? NEW : PRESENT;
+    this.queueCount++;
+    if (memory.isEmpty) return;
+
+    const key = this.keyOf(id);
+    const published = memory.recall(key);
+    if (published >= 0) {
+      this.#presence[id] = RECALLED;
+      this.baselines.set("published", id, published);
+    }
+    memory.recallFromPeers(key);
+    const saved = memory.backlogs.get(key);
+    if (saved && memory.backlogs.delete(key)) this.#restore(id, saved);
+  }
+
+  #restore(id: number, saved: SavedBacklog): void {
+    const { pools } = this;
+    // After the clock has been set back, saved times lie in the future.
+    if (!(Number(saved.backlog.time) <= this.context.now)) return;
+    this.#presence[id] = RECALLED;
+    queue.readTime = saved.readTime;
+    queue.readFrom = saved.readFrom;
+    for (const [name, value] of Object.entries(saved.counters)) this.baselines.set(name as QueueCounter, id, value);
+    queue.backlog = pools.backlogs.add();
+    fromSaved(backlogType, saved.backlog);
+    if (!saved.balance) return;
+    queue.balance = pools.balances.add();
+    fromSaved(balanceType, saved.balance);
+    balance.recent = 0;
+    balance.checkpoints = pools.arrivals.fromSaved(saved.checkpoints);
+  }
+
+  #close(id: number, remembers: boolean): void {
+    const { memory } = this.context;
+    this.select(id);
+    if (remembers) {
+      const saved = memory.backlogs.size < MAX_KEPT_BACKLOGS ? this.savedBacklog() : undefined;
+      if (saved) memory.backlogs.set(saved.key, saved);
+      memory.remember(this.keyOf(id), this.baselines.get("published", id));
+    }
+    this.pools.closeBalance();
+    this.pools.closeBacklog();
+    this.#presence[id] = ABSENT;
+    this.concerns[id] = 0;
+    this.queueCount--;
+  }
+
+  #readCounters(batch: Batch, from: SeriesTable): void {
+    startBatch(batch);
+    // Without a depth in its own reply, a reading is also as uncertain as the two replies are apart.
+    const apart = from === this.table ? 0 : 1 + Math.abs(from.last!.timeMs - this.table.last!.timeMs) / 1000;
+    forEachChunk(this.end, (first, to) => {
+      for (let id = first; id < to; id++) {
+        if (this.#presence[id] !== ABSENT && isInBatch(batch, id)) this.#takeReading(batch, id, apart);
+      }
+    });
+  }
+
+  #takeReading(batch: Batch, id: number, apart: number): void {
+    const { now, monotonicZero, intervalSeconds, node } = this.context;
+    this.select(id);
+    if (isReadElsewhere(batch, id, now - 10 * intervalSeconds)) return;
+    const presence = this.#presence[id];
+    const time = batch.time && batch.time[id]! >= 0 ? Math.min(now, monotonicZero + batch.time[id]! / 1000) : now;
+    const lastTime = queue.balance ? balance.time : queue.readTime || queue.firstSeen - intervalSeconds;
+    if (queue.readTime !== 0 && time <= lastTime) return;
+
+    const hasOwnDepth = batch.depth !== undefined && batch.depth[id]! >= 0;
+    const depth = hasOwnDepth ? batch.depth![id]! : backlog.depth;
+    reading.gap = Math.max(time - lastTime, 0.001);
+    const publishedBefore = presence === RECALLED ? this.baselines.get("published", id) : NaN;
+    const change = this.baselines.compare(batch, id, presence === NEW);
+    queue.readTime = time;
+    this.#presence[id] = PRESENT;
+    if (change === "same" && depth === 0 && queue.balance === 0 && has(FLAGS.atRest)) return;
+
+    fillRise();
+    reading.time = time;
+    reading.depth = depth;
+    reading.unacked = Math.min(depth, (hasOwnDepth ? levelAt(batch.unacked, id) : backlog.unacked) || 0);
+    reading.delay = hasOwnDepth ? batch.delay : Math.max(batch.delay, apart);
+    reading.progressMark = batch.uncountedProgress ? batch.uncountedProgress[id]! : NaN;
+    reading.knowsSettings = this.knowsSettings;
+    // A queue that has never counted a delivery may be served by the protocols that only the node counts.
+    const isSuspect =
+      node.uncountedDepartures.recentRise > 0 && node.uncountedDepartures.isKnown && queue.consumers > 0;
+    reading.hasUncountedConsumers =
+      levelAt(batch.uncountedConsumers, id) > 0 || (isSuspect && valueIn(batch, "delivered", id) === 0);
+    if (presence === NEW) queue.flags |= FLAGS.atRest;
+    if (change === "reset") this.#takeFirstReading(batch, id, publishedBefore);
+    else this.#accountant.continue(this.settings);
+  }
+
+  /** The counters themselves tell what the queue has been used for before the gateway saw it. */
+  #takeFirstReading(batch: Batch, id: number, publishedBefore: number): void {
+    const { settings } = this;
+    const counter = (name: QueueCounter): number => valueIn(batch, name, id);
+    const published = counter("published");
+    if (published >>> 0 !== publishedBefore) {
+      queue.flags &= ~FLAGS.arrivalSeen;
+      queue.lastArrival = queue.lastActive = reading.time;
+    }
+    if (counter("consumed") > 0 || counter("delivered") > (counter("polls") || 0)) queue.flags |= FLAGS.consumed;
+    const hasOnlyExpired = counter("delivered") === 0 && counter("polls") === 0 && published > 2 * reading.depth;
+    const hasNoOtherExit = settings.messageTtlSeconds === Infinity && settings.maxLength === Infinity;
+    if (hasOnlyExpired && hasNoOtherExit && reading.depth > 0) queue.flags |= FLAGS.expires;
+    this.#accountant.start(settings, published < reading.depth && reading.publishedIncludesRefused);
+
+    const since = queue.backlog && queue.balance && this.context.releasedStandstill(this.table, id, counter);
+    if (since) backlog.stillSince = balance.showsProgressSince = since;
+  }
+
+  #resize(count: number): void {
+    this.end = count;
+    if (count > this.#presence.length) this.#reallocate(Math.ceil(count * 1.05) + 4, (known, into) => into.set(known));
+  }
+
+  #renumber({ ids, count }: Renumbering): void {
+    const end = Math.min(this.end, ids.length);
+    for (let id = 0; id < end; id++) if (ids[id] === GONE && this.#presence[id] !== ABSENT) this.#close(id, false);
+    this.#reallocate(Math.ceil(count * 1.05) + 4, (known, into, width) => {
+      for (let id = 0; id < end; id++) {
+        for (let at = 0; ids[id] !== GONE && at < width; at++) into[ids[id]! * width + at] = known[id * width + at]!;
+      }
+    });
+    this.end = count;
+  }
+
+  #reallocate(capacity: number, copy: (known: PerQueue, into: PerQueue, width: number) => void): void {
+    const moved = <T extends PerQueue>(known: T, type: new (length: number) => T, width = 1): T => {
+      const into = new type(capacity * width);
+      copy(known, into, width);
+      return into;
+    };
+    this.#cells = moved(this.#cells, Int32Array, queueType.width);
+    this.#presence = moved(this.#presence, Uint8Array);
+    this.concerns = moved(this.concerns, Uint8Array);
+    this.baselines.columns = this.baselines.columns.map((column) => column && moved(column, Uint32Array));
+    this.baselines.capacity = capacity;
+  }
+}
+
+type PerQueue = Uint8Array | Int32Array | Uint32Array;
+
+/** A negative level is a fault of the broker's statistics, and so is unknown. */
+function levelAt(values: Float64Array | undefined, id: number): number {
+  return values && values[id]! >= 0 ? values[id]! : NaN;
+}

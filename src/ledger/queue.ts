@@ -1,0 +1,276 @@
+/** Works out the figures of one queue from its records. */
+import type { Labels } from "../model/metric.js";
+import { backlog, backlogGrowth, growthRate, isGrowing, unattendedTime } from "./backlog.js";
+import { balance } from "./balance.js";
+import { hasCounter } from "./counters.js";
+import type { QueueFigures, QueueLimits, Terms, Usage } from "./figures.js";
+import { consumeAllowance, FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
+import type { QueueTable } from "./queue-table.js";
+import { recent } from "./recent.js";
+import { isFull, type Settings } from "./settings.js";
+
+/** A queue with a longer TTL is taken for a delay only once its messages have been seen to expire. */
+const MAX_PRESUMED_DELAY_SECONDS = 3600;
+/** A waiting time from an older reading is not trusted if messages have left since. */
+const MAX_WAIT_AGE_SECONDS = 90;
+/** The statistics of a queue whose depth fell this long after they last changed have frozen. */
+const FROZEN_SECONDS = 30;
+
+/** Why a queue's messages wait by design, and not for lack of a consumer. */
+export type Holding = "stream" | "internal" | "standby" | "delay" | "dead-letter" | "polled" | "batch";
+
+export class Queue implements QueueFigures {
+  constructor(
+    readonly queues: QueueTable,
+    public id: number,
+  ) {}
+
+  get labels(): Labels {
+    return this.queues.table.labelSets.cachedLabels(this.id);
+  }
+
+  get depth(): number {
+    this.#select();
+    return backlog.depth;
+  }
+
+  get ready(): number {
+    this.#select();
+    return backlog.ready;
+  }
+
+  get unacked(): number {
+    this.#select();
+    return backlog.unacked;
+  }
+
+  get consumers(): number {
+    this.#select();
+    return queue.consumers < 0 ? NaN : queue.consumers;
+  }
+
+  get settings(): Settings {
+    this.#select();
+    return this.queues.settings;
+  }
+
+  get limits(): QueueLimits | undefined {
+    this.#select();
+    return this.queues.knowsSettings ? this.queues.settings : undefined;
+  }
+
+  rate(term: keyof Terms): number {
+    const count = this.recentCount(term);
+    return count > 0 ? count / recent.seconds : count;
+  }
+
+  /** The messages of one term in the last few minutes. */
+  recentCount(term: keyof Terms): number {
+    this.#select();
+    if (!this.#knows(term)) return NaN;
+    if (term !== "consumed" || !balance.missesConsumption) return recent[term];
+    const lost = recent.expired + recent.overflowed + recent.rejected + recent.exhausted + recent.unexplained;
+    return Math.max(recent.consumed, recent.arrived - recent.depthChange - lost);
+  }
+
+  #knows(term: keyof Terms): boolean {
+    if (!this.queues.hasFreshCounters) return false;
+    // One reading gives no rate.
+    if (queue.balance ? balance.time === balance.openTime : !has(FLAGS.atRest)) return false;
+    const { settings } = this.queues;
+    switch (term) {
+      case "delivered":
+      case "redelivered":
+        return hasCounter(term) && !(balance.missesConsumption && hasCounter("consumed"));
+      case "consumed":
+        return (hasCounter("consumed") && !balance.missesConsumption) || (hasCounter("published") && !balance.isBlind);
+      case "refused": {
+        const mayRefuse = settings.refusesWhenFull && this.isFull;
+        return hasCounter("refused") || !mayRefuse || recent.refused > 0;
+      }
+      case "rejected":
+      case "exhausted":
+        return hasCounter("exhausted") || !balance.missesConsumption;
+      case "deadLettered":
+        return (hasCounter("published") && !balance.isBlind) || recent.deadLettered > 0;
+      default:
+        return hasCounter("published") && !balance.isBlind;
+    }
+  }
+
+  get growthRate(): number {
+    this.#select();
+    return queue.backlog ? growthRate() : 0;
+  }
+
+  /** By how much even its lowest depth has risen in 15 minutes. NaN until its backlog is that old. */
+  get backlogGrowth(): number {
+    this.#select();
+    return queue.backlog ? backlogGrowth() : 0;
+  }
+
+  get waitTime(): number {
+    this.#select();
+    if (!queue.backlog || backlog.ready === 0) return 0;
+    if (backlog.oldestAge >= 0) return backlog.oldestAge;
+    const { queues } = this;
+    if (queues.settings.keeps === "stream" || !queues.hasFreshCounters) return NaN;
+    if (backlog.lastFall > balance.time && queue.balance && backlog.time - balance.time > MAX_WAIT_AGE_SECONDS)
+      return NaN;
+    if (!(backlog.ready < balance.ready && balance.waitTime > 0)) return balance.waitTime;
+    // The latest depth is lower than that of the reading, so older messages have left since.
+    const { arrivals } = queues.pools;
+    const arrival = arrivals.timeOf(balance.checkpoints, arrivals.newestCount(balance.checkpoints) - backlog.ready + 1);
+    return Math.max(0, Math.min(balance.waitTime, backlog.time - arrival));
+  }
+
+  get isFull(): boolean {
+    this.#select();
+    return queue.backlog !== 0 && isFull(this.queues.settings, backlog.ready, backlog.bytes);
+  }
+
+  get fillTime(): number {
+    this.#select();
+    const { maxLength, maxBytes, messageTtlSeconds } = this.queues.settings;
+    if (!queue.backlog || (maxLength === Infinity && maxBytes === Infinity))
+      return this.queues.knowsSettings ? Infinity : NaN;
+    const rate = growthRate();
+    if (!isGrowing() || !(rate > 0)) return Infinity;
+    const roomByBytes = backlog.bytes > 0 ? ((maxBytes - backlog.bytes) * backlog.depth) / backlog.bytes : Infinity;
+    // Unacked messages do not count against the length limit, and a consumer without a prefetch limit takes them all.
+    if (backlog.ready === 0 && maxLength < Infinity) return Infinity;
+    const room = Math.min(maxLength - backlog.ready, roomByBytes);
+    if (room <= 0) return Infinity;
+    // The queue stops growing when it holds all that arrives within its TTL.
+    const arrivalRate = Math.max(rate, recent.arrived / recent.seconds || 0);
+    return arrivalRate * messageTtlSeconds < backlog.ready + room ? Infinity : room / rate;
+  }
+
+  get drainTime(): number {
+    this.#select();
+    if (!queue.backlog) return 0;
+    const rate = growthRate();
+    // A queue that wavers at its limit is not on its way to being empty.
+    return Number.isNaN(rate) ? NaN : rate < 0 && !this.isFull ? backlog.depth / -rate : Infinity;
+  }
+
+  /** For how long it has been seen to hold messages with none consumed. NaN if its counters cannot show that. */
+  get stuckTime(): number {
+    this.#select();
+    if (!queue.backlog) return 0;
+    if (!this.queues.hasFreshCounters) return NaN;
+    if (!queue.balance) return backlog.stillSince < queue.readTime - FROZEN_SECONDS ? NaN : 0;
+    if (!balance.showsProgress || backlog.lastFall > balance.changeTime + FROZEN_SECONDS) return NaN;
+    return Math.max(0, balance.time - Math.max(backlog.stillSince, balance.showsProgressSince));
+  }
+
+  /** For how long its depth has not fallen. This is all that is known of a queue without counters. */
+  get timeWithoutFall(): number {
+    this.#select();
+    return queue.backlog ? backlog.time - Math.max(backlog.stillSince, backlog.lastFall) : 0;
+  }
+
+  /** Whether it was seen to be empty or to be consumed from, and did not already stand still when it was first seen. */
+  get hasMoved(): boolean {
+    this.#select();
+    return !queue.backlog || (!backlog.mayBeOlder && backlog.stillSince + 1 >= balance.showsProgressSince);
+  }
+
+  /** For how long its counters show that nothing has arrived. */
+  get silentTime(): number {
+    this.#select();
+    const isCounted = this.queues.hasFreshCounters && hasCounter("published") && !balance.isBlind;
+    return isCounted ? Math.max(0, queue.readTime - queue.lastArrival) : NaN;
+  }
+
+  /** The silence that would be far longer than is usual for it. NaN if it has no usual gap, or nobody waits for it. */
+  get silenceAllowance(): number {
+    this.#select();
+    const { keeps, isDeadLetterTarget } = this.queues.settings;
+    const isAwaited = queue.consumers > 0 || (queue.usualConsumeGap > 0 && has(FLAGS.polled));
+    // It is good news when a dead-letter queue falls silent. A work queue that its retry queue feeds has a target itself.
+    const isDeadLetterQueue = isDeadLetterTarget && this.queues.settings.deadLetterTarget === "none";
+    return isAwaited && !isDeadLetterQueue && (!keeps || keeps === "stream") ? silenceAllowance() : NaN;
+  }
+
+  get hasSeenArrival(): boolean {
+    this.#select();
+    return has(FLAGS.arrivalSeen);
+  }
+
+  get isMeantToBeConsumed(): boolean {
+    this.#select();
+    return isMeantToBeConsumed() && !this.queues.settings.keeps;
+  }
+
+  get usage(): Usage {
+    this.#select();
+    const { keeps, isDeadLetterTarget, deadLetterTarget } = this.queues.settings;
+    if (keeps) return keeps;
+    if (queue.consumers > 0) return "consumed";
+    if (queue.usualConsumeGap > 0) return has(FLAGS.polled) ? "polled" : "batch";
+    if (deadLetterTarget === "present" && !isMeantToBeConsumed() && this.#isDelay()) return "delay";
+    if (isDeadLetterTarget && deadLetterTarget === "none" && !has(FLAGS.attended)) return "dead-letter";
+    return isMeantToBeConsumed() ? "consumed" : "unknown";
+  }
+
+  /** A delay queue passes its messages on to a queue that is in use. A work queue passes them to one where they stay. */
+  #isDelay(): boolean {
+    const { queues } = this;
+    const targets = queues.deadLetterTargets();
+    // A target that is not known, or that another node holds, may be in use.
+    let isTargetConsumed = targets.length === 0;
+    let isTargetRelay = false;
+    for (const id of targets) {
+      if (queues.has(id)) queues.selectRecord(id);
+      isTargetConsumed ||= !queues.has(id) || isMeantToBeConsumed();
+      isTargetRelay ||= queues.has(id) && queues.settings.deadLetterTarget === "present";
+    }
+    this.#select();
+    const { messageTtlSeconds, isDeadLetterTarget } = queues.settings;
+    if (!isTargetConsumed && !isTargetRelay) return false;
+    if (has(FLAGS.expires) || messageTtlSeconds <= MAX_PRESUMED_DELAY_SECONDS) return true;
+    return isDeadLetterTarget && messageTtlSeconds < Infinity;
+  }
+
+  /** Why its present backlog is as it should be, if it is. */
+  get holding(): Holding | undefined {
+    const { usage } = this;
+    if (usage === "consumed" || usage === "unknown") return undefined;
+    if (usage === "dead-letter") return isGrowing() && backlog.lastPeak - backlog.riseStart >= 20 ? undefined : usage;
+    if (usage !== "polled" && usage !== "batch") return usage;
+    // What has happened since the last reading is not known yet.
+    return unattendedTime(Math.min(backlog.time, queue.readTime || Infinity)) <= consumeAllowance() ? usage : undefined;
+  }
+
+  /** The time until the next run of a queue that is emptied in runs is due. Otherwise 0. */
+  get timeToNextRun(): number {
+    this.#select();
+    return queue.consumers === 0 ? Math.max(0, queue.usualConsumeGap - unattendedTime(backlog.time)) : 0;
+  }
+
+  get usualArrivalGap(): number {
+    this.#select();
+    return Number.isNaN(silenceAllowance()) ? NaN : queue.usualArrivalGap;
+  }
+
+  get usualConsumeGap(): number {
+    this.#select();
+    return queue.usualConsumeGap || NaN;
+  }
+
+  get idleTime(): number {
+    this.#select();
+    if (queue.consumers > 0) return 0;
+    return queue.readTime !== 0 && hasCounter("published") ? Math.max(0, queue.readTime - queue.lastActive) : NaN;
+  }
+
+  get observedTime(): number {
+    this.#select();
+    return Math.max(0, this.queues.context.now - queue.firstSeen);
+  }
+
+  #select(): void {
+    this.queues.select(this.id);
+  }
+}

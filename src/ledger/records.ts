@@ -1,0 +1,86 @@
+/**
+ * Records of numbers in typed arrays. A broker may have 200,000 queues, and an object for each would cost several
+ * times the memory and slow every garbage collection.
+ *
+ * Each type of record has one cursor, an object whose properties read and write the record that was selected last. So
+ * code reads `backlog.depth`, and is valid only between a `select` and the next `await`.
+ */
+
+type Cells = Float64Array | Int32Array;
+
+/** The record that stands for "none". Its fields are all 0, and nothing may write to it. */
+const NONE = new Float64Array(64);
+
+export class RecordType<Field extends string> {
+  readonly width: number;
+  readonly cursor: Record<Field, number>;
+  readonly #selected: { cells: Cells; start: number } = { cells: NONE, start: 0 };
+
+  /** @param initial Every field, with the value that it has in a new record. */
+  constructor(readonly initial: Readonly<Record<Field, number>>) {
+    const selected = this.#selected;
+    const accessors = Object.keys(initial).map((field, offset): [string, PropertyDescriptor] => [
+      field,
+      {
+        get: () => selected.cells[selected.start + offset],
+        set: (value: number) => void (selected.cells[selected.start + offset] = value),
+        enumerable: true,
+      },
+    ]);
+    this.width = accessors.length;
+    this.cursor = Object.defineProperties({}, Object.fromEntries(accessors)) as Record<Field, number>;
+  }
+
+  select(cells: Cells, index: number): void {
+    this.#selected.cells = cells;
+    this.#selected.start = index * this.width;
+  }
+}
+
+/** The records of one type that belong to one broker. They are numbered from 1, and 0 stands for none. */
+export class RecordPool<Field extends string> {
+  #cells = NONE;
+  #end = 1;
+  #free: number[] = [];
+  readonly #initial: number[];
+
+  constructor(private readonly type: RecordType<Field>) {
+    this.#initial = Object.values(type.initial);
+  }
+
+  select(index: number): void {
+    this.type.select(this.#cells, index);
+  }
+
+  /** Adds a record with its initial values, and selects it. */
+  add(): number {
+    const { width } = this.type;
+    const index = this.#free.pop() ?? this.#end++;
+    if (this.#cells === NONE || this.#cells.length < this.#end * width) {
+      const known = this.#cells.subarray(0, index * width);
+      (this.#cells = new Float64Array(Math.ceil(this.#end * 1.5) * width)).set(known);
+    }
+    this.#cells.set(this.#initial, index * width);
+    this.select(index);
+    return index;
+  }
+
+  /** Frees a record, selects none, and returns 0. */
+  remove(index: number): 0 {
+    if (index !== 0 && this.#free.push(index) === this.#end - 1) [this.#cells, this.#end, this.#free] = [NONE, 1, []];
+    this.select(0);
+    return 0;
+  }
+}
+
+/** The fields of the selected record that differ from a new record's, as text. */
+export function toSaved<Field extends string>({ cursor, initial }: RecordType<Field>): Record<string, string> {
+  const fields = (Object.keys(initial) as Field[]).filter((field) => !Object.is(cursor[field], initial[field]));
+  return Object.fromEntries(fields.map((field) => [field, String(Math.round(cursor[field] * 1000) / 1000)]));
+}
+
+/** Fills the selected record from what `toSaved` gave. */
+export function fromSaved<Field extends string>(type: RecordType<Field>, saved: Record<string, string>): void {
+  for (const field of Object.keys(type.initial) as Field[])
+    if (field in saved) type.cursor[field] = Number(saved[field]);
+}
