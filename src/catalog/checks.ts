@@ -1,4 +1,4 @@
-import type { Metric } from "../model/metric.js";
+import type { Labels, Metric } from "../model/metric.js";
 import type { Collection } from "../store/collection.js";
 import { broker, gauge, type Mapping } from "./broker.js";
 
@@ -48,8 +48,12 @@ export const derived = {
 } as const;
 
 export const checkMappings: readonly Mapping[] = [
-  { metric: broker.alert, from: "the checks", note: "0 while passing or pending; absent while unjudged" },
-  { metric: derived.alertSubject, from: "the checks", note: "at most 50 for each check" },
+  {
+    metric: broker.alert,
+    from: "the checks",
+    note: "0 while passing or pending; absent while unjudged, unless an alert is open",
+  },
+  { metric: derived.alertSubject, from: "the checks", note: "at most 50 for each check and team" },
   { metric: derived.alertUnjudged, from: "the checks" },
   {
     metric: derived.queueStuckTime,
@@ -69,8 +73,10 @@ export const incomplete: Metric = {
 /**
  * Tells the checks that a collection which succeeds lacks some or all series of `metric`. An alert whose series is
  * missing then stays open instead of ending as "deleted", and an unjudged check gives this cause.
+ * @param metric `undefined` stands for every metric of the endpoint that makes the collection.
  * @param needs Words that follow "needs", such as "a user with the `policymaker` tag, to list shovels".
+ * @param subject Limits the mark to the series with these labels. Its value then ends no alert, even if it has one.
  */
-export function markIncomplete(out: Collection, metric: Metric, needs: string): void {
-  out.add(incomplete, 1, { metric: metric.name, needs });
+export function markIncomplete(out: Collection, metric: Metric | undefined, needs: string, subject: Labels = {}): void {
+  out.add(incomplete, 1, { ...subject, ...(metric && { metric: metric.name }), needs });
 }

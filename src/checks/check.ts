@@ -1,76 +1,97 @@
 import type { Suspicion } from "../model/culprit.js";
-import type { Metric, Role } from "../model/metric.js";
-import type { Condition } from "./conditions.js";
+import type { Labels, Metric, Role } from "../model/metric.js";
+import { globMatcher } from "../model/patterns.js";
 import type { Owner } from "../process/owners.js";
 import type { Severity } from "./result.js";
 import { allButQueuesOf, queuesOfOwner, type Scope } from "./scope.js";
+import type { Condition } from "./verdict.js";
 import type { Unit } from "./wording.js";
 
 export { PASSIVE } from "./view.js";
 
 export type CheckedKind = "lavinmq" | "rabbitmq" | "solace" | "host" | "gateway";
 
+export const KIND_NAMES: Readonly<Record<CheckedKind, string>> = {
+  lavinmq: "LavinMQ",
+  rabbitmq: "RabbitMQ",
+  solace: "Solace",
+  host: "host",
+  gateway: "gateway",
+};
 export const AMQP: readonly CheckedKind[] = ["lavinmq", "rabbitmq"];
-/** A check that has all of these judges any other kind of broker too. */
+/** A check that lists all three brokers also applies to any kind of broker that is added later. */
 export const BROKERS: readonly CheckedKind[] = [...AMQP, "solace"];
 export const MANAGEMENT = { lavinmq: "management", rabbitmq: "management" } as const;
 
 /** One row of the table of checks. */
 export interface Check {
-  /** The `alert` label, the rule's name, and the key under `checks`. */
+  /** The `alert` label, the name of the Prometheus rule, and the key under `checks` in the configuration. */
   readonly name: string;
-  /** None for a check that only the rules can judge. */
+  /** The kinds of target that the gateway evaluates the check for. Empty if only the Prometheus rules can. */
   readonly kinds: readonly CheckedKind[];
-  /** Roles in which its input is not to be expected, so that without it the check is left out, not unjudged. */
+  /** In these roles a node is not expected to have the input. If it has none, the check is hidden, not unjudged. */
   readonly exceptRoles?: readonly Role[];
-  /** Its input exists only where it was asked for, or on some hardware. Without it the check is left out. */
+  /** The input exists only with some settings or hardware. Without the input, the check is hidden, not unjudged. */
   readonly optional?: boolean;
-  /** By kind of broker, the key of its configuration that gives the check its input. */
+  /** For each kind of broker, the key of the broker's configuration that provides the check's input. */
   readonly settings?: Partial<Record<CheckedKind, string>>;
   readonly severity: Severity;
-  /** How long the condition must hold before the check fires. */
+  /** How long the condition must be true before the check fires. */
   readonly forMs: number;
-  /** It reads a present state, not a passing peak, so `doctor` reports it without waiting for `forMs`. */
+  /** The condition describes a present state, not a peak, so `doctor` reports it without waiting for `forMs`. */
   readonly atOnce?: boolean;
-  /** Its condition comes and goes on a healthy broker, so it is called pending only after a quarter of `forMs`. */
-  readonly wavers?: boolean;
-  /** Of the value in the summary, and of the threshold. */
+  /** The condition is often briefly true on a healthy broker, so a newly pending alert is marked as `fluctuates`. */
+  readonly fluctuates?: boolean;
+  /** The unit of the threshold, and of the value in the summary. */
   readonly unit: Unit;
+  /** The value is the number of seconds since the fault began, which gives the alert its true start time. */
+  readonly valueIsAge?: boolean;
   /**
-   * The default. An `adaptive` one is worked out by the condition, and with `none` the check is off until it is given
-   * one. Absent if there is nothing to tune.
+   * The default threshold, if the check has one. The condition computes an `adaptive` threshold itself. With `none`,
+   * the check is off until the configuration gives it a threshold.
    */
   readonly threshold?: number | "adaptive" | "none";
-  /** It judges queues one by one, takes `exclude`, and can be tuned by an owner. */
+  /** The subjects are queues, exchanges, users or clients. The check takes `exclude`, and an owner can tune it. */
   readonly perQueue?: boolean;
-  /** The rules read this metric, so the gateway exports it for each subject. */
+  /** The Prometheus rule reads this metric, so the gateway exports the value under it for each listed alert. */
   readonly exports?: Metric;
-  /** Its summary goes on to name the queue that grows fastest. */
-  readonly namesGrowingQueue?: boolean;
-  /** While it is pending or firing, the broker is asked which clients do this. */
+  /** While an alert is open, the broker is asked which clients do this. */
   readonly suspects?: Suspicion;
-  /** Every node of a cluster sees the same fault, under the same labels. */
+  /** Every node of a cluster reports the same fault with the same labels, so the cluster gets one notification. */
   readonly clusterWide?: boolean;
-  /** Its summary ends with what a source has said of this metric's series, through `explain`. */
+  /** The summary ends with the text that a source has attached to this metric's series through `explain`. */
   readonly explainedBy?: Metric;
+  /**
+   * The checks that report this check's cause. While one of them is pending or firing for the same target, and for the
+   * same subject if it names one, this check's alert is listed under it and is not notified.
+   */
+  readonly inhibitedBy?: readonly string[];
+  /** Like `inhibitedBy`, for causes that are reported for other nodes of the cluster, also by other gateways. */
+  readonly inhibitedInCluster?: readonly string[];
+  /** The value counts nodes, so an alert is inhibited only if causes in the cluster account for that many nodes. */
+  readonly valueCountsNodes?: boolean;
+  /** The alert records which other alerts of the target were open when it began, and their culprits. */
+  readonly recordsOpenAlerts?: boolean;
   readonly condition: (tuning: Tuning) => Condition;
   /** The condition in words, for the reference page. */
   readonly when: string;
-  /** What is wrong. See wording.ts. */
+  /** A template that says what is wrong. wording.ts describes its syntax. */
   readonly summary: string;
-  /** The likely cause, and what to do. */
+  /** The likely cause and what to do, as far as that is the same for every kind in `kinds`. */
   readonly advice: string;
-  /** What gives it its input, to follow the word "needs". */
+  /** Further advice that holds for one kind of broker only. */
+  readonly adviceFor?: Partial<Record<CheckedKind, string>>;
+  /** What provides the input, as words that follow "needs". */
   readonly needs: string;
 }
 
 export interface Tuning {
-  /** NaN where the threshold is adaptive and the configuration names none. */
+  /** NaN if the threshold is adaptive and the configuration sets none. */
   readonly threshold: number;
   readonly exclude: readonly string[];
 }
 
-/** What the configuration says of one check. */
+/** The configuration of one check. */
 export interface CheckSettings {
   readonly enabled?: boolean;
   readonly threshold?: number;
@@ -85,19 +106,33 @@ export interface OwnerSettings extends Owner {
   readonly checks?: Settings;
 }
 
-/** A check as it is configured, for all queues or for those in its scope. */
+/** A check with its configuration applied. An owner that tunes a check gets a second `TunedCheck` of the same name. */
 export interface TunedCheck extends Omit<Check, "condition"> {
   readonly condition: Condition;
-  readonly scope: Scope | undefined;
-  /** The owner whose settings these are. */
+  /** The owner whose settings were applied. */
   readonly team: string | undefined;
+  /** False for a subject that is excluded, or that belongs to another tuning of the check. */
+  watches(subject: Labels): boolean;
 }
 
-export function judgesKind({ kinds }: Check, kind: string, isBroker: boolean): boolean {
+export function appliesToKind({ kinds }: Check, kind: string, isBroker: boolean): boolean {
   return kinds.some((own) => own === kind) || (isBroker && BROKERS.every((each) => kinds.includes(each)));
 }
 
-/** Applies the configuration to checks, and leaves out those that it turns off. An owner's settings add a check. */
+type Advised = Pick<Check, "advice" | "adviceFor">;
+
+/** The advice for one kind of target. */
+export function adviceFor(check: Advised, kind: string): string {
+  return [check.advice, check.adviceFor?.[kind as CheckedKind]].filter(Boolean).join(" ");
+}
+
+/** The advice for all kinds of broker, for the rule file and the reference page, which serve them all. */
+export function adviceForAll({ advice, adviceFor = {} }: Advised): string {
+  const particular = Object.entries(adviceFor).map(([kind, text]) => `${KIND_NAMES[kind as CheckedKind]}: ${text}`);
+  return [advice, ...particular].filter(Boolean).join(" ");
+}
+
+/** Applies the configuration to checks, and leaves out the checks that it turns off. */
 export function tune(checks: readonly Check[], config: Settings, owners: readonly OwnerSettings[] = []): TunedCheck[] {
   return checks.flatMap((check) => {
     const general = config[check.name] ?? {};
@@ -123,5 +158,10 @@ function tuned(check: Check, settings: CheckSettings, scope?: Scope, team?: stri
   if (!enabled || threshold === "none") return [];
   const whole = check.condition({ threshold: typeof threshold === "number" ? threshold : NaN, exclude });
   const condition = scope ? whole.within!(scope) : whole;
-  return [{ ...check, severity, forMs: settings.for ?? check.forMs, condition, scope, team }];
+  const isExcluded = globMatcher(exclude);
+  const watches = (subject: Labels): boolean => {
+    const name = subject.queue ?? subject.exchange ?? subject.user ?? subject.client;
+    return !(name !== undefined && isExcluded(name)) && (scope?.admits(subject) ?? true);
+  };
+  return [{ ...check, severity, forMs: settings.for ?? check.forMs, condition, team, watches }];
 }

@@ -1,9 +1,9 @@
-/** How many points a window is thinned to, however short the interval. */
+/** A window keeps about this many points, however short the collection interval is. */
 export const POINTS = 60;
 
-/** The recent values of one number. Each figure is NaN until there is enough history for it. */
+/** The recent values of one series. Each method returns NaN until there are enough values for it. */
 export class History {
-  /** Oldest first. The first may be from before the window, and the last is always the latest. */
+  /** Oldest first. The first point may be from before the window, and the last point is always the newest value. */
   readonly #times: number[] = [];
   readonly #values: number[] = [];
 
@@ -33,26 +33,26 @@ export class History {
     }
   }
 
-  /** The change per second from the oldest value in the window. An interval longer than the window stretches it. */
+  /** The change per second since the oldest value in the window, or since the previous value if that is older. */
   rate(): number {
     const first = this.length > 2 ? this.#firstInside() : 0;
     return ((this.latest - this.#values[first]!) * 1000) / (this.latestMs - this.#times[first]!);
   }
 
-  /** The latest value less the one of a whole window ago. */
+  /** The latest value minus the value one whole window ago. */
   change(): number {
     return this.#firstInside() > 0 ? this.rise(0) : NaN;
   }
 
-  /** The latest value less the oldest in the window. */
+  /** The latest value minus the oldest value in the window. */
   rise(first = this.#firstInside()): number {
     return this.latest - this.#values[first]!;
   }
 
-  /** The least-squares slope per second, once the values span `leastSpanMs`. */
-  slope(leastSpanMs: number): number {
+  /** The least-squares slope per second, once the values span `minSpanMs`. */
+  slope(minSpanMs: number): number {
     const [times, values, first] = [this.#times, this.#values, this.#firstInside()];
-    if (!(this.latestMs - times[first]! >= leastSpanMs)) return NaN;
+    if (!(this.latestMs - times[first]! >= minSpanMs)) return NaN;
     let sumX = 0;
     let sumY = 0;
     let sumXY = 0;

@@ -5,16 +5,16 @@ import type { Group, View } from "./view.js";
 
 interface Counted {
   readonly subject: Subject;
-  /** Its rate. */
+  /** The subject's rate per second. */
   value: number;
-  /** The latest value of each of its series, in the order of the group's members. */
+  /** The latest value of each of the subject's series, in the order of the group's members. */
   readonly series: { readonly subject: Subject; count: number }[];
   readonly firstMs: number;
-  /** The running sum of its series' increases. Most counters of faults never move, and have none. */
+  /** The running sum of the increases. It is not kept while the rate is zero, as it is for most counters of faults. */
   history: History | undefined;
 }
 
-/** Works out the rates of some counters of one resource. */
+/** Computes the rate of each subject of one counter on one target. */
 export class Increases {
   #groups: readonly Group[] = [];
   #counted: Counted[] = [];
@@ -26,15 +26,19 @@ export class Increases {
 
   rates(view: View, metric: Metric, groups: readonly Group[]): Vector {
     const committedMs = view.committedMs(metric);
-    if (committedMs === this.#committedMs) return this.#counted;
     const { nowMs, term } = view;
+    if (committedMs !== this.#committedMs) this.#update(groups, committedMs, nowMs, term);
+    for (const { firstMs } of this.#counted) view.needsHistory(firstMs + this.windowMs - nowMs);
+    return this.#counted;
+  }
+
+  #update(groups: readonly Group[], committedMs: number, nowMs: number, term: number): void {
     if (groups !== this.#groups) this.#regroup(groups, nowMs);
     this.#counted.forEach((counted, at) => {
       const increase = increaseOf(counted, groups[at]!);
       counted.value = this.#rateOf(counted, term === this.#term ? increase : 0, nowMs);
     });
     [this.#committedMs, this.#latestMs, this.#term] = [committedMs, nowMs, term];
-    return this.#counted;
   }
 
   #rateOf(counted: Counted, increase: number, nowMs: number): number {
@@ -46,7 +50,7 @@ export class Increases {
     return rate;
   }
 
-  /** The history that a counter would have had while it stood still. */
+  /** Rebuilds the history of a counter that has not moved since `firstMs`, now that it has begun to rise. */
   #stillSince(firstMs: number, nowMs: number): History {
     const history = new History(this.windowMs);
     const stepMs = Math.max(nowMs - this.#latestMs, this.windowMs / POINTS);
@@ -70,7 +74,7 @@ export class Increases {
   }
 }
 
-/** A series that is new has not increased, and one that has fallen has started again from zero. */
+/** A new series counts as no increase. A series whose value fell was reset, so its whole value is the increase. */
 function increaseOf({ series }: Counted, { members }: Group): number {
   let increase = 0;
   for (let at = 0; at < members.length; at++) {

@@ -1,43 +1,44 @@
 import type { Labels } from "../model/metric.js";
 import { ownerFinder } from "../process/owners.js";
-import { judgesKind, tune, type Check, type OwnerSettings, type Settings, type TunedCheck } from "./check.js";
+import { appliesToKind, tune, type OwnerSettings, type Settings, type TunedCheck } from "./check.js";
 import { allChecks } from "./table.js";
 
-const NO_OWNERS: readonly OwnerSettings[] = [];
-
-export function checksOf(kind: string, isBroker: boolean): Check[] {
-  return allChecks.filter((check) => judgesKind(check, kind, isBroker));
+/** The sections of the configuration that decide which checks run, and how. */
+export interface ChecksSections {
+  readonly checks: Settings;
+  readonly owners: readonly OwnerSettings[];
 }
 
-/** The checks as one configuration tunes them. All resources share it. */
+/** The checks as one configuration tunes them. All targets share one plan. */
 export class Plan {
   readonly #byKind = new Map<string, readonly TunedCheck[]>();
-  readonly #teams = new WeakMap<Labels, string>();
   readonly #ownerOf: (labels: Labels) => OwnerSettings | undefined;
 
-  constructor(
-    readonly config: Settings,
-    readonly owners: readonly OwnerSettings[],
-  ) {
-    this.#ownerOf = ownerFinder(owners);
+  constructor(private readonly config: ChecksSections) {
+    this.#ownerOf = ownerFinder(config.owners);
   }
 
+  /** In the order of the table. The tunings of one check are next to each other. */
   checksOf(kind: string, isBroker: boolean): readonly TunedCheck[] {
-    if (!this.#byKind.has(kind)) this.#byKind.set(kind, tune(checksOf(kind, isBroker), this.config, this.owners));
-    return this.#byKind.get(kind)!;
+    let checks = this.#byKind.get(kind);
+    if (!checks) {
+      const rows = allChecks.filter((check) => appliesToKind(check, kind, isBroker));
+      this.#byKind.set(kind, (checks = tune(rows, this.config.checks, this.config.owners)));
+    }
+    return checks;
   }
 
-  /** Empty for a subject that is no queue, or has no owner. */
-  teamOf(labels: Labels): string {
-    if (!this.#teams.has(labels)) this.#teams.set(labels, this.#ownerOf(labels)?.team ?? "");
-    return this.#teams.get(labels)!;
+  /** Empty for a subject that has no owner. */
+  teamOf(subject: Labels): string {
+    return this.#ownerOf(subject)?.team ?? "";
   }
 }
 
-const plans = new WeakMap<Settings, Plan>();
+const plans = new WeakMap<ChecksSections, Plan>();
 
-export function planOf(config: Settings, owners = NO_OWNERS): Plan {
+/** Returns the same plan for the same configuration object. */
+export function planOf(config: ChecksSections): Plan {
   let plan = plans.get(config);
-  if (plan?.owners !== owners) plans.set(config, (plan = new Plan(config, owners)));
+  if (!plan) plans.set(config, (plan = new Plan(config)));
   return plan;
 }

@@ -1,7 +1,7 @@
 /** The pieces of PromQL that the readings and conditions share. */
 import { prometheusLabelName } from "../model/prometheus-names.js";
 
-/** What names a resource: the first two after a scrape or Prometheus's OTLP receiver, the others in VictoriaMetrics. */
+/** The labels that identify a target. Prometheus uses the first two, and VictoriaMetrics's OTLP receiver the others. */
 const IDENTITY = ["job", "instance", "service_name", "service_instance_id"];
 
 const UNITS = [
@@ -18,7 +18,7 @@ export function durationText(ms: number): string {
   return `${ms / size}${unit}`;
 }
 
-/** Aggregates the role away, so that an alert outlives a change of role, and keeps the operator's own labels. */
+/** Drops the role label, so that an alert survives a change of role. `without` keeps the operator's own labels. */
 export function aggregate(how: "min" | "max" | "sum", expression: string, dropped: readonly string[] = []): string {
   return `${how} without (${["broker.role", ...dropped].map(prometheusLabelName).join(", ")}) (${expression})`;
 }
@@ -27,7 +27,7 @@ export function sumForEachResource(expression: string): string {
   return `sum by (${IDENTITY.join(", ")}) (${expression})`;
 }
 
-/** Matches series of one resource that agree in `labels`. */
+/** An `on (...)` clause that matches series of the same target with the same values for `labels`. */
 export function onResource(labels: readonly string[]): string {
   return `on (${[...IDENTITY, ...labels].join(", ")})`;
 }

@@ -10,6 +10,7 @@ import { witnessOf, type Witness } from "./departures.js";
 import { QueueRows, type Standstill } from "./queue-rows.js";
 import { Selector } from "./selector.js";
 import { SOLACE_NO_QUEUES } from "./table/solace-queues.js";
+import { NO_HISTORY, type Unknown } from "./verdict.js";
 import type { View } from "./view.js";
 import { highest, type Measure } from "./worst.js";
 
@@ -44,8 +45,8 @@ export class QueueWatch {
   }
 
   /** Whether it can tell which queues are stuck. */
-  get seesDepartures(): boolean | "history" {
-    return this.#witness !== undefined && (this.#isResuming ? "history" : true);
+  get canSeeDepartures(): boolean | Unknown {
+    return this.#witness !== undefined && (this.#isResuming ? NO_HISTORY : true);
   }
 
   get knowsGrowth(): boolean {
@@ -109,7 +110,7 @@ export class QueueWatch {
         if (pace < 0) out.add(derived.queueDrainTime, drainTime(rows, labelSet), twins.of(labelSet, true));
       }
     }
-    if (this.seesDepartures !== true) return;
+    if (this.canSeeDepartures !== true) return;
 
     this.#resumeRounds = 0;
     const search = { floor: NOTABLE_STANDSTILL, measure: stood, narrow: withConsumers(true), exceptWaiting: true };
@@ -169,7 +170,13 @@ function measure(figure: "stood" | "pace" | "growth"): Measure {
       const rows = QueueWatch.of(view).rowsOf(column.table);
       for (let index = 0; index < column.length; index++) {
         const id = labelSets[index]!;
-        values[index] = figure === "stood" ? rows.stood(id) : figure === "pace" ? rows.pace(id) : rows.growth(id);
+        values[index] = !(rows.depth(id) > 0)
+          ? 0
+          : figure === "stood"
+            ? rows.stood(id)
+            : figure === "pace"
+              ? rows.pace(id)
+              : rows.growth(id);
       }
     },
   };

@@ -1,4 +1,4 @@
-/** The numbers that checks compare. Each is written here twice, side by side: as PromQL and for the gateway. */
+/** The values that checks compare with their thresholds. Each is written twice, side by side: as PromQL and as code. */
 import type { Metric } from "../model/metric.js";
 import { Increases } from "./increases.js";
 import { aggregate, durationText, MINUTE } from "./promql.js";
@@ -7,7 +7,7 @@ import { finderIn, NOTHING, subjectOf, type Figure, type Vector } from "./vector
 import type { Group, Reading } from "./view.js";
 
 export interface Grouping extends Matchers {
-  /** The labels that tell subjects apart. Default: the resource is the one subject. */
+  /** The labels that tell subjects apart. By default the whole target is the only subject. */
   readonly by?: readonly string[];
 }
 
@@ -32,7 +32,7 @@ function merged(groups: readonly Group[], merge: (a: number, b: number) => numbe
   return vector;
 }
 
-/** A gauge now: the highest of its series for each subject. */
+/** The current value of a gauge. A subject with several series gets the highest of their values. */
 export function level(metric: Metric, { by = [], ...matchers }: Grouping = {}): Reading {
   const selector = new Selector(metric, matchers);
   return {
@@ -42,8 +42,8 @@ export function level(metric: Metric, { by = [], ...matchers }: Grouping = {}): 
 }
 
 /**
- * Health gauges by the `part` that they speak for: 0 for a part if any of its series is.
- * @param gates For a part that matters only while another gauge is 1.
+ * Combines several gauges of 0 or 1 into one reading with a `part` label. A part is 0 if any of its series is 0.
+ * @param gates For some parts, a gauge that must be 1 for the part to be included.
  */
 export function health(parts: Record<string, Metric>, gates: Partial<Record<string, Metric>> = {}): Reading {
   const selectors = Object.entries(parts).map(([part, metric]) => ({
@@ -69,7 +69,7 @@ export function health(parts: Record<string, Metric>, gates: Partial<Record<stri
 }
 
 interface RateOptions extends Grouping {
-  /** Solace gives it every few minutes, so a backend that is pushed to may have only one value in the window. */
+  /** Solace updates the counter only every few minutes, so the PromQL falls back on a window twice as long. */
   readonly seldom?: boolean;
 }
 
@@ -79,6 +79,7 @@ const newIncreases = (): Increases => new Increases(RATE_WINDOW_MS);
 export function rate(metric: Metric, { by = [], seldom, ...matchers }: RateOptions = {}): Reading {
   const selector = new Selector(metric, matchers);
   const windows = seldom ? [RATE_WINDOW_MS, 2 * RATE_WINDOW_MS] : [RATE_WINDOW_MS];
+  let key: string | undefined;
   return {
     promql(offset = "") {
       const rates = windows.map((ms) => `rate(${selector.promql}[${durationText(ms)}]${offset})`);
@@ -86,35 +87,35 @@ export function rate(metric: Metric, { by = [], seldom, ...matchers }: RateOptio
     },
     read(view) {
       if (!view.has(metric)) return NOTHING;
-      return view.remember(selector, newIncreases).rates(view, metric, view.groups(selector, by));
+      return view.trend((key ??= this.promql()), newIncreases).rates(view, metric, view.groups(selector, by));
     },
   };
 }
 
-/** `of` times `factor`, kept between `least` and `most`. */
-export function scaled(of: Reading, factor: number, least = -Infinity, most = Infinity): Reading {
+/** `of` times `factor`, clamped between `min` and `max`. */
+export function scaled(of: Reading, factor: number, min = -Infinity, max = Infinity): Reading {
   const scale = ({ subject, value }: Figure): Figure => ({
     subject,
-    value: Math.min(most, Math.max(least, value * factor)),
+    value: Math.min(max, Math.max(min, value * factor)),
   });
   return {
     promql(offset) {
       const product = factor === 1 ? of.promql(offset) : `(${of.promql(offset)} * ${factor})`;
-      const raised = least === -Infinity ? product : `clamp_min(${product}, ${least})`;
-      return most === Infinity ? raised : `clamp_max(${raised}, ${most})`;
+      const raised = min === -Infinity ? product : `clamp_min(${product}, ${min})`;
+      return max === Infinity ? raised : `clamp_max(${raised}, ${max})`;
     },
     read: (view) => of.read(view).map(scale),
   };
 }
 
-/** For each subject, the first of the readings that has it. */
+/** Each subject gets its value from the first of the readings that has one for it, like PromQL's `or`. */
 export function firstOf(...readings: Reading[]): Reading {
   return {
     promql: (offset) => `(${readings.map((reading) => reading.promql(offset)).join(" or ")})`,
     read(view) {
       let all = NOTHING;
       for (const reading of readings) {
-        // A reading of the whole resource has no other subject.
+        // Once the whole target has a value, later readings cannot add another subject.
         if (all.length === 1 && all[0]!.subject.key === "") break;
         const [next, known] = [reading.read(view), finderIn(all)];
         all = all.length === 0 ? next : all.concat(next.filter(({ subject }, at) => !known(subject, at)));
@@ -124,7 +125,7 @@ export function firstOf(...readings: Reading[]): Reading {
   };
 }
 
-/** Pairs the subjects that both readings have. */
+/** Builds a binary operator. Its result has only the subjects that both readings have. */
 function arithmetic(promql: (a: string, b: string) => string, work: (a: number, b: number) => number) {
   return (a: Reading, b: Reading): Reading => ({
     promql: (offset) => `(${promql(a.promql(offset), b.promql(offset))})`,
@@ -147,7 +148,7 @@ const plus = arithmetic(
   (a, b) => a + b,
 );
 
-/** The sum of two readings, or the one that there is. */
+/** The sum of two readings. A subject that only one reading has keeps that value. */
 export function eitherOrSum(a: Reading, b: Reading): Reading {
   return firstOf(plus(a, b), a, b);
 }
@@ -157,21 +158,21 @@ export const minus = arithmetic(
   (a, b) => a - b,
 );
 
-/** The first reading where the second is above `least`. Elsewhere PromQL has no value, and the gateway has 0. */
-export function provided(of: Reading, gate: Reading, least: number): Reading {
+/** The value of `of` for subjects whose `gate` is above `min`. Other subjects get no value in PromQL, and 0 here. */
+export function provided(of: Reading, gate: Reading, min: number): Reading {
   return arithmetic(
-    (a, b) => `${a} and ${b} > ${least}`,
-    (a, b) => (b > least ? a : 0),
+    (a, b) => `${a} and ${b} > ${min}`,
+    (a, b) => (b > min ? a : 0),
   )(of, gate);
 }
 
-/** The share of a whole. Where the whole is zero PromQL has no value, and the gateway has 0: neither fires. */
+/** A part divided by its whole. If the whole is zero, PromQL gives no value and the code gives 0, so neither fires. */
 export const share = arithmetic(
   (part, whole) => `${part} / (${whole} > 0)`,
   (part, whole) => (whole <= 0 ? 0 : part / whole),
 );
 
-/** Seconds until a stock is used up at a trend; never, unless the trend is down. */
+/** The seconds until an amount reaches zero at a given slope. Infinity if the slope is not negative. */
 export const timeLeft = arithmetic(
   (stock, trend) => `${stock} / -(${trend} < 0)`,
   (stock, trend) => (trend >= 0 ? Infinity : stock / -trend),

@@ -1,37 +1,58 @@
 import type { Culprit } from "../model/culprit.js";
 import type { Labels } from "../model/metric.js";
 
-/** `critical` is worth a page. */
-export type Severity = "critical" | "warning";
+/** `critical` is worth a page. A `notice` tells of something intended, such as maintenance, and must page nobody. */
+export type Severity = "critical" | "warning" | "notice";
 
-/** What one check makes of one resource, or of one of its queues or limits. */
+/** Why a check is unjudged. */
+export interface Cause {
+  /** What is missing. `management` means that this setting alone would let the check be evaluated. */
+  readonly lacks: "broker" | "endpoint" | "history" | "management" | "input";
+  /** The cause in words, starting with "needs". */
+  readonly summary: string;
+  /** For `history`: when the check will have watched for long enough. */
+  readonly readyAtMs?: number;
+}
+
+/** The state of one check for one target or one subject, as `/api/status` shows it. */
 export interface CheckResult {
-  /** The `alert` label. */
+  /** The name of the check. */
   alert: string;
   severity: Severity;
-  /** `pending`: the condition holds, but not yet for long enough. `unjudged`: the check lacks its input. */
+  /** `pending`: the condition is true, but not yet for long enough. `unjudged`: the condition is unknown. */
   state: "firing" | "pending" | "unjudged" | "passing";
-  /** What it is about within the resource, such as `vhost` and `queue`. */
+  /** The labels of the subject, such as `vhost` and `queue`, and its owner's `team`. */
   labels: Labels;
-  /** When the condition began to hold. */
+  /** When the fault began. Only a result that stands for an alert has it. */
   sinceMs?: number;
-  /** For `pending`: when it will fire if the condition goes on holding. */
+  /** For `pending`: when the alert will fire if the condition stays true. */
   firesAtMs?: number;
-  /** For `unjudged`: what is missing. With `management`, that setting alone would let it be judged. */
-  lacks?: "broker" | "endpoint" | "history" | "management" | "input";
-  /**
-   * For `unjudged`: it was firing for this subject, since `sinceMs`, when it lost its input. It has not been resolved.
-   * A subject is resolved only when it has no result that is `firing` or `interrupted`.
-   */
+  /** For `pending`: the condition is often briefly true on a healthy broker, and has not yet lasted longer than that. */
+  fluctuates?: boolean;
+  /** For `unjudged`. See `Cause`. */
+  lacks?: Cause["lacks"];
+  readyAtMs?: number;
+  /** For `unjudged`: the alert has fired and is still open, but cannot be confirmed now. */
   interrupted?: boolean;
-  /** Further subjects that the condition holds for, which have no result of their own. On a check's first result. */
+  /** For `interrupted`: what was wrong when the alert was last confirmed. */
+  lastSummary?: string;
+  /** On the first result of a check and team: how many more of that team's subjects have an alert but are not listed. */
   omitted?: number;
-  /** What is wrong, with the numbers behind it; for `unjudged`, what is missing. */
+  /** What is wrong, with the figures. For `unjudged`, what is missing. */
   summary: string;
   /** The likely cause, and what to do. */
   advice: string;
-  /** The clients behind it, the worst first. */
+  /** All the labels of the alert as notifiers get them. Silences match on these. */
+  alertLabels?: Labels;
+  /** The name of the check that reports this alert's cause. */
+  inhibitedBy?: string;
+  /** Sentences on the alerts that this alert inhibits, and on what was open when a broker stopped. */
+  related?: readonly string[];
+  /** The ids of the silences that match the alert. */
+  silencedBy?: string[];
+  incidentId?: string;
+  /** The clients behind the fault, the worst first. */
   culprits?: Culprit[];
-  /** Why the broker could not be asked for them. */
+  /** Why the broker could not be asked for the culprits. */
   culpritsError?: string;
 }

@@ -3,7 +3,7 @@ import { broker } from "../catalog/broker.js";
 import type { Labels, Metric } from "../model/metric.js";
 import { prometheusLabelName, prometheusName } from "../model/prometheus-names.js";
 import { TEAM } from "../process/owners.js";
-import { tune, type OwnerSettings, type Settings } from "./check.js";
+import { adviceForAll, tune, type OwnerSettings, type Settings } from "./check.js";
 import { countingOnce, type Select } from "./once.js";
 import { durationText, MINUTE } from "./promql.js";
 import { checkGroups } from "./table.js";
@@ -15,24 +15,24 @@ const HEADER = `# Brokerscope's checks as alerting rules, for Prometheus or vmal
 
 export interface RuleOptions {
   readonly owners?: readonly OwnerSettings[];
-  /** On every point. They tell clusters of one name apart. */
+  /** The labels that every point has. They tell apart clusters that have the same name. */
   readonly labels?: Labels;
-  /** The longest time between two points of a node that is well. */
+  /** The longest time between two points of a healthy node. */
   readonly quietMs?: number;
 }
 
-/** The checks as a Prometheus rule file, tuned as the gateway's own evaluation is. */
+/** The checks as a Prometheus rule file, with the same settings as the gateway's own evaluation. */
 export function ruleFile(given: Settings, { owners = [], labels = {}, quietMs = 0 }: RuleOptions = {}): string {
   const threshold = given.NodeSilent?.threshold ?? Math.max(MINUTE, quietMs) / 1000;
   const config = { ...given, NodeSilent: { ...given.NodeSilent, threshold } };
   const groups = Object.entries(checkGroups).map(([title, checks]) => ({
     name: `brokerscope-${title.toLowerCase()}`,
-    rules: tune(checks, config, owners).map(({ name, condition, forMs, severity, summary, unit, advice, team }) => ({
-      alert: name,
-      expr: condition.promql(name),
-      for: durationText(forMs),
-      labels: { severity, ...(team && { [TEAM]: team }) },
-      annotations: { summary: summaryTemplate(summary, unit), description: advice },
+    rules: tune(checks, config, owners).map((check) => ({
+      alert: check.name,
+      expr: check.condition.promql(check.name),
+      for: durationText(check.forMs),
+      labels: { severity: check.severity, ...(check.team && { [TEAM]: check.team }) },
+      annotations: { summary: summaryTemplate(check.summary, check.unit), description: adviceForAll(check) },
     })),
   }));
   const totals = { name: "brokerscope-totals", rules: recordingRules(Object.keys(labels).map(prometheusLabelName)) };

@@ -4,7 +4,7 @@ import { prometheusLabelName, prometheusName } from "../model/prometheus-names.j
 import type { SeriesTable } from "../store/series-table.js";
 import type { Scope } from "./scope.js";
 
-/** By label, a regular expression for its whole value. */
+/** For each label, a regular expression that must match the label's whole value. */
 type Patterns = Readonly<Record<string, string>>;
 
 export interface Matchers {
@@ -18,12 +18,12 @@ export const DIFFERS = 2;
 const PLAIN_WORD = /^\w*$/;
 const LITERAL_START = /^(?:\w|\\\.)+(?![*?{])/;
 
-/** Some series of one metric, both as PromQL and as a test on the store. */
+/** Selects series of one metric by their labels, both as a PromQL selector and as a test on stored label sets. */
 export class Selector {
   readonly #matchers: { key: string; pattern: string; wanted: boolean; matches: Matcher }[];
-  /** A word that the stored labels of a match must hold, which rules most series out without decoding them. */
+  /** Literal text that every matching label set contains. Searching for it rules out most series without decoding. */
   readonly #word: Buffer | undefined;
-  readonly #verdicts = new WeakMap<SeriesTable, { generation: number; count: number; byLabelSet: Uint8Array }>();
+  readonly #cachedMatches = new WeakMap<SeriesTable, { generation: number; count: number; byLabelSet: Uint8Array }>();
 
   constructor(
     readonly metric: Metric,
@@ -63,19 +63,19 @@ export class Selector {
     return fits && (this.scope?.admits(labels) ?? true);
   }
 
-  /** Whether a label set matches. Each is looked at once, not once a round. */
-  admits({ labelSets }: SeriesTable, labelSet: number, verdicts: Uint8Array): boolean {
-    if (verdicts[labelSet] === UNKNOWN) {
-      verdicts[labelSet] = this.matches(labelSets.labels(labelSet)) ? MATCHES : DIFFERS;
+  /** Whether a label set matches. The result is cached in `matches`, so each label set is decoded only once. */
+  admits({ labelSets }: SeriesTable, labelSet: number, matches: Uint8Array): boolean {
+    if (matches[labelSet] === UNKNOWN) {
+      matches[labelSet] = this.matches(labelSets.labels(labelSet)) ? MATCHES : DIFFERS;
     }
-    return verdicts[labelSet] === MATCHES;
+    return matches[labelSet] === MATCHES;
   }
 
-  /** What `admits` has found so far, by label set. */
-  verdictsOf(table: SeriesTable): Uint8Array {
+  /** The cached results of `admits` for a table, indexed by label set. */
+  matchesIn(table: SeriesTable): Uint8Array {
     const { generation, labelSets } = table;
     const { count } = labelSets;
-    const noted = this.#verdicts.get(table);
+    const noted = this.#cachedMatches.get(table);
     const known = noted?.generation === generation ? noted : undefined;
     if (known?.count === count) return known.byLabelSet;
     let byLabelSet = known?.byLabelSet ?? new Uint8Array(count);
@@ -85,7 +85,7 @@ export class Selector {
       byLabelSet.fill(DIFFERS, id, count);
       while ((id = labelSets.nextContaining(this.#word, id)) >= 0) byLabelSet[id++] = UNKNOWN;
     }
-    this.#verdicts.set(table, { generation, count, byLabelSet });
+    this.#cachedMatches.set(table, { generation, count, byLabelSet });
     return byLabelSet;
   }
 }

@@ -8,7 +8,7 @@ import { queueChecks } from "./table/queues.js";
 import { solaceChecks } from "./table/solace.js";
 import { trafficChecks } from "./table/traffic.js";
 
-/** Every check, by the title of its group. Among checks of one severity, the earlier is the more urgent. */
+/** Every check, by the title of its group. Among checks of the same severity, earlier ones are shown first. */
 export const checkGroups: Readonly<Record<string, readonly Check[]>> = {
   Node: nodeChecks,
   Cluster: clusterChecks,

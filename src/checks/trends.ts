@@ -1,4 +1,4 @@
-/** The readings that follow another over time. */
+/** The readings that follow another reading over time. */
 import type { Metric } from "../model/metric.js";
 import { History } from "./history.js";
 import { aggregate, durationText, MINUTE } from "./promql.js";
@@ -7,76 +7,89 @@ import { Selector } from "./selector.js";
 import { finderIn, type Subject, type Vector } from "./vector.js";
 import type { Reading, View } from "./view.js";
 
-/** PromQL looks no further back than this for a value, so a longer silence starts a history afresh. */
+/** PromQL looks back this far for a value. A subject that has had no series for longer starts a new history. */
 const LOOKBACK_MS = 5 * MINUTE;
 const SUBQUERY_STEP_MS = MINUTE;
+/** A slope or a mean over this much history is trusted to end an alert, even if its window is much longer. */
+const TRUSTED_SPAN_MS = 15 * MINUTE;
 
-/** What is kept of one subject, which is also its latest figure. */
-interface Followed<State> {
+/** The history of one subject. It also serves as the subject's latest figure. */
+interface Tracked<State> {
   readonly subject: Subject;
   value: number;
   remark: string | undefined;
+  readonly firstMs: number;
   seenMs: number;
   readonly state: State;
 }
 
-interface Course<State> {
-  /** How long a subject's state outlives its series. Where this is set, it outlives a change of role too. */
+/** How a reading turns the values of a subject into its own figure. */
+interface Tracker<State> {
+  /** How long a subject's state outlives its series. If this is set, the state also survives a change of role. */
   readonly keptMs?: number;
+  /** The history that the figure needs before it can show that a fault has ended. */
+  readonly trustedAfterMs: number;
   create(): State;
-  /** Takes a subject's value once a round, and gives its figure. */
-  follow(followed: Followed<State>, value: number, view: View): number;
+  /** Takes a subject's value once in each round, and returns the subject's figure. */
+  next(tracked: Tracked<State>, value: number, view: View): number;
 }
 
-interface Memory<State> {
+interface Trend<State> {
   round: number;
   term: number;
-  present: readonly Followed<State>[];
-  /** The present ones, and then those that may come back. */
-  all: readonly Followed<State>[];
+  /** The subjects that have a series in this round. */
+  present: readonly Tracked<State>[];
+  /** The present subjects, followed by those whose series may come back. */
+  all: readonly Tracked<State>[];
 }
 
-function overTime<State>(of: Reading, promql: Reading["promql"], course: Course<State>): Reading {
-  const create = ({ term }: View): Memory<State> => ({ round: 0, term, present: [], all: [] });
+function overTime<State>(of: Reading, promql: Reading["promql"], tracker: Tracker<State>): Reading {
+  const create = ({ term }: View): Trend<State> => ({ round: 0, term, present: [], all: [] });
+  let key: string | undefined;
   return {
     promql,
     read(view) {
-      const memory = view.remember(course, create);
-      if (memory.round === view.round) return memory.present;
-      if (memory.term !== view.term && !course.keptMs) memory.present = memory.all = [];
-      memory.term = view.term;
-      memory.round = view.round;
+      const trend = view.trend((key ??= promql()), create);
       const figures = of.read(view);
-      if (!hasSameSubjects(figures, memory.present)) rearrange(memory, figures, course, view.nowMs);
-      for (let at = 0; at < figures.length; at++) {
-        const [followed, { value }] = [memory.present[at]!, figures[at]!];
-        followed.seenMs = view.nowMs;
-        followed.value = Number.isNaN(value) ? NaN : course.follow(followed, value, view);
-      }
-      return memory.present;
+      if (trend.round !== view.round) advance(trend, figures, tracker, view);
+      for (const { firstMs } of trend.present) view.needsHistory(firstMs + tracker.trustedAfterMs - view.nowMs);
+      return trend.present;
     },
   };
+}
+
+function advance<State>(trend: Trend<State>, figures: Vector, tracker: Tracker<State>, view: View): void {
+  if (trend.term !== view.term && !tracker.keptMs) trend.present = trend.all = [];
+  trend.term = view.term;
+  trend.round = view.round;
+  if (!hasSameSubjects(figures, trend.present)) rearrange(trend, figures, tracker, view.nowMs);
+  for (let at = 0; at < figures.length; at++) {
+    const [tracked, { value }] = [trend.present[at]!, figures[at]!];
+    tracked.seenMs = view.nowMs;
+    tracked.value = Number.isNaN(value) ? NaN : tracker.next(tracked, value, view);
+  }
 }
 
 function hasSameSubjects(a: Vector, b: Vector): boolean {
   return a.length === b.length && a.every(({ subject }, at) => subject.key === b[at]!.subject.key);
 }
 
-function rearrange<State>(memory: Memory<State>, figures: Vector, course: Course<State>, nowMs: number): void {
-  const oldestMs = nowMs - (course.keptMs ?? LOOKBACK_MS);
-  const kept = memory.all.filter((each) => each.seenMs >= oldestMs || memory.present.includes(each));
+function rearrange<State>(trend: Trend<State>, figures: Vector, tracker: Tracker<State>, nowMs: number): void {
+  const oldestMs = nowMs - (tracker.keptMs ?? LOOKBACK_MS);
+  const kept = trend.all.filter((each, at) => each.seenMs >= oldestMs || at < trend.present.length);
   const [earlier, now] = [finderIn(kept), finderIn(figures)];
-  memory.present = figures.map(
-    ({ subject }, at) =>
-      earlier(subject, at) ?? { subject, value: NaN, remark: undefined, seenMs: nowMs, state: course.create() },
+  const fresh = { value: NaN, remark: undefined, firstMs: nowMs, seenMs: nowMs };
+  trend.present = figures.map(
+    ({ subject }, at) => earlier(subject, at) ?? { subject, ...fresh, state: tracker.create() },
   );
-  memory.all = memory.present.concat(kept.filter(({ subject }, at) => !now(subject, at)));
+  trend.all = trend.present.concat(kept.filter(({ subject }, at) => !now(subject, at)));
 }
 
-function historyOf(windowMs: number, figureOf: (history: History) => number): Course<History> {
+function historyOf(windowMs: number, trustedAfterMs: number, figureOf: (history: History) => number): Tracker<History> {
   return {
+    trustedAfterMs,
     create: () => new History(windowMs),
-    follow({ state: history }, value, { nowMs }) {
+    next({ state: history }, value, { nowMs }) {
       history.add(nowMs, value);
       return figureOf(history);
     },
@@ -92,55 +105,58 @@ function over(name: string, metric: Metric, windowMs: number): string {
   return `${name}(${new Selector(metric).promql}[${durationText(windowMs)}])`;
 }
 
-/** The value now less the value a window ago. */
+/** The value now minus the value one window ago. */
 export function change(of: Reading, windowMs: number): Reading {
   const promql = (): string => `(${of.promql()} - ${of.promql(` offset ${durationText(windowMs)}`)})`;
-  const course = historyOf(windowMs, (history) => history.change());
-  return overTime(of, promql, course);
+  const tracker = historyOf(windowMs, windowMs, (history) => history.change());
+  return overTime(of, promql, tracker);
 }
 
-/** The trend per second over a window, by least squares. The gateway has none until it has seen `leastSpanMs`. */
-export function slope(of: Reading, windowMs: number, leastSpanMs = SUBQUERY_STEP_MS): Reading {
-  const course = historyOf(windowMs, (history) => history.slope(leastSpanMs));
-  return overTime(of, subquery("deriv", of, windowMs), course);
+/** The least-squares slope per second over a window. It is NaN until the gateway has watched for `minSpanMs`. */
+export function slope(of: Reading, windowMs: number, minSpanMs = SUBQUERY_STEP_MS): Reading {
+  const trustedAfterMs = Math.max(minSpanMs, Math.min(windowMs, TRUSTED_SPAN_MS));
+  const tracker = historyOf(windowMs, trustedAfterMs, (history) => history.slope(minSpanMs));
+  return overTime(of, subquery("deriv", of, windowMs), tracker);
 }
 
 export function mean(of: Reading, windowMs: number): Reading {
-  const course = historyOf(windowMs, (history) => history.mean());
-  return overTime(of, subquery("avg_over_time", of, windowMs), course);
+  const tracker = historyOf(windowMs, Math.min(windowMs, TRUSTED_SPAN_MS), (history) => history.mean());
+  return overTime(of, subquery("avg_over_time", of, windowMs), tracker);
 }
 
-/** How much a counter that never falls has risen in a window, whatever gaps it has. */
+/** How much a counter that never falls has risen within a window. Gaps in the series do not affect it. */
 export function rise(metric: Metric, windowMs: number): Reading {
   const [highest, lowest] = (["max", "min"] as const).map((how) =>
     aggregate(how, over(`${how}_over_time`, metric, windowMs)),
   );
-  const course = { ...historyOf(windowMs, (history) => history.rise()), keptMs: windowMs };
-  return overTime(level(metric), () => `(${highest} - ${lowest})`, course);
+  const tracker = { ...historyOf(windowMs, windowMs, (history) => history.rise()), keptMs: windowMs };
+  return overTime(level(metric), () => `(${highest} - ${lowest})`, tracker);
 }
 
-/** An alarm that has cleared counts for this many rounds, within these times. */
-const HOLD = { rounds: 4, leastMs: 10_000, mostMs: MINUTE };
-/** One that has changed more often than this within this time counts until it no longer has. */
+/** An alarm that has cleared still counts as on for this many rounds, but at least `minMs` and at most `maxMs`. */
+const HOLD = { rounds: 4, minMs: 10_000, maxMs: MINUTE };
+/** An alarm that has changed more than `changes` times within `windowMs` counts as on. */
 const FLAPPING = { changes: 4, windowMs: 10 * MINUTE };
 
 interface Alarm {
   isOn: boolean | undefined;
+  /** The time and the round in which the alarm was last on. */
   onMs: number;
   onRound: number;
   readonly changedMs: number[];
 }
 
-/** A gauge of 0 or 1 that stays 1 through the gaps of an alarm that comes and goes. */
+/** A gauge of 0 or 1 that stays 1 during the short gaps of an alarm that keeps going on and off. */
 export function lingering(metric: Metric, by: readonly string[] = []): Reading {
   const dropped = otherLabels(metric, by);
   const flapping = `${aggregate("sum", over("changes", metric, FLAPPING.windowMs), dropped)} > ${FLAPPING.changes}`;
   const now = level(metric, { by });
-  const lately = aggregate("max", over("max_over_time", metric, HOLD.mostMs), dropped);
+  const lately = aggregate("max", over("max_over_time", metric, HOLD.maxMs), dropped);
   return overTime<Alarm>(now, () => `(${now.promql()} > 0 or ${lately} > 0 or ${flapping})`, {
+    trustedAfterMs: HOLD.minMs,
     create: () => ({ isOn: undefined, onMs: -Infinity, onRound: 0, changedMs: [] }),
-    follow(followed, value, { nowMs, round }) {
-      const { state: alarm } = followed;
+    next(tracked, value, { nowMs, round }) {
+      const { state: alarm } = tracked;
       const { changedMs } = alarm;
       const isOn = value > 0;
       if (alarm.isOn === !isOn && changedMs.push(nowMs) > FLAPPING.changes + 1) changedMs.shift();
@@ -148,8 +164,8 @@ export function lingering(metric: Metric, by: readonly string[] = []): Reading {
       if (isOn) [alarm.onMs, alarm.onRound] = [nowMs, round];
       const flaps = changedMs.length > FLAPPING.changes && nowMs - changedMs[0]! < FLAPPING.windowMs;
       const offMs = nowMs - alarm.onMs;
-      const lingers = offMs < HOLD.mostMs && (offMs < HOLD.leastMs || round - alarm.onRound < HOLD.rounds);
-      followed.remark = flaps ? ", off and on" : isOn ? undefined : " (just cleared)";
+      const lingers = offMs < HOLD.maxMs && (offMs < HOLD.minMs || round - alarm.onRound < HOLD.rounds);
+      tracked.remark = flaps ? ", off and on" : isOn ? undefined : " (just cleared)";
       return Number(flaps || lingers);
     },
   });

@@ -1,42 +1,52 @@
+import type { Culprit } from "../model/culprit.js";
 import type { Labels } from "../model/metric.js";
 
-/** What a check is about within a resource: a queue, a link, or with no labels the resource itself. */
+/** What a check is about within a target, such as a queue or a link. With no labels, it is the target itself. */
 export interface Subject {
-  /** `keyOf` its labels. */
+  /** `keyOf` the labels. */
   readonly key: string;
   readonly labels: Labels;
 }
 
+/** The value of a reading for one subject. */
 export interface Figure {
   readonly subject: Subject;
-  /** NaN stands for a number that needs more history. */
+  /** NaN means that the value needs more history. */
   readonly value: number;
-  /** Added to the summary. */
+  /** Text that is appended to the alert's summary. */
   readonly remark?: string;
+  /** The clients behind the fault, the worst first, for a condition that knows them without asking the broker. */
+  readonly culprits?: readonly Culprit[];
 }
 
-/** One number for each subject. A reading may reuse it in the next round. */
+/** One value for each subject, like an instant vector in PromQL. A reading may reuse the array in the next round. */
 export type Vector = readonly Figure[];
 
 export const NOTHING: Vector = [];
+/** The subject that stands for the whole target. */
 export const WHOLE: Subject = { key: "", labels: {} };
 
+/** A string that is equal for equal labels, whatever their order. */
 export function keyOf(labels: Labels): string {
-  let key = "";
-  for (const name in labels) key += `${name}=${labels[name]!.length}:${labels[name]}`;
-  return key;
+  return Object.keys(labels)
+    .sort()
+    .map((name) => `${name}=${labels[name]!.length}:${labels[name]}`)
+    .join("");
 }
 
-/** For the labels that come from the store, which gives the same object round after round. */
 const subjects = new WeakMap<Labels, Subject>();
 
+/** The result is cached by the identity of `labels`, which suits the objects that the store's `cachedLabels` returns. */
 export function subjectOf(labels: Labels): Subject {
   let subject = subjects.get(labels);
   if (!subject) subjects.set(labels, (subject = { key: keyOf(labels), labels }));
   return subject;
 }
 
-/** Finds what `list` has for a subject. Two lists are mostly in one order, so it looks at the same place first. */
+/**
+ * Returns a function that finds a subject's entry in `list`. Two vectors usually have the same order, so the function
+ * tries the index `at` before it builds a map.
+ */
 export function finderIn<T extends { subject: Subject }>(
   list: readonly T[],
 ): (of: Subject, at: number) => T | undefined {

@@ -1,4 +1,5 @@
 /** What a check's condition answers in each round: true, false or unknown for every subject. */
+import type { Metric } from "../model/metric.js";
 import type { Scope } from "./scope.js";
 import { NOTHING, type Subject, type Vector } from "./vector.js";
 import type { View } from "./view.js";
@@ -13,6 +14,8 @@ export interface Unknown {
   readonly needs?: string;
   /** For `history`: how much longer the condition has to watch. */
   readonly waitMs?: number;
+  /** Names the subjects if the condition is unknown for only some: "queue pay.in in vhost / and 12 more". */
+  readonly about?: string;
 }
 
 /**
@@ -20,8 +23,10 @@ export interface Unknown {
  * - `false`: the subject was observed, and the fault is not there. Only this resolves an alert.
  * - `absent`: the subject is missing from a list that the condition believes to be complete. Its alert ends as
  *   "deleted" once that has lasted a few rounds, unless an endpoint fails, a filter hides it or the list is partial.
+ * - `cleared`: the subject is missing from a list of faults, which counts as `false` if that list is complete.
+ * - `unwatched`: the check no longer covers the subject, for the reason in this sentence.
  */
-export type NotTrue = "false" | "absent" | Unknown;
+export type NotTrue = "false" | "absent" | "cleared" | Unknown | { readonly unwatched: string };
 
 export interface Verdict {
   /** Every subject for which the condition is true, with no cap. The array and its figures may be reused next round. */
@@ -30,9 +35,10 @@ export interface Verdict {
   readonly stateOf: (subject: Subject) => NotTrue;
   /**
    * Set if the condition is unknown for all subjects or for some. The check then shows as unjudged instead of passing.
-   * If only some are unknown, name one and count the rest in `needs`: "the counters of queue pay.in and 12 more".
    */
   readonly unknown?: Unknown;
+  /** Gives the end of a summary that is costly to work out. Asked in the same round, for listed subjects only. */
+  readonly remarkOf?: (subject: Subject) => string;
 }
 
 /** A subject whose alert is pending or firing. */
@@ -45,9 +51,16 @@ export interface Condition {
   /** @param alert The name of the rule that the expression is for. */
   promql(alert: string): string;
   /** @param open For a condition that clears at another threshold than it fires at. */
-  evaluate(view: View, open: readonly OpenSubject[]): Verdict;
+  evaluate(view: View, open: Iterable<OpenSubject>): Verdict;
   /** The same condition for the queues and exchanges of some owners only. Checks with `perQueue` must have it. */
   within?(scope: Scope): Condition;
+  /** Lower values are worse, so they are listed first. */
+  readonly lowerIsWorse?: boolean;
+  /**
+   * The metric that has a series for each subject. Its endpoint must work for an alert to end. Without this field,
+   * every endpoint that the condition read while the alert was true must work.
+   */
+  readonly subjectsFrom?: Metric;
 }
 
 /** The condition is false for every subject. */

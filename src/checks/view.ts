@@ -5,17 +5,17 @@ import type { SeriesTable } from "../store/series-table.js";
 import { DIFFERS, type Selector } from "./selector.js";
 import { keyOf, WHOLE, type Subject, type Vector } from "./vector.js";
 
-/** A number for a resource, or for each of its few parts, worked out alike by PromQL and by the gateway. */
+/** A value for a target or for each of its few subjects, which both PromQL and the gateway can compute. */
 export interface Reading {
-  /** @param offset Goes after each selector, as in ` offset 15m`. */
+  /** @param offset Is appended to each selector, as in ` offset 15m`. */
   promql(offset?: string): string;
   read(view: View): Vector;
 }
 
-/** The roles that hold no queues and serve no clients. */
+/** The roles in which a node holds no queues and serves no clients. */
 export const PASSIVE: readonly Role[] = ["follower", "standby", "monitor"];
 
-/** Where a metric's series are in one table. It holds for as long as the table has the same series. */
+/** Where one table keeps the series of a metric. A place stays valid until the table's set of series changes. */
 export class Place {
   constructor(
     readonly table: SeriesTable,
@@ -27,7 +27,7 @@ export class Place {
   }
 }
 
-/** The series that make up one subject. */
+/** The series that belong to one subject. */
 export interface Group {
   readonly subject: Subject;
   readonly members: { readonly place: Place; readonly index: number }[];
@@ -35,28 +35,40 @@ export interface Group {
 
 const NOWHERE: readonly Place[] = [];
 const NO_GROUPS: readonly Group[] = [];
-/** Up to this many series are matched afresh when they change, which saves keeping a verdict for every label set. */
-const FEW = 32;
+/** Up to this many series are matched anew whenever they change, which needs no cached result for each label set. */
+const FEW_SERIES = 32;
 
 /**
- * What a resource has committed, as the checks see it. Nearly every round has the series of the round before, so where
- * they are and which subject each belongs to is worked out only when they change.
+ * The committed series of one target, as the checks read them. Nearly every round has the same series as the round
+ * before, so the view works out where they are and how they group only when they change.
  */
 export class View {
-  /** On the monotonic clock. */
+  /** The start of the current round, on the monotonic clock. */
   nowMs = NaN;
   round = 0;
-  /** Rises when the node begins or ceases to serve. Its figures then jump, which is no trend. */
+  /** Rises when the node starts or stops serving clients. Its figures jump at that moment, so trends start again. */
   term = 0;
+  /** While this is set, every metric that a condition reads is added to it. */
+  metricsRead: Set<Metric> | undefined;
+  /** How much longer the readings since the last reset must watch before their windows are full. */
+  historyWaitMs = 0;
   #isPassive: boolean | undefined;
   readonly #listings: unknown[] = [];
   readonly #places = new Map<string, readonly Place[]>();
-  readonly #groups = new Map<Selector, { places: readonly Place[]; groups: readonly Group[] }>();
-  readonly #memory = new Map<object, unknown>();
+  readonly #groups = new WeakMap<Selector, { places: readonly Place[]; groups: readonly Group[] }>();
+  readonly #memory = new WeakMap<object, unknown>();
+  readonly #trends: Map<string, unknown>;
 
-  constructor(readonly resource: Resource) {}
+  /** @param earlier The view of the same target before a reload rebuilt it. Its trends continue. */
+  constructor(
+    readonly resource: Resource,
+    earlier?: View,
+  ) {
+    this.#trends = earlier ? earlier.#trends : new Map<string, unknown>();
+    if (earlier) [this.round, this.term, this.#isPassive] = [earlier.round, earlier.term, earlier.#isPassive];
+  }
 
-  /** Starts a round. What the view gives is valid until the resource next commits or compacts. */
+  /** Starts a round. What the view returns is valid until the resource next commits or compacts a table. */
   advance(nowMs: number): void {
     const { role, tables } = this.resource;
     this.nowMs = nowMs;
@@ -73,21 +85,39 @@ export class View {
     });
   }
 
-  /** What a reading keeps for this resource from round to round. */
-  remember<T>(reading: object, create: (view: View) => T): T {
-    let memory = this.#memory.get(reading) as T | undefined;
-    if (!memory) this.#memory.set(reading, (memory = create(this)));
+  /** State that `owner` keeps for this resource from round to round. It may refer to the resource's tables. */
+  remember<T>(owner: object, create: (view: View) => T): T {
+    let memory = this.#memory.get(owner) as T | undefined;
+    if (!memory) this.#memory.set(owner, (memory = create(this)));
     return memory;
   }
 
-  /** The same array for as long as the metric has the same series. */
-  places({ name }: Metric): readonly Place[] {
+  forget(owner: object): void {
+    this.#memory.delete(owner);
+  }
+
+  /** The history of a reading, by its PromQL. Unlike what `remember` keeps, it survives every reload. */
+  trend<T>(promql: string, create: (view: View) => T): T {
+    let trend = this.#trends.get(promql) as T | undefined;
+    if (!trend) this.#trends.set(promql, (trend = create(this)));
+    return trend;
+  }
+
+  /** A reading calls this while it has seen only part of its window. */
+  needsHistory(waitMs: number): void {
+    if (waitMs > this.historyWaitMs) this.historyWaitMs = waitMs;
+  }
+
+  /** Returns the same array for as long as the metric has the same series. */
+  places(metric: Metric): readonly Place[] {
+    const { name } = metric;
+    this.metricsRead?.add(metric);
     let places = this.#places.get(name);
     if (places) return places;
     places = this.resource.tables.flatMap((table) =>
       table.live.runs.filter((run) => run.entry.metric.name === name).map((run) => new Place(table, run)),
     );
-    // A copy has no room to grow, which would be most of its size.
+    // `slice` drops the spare capacity that V8 gives a growing array, which would be most of its memory.
     this.#places.set(name, (places = places.length > 0 ? places.slice() : NOWHERE));
     return places;
   }
@@ -96,19 +126,19 @@ export class View {
     return this.places(metric).length > 0;
   }
 
-  /** When a metric was last committed, or 0. A slow endpoint's values stay the same for many rounds. */
+  /** When the metric was last committed, or 0. An endpoint with a long interval keeps its values for many rounds. */
   committedMs(metric: Metric): number {
     let latestMs = 0;
     for (const { table } of this.places(metric)) latestMs = Math.max(latestMs, table.last!.timeMs);
     return latestMs;
   }
 
-  /** The value of a metric that has one series. */
+  /** The value of a metric that has a single series. */
   value(metric: Metric): number | undefined {
     return this.places(metric)[0]?.column.value(0);
   }
 
-  /** The few series that a selector matches, by the labels in `by`, which must always be the same for it. */
+  /** The series that a selector matches, grouped by the labels in `by`. Always pass the same `by` for a selector. */
   groups(selector: Selector, by: readonly string[]): readonly Group[] {
     const places = this.places(selector.metric);
     if (places === NOWHERE) return NO_GROUPS;
@@ -124,12 +154,12 @@ function groupsOf(places: readonly Place[], selector: Selector, by: readonly str
   const groups = new Map<string, Group>();
   for (const place of places) {
     const { column, table } = place;
-    const verdicts = column.length > FEW ? selector.verdictsOf(table) : undefined;
+    const matches = column.length > FEW_SERIES ? selector.matchesIn(table) : undefined;
     for (let index = 0; index < column.length; index++) {
-      if (verdicts && (index = nextUnrefused(column, verdicts, index)) === column.length) break;
-      if (verdicts && !selector.admits(table, column.labelSet(index), verdicts)) continue;
+      if (matches && (index = nextCandidate(column, matches, index)) === column.length) break;
+      if (matches && !selector.admits(table, column.labelSet(index), matches)) continue;
       const labels = column.labels(index);
-      if (!verdicts && !selector.matches(labels)) continue;
+      if (!matches && !selector.matches(labels)) continue;
       const subject = subjectBy(labels, by);
       const group = groups.get(subject.key);
       if (group) group.members.push({ place, index });
@@ -139,9 +169,10 @@ function groupsOf(places: readonly Place[], selector: Selector, by: readonly str
   return groups.size > 0 ? [...groups.values()].slice() : NO_GROUPS;
 }
 
-function nextUnrefused(column: Column, verdicts: Uint8Array, from: number): number {
+/** The index of the next series that the selector is not already known to refuse. */
+function nextCandidate(column: Column, matches: Uint8Array, from: number): number {
   let index = from;
-  while (index < column.length && verdicts[column.labelSet(index)] === DIFFERS) index++;
+  while (index < column.length && matches[column.labelSet(index)] === DIFFERS) index++;
   return index;
 }
 

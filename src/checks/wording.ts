@@ -2,15 +2,14 @@
  * A check's summary is one template for the gateway and the rule file. `{value}` is the number behind it, any other
  * `{name}` is a label, and a part in square brackets is left out when its label is absent.
  */
-import { formatBytes, formatDuration } from "../model/format.js";
+import { formatBytes, formatDuration, formatElapsed } from "../model/format.js";
 import type { Labels } from "../model/metric.js";
 
 export type Unit = "count" | "share" | "bytes" | "seconds";
 
 const PART = /\[([^[{]*)\{(\w+)\}([^\]]*)\]|\{(\w+)\}/g;
-/** Names are up to 255 bytes, and a summary is one line. */
+/** A queue's name can have 255 bytes. Longer names than this are cut, so that a summary fits on one line. */
 const LONGEST_NAME = 80;
-const DAY_SECONDS = 86_400;
 
 const UNITS: Record<Unit, { format: (value: number) => string; template: string }> = {
   count: { format: formatCount, template: "humanize" },
@@ -19,14 +18,14 @@ const UNITS: Record<Unit, { format: (value: number) => string; template: string 
   seconds: { format: formatSeconds, template: "humanizeDuration" },
 };
 
-/** Not `toLocaleString`, whose first call maps several megabytes of locale data. */
+/** Avoids `toLocaleString`, whose first call maps several megabytes of locale data. */
 export function formatCount(value: number): string {
   if (Math.abs(value) < 100) return String(Number(value.toPrecision(2)));
   return String(Math.round(value)).replace(/\B(?=(?:\d{3})+$)/g, ",");
 }
 
 function formatSeconds(seconds: number): string {
-  return seconds < 2 * DAY_SECONDS ? formatDuration(seconds * 1000) : `${Number((seconds / DAY_SECONDS).toFixed(1))}d`;
+  return seconds > 0 && seconds < 1 ? formatDuration(seconds * 1000) : formatElapsed(seconds * 1000);
 }
 
 export function formatValue(value: number, unit: Unit): string {
@@ -41,6 +40,13 @@ export function fillSummary(summary: string, labels: Labels, value: string): str
   return summary.replace(PART, (_, before: string, optional: string, after: string, name: string | undefined) =>
     name ? text(name) : labels[optional] ? before + text(optional) + after : "",
   );
+}
+
+/** Names a subject in a sentence, such as "queue orders in vhost /". */
+export function nameOf(subject: Labels): string {
+  const label = ["queue", "exchange", "user", "client", "link", "limit"].find((each) => subject[each]);
+  if (!label) return Object.values(subject).join(" ");
+  return fillSummary(`${label} {${label}}[ in vhost {vhost}]`, subject, "");
 }
 
 /** The summary in the template language of Prometheus's annotations. */

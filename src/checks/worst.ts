@@ -1,7 +1,8 @@
 /**
- * Finds the few highest of a metric's series, of which there may be one for each of 200,000 queues. Each step narrows
- * a list of label sets in a plain loop over typed arrays.
+ * Searches the series of a metric that may have one for each of 200,000 queues. Each stage narrows a list of label set
+ * ids in a plain loop over typed arrays, and labels are decoded only for the series that are left.
  */
+import { Leaders } from "../model/leaders.js";
 import type { Metric } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
@@ -10,149 +11,142 @@ import { DIFFERS, type Selector } from "./selector.js";
 import type { View } from "./view.js";
 import { waitingIn } from "./waiting.js";
 
-/** The most queues or limits that one check follows. */
+/** The number of series that `highest` returns. */
 export const MAX_SUBJECTS = 50;
-/** One that is followed gives up its place only to one this much worse, so that near-ties do not swap each round. */
-const STEADINESS = 2;
-/** Only the highest have their labels looked at. If the selector refuses some this many times, all are looked at. */
-const HOPEFUL_TRIES = 3;
+/** A series that was chosen before loses its place only to one this many times higher, so near-ties do not swap. */
+export const STEADINESS = 2;
 
-/** A number that is worked out for each series of a metric. */
+/** A value that the gateway computes for each series of a metric. */
 export interface Measure {
   readonly of: Metric;
-  /** None of a table's is higher, which mostly saves the search. */
+  /** An upper bound for the values of a table. If it is below the threshold, the table is not searched. */
   atMost(view: View, table: SeriesTable): number;
-  /** Writes it for each series of the column, whose label sets are given. */
+  /** Writes the value of each series of the column, whose label sets are given. NaN means unknown. */
   fill(view: View, column: Column, labelSets: Int32Array, values: Float64Array): void;
 }
 
 export interface Search {
-  /** Series must be above this. */
+  /** A series is found if its value is above this, or with `below` if it is below this. */
   readonly floor: number;
+  readonly below?: boolean;
   /** Default: the values of the selector's metric. */
   readonly measure?: Measure;
+  /** Leaves out the queues whose messages wait by design. */
   readonly exceptWaiting?: boolean;
-  /** Gives the test that a table's label sets must pass too. */
-  readonly narrow?: (view: View, table: SeriesTable) => (labelSet: number, value: number) => boolean;
+  /** Returns a further test for the label sets of a table. The test returns `undefined` if it cannot tell. */
+  readonly narrow?: (view: View, table: SeriesTable) => (labelSet: number, value: number) => boolean | undefined;
 }
-
-/** The label sets that were found before. One that is `pinned` keeps its place against any newcomer. */
-export type Followed = (table: SeriesTable) => {
-  readonly steady: readonly number[];
-  readonly pinned?: readonly number[];
-};
 
 export interface Found {
   readonly table: SeriesTable;
   readonly labelSet: number;
   readonly value: number;
-  readonly rank: number;
 }
 
-const scratch = { ids: new Scratch(Int32Array), values: new Scratch(Float64Array), ranks: new Scratch(Float64Array) };
+/** The result of searching one column. Both arrays are scratch memory, valid until the next search. */
+export interface Candidates {
+  /** The label sets that were found. The selector may still refuse some of them. */
+  readonly ids: Int32Array;
+  /** Their values, indexed by label set. */
+  readonly values: Float64Array;
+}
 
-/** The highest series, in no order, and how many there are. The count may include some that `selector` refuses. */
+const scratch = { ids: new Scratch(Int32Array), values: new Scratch(Float64Array) };
+
+/** @param wanted `found` gives the series that are past the floor, and `unknown` those whose value is NaN. */
+export function searchColumn(
+  view: View,
+  column: Column,
+  { floor, below, measure, narrow, exceptWaiting }: Search,
+  wanted: "found" | "unknown" = "found",
+): Candidates {
+  const { table, length } = column;
+  const copy = copyOf(column);
+  measure?.fill(view, column, copy.labelSets, copy.values);
+  const values = scratch.values.take(table.labelSets.count);
+  let ids: Int32Array = scratch.ids.take(length);
+  const count =
+    wanted === "found"
+      ? pickPast(copy.labelSets, copy.values, length, floor, below ? -1 : 1, ids, values)
+      : pickUnknown(copy.labelSets, copy.values, length, ids, values);
+  ids = ids.subarray(0, count);
+  if (ids.length > 0 && narrow) ids = filtered(ids, values, narrow(view, table));
+  const waiting = ids.length > 0 && exceptWaiting && waitingIn(view, table);
+  if (waiting) ids = filtered(ids, values, (id) => !waiting.has(id));
+  return { ids, values };
+}
+
+/** The columns in which a search can find something. */
+export function columnsToSearch(view: View, selector: Selector, { floor, below, measure }: Search): Column[] {
+  return view
+    .places(measure?.of ?? selector.metric)
+    .filter(({ table }) => !measure || below || !(measure.atMost(view, table) <= floor))
+    .map(({ column }) => column);
+}
+
+/**
+ * The series with the highest values, highest first.
+ * @param chosenBefore Gives the label sets of a table that the last search returned.
+ */
 export function highest(
   view: View,
   selector: Selector,
   search: Search,
-  followed?: Followed,
-): { found: Found[]; count: number } {
-  const { floor, measure, exceptWaiting, narrow } = search;
-  const found: Found[] = [];
-  let count = 0;
-  for (const { table, column } of view.places(measure?.of ?? selector.metric)) {
-    if (measure && measure.atMost(view, table) <= floor) continue;
-    const values = scratch.values.take(table.labelSets.count);
-    let ids = above(view, column, search, values);
-    if (ids.length > 0 && narrow) ids = kept(ids, values, narrow(view, table));
-    const waiting = ids.length > 0 && exceptWaiting && waitingIn(view, table);
-    if (waiting) ids = kept(ids, values, (id) => !waiting.has(id));
-    if (ids.length === 0) continue;
-
-    const ranks = ranksOf(values.subarray(0, table.labelSets.count), followed?.(table));
-    const verdicts = selector.verdictsOf(table);
-    const admits = (id: number): boolean => selector.admits(table, id, verdicts);
-    let best = topOf(ranks, (ids = unrefused(ids, verdicts)));
-    for (let tries = 1; best.filter(admits).length < best.length; tries++) {
-      ids = tries < HOPEFUL_TRIES ? unrefused(ids, verdicts) : kept(ids, values, admits);
-      best = topOf(ranks, ids);
+  chosenBefore?: (table: SeriesTable) => { readonly steady: readonly number[] },
+): { found: Found[] } {
+  const leaders = new Leaders<Found>(MAX_SUBJECTS);
+  for (const column of columnsToSearch(view, selector, search)) {
+    const { table } = column;
+    const { ids, values } = searchColumn(view, column, search);
+    const matches = selector.matchesIn(table);
+    const steady = new Set(chosenBefore?.(table).steady);
+    for (let at = 0; at < ids.length; at++) {
+      const labelSet = ids[at]!;
+      const value = values[labelSet]!;
+      if (value * STEADINESS <= leaders.floor || matches[labelSet] === DIFFERS) continue;
+      const rank = steady.has(labelSet) ? value * STEADINESS : value;
+      if (rank > leaders.floor && selector.admits(table, labelSet, matches))
+        leaders.offer(rank, { table, labelSet, value });
     }
-    count += ids.length;
-    for (const labelSet of best) found.push({ table, labelSet, value: values[labelSet]!, rank: ranks[labelSet]! });
   }
-  if (found.length > MAX_SUBJECTS) found.sort((a, b) => b.rank - a.rank).length = MAX_SUBJECTS;
-  return { found, count };
+  return { found: leaders.best };
 }
 
-/** The label sets whose figures are above the floor. Those figures go into `byLabelSet`. */
-function above(view: View, column: Column, { floor, measure }: Search, byLabelSet: Float64Array): Int32Array {
-  const { labelSets, values } = copyOf(column);
-  measure?.fill(view, column, labelSets, values);
-  const ids = scratch.ids.take(column.length);
-  return ids.subarray(0, pickAbove(labelSets, values, column.length, floor, ids, byLabelSet));
-}
-
-function pickAbove(
+function pickPast(
   labelSets: Int32Array,
   values: Float64Array,
   length: number,
   floor: number,
+  sign: number,
   ids: Int32Array,
   byLabelSet: Float64Array,
 ): number {
   let count = 0;
   for (let at = 0; at < length; at++) {
-    if (values[at]! > floor) byLabelSet[(ids[count++] = labelSets[at]!)] = values[at]!;
+    if (values[at]! * sign > floor * sign) byLabelSet[(ids[count++] = labelSets[at]!)] = values[at]!;
   }
   return count;
 }
 
-function kept(ids: Int32Array, values: Float64Array, test: (id: number, value: number) => boolean): Int32Array {
+function pickUnknown(
+  labelSets: Int32Array,
+  values: Float64Array,
+  length: number,
+  ids: Int32Array,
+  byLabelSet: Float64Array,
+): number {
+  let count = 0;
+  for (let at = 0; at < length; at++) if (Number.isNaN(values[at])) byLabelSet[(ids[count++] = labelSets[at]!)] = NaN;
+  return count;
+}
+
+/** Filters `ids` in place. */
+function filtered(
+  ids: Int32Array,
+  values: Float64Array,
+  test: (id: number, value: number) => boolean | undefined,
+): Int32Array {
   let count = 0;
   for (let at = 0; at < ids.length; at++) if (test(ids[at]!, values[ids[at]!]!)) ids[count++] = ids[at]!;
   return ids.subarray(0, count);
-}
-
-function unrefused(ids: Int32Array, verdicts: Uint8Array): Int32Array {
-  let count = 0;
-  for (let at = 0; at < ids.length; at++) if (verdicts[ids[at]!] !== DIFFERS) ids[count++] = ids[at]!;
-  return ids.subarray(0, count);
-}
-
-function ranksOf(values: Float64Array, followed?: ReturnType<Followed>): Float64Array {
-  if (!followed) return values;
-  const ranks = scratch.ranks.take(values.length);
-  ranks.set(values);
-  for (const id of followed.steady) if (id >= 0) ranks[id] = values[id]! * STEADINESS;
-  for (const id of followed.pinned ?? []) if (id >= 0) ranks[id] = Number.MAX_VALUE;
-  return ranks;
-}
-
-/** The ids with the highest ranks, in no order. They are gathered in a heap with the lowest of them at its root. */
-function topOf(ranks: Float64Array, ids: Int32Array): number[] {
-  const heap: number[] = [];
-  for (let at = 0; at < Math.min(ids.length, MAX_SUBJECTS); at++) heap.push(ids[at]!);
-  if (ids.length <= MAX_SUBJECTS) return heap;
-  for (let place = MAX_SUBJECTS >> 1; place >= 0; place--) sink(heap, ranks, heap[place]!, place);
-  for (let at = MAX_SUBJECTS; (at = nextAbove(ranks, ids, at, ranks[heap[0]!]!)) < ids.length; at++)
-    sink(heap, ranks, ids[at]!, 0);
-  return heap;
-}
-
-function nextAbove(ranks: Float64Array, ids: Int32Array, from: number, rank: number): number {
-  let at = from;
-  while (at < ids.length && !(ranks[ids[at]!]! > rank)) at++;
-  return at;
-}
-
-function sink(heap: number[], ranks: Float64Array, id: number, from: number): void {
-  let place = from;
-  for (let child = 2 * place + 1; child < MAX_SUBJECTS; child = 2 * place + 1) {
-    if (child + 1 < MAX_SUBJECTS && ranks[heap[child + 1]!]! < ranks[heap[child]!]!) child++;
-    if (ranks[heap[child]!]! >= ranks[id]!) break;
-    heap[place] = heap[child]!;
-    place = child;
-  }
-  heap[place] = id;
 }

@@ -1,4 +1,5 @@
 import { Blocks } from "../formats/prometheus/block.js";
+import { Alerting } from "../alerting/alerting.js";
 import { builtInKinds, type Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
@@ -18,7 +19,6 @@ import type { Change } from "../store/resource.js";
 import { type Services, type Target } from "./target.js";
 import { targetConfigs, type DiscoveredTargets } from "./target-config.js";
 import type { Discovery } from "./discovery.js";
-import { OnCall } from "./on-call.js";
 import type { Receivers } from "./receivers.js";
 import { TargetManager } from "./target-manager.js";
 import { Schedule } from "./schedule.js";
@@ -43,7 +43,7 @@ export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
   readonly state: StateStore;
-  readonly onCall: OnCall;
+  readonly onCall: Alerting;
   /** Created by the first configuration that has a `discovery` entry. */
   discovery: Discovery | undefined;
   /** Why the last reload was refused. The command that reloads the configuration sets and clears it. */
@@ -98,6 +98,7 @@ export class Gateway {
       state: this.state,
       stateDir: config.state_dir,
       config: () => this.config,
+      alerts: () => this.onCall.alerts,
       selfStatus: () => this.#selfStatus(),
       ownSources: () => [
         ...(this.config.discovery.length > 0 ? [this.discovery!.source] : []),
@@ -109,7 +110,7 @@ export class Gateway {
       for (const listener of this.#listeners) listener(targets);
     });
     this.#targetManager = new TargetManager(this.#services, this.#schedule);
-    this.onCall = new OnCall(this.#services);
+    this.onCall = new Alerting(this.#services);
     this.onRound((targets) => this.onCall.take(targets));
   }
 
@@ -177,7 +178,7 @@ export class Gateway {
   status(): GatewayStatus {
     return {
       ...this.#selfStatus(),
-      resources: this.targets.map((target) => statusOf(target, this.onCall.results(target))),
+      resources: this.targets.map((target) => statusOf(target, this.onCall.results(target.runner.resource.key))),
     };
   }
 

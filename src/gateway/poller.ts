@@ -1,9 +1,12 @@
 import type { Clock } from "../runtime/clock.js";
 import type { Problem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
+import { STALE_INTERVALS } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Loss } from "../store/shaper.js";
+
+export { STALE_INTERVALS };
 
 export interface EndpointStatus {
   name: string;
@@ -28,8 +31,6 @@ export interface EndpointStatus {
   droppedPoints?: number;
 }
 
-/** An endpoint's series are marked as stale after this many intervals without a successful collection. */
-export const STALE_INTERVALS = 3;
 /** Collections start at least twice their duration apart, so that a slow broker is never asked back to back. */
 const MIN_SPACING_FACTOR = 2;
 

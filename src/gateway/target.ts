@@ -1,5 +1,5 @@
 /** Builds the sources, checks and runner of one target. */
-import { Checks } from "../checks/checks.js";
+import type { AlertStore } from "../alerting/state/store.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
 import type { Clock } from "../runtime/clock.js";
@@ -27,7 +27,6 @@ import type { SelfStatus } from "./status.js";
 export interface Target {
   readonly config: TargetConfig;
   readonly runner: Runner;
-  readonly checks: Checks;
   /** For a scrape with `push: true`, the source that reads the pushes. */
   readonly pushSource?: ScrapeSource;
 }
@@ -45,6 +44,7 @@ export interface Services {
   readonly stateDir: string;
   readonly state: StateStore;
   readonly config: () => Config;
+  readonly alerts: () => AlertStore;
   readonly selfStatus: () => SelfStatus;
   /** Further sources of the gateway's own target: the status of discovery and of the receivers. */
   readonly ownSources: () => Source[];
@@ -116,15 +116,15 @@ export async function createTarget(
       : kind === "host"
         ? [hostSource(context)]
         : [...services.ownSources(), selfSource(services.selfStatus)];
-  const checks = new Checks({
+  const checks = services.alerts().attach({
     kind,
     resource,
-    clock,
     broker,
     state,
-    config: () => services.config().checks,
-    owners: () => services.config().owners,
+    intervalMs,
+    isDiscovered: isDiscovered(targetConfig, services.config()),
     endpoints: () => runner.endpoints(),
+    details: () => runner.details(),
   });
   const runner: Runner = new Runner({
     resource,
@@ -139,7 +139,12 @@ export async function createTarget(
     budget: broker && budgetOf(broker, context.state),
     state: context.state,
   });
-  return { config: targetConfig, runner, checks, pushSource: scrape?.push ? scraped : undefined };
+  return { config: targetConfig, runner, pushSource: scrape?.push ? scraped : undefined };
+}
+
+function isDiscovered({ broker, scrape }: TargetConfig, { brokers, scrapes }: Config): boolean {
+  const entry = broker ?? scrape;
+  return entry !== undefined && ![...brokers, ...scrapes].some((listed) => listed === entry);
 }
 
 function budgetOf({ queues: { max, include } }: BrokerConfig, state: SavedState): QueueBudget | undefined {

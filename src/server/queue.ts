@@ -1,14 +1,14 @@
 /** `GET /api/queue`, for autoscalers. A figure that is not known is never given as 0, which would stop every worker. */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
+import type { WatchedTarget } from "../alerting/watched-target.js";
 import { broker } from "../catalog/broker.js";
 import { PASSIVE } from "../checks/check.js";
 import type { Gateway } from "../gateway/gateway.js";
-import type { WatchedSource } from "../gateway/on-call-source.js";
-import { STALE_INTERVALS } from "../gateway/poller.js";
 import { GatewayError } from "../model/errors.js";
 import type { Labels, Metric } from "../model/metric.js";
 import { quoted } from "../model/peer-text.js";
+import { STALE_INTERVALS } from "../sources/source.js";
 import { forPeer, queryOf } from "./query.js";
 import { sendJson } from "./refusals.js";
 
@@ -93,7 +93,7 @@ function findHere({ onCall }: Gateway, { name, vhost, type, cluster, node }: Que
   };
 }
 
-function figuresOf(source: WatchedSource, labels: Labels): Finding["found"] {
+function figuresOf(source: WatchedTarget, labels: Labels): Finding["found"] {
   const value = (metric: Metric): number | null => valueOf(source, metric, labels);
   const depth = value(broker.queueDepth)!;
   return {
@@ -101,18 +101,18 @@ function figuresOf(source: WatchedSource, labels: Labels): Finding["found"] {
     ready: value(broker.queueReady),
     unacked: value(broker.queueUnacked),
     consumers: value(broker.queueConsumers),
-    drain_time: depth === 0 ? 0 : (source.target.checks.drainTime(labels) ?? null),
+    drain_time: depth === 0 ? 0 : (source.alerts.drainTime(labels) ?? null),
     node: nodeOf(source),
   };
 }
 
-function valueOf(source: WatchedSource, metric: Metric, labels: Labels): number | null {
+function valueOf(source: WatchedTarget, metric: Metric, labels: Labels): number | null {
   const values = source.freshColumns(metric).map((column) => column.find(labels));
   return values.find((value) => value !== undefined) ?? null;
 }
 
 /** Whether the broker could have the queue though it gives no fresh depth for it. */
-function mayHide(source: WatchedSource, { vhost, queue }: Labels, nowMs: number): boolean {
+function mayHide(source: WatchedTarget, { vhost, queue }: Labels, nowMs: number): boolean {
   const { runner } = source.target;
   const depths = runner.resource.columns(broker.queueDepth);
   const endpoints = runner.endpoints().filter(({ derived }) => !derived);
@@ -129,6 +129,6 @@ function mayHide(source: WatchedSource, { vhost, queue }: Labels, nowMs: number)
   );
 }
 
-function nodeOf({ target }: WatchedSource): string {
+function nodeOf({ target }: WatchedTarget): string {
   return target.config.labels["broker.node"]!;
 }

@@ -15,8 +15,13 @@ function briefOf(gateway: Gateway): Brief {
     return {
       ...{ kind, key, service, instance, node, cluster, clusterId, role },
       endpoints: endpoints.map(({ name, ok, error, warnings }) => ({ name, ok, error, warnings })),
-      checks: checks.filter(({ sinceMs }) => sinceMs !== undefined),
+      checks: checks
+        .filter(({ sinceMs }) => sinceMs !== undefined)
+        .map((check) => ({
+          ...check,
+          severity: check.severity === "critical" ? check.severity : ("warning" as const),
+        })),
     };
   });
-  return { id: gateway.onCall.id, resources, claims: gateway.onCall.claims() };
+  return { id: gateway.onCall.id, resources, claims: gateway.onCall.outbound.claims() };
 }

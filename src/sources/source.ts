@@ -31,6 +31,9 @@ export interface Endpoint {
   committed?(): Promise<void> | void;
 }
 
+/** An endpoint's series are marked as stale after this many intervals without a successful collection. */
+export const STALE_INTERVALS = 3;
+
 export interface RecentEvent {
   timeMs: number;
   event: string;
@@ -51,6 +54,8 @@ export interface UnmatchedTopic {
 export interface SourceDetails {
   /** The same on every node of one cluster, and different between clusters. */
   clusterId?: string;
+  /** The name that the other nodes of the cluster know this node by, such as `rabbit@mq-1`. */
+  nodeName?: string;
   events?: RecentEvent[];
   unmatchedTopics?: UnmatchedTopic[];
 }

@@ -1,4 +1,4 @@
-import type { Check } from "../../src/checks/check.js";
+import { adviceForAll, KIND_NAMES, type Check } from "../../src/checks/check.js";
 import { durationText } from "../../src/checks/promql.js";
 import { checkGroups } from "../../src/checks/table.js";
 import { formatValue } from "../../src/checks/wording.js";
@@ -13,7 +13,6 @@ Rates and shares of rates are taken over five minutes. A check marked *at once* 
 soon as its condition holds. A check whose threshold is \`none\` is off until you give it one.
 `;
 
-const KINDS = { lavinmq: "LavinMQ", rabbitmq: "RabbitMQ", solace: "Solace", host: "host", gateway: "gateway" };
 const COLUMNS = ["Check", "Applies to", "Fires when", "Threshold", "For", "Severity", "Needs", "Cause and remedy"];
 
 export function checksReference(): string {
@@ -24,15 +23,15 @@ export function checksReference(): string {
 }
 
 function cellsOf(check: Check): string[] {
-  const { name, kinds, when, threshold = "", unit, forMs, atOnce, severity, needs, advice, perQueue } = check;
+  const { name, kinds, when, threshold = "", unit, forMs, atOnce, severity, needs, perQueue } = check;
   return [
     code(name),
-    kinds.map((kind) => KINDS[kind]).join(", ") || "the rules",
+    kinds.map((kind) => KIND_NAMES[kind]).join(", ") || "the rules",
     when + (perQueue ? "; takes `exclude`" : ""),
-    typeof threshold === "number" ? formatValue(threshold, unit) : threshold,
+    typeof threshold === "number" ? formatValue(threshold, unit).replace(/ (?=[dhs]$)| (m)in$/, "$1") : threshold,
     durationText(forMs) + (atOnce ? ", *at once*" : ""),
     severity,
     needs,
-    advice,
+    adviceForAll(check),
   ];
 }

@@ -1,43 +1,28 @@
-import type { Culprit, Inquiry } from "../../model/culprit.js";
 import { toProblem } from "../../model/errors.js";
-import { printable, quoted } from "../../model/peer-text.js";
-import { TEAM } from "../../process/owners.js";
+import { quoted } from "../../model/peer-text.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
 import { waitAtMost } from "../../runtime/waiting.js";
 import type { Source } from "../../sources/source.js";
-import type { CheckResult } from "../../checks/result.js";
-import { checkNamed } from "../../checks/table.js";
-import { keyOf } from "../../checks/vector.js";
+import type { OpenAlert } from "../state/open-alert.js";
 
-/** How long a notification or `doctor` waits for the names. */
+/** How long a notification or `doctor` waits for the broker to name the culprits. */
 export const CULPRIT_TIMEOUT_MS = 5000;
-const MAX_SUBJECTS = 10;
-const MAX_CULPRITS = 5;
-const LONGEST_NAME = 200;
-/** An answer is renewed after a pause that doubles from the first of these to the second. */
-const PAUSE_MS = { least: 5000, most: 60_000 };
-/** A broker that is slow to answer is left alone for this many times as long. */
-const SLOW_SPACING = 20;
+/** The broker is asked about this many alerts of each check and team. */
+const MAX_ALERTS = 10;
+/** While the same alerts stay open, the time between two requests doubles from `min` to `max`. */
+const BACKOFF_MS = { min: 5000, max: 60_000 };
+/** After a request, the broker is left alone for this many times as long as it took to answer. */
+const COOLDOWN_FACTOR = 20;
 
-type Answer = Pick<CheckResult, "culprits" | "culpritsError">;
-
-interface Question {
-  readonly inquiry: Inquiry;
-  /** A question is put again when its check starts to fire, so that what is told is fresh. */
-  readonly firing: boolean;
-  readonly earlier?: Answer;
-  answer?: Answer;
-}
-
-/** Asks one broker for the clients behind its checks, while they are pending or firing. */
+/** Asks one broker which clients are behind its open alerts, and writes the answers into those alerts. */
 export class Inquirer {
-  #questions = new Map<string, Question>();
-  #asking: Promise<void> | undefined;
-  #isPatient = false;
-  #pauseMs = PAUSE_MS.least;
+  /** The alerts to ask about. An alert is asked about again when it fires, so that its notification is up to date. */
+  #questions = new Map<OpenAlert, { readonly state: OpenAlert["state"]; isAnswered: boolean }>();
+  #request: Promise<void> | undefined;
+  #backoffMs = BACKOFF_MS.min;
   #dueAt = 0;
-  #restsUntil = 0;
+  #cooldownUntil = 0;
   #hasFailed = false;
   readonly #stopping = new AbortController();
 
@@ -49,54 +34,37 @@ export class Inquirer {
     private readonly changed: () => void,
   ) {}
 
-  /** Takes the results that hold now, the worst of each check first. */
-  follow(results: readonly CheckResult[]): void {
-    const questions = new Map<string, Question>();
+  /** @param alerts The open alerts, with the worst of each check and team first. */
+  follow(alerts: readonly OpenAlert[]): void {
+    const before = this.#questions;
     const counts = new Map<string, number>();
-    const byState = (state: CheckResult["state"]): CheckResult[] => results.filter((result) => result.state === state);
-    for (const result of [...byState("firing"), ...byState("pending")]) {
-      const inquiry = inquiryOf(result);
-      const count = counts.get(result.alert) ?? 0;
-      if (!inquiry || count === MAX_SUBJECTS) continue;
-      counts.set(result.alert, count + 1);
-      const key = questionKey(result);
-      const known = this.#questions.get(key);
-      const firing = result.state === "firing";
-      if (known?.firing === firing) questions.set(key, known);
-      else {
-        questions.set(key, { inquiry, firing, earlier: known?.answer });
-        this.#pauseMs = PAUSE_MS.least;
-        this.#dueAt = 0;
-      }
+    this.#questions = new Map();
+    for (const alert of alerts) {
+      const { row, team, state, cause } = alert;
+      const count = counts.get(`${row.name} ${team}`) ?? 0;
+      if (!row.suspects || cause || count === MAX_ALERTS) continue;
+      counts.set(`${row.name} ${team}`, count + 1);
+      const known = before.get(alert);
+      this.#questions.set(alert, known?.state === state ? known : { state, isAnswered: false });
+      if (known?.state !== state) [this.#backoffMs, this.#dueAt] = [BACKOFF_MS.min, 0];
     }
-    this.#questions = questions;
   }
 
-  /** Asks, if there is something to ask and it is time to. Resolves with the answer, or when patience has run out. */
+  /** Sends a request if one is due. Resolves when the answer has come, or after `CULPRIT_TIMEOUT_MS`. */
   ask(): Promise<void> | undefined {
-    if (this.#questions.size === 0 || this.#asking) return undefined;
-    if (this.clock.monotonic() < Math.max(this.#dueAt, this.#restsUntil)) return undefined;
-    this.#isPatient = true;
-    this.#asking = this.#put([...this.#questions.values()]).then(() => {
-      this.#asking = undefined;
-      this.#isPatient = false;
+    if (this.#questions.size === 0 || this.#request) return undefined;
+    if (this.clock.monotonic() < Math.max(this.#dueAt, this.#cooldownUntil)) return undefined;
+    const awaited = [...this.#questions].flatMap(([alert, { isAnswered }]) => (isAnswered ? [] : alert));
+    for (const alert of awaited) alert.awaitsCulprits = true;
+    const stopWaiting = (): void => {
+      for (const alert of awaited.splice(0)) alert.awaitsCulprits = false;
       this.changed();
+    };
+    this.#request = this.#send().then(() => {
+      this.#request = undefined;
+      stopWaiting();
     });
-    return waitAtMost(CULPRIT_TIMEOUT_MS, this.#asking).then(() => {
-      if (!this.#isPatient) return;
-      this.#isPatient = false;
-      this.changed();
-    });
-  }
-
-  answerTo(result: CheckResult): Answer | undefined {
-    const question = this.#questions.get(questionKey(result));
-    return question?.answer ?? question?.earlier;
-  }
-
-  isAwaited(result: CheckResult): boolean {
-    const question = this.#questions.get(questionKey(result));
-    return this.#isPatient && question !== undefined && !question.answer;
+    return waitAtMost(CULPRIT_TIMEOUT_MS, this.#request).then(() => (awaited.length > 0 ? stopWaiting() : undefined));
   }
 
   close(): void {
@@ -104,46 +72,26 @@ export class Inquirer {
   }
 
   /** Never rejects. */
-  async #put(questions: readonly Question[]): Promise<void> {
+  async #send(): Promise<void> {
     const { signal } = this.#stopping;
+    const questions = [...this.#questions];
     const startedAt = this.clock.monotonic();
-    this.#dueAt = startedAt + this.#pauseMs;
-    this.#pauseMs = Math.min(PAUSE_MS.most, this.#pauseMs * 2);
+    this.#dueAt = startedAt + this.#backoffMs;
+    this.#backoffMs = Math.min(BACKOFF_MS.max, this.#backoffMs * 2);
     try {
-      const inquiries = questions.map(({ inquiry }) => inquiry);
+      const inquiries = questions.map(([{ row, subject }]) => ({ suspicion: row.suspects!, labels: subject }));
       const answers = await this.source.culprits!(inquiries, signal);
-      questions.forEach((question, index) => {
-        question.answer = { culprits: (answers[index] ?? []).slice(0, MAX_CULPRITS).map(asText) };
-      });
+      questions.forEach(([alert], index) => alert.setCulprits(answers[index] ?? []));
       this.#hasFailed = false;
     } catch (error) {
       const { code, message, hint } = toProblem(error);
-      const culpritsError = quoted(message);
-      for (const question of questions) question.answer = { ...(question.answer ?? question.earlier), culpritsError };
-      if (!this.#hasFailed && !signal.aborted) this.log.warn({ code, hint }, `no culprit is named: ${culpritsError}`);
+      const text = quoted(message);
+      if (!signal.aborted) for (const [alert] of questions) alert.culpritsError = text;
+      if (!this.#hasFailed && !signal.aborted) this.log.warn({ code, hint }, `no culprit is named: ${text}`);
       this.#hasFailed = true;
     }
+    for (const [, question] of questions) question.isAnswered = true;
     const now = this.clock.monotonic();
-    this.#restsUntil = now + Math.min(PAUSE_MS.most, (now - startedAt) * SLOW_SPACING);
+    this.#cooldownUntil = now + Math.min(BACKOFF_MS.max, (now - startedAt) * COOLDOWN_FACTOR);
   }
-}
-
-function questionKey({ alert, labels }: CheckResult): string {
-  return `${alert} ${keyOf(labels)}`;
-}
-
-function inquiryOf({ alert, labels }: CheckResult): Inquiry | undefined {
-  const suspicion = checkNamed(alert)?.suspects;
-  const subject = Object.entries(labels).filter(([key]) => key !== TEAM);
-  return suspicion && { suspicion, labels: Object.fromEntries(subject) };
-}
-
-function asText({ name, user, address, ...figures }: Culprit): Culprit {
-  const shown = (text: string): string => printable(quoted(text, LONGEST_NAME));
-  return {
-    name: shown(name),
-    ...(user !== undefined && { user: shown(user) }),
-    ...(address !== undefined && { address: shown(address) }),
-    ...figures,
-  };
 }

@@ -1,191 +1,214 @@
-import { randomBytes } from "node:crypto";
-import { describeCulprit } from "../../model/culprit.js";
 import { toProblem } from "../../model/errors.js";
 import type { Labels } from "../../model/metric.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
 import { SerialQueue } from "../../runtime/serial-queue.js";
+import type { Alert, AlertEnd, AlertFeed } from "../state/alert.js";
 import { NO_CHART, withAdditions, type Additions } from "./additions.js";
 import type { Archive } from "./archive.js";
-import { firingId, FLAP_MS, utc, type Firing } from "./firing.js";
-import type { Incident, Outline, Step } from "./incident.js";
+import { FLAP_MS } from "./firing.js";
+import type { Incident, Outline } from "./incident.js";
+import { groupOf, OpenIncident } from "./open-incident.js";
 
-/** Of one check on one source. A thousand queues that fire at once would otherwise push out every other incident. */
-const MAX_OPEN = 5;
-const MAX_CULPRITS = 10;
+/**
+ * The open incidents of one check, target and team that have a subject of their own. All further subjects share one
+ * incident, since a thousand queues that fire at once would otherwise push every other incident out of the archive.
+ */
+const MAX_OWN_INCIDENTS = 10;
 const STOP_TIMEOUT_MS = 2000;
 /** An open incident is written again after as long as it has lasted, within these bounds. */
-const REWRITE_MS = { least: 30_000, most: 15 * 60_000 };
+const REWRITE_MS = { min: 30_000, max: 15 * 60_000 };
 
-/** What incidents need to know of the gateway's sources. */
-export interface Witness {
-  /** What holds for a source now. `awaited`: it has not been judged since the start. `gone`: it is not watched. */
-  firingOf(source: string): readonly Firing[] | "awaited" | "gone";
-  /** What a source remembers of the last half hour. */
-  recall(source: string, subject: Labels): Additions;
+export interface IncidentsOptions {
+  readonly archive: Archive;
+  /** Gives the charts and events that a target has recorded in the last half hour. */
+  readonly recall: (target: string, subject: Labels) => Additions;
+  readonly clock: Clock;
+  readonly log: Logger;
 }
 
-interface Open {
-  outline: Outline;
-  /** Not yet written. */
-  readonly steps: Step[];
-  isJudged: boolean;
-  rewriteMs: number;
+/** An alert whose `incidentId` the incidents may set. */
+type RecordedAlert = Alert & { incidentId: string | undefined };
+
+interface Feed extends AlertFeed {
+  firing(): readonly RecordedAlert[];
 }
 
-/** Opens an incident when a check fires, follows it, and ends it when the check has been seen to pass. */
+/** Opens an incident when an alert fires, records its course, and ends it when the alert ends. */
 export class Incidents {
-  /** By source, then by the id of the `Firing`. */
-  readonly #open = new Map<string, Map<string, Open>>();
-  /** Those that ended lately, oldest first. */
-  #ended: Outline[] = [];
-  readonly #turns = new SerialQueue();
+  /** The incidents of a single subject, by the id of their alert. */
+  readonly #own = new Map<string, OpenIncident>();
+  /** The shared incidents, by `groupOf`. */
+  readonly #shared = new Map<string, OpenIncident>();
+  /** The incidents of a single subject that ended within `FLAP_MS`, oldest first. */
+  #ended: OpenIncident[] = [];
+  readonly #writes = new SerialQueue();
+  #revision = -1;
+  /** Some incident's alert is neither firing nor known to have ended, so the feed is asked again in each round. */
+  #awaitsEnds = false;
   #retryMs = 0;
 
-  /** Takes up the incidents that were open when the gateway stopped. */
-  constructor(
-    private readonly archive: Archive,
-    private readonly witness: Witness,
-    private readonly clock: Clock,
-    private readonly log: Logger,
-  ) {
+  private constructor(private readonly options: IncidentsOptions) {}
+
+  /** Continues the incidents that were open when the gateway stopped. */
+  static async open(options: IncidentsOptions): Promise<Incidents> {
+    const { archive, clock } = options;
+    const incidents = new Incidents(options);
     for (const outline of archive.outlines().reverse()) {
-      const step: Step = { timeMs: clock.now(), kind: "restart", text: "The gateway was started again" };
-      if (outline.endedMs === null) this.#follow(outline, [step]);
-      else if (clock.now() - outline.endedMs < FLAP_MS) this.#ended.push(outline);
+      if (outline.endedMs === null) {
+        const file = outline.subjectCount ? await archive.read(outline.id).catch(() => undefined) : undefined;
+        const incident = incidents.#add(new OpenIncident(outline, file?.others));
+        incident.addStep(clock.now(), "restart", "The gateway was started again");
+      } else if (clock.now() - outline.endedMs < FLAP_MS) incidents.#ended.push(new OpenIncident(outline));
     }
+    return incidents;
   }
 
-  /** Brings the incidents of these sources in line with their checks, and writes any that are due. */
-  take(changed: Iterable<string>): void {
-    const nowMs = this.clock.now();
-    for (const source of changed) this.#compare(source, nowMs);
-    for (const open of this.#everyOpen()) if (nowMs >= open.rewriteMs) this.#write(open);
-    if (this.archive.isRefused && Math.abs(nowMs - this.#retryMs) >= REWRITE_MS.least) {
+  /** Brings the incidents in line with the alerts, and writes those that are due. */
+  take(feed: Feed): void {
+    const { archive, clock } = this.options;
+    const nowMs = clock.now();
+    if (feed.revision !== this.#revision || this.#awaitsEnds) {
+      this.#revision = feed.revision;
+      this.#compare(feed, nowMs);
+    }
+    for (const incident of this.#everyOpen()) if (nowMs >= incident.writeAtMs) this.#write(incident);
+    if (archive.isRefused && Math.abs(nowMs - this.#retryMs) >= REWRITE_MS.min) {
       this.#retryMs = nowMs;
-      this.#inBackground(() => this.archive.retry());
+      this.#inBackground(() => archive.retry());
     }
-  }
-
-  get sources(): string[] {
-    return [...this.#open.keys()];
   }
 
   /** Newest first. */
   list(): Promise<Outline[]> {
-    return this.#turns.run(() => this.archive.outlines());
+    return this.#writes.run(() => this.options.archive.outlines());
   }
 
-  /** An open one is brought up to this moment. */
+  /** An open incident is returned with its charts and subjects up to this moment. */
   async read(id: string): Promise<Incident | undefined> {
-    const kept = await this.#turns.run(() => this.archive.read(id));
+    const kept = await this.#writes.run(() => this.options.archive.read(id));
     const open = this.#everyOpen().find(({ outline }) => outline.id === id);
-    return kept && open ? withAdditions(kept, this.witness.recall(kept.source, kept.subject)) : kept;
+    if (!kept || !open) return kept;
+    return withAdditions({ ...kept, others: open.allMembers }, this.options.recall(kept.source, kept.subject));
   }
 
-  /** Open incidents lack only their latest samples, which are not worth holding up a stop. */
+  /** Writes the open incidents, for two seconds at most. Their files lack only the latest samples. */
   async close(): Promise<void> {
-    await this.#turns.run(() => this.archive.retry());
-    const deadline = this.clock.monotonic() + STOP_TIMEOUT_MS;
-    for (const open of this.#everyOpen()) {
-      if (this.clock.monotonic() > deadline) return;
-      this.#write(open);
-      await this.#turns.idle;
+    const { archive, clock } = this.options;
+    await this.#writes.run(() => archive.retry());
+    const deadline = clock.monotonic() + STOP_TIMEOUT_MS;
+    for (const incident of this.#everyOpen()) {
+      if (clock.monotonic() > deadline) return;
+      this.#write(incident);
+      await this.#writes.idle;
     }
   }
 
-  #everyOpen(): Open[] {
-    return [...this.#open.values()].flatMap((ofSource) => [...ofSource.values()]);
+  #everyOpen(): OpenIncident[] {
+    return [...this.#own.values(), ...this.#shared.values()];
   }
 
-  #compare(source: string, nowMs: number): void {
-    const found = this.witness.firingOf(source);
-    if (found === "awaited") return;
-    const holding = new Map((found === "gone" ? [] : found).map((firing) => [firing.id, firing]));
-    const ofSource = this.#open.get(source);
-    for (const [id, open] of ofSource ?? []) {
-      const firing = holding.get(id);
-      if (firing) this.#note(open, firing, nowMs);
-      else {
-        ofSource!.delete(id);
-        this.#end(open, found === "gone" ? "The gateway no longer watches it" : "The check stopped firing", nowMs);
+  #add(incident: OpenIncident): OpenIncident {
+    if (incident.isShared) this.#shared.set(incident.group, incident);
+    else this.#own.set(incident.alertId, incident);
+    return incident;
+  }
+
+  #compare(feed: Feed, nowMs: number): void {
+    const firing = new Map(feed.firing().map((alert) => [alert.id, alert]));
+    this.#awaitsEnds = false;
+    const endOf = (id: string, { outline }: OpenIncident): AlertEnd | undefined => {
+      const end = feed.endOf(id, outline.source);
+      this.#awaitsEnds ||= !end;
+      return end;
+    };
+    for (const [id, incident] of this.#own) {
+      const alert = firing.get(id);
+      const end = alert ? undefined : endOf(id, incident);
+      if (end) this.#end(incident, end);
+      if (!alert) continue;
+      alert.incidentId = incident.outline.id;
+      incident.follow(alert, nowMs);
+      firing.delete(id);
+    }
+    for (const incident of this.#shared.values()) {
+      let end: AlertEnd | undefined;
+      for (const id of incident.members.keys()) {
+        const alert = firing.get(id);
+        if (alert) alert.incidentId = incident.outline.id;
+        else if ((end = endOf(id, incident))) incident.endMember(id, end);
+        firing.delete(id);
       }
+      if (incident.members.size === 0) this.#end(incident, end ?? { reason: "unwatched", timeMs: nowMs });
     }
-    if (ofSource?.size === 0) this.#open.delete(source);
+    // An inhibited alert is recorded in the incident of its cause.
+    const fresh = [...firing.values()].filter(({ inhibitedBy, severity }) => !inhibitedBy && severity !== "notice");
+    if (fresh.length > 0) this.#start(fresh, nowMs);
+  }
 
-    const firing = [...holding.values()].filter(({ state }) => state === "firing");
-    for (const alert of new Set(firing.map((one) => one.alert))) {
-      const own = firing.filter((one) => one.alert === alert);
-      const fresh = own.filter(({ id }) => !ofSource?.has(id));
-      const room = Math.max(0, MAX_OPEN - (own.length - fresh.length));
-      const omitted = own.reduce((sum, one) => sum + (one.omitted ?? 0), Math.max(0, fresh.length - room));
-      for (const one of fresh.slice(0, room)) this.#start(one, omitted || undefined, nowMs);
+  #start(alerts: RecordedAlert[], nowMs: number): void {
+    this.#ended = this.#ended.filter(({ outline }) => nowMs - outline.endedMs! < FLAP_MS);
+    const ownCounts = new Map<string, number>();
+    for (const { group } of this.#own.values()) ownCounts.set(group, (ownCounts.get(group) ?? 0) + 1);
+    for (const alert of alerts.sort((a, b) => b.rank - a.rank)) {
+      const group = groupOf(alert);
+      const count = ownCounts.get(group) ?? 0;
+      ownCounts.set(group, count + 1);
+      const incident = count < MAX_OWN_INCIDENTS ? this.#startOwn(alert, nowMs) : this.#share(alert, group, nowMs);
+      alert.incidentId = incident.outline.id;
     }
   }
 
-  /** From its third bout on, a check that flaps goes on in one incident. */
-  #start(firing: Firing, omitted: number | undefined, nowMs: number): void {
-    const { alert, severity, labels, source, subject, sinceMs: startedMs, summary, advice } = firing;
-    this.#ended = this.#ended.filter(({ endedMs }) => nowMs - endedMs! < FLAP_MS);
-    const bouts = this.#ended.filter((outline) => firingId(outline) === firing.id);
-    const resumed = bouts.length >= 2 ? bouts.at(-1) : undefined;
-    const id = `${utc(startedMs).slice(0, 16).replace(/[-:]/g, "").replace(" ", "-")}-${randomBytes(3).toString("hex")}`;
-    const fresh = { id, alert, severity, labels, source, subject, startedMs, summary, advice, omitted, culprits: [] };
-    const open = this.#follow({ ...(resumed ?? fresh), endedMs: null }, [
-      ...(startedMs < nowMs - 1000 ? [{ timeMs: startedMs, kind: "began", text: "The condition began" } as const] : []),
-      { timeMs: nowMs, kind: "fired", text: `${alert} fired: ${summary}` },
-    ]);
-    this.#note(open, firing, nowMs);
+  /** An alert that fires for the third time within `FLAP_MS` reopens its last incident instead of getting a new one. */
+  #startOwn(alert: Alert, nowMs: number): OpenIncident {
+    const earlier = this.#ended.filter(({ alertId }) => alertId === alert.id);
+    const reopened =
+      earlier.length >= 2 && new OpenIncident({ ...earlier.at(-1)!.outline, endedMs: null, end: undefined });
+    const incident = this.#add(reopened || OpenIncident.of(alert));
+    incident.addFiring(alert, nowMs);
+    incident.follow(alert, nowMs);
+    return incident;
   }
 
-  #follow(outline: Outline, steps: Step[]): Open {
-    const open = { outline, steps, isJudged: true, rewriteMs: 0 };
-    const ofSource = this.#open.get(outline.source) ?? new Map<string, Open>();
-    this.#open.set(outline.source, ofSource.set(firingId(outline), open));
-    return open;
+  #share(alert: Alert, group: string, nowMs: number): OpenIncident {
+    let incident = this.#shared.get(group);
+    if (!incident) (incident = this.#add(OpenIncident.sharedBy(alert))).addFiring(alert, nowMs);
+    incident.addMember(alert);
+    return incident;
   }
 
-  #note(open: Open, { state, summary, culprits = [] }: Firing, timeMs: number): void {
-    const { steps, outline } = open;
-    const isJudged = state !== "interrupted";
-    if (isJudged !== open.isJudged) {
-      const text = isJudged ? `It is judged again: ${summary}` : `It cannot be judged: ${summary}`;
-      steps.push({ timeMs, kind: isJudged ? "fired" : "unjudged", text });
+  #end(incident: OpenIncident, end: AlertEnd): void {
+    incident.end(end);
+    if (incident.isShared) this.#shared.delete(incident.group);
+    else {
+      this.#own.delete(incident.alertId);
+      this.#ended.push(incident);
     }
-    open.isJudged = isJudged;
-    const named = new Map(outline.culprits.map((culprit) => [culprit.name, culprit]));
-    for (const culprit of culprits) {
-      if (!named.has(culprit.name) && named.size >= MAX_CULPRITS) continue;
-      if (!named.has(culprit.name)) steps.push({ timeMs, kind: "culprit", text: describeCulprit(culprit) });
-      named.set(culprit.name, { ...culprit });
-    }
-    open.outline = { ...outline, culprits: [...named.values()] };
-    if (steps.length > 0) open.rewriteMs = 0;
+    this.#write(incident);
   }
 
-  #end(open: Open, text: string, nowMs: number): void {
-    const endedMs = Math.max(nowMs, open.outline.startedMs);
-    open.outline = { ...open.outline, endedMs };
-    open.steps.push({ timeMs: endedMs, kind: "ended", text });
-    this.#ended.push(open.outline);
-    this.#write(open);
-  }
-
-  #write(open: Open): void {
-    const { outline } = open;
-    const steps = open.steps.splice(0);
-    const nowMs = this.clock.now();
-    open.rewriteMs = nowMs + Math.min(REWRITE_MS.most, Math.max(REWRITE_MS.least, nowMs - outline.startedMs));
+  #write(open: OpenIncident): void {
+    const { archive, recall, clock } = this.options;
+    const { outline, allMembers: others } = open;
+    const steps = open.unwrittenSteps.splice(0);
+    const nowMs = clock.now();
+    open.writeAtMs = nowMs + Math.min(REWRITE_MS.max, Math.max(REWRITE_MS.min, nowMs - outline.startedMs));
     this.#inBackground(async () => {
-      const recalled = this.witness.recall(outline.source, outline.subject);
-      // A file that was damaged or deleted meanwhile is begun anew.
-      const kept = await this.archive.read(outline.id).catch(() => undefined);
-      const incident = { ...outline, course: kept?.course ?? [], node: kept?.node ?? NO_CHART, queue: kept?.queue };
-      await this.archive.keep(withAdditions(incident, { ...recalled, steps: [...recalled.steps, ...steps] }));
+      const recalled = recall(outline.source, outline.subject);
+      // If the file was damaged or deleted meanwhile, it is started again.
+      const kept = await archive.read(outline.id).catch(() => undefined);
+      const incident = {
+        ...outline,
+        others,
+        course: kept?.course ?? [],
+        node: kept?.node ?? NO_CHART,
+        queue: kept?.queue,
+      };
+      await archive.keep(withAdditions(incident, { ...recalled, steps: [...recalled.steps, ...steps] }));
     });
   }
 
   #inBackground(work: () => Promise<void>): void {
-    this.#turns.run(work).catch((error) => this.log.error(toProblem(error), "an incident could not be kept"));
+    this.#writes.run(work).catch((error) => this.options.log.error(toProblem(error), "an incident could not be saved"));
   }
 }

@@ -1,9 +1,9 @@
 /** An alert as notifiers, incidents and the status page see it. */
+import type { Severity } from "../../checks/result.js";
 import type { Culprit } from "../../model/culprit.js";
 import type { Labels } from "../../model/metric.js";
 
-/** `critical` is worth a page. A `notice` tells of something intended, such as maintenance, and must page nobody. */
-export type Severity = "critical" | "warning" | "notice";
+export type { Severity };
 
 /**
  * One check that is true for one subject of one target. The object is live: its fields follow each evaluation, so copy
@@ -91,4 +91,9 @@ export function subjectKey(subject: Labels): string {
 
 export function alertId({ check, target, subject }: Pick<Alert, "check" | "target" | "subject">): string {
   return `${check} ${target} ${subjectKey(subject)}`;
+}
+
+/** Earlier versions made the `team` label part of an alert's id, and their notifiers and incidents saved such ids. */
+export function withoutTeam(id: string): string {
+  return id.replace(/,\["team","(?:[^"\\]|\\.)*"\]/, "");
 }

@@ -27,7 +27,7 @@ function silentFor(seconds: number): Condition {
   return {
     promql: () =>
       `${aggregate("max", seenIn(SILENCE_REMEMBERED_MS))} unless ${onResource([])} ${seenIn((seconds || 60) * 1000)}`,
-    judge: () => LACKS.input,
+    evaluate: () => LACKS.input,
   };
 }
 

@@ -11,8 +11,10 @@ import { growth as queueGrowth, NO_QUEUES, QueueWatch, stood } from "../queue-wa
 import { firstOf, level, minus } from "../readings.js";
 import { Selector } from "../selector.js";
 import { change } from "../trends.js";
+import { NO_HISTORY } from "../verdict.js";
 import type { View } from "../view.js";
 import { readyByDesign } from "../waiting.js";
+import { formatCount, nameOf } from "../wording.js";
 import { SOLACE_UNREAD } from "./solace-queues.js";
 import { unlessInDoubt } from "./unless-in-doubt.js";
 
@@ -40,8 +42,20 @@ function queuesOf(metric: Metric, { exclude }: Tuning, leftOut = NO_QUEUES, wher
 function inState(state: string): Check["condition"] {
   return (tuning) =>
     eachAbove(queuesOf(broker.queueUnhealthy, tuning, [""], { state }), 0, {
-      judged: (view) => view.has(broker.queuesUnhealthy) || view.has(broker.queueUnhealthy),
+      whenAbsent: "false",
+      canEvaluate: (view) => view.has(broker.queuesUnhealthy) || view.has(broker.queueUnhealthy),
     });
+}
+
+function namingGrowingQueue(condition: Condition): Condition {
+  const remarkOf = (view: View): string => {
+    const queue = QueueWatch.of(view).fastestGrowing(view);
+    return queue ? `; ${nameOf(queue.labels)} gains ${formatCount(queue.perSecond * 60)} a minute` : "";
+  };
+  return {
+    ...condition,
+    evaluate: (view, open) => ({ ...condition.evaluate(view, open), remarkOf: () => remarkOf(view) }),
+  };
 }
 
 function holdsNothing(view: View): boolean {
@@ -54,7 +68,7 @@ const growth = {
   exceptRoles: PASSIVE,
   severity: "warning",
   forMs: 30 * MINUTE,
-  wavers: true,
+  fluctuates: true,
   unit: "count",
   threshold: 0,
   needs: "the node's totals",
@@ -92,6 +106,7 @@ export const queueChecks: readonly Check[] = [
   {
     ...eachQueue,
     name: "QueueUnavailable",
+    inhibitedInCluster: ["NodeInMaintenance"],
     kinds: ["rabbitmq"],
     settings: MANAGEMENT,
     clusterWide: true,
@@ -134,7 +149,7 @@ export const queueChecks: readonly Check[] = [
         tuning.threshold,
         {
           consumers: "none",
-          judged: (view) => (view.has(broker.queueReady) && view.has(broker.queueConsumers)) || holdsNothing(view),
+          canEvaluate: (view) => (view.has(broker.queueReady) && view.has(broker.queueConsumers)) || holdsNothing(view),
         },
       ),
     when: "a queue has no consumer and more ready messages than the threshold, and is no stream, delay queue or MQTT session",
@@ -151,13 +166,16 @@ export const queueChecks: readonly Check[] = [
     forMs: MINUTE,
     unit: "seconds",
     threshold: 15 * 60,
+    valueIsAge: true,
+    inhibitedBy: ["QueuePaused"],
     suspects: "unacked",
     exports: derived.queueStuckTime,
     condition: (tuning: Tuning): Condition => {
       const stuck = eachAbove(queuesOf(derived.queueStuckTime, tuning), tuning.threshold, {
         consumers: "some",
         measure: stood,
-        judged: (view) => holdsNothing(view) || (view.has(broker.queueConsumers) && QueueWatch.of(view).seesDepartures),
+        canEvaluate: (view) =>
+          holdsNothing(view) || (view.has(broker.queueConsumers) && QueueWatch.of(view).canSeeDepartures),
       });
       return unlessInDoubt(stuck, queuesOf(unexported.queueDoubted, tuning), tuning.threshold);
     },
@@ -178,7 +196,7 @@ export const queueChecks: readonly Check[] = [
     condition: (tuning) =>
       eachAbove(queuesOf(broker.queueDepth, tuning), tuning.threshold, {
         exceptWaiting: true,
-        judged: (view) => view.has(broker.queueDepth) || holdsNothing(view),
+        canEvaluate: (view) => view.has(broker.queueDepth) || holdsNothing(view),
       }),
     when: "a queue that is no stream or delay queue holds more messages than the threshold",
     summary: `${QUEUE} holds {value} messages`,
@@ -197,7 +215,9 @@ export const queueChecks: readonly Check[] = [
     threshold: "none",
     suspects: "lag",
     condition: (tuning) =>
-      eachAbove(queuesOf(broker.streamLag, tuning), tuning.threshold, { judged: (view) => view.has(broker.streamLag) }),
+      eachAbove(queuesOf(broker.streamLag, tuning), tuning.threshold, {
+        canEvaluate: (view) => view.has(broker.streamLag),
+      }),
     when: "a stream's slowest consumer is more messages behind than the threshold",
     summary: "A consumer of stream {queue} in vhost {vhost} is {value} messages behind",
     advice: "It loses what retention removes before it gets there. Speed it up, or keep the stream's messages longer.",
@@ -213,8 +233,8 @@ export const queueChecks: readonly Check[] = [
       eachAbove(queuesOf(derived.queueGrowth, tuning, [...NO_QUEUES, ...MQTT_SESSIONS]), tuning.threshold, {
         measure: queueGrowth,
         exceptWaiting: true,
-        judged: (view) =>
-          holdsNothing(view) || (view.has(broker.queueDepth) && (QueueWatch.of(view).knowsGrowth || "history")),
+        canEvaluate: (view) =>
+          holdsNothing(view) || (view.has(broker.queueDepth) && (QueueWatch.of(view).knowsGrowth || NO_HISTORY)),
       }),
     when: "even a queue's lowest depth is higher by more than the threshold than its depth 15 minutes earlier",
     summary: `${QUEUE} grew by {value} in 15 minutes`,
@@ -224,8 +244,7 @@ export const queueChecks: readonly Check[] = [
   {
     ...growth,
     name: "QueueGrowing",
-    namesGrowingQueue: true,
-    condition: ({ threshold }) => above(readyGrowth, threshold),
+    condition: ({ threshold }) => namingGrowingQueue(above(readyGrowth, threshold)),
     when: "the node's ready messages, less those of streams and delay queues, grew by more than the threshold in 15 minutes",
     summary: "Ready messages grew by {value} in 15 minutes",
     advice: KEEP_UP,

@@ -86,7 +86,7 @@ export const solaceChecks: readonly Check[] = [
     condition: (tuning) =>
       // Message rates are left out, because the broker refuses nothing at their limit and only logs an event.
       eachAbove(limits(`${UNJUDGED_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
-        judged: (view) => view.has(broker.limitUtilization),
+        canEvaluate: (view) => view.has(broker.limitUtilization),
       }),
     when: "an enforced limit is used above this share",
     summary: LIMIT_SUMMARY,

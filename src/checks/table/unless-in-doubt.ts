@@ -7,17 +7,19 @@ import type { Selector } from "../selector.js";
  * @param doubted Selects from `broker.queue.doubted`.
  */
 export function unlessInDoubt(condition: Condition, doubted: Selector, threshold: number): Condition {
-  return either(condition, eachAbove(doubted, threshold, { judged: (view) => view.has(unexported.queueDoubted) }));
+  return either(condition, eachAbove(doubted, threshold, { canEvaluate: (view) => view.has(unexported.queueDoubted) }));
 }
 
 function either(condition: Condition, doubt: Condition): Condition {
   return {
     promql: (alert) => condition.promql(alert),
-    judge(view, held) {
-      const verdict = condition.judge(view, held);
-      // What held in the round before is resolved first, or it would stay open for as long as the doubt.
-      const isCalm = !verdict.lacks && verdict.holding.length + held.length === 0;
-      return isCalm && doubt.judge(view, []).holding.length > 0 ? LACKS.input : verdict;
+    subjectsFrom: condition.subjectsFrom,
+    evaluate(view, open) {
+      const verdict = condition.evaluate(view, open);
+      const isCalm = !verdict.unknown && verdict.holding.length === 0;
+      return isCalm && doubt.evaluate(view, []).holding.length > 0
+        ? { ...verdict, unknown: LACKS.input.unknown }
+        : verdict;
     },
     within: (scope) => either(condition.within!(scope), doubt.within!(scope)),
   };

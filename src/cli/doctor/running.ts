@@ -21,7 +21,7 @@ const resource = z.object({
   checks: z.array(
     z.object({
       alert: text,
-      severity: z.enum(["critical", "warning"]),
+      severity: z.enum(["critical", "warning", "notice"]),
       state: z.enum(["firing", "pending", "unjudged", "passing"]),
       labels: z.record(text, text),
       sinceMs: z.number().optional(),

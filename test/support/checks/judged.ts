@@ -1,11 +1,30 @@
 import { buffer } from "node:stream/consumers";
-import { Checks } from "../../../src/checks/checks.js";
+import { AlertStore } from "../../../src/alerting/state/store.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { renderMetrics } from "../../../src/server/exposition/render.js";
 import { Resource } from "../../../src/store/resource.js";
 import { fakeClock } from "../../../tools/rig/basics.js";
 
 export const MINUTE = 60_000;
+
+/** Saved state in memory. `writes` counts the saves that change a document. */
+export function memoryState(documents = new Map()) {
+  const state = {
+    documents,
+    writes: 0,
+    folder: (path) => ({
+      load: (name, schema) => schema.safeParse(JSON.parse(documents.get(`${path}/${name}`) ?? "null")).data,
+      save(name, data) {
+        if (JSON.stringify(data) !== documents.get(`${path}/${name}`)) state.writes++;
+        documents.set(`${path}/${name}`, JSON.stringify(data));
+      },
+    }),
+    forget(path) {
+      for (const key of documents.keys()) if (key.startsWith(`${path}/`)) documents.delete(key);
+    },
+  };
+  return state;
+}
 
 /**
  * A real resource with its checks, fed by hand. `checks` and `owners` are those sections of a
@@ -16,8 +35,8 @@ export function judged(
   {
     checks = {},
     owners = [],
-    state,
-    endpoints,
+    state = memoryState(),
+    endpoints = () => [],
     settings,
     node = "mq-1",
     clock = fakeClock(),
@@ -36,17 +55,16 @@ export function judged(
   });
   let config = parseConfig({ checks, owners });
   const broker = isBroker ? { type: kind, ...settings } : undefined;
-  const source = new Checks({
-    kind,
-    resource,
-    clock,
-    broker,
-    state,
-    endpoints,
-    config: () => config.checks,
-    owners: () => config.owners,
-  });
-  const [input, output] = [resource.addTable(), resource.addTable()];
+  const store = new AlertStore({ clock, state, config: () => config });
+  const target = { kind, resource, broker, endpoints, intervalMs: 15_000, isDiscovered: false, details: () => ({}) };
+  const all = () => store.results(resource.key);
+  const source = {
+    ...store.attach({ ...target, state: state.folder("source") }),
+    results: all,
+    holding: () => all().filter(({ sinceMs, fluctuates }) => sinceMs !== undefined && !fluctuates),
+  };
+  store.retain(new Set([resource.key]));
+  const [input, output] = [resource.addTable("metrics"), resource.addTable("checks")];
 
   const commit = async (table, fill, role = resource.role) => {
     const collection = await resource.open(table);
@@ -65,6 +83,8 @@ export function judged(
     resource,
     clock,
     source,
+    store,
+    input,
     commit,
     feed,
     evaluate,

@@ -218,7 +218,7 @@ export async function play({ minutes }, subject, observe = () => undefined) {
   const played = [];
   for (const { phase, role, series } of minutes) {
     await subject.round(series, role);
-    const holding = subject.source.results().filter(({ state }) => state === "firing" || state === "pending");
+    const holding = subject.source.holding().filter(({ interrupted }) => !interrupted);
     played.push({ phase, holding, firing: holding.filter(({ state }) => state === "firing"), seen: await observe() });
   }
   return played;

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { OpenAlert } from "../../../src/alerting/state/open-alert.js";
 import { Inquirer } from "../../../src/alerting/culprits/inquirer.js";
 import { createLogger } from "../../../src/runtime/log.js";
 import { eventually, fakeClock } from "../../../tools/rig/basics.js";
@@ -81,7 +82,8 @@ for (const [how, peers] of Object.entries({ alone: [], "in a cluster": [{ name: 
   });
 }
 
-const stuck = (queue) => ({ alert: "QueueStuck", state: "firing", labels: { vhost: "/", queue, team: "a" } });
+const stuck = (queue) =>
+  new OpenAlert({ name: "QueueStuck", suspects: "unacked" }, {}, { labels: { vhost: "/", queue } }, 0, 0);
 
 test("a lasting fault costs the broker one question a minute, about ten queues at most", async () => {
   const [clock, asked] = [fakeClock(), []];
@@ -103,10 +105,11 @@ test("a broker that hangs is waited for only five seconds", async (t) => {
     createLogger("silent"),
     changed,
   );
-  inquirer.follow([stuck("jobs")]);
+  const alert = stuck("jobs");
+  inquirer.follow([alert]);
   const asking = inquirer.ask();
-  assert.equal(inquirer.isAwaited(stuck("jobs")), true);
+  assert.equal(alert.awaitsCulprits, true);
   t.mock.timers.tick(5000);
   await asking;
-  assert.deepEqual([inquirer.isAwaited(stuck("jobs")), changed.mock.callCount()], [false, 1]);
+  assert.deepEqual([alert.awaitsCulprits, changed.mock.callCount()], [false, 1]);
 });

@@ -15,7 +15,7 @@ export async function startOnCall(t, given, clock = fakeClock()) {
   const { gateway } = running;
   const server = await startServer(gateway, gateway.config.server, running.log);
   defer(t, server.close);
-  const awaitsCulprits = (source) => source.firing(() => undefined).some((firing) => firing.awaitsCulprits);
+  const awaitsCulprits = (source) => source.alerts.listed().some((alert) => alert.awaitsCulprits);
   const settled = () =>
     eventually(() =>
       assert.ok(

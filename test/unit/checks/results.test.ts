@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { broker, unexported } from "../../../src/catalog/broker.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { fakeClock, fixture, seeded } from "../../../tools/rig/basics.js";
-import { judged, MINUTE } from "../../support/checks/judged.js";
+import { judged, memoryState, MINUTE } from "../../support/checks/judged.js";
 
 const ORDERS = { vhost: "/", queue: "orders" };
 const MIB = 2 ** 20;
@@ -29,18 +29,6 @@ async function rounds(node, count, series, role, elapsedMs) {
 
 const queuesOf = (node, alert) =>
   node.results(alert).flatMap(({ state, labels }) => (state === "firing" ? labels.queue : []));
-
-/** Saved state that counts the writes which change it. */
-function savedState(text = "null") {
-  return {
-    writes: 0,
-    load: (_, schema) => schema.nullable().parse(JSON.parse(text)) ?? undefined,
-    save(_, data) {
-      if (JSON.stringify(data) !== text) this.writes++;
-      text = JSON.stringify(data);
-    },
-  };
-}
 
 test("a pending check says when it will fire", async () => {
   const node = judged("lavinmq");
@@ -83,27 +71,31 @@ test("a link that is deleted is resolved, and one whose endpoint fails is not", 
   for (const ok of [true, false]) {
     const node = judged("rabbitmq", { settings: { management: {} }, endpoints: () => [{ name: "links", ok }] });
     await rounds(node, 5, [[broker.linkUp, 0, { kind: "shovel", link: "out", vhost: "/" }]]);
-    assert.equal((await rounds(node, 1, []))[0].length, ok ? 0 : 1);
+    await node.feed([]);
+    node.input.failing = !ok;
+    for (let round = 0; round < 3; round++) await node.evaluate();
+    assert.equal(node.source.holding().length, ok ? 0 : 1);
   }
 });
 
 test("timers outlive a restart, and are written only when they change", async () => {
-  const [state, clock] = [savedState(), fakeClock()];
+  const [state, clock] = [memoryState(), fakeClock()];
   const series = (round) => [...queue("orders", 5, 1, 40), ...queue("mail", 9 + round, 0, 0)];
   const before = judged("lavinmq", { state, clock });
   await rounds(before, 18, series);
-  const [{ writes }, fired] = [state, before.source.holding()];
+  const open = () => state.documents.get("alerts/lavinmq%2Fmq-1/open");
+  const [document, fired] = [open(), before.source.holding()];
   assert.deepEqual(
     fired.map(({ alert, state }) => `${alert} ${state}`),
     ["QueueWithoutConsumers firing", "QueueStuck firing"],
   );
   await rounds(before, 5, series);
-  assert.equal(state.writes, writes);
+  assert.equal(open(), document);
 
   const after = judged("lavinmq", { state, clock: fakeClock(clock.now() + MINUTE) });
   const episodes = (results) => results.map(({ alert, state, sinceMs }) => [alert, state, sinceMs]);
   assert.deepEqual(episodes((await rounds(after, 1, series))[0]), episodes(fired));
-  assert.match(after.results("QueueStuck")[0].summary, /for 24m/);
+  assert.match(after.results("QueueStuck")[0].summary, /for 24 min/);
 
   const moved = judged("lavinmq", { state, clock: fakeClock(clock.now() + 5 * MINUTE) });
   await moved.round(queue("orders", 5, 1, 41));
@@ -111,7 +103,7 @@ test("timers outlive a restart, and are written only when they change", async ()
 });
 
 test("a gateway that starts beside a dead broker resolves nothing", async () => {
-  const state = savedState();
+  const state = memoryState();
   await judged("rabbitmq", { state }).round([[broker.publishingBlocked, 1]]);
   const node = judged("rabbitmq", { state, endpoints: () => [{ name: "metrics", ok: false }] });
   await rounds(node, 9, [[broker.up, 0]]);
@@ -120,14 +112,14 @@ test("a gateway that starts beside a dead broker resolves nothing", async () => 
 
 test("saved timers of format 1 open whole", async () => {
   const { data } = JSON.parse(fixture("checks/timers-1.json"));
-  const node = judged("lavinmq", { state: savedState(JSON.stringify(data)) });
+  const node = judged("lavinmq", { state: memoryState(new Map([["source/checks", JSON.stringify(data)]])) });
   await node.round(queue("orders", 5, 1, 40));
   const [{ state, sinceMs }] = node.results("QueueStuck");
   assert.deepEqual([state, sinceMs], ["firing", data.episodes[0].sinceMs]);
 });
 
 test("a healthy broker writes nothing", async () => {
-  const [state, random] = [savedState(), seeded(1)];
+  const [state, random] = [memoryState(), seeded(1)];
   const node = judged("lavinmq", { state });
   const series = (round) => [[broker.ready, random.below(90)], ...queue("orders", random.below(90), 1, round)];
   await rounds(node, 10, series);

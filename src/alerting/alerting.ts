@@ -1,0 +1,164 @@
+/** Connects the gateway's rounds to alerts, culprits, incidents, notifications and peers. */
+import { randomUUID } from "node:crypto";
+import type { CheckResult } from "../checks/result.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Logger } from "../runtime/log.js";
+import type { StateStore } from "../runtime/state/saved-state.js";
+import { waitAtMost } from "../runtime/waiting.js";
+import { CULPRIT_TIMEOUT_MS } from "./culprits/inquirer.js";
+import { Archive } from "./incidents/archive.js";
+import { IncidentFiles } from "./incidents/files.js";
+import { Incidents, type IncidentsOptions } from "./incidents/incidents.js";
+import { Outbound, type OutboundConfig, type OutboundStatus } from "./outbound.js";
+import type { PeerStatus } from "./peers/peer.js";
+import type { RemoteTarget } from "./state/inhibition.js";
+import { AlertStore, type StoreOptions } from "./state/store.js";
+import { WatchedTarget, type RunningTarget } from "./watched-target.js";
+
+/** The number of queues whose history is kept for charts: of one broker, and of all brokers together. */
+const MAX_QUEUES = { each: 100, all: 1000 };
+
+export interface AlertingOptions {
+  readonly clock: Clock;
+  readonly log: Logger;
+  /** For `once` and `doctor`, which evaluate the checks but record and notify nothing. */
+  readonly passive: boolean;
+  readonly state: StateStore;
+  readonly config: () => ReturnType<StoreOptions["config"]> &
+    OutboundConfig & { readonly state_dir: string; readonly incidents: { readonly max_size: number } };
+}
+
+export class Alerting {
+  /** Tells this gateway apart from its peers. It is new at each start. */
+  readonly id = randomUUID();
+  readonly alerts: AlertStore;
+  readonly outbound: Outbound;
+  brokers: readonly WatchedTarget[] = [];
+  /** `undefined` in a passive gateway. */
+  incidents: Incidents | undefined;
+  #watched = new Map<string, WatchedTarget>();
+  #isClosed = false;
+
+  constructor(private readonly options: AlertingOptions) {
+    this.alerts = new AlertStore(options);
+    this.outbound = new Outbound({ ...options, id: this.id, peerAnswered: () => this.#takePeers() });
+  }
+
+  get peers(): Outbound["peers"] {
+    return this.outbound.peers;
+  }
+
+  get nowMs(): number {
+    return this.options.clock.now();
+  }
+
+  /** Follows the targets and the configuration as they are now. */
+  async configure(targets: readonly RunningTarget[]): Promise<void> {
+    const { clock, log, passive, config } = this.options;
+    this.#watch(targets);
+    await this.outbound.configure(config());
+    this.alerts.setRemote(remoteTargets(this.outbound.status().peers));
+    if (passive || this.incidents) return;
+    const archive = new Archive(new IncidentFiles(config().state_dir), () => config().incidents.max_size, log);
+    await archive.load();
+    const recall: IncidentsOptions["recall"] = (key, subject) =>
+      this.#watched.get(key)?.recall(subject) ?? { steps: [] };
+    this.incidents = await Incidents.open({ archive, recall, clock, log });
+  }
+
+  /** Takes the targets whose checks a round has just evaluated. */
+  take(evaluated: readonly RunningTarget[]): void {
+    if (this.options.passive || this.#isClosed) return;
+    const maxQueues = Math.min(MAX_QUEUES.each, Math.floor(MAX_QUEUES.all / this.brokers.length));
+    for (const target of evaluated) {
+      const watched = this.#watched.get(target.runner.resource.key);
+      if (watched?.target === target) watched.take(maxQueues);
+      // The gateway's own target has exactly one round in each interval.
+      if (target.config.kind !== "gateway") continue;
+      this.alerts.expire();
+      void this.outbound.pollPeers();
+    }
+    this.outbound.roundEnded();
+    this.#dispatch();
+  }
+
+  /** For `doctor`: asks the brokers for culprits and the peers for their status, and waits a few seconds for both. */
+  async look(): Promise<void> {
+    const inquiries = this.brokers.map((watched) => watched.inquire());
+    await waitAtMost(CULPRIT_TIMEOUT_MS, Promise.all([...inquiries, this.outbound.pollPeers()]));
+  }
+
+  source(key: string): WatchedTarget | undefined {
+    return this.#watched.get(key);
+  }
+
+  /** The checks and listed alerts of the target with this key. */
+  results(key: string): CheckResult[] {
+    return this.alerts.results(key).map((result) => {
+      const silencedBy = result.alertLabels ? this.outbound.silencedBy(result.alertLabels) : [];
+      return silencedBy.length > 0 ? { ...result, silencedBy } : result;
+    });
+  }
+
+  status(): OutboundStatus {
+    return this.outbound.status();
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const watched of this.#watched.values()) watched.close();
+    await Promise.all([this.incidents?.close(), this.outbound.close()]);
+  }
+
+  #watch(targets: readonly RunningTarget[]): void {
+    const { clock, log } = this.options;
+    const before = this.#watched;
+    this.#watched = new Map();
+    for (const target of targets) {
+      const { key } = target.runner.resource;
+      const alerts = this.alerts.target(key)!;
+      const culpritsChanged = (): void => {
+        this.alerts.culpritsChanged(alerts);
+        this.#dispatch();
+      };
+      const watched = before.get(key) ?? new WatchedTarget(target, { alerts, clock, log, culpritsChanged });
+      watched.adopt(target);
+      before.delete(key);
+      this.#watched.set(key, watched);
+    }
+    for (const watched of before.values()) watched.close();
+    this.alerts.retain(new Set(this.#watched.keys()));
+    this.brokers = [...this.#watched.values()].filter(({ target }) => target.config.broker);
+  }
+
+  #takePeers(): void {
+    this.alerts.setRemote(remoteTargets(this.outbound.status().peers));
+    this.#dispatch();
+  }
+
+  /** Incidents come first, so that a notification can link to its incident. */
+  #dispatch(): void {
+    if (this.options.passive || this.#isClosed) return;
+    this.incidents?.take(this.alerts);
+    this.outbound.take(this.alerts);
+  }
+}
+
+function remoteTargets(peers: readonly PeerStatus[]): RemoteTarget[] {
+  return peers.flatMap(({ url, ok, resources }) =>
+    resources
+      .filter(({ kind }) => kind !== "host" && kind !== "gateway" && kind !== "scrape")
+      .map(({ key, node, cluster, clusterId, checks }) => ({
+        key,
+        node,
+        nodeName: undefined,
+        cluster: cluster ?? clusterId,
+        gateway: url,
+        alerts: (ok ? checks : []).map(({ alert, labels, state }) => ({
+          check: alert,
+          subject: labels,
+          isFiring: state !== "pending",
+        })),
+      })),
+  );
+}

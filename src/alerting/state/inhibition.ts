@@ -1,0 +1,162 @@
+/** Decides which alerts only repeat the cause that another alert reports, so that one cause makes one notification. */
+import type { Labels } from "../../model/metric.js";
+import type { OpenAlert } from "./open-alert.js";
+import type { TargetAlerts } from "./target-alerts.js";
+
+/** A broker that another gateway watches, as that gateway last reported it. */
+export interface RemoteTarget {
+  readonly key: string;
+  readonly cluster: string | undefined;
+  /** Its `broker.node` label, and the name that the other nodes of its cluster know it by. */
+  readonly node: string | undefined;
+  readonly nodeName: string | undefined;
+  /** The url of the gateway that watches it. */
+  readonly gateway: string;
+  /** Its pending and firing alerts. Empty while that gateway does not answer. */
+  readonly alerts: readonly { readonly check: string; readonly subject: Labels; readonly isFiring: boolean }[];
+}
+
+/** An open alert that may be the cause of others. */
+interface Inhibitor {
+  readonly check: string;
+  readonly subject: Labels;
+  readonly isFiring: boolean;
+  /** The key of the target that the alert is about. */
+  readonly about: string;
+  readonly cluster: string | undefined;
+  /** `undefined` for an alert of another gateway. */
+  readonly alert?: OpenAlert;
+}
+
+/** If a cause has one of these labels, an alert must have the same value to be inhibited by it. */
+const MATCHED_LABELS = ["vhost", "queue", "queue_type", "exchange", "user", "limit", "disk", "link", "kind"];
+/** After its cause has ended, an alert gets its `for` to end too, and at least this many rounds. */
+const MIN_RECOVERY_ROUNDS = 3;
+
+export interface InhibitionInput {
+  /** The targets that have open alerts. */
+  readonly targets: readonly TargetAlerts[];
+  readonly remote: readonly RemoteTarget[];
+  /** Finds the key of the local target that its cluster knows by this name. */
+  readonly keyOfNode: (nodeName: string, cluster: string | undefined) => string | undefined;
+  readonly nowAt: number;
+}
+
+/**
+ * Sets `inhibitedBy` and `inhibits` on every open alert. Returns the targets in which `inhibitedBy` has changed, and
+ * the monotonic time at which the next inhibition runs out.
+ */
+export function inhibit(input: InhibitionInput): { changed: Set<TargetAlerts>; dueAt: number } {
+  const { targets, nowAt } = input;
+  const causes = new Causes(input);
+  const inhibited = new Map<OpenAlert, OpenAlert[]>();
+  const changed = new Set<TargetAlerts>();
+  let dueAt = Infinity;
+  for (const target of targets) {
+    for (const { check, open } of target.checks) {
+      if (!check.inhibitedBy && !check.inhibitedInCluster) continue;
+      const recoveryMs = Math.max(check.forMs, MIN_RECOVERY_ROUNDS * target.intervalMs);
+      for (const alert of open.values()) {
+        const before = alert.inhibitedBy;
+        const cause = causes.of(alert);
+        if (cause) {
+          alert.inhibitedBy = cause.check;
+          // A cause that is only pending may come and go, and must not hide the alert in between.
+          if (cause.isFiring) alert.inhibitedUntil = Infinity;
+          if (cause.alert) inhibited.get(cause.alert)?.push(alert) ?? inhibited.set(cause.alert, [alert]);
+        } else if (before) {
+          if (alert.inhibitedUntil === Infinity) alert.inhibitedUntil = nowAt + recoveryMs;
+          if (alert.inhibitedUntil > nowAt) dueAt = Math.min(dueAt, alert.inhibitedUntil);
+          else if (!alert.cause) alert.inhibitedBy = undefined;
+        }
+        if (alert.inhibitedBy !== before) changed.add(target);
+      }
+    }
+  }
+  for (const alert of causes.local) alert.inhibits = inhibited.get(alert) ?? [];
+  return { changed, dueAt };
+}
+
+class Causes {
+  readonly local: OpenAlert[] = [];
+  /** By the name of the check. */
+  readonly #byCheck = new Map<string, Inhibitor[]>();
+  /** By `indexKey`. */
+  readonly #index = new Map<string, Inhibitor[]>();
+
+  constructor(private readonly input: InhibitionInput) {
+    const checks = input.targets.flatMap((target) => target.checks.filter(({ open }) => open.size > 0));
+    const wanted = new Set(
+      checks.flatMap(({ check }) => [check.inhibitedBy ?? [], check.inhibitedInCluster ?? []].flat()),
+    );
+    for (const { check, open } of checks) {
+      if (!wanted.has(check.name)) {
+        for (const alert of open.values()) if (alert.inhibits.length > 0) alert.inhibits = [];
+        continue;
+      }
+      for (const alert of open.values()) {
+        const { subject, state, cause, target, place } = alert;
+        this.local.push(alert);
+        if (state === "firing" || !cause)
+          this.#add(
+            { check: check.name, subject, isFiring: state === "firing", cluster: place.cluster, alert },
+            target,
+          );
+      }
+    }
+    for (const { key, cluster, alerts } of input.remote) {
+      for (const alert of alerts) if (wanted.has(alert.check)) this.#add({ ...alert, cluster }, key);
+    }
+  }
+
+  of(alert: OpenAlert): Inhibitor | undefined {
+    const { inhibitedBy = [], inhibitedInCluster = [], valueCountsNodes } = alert.row;
+    const { subject, place } = alert;
+    const matches = (cause: Inhibitor): boolean =>
+      MATCHED_LABELS.every((label) => cause.subject[label] === undefined || cause.subject[label] === subject[label]);
+    for (const about of this.#targetsOf(subject, place.key, place.cluster)) {
+      for (const check of inhibitedBy) {
+        const forSubject = subject.queue === undefined ? undefined : this.#index.get(indexKey(check, about, subject));
+        const cause = forSubject?.find(matches) ?? this.#index.get(indexKey(check, about, {}))?.find(matches);
+        if (cause) return cause;
+      }
+    }
+    if (place.cluster === undefined) return undefined;
+    const inCluster = inhibitedInCluster
+      .flatMap((check) => this.#byCheck.get(check) ?? [])
+      .filter(({ cluster }) => cluster === place.cluster);
+    const nodes = new Set(inCluster.map(({ about }) => about));
+    return nodes.size >= (valueCountsNodes ? alert.value : 1) ? inCluster[0] : undefined;
+  }
+
+  #add(cause: Omit<Inhibitor, "about">, target: string): void {
+    const [about = cause.subject.peer!] = this.#targetsOf(cause.subject, target, cause.cluster);
+    const inhibitor = { ...cause, about };
+    const append = (map: Map<string, Inhibitor[]>, key: string): unknown =>
+      map.get(key)?.push(inhibitor) ?? map.set(key, [inhibitor]);
+    append(this.#byCheck, cause.check);
+    append(this.#index, indexKey(cause.check, about, cause.subject));
+  }
+
+  /**
+   * The keys of the targets that an alert is about. The gateway's own alerts name a target in `source`. A `peer` label
+   * names another node of the cluster, or another gateway, which stands for the brokers that it watches.
+   */
+  #targetsOf({ source, peer }: Labels, own: string, cluster: string | undefined): string[] {
+    if (peer === undefined) return [source ?? own];
+    const { remote, keyOfNode } = this.input;
+    const local = keyOfNode(peer, cluster);
+    if (local) return [local];
+    const isNamed = (other: RemoteTarget): boolean => other.cluster === cluster && isNodeNamed(other, peer);
+    return remote.filter((other) => other.gateway === peer || isNamed(other)).map(({ key }) => key);
+  }
+}
+
+/** If the broker has not told its name, `rabbit@mq-1` is taken to be the node with the label `mq-1`. */
+export function isNodeNamed({ node, nodeName }: Pick<RemoteTarget, "node" | "nodeName">, name: string): boolean {
+  return nodeName === undefined ? node === name || node === name.split("@")[1] : nodeName === name;
+}
+
+function indexKey(check: string, about: string, { queue = "" }: Labels): string {
+  return `${check} ${about} ${queue}`;
+}

@@ -1,0 +1,187 @@
+/**
+ * The life of an alert. Every check goes through this one state machine.
+ *
+ * | State   | The condition is true     | unknown                    | false    | deleted or unwatched   |
+ * | ------- | ------------------------- | -------------------------- | -------- | ---------------------- |
+ * | none    | pending                   |                            |          |                        |
+ * | pending | firing after `for`        | dropped after a while      | dropped  | dropped                |
+ * | firing  | firing                    | firing, but unconfirmed    | resolved | ends with that reason  |
+ */
+import type { TunedCheck } from "../../checks/check.js";
+import type { Evaluator, Outcome } from "../../checks/evaluator.js";
+import type { Plan } from "../../checks/plan.js";
+import type { Cause } from "../../checks/result.js";
+import type { Figure } from "../../checks/vector.js";
+import type { OpenSubject, Unknown, Verdict } from "../../checks/verdict.js";
+import { NO_INPUT } from "../../checks/verdict.js";
+import type { AlertEnd } from "./alert.js";
+import { OpenAlert, type AlertPlace } from "./open-alert.js";
+
+export interface Moment {
+  readonly monotonicMs: number;
+  readonly wallMs: number;
+}
+
+/** The target that a `CheckAlerts` belongs to. */
+export interface AlertOwner {
+  readonly place: AlertPlace;
+  readonly plan: Plan;
+  /** Called when an alert starts, fires, ends, or becomes confirmed or unconfirmed. */
+  changed(alert: OpenAlert, change: "started" | "fired" | "confirmation" | "dropped" | AlertEnd): void;
+}
+
+/** A subject must be missing for this many evaluations in a row before it counts as deleted. */
+const MISSING_ROUNDS = 3;
+/** A gap of up to this length counts towards `for`, as PromQL bridges such a gap with the last value. */
+const LOOKBACK_MS = 5 * 60_000;
+const CONFIRMING_DELETION: Cause = { lacks: "history", summary: "needs another collection, since its series has gone" };
+const NO_ALERTS: ReadonlyMap<string, OpenAlert> = new Map();
+const NO_SUBJECTS: readonly OpenSubject[] = [];
+
+/** The alerts of one tuned check on one target. */
+export class CheckAlerts {
+  /** Set while the check is unknown for some subjects or for all. */
+  unknown: Unknown | undefined = NO_INPUT;
+  /** False while the check makes no sense for the target, as a queue check does not for a follower. */
+  applies = true;
+  /** The id of the check's `alert` and `severity` labels in the table that the checks write. */
+  labelSet = -1;
+  /** By the key of the subject. A check that has no alert has no map, which saves memory with many targets. */
+  #open: Map<string, OpenAlert> | undefined;
+  #inputs: readonly string[] = [];
+
+  constructor(
+    readonly check: TunedCheck,
+    private readonly owner: AlertOwner,
+  ) {}
+
+  get open(): ReadonlyMap<string, OpenAlert> {
+    return this.#open ?? NO_ALERTS;
+  }
+
+  /** Takes over an alert from before a restart. */
+  restore(alert: OpenAlert, now: Moment): void {
+    if (!this.#hasLapsed(alert, now)) this.adopt(alert);
+  }
+
+  /** Takes over an alert from before a reload. */
+  adopt(alert: OpenAlert): void {
+    alert.row = this.check;
+    alert.team = this.owner.plan.teamOf(alert.subject);
+    alert.refreshLabels();
+    (this.#open ??= new Map()).set(alert.about.key, alert);
+  }
+
+  /** Evaluates the check, and moves every alert on. */
+  evaluate(evaluator: Evaluator, now: Moment): Verdict {
+    const { check } = this;
+    const verdict = evaluator.evaluate(check, this.#open ? this.#openSubjects() : NO_SUBJECTS);
+    this.unknown = verdict.unknown && evaluator.withWait(verdict.unknown);
+    const { round } = evaluator.view;
+    let trueCount = 0;
+    if (verdict.holding.length > 0) {
+      const inputs = evaluator.inputsOf(check);
+      if (inputs.join() !== this.#inputs.join()) this.#inputs = inputs;
+      const isStale = evaluator.areStale(inputs);
+      for (const figure of verdict.holding) trueCount += Number(this.#takeTrue(figure, now, round, isStale));
+    }
+    if (trueCount < this.open.size) {
+      for (const alert of this.open.values()) {
+        if (alert.round === round) continue;
+        const isUnconfirmed = alert.state === "firing" && alert.cause !== undefined;
+        const observed = { subject: alert.about, inputs: alert.inputs, isUnconfirmed };
+        this.#takeOutcome(alert, evaluator.outcomeOf(check, verdict, observed), now);
+      }
+    }
+    this.applies = this.open.size > 0 || evaluator.applies(check, verdict);
+    return verdict;
+  }
+
+  /** Applies one outcome to every alert, for a target that cannot be evaluated. */
+  takeForAll(outcome: Outcome, now: Moment): void {
+    for (const alert of this.open.values()) this.#takeOutcome(alert, outcome, now);
+  }
+
+  #openSubjects(): Iterable<OpenSubject> {
+    const { open } = this;
+    return {
+      *[Symbol.iterator]() {
+        for (const { about, state } of open.values()) yield { subject: about, firing: state === "firing" };
+      },
+    };
+  }
+
+  /**
+   * Returns false if the subject was already taken in this round, which happens when two endpoints report it.
+   * @param isStale The figure is left over from before an endpoint failed, so it is no new evidence of the fault.
+   */
+  #takeTrue({ subject, value, remark = "", culprits }: Figure, now: Moment, round: number, isStale: boolean): boolean {
+    const { check, owner } = this;
+    let alert = this.open.get(subject.key);
+    if (alert?.round === round) return false;
+    if (!alert) {
+      const startsAtMs = now.wallMs - (check.valueIsAge ? Math.round(value * 1000) : 0);
+      this.adopt((alert = new OpenAlert(check, owner.place, subject, startsAtMs, now.monotonicMs)));
+      [alert.lastSeenMs, alert.lastSeenAt] = [now.wallMs, now.monotonicMs];
+      owner.changed(alert, "started");
+    } else if (alert.cause) {
+      const gapMs = now.monotonicMs - alert.lastSeenAt;
+      if (gapMs > LOOKBACK_MS) alert.trueSinceAt += gapMs;
+      alert.cause = undefined;
+      owner.changed(alert, "confirmation");
+    }
+    alert.about = subject;
+    alert.value = value;
+    alert.remark = remark;
+    if (culprits) alert.setCulprits(culprits);
+    alert.round = round;
+    alert.missingRounds = 0;
+    if (isStale && alert.inputs.length > 0) return true;
+    alert.inputs = this.#inputs;
+    alert.lastSeenMs = now.wallMs;
+    alert.lastSeenAt = now.monotonicMs;
+    if (alert.state === "pending" && now.monotonicMs - alert.trueSinceAt >= check.forMs) {
+      alert.state = "firing";
+      owner.changed(alert, "fired");
+    }
+    return true;
+  }
+
+  #takeOutcome(alert: OpenAlert, outcome: Outcome, now: Moment): void {
+    alert.missingRounds = outcome.is === "missing" ? alert.missingRounds + 1 : 0;
+    if (outcome.is === "unknown") this.#takeUnknown(alert, outcome.cause, now);
+    else if (outcome.is === "false") this.#end(alert, { reason: "resolved" }, now);
+    else if (outcome.is === "missing" && alert.state === "firing" && alert.missingRounds < MISSING_ROUNDS)
+      this.#takeUnknown(alert, CONFIRMING_DELETION, now);
+    else this.#end(alert, { reason: outcome.detail ? "unwatched" : "deleted", detail: outcome.detail }, now);
+  }
+
+  /** Whether a pending alert has been unknown for so long that it starts again if its condition is next true. */
+  #hasLapsed({ state, lastSeenAt }: OpenAlert, now: Moment): boolean {
+    return state === "pending" && now.monotonicMs - lastSeenAt > Math.max(LOOKBACK_MS, this.check.forMs);
+  }
+
+  #takeUnknown(alert: OpenAlert, cause: Cause, now: Moment): void {
+    if (this.#hasLapsed(alert, now)) return this.#end(alert, { reason: "unwatched" }, now);
+    const before = alert.cause;
+    alert.cause = cause;
+    if (before?.lacks !== cause.lacks || (before.summary !== cause.summary && cause.readyAtMs === undefined))
+      this.owner.changed(alert, "confirmation");
+  }
+
+  #end(alert: OpenAlert, how: Pick<AlertEnd, "reason" | "detail">, now: Moment): void {
+    this.#open!.delete(alert.about.key);
+    if (this.#open!.size === 0) this.#open = undefined;
+    this.owner.changed(alert, alert.state === "firing" ? endOf(alert, how, now) : "dropped");
+  }
+}
+
+export function endOf(
+  alert: OpenAlert,
+  { reason, detail }: Pick<AlertEnd, "reason" | "detail">,
+  now: Moment,
+): AlertEnd {
+  const timeMs = Math.max(now.wallMs, alert.startsAtMs);
+  const wasUnknown = alert.cause !== undefined;
+  return { reason, timeMs, ...(wasUnknown && { lastSeenMs: alert.lastSeenMs }), ...(detail && { detail }) };
+}

@@ -1,0 +1,159 @@
+import { adviceFor, type TunedCheck } from "../../checks/check.js";
+import type { Cause, Severity } from "../../checks/result.js";
+import type { Subject } from "../../checks/vector.js";
+import { fillSummary, formatValue } from "../../checks/wording.js";
+import { describeCulprit, type Culprit } from "../../model/culprit.js";
+import type { Labels } from "../../model/metric.js";
+import { printable, quoted } from "../../model/peer-text.js";
+import { prometheusLabelName } from "../../model/prometheus-names.js";
+import { TEAM } from "../../process/owners.js";
+import { sameConfig } from "../../schema/compare.js";
+import { alertId, type Alert } from "./alert.js";
+
+/** What the alerts of one target have in common. It is saved with them, so it is known while the target is away. */
+export interface AlertPlace {
+  /** The key of the target's resource. */
+  readonly key: string;
+  readonly kind: string;
+  /** The target's own labels, without the role. */
+  labels: Labels;
+  /** The name or id of the cluster that the target was last known to be in. */
+  cluster: string | undefined;
+}
+
+const MAX_RELATED = 10;
+const MAX_CULPRITS = 5;
+const LONGEST_NAME = 200;
+const NONE: readonly never[] = [];
+
+/** The state of one alert, from the first evaluation that finds its condition true until it ends. */
+export class OpenAlert implements Alert {
+  state: Alert["state"] = "pending";
+  /** The value and the remark of the last evaluation that found the condition true. */
+  value = NaN;
+  remark = "";
+  /** The owner of the subject, or an empty string. */
+  team = "";
+  /** When the condition was last true, by the wall clock and by the monotonic clock. */
+  lastSeenMs = NaN;
+  lastSeenAt = NaN;
+  /** The endpoints and settings that provided the input when the condition was last true. */
+  inputs: readonly string[] = NONE;
+  /** Set while the condition is unknown. */
+  cause: Cause | undefined;
+  /** The number of evaluations in a row in which the subject was missing from a complete list. */
+  missingRounds = 0;
+  /** The round in which the condition was last true. */
+  round = -1;
+  isListed = false;
+  inhibitedBy: string | undefined;
+  /** Once its cause has ended, the alert stays inhibited until this monotonic time. Infinity while the cause fires. */
+  inhibitedUntil = 0;
+  /** The alerts that this alert inhibits. */
+  inhibits: readonly OpenAlert[] = NONE;
+  /** Sentences on the other alerts that were open when this one began. */
+  openAtStart: readonly string[] = NONE;
+  culprits: readonly Culprit[] = NONE;
+  culpritsError: string | undefined;
+  awaitsCulprits = false;
+  incidentId: string | undefined;
+  #id: string | undefined;
+  #labels: Labels | undefined;
+
+  /** @param trueSinceAt When the check's `for` started to count, on the monotonic clock. */
+  constructor(
+    public row: TunedCheck,
+    readonly place: AlertPlace,
+    public about: Subject,
+    readonly startsAtMs: number,
+    public trueSinceAt: number,
+  ) {}
+
+  get id(): string {
+    return (this.#id ??= alertId(this));
+  }
+
+  get check(): string {
+    return this.row.name;
+  }
+
+  get target(): string {
+    return this.place.key;
+  }
+
+  get subject(): Labels {
+    return this.about.labels;
+  }
+
+  get severity(): Severity {
+    return this.row.severity;
+  }
+
+  get cluster(): string | undefined {
+    return this.row.clusterWide ? this.place.cluster : undefined;
+  }
+
+  get unconfirmed(): string | undefined {
+    return this.cause?.summary;
+  }
+
+  get rank(): number {
+    return (this.row.condition.lowerIsWorse ? -this.value : this.value) || 0;
+  }
+
+  get labels(): Labels {
+    return (this.#labels ??= this.#buildLabels());
+  }
+
+  get summary(): string {
+    const { summary, unit } = this.row;
+    return printable(fillSummary(summary, this.subject, formatValue(this.value, unit)) + this.remark);
+  }
+
+  get advice(): string {
+    return adviceFor(this.row, this.place.kind);
+  }
+
+  get related(): readonly string[] {
+    const { inhibits, openAtStart } = this;
+    const sentences = [...new Set(inhibits.slice(0, MAX_RELATED).map(({ check, summary }) => `${check}: ${summary}.`))];
+    const more = inhibits.length - MAX_RELATED;
+    return [...openAtStart, ...sentences, ...(more > 0 ? [`${more} more alerts have the same cause.`] : [])];
+  }
+
+  /** This alert in one sentence, for the alert of a broker that stops while this one is open. */
+  get asEarlierFault(): string {
+    const [culprit] = this.culprits;
+    const named = culprit ? ` Culprit: ${describeCulprit(culprit)}.` : "";
+    return `${this.check} was ${this.state} just before: ${this.summary}.${named}`;
+  }
+
+  /** A client chooses its own name, so the texts are cut and made safe to print. */
+  setCulprits(culprits: readonly Culprit[]): void {
+    const shown = (text: string): string => printable(quoted(text, LONGEST_NAME));
+    const entryOf = ([key, value]: [string, unknown]): unknown[] => [
+      key,
+      typeof value === "string" ? shown(value) : value,
+    ];
+    this.culprits = culprits
+      .slice(0, MAX_CULPRITS)
+      .map((one) => Object.fromEntries(Object.entries(one).map(entryOf)) as Culprit);
+    this.culpritsError = undefined;
+  }
+
+  /** Call it after a reload. The `labels` object is replaced only if a label has changed. */
+  refreshLabels(): void {
+    if (!this.#labels) return;
+    const labels = this.#buildLabels();
+    if (!sameConfig(labels, this.#labels)) this.#labels = labels;
+  }
+
+  #buildLabels(): Labels {
+    const { place, subject, team, check: alertname, severity } = this;
+    const labels: Record<string, string> = {};
+    for (const some of [place.labels, subject, { [TEAM]: team, alertname, severity }]) {
+      for (const [key, value] of Object.entries(some)) if (value !== "") labels[prometheusLabelName(key)] = value;
+    }
+    return labels;
+  }
+}

@@ -1,0 +1,59 @@
+/** Puts the alerts and checks of a target into the form that `/api/status` and `doctor` show. */
+import { adviceFor } from "../../checks/check.js";
+import type { CheckResult } from "../../checks/result.js";
+import { TEAM } from "../../process/owners.js";
+import type { CheckAlerts } from "./machine.js";
+import type { OpenAlert } from "./open-alert.js";
+import type { TargetAlerts } from "./target-alerts.js";
+
+/**
+ * In the order of the table: a result for each listed alert, and a single result for a check that has none. A check
+ * that is unknown for some of its subjects gets an `unjudged` result after its alerts.
+ */
+export function resultsOf(target: TargetAlerts): CheckResult[] {
+  if (!target.isEvaluated && !target.hasOpenAlerts) return [];
+  const byName = new Map<string, CheckAlerts[]>();
+  for (const each of target.checks) {
+    if (each.applies) byName.set(each.check.name, [...(byName.get(each.check.name) ?? []), each]);
+  }
+  return [...byName.values()].flatMap((tunings) => {
+    const alerts = tunings.flatMap((each) => alertResults(target, each));
+    const unknown = tunings.find(({ unknown }) => unknown && (alerts.length === 0 || unknown.about));
+    return alerts.length > 0 && !unknown ? alerts : [...alerts, checkResult(target, unknown ?? tunings[0]!)];
+  });
+}
+
+function checkResult({ evaluator, place }: TargetAlerts, { check, unknown }: CheckAlerts): CheckResult {
+  const result = { alert: check.name, severity: check.severity, labels: {}, advice: adviceFor(check, place.kind) };
+  if (!unknown || !evaluator) return { ...result, state: "passing", summary: "" };
+  return { ...result, state: "unjudged", ...evaluator.causeOf(check, unknown) };
+}
+
+function alertResults(target: TargetAlerts, check: CheckAlerts): CheckResult[] {
+  return target
+    .listingsOf(check)
+    .flatMap(({ listed, omitted }) =>
+      listed.map((alert, at) => ({ ...alertResult(target, alert), ...(at === 0 && omitted > 0 && { omitted }) })),
+    );
+}
+
+function alertResult(target: TargetAlerts, alert: OpenAlert): CheckResult {
+  const { row, subject, team, state, cause, summary, related, culprits } = alert;
+  const isPending = state === "pending";
+  return {
+    alert: row.name,
+    severity: row.severity,
+    labels: team ? { ...subject, [TEAM]: team } : subject,
+    sinceMs: alert.startsAtMs,
+    ...(cause ? { state: "unjudged", ...cause, interrupted: true, lastSummary: summary } : { state, summary }),
+    ...(isPending && { firesAtMs: Math.round(alert.lastSeenMs + row.forMs - (alert.lastSeenAt - alert.trueSinceAt)) }),
+    ...(row.fluctuates && !target.isEstablished(alert) && { fluctuates: true }),
+    advice: alert.advice,
+    alertLabels: alert.labels,
+    inhibitedBy: alert.inhibitedBy,
+    related: related.length > 0 ? related : undefined,
+    incidentId: alert.incidentId,
+    culprits: culprits.length > 0 ? [...culprits] : undefined,
+    culpritsError: alert.culpritsError,
+  };
+}
