@@ -26,8 +26,8 @@ const SCORES = {
 
 /** Whether a queue is in each state that the list can be filtered by. */
 const STATES = {
-  alerting({ target }, column) {
-    const subjects = target.checks.holding().map(({ labels }) => labels);
+  alerting({ alerts }, column) {
+    const subjects = alerts.checks.flatMap(({ open }) => [...open.values()]).map(({ subject: labels }) => labels);
     const ids = new Set(
       subjects.map(({ vhost = "", queue = "", queue_type }) =>
         column.table.labelSets.lookup({ vhost, queue, ...(queue_type && { queue_type }) }),
