@@ -2,23 +2,24 @@
 #
 # Check this file with `brokerscope validate FILE`, and reload it with SIGHUP.
 # Any value may hold ${VAR}, ${VAR:-default} or ${file:PATH}. docs/reference/configuration.md lists every key.
+# A relative PATH starts at this file's folder. The systemd service needs secret files in the group brokerscope, with mode 640.
 
 interval: 15s
 
 # Holds the backlog. Default: $STATE_DIRECTORY, else ~/.local/state/brokerscope.
 # state_dir: /var/lib/brokerscope
 
-# normalized gives all brokers one vocabulary; native keeps their own names; both does both.
+# normalized gives all brokers the same metric names, native keeps each broker's own, and both exports both.
 naming: normalized
 
-# On every point.
+# Labels for every point.
 # labels:
 #   env: prod
 
 server:
   listen: 127.0.0.1:9464
-  # Off loopback, set both of these.
-  # token: ${file:/run/secrets/brokerscope-token}
+  # If you listen beyond loopback, set both of these.
+  # token: ${file:secrets/token}
   # tls: { cert_file: /etc/brokerscope/tls.crt, key_file: /etc/brokerscope/tls.key }
 
 # In a container, mount the host's root at /hostfs and name it here. `host: false` turns host metrics off.
@@ -36,7 +37,8 @@ brokers:
     # management:
     #   url: http://127.0.0.1:15672
     #   username: monitor
-    #   password: ${file:/run/secrets/mq-password}
+    #   password: ${file:secrets/mq-password}
+    # Under systemd, this log needs a drop-in with SupplementaryGroups=rabbitmq.
     # logs: { file: /var/log/rabbitmq/rabbit@mq-1.log }
 
   # - type: solace
@@ -54,4 +56,4 @@ brokers:
 #   - type: otlp
 #     endpoint: http://127.0.0.1:4318
 #     headers:
-#       x-api-key: ${file:/run/secrets/otlp-key}
+#       x-api-key: ${file:secrets/otlp-key}
