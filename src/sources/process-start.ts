@@ -4,14 +4,14 @@ import type { Clock } from "../runtime/clock.js";
 /** Brokers round their uptime, and refresh it only every few seconds. */
 const SLACK_MS = 10_000;
 
-export const lastSighting = z.object({
+export const uptimeReading = z.object({
   startMs: z.number(),
   uptimeMs: z.number(),
   seenMs: z.number(),
   /** That of the gateway's host. */
   boot: z.object({ id: z.string(), uptimeMs: z.number() }).optional(),
 });
-export type UptimeReading = z.output<typeof lastSighting>;
+export type UptimeReading = z.output<typeof uptimeReading>;
 
 /** Turns a broker's uptime into a start time that holds steady until the broker restarts. */
 export class ProcessStart {

@@ -44,10 +44,10 @@ export class ExpositionReader {
     const { headers, body } = await this.#fetch(request);
     let fetched: Fetched = { headers, reply: await this.#parse(out, body) };
     if (!request.hasNames) return fetched;
-    if ([...fetched.reply.doubts].some((doubt) => !this.#unresolvedDoubts.has(doubt))) {
+    if ([...fetched.reply.ambiguities].some((doubt) => !this.#unresolvedDoubts.has(doubt))) {
       fetched = await this.#refetch(out, request);
     }
-    this.#unresolvedDoubts = fetched.reply.doubts;
+    this.#unresolvedDoubts = fetched.reply.ambiguities;
     return fetched;
   }
 
@@ -60,7 +60,7 @@ export class ExpositionReader {
     let reply = await this.#parse(out, chunksOf(whole));
 
     // A name that only one metric prints cannot be found by comparing.
-    const known = reply.doubts.size > 0 ? await trueNames?.get(true, request.signal) : undefined;
+    const known = reply.ambiguities.size > 0 ? await trueNames?.get(true, request.signal) : undefined;
     const texts = known?.all.filter(({ vhost, name }) => (vhost + name).includes("\n")).map(dialect.queueLabelText);
     if (texts && this.multiLineLabels.add(texts)) reply = await this.#parse(out, chunksOf(whole));
     return { headers, reply };

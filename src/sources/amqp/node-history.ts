@@ -2,13 +2,13 @@ import * as z from "zod";
 import type { Clock } from "../../runtime/clock.js";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 import type { StartTimes } from "../../model/metric.js";
-import { lastSighting, ProcessStart } from "../process-start.js";
+import { uptimeReading, ProcessStart } from "../process-start.js";
 import type { NodeInfo } from "./dialect.js";
 
 const DOCUMENT = "node";
 const saved = z.object({
   clustered: z.boolean(),
-  process: lastSighting.optional(),
+  process: uptimeReading.optional(),
   /** When the node was last seen following, unless it has served since. */
   followedMs: z.number().optional(),
   serviceMs: z.number().optional(),

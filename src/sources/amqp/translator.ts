@@ -3,10 +3,10 @@ import type { Naming, SourceContext } from "../source.js";
 import type { Quirk, SeriesMapping } from "./mapping.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import type { NativeSeries } from "../../formats/prometheus/families.js";
-import type { LabelDecoder, Target, Translator } from "../prometheus/plans.js";
+import type { LabelDecoder, Output, Translator } from "../prometheus/plans.js";
 import type { MetricsDialect, Report, NodeInfo } from "./dialect.js";
 
-type Relabel = NonNullable<Target["relabel"]>;
+type Relabel = NonNullable<Output["relabel"]>;
 
 export interface Translation {
   readonly dialect: MetricsDialect;
@@ -53,7 +53,7 @@ export class TableTranslator implements Translator {
     return decoder(dialect.tableName(name, node));
   }
 
-  targets(series: NativeSeries): Target[] {
+  outputs(series: NativeSeries): Output[] {
     const { dialect, node, naming, endpoint, gives } = this.translation;
     const name = dialect.tableName(series.name, node);
     const mappings = series.part === "value" ? dialect.series.filter(({ from }) => from === name) : [];
@@ -79,12 +79,12 @@ export class TableTranslator implements Translator {
     return targets;
   }
 
-  #mapped({ metric, scale, sum, relabel, nodeTotal }: SeriesMapping): Target {
+  #mapped({ metric, scale, sum, relabel, nodeTotal }: SeriesMapping): Output {
     const { naming } = this.translation;
     return { metric: normalized(metric, naming), scale, sum, relabel: nodeTotal ? relabel : this.#filter(relabel) };
   }
 
-  #native({ name, metric }: NativeSeries, quirk: Partial<Quirk>): Target {
+  #native({ name, metric }: NativeSeries, quirk: Partial<Quirk>): Output {
     const { node, naming, endpoint } = this.translation;
     const onlyQueues = quirk.copyUnlessQueue && naming === "normalized" && endpoint !== "metrics";
     return {

@@ -41,7 +41,7 @@ export class Binding {
     this.close = table.onRenumbering((series) => this.#seriesRenumbered(series));
     table.originsOf = (metric) =>
       this.#plans.byName
-        .filter(({ targets }) => targets.some((target) => target.metric.name === metric.name))
+        .filter(({ outputs: targets }) => targets.some((target) => target.metric.name === metric.name))
         .map(({ name }) => name);
   }
 
@@ -95,9 +95,9 @@ export class Binding {
       const name = nameOf[start]!;
       while (end < to && nameOf[end] === name) end++;
       const plan = this.#plans.byName[name]!;
-      for (let index = 0; index < plan.targets.length; index++) {
+      for (let index = 0; index < plan.outputs.length; index++) {
         const column = this.#columns[index]!;
-        const { scale, sum, asGiven } = plan.targets[index]!;
+        const { scale, sum, asGiven } = plan.outputs[index]!;
         for (let line = start; (line = stageBound(lines, column, this.table.staging, scale, sum, line, end)) < end;) {
           if (column[line] === UNBOUND) column[line] = this.#bind(plan, index, line);
           else if (column[line] === UNREADABLE) (unreadable ??= new Set()).add(line++);
@@ -110,7 +110,7 @@ export class Binding {
   }
 
   #eachSeries(line: number, visit: (id: number) => void): void {
-    const { length } = this.#plans.byName[this.lines.nameOf(line)]!.targets;
+    const { length } = this.#plans.byName[this.lines.nameOf(line)]!.outputs;
     for (let index = 0; index < length; index++)
       if (this.#columns[index]![line]! > 0) visit(this.#columns[index]![line]! - 1);
   }
@@ -120,7 +120,7 @@ export class Binding {
     const { staging } = this.table;
     let whole = NOT_FOUND;
     for (let line = from; line < to; line++) {
-      const { part, targets } = this.#plans.byName[this.lines.nameOf(line)]!;
+      const { part, outputs: targets } = this.#plans.byName[this.lines.nameOf(line)]!;
       const id = (part === "bound" || part === "sum") && targets.length > 0 ? this.#columns[0]![line]! - 1 : NOT_FOUND;
       if (id < 0 || !this.lines.isCurrent(line) || (whole >= 0 && staging.isSamePoint(id, whole))) continue;
       const count = staging.sibling(id, "count");
@@ -131,7 +131,7 @@ export class Binding {
 
   #bind(plan: Plan, index: number, line: number): number {
     const labelText = this.lines.labelsOf(line);
-    const { metric, route, asPlainValue } = plan.targets[index]!;
+    const { metric, route, asPlainValue } = plan.outputs[index]!;
     const texts = (this.#texts[route] ??= new TextRoute(
       this.#plans.routes[route]!,
       this.lines.labels,

@@ -5,7 +5,7 @@ import type { Families, Family, NativeSeries } from "../../formats/prometheus/fa
 import { parseLabels, parseName } from "../../formats/prometheus/labels.js";
 
 /** A series that the lines of one name are stored as. A name can have several outputs. */
-export interface Target {
+export interface Output {
   /** A gauge or counter, or the native metric itself. */
   readonly metric: Metric;
   /** Multiplies the value. Default 1. */
@@ -26,7 +26,7 @@ export type LabelDecoder = (text: string) => Labels | undefined;
 
 /** Maps the names in a reply to metrics. Its results are cached, so pass a new translator when they would change. */
 export interface Translator {
-  targets(series: NativeSeries): readonly Target[];
+  outputs(series: NativeSeries): readonly Output[];
   /** The parser for this name's labels. Default: the standard one. Share one function among names where you can. */
   decoder?(series: NativeSeries): LabelDecoder;
   /** The target's `job` and `instance`. If this is set, a line's own labels of those names override them. */
@@ -36,7 +36,7 @@ export interface Translator {
 /** A conversion from label text to a label set. Outputs with the same route share its cached results. */
 export interface Route {
   readonly decode: LabelDecoder;
-  readonly relabel: Target["relabel"];
+  readonly relabel: Output["relabel"];
   readonly boundLabel: string | undefined;
 }
 
@@ -56,7 +56,7 @@ export interface Plan {
   /** The name's `# TYPE`, `# HELP` and `# UNIT` when the plan was made. */
   readonly family: Family | undefined;
   readonly part: NativeSeries["part"];
-  readonly targets: readonly PlannedOutput[];
+  readonly outputs: readonly PlannedOutput[];
 }
 
 /** The plan for each name in a line table. */
@@ -85,10 +85,10 @@ export class Plans {
       if (before && !anew && sameDeclaration(before.family, family)) continue;
       if (before) changed.push(id);
       const series = families.describe(name);
-      const targets = this.#targetsOf(series, translator);
-      this.byName[id] = { name: series.name, family, part: series.part, targets };
-      this.hasParts ||= targets.length > 0 && (series.part === "bound" || series.part === "sum");
-      this.width = Math.max(this.width, targets.length);
+      const outputs = this.#targetsOf(series, translator);
+      this.byName[id] = { name: series.name, family, part: series.part, outputs };
+      this.hasParts ||= outputs.length > 0 && (series.part === "bound" || series.part === "sum");
+      this.width = Math.max(this.width, outputs.length);
     }
     return changed;
   }
@@ -97,10 +97,10 @@ export class Plans {
     this.byName = this.byName.filter((_, id) => names.ids[id] !== GONE);
   }
 
-  #targetsOf(series: NativeSeries, translator: Translator): Plan["targets"] {
+  #targetsOf(series: NativeSeries, translator: Translator): Plan["outputs"] {
     const decode = translator.decoder?.(series) ?? parseLabels;
     const { boundLabel } = series;
-    return translator.targets(series).map(({ metric, scale = 1, sum = false, asPlainValue = false, relabel }) => {
+    return translator.outputs(series).map(({ metric, scale = 1, sum = false, asPlainValue = false, relabel }) => {
       const known = this.routes.findIndex(
         (route) => route.decode === decode && route.relabel === relabel && route.boundLabel === boundLabel,
       );

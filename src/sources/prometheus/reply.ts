@@ -38,7 +38,7 @@ export class Reply {
    * Signs that a label value contains an unescaped line feed. Each is a text that stays the same between replies as
    * long as its cause does. The source can use them to look up the true names, and read the reply again.
    */
-  get doubts(): ReadonlySet<string> {
+  get ambiguities(): ReadonlySet<string> {
     return this.#ambiguities ?? NO_AMBIGUITIES;
   }
 

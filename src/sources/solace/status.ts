@@ -5,7 +5,7 @@ import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import type { Role } from "../../model/metric.js";
 import { quoted } from "../../model/peer-text.js";
 import type { Collection } from "../../store/collection.js";
-import { lastSighting, ProcessStart } from "../process-start.js";
+import { uptimeReading, ProcessStart } from "../process-start.js";
 import type { SourceContext } from "../source.js";
 import { nodeTables } from "./mapping/node.js";
 import { report } from "./mapping/report.js";
@@ -45,7 +45,7 @@ export class StatusReader {
     private readonly session: Session,
     private readonly context: SourceContext,
   ) {
-    this.#start = new ProcessStart(context.clock, context.state.load(SAVED_START, lastSighting));
+    this.#start = new ProcessStart(context.clock, context.state.load(SAVED_START, uptimeReading));
   }
 
   async read(out: Collection, signal: AbortSignal): Promise<NodeStatus> {
