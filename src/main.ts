@@ -1,11 +1,10 @@
 #!/usr/bin/env node
-import { tuneHeap, tuneCompiler } from "./runtime/v8-tuning.js";
+import { tuneV8 } from "./runtime/v8-tuning.js";
 
 // SIGHUP would end the process while the libraries load. It can be ignored, since the file has not been read yet.
 process.on("SIGHUP", () => {});
 // As process 1 of a container, Node.js ignores a signal that has no handler. `run` replaces these handlers.
 process.on("SIGTERM", () => process.exit(128 + 15));
 process.on("SIGINT", () => process.exit(128 + 2));
-tuneHeap();
-tuneCompiler();
+tuneV8();
 await import("./cli/execute.js");

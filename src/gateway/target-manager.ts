@@ -1,4 +1,4 @@
-import { tuneForResources } from "../runtime/v8-tuning.js";
+import { tuneForTargets } from "../runtime/v8-tuning.js";
 import { sameConfig } from "../schema/compare.js";
 import { createTarget, keepsPushes, type Services, type Target } from "./target.js";
 import { keyOf, type TargetConfig } from "./target-config.js";
@@ -32,7 +32,7 @@ export class TargetManager {
     const wanted = new Map<string, TargetConfig>();
     for (const targetConfig of targetConfigs)
       if (!wanted.has(keyOf(targetConfig))) wanted.set(keyOf(targetConfig), targetConfig);
-    tuneForResources(wanted.size);
+    tuneForTargets(wanted.size);
     const before = [...this.#byKey];
     const kept = new Map(before.filter(([key, { config }]) => sameConfig(wanted.get(key), config)));
     const leaving = before.filter(([key]) => !kept.has(key));

@@ -1,65 +1,67 @@
 /**
- * V8's defaults suit a busy server, while the gateway works in bursts and keeps its series outside the heap. Flags are
- * set from code because a `bin` cannot portably pass any to Node.js. Each figure is the benchmark's, on Node.js 20.
+ * Every V8 setting that is made from code. V8's defaults suit a busy server, while the gateway works in bursts and keeps
+ * its series outside the heap. The settings that must be made before Node.js starts are in deploy/launcher.sh.
+ * BROKERSCOPE_V8_TUNING=off turns off both kinds. Each gain below was measured by leaving that one setting out.
  */
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
-/** From this many resources on, the gateway is as busy as a server, and its objects are most of its memory. */
-const FLEET_RESOURCES = 50;
-const hasMiddleTier = !process.versions.v8.startsWith("11.");
+const IS_ON = process.env.BROKERSCOPE_V8_TUNING !== "off";
+const IS_NODE_20 = process.versions.node.startsWith("20.");
+/** With this many targets or more, most of the gateway's memory is JavaScript objects. */
+const FLEET_TARGETS = 50;
+
 let isFleet = false;
 let hasWorkers = false;
 
-/** Call before libraries load. */
-export function tuneHeap(): void {
-  // A young generation that stays small, and is collected on one thread, saves 30 MiB at 120,000 series. With 200
-  // brokers, letting it grow saves a quarter of the CPU, since a round's objects then die before they are copied.
-  const growth = isFleet ? 2 : 1;
-  setFlagsFromString(
-    `--semi-space-growth-factor=${growth} --no-parallel-scavenge --no-concurrent-array-buffer-sweeping`,
-  );
-  // V8 counts buffers that wait to be freed against the heap's room to grow, which is a few megabytes by default and
-  // up to three times a large heap. With 200 brokers, 40% in place of 70% saves 12 MiB for 2% more CPU.
-  setFlagsFromString(`--heap-growing-percent=${isFleet ? 40 : 70}`);
+/** Call before any library is loaded. */
+export function tuneV8(): void {
+  if (!IS_ON) return;
+  // A young generation that does not grow saves 12 MiB at 120,000 series. A fleet needs a larger one, so that the objects
+  // of a round die before they are copied.
+  const flags = [`--semi-space-growth-factor=${isFleet ? 2 : 1}`, ...(IS_NODE_20 ? node20Flags() : [])];
+  setFlagsFromString(flags.join(" "));
 }
 
-/**
- * Node.js 20 has no middle tier, so it sends code that runs a few times a round to the optimizing compiler. Holding
- * that back saves a fifth of a small broker's CPU and 3 MiB, and costs a tenth with 200 brokers. The workers' loops
- * need V8's own measure of inlining, which saves 4 ms of remote write's round at 120,000 series.
- */
-export function tuneCompiler(): void {
-  if (hasMiddleTier) return;
-  const [budget, inlined] = isFleet ? [135_168, 300] : [400_000, hasWorkers ? 920 : 400];
-  setFlagsFromString(`--interrupt-budget=${budget} --max-inlined-bytecode-size-cumulative=${inlined}`);
+/** The packages hold Node.js 24, where none of these gains anything. They are for an installation from npm. */
+function node20Flags(): string[] {
+  return [
+    // Collecting the young generation on one thread saves memory at 120,000 series.
+    "--no-parallel-scavenge --no-concurrent-array-buffer-sweeping",
+    // A smaller step of heap growth saves 12 MiB with 200 brokers, for 2% more CPU.
+    `--heap-growing-percent=${isFleet ? 40 : 70}`,
+    // Optimizing undici's HTTP parser, which is WebAssembly, would take 43 MiB and gain nothing.
+    "--no-wasm-tier-up --no-wasm-dynamic-tiering",
+    // Optimizing later saves a fifth of a small broker's CPU. It would cost a fleet a tenth more.
+    `--interrupt-budget=${isFleet ? 135_168 : 400_000}`,
+    // Less inlining makes optimization cheaper, but the workers' loops need V8's default of 920.
+    `--max-inlined-bytecode-size-cumulative=${isFleet ? 300 : hasWorkers ? 920 : 400}`,
+  ];
 }
 
-export function tuneForResources(count: number): void {
-  if (isFleet === count >= FLEET_RESOURCES) return;
+export function tuneForTargets(count: number): void {
+  if (isFleet === count >= FLEET_TARGETS) return;
   isFleet = !isFleet;
-  tuneHeap();
-  tuneCompiler();
+  tuneV8();
 }
 
-/** Call after each worker starts, since a new isolate puts the flags of the heap back. */
+/** Call after each worker starts, since V8 resets its heap settings when it creates an isolate. */
 export function tuneForWorker(): void {
   hasWorkers = true;
-  tuneHeap();
-  tuneCompiler();
+  tuneV8();
 }
 
-const SWEEP_EVERY_BYTES = 4 << 20;
-let unswept = 0;
+const COLLECT_EVERY_BYTES = 4 << 20;
+let droppedBytes = 0;
 let collect: ((options: { type: "minor" }) => void) | undefined;
 
 /**
- * Notes buffers that have become garbage. Their bytes hardly fill the young generation, so V8 would let them pile up
- * until a full collection. A minor one frees them, which saves 9 MiB at 120,000 series for the same CPU.
+ * Reports buffers that have become garbage, and runs a minor garbage collection after every few megabytes of them. V8
+ * would otherwise keep them until a full collection, because their bytes are outside the young generation.
  */
 export function buffersDropped(bytes: number): void {
-  if ((unswept += bytes) < SWEEP_EVERY_BYTES * (isFleet ? 8 : 1)) return;
-  unswept = 0;
+  if (!IS_ON || (droppedBytes += bytes) < COLLECT_EVERY_BYTES * (isFleet ? 8 : 1)) return;
+  droppedBytes = 0;
   if (!collect) setFlagsFromString("--expose-gc");
   collect ??= runInNewContext("gc") as NonNullable<typeof collect>;
   collect({ type: "minor" });

@@ -2,17 +2,12 @@ import { X509Certificate } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { setMaxListeners } from "node:events";
 import { createSecureContext, type ConnectionOptions } from "node:tls";
-import { setFlagsFromString } from "node:v8";
 import { buildConnector, Client, ProxyAgent, type Dispatcher } from "undici";
 import { isLocal } from "../../model/address.js";
 import { GatewayError, toProblem } from "../../model/errors.js";
 import type { PeerConfig } from "../../schema/peer.js";
 import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
-
-// undici parses HTTP in WebAssembly. V8's optimizing compiler would take 43 MiB (in the small-broker benchmark) to
-// recompile that parser, for no gain: it only reads a few headers of each reply.
-setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
 
 /** Idle connections are kept far longer than a collection interval, so that a round needs no new handshake. */
 const KEEP_ALIVE_MS = 600_000;
