@@ -54,6 +54,7 @@ test("every shipped and documented configuration is valid", (t) => {
     const supplied = text
       .replace(/\$\{file:.*?\}(?=["\s]|$)/gm, "${file:secret}")
       .replace(/\$\{(?:HOSTNAME|POD_NAME)\}/g, "pod-0")
+      .replace(/\$\{[A-Z_]+_URL\}/g, "http://127.0.0.1/")
       .replace(/\$\{[A-Z_]+\}/g, "3")
       .replace(
         /\b(ca|cert|key)_file: [^\s,}]+/g,
