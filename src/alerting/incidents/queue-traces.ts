@@ -1,4 +1,5 @@
 import { broker } from "../../catalog/broker.js";
+import type { LedgerReader } from "../../ledger/figures.js";
 import { Leaders } from "../../model/leaders.js";
 import type { Labels } from "../../model/metric.js";
 import type { Column } from "../../store/column.js";
@@ -15,7 +16,8 @@ interface Trace {
   labels: Labels;
   /** Its recent depth. A newcomer needs twice as much to take its place. */
   weight: number;
-  readonly lines: { depth: Float32Array; unacked: Float32Array; consumers: Float32Array };
+  /** `wait` is in seconds, and `arrived` and `consumed` are in messages a second. */
+  readonly lines: Record<"depth" | "unacked" | "consumers" | "wait" | "arrived" | "consumed", Float32Array>;
 }
 
 /** The labels that name a queue's series, out of those of a subject. */
@@ -48,7 +50,7 @@ export class QueueTraces {
   }
 
   /** @param most How many queues to follow beside those that are wanted. */
-  record(columns: readonly Column[], slot: number, most: number, nowMs: number): void {
+  record(columns: readonly Column[], slot: number, most: number, nowMs: number, ledger?: LedgerReader): void {
     const count = columns.reduce((sum, { length }) => sum + length, 0);
     const isDue = !this.#hasAll && --this.#roundsLeft <= 0;
     if (count > 0 && (isDue || count !== this.#count)) this.#choose(columns, most, nowMs);
@@ -67,6 +69,10 @@ export class QueueTraces {
         break;
       }
       lines.depth[slot] = depth;
+      const figures = Number.isNaN(depth) ? undefined : ledger?.find(labels);
+      lines.wait[slot] = figures?.waitTime ?? NaN;
+      lines.arrived[slot] = figures?.rate("arrived") ?? NaN;
+      lines.consumed[slot] = figures?.rate("consumed") ?? NaN;
       // One that is gone makes way for any that exists, but a broker that is down loses none.
       if (count > 0) trace.weight = Number.isNaN(depth) ? -1 : Math.max(depth, trace.weight * FADING);
     }
@@ -104,5 +110,6 @@ export class QueueTraces {
 }
 
 function traceOf(labels: Labels): Trace {
-  return { labels, weight: 0, lines: { depth: blankLine(), unacked: blankLine(), consumers: blankLine() } };
+  const counts = { depth: blankLine(), unacked: blankLine(), consumers: blankLine() };
+  return { labels, weight: 0, lines: { ...counts, wait: blankLine(), arrived: blankLine(), consumed: blankLine() } };
 }

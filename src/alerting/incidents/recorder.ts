@@ -1,4 +1,5 @@
 import { broker } from "../../catalog/broker.js";
+import { Ledger } from "../../ledger/ledger.js";
 import type { Labels, Role } from "../../model/metric.js";
 import type { Resource } from "../../store/resource.js";
 import type { Chart, Step } from "./incident.js";
@@ -34,7 +35,7 @@ export class Recorder {
 
     const slot = this.#write(nowMs, nodeReadings(resource, isBroker, columnsOf));
     if (!isBroker) return;
-    this.queues.record(columnsOf(broker.queueDepth), slot, mostQueues, nowMs);
+    this.queues.record(columnsOf(broker.queueDepth), slot, mostQueues, nowMs, Ledger.of(resource));
     if (this.#role !== undefined && resource.role !== this.#role) {
       const text = `The role changed from ${this.#role} to ${resource.role}`;
       this.roleChanges = [...this.roleChanges.slice(1 - MAX_ROLE_CHANGES), { timeMs: nowMs, kind: "role", text }];

@@ -37,6 +37,8 @@ const queueDetail = queueRow.extend({
   usage: text,
   usualConsumeGapSeconds: figure,
   idleSeconds: figure,
+  /** For how long the gateway has known the queue. Messages that were there before may be much older. */
+  observedSeconds: figure,
   /** Such as `paused`, if the queue is not running. */
   state: text,
   /** Absent while the queue's settings have not been read. A limit that the queue does not have is absent too. */
@@ -146,6 +148,7 @@ function detailAt(gateway: Gateway, source: LocalBroker, column: Column, index: 
     usage: figures?.usage,
     usualConsumeGapSeconds: finite(figures?.usualConsumeGap),
     idleSeconds: finite(current?.idleTime),
+    observedSeconds: finite(figures?.observedTime),
     state: ["closed", "paused", "down", "minority"].find((state) =>
       runner.resource.value(broker.queueUnhealthy, { ...labels, state }),
     ),

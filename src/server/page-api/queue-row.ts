@@ -3,6 +3,7 @@ import * as z from "zod";
 import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import type { QueueFigures } from "../../ledger/figures.js";
+import { Ledger } from "../../ledger/ledger.js";
 import { ownerFinder } from "../../process/owners.js";
 import type { Column } from "../../store/column.js";
 import type { TeamFinder } from "./queue-names.js";
@@ -49,10 +50,7 @@ export function nodeOf({ target }: LocalBroker): string {
 
 /** The ledger's figures for the queue at an index of a `broker.queue.depth` column. */
 export function figuresAt({ target }: LocalBroker, column: Column, index: number): QueueFigures | undefined {
-  return (target as { ledger?: { at(column: Column, index: number): QueueFigures | undefined } }).ledger?.at(
-    column,
-    index,
-  );
+  return Ledger.of(target.runner.resource)?.at(column, index);
 }
 
 const teamFinders = new WeakMap<object, TeamFinder>();

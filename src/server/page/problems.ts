@@ -1,9 +1,10 @@
 /** Groups the alerts and the gateway's own failures into the cards at the top of the page, most urgent first. */
+import type { CheckResult } from "../../checks/result.js";
 import type { Problem } from "../../model/errors.js";
 import { isInformational } from "../../model/informational.js";
 import type { PageStatus } from "../page-api/status.js";
 import { counted } from "./format.js";
-import { clusterOf, isBroker, nameOf, type CheckResult, type Resource } from "./resources.js";
+import { clusterOf, isBroker, nameOf, type Resource } from "./resources.js";
 
 /**
  * In order of urgency. `watching` is a pending alert on a trend that comes and goes on healthy brokers. Alerts that

@@ -8,6 +8,8 @@ const TREND_SHARE = 0.05;
 /** Below this waiting time, a queue whose backlog is not rising is said to keep up. */
 const KEEPING_UP_SECONDS = 5;
 
+const LOWER_BOUND_MARGIN_SECONDS = 60;
+
 const STATE_SENTENCES: Record<string, string> = {
   paused: "The queue is paused, so it delivers nothing.",
   closed: "The broker has closed the queue after an error.",
@@ -37,15 +39,18 @@ function backlogOf(queue: SummaryFigures): string {
   const trend = trendOf(queue);
   if (queue.usage === "stream") return `The stream holds ${counted(depth, "message")}`;
   if (depth === 0) return consumeRate ? "The queue keeps up, and is empty" : "The queue is empty";
-  const waitsBriefly = ready === 0 || (waitSeconds !== undefined && waitSeconds < KEEPING_UP_SECONDS);
-  if (waitsBriefly && consumeRate && trend !== "rising") return "The queue keeps up";
+  // The waiting time is a lower bound, so the backlog must also be small for the rate at which it is consumed.
+  const isPrompt = Math.max(waitSeconds ?? 0, (ready ?? depth) / (consumeRate ?? 0)) < KEEPING_UP_SECONDS;
+  if (isPrompt && trend !== "rising") return "The queue keeps up";
   if (ready === 0)
     return `Consumers hold ${counted(unacked ?? depth, "message")} unacknowledged, and no other is waiting`;
   if (waitSeconds === undefined || waitSeconds < 1) {
     const held = `The queue holds ${counted(depth, "message")}`;
     return trend ? `${held} and is ${trend === "rising" ? "growing" : "shrinking"}` : held;
   }
-  const wait = `Messages wait ${formatElapsed(waitSeconds * 1000)}`;
+  // A waiting time that is about as long as the gateway has known the queue may really be much longer.
+  const isLowerBound = Math.abs(waitSeconds - (queue.observedSeconds ?? Infinity)) <= LOWER_BOUND_MARGIN_SECONDS;
+  const wait = `Messages wait ${isLowerBound ? "at least " : ""}${formatElapsed(waitSeconds * 1000)}`;
   // While nothing leaves, the oldest message grows older even if the depth stays the same.
   if (trend === "rising" || (consumeRate === 0 && queue.growthRate === 0)) return `${wait} and rising`;
   return trend === "falling" ? `${wait}, and the backlog is shrinking` : wait;

@@ -1,23 +1,11 @@
 /** The brokers, hosts and scrapes of this gateway and of its peers, as one list. */
+import type { CheckResult } from "../../checks/result.js";
 import type { PageStatus } from "../page-api/status.js";
 
 type PeerStatus = PageStatus["peers"][number];
-type OwnResource = PageStatus["resources"][number];
 
 const PRODUCT_NAMES: Record<string, string> = { lavinmq: "LavinMQ", rabbitmq: "RabbitMQ", solace: "Solace" };
 const BUILT_IN_NAMES: Record<string, string> = { host: "Host", gateway: "Gateway" };
-
-/** What a check says of one subject. */
-export type CheckResult = OwnResource["checks"][number] & {
-  lastSummary?: string;
-  inhibitedBy?: string;
-  related?: string[];
-  silencedBy?: string[];
-  alertLabels?: Record<string, string>;
-  incidentId?: string;
-  readyAtMs?: number;
-  fluctuates?: boolean;
-};
 
 export interface Resource extends Omit<PeerStatus["resources"][number], "checks"> {
   /** Without the checks that pass. */

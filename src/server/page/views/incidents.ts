@@ -1,7 +1,6 @@
 /** The list of incidents, and the page of one incident. */
-import type { TimelineEntry } from "../../../alerting/changes/change.js";
 import { placeOf } from "../../../alerting/incidents/firing.js";
-import type { Incident as I, Outline as O } from "../../../alerting/incidents/incident.js";
+import type { Incident, Outline } from "../../../alerting/incidents/incident.js";
 import { formatElapsed } from "../../../model/format.js";
 import { incidentLink } from "../../../model/page-links.js";
 import type { IncidentList } from "../../page-api/incident-list.js";
@@ -13,17 +12,13 @@ import type { Content } from "../dom.js";
 import { asSentence, counted, dateAndTime, moment, whole } from "../format.js";
 import type { View, ViewContext } from "../view.js";
 import { culpritsView, relatedView } from "./alerts.js";
-import { changeList } from "./changes.js";
 import { labelView, missingPeersView, pageHeading, queueHref, shownCount, showMore, whenLoaded } from "./common.js";
 
-type Outline = O & { end?: { reason: "resolved" | "unwatched" | "deleted"; lastSeenMs?: number; detail?: string } };
-type Incident = I &
-  Outline & {
-    related?: string[];
-    changes?: TimelineEntry[];
-    others?: { subject: Record<string, string>; startedMs: number; endedMs: number | null; summary: string }[];
-  };
+/** The times of an incident, or of one of the subjects that share an incident. */
+type Period = Pick<Outline, "startedMs" | "endedMs" | "end">;
 
+/** The colours of a timeline's dots, by the classes that changes use. */
+const STEP_TONES: Record<string, string> = { fired: "removed", ended: "added", change: "changed", role: "changed" };
 const END_TEXTS = { resolved: "Resolved", unwatched: "No longer watched", deleted: "Deleted" };
 
 /** @param filter `vhost` and `queue`, or `broker`, to list only the incidents of that queue or broker. */
@@ -61,17 +56,17 @@ export function incidentList(context: ViewContext, filter: Query, initialCount: 
 }
 
 /** Whether the gateway saw the fault end. Otherwise the fault lasted at least until it was last seen. */
-function isEndKnown({ end }: Outline): boolean {
+function isEndKnown({ end }: Period): boolean {
   return end === undefined || (end.reason !== "unwatched" && end.lastSeenMs === undefined);
 }
 
-function durationOf(incident: Outline, nowMs: number): string {
+function durationOf(incident: Period, nowMs: number): string {
   const { startedMs, endedMs, end } = incident;
   const duration = formatElapsed((end?.lastSeenMs ?? endedMs ?? nowMs) - startedMs);
   return endedMs === null ? `${duration} so far` : isEndKnown(incident) ? duration : `at least ${duration}`;
 }
 
-function outcomeBadge({ endedMs, end, severity }: Outline): HTMLElement {
+function outcomeBadge({ endedMs, end, severity }: Period & Pick<Outline, "severity">): HTMLElement {
   if (endedMs === null) return badge(severity, "Open");
   // Incidents that an earlier release recorded do not say how they ended.
   return end ? badge(end.reason === "resolved" ? "ok" : "unknown", END_TEXTS[end.reason]) : badge("unknown", "Ended");
@@ -124,7 +119,8 @@ export const incidentView: View = (context) => {
 function incidentPage(context: ViewContext, incident: Incident, title: string): Content {
   const { nowMs, resources } = context;
   const { id, severity, labels, source, startedMs, endedMs, summary, advice, node, queue } = incident;
-  const { changes = [], others = [] } = incident;
+  const { others = [], course } = incident;
+  const changes = course.filter(({ kind }) => kind === "change");
   const broker = resources.find(({ key }) => key === source);
   const isHost = Object.keys(node.lines).some((line) => line.startsWith("cpu."));
   const markedMs = changes.map(({ timeMs }) => timeMs);
@@ -135,6 +131,16 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
     Object.entries(subject).map(([key, value]) =>
       labelView(key, value, key === "queue" ? queueHref(context, subject, broker) : undefined),
     );
+  const timeline = (steps: Incident["course"]): HTMLElement => {
+    const items = steps.map(({ timeMs, kind, text }) =>
+      element(
+        `li.change.${STEP_TONES[kind] ?? "plain"}`,
+        element("time", moment(startedMs, timeMs)),
+        element("div", kind === "culprit" && "Culprit: ", sentence(text)),
+      ),
+    );
+    return element("ol.card.timeline", items);
+  };
   const shownOthers = others.slice(0, shownCount(context, "others", 20));
   return [
     pageHeading(
@@ -150,9 +156,9 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
       relatedView(incident.related ?? []),
       element("p.advice.quiet", prose(advice)),
     ),
-    changes.length > 0 && section("changes", "Changes in the half hour before", changeList(context, changes, 20)),
+    changes.length > 0 && section("changes", "What changed before", timeline(changes)),
     others.length > 0 &&
-      section("others", `The same check fired for ${counted(others.length, "other subject")}`, [
+      section("others", `The check fired for ${counted(others.length, "subject")}`, [
         element(
           "div.card",
           table(
@@ -163,7 +169,8 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
                 "wide",
               ],
               ["Began", ({ startedMs }) => moment(nowMs, startedMs), "fit"],
-              ["Ended", ({ endedMs }) => (endedMs === null ? badge(severity, "Open") : moment(nowMs, endedMs)), "fit"],
+              ["Lasted", (member) => durationOf(member, nowMs), "number"],
+              ["Outcome", (member) => outcomeBadge({ ...member, severity }), "fit"],
             ],
             shownOthers,
             ({ subject, startedMs }) => [subject, startedMs],
@@ -172,19 +179,6 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
         showMore("others", shownOthers.length, others.length),
       ]),
     charts.length > 0 && section("charts", "Charts", element("div.card.charts", charts), "The incident is shaded"),
-    section(
-      "course",
-      "What happened",
-      element(
-        "ol.card.timeline",
-        incident.course.map(({ timeMs, kind, text }) =>
-          element(
-            "li.change",
-            element("time", moment(startedMs, timeMs)),
-            element("div", kind === "culprit" && "Culprit: ", sentence(text)),
-          ),
-        ),
-      ),
-    ),
+    section("course", "What happened", timeline(course.filter(({ kind }) => kind !== "change"))),
   ];
 }

@@ -86,6 +86,8 @@ test("a queue's sentence states what is known of it, and nothing else", () => {
       "The current state is not known. The queue held 1,000 messages when it was last seen.",
     ],
     [{ ...QUEUE, arrivalRate: 0, consumeRate: 0 }, "The queue is empty: nothing arrives and nothing is consumed."],
+    [{ ...BACKLOG, observedSeconds: 260 }, "Messages wait at least 4 min."],
+    [{ ...BACKLOG, waitSeconds: 0, consumeRate: 2 }, "The queue holds 1,000 messages: 2 are consumed a second."],
     [QUEUE, "The queue is empty."],
   ];
   for (const [queue, expected] of cases) assert.equal(queueSummary(queue), expected);
