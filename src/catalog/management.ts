@@ -13,6 +13,11 @@ export const management = {
     "{node}",
     "Nodes that etcd still lists as in sync although they are gone. They do not count as in sync.",
   ),
+  etcdAlarm: gauge(
+    "broker.etcd.alarm",
+    "",
+    "1 while the cluster's etcd has an alarm, as when its database is full. It then refuses every write.",
+  ),
   aliveness: gauge("broker.aliveness", "", "1 if a test message went through a queue and came back.", {
     labels: ["vhost"],
   }),

@@ -3,6 +3,7 @@ import type { Labels, Metric, Role } from "../../model/metric.js";
 import type { Reply } from "../prometheus/reply.js";
 import type { Problem } from "../../model/errors.js";
 import type { HttpReply } from "../../runtime/http/client.js";
+import type { Collection } from "../../store/collection.js";
 import type { QueueName } from "../shared/queue-name.js";
 import type { LabelOrder, Quoting } from "./names/label-text.js";
 
@@ -34,6 +35,14 @@ export interface DetailFamily {
 
 /** Reports a normalized value, which native naming hides. */
 export type Report = (metric: Metric, value: number | undefined, labels?: Labels) => void;
+
+/** Each is absent for a reply that does not give that kind of figure. */
+export interface Reports {
+  /** For the node's totals, which ignore the `vhosts` and `queues` filters. */
+  readonly totals: Report | undefined;
+  /** For the figures of single objects. It applies those filters. */
+  readonly details: Report | undefined;
+}
 
 /** How a broker's two ports show themselves to someone who has mixed them up. */
 export interface Ports {
@@ -82,16 +91,13 @@ export interface MetricsDialect {
   quoting(tableName: string, version: string | undefined): Quoting;
   /** Whether the headers of a family stay when it has no objects. */
   keepsHeaders(version: string | undefined): boolean;
-  /**
-   * Amends a reply before it is written.
-   * @param totals There if this reply is the one that node totals come from.
-   */
-  amend(reply: Reply, node: NodeInfo, totals: Report | undefined): void;
-  /** Reports what is worked out from several series of `/metrics`. */
-  derive(reply: Reply, node: NodeInfo, role: Role, report: Report): void;
+  /** Changes a reply before it is written, and reports the figures of it that the mapping cannot express. */
+  amend(reply: Reply, node: NodeInfo, reports: Reports): void;
+  /** Reports what is computed from several series of `/metrics`. */
+  derive(reply: Reply, node: NodeInfo, role: Role, report: Report, out: Collection): void;
 }
 
-/** From 0 to 1, even past a limit that is enforced late. `undefined` unless both are known and there is a limit. */
+/** The used share of a limit. It is above 1 if the limit is enforced late, and `undefined` if there is no limit. */
 export function utilization(used: number | undefined, limit: number | undefined): number | undefined {
-  return used !== undefined && limit !== undefined && used >= 0 && limit > 0 ? Math.min(1, used / limit) : undefined;
+  return used !== undefined && limit !== undefined && used >= 0 && limit > 0 ? used / limit : undefined;
 }

@@ -60,7 +60,7 @@ export class ExpositionReader {
     let reply = await this.#parse(out, chunksOf(whole));
 
     // A name that only one metric prints cannot be found by comparing.
-    const known = reply.ambiguities.size > 0 ? await trueNames?.get(true, request.signal) : undefined;
+    const known = reply.ambiguities.size > 0 ? await trueNames?.get(true) : undefined;
     const texts = known?.all.filter(({ vhost, name }) => (vhost + name).includes("\n")).map(dialect.queueLabelText);
     if (texts && this.multiLineLabels.add(texts)) reply = await this.#parse(out, chunksOf(whole));
     return { headers, reply };

@@ -5,7 +5,7 @@ import type { Collection } from "../../store/collection.js";
 import { TextFeed } from "../prometheus/feed.js";
 import type { Reply } from "../prometheus/reply.js";
 import type { SourceContext } from "../source.js";
-import type { NodeInfo } from "./dialect.js";
+import type { NodeInfo, Report } from "./dialect.js";
 import { withhold } from "./lines.js";
 import { LabelResolver } from "./names/label-resolver.js";
 import { ExpositionReader, type Fetched, type ExpositionRequest } from "./exposition-reader.js";
@@ -66,20 +66,20 @@ export class Exposition {
   }
 
   /** @param serviceMs When the node began to serve, which is when its repaired totals were zero. */
-  async write(
-    out: Collection,
-    reply: Reply,
-    node: NodeInfo,
-    serviceMs: number | undefined,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { context, dialect, gives, repair, trueNames } = this.options;
+  async write(out: Collection, reply: Reply, node: NodeInfo, serviceMs: number | undefined): Promise<void> {
+    const { context, dialect, gives, filter, repair, trueNames } = this.options;
     const release = this.#releaseOf(node);
-    dialect.amend(reply, node, gives.totals ? reporter(out, context) : undefined);
+    const report = reporter(out, context);
+    const filtered: Report = (metric, value, labels = {}) =>
+      void ((filter?.(labels) ?? !filter) && report(metric, value, labels));
+    dialect.amend(reply, node, {
+      totals: gives.totals ? report : undefined,
+      details: gives.rest ? filtered : undefined,
+    });
     this.#withholdStuck(reply, node, release);
     // An undecided text stays in the table for a while after its queue has gone, and is then not worth a call.
     await release.names.examine(reply.table, async (isNew) =>
-      isNew || this.#skipped ? trueNames?.get(isNew, signal) : undefined,
+      isNew || this.#skipped ? trueNames?.get(isNew) : undefined,
     );
     const translator = this.#translatorOf(node, release);
     await this.#feed.write(out, reply, translator);
@@ -98,7 +98,7 @@ export class Exposition {
 
   /** A new translator binds every line anew, so one is kept for as long as its answers hold. */
   #translatorOf(node: NodeInfo, release: ReleaseState): TableTranslator {
-    const key = `${release.names.revision} ${node.millisecondTimes}`;
+    const key = `${release.names.revision} ${node.millisecondTimes} ${node.clustered}`;
     if (release.translator && release.translatorKey === key) return release.translator;
     const { naming } = this.options.context.settings;
     release.translatorKey = key;

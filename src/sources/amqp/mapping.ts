@@ -16,6 +16,8 @@ export interface SeriesMapping extends Mapping {
   readonly nodeTotal?: boolean;
   /** The series says more than the metric does, so it leaves under its own name as well. */
   readonly keepsOwnName?: boolean;
+  /** The row applies only while the node has no cluster, because the series counts only this node's clients. */
+  readonly ifAlone?: boolean;
 }
 
 export interface Releases {
@@ -69,6 +71,11 @@ export const amqp = {
 /** Gives every series the same labels, whichever it had. */
 export function labelled(labels: Labels): Relabel {
   return () => labels;
+}
+
+/** The labels of an exchange. The default exchange has an empty name, which a backend would read as no label. */
+export function exchangeLabels({ vhost = "", exchange }: Labels): Labels {
+  return { vhost, exchange: exchange || "amq.default" };
 }
 
 /** Adds up all the series of a name. */

@@ -25,16 +25,16 @@ export interface MetricsOptions {
   /** The configuration shows that the node belongs to a cluster. */
   readonly clustered: boolean;
   /** Lists the true names of queues, if there is a management API. */
-  readonly listNames: ((signal: AbortSignal) => Promise<QueueName[]>) | undefined;
-  readonly correction?: Correction;
+  readonly listNames: (() => Promise<QueueName[]>) | undefined;
+  readonly supplement?: Supplement;
 }
 
-/** Puts right a total of `/metrics` that takes a look at a family of details. */
-export interface Correction {
-  /** Called when `out` has the reply's values. */
-  amend(out: Collection, reply: Reply, node: NodeInfo, serviceMs: number | undefined): void;
-  /** Called beside the details, so that it never holds up the totals. */
-  look(out: Collection, readFamily: (family: string) => Promise<AsyncIterable<Uint8Array>>): Promise<void>;
+/** Figures that need a request of their own to the metrics port, in addition to the two scrapes. */
+export interface Supplement {
+  /** Called when the values of `/metrics` have been written to `out`. */
+  amendTotals(out: Collection, reply: Reply, node: NodeInfo, serviceMs: number | undefined): void;
+  /** Called in the `detailed` endpoint, so that its request never delays the totals. */
+  addDetails(out: Collection, node: NodeInfo, signal: AbortSignal): Promise<void>;
 }
 
 /** The node as its latest whole reply of `/metrics` showed it. */
@@ -75,7 +75,7 @@ export class MetricsSource implements Source {
     // One connection for each endpoint, so that slow details never hold up the totals.
     const client = (this.#client = new HttpClient(url.href, config.hosted ? config.management! : config, {
       maxBodyBytes: settings.limits.max_body_size,
-      connections: 3,
+      connections: 4,
     }));
     const { filter, vhosts } = (this.#selection = new Selection(config, dialect));
     this.#history = new NodeHistory(state, clock);
@@ -98,6 +98,12 @@ export class MetricsSource implements Source {
 
   details(): SourceDetails {
     return { clusterId: this.#clusterId };
+  }
+
+  /** Requests families of `/metrics/detailed` that are not exported, and returns the body of the reply. */
+  async requestFamilies(families: readonly string[], signal: AbortSignal): Promise<AsyncIterable<Uint8Array>> {
+    const path = `${this.#paths[0]}/detailed?${families.map((family) => `family=${family}`).join("&")}`;
+    return (await this.#client.request({ path, headers: { accept: "text/plain" }, signal })).body;
   }
 
   close(): Promise<void> {
@@ -128,14 +134,14 @@ export class MetricsSource implements Source {
     this.#node = { ...info, role, starts };
     out.role = role;
     out.starts = starts;
-    await exposition.write(out, reply, info, starts.service, signal);
-    this.options.correction?.amend(out, reply, info, starts.service);
+    await exposition.write(out, reply, info, starts.service);
+    this.options.supplement?.amendTotals(out, reply, info, starts.service);
 
     const report = reporter(out, this.context);
     const { version } = info;
     report(broker.info, 1, { "broker.system": config.type, ...(version ? { "broker.version": version } : {}) });
     out.add(broker.restarts, this.#history.restarts);
-    dialect.derive(reply, info, role, report);
+    dialect.derive(reply, info, role, report, out);
     if (info.perObject) for (const problem of this.#selection.unmatched()) out.warn(problem);
   }
 
@@ -156,10 +162,7 @@ export class MetricsSource implements Source {
     const node = this.#node;
     // Until `/metrics` has told the role, these could be another node's numbers.
     if (!node?.serving) return;
-    await this.options.correction?.look(out, async (family) => {
-      const path = `${this.#paths[0]}/detailed?family=${family}`;
-      return (await this.#client.request({ path, headers: { accept: "text/plain" }, signal })).body;
-    });
+    await this.options.supplement?.addDetails(out, node, signal);
     const families = this.#dialect.detailFamilies(node, selection.families);
     try {
       const asked = selection.withRepeatingFamily(families);
@@ -211,7 +214,7 @@ export class MetricsSource implements Source {
       throw new GatewayError("BROKER_RESTARTED", { message: "the broker restarted or changed its role meanwhile" });
     }
     this.#selection.dropUnasked(reply);
-    await exposition.write(out, reply, node, node.starts.service, signal);
+    await exposition.write(out, reply, node, node.starts.service);
     return reply;
   }
 

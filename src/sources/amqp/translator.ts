@@ -56,7 +56,10 @@ export class TableTranslator implements Translator {
   outputs(series: NativeSeries): Output[] {
     const { dialect, node, naming, endpoint, gives } = this.translation;
     const name = dialect.tableName(series.name, node);
-    const mappings = series.part === "value" ? dialect.series.filter(({ from }) => from === name) : [];
+    const mappings =
+      series.part === "value"
+        ? dialect.series.filter(({ from, ifAlone }) => from === name && !(ifAlone && node.clustered))
+        : [];
     if (endpoint !== "metrics" && (dialect.infoNames?.test(name) || (mappings.length > 0 && !DETAIL.test(name))))
       return [];
     // Of two quirks that say the same thing, the earlier counts.

@@ -33,14 +33,20 @@ export class NoQuorum extends GatewayError {
   }
 }
 
-/** Throws `NoQuorum` at once, where a read would take seconds to fail. Needs no login. Returns whether etcd told. */
-export async function requireQuorum(client: HttpClient, signal: AbortSignal): Promise<boolean> {
+/** What a member's health check says. A member with an alarm, as for a full database, still has its quorum. */
+export interface Health {
+  /** In etcd's words, such as `RAFT NO LEADER`. */
+  readonly noQuorum?: string;
+  /** In etcd's words, such as `ALARM NOSPACE`. */
+  readonly alarm?: string;
+}
+
+/** Needs no login, and answers at once where a read would take seconds to fail. `undefined` if a proxy hides it. */
+export async function readHealth(client: HttpClient, signal: AbortSignal): Promise<Health | undefined> {
   const reply = await client.request({ path: "/health", signal, allow: "any" });
-  if (reply.status !== UNAVAILABLE) return reply.text().then(() => reply.status === 200);
+  if (reply.status !== UNAVAILABLE) return reply.text().then(() => (reply.status === 200 ? {} : undefined));
   const { reason } = await readObject(reply, "/health", health);
-  // A member with an alarm, such as for a full database, has its quorum all the same.
-  if (reason.startsWith("ALARM")) return true;
-  throw new NoQuorum(reason || "the member is unhealthy");
+  return reason.startsWith("ALARM") ? { alarm: reason } : { noQuorum: reason || "the member is unhealthy" };
 }
 
 /** etcd's JSON gateway. Reads go through the quorum, so a member that is cut off fails instead of giving old data. */

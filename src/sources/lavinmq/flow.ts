@@ -1,7 +1,10 @@
 import { formatBytes } from "../../model/format.js";
 import type { LavinmqConfig } from "./config.js";
 import { START_SLACK_MS } from "../../catalog/events.js";
-import { broker } from "../../catalog/broker.js";
+import { broker, gauge } from "../../catalog/broker.js";
+import { markIncomplete } from "../../catalog/checks.js";
+import type { Metric } from "../../model/metric.js";
+import { currentSamples } from "../shared/committed.js";
 import type { Collection } from "../../store/collection.js";
 import type { SourceContext } from "../source.js";
 import { startsByClock } from "../starts-by-clock.js";
@@ -10,16 +13,24 @@ import { FLOW_STOPPED } from "./log-events.js";
 import { isServing } from "./role.js";
 
 const FLOOR_SEGMENTS = 3;
-/** A floor that only the log has shown is taken to be behind once free space has grown by this factor. */
+/** If only the log has shown a stop, it is taken to be over once free space has grown by this factor. */
 const RECOVERY_FACTOR = 2;
 
+/** It has no series if the broker has no connections. */
+export const connectionFlow: Metric = {
+  ...gauge(
+    "lavinmq.connection_flow",
+    "ms",
+    "When the connections were listed, by their `state`: `flow`, `running` or `unreported`.",
+  ),
+  hidden: true,
+};
+
 /**
- * LavinMQ stops publishers when disk runs low, and no metric says so: only free space against the floor, the state of
- * connections, and the log.
+ * LavinMQ stops publishers when free disk space falls below a floor, and no metric shows that. The gateway has three
+ * signs to go by: the free space compared with the configured floor, the state of the connections, and the log.
  */
 export class LavinmqFlow {
-  /** What the state of a connection showed, and when. `undefined` without the management API, or without clients. */
-  inApi: { stopped: boolean; timeMs: number } | undefined;
   readonly #floorBytes: number;
   /** The latest stop in the log, and the free space at the first collection after it. */
   #stop: { timeMs: number; freeBytes: number; over: boolean } | undefined;
@@ -37,8 +48,16 @@ export class LavinmqFlow {
     if (!free || !isServing(resource)) return;
     const freeBytes = free.value(0);
     const isUnderFloor = freeBytes < this.#floorBytes;
-    const isStopped = this.#isStoppedInLog(freeBytes, free.timeMs) || isUnderFloor || this.inApi?.stopped === true;
+    const [connections] = currentSamples(resource, connectionFlow);
+    const runningAtMs = connections?.labels.state === "running" ? connections.value : -Infinity;
+    const isStopped =
+      this.#isStoppedInLog(freeBytes, free.timeMs, runningAtMs) || isUnderFloor || connections?.labels.state === "flow";
     out.add(broker.diskFloor, this.#floorBytes);
+    if (!isStopped && !connections && this.#dependsOnConnections()) {
+      const needs = "a client connection to observe, or `free_disk_min` in this broker's settings";
+      for (const metric of [broker.alarm, broker.publishingBlocked]) markIncomplete(out, metric, needs);
+      return;
+    }
     out.add(broker.alarm, Number(isStopped), { kind: "disk" });
     out.add(broker.publishingBlocked, Number(isStopped));
     if (!isStopped) return;
@@ -51,8 +70,14 @@ export class LavinmqFlow {
     });
   }
 
-  /** The line that ends a stop can be lost, so a later reading of free space overrules the log wherever it can. */
-  #isStoppedInLog(freeBytes: number, polledAtMs: number): boolean {
+  /** Whether the connections are the only sign of a stop. Clients that are refused tend to disconnect. */
+  #dependsOnConnections(): boolean {
+    const { management, free_disk_min: floor } = this.config;
+    return management !== undefined && floor === undefined && !this.context.loggedStates.has(FLOW_STOPPED);
+  }
+
+  /** The log line that ends a stop can be lost, so later readings of free space and of connections overrule the log. */
+  #isStoppedInLog(freeBytes: number, polledAtMs: number, runningAtMs: number): boolean {
     const { loggedStates, resource, clock } = this.context;
     const logged = loggedStates.get(FLOW_STOPPED);
     // A broker that starts on a full disk logs its stop at once.
@@ -63,7 +88,7 @@ export class LavinmqFlow {
     const stop = this.#stop;
     const floorIsKnown = this.config.free_disk_min !== undefined || stop.freeBytes < this.#floorBytes;
     stop.over ||= floorIsKnown || freeBytes > stop.freeBytes * RECOVERY_FACTOR;
-    stop.over ||= this.inApi?.stopped === false && this.inApi.timeMs > stop.timeMs;
+    stop.over ||= runningAtMs > stop.timeMs;
     return !stop.over;
   }
 }

@@ -1,34 +1,40 @@
-import { broker } from "../../catalog/broker.js";
-import { explain } from "../../catalog/reasons.js";
+/** Whether a LavinMQ cluster has a leader. A follower's own metrics look the same with and without one. */
+import { broker, gauge } from "../../catalog/broker.js";
+import { explain, reasonFor } from "../../catalog/reasons.js";
+import type { Metric } from "../../model/metric.js";
 import type { Collection } from "../../store/collection.js";
 import type { Resource } from "../../store/resource.js";
+import { currentValue } from "../shared/committed.js";
 import { isServing } from "./role.js";
 
-/** `fault` says what is wrong, and is `undefined` if nothing is. */
-export interface Finding {
-  readonly fault: string | undefined;
+const finding = (name: string, help: string): Metric => ({ ...gauge(`lavinmq.${name}`, "", help), hidden: true });
+
+export const quorumInHealth = finding("etcd.quorum", "1 if etcd's health check shows a quorum.");
+export const leaderInEtcd = finding("leader.in_etcd", "1 if a node stands for election in etcd.");
+export const leaderByRelay = finding("leader.by_relay", "1 if this follower relays management requests.");
+
+/** Writes 1 if there is no fault, and otherwise 0 with the fault as the reason. */
+export function writeFinding(out: Collection, metric: Metric, fault: string | undefined): void {
+  out.add(metric, Number(fault === undefined));
+  explain(out, metric, fault);
 }
 
-/** Whether the cluster has a leader. A follower's metrics look the same either way. Each finding may be unknown. */
-export class Leadership {
-  quorum: Finding | undefined;
-  inEtcd: Finding | undefined;
-  /** From whether a follower relays management calls. */
-  inRelay: Finding | undefined;
+export function reportLeadership(out: Collection, resource: Resource): void {
+  const read = (metric: Metric): { fault?: string } | undefined => {
+    const value = currentValue(resource, metric);
+    return value === undefined ? undefined : { fault: value ? undefined : (reasonFor(resource, metric) ?? "") };
+  };
+  const inEtcd = read(leaderInEtcd);
+  // A read from etcd succeeds only with a quorum, which settles it where a proxy hides the health check.
+  const quorum = read(quorumInHealth) ?? (inEtcd && {});
+  if (quorum) writeFinding(out, broker.etcdQuorum, quorum.fault);
 
-  constructor(private readonly resource: Resource) {}
-
-  report(out: Collection): void {
-    const { quorum, resource } = this;
-    const noQuorum = quorum?.fault === undefined ? undefined : { fault: `etcd has no quorum: ${quorum.fault}` };
-    const leads = resource.role === "leader" && isServing(resource) ? { fault: undefined } : undefined;
-    for (const [metric, finding] of [
-      [broker.etcdQuorum, quorum],
-      [broker.clusterLeader, noQuorum ?? leads ?? this.inEtcd ?? this.inRelay],
-    ] as const) {
-      if (!finding) continue;
-      out.add(metric, Number(finding.fault === undefined));
-      explain(out, metric, finding.fault);
-    }
-  }
+  const leads = resource.role === "leader" && isServing(resource);
+  const leader =
+    quorum?.fault !== undefined
+      ? { fault: `etcd has no quorum: ${quorum.fault}` }
+      : leads
+        ? {}
+        : (inEtcd ?? read(leaderByRelay));
+  if (leader) writeFinding(out, broker.clusterLeader, leader.fault);
 }

@@ -167,13 +167,28 @@ export const lavinmqManagementMappings: readonly Mapping[] = [
   { metric: broker.queueUnhealthy, from: "/api/queues: state", note: "`closed` or `paused`, from the leader." },
   { metric: broker.queuesUnhealthy, from: "/api/queues: state", note: "From the leader." },
   { metric: broker.queueInfo, from: "/api/queues: arguments", note: "Streams only." },
-  { metric: broker.queueHolding, from: "/api/queues: internal, arguments, effective_policy_definition" },
   {
-    metric: broker.discarded,
-    from: "/api/queues: message_stats",
-    note: "`maxlen`, where no metric counts it: what queues dropped while they were seen full.",
+    metric: broker.queueConsumers,
+    from: "/api/queues: consumers",
+    note: "For MQTT sessions, which the metrics leave out.",
   },
-  { metric: broker.queueFull, from: "/api/queues: arguments, effective_policy_definition" },
+  ...[broker.queuePublished, broker.queueRedelivered, broker.queueDelivered, broker.queueAcknowledged].map(
+    (metric) => ({
+      metric,
+      from: "/api/queues: message_stats",
+      note: "Where the metrics lack it, on a broker with up to 5,000 queues.",
+    }),
+  ),
+  {
+    metric: broker.exchangeUnroutable,
+    from: "/api/exchanges: message_stats",
+    note: "Always `dropped`, because an exchange counts returned messages in the same figure.",
+  },
+  {
+    metric: broker.limitUtilization,
+    from: "/api/vhost-limits and /api/connections",
+    note: "`vhost_connections`, `vhost_queues`, and `connection_channels` for each user's fullest connection.",
+  },
   {
     metric: broker.linkUp,
     from: "/api/shovels and /api/federation-links",
@@ -193,6 +208,7 @@ export const lavinmqManagementMappings: readonly Mapping[] = [
     note: "Where etcd does not tell: whether a follower still relays management calls.",
   },
   { metric: broker.etcdQuorum, from: "etcd: /health", note: "From every node." },
+  { metric: management.etcdAlarm, from: "etcd: /health", note: "From every node." },
   { metric: broker.replicasInSync, from: "etcd: PREFIX/isr", note: "From the leader. Less the nodes that are gone." },
   {
     metric: management.replicasStale,

@@ -1,4 +1,5 @@
 import { broker } from "../../catalog/broker.js";
+import type { Metric } from "../../model/metric.js";
 import type { Collection } from "../../store/collection.js";
 import type { CounterRepair } from "../shared/counter-repair.js";
 import { reporter } from "../amqp/translator.js";
@@ -6,14 +7,16 @@ import type { SourceContext } from "../source.js";
 import { totalReading } from "./mapping.js";
 import { isServing } from "./role.js";
 
-/** The key under which the sum over queues is saved, as any total without labels is. */
+/** The key under which the sum over queues is saved. It is the key that any total without labels has. */
 const BY_QUEUES = "{}";
-/** Past this share of deliveries, what deleted queues took along makes their sum of acknowledgements wrong. */
+/** The key of the redeliveries that have been added to the deliveries. */
+const REDELIVERIES = "redeliveries";
+/** If deleted queues have taken more than this share of the deliveries with them, the sum of acknowledgements is wrong. */
 const TOLERATED_LOSS = 0.01;
 
 /**
- * The node's message counters are sums over the queues that still exist, so a queue that comes and goes between two
- * collections is never counted. The vhosts' own counters and `/api/overview` miss nothing, and make up for that.
+ * The node's message counters in `/metrics` are sums over the queues that still exist, so they never count a queue that
+ * comes and goes between two collections. The vhosts' counters and `/api/overview` miss nothing, and make up for that.
  */
 export class MessageTotals {
   #byVhostsBefore: { count: number; serviceMs: number | undefined } | undefined;
@@ -37,16 +40,36 @@ export class MessageTotals {
       }));
     });
 
-    let isLossy = false;
-    for (const metric of [broker.delivered, broker.redelivered, broker.acknowledged, broker.confirmed]) {
+    const readingsOf = (metric: Metric): Map<string, number | undefined> => {
       const own = figures.filter(({ labels, value }) => labels.of === metric.name && Number.isFinite(value));
-      if (own.length === 0) continue;
-      const witnesses = new Map(own.map(({ labels: { by }, value }) => [by === "queues" ? BY_QUEUES : by!, value]));
-      const counts = this.repair.counts(metric, witnesses, serviceMs);
-      if (metric === broker.delivered) isLossy = this.#isLossy(counts, serviceMs);
-      const isKnownShort = metric === broker.acknowledged && isLossy && counts.size === 1 && counts.has(BY_QUEUES);
-      if (!isKnownShort) report(metric, Math.max(...counts.values()));
+      const by = (source: string): number | undefined => own.find(({ labels }) => labels.by === source)?.value;
+      return new Map(Object.entries({ [BY_QUEUES]: by("queues"), vhosts: by("vhosts"), overview: by("overview") }));
+    };
+    const follow = (metric: Metric): Map<string, number> => {
+      const readings = readingsOf(metric);
+      const hasAny = [...readings.values()].some((value) => value !== undefined);
+      return hasAny ? this.repair.followEach(metric, readings, serviceMs) : new Map<string, number>();
+    };
+    const highest = (totals: Map<string, number>): number | undefined =>
+      totals.size > 0 ? Math.max(...totals.values()) : undefined;
+
+    const wasExported = this.repair.has(broker.delivered, BY_QUEUES, serviceMs);
+    const [deliveries, redelivered, acknowledgements] = [
+      follow(broker.delivered),
+      highest(follow(broker.redelivered)),
+      follow(broker.acknowledged),
+    ];
+    if (deliveries.size > 0) {
+      // LavinMQ leaves redeliveries out of its deliveries. Those that join a total which is already exported start at 0.
+      const reading = redelivered ?? 0;
+      const added = this.repair.follow(broker.delivered, REDELIVERIES, reading, serviceMs, wasExported ? 0 : reading);
+      report(broker.delivered, highest(deliveries)! + added);
     }
+    report(broker.redelivered, redelivered);
+    report(broker.confirmed, highest(follow(broker.confirmed)));
+    const isLossy = deliveries.size > 0 && this.#isLossy(deliveries, serviceMs);
+    if (!(isLossy && acknowledgements.size === 1 && acknowledgements.has(BY_QUEUES)))
+      report(broker.acknowledged, highest(acknowledgements));
     if (figures.length > 0) this.repair.save();
   }
 

@@ -1,5 +1,6 @@
 import { broker } from "../../catalog/broker.js";
 import { management } from "../../catalog/management.js";
+import { explain } from "../../catalog/reasons.js";
 import { HttpClient } from "../../runtime/http/client.js";
 import { NO_CREDENTIALS } from "../../runtime/http/credentials.js";
 import type { Collection } from "../../store/collection.js";
@@ -8,62 +9,71 @@ import { unexpectedReply } from "../amqp/management/api.js";
 import { Cache } from "../shared/cache.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { EtcdConfig } from "./config.js";
-import { Etcd, NoQuorum, requireQuorum } from "./etcd.js";
-import type { Finding, Leadership } from "./leadership.js";
+import { Etcd, NoQuorum, readHealth, type Health } from "./etcd.js";
+import { leaderInEtcd, quorumInHealth, writeFinding } from "./leadership.js";
 import { isServing } from "./role.js";
 
 const HINTS = {
   TIMEOUT: "check `etcdctl endpoint health --cluster`: without a quorum in etcd, the LavinMQ leader exits",
   LOGIN_REFUSED: "check etcd.username and password; the user must be able to read PREFIX/isr and PREFIX/leader/",
 };
-const MEMBERS_LIFETIME_MS = 60_000;
+const MEMBERS_MAX_AGE_MS = 60_000;
 
 /**
  * Reads a cluster's leader and its in-sync replica set (ISR) from etcd. The clustering secret lies under the same
  * prefix, so only the key `isr` and the names under `leader/` are ever asked for.
  */
 export class EtcdSource implements Source {
-  readonly endpoints: Endpoint[] = [{ name: "etcd", collect: withHints(HINTS, (...args) => this.#collect(...args)) }];
+  readonly endpoints: Endpoint[] = [
+    { name: "etcd", collect: withHints(HINTS, (...args) => this.#collectReplicas(...args)) },
+    { name: "etcd-health", collect: (...args) => this.#collectHealth(...args) },
+  ];
   readonly #client: HttpClient;
   readonly #etcd: Etcd;
   /** `undefined` where only root may list them, as in some releases. */
   readonly #members: Cache<string[][] | undefined>;
-  #mostNodes = 0;
+  /** Lets the two endpoints share one request. */
+  readonly #health: Cache<Health | undefined>;
+  #maxNodes = 0;
 
   constructor(
     private readonly config: EtcdConfig,
-    private readonly leadership: Leadership,
     private readonly context: SourceContext,
   ) {
     this.#client = this.#connect(config.url, { username: undefined, password: undefined });
     this.#etcd = new Etcd(this.#client, config);
-    this.#members = new Cache(context.clock, () => MEMBERS_LIFETIME_MS);
+    this.#members = new Cache(context.clock);
+    this.#health = new Cache(context.clock);
   }
 
   close(): Promise<void> {
     return this.#client.close();
   }
 
-  async #collect(out: Collection, signal: AbortSignal): Promise<void> {
-    const { leadership } = this;
-    try {
-      await requireQuorum(this.#client, signal);
-      leadership.inEtcd = await this.#read(out, signal);
-      leadership.quorum = { fault: undefined };
-    } catch (error) {
-      leadership.inEtcd = undefined;
-      if (error instanceof NoQuorum) leadership.quorum = { fault: error.reason };
-      else leadership.quorum = hasCode(error, "CONNECTION_REFUSED") ? await this.#askOthers(signal) : undefined;
-      throw error;
-    }
+  #readHealth(signal: AbortSignal): Promise<Health | undefined> {
+    return this.#health.get({ maxAgeMs: 0 }, () => readHealth(this.#client, signal));
   }
 
-  async #read(out: Collection, signal: AbortSignal): Promise<Finding | undefined> {
+  /** This endpoint never fails, so that it can report a lost quorum. The `etcd` endpoint says why a request failed. */
+  async #collectHealth(out: Collection, signal: AbortSignal): Promise<void> {
+    const health = await this.#readHealth(signal).catch((error: unknown) =>
+      hasCode(error, "CONNECTION_REFUSED") ? this.#askOthers(signal) : undefined,
+    );
+    if (!health) return;
+    writeFinding(out, quorumInHealth, health.noQuorum);
+    if (health.noQuorum !== undefined) return;
+    out.add(management.etcdAlarm, Number(health.alarm !== undefined));
+    explain(out, management.etcdAlarm, health.alarm);
+  }
+
+  async #collectReplicas(out: Collection, signal: AbortSignal): Promise<void> {
+    const noQuorum = (await this.#readHealth(signal))?.noQuorum;
+    if (noQuorum !== undefined) throw new NoQuorum(noQuorum);
     const { prefix, expected_replicas: configured } = this.config;
     const { resource } = this.context;
     const key = `${prefix}/isr`;
     const isr = await this.#etcd.value(key, signal);
-    const members = await this.#members.get(() =>
+    const members = await this.#members.get({ maxAgeMs: MEMBERS_MAX_AGE_MS }, () =>
       this.#etcd.members(signal).catch((error: unknown) => {
         if (!hasCode(error, "LOGIN_REFUSED", "NOT_FOUND")) throw error;
         return undefined;
@@ -83,7 +93,7 @@ export class EtcdSource implements Source {
     if (![...ids].every((id) => /^[0-9a-z]{1,10}$/.test(id))) throw unexpectedReply(key, "is not a list of node ids");
 
     const candidates = new Set(await this.#etcd.namesIn(`${prefix}/leader`, signal));
-    this.#mostNodes = Math.max(this.#mostNodes, ids.size, candidates.size);
+    this.#maxNodes = Math.max(this.#maxNodes, ids.size, candidates.size);
     if (serves) {
       // A follower that dies leaves the ISR only at the leader's next write. Its connection ends at once if it crashed,
       // and its candidate key with its lease if it froze. That key has the id in hex, and the ISR in base 36.
@@ -93,35 +103,30 @@ export class EtcdSource implements Source {
       out.add(management.replicasStale, ids.size - inSync);
       if (expected === undefined) this.#guessExpected(out);
     }
-    return { fault: candidates.size > 0 ? undefined : "no node that is in sync stands for election" };
+    writeFinding(out, leaderInEtcd, candidates.size > 0 ? undefined : "no node that is in sync stands for election");
   }
 
   #guessExpected(out: Collection): void {
-    out.add(broker.replicasExpected, this.#mostNodes);
+    out.add(broker.replicasExpected, this.#maxNodes);
     out.warn({
       code: "ETCD_MEMBERS_HIDDEN",
-      message: `etcd does not list its members to this user, so the most nodes seen at once, ${this.#mostNodes}, are expected`,
+      message: `etcd does not list its members to this user, so the most nodes seen at once, ${this.#maxNodes}, are expected`,
       hint: "set etcd.expected_replicas to the number of LavinMQ nodes",
     });
   }
 
   /** The configured member may be one of those whose death cost the quorum. The others are asked without a login. */
-  async #askOthers(signal: AbortSignal): Promise<Finding | undefined> {
+  async #askOthers(signal: AbortSignal): Promise<Health | undefined> {
     const urls = (this.#members.latest ?? []).flatMap(([url]) => (url && URL.canParse(url) ? [url] : []));
-    const findings = await Promise.all(
+    const answers = await Promise.all(
       urls.map(async (url) => {
         const client = this.#connect(url, NO_CREDENTIALS);
-        try {
-          return (await requireQuorum(client, signal)) ? [{ fault: undefined }] : [];
-        } catch (error) {
-          return error instanceof NoQuorum ? [{ fault: error.reason }] : [];
-        } finally {
-          await client.close();
-        }
+        return readHealth(client, signal)
+          .catch(() => undefined)
+          .finally(() => client.close());
       }),
     );
-    const told: Finding[] = findings.flat();
-    return told.find(({ fault }) => fault === undefined) ?? told[0];
+    return answers.find((health) => health && health.noQuorum === undefined) ?? answers.find(Boolean);
   }
 
   #connect(url: string, without: Partial<EtcdConfig>): HttpClient {

@@ -1,42 +1,45 @@
 import { isLocal } from "../../model/address.js";
 import type { Collection } from "../../store/collection.js";
-import { CounterRepair } from "../shared/counter-repair.js";
 import { MetricsSource } from "../amqp/source.js";
-import { tcpCheck } from "../shared/tcp-check.js";
 import { hostRoot } from "../host/kernel-files.js";
+import { CounterRepair } from "../shared/counter-repair.js";
+import { RequestBudget } from "../shared/request-budget.js";
+import { tcpCheck } from "../shared/tcp-check.js";
 import type { Source, SourceContext } from "../source.js";
 import type { LavinmqConfig } from "./config.js";
+import { scrapeCostMs } from "./costs.js";
 import { lavinmqDialect } from "./dialect.js";
 import { LavinmqFlow } from "./flow.js";
-import { Leadership } from "./leadership.js";
+import { reportLeadership } from "./leadership.js";
 import { MessageTotals } from "./message-totals.js";
 
-/** All that is asked of a LavinMQ node and its etcd. Its management port serves the metrics too, so `url: false` reads them there. */
+/** The sources of one LavinMQ node and its etcd. With `url: false`, the metrics are read from the management port. */
 export async function lavinmqSources(config: LavinmqConfig, context: SourceContext): Promise<Source[]> {
   const { management, etcd, tcp_check: address } = config;
-  const repair = new CounterRepair(context.state);
+  const { resource, clock, intervalMs } = context;
+  const repair = new CounterRepair(context);
   const flow = new LavinmqFlow(config, context);
-  const leadership = new Leadership(context.resource);
   const totals = new MessageTotals(repair, context);
+  const budget = new RequestBudget(clock, intervalMs, () => scrapeCostMs(resource));
   const api =
     management &&
-    (await import("./management.js")).lavinmqManagement({ ...config, management }, { flow, leadership }, context);
+    (await import("./management/source.js")).lavinmqManagement({ ...config, management }, budget, context);
   const metrics = new MetricsSource(config, context, {
     dialect: lavinmqDialect(isLocal(config.url) ? hostRoot(context) : undefined),
     repair,
     clustered: config.cluster !== undefined || etcd !== undefined,
     listNames: api?.listNames,
   });
-  // Each endpoint costs every round, so one reports all that several others bear on.
+  // The derived metrics share one endpoint, because each endpoint has a fixed cost in every round.
   const collect = (out: Collection): void => {
     flow.reportBlocked(out);
-    leadership.report(out);
+    reportLeadership(out, resource);
     totals.report(out);
   };
   return [
     metrics,
     ...(api ? [api.source] : []),
-    ...(etcd ? [new (await import("./replicas.js")).EtcdSource(etcd, leadership, context)] : []),
+    ...(etcd ? [new (await import("./replicas.js")).EtcdSource(etcd, context)] : []),
     {
       endpoints: [
         { name: "publishing", derived: true, collect },

@@ -1,63 +1,90 @@
-import { broker } from "../../catalog/broker.js";
-import { explain } from "../../catalog/reasons.js";
-import type { Reply } from "../prometheus/reply.js";
+/**
+ * Which members of its cluster a node can reach. The metrics know only which Erlang nodes are connected, and they keep
+ * answering while a member is frozen. The management API also knows a member that is stopped or partitioned. Both are
+ * kept as hidden metrics, and the worse of the two is exported.
+ */
+import { broker, gauge } from "../../catalog/broker.js";
+import { explain, reasonFor } from "../../catalog/reasons.js";
+import type { Metric } from "../../model/metric.js";
 import type { Collection } from "../../store/collection.js";
+import type { Resource } from "../../store/resource.js";
+import type { Reply } from "../prometheus/reply.js";
+import { currentSamples, currentValue } from "../shared/committed.js";
 
-/** Command-line tools and shells join the Erlang cluster too. */
-const VISITOR = /^(?:rabbitmq(?:cli|ctl)|rabbit\w{0,40}prelaunch|rem(?:sh)?[-_\d])/;
+/** Matches the Erlang nodes of command-line tools and shells, which connect to the cluster but are not members. */
+const TOOL_NODE = /^(?:rabbitmq(?:cli|ctl)|rabbit\w{0,40}prelaunch|rem(?:sh)?[-_\d])/;
 const CONNECTED = 3;
 
+const memberCount: Metric = { ...gauge("rabbitmq.members", "{node}", "Members, by `source`."), hidden: true };
+const unreachableCount: Metric = {
+  ...gauge("rabbitmq.members.unreachable", "{node}", "Unreachable members, by `source`."),
+  hidden: true,
+};
+
 export interface Members {
+  /** `tables` is an estimate from the metrics of releases before 3.12.5, which do not count unreachable members. */
+  readonly source: "api" | "metrics" | "tables";
   /** This node included. */
   readonly size: number;
   readonly unreachable: number;
-  /** Those of the unreachable ones whose names are known. */
-  readonly names: readonly string[];
 }
 
-/**
- * Which members this node reaches. The metrics know only whose Erlang node is connected, and go on answering while a
- * peer is frozen. The management API also knows a peer that is stopped or partitioned. The worse of the two counts.
- */
-export class Cluster {
-  /** `undefined` without the management API, and while it fails. */
-  fromApi: Members | undefined;
-  #fromMetrics: Members | undefined;
-  /** Before 3.12.5, no metric counts the unreachable peers. */
-  #isCounted = false;
+/** @param names The unreachable members whose names are known. */
+export function writeMembers(out: Collection, { source, size, unreachable }: Members, names: readonly string[]): void {
+  const labelSet = out.labelSet({ source });
+  out.add(memberCount, size, labelSet);
+  out.add(unreachableCount, unreachable, labelSet);
+  explain(out, unreachableCount, names.join(", "), { source });
+}
+
+/** The view of the cluster that counts: that of the API, unless the metrics count more unreachable members. */
+export function membersOf(resource: Resource): Members | undefined {
+  const views = currentSamples(resource, memberCount).map(({ labels, value: size }) => ({
+    source: labels.source as Members["source"],
+    size,
+    unreachable: currentValue(resource, unreachableCount, labels)!,
+  }));
+  const api = views.find(({ source }) => source === "api");
+  const metrics = views.find(({ source }) => source !== "api");
+  return api && !(metrics?.source === "metrics" && metrics.unreachable > api.unreachable) ? api : metrics;
+}
+
+export function reportCluster(out: Collection, resource: Resource, { source, size, unreachable }: Members): void {
+  out.add(broker.clusterSize, size);
+  if (source !== "tables" || unreachable > 0) out.add(broker.peersUnreachable, unreachable);
+  if (size > 1) out.add(broker.clusterMajority, Number(unreachable * 2 < size));
+  if (unreachable === 0) return;
+  const names = reasonFor(resource, unreachableCount, { source });
+  for (const metric of [broker.peersUnreachable, broker.clusterMajority]) explain(out, metric, names);
+}
+
+/** Reads the members from successive replies of `/metrics`, and remembers the names of those that have gone. */
+export class MembersInMetrics {
+  #latest: { members: Members; names: string[] } | undefined;
   readonly #seen = new Set<string>();
   #tables: { connected: number; nodes: number } | undefined;
 
-  get worst(): Members | undefined {
-    const [api, metrics] = [this.fromApi, this.#fromMetrics];
-    return api && !(this.#isCounted && metrics!.unreachable > api.unreachable) ? api : metrics;
-  }
-
-  /** Returns whether the reply holds a sign of a cluster. */
-  readMetrics(reply: Reply): boolean {
-    const peers = reply.samples("erlang_vm_dist_node_state").filter(({ labels }) => !VISITOR.test(labels.peer ?? ""));
+  /** Returns whether the reply shows that the node belongs to a cluster. */
+  read(reply: Reply): boolean {
+    const peers = reply.samples("erlang_vm_dist_node_state").filter(({ labels }) => !TOOL_NODE.test(labels.peer ?? ""));
     const connected = peers.filter(({ value }) => value === CONNECTED).map(({ labels }) => labels.peer ?? "");
     const counted = reply.value("rabbitmq_unreachable_cluster_peers_count");
     const unreachable = counted ?? this.#nodesWithTables(reply, connected.length) - connected.length - 1;
     if (unreachable === 0) this.#seen.clear();
     for (const name of connected) this.#seen.add(name);
+    const source = counted === undefined ? "tables" : "metrics";
+    const members: Members = { source, size: connected.length + 1 + unreachable, unreachable };
     const names = [...this.#seen].filter((name) => !connected.includes(name));
-    this.#isCounted = counted !== undefined;
-    this.#fromMetrics = unreachable >= 0 ? { size: connected.length + 1 + unreachable, unreachable, names } : undefined;
+    this.#latest = unreachable >= 0 ? { members, names } : undefined;
     return peers.length > 0 || unreachable > 0;
   }
 
-  report(out: Collection): void {
-    if (!this.worst) return;
-    const { size, unreachable, names } = this.worst;
-    out.add(broker.clusterSize, size);
-    if (this.fromApi || this.#isCounted || unreachable > 0) out.add(broker.peersUnreachable, unreachable);
-    if (size > 1) out.add(broker.clusterMajority, Number(unreachable * 2 < size));
-    if (unreachable === 0) return;
-    for (const metric of [broker.peersUnreachable, broker.clusterMajority]) explain(out, metric, names.join(", "));
+  /** Writes what the last call of `read` found. */
+  write(out: Collection): void {
+    if (this.#latest) writeMembers(out, this.#latest.members, this.#latest.names);
   }
 
-  /** Up to 3.10, the only trace of a dead peer is the tables that are kept for each node. */
+  /** Up to 3.10, the only trace of a dead member is the Mnesia tables that are kept for each node. */
   #nodesWithTables(reply: Reply, connected: number): number {
     if (this.#tables?.connected !== connected || this.#tables.nodes !== connected + 1) {
       const tables = reply.samples("erlang_mnesia_tablewise_size");

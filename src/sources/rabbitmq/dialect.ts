@@ -1,8 +1,10 @@
 import { amqp, isRelease } from "../amqp/mapping.js";
-import { rabbitmqQuirks, rabbitmqSeries } from "./mapping.js";
+import { perObjectMode, rabbitmqQuirks, rabbitmqSeries, staticShovelsUp } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
 import { quoted } from "../../model/peer-text.js";
-import type { Cluster } from "./cluster.js";
+import type { Reply } from "../prometheus/reply.js";
+import { MembersInMetrics } from "./cluster.js";
+import { reportCounterFacts } from "./counter-facts.js";
 import { ignoreRepeatedRaft, inferMemberships, queueLabelText } from "./memberships.js";
 import type { QueueName } from "../shared/queue-name.js";
 import { utilization, type DetailFamily, type MetricsDialect, type Ports } from "../amqp/dialect.js";
@@ -42,6 +44,8 @@ const FAMILIES = new Map([
   ["ra_metrics", family("raft_", true)],
   ...CLUSTER_FAMILIES,
 ]);
+/** These came with 4.0. They have series only for the queues and exchanges that have had traffic. */
+const COUNTER_FAMILIES = ["queue_delivery_metrics", "queue_exchange_metrics", "exchange_metrics"];
 const QUEUE_FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", "queue_metrics"];
 
 const labels = (...keys: string[]): LabelOrder => labelOrder(",", ...keys);
@@ -66,8 +70,9 @@ const PER_OBJECT = /^rabbitmq_(?=queue_(?!index)|(?:channel|connection|consumer|
 const READY = "rabbitmq_queue_messages_ready";
 
 const IDENTITY_INFO = "rabbitmq_identity_info";
+const STATIC_SHOVELS = "rabbitmq_shovel_static";
 const LINK_COUNTS = {
-  shovel: ["rabbitmq_shovel_dynamic", "rabbitmq_shovel_static"],
+  shovel: ["rabbitmq_shovel_dynamic", STATIC_SHOVELS],
   federation: ["rabbitmq_federation_links"],
 };
 
@@ -79,23 +84,23 @@ const ports: Ports = {
   isManagement: ({ status }) => status === 200 || status === 401,
 };
 
-/** What the metrics leave unsaid, and the management API makes up for if there is one. */
-export interface Gaps {
-  /** No `queue_info` tells a stream from a queue. */
-  streamTypes: boolean;
-  streamLag: boolean;
+export function labelOrdersOf(name: string): readonly LabelOrder[] | undefined {
+  return LABEL_ORDERS.find(([names]) => names.test(name))?.[1];
 }
 
-/** @param listedStreams The streams that the management API has listed. `undefined` without one. */
+/**
+ * @param configured The `families` setting.
+ * @param listedStreams Gives the streams that the management API has listed. `undefined` without that API.
+ */
 export function rabbitmqDialect(
-  cluster: Cluster,
-  gaps: Gaps,
-  listedStreams: (() => QueueName[]) | undefined,
+  configured: readonly string[] | undefined,
+  listedStreams: (() => readonly QueueName[]) | undefined,
 ): MetricsDialect {
+  const members = new MembersInMetrics();
   return {
     product: "RabbitMQ",
     ports,
-    series: rabbitmqSeries,
+    series: rabbitmqSeries(configured),
     quirks: rabbitmqQuirks,
     clusterRole: "peer",
     // The alarms are not among them: a busy node leaves those out.
@@ -116,7 +121,7 @@ export function rabbitmqDialect(
         version,
         clusterId: identity?.rabbitmq_cluster_permanent_id ?? identity?.rabbitmq_cluster,
         serving: true,
-        clustered: cluster.readMetrics(reply),
+        clustered: members.read(reply),
         uptimeSeconds,
         perObject:
           ready === undefined ? reply.families.has(READY) : reply.table.labels.size(reply.table.labelsOf(ready)) > 0,
@@ -137,13 +142,13 @@ export function rabbitmqDialect(
           }
         : undefined,
 
-    detailFamilies({ version, perObject, extraFamilies: timelyFamilies = [] }, configured) {
+    detailFamilies({ version, perObject, extraFamilies: timelyFamilies = [] }) {
       if (perObject) return configured?.filter((name) => CLUSTER_FAMILIES.has(name)) ?? [];
       return (
         configured ?? [
           "queue_coarse_metrics",
           "queue_consumer_count",
-          ...(isRelease(version, { before: "4.0" }) ? [] : ["queue_delivery_metrics"]),
+          ...(isRelease(version, { before: "4.0" }) ? [] : COUNTER_FAMILIES),
           // Only before `queue_info`: since then Raft has some fifty series for each queue.
           ...(isRelease(version, { before: "4.1" }) ? ["ra_metrics"] : []),
           ...timelyFamilies,
@@ -157,7 +162,7 @@ export function rabbitmqDialect(
         ? ["queue_consumer_count", ...families.filter((name) => name === "ra_metrics")]
         : [],
     tableName: (name, { perObject }) => (perObject ? name.replace(PER_OBJECT, "rabbitmq_detailed_") : name),
-    labelOrders: (name) => LABEL_ORDERS.find(([names]) => names.test(name))?.[1],
+    labelOrders: labelOrdersOf,
     queueLabelText,
 
     quoting(name, version) {
@@ -169,30 +174,38 @@ export function rabbitmqDialect(
     },
     keepsHeaders: () => true,
 
-    amend(reply, { perObject }, totals) {
+    amend(reply, node, { totals, details }) {
       ignoreRepeatedRaft(reply);
-      const prefix = perObject ? "rabbitmq_" : "rabbitmq_detailed_";
+      const prefix = node.perObject ? "rabbitmq_" : "rabbitmq_detailed_";
+      if (details) reportCounterFacts(reply, prefix, node, details, Boolean(configured?.includes("exchange_metrics")));
       if (!reply.families.has(`${prefix}queue_info`) && !inferMemberships(reply, prefix, listedStreams?.() ?? []))
         return;
       for (const membership of ["leader", "follower"]) totals?.(amqp.queuesHosted, 0, { membership });
     },
 
-    derive(reply, { version, perObject }, _, report) {
-      gaps.streamTypes = isRelease(version, { before: perObject ? "4.2" : "4.1" });
-      gaps.streamLag = isRelease(version, { before: "4.1" });
+    derive(reply, { perObject }, _, report, out) {
+      members.write(out);
+      if (listedStreams) report(staticShovelsUp, areLinksUp(reply, [STATIC_SHOVELS]));
       for (const [kind, names] of listedStreams ? [] : Object.entries(LINK_COUNTS)) {
-        const counts = names.flatMap((name) => reply.samples(name)).filter(({ value }) => value > 0);
-        const isUp = counts.every(({ labels }) => labels.status === "running" || labels.status === "flow");
-        if (counts.length > 0) report(broker.linkUp, Number(isUp), { kind, link: "*" });
+        report(broker.linkUp, areLinksUp(reply, names), { kind, link: "*" });
       }
       const reportLimit = (limit: string, used: string, max: string): void =>
         report(broker.limitUtilization, utilization(reply.value(used), reply.value(max)), { limit });
       reportLimit("file_descriptors", "rabbitmq_process_open_fds", "rabbitmq_process_max_fds");
       reportLimit("memory_watermark", "rabbitmq_process_resident_memory_bytes", "rabbitmq_resident_memory_limit_bytes");
       if (!perObject) return;
+      report(perObjectMode, 1);
       const total = (name: string): number => reply.lines(name).reduce((sum, line) => sum + reply.valueAt(line), 0);
       report(broker.ready, total(READY));
       report(broker.unacked, total("rabbitmq_queue_messages_unacked"));
     },
   };
+}
+
+/** 1 if all the links that these metrics count by `status` work, and `undefined` if they count none. */
+function areLinksUp(reply: Reply, names: readonly string[]): number | undefined {
+  const counts = names.flatMap((name) => reply.samples(name)).filter(({ value }) => value > 0);
+  return counts.length > 0
+    ? Number(counts.every(({ labels }) => labels.status === "running" || labels.status === "flow"))
+    : undefined;
 }

@@ -9,11 +9,35 @@ import {
   type SeriesMapping,
 } from "../amqp/mapping.js";
 import { broker, gauge, unexported, type Mapping } from "../../catalog/broker.js";
+import { queueCounters } from "../../catalog/ledger-inputs.js";
 import { management, portOpen } from "../../catalog/management.js";
 
 export const rabbitmqIdentity = gauge("rabbitmq.identity", "", "1, with the names that RabbitMQ knows this node by.", {
   labels: ["node", "cluster_name"],
 });
+
+/** RabbitMQ refreshes its queues' figures at its `collect_statistics_interval`, which it does not report. This is the default. */
+export const STATISTICS_DELAY_SECONDS = 5;
+
+export const perObjectMode: Metric = {
+  ...gauge("rabbitmq.per_object", "", "1 if `/metrics` lists every object in place of the totals."),
+  hidden: true,
+};
+export const staticShovelsUp: Metric = {
+  ...gauge("rabbitmq.static_shovels.up", "", "1 if all the static shovels that the metrics count are running."),
+  hidden: true,
+};
+
+/** The series of a queue that add up to each of the ledger's counters. In these names, `_ack` means manual acknowledgement. */
+export const LEDGER_COUNTERS = {
+  published: ["exchange_messages_published"],
+  consumed: ["messages_acked", "messages_delivered", "get"],
+  delivered: ["messages_delivered", "messages_delivered_ack", "get", "get_ack"],
+  redelivered: ["messages_redelivered"],
+  polls: ["get", "get_ack", "get_empty"],
+} as const;
+
+const withoutExchange = ({ vhost = "", queue = "" }: Labels): Labels => ({ vhost, queue });
 
 /**
  * Releases without `queue_info` show a node's part in a queue only by which series it has for it. The source enters
@@ -100,12 +124,19 @@ const printedSeries: readonly SeriesMapping[] = [
   { metric: broker.queueReady, from: "rabbitmq_detailed_queue_messages_ready" },
   { metric: broker.queueUnacked, from: "rabbitmq_detailed_queue_messages_unacked" },
   { metric: broker.queueConsumers, from: "rabbitmq_detailed_queue_consumers" },
-  ...["messages_delivered", "messages_delivered_ack", "get", "get_ack"].map((way) => ({
+  ...LEDGER_COUNTERS.delivered.map((way) => ({
     metric: broker.queueDelivered,
     from: `rabbitmq_detailed_queue_${way}_total`,
     note: "One of four ways to deliver, which are added up. Counted on the consumer's node.",
     sum: true,
   })),
+  {
+    metric: broker.queuePublished,
+    from: "rabbitmq_detailed_queue_exchange_messages_published_total",
+    note: "Added up over exchanges. Counted on the publisher's node, for AMQP 0-9-1 only, refused publishes included.",
+    sum: true,
+    relabel: withoutExchange,
+  },
   { metric: broker.queueRedelivered, from: "rabbitmq_detailed_queue_messages_redelivered_total" },
   { metric: broker.queueAcknowledged, from: "rabbitmq_detailed_queue_messages_acked_total" },
   { metric: broker.streamLag, from: "rabbitmq_detailed_stream_consumer_max_offset_lag" },
@@ -149,13 +180,31 @@ const printedSeries: readonly SeriesMapping[] = [
   alarm("file_descriptor_limit", "file_descriptors"),
 ];
 
-export const rabbitmqSeries: readonly SeriesMapping[] = [
+const ledgerSeries = Object.entries(LEDGER_COUNTERS).flatMap(([counter, names]) =>
+  names.map((name): SeriesMapping => ({
+    metric: queueCounters[counter as keyof typeof LEDGER_COUNTERS],
+    from: `rabbitmq_detailed_queue_${name}_total`,
+    sum: true,
+    relabel: counter === "published" ? withoutExchange : undefined,
+    keepsOwnName: true,
+    ifAlone: true,
+  })),
+);
+
+const defaultSeries: readonly SeriesMapping[] = [
   ...printedSeries,
+  ...ledgerSeries,
   ...inferredSeries(INFERRED.quorumLeader, { queue_type: "quorum", membership: "leader" }),
   ...inferredSeries(INFERRED.quorumFollower, { queue_type: "quorum", membership: "follower" }),
   ...inferredSeries(INFERRED.streamLeader, { queue_type: "stream", membership: "leader" }),
   ...inferredSeries(INFERRED.otherLeader, { membership: "leader" }),
 ];
+
+/** An operator who names `queue_exchange_metrics` in `families` gets its series by exchange as well as their sums. */
+export function rabbitmqSeries(families: readonly string[] | undefined): readonly SeriesMapping[] {
+  if (!families?.includes("queue_exchange_metrics")) return defaultSeries;
+  return defaultSeries.map((row) => (row.metric === broker.queuePublished ? { ...row, keepsOwnName: true } : row));
+}
 
 export const rabbitmqQuirks: readonly Quirk[] = [
   { names: /^rabbitmq_unreachable_cluster_peers_count$/, note: "Said by `broker.peers.unreachable`.", copy: true },
@@ -225,6 +274,11 @@ export const rabbitmqMappings: readonly Mapping[] = [
     from: "rabbitmq_process_resident_memory_bytes",
     note: "`memory_watermark`: divided by `rabbitmq_resident_memory_limit_bytes`.",
   },
+  {
+    metric: broker.exchangeUnroutable,
+    from: "rabbitmq_detailed_exchange_messages_unroutable_dropped_total",
+    note: "With `…_returned_total`. Counted on the publisher's node. Before 4.0, added up from the counts of open channels.",
+  },
   { metric: broker.restarts, from: "rabbitmq_erlang_uptime_seconds" },
   ...[broker.peersUnreachable, broker.clusterSize, broker.clusterMajority].map((metric) => ({
     metric,
@@ -245,8 +299,18 @@ export const rabbitmqManagementMappings: readonly Mapping[] = [
     from: "/api/queues: type",
     note: "Where the metrics do not tell: which of the queues that this node leads are streams.",
   },
-  { metric: broker.queueHolding, from: "/api/queues: arguments, effective_policy_definition" },
-  { metric: broker.queueFull, from: "/api/queues: arguments, effective_policy_definition" },
+  ...[broker.queuePublished, broker.queueDelivered, broker.queueRedelivered, broker.queueAcknowledged].map(
+    (metric) => ({
+      metric,
+      from: "/api/queues: message_stats",
+      note: "Before 4.0, and with `url: false`. Counted for the whole cluster, and reported by the node that leads the queue.",
+    }),
+  ),
+  {
+    metric: broker.limitUtilization,
+    from: "/api/vhost-limits, /api/user-limits and /api/connections",
+    note: "`vhost_connections`, `vhost_queues`, `user_connections` and `user_channels` for the whole cluster, and `connection_channels` for each user's fullest connection to this node.",
+  },
   { metric: broker.streamLag, from: "/api/stream/consumers: offset_lag", note: "Where the metrics do not tell." },
   {
     metric: broker.linkUp,

@@ -1,46 +1,48 @@
 import type { Collection } from "../../store/collection.js";
+import { MetricsSource } from "../amqp/source.js";
 import { isAnswering } from "../shared/committed.js";
 import { CounterRepair } from "../shared/counter-repair.js";
-import { MetricsSource } from "../amqp/source.js";
+import { RequestBudget } from "../shared/request-budget.js";
 import { tcpCheck } from "../shared/tcp-check.js";
 import type { Source, SourceContext } from "../source.js";
-import { Alarms } from "./alarms.js";
-import { Cluster } from "./cluster.js";
+import { reportBlocked } from "./alarms.js";
+import type { RequestFamilies } from "./channel-metrics.js";
+import { membersOf, reportCluster } from "./cluster.js";
 import type { RabbitmqConfig } from "./config.js";
+import { scrapeCostMs } from "./costs.js";
 import { rabbitmqDialect } from "./dialect.js";
-import { dropsInMetrics } from "./drops-in-metrics.js";
+import { unroutableInMetrics } from "./unroutable-in-metrics.js";
 
-/** All that is asked of a RabbitMQ node, or with `url: false` of a whole cluster. */
+/** The sources of one RabbitMQ node, or of a whole cluster if the configuration has `url: false`. */
 export async function rabbitmqSources(config: RabbitmqConfig, context: SourceContext): Promise<Source[]> {
   const { management, hosted, tcp_check: address } = config;
-  const { resource } = context;
-  const repair = new CounterRepair(context.state);
-  const cluster = new Cluster();
-  const alarms = new Alarms(resource, cluster);
-  const gaps = { streamTypes: hosted, streamLag: hosted };
-  const shared = { repair, cluster, alarms, gaps };
+  const { resource, clock, intervalMs } = context;
+  const repair = new CounterRepair(context);
+  const budget = new RequestBudget(clock, intervalMs, () => (hosted ? 0 : scrapeCostMs(resource)));
+  const requestFamilies: RequestFamilies = (families, signal) => metrics!.requestFamilies(families, signal);
+  const parts = { repair, budget, requestFamilies };
   const api =
     management &&
-    (await import("./management/source.js")).rabbitmqManagement({ ...config, management }, shared, context);
-  const sources = api ? [api.source] : [];
-  if (!hosted) {
-    const dialect = rabbitmqDialect(cluster, gaps, api?.listedStreams);
-    const clustered = config.cluster !== undefined;
-    const options = { dialect, repair, clustered, listNames: api?.listNames, correction: dropsInMetrics(context) };
-    sources.unshift(new MetricsSource(config, context, options));
-  }
-  // Each endpoint costs every round, so one reports all that several others bear on.
+    (await import("./management/source.js")).rabbitmqManagement({ ...config, management }, parts, context);
+  const metrics: MetricsSource | undefined = hosted
+    ? undefined
+    : new MetricsSource(config, context, {
+        dialect: rabbitmqDialect(config.families, api?.listedStreams),
+        repair,
+        clustered: config.cluster !== undefined,
+        listNames: api?.listNames,
+        supplement: unroutableInMetrics(context, budget, requestFamilies, config.vhosts),
+      });
+
+  // The derived metrics share one endpoint, because each endpoint has a fixed cost in every round.
   const collect = (out: Collection): void => {
-    alarms.reportBlocked(out);
-    if (isAnswering(resource)) cluster.report(out);
+    const members = membersOf(resource);
+    reportBlocked(out, resource, resource.role === "standalone" || members?.size === 1);
+    if (members && isAnswering(resource)) reportCluster(out, resource, members);
   };
-  return [
-    ...sources,
-    {
-      endpoints: [
-        { name: "publishing", derived: true, collect },
-        ...(address ? [tcpCheck(address, config.timeout)] : []),
-      ],
-    },
+  const endpoints = [
+    { name: "publishing", derived: true, collect },
+    ...(address ? [tcpCheck(address, config.timeout)] : []),
   ];
+  return [...(metrics ? [metrics] : []), ...(api ? [api.source] : []), { endpoints }];
 }

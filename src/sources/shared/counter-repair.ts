@@ -1,94 +1,116 @@
 import * as z from "zod";
 import type { Metric } from "../../model/metric.js";
-import type { SavedState } from "../../runtime/state/saved-state.js";
+import { SavedTotals, type Total } from "../../process/totals.js";
 import type { Collection } from "../../store/collection.js";
+import type { SourceContext } from "../source.js";
 
-const DOCUMENT = "counters";
-/** What the broker last said, and what is added to that. */
-const reading = z.tuple([z.number(), z.number()]);
-const saved = z.object({
-  serviceMs: z.number().optional(),
-  /** The earlier totals were lost, so these count from zero. */
-  anew: z.boolean().optional(),
-  /** By metric, then by labels or by witness. */
-  totals: z.record(z.string(), z.record(z.string(), reading)),
-});
-type Reading = z.output<typeof reading>;
+/** By metric name and then by series: the broker's last figure, and the amount that was added to it. */
+const firstVersion = z
+  .object({
+    serviceMs: z.number().optional(),
+    anew: z.boolean().optional(),
+    totals: z.record(z.string(), z.record(z.string(), z.tuple([z.number(), z.number()]))),
+  })
+  .transform(({ serviceMs, anew, totals }) => ({
+    lost: anew,
+    totals: Object.entries(totals).flatMap(([name, ofMetric]) =>
+      Object.entries(ofMetric).map(([series, [reading, added]]) => ({
+        key: keyOf(name, series),
+        value: reading + added,
+        reading,
+        startMs: serviceMs,
+      })),
+    ),
+  }));
 
-/** Keeps totals from falling while the broker serves on: a fall adds zero, and later rises count from there. */
+function keyOf(metricName: string, series: string): string {
+  return `${metricName} ${series}`;
+}
+
+/**
+ * Keeps a broker's totals from falling when something that they sum over is deleted. Throughout, `serviceMs` is when
+ * the node began to serve. A new value means a restart or a promotion, at which the totals really start again.
+ */
 export class CounterRepair {
-  #known: z.output<typeof saved> | undefined;
-  #isFirst = true;
+  readonly #totals: SavedTotals;
+  #isFirstUse = true;
   #doubtsRestart = false;
-  /** The readings from before a restart that is in doubt. */
-  #doubted = new WeakSet<Reading>();
+  /** The totals from before a restart that may not have happened. */
+  readonly #doubted = new Set<Total>();
 
-  constructor(private readonly state: SavedState) {
-    this.#known = state.load(DOCUMENT, saved);
+  constructor(private readonly context: Pick<SourceContext, "state" | "clock">) {
+    this.#totals = new SavedTotals(context.state, "counters", firstVersion);
   }
 
-  /** The clock may be wrong, so each total is taken to have been reset only if it has fallen by half. */
+  /** Says that only the wall clock suggests a restart. A total then starts again only if its figure has halved. */
   doubtRestart(): void {
     this.#doubtsRestart = true;
   }
 
-  /** @param serviceMs When the node began to serve. Another time means a restart or a promotion: a true reset. */
+  /** Replaces the values that `out` has for these metrics with their repaired totals, and saves the totals. */
   apply(out: Collection, metrics: Iterable<Metric>, serviceMs: number | undefined): void {
-    const { totals, anew } = this.#since(serviceMs);
     for (const metric of metrics) {
-      const before = totals[metric.name];
-      let now: typeof before;
-      out.rewrite(metric, (value, labels) => {
-        if (!Number.isFinite(value)) return value;
-        const key = JSON.stringify(labels);
-        return sum(((now ??= {})[key] = this.#next(before?.[key] ?? [0, anew && !before ? -value : 0], value)));
-      });
-      if (now) totals[metric.name] = now;
+      out.rewrite(metric, (value, labels) =>
+        Number.isFinite(value) ? this.follow(metric, JSON.stringify(labels), value, serviceMs) : value,
+      );
     }
     this.save();
   }
 
-  save(): void {
-    this.state.save(DOCUMENT, this.#known);
+  has(metric: Metric, series: string, serviceMs: number | undefined): boolean {
+    return this.#find(keyOf(metric.name, series), serviceMs) !== undefined;
   }
 
   /**
-   * Repairs one total that several of the broker's figures tell, each of which may miss some of it. Gives each
-   * witness's count; the highest is the total. One that comes or goes does not move it. Call `save` afterwards.
+   * Takes the next figure for one series, and returns its total. Call `save` afterwards.
+   * @param start The value at which a new total starts.
    */
-  counts(metric: Metric, witnesses: ReadonlyMap<string, number>, serviceMs: number | undefined): Map<string, number> {
-    const { totals, anew } = this.#since(serviceMs);
-    const before = new Map(Object.entries(totals[metric.name] ?? {}));
-    const highest = before.size > 0 ? Math.max(...[...before.values()].map(sum)) : anew ? 0 : undefined;
-    const hasLeft = [...before.keys()].some((key) => !witnesses.has(key));
-    const now = [...witnesses].map(([key, value]): [string, Reading] => {
-      const last = before.get(key);
-      if (!last) return [key, [value, highest === undefined ? 0 : highest - value]];
-      return [key, this.#next(hasLeft && !this.#doubted.has(last) ? [last[0], highest! - last[0]] : last, value)];
-    });
-    totals[metric.name] = Object.fromEntries(now);
-    return new Map(now.map(([key, one]) => [key, sum(one)]));
+  follow(metric: Metric, series: string, reading: number, serviceMs: number | undefined, start = reading): number {
+    const key = keyOf(metric.name, series);
+    const total = this.#find(key, serviceMs);
+    const wasReset = total && this.#doubted.delete(total) && reading < total.reading! / 2;
+    return total && !wasReset ? total.follow(reading) : this.#totals.create(key, serviceMs, start, reading).value;
   }
 
-  #since(serviceMs: number | undefined): z.output<typeof saved> {
-    // What was exported before may be above the broker's own figure. A backend takes a fall for a reset and all that
-    // follows it for an increase, so the only fall that makes no spike is one to zero.
-    const anew = (this.#isFirst && this.state.lost) || undefined;
-    if (this.#isFirst && this.#doubtsRestart && this.#known && serviceMs !== this.#known.serviceMs) {
-      this.#known.serviceMs = serviceMs;
-      this.#doubted = new WeakSet(Object.values(this.#known.totals).flatMap((readings) => Object.values(readings)));
+  /**
+   * Follows a total for which the broker has several figures, each of which may miss some of it. Returns the total
+   * according to each figure, and the highest of them is the one to export. A figure that appears or disappears does
+   * not move that highest total. Call `save` afterwards.
+   * @param readings Has an entry for every figure that can exist, with `undefined` for those that are missing now.
+   */
+  followEach(
+    metric: Metric,
+    readings: ReadonlyMap<string, number | undefined>,
+    serviceMs: number | undefined,
+  ): Map<string, number> {
+    const totalOf = (series: string): Total | undefined => this.#find(keyOf(metric.name, series), serviceMs);
+    const known = [...readings.keys()].filter(totalOf);
+    const highest = known.length > 0 ? Math.max(...known.map((series) => totalOf(series)!.value)) : undefined;
+    const gone = known.filter((series) => readings.get(series) === undefined);
+    for (const series of gone) this.#totals.delete(keyOf(metric.name, series));
+
+    const totals = new Map<string, number>();
+    for (const [series, reading] of readings) {
+      if (reading === undefined) continue;
+      const before = totalOf(series);
+      if (before && gone.length > 0) before.raiseTo(highest!);
+      const value = this.follow(metric, series, reading, serviceMs, before ? reading : (highest ?? reading));
+      totals.set(series, before ? value : totalOf(series)!.raiseTo(highest ?? value));
     }
-    this.#isFirst = false;
-    if (anew || !this.#known || serviceMs !== this.#known.serviceMs) this.#known = { serviceMs, anew, totals: {} };
-    return this.#known;
+    return totals;
   }
 
-  #next(before: Reading, value: number): Reading {
-    const [last, added] = before;
-    return [value, this.#doubted.has(before) && value < last / 2 ? 0 : added + Math.max(0, last - value)];
+  save(): void {
+    this.#totals.forgetUnused(this.context.clock.monotonic());
+    this.#totals.save();
   }
-}
 
-function sum([value, added]: Reading): number {
-  return value + added;
+  #find(key: string, serviceMs: number | undefined): Total | undefined {
+    for (const [, total] of this.#isFirstUse && this.#doubtsRestart ? this.#totals.entries() : []) {
+      if (total.startMs !== serviceMs) this.#doubted.add(total);
+      total.startMs = serviceMs;
+    }
+    this.#isFirstUse = false;
+    return this.#totals.find(key, serviceMs);
+  }
 }

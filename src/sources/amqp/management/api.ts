@@ -1,48 +1,84 @@
+/** Requests to a broker's JSON API. Each request is charged to an account of the broker's request budget. */
 import type { ZodType } from "zod";
 import { GatewayError } from "../../../model/errors.js";
-import type { HttpClient, HttpReply } from "../../../runtime/http/client.js";
-import type { Collection } from "../../../store/collection.js";
+import type { HttpReply, HttpRequest } from "../../../runtime/http/client.js";
 import { readItems, type Item } from "../../shared/json-list.js";
+import type { Account } from "../../shared/request-budget.js";
 
-/** One peer, and the signal that ends what is being asked of it. */
-export interface Call {
-  readonly client: HttpClient;
-  readonly signal: AbortSignal;
+/** Estimates of a broker's CPU time, in milliseconds. */
+export interface CostModel {
+  /** The cost of a request, apart from the items that it lists. */
+  request(path: string): number;
+  /** The cost of each item in the list at `path`. */
+  item(path: string): number;
 }
 
-/** What one endpoint does in a round, with a connection that no other endpoint waits for. */
-export type Ask = (call: Call, out: Collection) => Promise<void>;
-
-/**
- * Calls `onItem` for each object of the list at `path`, and returns how many there were.
- * @param absent Statuses which mean that there is no such list for this user. They give `undefined`.
- */
-export async function eachItem(
-  { client, signal }: Call,
-  path: string,
-  onItem: (item: Item) => void,
-  absent: readonly number[] = [],
-): Promise<number | undefined> {
-  const reply = await client.request({ path, signal, allow: absent });
-  if (absent.includes(reply.status)) return void (await reply.text());
-  return readItems(reply.body, path.split("?")[0]!, onItem);
+export interface JsonApi {
+  readonly costs: CostModel;
+  request(request: HttpRequest): Promise<HttpReply>;
 }
 
-/** A list that is short enough to hold. */
-export async function listItems(call: Call, path: string, absent?: readonly number[]): Promise<Item[] | undefined> {
-  const items: Item[] = [];
-  return (await eachItem(call, path, (item) => items.push(item), absent)) === undefined ? undefined : items;
+/** Access to an API for one piece of work: the signal that cancels the work, and the account that pays for it. */
+export class Call {
+  constructor(
+    private readonly api: JsonApi,
+    readonly signal: AbortSignal,
+    readonly account: Account,
+  ) {}
+
+  chargedTo(account: Account): Call {
+    return new Call(this.api, this.signal, account);
+  }
+
+  /** @param allow The statuses other than 2xx that are returned instead of thrown. */
+  get(path: string, allow?: HttpRequest["allow"]): Promise<HttpReply> {
+    this.account.charge(this.api.costs.request(path));
+    return this.api.request({ path, allow, signal: this.signal });
+  }
+
+  /** Calls `onItem` for each object of the list that `reply` holds, and returns their number. */
+  async readList(reply: HttpReply, path: string, onItem: (item: Item) => void): Promise<number> {
+    const count = await readItems(reply.body, withoutQuery(path), onItem);
+    this.account.charge(count * this.api.costs.item(path));
+    return count;
+  }
+
+  /**
+   * Calls `onItem` for each object of the list at `path`, and returns their number.
+   * @param absent The statuses that mean that this user has no such list. They give `undefined`.
+   */
+  async forEach(
+    path: string,
+    onItem: (item: Item) => void,
+    absent: readonly number[] = [],
+  ): Promise<number | undefined> {
+    const reply = await this.get(path, absent);
+    return absent.includes(reply.status) ? void (await reply.text()) : this.readList(reply, path, onItem);
+  }
+
+  /** Like `forEach`, for a list that is short enough to keep in memory. */
+  async list(path: string, absent?: readonly number[]): Promise<Item[] | undefined> {
+    const items: Item[] = [];
+    return (await this.forEach(path, (item) => items.push(item), absent)) === undefined ? undefined : items;
+  }
+
+  /** The object at `path`, checked against `schema`. */
+  async object<T>(path: string, schema: ZodType<T>): Promise<T> {
+    return readObject(await this.get(path), withoutQuery(path), schema);
+  }
+
+  /** The unchecked object at `path`, or `undefined` if the status is one of `absent`. */
+  async find(path: string, absent: readonly number[]): Promise<Item | undefined> {
+    const reply = await this.get(path, absent);
+    return absent.includes(reply.status) ? void (await reply.text()) : ((await reply.json()) as Item);
+  }
 }
 
-/** The JSON of a small reply, checked against `schema`. */
+/** The JSON of a small reply, checked against `schema`. `what` names the request in an error. */
 export async function readObject<T>(reply: HttpReply, what: string, schema: ZodType<T>): Promise<T> {
   const { data, error } = schema.safeParse(await reply.json());
   if (!error) return data;
   throw unexpectedReply(what, `has no usable ${error.issues[0]?.path.join(".") || "content"}`);
-}
-
-export async function getObject<T>({ client, signal }: Call, path: string, schema: ZodType<T>): Promise<T> {
-  return readObject(await client.request({ path, signal }), path.split("?")[0]!, schema);
 }
 
 export function unexpectedReply(what: string, fault: string): GatewayError {
@@ -52,23 +88,6 @@ export function unexpectedReply(what: string, fault: string): GatewayError {
   });
 }
 
-/** The strings of a field that holds a list, or `undefined` if it holds none. */
-export function stringsOf(field: unknown): string[] | undefined {
-  return Array.isArray(field) ? field.filter((item) => typeof item === "string") : undefined;
-}
-
-function at(value: unknown, keys: readonly string[]): unknown {
-  return keys.reduce((outer, key) => (outer as Item | null | undefined)?.[key], value);
-}
-
-/** The number under these keys. Both brokers leave out what they have not counted yet, or give a list in its place. */
-export function numberAt(item: unknown, ...keys: string[]): number | undefined {
-  const value = at(item, keys);
-  return typeof value === "number" ? value : undefined;
-}
-
-/** The text under these keys, unless it is empty. */
-export function textAt(item: unknown, ...keys: string[]): string | undefined {
-  const value = at(item, keys);
-  return typeof value === "string" && value !== "" ? value : undefined;
+function withoutQuery(path: string): string {
+  return path.split("?")[0]!;
 }

@@ -1,125 +1,262 @@
-/** The management API's lists of clients, cut down as they arrive and kept for longer the longer they are. */
+/** The management API's lists of connections, channels and consumers. Every reader of a list shares one cached copy. */
+import type { ConsumerDefinition, Listing } from "../../../model/topology.js";
 import type { Clock } from "../../../runtime/clock.js";
-import { queueKey, type QueueName } from "../../shared/queue-name.js";
-import { numberAt, textAt, type Call } from "./api.js";
-import { connectionOf, type Connection } from "./clients.js";
+import type { CacheRule } from "../../shared/cache.js";
+import { numberAt, textAt } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
-import { Cache } from "../../shared/cache.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
+import type { Call } from "./api.js";
+import { REFUSAL_MAX_AGE_MS, type ApiCache, type ManagementSource } from "./source.js";
 
-/** An item costs the broker about 40 µs, so at this pace a list takes a fifth of a percent of a core. */
-const REUSE = { msPerItem: 20, mostMs: 600_000 };
+/** A connection's `recentByteRate` halves in this time after the connection stops sending. */
+const BYTE_RATE_HALF_LIFE_MS = 300_000;
+const MINUTE_MS = 60_000;
 
 export type ClientList = "connections" | "channels" | "consumers";
+/** Lists every item, and returns their number. It returns `undefined` if the broker does not keep the list. */
+export type ListClients = (call: Call, list: ClientList, onItem: (item: Item) => void) => Promise<number | undefined>;
 
-/** How one broker lists its clients. */
-export interface ClientApi {
-  /** Walks the whole of a list, asking for little else than is read here. */
-  walk(call: Call, list: ClientList, onItem: (item: Item) => void): Promise<unknown>;
-  /** Whether a connection to `node` is one to this node. */
-  isHere(node: unknown): boolean;
-  /** The consumers whose offsets the broker knows. */
-  streamConsumers?(call: Call): Promise<Item[]>;
+export interface Connection {
+  /** The broker's name for the connection, which is unique. */
+  readonly id: string;
+  /** The name that the client gave it. */
+  readonly name: string | undefined;
+  readonly user: string | undefined;
+  readonly vhost: string | undefined;
+  readonly host: string | undefined;
+  readonly port: number | undefined;
+  readonly node: string | undefined;
+  readonly protocol: string | undefined;
+  readonly state: string | undefined;
+  readonly openedMs: number | undefined;
+  readonly channels: number | undefined;
+  readonly maxChannels: number | undefined;
+  /** The bytes that the broker has received over the connection, and their current rate. */
+  readonly bytes: number | undefined;
+  readonly byteRate: number | undefined;
+  /** The highest rate of the last minutes. A connection that an alarm has blocked has no current rate. */
+  recentByteRate: number;
 }
 
-interface Connections {
-  readonly byId: Map<string, Connection>;
-  readonly listedMs: number;
-}
-
-interface Channel {
-  /** As far as the list of channels tells. */
-  readonly connection: Connection;
+/** Counts are since the channel was opened, and rates are messages a second. */
+export interface Channel {
+  readonly name: string;
+  readonly connectionId: string;
+  readonly user: string | undefined;
+  readonly vhost: string | undefined;
+  readonly node: string | undefined;
+  /** The limit that all the channel's consumers share, or 0. */
+  readonly sharedPrefetch: number;
   readonly unacked: number;
+  readonly acknowledged: number;
   readonly ackRate: number;
+  readonly deliverRate: number;
+  readonly redelivered: number;
+  /** The rate of redeliveries, or of rejections if that is higher. Only LavinMQ counts rejections. */
+  readonly retryRate: number;
   readonly published: number;
   readonly publishRate: number;
+  readonly unroutable: number;
+  readonly unroutableRate: number;
+  /** RabbitMQ's count of the work that the channel's process has done. */
+  readonly reductions: number | undefined;
 }
 
-interface Consumers {
-  /** `prefetch` is `Infinity` without a limit. */
-  readonly byChannel: Map<string, (QueueName & { tag: string | undefined; prefetch: number })[]>;
-  /** By the key of a queue. */
-  readonly channelsOf: Map<string, Set<string>>;
+export interface Consumer extends ConsumerDefinition {
+  /** The name of its channel. A consumer of MQTT or AMQP 1.0 on RabbitMQ has none. */
+  readonly channel: string | undefined;
+  readonly tag: string | undefined;
 }
 
-/** Each list is asked for when it is first needed, and once at most. */
-export interface Lists {
-  connections(): Promise<Connections>;
-  channels(): Promise<Map<string, Channel>>;
-  consumers(): Promise<Consumers>;
-  streamConsumers(): Promise<Item[]>;
-  /** The connection with the client's own name, which only the list of connections has. */
-  whole(connection: Connection): Promise<Connection>;
+interface Read {
+  /** When the list was requested, by the wall clock and by the monotonic clock. */
+  readonly listedMs: number;
+  readonly readMs: number;
+  /** False if the broker does not keep this list, as when RabbitMQ's statistics are turned off. */
+  readonly isKept: boolean;
+  readonly size: number;
 }
 
-export class KeptLists {
-  readonly #connections: Cache<Connections>;
-  readonly #channels: Cache<Map<string, Channel>>;
-  readonly #consumers: Cache<Consumers>;
-  readonly #streamConsumers: Cache<Item[]>;
+export interface Connections extends Read {
+  readonly byId: ReadonlyMap<string, Connection>;
+  /** The connections to which their clients gave this name. */
+  named(name: string): readonly Connection[];
+}
+
+export interface Channels extends Read {
+  readonly byName: ReadonlyMap<string, Channel>;
+}
+
+export interface Consumers extends Read, Listing<Consumer> {
+  readonly items: readonly Consumer[];
+  readonly byChannel: ReadonlyMap<string, readonly Consumer[]>;
+  of(queue: QueueName): readonly Consumer[];
+}
+
+export type ListRule = CacheRule<Read>;
+
+export class ClientLists {
+  readonly #connections: ApiCache<Connections>;
+  readonly #channels: ApiCache<Channels>;
+  readonly #consumers: ApiCache<Consumers>;
+  readonly #tags: ApiCache<string[] | undefined>;
 
   constructor(
-    private readonly api: ClientApi,
+    private readonly list: ListClients,
+    source: ManagementSource,
     private readonly clock: Clock,
   ) {
-    const keep = <List>(sizeOf: (list: List) => number): Cache<List> =>
-      new Cache(clock, (list) => Math.min(REUSE.mostMs, sizeOf(list) * REUSE.msPerItem));
-    this.#connections = keep(({ byId }) => byId.size);
-    this.#channels = keep(({ size }) => size);
-    this.#consumers = keep(({ byChannel }) => byChannel.size);
-    this.#streamConsumers = keep(({ length }) => length);
+    this.#connections = source.cache(2);
+    this.#channels = source.cache();
+    this.#consumers = source.cache();
+    this.#tags = source.cache();
+    source.addTopology(() => ({ consumers: this.latestConsumers }));
   }
 
-  open(call: Call): Lists {
-    const once = <List>(kept: Cache<List>, list: () => Promise<List>): (() => Promise<List>) => {
-      let answer: Promise<List> | undefined;
-      return () => (answer ??= kept.get(list));
-    };
-    const connections = once(this.#connections, () => this.#listConnections(call));
-    return {
-      connections,
-      channels: once(this.#channels, () => this.#listChannels(call)),
-      consumers: once(this.#consumers, () => this.#listConsumers(call)),
-      streamConsumers: once(this.#streamConsumers, async () => (await this.api.streamConsumers?.(call)) ?? []),
-      whole: async (connection) => (await connections()).byId.get(connection.id) ?? connection,
-    };
+  get latestConsumers(): Consumers | undefined {
+    const consumers = this.#consumers.latest;
+    return consumers?.isKept ? consumers : undefined;
   }
 
-  async #listConnections(call: Call): Promise<Connections> {
-    const byId = new Map<string, Connection>();
-    await this.api.walk(call, "connections", (item) => {
-      const connection = connectionOf(item);
-      byId.set(connection.id, connection);
+  /** Without the tag `monitoring`, both brokers answer 200 with only the user's own connections and channels. */
+  async seesAllUsers(call: Call): Promise<boolean> {
+    const tags = await this.#tags.get(call, { maxAgeMs: REFUSAL_MAX_AGE_MS }, async (charged) => {
+      const listed = (await charged.find("/api/whoami", [404]))?.tags;
+      return typeof listed === "string" ? listed.split(",") : Array.isArray(listed) ? listed.map(String) : undefined;
     });
-    return { byId, listedMs: this.clock.now() };
+    return tags?.some((tag) => tag === "monitoring" || tag === "administrator") ?? true;
   }
 
-  async #listChannels(call: Call): Promise<Map<string, Channel>> {
-    const channels = new Map<string, Channel>();
-    await this.api.walk(call, "channels", (item) => {
-      const statistic = (...keys: string[]): number => numberAt(item, "message_stats", ...keys) ?? 0;
-      channels.set(textAt(item, "name") ?? "", {
-        connection: connectionOf(item.connection_details, textAt(item, "user")),
-        unacked: numberAt(item, "messages_unacknowledged") ?? 0,
-        ackRate: statistic("ack_details", "rate"),
-        published: statistic("publish"),
-        publishRate: statistic("publish_details", "rate"),
+  connections(call: Call, rule: ListRule): Promise<Connections> {
+    const before = this.#connections.latest;
+    return this.#connections.get(call, rule, async (charged) => {
+      const byId = new Map<string, Connection>();
+      const read = await this.#read(charged, "connections", (item) => {
+        const connection = connectionOf(item);
+        byId.set(connection.id || `#${byId.size}`, connection);
       });
+      for (const connection of byId.values()) connection.recentByteRate = recentByteRate(connection, read, before);
+      let byName: Map<string, Connection[]> | undefined;
+      const named = (name: string): Connection[] =>
+        (byName ??= groupBy(byId.values(), (one) => one.name)).get(name) ?? [];
+      return { ...read, byId, named };
     });
-    return channels;
   }
 
-  async #listConsumers(call: Call): Promise<Consumers> {
-    const { byChannel, channelsOf }: Consumers = { byChannel: new Map(), channelsOf: new Map() };
-    await this.api.walk(call, "consumers", (item) => {
-      const channel = textAt(item, "channel_details", "name");
-      if (channel === undefined || item.ack_required === false) return;
-      const queue = { vhost: textAt(item, "queue", "vhost") ?? "", name: textAt(item, "queue", "name") ?? "" };
-      if (!byChannel.has(channel)) byChannel.set(channel, []);
-      const prefetch = numberAt(item, "prefetch_count") || Infinity;
-      byChannel.get(channel)!.push({ ...queue, tag: textAt(item, "consumer_tag"), prefetch });
-      channelsOf.set(queueKey(queue), (channelsOf.get(queueKey(queue)) ?? new Set<string>()).add(channel));
+  channels(call: Call, rule: ListRule): Promise<Channels> {
+    return this.#channels.get(call, rule, async (charged) => {
+      const byName = new Map<string, Channel>();
+      const read = await this.#read(charged, "channels", (item) => {
+        const channel = channelOf(item);
+        byName.set(channel.name, channel);
+      });
+      return { ...read, byName };
     });
-    return { byChannel, channelsOf };
   }
+
+  consumers(call: Call, rule: ListRule): Promise<Consumers> {
+    return this.#consumers.get(call, rule, async (charged) => {
+      const items: Consumer[] = [];
+      const channels = this.#channels.latest;
+      const read = await this.#read(charged, "consumers", (item) => items.push(consumerOf(item, channels)));
+      const byQueue = groupBy(items, ({ vhost, queue }) => queueKey({ vhost, name: queue }));
+      const of = (queue: QueueName): Consumer[] => byQueue.get(queueKey(queue)) ?? [];
+      return { ...read, items, byChannel: groupBy(items, ({ channel }) => channel), of };
+    });
+  }
+
+  async #read(call: Call, list: ClientList, onItem: (item: Item) => void): Promise<Read> {
+    const [listedMs, readMs] = [this.clock.now(), this.clock.monotonic()];
+    const size = await this.list(call, list, onItem);
+    return { listedMs, readMs, isKept: size !== undefined, size: size ?? 0 };
+  }
+}
+
+/** Items whose key is `undefined` are left out. */
+export function groupBy<Value>(
+  values: Iterable<Value>,
+  keyOf: (value: Value) => string | undefined,
+): Map<string, Value[]> {
+  const groups = new Map<string, Value[]>();
+  for (const value of values) {
+    const key = keyOf(value);
+    if (key === undefined) continue;
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)!.push(value);
+  }
+  return groups;
+}
+
+/** Reads an item of `/api/connections`. Given only a `name`, it takes the client's address from that. */
+export function connectionOf(item: Item): Connection {
+  const id = textAt(item, "name") ?? "";
+  const own = (key: string): string | undefined => textAt(item, key) ?? textAt(item, "client_properties", key);
+  const [, host, port] = /^(\S+):(\d+) -> /.exec(id) ?? [];
+  return {
+    id,
+    name: own("user_provided_name") ?? own("connection_name") ?? own("client_id") ?? own("container_id"),
+    user: textAt(item, "user"),
+    vhost: textAt(item, "vhost"),
+    host: textAt(item, "peer_host") ?? host,
+    port: numberAt(item, "peer_port") ?? (port === undefined ? undefined : Number(port)),
+    node: textAt(item, "node"),
+    protocol: textAt(item, "protocol"),
+    state: textAt(item, "state"),
+    openedMs: numberAt(item, "connected_at"),
+    channels: numberAt(item, "channels"),
+    maxChannels: numberAt(item, "channel_max"),
+    bytes: numberAt(item, "recv_oct"),
+    byteRate: numberAt(item, "recv_oct_details", "rate"),
+    recentByteRate: 0,
+  };
+}
+
+function recentByteRate(connection: Connection, read: Read, before: Connections | undefined): number {
+  const { id, bytes = 0, byteRate = 0, openedMs = 0 } = connection;
+  const earlier = before?.byId.get(id);
+  if (!before || !earlier) return Math.max(byteRate, (bytes * 1000) / Math.max(MINUTE_MS, read.listedMs - openedMs));
+  const elapsedMs = read.readMs - before.readMs;
+  const sinceEarlier = ((bytes - (earlier.bytes ?? 0)) * 1000) / Math.max(MINUTE_MS, elapsedMs);
+  return Math.max(byteRate, sinceEarlier, earlier.recentByteRate * 0.5 ** (elapsedMs / BYTE_RATE_HALF_LIFE_MS));
+}
+
+function channelOf(item: Item): Channel {
+  const count = (name: string): number => numberAt(item, "message_stats", name) ?? 0;
+  const rate = (name: string): number => numberAt(item, "message_stats", `${name}_details`, "rate") ?? 0;
+  return {
+    name: textAt(item, "name") ?? "",
+    connectionId: textAt(item, "connection_details", "name") ?? "",
+    user: textAt(item, "user"),
+    vhost: textAt(item, "vhost"),
+    node: textAt(item, "node"),
+    sharedPrefetch: numberAt(item, "global_prefetch_count") ?? 0,
+    unacked: numberAt(item, "messages_unacknowledged") ?? 0,
+    acknowledged: count("ack"),
+    ackRate: rate("ack"),
+    deliverRate: rate("deliver") + rate("deliver_no_ack"),
+    redelivered: count("redeliver"),
+    retryRate: Math.max(rate("redeliver"), rate("reject")),
+    published: count("publish"),
+    publishRate: rate("publish"),
+    unroutable: count("drop_unroutable") + count("return_unroutable"),
+    unroutableRate: rate("drop_unroutable") + rate("return_unroutable"),
+    reductions: numberAt(item, "reductions"),
+  };
+}
+
+function consumerOf(item: Item, channels: Channels | undefined): Consumer {
+  const channel = textAt(item, "channel_details", "name");
+  const listedChannel = channel === undefined ? undefined : channels?.byName.get(channel);
+  const ownPrefetch = numberAt(item, "prefetch_count");
+  return {
+    vhost: textAt(item, "queue", "vhost") ?? "",
+    queue: textAt(item, "queue", "name") ?? "",
+    channel,
+    connection: textAt(item, "channel_details", "connection_name") ?? listedChannel?.connectionId,
+    user: textAt(item, "channel_details", "user"),
+    tag: textAt(item, "consumer_tag"),
+    // A consumer without a limit of its own may have its channel's, so its limit is unknown until the channel is listed.
+    prefetch: ownPrefetch || (listedChannel && (listedChannel.sharedPrefetch || Infinity)),
+    acknowledges: item.ack_required !== false,
+  };
 }

@@ -1,85 +1,131 @@
-/** What the management API tells of clients, and how several connections make one culprit. */
-import type { Culprit } from "../../../model/culprit.js";
-import { numberAt, textAt } from "./api.js";
-import type { Item } from "../../shared/json-list.js";
+/** Joins the lists of connections, channels and consumers, to tell which client does what with which queue. */
+import { broker } from "../../../catalog/broker.js";
+import type { Resource } from "../../../store/resource.js";
+import { currentColumns } from "../../shared/committed.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
+import type { Call } from "./api.js";
+import {
+  connectionOf,
+  groupBy,
+  type Channel,
+  type Channels,
+  type ClientLists,
+  type Connection,
+  type Connections,
+  type Consumer,
+  type Consumers,
+  type ListRule,
+} from "./client-lists.js";
 
-export interface Connection {
-  /** The broker's name for it. */
-  readonly id: string;
-  /** What the client calls itself. */
-  readonly name: string | undefined;
-  readonly user: string | undefined;
-  readonly host: string | undefined;
-  readonly port: number | undefined;
-  readonly node: unknown;
-  readonly openedMs: number | undefined;
-}
+/** Matches the consumer tags that a broker or a client library generates, which do not identify the client. */
+const GENERATED_TAG = /^(?:amq\.ctag|ctag\d|\d+$|mqtt$)/;
 
-type Figures = Omit<Culprit, "name" | "user" | "address">;
-
-/** What speaks against one connection. */
-export interface Charge {
+/** A channel that takes messages from a queue. */
+export interface Reader {
+  readonly channel: Channel;
   readonly connection: Connection;
-  readonly figures: Figures;
-  /** Ranks the culprits. Those of one client are added up. */
-  readonly weight: number;
+  /** The channel's consumers of this queue. Empty for a channel that fetches with `basic.get`. */
+  readonly consumers: readonly Consumer[];
+  /** Whether the channel also consumes from other queues, so that its figures are not all about this queue. */
+  readonly isShared: boolean;
 }
 
-const MAX_CULPRITS = 5;
-/** What is searched of a name, which bounds the time that takes. */
-const LONGEST_NAME = 200;
-/** The parts of a name that a client library makes up for each connection: counters, hashes and ids. */
-const MADE_UP = /\b(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d+/gi;
+/** One reading of the three lists. */
+export class Clients {
+  #getters: Map<string, { queue: QueueName; channel: Channel }> | undefined;
 
-/** Reads an item of `/api/connections`, or the few details that another list gives of a connection. */
-export function connectionOf(item: unknown, user = textAt(item, "user")): Connection {
-  const id = textAt(item, "name") ?? "";
-  const own = (key: string): string | undefined => textAt(item, key) ?? textAt(item, "client_properties", key);
-  const [, host, port] = /^(\S+):(\d+) -> /.exec(id) ?? [];
-  return {
-    id,
-    name: own("user_provided_name") ?? own("connection_name") ?? own("client_id") ?? own("container_id"),
-    user,
-    host: textAt(item, "peer_host") ?? host,
-    port: numberAt(item, "peer_port") ?? (port === undefined ? undefined : Number(port)),
-    node: (item as Item | undefined)?.node,
-    openedMs: numberAt(item, "connected_at"),
-  };
-}
+  private constructor(
+    readonly connections: Connections,
+    readonly channels: Channels,
+    readonly consumers: Consumers,
+    private readonly resource: Resource,
+  ) {}
 
-/**
- * The worst clients first. Connections of one user and host under one name are one client.
- * @param loosely Names that differ only in their numbers count as one, too.
- */
-export function culpritsOf(charges: readonly Charge[], loosely = false): Culprit[] {
-  const clients = new Map<string, { connections: Set<Connection>; figures: Figures; weight: number; name?: string }>();
-  for (const { connection, figures, weight } of charges) {
-    const name = loosely ? connection.name?.slice(0, LONGEST_NAME).replace(MADE_UP, "*") : connection.name;
-    const key = JSON.stringify([name, connection.user, connection.host]);
-    const client = clients.get(key) ?? { connections: new Set(), figures: {}, weight: 0, name };
-    clients.set(key, client);
-    client.connections.add(connection);
-    client.weight += weight;
-    for (const [figure, value] of Object.entries(figures) as [keyof Figures, number][]) {
-      client.figures[figure] = (client.figures[figure] ?? 0) + value;
+  static async read(call: Call, lists: ClientLists, rule: ListRule, resource: Resource): Promise<Clients> {
+    const connections = await lists.connections(call, rule);
+    // Channels come before consumers, because a consumer's prefetch may be that of its channel.
+    const channels = await lists.channels(call, rule);
+    return new Clients(connections, channels, await lists.consumers(call, rule), resource);
+  }
+
+  /** A connection that has opened since the connections were listed is described by its id alone. */
+  connection(id: string, user?: string): Connection {
+    return this.connections.byId.get(id) ?? connectionOf({ name: id, user });
+  }
+
+  readersOf(queue: QueueName): Reader[] {
+    const readers: Reader[] = [];
+    for (const [name, consumers] of groupBy(this.consumers.of(queue), ({ channel }) => channel)) {
+      const channel = this.channels.byName.get(name);
+      if (channel) readers.push(this.reader(channel, consumers));
+    }
+    const getter = this.getters().get(queueKey(queue));
+    return getter ? [...readers, this.reader(getter.channel, [])] : readers;
+  }
+
+  reader(channel: Channel, consumers: readonly Consumer[]): Reader {
+    const listed = this.connection(channel.connectionId, channel.user);
+    const tag = consumers.find((consumer) => consumer.tag !== undefined && !GENERATED_TAG.test(consumer.tag))?.tag;
+    return {
+      channel,
+      connection: listed.name === undefined && tag !== undefined ? { ...listed, name: tag } : listed,
+      consumers,
+      isShared: consumers.length < (this.consumers.byChannel.get(channel.name)?.length ?? 0),
+    };
+  }
+
+  /**
+   * The channels that hold messages without having a consumer, as after `basic.get`, by the key of the queue. Neither
+   * broker says which queue those messages are from. A channel is therefore tied to a queue without consumers only if
+   * the two have the same number of unacknowledged messages, and no other such channel or queue in the vhost has.
+   */
+  getters(): ReadonlyMap<string, { queue: QueueName; channel: Channel }> {
+    if (this.#getters) return this.#getters;
+    const getters = (this.#getters = new Map<string, { queue: QueueName; channel: Channel }>());
+    const channels = groupBy(this.channels.byName.values(), ({ name, vhost, unacked }) =>
+      unacked > 0 && !this.consumers.byChannel.has(name) ? `${unacked} ${vhost}` : undefined,
+    );
+    if (channels.size === 0) return getters;
+    for (const [key, queues] of groupBy(this.#heldWithoutConsumers(), ({ unacked, vhost }) => `${unacked} ${vhost}`)) {
+      const matching = channels.get(key);
+      if (queues.length === 1 && matching?.length === 1) {
+        getters.set(queueKey(queues[0]!), { queue: queues[0]!, channel: matching[0]! });
+      }
+    }
+    return getters;
+  }
+
+  *#heldWithoutConsumers(): Iterable<QueueName & { unacked: number }> {
+    for (const column of currentColumns(this.resource, broker.queueUnacked)) {
+      const consumers = column.sibling(broker.queueConsumers);
+      for (let index = 0; index < column.length; index++) {
+        if (!(column.value(index) > 0) || consumers(index) !== 0) continue;
+        const { vhost = "", queue: name = "" } = column.labels(index);
+        yield { vhost, name, unacked: column.value(index) };
+      }
     }
   }
-  return [...clients.values()]
-    .sort((a, b) => b.weight - a.weight)
-    .slice(0, MAX_CULPRITS)
-    .map(({ connections, figures, name: shared }) => {
-      const all = [...connections];
-      const [{ id, name, user, host, port }] = all as [Connection];
-      const isOne = all.every((other) => other.id === id);
-      return {
-        name: (all.every((other) => other.name === name) ? name : shared) ?? (isOne ? id : (host ?? id)),
-        user,
-        address: isOne && host !== undefined && port !== undefined ? `${bracketed(host)}:${port}` : host,
-        ...figures,
-      };
-    });
 }
 
-function bracketed(host: string): string {
-  return host.includes(":") && !host.startsWith("[") ? `[${host}]` : host;
+/** The name under which a connection is shown. */
+export function nameOf({ name, id }: Connection): string {
+  return name ?? id;
+}
+
+/** The client's `host:port`. */
+export function addressOf({ host, port }: Connection): string | undefined {
+  if (host === undefined || port === undefined) return host;
+  return `${host.includes(":") && !host.startsWith("[") ? `[${host}]` : host}:${port}`;
+}
+
+/** The queues that each connection owns or consumes from, whichever are more, by the connection's id. */
+export function queueCounts(
+  consumers: readonly Consumer[],
+  exclusive: ReadonlyMap<string, number> = new Map(),
+): Map<string, number> {
+  const counts = new Map(exclusive);
+  for (const [id, own] of groupBy(consumers, ({ connection }) => connection)) {
+    counts.set(id, Math.max(counts.get(id) ?? 0, new Set(own.map(({ queue }) => queue)).size));
+  }
+  return counts;
 }

@@ -1,113 +1,270 @@
-/** Names the clients behind a fault, by joining the management API's lists of consumers, channels and connections. */
+/** Names the clients that the broker's own figures tie to the subject of a check. Without such evidence it names nobody. */
 import { broker } from "../../../catalog/broker.js";
-import type { Culprit, Inquiry } from "../../../model/culprit.js";
+import type { Culprit, Inquiry, Suspicion } from "../../../model/culprit.js";
 import type { Labels } from "../../../model/metric.js";
-import type { SourceContext } from "../../source.js";
-import { queueKey } from "../../shared/queue-name.js";
-import { numberAt, textAt, type Call } from "./api.js";
-import { KeptLists, type ClientApi, type Lists } from "./client-lists.js";
-import { connectionOf, culpritsOf, type Charge } from "./clients.js";
+import type { Resource } from "../../../store/resource.js";
+import { numberAt, textAt } from "../../shared/json-fields.js";
+import type { QueueName } from "../../shared/queue-name.js";
+import type { Call } from "./api.js";
+import type { ClientApi, Destination } from "./client-api.js";
+import { groupBy, type Connection } from "./client-lists.js";
+import { addressOf, nameOf, queueCounts, type Clients, type Reader } from "./clients.js";
 
+const MAX_CULPRITS = 5;
+/** A client whose weight is below this share of the worst client's is not named. */
+const MIN_SHARE = 0.1;
 const MINUTE_MS = 60_000;
 /**
- * A client that connects for each message shows one connection at a time, but a very young one. So while the node
- * takes this many, a connection counts as often as its age goes into a minute.
+ * A client that connects for each message has only one connection at a time, but that connection is very young. While
+ * the node accepts this many connections a second, a connection therefore counts once for each time that its age fits
+ * into a minute.
  */
 const CHURN_PER_SECOND = 1;
-const YOUNGEST_MS = 100;
-/** Tags that the broker or a library makes up, and that name nobody. */
-const MADE_UP_TAG = /^(?:amq\.ctag|ctag\d|\d+$|mqtt$)/;
+const MIN_AGE_MS = 100;
+/** Only this many characters of a name are searched for generated parts, which bounds the time that the search takes. */
+const MAX_NAME_LENGTH = 200;
+/** Matches the parts of a name that a client library generates for each connection: counters, hashes and ids. */
+const GENERATED = /\b(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d+/gi;
 
-export class Culprits {
-  readonly #lists: KeptLists;
+type Figures = Omit<Culprit, "name" | "user" | "address" | "connection">;
 
+/** One piece of evidence against a connection. The figures and weights of one connection are added up. */
+interface Evidence {
+  readonly connection: Connection;
+  readonly figures: Figures;
+  readonly weight: number;
+}
+
+export class CulpritSearch {
   constructor(
+    private readonly call: Call,
+    private readonly clients: Clients,
     private readonly api: ClientApi,
-    private readonly context: Pick<SourceContext, "resource" | "clock">,
-  ) {
-    this.#lists = new KeptLists(api, context.clock);
+    private readonly resource: Resource,
+  ) {}
+
+  async find({ suspicion, labels }: Inquiry): Promise<Culprit[]> {
+    const kind = suspicionForLimit(labels.limit) ?? suspicion;
+    if (kind === "connections") return byApplication(this.#connectors(labels));
+    return byConnection(await this.#evidence(kind, labels));
   }
 
-  async find(call: Call, inquiries: readonly Inquiry[]): Promise<Culprit[][]> {
-    const lists = this.#lists.open(call);
-    const answers: Culprit[][] = [];
-    for (const { suspicion, labels } of inquiries) {
-      if (suspicion === "connections") answers.push(culpritsOf(await this.#connectors(lists), true));
-      else if (suspicion === "publishing") answers.push(culpritsOf(await publishers(lists)));
-      else {
-        // Where the broker knows no offsets, a reader that falls behind shows by what it has not acknowledged.
-        const lagging = suspicion === "lag" ? await laggards(lists, labels) : [];
-        answers.push(culpritsOf(lagging.length > 0 ? lagging : await this.#holders(lists, labels)));
+  async #evidence(suspicion: Exclude<Suspicion, "connections">, labels: Labels): Promise<Evidence[]> {
+    const { vhost, queue: name } = labels;
+    const queue = vhost === undefined || name === undefined ? undefined : { vhost, name };
+    switch (suspicion) {
+      case "unacked":
+        return this.#holders(queue);
+      case "lag": {
+        // If the broker knows no offsets, a reader that falls behind shows by the messages that it holds.
+        const lagging = await this.#laggards(queue);
+        return lagging.length > 0 ? lagging : this.#holders(queue);
+      }
+      case "redelivering":
+        return this.#retriers(queue);
+      case "publishing":
+        return this.#publishers(destinationOf(labels));
+      case "unroutable":
+        return this.#misrouters(labels);
+      case "bytes":
+        return this.#senders();
+      case "channels":
+        return this.#connectionsOf(labels).map((one) => evidence(one, { channels: one.channels }, one.channels ?? 0));
+      case "queues": {
+        const counts = queueCounts(this.clients.consumers.items, this.api.exclusiveQueues?.());
+        const owners = this.#connectionsOf(labels).filter(({ id }) => (counts.get(id) ?? 0) > 1);
+        return owners.map((one) => evidence(one, { queues: counts.get(one.id) }, counts.get(one.id)!));
       }
     }
-    return answers;
   }
 
-  async #connectors(lists: Lists): Promise<Charge[]> {
-    const { byId, listedMs } = await lists.connections();
-    const [opened] = this.context.resource.columns(broker.connectionsOpened);
+  /** The limits of a vhost or a user hold for the whole cluster. Any other subject is this node. */
+  #connectionsOf({ vhost, user }: Labels): Connection[] {
+    return [...this.clients.connections.byId.values()].filter((connection) =>
+      vhost === undefined && user === undefined
+        ? this.api.isHere(connection.node)
+        : connection.vhost === (vhost ?? connection.vhost) && connection.user === (user ?? connection.user),
+    );
+  }
+
+  #connectors(labels: Labels): Evidence[] {
+    const [opened] = this.resource.columns(broker.connectionsOpened);
     const elapsedMs = opened ? opened.timeMs - (opened.previousTimeMs ?? NaN) : NaN;
     const isChurning = opened && ((opened.value(0) - opened.previous(0)) * 1000) / elapsedMs >= CHURN_PER_SECOND;
-    return [...byId.values()]
-      .filter(({ node }) => this.api.isHere(node))
-      .map((connection) => {
-        const ageMs = Math.max(YOUNGEST_MS, listedMs - (connection.openedMs ?? 0));
-        const isNew = ageMs < MINUTE_MS;
-        return {
-          connection,
-          figures: { connections: 1, opened: Number(isNew) },
-          weight: isNew && isChurning ? MINUTE_MS / ageMs : 1,
-        };
-      });
+    return this.#connectionsOf(labels).map((connection) => {
+      const ageMs = Math.max(MIN_AGE_MS, this.clients.connections.listedMs - (connection.openedMs ?? 0));
+      const isNew = ageMs < MINUTE_MS;
+      return evidence(
+        connection,
+        { connections: 1, opened: Number(isNew) },
+        isNew && isChurning ? MINUTE_MS / ageMs : 1,
+      );
+    });
   }
 
-  async #holders(lists: Lists, { vhost, queue }: Labels): Promise<Charge[]> {
-    const channels = await lists.channels();
-    const isOne = vhost !== undefined && queue !== undefined;
-    const consumers = await lists.consumers();
-    const names = isOne ? (consumers.channelsOf.get(queueKey({ vhost, name: queue })) ?? []) : channels.keys();
-    // Counts are by channel, which may consume from other queues too.
-    const held = (isOne && this.context.resource.value(broker.queueUnacked, { vhost, queue })) || Infinity;
-    const charges: Charge[] = [];
-    for (const name of names) {
-      const channel = channels.get(name);
-      if (!channel?.unacked) continue;
-      const all = consumers.byChannel.get(name) ?? [];
-      const own = isOne ? all.filter((one) => one.vhost === vhost && one.name === queue) : all;
-      const prefetch = own.reduce((sum, one) => sum + one.prefetch, 0);
-      const unacked = own.length < all.length ? Math.min(channel.unacked, prefetch, held) : channel.unacked;
-      const connection = await lists.whole(channel.connection);
-      const tag = own.find((one) => one.tag !== undefined && !MADE_UP_TAG.test(one.tag))?.tag;
-      // A busy consumer holds its prefetch too, but only for a moment.
-      const weight = unacked / (1 + channel.ackRate);
-      charges.push({ connection: { ...connection, name: connection.name ?? tag }, figures: { unacked }, weight });
+  /** The channels that read from a queue, or from any queue if the subject is the node. */
+  #readers(queue: QueueName | undefined): Reader[] {
+    const { clients } = this;
+    if (queue) return clients.readersOf(queue);
+    const channels = [...clients.channels.byName.values()];
+    return channels.map((channel) => clients.reader(channel, clients.consumers.byChannel.get(channel.name) ?? []));
+  }
+
+  async #holders(queue: QueueName | undefined): Promise<Evidence[]> {
+    const { call, clients, api } = this;
+    const inQueue =
+      (queue && this.resource.value(broker.queueUnacked, { vhost: queue.vhost, queue: queue.name })) || Infinity;
+    const found = this.#readers(queue).flatMap(({ channel, connection, consumers, isShared }) => {
+      if (consumers.length > 0 && !consumers.some(({ acknowledges }) => acknowledges)) return [];
+      // A channel's count includes its other queues, so it is capped at what this queue can account for.
+      const prefetch = consumers.reduce((sum, consumer) => sum + (consumer.prefetch ?? Infinity), 0);
+      const unacked = isShared ? Math.min(channel.unacked, prefetch, inQueue) : channel.unacked;
+      // A working consumer holds its prefetch too, but each message only for a moment.
+      return evidence(connection, { unacked }, unacked / (1 + channel.ackRate * 10));
+    });
+    for (const own of queue ? [queue] : (api.sessionQueues?.() ?? [])) {
+      for (const { connectionId, unacked } of await api.channellessConsumers(call, own, clients)) {
+        found.push(evidence(clients.connection(connectionId), { unacked }, unacked ?? 0));
+      }
     }
-    return charges;
+    return found;
+  }
+
+  /**
+   * A queue's only reader must be the one that rejects its messages. Among several readers, the evidence is that a
+   * channel is sent messages again, or rejects them, or takes messages and neither acknowledges nor holds them.
+   */
+  #retriers(queue: QueueName | undefined): Evidence[] {
+    const readers = this.#readers(queue);
+    const isAlone = queue !== undefined && readers.length === 1;
+    return readers.flatMap(({ channel, connection, isShared }) => {
+      const { retryRate, redelivered, deliverRate, ackRate } = channel;
+      if (isShared && !isAlone) return [];
+      const figures = redelivered > 0 && !isShared ? { redelivered } : {};
+      const unsettledRate = queue && deliverRate > 2 * ackRate && channel.unacked <= 1 ? deliverRate - ackRate : 0;
+      return evidence(connection, figures, Math.max(retryRate, unsettledRate, isAlone ? 1 : 0));
+    });
+  }
+
+  async #publishers(destination: Destination | undefined): Promise<Evidence[]> {
+    const publications = (destination && (await this.api.publications?.(this.call, destination))) ?? [];
+    const rateOf = ({ rate, published, channel }: (typeof publications)[number]): number =>
+      rate ?? (channel.publishRate * published) / Math.max(published, channel.published);
+    // If no publisher is active at this moment, as between two bursts, they are ranked by what they have published.
+    const isAnyActive = publications.some((publication) => rateOf(publication) > 0);
+    return publications.map((publication) => {
+      const { channel, published, rate } = publication;
+      const figures = { published, ...(rate && { publishRate: rate }) };
+      const weight = isAnyActive ? rateOf(publication) : published;
+      return evidence(this.clients.connection(channel.connectionId, channel.user), figures, weight);
+    });
+  }
+
+  async #misrouters(labels: Labels): Promise<Evidence[]> {
+    const { clients, api } = this;
+    const exchange = destinationOf(labels);
+    // A channel's own count covers all exchanges, so it is evidence only where the subject is the node.
+    const counts = exchange
+      ? ((await api.publications?.(this.call, exchange)) ?? [])
+      : [...clients.channels.byName.values()].map((channel) => ({ channel, unroutable: channel.unroutable }));
+    const isAnyActive = counts.some(({ channel, unroutable }) => unroutable > 0 && channel.unroutableRate > 0);
+    return counts
+      .filter(({ channel, unroutable }) => unroutable > 0 && api.isHere(channel.node))
+      .map(({ channel, unroutable }) =>
+        evidence(
+          clients.connection(channel.connectionId, channel.user),
+          { unroutable },
+          isAnyActive ? channel.unroutableRate : unroutable,
+        ),
+      );
+  }
+
+  /** A consumer sends bytes too, as acknowledgements, so a connection with channels counts only if one has published. */
+  #senders(): Evidence[] {
+    const { connections, channels } = this.clients;
+    const byConnection = groupBy(channels.byName.values(), ({ connectionId }) => connectionId);
+    return [...connections.byId.values()]
+      .filter(({ id, channels: count, protocol = "" }) => {
+        const own = byConnection.get(id);
+        return own ? own.some(({ published }) => published > 0) : count !== 0 || !protocol.includes("0-9");
+      })
+      .map((one) =>
+        evidence(one, { bytes: one.bytes, ...(one.byteRate && { byteRate: one.byteRate }) }, one.recentByteRate),
+      );
+  }
+
+  async #laggards(queue: QueueName | undefined): Promise<Evidence[]> {
+    return ((await this.api.streamConsumers?.(this.call)) ?? []).flatMap((item) => {
+      const lag = numberAt(item, "offset_lag");
+      const isOfQueue =
+        textAt(item, "queue", "name") === queue?.name && textAt(item, "queue", "vhost") === queue?.vhost;
+      // With a single active consumer, the inactive ones are not meant to read.
+      if (!lag || item.active === false || (queue && !isOfQueue)) return [];
+      const details = (key: string): string | undefined => textAt(item, "connection_details", key);
+      return evidence(this.clients.connection(details("name") ?? "", details("user")), { lag }, lag);
+    });
   }
 }
 
-/** While publishers are blocked their rates are zero, so the mean over each connection's life counts as well. */
-async function publishers(lists: Lists): Promise<Charge[]> {
-  const charges: Charge[] = [];
-  for (const { connection: known, published, publishRate } of (await lists.channels()).values()) {
-    if (published === 0) continue;
-    const connection = await lists.whole(known);
-    const ageMs = Math.max(MINUTE_MS, (await lists.connections()).listedMs - (connection.openedMs ?? 0));
-    const figures = { published, ...(publishRate > 0 && { publishRate }) };
-    charges.push({ connection, figures, weight: Math.max(publishRate, (published * 1000) / ageMs) });
-  }
-  return charges;
+function evidence(connection: Connection, figures: Figures, weight: number): Evidence {
+  return { connection, figures, weight };
 }
 
-async function laggards(lists: Lists, { vhost, queue }: Labels): Promise<Charge[]> {
-  const charges: Charge[] = [];
-  for (const item of await lists.streamConsumers()) {
-    const lag = numberAt(item, "offset_lag");
-    const isOfQueue = textAt(item, "queue", "name") === queue && textAt(item, "queue", "vhost") === vhost;
-    // A single active consumer's stand-ins are not meant to read.
-    if (!lag || item.active === false || (queue !== undefined && !isOfQueue)) continue;
-    const connection = await lists.whole(connectionOf(item.connection_details));
-    charges.push({ connection, figures: { lag }, weight: lag });
-  }
-  return charges;
+/** One check covers all limits, so the limit's name says what to look for. */
+function suspicionForLimit(limit = ""): Suspicion | undefined {
+  return (["connections", "channels", "queues"] as const).find((kind) => limit.endsWith(`_${kind}`));
+}
+
+function destinationOf({ vhost, queue, exchange }: Labels): Destination | undefined {
+  if (vhost === undefined) return undefined;
+  if (exchange !== undefined) return { vhost, exchange: exchange === "amq.default" ? "" : exchange };
+  return queue === undefined ? undefined : { vhost, queue };
+}
+
+/** Adds up the evidence of each group, and returns the worst groups first. */
+function worst(groups: Iterable<Evidence[]>): { connections: Connection[]; figures: Figures }[] {
+  const ranked = [...groups]
+    .map((group) => ({ group, weight: group.reduce((sum, { weight }) => sum + weight, 0) }))
+    .sort((a, b) => b.weight - a.weight)
+    .slice(0, MAX_CULPRITS);
+  return ranked
+    .filter(({ weight }) => weight > 0 && weight >= MIN_SHARE * ranked[0]!.weight)
+    .map(({ group }) => {
+      const figures: Figures = {};
+      for (const one of group) {
+        for (const [figure, value] of Object.entries(one.figures) as [keyof Figures, number | undefined][]) {
+          if (value !== undefined) figures[figure] = (figures[figure] ?? 0) + value;
+        }
+      }
+      return { connections: group.map(({ connection }) => connection), figures };
+    });
+}
+
+function culpritOf(connection: Connection, figures: Figures): Culprit {
+  const { id, user } = connection;
+  return { name: nameOf(connection), user, address: addressOf(connection), ...{ connection: id }, ...figures };
+}
+
+/** Replicas of an application share a name, so each connection is a culprit of its own. */
+function byConnection(found: readonly Evidence[]): Culprit[] {
+  const groups = groupBy(found, ({ connection }) => connection.id).values();
+  return worst(groups).map(({ connections, figures }) => culpritOf(connections[0]!, figures));
+}
+
+/**
+ * A leak of connections is the work of many connections. They make one culprit if they have the same user and host, and
+ * names that differ only in their generated parts.
+ */
+function byApplication(found: readonly Evidence[]): Culprit[] {
+  const patternOf = ({ name }: Connection): string | undefined =>
+    name?.slice(0, MAX_NAME_LENGTH).replace(GENERATED, "*");
+  const groups = groupBy(found, ({ connection }) =>
+    JSON.stringify([patternOf(connection), connection.user, connection.host]),
+  );
+  return worst(groups.values()).map(({ connections, figures }) => {
+    const [first] = connections as [Connection];
+    if (connections.length === 1) return culpritOf(first, figures);
+    const name = connections.every((other) => other.name === first.name) ? first.name : patternOf(first);
+    return { name: name ?? first.host ?? first.id, user: first.user, address: first.host, ...figures };
+  });
 }

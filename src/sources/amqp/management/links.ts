@@ -1,72 +1,79 @@
+/** Reports shovels and federation links, with the broker's reason for each link that is down. */
 import { broker } from "../../../catalog/broker.js";
+import { markIncomplete } from "../../../catalog/checks.js";
 import { explain } from "../../../catalog/reasons.js";
-import type { Problem } from "../../../model/errors.js";
 import { formatDuration } from "../../../model/format.js";
 import type { Labels } from "../../../model/metric.js";
-import type { Clock } from "../../../runtime/clock.js";
-import { textAt, type Ask, type Call } from "./api.js";
-import { readItems, type Item } from "../../shared/json-list.js";
-import { Cache } from "../../shared/cache.js";
-import type { ManagementSource } from "./source.js";
+import type { Collection } from "../../../store/collection.js";
+import { textAt } from "../../shared/json-fields.js";
+import type { Item } from "../../shared/json-list.js";
+import type { Call } from "./api.js";
+import { REFUSAL_MAX_AGE_MS, type Collect, type ManagementSource } from "./source.js";
 
-/** A plugin is seldom turned on, and each refusal puts a line in the broker's log. */
-const ABSENT_MS = 600_000;
 const WORKING = new Set(["running", "flow"]);
 const TURNED_OFF = "paused";
 const PATHS = { shovel: "/api/shovels", federation: "/api/federation-links" };
 
 export interface LinkRules {
-  /** Whether this node is the one to report a link. */
+  /** Whether the link runs on a node that this gateway reports for. */
   readonly isHere: (link: Item) => boolean;
-  /** How to let the user see the links. */
-  readonly hint: string;
+  /** The tag that a user needs to list the links. */
+  readonly tag: string;
+  /** What the operator should know before giving the user that tag. */
+  readonly caution?: string;
+  /** Reports the static shovels. It is called when the API lists none, as it does to a user who may not see them. */
+  readonly reportStatic?: (out: Collection) => void;
 }
 
 interface Link {
   readonly labels: Labels;
   readonly isUp: boolean;
+  readonly isStatic: boolean;
   readonly reason: string | undefined;
 }
 
-/** `refused` for a user who may not see them, and `absent` without the plugin. */
-type Links = Link[] | "refused" | "absent";
+/** `hidden` if the user may not list the links, and `absent` if the broker lacks the plugin. */
+type Links = Link[] | "hidden" | "absent";
 
-/** Reports shovels and federation links, and the broker's reason for each that is down. */
-export function askLinks(source: ManagementSource, rules: LinkRules, vhosts: string[] | undefined, clock: Clock): Ask {
-  const reuseMs = (links: Links): number =>
-    typeof links === "string" ? ABSENT_MS : links.every(({ isUp }) => isUp) ? source.calmMs : 0;
-  const kinds = Object.entries(PATHS).map(([kind, path]) => ({ kind, path, kept: new Cache(clock, reuseMs) }));
+export function linksCollector(source: ManagementSource, rules: LinkRules, vhosts: string[] | undefined): Collect {
+  const maxAgeMs = (links: Links): number =>
+    typeof links === "string" ? REFUSAL_MAX_AGE_MS : links.every(({ isUp }) => isUp) ? source.slowMs : 0;
+  const kinds = Object.entries(PATHS).map(([kind, path]) => ({ kind, path, cache: source.cache<Links>(2) }));
 
   async function list(call: Call, kind: string, path: string): Promise<Links> {
-    const reply = await call.client.request({ path, signal: call.signal, allow: [401, 403, 404] });
-    if (reply.status !== 200) return reply.text().then(() => (reply.status === 404 ? "absent" : "refused"));
+    const reply = await call.get(path, [401, 403, 404]);
+    if (reply.status !== 200) return reply.text().then(() => (reply.status === 404 ? "absent" : "hidden"));
     const links: Link[] = [];
-    await readItems(reply.body, path, (item) => {
+    await call.readList(reply, path, (item) => {
       const link = rules.isHere(item) && linkOf(kind, item);
-      if (link && (vhosts?.includes(link.labels.vhost!) ?? true)) links.push(link);
+      if (link && (link.isStatic || (vhosts?.includes(link.labels.vhost!) ?? true))) links.push(link);
     });
-    // Of two that share a name, the first is reported.
+    // If two links have the same labels the first is reported, so those that are down come first.
     return links.sort((a, b) => Number(a.isUp) - Number(b.isUp));
   }
 
   return async (call, out) => {
-    for (const { kind, path, kept } of kinds) {
-      const links = await kept.get(() => list(call, kind, path));
-      if (links === "refused") out.warn(hidden(path, rules.hint));
-      for (const { labels, isUp, reason } of typeof links === "string" ? [] : links) {
+    let hasStatic = false;
+    for (const { kind, path, cache } of kinds) {
+      const links = await cache.get(call, { maxAgeMs }, (charged) => list(charged, kind, path));
+      if (links === "hidden") reportHidden(out, path, rules);
+      for (const { labels, isUp, isStatic, reason } of typeof links === "string" ? [] : links) {
+        hasStatic ||= isStatic;
         out.add(broker.linkUp, Number(isUp), labels);
         if (!isUp) explain(out, broker.linkUp, reason, labels);
       }
     }
+    if (!hasStatic) rules.reportStatic?.(out);
   };
 }
 
-function hidden(path: string, hint: string): Problem {
-  return {
+function reportHidden(out: Collection, path: string, { tag, caution = "" }: LinkRules): void {
+  markIncomplete(out, broker.linkUp, `a management user with the tag ${tag}`);
+  out.warn({
     code: "LINKS_HIDDEN",
     message: `the management user may not read ${path}, so those links are not watched`,
-    hint: `${hint}; the gateway asks again every ${formatDuration(ABSENT_MS)}`,
-  };
+    hint: `give the user the tag ${tag}${caution}; the gateway asks again every ${formatDuration(REFUSAL_MAX_AGE_MS)}`,
+  });
 }
 
 function linkOf(kind: string, item: Item): Link | undefined {
@@ -77,7 +84,8 @@ function linkOf(kind: string, item: Item): Link | undefined {
   return {
     labels: { kind, link, vhost: text("vhost") ?? "" },
     isUp: WORKING.has(state),
-    // An error may repeat the link's address, with its login.
+    isStatic: kind === "shovel" && item.type === "static",
+    // The broker's error may quote the link's address, so any login in it is removed.
     reason: (text("reason", "error") ?? state).replace(/\/\/[^\s/]*@/g, "//").replace(/^"(.*)"$/s, "$1"),
   };
 }

@@ -1,73 +1,136 @@
-import type { Limits } from "../../../schema/limits.js";
-import { HttpClient } from "../../../runtime/http/client.js";
-import type { ManagementConfig } from "../config.js";
-import { queueKey, type QueueName } from "../../shared/queue-name.js";
-import { numberAt, unexpectedReply, type Call } from "./api.js";
+import type { Problem } from "../../../model/errors.js";
+import type { Listing, QueueDefinition, QueueSettings } from "../../../model/topology.js";
+import type { Collection, LabelSet } from "../../../store/collection.js";
 import type { Item } from "../../shared/json-list.js";
+import type { QueueName } from "../../shared/queue-name.js";
+import { unexpectedReply } from "./api.js";
 
-export type Queue = Item & QueueName;
-/** Walks a broker's `/api/queues` with this query. May give a queue twice. */
-export type QueueWalk = (call: Call, query: string, onQueue: (queue: Queue) => void) => Promise<void>;
+/** An item of `/api/queues`. */
+export type QueueItem = Item & QueueName;
 export type UnhealthyState = "closed" | "paused" | "down" | "minority";
 
-/** The columns that `QueueListing.note` reads of either broker. */
-export const LISTING_COLUMNS = "name,vhost,state,arguments,effective_policy_definition";
+/** A queue's message counters, with the meanings that `queueCounters` gives them. */
+export interface MessageCounts {
+  readonly published: number;
+  readonly consumed: number;
+  readonly delivered: number;
+  readonly redelivered: number;
+  readonly polls: number;
+  /** RabbitMQ does not count rejections. */
+  readonly rejected?: number;
+  readonly acknowledged: number;
+}
 
-export function asQueue(item: Item): Queue {
-  if (typeof item.vhost === "string" && typeof item.name === "string") return item as Queue;
+/** A queue's figures from one reply. */
+export interface QueueStatistics {
+  /** When the request was made, on the monotonic clock. */
+  readonly readMs: number;
+  readonly ready: number;
+  readonly unacked: number;
+  /** The bytes that count against the queue's `max-length-bytes`. */
+  readonly readyBytes: number | undefined;
+  /** Absent on RabbitMQ until the queue has had traffic. */
+  readonly counts: MessageCounts | undefined;
+  /** See `queueReading`. These two are known only if the queue was read on its own. */
+  uncountedConsumers?: number;
+  uncountedProgress?: number;
+}
+
+/** What the gateway keeps of a queue. */
+export interface ListedQueue extends QueueDefinition {
+  /** The node that leads the queue. LavinMQ names none. */
+  readonly node: string | undefined;
+  readonly consumers: number | undefined;
+  /** Absent if the queue is healthy. */
+  state: UnhealthyState | undefined;
+  readonly statistics: QueueStatistics | undefined;
+  /** The queue's label set in the table of the `queues` endpoint, which is valid for one generation of that table. */
+  labelSet: LabelSet;
+  labelSetGeneration: number;
+}
+
+export function asQueue(item: Item): QueueItem {
+  if (typeof item.vhost === "string" && typeof item.name === "string") return item as QueueItem;
   throw unexpectedReply("/api/queues", "lists a queue without a name");
 }
 
-/** The parameters with which both brokers list only queues of these names, in any vhost. */
-export function named(queues: readonly QueueName[]): string {
+/** The query parameters with which both brokers list only the queues of these names, in any vhost. */
+export function nameQuery(queues: readonly QueueName[]): string {
   const names = queues.map(({ name }) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   return `use_regex=true&name=${encodeURIComponent(`^(?:${names.join("|")})$`.toWellFormed())}`;
 }
 
-/** All that is kept of a list of queues, however long. Each map is by `queueKey`. */
-export class QueueListing {
-  readonly unhealthy = new Map<string, QueueName & { state: UnhealthyState }>();
-  /** With the node that leads each, if the broker tells. */
-  readonly streams = new Map<string, QueueName & { node: unknown }>();
-  /** Those whose messages may wait by design. */
-  readonly holding = new Map<string, "internal" | "delay">();
-  /** The most ready messages of those that have a limit, and whether they then drop their oldest for good. */
-  readonly limits = new Map<string, { most: number; drops: boolean }>();
-  readonly vhosts = new Set<string>();
-  count = 0;
-
-  note(queue: Queue, state: UnhealthyState | undefined, kind?: "stream" | "internal"): void {
-    const { vhost, name, node } = queue;
-    const key = queueKey(queue);
-    this.count++;
-    this.vhosts.add(vhost);
-    if (state) this.unhealthy.set(key, { vhost, name, state });
-    if (kind === "stream") return void this.streams.set(key, { vhost, name, node });
-
-    const { arguments: own, effective_policy_definition: policy } = queue as Record<string, Item | null | undefined>;
-    const setting = (which: string): unknown => own?.[`x-${which}`] ?? policy?.[which];
-    const deadLetters = setting("dead-letter-exchange") !== undefined;
-    if (kind) this.holding.set(key, kind);
-    else if (deadLetters && setting("message-ttl") !== undefined) this.holding.set(key, "delay");
-    const most = Math.min(numberAt(own, "x-max-length") ?? Infinity, numberAt(policy, "max-length") ?? Infinity);
-    if (most === Infinity) return;
-    this.limits.set(key, { most, drops: !deadLetters && (setting("overflow") ?? "drop-head") === "drop-head" });
+/** The queue's `vhost` and `queue` labels. They are encoded once, since a long listing is reported for many rounds. */
+export function labelSetOf(out: Collection, queue: ListedQueue): LabelSet {
+  const { generation } = out.table;
+  if (queue.labelSetGeneration !== generation) {
+    queue.labelSet = out.labelSet({ vhost: queue.vhost, queue: queue.name });
+    queue.labelSetGeneration = generation;
   }
+  return queue.labelSet;
 }
 
-/** The true name of every queue that the user may see. */
-export async function listQueueNames(
-  walk: QueueWalk,
-  management: ManagementConfig,
-  limits: Limits,
-  signal: AbortSignal,
-): Promise<QueueName[]> {
-  const client = new HttpClient(management.url, management, { maxBodyBytes: limits.max_body_size });
-  const names = new Map<string, QueueName>();
-  try {
-    await walk({ client, signal }, "columns=name,vhost&disable_stats=true", (one) => names.set(queueKey(one), one));
-  } finally {
-    await client.close();
+/** One complete list of a broker's queues, updated with the queues that have been read one by one since. */
+export class QueueListing {
+  /** The list as it was read. It is set by `finish`, and later updates do not change it. */
+  definitions: Listing<QueueDefinition> | undefined;
+  streams: readonly QueueName[] = [];
+  /** Names the vhosts that the user may not see, if there are any. */
+  warning: Problem | undefined;
+  readonly #byVhost = new Map<string, Map<string, ListedQueue>>();
+  readonly #sharedSettings = new Map<string, QueueSettings>();
+
+  /**
+   * @param readMs When the request was made, on the monotonic clock.
+   * @param hasStatistics Whether the request asked for depths and counters.
+   */
+  constructor(
+    readonly readMs: number,
+    readonly hasStatistics: boolean,
+  ) {}
+
+  get size(): number {
+    return [...this.#byVhost.values()].reduce((sum, { size }) => sum + size, 0);
   }
-  return [...names.values()];
+
+  sizeOf(vhost: string): number {
+    return this.#byVhost.get(vhost)?.size ?? 0;
+  }
+
+  /** The vhosts that have queues. */
+  get vhosts(): ReadonlySet<string> {
+    return new Set(this.#byVhost.keys());
+  }
+
+  /** Returns one object for all settings that are equal, since most queues have the same few. */
+  shared(settings: QueueSettings): QueueSettings {
+    const key = JSON.stringify(settings);
+    if (!this.#sharedSettings.has(key)) this.#sharedSettings.set(key, JSON.parse(key) as QueueSettings);
+    return this.#sharedSettings.get(key)!;
+  }
+
+  find({ vhost, name }: QueueName): ListedQueue | undefined {
+    return this.#byVhost.get(vhost)?.get(name);
+  }
+
+  set(queue: ListedQueue): void {
+    if (!this.#byVhost.has(queue.vhost)) this.#byVhost.set(queue.vhost, new Map());
+    this.#byVhost.get(queue.vhost)!.set(queue.name, queue);
+  }
+
+  delete({ vhost, name }: QueueName): void {
+    this.#byVhost.get(vhost)?.delete(name);
+  }
+
+  all(): ListedQueue[] {
+    const queues: ListedQueue[] = [];
+    for (const ofVhost of this.#byVhost.values()) for (const queue of ofVhost.values()) queues.push(queue);
+    return queues;
+  }
+
+  finish(listedMs: number, hiddenVhosts: ReadonlySet<string>): void {
+    const items = this.all();
+    this.definitions = { listedMs, items, hiddenVhosts };
+    this.streams = items.filter(({ settings }) => settings.type === "stream");
+  }
 }

@@ -1,86 +1,136 @@
-import { broker } from "../../../catalog/broker.js";
-import type { Problem } from "../../../model/errors.js";
-import type { Labels, Metric } from "../../../model/metric.js";
-import { nameFilter } from "../../../model/patterns.js";
-import { forEachChunkAsync } from "../../../runtime/slices.js";
+/**
+ * The `queues` endpoint. One listing of all queues serves their states, their settings, their counters and their true
+ * names. The request budget decides how often the listing is read. In the rounds between two listings, the queues that
+ * matter most are read one by one.
+ */
+import type { Topology } from "../../../model/topology.js";
 import type { Collection } from "../../../store/collection.js";
+import { numberAt, stringsOf, textAt } from "../../shared/json-fields.js";
+import { QueueFilter } from "../../shared/queue-filter.js";
+import type { QueueName } from "../../shared/queue-name.js";
+import type { Account } from "../../shared/request-budget.js";
 import type { SourceContext } from "../../source.js";
 import type { AmqpConfig } from "../config.js";
-import type { QueueName } from "../../shared/queue-name.js";
-import type { Ask, Call } from "./api.js";
-import type { Cache } from "../../shared/cache.js";
-import type { QueueListing } from "./queue-listing.js";
-import type { ManagementSource } from "./source.js";
-import type { VhostAccess } from "./vhost-access.js";
+import type { Call } from "./api.js";
+import type { QueueApi } from "./queue-api.js";
+import { QueueListing, type ListedQueue, type QueueItem, type QueueStatistics } from "./queue-listing.js";
+import { queuesToRead } from "./queue-priorities.js";
+import { QueueReport } from "./queue-report.js";
+import { settingsOf } from "./queue-settings.js";
+import type { ApiCache, ManagementSource } from "./source.js";
+import { VhostAccess } from "./vhost-access.js";
 
-/** A list of 100,000 queues costs the broker seconds, so a long list serves for several rounds. */
-export const BRISK = { msPerQueue: 5, mostMs: 50_000 };
-const SLICE = 5000;
+/** The shares of the request budget, against 1 for each other list. */
+const WEIGHTS = { listing: 4, singleQueues: 4 };
+/** A listing without statistics changes little, so a long one is reused even when the budget would allow another. */
+const REUSE = { msPerQueue: 5, maxMs: 50_000 };
+/** Bounds the time that a round spends on reading queues one by one. */
+const MAX_BATCHES = 50;
 
-/** How one broker's queues are listed. */
-export interface QueueLister {
-  readonly access: VhostAccess;
-  list(call: Call): Promise<QueueListing>;
-  /** How long a list serves while no queue is unhealthy. */
-  calmPace(): typeof BRISK;
-  /** What a list depends on, besides the node's role and start. */
-  term?(): unknown;
-  /** The metric that marks a stream which the broker's own metrics do not, or `undefined` if they do. */
-  streamMark(stream: QueueName & { node: unknown }): Metric | undefined;
-}
-
-/** Reports unhealthy queues and streams, and keeps the list for those who work from it. */
-export class QueueStates {
-  readonly #kept: Cache<{ listing: QueueListing; warning: Problem | undefined }>;
-  readonly #isWanted: (queue: QueueName) => boolean;
+export class QueueWatcher {
+  readonly #cache: ApiCache<QueueListing>;
+  readonly #singleQueues: Account;
+  readonly #access: VhostAccess;
+  readonly #filter: QueueFilter;
+  readonly #report: QueueReport;
+  /** The listing before the current one. It outlives a failure, unlike the cache's. */
+  #previous: QueueListing | undefined;
 
   constructor(
-    private readonly lister: QueueLister,
-    { vhosts, queues }: AmqpConfig,
+    private readonly api: QueueApi,
+    private readonly source: ManagementSource,
+    private readonly config: AmqpConfig,
     private readonly context: SourceContext,
-    source: ManagementSource,
   ) {
-    const passes = nameFilter(queues);
-    this.#isWanted = ({ vhost, name }) => (vhosts?.includes(vhost) ?? true) && passes(name);
-    this.#kept = source.keep(({ listing }) => {
-      const { msPerQueue, mostMs } = listing.unhealthy.size > 0 ? BRISK : lister.calmPace();
-      return Math.min(mostMs, listing.count * msPerQueue);
-    });
+    this.#cache = source.cache(WEIGHTS.listing);
+    this.#singleQueues = source.budget.open(WEIGHTS.singleQueues);
+    this.#access = new VhostAccess(api.access, config.vhosts, context.clock);
+    this.#filter = new QueueFilter(config.queues);
+    this.#report = new QueueReport(api, (queue) => this.isWanted(queue), context);
+    source.addTopology((): Topology => ({ queues: this.#previous?.definitions }));
   }
 
+  /** `undefined` before the first listing, and while listing fails. */
   get listing(): QueueListing | undefined {
-    return this.#kept.latest?.listing;
+    return this.#cache.latest;
   }
 
-  readonly ask: Ask = async (call, out) => {
-    const { lister } = this;
-    const { role, starts } = this.context.resource;
-    const { listing, warning } = await this.#kept.get(
-      async () => {
-        const fresh = await lister.list(call);
-        return { listing: fresh, warning: await lister.access.check(call, fresh.vhosts) };
-      },
-      JSON.stringify([role, starts.service, lister.term?.()]),
-    );
+  /** Whether the `vhosts` and `queues` settings select this queue. */
+  isWanted({ vhost, name }: QueueName): boolean {
+    return (this.config.vhosts?.includes(vhost) ?? true) && this.#filter.passes(name);
+  }
 
-    const { unhealthy, streams } = listing;
-    if (warning) out.warn(warning);
-    // With a vhost hidden, a count above zero is still worth an alert, but zero would be a guess.
-    if (!warning || unhealthy.size > 0) out.add(broker.queuesUnhealthy, unhealthy.size);
-    await this.#mark(out, [...unhealthy.values()], ({ state }) => [broker.queueUnhealthy, { state }]);
-    await this.#mark(out, [...streams.values()], (stream) => [lister.streamMark(stream), { queue_type: "stream" }]);
+  readonly collect = async (call: Call, out: Collection): Promise<void> => {
+    const roundMs = this.context.clock.monotonic();
+    const listing = await this.#list(call, false);
+    await this.#readSingleQueues(call.chargedTo(this.#singleQueues), listing, roundMs);
+    await this.#report.write(out, listing, this.source.topology());
+    if (this.api.reportsDepths) for (const problem of this.#filter.problems()) out.warn(problem);
   };
 
-  #mark<Queue extends QueueName>(
-    out: Collection,
-    queues: readonly Queue[],
-    markOf: (queue: Queue) => [Metric | undefined, Labels],
-  ): Promise<void> {
-    return forEachChunkAsync(queues.length, SLICE, (from, to) => {
-      for (const queue of queues.slice(from, to)) {
-        const [metric, labels] = markOf(queue);
-        if (metric && this.#isWanted(queue)) out.add(metric, 1, { vhost: queue.vhost, queue: queue.name, ...labels });
+  /** The true name of every queue that the user may see, from a new listing unless the budget is far overdrawn. */
+  readonly listNames = async (): Promise<QueueName[]> => (await this.#list(this.source.uncheckedCall(), true)).all();
+
+  #list(call: Call, isUrgent: boolean): Promise<QueueListing> {
+    const { role, starts } = this.context.resource;
+    const version = JSON.stringify([role, starts.service, this.api.listingVersion?.()]);
+    const isPacedByOperator = this.config.management?.interval !== undefined;
+    const maxAgeMs = ({ hasStatistics, size }: QueueListing): number =>
+      hasStatistics || isUrgent || isPacedByOperator ? 0 : Math.min(REUSE.maxMs, size * REUSE.msPerQueue);
+    return this.#cache.get(call, { version, maxAgeMs, isUrgent }, (charged) => this.#readListing(charged));
+  }
+
+  async #readListing(call: Call): Promise<QueueListing> {
+    const { api, context } = this;
+    const listedMs = context.clock.now();
+    const listing = new QueueListing(context.clock.monotonic(), api.listsStatistics(this.#previous?.size));
+    await api.list(call, listing.hasStatistics, (item) => listing.set(this.#queueOf(item, listing, listing.readMs)));
+    await api.correctStates?.(call, listing);
+    const { hidden, warning } = await this.#access.check(call, listing.vhosts);
+    listing.warning = warning;
+    listing.finish(listedMs, hidden);
+    return (this.#previous = listing);
+  }
+
+  async #readSingleQueues(call: Call, listing: QueueListing, roundMs: number): Promise<void> {
+    const { api, context } = this;
+    if (call.account.debtMs > 0) return;
+    const wanted = queuesToRead(api, listing, context.resource, roundMs, MAX_BATCHES * api.batchSize);
+    for (let from = 0; from < wanted.length && call.account.debtMs === 0; from += api.batchSize) {
+      const readMs = context.clock.monotonic();
+      const { found, missing } = await api.read(call, wanted.slice(from, from + api.batchSize));
+      for (const queue of missing) listing.delete(queue);
+      for (const item of found) {
+        const queue = this.#queueOf(item, listing, readMs);
+        if (queue.statistics) Object.assign(queue.statistics, await api.uncountedConsumersOf?.(call, item));
+        listing.set(queue);
       }
-    });
+    }
+  }
+
+  #queueOf(item: QueueItem, listing: QueueListing, readMs: number): ListedQueue {
+    const { api } = this;
+    // RabbitMQ takes the policy from a queue's statistics, which a queue that is down or has just moved does not have.
+    const earlier = item.effective_policy_definition === undefined ? this.#previous?.find(item)?.settings : undefined;
+    return {
+      vhost: item.vhost,
+      name: item.name,
+      settings: earlier?.policy ? earlier : listing.shared(settingsOf(item, api.settingsRules(item))),
+      leader: textAt(item, "leader"),
+      members: stringsOf(item.members),
+      node: textAt(item, "node"),
+      consumers: numberAt(item, "consumers"),
+      state: api.stateOf(item),
+      statistics: this.#statisticsOf(item, readMs),
+      labelSet: 0,
+      labelSetGeneration: -1,
+    };
+  }
+
+  #statisticsOf(item: QueueItem, readMs: number): QueueStatistics | undefined {
+    const [ready, unacked] = [numberAt(item, "messages_ready"), numberAt(item, "messages_unacknowledged")];
+    if (ready === undefined || unacked === undefined) return undefined;
+    const readyBytes = numberAt(item, "message_bytes_ready");
+    return { readMs, ready, unacked, readyBytes, counts: this.api.countsOf(item) };
   }
 }

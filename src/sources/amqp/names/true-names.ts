@@ -32,24 +32,24 @@ export class TrueNames {
   #listing: Promise<KnownQueues | undefined> | undefined;
 
   constructor(
-    private readonly list: (signal: AbortSignal) => Promise<QueueName[]>,
+    private readonly list: () => Promise<QueueName[]>,
     private readonly clock: Clock,
   ) {}
 
   /** `undefined` if it is too early to ask again, or the API is slow or failed. A new doubt need not wait its turn. */
-  async get(hasNewDoubt: boolean, signal: AbortSignal): Promise<KnownQueues | undefined> {
+  async get(hasNewDoubt: boolean): Promise<KnownQueues | undefined> {
     const isDue = this.clock.monotonic() - this.#askedAt >= RETRY_MS || (hasNewDoubt && !this.problem);
     if (!this.#listing && !isDue) return undefined;
-    const listing = (this.#listing ??= this.#ask(signal));
+    const listing = (this.#listing ??= this.#ask());
     const known = await Promise.race([listing, sleep(TIMEOUT_MS, "late" as const, { ref: false })]);
     if (known === "late") return undefined;
     if (this.#listing === listing) this.#listing = undefined;
     return known;
   }
 
-  async #ask(signal: AbortSignal): Promise<KnownQueues | undefined> {
+  async #ask(): Promise<KnownQueues | undefined> {
     try {
-      const known = new KnownQueues(await this.list(signal));
+      const known = new KnownQueues(await this.list());
       this.problem = undefined;
       return known;
     } catch (error) {

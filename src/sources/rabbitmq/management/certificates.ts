@@ -1,12 +1,14 @@
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Clock } from "../../../runtime/clock.js";
-import { readObject, stringsOf, type Ask, type Call } from "../../amqp/management/api.js";
+import { readObject, type Call } from "../../amqp/management/api.js";
+import type { Collect } from "../../amqp/management/source.js";
+import { stringsOf } from "../../shared/json-fields.js";
 import { Cache } from "../../shared/cache.js";
 
 /** Only a check that fails gives the dates, so it is asked for a span that all of them fall in. */
 const PATH = "/api/health/checks/certificate-expiration/100/years";
-const LIFETIME_MS = 600_000;
+const MAX_AGE_MS = 600_000;
 
 const expiring = z.object({
   expired: z.array(
@@ -22,10 +24,10 @@ const expiring = z.object({
 /** By listener. `unreadable` where the check itself fails, as it does on a file that holds a key too. */
 type Expiries = Map<string, number> | "unreadable";
 
-export function askCertificates(clock: Clock): Ask {
-  const kept = new Cache<Expiries>(clock, () => LIFETIME_MS);
+export function certificatesCollector(clock: Clock): Collect {
+  const cache = new Cache<Expiries>(clock);
   return async (call, out) => {
-    const expiries = await kept.get(() => readExpiries(call));
+    const expiries = await cache.get({ maxAgeMs: MAX_AGE_MS }, () => readExpiries(call));
     if (expiries === "unreadable") {
       return out.warn({
         code: "CERTIFICATES_UNREADABLE",
@@ -39,8 +41,8 @@ export function askCertificates(clock: Clock): Ask {
   };
 }
 
-async function readExpiries({ client, signal }: Call): Promise<Expiries> {
-  const reply = await client.request({ path: PATH, signal, allow: [404, 500, 503] });
+async function readExpiries(call: Call): Promise<Expiries> {
+  const reply = await call.get(PATH, [404, 500, 503]);
   if (reply.status !== 503) return reply.text().then(() => (reply.status === 500 ? "unreadable" : new Map()));
   const expiries = new Map<string, number>();
   for (const listener of (await readObject(reply, PATH, expiring)).expired) {

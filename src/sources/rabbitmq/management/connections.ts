@@ -1,61 +1,58 @@
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
+import { markIncomplete } from "../../../catalog/checks.js";
 import { GatewayError } from "../../../model/errors.js";
+import type { Metric } from "../../../model/metric.js";
+import type { Collection } from "../../../store/collection.js";
 import type { Resource } from "../../../store/resource.js";
-import { eachItem, getObject, type Ask, type Call } from "../../amqp/management/api.js";
-import type { ManagementSource } from "../../amqp/management/source.js";
-import { isAnswering } from "../../shared/committed.js";
+import type { Call } from "../../amqp/management/api.js";
+import type { ClientLists, ListRule } from "../../amqp/management/client-lists.js";
+import { MONITORING_TAG } from "../../amqp/management/client-watcher.js";
+import type { Collect } from "../../amqp/management/source.js";
+import { currentValue } from "../../shared/committed.js";
 import type { OwnNode } from "./own-node.js";
 
 const STATES = ["blocked", "blocking", "flow"] as const;
-/** A connection costs the cluster 20 µs in each list, and every node's gateway asks for all of them. */
-const REUSE = { msPerConnection: 60, whileBlocked: 10, mostMs: 120_000 };
-const whoami = z.object({ tags: z.union([z.array(z.string()), z.string().transform((tags) => tags.split(","))]) });
 const overview = z.object({ disable_stats: z.boolean().optional() });
 
-/** Counts this node's throttled connections. Flow is judged over minutes, so only an alarm gives cause to hurry. */
-export function askConnections(source: ManagementSource, own: OwnNode, resource: Resource): Ask {
-  const isBlocked = (): boolean => resource.value(broker.publishingBlocked) === 1;
-  const kept = source.keep<{ counts: Map<unknown, number>; total: number }>(({ counts, total }) => {
-    const weight = total * (own.hosted ? 1 : (resource.value(broker.clusterSize) ?? 1));
-    const isAlarming = isBlocked() || counts.has("blocked") || counts.has("blocking");
-    const ms = isAlarming ? weight * REUSE.whileBlocked : Math.max(source.calmMs, weight * REUSE.msPerConnection);
-    return Math.min(REUSE.mostMs, ms);
+/** A user of a shared hosted plan cannot get the tag, so its absence is a notice and not a failure. */
+export function warnOfMissingTag(out: Collection, consequence: string, ...metrics: Metric[]): void {
+  for (const metric of metrics) markIncomplete(out, metric, MONITORING_TAG);
+  out.warn({
+    code: "NOT_MONITORING_USER",
+    message: `the management user lacks the tag monitoring, so ${consequence}`,
+    hint: "run `rabbitmqctl set_user_tags USER monitoring`; a shared hosted plan does not allow this",
   });
-  let seesAllUsers = false;
+}
 
-  async function list(call: Call): Promise<{ counts: Map<unknown, number>; total: number }> {
-    const isHere = own.matcher();
-    const counts = new Map<unknown, number>();
-    const total = await eachItem(call, "/api/connections?columns=state,node", ({ state, node }) => {
-      if (isHere(node) && typeof state === "string") counts.set(state, (counts.get(state) ?? 0) + 1);
-    });
-    // An API that may not or cannot list connections answers 200 all the same.
-    const unlisted = counts.size === 0 && isAnswering(resource) && (resource.value(broker.connections) ?? 0) > 0;
-    if (!seesAllUsers || unlisted) await requireMonitoringTag(call);
-    seesAllUsers = true;
-    if (unlisted) await requireStatistics(call);
-    return { counts, total: total! };
-  }
-
+/** Counts this node's throttled connections. The list is read in every round during an alarm, and otherwise by `periodic`. */
+export function connectionsCollector(
+  lists: ClientLists,
+  periodic: ListRule,
+  own: OwnNode,
+  resource: Resource,
+): Collect {
+  let wasBlocked = false;
   return async (call, out) => {
     if (!own.hosted && !own.identity) return;
-    const { counts } = await kept.get(() => list(call), `${isBlocked()} ${resource.starts.service}`);
+    if (!(await lists.seesAllUsers(call))) {
+      return warnOfMissingTag(out, "blocked connections are not counted", broker.connectionsThrottled);
+    }
+    const isBlocked = resource.value(broker.publishingBlocked) === 1;
+    const { byId } = await lists.connections(call, isBlocked || wasBlocked ? { maxAgeMs: 0 } : periodic);
+    const counts = new Map<string, number>();
+    for (const { node, state } of byId.values()) {
+      if (state !== undefined && own.isHere(node)) counts.set(state, (counts.get(state) ?? 0) + 1);
+    }
+    wasBlocked = counts.has("blocked") || counts.has("blocking");
+    // With statistics turned off, the API still answers 200, but lists no connections or no states.
+    if (counts.size === 0 && currentValue(resource, broker.connections)) await requireStatistics(call);
     for (const state of STATES) out.add(broker.connectionsThrottled, counts.get(state) ?? 0, { state });
   };
 }
 
-async function requireMonitoringTag(call: Call): Promise<void> {
-  const { tags } = await getObject(call, "/api/whoami", whoami);
-  if (tags.includes("monitoring") || tags.includes("administrator")) return;
-  throw new GatewayError("NOT_MONITORING_USER", {
-    message: "the management user sees only its own connections, so blocked ones cannot be counted",
-    hint: "run `rabbitmqctl set_user_tags USER monitoring`",
-  });
-}
-
 async function requireStatistics(call: Call): Promise<void> {
-  if (!(await getObject(call, "/api/overview?columns=disable_stats", overview)).disable_stats) return;
+  if (!(await call.object("/api/overview?columns=disable_stats", overview)).disable_stats) return;
   throw new GatewayError("STATISTICS_DISABLED", {
     message: "the management API keeps no statistics, so blocked connections cannot be counted",
     hint: "turn off management_agent.disable_metrics_collector and management.disable_stats in rabbitmq.conf",

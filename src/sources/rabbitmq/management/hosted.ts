@@ -4,13 +4,17 @@ import { broker } from "../../../catalog/broker.js";
 import type { Labels, Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import { utilization } from "../../amqp/dialect.js";
-import { getObject, listItems, numberAt, textAt, type Ask } from "../../amqp/management/api.js";
-import type { Item } from "../../shared/json-list.js";
-import type { Queue } from "../../amqp/management/queue-listing.js";
+import type { Call } from "../../amqp/management/api.js";
+import type { Collect } from "../../amqp/management/source.js";
 import type { CounterRepair } from "../../shared/counter-repair.js";
+import { numberAt, textAt } from "../../shared/json-fields.js";
+import type { Item } from "../../shared/json-list.js";
+import type { RequestBudget } from "../../shared/request-budget.js";
+import type { SourceContext } from "../../source.js";
 import type { RabbitmqConfig } from "../config.js";
-import { mixesDrops, type MqttDrops } from "../mqtt-drops.js";
-import { listChannelDrops, mqttPorts } from "./channel-drops.js";
+import { mixesDrops, UnroutableByChannel, type ChannelCount } from "../unroutable.js";
+import { warnOfMissingTag } from "./connections.js";
+import { NodeList } from "./nodes.js";
 
 type Field = readonly [Metric, string, Labels?];
 
@@ -50,30 +54,27 @@ const COUNTERS = new Set(
     .flatMap((fields) => fields.map(([metric]) => metric))
     .filter(({ kind }) => kind === "counter"),
 );
-const QUEUE_GAUGES: readonly Field[] = [
-  [broker.queueDepth, "messages"],
-  [broker.queueReady, "messages_ready"],
-  [broker.queueUnacked, "messages_unacknowledged"],
-  [broker.queueConsumers, "consumers"],
-];
-const QUEUE_COUNTERS: readonly Field[] = [
-  [broker.queueDelivered, "deliver_get"],
-  [broker.queueRedelivered, "redeliver"],
-  [broker.queueAcknowledged, "ack"],
-];
 const NODE_COLUMNS =
   "name,running,uptime,mem_used,mem_limit,mem_alarm,fd_used,fd_total,disk_free,disk_free_limit,disk_free_alarm";
-export const FIGURE_COLUMNS = `${QUEUE_GAUGES.map(([, key]) => key).join(",")},message_stats`;
+/** A channel's name is `CLIENT -> ADDRESS:PORT (NUMBER)`. */
+const LISTENER_PORT = /:(\d+) \(\d+\)$/;
 
 const overview = z.looseObject({ rabbitmq_version: z.string(), disable_stats: z.boolean().optional() });
 
-/** The totals are sums over the nodes that are running, so they have no start, and each fall adds zero. */
-export function askTotals({ type, cluster }: RabbitmqConfig, repair: CounterRepair, drops: MqttDrops): Ask {
+/** The totals are sums over the nodes that are running, so they have no start time, and a fall is repaired. */
+export function totalsCollector(
+  { type, cluster }: RabbitmqConfig,
+  repair: CounterRepair,
+  budget: RequestBudget,
+  context: SourceContext,
+): Collect {
+  const nodeList = new NodeList(context.clock, NODE_COLUMNS);
+  const unroutable = new UnroutableByChannel(context, budget);
   let isCluster = cluster !== undefined;
   return async (call, out) => {
-    const body = await getObject(call, "/api/overview", overview);
-    // A user without the tag `monitoring` may not list them.
-    const nodes = await listItems(call, `/api/nodes?columns=${NODE_COLUMNS}`, [401, 403]);
+    const body = await call.object("/api/overview", overview);
+    const nodes = await nodeList.read(call);
+    if (!nodes) warnOfMissingTag(out, "memory and disk are not watched", broker.limitUtilization, broker.diskAvailable);
     isCluster ||= (nodes?.length ?? 0) > 1;
     out.role = isCluster ? "peer" : "standalone";
     out.add(broker.info, 1, { "broker.system": type, "broker.version": body.rabbitmq_version });
@@ -85,8 +86,16 @@ export function askTotals({ type, cluster }: RabbitmqConfig, repair: CounterRepa
     repair.apply(out, COUNTERS, undefined);
     if (mixesDrops(body.rabbitmq_version)) {
       const ports = mqttPorts(body.listeners);
-      drops.split(out, broker.unroutable, ports.length > 0, undefined);
-      await drops.settle(out, () => listChannelDrops(call, ports));
+      let dropped = 0;
+      out.rewrite(broker.unroutable, (total, { outcome }) => (outcome === "dropped" ? (dropped = total) : total));
+      unroutable.split(out, broker.unroutable, {
+        serviceMs: undefined,
+        dropped,
+        returned: 0,
+        mixesMqtt: ports.length > 0,
+      });
+      if (unroutable.isSplitting)
+        await unroutable.update(out, (account) => channelDrops(call.chargedTo(account), ports));
     }
     reportWorstNode(out, nodes?.filter(({ running }) => running !== false) ?? []);
   };
@@ -126,27 +135,19 @@ function reportWorstNode(out: Collection, nodes: readonly Item[]): void {
   out.add(broker.diskFloor, numberAt(fullest, "disk_free_limit"));
 }
 
-/** All that is kept of a queue, in the order of the tables above. */
-export interface QueueFigures {
-  readonly labels: Labels;
-  readonly type: string | undefined;
-  readonly values: readonly (number | undefined)[];
+/** @param listeners As `/api/overview` gives them. */
+function mqttPorts(listeners: unknown): number[] {
+  const all: unknown[] = Array.isArray(listeners) ? listeners : [];
+  return all.flatMap((one) => (textAt(one, "protocol")?.includes("mqtt") ? (numberAt(one, "port") ?? []) : []));
 }
 
-export function figuresOf(queue: Queue): QueueFigures {
-  const gauges = QUEUE_GAUGES.map(([, key]) => numberAt(queue, key));
-  const counters = QUEUE_COUNTERS.map(([, key]) => numberAt(queue, "message_stats", key));
-  return {
-    labels: { vhost: queue.vhost, queue: queue.name },
-    type: textAt(queue, "type"),
-    values: [...gauges, ...counters],
-  };
-}
-
-const QUEUE_METRICS = [...QUEUE_GAUGES, ...QUEUE_COUNTERS].map(([metric]) => metric);
-
-export function reportQueue(out: Collection, { labels, type, values }: QueueFigures): void {
-  const labelSet = out.labelSet(labels);
-  QUEUE_METRICS.forEach((metric, at) => out.add(metric, values[at], labelSet));
-  if (type) out.add(broker.queueInfo, 1, { ...labels, queue_type: type });
+/** A channel belongs to MQTT if its client has connected to one of MQTT's ports. */
+async function channelDrops(call: Call, ports: readonly number[]): Promise<Map<string, ChannelCount>> {
+  const counts = new Map<string, ChannelCount>();
+  await call.forEach("/api/channels?columns=name,message_stats.drop_unroutable", (channel) => {
+    const [name = "", count] = [textAt(channel, "name"), numberAt(channel, "message_stats", "drop_unroutable")];
+    if (count)
+      counts.set(name, { count, outcome: "dropped", isMqtt: ports.includes(Number(LISTENER_PORT.exec(name)?.[1])) });
+  });
+  return counts;
 }

@@ -1,11 +1,16 @@
-/** What the management API tells of the cluster's nodes: which are away, and which have an alarm. */
+/** What the management API reports of the cluster's nodes: which are away, and which have an alarm. */
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import { management } from "../../../catalog/management.js";
-import { listItems, readObject, stringsOf, unexpectedReply, type Ask, type Call } from "../../amqp/management/api.js";
+import type { Clock } from "../../../runtime/clock.js";
+import { readObject, unexpectedReply, type Call } from "../../amqp/management/api.js";
+import { REFUSAL_MAX_AGE_MS, type Collect } from "../../amqp/management/source.js";
+import { Cache } from "../../shared/cache.js";
+import { stringsOf } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
-import { BLOCKING_KINDS, type Alarm, type Alarms } from "../alarms.js";
-import type { Cluster, Members } from "../cluster.js";
+import { BLOCKING_KINDS, clusterAlarms } from "../alarms.js";
+import { writeMembers } from "../cluster.js";
+import { warnOfMissingTag } from "./connections.js";
 import type { OwnNode } from "./own-node.js";
 
 const ALARMS = "/api/health/checks/alarms";
@@ -14,50 +19,65 @@ const failed = z
   .object({ alarms: z.array(z.object({ node: z.string(), resource: z.string() })).min(1) })
   .transform(({ alarms }) => alarms);
 
-export async function listNodes(call: Call): Promise<Item[]> {
-  return (await listItems(call, "/api/nodes?columns=name,running,being_drained,partitions"))!;
+/** `/api/nodes`, read afresh each time. Only a refusal is remembered. */
+export class NodeList {
+  readonly #cache: Cache<Item[] | undefined>;
+
+  constructor(
+    clock: Clock,
+    private readonly columns = "name,running,being_drained,partitions",
+  ) {
+    this.#cache = new Cache(clock);
+  }
+
+  /** `undefined` if the user lacks the tag `monitoring`. */
+  read(call: Call): Promise<Item[] | undefined> {
+    const rule = { maxAgeMs: (nodes: Item[] | undefined) => (nodes ? 0 : REFUSAL_MAX_AGE_MS) };
+    return this.#cache.get(rule, () => call.list(`/api/nodes?columns=${this.columns}`, [401, 403]));
+  }
 }
 
-/** Reports the nodes that are unreachable or in maintenance. Those cannot: their own ports are closed. */
-export function askPeers(cluster: Cluster, own: OwnNode): Ask {
+/** Reports the nodes that are unreachable or in maintenance. Their own gateways cannot, since their ports are closed. */
+export function peersCollector(list: NodeList, own: OwnNode): Collect {
   return async (call, out) => {
-    let members: Members | undefined;
-    try {
-      const nodes = await listNodes(call);
-      const isHere = own.matcher();
-      const partitioned = nodes.flatMap(({ name, partitions }) => (isHere(name) && stringsOf(partitions)) || []);
-      const names: string[] = [];
-      for (const { name, running, being_drained: drained } of nodes) {
-        if (typeof name !== "string") throw unexpectedReply("/api/nodes", "lists a node without a name");
-        const gone = running === false || partitioned.includes(name);
-        if (gone) names.push(name);
-        // A node is drained in order to be stopped, and stays marked until it is revived.
-        const state = drained === true ? "maintenance" : gone ? "unreachable" : undefined;
-        if (state) out.add(broker.peerUnavailable, 1, { peer: name, state });
-      }
-      if (nodes.length > 0) members = { size: nodes.length, unreachable: names.length, names };
-    } finally {
-      cluster.fromApi = members;
+    const nodes = await list.read(call);
+    if (!nodes) {
+      return warnOfMissingTag(
+        out,
+        "the cluster's nodes are not watched",
+        broker.peerUnavailable,
+        broker.peersUnreachable,
+      );
     }
+    const partitioned = nodes.flatMap(({ name, partitions }) => (own.isHere(name) && stringsOf(partitions)) || []);
+    const unreachable: string[] = [];
+    for (const { name, running, being_drained: drained } of nodes) {
+      if (typeof name !== "string") throw unexpectedReply("/api/nodes", "lists a node without a name");
+      const isGone = running === false || partitioned.includes(name);
+      if (isGone) unreachable.push(name);
+      // A node is drained in order to be stopped, and it stays marked until it is revived or starts again.
+      const state = drained === true ? "maintenance" : isGone ? "unreachable" : undefined;
+      if (state) out.add(broker.peerUnavailable, 1, { peer: name, state });
+    }
+    if (nodes.length > 0)
+      writeMembers(out, { source: "api", size: nodes.length, unreachable: unreachable.length }, unreachable);
   };
 }
 
-/** Unlike `/api/nodes`, the health check answers while a peer is frozen and when statistics are off. */
-export function askAlarms(alarms: Alarms, own: OwnNode): Ask {
-  return async ({ client, signal }, out) => {
-    let found: Alarm[] | undefined;
-    try {
-      const reply = await client.request({ path: ALARMS, signal, allow: [503] });
-      const all = await (reply.status === 503 ? readObject(reply, ALARMS, failed) : readObject(reply, ALARMS, passed));
-      found = all.flatMap(({ node, resource }) =>
-        BLOCKING_KINDS.filter((kind) => resource.includes(kind)).map((kind) => ({ node, kind })),
-      );
-    } finally {
-      alarms.inCluster = found;
-    }
+/** Unlike `/api/nodes`, the health check answers while a member is frozen, and when statistics are turned off. */
+export function alarmsCollector(own: OwnNode): Collect {
+  return async (call, out) => {
+    const reply = await call.get(ALARMS, [503]);
+    const all = await (reply.status === 503 ? readObject(reply, ALARMS, failed) : readObject(reply, ALARMS, passed));
+    const alarms = all.flatMap(({ node, resource }) =>
+      BLOCKING_KINDS.filter((kind) => resource.includes(kind)).map((kind) => ({ node, kind })),
+    );
     const ownName = own.identity?.node;
-    for (const { node, kind } of own.hosted || ownName !== undefined ? found : []) {
-      if (node !== ownName) out.add(management.peerAlarm, 1, { peer: node, kind });
+    out.add(clusterAlarms, alarms.length);
+    for (const { node, kind } of alarms) {
+      out.add(clusterAlarms, 1, { node, kind });
+      if (own.hosted || (ownName !== undefined && node !== ownName))
+        out.add(management.peerAlarm, 1, { peer: node, kind });
     }
   };
 }

@@ -1,26 +1,29 @@
 import type { Resource } from "../../../store/resource.js";
 import { rabbitmqIdentity } from "../mapping.js";
 
-/** The node beside this gateway. The management API answers for the whole cluster. */
+/** The node that this gateway watches. The management API answers for the whole cluster, so its lists are filtered. */
 export class OwnNode {
   #identity: { node: string; cluster: string } | undefined;
+  #readAtMs: number | undefined;
 
-  /** @param hosted There is no such node, and the gateway reports for all. */
+  /** @param hosted There is no such node, and the gateway reports for all of them. */
   constructor(
     private readonly resource: Resource,
     readonly hosted: boolean,
   ) {}
 
-  /** As the metrics last told it, even while they fail. */
+  /** The names that the node's metrics last gave. They are kept while the metrics fail. */
   get identity(): { node: string; cluster: string } | undefined {
-    const labels = this.resource.columns(rabbitmqIdentity)[0]?.cachedLabels(0);
-    if (labels) this.#identity = { node: labels.node ?? "", cluster: labels.cluster_name ?? "" };
+    const [column] = this.resource.columns(rabbitmqIdentity);
+    if (column && column.timeMs !== this.#readAtMs) {
+      const { node = "", cluster_name: cluster = "" } = column.cachedLabels(0);
+      this.#identity = { node, cluster };
+      this.#readAtMs = column.timeMs;
+    }
     return this.#identity;
   }
 
-  /** Tells the names of the nodes that this gateway reports for. */
-  matcher(): (node: unknown) => boolean {
-    const own = this.identity?.node;
-    return (node) => this.hosted || (own !== undefined && node === own);
-  }
+  /** Whether this gateway reports for the node of that name. It uses the last `identity`, to be quick in long loops. */
+  readonly isHere = (node: unknown): boolean =>
+    this.hosted || (node !== undefined && node === (this.#identity ?? this.identity)?.node);
 }

@@ -1,165 +1,239 @@
-/** How RabbitMQ's `/api/queues` tells the health, the type and the progress of a queue. */
-import { broker, unexported } from "../../../catalog/broker.js";
+/** How RabbitMQ's `/api/queues` gives the state, the settings and the counters of a queue. */
+import { broker } from "../../../catalog/broker.js";
+import { counting } from "../../../catalog/ledger-inputs.js";
 import type { Metric } from "../../../model/metric.js";
+import type { Collection } from "../../../store/collection.js";
 import type { Resource } from "../../../store/resource.js";
-import { eachItem, listItems, numberAt, stringsOf, textAt, type Call } from "../../amqp/management/api.js";
-import type { Item } from "../../shared/json-list.js";
-import type { Inspector } from "../../amqp/management/progress.js";
+import type { Call } from "../../amqp/management/api.js";
+import { QUEUE_COLUMNS, STATISTICS_COLUMNS, type QueueApi } from "../../amqp/management/queue-api.js";
 import {
   asQueue,
-  LISTING_COLUMNS,
-  named,
-  QueueListing,
-  type Queue,
-  type QueueWalk,
+  labelSetOf,
+  nameQuery,
+  type ListedQueue,
+  type MessageCounts,
+  type QueueItem,
+  type QueueListing,
   type UnhealthyState,
 } from "../../amqp/management/queue-listing.js";
-import type { BRISK } from "../../amqp/management/queues.js";
+import type { SettingsRules } from "../../amqp/management/queue-settings.js";
 import type { AccessRules } from "../../amqp/management/vhost-access.js";
-import { isRelease } from "../../amqp/mapping.js";
+import { amqp, isRelease } from "../../amqp/mapping.js";
+import { currentColumns, currentValue, isAnswering, versionOf } from "../../shared/committed.js";
+import { numberAt, stringsOf, textAt } from "../../shared/json-fields.js";
 import type { QueueName } from "../../shared/queue-name.js";
-import type { SourceContext } from "../../source.js";
-import { LinkDeliveries } from "./link-deliveries.js";
-import { listNodes } from "./nodes.js";
+import { membersOf } from "../cluster.js";
+import type { RabbitmqConfig } from "../config.js";
+import { perObjectMode, STATISTICS_DELAY_SECONDS } from "../mapping.js";
+import type { ChannellessConsumers } from "./channelless.js";
+import type { NodeList } from "./nodes.js";
 import type { OwnNode } from "./own-node.js";
-import { sentBeyondHeartbeats } from "./sent-bytes.js";
 
-/**
- * A list without statistics costs a quarter of the time. From 3.13 it says as much, but earlier releases then call a
- * quorum queue that has its members and no leader `live`, so there it is kept for nodes with more queues than this.
- */
-const MAX_QUEUES_WITH_STATISTICS = 5000;
-/** A queue costs 20 µs in each list. Its health changes with that of the nodes, which gives cause to look at once. */
-export const CALM: typeof BRISK = { msPerQueue: 24, mostMs: 240_000 };
-const COLUMNS = `${LISTING_COLUMNS},type,node,members,online`;
-const INSPECTED = "name,vhost,messages_unacknowledged,message_stats";
-
-/** The checks see it at once, and no exporter does. It joins the `broker.queue.info` of the next reply of metrics. */
-export const listedStream: Metric = { ...broker.queueInfo, hidden: true };
-
-/** Not paged, since RabbitMQ builds its whole list anew for each page of 500. */
-export const walkQueues: QueueWalk = async (call, query, onQueue) =>
-  void (await eachItem(call, `/api/queues?${query}`, (item) => onQueue(asQueue(item))));
-
-/** @param figures Further columns, which need statistics, and what to do with each queue. */
-export async function listQueues(
-  call: Call,
-  own: OwnNode,
-  resource: Resource,
-  figures?: { columns: string; onQueue: (queue: Queue) => void },
-): Promise<QueueListing> {
-  const listing = new QueueListing();
-  const isHere = own.matcher();
-  const version = resource.samples(broker.info)[0]?.labels["broker.version"];
-  const isLean =
-    isRelease(version, { from: "3.13" }) || (resource.value(broker.queues) ?? 0) > MAX_QUEUES_WITH_STATISTICS;
-  const query = `columns=${COLUMNS}${figures ? `,${figures.columns}` : isLean ? "&disable_stats=true" : ""}`;
-  const silent: Queue[] = [];
-
-  await walkQueues(call, query, (queue) => {
-    const isStream = queue.type === "stream";
-    figures?.onQueue(queue);
-    if (isStream && (queue.state ?? "live") === "live" && (own.hosted || !isHere(queue.node))) silent.push(queue);
-    else listing.note(queue, stateOf(queue), isStream ? "stream" : undefined);
-  });
-
-  // 3.10 shows a stream whose leader died, with no majority left to replace it, just like one that is new.
-  const nodes = silent.length > 0 ? await listNodes(call) : [];
-  const stopped = new Set(nodes.filter(({ running }) => running === false).map(({ name }) => name));
-  for (const queue of silent) listing.note(queue, stopped.has(queue.node) ? "down" : stateOf(queue), "stream");
-  return listing;
-}
-
-function stateOf(queue: Queue): UnhealthyState | undefined {
-  const { state } = queue;
-  if (state === "down" || state === "crashed" || state === "stopped") return "down";
-  if (state === "minority") return state;
-  // 3.10 calls a queue that has lost its majority `running`, or nothing.
-  const members = stringsOf(queue.members)?.length;
-  const online = stringsOf(queue.online)?.length;
-  if (!members || online === undefined || online * 2 > members) return undefined;
-  return online === 0 ? "down" : "minority";
-}
-
-/** What RabbitMQ refuses a vhost with, and what a proxy answers that decodes or refuses the `%2F` in a path. */
+/** Above this, a listing with statistics would occupy the broker for seconds. Without them it costs a third as much. */
+const MAX_QUEUES_WITH_STATISTICS = 20_000;
+const COLUMNS = `${QUEUE_COLUMNS},type,node,leader,members,online,internal,consumers,owner_pid_details`;
+/** The statuses with which RabbitMQ refuses a vhost, and with which a proxy answers that decodes or refuses `%2F`. */
 const REFUSALS = [400, 401, 403, 404, 405];
+const DEFAULT_DELIVERY_LIMIT = 20;
+/** The queues that RabbitMQ's plugins declare for their own use. */
+const INTERNAL_NAME = /^(?:federation: |mqtt-will-)/;
 
-export const accessRules: AccessRules = {
+const EXPORTED_COUNTERS = [
+  [broker.queuePublished, "published"],
+  [broker.queueDelivered, "delivered"],
+  [broker.queueRedelivered, "redelivered"],
+  [broker.queueAcknowledged, "acknowledged"],
+] as const;
+
+/** Marks a stream for the checks at once. The exported `broker.queue.info` gets the type with the next scrape. */
+const listedStream: Metric = { ...broker.queueInfo, hidden: true };
+
+const access: AccessRules = {
   hint: "run `rabbitmqctl set_permissions -p VHOST USER '^$' '^$' '^$'` for each vhost, or name the ones to watch in vhosts",
   async mayList(call, vhost) {
-    const path = `/api/queues/${encodeURIComponent(vhost)}?columns=name&disable_stats=true`;
-    const reply = await call.client.request({ path, signal: call.signal, allow: REFUSALS });
-    const isBrokers = (await reply.text()).startsWith("{");
+    const reply = await call.get(`/api/queues/${encodeURIComponent(vhost)}?columns=name&disable_stats=true`, REFUSALS);
+    const isFromBroker = (await reply.text()).startsWith("{");
     if (!vhost.includes("/")) return reply.status === 200;
-    // Every vhost has this exchange, and the list of exchanges needs no vhost in its path.
-    const query = `columns=vhost&disable_stats=true&page=1&page_size=500&${named([{ vhost, name: "amq.direct" }])}`;
-    const seen = reply.status === 200 ? undefined : await listItems(call, `/api/exchanges?${query}`, REFUSALS);
-    return seen ? seen.some((exchange) => exchange.vhost === vhost) : reply.status === 200 || !isBrokers;
+    // A proxy may have refused the `%2F`. Every vhost has this exchange, and listing it needs no vhost in the path.
+    const query = `columns=vhost&disable_stats=true&page=1&page_size=500&${nameQuery([{ vhost, name: "amq.direct" }])}`;
+    const seen = reply.status === 200 ? undefined : await call.list(`/api/exchanges?${query}`, REFUSALS);
+    return seen ? seen.some((exchange) => exchange.vhost === vhost) : reply.status === 200 || !isFromBroker;
   },
 };
 
-export function inspector({ resource, clock }: SourceContext): Inspector {
-  /** Once a path with `%2F` has come through, a refusal means that the queue has gone. */
-  let passesSlashes = false;
-  const sent = new WeakMap<Queue, number | undefined>();
-  const isAlone = (): boolean => resource.value(broker.clusterSize) === 1;
-  const links = new LinkDeliveries(clock);
+export class RabbitmqQueues implements QueueApi {
+  readonly access = access;
+  readonly batchSize = 1;
+  readonly reportsDepths: boolean;
+  /** The number of exclusive queues of each connection, from the last listing that named their owners. */
+  exclusiveQueues = new Map<string, number>();
+  /** Once a path with `%2F` has reached the broker, a refusal of such a path means that the queue has gone. */
+  #passesSlashes = false;
+  #defaultDeliveryLimit: number | undefined;
 
-  /** A figure that moves when one of these consumers is sent a message. Only those of AMQP 1.0 name no connection. */
-  async function sentTo(call: Call, queue: Queue, consumers: readonly unknown[]): Promise<number | undefined> {
-    const connections = consumers.flatMap((consumer) => textAt(consumer, "channel_details", "connection_name") ?? []);
-    const bytes = await sentBeyondHeartbeats(call, new Set(connections));
-    if (bytes === undefined || connections.length === consumers.length) return bytes;
-    const deliveries = await links.count(call, queue, consumers.length - connections.length);
-    return deliveries === undefined ? undefined : bytes + deliveries;
+  constructor(
+    private readonly config: RabbitmqConfig,
+    private readonly parts: { own: OwnNode; nodes: NodeList; channelless: ChannellessConsumers },
+    private readonly resource: Resource,
+  ) {
+    this.reportsDepths = config.hosted;
   }
 
-  return {
-    /** One queue costs a millisecond, and a filtered list as much as the whole. So that is for those that a proxy hides. */
-    async inspect(call, wanted) {
-      const found: Queue[] = [];
-      const hidden: QueueName[] = [];
-      for (const { vhost, name } of wanted) {
-        const path = `/api/queues/${encodeURIComponent(vhost)}/${encodeURIComponent(name)}?columns=${INSPECTED},consumer_details`;
-        const reply = await call.client.request({ path, signal: call.signal, allow: REFUSALS });
-        const body = await (reply.status === 200 ? reply.json() : reply.text());
-        const hasSlash = (vhost + name).includes("/");
-        if (reply.status === 200) found.push({ ...(body as Item), vhost, name });
-        else if (hasSlash) hidden.push({ vhost, name });
-        passesSlashes ||= hasSlash && reply.status === 200;
-      }
-      const query = `columns=${INSPECTED}&page=1&page_size=500&${named(hidden)}`;
-      if (hidden.length > 0 && !passesSlashes) await walkQueues(call, query, (queue) => found.push(queue));
-      for (const queue of isAlone() ? [] : found) {
-        const others = withoutChannel(queue);
-        if (others?.length) sent.set(queue, await sentTo(call, queue, others));
-      }
-      return found;
-    },
+  /** Before 3.13, a listing without statistics lacks policies and calls a quorum queue without a leader `live`. */
+  listsStatistics(lastSize = 0): boolean {
+    const size = Math.max(lastSize, this.resource.value(broker.queues) ?? 0);
+    return this.reportsDepths || (size <= MAX_QUEUES_WITH_STATISTICS && !this.hasCountersInMetrics());
+  }
 
-    missesSome,
+  /** Queues fail mostly because a node does, so a change in the unreachable nodes is a reason to list at once. */
+  listingVersion(): unknown {
+    return membersOf(this.resource)?.unreachable ?? 0;
+  }
 
-    /**
-     * A lone node counts what all consumers without a channel take. In a cluster, one that acknowledges is either sent
-     * more or holds less.
-     */
-    missed(queue) {
-      if (!missesSome(queue)) return 0;
-      if (isAlone()) return resource.value(unexported.uncountedDepartures);
-      const figure = sent.get(queue);
-      return figure === undefined ? undefined : figure - (numberAt(queue, "messages_unacknowledged") ?? 0);
-    },
-  };
+  /** The list is not paged, because RabbitMQ builds the whole list again for each page of 500. */
+  async list(call: Call, withStatistics: boolean, onQueue: (queue: QueueItem) => void): Promise<void> {
+    const isRecent = isRelease(versionOf(this.resource), { from: "4.0" });
+    this.#defaultDeliveryLimit = isRecent ? DEFAULT_DELIVERY_LIMIT : undefined;
+    const owners = new Map<string, number>();
+    const query = `columns=${COLUMNS}${withStatistics ? `,${STATISTICS_COLUMNS}` : "&disable_stats=true"}`;
+    await call.forEach(`/api/queues?${query}`, (item) => {
+      const owner = textAt(item, "owner_pid_details", "name");
+      if (owner !== undefined) owners.set(owner, (owners.get(owner) ?? 0) + 1);
+      onQueue(asQueue(item));
+    });
+    this.exclusiveQueues = owners;
+  }
+
+  /** On 3.10, a stream whose leader has died with no majority to replace it looks just like a new stream. */
+  async correctStates(call: Call, listing: QueueListing): Promise<void> {
+    if (!isRelease(versionOf(this.resource), { before: "3.13" })) return;
+    const streams = listing.all().filter((queue) => queue.settings.type === "stream" && !queue.state);
+    const elsewhere = streams.filter(({ node }) => this.config.hosted || !this.parts.own.isHere(node));
+    const nodes = elsewhere.length > 0 ? await this.parts.nodes.read(call) : [];
+    const stopped = new Set(nodes?.filter(({ running }) => running === false).map(({ name }) => name));
+    for (const stream of elsewhere) if (stopped.has(stream.node)) stream.state = "down";
+  }
+
+  /** A filtered list costs half as much as the whole list, so it is used only for queues that a proxy hides. */
+  async read(call: Call, queues: readonly QueueName[]): Promise<{ found: QueueItem[]; missing: QueueName[] }> {
+    const columns = `columns=${COLUMNS},${STATISTICS_COLUMNS}`;
+    const found: QueueItem[] = [];
+    const missing: QueueName[] = [];
+    for (const { vhost, name } of queues) {
+      const path = `/api/queues/${encodeURIComponent(vhost)}/${encodeURIComponent(name)}?${columns},consumer_details`;
+      const item = await call.find(path, REFUSALS);
+      const hasSlash = (vhost + name).includes("/");
+      this.#passesSlashes ||= hasSlash && item !== undefined;
+      if (item) found.push({ ...item, vhost, name });
+      else if (!hasSlash || this.#passesSlashes) missing.push({ vhost, name });
+      else {
+        const query = `${columns}&page=1&page_size=500&${nameQuery([{ vhost, name }])}`;
+        await call.forEach(`/api/queues?${query}`, (listed) => found.push(asQueue(listed)));
+      }
+    }
+    return { found, missing };
+  }
+
+  stateOf(queue: QueueItem): UnhealthyState | undefined {
+    const { state } = queue;
+    if (state === "down" || state === "crashed" || state === "stopped") return "down";
+    if (state === "minority") return state;
+    // 3.10 calls a queue that has lost its majority `running`, or gives it no state.
+    const members = stringsOf(queue.members)?.length;
+    const online = stringsOf(queue.online)?.length;
+    if (!members || online === undefined || online * 2 > members) return undefined;
+    return online === 0 ? "down" : "minority";
+  }
+
+  settingsRules(queue: QueueItem): SettingsRules {
+    const type = textAt(queue, "type") ?? "classic";
+    const isQuorum = type === "quorum";
+    return {
+      type,
+      internal: queue.internal === true || INTERNAL_NAME.test(queue.name),
+      policySetsOverflow: isQuorum,
+      canRejectToDlx: !isQuorum,
+      deliveryLimit: isQuorum && this.#defaultDeliveryLimit,
+    };
+  }
+
+  /** `deliver_get` includes redeliveries, and a `basic.get` that finds nothing counts only as `get_empty`. */
+  countsOf({ message_stats: stats }: QueueItem): MessageCounts | undefined {
+    if (numberAt(stats, "publish") === undefined && numberAt(stats, "deliver_get") === undefined) return undefined;
+    const count = (name: string): number => numberAt(stats, name) ?? 0;
+    return {
+      published: count("publish"),
+      consumed: count("ack") + count("deliver_no_ack") + count("get_no_ack"),
+      delivered: count("deliver_get"),
+      redelivered: count("redeliver"),
+      polls: count("get") + count("get_no_ack") + count("get_empty"),
+      acknowledged: count("ack"),
+    };
+  }
+
+  isHere({ leader, node }: ListedQueue): boolean {
+    return this.parts.own.isHere(leader ?? node);
+  }
+
+  /** From 4.1, the metrics give a queue whose process is not running the membership `undefined`. */
+  suspectedDown(): QueueName[] {
+    if (!currentValue(this.resource, amqp.queuesHosted, { membership: "unknown" })) return [];
+    const suspects: QueueName[] = [];
+    for (const column of currentColumns(this.resource, broker.queueInfo)) {
+      for (let index = 0; index < column.length; index++) {
+        const labels = column.labelBytes(index).includes("unknown") ? column.labels(index) : undefined;
+        if (labels?.membership === "unknown") suspects.push({ vhost: labels.vhost ?? "", name: labels.queue ?? "" });
+      }
+    }
+    return suspects;
+  }
+
+  /** Before the first scrape of the details, and while no queue has had traffic, the configuration decides. */
+  hasCountersInMetrics(): boolean {
+    const { resource, config } = this;
+    if (currentValue(resource, counting.everyQueue)) return true;
+    const isAlone = membersOf(resource)?.size === 1;
+    return !config.hosted && !config.families && isAlone && isRelease(versionOf(resource), { from: "4.0" });
+  }
+
+  uncountedConsumers(): ReturnType<ChannellessConsumers["byQueue"]> {
+    return this.parts.channelless.byQueue();
+  }
+
+  uncountedConsumersOf(call: Call, queue: QueueItem): ReturnType<ChannellessConsumers["progressOf"]> {
+    return this.parts.channelless.progressOf(call, queue);
+  }
+
+  /** From 4.0 each node's metrics have these counters, for the clients that are connected to that node. */
+  exportedCounters(): typeof EXPORTED_COUNTERS | [] {
+    return this.config.hosted || isRelease(versionOf(this.resource), { before: "4.0" }) ? EXPORTED_COUNTERS : [];
+  }
+
+  describeCounters(out: Collection): void {
+    out.add(counting.delay, STATISTICS_DELAY_SECONDS);
+    out.add(counting.publishedIncludesRefused, 1);
+  }
+
+  extraReporter(out: Collection): (queue: ListedQueue) => void {
+    const { resource, config } = this;
+    if (config.hosted) return (queue) => reportDepths(out, queue);
+    // `queue_info` gives the type from 4.1, or from 4.2 in per-object mode.
+    const lacksTypes = isRelease(versionOf(resource), { before: resource.value(perObjectMode) ? "4.2" : "4.1" });
+    if (!lacksTypes || !isAnswering(resource)) return () => {};
+    // Without the Raft series, the metrics give no `broker.queue.info` that the type could be added to.
+    const metric = (config.families?.includes("ra_metrics") ?? true) ? listedStream : broker.queueInfo;
+    return ({ vhost, name, settings }) => {
+      if (settings.type === "stream") out.add(metric, 1, { vhost, queue: name, queue_type: "stream" });
+    };
+  }
 }
 
-/** Only a consumer with a channel moves a queue's statistics. */
-function missesSome(queue: Queue): boolean {
-  const others = withoutChannel(queue);
-  return others ? others.length > 0 : queue.name.startsWith("mqtt-subscription-");
-}
-
-/** `undefined` if the queue comes from a list, which does not give its consumers. */
-function withoutChannel({ consumer_details: consumers }: Queue): unknown[] | undefined {
-  if (!Array.isArray(consumers)) return undefined;
-  return (consumers as unknown[]).filter((consumer) => textAt(consumer, "channel_details", "name") === undefined);
+function reportDepths(out: Collection, queue: ListedQueue): void {
+  const { vhost, name, settings, statistics, consumers } = queue;
+  const labelSet = labelSetOf(out, queue);
+  out.add(broker.queueDepth, statistics && statistics.ready + statistics.unacked, labelSet);
+  out.add(broker.queueReady, statistics?.ready, labelSet);
+  out.add(broker.queueUnacked, statistics?.unacked, labelSet);
+  out.add(broker.queueConsumers, consumers, labelSet);
+  out.add(broker.queueInfo, 1, { vhost, queue: name, queue_type: settings.type! });
 }

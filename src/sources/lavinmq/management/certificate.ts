@@ -1,20 +1,20 @@
 import { once } from "node:events";
 import { isIP } from "node:net";
 import { connect } from "node:tls";
-import { broker } from "../../catalog/broker.js";
-import type { Clock } from "../../runtime/clock.js";
-import type { ManagementConfig } from "../amqp/config.js";
-import { Cache } from "../shared/cache.js";
-import type { Endpoint } from "../source.js";
+import { broker } from "../../../catalog/broker.js";
+import type { Clock } from "../../../runtime/clock.js";
+import type { ManagementConfig } from "../../amqp/config.js";
+import { Cache } from "../../shared/cache.js";
+import type { Endpoint } from "../../source.js";
 
-const LIFETIME_MS = 600_000;
+const MAX_AGE_MS = 600_000;
 
 /** No API tells of certificates, but LavinMQ serves one on all its TLS ports. Nothing is sent over this connection. */
 export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock: Clock): Endpoint {
   const { hostname, port } = new URL(url);
   const host = hostname.replace(/^\[|\]$/g, "");
   const address = { host, port: Number(port || 443), servername: tls.server_name ?? (isIP(host) ? undefined : host) };
-  const expiry = new Cache<number>(clock, () => LIFETIME_MS);
+  const expiry = new Cache<number>(clock);
 
   async function read(signal: AbortSignal): Promise<number> {
     // One that has expired must be read too.
@@ -32,7 +32,9 @@ export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock:
   return {
     name: "certificates",
     async collect(out, signal) {
-      const remaining = Math.round(((await expiry.get(() => read(signal))) - clock.now()) / 1000);
+      const remaining = Math.round(
+        ((await expiry.get({ maxAgeMs: MAX_AGE_MS }, () => read(signal))) - clock.now()) / 1000,
+      );
       if (!Number.isNaN(remaining))
         out.add(broker.certificateRemaining, remaining, { listener: `https:${address.port}` });
     },

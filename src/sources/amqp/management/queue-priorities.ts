@@ -1,0 +1,81 @@
+/** Chooses the queues that are read one by one, when the listing has no current statistics for them. */
+import { broker } from "../../../catalog/broker.js";
+import { Leaders } from "../../../model/leaders.js";
+import type { Column } from "../../../store/column.js";
+import type { Resource } from "../../../store/resource.js";
+import { currentColumns } from "../../shared/committed.js";
+import { queueKey, type QueueName } from "../../shared/queue-name.js";
+import type { QueueApi } from "./queue-api.js";
+import type { QueueListing } from "./queue-listing.js";
+
+/** How many times as often as other queues with a backlog a queue is read if it may be stuck or losing messages. */
+const AT_RISK = 5;
+/** The same for a queue whose state may have changed, which no other source of figures would show. */
+const STATE_IN_DOUBT = 50;
+/** An empty queue is read only when the budget has room left. */
+const EMPTY = 0.05;
+
+/**
+ * Up to `max` queues, the most pressing first. A queue's priority is the age of its last reading times a weight, so
+ * every queue gets its turn.
+ * @param roundMs When the round began. A reading from this round is not repeated.
+ */
+export function queuesToRead(
+  api: QueueApi,
+  listing: QueueListing,
+  resource: Resource,
+  roundMs: number,
+  max: number,
+): QueueName[] {
+  const chosen = new Leaders<QueueName>(max, 0);
+  const isListedNow = listing.readMs >= roundMs;
+  const offer = (queue: QueueName, weight: number): void => {
+    const readMs = listing.find(queue)?.statistics?.readMs ?? listing.readMs - 1;
+    chosen.offer(weight * Math.max(1, roundMs - readMs), queue);
+  };
+
+  if (!isListedNow) {
+    for (const queue of api.suspectedDown?.() ?? []) offer(queue, STATE_IN_DOUBT);
+    for (const queue of listing.all()) if (queue.state) offer(queue, STATE_IN_DOUBT);
+  }
+  // The listing does not show what these consumers do, even if it has statistics.
+  for (const queue of api.uncountedConsumers?.().queues ?? []) {
+    if (resource.value(broker.queueDepth, { vhost: queue.vhost, queue: queue.name })) offer(queue, AT_RISK);
+  }
+  if (!(isListedNow && listing.hasStatistics) && !api.hasCountersInMetrics?.()) {
+    for (const column of currentColumns(resource, broker.queueDepth)) offerByDepth(column, listing, offer);
+  }
+  return [...new Map(chosen.best.map((queue) => [queueKey(queue), queue])).values()];
+}
+
+function offerByDepth(depths: Column, listing: QueueListing, offer: (queue: QueueName, weight: number) => void): void {
+  const consumers = depths.sibling(broker.queueConsumers);
+  for (let index = 0; index < depths.length; index++) {
+    const [depth, before] = [depths.value(index), depths.previous(index)];
+    const isEmpty = !(depth > 0 || before > 0);
+    // An empty queue is left to the listing if that has statistics. Without a consumer it is unlikely to have traffic.
+    if (isEmpty && (listing.hasStatistics || !consumers(index))) continue;
+    const queue = nameAt(depths, index);
+    if (!queue) continue;
+    const { maxLength, maxBytes, messageTtlMs } = listing.find(queue)?.settings ?? {};
+    const mayBeStuck = Boolean(consumers(index)) && !(depth < before);
+    const mayLose = (maxLength ?? maxBytes ?? messageTtlMs) !== undefined;
+    offer(queue, isEmpty ? EMPTY : mayBeStuck || mayLose ? AT_RISK : 1);
+  }
+}
+
+/** Decoded names by table and label set. Mostly the same queues are looked at in every round. */
+const decodedNames = new WeakMap<Column["table"], { generation: number; names: Map<number, QueueName | undefined> }>();
+
+function nameAt(column: Column, index: number): QueueName | undefined {
+  const { table } = column;
+  const { generation } = table;
+  if (decodedNames.get(table)?.generation !== generation) decodedNames.set(table, { generation, names: new Map() });
+  const { names } = decodedNames.get(table)!;
+  const labelSet = column.labelSet(index);
+  if (!names.has(labelSet)) {
+    const { vhost = "", queue: name } = column.labels(index);
+    names.set(labelSet, name === undefined ? undefined : { vhost, name });
+  }
+  return names.get(labelSet);
+}
