@@ -9,7 +9,7 @@ import { openDelivery, startBackend } from "./harness.js";
 const KILLS = Number(process.env.KILLS ?? 4);
 
 function startEnqueuer(t, stateDir, endpoint, first) {
-  const script = ["--import", join(ROOT, "tools/register.js"), join(ROOT, "test/unit/delivery/enqueuer.ts")];
+  const script = ["--import", join(ROOT, "tools/register.js"), join(ROOT, "test/unit/exporters/enqueuer.ts")];
   const child = launch(t, process.execPath, [...script, stateDir, endpoint, String(first)]);
   const committed = () => child.output.stdout.split("\n").slice(0, -1).map(Number);
   const reached = (count) => eventually(() => assert.ok(committed().length >= count, child.output.stderr), 60_000);
