@@ -18,6 +18,25 @@ export function writeVarint(view: DataView, at: number, value: number): number {
   return at + 1;
 }
 
+/** The length of a varint below 2^32. */
+export function varintBytes(value: number): number {
+  return value < 0x80 ? 1 : Math.floor((31 - Math.clz32(value)) / 7) + 1;
+}
+
+/** The encoding of `sint32` and `sint64`. It is exact up to 2^52. */
+export function zigzag(value: number): number {
+  return value < 0 ? -2 * value - 1 : 2 * value;
+}
+
+export function unzigzag(value: number): number {
+  return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+}
+
+/** All 64 bits of a varint, for the few values that a double cannot hold. */
+export function bigVarint(bytes: Uint8Array): bigint {
+  return bytes.reduceRight((sum, byte) => (sum << 7n) | BigInt(byte & 0x7f), 0n);
+}
+
 export function nanoseconds(timeMs: number): bigint {
   const whole = Math.floor(timeMs);
   return BigInt(whole) * 1_000_000n + BigInt(Math.round((timeMs - whole) * 1000) * 1000);
@@ -32,6 +51,19 @@ export class ProtobufWriter extends ByteWriter {
   uint32(field: number, value: number): void {
     this.varint(tag(field, VARINT));
     this.varint(value);
+  }
+
+  /** Writes a whole number up to 2^53. A negative number, such as a time before 1970, is written as zero. */
+  longVarint(value: number): void {
+    this.reserve(10);
+    let rest = Math.max(0, Math.round(value));
+    for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) this.buffer[this.length++] = (rest % 0x80) | 0x80;
+    this.buffer[this.length++] = rest;
+  }
+
+  uint64(field: number, value: number): void {
+    this.varint(tag(field, VARINT));
+    this.longVarint(value);
   }
 
   fixed64(field: number, value: bigint): void {
@@ -68,7 +100,7 @@ export class ProtobufWriter extends ByteWriter {
   end(start: number): void {
     const size = this.length - start;
     if (size >= 0x80) {
-      const extra = Math.floor((31 - Math.clz32(size)) / 7);
+      const extra = varintBytes(size) - 1;
       this.reserve(extra);
       this.buffer.copyWithin(start + extra, start, this.length);
       this.length += extra;
@@ -90,7 +122,10 @@ export class ProtobufWriter extends ByteWriter {
   }
 }
 
-/** Walks the fields of one message. After `next`, a field's payload is `buffer` from `from` to `to`. */
+/**
+ * Walks the fields of one message, and throws a RangeError where the bytes are not protobuf. After `next`, the field's
+ * payload is `buffer` from `from` to `to`.
+ */
 export class ProtobufReader {
   field = 0;
   wireType = 0;
@@ -101,19 +136,26 @@ export class ProtobufReader {
   constructor(
     readonly buffer: Buffer,
     public to = 0,
-    private readonly end = buffer.length,
+    public end = buffer.length,
   ) {}
+
+  get isDone(): boolean {
+    return this.to >= this.end;
+  }
 
   next(): boolean {
     if (this.to >= this.end) return false;
-    const key = this.#varint();
+    const key = this.#keyOrLength();
+    const wireType = (this.wireType = key & 7);
     this.field = key >>> 3;
-    this.wireType = key & 7;
-    const size = this.wireType === DELIMITED ? this.#varint() : this.wireType === FIXED64 ? 8 : 4;
+    const size = wireType === DELIMITED ? this.#keyOrLength() : wireType === FIXED64 ? 8 : 4;
     this.from = this.to;
-    if (this.wireType === VARINT) this.value = this.#varint();
+    if (wireType === VARINT) this.value = this.varint();
+    else if (wireType > DELIMITED && wireType !== FIXED32)
+      throw new RangeError(`a field has the wire type ${wireType}`);
+    else if (size > this.end - this.to) throw new RangeError("a field runs past the end of its message");
     else this.to += size;
-    if (this.to > this.end) throw new RangeError("a protobuf field runs past the end of its message");
+    if (key < 8) throw new RangeError("a field has the number 0");
     return true;
   }
 
@@ -121,16 +163,67 @@ export class ProtobufReader {
     return new ProtobufReader(this.buffer, this.from, this.to);
   }
 
+  payload(): Buffer {
+    return this.buffer.subarray(this.from, this.to);
+  }
+
   string(): string {
     return this.buffer.toString("utf8", this.from, this.to);
   }
 
-  #varint(): number {
+  /** Reads a bare varint, such as an item of a packed list. */
+  varint(): number {
     let value = 0;
-    for (let scale = 1; ; scale *= 0x80) {
-      const byte = this.buffer[this.to++] ?? 0;
+    for (let scale = 1; this.to < this.end && scale < 2 ** 70; scale *= 0x80) {
+      const byte = this.buffer[this.to++]!;
       value += (byte & 0x7f) * scale;
       if (byte < 0x80) return value;
     }
+    throw new RangeError("a number does not end");
+  }
+
+  #keyOrLength(): number {
+    const { to } = this;
+    if (to < this.end && this.buffer[to]! < 0x80) {
+      this.to = to + 1;
+      return this.buffer[to]!;
+    }
+    const value = this.varint();
+    if (this.to - to > 5 || value >= 2 ** 31) throw new RangeError("a field's number or length is too large");
+    return value | 0;
+  }
+}
+
+/** Reads the fields of protobuf that is known to be valid. It checks nothing, and so suits the loops over points. */
+export class FieldCursor {
+  /** The field's number and wire type, as `tag` combines them. */
+  key = 0;
+  /** Where the payload starts. */
+  from = 0;
+  /** The low 32 bits of the latest varint. */
+  value = 0;
+
+  constructor(public view: DataView) {}
+
+  /** Reads the field at `at`, and returns where it ends. */
+  read(at: number): number {
+    const from = (this.from = this.varint(at));
+    const wireType = (this.key = this.value) & 7;
+    if (wireType === DELIMITED) return (this.from = this.varint(from)) + this.value;
+    return wireType === VARINT ? this.varint(from) : from + (wireType === FIXED64 ? 8 : 4);
+  }
+
+  /** Reads the varint at `from` into `value`, and returns where it ends. */
+  varint(from: number): number {
+    const { view } = this;
+    let at = from;
+    let byte = view.getUint8(at++);
+    let value = byte & 0x7f;
+    for (let shift = 7; byte >= 0x80; shift += 7) {
+      byte = view.getUint8(at++);
+      if (shift < 32) value |= (byte & 0x7f) << shift;
+    }
+    this.value = value;
+    return at;
   }
 }

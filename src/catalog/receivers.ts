@@ -5,7 +5,7 @@ export const receivers = {
   receiverPoints: counter(
     "brokerscope.receiver.points",
     "{point}",
-    "Points that a receiver has read, by `result`: `accepted`, `invalid`, `filtered` by a relabel rule, or `collided` with another series after the rules.",
+    "Points that a receiver has read, by `result`: `accepted`, `invalid`, `filtered` by a relabel rule, `collided` with another series after the rules, or `over_limit` because the receiver's `max_state_size` is reached.",
     { labels: ["receiver", "result"], since: "process" },
   ),
   receiverRefusals: counter(

@@ -1,104 +1,126 @@
+/** One attempt to deliver one request of the backlog, including the search for the points that a backend refuses. */
 import { setImmediate } from "node:timers/promises";
 import type { Signal } from "../formats/payload.js";
-import type { Connection, Outcome, Parcel, Retry } from "./protocol.js";
+import type { Connection, Outcome, Refusal, Retry, StoredPayload } from "./protocol.js";
 
-/** Into how many parts a request is cut, to see whether the backend takes any of it. */
-const PROBES = 8;
+/** Into how many parts a request that keeps failing is cut, to see whether the backend takes any of it. */
+const PROBE_PARTS = 8;
 /**
- * How often in a row a piece must fail, right after the backend has taken other data, before it is given up. The first
- * must rule out a backend that fails at random, as when one of those behind a load balancer is broken.
+ * How often in a row a piece must fail, right after the backend has taken other data, to count as a poison request and
+ * be dropped. The first number is high enough to rule out a backend that fails at random, as it does when one server
+ * behind a load balancer is broken. The second applies to the later pieces of the same request.
  */
-const STRIKES = { first: 16, later: 3 };
+const POISON_FAILURES = { first: 16, later: 3 };
+/** After this many refusals in a row, a request is taken to be bad as a whole, and its pieces are not cut further. */
+const MAX_REFUSALS_IN_A_ROW = 128;
 
-export type Final = Exclude<Outcome, Retry | { kind: "switched" }>;
+/** An outcome after which the points are not sent again. */
+export type FinalOutcome = Exclude<Outcome, Retry | { kind: "switched" }>;
 
-/** What an attempt needs of its sender. */
-export interface Terms {
+/** What an attempt needs from its sender. */
+export interface AttemptContext {
   readonly signal: Signal;
   readonly connection: Connection;
-  /** Whether to cut a refused request between its resources, and send the parts. */
-  readonly separates: boolean;
-  /** Whether failures that the content may have caused have gone on for long enough to look into. */
-  readonly doubts: boolean;
+  /** Whether a refused request may be cut up, so that only the refused points are lost. */
+  readonly splitsRefused: boolean;
+  /** Whether the request has failed often enough to suspect that its content makes the backend fail. */
+  readonly suspectsContent: boolean;
   /** The backend has taken other data since this request last failed. */
   readonly backendWorks: boolean;
-  /** Tries a later request, if that is due. Resolves with whether the backend took it. */
-  callWitness(): Promise<boolean>;
-  /** Told once of every point that needs no more sending. `convicted` ones kept failing while the backend worked. */
-  settle(outcome: Final, points: number, convicted: boolean): void;
+  /** Sends a later request of the backlog, if that is due. Resolves with whether the backend took it. */
+  tryLaterRequest(): Promise<boolean>;
+  /** Called once for every point that needs no more sending. `isPoison` points kept failing while the backend worked. */
+  settle(outcome: FinalOutcome, points: number, isPoison: boolean): void;
 }
 
-/** Each repacking takes milliseconds of the main thread, so they take turns with everything else. */
-let turn: Promise<unknown> = Promise.resolve();
+/** Repacking a request takes milliseconds of the main thread, so only one is done in each turn of the event loop. */
+let nextTurn: Promise<unknown> = Promise.resolve();
 
 /**
- * Sends the pieces of one request, converting and cutting them as the backend needs. What is settled leaves `pieces`.
- * Resolves with the reason to try the rest again later, if there is a rest.
+ * Sends the pieces of one request in order, and converts or cuts them as the backend requires. Settled pieces are
+ * removed from `pieces`. If some remain, it resolves with the reason to try them again later.
  */
-export async function attempt(pieces: Parcel[], terms: Terms): Promise<Retry | undefined> {
-  const { connection, signal } = terms;
-  let { backendWorks } = terms;
-  let strikes = 0;
-  let mostStrikes = STRIKES.first;
-  const replaced = (parts: Parcel[] | undefined): boolean => Boolean(parts && pieces.splice(0, 1, ...parts));
+export async function attempt(pieces: StoredPayload[], context: AttemptContext): Promise<Retry | undefined> {
+  const { connection, signal } = context;
+  let { backendWorks } = context;
+  let failures = 0;
+  let maxFailures = POISON_FAILURES.first;
+  let refusalsInARow = 0;
+  const replaced = (parts: StoredPayload[] | undefined): boolean => Boolean(parts && pieces.splice(0, 1, ...parts));
 
   for (let piece; (piece = pieces[0]);) {
-    if (piece.format !== connection.codec.format && replaced(await repack(piece, "convert", terms))) continue;
+    if (piece.format !== connection.codec.format && replaced(await repack(piece, "convert", context))) continue;
     let outcome = await connection[signal]!.send(piece);
-    if (outcome.kind === "switched") continue;
-    if (outcome.kind === "retry" && !(outcome.suspect && terms.doubts)) return outcome;
+    if (outcome.kind === "switched") {
+      if (replaced(await repack(piece, "convert", context))) continue;
+      return { kind: "retry", problem: { code: "BACKLOG_UNREADABLE", message: "a request cannot be converted" } };
+    }
+    if (outcome.kind === "retry" && !(outcome.suspect && context.suspectsContent)) return outcome;
     if (outcome.kind === "retry" && !backendWorks) {
-      backendWorks = replaced(await probe(piece, terms)) || (await terms.callWitness());
+      backendWorks = replaced(await probe(piece, context)) || (await context.tryLaterRequest());
       if (backendWorks) continue;
       return outcome;
     }
-    if (outcome.kind === "too_large" && replaced(await repack(piece, "halve", terms))) continue;
-    const separable = (outcome.kind === "refused" || outcome.kind === "retry") && terms.separates && strikes === 0;
-    if (separable && replaced(await repack(piece, "separate", terms))) continue;
-    const convicted = outcome.kind === "retry";
+    if (outcome.kind === "too_large" && replaced(await repack(piece, "halve", context))) continue;
+    refusalsInARow = outcome.kind === "refused" ? refusalsInARow + 1 : 0;
+    const maySplit = context.splitsRefused && failures === 0 && refusalsInARow < MAX_REFUSALS_IN_A_ROW;
+    if (maySplit && outcome.kind === "refused" && replaced(await splitRefused(piece, outcome, context))) continue;
+    if (maySplit && outcome.kind === "retry" && replaced(await repack(piece, "splitByResource", context))) continue;
+    const isPoison = outcome.kind === "retry";
     if (outcome.kind === "retry") {
-      if (++strikes < mostStrikes) continue;
-      mostStrikes = STRIKES.later;
+      if (++failures < maxFailures) continue;
+      maxFailures = POISON_FAILURES.later;
       outcome = { kind: "refused", problem: outcome.problem };
     }
-    strikes = 0;
+    failures = 0;
     pieces.shift();
-    terms.settle(outcome, piece.points, convicted);
+    context.settle(outcome, piece.points, isPoison);
   }
   return undefined;
 }
 
+/** Cuts a refused piece where the good points are most likely to part from the bad. `undefined` if all are bad. */
+async function splitRefused(
+  piece: StoredPayload,
+  { cause }: Refusal,
+  context: AttemptContext,
+): Promise<StoredPayload[] | undefined> {
+  if (cause === "time" && context.connection.codec.splitByTime) return repack(piece, "splitByTime", context);
+  return (await repack(piece, "splitByResource", context)) ?? (cause && repack(piece, "halve", context));
+}
+
 /**
- * Tells a backend that fails at everything from one that fails at this content, without sending anything out of
- * order. If the backend takes a part of the piece, resolves with the other parts.
+ * Finds out whether the backend fails at everything or only at this content, by sending parts of the piece. If the
+ * backend takes one part, it resolves with the other parts.
  */
-async function probe(piece: Parcel, terms: Terms): Promise<Parcel[] | undefined> {
+async function probe(piece: StoredPayload, context: AttemptContext): Promise<StoredPayload[] | undefined> {
   const parts = [piece];
-  for (let cuts = 1; cuts < PROBES; cuts++) {
+  for (let cuts = 1; cuts < PROBE_PARTS; cuts++) {
     const part = parts.shift()!;
-    parts.push(...((await repack(part, "separate", terms)) ?? (await repack(part, "halve", terms)) ?? [part]));
+    const halves = (await repack(part, "splitByResource", context)) ?? (await repack(part, "halve", context));
+    parts.push(...(halves ?? [part]));
   }
   for (const part of parts.length > 1 ? parts : []) {
-    const outcome = await terms.connection[terms.signal]!.send(part);
+    const outcome = await context.connection[context.signal]!.send(part);
     if (outcome.kind === "retry" && outcome.suspect) continue;
     if (outcome.kind !== "accepted") break;
-    terms.settle(outcome, part.points, false);
+    context.settle(outcome, part.points, false);
     return parts.filter((other) => other !== part);
   }
   return undefined;
 }
 
-/** `undefined` if it cannot be done: there is nothing to cut, or the body is zstd from a Node.js newer than this one. */
+/** `undefined` if there is nothing to cut, or if the body is zstd and this Node.js cannot decompress that. */
 async function repack(
-  parcel: Parcel,
-  how: "convert" | "halve" | "separate",
-  { connection, signal }: Terms,
-): Promise<Parcel[] | undefined> {
-  if (how !== "convert" && parcel.points < 2) return undefined;
-  await (turn = turn.then(() => setImmediate()));
+  payload: StoredPayload,
+  method: "convert" | "halve" | "splitByResource" | "splitByTime",
+  { connection, signal }: AttemptContext,
+): Promise<StoredPayload[] | undefined> {
+  if (method !== "convert" && payload.points < 2) return undefined;
+  await (nextTurn = nextTurn.then(() => setImmediate()));
   const { codec } = connection;
   try {
-    return codec[how](parcel, signal)?.map((payload) => ({ ...payload, format: codec.format }));
+    return codec[method]?.(payload, signal)?.map((part) => ({ ...part, format: codec.format }));
   } catch {
     return undefined;
   }

@@ -8,7 +8,7 @@ import { checked, readDocument, warnUnwritable, writeDocument } from "../runtime
 import type { MeasureDisk } from "../runtime/state/reserve.js";
 import { syncPath } from "../runtime/state/sync.js";
 import { sameConfig } from "../schema/compare.js";
-import { matchFolders, ownerOf, ownerSchema, samePlace, type Owner } from "./backlog/owners.js";
+import { matchFolders, identityOf, identitySchema, sameUrl, type ExporterIdentity } from "./backlog/identity.js";
 import { Space } from "./backlog/space.js";
 import type { ExporterConfig } from "./config.js";
 import type { Exporter } from "./exporter.js";
@@ -18,14 +18,17 @@ import { lockState } from "../runtime/state/lock.js";
 import { protocols as builtIn } from "./table.js";
 
 /** The document beside the folders that says whose each one is. */
-const OWNERS = "owners.json";
-const ownersSchema = z.array(z.tuple([z.string().regex(/^[^./][^/]*$/), ownerSchema]));
+const IDENTITIES_FILE = "owners.json";
+/** How often the time of each exporter's last delivery is saved. */
+const SAVE_EVERY_MS = 60_000;
+const identitiesSchema = z.array(z.tuple([z.string().regex(/^[^./][^/]*$/), identitySchema]));
 
 export interface DeliveryConfig {
   readonly state_dir: string;
   readonly naming: "normalized" | "native" | "both";
   readonly exporters: readonly ExporterConfig[];
   readonly backlog: { readonly max_size: number };
+  readonly receivers?: readonly unknown[];
 }
 
 export interface DeliveryOptions {
@@ -44,7 +47,8 @@ export class Delivery {
   #outboxes: Outbox[] = [];
   readonly #exporterOf = new WeakMap<Outbox, Exporter>();
   /** As JSON. A gateway that never had an exporter leaves no backlog folder behind. */
-  #savedOwners = "[]";
+  #savedIdentities = "[]";
+  readonly #saveTimer = setInterval(() => void this.#saveIdentities(true), SAVE_EVERY_MS).unref();
 
   /** Rejects with `STATE_LOCKED` if another gateway uses the state directory. Nothing on the disk makes it reject. */
   static async open(
@@ -75,15 +79,15 @@ export class Delivery {
   ) {}
 
   /** An exporter that is unchanged is left alone. One that has changed keeps its backlog and its counters. */
-  async reconfigure({ exporters: configs, backlog, naming }: DeliveryConfig): Promise<void> {
+  async reconfigure({ exporters: configs, backlog, naming, receivers = [] }: DeliveryConfig): Promise<void> {
     const names = new Set(configs.flatMap(({ name }) => name ?? []));
     const protocols = configs.map((config) => this.protocols.find(({ type }) => type === config.type)!);
-    const owners = configs.map((config, index) => ownerOf(config, protocols[index]!.destination(config)));
-    const matched = matchFolders(owners, this.#outboxes, (index, outbox) => outbox.suits(protocols[index]!));
+    const identities = configs.map((config, index) => identityOf(config, protocols[index]!.destination(config)));
+    const matched = matchFolders(identities, this.#outboxes, (index, outbox) => outbox.canBeSentBy(protocols[index]!));
     const outboxes = configs.map(({ name, type }, index) => matched[index] ?? this.#create(name ?? type));
     const left = this.#outboxes.filter((outbox) => !outboxes.includes(outbox));
     const { space } = this.services;
-    space.setCap(backlog.max_size);
+    space.setCap(backlog.max_size, receivers.length > 0);
     if (configs.length > 0) space.claimReserve();
 
     const native = naming !== "normalized";
@@ -92,8 +96,8 @@ export class Delivery {
       const config = configs[index]!;
       const name = config.name ?? unused(outbox.folder, names);
       names.add(name);
-      this.#announce(outbox, name, owners[index]!);
-      outbox.owner = owners[index]!;
+      this.#announce(outbox, name, identities[index]!);
+      outbox.identity = identities[index]!;
       if (
         name !== outbox.name ||
         !sameConfig(config, outbox.config) ||
@@ -104,25 +108,26 @@ export class Delivery {
       exporters.push(this.#exporterOf.get(outbox)!);
     }
     this.exporters = exporters;
-    for (const outbox of left) outbox.owner = { ...outbox.owner, retired: true };
-    await this.#saveOwners();
+    for (const outbox of left) outbox.identity = { ...outbox.identity, retired: true };
+    await this.#saveIdentities();
     await Promise.all(left.map((outbox) => this.#retire(outbox)));
-    await this.#saveOwners();
+    await this.#saveIdentities();
   }
 
   /** Gives the backends a moment. What they do not take stays on disk for the next start. */
   async close(): Promise<void> {
+    clearInterval(this.#saveTimer);
     await Promise.all(this.#outboxes.map((outbox) => outbox.disconnect()));
-    await this.#saveOwners();
+    await this.#saveIdentities();
     await this.unlock();
   }
 
   async #recover(): Promise<void> {
-    const path = join(this.services.root, OWNERS);
-    const owners = new Map(checked(() => readDocument(path), ownersSchema, this.services.log, path));
-    this.#savedOwners = JSON.stringify([...owners]);
-    for (const folder of foldersIn(this.services.root)) owners.set(folder, owners.get(folder) ?? {});
-    this.#outboxes = [...owners].map(([folder, owner]) => new Outbox(folder, owner, this.services));
+    const path = join(this.services.root, IDENTITIES_FILE);
+    const identities = new Map(checked(() => readDocument(path), identitiesSchema, this.services.log, path));
+    this.#savedIdentities = JSON.stringify([...identities]);
+    for (const folder of foldersIn(this.services.root)) identities.set(folder, identities.get(folder) ?? {});
+    this.#outboxes = [...identities].map(([folder, identity]) => new Outbox(folder, identity, this.services));
     for (const outbox of this.#outboxes) await outbox.recover();
   }
 
@@ -134,13 +139,13 @@ export class Delivery {
     return outbox;
   }
 
-  #announce(outbox: Outbox, exporter: string, owner: Owner): void {
+  #announce(outbox: Outbox, exporter: string, identity: ExporterIdentity): void {
     const { points, bytes } = outbox.status().backlog;
-    const before = outbox.owner.url;
-    const stays = before === undefined || samePlace(outbox.owner, owner);
+    const before = outbox.identity.url;
+    const stays = before === undefined || sameUrl(outbox.identity, identity);
     if (points === 0 || (outbox.config && stays)) return;
     const kept = `${formatBytes(bytes)} of backlog${stays ? "" : `, collected for ${before},`}`;
-    this.services.log.info({ exporter, points }, `${kept} will be sent to ${owner.url}`);
+    this.services.log.info({ exporter, points }, `${kept} will be sent to ${identity.url}`);
   }
 
   async #retire(outbox: Outbox): Promise<void> {
@@ -152,27 +157,33 @@ export class Delivery {
       return;
     }
     const path = join(this.services.root, outbox.folder);
-    const type = this.protocols.find((protocol) => outbox.suits(protocol))?.type ?? "a later release";
+    const type = this.protocols.find((protocol) => outbox.canBeSentBy(protocol))?.type ?? "a later release";
     this.services.log.warn(
       {
         code: "BACKLOG_UNCLAIMED",
         points,
         hint: `to send it, set "name: ${outbox.folder}" on an exporter of type ${type}; to discard it, delete the folder while the gateway is stopped`,
       },
-      `${path} holds ${formatBytes(bytes)} for ${outbox.owner.url ?? "an exporter"}, which is no longer configured`,
+      `${path} holds ${formatBytes(bytes)} for ${outbox.identity.url ?? "an exporter"}, which is no longer configured`,
     );
   }
 
-  async #saveOwners(): Promise<void> {
-    const json = JSON.stringify(this.#outboxes.map(({ folder, owner }) => [folder, owner]));
-    const path = join(this.services.root, OWNERS);
-    if (json === this.#savedOwners) return;
+  /** @param isRoutine Only the times of the last deliveries have changed, so a failure is not worth a warning. */
+  async #saveIdentities(isRoutine = false): Promise<void> {
+    const json = JSON.stringify(
+      this.#outboxes.map((outbox) => [
+        outbox.folder,
+        { ...outbox.identity, lastSuccessMs: outbox.status().lastSuccessMs },
+      ]),
+    );
+    const path = join(this.services.root, IDENTITIES_FILE);
+    if (json === this.#savedIdentities) return;
     try {
       writeDocument(path, json);
-      this.#savedOwners = json;
+      this.#savedIdentities = json;
       await syncPath(path);
     } catch (error) {
-      warnUnwritable(this.services.log, path, error);
+      if (!isRoutine) warnUnwritable(this.services.log, path, error);
     }
   }
 }

@@ -1,33 +1,44 @@
-import type { Problem } from "../model/errors.js";
 import type { Payload, Signal } from "../formats/payload.js";
+import type { Problem } from "../model/errors.js";
 import type { ExporterConfig } from "./config.js";
 import type { Connection } from "./protocol.js";
 import type { Selector } from "./selection.js";
-import type { Cause, DropReason } from "./tally.js";
+import type { Cause, DropReason } from "./stats.js";
 
-/** Requests that may be sent side by side. */
+/** Requests that share no series, and so may be sent in parallel. */
 export interface Batch {
   readonly signal: Signal;
-  /** Batches that share a stream reach the backend in the order that they were given. */
+  /** A stream names a resource. Batches that share a stream reach the backend in the order in which they were given. */
   readonly streams: readonly string[];
-  /** That of the codec which made the payloads. A reload or a fall-back may have replaced it since. */
+  /** The format of the codec that made the payloads. The exporter may have changed to another codec since. */
   readonly format: number;
   readonly payloads: readonly Payload[];
+}
+
+/** Received data that has been put in one exporter's backlog. */
+export interface Receipt {
+  /** Resolves with true once the data is on disk or delivered, and with false if it was evicted from memory first. */
+  readonly secured: Promise<boolean>;
+  /** Takes what is only in memory out of the backlog again, without counting it as lost. */
+  withdraw(): void;
 }
 
 /** Counts are of points (or log records) since the gateway started. */
 export interface ExporterStatus {
   name: string;
-  /** Without credentials. */
+  /** The url, without credentials. */
   endpoint: string;
   sent: number;
   retried: number;
-  /** Refused in a partial success. */
+  /** Points that the backend refused in a partial success. */
   rejected: number;
-  /** By reason. Every reason is present from the start. */
+  /** Lost points, by reason. Every reason is present from the start. */
   dropped: Record<string, number>;
   backlog: { bytes: number; points: number; oldestMs: number | undefined; storage: "disk" | "memory" };
+  /** When the backend last accepted a request, also if that was before the gateway restarted. */
   lastSuccessMs: number | undefined;
+  /** When points were last dropped or rejected. */
+  lastLossMs?: number;
   /** Why delivery is failing now. */
   error: Problem | undefined;
 }
@@ -36,11 +47,13 @@ export interface Exporter {
   readonly config: ExporterConfig;
   readonly connection: Connection;
   readonly selector: Selector;
-  /** Puts the batch in the backlog. Never waits for the backend, and never throws. */
+  /** Puts collected data in the backlog. Never waits for the backend, and never throws. */
   enqueue(batch: Batch): void;
+  /** Like `enqueue`, for the batches of one received request. */
+  enqueueReceived(batches: readonly Batch[]): Receipt;
+  /** Why the backlog cannot take that many bytes of received data without a risk of loss, if it cannot. */
+  refusalOfReceived(bytes: number): Error | undefined;
   /** Counts and logs points that were lost before they reached the backlog. */
   drop(reason: DropReason, points: number, cause?: Cause): void;
-  /** Whether it is behind, and that many more bytes would push older data out of the backlog. */
-  isFull(bytes: number): boolean;
   status(): ExporterStatus;
 }

@@ -6,13 +6,13 @@ import type { Headers } from "../runtime/http/exchange.js";
 import { statusError } from "../runtime/http/failures.js";
 import { shownUrl } from "../runtime/http/route.js";
 import type { PeerConfig } from "../schema/peer.js";
-import { MAX_IN_FLIGHT, type Outcome, type Parcel, type Transport } from "./protocol.js";
+import { MAX_IN_FLIGHT, type Outcome, type StoredPayload, type Transport } from "./protocol.js";
 
-export interface Answer {
+export interface BackendReply {
   /** The url, without credentials. */
   readonly where: string;
   /** Makes the backend's words fit to be shown. They may repeat a token from the url's path. */
-  readonly quote: (words: string) => string;
+  readonly quote: (text: string) => string;
   readonly status: number;
   readonly headers: Headers;
   /** In lower case. */
@@ -23,9 +23,9 @@ export interface Answer {
 
 /** What is particular to one protocol over HTTP. */
 export interface Dialect {
-  headers(parcel: Parcel): Record<string, string>;
+  headers(payload: StoredPayload): Record<string, string>;
   /** A 2xx that plainly comes from no backend, such as a login page, never gets here. */
-  judge(answer: Answer, parcel: Parcel): Outcome;
+  outcomeOf(backendReply: BackendReply, payload: StoredPayload): Outcome;
 }
 
 const MAX_REPLY_BYTES = 4 * 2 ** 20;
@@ -42,10 +42,16 @@ const WRONG_SETTINGS: [pattern: RegExp, hint: string][] = [
   [/No required SSL certificate|SSL certificate error/, "check tls.cert_file and tls.key_file"],
 ];
 
+/** How Prometheus and Mimir name a fault of single samples. Prometheus then refuses the whole request. */
+const REFUSED_TIME = /out of bounds|too.far.in.(the.)?future/;
+const REFUSED_SERIES = /out.of.order|too.old|duplicate sample/;
+/** Mimir's 429 for a tenant at its limit of series. It has stored the series that it knew, so a retry is of no use. */
+const SERIES_LIMIT = { code: "err-mimir-max-active-series", rejected: /(\d+) series were rejected/ };
+
 export class HttpTransport implements Transport {
   readonly #client: HttpClient;
   readonly #where: string;
-  readonly #quote: Answer["quote"];
+  readonly #quote: BackendReply["quote"];
 
   constructor(
     url: URL,
@@ -57,12 +63,12 @@ export class HttpTransport implements Transport {
     this.#quote = quoterWithout(hiddenParts(url.pathname));
   }
 
-  async send(parcel: Parcel): Promise<Outcome> {
-    const headers = this.dialect.headers(parcel);
+  async send(payload: StoredPayload): Promise<Outcome> {
+    const headers = this.dialect.headers(payload);
     const reply = await this.#client.request({
       method: "POST",
       headers,
-      body: parcel.body,
+      body: payload.body,
       publicBody: true,
       allow: "any",
     });
@@ -71,9 +77,9 @@ export class HttpTransport implements Transport {
     const empty = status === 204 || reply.headers["content-length"] === "0";
     // The status stands even if the body after it is cut off or too large.
     const body = empty ? NOTHING : await bytesOf(reply.body).catch(() => undefined);
-    if (status >= 300 || !isForeign(contentType, body)) {
-      const answer = { status, headers: reply.headers, contentType, body: body ?? NOTHING };
-      return this.dialect.judge({ where: this.#where, quote: this.#quote, ...answer }, parcel);
+    if (status >= 300 || !isNotFromBackend(status, contentType, body)) {
+      const backendReply = { status, headers: reply.headers, contentType, body: body ?? NOTHING };
+      return this.dialect.outcomeOf({ where: this.#where, quote: this.#quote, ...backendReply }, payload);
     }
     const message = `${this.#where} answered ${status} with a page or a message, as no backend does`;
     const hint = "check the exporter's endpoint, and any proxy or login page in between";
@@ -86,7 +92,9 @@ export class HttpTransport implements Transport {
 }
 
 /** Whether the body of a 2xx shows that something else has answered in the backend's place. A bare "OK" does not. */
-function isForeign(contentType: string, body: Buffer | undefined): boolean {
+function isNotFromBackend(status: number, contentType: string, body: Buffer | undefined): boolean {
+  // Mimir answers the standby of a high-availability pair with 202 and a line of text. No login page has that status.
+  if (status === 202 && !contentType.includes("html")) return false;
   if (!body) return contentType.startsWith("text/");
   const start = body.toString("latin1", 0, 200).trim();
   if (contentType.includes("protobuf")) return false;
@@ -97,30 +105,38 @@ function isForeign(contentType: string, body: Buffer | undefined): boolean {
 
 /**
  * What a status other than 2xx means, in every protocol.
- * @param words What the backend said, uncut.
+ * @param text What the backend said, uncut.
  * @param formatHint What to change if it does not take the format.
  */
-export function judgeFailure({ where, quote, status, headers }: Answer, words: string, formatHint: string): Outcome {
+export function outcomeOfFailure(
+  { where, quote, status, headers }: BackendReply,
+  text: string,
+  formatHint: string,
+): Outcome {
   const { code, message, hint: usualHint } = toProblem(statusError(where, status));
   // What a backend says of a login is likely to quote it.
-  const said = words && code !== "LOGIN_REFUSED" ? `${message}: ${quote(words)}` : message;
+  const said = text && code !== "LOGIN_REFUSED" ? `${message}: ${quote(text)}` : message;
   const problem = (hint = usualHint, as = code): Problem => ({ code: as, message: said, hint });
-  const vague = status === 400 ? words : "";
+  const badRequestText = status === 400 ? text : "";
 
-  if (status === 413 || TOO_LARGE.test(vague)) {
+  if (status === 413 || TOO_LARGE.test(badRequestText)) {
     return { kind: "too_large", problem: problem("raise the backend's limit, or shorten the series' labels") };
   }
-  if (status === 404 || status === 405 || WRONG_PATH.test(vague)) {
+  if (status === 404 || status === 405 || WRONG_PATH.test(badRequestText)) {
     return { kind: "retry", problem: problem(PATH_HINT, "NOT_FOUND"), wrongPath: true };
   }
-  if (status === 415 || WRONG_FORMAT.test(vague)) return { kind: "retry", problem: problem(formatHint) };
-  const settingsHint = WRONG_SETTINGS.find(([pattern]) => pattern.test(vague))?.[1];
+  if (status === 415 || WRONG_FORMAT.test(badRequestText)) return { kind: "retry", problem: problem(formatHint) };
+  const settingsHint = WRONG_SETTINGS.find(([pattern]) => pattern.test(badRequestText))?.[1];
   if (settingsHint) return { kind: "retry", problem: problem(settingsHint) };
+  if (status === 429 && text.includes(SERIES_LIMIT.code)) {
+    return { kind: "accepted", rejected: Number(SERIES_LIMIT.rejected.exec(text)?.[1] ?? Infinity), warning: said };
+  }
   if ([401, 403, 407, 408, 429].includes(status) || status >= 500 || status < 400) {
     const afterMs = retryAfterMs(String(headers["retry-after"] ?? ""));
     return { kind: "retry", problem: problem(), afterMs, suspect: status === 500 && afterMs === undefined };
   }
-  return { kind: "refused", problem: problem() };
+  const cause = REFUSED_TIME.test(text) ? "time" : REFUSED_SERIES.test(text) ? "series" : undefined;
+  return { kind: "refused", problem: problem(), cause };
 }
 
 function retryAfterMs(header: string): number | undefined {

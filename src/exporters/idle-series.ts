@@ -13,44 +13,47 @@ interface Series {
   readonly runs: readonly Run[];
 }
 
-interface Memory {
+interface TableState {
   /** By series id. */
-  fates: Uint8Array;
+  states: Uint8Array;
   spare: Uint8Array;
   commit: Commit | undefined;
   /** When every series was last sent. */
-  wholeMs: number;
+  allSentMs: number;
 }
 
 /** Leaves out the series that have not changed, except once in each `intervalMs`. */
 export class IdleSeries {
-  readonly #memories = new WeakMap<SeriesTable, Memory>();
+  readonly #tables = new WeakMap<SeriesTable, TableState>();
 
   constructor(private readonly intervalMs: number) {}
 
   /** The table's series have ended. */
   forget(table: SeriesTable): void {
-    this.#memories.get(table)?.fates.fill(0);
+    this.#tables.get(table)?.states.fill(0);
   }
 
   /**
    * Takes the live series of a table that has just committed. `changed` is absent when all are due. `woken` are those
    * that change after they were left out, with their values from before, so that a rate shows when they rose.
    */
-  sift({ table, points, runs }: Series & { table: SeriesTable }, deltas: boolean): { changed?: Series; woken: Series } {
-    const memory = this.#memoryOf(table);
+  filter(
+    { table, points, runs }: Series & { table: SeriesTable },
+    deltas: boolean,
+  ): { changed?: Series; resumed: Series } {
+    const tableState = this.#stateOf(table);
     const now = table.last!;
-    const before = memory.commit;
-    if (before !== table.beforeLast || before?.commonLabels !== now.commonLabels) memory.fates.fill(0);
-    const whole = !before || this.#isDue(before, now, memory.wholeMs);
-    if (whole) memory.wholeMs = now.timeMs;
+    const before = tableState.commit;
+    if (before !== table.beforeLast || before?.commonLabels !== now.commonLabels) tableState.states.fill(0);
+    const sendsAll = !before || this.#isDue(before, now, tableState.allSentMs);
+    if (sendsAll) tableState.allSentMs = now.timeMs;
     const { count } = table.staging;
-    const { fates } = memory;
-    const next = memory.spare.length >= count ? memory.spare.fill(0) : new Uint8Array(count + (count >> 3));
-    Object.assign(memory, { fates: next, spare: fates, commit: now });
+    const { states } = tableState;
+    const next = tableState.spare.length >= count ? tableState.spare.fill(0) : new Uint8Array(count + (count >> 3));
+    Object.assign(tableState, { fates: next, spare: states, commit: now });
 
     const reader = new PointReader(points);
-    const [changed, woken] = [new Picker(), new Picker()];
+    const [changed, resumed] = [new Picker(), new Picker()];
     for (const run of runs) {
       const { kind } = run.entry.metric;
       const wakes = !deltas || (kind !== "counter" && kind !== "histogram");
@@ -59,45 +62,45 @@ export class IdleSeries {
         let same = true;
         let skipped = wakes;
         for (let at = from; at < to; at++) {
-          const fate = fates[reader.id(at)];
-          same &&= Boolean(fate) && Object.is(reader.value(at), reader.previous(at));
-          skipped &&= fate === SKIPPED;
+          const state = states[reader.id(at)];
+          same &&= Boolean(state) && Object.is(reader.value(at), reader.previous(at));
+          skipped &&= state === SKIPPED;
         }
         for (let at = from; at < to; at++) {
-          next[reader.id(at)] = same && !whole ? SKIPPED : SENT;
-          if (!same && !whole) changed.positions.push(at);
-          if (!same && skipped) woken.positions.push(at);
+          next[reader.id(at)] = same && !sendsAll ? SKIPPED : SENT;
+          if (!same && !sendsAll) changed.positions.push(at);
+          if (!same && skipped) resumed.positions.push(at);
         }
       }
       changed.endRun(run);
-      woken.endRun(run);
+      resumed.endRun(run);
     }
-    return { changed: whole ? undefined : changed.of(points, false), woken: woken.of(points, true) };
+    return { changed: sendsAll ? undefined : changed.of(points, false), resumed: resumed.of(points, true) };
   }
 
   /** It is due when the next collection would be too late. A restart of the broker gives every counter a new start. */
-  #isDue(before: Commit, now: Commit, wholeMs: number): boolean {
+  #isDue(before: Commit, now: Commit, allSentMs: number): boolean {
     const stepMs = now.timeMs - before.timeMs;
     const restarted = before.starts.process !== now.starts.process || before.starts.service !== now.starts.service;
-    return restarted || stepMs <= 0 || now.timeMs + stepMs * (1 - JITTER) > wholeMs + this.intervalMs;
+    return restarted || stepMs <= 0 || now.timeMs + stepMs * (1 - JITTER) > allSentMs + this.intervalMs;
   }
 
-  #memoryOf(table: SeriesTable): Memory {
-    let memory = this.#memories.get(table);
-    if (!memory) {
-      memory = { fates: new Uint8Array(), spare: new Uint8Array(), commit: undefined, wholeMs: 0 };
-      this.#memories.set(table, memory);
-      followRenumbering(table, new WeakRef(memory));
+  #stateOf(table: SeriesTable): TableState {
+    let tableState = this.#tables.get(table);
+    if (!tableState) {
+      tableState = { states: new Uint8Array(), spare: new Uint8Array(), commit: undefined, allSentMs: 0 };
+      this.#tables.set(table, tableState);
+      followRenumbering(table, new WeakRef(tableState));
     }
-    return memory;
+    return tableState;
   }
 }
 
 /** The table outlives an exporter that a reload replaces, and must not keep its memory alive. */
-function followRenumbering(table: SeriesTable, reference: WeakRef<Memory>): void {
+function followRenumbering(table: SeriesTable, reference: WeakRef<TableState>): void {
   const stop = table.onRenumbering((series) => {
-    const memory = reference.deref();
-    if (memory) memory.fates = compacted(memory.fates, series);
+    const tableState = reference.deref();
+    if (tableState) tableState.states = compacted(tableState.states, series);
     else stop();
   });
 }

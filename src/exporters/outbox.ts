@@ -3,20 +3,21 @@ import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { crc32 } from "node:zlib";
 import type { Clock } from "../runtime/clock.js";
-import { errorCode, toProblem } from "../model/errors.js";
+import { errorCode, GatewayError, toProblem } from "../model/errors.js";
 import type { Logger } from "../runtime/log.js";
 import { waitAtMost } from "../runtime/waiting.js";
 import type { ExporterConfig } from "./config.js";
 import { shownUrl } from "../runtime/http/route.js";
 import type { Signal } from "../formats/payload.js";
-import type { Owner } from "./backlog/owners.js";
-import { Queue, SEGMENT_NAME } from "./backlog/queue.js";
+import type { ExporterIdentity } from "./backlog/identity.js";
+import { parseSegmentName, Queue } from "./backlog/queue.js";
+import type { Origin, Segment } from "./backlog/segment.js";
 import type { Space } from "./backlog/space.js";
-import type { Batch, Exporter, ExporterStatus } from "./exporter.js";
+import type { Batch, Exporter, ExporterStatus, Receipt } from "./exporter.js";
 import type { Connection, Protocol } from "./protocol.js";
 import { Selector } from "./selection.js";
 import { Sender } from "./sender.js";
-import { Tally } from "./tally.js";
+import { ExporterStats } from "./stats.js";
 
 /** At a stop: how long sending goes on, how long the requests then under way may take, and how long the disk. */
 const GRACE_MS = { draining: 1500, finishing: 1000, syncing: 2000 };
@@ -37,7 +38,7 @@ export class Outbox {
   config: ExporterConfig | undefined;
   name: string;
   readonly #directory: string;
-  readonly #tally: Tally;
+  readonly #stats: ExporterStats;
   readonly #senders: Record<Signal, Sender>;
   /** Those in use, and earlier ones whose last requests are under way. */
   readonly #connections = new Set<Connection>();
@@ -45,38 +46,42 @@ export class Outbox {
 
   constructor(
     readonly folder: string,
-    public owner: Owner,
+    public identity: ExporterIdentity,
     private readonly services: OutboxServices,
   ) {
     const { root, space, log, clock } = services;
-    this.name = owner.name ?? folder;
+    this.name = identity.name ?? folder;
     this.#directory = join(root, folder);
-    const tally = (this.#tally = new Tally(log.child({ exporter: this.name })));
+    const stats = (this.#stats = new ExporterStats(log.child({ exporter: this.name }), clock));
+    stats.lastSuccessMs = identity.lastSuccessMs;
     const senderOf = (signal: Signal): Sender =>
-      new Sender(signal, new Queue(this.#directory, signal, space, tally), tally, clock);
+      new Sender(signal, new Queue(this.#directory, signal, space, stats), stats, clock);
     this.#senders = { metrics: senderOf("metrics"), logs: senderOf("logs") };
-    this.#senders.logs.sibling = this.#senders.metrics;
+    this.#senders.logs.metricsSender = this.#senders.metrics;
   }
 
   /** Reads what an earlier run left. Nothing that it finds stops the start. */
   async recover(): Promise<void> {
     const unreadable = { code: "BACKLOG_UNREADABLE", hint: "it may be another user's, or from a later release" };
     try {
-      for (const name of readdirSync(this.#directory).sort()) {
-        const [, signal, number, version] = SEGMENT_NAME.exec(name) ?? [];
-        const message = `${join(this.#directory, name)} is no backlog file that this release reads, and is left in place`;
-        if (signal) this.#senders[signal as Signal].queue.recover(name, Number(number), Number(version));
-        else this.#tally.log.warn(unreadable, message);
+      const segments = readdirSync(this.#directory).flatMap((name) => {
+        const segment = parseSegmentName(name);
+        const message = `${join(this.#directory, name)} is not a backlog file that this release reads, and is left in place`;
+        if (!segment) this.#stats.log.warn(unreadable, message);
+        return segment ?? [];
+      });
+      for (const segment of segments.sort((a, b) => a.number - b.number)) {
+        this.#senders[segment.signal].queue.recover(segment);
         await setImmediate();
       }
     } catch (error) {
-      if (errorCode(error) !== "ENOENT") this.#tally.log.warn(unreadable, toProblem(error).message);
+      if (errorCode(error) !== "ENOENT") this.#stats.log.warn(unreadable, toProblem(error).message);
     }
-    this.#tally.flush();
+    this.#stats.flush();
   }
 
   /** Whether an exporter of that protocol can send all that this one holds, or may yet be given. */
-  suits(protocol: Protocol): boolean {
+  canBeSentBy(protocol: Protocol): boolean {
     if (this.#protocol) return this.#protocol === protocol;
     return Object.values(this.#senders).every(({ queue }) => [...queue.formats].every((it) => protocol.reads(it)));
   }
@@ -84,8 +89,8 @@ export class Outbox {
   /** Sends under these settings from now on. */
   async connect(protocol: Protocol, config: ExporterConfig, name: string, native: boolean): Promise<Exporter> {
     const connection = await protocol.connect(config);
-    this.#tally.flush();
-    this.#tally.log = this.services.log.child({ exporter: name });
+    this.#stats.flush();
+    this.#stats.log = this.services.log.child({ exporter: name });
     this.#protocol = protocol;
     this.config = config;
     this.name = name;
@@ -97,22 +102,23 @@ export class Outbox {
     const earlier = [...this.#connections];
     this.#connections.add(connection);
     const finished = Promise.all(Object.values(this.#senders).map((sender) => sender.use({ connection, config })));
-    void finished.then(() => this.#hangUp(earlier));
+    void finished.then(() => this.#closeConnections(earlier));
 
     const endpoint = shownUrl(protocol.destination(config).url);
     return {
       config,
       connection,
       selector: new Selector(config, name, native),
-      enqueue: (batch) => this.#enqueue(batch),
-      drop: (reason, points, cause) => this.#tally.drop(reason, points, cause),
-      isFull: (bytes) => this.#isFull(bytes),
+      enqueue: (batch) => void this.#enqueue(batch, "collected"),
+      enqueueReceived: (batches) => this.#enqueueReceived(batches),
+      drop: (reason, points, cause) => this.#stats.drop(reason, points, cause),
+      refusalOfReceived: (bytes) => this.#refusalOfReceived(bytes),
       status: () => ({ name, endpoint, ...this.status() }),
     };
   }
 
   status(): Omit<ExporterStatus, "name" | "endpoint"> {
-    const { sent, retried, rejected, dropped, lastSuccessMs } = this.#tally;
+    const { sent, retried, rejected, dropped, lastSuccessMs, lastLossMs } = this.#stats;
     const { metrics, logs } = this.#senders;
     const [first, second] = [metrics.backlog(), logs.backlog()];
     const oldestMs = Math.min(first.oldestMs ?? Infinity, second.oldestMs ?? Infinity);
@@ -120,10 +126,10 @@ export class Outbox {
       bytes: first.bytes + second.bytes,
       points: first.points + second.points,
       oldestMs: oldestMs === Infinity ? undefined : oldestMs,
-      storage: metrics.queue.storage === "memory" || logs.queue.oldest("memory") ? "memory" : "disk",
+      storage: metrics.queue.storage === "memory" || logs.queue.oldest("memory", "collected") ? "memory" : "disk",
     } as const;
     const error = metrics.problem ?? (second.points > 0 && !logs.mayHaveNoEndpoint ? logs.problem : undefined);
-    return { sent, retried, rejected, dropped: { ...dropped }, backlog, lastSuccessMs, error };
+    return { sent, retried, rejected, dropped: { ...dropped }, backlog, lastSuccessMs, lastLossMs, error };
   }
 
   /** Gives the backend a moment, then stops sending. What is on disk stays there. */
@@ -132,16 +138,16 @@ export class Outbox {
     await waitAtMost(GRACE_MS.draining, Promise.all(senders.map((sender) => sender.drain())));
     const finished = Promise.all(senders.map((sender) => sender.use(undefined)));
     await waitAtMost(GRACE_MS.finishing, finished);
-    await this.#hangUp([...this.#connections]);
+    await this.#closeConnections([...this.#connections]);
     await finished;
     this.config = undefined;
     await waitAtMost(GRACE_MS.syncing, Promise.all(senders.map(({ queue }) => queue.suspend())));
-    this.#tally.flush();
+    this.#stats.flush();
   }
 
   /** For an outbox that is disconnected and empty. */
   discard(): void {
-    for (const { queue } of Object.values(this.#senders)) this.services.space.tenants.delete(queue);
+    for (const { queue } of Object.values(this.#senders)) this.services.space.queues.delete(queue);
     try {
       rmdirSync(this.#directory);
     } catch {
@@ -149,23 +155,47 @@ export class Outbox {
     }
   }
 
-  #enqueue({ signal, streams, format, payloads }: Batch): void {
-    if (payloads.length === 0) return;
+  /** Returns the segment that holds the batch, unless it is empty or the exporter has stopped. */
+  #enqueue({ signal, streams, format, payloads }: Batch, origin: Origin): Segment | undefined {
+    if (payloads.length === 0) return undefined;
     const shared = { format, streams: streams.map((stream) => crc32(stream)), timeMs: this.services.clock.now() };
     const records = payloads.map(({ body, points }) => ({ ...shared, body, points, bytes: body.length }));
-    if (this.config) this.#senders[signal].add(records);
-    else for (const { points } of payloads) this.#tally.drop("stopped", points);
+    if (this.config) return this.#senders[signal].add(records, origin);
+    for (const { points } of payloads) this.#stats.drop("stopped", points);
+    return undefined;
   }
 
-  #isFull(bytes: number): boolean {
+  #enqueueReceived(batches: readonly Batch[]): Receipt {
+    const segments = batches.map((batch) => this.#enqueue(batch, "received"));
+    const secured = Promise.all(segments.map(async (segment) => segment?.secured));
+    const inMemory = segments.filter((segment) => segment?.storage === "memory");
+    return {
+      secured: secured.then((all) => all.every(Boolean)),
+      withdraw: () => inMemory.forEach((segment) => this.#senders.metrics.queue.evict(segment!, "withdrawn")),
+    };
+  }
+
+  #refusalOfReceived(bytes: number): GatewayError | undefined {
     const { space } = this.services;
-    const { metrics } = this.#senders;
-    if (!space.isFull(metrics.queue.storage, bytes)) return false;
-    // One that keeps up is not to blame for the room that another takes.
-    return metrics.backlog().bytes > (metrics.problem ? 0 : space.segmentBytes);
+    const { queue, isRetrying } = this.#senders.metrics;
+    const pendingBytes = queue.pendingBytes("received");
+    try {
+      space.checkDisk("received", bytes);
+    } catch (error) {
+      // While the backend works, the data can pass through memory, and the sender waits for its delivery.
+      if (!isRetrying && !(pendingBytes > 0 && space.isFull("memory", "received", bytes))) return undefined;
+      const message = `the gateway's backend is down or slow, and its backlog on disk cannot take the request: ${toProblem(error).message}`;
+      const hint = "bring the backend back, and check the free space in state_dir and backlog.max_size";
+      return new GatewayError("BACKLOG_FULL", { message, hint });
+    }
+    // An exporter that keeps up may always write, which evicts the data of another exporter that is behind.
+    const keepsUp = !isRetrying && pendingBytes + bytes <= space.limit("disk", "received") / 2;
+    if (pendingBytes === 0 || keepsUp || !space.isFull("disk", "received", bytes)) return undefined;
+    const hint = "bring its backend back, or raise backlog.max_size";
+    return new GatewayError("BACKLOG_FULL", { message: "the gateway's backlog is full", hint });
   }
 
-  async #hangUp(connections: Connection[]): Promise<void> {
+  async #closeConnections(connections: Connection[]): Promise<void> {
     const open = connections.filter((connection) => this.#connections.delete(connection));
     await Promise.allSettled(open.flatMap(({ metrics, logs }) => [metrics.close(), ...(logs ? [logs.close()] : [])]));
   }

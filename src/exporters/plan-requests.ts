@@ -1,4 +1,4 @@
-import { positionAt } from "../formats/passes.js";
+import { positionAt } from "../formats/interleave.js";
 import { REQUEST_LIMITS } from "../formats/payload.js";
 import type { Excerpt, Plan, Section, Span } from "../formats/plan.js";
 import type { Labels, Metric } from "../model/metric.js";

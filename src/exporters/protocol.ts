@@ -1,4 +1,4 @@
-/** All that the rest of the gateway knows of a way out. The backlog, order and retries are the same for each. */
+/** The interface that each export protocol implements. The backlog, the order and the retries are shared by all. */
 import type * as z from "zod";
 import type { Payload, Signal } from "../formats/payload.js";
 import type { EncodeTask } from "../formats/plan.js";
@@ -16,87 +16,103 @@ export interface Protocol<Config extends ExporterConfig = ExporterConfig> {
   /** The keys of an entry under `exporters`, with `exporterKeys` among them. */
   readonly schema: z.ZodType<Config> & z.core.$ZodTypeDiscriminable;
   destination(config: Config): Destination;
-  /** Whether its codecs can convert that format. A backlog never goes to a protocol that cannot. */
+  /** Whether the protocol can send payloads that were stored in that format. It is given no other backlog. */
   reads(format: number): boolean;
   /** Imports the protocol's code. It must not wait for the backend. */
   connect(config: Config): Promise<Connection>;
 }
 
-/** What a backlog knows its exporter by, after the configuration has changed. */
+/** What is used to match a stored backlog with its exporter after the configuration has changed. */
 export interface Destination {
   /** Where metrics go. */
   readonly url: URL;
-  /** The protocol's own settings that tell two exporters to one url apart. */
-  readonly traits: readonly unknown[];
+  /** The protocol's own settings that tell apart two exporters with the same url. */
+  readonly distinguishingSettings: readonly unknown[];
 }
 
 export interface Connection {
-  /** It is read before each use, so a getter may switch to another once the backend has shown what it takes. */
+  /** Callers read this before each use, since a connection may switch codecs when the backend shows what it takes. */
   readonly codec: Codec;
   readonly metrics: Transport;
-  /** Without it, the exporter is given no log records. */
+  /** Without a transport for logs, the exporter is given no log records. */
   readonly logs?: Transport;
-  /** Nobody named the place for logs, so the backend may well have none. */
+  /** The url for logs was derived and not configured, so the backend may well take no logs. */
   readonly logsOptional?: boolean;
 }
 
 /** A payload from the backlog, with the format that it was written in. */
-export interface Parcel extends Payload {
+export interface StoredPayload extends Payload {
   readonly format: number;
 }
 
-/** Makes payloads of one format, each within `REQUEST_LIMITS`. It does no I/O, and throws what it cannot do. */
+/** Makes payloads of one format, each within `REQUEST_LIMITS`. It does no I/O, and throws if it cannot encode. */
 export interface Codec<Options = unknown, Note = unknown> {
   /**
-   * Two bytes that the backlog stores with each payload, and that must keep their meaning for good. The low one names
-   * the message: 0 is OTLP's protobuf, 1 its JSON, and 2 and 3 are remote write 1.0 and 2.0.
+   * Two bytes that the backlog stores with each payload, so their meaning must never change. The low byte names the
+   * message: 0 is OTLP's protobuf, 1 is OTLP's JSON, and 2 and 3 are remote write 1.0 and 2.0.
    */
   readonly format: number;
-  /** Plain data for `encode`. Exporters whose format and options agree share the work. */
+  /** Plain data for `encode`. Data is encoded once for all exporters whose format and options are equal. */
   readonly options: Options;
-  /** It sends counters and histograms as changes. It is then given no series that have ended. */
+  /** The codec sends counters and histograms as deltas. It is then given no series that have ended. */
   readonly deltas?: boolean;
-  /** How much to plan into one request, reckoned as uncompressed OTLP protobuf. */
+  /** The protocol has no deltas, and knows a resource only by `job` and `instance`. Received data is adapted to that. */
+  readonly prometheusModel?: boolean;
+  /** How much data to plan into one request, measured as uncompressed OTLP protobuf. */
   readonly plannedBytes: number;
-  /** The file in workers/ that runs `encode`. Without it, all encoding is on the main thread. */
+  /** The file in workers/ that runs `encode`. Without one, all encoding is done on the main thread. */
   readonly workerTask?: string;
-  /** Runs on the main thread, for what `encode` wants kept beside a table. The result must suit a message to a worker. */
+  /** Gives `encode` extra data about a table. It runs on the main thread, and its result is copied to the worker. */
   annotate?(table: SeriesTable): Note;
   encode(task: EncodeTask<Options, Note>): Payload[];
-  /** From an OTLP export request in protobuf. Points that the format cannot carry are counted as `unsupported`. */
-  fromOtlp(protobuf: Buffer, points: number, signal: Signal): { payloads: Payload[]; unsupported: number };
-  /** From another format that the protocol `reads`. */
-  convert(parcel: Parcel, signal: Signal): Payload[];
-  /** Cuts a parcel of two or more points into at least two. */
-  halve(parcel: Parcel, signal: Signal): Payload[];
-  /** Cuts a parcel between its resources, so that one that is refused costs no other. `undefined` if it has only one. */
-  separate(parcel: Parcel, signal: Signal): Payload[] | undefined;
+  /** Encodes an OTLP export request in protobuf. The caller may yield to the event loop between two payloads. */
+  fromOtlp(protobuf: Buffer, points: number, signal: Signal): Iterable<Payload>;
+  /** Encodes a payload anew, from any format that the protocol `reads`. */
+  convert(payload: StoredPayload, signal: Signal): Payload[];
+  /** Cuts a payload of two or more points into at least two parts. */
+  halve(payload: StoredPayload, signal: Signal): Payload[];
+  /** Cuts a payload in two between its resources. `undefined` if it has only one. */
+  splitByResource(payload: StoredPayload, signal: Signal): Payload[] | undefined;
+  /** Cuts a payload into its earlier and its later points. `undefined` if all have the same timestamp. */
+  splitByTime?(payload: StoredPayload, signal: Signal): Payload[] | undefined;
 }
 
-/** Makes one attempt at one request. A rejection counts as a retry. */
+/** Makes one attempt at one request. A rejected promise counts as a `Retry`. */
 export interface Transport {
-  /** The parcel is in the codec's format, unless `convert` failed on it. */
-  send(parcel: Parcel): Promise<Outcome>;
+  /** The payload is in the codec's format, unless `convert` failed on it. */
+  send(payload: StoredPayload): Promise<Outcome>;
   /** Ends the requests that are under way. */
   close(): Promise<void>;
 }
 
-/** What the backend's answer means for a request. Its words have passed through `quoted`. */
+/** What the backend's reply means for a request. Any text from the backend in it has passed through `quoted`. */
 export type Outcome =
-  | { readonly kind: "accepted"; readonly rejected: number; readonly remark: string }
+  | { readonly kind: "accepted"; readonly rejected: number; readonly warning: string }
   | Retry
-  | { readonly kind: "too_large" | "refused"; readonly problem: Problem }
+  | Refusal
+  | { readonly kind: "too_large"; readonly problem: Problem }
   /** The connection has switched to another codec. The request is converted and sent again at once. */
   | { readonly kind: "switched" };
 
-/** The data is kept. */
+/** The backend will never take the request as it is. */
+export interface Refusal {
+  readonly kind: "refused";
+  readonly problem: Problem;
+  /**
+   * Set if a few points may have cost the whole request, and the others can safely be sent again. With `time`, the
+   * backend refuses every point of some timestamps. With `series`, any single point may be the cause.
+   */
+  readonly cause?: "time" | "series";
+}
+
+/** The data is kept and sent again later. */
 export interface Retry {
   readonly kind: "retry";
   readonly problem: Problem;
-  /** The least wait that the backend asks for. */
+  /** The wait that the backend asks for. */
   readonly afterMs?: number;
-  /** Nothing is behind the url. */
+  /** The backend has no such path. */
   readonly wrongPath?: boolean;
-  /** The content may be the cause, as of a 500. It is given up if it keeps failing while the backend takes other data. */
+  /** The content may be the cause, as with a 500. The request is dropped if it keeps failing while others succeed. */
   readonly suspect?: boolean;
 }

@@ -1,14 +1,12 @@
-import { bufferOf } from "../bytes/words.js";
-import { filterMetrics } from "../formats/otlp/read/filter.js";
-import { REQUEST_LIMITS, type Payload, type Signal } from "../formats/payload.js";
+import { REQUEST_LIMITS, type Payload } from "../formats/payload.js";
 import type { Plan } from "../formats/plan.js";
 import { toProblem } from "../model/errors.js";
 import type { Pool } from "../runtime/pool.js";
 import type { Change } from "../store/resource.js";
+import { encodingGroupsOf, exportersOf, type EncodingGroup } from "./encoding-groups.js";
 import type { Exporter } from "./exporter.js";
 import { planRequests } from "./plan-requests.js";
-import type { Codec } from "./protocol.js";
-import type { Selection, Selector } from "./selection.js";
+import type { Selection } from "./selection.js";
 
 /** Up to here, encoding and compressing holds the event loop for a few milliseconds, and needs no worker. */
 const INLINE_SERIES = REQUEST_LIMITS.points;
@@ -16,13 +14,6 @@ const INLINE_SERIES = REQUEST_LIMITS.points;
 const REQUESTS_AT_ONCE = 5;
 /** What one worker gets to itself. It is tens of milliseconds of work, and another worker would cost 14 MiB. */
 const SERIES_A_WORKER = 200_000;
-
-/** Exporters that get the same bytes. */
-interface Audience {
-  readonly codec: Codec;
-  readonly selector: Selector;
-  readonly exporters: Exporter[];
-}
 
 /** Encodes what there is to send once for every distinct encoding, and hands it to the exporters. */
 export class Publisher {
@@ -35,93 +26,78 @@ export class Publisher {
 
   /** Takes the changes that fell due together, each of another resource. Never rejects. */
   async publish(changes: readonly Change[]): Promise<void> {
-    await Promise.all(audiencesOf(this.#takers("metrics")).map((audience) => this.#publishTo(audience, changes)));
+    await Promise.all(
+      encodingGroupsOf(exportersOf(this.exporters(), "metrics")).map((group) => this.#publishTo(group, changes)),
+    );
   }
 
   /** Sends one ExportLogsServiceRequest. `protobuf` is not used after the call returns. */
   publishLogs(stream: string, protobuf: Buffer, records: number): Promise<void> {
-    return Promise.resolve(forward(this.#takers("logs"), "logs", [`${stream}/logs`], protobuf, records));
+    for (const group of encodingGroupsOf(exportersOf(this.exporters(), "logs"))) {
+      const { codec } = group;
+      try {
+        const payloads = [...codec.fromOtlp(protobuf, records, "logs")];
+        const batch = { signal: "logs", streams: [`${stream}/logs`], format: codec.format, payloads } as const;
+        for (const exporter of group.exporters) exporter.enqueue(batch);
+      } catch (error) {
+        lose(group, records, error);
+      }
+    }
+    return Promise.resolve();
   }
 
-  /**
-   * Puts one valid ExportMetricsServiceRequest in the backlog of every exporter. Returns false, and takes nothing, if
-   * none keeps up and older data would have to give way. Requests that share one of their `streams` keep their order.
-   */
-  publishReceived(streams: readonly string[], protobuf: Buffer, points: number): boolean {
-    const exporters = this.#takers("metrics");
-    if (exporters.length > 0 && exporters.every((exporter) => exporter.isFull(protobuf.length))) return false;
-    forward(exporters, "metrics", streams, protobuf, points);
-    return true;
-  }
-
-  #takers(signal: Signal): Exporter[] {
-    return this.exporters().filter(({ config, connection }) => connection[signal] && config.signals.includes(signal));
-  }
-
-  async #publishTo(audience: Audience, changes: readonly Change[]): Promise<void> {
-    const selected = changes.map((change) => audience.selector.select(change, audience.codec.deltas ?? false));
+  async #publishTo(group: EncodingGroup, changes: readonly Change[]): Promise<void> {
+    const selected = changes.map((change) => group.selector.select(change, group.codec.deltas ?? false));
     const batches = [
-      ...sharing(selected.map(({ earlier }) => earlier)),
-      ...sharing(selected.map(({ current }) => current)),
+      ...groupedIntoRequests(selected.map(({ earlier }) => earlier)),
+      ...groupedIntoRequests(selected.map(({ current }) => current)),
       // Prometheus refuses a whole request over one late point, so points with their own times take no others along.
-      ...selected.flatMap(({ stamped }) => sharing([stamped])),
+      ...selected.flatMap(({ stamped }) => groupedIntoRequests([stamped])),
     ];
     for (const selections of batches) {
-      const payloads = await this.#encode(audience, selections);
+      const payloads = await this.#encode(group, selections);
       const streams = selections.map(({ resource, stamped }) => (stamped ? `${resource.key}/stamped` : resource.key));
-      const batch = { signal: "metrics", streams, format: audience.codec.format, payloads } as const;
-      for (const exporter of audience.exporters) exporter.enqueue(batch);
+      const batch = { signal: "metrics", streams, format: group.codec.format, payloads } as const;
+      for (const exporter of group.exporters) exporter.enqueue(batch);
     }
   }
 
-  async #encode(audience: Audience, selections: readonly Selection[]): Promise<Payload[]> {
-    const { codec } = audience;
+  async #encode(group: EncodingGroup, selections: readonly Selection[]): Promise<Payload[]> {
+    const { codec } = group;
     const series = seriesIn(selections);
     let plans: Plan[];
     try {
       plans = planRequests(selections, codec);
       if (series <= INLINE_SERIES || !codec.workerTask) return codec.encode({ plans, options: codec.options });
     } catch (error) {
-      if (selections.length === 1) return lose(audience, series, error);
+      if (selections.length === 1) return lose(group, series, error);
       // One resource must not cost those that were to share its request.
-      return (await Promise.all(selections.map((selection) => this.#encode(audience, [selection])))).flat();
+      return (await Promise.all(selections.map((selection) => this.#encode(group, [selection])))).flat();
     }
     const size = Math.min(REQUESTS_AT_ONCE, Math.ceil(plans.length / this.pool.size));
-    const groups = Array.from({ length: Math.ceil(plans.length / size) }, (_, index) =>
+    const chunks = Array.from({ length: Math.ceil(plans.length / size) }, (_, index) =>
       plans.slice(index * size, (index + 1) * size),
     );
-    return (await Promise.all(groups.map((group) => this.#onWorker(audience, group)))).flat();
+    return (await Promise.all(chunks.map((chunk) => this.#onWorker(group, chunk)))).flat();
   }
 
-  async #onWorker(audience: Audience, plans: Plan[]): Promise<Payload[]> {
-    const { workerTask, options } = audience.codec;
+  async #onWorker(group: EncodingGroup, plans: Plan[]): Promise<Payload[]> {
+    const { workerTask, options } = group.codec;
     const series = seriesIn(plans);
     const shares = (this.#seriesOnWorkers += series) / SERIES_A_WORKER;
     try {
       // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
       return (await this.pool.run<Payload[]>(workerTask!, { plans, options }, shares)).splice(0);
     } catch (error) {
-      return lose(audience, series, error);
+      return lose(group, series, error);
     } finally {
       this.#seriesOnWorkers -= series;
     }
   }
 }
 
-function audiencesOf(exporters: readonly Exporter[]): Audience[] {
-  const audiences = new Map<string, Audience>();
-  for (const exporter of exporters) {
-    const { codec } = exporter.connection;
-    const { selector } = exporter;
-    const key = exporters.length > 1 ? JSON.stringify([codec.format, codec.options, selector.key]) : "";
-    if (!audiences.has(key)) audiences.set(key, { codec, selector, exporters: [] });
-    audiences.get(key)!.exporters.push(exporter);
-  }
-  return [...audiences.values()];
-}
-
 /** Groups small selections, as many as one request takes. A large one stays alone. */
-function sharing(selections: readonly Selection[]): Selection[][] {
+function groupedIntoRequests(selections: readonly Selection[]): Selection[][] {
   const groups: Selection[][] = [];
   let room = 0;
   for (const selection of selections) {
@@ -136,32 +112,7 @@ function sharing(selections: readonly Selection[]): Selection[][] {
   return groups;
 }
 
-function forward(
-  exporters: readonly Exporter[],
-  signal: Signal,
-  streams: readonly string[],
-  protobuf: Buffer,
-  points: number,
-): void {
-  for (const audience of audiencesOf(exporters)) {
-    const { codec, selector } = audience;
-    try {
-      const kept =
-        signal === "metrics" && selector.keeps ? filterMetrics(protobuf, selector.keeps) : [{ protobuf, points }];
-      const packed = kept.map((request) => codec.fromOtlp(bufferOf(request.protobuf), request.points, signal));
-      const unsupported = packed.reduce((sum, each) => sum + each.unsupported, 0);
-      const payloads = packed.flatMap((each) => each.payloads);
-      for (const exporter of audience.exporters) {
-        if (unsupported > 0) exporter.drop("unsupported", unsupported);
-        exporter.enqueue({ signal, streams, format: codec.format, payloads });
-      }
-    } catch (error) {
-      lose(audience, points, error);
-    }
-  }
-}
-
-function lose({ exporters }: Audience, points: number, error: unknown): [] {
+function lose({ exporters }: EncodingGroup, points: number, error: unknown): [] {
   const message = `the points could not be encoded: ${toProblem(error).message}`;
   for (const exporter of exporters) exporter.drop("encoding_failed", points, { message });
   return [];

@@ -60,6 +60,7 @@ export class Selector {
   /** @param deltas Counters and histograms leave as changes, and no series gets an end marker. */
   select({ resource, timeMs, ended, updated }: Change, deltas: boolean): Selected {
     const { attributes, identifyingAttributes } = resource;
+    const namespace = attributes["service.namespace"];
     const head = { attributes, timeMs, native: this.native, gone: false };
     const before = this.#latest.get(resource) ?? head;
     const selection = (own: Partial<Excerpt>, stamped = false): Selection => ({
@@ -76,7 +77,10 @@ export class Selector {
       gone: resource.tables.every(({ live }) => live.length === 0),
     });
     // With more than its identity, Prometheus would write a `target_info` at these points' time and find it out of order.
-    const stamped = selection({ attributes: identifyingAttributes }, true);
+    const stamped = selection(
+      { attributes: namespace ? { ...identifyingAttributes, "service.namespace": namespace } : identifyingAttributes },
+      true,
+    );
     this.#latest.set(resource, head);
 
     for (const { table, commonLabels } of ended) {
@@ -92,9 +96,9 @@ export class Selector {
       const apart = runs.some((run) => run.stamped);
       if (apart) add(stamped, { ...all, runs: runs.filter((run) => run.stamped) });
       const ours = apart ? { ...all, runs: runs.filter((run) => !run.stamped) } : all;
-      const sifted = this.#idle?.sift(ours, deltas);
-      if (sifted && before.timeMs < timeMs) add(earlier, { ...ours, ...sifted.woken });
-      add(current, sifted?.changed ? { ...ours, ...sifted.changed } : ours);
+      const filtered = this.#idle?.filter(ours, deltas);
+      if (filtered && before.timeMs < timeMs) add(earlier, { ...ours, ...filtered.resumed });
+      add(current, filtered?.changed ? { ...ours, ...filtered.changed } : ours);
     }
     return { earlier, current, stamped };
   }

@@ -1,22 +1,29 @@
 import type { Signal } from "../formats/payload.js";
 import { toProblem, type Problem } from "../model/errors.js";
 import type { Clock } from "../runtime/clock.js";
-import { attempt, type Final } from "./attempt.js";
+import { attempt, type FinalOutcome } from "./attempt.js";
 import type { Queue } from "./backlog/queue.js";
-import type { NewRecord } from "./backlog/segment.js";
+import type { NewRecord, Origin, Segment } from "./backlog/segment.js";
+import { Backoff } from "./backoff.js";
 import type { ExporterConfig } from "./config.js";
-import { Pace } from "./pace.js";
 import { MAX_IN_FLIGHT, type Connection, type Retry } from "./protocol.js";
-import type { Tally } from "./tally.js";
+import type { ExporterStats } from "./stats.js";
 import { Window, type Job } from "./window.js";
 
 /**
- * After how many failures a request's content is doubted, and after how many a later request is tried in its place,
- * which would break their order if the backend came back at that instant. Both are at once for a while after a conviction.
+ * A poison request is one whose content makes the backend fail, as with a 500, every time. After `failuresToSuspect`
+ * failures, parts of the request are tried. After `failuresToTryLater`, one of the next `laterRequests` is tried in its
+ * place; that waits longer, because it breaks their order if the backend recovers at that moment. For `alertMs` after
+ * a poison request was dropped, both thresholds are skipped.
  */
-const DOUBT = { failures: 2, failuresForWitness: 5, witnesses: 8, lastsMs: 300_000 };
-/** While a backlog is refused wholesale, as one that is too old is, only this share of it is cut up in search of a culprit. */
-const SEPARATED = { refusals: 8, of: 64 };
+const POISON = { failuresToSuspect: 2, failuresToTryLater: 5, laterRequests: 8, alertMs: 300_000 };
+/**
+ * While the backend refuses every point of one request after another, as it does with a backlog that is too old, only
+ * `requests` in every `outOf` are cut up in search of good points.
+ */
+const SPLIT_WHILE_REFUSED = { requests: 8, outOf: 64 };
+/** A refusal marks the exporter as failing only if the backend has accepted nothing for this long. */
+const ACCEPTED_RECENTLY_MS = 60_000;
 /** Under `newest_first` each new batch is tried, but no sooner than this after a failure. */
 const MIN_PAUSE_MS = 500;
 const NO_LOGS_HINT = "this backend takes metrics but no logs; to keep log records, point logs_url at one that does";
@@ -26,37 +33,43 @@ export interface Route {
   readonly config: ExporterConfig;
 }
 
-/** Empties one queue. Batches that share a stream go one after another, and all else goes side by side. */
+/** Sends the requests of one queue. Batches that share a stream go one after another, and all others in parallel. */
 export class Sender {
-  /** Why the latest request was not accepted. */
+  /** Why delivery is failing, if it is. */
   problem: Problem | undefined;
-  /** For logs: the sender of the metrics, whose fortunes tell a backend without logs from one that is away. */
-  sibling: Sender | undefined;
+  /** Set on the sender of logs. If metrics are accepted while logs get a 404, the backend is up and takes no logs. */
+  metricsSender: Sender | undefined;
   #route: Route | undefined;
-  /** These three are on the clock of `performance`, and concern the present route. */
+  /** These three times are from `performance.now()`, and are reset when the route changes. */
   #acceptedAt = -Infinity;
-  #convictedAt = -Infinity;
+  #poisonDroppedAt = -Infinity;
   #wrongPathSince = Infinity;
-  #refusedInARow = 0;
+  /** How many requests have been refused since the backend last accepted a point. */
+  #refusedRequests = 0;
   #warned = false;
   readonly #window: Window;
   readonly #sending = new Set<Promise<void>>();
-  readonly #pace = new Pace(() => this.#pump());
+  readonly #backoff = new Backoff(() => this.#sendReady());
 
   constructor(
     private readonly signal: Signal,
     readonly queue: Queue,
-    private readonly tally: Tally,
+    private readonly stats: ExporterStats,
     private readonly clock: Clock,
   ) {
     this.#window = new Window(queue);
   }
 
-  /** Nothing has ever been behind the url, which nobody named, while the sibling's works. That is no fault. */
+  /** Whether the default url for logs has only ever answered "not found" while metrics work. That is not a fault. */
   get mayHaveNoEndpoint(): boolean {
     const unproven = this.#wrongPathSince < Infinity && this.#acceptedAt < 0;
     const optional = this.#route?.connection.logsOptional === true && this.#route.config.signals.includes("metrics");
-    return unproven && optional && this.sibling?.problem === undefined;
+    return unproven && optional && this.metricsSender?.problem === undefined;
+  }
+
+  /** Whether the latest request failed and will be tried again. */
+  get isRetrying(): boolean {
+    return this.#backoff.failing;
   }
 
   backlog(): { points: number; bytes: number; oldestMs: number | undefined } {
@@ -64,39 +77,41 @@ export class Sender {
     let oldestMs: number | undefined;
     for (const { points: left, entry } of this.#window.jobs) {
       points += left;
-      bytes += entry.facts.bytes;
-      oldestMs = Math.min(oldestMs ?? Infinity, entry.facts.timeMs);
+      bytes += entry.metadata.bytes;
+      oldestMs = Math.min(oldestMs ?? Infinity, entry.metadata.timeMs);
     }
     return { points, bytes, oldestMs };
   }
 
-  /** Sends this way from now on, or not at all. Resolves when the requests under way before have ended. */
+  /** Sends by `route` from now on, or stops sending without one. Resolves when the earlier requests have ended. */
   async use(route: Route | undefined): Promise<void> {
     const earlier = [...this.#sending];
     this.#route = route?.connection[this.signal] && route;
     this.#window.newestFirst = route?.config.catch_up === "newest_first";
     this.problem = undefined;
-    this.#acceptedAt = this.#convictedAt = -Infinity;
+    this.#acceptedAt = this.#poisonDroppedAt = -Infinity;
     this.#wrongPathSince = Infinity;
-    this.#pace.reset();
-    this.#pump();
+    this.#backoff.reset();
+    this.#sendReady();
     await Promise.all(earlier);
   }
 
-  add(records: readonly NewRecord[]): void {
-    this.#window.add(records, !this.#pace.failing);
-    if (this.#window.newestFirst) this.#pace.hurry(MIN_PAUSE_MS);
-    this.#pump();
+  /** Stores a batch and starts to send it. Returns the segment that holds it. */
+  add(records: readonly NewRecord[], origin: Origin): Segment {
+    const segment = this.#window.add(records, origin, !this.#backoff.failing);
+    if (this.#window.newestFirst) this.#backoff.endPause(MIN_PAUSE_MS);
+    this.#sendReady();
+    return segment;
   }
 
-  /** Makes one more attempt now. Resolves when everything is sent, or the backend fails. */
+  /** Makes one more attempt now. Resolves when everything is sent, or when the backend fails. */
   async drain(): Promise<void> {
-    this.#pace.hurry();
-    this.#pump();
+    this.#backoff.endPause();
+    this.#sendReady();
     while (this.#sending.size > 0) await Promise.all(this.#sending);
   }
 
-  #pump(): void {
+  #sendReady(): void {
     const route = this.#route;
     if (!route) return;
     try {
@@ -105,93 +120,97 @@ export class Sender {
       this.#failed({ kind: "retry", problem: toProblem(error) });
     }
     if (route.config.max_age !== undefined) this.#expire(this.clock.now() - route.config.max_age);
-    const room = this.#pace.limit - this.#sending.size;
+    const room = this.#backoff.limit - this.#sending.size;
     for (const job of room > 0 ? this.#window.ready().slice(0, room) : []) void this.#start(job, route, false);
   }
 
   #expire(beforeMs: number): void {
-    const expired = this.#window.jobs.filter(({ entry, sending }) => !sending && entry.facts.timeMs < beforeMs);
+    const expired = this.#window.jobs.filter(({ entry, sending }) => !sending && entry.metadata.timeMs < beforeMs);
     for (const job of expired) {
-      this.tally.drop("too_old", job.points);
+      this.stats.drop("too_old", job.points);
       this.#window.settle(job);
     }
-    if (expired.length > 0) setImmediate(() => this.#pump());
+    if (expired.length > 0) setImmediate(() => this.#sendReady());
   }
 
-  #start(job: Job, route: Route, asWitness: boolean): Promise<void> {
+  /** @param isTrial The job is sent ahead of its turn, to see whether the backend takes anything. */
+  #start(job: Job, route: Route, isTrial: boolean): Promise<void> {
     job.sending = true;
-    const sending = this.#attempt(job, route, asWitness)
+    const sending = this.#attempt(job, route, isTrial)
       .catch((error: unknown): Retry => ({ kind: "retry", problem: toProblem(error) }))
       .then((retry) => {
         this.#sending.delete(sending);
         job.sending = false;
+        if (job.pieces) job.points = job.pieces.reduce((sum, { points }) => sum + points, 0);
         if (retry) this.#keep(job, retry, route);
         else this.#window.settle(job);
-        this.#pump();
+        this.#sendReady();
       });
     this.#sending.add(sending);
     return sending;
   }
 
-  /** Resolves with the reason to try again, or with nothing once all the job's points are accounted for. */
-  async #attempt(job: Job, route: Route, asWitness: boolean): Promise<Retry | undefined> {
-    const { facts } = job.entry;
+  /** Resolves with the reason to try again, or with `undefined` once all the job's points are accounted for. */
+  async #attempt(job: Job, route: Route, isTrial: boolean): Promise<Retry | undefined> {
     const body = job.pieces ? undefined : this.queue.read(job.entry);
-    const pieces = job.pieces ?? (body ? [{ body, points: job.points, format: facts.format }] : []);
+    const pieces = job.pieces ?? (body ? [{ body, points: job.points, format: job.entry.metadata.format }] : []);
     const startedAt = performance.now();
-    const wary = startedAt - this.#convictedAt < DOUBT.lastsMs;
-    const behind = this.#window.jobs.length > MAX_IN_FLIGHT;
-    const hasNoEndpoint = this.mayHaveNoEndpoint && this.sibling!.#acceptedAt > this.#wrongPathSince;
+    const sawPoison = startedAt - this.#poisonDroppedAt < POISON.alertMs;
+    const isBehind = this.#window.jobs.length > MAX_IN_FLIGHT;
+    const hasNoEndpoint = this.mayHaveNoEndpoint && this.metricsSender!.#acceptedAt > this.#wrongPathSince;
 
     const retry = await attempt(pieces, {
       signal: this.signal,
       connection: route.connection,
-      separates: facts.streams.length > 1 && (!behind || this.#refusedInARow % SEPARATED.of < SEPARATED.refusals),
-      doubts: !asWitness && (wary || job.failures >= DOUBT.failures),
+      splitsRefused: !isBehind || this.#refusedRequests % SPLIT_WHILE_REFUSED.outOf < SPLIT_WHILE_REFUSED.requests,
+      suspectsContent: !isTrial && (sawPoison || job.failures >= POISON.failuresToSuspect),
       backendWorks: this.#acceptedAt > job.failedAt,
-      callWitness: async () => (wary || job.failures >= DOUBT.failuresForWitness) && this.#callWitness(route),
-      settle: (outcome, points, convicted) => {
+      tryLaterRequest: async () =>
+        (sawPoison || job.failures >= POISON.failuresToTryLater) && this.#tryLaterRequest(route),
+      settle: (outcome, points, isPoison) => {
         job.pieces = pieces;
-        job.points -= points;
-        if (convicted) this.#convictedAt = performance.now();
+        // Converting a piece can add points, so the count is made exact when the attempt ends.
+        job.points = Math.max(1, job.points - points);
+        if (isPoison) this.#poisonDroppedAt = performance.now();
         this.#account(outcome, points);
       },
     });
-    if (!retry?.wrongPath || !this.sibling) return retry;
+    if (!retry && this.#acceptedAt < startedAt) this.#refusedRequests++;
+    if (!retry?.wrongPath || !this.metricsSender) return retry;
     this.#wrongPathSince = Math.min(this.#wrongPathSince, startedAt);
     if (!hasNoEndpoint || !this.mayHaveNoEndpoint) return retry;
-    this.#pace.succeeded();
-    this.tally.drop("no_logs_endpoint", job.points, { message: retry.problem.message, hint: NO_LOGS_HINT });
+    this.#backoff.succeeded();
+    this.stats.drop("no_logs_endpoint", job.points, { message: retry.problem.message, hint: NO_LOGS_HINT });
     return undefined;
   }
 
-  async #callWitness(route: Route): Promise<boolean> {
-    const waiting = this.#window.jobs.filter(({ sending }) => !sending).slice(0, DOUBT.witnesses);
-    const [witness] = waiting.sort((a, b) => a.failures - b.failures);
-    const calledAt = performance.now();
-    if (witness && route === this.#route) await this.#start(witness, route, true);
-    return this.#acceptedAt > calledAt;
+  async #tryLaterRequest(route: Route): Promise<boolean> {
+    const waiting = this.#window.jobs.filter(({ sending }) => !sending).slice(0, POISON.laterRequests);
+    const [trial] = waiting.sort((a, b) => a.failures - b.failures);
+    const startedAt = performance.now();
+    if (trial && route === this.#route) await this.#start(trial, route, true);
+    return this.#acceptedAt > startedAt;
   }
 
-  #account(outcome: Final, points: number): void {
-    const { tally } = this;
-    this.#pace.succeeded();
+  #account(outcome: FinalOutcome, points: number): void {
+    const { stats } = this;
+    this.#backoff.succeeded();
     if (outcome.kind !== "accepted") {
-      this.problem = outcome.problem;
-      this.#refusedInARow++;
-      return tally.drop(outcome.kind, points, outcome.problem);
+      this.problem = performance.now() - this.#acceptedAt < ACCEPTED_RECENTLY_MS ? undefined : outcome.problem;
+      return stats.drop(outcome.kind, points, outcome.problem);
     }
     const rejected = Math.min(points, outcome.rejected);
-    if (this.#warned) tally.log.info(`the backend takes ${this.signal} again`);
+    if (this.#warned) stats.log.info(`the backend takes ${this.signal} again`);
     this.#warned = false;
     this.problem = undefined;
-    this.#refusedInARow = 0;
+    this.#refusedRequests = 0;
     this.#acceptedAt = performance.now();
-    tally.sent += points - rejected;
-    tally.lastSuccessMs = this.clock.now();
-    if (rejected > 0) tally.reject(rejected, `the backend took only part of a request: ${outcome.remark}`);
-    else if (outcome.remark)
-      tally.warn({ code: "BACKEND_WARNING", message: `the backend answered: ${outcome.remark}` });
+    stats.sent += points - rejected;
+    stats.lastSuccessMs = this.clock.now();
+    if (rejected > 0) stats.reject(rejected, `the backend took only part of a request: ${outcome.warning}`);
+    else if (outcome.warning) {
+      stats.warn({ code: "BACKEND_WARNING", message: `the backend answered: ${outcome.warning}` });
+    }
   }
 
   #keep(job: Job, retry: Retry, route: Route): void {
@@ -199,18 +218,18 @@ export class Sender {
     job.failures++;
     job.failedAt = performance.now();
     if (evicted) {
-      this.tally.drop(evicted, job.points);
+      if (evicted !== "withdrawn") this.stats.drop(evicted, job.points);
       this.#window.settle(job);
-    } else this.tally.retried += job.points;
-    // A failure under the previous configuration says nothing of this one.
+    } else this.stats.retried += job.points;
+    // A failure under the previous configuration must not pause sending under the new one.
     if (route === this.#route) this.#failed(retry);
   }
 
   #failed({ problem, afterMs }: Retry): void {
     this.problem = problem;
     const message = `${this.signal} are kept until they can be sent: ${problem.message}`;
-    if (this.tally.warn({ ...problem, message })) this.#warned = true;
-    this.#pace.failed(afterMs);
-    this.#window.lighten();
+    if (this.stats.warn({ ...problem, message })) this.#warned = true;
+    this.#backoff.failed(afterMs);
+    this.#window.releaseBodies();
   }
 }

@@ -1,6 +1,6 @@
 import type { Queue } from "./backlog/queue.js";
-import type { Entry, NewRecord, Segment } from "./backlog/segment.js";
-import type { Parcel } from "./protocol.js";
+import type { Entry, NewRecord, Origin, Segment } from "./backlog/segment.js";
+import type { StoredPayload } from "./protocol.js";
 
 /** How far the sender looks into the queue for requests that may go now. Only their headers are in memory. */
 const WINDOW_REQUESTS = 512;
@@ -13,7 +13,7 @@ export interface Job {
   /** Those not settled yet. */
   points: number;
   /** What is left to send, once part of the request is settled. */
-  pieces?: Parcel[];
+  pieces?: StoredPayload[];
   failures: number;
   /** When it last failed, on the clock of `performance`. */
   failedAt: number;
@@ -30,11 +30,12 @@ export class Window {
   }
 
   /** Stores a batch. With `soon`, it is likely to be sent before long. */
-  add(records: readonly NewRecord[], soon: boolean): void {
+  add(records: readonly NewRecord[], origin: Origin, soon: boolean): Segment {
     const { queue, jobs } = this;
     const keep = soon && jobs.reduce((sum, { entry }) => sum + (entry.body?.length ?? 0), 0) < KEPT_BYTES;
     const next = keep && jobs.length < WINDOW_REQUESTS && queue.exhausted;
-    for (const entry of queue.append(records, next ? "next" : this.newestFirst ? "ahead" : "later")) {
+    const { segment, entries } = queue.append(records, origin, next ? "next" : this.newestFirst ? "ahead" : "later");
+    for (const entry of entries) {
       if (!keep) entry.body = undefined;
       this.#admit(entry);
     }
@@ -42,6 +43,7 @@ export class Window {
     let excess = this.jobs.length - 2 * WINDOW_REQUESTS;
     const isPutBack = (job: Job): boolean => !job.sending && !job.pieces && queue.putBack(job.entry) && excess-- > 0;
     if (excess > 0) this.jobs = this.jobs.filter((job) => excess === 0 || !isPutBack(job));
+    return segment;
   }
 
   /** Throws if the queue cannot be read just now. */
@@ -55,7 +57,7 @@ export class Window {
       ? this.jobs
           .filter(({ sending }) => !sending)
           .reverse()
-          .sort((a, b) => b.entry.facts.timeMs - a.entry.facts.timeMs)
+          .sort((a, b) => b.entry.metadata.timeMs - a.entry.metadata.timeMs)
       : this.#inOrder();
     return ready.sort((a, b) => a.failures - b.failures);
   }
@@ -67,12 +69,12 @@ export class Window {
   }
 
   /** Frees the bodies that can be read again. */
-  lighten(): void {
+  releaseBodies(): void {
     for (const { entry } of this.jobs) entry.body = undefined;
   }
 
   #admit(entry: Entry): void {
-    this.jobs.push({ entry, points: entry.facts.points, failures: 0, failedAt: Infinity, sending: false });
+    this.jobs.push({ entry, points: entry.metadata.points, failures: 0, failedAt: Infinity, sending: false });
   }
 
   /** The waiting requests that no earlier batch shares a stream with. */
@@ -83,8 +85,8 @@ export class Window {
     return this.jobs.filter(({ entry, sending }) => {
       if (first?.segment !== entry.segment || first.batch !== entry.batch) {
         first = entry;
-        free = !entry.facts.streams.some((stream) => seen.has(stream));
-        for (const stream of entry.facts.streams) seen.add(stream);
+        free = !entry.metadata.streams.some((stream) => seen.has(stream));
+        for (const stream of entry.metadata.streams) seen.add(stream);
       }
       return free && !sending;
     });

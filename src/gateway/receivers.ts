@@ -1,9 +1,9 @@
 /** Runs the entries under `receivers`, and joins them to the exporters. */
+import { join } from "node:path";
 import { receivers as own } from "../catalog/receivers.js";
 import type { Exporter } from "../exporters/exporter.js";
-import type { Publisher } from "../exporters/publisher.js";
-import { GatewayError } from "../model/errors.js";
-import type { Backlogs, Receiver, ReceiverConfig, ReceiverKind, Surroundings } from "../receivers/receiver.js";
+import { Forwarder } from "../exporters/forwarder.js";
+import type { Receiver, ReceiverConfig, ReceiverKind, GatewaySettings } from "../receivers/receiver.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { Pool } from "../runtime/pool.js";
@@ -13,7 +13,6 @@ import type { Collection } from "../store/collection.js";
 
 export interface ReceiversOptions {
   readonly kinds: { readonly receivers: readonly ReceiverKind[] };
-  readonly publisher: Publisher;
   readonly exporters: () => readonly Exporter[];
   readonly pool: Pool;
   readonly state: StateStore;
@@ -26,17 +25,16 @@ export class Receivers {
   readonly source: Source = { endpoints: [{ name: "receivers", collect: (out) => this.#report(out) }] };
   /** By name. */
   readonly #running = new Map<string, { type: string; receiver: Receiver }>();
-  readonly #backlogs: Backlogs;
+  readonly #forwarder: Forwarder;
 
   constructor(private readonly options: ReceiversOptions) {
-    this.#backlogs = {
-      refusal: (bytes) => refusalOf(options.exporters(), bytes),
-      add: (resources, protobuf, points) => options.publisher.publishReceived(resources, protobuf, points),
-    };
+    this.#forwarder = new Forwarder(options.exporters);
   }
 
   /** A receiver that keeps its name keeps its counts, and its connections to the addresses that stay. */
-  async configure(config: Surroundings & { readonly receivers: readonly ReceiverConfig[] }): Promise<void> {
+  async configure(
+    config: GatewaySettings & { readonly receivers: readonly ReceiverConfig[]; readonly state_dir: string },
+  ): Promise<void> {
     const { kinds, pool, clock } = this.options;
     const wanted = named(config.receivers);
     await this.#closeAllBut(wanted);
@@ -44,11 +42,12 @@ export class Receivers {
       const { type } = entry;
       if (!this.#running.has(name)) {
         const log = this.options.log.child({ receiver: name });
-        const state = this.options.state.folder(`receivers/${encodeURIComponent(name)}`);
+        const folder = `receivers/${encodeURIComponent(name)}`;
+        const [state, directory] = [this.options.state.folder(folder), join(config.state_dir, folder)];
         const kind = kinds.receivers.find((row) => row.type === type)!;
         this.#running.set(name, {
           type,
-          receiver: await kind.create({ backlogs: this.#backlogs, pool, state, clock, log }),
+          receiver: await kind.create({ forwarder: this.#forwarder, pool, state, directory, clock, log }),
         });
       }
       await this.#running.get(name)!.receiver.configure(entry, config);
@@ -85,18 +84,4 @@ function named(configs: readonly ReceiverConfig[]): Map<string, ReceiverConfig> 
     byName.set(name, config);
   }
   return byName;
-}
-
-function refusalOf(exporters: readonly Exporter[], bytes: number): GatewayError | undefined {
-  const takers = exporters.filter(({ config }) => config.signals.includes("metrics"));
-  if (takers.some((exporter) => !exporter.isFull(bytes))) return undefined;
-  return takers.length > 0
-    ? new GatewayError("BACKLOG_FULL", {
-        message: "the gateway's backlog is full",
-        hint: "bring its backend back, or raise backlog.max_size",
-      })
-    : new GatewayError("NO_EXPORTER", {
-        message: "the gateway has no exporter to pass metrics to",
-        hint: "add one under exporters",
-      });
 }

@@ -10,7 +10,7 @@ import type { Staging } from "../store/staging.js";
 export const FOLDED_LABEL = "folded";
 
 /** A kept queue gives up its place only to one that is this much deeper, so that near-ties do not swap each round. */
-const STEADINESS = { factor: 1.25, messages: 10 };
+const HYSTERESIS = { factor: 1.25, messages: 10 };
 const NOT_A_QUEUE = -1;
 
 /** A left-out series is added to the folded one, counts there if it is the largest, is dropped, or is exempt. */
@@ -32,13 +32,13 @@ interface Queue {
 }
 
 /** What the budget has worked out about one table's label sets and series. */
-class TableNotes {
+class TableCache {
   /** By label set: its queue, or `NOT_A_QUEUE`. */
   queues: (Queue | typeof NOT_A_QUEUE)[] = [];
   /** By label set: the label set that it folds into. */
   foldedLabels: (number | undefined)[] = [];
   /** By series: the series that it folds into, plus one; zero while unknown. */
-  targets: Int32Array = sharedArray(Int32Array, 0);
+  foldedIds: Int32Array = sharedArray(Int32Array, 0);
 }
 
 /**
@@ -46,34 +46,34 @@ class TableNotes {
  * is the sum of its queues. A folded counter adds up their increases, so it never falls when queues come and go.
  */
 export class QueueBudget {
-  readonly #notes = new Map<SeriesTable, TableNotes>();
+  readonly #caches = new Map<SeriesTable, TableCache>();
   readonly #queues = new Map<string, Queue>();
 
   constructor(private readonly options: BudgetOptions) {}
 
   /** Call on a table's finished collection, just before its commit. */
   apply(table: SeriesTable, starts: StartTimes): void {
-    const notes = this.#notesOf(table);
-    for (let id = notes.queues.length; id < table.labelSets.count; id++) {
-      notes.queues.push(this.#queueOf(table.labelSets.labels(id)));
+    const cache = this.#cacheOf(table);
+    for (let id = cache.queues.length; id < table.labelSets.count; id++) {
+      cache.queues.push(this.#queueOf(table.labelSets.labels(id)));
     }
-    this.#choose(table, notes);
-    const counters = this.#fold(table, notes, starts.service !== table.last?.starts.service);
+    this.#choose(table, cache);
+    const counters = this.#fold(table, cache, starts.service !== table.last?.starts.service);
     this.options.totals.carry(table, counters, starts.service);
   }
 
-  #notesOf(table: SeriesTable): TableNotes {
-    if (this.#notes.has(table)) return this.#notes.get(table)!;
-    const notes = new TableNotes();
-    this.#notes.set(table, notes);
+  #cacheOf(table: SeriesTable): TableCache {
+    if (this.#caches.has(table)) return this.#caches.get(table)!;
+    const cache = new TableCache();
+    this.#caches.set(table, cache);
     table.onRenumbering((series) => {
-      notes.targets = trimmed(notes.targets, series.count).fill(0);
-      notes.queues = [];
-      notes.foldedLabels = [];
-      const inUse = new Set([...this.#notes.values()].flatMap((other) => other.queues));
+      cache.foldedIds = trimmed(cache.foldedIds, series.count).fill(0);
+      cache.queues = [];
+      cache.foldedLabels = [];
+      const inUse = new Set([...this.#caches.values()].flatMap((other) => other.queues));
       for (const [key, queue] of this.#queues) if (!queue.kept && !inUse.has(queue)) this.#queues.delete(key);
     });
-    return notes;
+    return cache;
   }
 
   #queueOf({ vhost, queue_vhost, queue: name }: Labels): Queue | typeof NOT_A_QUEUE {
@@ -84,18 +84,18 @@ export class QueueBudget {
     return queue;
   }
 
-  #choose({ staging }: SeriesTable, notes: TableNotes): void {
+  #choose({ staging }: SeriesTable, cache: TableCache): void {
     const present: Queue[] = [];
     const depths: number[] = [];
     staging.eachStaged(this.options.depth, (id) => {
-      const queue = notes.queues[staging.labelSetOf(id)]!;
+      const queue = cache.queues[staging.labelSetOf(id)]!;
       if (queue === NOT_A_QUEUE) return;
       depths.push(staging.staged(id));
       present.push(queue);
     });
     if (present.length === 0) return;
     const scores = Float64Array.from(present, ({ named, kept }, index) =>
-      named ? Infinity : kept ? depths[index]! * STEADINESS.factor + STEADINESS.messages : depths[index]!,
+      named ? Infinity : kept ? depths[index]! * HYSTERESIS.factor + HYSTERESIS.messages : depths[index]!,
     );
     const { max } = this.options;
     const lowest = present.length > max ? (scores.toSorted()[present.length - max] ?? Infinity) : -Infinity;
@@ -107,7 +107,7 @@ export class QueueBudget {
   }
 
   /** Returns the folded counters. @param reset The broker's counters have started over, so the folded ones do too. */
-  #fold(table: SeriesTable, notes: TableNotes, reset: boolean): Set<number> {
+  #fold(table: SeriesTable, cache: TableCache, reset: boolean): Set<number> {
     const counters = new Set<number>();
     const { staging } = table;
     const { count } = staging;
@@ -116,49 +116,49 @@ export class QueueBudget {
       const metric = staging.metricOf(id);
       return { metric, folding: staging.partOf(id) === "value" ? this.options.folding(metric) : "drop" };
     };
-    notes.targets = grown(notes.targets, count);
+    cache.foldedIds = grown(cache.foldedIds, count);
     // A queue with no depth here (another node leads it) cannot be ranked, and stays while there is room for all.
     const roomForAll = this.#queues.size <= this.options.max;
 
     for (let id = 0; id < count; id++) {
       const labelSet = staging.labelSetOf(id);
-      const queue = notes.queues[labelSet]!;
+      const queue = cache.queues[labelSet]!;
       if (!staging.isStaged(id) || queue === NOT_A_QUEUE) continue;
       const { metric, folding } = (channels[staging.partIdOf(id)] ??= channelOf(id));
       const accumulates = metric.kind === "counter" && !reset;
       if (queue.kept || queue.named || roomForAll || folding === "keep") {
         // A folded counter goes on while its vhost has queues, even through a round in which none is folded.
-        const target = accumulates
-          ? staging.sibling(id, "value", this.#foldedLabels(table, notes, labelSet))
+        const foldedId = accumulates
+          ? staging.sibling(id, "value", this.#foldedLabels(table, cache, labelSet))
           : NOT_FOUND;
-        if (target === NOT_FOUND || !staging.hasBaseline(target)) continue;
-        staging.stage(target, staging.baseline(target), false);
-        counters.add(target);
+        if (foldedId === NOT_FOUND || !staging.hasBaseline(foldedId)) continue;
+        staging.stage(foldedId, staging.baseline(foldedId), false);
+        counters.add(foldedId);
         continue;
       }
       staging.withhold(id);
       if (folding === "drop" || Number.isNaN(staging.staged(id))) continue;
-      notes.targets[id] ||= staging.seriesOf(metric, "value", this.#foldedLabels(table, notes, labelSet)) + 1;
-      foldInto(staging, notes.targets[id]! - 1, id, accumulates ? "increase" : folding);
-      if (metric.kind === "counter") counters.add(notes.targets[id]! - 1);
+      cache.foldedIds[id] ||= staging.seriesOf(metric, "value", this.#foldedLabels(table, cache, labelSet)) + 1;
+      foldInto(staging, cache.foldedIds[id]! - 1, id, accumulates ? "increase" : folding);
+      if (metric.kind === "counter") counters.add(cache.foldedIds[id]! - 1);
     }
     return counters;
   }
 
-  #foldedLabels({ labelSets }: SeriesTable, notes: TableNotes, labelSet: number): number {
-    return (notes.foldedLabels[labelSet] ??= labelSets.idOf({
+  #foldedLabels({ labelSets }: SeriesTable, cache: TableCache, labelSet: number): number {
+    return (cache.foldedLabels[labelSet] ??= labelSets.idOf({
       ...Object.fromEntries(Object.entries(labelSets.labels(labelSet)).filter(([key]) => key !== "queue")),
       [FOLDED_LABEL]: "true",
     }));
   }
 }
 
-function foldInto(staging: Staging, target: number, id: number, how: "sum" | "max" | "increase"): void {
+function foldInto(staging: Staging, foldedId: number, id: number, how: "sum" | "max" | "increase"): void {
   const value = staging.staged(id);
-  if (how === "increase" && staging.hasBaseline(target)) {
-    staging.stage(target, staging.baseline(target), false);
-    staging.stage(target, increaseOf(value, staging.hasBaseline(id) ? staging.baseline(id) : 0), true);
-  } else if (how === "max" && staging.isStaged(target))
-    staging.restage(target, Math.max(staging.staged(target), value));
-  else staging.stage(target, value, true);
+  if (how === "increase" && staging.hasBaseline(foldedId)) {
+    staging.stage(foldedId, staging.baseline(foldedId), false);
+    staging.stage(foldedId, increaseOf(value, staging.hasBaseline(id) ? staging.baseline(id) : 0), true);
+  } else if (how === "max" && staging.isStaged(foldedId))
+    staging.restage(foldedId, Math.max(staging.staged(foldedId), value));
+  else staging.stage(foldedId, value, true);
 }

@@ -17,7 +17,7 @@ const SEVERAL = 2;
 const STEP_SERIES = 128;
 
 /** What the shaped tables of a resource share. */
-export interface Surroundings {
+export interface ShapingContext {
   readonly shaping: Shaping;
   readonly saved: SavedSums;
   addsUp(metric: Metric): boolean;
@@ -50,7 +50,7 @@ export class ShapedTable {
   constructor(
     private readonly collected: SeriesTable,
     commonKeys: readonly string[],
-    private readonly around: Surroundings,
+    private readonly context: ShapingContext,
   ) {
     this.table = new SeriesTable(commonKeys, collected.name);
     collected.onRenumbering((series) => {
@@ -111,7 +111,7 @@ export class ShapedTable {
   }
 
   *#bindLists(first: Int32Array, next: Int32Array): Generator<void, void> {
-    const { shaping } = this.around;
+    const { shaping } = this.context;
     const { staging, labelSets } = this.collected;
     let bound = 0;
     for (let labelSet = 0; labelSet < first.length; labelSet++) {
@@ -136,12 +136,12 @@ export class ShapedTable {
   }
 
   #feed(given: Metric, part: Part, labelSet: number): number {
-    const { around, table } = this;
-    const metric = around.canonical(given);
+    const { context, table } = this;
+    const metric = context.canonical(given);
     const target = table.staging.seriesOf(metric, part, labelSet);
     const members = (this.#members = grown(this.#members, target + 1));
-    if (members[target] === 0 && around.isTaken(table, metric, labelSet)) this.#contested.add(target);
-    if (members[target]! < SEVERAL && (++members[target]! === SEVERAL || around.saved.isWaiting)) this.#addSum(target);
+    if (members[target] === 0 && context.isTaken(table, metric, labelSet)) this.#contested.add(target);
+    if (members[target]! < SEVERAL && (++members[target]! === SEVERAL || context.saved.isWaiting)) this.#addSum(target);
     return target + 1;
   }
 
@@ -155,14 +155,14 @@ export class ShapedTable {
       (part !== "created" && (metric.kind === "counter" || metric.kind === "histogram"));
     const labels = labelSets.labels(staging.labelSetOf(target));
     const key = counts ? JSON.stringify(shownAs({ metric, part, labels })) : undefined;
-    const restored = key === undefined ? undefined : this.around.saved.claim(key);
+    const restored = key === undefined ? undefined : this.context.saved.claim(key);
     if (!restored && this.#members[target] === ONE) return;
     const baseline =
       counts && staging.hasBaseline(target)
         ? { total: staging.baseline(target), surplus: 0, startMs: startOf(metric, last!) }
         : undefined;
     this.#members[target] = SEVERAL;
-    this.sums.set(target, restored ?? new Sum(key, baseline, !baseline && this.around.saved.areLost));
+    this.sums.set(target, restored ?? new Sum(key, baseline, !baseline && this.context.saved.areLost));
   }
 
   /** Copies values for as long as each series feeds one of its own, or none. Returns the first other position. */
@@ -198,7 +198,7 @@ export class ShapedTable {
     const isQuantile = metric.kind === "summary" && typeof part === "number";
     const given = (this.#given = grown(this.#given, id + 1));
     const before = Number.isNaN(points.previous(at)) ? given[id]! : points.previous(at);
-    this.sums.get(target)!.add(value, before, !isQuantile && this.around.addsUp(metric));
+    this.sums.get(target)!.add(value, before, !isQuantile && this.context.addsUp(metric));
     given[id] = value;
   }
 
@@ -216,13 +216,13 @@ export class ShapedTable {
     const { staging } = this.table;
     const metric = staging.metricOf(target);
     if (!staging.isStaged(target)) return;
-    if (!this.around.isTaken(this.table, metric, staging.labelSetOf(target))) return;
+    if (!this.context.isTaken(this.table, metric, staging.labelSetOf(target))) return;
     staging.withhold(target);
     this.#lose(metric, 1);
   }
 
   #lose(metric: Metric, series: number): void {
-    const name = this.around.shaping.nameOf(metric);
+    const name = this.context.shaping.nameOf(metric);
     this.lost.set(name, (this.lost.get(name) ?? 0) + series);
   }
 

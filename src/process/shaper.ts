@@ -6,7 +6,7 @@ import type { SavedState } from "../runtime/state/saved-state.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Loss, Shaper } from "../store/shaper.js";
 import type { Origin } from "./relabel/rules.js";
-import { ShapedTable, type Surroundings } from "./shaped-table.js";
+import { ShapedTable, type ShapingContext } from "./shaped-table.js";
 import { Shaping, type ShapingConfig } from "./shaping.js";
 import { SavedSums } from "./sums.js";
 
@@ -22,7 +22,7 @@ export interface ShaperOptions extends ShapingConfig {
 }
 
 /** Applies the owners and rules of one resource to each of its tables. */
-export class TableShaper implements Shaper, Surroundings {
+export class TableShaper implements Shaper, ShapingContext {
   readonly shaping: Shaping;
   readonly saved: SavedSums;
   readonly #tables = new Map<SeriesTable, ShapedTable>();

@@ -1,5 +1,6 @@
 /** All that the rest of the gateway knows of a way in for pushed points. They go past the store, to the backlogs. */
 import type * as z from "zod";
+import type { Forwarder } from "../exporters/forwarder.js";
 import type { Problem } from "../model/errors.js";
 import type { Rule } from "../process/relabel/config.js";
 import type { Clock } from "../runtime/clock.js";
@@ -30,7 +31,7 @@ export interface ReceiverKind<Config extends ReceiverConfig = ReceiverConfig> {
 }
 
 /** The top-level settings that concern a receiver. */
-export interface Surroundings {
+export interface GatewaySettings {
   readonly limits: Limits;
   readonly relabel: readonly Rule[];
   readonly server: {
@@ -41,24 +42,19 @@ export interface Surroundings {
   };
 }
 
-export interface Backlogs {
-  /** Why that many more bytes cannot be taken now, if they cannot. */
-  refusal(bytes: number): Error | undefined;
-  /** Takes one valid ExportMetricsServiceRequest. Returns false if it has no room after all. */
-  add(resources: readonly string[], protobuf: Buffer, points: number): boolean;
-}
-
 export interface ReceiverContext {
-  readonly backlogs: Backlogs;
+  readonly forwarder: Forwarder;
   readonly pool: Pick<Pool, "run">;
   readonly state: SavedState;
+  /** The folder for state that changes with every request, and so is too large and too busy for `state`. */
+  readonly directory: string;
   readonly clock: Clock;
   readonly log: Logger;
 }
 
 /** Counts are since the receiver was first configured. */
 export interface ReceiverReport {
-  readonly points: Readonly<Record<"accepted" | "invalid" | "filtered" | "collided", number>>;
+  readonly points: Readonly<Record<"accepted" | "invalid" | "filtered" | "collided" | "over_limit", number>>;
   /** Requests, by the code of the refusal. */
   readonly refusals: ReadonlyMap<string, number>;
   /** What has lately gone wrong, one for each code. */
@@ -67,7 +63,7 @@ export interface ReceiverReport {
 
 export interface Receiver<Config extends ReceiverConfig = ReceiverConfig> {
   /** A listener whose address stays keeps its connections. Rejects with `LISTEN_FAILED`. */
-  configure(config: Config, surroundings: Surroundings): Promise<void>;
+  configure(config: Config, settings: GatewaySettings): Promise<void>;
   report(): ReceiverReport;
   close(): Promise<void>;
 }

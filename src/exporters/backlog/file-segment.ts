@@ -11,11 +11,11 @@ import {
   withStreams,
   type Header,
 } from "./record.js";
-import { Segment, type Entry, type NewRecord, type Taking } from "./segment.js";
+import { Segment, type Entry, type NewRecord, type Origin, type Taking } from "./segment.js";
 
 const SEARCH_BYTES = 1 << 16;
 /** Errors that say nothing against the file, so it is tried again later. */
-const PASSING = new Set(["EMFILE", "ENFILE", "ENOMEM"]);
+const TRANSIENT_ERRORS = new Set(["EMFILE", "ENFILE", "ENOMEM"]);
 
 const scratch = Buffer.allocUnsafeSlow(HEADER_BYTES);
 
@@ -36,9 +36,14 @@ export class FileSegment extends Segment {
 
   constructor(
     readonly path: string,
+    origin: Origin,
     private readonly version: number,
   ) {
-    super();
+    super(origin);
+  }
+
+  get secured(): Promise<boolean> {
+    return Promise.resolve(true);
   }
 
   create(): void {
@@ -74,13 +79,13 @@ export class FileSegment extends Segment {
     const batch = this.#batches++;
     const buffers: Uint8Array[] = [];
     let end = this.size;
-    const entries = records.map(({ body, ...facts }): Entry => {
-      const head = encodeHead(facts, body, this.#points, batch);
+    const entries = records.map(({ body, ...metadata }): Entry => {
+      const head = encodeHead(metadata, body, this.#points, batch);
       const offset = end;
       buffers.push(head, body);
-      this.#points += facts.points;
+      this.#points += metadata.points;
       end += head.length + body.length;
-      return { segment: this, facts, batch, offset, body };
+      return { segment: this, metadata, batch, offset, body };
     });
     if (writevSync(this.#open(), buffers, this.size) < end - this.size) {
       ftruncateSync(this.#open(), this.size);
@@ -100,9 +105,9 @@ export class FileSegment extends Segment {
     return entries;
   }
 
-  putBack({ facts, offset }: Entry): boolean {
+  putBack({ metadata, offset }: Entry): boolean {
     if (!this.#ahead.delete(offset)) return false;
-    this.count(facts, 1);
+    this.count(metadata, 1);
     return true;
   }
 
@@ -115,7 +120,7 @@ export class FileSegment extends Segment {
         this.#cursor = offset + HEADER_BYTES + header.listBytes + header.bytes;
         if (!list) continue;
         this.count(header, -1);
-        return { segment: this, facts: withStreams(header, list), batch: header.batch, offset, body: undefined };
+        return { segment: this, metadata: withStreams(header, list), batch: header.batch, offset, body: undefined };
       }
       return undefined;
     });
@@ -126,8 +131,8 @@ export class FileSegment extends Segment {
       const header = decodeHeader(this.#read(scratch, offset), this.version);
       if (!header) return undefined;
       const rest = this.#read(Buffer.allocUnsafeSlow(header.listBytes + header.bytes), offset + HEADER_BYTES);
-      const sound = rest.length === header.listBytes + header.bytes && crc32(rest) === header.checksum;
-      return sound ? rest.subarray(header.listBytes) : undefined;
+      const isIntact = rest.length === header.listBytes + header.bytes && crc32(rest) === header.checksum;
+      return isIntact ? rest.subarray(header.listBytes) : undefined;
     });
   }
 
@@ -173,7 +178,7 @@ export class FileSegment extends Segment {
     try {
       return read();
     } catch (error) {
-      if (PASSING.has(errorCode(error) ?? "")) throw error;
+      if (TRANSIENT_ERRORS.has(errorCode(error) ?? "")) throw error;
       return undefined;
     }
   }

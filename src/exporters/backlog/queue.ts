@@ -1,29 +1,51 @@
 import { mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { Signal } from "../../formats/payload.js";
 import { errorCode, toProblem } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
-import type { Signal } from "../../formats/payload.js";
 import { Syncer, syncPath } from "../../runtime/state/sync.js";
-import type { DropReason, Tally } from "../tally.js";
+import type { ExporterStats } from "../stats.js";
 import { FileSegment } from "./file-segment.js";
 import { recordBytes, VERSION } from "./record.js";
-import { MemorySegment, type Entry, type NewRecord, type Segment, type Storage, type Taking } from "./segment.js";
+import { MemorySegment, type Entry, type Eviction, type NewRecord } from "./segment.js";
+import type { Origin, Segment, Storage, Taking } from "./segment.js";
 import type { Space } from "./space.js";
 
-/** The signal, the place in its queue, and the version of the format. */
-export const SEGMENT_NAME = /^(metrics|logs)-(\d{12})\.v([12])$/;
-
+/** A file's name gives its content, its position in its queue, and the version of its format. */
+const SEGMENT_NAME = /^(metrics|received|logs)-(\d{12})\.v([12])$/;
 const DISK_HINT = "make state_dir writable for the gateway's user, and check its disk";
 
-/** What one exporter has yet to send of one signal, oldest first: on disk, or in memory while the disk refuses. */
+export interface SegmentName {
+  readonly name: string;
+  readonly signal: Signal;
+  readonly origin: Origin;
+  readonly number: number;
+  readonly version: number;
+}
+
+/** `undefined` if it is not the name of a backlog file that this release reads. */
+export function parseSegmentName(name: string): SegmentName | undefined {
+  const [, content, number, version] = SEGMENT_NAME.exec(name) ?? [];
+  if (!content) return undefined;
+  const [signal, origin] = [
+    content === "logs" ? "logs" : "metrics",
+    content === "received" ? "received" : "collected",
+  ] as const;
+  return { name, signal, origin, number: Number(number), version: Number(version) };
+}
+
+/**
+ * What one exporter has yet to send of one signal, oldest first. It is on disk, or in memory while the disk cannot be
+ * written. Collected and received data go into different segments, so that each can be evicted without the other.
+ */
 export class Queue {
-  /** Told of a segment that is given up. Returns the points that this cost among the entries taken from it. */
+  /** Called when a segment is evicted. Returns how many points this loses among the entries already taken from it. */
   onEvict: (segment: Segment) => number = () => 0;
-  /** Those of the records that an earlier run left. */
+  /** The formats of the records that an earlier run left. */
   readonly formats = new Set<number>();
   readonly #segments: Segment[] = [];
-  /** The file that takes the next batch. It is the last segment. */
-  #tail: FileSegment | undefined;
+  /** For each origin, the file that takes the next batch. */
+  readonly #tails: Partial<Record<Origin, FileSegment>> = {};
   readonly #unsynced = new Set<FileSegment>();
   readonly #syncer = new Syncer(() => this.#sync());
   #lastNumber = 0;
@@ -33,34 +55,14 @@ export class Queue {
     private readonly directory: string,
     private readonly signal: Signal,
     private readonly space: Space,
-    private readonly tally: Tally,
+    private readonly stats: ExporterStats,
   ) {
-    space.tenants.add(this);
+    space.queues.add(this);
   }
 
+  /** Where collected data is kept now. */
   get storage(): Storage {
-    return this.#diskRefuses || this.oldest("memory") ? "memory" : "disk";
-  }
-
-  /** Sums of what has not been taken. */
-  untaken(): { points: number; bytes: number } {
-    const sum = (name: "points" | "bytes"): number => this.#segments.reduce((n, { untaken }) => n + untaken[name], 0);
-    return { points: sum("points"), bytes: sum("bytes") };
-  }
-
-  /** Takes on a file of an earlier run. Call it in the order of their numbers. */
-  recover(name: string, number: number, version: number): void {
-    const segment = new FileSegment(join(this.directory, name), version);
-    this.#lastNumber = number;
-    try {
-      const { bytes, points } = segment.scan(this.formats);
-      if (bytes > 0) this.#damaged(points, `${formatBytes(bytes)} of ${segment.path}`);
-    } catch (error) {
-      const message = `a backlog file cannot be read, and is left in place: ${toProblem(error).message}`;
-      return this.tally.log.warn({ code: "BACKLOG_UNREADABLE", hint: DISK_HINT }, message);
-    }
-    this.#add(segment);
-    this.#tidy(segment);
+    return this.#diskRefuses || this.oldest("memory", "collected") ? "memory" : "disk";
   }
 
   /** Whether every record has been taken. */
@@ -68,31 +70,52 @@ export class Queue {
     return this.#segments.every(({ untaken }) => untaken.records === 0);
   }
 
-  /** Stores a batch. */
-  append(records: readonly NewRecord[], taking: Taking): Entry[] {
-    try {
-      const entries = this.#write(records, taking);
-      if (this.#diskRefuses) this.tally.log.info("the backlog is written to disk again");
-      this.#diskRefuses = false;
-      return entries;
-    } catch (error) {
-      const { message, hint = DISK_HINT } = toProblem(error);
-      if (!this.#diskRefuses) {
-        const meaning = "the backlog is now kept in memory, where less fits and a restart loses it";
-        this.tally.warn({ code: "BACKLOG_IN_MEMORY", message: `${meaning}: ${message}`, hint });
-      }
-      this.#diskRefuses = true;
-    }
-    this.#seal();
-    const segment = new MemorySegment(records);
-    this.space.reserveMemory(segment.size);
-    this.#add(segment);
-    if (taking === "later") return [];
-    segment.taken = records.length;
-    return records.map(() => segment.take()!);
+  /** The size of the records that have not been taken. */
+  untaken(): { points: number; bytes: number } {
+    const sum = (name: "points" | "bytes"): number => this.#segments.reduce((n, { untaken }) => n + untaken[name], 0);
+    return { points: sum("points"), bytes: sum("bytes") };
   }
 
-  /** Undoes the taking of an entry that came from `append`, unless its turn has come. Returns whether it did. */
+  /** The size of the segments of that origin which still hold something to send. */
+  pendingBytes(origin: Origin): number {
+    return this.#segments.reduce((sum, it) => sum + (it.origin === origin && it.isPending ? it.size : 0), 0);
+  }
+
+  /** Adopts a file of an earlier run. Call it in the order of the files' numbers. */
+  recover({ name, origin, number, version }: SegmentName): void {
+    const segment = new FileSegment(join(this.directory, name), origin, version);
+    this.#lastNumber = number;
+    try {
+      const { bytes, points } = segment.scan(this.formats);
+      if (bytes > 0) this.#damaged(points, `${formatBytes(bytes)} of ${segment.path}`);
+    } catch (error) {
+      const message = `a backlog file cannot be read, and is left in place: ${toProblem(error).message}`;
+      return this.stats.log.warn({ code: "BACKLOG_UNREADABLE", hint: DISK_HINT }, message);
+    }
+    this.#add(segment);
+    this.#removeIfDone(segment);
+  }
+
+  /** Stores a batch. Returns the segment that holds it, and its entries unless they are to be taken `later`. */
+  append(records: readonly NewRecord[], origin: Origin, taking: Taking): { segment: Segment; entries: Entry[] } {
+    try {
+      const entries = this.#write(records, origin, taking);
+      if (origin === "collected") this.#noteDiskWorks();
+      return { segment: this.#tails[origin]!, entries };
+    } catch (error) {
+      // The sender of received data is not told of success until that data is delivered, so none of it can be lost.
+      if (origin === "collected") this.#noteDiskRefuses(error);
+    }
+    this.#seal(origin);
+    const segment = new MemorySegment(records, origin);
+    this.space.makeRoomInMemory(segment);
+    this.#add(segment);
+    if (taking === "later") return { segment, entries: [] };
+    segment.taken = records.length;
+    return { segment, entries: records.map(() => segment.take()!) };
+  }
+
+  /** Returns an entry that was taken ahead of its turn to the queue, unless its turn has come. Returns whether it did. */
   putBack(entry: Entry): boolean {
     const done = entry.segment.putBack(entry);
     if (done) entry.segment.taken--;
@@ -109,42 +132,45 @@ export class Queue {
       }
       this.#damaged(segment.untaken.points, `the rest of ${(segment as FileSegment).path}`);
       Object.assign(segment.untaken, { records: 0, points: 0, bytes: 0 });
-      if (segment === this.#tail) this.#seal();
-      else this.#tidy(segment);
+      if (segment === this.#tails[segment.origin]) this.#seal(segment.origin);
+      else this.#removeIfDone(segment);
     }
     return undefined;
   }
 
-  /** An entry's body. If that is damaged, the loss is counted and the result is `undefined`. */
+  /** An entry's body. If the body is damaged, the loss is counted and the result is `undefined`. */
   read(entry: Entry): Uint8Array | undefined {
     const body = entry.body ?? entry.segment.read(entry);
-    if (!body) this.#damaged(entry.facts.points, `a request in ${(entry.segment as FileSegment).path}`);
+    if (!body) this.#damaged(entry.metadata.points, `a request in ${(entry.segment as FileSegment).path}`);
     return body;
   }
 
-  /** The entry has been delivered, or never will be. */
+  /** Call it when the entry has been delivered, or never will be. */
   settle(entry: Entry): void {
     const { segment } = entry;
     if (segment.evicted) return;
     segment.taken--;
     this.#tryDisk(() => segment.markSettled(entry));
-    this.#tidy(segment);
+    this.#removeIfDone(segment);
   }
 
-  oldest(storage: Storage): Segment | undefined {
-    return this.#segments.find((segment) => segment.storage === storage);
+  oldest(storage: Storage, origin: Origin): Segment | undefined {
+    return this.#segments.find((segment) => segment.storage === storage && segment.origin === origin);
   }
 
-  evict(segment: Segment, reason: DropReason = segment.storage === "disk" ? "backlog_full" : "memory_full"): void {
+  /** Deletes a segment, and counts what it still held as lost, unless the reason is `withdrawn`. */
+  evict(segment: Segment, reason: Eviction = segment.storage === "disk" ? "backlog_full" : "memory_full"): void {
+    if (!this.#segments.includes(segment)) return;
     segment.evicted = reason;
     const points = segment.untaken.points + this.onEvict(segment);
-    if (points > 0) this.tally.drop(reason, points);
+    if (points > 0 && reason !== "withdrawn") this.stats.drop(reason, points);
     this.#remove(segment);
   }
 
-  /** Closes and syncs the files, and gives up what is only in memory. The queue can still be used afterwards. */
+  /** Closes and syncs the files, and drops what is only in memory. The queue can still be used afterwards. */
   suspend(): Promise<void> {
-    this.#seal();
+    this.#seal("collected");
+    this.#seal("received");
     for (const segment of [...this.#segments]) {
       if (segment instanceof FileSegment) this.#tryDisk(() => segment.close());
       else this.evict(segment, "stopped");
@@ -152,29 +178,32 @@ export class Queue {
     return this.#syncer.now();
   }
 
-  #write(records: readonly NewRecord[], taking: Taking): Entry[] {
-    if (this.#tail && this.#tail.size >= this.space.segmentBytes) this.#seal();
-    if (!this.#tail) mkdirSync(this.directory, { recursive: true, mode: 0o700 });
+  #write(records: readonly NewRecord[], origin: Origin, taking: Taking): Entry[] {
+    if ((this.#tails[origin]?.size ?? 0) >= this.space.segmentBytes) this.#seal(origin);
+    if (!this.#tails[origin]) mkdirSync(this.directory, { recursive: true, mode: 0o700 });
     const bytes = records.reduce((sum, record) => sum + recordBytes(record), 0);
-    const append = (): Entry[] => {
-      if (!this.#tail) {
-        const name = `${this.signal}-${String(++this.#lastNumber).padStart(12, "0")}.v${VERSION}`;
-        const segment = new FileSegment(join(this.directory, name), VERSION);
-        segment.create();
-        this.#add((this.#tail = segment));
-      }
-      const entries = this.#tail.append(records, taking);
-      this.#tail.taken += entries.length;
-      this.#unsynced.add(this.#tail);
+    return this.space.writeToDisk(origin, bytes, () => {
+      const tail = (this.#tails[origin] ??= this.#createFile(origin));
+      const entries = tail.append(records, taking);
+      tail.taken += entries.length;
+      this.#unsynced.add(tail);
       this.#syncer.soon();
       return entries;
-    };
-    return this.space.onDisk(bytes, append);
+    });
   }
 
-  /** What has been delivered by now is spared the disk. */
+  #createFile(origin: Origin): FileSegment {
+    const number = String(++this.#lastNumber).padStart(12, "0");
+    const name = `${origin === "received" ? origin : this.signal}-${number}.v${VERSION}`;
+    const segment = new FileSegment(join(this.directory, name), origin, VERSION);
+    segment.create();
+    this.#add(segment);
+    return segment;
+  }
+
+  /** A file whose records have all been delivered by now is not synced. */
   async #sync(): Promise<void> {
-    const waiting = [...this.#unsynced].filter(({ taken, untaken }) => taken + untaken.records > 0);
+    const waiting = [...this.#unsynced].filter(({ isPending }) => isPending);
     this.#unsynced.clear();
     const folders = waiting.length > 0 ? [this.directory, dirname(this.directory)] : [];
     for (const path of [...waiting.map((segment) => segment.path), ...folders]) {
@@ -182,28 +211,41 @@ export class Queue {
     }
   }
 
-  #seal(): void {
-    const tail = this.#tail;
+  /** Makes the next batch of that origin start a new file. */
+  #seal(origin: Origin): void {
+    const tail = this.#tails[origin];
     if (!tail) return;
-    this.#tail = undefined;
+    this.#tails[origin] = undefined;
     if (tail.taken === 0) this.#tryDisk(() => tail.close());
-    this.#tidy(tail);
+    this.#removeIfDone(tail);
   }
 
-  #tidy(segment: Segment): void {
-    if (segment !== this.#tail && segment.taken === 0 && segment.untaken.records <= 0) this.#remove(segment);
+  #removeIfDone(segment: Segment): void {
+    if (segment !== this.#tails[segment.origin] && !segment.isPending) this.#remove(segment);
   }
 
   #add(segment: Segment): void {
     this.#segments.push(segment);
-    this.space.used[segment.storage] += segment.size;
+    this.space.added(segment);
   }
 
   #remove(segment: Segment): void {
-    if (segment === this.#tail) this.#tail = undefined;
+    if (segment === this.#tails[segment.origin]) this.#tails[segment.origin] = undefined;
     this.#segments.splice(this.#segments.indexOf(segment), 1);
     this.#tryDisk(() => segment.remove());
     this.space.freed(segment);
+  }
+
+  #noteDiskWorks(): void {
+    if (this.#diskRefuses) this.stats.log.info("the backlog is written to disk again");
+    this.#diskRefuses = false;
+  }
+
+  #noteDiskRefuses(error: unknown): void {
+    const { message, hint = DISK_HINT } = toProblem(error);
+    const meaning = "the backlog is now kept in memory, where less fits and a restart loses it";
+    if (!this.#diskRefuses) this.stats.warn({ code: "BACKLOG_IN_MEMORY", message: `${meaning}: ${message}`, hint });
+    this.#diskRefuses = true;
   }
 
   #tryDisk(change: () => void): void {
@@ -217,11 +259,11 @@ export class Queue {
   #unwritable(error: unknown): void {
     if (errorCode(error) === "ENOENT") return;
     const message = `the backlog cannot be updated, so a restart may repeat or lose some data: ${toProblem(error).message}`;
-    this.tally.warn({ code: "BACKLOG_UNWRITABLE", message, hint: DISK_HINT });
+    this.stats.warn({ code: "BACKLOG_UNWRITABLE", message, hint: DISK_HINT });
   }
 
   #damaged(points: number, what: string): void {
     const hint = "a kill or a power cut during a write does this; if there was none, check the disk";
-    this.tally.drop("damaged", points, { message: `${what} is damaged, half-written or gone`, hint });
+    this.stats.drop("damaged", points, { message: `${what} is damaged, half-written or gone`, hint });
   }
 }

@@ -27,7 +27,7 @@ const AT = {
 const STREAM_BYTES = 4;
 const DIGIT_ZERO = 0x30;
 
-export interface RecordFacts {
+export interface RecordMetadata {
   /** Two bytes that only the protocol understands. */
   readonly format: number;
   /** Of the body. */
@@ -38,7 +38,7 @@ export interface RecordFacts {
   readonly timeMs: number;
 }
 
-export interface Header extends RecordFacts {
+export interface Header extends RecordMetadata {
   /** The points in the file before this record, which tells how many a damaged stretch held. */
   readonly pointsBefore: number;
   /** Counts the batches of one file. */
@@ -50,23 +50,23 @@ export interface Header extends RecordFacts {
   readonly settled: boolean;
 }
 
-export function recordBytes({ streams, bytes }: RecordFacts): number {
+export function recordBytes({ streams, bytes }: { streams: readonly unknown[]; bytes: number }): number {
   return HEADER_BYTES + streams.length * STREAM_BYTES + bytes;
 }
 
 /** All that goes before the body. */
-export function encodeHead(facts: RecordFacts, body: Uint8Array, pointsBefore: number, batch: number): Buffer {
-  const head = Buffer.alloc(recordBytes(facts) - facts.bytes);
+export function encodeHead(metadata: RecordMetadata, body: Uint8Array, pointsBefore: number, batch: number): Buffer {
+  const head = Buffer.alloc(recordBytes(metadata) - metadata.bytes);
   head.set(MAGIC);
   head[AT.version] = DIGIT_ZERO + VERSION;
-  head.writeUInt16LE(facts.format, AT.format);
-  head.writeUInt32LE(facts.bytes, AT.bytes);
-  head.writeUInt32LE(facts.points, AT.points);
+  head.writeUInt16LE(metadata.format, AT.format);
+  head.writeUInt32LE(metadata.bytes, AT.bytes);
+  head.writeUInt32LE(metadata.points, AT.points);
   head.writeUInt32LE(pointsBefore, AT.pointsBefore);
-  head.writeUInt32LE(facts.streams.length, AT.streams);
+  head.writeUInt32LE(metadata.streams.length, AT.streams);
   head.writeUInt32LE(batch, AT.batch);
-  head.writeDoubleLE(facts.timeMs, AT.timeMs);
-  facts.streams.forEach((stream, index) => head.writeUInt32LE(stream, HEADER_BYTES + index * STREAM_BYTES));
+  head.writeDoubleLE(metadata.timeMs, AT.timeMs);
+  metadata.streams.forEach((stream, index) => head.writeUInt32LE(stream, HEADER_BYTES + index * STREAM_BYTES));
   head.writeUInt32LE(crc32(body, crc32(head.subarray(HEADER_BYTES))), AT.checksum);
   head.writeUInt32LE(headerChecksum(head), AT.headerChecksum);
   return head;

@@ -1,7 +1,7 @@
 import { GatewayError } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
 import { DiskReserve, ReserveExhausted, type MeasureDisk } from "../../runtime/state/reserve.js";
-import type { Segment, Storage } from "./segment.js";
+import type { Origin, Segment, Storage } from "./segment.js";
 
 const MIB = 2 ** 20;
 /** The backlog leaves this share of the disk free, or these bytes if that is less. */
@@ -10,17 +10,24 @@ const MEMORY_BYTES = 32 * MIB;
 const SEGMENT_BYTES = 4 * MIB;
 /** The disk reserve has these bytes, or this share of `backlog.max_size` if that is less. */
 const RESERVE = { bytes: 4 * MIB, ofCap: 1 / 8 };
+/** With a receiver, collected and received data each have this share of the cap for themselves. */
+const GUARANTEED_SHARE = 1 / 4;
 
-interface Tenant {
-  oldest(storage: Storage): Segment | undefined;
+/** What `Space` needs from a queue in order to make room. */
+interface Evictable {
+  oldest(storage: Storage, origin: Origin): Segment | undefined;
   evict(segment: Segment): void;
 }
 
-/** The room that all backlogs share: the cap, the free-space floor and the reserve on disk, and the bound in memory. */
+/**
+ * The room that the backlogs of all exporters share, on disk and in memory. Collected data makes room only by evicting
+ * older collected data, and received data only by evicting older received data.
+ */
 export class Space {
+  readonly queues = new Set<Evictable>();
   #maxBytes = 0;
-  readonly used: Record<Storage, number> = { disk: 0, memory: 0 };
-  readonly tenants = new Set<Tenant>();
+  #hasReceivers = false;
+  readonly #used = { disk: { collected: 0, received: 0 }, memory: { collected: 0, received: 0 } };
   readonly #reserve: DiskReserve;
   #largestInMemory = 0;
 
@@ -29,72 +36,102 @@ export class Space {
     this.#reserve = new DiskReserve({ directory, file: "reserve", floorBytes, remeasureMs: 1000, measure });
   }
 
-  /** A file takes no more batches past this size. Files are given up whole, so they are small beside the room. */
+  /** A file takes no more batches past this size. Files are evicted whole, so each must be a small part of the room. */
   get segmentBytes(): number {
     return Math.min(SEGMENT_BYTES, (this.#reserve.isInUse ? this.#reserve.claimedBytes : this.#maxBytes) / 16);
   }
 
-  setCap(maxBytes: number): void {
+  setCap(maxBytes: number, hasReceivers: boolean): void {
     this.#maxBytes = maxBytes;
-    this.trim("disk", maxBytes);
+    this.#hasReceivers = hasReceivers;
+    // Only a lowered cap evicts received data here. Collected data gives way first, down to its guaranteed share.
+    this.#makeRoom("disk", "collected", 0);
+    this.#makeRoom("disk", "received", 0);
   }
 
-  /** Takes the reserve now, while the disk may still have room. */
+  /** Fills the disk reserve now, while the disk may still have room. */
   claimReserve(): void {
-    this.#reserve.claim(Math.min(RESERVE.bytes, this.#maxBytes * RESERVE.ofCap), this.used.disk);
+    const { collected, received } = this.#used.disk;
+    this.#reserve.claim(Math.min(RESERVE.bytes, this.#maxBytes * RESERVE.ofCap), collected + received);
   }
 
-  /** Has `write` put `bytes` more on the disk, for which the oldest data may give way. Throws if they must not go there. */
-  onDisk<T>(bytes: number, write: () => T): T {
-    if (bytes > this.#maxBytes) {
+  /** The most that data of one origin may take now. */
+  limit(storage: Storage, origin: Origin): number {
+    if (storage === "memory") {
+      // Two of the largest collections must fit, or a large broker would lose data although its backend is up.
+      return origin === "received"
+        ? MEMORY_BYTES
+        : Math.max(Math.min(MEMORY_BYTES, this.#maxBytes), 2 * this.#largestInMemory);
+    }
+    const { collected, received } = this.#used.disk;
+    const guaranteed = this.#maxBytes * GUARANTEED_SHARE;
+    if (origin === "received") return this.#maxBytes - Math.max(collected, guaranteed);
+    return Math.max(guaranteed, this.#maxBytes - Math.max(received, this.#hasReceivers ? guaranteed : 0));
+  }
+
+  /** Whether `bytes` more would evict older data. */
+  isFull(storage: Storage, origin: Origin, bytes: number): boolean {
+    return this.#used[storage][origin] + bytes > this.limit(storage, origin);
+  }
+
+  /** Throws, with the reason, if `bytes` more must not go on the disk even after older data is evicted. */
+  checkDisk(origin: Origin, bytes: number): void {
+    if (bytes > this.limit("disk", origin)) {
       throw new GatewayError("BACKLOG_IN_MEMORY", {
-        message: `one collection takes ${formatBytes(bytes)}, which is more than backlog.max_size`,
+        message: `one collection takes ${formatBytes(bytes)}, which is more than backlog.max_size allows it`,
         hint: "raise backlog.max_size",
       });
     }
+    const hint = "free some space, or move state_dir to another disk";
     try {
       this.#reserve.check(bytes);
-      this.trim("disk", this.#maxBytes - bytes);
-      const result = this.#reserve.write(bytes, write);
-      this.used.disk += bytes;
-      return result;
     } catch (error) {
-      if (!(error instanceof ReserveExhausted)) throw error;
-      const hint = "free some space, or move state_dir to another disk";
-      throw new GatewayError("BACKLOG_IN_MEMORY", { message: error.message, hint });
+      throw error instanceof ReserveExhausted
+        ? new GatewayError("BACKLOG_IN_MEMORY", { message: error.message, hint })
+        : error;
     }
+    // Half of the reserve is kept for collections, which describe the incident that is filling the disk.
+    const { isInUse, claimedBytes } = this.#reserve;
+    if (origin === "received" && isInUse && this.#used.disk.received + bytes > claimedBytes / 2) {
+      throw new GatewayError("BACKLOG_IN_MEMORY", { message: "the disk is nearly full", hint });
+    }
+  }
+
+  /** Calls `write` to put `bytes` more on the disk, after evicting old data if the cap requires it. Throws as `checkDisk`. */
+  writeToDisk<T>(origin: Origin, bytes: number, write: () => T): T {
+    this.checkDisk(origin, bytes);
+    this.#makeRoom("disk", origin, bytes);
+    const result = this.#reserve.write(bytes, write);
+    this.#used.disk[origin] += bytes;
+    return result;
+  }
+
+  /** Evicts old data from memory until `segment` fits there. */
+  makeRoomInMemory({ origin, size }: Segment): void {
+    if (origin === "collected") this.#largestInMemory = Math.max(this.#largestInMemory, size);
+    this.#makeRoom("memory", origin, size);
+  }
+
+  /** A queue has gained a segment, with the content that it has now. */
+  added({ storage, origin, size }: Segment): void {
+    this.#used[storage][origin] += size;
   }
 
   /** A segment has been deleted. */
-  freed({ storage, size }: Segment): void {
-    this.used[storage] -= size;
+  freed({ storage, origin, size }: Segment): void {
+    this.#used[storage][origin] -= size;
     if (storage === "disk") this.#reserve.freed(size);
   }
 
-  reserveMemory(bytes: number): void {
-    this.#largestInMemory = Math.max(this.#largestInMemory, bytes);
-    this.trim("memory", this.#memoryBound - bytes);
-  }
-
-  /** Whether `bytes` more would push older data out. */
-  isFull(storage: Storage, bytes: number): boolean {
-    const bound = storage === "disk" ? this.#maxBytes : this.#memoryBound;
-    return this.used[storage] > 0 && this.used[storage] + bytes > bound;
-  }
-
-  trim(storage: Storage, toBytes: number): void {
-    while (this.used[storage] > toBytes) {
-      const heads = [...this.tenants].flatMap((tenant) => {
-        const segment = tenant.oldest(storage);
-        return segment ? [{ tenant, segment }] : [];
+  /** Evicts the oldest segments of that origin, whichever exporter they belong to, until `bytes` more fit. */
+  #makeRoom(storage: Storage, origin: Origin, bytes: number): void {
+    while (this.#used[storage][origin] > 0 && this.isFull(storage, origin, bytes)) {
+      const candidates = [...this.queues].flatMap((queue) => {
+        const segment = queue.oldest(storage, origin);
+        return segment ? [{ queue, segment }] : [];
       });
-      const { tenant, segment } = heads.reduce((a, b) => (b.segment.startMs < a.segment.startMs ? b : a));
-      tenant.evict(segment);
+      const { queue, segment } = candidates.reduce((a, b) => (b.segment.startMs < a.segment.startMs ? b : a));
+      queue.evict(segment);
     }
-  }
-
-  /** It stretches to two of the largest batches, or a large broker would lose data with its backend up. */
-  get #memoryBound(): number {
-    return Math.max(Math.min(MEMORY_BYTES, this.#maxBytes), 2 * this.#largestInMemory);
   }
 }

@@ -1,14 +1,14 @@
 import { gunzipSync } from "node:zlib";
 import { CONTENT_TYPE, EXPORT_PATHS, unframe } from "../../formats/grpc/frame.js";
 import type { Status } from "../../formats/grpc/status.js";
-import { remarkFromProtobuf, type Remark } from "../../formats/otlp/reply.js";
+import { messageFromProtobuf, type ReplyMessage } from "../../formats/otlp/reply.js";
 import type { Signal } from "../../formats/payload.js";
 import { toProblem, type Problem } from "../../model/errors.js";
 import { quoted } from "../../model/peer-text.js";
 import { statusError } from "../../runtime/http/failures.js";
 import type { PeerConfig } from "../../schema/peer.js";
-import { judgeFailure } from "../http-transport.js";
-import type { Outcome, Parcel, Transport } from "../protocol.js";
+import { outcomeOfFailure } from "../http-transport.js";
+import type { Outcome, StoredPayload, Transport } from "../protocol.js";
 import { Channel, MAX_REPLY_BYTES, type Reply } from "./channel.js";
 
 const MAX_RETRY_AFTER_MS = 3_600_000;
@@ -28,7 +28,7 @@ export class GrpcTransport implements Transport {
     this.#channel = new Channel(url, peer);
   }
 
-  async send({ body, format }: Parcel): Promise<Outcome> {
+  async send({ body, format }: StoredPayload): Promise<Outcome> {
     const compression = this.compressionOf(format);
     const reply = await this.#channel.call(
       EXPORT_PATHS[this.signal],
@@ -36,10 +36,10 @@ export class GrpcTransport implements Transport {
       compression === "none" ? undefined : compression,
     );
     const where = this.url.origin;
-    if (!reply.status) return judgeUnfinished(where, reply);
-    if (reply.status.code !== "OK") return judgeStatus(where, reply.status);
-    const { rejected, words } = remarkOf(reply.body);
-    return { kind: "accepted", rejected, remark: words && quoted(words) };
+    if (!reply.status) return outcomeWithoutStatus(where, reply);
+    if (reply.status.code !== "OK") return outcomeOfStatus(where, reply.status);
+    const { rejected, text } = replyMessageOf(reply.body);
+    return { kind: "accepted", rejected, warning: text && quoted(text) };
   }
 
   close(): Promise<void> {
@@ -47,23 +47,23 @@ export class GrpcTransport implements Transport {
   }
 }
 
-function remarkOf(body: Buffer): Remark {
+function replyMessageOf(body: Buffer): ReplyMessage {
   try {
     const { message, compressed } = unframe(body);
-    return remarkFromProtobuf(compressed ? gunzipSync(message, { maxOutputLength: MAX_REPLY_BYTES }) : message, true);
+    return messageFromProtobuf(compressed ? gunzipSync(message, { maxOutputLength: MAX_REPLY_BYTES }) : message, true);
   } catch {
     // The status stands, whatever came with it.
-    return { rejected: 0, words: "" };
+    return { rejected: 0, text: "" };
   }
 }
 
 /** Only a status says what became of the data, so it is kept unless a proxy finds it too large. */
-function judgeUnfinished(where: string, { headers, body }: Reply): Outcome {
+function outcomeWithoutStatus(where: string, { headers, body }: Reply): Outcome {
   const status = Number(headers[":status"]);
   const contentType = String(headers["content-type"] ?? "").toLowerCase();
   if (status >= 300) {
     const answer = { where, quote: quoted, status, headers, contentType, body };
-    const outcome = judgeFailure(answer, body.toString(), PORT_HINT);
+    const outcome = outcomeOfFailure(answer, body.toString(), PORT_HINT);
     return outcome.kind === "refused" ? { kind: "retry", problem: { ...outcome.problem, hint: PORT_HINT } } : outcome;
   }
   const problem = contentType.startsWith(CONTENT_TYPE)
@@ -72,11 +72,11 @@ function judgeUnfinished(where: string, { headers, body }: Reply): Outcome {
   return { kind: "retry", problem };
 }
 
-function judgeStatus(where: string, { code, message: words, retryAfterMs }: Status): Outcome {
+function outcomeOfStatus(where: string, { code, message: text, retryAfterMs }: Status): Outcome {
   const said = `${where} answered ${code}`;
   const problem = (hint = "see the backend's log for the reason", as = "GRPC_STATUS"): Problem => ({
     code: as,
-    message: words ? `${said}: ${quoted(words)}` : said,
+    message: text ? `${said}: ${quoted(text)}` : said,
     hint,
   });
   if (retryAfterMs !== undefined) {
@@ -89,11 +89,11 @@ function judgeStatus(where: string, { code, message: words, retryAfterMs }: Stat
       return { kind: "retry", problem: { ...toProblem(statusError(where, 401)), message: said } };
     case "UNIMPLEMENTED":
     case "NOT_FOUND":
-      return /compress|encoding/i.test(words)
+      return /compress|encoding/i.test(text)
         ? { kind: "retry", problem: problem("set the exporter's compression to gzip or none") }
         : { kind: "retry", problem: problem(PORT_HINT, "NOT_FOUND"), wrongPath: true };
     case "RESOURCE_EXHAUSTED":
-      return TOO_LARGE.test(words)
+      return TOO_LARGE.test(text)
         ? { kind: "too_large", problem: problem("raise the backend's limit, or shorten the series' labels") }
         : { kind: "retry", problem: problem(), suspect: true };
     case "INVALID_ARGUMENT":

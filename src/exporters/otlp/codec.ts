@@ -3,7 +3,7 @@ import type { Encoding } from "../../formats/otlp/encoding.js";
 import { pack, packHalves, unpack } from "../../formats/otlp/pack.js";
 import { halve, separate } from "../../formats/otlp/split.js";
 import { REQUEST_LIMITS, type Signal } from "../../formats/payload.js";
-import type { Codec, Parcel } from "../protocol.js";
+import type { Codec, StoredPayload } from "../protocol.js";
 import { formatOf, packingOf } from "./format.js";
 
 const JSON_GROWTH = 2.6;
@@ -17,16 +17,17 @@ export function codecOf(encoding: Encoding): Codec<Encoding> {
     plannedBytes: plainBytes / (encoding.protocol === "http/json" ? JSON_GROWTH : 1),
     workerTask: "encode-otlp",
     encode: encodeAll,
-    fromOtlp: (protobuf, points, signal) => ({ payloads: pack(protobuf, points, signal, encoding), unsupported: 0 }),
-    convert: (parcel, signal) => pack(protobufOf(parcel, signal), parcel.points, signal, encoding),
-    halve: (parcel, signal) => packHalves(halve(protobufOf(parcel, signal), parcel.points, signal), signal, encoding),
-    separate(parcel, signal) {
-      const halves = separate(protobufOf(parcel, signal), signal);
+    fromOtlp: (protobuf, points, signal) => pack(protobuf, points, signal, encoding),
+    convert: (payload, signal) => pack(protobufOf(payload, signal), payload.points, signal, encoding),
+    halve: (payload, signal) =>
+      packHalves(halve(protobufOf(payload, signal), payload.points, signal), signal, encoding),
+    splitByResource(payload, signal) {
+      const halves = separate(protobufOf(payload, signal), signal);
       return halves && packHalves(halves, signal, encoding);
     },
   };
 }
 
-function protobufOf({ body, format }: Parcel, signal: Signal): Buffer {
+function protobufOf({ body, format }: StoredPayload, signal: Signal): Buffer {
   return unpack(body, signal, packingOf(format)!);
 }

@@ -8,7 +8,7 @@ export const otlp: Protocol<OtlpConfig> = {
   schema,
   destination: (config) => ({
     url: signalUrls(config)[config.signals.includes("metrics") ? "metrics" : "logs"],
-    traits: [config.protocol, config.compression, config.temporality],
+    distinguishingSettings: [config.protocol, config.compression, config.temporality],
   }),
   reads: (format) => packingOf(format) !== undefined,
   connect: async (config) => (await import("./connection.js")).connect(config),

@@ -1,7 +1,8 @@
 import type { Options } from "../../formats/remote-write/fields.js";
+import { StoredRequest } from "../../formats/remote-write/stored.js";
 import { metricFilter } from "../config.js";
-import { HttpTransport, judgeFailure, type Answer } from "../http-transport.js";
-import type { Codec, Connection, Outcome, Parcel, Transport } from "../protocol.js";
+import { HttpTransport, outcomeOfFailure, type BackendReply } from "../http-transport.js";
+import type { Codec, Connection, Outcome, StoredPayload, Transport } from "../protocol.js";
 import { codecOf } from "./codec.js";
 import type { RemoteWriteConfig } from "./config.js";
 import { versionOf } from "./format.js";
@@ -14,71 +15,76 @@ const HEADERS = {
   },
 };
 const FORMAT_HINT = "check that the exporter's endpoint is the backend's path for remote write";
-const FELL_BACK = "it does not take remote write 2.0, so it is sent 1.0";
+/** Prometheus answers this with status 500, although no retry could succeed. */
+const NO_NATIVE_HISTOGRAMS = "native histograms are disabled";
+/** Mimir answers this with status 202 to the standby of a high-availability pair, whose samples it does not need. */
+const STANDBY_REPLICA = /replica/i;
 
 export class RemoteWriteConnection implements Connection {
   codec: Codec<Options>;
   readonly metrics: Transport;
-  /** The backend has answered as only one that knows 2.0 does. */
-  #counts = false;
-  #remark = "";
+  /** The backend has reported how many samples it wrote, as only a backend that knows 2.0 does. */
+  #reportsCounts = false;
+  /** Why the codec was switched. It is logged with the next accepted request. */
+  #warning = "";
 
   constructor(config: RemoteWriteConfig) {
-    this.codec = codecOf({ version: config.version, describes: metricFilter(config)?.("target_info") ?? true });
+    this.codec = codecOf({ version: config.version, targetInfo: metricFilter(config)?.("target_info") ?? true });
     this.metrics = new HttpTransport(new URL(config.endpoint), config, {
       headers: ({ format }) => ({ ...HEADERS[versionOf(format)!], "content-encoding": "snappy" }),
-      judge: (answer, parcel) => this.#judge(answer, parcel),
+      outcomeOf: (reply, payload) => this.#outcomeOf(reply, payload),
     });
   }
 
-  #judge(answer: Answer, { format, points }: Parcel): Outcome {
-    const words = answer.body.toString();
-    const failure = answer.status < 300 ? undefined : failureOf(answer, words);
-    if (versionOf(format) === "1.0") return failure ?? { kind: "accepted", rejected: 0, remark: this.#takeRemark() };
-
-    const written = writtenOf(answer);
-    if (written === undefined) {
-      // A backend that knows only 1.0 finds no field of its own in the request, and reports success.
-      const unknown =
-        !failure || answer.status === 415 || (answer.status === 400 && failure.kind === "refused" && !this.#counts);
-      return unknown ? this.#fallBack() : failure;
+  #outcomeOf(reply: BackendReply, { body, format, points }: StoredPayload): Outcome {
+    const [version, text] = [versionOf(format)!, reply.body.toString()];
+    if (text.includes(NO_NATIVE_HISTOGRAMS) && new StoredRequest(body, version).hasNativeHistograms) {
+      const warning = "it does not take native histograms, so exponential histograms are sent as classic buckets";
+      return this.#switchTo({ classicHistograms: true }, warning);
     }
-    this.#counts = true;
-    // Under 2.0 a refusal concerns only the samples that it does not count.
+    const failure = reply.status < 300 ? undefined : failureOf(reply, text);
+    if (version === "1.0" || (reply.status === 202 && STANDBY_REPLICA.test(text))) return failure ?? this.#accepted(0);
+
+    const written = writtenOf(reply);
+    if (written === undefined) {
+      // A backend that knows only 1.0 finds no field that it knows in the request, and may even report success.
+      const knowsOnlyVersion1 =
+        !failure ||
+        reply.status === 415 ||
+        (reply.status === 400 && failure.kind === "refused" && !this.#reportsCounts);
+      if (!knowsOnlyVersion1) return failure;
+      return this.#switchTo({ version: "1.0" }, "it does not take remote write 2.0, so it is sent 1.0");
+    }
+    this.#reportsCounts = true;
+    // Under 2.0, a refusal concerns only the samples that the backend does not count as written.
     if (failure && (failure.kind !== "refused" || written === 0)) return failure;
     const rejected = Math.max(0, points - written);
-    return {
-      kind: "accepted",
-      rejected,
-      remark: rejected > 0 || failure ? answer.quote(words) || "it gave no reason" : "",
-    };
+    return this.#accepted(rejected, rejected > 0 || failure ? reply.quote(text) || "it gave no reason" : undefined);
   }
 
-  #fallBack(): Outcome {
-    if (this.codec.options.version === "2.0") {
-      this.codec = codecOf({ ...this.codec.options, version: "1.0" });
-      this.#remark = FELL_BACK;
+  #switchTo(change: Partial<Options>, warning: string): Outcome {
+    const options = { ...this.codec.options, ...change };
+    if (JSON.stringify(options) !== JSON.stringify(this.codec.options)) {
+      this.codec = codecOf(options);
+      this.#warning = warning;
     }
     return { kind: "switched" };
   }
 
-  #takeRemark(): string {
-    const remark = this.#remark;
-    this.#remark = "";
-    return remark;
+  #accepted(rejected: number, warning = this.#warning): Outcome {
+    if (warning === this.#warning) this.#warning = "";
+    return { kind: "accepted", rejected, warning };
   }
 }
 
-function failureOf(answer: Answer, words: string): Outcome {
-  const failure = judgeFailure(answer, words, FORMAT_HINT);
-  // Prometheus answers that with 500, and would never answer otherwise.
-  if (failure.kind !== "retry" || !words.includes("native histograms are disabled")) return failure;
-  const hint = "turn on the backend's native histograms, or have the sender use explicit buckets";
-  return { kind: "refused", problem: { ...failure.problem, hint } };
+/** A sample that is written twice does no harm, so the parts of any refused request may be sent again. */
+function failureOf(reply: BackendReply, text: string): Outcome {
+  const failure = outcomeOfFailure(reply, text, FORMAT_HINT);
+  return failure.kind === "refused" ? { ...failure, cause: failure.cause ?? "series" } : failure;
 }
 
 /** How many samples and histograms were stored. `undefined` if the backend gives none of the counts of 2.0. */
-function writtenOf({ headers }: Answer): number | undefined {
+function writtenOf({ headers }: BackendReply): number | undefined {
   const [samples, histograms, exemplars] = ["samples", "histograms", "exemplars"].map(
     (what) => headers[`x-prometheus-remote-write-${what}-written`],
   );

@@ -1,7 +1,8 @@
 /** How a gRPC call ends: a code and words in its trailers, and perhaps a `google.rpc.Status` with details. */
 import type { IncomingHttpHeaders } from "node:http2";
 import { unescape } from "node:querystring";
-import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
+import { ProtobufWriter } from "../../bytes/protobuf.js";
+import { fieldIn, messageIn, payloadsIn, stringIn } from "../otlp/read/message.js";
 
 /** By their numbers. */
 const CODES = [
@@ -72,18 +73,11 @@ export function statusAsJson({ code, message }: Status): string {
 }
 
 function retryDelayIn(details: Buffer): number | undefined {
-  const fieldOf = (bytes: Buffer, number: number): ProtobufReader | undefined => {
-    for (const fields = new ProtobufReader(bytes); fields.next();) if (fields.field === number) return fields;
-    return undefined;
-  };
-  const payloadOf = (field: ProtobufReader | undefined): Buffer =>
-    field?.buffer.subarray(field.from, field.to) ?? Buffer.alloc(0);
   try {
-    for (const fields = new ProtobufReader(details); fields.next();) {
-      const detail = payloadOf(fields);
-      if (fields.field !== 3 || fieldOf(detail, 1)?.string() !== RETRY_INFO) continue;
-      const duration = payloadOf(fieldOf(payloadOf(fieldOf(detail, 2)), 1));
-      return (fieldOf(duration, 1)?.value ?? 0) * 1000 + (fieldOf(duration, 2)?.value ?? 0) / 1e6;
+    for (const detail of payloadsIn(details, 3)) {
+      if (stringIn(detail, 1) !== RETRY_INFO) continue;
+      const duration = messageIn(messageIn(detail, 2), 1);
+      return (fieldIn(duration, 1)?.value ?? 0) * 1000 + (fieldIn(duration, 2)?.value ?? 0) / 1e6;
     }
   } catch {
     // Damaged details leave the code and the words as they are.

@@ -5,20 +5,17 @@ import { writeAttribute } from "../attributes.js";
 import type { Exemplar } from "../../model/metric.js";
 import type { Span } from "../plan.js";
 import {
-  AS_DOUBLE,
-  DATA_POINTS,
-  deltaOf,
+  DATA,
+  EXEMPLAR,
+  HISTOGRAM_POINT,
   NO_RECORDED_VALUE,
-  NUMBER_FLAGS,
-  START_TIME,
-  TIME,
-  type OpenSection,
-} from "./number-points.js";
+  NUMBER_POINT,
+  POINT,
+  QUANTILE,
+  SUMMARY_POINT,
+} from "./fields.js";
+import { deltaOf, type OpenSection } from "./number-points.js";
 
-const NUMBER = { exemplars: 5 };
-const HISTOGRAM = { count: 4, sum: 5, bucketCounts: 6, explicitBounds: 7, exemplars: 8, attributes: 9, flags: 10 };
-const SUMMARY = { count: 4, sum: 5, quantileValues: 6, flags: 8 };
-const EXEMPLAR = { time: 2, asDouble: 3, spanId: 4, traceId: 5, filteredAttributes: 7 };
 const EXEMPLAR_IDS = new Map([
   ["trace_id", { field: EXEMPLAR.traceId, form: /^[0-9a-f]{32}$/i }],
   ["span_id", { field: EXEMPLAR.spanId, form: /^[0-9a-f]{16}$/i }],
@@ -60,19 +57,20 @@ export function writeCompositePoints(writer: ProtobufWriter, section: OpenSectio
     if (delta && Number.isNaN(deltaOf(value, previous, fromZero))) continue;
     const read = (at: number): number => (ended ? 0 : reader.value(at) - (whole ? 0 : reader.previous(at) || 0));
 
-    const start = writer.begin(DATA_POINTS);
+    const start = writer.begin(DATA.dataPoints);
     writeLabels(writer, section, reader.labelSet(main), common, kind === "histogram");
     const startMs = Math.min(Math.max(createdMs || span.startMs, delta ? previousMs : 0), pointMs);
-    if (startMs > 0 && !ended) writer.fixed64(START_TIME, nanoseconds(startMs));
-    writer.fixed64(TIME, span.stamped ? nanoseconds(pointMs) : time);
+    if (startMs > 0 && !ended) writer.fixed64(POINT.startTimeUnixNano, nanoseconds(startMs));
+    writer.fixed64(POINT.timeUnixNano, span.stamped ? nanoseconds(pointMs) : time);
 
     if (kind === "histogram") writeHistogram(writer, section, point, read);
     else if (kind === "summary") writeSummary(writer, section, point, read);
-    else if (ended) writer.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
-    else writer.double(AS_DOUBLE, read(main));
+    else if (ended) writer.uint32(NUMBER_POINT.flags, NO_RECORDED_VALUE);
+    else writer.double(NUMBER_POINT.asDouble, read(main));
     for (let at = point.from; at < point.to && kind !== "summary" && !ended && reader.hasExemplars; at++) {
       const exemplar = reader.exemplar(at);
-      if (exemplar) writeExemplar(writer, (kind === "histogram" ? HISTOGRAM : NUMBER).exemplars, exemplar, pointMs);
+      if (exemplar)
+        writeExemplar(writer, (kind === "histogram" ? HISTOGRAM_POINT : NUMBER_POINT).exemplars, exemplar, pointMs);
     }
     writer.end(start);
     points++;
@@ -113,7 +111,8 @@ function writeLabels(
   writer.length += size + common.byteLength;
   if (!histogram) return;
   const attributes = new ProtobufReader(writer.buffer, start, writer.length);
-  for (let at = start; attributes.next(); at = attributes.to) writer.buffer[at] = tag(HISTOGRAM.attributes, DELIMITED);
+  for (let at = start; attributes.next(); at = attributes.to)
+    writer.buffer[at] = tag(HISTOGRAM_POINT.attributes, DELIMITED);
 }
 
 function writeCount(writer: ProtobufWriter, count: number): void {
@@ -135,11 +134,11 @@ function writeHistogram(
   const finiteEnd =
     point.boundsEnd > point.from && boundAt(point.boundsEnd - 1) === Infinity ? point.boundsEnd - 1 : point.boundsEnd;
   const count = read(point.count!);
-  writer.varint(tag(HISTOGRAM.count, FIXED64));
+  writer.varint(tag(HISTOGRAM_POINT.count, FIXED64));
   writeCount(writer, count);
-  if (point.sum !== undefined) writer.double(HISTOGRAM.sum, read(point.sum));
+  if (point.sum !== undefined) writer.double(HISTOGRAM_POINT.sum, read(point.sum));
 
-  const counts = writer.begin(HISTOGRAM.bucketCounts);
+  const counts = writer.begin(HISTOGRAM_POINT.bucketCounts);
   let below = 0;
   for (let at = point.from; at < finiteEnd; at++) {
     // A source that is read while it counts can show a bucket under the one below, or over the total.
@@ -150,30 +149,30 @@ function writeHistogram(
   writeCount(writer, count - below);
   writer.end(counts);
 
-  const bounds = writer.begin(HISTOGRAM.explicitBounds);
+  const bounds = writer.begin(HISTOGRAM_POINT.explicitBounds);
   writer.reserve((finiteEnd - point.from) * 8);
   for (let at = point.from; at < finiteEnd; at++, writer.length += 8)
     writer.view.setFloat64(writer.length, boundAt(at), true);
   writer.end(bounds);
-  if (section.ended) writer.uint32(HISTOGRAM.flags, NO_RECORDED_VALUE);
+  if (section.ended) writer.uint32(HISTOGRAM_POINT.flags, NO_RECORDED_VALUE);
 }
 
 function writeSummary(writer: ProtobufWriter, section: OpenSection, point: Point, read: (at: number) => number): void {
-  writer.varint(tag(SUMMARY.count, FIXED64));
+  writer.varint(tag(SUMMARY_POINT.count, FIXED64));
   writeCount(writer, read(point.count!));
-  writer.double(SUMMARY.sum, point.sum === undefined ? 0 : read(point.sum));
+  writer.double(SUMMARY_POINT.sum, point.sum === undefined ? 0 : read(point.sum));
   for (let at = point.from; at < point.boundsEnd; at++) {
-    const quantile = writer.begin(SUMMARY.quantileValues);
-    writer.double(1, section.reader.part(at) as number);
-    writer.double(2, read(at));
+    const quantile = writer.begin(SUMMARY_POINT.quantileValues);
+    writer.double(QUANTILE.quantile, section.reader.part(at) as number);
+    writer.double(QUANTILE.value, read(at));
     writer.end(quantile);
   }
-  if (section.ended) writer.uint32(SUMMARY.flags, NO_RECORDED_VALUE);
+  if (section.ended) writer.uint32(SUMMARY_POINT.flags, NO_RECORDED_VALUE);
 }
 
 function writeExemplar(writer: ProtobufWriter, field: number, exemplar: Exemplar, pointMs: number): void {
   const start = writer.begin(field);
-  writer.fixed64(EXEMPLAR.time, nanoseconds(exemplar.timeMs ?? pointMs));
+  writer.fixed64(EXEMPLAR.timeUnixNano, nanoseconds(exemplar.timeMs ?? pointMs));
   writer.double(EXEMPLAR.asDouble, exemplar.value);
   for (const [key, value] of Object.entries(exemplar.labels)) {
     const id = EXEMPLAR_IDS.get(key);

@@ -1,32 +1,37 @@
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
-import { POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../attributes.js";
+import { jobOf, POINT_ATTRIBUTES, writeAttribute, writeAttributes } from "../attributes.js";
 import { PointReader } from "../points.js";
 import type { Labels, Metric, MetricKind } from "../../model/metric.js";
-import { passesOf } from "../passes.js";
+import { interleavedBlocksOf } from "../interleave.js";
 import type { Payload } from "../payload.js";
 import type { EncodeTask, Excerpt, Span } from "../plan.js";
 import { writeCompositePoints } from "./composite-points.js";
 import type { Encoding } from "./encoding.js";
+import { BY_RESOURCE, BY_SCOPE, DATA, METRIC, REQUEST, RESOURCE, TEMPORALITY } from "./fields.js";
 import { NumberPoints, type OpenSection } from "./number-points.js";
 import { pack } from "./pack.js";
 import { writeScope } from "./scope.js";
 
-const METRIC = { name: 1, description: 2, unit: 3, metadata: 12 };
-const DATA_FIELDS: Record<MetricKind, number> = { gauge: 5, counter: 7, updown: 7, histogram: 9, summary: 11 };
-const AGGREGATION = { temporality: 2, isMonotonic: 3, delta: 1, cumulative: 2 };
+const DATA_FIELDS: Record<MetricKind, number> = {
+  gauge: METRIC.gauge,
+  counter: METRIC.sum,
+  updown: METRIC.sum,
+  histogram: METRIC.histogram,
+  summary: METRIC.summary,
+};
 
 const writer = new ProtobufWriter(1 << 16);
 
 const scratch = new ProtobufWriter();
-const resourceFields = remembered((attributes: Labels) => writeAttributes(scratch, 1, attributes));
+const resourceFields = cached((attributes: Labels) => writeAttributes(scratch, RESOURCE.attributes, attributes));
 /** VictoriaMetrics makes a label of each resource attribute as it is, and derives no `job` or `instance`. */
-const scrapedResourceFields = remembered((attributes: Labels) => {
-  const [job, instance] = [attributes["service.name"]!, attributes["service.instance.id"]!];
-  writeAttributes(scratch, 1, { ...attributes, job, instance });
+const scrapedResourceFields = cached((attributes: Labels) => {
+  const [job, instance] = [jobOf(attributes), attributes["service.instance.id"]!];
+  writeAttributes(scratch, RESOURCE.attributes, { ...attributes, job, instance });
 });
-const commonFields = remembered((labels: Labels) => writeAttributes(scratch, POINT_ATTRIBUTES, labels));
-const metricFields = remembered(({ name, help, unit, prometheusType }: Metric) => {
+const commonFields = cached((labels: Labels) => writeAttributes(scratch, POINT_ATTRIBUTES, labels));
+const metricFields = cached(({ name, help, unit, prometheusType }: Metric) => {
   scratch.string(METRIC.name, name);
   if (help) scratch.string(METRIC.description, help);
   if (unit) scratch.string(METRIC.unit, unit);
@@ -45,7 +50,7 @@ export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
 }
 
 /** Encodes each object once, since the same come with every collection. */
-function remembered<Key extends object>(write: (key: Key) => void): (key: Key) => Uint8Array {
+function cached<Key extends object>(write: (key: Key) => void): (key: Key) => Uint8Array {
   const encoded = new WeakMap<Key, Uint8Array>();
   return (key) => {
     let bytes = encoded.get(key);
@@ -60,10 +65,10 @@ function remembered<Key extends object>(write: (key: Key) => void): (key: Key) =
 function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoints): number {
   const before = writer.length;
   let points = 0;
-  const resourceMetrics = writer.beginLong(1);
-  writer.bytes(1, (excerpt.native ? scrapedResourceFields : resourceFields)(excerpt.attributes));
+  const resourceMetrics = writer.beginLong(REQUEST.resources);
+  writer.bytes(BY_RESOURCE.resource, (excerpt.native ? scrapedResourceFields : resourceFields)(excerpt.attributes));
   for (const spans of scopesOf(excerpt)) {
-    const scopeMetrics = writer.beginLong(2);
+    const scopeMetrics = writer.beginLong(BY_RESOURCE.scopes);
     writeScope(writer, spans[0]!.span.metric.scope);
     for (const { section, span } of spans) points += writeMetric(encoding, excerpt.native, section, span, numbers);
     writer.endLong(scopeMetrics);
@@ -79,9 +84,9 @@ function scopesOf({ sections, timeMs }: Excerpt): Iterable<{ section: OpenSectio
   for (const planned of sections) {
     const { points, commonLabels, ended, previousMs } = planned;
     const section = { reader: new PointReader(points), common: commonFields(commonLabels), ended, timeMs, previousMs };
-    passesOf(planned, section.reader).forEach((spans, pass) => {
+    interleavedBlocksOf(planned, section.reader).forEach((spans, block) => {
       for (const span of spans) {
-        const key = span.metric.scope ? pass + JSON.stringify(span.metric.scope) : pass;
+        const key = span.metric.scope ? block + JSON.stringify(span.metric.scope) : block;
         if (!groups.has(key)) groups.set(key, []);
         groups.get(key)!.push({ section, span });
       }
@@ -106,15 +111,15 @@ function writeMetric(
   const kind = native && !delta && isRenamedAsSum(span.metric) ? "gauge" : span.metric.kind;
 
   const before = writer.length;
-  const metric = writer.beginLong(2);
+  const metric = writer.beginLong(BY_SCOPE.items);
   writer.raw(metricFields(span.metric));
   const data = writer.beginLong(DATA_FIELDS[kind]);
   const plain = !span.composite && !span.stamped && !section.reader.hasExemplars;
   const points = plain ? numbers.write(section, span, delta) : writeCompositePoints(writer, section, span, delta);
   if (kind !== "gauge" && kind !== "summary") {
-    writer.uint32(AGGREGATION.temporality, delta ? AGGREGATION.delta : AGGREGATION.cumulative);
+    writer.uint32(DATA.aggregationTemporality, delta ? TEMPORALITY.delta : TEMPORALITY.cumulative);
   }
-  if (kind === "counter") writer.uint32(AGGREGATION.isMonotonic, 1);
+  if (kind === "counter") writer.uint32(DATA.isMonotonic, 1);
   writer.endLong(data);
   writer.endLong(metric);
   if (points === 0) writer.length = before;

@@ -1,13 +1,13 @@
 /** Rewrites a protobuf request as OTLP/JSON, from bytes to bytes, with no object for a point or an attribute. */
-import { DELIMITED, FIXED64, tag, VARINT } from "../../bytes/protobuf.js";
+import { bigVarint, FieldCursor, unzigzag } from "../../bytes/protobuf.js";
 import { sameBytes, viewOf } from "../../bytes/words.js";
+import { SHORT_ATTRIBUTE } from "../attributes.js";
 import { REQUEST_LIMITS, type Signal } from "../payload.js";
-import { keyValue, numberPoint, REQUESTS, type Field, type Message, type Scalar } from "./json-schema.js";
+import { keyValue, numberPoint, REQUESTS, type Field, type Message, type Scalar } from "./schema.js";
 import { JsonWriter } from "./json-writer.js";
-import { unzigzag } from "./read/point.js";
 
 const [COMMA, OPEN, CLOSE, CLOSE_LIST] = [0x2c, 0x7b, 0x7d, 0x5d];
-const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const { keyTag, valueTag, stringTag } = SHORT_ATTRIBUTE;
 const ATTRIBUTE = {
   key: viewOf(Buffer.from('{"key":')),
   value: viewOf(Buffer.from(',"value":{"stringValue":')),
@@ -28,9 +28,8 @@ export function toJson(protobuf: Buffer, signal: Signal): Buffer {
 
 class Transcoder {
   readonly #view: DataView;
-  /** Where `#varint` reads, and after `#field`, where the field's payload starts. */
-  #at = 0;
-  /** After `#field`, where the payload ends. */
+  readonly #fields: FieldCursor;
+  /** Where the field that was read last ends. */
   #end = 0;
   /** For each slot: from, to, and the same in the output. Most attributes and times repeat those of the point before. */
   readonly #remembered = new Int32Array((REMEMBERED + 16) * 4);
@@ -39,6 +38,7 @@ class Transcoder {
 
   constructor(private readonly input: Buffer) {
     this.#view = viewOf(input);
+    this.#fields = new FieldCursor(this.#view);
   }
 
   /** Returns where the value of its last field starts in the output if that is a double, else zero. */
@@ -63,8 +63,8 @@ class Transcoder {
       } else {
         at = this.#end;
         if (field.type === "double" && at === to) doubleAt = out.length;
-        if (field.type === "fixed64") this.#repeating(REMEMBERED + number, field.type, this.#at, at);
-        else this.#value(field.type, this.#at, at);
+        if (field.type === "fixed64") this.#repeating(REMEMBERED + number, field.type, this.#fields.from, at);
+        else this.#value(field.type, this.#fields.from, at);
       }
     }
     out.byte(CLOSE);
@@ -77,14 +77,14 @@ class Transcoder {
     let items = 0;
     for (let at = from; at < to;) {
       const other = this.#field(at) !== number;
-      const start = this.#at;
+      const start = this.#fields.from;
       if (other) resume = Math.min(resume, at);
       at = this.#end;
       if (other) continue;
       if (typeof type === "string") {
         for (let item = start; item < at;) {
           if (items++ > 0) out.byte(COMMA);
-          this.#value(type, item, (item = type === "uint64" ? this.#varintEnd(item) : item + 8));
+          this.#value(type, item, (item = type === "uint64" ? this.#fields.varint(item) : item + 8));
         }
       } else {
         if (items++ > 0) out.byte(COMMA);
@@ -120,11 +120,10 @@ class Transcoder {
   /** Writes an attribute that is a short key with a short string, as nearly all are. Returns false for any other. */
   #shortAttribute(from: number, to: number): boolean {
     const { input } = this;
-    if (to - from >= 0x80 || input[from] !== FIRST_FIELD) return false;
+    if (to - from >= 0x80 || input[from] !== keyTag) return false;
     const keyEnd = from + 2 + input[from + 1]!;
     const text = keyEnd + 4;
-    if (input[keyEnd] !== SECOND_FIELD || input[keyEnd + 2] !== FIRST_FIELD || text + input[keyEnd + 3]! !== to)
-      return false;
+    if (input[keyEnd] !== valueTag || input[keyEnd + 2] !== stringTag || text + input[keyEnd + 3]! !== to) return false;
     out.piece(ATTRIBUTE.key);
     out.string(input, from + 2, keyEnd);
     out.piece(ATTRIBUTE.value);
@@ -167,16 +166,16 @@ class Transcoder {
         return String(this.#view.getUint32(from, true));
       case "int64":
       case "uint64": {
-        const bits = this.input.subarray(from, to).reduceRight((sum, byte) => (sum << 7n) | BigInt(byte & 0x7f), 0n);
+        const bits = bigVarint(this.input.subarray(from, to));
         return `"${type === "int64" ? BigInt.asIntN(64, bits) : BigInt.asUintN(64, bits)}"`;
       }
       case "sint32":
-        this.#at = from;
-        return String(unzigzag(this.#varint()));
       case "uint32":
-      case "bool":
-        this.#at = from;
-        return String(type === "bool" ? this.#varint() !== 0 : this.#varint());
+      case "bool": {
+        this.#fields.varint(from);
+        const value = this.#fields.value >>> 0;
+        return String(type === "bool" ? value !== 0 : type === "sint32" ? unzigzag(value) : value);
+      }
       case "id":
       case "bytes":
         return `"${this.input.toString(type === "id" ? "hex" : "base64", from, to)}"`;
@@ -185,26 +184,7 @@ class Transcoder {
 
   /** Returns the number of the field at `at`. */
   #field(at: number): number {
-    this.#at = at;
-    const key = this.#varint();
-    const wireType = key & 7;
-    const size = wireType === DELIMITED ? this.#varint() : wireType === FIXED64 ? 8 : 4;
-    this.#end = wireType === VARINT ? this.#varintEnd(this.#at) : this.#at + size;
-    return key >>> 3;
-  }
-
-  #varintEnd(from: number): number {
-    let at = from;
-    while (this.input[at]! >= 0x80) at++;
-    return at + 1;
-  }
-
-  #varint(): number {
-    let value = 0;
-    for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
-      byte = this.input[this.#at++]!;
-      if (shift < 32) value |= (byte & 0x7f) << shift;
-    }
-    return value >>> 0;
+    this.#end = this.#fields.read(at);
+    return this.#fields.key >>> 3;
   }
 }

@@ -3,6 +3,7 @@ import { copyBytes } from "../../bytes/words.js";
 import type { PointReader } from "../points.js";
 import { REQUEST_LIMITS } from "../payload.js";
 import type { Span } from "../plan.js";
+import { DATA, NO_RECORDED_VALUE, NUMBER_POINT, POINT } from "./fields.js";
 
 /** A section of a plan, opened for writing. */
 export interface OpenSection {
@@ -14,16 +15,8 @@ export interface OpenSection {
   readonly previousMs: number;
 }
 
-/** Fields of NumberDataPoint. The two times have the same numbers in histogram and summary points. */
-export const START_TIME = 2;
-export const TIME = 3;
-export const AS_DOUBLE = 4;
-export const NUMBER_FLAGS = 8;
-export const NO_RECORDED_VALUE = 1;
-export const DATA_POINTS = 1;
-
-const POINT_TAG = tag(DATA_POINTS, DELIMITED);
-const VALUE_TAG = tag(AS_DOUBLE, FIXED64);
+const POINT_TAG = tag(DATA.dataPoints, DELIMITED);
+const VALUE_TAG = tag(NUMBER_POINT.asDouble, FIXED64);
 const shared = new ProtobufWriter();
 /** Where the value of each point of the span that was last written out starts. */
 const valuesAt = new Int32Array(REQUEST_LIMITS.points);
@@ -37,7 +30,7 @@ export function deltaOf(value: number, previous: number, fromZero: Span["fromZer
 /** Writes the gauge and counter points of one request. */
 export class NumberPoints {
   /** The latest span that was written out with all its values, and where. `valuesAt` has its points. */
-  #model: { section: OpenSection; span: Span; from: number; to: number } | undefined;
+  #template: { section: OpenSection; span: Span; from: number; to: number } | undefined;
 
   /** What `shared` was written for. */
   #shared: { section?: OpenSection; startMs?: number } = {};
@@ -54,7 +47,7 @@ export class NumberPoints {
     if (section !== this.#shared.section || startMs !== this.#shared.startMs) this.#share(section, startMs);
     const from = writer.length;
     const points = writePoints(writer, section, span, delta);
-    this.#model = whole && points <= valuesAt.length ? { section, span, from, to: writer.length } : undefined;
+    this.#template = whole && points <= valuesAt.length ? { section, span, from, to: writer.length } : undefined;
     return points;
   }
 
@@ -63,21 +56,21 @@ export class NumberPoints {
     this.#shared = { section, startMs };
     shared.length = 0;
     shared.raw(common);
-    if (startMs > 0 && !ended) shared.fixed64(START_TIME, nanoseconds(Math.min(startMs, timeMs)));
-    shared.fixed64(TIME, nanoseconds(timeMs));
-    if (ended) shared.uint32(NUMBER_FLAGS, NO_RECORDED_VALUE);
+    if (startMs > 0 && !ended) shared.fixed64(POINT.startTimeUnixNano, nanoseconds(Math.min(startMs, timeMs)));
+    shared.fixed64(POINT.timeUnixNano, nanoseconds(timeMs));
+    if (ended) shared.uint32(NUMBER_POINT.flags, NO_RECORDED_VALUE);
   }
 
-  /** Points that differ from the model's in nothing but their values are a copy of them, with the values put in. */
+  /** Points that differ from the template's in nothing but their values are a copy of them, with the values put in. */
   #copy(section: OpenSection, span: Span): boolean {
     const { writer } = this;
-    const model = this.#model;
-    if (model?.section !== section || model.span.startMs !== span.startMs) return false;
-    if (!sameLabels(section, span, model.span)) return false;
-    const size = model.to - model.from;
+    const template = this.#template;
+    if (template?.section !== section || template.span.startMs !== span.startMs) return false;
+    if (!sameLabels(section, span, template.span)) return false;
+    const size = template.to - template.from;
     writer.reserve(size);
-    writer.buffer.copyWithin(writer.length, model.from, model.to);
-    putValues(writer.view, writer.length - model.from, section, span);
+    writer.buffer.copyWithin(writer.length, template.from, template.to);
+    putValues(writer.view, writer.length - template.from, section, span);
     writer.length += size;
     return true;
   }

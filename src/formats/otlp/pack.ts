@@ -2,7 +2,7 @@ import zlib from "node:zlib";
 import { bufferOf } from "../../bytes/words.js";
 import { REQUEST_LIMITS, type Payload, type Signal } from "../payload.js";
 import type { Packing } from "./encoding.js";
-import { REQUESTS } from "./json-schema.js";
+import { REQUESTS } from "./schema.js";
 import { toJson } from "./json.js";
 import { fromJson } from "./read/json.js";
 import { halve, type Half } from "./split.js";

@@ -1,31 +1,32 @@
 import { ProtobufReader } from "../../bytes/protobuf.js";
+import { PARTIAL_SUCCESS, RESPONSE } from "./fields.js";
 
-/** What a backend says of a request. `words` is its own text, not yet fit for a log. */
-export interface Remark {
+/** What a backend says of a request. `text` is its own text, not yet fit for a log. */
+export interface ReplyMessage {
   readonly rejected: number;
-  readonly words: string;
+  readonly text: string;
 }
 
 /** Reads the partial success of a response, or with `success` false a google.rpc.Status. Throws if it is neither. */
-export function remarkFromJson(body: Buffer, success: boolean): Remark {
+export function messageFromJson(body: Buffer, success: boolean): ReplyMessage {
   const { partialSuccess, message } = JSON.parse(body.toString()) as {
     partialSuccess?: Record<string, unknown>;
     message?: unknown;
   };
-  const words = success ? partialSuccess?.errorMessage : (message ?? body.toString());
+  const text = success ? partialSuccess?.errorMessage : (message ?? body.toString());
   const rejected = Number(partialSuccess?.rejectedDataPoints ?? partialSuccess?.rejectedLogRecords);
-  return { rejected: rejected > 0 ? rejected : 0, words: typeof words === "string" ? words : "" };
+  return { rejected: rejected > 0 ? rejected : 0, text: typeof text === "string" ? text : "" };
 }
 
-/** A partial success is field 1 of the response. It and a Status both have a number in field 1 and words in field 2. */
-export function remarkFromProtobuf(body: Buffer, success: boolean): Remark {
-  const found = { rejected: 0, words: "" };
+/** A partial success is field 1 of the response. It and a Status both have a number in field 1 and text in field 2. */
+export function messageFromProtobuf(body: Buffer, success: boolean): ReplyMessage {
+  const found = { rejected: 0, text: "" };
   let fields = new ProtobufReader(body);
-  if (success && !(fields.next() && fields.field === 1)) return found;
+  if (success && !(fields.next() && fields.field === RESPONSE.partialSuccess)) return found;
   if (success) fields = fields.message();
   while (fields.next()) {
-    if (fields.field === 1) found.rejected = fields.value;
-    if (fields.field === 2) found.words = fields.string();
+    if (fields.field === PARTIAL_SUCCESS.rejected) found.rejected = fields.value;
+    if (fields.field === PARTIAL_SUCCESS.errorMessage) found.text = fields.string();
   }
   return found;
 }

@@ -1,6 +1,7 @@
 import type { ProtobufWriter } from "../../bytes/protobuf.js";
 import { writeAttribute } from "../attributes.js";
 import type { Labels } from "../../model/metric.js";
+import { BY_SCOPE, SCOPE } from "./fields.js";
 
 const GATEWAY_SCOPE: Labels = { otel_scope_name: "brokerscope" };
 
@@ -10,10 +11,11 @@ const GATEWAY_SCOPE: Labels = { otel_scope_name: "brokerscope" };
  */
 export function writeScope(writer: ProtobufWriter, labels: Labels = GATEWAY_SCOPE): void {
   const { otel_scope_name: name, otel_scope_version: version, otel_scope_schema_url: schemaUrl, ...rest } = labels;
-  const scope = writer.begin(1);
-  if (name) writer.string(1, name);
-  if (version) writer.string(2, version);
-  for (const [key, value] of Object.entries(rest)) writeAttribute(writer, 3, key.slice("otel_scope_".length), value);
+  const scope = writer.begin(BY_SCOPE.scope);
+  if (name) writer.string(SCOPE.name, name);
+  if (version) writer.string(SCOPE.version, version);
+  for (const [key, value] of Object.entries(rest))
+    writeAttribute(writer, SCOPE.attributes, key.slice("otel_scope_".length), value);
   writer.end(scope);
-  if (schemaUrl) writer.string(3, schemaUrl);
+  if (schemaUrl) writer.string(BY_SCOPE.schemaUrl, schemaUrl);
 }

@@ -1,10 +1,13 @@
 import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Signal } from "../payload.js";
+import { BY_RESOURCE, BY_SCOPE, DATA, REQUEST } from "./fields.js";
+import { POINT_TYPES } from "./read/metrics.js";
 
+const TO_ITEMS = [[REQUEST.resources], [BY_RESOURCE.scopes], [BY_SCOPE.items]];
 /** The field numbers that lead from a request down to its points: resource, scope, metric, its data, and point. */
 const PATHS: Record<Signal, readonly (readonly number[])[]> = {
-  metrics: [[1], [2], [2], [5, 7, 9, 10, 11], [1]],
-  logs: [[1], [2], [2]],
+  metrics: [...TO_ITEMS, Object.keys(POINT_TYPES).map(Number), [DATA.dataPoints]],
+  logs: TO_ITEMS,
 };
 
 export interface Half {

@@ -1,9 +1,9 @@
 import { ByteWriter } from "../../bytes/byte-writer.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import { BOUND_LABELS } from "../../model/series-names.js";
-import { POINT_ATTRIBUTES } from "../attributes.js";
+import { IDENTIFYING_ATTRIBUTES, jobOf, POINT_ATTRIBUTES } from "../attributes.js";
 import { PointReader } from "../points.js";
-import { passesOf } from "../passes.js";
+import { interleavedBlocksOf } from "../interleave.js";
 import type { Payload } from "../payload.js";
 import type { EncodeTask, Excerpt, Section, Span } from "../plan.js";
 import type { Options } from "./fields.js";
@@ -29,16 +29,16 @@ export function encodeAll({ plans, options }: EncodeTask<Options>): Payload[] {
   });
 }
 
-function writeResource(request: RequestWriter, excerpt: Excerpt, { describes }: Options): void {
+function writeResource(request: RequestWriter, excerpt: Excerpt, { targetInfo }: Options): void {
   const { timeMs, sections } = excerpt;
-  const identity = { job: excerpt.attributes["service.name"]!, instance: excerpt.attributes["service.instance.id"]! };
+  const identity = { job: jobOf(excerpt.attributes), instance: excerpt.attributes["service.instance.id"]! };
   for (const section of sections) writeSection(request, section, identity, timeMs);
   const describe = (all: Labels, ended: boolean): void => {
-    const others = Object.entries(all).filter(([key]) => key !== "service.name" && key !== "service.instance.id");
+    const others = Object.entries(all).filter(([key]) => !IDENTIFYING_ATTRIBUTES.has(key));
     if (others.length > 0)
       writeTargetInfo(request, { identity, attributes: Object.fromEntries(others), timeMs, ended });
   };
-  if (!describes) return;
+  if (!targetInfo) return;
   describe(excerpt.attributes, excerpt.gone);
   if (excerpt.formerAttributes) describe(excerpt.formerAttributes, true);
 }
@@ -47,7 +47,7 @@ function writeSection(request: RequestWriter, section: Section, identity: Labels
   const reader = new PointReader(section.points);
   const known = new Map<string | undefined, StoredLabels>();
   const framesOf = new Map<Metric, Frames>();
-  for (const span of passesOf(section, reader).flat()) {
+  for (const span of interleavedBlocksOf(section, reader).flat()) {
     const { scope, kind } = span.metric;
     const bound = BOUND_LABELS[kind];
     const key = scope ? `${bound}${JSON.stringify(scope)}` : bound;

@@ -1,4 +1,4 @@
-import type { Labels, Metric, Part } from "../../model/metric.js";
+import type { Exemplar, Labels, Metric, Part } from "../../model/metric.js";
 import { prometheusName, UNIT_WORDS } from "../../model/prometheus-names.js";
 import { BOUND_LABELS, formatBound, suffixOf, typeOf } from "../../model/series-names.js";
 import { SeriesLabels } from "./labels.js";
@@ -17,7 +17,7 @@ function familyOf(metric: Metric): Family {
   return family;
 }
 
-/** The frames of one metric in one request, by part. */
+/** The encoded name, bound and metadata of each part of one metric. They are valid for one request. */
 export class Frames {
   readonly #frames = new Map<Part, Frame>();
 
@@ -38,7 +38,31 @@ export class Frames {
   }
 }
 
-/** The series that carries a resource's attributes, beside its `job` and `instance`. */
+export interface ClassicNumbers {
+  /** Cumulative counts by upper bound, in rising order and ending with infinity. */
+  readonly buckets: ReadonlyMap<number, number>;
+  readonly count: number;
+  readonly sum: number | undefined;
+}
+
+/** Writes the `_bucket`, `_sum` and `_count` series of one point. Each bucket gets the last exemplar in its range. */
+export function writeClassicHistogram(
+  request: RequestWriter,
+  labels: number,
+  frames: Frames,
+  { buckets, count, sum, ended, exemplars }: ClassicNumbers & { ended: boolean; exemplars: readonly Exemplar[] },
+): void {
+  let above = -Infinity;
+  for (const [bound, upTo] of buckets) {
+    const exemplar = exemplars.findLast(({ value }) => value > above && value <= bound);
+    request.sample(labels, frames.of(bound), upTo, ended, exemplar);
+    above = bound;
+  }
+  if (sum !== undefined) request.sample(labels, frames.of("sum"), sum, ended);
+  request.sample(labels, frames.of("count"), count, ended);
+}
+
+/** Writes the `target_info` series, which carries a resource's attributes as labels beside `job` and `instance`. */
 export function writeTargetInfo(
   request: RequestWriter,
   target: { identity: Labels; attributes: Labels; timeMs: number; ended: boolean },

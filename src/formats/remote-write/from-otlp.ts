@@ -1,111 +1,119 @@
-/** Turns received OTLP into remote write, as OpenTelemetry's rules for Prometheus have it. */
+/** Turns received OTLP into remote write, following OpenTelemetry's specification for Prometheus compatibility. */
 import { hash } from "node:crypto";
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Exemplar, Labels, Metric, Part } from "../../model/metric.js";
 import { BOUND_LABELS } from "../../model/series-names.js";
-import { attributeTexts, payloadOf } from "../otlp/read/attributes.js";
-import { describe, doubleIn, fieldIn, metricsOf, payloadsIn, resourceOf, scopeOf } from "../otlp/read/metrics.js";
-import { temporalityOf, TEMPORALITY, type ReceivedMetric } from "../otlp/read/metrics.js";
-import { POINT, PointCursor } from "../otlp/read/point.js";
+import { readExponential } from "../otlp/exponential.js";
+import { DISTRIBUTION, EXEMPLAR, HISTOGRAM_POINT, QUANTILE, SUMMARY_POINT } from "../otlp/fields.js";
+import { attributeTexts } from "../otlp/read/attributes.js";
+import { doubleIn, fieldIn, messageIn, payloadsIn } from "../otlp/read/message.js";
+import { describe, metricsOf, resourceOf, scopeOf, type ReceivedMetric } from "../otlp/read/metrics.js";
+import { PointCursor } from "../otlp/read/point.js";
 import type { Payload } from "../payload.js";
 import { FIELDS, type Options } from "./fields.js";
-import { Frames, writeTargetInfo } from "./frames.js";
+import { Frames, writeClassicHistogram, writeTargetInfo, type ClassicNumbers } from "./frames.js";
 import { SeriesLabels } from "./labels.js";
-import { writeNativeHistogram } from "./native-histogram.js";
+import { classicOf, writeNativeHistogram } from "./native-histogram.js";
 import { requestWriter, type RequestWriter } from "./request.js";
 
-const EXEMPLAR = { time: 2, asDouble: 3, spanId: 4, traceId: 5, asInt: 6, attributes: 7 };
-const MAX_TARGETS = 10_000;
+const MAX_REMEMBERED_RESOURCES = 10_000;
+/** Small enough that turning a stored request into classic buckets, which is fifty times the data, stays quick. */
+const MAX_NATIVE_REQUEST_BYTES = 200_000;
 const NO_EXEMPLARS: readonly Exemplar[] = [];
 const scratch = new ProtobufWriter();
 
-export interface Converted {
-  readonly payloads: Payload[];
-  /** Delta points, and exponential histograms that are too coarse or do not add up. */
-  readonly unsupported: number;
-}
-
-/** Converts the requests for one exporter, in the order in which they will be sent. */
+/** Converts the requests of one exporter, in the order in which they will be sent. They must hold no deltas. */
 export class OtlpConverter {
-  /** By resource: the time of its latest `target_info`. An earlier one would cost a whole request. */
-  readonly #described = new Map<string, number>();
+  /** For each resource, the time of its latest `target_info`. Prometheus would refuse an earlier one. */
+  readonly #targetInfoMs = new Map<string, number>();
 
   constructor(private readonly options: Options) {}
 
-  convert(protobuf: Buffer): Converted {
-    const conversion = new Conversion(requestWriter(this.options.version));
+  *convert(protobuf: Buffer): Generator<Payload> {
+    const conversion = new Conversion(this.options);
     const natives = [];
     let last: ReceivedMetric | undefined;
     for (const metric of metricsOf(protobuf)) {
-      if (last && last.resourceHead !== metric.resourceHead) this.#describe(conversion, last);
+      if (last && last.resourceHead !== metric.resourceHead) yield* this.#addTargetInfo(conversion, last);
       last = metric;
-      if (metric.type.name === "exponential") natives.push(metric);
-      else conversion.add(metric);
+      if (conversion.isNative(metric)) {
+        natives.push(metric);
+        conversion.noteTimes(metric);
+      } else yield* conversion.add(metric);
     }
-    if (last) this.#describe(conversion, last);
-    // A backend that has native histograms turned off fails the whole request that holds one.
-    conversion.cut();
-    for (const metric of natives) conversion.add(metric);
-    conversion.cut();
-    return conversion;
+    if (last) yield* this.#addTargetInfo(conversion, last);
+    // Native histograms travel alone, since a backend that has them turned off fails the whole request.
+    yield* conversion.cut();
+    for (const metric of natives) yield* conversion.add(metric);
+    yield* conversion.cut();
   }
 
-  #describe(conversion: Conversion, metric: ReceivedMetric): void {
+  *#addTargetInfo(conversion: Conversion, metric: ReceivedMetric): Generator<Payload> {
     const timeMs = conversion.latestMs;
     conversion.latestMs = 0;
     const key = hash("sha256", metric.resourceHead, "base64");
-    if (!this.options.describes || timeMs <= (this.#described.get(key) ?? 0)) return;
-    if (this.#described.size >= MAX_TARGETS) this.#described.clear();
-    this.#described.set(key, timeMs);
+    if (!this.options.targetInfo || timeMs <= (this.#targetInfoMs.get(key) ?? 0)) return;
+    if (this.#targetInfoMs.size >= MAX_REMEMBERED_RESOURCES) this.#targetInfoMs.clear();
+    this.#targetInfoMs.set(key, timeMs);
     const { service: job, instance, rest: attributes } = resourceOf(metric);
     if (!(job || instance) || Object.keys(attributes).length === 0) return;
+    if (conversion.request.full) yield* conversion.cut();
     writeTargetInfo(conversion.request, { identity: { job, instance }, attributes, timeMs, ended: false });
   }
 }
 
-class Conversion implements Converted {
-  readonly payloads: Payload[] = [];
-  unsupported = 0;
-  /** Of the points with a value. */
+class Conversion {
+  readonly request: RequestWriter;
+  /** The latest time among the points that have a value. */
   latestMs = 0;
   #shared: { scopeHead: Buffer; labels: Labels } | undefined;
-  /** Those of the scope at hand in the request at hand, by the label of their bounds. */
+  /** The label writers of the current scope in the current request: one for `le`, one for `quantile`, one for neither. */
   readonly #labels = new Map<string | undefined, SeriesLabels>();
 
-  constructor(readonly request: RequestWriter) {}
+  constructor(private readonly options: Options) {
+    this.request = requestWriter(options.version);
+  }
 
-  add(received: ReceivedMetric): void {
-    const { request } = this;
-    const carried = temporalityOf(received) === TEMPORALITY.cumulative;
+  isNative({ type }: ReceivedMetric): boolean {
+    return type.name === "exponential" && !this.options.classicHistograms;
+  }
+
+  /** Writes the points of a metric, and yields each request that becomes full. */
+  *add(received: ReceivedMetric): Generator<Payload> {
     const metric = describe(received);
-    let frames: Frames | undefined;
+    for (const point = new PointCursor(received); !this.#fill(point, metric);) yield* this.cut();
+  }
+
+  /** Notes the times of a metric whose points are written later. */
+  noteTimes(received: ReceivedMetric): void {
     for (const point = new PointCursor(received); point.next();) {
-      if (!carried) {
-        this.unsupported++;
-        continue;
-      }
-      if (request.full) {
-        this.cut();
-        frames = undefined;
-      }
-      frames ??= new Frames(request, metric);
-      const labels = this.#labelsOf(received, metric).add(
-        point.view,
-        point.attributesFrom,
-        point.attributesTo,
-        received.type.attributes,
-      );
-      const timeMs = point.milliseconds(POINT.time);
-      if (!point.ended) this.latestMs = Math.max(this.latestMs, timeMs);
-      request.setTime(timeMs, metric.kind === "gauge" ? 0 : point.milliseconds(POINT.start));
-      this.#write(point, labels, frames);
+      if (!point.ended) this.latestMs = Math.max(this.latestMs, point.timeMs);
     }
   }
 
-  cut(): void {
-    if (this.request.points > 0) this.payloads.push(this.request.finish());
+  /** Yields the current request and starts another. Other code may use this thread's writer during the yield. */
+  *cut(): Generator<Payload> {
+    if (this.request.points > 0) yield this.request.finish();
     this.request.clear();
     this.#labels.clear();
+  }
+
+  /** Writes points until the request is full. Returns whether it has written the metric's last point. */
+  #fill(point: PointCursor, metric: Metric): boolean {
+    const { request } = this;
+    const received = point.metric;
+    const frames = new Frames(request, metric);
+    const isNative = this.isNative(received);
+    while (!request.full && !(isNative && request.bytes > MAX_NATIVE_REQUEST_BYTES)) {
+      if (!point.next()) return true;
+      const { view, attributesFrom, attributesTo } = point;
+      const labels = this.#labelsOf(received, metric).add(view, attributesFrom, attributesTo, received.type.attributes);
+      const timeMs = point.timeMs;
+      if (!point.ended) this.latestMs = Math.max(this.latestMs, timeMs);
+      request.setTime(timeMs, metric.kind === "gauge" ? 0 : point.startMs);
+      this.#write(point, labels, frames);
+    }
+    return false;
   }
 
   #labelsOf(received: ReceivedMetric, { kind }: Metric): SeriesLabels {
@@ -126,63 +134,61 @@ class Conversion implements Converted {
     const { ended } = point;
     const exemplars = exemplarsOf(point);
     if (name === "gauge" || name === "sum") {
-      return request.sample(labels, frames.of("value"), point.value, ended, exemplars.at(-1));
+      request.sample(labels, frames.of("value"), point.value, ended, exemplars.at(-1));
+    } else if (name === "summary") this.#writeSummary(point, labels, frames);
+    else if (this.isNative(point.metric)) this.#writeNative(point, labels, frames, exemplars);
+    else {
+      const histogram = name === "histogram" ? explicitBucketsOf(point) : classicOf(readExponential(point));
+      const sum = ended || point.has(DISTRIBUTION.sum) ? histogram.sum : undefined;
+      writeClassicHistogram(request, labels, frames, { ...histogram, sum, ended, exemplars });
     }
-    if (name === "exponential") return this.#writeNative(point, labels, frames, exemplars);
+  }
 
-    const write = (part: Part, value: number, exemplar?: Exemplar): void =>
-      request.sample(labels, frames.of(part), value, ended, exemplar);
-    const count = point.fixed64(POINT.count);
-    if (name === "summary") {
-      const quantiles = new Map<number, number>();
-      for (const pair of payloadsIn(point.bytes, POINT.quantileValues))
-        quantiles.set(doubleIn(pair, 1), doubleIn(pair, 2));
-      for (const [quantile, value] of quantiles) write(quantile, value);
-    } else {
-      const counts = point.list(POINT.bucketCounts, "fixed64");
-      const bounds = [...point.list(POINT.explicitBounds, "double").filter((bound) => bound !== Infinity), Infinity];
-      let upTo = 0;
-      bounds.forEach((bound, index) => {
-        upTo = bound === Infinity ? count : upTo + (counts[index] ?? 0);
-        const above = bounds[index - 1] ?? -Infinity;
-        write(
-          bound,
-          upTo,
-          exemplars.findLast(({ value }) => value > above && value <= bound),
-        );
-      });
+  #writeSummary(point: PointCursor, labels: number, frames: Frames): void {
+    const parts = new Map<Part, number>();
+    for (const pair of payloadsIn(point.bytes, SUMMARY_POINT.quantileValues)) {
+      parts.set(doubleIn(pair, QUANTILE.quantile), doubleIn(pair, QUANTILE.value));
     }
-    if (name === "summary" || ended || point.has(POINT.sum)) write("sum", point.double(POINT.sum));
-    write("count", count);
+    parts.set("sum", point.double(DISTRIBUTION.sum)).set("count", point.fixed64(DISTRIBUTION.count));
+    for (const [part, value] of parts) this.request.sample(labels, frames.of(part), value, point.ended);
   }
 
   #writeNative(point: PointCursor, labels: number, frames: Frames, exemplars: readonly Exemplar[]): void {
     const { request } = this;
+    const timeMs = point.timeMs;
     scratch.length = 0;
     const start = scratch.begin(FIELDS[request.version].histograms);
-    if (!writeNativeHistogram(scratch, point)) return void this.unsupported++;
+    writeNativeHistogram(scratch, { histogram: readExponential(point), timeMs, ended: point.ended });
     scratch.end(start);
-    for (const exemplar of exemplars) scratch.raw(request.exemplarField(exemplar, point.milliseconds(POINT.time)));
+    for (const exemplar of exemplars) scratch.raw(request.exemplarField(exemplar, timeMs));
     request.series(labels, frames.of("value"), scratch.written());
   }
+}
+
+function explicitBucketsOf(point: PointCursor): ClassicNumbers {
+  const counts = point.list(HISTOGRAM_POINT.bucketCounts, "fixed64");
+  const count = point.fixed64(DISTRIBUTION.count);
+  const buckets = new Map<number, number>();
+  let upTo = 0;
+  point
+    .list(HISTOGRAM_POINT.explicitBounds, "double")
+    .forEach((bound, at) => buckets.set(bound, (upTo += counts[at] ?? 0)));
+  return { buckets: buckets.set(Infinity, count), count, sum: point.double(DISTRIBUTION.sum) };
 }
 
 function exemplarsOf(point: PointCursor): readonly Exemplar[] {
   const field = point.metric.type.exemplars;
   if (!point.has(field) || point.ended) return NO_EXEMPLARS;
   return Array.from(payloadsIn(point.bytes, field), (exemplar) => {
-    const payload = (number: number): Buffer | undefined => {
-      const found = fieldIn(exemplar, number);
-      return found && payloadOf(found);
-    };
-    const nanoseconds = payload(EXEMPLAR.time)?.readBigUInt64LE();
+    const nanoseconds = fieldIn(exemplar, EXEMPLAR.timeUnixNano)?.payload().readBigUInt64LE();
+    const integer = fieldIn(exemplar, EXEMPLAR.asInt)?.payload().readBigInt64LE();
     return {
       labels: {
-        ...attributeTexts(exemplar, EXEMPLAR.attributes),
-        trace_id: payload(EXEMPLAR.traceId)?.toString("hex") ?? "",
-        span_id: payload(EXEMPLAR.spanId)?.toString("hex") ?? "",
+        ...attributeTexts(exemplar, EXEMPLAR.filteredAttributes),
+        trace_id: messageIn(exemplar, EXEMPLAR.traceId).toString("hex"),
+        span_id: messageIn(exemplar, EXEMPLAR.spanId).toString("hex"),
       },
-      value: Number(payload(EXEMPLAR.asInt)?.readBigInt64LE() ?? doubleIn(exemplar, EXEMPLAR.asDouble)),
+      value: Number(integer ?? doubleIn(exemplar, EXEMPLAR.asDouble)),
       timeMs: nanoseconds ? Number(nanoseconds / 1_000_000n) : undefined,
     };
   });

@@ -1,35 +1,35 @@
 import { append, SLACK_BYTES } from "../../bytes/append.js";
-import { DELIMITED, tag } from "../../bytes/protobuf.js";
+import { DELIMITED, FieldCursor, tag } from "../../bytes/protobuf.js";
 import { bufferOf, sameBytes } from "../../bytes/words.js";
 import type { Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { prometheusLabels } from "../../model/series-names.js";
+import { SHORT_ATTRIBUTE } from "../attributes.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
-import { FieldCursor } from "../otlp/read/field-cursor.js";
 import { byName, nameOf, type Name, type PieceWriter } from "./pieces.js";
 
 /** The labels of the points that have one list of keys, in the order that remote write demands. */
-interface Layout {
+interface LabelOrder {
   readonly keys: Name[];
   /** `undefined` where two labels come to one name, or the keys are too long to remember. */
-  readonly steps: Step[] | undefined;
+  readonly sources: LabelSource[] | undefined;
 }
 
 /** The label of the attribute at `index`, or the shared labels from `index` to `end`, or a place to mark. */
-interface Step {
+interface LabelSource {
   readonly is: "attribute" | "shared" | "mark";
   readonly name: Name;
   readonly index: number;
   end: number;
 }
 
-const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const { keyTag, valueTag, stringTag } = SHORT_ATTRIBUTE;
 const MARK = { is: "mark", index: 0 } as const;
-const MAX_LAYOUTS = 2000;
-const LONGEST_SIGNATURE = 1000;
+const MAX_LABEL_ORDERS = 2000;
+const MAX_SIGNATURE_LENGTH = 1000;
 const MAX_ATTRIBUTES = 64;
 const fields = new FieldCursor(new DataView(new ArrayBuffer(0)));
-const layouts = new Map<string, Layout>();
+const labelOrders = new Map<string, LabelOrder>();
 /** For each attribute of the point at hand: where its key and its value start and end. */
 const found = new Int32Array(MAX_ATTRIBUTES * 4);
 
@@ -39,7 +39,7 @@ export class SeriesLabels {
   /** Where each shared label starts in the request's pieces, and where the last one ends. */
   readonly #sharedAt: number[];
   readonly #signature: string;
-  #layout: Layout | undefined;
+  #order: LabelOrder | undefined;
 
   /** @param bound The label that a frame may add: `le` or `quantile`. */
   constructor(
@@ -59,14 +59,14 @@ export class SeriesLabels {
   /** Writes the label set of the attributes in `field` of a message, and returns its place in the request's marks. */
   add(view: DataView, from: number, to: number, field: number): number {
     const count = findAttributes(view, from, to, tag(field, DELIMITED));
-    const steps = count < 0 ? undefined : this.#layoutOf(view, count).steps;
-    if (!steps) return this.addTexts(attributeTexts(bufferOf(view).subarray(from, to), field));
+    const sources = count < 0 ? undefined : this.#orderOf(view, count).sources;
+    if (!sources) return this.addTexts(attributeTexts(bufferOf(view).subarray(from, to), field));
 
     const { request } = this;
     const { pieces, marks } = request;
     const place = marks.push(pieces.length) - 1;
-    for (let step = 0; step < steps.length; step++) {
-      const { is, name, index, end } = steps[step]!;
+    for (let step = 0; step < sources.length; step++) {
+      const { is, name, index, end } = sources[step]!;
       if (is === "mark") marks.push(pieces.length);
       else if (is === "shared") {
         const start = this.#sharedAt[index]!;
@@ -110,35 +110,35 @@ export class SeriesLabels {
     return [...labels, ...marks].sort(byName);
   }
 
-  #layoutOf(view: DataView, count: number): Layout {
-    if (this.#layout && hasKeys(view, count, this.#layout.keys)) return this.#layout;
+  #orderOf(view: DataView, count: number): LabelOrder {
+    if (this.#order && hasKeys(view, count, this.#order.keys)) return this.#order;
     const bytes = bufferOf(view);
     const keys = Array.from({ length: count }, (_, index) =>
       bytes.toString("utf8", found[index * 4], found[index * 4 + 1]),
     );
     const signature = this.#signature + JSON.stringify(keys);
-    if (signature.length > LONGEST_SIGNATURE) return { keys: [], steps: undefined };
-    if (!layouts.has(signature)) {
-      if (layouts.size >= MAX_LAYOUTS) layouts.clear();
-      layouts.set(signature, this.#plan(keys));
+    if (signature.length > MAX_SIGNATURE_LENGTH) return { keys: [], sources: undefined };
+    if (!labelOrders.has(signature)) {
+      if (labelOrders.size >= MAX_LABEL_ORDERS) labelOrders.clear();
+      labelOrders.set(signature, this.#plan(keys));
     }
-    return (this.#layout = layouts.get(signature)!);
+    return (this.#order = labelOrders.get(signature)!);
   }
 
-  #plan(keys: string[]): Layout {
-    type Source = [name: string, source: Pick<Step, "is" | "index">];
+  #plan(keys: string[]): LabelOrder {
+    type Source = [name: string, source: Pick<LabelSource, "is" | "index">];
     const labels = this.#withMarks([
       ...keys.map((key, index): Source => [prometheusLabelName(key), { is: "attribute", index }]),
       ...[...this.#shared.keys()].map((name, index): Source => [name, { is: "shared", index }]),
     ]);
-    const steps: Step[] = [];
+    const sources: LabelSource[] = [];
     for (const [name, { is, index } = MARK] of labels) {
-      const last = steps.at(-1);
+      const last = sources.at(-1);
       if (is === "shared" && last?.is === "shared") last.end++;
-      else steps.push({ is, name: nameOf(name), index, end: index + 1 });
+      else sources.push({ is, name: nameOf(name), index, end: index + 1 });
     }
     const distinct = new Set(labels.map(([name]) => name)).size === labels.length;
-    return { keys: keys.map(nameOf), steps: distinct ? steps : undefined };
+    return { keys: keys.map(nameOf), sources: distinct ? sources : undefined };
   }
 }
 
@@ -162,11 +162,11 @@ function findAttributes(view: DataView, from: number, to: number, attributeTag: 
     if (fields.key !== attributeTag) continue;
     if (count === MAX_ATTRIBUTES || fields.from === at) return -1;
     const keyEnd = fields.read(fields.from);
-    if (fields.key !== FIRST_FIELD || keyEnd === at) return -1;
+    if (fields.key !== keyTag || keyEnd === at) return -1;
     found[count * 4] = fields.from;
     found[count * 4 + 1] = keyEnd;
-    if (fields.read(keyEnd) !== at || fields.key !== SECOND_FIELD || fields.from === at) return -1;
-    if (fields.read(fields.from) !== at || fields.key !== FIRST_FIELD) return -1;
+    if (fields.read(keyEnd) !== at || fields.key !== valueTag || fields.from === at) return -1;
+    if (fields.read(fields.from) !== at || fields.key !== stringTag) return -1;
     found[count * 4 + 2] = fields.from;
     found[count++ * 4 + 3] = at;
   }

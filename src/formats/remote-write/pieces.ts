@@ -1,12 +1,11 @@
 import { append, SLACK_BYTES } from "../../bytes/append.js";
 import { ByteWriter } from "../../bytes/byte-writer.js";
-import { DELIMITED, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
+import { DELIMITED, ProtobufWriter, tag, varintBytes, writeVarint } from "../../bytes/protobuf.js";
 import { copyBytes } from "../../bytes/words.js";
-import type { Exemplar } from "../../model/metric.js";
+import type { Exemplar, Labels } from "../../model/metric.js";
 import { prometheusLabels } from "../../model/series-names.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, TYPES, type Version } from "./fields.js";
 import { Symbols } from "./symbols.js";
-import { varintBytes, writeLongField } from "./varints.js";
 
 /** What `# TYPE`, `# HELP` and `# UNIT` say of a metric. */
 export interface Family {
@@ -35,6 +34,8 @@ export const LABELS_TAG = tag(LABELS, DELIMITED);
 const SECOND_FIELD = tag(2, DELIMITED);
 /** A field's tag and length, and the room that `append` needs. */
 export const FRAMING_BYTES = 6 + SLACK_BYTES;
+/** Prometheus discards an exemplar whose label names and values are longer than this together. */
+const MAX_EXEMPLAR_CHARACTERS = 128;
 const text = new ByteWriter();
 
 export function byName(a: readonly [string, unknown], b: readonly [string, unknown]): number {
@@ -116,10 +117,10 @@ export class PieceWriter {
     const field = new ProtobufWriter(128);
     const start = field.begin(FIELDS[this.version].exemplars);
     const references = this.symbols && field.begin(LABELS);
-    for (const [name, text] of [...prometheusLabels(labels)].sort(byName)) if (text) this.textLabel(name, text, field);
+    for (const [name, text] of exemplarLabels(labels)) this.textLabel(name, text, field);
     if (references) field.end(references);
     field.double(EXEMPLAR.value, value);
-    writeLongField(field, EXEMPLAR.timeMs, timeMs ?? pointMs);
+    field.uint64(EXEMPLAR.timeMs, timeMs ?? pointMs);
     field.end(start);
     return field.written();
   }
@@ -143,4 +144,18 @@ export class PieceWriter {
     text.text(value);
     return this.symbols!.numberOf(text.view, 0, text.length);
   }
+}
+
+/** The labels that fit in an exemplar, sorted. The ids of the trace and the span are kept before any other. */
+function exemplarLabels(labels: Labels): [string, string][] {
+  const isId = ([name]: [string, string]): number => Number(name === "trace_id" || name === "span_id");
+  const kept: [string, string][] = [];
+  let room = MAX_EXEMPLAR_CHARACTERS;
+  for (const [name, value] of [...prometheusLabels(labels)].sort((a, b) => isId(b) - isId(a))) {
+    const characters = [...name, ...value].length;
+    if (value === "" || characters > room) continue;
+    room -= characters;
+    kept.push([name, value]);
+  }
+  return kept.sort(byName);
 }

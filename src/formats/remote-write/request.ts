@@ -1,12 +1,11 @@
 import { compressSync } from "snappy";
 import { append, SLACK_BYTES } from "../../bytes/append.js";
-import { DELIMITED, FIXED64, ProtobufWriter, tag, writeVarint } from "../../bytes/protobuf.js";
+import { DELIMITED, FIXED64, ProtobufWriter, tag, varintBytes, writeVarint } from "../../bytes/protobuf.js";
 import type { Exemplar } from "../../model/metric.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS, type Payload } from "../payload.js";
 import { FIELDS, SAMPLE, SAMPLES, STALE_MARKER, type Version } from "./fields.js";
 import { FRAMING_BYTES, LABELS_TAG, PieceWriter, type Frame } from "./pieces.js";
-import { varintBytes, writeLongField } from "./varints.js";
 
 const SAMPLES_TAG = tag(SAMPLES, DELIMITED);
 const VALUE_TAG = tag(SAMPLE.value, FIXED64);
@@ -38,8 +37,13 @@ export class RequestWriter extends PieceWriter {
     this.clear();
   }
 
+  /** About the size of the request before compression. */
+  get bytes(): number {
+    return this.out.length + this.pieces.length;
+  }
+
   get full(): boolean {
-    return this.points >= REQUEST_LIMITS.points || this.out.length + this.pieces.length >= REQUEST_LIMITS.unpackedBytes;
+    return this.points >= REQUEST_LIMITS.points || this.bytes >= REQUEST_LIMITS.unpackedBytes;
   }
 
   override clear(): void {
@@ -63,8 +67,8 @@ export class RequestWriter extends PieceWriter {
     this.#timeMs = timeMs;
     this.#startMs = startMs;
     this.#time.length = 0;
-    writeLongField(this.#time, SAMPLE.timeMs, timeMs);
-    if (startMs > 0 && this.symbols) writeLongField(this.#time, SAMPLE.startMs, Math.min(startMs, timeMs));
+    this.#time.uint64(SAMPLE.timeMs, timeMs);
+    if (startMs > 0 && this.symbols) this.#time.uint64(SAMPLE.startMs, Math.min(startMs, timeMs));
   }
 
   /** Writes a series with one sample, or with the stale marker if it has `ended`. */

@@ -19,7 +19,10 @@ export const schema = z.strictObject({
     .refine((bytes) => bytes > 0 && bytes <= 2 ** 30, "must be more than 0, and 1GiB at most")
     .prefault("64MiB")
     .describe("The largest request, once decompressed. It is held in memory whole."),
-  relabel: relabel.describe("Rules for what it receives. They run before the top-level ones."),
+  max_state_size: size
+    .prefault("64MiB")
+    .describe("The memory for the running totals of delta series, and for series that relabel rules add up."),
+  relabel: relabel.describe("Rules for the points that it receives. They run before the top-level ones."),
 });
 
 export type OtlpReceiverConfig = z.output<typeof schema>;

@@ -4,13 +4,17 @@ import { CONTENT_TYPE, EXPORT_PATHS, prefixOf } from "../../formats/grpc/frame.j
 import { trailersOf } from "../../formats/grpc/status.js";
 import { LINGER_MS, type Address } from "../../runtime/listener/listen.js";
 import type { KeyPair } from "../../schema/key-pair.js";
-import { noSuchPath, responseOf, statusOf } from "./answers.js";
+import { noSuchPath, responseOf, statusOf } from "./responses.js";
 import type { Intake } from "./intake.js";
 
 /** With HTTP/2's own window of 64 KiB, a sender that is far away would wait out a round trip for each. */
 const WINDOW_BYTES = 2 ** 20;
 const IDLE_MS = 600_000;
-const HEADERS = { ":status": 200, "content-type": CONTENT_TYPE, "grpc-accept-encoding": "identity,gzip" };
+const HEADERS = {
+  ":status": 200,
+  "content-type": CONTENT_TYPE,
+  "grpc-accept-encoding": "identity,gzip,deflate,snappy,zstd",
+};
 
 export function grpcServer(intake: Intake, listen: Address, pair: KeyPair | undefined): Server {
   const options = { settings: { maxConcurrentStreams: 100, initialWindowSize: WINDOW_BYTES } };

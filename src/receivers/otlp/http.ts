@@ -4,7 +4,7 @@ import { encodeStatus, statusAsJson } from "../../formats/grpc/status.js";
 import { GatewayError } from "../../model/errors.js";
 import { linger, LINGER_MS, type Address } from "../../runtime/listener/listen.js";
 import type { KeyPair } from "../../schema/key-pair.js";
-import { noSuchPath, responseAsJson, responseOf, statusOf } from "./answers.js";
+import { noSuchPath, responseAsJson, responseOf, statusOf } from "./responses.js";
 import type { Intake } from "./intake.js";
 
 const PATH = /^\/v1\/metrics\/?(?:\?|$)/;

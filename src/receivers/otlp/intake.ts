@@ -1,206 +1,229 @@
-/** What becomes of a request, whichever protocol brought it. */
+/** Takes an export request from its first byte to the backlogs, whether it came by HTTP or by gRPC. */
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
+import { ByteWriter } from "../../bytes/byte-writer.js";
 import { bufferOf } from "../../bytes/words.js";
+import { compressionOf } from "../../formats/decompress.js";
 import { PREFIX_BYTES, unframe } from "../../formats/grpc/frame.js";
+import type { Received } from "../../formats/otlp/read/builder.js";
 import { readMetrics, type Reading, type ReadTask } from "../../formats/otlp/read/read.js";
 import { REQUEST_LIMITS } from "../../formats/payload.js";
 import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import { formatBytes } from "../../model/format.js";
-import { quoted } from "../../model/peer-text.js";
-import { decodedBody, tooLarge } from "../../runtime/http/body.js";
+import type { Rule } from "../../process/relabel/config.js";
+import { tooLarge } from "../../runtime/http/body.js";
 import { refusalOf } from "../../runtime/listener/access.js";
 import { arriving } from "../../runtime/listener/arriving.js";
 import type { Address } from "../../runtime/listener/listen.js";
 import { SerialQueue } from "../../runtime/serial-queue.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
-import type { ReceiverContext, Surroundings } from "../receiver.js";
+import { sameConfig } from "../../schema/compare.js";
+import type { GatewaySettings, ReceiverContext } from "../receiver.js";
+import { BodyBudget, type BodyClaim } from "./body-budget.js";
 import type { OtlpReceiverConfig } from "./config.js";
-import type { Relabeller } from "./relabel.js";
-import { Tally } from "./tally.js";
+import type { PrometheusAdapter } from "./prometheus-adapter.js";
+import { Rejections } from "./rejections.js";
+import type { Relabeller } from "./relabeller.js";
+import { StateBudget } from "./series-state.js";
+import { ReceiverStats } from "./stats.js";
 
 export interface Request {
   readonly listen: Address;
   readonly headers: IncomingHttpHeaders;
   readonly body: Readable;
   readonly form: "protobuf" | "json" | "grpc";
-  /** What the protocol has found wrong with it. Only a sender that may send is told. */
+  /** What is wrong with its path or content type. A sender is told this only if its token is right. */
   readonly fault: GatewayError | undefined;
 }
 
-/** All of a request is in the backlogs but for the `rejected` points, or none of it is. */
-export type Answer = { readonly rejected: number; readonly reason: string } | Problem;
+/** Either all of a request is safe in the backlogs, except for the `rejected` points, or none of it is. */
+export type ExportResult = { readonly rejected: number; readonly reason: string } | Problem;
 
-/** The bodies in memory at once may be this large together, or as two of the largest. */
-const HELD_BYTES = 128 * 2 ** 20;
-const SHARE_BYTES = 16 * 2 ** 20;
+/** A request that is in the backlogs. Its sender may be answered when `secured` resolves. */
+interface Stored {
+  readonly secured: Promise<void>;
+  readonly points: number;
+  readonly rejections: Rejections;
+}
+
+/** A body up to this size, once decompressed, is read on the main thread. A larger one is read on a worker. */
+const MAX_INLINE_BYTES = REQUEST_LIMITS.unpackedBytes;
 
 export class Intake {
-  readonly tally: Tally;
+  readonly stats: ReceiverStats;
   #config!: OtlpReceiverConfig;
-  #surroundings!: Surroundings;
+  #settings!: GatewaySettings;
+  #rules: readonly Rule[] = [];
   #relabeller: Relabeller | undefined;
-  #heldBytes = 0;
+  #adapter: PrometheusAdapter | undefined;
+  readonly #bodies = new BodyBudget();
+  readonly #state = new StateBudget();
   readonly #underWay = new Set<Promise<unknown>>();
-  /** One request's points enter the backlogs before the next one's. */
-  readonly #turns = new SerialQueue();
+  /** Requests are decompressed and stored one at a time, which keeps them in order and bounds their memory. */
+  readonly #storing = new SerialQueue();
+  /** Only one large request is in memory decompressed. Small requests pass it while a worker reads it. */
+  readonly #readingLarge = new SerialQueue();
 
   constructor(private readonly context: ReceiverContext) {
-    this.tally = new Tally(context.log, context.clock);
+    this.stats = new ReceiverStats(context.log, context.clock);
   }
 
   get timeoutMs(): number {
-    return this.#surroundings.server.timeout;
+    return this.#settings.server.timeout;
   }
 
-  async configure(config: OtlpReceiverConfig, surroundings: Surroundings): Promise<void> {
-    const rules = [...config.relabel, ...surroundings.relabel];
-    const relabelling = rules.length > 0 ? await import("./relabel.js") : undefined;
-    this.#relabeller = relabelling && (this.#relabeller ?? new relabelling.Relabeller(this.context));
-    this.#relabeller?.configure(rules, surroundings.limits.max_series);
-    this.#config = config;
-    this.#surroundings = surroundings;
+  async configure(config: OtlpReceiverConfig, settings: GatewaySettings): Promise<void> {
+    const rules = [...config.relabel, ...settings.relabel];
+    if (rules.length > 0)
+      this.#relabeller ??= new (await import("./relabeller.js")).Relabeller(this.context, this.#state);
+    await this.#storing.run(() => {
+      if (!sameConfig(rules, this.#rules)) this.#relabeller?.setRules((this.#rules = rules));
+      this.#bodies.maxRequestBytes = config.max_request_size;
+      this.#state.maxBytes = config.max_state_size;
+      this.#config = config;
+      this.#settings = settings;
+    });
   }
 
   /** Never rejects. */
-  take(request: Request): Promise<Answer> {
-    const held = { bytes: 0 };
-    const answer = this.#take(request, held)
+  take(request: Request): Promise<ExportResult> {
+    const claim = this.#bodies.claim();
+    const result = this.#take(request, claim)
       .catch((error: unknown) => {
         const problem = toProblem(error);
-        this.tally.refuse(problem);
+        this.stats.refuse(problem);
         return problem;
       })
       .finally(() => {
-        this.#heldBytes -= held.bytes;
-        buffersDropped(held.bytes);
-        this.#underWay.delete(answer);
+        buffersDropped(claim.release());
+        this.#underWay.delete(result);
       });
-    this.#underWay.add(answer);
-    return answer;
+    this.#underWay.add(result);
+    return result;
   }
 
-  /** Resolves when the requests that are under way have had their answers written. */
+  /** Resolves when the requests that are under way have had their responses written. */
   async answered(): Promise<void> {
     await Promise.all(this.#underWay);
     await setImmediate();
   }
 
   close(): Promise<void> {
-    return this.#turns.run(() => this.#relabeller?.close());
+    return this.#storing.run(async () => {
+      await this.#relabeller?.close();
+      await this.#adapter?.close();
+    });
   }
 
-  async #take({ listen, headers, body: stream, form, fault }: Request, held: { bytes: number }): Promise<Answer> {
-    const { server, limits } = this.#surroundings;
+  async #take(request: Request, claim: BodyClaim): Promise<ExportResult> {
+    const { listen, headers, fault } = request;
     const own = this.#config.token && { token: this.#config.token, tokenKey: "the receiver's token" };
-    const refusal = refusalOf({ method: "POST", headers }, { ...server, ...own, listen }) ?? fault;
+    const refusal = refusalOf({ method: "POST", headers }, { ...this.#settings.server, ...own, listen }) ?? fault;
     if (refusal) throw refusal;
-    this.#checkSize(Number(headers["content-length"]) - PREFIX_BYTES);
+    const task = await this.#receive(request, claim);
+    const { secured, points, rejections } = (await this.#storeIfSmall(task)) ?? (await this.#storeLarge(task));
+    await secured;
+    return this.stats.accept(points, rejections);
+  }
 
-    let chunks: AsyncIterable<Uint8Array> = arriving(stream, server.timeout, "server.timeout");
-    let encoding = headers["content-encoding"];
-    if (form === "grpc") {
-      const { message, compressed } = unframe(await this.#gather(chunks, held, PREFIX_BYTES));
-      chunks = only(message);
-      encoding = compressed ? String(headers["grpc-encoding"] ?? "none") : undefined;
+  /** Waits for the whole body. */
+  async #receive({ headers, body: stream, form }: Request, claim: BodyClaim): Promise<ReadTask> {
+    const { server, limits } = this.#settings;
+    const maxBytes = Math.min(this.#config.max_request_size, limits.max_body_size);
+    const framingBytes = form === "grpc" ? PREFIX_BYTES : 0;
+    const expect = (bytes: number): void => {
+      if (bytes - framingBytes > maxBytes) throw this.#tooLarge();
+      claim.growTo(bytes);
+    };
+    const declaredBytes = Number(headers["content-length"]) || 0;
+    expect(declaredBytes);
+    let compression = compressionOf(headers["content-encoding"] ?? "");
+
+    const received = new ByteWriter(declaredBytes);
+    for await (const chunk of arriving(stream, server.timeout, "server.timeout")) {
+      expect(received.length + chunk.length);
+      received.raw(chunk);
     }
-    const body = await this.#gather(decodedBody(chunks, encoding, limits.max_body_size), held, 0);
-    const reading = await this.#read({
+    let body = received.written();
+    if (form === "grpc") {
+      const { message, compressed } = unframe(body);
+      body = bufferOf(message);
+      compression = compressed ? compressionOf(String(headers["grpc-encoding"] ?? "none")) : undefined;
+    }
+    return {
       body,
+      compression,
       json: form === "json",
+      maxBytes,
       maxPoints: limits.max_series,
       maxPointBytes: limits.max_line_size,
+      forPrometheus: this.context.forwarder.hasPrometheusModel,
+    };
+  }
+
+  /** Resolves with `undefined` if the body turns out to be too large for the main thread. */
+  async #storeIfSmall(task: ReadTask): Promise<Stored | undefined> {
+    if (task.body.length > MAX_INLINE_BYTES) return undefined;
+    return this.#storing.run(async () => {
+      // Waiting requests would otherwise run back to back, and keep timers and other sockets from their turn.
+      if (this.#underWay.size > 1) await setImmediate();
+      const reading = await readMetrics({ ...task, maxBytes: Math.min(task.maxBytes, MAX_INLINE_BYTES) });
+      const mayFitOnWorker = "code" in reading && reading.code === "BODY_TOO_LARGE" && task.maxBytes > MAX_INLINE_BYTES;
+      return mayFitOnWorker ? undefined : this.#store(reading, task);
     });
-    return this.#turns.run(() => this.#pass(reading));
   }
 
-  async #gather(chunks: AsyncIterable<Uint8Array>, held: { bytes: number }, framingBytes: number): Promise<Buffer> {
-    const all = [];
-    let bytes = 0;
-    for await (const chunk of chunks) {
-      this.#checkSize((bytes += chunk.length) - framingBytes);
-      held.bytes += chunk.length;
-      if ((this.#heldBytes += chunk.length) > Math.max(HELD_BYTES, 2 * this.#config.max_request_size + framingBytes)) {
-        throw new GatewayError("BUSY", {
-          message: "too many large requests are being read at once",
-          hint: "send it again",
-        });
-      }
-      all.push(chunk);
+  #storeLarge(task: ReadTask): Promise<Stored> {
+    return this.#readingLarge.run(async () => {
+      const reading = await this.context.pool.run<Reading | Problem>("read-metrics", task, 1);
+      return this.#storing.run(() => this.#store(reading, task));
+    });
+  }
+
+  async #store(reading: Reading | Problem, { maxBytes }: ReadTask): Promise<Stored> {
+    if ("code" in reading)
+      throw reading.code === "BODY_TOO_LARGE" ? this.#tooLarge() : new GatewayError(reading.code, reading);
+    const { forwarder } = this.context;
+    const rejections = new Rejections();
+    if (reading.refused > 0) rejections.add("invalid", reading.reason, reading.refused);
+    if (reading.pieces.length === 0) return { secured: Promise.resolve(), points: 0, rejections };
+    // A request that will not fit is refused before it changes any running total.
+    const refusal = forwarder.refusal(reading.pieces.reduce((sum, { protobuf }) => sum + protobuf.length, 0));
+    if (refusal) throw refusal;
+
+    const adapter = forwarder.hasPrometheusModel ? await this.#prometheusAdapter() : undefined;
+    const points = reading.pieces.reduce((sum, piece) => sum + piece.points, reading.refused);
+    const pieces: Received[] = [];
+    const forPrometheus: Received[] = [];
+    // A worker's result stays reachable until a full garbage collection, so each piece is taken out of it.
+    for (let piece; (piece = reading.pieces.shift());) {
+      const relabelled = this.#rules.length > 0 ? await this.#relabeller!.apply(piece, rejections) : [piece];
+      pieces.push(...relabelled);
+      if (adapter) forPrometheus.push(...adapter.apply(relabelled, piece, rejections));
+      if (reading.pieces.length > 0) await setImmediate();
     }
-    return all.length === 1 ? bufferOf(all[0]!) : Buffer.concat(all);
+    const maxEncodedBytes = Math.max(maxBytes, MAX_INLINE_BYTES) * 2;
+    const { secured } = await forwarder.add({ pieces, forPrometheus: adapter && forPrometheus, maxEncodedBytes });
+    return { secured, points, rejections };
   }
 
-  #checkSize(bytes: number): void {
-    const { max_body_size } = this.#surroundings.limits;
+  async #prometheusAdapter(): Promise<PrometheusAdapter> {
+    const warn = (problem: Problem): void => this.stats.warn(problem);
+    return (this.#adapter ??= new (await import("./prometheus-adapter.js")).PrometheusAdapter(
+      this.context,
+      this.#state,
+      warn,
+    ));
+  }
+
+  #tooLarge(): GatewayError {
+    const { max_body_size } = this.#settings.limits;
     const { max_request_size } = this.#config;
-    if (bytes > max_body_size && max_body_size < max_request_size) throw tooLarge(max_body_size);
-    if (!(bytes > max_request_size)) return;
-    throw new GatewayError("BODY_TOO_LARGE", {
+    if (max_body_size < max_request_size) return tooLarge(max_body_size);
+    return new GatewayError("BODY_TOO_LARGE", {
       message: `the body is larger than the receiver's max_request_size (${formatBytes(max_request_size)})`,
       hint: "send smaller requests, or raise max_request_size",
     });
   }
-
-  async #read(task: ReadTask): Promise<Reading> {
-    const { length } = task.body;
-    const read =
-      length <= REQUEST_LIMITS.unpackedBytes
-        ? readMetrics(task)
-        : await this.context.pool.run<Reading | Problem>("read-metrics", task, length / SHARE_BYTES);
-    if ("code" in read) throw new GatewayError(read.code, read);
-    return read;
-  }
-
-  async #pass(reading: Reading): Promise<Answer> {
-    const { backlogs } = this.context;
-    const { points } = this.tally;
-    const refusalFor = (): Error | undefined =>
-      backlogs.refusal(reading.requests.reduce((sum, { protobuf }) => sum + protobuf.length, 0));
-    const refusal = reading.requests.length > 0 && refusalFor();
-    if (refusal) throw refusal;
-
-    const {
-      requests,
-      filtered = 0,
-      collided = 0,
-      collisions = [],
-    } = (await this.#relabeller?.apply(reading.requests)) ?? { requests: reading.requests };
-    for (const request of requests) {
-      if (request !== requests[0]) await setImmediate();
-      if (!backlogs.add(request.resources, bufferOf(request.protobuf), request.points))
-        throw refusalFor() ?? new Error("the backlog is full");
-      points.accepted += request.points;
-    }
-    points.invalid += reading.refused;
-    points.filtered += filtered;
-    points.collided += collided;
-
-    const reasons = [];
-    if (reading.refused > 0) {
-      reasons.push(quoted(reading.reason));
-      this.tally.warn({
-        code: "POINTS_INVALID",
-        message: `received points were refused: ${reasons[0]}`,
-        hint: "fix the sender",
-      });
-    }
-    if (collided > 0) {
-      const names = quoted([...collisions].join(", "));
-      const message = `rules leave series of ${names} without a name, or make several identical whose values do not add up`;
-      reasons.push(message);
-      this.tally.warn({
-        code: "RELABEL_COLLISION",
-        message,
-        hint: "keep __name__ and a label that tells them apart, or drop the metric",
-      });
-    }
-    return { rejected: reading.refused + collided, reason: reasons.join("; ") };
-  }
-}
-
-// eslint-disable-next-line @typescript-eslint/require-await -- It has the form of a body that is still arriving.
-async function* only(chunk: Uint8Array): AsyncGenerator<Uint8Array> {
-  yield chunk;
 }

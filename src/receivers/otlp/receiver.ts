@@ -6,7 +6,7 @@ import { followRotation } from "../../runtime/listener/certificate.js";
 import { listenFailed, shownAddress, type Address } from "../../runtime/listener/listen.js";
 import { waitAtMost } from "../../runtime/waiting.js";
 import { readKeyPair, type KeyPairFiles } from "../../schema/key-pair.js";
-import type { Receiver, ReceiverContext, ReceiverReport, Surroundings } from "../receiver.js";
+import type { Receiver, ReceiverContext, ReceiverReport, GatewaySettings } from "../receiver.js";
 import { addressesOf, type OtlpReceiverConfig } from "./config.js";
 import { grpcServer } from "./grpc.js";
 import { httpServer } from "./http.js";
@@ -24,7 +24,7 @@ export class OtlpReceiver implements Receiver<OtlpReceiverConfig> {
     this.#intake = new Intake(context);
   }
 
-  async configure(config: OtlpReceiverConfig, surroundings: Surroundings): Promise<void> {
+  async configure(config: OtlpReceiverConfig, surroundings: GatewaySettings): Promise<void> {
     const tls = config.tls ?? (config.token ? undefined : surroundings.server.tls);
     const wanted = new Map(Object.entries(addressesOf(config)).map((entry) => [JSON.stringify([entry, tls]), entry]));
     await this.#closeAllBut(wanted);
@@ -35,7 +35,7 @@ export class OtlpReceiver implements Receiver<OtlpReceiverConfig> {
   }
 
   report(): ReceiverReport {
-    return this.#intake.tally.report();
+    return this.#intake.stats.report();
   }
 
   async close(): Promise<void> {
@@ -61,7 +61,7 @@ export class OtlpReceiver implements Receiver<OtlpReceiverConfig> {
       throw listenFailed(error, address, `the receiver's ${protocol}`);
     }
     // Such as a connection that cannot be accepted for lack of descriptors.
-    server.on("error", (error) => this.#intake.tally.warn({ ...toProblem(error), code: "LISTEN_FAILED" }));
+    server.on("error", (error) => this.#intake.stats.warn({ ...toProblem(error), code: "LISTEN_FAILED" }));
     const { port } = server.address() as AddressInfo;
     const url = `${tls ? "https" : "http"}://${shownAddress({ ...address, port })}`;
     log.info({ url, protocol }, `receiving OTLP over ${protocol === "grpc" ? "gRPC" : "HTTP"} at ${url}`);

@@ -99,7 +99,7 @@ test("a partial success, a wait that is asked for, and the server's own limit ar
       ? done(null, Buffer.from("\x0a\x07\x08\x03\x12\x03old"))
       : done({ code: grpc.status.RESOURCE_EXHAUSTED, details: "50% über: t0ken", metadata });
   const send = await senderToGrpc(t, { Metrics }, { bearer_token: "t0ken" });
-  assert.deepEqual(await send("partly"), { kind: "accepted", rejected: 3, remark: "old" });
+  assert.deepEqual(await send("partly"), { kind: "accepted", rejected: 3, warning: "old" });
   const { kind, afterMs, problem } = await send();
   assert.deepEqual([kind, afterMs], ["retry", 7500]);
   assert.match(problem.message, /answered RESOURCE_EXHAUSTED: 50% über: \*\*\*$/);

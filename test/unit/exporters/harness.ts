@@ -28,7 +28,7 @@ export function give(exporter, requests, { stream = "a", signal = "metrics", pad
   const { codec } = exporter.connection;
   const payloads = requests.flatMap((item) => {
     const values = [item].flat();
-    return codec.fromOtlp(requestOf(values, signal, padding), values.length, signal).payloads;
+    return [...codec.fromOtlp(requestOf(values, signal, padding), values.length, signal)];
   });
   return exporter.enqueue({ signal, streams: [stream].flat(), format: codec.format, payloads });
 }
@@ -96,4 +96,11 @@ export function backlogFiles(stateDir, folder = "otlp") {
 /** The counts of `dropped` that are not zero. */
 export function losses({ dropped }) {
   return Object.fromEntries(Object.entries(dropped).filter(([, points]) => points > 0));
+}
+
+/** Enqueues an OTLP request as one batch. */
+export function enqueueOtlp(exporter, streams, protobuf, points) {
+  const { codec } = exporter.connection;
+  const payloads = [...codec.fromOtlp(protobuf, points, "metrics")];
+  exporter.enqueue({ signal: "metrics", streams, format: codec.format, payloads });
 }

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { Forwarder } from "../../../src/exporters/forwarder.js";
 import { eventually, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
-import { backlogFiles, losses, openDelivery, range, requestOf, startBackend } from "./harness.js";
-import { Publisher } from "../../../src/exporters/publisher.js";
+import { backlogFiles, losses, openDelivery, range, requestOf, startBackend, enqueueOtlp } from "./harness.js";
 
 const MIB = 2 ** 20;
 const sorted = (values) => values.toSorted((a, b) => a - b);
@@ -18,7 +18,20 @@ async function setUp(t, answer, exporter = {}, options = {}) {
 function giveShared({ delivery }, values) {
   const protobuf = Buffer.concat(values.map((value) => requestOf([value])));
   const streams = values.map((value) => `source-${value % 10}`);
-  return new Publisher(undefined, () => delivery.exporters).publishReceived(streams, protobuf, values.length);
+  return enqueueOtlp(delivery.exporters[0], streams, protobuf, values.length);
+}
+
+/** Passes a request as a receiver would. Resolves with whether its sender is told of success. */
+async function receive({ delivery }) {
+  const pieces = [{ protobuf: requestOf(range(0, 10)), points: 10, resources: ["app"] }];
+  try {
+    await (
+      await new Forwarder(() => delivery.exporters).add({ pieces, maxEncodedBytes: Infinity })
+    ).secured;
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 describe("an outage", { concurrency: true }, () => {
@@ -146,13 +159,14 @@ describe("an outage", { concurrency: true }, () => {
   test("what others hand over is refused once the backlog is full, unless one exporter keeps up", async (t) => {
     const [down, up] = [await startBackend(t, () => 503), await startBackend(t)];
     const run = await openDelivery(t, [{ endpoint: down.url }], { backlog: { max_size: "4KB" } });
-    const taken = range(0, 100).filter(() => giveShared(run, range(0, 10)));
+    const taken = [];
+    for (const round of range(0, 100)) if (await receive(run)) taken.push(round);
     assert.deepEqual(
       [taken.length < 100, run.status().backlog.points, losses(run.status())],
       [true, taken.length * 10, {}],
     );
     await run.reconfigure([{ endpoint: down.url }, { endpoint: up.url }]);
-    assert.ok(giveShared(run, range(0, 10)));
+    assert.ok(await receive(run));
   });
 
   test("on a nearly full disk a small backlog survives stops, and takes no more of the disk with each", async (t) => {

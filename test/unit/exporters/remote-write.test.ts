@@ -10,6 +10,10 @@ import { OPEN_METRICS, startScrape } from "../../support/scrape.js";
 import { EVERY_TYPE } from "../../support/every-point-type.js";
 
 const WRITTEN = "x-prometheus-remote-write-samples-written";
+const CUMULATIVE = structuredClone(EVERY_TYPE);
+for (const scope of CUMULATIVE.resourceMetrics[0].scopeMetrics) {
+  scope.metrics = scope.metrics.filter(({ sum }) => sum?.aggregationTemporality !== 1);
+}
 const ESCAPES = { "\\": "\\\\", '"': '\\"', "\n": "\\n" };
 const escape = (text) => text.replace(/[\\"\n]/g, (sign) => ESCAPES[sign]);
 
@@ -121,9 +125,9 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
     assert.equal(headers["x-prometheus-remote-write-version"], version === "1.0" ? "0.1.0" : "2.0.0");
   });
 
-  test(`received OTLP becomes ${version}, and what it cannot carry is counted`, () => {
-    const codec = codecOf({ version, describes: true });
-    const { payloads, unsupported } = codec.fromOtlp(protobufOf(EVERY_TYPE));
+  test(`received OTLP becomes ${version}`, () => {
+    const codec = codecOf({ version, targetInfo: true });
+    const payloads = [...codec.fromOtlp(protobufOf(CUMULATIVE))];
     const [classic, [native]] = payloads.map(({ body }) => samplesOf(body, version));
     const shared = { job: "prod/shop", instance: "pod-1", otel_scope_name: "lib", otel_scope_version: "1.2" };
     const own = ({ labels, ...sample }) => ({
@@ -144,7 +148,7 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
       'pause_count{gc="young"} 3',
       'target_info{process_pid="7"} 1',
     ]);
-    assert.deepEqual([classic[1].labels, classic[1].timeMs, unsupported], [{ ...shared, cpu: "1" }, 1798761600_123, 1]);
+    assert.deepEqual([classic[1].labels, classic[1].timeMs], [{ ...shared, cpu: "1" }, 1798761600_123]);
     assert.deepEqual(classic[4].exemplars[0].labels, {
       span_id: "0102030405060708",
       trace_id: "0102030405060708090a0b0c0d0e0f10",
@@ -169,30 +173,30 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
       ],
     );
     assert.ok(
-      codec.fromOtlp(protobufOf(EVERY_TYPE)).payloads[0].points === classic.length - 1,
+      [...codec.fromOtlp(protobufOf(CUMULATIVE))][0].points === classic.length - 1,
       "target_info is sent once for a time",
     );
   });
 
   test(`${version} loses nothing when it is halved, separated or given the other version`, () => {
-    const codec = codecOf({ version, describes: true });
-    const other = codecOf({ version: version === "1.0" ? "2.0" : "1.0", describes: true });
+    const codec = codecOf({ version, targetInfo: true });
+    const other = codecOf({ version: version === "1.0" ? "2.0" : "1.0", targetInfo: true });
     const more = requestOf([
       counter("sent", point({ Zone: "a" }, { asInt: 1 })),
       gauge("2xx", point({}, { asDouble: 2 })),
     ]);
     const read = (payloads, { options }) =>
       payloads.flatMap(({ body }) => samplesOf(body, options.version)).map((sample) => ({ ...sample, startMs: 0 }));
-    const { payloads } = codec.fromOtlp(Buffer.concat([protobufOf(EVERY_TYPE), protobufOf(more)]));
+    const payloads = [...codec.fromOtlp(Buffer.concat([protobufOf(CUMULATIVE), protobufOf(more)]))];
     const [parcel, native] = payloads.map((payload) => ({ ...payload, format: codec.format }));
     const samples = read([parcel], codec);
     assert.deepEqual(read(codec.halve(parcel), codec), samples);
     assert.deepEqual(read([...other.convert(parcel), ...other.convert(native)], other), read(payloads, codec));
     assert.deepEqual(
-      codec.separate(parcel).map(({ points }) => points),
+      codec.splitByResource(parcel).map(({ points }) => points),
       [12, 2],
     );
-    assert.equal(codec.separate(native), undefined);
+    assert.equal(codec.splitByResource(native), undefined);
   });
 }
 

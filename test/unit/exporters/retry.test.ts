@@ -41,7 +41,7 @@ for (const protocol of ["http/protobuf", "http/json"]) {
 
     for (const refusal of [400, 422]) {
       test(`a request refused with ${refusal} is counted, logged, and blocks nothing`, async (t) => {
-        const answer = ({ values }) => (values.includes(1) ? [refusal, {}, "out of order\n\u001b[31msample"] : 200);
+        const answer = ({ values }) => (values.includes(1) ? [refusal, {}, "malformed\n\u001b[31msample"] : 200);
         const { backend, give, drained, status, logged } = await setUp(t, answer, { protocol });
         for (const values of [0, [1, 2], 3]) await give([values]);
         await drained();
@@ -49,7 +49,7 @@ for (const protocol of ["http/protobuf", "http/json"]) {
         assert.deepEqual(losses(status()), { refused: 2 });
         const [line] = logged("POINTS_DROPPED");
         assert.deepEqual([line.reason, line.points], ["refused", 2]);
-        assert.match(line.msg, /out of order \[31msample$/);
+        assert.match(line.msg, /malformed \[31msample$/);
       });
     }
 

@@ -33,12 +33,12 @@ function telegraph() {
     const problem = { code: "WIRE", message: "the wire is down, or the text too long" };
     if (!wire.up || parcel.points > 2) return { kind: wire.up ? "too_large" : "retry", problem };
     wire.lines.push(...linesOf(parcel));
-    return { kind: "accepted", rejected: 0, remark: "" };
+    return { kind: "accepted", rejected: 0, warning: "" };
   };
   const row = {
     type: "telegraph",
     schema: z.strictObject({ type: z.literal("telegraph"), ...exporterKeys }),
-    destination: () => ({ url: new URL("http://wire.invalid"), traits: [] }),
+    destination: () => ({ url: new URL("http://wire.invalid"), distinguishingSettings: [] }),
     reads: (format) => format === FORMAT,
     connect: async () => ({ codec, metrics: { send, close: async () => {} } }),
   };

@@ -70,7 +70,8 @@ for (const json of [false, true]) {
         JSON.parse(asJson);
         assert.equal(read(asJson, true).requests?.[0].points, points, which);
         const version = random.pick(["1.0", "2.0"]);
-        for (const payload of new OtlpConverter({ version, describes: true }).convert(Buffer.from(protobuf)).payloads) {
+        for (const payload of new OtlpConverter({ version, targetInfo: true }).convert(Buffer.from(protobuf))
+          .payloads) {
           assert.equal(samplesOf(payload.body, version).length, payload.points, which);
         }
       }

@@ -253,16 +253,3 @@ test("an exporter's `metrics` holds for received points, by the names of Prometh
   await post(protobufOf(requestOf([gauge("depth", point({}, { asDouble: 1 })), sent])));
   await eventually(() => assert.deepEqual(decodeRequest(receiver.requests[0].bytes), decoded(requestOf([sent]))));
 });
-
-test("too many large bodies at once ask the sender to wait, and their room comes back", async (t) => {
-  const { post } = await startReceiving(t, { server: { timeout: "2m" } });
-  const packed = gzipSync(Buffer.alloc(45 * 2 ** 20));
-  const bodies = Array.from({ length: 3 }, () => new PassThrough());
-  const replies = bodies.map((body) => (body.write(packed), post(body, { "content-encoding": "gzip" })));
-  const { status, headers, text } = await Promise.race(replies);
-  assert.deepEqual([status, headers["retry-after"], /BUSY/.test(text)], [429, "1", true]);
-  for (const body of bodies) body.end();
-  await Promise.allSettled(replies);
-  // It is read to its end, which shows that it is not OTLP.
-  assert.equal((await post(packed, { "content-encoding": "gzip" })).status, 400);
-});

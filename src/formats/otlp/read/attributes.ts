@@ -1,13 +1,8 @@
-import { ProtobufReader } from "../../../bytes/protobuf.js";
+import { bigVarint, ProtobufReader } from "../../../bytes/protobuf.js";
 import type { Labels } from "../../../model/metric.js";
-
-const ANY_VALUE = { string: 1, bool: 2, int: 3, double: 4, array: 5, map: 6, bytes: 7 };
+import { ANY_VALUE, KEY_VALUE, VALUE_LIST } from "../fields.js";
 
 type Value = string | boolean | number | bigint | null | Value[] | { [key: string]: Value };
-
-export function payloadOf({ buffer, from, to }: ProtobufReader): Buffer {
-  return buffer.subarray(from, to);
-}
 
 /** One `KeyValue`, with its value as a label shows it: a list or a map becomes JSON, and bytes become base64. */
 export function attributeText(attribute: ProtobufReader): [key: string, text: string] {
@@ -29,8 +24,8 @@ export function attributeTexts(message: Buffer, field: number): Labels {
 function entryOf(fields: ProtobufReader): [string, Value] {
   const entry: [string, Value] = ["", null];
   while (fields.next()) {
-    if (fields.field === 1) entry[0] = fields.string();
-    else if (fields.field === 2) entry[1] = valueOf(fields.message());
+    if (fields.field === KEY_VALUE.key) entry[0] = fields.string();
+    else if (fields.field === KEY_VALUE.value) entry[1] = valueOf(fields.message());
   }
   return entry;
 }
@@ -38,24 +33,18 @@ function entryOf(fields: ProtobufReader): [string, Value] {
 function valueOf(fields: ProtobufReader): Value {
   const items = <T>(read: (item: ProtobufReader) => T): T[] => {
     const all = [];
-    for (const list = fields.message(); list.next();) if (list.field === 1) all.push(read(list.message()));
+    for (const list = fields.message(); list.next();)
+      if (list.field === VALUE_LIST.values) all.push(read(list.message()));
     return all;
   };
   while (fields.next()) {
-    if (fields.field === ANY_VALUE.string) return fields.string();
-    if (fields.field === ANY_VALUE.bool) return fields.value !== 0;
-    if (fields.field === ANY_VALUE.int) return int64Of(payloadOf(fields));
-    if (fields.field === ANY_VALUE.double) return fields.buffer.readDoubleLE(fields.from);
-    if (fields.field === ANY_VALUE.array) return items(valueOf);
-    if (fields.field === ANY_VALUE.map) return Object.fromEntries(items(entryOf));
-    if (fields.field === ANY_VALUE.bytes) return payloadOf(fields).toString("base64");
+    if (fields.field === ANY_VALUE.stringValue) return fields.string();
+    if (fields.field === ANY_VALUE.boolValue) return fields.value !== 0;
+    if (fields.field === ANY_VALUE.intValue) return BigInt.asIntN(64, bigVarint(fields.payload()));
+    if (fields.field === ANY_VALUE.doubleValue) return fields.buffer.readDoubleLE(fields.from);
+    if (fields.field === ANY_VALUE.arrayValue) return items(valueOf);
+    if (fields.field === ANY_VALUE.kvlistValue) return Object.fromEntries(items(entryOf));
+    if (fields.field === ANY_VALUE.bytesValue) return fields.payload().toString("base64");
   }
   return null;
-}
-
-function int64Of(varint: Buffer): bigint {
-  return BigInt.asIntN(
-    64,
-    varint.reduceRight((sum, byte) => (sum << 7n) | BigInt(byte & 0x7f), 0n),
-  );
 }

@@ -2,6 +2,7 @@ import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
 import { copyBytes } from "../../../bytes/words.js";
 import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS } from "../../payload.js";
+import { BY_RESOURCE, BY_SCOPE, DATA, REQUEST } from "../fields.js";
 import { resourceOf, type ReceivedMetric } from "./metrics.js";
 
 /** One valid ExportMetricsServiceRequest, of a size that backends take. */
@@ -18,6 +19,8 @@ const writer = new ProtobufWriter();
 
 /** Makes requests of chosen points, one builder at a time. Each repeats the resources, scopes and metrics that it needs. */
 export class RequestBuilder {
+  /** The size of the requests that are complete. */
+  bytes = 0;
   readonly #requests: Received[] = [];
   /** The starts of the messages that are open, from the resource's down. */
   readonly #open: number[] = [];
@@ -33,7 +36,7 @@ export class RequestBuilder {
   add(metric: ReceivedMetric, view: DataView, from: number, to: number): void {
     if (this.#points === REQUEST_LIMITS.points || writer.length > REQUEST_LIMITS.unpackedBytes * HEADROOM) this.#cut();
     if (metric !== this.#metric) this.#enter(metric);
-    writer.varint(tag(1, DELIMITED));
+    writer.varint(tag(DATA.dataPoints, DELIMITED));
     writer.varint(to - from);
     writer.reserve(to - from);
     copyBytes(view, from, writer.view, writer.length, to - from);
@@ -54,7 +57,7 @@ export class RequestBuilder {
       const { service, instance } = resourceOf(metric);
       this.#resources.add(`${service}/${instance}`);
     }
-    const fields = [1, 2, 2, metric.dataField];
+    const fields = [REQUEST.resources, BY_RESOURCE.scopes, BY_SCOPE.items, metric.dataField];
     for (let level = kept; level < LEVELS.length; level++) {
       this.#open.push(writer.beginLong(fields[level]!));
       writer.raw(metric[LEVELS[level]!]);
@@ -68,6 +71,7 @@ export class RequestBuilder {
 
   #cut(): void {
     this.#closeTo(0);
+    this.bytes += writer.length;
     buffersDropped(writer.length);
     this.#requests.push({ protobuf: writer.take(), points: this.#points, resources: [...this.#resources] });
     this.#resources.clear();

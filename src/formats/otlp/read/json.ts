@@ -4,7 +4,7 @@
  */
 import { DELIMITED, FIXED32, FIXED64, ProtobufWriter, tag, VARINT } from "../../../bytes/protobuf.js";
 import { copyBytes, sameBytes, viewOf } from "../../../bytes/words.js";
-import { keyValue, type Field, type Message, type Scalar } from "../json-schema.js";
+import { keyValue, type Field, type Message, type Scalar } from "../schema.js";
 import { JsonScanner, SIGN, type Literal } from "./json-scanner.js";
 import { MAX_DEPTH, tooDeep, wireTypeOf } from "./validate.js";
 

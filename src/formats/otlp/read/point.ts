@@ -1,24 +1,8 @@
-import { DELIMITED, FIXED64, ProtobufReader, VARINT } from "../../../bytes/protobuf.js";
+import { DELIMITED, FieldCursor, FIXED64, ProtobufReader, VARINT } from "../../../bytes/protobuf.js";
 import { viewOf } from "../../../bytes/words.js";
-import { payloadOf } from "./attributes.js";
-import { FieldCursor } from "./field-cursor.js";
+import { DATA, NO_RECORDED_VALUE, NUMBER_POINT, POINT } from "../fields.js";
 import type { ReceivedMetric } from "./metrics.js";
 
-/** Fields that all points have, those of number points, and those of histograms and summaries. */
-export const POINT = {
-  start: 2,
-  time: 3,
-  asDouble: 4,
-  asInt: 6,
-  count: 4,
-  sum: 5,
-  bucketCounts: 6,
-  explicitBounds: 7,
-  quantileValues: 6,
-  min: 11,
-  max: 12,
-};
-const NO_RECORDED_VALUE = 1;
 const MAX_FIELDS = 16;
 
 /** Steps through the points of one metric of a valid request. The point at hand is `view` from `from` to `to`. */
@@ -60,7 +44,7 @@ export class PointCursor {
     do {
       if (at >= data.length) return false;
       at = fields.read(at);
-    } while (fields.key >>> 3 !== 1);
+    } while (fields.key >>> 3 !== DATA.dataPoints);
     const to = (this.to = at);
     at = this.from = this.attributesFrom = this.attributesTo = fields.from;
     this.scattered = false;
@@ -93,7 +77,18 @@ export class PointCursor {
 
   /** Of a number point. */
   get value(): number {
-    return this.has(POINT.asInt) ? this.#integer(this.#places[POINT.asInt]!, true) : this.double(POINT.asDouble);
+    return this.has(NUMBER_POINT.asInt)
+      ? this.#integer(this.#places[NUMBER_POINT.asInt]!, true)
+      : this.double(NUMBER_POINT.asDouble);
+  }
+
+  get timeMs(): number {
+    return this.#milliseconds(POINT.timeUnixNano);
+  }
+
+  /** Zero if the point has no start time. */
+  get startMs(): number {
+    return this.#milliseconds(POINT.startTimeUnixNano);
   }
 
   has(field: number): boolean {
@@ -102,11 +97,6 @@ export class PointCursor {
 
   varint(field: number): number {
     return this.has(field) ? this.#places[field]! : 0;
-  }
-
-  /** Like `varint`, for a `sint32`. */
-  signed(field: number): number {
-    return unzigzag(this.varint(field));
   }
 
   double(field: number): number {
@@ -118,7 +108,7 @@ export class PointCursor {
   }
 
   /** A time in whole milliseconds, rounded down. A double cannot hold the nanoseconds, so it is divided in halves. */
-  milliseconds(field: number): number {
+  #milliseconds(field: number): number {
     if (!this.has(field)) return 0;
     const at = this.#places[field]!;
     const high = this.view.getUint32(at + 4, true);
@@ -143,25 +133,4 @@ export class PointCursor {
     const high = signed ? this.view.getInt32(at + 4, true) : this.view.getUint32(at + 4, true);
     return high * 2 ** 32 + this.view.getUint32(at, true);
   }
-}
-
-export function unzigzag(value: number): number {
-  return (value >>> 1) ^ -(value & 1);
-}
-
-/** A list of varints, packed or not. */
-export function varintsIn(message: Buffer, field: number): number[] {
-  const numbers = [];
-  for (const fields = new ProtobufReader(message); fields.next();) {
-    if (fields.field !== field) continue;
-    let [number, scale] = [0, 1];
-    for (const byte of payloadOf(fields)) {
-      number += (byte & 0x7f) * scale;
-      scale *= 0x80;
-      if (byte >= 0x80) continue;
-      numbers.push(number);
-      [number, scale] = [0, 1];
-    }
-  }
-  return numbers;
 }

@@ -1,54 +1,82 @@
 import { bufferOf } from "../../../bytes/words.js";
 import { GatewayError, toProblem, type Problem } from "../../../model/errors.js";
-import { REQUESTS } from "../json-schema.js";
+import { decompress, tooLarge, type Compression } from "../../decompress.js";
+import { faultOfExponential, readExponential } from "../exponential.js";
+import { HISTOGRAM_POINT, METRIC, NUMBER_POINT, POINT, TEMPORALITY } from "../fields.js";
+import { REQUESTS } from "../schema.js";
 import { RequestBuilder, type Received } from "./builder.js";
 import { fromJson } from "./json.js";
-import { fieldIn, metricsOf, temporalityOf, TEMPORALITY, type ReceivedMetric } from "./metrics.js";
-import { POINT, PointCursor } from "./point.js";
+import { stringIn } from "./message.js";
+import { metricsOf, temporalityOf, type ReceivedMetric } from "./metrics.js";
+import { PointCursor } from "./point.js";
+import { inTimeOrder } from "./time-order.js";
 import { validate } from "./validate.js";
 
-/** A body as it arrived, once decompressed. */
+/**
+ * Remote write repeats all the labels of a point for each of its buckets or quantiles. A point may grow to this size
+ * there, which allows 2,000 buckets with 500 bytes of labels.
+ */
+const MAX_EXPANDED_POINT_BYTES = 2 ** 20;
+/** About how many classic buckets an exponential histogram has besides one for each power of two that it covers. */
+const EXTRA_CLASSIC_BUCKETS = 40;
+
+/** A request's body as it arrived, with the limits that apply to it. */
 export interface ReadTask {
   readonly body: Uint8Array;
+  readonly compression: Compression | undefined;
   readonly json: boolean;
+  /** The limit for the decompressed body. */
+  readonly maxBytes: number;
   readonly maxPoints: number;
-  /** Of one point, and of what it shares with others: its resource, scope and metric. */
+  /** The limit for one point, and also for its resource, scope and metric description together. */
   readonly maxPointBytes: number;
+  /** Whether the points will be turned into Prometheus series. */
+  readonly forPrometheus: boolean;
 }
 
 export interface Reading {
-  readonly requests: Received[];
-  /** Points that break OTLP's rules or a limit, and what is wrong with the first of them. */
+  /** The valid points. Those of one series are in order of time, across all pieces. */
+  readonly pieces: Received[];
+  /** How many points break OTLP's rules or a limit, and what is wrong with the first of them. */
   readonly refused: number;
   readonly reason: string;
 }
 
-/** Checks a request, and cuts its sound points into requests. Runs on any thread, so a refusal is a result. */
-export function readMetrics(task: ReadTask): Reading | Problem {
+/** Checks a request, and cuts its valid points into pieces. It may run on a worker, so a fault is returned, not thrown. */
+export async function readMetrics(task: ReadTask): Promise<Reading | Problem> {
   try {
-    const protobuf = task.json ? fromJson(bufferOf(task.body), REQUESTS.metrics) : bufferOf(task.body);
+    const body = await decompress(bufferOf(task.body), task.compression, task.maxBytes);
+    const protobuf = task.json ? fromJson(body, REQUESTS.metrics) : body;
     validate(protobuf, REQUESTS.metrics);
-    return sift(protobuf, task);
+    return keepValid(protobuf, task);
   } catch (error) {
     return toProblem(error);
   }
 }
 
-function sift(protobuf: Buffer, { maxPoints, maxPointBytes }: ReadTask): Reading {
+function keepValid(protobuf: Buffer, task: ReadTask): Reading {
   const builder = new RequestBuilder();
-  let points = 0;
-  let refused = 0;
-  let reason = "";
+  let [points, refused, reason] = [0, 0, ""];
+  let latestMs = 0;
+  let mayBeUnordered = false;
   for (const metric of metricsOf(protobuf)) {
-    const ofMetric = faultOfMetric(metric, maxPointBytes);
+    const ofMetric = faultOfMetric(metric, task.maxPointBytes);
     for (const point = new PointCursor(metric); point.next();) {
-      if (++points > maxPoints) throw tooManyPoints();
-      const fault = ofMetric ?? faultOfPoint(point, maxPointBytes);
-      if (fault === undefined) builder.add(metric, point.view, point.from, point.to);
-      else if (refused++ === 0) reason = `${fault}, in the metric "${fieldIn(metric.metricHead, 1)?.string() ?? ""}"`;
+      if (++points > task.maxPoints) throw tooManyPoints();
+      const fault = ofMetric ?? faultOfPoint(point, task);
+      if (fault !== undefined) {
+        if (refused++ === 0) reason = `${fault}, in the metric "${stringIn(metric.metricHead, METRIC.name)}"`;
+        continue;
+      }
+      builder.add(metric, point.view, point.from, point.to);
+      const { timeMs } = point;
+      if (timeMs < latestMs) mayBeUnordered = true;
+      else latestMs = timeMs;
     }
   }
-  return { requests: builder.finish(), refused, reason };
+  const pieces = mayBeUnordered ? inTimeOrder(builder.finish(), 2 * task.maxBytes) : builder.finish();
+  if (!pieces) throw tooLarge(task.maxBytes);
+  return { pieces, refused, reason };
 }
 
 function faultOfMetric(metric: ReceivedMetric, maxBytes: number): string | undefined {
@@ -56,28 +84,50 @@ function faultOfMetric(metric: ReceivedMetric, maxBytes: number): string | undef
   if (resourceHead.length + scopeHead.length + metricHead.length + dataHead.length > maxBytes) {
     return "the resource, scope and description are larger than limits.max_line_size";
   }
-  const name = fieldIn(metricHead, 1);
-  if (!name || name.from === name.to) return "the name is missing";
+  if (stringIn(metricHead, METRIC.name) === "") return "the name is missing";
   const temporality = temporalityOf(metric);
   const isKnown = temporality === TEMPORALITY.delta || temporality === TEMPORALITY.cumulative;
   return isKnown ? undefined : "the temporality is neither delta nor cumulative";
 }
 
-function faultOfPoint(point: PointCursor, maxBytes: number): string | undefined {
-  if (point.to - point.from > maxBytes) return "a point is larger than limits.max_line_size";
-  if (point.fixed64(POINT.time) === 0) return "a point has no time";
-  if (point.ended) return undefined;
+function faultOfPoint(point: PointCursor, { maxPointBytes, forPrometheus }: ReadTask): string | undefined {
+  if (point.to - point.from > maxPointBytes) return "a point is larger than limits.max_line_size";
+  if (point.fixed64(POINT.timeUnixNano) === 0) return "a point has no time";
   const { name } = point.metric.type;
-  // Backends would store such a point as a zero.
-  if ((name === "gauge" || name === "sum") && point.has(POINT.asDouble) === point.has(POINT.asInt)) {
-    return "a point does not have one value";
+  if (name === "gauge" || name === "sum") {
+    // Backends would store a point without a value as a zero.
+    const hasOneValue = point.has(NUMBER_POINT.asDouble) !== point.has(NUMBER_POINT.asInt);
+    return hasOneValue || point.ended ? undefined : "a point does not have exactly one value";
   }
-  if (name !== "histogram") return undefined;
-  const bounds = point.list(POINT.explicitBounds, "double");
-  const counts = point.list(POINT.bucketCounts, "fixed64").length;
-  if (counts !== bounds.length + 1 && counts + bounds.length > 0) return "a point lacks one more bucket than bounds";
+  if (forPrometheus && expandedBytes(point) > MAX_EXPANDED_POINT_BYTES) {
+    return "a point has so many buckets and such long labels that its Prometheus series would take more than 1 MiB";
+  }
+  if (name === "exponential") return faultOfExponential(readExponential(point));
+  return name === "histogram" && !point.ended ? faultOfBuckets(point) : undefined;
+}
+
+function faultOfBuckets(point: PointCursor): string | undefined {
+  const bounds = point.list(HISTOGRAM_POINT.explicitBounds, "double");
+  const counts = point.list(HISTOGRAM_POINT.bucketCounts, "fixed64").length;
+  if (counts !== bounds.length + 1 && counts + bounds.length > 0)
+    return "a point does not have one more bucket than bounds";
   const rise = bounds.every((bound, index) => (index === 0 ? !Number.isNaN(bound) : bound > bounds[index - 1]!));
   return rise ? undefined : "a point's bounds do not rise";
+}
+
+/** An estimate of the size of a histogram or summary as series. A bucket or a quantile takes 16 to 20 bytes in OTLP. */
+function expandedBytes(point: PointCursor): number {
+  const { resourceHead, scopeHead, metricHead, type } = point.metric;
+  const attributeBytes = point.attributesTo - point.attributesFrom;
+  // Only `job` and `instance` of the resource, and the name of the metric, are on each series.
+  const labelBytes = attributeBytes + scopeHead.length + Math.min(resourceHead.length + metricHead.length, 200);
+  if (type.name !== "exponential") {
+    return (labelBytes * (point.to - point.from - (point.scattered ? 0 : attributeBytes))) / 16;
+  }
+  const { scale, negative, positive } = readExponential(point);
+  const powersOfTwo =
+    (negative.counts.length + positive.counts.length - Math.min(0, positive.offset)) / 2 ** Math.max(0, scale);
+  return labelBytes * (powersOfTwo + EXTRA_CLASSIC_BUCKETS);
 }
 
 function tooManyPoints(): GatewayError {

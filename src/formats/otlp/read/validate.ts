@@ -1,18 +1,19 @@
-/** Holds a stranger's protobuf against the schema, so that all that reads it afterwards may trust it. */
+/** Checks received protobuf against OTLP's schema, so that the code that reads it afterwards needs no checks. */
 import { isUtf8 } from "node:buffer";
-import { DELIMITED, FIXED32, FIXED64, tag, VARINT } from "../../../bytes/protobuf.js";
+import { DELIMITED, FIXED32, FIXED64, ProtobufReader, VARINT } from "../../../bytes/protobuf.js";
 import { viewOf } from "../../../bytes/words.js";
 import { GatewayError } from "../../../model/errors.js";
-import { keyValue, type Field, type Message } from "../json-schema.js";
+import { SHORT_ATTRIBUTE } from "../../attributes.js";
+import { keyValue, type Field, type Message } from "../schema.js";
 
 /** A point's attribute is 7 messages deep, and each list or map inside it adds two or three. */
 export const MAX_DEPTH = 64;
 export const ID_BYTES: Record<string, number> = { traceId: 16, spanId: 8 };
-const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
+const { keyTag, valueTag, stringTag } = SHORT_ATTRIBUTE;
 
 export function notOtlp(fault: string, at: number): GatewayError {
   return new GatewayError("NOT_OTLP", {
-    message: `the body is no OTLP metrics request: ${fault}, at byte ${at}`,
+    message: `the body is not an OTLP metrics request: ${fault}, at byte ${at}`,
     hint: "check that the sender's protocol and compression agree with its headers",
   });
 }
@@ -27,35 +28,38 @@ export function wireTypeOf({ type }: Field): number {
   return type === "fixed32" ? FIXED32 : VARINT;
 }
 
-/** Throws `NOT_OTLP`. Fields that the schema lacks may be of a later OTLP, and pass. */
+/** Throws `NOT_OTLP`. Fields that the schema lacks are allowed, since they may belong to a later version of OTLP. */
 export function validate(bytes: Buffer, type: Message): void {
-  new Validator(bytes).message(type, 0, bytes.length, 1);
+  const validator = new Validator(bytes);
+  try {
+    validator.message(type, 0, bytes.length, 1);
+  } catch (error) {
+    throw error instanceof RangeError ? notOtlp(error.message, validator.fields.to) : error;
+  }
 }
 
 class Validator {
+  /** One reader serves all depths. Each call of `message` moves it back to its own place. */
+  readonly fields: ProtobufReader;
   readonly #view: DataView;
-  /** Where the latest varint ended. */
-  #at = 0;
 
   constructor(private readonly bytes: Buffer) {
+    this.fields = new ProtobufReader(bytes);
     this.#view = viewOf(bytes);
   }
 
   message(type: Message, from: number, to: number, depth: number): void {
     if (depth > MAX_DEPTH) throw tooDeep(from);
+    const { fields } = this;
     let seen = 0;
     for (let at = from; at < to;) {
-      const key = this.#length(at, to);
-      const wireType = key & 7;
-      let start = this.#at;
-      if (wireType === DELIMITED) at = this.#length(start, to) + (start = this.#at);
-      else if (wireType === VARINT) at = this.#varintEnd(start, to);
-      else if (wireType === FIXED64 || wireType === FIXED32) at = start + (wireType === FIXED64 ? 8 : 4);
-      else throw notOtlp(`a field has the wire type ${wireType}`, start);
-      if (at > to) throw notOtlp("a field runs past the end of its message", start);
-      if (key < 8) throw notOtlp("a field has the number 0", start);
+      fields.to = at;
+      fields.end = to;
+      fields.next();
+      const { field: number, wireType, from: start } = fields;
+      at = fields.to;
 
-      const field = key >> 3 < type.length ? type[key >> 3] : undefined;
+      const field = number < type.length ? type[number] : undefined;
       if (!field) continue;
       if (!field.repeated && seen === (seen |= 1 << field.number)) throw notOtlp(`${field.name} comes twice`, start);
       if (wireType === DELIMITED && field.type === keyValue && this.#isShortText(start, at)) continue;
@@ -73,7 +77,8 @@ class Validator {
     } else if (type === "id") {
       if (to > from && to - from !== ID_BYTES[name]) throw notOtlp(`${name} has the wrong length`, from);
     } else if (field.repeated && wireTypeOf(field) === VARINT) {
-      for (let at = from; at < to;) at = this.#varintEnd(at, to);
+      const { fields } = this;
+      for (fields.to = from, fields.end = to; !fields.isDone;) fields.varint();
     } else if (type !== "bytes" && !(field.repeated && (to - from) % 8 === 0)) {
       throw notOtlp(`${name} has the wrong type`, from);
     }
@@ -82,9 +87,9 @@ class Validator {
   /** Whether an attribute is a short key with a short string, all in ASCII, as nearly all are. */
   #isShortText(from: number, to: number): boolean {
     const { bytes } = this;
-    if (to - from < 6 || bytes[from] !== FIRST_FIELD) return false;
+    if (to - from < 6 || bytes[from] !== keyTag) return false;
     const keyEnd = from + 2 + bytes[from + 1]!;
-    if (keyEnd + 4 > to || bytes[keyEnd] !== SECOND_FIELD || bytes[keyEnd + 2] !== FIRST_FIELD) return false;
+    if (keyEnd + 4 > to || bytes[keyEnd] !== valueTag || bytes[keyEnd + 2] !== stringTag) return false;
     return bytes[keyEnd + 1] === to - keyEnd - 2 && bytes[keyEnd + 3] === to - keyEnd - 4 && this.#isAscii(from, to);
   }
 
@@ -95,24 +100,5 @@ class Validator {
     for (; at + 4 <= to; at += 4) bits |= view.getInt32(at, true);
     for (; at < to; at++) bits |= view.getUint8(at);
     return (bits & 0x80808080) === 0;
-  }
-
-  /** A field's key or length. */
-  #length(from: number, to: number): number {
-    const { bytes } = this;
-    if (from < to && bytes[from]! < 0x80) {
-      this.#at = from + 1;
-      return bytes[from]!;
-    }
-    const end = (this.#at = this.#varintEnd(from, to));
-    let value = 0;
-    for (let at = end - 1; at >= from; at--) value = value * 0x80 + (bytes[at]! & 0x7f);
-    if (end - from > 5 || value >= 2 ** 31) throw notOtlp("a field's number or length is too large", from);
-    return value | 0;
-  }
-
-  #varintEnd(from: number, to: number): number {
-    for (let at = from; at < to && at < from + 10; at++) if (this.bytes[at]! < 0x80) return at + 1;
-    throw notOtlp("a number does not end", from);
   }
 }

@@ -8,7 +8,7 @@ import { ProtobufWriter } from "../../../../src/bytes/protobuf.js";
 import { buffersDropped, tuneHeap } from "../../../../src/runtime/v8-tuning.js";
 import { parseConfig } from "../../../../src/config/load.js";
 import { REQUEST_LIMITS } from "../../../../src/formats/payload.js";
-import { REQUESTS } from "../../../../src/formats/otlp/json-schema.js";
+import { REQUESTS } from "../../../../src/formats/otlp/schema.js";
 import { fromJson } from "../../../../src/formats/otlp/read/json.js";
 import { toJson } from "../../../../src/formats/otlp/json.js";
 import { pack, unpack } from "../../../../src/formats/otlp/pack.js";

@@ -6,7 +6,7 @@ const BACKOFF_MS = { first: 250, most: 15_000 };
  * How many requests a backend may be sent now. A failure stops all sending for a while. Then one request goes first,
  * and each success lets one more go beside it, so neither a recovering backend nor a thin link is swamped.
  */
-export class Pace {
+export class Backoff {
   #limit = MAX_IN_FLIGHT;
   #failures = 0;
   #pause: { timer: NodeJS.Timeout; sinceMs: number; untilMs: number; asked: boolean } | undefined;
@@ -42,8 +42,8 @@ export class Pace {
   }
 
   /** Ends a pause that has lasted `leastMs`, unless the backend asked for it. */
-  hurry(leastMs = 0): void {
-    if (this.#pause && !this.#pause.asked && performance.now() - this.#pause.sinceMs >= leastMs) this.reset(false);
+  endPause(minMs = 0): void {
+    if (this.#pause && !this.#pause.asked && performance.now() - this.#pause.sinceMs >= minMs) this.reset(false);
   }
 
   reset(forgetFailures = true): void {

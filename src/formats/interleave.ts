@@ -17,7 +17,7 @@ export function positionAt({ from, to }: Pick<Span, "from" | "to">, share: numbe
 }
 
 /** Every series of the section is in exactly one pass, and no pass has a span twice. */
-export function passesOf({ spans }: Section, reader: PointReader): (readonly Span[])[] {
+export function interleavedBlocksOf({ spans }: Section, reader: PointReader): (readonly Span[])[] {
   let longest = 0;
   let pointBytes = 0;
   for (const { from, to, composite } of spans) {

@@ -1,4 +1,5 @@
 import type { Problem } from "../model/errors.js";
+import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 
 export type Cause = Omit<Problem, "code">;
@@ -6,11 +7,11 @@ export type Cause = Omit<Problem, "code">;
 /** Every way to lose data, and what the log says where the caller has nothing more exact. */
 const DROP_REASONS = {
   backlog_full: {
-    message: "the backlog reached backlog.max_size, and its oldest data gave way",
+    message: "the backlog reached backlog.max_size, and its oldest data was dropped",
     hint: "bring the backend back, or raise backlog.max_size",
   },
   memory_full: {
-    message: "the backlog in memory is full, and its oldest data gave way",
+    message: "the backlog in memory is full, and its oldest data was dropped",
     hint: "bring the backend back, and see the earlier BACKLOG_IN_MEMORY line for why the disk is not used",
   },
   stopped: { message: "the exporter stopped while this data was only in memory" },
@@ -22,70 +23,78 @@ const DROP_REASONS = {
     hint: "bring the backend back, or raise max_age",
   },
   encoding_failed: { message: "the points could not be encoded" },
-  unsupported: { message: "the exporter's protocol cannot carry these points" },
   no_logs_endpoint: { message: "the backend takes no logs" },
 } as const satisfies Record<string, Cause>;
 
 export type DropReason = keyof typeof DROP_REASONS;
 
 /** A fault that goes on is logged once in this time, with the points that it has cost since its last line. */
-const QUIET_MS = 60_000;
+const LOG_INTERVAL_MS = 60_000;
 
-interface Held {
+interface SuppressedLog {
   problem?: Problem;
   points: number;
   readonly timer: NodeJS.Timeout;
 }
 
 /** An exporter's counters. One call both counts a loss and logs it, so that neither can be forgotten. */
-export class Tally {
+export class ExporterStats {
   sent = 0;
   retried = 0;
   rejected = 0;
   lastSuccessMs: number | undefined;
+  lastLossMs: number | undefined;
   readonly dropped = Object.fromEntries(Object.keys(DROP_REASONS).map((reason) => [reason, 0]));
   /** By reason or code. */
-  readonly #held = new Map<string, Held>();
+  readonly #suppressed = new Map<string, SuppressedLog>();
 
-  constructor(public log: Logger) {}
+  constructor(
+    public log: Logger,
+    private readonly clock: Clock,
+  ) {}
 
   drop(reason: DropReason, points: number, { message, hint }: Cause = DROP_REASONS[reason]): void {
     this.dropped[reason]! += points;
+    this.lastLossMs = this.clock.now();
     this.#report(reason, { code: "POINTS_DROPPED", message, hint }, points);
   }
 
   reject(points: number, message: string): void {
     this.rejected += points;
+    this.lastLossMs = this.clock.now();
     this.#report("POINTS_REJECTED", { code: "POINTS_REJECTED", message }, points);
   }
 
   /** Returns whether it was logged, which it is not if one with its code has just been. */
   warn(problem: Problem): boolean {
-    const quiet = this.#held.has(problem.code);
+    const quiet = this.#suppressed.has(problem.code);
     if (!quiet) this.#report(problem.code, problem, 0);
     return !quiet;
   }
 
   /** Logs what has been held back. */
   flush(): void {
-    for (const key of this.#held.keys()) this.#release(key);
+    for (const key of this.#suppressed.keys()) this.#release(key);
   }
 
   #report(key: string, problem: Problem, points: number): void {
-    const held = this.#held.get(key);
+    const held = this.#suppressed.get(key);
     if (held) {
       held.problem = problem;
       held.points += points;
       return;
     }
     this.#write(key, problem, points);
-    this.#held.set(key, { points: 0, timer: setTimeout(() => this.#release(key, true), QUIET_MS).unref() });
+    this.#suppressed.set(key, {
+      points: 0,
+      timer: setTimeout(() => this.#release(key, true), LOG_INTERVAL_MS).unref(),
+    });
   }
 
   #release(key: string, stayQuiet = false): void {
-    const { problem, points, timer } = this.#held.get(key)!;
+    const { problem, points, timer } = this.#suppressed.get(key)!;
     clearTimeout(timer);
-    this.#held.delete(key);
+    this.#suppressed.delete(key);
     if (problem && stayQuiet) this.#report(key, problem, points);
     else if (problem) this.#write(key, problem, points);
   }

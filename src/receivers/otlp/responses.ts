@@ -1,12 +1,13 @@
 /** A receiver's answers, in the terms of OTLP. */
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Status } from "../../formats/grpc/status.js";
+import { PARTIAL_SUCCESS, RESPONSE } from "../../formats/otlp/fields.js";
 import { GatewayError, type Problem } from "../../model/errors.js";
 
 type Refusal = [http: number, grpc: Status["code"], retryAfterMs?: number];
 
 /** A sender drops what gets any other status than 429 or 503, so a fault that is not its own gets one of those. */
-const OURS: Refusal = [503, "UNAVAILABLE", 5000];
+const GATEWAY_FAULT: Refusal = [503, "UNAVAILABLE", 5000];
 const REFUSALS: Record<string, Refusal> = {
   NOT_OTLP: [400, "INVALID_ARGUMENT"],
   BODY_CORRUPT: [400, "INVALID_ARGUMENT"],
@@ -25,7 +26,7 @@ const REFUSALS: Record<string, Refusal> = {
 };
 
 export function statusOf({ code, message, hint }: Problem): Status & { http: number } {
-  const [http, grpc, retryAfterMs] = REFUSALS[code] ?? OURS;
+  const [http, grpc, retryAfterMs] = REFUSALS[code] ?? GATEWAY_FAULT;
   return { http, code: grpc, message: `${code}: ${message}${hint ? `; ${hint}` : ""}`, retryAfterMs };
 }
 
@@ -33,9 +34,9 @@ export function statusOf({ code, message, hint }: Problem): Status & { http: num
 export function responseOf(rejected: number, reason: string): Buffer {
   const writer = new ProtobufWriter(16);
   if (rejected > 0) {
-    const partial = writer.begin(1);
-    writer.uint32(1, rejected);
-    writer.string(2, reason);
+    const partial = writer.begin(RESPONSE.partialSuccess);
+    writer.uint32(PARTIAL_SUCCESS.rejected, rejected);
+    writer.string(PARTIAL_SUCCESS.errorMessage, reason);
     writer.end(partial);
   }
   return writer.written();

@@ -6,7 +6,7 @@ import { Secret } from "../../schema/secret.js";
 import { shownUrl } from "../../runtime/http/route.js";
 import type { Destination } from "../protocol.js";
 
-const savedOwner = z.object({
+const savedIdentity = z.object({
   name: z.string().optional(),
   /** As it may be shown. */
   url: z.string().optional(),
@@ -16,37 +16,42 @@ const savedOwner = z.object({
   fingerprint: z.number().optional(),
   /** No exporter of the last configuration had this backlog. */
   retired: z.boolean().optional(),
+  /** When the backend last accepted a request. It is up to a minute old after a kill. */
+  lastSuccessMs: z.number().optional(),
 });
 
-export type Owner = z.output<typeof savedOwner>;
+export type ExporterIdentity = z.output<typeof savedIdentity>;
 
 /** An owner without `path` was saved with all of its url. */
-export const ownerSchema = savedOwner.transform((owner): Owner => {
-  const whole = owner.path === undefined && URL.parse(owner.url ?? "");
-  return whole ? { ...owner, ...placeOf(whole) } : owner;
+export const identitySchema = savedIdentity.transform((identity): ExporterIdentity => {
+  const whole = identity.path === undefined && URL.parse(identity.url ?? "");
+  return whole ? { ...identity, ...urlPartsOf(whole) } : identity;
 });
 
-function placeOf(url: URL): Pick<Owner, "url" | "path"> {
+function urlPartsOf(url: URL): Pick<ExporterIdentity, "url" | "path"> {
   return { url: shownUrl(url), path: crc32(url.pathname) };
 }
 
-export function samePlace(a: Owner, b: Owner): boolean {
+export function sameUrl(a: ExporterIdentity, b: ExporterIdentity): boolean {
   return a.url === b.url && a.path === b.path;
 }
 
 export interface Folder {
   readonly folder: string;
-  readonly owner: Owner;
+  readonly identity: ExporterIdentity;
 }
 
-export function ownerOf(config: ExporterConfig, { url, traits }: Destination): Owner {
+export function identityOf(
+  config: ExporterConfig,
+  { url, distinguishingSettings: traits }: Destination,
+): ExporterIdentity {
   const { username, password, bearer_token, headers } = config;
   const settings = JSON.stringify(
     [username, password, bearer_token, headers, url.search, ...traits],
     // A secret from a file is known by the file, so that rotating it changes nothing.
     (_, value: unknown) => (!(value instanceof Secret) ? value : value.files.length > 0 ? value.files : value.reveal()),
   );
-  return { name: config.name, ...placeOf(url), fingerprint: crc32(settings) & 0xffff };
+  return { name: config.name, ...urlPartsOf(url), fingerprint: crc32(settings) & 0xffff };
 }
 
 /**
@@ -54,16 +59,18 @@ export function ownerOf(config: ExporterConfig, { url, traits }: Destination): O
  * nor to an exporter that cannot send what it holds.
  */
 export function matchFolders<F extends Folder>(
-  wanted: readonly Owner[],
+  wanted: readonly ExporterIdentity[],
   folders: readonly F[],
   canSend: (index: number, folder: F) => boolean,
 ): (F | undefined)[] {
   const matched: (F | undefined)[] = wanted.map(() => undefined);
-  const nameInUse = (name: string): boolean => folders.some(({ owner }) => !owner.retired && owner.name === name);
-  const twoNames = (now: Owner, { owner }: F): boolean => now.name !== undefined && owner.name !== undefined;
-  const originOf = ({ url = "" }: Owner): string | undefined => URL.parse(url)?.origin;
+  const nameInUse = (name: string): boolean =>
+    folders.some(({ identity }) => !identity.retired && identity.name === name);
+  const twoNames = (now: ExporterIdentity, { identity }: F): boolean =>
+    now.name !== undefined && identity.name !== undefined;
+  const originOf = ({ url = "" }: ExporterIdentity): string | undefined => URL.parse(url)?.origin;
 
-  const pair = (rule: (now: Owner, then: F) => boolean, interchangeable = false): void => {
+  const pair = (rule: (now: ExporterIdentity, then: F) => boolean, interchangeable = false): void => {
     const fits = (index: number, then: F): boolean => rule(wanted[index]!, then) && canSend(index, then);
     for (const index of wanted.keys()) {
       if (matched[index]) continue;
@@ -73,14 +80,14 @@ export function matchFolders<F extends Folder>(
     }
   };
   // The operator claims a backlog that was left behind, by giving its folder's name to an exporter.
-  pair((now, { folder, owner }) => Boolean(owner.retired) && now.name === folder && !nameInUse(folder));
+  pair((now, { folder, identity }) => Boolean(identity.retired) && now.name === folder && !nameInUse(folder));
   // Data goes where it was meant to go, whatever the exporter for that place is now called.
-  pair((now, { owner }) => now.name !== undefined && now.name === owner.name && samePlace(now, owner));
-  pair((now, { owner }) => samePlace(now, owner) && now.fingerprint === owner.fingerprint, true);
-  pair((now, { owner }) => samePlace(now, owner));
-  pair((now, { folder, owner }) => now.name === (owner.name ?? folder));
+  pair((now, { identity }) => now.name !== undefined && now.name === identity.name && sameUrl(now, identity));
+  pair((now, { identity }) => sameUrl(now, identity) && now.fingerprint === identity.fingerprint, true);
+  pair((now, { identity }) => sameUrl(now, identity));
+  pair((now, { folder, identity }) => now.name === (identity.name ?? folder));
   // What is left has a corrected url, unless two names say that one exporter went and another came.
-  pair((now, then) => !then.owner.retired && !twoNames(now, then) && originOf(now) === originOf(then.owner));
-  pair((now, then) => !then.owner.retired && !twoNames(now, then));
+  pair((now, then) => !then.identity.retired && !twoNames(now, then) && originOf(now) === originOf(then.identity));
+  pair((now, then) => !then.identity.retired && !twoNames(now, then));
   return matched;
 }
