@@ -1,16 +1,21 @@
 /** Connects the gateway's rounds to alerts, culprits, incidents, notifications and peers. */
 import { randomUUID } from "node:crypto";
 import type { CheckResult } from "../checks/result.js";
+import type { Labels } from "../model/metric.js";
+import { ownerFinder } from "../process/owners.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { StateStore } from "../runtime/state/saved-state.js";
 import { waitAtMost } from "../runtime/waiting.js";
+import type { BrokerView } from "./changes/broker-view.js";
+import { Changes } from "./changes/changes.js";
 import { CULPRIT_TIMEOUT_MS } from "./culprits/inquirer.js";
 import { Archive } from "./incidents/archive.js";
 import { IncidentFiles } from "./incidents/files.js";
 import { Incidents, type IncidentsOptions } from "./incidents/incidents.js";
 import { Outbound, type OutboundConfig, type OutboundStatus } from "./outbound.js";
 import type { PeerStatus } from "./peers/peer.js";
+import type { Alert } from "./state/alert.js";
 import type { RemoteTarget } from "./state/inhibition.js";
 import { AlertStore, type StoreOptions } from "./state/store.js";
 import { WatchedTarget, type RunningTarget } from "./watched-target.js";
@@ -36,12 +41,31 @@ export class Alerting {
   brokers: readonly WatchedTarget[] = [];
   /** `undefined` in a passive gateway. */
   incidents: Incidents | undefined;
+  /** `undefined` in a passive gateway. */
+  readonly changes: Changes | undefined;
+  #ownerOf: (labels: Labels) => { team: string } | undefined = () => undefined;
   #watched = new Map<string, WatchedTarget>();
   #isClosed = false;
 
   constructor(private readonly options: AlertingOptions) {
     this.alerts = new AlertStore(options);
-    this.outbound = new Outbound({ ...options, id: this.id, peerAnswered: () => this.#takePeers() });
+    this.outbound = new Outbound({
+      ...options,
+      id: this.id,
+      peerAnswered: () => this.#takePeers(),
+      changesBefore: (alert) => this.#changesBefore(alert),
+      learnHabits: (cluster, habits) => {
+        for (const view of this.brokerViews) if (view.cluster === cluster) view.ledger?.learnHabits(habits);
+      },
+    });
+    this.changes = options.passive ? undefined : new Changes({ ...options, teamOf: this.teamOf });
+  }
+
+  /** The team that owns the queue or exchange which these labels name. */
+  readonly teamOf = (labels: Labels): string | undefined => this.#ownerOf(labels)?.team;
+
+  get brokerViews(): BrokerView[] {
+    return this.brokers.map(({ view }) => view!);
   }
 
   get peers(): Outbound["peers"] {
@@ -56,13 +80,19 @@ export class Alerting {
   async configure(targets: readonly RunningTarget[]): Promise<void> {
     const { clock, log, passive, config } = this.options;
     this.#watch(targets);
-    await this.outbound.configure(config());
+    this.#ownerOf = ownerFinder(config().owners);
+    this.changes?.noteConfiguration(config(), targets.find((one) => one.config.kind === "gateway")?.runner.resource);
+    await this.outbound.configure();
     this.alerts.setRemote(remoteTargets(this.outbound.status().peers));
     if (passive || this.incidents) return;
     const archive = new Archive(new IncidentFiles(config().state_dir), () => config().incidents.max_size, log);
     await archive.load();
-    const recall: IncidentsOptions["recall"] = (key, subject) =>
-      this.#watched.get(key)?.recall(subject) ?? { steps: [] };
+    const recall: IncidentsOptions["recall"] = (key, subject) => {
+      const watched = this.#watched.get(key);
+      const recalled = watched?.recall(subject) ?? { steps: [] };
+      const changes = watched?.view ? this.changes!.incidentSteps(watched.view, subject) : [];
+      return { ...recalled, steps: [...recalled.steps, ...changes] };
+    };
     this.incidents = await Incidents.open({ archive, recall, clock, log });
   }
 
@@ -72,7 +102,10 @@ export class Alerting {
     const maxQueues = Math.min(MAX_QUEUES.each, Math.floor(MAX_QUEUES.all / this.brokers.length));
     for (const target of evaluated) {
       const watched = this.#watched.get(target.runner.resource.key);
-      if (watched?.target === target) watched.take(maxQueues);
+      if (watched?.target === target) {
+        watched.take(maxQueues);
+        if (watched.view) this.changes?.observe(watched.view);
+      }
       // The gateway's own target has exactly one round in each interval.
       if (target.config.kind !== "gateway") continue;
       this.alerts.expire();
@@ -107,6 +140,7 @@ export class Alerting {
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const watched of this.#watched.values()) watched.close();
+    this.changes?.close();
     await Promise.all([this.incidents?.close(), this.outbound.close()]);
   }
 
@@ -131,8 +165,15 @@ export class Alerting {
     this.brokers = [...this.#watched.values()].filter(({ target }) => target.config.broker);
   }
 
+  #changesBefore({ target, subject, startsAtMs }: Alert): string[] {
+    const view = this.#watched.get(target)?.view;
+    return view && this.changes ? this.changes.sentencesBefore(view, subject, startsAtMs) : [];
+  }
+
   #takePeers(): void {
-    this.alerts.setRemote(remoteTargets(this.outbound.status().peers));
+    const { peers } = this.outbound.status();
+    this.alerts.setRemote(remoteTargets(peers));
+    this.changes?.notePeerRoles(peers.flatMap(({ ok, resources }) => (ok ? resources : [])));
     this.#dispatch();
   }
 
@@ -148,10 +189,10 @@ function remoteTargets(peers: readonly PeerStatus[]): RemoteTarget[] {
   return peers.flatMap(({ url, ok, resources }) =>
     resources
       .filter(({ kind }) => kind !== "host" && kind !== "gateway" && kind !== "scrape")
-      .map(({ key, node, cluster, clusterId, checks }) => ({
+      .map(({ key, node, nodeName, cluster, clusterId, checks }) => ({
         key,
         node,
-        nodeName: undefined,
+        nodeName,
         cluster: cluster ?? clusterId,
         gateway: url,
         alerts: (ok ? checks : []).map(({ alert, labels, state }) => ({

@@ -1,28 +1,36 @@
-/** Everything that leaves the gateway about its alerts: notifications, the heartbeat, and the status for its peers. */
+/** Everything that leaves the gateway about its alerts: notifications, the heartbeat, and what it shares with its peers. */
 import type { Labels } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { StateStore } from "../runtime/state/saved-state.js";
 import { sameConfig } from "../schema/compare.js";
-import { STALE_INTERVALS } from "../sources/source.js";
 import { CULPRIT_TIMEOUT_MS } from "./culprits/inquirer.js";
-import type { Firing } from "./incidents/firing.js";
-import type { Claims } from "./notify/claims.js";
+import type { HeartbeatConfig } from "./notify/config.js";
+import type { Dispatcher } from "./notify/dispatcher.js";
 import type { Heartbeat } from "./notify/heartbeat.js";
-import type { Notifications } from "./notify/notifications.js";
+import type { NotifierConfig } from "./notify/integration.js";
+import { loadLogNumbers } from "./notify/log-index.js";
 import type { NotifierStatus } from "./notify/notifier.js";
-import type { NotifierConfig } from "./notify/service.js";
+import type { SharedLogs } from "./notify/shared-log.js";
 import type { PeerEntry } from "./peers/config.js";
 import type { PeerStatus } from "./peers/peer.js";
 import type { Peers } from "./peers/peers.js";
+import type { SilencesConfig } from "./silences/config.js";
+import { Silences } from "./silences/silences.js";
 import type { Alert, AlertFeed } from "./state/alert.js";
+import { notifiedLabels } from "./state/notified-labels.js";
+
+/** The heartbeat stops when no round has ended for this many intervals. */
+const STALE_INTERVALS = 3;
 
 export interface OutboundConfig {
   readonly interval: number;
-  readonly server: { readonly token?: PeerEntry["bearer_token"] };
+  readonly state_dir: string;
+  readonly server: { readonly token?: PeerEntry["bearer_token"]; readonly external_url?: string };
   readonly peers: readonly PeerEntry[];
   readonly notify: readonly NotifierConfig[];
-  readonly heartbeat?: ConstructorParameters<typeof Heartbeat>[0];
+  readonly silences: SilencesConfig;
+  readonly heartbeat?: HeartbeatConfig;
 }
 
 export interface OutboundStatus {
@@ -37,43 +45,45 @@ export interface OutboundOptions {
   readonly log: Logger;
   readonly passive: boolean;
   readonly state: StateStore;
+  readonly config: () => OutboundConfig;
   /** Called for each peer that has answered a poll, or failed to. */
   readonly peerAnswered: () => void;
+  /** Called with what a peer knows to be usual for the queues of a cluster. */
+  readonly learnHabits: (cluster: string, habits: unknown) => void;
+  /** Sentences on what changed for an alert's subject shortly before its fault began. */
+  readonly changesBefore: (alert: Alert) => string[];
 }
 
 export class Outbound {
+  readonly silences: Silences;
   peers: Peers | undefined;
-  #notifications: Notifications | undefined;
+  #dispatcher: Dispatcher | undefined;
   #heartbeat: Heartbeat | undefined;
   readonly #settings = new Map<string, unknown>();
-  #intervalMs = 0;
-  #revision = -1;
 
-  constructor(private readonly options: OutboundOptions) {}
+  constructor(private readonly options: OutboundOptions) {
+    const { state, clock, log, config } = options;
+    const onChange = (): void => this.#dispatcher?.silencesChanged();
+    this.silences = new Silences({
+      state: state.folder("silences"),
+      clock,
+      log,
+      limits: () => config().silences,
+      onChange,
+    });
+  }
 
-  /** Modules that the configuration does not use are not loaded. */
-  async configure(config: OutboundConfig): Promise<void> {
-    const { id, clock, log, passive, state } = this.options;
-    this.#intervalMs = config.interval;
-    const peers = config.peers.map((peer) =>
-      (peer.bearer_token ?? peer.password) ? peer : { ...peer, bearer_token: config.server.token },
-    );
-    if (this.#differs("peers", peers)) {
-      await this.peers?.close();
-      this.peers = peers.length === 0 ? undefined : new (await import("./peers/peers.js")).Peers(peers, id, clock, log);
-    }
+  /** Applies the current configuration. Modules that it does not use are not loaded. */
+  async configure(): Promise<void> {
+    const { log, passive, config } = this.options;
+    await this.#configurePeers();
     if (passive) return;
-
-    if (config.notify.length > 0 && !this.#notifications) {
-      const { Notifications } = await import("./notify/notifications.js");
-      this.#notifications = new Notifications({ state: state.folder("notify"), clock, log });
-    }
-    await this.#notifications?.configure(config.notify);
-    if (this.#differs("heartbeat", [config.heartbeat, config.interval])) {
+    await this.#configureNotifiers();
+    const { heartbeat, interval } = config();
+    if (this.#differs("heartbeat", [heartbeat, interval])) {
       await this.#heartbeat?.close();
-      const staleMs = STALE_INTERVALS * config.interval;
       this.#heartbeat =
-        config.heartbeat && new (await import("./notify/heartbeat.js")).Heartbeat(config.heartbeat, staleMs, log);
+        heartbeat && new (await import("./notify/heartbeat.js")).Heartbeat(heartbeat, STALE_INTERVALS * interval, log);
     }
   }
 
@@ -83,38 +93,64 @@ export class Outbound {
 
   async pollPeers(): Promise<void> {
     await this.peers?.poll(() => {
-      this.#revision = -1;
       this.options.peerAnswered();
+      this.#dispatcher?.review();
     });
   }
 
-  /** Called after each round, and whenever culprits or a peer's status have arrived. */
+  /** Call it after each round, and whenever culprits or a peer's status have arrived. */
   take(feed: AlertFeed): void {
-    if (!this.#notifications || (feed.revision === this.#revision && !this.#notifications.isDue)) return;
-    this.#revision = feed.revision;
-    const turnMs = 2 * this.#intervalMs + CULPRIT_TIMEOUT_MS;
-    this.#notifications.take({
-      firing: feed.firing().map(firingOf),
-      standingOf: () => "judged",
-      colleagues: this.peers?.colleagues(turnMs) ?? { answering: [], isUnsettled: false, turnMs },
-    });
+    this.#dispatcher?.take(feed);
   }
 
-  /** The ids of the silences that match an alert's labels. */
-  silencedBy(_labels: Labels): string[] {
-    return [];
+  /** The ids of the active silences that match the labels with which an alert is notified. */
+  silencedBy(labels: Labels): string[] {
+    return this.silences.silencing(labels, this.options.clock.now()).map(({ id }) => id);
   }
 
   status(): OutboundStatus {
-    return { notifiers: this.#notifications?.status() ?? [], peers: this.peers?.status() ?? [] };
+    return { notifiers: this.#dispatcher?.status() ?? [], peers: this.peers?.status() ?? [] };
   }
 
-  claims(): Claims {
-    return this.#notifications?.claims() ?? {};
+  notificationLogs(): SharedLogs {
+    return this.#dispatcher?.sharedLogs() ?? [];
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#notifications?.configure([]), this.#heartbeat?.close(), this.peers?.close()]);
+    await Promise.all([this.#dispatcher?.close(), this.#heartbeat?.close(), this.peers?.close()]);
+  }
+
+  async #configurePeers(): Promise<void> {
+    const { id: ownId, clock, log, state, learnHabits, config } = this.options;
+    const { peers, server } = config();
+    // A peer without a login of its own gets this gateway's token, since the gateways of a cluster usually share one.
+    const hasLogin = (peer: PeerEntry): unknown => peer.bearer_token ?? peer.password ?? peer.oauth2 ?? peer.sigv4;
+    const entries = peers.map((peer) => (hasLogin(peer) ? peer : { ...peer, bearer_token: server.token }));
+    if (!this.#differs("peers", entries)) return;
+    await this.peers?.close();
+    const services = { ownId, clock, log, learnHabits, state: state.folder("peers"), silences: this.silences };
+    this.peers = entries.length === 0 ? undefined : new (await import("./peers/peers.js")).Peers(entries, services);
+  }
+
+  async #configureNotifiers(): Promise<void> {
+    const { clock, log, changesBefore, config } = this.options;
+    const state = this.options.state.folder("notify");
+    // A notifier that was removed while the gateway was stopped may still be owed the end of an alert.
+    if (!this.#dispatcher && (config().notify.length > 0 || loadLogNumbers(state).length > 0)) {
+      const { silences } = this;
+      this.#dispatcher = new (await import("./notify/dispatcher.js")).Dispatcher({
+        ...{ state, clock, log, changesBefore },
+        stateDir: config().state_dir,
+        externalUrl: () => config().server.external_url,
+        isSilenced: (alert, nowMs) => silences.silencing(notifiedLabels(alert), nowMs).length > 0,
+        nextSilenceChangeMs: (nowMs) => silences.nextChangeMs(nowMs),
+        peerLogs: () => {
+          const turnMs = 2 * config().interval + CULPRIT_TIMEOUT_MS;
+          return this.peers?.notificationLogs(turnMs) ?? { answering: [], isStarting: false, turnMs };
+        },
+      });
+    }
+    await this.#dispatcher?.configure(config().notify);
   }
 
   #differs(name: string, settings: unknown): boolean {
@@ -122,16 +158,4 @@ export class Outbound {
     this.#settings.set(name, settings);
     return differs;
   }
-}
-
-function firingOf(alert: Alert): Firing {
-  const { id, severity, subject, labels, cluster, summary, advice, awaitsCulprits } = alert;
-  return {
-    ...{ id, severity, subject, labels, cluster, summary, advice, awaitsCulprits },
-    source: alert.target,
-    alert: alert.check,
-    state: alert.unconfirmed ? "interrupted" : alert.inhibitedBy ? "pending" : "firing",
-    sinceMs: alert.startsAtMs,
-    culprits: [...alert.culprits],
-  };
 }

@@ -1,4 +1,5 @@
 import type { EndpointState } from "../checks/target.js";
+import type { LedgerReader } from "../ledger/figures.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
@@ -7,6 +8,7 @@ import { STALE_INTERVALS, type Source, type SourceDetails } from "../sources/sou
 
 import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
+import { brokerView, type BrokerView } from "./changes/broker-view.js";
 import { Inquirer } from "./culprits/inquirer.js";
 import type { Additions } from "./incidents/additions.js";
 import type { Step } from "./incidents/incident.js";
@@ -28,6 +30,7 @@ export interface RunningTarget {
     endpoints(): (EndpointState & { readonly intervalMs: number })[];
     details(): SourceDetails;
   };
+  readonly ledger?: LedgerReader;
 }
 
 interface WatchOptions {
@@ -44,6 +47,8 @@ const MAX_TRACED_QUEUES = 10;
 /** Records the last half hour of one target, and asks its broker for the culprits of its alerts. */
 export class WatchedTarget {
   readonly recorder = new Recorder();
+  /** The broker as the timeline of changes and the audit see it. `undefined` if the target is not a broker. */
+  view: BrokerView | undefined;
   #target!: RunningTarget;
   #inquirer: Inquirer | undefined;
   #revision: number | undefined;
@@ -78,6 +83,7 @@ export class WatchedTarget {
     const { clock, log, culpritsChanged } = this.options;
     this.close();
     this.#target = target;
+    this.view = target.config.broker && brokerView(target.config.broker, target, () => this.cluster);
     this.#revision = undefined;
     this.#longestIntervalMs = Math.max(...target.runner.endpoints().map(({ intervalMs }) => intervalMs));
     const source = target.runner.sources.find((each) => each.culprits !== undefined);

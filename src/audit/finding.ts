@@ -1,6 +1,9 @@
 /** What the audit reports, as it is served and read from peers. */
 import * as z from "zod";
 
+/** How long a queue must have been idle to count as unused, unless the caller says otherwise. */
+export const DEFAULT_IDLE = "7d";
+
 /** In the order in which findings are listed. */
 export const RISKS = ["high", "medium", "low"] as const;
 

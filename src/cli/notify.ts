@@ -1,22 +1,23 @@
-import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { namesOf } from "../alerting/notify/config.js";
+import type { Attempt, NotifierConfig } from "../alerting/notify/integration.js";
+import type { Notification } from "../alerting/notify/notification.js";
+import { integrationOf } from "../alerting/notify/table.js";
 import { loadConfig } from "../config/load.js";
 import { GatewayError } from "../model/errors.js";
-import { namesOf } from "../alerting/notify/config.js";
-import { Courier, type Attempt } from "../alerting/notify/courier.js";
-import type { Notice } from "../alerting/notify/notice.js";
-import type { NotifierConfig } from "../alerting/notify/service.js";
 import { systemClock } from "../runtime/clock.js";
+import { hostName } from "../runtime/host-name.js";
+import { createLogger } from "../runtime/log.js";
 import type { CommandOptions } from "./setup.js";
 
-/** Sends a marked test to every notifier and prints the answers. Returns 1 if any did not take it. */
+/** Sends a test message to every notifier and prints the answers. Returns 1 if any notifier did not accept it. */
 export async function notify({ config: file }: CommandOptions): Promise<number> {
-  const notifiers = loadConfig(file).notify;
+  const { notify: notifiers, server } = loadConfig(file);
   if (notifiers.length === 0) {
     const hint = "list one under `notify`, in the file that --config names";
     throw new GatewayError("NO_NOTIFIER", { message: "no notifier is configured", hint });
   }
-  const attempts = await Promise.all(notifiers.map(sendTest));
+  const attempts = await Promise.all(notifiers.map((config) => sendTest(config, server.external_url)));
   namesOf(notifiers).forEach((name, index) => {
     const attempt = attempts[index]!;
     if (!attempt.problem) return console.log(`ok      ${name} ${attempt.answer}`);
@@ -26,24 +27,33 @@ export async function notify({ config: file }: CommandOptions): Promise<number> 
   return attempts.some(({ problem }) => problem) ? 1 : 0;
 }
 
-export async function sendTest(config: NotifierConfig): Promise<Attempt> {
-  const courier = new Courier(config, systemClock);
-  const timeMs = Date.now();
-  const subject = {
+/** Sends one message that is marked as a test. A page that it opens is resolved at once. */
+export async function sendTest(config: NotifierConfig, externalUrl?: string): Promise<Attempt> {
+  const integration = integrationOf(config);
+  const sender = integration.createSender(config, { clock: systemClock, log: createLogger("warn") });
+  const nowMs = Date.now();
+  const alert = {
     key: "",
-    labels: { alertname: "BrokerscopeTest", severity: "warning", instance: hostname() },
-    sinceMs: timeMs,
+    labels: { alertname: "BrokerscopeTest", severity: "warning", instance: hostName() },
+    sinceMs: nowMs,
     summary: "This is a test, sent by `brokerscope notify --test`",
     advice: "Nothing. No broker is in trouble.",
     culprits: [],
   };
-  const test: Notice = { group: `BrokerscopeTest ${hostname()}`, kind: "test", timeMs, firing: [subject], ended: [] };
+  const test: Notification = {
+    group: `BrokerscopeTest ${hostName()}`,
+    kind: "test",
+    timeMs: nowMs,
+    firing: [alert],
+    ended: [],
+  };
   try {
-    const attempt = await courier.deliver(test);
-    if (attempt.problem || !courier.service.keepsOpen) return attempt;
-    await sleep(courier.service.paceMs);
-    return await courier.deliver({ ...test, kind: "ended", firing: [], ended: [subject] });
+    const attempt = await sender.send(test, { nowMs, externalUrl });
+    if (attempt.problem || !integration.keepsPages) return attempt;
+    await sleep(integration.paceMs);
+    const ended = [{ ...alert, end: { reason: "resolved", timeMs: nowMs } as const }];
+    return await sender.send({ ...test, kind: "ended", firing: [], ended }, { nowMs, externalUrl });
   } finally {
-    await courier.address.close();
+    await sender.close();
   }
 }

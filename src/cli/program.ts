@@ -30,7 +30,9 @@ function define<Options extends CommandOptions>(
   load: () => Promise<(options: Options) => Promise<number> | number>,
 ): void {
   command.action(async () => {
-    const given = command.args.map((value, index) => [command.registeredArguments[index]!.name(), value] as const);
+    const given = command.registeredArguments
+      .map((argument, index) => [argument.name(), command.processedArgs[index] as unknown] as const)
+      .filter(([, value]) => value !== undefined);
     const options = { ...command.optsWithGlobals<Options>(), ...Object.fromEntries(given) };
     if (command.name() !== "run") {
       // main.ts ignores SIGHUP for the gateway's sake. Other commands should end when their terminal closes.
@@ -130,4 +132,47 @@ define(
     .option("--since <duration>", "list only the incidents that were open within this time, such as 30m")
     .option("--json", "print JSON"),
   async () => (await import("./incidents.js")).incidents,
+);
+define(
+  program
+    .command("changes")
+    .description("list what has changed on the brokers, newest first")
+    .option("--since <duration>", "list only the changes within this time, such as 1h")
+    .option("--json", "print JSON"),
+  async () => (await import("./changes.js")).changes,
+);
+define(
+  program
+    .command("audit")
+    .description("list what is not failing yet but should be mended")
+    .option("--idle <duration>", "call a queue unused when it has been idle for this long", "7d")
+    .option("--json", "print JSON"),
+  async () => (await import("./audit.js")).audit,
+);
+const silence = program.command("silence").description("stop the notifications of some alerts for a while");
+define(
+  silence
+    .command("add")
+    .description("add a silence and print its id")
+    .argument("<matchers...>", "such as QueueStuck, vhost=production or 'queue=~pay.*'")
+    .option("-d, --duration <duration>", "how long the silence lasts", "1h")
+    .option("--start <time>", "when it starts, such as 2027-01-31T22:00:00Z (default: now)")
+    .option("-m, --comment <text>", "why the alerts are silenced", "")
+    .option("-a, --author <name>", "who silences them (default: your user name)"),
+  async () => (await import("./silence.js")).addSilence,
+);
+define(
+  silence
+    .command("list")
+    .description("list the active and pending silences")
+    .option("--expired", "also list those that expired in the last five days")
+    .option("--json", "print JSON"),
+  async () => (await import("./silence.js")).listSilences,
+);
+define(
+  silence
+    .command("expire")
+    .description("end silences now")
+    .argument("<ids...>", "ids from the list, or their first characters"),
+  async () => (await import("./silence.js")).expireSilences,
 );

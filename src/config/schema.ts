@@ -7,6 +7,7 @@ import { peers } from "../alerting/peers/config.js";
 import { discoveryOf } from "../discovery/config.js";
 import { backlog } from "../exporters/config.js";
 import { heartbeat, notify } from "../alerting/notify/config.js";
+import { silences } from "../alerting/silences/config.js";
 import { ownerKeys } from "../process/owners.js";
 import { relabel } from "../process/relabel/config.js";
 import { anyKindOf } from "../schema/kinds.js";
@@ -72,6 +73,9 @@ export const schemaOf = (kinds: Kinds) =>
     limits: limits.prefault({}).describe("Limits on what one source may send."),
     checks: checks.prefault({}),
     notify: notify.default([]).describe("Where to send a message when an alert starts and when it ends."),
+    silences: silences
+      .prefault({})
+      .describe("Limits on silences, which are added through the API or `brokerscope silence`."),
     heartbeat: heartbeat
       .optional()
       .describe("A url that the gateway requests regularly, so that an outside service notices when it stops."),

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { listenerTls, listenerToken } from "../schema/listener.js";
-import { address, deadline, text } from "../schema/values.js";
+import { address, deadline, text, url } from "../schema/values.js";
 
 export const server = z.strictObject({
   listen: address
@@ -18,6 +18,9 @@ export const server = z.strictObject({
     .describe(
       "Host names that a listener without a token accepts besides its own, such as a proxy's. A listener that is not on loopback checks the name only if this list is set.",
     ),
+  external_url: url
+    .optional()
+    .describe("The address at which people open the status page. With it, notifications link to incidents and queues."),
   timeout: deadline.prefault("60s").describe("The deadline for receiving a request, and for reading `/metrics`."),
 });
 

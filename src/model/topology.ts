@@ -8,6 +8,8 @@ export interface Listing<Item> {
   readonly items: Iterable<Item>;
   /** Vhosts that exist but that the user may not list. An item that is missing there was not deleted. */
   readonly hiddenVhosts?: ReadonlySet<string>;
+  /** For bindings: `false` for a queue of which this reading says nothing, such as one whose node is down. */
+  coversQueue?(vhost: string, name: string): boolean;
 }
 
 /** The settings in force for a queue, from its arguments and its policies together. An absent limit is no limit. */
@@ -47,6 +49,8 @@ export interface QueueDefinition {
   readonly name: string;
   /** Queues with equal settings may share one object. */
   readonly settings: QueueSettings;
+  /** `down` if the queue's node is down, in which case its settings may be incomplete. */
+  readonly state?: string;
   /** For a replicated queue: the node that leads it, and all the nodes that hold a replica. */
   readonly leader?: string;
   readonly members?: readonly string[];
@@ -93,6 +97,8 @@ export interface ConsumerDefinition {
   readonly prefetch?: number;
   /** `false` for a consumer in automatic acknowledgement mode, to which no prefetch applies. */
   readonly acknowledges: boolean;
+  /** The consumer's connection has also published messages. */
+  readonly connectionPublishes?: boolean;
 }
 
 /** The latest complete reading of each list. A list is absent while it has never been read, or if the broker has none. */

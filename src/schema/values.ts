@@ -59,14 +59,12 @@ function parsedText<T>(title: string, read: (value: string, refuse: (message: st
     );
 }
 
+/** Parses to milliseconds. Unlike `duration`, it may be longer than a timer can wait. */
+export const timeSpan = parsedText("duration", readDuration);
 /** Parses to milliseconds. */
 export const duration = parsedText("duration", (value, refuse) => {
-  const bare = /^\d+(?:\.\d+)?$/.test(value);
-  if (bare && Number(value) > MAX_BARE_SECONDS)
-    return refuse("could be seconds or milliseconds: add the unit, s or ms");
-  const ms = sumOfTerms(bare ? `${value}s` : value, DURATION_UNITS);
-  if (Number.isNaN(ms)) return refuse("expected a duration, such as 500ms, 15s, 1m30s or 2h");
-  return ms <= MAX_DURATION_MS ? ms : refuse("must be 24d at most");
+  const ms = readDuration(value, refuse);
+  return ms > MAX_DURATION_MS ? refuse("must be 24d at most") : ms;
 });
 export const interval = duration.refine((ms) => ms >= 1000, "an interval must be 1s at least");
 /** A timeout: a duration that must be more than zero. */
@@ -107,3 +105,11 @@ export const secret = z
   .union([z.string(), z.instanceof(Secret)])
   .meta({ title: "secret" })
   .transform((value) => (value instanceof Secret ? value : new Secret(() => value)));
+
+function readDuration(value: string, refuse: (message: string) => never): number {
+  const bare = /^\d+(?:\.\d+)?$/.test(value);
+  if (bare && Number(value) > MAX_BARE_SECONDS)
+    return refuse("could be seconds or milliseconds: add the unit, s or ms");
+  const ms = sumOfTerms(bare ? `${value}s` : value, DURATION_UNITS);
+  return Number.isSafeInteger(ms) ? ms : refuse("expected a duration, such as 500ms, 15s, 1m30s or 2h");
+}

@@ -1,28 +1,60 @@
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import * as z from "zod";
-import { within } from "../alerting/incidents/incident.js";
+import { newestFirst } from "../alerting/incidents/files.js";
+import { incident, outline, within, type Incident, type Outline } from "../alerting/incidents/incident.js";
+import { describeMissingPeer, type MissingPeer } from "../alerting/peers/missing-peer.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { GatewayError } from "../model/errors.js";
-import { duration } from "../schema/values.js";
+import { timeSpan } from "../schema/values.js";
+import { hasParameter, sendList } from "./cluster-lists.js";
 import { queryOf } from "./query.js";
 
-const listing = z.object({ since: duration.optional() });
+const listing = z.object({ since: timeSpan.optional() });
 const reading = z.object({ format: z.enum(["json", "text"]).default("json") });
 
-/** `GET /api/incidents` and `GET /api/incidents/ID`. */
+/** `GET /api/incidents` and `GET /api/incidents/ID`, for the whole cluster. With `local`, for this gateway alone. */
 export function registerIncidents(app: FastifyInstance, gateway: Gateway): void {
-  app.get("/api/incidents", async (request) => {
+  app.get("/api/incidents", async (request, reply) => {
     const { since = Infinity } = queryOf(request, listing);
-    return within((await gateway.onCall.incidents?.list()) ?? [], since, gateway.onCall.nowMs);
+    const { incidents: all, missingPeers } = await clusterIncidents(gateway, request);
+    const incidents = within(all, since, gateway.onCall.nowMs);
+    return sendList(request, reply, incidents, { incidents, missingPeers });
   });
   app.get<{ Params: { id: string } }>("/api/incidents/:id", async (request) => {
     const { format } = queryOf(request, reading);
-    const incident = await gateway.onCall.incidents?.read(request.params.id);
-    if (!incident) {
-      const hint = "/api/incidents lists those that are kept";
-      throw new GatewayError("UNKNOWN_INCIDENT", { message: "no incident has this id", hint });
-    }
-    if (format === "json") return incident;
-    return (await import("../alerting/incidents/report.js")).reportText(incident, gateway.onCall.nowMs);
+    const { id } = request.params;
+    const found = (await gateway.onCall.incidents?.read(id)) ?? (await incidentOfPeer(gateway, request, id));
+    if (format === "json") return found;
+    return (await import("../alerting/incidents/report.js")).reportText(found, gateway.onCall.nowMs);
   });
+}
+
+/** The incidents of this gateway and of its peers, newest first. */
+export async function clusterIncidents(
+  { onCall }: Gateway,
+  request: FastifyRequest,
+): Promise<{ incidents: Outline[]; missingPeers: MissingPeer[] }> {
+  const peers = hasParameter(request, "local") ? undefined : onCall.peers;
+  // A gateway of version 0.1 ignores `local`, and lists only its own incidents anyway.
+  const [own = [], gathered] = await Promise.all([
+    onCall.incidents?.list(),
+    peers?.gather("/api/incidents?local", z.array(outline)),
+  ]);
+  if (!gathered) return { incidents: own, missingPeers: [] };
+  const byId = new Map([...gathered.replies.flat(), ...own].map((one) => [one.id, one]));
+  return { incidents: [...byId.values()].sort(newestFirst), missingPeers: gathered.missingPeers };
+}
+
+async function incidentOfPeer({ onCall }: Gateway, request: FastifyRequest, id: string): Promise<Incident> {
+  const peers = hasParameter(request, "local") || !outline.shape.id.safeParse(id).success ? undefined : onCall.peers;
+  const { replies = [], missingPeers = [] } = (await peers?.gather(`/api/incidents/${id}?local`, incident)) ?? {};
+  if (replies[0]) return replies[0];
+  // A peer that answers 404 is among the missing ones too, but it is not silent.
+  const silent = missingPeers.filter(({ silentSinceMs }) => silentSinceMs !== undefined);
+  const hint =
+    silent.map((peer) => describeMissingPeer(peer, "incidents")).join(" ") ||
+    "/api/incidents lists those that are kept";
+  const message =
+    silent.length > 0 ? "no gateway that answers has an incident with this id" : "no incident has this id";
+  throw new GatewayError("UNKNOWN_INCIDENT", { message, hint });
 }

@@ -8,6 +8,9 @@ import type { Logger } from "../runtime/log.js";
 import { readKeyPair } from "../schema/key-pair.js";
 import { serverUrl, type ServerConfig } from "../config/server.js";
 import type { Gateway } from "../gateway/gateway.js";
+import { PAGE_WRITABLE_ROUTES, registerAlertmanagerApi } from "./alertmanager-api.js";
+import { registerAudit } from "./audit.js";
+import { registerChanges } from "./changes.js";
 import { registerIncidents } from "./incidents.js";
 import { registerIngest } from "./ingest.js";
 import { registerMetrics } from "./metrics.js";
@@ -29,7 +32,8 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
   const app = createApp(config, log);
   app.addHook("onRequest", (request, reply, done) => {
     reply.header("cache-control", "no-store").header("x-content-type-options", "nosniff");
-    done(OPEN_ROUTES.has(request.routeOptions.url ?? "") ? undefined : refusalOf(request, config));
+    const route = request.routeOptions.url ?? "";
+    done(OPEN_ROUTES.has(route) ? undefined : refusalOf(request, config, PAGE_WRITABLE_ROUTES.has(route)));
   });
   app.addHook("onResponse", ({ raw }, _reply, done) => {
     if (!raw.complete) linger(raw);
@@ -40,7 +44,7 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
     refuse(reply, {
       code: "NO_SUCH_PATH",
       message: "nothing is served at this path with this method",
-      hint: "GET /, /metrics, /healthz, /readyz, /api/status, /api/incidents or /api/queue, or POST /ingest/NAME",
+      hint: "GET /, /metrics, /healthz, /readyz, /api/status, /api/incidents, /api/changes, /api/audit, /api/v2/silences or /api/queue, or POST /ingest/NAME",
     }),
   );
 
@@ -50,6 +54,9 @@ export async function startServer(gateway: Gateway, config: ServerConfig, log: L
   );
   registerStatus(app, gateway);
   registerIncidents(app, gateway);
+  registerChanges(app, gateway);
+  registerAudit(app, gateway);
+  registerAlertmanagerApi(app, gateway);
   registerQueue(app, gateway);
   registerQueueClients(app, gateway);
   registerMetrics(app, gateway, config.timeout, log);

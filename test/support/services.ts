@@ -9,10 +9,13 @@ export const TOKEN = "XXXXsecretXXXXtokenXXXX0";
 const RULES = {
   slack: {
     path: `/services/T000/B000/${TOKEN}`,
-    paceMs: 1000,
     answer: [200, "ok"],
-    check({ text, blocks }) {
-      assert.ok(blocks.length <= 50);
+    check({ text, blocks: all }) {
+      assert.ok(all.length <= 50);
+      // Only links may be Markdown.
+      for (const element of all.flatMap(({ elements = [] }) => elements))
+        assert.match(element.text, /^<https?:[^<>| ]+\|[A-Za-z ]+>$/);
+      const blocks = all.filter(({ type }) => type !== "context");
       for (const block of blocks) {
         assert.equal(block.text.type, "plain_text");
         assert.ok(block.text.text.length > 0 && block.text.text.length <= (block.type === "header" ? 150 : 3000));
@@ -25,7 +28,6 @@ const RULES = {
   },
   teams: {
     path: `/workflows/1/triggers/manual/paths/invoke?api-version=1&sv=1.0&sig=${TOKEN}`,
-    paceMs: 250,
     answer: [202, ""],
     check({ type, attachments: [{ contentType, content }] }, bytes) {
       assert.ok(bytes <= 28 * 1024);
@@ -38,7 +40,6 @@ const RULES = {
   },
   pagerduty: {
     path: "/v2/enqueue",
-    paceMs: 500,
     answer: [202, '{"status":"success"}'],
     check({ routing_key, event_action, dedup_key, payload }, bytes) {
       assert.ok(bytes <= 512 * 1024);
@@ -72,16 +73,15 @@ export function checkBody(type, body) {
  * each response and body first, and returns whether it has dealt with them. A breach of the rules fails the test.
  */
 export async function startService(t, type, settings = {}) {
-  const { path, paceMs = 0, answer } = RULES[type];
+  const { path, answer } = RULES[type];
   const service = { taken: [], attempts: 0, intercept: undefined };
   const breaches = [];
-  let lastMs = -Infinity;
   const origin = await serve(t, async (request, response) => {
     const body = JSON.parse(await text(request));
     service.attempts++;
+    // A gateway on a fake clock would take the real time for a skewed clock.
+    response.sendDate = false;
     if (service.intercept?.(response, body)) return;
-    // Timers may fire a little early.
-    if (performance.now() - lastMs < paceMs - 20) return void response.writeHead(429, { "retry-after": "1" }).end();
     try {
       assert.deepEqual([request.url, request.headers["content-type"]], [path, "application/json"]);
       checkBody(type, body);
@@ -89,7 +89,6 @@ export async function startService(t, type, settings = {}) {
       breaches.push(error);
       return void response.writeHead(400).end("invalid_payload");
     }
-    lastMs = performance.now();
     service.taken.push(body);
     response.writeHead(answer[0]).end(answer[1]);
   });

@@ -1,41 +1,104 @@
 import * as z from "zod";
+import { formatElapsed } from "../../model/format.js";
+import { peerKeys } from "../../schema/peer.js";
 import { url } from "../../schema/values.js";
-import type { Told } from "./notice.js";
-import { notifierKeys, type Service } from "./service.js";
+import { HttpSender } from "./http-sender.js";
+import { notifierKeys, type Integration, type SendContext } from "./integration.js";
+import type { EndedAlert, Notification, NotifiedAlert } from "./notification.js";
+import { addressesOf, endSentence, unconfirmedSentence } from "./wording.js";
 
 const REPEAT_MS = 60_000;
-/** As Prometheus does it: an alert outlives three repeats that fail. */
+/** Alertmanager resolves an alert at its `endsAt`. As in Prometheus, that is far enough ahead for three repeats to fail. */
 const VALID_MS = 4 * REPEAT_MS;
+/** A `Date` header has whole seconds and takes time to arrive, so a smaller difference is not evidence of skew. */
+const MAX_SKEW_MS = 20_000;
 
 const schema = z.strictObject({
   type: z.literal("alertmanager").describe("Prometheus's Alertmanager. List each instance of a cluster."),
   url: url.describe("`/api/v2/alerts` is appended unless it is there."),
   ...notifierKeys,
+  ...peerKeys,
 });
 
-/** An alert as Alertmanager's API and its webhook both have it. */
-export function alertOf({ labels, sinceMs, summary, advice, omitted, culprits }: Told, endMs?: number): object {
+/** The annotations of an alert, in Alertmanager's API and in its webhook. Those that are undefined are not sent. */
+export function annotationsOf(
+  alert: NotifiedAlert | EndedAlert,
+  context: SendContext,
+): Record<string, string | undefined> {
+  const { summary, advice, culprits, changes, related, unconfirmed } = alert;
+  const ended = "end" in alert ? alert : undefined;
+  // The protocol calls every end "resolved", so the summary, which templates print, has to say when it is not.
+  const prefix = { resolved: "", unwatched: "No longer watched: ", deleted: "Deleted: " }[
+    ended?.end.reason ?? "resolved"
+  ];
   return {
-    labels,
-    annotations: {
-      summary,
-      description: advice,
-      ...(culprits.length > 0 && { culprits: culprits.join("\n") }),
-      ...(omitted && { omitted: String(omitted) }),
-    },
-    startsAt: new Date(sinceMs).toISOString(),
-    // An end before the start is refused, and the clock may have stepped back.
-    endsAt: endMs === undefined ? "0001-01-01T00:00:00Z" : new Date(Math.max(sinceMs, endMs)).toISOString(),
+    summary: prefix + summary,
+    description: advice,
+    culprits: culprits.join("\n") || undefined,
+    changes: changes?.join("\n") || undefined,
+    related: related?.join("\n") || undefined,
+    unconfirmed: unconfirmed && !ended ? unconfirmedSentence(unconfirmed) : undefined,
+    end_reason: ended?.end.reason,
+    end: ended && endSentence(ended),
+    queue_url: addressesOf(alert, context).queue,
   };
 }
 
-export const alertmanager: Service<z.output<typeof schema>> = {
+/** @param skewMs Added to every time, to express it by the receiver's clock. */
+export function postableAlert(alert: NotifiedAlert, endsMs: number | undefined, context: SendContext, skewMs = 0) {
+  const { labels, sinceMs } = alert;
+  const iso = (timeMs: number): string => new Date(timeMs + skewMs).toISOString();
+  return {
+    labels,
+    annotations: annotationsOf(alert, context),
+    startsAt: iso(sinceMs),
+    // Alertmanager refuses an end before the start, which a clock that was set back could cause.
+    endsAt: endsMs === undefined ? "0001-01-01T00:00:00Z" : iso(Math.max(sinceMs, endsMs)),
+    generatorURL: addressesOf(alert, context).incident ?? context.externalUrl,
+  };
+}
+
+function bodyOf({ firing, ended, omitted }: Notification, context: SendContext, skewMs: number): object[] {
+  const alerts = [
+    ...firing.map((alert) => postableAlert(alert, context.nowMs + VALID_MS, context, skewMs)),
+    ...ended.map((alert) => postableAlert(alert, alert.end.timeMs, context, skewMs)),
+  ];
+  if (omitted) alerts[0]!.annotations.omitted = String(omitted);
+  return alerts;
+}
+
+export const alertmanager: Integration<z.output<typeof schema>> = {
   type: "alertmanager",
   schema,
-  path: "/api/v2/alerts",
   repeatMs: REPEAT_MS,
-  body: ({ firing, ended, timeMs }, _, nowMs) => [
-    ...firing.map((one) => alertOf(one, nowMs + VALID_MS)),
-    ...ended.map((one) => alertOf(one, timeMs)),
-  ],
+  groupsAlerts: true,
+  notices: "on request",
+  createSender(config, { clock, log }) {
+    /** How far Alertmanager's clock is ahead of the gateway's. */
+    let skewMs = 0;
+    const http = new HttpSender(config, {
+      path: "/api/v2/alerts",
+      body: (notification, context) => bodyOf(notification, context, skewMs),
+    });
+    return {
+      close: () => http.close(),
+      async send(notification, context) {
+        const attempt = await http.send(notification, context);
+        if (attempt.problem || http.lastReply?.dateMs === undefined) return attempt;
+        const measuredMs = http.lastReply.dateMs - clock.now();
+        if (Math.abs(measuredMs - skewMs) <= MAX_SKEW_MS) return attempt;
+
+        // With the wrong times, Alertmanager may have taken a firing alert for one that has already ended.
+        skewMs = Math.abs(measuredMs) > MAX_SKEW_MS ? measuredMs : 0;
+        if (skewMs !== 0) {
+          const difference = `${formatElapsed(Math.abs(skewMs))} ${skewMs > 0 ? "behind" : "ahead of"}`;
+          log.warn(
+            { code: "CLOCK_SKEW", hint: "synchronize the clocks of both hosts, for example with NTP" },
+            `the gateway's clock is ${difference} Alertmanager's, so the times of alerts are shifted to match`,
+          );
+        }
+        return http.send(notification, context);
+      },
+    };
+  },
 };

@@ -2,10 +2,11 @@ import * as z from "zod";
 import { anyKindOf } from "../../schema/kinds.js";
 import { peerKeys } from "../../schema/peer.js";
 import { interval } from "../../schema/values.js";
-import { secretUrl, type NotifierConfig } from "./service.js";
-import { services } from "./table.js";
+import type { NotifierConfig } from "./integration.js";
+import { secretUrl } from "./secret-url-client.js";
+import { integrations } from "./table.js";
 
-/** What each notifier is called in logs and metrics. */
+/** The name of each notifier in logs and metrics. */
 export function namesOf(notifiers: readonly NotifierConfig[]): string[] {
   return notifiers.map(({ name, type }, index) => {
     const earlier = notifiers.slice(0, index).filter((other) => other.type === type).length;
@@ -13,7 +14,7 @@ export function namesOf(notifiers: readonly NotifierConfig[]): string[] {
   });
 }
 
-export const notify = z.array(anyKindOf(services)).superRefine((notifiers, context) => {
+export const notify = z.array(anyKindOf(integrations)).superRefine((notifiers, context) => {
   namesOf(notifiers).forEach((name, index, names) => {
     const message = `notify[${names.indexOf(name)}] has the same name`;
     if (names.indexOf(name) < index) context.addIssue({ code: "custom", path: [index, "name"], message });
@@ -21,8 +22,8 @@ export const notify = z.array(anyKindOf(services)).superRefine((notifiers, conte
 });
 
 export const heartbeat = z.strictObject({
-  url: secretUrl.describe("Asked with GET, as written."),
-  interval: interval.prefault("1m").describe("How often."),
+  url: secretUrl.describe("Requested with GET, as written."),
+  interval: interval.prefault("1m").describe("The time between two requests."),
   ...peerKeys,
 });
 

@@ -1,88 +1,339 @@
-/** When a check on one broker is worth a message. It has no timers and no IO: the caller brings the time. */
+/** Decides when the alerts of one group are worth a message. It has no timers and no I/O. */
+import { randomBytes } from "node:crypto";
 import * as z from "zod";
+import { formatElapsed } from "../../model/format.js";
 import { FLAP_MS } from "../incidents/firing.js";
-import { formatDuration } from "../../model/format.js";
-import { told, type Notice, type Told } from "./notice.js";
+import type { Alert, AlertEnd } from "../state/alert.js";
+import { digestOf } from "./digest.js";
+import { alertEnd, notification, notifiedAlert, type Notification, type NotifiedAlert } from "./notification.js";
+import type { SharedGroup } from "./shared-log.js";
+import type { AlertSnapshot } from "./snapshot.js";
+import { chooseAlertsToList } from "./listing.js";
 
-/** A check that flaps has ended when it has been quiet for this long. */
+/** The end of a flapping group is sent once the group has been quiet for this long. No update waits longer either. */
 const QUIET_MS = 5 * 60_000;
-/** An update waits this long after a message, and twice as long for each further one that is recent. */
+/** An update waits this long after the last message. Each further message within `RECENT_MS` doubles the wait. */
 const UPDATE_PAUSE_MS = 15_000;
 const RECENT_MS = 15 * 60_000;
+/** How many ended episodes a group shows to its peers. */
+const MAX_ENDED_EPISODES = 500;
+
+/** An alert whose start has been sent, or waits to be sent. It leaves the log only when its end does the same. */
+const logEntry = z.object({
+  alert: notifiedAlert,
+  /** See shared-log.ts. Each reminder after a silence appends a `+`. */
+  episode: z.string(),
+  /** The gateway's own alerts behind the entry: one, or one for each node that reports a fault of the whole cluster. */
+  members: z.array(z.object({ id: z.string(), target: z.string(), end: alertEnd.optional() })),
+  /** A silence has covered the alert since its last message. */
+  wasSilenced: z.boolean().optional(),
+});
 
 export const groupState = z.object({
   key: z.string(),
-  /** The subjects that the service knows to be firing. */
-  told: z.array(told),
-  /** The source of each `Firing` behind them, by its id. */
-  members: z.record(z.string(), z.string()),
-  /** When the recent messages were decided on, oldest first. */
-  toldAtMs: z.array(z.number()),
-  isFlapping: z.boolean(),
   isClusterWide: z.boolean(),
+  entries: z.array(logEntry),
+  /** How many alerts fired at the last message, those that were only counted included. */
+  firingCount: z.number(),
+  /** The times of the latest few messages, oldest first. */
+  sentAtMs: z.array(z.number()),
+  isFlapping: z.boolean(),
+  /** The episode of each recently ended alert, by the digest of its key. */
+  endedEpisodes: z.record(z.string(), z.string()),
+  /** The messages that have not been delivered yet, oldest first. */
+  waiting: z.array(notification),
 });
 
 export type GroupState = z.output<typeof groupState>;
+type LogEntry = z.output<typeof logEntry>;
 
-export function keysOf(subjects: readonly Told[]): string[] {
-  return subjects.map(({ key }) => key).sort();
+/** What a group needs to know of the world in order to decide. */
+export interface GroupInput {
+  readonly nowMs: number;
+  readonly snapshot: AlertSnapshot;
+  /** The firing alerts of this group that the notifier may start: matched, not silenced and not inhibited. */
+  readonly candidates: readonly Alert[];
+  /** The same group in the logs of peers that notify the same destination. */
+  readonly peers: readonly SharedGroup[];
+  /** How long to leave a message to the peers whose turn comes first. Infinity holds every message back. */
+  readonly turnWaitMs: number;
+  /** The destination keeps one page for the group, and a peer or another notifier still needs that page open. */
+  readonly isPageNeeded: boolean;
+  /** The destination groups alerts itself, so it gets every change at once and from every gateway. */
+  readonly isImmediate: boolean;
 }
 
-export class Group {
-  /** Since when what fires has differed from what was told. */
-  differsSinceMs: number | undefined;
+/** One check at one severity, on one broker or cluster, in the notification log of one notifier. */
+export class AlertGroup {
+  /** Set when `state` has changed in a way that must be saved. The caller clears it. */
+  isDirty = false;
+  /** Some logged alert neither fires nor has an end, as after a restart. The feed gives it an end once it can tell. */
+  hasUnaccountedMembers = false;
+  /** The keys of the alerts that are confirmed to fire. */
+  #confirmedKeys: string[] = [];
+  #omitted = 0;
+  /** Since when there has been something new to say. */
+  #differsSinceMs: number | undefined;
+  /** Since when every alert of the group has been ended. */
   #quietSinceMs: number | undefined;
 
   constructor(readonly state: GroupState) {}
 
-  get lastToldMs(): number {
-    return this.state.toldAtMs.at(-1) ?? 0;
+  static create(key: string, isClusterWide: boolean): AlertGroup {
+    const empty = { entries: [], firingCount: 0, sentAtMs: [], isFlapping: false, endedEpisodes: {}, waiting: [] };
+    return new AlertGroup({ key, isClusterWide, ...empty });
   }
 
-  /** Nothing fires, and a new start would not count as flapping. */
-  isForgotten(nowMs: number): boolean {
-    return this.state.told.length === 0 && Math.abs(nowMs - this.lastToldMs) > FLAP_MS;
+  get hasConfirmedAlerts(): boolean {
+    return this.#confirmedKeys.length > 0;
+  }
+
+  /** Nothing is open or waiting, and a new start would no longer count as flapping. */
+  isFinished(nowMs: number): boolean {
+    const { entries, waiting } = this.state;
+    return entries.length + waiting.length === 0 && Math.abs(nowMs - this.#lastSentMs) > FLAP_MS;
+  }
+
+  shared(): SharedGroup {
+    const { entries, endedEpisodes, waiting } = this.state;
+    const firing = this.#confirmedKeys.map(digestOf);
+    // While a message waits, the log is ahead of what the destination knows, so peers must not rely on it.
+    if (waiting.length > 0) return { firing, notified: {}, ended: {} };
+    const notified = Object.fromEntries(entries.map(({ alert, episode }) => [digestOf(alert.key), episode]));
+    return { firing, notified, ended: endedEpisodes };
+  }
+
+  /** What fires, with current figures, for a destination that wants it repeated. */
+  repetition(snapshot: AlertSnapshot, nowMs: number): Notification {
+    const firing = this.state.entries.map((entry) => refreshed(entry, snapshot));
+    return { group: this.state.key, kind: "changed", timeMs: nowMs, firing, ended: [], omitted: this.#omitted };
   }
 
   /**
-   * When a message about `subjects` is due: never, if it would say nothing new. A start is never held back.
-   * @param isEager Updates are not spaced out.
+   * Compares the log with the alerts. Returns the message that is due, having recorded it in `entries`, or else the
+   * time at which one will be due if nothing changes.
    */
-  dueMs(subjects: readonly Told[], nowMs: number, isEager: boolean): number {
+  review(input: GroupInput): Notification | number {
+    const { nowMs, snapshot, peers, isImmediate } = input;
     const { state } = this;
-    // After the clock has stepped back, no pause may last until it has caught up.
-    state.toldAtMs = state.toldAtMs.map((timeMs) => Math.min(timeMs, nowMs));
-    this.#quietSinceMs = subjects.length > 0 ? undefined : Math.min(nowMs, this.#quietSinceMs ?? nowMs);
-    if (keysOf(subjects).join() === keysOf(state.told).join()) {
-      this.differsSinceMs = undefined;
-      state.told = [...subjects];
+    // A clock that was set back must not stretch a pause.
+    state.sentAtMs = state.sentAtMs.map((timeMs) => Math.min(timeMs, nowMs));
+    this.#trackMembers(input);
+    this.#dropEndedByPeers(input);
+
+    const unlogged = this.#unlogged(input);
+    const staying = state.entries.filter((entry) => !endOf(entry, snapshot));
+    let additions = chooseAlertsToList(
+      unlogged,
+      staying.map(({ alert }) => alert.labels.team),
+    );
+    this.#omitted = unlogged.length - additions.length;
+    this.#confirmedKeys = [
+      ...staying.filter((entry) => isConfirmed(entry, snapshot)).map(({ alert }) => alert.key),
+      ...additions.map((alerts) => snapshot.keyOf(alerts[0]!)),
+    ];
+    if (!isImmediate) additions = additions.filter((alerts) => !this.#adoptFromPeer(alerts, input));
+    const reminders = staying.filter((entry) => this.#needsReminder(entry, input));
+
+    const firesOnPeer = ({ alert }: LogEntry): boolean =>
+      peers.some(({ firing }) => firing.includes(digestOf(alert.key)));
+    let ending = state.entries.filter((entry) => endOf(entry, snapshot) && !firesOnPeer(entry));
+    if (input.isPageNeeded && additions.length === 0 && ending.length === state.entries.length) ending = [];
+    const listedCount = state.entries.length - ending.length + additions.length;
+    const hasDoubled = this.#omitted > 0 && listedCount + this.#omitted >= 2 * state.firingCount;
+
+    this.#quietSinceMs = listedCount > 0 ? undefined : Math.min(nowMs, this.#quietSinceMs ?? nowMs);
+    if (additions.length + ending.length + reminders.length === 0 && !hasDoubled) {
+      this.#differsSinceMs = undefined;
       return Infinity;
     }
-    this.differsSinceMs = Math.min(nowMs, this.differsSinceMs ?? nowMs);
-    if (this.#quietSinceMs !== undefined) return this.#quietSinceMs + (state.isFlapping ? QUIET_MS : 0);
-    if (state.told.length === 0 || isEager) return this.differsSinceMs;
-    const recent = state.toldAtMs.filter((timeMs) => nowMs - timeMs < RECENT_MS).length;
-    return Math.max(this.differsSinceMs, this.lastToldMs + Math.min(QUIET_MS, UPDATE_PAUSE_MS * 2 ** (recent - 1)));
+    this.#differsSinceMs = Math.min(nowMs, this.#differsSinceMs ?? nowMs);
+    const dueMs = this.#dueMs(this.#differsSinceMs, nowMs, isImmediate) + input.turnWaitMs;
+    if (nowMs < dueMs) return dueMs;
+    // The feed changes when the culprits arrive, which causes another review.
+    if (additions.some((alerts) => alerts.some(({ awaitsCulprits }) => awaitsCulprits))) return Infinity;
+    return this.#record(additions, ending, reminders, input);
   }
 
-  /** Notes that `subjects` have been told, and returns the notice that tells them. */
-  tell(subjects: readonly Told[], nowMs: number): Notice {
-    const { state } = this;
-    const [before, after] = [new Set(keysOf(state.told)), new Set(keysOf(subjects))];
-    const kind = after.size === 0 ? "ended" : before.size === 0 ? "started" : "changed";
-    if (kind === "started") state.isFlapping = nowMs - this.lastToldMs < FLAP_MS;
-    const notice: Notice = {
-      group: state.key,
-      kind,
-      timeMs: this.#quietSinceMs ?? nowMs,
-      firing: subjects.toSorted((a, b) => Number(before.has(a.key)) - Number(before.has(b.key))),
-      ended: state.told.filter(({ key }) => !after.has(key)),
-    };
-    if (kind === "started" && state.isFlapping)
-      notice.remark = `It comes and goes. Its end is told when it has been quiet for ${formatDuration(QUIET_MS)}.`;
-    state.told = [...subjects];
-    state.toldAtMs = [...state.toldAtMs.slice(-7), nowMs];
-    this.differsSinceMs = undefined;
-    return notice;
+  get #lastSentMs(): number {
+    return this.state.sentAtMs.at(-1) ?? 0;
   }
+
+  /** Notes which members have ended or fire again, and adds the alerts of further nodes to their entries. */
+  #trackMembers({ snapshot, candidates }: GroupInput): void {
+    const { entries, isClusterWide } = this.state;
+    if (isClusterWide && entries.length > 0) {
+      const byKey = new Map(entries.map((entry) => [entry.alert.key, entry]));
+      for (const alert of candidates) {
+        const members = byKey.get(snapshot.keyOf(alert))?.members;
+        if (!members || members.some(({ id }) => id === alert.id)) continue;
+        members.push({ id: alert.id, target: alert.target });
+        this.isDirty = true;
+      }
+    }
+    this.hasUnaccountedMembers = false;
+    for (const entry of entries) {
+      for (const member of entry.members) {
+        const fires = snapshot.find(member.id) !== undefined;
+        const end = fires ? undefined : (member.end ?? snapshot.endOf(member.id, member.target));
+        this.hasUnaccountedMembers ||= !fires && !end;
+        this.isDirty ||= end !== member.end;
+        member.end = end;
+      }
+      // One node's recovery says nothing about a fault that another node confirms afterwards.
+      if (isConfirmed(entry, snapshot)) entry.members = entry.members.filter(({ end }) => !end);
+    }
+  }
+
+  /** Forgets the alerts whose end a peer has delivered. One that is confirmed to fire here is then notified anew. */
+  #dropEndedByPeers({ peers }: GroupInput): void {
+    if (peers.length === 0) return;
+    const isEnded = ({ alert, episode }: LogEntry): boolean =>
+      peers.some(({ ended }) => ended[digestOf(alert.key)] === episode);
+    this.#remove(this.state.entries.filter(isEnded));
+  }
+
+  /** The candidates that have no entry yet. Those of several nodes that report the same subject are kept together. */
+  #unlogged({ candidates, snapshot }: GroupInput): Alert[][] {
+    const { entries, isClusterWide } = this.state;
+    if (!isClusterWide) {
+      const logged = new Set(entries.flatMap(({ members }) => members.map(({ id }) => id)));
+      return candidates.filter(({ id }) => !logged.has(id)).map((alert) => [alert]);
+    }
+    const byKey = new Map<string, Alert[]>();
+    // A node that cannot be checked must not reopen a fault that the other nodes have seen end.
+    for (const alert of candidates.filter(({ unconfirmed }) => unconfirmed === undefined)) {
+      const key = snapshot.keyOf(alert);
+      byKey.set(key, [...(byKey.get(key) ?? []), alert]);
+    }
+    for (const { alert } of entries) byKey.delete(alert.key);
+    return [...byKey.values()];
+  }
+
+  /** Logs an alert without a message if a peer has delivered its start. Returns whether it did. */
+  #adoptFromPeer(alerts: Alert[], { peers, snapshot, nowMs }: GroupInput): boolean {
+    if (peers.length === 0) return false;
+    const { state } = this;
+    const digest = digestOf(snapshot.keyOf(alerts[0]!));
+    const endedEpisodes = [state.endedEpisodes, ...peers.map(({ ended }) => ended)].map((ended) => ended[digest]);
+    const episode = peers.map(({ notified }) => notified[digest]).find((one) => one && !endedEpisodes.includes(one));
+    if (episode === undefined) return false;
+    if (state.entries.length === 0) this.#noteMessage(true, nowMs);
+    state.entries.push({ ...entryOf(alerts, snapshot), episode });
+    state.firingCount = state.entries.length + this.#omitted;
+    return (this.isDirty = true);
+  }
+
+  /** Whether a notified alert has outlasted a silence, and no peer has said so yet. */
+  #needsReminder(entry: LogEntry, { snapshot, peers, isImmediate }: GroupInput): boolean {
+    const live = liveMembers(entry, snapshot);
+    if (live.length === 0 || isImmediate) return false;
+    if (live.every((alert) => snapshot.isSilenced(alert))) {
+      this.isDirty ||= !entry.wasSilenced;
+      entry.wasSilenced = true;
+      return false;
+    }
+    if (!entry.wasSilenced) return false;
+    if (!peers.some(({ notified }) => notified[digestOf(entry.alert.key)] === `${entry.episode}+`)) return true;
+    this.#noteReminder(entry);
+    return false;
+  }
+
+  #noteReminder(entry: LogEntry): void {
+    entry.wasSilenced = false;
+    entry.episode += "+";
+    this.isDirty = true;
+  }
+
+  /** A start is due at once. Updates are spaced out, and so is the end of a flapping group. */
+  #dueMs(differsSinceMs: number, nowMs: number, isImmediate: boolean): number {
+    const { entries, isFlapping, sentAtMs } = this.state;
+    if (this.#quietSinceMs !== undefined) return this.#quietSinceMs + (isFlapping ? QUIET_MS : 0);
+    if (entries.length === 0 || isImmediate) return differsSinceMs;
+    const recent = sentAtMs.filter((timeMs) => nowMs - timeMs < RECENT_MS).length;
+    return Math.max(differsSinceMs, this.#lastSentMs + Math.min(QUIET_MS, UPDATE_PAUSE_MS * 2 ** (recent - 1)));
+  }
+
+  /** Brings the log up to date, and returns the message that says what has changed. */
+  #record(additions: Alert[][], ending: LogEntry[], reminders: LogEntry[], input: GroupInput): Notification {
+    const { snapshot, nowMs, peers } = input;
+    const { state } = this;
+    const isStart = state.entries.length === 0;
+    const ended = ending.map((entry) => ({ ...entry.alert, end: endOf(entry, snapshot)! }));
+    this.#remove(ending);
+    for (const entry of reminders) this.#noteReminder(entry);
+    const added = additions.map((alerts) => entryOf(alerts, snapshot));
+    const kept = state.entries.toSorted((a, b) => Number(!!a.wasSilenced) - Number(!!b.wasSilenced));
+    const firing = [
+      ...added.map(({ alert }) => ({ ...alert, isNew: true })),
+      ...kept.map((entry) => refreshed(entry, snapshot)),
+    ];
+    state.entries = [...added, ...kept];
+    state.firingCount = firing.length + this.#omitted;
+    this.#noteMessage(isStart, nowMs);
+    this.#differsSinceMs = undefined;
+    this.isDirty = true;
+
+    const remarks = [
+      isStart &&
+        state.isFlapping &&
+        `This alert comes and goes. Its end is sent once it has been quiet for ${formatElapsed(QUIET_MS)}.`,
+      reminders.length > 0 && "The silence has ended, and the alert is still open.",
+      ended.some(({ end }) => end.reason === "unwatched") &&
+        "An alert that the gateway no longer watches was not seen to end.",
+      firing.length === 0 && peers.some((peer) => peer.firing.length > 0) && "The check still fires on other nodes.",
+    ];
+    const kind = firing.length === 0 ? "ended" : isStart ? "started" : "changed";
+    const remark = remarks.filter(Boolean).join(" ") || undefined;
+    return { group: state.key, kind, timeMs: nowMs, firing, ended, omitted: this.#omitted, remark };
+  }
+
+  #noteMessage(isStart: boolean, nowMs: number): void {
+    const { state } = this;
+    if (isStart) state.isFlapping = nowMs - this.#lastSentMs < FLAP_MS;
+    state.sentAtMs = [...state.sentAtMs.slice(-7), nowMs];
+  }
+
+  #remove(entries: readonly LogEntry[]): void {
+    if (entries.length === 0) return;
+    const { state } = this;
+    state.entries = state.entries.filter((entry) => !entries.includes(entry));
+    const episodes = entries.map(({ alert, episode }) => [digestOf(alert.key), episode] as const);
+    state.endedEpisodes = Object.fromEntries(
+      [...Object.entries(state.endedEpisodes), ...episodes].slice(-MAX_ENDED_EPISODES),
+    );
+    this.isDirty = true;
+  }
+}
+
+function entryOf(alerts: readonly Alert[], snapshot: AlertSnapshot): LogEntry {
+  const members = alerts.map(({ id, target }) => ({ id, target }));
+  return { alert: snapshot.describe(alerts), episode: randomBytes(6).toString("hex"), members };
+}
+
+function liveMembers({ members }: LogEntry, snapshot: AlertSnapshot): Alert[] {
+  return members.flatMap(({ id }) => snapshot.find(id) ?? []);
+}
+
+function isConfirmed(entry: LogEntry, snapshot: AlertSnapshot): boolean {
+  return liveMembers(entry, snapshot).some(({ unconfirmed }) => unconfirmed === undefined);
+}
+
+/**
+ * An entry ends when all its members have ended. A fault of the whole cluster also ends when one node has seen it
+ * end and no node confirms it, so that a dead node does not hold it open.
+ */
+function endOf(entry: LogEntry, snapshot: AlertSnapshot): AlertEnd | undefined {
+  if (isConfirmed(entry, snapshot)) return undefined;
+  const ends = entry.members.flatMap(({ end }) => end ?? []);
+  const observed = ends.find(({ reason }) => reason !== "unwatched");
+  return observed ?? (ends.length === entry.members.length ? ends[0] : undefined);
+}
+
+/** Updates an entry's texts. Its labels and start stay as first sent, because receivers identify the alert by them. */
+function refreshed(entry: LogEntry, snapshot: AlertSnapshot): NotifiedAlert {
+  const live = liveMembers(entry, snapshot);
+  const { key, labels, sinceMs } = entry.alert;
+  if (live.length > 0) entry.alert = { ...snapshot.describe(live), key, labels, sinceMs };
+  return entry.alert;
 }

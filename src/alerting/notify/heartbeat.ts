@@ -1,56 +1,53 @@
 import { toProblem, type Problem } from "../../model/errors.js";
 import type { Logger } from "../../runtime/log.js";
-import { Address, describeAnswer } from "./address.js";
 import type { HeartbeatConfig } from "./config.js";
+import { describeReply, SecretUrlClient, type ServiceReply } from "./secret-url-client.js";
 
-/** Asks a url at intervals while the gateway judges, so that a service outside notices when it stops. */
+/** Requests a url at intervals while the gateway evaluates its checks, so that an outside service notices when it stops. */
 export class Heartbeat {
-  readonly #address: Address;
+  readonly #client: SecretUrlClient;
   #timer: NodeJS.Timeout | undefined;
   #lastRoundAt = 0;
-  #isAsking = false;
+  #isRequesting = false;
   #isClosed = false;
   #problem: Problem | undefined;
 
-  /** @param staleMs The beat stops when no round has been judged for this long. */
+  /** @param staleMs Requests stop when no round has been evaluated for this long. */
   constructor(
     private readonly config: HeartbeatConfig,
     private readonly staleMs: number,
     private readonly log: Logger,
   ) {
-    this.#address = new Address(config);
+    this.#client = new SecretUrlClient(config);
   }
 
-  /** A round has been judged. The first starts the beat. */
+  /** Notes that a round has been evaluated. The first call starts the requests. */
   pulse(): void {
     this.#lastRoundAt = performance.now();
     if (this.#timer) return;
-    this.#timer = setInterval(() => void this.#beat(), this.config.interval).unref();
-    void this.#beat();
+    this.#timer = setInterval(() => void this.#request(), this.config.interval).unref();
+    void this.#request();
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     clearInterval(this.#timer);
-    await this.#address.close();
+    await this.#client.close();
   }
 
-  async #beat(): Promise<void> {
-    if (this.#isAsking || performance.now() - this.#lastRoundAt > this.staleMs) return;
-    this.#isAsking = true;
-    const problem = await this.#address
-      .ask()
-      .then(
-        (answer): Problem | undefined =>
-          answer.status < 300
-            ? undefined
-            : { code: "NOTIFY_REFUSED", message: `it ${describeAnswer(answer)}`, hint: "check heartbeat.url" },
-        toProblem,
-      );
-    this.#isAsking = false;
+  async #request(): Promise<void> {
+    if (this.#isRequesting || performance.now() - this.#lastRoundAt > this.staleMs) return;
+    this.#isRequesting = true;
+    const problem = await this.#client.request().then(problemOf, toProblem);
+    this.#isRequesting = false;
     if (this.#isClosed || problem?.code === this.#problem?.code) return;
     this.#problem = problem;
     if (problem) this.log.error({ code: problem.code, hint: problem.hint }, `the heartbeat fails: ${problem.message}`);
     else this.log.info("the heartbeat works again");
   }
+}
+
+function problemOf(reply: ServiceReply): Problem | undefined {
+  if (reply.status < 300) return undefined;
+  return { code: "NOTIFY_REFUSED", message: `the service ${describeReply(reply)}`, hint: "check heartbeat.url" };
 }

@@ -1,182 +1,218 @@
-import * as z from "zod";
-import type { Firing } from "../incidents/firing.js";
 import type { Labels } from "../../model/metric.js";
+import { globMatcher } from "../../model/patterns.js";
+import { prometheusLabelName } from "../../model/prometheus-names.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
-import type { SavedState } from "../../runtime/state/saved-state.js";
-import { Secret } from "../../schema/secret.js";
-import type { Claim, Colleagues } from "./claims.js";
-import { Courier } from "./courier.js";
-import { digestOf } from "./digest.js";
-import { Group, groupState, keysOf } from "./group.js";
-import { grouped, labelMatcher, subjectsOf } from "./grouping.js";
-import { notice, type Told } from "./notice.js";
+import type { Alert } from "../state/alert.js";
+import { AlertGroup, type GroupState } from "./group.js";
+import type { Integration, NotifierConfig } from "./integration.js";
+import type { NotificationLog } from "./notification-log.js";
 import { Outbox, type OutboxStatus } from "./outbox.js";
-import type { NotifierConfig } from "./service.js";
+import type { PeerLogs, SharedLogs } from "./shared-log.js";
+import type { AlertSnapshot } from "./snapshot.js";
+import { integrationOf } from "./table.js";
 
-/** Many notices that leave in a row cost one write. */
-const SAVE_DELAY_MS = 200;
-
-const saved = z.object({ groups: z.array(groupState), waiting: z.array(notice) });
+/** While more groups than this wait, deliveries are saved in batches. A kill may then repeat the last few messages. */
+const MAX_GROUPS_SAVED_SINGLY = 20;
+const BATCH_SAVE_DELAY_MS = 200;
+/** A removed notifier's address may have been revoked, so its messages are given up after failing for this long. */
+const REMOVED_RETRY_MS = 24 * 3_600_000;
 
 export interface NotifierStatus extends OutboxStatus {
   name: string;
   type: string;
 }
 
-/** What holds at one moment. */
-export interface Situation {
-  readonly firing: readonly Firing[];
-  /** `awaited` is a source that has not been judged since the start. `gone` is no longer watched. */
-  readonly standingOf: (source: string) => "judged" | "awaited" | "gone";
-  readonly colleagues: Colleagues;
-}
-
 export interface NotifierOptions {
   readonly config: NotifierConfig;
   readonly name: string;
-  /** Names its saved state. */
-  readonly id: string;
-  readonly state: SavedState;
+  readonly notificationLog: NotificationLog;
+  /** The notifier has left the configuration. It starts no alert, and only sends the ends that it owes. */
+  readonly isRemoved: boolean;
   readonly clock: Clock;
   readonly log: Logger;
+  readonly externalUrl: () => string | undefined;
 }
 
-/** One entry under `notify`: what it has been told, and what it is to be told next. */
+/** One entry under `notify`, with its groups and its outbox. */
 export class Notifier {
-  /** When `take` has something to do even if nothing has changed. */
+  /** When `review` has something to do even if nothing changes. */
   dueMs = 0;
-  readonly #courier: Courier;
+  /** Something may fall due without a change of the feed's revision, so `review` must be called after every round. */
+  needsEveryRound = false;
+  readonly #integration: Integration;
   readonly #outbox: Outbox;
   readonly #matches: (labels: Labels) => boolean;
-  readonly #groups: Map<string, Group>;
-  /** The same on every gateway that sends the same alerts to the same place. */
-  readonly destination: string;
-  #firingGroups: ReadonlySet<string> = new Set();
-  #repeatedMs = 0;
-  #saving: NodeJS.Timeout | undefined;
+  readonly #groups: Map<string, AlertGroup>;
+  #repeatedMs: number;
+  #saveTimer: NodeJS.Timeout | undefined;
 
   constructor(readonly options: NotifierOptions) {
-    const { config, id, name, state, clock } = options;
-    this.#courier = new Courier(config, clock);
-    this.#outbox = new Outbox(this.#courier, clock, options.log.child({ notifier: name }), () => this.#saveSoon());
-    this.#matches = labelMatcher(config.match);
-    const secrets = Object.values(config).flatMap((value) => (value instanceof Secret ? value.reveal() : []));
-    this.destination = digestOf([config.type, config.match, this.#courier.address.url, secrets]);
-    const { groups = [], waiting = [] } = state.load(id, saved) ?? {};
-    this.#groups = new Map(groups.map((group) => [group.key, new Group(group)]));
-    for (const one of waiting) this.#outbox.add(one);
+    const { config, name, clock, externalUrl, notificationLog, isRemoved } = options;
+    const log = options.log.child({ notifier: name });
+    const integration = (this.#integration = integrationOf(config));
+    const sender = integration.createSender(config, { clock, log });
+    const paceMs = integration.paceMs ?? 0;
+    this.#outbox = new Outbox({ sender, paceMs, clock, log, externalUrl, onChange: () => this.#saveDelivery() });
+    this.#matches = isRemoved ? () => false : matcherOf(config, integration);
+    // Alertmanager may be about to drop what it has, so it gets a repeat right after a start.
+    this.#repeatedMs = integration.groupsAlerts ? 0 : clock.now();
+    this.#groups = new Map(notificationLog.groups.map((state) => [state.key, new AlertGroup(state)]));
+    for (const state of notificationLog.groups) {
+      if (isRemoved) state.waiting = state.waiting.filter(({ kind }) => kind !== "started");
+      if (state.waiting.length > 0) this.#outbox.resume(state);
+    }
+  }
+
+  get destination(): string {
+    return this.options.notificationLog.destination;
+  }
+
+  /** A removed notifier has sent all the ends that it owed, or has tried for long enough. */
+  get isFinished(): boolean {
+    const giveUpBeforeMs = this.options.clock.now() - REMOVED_RETRY_MS;
+    const isOwed = ({ entries, waiting }: GroupState): boolean =>
+      entries.length > 0 || waiting.some(({ timeMs }) => timeMs > giveUpBeforeMs);
+    return this.options.isRemoved && ![...this.#groups.values()].some(({ state }) => isOwed(state));
   }
 
   status(): NotifierStatus {
     return { name: this.options.name, type: this.options.config.type, ...this.#outbox.status() };
   }
 
-  claims(): Record<string, Claim> {
-    const shared = [...this.#groups].filter(([, { state }]) => state.isClusterWide);
-    return Object.fromEntries(
-      shared.map(([key, { state, lastToldMs }]) => {
-        const told = this.#outbox.has(key) ? undefined : digestOf(keysOf(state.told));
-        return [key, { fires: this.#firingGroups.has(key), told, toldAtMs: lastToldMs }];
-      }),
-    );
+  sharedLog(): SharedLogs[number] {
+    const groups = [...this.#groups].map(([key, group]) => [key, group.shared()] as const);
+    return { destination: this.destination, groups: Object.fromEntries(groups) };
   }
 
-  take(situation: Situation): void {
+  hasConfirmedAlerts(groupKey: string): boolean {
+    return this.#groups.get(groupKey)?.hasConfirmedAlerts ?? false;
+  }
+
+  poll(): void {
+    this.#outbox.poll();
+  }
+
+  /**
+   * Queues the messages that are due, and saves the log before any of them is sent.
+   * @param siblings The gateway's other notifiers with the same destination.
+   */
+  review(snapshot: AlertSnapshot, peerLogs: PeerLogs, siblings: readonly Notifier[]): void {
     const nowMs = this.options.clock.now();
-    const present = grouped(
-      situation.firing.filter(({ labels }) => this.#matches(labels)),
-      [...this.#groups.values()].map(({ state }) => state),
-    );
-    this.#firingGroups = new Set(
-      [...present].flatMap(([key, members]) => (members.some(({ state }) => state !== "interrupted") ? key : [])),
-    );
-    for (const [key, [first]] of present) {
-      const blank = { key, told: [], members: {}, toldAtMs: [], isFlapping: false };
-      if (!this.#groups.has(key)) this.#groups.set(key, new Group({ ...blank, isClusterWide: !!first!.cluster }));
-    }
+    const { groupsAlerts = false, keepsPages = false } = this.#integration;
+    const candidates = this.#candidates(snapshot);
+    const peers = peerLogs.answering
+      .map(({ goesFirst, logs }) => ({ goesFirst, logs: logs.filter((log) => log.destination === this.destination) }))
+      .filter(({ logs }) => logs.length > 0);
+
     this.dueMs = Infinity;
+    this.needsEveryRound = this.options.isRemoved || peerLogs.isStarting;
+    let isDirty = false;
     for (const [key, group] of this.#groups) {
-      if (!present.has(key) && group.isForgotten(nowMs)) this.#groups.delete(key);
-      else this.dueMs = Math.min(this.dueMs, this.#consider(group, present.get(key) ?? [], situation, nowMs));
+      const { state } = group;
+      const shared = peers.flatMap(({ logs }) => logs.flatMap(({ groups }) => groups[key] ?? []));
+      const firesElsewhere = (): boolean =>
+        shared.some(({ firing }) => firing.length > 0) || siblings.some((other) => other.hasConfirmedAlerts(key));
+      const outcome = group.review({
+        nowMs,
+        snapshot,
+        candidates: candidates.get(key) ?? [],
+        peers: shared,
+        turnWaitMs: groupsAlerts ? 0 : turnWaitMs(state, peers, peerLogs),
+        isPageNeeded: keepsPages && firesElsewhere(),
+        isImmediate: groupsAlerts,
+      });
+      if (typeof outcome === "number") this.dueMs = Math.min(this.dueMs, outcome);
+      else this.#outbox.add(state, outcome);
+      if (state.entries.length === 0) this.#outbox.cancelRepeat(state);
+      this.needsEveryRound ||= group.hasUnaccountedMembers || (keepsPages && siblings.length > 0);
+      isDirty ||= group.isDirty;
+      group.isDirty = false;
+      if (!candidates.has(key) && group.isFinished(nowMs)) this.#groups.delete(key);
     }
-    this.#repeat(nowMs);
+    if (isDirty) this.#save();
+    this.#repeat(snapshot, nowMs);
   }
 
   async close(): Promise<void> {
     await this.#outbox.close();
-    if (this.#saving) this.#save();
+    // A start that the destination has refused was not delivered, so no end is owed for it.
+    for (const [key, { state }] of this.#groups)
+      if (this.#outbox.wasRefused(state) && state.waiting[0]?.kind === "started" && state.waiting[0].ended.length === 0)
+        this.#groups.delete(key);
+    this.#save();
   }
 
-  /** Tells of a group if that is due. Returns when to look at it again. */
-  #consider(group: Group, present: readonly Firing[], { standingOf, colleagues }: Situation, nowMs: number): number {
-    const { state } = group;
-    const standings = Object.values(state.members).map(standingOf);
-    const isAwaited = standings.includes("awaited");
-    const others = colleagues.answering.filter(({ claims }) => state.isClusterWide && claims[this.destination]);
-    const claims = others.flatMap(({ claims }) => claims[this.destination]![state.key] ?? []);
-    const saidOf = (subjects: readonly Told[]): Claim | undefined =>
-      claims.find(({ told, toldAtMs }) => toldAtMs > group.lastToldMs && told === digestOf(keysOf(subjects)));
+  /** The alerts that this notifier may start, by group. Creates the groups that are new. */
+  #candidates(snapshot: AlertSnapshot): Map<string, Alert[]> {
+    // An alert stays in the group in which it was notified, even if a reload changes its severity or its cluster.
+    const groupKeys = new Map<string, string>();
+    for (const [key, { state }] of this.#groups)
+      for (const { members } of state.entries) for (const { id } of members) groupKeys.set(id, key);
 
-    // A node that has died holds no fault of the cluster open, as long as another can judge it.
-    const judged = present.filter(({ state }) => state !== "interrupted");
-    const hasPassed = ([id, source]: [string, string]): boolean =>
-      standingOf(source) === "judged" && !present.some((firing) => firing.id === id);
-    const isJudgedElsewhere =
-      state.isClusterWide && (judged.length > 0 || Object.entries(state.members).some(hasPassed) || saidOf([]));
-    const members = isJudgedElsewhere ? judged : present;
-    const firesElsewhere = members.length === 0 && claims.some(({ fires }) => fires);
-    const subjects = subjectsOf(members, state.told, isAwaited || firesElsewhere);
-
-    const isEager = this.#courier.service.repeatMs !== undefined;
-    const dueMs = group.dueMs(subjects, nowMs, isEager);
-    if (dueMs < Infinity) {
-      const said = isEager ? undefined : saidOf(subjects);
-      // Those that know nothing of it yet share one turn, in which they may notice it.
-      const ahead = others.filter(({ goesFirst }) => goesFirst && !isEager);
-      const aware = ahead.filter(({ claims }) => claims[this.destination]![state.key]);
-      const turnMs = Math.max(aware.length, Math.min(1, ahead.length)) * colleagues.turnMs;
-      const isEarly = nowMs < dueMs + turnMs || (state.isClusterWide && colleagues.isUnsettled);
-      if (!said && (isEarly || members.some(({ awaitsCulprits }) => awaitsCulprits))) return dueMs + turnMs;
-
-      const next = group.tell(subjects, said?.toldAtMs ?? nowMs);
-      if (next.kind === "ended" && standings.length > 0 && standings.every((standing) => standing === "gone"))
-        next.remark = "It was not seen to recover: the gateway no longer watches it.";
-      if (!said) this.#outbox.add(next);
-      this.#saveSoon();
+    const candidates = new Map<string, Alert[]>();
+    for (const [key, alerts] of snapshot.notifiable) {
+      const own = alerts.filter(({ id, labels }) => this.#matches(labels) && (groupKeys.get(id) ?? key) === key);
+      if (own.length === 0) continue;
+      candidates.set(key, own);
+      if (!this.#groups.has(key)) this.#groups.set(key, AlertGroup.create(key, own[0]!.cluster !== undefined));
     }
-    this.#enlist(group, members, isAwaited);
-    return isAwaited ? nowMs : Infinity;
+    return candidates;
   }
 
-  #enlist({ state }: Group, members: readonly Firing[], keepsOthers: boolean): void {
-    if (members.some(({ id }) => !(id in state.members))) this.#saveSoon();
-    if (!keepsOthers) state.members = {};
-    for (const { id, source } of members) state.members[id] = source;
-  }
-
-  #repeat(nowMs: number): void {
-    const { repeatMs } = this.#courier.service;
+  #repeat(snapshot: AlertSnapshot, nowMs: number): void {
+    const { repeatMs, groupsAlerts } = this.#integration;
     if (repeatMs === undefined) return;
+    const open = [...this.#groups.values()].filter(({ state }) => state.entries.length > 0);
+    if (open.length === 0) return void (this.#repeatedMs = Infinity);
+    if (this.#repeatedMs === Infinity) this.#repeatedMs = nowMs;
     if (Math.abs(nowMs - this.#repeatedMs) >= repeatMs) {
       this.#repeatedMs = nowMs;
-      for (const [group, { state }] of this.#groups) {
-        const { told: firing } = state;
-        if (firing.length > 0 && !this.#outbox.has(group))
-          this.#outbox.add({ group, kind: "changed", timeMs: nowMs, firing, ended: [] });
-      }
+      // Alertmanager drops whatever is not repeated. A page is reopened only for a fault that is confirmed and unsilenced.
+      const isWanted = ({ state, hasConfirmedAlerts }: AlertGroup): boolean =>
+        groupsAlerts ??
+        (hasConfirmedAlerts && !this.options.isRemoved && state.entries.some((entry) => !entry.wasSilenced));
+      for (const group of open.filter(isWanted)) this.#outbox.repeat(group.state, group.repetition(snapshot, nowMs));
     }
-    if (this.#groups.size > 0) this.dueMs = Math.min(this.dueMs, this.#repeatedMs + repeatMs);
+    this.dueMs = Math.min(this.dueMs, this.#repeatedMs + repeatMs);
   }
 
-  #saveSoon(): void {
-    this.#saving ??= setTimeout(() => this.#save(), SAVE_DELAY_MS);
+  #saveDelivery(): void {
+    if (this.#outbox.size <= MAX_GROUPS_SAVED_SINGLY) this.#save();
+    else this.#saveTimer ??= setTimeout(() => this.#save(), BATCH_SAVE_DELAY_MS);
   }
 
   #save(): void {
-    clearTimeout(this.#saving);
-    this.#saving = undefined;
-    const groups = [...this.#groups.values()].map(({ state }) => state);
-    this.options.state.save(this.options.id, { groups, waiting: this.#outbox.notices });
+    clearTimeout(this.#saveTimer);
+    this.#saveTimer = undefined;
+    this.options.notificationLog.save([...this.#groups.values()].map(({ state }) => state));
   }
+}
+
+/** How long a gateway leaves a group's message to the peers whose turn comes before its own. */
+function turnWaitMs(
+  { key, isClusterWide }: GroupState,
+  peers: readonly { goesFirst: boolean; logs: SharedLogs }[],
+  { isStarting, turnMs }: PeerLogs,
+): number {
+  if (isClusterWide && isStarting) return Infinity;
+  const ahead = peers.filter(({ goesFirst }) => goesFirst);
+  const aware = ahead.filter(({ logs }) => logs.some(({ groups }) => groups[key]));
+  // The peers that have not noticed a fault of the whole cluster yet get one turn together.
+  return Math.max(aware.length, isClusterWide ? Math.min(1, ahead.length) : 0) * turnMs;
+}
+
+/** Whether a notifier wants alerts with these labels. The answer is cached for each `labels` object. */
+function matcherOf({ match }: NotifierConfig, { notices }: Integration): (labels: Labels) => boolean {
+  const tests = Object.entries(match).map(([name, globs]) => [prometheusLabelName(name), globMatcher(globs)] as const);
+  const wantsNotices =
+    notices === undefined || (notices === "on request" && ("severity" in match || "alertname" in match));
+  const cache = new WeakMap<Labels, boolean>();
+  return (labels) => {
+    if (labels.severity === "notice" && !wantsNotices) return false;
+    if (tests.length === 0) return true;
+    let matches = cache.get(labels);
+    if (matches === undefined) cache.set(labels, (matches = tests.every(([name, test]) => test(labels[name] ?? ""))));
+    return matches;
+  };
 }

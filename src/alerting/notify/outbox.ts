@@ -1,126 +1,193 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Problem } from "../../model/errors.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
 import { waitAtMost } from "../../runtime/waiting.js";
-import type { Courier } from "./courier.js";
-import type { Notice } from "./notice.js";
+import type { GroupState } from "./group.js";
+import type { Attempt, Sender } from "./integration.js";
+import { mergeNotifications, type Notification } from "./notification.js";
 import { leadOf, titleOf } from "./wording.js";
 
-const RETRY_MS = { least: 1000, most: 30_000 };
-const LONGEST_RETRY_AFTER_MS = 10 * 60_000;
-/** After an outage, a group tells how it began and how it stands now. What lay between is left out. */
-const MAX_OF_A_GROUP = 3;
+const RETRY_MS = { min: 1000, max: 30_000 };
+const MAX_RETRY_AFTER_MS = 10 * 60_000;
+/** During an outage a group keeps its first message and its latest two. Those in between are merged into the next. */
+const MAX_WAITING_PER_GROUP = 3;
 const STOP_TIMEOUT_MS = 2000;
 
 export interface OutboxStatus {
   sent: number;
-  /** Messages that the service refused for good. */
+  /** How many of the waiting messages the service has refused. They are retried like the others. */
   refused: number;
   waiting: number;
   lastSuccessMs?: number;
-  /** Of the latest attempt. */
+  /** Why the latest attempt failed, or else why a waiting message was refused. */
   error?: Problem;
 }
 
-/** The notices that one service has yet to take. They leave one at a time, and those of a group in order. */
+export interface OutboxOptions {
+  readonly sender: Sender;
+  readonly paceMs: number;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly externalUrl: () => string | undefined;
+  /** Called when a group's waiting messages have changed, so that they can be saved. */
+  readonly onChange: () => void;
+}
+
+/**
+ * Sends the waiting messages of one notifier, one at a time and each group's in order. A message stays in its group's
+ * `waiting` list until the service has accepted it.
+ */
 export class Outbox {
-  /** By group. One that fails goes to the back, so that it holds up no other. */
-  readonly #waiting = new Map<string, Notice[]>();
-  readonly #failing = new Set<string>();
-  readonly #tally: Omit<OutboxStatus, "waiting"> = { sent: 0, refused: 0 };
-  readonly #stopping = new AbortController();
+  /** The groups that have something to send. One that fails moves to the back, so that it holds up no other. */
+  readonly #queue = new Set<GroupState>();
+  /** Repeats are not saved, and give way to every other message. */
+  readonly #repeats = new Map<GroupState, Notification>();
+  /** The groups whose last attempt failed, with the problem if that was a refusal. */
+  readonly #failed = new Map<GroupState, Problem | undefined>();
+  #sent = 0;
+  #lastSuccessMs: number | undefined;
+  #error: Problem | undefined;
   #sending: Promise<void> | undefined;
+  #pause: { endsAt: number; yieldsToNew: boolean; end: () => void } | undefined;
+  #isClosed = false;
 
-  /** @param changed Called when a notice has left. */
-  constructor(
-    private readonly courier: Courier,
-    private readonly clock: Clock,
-    private readonly log: Logger,
-    private readonly changed: () => void,
-  ) {}
+  constructor(private readonly options: OutboxOptions) {}
 
-  get notices(): Notice[] {
-    return [...this.#waiting.values()].flat();
-  }
-
-  has(group: string): boolean {
-    return this.#waiting.has(group);
+  /** The number of groups that have something to send. */
+  get size(): number {
+    return this.#queue.size;
   }
 
   status(): OutboxStatus {
-    return { ...this.#tally, waiting: this.notices.length };
+    const refusals = [...this.#failed.values()].filter((problem) => problem !== undefined);
+    const waiting = [...this.#queue].reduce((sum, group) => sum + Math.max(1, group.waiting.length), 0);
+    const error = this.#error ?? refusals[0];
+    return { sent: this.#sent, refused: refusals.length, waiting, lastSuccessMs: this.#lastSuccessMs, error };
   }
 
-  add(notice: Notice): void {
-    const line = this.#waiting.get(notice.group) ?? [];
-    if (line.push(notice) > MAX_OF_A_GROUP) line.splice(1, 1);
-    this.#waiting.set(notice.group, line);
-    // A turn later, so that the most urgent of those that are added together goes first.
-    this.#sending ??= Promise.resolve().then(() => this.#send());
+  wasRefused(group: GroupState): boolean {
+    return this.#failed.get(group) !== undefined;
   }
 
-  /** A request that is under way gets a moment, so that its notice is not sent again after a restart. */
+  /** Queues a message. Nothing is sent before the caller's turn of the event loop ends, so the caller can save first. */
+  add(group: GroupState, notification: Notification): void {
+    const { waiting } = group;
+    if (waiting.push(notification) > MAX_WAITING_PER_GROUP)
+      waiting.splice(1, 2, mergeNotifications(waiting[1]!, waiting[2]!));
+    this.#repeats.delete(group);
+    if (this.#pause?.yieldsToNew) this.#pause.end();
+    this.resume(group);
+  }
+
+  /** Queues a repeat of what fires. It replaces an earlier repeat that has not left. */
+  repeat(group: GroupState, notification: Notification): void {
+    if (group.waiting.length > 0) return;
+    this.#repeats.set(group, notification);
+    this.resume(group);
+  }
+
+  cancelRepeat(group: GroupState): void {
+    if (this.#repeats.delete(group)) this.#requeue(group);
+  }
+
+  /** Queues a group whose waiting messages were loaded from the saved state. */
+  resume(group: GroupState): void {
+    this.#queue.add(group);
+    this.#sending ??= Promise.resolve().then(() => this.#sendAll());
+  }
+
+  /** Ends a pause whose time is up by the gateway's clock. */
+  poll(): void {
+    if (this.#pause && this.options.clock.monotonic() >= this.#pause.endsAt) this.#pause.end();
+  }
+
+  /** Gives a request that is under way a moment to finish, so that its message is not sent again after a restart. */
   async close(): Promise<void> {
-    this.#stopping.abort();
+    this.#isClosed = true;
+    this.#pause?.end();
     await waitAtMost(STOP_TIMEOUT_MS, this.#sending);
-    await this.courier.address.close();
+    await this.options.sender.close();
     await this.#sending;
   }
 
-  async #send(): Promise<void> {
-    const { signal } = this.#stopping;
-    let retryMs = RETRY_MS.least;
-    for (let notice; !signal.aborted && (notice = this.#next());) {
-      const attempt = await this.courier.deliver(notice);
-      let pauseMs = this.courier.service.paceMs ?? 0;
-      if (!attempt.problem) this.#succeeded();
-      else if (!signal.aborted) this.#failed(notice, attempt.problem, attempt.isFinal);
-      if (attempt.problem && !attempt.isFinal) {
-        this.#postpone(notice);
-        pauseMs = Math.max(retryMs, Math.min(LONGEST_RETRY_AFTER_MS, attempt.retryAfterMs ?? 0));
-        retryMs = Math.min(RETRY_MS.most, retryMs * 2);
-      } else {
-        this.#remove(notice);
-        retryMs = RETRY_MS.least;
+  async #sendAll(): Promise<void> {
+    const { sender, paceMs, clock, externalUrl } = this.options;
+    let retryMs = RETRY_MS.min;
+    for (let group; !this.#isClosed && (group = this.#nextGroup());) {
+      const notification = group.waiting[0] ?? this.#repeats.get(group)!;
+      const attempt = await sender.send(notification, { nowMs: clock.now(), externalUrl: externalUrl() });
+      if (!attempt.problem) {
+        this.#noteDelivery(group, notification);
+        retryMs = RETRY_MS.min;
+        await this.#sleep(paceMs, false);
+      } else if (!this.#isClosed) {
+        this.#noteFailure(group, notification, attempt);
+        // A refusal concerns one message, so other messages do not wait for its retry.
+        const hasUntried = [...this.#queue].some((other) => !this.#failed.has(other));
+        const pauseMs = Math.max(retryMs, Math.min(MAX_RETRY_AFTER_MS, attempt.retryAfterMs ?? 0));
+        await this.#sleep(attempt.isRefusal && hasUntried ? paceMs : pauseMs, !!attempt.isRefusal && !hasUntried);
+        retryMs = Math.min(RETRY_MS.max, retryMs * 2);
       }
-      if (pauseMs > 0) await sleep(pauseMs, undefined, { signal }).catch(() => {});
     }
     this.#sending = undefined;
   }
 
-  #next(): Notice | undefined {
-    const firsts = [...this.#waiting.values()].map((line) => line[0]!);
-    const untried = firsts.filter(({ group }) => !this.#failing.has(group));
-    return untried.find((notice) => leadOf(notice).labels.severity === "critical") ?? untried[0] ?? firsts[0];
+  /** Critical messages go first, then other messages, then repeats, and last the groups whose attempt has failed. */
+  #nextGroup(): GroupState | undefined {
+    const untried = [...this.#queue].filter((group) => !this.#failed.has(group));
+    const news = untried.filter(({ waiting }) => waiting.length > 0);
+    const critical = news.find(({ waiting }) => leadOf(waiting[0]!).labels.severity === "critical");
+    // During an outage a repeat must not delay the retry of a message.
+    const retry = [...this.#queue].find((group) => group.waiting.length > 0 && !this.wasRefused(group));
+    return critical ?? news[0] ?? retry ?? untried[0] ?? [...this.#queue][0];
   }
 
-  #postpone({ group }: Notice): void {
-    const line = this.#waiting.get(group)!;
-    this.#waiting.delete(group);
-    this.#waiting.set(group, line);
-    this.#failing.add(group);
+  #noteDelivery(group: GroupState, notification: Notification): void {
+    if (this.#error) this.options.log.info("notifications are delivered again");
+    this.#sent++;
+    this.#lastSuccessMs = this.options.clock.now();
+    this.#error = undefined;
+    this.#failed.delete(group);
+    this.#repeats.delete(group);
+    const wasWaiting = group.waiting[0] === notification;
+    if (wasWaiting) group.waiting.shift();
+    this.#requeue(group);
+    if (wasWaiting) this.options.onChange();
   }
 
-  #remove({ group }: Notice): void {
-    const line = this.#waiting.get(group)!;
-    line.shift();
-    if (line.length === 0) this.#waiting.delete(group);
-    this.#failing.delete(group);
-    this.changed();
-  }
-
-  #succeeded(): void {
-    if (this.#tally.error) this.log.info("notifications are delivered again");
-    Object.assign(this.#tally, { sent: this.#tally.sent + 1, lastSuccessMs: this.clock.now(), error: undefined });
-  }
-
-  #failed(notice: Notice, problem: Problem, isFinal = false): void {
+  #noteFailure(group: GroupState, notification: Notification, attempt: Extract<Attempt, { problem: Problem }>): void {
+    const { problem, isRefusal } = attempt;
     const { code, message, hint } = problem;
-    if (isFinal) {
-      this.#tally.refused++;
-      this.log.error({ code, hint }, `"${titleOf(notice)}" was not told: ${message}`);
-    } else if (this.#tally.error?.code !== code) this.log.error({ code, hint }, `notifications wait: ${message}`);
-    this.#tally.error = problem;
+    const { log, onChange } = this.options;
+    if (isRefusal && !this.wasRefused(group))
+      log.error({ code, hint }, `"${titleOf(notification)}" was refused, and will be sent again: ${message}`);
+    else if (!isRefusal && this.#error?.code !== code) log.error({ code, hint }, `notifications wait: ${message}`);
+    this.#error = isRefusal ? undefined : problem;
+    this.#failed.set(group, isRefusal ? problem : undefined);
+    // A message that the service never accepts must not block the later ones of its group, above all the end.
+    if (isRefusal && group.waiting[0] === notification && group.waiting.length > 1) {
+      group.waiting.splice(0, 2, mergeNotifications(notification, group.waiting[1]!));
+      onChange();
+    }
+    this.#requeue(group);
+  }
+
+  /** Moves a group to the back of the queue, or out of it if it has nothing more to send. */
+  #requeue(group: GroupState): void {
+    this.#queue.delete(group);
+    if (group.waiting.length > 0 || this.#repeats.has(group)) this.#queue.add(group);
+    else this.#failed.delete(group);
+  }
+
+  /** @param yieldsToNew A new message ends the pause early. */
+  async #sleep(ms: number, yieldsToNew: boolean): Promise<void> {
+    if (ms === 0 || this.#isClosed) return;
+    let timer;
+    await new Promise<void>((end) => {
+      this.#pause = { endsAt: this.options.clock.monotonic() + ms, yieldsToNew, end };
+      timer = setTimeout(end, ms);
+    });
+    clearTimeout(timer);
+    this.#pause = undefined;
   }
 }

@@ -1,36 +1,56 @@
 import * as z from "zod";
-import { placeOf } from "../incidents/firing.js";
+import { peerKeys } from "../../schema/peer.js";
 import { secret, url } from "../../schema/values.js";
+import { placeOf } from "../incidents/firing.js";
 import { digestOf } from "./digest.js";
-import { notifierKeys, type Service } from "./service.js";
-import { cut, headlineOf, leadOf, paragraphsOf } from "./wording.js";
+import { HttpSender } from "./http-sender.js";
+import { notifierKeys, type Integration, type SendContext } from "./integration.js";
+import type { Notification } from "./notification.js";
+import { headlineOf, leadOf, linksOf, paragraphsOf, truncate } from "./wording.js";
 
-const LONGEST_SUMMARY = 1024;
+const MAX_SUMMARY_LENGTH = 1024;
 
 const schema = z.strictObject({
   type: z.literal("pagerduty").describe("PagerDuty's Events API, version 2."),
   routing_key: secret.describe("The integration key of the service."),
   url: url.default("https://events.pagerduty.com/v2/enqueue").describe("Used as written. The EU region has its own."),
   ...notifierKeys,
+  ...peerKeys,
 });
 
-export const pagerduty: Service<z.output<typeof schema>> = {
-  type: "pagerduty",
-  schema,
-  paceMs: 500,
-  keepsOpen: true,
-  body(notice, { routing_key }) {
-    const { labels, sinceMs } = leadOf(notice);
-    const keys = { routing_key: routing_key.reveal(), dedup_key: `brokerscope-${digestOf(notice.group)}` };
-    if (notice.kind === "ended") return { ...keys, event_action: "resolve" };
-    const payload = {
-      summary: cut(headlineOf(notice), LONGEST_SUMMARY),
+export function pagerdutyEvent(notification: Notification, context: SendContext, routing_key: string): object {
+  const { labels, sinceMs } = leadOf(notification);
+  return {
+    routing_key,
+    dedup_key: `brokerscope-${digestOf(notification.group)}`,
+    event_action: notification.kind === "ended" ? "resolve" : "trigger",
+    client: "Brokerscope",
+    client_url: context.externalUrl,
+    links: linksOf(notification, context).map(({ title, url }) => ({ href: url, text: title })),
+    // A resolve needs no payload, but it is the only place that can say "no longer watched" or "deleted".
+    payload: {
+      summary: truncate(headlineOf(notification), MAX_SUMMARY_LENGTH),
       source: placeOf(labels),
       severity: labels.severity,
       timestamp: new Date(sinceMs).toISOString(),
       class: labels.alertname,
-      custom_details: { text: paragraphsOf(notice).join("\n\n"), labels },
-    };
-    return { ...keys, event_action: "trigger", client: "Brokerscope", payload };
-  },
+      custom_details: { text: paragraphsOf(notification, context).join("\n\n"), labels },
+    },
+  };
+}
+
+export const pagerduty: Integration<z.output<typeof schema>> = {
+  type: "pagerduty",
+  schema,
+  paceMs: 500,
+  // Another gateway may resolve a page that it shares with this one. A repeated trigger reopens the page within a
+  // minute, and changes nothing while the page is open or acknowledged.
+  repeatMs: 45_000,
+  keepsPages: true,
+  notices: "never",
+  recipients: ({ routing_key }) => routing_key.reveal(),
+  createSender: (config) =>
+    new HttpSender(config, {
+      body: (notification, context) => pagerdutyEvent(notification, context, config.routing_key.reveal()),
+    }),
 };

@@ -1,34 +1,51 @@
 import * as z from "zod";
-import { notifierKeys, secretUrl, type Service } from "./service.js";
-import { cut, headlineOf, paragraphsOf, titleOf } from "./wording.js";
+import { peerKeys } from "../../schema/peer.js";
+import { HttpSender } from "./http-sender.js";
+import { notifierKeys, type Integration, type SendContext } from "./integration.js";
+import type { Notification } from "./notification.js";
+import { secretUrl } from "./secret-url-client.js";
+import { headlineOf, linksOf, paragraphsOf, titleOf, truncate } from "./wording.js";
 
-const LONGEST = { header: 150, section: 3000 };
+const MAX_LENGTH = { header: 150, section: 3000 };
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;" };
 
 const schema = z.strictObject({
   type: z.literal("slack").describe("A Slack channel."),
   url: secretUrl.describe("The channel's incoming webhook."),
   ...notifierKeys,
+  ...peerKeys,
 });
 
-/** Without this, a queue named `<!channel>` would wake everybody. */
-function escaped(text: string, most: number): string {
+/** Escapes Slack's control characters. Otherwise a queue named `<!channel>` would notify everybody. */
+function escaped(text: string, max = Infinity): string {
   const whole = text.replace(/[&<>]/g, (sign) => ENTITIES[sign]!);
-  return cut(whole, most).replace(/&[a-z]{0,3}…$/, "…");
+  return truncate(whole, max).replace(/&[a-z]{0,3}…$/, "…");
 }
 
-function block(type: keyof typeof LONGEST, text: string): object {
-  return { type, text: { type: "plain_text", text: escaped(text, LONGEST[type]), emoji: false } };
+function textBlock(type: keyof typeof MAX_LENGTH, text: string): object {
+  return { type, text: { type: "plain_text", text: escaped(text, MAX_LENGTH[type]), emoji: false } };
 }
 
-export const slack: Service<z.output<typeof schema>> = {
+export function slackMessage(notification: Notification, context: SendContext): object {
+  // Only the links are Markdown. The names in their urls are percent-encoded, so they cannot end a link.
+  const links = linksOf(notification, context)
+    .map(({ title, url }) => ({ type: "mrkdwn", text: `<${escaped(url)}|${title}>`, verbatim: true }))
+    .filter(({ text }) => text.length <= MAX_LENGTH.section);
+  return {
+    text: escaped(headlineOf(notification), MAX_LENGTH.section),
+    mrkdwn: false,
+    unfurl_links: false,
+    blocks: [
+      textBlock("header", titleOf(notification)),
+      ...paragraphsOf(notification, context).map((text) => textBlock("section", text)),
+      ...(links.length > 0 ? [{ type: "context", elements: links }] : []),
+    ],
+  };
+}
+
+export const slack: Integration<z.output<typeof schema>> = {
   type: "slack",
   schema,
   paceMs: 1000,
-  body: (notice) => ({
-    text: escaped(headlineOf(notice), LONGEST.section),
-    mrkdwn: false,
-    unfurl_links: false,
-    blocks: [block("header", titleOf(notice)), ...paragraphsOf(notice).map((text) => block("section", text))],
-  }),
+  createSender: (config) => new HttpSender(config, { body: slackMessage }),
 };

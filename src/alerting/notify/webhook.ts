@@ -1,45 +1,51 @@
 import * as z from "zod";
-import type { Labels } from "../../model/metric.js";
-import { alertOf } from "./alertmanager.js";
+import { peerKeys } from "../../schema/peer.js";
+import { postableAlert } from "./alertmanager.js";
 import { digestOf } from "./digest.js";
-import type { Told } from "./notice.js";
-import { notifierKeys, secretUrl, type Service } from "./service.js";
-import { headlineOf, leadOf } from "./wording.js";
+import { HttpSender } from "./http-sender.js";
+import { notifierKeys, type Integration, type SendContext } from "./integration.js";
+import type { Notification, NotifiedAlert } from "./notification.js";
+import { secretUrl } from "./secret-url-client.js";
+import { commonLabelsOf, headlineOf, leadOf } from "./wording.js";
 
-const GROUPED_BY = ["alertname", "broker_cluster", "broker_node", "instance"];
+const GROUP_LABELS = ["alertname", "broker_cluster", "broker_node", "instance"];
 
 const schema = z.strictObject({
   type: z.literal("webhook").describe("Any receiver of Alertmanager's webhook, version 4."),
   url: secretUrl.describe("Used as written."),
   ...notifierKeys,
+  ...peerKeys,
 });
 
-export const webhook: Service<z.output<typeof schema>> = {
+function bodyOf(notification: Notification, context: SendContext, receiver: string): object {
+  const { group, firing, ended, omitted = 0 } = notification;
+  const lead = leadOf(notification);
+  const entry = (alert: NotifiedAlert, endsMs?: number): object => {
+    const { generatorURL = "", ...rest } = postableAlert(alert, endsMs, context);
+    const status = endsMs === undefined ? "firing" : "resolved";
+    return { status, ...rest, generatorURL, fingerprint: digestOf([group, alert.key]) };
+  };
+  return {
+    version: "4",
+    groupKey: group,
+    truncatedAlerts: omitted,
+    status: firing.length > 0 ? "firing" : "resolved",
+    receiver,
+    groupLabels: Object.fromEntries(Object.entries(lead.labels).filter(([name]) => GROUP_LABELS.includes(name))),
+    commonLabels: commonLabelsOf(notification),
+    commonAnnotations: { summary: headlineOf(notification), description: lead.advice, remark: notification.remark },
+    externalURL: context.externalUrl ?? "",
+    alerts: [...firing.map((alert) => entry(alert)), ...ended.map((alert) => entry(alert, alert.end.timeMs))],
+  };
+}
+
+export const webhook: Integration<z.output<typeof schema>> = {
   type: "webhook",
   schema,
-  answersFreely: true,
-  body(notice, { name = "brokerscope" }) {
-    const { group, firing, ended, timeMs, remark } = notice;
-    const all = [...firing, ...ended];
-    const labelsWhere = (holds: (key: string, value: string) => boolean): Labels =>
-      Object.fromEntries(Object.entries(leadOf(notice).labels).filter(([key, value]) => holds(key, value)));
-    const entry = (one: Told, endMs?: number): object => ({
-      status: endMs === undefined ? "firing" : "resolved",
-      ...alertOf(one, endMs),
-      generatorURL: "",
-      fingerprint: digestOf([group, one.key]),
-    });
-    return {
-      version: "4",
-      groupKey: group,
-      truncatedAlerts: firing.reduce((sum, { omitted = 0 }) => sum + omitted, 0),
-      status: firing.length > 0 ? "firing" : "resolved",
-      receiver: name,
-      groupLabels: labelsWhere((key) => GROUPED_BY.includes(key)),
-      commonLabels: labelsWhere((key, value) => all.every(({ labels }) => labels[key] === value)),
-      commonAnnotations: { summary: headlineOf(notice), description: leadOf(notice).advice, remark },
-      externalURL: "",
-      alerts: [...firing.map((one) => entry(one)), ...ended.map((one) => entry(one, timeMs))],
-    };
-  },
+  notices: "on request",
+  createSender: (config) =>
+    new HttpSender(config, {
+      mayAnswerHtml: true,
+      body: (notification, context) => bodyOf(notification, context, config.name ?? "brokerscope"),
+    }),
 };

@@ -1,50 +1,77 @@
-import type * as z from "zod";
+import * as z from "zod";
 import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import type { Clock } from "../../runtime/clock.js";
 import { HttpClient } from "../../runtime/http/client.js";
 import type { Logger } from "../../runtime/log.js";
-import { brief, type Brief, type PeerResource } from "./brief.js";
+import type { SavedState } from "../../runtime/state/saved-state.js";
+import { digestOf } from "../notify/digest.js";
+import { silence } from "../silences/silence.js";
+import type { Silences } from "../silences/silences.js";
 import type { PeerEntry } from "./config.js";
+import { peerReport, resourceNames, type PeerReport, type PeerResource } from "./report.js";
 
 const MAX_BODY_BYTES = 64 << 20;
-/** So that a question of the page's or an autoscaler's does not wait behind another. */
+/** Several connections, so that a request for the status page or for an autoscaler does not wait behind a poll. */
 const CONNECTIONS = 4;
+/** How often the habits of queues are fetched, and how often the time of the last answer is saved. */
+const SLOW_INTERVAL_MS = 60_000;
+
+const savedPeer = z.object({ lastSuccessMs: z.number(), resources: z.array(resourceNames) });
 
 export interface PeerStatus {
   url: string;
-  /** `undefined` until it has been asked, and `false` while it is silent. */
+  /** `undefined` until the first poll has ended, and `false` while the peer does not answer. */
   ok: boolean | undefined;
   error?: Problem;
   lastSuccessMs?: number;
-  /** As it last reported them. */
+  /** While `ok` is false: the time of the last answer or, if there never was one, of the first failed poll. */
+  silentSinceMs?: number;
+  /** As the peer last reported them. After a restart of this gateway, a silent peer's have only their names. */
   resources: PeerResource[];
+}
+
+export interface PeerServices {
+  /** By this id the gateway recognizes itself in the list of peers. */
+  readonly ownId: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly state: SavedState;
+  readonly silences: Silences;
+  readonly learnHabits: (cluster: string, habits: unknown) => void;
 }
 
 /** Another node's gateway. */
 export class Peer {
   readonly status: PeerStatus;
-  latest: Brief | undefined;
+  latest: PeerReport | undefined;
   readonly #client: HttpClient;
+  readonly #document: string;
   #polling: Promise<void> | undefined;
+  #slowPolledAt = -Infinity;
+  /** The digest that the peer's silences had when they were last merged. */
+  #mergedSilences: string | undefined;
   #isClosed = false;
 
   constructor(
-    readonly entry: PeerEntry,
-    private readonly clock: Clock,
-    private readonly log: Logger,
+    entry: PeerEntry,
+    private readonly services: PeerServices,
   ) {
-    // Behind one proxy only the path tells gateways apart, and they take no token there.
+    // The path is shown, since it is all that tells apart gateways behind one proxy. A gateway takes no token there.
     const { origin, pathname } = new URL(entry.url);
-    this.status = { url: origin + (pathname === "/" ? "" : pathname), ok: undefined, resources: [] };
+    const url = origin + (pathname === "/" ? "" : pathname);
+    this.#document = digestOf(url);
+    const { lastSuccessMs, resources = [] } = services.state.load(this.#document, savedPeer) ?? {};
+    const named = resources.map((names) => ({ ...names, endpoints: [], checks: [] }));
+    this.status = { url, ok: undefined, lastSuccessMs, resources: named };
     this.#client = new HttpClient(entry.url, entry, { maxBodyBytes: MAX_BODY_BYTES, connections: CONNECTIONS });
   }
 
-  /** Joins the poll that is under way, if there is one. Never rejects. */
+  /** Polls the peer's status, or joins the poll that is under way. Never rejects. */
   poll(): Promise<void> {
     return (this.#polling ??= this.#poll().then(() => void (this.#polling = undefined)));
   }
 
-  async ask<Reply>(path: string, schema: z.ZodType<Reply>, signal?: AbortSignal): Promise<Reply> {
+  async request<Reply>(path: string, schema: z.ZodType<Reply>, signal?: AbortSignal): Promise<Reply> {
     const { data, success } = schema.safeParse(await (await this.#client.request({ path, signal })).json());
     if (success) return data;
     const hint = "give the address of that gateway's server.listen";
@@ -57,18 +84,54 @@ export class Peer {
   }
 
   async #poll(): Promise<void> {
-    const { status, log } = this;
+    const { status } = this;
+    const { clock, log, ownId, learnHabits } = this.services;
+    const isSlowPoll = clock.monotonic() - this.#slowPolledAt >= SLOW_INTERVAL_MS;
     try {
-      this.latest = await this.ask("/api/status?brief", brief);
+      const { habits = [], ...report } = await this.request(
+        `/api/status?brief=2${isSlowPoll ? "&habits" : ""}`,
+        peerReport,
+      );
+      // Silences come first, so that nothing they cover is notified on the strength of this report.
+      await this.#mergeSilences(report.silences);
+      this.latest = report;
+      if (report.id === ownId) return;
       if (status.ok === false) log.info({ peer: status.url }, "the peer answers again");
-      const { resources } = this.latest;
-      Object.assign(status, { ok: true, error: undefined, lastSuccessMs: this.clock.now(), resources });
+      const { resources } = report;
+      Object.assign(status, {
+        ok: true,
+        error: undefined,
+        silentSinceMs: undefined,
+        lastSuccessMs: clock.now(),
+        resources,
+      });
+      for (const shared of habits) learnHabits(shared.cluster, shared.habits);
+      if (!isSlowPoll) return;
+      this.#slowPolledAt = clock.monotonic();
+      this.#save();
     } catch (cause) {
       if (this.#isClosed) return;
       const error = toProblem(cause);
       if (error.code !== status.error?.code)
-        log.warn({ peer: status.url, code: error.code, hint: error.hint }, `a peer is silent: ${error.message}`);
-      Object.assign(status, { ok: false, error });
+        log.warn({ peer: status.url, code: error.code, hint: error.hint }, `a peer does not answer: ${error.message}`);
+      if (status.ok) this.#save();
+      Object.assign(status, {
+        ok: false,
+        error,
+        silentSinceMs: status.silentSinceMs ?? status.lastSuccessMs ?? clock.now(),
+      });
     }
+  }
+
+  async #mergeSilences(digest: string | undefined): Promise<void> {
+    const { silences } = this.services;
+    if (digest === undefined || digest === this.#mergedSilences || digest === silences.digest) return;
+    const theirs = await this.request("/api/peer/silences", z.array(silence));
+    if (!this.#isClosed) silences.merge(theirs);
+    this.#mergedSilences = digest;
+  }
+
+  #save(): void {
+    this.services.state.save(this.#document, savedPeer.parse(this.status));
   }
 }

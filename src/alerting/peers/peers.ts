@@ -1,71 +1,91 @@
 import type * as z from "zod";
-import type { Colleagues } from "../notify/claims.js";
-import type { Clock } from "../../runtime/clock.js";
-import type { Logger } from "../../runtime/log.js";
+import type { PeerLogs } from "../notify/shared-log.js";
 import type { PeerEntry } from "./config.js";
-import { Peer, type PeerStatus } from "./peer.js";
+import type { MissingPeer } from "./missing-peer.js";
+import { Peer, type PeerServices, type PeerStatus } from "./peer.js";
 
-/** How long the page, an autoscaler or a first message waits for a peer. KEDA gives up after three seconds. */
+/** How long the page, an autoscaler or the first notification waits for a peer. KEDA gives up after three seconds. */
 const TIMEOUT_MS = 2000;
 
-/** The other nodes' gateways. Each is asked on its own, so one that hangs delays no other. */
+/** The other nodes' gateways. Each is polled on its own, so one that hangs delays no other. */
 export class Peers {
   readonly #listed: readonly Peer[];
   #firstPolledAt = Infinity;
 
-  /** @param ownId By this the gateway knows itself in the list. */
   constructor(
     entries: readonly PeerEntry[],
-    private readonly ownId: string,
-    private readonly clock: Clock,
-    log: Logger,
+    private readonly services: PeerServices,
   ) {
     const unique = new Map(entries.map((entry) => [new URL(entry.url).href, entry]));
-    this.#listed = [...unique.values()].map((entry) => new Peer(entry, clock, log));
+    this.#listed = [...unique.values()].map((entry) => new Peer(entry, services));
   }
 
+  /** The listed gateways, without this one once it has recognized itself. */
   get #others(): Peer[] {
-    return this.#listed.filter(({ latest }) => latest?.id !== this.ownId);
+    return this.#listed.filter(({ latest }) => latest?.id !== this.services.ownId);
   }
 
-  /** @param answered Called for each that has answered or failed to. */
-  async poll(answered?: () => void): Promise<void> {
-    this.#firstPolledAt = Math.min(this.#firstPolledAt, this.clock.monotonic());
-    await Promise.all(this.#others.map((peer) => peer.poll().then(answered)));
+  /** @param onPolled Called for each peer when it has answered or failed to. */
+  async poll(onPolled?: () => void): Promise<void> {
+    this.#firstPolledAt = Math.min(this.#firstPolledAt, this.services.clock.monotonic());
+    await Promise.all(this.#others.map((peer) => peer.poll().then(onPolled)));
   }
 
   status(): PeerStatus[] {
     return this.#others.map(({ status }) => ({ ...status }));
   }
 
-  colleagues(turnMs: number): Colleagues {
+  notificationLogs(turnMs: number): PeerLogs {
+    const { ownId, clock } = this.services;
     const others = this.#others;
-    const briefs = others.flatMap(({ status, latest }) => (status.ok ? latest! : []));
+    const reports = others.flatMap(({ status, latest }) => (status.ok ? latest! : []));
     return {
-      answering: briefs.map(({ id = "", claims }) => ({ goesFirst: id < this.ownId, claims })),
-      isUnsettled:
-        this.clock.monotonic() < this.#firstPolledAt + TIMEOUT_MS &&
-        others.some(({ status }) => status.ok === undefined),
+      answering: reports.map(({ id = "", notificationLogs }) => ({ goesFirst: id < ownId, logs: notificationLogs })),
+      isStarting:
+        clock.monotonic() < this.#firstPolledAt + TIMEOUT_MS && others.some(({ status }) => status.ok === undefined),
       turnMs,
     };
   }
 
   /**
-   * Puts a question to each peer, or to the one that watches `source`. One that is known to be silent is not waited for.
-   * No promise rejects: a peer that does not answer gives no `reply`.
+   * Requests a path from each peer, or only from the peer that watches the resource with the key `source`. A peer that
+   * is known to be silent is not asked. No promise rejects: a peer that does not answer gives no `reply`.
    */
-  askEach<Reply>(path: string, schema: z.ZodType<Reply>, source?: string): Promise<{ url: string; reply?: Reply }>[] {
+  askEach<Reply>(
+    path: string,
+    schema: z.ZodType<Reply>,
+    source?: string,
+    timeoutMs = TIMEOUT_MS,
+  ): Promise<{ url: string; reply?: Reply }>[] {
     const watches = ({ status }: Peer): boolean => status.resources.some(({ key }) => key === source);
     return this.#others
       .filter((peer) => source === undefined || watches(peer))
-      .map(async (peer) => {
-        const { url, ok } = peer.status;
-        if (ok === false) return { url };
-        return { url, reply: await peer.ask(path, schema, AbortSignal.timeout(TIMEOUT_MS)).catch(() => undefined) };
+      .map(async (peer) => ({ url: peer.status.url, reply: await ask(peer, path, schema, timeoutMs) }));
+  }
+
+  /** Requests a path from all peers. Returns the replies, and the peers whose part is missing. */
+  async gather<Reply>(path: string, schema: z.ZodType<Reply>, timeoutMs = TIMEOUT_MS) {
+    const others = this.#others;
+    const replies = await Promise.all(others.map((peer) => ask(peer, path, schema, timeoutMs)));
+    const missingPeers = others
+      .filter((_, index) => replies[index] === undefined)
+      .map(({ status: { url, resources, silentSinceMs } }): MissingPeer => {
+        return { url, nodes: [...new Set(resources.flatMap(({ node }) => node ?? []))], silentSinceMs };
       });
+    return { replies: replies.filter((reply) => reply !== undefined), missingPeers };
   }
 
   async close(): Promise<void> {
     await Promise.all(this.#listed.map((peer) => peer.close()));
   }
+}
+
+async function ask<Reply>(
+  peer: Peer,
+  path: string,
+  schema: z.ZodType<Reply>,
+  timeoutMs: number,
+): Promise<Reply | undefined> {
+  if (peer.status.ok === false) return undefined;
+  return peer.request(path, schema, AbortSignal.timeout(timeoutMs)).catch(() => undefined);
 }

@@ -3,6 +3,7 @@ import { adviceFor } from "../../checks/check.js";
 import type { CheckResult } from "../../checks/result.js";
 import { TEAM } from "../../process/owners.js";
 import type { CheckAlerts } from "./machine.js";
+import { notifiedLabels } from "./notified-labels.js";
 import type { OpenAlert } from "./open-alert.js";
 import type { TargetAlerts } from "./target-alerts.js";
 
@@ -49,7 +50,7 @@ function alertResult(target: TargetAlerts, alert: OpenAlert): CheckResult {
     ...(isPending && { firesAtMs: Math.round(alert.lastSeenMs + row.forMs - (alert.lastSeenAt - alert.trueSinceAt)) }),
     ...(row.fluctuates && !target.isEstablished(alert) && { fluctuates: true }),
     advice: alert.advice,
-    alertLabels: alert.labels,
+    alertLabels: notifiedLabels(alert),
     inhibitedBy: alert.inhibitedBy,
     related: related.length > 0 ? related : undefined,
     incidentId: alert.incidentId,

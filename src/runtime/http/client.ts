@@ -19,7 +19,7 @@ import { secretParameters, shownUrl } from "./route.js";
 export interface HttpRequest {
   /** The path and query to append to the client's url. This path is shown in errors, so it must hold no secret. */
   path?: string;
-  method?: "GET" | "POST";
+  method?: "GET" | "POST" | "DELETE";
   /** Header names must be in lower case. */
   headers?: Record<string, string>;
   body?: Uint8Array | string;

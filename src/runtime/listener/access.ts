@@ -13,18 +13,23 @@ export interface Guard {
   readonly tokenKey?: string;
   readonly listen: { readonly host: string };
   readonly allowed_hosts: readonly string[];
+  readonly external_url?: string;
 }
 
-/** The error with which to refuse a request, or `undefined` if the request is allowed. */
+/**
+ * The error with which to refuse a request, or `undefined` if the request is allowed.
+ * @param allowsOwnPage The gateway's own status page may write to this route.
+ */
 export function refusalOf(
   { method, headers }: { method: string; headers: IncomingHttpHeaders },
-  { token, tokenKey = "server.token", listen, allowed_hosts }: Guard,
+  { token, tokenKey = "server.token", listen, allowed_hosts, external_url }: Guard,
+  allowsOwnPage = false,
 ): GatewayError | undefined {
   const writes = method !== "GET" && method !== "HEAD";
   // Browsers send `Origin` with every POST. They also add a remembered token, so a valid token does not allow such a
   // POST.
-  if (writes && headers.origin !== undefined)
-    return new GatewayError("FOREIGN_ORIGIN", { message: "web pages may not post to the gateway" });
+  if (writes && headers.origin !== undefined && !(allowsOwnPage && isSameOrigin(headers, external_url)))
+    return new GatewayError("FOREIGN_ORIGIN", { message: "web pages of other origins may not write to the gateway" });
   if (token) {
     if (sameText(presentedToken(headers.authorization), token.reveal())) return undefined;
     return new GatewayError("TOKEN_NEEDED", {
@@ -36,17 +41,31 @@ export function refusalOf(
     // Validation rejects this combination, but a reload can add a `push` scrape while the old `server` settings stay in
     // use.
     return new GatewayError("PUSH_UNGUARDED", {
-      message: "a listener that is not on loopback takes no pushes without a token",
+      message: "a listener that is not on loopback takes no pushes or silences without a token",
       hint: "set server.token, and restart the gateway",
     });
   }
   // A listener on another interface is reached through DNS names that only `allowed_hosts` can list.
   const checksHost = isLoopback(listen.host) || allowed_hosts.length > 0;
-  if (!checksHost || isOwnName(headers.host, allowed_hosts)) return undefined;
+  if (
+    !checksHost ||
+    isOwnName(headers.host, external_url ? [...allowed_hosts, new URL(external_url).host] : allowed_hosts)
+  )
+    return undefined;
   return new GatewayError("FOREIGN_HOST", {
     message: "the request's Host header is not a name of this listener",
     hint: "use 127.0.0.1 or localhost; behind a proxy, add its name to server.allowed_hosts, or set server.token",
   });
+}
+
+/** Browsers send `Sec-Fetch-Site` only to https and loopback addresses. Elsewhere the origin itself is compared. */
+function isSameOrigin(
+  { origin = "", host, "sec-fetch-site": site }: IncomingHttpHeaders,
+  externalUrl?: string,
+): boolean {
+  if (site !== undefined) return site === "same-origin";
+  if (!URL.canParse(origin)) return false;
+  return new URL(origin).host === host || (externalUrl !== undefined && new URL(externalUrl).origin === origin);
 }
 
 function presentedToken(authorization = ""): string {

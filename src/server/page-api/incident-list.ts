@@ -2,14 +2,12 @@
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
 import type { Outline } from "../../alerting/incidents/incident.js";
+import type { MissingPeer } from "../../alerting/peers/missing-peer.js";
 import type { Gateway } from "../../gateway/gateway.js";
+import { clusterIncidents } from "../incidents.js";
 import { queryOf } from "../query.js";
 
-export interface MissingPeer {
-  url: string;
-  nodes: string[];
-  silentSinceMs?: number;
-}
+export type { MissingPeer };
 
 export interface IncidentList {
   incidents: Outline[];
@@ -29,11 +27,11 @@ const incidentQuery = z.object({
 export function registerIncidentList(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/page/incidents", async (request): Promise<IncidentList> => {
     const { limit, vhost, queue, broker } = queryOf(request, incidentQuery);
-    const incidents = (await gateway.onCall.incidents?.list()) ?? [];
+    const { incidents, missingPeers } = await clusterIncidents(gateway, request);
     const matching = incidents.filter(
       ({ source, subject }) =>
         (broker ?? source) === source && (queue === undefined || (subject.queue === queue && subject.vhost === vhost)),
     );
-    return { incidents: matching.slice(0, limit), total: matching.length, missingPeers: [] };
+    return { incidents: matching.slice(0, limit), total: matching.length, missingPeers };
   });
 }

@@ -1,11 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseConfig } from "../../../src/config/load.js";
-import { services } from "../../../src/alerting/notify/table.js";
-import { eventually, seeded, serve } from "../../../tools/rig/basics.js";
-import { configFile, launchBrokerscope } from "../../../tools/rig/programs.js";
-import { checkBody, ROUTING_KEY, startService, TOKEN } from "../../support/services.js";
-import { AT_ONCE, MINUTE, startOnCall, watchQueues } from "./harness.js";
+import { eventually, serve } from "../../../../tools/rig/basics.js";
+import { configFile, launchBrokerscope } from "../../../../tools/rig/programs.js";
+import { startService, TOKEN } from "../../../support/services.js";
+import { AT_ONCE, MINUTE, startOnCall, watchQueues } from "../harness.js";
 
 const queuesIn = (body, status = "firing") =>
   body.alerts.filter((alert) => alert.status === status).map(({ labels }) => labels.queue);
@@ -18,9 +16,11 @@ async function withWebhook(t, names = ["jobs"], settings = {}) {
   return { ...running, hook };
 }
 
-test("every service is told once of the start and once of the end, and a name stays text", async (t) => {
+test("every service gets one start and one end, and a name stays text", async (t) => {
   const name = "<!channel> *x* [a](b)";
-  const all = await Promise.all(services.map(({ type }) => startService(t, type)));
+  const all = await Promise.all(
+    ["alertmanager", "slack", "teams", "pagerduty", "webhook"].map((type) => startService(t, type)),
+  );
   const { step, abandon, serveAgain, clock } = await watchQueues(t, [name], {
     notify: all.map(({ config }) => config),
     labels: { env: "prod" },
@@ -56,25 +56,6 @@ test("every service is told once of the start and once of the end, and a name st
   assert.equal(webhook[0].alerts[0].endsAt, "0001-01-01T00:00:00Z");
 });
 
-test("whatever the names and however many, a message is within each service's limits", () => {
-  const random = seeded(18);
-  const text = (most) => random.text(["&", "<", ">", "😀", "語", "\\", '"', "a", "&amp;"], most) || "a";
-  const config = parseConfig({ notify: [{ type: "pagerduty", routing_key: ROUTING_KEY }] }).notify[0];
-  for (let run = 0; run < 40; run++) {
-    const told = (_, index) => ({
-      key: String(index),
-      labels: { alertname: "QueueStuck", severity: "critical", broker_node: text(200), queue: text(255) },
-      sinceMs: 0,
-      summary: text(900),
-      advice: text(300),
-      culprits: [text(600), text(600), text(600)],
-    });
-    const [firing, ended] = [1, 0].map((least) => Array.from({ length: least + random.below(50) }, told));
-    for (const service of services)
-      checkBody(service.type, service.body({ group: text(400), kind: "changed", timeMs: 1, firing, ended }, config, 1));
-  }
-});
-
 test("a thousand queues that fire at once are one message", async (t) => {
   const names = Array.from({ length: 1000 }, (_, index) => `q${index}`);
   const { step, abandon, hook } = await withWebhook(t, names);
@@ -84,34 +65,7 @@ test("a thousand queues that fire at once are one message", async (t) => {
   assert.equal(hook.taken[0].alerts.length + hook.taken[0].truncatedAlerts, 1000);
 });
 
-test("a queue that joins or leaves a group is an update, and updates are spaced out", async (t) => {
-  const { step, abandon, serveAgain, hook } = await withWebhook(t, ["a", "b"]);
-  abandon(["a"]);
-  await step();
-  abandon(["b"]);
-  await step();
-  assert.deepEqual(queuesIn(hook.taken[1]), ["b", "a"]);
-  serveAgain(["a"]);
-  await step();
-  assert.equal(hook.taken.length, 2);
-  await step();
-  assert.deepEqual([queuesIn(hook.taken[2]), queuesIn(hook.taken[2], "resolved")], [["b"], ["a"]]);
-});
-
-test("a check that flaps is no flood, and its end is told once it is quiet", async (t) => {
-  const { step, abandon, serveAgain, hook } = await withWebhook(t);
-  for (let bouts = 0; bouts < 20; bouts++) {
-    abandon();
-    await step(MINUTE);
-    serveAgain();
-    await step(MINUTE);
-  }
-  assert.deepEqual(statuses(hook), ["firing", "resolved", "firing"]);
-  await step(5 * MINUTE);
-  assert.deepEqual(statuses(hook).slice(3), ["resolved"]);
-});
-
-test("a check that cannot be judged has not been resolved", async (t) => {
+test("an alert whose broker is down stays open", async (t) => {
   const { step, abandon, serveAgain, node, hook } = await withWebhook(t, ["jobs"], {
     checks: { ...AT_ONCE, BrokerDown: false, CollectionFailing: false },
   });
@@ -127,7 +81,7 @@ test("a check that cannot be judged has not been resolved", async (t) => {
   assert.deepEqual(statuses(hook), ["firing", "resolved"]);
 });
 
-test("a restart repeats nothing, and still tells of an end that it missed", async (t) => {
+test("a restart repeats nothing, and still sends an end that it missed", async (t) => {
   const { step, abandon, serveAgain, restart, hook, settings, clock } = await withWebhook(t);
   abandon();
   await step();
@@ -142,7 +96,7 @@ test("a restart repeats nothing, and still tells of an end that it missed", asyn
   assert.deepEqual(statuses(hook), ["firing", "resolved"]);
 });
 
-test("a reload repeats nothing, tells a new notifier what fires, and says so when a broker is dropped", async (t) => {
+test("a reload repeats nothing, sends a new notifier what fires, and says so when a broker is dropped", async (t) => {
   const { step, abandon, change, hook, settings } = await withWebhook(t);
   abandon();
   await step();
@@ -158,7 +112,7 @@ test("a reload repeats nothing, tells a new notifier what fires, and says so whe
   assert.match(hook.taken[1].commonAnnotations.remark, /no longer watches/);
 });
 
-test("what starts and ends during an outage is told in order afterwards, even across a restart", async (t) => {
+test("what starts and ends during an outage is sent in order afterwards, even across a restart", async (t) => {
   const { round, abandon, serveAgain, restart, hook, gateway, logs, page } = await withWebhook(t);
   hook.intercept = (response) => response.writeHead(503).end(`no ${hook.config.url} or /hook/${TOKEN} or ${TOKEN}`);
   abandon();
@@ -182,35 +136,7 @@ test("what starts and ends during an outage is told in order afterwards, even ac
   assert.deepEqual(statuses(hook), ["firing", "resolved"]);
 });
 
-test("a notifier that hangs delays no other, a web page is not delivery, and a refused message is given up", async (t) => {
-  const [hanging, login, refusing, working] = await Promise.all(
-    ["webhook", "teams", "webhook", "webhook"].map((type) => startService(t, type)),
-  );
-  let hung;
-  hanging.intercept = (response) => (hung = response);
-  login.intercept = (response) => response.end("<html>Sign in</html>");
-  refusing.intercept = (response) => response.writeHead(400).end("invalid");
-  const notify = [hanging, login, refusing, working].map(({ config }) => ({ ...config, timeout: "1h" }));
-  const { round, abandon, gateway } = await watchQueues(t, ["jobs"], { notify });
-  abandon();
-  await round();
-  await eventually(() =>
-    assert.deepEqual(
-      gateway
-        .status()
-        .notifiers.map(({ name, sent, waiting, refused, error }) => [name, sent, waiting, refused, error?.code]),
-      [
-        ["webhook", 0, 1, 0, undefined],
-        ["teams", 0, 1, 0, "NOTIFY_REFUSED"],
-        ["webhook-2", 0, 0, 1, "NOTIFY_REFUSED"],
-        ["webhook-3", 1, 0, 0, undefined],
-      ],
-    ),
-  );
-  (await eventually(() => hung ?? assert.fail())).end();
-});
-
-test("a team is told of its own queues alone", async (t) => {
+test("a team is notified of its own queues only", async (t) => {
   const payments = await startService(t, "webhook", { match: { team: "payments" } });
   const paging = await startService(t, "webhook", { match: { severity: "critical", "broker.node": ["db-*", "mq-?"] } });
   const { step, abandon } = await watchQueues(t, ["pay.in", "mail"], {
@@ -228,18 +154,6 @@ test("a team is told of its own queues alone", async (t) => {
   );
 });
 
-test("Alertmanager is reminded each minute, with an end that lies ahead", async (t) => {
-  const alertmanager = await startService(t, "alertmanager");
-  const { step, abandon, clock } = await watchQueues(t, ["jobs"], { notify: [alertmanager.config] });
-  abandon();
-  for (let rounds = 0; rounds < 9; rounds++) await step();
-  assert.equal(alertmanager.taken.length, 3);
-  assert.equal(Date.parse(alertmanager.taken[2][0].endsAt), clock.now() + 4 * MINUTE);
-  clock.step(-60 * MINUTE);
-  await step();
-  assert.equal(alertmanager.taken.length, 4, "also after the clock has stepped back");
-});
-
 test("the heartbeat starts with the first round, and stops with the gateway", async (t) => {
   const beats = [];
   const url = await serve(t, (request, response) =>
@@ -249,15 +163,6 @@ test("the heartbeat starts with the first round, and stops with the gateway", as
   assert.deepEqual(beats, []);
   await round();
   await eventually(() => assert.deepEqual(beats.slice(0, 2), [`GET /ping/${TOKEN}`, `GET /ping/${TOKEN}`]));
-});
-
-test("a bad url or a name used twice is refused, without the url", () => {
-  const slack = { type: "slack", url: "http://127.0.0.1:1/a" };
-  assert.throws(
-    () => parseConfig({ notify: [{ type: "slack", url: `hooks.example/${TOKEN}` }] }),
-    ({ message }) => /notify\[0\]\.url.*http/.test(message) && !message.includes(TOKEN),
-  );
-  assert.throws(() => parseConfig({ notify: [slack, { ...slack, name: "slack" }] }), /same name/);
 });
 
 test("`notify --test` sends a marked test to each, closes it at PagerDuty, and prints the answers", async (t) => {

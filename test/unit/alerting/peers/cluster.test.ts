@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, fakeClock, serve } from "../../../tools/rig/basics.js";
-import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
-import { ANY_PORT, ask } from "../../support/server.js";
-import { startService } from "../../support/services.js";
-import { MINUTE, startOnCall, watchQueues } from "./harness.js";
+import { eventually, fakeClock, serve } from "../../../../tools/rig/basics.js";
+import { startRabbitmqSimulator } from "../../../../tools/simulators/rabbitmq.js";
+import { ANY_PORT, ask } from "../../../support/server.js";
+import { startService } from "../../../support/services.js";
+import { MINUTE, startOnCall, watchQueues } from "../harness.js";
 
 const NAMES = ["mq-1", "mq-2", "mq-3"];
 const statuses = ({ taken }) => taken.map(({ status }) => status);
@@ -47,7 +47,7 @@ async function startSidecars(t, settings = {}) {
   return { nodes, sidecars, setAlarm, step, kill };
 }
 
-test("a fault of the whole cluster is told once by three gateways, and its end too, even if the teller has died", async (t) => {
+test("a fault of the whole cluster is notified once by three gateways, and its end too, even if the sender has died", async (t) => {
   const hook = await startService(t, "webhook", { match: { alertname: "PublishersBlocked" } });
   const { sidecars, setAlarm, step, kill } = await startSidecars(t, { notify: [hook.config] });
   setAlarm("memory");
@@ -88,7 +88,7 @@ test("a node that dies holds no fault of the cluster open, in its own gateway or
   for (const hook of [ofSidecars, ofCentral]) assert.deepEqual(statuses(hook), ["firing", "resolved"]);
 });
 
-test("one gateway tells of it once too, even without `cluster` and while a peer hangs", async (t) => {
+test("one gateway for three nodes notifies it once too, even without `cluster` and while a peer hangs", async (t) => {
   const hook = await startService(t, "webhook", { match: { alertname: "PublishersBlocked" } });
   const { nodes, setAlarm } = await startNodes(t);
   const peers = [{ url: await serve(t, () => {}), timeout: "1h" }];

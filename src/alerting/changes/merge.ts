@@ -1,0 +1,55 @@
+/** Joins what several nodes have seen into one timeline, and selects the entries that concern a subject. */
+import type { Labels } from "../../model/metric.js";
+import type { TimelineEntry } from "./change.js";
+import type { ObservedEntry } from "./timeline.js";
+
+/** Two gateways' clocks may differ by this much, and a change may take this long to reach every node. */
+const TOLERANCE_MS = 5000;
+const NODE_KINDS = ["role", "restart", "version"];
+
+/** Newest first. A change that several nodes or gateways saw is listed once, as it was first seen. */
+export function mergeTimelines(entries: readonly ObservedEntry[]): TimelineEntry[] {
+  const byContent = new Map<string, { entry: TimelineEntry; observers: Set<string> }[]>();
+  for (const { observer, ...entry } of entries.toSorted((a, b) => a.timeMs - b.timeMs)) {
+    const { kind, change, labels, count, text, timeMs, afterMs = timeMs } = entry;
+    // Nodes read a list at different moments, so their counts and examples of one large change differ.
+    const content = JSON.stringify([
+      kind,
+      change,
+      count ? (labels.broker_cluster ?? labels.broker_node) : [labels, kind === "role" || text],
+    ]);
+    const alike = byContent.get(content) ?? [];
+    byContent.set(content, alike);
+    const same = alike.find(
+      (one) =>
+        afterMs <= one.entry.timeMs + TOLERANCE_MS &&
+        // The same report arrives twice if a gateway has not yet recognized itself among its peers.
+        (!one.observers.has(observer) || (one.entry.timeMs === timeMs && one.entry.text === text)),
+    );
+    if (!same) alike.push({ entry, observers: new Set([observer]) });
+    else {
+      same.observers.add(observer);
+      if ((count ?? 0) > (same.entry.count ?? 0)) same.entry = entry;
+    }
+  }
+  const merged = [...byContent.values()].flatMap((alike) => alike.map(({ entry }) => entry));
+  return merged.sort((a, b) => a.timeMs - b.timeMs).reverse();
+}
+
+/** Whether an entry is about this queue. */
+export function concernsQueue({ labels, queues }: TimelineEntry, vhost: string | undefined, queue: string): boolean {
+  const isInVhost = vhost === undefined || (labels.vhost ?? vhost) === vhost;
+  return isInVhost && (labels.queue === queue || (queues?.includes(queue) ?? false));
+}
+
+/**
+ * Whether an entry may explain a fault of this subject. A change to a node concerns every subject, and a large change
+ * or a policy concerns the node as a whole.
+ */
+export function concernsSubject(entry: TimelineEntry, { vhost, queue, exchange }: Labels): boolean {
+  const { kind, labels, count } = entry;
+  if (NODE_KINDS.includes(kind)) return true;
+  if (queue !== undefined) return concernsQueue(entry, vhost, queue);
+  if (exchange !== undefined) return labels.exchange === exchange && (labels.vhost ?? vhost) === vhost;
+  return count !== undefined || (kind === "policy" && labels.queue === undefined);
+}

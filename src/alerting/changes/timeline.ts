@@ -1,0 +1,109 @@
+import * as z from "zod";
+import { formatCount } from "../../checks/wording.js";
+import type { Labels } from "../../model/metric.js";
+import { printable } from "../../model/peer-text.js";
+import type { Clock } from "../../runtime/clock.js";
+import type { SavedState } from "../../runtime/state/saved-state.js";
+import { timelineEntry, type TimelineEntry } from "./change.js";
+import type { Batch } from "./topology-changes.js";
+
+/** Consumers change far more often than anything else, so they have their own document and cannot crowd out the rest. */
+const DOCUMENTS = { "timeline.v1": 1000, "consumers.v1": 300 };
+const MAX_AGE_MS = 30 * 86_400_000;
+/** More changes of one kind at once make a single entry. */
+const MAX_SINGLE_ENTRIES = 20;
+const MAX_NAMED_QUEUES = 50;
+const MAX_TEXT_LENGTH = 1000;
+
+const NOUNS: Partial<Record<TimelineEntry["kind"], Record<TimelineEntry["change"], string>>> = {
+  queue: { added: "queues were declared", removed: "queues were deleted", changed: "queues changed their settings" },
+  binding: { added: "bindings were added", removed: "bindings were removed", changed: "bindings changed" },
+  policy: {
+    added: "policies were added",
+    removed: "policies were removed",
+    changed: "policies or their queues changed",
+  },
+  consumers: {
+    added: "queues gained consumers",
+    removed: "queues lost consumers",
+    changed: "queues changed consumers",
+  },
+};
+
+/** An entry with the key of the target that saw it. Several nodes of a cluster may see the same change. */
+export const observedEntry = timelineEntry.extend({ observer: z.string() });
+export type ObservedEntry = z.output<typeof observedEntry>;
+
+type DocumentName = keyof typeof DOCUMENTS;
+
+/** The changes that this gateway has recorded, bounded in number and age. */
+export class Timeline {
+  /** In the order in which they were recorded. */
+  readonly #entries: Record<DocumentName, ObservedEntry[]>;
+  readonly #unsaved = new Set<DocumentName>();
+
+  constructor(
+    private readonly state: SavedState,
+    private readonly clock: Clock,
+  ) {
+    const load = (name: DocumentName): ObservedEntry[] => state.load(name, z.array(observedEntry)) ?? [];
+    this.#entries = { "timeline.v1": load("timeline.v1"), "consumers.v1": load("consumers.v1") };
+  }
+
+  all(): ObservedEntry[] {
+    const oldestMs = this.clock.now() - MAX_AGE_MS;
+    return Object.values(this.#entries).flatMap((entries) => entries.filter(({ timeMs }) => timeMs >= oldestMs));
+  }
+
+  add(observer: string, entry: TimelineEntry): void {
+    const name = documentOf(entry);
+    const entries = this.#entries[name];
+    entries.push({ ...entry, text: printable(entry.text.slice(0, MAX_TEXT_LENGTH)), observer });
+    entries.splice(0, entries.length - DOCUMENTS[name]);
+    this.#unsaved.add(name);
+  }
+
+  /**
+   * Adds a small batch entry by entry, and a large one as a single entry. Declaring thousands of queues takes several
+   * readings of the list, so a large batch is joined with like changes of the readings just before and after it.
+   */
+  addBatch(observer: string, batch: Batch, teamOf: (labels: Labels) => string | undefined): void {
+    const { kind, change, timeMs, afterMs, count } = batch;
+    const entries = Array.from({ length: Math.min(count, MAX_NAMED_QUEUES) }, (_, index): TimelineEntry => {
+      const { labels, text } = batch.entryAt(index);
+      const team = teamOf(labels);
+      return { timeMs, afterMs, kind, change, labels: team ? { ...labels, team } : labels, text };
+    });
+    const name = documentOf(batch);
+    const previous = this.#entries[name].filter(
+      (one) => one.observer === observer && one.kind === kind && one.change === change && one.timeMs === afterMs,
+    );
+    const continuesLarge = previous.some((one) => one.count !== undefined) && count > 1;
+    if (count <= MAX_SINGLE_ENTRIES && !continuesLarge) return entries.forEach((entry) => this.add(observer, entry));
+
+    this.#entries[name] = this.#entries[name].filter((one) => !previous.includes(one));
+    const parts = [...previous, ...entries];
+    const total = previous.reduce((sum, one) => sum + (one.count ?? 1), count);
+    const queues = [...new Set(parts.flatMap((one) => one.queues ?? one.labels.queue ?? []))].slice(
+      0,
+      MAX_NAMED_QUEUES,
+    );
+    // The last change is sampled too, since a list is sorted by vhost and its first entries may all share one.
+    const samples = [...parts.map((one) => one.labels), batch.entryAt(count - 1).labels];
+    const isShared = ([label, value]: [string, string]): boolean => samples.every((labels) => labels[label] === value);
+    const labels = Object.fromEntries(Object.entries(samples[0]!).filter(isShared));
+    const examples =
+      queues.length > 0 ? `, such as ${kind === "binding" ? "those of " : ""}${queues.slice(0, 3).join(", ")}` : "";
+    const text = `${formatCount(total)} ${NOUNS[kind]![change]}${examples}`;
+    this.add(observer, { timeMs, afterMs: parts[0]!.afterMs, kind, change, labels, text, count: total, queues });
+  }
+
+  save(): void {
+    for (const name of this.#unsaved) this.state.save(name, this.#entries[name]);
+    this.#unsaved.clear();
+  }
+}
+
+function documentOf({ kind }: Pick<TimelineEntry, "kind">): DocumentName {
+  return kind === "consumers" ? "consumers.v1" : "timeline.v1";
+}

@@ -1,0 +1,37 @@
+import type { Alert } from "../state/alert.js";
+
+/** A group names this many alerts of each team. The others are counted, and take the places of those that end. */
+export const MAX_LISTED_PER_TEAM = 50;
+
+/**
+ * Chooses the alerts that get the free places in a group's messages. The result has each team's worst alert first,
+ * then each team's second worst and so on, so that the first lines of a message show every team.
+ *
+ * @param subjects For each subject, the alerts of all nodes that report it.
+ * @param listedTeams The team of each alert that already has a place.
+ */
+export function chooseAlertsToList(
+  subjects: readonly Alert[][],
+  listedTeams: readonly (string | undefined)[],
+): Alert[][] {
+  const teams = new Map<string | undefined, { places: number; worst: Alert[][] }>();
+  for (const alerts of subjects) {
+    const { labels, rank } = alerts[0]!;
+    let team = teams.get(labels.team);
+    if (!team) {
+      const places = MAX_LISTED_PER_TEAM - listedTeams.filter((name) => name === labels.team).length;
+      teams.set(labels.team, (team = { places, worst: [] }));
+    }
+    // An insertion into a short list, since sorting thousands of alerts at every review would cost far more.
+    const { places, worst } = team;
+    let at = worst.length;
+    while (at > 0 && worst[at - 1]![0]!.rank < rank) at--;
+    if (at >= places) continue;
+    worst.splice(at, 0, alerts);
+    if (worst.length > places) worst.pop();
+  }
+  const lists = [...teams.values()].map(({ worst }) => worst);
+  return Array.from({ length: MAX_LISTED_PER_TEAM }).flatMap((_, at) =>
+    lists.flatMap((list) => list.slice(at, at + 1)),
+  );
+}

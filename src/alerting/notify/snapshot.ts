@@ -1,0 +1,83 @@
+import { describeCulprit } from "../../model/culprit.js";
+import { printable } from "../../model/peer-text.js";
+import type { Alert, AlertEnd, AlertFeed } from "../state/alert.js";
+import { notifiedLabels } from "../state/notified-labels.js";
+import type { NotifiedAlert } from "./notification.js";
+
+const MAX_CULPRITS = 3;
+const MAX_RELATED = 5;
+
+export interface SnapshotSources {
+  readonly feed: AlertFeed;
+  readonly isSilenced: (alert: Alert) => boolean;
+  /** Sentences on what changed for the alert's subject shortly before the fault. */
+  readonly changesBefore: (alert: Alert) => string[];
+}
+
+/** The firing alerts, indexed once for all notifiers. It is valid until the feed or the silences change. */
+export class AlertSnapshot {
+  /** The alerts that are neither inhibited nor silenced, by the key of their group. */
+  readonly notifiable = new Map<string, Alert[]>();
+  readonly #byId = new Map<string, Alert>();
+
+  constructor(private readonly sources: SnapshotSources) {
+    let previous: Alert | undefined;
+    let group: Alert[] = [];
+    for (const alert of sources.feed.firing()) {
+      this.#byId.set(alert.id, alert);
+      if (alert.inhibitedBy !== undefined || sources.isSilenced(alert)) continue;
+      // The alerts of a group mostly follow each other, which saves building the key for each.
+      if (!previous || !inSameGroup(previous, alert)) {
+        const key = groupKeyOf(alert);
+        this.notifiable.set(key, (group = this.notifiable.get(key) ?? []));
+      }
+      group.push(alert);
+      previous = alert;
+    }
+  }
+
+  find(id: string): Alert | undefined {
+    return this.#byId.get(id);
+  }
+
+  endOf(id: string, target: string): AlertEnd | undefined {
+    return this.sources.feed.endOf(id, target);
+  }
+
+  isSilenced(alert: Alert): boolean {
+    return this.sources.isSilenced(alert);
+  }
+
+  /** The `subjectKey` of an alert, which is the end of its id. */
+  keyOf({ id, check, target }: Alert): string {
+    return id.slice(check.length + target.length + 2);
+  }
+
+  /** Copies what a message says of one subject, from the alerts of all the nodes that report it. */
+  describe(alerts: readonly Alert[]): NotifiedAlert {
+    const lead = alerts.find(({ unconfirmed }) => unconfirmed === undefined) ?? alerts[0]!;
+    const culprits = new Set(alerts.flatMap((alert) => alert.culprits.map(describeCulprit)));
+    return {
+      key: this.keyOf(lead),
+      labels: notifiedLabels(lead),
+      sinceMs: Math.min(...alerts.map(({ startsAtMs }) => startsAtMs)),
+      summary: printable(lead.summary),
+      advice: lead.advice,
+      culprits: [...culprits].slice(0, MAX_CULPRITS).map(printable),
+      related: lead.related.slice(0, MAX_RELATED).map(printable),
+      changes: this.sources.changesBefore(lead).map(printable),
+      nodes: lead.cluster === undefined ? undefined : alerts.flatMap(({ labels }) => labels.broker_node ?? []),
+      unconfirmed: lead.unconfirmed,
+      incidentId: lead.incidentId,
+    };
+  }
+}
+
+/** PagerDuty's `dedup_key` is derived from this key, so a change would orphan the pages that are open during an upgrade. */
+function groupKeyOf({ check, severity, cluster, target }: Alert): string {
+  return `${check} ${severity} ${cluster === undefined ? target : `cluster ${cluster}`}`;
+}
+
+function inSameGroup(a: Alert, b: Alert): boolean {
+  return a.check === b.check && a.severity === b.severity && a.target === b.target && a.cluster === b.cluster;
+}

@@ -1,0 +1,102 @@
+/** Label matchers as Alertmanager has them: `name="value"`, with `=`, `!=`, `=~` or `!~`. */
+import { RE2JS } from "re2js";
+import * as z from "zod";
+import { GatewayError } from "../../model/errors.js";
+import type { Labels } from "../../model/metric.js";
+import { quoted } from "../../model/peer-text.js";
+import { prometheusLabelName } from "../../model/prometheus-names.js";
+
+/** A short pattern with nested repeats can compile to a huge program, which would be run for every alert. */
+const MAX_REGEX_INSTRUCTIONS = 10_000;
+
+export const labelMatcher = z.object({
+  name: z.string(),
+  value: z.string(),
+  isRegex: z.boolean().default(false),
+  isEqual: z.boolean().default(true),
+});
+
+export type LabelMatcher = z.output<typeof labelMatcher>;
+
+const QUOTED = String.raw`"(?:[^"\\]|\\.)*"`;
+const MATCHER = new RegExp(String.raw`^(${QUOTED}|[^\s{}!=~,\\"']+)\s*(=~|!~|!=|=)\s*(.*)$`, "s");
+const WHOLLY_QUOTED = new RegExp(`^${QUOTED}$`, "s");
+
+function badMatcher(text: string, fault: string): GatewayError {
+  return new GatewayError("BAD_REQUEST", { message: `the matcher ${quoted(text, 200)} ${fault}` });
+}
+
+/** Reads a matcher as `amtool` writes it. The quotes around the value are optional. */
+export function parseMatcher(text: string): LabelMatcher {
+  const [, name, operator, value] =
+    MATCHER.exec(
+      text
+        .trim()
+        .replace(/^\{(.*)\}$/s, "$1")
+        .trim(),
+    ) ?? [];
+  if (name === undefined || operator === undefined || value === undefined)
+    throw badMatcher(text, 'is malformed: write it like queue="orders" or queue=~"pay.*"');
+  const unquoted = (part: string): string => {
+    if (!part.startsWith('"')) return part;
+    if (!WHOLLY_QUOTED.test(part)) throw badMatcher(text, "has unbalanced quotes: give each matcher on its own");
+    return part.slice(1, -1).replace(/\\(["\\n])/g, (_, sign: string) => (sign === "n" ? "\n" : sign));
+  };
+  if (value.startsWith("=")) throw badMatcher(text, "has an unknown operator: use =, !=, =~ or !~");
+  return {
+    name: unquoted(name),
+    value: unquoted(value),
+    isRegex: operator.endsWith("~"),
+    isEqual: operator[0] === "=",
+  };
+}
+
+export function formatMatcher({ name, value, isRegex, isEqual }: LabelMatcher): string {
+  const operator = isRegex ? (isEqual ? "=~" : "!~") : isEqual ? "=" : "!=";
+  return `${name}${operator}"${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+}
+
+/**
+ * Returns a test for labels that satisfy all the matchers. A missing label counts as empty, and a regular expression
+ * must match the whole value. Throws `BAD_REQUEST` for a matcher that cannot be used.
+ */
+export function compileMatchers(matchers: readonly LabelMatcher[]): (labels: Labels) => boolean {
+  // Comparing text is much cheaper than running a regular expression, so those matchers go first.
+  const tests = matchers.toSorted((a, b) => Number(a.isRegex) - Number(b.isRegex)).map(compileMatcher);
+  return (labels) => tests.every((test) => test(labels));
+}
+
+function compileMatcher(matcher: LabelMatcher): (labels: Labels) => boolean {
+  if (!/^[^\s{}!=~,\\"'\p{Cc}]+$/u.test(matcher.name))
+    throw badMatcher(formatMatcher(matcher), "has no valid label name");
+  const { value, isRegex, isEqual } = matcher;
+  const name = prometheusLabelName(matcher.name);
+  const valueOf = (labels: Labels): string => (Object.hasOwn(labels, name) ? labels[name]! : "");
+  if (!isRegex) return (labels) => (valueOf(labels) === value) === isEqual;
+  const regex = compileRegex(matcher);
+  return (labels) => regex.testExact(valueOf(labels)) === isEqual;
+}
+
+function compileRegex(matcher: LabelMatcher): RE2JS {
+  let regex;
+  try {
+    regex = RE2JS.compile(matcher.value, RE2JS.DOTALL);
+  } catch (error) {
+    throw badMatcher(
+      formatMatcher(matcher),
+      `is not a valid regular expression: ${quoted((error as Error).message, 200)}`,
+    );
+  }
+  if (regex.programSize() <= MAX_REGEX_INSTRUCTIONS) return regex;
+  throw badMatcher(formatMatcher(matcher), "repeats too much: use * or + in place of a large {n}");
+}
+
+/** The text with which every value that satisfies the matcher starts. It is empty if there is none, or if unsure. */
+export function requiredPrefix({ value, isRegex, isEqual }: LabelMatcher): string {
+  if (!isEqual) return "";
+  if (!isRegex) return value;
+  if (value.includes("|")) return "";
+  // A literal character counts unless a repeat follows it, even after a flag group or an empty \Q\E.
+  const [literal] = /^(?:(?:[\w :/@-]|\\[./-])(?![*?{(]|\\Q))*/.exec(value)!;
+  return literal.replaceAll("\\", "");
+}

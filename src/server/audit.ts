@@ -1,0 +1,28 @@
+import type { FastifyInstance } from "fastify";
+import * as z from "zod";
+import { auditReport, DEFAULT_IDLE } from "../audit/finding.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { timeSpan } from "../schema/values.js";
+import { gatherFromPeers, sendList } from "./cluster-lists.js";
+import { queryOf } from "./query.js";
+
+/** A peer may first have to wait for its broker's lists. */
+const PEER_TIMEOUT_MS = 8000;
+
+const auditQuery = z.object({ idle: timeSpan.refine((ms) => ms > 0, "must be more than 0").prefault(DEFAULT_IDLE) });
+
+/** `GET /api/audit`: the findings of the whole cluster. A peer asks with `local`, and gets this gateway's own report. */
+export function registerAudit(app: FastifyInstance, gateway: Gateway): void {
+  app.get("/api/audit", async (request, reply) => {
+    const { idle: idleMs } = queryOf(request, auditQuery);
+    const { audit, mergeReports } = await import("../audit/audit.js");
+    const { onCall } = gateway;
+    const [own, peers] = await Promise.all([
+      audit({ brokers: onCall.brokerViews, idleMs, teamOf: onCall.teamOf }),
+      gatherFromPeers(gateway, request, auditReport, PEER_TIMEOUT_MS),
+    ]);
+    if (!peers) return own;
+    const report = mergeReports([own, ...peers.replies], idleMs);
+    return sendList(request, reply, report.findings, { ...report, missingPeers: peers.missingPeers });
+  });
+}
