@@ -1,9 +1,11 @@
-/** The standard `OTEL_*` variables. An empty one counts as unset. */
+/** Applies the standard `OTEL_*` environment variables to the configuration. An empty variable counts as unset. */
+import { schema as otlp } from "../exporters/otlp/config.js";
 import type { Problem } from "../model/errors.js";
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
 import { startsWith, type Fault, type Path } from "../schema/faults.js";
 import { isMap } from "../schema/key-spec.js";
+import { deadline } from "../schema/values.js";
 
 const PREFIX = "OTEL_EXPORTER_OTLP_";
 const INTERVAL = "OTEL_METRIC_EXPORT_INTERVAL";
@@ -16,28 +18,57 @@ type Signal = "METRICS" | "LOGS";
 interface Setting {
   /** The key of an exporter that it sets. */
   path: readonly [string] | readonly [string, string];
-  /** After the prefix. */
+  /** The variable's name without `OTEL_EXPORTER_OTLP_`. */
   name: string;
-  /** A form with the signal before the name wins over it. */
+  /** Whether there are also `METRICS_` and `LOGS_` forms of the variable, which take precedence. */
   bySignal?: boolean;
-  /** `undefined` for a malformed list. `exporter` has the settings before this one. */
+  /** The values that the gateway understands. As OpenTelemetry specifies, any other is ignored with a warning. */
+  valid?: { test(value: string): boolean; expected: string };
+  /** Converts the variable's text. Returns `undefined` for a malformed list. `exporter` has the earlier settings. */
   read?(value: string, exporter: Record<string, unknown>, signal: Signal): unknown;
 }
 
+const oneOf = (...choices: string[]): Setting["valid"] => ({
+  test: (value) => choices.includes(value.toLowerCase()),
+  expected: `expected one of ${choices.join(", ")}`,
+});
+
+/** OpenTelemetry takes a timeout of 0 as none. The longest deadline that the gateway has stands in for that. */
+function readTimeout(value: string): string {
+  return /^0+$/.test(value) ? "24d" : /^\d+$/.test(value) ? `${value}ms` : value;
+}
+
 const SETTINGS: readonly Setting[] = [
-  { path: ["protocol"], name: "PROTOCOL", bySignal: true },
+  { path: ["protocol"], name: "PROTOCOL", bySignal: true, valid: oneOf(...otlp.shape.protocol.unwrap().options) },
   { path: ["endpoint"], name: "ENDPOINT", read: readEndpoint },
   { path: ["metrics_url"], name: "METRICS_ENDPOINT", read: readEndpoint },
   { path: ["logs_url"], name: "LOGS_ENDPOINT", read: (value, exporter) => readEndpoint(value, exporter, "LOGS") },
-  { path: ["compression"], name: "COMPRESSION", bySignal: true },
+  {
+    path: ["compression"],
+    name: "COMPRESSION",
+    bySignal: true,
+    valid: oneOf(
+      ...otlp.shape.compression.unwrap().options.filter((name) => otlp.shape.compression.safeParse(name).success),
+    ),
+  },
   { path: ["headers"], name: "HEADERS", bySignal: true, read: readPairs },
-  { path: ["timeout"], name: "TIMEOUT", bySignal: true, read: (value) => (/^\d+$/.test(value) ? `${value}ms` : value) },
+  {
+    path: ["timeout"],
+    name: "TIMEOUT",
+    bySignal: true,
+    valid: {
+      test: (value) => deadline.safeParse(readTimeout(value)).success,
+      expected: "expected a number of milliseconds",
+    },
+    read: readTimeout,
+  },
   { path: ["tls", "ca_file"], name: "CERTIFICATE", bySignal: true },
   { path: ["tls", "cert_file"], name: "CLIENT_CERTIFICATE", bySignal: true },
   { path: ["tls", "key_file"], name: "CLIENT_KEY", bySignal: true },
   {
     path: ["temporality"],
     name: "METRICS_TEMPORALITY_PREFERENCE",
+    valid: oneOf("cumulative", "delta", "lowmemory"),
     // `lowmemory` keeps observed counters cumulative, and all of the gateway's are observed.
     read: (value) => value.replace(/^lowmemory$/i, "cumulative"),
   },
@@ -48,15 +79,19 @@ function variable(name: string): string | undefined {
 }
 
 /** The variable that decides a setting for that signal, if any is set. */
-function nameFor({ name, bySignal }: Pick<Setting, "name" | "bySignal">, signal: Signal): string | undefined {
-  return [...(bySignal ? [`${PREFIX}${signal}_${name}`] : []), PREFIX + name].find(variable);
+function nameFor(setting: Pick<Setting, "name" | "bySignal" | "valid">, signal: Signal): string | undefined {
+  return namesOf(setting, signal).find((name) => variable(name) && (setting.valid?.test(variable(name)!) ?? true));
+}
+
+function namesOf({ name, bySignal }: Pick<Setting, "name" | "bySignal">, signal: Signal): string[] {
+  return [...(bySignal ? [`${PREFIX}${signal}_${name}`] : []), PREFIX + name];
 }
 
 function isNone(signal: Signal): boolean {
   return variable(`OTEL_${signal}_EXPORTER`)?.toLowerCase() === "none";
 }
 
-/** An address for gRPC may lack its scheme, and then has TLS unless `INSECURE` is true. */
+/** A gRPC endpoint may omit its scheme. It then uses TLS, unless the `INSECURE` variable is true. */
 function readEndpoint(value: string, { protocol }: Record<string, unknown>, signal: Signal): string {
   if (protocol !== "grpc" || value.includes("://")) return value;
   const name = nameFor({ name: "INSECURE", bySignal: true }, signal);
@@ -64,8 +99,8 @@ function readEndpoint(value: string, { protocol }: Record<string, unknown>, sign
 }
 
 /**
- * Whether log records need other settings than metrics, and so an exporter of their own. Where only the metrics have a
- * setting, logs for the same backend share it.
+ * Whether log records need different settings from metrics, and so an exporter of their own. If only metrics have a
+ * setting and logs go to the same server, the logs use that setting too.
  */
 function logsDiffer(): boolean {
   const valueOf = (setting: Pick<Setting, "name" | "bySignal">, signal: Signal): string =>
@@ -80,13 +115,13 @@ function logsDiffer(): boolean {
   );
 }
 
-/** In milliseconds. `undefined` if the variable is unset, or no such number. */
+/** `OTEL_METRIC_EXPORT_INTERVAL` in milliseconds. `undefined` if it is unset or is not a positive whole number. */
 function exportInterval(): number | undefined {
   const value = variable(INTERVAL) ?? "";
   return /^[1-9]\d{0,8}$/.test(value) ? Math.max(MIN_INTERVAL_MS, Number(value)) : undefined;
 }
 
-/** `a=1,b=2`, percent-encoded. `undefined` if any of it is malformed. */
+/** Parses a percent-encoded list such as `a=1,b=2`. Returns `undefined` if any part is malformed. */
 function readPairs(list: string): Record<string, string> | undefined {
   const written = list.split(",").filter((pair) => pair.trim() !== "");
   const pairs = written.map((pair) => /^([^=]+)=(.*)$/s.exec(pair.trim())?.slice(1));
@@ -100,13 +135,13 @@ function readPairs(list: string): Record<string, string> | undefined {
   }
 }
 
-/** A configuration as written, with what the variables add to its exporters. */
+/** The configuration from the file, with the settings that the variables add to its exporters. */
 export class WithVariables {
   readonly value: unknown;
   readonly faults: Fault[] = [];
   readonly #given: { path: Path; name: string }[] = [];
 
-  /** An exporter with an address of its own takes nothing, so that one backend's key never goes to another. */
+  /** An exporter with its own endpoint takes nothing from the variables, so one backend's key never goes to another. */
   constructor(written: unknown) {
     this.value = written;
     if (!isMap(written)) return;
@@ -137,7 +172,7 @@ export class WithVariables {
     const exporter = structuredClone(written);
     for (const setting of SETTINGS) {
       const name = nameFor(setting, signal);
-      // The metrics' headers and certificate never go to the logs' address, not even with what an earlier run left.
+      // If logs have their own exporter, the one for metrics must not get the logs' url, or its login would be sent there.
       if (name === undefined || (setting.name === "LOGS_ENDPOINT" && signal === "METRICS" && logsDiffer())) continue;
       const section = setting.path.length > 1 ? (exporter[setting.path[0]] ??= {}) : exporter;
       const key = setting.path.at(-1)!;
@@ -152,8 +187,8 @@ export class WithVariables {
 }
 
 /**
- * `OTEL_RESOURCE_ATTRIBUTES`, but for those that the configured `labels` set. As the standard asks, a value that
- * cannot be read counts for nothing: `environmentWarnings` says so.
+ * The attributes in `OTEL_RESOURCE_ATTRIBUTES`, without those that `labels` also sets. As OpenTelemetry specifies, a
+ * malformed variable is ignored as a whole. `environmentWarnings` reports that.
  */
 export function resourceAttributes(labels: Labels = {}): Labels {
   const taken = new Set(Object.keys(labels).map(prometheusLabelName));
@@ -170,7 +205,13 @@ export function environmentWarnings(): Problem[] {
   const ignored = (name: string, hint: string): Problem[] => [
     { code: "VARIABLE_IGNORED", message: `${name} is ignored`, hint },
   ];
+  const invalid = SETTINGS.flatMap(({ valid, ...setting }) =>
+    [...new Set([...namesOf(setting, "METRICS"), ...namesOf(setting, "LOGS")])].flatMap((name) =>
+      valid && variable(name) && !valid.test(variable(name)!) ? ignored(name, valid.expected) : [],
+    ),
+  );
   return [
+    ...invalid,
     ...(listedAttributes() ? [] : ignored("OTEL_RESOURCE_ATTRIBUTES", LIST_SYNTAX)),
     ...(variable(INTERVAL) && !exportInterval() ? ignored(INTERVAL, "expected a whole number of milliseconds") : []),
   ];

@@ -49,6 +49,8 @@ export function ownShare<Config extends Sharded>(config: Config): Config {
     brokers: config.brokers.filter(({ type, cluster, node, url }) =>
       isOwn(type, cluster, node ?? new URL(url).hostname),
     ),
-    scrapes: config.scrapes.filter(({ name, url }) => url === undefined || isOwn(name, new URL(url).host)),
+    scrapes: config.scrapes.filter(
+      ({ name, url }) => url === undefined || isOwn(name, new URL(url).host + new URL(url).search),
+    ),
   };
 }

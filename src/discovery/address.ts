@@ -1,32 +1,46 @@
-/** A target's address, and the template's urls pointed at it. */
+/** Builds a discovered target's urls from its address and the template. */
 import { isLocal, isLoopback } from "../model/address.js";
 import { isMap } from "../schema/key-spec.js";
 
 const ADDRESS = /^(\[[\da-f:.]+\]|[\w.-]{1,253})(?::(\d{1,5}))?$/i;
+export const PARAM_PREFIX = "__param_";
 
 export function hostAndPort(host: string, port: number | string | undefined): string {
   return `${host.includes(":") ? `[${host}]` : host}${port === undefined ? "" : `:${port}`}`;
 }
 
-/** The template's url at this address, with the scheme and path that Prometheus's labels give. Nothing if it is none. */
-export function urlAt(template: string, address: string, labels: Partial<Record<string, string>>): URL | undefined {
-  const usual = new URL(template);
-  const [, host, port = usual.port] = ADDRESS.exec(address) ?? [];
-  const { __scheme__: scheme = usual.protocol.slice(0, -1), __metrics_path__: path = usual.pathname } = labels;
+/**
+ * The template's url with the labels `__address__`, `__scheme__`, `__metrics_path__` and `__param_*` applied.
+ * `undefined` if the address or the scheme is invalid.
+ */
+export function urlOf(template: URL, labels: ReadonlyMap<string, string>): URL | undefined {
+  const [, host, port = template.port] = ADDRESS.exec(labels.get("__address__") ?? "") ?? [];
+  const scheme = labels.get("__scheme__") ?? template.protocol.slice(0, -1);
   const origin = `${scheme}://${host}:${port}`;
   if (host === undefined || !/^https?$/.test(scheme) || !URL.canParse(origin)) return undefined;
   const url = new URL(origin);
-  url.pathname = path;
-  url.search = usual.search;
-  for (const [name, value = ""] of Object.entries(labels)) {
-    if (name.startsWith("__param_")) url.searchParams.set(name.slice("__param_".length), value);
+  url.pathname = labels.get("__metrics_path__") ?? template.pathname;
+  url.search = template.search;
+  for (const [label, value] of labels) {
+    if (label.startsWith(PARAM_PREFIX)) setFirstParameter(url, label.slice(PARAM_PREFIX.length), value);
   }
   return url;
 }
 
-/** A template is written as for a sidecar, so each further url or address on loopback stands for the target's host. */
-export function pointedAt<Template extends { url: string }>(template: Template, url: URL): Template {
-  const usual = new URL(template.url);
+/** As in Prometheus, a label replaces only the first value of a repeated parameter such as `match[]`. */
+function setFirstParameter({ searchParams }: URL, name: string, value: string): void {
+  const [first, ...others] = searchParams.getAll(name);
+  if (first === value) return;
+  searchParams.set(name, value);
+  for (const other of others) searchParams.append(name, other);
+}
+
+/**
+ * The template with its `url` replaced. A template is written as for a sidecar, so its other addresses on loopback, such
+ * as `management.url`, move to the target's host too.
+ */
+export function withUrl<Template extends { url: string }>(template: Template, url: URL): Template {
+  const templateUrl = new URL(template.url);
   const moved = (section: unknown): unknown => {
     if (!isMap(section)) return section;
     if (typeof section.host === "string" && isLoopback(section.host)) {
@@ -34,15 +48,20 @@ export function pointedAt<Template extends { url: string }>(template: Template, 
     }
     if (typeof section.url !== "string" || !URL.canParse(section.url)) return section;
     const other = new URL(section.url);
-    if (other.origin === usual.origin) return { ...section, url: written(new URL(url.origin + other.pathname)) };
-    if (!isLocal(other) && other.hostname !== usual.hostname) return section;
+    if (other.origin === templateUrl.origin) return { ...section, url: textOf(new URL(url.origin + other.pathname)) };
+    if (!isLocal(other) && other.hostname !== templateUrl.hostname) return section;
     other.hostname = url.hostname;
-    return { ...section, url: written(other) };
+    return { ...section, url: textOf(other) };
   };
-  const entries = Object.entries(template).map(([key, value]) => [key, key === "labels" ? value : moved(value)]);
-  return { ...(Object.fromEntries(entries) as Template), url: written(url) };
+  const entries = Object.entries(template).map(([key, value]) => [key, isFreeForm(key) ? value : moved(value)]);
+  return { ...(Object.fromEntries(entries) as Template), url: textOf(url) };
 }
 
-function written(url: URL): string {
+/** In these sections the user chooses the keys, so a `host` or `url` there is not an address. */
+function isFreeForm(key: string): boolean {
+  return key === "labels" || key === "headers";
+}
+
+function textOf(url: URL): string {
   return url.pathname === "/" && url.search === "" ? url.origin : url.href;
 }

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { targetRelabel, type Rule } from "../process/relabel/config.js";
 import { anyKindOf } from "../schema/kinds.js";
 import { count, interval, url } from "../schema/values.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
@@ -10,12 +11,13 @@ export interface DiscoveryConfig {
   type: string;
   refresh: number;
   max_targets: number;
+  target_relabel: Rule[];
   broker?: BrokerConfig;
   scrape?: Omit<ScrapeConfig, "push"> & { url: string };
 }
 
-/** Keys that cannot be the same for every target. */
-const OF_ONE_NODE = ["node", "data_dir", "logs"] as const;
+/** The keys of a broker that describe a single node, and so cannot be in a template. */
+const SINGLE_NODE_KEYS = ["node", "data_dir", "logs"] as const;
 
 const scrapeTemplate = z
   .strictObject(scrape.shape)
@@ -33,8 +35,9 @@ export function discoveryOf(kinds: {
       description: `The keys of an entry under \`${list}\`, for each target. The target replaces the host and port of \`url\`.`,
     });
   const shared = {
-    refresh: interval.prefault("30s").describe("How often to look."),
-    max_targets: count.min(1).default(10_000).describe("A longer list is refused, and the last one is kept."),
+    refresh: interval.prefault("30s").describe("How often to list the targets."),
+    max_targets: count.min(1).default(10_000).describe("A longer list is refused, and the previous targets are kept."),
+    target_relabel: targetRelabel,
     broker: template(anyKindOf(kinds.brokers), "brokers"),
     scrape: template(scrapeTemplate, "scrapes"),
   };
@@ -48,8 +51,8 @@ type Entry = z.ZodType<DiscoveryConfig> & z.core.$ZodTypeDiscriminable;
 
 function checkTemplate({ broker, scrape }: DiscoveryConfig, context: z.RefinementCtx): void {
   if (!broker === !scrape) context.addIssue("needs exactly one of broker and scrape, as the template for each target");
-  for (const key of OF_ONE_NODE.filter((name) => broker?.[name] !== undefined)) {
-    const message = "belongs to one node, and a template stands for many: list that node under brokers";
+  for (const key of SINGLE_NODE_KEYS.filter((name) => broker?.[name] !== undefined)) {
+    const message = "belongs to one node, but a template is used for many: list that node under brokers";
     context.addIssue({ code: "custom", path: ["broker", key], message });
   }
 }

@@ -12,10 +12,26 @@ import { targetsOfGroups, unreadableList } from "./groups.js";
 import type { DiscoveryKind } from "./kind.js";
 
 const WILDCARD = /[*?]/;
+/**
+ * Scalars stay text, so that the label `007` keeps its zeros. Aliases need no limit: each is a reference to the same
+ * value, and the list is read only two levels deep.
+ */
+const YAML_OPTIONS: Parameters<typeof parseYaml>[2] = {
+  schema: "failsafe",
+  customTags: ["null"],
+  merge: true,
+  maxAliasCount: -1,
+  logLevel: "error",
+};
 
 const schema = z.strictObject({
   files: z
-    .array(text.refine((path) => !WILDCARD.test(dirname(path)), "only the file's own name may hold a wildcard"))
+    .array(
+      text.refine(
+        (path) => !WILDCARD.test(dirname(path)),
+        "a wildcard is allowed only in the file's name, not in its folder",
+      ),
+    )
     .min(1)
     .describe("JSON or YAML files as for Prometheus's `file_sd`. `*` and `?` are wildcards in the file's name."),
 });
@@ -24,12 +40,12 @@ export const fileKind: DiscoveryKind<z.output<typeof schema>> = {
   type: "file",
   schema,
   open: ({ files }) => ({
-    places: async () => [...new Set((await Promise.all(files.map(filesOf))).flat())],
-    find: (path) => targetsOfGroups(read(path), path),
+    sources: async () => [...new Set((await Promise.all(files.map(filesOf))).flat())],
+    find: (path) => targetsOfGroups(read(path), path, { __meta_filepath: path }),
   }),
 };
 
-/** As in a shell, a wildcard leaves out hidden files, which is where editors and Kubernetes keep their drafts. */
+/** As in a shell, a wildcard leaves out hidden files, which editors and Kubernetes use for temporary copies. */
 async function filesOf(pattern: string): Promise<string[]> {
   if (!WILDCARD.test(pattern)) return [pattern];
   const folder = dirname(pattern);
@@ -43,7 +59,7 @@ async function filesOf(pattern: string): Promise<string[]> {
 function read(path: string): unknown {
   try {
     const content = readText(path);
-    return path.endsWith(".json") ? JSON.parse(content) : parseYaml(content, { schema: "failsafe", logLevel: "error" });
+    return /\.json$/i.test(path) ? JSON.parse(content) : parseYaml(content, YAML_OPTIONS);
   } catch (error) {
     const { message } = toProblem(error);
     throw unreadableList(error instanceof BadValue ? message : `${path} cannot be parsed: ${quoted(message, 120)}`);

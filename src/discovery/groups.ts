@@ -1,18 +1,25 @@
 import * as z from "zod";
 import { GatewayError } from "../model/errors.js";
+import type { Labels } from "../model/metric.js";
 import { quoted } from "../model/peer-text.js";
 import { formatPath } from "../schema/faults.js";
-import type { Target } from "./kind.js";
+import type { DiscoveredTarget } from "./kind.js";
 
-const labelValue = z.union([z.string(), z.number(), z.boolean()]).transform(String);
-const groups = z.array(
-  z.strictObject({ targets: z.array(z.string()).nullish(), labels: z.record(z.string(), labelValue).nullish() }),
-);
+/** As in Prometheus, null stands for an empty list or an absent label. A template that renders no host gives that. */
+const labelValue = z.union([z.string(), z.number(), z.boolean(), z.null()]).transform((value) => String(value ?? ""));
+const group = z.strictObject({
+  targets: z.array(z.string().nullable()).nullish(),
+  labels: z.record(z.string(), labelValue).nullish(),
+});
 
-/** Reads the list of Prometheus's `file_sd` and `http_sd`. */
-export function targetsOfGroups(list: unknown, where: string): Target[] {
-  return parsed(groups, list, where, 'a list of {"targets": ["host:port"], "labels": {}}').flatMap(
-    ({ targets, labels }) => (targets ?? []).map((address) => ({ address, labels: labels ?? {} })),
+/**
+ * Reads the list of target groups that Prometheus's `file_sd` and `http_sd` share.
+ * @param meta The `__meta_*` labels that say where the list came from.
+ */
+export function targetsOfGroups(list: unknown, where: string, meta: Labels): DiscoveredTarget[] {
+  const groups = parsed(z.array(group), list ?? [], where, 'a list of {"targets": ["host:port"], "labels": {}}');
+  return groups.flatMap(({ targets, labels }) =>
+    (targets ?? []).flatMap((address) => (address === null ? [] : { address, labels: { ...labels, ...meta } })),
   );
 }
 
@@ -24,5 +31,8 @@ export function parsed<Value>(schema: z.ZodType<Value>, value: unknown, where: s
 }
 
 export function unreadableList(message: string): GatewayError {
-  return new GatewayError("TARGETS_UNREADABLE", { message, hint: "correct the list, or where discovery looks for it" });
+  return new GatewayError("TARGETS_UNREADABLE", {
+    message,
+    hint: "correct the list, or the path or url under discovery",
+  });
 }

@@ -5,7 +5,10 @@ import { url } from "../schema/values.js";
 import { targetsOfGroups } from "./groups.js";
 import type { DiscoveryKind } from "./kind.js";
 
-const schema = z.strictObject({ url: url.describe("Answers as for Prometheus's `http_sd`."), ...peerKeys });
+const schema = z.strictObject({
+  url: url.describe("A url that returns a list of targets in the format of Prometheus's `http_sd`."),
+  ...peerKeys,
+});
 
 export const httpKind: DiscoveryKind<z.output<typeof schema>> = {
   type: "http",
@@ -17,7 +20,7 @@ export const httpKind: DiscoveryKind<z.output<typeof schema>> = {
     return {
       async find() {
         const reply = await client.request({ headers });
-        return targetsOfGroups(await reply.json(), `the reply of ${shownUrl(new URL(config.url))}`);
+        return targetsOfGroups(await reply.json(), `the reply of ${shownUrl(config.url)}`, { __meta_url: config.url });
       },
       close: () => client.close(),
     };

@@ -9,11 +9,12 @@ import { Secret } from "../schema/secret.js";
 import { text, url } from "../schema/values.js";
 import { hostAndPort } from "./address.js";
 import { parsed } from "./groups.js";
-import type { DiscoveryKind, Target } from "./kind.js";
+import type { DiscoveredTarget, DiscoveryKind, SharedKeys } from "./kind.js";
+import { pod, targetsOfPod } from "./pods.js";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
-/** A pod's description takes about 10 KB, so this bounds what is in memory at once. */
-const PODS_A_REQUEST = 250;
+/** The page size. A pod's description takes about 10 KB, so this limits the memory that one reply needs. */
+const PODS_PER_REQUEST = 250;
 const MAX_REQUESTS = 400;
 const ALL_NAMESPACES = "";
 
@@ -23,33 +24,23 @@ const schema = z.strictObject({
     .default([])
     .describe("Where to list pods. Default: everywhere, which needs a ClusterRole."),
   selector: text.optional().describe("A label selector, as for `kubectl get pods -l`. Default: every pod."),
+  field_selector: text.optional().describe("A field selector, such as `spec.nodeName=${NODE_NAME}`."),
   port: text
     .regex(/^[a-z\d-]{1,15}$/, "expected a number, or the name of a container's port")
     .optional()
     .describe(
-      "A number, or a container port's name; pods without it are left out. Default: that of the template's `url`.",
+      "A number, or a container port's name; pods without that name are left out. Default: the port of the template's `url`. With `target_relabel`, each port of each container is a target if the template has no port or a rule reads a container's labels.",
     ),
   cluster_label: text
     .optional()
     .describe(
-      "The label of a pod that names its cluster. `broker.cluster` is then `NAMESPACE/VALUE`. A pod without it takes the name of its owner, such as a StatefulSet.",
+      "The label of a pod that names its cluster. `broker.cluster` is then `NAMESPACE/VALUE`. For a pod without that label, the value is the name of its owner, such as a StatefulSet.",
     ),
   url: url.optional().describe("The API server. Default: that of the gateway's own pod, with its service account."),
   ...peerKeys,
 });
 type Config = z.output<typeof schema>;
 
-const ports = z.array(z.object({ name: z.string().optional(), containerPort: z.number() }));
-const pod = z.object({
-  metadata: z.object({
-    name: z.string(),
-    namespace: z.string().optional(),
-    labels: z.record(z.string(), z.string()).optional(),
-    ownerReferences: z.array(z.object({ name: z.string() })).optional(),
-  }),
-  spec: z.object({ containers: z.array(z.object({ ports: ports.optional() })).optional() }).optional(),
-  status: z.object({ phase: z.string().optional(), podIP: z.string().optional() }).optional(),
-});
 const podList = z.object({
   metadata: z.object({ continue: z.string().optional() }).optional(),
   items: z.array(pod).nullable(),
@@ -62,11 +53,11 @@ export const kubernetesKind: DiscoveryKind<Config> = {
     const { HttpClient } = await import("../runtime/http/client.js");
     let client: HttpClient | undefined;
     return {
-      places: () => (config.namespaces.length > 0 ? config.namespaces : [ALL_NAMESPACES]),
+      sources: () => (config.namespaces.length > 0 ? config.namespaces : [ALL_NAMESPACES]),
       find(namespace) {
         if (!client) {
-          const peer = config.url === undefined ? ownCluster(config) : { ...config, url: config.url };
-          client = new HttpClient(peer.url, peer, { maxBodyBytes: limits.max_body_size });
+          const remote = config.url === undefined ? ownCluster(config) : { ...config, url: config.url };
+          client = new HttpClient(remote.url, remote, { maxBodyBytes: limits.max_body_size });
         }
         return listPods(client, namespace, config);
       },
@@ -75,9 +66,12 @@ export const kubernetesKind: DiscoveryKind<Config> = {
   },
 };
 
-/** The service account's token goes to no other server than the pod's own. It rotates, so it is read at each use. */
+/**
+ * The API server of the pod that the gateway runs in. The service account's token is sent only to that server, and is
+ * read for each request because Kubernetes rotates it.
+ */
 export function ownCluster(
-  peer: PeerConfig,
+  remote: PeerConfig,
   env = process.env,
   account = SERVICE_ACCOUNT,
 ): PeerConfig & { url: string } {
@@ -87,7 +81,7 @@ export function ownCluster(
       message,
       hint: "run the gateway in a pod with automountServiceAccountToken, or give the API server's url and a login",
     });
-  if (!host) throw refusal("the gateway is not in a pod of Kubernetes, since KUBERNETES_SERVICE_HOST is not set");
+  if (!host) throw refusal("the gateway is not running in a Kubernetes pod: KUBERNETES_SERVICE_HOST is not set");
   const token = new Secret(() => {
     try {
       return readText(join(account, "token")).trim();
@@ -96,25 +90,38 @@ export function ownCluster(
     }
   });
   return {
-    ...peer,
+    ...remote,
     url: `https://${hostAndPort(host, port)}`,
-    bearer_token: peer.bearer_token ?? token,
-    tls: { ...peer.tls, ca_file: peer.tls.ca_file ?? join(account, "ca.crt") },
+    bearer_token: remote.bearer_token ?? token,
+    tls: { ...remote.tls, ca_file: remote.tls.ca_file ?? join(account, "ca.crt") },
   };
 }
 
-/** A list at each refresh needs no `watch` in the Role, and cannot fall behind unnoticed. */
-async function listPods(client: HttpClient, namespace: string, config: Config): Promise<Target[]> {
+/** Lists all pods at each refresh. Unlike a watch, that needs only the verb `list`, and cannot silently fall behind. */
+async function listPods(
+  client: HttpClient,
+  namespace: string,
+  config: Config & SharedKeys,
+): Promise<DiscoveredTarget[]> {
   const path = namespace === ALL_NAMESPACES ? "/api/v1/pods" : `/api/v1/namespaces/${namespace}/pods`;
   const where = `the list of pods in ${namespace || "all namespaces"}`;
-  const query = new URLSearchParams({ limit: `${PODS_A_REQUEST}` });
+  const query = new URLSearchParams({ limit: `${PODS_PER_REQUEST}` });
   if (config.selector) query.set("labelSelector", config.selector);
-  const targets: Target[] = [];
+  if (config.field_selector) query.set("fieldSelector", config.field_selector);
+  // Rules written for Prometheus expect a target for each container port, and choose among them.
+  const rules = config.target_relabel;
+  const everyPort =
+    (rules.length > 0 && URL.parse(config.scrape?.url ?? "")?.port === "") ||
+    rules.some(({ source_labels }) =>
+      source_labels?.some((name) => name.startsWith("__meta_kubernetes_pod_container_")),
+    );
+  const options = { namespace, port: config.port, everyPort, clusterLabel: config.cluster_label };
+  const targets: DiscoveredTarget[] = [];
   for (let requests = 0; requests < MAX_REQUESTS; requests++) {
     const reply = await client.request({ path: `${path}?${query.toString()}`, allow: Object.keys(HINTS).map(Number) });
     if (reply.status in HINTS) throw refused(where, reply.status, await reply.text());
     const { metadata, items } = parsed(podList, await reply.json(), where, "a PodList");
-    targets.push(...(items ?? []).flatMap((item) => targetOf(item, namespace, config) ?? []));
+    targets.push(...(items ?? []).flatMap((item) => targetsOfPod(item, options)));
     if (!metadata?.continue) return targets;
     query.set("continue", metadata.continue);
   }
@@ -127,28 +134,6 @@ const HINTS: Record<number, string> = {
 };
 
 function refused(where: string, status: number, body: string): GatewayError {
-  const said = /"message": ?"((?:[^"\\]|\\.)*)"/.exec(body)?.[1]?.replaceAll('\\"', '"') ?? body;
-  return new GatewayError("PODS_REFUSED", { message: `${where} failed: ${quoted(said)}`, hint: HINTS[status] });
-}
-
-/** A pod that is not ready is watched too, since that is when it matters. */
-function targetOf(
-  { metadata, spec, status }: z.output<typeof pod>,
-  listed: string,
-  config: Config,
-): Target | undefined {
-  if (!status?.podIP || status.phase === "Succeeded" || status.phase === "Failed") return undefined;
-  let port: string | number | undefined = config.port;
-  if (port !== undefined && !/^\d+$/.test(port)) {
-    port = spec?.containers
-      ?.flatMap((container) => container.ports ?? [])
-      .find(({ name }) => name === port)?.containerPort;
-    if (port === undefined) return undefined;
-  }
-  const { name, namespace = listed, labels = {}, ownerReferences } = metadata;
-  const cluster = config.cluster_label && (labels[config.cluster_label] ?? ownerReferences?.[0]?.name);
-  return {
-    address: hostAndPort(status.podIP, port),
-    labels: { namespace, pod: name, __node__: name, ...(cluster && { __cluster__: `${namespace}/${cluster}` }) },
-  };
+  const reason = /"message": ?"((?:[^"\\]|\\.)*)"/.exec(body)?.[1]?.replaceAll('\\"', '"') ?? body;
+  return new GatewayError("PODS_REFUSED", { message: `${where} failed: ${quoted(reason)}`, hint: HINTS[status] });
 }

@@ -1,65 +1,61 @@
 import { createHash } from "node:crypto";
 import { GatewayError, toProblem, type Problem } from "../model/errors.js";
+import { patternMatcher, type Matcher } from "../model/patterns.js";
 import type { DiscoveryConfig } from "./config.js";
-import type { Finder, Target } from "./kind.js";
-import { fill, type Filled } from "./template.js";
+import type { DiscoveredTarget, Discoverer } from "./kind.js";
+import { resolveTarget, type ResolvedTarget } from "./template.js";
 
-/** By place, the targets that it last gave. */
-export type Lists = Record<string, Target[]>;
+/** The latest list of targets from each source of an entry, such as each file. */
+export type Lists = Record<string, DiscoveredTarget[]>;
 
-/** Tells where an entry looks, so that its last lists outlast a restart or a change to its template. */
+const NOT_IN_ID = ["broker", "scrape", "refresh", "max_targets", "target_relabel"];
+
+/** Identifies an entry by where it looks, so that its saved lists survive a restart or a change to its template. */
 export function listingId(config: DiscoveryConfig): string {
-  const where = { ...config, broker: undefined, scrape: undefined, refresh: undefined, max_targets: undefined };
+  const where = Object.fromEntries(Object.entries(config).filter(([key]) => !NOT_IN_ID.includes(key)));
   return createHash("sha256").update(JSON.stringify(where)).digest("hex").slice(0, 16);
 }
 
-/** What one entry under `discovery` has found. A place that fails keeps the list that it last gave. */
+/** The current targets of one entry under `discovery`. A source that fails keeps its previous list. */
 export class Listing {
-  /** Why the latest refresh was not whole. */
+  /** The errors of the latest refresh. */
   failures: Problem[] = [];
-  /** The refresh that is under way. */
+  /** The refresh in progress. */
   refreshing: Promise<boolean> | undefined;
-  /** By the target as JSON, so that one that has not changed stays the same object. */
-  #filled = new Map<string, { address: string; filled: Filled | undefined }>();
+  /** By the discovered target as JSON, so that an unchanged target keeps the same configuration object. */
+  #resolved = new Map<string, ResolvedTarget>();
+  readonly #isLabelUsed: Matcher;
 
   constructor(
     readonly config: DiscoveryConfig,
-    private readonly finder: Finder,
+    private readonly discoverer: Discoverer,
     public lists: Lists = {},
   ) {
-    this.#fill();
+    this.#isLabelUsed = usedLabels(config);
+    this.#resolve();
   }
 
-  get found(): Filled[] {
-    return [...this.#filled.values()].flatMap(({ filled }) => filled ?? []);
+  get targets(): ResolvedTarget[] {
+    return [...this.#resolved.values()];
   }
 
-  get isEmpty(): boolean {
-    return this.#filled.size === 0;
-  }
-
-  /** The targets that are no address. */
-  get invalid(): string[] {
-    return [...this.#filled.values()].flatMap(({ address, filled }) => (filled ? [] : address));
-  }
-
-  /** Resolves with whether the targets have changed. Never rejects. */
+  /** Resolves with whether the targets have changed. Errors go to `failures`, so the promise never rejects. */
   refresh(): Promise<boolean> {
-    return (this.refreshing ??= this.#look().finally(() => (this.refreshing = undefined)));
+    return (this.refreshing ??= this.#refresh().finally(() => (this.refreshing = undefined)));
   }
 
   async close(): Promise<void> {
-    await this.finder.close?.();
+    await this.discoverer.close?.();
   }
 
-  async #look(): Promise<boolean> {
+  async #refresh(): Promise<boolean> {
     const failures: Problem[] = [];
     try {
       const lists: Lists = {};
-      for (const place of (await this.finder.places?.()) ?? [""]) {
-        lists[place] = await this.#find(place).catch((error: unknown) => {
+      for (const source of (await this.discoverer.sources?.()) ?? [""]) {
+        lists[source] = await this.#find(source).catch((error: unknown) => {
           failures.push(toProblem(error));
-          return Object.hasOwn(this.lists, place) ? this.lists[place]! : [];
+          return Object.hasOwn(this.lists, source) ? this.lists[source]! : [];
         });
       }
       this.lists = lists;
@@ -67,28 +63,44 @@ export class Listing {
       failures.push(toProblem(error));
     }
     this.failures = failures;
-    return this.#fill();
+    return this.#resolve();
   }
 
-  async #find(place: string): Promise<Target[]> {
-    const targets = await this.finder.find(place);
+  /** Lists one source. Targets that the rules drop are left out, so they are neither saved nor counted. */
+  async #find(source: string): Promise<DiscoveredTarget[]> {
+    let targets = (await this.discoverer.find(source)).map(({ address, labels }) => ({
+      address,
+      labels: Object.fromEntries(Object.entries(labels).filter(([name]) => this.#isLabelUsed(name))),
+    }));
+    if (this.config.target_relabel.length > 0) {
+      targets = targets.filter((target) => Object.keys(this.#resolvedOf(target)).length > 0);
+    }
     if (targets.length <= this.config.max_targets) return targets;
     throw new GatewayError("TOO_MANY_TARGETS", {
-      message: `${place || "the list"} has ${targets.length} targets, which is more than max_targets`,
-      hint: "raise max_targets, and split so many among replicas with shard",
+      message: `${source || "the list"} has ${targets.length} targets, which is more than max_targets`,
+      hint: "raise max_targets, and use shard to split so many targets among replicas",
     });
   }
 
-  #fill(): boolean {
-    const before = this.#filled;
-    this.#filled = new Map(
-      Object.values(this.lists)
-        .flat()
-        .map((target) => {
-          const key = JSON.stringify(target);
-          return [key, before.get(key) ?? { address: target.address, filled: fill(this.config, target) }];
-        }),
-    );
-    return before.size !== this.#filled.size || [...before.keys()].some((key) => !this.#filled.has(key));
+  #resolvedOf(target: DiscoveredTarget): ResolvedTarget {
+    return this.#resolved.get(JSON.stringify(target)) ?? resolveTarget(this.config, target);
   }
+
+  /** Brings `targets` in line with `lists`. Returns whether they have changed. */
+  #resolve(): boolean {
+    const before = this.#resolved;
+    const targets = Object.values(this.lists).flat();
+    this.#resolved = new Map(targets.map((target) => [JSON.stringify(target), this.#resolvedOf(target)]));
+    return before.size !== this.#resolved.size || [...before.keys()].some((key) => !this.#resolved.has(key));
+  }
+}
+
+/**
+ * Matches the labels that can have any effect. `__meta_*` labels that no rule reads are discarded early, because a pod's
+ * annotations can be large, change often and hold secrets, and the lists are saved to disk.
+ */
+function usedLabels({ target_relabel: rules }: DiscoveryConfig): Matcher {
+  const named = new Set(rules.flatMap(({ source_labels = [], target_label = "" }) => [...source_labels, target_label]));
+  const mapped = rules.flatMap(({ action, regex }) => (action === "labelmap" ? patternMatcher(regex) : []));
+  return (name) => !name.startsWith("__meta_") || named.has(name) || mapped.some((matches) => matches(name));
 }

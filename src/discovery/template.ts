@@ -1,43 +1,125 @@
+/** Turns a discovered target into a broker or a scrape: applies `target_relabel`, then fills in the template. */
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
-import { OWN_LABELS } from "../schema/labels.js";
+import { compiled, LabelsBuilder } from "../process/relabel/actions.js";
+import { SECRET_NAME } from "../runtime/http/route.js";
+import { isMap } from "../schema/key-spec.js";
+import { OWN_LABELS, OWN_SCRAPE_LABELS } from "../schema/labels.js";
+import { deadline, interval } from "../schema/values.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import type { ScrapeConfig } from "../sources/scrape/config.js";
-import { hostAndPort, pointedAt, urlAt } from "./address.js";
+import { hostAndPort, PARAM_PREFIX, urlOf, withUrl } from "./address.js";
 import type { DiscoveryConfig } from "./config.js";
-import type { Target } from "./kind.js";
+import type { DiscoveredTarget } from "./kind.js";
 
-export type Filled = { broker: BrokerConfig; scrape?: undefined } | { broker?: undefined; scrape: ScrapeConfig };
-
-/** An entry's template for one target. Nothing if the target has no valid address. */
-export function fill({ broker, scrape }: DiscoveryConfig, { address, labels }: Target): Filled | undefined {
-  const template = (broker ?? scrape)!;
-  const url = urlAt(template.url, address, labels);
-  if (!url) return undefined;
-  if (scrape) {
-    const { instance: given, ...others } = labels;
-    // By default all of loopback has the host's name, under which these targets would be one.
-    const instance = given || (/^127\.(?!0\.0\.1$)/.test(url.hostname) ? url.host : undefined);
-    const all = { ...scrape.labels, ...kept(others) };
-    return { scrape: { ...pointedAt(scrape, url), push: false, instance, labels: all } };
-  }
-  const { node, ...others } = labels;
-  return {
-    broker: {
-      ...pointedAt(broker!, url),
-      node: node || labels.__node__ || hostAndPort(url.hostname.replace(/^\[|\]$/g, ""), url.port || undefined),
-      cluster: broker!.cluster ?? (labels.cluster || labels.__cluster__),
-      labels: { ...broker!.labels, ...kept(others) },
-    },
-  };
+/** What one discovered target has become. It has no key at all if `target_relabel` dropped it. */
+export interface ResolvedTarget {
+  readonly broker?: BrokerConfig;
+  readonly scrape?: ScrapeConfig;
+  /** For a target that cannot be collected: its address, or the label that is invalid. */
+  readonly invalid?: string;
+  /** The address of a target that asked for `http`, and is collected over `https` because the template has a login. */
+  readonly refusedDowngrade?: string;
 }
 
-/** As in Prometheus, a label that is empty or starts with `__` is none. One that the gateway sets itself is renamed. */
-function kept(labels: Labels): Labels {
-  const entries = Object.entries(labels).flatMap(([given, value]) => {
+type Template = NonNullable<DiscoveryConfig["broker" | "scrape"]>;
+
+const LOGIN_KEYS = ["username", "password", "bearer_token", "oauth", "oauth2", "sigv4"];
+
+export function resolveTarget(config: DiscoveryConfig, target: DiscoveredTarget): ResolvedTarget {
+  const { broker, scrape, target_relabel: rules } = config;
+  const template = (broker ?? scrape)!;
+  const templateUrl = new URL(template.url);
+  const builder = initialLabels(template, templateUrl, target);
+  if (!rules.every((rule) => compiled(rule)(builder))) return {};
+
+  const address = builder.get("__address__");
+  const isDowngrade = templateUrl.protocol === "https:" && builder.get("__scheme__") === "http" && hasLogin(template);
+  if (isDowngrade) builder.set("__scheme__", "https");
+  const url = urlOf(templateUrl, builder.labels);
+  if (!url) return { invalid: address || target.address };
+  const timing = timingOf(builder);
+  if (typeof timing === "string") return { invalid: `${address} (${timing})` };
+
+  const refusedDowngrade = isDowngrade ? address : undefined;
+  if (scrape) {
+    // Without rules, 127.0.0.1 is named after this host, as under `scrapes`. Other loopback addresses must stay apart.
+    const usesAddress = rules.length > 0 || /^127\.(?!0\.0\.1$)/.test(url.hostname);
+    const instance = builder.get("instance") || (usesAddress ? address : undefined);
+    const labels = pointLabels(builder, scrape, ["job", "instance"], OWN_SCRAPE_LABELS);
+    const name = builder.get("job") || scrape.name;
+    return { scrape: { ...withUrl(scrape, url), ...timing, push: false, name, instance, labels }, refusedDowngrade };
+  }
+  const host = hostAndPort(url.hostname.replace(/^\[|\]$/g, ""), url.port || undefined);
+  const node = builder.get("node") || builder.get("__node__") || host;
+  const cluster = broker!.cluster ?? (builder.get("cluster") || builder.get("__cluster__") || undefined);
+  const labels = pointLabels(builder, broker!, ["node"], OWN_LABELS);
+  return { broker: { ...withUrl(broker!, url), ...timing, node, cluster, labels }, refusedDowngrade };
+}
+
+/** The labels that the rules start with. The template gives those that the target does not have. */
+function initialLabels(template: Template, url: URL, { address, labels }: DiscoveredTarget): LabelsBuilder {
+  const firstValues = [...url.searchParams].reverse().map(([name, value]) => [PARAM_PREFIX + name, value] as const);
+  const all = new Map([
+    ...Object.entries(template.labels).map(([key, value]) => [prometheusLabelName(key), value] as const),
+    ...firstValues,
+    ["job", "name" in template ? template.name : ""],
+    ["__scheme__", url.protocol.slice(0, -1)],
+    ["__metrics_path__", url.pathname],
+    ["__scrape_interval__", template.interval === undefined ? "" : durationText(template.interval)],
+    ["__scrape_timeout__", durationText(template.timeout)],
+  ]);
+  for (const [key, value] of Object.entries(labels)) {
+    if (key !== "" && value !== "") all.set(key.startsWith("__") ? key : prometheusLabelName(key), value);
+  }
+  return LabelsBuilder.of(all.set("__address__", address));
+}
+
+function durationText(ms: number): string {
+  return ms % 60_000 === 0 ? `${ms / 60_000}m` : ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`;
+}
+
+/** The target's own `interval` and `timeout`, or the name of the label that is not a valid duration. */
+function timingOf(builder: LabelsBuilder): { interval?: number; timeout?: number } | string {
+  const timing: { interval?: number; timeout?: number } = {};
+  for (const [key, schema] of Object.entries({ interval, timeout: deadline })) {
+    const label = `__scrape_${key}__`;
+    if (builder.get(label) === "") continue;
+    const { data } = schema.safeParse(builder.get(label));
+    if (data === undefined) return label;
+    timing[key as keyof typeof timing] = data;
+  }
+  return timing;
+}
+
+/** Whether the template, or a section of it such as `management`, has anything that must not be sent without TLS. */
+function hasLogin(section: object): boolean {
+  const { headers = {}, url } = section as Partial<Template>;
+  const parameters = [...(URL.parse(url ?? "")?.searchParams.keys() ?? [])];
+  return (
+    Object.keys(headers).length > 0 ||
+    parameters.some((name) => SECRET_NAME.test(name)) ||
+    Object.entries(section).some(
+      ([key, value]) => (LOGIN_KEYS.includes(key) && value) || (key !== "labels" && isMap(value) && hasLogin(value)),
+    )
+  );
+}
+
+/**
+ * The labels for the target's points. As in Prometheus, those that start with `__` are removed, unless the template sets
+ * them. A label that the gateway sets itself gets the prefix `target_`.
+ */
+function pointLabels(
+  builder: LabelsBuilder,
+  template: Template,
+  consumed: readonly string[],
+  reserved: ReadonlySet<string>,
+): Labels {
+  const templateKeys = new Map(Object.keys(template.labels).map((key) => [prometheusLabelName(key), key]));
+  const entries = [...builder.labels].flatMap(([given, value]) => {
+    if (consumed.includes(given) || (given.startsWith("__") && !templateKeys.has(given))) return [];
     const name = prometheusLabelName(given);
-    if (value === "" || given === "" || given.startsWith("__")) return [];
-    return [[OWN_LABELS.has(name) ? `target_${name}` : name, value] as const];
+    return [[templateKeys.get(name) ?? (reserved.has(name) ? `target_${name}` : name), value] as const];
   });
   return Object.fromEntries(entries);
 }

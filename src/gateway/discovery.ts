@@ -3,17 +3,17 @@ import * as z from "zod";
 import type { Config } from "../config/schema.js";
 import { ownShare } from "../config/shard.js";
 import type { DiscoveryConfig } from "../discovery/config.js";
-import { target, type DiscoveryKind } from "../discovery/kind.js";
+import { distinctTargets } from "../discovery/distinct.js";
+import { discoveredTarget, type DiscoveryKind } from "../discovery/kind.js";
 import { Listing, listingId, type Lists } from "../discovery/listing.js";
 import { GatewayError, toProblem, type Problem } from "../model/errors.js";
-import { quoted } from "../model/peer-text.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState, StateStore } from "../runtime/state/saved-state.js";
 import { SerialQueue } from "../runtime/serial-queue.js";
 import { waitAtMost } from "../runtime/waiting.js";
 import { sameConfig } from "../schema/compare.js";
-import { brokerNaming, scrapeNaming, type ServiceName } from "../sources/identity.js";
+import { brokerNaming, keyOfNaming, scrapeNaming } from "../sources/identity.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
 import { sourceFolder } from "./target.js";
@@ -38,16 +38,14 @@ const MAX_GONE = 1000;
 const DOCUMENT = "targets";
 
 const savedTargets = z.object({
-  lists: z.record(z.string(), z.record(z.string(), z.array(target))),
+  lists: z.record(z.string(), z.record(z.string(), z.array(discoveredTarget))),
   /** The keys of the current targets. `gone` has the keys of vanished targets and when each vanished, oldest first. */
   watched: z.array(z.string()),
   gone: z.array(z.tuple([z.string(), z.number()])),
 });
 
-const keyOf = ({ service, instance }: ServiceName): string => `${service}/${instance}`;
-
 function keysOf({ brokers, scrapes }: DiscoveredTargets): string[] {
-  return [...brokers.map(brokerNaming), ...scrapes.map(scrapeNaming)].map(keyOf);
+  return [...brokers.map(brokerNaming), ...scrapes.map(scrapeNaming)].map(keyOfNaming);
 }
 
 export class Discovery {
@@ -137,7 +135,12 @@ export class Discovery {
 
   async #apply(): Promise<void> {
     if (this.#closed) return;
-    const { brokers, scrapes } = ownShare({ ...this.#distinctTargets(), shard: this.#settings!.shard });
+    const { warnings, ...distinct } = distinctTargets(
+      this.#listings.flatMap(({ targets }) => targets),
+      this.#settings!,
+    );
+    this.#warnings = warnings;
+    const { brokers, scrapes } = ownShare({ ...distinct, shard: this.#settings!.shard });
     await this.options.set({ brokers, scrapes });
     const watched = new Set(keysOf({ brokers, scrapes }));
     const left = this.#watched.filter((key) => !watched.has(key));
@@ -149,36 +152,6 @@ export class Discovery {
     for (const key of [...watched, ...keysOf(this.#settings!)]) this.#gone.delete(key);
     this.#watched = [...watched];
     this.#forgetGone(true);
-  }
-
-  /**
-   * The discovered targets, without those that the configuration lists. Of two with one identity, the first is kept.
-   */
-  #distinctTargets(): DiscoveredTargets {
-    const { brokers, scrapes } = this.#settings!;
-    const urls = [...brokers, ...scrapes].map(({ url }) => url);
-    const listed = new Set(urls);
-    const taken = new Map(keysOf({ brokers, scrapes }).map((key, index) => [key, urls[index]]));
-    const targets: DiscoveredTargets = { brokers: [], scrapes: [] };
-    const clashes: string[] = [];
-    for (const { broker, scrape } of this.#listings.flatMap(({ found }) => found)) {
-      const { url } = broker ?? scrape;
-      const key = keyOf(broker ? brokerNaming(broker) : scrapeNaming(scrape));
-      if (listed.has(url) || taken.get(key) === url) continue;
-      if (taken.has(key)) {
-        clashes.push(key);
-        continue;
-      }
-      taken.set(key, url);
-      if (broker) targets.brokers.push(broker);
-      else targets.scrapes.push(scrape);
-    }
-    const invalid = this.#listings.flatMap((listing) => listing.invalid);
-    this.#warnings = [
-      ...leftOut(invalid, "TARGET_INVALID", "are no host or host:port", "correct them where they are listed"),
-      ...leftOut(clashes, "TARGET_DUPLICATE", "have the identity of another", "give each its own node or cluster"),
-    ];
-    return targets;
   }
 
   /** Deletes the saved state of targets that vanished over an hour ago, and of the oldest beyond `MAX_GONE`. */
@@ -209,16 +182,9 @@ export class Discovery {
       throw new GatewayError(first.code, { message, hint: first.hint });
     }
     for (const warning of this.#warnings) out.warn(warning);
-    if (this.#listings.length > 0 && this.#listings.every(({ isEmpty }) => isEmpty)) {
-      const hint = "check the files, name or selector under discovery";
+    if (this.#listings.length > 0 && this.#listings.every(({ targets }) => targets.length === 0)) {
+      const hint = "check the files, name, selector and target_relabel under discovery";
       out.warn({ code: "NO_TARGETS", message: "discovery has found no target", hint });
     }
   }
-}
-
-function leftOut(names: readonly string[], code: string, fault: string, hint: string): Problem[] {
-  if (names.length === 0) return [];
-  return [
-    { code, message: `${names.length} targets are left out, since they ${fault}: ${quoted(names.join(", "))}`, hint },
-  ];
 }

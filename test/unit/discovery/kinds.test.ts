@@ -23,7 +23,7 @@ test("files: JSON and YAML are read, a damaged file keeps its own list, and a de
     write("b.yml", "- targets: [127.0.0.1:3]");
     await run.refresh();
     assert.deepEqual(run.urls(), at(1, 3));
-    assert.match(run.problems(), /^TARGETS_UNREADABLE discovery\[0\] keeps its last list: .*a\.json/);
+    assert.match(run.problems(), /^TARGETS_UNREADABLE discovery\[0\] could not be refreshed.*: .*a\.json/);
   }
   rmSync(join(folder, "a.json"));
   await run.refresh();

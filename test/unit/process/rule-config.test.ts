@@ -22,7 +22,7 @@ test("a bad rule, pattern or template is refused with its line", (t) => {
     ["{ action: lowercase, target_label: $1 }", /target_label: must give a label's name/],
     ["{ action: labelmap, replacement: '$1 x' }", /replacement: must give a label's name/],
     ["{ target_label: a, replacement: '${1' }", /replacement: has a \$\{/],
-    ["{ target_label: instance }", /job and instance name the source/],
+    ["{ target_label: instance }", /only a scrape.s own rules/],
   ]) {
     const file = configFile(t, `host: false\nrelabel:\n  - { target_label: a }\n  - ${rule}\n`);
     assert.throws(() => loadConfig(file), new RegExp(`:4: relabel\\[1\\].*${message.source}`), rule);

@@ -1,0 +1,156 @@
+/** Reads one entry of `scrape_configs`, and converts it to entries under `scrapes` and `discovery`. */
+import type { Labels } from "../model/metric.js";
+import { scrapeRelabel, targetRelabel } from "../process/relabel/config.js";
+import { scrapeLabels } from "../schema/labels.js";
+import { duration } from "../schema/values.js";
+import { discoveryEntries } from "./discovery.js";
+import { HTTP_ADVICE, httpSettings } from "./http.js";
+import { encodeExceptReferences, type Settings } from "./output.js";
+import { rulesOf, withIdentityRemoved, type WrittenRule } from "./rules.js";
+import type { Section } from "./section.js";
+
+export interface Job {
+  readonly name: string;
+  readonly scheme: string;
+  readonly path: string;
+  /** Empty, or `?` and the parameters. */
+  readonly query: string;
+  /** `interval`, `timeout`, the login and `tls`, which scrapes and brokers take alike. */
+  readonly remote: Settings;
+  /** `honor_labels` and `honor_timestamps`. */
+  readonly honors: Settings;
+  readonly groups: readonly { targets: string[]; labels: Labels }[];
+  readonly discovery: readonly Settings[];
+  readonly targetRules: readonly WrittenRule[];
+  readonly metricRules: readonly WrittenRule[];
+}
+
+/** Entries of the converted configuration. */
+export interface Entries {
+  readonly brokers?: Settings[];
+  readonly scrapes?: Settings[];
+  readonly discovery: Settings[];
+}
+
+const DEFAULT_TIMEOUT = "10s";
+/** A job with more static targets than this gets one template, in place of an entry for each. */
+const MAX_LISTED_TARGETS = 10;
+/** Without any rule, the gateway would name a target on loopback after its own host. */
+const INSTANCE_RULE = { source_labels: ["instance", "__address__"], regex: ";(.*)", target_label: "instance" };
+/** The gateway labels each pod with these two, and Prometheus does not. */
+const NO_POD_LABELS_RULE = { action: "labeldrop", regex: "namespace|pod" };
+
+/** Settings that affect only how Prometheus or vmagent fetches and parses a reply. */
+export const TUNING_KEYS = [
+  "scrape_protocols",
+  "fallback_scrape_protocol",
+  "enable_compression",
+  "disable_compression",
+  "disable_keepalive",
+  "stream_parse",
+  "scrape_align_interval",
+  "scrape_offset",
+  "keep_dropped_targets",
+  "always_scrape_classic_histograms",
+];
+export const LIMIT_ADVICE = {
+  sample_limit: "limits.max_series sets one limit for all sources, and counts the series before the rules",
+  series_limit: "limits.max_series sets one limit for all sources",
+  body_size_limit: "limits.max_body_size sets one limit for all sources",
+  max_scrape_size: "limits.max_body_size sets one limit for all sources",
+  target_limit: "set max_targets in the entry under discovery",
+};
+
+/** The settings under `global` that apply to every job. */
+export interface Defaults {
+  readonly interval: string;
+  readonly timeout: string | undefined;
+  readonly targetRules: readonly WrittenRule[];
+  readonly metricRules: readonly WrittenRule[];
+}
+
+export function readJob(section: Section, defaults: Defaults): Job {
+  const interval = section.duration("scrape_interval", "interval") ?? defaults.interval;
+  const written = section.duration("scrape_timeout", "deadline") ?? defaults.timeout ?? DEFAULT_TIMEOUT;
+  // Prometheus shortens the timeout to the interval.
+  const timeout = duration.safeParse(written).data! > duration.safeParse(interval).data! ? interval : written;
+  const params = section.section("params");
+  const encode = (text: string): string => encodeExceptReferences(text, encodeURIComponent);
+  const pairs = params.keys.flatMap((key) => params.texts(key).map((value) => `${encode(key)}=${encode(value)}`));
+  const path = (section.text("metrics_path") || "/metrics").replace(/^\/?/, "/");
+  const job = {
+    name: section.requiredText("job_name"),
+    scheme: section.text("scheme")?.toLowerCase() || "http",
+    path: encodeExceptReferences(path, (text) => encodeURI(text).replace(/[?#]/g, encodeURIComponent)),
+    query: pairs.length > 0 ? `?${pairs.join("&")}` : "",
+    remote: {
+      interval: interval === defaults.interval ? undefined : interval,
+      timeout: timeout === DEFAULT_TIMEOUT ? undefined : timeout,
+      ...httpSettings(section),
+    },
+    honors: {
+      honor_labels: section.flag("honor_labels") || undefined,
+      honor_timestamps: section.flag("honor_timestamps") === false ? false : undefined,
+    },
+    groups: section.sections("static_configs").map((group) => {
+      const read = { targets: group.texts("targets"), labels: group.pairs("labels") };
+      group.finish();
+      return read;
+    }),
+    discovery: discoveryEntries(section),
+    targetRules: [...defaults.targetRules, ...rulesOf(section.sections("relabel_configs"), targetRelabel)],
+    metricRules: [...defaults.metricRules, ...rulesOf(section.sections("metric_relabel_configs"), scrapeRelabel)],
+  };
+  if (!/^https?$/.test(job.scheme)) section.refuse("scheme", "expected http or https");
+  section.ignore(...TUNING_KEYS);
+  section.finish({ ...HTTP_ADVICE, ...LIMIT_ADVICE });
+  return job;
+}
+
+/** The entries that give the same series as the job. */
+export function asScrapes(job: Job): Entries {
+  const shared = { ...job.honors, ...job.remote, relabel: withIdentityRemoved(job.metricRules, scrapeRelabel) };
+  const listed = listedTargets(job);
+  const scrapes = listed?.map(({ url, address, labels: { job: name = job.name, instance = address, ...labels } }) => ({
+    name,
+    url,
+    instance,
+    labels,
+    ...shared,
+  }));
+  // The template's host is a placeholder, which each target replaces.
+  const scrape = { name: job.name, url: `${job.scheme}://127.0.0.1${job.path}${job.query}`, ...shared };
+  const discovery = discoveryOf(job, listed !== undefined).map((entry) => {
+    const rules = [...(entry.type === "kubernetes" ? [NO_POD_LABELS_RULE] : []), ...job.targetRules];
+    return { ...entry, target_relabel: rules.length > 0 ? rules : [INSTANCE_RULE], scrape };
+  });
+  return { scrapes, discovery };
+}
+
+/** The job's entries under `discovery`. Its static targets are one of them, unless they are listed singly. */
+export function discoveryOf({ groups, discovery }: Job, isListed: boolean): Settings[] {
+  const hasStatic = !isListed && groups.some(({ targets }) => targets.length > 0);
+  return [...(hasStatic ? [{ type: "static", groups }] : []), ...discovery];
+}
+
+/** The job's static targets, if each can be an entry of its own. Otherwise they need discovery. */
+export function listedTargets(job: Job): { url: string; address: string; labels: Labels }[] | undefined {
+  const targets = job.groups.flatMap(({ targets, labels }) =>
+    targets.map((target) => {
+      // vmagent also takes a whole url as a target.
+      const [, scheme = job.scheme, address = "", path] = /^(?:(https?):\/\/)?([^/]*)(\/.*)?$/s.exec(target)!;
+      const query = path?.includes("?") ? job.query.replace("?", "&") : job.query;
+      return { url: `${scheme}://${address}${path ?? job.path}${query}`, address, labels, isUrl: address !== target };
+    }),
+  );
+  const identities = targets.map(({ address, labels }) => `${labels.job ?? job.name}/${labels.instance ?? address}`);
+  const hasPlainLabels = targets.every(({ labels }) => {
+    const others = Object.entries(labels).filter(([name]) => name !== "job" && name !== "instance");
+    return (
+      others.every(([name]) => !name.startsWith("__")) && scrapeLabels.safeParse(Object.fromEntries(others)).success
+    );
+  });
+  const isFew = targets.length <= MAX_LISTED_TARGETS || targets.some(({ isUrl }) => isUrl);
+  const isPlain = job.targetRules.length === 0 && hasPlainLabels && new Set(identities).size === targets.length;
+  return isPlain && isFew ? targets : undefined;
+}

@@ -1,0 +1,19 @@
+import * as z from "zod";
+import { text } from "../schema/values.js";
+import type { DiscoveryKind } from "./kind.js";
+
+const group = z.strictObject({
+  targets: z.array(text).default([]).describe("The addresses, usually as `host:port`."),
+  labels: z.record(z.string(), text).default({}).describe("Labels for these targets."),
+});
+
+const schema = z.strictObject({ groups: z.array(group).describe("Prometheus's `static_configs`.") });
+
+/** A list in the configuration itself, for targets that share a template or need `target_relabel`. */
+export const staticKind: DiscoveryKind<z.output<typeof schema>> = {
+  type: "static",
+  schema,
+  open: ({ groups }) => ({
+    find: () => groups.flatMap(({ targets, labels }) => targets.map((address) => ({ address, labels }))),
+  }),
+};
