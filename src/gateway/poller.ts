@@ -70,6 +70,11 @@ export class Poller {
     };
   }
 
+  /** How long the latest collection took. */
+  get durationMs(): number | undefined {
+    return this.#status.durationMs;
+  }
+
   status(loss?: Loss): EndpointStatus {
     const series = this.table.live.runs.reduce(
       (sum, run) => sum + (run.entry.metric.hidden ? 0 : run.to - run.from),

@@ -5,6 +5,7 @@ import { formatDuration } from "../model/format.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
 import { broker } from "../catalog/broker.js";
+import type { ScrapeReport } from "../sources/scrape/report.js";
 import type { Endpoint, Source, SourceDetails } from "../sources/source.js";
 import { Collection } from "../store/collection.js";
 import type { Role } from "../model/metric.js";
@@ -36,6 +37,10 @@ export interface RunnerOptions {
   /** For the host: the runner of the local broker, whose role labels the host's points. */
   roleFrom?: Runner;
   budget?: QueueBudget;
+  /** For a fetched scrape: computes its `up` and `scrape_*` series. */
+  report?: ScrapeReport;
+  /** For a scrape with `honor_labels`, whose source puts the common labels on each series itself. */
+  honorsLabels?: boolean;
 }
 
 interface Polled {
@@ -79,8 +84,15 @@ export class Runner {
     this.#inventory = new Inventory(resource, options.state);
     resource.timestamps.lastMs = options.state.load(LAST_TIME_DOCUMENT, z.number()) ?? 0;
     const poller = ({ name, intervalMs: ownMs = 0, derived = false }: Omit<Endpoint, "collect">): Poller =>
-      new Poller(name, Math.max(intervalMs, ownMs), derived, resource.addTable(name), clock, log);
-    this.#upTable = options.isBroker ? resource.addTable() : undefined;
+      new Poller(
+        name,
+        Math.max(intervalMs, ownMs),
+        derived,
+        resource.addTable(name, derived || !options.honorsLabels),
+        clock,
+        log,
+      );
+    this.#upTable = options.isBroker || options.report ? resource.addTable() : undefined;
     const { pushed } = options;
     this.#pushed = pushed instanceof Runner ? pushed.#pushed : pushed ? poller({ name: "push" }) : undefined;
     if (this.#pushed) this.#pushed.intervalMs = intervalMs;
@@ -230,9 +242,10 @@ export class Runner {
     roundAt?: number,
   ): Promise<Collection> {
     const { resource } = this;
-    const isPrimary = this.#upTable !== undefined && poller === this.#primary[0]?.poller;
+    const { isBroker = false } = this.#options;
+    const isPrimary = isBroker && poller === this.#primary[0]?.poller;
     const roleBefore = resource.role;
-    const isOutdated = (): boolean => !isPrimary && this.#upTable !== undefined && resource.role !== roleBefore;
+    const isOutdated = (): boolean => !isPrimary && isBroker && resource.role !== roleBefore;
     try {
       if (this.#unflushed.has(endpoint)) await this.flush();
       if (endpoint.committed) await this.#flushed;
@@ -254,7 +267,21 @@ export class Runner {
     } catch (error) {
       await resource.transact(() => (isOutdated() ? this.#askAgain(poller) : this.#fail(poller, error, isPrimary)));
       throw error;
+    } finally {
+      const { report } = this.#options;
+      if (report && poller === this.#primary[0]?.poller) await this.#commitReport(report, poller);
     }
+  }
+
+  /** Commits `up` and `scrape_*`. This follows the scrape's own commit, since it counts what the rules have kept. */
+  #commitReport(report: ScrapeReport, { table, durationMs = 0 }: Poller): Promise<void> {
+    return this.resource.transact(() => {
+      if (this.#stopping.signal.aborted) return {};
+      const collection = new Collection(this.#upTable!, Infinity);
+      const exported = this.resource.shaper?.shapedOf(table) ?? table;
+      report.write(collection, { durationMs, tables: table.failing ? undefined : { collected: table, exported } });
+      return { commit: [{ collection }] };
+    });
   }
 
   #askAgain(poller: Poller): Transaction {

@@ -1,10 +1,12 @@
 /** Turns a configuration and the results of discovery into the list of targets to run. */
-import { hostname } from "node:os";
+import { createHash } from "node:crypto";
+import { server as serverSchema } from "../config/server.js";
+import { hostName } from "../runtime/host-name.js";
 import { isLocal } from "../model/address.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
 import { resourceAttributes } from "../config/environment.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
-import { brokerNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
+import { brokerNaming, keyOfNaming, nodeOf, scrapeNaming } from "../sources/identity.js";
 import type { Config } from "../config/schema.js";
 import type { ServiceName } from "../sources/identity.js";
 import type { ScrapeConfig } from "../sources/scrape/config.js";
@@ -33,7 +35,7 @@ export interface TargetConfig {
 export type DiscoveredTargets = Pick<Config, "brokers" | "scrapes">;
 
 export function keyOf({ naming }: TargetConfig): string {
-  return `${naming.service}/${naming.instance}`;
+  return keyOfNaming(naming);
 }
 
 /**
@@ -42,7 +44,7 @@ export function keyOf({ naming }: TargetConfig): string {
  */
 export function targetConfigs(config: Config, discovered: DiscoveredTargets): TargetConfig[] {
   const { naming, limits, host, labels, interval } = config;
-  const local = { "host.name": hostname(), ...resourceAttributes(labels) };
+  const local = { "host.name": hostName(), ...resourceAttributes(labels) };
   const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
   // The owners' check settings are left out, so that changing a threshold does not restart a broker's target.
   const owners = config.owners.map(({ team, vhosts, queues }) => ({ team, vhosts, queues }));
@@ -57,6 +59,12 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
     const taken = Object.keys(own).map(prometheusLabelName);
     const kept = Object.entries(labels).filter(([key]) => !taken.includes(prometheusLabelName(key)));
     return { ...Object.fromEntries(kept), ...own };
+  };
+
+  const scrapeAttributes = ({ url, variant }: ScrapeConfig): Labels => {
+    // Targets with the same job and instance would all write the same `target_info` series.
+    if (variant !== undefined) return {};
+    return url === undefined ? local : { ...attributesFor(url), ...addressOf(new URL(url)) };
   };
 
   const brokers = [...config.brokers, ...discovered.brokers].map((broker): TargetConfig => ({
@@ -77,9 +85,9 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
     ...base,
     kind: "scrape",
     naming: scrapeNaming(scrape),
-    attributes: scrape.url === undefined ? local : { ...attributesFor(scrape.url), ...addressOf(new URL(scrape.url)) },
+    attributes: scrapeAttributes(scrape),
     labels: withOwn(scrape.labels),
-    shaping: shapingOf([...scrape.relabel, ...config.relabel]),
+    shaping: shapingOf([...scrape.relabel, ...config.relabel], [], scrape.relabel.length),
     intervalMs: scrape.interval ?? interval,
     scrape,
   }));
@@ -88,7 +96,7 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
   const own = (kind: string, service: string): TargetConfig => ({
     ...base,
     kind,
-    naming: { service, instance: hostname() },
+    naming: { service, instance: ownInstance(config) },
     shaping: shapingOf(config.relabel),
   });
   return [
@@ -102,8 +110,22 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
   ];
 }
 
-function shapingOf(rules: ShapingConfig["rules"], owners: ShapingConfig["owners"] = []): ShapingConfig | undefined {
-  return rules.length + owners.length > 0 ? { rules, owners } : undefined;
+/**
+ * The `instance` of the gateway's own series and of the host's. Two gateways on one host must differ in it, or a backend
+ * would mix their samples. They always differ in their port or, where the system picks the port, in `state_dir`.
+ */
+function ownInstance({ server, state_dir }: Config): string {
+  const { port } = server.listen;
+  if (port === serverSchema.parse({}).listen.port) return hostName();
+  return `${hostName()}:${port || createHash("sha256").update(state_dir).digest("hex").slice(0, 8)}`;
+}
+
+function shapingOf(
+  rules: ShapingConfig["rules"],
+  owners: ShapingConfig["owners"] = [],
+  scrapeRules = 0,
+): ShapingConfig | undefined {
+  return rules.length + owners.length > 0 ? { rules, owners, scrapeRules } : undefined;
 }
 
 function addressOf({ hostname: address, port, protocol }: URL): Labels {

@@ -136,6 +136,8 @@ export async function createTarget(
     pushed: replaced?.runner ?? scrape?.push,
     reportsOnOthers: kind === "gateway",
     roleFrom: localBroker && earlier.get(keyOf(localBroker))?.runner,
+    report: scraped?.report,
+    honorsLabels: scrape?.honor_labels,
     budget: broker && budgetOf(broker, context.state),
     state: context.state,
   });

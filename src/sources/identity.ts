@@ -3,10 +3,17 @@ import { isLocal } from "../model/address.js";
 import type { BrokerConfig } from "./broker-config.js";
 import type { ScrapeConfig } from "./scrape/config.js";
 
-/** The `service.name` and `service.instance.id` of a resource. They follow from the configuration alone. */
+/** The `service.name` and `service.instance.id` of a resource. They depend only on the configuration. */
 export interface ServiceName {
   service: string;
   instance: string;
+  /** Tells apart discovered scrapes that have the same job and instance. It is part of their key, but not of any label. */
+  variant?: string;
+}
+
+/** The key of a target in the status, the log and `state_dir`. */
+export function keyOfNaming({ service, instance, variant = "" }: ServiceName): string {
+  return `${service}/${instance}${variant}`;
 }
 
 export function nodeOf(broker: BrokerConfig): string {
@@ -17,13 +24,13 @@ export function brokerNaming(broker: BrokerConfig): ServiceName {
   return { service: broker.type, instance: broker.cluster ? `${broker.cluster}/${nodeOf(broker)}` : nodeOf(broker) };
 }
 
-/** A loopback address would be the same on every host of a fleet, so the host's name stands in for it. */
-export function scrapeNaming({ name, url, instance }: ScrapeConfig): ServiceName {
-  if (instance !== undefined) return { service: name, instance };
-  if (url === undefined) return { service: name, instance: hostName() };
+export function scrapeNaming({ name, url, instance = defaultInstance(url), variant }: ScrapeConfig): ServiceName {
+  return { service: name, instance, ...(variant && { variant }) };
+}
+
+/** A loopback address would be the same on every host of a fleet, so the host's name is used instead. */
+function defaultInstance(url: string | undefined): string {
+  if (url === undefined) return hostName();
   const { hostname: host, port, protocol } = new URL(url);
-  return {
-    service: name,
-    instance: `${isLocal(url) ? hostName() : host}:${port || (protocol === "https:" ? 443 : 80)}`,
-  };
+  return `${isLocal(url) ? hostName() : host}:${port || (protocol === "https:" ? 443 : 80)}`;
 }

@@ -22,6 +22,7 @@ const metric = z.object({
   help: z.string(),
   prometheusType: z.string().optional(),
   scope: labels.optional(),
+  notInOtlp: z.boolean().optional(),
   identity: z.object({ job: z.string(), instance: z.string() }).optional(),
 });
 
@@ -107,9 +108,9 @@ function entryOf(table: SeriesTable, parts: readonly PartSeries[]): { saved: Inv
   const positionOf = (id: number): number =>
     (positions[id % CHUNK_LABEL_SETS] ||= labelSets.push(table.labelSets.bytes(id))) - 1;
   const series = parts.map((part) => {
-    const { name, kind, unit, prometheusType, scope, identity } = table.staging.metricOf(part.id);
+    const { name, kind, unit, prometheusType, scope, identity, notInOtlp } = table.staging.metricOf(part.id);
     return {
-      metric: { name, kind, unit, help: "", prometheusType, scope, identity },
+      metric: { name, kind, unit, help: "", prometheusType, scope, identity, notInOtlp },
       part: String(table.staging.partOf(part.id)),
       labelSets: packed(part.labelSets.map(positionOf)),
     };

@@ -44,12 +44,13 @@ export class YamlFile implements Origin {
   readonly #text: string;
   readonly #document: Yaml.Document;
 
-  constructor(file: string) {
+  /** @param preprocess Changes the text before it is parsed. It must keep the lines where they are. */
+  constructor(file: string, preprocess = (text: string): string => text) {
     this.directory = dirname(resolve(file));
     try {
       // The library does not treat a lone carriage return as a line break, so a comment would extend over the following
       // lines.
-      this.#text = readText(file, "the file").replace(/\r\n?/g, "\n");
+      this.#text = preprocess(readText(file, "the file").replace(/\r\n?/g, "\n"));
       // An empty file is rejected, because a reload that reads a half-written file would otherwise remove every broker.
       if (this.#text.trim() === "") throw new BadValue("the file is empty: for the defaults alone, write {}");
     } catch (error) {

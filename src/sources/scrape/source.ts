@@ -75,7 +75,7 @@ export class ScrapeSource implements Source {
     const defaults = this.config.honor_labels
       ? { identity: { job, instance }, labels: resource.commonLabels() }
       : undefined;
-    const translator = scrapeTranslator({ defaults, hasReport: false, describesResource });
+    const translator = scrapeTranslator({ defaults, hasReport: this.report !== undefined, describesResource });
     this.#translator = { describesResource, translator };
     return translator;
   }

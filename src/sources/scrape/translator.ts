@@ -4,7 +4,7 @@ import type { NativeSeries } from "../../formats/prometheus/families.js";
 import { parseLabels, parseSetLabels } from "../../formats/prometheus/labels.js";
 import type { JobAndInstance, Labels, Metric } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
-import type { Output as Output, Translator } from "../prometheus/plans.js";
+import type { Output, Translator } from "../prometheus/plans.js";
 
 export const TARGET_INFO = "target_info";
 const REPORT_NAMES = new Set(Object.values(scrapeReport).map(({ name }) => name));
@@ -23,7 +23,7 @@ export function scrapeTranslator({ defaults, hasReport, describesResource }: Tra
   const unlessUnlabelled = (labels: Labels): Labels | undefined =>
     Object.keys(labels).length === 0 ? undefined : (relabel?.(labels) ?? labels);
 
-  const targets = ({ name, metric, part }: NativeSeries): Output[] => {
+  const outputs = ({ name, metric, part }: NativeSeries): Output[] => {
     if (hasReport && REPORT_NAMES.has(name)) return [{ metric, relabel: unlessUnlabelled }];
     if (name === TARGET_INFO && describesResource) return [];
     if (part !== "created") return [{ metric, relabel }];
@@ -43,7 +43,7 @@ export function scrapeTranslator({ defaults, hasReport, describesResource }: Tra
     ];
   };
   // With `honor_labels`, an empty label matters: it removes the target's label of that name.
-  return { outputs: targets, decoder: () => (defaults ? parseLabels : parseSetLabels), identity: defaults?.identity };
+  return { outputs, decoder: () => (defaults ? parseLabels : parseSetLabels), identity: defaults?.identity };
 }
 
 /** An empty `job` or `instance` is kept, because it must still override the target's. */

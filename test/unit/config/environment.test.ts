@@ -115,11 +115,31 @@ test("OTEL_METRICS_EXPORTER=none turns the variables' exporter off", (t) => {
 });
 
 test("a fault names its variable and not its value", (t) => {
-  otlp(t, { ENDPOINT: "http://127.0.0.1:4317", PROTOCOL: "thrift", HEADERS: "Bearer hunter2" });
-  const [headers, protocol] = faultsOf(undefined);
-  assert.match(protocol, /^OTEL_EXPORTER_OTLP_PROTOCOL: /);
+  otlp(t, { ENDPOINT: "ftp://127.0.0.1:4317", HEADERS: "Bearer hunter2" });
+  const [headers, endpoint] = faultsOf(undefined);
+  assert.match(endpoint, /^OTEL_EXPORTER_OTLP_ENDPOINT: /);
   assert.match(headers, /^OTEL_EXPORTER_OTLP_HEADERS: expected key=value/);
   assert.doesNotMatch(headers, /hunter2/);
+});
+
+test("an unknown choice is ignored with a warning, and a timeout of 0 is none", (t) => {
+  const unknown = { METRICS_PROTOCOL: "thrift", COMPRESSION: "snappy", METRICS_TEMPORALITY_PREFERENCE: "odd" };
+  otlp(t, {
+    ENDPOINT: "http://127.0.0.1:4318",
+    PROTOCOL: "HTTP/JSON",
+    TIMEOUT: "0",
+    METRICS_TIMEOUT: "-1",
+    ...unknown,
+  });
+  const [{ protocol, compression, temporality, timeout }, ...others] = loadConfig(undefined).exporters;
+  assert.deepEqual(
+    [protocol, compression, temporality, timeout, others],
+    ["http/json", "gzip", "cumulative", 24 * 86_400_000, []],
+  );
+  assert.deepEqual(
+    environmentWarnings().map(({ message }) => message.replace(/OTEL_EXPORTER_OTLP_| is ignored/g, "")),
+    ["METRICS_PROTOCOL", "COMPRESSION", "METRICS_TIMEOUT", "METRICS_TEMPORALITY_PREFERENCE"],
+  );
 });
 
 test("resource attributes are decoded, yield to labels, and count for nothing if one is bad", (t) => {

@@ -28,7 +28,9 @@ test("a target is collected with its labels, and its series end when it goes", a
   const targets = list(t, { targets: [new URL(url).host], labels });
   const run = await discover(t, [targets.entry({ scrape: { name: "app", labels: { env: "test" } } })]);
   const points = await run.round();
-  assert.deepEqual(points.find("asked")[0].labels, { path: "/m?a=b", rack: "r1", target_job: "theirs", env: "test" });
+  assert.deepEqual(points.find("asked")[0].labels, { path: "/m?a=b", rack: "r1", env: "test" });
+
+  assert.equal(points.find("asked")[0].resource["service.name"], "theirs");
 
   writeFileSync(targets.file, "[");
   await run.refresh();
@@ -92,7 +94,7 @@ test("a target that is no address, or has another's identity, is reported and co
   );
   const run = await discover(t, [entry({ broker })], { brokers: [{ ...broker, url: "http://127.0.0.1:5" }] });
   assert.deepEqual(run.urls(), ["http://127.0.0.1:5", "http://127.0.0.1:2", "http://127.0.0.1:3"]);
-  assert.match(run.problems(), /^TARGET_INVALID 3 targets .*\nTARGET_DUPLICATE 1 targets .*lavinmq\/mq$/);
+  assert.match(run.problems(), /^TARGET_INVALID 3 targets .*\nTARGET_DUPLICATE 1 target .*lavinmq\/mq$/);
 });
 
 test("replicas share the targets, each once", async (t) => {
