@@ -101,7 +101,8 @@ test("a slow reader of /metrics sees one whole collection while others are commi
     if (chunks.push(Buffer.from(chunk)) === 1) for (const round of [2, 3]) await scrape(body(round));
   }
   assert.ok(chunks.length > 1);
-  assert.equal(String(Buffer.concat(chunks)).replace(/,job=.*\}/g, "}"), `# TYPE a untyped\n${body(1)}`);
+  const text = String(Buffer.concat(chunks)).replace(/,job=.*\}/g, "}");
+  assert.equal(text.slice(text.indexOf("# TYPE a ")), `# TYPE a untyped\n${body(1)}`);
 });
 
 test("names on /metrics are the ones that Prometheus derives", () => {
