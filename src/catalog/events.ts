@@ -2,7 +2,7 @@
 import type { Labels, Metric, Role } from "../model/metric.js";
 import { broker, counter, gauge, type Mapping } from "./broker.js";
 
-/** Why part of the log was not dealt with in full, and what to do about it. */
+/** The reasons for which log lines can be lost or cut, each with the words for a warning and its hint. */
 export const OVERFLOWS = {
   line_size: { what: "lines were cut to limits.max_line_size", hint: "raise it to keep them whole" },
   unreadable: {
@@ -46,19 +46,25 @@ export const eventMappings: readonly Mapping[] = [
   { metric: events.overflow, from: LOG },
 ];
 
-/** A state does not outlive the broker's process. */
+/** The event for a start of the broker, which ends every logged state. */
 export const BROKER_STARTED = "broker_started";
 
 /** How far off a broker's start time can be, since it comes from a rounded uptime. */
 export const START_SLACK_MS = 15_000;
 
-/** The polled value of a series, or without labels the lowest of all, if it is more recent than the state in question. */
+/**
+ * Gives the collected value of a series, or the lowest value of a metric if no labels are given. It gives `undefined`
+ * unless the value is newer than the logged state.
+ */
 export type Polled = (metric: Metric, labels?: Labels) => number | undefined;
 
-/** What polling says of the state with these labels: whether it holds, that its subject is `gone`, or nothing. */
+/**
+ * Decides from collected values whether a logged state still holds. It returns `gone` if the state's object no longer
+ * exists, and `undefined` if the values do not tell.
+ */
 export type Overrule = (state: Labels, polled: Polled, role: Role, ageMs: number) => boolean | "gone" | undefined;
 
-/** For a gauge that is 1 exactly while the state holds. */
+/** Converts the value of a gauge that is 1 while a state holds into the result of an `Overrule`. */
 export function isOn(value: number | undefined): boolean | undefined {
   return value === undefined ? undefined : value > 0;
 }

@@ -1,4 +1,4 @@
-/** What LavinMQ and RabbitMQ tell through their management APIs and etcd, and what is derived from that. */
+/** Metrics that come from the management APIs of LavinMQ and RabbitMQ, from etcd, and from the TCP check. */
 import { gauge, type Mapping } from "./broker.js";
 
 export const management = {

@@ -1,19 +1,26 @@
-/** How a source's words on a series reach the checks: a broker's error, or the nodes behind a fault. */
+/**
+ * Lets a source attach a text to a series, such as the broker's error for a link that is down, for the checks to show.
+ */
 import type { Labels, Metric } from "../model/metric.js";
 import { quoted } from "../model/peer-text.js";
 import type { Collection } from "../store/collection.js";
 import type { Resource } from "../store/resource.js";
 import { gauge } from "./broker.js";
 
-/** Hidden, since such a text changes at will and would make a backend's series churn. It ends with its collection. */
+/**
+ * The texts are labels of this metric. It is hidden, because a label that changes freely would create many series in a
+ * backend.
+ */
 const reasons: Metric = { ...gauge("broker.reason", "", "1, with why another series has its value."), hidden: true };
 
-/** Says why the series of `metric` with these labels has its value. Give a peer's text uncut. */
+/**
+ * Records why the series of `metric` with these labels has its value. The text is shortened and made printable here.
+ */
 export function explain(out: Collection, metric: Metric, text: string | undefined, labels: Labels = {}): void {
   if (text) out.add(reasons, 1, { ...labels, "reason.of": metric.name, "reason.text": quoted(text) });
 }
 
-/** What a source has said of the series of `metric` that has all of `labels`. */
+/** The text that a source has recorded for the series of `metric` that has all of `labels`. */
 export function reasonFor(resource: Resource, metric: Metric, labels: Labels = {}): string | undefined {
   const wanted = Object.entries({ ...labels, "reason.of": metric.name });
   const found = resource.samples(reasons).find((one) => wanted.every(([key, value]) => one.labels[key] === value));

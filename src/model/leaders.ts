@@ -1,8 +1,11 @@
-/** The few with the highest scores among very many. Compare with `floor` first: nearly all fail there. */
+/**
+ * Keeps the entries with the highest scores out of very many. A caller can compare a score with `floor` first, to avoid
+ * building an entry that would be refused.
+ */
 export class Leaders<Entry> {
   #entries: { score: number; entry: Entry }[] = [];
 
-  /** @param floor What a score must exceed to be taken. */
+  /** @param floor The score that an entry must exceed to be kept. */
   constructor(
     private readonly most: number,
     public floor = -Infinity,
@@ -12,7 +15,10 @@ export class Leaders<Entry> {
     if (score > this.floor && this.#entries.push({ score, entry }) > 2 * this.most) this.#prune();
   }
 
-  /** Highest first. Of equals, the one that was offered first. */
+  /**
+   * The kept entries, with the highest score first. Entries with equal scores are in the order in which they were
+   * offered.
+   */
   get best(): Entry[] {
     this.#prune();
     return this.#entries.map(({ entry }) => entry);

@@ -31,7 +31,7 @@ export const brokerKeys = {
   logs: logs.optional(),
 };
 
-/** An entry under `brokers`, as far as every kind has it. */
+/** The keys that an entry under `brokers` has for every type of broker. */
 export interface BrokerConfig extends z.output<z.ZodObject<typeof brokerKeys>> {
   type: string;
   url: string;

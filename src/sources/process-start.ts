@@ -1,14 +1,14 @@
 import * as z from "zod";
 import type { Clock } from "../runtime/clock.js";
 
-/** Brokers round their uptime, and refresh it only every few seconds. */
+/** The tolerance for an uptime. Brokers round it, and refresh it only every few seconds. */
 const SLACK_MS = 10_000;
 
 export const uptimeReading = z.object({
   startMs: z.number(),
   uptimeMs: z.number(),
   seenMs: z.number(),
-  /** That of the gateway's host. */
+  /** The boot of the gateway's host at the time of the reading. */
   boot: z.object({ id: z.string(), uptimeMs: z.number() }).optional(),
 });
 export type UptimeReading = z.output<typeof uptimeReading>;
@@ -16,16 +16,19 @@ export type UptimeReading = z.output<typeof uptimeReading>;
 /** Turns a broker's uptime into a start time that holds steady until the broker restarts. */
 export class ProcessStart {
   /**
-   * An earlier sighting of a process shows its restart as well as the latest does, once the process is older than the
-   * slack. So this one stands until the uptime has doubled, and most rounds write nothing.
+   * The reading to keep in the saved state. An old reading reveals a restart as well as a new one does, so this is
+   * replaced only when the uptime has doubled, and most rounds write nothing.
    */
   toSave: UptimeReading | undefined;
-  /** Only the wall clock says that the latest uptime is of a new process, and that clock may be far ahead. */
+  /** True if only the wall clock suggests that the broker has restarted. That clock may be wrong. */
   isInDoubt = false;
   #last: UptimeReading | undefined;
   #seenMonotonic: number | undefined;
 
-  /** @param saved From an earlier run, so that a restart is noticed even if the gateway was down for it. */
+  /**
+   * @param saved The reading that an earlier run of the gateway saved. It reveals a restart that happened while the
+   * gateway was down.
+   */
   constructor(
     private readonly clock: Clock,
     saved?: UptimeReading,
@@ -33,7 +36,7 @@ export class ProcessStart {
     this.toSave = this.#last = saved;
   }
 
-  /** The next uptime is that of a new process, whatever it is. */
+  /** Makes the next uptime count as that of a new process, whatever its value. */
   forget(): void {
     this.toSave = this.#last = undefined;
     this.isInDoubt = false;
@@ -72,7 +75,10 @@ export class ProcessStart {
   }
 }
 
-/** A process that restarted is younger than it was, or is younger than our last look and has not aged with it. */
+/**
+ * A broker has restarted if its uptime has fallen, or if the uptime fits within the time since the last reading and has
+ * not grown by that time.
+ */
 function hasRestarted(last: UptimeReading, uptimeMs: number, elapsedMs: number): boolean {
   return (
     uptimeMs < last.uptimeMs || (uptimeMs < elapsedMs + SLACK_MS && uptimeMs < last.uptimeMs + elapsedMs - SLACK_MS)

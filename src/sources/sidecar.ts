@@ -4,12 +4,15 @@ import type { LoadDialect } from "./logs/source.js";
 import type { Source, SourceContext } from "./source.js";
 
 export interface SidecarOptions {
-  /** Where packages and images keep the broker's messages, the likelier mount point first. */
+  /**
+   * The directories in which packages and images keep the broker's messages. The one that is more often a mount point
+   * comes first.
+   */
   readonly dataDirectories: readonly string[];
   readonly logDialect: LoadDialect;
 }
 
-/** What the gateway reads beside any broker, without asking it: the disk under its data, and its log. */
+/** The sources that need no request to the broker: the disk under its data directory, and its log. */
 export async function sidecarSources(
   config: BrokerConfig,
   context: SourceContext,

@@ -1,4 +1,4 @@
-/** The keys that LavinMQ and RabbitMQ share. */
+/** The configuration keys that LavinMQ and RabbitMQ share. */
 import * as z from "zod";
 import { isLocal } from "../../model/address.js";
 import { peerKeys } from "../../schema/peer.js";
@@ -35,17 +35,23 @@ export type ManagementConfig = WrittenManagement & { url: string };
 
 export interface AmqpConfig extends BrokerConfig, Pick<Written, "families" | "tcp_check"> {
   management?: ManagementConfig;
-  /** The file has `url: false`. One address, which `url` now holds, stands for the whole cluster. */
+  /**
+   * True if the configuration has `url: false`. `url` then holds the management address, which stands for the whole
+   * cluster.
+   */
   hosted: boolean;
 }
 
-/** Another port on the broker's host, so that a login meant for a remote broker never goes to this host. */
+/**
+ * The url of another port on the broker's host. A default must never point to the gateway's own host, because it would
+ * receive a login that is meant for a remote broker.
+ */
 export function besideBroker(brokerUrl: string, port: number, tlsPort = port): string {
   const { protocol, hostname } = new URL(brokerUrl);
   return protocol === "https:" && !isLocal(brokerUrl) ? `https://${hostname}:${tlsPort}` : `http://${hostname}:${port}`;
 }
 
-/** The addresses that follow from each other. */
+/** Fills in the default of `management.url` from `url`, or `url` from `management.url` if `url` is false. */
 export function addressesOf<Management extends WrittenManagement>(
   { url: written, management }: { url: string | false; management?: Management },
   context: z.RefinementCtx,

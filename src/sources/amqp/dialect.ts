@@ -10,33 +10,40 @@ import type { LabelOrder, Quoting } from "./names/label-text.js";
 /** What a reply of `/metrics` says about the node that sent it. */
 export interface NodeInfo {
   readonly version: string | undefined;
-  /** The same on every node of one cluster, and in no other. */
+  /** An id that is the same on every node of one cluster, and differs between clusters. */
   readonly clusterId?: string;
+  /** The name by which the other nodes of the cluster know this node. */
+  readonly memberName?: string;
   /** False for a follower, which has no queues or clients to report. */
   readonly serving: boolean;
-  /** Whether the reply holds a sign of a cluster. */
+  /** Whether the reply shows that the node belongs to a cluster. */
   readonly clustered: boolean;
   readonly uptimeSeconds: number | undefined;
-  /** `/metrics` lists every object in place of the totals. */
+  /** Whether `/metrics` lists every object in place of the totals, which is RabbitMQ's per-object mode. */
   readonly perObject?: boolean;
-  /** Erlang's time counters hold milliseconds under names that say seconds. */
+  /** Whether Erlang's time counters hold milliseconds, although their names say seconds. */
   readonly millisecondTimes?: boolean;
-  /** Families that are worth asking for by default only now, since the node has their objects. */
+  /** Families to request by default in addition to the usual ones, because the node now has objects of that kind. */
   readonly extraFamilies?: readonly string[];
 }
 
 /** A family of `/metrics/detailed`. */
 export interface DetailFamily {
-  /** Matches names that only this family gives. */
+  /** Matches the metric names that only this family gives. */
   readonly names: RegExp;
-  /** Its headers come and go with its objects, so their absence is no fault. */
+  /** The family's headers are printed only while it has objects, so a reply without them is not broken. */
   readonly transient?: boolean;
 }
 
-/** Reports a normalized value, which native naming hides. */
+/**
+ * Reports a value under its normalized name. With `naming: native` the value is kept for the checks, but not exported.
+ */
 export type Report = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
-/** Each is absent for a reply that does not give that kind of figure. */
+/**
+ * The ways in which a dialect can report values from a reply. Each is absent if the reply is not the source of such
+ * values.
+ */
 export interface Reports {
   /** For the node's totals, which ignore the `vhosts` and `queues` filters. */
   readonly totals: Report | undefined;
@@ -44,21 +51,24 @@ export interface Reports {
   readonly details: Report | undefined;
 }
 
-/** How a broker's two ports show themselves to someone who has mixed them up. */
+/** How to recognise that `url` points to a broker's management port instead of its metrics port. */
 export interface Ports {
   /** What to check when the connection is refused. */
   readonly startHint: string;
-  /** The codes with which `/metrics` fails on the management port. */
+  /** The error codes with which a request for `/metrics` fails on the management port. */
   readonly managementFailures: readonly string[];
-  /** Completes "the url is". */
+  /** Words that complete the error message "the url is …". */
   readonly managementFault: string;
-  /** Judges a reply to `/api/overview`. */
+  /** Whether a reply to `/api/overview` came from the management port. */
   isManagement(reply: HttpReply): boolean;
-  /** Whether metrics that came with these headers give cause to ask for that. */
+  /**
+   * Whether a successful reply of `/metrics` with these headers may be from the management port, so that it needs
+   * checking.
+   */
   mayBeManagement?(headers: HttpReply["headers"], hasLogin: boolean): boolean;
 }
 
-/** All that differs between the metrics of LavinMQ and RabbitMQ. */
+/** Everything that differs between the Prometheus metrics of LavinMQ and those of RabbitMQ. */
 export interface MetricsDialect {
   readonly product: string;
   readonly ports: Ports;
@@ -66,30 +76,43 @@ export interface MetricsDialect {
   readonly quirks: readonly Quirk[];
   /** The role of a serving node in a cluster. */
   readonly clusterRole: Role;
-  /** Names that a serving node always has on `/metrics`, from the start of the reply to its end. */
+  /**
+   * Matches the names that a serving node always has in `/metrics`. They are spread over the reply, so a reply that was
+   * cut short lacks some.
+   */
   readonly steadyNames: RegExp;
-  /** Names that every reply repeats. Dashboards join on them, which needs exactly one. */
+  /**
+   * Matches the info metrics that every reply repeats. Only those of `/metrics` are exported, because a join needs
+   * exactly one series.
+   */
   readonly infoNames?: RegExp;
   readonly families: ReadonlyMap<string, DetailFamily>;
 
-  /** `undefined` if the reply is not this broker's. */
+  /**
+   * Reads what a reply of `/metrics` says about the node. Returns `undefined` if the reply is not from this kind of
+   * broker.
+   */
   identify(reply: Reply, headers: HttpReply["headers"]): NodeInfo | undefined;
-  /** What the node that sent a reply calls itself, if the reply tells. */
+  /** The name of the node that sent a reply, if the reply has it. */
   nodeName(reply: Reply): string | undefined;
-  /** Why `/metrics/detailed` is not found, if the node's release explains it. */
+  /** A warning that explains a 404 for `/metrics/detailed`, if the node's release does not have that path. */
   lacksDetails?(node: NodeInfo): Problem | undefined;
-  /** What to ask of `/metrics/detailed`. */
+  /** The families to request from `/metrics/detailed`. */
   detailFamilies(node: NodeInfo, configured: readonly string[] | undefined): readonly string[];
-  /** Which of `families` must also be asked for all vhosts, since node totals come from them. */
+  /**
+   * Those of `families` that node totals are computed from. They are requested for all vhosts even if `vhosts` is set.
+   */
   totalFamilies(families: readonly string[], role: Role): readonly string[];
-  /** The name under which the mapping and the quirks know a series. */
+  /** The name under which a series appears in the mapping table and in the quirks. */
   tableName(name: string, node: NodeInfo): string;
-  /** The fixed label orders that a series may have, if its labels hold names that users choose. */
+  /**
+   * The orders in which the broker may print a series' labels. `undefined` if no label holds a name that users choose.
+   */
   labelOrders(tableName: string): readonly LabelOrder[] | undefined;
-  /** How a queue's labels are printed without escaping, less the braces. */
+  /** A queue's labels as the broker prints them without escaping, and without the braces. */
   readonly queueLabelText: (queue: QueueName) => string;
   quoting(tableName: string, version: string | undefined): Quoting;
-  /** Whether the headers of a family stay when it has no objects. */
+  /** Whether this release prints a family's headers even when the family has no objects. */
   keepsHeaders(version: string | undefined): boolean;
   /** Changes a reply before it is written, and reports the figures of it that the mapping cannot express. */
   amend(reply: Reply, node: NodeInfo, reports: Reports): void;

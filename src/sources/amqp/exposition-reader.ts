@@ -9,7 +9,7 @@ import type { TrueNames } from "./names/true-names.js";
 
 export interface ExpositionRequest {
   readonly path: string;
-  /** Whether the reply lists queues or other things that users name. */
+  /** Whether the reply contains names that users choose, such as those of queues. */
   readonly hasNames: boolean;
   readonly signal: AbortSignal;
 }
@@ -26,11 +26,14 @@ interface ReaderOptions {
 
 const CHUNK_BYTES = 1 << 16;
 
-/** Fetches and reads one exposition, in such a way that no name passes for samples or headers. */
+/**
+ * Fetches and parses Prometheus text, and makes sure that a name with a line feed in it is not read as samples or
+ * headers.
+ */
 export class ExpositionReader {
   readonly multiLineLabels = new MultiLineLabels();
   #table: LineTable | undefined;
-  /** Doubts that a closer look has not cleared, and which are not worth another. */
+  /** The lines that were still ambiguous after one refetch. They do not cause another. */
   #unresolvedDoubts: ReadonlySet<string> = new Set();
 
   /** @param onStart Called as each reply starts to arrive. */
@@ -51,7 +54,10 @@ export class ExpositionReader {
     return fetched;
   }
 
-  /** Replies stream by unkept, so finding where a new spilling name ends takes a second request. */
+  /**
+   * Fetches the reply again and keeps all of it, which is needed to find where a new multi-line name ends. The first
+   * reply was parsed as a stream and is gone.
+   */
   async #refetch(out: Collection, request: ExpositionRequest): Promise<Fetched> {
     const { dialect, trueNames } = this.options;
     const { headers, body } = await this.#fetch(request);
@@ -59,7 +65,8 @@ export class ExpositionReader {
     this.multiLineLabels.add(await findMultiLineLabels(whole));
     let reply = await this.#parse(out, chunksOf(whole));
 
-    // A name that only one metric prints cannot be found by comparing.
+    // A multi-line name that only one metric prints cannot be found by comparing metrics, so the management API is
+    // asked.
     const known = reply.ambiguities.size > 0 ? await trueNames?.get(true) : undefined;
     const texts = known?.all.filter(({ vhost, name }) => (vhost + name).includes("\n")).map(dialect.queueLabelText);
     if (texts && this.multiLineLabels.add(texts)) reply = await this.#parse(out, chunksOf(whole));

@@ -20,13 +20,16 @@ export interface ExpositionOptions extends Pick<Translation, "dialect" | "endpoi
   readonly trueNames: TrueNames | undefined;
 }
 
-/** All that holds for as long as the node is the same release in the same mode. */
+/** State that stays valid until the node's version, its role or its per-object mode changes. */
 interface ReleaseState {
   readonly node: NodeInfo;
   readonly names: LabelResolver;
-  /** The families of the last whole reply, which are the same object while its headers are the same. */
+  /**
+   * The families of the last complete reply. The parser returns the same object for as long as the headers stay the
+   * same.
+   */
   whole?: Reply["families"];
-  /** The counters that may be stuck and have never been seen to move, and the families that they were sought in. */
+  /** The names of the counters that are known to be stuck at 0 in this release, and that have not been seen above 0. */
   stuck: string[];
   searched?: Reply["families"];
   translator?: TableTranslator;
@@ -40,7 +43,7 @@ export function familyMissing(what: string): GatewayError {
   });
 }
 
-/** One of a broker's endpoints of Prometheus text, on its way into a collection. */
+/** Reads one of a broker's Prometheus endpoints, translates its series, and writes them into a collection. */
 export class Exposition {
   readonly #feed: TextFeed;
   readonly #reader: ExpositionReader;
@@ -56,7 +59,10 @@ export class Exposition {
     return this.#reader.read(out, request);
   }
 
-  /** Both brokers can fail part of the way through a reply and still answer 200. Throws if this is such a reply. */
+  /**
+   * Throws if the reply lacks a family that earlier replies had. Both brokers can fail in the middle of a reply and
+   * still answer 200.
+   */
   requireWhole(reply: Reply, node: NodeInfo, isSteady: (name: string) => boolean): void {
     const release = this.#releaseOf(node);
     if (release.whole === reply.families) return;
@@ -77,7 +83,8 @@ export class Exposition {
       details: gives.rest ? filtered : undefined,
     });
     this.#withholdStuck(reply, node, release);
-    // An undecided text stays in the table for a while after its queue has gone, and is then not worth a call.
+    // An ambiguous label text stays in the table for a while after its queue is deleted. The API is asked again only if
+    // lines were skipped.
     await release.names.examine(reply.table, async (isNew) =>
       isNew || this.#skipped ? trueNames?.get(isNew) : undefined,
     );
@@ -96,7 +103,7 @@ export class Exposition {
     return (this.#release = { node, names, stuck: [] });
   }
 
-  /** A new translator binds every line anew, so one is kept for as long as its answers hold. */
+  /** A new translator has to bind every line again, so the translator is reused until its answers would change. */
   #translatorOf(node: NodeInfo, release: ReleaseState): TableTranslator {
     const key = `${release.names.revision} ${node.millisecondTimes} ${node.clustered}`;
     if (release.translator && release.translatorKey === key) return release.translator;

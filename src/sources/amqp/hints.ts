@@ -3,7 +3,7 @@ import type { Endpoint } from "../source.js";
 
 export type Hints = Readonly<Record<string, string>>;
 
-/** The same failure, with the HTTP client's general advice replaced by what helps for this peer, by error code. */
+/** Returns the same error with its general hint replaced by the hint for its code in `hints`, if there is one. */
 export function withHint(cause: unknown, hints: Hints): unknown {
   if (!(cause instanceof GatewayError) || !Object.hasOwn(hints, cause.code)) return cause;
   return new GatewayError(cause.code, { message: cause.message, hint: hints[cause.code], cause });

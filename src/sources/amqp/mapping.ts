@@ -1,4 +1,4 @@
-/** What the mapping tables of LavinMQ and RabbitMQ are made of. */
+/** The types and helpers from which the mapping tables of LavinMQ and RabbitMQ are built. */
 import type { Labels, Metric } from "../../model/metric.js";
 import { broker, counter, gauge, type Mapping } from "../../catalog/broker.js";
 
@@ -6,15 +6,18 @@ type Relabel = (labels: Labels) => Labels | undefined;
 
 /** A series of the broker that feeds a normalized metric. `from` is its name. */
 export interface SeriesMapping extends Mapping {
-  /** Multiplies the value. */
+  /** A factor that converts the value to the metric's unit. */
   readonly scale?: number;
-  /** Series that land on one label set are added up. */
+  /** Whether series that end up with the same labels are added together. */
   readonly sum?: boolean;
   /** The labels of the point, or `undefined` to leave the series out. Default: the series' own. */
   readonly relabel?: Relabel;
-  /** A node total that is worked out from details, and so must not see the `vhosts` and `queues` filters. */
+  /**
+   * The metric is a node total that is computed from detailed series, so the `vhosts` and `queues` filters do not
+   * apply.
+   */
   readonly nodeTotal?: boolean;
-  /** The series says more than the metric does, so it leaves under its own name as well. */
+  /** The series has more detail than the normalized metric, so it is also exported under its own name. */
   readonly keepsOwnName?: boolean;
   /** The row applies only while the node has no cluster, because the series counts only this node's clients. */
   readonly ifAlone?: boolean;
@@ -25,23 +28,25 @@ export interface Releases {
   readonly before?: string;
 }
 
-/** Something that is wrong with, or has to be known of, the series whose names match. */
+/** A defect or a special property of the series whose names match `names`. */
 export interface Quirk {
   readonly names: RegExp;
   readonly note: string;
-  /** Another series has the same fact, so this one leaves only under native naming. */
+  /** Another series has the same information, so these series are exported only with native naming. */
   readonly copy?: boolean;
-  /** The same as `copy`, for those of its series that belong to no queue. */
+  /** Like `copy`, but only for the series that have no `queue` label. */
   readonly copyUnlessQueue?: boolean;
-  /** A gauge, whatever the broker declares. */
+  /** The series are gauges, whatever type the broker declares. */
   readonly gauge?: boolean;
-  /** When the counter was zero. */
+  /** The moment from which the counter counts. */
   readonly since?: Metric["since"];
-  /** The broker lowers this total when something that it sums goes away. A fall then adds zero. */
+  /** The broker lowers this total when an object that it sums over is deleted. The gateway keeps it from falling. */
   readonly repaired?: boolean;
-  /** The releases in which this counter never moves. There it is left out for as long as it reads 0. */
+  /**
+   * The releases in which this counter is stuck at 0. In those releases it is not exported until it has been above 0.
+   */
   readonly stuck?: Releases;
-  /** Holds milliseconds in some releases, though its name says seconds. */
+  /** Some releases give milliseconds in these series, although the name says seconds. */
   readonly mayHoldMilliseconds?: boolean;
 }
 
@@ -68,7 +73,7 @@ export const amqp = {
   }),
 } as const;
 
-/** Gives every series the same labels, whichever it had. */
+/** Returns a `relabel` function that replaces a series' labels with these. */
 export function labelled(labels: Labels): Relabel {
   return () => labels;
 }
@@ -81,7 +86,10 @@ export function exchangeLabels({ vhost = "", exchange }: Labels): Labels {
 /** Adds up all the series of a name. */
 export const SUMMED = { sum: true, relabel: labelled({}) } as const;
 
-/** Both brokers count messages that left a queue unacknowledged by reason, whether or not they had somewhere to go. */
+/**
+ * The mapping of the dead-letter counters. Both brokers also count in them the messages that had no dead-letter
+ * exchange, which are mapped to `discarded`.
+ */
 export function deadLetterSeries(prefix: string): SeriesMapping[] {
   return ["expired", "maxlen", "rejected", "delivery_limit"].flatMap((reason) => {
     const mapping = (metric: Metric, dropped: boolean): SeriesMapping => ({
@@ -95,7 +103,7 @@ export function deadLetterSeries(prefix: string): SeriesMapping[] {
   });
 }
 
-/** The mapping as the reference page lists it, with what the quirks say of their series. */
+/** The rows of the reference page: the exported mappings, with the notes of their quirks added. */
 export function described(series: readonly SeriesMapping[], quirks: readonly Quirk[]): Mapping[] {
   return series
     .filter(({ metric }) => !metric.hidden)
@@ -105,7 +113,7 @@ export function described(series: readonly SeriesMapping[], quirks: readonly Qui
     });
 }
 
-/** Whether a version lies in a range of releases. One that cannot be read lies in none. */
+/** Whether a version lies in a range of releases. A version that cannot be parsed lies in no range. */
 export function isRelease(version: string | undefined, { from, before }: Releases): boolean {
   const own = releaseNumber(version);
   return own >= releaseNumber(from ?? "0.0") && (before === undefined || own < releaseNumber(before));

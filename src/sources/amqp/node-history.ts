@@ -9,13 +9,18 @@ const DOCUMENT = "node";
 const saved = z.object({
   clustered: z.boolean(),
   process: uptimeReading.optional(),
-  /** When the node was last seen following, unless it has served since. */
+  /** When the node was last seen as a follower. It is cleared when the node serves. */
   followedMs: z.number().optional(),
   serviceMs: z.number().optional(),
   restarts: z.number().default(0),
+  /** The name by which the other nodes of the cluster know this node. */
+  name: z.string().optional(),
 });
 
-/** What is remembered of a node from reply to reply, and across restarts of the gateway. */
+/**
+ * Remembers a node's start times, restarts and cluster membership from reply to reply, and across restarts of the
+ * gateway.
+ */
 export class NodeHistory {
   readonly #process: ProcessStart;
   #known: z.output<typeof saved>;
@@ -34,36 +39,46 @@ export class NodeHistory {
     return this.#known.clustered;
   }
 
-  /** How many of its processes have been seen to end. */
+  /** The node's name in its cluster, as it last gave it. */
+  get name(): string | undefined {
+    return this.#known.name;
+  }
+
+  /** The number of restarts of the broker that the gateway has seen. */
   get restarts(): number {
     return this.#known.restarts;
   }
 
   /**
-   * Whether only the wall clock could show a restart in this reply: it is the gateway's first, and the process is no
-   * younger than the one that was saved. Ask before `observe`.
+   * Whether only the wall clock could reveal a restart: this is the gateway's first reply, and the uptime is not below
+   * the saved uptime. Call it before `observe`.
    */
   dependsOnWallClock({ uptimeSeconds = -1 }: NodeInfo): boolean {
     return !this.#hasObserved && uptimeSeconds * 1000 >= (this.#known.process?.uptimeMs ?? Infinity);
   }
 
   /**
-   * Takes note of a reply, and returns when the node's counters were zero.
-   * @param isAnother The reply is from another process, whatever its uptime.
+   * Records a reply, and returns the times from which the node's counters count. `isAnother` says that the reply is
+   * from a new process, whatever its uptime.
    */
-  observe({ serving, clustered, uptimeSeconds }: NodeInfo, isAnother: boolean): StartTimes {
+  observe({ serving, clustered, uptimeSeconds, memberName }: NodeInfo, isAnother: boolean): StartTimes {
     this.#hasObserved = true;
     if (isAnother) this.#process.forget();
     const before = this.#known;
-    const known: typeof before = { clustered: before.clustered || clustered, restarts: before.restarts };
+    const known: typeof before = {
+      clustered: before.clustered || clustered,
+      restarts: before.restarts,
+      name: memberName ?? before.name,
+    };
     if (!serving) {
-      // A follower tells no uptime, and a leader becomes one only by a restart.
+      // A follower reports no uptime. A leader becomes a follower only by restarting, so its next uptime is that of a
+      // new process.
       this.#process.forget();
       known.followedMs = this.clock.now();
     } else {
       const processMs = uptimeSeconds === undefined ? before.process?.startMs : this.#process.observe(uptimeSeconds);
       known.process = this.#process.toSave;
-      // The promotion came after the last look at the follower, and the counters were zero until then.
+      // The node was promoted after it was last seen as a follower, and its counters were zero until then.
       if (before.followedMs !== undefined) known.serviceMs = Math.max(before.followedMs + 1, processMs ?? 0);
       else known.serviceMs = processMs === before.process?.startMs ? before.serviceMs : processMs;
     }

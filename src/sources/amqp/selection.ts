@@ -7,15 +7,21 @@ import { withhold } from "./lines.js";
 import { QueueFilter } from "../shared/queue-filter.js";
 
 const DEPTHS = "queue_coarse_metrics";
-/** The families that print each queue under several names. */
+/** The families that print each queue under several metric names. */
 const REPEATING = [DEPTHS, "queue_metrics"];
 
-/** The families, vhosts and queues that the configuration asks for, and which of them have never answered. */
+/**
+ * The families, vhosts and queues that the configuration selects. It also warns of those that the broker has never
+ * reported.
+ */
 export class Selection {
   readonly families: readonly string[] | undefined;
-  /** Empty for all. */
+  /** Empty if all vhosts are selected. */
   readonly vhosts: readonly string[];
-  /** Leaves out the series of other vhosts and queues. Brokers ignore `vhost=` for some families. */
+  /**
+   * Drops the series of vhosts and queues that are not selected. It is needed because the brokers ignore `vhost=` for
+   * some families.
+   */
   readonly filter: ((labels: Labels) => Labels | undefined) | undefined;
   readonly #queues: QueueFilter;
   readonly #silentVhosts: Set<string>;
@@ -25,7 +31,7 @@ export class Selection {
     { families, vhosts = [], queues }: AmqpConfig,
     private readonly dialect: MetricsDialect,
   ) {
-    // A family that is named twice is printed twice.
+    // A broker prints a family twice if the request names it twice.
     this.families = families && [...new Set(families)];
     const wanted = new Set(vhosts);
     this.vhosts = [...wanted];
@@ -44,15 +50,18 @@ export class Selection {
   }
 
   /**
-   * A name that imitates a line is found out where the broker prints it again, under another metric. So the depths
-   * are asked for as well where a queue would be printed only once.
+   * Adds the family of depths if the configured families would print each queue only once. A queue name that imitates a
+   * sample can be detected only by comparing two metrics that print it.
    */
   withRepeatingFamily(families: readonly string[]): readonly string[] {
     const isAlone = families.includes("queue_consumer_count") && !families.some((name) => REPEATING.includes(name));
     return isAlone && this.families ? [...families, DEPTHS] : families;
   }
 
-  /** Takes out the depths and consumers that were not configured: the witness, or what an exchange's name imitates. */
+  /**
+   * Removes depths and consumer counts that were not configured. They come from `withRepeatingFamily`, or from an
+   * exchange name that imitates them.
+   */
   dropUnasked(reply: Reply): void {
     const { families } = this;
     if (!families || families.some((name) => REPEATING.includes(name))) return;
@@ -62,7 +71,10 @@ export class Selection {
     }
   }
 
-  /** Both brokers answer 200 to a family that they do not have. */
+  /**
+   * Warns of configured families that have never appeared in a reply. Both brokers answer 200 to a family that they do
+   * not have.
+   */
   silentFamilies(reply: Reply, asked: readonly string[]): Problem[] {
     const { families: known, product } = this.dialect;
     if (!this.families) return [];
@@ -85,7 +97,7 @@ export class Selection {
     ];
   }
 
-  /** The vhosts and patterns that nothing has matched. Call it after a reply has been written. */
+  /** Warns of the vhosts and queue patterns that no series has matched. Call it after a reply has been written. */
   unmatched(): Problem[] {
     if (this.#silentVhosts.size === 0) return this.#queues.problems();
     return [

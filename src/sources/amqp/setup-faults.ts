@@ -1,4 +1,4 @@
-/** Tells an operator whose `url` or `type` is wrong what answered there, and what to change. */
+/** Errors for a wrong `url` or `type`. Each says what answered at that url, and which setting to change. */
 import type { Reply } from "../prometheus/reply.js";
 import { GatewayError } from "../../model/errors.js";
 import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
@@ -10,7 +10,7 @@ const USE_METRICS_PORT = "set `url` to the Prometheus port, 15692 by default";
 /** Both brokers start the names of their metrics with their `type`. */
 const IDENTIFYING = /^(\w{1,20}mq)_(?:identity_info|gc_heap_size_bytes)$/;
 
-/** For a reply of `/metrics` that is not the configured broker's. */
+/** The error for a reply of `/metrics` that is not from the configured type of broker. */
 export function wrongBroker(reply: Reply, type: string): GatewayError {
   const other = [...reply.families.keys()]
     .map((name) => IDENTIFYING.exec(name)?.[1])
@@ -31,7 +31,9 @@ export class PortCheck {
     private readonly ports: MetricsDialect["ports"],
   ) {}
 
-  /** After `/metrics` has failed: the error to report. A port that has worked before is not probed. */
+  /**
+   * Returns the error to report after a request for `/metrics` has failed. A url that has worked before is not probed.
+   */
   async explain(error: unknown, signal: AbortSignal, hasWorked: boolean): Promise<unknown> {
     const { ports } = this;
     if (!(error instanceof GatewayError) || this.config.hosted) return error;
@@ -46,7 +48,7 @@ export class PortCheck {
     });
   }
 
-  /** After `/metrics` has answered: throws if that was the management port. */
+  /** Called after `/metrics` has answered. Throws if the answer came from the management port. */
   async confirm(headers: HttpReply["headers"], signal: AbortSignal): Promise<void> {
     const { config } = this;
     if (this.#cleared || config.hosted || !this.ports.mayBeManagement?.(headers, config.username !== undefined)) return;

@@ -37,13 +37,13 @@ export interface Supplement {
   addDetails(out: Collection, node: NodeInfo, signal: AbortSignal): Promise<void>;
 }
 
-/** The node as its latest whole reply of `/metrics` showed it. */
+/** The node as its latest complete reply of `/metrics` described it. */
 interface Node extends NodeInfo {
   readonly role: Role;
   readonly starts: StartTimes;
 }
 
-/** The Prometheus text of a LavinMQ or RabbitMQ node. */
+/** The source that scrapes `/metrics` and `/metrics/detailed` of a LavinMQ or RabbitMQ node. */
 export class MetricsSource implements Source {
   readonly endpoints: Endpoint[] = [];
   readonly #dialect: MetricsDialect;
@@ -52,7 +52,7 @@ export class MetricsSource implements Source {
   readonly #history: NodeHistory;
   readonly #portCheck: PortCheck;
   readonly #pin: NodePin;
-  /** Where the metrics may be. Once one has answered, it is the only one. */
+  /** The paths at which the metrics may be. Once a path has answered, only that path is kept. */
   #paths: readonly string[];
   #node: Node | undefined;
   #clusterId: string | undefined;
@@ -70,9 +70,9 @@ export class MetricsSource implements Source {
     // The client gets the url without its "/metrics", and masks that part in errors, since it may hold a token.
     const suffix = path.endsWith("/metrics") ? "/metrics" : "";
     url.pathname = path.slice(0, path.length - suffix.length);
-    // A path is the metrics' own, or else a proxy's prefix for the whole port.
+    // A path in the url may be the full path of the metrics, or a proxy's prefix before `/metrics`.
     this.#paths = config.hosted || path === "" ? [`${suffix}/metrics`] : [suffix, `${suffix}/metrics`];
-    // One connection for each endpoint, so that slow details never hold up the totals.
+    // Each endpoint gets its own connection, so that slow details never delay the totals.
     const client = (this.#client = new HttpClient(url.href, config.hosted ? config.management! : config, {
       maxBodyBytes: settings.limits.max_body_size,
       connections: 4,
@@ -97,7 +97,7 @@ export class MetricsSource implements Source {
   }
 
   details(): SourceDetails {
-    return { clusterId: this.#clusterId };
+    return { clusterId: this.#clusterId, nodeName: this.#history.name };
   }
 
   /** Requests families of `/metrics/detailed` that are not exported, and returns the body of the reply. */
@@ -123,7 +123,7 @@ export class MetricsSource implements Source {
     if (info.serving && info.version === undefined && this.#node?.serving && this.#node.version !== undefined) {
       throw familyMissing("the broker's version");
     }
-    // The one address of a hosted cluster rightly leads to another node after a failover.
+    // The address of a hosted cluster leads to another node after a failover, so any change of name is accepted there.
     const isAnother = this.#pin.admit(dialect.nodeName(reply), config.hosted ? 0 : info.uptimeSeconds);
     exposition.requireWhole(reply, info, (name) => dialect.steadyNames.test(name));
 
@@ -160,7 +160,7 @@ export class MetricsSource implements Source {
   async #collectDetails(exposition: Exposition, out: Collection, signal: AbortSignal): Promise<void> {
     const selection = this.#selection;
     const node = this.#node;
-    // Until `/metrics` has told the role, these could be another node's numbers.
+    // Details are read only after `/metrics` has shown that this node serves. Before that they could be another node's.
     if (!node?.serving) return;
     await this.options.supplement?.addDetails(out, node, signal);
     const families = this.#dialect.detailFamilies(node, selection.families);
@@ -209,7 +209,8 @@ export class MetricsSource implements Source {
     exposition.requireWhole(reply, node, (name) =>
       steady.some(({ names, transient }) => !transient && names.test(name)),
     );
-    // A reply from before a restart would set the repaired totals of the new process.
+    // A reply from before a restart must not be written, because its figures would be added to the totals of the new
+    // process.
     if (this.#node?.starts.service !== node.starts.service) {
       throw new GatewayError("BROKER_RESTARTED", { message: "the broker restarted or changed its role meanwhile" });
     }

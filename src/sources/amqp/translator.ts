@@ -13,20 +13,29 @@ export interface Translation {
   readonly node: NodeInfo;
   readonly naming: Naming;
   readonly endpoint: string;
-  /** Whether this endpoint gives the node totals that come from details, and whether it gives anything else. */
+  /**
+   * Whether this endpoint reports the node totals that are computed from details, and whether it reports all other
+   * series.
+   */
   readonly gives: { readonly totals: boolean; readonly rest: boolean };
-  /** Applies `vhosts` and `queues`; `undefined` if they let everything through. */
+  /** Applies the `vhosts` and `queues` settings. `undefined` if they select everything. */
   readonly filter: Relabel | undefined;
   readonly decoder: (tableName: string) => LabelDecoder;
 }
 
 const TELEMETRY = /^telemetry_/;
-/** Only these names are mapped in `/metrics/detailed`, whatever else stands in its reply. */
+/**
+ * Matches the names that may be mapped in a reply of `/metrics/detailed`. Other names there repeat `/metrics`, or are
+ * imitations.
+ */
 const DETAIL = /_detailed_| /;
 
 const hiddenTwins = new Map<Metric, Metric>();
 
-/** Under native naming, the checks and the status page still need the normalized metrics. */
+/**
+ * With `naming: native`, returns a hidden copy of a normalized metric, because the checks and the status page still
+ * need its values.
+ */
 export function normalized(metric: Metric, naming: Naming): Metric {
   if (naming !== "native" || metric.hidden) return metric;
   if (!hiddenTwins.has(metric)) hiddenTwins.set(metric, { ...metric, hidden: true });
@@ -37,9 +46,9 @@ export function reporter(out: Collection, { settings }: SourceContext): Report {
   return (metric, value, labels) => out.add(normalized(metric, settings.naming), value, labels);
 }
 
-/** Says from a broker's mapping table what each series of one endpoint feeds. It is asked once for a name. */
+/** Looks up in a broker's mapping table which metrics each of its series feeds. The parser asks once for each name. */
 export class TableTranslator implements Translator {
-  /** Of the metrics fed so far, those that the table marks for repair. */
+  /** The metrics that this translator has fed and whose totals need repair, by name. */
   readonly repaired = new Map<string, Metric>();
   readonly #filtered = new Map<Relabel, Relabel>();
   readonly #withEndpoint: Relabel;
@@ -62,7 +71,7 @@ export class TableTranslator implements Translator {
         : [];
     if (endpoint !== "metrics" && (dialect.infoNames?.test(name) || (mappings.length > 0 && !DETAIL.test(name))))
       return [];
-    // Of two quirks that say the same thing, the earlier counts.
+    // If two quirks set the same property, the earlier in the table wins.
     const quirk = dialect.quirks
       .filter(({ names }) => names.test(name))
       .reduce<Partial<Quirk>>((earlier, later) => ({ ...later, ...earlier }), {});
@@ -75,7 +84,7 @@ export class TableTranslator implements Translator {
     if (gives.rest && isPrinted && (naming !== "normalized" || !isNormalized))
       targets.push(this.#native(series, quirk));
     for (const { metric } of quirk.repaired ? targets : []) {
-      // A metric that is hidden under every naming only feeds another, which is repaired where it is worked out.
+      // A metric that is always hidden is only an input to another metric, and that other metric is repaired instead.
       if (!mappings.some((mapping) => mapping.metric === metric && metric.hidden))
         this.repaired.set(metric.name, metric);
     }
@@ -97,7 +106,10 @@ export class TableTranslator implements Translator {
     };
   }
 
-  /** The filter and then `relabel`. One `relabel` always gives the same function, so that its work is shared. */
+  /**
+   * Combines the filter with `relabel`. The same `relabel` always gives the same function, so that the parser can reuse
+   * its results.
+   */
   #filter(relabel: Relabel | undefined): Relabel | undefined {
     const { filter } = this.translation;
     if (!filter || !relabel) return filter ?? relabel;
@@ -106,7 +118,10 @@ export class TableTranslator implements Translator {
   }
 }
 
-/** Many brokers of one release share their series' descriptions, and so they share these. */
+/**
+ * Corrected copies of metric descriptions. Brokers of the same release share their descriptions, so they share these
+ * copies too.
+ */
 const corrections = new WeakMap<Metric, Map<string, Metric>>();
 
 function corrected(metric: Metric, quirk: Partial<Quirk>): Metric {

@@ -35,7 +35,7 @@ const FOLLOWERS = "lavinmq_total_connected_followers";
 const ROUNDS_PER_SYSCTL = 8;
 const HSTS = "strict-transport-security";
 
-/** The management port always wants a login, and serves metrics too. */
+/** LavinMQ's management port also serves `/metrics`, but only with a login. */
 const ports: Ports = {
   startHint:
     "check that LavinMQ runs (a cluster node opens no port until it has seen a leader, and metrics_http_bind is loopback by default)",
@@ -43,10 +43,10 @@ const ports: Ports = {
   managementFault: "LavinMQ's management port, where a follower relays the leader's numbers as its own",
   isManagement({ status, headers }) {
     if (status === 200) return String(headers["content-type"]).includes("json");
-    // Unlike a proxy's, its refusal comes without a challenge.
+    // LavinMQ's 401 has no `WWW-Authenticate` header, and a proxy's does.
     return status === 401 && HSTS in headers && !("www-authenticate" in headers);
   },
-  // A proxy before the metrics port can add a login and this header too.
+  // A login or an HSTS header is only a hint, because a proxy in front of the metrics port can add both.
   mayBeManagement: (headers, hasLogin) => !("lavinmq-version" in headers) && (HSTS in headers || hasLogin),
 };
 

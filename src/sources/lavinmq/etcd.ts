@@ -7,7 +7,7 @@ import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
 import { readObject } from "../amqp/management/api.js";
 
 const AUTHENTICATE = "/v3/auth/authenticate";
-/** What etcd answers to a login that is wrong or missing, and to a token that has lapsed. */
+/** The statuses with which etcd answers a wrong or missing login, or an expired token. */
 const REFUSALS = [400, 401];
 const UNAVAILABLE = 503;
 const failure = z.object({ message: z.string() });
@@ -24,7 +24,7 @@ const session = z.object({ token: z.string() });
 const encoded = (key: string): string => Buffer.from(key).toString("base64");
 
 export class NoQuorum extends GatewayError {
-  /** @param reason In etcd's own words. */
+  /** @param reason The cause as etcd words it. */
   constructor(readonly reason: string) {
     super("ETCD_NO_QUORUM", {
       message: `etcd has no quorum: ${quoted(reason)}`,
@@ -41,7 +41,10 @@ export interface Health {
   readonly alarm?: string;
 }
 
-/** Needs no login, and answers at once where a read would take seconds to fail. `undefined` if a proxy hides it. */
+/**
+ * Reads a member's health check, which needs no login and answers at once when a read would take seconds to fail.
+ * Returns `undefined` if a proxy hides it.
+ */
 export async function readHealth(client: HttpClient, signal: AbortSignal): Promise<Health | undefined> {
   const reply = await client.request({ path: "/health", signal, allow: "any" });
   if (reply.status !== UNAVAILABLE) return reply.text().then(() => (reply.status === 200 ? {} : undefined));
@@ -49,7 +52,10 @@ export async function readHealth(client: HttpClient, signal: AbortSignal): Promi
   return reason.startsWith("ALARM") ? { alarm: reason } : { noQuorum: reason || "the member is unhealthy" };
 }
 
-/** etcd's JSON gateway. Reads go through the quorum, so a member that is cut off fails instead of giving old data. */
+/**
+ * A client for etcd's JSON gateway. Its reads go through the quorum, so a member that is cut off fails instead of
+ * returning old data.
+ */
 export class Etcd {
   #token: string | undefined;
 

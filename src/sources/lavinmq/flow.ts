@@ -16,7 +16,10 @@ const FLOOR_SEGMENTS = 3;
 /** If only the log has shown a stop, it is taken to be over once free space has grown by this factor. */
 const RECOVERY_FACTOR = 2;
 
-/** It has no series if the broker has no connections. */
+/**
+ * What the connections show about a flow stop. It has no series if the broker has no connections, or if they cannot be
+ * listed.
+ */
 export const connectionFlow: Metric = {
   ...gauge(
     "lavinmq.connection_flow",

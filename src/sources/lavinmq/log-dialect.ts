@@ -10,26 +10,26 @@ import {
 } from "../logs/dialect.js";
 import type { Envelope } from "../logs/input.js";
 import { SEVERITY_OF_PRIORITY, severityOfWord } from "../logs/severity.js";
-import { lavinmqEvents, lavinmqOverrule, QUEUE_CLOSED } from "./log-events.js";
+import { lavinmqEvents, lavinmqOverrule, LISTENER_FAILED, QUEUE_CLOSED } from "./log-events.js";
 
 /**
- * Time and level, or under systemd a priority, which journald takes off. Then the source, and metadata in brackets
- * whose values are quoted and escaped. The message follows.
+ * Matches what comes before a line's message: the time and level (or under systemd a priority, which journald removes),
+ * the source, and metadata in brackets whose values are quoted and escaped.
  */
 const HEAD = /^(?:(\d{4}-\d\d-\d\dT\S+) +([A-Z]+) |<([0-7])> | ?)lmq[\w.]*(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])* /;
 const QUEUE = /^[^[]*\[queue: "((?:[^"\\]|\\.){0,999})", vhost: "((?:[^"\\]|\\.){0,999})"/;
-/** A store that fails at this point still goes on to say that it has loaded. */
+/** A message store that logs this error still logs afterwards that it has loaded its segments. */
 const ABORTED_LOAD = "Could not initialize segment, ";
 
-/** LavinMQ refuses a larger login frame. */
+/** The most bytes of a login. LavinMQ refuses a larger login frame. */
 const LOGIN = 4096;
-/** Two names of AMQP's, and the words around them. */
+/** Room for two AMQP names of 255 bytes, and for the words around them. */
 const NAMES = 600;
 const MQTT_STRINGS = 2 * 65_535;
 const QUOTE = /"$/;
 const ANYWHERE = /$/;
 
-/** The messages that hold a client's text unescaped. The first that matches wins. */
+/** The log messages that contain a client's text without escaping it. The first pattern that matches applies. */
 const clientTextIn = finderOf<ClientText & { message: RegExp }>([
   { message: /^Authentication failure for user "/, end: QUOTE, longest: LOGIN },
   { message: /^(?:User|VHost) "/, end: /" not found$/, longest: LOGIN },
@@ -37,7 +37,7 @@ const clientTextIn = finderOf<ClientText & { message: RegExp }>([
   { message: /^Access denied for user "/, end: QUOTE, longest: NAMES },
   { message: /^[A-Z][a-z]+ [a-z]+ channel=\d+ reason="(?!Server low on disk space)/, end: QUOTE, longest: NAMES },
   { message: /^method=\S+ path=\S+ status=\d+ (?:error|message)="/, end: QUOTE, longest: LOGIN },
-  // The exception on the next line names the mechanism that the client asked for.
+  // The next line is an exception that quotes the login mechanism which the client asked for.
   { message: /^Error while \S+ tried to establish connection/, end: / \([\w:]+\)$/, longest: NAMES },
   { message: /^(?:Connect error|Received invalid Connect packet:) #</, end: />$/, longest: MQTT_STRINGS },
   { message: /^Rejecting subscribe from client_id=/, end: / in vhost '/, longest: MQTT_STRINGS },
@@ -49,11 +49,15 @@ export class LavinmqDialect implements Dialect {
   readonly events = eventsOf(lavinmqEvents);
   readonly overrule = lavinmqOverrule;
   #severity: number | undefined;
-  /** The queue whose next word of having loaded is false. */
+  /** The queue whose load has failed, so that its next "Loaded" line must be ignored. */
   #aborted: string | undefined;
 
   parse(line: string, envelope: Envelope | undefined, isLater: boolean): ParsedLine {
     const [head, time, level, priority] = (isLater ? null : HEAD.exec(line)) ?? [];
+    if (!isLater && LISTENER_FAILED.test(line)) {
+      const severity = severityOfWord("FATAL");
+      return { continues: false, text: line, severity, time: envelope?.time, match: firstMatch(line) };
+    }
     if (head === undefined || !(time ?? priority ?? envelope)) {
       // Each line of a stack trace is a message of its own in the journal, with the priority of the first.
       const continues = isLater || envelope?.severity === this.#severity;

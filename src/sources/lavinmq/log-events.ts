@@ -2,9 +2,13 @@ import { BROKER_STARTED, isOn, type Overrule } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
 import type { EventRule } from "../logs/dialect.js";
 
-/** The state while publishers are refused. */
+/** The name of the logged state that holds while LavinMQ refuses publishers. */
 export const FLOW_STOPPED = "flow_stopped";
 export const QUEUE_CLOSED = "queue_closed";
+const AUTHENTICATION_FAILED = "authentication_failed";
+
+/** Matches the last words of a broker that exits because it cannot accept connections. They have no time and no level. */
+export const LISTENER_FAILED = /^Unrecoverable error in (?:unix |TLS )?listener: /;
 
 /** The first rule that matches wins. */
 export const lavinmqEvents: readonly EventRule[] = [
@@ -50,10 +54,20 @@ export const lavinmqEvents: readonly EventRule[] = [
     meaning: "A client went silent and was disconnected",
   },
   {
-    event: "authentication_failed",
+    event: AUTHENTICATION_FAILED,
+    message: /^(?:Authentication failure for user|User(?=.*" not found$)) "(?<user>.{1,255})"(?: not found)?$/,
+    meaning: "An AMQP login was refused",
+  },
+  {
+    event: AUTHENTICATION_FAILED,
+    message: /^Connect error #<[\w:]+:NotAuthorized:authentication failure for user "(?<user>.{1,255})">$/,
+    meaning: "An MQTT login was refused",
+  },
+  {
+    event: AUTHENTICATION_FAILED,
     message:
       /^(?:Authentication failure for user "|User ".*" not found$|Connect error #<[\w:]+:NotAuthorized:(?:authentication failure for user "|missing credentials))/s,
-    meaning: "An AMQP or MQTT login was refused",
+    meaning: "A login was refused, and the line does not give a whole user name",
   },
   {
     event: "access_denied",
@@ -97,13 +111,24 @@ export const lavinmqEvents: readonly EventRule[] = [
     message: /^Invalid configuration, keeping the running configuration/,
     meaning: "A reload was refused",
   },
+  {
+    event: "file_descriptors_exhausted",
+    unconfirmed: "file_descriptors_exhausted_unconfirmed",
+    message: new RegExp(`${LISTENER_FAILED.source}.*Too many open files`),
+    meaning: "The broker exited because it had reached its limit on open files",
+  },
+  {
+    event: "listener_failed",
+    message: LISTENER_FAILED,
+    meaning: "The broker exited because a listener failed for another reason",
+  },
   { event: BROKER_STARTED, message: /^LavinMQ v?\d\S*$/, meaning: "The process started, which ends every state" },
 ];
 
 export const lavinmqOverrule: Overrule = ({ event, ...queue }, polled) => {
-  // `broker.publishing.blocked` weighs the log against the free space that was polled.
+  // For a flow stop, `broker.publishing.blocked` has already combined the log with the free disk space.
   if (event !== QUEUE_CLOSED) return isOn(polled(broker.publishingBlocked));
   if (polled(broker.queueUnhealthy, { ...queue, state: "closed" })) return true;
-  // A closed queue takes no consumer.
+  // The queue is not closed if a listing has shown it healthy, or if it has a consumer, which a closed queue refuses.
   return polled(broker.queuesUnhealthy) !== undefined || polled(broker.queueConsumers, queue) ? false : undefined;
 };

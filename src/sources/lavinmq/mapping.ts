@@ -11,9 +11,12 @@ import {
 import { broker, counter, gauge, type Mapping } from "../../catalog/broker.js";
 import { management, portOpen } from "../../catalog/management.js";
 
-/** The host's name, by which the management API is matched to the node. */
+/** Holds the name of the broker's host, which is compared with the name that the management API gives. */
 export const lavinmqIdentity: Metric = { ...gauge("lavinmq.identity", "", "1, with the host's name."), hidden: true };
-/** One of the broker's figures for the total that `of` names, as summed `by` its queues, vhosts or overview. */
+/**
+ * One of the broker's figures for a total. The label `of` names the total, and `by` is the figure's source: `queues`,
+ * `vhosts` or `overview`.
+ */
 export const totalReading: Metric = {
   ...counter("lavinmq.witnessed", "{message}", "A figure for a total."),
   hidden: true,

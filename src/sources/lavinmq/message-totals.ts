@@ -32,7 +32,7 @@ export class MessageTotals {
     const report = reporter(out, this.context);
     const serviceMs = resource.starts.service;
     const figures = resource.columns(totalReading).flatMap((column) => {
-      // A figure from before a restart would count against the new process.
+      // A figure from before a restart must not be added to the totals of the new process.
       if (column.table.last!.starts.service !== serviceMs) return [];
       return Array.from({ length: column.length }, (_, at) => ({
         labels: column.cachedLabels(at),
@@ -73,7 +73,10 @@ export class MessageTotals {
     if (figures.length > 0) this.repair.save();
   }
 
-  /** The vhosts are asked after the queues, so their count of the round before is the surer sign of a loss. */
+  /**
+   * Whether the sum over queues misses deliveries. The vhosts are read later in a round than the queues, so the sum is
+   * compared with the vhosts' count of the previous round.
+   */
   #isLossy(deliveries: ReadonlyMap<string, number>, serviceMs: number | undefined): boolean {
     const [before, now] = [this.#byVhostsBefore, { count: deliveries.get("vhosts") ?? 0, serviceMs }];
     this.#byVhostsBefore = now;

@@ -30,7 +30,10 @@ export class EtcdSource implements Source {
   ];
   readonly #client: HttpClient;
   readonly #etcd: Etcd;
-  /** `undefined` where only root may list them, as in some releases. */
+  /**
+   * The client urls of each etcd member. `undefined` if this user may not list them, which some etcd releases allow
+   * only to root.
+   */
   readonly #members: Cache<string[][] | undefined>;
   /** Lets the two endpoints share one request. */
   readonly #health: Cache<Health | undefined>;
@@ -95,8 +98,9 @@ export class EtcdSource implements Source {
     const candidates = new Set(await this.#etcd.namesIn(`${prefix}/leader`, signal));
     this.#maxNodes = Math.max(this.#maxNodes, ids.size, candidates.size);
     if (serves) {
-      // A follower that dies leaves the ISR only at the leader's next write. Its connection ends at once if it crashed,
-      // and its candidate key with its lease if it froze. That key has the id in hex, and the ISR in base 36.
+      // A dead follower stays in the ISR until the leader's next write. If it crashed, its connection ends at once, and
+      // if it froze, its candidate key ends with its lease. That key has the node's id in hex, and the ISR has it in
+      // base 36.
       const standing = [...ids].filter((id) => candidates.has(parseInt(id, 36).toString(16))).length;
       const inSync = Math.min(standing, (resource.total(broker.replicasConnected) ?? Infinity) + 1);
       out.add(broker.replicasInSync, inSync);
@@ -115,7 +119,10 @@ export class EtcdSource implements Source {
     });
   }
 
-  /** The configured member may be one of those whose death cost the quorum. The others are asked without a login. */
+  /**
+   * Asks the other members for their health, without a login. The configured member may be one of those whose death
+   * cost the quorum.
+   */
   async #askOthers(signal: AbortSignal): Promise<Health | undefined> {
     const urls = (this.#members.latest ?? []).flatMap(([url]) => (url && URL.canParse(url) ? [url] : []));
     const answers = await Promise.all(

@@ -1,7 +1,10 @@
 import type { Resource } from "../../store/resource.js";
 import { isAnswering } from "../shared/committed.js";
 
-/** A follower relays API calls to its leader, so only a node that is seen to serve may report them. */
+/**
+ * Whether the node answers as a leader or on its own. A follower relays API requests to its leader, so their answers do
+ * not describe the follower.
+ */
 export function isServing(resource: Resource): boolean {
   return (resource.role === "leader" || resource.role === "standalone") && isAnswering(resource);
 }

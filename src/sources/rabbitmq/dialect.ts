@@ -50,7 +50,7 @@ const QUEUE_FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", "queue_m
 
 const labels = (...keys: string[]): LabelOrder => labelOrder(",", ...keys);
 const IDENTITY = ["rabbitmq_node", "rabbitmq_cluster", "rabbitmq_cluster_permanent_id"];
-/** The first rule that matches counts. Of its layouts, the longest comes first. */
+/** The label orders by metric name. The first pattern that matches applies, and its longest order comes first. */
 const LABEL_ORDERS: [RegExp, LabelOrder[]][] = [
   [/^rabbitmq_identity_info$/, [labels(...IDENTITY, "rabbitmq_endpoint"), labels(...IDENTITY)]],
   [/_detailed_queue_info$/, [labels("vhost", "queue", "queue_type", "membership")]],
@@ -65,7 +65,9 @@ const LABEL_ORDERS: [RegExp, LabelOrder[]][] = [
   [/_cluster_vhost_/, [labels("vhost")]],
 ];
 
-/** In per-object mode these are what `/metrics/detailed` prints, but under the names of the totals. */
+/**
+ * Matches the names in a per-object `/metrics` that hold the same series as their `rabbitmq_detailed_` counterparts.
+ */
 const PER_OBJECT = /^rabbitmq_(?=queue_(?!index)|(?:channel|connection|consumer|exchange|stream|raft)_)/;
 const READY = "rabbitmq_queue_messages_ready";
 
@@ -78,7 +80,7 @@ const LINK_COUNTS = {
 
 const ports: Ports = {
   startHint: 'check that RabbitMQ runs and is not in maintenance, run "rabbitmq-plugins enable rabbitmq_prometheus"',
-  // It answers 406 where it takes the path for a page of its user interface.
+  // The management port answers 406 if it takes `/metrics` for a page of its user interface.
   managementFailures: ["NOT_FOUND", "HTTP_STATUS"],
   managementFault: "RabbitMQ's management port, which has no metrics",
   isManagement: ({ status }) => status === 200 || status === 401,
@@ -103,7 +105,7 @@ export function rabbitmqDialect(
     series: rabbitmqSeries(configured),
     quirks: rabbitmqQuirks,
     clusterRole: "peer",
-    // The alarms are not among them: a busy node leaves those out.
+    // The alarm metrics are not listed here, because a busy node sometimes leaves them out.
     steadyNames: /^rabbitmq_(?:(?:connections|channels|queues|process|disk)_|queue_messages|global_messages_rec)/,
     infoNames: /^rabbitmq_(?:build|identity)_info$/,
     families: FAMILIES,
@@ -120,12 +122,13 @@ export function rabbitmqDialect(
       return {
         version,
         clusterId: identity?.rabbitmq_cluster_permanent_id ?? identity?.rabbitmq_cluster,
+        memberName: identity?.rabbitmq_node,
         serving: true,
         clustered: members.read(reply),
         uptimeSeconds,
         perObject:
           ready === undefined ? reply.families.has(READY) : reply.table.labels.size(reply.table.labelsOf(ready)) > 0,
-        // Uptime lags the wall clock by a few seconds at most.
+        // The wall clock counter is within seconds of the uptime, so a far larger value must be in milliseconds.
         millisecondTimes: wallClock !== undefined && wallClock > 100 * (uptimeSeconds ?? Infinity) + 100,
         extraFamilies: lag === undefined ? undefined : ["stream_consumer_metrics"],
       };
@@ -142,21 +145,23 @@ export function rabbitmqDialect(
           }
         : undefined,
 
-    detailFamilies({ version, perObject, extraFamilies: timelyFamilies = [] }) {
-      if (perObject) return configured?.filter((name) => CLUSTER_FAMILIES.has(name)) ?? [];
+    detailFamilies({ version, perObject, extraFamilies: timelyFamilies = [] }, selected) {
+      if (perObject) return selected?.filter((name) => CLUSTER_FAMILIES.has(name)) ?? [];
       return (
-        configured ?? [
+        selected ?? [
           "queue_coarse_metrics",
           "queue_consumer_count",
           ...(isRelease(version, { before: "4.0" }) ? [] : COUNTER_FAMILIES),
-          // Only before `queue_info`: since then Raft has some fifty series for each queue.
+          // The Raft series show queue membership until `queue_info` arrives in 4.1. Later releases print about fifty
+          // of them for each queue.
           ...(isRelease(version, { before: "4.1" }) ? ["ra_metrics"] : []),
           ...timelyFamilies,
         ]
       );
     },
 
-    // A node without peers leads all its queues, which `broker.queues` counts already.
+    // `broker.queues.hosted` is needed only in a cluster. A single node leads all its queues, which `broker.queues`
+    // counts.
     totalFamilies: (families, role) =>
       role === "peer" && families.some((name) => QUEUE_FAMILIES.includes(name))
         ? ["queue_consumer_count", ...families.filter((name) => name === "ra_metrics")]

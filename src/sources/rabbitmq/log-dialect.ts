@@ -3,11 +3,17 @@ import type { Envelope, Message } from "../logs/input.js";
 import { severityOfWord } from "../logs/severity.js";
 import { rabbitmqEvents, rabbitmqOverrule } from "./log-events.js";
 
-/** Every `time_format`: a date and a time, or the seconds or microseconds since the epoch. */
+/**
+ * Matches a time in any of RabbitMQ's `time_format`s: a date and a time, or the seconds or microseconds since the
+ * epoch.
+ */
 const TIME = /^(?:\d{4}-\d\d-\d\d[ T]\S+|\d{10}(?:\.\d{1,6})?|\d{16})$/;
-/** Time, level and Erlang process. Every line of an entry repeats it, so a client cannot start an entry of its own. */
+/**
+ * Matches the time, level and Erlang process id that start a line. RabbitMQ repeats them on every line of an entry, so
+ * a client cannot forge a new entry.
+ */
 const PREFIX = new RegExp(`^(${TIME.source.slice(1, -1)}) \\[([A-Za-z]+) ?\\] <[\\d.]+>(?: |$)`);
-/** Such a time tells one entry from the next. */
+/** Matches a time that has microseconds. Two entries never have the same such time. */
 const MICROSECONDS = /\.\d{6}|^\d{16}/;
 /** The console's banner ends without a line feed, and the next entry shares its line. */
 const BANNER = /^ *Starting broker\.\.\./;
@@ -15,30 +21,36 @@ const ESCAPE = "\u001b";
 const COLOUR = new RegExp(`${ESCAPE}\\[[\\d;]{0,32}m`, "g");
 const firstMatch = matcherOf(rabbitmqEvents.filter(({ under }) => !under));
 const LATER_LINE_RULES = rabbitmqEvents.filter(({ under }) => under);
-/** In a syslog header, a process without a name: a connection or a channel, and none of the broker's monitors. */
+/**
+ * Matches the syslog header of an Erlang process that has no name. Connections and channels have none, and the broker's
+ * monitors do.
+ */
 const UNNAMED_PROCESS = /> - ?$/;
-/** A line after which a client's text may follow. */
+/** Matches a line about a client. The following lines of its entry may contain text that the client chose. */
 const ABOUT_CLIENT = /\b(?:connection|channel|client|consumer|user|queue|exchange|vhost|crash|terminating|HTTP)\b/i;
 const HTTP_DENIAL = "HTTP access denied: ";
-/** What `single_line` leaves of the end of a first line. */
-const JOINT = ":, ";
+/** The text that stands between an entry's first and second line when `single_line` has joined them. */
+const SEPARATOR = ":, ";
 const ALARM = /^(\w+ resource limit alarm set on node [^\s,]+), [, *]*, (\*\*\* Publishers .*)/;
-/** After the two addresses of a connection, the name that its client gave it. */
+/** Matches a line that gives the name which a client chose for its connection, after the connection's two addresses. */
 const NAMED_CONNECTION = /^[^(]*\(\S+ -> \S+ - /;
 
 export class RabbitmqDialect implements Dialect {
   readonly events = eventsOf(rabbitmqEvents);
   readonly overrule = rabbitmqOverrule;
-  /** What the lines of the current entry start with. */
+  /** The prefix that the lines of the current entry start with. */
   #prefix: string | undefined;
-  /** Its first line that is not empty. */
+  /** The first line of the current entry that is not empty. */
   #firstLine = "";
-  /** An entry's later lines give one event at most. */
+  /** Whether a later line of the current entry has matched a rule. Only one may. */
   #hasLaterMatch = false;
-  /** Among the lines with this prefix, one was about a client. */
+  /** Whether any line with the current prefix was about a client. */
   #isAboutClient = false;
 
-  /** `field_map` can rename every field, so they are told by their values. */
+  /**
+   * Reads a line of the JSON log format. `field_map` can rename every field, so the fields are recognised by their
+   * values.
+   */
   unwrap(text: string): Message | undefined {
     const fields = jsonObject(undecorated(text));
     if (!fields) return undefined;
@@ -62,7 +74,7 @@ export class RabbitmqDialect implements Dialect {
     const isForeign = prefix === undefined && !envelope;
     const parsed = { continues, text: continues ? message : line, severity, time, isForeign };
     if (this.#firstLine !== "") return { ...parsed, match: this.#laterMatch(message) };
-    // Text that came with neither prefix nor envelope, such as the banner, is nobody's first line.
+    // A line with neither a prefix nor an envelope, such as the banner, does not start an entry.
     if (isForeign) return parsed;
     const [first, later] = splitEntry(message);
     this.#firstLine = first;
@@ -76,7 +88,8 @@ export class RabbitmqDialect implements Dialect {
     const header = (this.#prefix = prefix ?? envelope?.header);
     const isSame = header !== undefined && header === before;
     if (header === undefined || MICROSECONDS.test(time)) return isSame;
-    // Within a second or a millisecond, a monitor may write several entries, and a connection or an HTTP request two.
+    // With a coarser time, separate entries can have the same prefix: a monitor may write several at once, and a
+    // connection or an HTTP request two.
     const wasAboutClient = isSame && this.#isAboutClient;
     this.#isAboutClient = wasAboutClient || ABOUT_CLIENT.test(message);
     if (!isSame) return false;
@@ -90,7 +103,8 @@ export class RabbitmqDialect implements Dialect {
     if (this.#hasLaterMatch) return undefined;
     const rule = LATER_LINE_RULES.find((later) => later.under!.test(this.#firstLine) && later.message.test(message));
     this.#hasLaterMatch = rule !== undefined;
-    return rule;
+    const groups = rule?.message.exec(message)?.groups;
+    return groups?.user === undefined ? rule : { ...rule, subject: { user: groups.user } };
   }
 }
 
@@ -99,12 +113,16 @@ function undecorated(line: string): string {
   return bare[0] === ESCAPE ? bare.replace(COLOUR, "") : bare;
 }
 
-/** The first line and the one that matters after it, of an entry that `single_line` has joined with commas. */
+/**
+ * Splits an entry that `single_line` has joined with commas into its first line and the later line that rules can
+ * match.
+ */
 function splitEntry(message: string): [first: string, later?: string] {
   const alarm = ALARM.exec(message);
   if (alarm) return [alarm[1]!, alarm[2]];
-  const at = message.indexOf(JOINT);
-  // A connection's name stands before the true joint and may hold another, so where there are two, neither is believed.
-  if (at < 0 || (message.includes(JOINT, at + 1) && NAMED_CONNECTION.test(message))) return [message];
-  return [message.slice(0, at + 1), message.slice(at + JOINT.length)];
+  const at = message.indexOf(SEPARATOR);
+  // A client can put the separator into its connection's name. If there are two separators, the entry is therefore not
+  // split.
+  if (at < 0 || (message.includes(SEPARATOR, at + 1) && NAMED_CONNECTION.test(message))) return [message];
+  return [message.slice(0, at + 1), message.slice(at + SEPARATOR.length)];
 }

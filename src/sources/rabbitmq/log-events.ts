@@ -8,8 +8,8 @@ const NODE_DOWN = "node_down";
 const CONNECTION_ERROR = /^Error on AMQP connection <[\d.]+> \(.*\):$/;
 
 /**
- * The first rule that matches wins. Every node logs every node's alarms under the Erlang node's name, so the states,
- * which are this node's own like `broker.alarm`, come from the lines of its monitors.
+ * The first rule that matches wins. Every node logs the alarms of all nodes, so those lines only count events. The
+ * alarm states are about this node alone, and are set by the lines of its own memory and disk monitors.
  */
 export const rabbitmqEvents: readonly EventRule[] = [
   {
@@ -20,9 +20,9 @@ export const rabbitmqEvents: readonly EventRule[] = [
   {
     event: "memory_alarm_cleared",
     message: /^memory resource limit alarm cleared (?:on|for dead) node /,
-    meaning: "That node's memory alarm ended",
+    meaning: "A node's memory alarm ended",
   },
-  { message: /^vm_memory_high_watermark set\. /, sets: MEMORY_ALARM, meaning: "The memory alarm is this node's own" },
+  { message: /^vm_memory_high_watermark set\. /, sets: MEMORY_ALARM, meaning: "This node raised a memory alarm" },
   { message: /^vm_memory_high_watermark clear\. /, clears: MEMORY_ALARM, meaning: "This node's memory alarm ended" },
   {
     event: DISK_ALARM,
@@ -32,9 +32,9 @@ export const rabbitmqEvents: readonly EventRule[] = [
   {
     event: "disk_alarm_cleared",
     message: /^disk resource limit alarm cleared (?:on|for dead) node /,
-    meaning: "That node's disk alarm ended",
+    meaning: "A node's disk alarm ended",
   },
-  { message: /^Free disk space is insufficient\. /, sets: DISK_ALARM, meaning: "The disk alarm is this node's own" },
+  { message: /^Free disk space is insufficient\. /, sets: DISK_ALARM, meaning: "This node raised a disk alarm" },
   { message: /^Free disk space is sufficient\. /, clears: DISK_ALARM, meaning: "This node's disk alarm ended" },
   {
     event: "publishers_blocked",
@@ -51,7 +51,7 @@ export const rabbitmqEvents: readonly EventRule[] = [
   {
     event: "authentication_failed",
     under: CONNECTION_ERROR,
-    message: /^[A-Z-]+ login refused: /,
+    message: /^[A-Z-]+ login refused: (?:user '(?<user>.{1,255})' - [^']*$)?/,
     meaning: "An AMQP login was refused",
   },
   {
@@ -81,12 +81,12 @@ export const rabbitmqEvents: readonly EventRule[] = [
     event: "consumer_timeout",
     message: /^Consumer .* has timed out waiting for /,
     meaning:
-      "A consumer held a message too long, and lost its channel. RabbitMQ 4.3 cancels the consumer instead, without a line",
+      "A consumer held a message for too long, and its channel was closed. RabbitMQ 4.3 cancels the consumer instead, and logs nothing",
   },
   {
     event: "partition_detected",
     message: /^(?:Mnesia\(\S+\): \*\* ERROR \*\* mnesia_event got \{inconsistent_database|Partial partition detected)/,
-    meaning: "The cluster was split. Only Mnesia says so; with Khepri, a split shows as `node_down`",
+    meaning: "The cluster was split. Only Mnesia logs this. With Khepri, a split shows as `node_down`",
   },
   {
     event: "minority_detected",
@@ -96,19 +96,29 @@ export const rabbitmqEvents: readonly EventRule[] = [
   {
     event: "node_unresponsive",
     message: /^\*\* Node \S+ not responding \*\*/,
-    meaning: "A peer stopped answering without closing its connection",
+    meaning: "Another node stopped answering without closing its connection",
   },
   {
     event: NODE_DOWN,
     message: /^node '?(?<peer>[^\s']{1,255})'? down: /,
     sets: NODE_DOWN,
-    meaning: "Contact with a peer was lost",
+    meaning: "Contact with another node was lost",
   },
   {
     event: "node_up",
     message: /^node '?(?<peer>[^\s']{1,255})'? up$/,
     clears: NODE_DOWN,
-    meaning: "A peer is in contact",
+    meaning: "Contact with another node was established",
+  },
+  {
+    event: "maintenance_started",
+    message: /^This node is being put into maintenance \(drain\) mode/,
+    meaning: "An operator drained the node, which closes its client and HTTP ports",
+  },
+  {
+    event: "maintenance_ended",
+    message: /^This node is being revived from maintenance \(drain\) mode/,
+    meaning: "An operator revived the node",
   },
   {
     event: BROKER_STARTED,
@@ -118,7 +128,7 @@ export const rabbitmqEvents: readonly EventRule[] = [
 ];
 
 export const rabbitmqOverrule: Overrule = ({ event }, polled) => {
-  // The count of unreachable peers does not say which they are, so it can only end the state.
+  // The count of unreachable nodes does not name them, so it can end this state but cannot confirm it.
   if (event === NODE_DOWN) return polled(broker.peersUnreachable) === 0 ? false : undefined;
   return isOn(polled(broker.alarm, { kind: event === MEMORY_ALARM ? "memory" : "disk" }));
 };

@@ -40,8 +40,9 @@ export const LEDGER_COUNTERS = {
 const withoutExchange = ({ vhost = "", queue = "" }: Labels): Labels => ({ vhost, queue });
 
 /**
- * Releases without `queue_info` show a node's part in a queue only by which series it has for it. The source enters
- * each such finding as a line under one of these names, which no broker can print.
+ * Releases without `queue_info` show whether a node leads or follows a queue only by the series that the node has for
+ * it. `inferMemberships` adds each finding to the reply as a line with one of these names. They contain spaces, so no
+ * real metric has them.
  */
 export const INFERRED = {
   quorumLeader: "depth and Raft series",
@@ -52,7 +53,10 @@ export const INFERRED = {
 
 const QUEUE_TYPE = /^rabbit_(\w+)_queue$/;
 
-/** After a drain and a revive, a queue with one member says `undefined`. */
+/**
+ * RabbitMQ gives the membership `undefined` for a queue whose process is not running, and for a one-member queue after
+ * a drain and a revive.
+ */
 function membershipOf({ membership }: Labels): Labels {
   return { membership: membership === "leader" || membership === "follower" ? membership : "unknown" };
 }
@@ -86,7 +90,10 @@ function unroutable(outcome: string): SeriesMapping {
   };
 }
 
-/** Only the channels of AMQP 0-9-1 move a queue's own counters. Streams are never judged by those. */
+/**
+ * Maps the deliveries and acknowledgements that no queue's own counters include, which are those of protocols other
+ * than AMQP 0-9-1. Streams and MQTT's QoS 0 queues are left out, because they cannot be stuck.
+ */
 function uncounted(name: string): SeriesMapping {
   return {
     ...global(unexported.uncountedDepartures, name),

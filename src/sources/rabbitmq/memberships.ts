@@ -1,16 +1,22 @@
-/** Works out a node's part in each queue, for releases whose metrics have no `queue_info`. */
+/** Works out whether a node leads or follows each queue, for releases whose metrics have no `queue_info`. */
 import type { Reply } from "../prometheus/reply.js";
 import type { QueueName } from "../shared/queue-name.js";
 import { INFERRED } from "./mapping.js";
 
-/** How the labels of a queue's Raft series start. RabbitMQ's own members have none, or `raft_cluster`. */
+/**
+ * The first letters of the labels `vhost` and `queue`. RabbitMQ's internal Raft members have no labels, or the label
+ * `raft_cluster`.
+ */
 const QUEUE_LABEL_INITIALS = Buffer.from("vq");
 
 export function queueLabelText({ vhost, name }: QueueName): string {
   return `vhost="${vhost}",queue="${name}"`;
 }
 
-/** Only a queue's leader reports its depth and consumers, while every member has Raft series. False if it cannot tell. */
+/**
+ * Adds the `INFERRED` lines to a reply. Only a queue's leader reports its depth and consumers, and every member has
+ * Raft series. Returns false if the reply lacks those families.
+ */
 export function inferMemberships(reply: Reply, prefix: string, streams: readonly QueueName[]): boolean {
   const raft = `${prefix}raft_term_total`;
   const led = [`${prefix}queue_messages`, `${prefix}queue_consumers`].find((name) => reply.families.has(name));
@@ -22,7 +28,7 @@ export function inferMemberships(reply: Reply, prefix: string, streams: readonly
   const members = new Set(queuesOf(raft).filter(isOfQueue));
   const streamTexts = new Set([
     ...queuesOf(`${prefix}stream_segments`),
-    // A stream has no queue process, so RabbitMQ reports none of that process's work.
+    // A stream has no queue process, so its count of reductions is 0.
     ...reply
       .lines(`${prefix}queue_process_reductions_total`)
       .flatMap((line) => (reply.valueAt(line) === 0 ? table.labelsOf(line) : [])),
@@ -41,7 +47,10 @@ export function inferMemberships(reply: Reply, prefix: string, streams: readonly
   return true;
 }
 
-/** RabbitMQ prints its own Raft members alike, and now and then a queue's twice. No operator can mend that. */
+/**
+ * Suppresses the warning about duplicate Raft series. RabbitMQ prints its internal members with identical labels, and
+ * sometimes prints a queue's twice, and an operator can change neither.
+ */
 export function ignoreRepeatedRaft(reply: Reply): void {
   const { firstUnsent, table } = reply;
   if (!firstUnsent || !table.names.text(table.nameOf(firstUnsent.line)).includes("_raft_")) return;
@@ -49,7 +58,7 @@ export function ignoreRepeatedRaft(reply: Reply): void {
   reply.firstUnsent = undefined;
 }
 
-/** A queue's labels as a release prints them that does not escape names, and as one that does. */
+/** A queue's label text in two forms: as a release that does not escape names prints it, and as a release that does. */
 function printings(queue: QueueName): string[] {
   const escaped = (text: string): string => text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n");
   return [queue, { vhost: escaped(queue.vhost), name: escaped(queue.name) }].map((one) => `{${queueLabelText(one)}}`);

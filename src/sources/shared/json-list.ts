@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { GatewayError } from "../../model/errors.js";
 
-/** One object of a list, not yet checked. */
+/** One object of a JSON list. Its fields have not been checked. */
 export type Item = Readonly<Record<string, unknown>>;
 
 const LARGE_CHUNK_BYTES = 16_384;
@@ -39,7 +39,7 @@ export async function readItems(
       unfinished = [];
     }
     unfinished.push(chunk.subarray(to));
-    // Chunks that have already arrived would otherwise follow each other, megabytes at a time.
+    // Without this yield, chunks that have already arrived would be parsed back to back and block the event loop.
     if (chunk.length >= LARGE_CHUNK_BYTES) await setImmediate();
   }
   if (!finder.closed || !/^\s*]/.test(Buffer.concat(unfinished).toString())) throw notAList(what);
@@ -48,7 +48,7 @@ export async function readItems(
 
 class ItemFinder {
   closed = false;
-  /** 0 before the list, 1 between its items, more inside one. */
+  /** The nesting depth: 0 before the list, 1 between its items, and more inside an item. */
   #depth = 0;
   #inString = false;
   #escaped = false;

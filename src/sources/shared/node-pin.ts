@@ -2,18 +2,22 @@ import { GatewayError } from "../../model/errors.js";
 import { quoted } from "../../model/peer-text.js";
 import type { Clock } from "../../runtime/clock.js";
 
-/** An address that has led only to another node for this long has been moved for good. */
+/** If a url has led only to another node for this long, the node is taken to have been replaced. */
 const MOVED_AFTER_MS = 300_000;
 
-/** Keeps the numbers of two nodes, which a load balancer serves in turn, from sharing a series. */
+/**
+ * Detects a url that leads to several nodes in turn, as a load balancer does, so that their numbers never share a
+ * series.
+ */
 export class NodePin {
   #pinned: { name: string; seenMs: number } | undefined;
 
   constructor(private readonly clock: Clock) {}
 
   /**
-   * Throws if another node has answered. One that has started since the last reply is the same broker under a new
-   * name, as a container is. Returns whether the name has changed.
+   * Throws if another node than before has answered, and otherwise returns whether the name has changed. A node that
+   * has started since the last reply is accepted as the same broker under a new name, which happens when a container is
+   * replaced.
    */
   admit(name: string | undefined, uptimeSeconds = Infinity): boolean {
     const before = this.#pinned;

@@ -2,10 +2,12 @@ import type { Problem } from "../../model/errors.js";
 import { globMatcher, nameFilter, type Matcher } from "../../model/patterns.js";
 import type { QueuesConfig } from "../broker-config.js";
 
-/** What a regular expression has and a queue's name seldom does. */
+/** Matches the characters that are common in a regular expression and rare in a queue's name. */
 const LIKE_A_REGEX = /[\\^$|+()[\]{}]|^\.\*/;
 
-/** Applies `queues.include` and `queues.exclude`, and notices those that match none of the queues that it is shown. */
+/**
+ * Applies `queues.include` and `queues.exclude`, and warns of patterns that match none of the queues that it has seen.
+ */
 export class QueueFilter {
   readonly #passes: Matcher;
   #unmatched: { key: string; globs: string[]; matches: Matcher }[];
@@ -13,7 +15,8 @@ export class QueueFilter {
 
   constructor({ include, exclude }: QueuesConfig) {
     this.#passes = nameFilter({ include, exclude });
-    // One plain entry among others may await its queue, so those are judged together.
+    // A plain pattern may name a queue that does not exist yet, so plain patterns cause a warning only if none of them
+    // matches.
     const doubtful = (key: string, globs: string[]): [string, string[]][] =>
       globs.filter((glob) => LIKE_A_REGEX.test(glob)).map((glob) => [key, [glob]]);
     const entries: [string, string[]][] = [...doubtful("include", include), ...doubtful("exclude", exclude)];

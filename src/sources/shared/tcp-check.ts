@@ -3,7 +3,10 @@ import { connect } from "node:net";
 import { management } from "../../catalog/management.js";
 import type { Endpoint } from "../source.js";
 
-/** Runs in every role, since a node that leads nothing takes clients too. A closed port is a result, not a failure. */
+/**
+ * Checks that a client port accepts connections. It runs in every role, because followers accept clients too. A closed
+ * port is reported as 0, and is not a failed collection.
+ */
 export function tcpCheck(address: { host: string; port: number }, timeoutMs: number): Endpoint {
   return {
     name: "tcp",

@@ -10,11 +10,11 @@ import type { KnownQueues } from "./true-names.js";
 
 const CHUNK_LINES = 8192;
 
-/** The series that one piece of a broker's code prints: the same labels in the same way. */
+/** A group of series whose labels the broker prints in the same order and with the same quoting. */
 interface LabelFormat {
   readonly orders: readonly LabelOrder[];
   readonly declared: Quoting;
-  /** The label texts that could be read in more than one way, or that show how values are printed. */
+  /** The label texts that contain extra quotes, backslashes or line feeds, by their text. */
   readonly unusual: Map<string, UnusualText>;
   readonly decode: LabelDecoder;
 }
@@ -22,33 +22,33 @@ interface LabelFormat {
 interface UnusualText {
   readonly raw: readonly Labels[];
   readonly escaped: Labels | undefined;
-  /** It has an escaped quote or backslash, which is unlikely to be chance. */
+  /** The text has a backslash before a quote or a backslash, which suggests that the broker escapes values. */
   readonly looksEscaped: boolean;
-  /** What the management API says it is. */
+  /** The labels that the management API has confirmed. */
   confirmed?: Labels;
-  /** What it is taken for; `undefined` while undecided. */
+  /** The labels that are used for the text. `undefined` while it is still ambiguous. */
   reading?: Labels;
   isNew: boolean;
 }
 
 /**
- * Works out the true labels of one endpoint's lines. Each line is looked at once, when it is new and before it is
- * written, so an odd name costs its own lines and the translator can stay.
+ * Works out the true labels of one endpoint's lines, for brokers that may not escape label values. Each line is
+ * examined once, when it first appears and before it is written, so an unusual name does not affect the other lines.
  */
 export class LabelResolver {
-  /** Rises when a text that has been written reads differently now. */
+  /** Rises when the labels of a text that has already been written change. */
   revision = 0;
   readonly #formats = new Map<readonly LabelOrder[], Map<Quoting, LabelFormat>>();
   #examined = 0;
   #examinedRound = 0;
   #shrank = false;
-  /** No odd text is new or undecided. */
+  /** True while no unusual text is new or ambiguous. */
   #settled = true;
 
   constructor(
     private readonly dialect: MetricsDialect,
     private readonly node: NodeInfo,
-    /** Gives back the line feeds of a text in which they were hidden. */
+    /** Restores the line feeds that `MultiLineLabels` has hidden in a text. */
     private readonly reveal: (text: string) => string,
   ) {}
 
@@ -56,18 +56,22 @@ export class LabelResolver {
     return this.#formatOf(tableName)?.decode ?? parseLabels;
   }
 
-  /** Call as a reply starts to arrive. The table has dropped its stale lines by then, and new ones will follow. */
+  /**
+   * Call this when a reply starts to arrive. By then the table has dropped its stale lines, and has not yet added new
+   * ones.
+   */
   replyStarts(table: LineTable): void {
     this.#shrank ||= table.count < this.#examined;
-    // After a reply that was not examined, its lines may have moved in among those that were.
+    // If the previous reply was not examined, its new lines may now be among the examined ones, so all lines are
+    // examined again.
     this.#examined = table.round === this.#examinedRound + 1 ? Math.min(this.#examined, table.count) : 0;
   }
 
-  /** Decides what the new lines of a table are called, with the management API's help where that is needed. */
+  /** Decides the labels of the table's new lines. It asks the management API if a text can be read in several ways. */
   async examine(table: LineTable, askApi: (hasNewDoubt: boolean) => Promise<KnownQueues | undefined>): Promise<void> {
     if (this.#shrank) this.#forgetVanished(table);
     const formats = new Map<number, LabelFormat | undefined>();
-    // A queue's text recurs in each of its metrics.
+    // Each of a queue's metrics has the same label text, which is examined only once.
     const lookedAt = new Map<number, LabelFormat>();
     const first = this.#examined;
     await forEachChunkAsync(table.count - first, CHUNK_LINES, (from, to) => {
@@ -128,7 +132,8 @@ export class LabelResolver {
     const raw = rawReadings(text, orders);
     let escaped = escapedReading(text);
     if (escaped && !text.includes("\\")) {
-      // Well-formed, with more labels than the shortest layout: a longer one, or a release that has added some.
+      // The text parses, and has more labels than the shortest order. It may have a longer order, or come from a
+      // release that has added labels.
       const keys = Object.keys(escaped);
       const fits = (order: LabelOrder): boolean =>
         (declared !== "raw" || order.keys.length === keys.length) && order.keys.every((key, at) => key === keys[at]);
@@ -139,7 +144,7 @@ export class LabelResolver {
     this.#settled = false;
   }
 
-  /** Gives each odd text its reading, and returns those that have several. */
+  /** Sets the `reading` of each unusual text, and returns the texts that can still be read in several ways. */
   #decide(): UnusualText[] {
     const undecided: UnusualText[] = [];
     for (const { declared, unusual } of this.#all()) {
@@ -166,7 +171,10 @@ export class LabelResolver {
   }
 }
 
-/** One text that no escaping could have made proves that there is none. */
+/**
+ * Infers from the texts whether the broker escapes values. One text that escaping could not have produced proves that
+ * it does not.
+ */
 function shownQuoting(texts: readonly UnusualText[]): Quoting {
   const isRaw = ({ raw, escaped, confirmed }: UnusualText): boolean =>
     raw.length > 0 && (!escaped || (confirmed !== undefined && confirmed !== escaped));

@@ -5,21 +5,27 @@ import { parseLabels } from "../../../formats/prometheus/labels.js";
 /** How a broker prints label values. */
 export type Quoting = "raw" | "escaped" | "unknown";
 
-/** The labels of a metric in the order that they are printed, with the text before each value. */
+/** The labels of a metric in the order in which they are printed, and the text that is printed before each value. */
 export interface LabelOrder {
   readonly keys: readonly string[];
   readonly prefixes: readonly string[];
 }
 
 const END = '"}';
-/** Two are enough to be in doubt. The rest are for the management API to choose from. */
+/**
+ * The most readings that are collected for one text. Two already make it ambiguous, and the others let the management
+ * API choose.
+ */
 const MAX_READINGS = 64;
 
 export function labelOrder(separator: string, ...keys: string[]): LabelOrder {
   return { keys, prefixes: keys.map((key, index) => `${index === 0 ? "{" : `"${separator}`}${key}="`) };
 }
 
-/** Every label set that prints as `text` without escaping, in the first of the layouts that has any. */
+/**
+ * Every label set that would print as `text` without escaping. Only the first of the orders that has such a set is
+ * used.
+ */
 export function rawReadings(text: string, orders: readonly LabelOrder[]): Labels[] {
   const readings: Labels[] = [];
   for (const { keys, prefixes } of orders) {
@@ -27,7 +33,9 @@ export function rawReadings(text: string, orders: readonly LabelOrder[]): Labels
     const body = text.slice(0, -END.length);
     if (body.length < prefixes[0]!.length) continue;
     const labels: Record<string, string> = {};
-    /** Whether the rest could be read. If not, it cannot from any later position either. */
+    /**
+     * Reads the labels from `index` on, starting at `from`. If that fails, it would also fail at every later position.
+     */
     const read = (index: number, from: number): boolean => {
       const lead = prefixes[index + 1];
       if (lead === undefined) return readings.push({ ...labels, [keys[index]!]: body.slice(from) }) > 0;
@@ -53,7 +61,10 @@ export function escapedReading(text: string): Labels | undefined {
   return /[\n\\]/.test(text.replace(/\\[\\"n]/g, "")) ? undefined : parseLabels(text);
 }
 
-/** Whether the text has just the quotes of one of its layouts and no backslash or line feed, and so reads one way. */
+/**
+ * Whether a text has no backslash, no line feed and no more quotes than its labels need, so that it has only one
+ * reading.
+ */
 export function isPlain(text: Uint8Array, orders: readonly LabelOrder[]): boolean {
   let quotes = 0;
   for (let at = 0; at < text.length; at++) {
@@ -64,5 +75,5 @@ export function isPlain(text: Uint8Array, orders: readonly LabelOrder[]): boolea
   return quotes <= 2 * orders.at(-1)!.keys.length;
 }
 
-/** Stands for a line feed within a name, so that the reader takes the whole sample as one line. */
+/** The byte that replaces a line feed within a name, so that the parser reads the whole sample as one line. */
 export const HIDDEN_LINE_FEED = 0x1e;

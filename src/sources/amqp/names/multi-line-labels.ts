@@ -1,15 +1,19 @@
 /**
- * A name that holds `"} 0` and a line feed spills over its line, and what follows can pass for samples and headers.
- * Once its bytes are known, its line feeds are hidden from the reader, which then sees the one sample that it is.
+ * A broker that does not escape label values prints a name that contains a line feed on several lines, and the later
+ * lines can look like samples or headers. Once such a name is known, its line feeds are replaced before parsing, so
+ * that the parser sees one sample.
  */
 import { forEachChunkAsync } from "../../../runtime/slices.js";
 import { HIDDEN_LINE_FEED } from "./label-text.js";
 
 const LF = 0x0a;
 const CLOSING = '"} ';
-/** Brokers cap names at 255 bytes, and a sample has at most five. */
+/** The brokers limit a name to 255 bytes, and a sample has at most five names. */
 const MAX_TEXT_BYTES = 2048;
-/** Each costs a search through every reply. The lines of further ones are skipped. */
+/**
+ * Each known text costs a search through every reply, so their number is limited. The lines of further texts are
+ * skipped.
+ */
 const MAX_TEXTS = 100;
 const CHUNK_BYTES = 1 << 19;
 const LABELLED_SAMPLE = /^[a-zA-Z_:][\w:]*\{/;
@@ -21,12 +25,12 @@ interface MultiLineText {
   readonly hidden: string;
 }
 
-/** The spilling names of one endpoint, for as long as its replies have them. */
+/** The multi-line label texts of one endpoint. A text is forgotten when a reply no longer has it. */
 export class MultiLineLabels {
-  /** Longest first, since one may hold another. */
+  /** The longest text comes first, because it may contain a shorter one. */
   #known: MultiLineText[] = [];
 
-  /** Returns whether any was new. */
+  /** Returns whether any of the texts was new. */
   add(texts: Iterable<string>): boolean {
     const before = this.#known.length;
     for (const text of texts) {
@@ -42,7 +46,7 @@ export class MultiLineLabels {
     return this.#known.reduce((text, known) => text.replace(known.hidden, () => known.text), labelText);
   }
 
-  /** The same bytes, with the line feeds within known names hidden. */
+  /** Passes a body on, with the line feeds inside the known texts replaced. */
   async *hide(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncIterable<Uint8Array> {
     const texts = this.#known;
     if (texts.length === 0) {
@@ -73,12 +77,12 @@ export class MultiLineLabels {
 }
 
 /**
- * Finds the label texts that spill in a whole reply. A name is printed alike under each metric, while what truly
- * follows it differs from one metric to the next. So where the text after two metrics' names is the same through a
- * line feed and up to a later end of labels, all of it is one set of labels.
+ * Finds the multi-line label texts in a complete reply. A name is printed identically under each metric, but the line
+ * that really follows it differs between metrics. So if the text after two metric names is identical through a line
+ * feed and up to a later `"}`, all of that text is one set of labels.
  */
 export async function findMultiLineLabels(reply: Buffer): Promise<Set<string>> {
-  // Under some metric, the line after the first line of a spill is not one of that metric's.
+  // The candidates are the samples whose next line is not a sample of the same metric.
   const openings = new Set<string>();
   await eachSample(reply, (name, labels, _, end) => {
     if (reply.toString("latin1", end + 1, end + 2 + name.length) !== `${name}{`) openings.add(labels);
@@ -101,7 +105,7 @@ export async function findMultiLineLabels(reply: Buffer): Promise<Set<string>> {
   return texts;
 }
 
-/** Visits each line that starts like a sample with labels. `rest` runs from its brace to its end. */
+/** Calls `visit` for each line that starts like a sample with labels. `rest` is the line from its opening brace on. */
 function eachSample(
   reply: Buffer,
   visit: (name: string, rest: string, brace: number, end: number) => void,

@@ -4,9 +4,9 @@ import { toProblem, type Problem } from "../../../model/errors.js";
 import type { Labels } from "../../../model/metric.js";
 import type { QueueName } from "../../shared/queue-name.js";
 
-/** How long a name that the API did not settle waits before the API is asked again. */
+/** How long to wait before asking the API again about a name that is still ambiguous. */
 const RETRY_MS = 60_000;
-/** How long the other queues wait for the API. A later answer serves the next round. */
+/** How long a scrape waits for the API. An answer that comes later is used in the next round. */
 const TIMEOUT_MS = 3000;
 
 /** The queues that the management API listed at one moment. */
@@ -24,7 +24,7 @@ export class KnownQueues {
   }
 }
 
-/** Asks the management API for the true names, as seldom as will do. */
+/** Gets the true names of queues from the management API, when the metrics alone are ambiguous. */
 export class TrueNames {
   /** Why the last call failed, if it did. */
   problem: Problem | undefined;
@@ -36,7 +36,10 @@ export class TrueNames {
     private readonly clock: Clock,
   ) {}
 
-  /** `undefined` if it is too early to ask again, or the API is slow or failed. A new doubt need not wait its turn. */
+  /**
+   * Returns `undefined` if it is too early to ask again, or if the API is slow or has failed. A newly ambiguous name is
+   * asked about at once.
+   */
   async get(hasNewDoubt: boolean): Promise<KnownQueues | undefined> {
     const isDue = this.clock.monotonic() - this.#askedAt >= RETRY_MS || (hasNewDoubt && !this.problem);
     if (!this.#listing && !isDue) return undefined;

@@ -9,7 +9,10 @@ import type { Endpoint } from "../../source.js";
 
 const MAX_AGE_MS = 600_000;
 
-/** No API tells of certificates, but LavinMQ serves one on all its TLS ports. Nothing is sent over this connection. */
+/**
+ * Reads the expiry of LavinMQ's certificate from a TLS handshake with the management port. No API reports it, and all
+ * TLS ports use the same certificate.
+ */
 export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock: Clock): Endpoint {
   const { hostname, port } = new URL(url);
   const host = hostname.replace(/^\[|\]$/g, "");
@@ -17,7 +20,7 @@ export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock:
   const expiry = new Cache<number>(clock);
 
   async function read(signal: AbortSignal): Promise<number> {
-    // One that has expired must be read too.
+    // The certificate is not verified, because an expired one must be read too. Nothing is sent over this connection.
     const socket = connect({ ...address, timeout, rejectUnauthorized: false });
     socket.once("timeout", () => socket.destroy(new Error("no answer")));
     const expiresMs = await once(socket, "secureConnect", { signal }).then(

@@ -6,7 +6,10 @@ import type { Collect } from "../../amqp/management/source.js";
 import { stringsOf } from "../../shared/json-fields.js";
 import { Cache } from "../../shared/cache.js";
 
-/** Only a check that fails gives the dates, so it is asked for a span that all of them fall in. */
+/**
+ * The health check gives expiry dates only when it fails, so it is asked about a period in which every certificate
+ * expires.
+ */
 const PATH = "/api/health/checks/certificate-expiration/100/years";
 const MAX_AGE_MS = 600_000;
 
@@ -21,7 +24,10 @@ const expiring = z.object({
   ),
 });
 
-/** By listener. `unreadable` where the check itself fails, as it does on a file that holds a key too. */
+/**
+ * The expiry time of each listener's certificate. `unreadable` if the health check itself fails, as it does on a file
+ * that also holds a key.
+ */
 type Expiries = Map<string, number> | "unreadable";
 
 export function certificatesCollector(clock: Clock): Collect {
@@ -47,14 +53,14 @@ async function readExpiries(call: Call): Promise<Expiries> {
   const expiries = new Map<string, number>();
   for (const listener of (await readObject(reply, PATH, expiring)).expired) {
     const [own, authorities] = [timesOf(listener.certfile_expires_on), timesOf(listener.cacertfile_expires_on)];
-    // A bundle of authorities often holds old ones that nothing needs. It fails only with the last.
+    // A bundle of authorities often holds expired certificates that nothing needs, so only its latest expiry counts.
     const soonest = Math.min(...own, authorities.length > 0 ? Math.max(...authorities) : Infinity);
     if (soonest < Infinity) expiries.set(`${listener.protocol}:${listener.port}`, soonest);
   }
   return expiries;
 }
 
-/** They are in UTC without saying so, and their hour is not padded. */
+/** Parses RabbitMQ's dates, which are in UTC without a zone, and have no leading zero in the hour. */
 function timesOf(dates: unknown): number[] {
   return (stringsOf(dates) ?? [])
     .map((date) => Date.parse(`${date.replace(/ (\d:)/, " 0$1").replace(" ", "T")}Z`))

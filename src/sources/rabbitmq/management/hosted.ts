@@ -1,4 +1,4 @@
-/** The figures of a cluster that offers only its management port, under the names that its metrics would have. */
+/** Reads a cluster's totals from the management API, for a cluster whose metrics port cannot be reached. */
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Labels, Metric } from "../../../model/metric.js";
@@ -27,7 +27,7 @@ const MESSAGE_STATS: readonly Field[] = [
   [broker.unroutable, "return_unroutable", { outcome: "returned" }],
   [broker.unroutable, "drop_unroutable", { outcome: "dropped" }],
 ];
-/** By section of `/api/overview`. */
+/** The fields of `/api/overview` that are exported, by section. */
 export const OVERVIEW: Readonly<Record<string, readonly Field[]>> = {
   message_stats: MESSAGE_STATS,
   queue_totals: [
@@ -79,7 +79,7 @@ export function totalsCollector(
     out.role = isCluster ? "peer" : "standalone";
     out.add(broker.info, 1, { "broker.system": type, "broker.version": body.rabbitmq_version });
     for (const [section, fields] of Object.entries(OVERVIEW)) {
-      // With statistics on, what has not happened yet is left out of its section.
+      // While statistics are on, RabbitMQ leaves out a counter that is still zero.
       const unsaid = body.disable_stats || body[section] === undefined ? undefined : 0;
       for (const [metric, key, labels] of fields) out.add(metric, numberAt(body, section, key) ?? unsaid, labels);
     }
@@ -101,7 +101,10 @@ export function totalsCollector(
   };
 }
 
-/** One node that runs short blocks all, so each figure is that of the node where it is worst. */
+/**
+ * Reports each figure for the node where it is worst, because one node that runs out of memory or disk blocks all
+ * publishers.
+ */
 function reportWorstNode(out: Collection, nodes: readonly Item[]): void {
   const highest = (figure: (node: Item) => number | undefined): number | undefined => {
     const known = nodes.flatMap((node) => figure(node) ?? []);
