@@ -2,7 +2,6 @@ import { clusterLabelsOf, type BrokerView } from "../alerting/changes/broker-vie
 import type { Labels } from "../model/metric.js";
 import { printable } from "../model/peer-text.js";
 import type { Topology } from "../model/topology.js";
-import { waitAtMost } from "../runtime/waiting.js";
 import { runYielding } from "../runtime/yielding.js";
 import { isAnswering } from "../sources/shared/committed.js";
 import { RISKS, type AuditFinding, type AuditReport } from "./finding.js";
@@ -10,8 +9,6 @@ import { rules, type AuditSubject } from "./rules.js";
 
 /** The most subjects that are listed for one finding, risk and team on one broker or cluster. The rest are counted. */
 const MAX_LISTED = 200;
-/** A list that takes longer is missing from this report, and is there for the next one. */
-const LIST_TIMEOUT_MS = 6000;
 
 export interface AuditOptions {
   readonly brokers: readonly BrokerView[];
@@ -19,9 +16,8 @@ export interface AuditOptions {
   readonly teamOf: (labels: Labels) => string | undefined;
 }
 
-/** Audits the gateway's own brokers and asks them only for the lists that are due, within their request budgets. */
+/** Audits the gateway's own brokers from what it has already read. It makes no request. */
 export async function audit({ brokers, idleMs, teamOf }: AuditOptions): Promise<AuditReport> {
-  await waitAtMost(LIST_TIMEOUT_MS, Promise.all(brokers.map(async (broker) => broker.readTopology("audit"))));
   const clusters = new Map<string, BrokerView[]>();
   for (const broker of brokers) {
     const key = broker.cluster === undefined ? broker.resource.key : `${broker.config.type} cluster ${broker.cluster}`;

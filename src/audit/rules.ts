@@ -8,7 +8,7 @@ import type { Labels } from "../model/metric.js";
 import type { ConsumerDefinition, QueueDefinition, Topology } from "../model/topology.js";
 import { queueKey } from "../sources/shared/queue-name.js";
 import type { AuditFinding } from "./finding.js";
-import { Routes } from "./routes.js";
+import { DeadLetterFaults } from "./dead-letters.js";
 
 /** A free-disk limit below this leaves too little room to stop publishers in time. */
 const MIN_DISK_FLOOR_BYTES = 1e9;
@@ -57,7 +57,7 @@ function unusedQueues({ nodes, topology, idleMs, report }: AuditSubject): void {
 
 function* queueSettings(subject: AuditSubject): Generator<void, void> {
   const { nodes, topology } = subject;
-  const routes = yield* Routes.of(topology);
+  const routes = new DeadLetterFaults(topology);
   let count = 0;
   for (const queue of topology.queues?.items ?? []) {
     if (++count % 1000 === 0) yield;
@@ -117,11 +117,11 @@ function auditDeadLettering(
   { report }: AuditSubject,
   queue: QueueDefinition,
   labels: Labels,
-  routes: Routes,
+  routes: DeadLetterFaults,
   figures?: QueueFigures,
 ): void {
   const { name, settings } = queue;
-  const fault = routes.deadLetterFault(queue);
+  const fault = routes.faultOf(queue);
   if (fault) {
     report("MissingDeadLetterTarget", "high", labels, () => [
       `Queue ${name} dead-letters to ${fault.text}, so its dead letters are lost`,
@@ -150,7 +150,12 @@ function unboundExchanges({ nodes, topology: { exchanges, bindings }, report }: 
   for (const exchange of exchanges.items) {
     const { vhost, name, alternateExchange } = exchange;
     // The broker declares the default exchange and amq.* in every vhost, and federation declares its own.
-    if (/^(?:$|amq\.|federation: |mqtt\.default$)/.test(name) || alternateExchange !== undefined) continue;
+    if (
+      /^(?:$|amq\.|federation: |mqtt\.default$)/.test(name) ||
+      alternateExchange !== undefined ||
+      exchange.hasUnknownPolicy
+    )
+      continue;
     if (bound.has(queueKey(exchange)) || bindings.hiddenVhosts?.has(vhost) || !nodes[0]!.isWatched(vhost)) continue;
     report("UnboundExchange", "low", { vhost, exchange: name }, () => [
       `Exchange ${name} has no binding and no alternate exchange, so whatever is published to it is dropped`,

@@ -63,6 +63,8 @@ export interface ExchangeDefinition {
   /** Such as `direct`, `topic` or `fanout`. */
   readonly type: string;
   readonly alternateExchange?: string;
+  /** A policy applies that the user may not read. It may give the exchange an alternate exchange. */
+  readonly hasUnknownPolicy?: boolean;
 }
 
 /** A route into a queue or into another exchange. The implicit bindings of the default exchange are left out. */

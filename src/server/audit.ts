@@ -6,7 +6,7 @@ import { timeSpan } from "../schema/values.js";
 import { gatherFromPeers, sendList } from "./cluster-lists.js";
 import { queryOf } from "./query.js";
 
-/** A peer may first have to wait for its broker's lists. */
+/** A peer with hundreds of thousands of queues needs a few seconds. */
 const PEER_TIMEOUT_MS = 8000;
 
 const auditQuery = z.object({ idle: timeSpan.refine((ms) => ms > 0, "must be more than 0").prefault(DEFAULT_IDLE) });

@@ -67,11 +67,6 @@ export interface Source {
   /** The lists that the source has already read. It is called in every round, so it must not ask the broker or copy a list. */
   topology?(): Topology;
   /**
-   * Reads those lists of `topology` that no endpoint reads, as far as they are due and the request budget allows. It is
-   * called for `changes` after each round, and for `audit` on demand. Never rejects.
-   */
-  readTopology?(purpose: "changes" | "audit"): Promise<void>;
-  /**
    * Asks the broker which clients are behind a fault, the worst first. Called only while a check is pending or firing,
    * and never twice at once. One answer for each inquiry, so that they can share requests. Throws to fail.
    */

@@ -14,8 +14,6 @@ export interface BrokerView {
   /** The configured name of the node's cluster, or else the id that the broker reports. */
   readonly cluster: string | undefined;
   topology(): Topology;
-  /** See `Source.readTopology`. */
-  readTopology(purpose: "changes" | "audit"): Promise<void> | undefined;
   /** Whether `vhosts` and `queues` in the configuration select this vhost, or this queue in it. */
   isWatched(vhost: string, queue?: string): boolean;
 }
@@ -35,7 +33,6 @@ export function brokerView(
       return clusterOf();
     },
     topology: () => source?.topology?.() ?? {},
-    readTopology: (purpose) => source?.readTopology?.(purpose),
     isWatched: (vhost, queue) =>
       (config.vhosts?.includes(vhost) ?? true) && (queue === undefined || isWatchedName(queue)),
   };

@@ -4,7 +4,6 @@ import { formatElapsed } from "../../model/format.js";
 import type { Labels } from "../../model/metric.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
-import { SerialQueue } from "../../runtime/serial-queue.js";
 import type { SavedState, StateStore } from "../../runtime/state/saved-state.js";
 import { version } from "../../runtime/version.js";
 import { runYielding } from "../../runtime/yielding.js";
@@ -39,7 +38,7 @@ interface Watch {
   readonly node: NodeChanges;
   readonly topology: TopologyChanges;
   readonly consumers: ConsumerChanges;
-  readonly comparisons: SerialQueue;
+  isComparing: boolean;
 }
 
 /** Records what changes on the gateway's brokers and in its configuration. */
@@ -48,8 +47,8 @@ export class Changes {
   readonly #leadership: Leadership;
   readonly #state: SavedState;
   readonly #watches = new WeakMap<BrokerView, Watch>();
-  #notedConfig: object | undefined;
   #isClosed = false;
+  #notedConfig: object | undefined;
 
   constructor(private readonly options: ChangesOptions) {
     this.#state = options.state.folder("changes");
@@ -71,17 +70,14 @@ export class Changes {
       timeline.save();
     });
     watch.consumers.compare(record);
-    const compareTopology = (): void => {
-      if (this.#isClosed || !watch.topology.isDue) return;
-      watch.comparisons
-        .run(() => runYielding(watch.topology.compare(record)))
-        .catch((error: unknown) => {
-          const { code, message, hint } = toProblem(error);
-          this.options.log.error({ code, hint, source: key }, `changes could not be recorded: ${message}`);
-        });
-    };
-    compareTopology();
-    void broker.readTopology("changes")?.then(compareTopology);
+    if (watch.isComparing || !watch.topology.isDue) return;
+    watch.isComparing = true;
+    runYielding(this.#untilClosed(watch.topology.compare(record)))
+      .catch((error: unknown) => {
+        const { code, message, hint } = toProblem(error);
+        this.options.log.error({ code, hint, source: key }, `changes could not be recorded: ${message}`);
+      })
+      .finally(() => (watch.isComparing = false));
   }
 
   /** Notes which of the peers' brokers lead, so that a node that takes over can name its predecessor. */
@@ -127,8 +123,13 @@ export class Changes {
       .map(({ timeMs, text }) => ({ timeMs, kind: "change", text }));
   }
 
+  /** Abandons the comparisons that are under way. The next start makes them again from the saved lists. */
   close(): void {
     this.#isClosed = true;
+  }
+
+  *#untilClosed(work: Generator<void, void>): Generator<void, void> {
+    while (!this.#isClosed && !work.next().done) yield;
   }
 
   /** The changes that may explain a fault of a subject on a broker, newest first. */
@@ -162,7 +163,7 @@ export class Changes {
       node: new NodeChanges(broker, state, this.#leadership, clock),
       topology: new TopologyChanges(broker, state),
       consumers: new ConsumerChanges(broker, clock),
-      comparisons: new SerialQueue(),
+      isComparing: false,
     };
     this.#watches.set(broker, watch);
     return watch;

@@ -86,6 +86,7 @@ export function resolve(
     for (const { destination, destinationType } of matching) {
       (destinationType === "queue" ? targets : visited).add(destination);
     }
+    if (matching.length === 0 && definition.hasUnknownPolicy) return undefined;
     if (matching.length === 0 && definition.alternateExchange) visited.add(definition.alternateExchange);
   }
   return [...targets];

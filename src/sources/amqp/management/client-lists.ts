@@ -158,7 +158,13 @@ export class ClientLists {
     return this.#consumers.get(call, rule, async (charged) => {
       const items: Consumer[] = [];
       const channels = this.#channels.latest;
-      const read = await this.#read(charged, "consumers", (item) => items.push(consumerOf(item, channels)));
+      const publishing = new Set<string | undefined>();
+      for (const { connectionId, published } of channels?.byName.values() ?? [])
+        if (published > 0) publishing.add(connectionId);
+      const read = await this.#read(charged, "consumers", (item) => {
+        const consumer = consumerOf(item, channels);
+        items.push({ ...consumer, connectionPublishes: publishing.has(consumer.connection) });
+      });
       const byQueue = groupBy(items, ({ vhost, queue }) => queueKey({ vhost, name: queue }));
       const of = (queue: QueueName): Consumer[] => byQueue.get(queueKey(queue)) ?? [];
       return { ...read, items, byChannel: groupBy(items, ({ channel }) => channel), of };

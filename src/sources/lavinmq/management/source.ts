@@ -13,6 +13,7 @@ import { ClientWatcher } from "../../amqp/management/client-watcher.js";
 import { linksCollector } from "../../amqp/management/links.js";
 import { QueueWatcher } from "../../amqp/management/queues.js";
 import { ManagementSource, type Collect } from "../../amqp/management/source.js";
+import { topologyCollector } from "../../amqp/management/topology.js";
 import { exchangeLabels, isRelease } from "../../amqp/mapping.js";
 import type { MetricsOptions } from "../../amqp/source.js";
 import { reporter } from "../../amqp/translator.js";
@@ -88,6 +89,7 @@ export function lavinmqManagement(
   source.addList("exchanges", unroutableCollector(source, config, context));
   source.add("overview", overviewCollector(resource));
   source.addList("links", linksCollector(source, links, config.vhosts));
+  source.addList("topology", topologyCollector(source, { forEach: forEachPaged, listsImplicitBindings: false }, clock));
   const vhost = management.aliveness_vhost;
   if (vhost !== undefined) source.add("aliveness", alivenessCollector(vhost), ALIVENESS_HINTS);
   if (!config.hosted) source.endpoints.push(relayCheck(source, resource));

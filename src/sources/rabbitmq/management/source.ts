@@ -10,6 +10,7 @@ import { ClientWatcher } from "../../amqp/management/client-watcher.js";
 import { linksCollector, type LinkRules } from "../../amqp/management/links.js";
 import { QueueWatcher } from "../../amqp/management/queues.js";
 import { ManagementSource, type Collect, type ManagementOptions } from "../../amqp/management/source.js";
+import { topologyCollector, type TopologyApi } from "../../amqp/management/topology.js";
 import { isRelease } from "../../amqp/mapping.js";
 import type { MetricsOptions } from "../../amqp/source.js";
 import { currentValue, versionOf } from "../../shared/committed.js";
@@ -62,6 +63,11 @@ interface Management extends Pick<MetricsOptions, "listNames"> {
 const listClients: ListClients = (call, list, onItem) =>
   call.forEach(`/api/${list}?columns=${CLIENT_COLUMNS[list]}`, onItem, [400, 404]);
 
+const topologyApi: TopologyApi = {
+  forEach: (call, path, onItem, _, absent) => call.forEach(path, onItem, absent),
+  listsImplicitBindings: true,
+};
+
 export function rabbitmqManagement(
   config: RabbitmqConfig & { management: ManagementConfig },
   { repair, budget, requestFamilies }: Parts,
@@ -107,6 +113,7 @@ export function rabbitmqManagement(
   source.add("alarms", alarmsCollector(own));
   source.addList("links", linksCollector(source, links, vhosts), CLUSTER_LIST_HINTS);
   source.addList("streams", streamLagCollector(source, queues, own, resource), CLUSTER_LIST_HINTS);
+  source.addList("topology", topologyCollector(source, topologyApi, clock), CLUSTER_LIST_HINTS);
   source.add("certificates", certificatesCollector(clock));
   return { source, listNames: queues.listNames, listedStreams };
 }

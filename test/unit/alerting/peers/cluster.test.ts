@@ -132,8 +132,8 @@ test("any gateway answers for every queue of the cluster, and never with 0 for o
     node: "mq-3",
   });
   assert.equal((await queue("none")).status, 404);
-  const { total, deepest } = (await get("/api/page/queues")).json();
-  assert.deepEqual([total, deepest.map(({ queue }) => queue)], [3, NAMES]);
+  const { total, queues } = (await get("/api/page/queues")).json();
+  assert.deepEqual([total, queues.map(({ name }) => name)], [3, NAMES]);
   assert.equal((await get("/api/page/chart?source=rabbitmq/orders/mq-2")).json().lines.ready.at(-1), 7);
 
   nodes[1].down = true;
@@ -145,7 +145,7 @@ test("any gateway answers for every queue of the cluster, and never with 0 for o
   await step();
   await kill(sidecars[2]);
   assert.equal((await queue("mq-3")).json().code, "QUEUE_STALE");
-  assert.deepEqual((await get("/api/page/queues")).json().unanswered, [sidecars[2].url]);
+  assert.match(JSON.stringify((await get("/api/page/queues")).json().unseen), /mq-3/);
 });
 
 test("a queue that moves to another node is listed once", async (t) => {
@@ -153,9 +153,9 @@ test("a queue that moves to another node is listed once", async (t) => {
   nodes[0].down = true;
   nodes[1].traffic.declare({ name: "mq-1", ready: 3 });
   await step();
-  const listed = (await sidecars[0].get("/api/page/queues?search=mq-1")).json().deepest;
+  const listed = (await sidecars[0].get("/api/page/queues?search=mq-1")).json().queues;
   assert.deepEqual(
-    listed.map(({ source, depth }) => [source, depth]),
+    listed.map(({ broker, depth }) => [broker, depth]),
     [["rabbitmq/orders/mq-2", 3]],
   );
 });
