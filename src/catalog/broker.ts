@@ -103,10 +103,15 @@ export const broker = {
   queueHolding: gauge(
     "broker.queue.holding",
     "",
-    "1 for each queue whose messages wait by design: the broker's `internal` one, or one that serves as a `delay`.",
+    "1 for each queue whose backlog is as it should be: `internal`, `standby`, a `delay`, a `dead-letter` queue that is not growing, or one that is `polled` or emptied in a `batch` and is not overdue.",
     { labels: ["vhost", "queue", "kind"] },
   ),
-  queueFull: gauge("broker.queue.full", "", "1 for each queue that is at its length limit.", QUEUE),
+  queueFull: gauge(
+    "broker.queue.full",
+    "",
+    "1 for each queue that is within 5% of its limit of length or bytes.",
+    QUEUE,
+  ),
   streamLag: gauge(
     "broker.stream.lag",
     MESSAGES,
@@ -222,25 +227,6 @@ export const broker = {
 
 /** Metrics that sources report for the checks, and that are not exported. */
 export const unexported = {
-  progressWatched: {
-    ...gauge("broker.progress.watched", "", "1 while every queue that stands still gets a `broker.queue.progress`."),
-    hidden: true,
-  },
-  queueProgress: {
-    ...counter(
-      "broker.queue.progress",
-      MESSAGES,
-      "Deliveries and acknowledgements of a queue that seems to stand still, across all nodes.",
-      QUEUE_COUNTER,
-    ),
-    hidden: true,
-  },
-  queueDoubted: {
-    ...gauge("broker.queue.doubted", "s", "For how long a queue may have stood still, where nothing can tell.", {
-      labels: ["vhost", "queue"],
-    }),
-    hidden: true,
-  },
   uncountedDepartures: {
     ...counter(
       "broker.departures.uncounted",

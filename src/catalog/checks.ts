@@ -8,7 +8,20 @@ const QUEUE = { labels: ["vhost", "queue"] };
 export const derived = {
   alertSubject: gauge("broker.alert.subject", "", "1 for each queue, limit or other part that a check fires for.", {
     labels: [
-      ...["alert", "severity", "vhost", "queue", "queue_type", "state", "limit", "disk", "kind", "part"],
+      ...[
+        "alert",
+        "severity",
+        "vhost",
+        "queue",
+        "queue_type",
+        "state",
+        "limit",
+        "disk",
+        "kind",
+        "part",
+        "exchange",
+        "user",
+      ],
       ...[
         "reason",
         "direction",
@@ -27,24 +40,42 @@ export const derived = {
   alertUnjudged: gauge("broker.alert.unjudged", "", "1 for each check that lacks its input or its history.", {
     labels: ["alert", "severity"],
   }),
-  queueStuckTime: gauge(
-    "broker.queue.stuck_time",
-    "s",
-    "How long the queue has been seen to hold messages with none leaving.",
-    QUEUE,
-  ),
-  queueDrainTime: gauge(
-    "broker.queue.drain_time",
-    "s",
-    "Time until the queue is empty at the pace of the last few minutes; absent unless it is shrinking.",
-    QUEUE,
-  ),
   queueGrowth: gauge(
     "broker.queue.growth",
     "{message}",
     "How much the queue's lowest depth has risen in 15 minutes.",
     QUEUE,
   ),
+  queueSilentTime: gauge("broker.queue.silent_time", "s", "How long no message has arrived in the queue.", QUEUE),
+  queueRefusing: gauge("broker.queue.refusing", "", "1 while the queue refuses publishes.", QUEUE),
+  expiredRatio: gauge("broker.queue.expired_share", "1", "The share of the queue's messages that expire.", QUEUE),
+  deadLetteredRatio: gauge(
+    "broker.queue.dead_lettered_share",
+    "1",
+    "The share of the queue's messages that it dead-letters.",
+    QUEUE,
+  ),
+  redeliveryRatio: gauge(
+    "broker.queue.redelivered_share",
+    "1",
+    "The share of the queue's deliveries that are redeliveries.",
+    QUEUE,
+  ),
+  exhaustedRate: gauge(
+    "broker.queue.exhausted_rate",
+    "{message}/s",
+    "Messages a second that reach the queue's delivery limit.",
+    QUEUE,
+  ),
+  consumerStuckTime: gauge(
+    "broker.consumer.stuck_time",
+    "s",
+    "How long one of the queue's consumers has held messages and acknowledged none.",
+    QUEUE,
+  ),
+  clientLeaked: gauge("broker.client.leaked", "", "How many of `kind` a client that keeps opening them has open.", {
+    labels: ["kind", "user", "vhost"],
+  }),
 } as const;
 
 export const checkMappings: readonly Mapping[] = [
@@ -55,13 +86,17 @@ export const checkMappings: readonly Mapping[] = [
   },
   { metric: derived.alertSubject, from: "the checks", note: "at most 50 for each check and team" },
   { metric: derived.alertUnjudged, from: "the checks" },
-  {
-    metric: derived.queueStuckTime,
-    from: "the queue's depth and counters",
-    note: "the 50 deepest queues, and those that `QueueStuck` holds for",
-  },
-  { metric: derived.queueDrainTime, from: "the queue's depth", note: "the 50 deepest queues" },
-  { metric: derived.queueGrowth, from: "the queue's depth", note: "the queues that `QueueFallingBehind` holds for" },
+  ...Object.entries({
+    QueueFallingBehind: derived.queueGrowth,
+    QueueSilent: derived.queueSilentTime,
+    QueueRefusing: derived.queueRefusing,
+    MessagesExpiring: derived.expiredRatio,
+    DeadLettering: derived.deadLetteredRatio,
+    RedeliveryHigh: derived.redeliveryRatio,
+    RetriesExhausted: derived.exhaustedRate,
+    ConsumerStuck: derived.consumerStuckTime,
+    ClientLeaking: derived.clientLeaked,
+  }).map(([check, metric]) => ({ metric, from: "the ledger", note: `only while \`${check}\` is pending or firing` })),
 ];
 
 /** The hidden series that `markIncomplete` writes. */

@@ -1,7 +1,6 @@
 /** The forms that a check's condition can have. Like the readings, each is written both as PromQL and as code. */
 import { broker } from "../catalog/broker.js";
 import type { Labels, Metric } from "../model/metric.js";
-import { spread } from "./by-label-set.js";
 import { evaluateEach, type EachSeries } from "./each-series.js";
 import { aggregate, onResource } from "./promql.js";
 import { Selector } from "./selector.js";
@@ -9,8 +8,6 @@ import { finderIn, NOTHING, type Figure, type Subject } from "./vector.js";
 import { LACKS, NO_HISTORY, NO_INPUT, unknownForAll } from "./verdict.js";
 import type { Condition, NotTrue, Unknown, Verdict } from "./verdict.js";
 import type { Reading, View } from "./view.js";
-import { UNLESS_WAITING } from "./waiting.js";
-import type { Search } from "./worst.js";
 
 export { LACKS, type Condition };
 
@@ -74,55 +71,25 @@ export function unlessPresent(selector: Selector, condition: Condition): Conditi
 export interface EachOptions extends Omit<EachSeries, "floor"> {
   /** Whether the target has the input. The series themselves may be absent while all is well. */
   readonly canEvaluate: (view: View) => boolean | Unknown;
-  /** The queue must have no consumer, or at least one. Unless `exceptWaiting` is false, this implies it. */
-  readonly consumers?: "none" | "some";
-}
-
-const queueConsumers = new Selector(broker.queueConsumers);
-
-export function withConsumers(some: boolean): NonNullable<Search["narrow"]> {
-  return (view, table) => {
-    const counts = spread(view, table, [broker.queueConsumers]);
-    return (labelSet) => (Number.isNaN(counts[labelSet]) ? undefined : counts[labelSet]! > 0 === some);
-  };
 }
 
 /** True for each series that is above the threshold, of a metric that may have a series for every queue. */
 export function eachAbove(selector: Selector, threshold: number, options: EachOptions): Condition {
-  const { canEvaluate, consumers, exceptWaiting = consumers !== undefined, below, measure } = options;
-  const narrow = bothOf(consumers && withConsumers(consumers === "some"), options.narrow);
-  const search = { ...options, floor: threshold, exceptWaiting, narrow };
+  const search = { ...options, floor: threshold };
   return {
-    promql() {
-      const consumed = `and ${aggregate("max", queueConsumers.promql)} ${consumers === "some" ? ">" : "=="} 0`;
-      const past = `${aggregate("max", selector.promql)} ${below ? "<" : ">"} ${threshold}`;
-      return [past, consumers && consumed, exceptWaiting && UNLESS_WAITING].filter(Boolean).join(" ");
-    },
-    lowerIsWorse: below,
-    subjectsFrom: measure?.of ?? selector.metric,
+    promql: () => `${aggregate("max", selector.promql)} > ${threshold}`,
+    subjectsFrom: selector.metric,
     evaluate(view) {
-      const input = canEvaluate(view);
+      const input = options.canEvaluate(view);
       return input === true ? evaluateEach(view, selector, search) : input ? unknownForAll(input) : LACKS.input;
     },
     within: (scope) => eachAbove(selector.within(scope), threshold, options),
   };
 }
 
-/** A test that passes if both tests do, fails if either fails, and otherwise cannot tell. */
-function bothOf(first: Search["narrow"], second: Search["narrow"]): Search["narrow"] {
-  if (!first || !second) return first ?? second;
-  return (view, table) => {
-    const [a, b] = [first(view, table), second(view, table)];
-    return (labelSet, value) => {
-      const passesFirst = a(labelSet, value);
-      return passesFirst !== false && b(labelSet, value) && passesFirst;
-    };
-  };
-}
-
 /** Solace's default thresholds, which apply to a limit whose reply names none. */
 const DEFAULT_LEVELS = { set: 0.8, clear: 0.6 };
-const LIMIT_LABELS = ["limit", "vhost", "queue", "queue_type", "disk"];
+const LIMIT_LABELS = ["limit", "vhost", "queue", "queue_type", "disk", "user"];
 
 /** True for a limit from when it reaches the broker's own `set` threshold until it is back at its `clear` threshold. */
 export function pastOwnThreshold(selector: Selector): Condition {
@@ -145,7 +112,7 @@ export function pastOwnThreshold(selector: Selector): Condition {
       for (const { column } of view.places(broker.limitThreshold)) {
         for (let at = 0; at < column.length; at++) lowest = Math.min(lowest, column.value(at));
       }
-      const narrow: Search["narrow"] = (_, { labelSets }) => {
+      const narrow: EachSeries["narrow"] = ({ labelSets }) => {
         const firing = new Set(
           [...open].flatMap(({ firing, subject }) => (firing ? labelSets.lookup(subject.labels) : [])),
         );

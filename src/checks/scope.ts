@@ -1,18 +1,20 @@
 import type { Labels } from "../model/metric.js";
 import { globPattern } from "../model/patterns.js";
-import { ownerFinder, type Owner } from "../process/owners.js";
+import { ownedNames, ownerFinder, type Owner } from "../process/owners.js";
 
-/** The queues that one tuning of a check holds for. */
+/** The queues and exchanges to which one tuning of a check applies. */
 export interface Scope {
   admits(labels: Labels): boolean;
   /** Narrows a selector of the metric `name`. */
   promql(selector: string, name: string): string;
 }
 
-/** The queues of an owner are those that it matches and no earlier one does. */
+/** The series of the metric `name` that an owner matches and no earlier owner does. */
 function ownedBy(owner: Owner, owners: readonly Owner[], name: string): string {
-  const matched = ({ vhosts, queues }: Owner): string =>
-    `${name}{vhost=~${JSON.stringify(globPattern(vhosts))}, queue=~${JSON.stringify(globPattern(queues))}, queue!=""}`;
+  const label = name.startsWith("broker_exchange_") ? "exchange" : "queue";
+  const quoted = (globs: readonly string[]): string => JSON.stringify(globPattern(globs));
+  const matched = (each: Owner): string =>
+    `${name}{vhost=~${quoted(each.vhosts)}, ${label}=~${quoted(ownedNames(each)[label])}, ${label}!=""}`;
   return `(${[owner, ...owners.slice(0, owners.indexOf(owner))].map(matched).join(" unless ")})`;
 }
 

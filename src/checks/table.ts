@@ -1,5 +1,6 @@
 import type { Check } from "./check.js";
 import { capacityChecks } from "./table/capacity.js";
+import { clientChecks } from "./table/clients.js";
 import { clusterChecks } from "./table/cluster.js";
 import { gatewayChecks } from "./table/gateway.js";
 import { hostChecks } from "./table/host.js";
@@ -16,6 +17,7 @@ export const checkGroups: Readonly<Record<string, readonly Check[]>> = {
   Solace: solaceChecks,
   Queues: queueChecks,
   Traffic: trafficChecks,
+  Clients: clientChecks,
   Host: hostChecks,
   Gateway: gatewayChecks,
 };

@@ -17,7 +17,7 @@ import { FLAGS, has, isMeantToBeConsumed, noteArrival, queue } from "./habits.js
 import type { Cause, NodeLosses } from "./node-losses.js";
 import type { Pools } from "./pools.js";
 import { reading, rise } from "./reading.js";
-import { advanceRecent, recent } from "./recent.js";
+import { addToCurrent, advanceRecent, recent, recentConsumed } from "./recent.js";
 import { isFull, type Settings } from "./settings.js";
 import { updateWaitTime } from "./wait-time.js";
 
@@ -59,6 +59,8 @@ export class Accountant {
       queue.flags &= ~FLAGS.atRest;
     }
     this.#advanceRecent(hasChanged || (rise.polls > 0 && reading.depth > 0));
+    const arrivedBefore = recent.arrived;
+    const consumedBefore = recentConsumed(balance.missesConsumption === 1);
     if (hasChanged) {
       balance.changeTime = reading.time;
       queue.lastActive = Math.max(queue.lastActive, reading.time);
@@ -77,6 +79,10 @@ export class Accountant {
     if (endsStep && settings.keeps !== "stream") this.#settle(settings);
     this.#updateWaitTime(settings);
     if (endsStep) endStep();
+    if (balance.recent) {
+      const consumed = recentConsumed(balance.missesConsumption === 1) - consumedBefore;
+      addToCurrent(reading.gap, recent.arrived - arrivedBefore, consumed);
+    }
     if (balance.depth > 0 || balance.recent) return;
     this.pools.closeBalance();
     queue.flags |= FLAGS.atRest;
@@ -284,7 +290,7 @@ export class Accountant {
     recent[cause] += count;
     if (isDeadLettered) recent.deadLettered += count;
     else if (cause !== "expired" && cause !== "refused") recent.discarded += count;
-    if (cause !== "refused") this.node[cause].unassignedSince = NaN;
+    if (cause !== "refused") this.node[cause].noteAssigned(reading.time);
     if (cause === "expired" && queue.consumers === 0) queue.flags |= FLAGS.expires;
     this.onLoss(cause, count, isDeadLettered);
   }

@@ -1,5 +1,6 @@
 /** The recent course of a queue's depth. A queue has this record only while it holds messages. */
 import { FLAGS, has, noteConsumeGap, queue } from "./habits.js";
+import { keptShare } from "./recent.js";
 import { RecordType } from "./records.js";
 
 /** `backlogGrowth` is measured from one span of this length to the next. */
@@ -10,6 +11,7 @@ const RATE_SECONDS = 150;
 const MAX_PAUSE_SECONDS = 300;
 
 export const backlogType = new RecordType({
+  startTime: 0,
   time: 0,
   depth: 0,
   ready: NaN,
@@ -23,6 +25,7 @@ export const backlogType = new RecordType({
   /** 1 if the backlog may have stood still since before `stillSince`. */
   mayBeOlder: 0,
   lastFall: -Infinity,
+  currentGrowth: NaN,
   /** The two depths from which `growthRate` is taken: the one in use, and the one that will replace it. */
   rateFromTime: 0,
   rateFromDepth: 0,
@@ -43,6 +46,7 @@ export const backlog = backlogType.cursor;
 
 /** Fills a new record. */
 export function startBacklog(depth: number, now: number, mayBeOlder: boolean): void {
+  backlog.startTime = now;
   backlog.time = backlog.stillSince = backlog.rateFromTime = backlog.rateNextTime = backlog.spanStart = now;
   backlog.depth = backlog.rateFromDepth = backlog.rateNextDepth = backlog.peak = depth;
   backlog.spanFirst = backlog.spanLowest = depth;
@@ -51,6 +55,11 @@ export function startBacklog(depth: number, now: number, mayBeOlder: boolean): v
 
 export function noteDepth(depth: number, now: number): void {
   if (depth < backlog.depth) backlog.lastFall = now;
+  if (now > backlog.time) {
+    const latest = (depth - backlog.depth) / (now - backlog.time);
+    const kept = Number.isNaN(backlog.currentGrowth) ? 0 : keptShare(now - backlog.time);
+    backlog.currentGrowth = kept * (backlog.currentGrowth || 0) + (1 - kept) * latest;
+  }
   if (now - backlog.lastPeak > MAX_PAUSE_SECONDS || 2 * depth < backlog.peak) {
     backlog.peak = Math.min(depth, backlog.depth);
     backlog.riseStart = backlog.lastPeak = NaN;

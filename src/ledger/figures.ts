@@ -72,6 +72,10 @@ export interface QueueFigures {
   readonly consumers: number;
   /** Messages a second of one term, over the last few minutes. */
   rate(term: keyof Terms): number;
+  /** Like `rate`, but `arrived` and `consumed` are taken over about the last half minute. */
+  currentRate(term: keyof Terms): number;
+  /** The change of depth a second, over about the last half minute. */
+  readonly currentGrowthRate: number;
   /** The change of depth a second, over the last few minutes. */
   readonly growthRate: number;
   /** How long the oldest ready message has waited, at least. It is 0 for a queue without ready messages. */

@@ -17,33 +17,17 @@ import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
 import { backlog, backlogGrowth } from "./backlog.js";
 import { balance } from "./balance.js";
+import { Holders, Openers } from "./clients.js";
+import { CONCERNS } from "./concerns.js";
 import type { LedgerReader, QueueFigures } from "./figures.js";
 import { FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
 import { LossCounters } from "./loss-counters.js";
 import { MAX_SHARED, Memory, sharedEntry, type SharedHabits } from "./memory.js";
-import { NodeLosses } from "./node-losses.js";
+import { NodeLosses, type Cause } from "./node-losses.js";
 import { QueueTable, type LedgerContext } from "./queue-table.js";
 import { Queue } from "./queue.js";
 import { recent } from "./recent.js";
 import { SavedLedger } from "./saved.js";
-
-/** What a queue may have, as bits. A check looks only at the queues that have its concern, and most have none. */
-export const CONCERNS = {
-  backlog: 1,
-  /** It has ready messages and no consumer. */
-  unattended: 2,
-  /** It has consumers and messages, and none was seen to be consumed in the last round. */
-  still: 4,
-  /** It has lately lost, refused or redelivered messages. */
-  trouble: 8,
-  /** It has a backlog and a limit. */
-  limited: 16,
-  grown: 32,
-  /** It has been silent for far longer than is usual. */
-  silent: 64,
-  /** It has a backlog whose messages wait by design. */
-  keeps: 128,
-} as const;
 
 export interface LedgerOptions {
   readonly resource: Resource;
@@ -59,6 +43,8 @@ const YIELD_FROM_SERIES = 50_000;
 /** This many of the deepest queues have a `stuck_time` and a `drain_time`. */
 const DEEPEST_COUNT = 50;
 const SHARE_SECONDS = 60;
+/** A node's total shows a loss at once. The ledger needs a few readings to be sure of the queue. */
+const MIN_SEARCH_SECONDS = 90;
 
 const ledgers = new WeakMap<Resource, Ledger>();
 
@@ -67,6 +53,8 @@ export class Ledger implements Source, LedgerReader {
   readonly tables: QueueTable[] = [];
   /** The concerns that at least one queue has. */
   concerns = 0;
+  readonly holders = new Holders();
+  readonly openers = new Openers();
   readonly #context: LedgerContext;
   readonly #saved: SavedLedger;
   readonly #losses: LossCounters;
@@ -110,8 +98,27 @@ export class Ledger implements Source, LedgerReader {
     return this.#context.node;
   }
 
-  get queueCount(): number {
-    return this.tables.reduce((sum, { queueCount }) => sum + queueCount, 0);
+  /** Whether an endpoint that works gives the counters of queues. */
+  get readsCounters(): boolean {
+    return this.tables.some(({ readsCounters }) => readsCounters);
+  }
+
+  /** For how long the depths of its queues have been followed. Infinity if no queue has a backlog to follow. */
+  get trendTime(): number {
+    if (!(this.concerns & CONCERNS.backlog) || this.concerns & CONCERNS.grown) return Infinity;
+    return Math.max(...this.tables.map(({ watchedSince }) => this.now - watchedSince));
+  }
+
+  get knowsSettings(): boolean {
+    return this.#context.settingsListedTime > 0 || this.tables.some(({ hasSettings }) => hasSettings);
+  }
+
+  /** Whether the ledger has found the queues behind its node's recent losses of one cause, or has yet to look. */
+  accountsFor(cause: Cause): boolean {
+    const { unassignedSince, lastAssigned } = this.node[cause];
+    const searchSeconds = Math.max(MIN_SEARCH_SECONDS, 6 * this.#context.intervalSeconds);
+    const isOverdue = this.now - unassignedSince > searchSeconds && this.now - lastAssigned > 300;
+    return this.readsCounters && !isOverdue;
   }
 
   find(labels: Labels): Queue | undefined {
@@ -207,6 +214,8 @@ export class Ledger implements Source, LedgerReader {
     const listedMs = resource.value(queueSettings.listedTime);
     if (listedMs !== undefined) context.settingsListedTime = context.monotonicZero + listedMs / 1000;
     context.node.update(resource, context.now);
+    this.holders.update(resource);
+    this.openers.update(resource);
     for (const { table } of resource.columns(broker.queueDepth)) {
       if (!this.tables.some((known) => known.table === table)) this.tables.push(new QueueTable(table, context));
     }
@@ -248,7 +257,7 @@ export class Ledger implements Source, LedgerReader {
     const { memory, intervalSeconds } = this.#context;
     const { settings } = queues;
     let concerns: number = CONCERNS.backlog;
-    if (queue.consumers === 0 && backlog.ready > 0) concerns |= CONCERNS.unattended;
+    if (queue.consumers <= 0 && backlog.ready !== 0) concerns |= CONCERNS.unattended;
     if (queue.consumers !== 0 && backlog.stillSince < backlog.time) concerns |= CONCERNS.still;
     if (settings.maxLength < Infinity || settings.maxBytes < Infinity) concerns |= CONCERNS.limited;
     if (backlogGrowth() > 0) concerns |= CONCERNS.grown;

@@ -28,6 +28,7 @@ class Total {
   lastRise = -Infinity;
   /** When it first rose after the ledger last found such a loss in some queue. */
   unassignedSince = NaN;
+  lastAssigned = -Infinity;
 
   get isKnown(): boolean {
     return !Number.isNaN(this.#value);
@@ -36,6 +37,10 @@ class Total {
   /** Infinity if the broker has no such total. */
   get recentRise(): number {
     return this.isKnown ? this.#current + this.#previous : Infinity;
+  }
+
+  noteAssigned(now: number): void {
+    [this.unassignedSince, this.lastAssigned] = [NaN, now];
   }
 
   update(value: number, now: number): void {

@@ -91,6 +91,7 @@ export class QueueTable {
   /** The latest commit that has been read from each table of the resource, for counters and for depths. */
   readonly #counterCommits: unknown[] = [];
   #depthCommit: unknown;
+  readonly #counterTables = new Set<SeriesTable>();
   #serviceStart: number | undefined;
 
   constructor(
@@ -125,12 +126,18 @@ export class QueueTable {
     return this.#settings.all[queue.settings]!;
   }
 
+  get hasSettings(): boolean {
+    return this.#settings.all.some(({ maxLength, maxBytes }) => maxLength < Infinity || maxBytes < Infinity);
+  }
+
+  get readsCounters(): boolean {
+    return [...this.#counterTables].some(({ failing, live }) => !failing && live.length > 0);
+  }
+
+  /** Whether the selected queue's settings have been listed. */
   get knowsSettings(): boolean {
-    // A queue that is only known from an earlier run was there before the list.
-    return (
-      this.context.settingsListedTime >= Math.max(queue.firstSeen, this.watchedSince) - this.context.intervalSeconds ||
-      (this.context.settingsListedTime > 0 && queue.settings !== 0)
-    );
+    const { settingsListedTime, intervalSeconds } = this.context;
+    return settingsListedTime >= queue.firstSeen - intervalSeconds || (settingsListedTime > 0 && queue.settings !== 0);
   }
 
   /** Whether the selected queue's counters have been read lately, from an endpoint that still works. */
@@ -168,6 +175,7 @@ export class QueueTable {
       this.#counterCommits[index] = table.last;
       yield;
       const batch = batchOf(table, index, this.#inputs);
+      this.#counterTables[batch ? "add" : "delete"](table);
       if (batch) this.#readCounters(batch, table);
     }
   }

@@ -2,11 +2,12 @@
 import type { Labels } from "../model/metric.js";
 import { backlog, backlogGrowth, growthRate, isGrowing, unattendedTime } from "./backlog.js";
 import { balance } from "./balance.js";
+import { CONCERNS } from "./concerns.js";
 import { hasCounter } from "./counters.js";
 import type { QueueFigures, QueueLimits, Terms, Usage } from "./figures.js";
 import { consumeAllowance, FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
 import type { QueueTable } from "./queue-table.js";
-import { recent } from "./recent.js";
+import { recent, recentConsumed } from "./recent.js";
 import { isFull, type Settings } from "./settings.js";
 
 /** A queue with a longer TTL is taken for a delay only once its messages have been seen to expire. */
@@ -68,9 +69,9 @@ export class Queue implements QueueFigures {
   recentCount(term: keyof Terms): number {
     this.#select();
     if (!this.#knows(term)) return NaN;
-    if (term !== "consumed" || !balance.missesConsumption) return recent[term];
-    const lost = recent.expired + recent.overflowed + recent.rejected + recent.exhausted + recent.unexplained;
-    return Math.max(recent.consumed, recent.arrived - recent.depthChange - lost);
+    return term === "consumed"
+      ? Math.max(recent.consumed, recentConsumed(balance.missesConsumption === 1))
+      : recent[term];
   }
 
   #knows(term: keyof Terms): boolean {
@@ -96,6 +97,36 @@ export class Queue implements QueueFigures {
       default:
         return hasCounter("published") && !balance.isBlind;
     }
+  }
+
+  currentRate(term: keyof Terms): number {
+    const rate = this.rate(term);
+    if (!(rate > 0)) return rate;
+    if (term !== "arrived" && term !== "consumed") return rate;
+    const current = (term === "arrived" ? recent.currentArrived : recent.currentConsumed) / recent.currentSeconds;
+    return current > rate / 50 ? current : 0;
+  }
+
+  get currentGrowthRate(): number {
+    this.#select();
+    return queue.backlog ? backlog.currentGrowth : 0;
+  }
+
+  /** For how long it has been seen to hold messages without a break. */
+  get backlogTime(): number {
+    this.#select();
+    return backlog.time - backlog.startTime;
+  }
+
+  /** Its oldest message was there before the gateway began to watch, so `waitTime` may be far too low. */
+  get mayHaveWaitedLonger(): boolean {
+    this.#select();
+    return queue.backlog !== 0 && backlog.ready > 0 && balance.isWaitFromStart === 1;
+  }
+
+  /** Its messages wait by design, however many they are. */
+  get keepsByDesign(): boolean {
+    return (this.queues.concerns[this.id]! & CONCERNS.keeps) !== 0;
   }
 
   get growthRate(): number {
@@ -129,13 +160,26 @@ export class Queue implements QueueFigures {
     return queue.backlog !== 0 && isFull(this.queues.settings, backlog.ready, backlog.bytes);
   }
 
+  /** Whether it refuses publishes now. Where refusals are not counted, a queue at its limit is taken to. */
+  get isRefusing(): boolean {
+    const refused = this.recentCount("refused");
+    if (this.queues.hasFreshCounters && hasCounter("refused")) return refused > 0;
+    const { refusesWhenFull, maxLength, maxBytes } = this.queues.settings;
+    if (!refusesWhenFull || !queue.backlog) return refused > 0;
+    // Each delivery makes room for one message, until the next publish takes it.
+    const room = Math.min(0.05 * maxLength, this.rate("consumed") || 0);
+    return refused > 0 || backlog.ready >= maxLength - Math.ceil(room) || (maxBytes < Infinity && this.isFull);
+  }
+
   get fillTime(): number {
     this.#select();
     const { maxLength, maxBytes, messageTtlSeconds } = this.queues.settings;
     if (!queue.backlog || (maxLength === Infinity && maxBytes === Infinity))
       return this.queues.knowsSettings ? Infinity : NaN;
-    const rate = growthRate();
-    if (!isGrowing() || !(rate > 0)) return Infinity;
+    // The longer average is steadier, but must not hide a sudden flood.
+    const rate = Math.max(growthRate(), backlog.currentGrowth / 1.5);
+    const isDraining = backlog.currentGrowth < 0 && backlog.depth < 0.98 * backlog.peak;
+    if (!isGrowing() || isDraining || !(rate > 0)) return Infinity;
     const roomByBytes = backlog.bytes > 0 ? ((maxBytes - backlog.bytes) * backlog.depth) / backlog.bytes : Infinity;
     // Unacked messages do not count against the length limit, and a consumer without a prefetch limit takes them all.
     if (backlog.ready === 0 && maxLength < Infinity) return Infinity;
@@ -143,7 +187,9 @@ export class Queue implements QueueFigures {
     if (room <= 0) return Infinity;
     // The queue stops growing when it holds all that arrives within its TTL.
     const arrivalRate = Math.max(rate, recent.arrived / recent.seconds || 0);
-    return arrivalRate * messageTtlSeconds < backlog.ready + room ? Infinity : room / rate;
+    if (arrivalRate * messageTtlSeconds < backlog.ready + room) return Infinity;
+    const nextRun = queue.consumers === 0 ? queue.usualConsumeGap - unattendedTime(backlog.time) : 0;
+    return room / rate > nextRun && nextRun > 0 ? Infinity : room / rate;
   }
 
   get drainTime(): number {
@@ -243,12 +289,6 @@ export class Queue implements QueueFigures {
     return unattendedTime(Math.min(backlog.time, queue.readTime || Infinity)) <= consumeAllowance() ? usage : undefined;
   }
 
-  /** The time until the next run of a queue that is emptied in runs is due. Otherwise 0. */
-  get timeToNextRun(): number {
-    this.#select();
-    return queue.consumers === 0 ? Math.max(0, queue.usualConsumeGap - unattendedTime(backlog.time)) : 0;
-  }
-
   get usualArrivalGap(): number {
     this.#select();
     return Number.isNaN(silenceAllowance()) ? NaN : queue.usualArrivalGap;
@@ -263,6 +303,11 @@ export class Queue implements QueueFigures {
     this.#select();
     if (queue.consumers > 0) return 0;
     return queue.readTime !== 0 && hasCounter("published") ? Math.max(0, queue.readTime - queue.lastActive) : NaN;
+  }
+
+  /** For how long this run of the gateway has seen its node's queues without a break. */
+  get watchedTime(): number {
+    return this.queues.context.now - this.queues.watchedSince;
   }
 
   get observedTime(): number {

@@ -28,6 +28,8 @@ export interface Culprit {
   name: string;
   user?: string;
   address?: string;
+  /** The broker's name for the connection, which tells apart replicas that share a name. */
+  connection?: string;
   unacked?: number;
   /** The number of connections that the client has open. */
   connections?: number;
@@ -53,7 +55,7 @@ export interface Culprit {
   lag?: number;
 }
 
-const FIGURES: [Exclude<keyof Culprit, "name" | "user" | "address">, string][] = [
+const FIGURES: [Exclude<keyof Culprit, "name" | "user" | "address" | "connection">, string][] = [
   ["unacked", "holds # unacknowledged"],
   ["connections", "has # connections open"],
   ["opened", "opened # in the last minute"],

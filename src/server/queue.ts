@@ -1,19 +1,23 @@
 /** `GET /api/queue`, for autoscalers. A figure that is not known is never given as 0, which would stop every worker. */
 import type { FastifyInstance } from "fastify";
+import { RE2JS } from "re2js";
 import * as z from "zod";
 import type { WatchedTarget } from "../alerting/watched-target.js";
 import { broker } from "../catalog/broker.js";
 import { PASSIVE } from "../checks/check.js";
 import type { Gateway } from "../gateway/gateway.js";
+import { Ledger } from "../ledger/ledger.js";
 import { GatewayError } from "../model/errors.js";
 import type { Labels, Metric } from "../model/metric.js";
+import { globPattern } from "../model/patterns.js";
 import { quoted } from "../model/peer-text.js";
 import { STALE_INTERVALS } from "../sources/source.js";
 import { forPeer, queryOf } from "./query.js";
 import { sendJson } from "./refusals.js";
 
 const question = z.object({
-  name: z.string().min(1),
+  name: z.string().min(1).optional(),
+  pattern: z.string().min(1).max(255).optional(),
   vhost: z.string().default("/"),
   type: z.string().optional(),
   cluster: z.string().optional(),
@@ -21,111 +25,234 @@ const question = z.object({
   local: z.string().optional(),
 });
 
-const figure = z.number().nullable();
+/** A peer of an earlier version leaves the newer figures out. */
+const figure = z.number().nullable().default(null);
 const figures = z.object({
   depth: z.number(),
   ready: figure,
   unacked: figure,
   consumers: figure,
   drain_time: figure,
+  wait_time: figure,
+  publish_rate: figure,
+  consume_rate: figure,
   node: z.string(),
+});
+/** What one node has of the queues that match a pattern. */
+const share = z.object({
+  figures,
+  queues: z.number(),
+  cluster: z.string().optional(),
+  /** The node has all the queues of its cluster, as a leader does, so other nodes need not be seen. */
+  isWhole: z.boolean(),
 });
 const finding = z.object({
   found: figures.optional(),
-  /** The nodes on which the queue might be, unseen. */
+  shares: z.array(share).default([]),
+  /** The nodes that might have the queue, but cannot be seen. */
   blind: z.array(z.string()),
   /** Some node is in a role that has queues. While none is, no queue can be called unknown. */
   serves: z.boolean().optional(),
+  /** Some node has a replica of the queue in a standby Message VPN. */
+  hasStandby: z.boolean().optional(),
 });
 
 type Question = z.output<typeof question>;
+type Figures = z.output<typeof figures>;
+type Share = z.output<typeof share>;
 type Finding = z.output<typeof finding>;
 
 export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/queue", async (request, reply) => {
     const asked = queryOf(request, question);
+    if ((asked.name === undefined) === (asked.pattern === undefined)) {
+      throw new GatewayError("BAD_REQUEST", { message: "either the parameter name or pattern must be given" });
+    }
     const own = findHere(gateway, asked);
     if (asked.local !== undefined) return own;
     const theirs = own.found ? [] : (gateway.onCall.peers?.askEach(forPeer(request), finding) ?? []);
-    const { found, blind, serves } = await firstFound([
+    const all = await firstFound([
       Promise.resolve(own),
-      ...theirs.map((answer) => answer.then(({ url, reply = { blind: [url] } }) => reply)),
+      ...theirs.map((answer) => answer.then(({ url, reply = { blind: [url], shares: [] } }) => reply)),
     ]);
-    if (found) return sendJson(reply, found);
-    const queue = `queue ${JSON.stringify(asked.name)} in vhost ${JSON.stringify(asked.vhost)}`;
-    if (blind.length > 0 || !serves) {
-      const cause =
-        blind.length > 0 ? `${quoted(blind.join(", "))} cannot be seen` : "no node that is watched has queues now";
-      const message = `there are no fresh figures for ${queue}: ${cause}`;
-      throw new GatewayError("QUEUE_STALE", { message, hint: "the status page gives the cause" });
-    }
-    throw new GatewayError("UNKNOWN_QUEUE", {
-      message: `no broker reports ${queue}`,
-      hint: "check the names, the broker's `vhosts` and `queues` settings, and that `peers` lists the other nodes",
-    });
+    if (all.found) return sendJson(reply, all.found);
+    // A sum that may lack a node's queues would be too low.
+    const isComplete = all.blind.length === 0 || all.shares.some(({ isWhole }) => isWhole);
+    if (all.shares.length > 0 && isComplete) return sendJson(reply, total(all.shares));
+    throw notFound(asked, all);
   });
 }
 
-/** The first that has the queue settles it, so a peer that hangs matters only when no other has it. */
+function notFound({ name, pattern, vhost }: Question, { blind, serves, hasStandby }: Finding): GatewayError {
+  const which = name === undefined ? `a queue like ${JSON.stringify(pattern)}` : `queue ${JSON.stringify(name)}`;
+  const queue = `${which} in vhost ${JSON.stringify(vhost)}`;
+  if (blind.length === 0 && serves && !hasStandby) {
+    return new GatewayError("UNKNOWN_QUEUE", {
+      message: `no broker reports ${queue}`,
+      hint: "check the names, the broker's `vhosts` and `queues` settings, and that `peers` lists the other nodes",
+    });
+  }
+  let cause = hasStandby ? "only its standby site is seen" : "no node that is watched has queues now";
+  if (blind.length > 0) cause = `${quoted(blind.join(", "))} cannot be seen`;
+  const message = `there are no fresh figures for ${queue}: ${cause}`;
+  return new GatewayError("QUEUE_STALE", { message, hint: "the status page gives the cause" });
+}
+
+/** The first finding that has the queue settles it, so a peer that hangs matters only when no other has it. */
 function firstFound(findings: readonly Promise<Finding>[]): Promise<Finding> {
   return new Promise((resolve) => {
     for (const one of findings) void one.then((result) => result.found && resolve(result));
     void Promise.all(findings).then((all) =>
-      resolve({ blind: all.flatMap(({ blind }) => blind), serves: all.some(({ serves }) => serves) }),
+      resolve({
+        shares: all.flatMap(({ shares }) => shares),
+        blind: all.flatMap(({ blind }) => blind),
+        serves: all.some(({ serves }) => serves),
+        hasStandby: all.some(({ hasStandby }) => hasStandby),
+      }),
     );
   });
 }
 
-function findHere({ onCall }: Gateway, { name, vhost, type, cluster, node }: Question): Finding {
-  const labels = { queue: name, ...(type && { queue_type: type }), vhost };
-  const sources = onCall.brokers.filter(
-    (source) => (cluster ?? source.cluster) === source.cluster && (node ?? nodeOf(source)) === nodeOf(source),
+function findHere({ onCall }: Gateway, asked: Question): Finding {
+  const { cluster, node } = asked;
+  const targets = onCall.brokers.filter(
+    (target) => (cluster ?? target.cluster) === target.cluster && (node ?? nodeOf(target)) === nodeOf(target),
   );
-  const holders = sources.filter((source) => valueOf(source, broker.queueDepth, labels) !== null);
-  if (new Set(holders.map((source) => source.cluster ?? source)).size > 1) {
-    const message = `several brokers have a queue of this name: ${holders.map(nodeOf).join(", ")}`;
-    throw new GatewayError("QUEUE_AMBIGUOUS", { message, hint: "add cluster=NAME or node=NAME" });
+  const isAsked = nameMatcher(asked);
+  let hasStandby = false;
+  const shares = targets.flatMap((target): Share[] => {
+    const { resource } = target.target.runner;
+    const all = queuesOn(target, asked, isAsked);
+    const usable = node ? all : all.filter((labels) => Ledger.of(resource)?.find(labels)?.usage !== "standby");
+    hasStandby ||= usable.length < all.length;
+    if (usable.length === 0) return [];
+    const figures = sum(usable.map((labels) => figuresOf(target, labels)));
+    return [{ figures, queues: usable.length, cluster: target.cluster, isWhole: resource.role !== "peer" }];
+  });
+  if (asked.name !== undefined && shares[0]) {
+    assertOneCluster(shares);
+    return { found: shares[0].figures, shares: [], blind: [] };
   }
-  if (holders[0]) return { found: figuresOf(holders[0], labels), blind: [] };
   return {
-    blind: sources.filter((source) => mayHide(source, labels, onCall.nowMs)).map(nodeOf),
-    serves: sources.some(({ target }) => !PASSIVE.includes(target.runner.resource.role)),
+    shares,
+    blind: targets.filter((target) => mayHide(target, asked.vhost, isAsked, onCall.nowMs)).map(nodeOf),
+    serves: targets.some(({ target }) => !PASSIVE.includes(target.runner.resource.role)),
+    hasStandby,
   };
 }
 
-function figuresOf(source: WatchedTarget, labels: Labels): Finding["found"] {
-  const value = (metric: Metric): number | null => valueOf(source, metric, labels);
-  const depth = value(broker.queueDepth)!;
+/** The pattern is compiled for this request alone, since the shared cache of patterns never forgets one. */
+function nameMatcher({ name, pattern }: Question): (queue: string | undefined) => boolean {
+  if (pattern === undefined) return (queue) => queue === name;
+  const compiled = RE2JS.compile(globPattern([pattern]), RE2JS.DOTALL);
+  return (queue) => queue !== undefined && compiled.testExact(queue);
+}
+
+/** The labels of the queues that were asked for and have a fresh depth on this node. */
+function queuesOn(target: WatchedTarget, asked: Question, isAsked: ReturnType<typeof nameMatcher>): Labels[] {
+  const { name, pattern = "", vhost, type } = asked;
+  if (name !== undefined) {
+    const labels = { queue: name, ...(type && { queue_type: type }), vhost };
+    return valueOf(target, broker.queueDepth, labels) === null ? [] : [labels];
+  }
+  // Searching the stored labels for the pattern's longest literal part spares decoding most of them.
+  const word = Buffer.from(pattern.split(/[*?]/).reduce((a, b) => (b.length > a.length ? b : a)) || "queue");
+  return target.freshColumns(broker.queueDepth).flatMap(({ table }) => {
+    const depthOf = table.finder(broker.queueDepth, "values");
+    const found: Labels[] = [];
+    for (let id = 0; (id = table.labelSets.nextContaining(word, id)) >= 0; id++) {
+      const labels = depthOf(id) === undefined ? {} : table.labelSets.labels(id);
+      if (labels.vhost === vhost && labels.queue_type === type && isAsked(labels.queue)) found.push(labels);
+    }
+    return found;
+  });
+}
+
+function assertOneCluster(shares: readonly Share[]): void {
+  if (new Set(shares.map(({ cluster, figures }) => cluster ?? `node ${figures.node}`)).size <= 1) return;
+  const message = `several brokers have a queue of this name: ${shares.map(({ figures }) => figures.node).join(", ")}`;
+  throw new GatewayError("QUEUE_AMBIGUOUS", { message, hint: "add cluster=NAME or node=NAME" });
+}
+
+/** Adds up the nodes' shares. Two gateways may watch one node, and during a failover two nodes may each claim all. */
+function total(all: readonly Share[]): Figures & { queues: number } {
+  const byNode = [...new Map(all.map((each) => [each.figures.node, each])).values()];
+  // Nodes of one RabbitMQ cluster each lead some of the queues, whether or not the cluster has been given a name.
+  if (byNode.some(({ isWhole, cluster }) => isWhole || cluster !== undefined)) assertOneCluster(byNode);
+  const whole = byNode.find(({ isWhole }) => isWhole);
+  const shares = whole ? [whole] : byNode;
+  return {
+    ...sum(shares.map(({ figures }) => figures)),
+    node: shares.map(({ figures }) => figures.node).join(","),
+    queues: shares.reduce((count, { queues }) => count + queues, 0),
+  };
+}
+
+/** Counts and rates are added, and of the times the longest is taken. A figure that one queue lacks is unknown. */
+function sum(all: readonly Figures[]): Figures {
+  const merged = (key: Exclude<keyof Figures, "node">, merge = (a: number, b: number) => a + b): number | null =>
+    all.reduce<number | null>((sum, each) => (sum === null || each[key] === null ? null : merge(sum, each[key])), 0);
+  return {
+    depth: merged("depth")!,
+    ready: merged("ready"),
+    unacked: merged("unacked"),
+    consumers: merged("consumers"),
+    drain_time: merged("drain_time", Math.max),
+    wait_time: merged("wait_time", Math.max),
+    publish_rate: rounded(merged("publish_rate"), 3),
+    consume_rate: rounded(merged("consume_rate"), 3),
+    node: all[0]!.node,
+  };
+}
+
+function figuresOf(target: WatchedTarget, labels: Labels): Figures {
+  const value = (metric: Metric): number | null => valueOf(target, metric, labels);
+  const [depth, ready] = [value(broker.queueDepth)!, value(broker.queueReady)];
+  const queue = Ledger.of(target.target.runner.resource)?.find(labels);
+  // The ledger takes in a round's depths a moment after they are committed.
+  const isEmptyThere = queue?.depth === 0;
   return {
     depth,
-    ready: value(broker.queueReady),
+    ready,
     unacked: value(broker.queueUnacked),
     consumers: value(broker.queueConsumers),
-    drain_time: depth === 0 ? 0 : (source.alerts.drainTime(labels) ?? null),
-    node: nodeOf(source),
+    drain_time: depth === 0 ? 0 : isEmptyThere ? null : rounded(queue?.drainTime),
+    wait_time: depth === 0 || ready === 0 ? 0 : rounded(queue?.waitTime),
+    publish_rate: rounded(queue?.currentRate("arrived"), 3),
+    consume_rate: rounded(queue?.currentRate("consumed"), 3),
+    node: nodeOf(target),
   };
 }
 
-function valueOf(source: WatchedTarget, metric: Metric, labels: Labels): number | null {
-  const values = source.freshColumns(metric).map((column) => column.find(labels));
+function rounded(value: number | null | undefined, digits = 0): number | null {
+  return Number.isFinite(value) ? Number(value!.toFixed(digits)) : null;
+}
+
+function valueOf(target: WatchedTarget, metric: Metric, labels: Labels): number | null {
+  const values = target.freshColumns(metric).map((column) => column.find(labels));
   return values.find((value) => value !== undefined) ?? null;
 }
 
-/** Whether the broker could have the queue though it gives no fresh depth for it. */
-function mayHide(source: WatchedTarget, { vhost, queue }: Labels, nowMs: number): boolean {
-  const { runner } = source.target;
+/** Whether the broker could have a queue that was asked for, though it gives no fresh depth for it. */
+function mayHide(
+  target: WatchedTarget,
+  vhost: string,
+  isAsked: ReturnType<typeof nameMatcher>,
+  nowMs: number,
+): boolean {
+  const { runner } = target.target;
   const depths = runner.resource.columns(broker.queueDepth);
   const endpoints = runner.endpoints().filter(({ derived }) => !derived);
-  // Once its depths have ended, nothing tells which endpoint gave them.
+  // Once the depths have ended, nothing tells which endpoint gave them.
   const suspects = depths.length > 0 ? endpoints.slice(0, 1) : endpoints;
+  const isUnseen = ({ labels: { state, ...labels } }: { labels: Labels }): boolean =>
+    labels.vhost === vhost && isAsked(labels.queue) && state !== "paused";
   return (
     suspects.some(
       ({ ok, lastSuccessMs = 0, intervalMs }) => !ok || nowMs - lastSuccessMs >= STALE_INTERVALS * intervalMs,
     ) ||
-    source.freshColumns(broker.queueDepth).length < depths.length ||
-    runner.resource
-      .samples(broker.queueUnhealthy)
-      .some(({ labels }) => labels.vhost === vhost && labels.queue === queue)
+    target.freshColumns(broker.queueDepth).length < depths.length ||
+    runner.resource.samples(broker.queueUnhealthy).some(isUnseen)
   );
 }
 

@@ -1,5 +1,6 @@
 /** What the Grafana dashboard shows. After a change, `npm run generate` rewrites config/grafana/brokerscope.json. */
 import { derived } from "../../src/catalog/checks.js";
+import { ledgerMetrics } from "../../src/catalog/ledger.js";
 import { gateway } from "../../src/catalog/gateway.js";
 import { host } from "../../src/catalog/host.js";
 import { broker } from "../../src/catalog/broker.js";
@@ -160,7 +161,7 @@ export const SECTIONS: Readonly<Record<string, readonly (readonly Panel[])[]>> =
         `topk(50, ${grouped("sum", [...NODE, "vhost", "queue", "queue_type"], `${eachQueue(broker.queueReady)} > 0 and ${now(broker.queueConsumers)} == 0`)})`,
         { value: "ready" },
       ),
-      graph("Longest with nothing leaving", "s", topQueues(now(derived.queueStuckTime))),
+      graph("Longest with nothing leaving", "s", topQueues(now(ledgerMetrics.stuckTime))),
       // Every node of a RabbitMQ cluster lists the same unhealthy queues.
       table(
         "Unhealthy queues",

@@ -1,4 +1,5 @@
 import { checkMappings } from "../../src/catalog/checks.js";
+import { ledgerMappings } from "../../src/catalog/ledger.js";
 import { eventMappings } from "../../src/catalog/events.js";
 import { gateway } from "../../src/catalog/gateway.js";
 import { hostMappings } from "../../src/catalog/host.js";
@@ -16,6 +17,7 @@ export const mappingTable = {
   Solace: solaceMappings,
   Host: hostMappings,
   Logs: eventMappings,
+  Ledger: ledgerMappings,
   Checks: checkMappings,
   Gateway: Object.values(gateway).map((metric) => ({ metric, from: "the gateway" })),
 } satisfies Record<string, readonly Mapping[]>;

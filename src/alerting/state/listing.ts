@@ -1,6 +1,9 @@
-import { MAX_SUBJECTS, STEADINESS } from "../../checks/worst.js";
 import { Leaders } from "../../model/leaders.js";
 import type { OpenAlert } from "./open-alert.js";
+
+const MAX_SUBJECTS = 50;
+/** An alert that was listed loses its place only to one this many times worse, so near-ties do not swap. */
+const STEADINESS = 2;
 
 /** The alerts of one team that are shown for a check, worst first, and the number that are not. */
 export interface TeamListing {

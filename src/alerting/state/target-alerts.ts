@@ -5,16 +5,16 @@ import { reasonFor } from "../../catalog/reasons.js";
 import type { TunedCheck } from "../../checks/check.js";
 import { Evaluator, type Outcome } from "../../checks/evaluator.js";
 import type { Plan } from "../../checks/plan.js";
-import { QueueSource } from "../../checks/queue-source.js";
 import { checkNamed } from "../../checks/table.js";
 import type { CheckedTarget } from "../../checks/target.js";
 import type { Verdict } from "../../checks/verdict.js";
-import type { Labels } from "../../model/metric.js";
+import type { Labels, Metric } from "../../model/metric.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 import { runYielding } from "../../runtime/yielding.js";
 import type { Endpoint, Source, SourceDetails } from "../../sources/source.js";
 import type { Collection } from "../../store/collection.js";
+import type { Resource } from "../../store/resource.js";
 import { alertId, type AlertEnd } from "./alert.js";
 import { listAlerts, type TeamListing } from "./listing.js";
 import { CheckAlerts, endOf, type AlertOwner, type Moment } from "./machine.js";
@@ -82,7 +82,6 @@ export class TargetAlerts implements AlertOwner {
   #unsavedEnds: [string, AlertEnd][] = [];
   readonly #listings = new Map<CheckAlerts, readonly TeamListing[]>();
   #target: AlertTarget | undefined;
-  #queues: QueueSource | undefined;
   #started: OpenAlert[] = [];
   #openIds: Set<string> | undefined;
   /** A change since the last `#publish` concerns a firing alert. */
@@ -121,7 +120,6 @@ export class TargetAlerts implements AlertOwner {
     const { resource, state } = (this.#target = target);
     const { clock } = this.host;
     const evaluator = (this.evaluator = new Evaluator(target, clock, this.evaluator));
-    this.#queues = target.broker && new QueueSource(evaluator.view, state, clock);
     [this.isDiscovered, this.intervalMs, this.#generation] = [target.isDiscovered, target.intervalMs, -1];
     const { "broker.role": _, ...labels } = resource.commonLabels();
     this.place.labels = "broker.node" in labels ? labels : { ...labels, instance: resource.identity.instance };
@@ -140,7 +138,7 @@ export class TargetAlerts implements AlertOwner {
   /** Applies one outcome to every alert, because the gateway has no target with this key now. */
   takeAbsence(outcome: Outcome): void {
     const now = this.#now();
-    this.evaluator = this.#target = this.#queues = undefined;
+    this.evaluator = this.#target = undefined;
     this.#followPlan();
     for (const check of this.checks) check.takeForAll(outcome, now);
     this.#publish(now);
@@ -168,11 +166,6 @@ export class TargetAlerts implements AlertOwner {
 
   isEstablished({ state, trueSinceAt, lastSeenAt, row }: OpenAlert): boolean {
     return state === "firing" || lastSeenAt - trueSinceAt >= row.forMs * ESTABLISHED_SHARE;
-  }
-
-  /** Seconds until a queue is empty, if it is shrinking. */
-  drainTime(queue: Labels): number | undefined {
-    return this.#queues?.drainTime(queue);
   }
 
   /** Call it when a saved field of an alert has been changed from outside. */
@@ -213,20 +206,17 @@ export class TargetAlerts implements AlertOwner {
     const now = this.#now();
     this.#followPlan();
     evaluator.startRound();
-    this.#queues?.update();
-    const stuck: Labels[] = [];
     for (const check of this.checks) {
       if (yields) yield;
       const verdict = check.evaluate(evaluator, now);
       if (check.open.size === 0 && this.#listings.size === 0) continue;
       const { exports } = check.check;
       for (const alert of this.#list(check, verdict)) {
-        if (exports) out.add(exports, alert.value, alert.subject);
-        if (exports === derived.queueStuckTime) stuck.push(alert.subject);
+        if (exports && isOwnSeries(exports, alert.subject, evaluator.view.resource, out))
+          out.add(exports, alert.value, alert.subject);
       }
     }
     if (yields) yield;
-    this.#queues?.report(out, stuck);
     this.#report(out);
     if (this.#listings.size > 0 || evaluator.view.round % LOCATE_EVERY_ROUNDS === 1) this.#locate();
     this.isEvaluated = true;
@@ -397,4 +387,10 @@ export class TargetAlerts implements AlertOwner {
     const { clock } = this.host;
     return { monotonicMs: clock.monotonic(), wallMs: clock.now() };
   }
+}
+
+/** A node's fallback alert has no subject to export, and the ledger already exports figures for the deepest queues. */
+function isOwnSeries(metric: Metric, subject: Labels, { tables }: Resource, out: Collection): boolean {
+  if (Object.keys(subject).length === 0) return false;
+  return tables.every((table) => table === out.table || table.value(metric, subject) === undefined);
 }

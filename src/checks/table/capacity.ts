@@ -1,9 +1,11 @@
-/** Checks on what a broker can run out of: disk, memory and the kernel's limits. */
+/** Checks on what a broker can run out of: disk, memory, the kernel's limits and its own. */
 import { broker } from "../../catalog/broker.js";
-import { AMQP, PASSIVE, type Check } from "../check.js";
-import { above, below } from "../conditions.js";
+import { globPattern } from "../../model/patterns.js";
+import { AMQP, BROKERS, PASSIVE, type Check, type Tuning } from "../check.js";
+import { above, below, eachAbove, pastOwnThreshold } from "../conditions.js";
 import { HOUR, MINUTE } from "../promql.js";
 import { firstOf, level, minus, provided, scaled, timeLeft } from "../readings.js";
+import { Selector } from "../selector.js";
 import { slope } from "../trends.js";
 import type { Reading } from "../view.js";
 
@@ -14,9 +16,12 @@ const DISK_NEEDS = "the broker's own figure, or on a follower `data_dir`";
 const free = firstOf(level(broker.diskAvailable), level(broker.dataDiskAvailable));
 /** What may be written before the broker stops publishers. */
 const headroom = scaled(firstOf(minus(free, level(broker.diskFloor)), free), 1, 0);
-/** 15 GiB suits a large disk, but a small one would never have it. */
-const leastHeadroom = firstOf(scaled(level(broker.dataDiskSize), 0.15, -Infinity, 15 * GIB), scaled(free, 0, GIB));
-const timeToFull = timeLeft(headroom, slope(free, HOUR));
+/** 15 GiB of headroom suits a large disk. A small disk never has that much, so it gets a share of its size. */
+const minHeadroom = firstOf(scaled(level(broker.dataDiskSize), 0.15, -Infinity, 15 * GIB), scaled(free, 0, GIB));
+/** The hour's trend says nothing once the fall has stopped, so the slower of it and the latest trend counts. */
+const [hourly, latest] = [slope(free, HOUR), slope(free, 15 * MINUTE)];
+const slower = minus(latest, scaled(minus(latest, hourly), 1, -Infinity, 0));
+const timeToFull = timeLeft(headroom, slower);
 /** A heap rises and falls with every collection of garbage, so a shorter trend says nothing. */
 const heapGrowth = scaled(slope(level(broker.memoryHeap), HOUR, 45 * MINUTE), HOUR / 1000);
 
@@ -24,11 +29,58 @@ function used(limit: string): Reading {
   return level(broker.limitUtilization, { where: { limit } });
 }
 
-/** Resident memory includes mapped files, which the kernel takes back before it kills. The heap it cannot take. */
+/** Resident memory includes mapped files, which the kernel frees before it kills a process. It cannot free the heap. */
 const HEAP_SHARE = 0.4;
 const memoryUsed = provided(used("memory"), used("memory_heap"), HEAP_SHARE);
 
+/** These limits have checks of their own. Only an operator adds a bridge, and gets an error at once if there is no room. */
+const OTHER_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges";
+
+function limits(except: string, { exclude }: Tuning): Selector {
+  const excluded = exclude.length > 0 && { queue: globPattern(exclude), user: globPattern(exclude) };
+  return new Selector(broker.limitUtilization, { not: { limit: except, ...excluded } });
+}
+
+const limit = {
+  kinds: BROKERS,
+  exceptRoles: PASSIVE,
+  forMs: MINUTE,
+  atOnce: true,
+  perQueue: true,
+  unit: "share",
+  // Each source looks at the `limit` label, and names the clients that connect or hold messages if those are the cause.
+  suspects: "publishing",
+  summary:
+    "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ of user {user}][ in vhost {vhost}] is at {value}",
+  needs: "the broker's limits",
+} as const;
+
 export const capacityChecks: readonly Check[] = [
+  {
+    ...limit,
+    name: "LimitReached",
+    severity: "critical",
+    threshold: 0.98,
+    condition: (tuning) =>
+      // Solace refuses nothing at the limit of a message rate, and only logs an event.
+      eachAbove(limits(`${OTHER_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
+        canEvaluate: (view) => view.has(broker.limitUtilization),
+      }),
+    when: "an enforced limit of the broker, a vhost, a queue, a user or a connection is used above this share",
+    advice: "At 100% the broker refuses more. Free what is in use, or raise the limit now.",
+  },
+  {
+    ...limit,
+    name: "LimitHigh",
+    severity: "warning",
+    inhibitedBy: ["LimitReached"],
+    condition: (tuning) => pastOwnThreshold(limits(OTHER_LIMITS, tuning)),
+    when:
+      "such a limit reaches the broker's own set threshold, until it is back at the clear threshold " +
+      "(80% and 60% where the broker names none)",
+    advice: "Free what is in use, or raise the limit before it is reached.",
+    adviceFor: { solace: "The thresholds are the broker's own." },
+  },
   {
     name: "DiskLow",
     kinds: AMQP,
@@ -37,7 +89,7 @@ export const capacityChecks: readonly Check[] = [
     atOnce: true,
     unit: "bytes",
     threshold: "adaptive",
-    condition: ({ threshold }) => below(headroom, Number.isNaN(threshold) ? leastHeadroom : threshold),
+    condition: ({ threshold }) => below(headroom, Number.isNaN(threshold) ? minHeadroom : threshold),
     when:
       "free space above the broker's own floor is below the threshold. By default that is 15% of the disk, " +
       "15 GiB at most, or 1 GiB where no `data_dir` gives the disk's size",
@@ -56,9 +108,11 @@ export const capacityChecks: readonly Check[] = [
     unit: "seconds",
     threshold: 6 * 3600,
     condition: ({ threshold }) => below(timeToFull, threshold),
-    when: "at the last hour's trend, free space reaches the broker's floor sooner than the threshold",
+    when: "at the trend of both the last hour and the last 15 minutes, free space reaches the broker's floor sooner than the threshold",
     summary: "The disk will be full in {value}",
-    advice: "A queue, stream or fan-out grows faster than it drains. Add consumers, or bound it by length or age.",
+    advice:
+      "Find what is writing to this disk: another program, or a queue, stream or fan-out that grows. " +
+      "Give such a queue more consumers, or bound it by length or age.",
     needs: DISK_NEEDS,
   },
   {
@@ -77,6 +131,7 @@ export const capacityChecks: readonly Check[] = [
   },
   {
     name: "MemoryNearWatermark",
+    suspects: "bytes",
     kinds: ["rabbitmq"],
     severity: "warning",
     forMs: 5 * MINUTE,

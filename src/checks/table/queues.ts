@@ -1,42 +1,62 @@
-/** Checks on queues: their state, their consumers and the direction of their depth. */
-import { broker, unexported } from "../../catalog/broker.js";
+/** Checks on queues: their state, their consumers, how long their messages wait, and the direction of their depth. */
+import { broker } from "../../catalog/broker.js";
 import { derived } from "../../catalog/checks.js";
 import { events } from "../../catalog/events.js";
+import { ledgerMetrics } from "../../catalog/ledger.js";
+import { internalQueues } from "../../catalog/solace.js";
+import { GROWTH_SPAN_SECONDS } from "../../ledger/backlog.js";
+import { CONCERNS } from "../../ledger/concerns.js";
+import { Ledger } from "../../ledger/ledger.js";
+import type { Queue } from "../../ledger/queue.js";
+import { formatElapsed } from "../../model/format.js";
 import type { Metric } from "../../model/metric.js";
 import { globPattern } from "../../model/patterns.js";
 import { BROKERS, MANAGEMENT, PASSIVE, type Check, type Tuning } from "../check.js";
 import { above, eachAbove, unlessPresent, type Condition } from "../conditions.js";
-import { MINUTE } from "../promql.js";
-import { growth as queueGrowth, NO_QUEUES, QueueWatch, stood } from "../queue-watch.js";
+import { aggregate, MINUTE } from "../promql.js";
+import { eachQueue, NOT_APPLICABLE } from "../queue-condition.js";
+import { readyByDesign, UNLESS_HOLDING, UNLESS_KEEPING } from "../queue-holding.js";
 import { firstOf, level, minus } from "../readings.js";
 import { Selector } from "../selector.js";
 import { change } from "../trends.js";
-import { NO_HISTORY } from "../verdict.js";
 import type { View } from "../view.js";
-import { readyByDesign } from "../waiting.js";
 import { formatCount, nameOf } from "../wording.js";
-import { SOLACE_UNREAD } from "./solace-queues.js";
-import { unlessInDoubt } from "./unless-in-doubt.js";
 
 const TREND_MS = 15 * MINUTE;
-const QUEUE = "Queue {queue}[ ({queue_type})] in vhost {vhost}";
+export const QUEUE = "Queue {queue}[ ({queue_type})] in vhost {vhost}";
+export const COUNTERS = "each queue's counters, which `management` gives";
+const DEPTHS = "the family `queue_coarse_metrics`";
 const QUEUE_STATES = "`management` on LavinMQ; on Solace, an account that sees every VPN";
 const REOPEN =
   "LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` or " +
   "`closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl restart_queue`.";
 const KEEP_UP = "Consumers are not keeping up. Add some or raise their prefetch, and bound the queue by length or age.";
+
+/** The series that sums the queues beyond `queues.max` has no name, and these of Solace's hold no backlog of their own. */
+const NO_QUEUES = ["", ...internalQueues.replay, ...internalQueues.configSync, ...internalQueues.partitions];
 /** It is ordinary for an MQTT client to be away while its session keeps its messages. */
 const MQTT_SESSIONS = ["mqtt-subscription-*", "amq.mqtt-*", "mqtt.*"];
 
 const closedInLog = level(events.state, { by: ["queue", "vhost"], where: { event: "queue_closed" } });
-/** Where queue states are polled, QueueClosed has the last word. */
+/** Where the states of queues are polled, QueueClosed reports a closed queue and the log is not needed. */
 const polledStates = new Selector(broker.queuesUnhealthy);
+const consumers = aggregate("max", new Selector(broker.queueConsumers).promql);
 const ready = level(broker.ready);
 const readyGrowth = change(firstOf(minus(ready, readyByDesign), ready), TREND_MS);
 const unackedGrowth = change(level(broker.unacked), TREND_MS);
 
-function queuesOf(metric: Metric, { exclude }: Tuning, leftOut = NO_QUEUES, where = {}): Selector {
+export function queuesOf(
+  metric: Metric,
+  { exclude }: Pick<Tuning, "exclude">,
+  leftOut = NO_QUEUES,
+  where = {},
+): Selector {
   return new Selector(metric, { where, not: { queue: globPattern([...leftOut, ...exclude]) } });
+}
+
+/** The rule that compares the selected series with the threshold, followed by further terms. */
+function aboveAnd(threshold: number, ...terms: string[]): (selector: Selector) => string {
+  return ({ promql }) => [`${aggregate("max", promql)} > ${threshold}`, ...terms].join(" ");
 }
 
 function inState(state: string): Check["condition"] {
@@ -47,10 +67,60 @@ function inState(state: string): Check["condition"] {
     });
 }
 
+function withoutConsumers(tuning: Tuning): Condition {
+  const leftOut = [...NO_QUEUES, ...MQTT_SESSIONS, ...internalQueues.unread];
+  return eachQueue(queuesOf(broker.queueReady, tuning, leftOut), tuning.threshold, {
+    concerns: CONCERNS.unattended,
+    value(queue) {
+      const { ready, consumers } = queue;
+      return consumers > 0 || ready <= tuning.threshold || queue.holding ? 0 : ready + consumers;
+    },
+    needsFor: () => "the family `queue_consumer_count`",
+    // A batch that was overdue before a restart looks afterwards as if it had only just begun to wait.
+    isProven: (queue) => queue.hasMoved || (queue.holding !== "polled" && queue.holding !== "batch"),
+    remark({ usualConsumeGap: gap, usage }) {
+      if (usage === "dead-letter") return "; it is a dead-letter queue, and is growing";
+      return gap > 0 ? `; it usually waits at most ${formatElapsed(gap * 1000)}` : "";
+    },
+    promql: aboveAnd(tuning.threshold, `and ${consumers} == 0`, UNLESS_HOLDING),
+  });
+}
+
+function stuck(tuning: Tuning): Condition {
+  const { threshold } = tuning;
+  return eachQueue(queuesOf(ledgerMetrics.stuckTime, tuning), threshold, {
+    concerns: CONCERNS.still,
+    value: (queue) => (queue.consumers === 0 || queue.keepsByDesign ? 0 : queue.stuckTime + 0 * queue.consumers),
+    needsFor(queue, ledger) {
+      if (!ledger.readsCounters) return COUNTERS;
+      return queue.timeWithoutFall > threshold ? "counters that show whether its consumers settle messages" : undefined;
+    },
+    isProven: (queue) => queue.hasMoved || queue.consumers === 0,
+    promql: aboveAnd(threshold, `and ${consumers} > 0`, UNLESS_KEEPING),
+  });
+}
+
+function silent(tuning: Tuning): Condition {
+  const isAdaptive = Number.isNaN(tuning.threshold);
+  return eachQueue(queuesOf(derived.queueSilentTime, tuning), isAdaptive ? 0 : tuning.threshold, {
+    concerns: isAdaptive ? CONCERNS.silent : undefined,
+    canEvaluate: (ledger) => ledger.readsCounters,
+    value(queue) {
+      const { silentTime } = queue;
+      if (!isAdaptive)
+        return queue.settings.keeps === "standby" || queue.settings.keeps === "internal" ? 0 : silentTime;
+      return silentTime > queue.silenceAllowance || Number.isNaN(silentTime) ? silentTime : 0;
+    },
+    isProven: (queue) => queue.hasSeenArrival && !(queue.silentTime > queue.watchedTime),
+    remark: ({ usualArrivalGap: gap }) => (gap > 0 ? `; the longest usual gap is ${formatElapsed(gap * 1000)}` : ""),
+  });
+}
+
 function namingGrowingQueue(condition: Condition): Condition {
+  const gain = (queue: Queue): number => (queue.growthRate > 0 && !queue.keepsByDesign ? queue.growthRate : NaN);
   const remarkOf = (view: View): string => {
-    const queue = QueueWatch.of(view).fastestGrowing(view);
-    return queue ? `; ${nameOf(queue.labels)} gains ${formatCount(queue.perSecond * 60)} a minute` : "";
+    const [queue] = Ledger.of(view.resource)?.top(1, gain, CONCERNS.backlog) ?? [];
+    return queue ? `; ${nameOf(queue.labels)} gains ${formatCount(queue.growthRate * 60)} a minute` : "";
   };
   return {
     ...condition,
@@ -58,11 +128,8 @@ function namingGrowingQueue(condition: Condition): Condition {
   };
 }
 
-function holdsNothing(view: View): boolean {
-  return view.value(broker.ready) === 0 && view.value(broker.unacked) === 0;
-}
-
-const eachQueue = { exceptRoles: PASSIVE, perQueue: true, unit: "count" } as const;
+const ofQueues = { exceptRoles: PASSIVE, perQueue: true, unit: "count" } as const;
+const backlog = { ...ofQueues, kinds: BROKERS, severity: "warning" } as const;
 const growth = {
   kinds: BROKERS,
   exceptRoles: PASSIVE,
@@ -76,7 +143,7 @@ const growth = {
 
 export const queueChecks: readonly Check[] = [
   {
-    ...eachQueue,
+    ...ofQueues,
     name: "QueueClosed",
     kinds: ["lavinmq", "solace"],
     settings: MANAGEMENT,
@@ -86,7 +153,8 @@ export const queueChecks: readonly Check[] = [
     condition: inState("closed"),
     when: "a queue is `closed`; on Solace, its ingress is shut down",
     summary: `${QUEUE} is closed`,
-    advice: `${REOPEN} Solace refuses it, until the queue's ingress is enabled.`,
+    advice: "The queue takes no messages.",
+    adviceFor: { lavinmq: REOPEN, solace: "What is published to it is refused until its ingress is enabled." },
     needs: QUEUE_STATES,
   },
   {
@@ -104,7 +172,7 @@ export const queueChecks: readonly Check[] = [
     needs: "`logs`",
   },
   {
-    ...eachQueue,
+    ...ofQueues,
     name: "QueueUnavailable",
     inhibitedInCluster: ["NodeInMaintenance"],
     kinds: ["rabbitmq"],
@@ -120,7 +188,7 @@ export const queueChecks: readonly Check[] = [
     needs: "`management`",
   },
   {
-    ...eachQueue,
+    ...ofQueues,
     name: "QueuePaused",
     kinds: ["lavinmq", "solace"],
     settings: MANAGEMENT,
@@ -130,81 +198,127 @@ export const queueChecks: readonly Check[] = [
     condition: inState("paused"),
     when: "a queue is `paused`; on Solace, its egress is shut down",
     summary: `${QUEUE} is paused`,
-    advice:
-      "It takes messages and delivers none. Once the reason has passed, run `lavinmqctl resume_queue`, " +
-      "or on Solace enable its egress.",
+    advice: "It takes messages and delivers none. Resume it once the reason has passed.",
+    adviceFor: { lavinmq: "Run `lavinmqctl resume_queue`.", solace: "Enable its egress." },
     needs: QUEUE_STATES,
   },
   {
-    ...eachQueue,
+    ...backlog,
     name: "QueueWithoutConsumers",
-    kinds: BROKERS,
-    severity: "warning",
     forMs: 5 * MINUTE,
     atOnce: true,
     threshold: 0,
-    condition: (tuning) =>
-      eachAbove(
-        queuesOf(broker.queueReady, tuning, [...NO_QUEUES, ...MQTT_SESSIONS, ...SOLACE_UNREAD]),
-        tuning.threshold,
-        {
-          consumers: "none",
-          canEvaluate: (view) => (view.has(broker.queueReady) && view.has(broker.queueConsumers)) || holdsNothing(view),
-        },
-      ),
-    when: "a queue has no consumer and more ready messages than the threshold, and is no stream, delay queue or MQTT session",
+    inhibitedBy: ["QueuePaused"],
+    condition: withoutConsumers,
+    when:
+      "a queue has no consumer and more ready messages than the threshold. Left out are streams, delay queues, MQTT " +
+      "sessions, dead-letter queues that are not growing, and queues that are polled or emptied in batches as usual",
     summary: `${QUEUE} has {value} ready and no consumer`,
-    advice: "Its worker has died or cannot connect. If it is meant to wait, as a dead-letter queue is, `exclude` it.",
+    advice: "Its worker has stopped, cannot connect or was never started. If the queue is meant to wait, `exclude` it.",
     needs: "the families `queue_coarse_metrics` and `queue_consumer_count`",
   },
   {
-    ...eachQueue,
+    ...backlog,
     name: "QueueStuck",
-    kinds: BROKERS,
     settings: MANAGEMENT,
-    severity: "warning",
     forMs: MINUTE,
     unit: "seconds",
     threshold: 15 * 60,
     valueIsAge: true,
-    inhibitedBy: ["QueuePaused"],
+    inhibitedBy: ["QueuePaused", "DeadLettering"],
     suspects: "unacked",
-    exports: derived.queueStuckTime,
-    condition: (tuning: Tuning): Condition => {
-      const stuck = eachAbove(queuesOf(derived.queueStuckTime, tuning), tuning.threshold, {
-        consumers: "some",
-        measure: stood,
-        canEvaluate: (view) =>
-          holdsNothing(view) || (view.has(broker.queueConsumers) && QueueWatch.of(view).canSeeDepartures),
-      });
-      return unlessInDoubt(stuck, queuesOf(unexported.queueDoubted, tuning), tuning.threshold);
-    },
-    when: "a queue has consumers, yet no message has left it for longer than the threshold",
-    summary: `${QUEUE} has consumers, yet nothing has left it for {value}`,
-    advice: "Its consumers hold their prefetch and acknowledge nothing. Restart them, and set a consumer timeout.",
-    needs: "`management`, or on a single node each queue's counters",
+    exports: ledgerMetrics.stuckTime,
+    condition: stuck,
+    when: "a queue has messages and consumers, yet none has been consumed for longer than the threshold",
+    summary: `${QUEUE} has consumers, yet nothing has been consumed from it for {value}`,
+    advice:
+      "Its consumers hold their prefetch and acknowledge nothing, or requeue the same messages. " +
+      "Restart them, and set a consumer timeout and a delivery limit.",
+    needs: COUNTERS,
   },
   {
-    ...eachQueue,
+    ...backlog,
+    name: "QueueLate",
+    settings: MANAGEMENT,
+    forMs: MINUTE,
+    unit: "seconds",
+    threshold: "none",
+    inhibitedBy: ["QueuePaused"],
+    condition: (tuning) =>
+      eachQueue(queuesOf(ledgerMetrics.waitTime, tuning), tuning.threshold, {
+        concerns: CONCERNS.backlog,
+        value: (queue) => (queue.keepsByDesign ? 0 : queue.waitTime),
+        needsFor: (queue, ledger) =>
+          !ledger.readsCounters || queue.backlogTime > tuning.threshold ? COUNTERS : undefined,
+        isProven: (queue) => !queue.mayHaveWaitedLonger,
+        promql: aboveAnd(tuning.threshold, UNLESS_KEEPING),
+      }),
+    when: "the oldest ready message of a queue that is no stream or delay queue has waited longer than the threshold",
+    summary: `${QUEUE} has a message that has waited for {value}`,
+    advice: "Its consumers are too few or too slow for what arrives. Add some, or find out what slows them.",
+    needs: COUNTERS,
+  },
+  {
+    ...backlog,
+    name: "QueueWillFill",
+    settings: MANAGEMENT,
+    forMs: 2 * MINUTE,
+    fluctuates: true,
+    unit: "seconds",
+    threshold: 30 * 60,
+    condition: (tuning) =>
+      eachQueue(queuesOf(ledgerMetrics.fillTime, tuning), tuning.threshold, {
+        concerns: CONCERNS.limited,
+        below: true,
+        canEvaluate: (ledger) => ledger.knowsSettings,
+        value: (queue) => (queue.settings.keeps ? NOT_APPLICABLE : queue.fillTime),
+        isProven: (queue) => queue.depth === 0 || queue.watchedTime >= 60,
+      }),
+    when: "a queue is still growing, and at that rate reaches its limit of length or bytes sooner than the threshold",
+    summary: `${QUEUE} will be full in {value}`,
+    advice: "It then refuses new messages or drops its oldest. Add consumers, or raise the limit.",
+    needs: "each queue's limits, which `management` gives",
+  },
+  {
+    ...backlog,
+    name: "QueueSilent",
+    settings: MANAGEMENT,
+    forMs: MINUTE,
+    unit: "seconds",
+    threshold: "adaptive",
+    valueIsAge: true,
+    inhibitedBy: ["PublishersBlocked", "QueueClosed", "QueueRefusing"],
+    exports: derived.queueSilentTime,
+    condition: silent,
+    when:
+      "no message has arrived for longer than the threshold. By default that is ten times the queue's longest usual " +
+      "gap and at least 10 minutes, for a queue that has consumers and has had regular arrivals",
+    summary: `${QUEUE} has received nothing for {value}`,
+    advice:
+      "Its publisher has stopped, or a binding or subscription has been removed. " +
+      "If such pauses are ordinary, `exclude` the queue.",
+    needs: COUNTERS,
+  },
+  {
+    ...backlog,
     name: "QueueDeep",
-    kinds: BROKERS,
-    severity: "warning",
     forMs: MINUTE,
     atOnce: true,
     threshold: "none",
     suspects: "unacked",
     condition: (tuning) =>
-      eachAbove(queuesOf(broker.queueDepth, tuning), tuning.threshold, {
-        exceptWaiting: true,
-        canEvaluate: (view) => view.has(broker.queueDepth) || holdsNothing(view),
+      eachQueue(queuesOf(broker.queueDepth, tuning), tuning.threshold, {
+        concerns: CONCERNS.backlog,
+        value: (queue) => (queue.keepsByDesign ? 0 : queue.depth),
+        promql: aboveAnd(tuning.threshold, UNLESS_KEEPING),
       }),
     when: "a queue that is no stream or delay queue holds more messages than the threshold",
     summary: `${QUEUE} holds {value} messages`,
     advice: KEEP_UP,
-    needs: "the family `queue_coarse_metrics`",
+    needs: DEPTHS,
   },
   {
-    ...eachQueue,
+    ...ofQueues,
     name: "StreamLagging",
     kinds: ["rabbitmq"],
     optional: true,
@@ -225,21 +339,26 @@ export const queueChecks: readonly Check[] = [
   },
   {
     ...growth,
-    ...eachQueue,
+    ...ofQueues,
     name: "QueueFallingBehind",
     threshold: 100,
+    inhibitedBy: ["QueuePaused", "QueueWithoutConsumers", "QueueStuck"],
     exports: derived.queueGrowth,
     condition: (tuning) =>
-      eachAbove(queuesOf(derived.queueGrowth, tuning, [...NO_QUEUES, ...MQTT_SESSIONS]), tuning.threshold, {
-        measure: queueGrowth,
-        exceptWaiting: true,
-        canEvaluate: (view) =>
-          holdsNothing(view) || (view.has(broker.queueDepth) && (QueueWatch.of(view).knowsGrowth || NO_HISTORY)),
+      eachQueue(queuesOf(derived.queueGrowth, tuning, [...NO_QUEUES, ...MQTT_SESSIONS]), tuning.threshold, {
+        concerns: CONCERNS.grown,
+        canEvaluate(ledger) {
+          const waitMs = (GROWTH_SPAN_SECONDS - ledger.trendTime) * 1000;
+          return !(waitMs > 0) || { lacks: "history", waitMs };
+        },
+        value: (queue) => (queue.holding ? 0 : queue.backlogGrowth || 0),
+        isProven: (queue) => !Number.isNaN(queue.backlogGrowth) || queue.watchedTime > GROWTH_SPAN_SECONDS,
+        promql: aboveAnd(tuning.threshold, UNLESS_KEEPING),
       }),
     when: "even a queue's lowest depth is higher by more than the threshold than its depth 15 minutes earlier",
     summary: `${QUEUE} grew by {value} in 15 minutes`,
     advice: KEEP_UP,
-    needs: "the family `queue_coarse_metrics`",
+    needs: DEPTHS,
   },
   {
     ...growth,

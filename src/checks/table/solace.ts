@@ -1,22 +1,10 @@
-/** Checks that only Solace has: its limits, its spool, its redundancy and its hardware. */
-import { broker } from "../../catalog/broker.js";
+/** Checks that only Solace has: its spool, its redundancy and its hardware. */
 import { solace } from "../../catalog/solace.js";
-import type { Check, Tuning } from "../check.js";
-import { above, below, eachAbove, pastOwnThreshold } from "../conditions.js";
-import { globPattern } from "../../model/patterns.js";
+import type { Check } from "../check.js";
+import { above, below } from "../conditions.js";
 import { MINUTE } from "../promql.js";
 import { firstOf, health, level } from "../readings.js";
-import { Selector } from "../selector.js";
 import { meshChecks } from "./solace-mesh.js";
-
-/** The other brokers' limits, which have checks of their own. */
-const AMQP_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap";
-/**
- * The limits that these checks ignore. The number of bridges is among them, because only an operator adds one, and gets
- * an error at once if there is no room.
- */
-const UNJUDGED_LIMITS = `${AMQP_LIMITS}|(local_|remote_)?bridges`;
-const LIMIT_SUMMARY = "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ in VPN {vhost}] is at {value}";
 
 const spool = health({ spool: solace.spoolUp, datapath: solace.spoolDatapathUp });
 const redundancy = health(
@@ -49,21 +37,7 @@ const interfaces = firstOf(
   level(solace.interfaceUp, { by: ["port"] }),
 );
 
-function limits(except: string, { exclude }: Tuning): Selector {
-  const queues = exclude.length > 0 ? { queue: globPattern(exclude) } : undefined;
-  return new Selector(broker.limitUtilization, { not: { limit: except, ...queues } });
-}
-
 const state = { kinds: ["solace"], forMs: MINUTE, atOnce: true, unit: "count" } as const;
-const limit = {
-  ...state,
-  exceptRoles: ["monitor", "standby"],
-  unit: "share",
-  // The Solace source looks at the `limit` label, and names clients that connect or hold messages where those are the
-  // cause.
-  suspects: "publishing",
-  needs: "the spool's details",
-} as const;
 
 export const solaceChecks: readonly Check[] = [
   {
@@ -76,33 +50,6 @@ export const solaceChecks: readonly Check[] = [
     summary: "Guaranteed messaging is down ({part})",
     advice: "Guaranteed messages are refused. `show message-spool detail` and the event log give the cause.",
     needs: "the spool's details",
-  },
-  {
-    ...limit,
-    name: "LimitReached",
-    severity: "critical",
-    threshold: 0.98,
-    perQueue: true,
-    condition: (tuning) =>
-      // Message rates are left out, because the broker refuses nothing at their limit and only logs an event.
-      eachAbove(limits(`${UNJUDGED_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
-        canEvaluate: (view) => view.has(broker.limitUtilization),
-      }),
-    when: "an enforced limit is used above this share",
-    summary: LIMIT_SUMMARY,
-    advice: "Messages, flows or endpoints are refused at 100%. Drain the backlog or raise the limit now.",
-  },
-  {
-    ...limit,
-    name: "LimitHigh",
-    severity: "warning",
-    perQueue: true,
-    condition: (tuning) => pastOwnThreshold(limits(UNJUDGED_LIMITS, tuning)),
-    when:
-      "a limit reaches the broker's own set threshold, until it is back at the clear threshold " +
-      "(80% and 60% where the broker names none)",
-    summary: LIMIT_SUMMARY,
-    advice: "Drain the backlog or raise the limit before it is reached. The thresholds are the broker's own.",
   },
   {
     ...state,

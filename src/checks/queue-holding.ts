@@ -1,0 +1,40 @@
+/** The queues whose messages wait by design: streams, which keep what has been read, and internal and delay queues. */
+import { broker } from "../catalog/broker.js";
+import { CONCERNS } from "../ledger/concerns.js";
+import { Ledger } from "../ledger/ledger.js";
+import { aggregate, onResource, sumForEachResource } from "./promql.js";
+import { Selector } from "./selector.js";
+import { NOTHING, WHOLE } from "./vector.js";
+import type { Reading } from "./view.js";
+
+const streams = new Selector(broker.queueInfo, { where: { queue_type: "stream" } });
+const byDesign = new Selector(broker.queueHolding, { where: { kind: "internal|standby|delay" } });
+const forAnyReason = new Selector(broker.queueHolding);
+const nodeReady = new Selector(broker.ready);
+const queueReady = new Selector(broker.queueReady);
+
+function waiting(holding: Selector, offset = ""): string {
+  return `${onResource(["queue", "vhost"])} (${streams.promql}${offset} or ${holding.promql}${offset})`;
+}
+
+/** PromQL that removes those queues from the expression before it. */
+export const UNLESS_KEEPING = `unless ${waiting(byDesign)}`;
+/** The same, and also the queues that wait for a poller, a batch job or an operator. */
+export const UNLESS_HOLDING = `unless ${waiting(forAnyReason)}`;
+
+/** The messages of those queues, which a node's total counts as ready. */
+export const readyByDesign: Reading = {
+  promql(offset = "") {
+    const sum = sumForEachResource(`${aggregate("max", queueReady.promql + offset)} and ${waiting(byDesign, offset)}`);
+    // The result takes the labels of the node's total, whatever owners and relabelling have put on its queues.
+    return `(${aggregate("max", nodeReady.promql + offset)} * 0 + ${onResource([])} group_left () ${sum})`;
+  },
+  read(view) {
+    let value: number | undefined;
+    Ledger.of(view.resource)?.forEach((queue) => {
+      // Solace leaves its replay logs and partitions out of the node's total.
+      if (!queue.labels.queue?.startsWith("#")) value = (value ?? 0) + (queue.ready || 0);
+    }, CONCERNS.keeps);
+    return value === undefined ? NOTHING : [{ subject: WHOLE, value }];
+  },
+};

@@ -1,0 +1,114 @@
+/** Follows the clients that sources list: consumers that hold messages, and clients that keep opening things. */
+import { CLIENT_LABELS, clients, holders } from "../catalog/ledger-inputs.js";
+import type { Culprit } from "../model/culprit.js";
+import type { Labels, Metric } from "../model/metric.js";
+import type { Resource } from "../store/resource.js";
+
+/** A listing that sources repeat from round to round, with the time at which it was read from the broker. */
+abstract class Listed<Entry> {
+  /** By the labels of each series. */
+  entries = new Map<string, Entry>();
+  /** The time of the first listing and of the latest, in seconds. NaN while there is no listing. */
+  firstTime = NaN;
+  time = NaN;
+
+  constructor(
+    private readonly metric: Metric,
+    private readonly listedTime: Metric,
+  ) {}
+
+  update(resource: Resource): void {
+    const time = (resource.value(this.listedTime) ?? NaN) / 1000;
+    if (time === this.time || Number.isNaN((this.time = time))) return;
+    if (Number.isNaN(this.firstTime)) this.firstTime = time;
+    const entries = new Map<string, Entry>();
+    for (const { labels, value } of resource.samples(this.metric)) {
+      const key = JSON.stringify(labels);
+      if (value > 0) entries.set(key, this.follow(this.entries.get(key), labels, value, resource));
+    }
+    this.entries = entries;
+  }
+
+  protected abstract follow(known: Entry | undefined, labels: Labels, value: number, resource: Resource): Entry;
+}
+
+function clientOf({ name, id = "", user, address }: Labels): Culprit {
+  return { name: name || address || id, ...(user && { user }), ...(address && { address }), connection: id };
+}
+
+export interface Holder {
+  /** The labels of the queue whose messages it holds. */
+  readonly queue: Labels;
+  readonly culprit: Culprit;
+  /** When it was last seen to acknowledge, or else when it was first seen to hold messages. NaN if that cannot be seen. */
+  readonly since: number;
+  readonly settled: number | undefined;
+}
+
+export class Holders extends Listed<Holder> {
+  constructor() {
+    super(holders.unacked, holders.listedTime);
+  }
+
+  protected follow(known: Holder | undefined, labels: Labels, unacked: number, resource: Resource): Holder {
+    const settled = resource.value(holders.settled, labels);
+    const isClientLabel = (name: string): boolean => CLIENT_LABELS.some((each) => each === name);
+    return {
+      queue: known?.queue ?? Object.fromEntries(Object.entries(labels).filter(([name]) => !isClientLabel(name))),
+      culprit: { ...clientOf(labels), unacked },
+      since: settled === undefined ? NaN : known?.settled === settled ? known.since : this.time,
+      settled,
+    };
+  }
+}
+
+export interface Opener {
+  /** `kind`, and `user` and `vhost` where they are known. */
+  readonly subject: Labels;
+  readonly culprit: Culprit;
+  readonly count: number;
+  /** Earlier counts, the oldest first. They are kept further apart the older they are. */
+  readonly history: readonly { readonly time: number; readonly count: number }[];
+}
+
+/** A leak is looked for in each of these lengths of time, so that both a fast one and a slow one are found. */
+const LEAK_WINDOWS = [30, 120, 480, 1920, 7680, 30_720];
+
+export class Openers extends Listed<Opener> {
+  constructor() {
+    super(clients.open, clients.listedTime);
+  }
+
+  protected follow(known: Opener | undefined, labels: Labels, count: number): Opener {
+    const { kind = "", user, vhost } = labels;
+    const history: Opener["history"][number][] = [];
+    for (const point of known?.history ?? []) {
+      const age = this.time - point.time;
+      const isNeeded = history.length === 0 || point.time - history.at(-1)!.time >= age / 12;
+      if (isNeeded && age <= 1.5 * LEAK_WINDOWS.at(-1)!) history.push(point);
+    }
+    history.push({ time: this.time, count });
+    return {
+      subject: { kind, ...(user && { user }), ...(vhost && { vhost }) },
+      culprit: { ...clientOf(labels), [kind]: count },
+      count,
+      history,
+    };
+  }
+}
+
+/**
+ * How many a client has gained in the longest window through all of which it has kept gaining. A pool that has filled
+ * up gains nothing in the last third of a window, and one that was just resized gains nothing in the first.
+ */
+export function steadyGain({ history, count }: Opener): number {
+  const now = history.at(-1)!.time;
+  const countAt = (time: number): number => history.findLast((point) => point.time <= time)?.count ?? NaN;
+  let highest = 0;
+  for (const window of LEAK_WINDOWS) {
+    const [start, first, second] = [3, 2, 1].map((thirds) => countAt(now - (window * thirds) / 3));
+    const gain = count - start!;
+    if (Math.min(first! - start!, second! - first!, count - second!) >= gain / 10) highest = Math.max(highest, gain);
+  }
+  return highest;
+}
