@@ -166,14 +166,18 @@ groups:
         expr: (clamp_min((((max without (broker_role) (broker_disk_available_bytes) or max without (broker_role)
           (broker_data_disk_available_bytes)) - max without (broker_role) (broker_disk_floor_bytes)) or (max without
           (broker_role) (broker_disk_available_bytes) or max without (broker_role) (broker_data_disk_available_bytes))),
-          0) / -(deriv((max without (broker_role) (broker_disk_available_bytes) or max without (broker_role)
-          (broker_data_disk_available_bytes))[1h:1m]) < 0)) < 21600
+          0) / -((deriv((max without (broker_role) (broker_disk_available_bytes) or max without (broker_role)
+          (broker_data_disk_available_bytes))[15m:1m]) - clamp_max((deriv((max without (broker_role)
+          (broker_disk_available_bytes) or max without (broker_role) (broker_data_disk_available_bytes))[15m:1m]) -
+          deriv((max without (broker_role) (broker_disk_available_bytes) or max without (broker_role)
+          (broker_data_disk_available_bytes))[1h:1m])), 0)) < 0)) < 21600
         for: 30m
         labels:
           severity: critical
         annotations:
           summary: The disk will be full in {{ $value | humanizeDuration }}
-          description: A queue, stream or fan-out grows faster than it drains. Add consumers, or bound it by length or age.
+          description: "Find what is writing to this disk: another program, or a queue, stream or fan-out that grows. Give such a
+            queue more consumers, or bound it by length or age."
       - alert: DataDiskSlow
         expr: max without (broker_role, operation, system_device) (broker_data_disk_latency_seconds) > 0.05
         for: 10m
@@ -227,6 +231,37 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the kernel's memory maps are in use"
           description: Each segment of each queue is mapped. Raise `vm.max_map_count`, or keep fewer and shorter queues.
+      - alert: LimitReached
+        expr: max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges|.*message_rate"})
+          > 0.98
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Limit {{ $labels.limit }}{{ with $labels.queue }} of queue {{ . }}{{ end }}{{ with $labels.queue_type }} ({{ .
+            }}){{ end }}{{ with $labels.disk }} of {{ . }}{{ end }}{{ with $labels.user }} of user {{ . }}{{ end }}{{
+            with $labels.vhost }} in vhost {{ . }}{{ end }} is at {{ $value | humanizePercentage }}
+          description: At 100% the broker refuses more. Free what is in use, or raise the limit now.
+      - alert: LimitHigh
+        expr: max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          >= (max without (broker_role, level) (broker_limit_threshold_ratio{level="set"}) or max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          * 0 + 0.8) or (max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          > (max without (broker_role, level) (broker_limit_threshold_ratio{level="clear"}) or max without (broker_role)
+          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
+          * 0 + 0.6) and on (job, instance, service_name, service_instance_id, limit, vhost, queue, queue_type, disk,
+          user) ALERTS{alertname="LimitHigh", alertstate="firing"})
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Limit {{ $labels.limit }}{{ with $labels.queue }} of queue {{ . }}{{ end }}{{ with $labels.queue_type }} ({{ .
+            }}){{ end }}{{ with $labels.disk }} of {{ . }}{{ end }}{{ with $labels.user }} of user {{ . }}{{ end }}{{
+            with $labels.vhost }} in vhost {{ . }}{{ end }} is at {{ $value | humanizePercentage }}
+          description: "Free what is in use, or raise the limit before it is reached. Solace: The thresholds are the broker's own."
   - name: brokerscope-solace
     rules:
       - alert: SpoolDown
@@ -238,37 +273,6 @@ groups:
         annotations:
           summary: Guaranteed messaging is down ({{ $labels.part }})
           description: Guaranteed messages are refused. `show message-spool detail` and the event log give the cause.
-      - alert: LimitReached
-        expr: max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges|.*message_rate"})
-          > 0.98
-        for: 1m
-        labels:
-          severity: critical
-        annotations:
-          summary: Limit {{ $labels.limit }}{{ with $labels.queue }} of queue {{ . }}{{ end }}{{ with $labels.queue_type }} ({{ .
-            }}){{ end }}{{ with $labels.disk }} of {{ . }}{{ end }}{{ with $labels.vhost }} in VPN {{ . }}{{ end }} is
-            at {{ $value | humanizePercentage }}
-          description: Messages, flows or endpoints are refused at 100%. Drain the backlog or raise the limit now.
-      - alert: LimitHigh
-        expr: max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
-          >= (max without (broker_role, level) (broker_limit_threshold_ratio{level="set"}) or max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
-          * 0 + 0.8) or (max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
-          > (max without (broker_role, level) (broker_limit_threshold_ratio{level="clear"}) or max without (broker_role)
-          (broker_limit_utilization_ratio{limit!~"file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges"})
-          * 0 + 0.6) and on (job, instance, service_name, service_instance_id, limit, vhost, queue, queue_type, disk)
-          ALERTS{alertname="LimitHigh", alertstate="firing"})
-        for: 1m
-        labels:
-          severity: warning
-        annotations:
-          summary: Limit {{ $labels.limit }}{{ with $labels.queue }} of queue {{ . }}{{ end }}{{ with $labels.queue_type }} ({{ .
-            }}){{ end }}{{ with $labels.disk }} of {{ . }}{{ end }}{{ with $labels.vhost }} in VPN {{ . }}{{ end }} is
-            at {{ $value | humanizePercentage }}
-          description: Drain the backlog or raise the limit before it is reached. The thresholds are the broker's own.
       - alert: RedundancyDown
         expr: (label_replace(min without (broker_role) (solace_redundancy_up), "part", "redundancy", "", "") or
           label_replace(min without (broker_role, signal) (solace_mate_link_up), "part", "mate_link", "", "") or
@@ -384,9 +388,10 @@ groups:
         annotations:
           summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} is
             closed
-          description: LavinMQ confirms and drops what is published to it. Read the cause at `Queue closed due to error` or
-            `closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl
-            restart_queue`. Solace refuses it, until the queue's ingress is enabled.
+          description: "The queue takes no messages. LavinMQ: LavinMQ confirms and drops what is published to it. Read the cause
+            at `Queue closed due to error` or `closing message store` in the log, move away any damaged file that it
+            names, then run `lavinmqctl restart_queue`. Solace: What is published to it is refused until its ingress is
+            enabled."
       - alert: QueueClosedInLog
         expr: max without (broker_role, event, queue_type, bridge, peer, subject, client_username)
           (broker_event_state{event="queue_closed"}) > 0 unless on (job, instance, service_name, service_instance_id)
@@ -417,40 +422,60 @@ groups:
         annotations:
           summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} is
             paused
-          description: It takes messages and delivers none. Once the reason has passed, run `lavinmqctl resume_queue`, or on
-            Solace enable its egress.
+          description: "It takes messages and delivers none. Resume it once the reason has passed. LavinMQ: Run `lavinmqctl
+            resume_queue`. Solace: Enable its egress."
       - alert: QueueWithoutConsumers
         expr: max without (broker_role)
           (broker_queue_messages_ready{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*|#mqtt/.*|#DEAD_MSG_QUEUE"})
           > 0 and max without (broker_role) (broker_queue_consumers) == 0 unless on (job, instance, service_name,
-          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
-          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
+          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} has {{
             $value | humanize }} ready and no consumer
-          description: Its worker has died or cannot connect. If it is meant to wait, as a dead-letter queue is, `exclude` it.
+          description: Its worker has stopped, cannot connect or was never started. If the queue is meant to wait, `exclude` it.
       - alert: QueueStuck
         expr: max without (broker_role)
           (broker_queue_stuck_time_seconds{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 900 and max
           without (broker_role) (broker_queue_consumers) > 0 unless on (job, instance, service_name,
-          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or broker_queue_holding or
-          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
+          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or
+          broker_queue_holding{kind=~"internal|standby|delay"})
         for: 1m
         labels:
           severity: warning
         annotations:
           summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} has
-            consumers, yet nothing has left it for {{ $value | humanizeDuration }}
-          description: Its consumers hold their prefetch and acknowledge nothing. Restart them, and set a consumer timeout.
+            consumers, yet nothing has been consumed from it for {{ $value | humanizeDuration }}
+          description: Its consumers hold their prefetch and acknowledge nothing, or requeue the same messages. Restart them, and
+            set a consumer timeout and a delivery limit.
+      - alert: QueueWillFill
+        expr: max without (broker_role)
+          (broker_queue_fill_time_seconds{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) < 1800
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} will be
+            full in {{ $value | humanizeDuration }}
+          description: It then refuses new messages or drops its oldest. Add consumers, or raise the limit.
+      - alert: QueueSilent
+        expr: max without (broker_role)
+          (broker_queue_silent_time_seconds{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} has
+            received nothing for {{ $value | humanizeDuration }}
+          description: Its publisher has stopped, or a binding or subscription has been removed. If such pauses are ordinary,
+            `exclude` the queue.
       - alert: QueueFallingBehind
         expr: max without (broker_role)
           (broker_queue_growth{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*|mqtt-subscription-.*|amq\\.mqtt-.*|mqtt\\..*"})
           > 100 unless on (job, instance, service_name, service_instance_id, queue, vhost)
-          (broker_queue_info{queue_type="stream"} or broker_queue_holding or
-          broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})
+          (broker_queue_info{queue_type="stream"} or broker_queue_holding{kind=~"internal|standby|delay"})
         for: 30m
         labels:
           severity: warning
@@ -463,14 +488,14 @@ groups:
           (job, instance, service_name, service_instance_id) group_left () sum by (job, instance, service_name,
           service_instance_id) (max without (broker_role) (broker_queue_messages_ready) and on (job, instance,
           service_name, service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} or
-          broker_queue_holding or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"})))) or max without
-          (broker_role) (broker_messages_ready)) - ((max without (broker_role) (broker_messages_ready offset 15m) - (max
-          without (broker_role) (broker_messages_ready offset 15m) * 0 + on (job, instance, service_name,
-          service_instance_id) group_left () sum by (job, instance, service_name, service_instance_id) (max without
-          (broker_role) (broker_queue_messages_ready offset 15m) and on (job, instance, service_name,
-          service_instance_id, queue, vhost) (broker_queue_info{queue_type="stream"} offset 15m or broker_queue_holding
-          offset 15m or broker_queue_messages_ready{queue=~"amq\\.delayed[-.].*"} offset 15m)))) or max without
-          (broker_role) (broker_messages_ready offset 15m))) > 0
+          broker_queue_holding{kind=~"internal|standby|delay"})))) or max without (broker_role) (broker_messages_ready))
+          - ((max without (broker_role) (broker_messages_ready offset 15m) - (max without (broker_role)
+          (broker_messages_ready offset 15m) * 0 + on (job, instance, service_name, service_instance_id) group_left ()
+          sum by (job, instance, service_name, service_instance_id) (max without (broker_role)
+          (broker_queue_messages_ready offset 15m) and on (job, instance, service_name, service_instance_id, queue,
+          vhost) (broker_queue_info{queue_type="stream"} offset 15m or
+          broker_queue_holding{kind=~"internal|standby|delay"} offset 15m)))) or max without (broker_role)
+          (broker_messages_ready offset 15m))) > 0
         for: 30m
         labels:
           severity: warning
@@ -489,52 +514,137 @@ groups:
   - name: brokerscope-traffic
     rules:
       - alert: UnroutableMessages
-        expr: sum without (broker_role) (rate(broker_messages_unroutable_total{outcome!="unsubscribed"}[5m])) > 0
+        expr: sum without (broker_role) (rate(broker_exchange_messages_unroutable_total{outcome!="unsubscribed"}[5m])) > 0 or
+          (sum without (broker_role) (rate(broker_messages_unroutable_total{outcome!="unsubscribed"}[5m])) > 0 unless on
+          (job, instance, service_name, service_instance_id) rate(broker_exchange_messages_unroutable_total[10m]) > 0)
         for: 1m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanize }} messages a second match no queue or subscription and are {{ $labels.outcome }}"
-          description: A binding or subscription is missing, or a publisher uses the wrong routing key or topic. For Solace,
-            `brokerscope doctor` lists the topics.
+          summary: "{{ $value | humanize }} messages a second{{ with $labels.exchange }} to exchange {{ . }}{{ end }}{{ with
+            $labels.vhost }} in vhost {{ . }}{{ end }} match no queue or subscription{{ with $labels.outcome }} and are
+            {{ . }}{{ end }}"
+          description: "A binding or subscription is missing, or a publisher uses the wrong routing key or topic. LavinMQ: If the
+            exchange may be without subscribers, `exclude` it. RabbitMQ: If the exchange may be without subscribers,
+            `exclude` it. Solace: `brokerscope doctor` lists the topics."
+      - alert: QueueRefusing
+        expr: max without (broker_role) (broker_queue_refusing{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) >
+          0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} refuses
+            publishes
+          description: "It is at its limit. A publisher that does not wait for confirmations loses these messages. Add consumers,
+            or raise the limit. Solace: `solace_queue_discards_total` gives the reason, which may also be a message that
+            is too big."
       - alert: MessagesDiscarded
-        expr: sum without (broker_role)
+        expr: sum without (broker_role) (rate(broker_queue_messages_discarded_total{reason="maxlen"}[5m]) and
+          broker_queue_messages_discarded_total{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0 or
+          (sum without (broker_role)
           (rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[5m]) or
           rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[10m])) > 0
+          unless on (job, instance, service_name, service_instance_id, reason)
+          rate(broker_queue_messages_discarded_total[10m]) > 0)
         for: 1m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanize }} messages a second are discarded{{ with $labels.direction }} on {{ . }}{{ end }} ({{
-            $labels.reason }})"
-          description: "`maxlen` is a queue at its length limit: add consumers, raise the limit, or give it a dead-letter
-            exchange. On Solace, `transmit_congestion` is a slow subscriber, and for `spool` the event log names the
-            queue or quota."
+          summary: "{{ $value | humanize }} messages a second are discarded{{ with $labels.queue }} in queue {{ . }}{{ end }}{{
+            with $labels.queue_type }} ({{ . }}){{ end }}{{ with $labels.vhost }} in vhost {{ . }}{{ end }}{{ with
+            $labels.direction }} on {{ . }}{{ end }} ({{ $labels.reason }})"
+          description: "At a length limit, add consumers, raise the limit, or give the queue a dead-letter target that exists. If
+            the queue is meant to keep only the latest messages, `exclude` it. Solace: `transmit_congestion` is a slow
+            subscriber, and for `spool` the event log names the queue or quota."
+      - alert: MessagesExpiring
+        expr: max without (broker_role)
+          (broker_queue_expired_share_ratio{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0.1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} loses {{
+            $value | humanizePercentage }} of its messages to their TTL
+          description: Its consumers are too slow or have stopped. Add some, or lengthen the TTL.
+      - alert: DeadLettering
+        expr: max without (broker_role)
+          (broker_queue_dead_lettered_share_ratio{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0.25
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }}
+            dead-letters {{ $value | humanizePercentage }} of its messages
+          description: Read a few of them in the dead-letter queue, and the consumers' logs, to see why they fail.
       - alert: RedeliveryHigh
-        expr: (sum without (broker_role) (rate(broker_messages_redelivered_total[5m]) or
+        expr: max without (broker_role)
+          (broker_queue_redelivered_share_ratio{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0.1 or
+          ((sum without (broker_role) (rate(broker_messages_redelivered_total[5m]) or
           rate(broker_messages_redelivered_total[10m])) / (sum without (broker_role)
-          (rate(broker_messages_delivered_total[5m])) > 0)) > 0.1
+          (rate(broker_messages_delivered_total[5m])) > 0)) > 0.1 unless on (job, instance, service_name,
+          service_instance_id) (rate(broker_queue_messages_redelivered_total[10m]) > 0 or
+          broker_queue_redelivered_share_ratio{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}))
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanizePercentage }} of deliveries are redeliveries"
+          summary: "{{ $value | humanizePercentage }} of deliveries are redeliveries{{ with $labels.queue }} in queue {{ . }}{{
+            end }}{{ with $labels.queue_type }} ({{ . }}){{ end }}{{ with $labels.vhost }} in vhost {{ . }}{{ end }}"
           description: A consumer rejects in a loop. Set a delivery limit with a dead-letter target, or back off before rejecting.
       - alert: RetriesExhausted
-        expr: ((sum without (broker_role, reason) (rate(broker_messages_dead_lettered_total{reason="delivery_limit"}[5m]) or
-          rate(broker_messages_dead_lettered_total{reason="delivery_limit"}[10m])) + sum without (broker_role, reason,
-          direction) (rate(broker_messages_discarded_total{reason="delivery_limit"}[5m]) or
+        expr: max without (broker_role)
+          (broker_queue_exhausted_rate_per_second{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0 or
+          (((sum without (broker_role, reason) (rate(broker_messages_dead_lettered_total{reason="delivery_limit"}[5m])
+          or rate(broker_messages_dead_lettered_total{reason="delivery_limit"}[10m])) + sum without (broker_role,
+          reason, direction) (rate(broker_messages_discarded_total{reason="delivery_limit"}[5m]) or
           rate(broker_messages_discarded_total{reason="delivery_limit"}[10m]))) or sum without (broker_role, reason)
           (rate(broker_messages_dead_lettered_total{reason="delivery_limit"}[5m]) or
           rate(broker_messages_dead_lettered_total{reason="delivery_limit"}[10m])) or sum without (broker_role, reason,
           direction) (rate(broker_messages_discarded_total{reason="delivery_limit"}[5m]) or
-          rate(broker_messages_discarded_total{reason="delivery_limit"}[10m]))) > 0
+          rate(broker_messages_discarded_total{reason="delivery_limit"}[10m]))) > 0 unless on (job, instance,
+          service_name, service_instance_id) (rate(broker_queue_messages_discarded_total{reason="delivery_limit"}[10m])
+          > 0 or rate(broker_queue_messages_dead_lettered_total{reason="delivery_limit"}[10m]) > 0 or
+          broker_queue_exhausted_rate_per_second{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}))
         for: 1m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanize }} messages a second reach their delivery limit"
+          summary: "{{ $value | humanize }} messages a second reach their delivery limit{{ with $labels.queue }} in queue {{ .
+            }}{{ end }}{{ with $labels.queue_type }} ({{ . }}){{ end }}{{ with $labels.vhost }} in vhost {{ . }}{{ end
+            }}"
           description: They are dead-lettered, or dropped if the queue has no target. Find out why consumers fail on them.
+  - name: brokerscope-clients
+    rules:
+      - alert: ConsumerStuck
+        expr: max without (broker_role)
+          (broker_consumer_stuck_time_seconds{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 900
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queue {{ $labels.queue }}{{ with $labels.queue_type }} ({{ . }}){{ end }} in vhost {{ $labels.vhost }} has a
+            consumer that has held messages and acknowledged none for {{ $value | humanizeDuration }}
+          description: No other consumer can have those messages. Restart that client, and they are delivered again. If one
+            message may really take this long, raise the threshold for the queue's owner.
+      - alert: ClientLeaking
+        expr: max without (broker_role) (broker_client_leaked) > 50
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A client{{ with $labels.user }} of user {{ . }}{{ end }}{{ with $labels.vhost }} in vhost {{ . }}{{ end }} has
+            {{ $value | humanize }} {{ $labels.kind }} open, and keeps opening more
+          description: It opens them for each task and does not close them. Restarting it frees them until its code is mended.
+      - alert: LoginsFailing
+        expr: sum without (broker_role) (rate(broker_logins_refused_total[5m])) > 0.01
+        for: 6m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanize }} logins a second are refused{{ with $labels.user }} for user {{ . }}{{ end }}"
+          description: A client has an old password or lacks a permission, or somebody is guessing. The broker's log gives its
+            address.
       - alert: ConnectionChurn
         expr: sum without (broker_role) (rate(broker_connections_opened_total[5m])) > clamp_max(clamp_min((avg_over_time(sum
           without (broker_role) (rate(broker_connections_opened_total[5m]))[6h:1m]) * 5), 1), 20)

@@ -42,6 +42,7 @@ const LOG = "the log, if `logs` is set";
 export const eventMappings: readonly Mapping[] = [
   { metric: broker.events, from: LOG, note: "each series starts at 0" },
   { metric: events.state, from: LOG, note: "a later polled value overrules it" },
+  { metric: broker.loginsRefused, from: LOG },
   { metric: events.lines, from: LOG },
   { metric: events.overflow, from: LOG },
 ];

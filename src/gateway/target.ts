@@ -9,6 +9,7 @@ import { sameConfig } from "../schema/compare.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import type { Config } from "../config/schema.js";
 import type { Publisher } from "../exporters/publisher.js";
+import { Ledger } from "../ledger/ledger.js";
 import { broker as shared } from "../catalog/broker.js";
 import { addsUp, folding } from "../process/folding.js";
 import type { Pool } from "../runtime/pool.js";
@@ -116,6 +117,7 @@ export async function createTarget(
       : kind === "host"
         ? [hostSource(context)]
         : [...services.ownSources(), selfSource(services.selfStatus)];
+  const ledgers = broker ? [new Ledger({ resource, clock, intervalMs, state })] : [];
   const checks = services.alerts().attach({
     kind,
     resource,
@@ -128,7 +130,7 @@ export async function createTarget(
   });
   const runner: Runner = new Runner({
     resource,
-    sources: [...sources, checks],
+    sources: [...sources, ...ledgers, checks],
     intervalMs,
     clock,
     log,

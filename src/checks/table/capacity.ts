@@ -57,31 +57,6 @@ const limit = {
 
 export const capacityChecks: readonly Check[] = [
   {
-    ...limit,
-    name: "LimitReached",
-    severity: "critical",
-    threshold: 0.98,
-    condition: (tuning) =>
-      // Solace refuses nothing at the limit of a message rate, and only logs an event.
-      eachAbove(limits(`${OTHER_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
-        canEvaluate: (view) => view.has(broker.limitUtilization),
-      }),
-    when: "an enforced limit of the broker, a vhost, a queue, a user or a connection is used above this share",
-    advice: "At 100% the broker refuses more. Free what is in use, or raise the limit now.",
-  },
-  {
-    ...limit,
-    name: "LimitHigh",
-    severity: "warning",
-    inhibitedBy: ["LimitReached"],
-    condition: (tuning) => pastOwnThreshold(limits(OTHER_LIMITS, tuning)),
-    when:
-      "such a limit reaches the broker's own set threshold, until it is back at the clear threshold " +
-      "(80% and 60% where the broker names none)",
-    advice: "Free what is in use, or raise the limit before it is reached.",
-    adviceFor: { solace: "The thresholds are the broker's own." },
-  },
-  {
     name: "DiskLow",
     kinds: AMQP,
     severity: "critical",
@@ -206,5 +181,30 @@ export const capacityChecks: readonly Check[] = [
     summary: "{value} of the kernel's memory maps are in use",
     advice: "Each segment of each queue is mapped. Raise `vm.max_map_count`, or keep fewer and shorter queues.",
     needs: "the gateway on the broker's host, to read `vm.max_map_count`",
+  },
+  {
+    ...limit,
+    name: "LimitReached",
+    severity: "critical",
+    threshold: 0.98,
+    condition: (tuning) =>
+      // Solace refuses nothing at the limit of a message rate, and only logs an event.
+      eachAbove(limits(`${OTHER_LIMITS}|.*message_rate`, tuning), tuning.threshold, {
+        canEvaluate: (view) => view.has(broker.limitUtilization),
+      }),
+    when: "an enforced limit of the broker, a vhost, a queue, a user or a connection is used above this share",
+    advice: "At 100% the broker refuses more. Free what is in use, or raise the limit now.",
+  },
+  {
+    ...limit,
+    name: "LimitHigh",
+    severity: "warning",
+    inhibitedBy: ["LimitReached"],
+    condition: (tuning) => pastOwnThreshold(limits(OTHER_LIMITS, tuning)),
+    when:
+      "such a limit reaches the broker's own set threshold, until it is back at the clear threshold " +
+      "(80% and 60% where the broker names none)",
+    advice: "Free what is in use, or raise the limit before it is reached.",
+    adviceFor: { solace: "The thresholds are the broker's own." },
   },
 ];

@@ -1,6 +1,7 @@
 import { buffer } from "node:stream/consumers";
 import { AlertStore } from "../../../src/alerting/state/store.js";
 import { parseConfig } from "../../../src/config/load.js";
+import { Ledger } from "../../../src/ledger/ledger.js";
 import { renderMetrics } from "../../../src/server/exposition/render.js";
 import { Resource } from "../../../src/store/resource.js";
 import { fakeClock } from "../../../tools/rig/basics.js";
@@ -57,6 +58,7 @@ export function judged(
   const broker = isBroker ? { type: kind, ...settings } : undefined;
   const store = new AlertStore({ clock, state, config: () => config });
   const target = { kind, resource, broker, endpoints, intervalMs: 15_000, isDiscovered: false, details: () => ({}) };
+  const ledger = broker && new Ledger({ resource, clock, intervalMs: 15_000, state: state.folder("source") });
   const all = () => store.results(resource.key);
   const source = {
     ...store.attach({ ...target, state: state.folder("source") }),
@@ -65,10 +67,11 @@ export function judged(
   };
   store.retain(new Set([resource.key]));
   const [input, output] = [resource.addTable("metrics"), resource.addTable("checks")];
+  const ledgerOutput = resource.addTable("ledger");
 
   const commit = async (table, fill, role = resource.role) => {
     const collection = await resource.open(table);
-    fill(collection);
+    await fill(collection);
     await resource.transact(() => {
       resource.role = role;
       return { commit: [{ collection }] };
@@ -77,12 +80,16 @@ export function judged(
   };
   const feed = (series, role = "standalone") =>
     commit(input, (out) => series.forEach(([metric, value, labels]) => out.add(metric, value, labels)), role);
-  const evaluate = () => commit(output, (out) => source.endpoints[0].collect(out));
+  async function evaluate() {
+    if (ledger) await commit(ledgerOutput, (out) => ledger.endpoints[0].collect(out));
+    await commit(output, (out) => source.endpoints[0].collect(out));
+  }
 
   return {
     resource,
     clock,
     source,
+    ledger,
     store,
     input,
     commit,

@@ -8,7 +8,7 @@ import { gateway } from "../../../src/catalog/gateway.js";
 import { host } from "../../../src/catalog/host.js";
 import { management } from "../../../src/catalog/management.js";
 import { broker } from "../../../src/catalog/broker.js";
-import { brokerSeries, ORDERS } from "./broker-series.js";
+import { brokerSeries, ORDERS, QUEUES_HEALTHY } from "./broker-series.js";
 import { MINUTE } from "./judged.js";
 import { SOLACE_HEALTHY, SOLACE_STORIES, solaceSeries } from "./timelines-solace.js";
 
@@ -33,6 +33,7 @@ const HEALTHY = {
   ...{ restarts: 0, certificate: 90 * DAY, unconfirmed: 0, quorum: 1, leader: 1, majority: 1, link: 1, lag: 0 },
   ...{ resident: 0.5, heapShare: 0.2, overflowed: 0, unsubscribed: 0, peerUp: 1, notifying: 1 },
   ...SOLACE_HEALTHY,
+  ...QUEUES_HEALTHY,
   ...{ memory: 0.6, user: 0.1, system: 0.05, iowait: 0, steal: 0 },
   ...{ collected: 1, skipped: 0, delivering: 1, dropped: 0, durable: 1 },
 };
@@ -76,19 +77,37 @@ const STORIES = {
   FileDescriptorsHigh: [{ descriptors: 0.79 }, { descriptors: 0.81 }],
   MemoryMapsHigh: [{ maps: 0.69 }, { maps: 0.71 }],
   ...SOLACE_STORIES,
-  MessagesDiscarded: [{}, { overflowed: 60 }],
+  MessagesDiscarded: [{}, { overflowed: 60, workOverflowed: 60 }],
+  MessagesExpiring: [{ workExpired: 50 }, { workExpired: 70 }],
+  DeadLettering: [
+    { workRejected: 130, workDeadLetters: 1 },
+    { workRejected: 200, workDeadLetters: 1 },
+  ],
+  QueueRefusing: [{}, { workRefused: 5 }],
+  QueueLate: [{}, { workIn: 0 }],
+  QueueSilent: [{ workIn: (_, since) => (since === 3 ? 0 : 600) }, { workIn: 0 }],
+  QueueWillFill: [
+    { workStep: 1, workLimit: 1000 },
+    { workStep: 20, workLimit: (_, since) => 600 + 20 * since },
+  ],
+  ConsumerStuck: [{ holderSettled: (minute) => (minute % 10 ? 0 : 1) }, { holderSettled: 0 }],
+  ClientLeaking: [{ channelStep: (_, since) => (since < 2 ? 20 : 0) }, { channelStep: 30 }],
+  LoginsFailing: [{ refusedLogins: (_, since) => (since === 0 ? 10 : 0) }, { refusedLogins: 20 }],
   QueueClosed: [{ state: "paused" }, { state: "closed" }],
   // A line that the polled states contradict may be forged.
   QueueClosedInLog: [{ closings: 1 }, { closings: 1, polled: 0 }],
   QueueUnavailable: [{}, { state: "minority" }],
   QueuePaused: [{ state: "closed" }, { state: "paused" }],
-  QueueWithoutConsumers: [{ consumers: (minute) => minute % 4 }, { consumers: 0 }],
+  QueueWithoutConsumers: [{ consumers: (minute) => minute % 4 }, { consumers: 0, taken: 0 }],
   QueueStuck: [{ taken: (minute) => (minute % 10 ? 0 : 1) }, { taken: 0 }],
   QueueGrowing: [{ streamStep: 100 }, { readyStep: 10 }],
   UnackedGrowing: [{ unackedStep: -1 }, { unackedStep: 10 }],
-  UnroutableMessages: [{ unsubscribed: 60 }, { unroutable: 1 }],
-  RedeliveryHigh: [{ redelivered: 50 }, { redelivered: 90 }],
-  RetriesExhausted: [{}, { exhausted: 1 }],
+  UnroutableMessages: [{ unsubscribed: 60 }, { unroutable: 1, misrouted: 1 }],
+  RedeliveryHigh: [
+    { redelivered: 50, workRedelivered: 50 },
+    { redelivered: 90, workRedelivered: 90 },
+  ],
+  RetriesExhausted: [{}, { exhausted: 1, workExhausted: 1 }],
   ConnectionChurn: [{ opened: 50 }, { opened: 3000 }],
   HostMemoryLow: [{ memory: 0.21 }, { memory: 0.19 }],
   CpuUserHigh: [{ user: 0.75 }, { user: 0.9 }],
@@ -175,13 +194,18 @@ const SERIES = {
 };
 
 /** The `checks` of a configuration in which every check is on. */
-export const EVERY_CHECK = { QueueDeep: { threshold: 1500 }, StreamLagging: { threshold: 1000 } };
+export const EVERY_CHECK = {
+  QueueLate: { threshold: "5m" },
+  QueueDeep: { threshold: 1500 },
+  StreamLagging: { threshold: 1000 },
+};
 const SLOW = ["DiskWillFill", "HeapGrowing", "QueueFallingBehind"];
 
 /** `{ alert, kind, minutes }`, where each minute has its `phase`, `role` and `series`. */
 export const timelines = allChecks
   .filter(({ kinds }) => kinds.length > 0)
-  .map(({ name: alert, kinds: [kind], forMs }) => {
+  .map(({ name: alert, kinds, forMs }) => {
+    const kind = alert in SOLACE_STORIES && kinds.includes("solace") ? "solace" : kinds[0];
     const [near, fault, recovery = {}] = STORIES[alert];
     const waits = Math.ceil(forMs / MINUTE);
     const isSlow = SLOW.includes(alert);

@@ -4,7 +4,7 @@ import { tune } from "../../../src/checks/check.js";
 import { History } from "../../../src/checks/history.js";
 import { allChecks } from "../../../src/checks/table.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { derived } from "../../../src/catalog/checks.js";
+import { queueCounters } from "../../../src/catalog/ledger-inputs.js";
 import { broker } from "../../../src/catalog/broker.js";
 import { mappingTable } from "../../../tools/reference/mapping-table.js";
 import { prometheusName } from "../../../src/model/prometheus-names.js";
@@ -25,7 +25,7 @@ function queueSeries(name, ready, consumers, acknowledged) {
     [broker.queueDepth, ready, labels],
     [broker.queueReady, ready, labels],
     [broker.queueConsumers, consumers, labels],
-    [broker.queueAcknowledged, acknowledged, labels],
+    [queueCounters.consumed, acknowledged, labels],
   ];
 }
 
@@ -112,12 +112,12 @@ for (const [type, metrics, detailed, abandoned] of [
 }
 
 test("a check lists no broker that lacks all of its input", () => {
-  const { LavinMQ, RabbitMQ, Solace, Host, Logs, Checks, Gateway } = mappingTable;
+  const { LavinMQ, RabbitMQ, Solace, Host, Logs, Ledger, Checks, Gateway } = mappingTable;
   const own = { lavinmq: LavinMQ, rabbitmq: RabbitMQ, solace: Solace, host: [], gateway: Gateway };
   const unfed = tune(allChecks, EVERY_CHECK).flatMap(({ name, kinds, condition }) => {
     const read = new Set(condition.promql(name).match(/\w+/g));
     const isFed = (kind) =>
-      [...own[kind], ...Host, ...Logs, ...Checks].some(({ metric }) => read.has(prometheusName(metric)));
+      [...own[kind], ...Host, ...Logs, ...Ledger, ...Checks].some(({ metric }) => read.has(prometheusName(metric)));
     return kinds.filter((kind) => !isFed(kind)).map((kind) => `${name} on ${kind}`);
   });
   assert.deepEqual(unfed, []);
@@ -258,44 +258,10 @@ test("queues that come and go do not crowd out one that is waiting to fire", asy
   );
 });
 
-test("stuck time runs from the last departure, and drain time follows the net pace", async () => {
-  const node = judged("lavinmq");
-  const times = () => [derived.queueStuckTime, derived.queueDrainTime].map((each) => node.resource.value(each, ORDERS));
-  for (const ready of [500, 600, 700]) await node.round(queueSeries("orders", ready, 1, 40));
-  assert.deepEqual(times(), [120, undefined]);
-  for (let round = 1; round <= 6; round++)
-    await node.round(queueSeries("orders", 700 - round * 60, 1, 40 + round * 90));
-  assert.deepEqual(times(), [0, 340]);
-  await node.round(queueSeries("orders", 0, 1, 2000));
-  assert.deepEqual(times(), [undefined, undefined]);
-});
-
-test("a queue that only fills is stuck, even if its arrivals are counted less often than its depth", async () => {
-  const node = judged("solace");
-  const round = (minute, left = 0) =>
-    node.round([
-      [broker.queueDepth, 100 + minute * 10 - left, ORDERS],
-      [broker.queuePublished, 100 + (minute - (minute % 3)) * 10, ORDERS],
-    ]);
-  for (let minute = 0; minute < 9; minute++) await round(minute);
-  assert.equal(node.resource.value(derived.queueStuckTime, ORDERS), 480);
-  await round(9, 5);
-  assert.equal(node.resource.value(derived.queueStuckTime, ORDERS), 0);
-});
-
 test("trends are judged at an interval of ten minutes too", async () => {
   const node = judged("lavinmq");
   for (let round = 0; round < 6; round++) await node.round([[broker.ready, round]], "leader", 10 * MINUTE);
   assert.equal(node.state("QueueGrowing"), "firing");
-});
-
-test("stuck time is absent without counters, and where other nodes count deliveries", async () => {
-  for (const [role, acknowledged] of [["standalone"], ["peer", 40]]) {
-    const node = judged("rabbitmq");
-    for (const ready of [500, 500]) await node.round(queueSeries("orders", ready, 1, acknowledged), role);
-    assert.equal(node.resource.total(derived.queueStuckTime), undefined);
-    assert.equal(node.state("QueueStuck"), "unjudged");
-  }
 });
 
 test("six hours of history at one value a second stay small and true", () => {

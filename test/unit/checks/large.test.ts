@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { broker } from "../../../src/catalog/broker.js";
+import { queueCounters } from "../../../src/catalog/ledger-inputs.js";
 import { judged, MINUTE } from "../../support/checks/judged.js";
 
 const QUEUES = 13_000;
@@ -16,7 +17,7 @@ function* seriesOf(round) {
     yield [broker.queueDepth, depth, labels];
     yield [broker.queueReady, depth, labels];
     yield [broker.queueConsumers, Number(isOrdinary || queue === "stuck"), labels];
-    yield [broker.queueAcknowledged, isOrdinary ? round : 0, labels];
+    yield [queueCounters.consumed, isOrdinary ? round : 0, labels];
   }
 }
 
@@ -25,6 +26,7 @@ test("a broker that is judged in steps has its few bad queues named, and no comm
   const { resource, source, clock } = node;
   for (let round = 0; round < 5; round++) {
     await node.feed([...seriesOf(round)]);
+    await node.commit(resource.tables[2], (out) => node.ledger.endpoints[0].collect(out));
     const collection = await resource.open(resource.tables[1]);
     let isJudged = false;
     const judging = source.endpoints[0].collect(collection).then(() => (isJudged = true));

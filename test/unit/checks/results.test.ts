@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { broker, unexported } from "../../../src/catalog/broker.js";
+import { broker } from "../../../src/catalog/broker.js";
+import { queueCounters } from "../../../src/catalog/ledger-inputs.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { fakeClock, fixture, seeded } from "../../../tools/rig/basics.js";
 import { judged, memoryState, MINUTE } from "../../support/checks/judged.js";
@@ -14,7 +15,7 @@ function queue(name, depth, consumers, acknowledged) {
     [broker.queueDepth, depth, labels],
     [broker.queueReady, depth, labels],
     [broker.queueConsumers, consumers, labels],
-    [broker.queueAcknowledged, acknowledged, labels],
+    [queueCounters.consumed, acknowledged, labels],
   ];
 }
 
@@ -118,12 +119,13 @@ test("saved timers of format 1 open whole", async () => {
   assert.deepEqual([state, sinceMs], ["firing", data.episodes[0].sinceMs]);
 });
 
-test("a healthy broker writes nothing", async () => {
+test("a healthy broker writes only what is usual for its queues, and seldom", async () => {
   const [state, random] = [memoryState(), seeded(1)];
   const node = judged("lavinmq", { state });
-  const series = (round) => [[broker.ready, random.below(90)], ...queue("orders", random.below(90), 1, round)];
+  const series = (round) => [[broker.ready, random.below(90)], ...queue("orders", random.below(9), 1, round * 10)];
   await rounds(node, 10, series);
-  assert.equal(state.writes, 0);
+  assert.deepEqual([...state.documents.keys()], ["source/queue-habits"]);
+  assert.ok(state.writes <= 2);
 });
 
 test("what a node reports on taking over is no trend", async () => {
@@ -164,46 +166,6 @@ test("a stuck queue is found under any number of deeper ones, through their comi
   assert.deepEqual(queuesOf(node, "QueueStuck"), ["orders"]);
 });
 
-test("in a cluster the management API's count decides what is stuck, and its failure resolves nothing", async () => {
-  const node = judged("rabbitmq");
-  const depths = [...queue("orders", 50, 1, 0), ...queue("busy", 50, 1, 0)];
-  const watched = [...depths, [unexported.progressWatched, 1]];
-  const still = [...watched, [unexported.queueProgress, 9, ORDERS]];
-  await rounds(node, 18, still, "peer");
-  assert.deepEqual(queuesOf(node, "QueueStuck"), ["orders"]);
-  const gap = [...(await rounds(node, 20, depths, "peer")), ...(await rounds(node, 2, watched, "peer"))];
-  assert.ok(gap.every(([{ interrupted }]) => interrupted));
-  await node.round(still, "peer");
-  assert.deepEqual(queuesOf(node, "QueueStuck"), ["orders"]);
-});
-
-test("a lone node with a cluster's name judges by its own counters, unless other protocols take messages", async () => {
-  for (const [step, stuck] of [
-    [0, ["orders"]],
-    [1, []],
-  ]) {
-    const node = judged("rabbitmq");
-    const series = (round) => [
-      ...queue("orders", 50, 1, 0),
-      [broker.clusterSize, 1],
-      [unexported.uncountedDepartures, round * step],
-    ];
-    await rounds(node, 18, series, "peer");
-    assert.deepEqual(queuesOf(node, "QueueStuck"), stuck);
-    assert.equal(node.state("MajorityLost"), "");
-  }
-});
-
-test("a queue stands still only for as long as its counters have been seen to", async () => {
-  const node = judged("solace", { checks: { QueueStuck: { threshold: "1m", for: "0s" } } });
-  const slow = node.resource.addTable();
-  for (let minute = 0; minute < 20; minute++) {
-    if (minute % 5 === 0) await node.commit(slow, (out) => out.add(broker.queuePublished, minute * 900, ORDERS));
-    await node.round(queue("orders", 50, 1));
-    assert.deepEqual(queuesOf(node, "QueueStuck"), []);
-  }
-});
-
 test("a queue that fills in bursts and drains again is not falling behind", async () => {
   const node = judged("lavinmq");
   const held = await rounds(node, 180, (minute) => queue("orders", 1 + (minute % 20) * 500, 1, minute));
@@ -211,18 +173,6 @@ test("a queue that fills in bursts and drains again is not falling behind", asyn
     held.flat().filter(({ state }) => state === "firing"),
     [],
   );
-});
-
-test("a delayed exchange's queue is known by its name, and a delay queue by its mark", async () => {
-  const node = judged("lavinmq");
-  const series = (minute) => [
-    ...["amq.delayed-reminders", "retry", "mqtt.sensor"].flatMap((name) =>
-      queue(name, name[0] === "m" ? 9 : minute * 99, 0),
-    ),
-    [broker.queueHolding, 1, { vhost: "/", queue: "retry", kind: "delay" }],
-    [broker.ready, 9 + minute * 198],
-  ];
-  assert.deepEqual((await rounds(node, 60, series)).flat(), []);
 });
 
 test("an owner's settings hold for its queues alone, and two owners share one broker.alert", async () => {

@@ -7,6 +7,11 @@ import { ALONE, CLUSTER } from "../../support/checks/rabbitmq-scenes.js";
 const TREND = "its trend takes from 15 minutes to an hour to show, so only its timeline plays it";
 const SHARED = "no capture shows it, and the scene on RabbitMQ reads the same series";
 
+const LEDGER_CHECKS = [
+  ...["QueueLate", "QueueWillFill", "QueueSilent", "QueueRefusing", "MessagesExpiring", "DeadLettering"],
+  ...["ConsumerStuck", "ClientLeaking", "LoginsFailing", "LimitHigh", "LimitReached"],
+];
+
 /** Why a check has no scene: by kind, or by check, or by check and kind. Each still has its timeline. */
 const REASONS = {
   solace: "no Solace broker runs in the tests",
@@ -18,6 +23,7 @@ const REASONS = {
   QueueFallingBehind: TREND,
   UnackedGrowing: TREND,
   FlowControlLasting: TREND,
+  ...Object.fromEntries(LEDGER_CHECKS.map((name) => [name, "its scenes are those of the ledger's own tests"])),
   DataDiskSlow: "it needs a slow block device",
   "BrokerRestarting on lavinmq": SHARED,
   "CertificateExpiring on lavinmq": SHARED,
