@@ -14,6 +14,7 @@ import { Archive } from "./incidents/archive.js";
 import { IncidentFiles } from "./incidents/files.js";
 import { Incidents, type IncidentsOptions } from "./incidents/incidents.js";
 import { Outbound, type OutboundConfig, type OutboundStatus } from "./outbound.js";
+import { queueResultsOf } from "./state/results.js";
 import type { PeerStatus } from "./peers/peer.js";
 import type { Alert } from "./state/alert.js";
 import type { RemoteTarget } from "./state/inhibition.js";
@@ -127,7 +128,17 @@ export class Alerting {
 
   /** The checks and listed alerts of the target with this key. */
   results(key: string): CheckResult[] {
-    return this.alerts.results(key).map((result) => {
+    return this.#withSilences(this.alerts.results(key));
+  }
+
+  /** The open alerts of one queue of a target. */
+  queueResults(key: string, queue: Labels): CheckResult[] {
+    const target = this.alerts.target(key);
+    return target ? this.#withSilences(queueResultsOf(target, queue)) : [];
+  }
+
+  #withSilences(results: CheckResult[]): CheckResult[] {
+    return results.map((result) => {
       const silencedBy = result.alertLabels ? this.outbound.silencedBy(result.alertLabels) : [];
       return silencedBy.length > 0 ? { ...result, silencedBy } : result;
     });

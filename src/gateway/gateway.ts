@@ -264,6 +264,7 @@ function statusOf({ config, runner }: Target, checks: ResourceStatus["checks"]):
     node: labels["broker.node"],
     cluster: labels["broker.cluster"],
     role: "broker.role" in labels ? resource.role : undefined,
+    lastRole: resource.role === runner.lastRole ? undefined : runner.lastRole,
     endpoints: runner.endpoints(),
     checks,
     ...runner.details(),

@@ -117,6 +117,11 @@ export class Runner {
     return this.#options.sources;
   }
 
+  /** The role that the broker last reported. Unlike the resource's role, it does not turn `unknown` after failures. */
+  get lastRole(): Role {
+    return this.#lastRole;
+  }
+
   endpoints(): EndpointStatus[] {
     return this.#pollers.map((poller) => poller.status(this.resource.shaper?.lossOf(poller.table)));
   }

@@ -19,6 +19,8 @@ export interface ResourceStatus extends SourceDetails {
   node?: string;
   cluster?: string;
   role?: Role;
+  /** While `role` is `unknown` because the broker does not answer: the role that it last reported. */
+  lastRole?: Role;
   endpoints: EndpointStatus[];
   checks: CheckResult[];
 }

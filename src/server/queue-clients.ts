@@ -1,98 +1,183 @@
-/** `GET /api/queue/clients`. The source caches the broker's answer, so any number of callers cost the broker the same. */
+/**
+ * `GET /api/queue/clients`. Each source caches its broker's answer, so any number of callers cost the broker the same.
+ * A RabbitMQ node knows only the publishers that are connected to it, so every node of the queue's cluster is asked.
+ */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
+import type { WatchedTarget } from "../alerting/watched-target.js";
 import { broker } from "../catalog/broker.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { GatewayError, toProblem } from "../model/errors.js";
 import { printable, quoted } from "../model/peer-text.js";
-import type { QueueClients } from "../sources/shared/queue-clients.js";
-import { askPeers, queryOf } from "./query.js";
+import type { QueueClients, QueueExchange } from "../sources/shared/queue-clients.js";
+import { hasParameter } from "./cluster-lists.js";
+import { queryOf } from "./query.js";
 import { sendJson } from "./refusals.js";
 
-/** Longer than other questions to a peer may take, because this one makes the peer ask its broker. */
+/** This is longer than for other requests to a peer, because this one makes the peer ask its broker. */
 const PEER_TIMEOUT_MS = 7000;
 
-const clientsQuery = z.object({
-  name: z.string().min(1),
-  vhost: z.string().default("/"),
-  cluster: z.string().optional(),
-  node: z.string().optional(),
-});
+const text = z.string().optional();
+const clientsQuery = z.object({ name: z.string().min(1), vhost: z.string().default("/"), cluster: text, node: text });
 
 const named = z.array(z.looseObject({ name: z.string() }));
-/** What one gateway finds on its own brokers. */
-const localResult = z.object({
+/** What one broker node contributes to the answer. */
+const nodeAnswer = z.object({
+  broker: z.string(),
+  node: z.string(),
+  cluster: text,
+  /** The node reports the queue's depth. */
+  hasQueue: z.boolean(),
+  /** Clients of this cluster can connect to any node, not only to the one that has the queue. */
+  isSymmetric: z.boolean(),
   clients: z
     .object({ publishers: named, consumers: named, exchanges: named, timeMs: z.number(), notes: z.array(z.string()) })
     .optional(),
-  /** Why a broker that has the queue, or might have it, could not be asked. */
-  failure: z.object({ message: z.string(), hint: z.string().optional() }).optional(),
+  /** Why the node could not be asked. */
+  failure: z.object({ message: z.string(), hint: text }).optional(),
 });
 
 type ClientsQuery = z.output<typeof clientsQuery>;
-type LocalResult = Omit<z.output<typeof localResult>, "clients"> & { clients?: QueueClients };
+type NodeAnswer = Omit<z.output<typeof nodeAnswer>, "clients"> & { clients?: QueueClients };
 
 export function registerQueueClients(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/queue/clients", async (request, reply) => {
     const query = queryOf(request, clientsQuery);
-    const own = await askOwnBrokers(gateway, query);
-    const asking = askPeers(gateway, request, localResult, { skip: Boolean(own.clients), timeoutMs: PEER_TIMEOUT_MS });
-    if (!asking) return own;
-    const { replies, silentUrls } = await asking;
-    const results = [own, ...replies];
-    const clients = results.find((result) => result.clients)?.clients;
-    if (clients) return sendJson(reply, clients);
+    if (hasParameter(request, "local")) return askOwnBrokers(gateway, query);
 
-    const queue = `queue ${JSON.stringify(query.name)} in vhost ${JSON.stringify(query.vhost)}`;
-    const failure =
-      results.find((result) => result.failure)?.failure ??
-      (silentUrls.length > 0 ? { message: `the gateway at ${silentUrls.join(", ")} is not answering` } : undefined);
-    if (failure) {
-      const message = `the clients of ${queue} cannot be listed: ${failure.message}`;
-      throw new GatewayError("CLIENTS_UNAVAILABLE", { message, hint: failure.hint });
-    }
-    throw new GatewayError("UNKNOWN_QUEUE", {
-      message: `no broker reports ${queue}`,
-      hint: "check the names, the broker's `vhosts` and `queues` settings, and that `peers` lists the other nodes",
-    });
+    const first = await askAllGateways(gateway, query);
+    const holder = holderAmong(first, query);
+    const hasAskedCluster = !holder.isSymmetric || (query.cluster !== undefined && query.node === undefined);
+    const cluster = { ...query, cluster: holder.cluster, node: undefined };
+    const { answers, silentUrls } = hasAskedCluster ? first : await askAllGateways(gateway, cluster);
+    const others = answers.filter((answer) => holder.isSymmetric && answer.broker !== holder.broker);
+    return sendJson(reply, merged(holder, others, holder.isSymmetric ? silentUrls : []));
   });
 }
 
-/** Only a broker that reports the queue is asked, so a request for a made-up name never reaches a broker. */
-async function askOwnBrokers({ onCall }: Gateway, { name, vhost, cluster, node }: ClientsQuery): Promise<LocalResult> {
-  const nodeOf = ({ target }: (typeof onCall.brokers)[number]): string => target.config.labels["broker.node"]!;
-  const candidates = onCall.brokers.filter(
-    (source) => (cluster ?? source.cluster) === source.cluster && (node ?? nodeOf(source)) === nodeOf(source),
-  );
-  const holders = candidates.filter((source) =>
-    source.freshColumns(broker.queueDepth).some((column) => column.find({ queue: name, vhost }) !== undefined),
-  );
-  if (new Set(holders.map((source) => source.cluster ?? source)).size > 1) {
-    const message = `several brokers have a queue of this name: ${holders.map(nodeOf).join(", ")}`;
+interface Answers {
+  readonly answers: NodeAnswer[];
+  /** The peers that did not answer. */
+  readonly silentUrls: string[];
+}
+
+async function askAllGateways(gateway: Gateway, query: ClientsQuery): Promise<Answers> {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  const path = `/api/queue/clients?${String(new URLSearchParams(given))}&local`;
+  const asked = gateway.onCall.peers?.askEach(path, z.array(nodeAnswer), undefined, PEER_TIMEOUT_MS) ?? [];
+  const [own, ofPeers] = await Promise.all([askOwnBrokers(gateway, query), Promise.all(asked)]);
+  const all: NodeAnswer[] = [...own, ...ofPeers.flatMap(({ reply }) => reply ?? [])];
+  // Two gateways may watch the same broker. An answer with clients is put last, so that it is the one kept.
+  all.sort((a, b) => Number(Boolean(a.clients)) - Number(Boolean(b.clients)));
+  return {
+    answers: [...new Map(all.map((answer) => [answer.broker, answer])).values()],
+    silentUrls: ofPeers.filter(({ reply }) => !reply).map(({ url }) => url),
+  };
+}
+
+/** The answer of the node that has the queue. Throws if there is none, or if that node could not be asked. */
+function holderAmong({ answers, silentUrls }: Answers, { name, vhost }: ClientsQuery): NodeAnswer {
+  const holders = answers.filter(({ hasQueue }) => hasQueue);
+  if (new Set(holders.map(({ cluster, broker }) => cluster ?? broker)).size > 1) {
+    const message = `several brokers have a queue of this name: ${quoted(holders.map(({ node }) => node).join(", "))}`;
     throw new GatewayError("QUEUE_AMBIGUOUS", { message, hint: "add cluster=NAME or node=NAME" });
   }
-  if (!holders[0]) {
-    const failing = candidates.filter(({ target }) => target.runner.endpoints().some(({ ok }) => ok === false));
-    return failing.length > 0
-      ? { failure: { message: `collecting from ${quoted(failing.map(nodeOf).join(", "))} fails` } }
-      : {};
-  }
+  const holder = holders.find(({ clients }) => clients);
+  if (holder) return holder;
 
-  const source = holders[0].target.runner.sources.find((each) => each.queueClients !== undefined);
+  const queue = `queue ${JSON.stringify(name)} in vhost ${JSON.stringify(vhost)}`;
+  const silence = holders.length === 0 &&
+    silentUrls.length > 0 && { message: `the gateway at ${silentUrls.join(", ")} is not answering`, hint: undefined };
+  const failure = (holders.length > 0 ? holders : answers).find((answer) => answer.failure)?.failure ?? silence;
+  if (failure) {
+    const message = `the clients of ${queue} cannot be listed: ${failure.message}`;
+    throw new GatewayError("CLIENTS_UNAVAILABLE", { message, hint: failure.hint });
+  }
+  throw new GatewayError("UNKNOWN_QUEUE", {
+    message: `no broker reports ${queue}`,
+    hint: "check the names, the broker's `vhosts` and `queues` settings, and that `peers` lists the other nodes",
+  });
+}
+
+/** Adds the publishers of the cluster's other nodes to the lists of the node that has the queue. */
+function merged(holder: NodeAnswer, others: readonly NodeAnswer[], silentUrls: readonly string[]): QueueClients {
+  const lists = [holder, ...others].flatMap(({ clients }) => clients ?? []);
+  const byConnection = new Map(
+    lists.flatMap(({ publishers }) => publishers).map((each) => [`${each.address} ${each.name}`, each]),
+  );
+  const publishers = [...byConnection.values()].sort((a, b) => (b.publish_rate ?? 0) - (a.publish_rate ?? 0));
+  const missing = [
+    ...others.flatMap(({ node, failure }) =>
+      failure ? `The publishers on ${node} are missing: ${failure.message}.` : [],
+    ),
+    ...silentUrls.map((url) => `The gateway at ${url} is not answering, so the publishers on its node are missing.`),
+  ];
+  const exchangeOf = (name: string): QueueExchange => {
+    // A node on which nobody publishes through the exchange lists it without a rate, and adds nothing to the sum.
+    const using = lists.filter((list) => list.publishers.some(({ exchanges = [] }) => exchanges.includes(name)));
+    const rates = (using.length > 0 ? using : lists).map(
+      ({ exchanges }) => exchanges.find((each) => each.name === name)?.publish_rate,
+    );
+    const isKnown = missing.length === 0 && !rates.includes(undefined);
+    return { name, publish_rate: isKnown ? rates.reduce((sum, rate) => sum! + rate!) : undefined };
+  };
+  const exchangeNames = new Set(lists.flatMap(({ exchanges }) => exchanges.map(({ name }) => name)));
+  const { consumers, timeMs, notes } = holder.clients!;
+  return {
+    publishers,
+    consumers,
+    exchanges: [...exchangeNames].map(exchangeOf),
+    timeMs,
+    notes: [...notes, ...missing],
+  };
+}
+
+async function askOwnBrokers({ onCall }: Gateway, query: ClientsQuery): Promise<NodeAnswer[]> {
+  const answers = await Promise.all(onCall.brokers.map((watched) => askBroker(watched, query)));
+  return answers.filter((answer) => answer !== undefined);
+}
+
+/** Gives `undefined` for a broker that has nothing to do with the queue. Such a broker is not asked. */
+async function askBroker(watched: WatchedTarget, query: ClientsQuery): Promise<NodeAnswer | undefined> {
+  const { target, cluster } = watched;
+  const { resource, sources } = target.runner;
+  const { vhost, name } = query;
+  const node = target.config.labels["broker.node"]!;
+  if ((query.cluster ?? cluster) !== cluster || (query.node ?? node) !== node) return undefined;
+
+  const hasQueue = watched
+    .freshColumns(broker.queueDepth)
+    .some((column) => column.find({ queue: name, vhost }) !== undefined);
+  const answer = {
+    broker: resource.key,
+    node,
+    cluster,
+    hasQueue,
+    isSymmetric: resource.role === "peer" && cluster !== undefined,
+  };
+  if (!hasQueue && !(answer.isSymmetric && query.cluster !== undefined)) {
+    const error = target.runner.endpoints().find((endpoint) => endpoint.error)?.error;
+    return error && { ...answer, failure: { message: `collecting from ${node} fails: ${error.message}` } };
+  }
+  const source = sources.find((each) => each.queueClients !== undefined);
   if (!source) {
-    const message = `the gateway has no access to the management API of ${nodeOf(holders[0])}`;
-    return { failure: { message, hint: "add `management` to this broker's configuration" } };
+    const message = `the gateway has no access to the management API of ${node}`;
+    return { ...answer, failure: { message, hint: "add `management` to this broker's configuration" } };
   }
   try {
     const clients = await source.queueClients!(vhost, name);
-    return { clients: clients && withSafeTexts(clients) };
+    return { ...answer, clients: clients && withSafeTexts(clients) };
   } catch (error) {
-    return { failure: toProblem(error) };
+    return { ...answer, failure: toProblem(error) };
   }
 }
 
 /** Clients choose their own names. This shortens them, and removes secrets and characters that steer a terminal. */
 function withSafeTexts(clients: QueueClients): QueueClients {
-  const safe = (_: string, value: unknown): unknown => (typeof value === "string" ? printable(quoted(value)) : value);
-  return JSON.parse(JSON.stringify(clients, safe)) as QueueClients;
+  const safe = (key: string, value: unknown): unknown =>
+    typeof value === "string" && ["name", "user", "address"].includes(key) ? printable(quoted(value)) : value;
+  return {
+    ...clients,
+    ...(JSON.parse(JSON.stringify({ publishers: clients.publishers, consumers: clients.consumers }, safe)) as object),
+  };
 }

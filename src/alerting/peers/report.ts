@@ -32,7 +32,7 @@ const culprit = z.object({
   lag: figure,
 });
 
-const check = z.object({
+export const peerCheck = z.object({
   alert: name,
   severity: z.enum(["critical", "warning", "notice"]),
   state: z.enum(["firing", "pending", "unjudged", "passing"]),
@@ -72,7 +72,7 @@ const resource = resourceNames.extend({
   endpoints: z.array(
     z.object({ name, ok: z.boolean().optional(), error: problem.optional(), warnings: z.array(problem) }),
   ),
-  checks: z.array(check).transform((checks) => checks.filter(({ sinceMs }) => sinceMs !== undefined)),
+  checks: z.array(peerCheck).transform((checks) => checks.filter(({ sinceMs }) => sinceMs !== undefined)),
 });
 
 export const peerReport = z.object({

@@ -1,6 +1,7 @@
 /** Puts the alerts and checks of a target into the form that `/api/status` and `doctor` show. */
 import { adviceFor } from "../../checks/check.js";
 import type { CheckResult } from "../../checks/result.js";
+import type { Labels } from "../../model/metric.js";
 import { TEAM } from "../../process/owners.js";
 import type { CheckAlerts } from "./machine.js";
 import { notifiedLabels } from "./notified-labels.js";
@@ -22,6 +23,19 @@ export function resultsOf(target: TargetAlerts): CheckResult[] {
     const unknown = tunings.find(({ unknown }) => unknown && (alerts.length === 0 || unknown.about));
     return alerts.length > 0 && !unknown ? alerts : [...alerts, checkResult(target, unknown ?? tunings[0]!)];
   });
+}
+
+/** A result for each open alert of one queue, including alerts that are not among the worst and so are not listed. */
+export function queueResultsOf(target: TargetAlerts, { vhost, queue, queue_type }: Labels): CheckResult[] {
+  const results: CheckResult[] = [];
+  for (const { open } of target.checks) {
+    for (const alert of open.values()) {
+      const { subject } = alert;
+      if (subject.queue === queue && subject.vhost === vhost && subject.queue_type === queue_type)
+        results.push(alertResult(target, alert));
+    }
+  }
+  return results;
 }
 
 function checkResult({ evaluator, place }: TargetAlerts, { check, unknown }: CheckAlerts): CheckResult {

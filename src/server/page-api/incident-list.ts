@@ -7,8 +7,6 @@ import type { Gateway } from "../../gateway/gateway.js";
 import { clusterIncidents } from "../incidents.js";
 import { queryOf } from "../query.js";
 
-export type { MissingPeer };
-
 export interface IncidentList {
   incidents: Outline[];
   /** The number of incidents that match, including those beyond `limit`. */
@@ -22,15 +20,18 @@ const incidentQuery = z.object({
   vhost: text,
   queue: text,
   broker: text,
+  cluster: text,
 });
 
 export function registerIncidentList(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/page/incidents", async (request): Promise<IncidentList> => {
-    const { limit, vhost, queue, broker } = queryOf(request, incidentQuery);
+    const { limit, vhost, queue, broker, cluster } = queryOf(request, incidentQuery);
     const { incidents, missingPeers } = await clusterIncidents(gateway, request);
     const matching = incidents.filter(
-      ({ source, subject }) =>
-        (broker ?? source) === source && (queue === undefined || (subject.queue === queue && subject.vhost === vhost)),
+      ({ source, subject, labels }) =>
+        (broker ?? source) === source &&
+        (cluster === undefined || (labels.broker_cluster ?? cluster) === cluster) &&
+        (queue === undefined || (subject.queue === queue && subject.vhost === vhost)),
     );
     return { incidents: matching.slice(0, limit), total: matching.length, missingPeers };
   });

@@ -2,15 +2,16 @@
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
 import { chart } from "../../alerting/incidents/incident.js";
+import { peerCheck } from "../../alerting/peers/report.js";
+import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import type { Labels } from "../../model/metric.js";
 import type { QueueDefinition, Topology } from "../../model/topology.js";
+import { resolve } from "../../sources/shared/dead-letter-routes.js";
 import type { Column } from "../../store/column.js";
 import { askPeers, queryOf } from "../query.js";
-import { deadLetterQueues } from "./dead-letters.js";
 import { figure, figuresAt, finite, queueRow, queueRowAt, teamFinderOf, withoutDuplicates } from "./queue-row.js";
-import type { LocalBroker } from "./queue-row.js";
 import { brokerCoverage, coverageOf, unseenQueues, type UnseenQueues } from "./unseen-queues.js";
 
 /** The terms of the ledger, other than arrivals and consumption, that the page shows. */
@@ -66,6 +67,8 @@ const queueDetail = queueRow.extend({
       bindingCount: z.number(),
     })
     .optional(),
+  /** All of the queue's open alerts on this broker. `/api/status` lists only the worst 50 of each check and team. */
+  alerts: z.array(peerCheck),
   history: chart,
 });
 
@@ -78,6 +81,7 @@ export interface QueuePage {
 }
 
 const MAX_BINDINGS = 20;
+const MAX_DEAD_LETTER_QUEUES = 10;
 
 const queueQuery = z.object({
   vhost: z.string().default("/"),
@@ -115,7 +119,7 @@ export function registerQueueDetail(app: FastifyInstance, gateway: Gateway): voi
   });
 }
 
-function detailsOn(gateway: Gateway, source: LocalBroker, labels: Labels): QueueDetail[] {
+function detailsOn(gateway: Gateway, source: WatchedTarget, labels: Labels): QueueDetail[] {
   return source.target.runner.resource.columns(broker.queueDepth).flatMap((column) => {
     const index = indexOf(column, labels);
     return index === undefined ? [] : detailAt(gateway, source, column, index, labels);
@@ -129,15 +133,13 @@ function indexOf(column: Column, labels: Labels): number | undefined {
   return undefined;
 }
 
-function detailAt(gateway: Gateway, source: LocalBroker, column: Column, index: number, labels: Labels): QueueDetail {
+function detailAt(gateway: Gateway, source: WatchedTarget, column: Column, index: number, labels: Labels): QueueDetail {
   const { runner } = source.target;
   const row = queueRowAt(source, column, index, teamFinderOf(gateway));
   const figures = figuresAt(source, column, index);
   const current = row.staleSinceMs === undefined ? figures : undefined;
   const limits = figures?.limits;
-  const topology = runner.sources
-    .map((each) => (each as { topology?(): Topology }).topology?.())
-    .find((each) => each !== undefined);
+  const topology = source.view?.topology();
   // Opening a queue's page starts its history, if it is not among the queues that have one anyway.
   source.recorder.queues.want(labels, gateway.onCall.nowMs);
   return {
@@ -161,6 +163,7 @@ function detailAt(gateway: Gateway, source: LocalBroker, column: Column, index: 
       deadLetterTarget: limits.deadLetterTarget,
     },
     setup: topology && setupOf(topology, row.vhost, row.name),
+    alerts: gateway.onCall.queueResults(row.broker, labels),
     history: source.recorder.queueChart(labels),
   };
 }
@@ -180,10 +183,16 @@ function setupOf(topology: Topology, vhost: string, name: string): QueueDetail["
     leader,
     members,
     deadLetterExchange: settings.deadLetterExchange,
-    deadLetterQueues: deadLetterQueues(topology, queue),
+    deadLetterQueues: deadLetterQueuesOf(topology, queue).slice(0, MAX_DEAD_LETTER_QUEUES),
     bindings: bindings.slice(0, MAX_BINDINGS),
     bindingCount: bindings.length,
   };
+}
+
+function deadLetterQueuesOf(topology: Topology, { vhost, settings }: QueueDefinition): string[] {
+  const { deadLetterQueue, deadLetterExchange, deadLetterRoutingKey } = settings;
+  if (deadLetterExchange === undefined) return deadLetterQueue === undefined ? [] : [deadLetterQueue];
+  return resolve(topology, vhost, deadLetterExchange, deadLetterRoutingKey) ?? [];
 }
 
 function definitionOf({ queues }: Topology, vhost: string, name: string): QueueDefinition | undefined {

@@ -1,5 +1,6 @@
 /** One queue's figures, as the list of queues and the page of a queue show them. */
 import * as z from "zod";
+import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import type { QueueFigures } from "../../ledger/figures.js";
@@ -7,9 +8,6 @@ import { Ledger } from "../../ledger/ledger.js";
 import { ownerFinder } from "../../process/owners.js";
 import type { Column } from "../../store/column.js";
 import type { TeamFinder } from "./queue-names.js";
-
-/** A broker that this gateway collects from. */
-export type LocalBroker = Gateway["onCall"]["brokers"][number];
 
 /** A figure that is not known is absent. */
 export const figure = z.number().optional();
@@ -44,12 +42,12 @@ export function finite(value: number | undefined): number | undefined {
   return Number.isFinite(value) ? value : undefined;
 }
 
-export function nodeOf({ target }: LocalBroker): string {
+export function nodeOf({ target }: WatchedTarget): string {
   return target.config.labels["broker.node"]!;
 }
 
 /** The ledger's figures for the queue at an index of a `broker.queue.depth` column. */
-export function figuresAt({ target }: LocalBroker, column: Column, index: number): QueueFigures | undefined {
+export function figuresAt({ target }: WatchedTarget, column: Column, index: number): QueueFigures | undefined {
   return Ledger.of(target.runner.resource)?.at(column, index);
 }
 
@@ -64,7 +62,7 @@ export function teamFinderOf({ config: { owners } }: Gateway): TeamFinder {
   return teamFinders.get(owners)!;
 }
 
-export function queueRowAt(source: LocalBroker, column: Column, index: number, teamOf: TeamFinder): QueueRow {
+export function queueRowAt(source: WatchedTarget, column: Column, index: number, teamOf: TeamFinder): QueueRow {
   const labels = column.labels(index);
   const isFresh = source.freshColumns(broker.queueDepth).some(({ table }) => table === column.table);
   const figures = isFresh ? figuresAt(source, column, index) : undefined;

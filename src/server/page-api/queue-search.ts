@@ -1,18 +1,19 @@
 /** Searches, filters and sorts the queues of this gateway's brokers. */
 import * as z from "zod";
+import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import { runYielding } from "../../runtime/yielding.js";
 import type { Column } from "../../store/column.js";
 import { foldCase, queueNamesOf } from "./queue-names.js";
-import { figuresAt, queueRow, queueRowAt, teamFinderOf, type LocalBroker } from "./queue-row.js";
+import { figuresAt, queueRow, queueRowAt, teamFinderOf } from "./queue-row.js";
 
 /** Every this-many-th queue is visited first. See `visitSampleFirst`. */
 const SAMPLE_STEP = 64;
 /** Sorts after every known figure. It is finite, so that it survives JSON. */
 const UNKNOWN_SCORE = -Number.MAX_VALUE;
 
-type Reader<Value> = (source: LocalBroker, column: Column) => (index: number) => Value;
+type Reader<Value> = (source: WatchedTarget, column: Column) => (index: number) => Value;
 
 /** What each order sorts by, highest first. Queues with equal scores are in the order of their names. */
 const SCORES = {
@@ -96,7 +97,7 @@ export type SearchResult = z.output<typeof searchResult>;
 
 export async function searchQueues(gateway: Gateway, query: QueueQuery): Promise<SearchResult> {
   const teamOf = teamFinderOf(gateway);
-  const depthColumns = ({ target }: LocalBroker): readonly Column[] =>
+  const depthColumns = ({ target }: WatchedTarget): readonly Column[] =>
     target.runner.resource.columns(broker.queueDepth);
   function* updateIndexes(): Generator<void, void> {
     for (const source of gateway.onCall.brokers)
@@ -126,7 +127,7 @@ interface Tally {
   readonly vhosts: Set<string>;
 }
 
-function searchColumn(source: LocalBroker, column: Column, query: QueueQuery, { best, count, vhosts }: Tally): void {
+function searchColumn(source: WatchedTarget, column: Column, query: QueueQuery, { best, count, vhosts }: Tally): void {
   const names = queueNamesOf(column.table);
   const search = foldCase(query.search.trim());
   const searches: (NameSearch | undefined)[] = [];
@@ -203,7 +204,7 @@ class NameSearch {
 
 interface Candidate {
   readonly key: SortKey;
-  readonly source: LocalBroker;
+  readonly source: WatchedTarget;
   readonly column: Column;
   readonly index: number;
 }

@@ -1,9 +1,10 @@
 /** Works out which queues the page cannot show, and why, so that "no queue matches" is never the whole answer. */
 import * as z from "zod";
+import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import { FOLDED_LABEL } from "../../process/queue-budget.js";
-import { nodeOf, type LocalBroker } from "./queue-row.js";
+import { nodeOf } from "./queue-row.js";
 
 /** In these roles a node has all the queues of its cluster. */
 const LEADING_ROLES = ["leader", "active"];
@@ -37,21 +38,23 @@ export interface UnseenQueues {
   sinceMs?: number;
 }
 
-export function coverageOf(source: LocalBroker): BrokerCoverage {
+export function coverageOf(source: WatchedTarget): BrokerCoverage {
   const { resource } = source.target.runner;
   const isPassive = PASSIVE_ROLES.includes(resource.role);
+  // A hosted broker is read through its management API, which lists the queues of all its nodes.
+  const isHosted = (source.target.config.broker as { hosted?: boolean }).hosted === true;
   return {
     broker: resource.key,
     node: nodeOf(source),
     cluster: source.cluster,
     role: resource.role,
-    clusterSize: resource.role === "peer" ? resource.samples(broker.clusterSize)[0]?.value : undefined,
+    clusterSize: resource.role === "peer" && !isHosted ? resource.samples(broker.clusterSize)[0]?.value : undefined,
     failure: failureOf(source, isPassive),
     exclusions: isPassive ? [] : exclusionsOf(source),
   };
 }
 
-function failureOf(source: LocalBroker, isPassive: boolean): string | undefined {
+function failureOf(source: WatchedTarget, isPassive: boolean): string | undefined {
   const { runner } = source.target;
   const [main, ...others] = runner.endpoints().filter(({ derived }) => !derived);
   if (main?.ok === undefined) return "The first collection has not finished.";
@@ -69,7 +72,7 @@ function failureOf(source: LocalBroker, isPassive: boolean): string | undefined 
   return suspects.some(({ ok }) => ok === undefined) ? "The first collection has not finished." : undefined;
 }
 
-function exclusionsOf({ target }: LocalBroker): string[] {
+function exclusionsOf({ target }: WatchedTarget): string[] {
   const { vhosts, queues } = target.config.broker!;
   const list = (names: readonly string[]): string => names.map((name) => `\`${name}\``).join(", ");
   const isFolding = target.runner.resource

@@ -17,7 +17,7 @@ const STATE_SENTENCES: Record<string, string> = {
   minority: "Too few of the queue's replicas are up for it to work.",
 };
 
-export type SummaryFigures = Omit<QueueDetail, "history">;
+export type SummaryFigures = Omit<QueueDetail, "history" | "alerts">;
 
 /** Such as "Messages wait 4 min and rising: 6 arrive a second and 2 are consumed. Full in 25 min." */
 export function queueSummary(queue: SummaryFigures): string {

@@ -1,7 +1,7 @@
 /** The audit: what is not failing yet but should be mended, by team and in order of risk. */
+import type { MissingPeer } from "../../../alerting/peers/missing-peer.js";
 import type { AuditFinding, AuditReport } from "../../../audit/finding.js";
 import { formatElapsed } from "../../../model/format.js";
-import type { MissingPeer } from "../../page-api/incident-list.js";
 import { badge, dotted, element, emptyText, keyed, link, menu, name, note, prose, section, sentence } from "../dom.js";
 import type { Content } from "../dom.js";
 import { counted, listed, whole } from "../format.js";
@@ -69,10 +69,13 @@ export const auditView: View = (context) => {
   return { title: "Audit", content };
 };
 
-function observedView({ observed }: AuditReport): Content {
+function observedView({ observed, idleMs }: AuditReport): Content {
   const periods = groupBy(observed, ({ observedMs }) => formatElapsed(observedMs));
   const texts = periods.map(([period, brokers]) => `${listed(brokers.map(({ broker }) => broker))} for ${period}`);
-  return texts.length > 0 && element("p.observed.quiet", `The gateway has observed ${texts.join("; ")}.`);
+  const isTooShort = observed.some(({ observedMs }) => observedMs < idleMs);
+  const caveat =
+    isTooShort && ` A queue is called unused only after it has been observed for ${formatElapsed(idleMs)}.`;
+  return texts.length > 0 && element("p.observed.quiet", `The gateway has observed ${texts.join("; ")}.`, caveat);
 }
 
 /** The findings of one kind, with each different remedy once. */

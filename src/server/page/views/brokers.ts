@@ -1,5 +1,4 @@
 /** The overview's row for each broker and for the host, and the page of one of them. */
-import type { TimelineEntry } from "../../../alerting/changes/change.js";
 import type { Chart } from "../../../alerting/incidents/incident.js";
 import { pageLink } from "../../../model/page-links.js";
 import { chart, type ChartSettings } from "../chart.js";
@@ -11,7 +10,7 @@ import { LEVELS, tallyOf } from "../problems.js";
 import { isBroker, isSilent, nameOf, productOf, type Resource } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
 import { problemList, unjudgedView } from "./alerts.js";
-import { changeList, loadChanges } from "./changes.js";
+import { changeList, isChangeOf, loadChanges } from "./changes.js";
 import { pageHeading, warning, whenLoaded } from "./common.js";
 import { incidentList } from "./incidents.js";
 
@@ -121,19 +120,18 @@ function silenceOf({ nowMs }: ViewContext, { peer }: Resource): string {
 function tenureOf(context: ViewContext, resource: Resource): string | undefined {
   if (!isBroker(resource)) return undefined;
   const isCurrent = resource.role !== "unknown" && resource.peer?.ok !== false;
-  const roleChanges = loadChanges(context, "roles", { kind: "role" }).data?.changes ?? [];
+  const roleChanges = loadChanges(context, "roles", { kind: "role", limit: 100 }).data?.changes ?? [];
   const latest = roleChanges.find(
-    (entry) => entry.kind === "role" && entry.labels.role !== "unknown" && isOn(entry, resource),
+    (entry) =>
+      entry.kind === "role" &&
+      entry.labels.role !== "unknown" &&
+      entry.labels.broker_node === resource.node &&
+      isChangeOf(entry, resource),
   );
-  if (!latest) return undefined;
+  if (!latest || !isCurrent || latest.labels.role !== resource.role) return undefined;
   const { role = "", previous_node: previous } = latest.labels;
   const since = moment(context.nowMs, latest.timeMs);
-  if (!isCurrent || role !== resource.role) return undefined;
   return `${role.charAt(0).toUpperCase()}${role.slice(1)} since ${since}${previous ? `, took over from ${previous}` : ""}`;
-}
-
-function isOn({ labels }: TimelineEntry, { node, cluster }: Resource): boolean {
-  return labels.broker_node === node && (labels.broker_cluster ?? cluster) === (cluster ?? labels.broker_cluster);
 }
 
 function nodeTable(nodes: readonly NodeHealth[]): HTMLElement {
@@ -155,7 +153,7 @@ function nodeTable(nodes: readonly NodeHealth[]): HTMLElement {
 /** A node that cannot be reached shows the role that it had when it was last seen. */
 function roleView(resource: Resource): Content {
   if (!isBroker(resource)) return false;
-  const { role, lastRole = role } = resource as Resource & { lastRole?: string };
+  const { role, lastRole = role } = resource;
   if (isSilent(resource) && lastRole !== "unknown") return element("span.role.passive", `was ${lastRole}`);
   return element([...PASSIVE_ROLES, "unknown"].includes(role!) ? "span.role.passive" : "span.role", role);
 }
@@ -199,7 +197,7 @@ export const brokerView: View = (context) => {
         "changes",
         "Changes",
         whenLoaded(changes, (reply) => {
-          const own = reply.changes.filter((entry) => isOn(entry, resource));
+          const own = reply.changes.filter((entry) => isChangeOf(entry, resource));
           return own.length > 0
             ? changeList(context, own, 10)
             : element("div.card", emptyText("No change has been recorded."));

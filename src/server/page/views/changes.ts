@@ -1,13 +1,22 @@
 /** The timeline of changes. */
+import type { MissingPeer } from "../../../alerting/peers/missing-peer.js";
 import type { TimelineEntry } from "../../../alerting/changes/change.js";
-import type { MissingPeer } from "../../page-api/incident-list.js";
 import type { Query } from "../api.js";
 import { dotted, element, emptyText, keyed, link, menu, name, note, sentence, withAttributes } from "../dom.js";
 import type { Content } from "../dom.js";
 import { ago, date, dateAndTime, moment, timeOfDay } from "../format.js";
 import type { Loaded } from "../loader.js";
+import { clusterOf, type Resource } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
-import { missingPeersView, pageHeading, queueHref, shownCount, showMore, whenLoaded } from "./common.js";
+import {
+  HISTORY_MAX_AGE_MS,
+  missingPeersView,
+  pageHeading,
+  queueHref,
+  shownCount,
+  showMore,
+  whenLoaded,
+} from "./common.js";
 
 export interface ChangesReply {
   readonly changes: TimelineEntry[];
@@ -34,7 +43,13 @@ const PERIODS = [
 const UNCERTAIN_MS = 2 * 60_000;
 
 export function loadChanges({ load }: ViewContext, name: string, query: Query): Loaded<ChangesReply> {
-  return load<ChangesReply>(name, "api/changes", { ...query, details: "" });
+  return load<ChangesReply>(name, "api/changes", { ...query, details: "" }, HISTORY_MAX_AGE_MS);
+}
+
+/** Whether a change happened on this broker, or to its whole cluster. */
+export function isChangeOf({ labels }: TimelineEntry, resource: Resource): boolean {
+  const [node, cluster] = [resource.node, clusterOf(resource)];
+  return (labels.broker_node ?? node) === node && (labels.broker_cluster ?? cluster) === cluster;
 }
 
 /** The newest `initialCount` changes, under a heading for each day. */

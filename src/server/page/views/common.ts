@@ -1,13 +1,15 @@
 /** Parts that several views share. */
+import type { MissingPeer } from "../../../alerting/peers/missing-peer.js";
 import type { Labels } from "../../../model/metric.js";
 import { queueLink } from "../../../model/page-links.js";
-import type { MissingPeer } from "../../page-api/incident-list.js";
 import { button, element, emptyText, link, name, note, prose, sentence, state, type Content } from "../dom.js";
 import { asSentence, listed, moment, whole } from "../format.js";
 import type { Loaded } from "../loader.js";
 import { clusterOf, isBroker, type Resource } from "../resources.js";
 import type { ViewContext } from "../view.js";
 
+/** Incidents and changes are gathered from every peer, so they are refreshed less often than the status may be. */
+export const HISTORY_MAX_AGE_MS = 2900;
 /** Each click on "Show more" makes a list this many times longer. */
 const EXPANSION_FACTOR = 5;
 
@@ -61,7 +63,11 @@ export function queueHref({ resources, parameters }: ViewContext, labels: Labels
   // The page of a queue does not link to itself.
   if (parameters.name === queue && (parameters.vhost ?? "/") === vhost) return undefined;
   const broker =
-    on ?? resources.find((resource) => isBroker(resource) && resource.node === node && resource.cluster === cluster);
+    on ??
+    resources.find(
+      (resource) =>
+        isBroker(resource) && resource.node === node && (cluster ?? clusterOf(resource)) === clusterOf(resource),
+    );
   return queueLink("", {
     vhost,
     name: queue,

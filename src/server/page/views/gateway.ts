@@ -9,7 +9,7 @@ import { isBroker, isSilent, nameOf } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
 import { pageHeading, shownCount, showMore } from "./common.js";
 
-type Exporter = PageStatus["exporters"][number] & { lastLossMs?: number };
+type Exporter = PageStatus["exporters"][number];
 
 export const gatewayView: View = (context) => {
   const { version, nowMs, startedAtMs, peers } = context.status;

@@ -12,7 +12,16 @@ import type { Content } from "../dom.js";
 import { asSentence, counted, dateAndTime, moment, whole } from "../format.js";
 import type { View, ViewContext } from "../view.js";
 import { culpritsView, relatedView } from "./alerts.js";
-import { labelView, missingPeersView, pageHeading, queueHref, shownCount, showMore, whenLoaded } from "./common.js";
+import {
+  HISTORY_MAX_AGE_MS,
+  labelView,
+  missingPeersView,
+  pageHeading,
+  queueHref,
+  shownCount,
+  showMore,
+  whenLoaded,
+} from "./common.js";
 
 /** The times of an incident, or of one of the subjects that share an incident. */
 type Period = Pick<Outline, "startedMs" | "endedMs" | "end">;
@@ -52,7 +61,10 @@ export function incidentList(context: ViewContext, filter: Query, initialCount: 
     ),
     canExpand && showMore("incidents", incidents.length, total),
   ];
-  return whenLoaded(context.load<IncidentList>("incidents", "api/page/incidents", { ...filter, limit }), list);
+  return whenLoaded(
+    context.load<IncidentList>("incidents", "api/page/incidents", { ...filter, limit }, HISTORY_MAX_AGE_MS),
+    list,
+  );
 }
 
 /** Whether the gateway saw the fault end. Otherwise the fault lasted at least until it was last seen. */

@@ -47,12 +47,15 @@ export const overviewView: View = (context) => {
 };
 
 function latestChanges(context: ViewContext): Content {
-  return whenLoaded(loadChanges(context, "changes", { since: "24h" }), ({ changes, missingPeers }) => [
-    missingPeersView(missingPeers, "changes", context.nowMs),
-    changes.length > 0
-      ? changeList(context, changes, SHOWN.changes, false)
-      : element("div.card", emptyText("No change has been recorded in the last 24 hours.")),
-  ]);
+  return whenLoaded(
+    loadChanges(context, "changes", { since: "24h", limit: SHOWN.changes }),
+    ({ changes, missingPeers }) => [
+      missingPeersView(missingPeers, "changes", context.nowMs),
+      changes.length > 0
+        ? changeList(context, changes, SHOWN.changes, false)
+        : element("div.card", emptyText("No change has been recorded in the last 24 hours.")),
+    ],
+  );
 }
 
 function eventsSection({ status: { resources }, nowMs }: ViewContext): Content {

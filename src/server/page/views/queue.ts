@@ -26,10 +26,10 @@ import { ago, asSentence, bytes, counted, elapsedSeconds, moment, perSecond, who
 import type { Loaded } from "../loader.js";
 import { alertCards, alertsOf } from "../problems.js";
 import { queueSummary } from "../queue-summary.js";
-import { productOf } from "../resources.js";
+import { clusterOf, productOf } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
 import { clientDetails, problemList } from "./alerts.js";
-import { changeList, loadChanges } from "./changes.js";
+import { changeList, isChangeOf, loadChanges } from "./changes.js";
 import { missingPeersView, pageHeading, shownCount, showMore, whenLoaded } from "./common.js";
 import { incidentList } from "./incidents.js";
 import { alertsOfQueue, queueTable, unseenView } from "./queue-list.js";
@@ -123,7 +123,7 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
     ),
     element("p.lead.verdict", queueSummary(queue)),
     isStale && unseenView(unseen, false, context.nowMs),
-    alertsView(context, queue),
+    alertsView(context, queue, queue.alerts),
     !isStale &&
       section(
         "flow",
@@ -161,15 +161,31 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
   ];
 }
 
-function alertsView(context: ViewContext, queue: QueueIdentity): Content {
-  return problemList(
-    context,
-    alertCards(alertsOfQueue(context.resources.flatMap(alertsOf), queue), context.status.clusterWide),
-  );
+/** @param ownAlerts The queue's alerts as its own broker lists them, which includes those that the status leaves out. */
+function alertsView(context: ViewContext, queue: QueueIdentity, ownAlerts: QueueDetail["alerts"] = []): Content {
+  const { resources, status } = context;
+  const own = resources
+    .filter(({ key }) => key === queue.broker)
+    .map((resource) => ({ ...resource, checks: ownAlerts }));
+  // The count of omitted alerts is about other queues.
+  const alerts = alertsOfQueue([...resources, ...own].flatMap(alertsOf), queue).map((alert) => ({
+    ...alert,
+    omitted: undefined,
+  }));
+  return problemList(context, alertCards(alerts, status.clusterWide));
 }
 
-function changesOf(context: ViewContext, { vhost, name }: QueueIdentity): ReturnType<typeof loadChanges> {
-  return loadChanges(context, "changes", { vhost, queue: name });
+/** Leaves out the changes to queues of the same name in other clusters. */
+function changesOf(context: ViewContext, { vhost, name, broker }: QueueIdentity): ReturnType<typeof loadChanges> {
+  const loaded = loadChanges(context, "changes", { vhost, queue: name });
+  const resource = context.resources.find(({ key }) => key === broker);
+  if (!loaded.data || !resource) return loaded;
+  const cluster = clusterOf(resource);
+  const nodes = context.resources.filter((other) =>
+    cluster === undefined ? other === resource : clusterOf(other) === cluster,
+  );
+  const changes = loaded.data.changes.filter((entry) => nodes.some((node) => isChangeOf(entry, node)));
+  return { ...loaded, data: { ...loaded.data, changes } };
 }
 
 function historySections(context: ViewContext, queue: QueueIdentity): Content {
