@@ -106,6 +106,14 @@ define(
   async () => (await import("./init.js")).init,
 );
 define(
+  program
+    .command("convert")
+    .description("print the configuration that is equivalent to a prometheus.yml or a vmagent file")
+    .argument("<file>", "the file of Prometheus or vmagent")
+    .option("--brokers", "convert RabbitMQ and LavinMQ jobs to brokers, in place of scrapes"),
+  async () => (await import("./convert.js")).convert,
+);
+define(
   program.command("await-start", { hidden: true }).description("for the systemd unit: fail unless the gateway starts"),
   async () => (await import("./systemd.js")).awaitStart,
 );

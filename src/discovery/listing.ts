@@ -8,11 +8,16 @@ import { resolveTarget, type ResolvedTarget } from "./template.js";
 /** The latest list of targets from each source of an entry, such as each file. */
 export type Lists = Record<string, DiscoveredTarget[]>;
 
-const NOT_IN_ID = ["broker", "scrape", "refresh", "max_targets", "target_relabel"];
+const NOT_IN_ID = ["broker", "scrape", "refresh", "max_targets"];
 
-/** Identifies an entry by where it looks, so that its saved lists survive a restart or a change to its template. */
+/**
+ * Identifies an entry by where it looks and by its rules, which decide what is saved. Its saved lists thus survive a
+ * restart or a change to its template.
+ */
 export function listingId(config: DiscoveryConfig): string {
-  const where = Object.fromEntries(Object.entries(config).filter(([key]) => !NOT_IN_ID.includes(key)));
+  const rules = config.target_relabel.length > 0 ? [config.scrape?.name, config.target_relabel] : undefined;
+  const keys = Object.entries({ ...config, target_relabel: rules });
+  const where = Object.fromEntries(keys.filter(([key]) => !NOT_IN_ID.includes(key)));
   return createHash("sha256").update(JSON.stringify(where)).digest("hex").slice(0, 16);
 }
 

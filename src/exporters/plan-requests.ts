@@ -8,6 +8,7 @@ import type { Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Codec } from "./protocol.js";
 import type { Selection } from "./selection.js";
+import { splitByIdentity } from "./split-by-identity.js";
 
 /** A request is planned to stay a little under its limits. The codec splits one that still passes them. */
 const HEADROOM = 0.9;
@@ -72,7 +73,7 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
       }
     }
   }
-  return plans;
+  return plans.map(({ excerpts, series }) => ({ excerpts: excerpts.flatMap(splitByIdentity), series }));
 }
 
 function bytesOf(labels: Labels): number {

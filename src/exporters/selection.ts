@@ -61,7 +61,9 @@ export class Selector {
   select({ resource, timeMs, ended, updated }: Change, deltas: boolean): Selected {
     const { attributes, identifyingAttributes } = resource;
     const namespace = attributes["service.namespace"];
-    const head = { attributes, timeMs, native: this.native, gone: false };
+    const hasTargetInfo = Object.keys(resource.reportedAttributes).length > 0;
+    const commonLabels = resource.commonLabels();
+    const head = { attributes, timeMs, native: this.native, gone: false, hasTargetInfo, commonLabels };
     const before = this.#latest.get(resource) ?? head;
     const selection = (own: Partial<Excerpt>, stamped = false): Selection => ({
       resource,
@@ -73,7 +75,7 @@ export class Selector {
     // Prometheus refuses a point from before its resource's latest, so a slow endpoint's own previous time will not do.
     const earlier = selection({ attributes: before.attributes, timeMs: before.timeMs });
     const current = selection({
-      formerAttributes: before.attributes === attributes ? undefined : before.attributes,
+      formerAttributes: before.attributes === attributes || before.hasTargetInfo ? undefined : before.attributes,
       gone: resource.tables.every(({ live }) => live.length === 0),
     });
     // With more than its identity, Prometheus would write a `target_info` at these points' time and find it out of order.

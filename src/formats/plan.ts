@@ -42,6 +42,10 @@ export interface Excerpt<Note = unknown> {
   readonly timeMs: number;
   /** Dashboards that were made for a scrape of the source must work on what the backend stores. */
   readonly native: boolean;
+  /** The scraped target has a `target_info` series of its own, so remote write must not add another. */
+  readonly hasTargetInfo?: boolean;
+  /** The labels that all of the resource's series share. */
+  readonly commonLabels?: Labels;
   readonly sections: Section<Note>[];
 }
 

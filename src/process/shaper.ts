@@ -64,7 +64,7 @@ export class TableShaper implements Shaper, ShapingContext {
     let known = this.#canonical.get(metric);
     if (known) return known;
     const type = metric.kind === "updown" ? "gauge" : metric.kind;
-    const key = JSON.stringify([this.shaping.nameOf(metric), type, metric.scope]);
+    const key = JSON.stringify([this.shaping.nameOf(metric), type, metric.scope, metric.identity]);
     known = this.#byName.get(key);
     // A source may have changed the help text or the unit.
     if (!known || (known.name === metric.name && known.kind === metric.kind)) this.#byName.set(key, (known = metric));

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { url } from "../../schema/values.js";
+import { flag, url } from "../../schema/values.js";
 import { exporterKeys } from "../config.js";
 
 const OWN_HEADERS = /^(content-type|content-encoding|user-agent|x-prometheus-remote-write-version)$/i;
@@ -11,6 +11,9 @@ export const schema = z.strictObject({
     .enum(["1.0", "2.0"])
     .default("1.0")
     .describe("The protocol's version. A backend that does not take `2.0` is sent `1.0`."),
+  target_info: flag
+    .default(true)
+    .describe("Add a `target_info` series with each resource's attributes. A scraped one is sent either way."),
   ...exporterKeys,
   headers: exporterKeys.headers.refine(
     (headers) => !Object.keys(headers).some((name) => OWN_HEADERS.test(name)),

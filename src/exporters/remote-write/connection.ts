@@ -29,7 +29,10 @@ export class RemoteWriteConnection implements Connection {
   #warning = "";
 
   constructor(config: RemoteWriteConfig) {
-    this.codec = codecOf({ version: config.version, targetInfo: metricFilter(config)?.("target_info") ?? true });
+    this.codec = codecOf({
+      version: config.version,
+      targetInfo: config.target_info && (metricFilter(config)?.("target_info") ?? true),
+    });
     this.metrics = new HttpTransport(new URL(config.endpoint), config, {
       headers: ({ format }) => ({ ...HEADERS[versionOf(format)!], "content-encoding": "snappy" }),
       outcomeOf: (reply, payload) => this.#outcomeOf(reply, payload),

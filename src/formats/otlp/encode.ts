@@ -107,6 +107,7 @@ function writeMetric(
   span: Span,
   numbers: NumberPoints,
 ): number {
+  if (span.metric.notInOtlp) return 0;
   const delta = temporality === "delta" && (span.metric.kind === "counter" || span.metric.kind === "histogram");
   const kind = native && !delta && isRenamedAsSum(span.metric) ? "gauge" : span.metric.kind;
 

@@ -33,13 +33,21 @@ function writeResource(request: RequestWriter, excerpt: Excerpt, { targetInfo }:
   const { timeMs, sections } = excerpt;
   const identity = { job: jobOf(excerpt.attributes), instance: excerpt.attributes["service.instance.id"]! };
   for (const section of sections) writeSection(request, section, identity, timeMs);
+  // Mimir deduplicates an HA pair by these two labels, and would take a series without them from both replicas.
+  const { __replica__, cluster = "" } = excerpt.commonLabels ?? {};
+  const haLabels: Labels = __replica__ === undefined ? {} : { __replica__, cluster };
   const describe = (all: Labels, ended: boolean): void => {
     const others = Object.entries(all).filter(([key]) => !IDENTIFYING_ATTRIBUTES.has(key));
     if (others.length > 0)
-      writeTargetInfo(request, { identity, attributes: Object.fromEntries(others), timeMs, ended });
+      writeTargetInfo(request, {
+        identity: { ...haLabels, ...identity },
+        attributes: Object.fromEntries(others),
+        timeMs,
+        ended,
+      });
   };
   if (!targetInfo) return;
-  describe(excerpt.attributes, excerpt.gone);
+  if (!excerpt.hasTargetInfo) describe(excerpt.attributes, excerpt.gone);
   if (excerpt.formerAttributes) describe(excerpt.formerAttributes, true);
 }
 

@@ -65,7 +65,7 @@ const PUBLIC_HEADERS = new Set(["accept", "content-type", "content-encoding"]);
 /**
  * The client for every HTTP/1 request. Failures are GatewayErrors that name the server and hold no secret:
  * `CONNECTION_REFUSED`, `CONNECTION_FAILED`, `TIMEOUT`, `TLS_FAILED`, `LOGIN_REFUSED` (401, 403), `OAUTH_FAILED`,
- * `SIGV4_FAILED`, `NOT_FOUND`, `HTTP_STATUS`, `BODY_TOO_LARGE`, `BODY_CUT_OFF`, `BODY_CORRUPT`, `UNSUPPORTED_ENCODING`
+ * `SIGNING_FAILED`, `NOT_FOUND`, `HTTP_STATUS`, `BODY_TOO_LARGE`, `BODY_CUT_OFF`, `BODY_CORRUPT`, `UNSUPPORTED_ENCODING`
  * and `NOT_JSON`.
  */
 export class HttpClient {

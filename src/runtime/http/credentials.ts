@@ -15,7 +15,7 @@ export interface OutgoingRequest {
 
 /** A login whose headers are computed for each request: `oauth2` or `sigv4`. */
 export interface Login {
-  /** Returns the request's headers with the login added. Rejects with `OAUTH_FAILED` or `SIGV4_FAILED`. */
+  /** Returns the request's headers with the login added. Rejects with `OAUTH_FAILED` or `SIGNING_FAILED`. */
   authorize(request: OutgoingRequest): Promise<Record<string, string>>;
   /** Reports that the server answered these headers with 401. Returns whether a second attempt may succeed. */
   refused?(headers: Record<string, string>): boolean;

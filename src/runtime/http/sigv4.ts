@@ -36,7 +36,7 @@ export function sigv4Login(config: Sigv4Config): Login {
         const signed = await signer.sign(request, { unsignableHeaders: new Set(["accept-encoding"]) });
         return signed.headers;
       } catch (error) {
-        throw new GatewayError("SIGV4_FAILED", {
+        throw new GatewayError("SIGNING_FAILED", {
           message: `the request to ${host} cannot be signed for AWS: ${quoted(toProblem(error).message)}`,
           hint: "set sigv4.region, and give the gateway AWS credentials: access_key and secret_key, a profile, or an IAM role",
         });

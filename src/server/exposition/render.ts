@@ -5,6 +5,7 @@ import { viewOf } from "../../bytes/words.js";
 import { forEachChunkAsync } from "../../runtime/slices.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import type { Run } from "../../store/listing.js";
+import { jobOf } from "../../formats/attributes.js";
 import { PointReader } from "../../formats/points.js";
 import type { Labels, Part } from "../../model/metric.js";
 import { BOUND_LABELS, formatBound, formatNumber, suffixOf } from "../../model/series-names.js";
@@ -32,11 +33,11 @@ class Snapshot {
   readonly labelSetCount: number;
   readonly texts: LabelTexts;
 
-  constructor({ identity }: Resource, table: SeriesTable) {
+  constructor({ identity, attributes }: Resource, table: SeriesTable) {
     this.job = identity.service;
     this.runs = table.live.runs;
     this.points = new PointReader(table.copyOfLive());
-    this.common = { ...table.last!.commonLabels, job: identity.service, instance: identity.instance };
+    this.common = { ...table.last!.commonLabels, job: jobOf(attributes), instance: identity.instance };
     this.labelSetCount = table.labelSets.count;
     this.texts = LabelTexts.of(table);
   }

@@ -1,3 +1,5 @@
+import { jobOf } from "../../formats/attributes.js";
+import type { Labels } from "../../model/metric.js";
 import { HttpClient } from "../../runtime/http/client.js";
 import type { Collection } from "../../store/collection.js";
 import { TextFeed } from "../prometheus/feed.js";
@@ -57,7 +59,7 @@ export class ScrapeSource implements Source {
     // A federation has the target_info of other jobs, and none of those describes the whole reply.
     const infos = reply.samples(TARGET_INFO);
     const describesResource = infos.length === 1 && !(this.config.honor_labels && "job" in infos[0]!.labels);
-    out.resourceAttributes = describesResource ? infos[0]!.labels : {};
+    out.resourceAttributes = describesResource ? asAttributes(infos[0]!.labels) : {};
     await this.#feed.write(out, reply, this.#translatorFor(describesResource));
     this.report?.noteReply(reply);
   }
@@ -71,7 +73,7 @@ export class ScrapeSource implements Source {
   #translatorFor(describesResource: boolean): Translator {
     if (this.#translator?.describesResource === describesResource) return this.#translator.translator;
     const { resource } = this.context;
-    const { service: job, instance } = resource.identity;
+    const [job, { instance }] = [jobOf(resource.attributes), resource.identity];
     const defaults = this.config.honor_labels
       ? { identity: { job, instance }, labels: resource.commonLabels() }
       : undefined;
@@ -79,4 +81,9 @@ export class ScrapeSource implements Source {
     this.#translator = { describesResource, translator };
     return translator;
   }
+}
+
+/** Backends put `service.namespace` in front of the job, which a target must not be able to change. */
+function asAttributes({ "service.namespace": namespace, ...labels }: Labels): Labels {
+  return namespace === undefined ? labels : { ...labels, service_namespace: namespace };
 }

@@ -25,7 +25,7 @@ export function scrapeTranslator({ defaults, hasReport, describesResource }: Tra
 
   const outputs = ({ name, metric, part }: NativeSeries): Output[] => {
     if (hasReport && REPORT_NAMES.has(name)) return [{ metric, relabel: unlessUnlabelled }];
-    if (name === TARGET_INFO && describesResource) return [];
+    if (name === TARGET_INFO && describesResource) return [{ metric: { ...metric, notInOtlp: true }, relabel }];
     if (part !== "created") return [{ metric, relabel }];
     // OTLP carries a `_created` sample as its point's start time, and Prometheus stores it as a series.
     const asSeries: Metric = {
@@ -35,7 +35,6 @@ export function scrapeTranslator({ defaults, hasReport, describesResource }: Tra
       help: "",
       prometheusType: "gauge",
       notInOtlp: true,
-      hidden: true,
     };
     return [
       { metric, relabel },

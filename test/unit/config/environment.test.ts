@@ -4,6 +4,7 @@ import { pino } from "pino";
 import { environmentWarnings, resourceAttributes } from "../../../src/config/environment.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { Delivery } from "../../../src/exporters/delivery.js";
+import { Forwarder } from "../../../src/exporters/forwarder.js";
 import { Publisher } from "../../../src/exporters/publisher.js";
 import { fakeClock, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { requestOf, startBackend } from "../exporters/harness.js";
@@ -86,7 +87,10 @@ for (const [variables, expected] of [
     const config = loadConfig(configFile(t, { state_dir: temporaryDirectory(t) }));
     const delivery = await Delivery.open(config, { log: pino({ level: "silent" }), clock: fakeClock() });
     const publisher = new Publisher(undefined, () => delivery.exporters);
-    publisher.publishReceived(["a"], requestOf([1]), 1);
+    await new Forwarder(() => delivery.exporters).add({
+      pieces: [{ protobuf: requestOf([1]), points: 1, resources: ["a"] }],
+      maxEncodedBytes: Infinity,
+    });
     await publisher.publishLogs("a", requestOf([2], "logs"), 1);
     await delivery.close();
     assert.deepEqual(

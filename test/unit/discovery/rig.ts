@@ -25,6 +25,7 @@ export async function discover(t, discovery, settings = {}, options = {}) {
   };
 }
 
+const NXDOMAIN = 3;
 const TYPES = { 1: "A", 28: "AAAA", 33: "SRV" };
 const words = (...values) => Buffer.from(Uint16Array.from(values).buffer).swap16();
 const labels = (name) =>
@@ -35,14 +36,15 @@ const DATA = {
   SRV: ([name, port]) => Buffer.concat([words(0, 0, port), labels(name)]),
 };
 
-/** A DNS server on loopback. It answers from `records` by type, for any name, or with the error `code`. */
+/** A DNS server on loopback. It answers from `records` by type, or with the error `code`. With `only`, no other name exists. */
 export async function startDns(t) {
   const dns = { records: {}, code: 0 };
   const socket = createSocket("udp4", (query, { port, address }) => {
     const end = query.indexOf(0, 12) + 5;
     const type = query.readUInt16BE(end - 4);
-    const answers = (dns.code ? [] : (dns.records[TYPES[type]] ?? [])).map(DATA[TYPES[type]]);
-    const head = words(query.readUInt16BE(0), 0x8180 | dns.code, 1, answers.length, 0, 0);
+    const code = dns.only && !query.subarray(12, end - 4).equals(labels(dns.only)) ? NXDOMAIN : dns.code;
+    const answers = (code ? [] : (dns.records[TYPES[type]] ?? [])).map(DATA[TYPES[type]]);
+    const head = words(query.readUInt16BE(0), 0x8180 | code, 1, answers.length, 0, 0);
     const records = answers.flatMap((data) => [words(0xc00c, type, 1, 0, 0, data.length), data]);
     socket.send(Buffer.concat([head, query.subarray(12, end), ...records]), port, address);
   });

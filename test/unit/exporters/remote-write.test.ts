@@ -200,7 +200,7 @@ wait_seconds_total 2 # {trace_id="ab"} 0.5 1798761400\nwait_seconds_created 1798
   });
 }
 
-test("target_info follows a resource's attributes, and ends with its last series", async (t) => {
+test("a scraped target_info is sent as it is, and one is added only if the target has none", async (t) => {
   const { round } = await startWriting(t, "1.0");
   const info = async (body) =>
     (await round(body))
@@ -208,10 +208,26 @@ test("target_info follows a resource's attributes, and ends with its last series
       .map(({ labels, ended }) => [labels.release, ended]);
   assert.deepEqual(await info('target_info{release="1"} 1\nup 1\n'), [["1", false]]);
   assert.deepEqual(await info('target_info{release="2"} 1\nup 1\n'), [
-    ["2", false],
     ["1", true],
+    ["2", false],
   ]);
-  assert.deepEqual(await info('target_info{release="2"} 1\n'), [["2", true]]);
+  assert.deepEqual(await info("up 1\n"), [
+    ["2", true],
+    [undefined, false],
+  ]);
+});
+
+test("the added target_info has the labels of an HA pair, and can be turned off", async (t) => {
+  const labels = { __replica__: "r1", cluster: "a", env: "prod" };
+  for (const target_info of [true, false]) {
+    const { round } = await startWriting(t, "1.0", undefined, { labels, exporter: { target_info } });
+    const samples = await round("a 1\n");
+    assert.ok(samples.every(({ labels }) => labels.__replica__ === "r1" && labels.cluster === "a"));
+    assert.equal(
+      samples.some(({ name }) => name === "target_info"),
+      target_info,
+    );
+  }
 });
 
 test("`metrics` holds for target_info too", async (t) => {

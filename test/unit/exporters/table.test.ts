@@ -45,7 +45,7 @@ function telegraph() {
   return { wire, kinds: { ...builtInKinds, protocols: [...builtInKinds.protocols, row] } };
 }
 
-const EXPORTER = { type: "telegraph", name: "out", metrics: { exclude: ["broker*"] } };
+const EXPORTER = { type: "telegraph", name: "out", metrics: { exclude: ["broker*", "up", "scrape_*"] } };
 
 async function scrapesOf(t, bodies) {
   const url = await serve(t, (request, response) => response.end(bodies[request.url.slice(1)]));

@@ -170,7 +170,7 @@ test("role_arn assumes the role once, and signs with its temporary keys", async 
   for (const _ of [1, 2]) assert.equal(await textOf(client), "ASIAROLE/eu-west-1/aps/aws4_request session");
   assert.deepEqual(asked, [["AKIDTEST/eu-west-1/sts/aws4_request", role_arn, "shop"]]);
   await assert.rejects(textOf(clientOf(t, url, { sigv4: { ...KEYS, role_arn } })), {
-    code: "SIGV4_FAILED",
+    code: "SIGNING_FAILED",
     message: /denied/,
   });
 });
