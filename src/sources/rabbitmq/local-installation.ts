@@ -38,7 +38,8 @@ export const localRabbitmq: LocalBrokerKind = {
   },
   userCommands: (username) => [
     "rabbitmq-plugins enable rabbitmq_management",
-    `rabbitmqctl add_user ${username} "$PASSWORD"`,
+    // Debian's rabbitmqctl passes its arguments through a shell, which would alter a password with a `$` in it.
+    `echo "$PASSWORD" | rabbitmqctl add_user ${username}`,
     `rabbitmqctl set_user_tags ${username} monitoring`,
     `rabbitmqctl list_vhosts --silent | xargs -d '\\n' -I VHOST rabbitmqctl set_permissions -p VHOST ${username} '^$' '^$' '^$'`,
   ],
