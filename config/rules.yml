@@ -10,7 +10,17 @@ groups:
           severity: critical
         annotations:
           summary: The broker cannot be read
-          description: See that the broker runs, and read its log.
+          description: Check that the broker is running, and read the end of its log.
+      - alert: NodeInMaintenance
+        expr: (max without (broker_role, state) (broker_peer_unavailable{state="maintenance"}) or max without (broker_role,
+          event, vhost, queue, queue_type, bridge, peer, subject, client_username)
+          (broker_event_state{event="maintenance_started"})) > 0
+        for: 0s
+        labels:
+          severity: notice
+        annotations:
+          summary: Node{{ with $labels.peer }} {{ . }}{{ end }} is in maintenance
+          description: It serves no clients until it is restarted, or until `rabbitmq-upgrade revive` is run on it.
       - alert: NodeSilent
         expr: max without (broker_role) (count_over_time(broker_up[6h])) unless on (job, instance, service_name,
           service_instance_id) count_over_time(broker_up[1m])
@@ -18,7 +28,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Nothing is heard of node {{ $labels.broker_node }}
+          summary: Node {{ $labels.broker_node }} has stopped reporting
           description: Its host or its gateway has died, or cannot reach the backend. Nobody watches this broker meanwhile.
       - alert: ResourceAlarm
         expr: (max without (broker_role) (broker_alarm) > 0 or max without (broker_role) (max_over_time(broker_alarm[1m])) > 0
@@ -40,7 +50,9 @@ groups:
           severity: critical
         annotations:
           summary: Publishers are blocked
-          description: A node is short of disk, or on RabbitMQ of memory, and it may be another node. Consumers still work.
+          description: "Consumers still work, so let them drain the deepest queues. LavinMQ: The node's disk is nearly full: free
+            some space. RabbitMQ: A node is short of disk or memory, and it may be another node. `rabbitmq-diagnostics
+            alarms` names it."
       - alert: AlivenessFailed
         expr: max without (broker_role) (broker_aliveness) < 1
         for: 1m
@@ -56,7 +68,7 @@ groups:
           severity: critical
         annotations:
           summary: The client port accepts no connection
-          description: The node is starting, in maintenance or out of file descriptors. Its log says which.
+          description: The node is starting, or has run out of file descriptors. Its log says which.
       - alert: BrokerRestarting
         expr: (max without (broker_role) (max_over_time(broker_restarts_total[30m])) - min without (broker_role)
           (min_over_time(broker_restarts_total[30m]))) > 2
@@ -81,8 +93,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The log has a line that a client's name could have imitated ({{ $labels.event }})
-          description: Look at `lavinmqctl list_queues` and at free disk. If both are well, look at the logins that were refused.
+          summary: The log reports {{ $labels.event }}, but a client could have forged that line
+          description: Check `lavinmqctl list_queues` and the free disk space. If both are fine, look at the logins that were
+            refused.
       - alert: FlowControlLasting
         expr: avg_over_time(clamp_max(clamp_min(max without (broker_role, state) (broker_connections_throttled{state="flow"}),
           0), 1)[10m:1m]) > 0.5
@@ -103,6 +116,15 @@ groups:
           summary: etcd has lost its quorum
           description: "No node can lead, so clients are dropped. Bring back enough of etcd's members: `etcdctl endpoint status
             --cluster` shows which are missing."
+      - alert: EtcdAlarm
+        expr: max without (broker_role) (broker_etcd_alarm) > 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: etcd refuses writes
+          description: The leader hangs at the next change of its followers, and no node can take over. `etcdctl alarm list` shows
+            the alarm. For NOSPACE, compact and defragment etcd or raise its quota, and then run `etcdctl alarm disarm`.
       - alert: NoLeader
         expr: max without (broker_role) (broker_cluster_leader) < 1
         for: 30s
@@ -119,7 +141,7 @@ groups:
           severity: critical
         annotations:
           summary: The node is cut off from the cluster's majority
-          description: Quorum queues and streams stop here, and nothing can be declared. Bring the other nodes back, or mend the
+          description: Quorum queues and streams stop here, and nothing can be declared. Bring the other nodes back, or repair the
             network between them.
       - alert: ReplicaSetIncomplete
         expr: (max without (broker_role) (broker_replicas_expected) - max without (broker_role) (broker_replicas_in_sync)) > 0
@@ -145,7 +167,7 @@ groups:
           severity: warning
         annotations:
           summary: The {{ $labels.kind }} link {{ $labels.link }}{{ with $labels.vhost }} in vhost {{ . }}{{ end }} is down
-          description: Its messages wait at the source. Check the other end, the way to it, and the link's login.
+          description: Its messages wait at the source. Check the broker at the other end, the network, and the link's login.
   - name: brokerscope-capacity
     rules:
       - alert: DiskLow
@@ -703,6 +725,24 @@ groups:
           description: A neighbour on shared hardware takes the CPU. Move to dedicated hardware.
   - name: brokerscope-gateway
     rules:
+      - alert: NoTargets
+        expr: max without (broker_role) (brokerscope_discovery_empty) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Discovery lists no target
+          description: Nothing that discovery found earlier is watched now, and its alerts end as no longer watched after five
+            minutes. Check the files, url, name or selector under `discovery`.
+      - alert: LoginRefused
+        expr: max without (broker_role) (brokerscope_login_refused) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Login refused: {{ $labels.source }} does not accept the gateway's credentials (HTTP 401 or 403)"
+          description: The checks that need this login are unjudged, and their open alerts stay open. Correct the username,
+            password or token in the gateway's configuration, and reload it.
       - alert: CollectionFailing
         expr: max without (broker_role) (brokerscope_collection_up) < 1
         for: 5m
@@ -725,8 +765,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The gateway at {{ $labels.peer }} does not answer
-          description: Nobody watches its broker, and the host may be down with it. See that the host and its gateway run.
+          summary: A peer gateway does not answer
+          description: The host may be down with it. Check that the host and its gateway are running.
       - alert: NotifyFailing
         expr: max without (broker_role) (brokerscope_notifier_up) < 1
         for: 5m
@@ -745,15 +785,15 @@ groups:
           description: Points wait in the backlog until it is full. `brokerscope doctor` gives the backend's answer.
       - alert: PointsDropped
         expr: ((sum without (broker_role, source, endpoint, reason)
-          (rate(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) + sum without (broker_role)
-          (rate(brokerscope_points_rejected_total[5m]))) or sum without (broker_role, source, endpoint, reason)
-          (rate(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) or sum without (broker_role)
-          (rate(brokerscope_points_rejected_total[5m]))) > 0
+          (increase(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) + sum without (broker_role)
+          (increase(brokerscope_points_rejected_total[5m]))) or sum without (broker_role, source, endpoint, reason)
+          (increase(brokerscope_points_dropped_total{reason!="no_logs_endpoint"}[5m])) or sum without (broker_role)
+          (increase(brokerscope_points_rejected_total[5m]))) > 0
         for: 0s
         labels:
           severity: warning
         annotations:
-          summary: Exporter {{ $labels.exporter }} loses {{ $value | humanize }} points a second
+          summary: Exporter {{ $labels.exporter }} lost {{ $value | humanize }} points in the last 5 minutes
           description: The backend has a gap. The gateway's log and `brokerscope_points_dropped_total` give the reason.
       - alert: BacklogInMemory
         expr: max without (broker_role) (brokerscope_backlog_durable) < 1

@@ -18,6 +18,13 @@ export const gateway = {
     "0 if the last reload of the configuration was refused, else 1.",
   ),
   collectionUp: gauge("brokerscope.collection.up", "", "1 if the endpoint's latest collection succeeded.", ENDPOINT),
+  loginRefused: gauge(
+    "brokerscope.login.refused",
+    "",
+    "1 while one of the source's endpoints refuses the gateway's login.",
+    { labels: ["source"] },
+  ),
+  discoveryEmpty: gauge("brokerscope.discovery.empty", "", "1 while every entry under `discovery` lists no target."),
   collectionDuration: gauge("brokerscope.collection.duration", "s", "How long the latest collection took.", ENDPOINT),
   collectionWarnings: gauge(
     "brokerscope.collection.warnings",

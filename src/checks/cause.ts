@@ -85,6 +85,7 @@ export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery):
   const suppliers = endpoints.filter(({ name }) => hasSupplied(resource, name, metrics) && !isCurrent(resource, name));
   if (unknown.lacks === "input" && suppliers.length > 0) return named(suppliers);
 
+  if (check.isCustom && unknown.needs) return { lacks: "input", summary: `needs ${unknown.needs}` };
   const about = unknown.about ? ` for ${unknown.about}` : "";
   if (unknown.lacks === "history") {
     const { waitMs, needs = waitMs ? `${formatElapsed(waitMs + 999)} more of history` : "more history" } = unknown;

@@ -9,7 +9,7 @@ import type { Unit } from "./wording.js";
 
 export { PASSIVE } from "./view.js";
 
-export type CheckedKind = "lavinmq" | "rabbitmq" | "solace" | "host" | "gateway";
+export type CheckedKind = "lavinmq" | "rabbitmq" | "solace" | "host" | "gateway" | "scrape";
 
 export const KIND_NAMES: Readonly<Record<CheckedKind, string>> = {
   lavinmq: "LavinMQ",
@@ -17,6 +17,7 @@ export const KIND_NAMES: Readonly<Record<CheckedKind, string>> = {
   solace: "Solace",
   host: "host",
   gateway: "gateway",
+  scrape: "scrape",
 };
 export const AMQP: readonly CheckedKind[] = ["lavinmq", "rabbitmq"];
 /** A check that lists all three brokers also applies to any kind of broker that is added later. */
@@ -72,6 +73,8 @@ export interface Check {
   readonly valueCountsNodes?: boolean;
   /** The alert records which other alerts of the target were open when it began, and their culprits. */
   readonly recordsOpenAlerts?: boolean;
+  /** The row comes from `custom_checks`. */
+  readonly isCustom?: boolean;
   readonly condition: (tuning: Tuning) => Condition;
   /** The condition in words, for the reference page. */
   readonly when: string;

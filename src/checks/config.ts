@@ -8,16 +8,24 @@ const settings = z.strictObject({
   enabled: flag.optional().describe("`false` turns the check off."),
   threshold: text.optional().describe("In the check's unit: a count, a share such as `80%`, a size or a duration."),
   for: duration.optional().describe("How long the condition must hold before the check fires."),
-  severity: z.enum(["critical", "warning"]).optional().describe("`critical` is worth a page."),
-  exclude: z.array(text.min(1)).optional().describe("Queues that the check leaves out. `*` and `?` are wildcards."),
+  severity: z
+    .enum(["critical", "warning", "notice"])
+    .optional()
+    .describe("`critical` is worth a page. A `notice` is never sent to a pager."),
+  exclude: z
+    .array(text.min(1))
+    .optional()
+    .describe("Queues, exchanges or users that the check leaves out. `*` and `?` are wildcards."),
 });
 
 function amount(written: string): number | undefined {
   return /^\d+(?:\.\d+)?$/.test(written) ? Number(written) : undefined;
 }
 
-const THRESHOLDS: Record<Unit, { expected: string; read: (written: string) => number | undefined }> = {
+/** How a threshold is written in each unit. */
+export const THRESHOLDS: Record<Unit, { expected: string; read: (written: string) => number | undefined }> = {
   count: { expected: "a number", read: amount },
+  number: { expected: "a number", read: amount },
   share: {
     expected: "a share from 0 to 1, or a percentage such as 80%",
     read(written) {
@@ -29,7 +37,7 @@ const THRESHOLDS: Record<Unit, { expected: string; read: (written: string) => nu
   seconds: {
     expected: "a duration with its unit, such as 50ms or 6h",
     read(written) {
-      // A certificate is renewed further ahead than a timer can wait.
+      // `duration` ends at 24 days, but a certificate may be renewed further ahead than that.
       const days = written.endsWith("d") ? amount(written.slice(0, -1)) : undefined;
       if (days !== undefined) return days * 86_400;
       const ms = amount(written) === undefined ? duration.safeParse(written).data : undefined;
@@ -38,7 +46,7 @@ const THRESHOLDS: Record<Unit, { expected: string; read: (written: string) => nu
   },
 };
 
-/** What a threshold means depends on its check, so it is read here, where both are known. */
+/** A threshold's unit depends on its check, so it is parsed here and not by the schema of a single value. */
 function settingsOf(
   check: Check,
   written: boolean | z.output<typeof settings>,
@@ -47,7 +55,8 @@ function settingsOf(
   if (typeof written === "boolean") return { enabled: written };
   const refuse = (key: string, message: string): void =>
     context.addIssue({ code: "custom", path: [check.name, key], message });
-  if (written.exclude && !check.perQueue) refuse("exclude", "this check does not judge queues one by one");
+  if (written.exclude && !check.perQueue)
+    refuse("exclude", "this check is not about single queues, so it takes no `exclude`");
   const anchored = written.exclude?.find((glob) => glob.startsWith("^") || glob.endsWith("$"));
   if (anchored) refuse("exclude", `${JSON.stringify(anchored)} is a regular expression: use the wildcards * and ?`);
   if (written.threshold === undefined) return { ...written, threshold: undefined };
@@ -73,7 +82,7 @@ function sectionOf(table: readonly Check[]) {
 }
 
 export const ownerChecks = sectionOf(allChecks.filter(({ perQueue }) => perQueue)).describe(
-  "Like the top-level `checks`, for this owner's queues alone. Takes the checks that judge queues one by one.",
+  "Like the top-level `checks`, for this owner's queues and exchanges only. It takes the checks that take `exclude`.",
 );
 
 export const checks = sectionOf(allChecks).describe(

@@ -34,6 +34,10 @@ export interface Observed {
 }
 
 const FALSE: Outcome = { is: "false" };
+export const TARGET_AWAY: Outcome = {
+  is: "unknown",
+  cause: { lacks: "broker", summary: "needs its target, which discovery no longer lists" },
+};
 /** In `inputsOf`, this prefix marks a key of the configuration. The other entries are the names of endpoints. */
 const SETTING = "setting:";
 /** A broker that has just started lists its queues and links only as it recovers them. */
@@ -64,6 +68,7 @@ export class Evaluator {
     earlier?: Evaluator,
   ) {
     this.view = new View(target.resource, earlier?.view);
+    this.view.nodeName = () => target.details().nodeName;
   }
 
   startRound(): void {
@@ -89,7 +94,8 @@ export class Evaluator {
   }
 
   /** False if the check has no input and is not expected to have any, so that it is hidden instead of unjudged. */
-  applies(check: TunedCheck, { unknown }: Verdict): boolean {
+  applies(check: TunedCheck, { unknown, applies }: Verdict): boolean {
+    if (applies !== undefined) return applies;
     if (unknown?.lacks !== "input" || unknown.about) return true;
     if (this.#isExcepted(check)) return false;
     if (!check.optional) return true;
@@ -120,7 +126,11 @@ export class Evaluator {
 
   /** Call it straight after `evaluate`, for a subject that is not in the verdict's `holding`. */
   outcomeOf(check: TunedCheck, verdict: Verdict, { subject, inputs, isUnconfirmed }: Observed): Outcome {
-    const state = verdict.stateOf(subject);
+    const { source } = subject.labels;
+    if (source !== undefined && this.target.isAway?.(source)) return TARGET_AWAY;
+    let state = verdict.stateOf(subject);
+    // The input of an optional check can be taken away for good, as when `tcp_check` is turned off.
+    if (state === NO_INPUT && check.optional && !check.isCustom && subject.key === "") state = "absent";
     if (typeof state === "object" && "unwatched" in state) return { is: "unwatched", detail: state.unwatched };
     if (state !== "false") {
       const unwatched = this.#whyUnwatched(check, verdict, subject.labels, state === "cleared" ? [] : inputs);
@@ -207,8 +217,9 @@ export class Evaluator {
   }
 
   /** A sentence if a missing subject may still exist. `undefined` if it has been deleted. */
-  #whereMissing({ clusterWide }: TunedCheck, subject: Labels): string | undefined {
+  #whereMissing({ clusterWide, isCustom }: TunedCheck, subject: Labels): string | undefined {
     const { kind, resource } = this.target;
+    if (isCustom) return "Its series is no longer reported.";
     if (kind === "gateway") return "It is no longer in the gateway's configuration.";
     const isObject = ["queue", "exchange", "link", "vhost"].some((label) => label in subject) && !subject.part;
     if (!isObject) return "It is no longer reported.";

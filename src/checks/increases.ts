@@ -22,7 +22,11 @@ export class Increases {
   #latestMs = NaN;
   #term = 0;
 
-  constructor(private readonly windowMs: number) {}
+  /** @param result With `increase`, the figures are the whole increase within the window, not a rate per second. */
+  constructor(
+    private readonly windowMs: number,
+    private readonly result: "rate" | "increase" = "rate",
+  ) {}
 
   rates(view: View, metric: Metric, groups: readonly Group[]): Vector {
     const committedMs = view.committedMs(metric);
@@ -43,20 +47,11 @@ export class Increases {
 
   #rateOf(counted: Counted, increase: number, nowMs: number): number {
     if (increase === 0 && !counted.history) return nowMs > counted.firstMs ? 0 : NaN;
-    const history = (counted.history ??= this.#stillSince(counted.firstMs, nowMs));
+    const history = (counted.history ??= flatHistory(this.windowMs, counted.firstMs, this.#latestMs, nowMs));
     history.add(nowMs, history.latest + increase);
     const rate = history.rate();
     if (rate === 0) counted.history = undefined;
-    return rate;
-  }
-
-  /** Rebuilds the history of a counter that has not moved since `firstMs`, now that it has begun to rise. */
-  #stillSince(firstMs: number, nowMs: number): History {
-    const history = new History(this.windowMs);
-    const stepMs = Math.max(nowMs - this.#latestMs, this.windowMs / POINTS);
-    const steps = Math.ceil(Math.min(this.#latestMs - firstMs, this.windowMs) / stepMs);
-    for (let back = steps; back >= 0; back--) history.add(Math.max(firstMs, this.#latestMs - back * stepMs), 0);
-    return history;
+    return this.result === "rate" || rate === 0 ? rate : history.rise(history.length > 2 ? undefined : 0);
   }
 
   #regroup(groups: readonly Group[], nowMs: number): void {
@@ -85,4 +80,13 @@ function increaseOf({ series }: Counted, { members }: Group): number {
     series[at]!.count = count;
   }
   return increase;
+}
+
+/** The history of a counter that did not move from `firstMs` to `latestMs`, for when it begins to rise at `nowMs`. */
+export function flatHistory(windowMs: number, firstMs: number, latestMs: number, nowMs: number): History {
+  const history = new History(windowMs);
+  const stepMs = Math.max(nowMs - latestMs, windowMs / POINTS);
+  const steps = Math.ceil(Math.min(latestMs - firstMs, windowMs) / stepMs);
+  for (let back = steps; back >= 0; back--) history.add(Math.max(firstMs, latestMs - back * stepMs), 0);
+  return history;
 }

@@ -11,7 +11,7 @@ export interface Grouping extends Matchers {
   readonly by?: readonly string[];
 }
 
-const RATE_WINDOW_MS = 5 * MINUTE;
+export const RATE_WINDOW_MS = 5 * MINUTE;
 
 export function otherLabels(metric: Metric, by: readonly string[]): string[] {
   return (metric.labels ?? []).filter((label) => !by.includes(label));
@@ -89,6 +89,22 @@ export function rate(metric: Metric, { by = [], seldom, ...matchers }: RateOptio
       if (!view.has(metric)) return NOTHING;
       return view.trend((key ??= this.promql()), newIncreases).rates(view, metric, view.groups(selector, by));
     },
+  };
+}
+
+/** How much a counter has risen in the last five minutes, or since the gateway started if that is more recent. */
+export function increase(metric: Metric, options: RateOptions = {}): Reading {
+  const { by = [], ...matchers } = options;
+  const selector = new Selector(metric, matchers);
+  const window = durationText(RATE_WINDOW_MS);
+  const promql = (offset = ""): string =>
+    aggregate("sum", `increase(${selector.promql}[${window}]${offset})`, otherLabels(metric, by));
+  const key = promql();
+  const create = (): Increases => new Increases(RATE_WINDOW_MS, "increase");
+  return {
+    promql,
+    read: (view) =>
+      view.has(metric) ? view.trend(key, create).rates(view, metric, view.groups(selector, by)) : NOTHING,
   };
 }
 

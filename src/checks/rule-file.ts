@@ -4,6 +4,8 @@ import type { Labels, Metric } from "../model/metric.js";
 import { prometheusLabelName, prometheusName } from "../model/prometheus-names.js";
 import { TEAM } from "../process/owners.js";
 import { adviceForAll, tune, type OwnerSettings, type Settings } from "./check.js";
+import { customRow } from "./custom/check.js";
+import type { CustomCheck } from "./custom/config.js";
 import { countingOnce, type Select } from "./once.js";
 import { durationText, MINUTE } from "./promql.js";
 import { checkGroups } from "./table.js";
@@ -14,6 +16,7 @@ const HEADER = `# Brokerscope's checks as alerting rules, for Prometheus or vmal
 `;
 
 export interface RuleOptions {
+  readonly custom?: readonly CustomCheck[];
   readonly owners?: readonly OwnerSettings[];
   /** The labels that every point has. They tell apart clusters that have the same name. */
   readonly labels?: Labels;
@@ -22,17 +25,23 @@ export interface RuleOptions {
 }
 
 /** The checks as a Prometheus rule file, with the same settings as the gateway's own evaluation. */
-export function ruleFile(given: Settings, { owners = [], labels = {}, quietMs = 0 }: RuleOptions = {}): string {
+export function ruleFile(
+  given: Settings,
+  { custom = [], owners = [], labels = {}, quietMs = 0 }: RuleOptions = {},
+): string {
   const threshold = given.NodeSilent?.threshold ?? Math.max(MINUTE, quietMs) / 1000;
   const config = { ...given, NodeSilent: { ...given.NodeSilent, threshold } };
-  const groups = Object.entries(checkGroups).map(([title, checks]) => ({
+  const groups = Object.entries({ ...checkGroups, Custom: custom.map(customRow) }).map(([title, checks]) => ({
     name: `brokerscope-${title.toLowerCase()}`,
     rules: tune(checks, config, owners).map((check) => ({
       alert: check.name,
       expr: check.condition.promql(check.name),
       for: durationText(check.forMs),
       labels: { severity: check.severity, ...(check.team && { [TEAM]: check.team }) },
-      annotations: { summary: summaryTemplate(check.summary, check.unit), description: adviceForAll(check) },
+      annotations: {
+        summary: summaryTemplate(check.summary, check.unit),
+        description: adviceForAll(check) || undefined,
+      },
     })),
   }));
   const totals = { name: "brokerscope-totals", rules: recordingRules(Object.keys(labels).map(prometheusLabelName)) };

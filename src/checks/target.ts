@@ -1,6 +1,7 @@
 /** What the checks need to know about a target. The gateway provides it. */
 import type { Problem } from "../model/errors.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
+import type { SourceDetails } from "../sources/source.js";
 import type { Resource } from "../store/resource.js";
 
 export interface EndpointState {
@@ -18,5 +19,8 @@ export interface CheckedTarget {
   readonly kind: string;
   readonly resource: Resource;
   readonly broker: BrokerConfig | undefined;
+  /** Whether discovery has stopped listing another target, which the gateway's own checks may be about, just lately. */
+  readonly isAway?: (key: string) => boolean;
+  readonly details: () => SourceDetails;
   readonly endpoints: () => readonly EndpointState[];
 }

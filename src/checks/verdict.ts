@@ -37,6 +37,8 @@ export interface Verdict {
    * Set if the condition is unknown for all subjects or for some. The check then shows as unjudged instead of passing.
    */
   readonly unknown?: Unknown;
+  /** Overrides whether a check without input is shown as unjudged (true) or is hidden (false) on this target. */
+  readonly applies?: boolean;
   /** Gives the end of a summary that is costly to work out. Asked in the same round, for listed subjects only. */
   readonly remarkOf?: (subject: Subject) => string;
 }

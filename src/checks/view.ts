@@ -52,6 +52,8 @@ export class View {
   metricsRead: Set<Metric> | undefined;
   /** How much longer the readings since the last reset must watch before their windows are full. */
   historyWaitMs = 0;
+  /** The name that the other nodes of its cluster know the broker by. */
+  nodeName: () => string | undefined = () => undefined;
   #isPassive: boolean | undefined;
   readonly #listings: unknown[] = [];
   readonly #places = new Map<string, readonly Place[]>();

@@ -5,7 +5,7 @@
 import { formatBytes, formatDuration, formatElapsed } from "../model/format.js";
 import type { Labels } from "../model/metric.js";
 
-export type Unit = "count" | "share" | "bytes" | "seconds";
+export type Unit = "count" | "number" | "share" | "bytes" | "seconds";
 
 const PART = /\[([^[{]*)\{(\w+)\}([^\]]*)\]|\{(\w+)\}/g;
 /** A queue's name can have 255 bytes. Longer names than this are cut, so that a summary fits on one line. */
@@ -13,6 +13,10 @@ const LONGEST_NAME = 80;
 
 const UNITS: Record<Unit, { format: (value: number) => string; template: string }> = {
   count: { format: formatCount, template: "humanize" },
+  number: {
+    format: (value) => (Math.abs(value) < 1000 ? String(Number(value.toPrecision(4))) : formatCount(value)),
+    template: "humanize",
+  },
   share: { format: (value) => `${Number((value * 100).toFixed(1))}%`, template: "humanizePercentage" },
   bytes: { format: formatBytes, template: "humanize1024" },
   seconds: { format: formatSeconds, template: "humanizeDuration" },
@@ -45,7 +49,10 @@ export function fillSummary(summary: string, labels: Labels, value: string): str
 /** Names a subject in a sentence, such as "queue orders in vhost /". */
 export function nameOf(subject: Labels): string {
   const label = ["queue", "exchange", "user", "client", "link", "limit"].find((each) => subject[each]);
-  if (!label) return Object.values(subject).join(" ");
+  if (!label)
+    return Object.entries(subject)
+      .map(([key, value]) => `${key}=${value.slice(0, LONGEST_NAME)}`)
+      .join(", ");
   return fillSummary(`${label} {${label}}[ in vhost {vhost}]`, subject, "");
 }
 

@@ -2,6 +2,7 @@ import { availableParallelism, homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
 import { checks, ownerChecks } from "../checks/config.js";
+import { customChecks } from "../checks/custom/config.js";
 import { incidents } from "../alerting/incidents/config.js";
 import { peers } from "../alerting/peers/config.js";
 import { discoveryOf } from "../discovery/config.js";
@@ -72,6 +73,7 @@ export const schemaOf = (kinds: Kinds) =>
     backlog: backlog.prefault({}).describe("The disk queue of data that the exporters have not yet delivered."),
     limits: limits.prefault({}).describe("Limits on what one source may send."),
     checks: checks.prefault({}),
+    custom_checks: customChecks.default([]),
     notify: notify.default([]).describe("Where to send a message when an alert starts and when it ends."),
     silences: silences
       .prefault({})

@@ -1,7 +1,10 @@
+import { markIncomplete } from "../catalog/checks.js";
 import { gateway as own } from "../catalog/gateway.js";
+import { explain } from "../catalog/reasons.js";
 import type { Source } from "../sources/source.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Collection, LabelSet } from "../store/collection.js";
+import type { EndpointStatus } from "./poller.js";
 import type { SelfStatus } from "./status.js";
 
 type Observe = (metric: Metric, value: number | undefined, labels?: Labels) => void;
@@ -11,12 +14,41 @@ export function selfSource(selfStatus: () => SelfStatus): Source {
   const collect = (out: Collection): void => {
     // Consecutive values usually have the same labels, so the last label set is cached.
     let last: { labels: Labels; labelSet: LabelSet } | undefined;
-    observeAll(selfStatus(), (metric, value, labels = {}) => {
+    const status = selfStatus();
+    markUntried(out, status);
+    for (const { url, ok, resources } of status.peers) {
+      const nodes = [...new Set(resources.flatMap(({ node }) => node ?? []))].join(", ");
+      if (ok === false) explain(out, own.peerUp, nodes ? `nobody watches ${nodes}` : url, { peer: url });
+    }
+    observeAll(status, (metric, value, labels = {}) => {
       if (labels !== last?.labels) last = { labels, labelSet: out.labelSet(labels) };
       out.add(metric, value, last.labelSet);
     });
   };
   return { endpoints: [{ name: "self", collect }] };
+}
+
+/** After a start or a reload, something that has not been tried yet has no error either. That must resolve no alert. */
+function markUntried(out: Collection, { resources, peers, notifiers, exporters }: SelfStatus): void {
+  for (const { key, endpoints } of resources) {
+    if (endpoints.some(isUntried)) markIncomplete(out, undefined, "a first collection from it", { source: key });
+    if (endpoints.some(({ name, lastSuccessMs }) => name === "discovery" && lastSuccessMs === undefined))
+      markIncomplete(out, own.discoveryEmpty, "a first answer from discovery");
+  }
+  for (const { url, ok } of peers)
+    if (ok === undefined) markIncomplete(out, own.peerUp, "a first answer", { peer: url });
+  for (const { name, error, sent, waiting } of notifiers) {
+    if (!error && sent === 0 && waiting > 0)
+      markIncomplete(out, own.notifierUp, "a first delivery", { notifier: name });
+  }
+  for (const { name, error, sent, rejected } of exporters) {
+    if (!error && sent + rejected === 0) markIncomplete(out, own.exporterUp, "a first delivery", { exporter: name });
+  }
+}
+
+/** A scrape that waits for pushes may never get one, and the gateway's own endpoint is the one that is running. */
+function isUntried({ name, ok, derived }: EndpointStatus): boolean {
+  return ok === undefined && !derived && name !== "push" && name !== "self";
 }
 
 export function observeAll(status: SelfStatus, observe: Observe): void {
@@ -29,7 +61,11 @@ export function observeAll(status: SelfStatus, observe: Observe): void {
   observe(own.workers, pool.workers);
 
   for (const { key, endpoints } of resources) {
+    const isRefused = endpoints.some(({ error }) => error?.code === "LOGIN_REFUSED");
+    observe(own.loginRefused, Number(isRefused), { source: key });
     for (const endpoint of endpoints) {
+      if (endpoint.name === "discovery" && endpoint.lastSuccessMs !== undefined)
+        observe(own.discoveryEmpty, Number(endpoint.warnings.some(({ code }) => code === "NO_TARGETS")));
       if (endpoint.derived && endpoint.failures === 0 && !endpoint.droppedPoints) continue;
       const labels = { source: key, endpoint: endpoint.name };
       observe(own.collectionUp, endpoint.ok === undefined ? undefined : Number(endpoint.ok), labels);

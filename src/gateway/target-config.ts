@@ -26,6 +26,8 @@ export interface TargetConfig {
   readonly shaping?: ShapingConfig;
   readonly broker?: BrokerConfig;
   readonly scrape?: ScrapeConfig;
+  /** A scrape has a `checks` endpoint only if there are custom checks, so a reload that changes this rebuilds it. */
+  readonly hasCustomChecks?: boolean;
   /** For the host: the only local broker, whose role labels the host's points. */
   readonly localBroker?: TargetConfig;
   /** For the gateway's own target: whether it also reports the status of discovery and of the receivers. */
@@ -90,6 +92,7 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
     shaping: shapingOf([...scrape.relabel, ...config.relabel], [], scrape.relabel.length),
     intervalMs: scrape.interval ?? interval,
     scrape,
+    hasCustomChecks: config.custom_checks.length > 0,
   }));
   const localBrokers = brokers.slice(0, config.brokers.length).filter(({ broker }) => isLocal(broker!.url));
   const localBroker = localBrokers.length === 1 ? localBrokers[0] : undefined;

@@ -139,7 +139,7 @@ export function groupOf({ check, target, labels }: Pick<Alert, "check" | "target
 }
 
 /** Replicas of a service share a name, so a client is identified by its connection. */
-function connectionOf({ name, user, address, connection }: Culprit & { connection?: string }): string {
+function connectionOf({ name, user, address, connection }: Culprit): string {
   return connection ?? JSON.stringify([name, user, address]);
 }
 

@@ -1,14 +1,14 @@
-/** Incidents as plain text that can be pasted into a review. Its tables are also Markdown's. */
+/** Formats incidents as plain text for pasting into a review. The tables are valid Markdown. */
 import { describeCulprit } from "../../model/culprit.js";
-import { formatBytes, formatDuration } from "../../model/format.js";
+import { formatBytes, formatDuration, formatElapsed } from "../../model/format.js";
 import { printable } from "../../model/peer-text.js";
 import { formatCount } from "../../checks/wording.js";
 import { placeOf, utc } from "./firing.js";
-import type { Chart, Incident, Outline } from "./incident.js";
+import type { Chart, Incident, Member, Outline } from "./incident.js";
 
 const ROWS = { before: 6, during: 10 };
 
-/** The columns, in their order. The host's have their own names. */
+/** The heading of each chart line that gets a column, in order. The host's CPU lines follow under their own names. */
 const HEADINGS: Record<string, string> = {
   depth: "depth",
   ready: "ready",
@@ -36,6 +36,7 @@ export function listText(outlines: readonly Outline[], nowMs: number): string {
 
 export function reportText(incident: Incident, nowMs: number): string {
   const { id, alert, severity, labels, summary, omitted, advice, culprits, course, node, queue } = incident;
+  const { related = [], others = [] } = incident;
   const part = (title: string, lines: string[]): string[] => (lines.length > 0 ? [title, "", ...lines] : []);
   const place = placeOf(labels);
   return textOf([
@@ -45,8 +46,16 @@ export function reportText(incident: Incident, nowMs: number): string {
       `${summary}.`,
       ...(omitted ? [`The check also fired for ${formatCount(omitted)} more.`] : []),
       ...(labels.team ? [`Team: ${labels.team}`] : []),
-      `What to do: ${advice}`,
+      ...(advice ? [`What to do: ${advice}`] : []),
     ],
+    part(
+      "Related",
+      related.map((sentence) => `- ${sentence}`),
+    ),
+    part(
+      "Subjects",
+      others.map((member) => `- ${member.summary}. ${periodOf(member, nowMs)}`),
+    ),
     part(
       "Culprits",
       culprits.map((culprit) => `- ${describeCulprit(culprit)}`),
@@ -65,20 +74,27 @@ function textOf(paragraphs: string[][]): string {
   return `${present.map((lines) => lines.map(printable).join("\n")).join("\n\n")}\n`;
 }
 
-function periodOf({ startedMs, endedMs }: Outline, nowMs: number): string {
-  const length = formatDuration(Math.max(0, (endedMs ?? nowMs) - startedMs));
-  return `From ${utc(startedMs)} ${endedMs === null ? `and still open after ${length}` : `to ${utc(endedMs)} (${length})`}`;
+function periodOf({ startedMs, endedMs, end }: Outline | Member, nowMs: number): string {
+  const from = `From ${utc(startedMs)}`;
+  const lengthTo = (timeMs: number): string => formatElapsed(timeMs - startedMs);
+  if (endedMs === null) return `${from} and still open after ${lengthTo(nowMs)}`;
+  if (end?.reason === "unwatched")
+    return `${from}, and no longer watched since ${utc(endedMs)}. It was not seen to end. ${end.detail ?? ""}`.trimEnd();
+  const how = end?.reason === "deleted" ? "until it was deleted" : "until it ended";
+  if (end?.lastSeenMs !== undefined)
+    return `${from} ${how} at an unknown time between ${utc(end.lastSeenMs)} and ${utc(endedMs)} (${lengthTo(end.lastSeenMs)} at least)`;
+  return `${from} to ${utc(endedMs)} (${lengthTo(endedMs)})${end?.reason === "deleted" ? ", when it was deleted" : ""}`;
 }
 
-/** A few moments from before the start and from the course, and the highest value of each line. */
+/** A table of a few samples from before the fault and during it, followed by the highest value of each line. */
 function tableOf({ timesMs, lines }: Chart, { startedMs }: Outline): string[] {
   const names = [...Object.keys(HEADINGS), ...Object.keys(lines).filter((name) => name.startsWith("cpu."))];
   const columns = names.filter((name) => name in lines).map((name) => [name, lines[name]!] as const);
   if (columns.length === 0) return [];
-  const spread = (indexes: number[], most: number): number[] =>
-    indexes.length <= most
+  const spread = (indexes: number[], max: number): number[] =>
+    indexes.length <= max
       ? indexes
-      : Array.from({ length: most }, (_, at) => indexes[Math.round((at * (indexes.length - 1)) / (most - 1))]!);
+      : Array.from({ length: max }, (_, at) => indexes[Math.round((at * (indexes.length - 1)) / (max - 1))]!);
   const first = timesMs.findIndex((_, index) => columns.some(([, values]) => values[index] !== null));
   const all = [...timesMs.keys()].slice(first);
   const split = all.filter((index) => timesMs[index]! < startedMs).length;

@@ -97,7 +97,8 @@ class Causes {
       for (const alert of open.values()) {
         const { subject, state, cause, target, place } = alert;
         this.local.push(alert);
-        if (state === "firing" || !cause)
+        // A node that is away cannot withdraw what it said about another node, so that counts only while confirmed.
+        if (!cause || (state === "firing" && subject.peer === undefined))
           this.#add(
             { check: check.name, subject, isFiring: state === "firing", cluster: place.cluster, alert },
             target,

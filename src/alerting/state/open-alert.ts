@@ -106,8 +106,10 @@ export class OpenAlert implements Alert {
   }
 
   get summary(): string {
-    const { summary, unit } = this.row;
-    return printable(fillSummary(summary, this.subject, formatValue(this.value, unit)) + this.remark);
+    const { summary, unit, isCustom } = this.row;
+    return printable(
+      fillSummary(summary, isCustom ? this.labels : this.subject, formatValue(this.value, unit)) + this.remark,
+    );
   }
 
   get advice(): string {

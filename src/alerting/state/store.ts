@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Outcome } from "../../checks/evaluator.js";
+import { TARGET_AWAY } from "../../checks/evaluator.js";
 import { planOf, type ChecksSections, type Plan } from "../../checks/plan.js";
 import type { CheckResult } from "../../checks/result.js";
 import type { Clock } from "../../runtime/clock.js";
@@ -23,10 +23,6 @@ export interface StoreOptions {
 export const DISCOVERY_GRACE_MS = 5 * 60_000;
 
 const FOLDER = "alerts";
-const VANISHED: Outcome = {
-  is: "unknown",
-  cause: { lacks: "broker", summary: "needs its target, which discovery no longer lists" },
-};
 const GONE = { is: "unwatched", detail: "Discovery no longer lists its target." } as const;
 const REMOVED = { is: "unwatched", detail: "Its target was removed from the configuration." } as const;
 
@@ -88,7 +84,7 @@ export class AlertStore implements AlertFeed {
     const alerts = this.#targets.get(resource.key) ?? new TargetAlerts(resource.key, blank, this.#host);
     this.#targets.set(resource.key, alerts);
     this.#absent.delete(alerts);
-    return alerts.attach(target);
+    return alerts.attach({ ...target, isAway: (key) => this.#isInGrace(this.#targets.get(key)) });
   }
 
   /** Tells which targets the gateway has now. The alerts of all others end, after a grace period if discovered. */
@@ -102,11 +98,9 @@ export class AlertStore implements AlertFeed {
 
   /** Ends the alerts of absent targets whose grace period is over. Call it in every round. */
   expire(): void {
-    const { clock, config } = this.options;
-    for (const [target, sinceAt] of this.#absent) {
-      const mayReturn = target.isDiscovered && config().discovery.length > 0;
-      const isInGrace = mayReturn && clock.monotonic() - sinceAt < DISCOVERY_GRACE_MS;
-      target.takeAbsence(isInGrace ? VANISHED : mayReturn ? GONE : REMOVED);
+    for (const target of this.#absent.keys()) {
+      const isInGrace = this.#isInGrace(target);
+      target.takeAbsence(isInGrace ? TARGET_AWAY : target.isDiscovered ? GONE : REMOVED);
       if (isInGrace || !target.isEmpty) continue;
       this.#absent.delete(target);
       this.#targets.delete(target.place.key);
@@ -139,6 +133,12 @@ export class AlertStore implements AlertFeed {
     this.#revision++;
     this.#firing = undefined;
     target.saveSoon();
+  }
+
+  #isInGrace(target: TargetAlerts | undefined): boolean {
+    const { clock, config } = this.options;
+    if (!target?.isDiscovered || config().discovery.length === 0) return false;
+    return clock.monotonic() - (this.#absent.get(target) ?? -Infinity) < DISCOVERY_GRACE_MS;
   }
 
   #createHost(): TargetHost {

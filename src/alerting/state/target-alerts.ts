@@ -12,7 +12,7 @@ import type { Labels, Metric } from "../../model/metric.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 import { runYielding } from "../../runtime/yielding.js";
-import type { Endpoint, Source, SourceDetails } from "../../sources/source.js";
+import type { Endpoint, Source } from "../../sources/source.js";
 import type { Collection } from "../../store/collection.js";
 import type { Resource } from "../../store/resource.js";
 import { alertId, type AlertEnd } from "./alert.js";
@@ -29,7 +29,6 @@ export interface AlertTarget extends CheckedTarget {
   readonly isDiscovered: boolean;
   /** The target's own saved state. */
   readonly state: SavedState;
-  readonly details: () => SourceDetails;
 }
 
 /** What the alerts of one target need from the store that holds those of all targets. */
@@ -122,7 +121,12 @@ export class TargetAlerts implements AlertOwner {
     const evaluator = (this.evaluator = new Evaluator(target, clock, this.evaluator));
     [this.isDiscovered, this.intervalMs, this.#generation] = [target.isDiscovered, target.intervalMs, -1];
     const { "broker.role": _, ...labels } = resource.commonLabels();
-    this.place.labels = "broker.node" in labels ? labels : { ...labels, instance: resource.identity.instance };
+    const { service: job, instance } = resource.identity;
+    this.place.labels =
+      "broker.node" in labels ? labels : { ...labels, ...(target.kind === "scrape" && { job }), instance };
+    // A scrape that takes pushes keeps its resource through a reload, with the series that the checks last wrote.
+    const outdated = resource.tables.filter(({ name, live }) => name === "checks" && live.length > 0);
+    if (outdated.length > 0) void resource.transact(() => ({ end: outdated }));
     this.#followPlan(true);
     const earlier = loadEarlierVersion(state);
     if (earlier.length > 0) {

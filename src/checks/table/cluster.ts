@@ -1,11 +1,16 @@
-/** Checks on what joins brokers: a cluster's leader, majority and replicas, and links to other brokers. */
+/** Checks on a cluster's leader, majority and replicas, and on links to other brokers. */
 import { broker } from "../../catalog/broker.js";
+import { management } from "../../catalog/management.js";
 import { BROKERS, MANAGEMENT, PASSIVE, type Check } from "../check.js";
 import { above, below } from "../conditions.js";
 import { MINUTE } from "../promql.js";
 import { level, minus } from "../readings.js";
+import { NODE_AWAY } from "./node.js";
 
-/** A failover takes 10 to 15 seconds. */
+/** A host that dies with its gateway is reported by the other gateways as PeerSilent. */
+const OTHER_NODE_AWAY = [...NODE_AWAY, "PeerSilent"];
+
+/** These checks wait 30 seconds, because an ordinary failover takes 10 to 15. */
 const outage = {
   exceptRoles: ["standalone"],
   severity: "critical",
@@ -32,10 +37,25 @@ export const clusterChecks: readonly Check[] = [
   },
   {
     ...outage,
+    name: "EtcdAlarm",
+    kinds: ["lavinmq"],
+    settings: { lavinmq: "etcd" },
+    explainedBy: management.etcdAlarm,
+    condition: () => above(level(management.etcdAlarm), 0),
+    when: "the cluster's etcd has an alarm, and so refuses every write",
+    summary: "etcd refuses writes",
+    advice:
+      "The leader hangs at the next change of its followers, and no node can take over. `etcdctl alarm list` shows " +
+      "the alarm. For NOSPACE, compact and defragment etcd or raise its quota, and then run `etcdctl alarm disarm`.",
+    needs: "`etcd`",
+  },
+  {
+    ...outage,
     name: "NoLeader",
     kinds: ["lavinmq"],
     settings: { lavinmq: "etcd" },
     explainedBy: broker.clusterLeader,
+    inhibitedBy: ["EtcdQuorumLost"],
     condition: () => below(level(broker.clusterLeader), 1),
     when: "the cluster has no leader",
     summary: "The cluster has no leader",
@@ -55,7 +75,7 @@ export const clusterChecks: readonly Check[] = [
     summary: "The node is cut off from the cluster's majority",
     advice:
       "Quorum queues and streams stop here, and nothing can be declared. Bring the other nodes back, " +
-      "or mend the network between them.",
+      "or repair the network between them.",
     needs: "RabbitMQ 4, or `management`",
   },
   {
@@ -68,6 +88,8 @@ export const clusterChecks: readonly Check[] = [
     atOnce: true,
     unit: "count",
     threshold: 0,
+    inhibitedInCluster: OTHER_NODE_AWAY,
+    valueCountsNodes: true,
     condition: ({ threshold }) => above(minus(level(broker.replicasExpected), level(broker.replicasInSync)), threshold),
     when: "more nodes than the threshold are missing from the in-sync set",
     summary: "The in-sync replica set is short by {value}",
@@ -88,6 +110,9 @@ export const clusterChecks: readonly Check[] = [
     threshold: 0,
     clusterWide: true,
     explainedBy: broker.peersUnreachable,
+    inhibitedBy: ["MajorityLost"],
+    inhibitedInCluster: OTHER_NODE_AWAY,
+    valueCountsNodes: true,
     condition: ({ threshold }) => above(level(broker.peersUnreachable), threshold),
     when: "more peers than the threshold cannot be reached",
     summary: "This node cannot reach {value} of its peers",
@@ -109,7 +134,7 @@ export const clusterChecks: readonly Check[] = [
     condition: () => below(level(broker.linkUp, { by: ["kind", "link", "vhost"] }), 1),
     when: "a shovel, a federation link, a bridge or another link that is turned on does not work",
     summary: "The {kind} link {link}[ in vhost {vhost}] is down",
-    advice: "Its messages wait at the source. Check the other end, the way to it, and the link's login.",
+    advice: "Its messages wait at the source. Check the broker at the other end, the network, and the link's login.",
     needs: "`management`",
   },
 ];

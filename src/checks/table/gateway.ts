@@ -3,14 +3,15 @@ import { gateway } from "../../catalog/gateway.js";
 import type { Check } from "../check.js";
 import { above, below } from "../conditions.js";
 import { MINUTE } from "../promql.js";
-import { eitherOrSum, level, rate } from "../readings.js";
+import { eitherOrSum, increase, level, rate, RATE_WINDOW_MS } from "../readings.js";
+import { NODE_AWAY } from "./node.js";
 
 const ENDPOINT = { by: ["source", "endpoint"] };
 const EXPORTER = { by: ["exporter"] };
 
-/** A backend that takes only metrics turns every log record away, which is no fault. */
-const dropped = rate(gateway.pointsDropped, { ...EXPORTER, not: { reason: "no_logs_endpoint" } });
-const lost = eitherOrSum(dropped, rate(gateway.pointsRejected, EXPORTER));
+/** Log records that are dropped because the backend accepts only metrics are not counted as a loss. */
+const dropped = increase(gateway.pointsDropped, { ...EXPORTER, not: { reason: "no_logs_endpoint" } });
+const lost = eitherOrSum(dropped, increase(gateway.pointsRejected, EXPORTER));
 const skipped = rate(gateway.linesSkipped, ENDPOINT);
 
 const own = { kinds: ["gateway"], severity: "warning", unit: "count" } as const;
@@ -19,8 +20,38 @@ const delivery = { ...own, optional: true, needs: "an exporter" } as const;
 export const gatewayChecks: readonly Check[] = [
   {
     ...own,
+    name: "NoTargets",
+    optional: true,
+    severity: "critical",
+    forMs: MINUTE,
+    atOnce: true,
+    condition: () => above(level(gateway.discoveryEmpty), 0),
+    when: "every entry under `discovery` lists no target",
+    summary: "Discovery lists no target",
+    advice:
+      "Nothing that discovery found earlier is watched now, and its alerts end as no longer watched after five " +
+      "minutes. Check the files, url, name or selector under `discovery`.",
+    needs: "`discovery`",
+  },
+  {
+    ...own,
+    name: "LoginRefused",
+    forMs: MINUTE,
+    atOnce: true,
+    inhibitedBy: NODE_AWAY,
+    condition: () => above(level(gateway.loginRefused, { by: ["source"] }), 0),
+    when: "a broker or another source refuses the gateway's login",
+    summary: "Login refused: {source} does not accept the gateway's credentials (HTTP 401 or 403)",
+    advice:
+      "The checks that need this login are unjudged, and their open alerts stay open. Correct the username, " +
+      "password or token in the gateway's configuration, and reload it.",
+    needs: "a first collection",
+  },
+  {
+    ...own,
     name: "CollectionFailing",
     forMs: 5 * MINUTE,
+    inhibitedBy: [...NODE_AWAY, "LoginRefused"],
     condition: () => below(level(gateway.collectionUp, ENDPOINT), 1),
     when: "an endpoint's collections fail",
     summary: "Collections from {endpoint} of {source} fail",
@@ -48,10 +79,12 @@ export const gatewayChecks: readonly Check[] = [
     forMs: MINUTE,
     atOnce: true,
     clusterWide: true,
+    inhibitedBy: ["NodeInMaintenance"],
     condition: () => below(level(gateway.peerUp, { by: ["peer"] }), 1),
     when: "a gateway listed in `peers` does not answer",
-    summary: "The gateway at {peer} does not answer",
-    advice: "Nobody watches its broker, and the host may be down with it. See that the host and its gateway run.",
+    explainedBy: gateway.peerUp,
+    summary: "A peer gateway does not answer",
+    advice: "The host may be down with it. Check that the host and its gateway are running.",
     needs: "`peers`",
   },
   {
@@ -80,9 +113,9 @@ export const gatewayChecks: readonly Check[] = [
     name: "PointsDropped",
     forMs: 0,
     threshold: 0,
-    condition: ({ threshold }) => above(lost, threshold),
-    when: "more points a second than the threshold are dropped, or rejected by the backend",
-    summary: "Exporter {exporter} loses {value} points a second",
+    condition: ({ threshold }) => above(lost, (threshold * RATE_WINDOW_MS) / 1000),
+    when: "more points a second than the threshold were dropped, or rejected by the backend, in the last five minutes",
+    summary: "Exporter {exporter} lost {value} points in the last 5 minutes",
     advice: "The backend has a gap. The gateway's log and `brokerscope_points_dropped_total` give the reason.",
   },
   {

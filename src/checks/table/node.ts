@@ -1,25 +1,41 @@
-/** Checks on a broker as a node: that it is up, stays up and takes publishes. */
+/** Checks on one broker node: that it is up, stays up and accepts publishes. */
 import { management } from "../../catalog/management.js";
 import { broker } from "../../catalog/broker.js";
+import { events } from "../../catalog/events.js";
 import { AMQP, BROKERS, MANAGEMENT, PASSIVE, type Check } from "../check.js";
 import { above, below, LACKS, unlessPresent, type Condition } from "../conditions.js";
 import { aggregate, durationText, HOUR, MINUTE, onResource } from "../promql.js";
-import { level, rate, scaled } from "../readings.js";
+import { firstOf, level, rate, scaled } from "../readings.js";
 import { Selector } from "../selector.js";
 import { lingering, mean, rise } from "../trends.js";
+import { subjectOf } from "../vector.js";
 
 const inFlow = level(broker.connectionsThrottled, { where: { state: "flow" } });
-/** Flow is a sampled state that flickers, so the share of samples counts, not each one. */
+/** A connection's `flow` state flickers between collections, so the check uses the share of collections that saw it. */
 const timeInFlow = mean(scaled(inFlow, 1, 0, 1), 10 * MINUTE);
-/** A rule sees every broker's series. LavinMQ's one alarm is the same fact as PublishersBlocked. */
+/** Leaves LavinMQ out of the ResourceAlarm rule, since its only alarm is already reported as PublishersBlocked. */
 const lavinmq = new Selector(broker.info, { where: { "broker.system": "lavinmq" } });
 const alarms = lingering(broker.alarm, ["kind"]);
 const blocked = lingering(broker.publishingBlocked);
 const restarts = rise(broker.restarts, 30 * MINUTE);
 const certificateLife = scaled(level(broker.certificateRemaining, { by: ["listener"] }), 1, 0);
+const drainedPeers = level(broker.peerUnavailable, { by: ["peer"], where: { state: "maintenance" } });
+const drainedInLog = level(events.state, { where: { event: "maintenance_started" } });
+/**
+ * A drained node closes its HTTP ports, so only its own log and the other nodes can report it. The log's report gets
+ * the node's name as its `peer` label, which makes all reports one alert of the cluster.
+ */
+const drainedNodes = firstOf(drainedPeers, {
+  promql: (offset) => drainedInLog.promql(offset),
+  read(view) {
+    const figures = drainedInLog.read(view);
+    const peer = figures.length > 0 ? view.nodeName() : undefined;
+    return peer === undefined ? figures : [{ subject: subjectOf({ peer }), value: figures[0]!.value }];
+  },
+});
 const unconfirmed = rate(broker.events, { by: ["event"], where: { event: ".*_unconfirmed" } });
 
-/** Nothing tells a dead node from one that was taken away, so the alert has to end by itself. */
+/** A rule cannot tell a dead node from one that was removed on purpose, so NodeSilent ends by itself after this time. */
 const SILENCE_REMEMBERED_MS = 6 * HOUR;
 
 function silentFor(seconds: number): Condition {
@@ -31,6 +47,9 @@ function silentFor(seconds: number): Condition {
   };
 }
 
+/** The causes for which a node serves nobody. */
+export const NODE_AWAY = ["NodeInMaintenance", "BrokerDown"];
+
 export const nodeChecks: readonly Check[] = [
   {
     name: "BrokerDown",
@@ -39,11 +58,28 @@ export const nodeChecks: readonly Check[] = [
     forMs: MINUTE,
     atOnce: true,
     unit: "count",
+    inhibitedBy: ["NodeInMaintenance"],
+    recordsOpenAlerts: true,
     condition: () => below(level(broker.up), 1),
     when: "the broker's metrics cannot be collected",
     summary: "The broker cannot be read",
-    advice: "See that the broker runs, and read its log.",
+    advice: "Check that the broker is running, and read the end of its log.",
     needs: "a first collection",
+  },
+  {
+    name: "NodeInMaintenance",
+    kinds: ["rabbitmq"],
+    settings: MANAGEMENT,
+    severity: "notice",
+    forMs: 0,
+    atOnce: true,
+    unit: "count",
+    clusterWide: true,
+    condition: () => above(drainedNodes, 0, broker.clusterSize),
+    when: "a node has been drained, according to another node or to its own log. The alerts that this causes are listed under the notice",
+    summary: "Node[ {peer}] is in maintenance",
+    advice: "It serves no clients until it is restarted, or until `rabbitmq-upgrade revive` is run on it.",
+    needs: "`management` or `logs`",
   },
   {
     name: "NodeSilent",
@@ -56,9 +92,9 @@ export const nodeChecks: readonly Check[] = [
     when:
       "a node that has reported in the last 6 hours has not for longer than the threshold. " +
       "By default that is four intervals plus any `idle_interval`, and a minute at least",
-    summary: "Nothing is heard of node {broker_node}",
+    summary: "Node {broker_node} has stopped reporting",
     advice: "Its host or its gateway has died, or cannot reach the backend. Nobody watches this broker meanwhile.",
-    needs: "the rules, since a dead gateway can say nothing",
+    needs: "the Prometheus rules, since a dead gateway cannot report itself",
   },
   {
     name: "ResourceAlarm",
@@ -84,14 +120,19 @@ export const nodeChecks: readonly Check[] = [
     forMs: 0,
     atOnce: true,
     unit: "count",
-    suspects: "publishing",
+    suspects: "bytes",
     clusterWide: true,
     explainedBy: broker.publishingBlocked,
     condition: () => above(blocked, 0),
     when: "publishers are blocked or refused by any node, were a moment ago, or have been off and on",
     summary: "Publishers are blocked",
-    advice: "A node is short of disk, or on RabbitMQ of memory, and it may be another node. Consumers still work.",
-    needs: "`management`, or on LavinMQ `free_disk_min` or `logs`",
+    advice: "Consumers still work, so let them drain the deepest queues.",
+    adviceFor: {
+      lavinmq: "The node's disk is nearly full: free some space.",
+      rabbitmq:
+        "A node is short of disk or memory, and it may be another node. `rabbitmq-diagnostics alarms` names it.",
+    },
+    needs: "`management`",
   },
   {
     name: "AlivenessFailed",
@@ -101,6 +142,7 @@ export const nodeChecks: readonly Check[] = [
     forMs: MINUTE,
     atOnce: true,
     unit: "count",
+    inhibitedBy: NODE_AWAY,
     condition: () => below(level(management.aliveness, { by: ["vhost"] }), 1),
     when: "the aliveness test fails",
     summary: "A test message does not come back in vhost {vhost}",
@@ -115,10 +157,11 @@ export const nodeChecks: readonly Check[] = [
     forMs: MINUTE,
     atOnce: true,
     unit: "count",
+    inhibitedBy: NODE_AWAY,
     condition: () => below(level(management.portOpen), 1),
     when: "the client port accepts no connection",
     summary: "The client port accepts no connection",
-    advice: "The node is starting, in maintenance or out of file descriptors. Its log says which.",
+    advice: "The node is starting, or has run out of file descriptors. Its log says which.",
     needs: "`tcp_check`",
   },
   {
@@ -160,10 +203,10 @@ export const nodeChecks: readonly Check[] = [
     forMs: 0,
     unit: "count",
     condition: () => above(unconfirmed, 0),
-    when: "in the last five minutes the log told of a closed queue or a stopped flow, in what may be a client's name",
-    summary: "The log has a line that a client's name could have imitated ({event})",
+    when: "in the last five minutes the log reported a closed queue or a stopped flow, in text that a client could have forged",
+    summary: "The log reports {event}, but a client could have forged that line",
     advice:
-      "Look at `lavinmqctl list_queues` and at free disk. If both are well, look at the logins that were refused.",
+      "Check `lavinmqctl list_queues` and the free disk space. If both are fine, look at the logins that were refused.",
     needs: "`logs`",
   },
   {
@@ -174,7 +217,7 @@ export const nodeChecks: readonly Check[] = [
     forMs: 10 * MINUTE,
     unit: "share",
     threshold: 0.5,
-    suspects: "publishing",
+    suspects: "bytes",
     condition: ({ threshold }) => above(timeInFlow, threshold),
     when: "some connection was in `flow` for more than this share of the last 10 minutes",
     summary: "Publishers are throttled by credit flow {value} of the time",

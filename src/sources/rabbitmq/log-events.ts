@@ -112,11 +112,13 @@ export const rabbitmqEvents: readonly EventRule[] = [
   },
   {
     event: "maintenance_started",
+    sets: "maintenance_started",
     message: /^This node is being put into maintenance \(drain\) mode/,
     meaning: "An operator drained the node, which closes its client and HTTP ports",
   },
   {
     event: "maintenance_ended",
+    clears: "maintenance_started",
     message: /^This node is being revived from maintenance \(drain\) mode/,
     meaning: "An operator revived the node",
   },

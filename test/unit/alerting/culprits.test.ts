@@ -40,7 +40,7 @@ test("the broker is asked only while a check holds, and the first message names 
   await round();
   await round();
   assert.equal(mock.callCount(), 1, "never twice at once");
-  assert.equal(mock.calls[0].arguments[0][0].suspicion, "publishing");
+  assert.equal(mock.calls[0].arguments[0][0].suspicion, "bytes");
   release();
   const { alerts } = await hook.took(1);
   assert.equal(alerts[0].annotations.culprits, "import ?job (user etl, 10.0.0.7:51234) publishes 4,200 a second");

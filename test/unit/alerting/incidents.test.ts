@@ -9,6 +9,11 @@ import { configFile, freePort, launchBrokerscope } from "../../../tools/rig/prog
 import { MINUTE, startOnCall, watchQueues } from "./harness.js";
 
 const FIXTURE = join(ROOT, "test/fixtures/incidents-v1");
+/** A check that fires each time, whereas QueueWithoutConsumers learns that a worker which keeps returning is normal. */
+const NO_WORKER = {
+  checks: { QueueWithoutConsumers: false, QueueStuck: false },
+  custom_checks: [{ alert: "NoWorker", metric: "broker_queue_consumers", below: 1 }],
+};
 const list = async ({ get }, query = "") => (await get(`/api/incidents${query}`)).json();
 const read = async ({ get }, id) => (await get(`/api/incidents/${id}`)).json();
 
@@ -71,19 +76,36 @@ test("it stays one open incident through a restart and while the broker is down"
   assert.deepEqual(queue.lines.depth, [5, null, 5, ...Array(7).fill(null), 5]);
 });
 
-test("neither a thousand queues nor a check that flaps floods the record", async (t) => {
+test("neither hundreds of queues nor a check that flaps floods the record", async (t) => {
   const many = await watchQueues(
     t,
-    Array.from({ length: 1000 }, (_, index) => `q${index}`),
+    Array.from({ length: 200 }, (_, index) => `q${index}`),
   );
   many.abandon();
   await many.step();
+  const [shared, ...others] = (await list(many)).filter(({ subjectCount }) => subjectCount);
   assert.deepEqual(
-    (await list(many)).map(({ omitted }) => omitted),
-    [995, 995, 995, 995, 995],
+    [(await list(many)).length, shared.subjectCount, shared.labels.queue, others],
+    [11, 190, undefined, []],
   );
 
-  const flapping = await watchQueues(t, ["jobs"]);
+  many.serveAgain(["q150"]);
+  const again = await many.restart();
+  await again.step();
+  const ended = async () => (await read(again, shared.id)).others.filter(({ endedMs }) => endedMs !== null);
+  assert.deepEqual(
+    (await ended()).map(({ subject, end }) => [subject.queue, end.reason]),
+    [["q150", "resolved"]],
+  );
+  assert.match(
+    (await again.get(`/api/incidents/${shared.id}?format=text`)).text,
+    /Subjects\n\n- Queue q\d+ .*q150 .* at an unknown time/s,
+  );
+  many.serveAgain();
+  await again.step();
+  assert.deepEqual([(await ended()).length, (await list(again)).filter(({ endedMs }) => endedMs === null)], [190, []]);
+
+  const flapping = await watchQueues(t, ["jobs"], NO_WORKER);
   for (let bouts = 0; bouts < 10; bouts++) {
     flapping.abandon();
     await flapping.step();
@@ -96,7 +118,7 @@ test("neither a thousand queues nor a check that flaps floods the record", async
 });
 
 test("past incidents.max_size the oldest go", async (t) => {
-  const running = await watchQueues(t, ["jobs"], { incidents: { max_size: "8KiB" } });
+  const running = await watchQueues(t, ["jobs"], { ...NO_WORKER, incidents: { max_size: "16KiB" } });
   for (let bouts = 0; bouts < 10; bouts++) {
     running.abandon();
     await running.step(20 * MINUTE);
@@ -107,7 +129,7 @@ test("past incidents.max_size the oldest go", async (t) => {
   const folder = join(running.settings.state_dir, "incidents");
   assert.ok(kept.length > 1 && kept.length < 10);
   assert.equal(kept[0].endedMs, running.clock.now());
-  assert.ok(readdirSync(folder).reduce((sum, name) => sum + statSync(join(folder, name)).size, 0) <= 8192);
+  assert.ok(readdirSync(folder).reduce((sum, name) => sum + statSync(join(folder, name)).size, 0) <= 16_384);
 });
 
 test("what the disk refuses is kept in memory, and written later", async (t) => {

@@ -294,7 +294,7 @@ test("a setting that could not work is refused, with its place", () => {
     [{ CpuUserHigh: { threshold: 80 } }, /expected a share/],
     [{ QueueStuck: { exclude: ["^dlq"] } }, /is a regular expression: use the wildcards/],
     [{ BrokerDown: { threshold: 1 } }, /has no threshold/],
-    [{ DiskLow: { exclude: ["a"] } }, /checks\.DiskLow\.exclude: this check does not judge queues/],
+    [{ DiskLow: { exclude: ["a"] } }, /checks\.DiskLow\.exclude: this check is not about single queues/],
   ]) {
     assert.throws(() => parseConfig({ checks }), { code: "CONFIG_INVALID", message });
   }
