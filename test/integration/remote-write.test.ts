@@ -86,21 +86,9 @@ wait_bucket{le="1"} 2\nwait_bucket{le="+Inf"} 4\nwait_sum 9\nwait_count 4\n`;
           assert.equal((await exemplars.json()).data[0].exemplars[0].labels.user, "ann");
         });
         const { rejected, dropped } = gateway.status().exporters[0];
-        assert.deepEqual([rejected, dropped.refused, dropped.unsupported], [0, 0, 1]);
+        assert.deepEqual([rejected, dropped.refused], [0, 0]);
       });
     }
-  }
-});
-
-test("a Prometheus without native histograms costs only those", async (t) => {
-  const prometheus = await startPrometheus(t, {}, [RECEIVER]);
-  for (const version of ["1.0", "2.0"]) {
-    const { post, received, gateway } = await startReceiving(t, { exporters: [exporterTo(prometheus, version)] });
-    await post(everyTypeOf(version));
-    await received();
-    const { sent, retried, dropped } = gateway.status().exporters[0];
-    // Later releases take them without a flag.
-    assert.deepEqual([sent + dropped.refused, dropped.refused <= 1, retried], [13, true, 0]);
   }
 });
 

@@ -21,9 +21,11 @@ function familyOf(metric: Metric): Family {
 export class Frames {
   readonly #frames = new Map<Part, Frame>();
 
+  /** @param spellBound Gives the value of the `le` or `quantile` label. */
   constructor(
     private readonly request: RequestWriter,
     private readonly metric: Metric,
+    private readonly spellBound = (bound: number): string => formatBound(metric, bound),
   ) {}
 
   of(part: Part): Frame {
@@ -31,8 +33,7 @@ export class Frames {
     if (frame) return frame;
     const { kind } = this.metric;
     const family = familyOf(this.metric);
-    const bound =
-      typeof part === "number" ? ([BOUND_LABELS[kind]!, formatBound(this.metric, part)] as const) : undefined;
+    const bound = typeof part === "number" ? ([BOUND_LABELS[kind]!, this.spellBound(part)] as const) : undefined;
     this.#frames.set(part, (frame = this.request.frame(family, family.name + suffixOf(kind, part), bound)));
     return frame;
   }

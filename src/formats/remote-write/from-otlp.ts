@@ -2,7 +2,7 @@
 import { hash } from "node:crypto";
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Exemplar, Labels, Metric, Part } from "../../model/metric.js";
-import { BOUND_LABELS } from "../../model/series-names.js";
+import { BOUND_LABELS, formatNumber } from "../../model/series-names.js";
 import { readExponential } from "../otlp/exponential.js";
 import { DISTRIBUTION, EXEMPLAR, HISTOGRAM_POINT, QUANTILE, SUMMARY_POINT } from "../otlp/fields.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
@@ -102,7 +102,7 @@ class Conversion {
   #fill(point: PointCursor, metric: Metric): boolean {
     const { request } = this;
     const received = point.metric;
-    const frames = new Frames(request, metric);
+    const frames = new Frames(request, metric, received.type.name === "exponential" ? formatNumber : undefined);
     const isNative = this.isNative(received);
     while (!request.full && !(isNative && request.bytes > MAX_NATIVE_REQUEST_BYTES)) {
       if (!point.next()) return true;

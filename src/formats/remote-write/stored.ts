@@ -2,6 +2,7 @@
 import { uncompressSync } from "snappy";
 import { ProtobufReader, ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Exemplar } from "../../model/metric.js";
+import { formatNumber } from "../../model/series-names.js";
 import { doubleIn, fieldIn, payloadsIn, varintsIn } from "../otlp/read/message.js";
 import type { Payload } from "../payload.js";
 import {
@@ -132,7 +133,11 @@ export class StoredRequest {
   #writeAsClassic(series: Buffer, histogram: Buffer, request: RequestWriter): void {
     const { __name__: name = "", ...labels } = Object.fromEntries(this.#labels(series));
     const help = this.#familyOf(series, name)?.help ?? "";
-    const frames = new Frames(request, { name, kind: "histogram", prometheusType: "histogram", help, unit: "" });
+    const frames = new Frames(
+      request,
+      { name, kind: "histogram", prometheusType: "histogram", help, unit: "" },
+      formatNumber,
+    );
     const point = readNativeHistogram(histogram);
     const exemplars = Array.from(payloadsIn(series, FIELDS[this.version].exemplars), (it) => this.#exemplar(it));
     const place = new SeriesLabels(request, {}, "le").addTexts(labels);

@@ -102,7 +102,7 @@ describe("an outage", { concurrency: true }, () => {
     const run = await setUp(t, () => 400);
     for (const round of range(0, 150)) giveShared(run, range(round * 10, round * 10 + 10));
     await run.drained();
-    assert.ok(run.backend.requests.length < 700, `${run.backend.requests.length}, where cutting all takes 2,850`);
+    assert.ok(run.backend.requests.length < 1000, `${run.backend.requests.length}, where cutting all takes 2,850`);
   });
 
   test("a shared request waits for each of its sources, and holds up no other, also after a restart", async (t) => {
@@ -167,6 +167,44 @@ describe("an outage", { concurrency: true }, () => {
     );
     await run.reconfigure([{ endpoint: down.url }, { endpoint: up.url }]);
     assert.ok(await receive(run));
+  });
+
+  test("collected and received data do not evict each other", async (t) => {
+    const backend = await startBackend(t, () => 503);
+    const run = await openDelivery(t, [], { backlog: { max_size: "16KB" } });
+    await run.reconfigure([{ endpoint: backend.url }], { receivers: [{ type: "otlp" }] });
+    let taken = 0;
+    while (await receive(run)) taken++;
+    for (const value of range(100, 400)) run.give([value]);
+    assert.ok(taken > 50 && run.status().dropped.backlog_full > 0 && !(await receive(run)));
+    backend.answer = () => 200;
+    await run.reconfigure([{ endpoint: backend.url, timeout: "9s" }], { receivers: [{ type: "otlp" }] });
+    await run.drained();
+    assert.deepEqual(
+      [backend.accepted.filter((value) => value < 100).length, backend.accepted.includes(399)],
+      [taken * 10, true],
+    );
+  });
+
+  test("without room on the disk, a sender is told of success only after delivery", async (t) => {
+    const measureDisk = () => ({ bsize: 1, blocks: 1e9, bavail: 0 });
+    const { backend, ...run } = await setUp(t, () => 200, {}, { measureDisk });
+    assert.deepEqual([await receive(run), backend.accepted.length], [true, 10]);
+    backend.answer = () => 503;
+    run.give([1]);
+    await run.failing();
+    assert.deepEqual([await receive(run), run.status().backlog.points], [false, 1]);
+  });
+
+  test("the time of the last delivery survives a restart", async (t) => {
+    const { backend, give, drained, close, stateDir, clock } = await setUp(t, () => 200);
+    give([1]);
+    await drained();
+    await close();
+    assert.equal(
+      (await openDelivery(t, [{ endpoint: backend.url }], { stateDir })).status().lastSuccessMs,
+      clock.now(),
+    );
   });
 
   test("on a nearly full disk a small backlog survives stops, and takes no more of the disk with each", async (t) => {

@@ -3,8 +3,9 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { PassThrough } from "node:stream";
 import { test } from "node:test";
-import { gzipSync } from "node:zlib";
+import { deflateSync, gzipSync } from "node:zlib";
 import grpc from "@grpc/grpc-js";
+import snappy from "snappyjs";
 import { parseConfig } from "../../../src/config/load.js";
 import { defer, eventually, fixture, seeded } from "../../../tools/rig/basics.js";
 import { decodeRequest } from "../../../tools/rig/otlp.js";
@@ -252,4 +253,49 @@ test("an exporter's `metrics` holds for received points, by the names of Prometh
   const sent = counter("mail.sent", { attributes: attributes({ a: "b" }), timeUnixNano: TIME, asInt: 1 });
   await post(protobufOf(requestOf([gauge("depth", point({}, { asDouble: 1 })), sent])));
   await eventually(() => assert.deepEqual(decodeRequest(receiver.requests[0].bytes), decoded(requestOf([sent]))));
+});
+
+test("a large body waits while another is arriving, and small ones keep their room", async (t) => {
+  const { post, urlOf } = await startReceiving(t, { server: { timeout: "2m" } });
+  const announce = async () => {
+    const socket = connect(new URL(urlOf("http")).port, "127.0.0.1").on("error", () => {});
+    defer(t, () => socket.destroy());
+    const headers = `Host: 127.0.0.1\r\nContent-Type: application/x-protobuf\r\nContent-Length: ${2 ** 26}`;
+    socket.write(`POST /v1/metrics HTTP/1.1\r\n${headers}\r\n\r\n`);
+    return String((await once(socket, "data"))[0]);
+  };
+  assert.match(await Promise.race([announce(), announce()]), /^HTTP\/1.1 429[^]*retry-after: 1/);
+  assert.equal((await post(protobufOf(ONE))).status, 200);
+});
+
+test("every compression of the Collector is taken, within the limit", async (t) => {
+  const { post, received } = await startReceiving(t, { receiver: { max_request_size: "64KiB" } });
+  const chunk = (type, data) =>
+    Buffer.concat([Buffer.of(type, (data.length + 4) & 255, (data.length + 4) >> 8, 0, 0, 0, 0, 0), data]);
+  const framed = (body) =>
+    Buffer.concat([
+      Buffer.from("\xff\x06\0\0sNaPpY", "latin1"),
+      chunk(1, body.subarray(0, 9)),
+      chunk(0, snappy.compress(body.subarray(9))),
+    ]);
+  // One frame with one stored block.
+  const zstd = (body) =>
+    Buffer.concat([
+      Buffer.from("28b52ffd0058", "hex"),
+      Buffer.from(Uint32Array.of((body.length << 3) | 1).buffer, 0, 3),
+      body,
+    ]);
+  const zstdBomb = Buffer.from("28b52ffd005803001000", "hex");
+  for (const [name, compress] of [
+    ["deflate", deflateSync],
+    ["snappy", snappy.compress],
+    ["x-snappy-framed", framed],
+    ["zstd", zstd],
+  ]) {
+    const headers = { "content-encoding": name };
+    assert.equal((await post(compress(protobufOf(ONE)), headers)).status, 200, name);
+    assert.equal((await received()).value("depth"), 1);
+    assert.equal((await post(compress(protobufOf(ONE)).subarray(0, -3), headers)).status, 400, name);
+    assert.equal((await post(name === "zstd" ? zstdBomb : compress(Buffer.alloc(1 << 17)), headers)).status, 413, name);
+  }
 });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, temporaryDirectory } from "../../../tools/rig/basics.js";
+import { eventually, seeded, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { attributes, counter, decoded, gauge, histogram, point } from "../../support/receiving.js";
 import { protobufOf, requestOf, startReceiving } from "../../support/receiving.js";
 import { lines } from "../../support/scrape.js";
@@ -156,4 +156,63 @@ test("of series that do not add up one is kept, and the others are named and cou
     .resources.at(-1)
     .endpoints.find(({ name }) => name === "receivers");
   assert.match(warnings[0].message, /^receiver otlp: .* rules leave series of load /);
+});
+
+test("gauges that come in separate requests are added up", async (t) => {
+  const { pass } = await startReceiving(t, WITHOUT_POD);
+  const open = async (second, values) => (await pass(sum("open", {}, pods(second, values)))).value("open");
+  assert.deepEqual([await open(1, { a: 5 }), await open(2, { b: 100 }), await open(3, { a: 6 })], [5, 105, 106]);
+  assert.equal(await open(400, { a: 7 }), 7, "a member that has been silent for five minutes no longer counts");
+});
+
+test("a request with several collections gives one sum for each", async (t) => {
+  const { pass } = await startReceiving(t, WITHOUT_POD);
+  const series = (pod, factor) => [1, 2, 3].flatMap((second) => pods(second, { [pod]: second * factor }));
+  const { all } = await pass(counter("sent", ...series("a", 1), ...series("b", 100)));
+  assert.deepEqual(
+    all.map(({ timeMs, value }) => [timeMs / 1000 - 1798761600, value]),
+    [
+      [1, 101],
+      [2, 202],
+      [3, 303],
+    ],
+  );
+});
+
+test("a summed counter gains exactly what its members count, through resets, repeats and kills", async (t) => {
+  const random = seeded(3);
+  const members = { a: 0, b: 0, c: 0 };
+  let state_dir = temporaryDirectory(t);
+  let running = await startReceiving(t, { ...WITHOUT_POD, state_dir });
+  await running.pass(counter("sent", ...pods(0, members)));
+  let expected = 0;
+  for (let second = 1; second < 40; second++) {
+    const chosen = random.shuffled(Object.keys(members)).slice(random.below(3));
+    for (const pod of chosen) {
+      const [increase, resets] = [random.below(5), members[pod] > 5 && random.below(4) === 0];
+      members[pod] = (resets ? 0 : members[pod]) + increase;
+      expected += increase;
+    }
+    const metric = counter("sent", ...pods(second, Object.fromEntries(chosen.map((pod) => [pod, members[pod]]))));
+    assert.equal((await running.pass(metric)).value("sent"), expected);
+    if (second % 15 === 0) {
+      const killed = state_dir;
+      cpSync(killed, (state_dir = temporaryDirectory(t)), {
+        recursive: true,
+        filter: (path) => !/lock|reserve/.test(path),
+      });
+      running = await startReceiving(t, { ...WITHOUT_POD, state_dir });
+    }
+    if (second % 5 === 0) assert.equal((await running.pass(metric)).value("sent"), expected);
+  }
+});
+
+test("members past max_state_size are rejected", async (t) => {
+  const { postJson } = await startReceiving(t, { receiver: { ...WITHOUT_POD.receiver, max_state_size: "1KiB" } });
+  await postJson(requestOf([counter("sent", ...pods(1, { a: 1, b: 2 }))]));
+  const { partialSuccess } = (await postJson(requestOf([counter("sent", ...pods(2, { a: 2, c: 2 }))]))).json();
+  assert.deepEqual(
+    [partialSuccess.rejectedDataPoints, /max_state_size/.test(partialSuccess.errorMessage)],
+    ["1", true],
+  );
 });
