@@ -1,7 +1,8 @@
 import type { EventRule } from "../../src/sources/logs/dialect.js";
 import { lavinmqEvents } from "../../src/sources/lavinmq/log-events.js";
 import { rabbitmqEvents } from "../../src/sources/rabbitmq/log-events.js";
-import { solaceParts, solaceSingleEvents, solaceThresholds } from "../../src/sources/solace/log-events.js";
+import { solaceThresholds } from "../../src/catalog/solace-events.js";
+import { solaceParts, solaceSingleEvents } from "../../src/sources/solace/log-events.js";
 import { OVERFLOWS } from "../../src/catalog/events.js";
 import { code, table } from "./markdown.js";
 

@@ -3,7 +3,7 @@ import { broker } from "../../catalog/broker.js";
 import { events } from "../../catalog/events.js";
 import { solace } from "../../catalog/solace.js";
 import { globPattern } from "../../model/patterns.js";
-import { BRIDGE_DOWN, PORT_DISABLED, solaceThresholds } from "../../sources/solace/log-events.js";
+import { BRIDGE_DOWN, PORT_DISABLED, solaceThresholds } from "../../catalog/solace-events.js";
 import { PASSIVE, type Check, type Tuning } from "../check.js";
 import { above, below, type Condition } from "../conditions.js";
 import { MINUTE } from "../promql.js";
@@ -50,6 +50,7 @@ export const meshChecks: readonly Check[] = [
   {
     ...mesh,
     name: "LinkDegraded",
+    inhibitedBy: ["LinkDown"],
     forMs: 5 * MINUTE,
     atOnce: true,
     condition: () => below(linkParts, 1),

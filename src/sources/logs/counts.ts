@@ -13,10 +13,10 @@ export class Counts {
   /** The values at which series start, in place of 0, after a restart. */
   #resumed: ReadonlyMap<string, number>;
 
-  /** @param saved, resumed The results of `pending` or `toSave` when the previous run stopped. */
+  /** @param saved, resumed What `toSave` returned when the previous run stopped. */
   constructor(keys: readonly string[], saved: Tally = {}, resumed: Tally = {}) {
     this.#resumed = new Map(Object.entries(resumed));
-    const counts = [...keys.map((key) => [key, 0] as const), ...Object.entries(saved)];
+    const counts = [...[...keys, ...Object.keys(resumed)].map((key) => [key, 0] as const), ...Object.entries(saved)];
     this.#pending = new Map(counts.map(([key, count]) => [key, { count }]));
   }
 
@@ -40,16 +40,18 @@ export class Counts {
   }
 
   /**
-   * The state to save while it is not known whether the staged values were committed. The next run starts those series
-   * at the staged values, so a backend of cumulative counters sees each occurrence once in either case.
+   * The state to save. The next run starts each series at its `resumed` value, so that no total falls on a restart.
+   *
+   * After a kill it is not known whether the staged values were committed. They are saved as if they were, so that a
+   * backend of cumulative counters sees each occurrence once in either case.
+   * @param forDeltas Saves them as uncommitted instead, since a series' first value gives no delta.
    */
-  toSave(): { pending: Record<string, number>; resumed: Record<string, number> } {
+  toSave(forDeltas = false): { pending: Record<string, number>; resumed: Record<string, number> } {
     const [pending, resumed] = [this.pending(), Object.fromEntries(this.#resumed)];
-    for (const [key, value] of this.#staged) {
+    for (const [key, value] of forDeltas ? this.#committed : this.#staged) {
+      if (value > 0) resumed[key] = value;
       const rise = this.#riseOf(key, value);
-      if (rise === 0) continue;
-      resumed[key] = value;
-      if ((pending[key]! -= rise) === 0) delete pending[key];
+      if (rise > 0 && (pending[key]! -= rise) === 0) delete pending[key];
     }
     return { pending, resumed };
   }

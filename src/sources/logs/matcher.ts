@@ -23,6 +23,7 @@ export const matcherState = z.object({
   events: counts,
   resumed: counts.optional(),
   logins: counts.optional(),
+  resumedLogins: counts.optional(),
   lines: counts,
   states: savedStates,
   open: logEntry.optional(),
@@ -90,7 +91,7 @@ export class Matcher implements Sink {
   ) {
     this.maxLineBytes = context.settings.limits.max_line_size;
     this.#events = new Counts(dialect.events, saved?.events, saved?.resumed);
-    this.#logins = new Counts([], saved?.logins);
+    this.#logins = new Counts([], saved?.logins, saved?.resumedLogins);
     this.#lines = new Counts([READ, ...Object.keys(OVERFLOWS)], saved?.lines);
     this.#states = new States(logs.max_states, dialect.overrule, context, saved?.states);
     this.#maxNames = dialect.events.length + logs.max_event_names;
@@ -163,10 +164,9 @@ export class Matcher implements Sink {
 
   state(): MatcherState {
     const open = this.forwarder?.open;
-    // A series' first value is no delta, so there a repeat is risked in place of a loss.
-    const { pending: events, resumed } = this.context.sendsDeltas()
-      ? { pending: this.#events.pending(), resumed: undefined }
-      : this.#events.toSave();
+    const forDeltas = this.context.sendsDeltas();
+    const { pending: events, resumed } = this.#events.toSave(forDeltas);
+    const { pending: logins, resumed: resumedLogins } = this.#logins.toSave(forDeltas);
     // Matches that may be forged are saved as unconfirmed, since the next run will not have the lines that decide them.
     for (const { match } of this.#forgedLines.held) {
       if (match.unconfirmed) events[match.unconfirmed] = (events[match.unconfirmed] ?? 0) + 1;
@@ -174,7 +174,8 @@ export class Matcher implements Sink {
     return {
       events,
       resumed,
-      logins: this.#logins.pending(),
+      logins,
+      resumedLogins,
       lines: this.#lines.pending(),
       states: this.#states.all(),
       open: open && { ...open },

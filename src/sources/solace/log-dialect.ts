@@ -1,6 +1,7 @@
 import { crc32 } from "node:zlib";
 import type { Clock } from "../../runtime/clock.js";
-import { overruleSolace, PORT_DISABLED, solaceEventNames, solaceParts } from "./log-events.js";
+import { PORT_DISABLED } from "../../catalog/solace-events.js";
+import { overruleSolace, solaceEventNames, solaceParts } from "./log-events.js";
 import type { Labels } from "../../model/metric.js";
 import { quoted } from "../../model/peer-text.js";
 import { jsonFields, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";

@@ -1,4 +1,5 @@
 /** Collects from a Solace broker through SEMP v1. SEMP v2 is used where v1 is refused or lacks the data. */
+import { markIncomplete } from "../../catalog/checks.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { Culprits } from "./culprits.js";
 import { QueueDepths } from "./groups/queues.js";
@@ -45,7 +46,9 @@ export function solaceSource(config: SolaceConfig, context: SourceContext): Sour
       const node = await status;
       if (!node || !isAsked(group, node)) return;
       out.askAgain = false;
-      await group.collect(new Poll(session, node, out, { priority: group.priority, signal }));
+      const poll = new Poll(session, node, out, { priority: group.priority, signal });
+      await group.collect(poll);
+      if (poll.wasRefused) markIncomplete(out, undefined, "an answer to a SEMP request that the broker refused");
     };
     return [{ name: group.name, intervalMs, collect }];
   });

@@ -5,7 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { runInNewContext } from "node:vm";
 import zlib from "node:zlib";
 import { ProtobufWriter } from "../../../../src/bytes/protobuf.js";
-import { buffersDropped, tuneHeap } from "../../../../src/runtime/v8-tuning.js";
+import { buffersDropped, tuneV8 } from "../../../../src/runtime/v8-tuning.js";
 import { parseConfig } from "../../../../src/config/load.js";
 import { REQUEST_LIMITS } from "../../../../src/formats/payload.js";
 import { REQUESTS } from "../../../../src/formats/otlp/schema.js";
@@ -238,7 +238,7 @@ test("one point that is past the limits travels alone", () => {
 
 for (const compression of HAS_ZSTD ? ["gzip", "zstd"] : ["gzip"]) {
   test(`${compression} leaves no buffers that only a full garbage collection frees`, async () => {
-    tuneHeap();
+    tuneV8();
     const held = async () => {
       await setImmediate();
       for (let pass = 0; pass < 2; pass++) buffersDropped(Infinity);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { solaceThresholds } from "../../../../src/sources/solace/log-events.js";
+import { solaceThresholds } from "../../../../src/catalog/solace-events.js";
 import { eventually, fakeClock } from "../../../../tools/rig/basics.js";
 import { startLavinmqSimulator } from "../../../../tools/simulators/lavinmq.js";
 import { pointsOf } from "../../../../tools/rig/otlp.js";
@@ -182,4 +182,17 @@ test("a state stands when a clock that was ahead at the first reply has been put
   log.append(lavinmqLine("Low disk space: 200GB, stopping flow"));
   const points = await log.expect({ flow_stopped: 1 });
   assert.deepEqual(statesOf(points), { flow_stopped: 1 });
+});
+
+test("the totals of events and of refused logins go on through a reload", async (t) => {
+  const watch = await watchLog(t, "lavinmq");
+  watch.append(
+    ...["app", "app", "cron"].map((user) => lavinmqLine(`Authentication failure for user "${user}"`, "WARN")),
+  );
+  await watch.expect({ authentication_failed: 3 });
+  await watch.reconfigure({ ...watch.config, owners: [{ team: "payments", queues: ["pay.*"] }] });
+  await watch.expect({ authentication_failed: 3 });
+  const page = await watch.page();
+  assert.match(page, /^broker_events_total\{.*authentication_failed.*\} 3$/m);
+  assert.match(page, /^broker_logins_refused_total\{.*user="app".*\} 2$/m);
 });
