@@ -59,6 +59,9 @@ test("LavinMQ: every rule matches its line, with a time or with systemd's priori
   const log = await watchLog(t, "lavinmq");
   for (const message of Object.values(LAVINMQ_MESSAGES))
     log.append(lavinmqLine(message), `<4> lmq.x[a: 1] ${message}\n`);
+  // The broker writes these to standard error as it exits, without a time or a level.
+  for (const cause of ["Too many open files", "Too many open files", "Bad file descriptor", "Bad file descriptor"])
+    log.append(`Unrecoverable error in listener: accept: ${cause} (Socket::Error)\n`);
   await log.expect(Object.fromEntries(lavinmqEvents.flatMap(({ event }) => (event ? [[event, 2]] : []))));
 });
 
