@@ -33,9 +33,11 @@ export function asBrokers(job: Job, type: string, takenUrls: Set<string>): Entri
     const url = scrapeUrl.replace(/\/metrics\b.*/s, "");
     if (takenUrls.has(url)) return [];
     takenUrls.add(url);
-    const { node = instance, cluster } = labels;
-    const allowed = Object.entries(labels).filter(([name]) => !OWN_LABELS.has(name));
-    return [{ type, url, node, cluster, labels: Object.fromEntries(allowed), ...shared }];
+    // As for a discovered broker, a label that the gateway sets itself gets a prefix.
+    const renamed = Object.entries(labels).map(
+      ([name, value]) => [OWN_LABELS.has(name) ? `target_${name}` : name, value] as const,
+    );
+    return [{ type, url, node: instance, cluster: labels.cluster, labels: Object.fromEntries(renamed), ...shared }];
   });
   const broker = { type, url: job.scheme === "https" ? "https://127.0.0.1:15691" : undefined, ...shared };
   const discovery = discoveryOf(job, listed !== undefined).map((entry) => ({

@@ -43,9 +43,10 @@ export function convertFile(file: string, useBrokers: boolean): Conversion {
   global.ignore("evaluation_interval", "rule_query_offset", "query_log_file", ...TUNING_KEYS);
   global.finish(LIMIT_ADVICE);
 
-  const jobs = [...root.sections("scrape_configs"), ...includedJobs(root, omissions)].map((job) =>
-    readJob(job, defaults),
-  );
+  const jobSections = [...root.sections("scrape_configs"), ...includedJobs(root, omissions)];
+  const jobs = jobSections.map((job) => readJob(job, defaults));
+  const repeated = jobs.findIndex(({ name }, index) => jobs.findIndex((other) => other.name === name) < index);
+  if (repeated >= 0) jobSections[repeated]!.refuse("job_name", "another job has this name too");
   const { exporters, rules } = exportersOf(root.sections("remote_write"));
   if (jobs.length + exporters.length === 0) root.refuse("scrape_configs", "is missing, so there is nothing to convert");
   root.ignore("runtime");

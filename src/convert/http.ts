@@ -33,7 +33,7 @@ export function httpSettings(section: Section): Settings {
     password,
     bearer_token: isBearer ? credentials : undefined,
     oauth2: section.has("oauth2") ? oauth2Of(section.section("oauth2")) : azureOf(section),
-    sigv4: section.keys.includes("sigv4") ? sigv4Of(section.section("sigv4")) : undefined,
+    sigv4: section.isSection("sigv4") ? sigv4Of(section.section("sigv4")) : undefined,
     headers: { ...headersOf(section), Authorization: !isBearer && credentials ? `${type} ${credentials}` : undefined },
     tls: tlsOf(section.section("tls_config")),
   };

@@ -71,9 +71,8 @@ export interface Defaults {
 
 export function readJob(section: Section, defaults: Defaults): Job {
   const interval = section.duration("scrape_interval", "interval") ?? defaults.interval;
-  const written = section.duration("scrape_timeout", "deadline") ?? defaults.timeout ?? DEFAULT_TIMEOUT;
-  // Prometheus shortens the timeout to the interval.
-  const timeout = duration.safeParse(written).data! > duration.safeParse(interval).data! ? interval : written;
+  const globalTimeout = shorter(defaults.timeout ?? DEFAULT_TIMEOUT, defaults.interval);
+  const timeout = shorter(section.duration("scrape_timeout", "deadline") ?? globalTimeout, interval);
   const params = section.section("params");
   const encode = (text: string): string => encodeExceptReferences(text, encodeURIComponent);
   const pairs = params.keys.flatMap((key) => params.texts(key).map((value) => `${encode(key)}=${encode(value)}`));
@@ -105,6 +104,11 @@ export function readJob(section: Section, defaults: Defaults): Job {
   section.ignore(...TUNING_KEYS);
   section.finish({ ...HTTP_ADVICE, ...LIMIT_ADVICE });
   return job;
+}
+
+/** Prometheus shortens a timeout to the interval, first the global one and then each job's. */
+function shorter(timeout: string, interval: string): string {
+  return duration.safeParse(timeout).data! > duration.safeParse(interval).data! ? interval : timeout;
 }
 
 /** The entries that give the same series as the job. */

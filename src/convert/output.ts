@@ -32,7 +32,8 @@ export function toYaml(settings: Settings): string {
     Collection(_key, node, ancestors) {
       const list = ancestors.at(-2);
       const isRule = isMapNode(node) && isPair(list) && RULE_LISTS.has(String(list.key));
-      node.flow = isRule || (isSeq(node) && node.items.length <= 6 && node.items.every(isScalar));
+      node.flow =
+        isRule || node.items.length === 0 || (isSeq(node) && node.items.length <= 6 && node.items.every(isScalar));
     },
   });
   return document.toString({ lineWidth: 0, flowCollectionPadding: false });

@@ -53,6 +53,11 @@ export class Section {
     return !isEmpty(this.value[key]);
   }
 
+  /** Unlike `has`, this is true for `{}`. */
+  isSection(key: string): boolean {
+    return isMap(this.value[key]);
+  }
+
   isList(key: string): boolean {
     return Array.isArray(this.value[key]);
   }
@@ -129,8 +134,8 @@ export class Section {
   omit(key: string | undefined, reason: string): void {
     if (key !== undefined) this.#read.add(key);
     const path = key === undefined ? this.keyPath : [...this.keyPath, key];
-    const { name, yaml, omissions } = this.file;
-    omissions.push({ file: name, line: yaml.lineOf(path), key: formatPath(path), reason });
+    const { name, omissions } = this.file;
+    omissions.push({ file: name, line: this.#lineOf(path), key: formatPath(path), reason });
   }
 
   /**
@@ -149,7 +154,12 @@ export class Section {
   /** Throws for an input that Prometheus would refuse too. */
   refuse(key: string, message: string): never {
     const path = [...this.keyPath, key];
-    throw invalidConfig([{ path, line: this.file.yaml.lineOf(path), message }], this.file.name);
+    throw invalidConfig([{ path, line: this.#lineOf(path), message }], this.file.name);
+  }
+
+  #lineOf(path: Path): number | undefined {
+    const { yaml } = this.file;
+    return yaml.lineOf(Array.isArray(yaml.value) ? path.slice(1) : path);
   }
 
   #take(key: string): unknown {

@@ -1,4 +1,5 @@
 /** Builds a discovered target's urls from its address and the template. */
+import { unescape } from "node:querystring";
 import { isLocal, isLoopback } from "../model/address.js";
 import { isMap } from "../schema/key-spec.js";
 
@@ -19,7 +20,9 @@ export function urlOf(template: URL, labels: ReadonlyMap<string, string>): URL |
   const origin = `${scheme}://${host}:${port}`;
   if (host === undefined || !/^https?$/.test(scheme) || !URL.canParse(origin)) return undefined;
   const url = new URL(origin);
-  url.pathname = labels.get("__metrics_path__") ?? template.pathname;
+  // Rules see the path decoded. If they leave it alone, it keeps the template's own encoding.
+  const path = labels.get("__metrics_path__");
+  url.pathname = path === undefined || path === unescape(template.pathname) ? template.pathname : path;
   url.search = template.search;
   for (const [label, value] of labels) {
     if (label.startsWith(PARAM_PREFIX)) setFirstParameter(url, label.slice(PARAM_PREFIX.length), value);

@@ -34,6 +34,7 @@ export class Listing {
   constructor(
     readonly config: DiscoveryConfig,
     private readonly discoverer: Discoverer,
+    private readonly intervalMs: number,
     public lists: Lists = {},
   ) {
     this.#isLabelUsed = usedLabels(config);
@@ -88,7 +89,7 @@ export class Listing {
   }
 
   #resolvedOf(target: DiscoveredTarget): ResolvedTarget {
-    return this.#resolved.get(JSON.stringify(target)) ?? resolveTarget(this.config, target);
+    return this.#resolved.get(JSON.stringify(target)) ?? resolveTarget(this.config, target, this.intervalMs);
   }
 
   /** Brings `targets` in line with `lists`. Returns whether they have changed. */

@@ -1,4 +1,5 @@
 /** Turns a discovered target into a broker or a scrape: applies `target_relabel`, then fills in the template. */
+import { unescape } from "node:querystring";
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
 import { compiled, LabelsBuilder } from "../process/relabel/actions.js";
@@ -26,11 +27,12 @@ type Template = NonNullable<DiscoveryConfig["broker" | "scrape"]>;
 
 const LOGIN_KEYS = ["username", "password", "bearer_token", "oauth", "oauth2", "sigv4"];
 
-export function resolveTarget(config: DiscoveryConfig, target: DiscoveredTarget): ResolvedTarget {
+/** @param intervalMs The top-level `interval`. */
+export function resolveTarget(config: DiscoveryConfig, target: DiscoveredTarget, intervalMs: number): ResolvedTarget {
   const { broker, scrape, target_relabel: rules } = config;
   const template = (broker ?? scrape)!;
   const templateUrl = new URL(template.url);
-  const builder = initialLabels(template, templateUrl, target);
+  const builder = initialLabels(template, templateUrl, target, intervalMs);
   if (!rules.every((rule) => compiled(rule)(builder))) return {};
 
   const address = builder.get("__address__");
@@ -58,15 +60,20 @@ export function resolveTarget(config: DiscoveryConfig, target: DiscoveredTarget)
 }
 
 /** The labels that the rules start with. The template gives those that the target does not have. */
-function initialLabels(template: Template, url: URL, { address, labels }: DiscoveredTarget): LabelsBuilder {
+function initialLabels(
+  template: Template,
+  url: URL,
+  { address, labels }: DiscoveredTarget,
+  intervalMs: number,
+): LabelsBuilder {
   const firstValues = [...url.searchParams].reverse().map(([name, value]) => [PARAM_PREFIX + name, value] as const);
   const all = new Map([
     ...Object.entries(template.labels).map(([key, value]) => [prometheusLabelName(key), value] as const),
     ...firstValues,
     ["job", "name" in template ? template.name : ""],
     ["__scheme__", url.protocol.slice(0, -1)],
-    ["__metrics_path__", url.pathname],
-    ["__scrape_interval__", template.interval === undefined ? "" : durationText(template.interval)],
+    ["__metrics_path__", unescape(url.pathname)],
+    ["__scrape_interval__", durationText(template.interval ?? intervalMs)],
     ["__scrape_timeout__", durationText(template.timeout)],
   ]);
   for (const [key, value] of Object.entries(labels)) {

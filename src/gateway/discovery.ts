@@ -28,7 +28,9 @@ export interface DiscoveryOptions {
   readonly set: (targets: DiscoveredTargets) => Promise<void>;
 }
 
-type Settings = Pick<Config, "brokers" | "scrapes" | "shard" | "limits"> & { discovery: readonly DiscoveryConfig[] };
+type Settings = Pick<Config, "brokers" | "scrapes" | "shard" | "limits" | "interval"> & {
+  discovery: readonly DiscoveryConfig[];
+};
 
 /** How long a start or a reload waits for the first refresh of each entry. */
 const TIMEOUT_MS = 5000;
@@ -80,12 +82,18 @@ export class Discovery {
       const before = this.#listings;
       const lists = { ...this.#savedLists, ...this.#lists() };
       const isSame = (listing: Listing, config: DiscoveryConfig): boolean =>
-        sameConfig([listing.config, this.#settings?.limits], [config, settings.limits]);
+        sameConfig(
+          [listing.config, this.#settings?.limits, this.#settings?.interval],
+          [config, settings.limits, settings.interval],
+        );
       this.#listings = await Promise.all(
         settings.discovery.map(async (config) => {
           const kind = this.options.kinds.discoveries.find(({ type }) => type === config.type)!;
           const kept = before.find((listing) => isSame(listing, config));
-          return kept ?? new Listing(config, await kind.open(config, settings.limits), lists[listingId(config)]);
+          return (
+            kept ??
+            new Listing(config, await kind.open(config, settings.limits), settings.interval, lists[listingId(config)])
+          );
         }),
       );
       this.#settings = settings;

@@ -152,7 +152,8 @@ export class HttpClient {
     const { method = "GET", headers, body, signal } = request;
     if (this.#closed || signal?.aborted) throw cancelled(where, signal);
     const connections = this.#connectionsTo(url);
-    const openedBefore = connections.opened;
+    const connection = connections.choose();
+    const openedBefore = connection.opened;
     let wasKeptAlive = false;
 
     const cancel = (): void => exchange.abort(cancelled(where, signal));
@@ -161,7 +162,7 @@ export class HttpClient {
       Math.min(MAX_TIMER_MS, Math.max(1, Math.ceil(deadlineMs - performance.now()))),
     );
     const exchange = new Exchange({
-      onStart: () => (wasKeptAlive = openedBefore > 0 && connections.opened === openedBefore),
+      onStart: () => (wasKeptAlive = openedBefore > 0 && connection.opened === openedBefore),
       onEnd: () => {
         clearTimeout(timer);
         signal?.removeEventListener("abort", cancel);
@@ -171,7 +172,7 @@ export class HttpClient {
     signal?.addEventListener("abort", cancel);
     this.#open.push(exchange);
     const { origin } = url;
-    connections.choose().dispatch({ origin, path, method, headers, body }, exchange);
+    connection.dispatcher.dispatch({ origin, path, method, headers, body }, exchange);
 
     try {
       await exchange.head();

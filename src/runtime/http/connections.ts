@@ -14,15 +14,19 @@ const KEEP_ALIVE_MS = 600_000;
 
 type Tls = PeerConfig["tls"];
 
+interface Connection {
+  readonly dispatcher: Dispatcher;
+  /** How many sockets the dispatcher has opened so far. */
+  opened: number;
+}
+
 /**
  * The kept-alive connections to one origin, with one version of the TLS files. A connection is created only when all the
  * others are busy. undici's `Pool` would do the same, but its request queue takes 16 KiB for each of thousands of targets.
  */
 export class Connections {
-  /** How many connections have been opened so far. */
-  opened = 0;
   readonly proxy: URL | undefined;
-  readonly #dispatchers: Dispatcher[] = [];
+  readonly #connections: Connection[] = [];
   /** Absent behind a proxy, where one `ProxyAgent` manages all connections. */
   readonly #createClient: (() => Client) | undefined;
   /** Aborts sockets that are still connecting. undici would let them time out, which keeps the process from exiting. */
@@ -52,28 +56,35 @@ export class Connections {
   }
 
   /** An idle connection, else a new one, else the one with the fewest requests. */
-  choose(): Dispatcher {
-    if (!this.#createClient) return this.#dispatchers[0]!;
-    let best: Client | undefined;
-    for (const client of this.#dispatchers as Client[]) if (!best || client.stats.size < best.stats.size) best = client;
-    const isGoodEnough = best?.stats.size === 0 || this.#dispatchers.length >= this.maxConnections;
-    return best && isGoodEnough ? best : this.#add(this.#createClient());
+  choose(): Connection {
+    if (!this.#createClient) return this.#connections[0]!;
+    let best: Connection | undefined;
+    for (const connection of this.#connections)
+      if (!best || requestsOn(connection) < requestsOn(best)) best = connection;
+    const isFull = this.#connections.length >= this.maxConnections;
+    return best && (isFull || requestsOn(best) === 0) ? best : this.#add(this.#createClient());
   }
 
   /** Closes each connection once its requests have finished. */
   closeWhenIdle(): void {
-    for (const dispatcher of this.#dispatchers) dispatcher.close(() => {});
+    for (const { dispatcher } of this.#connections) dispatcher.close(() => {});
   }
 
   async destroy(): Promise<void> {
-    await Promise.all(this.#dispatchers.map((dispatcher) => dispatcher.destroy()));
+    await Promise.all(this.#connections.map(({ dispatcher }) => dispatcher.destroy()));
     this.#destroyed.abort();
   }
 
-  #add(dispatcher: Dispatcher): Dispatcher {
-    this.#dispatchers.push(dispatcher.on("connect", () => this.opened++));
-    return dispatcher;
+  #add(dispatcher: Dispatcher): Connection {
+    const connection = { dispatcher, opened: 0 };
+    dispatcher.on("connect", () => connection.opened++);
+    this.#connections.push(connection);
+    return connection;
   }
+}
+
+function requestsOn({ dispatcher }: Connection): number {
+  return (dispatcher as Client).stats.size;
 }
 
 /** A string that changes whenever one of the TLS files is modified or replaced. */

@@ -37,7 +37,7 @@ test("blackbox rules probe each target through one exporter, also one host with 
       `/probe?module=${module}&module=b&target=${target}`,
     ]),
   );
-  assert.deepEqual([run.found().map(({ interval }) => interval), run.problems()], [[undefined, 120_000], ""]);
+  assert.deepEqual([run.found().map(({ interval }) => interval), run.problems()], [[15_000, 120_000], ""]);
 });
 
 test("a target's job label sets its job, and targets with the same series are reported with a hint on instance", async (t) => {

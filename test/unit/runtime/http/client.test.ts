@@ -66,7 +66,7 @@ test("a rotated secret file is picked up by the next request", async (t) => {
   await eventually(async () => assert.equal((await ask(client)).headers.authorization, "Bearer second"));
 });
 
-test("each failure has its code and a hint, names the peer, and holds no secret", async (t) => {
+test("each failure has its code and a hint, names the server, and holds no secret", async (t) => {
   const answering = (status, body, headers) => serve(t, (_, response) => response.writeHead(status, headers).end(body));
   const raw = async (reply) =>
     `http://127.0.0.1:${await listen(
@@ -143,7 +143,7 @@ test("a POST stays a POST, and its body goes to another origin only if it is pub
   await assert.rejects(ask(await to(302, "ftp://127.0.0.1/")), { message: /usable Location/ });
 });
 
-test("the deadline covers a silent peer and a trickling body", async (t) => {
+test("the deadline covers a silent server and a trickling body", async (t) => {
   const trickle = (_, response) => {
     const timer = setInterval(() => response.write("x"), 10);
     response.on("close", () => clearInterval(timer));
@@ -220,7 +220,7 @@ test("a body of exactly the limit passes, plain or gzip, whole and in order, for
   }
 });
 
-test("a reader that pauses slows the peer, and one that leaves frees the connection", async (t) => {
+test("a reader that pauses slows the server, and one that leaves frees the connection", async (t) => {
   let flood;
   const url = await serve(t, (request, response) =>
     flood ? echo(request, response) : endless((flood = response), Buffer.alloc(4096)),
