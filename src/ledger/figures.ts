@@ -80,6 +80,8 @@ export interface QueueFigures {
   readonly growthRate: number;
   /** How long the oldest ready message has waited, at least. It is 0 for a queue without ready messages. */
   readonly waitTime: number;
+  /** The oldest message was there before the gateway began to watch, so `waitTime` may be far too low. */
+  readonly mayHaveWaitedLonger: boolean;
   /** Time until the queue reaches its own limit. Infinity if it has no limit or is not growing. */
   readonly fillTime: number;
   /** Time until the queue is empty. Infinity if it is not shrinking. */

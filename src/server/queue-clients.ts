@@ -30,6 +30,7 @@ const nodeAnswer = z.object({
   hasQueue: z.boolean(),
   /** Clients of this cluster can connect to any node, not only to the one that has the queue. */
   isSymmetric: z.boolean(),
+  clusterSize: z.number().optional(),
   clients: z
     .object({ publishers: named, consumers: named, exchanges: named, timeMs: z.number(), notes: z.array(z.string()) })
     .optional(),
@@ -112,6 +113,11 @@ function merged(holder: NodeAnswer, others: readonly NodeAnswer[], silentUrls: r
     ),
     ...silentUrls.map((url) => `The gateway at ${url} is not answering, so the publishers on its node are missing.`),
   ];
+  const [size, asked] = [holder.clusterSize ?? 0, 1 + others.length + silentUrls.length];
+  if (holder.isSymmetric && asked < size)
+    missing.push(
+      `The gateway watches ${asked} of the cluster's ${size} nodes, and the publishers on the others are missing.`,
+    );
   const exchangeOf = (name: string): QueueExchange => {
     // A node on which nobody publishes through the exchange lists it without a rate, and adds nothing to the sum.
     const using = lists.filter((list) => list.publishers.some(({ exchanges = [] }) => exchanges.includes(name)));
@@ -154,6 +160,7 @@ async function askBroker(watched: WatchedTarget, query: ClientsQuery): Promise<N
     cluster,
     hasQueue,
     isSymmetric: resource.role === "peer" && cluster !== undefined,
+    clusterSize: resource.value(broker.clusterSize),
   };
   if (!hasQueue && !(answer.isSymmetric && query.cluster !== undefined)) {
     const error = target.runner.endpoints().find((endpoint) => endpoint.error)?.error;

@@ -26,7 +26,7 @@ test("the demo prints the page's url, has every source working, and leaves nothi
   }, 90_000);
 
   assert.ok((await ask(`${url}api/incidents`)).json().some(({ endedMs, culprits }) => endedMs && culprits.length > 0));
-  await eventually(() => assert.match(child.output.stdout, /consumers of orders.fulfilment have died/), 60_000);
+  await eventually(() => assert.match(child.output.stdout, /mail.outbound falls behind/), 60_000);
 
   child.kill("SIGINT");
   assert.equal(await child.exited, 0);

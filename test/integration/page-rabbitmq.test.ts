@@ -75,7 +75,7 @@ test("an operator follows a queue that falls behind, from the page of another no
       server: { listen: addresses[index] },
       peers: addresses.map((address) => `http://${address}`),
       owners: [{ team: "fulfilment", queues: ["orders.*"] }],
-      checks: { QueueLate: { threshold: "5s", for: "0s" } },
+      checks: { QueueLate: { threshold: "5s", for: "0s" }, ConsumerStuck: { threshold: "10s", for: "0s" } },
       brokers: [
         {
           type: "rabbitmq",
@@ -99,8 +99,8 @@ test("an operator follows a queue that falls behind, from the page of another no
     );
     await shows(".title .quiet", /RabbitMQ mq-2 · cluster shop · team fulfilment/);
     await lists(".box strong", ["checkout", "orders", QUEUE, "hung", "worker", "orders.dead"]);
-    await shows(".box.stalled", /^Not acknowledginghungholds 25 of 25$/);
-    await shows("#consumers tbody tr", /^hung not acknowledginguser guest · 127\.0\.0\.1:\d+2525/);
+    await shows(".box.culprit", /^Consumer, culprithungholds 25 of 25$/);
+    await shows("#consumers tbody tr", /^hung culprituser guest · 127\.0\.0\.1:\d+2525/);
     await shows("#settings", /Length limit5,000 messages.*Dead lettersorders\.deadthrough exchange orders\.dlx/);
     await shows("#charts .legend", /s oldest ready message\n.*depth.*\n[\d.]+ arrived[\d.]+ consumed/);
     await page.click(".box.dead-letter");

@@ -3,15 +3,20 @@ import { once } from "node:events";
 import { systemClock } from "../../src/runtime/clock.js";
 import { createLogger } from "../../src/runtime/log.js";
 import { toProblem } from "../../src/model/errors.js";
+import { queueLink } from "../../src/model/page-links.js";
 import { parseConfig } from "../../src/config/load.js";
 import { Gateway } from "../../src/gateway/gateway.js";
 import { startServer } from "../../src/server/server.js";
 import { defer, serve, temporaryDirectory, type Scope } from "../rig/basics.js";
 import { startFleet } from "./fleet.js";
+import { MAIL_QUEUE } from "./mail-service.js";
 import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "./story.js";
 
 const TICK_MS = 100;
-/** Before the demo starts, a calm minute and the whole story are played on a clock that is catching up. */
+/**
+ * Before the demo starts, it plays a calm minute and the whole story on a clock that runs from the past to the present.
+ * So the page has charts, changes and incidents from its first moment.
+ */
 const PROLOGUE = { ms: (60 + LOOP_SECONDS) * 1000, stepSeconds: 4 };
 
 async function startDemo(scope: Scope, listen: string): Promise<string> {
@@ -31,7 +36,7 @@ async function startDemo(scope: Scope, listen: string): Promise<string> {
     checks: QUICK_CHECKS,
     exporters: [{ type: "otlp", endpoint: backend }],
   });
-  // The story's failures are narrated, and shown on the page.
+  // The gateway's log would bury the narration, and the page shows the same failures.
   const log = createLogger("silent");
   const gateway = await Gateway.create(config, { log, clock });
   defer(scope, () => gateway.stop());
@@ -41,7 +46,6 @@ async function startDemo(scope: Scope, listen: string): Promise<string> {
   const advance = storyOf(fleet, (text) => {
     if (behindMs === 0) console.log(`${new Date().toLocaleTimeString("en-GB")}  ${text}`);
   });
-  // So the page has charts and past incidents from its first moment.
   while (behindMs > 0) {
     (behindMs > LOOP_SECONDS * 1000 ? fleet.advance : advance)(PROLOGUE.stepSeconds);
     behindMs -= PROLOGUE.stepSeconds * 1000;
@@ -63,12 +67,13 @@ const stopped = once(stopping.signal, "abort");
 // Under npm, Ctrl-C arrives twice: from the terminal, and passed on by npm.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stopping.abort());
 
-// The simulators are written for tests, and take themselves down through `after`.
+// The simulators are written for tests, so they register their clean-up through a test context's `after`.
 const cleanups: (() => unknown)[] = [];
 try {
   const url = await startDemo({ after: (cleanup) => cleanups.push(cleanup) }, process.argv[2] ?? "127.0.0.1:0");
   console.log(`The status page is at ${url}/ and the metrics are at ${url}/metrics`);
   console.log("A LavinMQ cluster, a RabbitMQ node, a Solace pair and their host are simulated. All is well, for now.");
+  console.log(`Watch a queue fall behind at ${queueLink(url, { vhost: "/", name: MAIL_QUEUE })}`);
   console.log(`The story repeats every ${LOOP_SECONDS} seconds. Ctrl-C ends it.\n`);
   await stopped;
 } catch (error) {

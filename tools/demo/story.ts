@@ -1,46 +1,58 @@
-/** What happens to the fleet, and when. The nodes swap parts each time round, so the story can repeat for ever. */
+/** The events of the demo and their times. The nodes swap roles in each loop, so the story can repeat for ever. */
 import type { LavinmqSimulator } from "../simulators/lavinmq.js";
 import type { Fleet } from "./fleet.js";
+import { HANGING_MAILER, MAIL_QUEUE } from "./mail-service.js";
 
-export const LOOP_SECONDS = 100;
+export const LOOP_SECONDS = 140;
 
-/**
- * The checks that the story trips, with seconds in place of the minutes that they usually wait.
- * Solace counts arrivals less often than that, so its queues are left out.
- */
+/** Makes the checks that the story triggers wait for seconds, where they usually wait for minutes. */
 export const QUICK_CHECKS = {
-  QueueStuck: { threshold: "4s", for: "4s", exclude: ["trades.*", "prices.*"] },
+  ConsumerStuck: { threshold: "8s", for: "4s" },
+  // The Solace simulator's arrivals are counted less often than this threshold, so its queues are left out.
+  QueueLate: { threshold: "10s", for: "4s", exclude: ["trades.*", "prices.*", "orders.*"] },
   QueueWithoutConsumers: { for: "6s" },
   BrokerDown: { for: "2s" },
 };
 
 const QUEUE = "orders.fulfilment";
-const STUCK_QUEUE = "mail.outbound";
-const HOLDER = { name: "mailer-7f9c4", user: "mailer", address: "10.0.4.17:51234", unacked: 685 };
 
-/** The leader, then the other node. */
+/** The leader of the LavinMQ cluster, and then its other node. */
 function byRank({ lavinmq }: Fleet): [LavinmqSimulator, LavinmqSimulator] {
   return [lavinmq.find(({ leading }) => leading)!, lavinmq.find(({ leading }) => !leading)!];
 }
 
-/** `play` returns what to narrate. */
+/** `play` changes the fleet, and returns the sentence that the demo prints. */
 const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
   {
-    atSeconds: 2,
+    atSeconds: 1,
     play({ mail }) {
-      Object.assign(mail.queue(STUCK_QUEUE), { holders: [HOLDER], unacked: HOLDER.unacked });
-      return `${HOLDER.name} has stopped acknowledging ${STUCK_QUEUE}. QueueStuck will fire, and name it.`;
+      mail.sendsNewsletter = true;
+      return `A deploy has bound the exchange newsletter to ${MAIL_QUEUE}, so more mail arrives. This is listed under Changes.`;
     },
   },
   {
-    atSeconds: 12,
+    atSeconds: 5,
+    play({ mail }) {
+      mail.isHanging = true;
+      return `${HANGING_MAILER} has stopped acknowledging, and ${MAIL_QUEUE} falls behind. ConsumerStuck will fire, and name it.`;
+    },
+  },
+  {
+    atSeconds: 60,
     play({ orders }) {
       Object.assign(orders.queue(QUEUE), { consumers: 0, unacked: 0 });
       return `The consumers of ${QUEUE} have died. The queue grows, and QueueWithoutConsumers will fire.`;
     },
   },
   {
-    atSeconds: 32,
+    atSeconds: 70,
+    play({ mail }) {
+      Object.assign(mail, { sendsNewsletter: false, isHanging: false, mailerCount: 5 });
+      return `${HANGING_MAILER} has been restarted, the binding removed, and three mailers added. ${MAIL_QUEUE} drains.`;
+    },
+  },
+  {
+    atSeconds: 76,
     play(fleet) {
       const [leader, follower] = byRank(fleet);
       Object.assign(leader, { down: true, leading: false });
@@ -49,7 +61,7 @@ const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
     },
   },
   {
-    atSeconds: 40,
+    atSeconds: 84,
     play({ lavinmq, orders, log }) {
       const survivor = lavinmq.find(({ down }) => !down)!;
       Object.assign(survivor, { leading: true, followers: [] });
@@ -59,7 +71,7 @@ const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
     },
   },
   {
-    atSeconds: 56,
+    atSeconds: 100,
     play(fleet) {
       const { orders, log, now } = fleet;
       const [leader, crashed] = byRank(fleet);
@@ -71,14 +83,7 @@ const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
     },
   },
   {
-    atSeconds: 66,
-    play({ mail }) {
-      Object.assign(mail.queue(STUCK_QUEUE), { holders: [], unacked: 10 });
-      return `${HOLDER.name} has been restarted, and ${STUCK_QUEUE} moves again. The incident is kept.`;
-    },
-  },
-  {
-    atSeconds: 80,
+    atSeconds: 120,
     play({ solace, trades }) {
       for (const { state } of solace) {
         state.role = state.role === "active" ? "standby" : "active";
@@ -88,9 +93,16 @@ const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
       return "The Solace pair has switched over: the standby is active, and owns the queues.";
     },
   },
+  {
+    atSeconds: 125,
+    play({ mail }) {
+      mail.mailerCount = 2;
+      return "The extra mailers have been stopped, and all is well again. Each alert has left an entry under Incidents.";
+    },
+  },
 ];
 
-/** Returns a function that lets seconds pass for the fleet, and narrates the scenes that fall in them. */
+/** Returns a function that advances the fleet by some seconds, and plays the scenes that are due in that time. */
 export function storyOf(fleet: Fleet, narrate: (text: string) => void): (seconds: number) => void {
   let elapsedSeconds = 0;
   let played = 0;

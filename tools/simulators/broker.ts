@@ -8,6 +8,17 @@ export interface Holder {
   /** `host:port`. */
   address: string;
   unacked: number;
+  prefetch?: number;
+  /** The messages that it has acknowledged, and how many it acknowledges a second. Both are 0 if absent. */
+  acknowledged?: number;
+  rate?: number;
+}
+
+/** A client with one connection and one channel, which publishes to one queue through one exchange. */
+export interface Publisher extends Pick<Holder, "name" | "user" | "address"> {
+  exchange: string;
+  published: number;
+  rate: number;
 }
 
 export interface SimulatedQueue {
@@ -20,7 +31,12 @@ export interface SimulatedQueue {
   published: number;
   delivered: number;
   holders?: Holder[];
+  publishers?: Publisher[];
+  /** Each `source` is a topic exchange. */
+  bindings?: { source: string; routingKey: string }[];
   arguments?: Record<string, unknown>;
+  /** A policy that applies to this queue alone. */
+  policy?: { name: string; definition: Record<string, unknown> };
 }
 
 export type Declared = Partial<SimulatedQueue> & { name: string };
@@ -70,8 +86,10 @@ export class Traffic {
   /** Publishes to a queue, then delivers and acknowledges as many of `consumed` as it holds. */
   flow(name: string, published: number, consumed = 0): void {
     const queue = this.queue(name);
-    const delivered = Math.min(consumed, queue.ready + published);
-    queue.ready += published - delivered;
+    const available = queue.ready + published;
+    const delivered = Math.min(consumed, available);
+    // Any other order of these operations can leave a tiny negative number, which the replies would round down to -1.
+    queue.ready = available - delivered;
     queue.published += published;
     queue.delivered += delivered;
     this.published += published;
@@ -131,6 +149,8 @@ export function queueItem(queue: SimulatedQueue): Item {
   const [ready, unacked, delivered] = [Math.floor(queue.ready), Math.floor(queue.unacked), Math.floor(queue.delivered)];
   return {
     ...queue,
+    policy: queue.policy?.name,
+    effective_policy_definition: queue.policy?.definition,
     messages: ready + unacked,
     messages_ready: ready,
     messages_unacknowledged: unacked,
@@ -143,18 +163,28 @@ export function queueItem(queue: SimulatedQueue): Item {
   };
 }
 
-/** The lists of clients: the queues' holders, and idle connections up to the node's count. */
+/** Every publisher, with the number that identifies its channel in both of RabbitMQ's APIs. */
+export function publishersOf({ queues }: Traffic): (Publisher & { queue: SimulatedQueue; reductions: number })[] {
+  const all = queues.flatMap((queue) => (queue.publishers ?? []).map((publisher) => ({ ...publisher, queue })));
+  return all.map((publisher, index) => ({ ...publisher, reductions: 40_000 + index }));
+}
+
+/** The lists of clients: the queues' holders and publishers, and idle connections up to the node's count. */
 export function clientRoutes(node: SimulatedNode, ofConnection: () => Item): Routes {
   const holders = () =>
     node.traffic.queues.flatMap((queue) => (queue.holders ?? []).map((holder) => ({ ...holder, queue })));
+  const publishers = () => publishersOf(node.traffic);
   const idOf = (address: string): string => `${address} -> 127.0.0.1:5672`;
   const connections = (): Item[] => {
-    const idle = Array.from({ length: Math.max(0, node.connections - holders().length) }, (_, index) => ({
-      name: undefined,
-      user: "guest",
-      address: `127.0.0.1:${50_000 + index}`,
-    }));
-    return [...holders(), ...idle].map(({ name, user, address }) => ({
+    const idle = Array.from(
+      { length: Math.max(0, node.connections - holders().length - publishers().length) },
+      (_, index) => ({
+        name: undefined,
+        user: "guest",
+        address: `127.0.0.1:${50_000 + index}`,
+      }),
+    );
+    return [...holders(), ...publishers(), ...idle].map(({ name, user, address }) => ({
       name: idOf(address),
       user,
       vhost: "/",
@@ -163,18 +193,35 @@ export function clientRoutes(node: SimulatedNode, ofConnection: () => Item): Rou
       ...ofConnection(),
     }));
   };
-  const channels = (): Item[] =>
-    holders().map(({ user, address, unacked }) => ({
-      name: `${address}[1]`,
-      user,
+  const channelOf = ({ user, address, queue }: Pick<Holder, "user" | "address"> & { queue: SimulatedQueue }): Item => ({
+    name: `${address}[1]`,
+    user,
+    vhost: queue.vhost,
+    node: ofConnection().node,
+    connection_details: { name: idOf(address) },
+  });
+  const counted = (name: string, count: number, rate: number): Item => ({
+    [name]: Math.floor(count),
+    [`${name}_details`]: { rate },
+  });
+  const channels = (): Item[] => [
+    ...holders().map(({ unacked, acknowledged = 0, rate = 0, ...holder }) => ({
+      ...channelOf(holder),
       messages_unacknowledged: Math.floor(unacked),
-      connection_details: { name: idOf(address) },
-    }));
+      message_stats: { ...counted("ack", acknowledged, rate), ...counted("deliver", acknowledged + unacked, rate) },
+    })),
+    ...publishers().map(({ published, rate, reductions, ...publisher }) => ({
+      ...channelOf(publisher),
+      reductions,
+      message_stats: counted("publish", published, rate),
+    })),
+  ];
   const consumers = (): Item[] =>
-    holders().map(({ address, queue: { vhost, name } }) => ({
+    holders().map(({ address, user, prefetch, queue: { vhost, name } }) => ({
       queue: { vhost, name },
       ack_required: true,
-      channel_details: { name: `${address}[1]` },
+      prefetch_count: prefetch,
+      channel_details: { name: `${address}[1]`, connection_name: idOf(address), user },
     }));
   return {
     "/api/connections": (query) => listed(connections(), query),

@@ -6,6 +6,7 @@ import {
   family,
   inVhosts,
   listed,
+  publishersOf,
   queueItem,
   Refusal,
   run,
@@ -145,6 +146,9 @@ function detailed(node: RabbitmqNode, query: URLSearchParams): string {
       perQueue("messages_redelivered_total", "counter", () => 0),
       perQueue("messages_acked_total", "counter", ({ delivered }) => delivered),
     ],
+    asked("queue_exchange_metrics") &&
+      perQueue("exchange_messages_published_total", "counter", ({ published }) => published, ',exchange=""'),
+    asked("channel_queue_exchange_metrics") && channelFamilies(node),
     (asked("queue_coarse_metrics") || asked("queue_consumer_count")) &&
       perQueue("info", "gauge", () => 1, `,${CLASSIC},membership="leader"`),
     identity(node, "detailed"),
@@ -153,6 +157,57 @@ function detailed(node: RabbitmqNode, query: URLSearchParams): string {
     .filter(Boolean)
     .flat()
     .join("");
+}
+
+/** The families that tell which channel publishes to which queue. */
+function channelFamilies({ traffic }: RabbitmqNode): string[] {
+  const publishers = publishersOf(traffic);
+  const perChannel = (
+    name: string,
+    sample: (publisher: (typeof publishers)[0]) => [labels: string, value: number],
+  ): string =>
+    family(
+      `rabbitmq_detailed_${name}_total`,
+      "counter",
+      publishers.map(sample).map(([labels, value], index) => [`channel="<0.${900 + index}.0>"${labels}`, value]),
+    );
+  return [
+    perChannel("channel_process_reductions", ({ reductions }) => ["", reductions]),
+    perChannel("channel_messages_published", ({ queue, exchange, published }) => [
+      `,vhost="${queue.vhost}",exchange="${exchange}"`,
+      published,
+    ]),
+    perChannel("queue_messages_published", ({ queue: { vhost, name }, exchange, published }) => [
+      `,queue_vhost="${vhost}",queue="${name}",exchange_vhost="${vhost}",exchange="${exchange}"`,
+      published,
+    ]),
+  ];
+}
+
+/** The lists of exchanges, bindings and policies. Every queue is bound to the default exchange by its name. */
+function topologyRoutes({ traffic }: RabbitmqNode): Routes {
+  const bindings = () =>
+    traffic.queues.flatMap(({ vhost, name, bindings = [] }) =>
+      [{ source: "", routingKey: name }, ...bindings].map(({ source, routingKey }) => ({
+        ...{ vhost, source, routing_key: routingKey },
+        ...{ destination: name, destination_type: "queue", arguments: {} },
+      })),
+    );
+  const exchanges = () =>
+    new Map(
+      bindings().map(({ vhost, source }) => [
+        `${vhost} ${source}`,
+        { vhost, name: source, type: source ? "topic" : "direct" },
+      ]),
+    );
+  return {
+    "/api/bindings": bindings,
+    "/api/exchanges": (query) => listed([...exchanges().values()], query),
+    "/api/policies": () =>
+      traffic.queues.flatMap(({ vhost, name, policy }) =>
+        policy ? { vhost, ...policy, pattern: `^${name}$`, "apply-to": "queues", priority: 0 } : [],
+      ),
+  };
 }
 
 function managementRoutes(node: RabbitmqNode): Routes {
@@ -184,6 +239,7 @@ function managementRoutes(node: RabbitmqNode): Routes {
       node.alarm
         ? new Refusal(503, { status: "failed", alarms: [{ node: own, resource: node.alarm }] })
         : { status: "ok" },
+    ...topologyRoutes(node),
     ...clientRoutes(node, () => ({ node: own, state: node.alarm ? "blocked" : "running" })),
   };
 }

@@ -71,8 +71,8 @@ export class QueueTraces {
       lines.depth[slot] = depth;
       const figures = Number.isNaN(depth) ? undefined : ledger?.find(labels);
       lines.wait[slot] = figures?.waitTime ?? NaN;
-      lines.arrived[slot] = figures?.rate("arrived") ?? NaN;
-      lines.consumed[slot] = figures?.rate("consumed") ?? NaN;
+      lines.arrived[slot] = figures?.currentRate("arrived") ?? NaN;
+      lines.consumed[slot] = figures?.currentRate("consumed") ?? NaN;
       // One that is gone makes way for any that exists, but a broker that is down loses none.
       if (count > 0) trace.weight = Number.isNaN(depth) ? -1 : Math.max(depth, trace.weight * FADING);
     }

@@ -38,8 +38,8 @@ const queueDetail = queueRow.extend({
   usage: text,
   usualConsumeGapSeconds: figure,
   idleSeconds: figure,
-  /** For how long the gateway has known the queue. Messages that were there before may be much older. */
-  observedSeconds: figure,
+  /** The oldest message was there before the gateway began to watch, so `waitSeconds` may be far too low. */
+  mayHaveWaitedLonger: z.boolean().optional(),
   /** Such as `paused`, if the queue is not running. */
   state: text,
   /** Absent while the queue's settings have not been read. A limit that the queue does not have is absent too. */
@@ -144,13 +144,13 @@ function detailAt(gateway: Gateway, source: WatchedTarget, column: Column, index
   source.recorder.queues.want(labels, gateway.onCall.nowMs);
   return {
     ...row,
-    rates: Object.fromEntries(TERMS.map((term) => [term, finite(current?.rate(term))])),
+    rates: Object.fromEntries(TERMS.map((term) => [term, finite(current?.currentRate(term))])),
     fillSeconds: finite(current?.fillTime),
     drainSeconds: finite(current?.drainTime),
     usage: figures?.usage,
     usualConsumeGapSeconds: finite(figures?.usualConsumeGap),
     idleSeconds: finite(current?.idleTime),
-    observedSeconds: finite(figures?.observedTime),
+    mayHaveWaitedLonger: current?.mayHaveWaitedLonger,
     state: ["closed", "paused", "down", "minority"].find((state) =>
       runner.resource.value(broker.queueUnhealthy, { ...labels, state }),
     ),

@@ -79,9 +79,9 @@ export function queueRowAt(source: WatchedTarget, column: Column, index: number,
     unacked: column.sibling(broker.queueUnacked)(index) ?? finite(figures?.unacked),
     consumers: column.sibling(broker.queueConsumers)(index) ?? finite(figures?.consumers),
     waitSeconds: finite(figures?.waitTime),
-    arrivalRate: finite(figures?.rate("arrived")),
-    consumeRate: finite(figures?.rate("consumed")),
-    growthRate: finite(figures?.growthRate),
+    arrivalRate: finite(figures?.currentRate("arrived")),
+    consumeRate: finite(figures?.currentRate("consumed")),
+    growthRate: finite(figures?.currentGrowthRate),
     staleSinceMs: isFresh ? undefined : column.timeMs,
   };
 }

@@ -19,9 +19,9 @@ type Reader<Value> = (source: WatchedTarget, column: Column) => (index: number) 
 const SCORES = {
   depth: (_, column) => (index) => column.value(index),
   wait: (source, column) => (index) => figuresAt(source, column, index)?.waitTime,
-  arrived: (source, column) => (index) => figuresAt(source, column, index)?.rate("arrived"),
-  consumed: (source, column) => (index) => figuresAt(source, column, index)?.rate("consumed"),
-  growth: (source, column) => (index) => figuresAt(source, column, index)?.growthRate,
+  arrived: (source, column) => (index) => figuresAt(source, column, index)?.currentRate("arrived"),
+  consumed: (source, column) => (index) => figuresAt(source, column, index)?.currentRate("consumed"),
+  growth: (source, column) => (index) => figuresAt(source, column, index)?.currentGrowthRate,
   name: () => () => 0,
 } satisfies Record<string, Reader<number | undefined>>;
 
@@ -36,7 +36,7 @@ const STATES = {
     );
     return (index) => ids.has(column.labelSet(index));
   },
-  growing: (source, column) => (index) => (figuresAt(source, column, index)?.growthRate ?? 0) > 0,
+  growing: (source, column) => (index) => (figuresAt(source, column, index)?.currentGrowthRate ?? 0) > 0,
   backlog: (_, column) => (index) => column.value(index) > 0,
   unconsumed(source, column) {
     const consumers = column.sibling(broker.queueConsumers);

@@ -11,7 +11,7 @@ type GraphBuilder = (maxBoxes: number) => FlowGraph;
 
 /** In a narrower space than this, the flow runs from top to bottom. */
 const MIN_HORIZONTAL_WIDTH = 820;
-const HORIZONTAL = { maxBoxes: 4, boxWidth: { min: 130, max: 200 }, labelWidth: 84, rankGap: 20, boxGap: 12 };
+const HORIZONTAL = { maxBoxes: 4, boxWidth: { min: 130, max: 200 }, labelWidth: 76, rankGap: 32, boxGap: 12 };
 const VERTICAL = { maxBoxes: 2, boxWidth: { min: 96, max: 200 }, labelWidth: 76, rankGap: 22, boxGap: 8 };
 const BOX_HEIGHT = 64;
 const ARROWHEAD = 7;
@@ -93,13 +93,17 @@ function place(flow: FlowGraph, boxWidth: number, isVertical: boolean) {
   return { flow, graph, size: graph.graph() };
 }
 
-/** The points of an arrow: from the middle of one box's side, through dagre's bends, to just before the other box. */
-function pathOf(from: NodeLabel, { points = [] }: EdgeLabel, to: NodeLabel, isVertical: boolean): Point[] {
-  const side = ({ x, y, width, height }: NodeLabel, direction: number, gap: number): Point =>
-    isVertical ? { x: x!, y: y! + direction * (height / 2 + gap) } : { x: x! + direction * (width / 2 + gap), y: y! };
-  const ends = (gap: number): [Point, Point] => [side(from, 1, gap), side(to, -1, ARROWHEAD + gap)];
-  const [[start, end], [afterStart, beforeEnd]] = [ends(0), ends(2)];
-  return [start, afterStart, ...points.slice(1, -1), beforeEnd, end];
+/** The points of an arrow. It leaves and enters its boxes at a right angle, and runs straight through its label. */
+function pathOf(from: NodeLabel, label: EdgeLabel, to: NodeLabel, isVertical: boolean): Point[] {
+  const along = ({ x, y }: Partial<Point>, distance: number): Point =>
+    isVertical ? { x: x!, y: y! + distance } : { x: x! + distance, y: y! };
+  const half = ({ width = 0, height = 0 }: NodeLabel | EdgeLabel): number => (isVertical ? height : width) / 2;
+  const bends = (label.points ?? []).slice(1, -1).flatMap((point: Point) => {
+    const isAtLabel = isVertical ? point.y === label.y : point.x === label.x;
+    return isAtLabel ? [along(point, -0.8 * half(label)), along(point, 0.8 * half(label))] : point;
+  });
+  const [start, end] = [along(from, half(from)), along(to, -half(to) - ARROWHEAD)];
+  return [start, along(start, 1), ...bends, along(end, -1), end];
 }
 
 function arrowView(
@@ -137,10 +141,11 @@ function labelView({ from, to, rate, reason }: FlowArrow, { x, y }: EdgeLabel): 
 }
 
 function boxView(box: FlowBox, { x, y, width, height }: NodeLabel): HTMLElement {
-  const { id, kind, caption, title, isName, detail, href, isStalled } = box;
+  const { id, kind, caption, title, isName, detail, href, isCulprit } = box;
   const view = element(
-    `${href ? "a" : "div"}.box.${kind}${isStalled ? ".stalled" : ""}`,
-    caption && element("small", isStalled ? "Not acknowledging" : caption),
+    `${href ? "a" : "div"}.box.${kind}${isCulprit ? ".culprit" : ""}`,
+    (caption ?? isCulprit) &&
+      element("small", isCulprit ? (caption ? `${caption}, culprit` : "Includes a culprit") : caption),
     element("strong", isName ? name(title) : title),
     detail && element("span", element("bdi", detail)),
   );

@@ -15,8 +15,8 @@ export interface FlowBox {
   readonly isName?: boolean;
   readonly detail?: string;
   readonly href?: string;
-  /** A consumer that holds messages and settles none. */
-  readonly isStalled?: boolean;
+  /** An open alert of the queue names this client, or one of the clients that the box stands for. */
+  readonly isCulprit?: boolean;
 }
 
 export interface FlowArrow {
@@ -33,6 +33,12 @@ export interface FlowGraph {
   readonly arrows: FlowArrow[];
 }
 
+/** A queue's clients, in which those that its alerts name are marked. */
+export interface MarkedClients extends QueueClients {
+  publishers: (QueuePublisher & { isCulprit?: boolean })[];
+  consumers: (QueueConsumer & { isCulprit?: boolean })[];
+}
+
 const QUEUE = "queue";
 /** The ways in which the queue itself removes messages. Each goes to the dead-letter target, if there is one. */
 const REMOVALS = {
@@ -43,7 +49,7 @@ const REMOVALS = {
 };
 
 /** @param maxBoxes For each of publishers, exchanges and consumers. If there are more, the last box stands for the rest. */
-export function flowGraph(queue: SummaryFigures, clients: QueueClients | undefined, maxBoxes: number): FlowGraph {
+export function flowGraph(queue: SummaryFigures, clients: MarkedClients | undefined, maxBoxes: number): FlowGraph {
   const { ready, unacked, depth } = queue;
   const detail =
     ready === undefined || unacked === undefined
@@ -81,7 +87,7 @@ function groupBox(kind: FlowBox["kind"], caption: string, names: readonly string
   return { id, kind, caption, title: names[0] || "default", isName: names[0] !== "" };
 }
 
-function inflow(queue: SummaryFigures, clients: QueueClients | undefined, maxBoxes: number): FlowGraph {
+function inflow(queue: SummaryFigures, clients: MarkedClients | undefined, maxBoxes: number): FlowGraph {
   const bindings = queue.setup?.bindings ?? [];
   const exchanges = [...(clients?.exchanges ?? [])];
   for (const { source } of bindings)
@@ -116,7 +122,11 @@ function inflow(queue: SummaryFigures, clients: QueueClients | undefined, maxBox
       group.map(({ name }) => name),
       index,
     );
-    graph.boxes.push({ ...box, detail: group.length === 1 ? group[0]!.address : undefined });
+    graph.boxes.push({
+      ...box,
+      detail: group.length === 1 ? group[0]!.address : undefined,
+      isCulprit: group.some(({ isCulprit }) => isCulprit),
+    });
     const destinations = destinationsOf(group);
     // The broker gives a publisher's total rate, which says nothing of how it is split between exchanges.
     const rate = destinations.length === 1 ? sumOf(group.map(({ publish_rate }) => publish_rate)) : undefined;
@@ -131,11 +141,7 @@ function inflow(queue: SummaryFigures, clients: QueueClients | undefined, maxBox
   };
 }
 
-export function isStalled({ unacked = 0, ack_rate }: QueueConsumer): boolean {
-  return unacked > 0 && ack_rate === 0;
-}
-
-function outflow(queue: SummaryFigures, consumers: readonly QueueConsumer[] = [], maxBoxes: number): FlowGraph {
+function outflow(queue: SummaryFigures, consumers: MarkedClients["consumers"] = [], maxBoxes: number): FlowGraph {
   if (consumers.length === 0) {
     const { consumers: count, consumeRate, usage } = queue;
     const unlisted = count === undefined ? "Consumers" : counted(count, "consumer");
@@ -158,7 +164,7 @@ function outflow(queue: SummaryFigures, consumers: readonly QueueConsumer[] = []
       ),
       detail:
         unacked === undefined ? undefined : `${group.length === 1 ? "holds" : "hold"} ${whole(unacked)}${prefetch}`,
-      isStalled: group.every(isStalled),
+      isCulprit: group.some(({ isCulprit }) => isCulprit),
     };
   });
   const arrows = groups.map((group, index) => ({

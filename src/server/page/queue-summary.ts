@@ -8,8 +8,6 @@ const TREND_SHARE = 0.05;
 /** Below this waiting time, a queue whose backlog is not rising is said to keep up. */
 const KEEPING_UP_SECONDS = 5;
 
-const LOWER_BOUND_MARGIN_SECONDS = 60;
-
 const STATE_SENTENCES: Record<string, string> = {
   paused: "The queue is paused, so it delivers nothing.",
   closed: "The broker has closed the queue after an error.",
@@ -48,9 +46,7 @@ function backlogOf(queue: SummaryFigures): string {
     const held = `The queue holds ${counted(depth, "message")}`;
     return trend ? `${held} and is ${trend === "rising" ? "growing" : "shrinking"}` : held;
   }
-  // A waiting time that is about as long as the gateway has known the queue may really be much longer.
-  const isLowerBound = Math.abs(waitSeconds - (queue.observedSeconds ?? Infinity)) <= LOWER_BOUND_MARGIN_SECONDS;
-  const wait = `Messages wait ${isLowerBound ? "at least " : ""}${formatElapsed(waitSeconds * 1000)}`;
+  const wait = `Messages wait ${queue.mayHaveWaitedLonger ? "at least " : ""}${formatElapsed(waitSeconds * 1000)}`;
   // While nothing leaves, the oldest message grows older even if the depth stays the same.
   if (trend === "rising" || (consumeRate === 0 && queue.growthRate === 0)) return `${wait} and rising`;
   return trend === "falling" ? `${wait}, and the backlog is shrinking` : wait;

@@ -1,46 +1,51 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startFleet } from "../../../tools/demo/fleet.js";
+import { HANGING_MAILER, MAIL_QUEUE } from "../../../tools/demo/mail-service.js";
 import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "../../../tools/demo/story.js";
 import { fakeClock } from "../../../tools/rig/basics.js";
 import { startGateway } from "../../support/gateway.js";
 
-test("the story plays a growing queue and two failovers, ends well, and starts again", async (t) => {
+const STEP_SECONDS = 5;
+
+test("within a minute the story shows a late queue, its culprit and a change, and then it ends well", async (t) => {
   const clock = fakeClock(Date.now());
   const fleet = await startFleet(t, clock.now);
-  const settings = { ...fleet.config, checks: QUICK_CHECKS, interval: "5s" };
+  const settings = { ...fleet.config, checks: QUICK_CHECKS, interval: `${STEP_SECONDS}s` };
   const { gateway, round } = await startGateway(t, settings, { exporter: false, clock });
+  await round();
   const narrated = [];
   const advance = storyOf(fleet, (text) => narrated.push(text));
-
-  const seen = [];
-  for (let seconds = 0; seconds < LOOP_SECONDS + 45; seconds += 5) {
-    advance(5);
-    await round();
-    const brokers = gateway.status().resources.slice(0, 5);
-    const nodes = (...roles) => brokers.filter(({ role, endpoints }) => roles.includes(role) && endpoints[0].ok);
-    const firing = brokers.flatMap(({ checks }) =>
-      checks
-        .filter(({ alert, state }) => state === "firing" && alert in QUICK_CHECKS && alert !== "QueueStuck")
-        .map(({ alert }) => alert),
-    );
-    const moment = [...nodes("leader", "active").map(({ node }) => node), ...new Set(firing.sort())].join(" ");
-    if (!seen.includes(moment)) seen.push(moment);
+  const brokers = () => gateway.status().resources.slice(0, 5);
+  const firing = () => brokers().flatMap(({ checks }) => checks.filter(({ state }) => state === "firing"));
+  const leaders = () => brokers().flatMap(({ node, role }) => (["leader", "active"].includes(role) ? node : []));
+  async function play(seconds) {
+    for (let played = 0; played < seconds; played += STEP_SECONDS) {
+      advance(STEP_SECONDS);
+      await round();
+      for (const { queues } of [fleet.orders, fleet.trades, fleet.mail.traffic])
+        assert.ok(queues.every(({ ready }) => ready >= 0));
+    }
   }
-  const milestones = [
-    "lavinmq-1 solace-a",
-    "lavinmq-1 solace-a QueueWithoutConsumers",
-    "lavinmq-2 solace-a BrokerDown QueueWithoutConsumers",
-    "lavinmq-2 solace-a",
-    "lavinmq-2 solace-b",
-    "lavinmq-2 solace-b QueueWithoutConsumers",
-  ];
+
+  await play(55);
   assert.deepEqual(
-    seen.filter((moment) => milestones.includes(moment)),
-    milestones,
+    firing()
+      .map(({ alert, labels }) => `${alert} ${labels.queue}`)
+      .sort(),
+    [`ConsumerStuck ${MAIL_QUEUE}`, `QueueLate ${MAIL_QUEUE}`],
   );
-  assert.match(narrated.at(-1), /^lavinmq-1 is the new leader/);
-  const incidents = await gateway.onCall.incidents.list();
-  const past = incidents.find(({ alert, endedMs }) => alert === "QueueStuck" && endedMs !== null);
-  assert.equal(past.culprits[0].name, "mailer-7f9c4");
+  assert.equal(firing().find(({ alert }) => alert === "ConsumerStuck").culprits[0].name, HANGING_MAILER);
+  assert.ok(
+    gateway.onCall.changes.timeline.all().some(({ kind, labels }) => kind === "binding" && labels.queue === MAIL_QUEUE),
+  );
+  assert.deepEqual(leaders(), ["lavinmq-1", "solace-a"]);
+
+  await play(LOOP_SECONDS - 55);
+  assert.deepEqual(firing(), []);
+  assert.deepEqual(leaders(), ["lavinmq-2", "solace-b"]);
+  const alerts = new Set((await gateway.onCall.incidents.list()).map(({ alert }) => alert));
+  assert.deepEqual([...alerts].sort(), Object.keys(QUICK_CHECKS).sort());
+  await play(STEP_SECONDS);
+  assert.ok(narrated.slice(1).includes(narrated[0]), "the story starts again");
 });

@@ -21,10 +21,10 @@ import {
 } from "../dom.js";
 import type { Content } from "../dom.js";
 import { flowDiagram } from "../flow-diagram.js";
-import { flowGraph, isStalled } from "../flow-graph.js";
+import { flowGraph, type MarkedClients } from "../flow-graph.js";
 import { ago, asSentence, bytes, counted, elapsedSeconds, moment, perSecond, whole } from "../format.js";
 import type { Loaded } from "../loader.js";
-import { alertCards, alertsOf } from "../problems.js";
+import { alertCards, alertsOf, type Alert } from "../problems.js";
 import { queueSummary } from "../queue-summary.js";
 import { clusterOf, productOf } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
@@ -82,7 +82,7 @@ function missingQueuePage(context: ViewContext, asked: QueueIdentity, unseen: Qu
       link(pageLink("", "queues", { search: asked.name }), "Search for similar names"),
     ),
     unseenView(unseen, true, context.nowMs),
-    alertsView(context, asked),
+    alertsView(context, alertsOn(context, asked)),
     historySections(context, asked),
   ];
 }
@@ -96,7 +96,8 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
     type === undefined
       ? context.load("clients", "api/queue/clients", { vhost, name: queue.name, ...where }, CLIENTS_MAX_AGE_MS)
       : undefined;
-  const currentClients = clients?.error ? undefined : clients?.data;
+  const alerts = alertsOn(context, queue, queue.alerts);
+  const currentClients = clients?.data && !clients.error ? markCulprits(clients.data, alerts) : undefined;
   const markedMs = changesOf(context, queue).data?.changes.map(({ timeMs }) => timeMs) ?? [];
   const hasMarks = markedMs.some((timeMs) => timeMs >= (history.timesMs[0] ?? Infinity));
   const isHistoryNew = (history.lines.depth?.[0] ?? null) === null;
@@ -123,7 +124,7 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
     ),
     element("p.lead.verdict", queueSummary(queue)),
     isStale && unseenView(unseen, false, context.nowMs),
-    alertsView(context, queue, queue.alerts),
+    alertsView(context, alerts),
     !isStale &&
       section(
         "flow",
@@ -154,25 +155,37 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
     ),
     element(
       "div.columns",
-      element("div", clients && clientSections(context, clients)),
-      section("settings", "Limits and owner", settingsView(queue)),
+      element("div", clients && clientSections(context, { ...clients, data: currentClients })),
+      section("settings", "Limits and owner", settingsView(context, queue)),
     ),
     historySections(context, queue),
   ];
 }
 
 /** @param ownAlerts The queue's alerts as its own broker lists them, which includes those that the status leaves out. */
-function alertsView(context: ViewContext, queue: QueueIdentity, ownAlerts: QueueDetail["alerts"] = []): Content {
-  const { resources, status } = context;
+function alertsOn({ resources }: ViewContext, queue: QueueIdentity, ownAlerts: QueueDetail["alerts"] = []): Alert[] {
   const own = resources
     .filter(({ key }) => key === queue.broker)
     .map((resource) => ({ ...resource, checks: ownAlerts }));
   // The count of omitted alerts is about other queues.
-  const alerts = alertsOfQueue([...resources, ...own].flatMap(alertsOf), queue).map((alert) => ({
+  return alertsOfQueue([...resources, ...own].flatMap(alertsOf), queue).map((alert) => ({
     ...alert,
     omitted: undefined,
   }));
-  return problemList(context, alertCards(alerts, status.clusterWide));
+}
+
+function alertsView(context: ViewContext, alerts: readonly Alert[]): Content {
+  return problemList(context, alertCards(alerts, context.status.clusterWide));
+}
+
+/** Only an alert can accuse a client. A rate of 0 over a few seconds is normal for a consumer with long jobs. */
+function markCulprits(clients: QueueClients, alerts: readonly Alert[]): MarkedClients {
+  const culprits = alerts.flatMap(({ culprits = [] }) => culprits);
+  const marked = <Client extends QueueClient>(client: Client): Client & { isCulprit: boolean } => ({
+    ...client,
+    isCulprit: culprits.some(({ name, address }) => name === client.name && address === client.address),
+  });
+  return { ...clients, publishers: clients.publishers.map(marked), consumers: clients.consumers.map(marked) };
 }
 
 /** Leaves out the changes to queues of the same name in other clusters. */
@@ -206,15 +219,15 @@ function historySections(context: ViewContext, queue: QueueIdentity): Content {
   ];
 }
 
-function clientSections(context: ViewContext, { data, error }: Loaded<QueueClients>): Content {
-  if (!data || error) {
+function clientSections(context: ViewContext, { data, error }: Loaded<MarkedClients>): Content {
+  if (!data) {
     const hint = error?.hint && note(prose(asSentence(error.hint)));
     const text = error ? sentence(asSentence(error.message)) : "Asking the broker…";
     return section("consumers", "Consumers", element("div.card", element("div.none", text, hint)));
   }
   const { consumers, publishers, notes, timeMs } = data;
-  const nameCell = (client: QueueClient, isFlagged = false): Content => [
-    element("div", name(client.name), isFlagged && [" ", badge("warning", "not acknowledging")]),
+  const nameCell = (client: QueueClient & { isCulprit?: boolean }): Content => [
+    element("div", name(client.name), client.isCulprit && [" ", badge("warning", "culprit")]),
     note(clientDetails(client)),
   ];
   const keyOf = ({ name, address }: QueueClient): unknown => [name, address];
@@ -224,7 +237,7 @@ function clientSections(context: ViewContext, { data, error }: Loaded<QueueClien
   ];
   const consumerTable = table(
     [
-      ["Connection", (consumer) => nameCell(consumer, isStalled(consumer)), "wide"],
+      ["Connection", nameCell, "wide"],
       ["Holds", ({ unacked }) => whole(unacked), "number"],
       ["Prefetch", ({ prefetch }) => (prefetch === 0 ? "no limit" : whole(prefetch)), "number"],
       ["Delivered", ({ deliver_rate }) => perSecond(deliver_rate), "number"],
@@ -235,7 +248,7 @@ function clientSections(context: ViewContext, { data, error }: Loaded<QueueClien
   );
   const publisherTable = table(
     [
-      ["Connection", (publisher) => nameCell(publisher), "wide"],
+      ["Connection", nameCell, "wide"],
       [
         "Exchange",
         ({ exchanges = [] }) => dotted(...exchanges.map((exchange) => (exchange ? name(exchange) : "default"))),
@@ -246,7 +259,10 @@ function clientSections(context: ViewContext, { data, error }: Loaded<QueueClien
     somePublishers,
     keyOf,
   );
-  const title = (text: string, count: number): Content => [`${text} `, element("span.quiet", whole(count))];
+  const title = (text: string, count: number): Content => [
+    `${text} `,
+    element("span.quiet", counted(count, "connection")),
+  ];
   return [
     section(
       "consumers",
@@ -269,9 +285,12 @@ function clientSections(context: ViewContext, { data, error }: Loaded<QueueClien
   ];
 }
 
-function settingsView(queue: QueueDetail): HTMLElement {
+function settingsView({ resources }: ViewContext, queue: QueueDetail): HTMLElement {
   const { team, limits, setup, usage, idleSeconds = 0, rates } = queue;
   const isLimited = limits?.maxLength !== undefined || limits?.maxBytes !== undefined;
+  // The broker names a replica by its Erlang node, and the rest of the page by the configured `node`.
+  const nodeOf = (member: string): string =>
+    resources.find((each) => each.nodeName === member && clusterOf(each) === queue.cluster)?.node ?? member;
   const others = setup?.members?.filter((member) => member !== setup.leader) ?? [];
   const bindings = setup?.bindings.map(({ source, routingKey }) =>
     element(
@@ -303,8 +322,8 @@ function settingsView(queue: QueueDetail): HTMLElement {
       ["Dead letters", deadLettersView(queue)],
       ["Redelivered", Boolean(rates.redelivered) && perSecond(rates.redelivered)],
       ["Idle for", idleSeconds >= 60 && elapsedSeconds(idleSeconds)],
-      ["Leader", others.length > 0 && setup?.leader],
-      ["Replicas", others.join(", ")],
+      ["Leader", others.length > 0 && setup?.leader && nodeOf(setup.leader)],
+      ["Replicas", others.map(nodeOf).join(", ")],
       [
         "Bindings",
         setup &&

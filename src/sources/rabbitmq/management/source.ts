@@ -21,7 +21,6 @@ import type { QueueName } from "../../shared/queue-name.js";
 import type { RequestBudget } from "../../shared/request-budget.js";
 import type { Source, SourceContext } from "../../source.js";
 import type { RequestFamilies } from "../channel-metrics.js";
-import { membersOf } from "../cluster.js";
 import type { RabbitmqConfig } from "../config.js";
 import { rabbitmqCosts } from "../costs.js";
 import { staticShovelsUp } from "../mapping.js";
@@ -91,7 +90,7 @@ export function rabbitmqManagement(
     isHere: own.isHere,
     channellessConsumers: (...args) => channelless.of(...args),
     publications: publications && ((...args) => publications.to(...args)),
-    publishersNote: () => publishersNote(hosted, resource),
+    publishersNote: () => publishersNote(hosted),
     streamConsumers,
     exclusiveQueues: () => queueApi.exclusiveQueues,
     hasUserLimits: true,
@@ -132,11 +131,10 @@ function nodeNames(own: OwnNode): ManagementOptions["nodeName"] {
   };
 }
 
-function publishersNote(hosted: boolean, resource: Resource): string {
+function publishersNote(hosted: boolean): string {
   if (hosted)
     return "RabbitMQ reports who publishes to a queue only on its Prometheus port, which this gateway cannot reach.";
-  const where = (membersOf(resource)?.size ?? 1) > 1 ? ", and each node reports only its own" : "";
-  return `RabbitMQ reports only the publishers that use AMQP 0-9-1${where}.`;
+  return "RabbitMQ reports only the publishers that use AMQP 0-9-1.";
 }
 
 /** Before 4.1 the metrics have no stream lag. A stream's consumers may be on any node, and each node reports its own. */

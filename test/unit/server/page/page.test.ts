@@ -86,7 +86,7 @@ test("a queue's sentence states what is known of it, and nothing else", () => {
       "The current state is not known. The queue held 1,000 messages when it was last seen.",
     ],
     [{ ...QUEUE, arrivalRate: 0, consumeRate: 0 }, "The queue is empty: nothing arrives and nothing is consumed."],
-    [{ ...BACKLOG, observedSeconds: 260 }, "Messages wait at least 4 min."],
+    [{ ...BACKLOG, mayHaveWaitedLonger: true }, "Messages wait at least 4 min."],
     [{ ...BACKLOG, waitSeconds: 0, consumeRate: 2 }, "The queue holds 1,000 messages: 2 are consumed a second."],
     [QUEUE, "The queue is empty."],
   ];
@@ -111,7 +111,13 @@ test("the flow leads from publishers through exchanges to consumers, and adds up
       { name: "events", publish_rate: 6 },
       { name: "", publish_rate: 2 },
     ],
-    consumers: [0, 1, 2, 3].map((ack_rate) => ({ name: `w${ack_rate}`, unacked: 10, prefetch: 10, ack_rate })),
+    consumers: [0, 1, 2, 3].map((ack_rate) => ({
+      name: `w${ack_rate}`,
+      unacked: 10,
+      prefetch: 10,
+      ack_rate,
+      isCulprit: ack_rate === 0,
+    })),
   };
   const queue = {
     ...BACKLOG,
@@ -133,7 +139,7 @@ test("the flow leads from publishers through exchanges to consumers, and adds up
     "orders > Refused refused 4",
   ]);
   assert.deepEqual(
-    graph.boxes.filter(({ isStalled }) => isStalled).map(({ title }) => title),
+    graph.boxes.filter(({ isCulprit }) => isCulprit).map(({ title }) => title),
     ["w0"],
   );
   assert.equal(parseRoute(graph.boxes.find(({ href }) => href).href).parameters.name, "orders.dead");
