@@ -110,7 +110,8 @@ export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery):
 /** Whether an endpoint's latest collection succeeded, and was made in the role that the node has now. */
 export function isCurrent(resource: Resource, endpoint: string): boolean {
   const table = resource.tables.find(({ name }) => name === endpoint);
-  return table !== undefined && !table.failing && table.last?.commonLabels === resource.commonLabels();
+  if (!table?.last || table.failing) return false;
+  return table.last.commonLabels["broker.role"] === resource.commonLabels()["broker.role"];
 }
 
 function hasSupplied({ tables }: Resource, endpoint: string, metrics: ReadonlySet<Metric>): boolean {

@@ -2,6 +2,7 @@
 import type { AlertStore } from "../alerting/state/store.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
+import type { Labels } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState, StateStore } from "../runtime/state/saved-state.js";
@@ -128,6 +129,11 @@ export async function createTarget(
     endpoints: () => runner.endpoints(),
     details: () => runner.details(),
   });
+  const alertingSubjects = (): Labels[] =>
+    services
+      .alerts()
+      .target(key)!
+      .firing.map(({ subject }) => subject);
   const runner: Runner = new Runner({
     resource,
     sources: [...sources, ...ledgers, checks],
@@ -140,7 +146,7 @@ export async function createTarget(
     roleFrom: localBroker && earlier.get(keyOf(localBroker))?.runner,
     report: scraped?.report,
     honorsLabels: scrape?.honor_labels,
-    budget: broker && budgetOf(broker, context.state),
+    budget: broker && budgetOf(broker, context.state, alertingSubjects),
     state: context.state,
   });
   return { config: targetConfig, runner, pushSource: scrape?.push ? scraped : undefined };
@@ -151,13 +157,18 @@ function isDiscovered({ broker, scrape }: TargetConfig, { brokers, scrapes }: Co
   return entry !== undefined && ![...brokers, ...scrapes].some((listed) => listed === entry);
 }
 
-function budgetOf({ queues: { max, include } }: BrokerConfig, state: SavedState): QueueBudget | undefined {
+function budgetOf(
+  { queues: { max, include } }: BrokerConfig,
+  state: SavedState,
+  alerting: () => Labels[],
+): QueueBudget | undefined {
   if (max === undefined) return undefined;
   const named = new Set(include);
   return new QueueBudget({
     max,
     depth: shared.queueDepth,
     isNamed: (queue) => named.has(queue),
+    alerting,
     folding,
     totals: new FoldedTotals(state),
   });

@@ -22,6 +22,8 @@ export interface BudgetOptions {
   depth: Metric;
   /** Whether the configuration names this queue, which keeps it at any depth. */
   isNamed: (queue: string) => boolean;
+  /** The queues that have a firing alert. They keep their place, since a folded queue cannot be seen to recover. */
+  alerting?: () => readonly Labels[];
   folding: (metric: Metric) => Folding;
   totals: FoldedTotals;
 }
@@ -94,9 +96,12 @@ export class QueueBudget {
       present.push(queue);
     });
     if (present.length === 0) return;
-    const scores = Float64Array.from(present, ({ named, kept }, index) =>
-      named ? Infinity : kept ? depths[index]! * HYSTERESIS.factor + HYSTERESIS.messages : depths[index]!,
-    );
+    const alerting = new Set(this.options.alerting?.().map((subject) => this.#queueOf(subject)));
+    const scores = Float64Array.from(present, (queue, index) => {
+      if (queue.named) return Infinity;
+      if (alerting.size > 0 && alerting.has(queue)) return Number.MAX_VALUE;
+      return queue.kept ? depths[index]! * HYSTERESIS.factor + HYSTERESIS.messages : depths[index]!;
+    });
     const { max } = this.options;
     const lowest = present.length > max ? (scores.toSorted()[present.length - max] ?? Infinity) : -Infinity;
     let ties = max - scores.reduce((sum, score) => sum + (score > lowest ? 1 : 0), 0);

@@ -38,6 +38,9 @@ const CONFIRMING_DELETION: Cause = { lacks: "history", summary: "needs another c
 const NO_ALERTS: ReadonlyMap<string, OpenAlert> = new Map();
 const NO_SUBJECTS: readonly OpenSubject[] = [];
 
+/** Numbers the evaluations of all checks, so that an alert can note the last one that found it true. */
+let evaluations = 0;
+
 /** The alerts of one tuned check on one target. */
 export class CheckAlerts {
   /** Set while the check is unknown for some subjects or for all. */
@@ -77,7 +80,7 @@ export class CheckAlerts {
     const { check } = this;
     const verdict = evaluator.evaluate(check, this.#open ? this.#openSubjects() : NO_SUBJECTS);
     this.unknown = verdict.unknown && evaluator.withWait(verdict.unknown);
-    const { round } = evaluator.view;
+    const round = ++evaluations;
     let trueCount = 0;
     if (verdict.holding.length > 0) {
       const inputs = evaluator.inputsOf(check);

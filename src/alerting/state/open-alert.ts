@@ -43,7 +43,7 @@ export class OpenAlert implements Alert {
   cause: Cause | undefined;
   /** The number of evaluations in a row in which the subject was missing from a complete list. */
   missingRounds = 0;
-  /** The round in which the condition was last true. */
+  /** The number of the last evaluation that found the condition true. */
   round = -1;
   isListed = false;
   inhibitedBy: string | undefined;

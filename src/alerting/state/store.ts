@@ -117,15 +117,17 @@ export class AlertStore implements AlertFeed {
     return this.#targets.get(key);
   }
 
-  /** The targets that discovery has stopped listing, and whose alerts are still open. */
-  vanished(): TargetAlerts[] {
-    return [...this.#absent.keys()].filter((target) => this.#active.has(target));
-  }
-
+  /** A target that discovery has stopped listing has no status of its own, so its alerts are shown with the gateway's. */
   results(key: string): CheckResult[] {
     this.#inhibitIfDue();
     const target = this.#targets.get(key);
-    return target ? resultsOf(target) : [];
+    if (target?.place.kind !== "gateway") return target ? resultsOf(target) : [];
+    const ofAbsent = [...this.#absent.keys()].flatMap((absent) =>
+      resultsOf(absent)
+        .filter(({ interrupted }) => interrupted)
+        .map((result) => ({ ...result, labels: { ...result.labels, source: absent.place.key } })),
+    );
+    return [...resultsOf(target), ...ofAbsent];
   }
 
   /** Call it after changing the culprits of an alert. */

@@ -28,8 +28,8 @@ export function memoryState(documents = new Map()) {
 }
 
 /**
- * A real resource with its checks, fed by hand. `checks` and `owners` are those sections of a
- * configuration, and `settings` adds to the broker's.
+ * A real resource with its ledger and checks, whose series the test writes by hand. `checks` and `owners` are those
+ * sections of a configuration, and `settings` are keys of the broker's entry.
  */
 export function judged(
   kind,
@@ -42,6 +42,7 @@ export function judged(
     node = "mq-1",
     clock = fakeClock(),
     publish = async () => {},
+    earlier,
   } = {},
 ) {
   const isBroker = !["host", "gateway", "scrape"].includes(kind);
@@ -54,9 +55,10 @@ export function judged(
     clock,
     publish,
   });
-  let config = parseConfig({ checks, owners });
+  const current = earlier?.current ?? {};
+  current.config = parseConfig({ checks, owners });
   const broker = isBroker ? { type: kind, ...settings } : undefined;
-  const store = new AlertStore({ clock, state, config: () => config });
+  const store = earlier?.store ?? new AlertStore({ clock, state, config: () => current.config });
   const target = { kind, resource, broker, endpoints, intervalMs: 15_000, isDiscovered: false, details: () => ({}) };
   const ledger = broker && new Ledger({ resource, clock, intervalMs: 15_000, state: state.folder("source") });
   const all = () => store.results(resource.key);
@@ -91,12 +93,25 @@ export function judged(
     source,
     ledger,
     store,
+    current,
     input,
+    /** Builds the target anew, as a reload that adds an owner does. */
+    reloaded() {
+      ledger?.close();
+      source.close();
+      const changed = [...owners, { team: "new", queues: ["none"] }];
+      return judged(kind, { checks, owners: changed, state, endpoints, settings, node, clock, earlier: this });
+    },
+    /** A second gateway that starts from the state that this one would leave behind if it were killed now. */
+    killed() {
+      const copy = { state: memoryState(new Map(state.documents)), clock: fakeClock(clock.now()) };
+      return judged(kind, { checks, owners, endpoints, settings, node, ...copy });
+    },
     commit,
     feed,
     evaluate,
-    configure: (section) => void (config = parseConfig({ checks: section, owners })),
-    /** Commits `[metric, value, labels]` rows under a role, judges them, and lets time pass. */
+    configure: (section) => void (current.config = parseConfig({ checks: section, owners })),
+    /** Commits `[metric, value, labels]` rows under a role, evaluates the checks, and lets time pass. */
     async round(series, role, elapsedMs = MINUTE) {
       await feed(series, role);
       await evaluate();

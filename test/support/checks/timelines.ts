@@ -209,7 +209,8 @@ export const EVERY_CHECK = {
   QueueDeep: { threshold: 1500 },
   StreamLagging: { threshold: 1000 },
 };
-const SLOW = ["DiskWillFill", "HeapGrowing", "QueueFallingBehind"];
+/** The checks whose trend takes an hour or so to show. */
+export const SLOW = ["DiskWillFill", "HeapGrowing", "QueueFallingBehind"];
 
 /** `{ alert, kind, minutes }`, where each minute has its `phase`, `role` and `series`. */
 export const timelines = allChecks

@@ -118,7 +118,7 @@ test("neither hundreds of queues nor a check that flaps floods the record", asyn
 });
 
 test("past incidents.max_size the oldest go", async (t) => {
-  const running = await watchQueues(t, ["jobs"], { ...NO_WORKER, incidents: { max_size: "16KiB" } });
+  const running = await watchQueues(t, ["jobs"], { ...NO_WORKER, incidents: { max_size: "8KiB" } });
   for (let bouts = 0; bouts < 10; bouts++) {
     running.abandon();
     await running.step(20 * MINUTE);
@@ -129,7 +129,7 @@ test("past incidents.max_size the oldest go", async (t) => {
   const folder = join(running.settings.state_dir, "incidents");
   assert.ok(kept.length > 1 && kept.length < 10);
   assert.equal(kept[0].endedMs, running.clock.now());
-  assert.ok(readdirSync(folder).reduce((sum, name) => sum + statSync(join(folder, name)).size, 0) <= 16_384);
+  assert.ok(readdirSync(folder).reduce((sum, name) => sum + statSync(join(folder, name)).size, 0) <= 8192);
 });
 
 test("what the disk refuses is kept in memory, and written later", async (t) => {

@@ -24,6 +24,8 @@ const REASONS = {
   UnackedGrowing: TREND,
   FlowControlLasting: TREND,
   ...Object.fromEntries(LEDGER_CHECKS.map((name) => [name, "its scenes are those of the ledger's own tests"])),
+  NodeInMaintenance: "test/integration/maintenance.test.ts drains real nodes",
+  EtcdAlarm: "it needs an etcd that has run out of space",
   DataDiskSlow: "it needs a slow block device",
   "BrokerRestarting on lavinmq": SHARED,
   "CertificateExpiring on lavinmq": SHARED,
