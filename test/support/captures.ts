@@ -1,4 +1,7 @@
 /** A LavinMQ or RabbitMQ that answers with recorded replies. */
+import { pino } from "pino";
+import { readJournal } from "../../src/runtime/state/journal.js";
+import { StateStore } from "../../src/runtime/state/saved-state.js";
 import { fixture, serve } from "../../tools/rig/basics.js";
 import { startGateway } from "./gateway.js";
 
@@ -42,4 +45,12 @@ export async function watchReplay(t, type, replies, { config = {}, settings = {}
   const brokers = [{ type, url: broker.url, ...(typeof config === "function" ? config(broker) : config) }];
   const start = (more) => startGateway(t, { interval: "1s", brokers, ...settings }, { ...options, ...more });
   return { broker, start, ...(await start()) };
+}
+
+/** Replaces a saved document of the only broker of a gateway that has stopped. */
+export async function rewriteDocument(stateDir, name, change) {
+  const [key, json] = [...readJournal(stateDir).documents].find(([path]) => path.endsWith(`/${name}`));
+  const store = new StateStore(stateDir, pino({ level: "silent" }), false);
+  store.folder(key.slice(0, -name.length - 1)).save(name, change(JSON.parse(json)));
+  await store.close();
 }

@@ -42,10 +42,16 @@ export class Clients {
   ) {}
 
   static async read(call: Call, lists: ClientLists, rule: ListRule, resource: Resource): Promise<Clients> {
-    const connections = await lists.connections(call, rule);
     // Channels come before consumers, because a consumer's prefetch may be that of its channel.
     const channels = await lists.channels(call, rule);
-    return new Clients(connections, channels, await lists.consumers(call, rule), resource);
+    const consumers = await lists.consumers(call, rule);
+    let connections = await lists.connections(call, rule);
+    // Only the list of connections has the clients' names, and a cached one lacks those that have just connected.
+    const { byId, readMs } = connections;
+    if (readMs < channels.readMs && [...channels.byName.values()].some(({ connectionId }) => !byId.has(connectionId))) {
+      connections = await lists.connections(call, { maxAgeMs: 0 });
+    }
+    return new Clients(connections, channels, consumers, resource);
   }
 
   /** A connection that has opened since the connections were listed is described by its id alone. */

@@ -242,7 +242,7 @@ function worst(groups: Iterable<Evidence[]>): { connections: Connection[]; figur
 
 function culpritOf(connection: Connection, figures: Figures): Culprit {
   const { id, user } = connection;
-  return { name: nameOf(connection), user, address: addressOf(connection), ...{ connection: id }, ...figures };
+  return { name: nameOf(connection), user, address: addressOf(connection), connection: id, ...figures };
 }
 
 /** Replicas of an application share a name, so each connection is a culprit of its own. */

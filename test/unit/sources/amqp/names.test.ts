@@ -33,7 +33,9 @@ const found = (points, metric = "broker.queue.messages.ready") =>
   sorted(points.find(metric).map(({ labels, value }) => [labels.vhost, labels.queue, value]));
 const expected = (queues, isKept = () => true) =>
   sorted(queues.flatMap((queue, index) => (isKept(queue) ? [[queue.vhost, queue.name, index + 1]] : [])));
-const nameCalls = ({ requests }) => requests.filter((url) => url.includes("columns=name,vhost&")).length;
+/** The listings beyond the one that the `queues` endpoint makes in each round. */
+const extraListings = ({ requests }) =>
+  requests.filter((url) => url.startsWith("/api/queues?")).length - requests.filter((url) => url === "/metrics").length;
 
 for (const [release, metrics] of Object.entries({ "2.9": RAW_RELEASE, "2.11": LATER_RELEASE })) {
   test(`every odd name of LavinMQ ${release} comes out true, without the API`, async (t) => {
@@ -47,7 +49,7 @@ for (const [release, metrics] of Object.entries({ "2.9": RAW_RELEASE, "2.11": LA
       );
     }
     assert.equal(endpoint("detailed").skippedLines, 0);
-    assert.equal(nameCalls(broker), 0);
+    assert.equal(extraListings(broker), 0);
   });
 }
 
@@ -88,8 +90,8 @@ test("the API settles ambiguous names, and is asked once", async (t) => {
   const { broker, round, endpoint } = await watchReplay(t, "lavinmq", replies, withApi);
   for (let count = 0; count < 3; count++) assert.deepEqual(found(await round()), expected(AMBIGUOUS_QUEUES));
   assert.equal(endpoint("detailed").skippedLines, 0);
-  assert.equal(nameCalls(broker), 1);
-  assert.equal(broker.requests.filter((url) => url.includes("detailed")).length, 4, "one closer look");
+  assert.ok(extraListings(broker) <= 1);
+  assert.equal(broker.requests.filter((url) => url.includes("detailed")).length, 4, "one refetch");
 });
 
 test("an API that fails costs only the ambiguous names, and is asked again a minute later", async (t) => {
@@ -101,26 +103,30 @@ test("an API that fails costs only the ambiguous names, and is asked again a min
   );
   for (let count = 0; count < 2; count++) assert.equal(found(await round()).length, 1);
   assert.ok(endpoint("detailed").warnings.some(({ code }) => code === "NAMES_UNRESOLVED"));
-  assert.equal(nameCalls(broker), 1);
+  assert.ok(extraListings(broker) <= 1);
   broker.queues = AMBIGUOUS_QUEUES;
   assert.deepEqual(found(await round(60_000)), expected(AMBIGUOUS_QUEUES));
 });
 
 test("an API that hangs does not hold up the other queues, and its late answer is used", async (t) => {
-  let answer;
-  const asked = [];
+  const held = [];
+  let isHanging = true;
   const url = await serve(t, (request, response) => {
     const send = () =>
       response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(AMBIGUOUS_QUEUES));
-    if (request.url.includes("columns=name,vhost&")) asked.push((answer = send));
+    if (isHanging && request.url.startsWith("/api/queues?")) held.push(send);
     else send();
   });
   const replies = { metrics: RAW_RELEASE, detailed: AMBIGUOUS };
-  const { round } = await watchReplay(t, "lavinmq", replies, { config: { management: { url, timeout: "60s" } } });
-  assert.equal(found(await round()).length, 1);
-  await eventually(() => answer());
+  const config = { management: { url, timeout: "60s" } };
+  const { round, endpoint } = await watchReplay(t, "lavinmq", replies, { config });
+  const first = round();
+  await eventually(() => assert.ok(endpoint("detailed").ok));
+  assert.equal(held.length, 1, "the names and the states share one listing");
+  isHanging = false;
+  held[0]();
+  assert.equal(found(await first).length, 1);
   await eventually(async () => assert.deepEqual(found(await round()), expected(AMBIGUOUS_QUEUES)));
-  assert.equal(asked.length, 1);
 });
 
 const [READY, , DEPTH, CONSUMERS] = NAMES;

@@ -19,7 +19,7 @@ export async function replay(t, metrics, routes) {
   broker.url = await serve(t, (request, response) => {
     if (broker.metrics === undefined) response.statusCode = 500;
     broker.urls.push(request.url);
-    response.end(request.url === "/metrics" ? broker.metrics : (broker.detailed ?? ""));
+    response.end(request.url.split("?")[0] === "/metrics" ? broker.metrics : (broker.detailed ?? ""));
   });
   broker.apiUrl = await serve(t, async (request, response) => {
     const { pathname: path, searchParams: query } = new URL(request.url, "http://broker");
@@ -64,6 +64,7 @@ export const replayLavinmq = (t, capture = "standalone/metrics.prom", routes = {
 
 /** `/api/queues` as LavinMQ pages it: cut at 10,000 rows unless a page is asked for. */
 export const lavinmqPages = (queues) => (query) => {
+  if (query.has("name")) return { body: queues.filter(({ name }) => new RegExp(query.get("name")).test(name)) };
   if (!query.has("page")) return { body: queues.slice(0, 10_000) };
   const [page, size] = [Number(query.get("page")), Number(query.get("page_size"))];
   return { body: { items: queues.slice((page - 1) * size, page * size), page, total_count: queues.length } };

@@ -1,12 +1,23 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { broker as shared, unexported } from "../../../../../src/catalog/broker.js";
-import { reasonFor } from "../../../../../src/catalog/reasons.js";
-import { parseConfig } from "../../../../../src/config/load.js";
-import { serve } from "../../../../../tools/rig/basics.js";
-import { capture, watchReplay } from "../../../../support/captures.js";
-import { startGateway } from "../../../../support/gateway.js";
-import { age, by, HANG, json, rabbitmqRoutes, replay, replayRabbitmq, resourceOf, watch } from "./brokers.js";
+import { broker as shared, unexported } from "../../../../src/catalog/broker.js";
+import { reasonFor } from "../../../../src/catalog/reasons.js";
+import { parseConfig } from "../../../../src/config/load.js";
+import { isInformational } from "../../../../src/model/informational.js";
+import { serve, temporaryDirectory } from "../../../../tools/rig/basics.js";
+import { capture, watchReplay, withValue } from "../../../support/captures.js";
+import { startGateway } from "../../../support/gateway.js";
+import {
+  age,
+  by,
+  HANG,
+  json,
+  rabbitmqRoutes,
+  replay,
+  replayRabbitmq,
+  resourceOf,
+  watch,
+} from "../amqp/management/brokers.js";
 
 const field = (name) => capture(`rabbitmq/field/${name}.prom`);
 const NODE_1 = { metrics: field("node-1"), detailed: field("detailed") };
@@ -288,11 +299,11 @@ test("a calm cluster is asked for its long lists seldom, and at once when a peer
   const broker = await replayRabbitmq(t, HEALTHY);
   const queues = Array.from({ length: 10_000 }, (_, index) => ({ vhost: "/", name: `q${index}`, state: "running" }));
   broker.routes["/api/queues"] = { body: queues };
+  broker.metrics = withValue(String(broker.metrics), "rabbitmq_queues", queues.length);
   const sidecar = await watch(t, "rabbitmq", broker);
   const round = () => (age(broker), sidecar.round());
   for (let count = 0; count < 8; count++) await round();
-  const lists = () =>
-    broker.requests.filter(({ path, query }) => path === "/api/queues" && query.has("disable_stats")).length;
+  const lists = () => broker.requests.filter(({ path, query }) => path === "/api/queues" && !query.has("name")).length;
   assert.deepEqual([lists(), broker.asked("/api/vhosts"), broker.asked("/api/shovels")], [1, 1, 1]);
   assert.ok(broker.asked("/api/connections") <= 3);
 
@@ -321,4 +332,62 @@ test("a broker with only its management port gives the usual names", async (t) =
   broker.routes["/api/overview"].body.message_stats.publish = 400;
   assert.equal((await round()).value("broker.messages.published"), 1002);
   assert.deepEqual(broker.urls, []);
+});
+
+test("a user of a shared plan, who cannot get the tag monitoring, causes a notice and no failure", async (t) => {
+  const refused = { status: 401, body: { error: "not_authorised", reason: "Not monitor user" } };
+  const broker = await replay(t, undefined, {
+    ...rabbitmqRoutes("4.3.6-small"),
+    "/api/whoami": { body: { name: "tenant", tags: ["management"] } },
+    "/api/nodes": refused,
+    "/api/shovels": refused,
+  });
+  broker.routes["/api/queues"] = json("rabbitmq/4.3.6-small.api.json")["/api/queues"];
+  const { round, gateway } = await watch(t, "rabbitmq", broker, { url: false });
+  await round();
+  assert.equal((await round()).value("broker.queue.depth", { queue: "stuck" }), 30);
+  const [{ endpoints, checks }] = gateway.status().resources;
+  assert.deepEqual(
+    endpoints.filter(({ ok }) => !ok),
+    [],
+  );
+  assert.deepEqual(
+    endpoints.flatMap(({ warnings }) => warnings).filter((warning) => !isInformational(warning)),
+    [],
+  );
+  assert.match(checks.find(({ alert }) => alert === "FlowControlLasting").summary, /the tag monitoring/);
+  assert.ok(broker.asked("/api/nodes") <= 2, "a refusal is remembered");
+});
+
+test("static shovels that the API hides from this user are reported from the metrics", async (t) => {
+  const sidecar = await withApi(t, "stopped-peer", { "/api/shovels": { body: [] } });
+  sidecar.broker.metrics += '# TYPE rabbitmq_shovel_static gauge\nrabbitmq_shovel_static{status="terminated"} 1\n';
+  assert.deepEqual(by(await sidecar.round(), "broker.link.up", "link"), { "*": 0 });
+  sidecar.broker.routes["/api/shovels"].body.push({
+    node: "rabbit@mq-1",
+    name: "dr",
+    type: "static",
+    state: "terminated",
+  });
+  assert.deepEqual(by(await sidecar.round(60_000), "broker.link.up", "link"), { dr: 0 });
+});
+
+test("the query of a url goes with every request to it", async (t) => {
+  const broker = await replayRabbitmq(t, HEALTHY);
+  const management = { url: `${broker.apiUrl}?tenant=blue` };
+  await (await watch(t, "rabbitmq", broker, { url: `${broker.url}?tenant=blue`, management })).round();
+  assert.ok(broker.urls.length > 1 && broker.urls.every((url) => url.includes("tenant=blue")));
+  assert.ok(broker.requests.length > 1 && broker.requests.every(({ query }) => query.get("tenant") === "blue"));
+});
+
+test("a node's name is remembered while it is down, also across a restart of the gateway", async (t) => {
+  const { broker, round, stop, start } = await watchReplay(t, "rabbitmq", NODE_1, {
+    settings: { state_dir: temporaryDirectory(t) },
+  });
+  await round();
+  await stop();
+  broker.closed = true;
+  const next = await start();
+  await next.round();
+  assert.equal(next.gateway.targets[0].runner.details().nodeName, "rabbit@mq-1");
 });

@@ -1,16 +1,17 @@
 import assert from "node:assert/strict";
+import { X509Certificate } from "node:crypto";
 import { readdirSync, statSync, truncateSync } from "node:fs";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { test } from "node:test";
-import { X509Certificate } from "node:crypto";
-import { broker as shared } from "../../../../../src/catalog/broker.js";
-import { reasonFor } from "../../../../../src/catalog/reasons.js";
-import { defer, fakeClock, fixture, serve, temporaryDirectory } from "../../../../../tools/rig/basics.js";
-import { startLavinmqSimulator } from "../../../../../tools/simulators/lavinmq.js";
-import { capture, watchReplay, withValue } from "../../../../support/captures.js";
-import { startGateway } from "../../../../support/gateway.js";
-import { age, by, json, lavinmqPages, replayLavinmq, resourceOf, watch } from "./brokers.js";
+import { broker as shared } from "../../../../src/catalog/broker.js";
+import { management } from "../../../../src/catalog/management.js";
+import { reasonFor } from "../../../../src/catalog/reasons.js";
+import { LavinmqDialect } from "../../../../src/sources/lavinmq/log-dialect.js";
+import { defer, fakeClock, fixture, serve, temporaryDirectory } from "../../../../tools/rig/basics.js";
+import { capture, watchReplay, withValue } from "../../../support/captures.js";
+import { startGateway } from "../../../support/gateway.js";
+import { age, by, json, lavinmqPages, replayLavinmq, resourceOf, watch } from "../amqp/management/brokers.js";
 
 const FOLLOWER = "cluster/1-follower-metrics.prom";
 const STANDALONE = capture("lavinmq/standalone/metrics.prom");
@@ -139,7 +140,7 @@ test("totals whose saved state is lost start from zero, so that no backend sees 
   const at = (uptime, total) =>
     ["global_messages_delivered", "connections_opened"].reduce(
       (metrics, name) => withValue(metrics, `lavinmq_${name}_total`, total),
-      withValue(STANDALONE, "lavinmq_uptime", uptime),
+      withValue(withValue(STANDALONE, "lavinmq_uptime", uptime), "lavinmq_global_messages_redelivered_total", 0),
     );
   const { broker, start, ...first } = await watchReplay(
     t,
@@ -206,8 +207,9 @@ test("the queue of a delayed exchange holds its messages by design", async (t) =
     "/api/queues": reply("delayed-exchange/queues"),
   });
   broker.detailed = text("delayed-exchange/detailed");
-  const points = await (await watch(t, "lavinmq", broker)).round();
-  assert.deepEqual(by(points, "broker.queue.holding", "queue", "kind"), { "amq.delayed-reminders": "internal" });
+  const { round } = await watch(t, "lavinmq", broker);
+  await round();
+  assert.deepEqual(by(await round(), "broker.queue.holding", "queue", "kind"), { "amq.delayed-reminders": "internal" });
 });
 
 test("resident memory and the heap are weighed against the cgroup's limit", async (t) => {
@@ -293,43 +295,88 @@ test("a name cannot add a queue where the configured families print it only once
   }
 });
 
-test("what a full queue drops is worked out, but not what one refuses, dead-letters or has purged", async (t) => {
-  const settings = { ring: {}, refusing: { "x-overflow": "reject-publish" }, saving: { "x-dead-letter-exchange": "" } };
-  const queues = Object.entries(settings).map(([name, more]) => ({
-    name,
-    ready: 10,
-    arguments: { "x-max-length": 10, ...more },
-  }));
-  const clock = fakeClock();
-  const node = await startLavinmqSimulator(t, { queues, now: clock.now, startedMs: clock.now() - 3_600_000 });
-  const sidecar = await startGateway(t, { brokers: [node.config] }, { clock });
-  const discarded = async () => (await sidecar.round()).value("broker.messages.discarded", { reason: "maxlen" });
-  assert.deepEqual([await discarded(), await discarded()], [0, 0]);
-  for (const { name } of queues) {
-    node.traffic.flow(name, 30, 5);
-    node.traffic.queue(name).ready = 10;
-  }
-  assert.equal(await discarded(), 25);
-  assert.equal(reasonFor(resourceOf(sidecar), shared.discarded), "ring in vhost /");
-  node.traffic.queue("ring").ready = 0;
-  assert.equal(await discarded(), 25);
+test("an alarm of etcd is reported in etcd's words, while the leader still serves", async (t) => {
+  const sidecar = await withEtcd(t, "cluster/1-leader-metrics.prom");
+  assert.equal((await sidecar.round()).value("broker.etcd.alarm"), 0);
+  sidecar.broker.routes["/health"] = { status: 503, ...reply("round-2/etcd-full/health") };
+  const points = await sidecar.round();
+  assert.deepEqual([points.value("broker.etcd.alarm"), ...cluster(points)], [1, 1, 1]);
+  assert.equal(reasonFor(resourceOf(sidecar), management.etcdAlarm), "ALARM NOSPACE");
+  assert.equal(sidecar.broker.asked("/health"), 2);
 });
 
-for (const count of [21, 100]) {
-  test(`what the last of ${count} full queues drops is counted`, async (t) => {
-    const queues = Array.from({ length: count }, (_, index) => ({
-      name: `ring-${index}`,
-      ready: 10,
-      arguments: { "x-max-length": 10 },
-    }));
-    const clock = fakeClock();
-    const node = await startLavinmqSimulator(t, { queues, now: clock.now, startedMs: clock.now() - 3_600_000 });
-    const sidecar = await startGateway(t, { brokers: [node.config] }, { clock });
-    const discarded = async () => (await sidecar.round()).value("broker.messages.discarded", { reason: "maxlen" });
-    assert.deepEqual([await discarded(), await discarded()], [0, 0]);
-    const { name } = queues.at(-1);
-    node.traffic.flow(name, 30, 5);
-    node.traffic.queue(name).ready = 10;
-    assert.equal(await discarded(), 25);
+test("when the clients of a stopped broker leave, blocked publishers are unknown and not resolved", async (t) => {
+  const broker = await replayLavinmq(t, "incidents/blocked-but-healthy/metrics.prom", {
+    "/api/connections": reply("blocked-but-healthy/connections-state"),
   });
-}
+  const sidecar = await watch(t, "lavinmq", broker);
+  const check = () => sidecar.gateway.status().resources[0].checks.find(({ alert }) => alert === "PublishersBlocked");
+  await sidecar.round();
+  assert.equal(check().state, "firing");
+  broker.routes["/api/connections"] = reply("round-2/blocked-no-clients/connections");
+  for (let count = 0; count < 4; count++) {
+    age(broker, 120);
+    assert.equal((await sidecar.round(120_000)).value("broker.publishing.blocked"), undefined);
+  }
+  assert.deepEqual([check().state, check().interrupted], ["unjudged", true]);
+
+  const withFloor = await watch(t, "lavinmq", broker, { free_disk_min: "1MiB" });
+  assert.equal((await withFloor.round()).value("broker.publishing.blocked"), 0);
+});
+
+test("a wrong password fails every endpoint with one request a round, and links are watched again at once", async (t) => {
+  const routes = { "/api/shovels": reply("round-2/password-rotated/shovels") };
+  const broker = await replayLavinmq(t, undefined, routes);
+  const { round, endpoint, gateway } = await watch(t, "lavinmq", broker);
+  const links = async () => (age(broker), by(await round(), "broker.link.up", "link"));
+  assert.deepEqual(await links(), { "to-dr": 0, "bad-login": 0 });
+
+  const working = broker.routes;
+  broker.routes = new Proxy({}, { get: () => ({ status: 401 }) });
+  await links();
+  broker.requests.length = 0;
+  await links();
+  assert.deepEqual(
+    broker.requests.map(({ path }) => path),
+    ["/api/whoami"],
+  );
+  for (const name of ["links", "queues", "clients"])
+    assert.match(endpoint(name).error.message, /refused the login of the user monitor with 401/);
+  assert.ok(
+    gateway
+      .status()
+      .resources[0].checks.some(
+        ({ alert, interrupted, state }) => alert === "LinkDown" && (interrupted || state !== "passing"),
+      ),
+  );
+
+  broker.routes = working;
+  assert.deepEqual(await links(), { "to-dr": 0, "bad-login": 0 });
+  assert.deepEqual(endpoint("links").warnings, []);
+});
+
+test("the log's last line, on too many open files, and the user of a refused login are recognised", () => {
+  const dialect = new LavinmqDialect();
+  const matches = (path) =>
+    capture(path)
+      .split("\n")
+      .flatMap((line) => dialect.parse(line, undefined, false).match ?? []);
+  assert.deepEqual(
+    matches("lavinmq/incidents/round-2/fd-exit/broker.log").map(({ event }) => event),
+    ["file_descriptors_exhausted"],
+  );
+  const users = matches("lavinmq/logs/mqtt-login.log").flatMap(({ subject }) => subject?.user ?? []);
+  assert.deepEqual(users.slice(0, 3), ["guest", "nobody", "guest"]);
+});
+
+test("gets that find nothing are not a queue's deliveries, and redeliveries are", async (t) => {
+  const body = ["empty-gets", "requeue-loop", "held"].map((name) => ({
+    vhost: "/",
+    ...reply(`round-2/${name}/queues`).body[0],
+  }));
+  const broker = await replayLavinmq(t, undefined, { "/api/queues": { body } });
+  broker.detailed = capture("lavinmq/standalone/detailed-all.prom");
+  const { round } = await watch(t, "lavinmq", broker);
+  await round();
+  assert.deepEqual(by(await round(), "broker.queue.messages.delivered", "queue"), { idle: 0, jobs: 4824, held: 40 });
+});

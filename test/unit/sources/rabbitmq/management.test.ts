@@ -1,7 +1,20 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { eventually, fixture } from "../../../../../tools/rig/basics.js";
-import { by, HANG, rabbitmqMetrics, rabbitmqRoutes, replay, replayRabbitmq, watch } from "./brokers.js";
+import { incomplete } from "../../../../src/catalog/checks.js";
+import { eventually, fixture, temporaryDirectory } from "../../../../tools/rig/basics.js";
+import { capture, rewriteDocument, watchReplay, withValue } from "../../../support/captures.js";
+import {
+  age,
+  by,
+  HANG,
+  json,
+  rabbitmqMetrics,
+  rabbitmqRoutes,
+  replay,
+  replayRabbitmq,
+  resourceOf,
+  watch,
+} from "../amqp/management/brokers.js";
 
 const BLOCKED = "broker.publishing.blocked";
 const unhealthy = (points) => by(points, "broker.queue.unhealthy", "queue", "state");
@@ -231,7 +244,8 @@ test("connections that the API does not list are unknown, not unblocked", async 
     const broker = await replay(t, rabbitmqMetrics("4.3.6-memory-alarm"), { ...recorded, ...routes });
     const { round, endpoint } = await watch(t, "rabbitmq", broker);
     assert.deepEqual(throttled(await round()), {});
-    assert.equal(endpoint("connections").error.code, code);
+    const { error, warnings } = endpoint("connections");
+    assert.equal((error ?? warnings[0]).code, code);
   }
 });
 
@@ -245,4 +259,198 @@ test("one passive collection shows every state, under native names too", async (
     assert.match(await page(), /^broker_publishing_blocked\{.*\} 1$/m);
     assert.match(await page(), /^broker_connections_throttled\{.*state="blocked".*\} 1$/m);
   }
+});
+
+const outcomes = (points) => by(points, "broker.messages.unroutable", "outcome");
+const stateOf = ({ gateway }, name) => gateway.status().resources[0].checks.find(({ alert }) => alert === name).state;
+
+/** A 3.10 whose channels drop messages, each on one exchange. */
+async function watchDrops(t) {
+  const recorded = capture("rabbitmq/3.10.8-small-metrics.prom");
+  const TOTAL = 'rabbitmq_global_messages_unroutable_dropped_total{protocol="amqp091"}';
+  const DROPPED = "rabbitmq_detailed_channel_messages_unroutable_dropped_total";
+  const LOGINS = "rabbitmq_auth_attempts_succeeded_total";
+  const channels = new Map();
+  let total = 0;
+  const lines = () =>
+    [...channels].map(
+      ([to, count]) => `${DROPPED}{channel="<0.${to.length}.0>",vhost="/",exchange="${to}"} ${count}\n`,
+    );
+  const detailed = (query) =>
+    query.get("family") === "channel_exchange_metrics" ? `# TYPE ${DROPPED} counter\n${lines().join("")}` : "";
+  const stateDir = temporaryDirectory(t);
+  const replies = { metrics: withValue(recorded, TOTAL, 0), detailed };
+  const running = await watchReplay(t, "rabbitmq", replies, { settings: { state_dir: stateDir } });
+  const { broker } = running;
+  return {
+    ...running,
+    stateDir,
+    logIn: () => (broker.metrics = broker.metrics.replace(`\n${LOGINS}{`, `\n${LOGINS}{protocol="mqtt"} 1$&`)),
+    drop(exchange, count) {
+      channels.set(exchange, (channels.get(exchange) ?? 0) + count);
+      broker.metrics = withValue(broker.metrics, TOTAL, (total += count));
+    },
+    /** A client connects, drops messages and leaves, all between two collections. */
+    dropAndLeave(protocol, count) {
+      const raise = (series, by) =>
+        (broker.metrics = withValue(
+          broker.metrics,
+          series,
+          Number(broker.metrics.split(`\n${series} `)[1].split("\n")[0]) + by,
+        ));
+      raise(`${LOGINS}{protocol="${protocol}"}`, 1);
+      raise("rabbitmq_channels_opened_total", 1);
+      broker.metrics = withValue(broker.metrics, TOTAL, (total += count));
+    },
+  };
+}
+
+test("before 3.12, MQTT publishes without subscribers raise no alert, and AMQP's drops beside them do", async (t) => {
+  const running = await watchDrops(t);
+  running.logIn();
+  const play = async (exchanges, rounds) => {
+    for (let round = 0; round < rounds; round++) {
+      for (const exchange of exchanges) running.drop(exchange, 10);
+      age(running.broker);
+      await running.round(15_000);
+    }
+    return [outcomes(await running.round()), stateOf(running, "UnroutableMessages")];
+  };
+  assert.deepEqual(await play(["amq.topic"], 10), [{ returned: 3, dropped: 0, unsubscribed: 100 }, "passing"]);
+  assert.deepEqual(await play(["amq.topic", "orders"], 8), [{ returned: 3, dropped: 80, unsubscribed: 180 }, "firing"]);
+});
+
+test("the dropped total goes on through the first MQTT login and a restart of the gateway", async (t) => {
+  const { round, drop, logIn, stop, start } = await watchDrops(t);
+  drop("amq.topic", 5);
+  assert.deepEqual(outcomes(await round()), { returned: 3, dropped: 5 });
+  logIn();
+  await round();
+  drop("amq.topic", 7);
+  drop("orders", 2);
+  await round();
+  await stop();
+  const next = await start();
+  await next.round();
+  assert.deepEqual(outcomes(await next.round()), { returned: 3, dropped: 7, unsubscribed: 7 });
+});
+
+test("before 3.12, drops of a client that has left count for the protocol whose clients came and went", async (t) => {
+  const { round, logIn, drop, dropAndLeave, gateway } = await watchDrops(t);
+  const after = async (play) => (play(), await round(), outcomes(await round()));
+  logIn();
+  await round();
+  assert.deepEqual(await after(() => dropAndLeave("mqtt", 4)), { returned: 3, dropped: 0, unsubscribed: 4 });
+  assert.deepEqual(await after(() => (dropAndLeave("amqp091", 9), drop("amq.topic", 1))), {
+    returned: 3,
+    dropped: 9,
+    unsubscribed: 5,
+  });
+  const isIncomplete = () =>
+    resourceOf({ gateway })
+      .samples(incomplete)
+      .some(({ labels }) => labels.metric === "broker.messages.unroutable");
+  assert.equal(isIncomplete(), false);
+  await after(() => (dropAndLeave("amqp091", 1), dropAndLeave("mqtt", 1)));
+  assert.equal(isIncomplete(), true);
+});
+
+test("before 4.0 the channels give each exchange's unroutable messages, and the totals outlive a restart", async (t) => {
+  const { round, drop, stop, start } = await watchDrops(t);
+  await round();
+  drop("orders", 5);
+  drop("", 2);
+  const expected = { orders: 5, "amq.default": 2 };
+  assert.deepEqual(by(await round(), "broker.exchange.messages.unroutable", "exchange"), expected);
+  await stop();
+  assert.deepEqual(by(await (await start()).round(), "broker.exchange.messages.unroutable", "exchange"), expected);
+});
+
+test("the shares that the released gateway saved go on", async (t) => {
+  const { round, drop, logIn, stop, start, stateDir } = await watchDrops(t);
+  logIn();
+  drop("amq.topic", 30);
+  await round();
+  await stop();
+  await rewriteDocument(stateDir, "mqtt-drops", ({ totals: [{ startMs }] }) => ({
+    serviceMs: startMs,
+    settled: 30,
+    dropped: 11,
+    unsubscribed: 19,
+  }));
+  assert.deepEqual(outcomes(await (await start()).round()), { returned: 3, dropped: 11, unsubscribed: 19 });
+});
+
+test("the management port alone tells them apart too, by the port that a channel's client has called", async (t) => {
+  const [mqtt, amqp] = [1883, 5672].map((port) => ({
+    name: `10.0.0.7:50000 -> 10.0.0.1:${port} (1)`,
+    message_stats: { drop_unroutable: 0 },
+  }));
+  const overview = {
+    rabbitmq_version: "3.10.8",
+    listeners: [
+      { protocol: "amqp", port: 5672 },
+      { protocol: "mqtt", port: 1883 },
+    ],
+    message_stats: { drop_unroutable: 0 },
+  };
+  const broker = await replay(t, "", {
+    "/api/overview": { body: overview },
+    "/api/nodes": { body: [] },
+    "/api/channels": { body: [mqtt, amqp] },
+  });
+  const { round } = await watch(t, "rabbitmq", broker, { url: false });
+  await round();
+  mqtt.message_stats.drop_unroutable = 7;
+  amqp.message_stats.drop_unroutable = 2;
+  overview.message_stats.drop_unroutable = 9;
+  await round();
+  assert.deepEqual(outcomes(await round()), { returned: 0, dropped: 2, unsubscribed: 7 });
+});
+
+/** The state of `QueueStuck` on a node of a cluster, after its queue has kept its depth for long. */
+async function stuckStateOf(t, channel_details, routes, eachMinute) {
+  const figures = { messages_ready: 2, messages_unacknowledged: 10, message_stats: { publish: 12 } };
+  const queue = { vhost: "production", name: "orders.new", node: "rabbit@mq-1", ...figures };
+  const broker = await replay(t, capture("rabbitmq/field/node-1.prom"), {
+    ...json("rabbitmq/field/stopped-peer.api.json"),
+    "/api/overview": { body: { node: "rabbit@mq-1", cluster_name: "orders" } },
+    "/api/queues": { body: [queue] },
+    "/api/consumers": { body: [{ queue, channel_details }] },
+    "/api/queues/production/orders.new": { body: { ...queue, consumer_details: [{ channel_details }] } },
+    ...routes,
+  });
+  broker.detailed = capture("rabbitmq/field/detailed.prom");
+  const sidecar = await watch(t, "rabbitmq", broker, {}, { exporter: false });
+  for (let minute = 0; minute < 22; minute++) {
+    eachMinute();
+    age(broker, 60);
+    await sidecar.round(60_000);
+  }
+  return stateOf(sidecar, "QueueStuck");
+}
+
+test("in a cluster, an MQTT consumer is stuck if it is sent only heartbeats, and is not called stuck otherwise", async (t) => {
+  const stateWith = (packetBytes, more) => {
+    const body = { send_cnt: 20, send_oct: 900, ...more };
+    const send = () => Object.assign(body, { send_cnt: body.send_cnt + 1, send_oct: body.send_oct + packetBytes });
+    return stuckStateOf(t, { name: "", connection_name: "meter" }, { "/api/connections/meter": { body } }, send);
+  };
+  assert.equal(await stateWith(2), "firing");
+  assert.equal(await stateWith(24, { ssl_protocol: "tlsv1.3" }), "firing");
+  assert.notEqual(await stateWith(4), "firing");
+  assert.equal(await stateWith(2, { send_oct: undefined }), "unjudged");
+});
+
+test("in a cluster, an AMQP 1.0 consumer is stuck if its link delivers nothing, and is not called stuck without a link", async (t) => {
+  const stateWith = (queue_name) => {
+    const other = { queue_name: "busy", delivery_count: 0 };
+    const routes = {
+      "/api/connections": { body: [{ name: "worker", vhost: "production", protocol: "AMQP 1-0" }] },
+      "/api/connections/worker/sessions": { body: [{ outgoing_links: [{ queue_name, delivery_count: 10 }, other] }] },
+    };
+    return stuckStateOf(t, {}, routes, () => other.delivery_count++);
+  };
+  assert.equal(await stateWith("orders.new"), "firing");
+  assert.equal(await stateWith("another"), "unjudged");
 });

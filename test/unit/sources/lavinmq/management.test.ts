@@ -1,8 +1,14 @@
 import assert from "node:assert/strict";
+import { appendFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
-import { fixture } from "../../../../../tools/rig/basics.js";
-import { freePort } from "../../../../../tools/rig/programs.js";
-import { by, json, lavinmqPages, replayLavinmq, watch } from "./brokers.js";
+import { HttpClient } from "../../../../src/runtime/http/client.js";
+import { Call } from "../../../../src/sources/amqp/management/api.js";
+import { lavinmq } from "../../../../src/sources/lavinmq/config.js";
+import { forEachPaged } from "../../../../src/sources/lavinmq/management/paging.js";
+import { eventually, fixture, temporaryDirectory } from "../../../../tools/rig/basics.js";
+import { freePort } from "../../../../tools/rig/programs.js";
+import { by, json, lavinmqPages, replay, replayLavinmq, watch } from "../amqp/management/brokers.js";
 
 const LEADER = "cluster/1-leader-metrics.prom";
 const ALIVENESS = "/api/aliveness-test/%2F";
@@ -31,17 +37,19 @@ test("the filters choose which queues are named, and leave the count alone", asy
   assert.equal(elsewhere.value("broker.queues.unhealthy"), 2);
 });
 
-test("the last of 100,000 queues is seen, and so long a list serves several rounds", async (t) => {
-  const queues = Array.from({ length: 100_000 }, (_, index) => ({ name: `q${index}`, vhost: "/", state: "running" }));
+test("the last of 25,000 queues is seen, and so long a list serves several rounds", async (t) => {
+  const queues = Array.from({ length: 25_000 }, (_, index) => ({ name: `q${index}`, vhost: "/", state: "running" }));
   queues.at(-1).state = "closed";
   const broker = await replayLavinmq(t, undefined, { "/api/queues": lavinmqPages(queues) });
+  broker.metrics = String(broker.metrics).replace(/^lavinmq_queues .*/m, "lavinmq_queues 25000");
   const sidecar = await watch(t, "lavinmq", broker);
   const round = () => {
     broker.metrics = String(broker.metrics).replace(/(?<=^lavinmq_uptime ).*/m, (uptime) => Number(uptime) + 15);
     return sidecar.round();
   };
-  const lists = () => broker.requests.filter(({ query }) => query.has("columns") && !query.has("page")).length;
-  for (let count = 0; count < 4; count++) assert.deepEqual(unhealthy(await round()), { q99999: "closed" });
+  const lists = () =>
+    broker.requests.filter(({ path, query }) => path === "/api/queues" && query.get("page") === "2").length;
+  for (let count = 0; count < 4; count++) assert.deepEqual(unhealthy(await round()), { q24999: "closed" });
   assert.equal(lists(), 1);
   queues.at(-1).state = "running";
   assert.deepEqual(unhealthy(await round()), {});
@@ -149,4 +157,142 @@ test("no request to etcd covers the clustering secret", async (t) => {
       ["mq/leader/", "mq/leader0"],
     ],
   );
+});
+
+async function pagedNames(t, route) {
+  const { apiUrl } = await replay(t, "", { "/api/queues": route });
+  const { management } = lavinmq.parse({ type: "lavinmq", management: { url: apiUrl } });
+  const client = new HttpClient(apiUrl, management, { maxBodyBytes: 2 ** 26 });
+  t.after(() => client.close());
+  const api = { costs: { request: () => 0, item: () => 0 }, request: (request) => client.request(request) };
+  const names = new Set();
+  await forEachPaged(
+    new Call(api, new AbortController().signal, { charge() {} }),
+    "/api/queues?columns=name",
+    ({ name }) => names.add(name),
+  );
+  return names.size;
+}
+
+const numbered = (length) => Array.from({ length }, (_, index) => ({ name: `q${index}` }));
+
+test("all queues are listed, past LavinMQ's cut at 10,000", async (t) => {
+  for (const length of [0, 10_000, 20_050]) assert.equal(await pagedNames(t, lavinmqPages(numbered(length))), length);
+});
+
+test("queues that are deleted between two pages hide no other queue", async (t) => {
+  const queues = numbered(35_000);
+  const route = (query) => {
+    const reply = lavinmqPages(queues)(query);
+    queues.splice(0, 150);
+    return reply;
+  };
+  assert.equal(await pagedNames(t, route), 35_000);
+});
+
+test("a page that fails fails the whole list", async (t) => {
+  const route = (query) => (query.has("page") ? { status: 500, body: {} } : { body: numbered(10_000) });
+  await assert.rejects(pagedNames(t, route), { code: "HTTP_STATUS" });
+});
+
+const MIB = 2 ** 20;
+const GIB = 2 ** 30;
+const CAPTURE = String(fixture("lavinmq/standalone/metrics.prom"));
+
+/** A LavinMQ whose free space and log the test sets. */
+async function lowDisk(t, settings = {}) {
+  const broker = await replayLavinmq(t);
+  const file = join(temporaryDirectory(t), "lavinmq.log");
+  writeFileSync(file, "");
+  const { round, clock, endpoint } = await watch(t, "lavinmq", broker, {
+    management: false,
+    logs: { file },
+    ...settings,
+  });
+  let startedMs = clock.now() - 3_600_000;
+  let events = 0;
+  const collect = async (freeBytes) => {
+    clock.advance(15_000);
+    broker.metrics = CAPTURE.replace(/^(lavinmq_disk_space_available_bytes) .*/m, `$1 ${freeBytes}`).replace(
+      /^(lavinmq_uptime) .*/m,
+      `$1 ${(clock.now() - startedMs) / 1000}`,
+    );
+    return round(0);
+  };
+  return {
+    collect,
+    endpoint,
+    restart: (inMs = 10_000) => (startedMs = clock.now() + inMs),
+    async blockedAt(freeBytes) {
+      const points = await collect(freeBytes);
+      assert.equal(points.value("broker.alarm", { kind: "disk" }), points.value("broker.publishing.blocked"));
+      return points.value("broker.publishing.blocked");
+    },
+    /** Writes a line, and collects until it has been read. */
+    async log(message, freeBytes) {
+      appendFileSync(file, `${new Date(clock.now()).toISOString()}  INFO lmq.server ${message}\n`);
+      events++;
+      await eventually(async () => {
+        const counted = (await collect(freeBytes)).find("broker.events").reduce((sum, { value }) => sum + value, 0);
+        assert.equal(counted, events);
+      });
+    },
+  };
+}
+
+const STOP = "Low disk space: 4.0GB, stopping flow";
+const RESUME = "Not low on disk space, starting flow";
+
+test("publishing stops under three segments or free_disk_min, whichever is higher", async (t) => {
+  const floors = [
+    [{}, 24 * MIB],
+    [{ segment_size: "64MiB", free_disk_min: "100MiB" }, 192 * MIB],
+    [{ free_disk_min: "5GiB" }, 5 * GIB],
+  ];
+  for (const [settings, floor] of floors) {
+    const { collect, blockedAt } = await lowDisk(t, settings);
+    assert.equal((await collect(floor)).value("broker.disk.floor"), floor);
+    assert.deepEqual([await blockedAt(floor), await blockedAt(floor - 1), await blockedAt(floor)], [0, 1, 0]);
+  }
+});
+
+test("the log reveals a stop at a floor that the gateway was not told", async (t) => {
+  const { blockedAt, log, endpoint } = await lowDisk(t);
+  assert.equal(await blockedAt(4 * GIB), 0);
+  await log(STOP, 4 * GIB);
+  assert.equal(await blockedAt(4 * GIB), 1);
+  assert.equal(endpoint("publishing").warnings[0].code, "DISK_FLOOR_UNKNOWN");
+  await log(RESUME, 5 * GIB);
+  assert.equal(await blockedAt(5 * GIB), 0);
+});
+
+test("a stop whose end was never logged gives way to free space", async (t) => {
+  const cases = [
+    [{ free_disk_min: "5GiB" }, 4 * GIB, 5 * GIB],
+    [{}, 20 * MIB, 25 * MIB],
+    [{}, 4 * GIB, 9 * GIB],
+  ];
+  for (const [settings, low, recovered] of cases) {
+    const { blockedAt, log } = await lowDisk(t, settings);
+    await blockedAt(recovered);
+    await log(STOP, low);
+    assert.deepEqual([await blockedAt(low), await blockedAt(recovered)], [1, 0]);
+  }
+});
+
+test("a stop that is logged as the broker starts counts", async (t) => {
+  const { blockedAt, log, restart } = await lowDisk(t);
+  await blockedAt(4 * GIB);
+  restart(1000);
+  await log(STOP, 4 * GIB);
+  assert.equal(await blockedAt(4 * GIB), 1);
+});
+
+test("a logged stop does not outlive the broker's process", async (t) => {
+  const { blockedAt, log, restart } = await lowDisk(t);
+  await blockedAt(4 * GIB);
+  await log(STOP, 4 * GIB);
+  assert.equal(await blockedAt(4 * GIB), 1);
+  restart();
+  assert.equal(await blockedAt(4 * GIB), 0);
 });

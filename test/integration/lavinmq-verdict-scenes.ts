@@ -130,8 +130,8 @@ export const faults = {
     story: "a worker crashes on its first message every 20 seconds, and is restarted",
     fires: ["QueueStuck"],
     mayFire: ["RedeliveryHigh", ...BACKLOG],
-    guilty: ["crash-loop.worker"],
-    play(broker, name) {
+    play(broker, name, scene) {
+      scene.guilty = [];
       broker.declareQueue(name);
       const api = broker.connect(`${name}.api`);
       let worker;
@@ -140,6 +140,7 @@ export const faults = {
         if (second % 20 !== 0) return;
         worker?.close();
         worker = broker.connect(`${name}.worker`).consume(name, 5);
+        scene.guilty.push(worker.address);
       };
     },
   },
