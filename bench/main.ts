@@ -12,6 +12,7 @@ import { discoveryBenchmark } from "./discovery.js";
 import { features, startUp } from "./features.js";
 import { latency } from "./latency.js";
 import { logsBenchmark } from "./logs.js";
+import { notifyBenchmark } from "./notify.js";
 import { pageBenchmark } from "./page.js";
 import { receiverBenchmark } from "./receiver.js";
 import { MIB, SEED } from "./rig.js";
@@ -47,6 +48,7 @@ const SECTIONS: Record<string, () => Promise<string>> = {
     const { wallMs, cpuMs } = await startUp();
     return `${await features()}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
   },
+  notify: notifyBenchmark,
   page: pageBenchmark,
   receiver: receiverBenchmark,
   async discovery() {

@@ -105,7 +105,7 @@ export class Alerting {
       const watched = this.#watched.get(target.runner.resource.key);
       if (watched?.target === target) {
         watched.take(maxQueues);
-        if (watched.view) this.changes?.observe(watched.view);
+        if (watched.view) void this.changes?.observe(watched.view);
       }
       // The gateway's own target has exactly one round in each interval.
       if (target.config.kind !== "gateway") continue;

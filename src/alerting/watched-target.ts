@@ -1,5 +1,4 @@
 import type { EndpointState } from "../checks/target.js";
-import type { LedgerReader } from "../ledger/figures.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
@@ -30,7 +29,6 @@ export interface RunningTarget {
     endpoints(): (EndpointState & { readonly intervalMs: number })[];
     details(): SourceDetails;
   };
-  readonly ledger?: LedgerReader;
 }
 
 interface WatchOptions {
@@ -83,7 +81,7 @@ export class WatchedTarget {
     const { clock, log, culpritsChanged } = this.options;
     this.close();
     this.#target = target;
-    this.view = target.config.broker && brokerView(target.config.broker, target, () => this.cluster);
+    this.view = target.config.broker && brokerView(target.config.broker, target.runner, () => this.cluster);
     this.#revision = undefined;
     this.#longestIntervalMs = Math.max(...target.runner.endpoints().map(({ intervalMs }) => intervalMs));
     const source = target.runner.sources.find((each) => each.culprits !== undefined);

@@ -8,7 +8,7 @@ import type { Config } from "../config/schema.js";
 import { formatElapsed } from "../model/format.js";
 import { printable } from "../model/peer-text.js";
 import { createLogger } from "../runtime/log.js";
-import { askGateway, isGatewayStopped, parseSpanOption, print, printLines } from "./gateway-api.js";
+import { askGateway, isGatewayStopped, parseSpanOption, print, printLines, spansBrokers } from "./gateway-api.js";
 import { jsonText } from "./json.js";
 import { withLocalBroker, type CommandOptions } from "./setup.js";
 
@@ -37,7 +37,7 @@ export async function audit({
   const notes = [
     ...report.observed.map(({ broker, observedMs }) => {
       const limit = observedMs < idleMs ? `, which is too short to call any of them unused for ${idle}` : "";
-      return `The queues of ${broker} have been observed for ${formatElapsed(observedMs)}${limit}.`;
+      return `The queues${report.observed.length > 1 ? ` of ${broker}` : ""} have been observed for ${formatElapsed(observedMs)}${limit}.`;
     }),
     ...report.notes,
     ...report.missingPeers.map((peer) => describeMissingPeer(peer, "findings")),
@@ -71,6 +71,11 @@ async function auditWithoutGateway(config: Config, idleMs: number): Promise<Audi
 
 /** Groups the findings by team, and prints each remedy once, below the subjects that share it. */
 function findingLines(findings: readonly AuditFinding[]): string[] {
+  const namesPlace = spansBrokers(findings);
+  const lineOf = ({ text, labels }: AuditFinding): string => {
+    const where = [namesPlace && placeOf(labels), labels.vhost && `vhost ${labels.vhost}`].filter(Boolean).join(", ");
+    return `    ${text}.${where && ` [${where}]`}`;
+  };
   return groupBy(findings, ({ labels }) => labels.team).flatMap((ofTeam) => [
     ofTeam[0]!.labels.team ? `Team ${ofTeam[0]!.labels.team}` : "No team",
     ...groupBy(ofTeam, ({ finding, risk, remedy }) => `${finding} ${risk} ${remedy}`).flatMap((alike) => {
@@ -78,11 +83,7 @@ function findingLines(findings: readonly AuditFinding[]): string[] {
       const more = alike.reduce((sum, { omitted = 0 }) => sum + omitted, alike.slice(MAX_PRINTED).length);
       return [
         `  ${finding} (${risk} risk)`,
-        ...alike
-          .slice(0, MAX_PRINTED)
-          .map(
-            ({ text, labels }) => `    ${text}. [${placeOf(labels)}${labels.vhost ? `, vhost ${labels.vhost}` : ""}]`,
-          ),
+        ...alike.slice(0, MAX_PRINTED).map(lineOf),
         ...(more > 0 ? [`    The same holds for ${formatCount(more)} more.`] : []),
         `    What to do: ${remedy}.`,
       ];

@@ -9,7 +9,7 @@ import type { Config } from "../config/schema.js";
 import { systemClock } from "../runtime/clock.js";
 import { createLogger } from "../runtime/log.js";
 import { StateStore } from "../runtime/state/saved-state.js";
-import { askGateway, isGatewayStopped, parseSpanOption, print, printLines } from "./gateway-api.js";
+import { askGateway, isGatewayStopped, parseSpanOption, print, printLines, spansBrokers } from "./gateway-api.js";
 import { jsonText } from "./json.js";
 import type { CommandOptions } from "./setup.js";
 
@@ -32,11 +32,12 @@ export async function changes({
     return { changes: savedChanges(config).filter(({ timeMs }) => timeMs >= Date.now() - sinceMs), missingPeers: [] };
   });
   for (const peer of found.missingPeers) console.error(describeMissingPeer(peer, "changes"));
+  const namesPlace = spansBrokers(found.changes);
   if (json) await print(jsonText(found.changes));
   else
     await printLines(
       found.changes.length > 0
-        ? found.changes.map(lineOf)
+        ? found.changes.map((entry) => lineOf(entry, namesPlace))
         : [`No change has been recorded${since ? ` in the last ${since}` : ""}.`],
     );
   return 0;
@@ -47,10 +48,10 @@ function savedChanges({ state_dir }: Config): TimelineEntry[] {
   return mergeTimelines(new Timeline(state.folder("changes"), systemClock).all());
 }
 
-function lineOf({ timeMs, kind, labels, text }: TimelineEntry): string {
+function lineOf({ timeMs, kind, labels, text }: TimelineEntry, namesPlace: boolean): string {
   const isAboutNode = labels.instance !== undefined || text.startsWith(`${labels.broker_node} `);
   const where = [
-    !isAboutNode && placeOf(labels),
+    namesPlace && !isAboutNode && placeOf(labels),
     labels.vhost && `vhost ${labels.vhost}`,
     labels.team && `team ${labels.team}`,
   ]

@@ -3,6 +3,7 @@ import { pipeline } from "node:stream/promises";
 import type * as z from "zod";
 import { serverUrl, type ServerConfig } from "../config/server.js";
 import { GatewayError, toProblem } from "../model/errors.js";
+import type { Labels } from "../model/metric.js";
 import { printable } from "../model/peer-text.js";
 import type { HttpRequest } from "../runtime/http/client.js";
 import { timeSpan } from "../schema/values.js";
@@ -60,4 +61,9 @@ export async function printLines(lines: readonly string[]): Promise<void> {
 
 export async function print(text: string): Promise<void> {
   await pipeline([text], process.stdout, { end: false });
+}
+
+/** Whether these items are about more than one broker or cluster. If not, naming it on every line is only noise. */
+export function spansBrokers(items: readonly { labels: Labels }[]): boolean {
+  return new Set(items.flatMap(({ labels }) => labels.broker_cluster ?? labels.broker_node ?? [])).size > 1;
 }

@@ -1,4 +1,5 @@
 /** The part of Alertmanager's API v2 that `amtool` needs. The status page and `brokerscope silence` use it too. */
+import type { IncomingMessage } from "node:http";
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import * as z from "zod";
 import { digestOf } from "../alerting/notify/digest.js";
@@ -9,6 +10,7 @@ import { notifiedLabels } from "../alerting/state/notified-labels.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { GatewayError } from "../model/errors.js";
 import { formatBytes } from "../model/format.js";
+import { arriving } from "../runtime/listener/arriving.js";
 import { version } from "../runtime/version.js";
 import { queryOf } from "./query.js";
 
@@ -33,11 +35,9 @@ export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway):
   app.get("/api/peer/silences", () => silences.all());
 
   void app.register((api, _, done) => {
-    // `curl -d` declares a form, and some clients declare JSON on a DELETE that has no body.
+    // Some clients declare JSON on a DELETE that has no body, which fastify's own parser would refuse.
     api.removeAllContentTypeParsers();
-    api.addContentTypeParser("*", { parseAs: "string", bodyLimit: MAX_BODY_BYTES }, (_, body, parsed) =>
-      parsed(null, body),
-    );
+    api.addContentTypeParser("*", (_request, _body, parsed) => parsed(null));
     api.setErrorHandler(sendError);
 
     api.get("/api/v2/status", () => statusOf(gateway));
@@ -53,9 +53,10 @@ export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway):
         .sort((a, b) => b.endsMs - a.endsMs)
         .map((one) => gettableSilence(one, onCall.nowMs));
     });
-    api.post<{ Body: string | undefined }>("/api/v2/silences", ({ body }) => ({
-      silenceID: silences.set(parsePostedSilence(body ?? "")).id,
-    }));
+    api.post("/api/v2/silences", async ({ raw }) => {
+      const body = await readBody(raw, gateway.config.server.timeout);
+      return { silenceID: silences.set(parsePostedSilence(body)).id };
+    });
     api.get<ById>("/api/v2/silence/:id", ({ params }) => gettableSilence(silences.get(params.id), onCall.nowMs));
     api.delete<ById>("/api/v2/silence/:id", ({ params }) => {
       silences.expire(params.id);
@@ -65,18 +66,28 @@ export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway):
   });
 }
 
+/** The server leaves the body of every POST unparsed. It is read whatever its content type, since `curl -d` declares a form. */
+async function readBody(request: IncomingMessage, timeoutMs: number): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of arriving(request, timeoutMs, "server.timeout")) {
+    if ((bytes += chunk.length) > MAX_BODY_BYTES) {
+      const message = `the body is over ${formatBytes(MAX_BODY_BYTES)}, far more than silences.max_size allows`;
+      throw new GatewayError("BAD_REQUEST", { message });
+    }
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
 /** Alertmanager's errors are a JSON string, and `amtool` can print no other form. */
 function sendError(error: FastifyError, _request: FastifyRequest, reply: FastifyReply): FastifyReply {
-  const isTooLarge = error.statusCode === 413;
-  const status = isTooLarge ? 400 : error instanceof GatewayError ? STATUS_BY_CODE[error.code] : undefined;
+  const status = error instanceof GatewayError ? STATUS_BY_CODE[error.code] : undefined;
   if (status === undefined) throw error;
-  const message = isTooLarge
-    ? `the request is over ${formatBytes(MAX_BODY_BYTES)}, far more than silences.max_size allows`
-    : error.message;
   return reply
     .code(status)
     .type("application/json; charset=utf-8")
-    .send(`${JSON.stringify(message)}\n`);
+    .send(`${JSON.stringify(error.message)}\n`);
 }
 
 function statusOf(gateway: Gateway): object {

@@ -69,7 +69,7 @@ test("silences from amtool and from the command line stop notifications, reach t
   assert.deepEqual((await alerts("--silenced", "queue=mail"))[0].status.silencedBy, [second]);
   assert.match((await amtool(1, "-o", "extended", "alert", "query", "--silenced")).stdout, /queue="pay.in"/);
   assert.match((await amtool(1, "silence", "query", "queue=mail")).stdout, /queue="mail" .* migration/);
-  assert.match((await amtool(1, "-o", "extended", "config", "show")).stdout, /Brokerscope/);
+  assert.match((await amtool(1, "config", "show")).stdout, /Brokerscope/);
   assert.equal((await amtool(1, "silence", "update", first, "--duration=3h", "-q")).stdout.trim(), first);
   assert.match((await command(1, "list")).stdout, /queue=~"pay\\\\\.\.\*"\n {2}active until .* by kim: é deploy/);
 
@@ -120,7 +120,7 @@ const attempt = (config) => sendTest(parseConfig({ notify: [config] }).notify[0]
 
 test("a mail is sent with STARTTLS and a login, and a name from the broker stays text", async (t) => {
   const server = await startSmtpServer(t, "starttls");
-  const name = "<b>é</b> =?utf-8?q?x?= Bcc: other@example.com";
+  const name = "<b>x</b> =?utf-8?q?x=0A?= Bcc: other@example.com";
   const { step, abandon, serveAgain } = await watchQueues(t, [name], {
     notify: [server.config],
     server: { listen: "127.0.0.1:0", external_url: "https://mq.example" },
@@ -141,7 +141,6 @@ test("a mail is sent with STARTTLS and a login, and a name from the broker stays
   assert.match(start.text, /^Incident: https:\/\/mq\.example\/#incident\?id=\S+$/m);
   assert.match(end.headers.subject, /^\[RESOLVED\]/);
   assert.equal(end.headers.references, start.headers.references);
-  if (process.env.SHOW) console.log(start, end);
 
   for (const [change, code, cause] of [
     [{ password: "wrong-password" }, "LOGIN_REFUSED", /535/],
@@ -159,10 +158,14 @@ test("a mail is sent with STARTTLS and a login, and a name from the broker stays
   );
 });
 
-test("smtps:// is encrypted from the start, and a server on loopback may take a login without TLS", async (t) => {
+test("smtps:// is encrypted from the start, and only a server on loopback gets a login without TLS", async (t) => {
   for (const mode of ["tls", "plain"]) {
     const server = await startSmtpServer(t, mode);
     assert.match((await attempt(server.config)).answer, /250 Queued/);
     await eventually(() => assert.deepEqual([server.mails()[0]?.encrypted, server.logins()], [mode === "tls", 1]));
+    if (mode === "tls") continue;
+    // 0.0.0.0 reaches the same server, but is not a loopback address.
+    const { problem } = await attempt({ ...server.config, url: server.config.url.replace("127.0.0.1", "0.0.0.0") });
+    assert.deepEqual([problem.code, server.logins()], ["TLS_FAILED", 1]);
   }
 });

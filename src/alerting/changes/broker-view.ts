@@ -1,4 +1,5 @@
 import type { LedgerReader } from "../../ledger/figures.js";
+import { Ledger } from "../../ledger/ledger.js";
 import type { Labels } from "../../model/metric.js";
 import { nameFilter } from "../../model/patterns.js";
 import type { QueueDefinition, Topology } from "../../model/topology.js";
@@ -20,7 +21,7 @@ export interface BrokerView {
 
 export function brokerView(
   config: BrokerConfig,
-  { runner, ledger }: { runner: { resource: Resource; sources: readonly Source[] }; ledger?: LedgerReader },
+  runner: { resource: Resource; sources: readonly Source[] },
   clusterOf: () => string | undefined,
 ): BrokerView {
   const source = runner.sources.find((one) => one.topology !== undefined);
@@ -28,7 +29,7 @@ export function brokerView(
   return {
     config,
     resource: runner.resource,
-    ledger,
+    ledger: Ledger.of(runner.resource),
     get cluster() {
       return clusterOf();
     },

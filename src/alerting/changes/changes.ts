@@ -56,8 +56,8 @@ export class Changes {
     this.#leadership = new Leadership(this.#state);
   }
 
-  /** Looks at a broker after its round. A long list is compared in the background. */
-  observe(broker: BrokerView): void {
+  /** Looks at a broker after its round. Long lists are compared in the background, until the result resolves. */
+  observe(broker: BrokerView): Promise<void> | undefined {
     const { timeline } = this;
     const { key } = broker.resource;
     const watch = this.#watches.get(broker) ?? this.#watch(broker);
@@ -70,9 +70,9 @@ export class Changes {
       timeline.save();
     });
     watch.consumers.compare(record);
-    if (watch.isComparing || !watch.topology.isDue) return;
+    if (watch.isComparing || !watch.topology.isDue) return undefined;
     watch.isComparing = true;
-    runYielding(this.#untilClosed(watch.topology.compare(record)))
+    return runYielding(this.#untilClosed(watch.topology.compare(record)))
       .catch((error: unknown) => {
         const { code, message, hint } = toProblem(error);
         this.options.log.error({ code, hint, source: key }, `changes could not be recorded: ${message}`);
@@ -150,9 +150,9 @@ export class Changes {
     const all = this.#concerning(broker, subject, startMs - LOOKBACK_MS, startMs);
     // A binding or a policy explains more than a consumer that came or went.
     const ranked = all.toSorted((a, b) => Number(a.kind === "consumers") - Number(b.kind === "consumers"));
-    return ranked.slice(0, MAX_SENTENCES).map(({ kind, text, timeMs }) => {
+    return ranked.slice(0, MAX_SENTENCES).map(({ text, timeMs }) => {
       const when = startMs - timeMs >= 1000 ? `${formatElapsed(startMs - timeMs)} before` : "at about the same time";
-      return kind === "role" || text.includes(": ") ? `${text} (${when})` : `${text} ${when}`;
+      return / (?:added|removed|declared|deleted|restarted)$/.test(text) ? `${text} ${when}` : `${text} (${when})`;
     });
   }
 

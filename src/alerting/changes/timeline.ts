@@ -75,11 +75,18 @@ export class Timeline {
       return { timeMs, afterMs, kind, change, labels: team ? { ...labels, team } : labels, text };
     });
     const name = documentOf(batch);
-    const previous = this.#entries[name].filter(
-      (one) => one.observer === observer && one.kind === kind && one.change === change && one.timeMs === afterMs,
-    );
-    const continuesLarge = previous.some((one) => one.count !== undefined) && count > 1;
-    if (count <= MAX_SINGLE_ENTRIES && !continuesLarge) return entries.forEach((entry) => this.add(observer, entry));
+    const isLarge = count > MAX_SINGLE_ENTRIES;
+    const shapes = new Set(entries.map(({ labels }) => shapeOf(labels.queue)));
+    const previous = this.#entries[name]
+      .filter(
+        (one) => one.observer === observer && one.kind === kind && one.change === change && one.timeMs === afterMs,
+      )
+      // A few changes beside a large one belong to it only if their queues are named alike.
+      .filter(({ queues, labels }) => {
+        if (!queues) return isLarge && shapes.has(shapeOf(labels.queue));
+        return isLarge || [...shapes].every((shape) => queues.some((queue) => shapeOf(queue) === shape));
+      });
+    if (!isLarge && previous.length === 0) return entries.forEach((entry) => this.add(observer, entry));
 
     this.#entries[name] = this.#entries[name].filter((one) => !previous.includes(one));
     const parts = [...previous, ...entries];
@@ -106,4 +113,9 @@ export class Timeline {
 
 function documentOf({ kind }: Pick<TimelineEntry, "kind">): DocumentName {
   return kind === "consumers" ? "consumers.v1" : "timeline.v1";
+}
+
+/** A queue's name without its numbers and ids, so that `orders.17` and `orders.4711` have the same shape. */
+function shapeOf(queue = ""): string {
+  return queue.replace(/[\da-f-]{8,}|\d+/gi, "#");
 }

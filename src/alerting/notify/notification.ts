@@ -23,6 +23,8 @@ export const notifiedAlert = z.object({
   changes: z.array(z.string()).optional(),
   /** The nodes that report a fault of the whole cluster. */
   nodes: z.array(z.string()).optional(),
+  /** The cluster has no configured name, so `broker_cluster` holds an id that means nothing to a reader. */
+  isClusterUnnamed: z.boolean().optional(),
   /** Why the gateway cannot tell at present whether the fault goes on. */
   unconfirmed: z.string().optional(),
   incidentId: z.string().optional(),

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { createTransport } from "nodemailer";
+import { encodeWord } from "nodemailer/lib/mime-funcs";
 import { isLoopback } from "../../model/address.js";
 import { printable, quoted } from "../../model/peer-text.js";
 import type { Logger } from "../../runtime/log.js";
@@ -11,6 +12,7 @@ import type { EmailConfig } from "./email-config.js";
 import { headlineOf, linksOf, paragraphsOf, titleOf, truncate } from "./wording.js";
 
 const MAX_SUBJECT_LENGTH = 200;
+const ENCODED_WORD_LENGTH = 52;
 
 /** What nodemailer adds to its errors. */
 interface SmtpError extends Error {
@@ -34,7 +36,7 @@ export class SmtpSender implements Sender {
       const { response, rejected } = await this.#createTransport().sendMail({
         from,
         to,
-        subject: truncate(printable(headlineOf(notification)), MAX_SUBJECT_LENGTH),
+        subject: subjectOf(notification),
         // A phone previews the start of the body below the subject, so the title goes to the end.
         text: [
           ...paragraphsOf(notification, context),
@@ -89,6 +91,12 @@ export class SmtpSender implements Sender {
       socketTimeout: timeout,
     });
   }
+}
+
+/** nodemailer leaves an ASCII subject as it is, and a mail program would decode a name such as `=?utf-8?q?x?=` in it. */
+function subjectOf(notification: Notification): string {
+  const subject = truncate(printable(headlineOf(notification)), MAX_SUBJECT_LENGTH);
+  return subject.includes("=?") ? encodeWord(subject, "B", ENCODED_WORD_LENGTH) : subject;
 }
 
 function failureOf({ code, responseCode, message: cause }: SmtpError, url: string): Attempt {

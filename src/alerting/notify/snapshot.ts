@@ -67,6 +67,7 @@ export class AlertSnapshot {
       related: lead.related.slice(0, MAX_RELATED).map(printable),
       changes: this.sources.changesBefore(lead).map(printable),
       nodes: lead.cluster === undefined ? undefined : alerts.flatMap(({ labels }) => labels.broker_node ?? []),
+      isClusterUnnamed: (lead.cluster !== undefined && lead.labels.broker_cluster === undefined) || undefined,
       unconfirmed: lead.unconfirmed,
       incidentId: lead.incidentId,
     };

@@ -23,12 +23,13 @@ export function leadOf({ firing, ended }: Notification): NotifiedAlert {
 
 /** Such as "[CRITICAL] BrokerDown on mq-1". It says RESOLVED only if every alert was seen to recover. */
 export function titleOf(notification: Notification): string {
-  const { labels } = leadOf(notification);
+  const { labels, nodes, isClusterUnnamed } = leadOf(notification);
+  const place = isClusterUnnamed && nodes?.[0] ? `cluster of ${nodes[0]}` : placeOf(labels);
   const severity = labels.severity!.toUpperCase();
   const [reason = "resolved", ...otherReasons] = new Set(notification.ended.map(({ end }) => end.reason));
   const ended = otherReasons.length > 0 ? "ENDED" : END_TITLES[reason];
   const mark = { started: severity, changed: `${severity}, update`, ended, test: "TEST" }[notification.kind];
-  return `[${mark}] ${labels.alertname} on ${placeOf(labels)}`;
+  return `[${mark}] ${labels.alertname} on ${place}`;
 }
 
 /** The message in one line, for a lock screen or a subject. */

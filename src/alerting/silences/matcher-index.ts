@@ -1,6 +1,6 @@
 import type { Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
-import { compileMatchers, requiredPrefix, type LabelMatcher } from "./matchers.js";
+import { compileMatchers, requiredPrefixes, type LabelMatcher } from "./matchers.js";
 
 /** Many alerts share a value of these labels, so an index on them narrows the search least. */
 const COMMON_LABELS = ["severity", "broker_cluster", "vhost", "broker_node", "alertname", "team"];
@@ -40,15 +40,17 @@ export class MatcherIndex {
     const entry = { id, matches: compileMatchers(matchers), number: this.#count++ };
     const rank = ({ name }: { name: string }): number => COMMON_LABELS.indexOf(name) >>> 0;
     const [key] = matchers
-      .map((matcher) => ({ name: prometheusLabelName(matcher.name), prefix: requiredPrefix(matcher) }))
-      .filter(({ prefix }) => prefix !== "")
+      .map((matcher) => ({ name: prometheusLabelName(matcher.name), prefixes: requiredPrefixes(matcher) }))
+      .filter(({ prefixes }) => prefixes.length > 0)
       .sort((a, b) => rank(b) - rank(a));
     if (!key) return void this.#unindexed.push(entry);
 
     const index = this.#byLabel.get(key.name) ?? { byPrefix: new Map<string, Entry[]>(), prefixLengths: new Set() };
     this.#byLabel.set(key.name, index);
-    index.byPrefix.set(key.prefix, [...(index.byPrefix.get(key.prefix) ?? []), entry]);
-    index.prefixLengths.add(key.prefix.length);
+    for (const prefix of key.prefixes) {
+      index.byPrefix.set(prefix, [...(index.byPrefix.get(prefix) ?? []), entry]);
+      index.prefixLengths.add(prefix.length);
+    }
   }
 
   idsMatching(labels: Labels): readonly string[] {
@@ -71,6 +73,7 @@ export class MatcherIndex {
 }
 
 function withMatches(ids: readonly string[], entries: Entry[], labels: Labels, triedCount: number): readonly string[] {
-  for (const { id, number, matches } of entries) if (number >= triedCount && matches(labels)) ids = [...ids, id];
+  for (const { id, number, matches } of entries)
+    if (number >= triedCount && matches(labels) && !ids.includes(id)) ids = [...ids, id];
   return ids;
 }

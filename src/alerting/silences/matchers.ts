@@ -74,7 +74,12 @@ function compileMatcher(matcher: LabelMatcher): (labels: Labels) => boolean {
   const valueOf = (labels: Labels): string => (Object.hasOwn(labels, name) ? labels[name]! : "");
   if (!isRegex) return (labels) => (valueOf(labels) === value) === isEqual;
   const regex = compileRegex(matcher);
-  return (labels) => regex.testExact(valueOf(labels)) === isEqual;
+  // A pattern such as `.*\.dlq` is the slowest to run, and most values fail it for lack of its literal text.
+  const required = /^\.[*+]/.test(value) && !value.includes("|") ? leadingLiteral(value.slice(2)) : "";
+  return (labels) => {
+    const text = valueOf(labels);
+    return (text.includes(required) && regex.testExact(text)) === isEqual;
+  };
 }
 
 function compileRegex(matcher: LabelMatcher): RE2JS {
@@ -91,12 +96,21 @@ function compileRegex(matcher: LabelMatcher): RE2JS {
   throw badMatcher(formatMatcher(matcher), "repeats too much: use * or + in place of a large {n}");
 }
 
-/** The text with which every value that satisfies the matcher starts. It is empty if there is none, or if unsure. */
-export function requiredPrefix({ value, isRegex, isEqual }: LabelMatcher): string {
-  if (!isEqual) return "";
-  if (!isRegex) return value;
-  if (value.includes("|")) return "";
-  // A literal character counts unless a repeat follows it, even after a flag group or an empty \Q\E.
-  const [literal] = /^(?:(?:[\w :/@-]|\\[./-])(?![*?{(]|\\Q))*/.exec(value)!;
+/**
+ * Texts of which every value that satisfies the matcher starts with one. There are none if the pattern is not of a
+ * simple form: `pay\..*`, `orders|billing` or `(orders|billing)\..*`.
+ */
+export function requiredPrefixes({ value, isRegex, isEqual }: LabelMatcher): string[] {
+  if (!isEqual) return [];
+  const group = /^\((?:\?:)?([^()[\\?]*)\)(?![*?{(]|\\Q)[^|]*$/.exec(value)?.[1];
+  const isSimple = !value.includes("|") || !/[([]|\\[|Q]/.test(value);
+  const branches = group?.split("|") ?? (isSimple ? value.split("|") : [""]);
+  const prefixes = isRegex ? branches.map(leadingLiteral) : [value];
+  return prefixes.includes("") ? [] : [...new Set(prefixes)];
+}
+
+/** A character counts unless a repeat follows it. A flag group or an empty `\Q\E` may stand between the two. */
+function leadingLiteral(pattern: string): string {
+  const [literal] = /^(?:(?:[\w :/@-]|\\[./-])(?![*?{(]|\\Q))*/.exec(pattern)!;
   return literal.replaceAll("\\", "");
 }

@@ -123,14 +123,8 @@ test("any gateway answers for every queue of the cluster, and never with 0 for o
   const { nodes, sidecars, step, kill } = await startSidecars(t);
   const { get } = sidecars[0];
   const queue = (name) => get(`/api/queue?vhost=%2F&name=${name}`);
-  assert.deepEqual((await queue("mq-3")).json(), {
-    depth: 9,
-    ready: 7,
-    unacked: 2,
-    consumers: 1,
-    drain_time: null,
-    node: "mq-3",
-  });
+  const { depth, ready, unacked, consumers, drain_time, node } = (await queue("mq-3")).json();
+  assert.deepEqual([depth, ready, unacked, consumers, drain_time, node], [9, 7, 2, 1, null, "mq-3"]);
   assert.equal((await queue("none")).status, 404);
   const { total, queues } = (await get("/api/page/queues")).json();
   assert.deepEqual([total, queues.map(({ name }) => name)], [3, NAMES]);
@@ -200,4 +194,27 @@ test("peers get the gateway's own token, and one that hangs or is no gateway del
   );
   const headers = { authorization: `Bearer ${server.token}` };
   assert.equal((await ask(`${url}/api/queue?name=jobs`, { headers })).json().depth, 5);
+});
+
+test("any node serves the cluster's incidents, and a silent peer keeps its name through a restart", async (t) => {
+  const { nodes, sidecars, step, kill } = await startSidecars(t);
+  nodes[1].traffic.queue("mq-2").consumers = 0;
+  await step(2);
+  const [{ id, labels }] = (await sidecars[0].get("/api/incidents")).json();
+  assert.equal(labels.broker_node, "mq-2");
+  assert.equal((await sidecars[0].get(`/api/incidents/${id}`)).json().alert, "QueueWithoutConsumers");
+  assert.match((await sidecars[2].get(`/api/incidents/${id}?format=text`)).text, /^Incident .* on mq-2/);
+  assert.equal((await sidecars[0].get("/api/incidents/none")).json().message, "no incident has this id");
+
+  await kill(sidecars[1]);
+  const lastAnswerMs = sidecars[0].clock.now();
+  await step();
+  await kill(sidecars[0]);
+  const restarted = await startOnCall(t, { ...sidecars[0].settings, peers: [sidecars[1].url] }, sidecars[0].clock);
+  await restarted.step();
+  await restarted.gateway.onCall.look();
+  const missingPeers = [{ url: sidecars[1].url, nodes: ["mq-2"], silentSinceMs: lastAnswerMs }];
+  for (const list of ["incidents", "changes", "audit"])
+    assert.deepEqual((await restarted.get(`/api/${list}?details`)).json().missingPeers, missingPeers, list);
+  assert.match((await restarted.get(`/api/incidents/${id}`)).json().hint, /incidents of mq-2 are missing.* since 2027/);
 });
