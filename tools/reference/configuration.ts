@@ -9,6 +9,7 @@ import { code, table } from "./markdown.js";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 
+const SHARED_SECTIONS = ["oauth2", "sigv4"];
 const REFERENCE: JsonSchema = { type: "string", pattern: "\\$\\{.+\\}" };
 
 /** A default that depends on the machine is not shown as a value. The key's description gives it, after "Default:". */
@@ -30,7 +31,18 @@ export function jsonSchema(): JsonSchema {
       if (spec.isOptional) json.default = fixedDefault(spec);
     },
   });
-  return { title: "Brokerscope configuration", ...loosened(generated) };
+  return { title: "Brokerscope configuration", ...withSharedDefinitions(loosened(generated)) };
+}
+
+/** Every remote has the same large sections, such as `oauth2`. Each is written once, and referred to elsewhere. */
+function withSharedDefinitions(root: JsonSchema): JsonSchema {
+  const definitions: Record<string, unknown> = {};
+  const replacer = (key: string, value: unknown): unknown => {
+    if (!SHARED_SECTIONS.includes(key) || !isMap(value) || !value.properties) return value;
+    definitions[key] ??= value;
+    return JSON.stringify(definitions[key]) === JSON.stringify(value) ? { $ref: `#/definitions/${key}` } : value;
+  };
+  return { ...(JSON.parse(JSON.stringify(root, replacer)) as JsonSchema), definitions };
 }
 
 function loosened({ title, description, default: fallback, ...json }: JsonSchema): JsonSchema {

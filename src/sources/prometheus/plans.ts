@@ -85,8 +85,8 @@ export class Plans {
       if (before && !anew && sameDeclaration(before.family, family)) continue;
       if (before) changed.push(id);
       const series = families.describe(name);
-      const outputs = this.#targetsOf(series, translator);
-      this.byName[id] = { name: series.name, family, part: series.part, outputs };
+      const outputs = this.#outputsOf(series, translator);
+      this.byName[id] = sharedPlan(series, { name: series.name, family, part: series.part, outputs });
       this.hasParts ||= outputs.length > 0 && (series.part === "bound" || series.part === "sum");
       this.width = Math.max(this.width, outputs.length);
     }
@@ -97,7 +97,7 @@ export class Plans {
     this.byName = this.byName.filter((_, id) => names.ids[id] !== GONE);
   }
 
-  #targetsOf(series: NativeSeries, translator: Translator): Plan["outputs"] {
+  #outputsOf(series: NativeSeries, translator: Translator): Plan["outputs"] {
     const decode = translator.decoder?.(series) ?? parseLabels;
     const { boundLabel } = series;
     return translator.outputs(series).map(({ metric, scale = 1, sum = false, asPlainValue = false, relabel }) => {
@@ -115,6 +115,20 @@ export class Plans {
       };
     });
   }
+}
+
+/** The latest plan for each series. Brokers of one version share their `NativeSeries`, and so come to share their plans. */
+const latestPlans = new WeakMap<NativeSeries, Plan>();
+
+function sharedPlan(series: NativeSeries, plan: Plan): Plan {
+  // A name without a `# TYPE` gets a new `NativeSeries` for each target, so its plan could never be shared.
+  if (!plan.family) return plan;
+  const known = latestPlans.get(series);
+  const isSame = (output: PlannedOutput, index: number): boolean =>
+    Object.entries(output).every(([key, value]) => plan.outputs[index]![key as keyof PlannedOutput] === value);
+  if (known?.outputs.length === plan.outputs.length && known.outputs.every(isSame)) return known;
+  latestPlans.set(series, plan);
+  return plan;
 }
 
 function sameDeclaration(a: Family | undefined, b: Family | undefined): boolean {
