@@ -15,7 +15,7 @@ function report(error: unknown): void {
 
 // Node.js would print a line of the bundle, and a stack that does not point into src/.
 process.on("uncaughtException", (error) => {
-  if (errorCode(error) !== "EPIPE") report(error);
+  report(error);
   process.exit();
 });
 

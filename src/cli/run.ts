@@ -22,7 +22,12 @@ const WATCH_INTERVAL_MS = 2000;
 /** Runs the gateway until SIGTERM or SIGINT. SIGHUP reloads the configuration. */
 export async function run({ config: named, watch }: CommandOptions & { watch?: boolean }): Promise<number> {
   const stopping = new AbortController();
-  for (const signal of ["SIGTERM", "SIGINT"]) process.removeAllListeners(signal).once(signal, () => stopping.abort());
+  for (const signal of ["SIGTERM", "SIGINT"] as const) {
+    // The handlers of main.ts are removed last. Node.js drops a pending signal if it has no handler even for a moment.
+    const early = process.listeners(signal);
+    process.once(signal, () => stopping.abort());
+    for (const handler of early) process.off(signal, handler);
+  }
   const stopped = once(stopping.signal, "abort");
   let isReloadPending = false;
   let requestReload = (): void => void (isReloadPending = true);

@@ -17,8 +17,9 @@ interface LoadResult {
 const POLL_MS = 50;
 
 function resultFile(): string | undefined {
-  const directory = process.env.RUNTIME_DIRECTORY;
-  return directory && join(directory.split(":")[0]!, "load-result.json");
+  // A gateway that another service starts inherits that service's variable.
+  const directory = process.env.RUNTIME_DIRECTORY?.split(":").find((path) => path.includes("brokerscope"));
+  return directory && join(directory, "load-result.json");
 }
 
 function lastResult(): LoadResult {

@@ -1,15 +1,19 @@
 /** What can be checked of the deployment files without a container engine, a cluster or a running systemd. */
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse, parseAllDocuments } from "yaml";
-import { eventually, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
-import { launch, program } from "../../tools/rig/programs.js";
+import { version } from "../../src/runtime/version.js";
+import { centralBase } from "../../tools/package/central-base.js";
+import { NODE_MAJOR } from "../../tools/package/node-runtime.js";
+import { ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
+import { program } from "../../tools/rig/programs.js";
 import { discover, pod, startKubernetes } from "../unit/discovery/rig.js";
 
 const output = (name, ...args) => execFileSync(program(name), args, { cwd: ROOT, encoding: "utf8" });
+const read = (path) => readFileSync(join(ROOT, path), "utf8");
 const build = (base) =>
   parseAllDocuments(output("kustomize", "build", `deploy/kubernetes/${base}`)).map((document) => document.toJS());
 
@@ -24,7 +28,7 @@ test("the Compose file is valid, mounts only files that exist, and publishes on 
     );
     // The network is not the broker's own, so it outlives a restart of the broker.
     assert.equal(all[broker].network_mode, `service:${broker}-network`);
-    assert.deepEqual(Object.keys(all[`${broker}-sidecar`].depends_on), [`${broker}-network`]);
+    assert.deepEqual(Object.keys(all[`${broker}-sidecar`].depends_on), [`${broker}-network`, "token"]);
   }
   for (const { ports = [], volumes = [] } of Object.values(all)) {
     for (const { host_ip } of ports) assert.equal(host_ip, "127.0.0.1");
@@ -53,10 +57,8 @@ for (const base of ["lavinmq", "rabbitmq-operator", "central", "central-all-name
       ({ name }) => name,
     );
     for (const { name } of volumeMounts) assert.ok(volumes.includes(name), name);
-    assert.equal(
-      template.spec.volumes[0].configMap.name,
-      documents.find(({ kind }) => kind === "ConfigMap").metadata.name,
-    );
+    const { name } = template.spec.volumes[0].configMap;
+    assert.ok(documents.some(({ metadata, data }) => metadata.name === name && data?.["brokerscope.yaml"]));
   });
 }
 
@@ -74,25 +76,58 @@ const podOf = (documents) => {
 };
 
 for (const [base, broker] of Object.entries({ lavinmq: "lavinmq", "rabbitmq-operator": "rabbitmq" })) {
-  test(`the sidecar of the ${base} base comes second, has no probe, and outlives a crash of the gateway`, async (t) => {
-    const [first, sidecar] = podOf(build(base)).spec.containers;
+  test(`the sidecar of the ${base} base comes second, has no probe, restarts in place and follows its file`, () => {
+    const documents = build(base);
+    const [first, sidecar] = podOf(documents).spec.containers;
     assert.deepEqual([first.name, Object.keys(sidecar).filter((key) => key.endsWith("Probe"))], [broker, []]);
-
-    // A stand-in for the command that crashes once, and a `sleep` that does not.
-    const folder = temporaryDirectory(t);
-    const script = (name, text) => writeFileSync(join(folder, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
-    script(
-      "brokerscope",
-      `mkdir "$0.crashed" && exit 2; trap 'echo stopped; exit' TERM; echo up; while sleep; do :; done`,
+    assert.deepEqual(
+      [sidecar.args, sidecar.env.find(({ name }) => name === "BROKERSCOPE_RESTART").value],
+      [["run", "--watch"], "always"],
     );
-    script("sleep", "exec /bin/sleep 0.1");
-    const [shell, ...args] = sidecar.command;
-    const container = launch(t, shell, args, { env: { PATH: `${folder}:${process.env.PATH}` } });
-    await eventually(() => assert.equal(container.output.stdout, "up\n"));
-    container.kill("SIGTERM");
-    assert.deepEqual([await container.exited, container.output.stdout], [0, "up\nstopped\n"]);
+    // A name with a hash would restart the broker at every edit.
+    assert.ok(
+      documents.some(({ kind, metadata }) => kind === "ConfigMap" && metadata.name === `brokerscope-${broker}`),
+    );
   });
 }
+
+test("the central base is what the chart generates", () => {
+  for (const [path, text] of Object.entries(centralBase()))
+    assert.equal(read(path), text, `run: node --import ./tools/register.js tools/package/central-base.ts`);
+});
+
+test("no shipped configuration listens beyond loopback without a token", () => {
+  const files = output(
+    "git",
+    "ls-files",
+    "config/*.yaml",
+    "deploy/compose/*.yaml",
+    "deploy/kubernetes/*/brokerscope.yaml",
+  );
+  const servers = files
+    .trim()
+    .split("\n")
+    .map((file) => parse(read(file)).server);
+  assert.equal(servers.length, 7);
+  assert.deepEqual(
+    servers.filter((server) => server && !server.listen.startsWith("127.") && !server.token),
+    [],
+  );
+});
+
+test("the deployment files name the package's version, and its release line of Node.js", () => {
+  const found = (pattern, ...paths) => [
+    ...new Set(
+      output("git", "grep", "-ohP", pattern, "--", ...paths)
+        .trim()
+        .split("\n"),
+    ),
+  ];
+  assert.deepEqual(found(String.raw`(?<=brokerscope:|newTag: |[vV]ersion: )\d+\.\d+\.\d+`, "deploy", "docs/install"), [
+    version,
+  ]);
+  assert.deepEqual(found(String.raw`(?<=FROM node:|node-version: )\d+`, "Dockerfile", ".github"), [String(NODE_MAJOR)]);
+});
 
 test("the central gateway may only list pods, in its own namespace or in all", () => {
   const grants = (base) => build(base).flatMap(({ kind, rules }) => (rules ? [[kind, rules]] : []));

@@ -1,16 +1,17 @@
-/** Each way to install the gateway, away from the checkout, followed by its main job. */
+/** Installs the gateway away from the checkout, from npm and as a self-contained folder, and runs its main job. */
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { lavinmqWorkload } from "../../bench/workloads.js";
+import { buildFolder, SBOM } from "../../tools/package/folder.js";
 import { eventually, ROOT, serve, temporaryDirectory } from "../../tools/rig/basics.js";
 import { pointsOf, startReceiver } from "../../tools/rig/otlp.js";
 import { configFile, freePort, launch, program } from "../../tools/rig/programs.js";
 
 const QUEUES = 5000;
-// What `npm run` sets would point the inner npm back at the checkout.
+// The variables that `npm run` sets would point the inner npm back at the checkout.
 const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^npm_(?:config_(?:local_)?prefix|package|lifecycle)/.test(name)),
 );
@@ -68,40 +69,51 @@ async function assertMainJob(t, command) {
 
 test("installed from npm pack, the command runs its main job", async (t) => {
   const [repository, prefix] = [freshRepository(t), temporaryDirectory(t)];
-  run(repository, "npm", "ci", "--ignore-scripts");
+  run(repository, "npm", "ci", "--ignore-scripts", "--engine-strict");
   const tarball = run(repository, "npm", "pack").trim().split("\n").at(-1);
   run(prefix, "npm", "install", "--global", "--engine-strict", "--prefix", prefix, join(repository, tarball));
   await assertMainJob(t, join(prefix, "bin/brokerscope"));
+
+  // The dependencies must load from node_modules, where `npm audit` and `npm update` reach them.
+  const installed = join(prefix, "lib/node_modules/brokerscope");
+  const bundled = JSON.parse(readFileSync(join(installed, SBOM), "utf8")).components.map(({ name }) => name);
+  const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
+  assert.deepEqual(
+    Object.keys(dependencies).filter((name) => bundled.includes(name)),
+    [],
+  );
+  assert.ok("fastify" in dependencies && bundled.includes("zod"));
 });
 
 test("installed from a git URL, the command runs its main job", async (t) => {
   const project = temporaryDirectory(t);
   writeFileSync(join(project, "package.json"), "{}");
-  run(project, "npm", "install", `git+file://${freshRepository(t)}`);
+  run(project, "npm", "install", "--allow-git=all", `git+file://${freshRepository(t)}`);
   await assertMainJob(t, join(project, "node_modules/.bin/brokerscope"));
 });
 
-test("the Dockerfile's steps, run by hand in empty folders, give a command that runs its main job", async (t) => {
-  const stages = [];
-  let directory;
-  for (const [, verb, rest] of readFileSync(join(ROOT, "Dockerfile"), "utf8").matchAll(/^([A-Z]+) (.*)$/gm)) {
-    const words = rest.split(" ").filter((word) => !word.startsWith("--"));
-    if (verb === "FROM") stages.push(temporaryDirectory(t));
-    const inStage = (path) => (path.startsWith("/") ? join(stages.at(-1), path) : resolve(directory, path));
-    if (verb === "WORKDIR") mkdirSync((directory = inStage(rest)), { recursive: true });
-    if (verb === "RUN") {
-      mkdirSync(inStage("/usr/local/bin"), { recursive: true });
-      run(directory, "sh", "-c", rest.replace(/(?<= )\/\S+/g, inStage));
-    }
-    if (verb !== "COPY") continue;
-    const target = words.pop();
-    for (const source of words.map((word) => join(rest.includes("--from=build") ? stages[0] : ROOT, word))) {
-      const to = statSync(source).isFile() && target.endsWith("/") ? join(target, basename(source)) : target;
-      cpSync(source, inStage(to), { recursive: true, verbatimSymlinks: true });
-    }
-  }
-  assert.equal(existsSync(join(directory, "node_modules/typescript")), false);
-  await assertMainJob(t, join(stages.at(-1), "usr/local/bin/brokerscope"));
+test("the self-contained folder runs its main job, lists its contents, and maps a stack to src/", async (t) => {
+  const folder = join(temporaryDirectory(t), "a folder", "brokerscope");
+  buildFolder(folder);
+  const command = join(folder, "bin/brokerscope");
+  await assertMainJob(t, command);
+  const { components } = JSON.parse(readFileSync(join(folder, SBOM), "utf8"));
+  for (const name of ["node", "fastify", "undici", "piscina", "@opentelemetry/sdk-metrics"])
+    assert.ok(
+      components.some((component) => component.name === name),
+      name,
+    );
+
+  // A built-in function that throws stands in for a bug in the code that calls it.
+  const bug = encodeURIComponent('console.log = () => { throw new TypeError("a bug"); }');
+  const child = launch(t, command, ["validate", configFile(t, {})], {
+    env: { ...env, NODE_OPTIONS: `--import=data:text/javascript,${bug}` },
+  });
+  assert.equal(await child.exited, 1);
+  const [, line] =
+    /^UNEXPECTED: a bug\n.*\(src\/cli\/validate\.ts:(\d+):/.exec(child.output.stderr) ??
+    assert.fail(child.output.stderr);
+  assert.match(readFileSync(join(ROOT, "src/cli/validate.ts"), "utf8").split("\n")[line - 1], /console\.log/);
 });
 
 test("the lock file names no registry", () => {

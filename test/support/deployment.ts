@@ -117,9 +117,9 @@ export function manualBlock(page, heading, language = "sh") {
 export function stepsOf(t) {
   let hasFailed = false;
   return (name, work) =>
-    t.test(name, { skip: hasFailed && "an earlier step failed" }, async () => {
+    t.test(name, { skip: hasFailed && "an earlier step failed" }, async (subtest) => {
       hasFailed = true;
-      await work();
+      await work(subtest);
       hasFailed = false;
     });
 }

@@ -11,7 +11,7 @@ export type Flags = Record<string, string | string[] | boolean | undefined>;
 interface Question {
   /** The answer if the operator gives none. */
   readonly fallback?: string;
-  /** The answer is not shown while it is typed, and `@FILE` reads it from a file. */
+  /** The answer is not shown while it is typed. As a flag's value, `@FILE` reads it from a file. */
   readonly secret?: boolean;
 }
 
@@ -27,6 +27,7 @@ export class Answers {
   readonly #flags: Flags;
   readonly #terminal: { readline: Interface; lines: AsyncIterator<string> } | undefined;
   #isHidden = false;
+  #isClosed = false;
 
   /** @param mayAsk Whether to ask for what the flags leave out. */
   constructor(flags: Flags, mayAsk: boolean) {
@@ -40,6 +41,9 @@ export class Answers {
       },
     });
     const readline = createInterface({ input: process.stdin, output, terminal: true, historySize: 0 });
+    // readline takes over the terminal, so Ctrl-C no longer sends a signal by itself.
+    readline.on("SIGINT", () => process.kill(process.pid, "SIGINT"));
+    readline.on("close", () => (this.#isClosed = true));
     this.#terminal = { readline, lines: readline[Symbol.asyncIterator]() };
   }
 
@@ -51,9 +55,13 @@ export class Answers {
   async get(flag: string, question: string, { fallback = "", secret = false }: Question = {}): Promise<string> {
     const given = this.#flags[flag];
     delete this.#flags[flag];
-    const prompt = `${question}${fallback && ` [${fallback}]`}: `;
-    const answer = given === undefined ? await this.#ask(prompt, secret) : [given].flat().join(" ");
-    return secret && answer.startsWith("@") ? readText(answer.slice(1)).trim() : answer || fallback;
+    if (given === undefined)
+      return (await this.#ask(`${question}${fallback && ` [${fallback}]`}: `, secret)) || fallback;
+    const value = [given].flat().join(" ");
+    // The error does not name the file, since the value may be a password that happens to start with @.
+    return secret && value.startsWith("@")
+      ? readText(value.slice(1), "the file named after @").trim()
+      : value || fallback;
   }
 
   /** Runs a step that asks and tests. On a terminal, a step that fails prints the cause and runs again. */
@@ -77,6 +85,7 @@ export class Answers {
 
   async #ask(prompt: string, secret: boolean): Promise<string> {
     if (!this.#terminal) return "";
+    if (this.#isClosed) throw new Cancelled();
     this.#terminal.readline.setPrompt(prompt);
     this.#terminal.readline.prompt();
     this.#isHidden = secret;
@@ -88,5 +97,5 @@ export class Answers {
   }
 }
 
-/** The operator pressed Ctrl-C or Ctrl-D. */
+/** The operator pressed Ctrl-D. */
 class Cancelled extends Error {}
