@@ -2,10 +2,10 @@
 import type { Labels } from "../model/metric.js";
 import { scrapeRelabel, targetRelabel } from "../process/relabel/config.js";
 import { scrapeLabels } from "../schema/labels.js";
-import { duration } from "../schema/values.js";
+import { duration, url } from "../schema/values.js";
 import { discoveryEntries } from "./discovery.js";
 import { HTTP_ADVICE, httpSettings } from "./http.js";
-import { encodeExceptReferences, type Settings } from "./output.js";
+import { encodeExceptReferences, hasReference, type Settings } from "./output.js";
 import { rulesOf, withIdentityRemoved, type WrittenRule } from "./rules.js";
 import type { Section } from "./section.js";
 
@@ -77,6 +77,7 @@ export function readJob(section: Section, defaults: Defaults): Job {
   const encode = (text: string): string => encodeExceptReferences(text, encodeURIComponent);
   const pairs = params.keys.flatMap((key) => params.texts(key).map((value) => `${encode(key)}=${encode(value)}`));
   const path = (section.text("metrics_path") || "/metrics").replace(/^\/?/, "/");
+  const targetRules = [...defaults.targetRules, ...rulesOf(section.sections("relabel_configs"), targetRelabel)];
   const job = {
     name: section.requiredText("job_name"),
     scheme: section.text("scheme")?.toLowerCase() || "http",
@@ -91,19 +92,25 @@ export function readJob(section: Section, defaults: Defaults): Job {
       honor_labels: section.flag("honor_labels") || undefined,
       honor_timestamps: section.flag("honor_timestamps") === false ? false : undefined,
     },
-    groups: section.sections("static_configs").map((group) => {
-      const read = { targets: group.texts("targets"), labels: group.pairs("labels") };
-      group.finish();
-      return read;
-    }),
+    groups: section.sections("static_configs").map((group) => readGroup(group, targetRules.length > 0)),
     discovery: discoveryEntries(section),
-    targetRules: [...defaults.targetRules, ...rulesOf(section.sections("relabel_configs"), targetRelabel)],
+    targetRules,
     metricRules: [...defaults.metricRules, ...rulesOf(section.sections("metric_relabel_configs"), scrapeRelabel)],
   };
   if (!/^https?$/.test(job.scheme)) section.refuse("scheme", "expected http or https");
   section.ignore(...TUNING_KEYS);
   section.finish({ ...HTTP_ADVICE, ...LIMIT_ADVICE });
   return job;
+}
+
+/** @param hasRules Rules may turn any text into an address, so then the targets are not checked. */
+function readGroup(group: Section, hasRules: boolean): Job["groups"][number] {
+  const isValid = (target: string): boolean =>
+    hasRules || hasReference(target) || url.safeParse(target.includes("://") ? target : `http://${target}`).success;
+  const [targets, labels] = [group.texts("targets"), group.pairs("labels")];
+  if (!targets.every(isValid)) group.omit("targets", "a target that is not host:port is left out");
+  group.finish();
+  return { targets: targets.filter(isValid), labels };
 }
 
 /** Prometheus shortens a timeout to the interval, first the global one and then each job's. */

@@ -58,7 +58,8 @@ async function filesOf(pattern: string): Promise<string[]> {
 
 function read(path: string): unknown {
   try {
-    const content = readText(path);
+    // The YAML library does not take a lone carriage return as a line break, although Prometheus does.
+    const content = readText(path).replace(/\r\n?/g, "\n");
     return /\.json$/i.test(path) ? JSON.parse(content) : parseYaml(content, YAML_OPTIONS);
   } catch (error) {
     const { message } = toProblem(error);

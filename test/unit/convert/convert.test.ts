@@ -62,7 +62,7 @@ scrape_configs:
     tls_config: { ca: PEM, min_version: TLS12 }
     consul_sd_configs: [{}]
     dns_sd_configs: [{ names: [a.test], type: MX }]
-    static_configs: [{ targets: ["a:1"], extra: 1 }]
+    static_configs: [{ targets: ["a:1", "b:1, c:1"] }]
     metric_relabel_configs:
       - { action: graphite }
       - { action: drop, if: '{a="b"}' }
@@ -85,7 +85,7 @@ remote_write:
       "9 tls_config.ca",
       "10 consul_sd_configs",
       "11 dns_sd_configs[0]",
-      "12 static_configs[0].extra",
+      "12 static_configs[0].targets",
       "14 metric_relabel_configs[0]",
       "15 metric_relabel_configs[1]",
       "16 metric_relabel_configs[2]",

@@ -108,6 +108,7 @@ test("a target file is read as Prometheus reads it", async (t) => {
     `- targets: [a.test:1]\n  labels: &all { env: prod, a: ~, b: "~" }\n${merging.join("")}`,
   );
   assert.deepEqual(merged.at(-1), { b: "~", env: "prod", rack: "b" });
+  assert.deepEqual(await read("t.yml", "\uFEFF- targets: [a.test:1]\r  labels:\r    a: b\r"), [{ a: "b" }]);
   await read("t.yml", "");
   assert.deepEqual(await read("t.json", '[{"targets": ["a.test:1"], "labels": {"a": null}}]'), [{}]);
   assert.deepEqual(await read("t.json", "null"), []);

@@ -22,6 +22,7 @@ async function startTarget(t, index, state) {
     const id = `${searchParams.get("j")}-${index}`;
     const seed = crc32(`${SEED} ${id}`);
     if ((seed + state.phase) % 9 === 0) return response.writeHead(500).end();
+    state.timeMs ??= Math.ceil(Date.now() / 1000) * 1000 + 2000;
     const { openMetrics, lines } = randomReply(seed, id, state.phase, state.timeMs);
     searchParams.sort();
     const request = [
@@ -54,7 +55,8 @@ async function storedIn({ query }) {
 }
 
 test("a converted prometheus.yml stores what Prometheus stores", async (t) => {
-  const state = { phase: 0, timeMs: Math.floor(Date.now() / 1000) * 1000 };
+  // Prometheus's remote write skips samples from before its start, so the fixed timestamp is chosen at the first scrape.
+  const state = { phase: 0, timeMs: undefined };
   const addresses = await Promise.all([0, 1, 2].map((index) => startTarget(t, index, state)));
   const random = seeded(SEED);
   const folder = temporaryDirectory(t);
