@@ -16,7 +16,7 @@ const LIST_SYNTAX = "expected key=value pairs between commas, with any other com
 type Signal = "METRICS" | "LOGS";
 
 interface Setting {
-  /** The key of an exporter that it sets. */
+  /** The exporter key that the variable sets. */
   path: readonly [string] | readonly [string, string];
   /** The variable's name without `OTEL_EXPORTER_OTLP_`. */
   name: string;
@@ -69,7 +69,7 @@ const SETTINGS: readonly Setting[] = [
     path: ["temporality"],
     name: "METRICS_TEMPORALITY_PREFERENCE",
     valid: oneOf("cumulative", "delta", "lowmemory"),
-    // `lowmemory` keeps observed counters cumulative, and all of the gateway's are observed.
+    // In OpenTelemetry, `lowmemory` keeps asynchronous counters cumulative, and all of the gateway's counters are of that kind.
     read: (value) => value.replace(/^lowmemory$/i, "cumulative"),
   },
 ];
@@ -78,7 +78,7 @@ function variable(name: string): string | undefined {
   return process.env[name]?.trim() || undefined;
 }
 
-/** The variable that decides a setting for that signal, if any is set. */
+/** The name of the variable that gives a setting for metrics or logs. Variables with an invalid value are skipped. */
 function nameFor(setting: Pick<Setting, "name" | "bySignal" | "valid">, signal: Signal): string | undefined {
   return namesOf(setting, signal).find((name) => variable(name) && (setting.valid?.test(variable(name)!) ?? true));
 }

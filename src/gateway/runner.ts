@@ -330,7 +330,7 @@ export class Runner {
     for (const { poller } of this.#polled.slice(1)) poller.makeDue();
   }
 
-  /** `broker.up` keeps the last role seen, so that an alert on it says what was lost. */
+  /** `broker.up` keeps the last known role, so that an alert on it shows whether a leader or a follower went down. */
   #up(value: number): { collection: Collection; role: Role } {
     const collection = new Collection(this.#upTable!, 1);
     collection.add(broker.up, value);

@@ -4,7 +4,7 @@ export const START = 1;
 /** Where the name and the labels end. Set for `UNSEEN` rows only. */
 export const NAME_END = 2;
 export const KEY_END = 3;
-/** Where a timestamp or an exemplar starts, or zero. */
+/** Where the line's timestamp or exemplar starts. Zero if it has neither. */
 export const TAIL = 4;
 export const ROW_WIDTH = 5;
 
@@ -45,7 +45,7 @@ export class Blocks {
     private readonly maxBlocks: () => number,
   ) {}
 
-  /** The block for work that starts and ends within one turn of the event loop. */
+  /** The block for scans on the main thread. Those are synchronous, so all targets can share one block. */
   get inline(): Block {
     return (this.#inline ??= createBlock(this.size));
   }

@@ -23,9 +23,9 @@ export interface Header {
  * The metric and the part that a sample name stands for. For a bucket or quantile, `boundLabel` is `le` or `quantile`.
  */
 export interface NativeSeries {
-  /** The name on the line. */
+  /** The sample's name as the target printed it. */
   readonly name: string;
-  /** The metric under its own name. */
+  /** The metric that the sample belongs to, with the name that the target gave it. */
   readonly metric: Metric;
   readonly part: Exclude<Part, number> | "bound";
   readonly boundLabel?: string;
@@ -38,7 +38,7 @@ interface Form {
   /** The part that each suffix of the sample name stands for. */
   parts: Record<string, NativeSeries["part"]>;
   boundLabel?: string;
-  /** The suffix that the metric keeps in its name. */
+  /** The suffix, such as `_total`, that stays part of the metric's name. */
   suffix?: string;
 }
 

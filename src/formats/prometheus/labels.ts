@@ -10,7 +10,7 @@ const BACKSLASH = 0x5c;
 const OPEN = 0x7b;
 const CLOSE = 0x7d;
 
-/** Undoes the three escapes of the format. Like Prometheus, it keeps any other as it stands. */
+/** Decodes the escapes for a backslash, a quote and a line feed. As in Prometheus, any other backslash is kept. */
 export function unescape(text: string): string {
   return text.includes("\\")
     ? text.replace(/\\([\\"n])/g, (_, escaped: string) => (escaped === "n" ? "\n" : escaped))
@@ -66,7 +66,7 @@ function skipBlanks(text: string, from: number): number {
   return at;
 }
 
-/** Just past the quote that closes the one at `opening`; -1 if none does. */
+/** The position after the closing quote of the string that starts at `opening`, or -1 if the string is not closed. */
 function quotedEnd(text: string, opening: number): number {
   for (let quote = opening; (quote = text.indexOf('"', quote + 1)) >= 0;) {
     let escapes = 0;

@@ -24,7 +24,7 @@ const CLOSE = 0x7d;
 
 export interface ScanTask {
   readonly block: layout.Block;
-  /** The text ends here, with a line feed. */
+  /** The number of bytes of text in the block. The last of them is a line feed. */
   readonly length: number;
   readonly names: ByteSetData;
   readonly labels: ByteSetData;
@@ -196,7 +196,7 @@ function findClosingQuote(text: Uint8Array, quote: number, lineEnd: number): num
   return at;
 }
 
-/** Just past the first brace outside quotes; `from` if there is none. */
+/** The position after the first closing brace that is outside quotes, or `from` if there is none. */
 function findClosingBrace(text: Uint8Array, from: number, lineEnd: number): number {
   for (let at = from; at < lineEnd; at++) {
     if (text[at] === QUOTE) at = findClosingQuote(text, at, lineEnd);

@@ -2,7 +2,7 @@ import type { Exemplar } from "../../model/metric.js";
 import { parseLabels } from "./labels.js";
 import { parseNumber } from "./number.js";
 
-/** What may follow a sample's value. */
+/** The optional timestamp and exemplar that follow a sample's value. */
 export interface Tail {
   timeMs: number | undefined;
   exemplar: Exemplar | undefined;

@@ -31,7 +31,7 @@ export interface HttpRequest {
   allow?: readonly number[] | "any";
 }
 
-/** Read the body exactly once, in one of the three ways. It is decompressed, and capped at `maxBodyBytes`. */
+/** Read the body exactly once, with `body`, `text` or `json`. It is decompressed, and limited to `maxBodyBytes`. */
 export interface HttpReply {
   readonly status: number;
   readonly headers: Headers;

@@ -72,7 +72,7 @@ export class LineTable {
     return this.rounds[line] === this.round;
   }
 
-  /** The first current line from `from` on that has a name, or `NOT_FOUND`. */
+  /** The first line from id `from` on that has this name and is in the latest reply, or `NOT_FOUND`. */
   nextCurrent(name: number, from: number): number {
     let line = name === NOT_FOUND ? NOT_FOUND : this.lines.nextWith(name, from);
     while (line !== NOT_FOUND && !this.isCurrent(line)) line = this.lines.nextWith(name, line + 1);

@@ -6,9 +6,9 @@ import { parseLabels, parseName } from "../../formats/prometheus/labels.js";
 
 /** A series that the lines of one name are stored as. A name can have several outputs. */
 export interface Output {
-  /** A gauge or counter, or the native metric itself. */
+  /** The metric to store the lines as: any gauge or counter, or the scraped metric unchanged. */
   readonly metric: Metric;
-  /** Multiplies the value. Default 1. */
+  /** The factor that each value is multiplied by, to convert its unit. Default 1. */
   readonly scale?: number;
   /** Whether lines that map to the same series are added up. Otherwise the first is kept. */
   readonly sum?: boolean;
