@@ -99,7 +99,7 @@ export class WatchedTarget {
     if (!isBroker && config.kind !== "host") return;
     const staleMs = STALE_INTERVALS * config.intervalMs;
     const { resource } = runner;
-    this.recorder.record({ resource, columnsOf: this.freshColumns, isBroker, nowMs, staleMs, mostQueues: maxQueues });
+    this.recorder.record({ resource, columnsOf: this.freshColumns, isBroker, nowMs, staleMs, maxQueues });
   }
 
   /** Asks for the culprits of the open alerts if that is due. Resolves with the answer, or after a few seconds. */

@@ -4,7 +4,7 @@ import { broker, gauge, type Mapping } from "./broker.js";
 
 const QUEUE = { labels: ["vhost", "queue"] };
 
-/** What the checks report beside `broker.alert`. */
+/** The metrics that the checks export in addition to `broker.alert`. */
 export const derived = {
   alertSubject: gauge("broker.alert.subject", "", "1 for each queue, limit or other part that a check fires for.", {
     labels: [

@@ -86,7 +86,7 @@ export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery):
   if (unknown.lacks === "input" && suppliers.length > 0) return named(suppliers);
 
   if (check.isCustom && unknown.needs) return { lacks: "input", summary: `needs ${unknown.needs}` };
-  const about = unknown.about ? ` for ${unknown.about}` : "";
+  const about = unknown.about ? ` (for ${unknown.about})` : "";
   if (unknown.lacks === "history") {
     const { waitMs, needs = waitMs ? `${formatElapsed(waitMs + 999)} more of history` : "more history" } = unknown;
     return { lacks: "history", summary: `needs ${needs}${about}`, readyAtMs: waitMs ? nowMs + waitMs : undefined };
@@ -100,7 +100,11 @@ export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery):
 
   // Nothing tells which series an endpoint would provide if it has never answered.
   const untried = endpoints.filter(({ ok, lastSuccessMs }) => !ok && (setting || lastSuccessMs === undefined));
-  if (untried.length > 0) return named(untried);
+  if (untried.length > 0) {
+    const cause = named(untried);
+    const isList = cause.summary.includes("` or ") && setting?.key === "management";
+    return isList ? { ...cause, summary: "needs an answer from the management API" } : cause;
+  }
   if (unknown.needs) return { lacks: "input", summary: needs };
   if (check.perQueue && filtersQueues(target) && resource.columns(broker.queueDepth).length === 0)
     return { lacks: "input", summary: "needs a queue that the broker's `vhosts` and `queues` settings let through" };

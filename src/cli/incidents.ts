@@ -45,7 +45,10 @@ function only({ outlines }: Kept, start: string): string {
   });
 }
 
-/** The files serve when the gateway is down, too. `undefined` if this user sees none in `state_dir`. */
+/**
+ * Reads the incidents from `state_dir`, which also works while the gateway is down. `undefined` if this user sees none
+ * there.
+ */
 async function fromFiles({ state_dir }: Config): Promise<Kept | undefined> {
   const files = new IncidentFiles(state_dir);
   const ids = await files.ids().catch(() => undefined);
@@ -61,7 +64,7 @@ async function fromFiles({ state_dir }: Config): Promise<Kept | undefined> {
   return { outlines: outlines.sort(newestFirst), read };
 }
 
-/** A service has a `state_dir` of its own, which the person at the terminal may not know or may not read. */
+/** Asks the running gateway. A service has a `state_dir` of its own, which this user may not be allowed to read. */
 async function fromGateway({ server, state_dir }: Config): Promise<Kept> {
   const ask = async <Reply>(path: string, schema: z.ZodType<Reply>): Promise<Reply> => {
     const client = gatewayClient(server);
@@ -72,7 +75,7 @@ async function fromGateway({ server, state_dir }: Config): Promise<Kept> {
     }
   };
   const outlines = await ask("", z.array(outline)).catch(async (error) => {
-    // Where nothing listens, the answer is that of the folder: none, or the reason why it cannot be read.
+    // No gateway runs. Reading the folder again either finds no incidents, or throws the reason why it cannot be read.
     if (toProblem(error).code !== "CONNECTION_REFUSED") throw error;
     await new IncidentFiles(state_dir).ids();
     return [];

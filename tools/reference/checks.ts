@@ -10,10 +10,21 @@ Every check, with its defaults. [Alerts](../alerts.md) shows how to use and tune
 table in \`src/checks/table/\`.
 
 Rates and shares of rates are taken over five minutes. A check marked *at once* is reported by \`brokerscope doctor\` as
-soon as its condition holds. A check whose threshold is \`none\` is off until you give it one.
+soon as its condition holds. A check whose threshold is \`none\` is off until you give it one. While a check in
+the column "Listed under" reports the same fault, an alert is listed under that one and is not notified by itself.
 `;
 
-const COLUMNS = ["Check", "Applies to", "Fires when", "Threshold", "For", "Severity", "Needs", "Cause and remedy"];
+const COLUMNS = [
+  "Check",
+  "Applies to",
+  "Fires when",
+  "Threshold",
+  "For",
+  "Severity",
+  "Listed under",
+  "Needs",
+  "Cause and remedy",
+];
 
 export function checksReference(): string {
   const sections = Object.entries(checkGroups).map(
@@ -31,6 +42,7 @@ function cellsOf(check: Check): string[] {
     typeof threshold === "number" ? formatValue(threshold, unit).replace(/ (?=[dhs]$)| (m)in$/, "$1") : threshold,
     durationText(forMs) + (atOnce ? ", *at once*" : ""),
     severity,
+    [...(check.inhibitedBy ?? []), ...(check.inhibitedInCluster ?? [])].map((cause) => code(cause)).join(", "),
     needs,
     adviceForAll(check),
   ];

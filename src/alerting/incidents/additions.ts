@@ -1,9 +1,12 @@
-/** How an incident takes in what has happened since it was last written. However long it lasts, it stays small. */
+/** Merges new timeline entries and chart samples into an incident, within limits that keep a long incident small. */
 import type { Chart, Incident, Step } from "./incident.js";
 import { HISTORY_MS } from "./timeline.js";
 
 const MAX_SAMPLES = 400;
-/** Of each kind, so that a flood of events pushes out nothing else. */
+/**
+ * The limit on timeline entries applies to each kind separately, so that a flood of log events displaces no other
+ * entry.
+ */
 const MAX_STEPS = 40;
 
 export interface Additions {
@@ -25,7 +28,7 @@ export function withAdditions(incident: Incident, { steps, node, queue }: Additi
   };
 }
 
-/** In order, each once, and of each kind the first and the latest. */
+/** Sorts the timeline and removes duplicates. Of each kind it keeps the first 20 entries and the latest 20. */
 function courseOf(steps: readonly Step[]): Step[] {
   const unique = [...new Map(steps.map((step) => [`${step.timeMs} ${step.text}`, step])).values()];
   const ordered = unique.sort((a, b) => a.timeMs - b.timeMs);
@@ -36,7 +39,10 @@ function courseOf(steps: readonly Step[]): Step[] {
   return ordered.filter((step) => !middles.includes(step));
 }
 
-/** A history that does not reach back to what is kept has been begun by a restart, so a gap goes between the two. */
+/**
+ * Appends the recent samples to a stored chart. If they begin after the stored ones end, the gateway was restarted in
+ * between, and a gap is inserted.
+ */
 function appended(kept: Chart, recent: Chart, fromMs: number): Chart {
   const lastMs = kept.timesMs.at(-1);
   const first = recent.timesMs.findIndex((timeMs) => timeMs > (lastMs ?? fromMs) + 1);
@@ -54,7 +60,7 @@ function appended(kept: Chart, recent: Chart, fromMs: number): Chart {
   };
 }
 
-/** Drops samples where they are densest. Those from before the start, and the last, always stay. */
+/** Drops samples where they are densest. The samples from before the fault and the last sample are always kept. */
 function thinned({ timesMs, lines }: Chart, startedMs: number): Chart {
   const kept = timesMs.map((_, index) => index);
   while (kept.length > MAX_SAMPLES) {

@@ -6,11 +6,11 @@ import { incident as whole, outline, type Incident, type Outline } from "./incid
 interface Entry {
   readonly outline: Outline;
   readonly bytes: number;
-  /** Held here while the disk refuses it. */
+  /** The whole incident, while its file cannot be written. */
   readonly unwritten?: Incident;
 }
 
-/** The incidents that are kept, within a size. Only their outlines stay in memory. Calls must not overlap. */
+/** The stored incidents, limited to a total size. Only their outlines stay in memory. Calls must not overlap. */
 export class Archive {
   readonly #entries = new Map<string, Entry>();
   #bytes = 0;
@@ -22,7 +22,7 @@ export class Archive {
     private readonly log: Logger,
   ) {}
 
-  /** A file that cannot be read is left where it is: a later version may have written it. */
+  /** Reads the outlines of all files. An unreadable file is not deleted, since a later version may have written it. */
   async load(): Promise<void> {
     const warn = (error: unknown): undefined => {
       const { code, message, hint } = toProblem(error);
@@ -51,7 +51,7 @@ export class Archive {
     await this.#trim();
   }
 
-  /** Tries again to write what the disk has refused. */
+  /** Tries again to write the incidents whose files could not be written. */
   async retry(): Promise<void> {
     for (const { unwritten } of [...this.#entries.values()]) {
       if (unwritten && !(await this.#write(unwritten))) return;
@@ -81,7 +81,7 @@ export class Archive {
     this.#entries.set(incident.id, { outline: outline.parse(incident), bytes, unwritten });
   }
 
-  /** Those that ended longest ago go first, and open ones last. */
+  /** Deletes incidents until the rest fit. Those that ended longest ago are deleted first, and open ones last. */
   async #trim(): Promise<void> {
     if (this.#bytes <= this.maxBytes()) return;
     const endOf = ({ outline: { endedMs } }: Entry): number => endedMs ?? Number.MAX_SAFE_INTEGER;
@@ -89,7 +89,7 @@ export class Archive {
       if (this.#bytes <= this.maxBytes()) return;
       this.#entries.delete(entry.outline.id);
       this.#bytes -= entry.bytes;
-      // A disk that refuses this has refused the writes too, which is logged.
+      // A failure is ignored: if the file cannot be deleted, writes fail too, and that is already logged.
       await this.files.remove(entry.outline.id).catch(() => {});
     }
   }

@@ -9,7 +9,7 @@ import { syncPath } from "../../runtime/state/sync.js";
 import { FORMAT_VERSION, type Incident, type Outline } from "./incident.js";
 
 const SUFFIX = ".json";
-/** The disk may be the broker's, so its last bytes are left alone. */
+/** The broker may use the same disk, so below this much free space incidents are written only into their reserve. */
 const MIN_FREE_BYTES = 16 << 20;
 const RESERVE_BYTES = 1 << 20;
 
@@ -27,7 +27,7 @@ export class IncidentFiles {
     });
   }
 
-  /** Takes the reserve now, while the disk may still have room. */
+  /** Allocates the reserve file at the start, while the disk probably still has room for it. */
   claimReserve(maxBytes: number): void {
     this.#reserve.claim(Math.min(RESERVE_BYTES, maxBytes), this.#usedBytes());
   }
@@ -36,12 +36,12 @@ export class IncidentFiles {
     try {
       return readdirSync(this.directory).reduce((sum, name) => sum + statSync(join(this.directory, name)).size, 0);
     } catch {
-      // No incident has been kept yet.
+      // The folder does not exist until the first incident is written.
       return 0;
     }
   }
 
-  /** `undefined` if no incident has ever been kept here. */
+  /** The ids of the stored incidents. `undefined` if the folder does not exist. */
   async ids(): Promise<string[] | undefined> {
     try {
       const names = await readdir(this.directory);
@@ -52,7 +52,7 @@ export class IncidentFiles {
     }
   }
 
-  /** @param part `incident`, or `outline`, which is much quicker. */
+  /** @param part The schema to parse the file with: `incident`, or the much quicker `outline`. */
   async read<Part extends Outline>(id: string, part: ZodType<Part>): Promise<{ incident: Part; bytes: number }> {
     const path = this.#path(id);
     try {
@@ -82,16 +82,16 @@ export class IncidentFiles {
       }
     });
     await syncPath(draft);
-    await this.#giveUp(path, () => rename(draft, path));
+    await this.#replaceOrRemove(path, () => rename(draft, path));
     return bytes;
   }
 
   remove(id: string): Promise<void> {
     const path = this.#path(id);
-    return this.#giveUp(path, () => rm(path, { force: true }));
+    return this.#replaceOrRemove(path, () => rm(path, { force: true }));
   }
 
-  async #giveUp(path: string, change: () => Promise<void>): Promise<void> {
+  async #replaceOrRemove(path: string, change: () => Promise<void>): Promise<void> {
     const before = await stat(path).catch(() => undefined);
     await change();
     if (before) this.#reserve.freed(before.size);

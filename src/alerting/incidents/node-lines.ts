@@ -1,4 +1,4 @@
-/** The few totals of a broker or a host that are charted. */
+/** Reads the totals of a broker or a host that the charts show. */
 import { broker } from "../../catalog/broker.js";
 import { host } from "../../catalog/host.js";
 import type { Metric } from "../../model/metric.js";
@@ -8,10 +8,10 @@ import type { Resource } from "../../store/resource.js";
 const LEVELS = ["ready", "unacked", "spoolMessages", "queues", "connections", "consumers"] as const;
 const RATES = ["published", "delivered"] as const;
 
-/** The columns of a metric whose endpoint neither fails nor hangs. Values that are merely the last seen are a gap. */
+/** Gives the columns of a metric, leaving out those of a failing or hanging endpoint so that the chart shows a gap. */
 export type FreshColumns = (metric: Metric) => Column[];
 
-/** By line. What is not reported is left out. */
+/** The current value of each chart line, by the line's name. A line whose metric is not reported is left out. */
 export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: FreshColumns): Map<string, number> {
   const readings = new Map<string, number>();
   const add = (line: string, value: number): unknown => readings.set(line, (readings.get(line) ?? 0) + value);
@@ -38,7 +38,9 @@ export function nodeReadings(resource: Resource, isBroker: boolean, columnsOf: F
   return readings;
 }
 
-/** Per second. NaN across a restart or promotion, when the two values are not of one count. */
+/**
+ * A counter's increase per second since the last collection. NaN if the broker restarted or was promoted in between.
+ */
 function rateOf(column: Column, index: number): number {
   const { timeMs, previousTimeMs = NaN } = column;
   const increase = column.value(index) - column.previous(index);

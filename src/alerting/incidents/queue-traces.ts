@@ -6,37 +6,37 @@ import type { Column } from "../../store/column.js";
 import { keyOf } from "../../checks/vector.js";
 import { blankLine, HISTORY_MS } from "./timeline.js";
 
-/** The queues are chosen anew after this many rounds, or sooner when their number changes. */
+/** The traced queues are chosen again after this many rounds, or sooner if the broker's number of queues changes. */
 const ROUNDS_A_CHOICE = 4;
-/** A queue that was deep keeps its place for a while after it has drained. */
+/** A queue's weight shrinks by this factor in each round, so a queue that has drained stays traced for a while. */
 const FADING = 0.97;
 const MAX_WANTED = 20;
 
 interface Trace {
   labels: Labels;
-  /** Its recent depth. A newcomer needs twice as much to take its place. */
+  /** The queue's recent depth. Another queue must be twice as deep to take its place. */
   weight: number;
   /** `wait` is in seconds, and `arrived` and `consumed` are in messages a second. */
   readonly lines: Record<"depth" | "unacked" | "consumers" | "wait" | "arrived" | "consumed", Float32Array>;
 }
 
-/** The labels that name a queue's series, out of those of a subject. */
+/** Picks from a subject's labels those that identify a queue's series. `undefined` if the subject is no queue. */
 export function queueOf({ vhost, queue, queue_type }: Labels): Labels | undefined {
   if (vhost === undefined || queue === undefined) return undefined;
   return queue_type === undefined ? { queue, vhost } : { queue, queue_type, vhost };
 }
 
-/** The history of a broker's deepest queues, and of those that a check or a person has asked for. */
+/** The chart history of a broker's deepest queues, and of the queues that have an alert or were opened on the page. */
 export class QueueTraces {
   #traces = new Map<string, Trace>();
-  /** When each was last asked for. */
+  /** When `want` was last called for each queue. */
   readonly #wanted = new Map<string, number>();
   #roundsLeft = 0;
   #count = 0;
-  /** Every queue is followed, so there is nothing to choose. */
+  /** Every queue of the broker is traced, so there is no need to choose among them. */
   #hasAll = false;
 
-  /** Follows a queue for the next half hour, however shallow it is. */
+  /** Traces a queue for the next half hour, whatever its depth. */
   want(labels: Labels, nowMs: number): void {
     const key = keyOf(labels);
     if (!this.#traces.has(key)) this.#traces.set(key, traceOf(labels));
@@ -49,11 +49,11 @@ export class QueueTraces {
     return Object.entries(this.#traces.get(keyOf(labels))?.lines ?? {});
   }
 
-  /** @param most How many queues to follow beside those that are wanted. */
-  record(columns: readonly Column[], slot: number, most: number, nowMs: number, ledger?: LedgerReader): void {
+  /** @param maxQueues How many of the deepest queues to trace, in addition to the wanted ones. */
+  record(columns: readonly Column[], slot: number, maxQueues: number, nowMs: number, ledger?: LedgerReader): void {
     const count = columns.reduce((sum, { length }) => sum + length, 0);
     const isDue = !this.#hasAll && --this.#roundsLeft <= 0;
-    if (count > 0 && (isDue || count !== this.#count)) this.#choose(columns, most, nowMs);
+    if (count > 0 && (isDue || count !== this.#count)) this.#choose(columns, maxQueues, nowMs);
     this.#count = count;
     let found = 0;
     for (const trace of this.#traces.values()) {
@@ -73,16 +73,17 @@ export class QueueTraces {
       lines.wait[slot] = figures?.waitTime ?? NaN;
       lines.arrived[slot] = figures?.currentRate("arrived") ?? NaN;
       lines.consumed[slot] = figures?.currentRate("consumed") ?? NaN;
-      // One that is gone makes way for any that exists, but a broker that is down loses none.
+      // A deleted queue gets a negative weight, so any other replaces it. While the broker lists no queue, the weights
+      // are kept.
       if (count > 0) trace.weight = Number.isNaN(depth) ? -1 : Math.max(depth, trace.weight * FADING);
     }
     this.#hasAll = found === count;
   }
 
-  #choose(columns: readonly Column[], most: number, nowMs: number): void {
+  #choose(columns: readonly Column[], maxQueues: number, nowMs: number): void {
     this.#roundsLeft = ROUNDS_A_CHOICE;
     for (const [key, timeMs] of this.#wanted) if (nowMs - timeMs > HISTORY_MS) this.#wanted.delete(key);
-    const deepest = new Leaders<[Column, number]>(most);
+    const deepest = new Leaders<[Column, number]>(maxQueues);
     for (const column of columns) {
       for (let index = 0; index < column.length; index++) {
         if (column.value(index) > deepest.floor) deepest.offer(column.value(index), [column, index]);
@@ -97,11 +98,11 @@ export class QueueTraces {
       ranks.set(key, Math.max(column.value(index), ranks.get(key) ?? 0));
     }
     const ranked = [...ranks].sort(([, a], [, b]) => b - a).map(([key]) => key);
-    const chosen = [...this.#wanted.keys(), ...ranked.filter((key) => !this.#wanted.has(key)).slice(0, most)];
+    const chosen = [...this.#wanted.keys(), ...ranked.filter((key) => !this.#wanted.has(key)).slice(0, maxQueues)];
     this.#traces = new Map(
       chosen.map((key) => {
         const trace = this.#traces.get(key) ?? traceOf(found.get(key)!);
-        // The store finds its own object without encoding it.
+        // The store looks up a labels object from its own cache without encoding it, so that object is preferred.
         trace.labels = found.get(key) ?? trace.labels;
         return [key, trace];
       }),

@@ -14,12 +14,12 @@ export interface Sampling {
   readonly columnsOf: FreshColumns;
   readonly isBroker: boolean;
   readonly nowMs: number;
-  /** A longer time between two samples is a gap. */
+  /** If two samples are further apart than this, the chart gets a gap between them. */
   readonly staleMs: number;
-  readonly mostQueues: number;
+  readonly maxQueues: number;
 }
 
-/** The last half hour of one broker or host, in memory: for the page's charts, and for the next incident. */
+/** Keeps the last half hour of one broker or host in memory, for the status page's charts and for incidents. */
 export class Recorder {
   readonly queues = new QueueTraces();
   /** Oldest first. */
@@ -28,14 +28,15 @@ export class Recorder {
   readonly #lines = new Map<string, Float32Array>();
   #role: Role | undefined;
 
-  record({ resource, columnsOf, isBroker, nowMs, staleMs, mostQueues }: Sampling): void {
+  record({ resource, columnsOf, isBroker, nowMs, staleMs, maxQueues }: Sampling): void {
     const { latestMs = nowMs } = this.#timeline;
-    // The process was suspended or the clock jumped, and no line may be drawn across that time.
-    if (nowMs - latestMs > staleMs) this.queues.record([], this.#write(latestMs + 1, new Map()), mostQueues, nowMs);
+    // The process was suspended or the clock jumped. An empty sample keeps the chart from drawing a line across that
+    // time.
+    if (nowMs - latestMs > staleMs) this.queues.record([], this.#write(latestMs + 1, new Map()), maxQueues, nowMs);
 
     const slot = this.#write(nowMs, nodeReadings(resource, isBroker, columnsOf));
     if (!isBroker) return;
-    this.queues.record(columnsOf(broker.queueDepth), slot, mostQueues, nowMs, Ledger.of(resource));
+    this.queues.record(columnsOf(broker.queueDepth), slot, maxQueues, nowMs, Ledger.of(resource));
     if (this.#role !== undefined && resource.role !== this.#role) {
       const text = `The role changed from ${this.#role} to ${resource.role}`;
       this.roleChanges = [...this.roleChanges.slice(1 - MAX_ROLE_CHANGES), { timeMs: nowMs, kind: "role", text }];

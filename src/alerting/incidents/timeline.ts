@@ -1,9 +1,9 @@
 import type { Chart } from "./incident.js";
 
 export const HISTORY_MS = 30 * 60_000;
-/** Half an hour at the default interval, and a little room. */
+/** The number of samples that are kept: half an hour at the default interval, and a few to spare. */
 export const SLOTS = 128;
-/** At shorter intervals the older samples are thinned, to no further apart than this. */
+/** With a shorter interval, older samples are dropped until the remaining ones are up to this far apart. */
 const WIDEST_STEP_MS = 30_000;
 
 /** The times of the last half hour's samples. Values are kept in arrays of `SLOTS`, at the slot that `add` gives. */
@@ -16,17 +16,20 @@ export class Timeline {
     return this.#samples.at(-1)?.timeMs;
   }
 
-  /** The slot may hold the values of an earlier sample, so the caller must write to it in every array. */
+  /**
+   * Adds a sample and returns its slot. The slot may still hold old values, so the caller must write to it in every
+   * array.
+   */
   add(timeMs: number): number {
     const samples = this.#samples;
-    // The clock has stepped back.
+    // If the clock was set back, the samples that now lie in the future are dropped.
     while (samples.length > 0 && this.latestMs! >= timeMs) this.#free.push(samples.pop()!.slot);
-    const slot = this.#free.pop() ?? samples.splice(this.#leastMissed(timeMs), 1)[0]!.slot;
+    const slot = this.#free.pop() ?? samples.splice(this.#sampleToDrop(timeMs), 1)[0]!.slot;
     samples.push({ timeMs, slot });
     return slot;
   }
 
-  /** Lines with no value at all are left out. */
+  /** Builds a chart from arrays of values. A line that has no value at all is left out. */
   read(lines: Iterable<readonly [string, Float32Array]>): Chart {
     const valuesOf = (values: Float32Array): (number | null)[] =>
       this.#samples.map(({ slot }) => {
@@ -40,7 +43,7 @@ export class Timeline {
     };
   }
 
-  #leastMissed(nowMs: number): number {
+  #sampleToDrop(nowMs: number): number {
     const samples = this.#samples;
     if (samples[1]!.timeMs <= nowMs - HISTORY_MS) return 0;
     for (let at = 1; at < samples.length - 1; at++) {

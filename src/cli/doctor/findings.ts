@@ -32,7 +32,7 @@ export interface Finding {
 }
 
 /** These checks only say that something fails. The report shows the underlying error and its cause in their place. */
-const SHOWN_AS_FAULTS = new Set(["CollectionFailing", "ExportFailing", "NotifyFailing"]);
+const SHOWN_AS_FAULTS = new Set(["CollectionFailing", "LoginRefused", "ExportFailing", "NotifyFailing"]);
 /**
  * Matches the codes of errors in which nothing answered. Other codes mean that a reply showed a configuration problem.
  */
@@ -56,8 +56,9 @@ export function findingsOf(resource: SeenResource): Finding[] {
   const down = cause && checks.find(({ alert }) => alert === "BrokerDown");
   const findings = alertsOf(resource).filter(({ name }) => name !== down?.alert);
   if (down) {
-    const { alert: name, severity, sinceMs, advice } = down;
-    const finding = fault(severity, source, cause, "The broker cannot be read");
+    const { alert: name, severity, sinceMs, advice, inhibitedBy } = down;
+    const lead = inhibitedBy ? "The broker is in maintenance, and cannot be read" : "The broker cannot be read";
+    const finding = fault(inhibitedBy ? "notice" : severity, source, cause, lead);
     const remedies = NO_ANSWER.test(cause.code) ? [advice, finding.advice] : [finding.advice ?? advice];
     findings.push({ ...finding, name, sinceMs, advice: remedies.join(" ").trim() });
   }
@@ -93,8 +94,9 @@ function alertsOf({ key: source, checks }: SeenResource): Finding[] {
     const { alert: name, severity, advice } = results[0]!;
     const pending = !results.some(isRaised);
     const culprits = results.flatMap((result) => result.culprits ?? []);
+    const isInhibited = results.every(({ inhibitedBy }) => inhibitedBy !== undefined);
     return {
-      level: pending && !countsAtOnce(name) ? "notice" : severity,
+      level: isInhibited || (pending && !countsAtOnce(name)) ? "notice" : severity,
       source,
       name,
       summaries: results.map(summaryOf),
@@ -108,9 +110,11 @@ function alertsOf({ key: source, checks }: SeenResource): Finding[] {
   });
 }
 
-function summaryOf({ summary, interrupted, labels: { team, ...labels } }: SeenResult): string {
+function summaryOf({ summary, interrupted, lastSummary, labels: { team, ...labels } }: SeenResult): string {
   const subject = Object.entries(labels).map(([name, value]) => `${name} ${value}`);
-  const past = `It was firing${subject.length > 0 ? ` for ${subject.join(", ")}` : ""}, and now ${summary}`;
+  const past = lastSummary
+    ? `${lastSummary}. This cannot be confirmed now: the check ${summary}`
+    : `It was firing${subject.length > 0 ? ` for ${subject.join(", ")}` : ""}, and now ${summary}`;
   return (interrupted ? past : summary) + (team ? ` (team ${team})` : "");
 }
 

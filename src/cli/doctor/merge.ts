@@ -54,9 +54,11 @@ function mergeResults(alert: string, own: SeenResult[], running: SeenResult[]): 
     const known = sameSubjectIn(running, result);
     if (!known) return result;
     const culprits = result.culprits?.length ? result.culprits : known.culprits;
-    if (!isRaised(known)) return { ...result, sinceMs: known.sinceMs, culprits };
+    // The running gateway also knows the causes that its peers report.
+    const inhibitedBy = result.inhibitedBy ?? known.inhibitedBy;
+    if (!isRaised(known)) return { ...result, sinceMs: known.sinceMs, culprits, inhibitedBy };
     const severity = known.severity === "critical" ? known.severity : result.severity;
-    return { ...result, state: "firing", severity, sinceMs: known.sinceMs, culprits };
+    return { ...result, state: "firing", severity, sinceMs: known.sinceMs, culprits, inhibitedBy };
   });
   const all = [...fresh, ...running.filter((result) => result.state === "firing" && !sameSubjectIn(own, result))];
   return all.length > 0 ? all : own;

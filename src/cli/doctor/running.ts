@@ -28,6 +28,8 @@ const resource = z.object({
       omitted: z.number().optional(),
       lacks: text.optional(),
       interrupted: z.boolean().optional(),
+      lastSummary: text.optional(),
+      inhibitedBy: text.optional(),
       culprits: z.array(z.looseObject({ name: text }).transform((culprit): Culprit => culprit)).optional(),
       culpritsError: text.optional(),
       summary: text,

@@ -43,7 +43,7 @@ test("an incident holds the half hour before it, of the node and the queue, and 
   const { course, node: nodeChart, queue } = await read(running, outline.id);
   assert.deepEqual(
     course.map(({ kind }) => kind),
-    ["began", "fired", "ended"],
+    ["change", "began", "fired", "change", "ended"],
   );
   assert.ok(startedMs - queue.timesMs[0] >= 29 * MINUTE);
   assert.deepEqual(queue.lines.depth.slice(-6), [5, 105, 205, 305, 405, 405]);
@@ -114,7 +114,7 @@ test("neither hundreds of queues nor a check that flaps floods the record", asyn
   }
   const all = await list(flapping);
   assert.equal(all.length, 2);
-  assert.equal((await read(flapping, all[0].id)).course.length, 18);
+  assert.equal((await read(flapping, all[0].id)).course.filter(({ kind }) => kind === "fired").length, 9);
 });
 
 test("past incidents.max_size the oldest go", async (t) => {
@@ -141,7 +141,7 @@ test("what the disk refuses is kept in memory, and written later", async (t) => 
   running.serveAgain();
   await running.step();
   const [{ id }] = await list(running);
-  assert.equal((await read(running, id)).course.length, 2);
+  assert.equal((await read(running, id)).course.at(-1).kind, "ended");
   rmSync(folder);
   await running.step(MINUTE);
   await list(running);

@@ -39,7 +39,7 @@ describe("doctor", { concurrency: true }, () => {
     assert.equal(report.status, "healthy");
     assert.match(report.screen, /lavinmq\/lavinmq-1, role standalone: ready 5/);
     assert.match(report.screen, /QueueClosed, QueuePaused: needs `management`/);
-    assert.match(report.screen, /QueueGrowing[^]*more history/);
+    assert.match(report.screen, /QueueGrowing[^]*more of history/);
     assert.match(report.screen, /no trend/);
     assert.match(report.screen, new RegExp(`\`management\` would add ${report.managementWouldAdd} checks`));
     assert.ok(report.managementWouldAdd >= 3);
@@ -82,7 +82,7 @@ describe("doctor", { concurrency: true }, () => {
         { timing: { ...TIMING, deadlineMs: 2000 } },
       );
       assert.equal(report.status, "healthy");
-      assert.match(report.screen, /NOTICE +NOT_FINISHED[^]*QueueClosed[^:]*: needs an\s+answer\s+from/);
+      assert.match(report.screen, /NOTICE +NOT_FINISHED[^]*QueueClosed[^:]*:\s+needs\s+an\s+answer\s+from/);
     }, 60_000);
   });
 
@@ -120,7 +120,7 @@ describe("doctor", { concurrency: true }, () => {
     });
     const report = await look(t, { brokers: [config] });
     assert.deepEqual(report.names, ["LimitHigh", "RedundancyDown"]);
-    assert.match(report.screen, /Limit queue_spool of queue orders in VPN default is at 90%/);
+    assert.match(report.screen, /Limit queue_spool of queue orders in vhost default is at 90%/);
     assert.match(report.screen, /a\/b from app-1/);
   });
 
