@@ -36,8 +36,11 @@ export function sharedArray<T extends SharedArray>(type: ArrayType<T>, length: n
 export function grown<T extends SharedArray>(array: T, length: number): T {
   if (length <= array.length) return array;
   const type = array.constructor as ArrayType<T>;
-  const capacity = Math.max(length, array.length * 2, MIN_LENGTH);
-  const buffer = array.byteLength < GROW_IN_PLACE_FROM_BYTES ? undefined : (array.buffer as SharedArrayBuffer);
+  const isSmall = array.byteLength < GROW_IN_PLACE_FROM_BYTES;
+  // A fleet has tens of thousands of small arrays, so their spare room is kept small. A large array's spare room is
+  // address space that costs no memory until it is written.
+  const capacity = Math.max(length, isSmall ? array.length + (array.length >> 2) : array.length * 2, MIN_LENGTH);
+  const buffer = isSmall ? undefined : (array.buffer as SharedArrayBuffer);
   if (buffer && capacity * type.BYTES_PER_ELEMENT <= buffer.maxByteLength) {
     buffer.grow(capacity * type.BYTES_PER_ELEMENT);
     return new type(buffer, 0, capacity);
