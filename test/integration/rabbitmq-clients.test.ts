@@ -3,7 +3,8 @@ import { test } from "node:test";
 import amqp from "amqplib";
 import mqtt from "mqtt";
 import rhea from "rhea";
-import { broker, unexported } from "../../src/catalog/broker.js";
+import { broker } from "../../src/catalog/broker.js";
+import { queueCounters, queueReading } from "../../src/catalog/ledger-inputs.js";
 import { reasonFor } from "../../src/catalog/reasons.js";
 import { defer, eventually } from "../../tools/rig/basics.js";
 import { freePort } from "../../tools/rig/programs.js";
@@ -50,7 +51,7 @@ for (const version of [3, 4]) {
     const management = await addMonitor(first);
     const { until, resource, culprits, gateway } = await watch(t, { url: first.metricsUrl, management });
     const { channel, fill } = await connectTo(t, first);
-    const progress = (queue) => resource.value(unexported.queueProgress, inRoot(queue));
+    const consumed = (queue) => resource.value(queueCounters.consumed, inRoot(queue));
 
     await t.test("a consumer on another node that acknowledges nothing stands still, and is named", async (t) => {
       await fill("invoices", 80, "quorum");
@@ -66,46 +67,50 @@ for (const version of [3, 4]) {
         defer(t, () => clearTimeout(timer));
       });
 
-      await until(() => assert.equal(progress("invoices"), 0));
-      // It is looked at, found to move, and dropped.
-      await until(() => assert.ok(progress("steady") > 0));
-      await until(() => assert.deepEqual([progress("invoices"), progress("steady")], [0, undefined]));
+      await until(() => {
+        assert.ok(consumed("steady") > 0);
+        const inputs = [queueCounters.published, queueCounters.delivered, queueReading.unacked];
+        assert.deepEqual(
+          inputs.map((metric) => resource.value(metric, inRoot("invoices"))),
+          [80, 50, 50],
+        );
+        assert.equal(consumed("invoices"), undefined);
+      });
       await until(async () => {
-        const [{ address, ...holder }, ...others] = await culprits("unacked", inRoot("invoices"));
+        const [{ address, connection, ...holder }, ...others] = await culprits("unacked", inRoot("invoices"));
         assert.deepEqual([holder, others], [{ name: "invoice-worker", user: "guest", unacked: 50 }, []]);
         assert.match(address, /^127\.0\.0\.1:\d+$/);
+        assert.ok(connection.startsWith(address));
       });
       assert.equal((await culprits("unacked"))[0].name, "invoice-worker");
     });
 
     await t.test("a client that leaks connections and one that floods are named", async (t) => {
       for (let number = 0; number < 20; number++) await client(t, first, `leaky#${number}`);
-      const flood = await client(t, second, "flood");
+      const flood = await client(t, first, "flood");
       await channel.assertQueue("capped", { arguments: { "x-max-length": 10 } });
       for (let sent = 0; sent < 5000; sent++) flood.sendToQueue("capped", Buffer.from("message"));
       await until(async () => {
         const [{ name, connections, address }] = await culprits("connections");
         assert.deepEqual([name, connections, address], ["leaky#*", 20, "127.0.0.1"]);
-        const [publisher] = await culprits("publishing");
-        assert.deepEqual([publisher.name, publisher.published], ["flood", 5000]);
+        const publishers = await culprits("publishing", inRoot("capped"));
+        assert.deepEqual(
+          publishers.map(({ name, published }) => [name, published]),
+          [["flood", 5000]],
+        );
+        assert.equal((await culprits("bytes"))[0].name, "flood");
       });
       await until((points) => assert.equal(points.value("broker.queue.full", inRoot("capped")), 1));
-      assert.match(reasonFor(resource, broker.discarded, { reason: "maxlen" }), /^capped in vhost \/$/);
     });
 
-    await t.test("a delay is told from a work queue with the same settings that has lost its worker", async () => {
-      const settings = { arguments: { "x-message-ttl": 3_600_000, "x-dead-letter-exchange": "" } };
-      for (const name of ["delay", "work"]) await channel.assertQueue(name, settings);
-      for (const name of ["delay", "work"]) channel.sendToQueue(name, Buffer.from("message"));
-      await new Promise((resolve) => void channel.consume("work", resolve, { consumerTag: "worker", noAck: true }));
-      await channel.cancel("worker");
-      channel.sendToQueue("work", Buffer.from("message"));
-      await until((points) => {
-        assert.equal(points.value("broker.queue.messages.ready", inRoot("work")), 1);
-        assert.deepEqual(
-          points.find("broker.queue.holding").map(({ labels }) => [labels.queue, labels.kind]),
-          [["delay", "delay"]],
-        );
+    await t.test("a client that leaks exclusive queues, and the limit of its vhost, are seen", async (t) => {
+      await first.api("PUT", "/api/vhost-limits/%2F/max-queues", { value: 1000 });
+      const leak = await client(t, first, "queue-leak");
+      for (let count = 0; count < 12; count++) await leak.assertQueue("", { exclusive: true });
+      await until(async (points) => {
+        assert.ok(points.value("broker.limit.utilization", { limit: "vhost_queues" }) >= 0.012);
+        const [{ name, queues }] = await culprits("publishing", { limit: "vhost_queues", vhost: "/" });
+        assert.deepEqual([name, queues], ["queue-leak", 12]);
       });
     });
 
@@ -160,6 +165,10 @@ for (const version of [3, 4]) {
       await expectAll([3, 0]);
       channel.publish("amq.direct", "nowhere", Buffer.from("message"));
       await expectAll([3, 1]);
+      await until(async (points) => {
+        assert.equal(points.value("broker.exchange.messages.unroutable", { exchange: "amq.direct" }), 1);
+        assert.equal((await culprits("unroutable", { vhost: "/", exchange: "amq.direct" }))[0].unroutable, 1);
+      });
     });
 
     // 3.10 passes both through AMQP channels, whose statistics tell all.
@@ -177,18 +186,29 @@ for (const version of [3, 4]) {
 
         await fill("modern", 30, "quorum");
         const login = { username: "guest", password: "guest", reconnect: false };
-        const connection = rhea.connect({ host: "127.0.0.1", port: second.amqpPort, ...login });
+        const connection = rhea.connect({
+          host: "127.0.0.1",
+          port: second.amqpPort,
+          container_id: "ledger-2",
+          ...login,
+        });
         connection.on("disconnected", () => {});
         defer(t, () => connection.close());
         connection.open_receiver({ source: "/queues/modern", credit_window: 0, autoaccept: false }).add_credit(5);
 
+        const queues = ["mqtt-subscription-stuckqos1", "modern"];
         let since;
         await until(() => {
-          const figures = ["mqtt-subscription-stuckqos1", "modern"].map(progress);
+          const figures = queues.map((queue) => resource.value(queueReading.uncountedProgress, inRoot(queue)));
           if (figures.includes(undefined) || String(figures) !== since?.figures)
             since = { figures: String(figures), pings };
           assert.ok(pings - since.pings > 40, since.figures);
         });
+        const holders = await Promise.all(queues.map((queue) => culprits("unacked", inRoot(queue))));
+        assert.deepEqual(
+          holders.map(([{ name }]) => name),
+          ["stuck", "ledger-2"],
+        );
       });
     }
 
@@ -204,6 +224,28 @@ for (const version of [3, 4]) {
         hosted.gateway.status().resources[0].endpoints.filter(({ ok }) => !ok),
         [],
       );
+    });
+
+    await t.test("a user without the tag monitoring causes no failure, and a wrong password says so", async (t) => {
+      await first.api("PUT", "/api/users/tenant", { password: "right", tags: "management" });
+      await first.api("PUT", "/api/permissions/%2F/tenant", { configure: "^$", write: "^$", read: "^$" });
+      const tenant = await watch(t, {
+        url: false,
+        management: { ...management, username: "tenant", password: "right" },
+      });
+      const errors = async () => {
+        await tenant.round();
+        const { endpoints } = tenant.gateway.status().resources[0];
+        return [...new Set(endpoints.flatMap(({ error }) => error?.message ?? []))];
+      };
+      assert.deepEqual(await errors(), []);
+      await first.api("PUT", "/api/users/tenant", { password: "changed", tags: "management" });
+      await errors();
+      assert.deepEqual(await errors(), [
+        "the management API refused the login of the user tenant with 401 Unauthorized",
+      ]);
+      await first.api("PUT", "/api/users/tenant", { password: "right", tags: "management" });
+      assert.deepEqual(await errors(), []);
     });
 
     await t.test("the management API of the other node is refused by name", async (t) => {

@@ -24,6 +24,11 @@ import { VhostAccess } from "./vhost-access.js";
 const WEIGHTS = { listing: 4, singleQueues: 4 };
 /** A listing without statistics changes little, so a long one is reused even when the budget would allow another. */
 const REUSE = { msPerQueue: 5, maxMs: 50_000 };
+/**
+ * Queues are read one by one until their account owes this much. The budget pays an account only what it owes, so one
+ * that stopped at its first debt would get a single small request in each round instead of its share.
+ */
+const MAX_DEBT_MS = 15;
 /** Bounds the time that a round spends on reading queues one by one. */
 const MAX_BATCHES = 50;
 
@@ -94,9 +99,9 @@ export class QueueWatcher {
 
   async #readSingleQueues(call: Call, listing: QueueListing, roundMs: number): Promise<void> {
     const { api, context } = this;
-    if (call.account.debtMs > 0) return;
+    if (call.account.debtMs > MAX_DEBT_MS) return;
     const wanted = queuesToRead(api, listing, context.resource, roundMs, MAX_BATCHES * api.batchSize);
-    for (let from = 0; from < wanted.length && call.account.debtMs === 0; from += api.batchSize) {
+    for (let from = 0; from < wanted.length && call.account.debtMs <= MAX_DEBT_MS; from += api.batchSize) {
       const readMs = context.clock.monotonic();
       const { found, missing } = await api.read(call, wanted.slice(from, from + api.batchSize));
       for (const queue of missing) listing.delete(queue);

@@ -26,12 +26,13 @@ import { membersOf } from "../cluster.js";
 import type { RabbitmqConfig } from "../config.js";
 import { perObjectMode, STATISTICS_DELAY_SECONDS } from "../mapping.js";
 import type { ChannellessConsumers } from "./channelless.js";
+import { ExclusiveOwners } from "./exclusive-owners.js";
 import type { NodeList } from "./nodes.js";
 import type { OwnNode } from "./own-node.js";
 
 /** Above this, a listing with statistics would occupy the broker for seconds. Without them it costs a third as much. */
 const MAX_QUEUES_WITH_STATISTICS = 20_000;
-const COLUMNS = `${QUEUE_COLUMNS},type,node,leader,members,online,internal,consumers,owner_pid_details`;
+const COLUMNS = `${QUEUE_COLUMNS},type,node,leader,members,online,internal,consumers`;
 /** The statuses with which RabbitMQ refuses a vhost, and with which a proxy answers that decodes or refuses `%2F`. */
 const REFUSALS = [400, 401, 403, 404, 405];
 const DEFAULT_DELIVERY_LIMIT = 20;
@@ -65,8 +66,7 @@ export class RabbitmqQueues implements QueueApi {
   readonly access = access;
   readonly batchSize = 1;
   readonly reportsDepths: boolean;
-  /** The number of exclusive queues of each connection, from the last listing that named their owners. */
-  exclusiveQueues = new Map<string, number>();
+  readonly exclusiveOwners = new ExclusiveOwners();
   /** Once a path with `%2F` has reached the broker, a refusal of such a path means that the queue has gone. */
   #passesSlashes = false;
   #defaultDeliveryLimit: number | undefined;
@@ -94,14 +94,15 @@ export class RabbitmqQueues implements QueueApi {
   async list(call: Call, withStatistics: boolean, onQueue: (queue: QueueItem) => void): Promise<void> {
     const isRecent = isRelease(versionOf(this.resource), { from: "4.0" });
     this.#defaultDeliveryLimit = isRecent ? DEFAULT_DELIVERY_LIMIT : undefined;
-    const owners = new Map<string, number>();
+    const exclusive: QueueName[] = [];
     const query = `columns=${COLUMNS}${withStatistics ? `,${STATISTICS_COLUMNS}` : "&disable_stats=true"}`;
     await call.forEach(`/api/queues?${query}`, (item) => {
-      const owner = textAt(item, "owner_pid_details", "name");
-      if (owner !== undefined) owners.set(owner, (owners.get(owner) ?? 0) + 1);
-      onQueue(asQueue(item));
+      const queue = asQueue(item);
+      if (queue.exclusive === true && this.parts.own.isHere(queue.node))
+        exclusive.push({ vhost: queue.vhost, name: queue.name });
+      onQueue(queue);
     });
-    this.exclusiveQueues = owners;
+    await this.exclusiveOwners.update(call, exclusive);
   }
 
   /** On 3.10, a stream whose leader has died with no majority to replace it looks just like a new stream. */

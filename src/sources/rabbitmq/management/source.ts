@@ -92,7 +92,7 @@ export function rabbitmqManagement(
     publications: publications && ((...args) => publications.to(...args)),
     publishersNote: () => publishersNote(hosted),
     streamConsumers,
-    exclusiveQueues: () => queueApi.exclusiveQueues,
+    exclusiveQueues: () => queueApi.exclusiveOwners.counts,
     hasUserLimits: true,
   };
   const clients = new ClientWatcher(lists, clientApi, queues, source, context);

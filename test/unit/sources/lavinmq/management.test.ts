@@ -52,7 +52,9 @@ test("the last of 25,000 queues is seen, and so long a list serves several round
   for (let count = 0; count < 4; count++) assert.deepEqual(unhealthy(await round()), { q24999: "closed" });
   assert.equal(lists(), 1);
   queues.at(-1).state = "running";
+  for (let count = 0; count < 2; count++) await round();
   assert.deepEqual(unhealthy(await round()), {});
+  assert.equal(lists(), 1, "the recovery is seen by reading that queue alone");
 });
 
 test("a user that sees no vhost gets a message, while an empty broker is healthy", async (t) => {

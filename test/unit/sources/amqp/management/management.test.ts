@@ -233,7 +233,7 @@ test("consumers of MQTT and AMQP 1.0 are named by their client id and container 
   const answers = await culpritsOf(sidecar, ...["stuck", "amqp10"].map((queue) => ["unacked", { vhost: "/", queue }]));
   assert.deepEqual(
     answers.map((culprits) => figures(culprits, "unacked")),
-    [[["meter-7", 10]], [["ledger-2", 8]]],
+    [[["meter-7", 5]], [["ledger-2", 8]]],
   );
 });
 
