@@ -146,8 +146,8 @@ export class Accountant {
     const unexplainedFall = fall - balance.out - balance.firstDeliveries;
     const bytes = queue.backlog ? backlog.bytes : NaN;
     if (unexplainedFall > 0 && unexplainedFall >= (ready + arrivals) / 2 && !isFull(settings, ready, bytes)) {
+      balance.emptiedBy = Math.max(unexplainedFall, isLately(balance.emptiedTime) ? balance.emptiedBy : 0);
       balance.emptiedTime = time;
-      balance.emptiedBy = unexplainedFall;
     }
     const highest = Math.max(ready, balance.stepReady + arrivals);
     const highestBytes = ready > 0 && bytes >= 0 ? (bytes * highest) / ready : arrivals > 0 ? Number.MAX_VALUE : 0;
@@ -179,14 +179,13 @@ export class Accountant {
     const takenOut = countsDeliveries ? settleDeliveries() : 0;
     if (takenOut > 0) this.#bookRejections(takenOut, settings);
 
-    const isAtLimit = Math.min(balance.ready, balance.stepReady) >= settings.maxLength;
-    const isLosing = isAtLimit && (settings.refusesWhenFull || isLately(node.overflowed.lastRise));
-    let missing = settleRemainder(isLosing && !balance.missesConsumption);
+    let missing = settleRemainder(balance.missesConsumption ? 0 : this.#confirmedLosses(settings));
     if (missing < 0) {
       bookArrivals(-missing);
       this.#markRecent();
       recent.arrived -= missing;
-      balance.missesArrivals = 1;
+      // A few may be only the correction of a loss that was booked twice.
+      if ((balance.uncounted -= missing) > balance.arrived / 20) balance.missesArrivals = 1;
       return noteArrival(reading.time);
     }
     if (missing === 0) return;
@@ -199,6 +198,14 @@ export class Accountant {
       missing -= rejected;
     }
     if (missing > 0) this.#bookHeadLoss(missing, settings);
+  }
+
+  /** The losses of the node that no queue has been charged with, of the causes that this queue is at. */
+  #confirmedLosses({ maxLength, refusesWhenFull }: Settings): number {
+    const { expired, overflowed } = this.node;
+    const isAtLimit = !refusesWhenFull && Math.min(balance.ready, balance.stepReady) >= maxLength && overflowed.isKnown;
+    const isAtTtl = isLately(balance.dueTime) && isLately(balance.lossTime) && expired.isKnown;
+    return (isAtLimit ? overflowed.unassigned : 0) + (isAtTtl ? expired.unassigned : 0);
   }
 
   /** Returns how many of the missing messages were consumed. */
@@ -246,7 +253,9 @@ export class Accountant {
     const wasEmptied = isLately(balance.emptiedTime);
     const isDue = isLately(balance.dueTime);
     const isFullNow = isFull(settings, balance.stepReady, queue.backlog ? backlog.bytes : NaN);
-    const mayOverflow = isLately(balance.fullTime) && !wasEmptied;
+    // A limit only keeps the depth from rising, so it does not explain the messages by which the depth fell.
+    const fallen = wasEmptied ? Math.min(missing, balance.emptiedBy) : 0;
+    const overflowable = isLately(balance.fullTime) ? missing - fallen : 0;
     const mayExpire = Number.isNaN(rise.expired) && (isDue || this.#mayExpireEarly(settings, wasEmptied, missing));
     const expirable = mayExpire ? node.expired.recentRise : 0;
     let rest = missing;
@@ -256,20 +265,22 @@ export class Accountant {
       return count;
     };
 
-    let expired = isDue && !isFullNow ? take(expirable) : 0;
-    if (mayOverflow && settings.refusesWhenFull && reading.publishedIncludesRefused) {
-      const refused = take(Infinity);
+    let expired =
+      isDue && !isFullNow ? take(Math.min(expirable, wasEmptied && overflowable > 0 ? fallen : Infinity)) : 0;
+    if (settings.refusesWhenFull && reading.publishedIncludesRefused) {
+      const refused = take(overflowable);
       bookArrivals(-refused);
       recent.arrived = Math.max(0, recent.arrived - refused);
       missing -= refused;
       this.#record("refused", refused, false);
-    } else if (mayOverflow && !settings.refusesWhenFull && Number.isNaN(rise.overflowed)) {
-      this.#record("overflowed", take(node.overflowed.recentRise), isDeadLettered);
+    } else if (!settings.refusesWhenFull && Number.isNaN(rise.overflowed)) {
+      this.#record("overflowed", take(Math.min(overflowable, node.overflowed.unassigned)), isDeadLettered);
     }
     expired += take(expirable - expired);
     this.#record("expired", expired, isDeadLettered);
     recent.unexplained += rest;
     bookDepartures(missing);
+    balance.emptiedBy -= fallen;
     if (missing > 0) balance.lossTime = reading.time;
   }
 
@@ -290,7 +301,7 @@ export class Accountant {
     recent[cause] += count;
     if (isDeadLettered) recent.deadLettered += count;
     else if (cause !== "expired" && cause !== "refused") recent.discarded += count;
-    if (cause !== "refused") this.node[cause].noteAssigned(reading.time);
+    if (cause !== "refused") this.node[cause].noteAssigned(count, reading.time);
     if (cause === "expired" && queue.consumers === 0) queue.flags |= FLAGS.expires;
     this.onLoss(cause, count, isDeadLettered);
   }
@@ -298,12 +309,13 @@ export class Accountant {
   #updateWaitTime(settings: Settings): void {
     const { node } = this;
     const isNearLimit = isLately(balance.fullTime);
-    const mayExpire = isLately(balance.dueTime) && Number.isNaN(rise.expired);
+    const mayBeDue =
+      isLately(balance.dueTime) || (balance.isWaitFromStart === 1 && settings.messageTtlSeconds < Infinity);
+    const mayExpire = mayBeDue && Number.isNaN(rise.expired);
     const mayDrop = isNearLimit && !settings.refusesWhenFull && node.overflowed.recentRise > 0;
     const isConsumedUnseen =
       balance.missesConsumption === 1 &&
-      queue.consumers !== 0 &&
-      (Number.isNaN(balance.progressMark) || isLately(balance.progressTime));
+      (Number.isNaN(balance.progressMark) ? queue.consumers !== 0 : isLately(balance.progressTime));
     const hasUnknownSettings = !reading.knowsSettings && node.expired.recentRise + node.overflowed.recentRise > 0;
     const mayBeLosing = mayExpire || mayDrop || isConsumedUnseen || isLately(balance.lossTime);
     const hasTtl = settings.messageTtlSeconds < Infinity && node.expired.recentRise > 0;

@@ -23,6 +23,8 @@ export const balanceType = new RecordType({
   /** Messages since the record was opened. The backlog of that moment counts as arrived. */
   arrived: 0,
   left: 0,
+  /** Those of the arrivals that no counter showed. */
+  uncounted: 0,
   /** First deliveries that are neither consumed, nor unacked, nor booked as rejected. They may have been requeued. */
   unsettled: 0,
 
@@ -30,6 +32,8 @@ export const balanceType = new RecordType({
   stepTime: 0,
   stepSeconds: 0,
   stepRemainder: 0,
+  /** The remainder one step before that. */
+  earlierRemainder: 0,
   stepUnsettled: 0,
   stepReady: 0,
   stepLeft: 0,
@@ -37,6 +41,7 @@ export const balanceType = new RecordType({
   lastIn: Infinity,
   lastOut: Infinity,
   lastFirstDeliveries: Infinity,
+  lastRedeliveries: 0,
   in: 0,
   out: 0,
   firstDeliveries: 0,
@@ -61,7 +66,7 @@ export const balanceType = new RecordType({
   lossTime: -Infinity,
 
   // Each of these is 0 or 1.
-  wasAtLimit: 0,
+  wasConfirmed: 0,
   missesArrivals: 0,
   missesConsumption: 0,
   /** The readings show whether anything is being consumed. */
@@ -106,6 +111,14 @@ export function startBalance(time: number, depth: number, unacked: number, isExa
   balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = 0;
 }
 
+/** Books nothing for the time before the next reading, in which the counters may have been reset unseen. */
+export function forgetBounds(): void {
+  balance.low = balance.unsettledLow = -Infinity;
+  balance.high = balance.unsettledHigh = Infinity;
+  balance.in = balance.out = balance.firstDeliveries = 0;
+  balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = Infinity;
+}
+
 /** Adds the counters of a reading to the selected balance. @param countedLosses Departures besides consumption. */
 export function addReading(countedLosses: number): void {
   const published = rise.published || 0;
@@ -125,8 +138,11 @@ export function addReading(countedLosses: number): void {
 
 /** The messages that consumers had certainly taken out without acknowledging them by the end of the last step. */
 export function settleDeliveries(): number {
-  // Requeued messages are delivered before new ones, so none is waiting if the next step has delivered only new ones.
-  const mayBeRequeued = balance.firstDeliveries > 0 && balance.redeliveries === 0 ? 0 : balance.stepReady;
+  // Requeued messages are delivered before new ones, so none was waiting if the next step has delivered only new ones,
+  // unless they have expired or been pushed out instead.
+  const redeliveries = balance.lastRedeliveries + balance.redeliveries;
+  const isHeadSafe = !isLately(balance.dueTime) && !isLately(balance.fullTime);
+  const mayBeRequeued = isHeadSafe && balance.firstDeliveries > 0 && redeliveries === 0 ? 0 : balance.stepReady;
   const low = balance.stepUnsettled - slackOf(balance.lastFirstDeliveries + balance.out) - mayBeRequeued;
   const high = balance.stepUnsettled + slackOf(balance.firstDeliveries + balance.lastOut);
   const shift = Math.max(0, low - balance.unsettledHigh) - Math.max(0, balance.unsettledLow - high);
@@ -140,17 +156,21 @@ export function settleDeliveries(): number {
 /**
  * The messages that had certainly left uncounted by the end of the last step, or minus those that had certainly
  * arrived uncounted. The caller must book them.
- * @param isLosing Other evidence shows that the queue is losing messages, so the remainder is taken as it is.
+ * @param confirmed How many messages the node has lost in a way that this queue is known to be open to. Up to that
+ * many, the remainder is taken as it is.
  */
-export function settleRemainder(isLosing: boolean): number {
+export function settleRemainder(confirmed: number): number {
   const { stepRemainder } = balance;
-  if (isLosing && !balance.wasAtLimit) balance.high = Math.max(balance.low, Math.min(balance.high, stepRemainder));
-  balance.wasAtLimit = Number(isLosing);
-  const low = stepRemainder - (isLosing ? 0 : slackOf(balance.lastIn + balance.out));
+  if (confirmed > 0 && !balance.wasConfirmed)
+    balance.high = Math.max(balance.low, Math.min(balance.high, stepRemainder));
+  balance.wasConfirmed ||= Number(confirmed > 0);
+  const low = stepRemainder - slackOf(balance.lastIn + balance.out);
   const high = stepRemainder + slackOf(balance.in + balance.lastOut);
-  const shift = Math.max(0, low - balance.high) - Math.max(0, balance.low - high);
-  if (!isLosing) balance.low = Math.max(balance.low, low - shift);
-  balance.high = Math.min(balance.high, high - shift);
+  const lasting = Math.min(stepRemainder, remainder());
+  const departed = Math.max(0, low - balance.high, Math.min(confirmed, lasting - balance.high));
+  const shift = departed - Math.max(0, balance.low - high);
+  balance.low = Math.min(balance.high, Math.max(balance.low, low - shift));
+  balance.high = Math.max(balance.low, Math.min(balance.high, high - shift));
   return shift;
 }
 
@@ -158,6 +178,7 @@ export function bookDepartures(count: number): void {
   balance.left += count;
   balance.stepLeft += count;
   balance.stepRemainder -= count;
+  balance.earlierRemainder -= count;
   balance.peakRemainder -= count;
 }
 
@@ -165,6 +186,7 @@ export function bookDepartures(count: number): void {
 export function bookArrivals(count: number): void {
   balance.arrived += count;
   balance.stepRemainder += count;
+  balance.earlierRemainder += count;
   balance.peakRemainder += count;
 }
 
@@ -172,6 +194,7 @@ export function bookArrivals(count: number): void {
 export function endStep(): void {
   balance.stepSeconds = balance.time - balance.stepTime;
   balance.stepTime = balance.time;
+  balance.earlierRemainder = balance.stepRemainder;
   balance.stepRemainder = remainder();
   balance.stepUnsettled = balance.unsettled;
   balance.stepReady = balance.ready;
@@ -179,6 +202,7 @@ export function endStep(): void {
   balance.lastIn = balance.in;
   balance.lastOut = balance.out;
   balance.lastFirstDeliveries = balance.firstDeliveries;
+  balance.lastRedeliveries = balance.redeliveries;
   balance.in = balance.out = balance.firstDeliveries = balance.redeliveries = 0;
 }
 

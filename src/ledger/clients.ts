@@ -71,8 +71,8 @@ export interface Opener {
   readonly history: readonly { readonly time: number; readonly count: number }[];
 }
 
-/** A leak is looked for in each of these lengths of time, so that both a fast one and a slow one are found. */
-const LEAK_WINDOWS = [30, 120, 480, 1920, 7680, 30_720];
+/** A leak is looked for in each of these numbers of seconds, so that both a fast one and a slow one are found. */
+const LEAK_WINDOWS = Array.from({ length: 11 }, (_, doublings) => 30 * 2 ** doublings);
 
 export class Openers extends Listed<Opener> {
   constructor() {

@@ -87,7 +87,7 @@ export function noteConsumers(count: number, now: number): boolean {
   if (before <= 0) {
     if (before === 0 && queue.backlog) noteConsumeGap(lasted);
     queue.servedTime = now;
-    return lasted > 60;
+    return before === 0 && lasted > 60;
   }
   if (lasted >= Math.min(ATTENDED_SECONDS, Math.max(10, (now - queue.firstSeen) / 2))) queue.flags |= FLAGS.attended;
   // Workers that stay for longer than they were away are no batch job, so that gap was an outage.

@@ -32,6 +32,9 @@ const fields = z.record(z.string(), z.string());
 /** The records of a queue that has a backlog. When it is seen again, the time between is one more gap in its readings. */
 export const savedBacklog = z.object({
   key: z.number(),
+  /** When the broker began to serve. Its counters are reset if that changes. */
+  serviceStartMs: z.number().optional(),
+  servedTime: z.number().optional(),
   readTime: z.number(),
   readFrom: z.number(),
   counters: z.record(z.string(), z.number()),

@@ -25,6 +25,7 @@ class Total {
   #periodStart = -Infinity;
   #current = 0;
   #previous = 0;
+  #unassigned = 0;
   lastRise = -Infinity;
   /** When it first rose after the ledger last found such a loss in some queue. */
   unassignedSince = NaN;
@@ -39,7 +40,13 @@ class Total {
     return this.isKnown ? this.#current + this.#previous : Infinity;
   }
 
-  noteAssigned(now: number): void {
+  /** The part of `recentRise` that no queue has been charged with. */
+  get unassigned(): number {
+    return this.isKnown ? Math.min(this.#unassigned, this.recentRise) : Infinity;
+  }
+
+  noteAssigned(count: number, now: number): void {
+    this.#unassigned = Math.max(0, Math.min(this.#unassigned, this.recentRise) - count);
     [this.unassignedSince, this.lastAssigned] = [NaN, now];
   }
 
@@ -49,6 +56,7 @@ class Total {
       if (this.#previous === 0) this.unassignedSince = NaN;
     }
     if (value > this.#value) {
+      this.#unassigned = this.unassigned + value - this.#value;
       this.#current += value - this.#value;
       this.lastRise = now;
       if (Number.isNaN(this.unassignedSince)) this.unassignedSince = now;

@@ -7,12 +7,13 @@ import { FOLDED_LABEL } from "../process/queue-budget.js";
 import type { Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { Accountant, type LossListener } from "./accountant.js";
-import { backlog, backlogGrowth, backlogType, noteDepth, startBacklog } from "./backlog.js";
-import { balance, balanceType } from "./balance.js";
+import { backlog, backlogGrowth, backlogType, noteDepth, noteProgress, startBacklog } from "./backlog.js";
+import { balance, balanceType, forgetBounds } from "./balance.js";
 import {
   Baselines,
   batchOf,
   fillRise,
+  hasCounter,
   isInBatch,
   isReadElsewhere,
   readFromTable,
@@ -196,6 +197,8 @@ export class QueueTable {
       return undefined;
     return {
       key: this.keyOf(this.selected),
+      serviceStartMs: this.#serviceStart,
+      servedTime: queue.servedTime,
       readTime: queue.readTime,
       readFrom: queue.readFrom,
       counters: this.baselines.toSaved(this.selected),
@@ -240,13 +243,15 @@ export class QueueTable {
       const areConsumersBack = noteConsumers(consumers ? consumers[id]! : NaN, now);
       if (depth === 0 && queue.backlog === 0) continue;
 
+      this.pools.backlogs.select(queue.backlog);
+      // Without a count of what is consumed, a backlog that is halved while it has no consumer is the only sign of a poller.
+      if (queue.consumers === 0 && 2 * depth <= backlog.depth && !this.#countsConsumption()) noteProgress(now, 1);
       if (depth === 0) {
         this.pools.closeBacklog();
         queue.lastActive = now;
         continue;
       }
       if (queue.backlog) {
-        this.pools.backlogs.select(queue.backlog);
         if (depth !== backlog.depth) queue.lastActive = now;
         noteDepth(depth, now);
       } else {
@@ -260,6 +265,11 @@ export class QueueTable {
       backlog.bytes = levelAt(bytes, id);
       backlog.oldestAge = levelAt(oldestAge, id);
     }
+  }
+
+  #countsConsumption(): boolean {
+    // A fall in a queue that has a TTL may be expiry, so it is left to the next reading.
+    return this.hasFreshCounters && (hasCounter("consumed") || this.settings.messageTtlSeconds < Infinity);
   }
 
   #open(id: number, seesCreation: boolean): void {
@@ -287,8 +297,9 @@ export class QueueTable {
     // After the clock has been set back, saved times lie in the future.
     if (!(Number(saved.backlog.time) <= this.context.now)) return;
     this.#presence[id] = RECALLED;
-    queue.readTime = saved.readTime;
+    queue.readTime = saved.serviceStartMs === this.context.resource.starts.service ? saved.readTime : 0;
     queue.readFrom = saved.readFrom;
+    queue.servedTime = saved.servedTime ?? queue.servedTime;
     for (const [name, value] of Object.entries(saved.counters)) this.baselines.set(name as QueueCounter, id, value);
     queue.backlog = pools.backlogs.add();
     fromSaved(backlogType, saved.backlog);
@@ -296,6 +307,7 @@ export class QueueTable {
     queue.balance = pools.balances.add();
     fromSaved(balanceType, saved.balance);
     balance.recent = 0;
+    forgetBounds();
     balance.checkpoints = pools.arrivals.fromSaved(saved.checkpoints);
   }
 
@@ -338,6 +350,7 @@ export class QueueTable {
     const depth = hasOwnDepth ? batch.depth![id]! : backlog.depth;
     reading.gap = Math.max(time - lastTime, 0.001);
     const publishedBefore = presence === RECALLED ? this.baselines.get("published", id) : NaN;
+    const wasRead = queue.readTime !== 0;
     const change = this.baselines.compare(batch, id, presence === NEW);
     queue.readTime = time;
     this.#presence[id] = PRESENT;
@@ -356,12 +369,11 @@ export class QueueTable {
     reading.hasUncountedConsumers =
       levelAt(batch.uncountedConsumers, id) > 0 || (isSuspect && valueIn(batch, "delivered", id) === 0);
     if (presence === NEW) queue.flags |= FLAGS.atRest;
-    if (change === "reset") this.#takeFirstReading(batch, id, publishedBefore);
+    if (change === "reset") this.#takeFirstReading(batch, id, publishedBefore, wasRead);
     else this.#accountant.continue(this.settings);
   }
 
-  /** The counters themselves tell what the queue has been used for before the gateway saw it. */
-  #takeFirstReading(batch: Batch, id: number, publishedBefore: number): void {
+  #takeFirstReading(batch: Batch, id: number, publishedBefore: number, wasRead: boolean): void {
     const { settings } = this;
     const counter = (name: QueueCounter): number => valueIn(batch, name, id);
     const published = counter("published");
@@ -369,10 +381,7 @@ export class QueueTable {
       queue.flags &= ~FLAGS.arrivalSeen;
       queue.lastArrival = queue.lastActive = reading.time;
     }
-    if (counter("consumed") > 0 || counter("delivered") > (counter("polls") || 0)) queue.flags |= FLAGS.consumed;
-    const hasOnlyExpired = counter("delivered") === 0 && counter("polls") === 0 && published > 2 * reading.depth;
-    const hasNoOtherExit = settings.messageTtlSeconds === Infinity && settings.maxLength === Infinity;
-    if (hasOnlyExpired && hasNoOtherExit && reading.depth > 0) queue.flags |= FLAGS.expires;
+    if (!wasRead) learnFromCounters(counter, settings);
     this.#accountant.start(settings, published < reading.depth && reading.publishedIncludesRefused);
 
     const since = queue.backlog && queue.balance && this.context.releasedStandstill(this.table, id, counter);
@@ -407,6 +416,21 @@ export class QueueTable {
     this.baselines.columns = this.baselines.columns.map((column) => column && moved(column, Uint32Array));
     this.baselines.capacity = capacity;
   }
+}
+
+/** A queue's first counters tell what it was used for before the gateway saw it. */
+function learnFromCounters(counter: (name: QueueCounter) => number, settings: Settings): void {
+  const [published, consumed, delivered, polls] = [
+    counter("published"),
+    counter("consumed"),
+    counter("delivered"),
+    counter("polls"),
+  ];
+  // An operator who looks at messages fetches and requeues them.
+  if (consumed > 0 || delivered > (polls || 0)) queue.flags |= FLAGS.consumed;
+  const hasNoOtherExit = settings.messageTtlSeconds === Infinity && settings.maxLength === Infinity;
+  const hasLeftUndelivered = delivered === 0 && polls === 0 && reading.depth > 0 && published > 2 * reading.depth;
+  if (hasLeftUndelivered && hasNoOtherExit) queue.flags |= FLAGS.expires;
 }
 
 type PerQueue = Uint8Array | Int32Array | Uint32Array;

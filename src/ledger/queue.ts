@@ -71,7 +71,7 @@ export class Queue implements QueueFigures {
     if (!this.#knows(term)) return NaN;
     return term === "consumed"
       ? Math.max(recent.consumed, recentConsumed(balance.missesConsumption === 1))
-      : recent[term];
+      : Math.max(0, recent[term]);
   }
 
   #knows(term: keyof Terms): boolean {
@@ -92,10 +92,11 @@ export class Queue implements QueueFigures {
       case "rejected":
       case "exhausted":
         return hasCounter("exhausted") || !balance.missesConsumption;
-      case "deadLettered":
-        return (hasCounter("published") && !balance.isBlind) || recent.deadLettered > 0;
-      default:
+      case "arrived":
         return hasCounter("published") && !balance.isBlind;
+      default:
+        // Losses that have been found are certain, even if there may be more.
+        return (hasCounter("published") && !balance.isBlind) || recent[term] > 0;
     }
   }
 
@@ -222,6 +223,12 @@ export class Queue implements QueueFigures {
     return !queue.backlog || (!backlog.mayBeOlder && backlog.stillSince + 1 >= balance.showsProgressSince);
   }
 
+  /** Whether this run of the gateway has seen it have a consumer, or seen a message consumed from it without one. */
+  get wasServed(): boolean {
+    this.#select();
+    return queue.consumers > 0 || queue.servedTime > this.queues.watchedSince;
+  }
+
   /** For how long its counters show that nothing has arrived. */
   get silentTime(): number {
     this.#select();
@@ -254,8 +261,8 @@ export class Queue implements QueueFigures {
     const { keeps, isDeadLetterTarget, deadLetterTarget } = this.queues.settings;
     if (keeps) return keeps;
     if (queue.consumers > 0) return "consumed";
-    if (queue.usualConsumeGap > 0) return has(FLAGS.polled) ? "polled" : "batch";
     if (deadLetterTarget === "present" && !isMeantToBeConsumed() && this.#isDelay()) return "delay";
+    if (queue.usualConsumeGap > 0) return has(FLAGS.polled) ? "polled" : "batch";
     if (isDeadLetterTarget && deadLetterTarget === "none" && !has(FLAGS.attended)) return "dead-letter";
     return isMeantToBeConsumed() ? "consumed" : "unknown";
   }

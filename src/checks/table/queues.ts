@@ -77,7 +77,7 @@ function withoutConsumers(tuning: Tuning): Condition {
     },
     needsFor: () => "the family `queue_consumer_count`",
     // A batch that was overdue before a restart looks afterwards as if it had only just begun to wait.
-    isProven: (queue) => queue.hasMoved || (queue.holding !== "polled" && queue.holding !== "batch"),
+    isProven: (queue) => queue.wasServed || (queue.holding !== "polled" && queue.holding !== "batch"),
     remark({ usualConsumeGap: gap, usage }) {
       if (usage === "dead-letter") return "; it is a dead-letter queue, and is growing";
       return gap > 0 ? `; it usually waits at most ${formatElapsed(gap * 1000)}` : "";

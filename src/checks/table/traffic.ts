@@ -9,7 +9,7 @@ import { Ledger } from "../../ledger/ledger.js";
 import type { Cause } from "../../ledger/node-losses.js";
 import type { Queue } from "../../ledger/queue.js";
 import { formatElapsed } from "../../model/format.js";
-import type { Metric } from "../../model/metric.js";
+import type { Labels, Metric } from "../../model/metric.js";
 import { globPattern } from "../../model/patterns.js";
 import { BROKERS, MANAGEMENT, PASSIVE, type Check, type Tuning } from "../check.js";
 import { above } from "../conditions.js";
@@ -29,6 +29,8 @@ const DELIVERY_LIMIT = { where: { reason: "delivery_limit" }, seldom: true };
 const INTENDED = "elided|deleted|expired|rejected|delivery_limit";
 /** A share of fewer messages than this says little. */
 const MIN_MESSAGES = 10;
+/** A consumer may reject the odd bad message, and may ask for a retry through a dead-letter exchange. */
+const MAX_REJECTED_SHARE = 0.25;
 /** The ledger's rates cover up to five minutes, so a shorter watch cannot show that a loss has stopped. */
 const PROOF_SECONDS = 300;
 
@@ -44,7 +46,11 @@ const overflows = new Selector(ledgerMetrics.discarded, { where: { reason: "maxl
 const redeliveries = share(rate(broker.redelivered, { seldom: true }), rate(broker.delivered));
 const exhausted = eitherOrSum(rate(broker.deadLettered, DELIVERY_LIMIT), rate(broker.discarded, DELIVERY_LIMIT));
 
-const hasQueue = ({ queue }: Record<string, string>): boolean => queue !== undefined;
+const hasQueue = ({ queue }: Labels): boolean => queue !== undefined;
+const hasReason =
+  (wanted: string) =>
+  ({ reason }: Labels): boolean =>
+    reason === wanted;
 const rateOf = ({ promql }: Selector, window = "5m"): string => `rate(${promql}[${window}])`;
 const anyRising = (metric: Metric, where = {}): string => `${rateOf(new Selector(metric, { where }), "10m")} > 0`;
 
@@ -62,7 +68,7 @@ function countOf(term: keyof Terms): (queue: Queue) => string {
 }
 
 /** The share of a consumed queue's messages that went one way. Messages may leave long after they arrived. */
-function lostShare(term: "expired" | "deadLettered"): (queue: Queue) => number {
+function lostShare(term: "expired" | "deadLettered" | "rejected"): (queue: Queue) => number {
   return (queue) => {
     const lost = queue.recentCount(term);
     if (!queue.isMeantToBeConsumed || lost < MIN_MESSAGES) return NOT_APPLICABLE;
@@ -96,13 +102,23 @@ function discarding(tuning: Tuning): Condition {
       queue.settings.deadLetterTarget === "missing" ? queue.rate("expired") + queue.rate("rejected") : 0,
     promql: () => "",
   });
+  const rejecting = eachQueue(queuesOf(ledgerMetrics.discarded, tuning), threshold, {
+    ...recentTrouble,
+    labels: { reason: "rejected" },
+    value(queue) {
+      const share = queue.settings.deadLetterTarget === "none" ? lostShare("rejected")(queue) : 0;
+      return share <= MAX_REJECTED_SHARE ? 0 : queue.rate("rejected");
+    },
+    remark: countOf("rejected"),
+    promql: () => "",
+  });
   const ofNode = nodeFallback(
     above(discards, threshold),
     (view, { reason }) => reason === "maxlen" && isAssigned(view, "overflowed"),
     `${onResource(["reason"])} ${anyRising(ledgerMetrics.discarded)}`,
   );
   return either(
-    either(overflowing, withoutTarget, ({ reason }) => reason === "maxlen"),
+    either(overflowing, either(rejecting, withoutTarget, hasReason("rejected")), hasReason("maxlen")),
     ofNode,
     hasQueue,
   );
@@ -192,7 +208,7 @@ export const trafficChecks: readonly Check[] = [
         concerns: CONCERNS.trouble | CONCERNS.limited,
         canEvaluate: (ledger) => ledger.knowsSettings || ledger.readsCounters,
         value: (queue) => Number(queue.isRefusing),
-        isProven: (queue) => !queue.isFull || queue.watchedTime >= PROOF_SECONDS,
+        isProven: recentTrouble.isProven,
         remark: countOf("refused"),
       }),
     when: "a queue refuses publishes, or is at a limit at which it would and the broker does not count refusals",
@@ -213,8 +229,8 @@ export const trafficChecks: readonly Check[] = [
     suspects: "publishing",
     condition: discarding,
     when:
-      "a queue drops more messages a second than the threshold at its length limit, or for lack of its dead-letter " +
-      "target. For the node: any drop that no queue accounts for, other than by expiry, eliding, a consumer or an operator",
+      "a queue drops more messages a second than the threshold at its length limit, for lack of its dead-letter " +
+      "target, or because consumers reject more than a quarter of them and it has no such target. For the node: any drop that no queue accounts for, other than by expiry, eliding, a consumer or an operator",
     summary: `{value} messages a second are discarded${IN_QUEUE}[ on {direction}] ({reason})`,
     advice:
       "At a length limit, add consumers, raise the limit, or give the queue a dead-letter target that exists. " +
@@ -246,7 +262,7 @@ export const trafficChecks: readonly Check[] = [
     name: "DeadLettering",
     forMs: 2 * MINUTE,
     unit: "share",
-    threshold: 0.25,
+    threshold: MAX_REJECTED_SHARE,
     inhibitedBy: ["MessagesExpiring", "RetriesExhausted"],
     exports: derived.deadLetteredRatio,
     condition: (tuning) =>

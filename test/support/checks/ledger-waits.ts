@@ -1,0 +1,114 @@
+/** Measures `broker.queue.wait_time` against the ages that the test's own clients know. */
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ledgerMetrics } from "../../../src/catalog/ledger.js";
+import { Ledger } from "../../../src/ledger/ledger.js";
+import { systemClock } from "../../../src/runtime/clock.js";
+import { startGateway } from "../gateway.js";
+import { brokersOf, castOf } from "./ledger-stage.js";
+
+const MEASURE_MS = 150_000;
+/** RabbitMQ's statistics are up to this old, so a figure may describe the queue as it was then. */
+const STATISTICS_AGE_MS = 10_000;
+
+/** Each starts traffic with `send(count)` and `consume(options)`. */
+const TRAFFIC = {
+  steady({ cast, send, consume }) {
+    cast.every(200, () => send(1));
+    return consume({ takesMs: 500 });
+  },
+  bursty({ cast, send, consume }) {
+    cast.every(23_000, (count) => send([120, 30, 200][count % 3]));
+    return consume({ takesMs: 350 });
+  },
+  stalled({ cast, send, consume }) {
+    const stallsAtMs = Date.now() + 25_000;
+    cast.every(500, () => send(1));
+    return consume({ handle: () => (Date.now() < stallsAtMs ? "ack" : "hold") });
+  },
+};
+
+/** Starts a queue, and returns a function that gives the true age in seconds of its oldest ready message at a time. */
+async function startQueue(cast, name, type, traffic) {
+  const messages = [];
+  await cast.queue(name, { "queue-type": type });
+  const body = () => Buffer.from(String(messages.push({ sentMs: Date.now(), deliveredMs: Infinity }) - 1));
+  const worker = await cast.channel(`${name}-worker`);
+  await worker.prefetch(1);
+  await traffic({
+    cast,
+    send: (count) => cast.send(name, count, { body }),
+    consume: ({ takesMs = 0, handle = () => "ack" }) =>
+      worker.consume(cast.name(name), (message) => {
+        messages[Number(message.content)].deliveredMs = Date.now();
+        if (handle() === "ack") cast.after(takesMs, () => worker.ack(message));
+      }),
+  });
+  return (timeMs) =>
+    Math.max(0, timeMs - (messages.find(({ deliveredMs }) => deliveredMs > timeMs)?.sentMs ?? timeMs)) / 1000;
+}
+
+/** Adds one subtest for each type of queue, kind of traffic and interval, and prints the errors as diagnostics. */
+export async function measureWaits(t, nodes, login) {
+  const cast = castOf(t, nodes, "wait");
+  const cases = [];
+  const gateways = [];
+  for (const seconds of [15, 5]) {
+    const config = {
+      interval: `${seconds}s`,
+      brokers: brokersOf(nodes, login).map((each) => ({ ...each, logs: undefined })),
+    };
+    const { gateway } = await startGateway(t, config, { clock: systemClock, exporter: false });
+    gateway.onRound((targets) => {
+      if (!targets.some(({ config }) => config.kind === "gateway")) return;
+      for (const { queue, samples } of cases) {
+        const labels = { vhost: "/", queue };
+        const { resource } =
+          gateway.targets.find(({ runner }) => Ledger.of(runner.resource)?.find(labels))?.runner ?? {};
+        const reported = (resource && Ledger.of(resource).find(labels).waitTime) || 0;
+        samples.push({
+          seconds,
+          timeMs: Date.now(),
+          reported,
+          exported: resource?.value(ledgerMetrics.waitTime, labels),
+        });
+      }
+    });
+    gateways.push(gateway.start());
+  }
+  await Promise.all(gateways);
+  for (const type of ["classic", "quorum"]) {
+    for (const [kind, traffic] of Object.entries(TRAFFIC)) {
+      const name = `${type}-${kind}`;
+      cases.push({ name, queue: cast.name(name), truthAt: await startQueue(cast, name, type, traffic), samples: [] });
+    }
+  }
+  await sleep(MEASURE_MS);
+
+  for (const { name, truthAt, samples } of cases) {
+    for (const seconds of [15, 5]) {
+      await t.test(`wait_time of a ${name} queue, at an interval of ${seconds} s`, (t) => {
+        const errors = [];
+        for (const { timeMs, reported, exported } of samples.filter((sample) => sample.seconds === seconds)) {
+          assert.equal(exported, reported > 2 * seconds ? Math.floor(reported) : undefined);
+          const truth = truthAt(timeMs);
+          // The age jumps down when the last message of a burst is delivered.
+          const lately = Array.from({ length: STATISTICS_AGE_MS / 500 + 1 }, (_, back) => truthAt(timeMs - back * 500));
+          const place = `${reported} s reported, ${truth} s true`;
+          assert.ok(reported <= Math.max(...lately) + 1, `overstated: ${place}`);
+          // It may also be about to do so, and the figure anticipates that.
+          const soon = Math.min(truth, truthAt(timeMs + STATISTICS_AGE_MS / 2));
+          assert.ok(soon - reported <= Math.max(0.1 * truth, 3 * seconds), `understated: ${place}`);
+          if (exported) errors.push(reported - truth);
+        }
+        assert.ok(errors.length >= 3, "the queue had a waiting time");
+        const mean = errors.reduce((sum, error) => sum + error) / errors.length;
+        const [low, high] = [Math.min(...errors), Math.max(...errors)];
+        t.diagnostic(
+          `${name} at ${seconds} s: error ${mean.toFixed(1)} s, from ${low.toFixed(1)} to ${high.toFixed(1)}`,
+        );
+      });
+    }
+  }
+  assert.deepEqual(cast.failures, []);
+}
