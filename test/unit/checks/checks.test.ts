@@ -39,39 +39,35 @@ function assertLabelsDeclared({ targets: [{ runner }] }) {
 }
 
 for (const { alert, kind, minutes } of timelines) {
-  test(
-    `${alert} ignores a near miss, fires through a reload, a kill and a change of role, and is resolved`,
-    { todo: ["QueueWithoutConsumers", "QueueRefusing"].includes(alert) },
-    async () => {
-      const recoveryAt = minutes.findIndex(({ phase }) => phase === "recovery");
-      const [killAt, reloadAt] = [recoveryAt - 3, recoveryAt - 5];
-      const firingIn = ({ store }) => store.firing().filter(({ check }) => check === alert);
-      let node = judged(kind, { checks: EVERY_CHECK });
-      let [story, restarted, fired] = [""];
-      for (const [at, { phase, role, series }] of minutes.entries()) {
-        if (at === reloadAt) node = node.reloaded();
-        if (at === killAt) [restarted, fired] = [node.killed(), firingIn(node)[0]];
-        await node.round(series, role);
-        const confirmed = firingIn(node).filter(({ unconfirmed }) => !unconfirmed);
-        story += confirmed.length > 0 ? phase[0] : firingIn(node).length > 0 ? "?" : ".";
-        if (phase === "healthy") assert.deepEqual(node.source.holding(), []);
-        for (const { summary } of confirmed) assert.doesNotMatch(summary, /[{}[\]]|NaN| {2}/);
-        if (/[r?f]\.{3}$/.test(story)) break;
-      }
-      // A reload restarts the ledger's short windows, which leaves an alert unconfirmed. The long trends continue.
-      assert.match(story, SLOW.includes(alert) ? /^\.+f{9,}r*\.+$/ : /^\.+f{4,}[f?]{5}[r?]*\.+$/);
-      assert.equal(node.store.endOf(fired.id, fired.target).reason, "resolved");
+  test(`${alert} ignores a near miss, fires through a reload, a kill and a change of role, and is resolved`, async () => {
+    const recoveryAt = minutes.findIndex(({ phase }) => phase === "recovery");
+    const [killAt, reloadAt] = [recoveryAt - 3, recoveryAt - 5];
+    const firingIn = ({ store }) => store.firing().filter(({ check }) => check === alert);
+    let node = judged(kind, { checks: EVERY_CHECK });
+    let [story, restarted, fired] = [""];
+    for (const [at, { phase, role, series }] of minutes.entries()) {
+      if (at === reloadAt) node = node.reloaded();
+      if (at === killAt) [restarted, fired] = [node.killed(), firingIn(node)[0]];
+      await node.round(series, role);
+      const confirmed = firingIn(node).filter(({ unconfirmed }) => !unconfirmed);
+      story += confirmed.length > 0 ? phase[0] : firingIn(node).length > 0 ? "?" : ".";
+      if (phase === "healthy") assert.deepEqual(node.source.holding(), []);
+      for (const { summary } of confirmed) assert.doesNotMatch(summary, /[{}[\]]|NaN| {2}/);
+      if (/[r?f]\.{3}$/.test(story)) break;
+    }
+    // A reload restarts the ledger's short windows, which leaves an alert unconfirmed. The long trends continue.
+    assert.match(story, SLOW.includes(alert) ? /^\.+f{9,}r*\.+$/ : /^\.+f{4,}[f?]{5}[r?]*\.+$/);
+    assert.equal(node.store.endOf(fired.id, fired.target).reason, "resolved");
 
-      for (let at = killAt; firingIn(restarted).length > 0; at++) {
-        assert.ok(at < minutes.length + 10, "it is still open long after the recovery");
-        const { series, role } = minutes[at] ?? minutes.at(-1);
-        assert.equal(firingIn(restarted)[0].startsAtMs, fired.startsAtMs);
-        await restarted.round(series, role);
-        if (at < recoveryAt) assert.equal(firingIn(restarted).length, 1, "the restart ended it");
-      }
-      assert.equal(restarted.store.endOf(fired.id, fired.target).reason, "resolved");
-    },
-  );
+    for (let at = killAt; firingIn(restarted).length > 0; at++) {
+      assert.ok(at < minutes.length + 10, "it is still open long after the recovery");
+      const { series, role } = minutes[at] ?? minutes.at(-1);
+      assert.equal(firingIn(restarted)[0].startsAtMs, fired.startsAtMs);
+      await restarted.round(series, role);
+      if (at < recoveryAt) assert.equal(firingIn(restarted).length, 1, "the restart ended it");
+    }
+    assert.equal(restarted.store.endOf(fired.id, fired.target).reason, "resolved");
+  });
 }
 
 test("the gateway exports firing, passing and unjudged checks, and the queue that fires", async (t) => {
