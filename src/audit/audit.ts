@@ -1,4 +1,5 @@
 import { clusterLabelsOf, type BrokerView } from "../alerting/changes/broker-view.js";
+import { formatElapsed } from "../model/format.js";
 import type { Labels } from "../model/metric.js";
 import { printable } from "../model/peer-text.js";
 import type { Topology } from "../model/topology.js";
@@ -9,29 +10,32 @@ import { rules, type AuditSubject } from "./rules.js";
 
 /** The most subjects that are listed for one finding, risk and team on one broker or cluster. The rest are counted. */
 const MAX_LISTED = 200;
+/** The report says so if it rests on an older list than this. */
+const MAX_LIST_AGE_MS = 15 * 60_000;
 
 export interface AuditOptions {
   readonly brokers: readonly BrokerView[];
   readonly idleMs: number;
+  readonly nowMs: number;
   readonly teamOf: (labels: Labels) => string | undefined;
 }
 
 /** Audits the gateway's own brokers from what it has already read. It makes no request. */
-export async function audit({ brokers, idleMs, teamOf }: AuditOptions): Promise<AuditReport> {
+export async function audit(options: AuditOptions): Promise<AuditReport> {
+  const { brokers, idleMs } = options;
   const clusters = new Map<string, BrokerView[]>();
   for (const broker of brokers) {
     const key = broker.cluster === undefined ? broker.resource.key : `${broker.config.type} cluster ${broker.cluster}`;
     clusters.set(key, [...(clusters.get(key) ?? []), broker]);
   }
   const reports = [];
-  for (const nodes of clusters.values()) reports.push(await runYielding(auditCluster(nodes, idleMs, teamOf)));
+  for (const nodes of clusters.values()) reports.push(await runYielding(auditCluster(nodes, options)));
   return mergeReports(reports, idleMs);
 }
 
 function* auditCluster(
   nodes: readonly BrokerView[],
-  idleMs: number,
-  teamOf: AuditOptions["teamOf"],
+  { idleMs, nowMs, teamOf }: AuditOptions,
 ): Generator<void, AuditReport> {
   const place = clusterLabelsOf(nodes[0]!);
   const name = place.broker_cluster ?? place.broker_node!;
@@ -63,7 +67,7 @@ function* auditCluster(
   for (const { ledger } of answering)
     ledger?.forEach(({ observedTime }) => void (observedMs = Math.max(observedMs, observedTime * 1000 || 0)));
   const hasQueues = answering.some(({ resource }) => !["follower", "standby", "monitor"].includes(resource.role));
-  const notes = hasQueues ? notesOn(name, topology) : [];
+  const notes = hasQueues ? notesOn(name, topology, "management" in nodes[0]!.config, nowMs) : [];
   return { findings: [...lists.values()].flat(), idleMs, observed: [{ broker: name, observedMs }], notes };
 }
 
@@ -79,14 +83,21 @@ function newestLists(topologies: readonly Topology[]): Topology {
   };
 }
 
-function notesOn(name: string, topology: Topology): string[] {
-  const unread = (["queues", "bindings", "consumers"] as const).filter((list) => !topology[list]);
+function notesOn(name: string, topology: Topology, hasManagement: boolean, nowMs: number): string[] {
+  const { queues } = topology;
+  const unread = (["bindings", "consumers"] as const).filter((list) => hasManagement && !topology[list]);
   const hidden = new Set(
     Object.values(topology).flatMap((list: Topology["queues"]) => [...(list?.hiddenVhosts ?? [])]),
   );
   return [
-    unread.length > 0 &&
-      `The ${unread.join(", ").replace(/, (?=\w+$)/, " and ")} of ${name} have not been listed, so their settings were not audited. Listing them needs the broker's management API.`,
+    !queues &&
+      `The queues of ${name} have not been listed, so their settings were not audited. RabbitMQ and LavinMQ need a working \`management\` login for that.`,
+    queues &&
+      unread.length > 0 &&
+      `The ${unread.join(" and ")} of ${name} could not be listed, so they were not audited.`,
+    queues &&
+      nowMs - queues.listedMs > MAX_LIST_AGE_MS &&
+      `The queues of ${name} were last listed ${formatElapsed(nowMs - queues.listedMs)} ago.`,
     hidden.size > 0 &&
       `The user may not see everything in vhost ${[...hidden].slice(0, 5).join(", ")} of ${name}, so findings there may be missing.`,
   ].flatMap((note) => (note ? printable(note) : []));

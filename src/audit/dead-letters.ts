@@ -19,12 +19,14 @@ export class DeadLetterFaults {
   }
 
   /** `undefined` if the dead letters reach a queue, or if the lists at hand cannot tell. */
-  faultOf({ vhost, settings }: QueueDefinition): DeadLetterFault | undefined {
+  faultOf(queue: QueueDefinition): DeadLetterFault | undefined {
+    const { vhost, settings } = queue;
     // Naming a dead message queue on Solace is like dead-lettering through the default exchange.
     const { deadLetterQueue } = settings;
     const exchange = deadLetterQueue === undefined ? settings.deadLetterExchange : "";
     const routingKey = deadLetterQueue ?? settings.deadLetterRoutingKey;
-    if (exchange === undefined) return undefined;
+    if (exchange === undefined || (exchange && this.topology.exchanges?.coversDeadLettersOf?.(queue) === false))
+      return undefined;
     const key = JSON.stringify([vhost, exchange, routingKey]);
     if (!this.#faults.has(key)) this.#faults.set(key, this.#explain(vhost, exchange, routingKey));
     return this.#faults.get(key);

@@ -59,7 +59,7 @@ async function auditWithoutGateway(config: Config, idleMs: number): Promise<Audi
   try {
     await gateway.collect();
     const { brokerViews: brokers, teamOf } = gateway.onCall;
-    const report = await auditing.audit({ brokers, idleMs, teamOf });
+    const report = await auditing.audit({ brokers, idleMs, nowMs: Date.now(), teamOf });
     return {
       ...report,
       notes: [...report.notes, "No gateway is running, so the brokers were read once, and no peer was asked."],

@@ -10,6 +10,8 @@ export interface Listing<Item> {
   readonly hiddenVhosts?: ReadonlySet<string>;
   /** For bindings: `false` for a queue of which this reading says nothing, such as one whose node is down. */
   coversQueue?(vhost: string, name: string): boolean;
+  /** For exchanges: `false` if this reading is older than a queue's dead-letter settings, and may lack their target. */
+  coversDeadLettersOf?(queue: QueueDefinition): boolean;
 }
 
 /** The settings in force for a queue, from its arguments and its policies together. An absent limit is no limit. */

@@ -18,7 +18,7 @@ export function registerAudit(app: FastifyInstance, gateway: Gateway): void {
     const { audit, mergeReports } = await import("../audit/audit.js");
     const { onCall } = gateway;
     const [own, peers] = await Promise.all([
-      audit({ brokers: onCall.brokerViews, idleMs, teamOf: onCall.teamOf }),
+      audit({ brokers: onCall.brokerViews, idleMs, nowMs: onCall.nowMs, teamOf: onCall.teamOf }),
       gatherFromPeers(gateway, request, auditReport, PEER_TIMEOUT_MS),
     ]);
     if (!peers) return own;

@@ -202,6 +202,7 @@ test("three RabbitMQ nodes, each with its gateway", async (t) => {
     await channel.assertQueue("good.dead", { arguments: bounded });
     await channel.bindQueue("good.dead", "dead", "");
     await channel.assertQueue("lossy", { arguments: { ...bounded, "x-dead-letter-exchange": "missing" } });
+    await channel.assertQueue("forgotten", { arguments: bounded });
     await channel.consume("lossy", () => {});
     const careful = (await connectTo(t, nodes[2])).channel;
     await careful.prefetch(10);
@@ -210,12 +211,13 @@ test("three RabbitMQ nodes, each with its gateway", async (t) => {
       const findings = (await ask(`${gateways[0].url}/api/audit?idle=4s`)).json();
       const of = (name) =>
         findings.filter(({ labels }) => (labels.queue ?? labels.exchange) === name).map(({ finding }) => finding);
-      assert.deepEqual(["good", "good.dead", "lossy", "orders", "invoices"].map(of), [
+      assert.deepEqual(["good", "good.dead", "lossy", "orders", "invoices", "forgotten"].map(of), [
         [],
         [],
         ["MissingDeadLetterTarget", "UnlimitedPrefetch"],
         ["UnboundExchange"],
         ["UnboundedQueue", "UnusedQueue"],
+        ["UnusedQueue"],
       ]);
     }, TIMEOUT_MS);
     const printed = await run("audit");

@@ -57,8 +57,8 @@ export interface GroupInput {
   readonly peers: readonly SharedGroup[];
   /** How long to leave a message to the peers whose turn comes first. Infinity holds every message back. */
   readonly turnWaitMs: number;
-  /** The destination keeps one page for the group, and a peer or another notifier still needs that page open. */
-  readonly isPageNeeded: boolean;
+  /** If the destination keeps one page for the group: the same group of the peers and notifiers that share the page. */
+  readonly pageSharers: readonly SharedGroup[];
   /** The destination groups alerts itself, so it gets every change at once and from every gateway. */
   readonly isImmediate: boolean;
 }
@@ -71,6 +71,7 @@ export class AlertGroup {
   hasUnaccountedMembers = false;
   /** The keys of the alerts that are confirmed to fire. */
   #confirmedKeys: string[] = [];
+  #unconfirmedKeys: string[] = [];
   #omitted = 0;
   /** Since when there has been something new to say. */
   #differsSinceMs: number | undefined;
@@ -96,11 +97,11 @@ export class AlertGroup {
 
   shared(): SharedGroup {
     const { entries, endedEpisodes, waiting } = this.state;
-    const firing = this.#confirmedKeys.map(digestOf);
+    const open = { firing: this.#confirmedKeys.map(digestOf), unconfirmed: this.#unconfirmedKeys.map(digestOf) };
     // While a message waits, the log is ahead of what the destination knows, so peers must not rely on it.
-    if (waiting.length > 0) return { firing, notified: {}, ended: {} };
+    if (waiting.length > 0) return { ...open, notified: {}, ended: {} };
     const notified = Object.fromEntries(entries.map(({ alert, episode }) => [digestOf(alert.key), episode]));
-    return { firing, notified, ended: endedEpisodes };
+    return { ...open, notified, ended: endedEpisodes };
   }
 
   /** What fires, with current figures, for a destination that wants it repeated. */
@@ -120,6 +121,7 @@ export class AlertGroup {
     state.sentAtMs = state.sentAtMs.map((timeMs) => Math.min(timeMs, nowMs));
     this.#trackMembers(input);
     this.#dropEndedByPeers(input);
+    this.#alignEpisodes(input);
 
     const unlogged = this.#unlogged(input);
     const staying = state.entries.filter((entry) => !endOf(entry, snapshot));
@@ -132,13 +134,14 @@ export class AlertGroup {
       ...staying.filter((entry) => isConfirmed(entry, snapshot)).map(({ alert }) => alert.key),
       ...additions.map((alerts) => snapshot.keyOf(alerts[0]!)),
     ];
+    this.#unconfirmedKeys = staying.filter((entry) => !isConfirmed(entry, snapshot)).map(({ alert }) => alert.key);
     if (!isImmediate) additions = additions.filter((alerts) => !this.#adoptFromPeer(alerts, input));
     const reminders = staying.filter((entry) => this.#needsReminder(entry, input));
 
     const firesOnPeer = ({ alert }: LogEntry): boolean =>
       peers.some(({ firing }) => firing.includes(digestOf(alert.key)));
     let ending = state.entries.filter((entry) => endOf(entry, snapshot) && !firesOnPeer(entry));
-    if (input.isPageNeeded && additions.length === 0 && ending.length === state.entries.length) ending = [];
+    if (additions.length === 0 && ending.length === state.entries.length && this.#isPageNeeded(input)) ending = [];
     const listedCount = state.entries.length - ending.length + additions.length;
     const hasDoubled = this.#omitted > 0 && listedCount + this.#omitted >= 2 * state.firingCount;
 
@@ -193,6 +196,33 @@ export class AlertGroup {
     this.#remove(this.state.entries.filter(isEnded));
   }
 
+  /** Gateways that each sent the start of one fault agree on one episode, so that the end from either counts for both. */
+  #alignEpisodes(input: GroupInput): void {
+    if (input.peers.length === 0) return;
+    for (const entry of this.state.entries) {
+      const theirs = this.#openEpisodeOfPeer(entry.alert.key, input);
+      if (theirs === undefined || theirs >= entry.episode || entry.episode.startsWith(theirs)) continue;
+      entry.episode = theirs;
+      this.isDirty = true;
+    }
+  }
+
+  /** The lowest episode under which a peer has delivered the start of an alert, and that nobody has ended since. */
+  #openEpisodeOfPeer(key: string, { peers }: GroupInput): string | undefined {
+    const digest = digestOf(key);
+    const ended = [this.state.endedEpisodes[digest], ...peers.map((peer) => peer.ended[digest])];
+    return peers
+      .flatMap(({ notified }) => notified[digest] ?? [])
+      .sort()
+      .find((episode) => !ended.includes(episode));
+  }
+
+  /** Whether a sharer of the page sees an alert firing, or cannot confirm one that this gateway has not seen end. */
+  #isPageNeeded({ pageSharers }: GroupInput): boolean {
+    const isOwn = (digest: string): boolean => this.state.entries.some(({ alert }) => digestOf(alert.key) === digest);
+    return pageSharers.some(({ firing, unconfirmed }) => firing.length > 0 || !unconfirmed.every(isOwn));
+  }
+
   /** The candidates that have no entry yet. Those of several nodes that report the same subject are kept together. */
   #unlogged({ candidates, snapshot }: GroupInput): Alert[][] {
     const { entries, isClusterWide } = this.state;
@@ -211,12 +241,10 @@ export class AlertGroup {
   }
 
   /** Logs an alert without a message if a peer has delivered its start. Returns whether it did. */
-  #adoptFromPeer(alerts: Alert[], { peers, snapshot, nowMs }: GroupInput): boolean {
-    if (peers.length === 0) return false;
+  #adoptFromPeer(alerts: Alert[], input: GroupInput): boolean {
+    const { peers, snapshot, nowMs } = input;
     const { state } = this;
-    const digest = digestOf(snapshot.keyOf(alerts[0]!));
-    const endedEpisodes = [state.endedEpisodes, ...peers.map(({ ended }) => ended)].map((ended) => ended[digest]);
-    const episode = peers.map(({ notified }) => notified[digest]).find((one) => one && !endedEpisodes.includes(one));
+    const episode = peers.length > 0 ? this.#openEpisodeOfPeer(snapshot.keyOf(alerts[0]!), input) : undefined;
     if (episode === undefined) return false;
     if (state.entries.length === 0) this.#noteMessage(true, nowMs);
     state.entries.push({ ...entryOf(alerts, snapshot), episode });

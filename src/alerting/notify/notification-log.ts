@@ -29,6 +29,8 @@ type SavedLog = z.output<typeof savedLog>;
 export class NotificationLog {
   /** The settings with which the log is saved. Absent until a configured notifier of this run has claimed the log. */
   config: NotifierConfig | undefined;
+  /** Its number may belong to another log by now, so it is not saved any more. */
+  isDiscarded = false;
 
   constructor(
     readonly number: number,
@@ -50,6 +52,7 @@ export class NotificationLog {
   }
 
   save(groups = this.groups): void {
+    if (this.isDiscarded) return;
     const { saved, config } = this;
     saved.groups = groups;
     if (!this.owesMessages) saved.sealedConfig = undefined;
@@ -121,6 +124,7 @@ export class NotificationLogs {
 
   discard(log: NotificationLog): void {
     log.save([]);
+    log.isDiscarded = true;
     this.#logs = this.#logs.filter((other) => other !== log);
     this.#saveIndex();
   }

@@ -8,7 +8,7 @@ import { AlertGroup, type GroupState } from "./group.js";
 import type { Integration, NotifierConfig } from "./integration.js";
 import type { NotificationLog } from "./notification-log.js";
 import { Outbox, type OutboxStatus } from "./outbox.js";
-import type { PeerLogs, SharedLogs } from "./shared-log.js";
+import type { PeerLogs, SharedGroup, SharedLogs } from "./shared-log.js";
 import type { AlertSnapshot } from "./snapshot.js";
 import { integrationOf } from "./table.js";
 
@@ -85,8 +85,8 @@ export class Notifier {
     return { destination: this.destination, groups: Object.fromEntries(groups) };
   }
 
-  hasConfirmedAlerts(groupKey: string): boolean {
-    return this.#groups.get(groupKey)?.hasConfirmedAlerts ?? false;
+  sharedGroup(key: string): SharedGroup | undefined {
+    return this.#groups.get(key)?.shared();
   }
 
   poll(): void {
@@ -111,15 +111,13 @@ export class Notifier {
     for (const [key, group] of this.#groups) {
       const { state } = group;
       const shared = peers.flatMap(({ logs }) => logs.flatMap(({ groups }) => groups[key] ?? []));
-      const firesElsewhere = (): boolean =>
-        shared.some(({ firing }) => firing.length > 0) || siblings.some((other) => other.hasConfirmedAlerts(key));
       const outcome = group.review({
         nowMs,
         snapshot,
         candidates: candidates.get(key) ?? [],
         peers: shared,
         turnWaitMs: groupsAlerts ? 0 : turnWaitMs(state, peers, peerLogs),
-        isPageNeeded: keepsPages && firesElsewhere(),
+        pageSharers: keepsPages ? [...shared, ...siblings.flatMap((other) => other.sharedGroup(key) ?? [])] : [],
         isImmediate: groupsAlerts,
       });
       if (typeof outcome === "number") this.dueMs = Math.min(this.dueMs, outcome);
@@ -195,7 +193,8 @@ function turnWaitMs(
   peers: readonly { goesFirst: boolean; logs: SharedLogs }[],
   { isStarting, turnMs }: PeerLogs,
 ): number {
-  if (isClusterWide && isStarting) return Infinity;
+  // A peer may have delivered the message, or have a silence for it.
+  if (isStarting) return Infinity;
   const ahead = peers.filter(({ goesFirst }) => goesFirst);
   const aware = ahead.filter(({ logs }) => logs.some(({ groups }) => groups[key]));
   // The peers that have not noticed a fault of the whole cluster yet get one turn together.

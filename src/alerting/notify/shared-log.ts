@@ -7,8 +7,10 @@ import * as z from "zod";
 
 /** Alerts are named by the digest of their key. An episode is a random id for one notified start of an alert. */
 const sharedGroup = z.object({
-  /** The alerts that this gateway sees firing at present. Unconfirmed ones are left out. */
+  /** The alerts that this gateway sees firing at present. */
   firing: z.array(z.string()),
+  /** The notified alerts that have not ended, and that this gateway cannot confirm at present. */
+  unconfirmed: z.array(z.string()),
   /** The episode of each alert whose start has been delivered. */
   notified: z.record(z.string(), z.string()),
   /** The episode of each alert whose end has been delivered recently. */

@@ -12,7 +12,7 @@ const teamOf = ({ queue: name }) => (name?.startsWith("pay") ? "payments" : unde
 async function auditOf(lists, fields = {}, options = {}) {
   const broker = Object.assign(fakeBroker(fakeClock(), "mq-1", options), fields);
   broker.list(lists);
-  const report = await audit({ brokers: [broker], idleMs: 7 * DAY * 1000, teamOf });
+  const report = await audit({ brokers: [broker], idleMs: 7 * DAY * 1000, nowMs: fakeClock().now(), teamOf });
   return {
     ...report,
     found: report.findings.map(({ finding, labels }) => `${finding} ${labels.queue ?? labels.exchange ?? ""}`.trim()),
@@ -33,7 +33,7 @@ test("a queue is unused only if it was seen idle for long enough, and the report
     ["Queue unused has had no messages in or out and no consumer for 8 d, of 9 d observed, and holds 12 messages"],
   );
   assert.deepEqual(observed, [{ broker: "mq-1", observedMs: 9 * DAY * 1000 }]);
-  assert.match(notes[0], /queues, bindings and consumers of mq-1 have not been listed/);
+  assert.match(notes[0], /queues of mq-1 have not been listed/);
   assert.match((await auditOf({}, { figures, isUp: false })).notes[0], /does not answer/);
 });
 

@@ -4,6 +4,7 @@ import type {
   ExchangeDefinition,
   Listing,
   PolicyDefinition,
+  QueueDefinition,
   Topology,
 } from "../../../model/topology.js";
 import type { Clock } from "../../../runtime/clock.js";
@@ -47,6 +48,8 @@ class TopologyReader {
   readonly #policies;
   /** The vhosts whose exchanges have ever been listed. */
   readonly #seenVhosts = new Set<string>();
+  /** The dead-letter targets that a list of queues names. The version rises when a later list names a new one. */
+  #deadLetters: { queues?: Listing<QueueDefinition>; targets?: Set<string>; version: number } = { version: 0 };
   readonly #lengths = new Map<string, number | undefined>();
 
   constructor(
@@ -60,12 +63,15 @@ class TopologyReader {
 
   async refresh(call: Call): Promise<void> {
     const rule = { maxAgeMs: (wasListed: boolean) => (wasListed ? this.source.slowMs : REFUSAL_MAX_AGE_MS) };
-    await this.#routes.get(call, rule, (charged) => this.#readRoutes(charged));
+    const deadLetters = this.#deadLetterTargets();
+    // A new dead-letter target is often declared together with its queue, so the routes are then read again at once.
+    const { version } = this.#deadLetters;
+    await this.#routes.get(call, { ...rule, version }, (charged) => this.#readRoutes(charged, deadLetters));
     if (this.topology.exchanges) await this.#policies.get(call, rule, (charged) => this.#readPolicies(charged));
   }
 
   /** Bindings are read before exchanges, so that a permission that is revoked in between shows as a hidden vhost. */
-  async #readRoutes(call: Call): Promise<boolean> {
+  async #readRoutes(call: Call, deadLetters: ReadonlySet<string> | undefined): Promise<boolean> {
     const listedMs = this.clock.now();
     const bindings: BindingDefinition[] = [];
     const coveredQueues = new Set<string>();
@@ -81,12 +87,25 @@ class TopologyReader {
     const hiddenVhosts = this.#hiddenVhosts(exchanges);
     const coversQueue = (vhost: string, name: string): boolean =>
       !this.api.listsImplicitBindings || coveredQueues.has(queueKey({ vhost, name }));
+    // In the first round, the queues are listed at the same time as the routes.
+    const coversDeadLettersOf = (queue: QueueDefinition): boolean => deadLetters?.has(deadLetterKey(queue)) ?? true;
     this.topology = {
       ...this.topology,
-      exchanges: { listedMs, items: exchanges, hiddenVhosts },
+      exchanges: { listedMs, items: exchanges, hiddenVhosts, coversDeadLettersOf },
       bindings: { listedMs, items: bindings, hiddenVhosts, coversQueue },
     };
     return true;
+  }
+
+  #deadLetterTargets(): ReadonlySet<string> | undefined {
+    const { queues } = this.source.topology();
+    const before = this.#deadLetters;
+    if (!queues || queues === before.queues) return before.targets;
+    const targets = new Set<string>();
+    for (const queue of queues.items) if (queue.settings.deadLetterExchange) targets.add(deadLetterKey(queue));
+    const hasNew = [...targets].some((target) => !before.targets?.has(target));
+    this.#deadLetters = { queues, targets, version: before.version + Number(hasNew) };
+    return targets;
   }
 
   async #readPolicies(call: Call): Promise<boolean> {
@@ -136,6 +155,10 @@ class TopologyReader {
       textAt(definition, "alternate-exchange");
     return { vhost, name, type, alternateExchange, hasUnknownPolicy: policy !== undefined && definition === undefined };
   }
+}
+
+function deadLetterKey({ vhost, settings }: QueueDefinition): string {
+  return JSON.stringify([vhost, settings.deadLetterExchange, settings.deadLetterRoutingKey]);
 }
 
 function bindingOf(item: Item): BindingDefinition {

@@ -439,6 +439,26 @@ describe("several gateways", () => {
     }
   });
 
+  test("keep the page open for a link that the other node cannot confirm", async (t) => {
+    const { service, feeds, play } = await startCluster(t, "pagerduty");
+    const alerts = feeds.map((feed, index) => feed.fire(`link${index}`, LINK));
+    await play();
+    feeds[1].update(alerts[1], { unconfirmed: "needs the broker to answer" });
+    feeds[0].end(alerts[0]);
+    await play();
+    assert.ok(!actionsOf(service).includes("resolve"));
+  });
+
+  test("stop repeating to Alertmanager what only a dead node still has", async (t) => {
+    const { service, feeds, play } = await startCluster(t, "alertmanager");
+    const alerts = feeds.map((feed) => feed.fire(undefined, BLOCKED));
+    await play();
+    feeds[0].update(alerts[0], { unconfirmed: "needs the broker to answer" });
+    feeds[1].end(alerts[1]);
+    await play(3 * MINUTE);
+    assert.equal(service.taken.at(-1)[0].annotations.end_reason, "resolved");
+  });
+
   test("that are not peers reopen a shared page within a minute", async (t) => {
     const { service, feeds, play } = await startCluster(t, "pagerduty", { arePeers: false });
     const alerts = feeds.map((feed) => feed.fire(undefined, BLOCKED));
