@@ -208,7 +208,10 @@ await inOwnNetwork(
         };
         await sh(`${install} --values - <<<'${JSON.stringify(values)}'`);
         await sh("kubectl auth can-i list pods --all-namespaces --as system:serviceaccount:monitoring:wide");
-        assert.match((await attempt(`${install} --set replica=2`)).stderr, /schema[^]*replica/);
+        assert.match(
+          (await attempt("helm template deploy/helm/brokerscope --set replica=2")).stderr,
+          /schema[^]*replica/,
+        );
       });
 
       await step("the example overlay sets the backend through the variable, and the other bases apply", async () => {

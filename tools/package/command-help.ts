@@ -37,6 +37,8 @@ export function manualPage(program: Command): string {
   ];
   return [
     `.TH BROKERSCOPE 1 "" "brokerscope ${program.version()}"`,
+    // Paths and flags must not be hyphenated.
+    ".nh\n.ad l",
     ".SH NAME\nbrokerscope \\- metrics gateway for LavinMQ, RabbitMQ and Solace",
     `.SH SYNOPSIS\n.B brokerscope\n${text(program.usage())}`,
     `.SH DESCRIPTION\n${text(program.description())}`,

@@ -83,7 +83,7 @@ function basisOf(report: Report): string {
   const { watchedMs, history } = report;
   const watched = `Watched for ${formatDuration(Math.round(watchedMs / 1000) * 1000)}`;
   if ("reason" in history) {
-    return `${watched}, which shows present states but not trends or durations. There is no history, because ${history.reason}.`;
+    return `${watched}, which shows present states but no trends or durations. There is no history, because ${history.reason}.`;
   }
   const known = `${ageOf(history.sinceMs, report)} of history from the gateway on ${history.url}.`;
   return watchedMs > 0 ? `${watched}, with ${known}` : `From ${known}`;

@@ -71,7 +71,9 @@ export class Answers {
         return await step();
       } catch (error) {
         if (error instanceof Cancelled) throw initFailed("cancelled, and nothing was written");
-        const { code, message, hint } = toProblem(error);
+        const { code, message: full, hint } = toProblem(error);
+        // A validation error starts with a place such as `notify[0].`, in a file that the operator has not seen.
+        const message = full.replace(/^\w+\[0\]\./, "");
         const advice = code === "UNEXPECTED" ? undefined : hint;
         if (!this.#terminal) throw initFailed(`${printable(message)}. Nothing was written.`, advice);
         say(`That does not work: ${message}${advice ? `\n  ${advice}` : ""}`);

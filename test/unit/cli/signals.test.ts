@@ -7,7 +7,7 @@ import { ANY_PORT } from "../../support/server.js";
 const preload = (code) => ({ NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(code)}` });
 
 test("SIGHUP does not end the gateway while its code loads", async (t) => {
-  // The first that the command line's library does is to ask for a variable.
+  // commander looks up this variable before any command runs, so the signal arrives while the code still loads.
   const hangUpEarly = preload(`
     process.env = new Proxy(process.env, {
       has(variables, name) {

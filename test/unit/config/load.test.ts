@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { rmSync, writeFileSync } from "node:fs";
-import { hostname } from "node:os";
+import { homedir, hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { inspect } from "node:util";
@@ -210,4 +210,27 @@ test("a file's path may hold a variable", (t) => {
 test("an empty list of vhosts means all of them, for every broker", () => {
   for (const type of ["lavinmq", "rabbitmq", "solace"])
     assert.equal(parseConfig({ brokers: [{ type, vhosts: [] }] }).brokers[0].vhosts, undefined);
+});
+
+test("~/ is the home directory in every path, and another user's is refused", () => {
+  const brokers = [{ type: "lavinmq", data_dir: "~/data", logs: { file: "~/mq.log" } }];
+  const config = parseConfig({ state_dir: "~/state", host: { root: "~" }, brokers });
+  assert.deepEqual(
+    [config.state_dir, config.host.root, config.brokers[0].data_dir, config.brokers[0].logs.file],
+    ["/state", "", "/data", "/mq.log"].map((rest) => homedir() + rest),
+  );
+  assert.throws(() => parseConfig({ state_dir: "~mq/state" }), /state_dir: only ~\/ is expanded/);
+  assert.throws(() => parseConfig({ server: { token: "${file:~/no-such-token}" } }), {
+    message: `server.token: ${homedir()}/no-such-token does not exist`,
+  });
+});
+
+test("BROKERSCOPE_LISTEN and BROKERSCOPE_TOKEN fill in what the file leaves out", (t) => {
+  setVariables(t, { BROKERSCOPE_LISTEN: ":9000", BROKERSCOPE_TOKEN: "a${b}" });
+  const serverOf = (file) => {
+    const { listen, token } = loadConfig(file).server;
+    return [listen.host, listen.port, token.reveal()];
+  };
+  assert.deepEqual(serverOf(undefined), ["0.0.0.0", 9000, "a${b}"]);
+  assert.deepEqual(serverOf(configFile(t, "server: { listen: 9001 }")), ["127.0.0.1", 9001, "a${b}"]);
 });

@@ -24,7 +24,7 @@ test("the reference page is up to date, and explains every key that is not a sec
   assert.deepEqual(unexplained, []);
 });
 
-test("an editor accepts what the gateway accepts, and marks slips", () => {
+test("an editor accepts what the gateway accepts, and marks typing errors", () => {
   const valid = new Ajv({ allowUnionTypes: true }).compile(JSON.parse(JSON.stringify(jsonSchema())));
   const good = [
     readFileSync(EXAMPLE, "utf8"),

@@ -15,3 +15,8 @@ test("globs match exactly what their regular expression matches", () => {
   }
   assert.equal(globMatcher([])(""), false);
 });
+
+test("a wildcard stands for whole characters, and many of them do not stall a long name", () => {
+  assert.deepEqual(["a😀", "a\n", "a", "abc"].map(globMatcher(["a?"])), [true, true, false, false]);
+  assert.equal(globMatcher(["*a*a*a*a*a*a*a*b"])("a".repeat(60_000)), false);
+});

@@ -33,7 +33,7 @@ test("CPU shares come from two readings, and guest time is not counted twice", a
   assert.equal(second.value("system.cpu.utilization", mode("steal")), 0.1);
 });
 
-test("a CPU counter that slips back is held, and a large fall of idle time starts afresh", async (t) => {
+test("a CPU counter that decreases slightly keeps its value, and a large fall of idle time counts as a reset", async (t) => {
   const { round, write } = await watch(t);
   await round();
   write({ "proc/stat": "cpu  200 0 50 1000 15 0 0 0 0 0\n" });
