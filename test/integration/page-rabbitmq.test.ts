@@ -99,12 +99,12 @@ test("an operator follows a queue that falls behind, from the page of another no
     );
     await shows(".title .quiet", /RabbitMQ mq-2 · cluster shop · team fulfilment/);
     await lists(".box strong", ["checkout", "orders", QUEUE, "hung", "worker", "orders.dead"]);
-    await shows(".box.culprit", /^Consumer, culprithungholds 25 of 25$/);
+    await shows(".box.culprit", /^Culprithungholds 25 of 25$/);
     await shows("#consumers tbody tr", /^hung culprituser guest · 127\.0\.0\.1:\d+2525/);
     await shows("#settings", /Length limit5,000 messages.*Dead lettersorders\.deadthrough exchange orders\.dlx/);
     await shows("#charts .legend", /s oldest ready message\n.*depth.*\n[\d.]+ arrived[\d.]+ consumed/);
     await page.click(".box.dead-letter");
-    await lists("h1", ["orders.dead"]);
+    await lists("h1 .name", ["orders.dead"]);
     await page.goBack();
   });
 

@@ -84,7 +84,12 @@ test("names that look like HTML stay text in every view, and a right-to-left nam
   await page.keyboard.type("<B>&AMP");
   await lists(QUEUES, [MARKUP]);
   await page.click(QUEUES);
-  await lists("h1, .box.queue strong, .box.consumer strong, #consumers td .name", [MARKUP, MARKUP, MARKUP, MARKUP]);
+  await lists("h1 .name, .box.queue strong, .box.consumer strong, #consumers td .name", [
+    MARKUP,
+    MARKUP,
+    MARKUP,
+    MARKUP,
+  ]);
   await page.click(".actions button");
   await shows("dialog", /queue=<img src=x/);
   await assertNoMarkup();
@@ -324,13 +329,14 @@ test("an alert is silenced by keyboard with a duration and a comment, and the si
   const node = await startLavinmqSimulator(t, { queues: ["a", "b"].map((name) => ({ name, ready: 9, consumers: 0 })) });
   const { url, rounds, clock } = await startServed(t, { brokers: [node.config], checks: AT_ONCE });
   await rounds(2);
-  const { page, faults, shows, go } = await openPage(t, url);
+  const { page, faults, shows, lists, go } = await openPage(t, url);
   await page.press(".subject:has-text('Queue a') button", "Enter");
   await shows("#silence-coverage", /^This matches 1 open alert,/);
   await page.selectOption("[name=minutes]", "4 hours");
   await page.keyboard.type(`deploy ${MARKUP}`);
   await page.keyboard.press("Tab");
   await page.keyboard.type("kim\n");
+  await lists("dialog[open] #silence-error", []);
   await shows(".subject:has-text('Queue a')", /^silenced .*Silenced by kim until .*: deploy <img/);
   await shows("h1", /^1 warning$/);
   const [silence] = (await ask(`${url}api/v2/silences`)).json();

@@ -38,8 +38,6 @@ const queueDetail = queueRow.extend({
   usage: text,
   usualConsumeGapSeconds: figure,
   idleSeconds: figure,
-  /** The oldest message was there before the gateway began to watch, so `waitSeconds` may be far too low. */
-  mayHaveWaitedLonger: z.boolean().optional(),
   /** Such as `paused`, if the queue is not running. */
   state: text,
   /** Absent while the queue's settings have not been read. A limit that the queue does not have is absent too. */
@@ -150,7 +148,6 @@ function detailAt(gateway: Gateway, source: WatchedTarget, column: Column, index
     usage: figures?.usage,
     usualConsumeGapSeconds: finite(figures?.usualConsumeGap),
     idleSeconds: finite(current?.idleTime),
-    mayHaveWaitedLonger: current?.mayHaveWaitedLonger,
     state: ["closed", "paused", "down", "minority"].find((state) =>
       runner.resource.value(broker.queueUnhealthy, { ...labels, state }),
     ),

@@ -26,7 +26,10 @@ export const queueRow = z.object({
   ready: figure,
   unacked: figure,
   consumers: figure,
+  /** A lower bound. */
   waitSeconds: figure,
+  /** The oldest message was there before the gateway began to watch, so `waitSeconds` may be far too low. */
+  mayHaveWaitedLonger: z.boolean().optional(),
   /** These three are in messages a second. */
   arrivalRate: figure,
   consumeRate: figure,
@@ -79,6 +82,7 @@ export function queueRowAt(source: WatchedTarget, column: Column, index: number,
     unacked: column.sibling(broker.queueUnacked)(index) ?? finite(figures?.unacked),
     consumers: column.sibling(broker.queueConsumers)(index) ?? finite(figures?.consumers),
     waitSeconds: finite(figures?.waitTime),
+    mayHaveWaitedLonger: figures?.mayHaveWaitedLonger,
     arrivalRate: finite(figures?.currentRate("arrived")),
     consumeRate: finite(figures?.currentRate("consumed")),
     growthRate: finite(figures?.currentGrowthRate),

@@ -22,20 +22,24 @@ export function brokerCharts(history: Chart, empty?: string): ChartSettings[] {
   const held = lines.ready
     ? linesNamed(history, "ready", "unacked")
     : [{ label: "spooled", values: lines.spoolMessages }];
-  return [
-    { ...COUNTS, title: "Messages held", lines: held, empty },
-    { ...COUNTS, title: "Messages a second", lines: linesNamed(history, "published", "delivered"), minTop: 2, empty },
-    {
-      title: "Data disk latency",
-      lines: linesNamed(history, "disk.write", "disk.read", "disk.flush"),
-      format: latency,
-      minTop: 0.001,
-      empty: "No disk operations were measured",
-    },
-    { ...COUNTS, title: "Clients", lines: linesNamed(history, "connections", "consumers") },
-    { ...SIZES, title: "Memory", lines: [{ label: "resident", values: lines.memory }] },
-    { ...SIZES, title: "Disk", lines: [{ label: "free", values: lines.diskAvailable }] },
-  ].map((settings) => ({ ...settings, timesMs }));
+  return (
+    [
+      { ...COUNTS, title: "Messages held", lines: held, empty },
+      { ...COUNTS, title: "Messages a second", lines: linesNamed(history, "published", "delivered"), minTop: 2, empty },
+      {
+        title: "Data disk latency",
+        lines: linesNamed(history, "disk.write", "disk.read", "disk.flush"),
+        format: latency,
+        minTop: 0.001,
+      },
+      { ...COUNTS, title: "Clients", lines: linesNamed(history, "connections", "consumers") },
+      { ...SIZES, title: "Memory", lines: [{ label: "resident", values: lines.memory }] },
+      { ...SIZES, title: "Disk", lines: [{ label: "free", values: lines.diskAvailable }] },
+    ]
+      // Disk latency is measured only for a broker with `data_dir`.
+      .filter(({ title, lines }) => title !== "Data disk latency" || lines.some(({ values }) => values))
+      .map((settings) => ({ ...settings, timesMs }))
+  );
 }
 
 export function hostCharts({ timesMs, lines }: Chart): ChartSettings[] {

@@ -11,9 +11,22 @@ type GraphBuilder = (maxBoxes: number) => FlowGraph;
 
 /** In a narrower space than this, the flow runs from top to bottom. */
 const MIN_HORIZONTAL_WIDTH = 820;
-const HORIZONTAL = { maxBoxes: 4, boxWidth: { min: 130, max: 200 }, labelWidth: 76, rankGap: 32, boxGap: 12 };
-const VERTICAL = { maxBoxes: 2, boxWidth: { min: 96, max: 200 }, labelWidth: 76, rankGap: 22, boxGap: 8 };
-const BOX_HEIGHT = 64;
+const HORIZONTAL = {
+  maxBoxes: 4,
+  boxWidth: { min: 130, max: 200 },
+  boxHeight: 62,
+  labelWidth: 84,
+  rankGap: 30,
+  boxGap: 12,
+};
+const VERTICAL = {
+  maxBoxes: 2,
+  boxWidth: { min: 96, max: 200 },
+  boxHeight: 76,
+  labelWidth: 76,
+  rankGap: 22,
+  boxGap: 8,
+};
 const ARROWHEAD = 7;
 
 export function flowDiagram(build: GraphBuilder): HTMLElement {
@@ -65,14 +78,20 @@ class FlowDiagram extends Widget<GraphBuilder> {
       boxView(box, graph.node(box.id)),
       flow.arrows.filter(({ from }) => from === box.id).map((arrow) => labelView(arrow, edgeOf(arrow))),
     ]);
-    const canvas = element("div.canvas", svg, boxes);
+    const canvas = element(isVertical ? "div.canvas.vertical" : "div.canvas", svg, boxes);
     Object.assign(canvas.style, { width: `${size.width}px`, height: `${size.height}px` });
     showIn(this, canvas);
   }
 }
 
+/** Consumers and the ends of the side arrows share the last row. */
+function rowOf({ id, kind }: FlowBox): string {
+  if (id === "publishers") return "publisher";
+  return ["publisher", "exchange", "queue"].includes(kind) ? kind : "last";
+}
+
 function place(flow: FlowGraph, boxWidth: number, isVertical: boolean) {
-  const { labelWidth, rankGap, boxGap } = isVertical ? VERTICAL : HORIZONTAL;
+  const { boxHeight, labelWidth, rankGap, boxGap } = isVertical ? VERTICAL : HORIZONTAL;
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>();
   graph.setGraph({
     rankdir: isVertical ? "TB" : "LR",
@@ -82,9 +101,13 @@ function place(flow: FlowGraph, boxWidth: number, isVertical: boolean) {
     marginx: 2,
     marginy: 2,
   });
-  for (const { id, kind } of flow.boxes) {
-    const width = kind === "queue" ? (isVertical ? VERTICAL.boxWidth.max : boxWidth) + 30 : boxWidth;
-    graph.setNode(id, { width, height: BOX_HEIGHT + (kind === "queue" ? 12 : 0) });
+  const rowLength = (box: FlowBox): number => flow.boxes.filter((other) => rowOf(other) === rowOf(box)).length;
+  const longestRow = Math.max(...flow.boxes.map(rowLength));
+  for (const box of flow.boxes) {
+    // From top to bottom, a row with fewer boxes has room for wider ones.
+    const shared = Math.min(VERTICAL.boxWidth.max, (boxWidth * longestRow) / rowLength(box));
+    const extra = box.kind === "queue" ? 1 : 0;
+    graph.setNode(box.id, { width: (isVertical ? shared : boxWidth) + 30 * extra, height: boxHeight + 8 * extra });
   }
   for (const { from, to, reason } of flow.arrows)
     graph.setEdge(from, to, { width: reason ? labelWidth : labelWidth - 28, height: reason ? 34 : 20, labelpos: "c" });
@@ -144,8 +167,7 @@ function boxView(box: FlowBox, { x, y, width, height }: NodeLabel): HTMLElement 
   const { id, kind, caption, title, isName, detail, href, isCulprit } = box;
   const view = element(
     `${href ? "a" : "div"}.box.${kind}${isCulprit ? ".culprit" : ""}`,
-    (caption ?? isCulprit) &&
-      element("small", isCulprit ? (caption ? `${caption}, culprit` : "Includes a culprit") : caption),
+    (caption ?? isCulprit) && element("small", isCulprit ? (caption ? "Culprit" : "With a culprit") : caption),
     element("strong", isName ? name(title) : title),
     detail && element("span", element("bdi", detail)),
   );

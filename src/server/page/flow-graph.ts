@@ -197,7 +197,7 @@ function sideFlows(queue: SummaryFigures): FlowGraph {
         ? { ...box, caption: "Dead-letter exchange", title: setup?.deadLetterExchange || "default" }
         : {
             ...box,
-            caption: "Dead-letter queue",
+            caption: "Dead letters",
             title: name,
             detail: targets.length > 1 ? `and ${counted(targets.length - 1, "other")}` : undefined,
             href: queueLink("", { vhost, name, cluster, broker }),

@@ -161,11 +161,7 @@ function navigate(): void {
 
 /** Changes the address without a new entry in the browser's history. */
 function replaceAddress(hash: string): void {
-  history.replaceState(
-    null,
-    "",
-    location.href.replace(/#.*|$/s, () => hash),
-  );
+  history.replaceState(null, "", hash);
   navigate();
 }
 

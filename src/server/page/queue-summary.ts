@@ -1,12 +1,16 @@
 /** Writes the sentence at the top of a queue's page. It states only figures that are known. */
 import { formatElapsed } from "../../model/format.js";
 import type { QueueDetail } from "../page-api/queue-detail.js";
+import type { QueueRow } from "../page-api/queue-row.js";
 import { amount, counted, whole } from "./format.js";
 
 /** A backlog is called rising or falling if it changes by more than this share of the faster of its two rates. */
 const TREND_SHARE = 0.05;
 /** Below this waiting time, a queue whose backlog is not rising is said to keep up. */
 const KEEPING_UP_SECONDS = 5;
+
+/** A broker's statistics lag by several seconds, which is a large part of a waiting time below this. */
+const ROUGH_WAIT_SECONDS = 30;
 
 const STATE_SENTENCES: Record<string, string> = {
   paused: "The queue is paused, so it delivers nothing.",
@@ -24,6 +28,11 @@ export function queueSummary(queue: SummaryFigures): string {
   const flow = flowOf(queue);
   const parts = [STATE_SENTENCES[queue.state ?? ""], `${backlogOf(queue)}${flow ? `: ${flow}` : ""}.`];
   return [...parts, outlookOf(queue), ...lossesOf(queue), usageOf(queue)].filter(Boolean).join(" ");
+}
+
+/** The waiting time is always a lower bound. This tells whether the true time may be much longer. */
+export function isWaitRough({ waitSeconds = 0, mayHaveWaitedLonger }: QueueRow): boolean {
+  return mayHaveWaitedLonger === true || waitSeconds < ROUGH_WAIT_SECONDS;
 }
 
 function trendOf({ growthRate, arrivalRate = 0, consumeRate = 0 }: SummaryFigures): "rising" | "falling" | undefined {
@@ -46,9 +55,12 @@ function backlogOf(queue: SummaryFigures): string {
     const held = `The queue holds ${counted(depth, "message")}`;
     return trend ? `${held} and is ${trend === "rising" ? "growing" : "shrinking"}` : held;
   }
-  const wait = `Messages wait ${queue.mayHaveWaitedLonger ? "at least " : ""}${formatElapsed(waitSeconds * 1000)}`;
+  const wait = `Messages wait ${isWaitRough(queue) ? "at least " : ""}${formatElapsed(waitSeconds * 1000)}`;
   // While nothing leaves, the oldest message grows older even if the depth stays the same.
-  if (trend === "rising" || (consumeRate === 0 && queue.growthRate === 0)) return `${wait} and rising`;
+  const { expired, overflowed, rejected, exhausted, unexplained } = queue.rates;
+  const isStill =
+    consumeRate === 0 && queue.growthRate === 0 && !(expired || overflowed || rejected || exhausted || unexplained);
+  if (trend === "rising" || isStill) return `${wait} and rising`;
   return trend === "falling" ? `${wait}, and the backlog is shrinking` : wait;
 }
 

@@ -48,7 +48,6 @@ export function openSilenceForm({ labels, openAlerts, now, onAdded }: SilenceReq
     event.preventDefault();
     const silence = {
       matchers: chosenKeys().map((key) => ({ name: key, value: labels[key], isRegex: false, isEqual: true })),
-      startsAt: new Date(now() - 1000).toISOString(),
       endsAt: new Date(now() + Number(field("minutes").value) * 60_000).toISOString(),
       createdBy: field("author").value.trim(),
       comment: field("comment").value.trim(),

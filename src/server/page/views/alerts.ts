@@ -88,7 +88,12 @@ function alertView(context: ViewContext, alert: Alert, cardLevel: Level): HTMLEl
     "div.subject",
     element(
       "div.line",
-      element("p", level !== cardLevel && [levelBadge(level), " "], element("span.summary", sentence(summary))),
+      element(
+        "p",
+        level !== cardLevel && [levelBadge(level), " "],
+        element("span.summary", sentence(summary)),
+        unmentioned.map(([key, value]) => [" ", labelView(key, value)]),
+      ),
       element(
         "div.actions",
         element("span.since.quiet", `for ${formatElapsed(nowMs - sinceMs!)}`, fires),
@@ -97,7 +102,6 @@ function alertView(context: ViewContext, alert: Alert, cardLevel: Level): HTMLEl
         matchers && level !== "silenced" && button("Silence", "silence", JSON.stringify(Object.fromEntries(matchers))),
       ),
     ),
-    unmentioned.length > 0 && note(unmentioned.map(([key, value]) => labelView(key, value))),
     interrupted &&
       element(
         "p.unconfirmed",

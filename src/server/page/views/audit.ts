@@ -4,7 +4,8 @@ import type { AuditFinding, AuditReport } from "../../../audit/finding.js";
 import { formatElapsed } from "../../../model/format.js";
 import { badge, dotted, element, emptyText, keyed, link, menu, name, note, prose, section, sentence } from "../dom.js";
 import type { Content } from "../dom.js";
-import { counted, listed, whole } from "../format.js";
+import { asSentence, counted, listed, whole } from "../format.js";
+import { clusterOf, isBroker } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
 import { missingPeersView, pageHeading, queueHref, shownCount, showMore, whenLoaded } from "./common.js";
 
@@ -82,9 +83,14 @@ function observedView({ observed, idleMs }: AuditReport): Content {
 function findingCard(context: ViewContext, id: string, findings: readonly AuditFinding[]): HTMLElement {
   const { finding, risk } = findings[0]!;
   const shown = findings.slice(0, shownCount(context, id, 5));
+  const isFleet = new Set(context.resources.filter(isBroker).map((broker) => clusterOf(broker) ?? broker.key)).size > 1;
   const subject = ({ labels, text }: AuditFinding): HTMLElement => {
     const href = queueHref(context, labels);
-    const details = dotted(labels.broker_cluster ?? labels.broker_node, href && link(href, "Queue"));
+    const details = dotted(
+      labels.vhost !== undefined && ["vhost ", name(labels.vhost)],
+      isFleet && (labels.broker_cluster ?? labels.broker_node),
+      href && link(href, "Queue"),
+    );
     return keyed(
       labels,
       element("div.subject.line", element("p", sentence(text)), element("div.actions.quiet", element("span", details))),
@@ -97,11 +103,11 @@ function findingCard(context: ViewContext, id: string, findings: readonly AuditF
       "div.head",
       badge(RISK_LEVELS[risk], `${risk} risk`),
       element("strong", finding),
-      note(counted(countOf(findings), "case")),
+      countOf(findings) > 1 && note(counted(countOf(findings), "case")),
     ),
     groupBy(shown, ({ remedy }) => remedy).map(([remedy, alike]) => [
       alike.map(subject),
-      element("p.advice.quiet", prose(remedy)),
+      element("p.advice.quiet", prose(asSentence(remedy))),
     ]),
     showMore(id, shown.length, findings.length),
     omitted > 0 && element("p.omitted", `The same holds for ${whole(omitted)} more, which are not listed.`),

@@ -8,6 +8,7 @@ import { badge, dotted, element, emptyText, link, menu, note, prose, section, ta
 import type { Content } from "../dom.js";
 import { ABSENT, counted, elapsedSeconds, listed, moment, perSecond, signed, whole } from "../format.js";
 import { alertsOf, byUrgency, type Alert } from "../problems.js";
+import { isWaitRough } from "../queue-summary.js";
 import { clusterOf } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
 import { pageHeading, warning, whenLoaded } from "./common.js";
@@ -76,6 +77,11 @@ export function queueTable(
       ),
     ];
   };
+  const waitCell = (queue: QueueRow): string => {
+    const { waitSeconds = 0, ready, depth } = queue;
+    if ((ready ?? depth) === 0) return elapsedSeconds(0);
+    return waitSeconds < 1 ? ABSENT : `${isWaitRough(queue) ? "≥ " : ""}${elapsedSeconds(waitSeconds)}`;
+  };
   const depthCell = ({ depth, growthRate = 0 }: QueueRow): Content => [
     whole(depth),
     Math.abs(growthRate) >= 0.05 && note(`${signed(growthRate)}/s`),
@@ -83,11 +89,7 @@ export function queueTable(
   return table(
     [
       [heading("Queue", "name"), nameCell, "wide"],
-      [
-        heading("Wait", "wait"),
-        ({ waitSeconds }) => (waitSeconds === undefined ? ABSENT : elapsedSeconds(waitSeconds)),
-        "number",
-      ],
+      [heading("Wait", "wait"), waitCell, "number"],
       [heading("Depth", "depth"), depthCell, "number"],
       [heading("Arriving", "arrived"), ({ arrivalRate }) => perSecond(arrivalRate), "number"],
       [heading("Consumed", "consumed"), ({ consumeRate }) => perSecond(consumeRate), "number"],
@@ -150,7 +152,7 @@ export const queuesView: View = (context) => {
     element(
       "p.extent.quiet",
       matching > queues.length ? `Showing ${whole(queues.length)} of ` : "",
-      matching > 0 &&
+      matching > (isFiltered ? 0 : queues.length) &&
         `${counted(matching, "queue")}${isFiltered ? (matching === 1 ? " that matches" : " that match") : ""}. `,
       after && withAttributes(link(hrefWith({}), "First page"), { class: "button" }),
       next && withAttributes(link(hrefWith({ after: next }), "Next page"), { class: "button next" }),

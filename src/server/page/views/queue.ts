@@ -109,7 +109,10 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
   };
   return [
     pageHeading(
-      name(queue.name),
+      [
+        name(queue.name),
+        alerts.filter(({ level }) => level !== "watching").map(({ alert, level }) => [" ", badge(level, alert)]),
+      ],
       note(
         dotted(
           type === undefined ? "Queue" : "Topic endpoint",
@@ -124,7 +127,6 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
     ),
     element("p.lead.verdict", queueSummary(queue)),
     isStale && unseenView(unseen, false, context.nowMs),
-    alertsView(context, alerts),
     !isStale &&
       section(
         "flow",
@@ -135,6 +137,7 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
         ),
         "Messages a second",
       ),
+    alertsView(context, alerts),
     section(
       "charts",
       "Last half hour",
@@ -167,15 +170,17 @@ function alertsOn({ resources }: ViewContext, queue: QueueIdentity, ownAlerts: Q
   const own = resources
     .filter(({ key }) => key === queue.broker)
     .map((resource) => ({ ...resource, checks: ownAlerts }));
+  const alerts = alertsOfQueue([...resources, ...own].flatMap(alertsOf), queue);
+  const unique = new Map(alerts.toReversed().map((alert) => [JSON.stringify([alert.alert, alert.labels]), alert]));
   // The count of omitted alerts is about other queues.
-  return alertsOfQueue([...resources, ...own].flatMap(alertsOf), queue).map((alert) => ({
-    ...alert,
-    omitted: undefined,
-  }));
+  return [...unique.values()].reverse().map((alert) => ({ ...alert, omitted: undefined }));
 }
 
 function alertsView(context: ViewContext, alerts: readonly Alert[]): Content {
-  return problemList(context, alertCards(alerts, context.status.clusterWide));
+  return (
+    alerts.length > 0 &&
+    section("alerts", "Alerts", problemList(context, alertCards(alerts, context.status.clusterWide)))
+  );
 }
 
 /** Only an alert can accuse a client. A rate of 0 over a few seconds is normal for a consumer with long jobs. */

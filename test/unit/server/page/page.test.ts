@@ -88,6 +88,10 @@ test("a queue's sentence states what is known of it, and nothing else", () => {
     [{ ...QUEUE, arrivalRate: 0, consumeRate: 0 }, "The queue is empty: nothing arrives and nothing is consumed."],
     [{ ...BACKLOG, mayHaveWaitedLonger: true }, "Messages wait at least 4 min."],
     [{ ...BACKLOG, waitSeconds: 0, consumeRate: 2 }, "The queue holds 1,000 messages: 2 are consumed a second."],
+    [
+      { ...BACKLOG, waitSeconds: 6, consumeRate: 0, growthRate: 0, rates: { overflowed: 6 } },
+      "Messages wait at least 6 s: nothing is consumed. Its length limit pushes out 6 a second.",
+    ],
     [QUEUE, "The queue is empty."],
   ];
   for (const [queue, expected] of cases) assert.equal(queueSummary(queue), expected);
