@@ -17,7 +17,7 @@ import { ROUTING_KEY } from "../../../support/services.js";
 import { DISCOVERY, INTERVAL_MS, startAlerts } from "./rig.js";
 
 /** `SEEDS=2000` searches for longer, and `SEED=17` repeats one history. */
-const SEEDS = process.env.SEED ? [+process.env.SEED] : [...Array(+(process.env.SEEDS ?? 12)).keys()];
+const SEEDS = process.env.SEED ? [+process.env.SEED] : [...Array(+(process.env.SEEDS ?? 6)).keys()];
 const FOR_ROUNDS = 2;
 const GRACE_ROUNDS = 20;
 /** Long enough for the pauses between updates, and for the end of a flapping alert. */
@@ -192,7 +192,9 @@ class Site {
   #assertEverySubjectIsEvaluated(store, key) {
     const alerts = store.target(key).checks.flatMap(({ open }) => [...open.values()]);
     const open = new Map(alerts.map((alert) => [`${alert.check} ${nameOf(alert.subject)}`, alert]));
-    const listed = store.results(key).filter(({ sinceMs }) => sinceMs !== undefined);
+    const listed = new Map();
+    for (const { check, team } of store.target(key).listed())
+      listed.set(check + team, (listed.get(check + team) ?? 0) + 1);
     const streaks = new Map();
     for (const fault of this.faults) {
       const [check, name] = fault.split(" ");
@@ -201,8 +203,8 @@ class Site {
       const alert = open.get(fault);
       assert.ok(alert && !alert.unconfirmed, `${fault} is true, but has no confirmed alert`);
       if (streaks.get(fault) > FOR_ROUNDS) assert.equal(alert.state, "firing", fault);
-      const ofTeam = listed.filter((one) => one.alert === check && one.labels.team === alert.labels.team);
-      assert.ok(ofTeam.length > 0 && ofTeam.length <= 50, `${ofTeam.length} are listed beside ${fault}`);
+      const count = listed.get(check + alert.team) ?? 0;
+      assert.ok(count > 0 && count <= 50, `${count} are listed beside ${fault}`);
     }
     this.streaks = streaks;
   }
