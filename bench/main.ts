@@ -11,6 +11,7 @@ import { compare, COMPARISONS, comparisonTable } from "./comparisons.js";
 import { discoveryBenchmark } from "./discovery.js";
 import { features, startUp } from "./features.js";
 import { latency } from "./latency.js";
+import { ledgerBenchmark } from "./ledger.js";
 import { logsBenchmark } from "./logs.js";
 import { notifyBenchmark } from "./notify.js";
 import { pageBenchmark } from "./page.js";
@@ -48,6 +49,7 @@ const SECTIONS: Record<string, () => Promise<string>> = {
     const { wallMs, cpuMs } = await startUp();
     return `${await features()}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
   },
+  ledger: ledgerBenchmark,
   notify: notifyBenchmark,
   page: pageBenchmark,
   receiver: receiverBenchmark,

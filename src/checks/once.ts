@@ -1,17 +1,17 @@
 /**
- * PromQL that counts each queue once. When a host dies with its gateway, nothing ends its series. A backend that is
- * pushed to keeps them for five minutes, beside those of the node that has taken its queues over.
+ * PromQL that counts each queue once. When a host dies together with its gateway, no stale markers are sent for its
+ * series. A backend then keeps them for five minutes, beside the series of the node that has taken over its queues.
  */
 import { aggregate, onResource } from "./promql.js";
 
-/** A selector of one metric, with further matchers. */
+/** Builds a selector of one metric from further label matchers. */
 export type Select = (...matchers: string[]) => string;
 
 const QUEUE = ["vhost", "queue", "queue_type"];
 const NAMED = 'broker_cluster!=""';
 const SERVING_ALONE = 'broker_role=~"leader|active"';
 
-/** The nodes that used to report more often than once a minute, and have not for a minute. */
+/** The nodes that reported more often than once a minute in the last ten minutes, but not in the last minute. */
 export const SILENT_NODES =
   `${aggregate("sum", "count_over_time(broker_up[10m])")} > 12 ` +
   `unless ${onResource([])} count_over_time(broker_up[1m])`;
@@ -21,16 +21,16 @@ export function unlessSilent(expression: string): string {
 }
 
 export interface CountingOnce {
-  /** Each queue's series from the node of its cluster that has reported it last. */
+  /** For each queue, only the series of the node in its cluster that reported the queue last. */
   readonly queues: (select: Select) => string;
   /**
-   * Each cluster's total: that of its latest leader, or where all nodes serve, the sum of theirs less the queues that
-   * are in two of them.
+   * Each cluster's total. It is the total of the latest leader or, where all nodes serve clients, the sum of the nodes'
+   * totals less the queues that two nodes report.
    */
   readonly total: (ofNode: Select, ofQueue: Select) => string;
 }
 
-/** @param cluster The labels that tell clusters of one name apart. */
+/** @param cluster The labels that tell apart clusters that have the same name. */
 export function countingOnce(cluster: readonly string[] = []): CountingOnce {
   const by = (...labels: string[]): string => `by (${[...cluster, "broker_cluster", ...labels].join(", ")})`;
   const latest = (selector: string, ...labels: string[]): string =>

@@ -97,16 +97,25 @@ export class Openers extends Listed<Opener> {
   }
 }
 
+/** NaN if the client had not been seen by then. */
+function countBefore({ history }: Opener, seconds: number): number {
+  return history.findLast(({ time }) => time <= history.at(-1)!.time - seconds)?.count ?? NaN;
+}
+
+/** Whether a client has gained nothing in five minutes. */
+export function hasStopped(opener: Opener): boolean {
+  return opener.count <= countBefore(opener, 300);
+}
+
 /**
  * How many a client has gained in the longest window through all of which it has kept gaining. A pool that has filled
  * up gains nothing in the last third of a window, and one that was just resized gains nothing in the first.
  */
-export function steadyGain({ history, count }: Opener): number {
-  const now = history.at(-1)!.time;
-  const countAt = (time: number): number => history.findLast((point) => point.time <= time)?.count ?? NaN;
+export function steadyGain(opener: Opener): number {
+  const { count } = opener;
   let highest = 0;
   for (const window of LEAK_WINDOWS) {
-    const [start, first, second] = [3, 2, 1].map((thirds) => countAt(now - (window * thirds) / 3));
+    const [start, first, second] = [3, 2, 1].map((thirds) => countBefore(opener, (window * thirds) / 3));
     const gain = count - start!;
     if (Math.min(first! - start!, second! - first!, count - second!) >= gain / 10) highest = Math.max(highest, gain);
   }

@@ -16,6 +16,8 @@ import { link } from "../../tools/simulators/solace/state.js";
 const { panels, templating } = JSON.parse(readFileSync(join(ROOT, "config/grafana/brokerscope.json")));
 const queries = panels.flatMap(({ title, targets = [] }) => targets.map((target) => ({ title, ...target })));
 const ALL = Object.fromEntries(templating.list.map(({ name, allValue }) => [name, allValue]));
+/** The simulated brokers lose no messages, so these panels can only be shown to be valid. */
+const ONLY_WITH_LOSSES = ["Lost or refused, by queue", "Unroutable, by exchange", "Soonest full"];
 const TIMEOUT_MS = 60_000;
 
 /** Fills in the variables, as Grafana does. */
@@ -99,7 +101,10 @@ test("the Grafana dashboard", async (t) => {
         for (const { title, expr, legendFormat = "" } of queries) {
           const found = await database.query(expand(expr));
           const legends = found.map(({ labels }) => legendFormat.replace(/{{(\w+)}}/g, (_, key) => labels[key] ?? ""));
-          if (found.length === 0 || found.some(({ value }) => !Number.isFinite(value)))
+          if (
+            (found.length === 0 && !ONLY_WITH_LOSSES.includes(title)) ||
+            found.some(({ value }) => !Number.isFinite(value))
+          )
             faulty.push(`${title}: ${expr}`);
           if (legendFormat && new Set(legends).size < legends.length) faulty.push(`${title}: ${legendFormat}`);
         }

@@ -6,6 +6,7 @@ import { host } from "../../src/catalog/host.js";
 import { broker } from "../../src/catalog/broker.js";
 import { solace } from "../../src/catalog/solace.js";
 import { countingOnce, SILENT_NODES, unlessSilent, type Select } from "../../src/checks/once.js";
+import { UNLESS_HOLDING } from "../../src/checks/queue-holding.js";
 import type { Metric } from "../../src/model/metric.js";
 import { prometheusName } from "../../src/model/prometheus-names.js";
 
@@ -19,7 +20,7 @@ export interface Panel {
   readonly title: string;
   readonly unit: string;
   readonly queries: readonly Query[];
-  /** For a stat: its colour from 1 up. */
+  /** The colour that a stat panel takes when its value is 1 or more. */
   readonly alarm?: string;
   /** For a table: the heading of its column of values. Without one, the column is hidden. */
   readonly value?: string;
@@ -27,7 +28,7 @@ export interface Panel {
 
 interface Lines {
   readonly by?: readonly string[];
-  /** Tells these lines from the panel's others. */
+  /** Added to the legend, to tell these lines from the other lines of the panel. */
   readonly word?: string | readonly string[];
   readonly operation?: "sum" | "max" | "min";
   readonly top?: number;
@@ -36,7 +37,9 @@ interface Lines {
 /** "All" is `.*`, which also matches series that lack the label: a broker without a cluster, a host, the gateway. */
 const CHOSEN = 'broker_cluster=~"$cluster", broker_node=~"$node", broker_role=~"$role"';
 const NODE = ["broker_cluster", "broker_node"];
-/** A scrape names a host or gateway in `instance`, and VictoriaMetrics over OTLP in `service_instance_id`. */
+/** A Solace topic endpoint may have a queue's name, and differs from it by `queue_type`. */
+const QUEUE = ["vhost", "queue", "queue_type"];
+/** A host or gateway is named by `instance` after a scrape, and by `service_instance_id` in VictoriaMetrics over OTLP. */
 const MACHINE = ["instance", "service_instance_id"];
 
 const select = (metric: Metric, ...matchers: string[]): string =>
@@ -73,8 +76,7 @@ function perMachine(expression: string, { by = [], word = [], operation = "max" 
   };
 }
 
-/** A Solace topic endpoint may have a queue's name, and differs from it by `queue_type`. */
-const topQueues = (expression: string): Query => perNode(expression, { by: ["vhost", "queue", "queue_type"], top: 10 });
+const topQueues = (expression: string): Query => perNode(expression, { by: QUEUE, top: 10 });
 const firing = (severity: string): string => `sum(${unlessSilent(now(broker.alert, `severity="${severity}"`))})`;
 /** A node whose host has died goes on reading as up, until the backend forgets it. */
 const silent = `max without (broker_role) (count_over_time(${select(broker.up)}[10m])) ^ 0 and (${SILENT_NODES})`;
@@ -119,7 +121,7 @@ export const SECTIONS: Readonly<Record<string, readonly (readonly Panel[])[]>> =
         "What they fire for",
         grouped(
           "max",
-          [...NODE, "alert", "vhost", "queue", "queue_type", "limit", "kind", "link", "listener"],
+          [...NODE, "alert", "vhost", "queue", "queue_type", "exchange", "user", "limit", "kind", "link", "listener"],
           select(derived.alertSubject),
         ),
       ),
@@ -156,12 +158,34 @@ export const SECTIONS: Readonly<Record<string, readonly (readonly Panel[])[]>> =
       graph("Most unacknowledged", "short", topQueues(eachQueue(broker.queueUnacked))),
     ],
     [
+      graph("Longest waits", "s", topQueues(eachQueue(ledgerMetrics.waitTime))),
+      graph(
+        "Lost or refused, by queue",
+        "cps",
+        ...Object.entries({
+          expired: ledgerMetrics.expired,
+          discarded: ledgerMetrics.discarded,
+          "dead-lettered": ledgerMetrics.deadLettered,
+          refused: ledgerMetrics.refused,
+        }).map(([word, metric]) => perNode(`${rate(metric)} > 0`, { by: QUEUE, word, top: 10 })),
+      ),
+      graph(
+        "Unroutable, by exchange",
+        "cps",
+        perNode(`${rate(broker.exchangeUnroutable)} > 0`, { by: ["vhost", "exchange"], top: 10 }),
+      ),
+      table("Soonest full", `bottomk(20, ${grouped("min", [...NODE, ...QUEUE], eachQueue(ledgerMetrics.fillTime))})`, {
+        unit: "s",
+        value: "full in",
+      }),
+    ],
+    [
       table(
         "Queues with messages and no consumer",
-        `topk(50, ${grouped("sum", [...NODE, "vhost", "queue", "queue_type"], `${eachQueue(broker.queueReady)} > 0 and ${now(broker.queueConsumers)} == 0`)})`,
+        `topk(50, ${grouped("sum", [...NODE, "vhost", "queue", "queue_type"], `${eachQueue(broker.queueReady)} > 0 and ${now(broker.queueConsumers)} == 0 ${UNLESS_HOLDING}`)})`,
         { value: "ready" },
       ),
-      graph("Longest with nothing leaving", "s", topQueues(now(ledgerMetrics.stuckTime))),
+      graph("Longest with nothing consumed", "s", topQueues(now(ledgerMetrics.stuckTime))),
       // Every node of a RabbitMQ cluster lists the same unhealthy queues.
       table(
         "Unhealthy queues",
@@ -196,7 +220,7 @@ export const SECTIONS: Readonly<Record<string, readonly (readonly Panel[])[]>> =
         "Fullest limits",
         "percentunit",
         perNode(select(broker.limitUtilization), {
-          by: ["limit", "disk", "vhost", "queue", "queue_type"],
+          by: ["limit", "disk", "user", ...QUEUE],
           operation: "max",
           top: 10,
         }),

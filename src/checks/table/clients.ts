@@ -2,7 +2,7 @@
 import { broker } from "../../catalog/broker.js";
 import { derived } from "../../catalog/checks.js";
 import { watching } from "../../catalog/ledger-inputs.js";
-import { steadyGain } from "../../ledger/clients.js";
+import { hasStopped, steadyGain } from "../../ledger/clients.js";
 import { Ledger } from "../../ledger/ledger.js";
 import type { Culprit } from "../../model/culprit.js";
 import type { Labels } from "../../model/metric.js";
@@ -82,16 +82,11 @@ function leakingClients(view: View, selector: Selector, threshold: number): Verd
   const isNewlyWatched = openers.time - openers.firstTime < (30 * MINUTE) / 1000;
   return {
     holding: figuresOf(leaking.map(({ subject, count, culprit }) => ({ labels: subject, value: count, culprit }))),
-    stateOf: ({ key }) =>
-      isNewlyWatched &&
-      many.some(
-        (each) =>
-          keyOf(each.subject) === key &&
-          each.history[0]!.time === openers.firstTime &&
-          each.history[0]!.count > threshold,
-      )
-        ? NO_HISTORY
-        : "false",
+    stateOf({ key }) {
+      // A slow leak shows only in a long history, which a restart of the gateway has lost.
+      const mayStillLeak = many.some((opener) => keyOf(opener.subject) === key && !hasStopped(opener));
+      return isNewlyWatched && mayStillLeak ? NO_HISTORY : "false";
+    },
   };
 }
 
