@@ -66,7 +66,7 @@ async function measure(queueCount: number, load: Load, collectGarbage: () => voi
   }
 
   for (let round = 0; round < 3; round++) await commit(input, (out) => report(out, queueCount, load, 0));
-  const state = { load: () => undefined, save() {}, lost: false };
+  const state = { load: () => undefined, save() {}, lineFile: () => undefined, lost: false };
   const startLedger = (): Ledger => new Ledger({ resource, clock, intervalMs: INTERVAL_MS, state });
   const { signal } = new AbortController();
   // The first ledger claims the working memory that all the ledgers of a gateway share.

@@ -37,7 +37,7 @@ export interface LedgerOptions {
 }
 
 /** The ledger's clock counts seconds from here, so that a time fits in 32 bits until 2088. */
-const EPOCH_MS = Date.UTC(2020, 0, 1);
+export const EPOCH_MS = Date.UTC(2020, 0, 1);
 /** With this many series, the event loop gets a turn between the passes over the queues. */
 const YIELD_FROM_SERIES = 50_000;
 /** This many of the deepest queues have a `stuck_time` and a `drain_time`. */

@@ -113,6 +113,12 @@ export class Queue implements QueueFigures {
     return queue.backlog ? backlog.currentGrowth : 0;
   }
 
+  /** When its counters were last read, in seconds before the present round. */
+  get readingAge(): number {
+    this.#select();
+    return this.queues.context.now - (queue.balance ? balance.time : queue.readTime || NaN);
+  }
+
   /** For how long it has been seen to hold messages without a break. */
   get backlogTime(): number {
     this.#select();

@@ -2,7 +2,6 @@ import { describe, test } from "node:test";
 import { FURTHER_SCENES } from "../support/checks/ledger-scenes-further.js";
 import { REPORTED_SCENES } from "../support/checks/ledger-scenes.js";
 import { playScenes } from "../support/checks/ledger-stage.js";
-import { measureWaits } from "../support/checks/ledger-waits.js";
 import { addMonitor } from "../support/rabbitmq-clients.js";
 import { startCluster } from "../support/rabbitmq.js";
 
@@ -19,10 +18,7 @@ describe("the ledger", { concurrency: true }, () => {
       // This is the broker's default, which the rig would shorten.
       const nodes = await startCluster(t, { version, size, settings: { collect_statistics_interval: 5000 } });
       const login = await addMonitor(nodes[0]);
-      await Promise.all([
-        playScenes(t, nodes, login, [...REPORTED_SCENES, ...FURTHER_SCENES]),
-        measureWaits(t, nodes, login),
-      ]);
+      await playScenes(t, nodes, login, [...REPORTED_SCENES, ...FURTHER_SCENES]);
     });
   }
 });

@@ -107,7 +107,7 @@ export const clientChecks: readonly Check[] = [
     unit: "seconds",
     threshold: 15 * 60,
     valueIsAge: true,
-    inhibitedBy: ["QueueStuck", "QueuePaused"],
+    inhibitedBy: ["QueueStuck", "QueuePaused", "DeadLettering", "RetriesExhausted", "RedeliveryHigh"],
     exports: derived.consumerStuckTime,
     condition: (tuning) =>
       exported(queuesOf(derived.consumerStuckTime, tuning), tuning.threshold, (view, selector) =>

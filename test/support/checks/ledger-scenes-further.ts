@@ -197,9 +197,10 @@ export const FURTHER_SCENES = [
     title: "a pool opens 80 channels at its start, and then closes one for each that it opens",
     async perform(cast) {
       const connection = await cast.connect("pool", await loginOf(cast));
-      const pool = [];
+      const pool = await Promise.all(Array.from({ length: 80 }, () => connection.createChannel()));
       cast.every(250, async () => {
-        if (pool.push(await connection.createChannel()) > 80) await pool.shift().close();
+        pool.push(await connection.createChannel());
+        await pool.shift().close();
       });
     },
   },

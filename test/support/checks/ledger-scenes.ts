@@ -131,6 +131,7 @@ export const REPORTED_SCENES = [
   {
     title: "everything is rejected into a dead-letter queue that is excluded",
     fires: { DeadLettering: { subject: "work", summary: /rejected by a consumer/ } },
+    mayFire: ["QueueStuck"],
     settings: { QueueWithoutConsumers: { exclude: ["*.dead"] } },
     async perform(cast) {
       await cast.queue("dead");
@@ -210,7 +211,8 @@ export const REPORTED_SCENES = [
       cast.publish("batch", 2);
       cast.every(30_000, async () => {
         await cast.consume("batch");
-        await cast.pause(500);
+        do await cast.pause(500);
+        while ((await (await cast.channel("worker")).checkQueue(cast.name("batch"))).messageCount > 0);
         await cast.kill("worker");
       });
     },

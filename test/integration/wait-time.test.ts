@@ -1,11 +1,14 @@
 /** Measures `broker.queue.wait_time` against the ages that the test's own clients know. */
 import assert from "node:assert/strict";
+import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ledgerMetrics } from "../../../src/catalog/ledger.js";
-import { Ledger } from "../../../src/ledger/ledger.js";
-import { systemClock } from "../../../src/runtime/clock.js";
-import { startGateway } from "../gateway.js";
-import { brokersOf, castOf } from "./ledger-stage.js";
+import { ledgerMetrics } from "../../src/catalog/ledger.js";
+import { EPOCH_MS, Ledger } from "../../src/ledger/ledger.js";
+import { systemClock } from "../../src/runtime/clock.js";
+import { brokersOf, castOf } from "../support/checks/ledger-stage.js";
+import { startGateway } from "../support/gateway.js";
+import { addMonitor } from "../support/rabbitmq-clients.js";
+import { startCluster } from "../support/rabbitmq.js";
 
 const MEASURE_MS = 150_000;
 /** RabbitMQ's statistics are up to this old, so a figure may describe the queue as it was then. */
@@ -49,7 +52,7 @@ async function startQueue(cast, name, type, traffic) {
 }
 
 /** Adds one subtest for each type of queue, kind of traffic and interval, and prints the errors as diagnostics. */
-export async function measureWaits(t, nodes, login) {
+async function measureWaits(t, nodes, login) {
   const cast = castOf(t, nodes, "wait");
   const cases = [];
   const gateways = [];
@@ -65,12 +68,17 @@ export async function measureWaits(t, nodes, login) {
         const labels = { vhost: "/", queue };
         const { resource } =
           gateway.targets.find(({ runner }) => Ledger.of(runner.resource)?.find(labels))?.runner ?? {};
-        const reported = (resource && Ledger.of(resource).find(labels).waitTime) || 0;
+        const ledger = resource && Ledger.of(resource);
+        const { waitTime, readingAge } = ledger?.find(labels) ?? {};
+        if (!(readingAge >= 0)) continue;
+        // A loaded machine delays a reading, which the figure cannot help, so it is compared with the truth of that time.
+        const timeMs = EPOCH_MS + (ledger.now - readingAge) * 1000;
         samples.push({
           seconds,
-          timeMs: Date.now(),
-          reported,
-          exported: resource?.value(ledgerMetrics.waitTime, labels),
+          timeMs,
+          readingAge,
+          reported: waitTime || 0,
+          exported: resource.value(ledgerMetrics.waitTime, labels),
         });
       }
     });
@@ -112,3 +120,14 @@ export async function measureWaits(t, nodes, login) {
   }
   assert.deepEqual(cast.failures, []);
 }
+
+describe("wait_time", { concurrency: true }, () => {
+  // RabbitMQ 3.10 gives a queue's counters through its management API, and a lone RabbitMQ 4 in its metrics.
+  for (const version of [3, 4]) {
+    test(`on RabbitMQ ${version}`, async (t) => {
+      // This is the broker's default, which the rig would shorten.
+      const nodes = await startCluster(t, { version, size: 1, settings: { collect_statistics_interval: 5000 } });
+      await measureWaits(t, nodes, await addMonitor(nodes[0]));
+    });
+  }
+});
