@@ -21,12 +21,12 @@ export interface AuditSubject {
   readonly topology: Topology;
   readonly idleMs: number;
   /** Reports a finding. `describe` is called only if the finding is listed. */
-  report(
+  readonly report: (
     finding: string,
     risk: AuditFinding["risk"],
     labels: Labels,
     describe: () => [text: string, remedy: string],
-  ): void;
+  ) => void;
 }
 
 /** A rule yields now and then, so that a long list does not block the event loop. */

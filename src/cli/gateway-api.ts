@@ -38,9 +38,10 @@ export function isGatewayStopped(error: unknown): boolean {
 
 /** The routes of Alertmanager's API answer with a bare string, and the others with a code, a message and a hint. */
 function refusalIn(body: unknown, status: number): GatewayError {
-  const fields = typeof body === "string" ? { message: body } : (Object(body) as Record<string, unknown>);
+  const fields: Record<string, unknown> =
+    typeof body === "string" ? { message: body } : (Object(body) as Record<string, unknown>);
   const text = (name: "code" | "message" | "hint"): string | undefined => {
-    const value = (fields as Record<string, unknown>)[name];
+    const value = fields[name];
     return typeof value === "string" ? printable(value) : undefined;
   };
   const code = text("code") ?? (status === 404 ? "UNKNOWN_SILENCE" : "BAD_REQUEST");

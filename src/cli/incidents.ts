@@ -28,7 +28,9 @@ export async function incidents({ config: file, id, since, json }: Options): Pro
   const { data: sinceMs = Infinity, error } = duration.optional().safeParse(since);
   if (error) throw new GatewayError("CONFIG_INVALID", { message: `--since: ${error.issues[0]!.message}` });
   const config = loadConfig(file);
-  const kept = (await fromFiles(config)) ?? (await fromGateway(config));
+  // Only the running gateway has the incidents of its peers. While it is down, the files have at least its own.
+  const ofCluster = config.peers.length > 0 ? await fromGateway(config).catch(() => undefined) : undefined;
+  const kept = (ofCluster?.outlines.length ? ofCluster : await fromFiles(config)) ?? (await fromGateway(config));
   const nowMs = Date.now();
   const found = id === undefined ? within(kept.outlines, sinceMs, nowMs) : await kept.read(only(kept, id));
   const text = json ? jsonText(found) : Array.isArray(found) ? listText(found, nowMs) : reportText(found, nowMs);

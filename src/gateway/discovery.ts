@@ -16,7 +16,7 @@ import { sameConfig } from "../schema/compare.js";
 import { brokerNaming, keyOfNaming, scrapeNaming } from "../sources/identity.js";
 import type { Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
-import { sourceFolder } from "./target.js";
+import { sourceFolder } from "../sources/source.js";
 import type { DiscoveredTargets } from "./target-config.js";
 
 export interface DiscoveryOptions {

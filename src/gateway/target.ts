@@ -16,7 +16,7 @@ import { addsUp, folding } from "../process/folding.js";
 import type { Pool } from "../runtime/pool.js";
 import { hostSource } from "../sources/host/source.js";
 import { ScrapeSource } from "../sources/scrape/source.js";
-import type { Source, SourceContext } from "../sources/source.js";
+import { sourceFolder, type Source, type SourceContext } from "../sources/source.js";
 import { FoldedTotals } from "../process/folded-totals.js";
 import { QueueBudget } from "../process/queue-budget.js";
 import { Resource, type Change } from "../store/resource.js";
@@ -50,11 +50,6 @@ export interface Services {
   readonly selfStatus: () => SelfStatus;
   /** Further sources of the gateway's own target: the status of discovery and of the receivers. */
   readonly ownSources: () => Source[];
-}
-
-/** The folder, under `state_dir`, of the saved state of the target with this key. */
-export function sourceFolder(key: string): string {
-  return `sources/${encodeURIComponent(key)}`;
 }
 
 /** Whether the series pushed to a target stay valid under its new settings after a reload. */

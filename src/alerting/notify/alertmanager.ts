@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { formatElapsed } from "../../model/format.js";
+import type { Labels } from "../../model/metric.js";
 import { peerKeys } from "../../schema/peer.js";
 import { url } from "../../schema/values.js";
 import { HttpSender } from "./http-sender.js";
@@ -21,10 +22,7 @@ const schema = z.strictObject({
 });
 
 /** The annotations of an alert, in Alertmanager's API and in its webhook. Those that are undefined are not sent. */
-export function annotationsOf(
-  alert: NotifiedAlert | EndedAlert,
-  context: SendContext,
-): Record<string, string | undefined> {
+function annotationsOf(alert: NotifiedAlert | EndedAlert, context: SendContext): Record<string, string | undefined> {
   const { summary, advice, culprits, changes, related, unconfirmed } = alert;
   const ended = "end" in alert ? alert : undefined;
   // The protocol calls every end "resolved", so the summary, which templates print, has to say when it is not.
@@ -44,8 +42,22 @@ export function annotationsOf(
   };
 }
 
+/** An alert as Alertmanager's API takes it. Its webhook has the same fields, and two more. */
+interface PostableAlert {
+  labels: Labels;
+  annotations: Record<string, string | undefined>;
+  startsAt: string;
+  endsAt: string;
+  generatorURL: string | undefined;
+}
+
 /** @param skewMs Added to every time, to express it by the receiver's clock. */
-export function postableAlert(alert: NotifiedAlert, endsMs: number | undefined, context: SendContext, skewMs = 0) {
+export function postableAlert(
+  alert: NotifiedAlert,
+  endsMs: number | undefined,
+  context: SendContext,
+  skewMs = 0,
+): PostableAlert {
   const { labels, sinceMs } = alert;
   const iso = (timeMs: number): string => new Date(timeMs + skewMs).toISOString();
   return {

@@ -82,7 +82,10 @@ export class NotificationLogs {
    * Gives each configured notifier the log of its destination, or a new log. Also returns the logs of destinations that
    * have left the configuration and are still owed an end, with the settings that reach them.
    */
-  assign(configs: readonly NotifierConfig[], names: readonly string[]) {
+  assign(
+    configs: readonly NotifierConfig[],
+    names: readonly string[],
+  ): { configured: NotificationLog[]; removed: { log: NotificationLog; config: NotifierConfig }[] } {
     const wanted = configs.map((config, index) => ({
       destination: destinationOf(config),
       selection: digestOf([config.name, config.match]),

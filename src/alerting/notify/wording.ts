@@ -92,7 +92,10 @@ export function endSentence({ sinceMs, end }: EndedAlert): string {
 }
 
 /** The addresses on the status page that concern one alert. There are none without `server.external_url`. */
-export function addressesOf({ labels, incidentId }: NotifiedAlert, { externalUrl }: SendContext) {
+export function addressesOf(
+  { labels, incidentId }: NotifiedAlert,
+  { externalUrl }: SendContext,
+): { incident?: string; queue?: string } {
   if (externalUrl === undefined) return {};
   const { vhost = "", queue: name, queue_type, broker_cluster: cluster } = labels;
   const type = queue_type === "topic_endpoint" ? queue_type : undefined;

@@ -64,7 +64,11 @@ export class Peers {
   }
 
   /** Requests a path from all peers. Returns the replies, and the peers whose part is missing. */
-  async gather<Reply>(path: string, schema: z.ZodType<Reply>, timeoutMs = TIMEOUT_MS) {
+  async gather<Reply>(
+    path: string,
+    schema: z.ZodType<Reply>,
+    timeoutMs = TIMEOUT_MS,
+  ): Promise<{ replies: Reply[]; missingPeers: MissingPeer[] }> {
     const others = this.#others;
     const replies = await Promise.all(others.map((peer) => ask(peer, path, schema, timeoutMs)));
     const missingPeers = others

@@ -169,7 +169,10 @@ test("a change that every node of a cluster sees is listed once, and one that is
   const nodes = [1, 2, 3].map((number) => fakeBroker(clock, `mq-${number}`, { cluster: "orders", role: "peer" }));
   const expected = [];
   for (let [turn, exists] = [0, false]; turn < 30; turn++) {
-    if (turn > 0 && random.below(2) === 0) expected.push(`Queue a was ${(exists = !exists) ? "declared" : "deleted"}`);
+    if (turn > 0 && random.below(2) === 0) {
+      exists = !exists;
+      expected.push(`Queue a was ${exists ? "declared" : "deleted"}`);
+    }
     for (const node of nodes) await observe(node, { queues: exists ? [queue("a")] : [] }, 1 + random.below(20_000));
   }
   assert.deepEqual(texts(), expected);
