@@ -5,7 +5,7 @@ import { test } from "node:test";
 import * as z from "zod";
 import { builtInKinds } from "../../../src/config/kinds.js";
 import { loadConfig } from "../../../src/config/load.js";
-import { sourceFolder } from "../../../src/gateway/target.js";
+import { sourceFolder } from "../../../src/sources/source.js";
 import { eventually, fixture, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { configFile } from "../../../tools/rig/programs.js";
 import { discover } from "./rig.js";
