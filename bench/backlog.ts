@@ -1,6 +1,7 @@
 /**
- * How fast the backlog drains into a backend that answers after 40 ms. It runs the real Delivery in this process, on
- * bodies of the sizes that the gateway makes. The backend only counts them, and its CPU is in the figures too.
+ * Measures how fast the backlog drains into a backend that answers after 40 ms. The real Delivery runs in this process,
+ * with bodies of the sizes that the gateway makes. The backend only counts the bodies, and its CPU time is included in
+ * the figures.
  */
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
@@ -24,12 +25,18 @@ interface Drained {
 
 const request = (bytes: number, points: number): Payload => ({ body: randomBytes(bytes), points });
 
-/** The requests of one round, which a broker shares with its host and the gateway itself. */
+/**
+ * The requests of one round of collection, which hold a broker's series together with those of its host and of the
+ * gateway.
+ */
 function roundOf(series: number): Payload[] {
   return series < 15_000 ? [request(9000, series)] : Array<Payload>(series / 15_000).fill(request(140_000, 15_000));
 }
 
-/** Enqueues `rounds` rounds, with the backend down and a restart after them if `outage`, and times their delivery. */
+/**
+ * Enqueues `rounds` rounds and times their delivery. With `outage`, the backend is down meanwhile and the gateway
+ * restarts before delivery.
+ */
 function drain(series: number, rounds: number, outage: boolean): Promise<Drained> {
   return scoped(async (t) => {
     let up = !outage;

@@ -1,4 +1,4 @@
-/** The built gateway taking pushed OTLP, from the sender's request to the backend's answer. */
+/** Measures the built gateway while it receives OTLP and forwards it to a backend. */
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect } from "node:http2";
@@ -34,7 +34,7 @@ const CASES: Record<string, Case> = {
   "Protobuf, 100 points a request": { ...LARGE, pointsARequest: 100, series: 30_000 },
 };
 
-/** One round's requests, gzipped, each of another resource. Every point has five attributes. */
+/** The gzipped requests of one round, each with a different resource. Every point has five attributes. */
 function bodiesOf({ form, pointsARequest, series }: Case): { bodies: Buffer[]; sum: number } {
   const random = seeded(SEED);
   const attributes = (labels: Record<string, string>) =>
@@ -109,7 +109,7 @@ function measure(one: Case): Promise<{ pointsACpuSecond: number; rssMib: number 
   });
 }
 
-/** The CPU is the whole process's. The values of one metric are checked to have arrived. */
+/** CPU time is that of the whole gateway process. The values of one metric are checked to have arrived. */
 export async function receiverBenchmark(): Promise<string> {
   const rows = [];
   for (const [name, one] of Object.entries(CASES)) {

@@ -1,10 +1,10 @@
 import { MAX_IN_FLIGHT } from "./protocol.js";
 
-const BACKOFF_MS = { first: 250, most: 15_000 };
+const BACKOFF_MS = { first: 250, max: 15_000 };
 
 /**
- * How many requests a backend may be sent now. A failure stops all sending for a while. Then one request goes first,
- * and each success lets one more go beside it, so neither a recovering backend nor a thin link is swamped.
+ * Limits how many requests are sent to a backend at once. A failure pauses all sending. After the pause one request is
+ * allowed, and each success allows one more in parallel, so that a recovering backend or a slow link is not overloaded.
  */
 export class Backoff {
   #limit = MAX_IN_FLIGHT;
@@ -26,10 +26,12 @@ export class Backoff {
     this.#limit = Math.min(MAX_IN_FLIGHT, this.#limit + 1);
   }
 
-  /** Requests that were under way together fail together, and count as one failure. */
+  /**
+   * Starts a pause. Requests that fail during a pause were under way together, so they do not double the wait again.
+   */
   failed(retryAfterMs = 0): void {
     this.#limit = 1;
-    const backoffMs = this.#pause ? 0 : Math.min(BACKOFF_MS.most, BACKOFF_MS.first * 2 ** this.#failures++);
+    const backoffMs = this.#pause ? 0 : Math.min(BACKOFF_MS.max, BACKOFF_MS.first * 2 ** this.#failures++);
     const waitMs = Math.max(retryAfterMs, backoffMs * (0.5 + Math.random() / 2));
     const untilMs = performance.now() + waitMs;
     if (this.#pause && this.#pause.untilMs >= untilMs) return;
@@ -41,7 +43,7 @@ export class Backoff {
     this.#pause = { timer, sinceMs: untilMs - waitMs, untilMs, asked: retryAfterMs > 0 };
   }
 
-  /** Ends a pause that has lasted `leastMs`, unless the backend asked for it. */
+  /** Ends the pause if it has lasted `minMs`, unless the backend asked for the pause with Retry-After. */
   endPause(minMs = 0): void {
     if (this.#pause && !this.#pause.asked && performance.now() - this.#pause.sinceMs >= minMs) this.reset(false);
   }

@@ -17,7 +17,7 @@ import type { Protocol } from "./protocol.js";
 import { lockState } from "../runtime/state/lock.js";
 import { protocols as builtIn } from "./table.js";
 
-/** The document beside the folders that says whose each one is. */
+/** The file beside the backlog folders that records which exporter each folder belongs to. */
 const IDENTITIES_FILE = "owners.json";
 /** How often the time of each exporter's last delivery is saved. */
 const SAVE_EVERY_MS = 60_000;
@@ -32,25 +32,31 @@ export interface DeliveryConfig {
 }
 
 export interface DeliveryOptions {
-  /** Default: the built-in table. */
+  /** The protocols that exporters may use. By default they are the built-in ones. */
   protocols?: readonly Protocol[];
   log: Logger;
   clock: Clock;
-  /** Stands in for statfs. */
+  /** Replaces `statfs` in tests. */
   measureDisk?: MeasureDisk;
 }
 
 /** The exporters of a configuration, their backlogs, and the lock on the state directory. */
 export class Delivery {
   exporters: readonly Exporter[] = [];
-  /** Those without an exporter included. */
+  /** One outbox for each backlog folder, including the folders that no exporter uses. */
   #outboxes: Outbox[] = [];
   readonly #exporterOf = new WeakMap<Outbox, Exporter>();
-  /** As JSON. A gateway that never had an exporter leaves no backlog folder behind. */
+  /**
+   * The JSON that was last saved. It starts as an empty list, so that a gateway without exporters creates no backlog
+   * folder.
+   */
   #savedIdentities = "[]";
   readonly #saveTimer = setInterval(() => void this.#saveIdentities(true), SAVE_EVERY_MS).unref();
 
-  /** Rejects with `STATE_LOCKED` if another gateway uses the state directory. Nothing on the disk makes it reject. */
+  /**
+   * Rejects with `STATE_LOCKED` if another gateway uses the state directory. Damaged or unwritable files never make it
+   * reject.
+   */
   static async open(
     config: DeliveryConfig,
     { log, clock, measureDisk, protocols = builtIn }: DeliveryOptions,
@@ -78,7 +84,10 @@ export class Delivery {
     private readonly unlock: () => Promise<void>,
   ) {}
 
-  /** An exporter that is unchanged is left alone. One that has changed keeps its backlog and its counters. */
+  /**
+   * Applies a new configuration. An unchanged exporter is left alone, and a changed exporter keeps its backlog and its
+   * counters.
+   */
   async reconfigure({ exporters: configs, backlog, naming, receivers = [] }: DeliveryConfig): Promise<void> {
     const names = new Set(configs.flatMap(({ name }) => name ?? []));
     const protocols = configs.map((config) => this.protocols.find(({ type }) => type === config.type)!);
@@ -114,7 +123,7 @@ export class Delivery {
     await this.#saveIdentities();
   }
 
-  /** Gives the backends a moment. What they do not take stays on disk for the next start. */
+  /** Keeps sending for a few seconds, and then stops. Unsent data stays on disk for the next start. */
   async close(): Promise<void> {
     clearInterval(this.#saveTimer);
     await Promise.all(this.#outboxes.map((outbox) => outbox.disconnect()));
@@ -198,7 +207,7 @@ function foldersIn(root: string): string[] {
   try {
     return readdirSync(root, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
   } catch {
-    // There is no backlog yet, or no disk: the first batch will tell which.
+    // Either there is no backlog yet, or the disk is unusable. The first write reports an unusable disk.
     return [];
   }
 }

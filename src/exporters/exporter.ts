@@ -17,8 +17,9 @@ export interface Batch {
 
 /** Received data that has been put in one exporter's backlog. */
 export interface Receipt {
+  readonly isOnDisk: boolean;
   /** Resolves with true once the data is on disk or delivered, and with false if it was evicted from memory first. */
-  readonly secured: Promise<boolean>;
+  secured(): Promise<boolean>;
   /** Takes what is only in memory out of the backlog again, without counting it as lost. */
   withdraw(): void;
 }

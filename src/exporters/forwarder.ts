@@ -73,7 +73,7 @@ async function encode(
   for (const whole of pieces) {
     for (const piece of selector.keeps ? filterMetrics(bufferOf(whole.protobuf), selector.keeps) : [whole]) {
       const streams = piece.resources;
-      for (const payload of codec.fromOtlp(bufferOf(piece.protobuf), piece.points, "metrics")) {
+      for (const payload of codec.fromOtlp(bufferOf(piece.protobuf), piece.points, "metrics", piece.gzipped)) {
         bytes += recordBytes({ streams, bytes: payload.body.length });
         if (bytes > request.maxEncodedBytes) throw expandsTooMuch(request.maxEncodedBytes);
         if (batches.push({ signal: "metrics", streams, format: codec.format, payloads: [payload] }) > 1) {
@@ -94,9 +94,10 @@ function refusalOfAll(refusals: readonly (Error | undefined)[]): Error | undefin
 }
 
 async function secureAny(receipts: readonly Receipt[]): Promise<void> {
+  if (receipts.some(({ isOnDisk }) => isOnDisk)) return;
   let isSecured = false;
   const secured = receipts.map(async (receipt) => {
-    if (!(await receipt.secured)) throw new Error("evicted");
+    if (!(await receipt.secured())) throw new Error("evicted");
     isSecured = true;
   });
   await waitAtMost(

@@ -11,20 +11,20 @@ import { MAX_IN_FLIGHT, type Outcome, type StoredPayload, type Transport } from 
 export interface BackendReply {
   /** The url, without credentials. */
   readonly where: string;
-  /** Makes the backend's words fit to be shown. They may repeat a token from the url's path. */
+  /** Makes text from the backend safe to log. It masks any token from the url's path that the text repeats. */
   readonly quote: (text: string) => string;
   readonly status: number;
   readonly headers: Headers;
-  /** In lower case. */
+  /** The Content-Type header, in lower case. */
   readonly contentType: string;
-  /** Empty if it was cut off or too large. */
+  /** Empty if the body was cut off or too large. */
   readonly body: Buffer;
 }
 
-/** What is particular to one protocol over HTTP. */
+/** The parts of sending over HTTP that differ between protocols. */
 export interface Dialect {
   headers(payload: StoredPayload): Record<string, string>;
-  /** A 2xx that plainly comes from no backend, such as a login page, never gets here. */
+  /** Interprets a reply. It is not called for a 2xx that clearly does not come from a backend, such as a login page. */
   outcomeOf(backendReply: BackendReply, payload: StoredPayload): Outcome;
 }
 
@@ -33,7 +33,10 @@ const MAX_RETRY_AFTER_MS = 3_600_000;
 const NOTHING = Buffer.alloc(0);
 const PATH_HINT = "check the path in the exporter's endpoint";
 
-/** VictoriaMetrics, the Collector, nginx and Go's server answer 400 where another status would say what is wrong. */
+/**
+ * VictoriaMetrics, the Collector, nginx and Go's HTTP server answer 400 for faults that have a status of their own.
+ * These patterns recognise such faults by their text.
+ */
 const WRONG_PATH = /^unsupported path requested/;
 const TOO_LARGE = /request body too large|too big data size/;
 const WRONG_FORMAT = /json encoding isn't supported|unsupported (contentType|Content-Encoding|compression)/i;
@@ -42,7 +45,7 @@ const WRONG_SETTINGS: [pattern: RegExp, hint: string][] = [
   [/No required SSL certificate|SSL certificate error/, "check tls.cert_file and tls.key_file"],
 ];
 
-/** How Prometheus and Mimir name a fault of single samples. Prometheus then refuses the whole request. */
+/** The texts with which Prometheus and Mimir refuse single samples. Prometheus then refuses the whole request. */
 const REFUSED_TIME = /out of bounds|too.far.in.(the.)?future/;
 const REFUSED_SERIES = /out.of.order|too.old|duplicate sample/;
 /** Mimir's 429 for a tenant at its limit of series. It has stored the series that it knew, so a retry is of no use. */
@@ -75,7 +78,7 @@ export class HttpTransport implements Transport {
     const { status } = reply;
     const contentType = String(reply.headers["content-type"] ?? "").toLowerCase();
     const empty = status === 204 || reply.headers["content-length"] === "0";
-    // The status stands even if the body after it is cut off or too large.
+    // The reply's status counts even if its body is cut off or too large.
     const body = empty ? NOTHING : await bytesOf(reply.body).catch(() => undefined);
     if (status >= 300 || !isNotFromBackend(status, contentType, body)) {
       const backendReply = { status, headers: reply.headers, contentType, body: body ?? NOTHING };
@@ -91,7 +94,10 @@ export class HttpTransport implements Transport {
   }
 }
 
-/** Whether the body of a 2xx shows that something else has answered in the backend's place. A bare "OK" does not. */
+/**
+ * Whether the body of a 2xx shows that a proxy or a login page has answered in place of the backend. A bare "OK" does
+ * not show that.
+ */
 function isNotFromBackend(status: number, contentType: string, body: Buffer | undefined): boolean {
   // Mimir answers the standby of a high-availability pair with 202 and a line of text. No login page has that status.
   if (status === 202 && !contentType.includes("html")) return false;
@@ -114,7 +120,7 @@ export function outcomeOfFailure(
   formatHint: string,
 ): Outcome {
   const { code, message, hint: usualHint } = toProblem(statusError(where, status));
-  // What a backend says of a login is likely to quote it.
+  // The backend's message about a login may quote the credentials, so it is left out.
   const said = text && code !== "LOGIN_REFUSED" ? `${message}: ${quote(text)}` : message;
   const problem = (hint = usualHint, as = code): Problem => ({ code: as, message: said, hint });
   const badRequestText = status === 400 ? text : "";

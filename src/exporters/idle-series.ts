@@ -3,9 +3,15 @@ import type { Run } from "../store/listing.js";
 import { PointReader, subset, type Points } from "../formats/points.js";
 import type { Commit, SeriesTable } from "../store/series-table.js";
 
-/** What became of a series in the table's previous collection. 0 says that the backend does not hold it as current. */
+/**
+ * Whether a series was sent or skipped in the table's previous collection. Zero means that the backend has no current
+ * value for the series.
+ */
 const [SENT, SKIPPED] = [1, 2];
-/** A collection may come this much later than the one before it did, without making everything due one early. */
+/**
+ * The share of an interval by which a collection may be late without causing all series to be sent one collection
+ * early.
+ */
 const JITTER = 0.1;
 
 interface Series {
@@ -14,28 +20,28 @@ interface Series {
 }
 
 interface TableState {
-  /** By series id. */
+  /** `SENT`, `SKIPPED` or zero, by series id. */
   states: Uint8Array;
   spare: Uint8Array;
   commit: Commit | undefined;
-  /** When every series was last sent. */
+  /** When all series were last sent together. */
   allSentMs: number;
 }
 
-/** Leaves out the series that have not changed, except once in each `intervalMs`. */
+/** Implements `idle_interval`: it leaves out the series that have not changed, except once in each `intervalMs`. */
 export class IdleSeries {
   readonly #tables = new WeakMap<SeriesTable, TableState>();
 
   constructor(private readonly intervalMs: number) {}
 
-  /** The table's series have ended. */
+  /** Call it when all the table's series have ended. */
   forget(table: SeriesTable): void {
     this.#tables.get(table)?.states.fill(0);
   }
 
   /**
-   * Takes the live series of a table that has just committed. `changed` is absent when all are due. `woken` are those
-   * that change after they were left out, with their values from before, so that a rate shows when they rose.
+   * Filters the live series of a table that has just committed. `changed` is absent when all series are due. `resumed`
+   * has the series that changed after being left out, with their previous values, so that a rate shows when they rose.
    */
   filter(
     { table, points, runs }: Series & { table: SeriesTable },
@@ -78,7 +84,10 @@ export class IdleSeries {
     return { changed: sendsAll ? undefined : changed.of(points, false), resumed: resumed.of(points, true) };
   }
 
-  /** It is due when the next collection would be too late. A restart of the broker gives every counter a new start. */
+  /**
+   * All series are due if waiting for the next collection would exceed the interval. They are also due when the broker
+   * has restarted, since every counter then has a new start time.
+   */
   #isDue(before: Commit, now: Commit, allSentMs: number): boolean {
     const stepMs = now.timeMs - before.timeMs;
     const restarted = before.starts.process !== now.starts.process || before.starts.service !== now.starts.service;
@@ -96,7 +105,10 @@ export class IdleSeries {
   }
 }
 
-/** The table outlives an exporter that a reload replaces, and must not keep its memory alive. */
+/**
+ * Keeps the states in step with the table's series ids. The reference is weak, because the table outlives an exporter
+ * that a reload replaces.
+ */
 function followRenumbering(table: SeriesTable, reference: WeakRef<TableState>): void {
   const stop = table.onRenumbering((series) => {
     const tableState = reference.deref();
@@ -105,7 +117,7 @@ function followRenumbering(table: SeriesTable, reference: WeakRef<TableState>): 
   });
 }
 
-/** Gathers some positions of each run. */
+/** Collects chosen positions from the runs of a table, and makes new runs of them. */
 class Picker {
   readonly positions: number[] = [];
   readonly #runs: Run[] = [];

@@ -19,7 +19,10 @@ import { Selector } from "./selection.js";
 import { Sender } from "./sender.js";
 import { ExporterStats } from "./stats.js";
 
-/** At a stop: how long sending goes on, how long the requests then under way may take, and how long the disk. */
+/**
+ * When an exporter stops: how long it keeps sending, how long it then waits for the requests under way, and how long
+ * for the disk to sync.
+ */
 const GRACE_MS = { draining: 1500, finishing: 1000, syncing: 2000 };
 
 export interface OutboxServices {
@@ -30,17 +33,18 @@ export interface OutboxServices {
 }
 
 /**
- * One folder of the backlog, with its counters. It outlasts changes to its exporter's settings, and waits on disk
- * while it has no exporter. Metrics and logs have a queue and connections each, so neither holds up the other.
+ * One exporter's folder of the backlog, with its senders and counters. An outbox lasts through changes to its
+ * exporter's settings, and keeps its data on disk while no exporter uses it. Metrics and logs have separate queues and
+ * connections, so that neither delays the other.
  */
 export class Outbox {
-  /** The exporter's settings, while it has one. */
+  /** The exporter's settings. `undefined` while no exporter uses this outbox. */
   config: ExporterConfig | undefined;
   name: string;
   readonly #directory: string;
   readonly #stats: ExporterStats;
   readonly #senders: Record<Signal, Sender>;
-  /** Those in use, and earlier ones whose last requests are under way. */
+  /** The connection in use, and earlier connections that still have requests under way. */
   readonly #connections = new Set<Connection>();
   #protocol: Protocol | undefined;
 
@@ -60,7 +64,7 @@ export class Outbox {
     this.#senders.logs.metricsSender = this.#senders.metrics;
   }
 
-  /** Reads what an earlier run left. Nothing that it finds stops the start. */
+  /** Reads the files that an earlier run left. A damaged or unknown file is reported, and does not stop the start. */
   async recover(): Promise<void> {
     const unreadable = { code: "BACKLOG_UNREADABLE", hint: "it may be another user's, or from a later release" };
     try {
@@ -80,7 +84,10 @@ export class Outbox {
     this.#stats.flush();
   }
 
-  /** Whether an exporter of that protocol can send all that this one holds, or may yet be given. */
+  /**
+   * Whether an exporter of that protocol can send all the data that this outbox holds, and any that is still being
+   * encoded for it.
+   */
   canBeSentBy(protocol: Protocol): boolean {
     if (this.#protocol) return this.#protocol === protocol;
     return Object.values(this.#senders).every(({ queue }) => [...queue.formats].every((it) => protocol.reads(it)));
@@ -97,7 +104,8 @@ export class Outbox {
     try {
       mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
     } catch {
-      // It is made ahead because a full disk would refuse it. The first batch reports any other cause.
+      // The folder is created early, because a disk that fills up later would refuse it. The first write reports any
+      // fault.
     }
     const earlier = [...this.#connections];
     this.#connections.add(connection);
@@ -132,7 +140,7 @@ export class Outbox {
     return { sent, retried, rejected, dropped: { ...dropped }, backlog, lastSuccessMs, lastLossMs, error };
   }
 
-  /** Gives the backend a moment, then stops sending. What is on disk stays there. */
+  /** Keeps sending for a few seconds, and then stops. Unsent data on disk stays there. */
   async disconnect(): Promise<void> {
     const senders = Object.values(this.#senders);
     await waitAtMost(GRACE_MS.draining, Promise.all(senders.map((sender) => sender.drain())));
@@ -145,13 +153,13 @@ export class Outbox {
     this.#stats.flush();
   }
 
-  /** For an outbox that is disconnected and empty. */
+  /** Deletes the folder. Call it only when the outbox is disconnected and empty. */
   discard(): void {
     for (const { queue } of Object.values(this.#senders)) this.services.space.queues.delete(queue);
     try {
       rmdirSync(this.#directory);
     } catch {
-      // It was never made, or holds files that are not this release's to delete.
+      // The folder was never created, or holds unknown files that must be left in place.
     }
   }
 
@@ -167,10 +175,10 @@ export class Outbox {
 
   #enqueueReceived(batches: readonly Batch[]): Receipt {
     const segments = batches.map((batch) => this.#enqueue(batch, "received"));
-    const secured = Promise.all(segments.map(async (segment) => segment?.secured));
     const inMemory = segments.filter((segment) => segment?.storage === "memory");
     return {
-      secured: secured.then((all) => all.every(Boolean)),
+      isOnDisk: segments.every((segment) => segment?.storage === "disk"),
+      secured: async () => (await Promise.all(segments.map(async (segment) => segment?.secured))).every(Boolean),
       withdraw: () => inMemory.forEach((segment) => this.#senders.metrics.queue.evict(segment!, "withdrawn")),
     };
   }

@@ -10,17 +10,17 @@ import type { Codec } from "./protocol.js";
 import type { Selection } from "./selection.js";
 import { splitByIdentity } from "./split-by-identity.js";
 
-/** A request is planned to stay a little under its limits. The codec splits one that still passes them. */
+/** Requests are planned to stay a little under their limits. If one still exceeds them, the codec splits it. */
 const HEADROOM = 0.9;
-/** A point's times, value and framing. */
+/** The encoded size of a point without its labels: its times, its value and its framing. */
 const POINT_BYTES = 30;
 const LABEL_BYTES = 8;
 const METRIC_BYTES = 60;
-/** A portion that takes no more than this share of a request is never cut. */
+/** The series of a table are never spread over several requests if they take no more than this share of one request. */
 const SMALL_SHARE = 0.1;
 const BUNDLE = { leastSeries: 500, mostRuns: 16, tolerance: 0.1 };
 
-/** Cuts selections into requests, which small ones share. */
+/** Distributes the selected series over requests. A large selection is cut, and small selections share a request. */
 export function planRequests(selections: readonly Selection[], codec: Codec): Plan[] {
   const plans: Plan[] = [];
   const room = { series: 0, bytes: 0 };
@@ -37,7 +37,8 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
         series * pointBytes <= codec.plannedBytes * SMALL_SHARE && series <= REQUEST_LIMITS.points * SMALL_SHARE;
       for (const bundle of isSmall ? [runs] : bundled(runs)) {
         const first = bundle[0]!;
-        // A step is one series of the first run and as large a share of each other, or all of a small portion.
+        // The series are handed out in `steps` equal parts. Each part has one series of the first run and a
+        // proportional share of every other run. A small portion is one part.
         const steps = isSmall ? 1 : lengthOf(first);
         const hasParts = !isSmall && first.composite;
         const stepSeries = seriesIn(bundle) / steps;
@@ -91,8 +92,8 @@ function seriesIn(runs: readonly Run[]): number {
 }
 
 /**
- * Long runs of about one length are most likely metrics of the same queues. A request takes the same share of each, so
- * that those queues' labels are encoded and compressed once.
+ * Groups long runs of about the same length, which are most likely metrics of the same queues. A request takes the same
+ * share of each run in a group, so that the labels of those queues are encoded and compressed only once.
  */
 function bundled(runs: readonly Run[]): Run[][] {
   const bundles: Run[][] = [];
@@ -120,9 +121,10 @@ function startOf(
   const clock = since === "process" ? "process" : "service";
   const startMs = since === undefined ? undefined : last?.starts[clock];
   if (startMs === undefined) return { startMs: 0, fromZero: "none" };
-  const witnessed = beforeLast !== undefined && beforeLast.starts[clock] !== startMs && startMs >= resource.createdAtMs;
+  const sawRestart =
+    beforeLast !== undefined && beforeLast.starts[clock] !== startMs && startMs >= resource.createdAtMs;
   return {
     startMs: since === "object" ? 0 : startMs,
-    fromZero: !witnessed ? "none" : startMs > beforeLast.timeMs ? "all" : "new",
+    fromZero: !sawRestart ? "none" : startMs > beforeLast.timeMs ? "all" : "new",
   };
 }

@@ -65,8 +65,11 @@ export interface Codec<Options = unknown, Note = unknown> {
   /** Gives `encode` extra data about a table. It runs on the main thread, and its result is copied to the worker. */
   annotate?(table: SeriesTable): Note;
   encode(task: EncodeTask<Options, Note>): Payload[];
-  /** Encodes an OTLP export request in protobuf. The caller may yield to the event loop between two payloads. */
-  fromOtlp(protobuf: Buffer, points: number, signal: Signal): Iterable<Payload>;
+  /**
+   * Encodes an OTLP export request in protobuf. The caller may yield to the event loop between two payloads.
+   * @param gzipped The same request, if it is at hand in gzip.
+   */
+  fromOtlp(protobuf: Buffer, points: number, signal: Signal, gzipped?: Uint8Array): Iterable<Payload>;
   /** Encodes a payload anew, from any format that the protocol `reads`. */
   convert(payload: StoredPayload, signal: Signal): Payload[];
   /** Cuts a payload of two or more points into at least two parts. */

@@ -8,14 +8,19 @@ import type { Exporter } from "./exporter.js";
 import { planRequests } from "./plan-requests.js";
 import type { Selection } from "./selection.js";
 
-/** Up to here, encoding and compressing holds the event loop for a few milliseconds, and needs no worker. */
+/**
+ * Up to this many series, encoding and compressing blocks the event loop for only a few milliseconds, so no worker is
+ * used.
+ */
 const INLINE_SERIES = REQUEST_LIMITS.points;
 /** How many requests a worker is given in one message, since each message costs both threads a wake-up. */
 const REQUESTS_AT_ONCE = 5;
-/** What one worker gets to itself. It is tens of milliseconds of work, and another worker would cost 14 MiB. */
+/**
+ * One more worker is used for each this many series. They are tens of milliseconds of work, and a worker costs 14 MiB.
+ */
 const SERIES_A_WORKER = 200_000;
 
-/** Encodes what there is to send once for every distinct encoding, and hands it to the exporters. */
+/** Encodes collected series and log records, once for each distinct encoding, and hands them to the exporters. */
 export class Publisher {
   #seriesOnWorkers = 0;
 
@@ -24,7 +29,7 @@ export class Publisher {
     private readonly exporters: () => readonly Exporter[],
   ) {}
 
-  /** Takes the changes that fell due together, each of another resource. Never rejects. */
+  /** Exports the changes of the resources that were collected together. Never rejects. */
   async publish(changes: readonly Change[]): Promise<void> {
     await Promise.all(
       encodingGroupsOf(exportersOf(this.exporters(), "metrics")).map((group) => this.#publishTo(group, changes)),
@@ -51,7 +56,8 @@ export class Publisher {
     const batches = [
       ...groupedIntoRequests(selected.map(({ earlier }) => earlier)),
       ...groupedIntoRequests(selected.map(({ current }) => current)),
-      // Prometheus refuses a whole request over one late point, so points with their own times take no others along.
+      // Prometheus refuses a whole request over one late point, so points with their own timestamps go in separate
+      // requests.
       ...selected.flatMap(({ stamped }) => groupedIntoRequests([stamped])),
     ];
     for (const selections of batches) {
@@ -71,7 +77,7 @@ export class Publisher {
       if (series <= INLINE_SERIES || !codec.workerTask) return codec.encode({ plans, options: codec.options });
     } catch (error) {
       if (selections.length === 1) return lose(group, series, error);
-      // One resource must not cost those that were to share its request.
+      // Each resource is encoded alone now, so that a fault in one does not lose the others.
       return (await Promise.all(selections.map((selection) => this.#encode(group, [selection])))).flat();
     }
     const size = Math.min(REQUESTS_AT_ONCE, Math.ceil(plans.length / this.pool.size));
@@ -86,7 +92,7 @@ export class Publisher {
     const series = seriesIn(plans);
     const shares = (this.#seriesOnWorkers += series) / SERIES_A_WORKER;
     try {
-      // A task's result stays reachable until the next full garbage collection, so the bodies are taken out of it.
+      // A worker's result stays reachable until the next full garbage collection, so the payloads are moved out of it.
       return (await this.pool.run<Payload[]>(workerTask!, { plans, options }, shares)).splice(0);
     } catch (error) {
       return lose(group, series, error);
@@ -96,7 +102,7 @@ export class Publisher {
   }
 }
 
-/** Groups small selections, as many as one request takes. A large one stays alone. */
+/** Groups small selections so that each group fits in one request. A large selection is a group of its own. */
 function groupedIntoRequests(selections: readonly Selection[]): Selection[][] {
   const groups: Selection[][] = [];
   let room = 0;

@@ -1,4 +1,4 @@
-/** Decides which points of a change an exporter gets, in the same way for every protocol. */
+/** Decides which points of a collection an exporter gets. The choice is the same for every protocol. */
 import type { Excerpt } from "../formats/plan.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Matcher } from "../model/patterns.js";
@@ -10,7 +10,7 @@ import type { SeriesTable } from "../store/series-table.js";
 import { metricFilter, type ExporterConfig } from "./config.js";
 import { IdleSeries } from "./idle-series.js";
 
-/** Series of one table. */
+/** The selected series of one table. */
 export interface Portion {
   readonly table: SeriesTable;
   readonly points: Points;
@@ -19,11 +19,11 @@ export interface Portion {
   readonly commonLabels: Labels;
 }
 
-/** What an exporter is to get of one resource at one time. */
+/** The series of one resource that an exporter gets for one timestamp. */
 export interface Selection {
   readonly resource: Resource;
   readonly head: Omit<Excerpt, "sections">;
-  /** Its points bring their own timestamps. */
+  /** The points have their own timestamps, and do not use the time in `head`. */
   readonly stamped: boolean;
   readonly portions: Portion[];
   series: number;
@@ -38,7 +38,7 @@ export interface Selected {
 }
 
 export class Selector {
-  /** Equal for selectors that choose the same. */
+  /** Two selectors have the same key if they select the same series. */
   readonly key: string;
   readonly keeps: Matcher | undefined;
   readonly #kept = new WeakMap<Metric, boolean>();
@@ -53,11 +53,12 @@ export class Selector {
     const { metrics, idle_interval } = config;
     this.keeps = metricFilter(config);
     this.#idle = idle_interval === undefined ? undefined : new IdleSeries(idle_interval);
-    // What is idle depends on what this very exporter has been given.
+    // Which series are idle depends on what this exporter has already sent, so with `idle_interval` the key includes
+    // the exporter's name.
     this.key = JSON.stringify([metrics, this.#idle && name]);
   }
 
-  /** @param deltas Counters and histograms leave as changes, and no series gets an end marker. */
+  /** @param deltas Counters and histograms are sent as deltas, and no series gets an end marker. */
   select({ resource, timeMs, ended, updated }: Change, deltas: boolean): Selected {
     const { attributes, identifyingAttributes } = resource;
     const namespace = attributes["service.namespace"];
@@ -72,13 +73,15 @@ export class Selector {
       portions: [],
       series: 0,
     });
-    // Prometheus refuses a point from before its resource's latest, so a slow endpoint's own previous time will not do.
+    // The earlier values get the time of the resource's previous export. A slow endpoint's own previous time may be
+    // older than that, and Prometheus would refuse the resource's `target_info` as out of order.
     const earlier = selection({ attributes: before.attributes, timeMs: before.timeMs });
     const current = selection({
       formerAttributes: before.attributes === attributes || before.hasTargetInfo ? undefined : before.attributes,
       gone: resource.tables.every(({ live }) => live.length === 0),
     });
-    // With more than its identity, Prometheus would write a `target_info` at these points' time and find it out of order.
+    // These points carry only the attributes that identify the resource. With any others, Prometheus would write a
+    // `target_info` at the points' time, and refuse it as out of order.
     const stamped = selection(
       { attributes: namespace ? { ...identifyingAttributes, "service.namespace": namespace } : identifyingAttributes },
       true,
@@ -87,7 +90,7 @@ export class Selector {
 
     for (const { table, commonLabels } of ended) {
       if (!updated.includes(table)) this.#idle?.forget(table);
-      // Backends that want deltas would store an end marker as a zero. For them a series ends by falling silent.
+      // Backends that take deltas would store an end marker as a zero, so they get no end markers.
       const runs = deltas ? [] : table.ended.runs.filter((run) => this.#sends(run));
       if (runs.length > 0) add(current, { table, points: table.points(table.ended), runs, ended: true, commonLabels });
     }

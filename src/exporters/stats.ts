@@ -4,7 +4,7 @@ import type { Logger } from "../runtime/log.js";
 
 export type Cause = Omit<Problem, "code">;
 
-/** Every way to lose data, and what the log says where the caller has nothing more exact. */
+/** Every reason for which an exporter loses data, with the message that is logged if the caller gives none. */
 const DROP_REASONS = {
   backlog_full: {
     message: "the backlog reached backlog.max_size, and its oldest data was dropped",
@@ -28,7 +28,7 @@ const DROP_REASONS = {
 
 export type DropReason = keyof typeof DROP_REASONS;
 
-/** A fault that goes on is logged once in this time, with the points that it has cost since its last line. */
+/** A fault that continues is logged once in this time, with the number of points lost since its last log line. */
 const LOG_INTERVAL_MS = 60_000;
 
 interface SuppressedLog {
@@ -45,7 +45,7 @@ export class ExporterStats {
   lastSuccessMs: number | undefined;
   lastLossMs: number | undefined;
   readonly dropped = Object.fromEntries(Object.keys(DROP_REASONS).map((reason) => [reason, 0]));
-  /** By reason or code. */
+  /** The faults that were logged recently, by drop reason or error code. */
   readonly #suppressed = new Map<string, SuppressedLog>();
 
   constructor(
@@ -65,14 +65,14 @@ export class ExporterStats {
     this.#report("POINTS_REJECTED", { code: "POINTS_REJECTED", message }, points);
   }
 
-  /** Returns whether it was logged, which it is not if one with its code has just been. */
+  /** Logs a warning, unless one with the same code was logged recently. Returns whether it did. */
   warn(problem: Problem): boolean {
     const quiet = this.#suppressed.has(problem.code);
     if (!quiet) this.#report(problem.code, problem, 0);
     return !quiet;
   }
 
-  /** Logs what has been held back. */
+  /** Logs the faults whose log lines have been suppressed. */
   flush(): void {
     for (const key of this.#suppressed.keys()) this.#release(key);
   }

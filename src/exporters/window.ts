@@ -2,25 +2,31 @@ import type { Queue } from "./backlog/queue.js";
 import type { Entry, NewRecord, Origin, Segment } from "./backlog/segment.js";
 import type { StoredPayload } from "./protocol.js";
 
-/** How far the sender looks into the queue for requests that may go now. Only their headers are in memory. */
+/**
+ * How many requests the sender reads ahead in the queue to find some that may be sent now. Only their headers are in
+ * memory.
+ */
 const WINDOW_REQUESTS = 512;
-/** New batches keep their bodies in memory, and need no reading, while less than this waits. */
+/**
+ * While the bodies in memory take less than this, a new batch keeps its body there too, which saves reading it back
+ * from disk.
+ */
 const KEPT_BYTES = 8 * 2 ** 20;
 
-/** One request on its way. */
+/** One request that has been taken from the queue and is not settled yet. */
 export interface Job {
   readonly entry: Entry;
-  /** Those not settled yet. */
+  /** The points that have been neither delivered nor dropped yet. */
   points: number;
-  /** What is left to send, once part of the request is settled. */
+  /** The parts that are left to send, after some part of the request has been settled. */
   pieces?: StoredPayload[];
   failures: number;
-  /** When it last failed, on the clock of `performance`. */
+  /** When the request last failed, by `performance.now()`. */
   failedAt: number;
   sending: boolean;
 }
 
-/** The front of a queue, and the order in which its requests may go. */
+/** Holds the requests at the front of a queue, and decides in which order they may be sent. */
 export class Window {
   jobs: Job[] = [];
   newestFirst = false;
@@ -29,7 +35,7 @@ export class Window {
     queue.onEvict = (segment) => this.#forget(segment);
   }
 
-  /** Stores a batch. With `soon`, it is likely to be sent before long. */
+  /** Stores a batch, and returns its segment. `soon` says that the batch will probably be sent shortly. */
   add(records: readonly NewRecord[], origin: Origin, soon: boolean): Segment {
     const { queue, jobs } = this;
     const keep = soon && jobs.reduce((sum, { entry }) => sum + (entry.body?.length ?? 0), 0) < KEPT_BYTES;
@@ -39,19 +45,23 @@ export class Window {
       if (!keep) entry.body = undefined;
       this.#admit(entry);
     }
-    // Batches that went ahead and are no longer the newest wait for their turn, so that the window stays bounded.
+    // Under `newest_first`, batches that were taken ahead and have since been overtaken go back to the queue, so that
+    // the window stays bounded.
     let excess = this.jobs.length - 2 * WINDOW_REQUESTS;
     const isPutBack = (job: Job): boolean => !job.sending && !job.pieces && queue.putBack(job.entry) && excess-- > 0;
     if (excess > 0) this.jobs = this.jobs.filter((job) => excess === 0 || !isPutBack(job));
     return segment;
   }
 
-  /** Throws if the queue cannot be read just now. */
+  /** Takes requests from the queue until the window is full. Throws if the queue cannot be read at the moment. */
   fill(): void {
     for (let entry; this.jobs.length < WINDOW_REQUESTS && (entry = this.queue.take());) this.#admit(entry);
   }
 
-  /** The requests that may go now, best first. One that keeps failing goes last, and so holds up no other stream. */
+  /**
+   * The requests that may be sent now, in order of priority. A request that keeps failing comes last, so that it does
+   * not delay other streams.
+   */
   ready(): Job[] {
     const ready = this.newestFirst
       ? this.jobs
@@ -62,13 +72,13 @@ export class Window {
     return ready.sort((a, b) => a.failures - b.failures);
   }
 
-  /** The job has been delivered, or never will be. */
+  /** Call it when the job has been delivered, or never will be. */
   settle(job: Job): void {
     this.jobs.splice(this.jobs.indexOf(job), 1);
     this.queue.settle(job.entry);
   }
 
-  /** Frees the bodies that can be read again. */
+  /** Frees the memory of the bodies. They are read from their segments again when they are needed. */
   releaseBodies(): void {
     for (const { entry } of this.jobs) entry.body = undefined;
   }
@@ -77,7 +87,7 @@ export class Window {
     this.jobs.push({ entry, points: entry.metadata.points, failures: 0, failedAt: Infinity, sending: false });
   }
 
-  /** The waiting requests that no earlier batch shares a stream with. */
+  /** The waiting requests whose batch shares no stream with an earlier batch. */
   #inOrder(): Job[] {
     const seen = new Set<number>();
     let first: Entry | undefined;
@@ -92,7 +102,10 @@ export class Window {
     });
   }
 
-  /** A request that is under way may still arrive, so it counts as lost only if it fails. */
+  /**
+   * Drops the jobs of an evicted segment, and returns their points. A request that is under way may still arrive, so it
+   * counts as lost only if it fails.
+   */
   #forget(segment: Segment): number {
     const isLost = (job: Job): boolean => job.entry.segment === segment && !job.sending;
     const points = this.jobs.filter(isLost).reduce((sum, job) => sum + job.points, 0);

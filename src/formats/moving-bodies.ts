@@ -1,7 +1,10 @@
 import { move, transferableSymbol, valueSymbol } from "piscina";
 import type { Payload } from "./payload.js";
 
-/** An encoder as a worker runs it. Copies of the bodies would stay there until its next full garbage collection. */
+/**
+ * Wraps an encoder for a worker, so that its bodies are transferred to the main thread. Copies would stay in the worker
+ * until its next full garbage collection.
+ */
 export function movingBodies<Task>(encode: (task: Task) => Payload[]): (task: Task) => object {
   return (task) => {
     const payloads = encode(task);

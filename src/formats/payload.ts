@@ -1,11 +1,11 @@
 export type Signal = "metrics" | "logs";
 
-/** The body of one request, as it is sent. It owns its memory. */
+/** The body of one request, as it is sent. It shares its memory with no other live buffer. */
 export interface Payload {
   readonly body: Uint8Array;
-  /** Data points, or log records. */
+  /** The number of data points or log records. */
   readonly points: number;
 }
 
-/** Together these fit every known backend. */
+/** A request within all three limits is taken by every known backend. */
 export const REQUEST_LIMITS = { points: 15_000, unpackedBytes: 4_000_000, sentBytes: 500_000 } as const;

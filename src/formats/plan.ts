@@ -1,4 +1,7 @@
-/** What a request is to hold, in terms that every protocol shares. A message to a worker carries it without a copy. */
+/**
+ * Describes what a request will hold, independently of the protocol. A plan refers to shared memory, so sending it to a
+ * worker copies no series.
+ */
 import type { Labels, Metric } from "../model/metric.js";
 import type { Points } from "./points.js";
 
@@ -7,17 +10,17 @@ export interface Span {
   readonly metric: Metric;
   readonly from: number;
   readonly to: number;
-  /** Its points have several parts. */
+  /** Each point consists of several series, as a histogram or a summary does. */
   readonly composite: boolean;
-  /** Its points bring their own timestamps. */
+  /** The points have their own timestamps. */
   readonly stamped: boolean;
-  /** When its counters were zero, or 0 if that is unknown. */
+  /** When the metric's counters were zero, or 0 if that is unknown. */
   readonly startMs: number;
   /** For deltas: which series count from zero because the gateway saw their broker restart or take over. */
   readonly fromZero: "none" | "new" | "all";
 }
 
-/** Spans of one table. */
+/** The spans that come from one table. */
 export interface Section<Note = unknown> {
   readonly spans: Span[];
   readonly points: Points;
@@ -27,7 +30,7 @@ export interface Section<Note = unknown> {
   readonly commonLabels: Labels;
   /** The time of the table's previous commit, where deltas start. */
   readonly previousMs: number;
-  /** What the protocol's `annotate` gave for the table. */
+  /** The result of the codec's `annotate` for the table. */
   readonly note: Note;
 }
 
@@ -35,12 +38,12 @@ export interface Section<Note = unknown> {
 export interface Excerpt<Note = unknown> {
   /** The resource's attributes, `service.name` and `service.instance.id` among them. */
   readonly attributes: Labels;
-  /** Those that the resource had before, if they have just changed. */
+  /** The resource's previous attributes, if they have just changed. */
   readonly formerAttributes?: Labels;
-  /** None of the resource's series is left. */
+  /** All of the resource's series have ended. */
   readonly gone: boolean;
   readonly timeMs: number;
-  /** Dashboards that were made for a scrape of the source must work on what the backend stores. */
+  /** `naming` is `native` or `both`, so the backend must store the names and labels that a direct scrape would give. */
   readonly native: boolean;
   /** The scraped target has a `target_info` series of its own, so remote write must not add another. */
   readonly hasTargetInfo?: boolean;

@@ -3,14 +3,14 @@ import { bufferOf, copyBytes } from "../bytes/words.js";
 import type { Exemplar, Part } from "../model/metric.js";
 import { readAttributes } from "./attributes.js";
 
-/** What lies behind `Points`. Everything large is in shared memory. */
+/** The columns of a table that `Points` refers to. All large arrays are in shared memory. */
 export interface PointColumns {
   readonly order: Int32Array;
   readonly labelSets: Pick<ByteSetData, "arena" | "offsets">;
   readonly labelSetOf: Int32Array;
   readonly values: Float64Array;
   readonly previous: Float64Array;
-  /** Present if the listing has composite or stamped runs, or the table has exemplars. */
+  /** Present only if some points have several parts, their own timestamps, or exemplars. */
   readonly details: PointDetails | undefined;
 }
 
@@ -24,7 +24,7 @@ interface PointDetails {
 
 declare const sealed: unique symbol;
 
-/** The series of a listing, in a form that a message to a worker carries without a copy. Open it with `PointReader`. */
+/** A list of a table's series that can be sent to a worker without copying them. Read it with `PointReader`. */
 export interface Points {
   readonly [sealed]: true;
 }
@@ -33,14 +33,14 @@ export function seal(columns: PointColumns): Points {
   return columns as unknown as Points;
 }
 
-/** Some of the series, by position. With `earlier`, each has the value that it had one collection before. */
+/** Selects series by position. With `earlier`, each series has its value from the previous collection. */
 export function subset(points: Points, positions: Int32Array, earlier: boolean): Points {
   const columns = points as unknown as PointColumns;
   const order = positions.map((at) => columns.order[at]!);
   return seal({ ...columns, order, values: earlier ? columns.previous : columns.values });
 }
 
-/** Without the label sets' bytes, the previous values and the exemplars. */
+/** Copies the chosen series out of the table, without their label bytes, previous values and exemplars. */
 export function copyOf(points: Points, positions: number, series: number): Points {
   const { order, labelSets, labelSetOf, values, previous, details } = points as unknown as PointColumns;
   return seal({
@@ -53,7 +53,7 @@ export function copyOf(points: Points, positions: number, series: number): Point
   });
 }
 
-/** Reads series by their position in a listing, as its runs give it. It works on any thread, and V8 inlines it. */
+/** Reads series by their position in `Points`. It works on any thread, and V8 inlines its methods. */
 export class PointReader {
   private readonly order: Int32Array;
   private readonly arena: DataView;
@@ -78,7 +78,7 @@ export class PointReader {
     return this.details?.exemplars !== undefined;
   }
 
-  /** Names the series until the table's next renumbering. It is below the table's `staging.count`. */
+  /** The series' id, which is below the table's `staging.count` and holds until the table is renumbered. */
   id(at: number): number {
     return this.order[at]!;
   }
@@ -92,7 +92,7 @@ export class PointReader {
     return this.previousValues[this.order[at]!]!;
   }
 
-  /** Two series of a table have the same exactly if their labels are the same. */
+  /** The id of the series' label set. Two series of a table have the same id exactly if they have the same labels. */
   labelSet(at: number): number {
     return this.labelSetOf[this.order[at]!]!;
   }
@@ -102,7 +102,7 @@ export class PointReader {
     return details ? details.parts[details.partIdOf[this.order[at]!]!]! : "value";
   }
 
-  /** For a stamped run: the time that the series brought. */
+  /** The series' own timestamp. Only runs that are `stamped` have one. */
   timeMs(at: number): number {
     return this.details!.times[this.order[at]!]!;
   }
@@ -115,7 +115,7 @@ export class PointReader {
     return this.details?.exemplars?.get(this.order[at]!);
   }
 
-  /** Where the point of a composite run that has position `at` ends, at `to` at the latest. */
+  /** For a histogram or summary: the position after the last part of the point that contains `at`, but at most `to`. */
   pointEnd(at: number, to: number): number {
     let end = at + 1;
     for (const labelSet = this.labelSet(at); end < to && this.labelSet(end) === labelSet;) end++;

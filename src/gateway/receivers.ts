@@ -1,4 +1,4 @@
-/** Runs the entries under `receivers`, and joins them to the exporters. */
+/** Runs the entries under `receivers`, and connects them to the exporters. */
 import { join } from "node:path";
 import { receivers as own } from "../catalog/receivers.js";
 import type { Exporter } from "../exporters/exporter.js";
@@ -21,9 +21,9 @@ export interface ReceiversOptions {
 }
 
 export class Receivers {
-  /** Gives the receivers' counts, and their problems as warnings. */
+  /** A source of the gateway's own metrics about its receivers. It reports their problems as warnings. */
   readonly source: Source = { endpoints: [{ name: "receivers", collect: (out) => this.#report(out) }] };
-  /** By name. */
+  /** The running receivers, by name. */
   readonly #running = new Map<string, { type: string; receiver: Receiver }>();
   readonly #forwarder: Forwarder;
 
@@ -31,7 +31,7 @@ export class Receivers {
     this.#forwarder = new Forwarder(options.exporters);
   }
 
-  /** A receiver that keeps its name keeps its counts, and its connections to the addresses that stay. */
+  /** A receiver that keeps its name keeps its counts. A listener that keeps its address keeps its connections. */
   async configure(
     config: GatewaySettings & { readonly receivers: readonly ReceiverConfig[]; readonly state_dir: string },
   ): Promise<void> {

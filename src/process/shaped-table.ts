@@ -5,48 +5,55 @@ import type { Run } from "../store/listing.js";
 import { PointReader } from "../formats/points.js";
 import { SeriesTable, type Commit } from "../store/series-table.js";
 import { shownAs, type Shaping } from "./shaping.js";
-import { Sum, type SavedSums } from "./sums.js";
+import { CollectedSum } from "./collected-sum.js";
+import type { SavedTotals } from "./totals.js";
 
-/** In `targets`, which holds each id plus one. */
+/** The values in `#shapedIds` that are not an id plus one. */
 const UNBOUND = 0;
 const DROPPED = -1;
 const NAMELESS = -2;
-/** In `members`. From `SEVERAL` on, a series has a `Sum`. */
+/** The values in `#members` besides zero. A shaped series with `SEVERAL` members has a sum. */
 const ONE = 1;
 const SEVERAL = 2;
-const STEP_SERIES = 128;
+const SERIES_A_CHUNK = 128;
 
 /** What the shaped tables of a resource share. */
 export interface ShapingContext {
   readonly shaping: Shaping;
-  readonly saved: SavedSums;
+  readonly totals: SavedTotals;
   addsUp(metric: Metric): boolean;
-  /** The one metric that stands for all which `/metrics` would show under this one's name and type. */
+  /** Returns one shared object for all the metrics that `/metrics` would show with the same name and type. */
   canonical(metric: Metric): Metric;
   /** Whether a shaped table other than `table` has this point now. */
   isTaken(table: SeriesTable, metric: Metric, labelSet: number): boolean;
 }
 
-/** The series of one table as owners and rules leave them. Each is worked out once, and then only its value is copied. */
+/**
+ * A copy of a collected table with owners and rules applied. The rules run once for each series, and after that only
+ * the series' value is copied.
+ */
 export class ShapedTable {
   readonly table: SeriesTable;
-  /** By shaped series, for those that several feed. */
-  sums = new Map<number, Sum>();
-  /** By name: how many series the latest collection lost. */
+  /** The sums of the shaped series that several collected series feed, by shaped series. */
+  sums = new Map<number, CollectedSum>();
+  /** By metric name: how many series of the latest collection were dropped because they collided or lost their name. */
   readonly lost = new Map<string, number>();
 
-  /** By collected series: the shaped one that it feeds. */
-  #targets: Int32Array = sharedArray(Int32Array, 0);
-  /** By collected series: what it last gave to a sum, in case it skips a collection. */
-  #given: Float64Array = sharedArray(Float64Array, 0);
-  /** By shaped series: how many have fed it. */
+  /** By collected series: the id, plus one, of the shaped series that it feeds. */
+  #shapedIds: Int32Array = sharedArray(Int32Array, 0);
+  /** By collected series: the sum that it is a member of, and its index there. */
+  #sumOf: (CollectedSum | undefined)[] = [];
+  #memberOf: Int32Array = sharedArray(Int32Array, 0);
+  /** Counts the collections. The sums use it as their time, since a clock may stand still or go back. */
+  #collections = 0;
+  /** By shaped series: whether no, one or several collected series have fed it. */
   #members: Uint8Array = sharedArray(Uint8Array, 0);
-  /** The shaped series that another table had first. */
+  /** The shaped series that another table of the resource already had. */
   #contested = new Set<number>();
   #boundRevision = -1;
   #common: { collected?: Labels; shaped: Labels } = { shaped: {} };
 
-  /** @param commonKeys Of the labels that all points still share afterwards. */
+  /** @param commonKeys The names of the labels that all points still share after the rules. */
   constructor(
     private readonly collected: SeriesTable,
     commonKeys: readonly string[],
@@ -54,13 +61,19 @@ export class ShapedTable {
   ) {
     this.table = new SeriesTable(commonKeys, collected.name);
     collected.onRenumbering((series) => {
-      this.#targets = compacted(this.#targets, series);
-      this.#given = compacted(this.#given, series);
+      this.#shapedIds = compacted(this.#shapedIds, series);
+      const sumOf = new Array<CollectedSum | undefined>(this.#sumOf.length > 0 ? series.count : 0);
+      this.#sumOf.forEach((sum, id) => {
+        if (series.ids[id] === GONE) sum?.sum.leave(this.#memberOf[id]!);
+        else if (sum) sumOf[series.ids[id]!] = sum;
+      });
+      this.#sumOf = sumOf;
+      this.#memberOf = compacted(this.#memberOf, series);
     });
     this.table.onRenumbering((series) => this.#renumbered(series));
   }
 
-  /** Commits what the collected table has just committed. That table must hold still meanwhile. */
+  /** Commits what the collected table has just committed. That table must not change until this resolves. */
   async follow(): Promise<void> {
     const { collected, table } = this;
     const commit = collected.last!;
@@ -70,38 +83,39 @@ export class ShapedTable {
     if (this.#boundRevision !== collected.revision) await this.#bindNew(points, runs);
 
     this.lost.clear();
+    this.#collections++;
     for (const run of runs) {
       const isPlain = !run.stamped && !points.hasExemplars;
       for (let at = run.from; (at = isPlain ? this.#copy(points, at, run.to) : at) < run.to; at++) {
         this.#stage(points, run, at);
       }
     }
-    for (const [target, sum] of this.sums) if (sum.members > 0) this.#settle(target, sum);
-    for (const target of this.#contested) this.#yield(target);
+    for (const [shapedId, sum] of this.sums) if (sum.members > 0) this.#settle(shapedId, sum);
+    for (const shapedId of this.#contested) this.#dropIfTaken(shapedId);
     table.commit({ ...commit, commonLabels: this.#common.shaped });
   }
 
-  /** Rules may read the role, so a new one has every series worked out again. */
+  /** Rules may read the role label, so when the common labels change, the rules run again on every series. */
   #startOver(collected: Labels): void {
     const before = this.#common.shaped;
     const { commonKeys } = this.table;
     const shaped = Object.fromEntries(commonKeys.map((key) => [key, collected[key]!]));
     this.#common = { collected, shaped: commonKeys.every((key) => before[key] === shaped[key]) ? before : shaped };
-    this.#targets.fill(UNBOUND);
-    this.#members.forEach((count, target) => (this.#members[target] = count === ONE ? 0 : count));
+    this.#shapedIds.fill(UNBOUND);
+    this.#members.forEach((count, shapedId) => (this.#members[shapedId] = count === ONE ? 0 : count));
     this.#boundRevision = -1;
   }
 
-  /** Takes the new series label set by label set, since those that share one share most of the work. */
+  /** Runs the rules on the new series, grouped by label set, since series with the same labels share most of the work. */
   async #bindNew(points: PointReader, runs: readonly Run[]): Promise<void> {
     const { staging, labelSets } = this.collected;
-    const targets = (this.#targets = grown(this.#targets, staging.count));
+    const shapedIds = (this.#shapedIds = grown(this.#shapedIds, staging.count));
     // A list of the new series for each label set, linked by id plus one.
     const [first, next] = [new Int32Array(labelSets.count), new Int32Array(staging.count)];
     for (const { from, to } of runs.toReversed()) {
       for (let at = to - 1; at >= from; at--) {
         const id = points.id(at);
-        if (targets[id] !== UNBOUND) continue;
+        if (shapedIds[id] !== UNBOUND) continue;
         next[id] = first[points.labelSet(at)]!;
         first[points.labelSet(at)] = id + 1;
       }
@@ -122,9 +136,9 @@ export class ShapedTable {
         const after = shaping.relabel({ metric: staging.metricOf(id), part: staging.partOf(id), labels });
         if (after?.metric.name) {
           if (after.labels !== last?.labels) last = { labels: after.labels, labelSet: this.#labelSetOf(after.labels) };
-          this.#targets[id] = this.#feed(after.metric, after.part, last.labelSet);
-        } else this.#targets[id] = after ? NAMELESS : DROPPED;
-        if (++bound % STEP_SERIES === 0) yield;
+          this.#shapedIds[id] = this.#feed(after.metric, after.part, last.labelSet);
+        } else this.#shapedIds[id] = after ? NAMELESS : DROPPED;
+        if (++bound % SERIES_A_CHUNK === 0) yield;
       }
     }
   }
@@ -138,42 +152,44 @@ export class ShapedTable {
   #feed(given: Metric, part: Part, labelSet: number): number {
     const { context, table } = this;
     const metric = context.canonical(given);
-    const target = table.staging.seriesOf(metric, part, labelSet);
-    const members = (this.#members = grown(this.#members, target + 1));
-    if (members[target] === 0 && context.isTaken(table, metric, labelSet)) this.#contested.add(target);
-    if (members[target]! < SEVERAL && (++members[target]! === SEVERAL || context.saved.isWaiting)) this.#addSum(target);
-    return target + 1;
+    const shapedId = table.staging.seriesOf(metric, part, labelSet);
+    const members = (this.#members = grown(this.#members, shapedId + 1));
+    if (members[shapedId] === 0 && context.isTaken(table, metric, labelSet)) this.#contested.add(shapedId);
+    if (members[shapedId]! < SEVERAL && (++members[shapedId]! === SEVERAL || context.totals.size > 0))
+      this.#addSum(shapedId);
+    return shapedId + 1;
   }
 
-  /** For a series that has its second member now, or had several before the gateway restarted. */
-  #addSum(target: number): void {
+  /** Gives a sum to a shaped series that has just got its second member, or that had several before a restart. */
+  #addSum(shapedId: number): void {
     const { staging, labelSets, last } = this.table;
-    const [metric, part] = [staging.metricOf(target), staging.partOf(target)];
+    const [metric, part] = [staging.metricOf(shapedId), staging.partOf(shapedId)];
     const counts =
       part === "sum" ||
       part === "count" ||
       (part !== "created" && (metric.kind === "counter" || metric.kind === "histogram"));
-    const labels = labelSets.labels(staging.labelSetOf(target));
+    const labels = labelSets.labels(staging.labelSetOf(shapedId));
     const key = counts ? JSON.stringify(shownAs({ metric, part, labels })) : undefined;
-    const restored = key === undefined ? undefined : this.context.saved.claim(key);
-    if (!restored && this.#members[target] === ONE) return;
-    const baseline =
-      counts && staging.hasBaseline(target)
-        ? { total: staging.baseline(target), surplus: 0, startMs: startOf(metric, last!) }
-        : undefined;
-    this.#members[target] = SEVERAL;
-    this.sums.set(target, restored ?? new Sum(key, baseline, !baseline && this.context.saved.areLost));
+    const { totals } = this.context;
+    const isSaved = key !== undefined && totals.has(key);
+    if (!isSaved && this.#members[shapedId] === ONE) return;
+    const sum = new CollectedSum(key);
+    if (counts && !isSaved && staging.hasBaseline(shapedId)) {
+      sum.continueFrom(staging.baseline(shapedId), startOf(metric, last!), totals);
+    }
+    this.#members[shapedId] = SEVERAL;
+    this.sums.set(shapedId, sum);
   }
 
-  /** Copies values for as long as each series feeds one of its own, or none. Returns the first other position. */
+  /** The fast path: copies values while each series is dropped or is the only member. Returns where it stopped. */
   #copy(points: PointReader, from: number, to: number): number {
-    const targets = this.#targets;
+    const shapedIds = this.#shapedIds;
     const members = this.#members;
     const { staging } = this.table;
     for (let at = from; at < to; at++) {
-      const target = targets[points.id(at)]!;
-      if (target > 0 && members[target - 1] === ONE) staging.restage(target - 1, points.value(at));
-      else if (target !== DROPPED) return at;
+      const shapedId = shapedIds[points.id(at)]!;
+      if (shapedId > 0 && members[shapedId - 1] === ONE) staging.restage(shapedId - 1, points.value(at));
+      else if (shapedId !== DROPPED) return at;
     }
     return to;
   }
@@ -181,43 +197,51 @@ export class ShapedTable {
   #stage(points: PointReader, { entry: { metric }, stamped }: Run, at: number): void {
     const { staging } = this.table;
     const id = points.id(at);
-    const target = this.#targets[id]! - 1;
+    const shapedId = this.#shapedIds[id]! - 1;
     const value = points.value(at);
-    if (target + 1 === NAMELESS) this.#lose(metric, 1);
-    if (target < 0) return;
-    if (this.#members[target] === ONE) {
+    if (shapedId + 1 === NAMELESS) this.#lose(metric, 1);
+    if (shapedId < 0) return;
+    if (this.#members[shapedId] === ONE) {
       const exemplar = points.exemplar(at);
-      staging.restage(target, value);
-      if (stamped) staging.stageTime(target, points.timeMs(at));
-      if (exemplar) staging.stageExemplar(target, exemplar);
+      staging.restage(shapedId, value);
+      if (stamped) staging.stageTime(shapedId, points.timeMs(at));
+      if (exemplar) staging.stageExemplar(shapedId, exemplar);
       return;
     }
     const part = points.part(at);
     // A sum has no time of creation.
     if (part === "created" || Number.isNaN(value)) return;
     const isQuantile = metric.kind === "summary" && typeof part === "number";
-    const given = (this.#given = grown(this.#given, id + 1));
-    const before = Number.isNaN(points.previous(at)) ? given[id]! : points.previous(at);
-    this.sums.get(target)!.add(value, before, !isQuantile && this.context.addsUp(metric));
-    given[id] = value;
+    const sum = this.sums.get(shapedId)!;
+    if (this.#sumOf[id] !== sum) this.#join(id, sum, points.previous(at));
+    sum.add(this.#memberOf[id]!, this.#collections, value, !isQuantile && this.context.addsUp(metric));
   }
 
-  #settle(target: number, sum: Sum): void {
+  /** @param previous The series' value in the previous collection, or NaN. Only what exceeds it counts as an increase. */
+  #join(id: number, sum: CollectedSum, previous: number): void {
+    const memberOf = (this.#memberOf = grown(this.#memberOf, id + 1));
+    this.#sumOf[id]?.sum.leave(memberOf[id]!);
+    while (this.#sumOf.length < id) this.#sumOf.push(undefined);
+    this.#sumOf[id] = sum;
+    memberOf[id] = sum.sum.join(0, Number.isFinite(previous) ? [previous] : undefined);
+  }
+
+  #settle(shapedId: number, sum: CollectedSum): void {
     const { staging } = this.table;
     const { members } = sum;
-    const metric = staging.metricOf(target);
-    const value = sum.take(startOf(metric, this.collected.last!));
+    const metric = staging.metricOf(shapedId);
+    const value = sum.take(this.#collections, startOf(metric, this.collected.last!), this.context.totals);
     if (value === undefined) this.#lose(metric, members);
-    else staging.restage(target, value);
+    else staging.restage(shapedId, value);
   }
 
-  /** Two endpoints are read at different times, so their series cannot be added up. The first to have one keeps it. */
-  #yield(target: number): void {
+  /** Two endpoints are read at different times, so their series cannot be added up. The first table keeps the series. */
+  #dropIfTaken(shapedId: number): void {
     const { staging } = this.table;
-    const metric = staging.metricOf(target);
-    if (!staging.isStaged(target)) return;
-    if (!this.context.isTaken(this.table, metric, staging.labelSetOf(target))) return;
-    staging.withhold(target);
+    const metric = staging.metricOf(shapedId);
+    if (!staging.isStaged(shapedId)) return;
+    if (!this.context.isTaken(this.table, metric, staging.labelSetOf(shapedId))) return;
+    staging.withhold(shapedId);
     this.#lose(metric, 1);
   }
 
@@ -228,11 +252,15 @@ export class ShapedTable {
 
   #renumbered(series: Renumbering): void {
     const { ids } = series;
-    const targets = this.#targets;
-    for (let id = 0; id < targets.length; id++) if (targets[id]! > 0) targets[id] = ids[targets[id]! - 1]! + 1;
+    const shapedIds = this.#shapedIds;
+    for (let id = 0; id < shapedIds.length; id++) if (shapedIds[id]! > 0) shapedIds[id] = ids[shapedIds[id]! - 1]! + 1;
     this.#members = compacted(this.#members, series);
-    this.sums = new Map([...this.sums].flatMap(([target, sum]) => (ids[target] === GONE ? [] : [[ids[target]!, sum]])));
-    this.#contested = new Set([...this.#contested].map((target) => ids[target]!).filter((target) => target !== GONE));
+    this.sums = new Map(
+      [...this.sums].flatMap(([shapedId, sum]) => (ids[shapedId] === GONE ? [] : [[ids[shapedId]!, sum]])),
+    );
+    this.#contested = new Set(
+      [...this.#contested].map((shapedId) => ids[shapedId]!).filter((shapedId) => shapedId !== GONE),
+    );
     this.#boundRevision = -1;
   }
 }

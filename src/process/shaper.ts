@@ -8,7 +8,8 @@ import type { Loss, Shaper } from "../store/shaper.js";
 import type { Origin } from "./relabel/rules.js";
 import { ShapedTable, type ShapingContext } from "./shaped-table.js";
 import { Shaping, type ShapingConfig } from "./shaping.js";
-import { SavedSums } from "./sums.js";
+import { summedTotals } from "./collected-sum.js";
+import type { SavedTotals } from "./totals.js";
 
 const NO_LOSS: Loss = { droppedPoints: 0, warnings: [] };
 const NAMES_SHOWN = 5;
@@ -24,7 +25,7 @@ export interface ShaperOptions extends ShapingConfig {
 /** Applies the owners and rules of one resource to each of its tables. */
 export class TableShaper implements Shaper, ShapingContext {
   readonly shaping: Shaping;
-  readonly saved: SavedSums;
+  readonly totals: SavedTotals;
   readonly #tables = new Map<SeriesTable, ShapedTable>();
   readonly #losses = new Map<SeriesTable, Loss>();
   readonly #addsUp = new WeakMap<Metric, boolean>();
@@ -33,7 +34,7 @@ export class TableShaper implements Shaper, ShapingContext {
 
   constructor(private readonly options: ShaperOptions) {
     this.shaping = new Shaping(options, options.origin);
-    this.saved = new SavedSums(options.state);
+    this.totals = summedTotals(options.state);
   }
 
   shapedOf(table: SeriesTable): SeriesTable {
@@ -48,11 +49,9 @@ export class TableShaper implements Shaper, ShapingContext {
     const follower = this.#followerOf(table);
     await follower.follow();
     this.#report(table, follower.lost);
-    if (![...follower.sums.values()].some(({ state }) => state)) return;
-    this.saved.save(
-      [...this.#tables.values()].flatMap(({ sums }) => [...sums.values()]),
-      table.last!.timeMs,
-    );
+    if (this.totals.size === 0) return;
+    this.totals.forgetUnused(table.last!.timeMs);
+    this.totals.save();
   }
 
   addsUp(metric: Metric): boolean {
@@ -66,7 +65,7 @@ export class TableShaper implements Shaper, ShapingContext {
     const type = metric.kind === "updown" ? "gauge" : metric.kind;
     const key = JSON.stringify([this.shaping.nameOf(metric), type, metric.scope, metric.identity]);
     known = this.#byName.get(key);
-    // A source may have changed the help text or the unit.
+    // The newer object replaces the known one, since a source may have changed the metric's help text or unit.
     if (!known || (known.name === metric.name && known.kind === metric.kind)) this.#byName.set(key, (known = metric));
     this.#canonical.set(metric, known);
     return known;

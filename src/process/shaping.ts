@@ -1,4 +1,4 @@
-/** What owners and rules make of one series. It knows nothing of values or tables. */
+/** Applies owners and relabel rules to the name and labels of one series. Values and tables are handled elsewhere. */
 import { SCOPE_PREFIX, type Labels, type Metric, type Part } from "../model/metric.js";
 import { prometheusName } from "../model/prometheus-names.js";
 import { BOUND_LABELS, formatBound, suffixOf } from "../model/series-names.js";
@@ -10,7 +10,7 @@ import { Rules, type Named, type Origin, type Trace } from "./relabel/rules.js";
 export interface ShapingConfig {
   /** The source's own rules, and then the top-level ones. */
   readonly rules: readonly Rule[];
-  /** For a scrape: how many of the rules are its own. */
+  /** For a scrape: how many of the rules are the scrape's own. */
   readonly scrapeRules?: number;
   readonly owners: readonly Owner[];
 }
@@ -18,11 +18,14 @@ export interface ShapingConfig {
 export interface Series {
   readonly metric: Metric;
   readonly part: Part;
-  /** Those of its point, the common ones included. */
+  /** All labels of the series' point, including those that its table shares. */
   readonly labels: Labels;
 }
 
-/** A series as `/metrics` shows it, and so as rules see it. A creation time is not shown, and goes with its point. */
+/**
+ * A series as `/metrics` shows it, which is also how rules see it. A creation time has no series there, so it is given
+ * the name of its point's value or count.
+ */
 export function shownAs({ metric, part, labels }: Series, base = prometheusName(metric)): Named {
   const isBound = typeof part === "number";
   const shownPart = part !== "created" ? part : metric.kind === "counter" ? "value" : "count";
@@ -41,7 +44,7 @@ export class Shaping {
   readonly #rules: Rules;
   readonly #ownerOf: (labels: Labels) => Owner | undefined;
   readonly #names = new WeakMap<Metric, string>();
-  /** By metric, then by its new name and scope. */
+  /** The metrics that rules have derived: by original metric, and then by new name and scope. */
   #variants = new WeakMap<Metric, Map<string, Metric>>();
 
   constructor(
@@ -52,7 +55,7 @@ export class Shaping {
     this.#ownerOf = ownerFinder(config.owners);
   }
 
-  /** Whether a label that all points share could differ among them afterwards. */
+  /** Whether the rules or owners could give different values to a label that all points share. */
   mayChange(key: string): boolean {
     return (key === TEAM && this.config.owners.length > 0) || this.#rules.mayChange(key);
   }
@@ -62,18 +65,21 @@ export class Shaping {
     return this.#names.get(metric)!;
   }
 
-  /** Lets go of the metrics that rules have made, whose names may come from labels that are long gone. */
+  /** Frees the metrics that rules have derived. Their names may come from labels that no longer exist. */
   forget(): void {
     this.#variants = new WeakMap();
   }
 
-  /** Comes before the rules, so that they can read `team`. */
+  /** Adds the `team` label. Call it before `relabel`, so that rules can read that label. */
   withOwner(labels: Labels): Labels {
     const owner = this.#ownerOf(labels);
     return owner ? { ...labels, [TEAM]: owner.team } : labels;
   }
 
-  /** The same object if no rule changes it, and `undefined` if one drops it. Its metric may be left with no name. */
+  /**
+   * Returns the same object if no rule changes the series, and `undefined` if a rule drops it. The result's metric may
+   * have an empty name.
+   */
   relabel(series: Series, trace?: Trace): Series | undefined {
     if (this.config.rules.length === 0) return series;
     const { metric, part } = series;
@@ -90,11 +96,15 @@ export class Shaping {
     if (after === before && countAfter === count) return series;
     const countPoint = countAfter && this.#pointOf({ ...series, part: "count" }, count, countAfter);
     if (point && countPoint && isSame(point, countPoint)) return this.#placed(metric, part, point);
-    // OTLP has no point without a count, so what rules have parted from its count goes on as a plain number.
+    // An OTLP histogram or summary needs its count. So a part that rules have separated from its count is sent as a
+    // plain number.
     return part === "created" ? undefined : this.#placed(metric, "value", after, true);
   }
 
-  /** The name and labels of the histogram or summary that a part still belongs to, if it is still such a part. */
+  /**
+   * The name and labels of the histogram or summary that a relabelled part belongs to. `undefined` if the rules changed
+   * the part's suffix or bound.
+   */
   #pointOf({ metric, part }: Series, before: Named, after: Named): Named | undefined {
     const suffix = before.name.slice(this.nameOf(metric).length);
     const bound = BOUND_LABELS[metric.kind]!;

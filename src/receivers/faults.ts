@@ -3,10 +3,7 @@ import { shownAddress } from "../runtime/listener/listen.js";
 import type { Fault } from "../schema/faults.js";
 import type { ReceiverConfig, ReceiverKind } from "./receiver.js";
 
-/**
- * What is wrong between the receivers and the rest of a configuration.
- * @param destinations Where the exporters send.
- */
+/** Checks the receivers against the rest of a configuration. `destinations` are the urls that the exporters send to. */
 export function receiverFaults(
   receivers: readonly (ReceiverConfig | undefined)[],
   kinds: readonly ReceiverKind[],

@@ -1,4 +1,7 @@
-/** All that the rest of the gateway knows of a way in for pushed points. They go past the store, to the backlogs. */
+/**
+ * The interface that each kind of receiver implements. Received points bypass the store, and go straight to the
+ * backlogs.
+ */
 import type * as z from "zod";
 import type { Forwarder } from "../exporters/forwarder.js";
 import type { Problem } from "../model/errors.js";
@@ -24,9 +27,9 @@ export interface ReceiverKind<Config extends ReceiverConfig = ReceiverConfig> {
   readonly type: string;
   /** The keys of an entry under `receivers`. */
   readonly schema: z.ZodType<Config> & z.core.$ZodTypeDiscriminable;
-  /** Where it listens, by the key that says so. */
+  /** The addresses that the receiver listens on, by their configuration keys. */
   addresses(config: Config): Record<string, Address>;
-  /** Imports the receiver's code. It listens from its first `configure` on. */
+  /** Imports the receiver's code. The receiver starts to listen when `configure` is first called. */
   create(context: ReceiverContext): Promise<Receiver<Config>>;
 }
 
@@ -55,14 +58,16 @@ export interface ReceiverContext {
 /** Counts are since the receiver was first configured. */
 export interface ReceiverReport {
   readonly points: Readonly<Record<"accepted" | "invalid" | "filtered" | "collided" | "over_limit", number>>;
-  /** Requests, by the code of the refusal. */
+  /** The number of refused requests, by error code. */
   readonly refusals: ReadonlyMap<string, number>;
-  /** What has lately gone wrong, one for each code. */
+  /** The recent problems, one for each error code. */
   readonly problems: readonly Problem[];
 }
 
 export interface Receiver<Config extends ReceiverConfig = ReceiverConfig> {
-  /** A listener whose address stays keeps its connections. Rejects with `LISTEN_FAILED`. */
+  /**
+   * Opens and closes listeners. A listener that keeps its address keeps its connections. Rejects with `LISTEN_FAILED`.
+   */
   configure(config: Config, settings: GatewaySettings): Promise<void>;
   report(): ReceiverReport;
   close(): Promise<void>;

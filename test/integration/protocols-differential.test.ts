@@ -21,6 +21,7 @@ const SEED = Number(process.env.SEED ?? 26);
 const ROUNDS = 16;
 const TIMEOUT_MS = 120_000;
 const BOUNDS = [1, 10, 100];
+const SIZE_BOUNDS = [2, 32, 1024];
 const THROUGH_COLLECTOR = [
   ["otlp_http", "zstd"],
   ["otlp_http", "snappy"],
@@ -118,7 +119,7 @@ function samplesOf(name, { values, open }) {
   const simple = { orders: ["orders_total", sum], open: ["open", open], load: ["load", values.at(-1)] }[name];
   if (simple) return [simple];
   // An exponential histogram's classic buckets start at its smallest value.
-  const bounds = name === "wait" ? BOUNDS : [2, 32, 1024].filter((bound) => bound >= Math.min(...values));
+  const bounds = name === "wait" ? BOUNDS : SIZE_BOUNDS.filter((bound) => bound >= Math.min(...values));
   const buckets = bounds.map((le) => [`${name}_bucket ${le}`, values.filter((value) => value <= le).length]);
   return [[`${name}_count`, values.length], [`${name}_sum`, sum], ...buckets];
 }
@@ -150,25 +151,26 @@ async function storedIn(database) {
   const body = new URLSearchParams({ query: '{job="shop",route!=""}[1h]', nocache: "1" });
   const { data } = await (await fetch(`${database.url}/api/v1/query`, { method: "POST", body })).json();
   const stored = new Map();
-  for (const { metric, values = [], histograms = [] } of data.result) {
-    const put = (series, seconds, value) =>
-      stored.set(
-        `${series} ${metric.instance.split("/")[0]} ${metric.route} ${Math.round(seconds * 1000)}`,
-        Number(value),
-      );
-    const series = [metric.__name__, metric.le ?? metric.quantile ?? []].flat().join(" ");
-    for (const [seconds, value] of values) put(series, seconds, value);
-    for (const [seconds, { count, sum, buckets = [] }] of histograms) {
-      put("size_count", seconds, count);
-      put("size_sum", seconds, sum);
-      for (const le of [2, 32, 1024]) {
-        const below = buckets.filter(([, , upper]) => Number(upper) <= le * (1 + 1e-9));
-        put(
-          `size_bucket ${le}`,
-          seconds,
-          below.reduce((all, bucket) => all + Number(bucket[3]), 0),
-        );
+  for (const { metric, values: repeated = [], histograms = [] } of data.result) {
+    // VictoriaMetrics keeps both copies of a sample that was sent twice.
+    const values = new Map(repeated);
+    const keyOf = (series, seconds) =>
+      `${series} ${metric.instance.split("/")[0]} ${metric.route} ${Math.round(seconds * 1000)}`;
+    const addBucket = (seconds, upper, count) => {
+      for (const le of SIZE_BOUNDS.filter((bound) => Number(upper) <= bound * (1 + 1e-9))) {
+        const key = keyOf(`size_bucket ${le}`, seconds);
+        stored.set(key, (stored.get(key) ?? 0) + Number(count));
       }
+    };
+    const series = [metric.__name__, metric.le ?? metric.quantile ?? []].flat().join(" ");
+    for (const [seconds, value] of values) {
+      // VictoriaMetrics stores each bucket of a native histogram as a series whose label is "LOWER...UPPER".
+      if (metric.vmrange) addBucket(seconds, metric.vmrange.split("...")[1], value);
+      else stored.set(keyOf(series, seconds), Number(value));
+    }
+    for (const [seconds, { count, sum, buckets = [] }] of histograms) {
+      stored.set(keyOf("size_count", seconds), Number(count)).set(keyOf("size_sum", seconds), Number(sum));
+      for (const [, , upper, inBucket] of buckets) addBucket(seconds, upper, inBucket);
     }
   }
   return stored;

@@ -21,7 +21,7 @@ type OtlpMetric = { name: string } & {
   [Type in (typeof POINT_TYPES)[number]]?: { dataPoints: DataPoint[]; aggregationTemporality?: number };
 };
 
-/** As far as the tools read it. */
+/** The fields of a decoded request that the tools read. */
 export interface DecodedRequest {
   resourceMetrics?: {
     resource: { attributes?: Attributes };
@@ -79,7 +79,7 @@ export function pointsOf(request: DecodedRequest) {
   );
 }
 
-/** Accepts everything. `requests` has each as `{ signal, headers, body, bytes, decoded }`, in order of arrival. */
+/** Starts a backend that accepts every request, and records each in `requests` in order of arrival. */
 export async function startReceiver(t: Scope) {
   const requests: {
     signal: string;

@@ -14,22 +14,22 @@ import {
 import { Segment, type Entry, type NewRecord, type Origin, type Taking } from "./segment.js";
 
 const SEARCH_BYTES = 1 << 16;
-/** Errors that say nothing against the file, so it is tried again later. */
+/** Errors that are caused by a lack of resources and not by the file, so reading the file is tried again later. */
 const TRANSIENT_ERRORS = new Set(["EMFILE", "ENFILE", "ENOMEM"]);
 
 const scratch = Buffer.allocUnsafeSlow(HEADER_BYTES);
 
 /**
- * A file of records. It is only appended to, and only by the process that made it, so a kill can tear nothing but
- * its last record. The calls are synchronous: they go no further than the page cache, which takes less time than a
- * trip to the thread pool, and they cannot queue up behind a hung mount there.
+ * A file of records. Only the process that created the file appends to it, so a kill can damage only its last record.
+ * The file calls are synchronous: they reach only the page cache, which is faster than a trip to the thread pool, and
+ * they cannot get stuck there behind a call to a hung mount.
  */
 export class FileSegment extends Segment {
   readonly storage = "disk";
   #descriptor: number | undefined;
   /** Where the first record that has not been taken starts. */
   #cursor = 0;
-  /** Where the records start that were taken ahead of the cursor. */
+  /** The offsets of the records that were taken ahead of the cursor. */
   readonly #ahead = new Set<number>();
   #points = 0;
   #batches = 0;
@@ -50,7 +50,10 @@ export class FileSegment extends Segment {
     this.#descriptor = openSync(this.path, "wx+", 0o600);
   }
 
-  /** Adds up a file from an earlier run. Returns what is damaged in it; the points are those that can be told. */
+  /**
+   * Counts the unsent records in a file of an earlier run, and adds their formats to `formats`. Returns the damaged
+   * bytes, and the points lost in them as far as the later headers tell.
+   */
   scan(formats: Set<number>): { bytes: number; points: number } {
     const damaged = { bytes: 0, points: 0 };
     try {
@@ -74,7 +77,7 @@ export class FileSegment extends Segment {
     }
   }
 
-  /** Writes a batch with one call. */
+  /** Writes a batch with one system call. */
   append(records: readonly NewRecord[], taking: Taking): Entry[] {
     const batch = this.#batches++;
     const buffers: Uint8Array[] = [];
@@ -152,7 +155,7 @@ export class FileSegment extends Segment {
     if (descriptor !== undefined) closeSync(descriptor);
   }
 
-  /** The first sound header from `from` on. */
+  /** Finds the first undamaged header at or after `from`. */
   #find(from: number): { header: Header; offset: number } | undefined {
     for (let offset = from; offset + HEADER_BYTES <= this.size; offset = this.#nextMagic(offset + 1)) {
       const header = decodeHeader(this.#read(scratch, offset), this.version);
@@ -187,7 +190,7 @@ export class FileSegment extends Segment {
     try {
       return (this.#descriptor ??= openSync(this.path, "r+"));
     } catch {
-      // What is on a disk that has turned read-only can still be sent.
+      // The disk may have become read-only. The records in the file can still be read and sent.
       return (this.#descriptor = openSync(this.path, "r"));
     }
   }

@@ -1,14 +1,18 @@
 /**
- * One request on disk: a header, the streams whose order it keeps, and the body as it is sent. Numbers are
- * little-endian. Version 1 has no list of streams: its one stream stands where version 2 has their count.
+ * The format of one request in a backlog file: a header, a list of the request's streams, and the body as it is sent.
+ * Numbers are little-endian. Version 1 has no list: it stores its only stream in the header field where version 2
+ * stores the length of the list.
  */
 import { crc32 } from "node:zlib";
 
-/** The digit of the version follows it, as in the names of the files. */
+/** Each header starts with these bytes, followed by the version as an ASCII digit. */
 export const MAGIC = Buffer.from("BSB");
 export const VERSION = 2;
 export const HEADER_BYTES = 44;
-/** The one byte that changes after it is written. No checksum covers it, so only this exact value means settled. */
+/**
+ * The offset of the only byte that changes after a record is written. No checksum covers that byte, so only the exact
+ * value `SETTLED` means that the record is done with.
+ */
 export const STATE_AT = 4;
 export const SETTLED = Uint8Array.of(0xa5);
 
@@ -28,24 +32,30 @@ const STREAM_BYTES = 4;
 const DIGIT_ZERO = 0x30;
 
 export interface RecordMetadata {
-  /** Two bytes that only the protocol understands. */
+  /** The format of the body. Only the exporter's protocol interprets it. */
   readonly format: number;
-  /** Of the body. */
+  /** The length of the body. */
   readonly bytes: number;
   readonly points: number;
-  /** Hashes of their names. Two streams that share one are merely kept in one order. */
+  /**
+   * Hashes of the names of the request's streams. If two names have the same hash, their requests are needlessly sent
+   * in order, and nothing worse happens.
+   */
   readonly streams: readonly number[];
   readonly timeMs: number;
 }
 
 export interface Header extends RecordMetadata {
-  /** The points in the file before this record, which tells how many a damaged stretch held. */
+  /**
+   * The number of points in the file before this record. It tells how many points were lost if earlier records are
+   * damaged.
+   */
   readonly pointsBefore: number;
-  /** Counts the batches of one file. */
+  /** The number of the record's batch within its file. */
   readonly batch: number;
-  /** The length of the list of streams. `streams` is empty until `withStreams` has read that. */
+  /** The length of the list of streams in bytes. `streams` is empty until `withStreams` has read the list. */
   readonly listBytes: number;
-  /** Of the list and the body. */
+  /** The CRC-32 of the list of streams and the body. */
   readonly checksum: number;
   readonly settled: boolean;
 }
@@ -54,7 +64,7 @@ export function recordBytes({ streams, bytes }: { streams: readonly unknown[]; b
   return HEADER_BYTES + streams.length * STREAM_BYTES + bytes;
 }
 
-/** All that goes before the body. */
+/** Encodes the header and the list of streams. */
 export function encodeHead(metadata: RecordMetadata, body: Uint8Array, pointsBefore: number, batch: number): Buffer {
   const head = Buffer.alloc(recordBytes(metadata) - metadata.bytes);
   head.set(MAGIC);
@@ -72,7 +82,7 @@ export function encodeHead(metadata: RecordMetadata, body: Uint8Array, pointsBef
   return head;
 }
 
-/** `undefined` unless the bytes start with a whole, sound header of that version. */
+/** `undefined` unless the bytes start with a complete, undamaged header of that version. */
 export function decodeHeader(bytes: Buffer, version: number): Header | undefined {
   if (bytes.length < HEADER_BYTES || MAGIC.compare(bytes, 0, MAGIC.length) !== 0) return undefined;
   if (bytes[AT.version] !== DIGIT_ZERO + version) return undefined;

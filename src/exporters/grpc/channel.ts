@@ -1,6 +1,6 @@
 /**
- * Unary gRPC calls on `node:http2`. A body goes as the backlog holds it, where `@grpc/grpc-js` would want it plain and
- * compress it again, and would take several times the memory.
+ * Makes unary gRPC calls on `node:http2`. A compressed body from the backlog is sent as it is. `@grpc/grpc-js` would
+ * need it decompressed, would compress it again, and would take several times the memory.
  */
 import { connect, constants, type ClientHttp2Session, type IncomingHttpHeaders } from "node:http2";
 import { CONTENT_TYPE, prefixOf } from "../../formats/grpc/frame.js";
@@ -17,14 +17,14 @@ import { openSocket } from "./socket.js";
 
 export interface Reply {
   readonly headers: IncomingHttpHeaders;
-  /** `undefined` if what answered is no gRPC server, or if the call was cut off. */
+  /** `undefined` if the server does not speak gRPC, or if the call was cut off. */
   readonly status: Status | undefined;
   readonly body: Buffer;
 }
 
 export const MAX_REPLY_BYTES = 4 * 2 ** 20;
 
-/** One connection to an origin, which is made again when it has ended or its TLS files have changed. */
+/** One HTTP/2 connection to a server. It reconnects when the connection has ended or the TLS files have changed. */
 export class Channel {
   readonly #closed = new AbortController();
   #session: ClientHttp2Session | undefined;
@@ -39,7 +39,7 @@ export class Channel {
 
   /** Rejects with the same GatewayErrors as a request over HTTP/1. `encoding` is how `message` is compressed. */
   async call(path: string, message: Uint8Array, encoding: string | undefined, again = false): Promise<Reply> {
-    // The calls that are under way on it may finish.
+    // The old connection is closed gracefully, so that the calls on it can finish.
     if (this.#tlsVersion !== tlsFilesVersion(this.peer.tls)) this.#session?.close();
     const login = await (this.#login ??= openLogin(this.peer));
     const prefix = prefixOf(message, encoding !== undefined);
@@ -53,7 +53,8 @@ export class Channel {
       const isRefused = reply.status?.code === "UNAUTHENTICATED" || Number(reply.headers[":status"]) === 401;
       return isRefused && !again && login?.refused?.(headers) ? await this.call(path, message, encoding, true) : reply;
     } catch (error) {
-      // A server may end a kept connection at any moment, which is no outage.
+      // A server may close an idle connection at any moment. That is not an outage, so the call is repeated once on a
+      // new connection.
       if (kept && !isOpen(kept) && !again && !(error instanceof GatewayError))
         return this.call(path, message, encoding, true);
       throw errorCode(error) === "ERR_HTTP2_ERROR"
@@ -74,7 +75,7 @@ export class Channel {
       () => (this.#opening = undefined),
     );
     const session = connect(this.url.origin, { createConnection: () => socket, settings: { enablePush: false } });
-    // Its calls are told of an error too.
+    // Each call on the session receives the error too, and reports it.
     return (this.#session = session.on("error", () => {}).once("close", () => socket.destroy()));
   }
 
@@ -109,7 +110,7 @@ export class Channel {
       const timer = setTimeout(() => {
         reject(timedOut(this.url.origin, timeout, headers !== undefined));
         stream.close(constants.NGHTTP2_CANCEL);
-        // The peer may have vanished, and would then never answer a farewell.
+        // The server may be gone, and would then never acknowledge a graceful close.
         session.close();
         setTimeout(() => session.destroy(), timeout).unref();
       }, timeout);
@@ -117,7 +118,7 @@ export class Channel {
         clearTimeout(timer);
         if (headers) resolve({ headers, status, body: Buffer.concat(chunks) });
         else reject(failure ?? new Error("the connection ended before the answer"));
-        // A refusal may come before the whole message has gone.
+        // The server may refuse the call before the whole message has been sent.
         if (!stream.closed) stream.close(constants.NGHTTP2_CANCEL);
       };
       stream.on("response", (first) => (status = statusIn((headers = first))));
@@ -140,7 +141,7 @@ function isOpen({ closed, destroyed }: ClientHttp2Session): boolean {
   return !closed && !destroyed;
 }
 
-/** HTTP/2 has another name for `Host`, and no `Connection`. */
+/** HTTP/2 calls the `Host` header `:authority`, and forbids the `Connection` header. */
 function asHttp2({ host, ...headers }: Record<string, string>): Record<string, string> {
   delete headers.connection;
   return host ? { ...headers, ":authority": host } : headers;

@@ -8,7 +8,10 @@ import { cancelled, timedOut } from "../../runtime/http/failures.js";
 import { proxyFor } from "../../runtime/http/route.js";
 import type { PeerConfig } from "../../schema/peer.js";
 
-/** A socket for HTTP/2, with the TLS settings and the proxy of any other peer. `signal` ends it at any time. */
+/**
+ * Opens a socket for HTTP/2, with the same TLS settings and proxy as an HTTP/1 request would use. Aborting `signal`
+ * destroys the socket.
+ */
 export async function openSocket(url: URL, peer: PeerConfig, signal: AbortSignal): Promise<Duplex> {
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const secure = url.protocol === "https:";

@@ -13,7 +13,10 @@ import { Channel, MAX_REPLY_BYTES, type Reply } from "./channel.js";
 
 const MAX_RETRY_AFTER_MS = 3_600_000;
 const PORT_HINT = "check that the exporter's endpoint is the backend's port for OTLP over gRPC";
-/** How the servers of Go, Java, C and JavaScript word it. Quotas and rate limits have the same code. */
+/**
+ * How the gRPC servers of Go, Java, C and JavaScript say that a message is too large. The status code alone does not
+ * tell, since quotas and rate limits use it too.
+ */
 const TOO_LARGE = /larger than|exceeds (the )?max|too (large|big)/i;
 
 export class GrpcTransport implements Transport {
@@ -52,12 +55,15 @@ function replyMessageOf(body: Buffer): ReplyMessage {
     const { message, compressed } = unframe(body);
     return messageFromProtobuf(compressed ? gunzipSync(message, { maxOutputLength: MAX_REPLY_BYTES }) : message, true);
   } catch {
-    // The status stands, whatever came with it.
+    // The status was OK, so the data is delivered even though the reply cannot be read.
     return { rejected: 0, text: "" };
   }
 }
 
-/** Only a status says what became of the data, so it is kept unless a proxy finds it too large. */
+/**
+ * Without a gRPC status, it is unknown whether the data was stored. So the data is kept, unless a proxy says that it is
+ * too large.
+ */
 function outcomeWithoutStatus(where: string, { headers, body }: Reply): Outcome {
   const status = Number(headers[":status"]);
   const contentType = String(headers["content-type"] ?? "").toLowerCase();
@@ -85,7 +91,7 @@ function outcomeOfStatus(where: string, { code, message: text, retryAfterMs }: S
   switch (code) {
     case "UNAUTHENTICATED":
     case "PERMISSION_DENIED":
-      // What a backend says of a login is likely to quote it.
+      // The backend's message about a login may quote the credentials, so it is left out.
       return { kind: "retry", problem: { ...toProblem(statusError(where, 401)), message: said } };
     case "UNIMPLEMENTED":
     case "NOT_FOUND":

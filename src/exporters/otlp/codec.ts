@@ -6,10 +6,12 @@ import { REQUEST_LIMITS, type Signal } from "../../formats/payload.js";
 import type { Codec, StoredPayload } from "../protocol.js";
 import { formatOf, packingOf } from "./format.js";
 
+/** How much larger a request is as JSON than as protobuf. */
 const JSON_GROWTH = 2.6;
 
 export function codecOf(encoding: Encoding): Codec<Encoding> {
   const plainBytes = encoding.compression === "none" ? REQUEST_LIMITS.sentBytes : REQUEST_LIMITS.unpackedBytes;
+  const sendsGzippedProtobuf = encoding.protocol === "http/protobuf" && encoding.compression === "gzip";
   return {
     format: formatOf(encoding),
     options: encoding,
@@ -17,7 +19,8 @@ export function codecOf(encoding: Encoding): Codec<Encoding> {
     plannedBytes: plainBytes / (encoding.protocol === "http/json" ? JSON_GROWTH : 1),
     workerTask: "encode-otlp",
     encode: encodeAll,
-    fromOtlp: (protobuf, points, signal) => pack(protobuf, points, signal, encoding),
+    fromOtlp: (protobuf, points, signal, gzipped) =>
+      gzipped && sendsGzippedProtobuf ? [{ body: gzipped, points }] : pack(protobuf, points, signal, encoding),
     convert: (payload, signal) => pack(protobufOf(payload, signal), payload.points, signal, encoding),
     halve: (payload, signal) =>
       packHalves(halve(protobufOf(payload, signal), payload.points, signal), signal, encoding),

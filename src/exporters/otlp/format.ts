@@ -8,7 +8,7 @@ export function formatOf({ protocol, compression }: Packing): number {
   return PROTOCOLS.indexOf(protocol) | (COMPRESSIONS.indexOf(compression) << 8);
 }
 
-/** `undefined` for another protocol's format. */
+/** `undefined` if the format belongs to another protocol. */
 export function packingOf(format: number): Packing | undefined {
   const [protocol, compression] = [PROTOCOLS[format & 0xff], COMPRESSIONS[format >> 8]];
   return protocol && compression && { protocol, compression };

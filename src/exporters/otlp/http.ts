@@ -19,7 +19,10 @@ export const otlpOverHttp: Dialect = {
   },
 };
 
-/** A success may hold a partial success, and a failure a google.rpc.Status or any text. */
+/**
+ * The body of a 2xx may hold a partial success. The body of any other status may hold a google.rpc.Status or plain
+ * text.
+ */
 function readBody({ status, contentType, body }: BackendReply): ReplyMessage {
   const success = status < 300;
   try {

@@ -4,11 +4,11 @@ import type { OtlpConfig } from "./config.js";
 const DEFAULT_ENDPOINTS = { http: "http://127.0.0.1:4318", grpc: "http://127.0.0.1:4317" };
 
 export function signalUrls({ protocol, endpoint, metrics_url, logs_url }: OtlpConfig): Record<Signal, URL> {
-  // With only `metrics_url` set, log records belong with that backend, not with whatever listens on the default port.
+  // If only `metrics_url` is set, log records go to that same backend, and not to the default endpoint.
   const usual = DEFAULT_ENDPOINTS[protocol === "grpc" ? "grpc" : "http"];
   const base = endpoint === undefined || endpoint === usual ? (metrics_url ?? usual) : endpoint;
   const urlOf = (signal: Signal, named: string | undefined): URL => {
-    // gRPC has paths of its own.
+    // gRPC has fixed paths, so only the origin of the url is used.
     if (protocol === "grpc") return new URL(new URL(named ?? base).origin);
     return named ? new URL(named) : beside(base, signal);
   };

@@ -4,7 +4,7 @@ import { GatewayError } from "../../model/errors.js";
 export const CONTENT_TYPE = "application/grpc";
 export const PREFIX_BYTES = 5;
 
-/** The paths of OTLP's calls. */
+/** The HTTP/2 paths of OTLP's export calls. */
 export const EXPORT_PATHS = {
   metrics: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
   logs: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
@@ -16,7 +16,7 @@ export function prefixOf(message: Uint8Array, compressed: boolean): Buffer {
   return prefix;
 }
 
-/** The one message of a call's body. */
+/** Extracts the message from the body of a unary call. */
 export function unframe(body: Buffer): { message: Buffer; compressed: boolean } {
   if (body.length < PREFIX_BYTES || body[0]! > 1 || body.readUInt32BE(1) !== body.length - PREFIX_BYTES) {
     throw new GatewayError("BODY_CORRUPT", { message: "the body is not one whole gRPC message" });

@@ -1,10 +1,13 @@
-/** How a gRPC call ends: a code and words in its trailers, and perhaps a `google.rpc.Status` with details. */
+/**
+ * The status that ends a gRPC call: a code and a message in the trailers, and perhaps a `google.rpc.Status` with
+ * details.
+ */
 import type { IncomingHttpHeaders } from "node:http2";
 import { unescape } from "node:querystring";
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import { fieldIn, messageIn, payloadsIn, stringIn } from "../otlp/read/message.js";
 
-/** By their numbers. */
+/** The status codes, each at the index that is its number. */
 const CODES = [
   "OK",
   "CANCELLED",
@@ -29,11 +32,11 @@ const RETRY_INFO = "type.googleapis.com/google.rpc.RetryInfo";
 export interface Status {
   readonly code: (typeof CODES)[number];
   readonly message: string;
-  /** From a RetryInfo, which also says that trying again is of use. */
+  /** The delay from a RetryInfo detail. Its presence also says that a retry may succeed. */
   readonly retryAfterMs?: number;
 }
 
-/** `undefined` for headers or trailers that do not end a call. */
+/** `undefined` if the headers or trailers hold no status. */
 export function statusIn(headers: IncomingHttpHeaders): Status | undefined {
   const number = headers["grpc-status"];
   if (typeof number !== "string") return undefined;
@@ -52,7 +55,7 @@ export function trailersOf(status: Status): Record<string, string> {
   };
 }
 
-/** As a `google.rpc.Status`, which is also the body of an OTLP/HTTP error. */
+/** Encodes a `google.rpc.Status`, which is also the body of an OTLP/HTTP error. */
 export function encodeStatus({ code, message, retryAfterMs }: Status): Buffer {
   const writer = new ProtobufWriter(256);
   writer.uint32(1, CODES.indexOf(code));
@@ -80,7 +83,7 @@ function retryDelayIn(details: Buffer): number | undefined {
       return (fieldIn(duration, 1)?.value ?? 0) * 1000 + (fieldIn(duration, 2)?.value ?? 0) / 1e6;
     }
   } catch {
-    // Damaged details leave the code and the words as they are.
+    // If the details are damaged, the status is used without a retry delay.
   }
   return undefined;
 }

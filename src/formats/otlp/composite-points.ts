@@ -21,7 +21,10 @@ const EXEMPLAR_IDS = new Map([
   ["span_id", { field: EXEMPLAR.spanId, form: /^[0-9a-f]{16}$/i }],
 ]);
 
-/** The positions of the series of one point. Its bounds are those from `from` to `boundsEnd`. */
+/**
+ * Where the parts of one point are in a table. Its buckets or quantiles are at the positions from `from` to
+ * `boundsEnd`.
+ */
 interface Point {
   from: number;
   boundsEnd: number;
@@ -47,10 +50,10 @@ export function writeCompositePoints(writer: ProtobufWriter, section: OpenSectio
 
     const pointMs = span.stamped ? reader.timeMs(main) : timeMs;
     const previousMs = span.stamped ? reader.previousTimeMs(main) : section.previousMs;
-    // A sample that is shown again with its old time has been counted.
+    // A sample whose timestamp has not advanced was already counted in an earlier delta.
     if (delta && span.stamped && pointMs <= previousMs) continue;
     const createdMs = point.created === undefined ? 0 : reader.value(point.created) * 1000;
-    // A counter that was made, or made again, since the previous collection counts from zero.
+    // A counter that was created or recreated since the previous collection counts from zero.
     const fromZero = previousMs > 0 && createdMs > previousMs ? "all" : span.fromZero;
     const [value, previous] = [reader.value(main), reader.previous(main)];
     const whole = !delta || Number.isNaN(previous) || fromZero === "all" || value < previous;
@@ -123,7 +126,7 @@ function writeCount(writer: ProtobufWriter, count: number): void {
   writer.length += 8;
 }
 
-/** An ended histogram keeps its bounds, since backends end only the buckets that they are told of. */
+/** An ended histogram keeps its bounds, since a backend marks only the listed buckets as stale. */
 function writeHistogram(
   writer: ProtobufWriter,
   section: OpenSection,
@@ -141,7 +144,8 @@ function writeHistogram(
   const counts = writer.begin(HISTOGRAM_POINT.bucketCounts);
   let below = 0;
   for (let at = point.from; at < finiteEnd; at++) {
-    // A source that is read while it counts can show a bucket under the one below, or over the total.
+    // A source that is scraped while it counts can report a bucket that is smaller than the previous bucket, or larger
+    // than the total.
     const upTo = Math.min(Math.max(read(at) || 0, below), count);
     writeCount(writer, upTo - below);
     below = upTo;

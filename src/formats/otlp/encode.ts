@@ -25,7 +25,10 @@ const writer = new ProtobufWriter(1 << 16);
 
 const scratch = new ProtobufWriter();
 const resourceFields = cached((attributes: Labels) => writeAttributes(scratch, RESOURCE.attributes, attributes));
-/** VictoriaMetrics makes a label of each resource attribute as it is, and derives no `job` or `instance`. */
+/**
+ * With native names, `job` and `instance` are added as resource attributes. VictoriaMetrics turns each resource
+ * attribute into a label, and does not derive those two.
+ */
 const scrapedResourceFields = cached((attributes: Labels) => {
   const [job, instance] = [jobOf(attributes), attributes["service.instance.id"]!];
   writeAttributes(scratch, RESOURCE.attributes, { ...attributes, job, instance });
@@ -49,7 +52,7 @@ export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
   });
 }
 
-/** Encodes each object once, since the same come with every collection. */
+/** Caches the encoding of each object, since the same objects come with every collection. */
 function cached<Key extends object>(write: (key: Key) => void): (key: Key) => Uint8Array {
   const encoded = new WeakMap<Key, Uint8Array>();
   return (key) => {
@@ -78,7 +81,10 @@ function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoin
   return points;
 }
 
-/** What each ScopeMetrics holds. A scope comes again for each pass, as in a Collector's batch, so none has a metric twice. */
+/**
+ * Groups the spans into ScopeMetrics messages. Each interleaved block gets its own message, so that no message has the
+ * same metric twice.
+ */
 function scopesOf({ sections, timeMs }: Excerpt): Iterable<{ section: OpenSection; span: Span }[]> {
   const groups = new Map<string | number, { section: OpenSection; span: Span }[]>();
   for (const planned of sections) {
@@ -95,7 +101,10 @@ function scopesOf({ sections, timeMs }: Excerpt): Iterable<{ section: OpenSectio
   return groups.values();
 }
 
-/** Backends move `total` to the end of a monotonic sum's name, or add it there. A gauge they leave alone. */
+/**
+ * Whether a backend would rename this counter. Backends add `_total` to a monotonic sum's name or move it to the end,
+ * but leave a gauge's name alone.
+ */
 function isRenamedAsSum({ kind, name, prometheusType }: Metric): boolean {
   return kind === "counter" && prometheusType !== undefined && (!name.endsWith("_total") || name.includes("_total_"));
 }

@@ -1,10 +1,10 @@
-/** What decides the bytes of a body, given its protobuf. */
+/** The settings that turn a protobuf request into the body that is sent. */
 export interface Packing {
   readonly protocol: "http/protobuf" | "http/json";
   readonly compression: "gzip" | "zstd" | "none";
 }
 
-/** How an exporter wants its requests. */
+/** All the settings of an exporter that affect its OTLP bodies. */
 export interface Encoding extends Packing {
   readonly temporality: "cumulative" | "delta";
 }

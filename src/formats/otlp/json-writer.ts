@@ -2,10 +2,10 @@ import { ByteWriter } from "../../bytes/byte-writer.js";
 import { copyBytes } from "../../bytes/words.js";
 
 const [QUOTE, BACKSLASH] = [0x22, 0x5c];
-/** From here on, one native call beats a loop. */
+/** From this length on, a native copy is faster than a loop. */
 const LONG_COPY_BYTES = 128;
 
-/** The pieces of JSON text, written as bytes. */
+/** Writes JSON text directly as bytes. */
 export class JsonWriter extends ByteWriter {
   byte(byte: number): void {
     this.reserve(1);
@@ -19,7 +19,7 @@ export class JsonWriter extends ByteWriter {
     this.length += size;
   }
 
-  /** Writes once more what stands from `from` to `to`. */
+  /** Appends a copy of the output from `from` to `to`. */
   repeat(from: number, to: number): void {
     const size = to - from;
     this.reserve(size);
@@ -28,13 +28,13 @@ export class JsonWriter extends ByteWriter {
     this.length += size;
   }
 
-  /** As protobuf's JSON has it: NaN and the infinities are strings. */
+  /** Writes NaN and the infinities as strings, as protobuf's JSON mapping requires. */
   double(value: number): void {
     if (Object.is(value, -0)) this.text("-0");
     else if (!this.smallInteger(value)) this.text(Number.isFinite(value) ? String(value) : `"${value}"`);
   }
 
-  /** 64-bit integers are strings too. */
+  /** Writes a 64-bit integer as a string, as protobuf's JSON mapping requires. */
   fixed64(input: DataView, at: number): void {
     this.byte(QUOTE);
     const isSmall = input.getUint32(at + 4, true) === 0 && this.smallInteger(input.getUint32(at, true));
@@ -42,7 +42,7 @@ export class JsonWriter extends ByteWriter {
     this.byte(QUOTE);
   }
 
-  /** A string from its UTF-8 bytes. */
+  /** Writes a JSON string from UTF-8 bytes. */
   string(input: Buffer, from: number, to: number): void {
     this.reserve(to - from + 2);
     const { buffer } = this;

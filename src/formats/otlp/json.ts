@@ -12,11 +12,14 @@ const ATTRIBUTE = {
   key: viewOf(Buffer.from('{"key":')),
   value: viewOf(Buffer.from(',"value":{"stringValue":')),
 };
-/** Slots for the attributes last seen at each position in a point. */
+/** How many attribute positions of a point are cached. */
 const REMEMBERED = 16;
 
 const out = new JsonWriter();
-/** For each position in a metric, the last point there that ended in its value: from, to, and its output up to the value. */
+/**
+ * A cache of four numbers for each position within a metric. They describe the latest point at that position whose last
+ * field is its value: its start and end in the input, and its start and the start of its value in the output.
+ */
 const points = new Int32Array(REQUEST_LIMITS.points * 4);
 
 /** The result is valid until the next call. */
@@ -31,9 +34,12 @@ class Transcoder {
   readonly #fields: FieldCursor;
   /** Where the field that was read last ends. */
   #end = 0;
-  /** For each slot: from, to, and the same in the output. Most attributes and times repeat those of the point before. */
+  /**
+   * A cache of four numbers for each attribute position and time field: the start and end of its latest value in the
+   * input, and in the output. Most attributes and times repeat those of the previous point.
+   */
   readonly #remembered = new Int32Array((REMEMBERED + 16) * 4);
-  /** How many positions of `points` are this request's. */
+  /** How many entries of `points` belong to this request. */
   #positions = 0;
 
   constructor(private readonly input: Buffer) {
@@ -41,7 +47,10 @@ class Transcoder {
     this.#fields = new FieldCursor(this.#view);
   }
 
-  /** Returns where the value of its last field starts in the output if that is a double, else zero. */
+  /**
+   * Writes a message. If its last field is a double, it returns where that value starts in the output, and otherwise
+   * zero.
+   */
   message(type: Message, from: number, to: number): number {
     out.byte(OPEN);
     const opened = out.length;
@@ -50,7 +59,7 @@ class Transcoder {
     for (let at = from; at < to;) {
       const number = this.#field(at);
       const field = type[number];
-      // A received request may have fields of a later OTLP, whose names are not known here.
+      // A received request may have fields of a later OTLP version. Their JSON names are unknown, so they are left out.
       if (!field || listsWritten & (1 << number)) {
         at = this.#end;
         continue;
@@ -71,7 +80,10 @@ class Transcoder {
     return doubleAt;
   }
 
-  /** Protobuf may put other fields between a list's items, and JSON may not. Returns where the first of those is. */
+  /**
+   * Writes all items of a repeated field. Protobuf allows other fields between the items, and JSON does not. Returns
+   * where the first such other field starts.
+   */
   #list({ number, type }: Field, from: number, to: number): number {
     let resume = to;
     let items = 0;
@@ -97,7 +109,10 @@ class Transcoder {
     return resume;
   }
 
-  /** The metrics of a request are mostly about the same queues, so a point is mostly an earlier one with another value. */
+  /**
+   * The metrics of a request mostly describe the same queues in the same order. So a point can usually be copied from
+   * the previous metric, with only its value replaced.
+   */
   #point(position: number, from: number, to: number): void {
     const index = position * 4;
     const view = this.#view;
@@ -133,7 +148,7 @@ class Transcoder {
     return true;
   }
 
-  /** Like `#value`, but copies the earlier output if the slot last saw the same bytes. */
+  /** Like `#value`, but copies the earlier output if the cache slot holds the same input bytes. */
   #repeating(slot: number, type: Field["type"], from: number, to: number): void {
     const last = this.#remembered;
     const index = slot * 4;

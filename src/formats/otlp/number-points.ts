@@ -5,7 +5,7 @@ import { REQUEST_LIMITS } from "../payload.js";
 import type { Span } from "../plan.js";
 import { DATA, NO_RECORDED_VALUE, NUMBER_POINT, POINT } from "./fields.js";
 
-/** A section of a plan, opened for writing. */
+/** A section of a plan, with its reader and its common labels ready for writing. */
 export interface OpenSection {
   readonly reader: PointReader;
   /** The labels that all points share, as attributes. */
@@ -18,10 +18,10 @@ export interface OpenSection {
 const POINT_TAG = tag(DATA.dataPoints, DELIMITED);
 const VALUE_TAG = tag(NUMBER_POINT.asDouble, FIXED64);
 const shared = new ProtobufWriter();
-/** Where the value of each point of the span that was last written out starts. */
+/** For each point of the template span, the offset of its value in the output. */
 const valuesAt = new Int32Array(REQUEST_LIMITS.points);
 
-/** The increase of a counter since the previous collection; NaN when this one is only its baseline. */
+/** The increase of a counter since the previous collection. NaN if this collection is only the counter's baseline. */
 export function deltaOf(value: number, previous: number, fromZero: Span["fromZero"]): number {
   if (Number.isNaN(previous)) return fromZero === "none" ? NaN : value;
   return fromZero === "all" || value < previous ? value : value - previous;
@@ -29,10 +29,13 @@ export function deltaOf(value: number, previous: number, fromZero: Span["fromZer
 
 /** Writes the gauge and counter points of one request. */
 export class NumberPoints {
-  /** The latest span that was written out with all its values, and where. `valuesAt` has its points. */
+  /**
+   * The latest span that was written in full, and its place in the output. A later span with the same labels is copied
+   * from it.
+   */
   #template: { section: OpenSection; span: Span; from: number; to: number } | undefined;
 
-  /** What `shared` was written for. */
+  /** The section and start time for which `shared` holds the common bytes of a point. */
   #shared: { section?: OpenSection; startMs?: number } = {};
 
   constructor(private readonly writer: ProtobufWriter) {}
@@ -61,7 +64,10 @@ export class NumberPoints {
     if (ended) shared.uint32(NUMBER_POINT.flags, NO_RECORDED_VALUE);
   }
 
-  /** Points that differ from the template's in nothing but their values are a copy of them, with the values put in. */
+  /**
+   * If a span differs from the template only in its values, it copies the template's bytes and overwrites the values.
+   * Returns whether it did.
+   */
   #copy(section: OpenSection, span: Span): boolean {
     const { writer } = this;
     const template = this.#template;
@@ -89,8 +95,8 @@ function putValues(view: DataView, shift: number, { reader }: OpenSection, { fro
 }
 
 /**
- * Each point is the bytes that all of them share, then its label set, then its value. With what repeats in one piece,
- * the compressor covers most of a point with a single match.
+ * Writes each point as the bytes that all points share, then its label set, then its value. Keeping the repeated bytes
+ * together lets the compressor cover most of a point with a single match.
  */
 function writePoints(writer: ProtobufWriter, section: OpenSection, span: Span, delta: boolean): number {
   const { reader, ended } = section;

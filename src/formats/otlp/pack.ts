@@ -7,9 +7,12 @@ import { toJson } from "./json.js";
 import { fromJson } from "./read/json.js";
 import { halve, type Half } from "./split.js";
 
-/** Node.js 24 keeps each finished compressor, with its first chunk of output, until a full garbage collection. */
+/**
+ * The output chunk is small, because Node.js 24 keeps each finished compressor and its first chunk until a full garbage
+ * collection.
+ */
 const chunkSize = 4096;
-/** Bytes into the compressor are the gateway's main cost, so both run at their fastest level. */
+/** Compression is the gateway's main cost, so gzip and zstd both run at their fastest level. */
 const GZIP_OPTIONS: zlib.ZlibOptions = { chunkSize, level: 1 };
 const ZSTD_OPTIONS: zlib.ZstdOptions = { chunkSize, params: { [zlib.constants.ZSTD_c_compressionLevel]: 1 } };
 
@@ -22,7 +25,7 @@ const CODECS: Record<Packing["compression"], Record<"compress" | "decompress", (
   },
 };
 
-/** A chunk that was cut from Buffer's pool would keep the whole pool alive with it. */
+/** Compresses with Buffer's pool turned off. An output chunk from the pool would keep the whole pool block alive. */
 function unpooled(compress: (bytes: Buffer) => Buffer, bytes: Buffer): Buffer {
   const { poolSize } = Buffer;
   Buffer.poolSize = 0;
@@ -33,14 +36,14 @@ function unpooled(compress: (bytes: Buffer) => Buffer, bytes: Buffer): Buffer {
   }
 }
 
-/** A result that fits in one chunk comes as a part of it. */
+/** zlib returns a small result as a view of a larger chunk. Copying the result lets the chunk be freed. */
 function trimmed(bytes: Buffer): Uint8Array {
   return bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
 }
 
 /**
- * Turns one protobuf export request into bodies that are within `REQUEST_LIMITS`. Each body owns its memory.
- * A single point that passes the limits travels alone, since the backend may well take it.
+ * Turns one protobuf export request into bodies that are within `REQUEST_LIMITS`. No body shares memory with another
+ * buffer. A single point that exceeds the limits is sent alone, since the backend may still take it.
  */
 export function pack(protobuf: Buffer, points: number, signal: Signal, format: Packing): Payload[] {
   const fits = (bytes: Buffer, limit: number): boolean => bytes.length <= limit || points < 2;
@@ -57,7 +60,7 @@ export function packHalves(halves: readonly Half[], signal: Signal, format: Pack
   return halves.flatMap(({ protobuf, points }) => (points > 0 ? pack(protobuf, points, signal, format) : []));
 }
 
-/** The protobuf request behind a body that `pack` made. */
+/** The inverse of `pack`: returns the protobuf request in a body. */
 export function unpack(body: Uint8Array, signal: Signal, { protocol, compression }: Packing): Buffer {
   const plain = CODECS[compression].decompress(bufferOf(body));
   return protocol === "http/json" ? fromJson(plain, REQUESTS[signal]) : plain;

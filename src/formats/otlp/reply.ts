@@ -1,7 +1,7 @@
 import { ProtobufReader } from "../../bytes/protobuf.js";
 import { PARTIAL_SUCCESS, RESPONSE } from "./fields.js";
 
-/** What a backend says of a request. `text` is its own text, not yet fit for a log. */
+/** The content of a backend's reply. `text` comes from the backend, so pass it through `quoted` before logging it. */
 export interface ReplyMessage {
   readonly rejected: number;
   readonly text: string;
@@ -18,7 +18,10 @@ export function messageFromJson(body: Buffer, success: boolean): ReplyMessage {
   return { rejected: rejected > 0 ? rejected : 0, text: typeof text === "string" ? text : "" };
 }
 
-/** A partial success is field 1 of the response. It and a Status both have a number in field 1 and text in field 2. */
+/**
+ * Like `messageFromJson`. A partial success and a Status both have a number in field 1 and a text in field 2, so one
+ * loop reads either.
+ */
 export function messageFromProtobuf(body: Buffer, success: boolean): ReplyMessage {
   const found = { rejected: 0, text: "" };
   let fields = new ProtobufReader(body);

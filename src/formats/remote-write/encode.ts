@@ -11,14 +11,20 @@ import { Frames, writeTargetInfo } from "./frames.js";
 import { SeriesLabels } from "./labels.js";
 import { requestWriter, type RequestWriter } from "./request.js";
 
-/** More than a request has series, so that neighbouring label sets do not share a slot. */
+/**
+ * The size of the cache of encoded label sets. It exceeds the series of a request, so that label sets with nearby ids
+ * do not share a slot.
+ */
 const SLOTS = 1 << 14;
 const BATCH = 1024;
-/** For each slot: the `StoredLabels` that last used it, for which label set, and the place that it gave. */
-const remembered = new Int32Array(SLOTS * 3);
+/**
+ * Three numbers for each cache slot: the `StoredLabels` that last used it, the label set's id, and its index in the
+ * request's marks.
+ */
+const cache = new Int32Array(SLOTS * 3);
 const batch = { labels: new Int32Array(BATCH), values: new Float64Array(BATCH) };
 const attributes = new ByteWriter();
-let latestOwner = 0;
+let latestUser = 0;
 
 /** Writes one request for each plan. Runs on any thread and only reads the store. */
 export function encodeAll({ plans, options }: EncodeTask<Options>): Payload[] {
@@ -90,7 +96,10 @@ function gather(stored: StoredLabels, from: number, count: number): void {
   }
 }
 
-/** Each part of a point is a series, as on `/metrics`. When the point was created is the start of them all. */
+/**
+ * Writes each part of a point as a series of its own, as on `/metrics`. The point's creation time becomes the start
+ * time of all of them.
+ */
 function writeParts(
   request: RequestWriter,
   { ended }: Section,
@@ -114,7 +123,7 @@ function writeParts(
 
 /** The metrics of a request are mostly about the same queues, so each label set is encoded once for all of them. */
 class StoredLabels {
-  readonly #owner = (latestOwner = (latestOwner + 1) | 0);
+  readonly #user = (latestUser = (latestUser + 1) | 0);
 
   constructor(
     readonly reader: PointReader,
@@ -124,7 +133,7 @@ class StoredLabels {
   at(position: number): number {
     const labelSet = this.reader.labelSet(position);
     const slot = (labelSet & (SLOTS - 1)) * 3;
-    if (remembered[slot] === this.#owner && remembered[slot + 1] === labelSet) return remembered[slot + 2]!;
+    if (cache[slot] === this.#user && cache[slot + 1] === labelSet) return cache[slot + 2]!;
     return this.#add(labelSet, slot);
   }
 
@@ -132,8 +141,8 @@ class StoredLabels {
     const size = this.reader.attributesSize(labelSet);
     attributes.reserve(size);
     this.reader.copyAttributes(labelSet, attributes.view, 0);
-    remembered[slot] = this.#owner;
-    remembered[slot + 1] = labelSet;
-    return (remembered[slot + 2] = this.labels.add(attributes.view, 0, size, POINT_ATTRIBUTES));
+    cache[slot] = this.#user;
+    cache[slot + 1] = labelSet;
+    return (cache[slot + 2] = this.labels.add(attributes.view, 0, size, POINT_ATTRIBUTES));
   }
 }

@@ -8,14 +8,23 @@ import { SHORT_ATTRIBUTE } from "../attributes.js";
 import { attributeTexts } from "../otlp/read/attributes.js";
 import { byName, nameOf, type Name, type PieceWriter } from "./pieces.js";
 
-/** The labels of the points that have one list of keys, in the order that remote write demands. */
+/**
+ * For the points that have one list of attribute keys: how to produce their labels sorted by name, as remote write
+ * requires.
+ */
 interface LabelOrder {
   readonly keys: Name[];
-  /** `undefined` where two labels come to one name, or the keys are too long to remember. */
+  /**
+   * `undefined` if two attributes map to one label name, or if the keys are too long to cache. Such points take the
+   * slow path.
+   */
   readonly sources: LabelSource[] | undefined;
 }
 
-/** The label of the attribute at `index`, or the shared labels from `index` to `end`, or a place to mark. */
+/**
+ * One step in writing a label set: copy the attribute at `index`, copy the shared labels from `index` to `end`, or mark
+ * where `__name__` or a bound belongs.
+ */
 interface LabelSource {
   readonly is: "attribute" | "shared" | "mark";
   readonly name: Name;
@@ -30,10 +39,13 @@ const MAX_SIGNATURE_LENGTH = 1000;
 const MAX_ATTRIBUTES = 64;
 const fields = new FieldCursor(new DataView(new ArrayBuffer(0)));
 const labelOrders = new Map<string, LabelOrder>();
-/** For each attribute of the point at hand: where its key and its value start and end. */
+/** For each attribute of the current point: the start and end of its key, and the start and end of its value. */
 const found = new Int32Array(MAX_ATTRIBUTES * 4);
 
-/** Turns OTLP attributes into the sorted labels of one request, from bytes to bytes, and adds the labels they share. */
+/**
+ * Turns OTLP attributes into sorted remote-write labels, from bytes to bytes, and merges in shared labels such as
+ * `job`. It is valid for one request.
+ */
 export class SeriesLabels {
   readonly #shared: Map<string, string>;
   /** Where each shared label starts in the request's pieces, and where the last one ends. */
@@ -41,7 +53,7 @@ export class SeriesLabels {
   readonly #signature: string;
   #order: LabelOrder | undefined;
 
-  /** @param bound The label that a frame may add: `le` or `quantile`. */
+  /** @param bound The name of the label that each bucket or quantile adds: `le` or `quantile`. */
   constructor(
     private readonly request: PieceWriter,
     shared: Labels,
@@ -56,7 +68,10 @@ export class SeriesLabels {
     this.#signature = `${bound} ${[...this.#shared.keys()].join()}`;
   }
 
-  /** Writes the label set of the attributes in `field` of a message, and returns its place in the request's marks. */
+  /**
+   * Writes the label set for the attributes in `field` of a message. Returns the label set's index in the request's
+   * `marks`.
+   */
   add(view: DataView, from: number, to: number, field: number): number {
     const count = findAttributes(view, from, to, tag(field, DELIMITED));
     const sources = count < 0 ? undefined : this.#orderOf(view, count).sources;
@@ -81,7 +96,10 @@ export class SeriesLabels {
     return place;
   }
 
-  /** Like `add`, for any labels. One that a shared label would hide stays as `exported_<name>`, as in a scrape. */
+  /**
+   * Like `add`, from strings. A label with the same name as a shared label is renamed to `exported_<name>`, as in a
+   * scrape.
+   */
   addTexts(own: Labels): number {
     const all = new Map(this.#shared);
     const named = prometheusLabels(Object.fromEntries(Object.entries(own).sort(byName)));
@@ -101,7 +119,7 @@ export class SeriesLabels {
     return place;
   }
 
-  /** Sorted, with the two places to mark among them. */
+  /** Sorts labels by name, with placeholders where `__name__` and the bound belong. */
   #withMarks<T>(labels: [string, T][]): [string, T | undefined][] {
     const marks: [string, undefined][] = [
       ["__name__", undefined],
@@ -153,7 +171,10 @@ function hasKeys(view: DataView, count: number, keys: readonly Name[]): boolean 
   return true;
 }
 
-/** Fills `found` from a valid message, and counts its attributes. -1 unless each is a key and then a string. */
+/**
+ * Fills `found` from a valid message, and returns the number of its attributes. Returns -1 unless every attribute is a
+ * key followed by a string value.
+ */
 function findAttributes(view: DataView, from: number, to: number, attributeTag: number): number {
   fields.view = view;
   let count = 0;

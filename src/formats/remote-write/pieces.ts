@@ -7,7 +7,7 @@ import { prometheusLabels } from "../../model/series-names.js";
 import { EXEMPLAR, FIELDS, LABELS, METADATA, TYPES, type Version } from "./fields.js";
 import { Symbols } from "./symbols.js";
 
-/** What `# TYPE`, `# HELP` and `# UNIT` say of a metric. */
+/** A metric's name and metadata, as in the `# TYPE`, `# HELP` and `# UNIT` lines of a scrape. */
 export interface Family {
   readonly name: string;
   readonly type: string;
@@ -15,7 +15,10 @@ export interface Family {
   readonly unit: string;
 }
 
-/** What the series of one name share. In `pieces`, these follow each other: `__name__`, `le` or `quantile`, metadata. */
+/**
+ * The encoded parts that all series of one name and bound share. They are consecutive ranges of `pieces`: the
+ * `__name__` label, the `le` or `quantile` label, and the metadata.
+ */
 export interface Frame {
   readonly name: number;
   readonly bound: number;
@@ -23,7 +26,7 @@ export interface Frame {
   readonly end: number;
 }
 
-/** A label's name: `view` has it as the first field of a label of 1.0, with its text from `from` to `to`. */
+/** A label name, encoded as the name field of a 1.0 label. The text itself is in `view` from `from` to `to`. */
 export interface Name {
   readonly view: DataView;
   readonly from: number;
@@ -32,7 +35,7 @@ export interface Name {
 
 export const LABELS_TAG = tag(LABELS, DELIMITED);
 const SECOND_FIELD = tag(2, DELIMITED);
-/** A field's tag and length, and the room that `append` needs. */
+/** The most bytes that a field's tag and length take, plus the spare room that `append` needs. */
 export const FRAMING_BYTES = 6 + SLACK_BYTES;
 /** Prometheus discards an exemplar whose label names and values are longer than this together. */
 const MAX_EXEMPLAR_CHARACTERS = 128;
@@ -52,19 +55,22 @@ export function nameOf(text: string): Name {
 /** Encodes the texts of one request: as strings for 1.0, and as references to its symbols for 2.0. */
 export class PieceWriter {
   readonly pieces = new ProtobufWriter();
-  /** Four places in `pieces` for each label set: its start, where `__name__` goes, where a bound goes, and its end. */
+  /**
+   * Four offsets into `pieces` for each label set: its start, where `__name__` belongs, where a bound belongs, and its
+   * end.
+   */
   readonly marks: number[] = [];
-  /** The request, but for its symbols. */
+  /** The request without its table of symbols. */
   protected readonly out = new ProtobufWriter(1 << 16);
   protected readonly symbols: Symbols | undefined;
-  /** For 1.0, which describes each family once in a request. */
+  /** The metrics whose metadata is in the request already. Version 1.0 has it once for each metric. */
   readonly #described = new Set<string>();
 
   constructor(readonly version: Version) {
     this.symbols = version === "2.0" ? new Symbols() : undefined;
   }
 
-  /** Starts another request. No earlier label set or frame holds in it. */
+  /** Starts another request. The label sets and frames of the earlier request become invalid. */
   clear(): void {
     this.out.length = this.pieces.length = this.marks.length = 0;
     this.symbols?.clear();

@@ -11,7 +11,9 @@ const SAMPLES_TAG = tag(SAMPLES, DELIMITED);
 const VALUE_TAG = tag(SAMPLE.value, FIXED64);
 const SAMPLE_HEAD_BYTES = 3;
 
-/** All of a sample but its value, which is `SAMPLE_HEAD_BYTES` in. Returns where it ends. */
+/**
+ * Writes a sample except for its value, which belongs `SAMPLE_HEAD_BYTES` after `at`. Returns where the sample ends.
+ */
 function writeSample(view: DataView, at: number, time: ProtobufWriter): number {
   view.setUint8(at, SAMPLES_TAG);
   view.setUint8(at + 1, 1 + 8 + time.length);
@@ -20,11 +22,11 @@ function writeSample(view: DataView, at: number, time: ProtobufWriter): number {
 }
 
 /**
- * Writes one request at a time. Labels are encoded once into `pieces`, and a series is a few copies from there. Each
- * series has one sample, since Prometheus refuses a request with two of one series when it is sent again.
+ * Writes one request at a time. Labels are encoded once into `pieces`, and each series is assembled by copying from
+ * there. Each sample is written as a series of its own, so that a request can be cut anywhere.
  */
 export class RequestWriter extends PieceWriter {
-  /** Samples and histograms. */
+  /** The number of samples and native histograms. */
   points = 0;
   readonly #seriesTag: number;
   readonly #time = new ProtobufWriter(64);
@@ -53,7 +55,7 @@ export class RequestWriter extends PieceWriter {
 
   finish(): Payload {
     const symbols = this.symbols?.fields;
-    // Mimir reads series as they come, so the symbols go first.
+    // Mimir decodes each series as it reads it, so the symbols must come before the series.
     symbols?.raw(this.out.written());
     // Without the copy, the library's own larger buffer stays until a full garbage collection.
     const body = compressSync((symbols ?? this.out).written(), { copyOutputData: true });
@@ -61,7 +63,7 @@ export class RequestWriter extends PieceWriter {
     return { body, points: this.points };
   }
 
-  /** The time of the samples that follow, and when their counters were zero if that is known. */
+  /** Sets the time of the samples that follow, and the start time of their counters, which is zero if unknown. */
   setTime(timeMs: number, startMs: number): void {
     if (timeMs === this.#timeMs && startMs === this.#startMs) return;
     this.#timeMs = timeMs;
@@ -79,12 +81,12 @@ export class RequestWriter extends PieceWriter {
     const { view, buffer } = this.out;
     writeSample(view, at, this.#time);
     if (ended) buffer.set(STALE_MARKER, at + SAMPLE_HEAD_BYTES);
-    // A NaN that a sender wrote must not pass for the stale marker.
+    // A NaN from a source is rewritten, so that it cannot be mistaken for the stale marker.
     else view.setFloat64(at + SAMPLE_HEAD_BYTES, Number.isNaN(value) ? NaN : value, true);
     if (more) buffer.set(more, at + size);
   }
 
-  /** Like `sample` for the first `count` of a metric's plain series, which are most of all there are. */
+  /** The fast form of `sample`, for `count` gauge or counter series of one metric. Most series are written here. */
   samples(labels: Int32Array, frame: Frame, values: Float64Array, count: number): void {
     this.pieces.reserve(SLACK_BYTES);
     const { marks } = this;
@@ -127,13 +129,16 @@ export class RequestWriter extends PieceWriter {
     this.points += count;
   }
 
-  /** Writes a series whose sample or histogram, and exemplars, are given as finished fields. */
+  /** Writes a series whose sample or histogram, and whose exemplars, are already encoded. */
   series(labels: number, frame: Frame, fields: Uint8Array): void {
     const at = this.#open(labels, frame, fields.length);
     this.out.buffer.set(fields, at);
   }
 
-  /** Writes all of a series but its last `restBytes`, and returns where those go. */
+  /**
+   * Writes a series' labels and metadata, and reserves `restBytes` after them. Returns the offset of the reserved
+   * bytes.
+   */
   #open(labels: number, frame: Frame, restBytes: number): number {
     this.pieces.reserve(SLACK_BYTES);
     const { marks } = this;

@@ -2,12 +2,17 @@ import { DELIMITED, ProtobufWriter, tag } from "../../bytes/protobuf.js";
 import { copyBytes, hashBytes, sameBytes } from "../../bytes/words.js";
 import { SYMBOLS } from "./fields.js";
 
-/** The strings of one request of 2.0, each written once, as the fields that open the request. */
+/**
+ * The table of symbols of one 2.0 request. Each string is encoded once, in the fields with which the request starts.
+ */
 export class Symbols {
   readonly fields = new ProtobufWriter();
   /** For each symbol, where its bytes start and end in `fields`. */
   readonly #bounds: number[] = [];
-  /** A symbol's number, or zero for an empty slot: symbol zero is the empty string, which needs no look-up. */
+  /**
+   * A hash table of symbol numbers, where zero marks an empty slot. Symbol zero is the empty string, which is never
+   * looked up.
+   */
   #slots = new Int32Array(1024);
 
   clear(): void {

@@ -7,7 +7,7 @@ import type { KeyPair } from "../../schema/key-pair.js";
 import { noSuchPath, responseOf, statusOf } from "./responses.js";
 import type { Intake } from "./intake.js";
 
-/** With HTTP/2's own window of 64 KiB, a sender that is far away would wait out a round trip for each. */
+/** With HTTP/2's default window of 64 KiB, a distant sender would wait for a round trip after every 64 KiB. */
 const WINDOW_BYTES = 2 ** 20;
 const IDLE_MS = 600_000;
 const HEADERS = {
@@ -26,7 +26,7 @@ export function grpcServer(intake: Intake, listen: Address, pair: KeyPair | unde
     session.setTimeout(IDLE_MS, () => session.destroy());
   });
   server.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
-    // A sender that resets its call is noticed as a body that was cut off.
+    // The error needs no handling here: `Intake` sees a reset call as a body that was cut off.
     stream.on("error", () => {});
     void serve(intake, listen, stream, headers);
   });
@@ -46,7 +46,8 @@ async function serve(
   if (stream.closed || stream.destroyed) return;
 
   if ("code" in answer) {
-    // Any other client would take the 200 of gRPC for success.
+    // gRPC reports errors with HTTP status 200. A client that does not speak gRPC would take that for success, so it
+    // gets 415.
     stream.respond(
       { ...HEADERS, ...(!isGrpc && { ":status": 415 }), ...trailersOf(statusOf(answer)) },
       { endStream: true },

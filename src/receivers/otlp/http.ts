@@ -9,14 +9,14 @@ import type { Intake } from "./intake.js";
 
 const PATH = /^\/v1\/metrics\/?(?:\?|$)/;
 const TYPES = { json: "application/json", protobuf: "application/x-protobuf" };
-/** Longer than senders keep an idle connection, so that none writes into one that is being closed. */
+/** Longer than senders keep an idle connection, so that no sender writes into a connection that is being closed. */
 const KEEP_ALIVE_MS = 620_000;
 
 export function httpServer(intake: Intake, listen: Address, pair: KeyPair | undefined): http.Server {
   const { timeoutMs } = intake;
   const options = {
     headersTimeout: timeoutMs,
-    // Later than the deadline that gives a reason.
+    // Later than the deadline in `Intake`, so that the sender gets that deadline's explanation first.
     requestTimeout: timeoutMs + LINGER_MS,
     connectionsCheckingInterval: Math.ceil(timeoutMs / 2),
     keepAliveTimeout: KEEP_ALIVE_MS,

@@ -12,12 +12,12 @@ import { grpcServer } from "./grpc.js";
 import { httpServer } from "./http.js";
 import { Intake } from "./intake.js";
 
-/** How long the requests under way have to be answered, when their listener closes. */
+/** How long a closing listener waits for its open requests to be answered. */
 const FINISHING_MS = 1000;
 
 export class OtlpReceiver implements Receiver<OtlpReceiverConfig> {
   readonly #intake: Intake;
-  /** By protocol, address and TLS files: how to close each listener. */
+  /** A function that closes each listener, by the listener's protocol, address and TLS files. */
   readonly #listeners = new Map<string, () => Promise<void>>();
 
   constructor(private readonly context: ReceiverContext) {
@@ -60,7 +60,7 @@ export class OtlpReceiver implements Receiver<OtlpReceiverConfig> {
     } catch (error) {
       throw listenFailed(error, address, `the receiver's ${protocol}`);
     }
-    // Such as a connection that cannot be accepted for lack of descriptors.
+    // For example, a connection cannot be accepted because the process is out of file descriptors.
     server.on("error", (error) => this.#intake.stats.warn({ ...toProblem(error), code: "LISTEN_FAILED" }));
     const { port } = server.address() as AddressInfo;
     const url = `${tls ? "https" : "http"}://${shownAddress({ ...address, port })}`;

@@ -1,4 +1,4 @@
-/** A receiver's answers, in the terms of OTLP. */
+/** The receiver's responses, as the OTLP specification defines them. */
 import { ProtobufWriter } from "../../bytes/protobuf.js";
 import type { Status } from "../../formats/grpc/status.js";
 import { PARTIAL_SUCCESS, RESPONSE } from "../../formats/otlp/fields.js";
@@ -6,7 +6,10 @@ import { GatewayError, type Problem } from "../../model/errors.js";
 
 type Refusal = [http: number, grpc: Status["code"], retryAfterMs?: number];
 
-/** A sender drops what gets any other status than 429 or 503, so a fault that is not its own gets one of those. */
+/**
+ * The status for any error that is the gateway's fault. Senders retry a 503, and drop their data on most other
+ * statuses.
+ */
 const GATEWAY_FAULT: Refusal = [503, "UNAVAILABLE", 5000];
 const REFUSALS: Record<string, Refusal> = {
   NOT_OTLP: [400, "INVALID_ARGUMENT"],
@@ -30,7 +33,7 @@ export function statusOf({ code, message, hint }: Problem): Status & { http: num
   return { http, code: grpc, message: `${code}: ${message}${hint ? `; ${hint}` : ""}`, retryAfterMs };
 }
 
-/** An ExportMetricsServiceResponse. */
+/** Encodes an ExportMetricsServiceResponse. */
 export function responseOf(rejected: number, reason: string): Buffer {
   const writer = new ProtobufWriter(16);
   if (rejected > 0) {

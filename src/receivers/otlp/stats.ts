@@ -4,10 +4,10 @@ import type { Logger } from "../../runtime/log.js";
 import type { ReceiverReport } from "../receiver.js";
 import type { Rejections } from "./rejections.js";
 
-/** A fault is shown for this long after it last happened, and logged once in that time. */
+/** A problem is shown for this long after it last happened, and is logged at most once in this time. */
 const SHOWN_MS = 300_000;
 
-/** A receiver's counters, and what has lately gone wrong. */
+/** A receiver's counters and its recent problems. */
 export class ReceiverStats {
   readonly points = { accepted: 0, invalid: 0, filtered: 0, collided: 0, over_limit: 0 };
   readonly #refusals = new Map<string, number>();
@@ -31,7 +31,7 @@ export class ReceiverStats {
 
   refuse(problem: Problem): void {
     this.#refusals.set(problem.code, (this.#refusals.get(problem.code) ?? 0) + 1);
-    // Senders try every signal, and only metrics are taken.
+    // SDKs also send traces and logs by default. Refusing those is expected, so it is counted but not logged.
     if (problem.code !== "NO_SUCH_PATH")
       this.warn({ ...problem, message: `a request was refused: ${problem.message}` });
   }

@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"go.opentelemetry.io/collector/confmap"
+	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
@@ -28,7 +29,8 @@ func factories() (all otelcol.Factories, err error) {
 }
 
 func main() {
-	resolver := confmap.ResolverSettings{ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory()}}
+	providers := []confmap.ProviderFactory{fileprovider.NewFactory(), envprovider.NewFactory()}
+	resolver := confmap.ResolverSettings{ProviderFactories: providers}
 	command := otelcol.NewCommand(otelcol.CollectorSettings{
 		Factories:              factories,
 		ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: resolver},

@@ -5,24 +5,29 @@ import { REQUEST_LIMITS } from "../../payload.js";
 import { BY_RESOURCE, BY_SCOPE, DATA, REQUEST } from "../fields.js";
 import { resourceOf, type ReceivedMetric } from "./metrics.js";
 
-/** One valid ExportMetricsServiceRequest, of a size that backends take. */
+/** A piece of a received request. It is a valid ExportMetricsServiceRequest, of a size that backends take. */
 export interface Received {
   readonly protobuf: Uint8Array;
   readonly points: number;
-  /** Its resources, each as `job/instance`. */
+  /** The resources in it, each as `job/instance`. */
   readonly resources: string[];
+  /** The body as the sender compressed it, if that holds exactly these points. Forwarding it saves compressing again. */
+  readonly gzipped?: Uint8Array;
 }
 
 const HEADROOM = 0.9;
 const LEVELS = ["resourceHead", "scopeHead", "metricHead", "dataHead"] as const;
 const writer = new ProtobufWriter();
 
-/** Makes requests of chosen points, one builder at a time. Each repeats the resources, scopes and metrics that it needs. */
+/**
+ * Builds pieces from chosen points. Each piece repeats the resources, scopes and metrics that its points need. All
+ * builders of a thread share one buffer, so finish one before creating the next.
+ */
 export class RequestBuilder {
   /** The size of the requests that are complete. */
   bytes = 0;
   readonly #requests: Received[] = [];
-  /** The starts of the messages that are open, from the resource's down. */
+  /** The offsets of the messages that are not closed yet, outermost first. */
   readonly #open: number[] = [];
   #metric: ReceivedMetric | undefined;
   #points = 0;
@@ -32,7 +37,7 @@ export class RequestBuilder {
     writer.length = 0;
   }
 
-  /** Adds the point that is `view` from `from` to `to`. */
+  /** Adds the point whose bytes are in `view`, from `from` to `to`. */
   add(metric: ReceivedMetric, view: DataView, from: number, to: number): void {
     if (this.#points === REQUEST_LIMITS.points || writer.length > REQUEST_LIMITS.unpackedBytes * HEADROOM) this.#cut();
     if (metric !== this.#metric) this.#enter(metric);

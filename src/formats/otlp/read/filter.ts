@@ -3,7 +3,7 @@ import { RequestBuilder, type Received } from "./builder.js";
 import { describe, metricsOf } from "./metrics.js";
 import { PointCursor } from "./point.js";
 
-/** The points of a valid request whose metric `keep` wants, by the name that `/metrics` would show. */
+/** Keeps only the metrics of a valid request for whose Prometheus name `keep` returns true. */
 export function filterMetrics(protobuf: Buffer, keep: (name: string) => boolean): Received[] {
   const builder = new RequestBuilder();
   for (const metric of metricsOf(protobuf)) {

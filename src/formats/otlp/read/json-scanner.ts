@@ -2,7 +2,7 @@ import { sameBytes, viewOf } from "../../../bytes/words.js";
 import type { GatewayError } from "../../../model/errors.js";
 import { MAX_DEPTH, notOtlp, tooDeep } from "./validate.js";
 
-/** What closes an object or a list stands two places after what opens it. */
+/** JSON's punctuation. In ASCII, each closing bracket is its opening bracket plus two. */
 export const SIGN = { object: 0x7b, list: 0x5b, colon: 0x3a, comma: 0x2c, quote: 0x22, backslash: 0x5c, n: 0x6e };
 const BARE_VALUE = /^(?:true|false|null|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;
 const IN_BARE_VALUE = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\w.+-]/.test(String.fromCharCode(byte))));
@@ -36,13 +36,13 @@ export class JsonScanner {
     if (!this.#take(sign)) throw this.fault(`the JSON lacks a ${String.fromCharCode(sign)}`);
   }
 
-  /** Enters an object or a list, and says whether it has an item. */
+  /** Enters an object or a list, and returns whether it has an item. */
   protected open(sign: number): boolean {
     this.expect(sign);
     return !this.#take(sign + 2);
   }
 
-  /** Says whether another item follows. If not, it leaves the object or list. */
+  /** Returns whether another item follows. If none does, it leaves the object or list. */
   protected more(sign: number): boolean {
     if (this.#take(SIGN.comma)) return true;
     this.expect(sign + 2);
@@ -69,7 +69,7 @@ export class JsonScanner {
     this.at = (this.to = at) + 1;
   }
 
-  /** A string, or a number or word. */
+  /** Reads a string, a number, `true`, `false` or `null`. */
   protected scalar(): void {
     if (this.#peek() === SIGN.quote) return this.string();
     const { bytes } = this;
@@ -79,12 +79,15 @@ export class JsonScanner {
     this.escaped = false;
   }
 
-  /** Where a literal at `at` ends. Like `plainEnd`, it gives -1 if there is none, or if it is given -1. */
+  /**
+   * If the literal is at `at`, returns where it ends. Returns -1 if it is not there, or if `at` is -1, so that calls
+   * can be chained.
+   */
   protected after({ view, size }: Literal, at: number): number {
     return at >= 0 && at + size <= this.bytes.length && sameBytes(view, 0, this.view, at, size) ? at + size : -1;
   }
 
-  /** Where the closing quote of a string without escapes is. */
+  /** The position of the closing quote of a string that has no escapes, or -1. */
   protected plainEnd(from: number): number {
     const { bytes } = this;
     for (let at = from; at >= 0 && at < bytes.length; at++) {
@@ -104,7 +107,7 @@ export class JsonScanner {
     }
   }
 
-  /** Passes over any value. */
+  /** Skips one value of any type. */
   protected skip(depth: number): void {
     if (depth > MAX_DEPTH) throw tooDeep(this.at);
     const sign = this.#peek();

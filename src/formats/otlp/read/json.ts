@@ -1,6 +1,6 @@
 /**
- * Rewrites OTLP/JSON as protobuf, from bytes to bytes. `JSON.parse` would round the times that come as numbers, and
- * build a stranger's whole document in memory before any limit could be applied.
+ * Converts OTLP/JSON to protobuf, from bytes to bytes. `JSON.parse` would round timestamps that are written as numbers,
+ * and would build the whole document in memory before any limit could be applied.
  */
 import { DELIMITED, FIXED32, FIXED64, ProtobufWriter, tag, VARINT } from "../../../bytes/protobuf.js";
 import { copyBytes, sameBytes, viewOf } from "../../../bytes/words.js";
@@ -10,7 +10,7 @@ import { MAX_DEPTH, tooDeep, wireTypeOf } from "./validate.js";
 
 const DECIMAL = /^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 const NOT_FINITE = /^(?:NaN|-?Infinity)$/;
-const RANGES: Partial<Record<Scalar, [least: bigint, end: bigint]>> = {
+const RANGES: Partial<Record<Scalar, [min: bigint, end: bigint]>> = {
   uint32: [0n, 2n ** 32n],
   fixed32: [0n, 2n ** 32n],
   sint32: [-(2n ** 31n), 2n ** 31n],
@@ -19,7 +19,7 @@ const RANGES: Partial<Record<Scalar, [least: bigint, end: bigint]>> = {
   uint64: [0n, 2n ** 64n],
   fixed64: [0n, 2n ** 64n],
 };
-/** OTLP asks for numbers, but protobuf's own JSON printers write these. */
+/** OTLP requires enums as numbers, but protobuf's own JSON printers write these names. */
 const ENUM_NAMES = new Map([
   ["AGGREGATION_TEMPORALITY_UNSPECIFIED", "0"],
   ["AGGREGATION_TEMPORALITY_DELTA", "1"],
@@ -80,7 +80,10 @@ class Transcoder extends JsonScanner {
     if (packed !== undefined) this.out.end(packed);
   }
 
-  /** Takes an attribute that is a short key with a short string, printed compactly, as nearly all are. */
+  /**
+   * The fast path for an attribute with a short key and a short string value, printed without spaces. Returns false for
+   * any other.
+   */
   #shortAttribute(number: number): boolean {
     const { out, view } = this;
     const keyFrom = this.after(ATTRIBUTE.key, this.at);
@@ -139,7 +142,7 @@ class Transcoder extends JsonScanner {
     out.end(start);
   }
 
-  /** A number or a flag, bare or in quotes. */
+  /** Reads a number or a boolean, with or without quotes. */
   #number(field: Field): void {
     const { out } = this;
     const { type, name } = field;
@@ -155,16 +158,20 @@ class Transcoder extends JsonScanner {
       out.varint(Number(text === "true"));
     } else {
       const value = integerOf(ENUM_NAMES.get(text) ?? text);
-      const [least, end] = RANGES[type as Scalar]!;
-      if (value === undefined || value < least || value >= end) throw this.fault(`${name} is no ${type as Scalar}`);
+      const [min, end] = RANGES[type as Scalar]!;
+      if (value === undefined || value < min || value >= end)
+        throw this.fault(`${name} is not a valid ${type as Scalar}`);
       this.#writeInteger(type === "sint32" ? (value << 1n) ^ (value >> 31n) : value, wireTypeOf(field));
     }
   }
 
-  /** Every point has a time or two, so plain digits are read in two halves, without a string or a bigint. */
-  #writeDigits(most: number): boolean {
+  /**
+   * The fast path for timestamps, which every point has. It reads plain digits as two halves, without making a string
+   * or a bigint.
+   */
+  #writeDigits(maxDigits: number): boolean {
     const { bytes, from, to, out } = this;
-    if (to === from || to - from > most) return false;
+    if (to === from || to - from > maxDigits) return false;
     let low = 0;
     let high = 0;
     for (let at = from; at < to; at++) {

@@ -5,19 +5,19 @@ import type { ReceivedMetric } from "./metrics.js";
 
 const MAX_FIELDS = 16;
 
-/** Steps through the points of one metric of a valid request. The point at hand is `view` from `from` to `to`. */
+/** Steps through the points of one metric of a valid request. The current point is in `view`, from `from` to `to`. */
 export class PointCursor {
   from = 0;
   to = 0;
-  /** Its attributes lie between these two places, and unless they are `scattered` nothing else does. */
+  /** The point's attributes lie between these two offsets. If `scattered` is set, other fields lie among them. */
   attributesFrom = 0;
   attributesTo = 0;
   scattered = false;
   /** A bit for each field that the point has. */
   #present = 0;
-  /** By field: where a payload starts, or the low bits of a varint. */
+  /** By field number: the offset of the field's payload, or for a varint the low bits of its value. */
   readonly #places = new Array<number>(MAX_FIELDS).fill(0);
-  /** Where the search for this point began. */
+  /** The offset from which `next` found the current point. */
   #start = 0;
   readonly #fields: FieldCursor;
 
@@ -30,7 +30,7 @@ export class PointCursor {
     this.#fields = new FieldCursor(view);
   }
 
-  /** A cursor that stays on this point. */
+  /** Returns a second cursor that stays on the current point. */
   held(): PointCursor {
     const copy = new PointCursor(this.metric, this.view, this.#start);
     copy.next();
@@ -70,12 +70,12 @@ export class PointCursor {
     return this.metric.data.subarray(this.from, this.to);
   }
 
-  /** It ends its series, and holds no value. */
+  /** Whether the point has the flag NoRecordedValue, which ends its series. */
   get ended(): boolean {
     return (this.varint(this.metric.type.flags) & NO_RECORDED_VALUE) !== 0;
   }
 
-  /** Of a number point. */
+  /** The value of a gauge or sum point. */
   get value(): number {
     return this.has(NUMBER_POINT.asInt)
       ? this.#integer(this.#places[NUMBER_POINT.asInt]!, true)
@@ -107,7 +107,10 @@ export class PointCursor {
     return this.has(field) ? this.#integer(this.#places[field]!, false) : 0;
   }
 
-  /** A time in whole milliseconds, rounded down. A double cannot hold the nanoseconds, so it is divided in halves. */
+  /**
+   * A time in whole milliseconds, rounded down. A double cannot hold the nanoseconds exactly, so the two 32-bit halves
+   * are divided separately.
+   */
   #milliseconds(field: number): number {
     if (!this.has(field)) return 0;
     const at = this.#places[field]!;
@@ -117,7 +120,7 @@ export class PointCursor {
     );
   }
 
-  /** A list of 8-byte numbers, packed or not. */
+  /** Reads a repeated field of 8-byte numbers, whether it is packed or not. */
   list(field: number, type: "double" | "fixed64"): number[] {
     const numbers = [];
     for (const fields = new ProtobufReader(this.metric.data, this.from, this.to); fields.next();) {

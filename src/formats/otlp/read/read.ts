@@ -1,6 +1,7 @@
 import { bufferOf } from "../../../bytes/words.js";
 import { GatewayError, toProblem, type Problem } from "../../../model/errors.js";
 import { decompress, tooLarge, type Compression } from "../../decompress.js";
+import { REQUEST_LIMITS } from "../../payload.js";
 import { faultOfExponential, readExponential } from "../exponential.js";
 import { HISTOGRAM_POINT, METRIC, NUMBER_POINT, POINT, TEMPORALITY } from "../fields.js";
 import { REQUESTS } from "../schema.js";
@@ -48,13 +49,22 @@ export async function readMetrics(task: ReadTask): Promise<Reading | Problem> {
     const body = await decompress(bufferOf(task.body), task.compression, task.maxBytes);
     const protobuf = task.json ? fromJson(body, REQUESTS.metrics) : body;
     validate(protobuf, REQUESTS.metrics);
-    return keepValid(protobuf, task);
+    const { pieces, refused, reason, isReordered } = keepValid(protobuf, task);
+    const isWhole = pieces.length === 1 && refused === 0 && !isReordered && !task.json;
+    if (isWhole && isPlainGzip(task, body.length)) pieces[0] = { ...pieces[0]!, gzipped: task.body };
+    return { pieces, refused, reason };
   } catch (error) {
     return toProblem(error);
   }
 }
 
-function keepValid(protobuf: Buffer, task: ReadTask): Reading {
+/** Whether a body is one gzip member, of a size that backends take. Its trailer then gives the whole length. */
+function isPlainGzip({ body, compression }: ReadTask, plainBytes: number): boolean {
+  if (compression !== "gzip" || body.length > REQUEST_LIMITS.sentBytes) return false;
+  return plainBytes <= REQUEST_LIMITS.unpackedBytes && bufferOf(body).readUInt32LE(body.length - 4) === plainBytes;
+}
+
+function keepValid(protobuf: Buffer, task: ReadTask): Reading & { isReordered: boolean } {
   const builder = new RequestBuilder();
   let [points, refused, reason] = [0, 0, ""];
   let latestMs = 0;
@@ -74,9 +84,10 @@ function keepValid(protobuf: Buffer, task: ReadTask): Reading {
       else latestMs = timeMs;
     }
   }
-  const pieces = mayBeUnordered ? inTimeOrder(builder.finish(), 2 * task.maxBytes) : builder.finish();
+  const asSent = builder.finish();
+  const pieces = mayBeUnordered ? inTimeOrder(asSent, 2 * task.maxBytes) : asSent;
   if (!pieces) throw tooLarge(task.maxBytes);
-  return { pieces, refused, reason };
+  return { pieces, refused, reason, isReordered: pieces !== asSent };
 }
 
 function faultOfMetric(metric: ReceivedMetric, maxBytes: number): string | undefined {
