@@ -7,12 +7,12 @@ export class Leaders<Entry> {
 
   /** @param floor The score that an entry must exceed to be kept. */
   constructor(
-    private readonly most: number,
+    private readonly max: number,
     public floor = -Infinity,
   ) {}
 
   offer(score: number, entry: Entry): void {
-    if (score > this.floor && this.#entries.push({ score, entry }) > 2 * this.most) this.#prune();
+    if (score > this.floor && this.#entries.push({ score, entry }) > 2 * this.max) this.#prune();
   }
 
   /**
@@ -25,7 +25,7 @@ export class Leaders<Entry> {
   }
 
   #prune(): void {
-    this.#entries = this.#entries.sort((a, b) => b.score - a.score).slice(0, this.most);
-    if (this.#entries.length === this.most) this.floor = this.#entries.at(-1)?.score ?? Infinity;
+    this.#entries = this.#entries.sort((a, b) => b.score - a.score).slice(0, this.max);
+    if (this.#entries.length === this.max) this.floor = this.#entries.at(-1)?.score ?? Infinity;
   }
 }

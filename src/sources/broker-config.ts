@@ -10,24 +10,30 @@ const queues = z.strictObject({
   exclude: z.array(text).default([]).describe("Queues to leave out, even if included."),
   max: count
     .optional()
-    .describe("Keep this many queues: those that `include` names exactly, then the deepest. The rest are folded."),
+    .describe(
+      "The most queues to export: those that `include` names exactly, and then the deepest. The rest are added up by vhost.",
+    ),
 });
 
 /** The keys that every type of broker takes. */
 export const brokerKeys = {
   ...peerKeys,
-  node: text.optional().describe("`broker.node`. Default: the host's name for a loopback url, else the url's host."),
-  cluster: text.optional().describe("`broker.cluster`."),
-  interval: interval.optional().describe("Default: the top-level `interval`."),
+  node: text
+    .optional()
+    .describe(
+      "The label `broker.node`. Default: the url's host, or this host's name if the url is a loopback address.",
+    ),
+  cluster: text.optional().describe("The label `broker.cluster`. Give every node of a cluster the same name."),
+  interval: interval.optional().describe("How often this broker is collected. Default: the top-level `interval`."),
   data_dir: text.optional().describe("The broker's data directory, as the host sees it."),
   vhosts: z
     .array(text)
     .optional()
     .overwrite((names) => (names?.length ? names : undefined))
-    .describe("Vhosts (Solace: Message VPNs) to export details of. Default: all."),
+    .describe("The vhosts, or on Solace the Message VPNs, whose details are exported. Default: all."),
   queues: queues.prefault({}),
-  labels: labels.default({}).describe("Labels for this broker's points, beside the top-level ones."),
-  relabel: relabel.describe("Rules for this broker's series. They run before the top-level ones."),
+  labels: labels.default({}).describe("Labels for this broker's points, in addition to the top-level `labels`."),
+  relabel: relabel.describe("Relabel rules for this broker's series. They run before the top-level rules."),
   logs: logs.optional(),
 };
 

@@ -106,7 +106,17 @@ for (const version of [3, 4]) {
     await t.test("a client that leaks exclusive queues, and the limit of its vhost, are seen", async (t) => {
       await first.api("PUT", "/api/vhost-limits/%2F/max-queues", { value: 1000 });
       const leak = await client(t, first, "queue-leak");
-      for (let count = 0; count < 12; count++) await leak.assertQueue("", { exclusive: true });
+      // Rounds follow each other at once here, so the broker's statistics must be given time to know the connection.
+      await eventually(async () =>
+        assert.ok(
+          (await first.api("GET", "/api/connections")).some(
+            (one) => one.user_provided_name === "queue-leak" && one.recv_oct,
+          ),
+        ),
+      );
+      let last;
+      for (let count = 0; count < 12; count++) last = await leak.assertQueue("", { exclusive: true });
+      await eventually(async () => assert.equal((await first.api("GET", `/api/queues/%2F/${last.queue}`)).messages, 0));
       await until(async (points) => {
         assert.ok(points.value("broker.limit.utilization", { limit: "vhost_queues" }) >= 0.012);
         const [{ name, queues }] = await culprits("publishing", { limit: "vhost_queues", vhost: "/" });

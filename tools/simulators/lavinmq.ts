@@ -20,11 +20,14 @@ const LONGEST_LIST = 10_000;
 const TELEMETRY = families("telemetry_scrape_", "gauge", { duration_seconds: 0, mem: 32_784 });
 
 interface LavinmqNode extends SimulatedNode {
-  /** A follower reports next to nothing. */
+  /** False for a follower, which reports only its garbage collector's metrics. */
   leading: boolean;
   followers: { id: string; lagBytes?: number }[];
   diskAvailableBytes: number;
-  /** Below this, its connections are in `flow`. Without it they tell no state, and a scene may stop flow in the log. */
+  /**
+   * Below this much free space, the connections are in the state `flow`. If it is not set they report no state, so that
+   * a test can show a flow stop through the log alone.
+   */
   diskFloorBytes?: number;
 }
 
@@ -159,7 +162,7 @@ function detailed(node: LavinmqNode, query: URLSearchParams): string {
     .join("");
 }
 
-/** Like 2.9, it ignores `state`, and silently cuts a list that is not paged. */
+/** Answers `/api/queues` as LavinMQ 2.9 does: it ignores `state`, and silently cuts a list that is not paged. */
 function queueList({ traffic }: LavinmqNode, query: URLSearchParams): unknown {
   const queues = listed(traffic.queues.map(queueItem), query);
   if (!query.has("page")) return queues.slice(0, LONGEST_LIST);

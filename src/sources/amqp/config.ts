@@ -6,7 +6,8 @@ import { address, interval, text, url } from "../../schema/values.js";
 import { brokerKeys, type BrokerConfig } from "../broker-config.js";
 
 export const DEFAULT_METRICS_URL = "http://127.0.0.1:15692";
-export const MANAGEMENT = "Reads the states that no metric shows, and names the clients behind a fault.";
+export const MANAGEMENT =
+  "The management API, which gives the queues' states, settings and counters, and the clients behind a fault.";
 
 export const managementKeys = {
   url: url
@@ -14,7 +15,9 @@ export const managementKeys = {
     .describe("The management API of the same node. Default: port 15672 on the host of `url`, or 15671 for https."),
   interval: interval
     .optional()
-    .describe("How often to list queues, connections, peers and links. Default: as often as costs the broker little."),
+    .describe(
+      "How often queues, clients, nodes and links are listed. Default: as often as about 1% of a core of the broker allows.",
+    ),
   ...peerKeys,
 };
 
@@ -22,7 +25,9 @@ export const amqpKeys = {
   url: z
     .union([url, z.literal(false)])
     .default(DEFAULT_METRICS_URL)
-    .describe("The Prometheus port, or the full path of its metrics. `false` if only `management` can be reached."),
+    .describe(
+      "The Prometheus port, or the full path of its metrics. Set it to `false` if only `management` can be reached.",
+    ),
   ...brokerKeys,
   families: z.array(text).optional().describe("Families of `/metrics/detailed` to ask for."),
   tcp_check: address.optional().describe("Opens and closes a connection to this AMQP `host:port` every round."),

@@ -38,7 +38,7 @@ interface ReleaseState {
 
 export function familyMissing(what: string): GatewayError {
   return new GatewayError("FAMILY_MISSING", {
-    message: `the reply lacks ${what}, which this broker gave before, so all of it was dropped`,
+    message: `the reply lacks ${what}, which this broker gave before, so the whole reply was dropped`,
     hint: "look in the broker's log for an error while it wrote its metrics",
   });
 }

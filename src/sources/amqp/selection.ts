@@ -105,7 +105,7 @@ export class Selection {
       {
         code: "VHOST_UNANSWERED",
         message: `no reply has had a series of the vhost ${listed([...this.#silentVhosts])}`,
-        hint: "check the spelling in `vhosts`; a vhost with no queue on this node looks the same",
+        hint: "check the spelling in `vhosts`; this warning also appears if the vhost has no queue on this node",
       },
     ];
   }

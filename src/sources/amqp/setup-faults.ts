@@ -4,7 +4,7 @@ import { GatewayError } from "../../model/errors.js";
 import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
 import type { AmqpConfig } from "./config.js";
 import type { MetricsDialect } from "./dialect.js";
-import { withHint } from "./hints.js";
+import { withHint } from "../shared/hints.js";
 
 const USE_METRICS_PORT = "set `url` to the Prometheus port, 15692 by default";
 /** Both brokers start the names of their metrics with their `type`. */

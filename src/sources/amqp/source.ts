@@ -8,7 +8,7 @@ import type { Reply } from "../prometheus/reply.js";
 import type { Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
 import type { MetricsDialect, NodeInfo } from "./dialect.js";
 import type { Fetched } from "./exposition-reader.js";
-import { hasCode } from "./hints.js";
+import { hasCode } from "../shared/hints.js";
 import { NodePin } from "../shared/node-pin.js";
 import type { QueueName } from "../shared/queue-name.js";
 import { reporter } from "./translator.js";
@@ -212,7 +212,9 @@ export class MetricsSource implements Source {
     // A reply from before a restart must not be written, because its figures would be added to the totals of the new
     // process.
     if (this.#node?.starts.service !== node.starts.service) {
-      throw new GatewayError("BROKER_RESTARTED", { message: "the broker restarted or changed its role meanwhile" });
+      throw new GatewayError("BROKER_RESTARTED", {
+        message: "the broker restarted or changed its role during the request",
+      });
     }
     this.#selection.dropUnasked(reply);
     await exposition.write(out, reply, node, node.starts.service);

@@ -12,9 +12,9 @@ const management = z.strictObject({
 
 const etcd = z.strictObject({
   url: url.optional().describe("An etcd member's client address. Default: port 2379 on the host of `url`."),
-  prefix: text.default("lavinmq").describe("LavinMQ's key prefix."),
+  prefix: text.default("lavinmq").describe("The value of `etcd_prefix` in `lavinmq.ini`."),
   expected_replicas: count
-    .refine((nodes) => nodes > 0, "the leader counts, so 1 is the least")
+    .refine((nodes) => nodes > 0, "must be at least 1, because the leader counts")
     .optional()
     .describe("How many LavinMQ nodes the cluster should have, the leader included. Default: one per etcd member."),
   ...peerKeys,
@@ -26,8 +26,16 @@ export const lavinmq = z
     ...amqpKeys,
     management: management.optional().describe(MANAGEMENT),
     etcd: etcd.optional().describe("Reads whether a cluster has a leader, and which of its nodes are in sync."),
-    free_disk_min: size.optional().describe("As in `lavinmq.ini`, where it is set. No metric tells it."),
-    segment_size: size.prefault("8MiB").describe("As in `lavinmq.ini`. Publishing stops below three free segments."),
+    free_disk_min: size
+      .optional()
+      .describe(
+        "The value of `free_disk_min` in `lavinmq.ini`, which no metric reports. LavinMQ stops publishers below it.",
+      ),
+    segment_size: size
+      .prefault("8MiB")
+      .describe(
+        "The value of `segment_size` in `lavinmq.ini`. LavinMQ stops publishers when less than three segments are free.",
+      ),
   })
   .transform((written, context) => {
     const entry = { ...written, ...addressesOf(written, context) };

@@ -68,7 +68,7 @@ export const lavinmqSeries: readonly SeriesMapping[] = [
   {
     metric: broker.unroutable,
     from: "lavinmq_global_messages_unroutable_returned_total",
-    note: "LavinMQ does not count the unroutable messages that it drops.",
+    note: "LavinMQ's metrics do not count the unroutable messages that it drops.",
     sum: true,
     relabel: labelled({ outcome: "returned" }),
   },
@@ -111,12 +111,12 @@ export const lavinmqSeries: readonly SeriesMapping[] = [
 export const lavinmqQuirks: readonly Quirk[] = [
   {
     names: /^lavinmq_(?:total_connected_followers|queue_messages)$/,
-    note: "Said by `broker.replicas.connected`, and by ready plus unacked.",
+    note: "The same facts are in `broker.replicas.connected`, and in ready plus unacked.",
     copy: true,
   },
   {
     names: /^lavinmq_detailed_(?:connections|channels|queues)_\w+_total$/,
-    note: "The churn counters of `/metrics` again.",
+    note: "These repeat the churn counters of `/metrics`.",
     copy: true,
   },
   {
@@ -126,7 +126,7 @@ export const lavinmqQuirks: readonly Quirk[] = [
   },
   {
     names: /^lavinmq_(?:detailed_)?(?:connections|channels|queues|consumers|global_messages|vhost_messages)_\w+_total$/,
-    note: "Repaired: it does not fall when a queue or vhost is deleted.",
+    note: "The gateway keeps it from falling when a queue or vhost is deleted.",
     repaired: true,
     since: "service",
   },
@@ -158,11 +158,15 @@ export const lavinmqMappings: readonly Mapping[] = [
     from: "lavinmq_resident_memory_limit_bytes",
     note: "`memory` and `memory_heap`: resident memory and the heap, divided by this limit of the cgroup or the host.",
   },
-  { metric: broker.restarts, from: "lavinmq_uptime", note: "A follower tells none, so its restarts are not seen." },
+  {
+    metric: broker.restarts,
+    from: "lavinmq_uptime",
+    note: "A follower reports no uptime, so its restarts are not counted.",
+  },
   ...[broker.delivered, broker.redelivered, broker.acknowledged, broker.confirmed].map((metric) => ({
     metric,
     from: `lavinmq_global_messages_${metric.name.split(".").at(-1)}_total`,
-    note: "Repaired. Where deleted queues take their counts along, the vhosts' counters or /api/overview make up for it.",
+    note: "It never falls. The counts of deleted queues come from the vhosts' counters or from /api/overview. Deliveries include redeliveries.",
   })),
 ];
 
@@ -208,11 +212,15 @@ export const lavinmqManagementMappings: readonly Mapping[] = [
   {
     metric: broker.clusterLeader,
     from: "etcd: PREFIX/leader/",
-    note: "Where etcd does not tell: whether a follower still relays management calls.",
+    note: "Without etcd: whether a follower still relays management requests.",
   },
   { metric: broker.etcdQuorum, from: "etcd: /health", note: "From every node." },
   { metric: management.etcdAlarm, from: "etcd: /health", note: "From every node." },
-  { metric: broker.replicasInSync, from: "etcd: PREFIX/isr", note: "From the leader. Less the nodes that are gone." },
+  {
+    metric: broker.replicasInSync,
+    from: "etcd: PREFIX/isr",
+    note: "From the leader. Nodes that are gone are not counted.",
+  },
   {
     metric: management.replicasStale,
     from: "etcd: PREFIX/isr and PREFIX/leader/",

@@ -4,7 +4,7 @@ import { explain } from "../../catalog/reasons.js";
 import { HttpClient } from "../../runtime/http/client.js";
 import { NO_CREDENTIALS } from "../../runtime/http/credentials.js";
 import type { Collection } from "../../store/collection.js";
-import { hasCode, withHints } from "../amqp/hints.js";
+import { hasCode, withHints } from "../shared/hints.js";
 import { unexpectedReply } from "../amqp/management/api.js";
 import { Cache } from "../shared/cache.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
@@ -114,7 +114,7 @@ export class EtcdSource implements Source {
     out.add(broker.replicasExpected, this.#maxNodes);
     out.warn({
       code: "ETCD_MEMBERS_HIDDEN",
-      message: `etcd does not list its members to this user, so the most nodes seen at once, ${this.#maxNodes}, are expected`,
+      message: `etcd does not list its members to this user, so the expected number of nodes is the highest that has been seen, ${this.#maxNodes}`,
       hint: "set etcd.expected_replicas to the number of LavinMQ nodes",
     });
   }

@@ -12,9 +12,14 @@ import { broker, gauge, unexported, type Mapping } from "../../catalog/broker.js
 import { queueCounters } from "../../catalog/ledger-inputs.js";
 import { management, portOpen } from "../../catalog/management.js";
 
-export const rabbitmqIdentity = gauge("rabbitmq.identity", "", "1, with the names that RabbitMQ knows this node by.", {
-  labels: ["node", "cluster_name"],
-});
+export const rabbitmqIdentity = gauge(
+  "rabbitmq.identity",
+  "",
+  "1, with the node's Erlang name and its cluster's name.",
+  {
+    labels: ["node", "cluster_name"],
+  },
+);
 
 /** RabbitMQ refreshes its queues' figures at its `collect_statistics_interval`, which it does not report. This is the default. */
 export const STATISTICS_DELAY_SECONDS = 5;
@@ -85,7 +90,7 @@ function global(metric: Metric, name: string): SeriesMapping {
 function unroutable(outcome: string): SeriesMapping {
   return {
     ...global(broker.unroutable, `unroutable_${outcome}`),
-    note: `\`${outcome}\`, but \`unsubscribed\` for MQTT, where a topic without subscribers is ordinary. Before 3.12, the channels' own counts tell which is which.`,
+    note: `\`${outcome}\`, but \`unsubscribed\` for MQTT, where a topic without subscribers is ordinary. Before 3.12, the two are told apart by the counts of single channels.`,
     relabel: ({ protocol = "" }) => ({ outcome: protocol.startsWith("mqtt") ? "unsubscribed" : outcome }),
   };
 }
@@ -214,15 +219,15 @@ export function rabbitmqSeries(families: readonly string[] | undefined): readonl
 }
 
 export const rabbitmqQuirks: readonly Quirk[] = [
-  { names: /^rabbitmq_unreachable_cluster_peers_count$/, note: "Said by `broker.peers.unreachable`.", copy: true },
+  { names: /^rabbitmq_unreachable_cluster_peers_count$/, note: "Exported as `broker.peers.unreachable`.", copy: true },
   {
     names: /^rabbitmq_(?:build_info|queue_messages|queue_consumers|channel_consumers|global_consumers)$/,
-    note: "Said by `broker.info`, by ready plus unacked, and by `broker.consumers`.",
+    note: "The same facts are in `broker.info`, in ready plus unacked, and in `broker.consumers`.",
     copy: true,
   },
   {
     names: /^rabbitmq_(?:channel|exchange|queue|queue_exchange)_(?:messages_\w+|get\w*)_total$/,
-    note: "The `global_messages` counters again, summed over the objects that still exist.",
+    note: "These repeat the `global_messages` counters, but only for the objects that still exist.",
     copy: true,
   },
   {
@@ -233,7 +238,7 @@ export const rabbitmqQuirks: readonly Quirk[] = [
   {
     names:
       /^rabbitmq_detailed_(?:connections|channels|queues|process|disk|resident|erlang|io|schema_db|msg_store|queue_index|auth_attempts(?!_detailed))_/,
-    note: "The node's series of `/metrics` again.",
+    note: "These repeat the node's series of `/metrics`.",
     copy: true,
   },
   { names: /^rabbitmq_detailed_raft_/, note: "RabbitMQ's own Raft members are in `/metrics`.", copyUnlessQueue: true },
@@ -245,7 +250,7 @@ export const rabbitmqQuirks: readonly Quirk[] = [
   },
   {
     names: /^rabbitmq_(?:channel|connection|exchange|queue(?!_index))_\w+_total$/,
-    note: "Repaired: it does not fall when a channel, connection, exchange or queue goes.",
+    note: "The gateway keeps it from falling when a channel, connection, exchange or queue is deleted.",
     repaired: true,
   },
   {
@@ -264,7 +269,7 @@ export const rabbitmqQuirks: readonly Quirk[] = [
 ];
 
 const WITHOUT_QUEUE_INFO =
-  "Without `queue_info`: a queue with a depth is led here, one with Raft series alone followed.";
+  "On releases without `queue_info`: the node leads a queue that has a depth, and follows a queue that has only Raft series.";
 
 export const rabbitmqMappings: readonly Mapping[] = [
   { metric: broker.info, from: "rabbitmq_build_info" },
@@ -290,7 +295,7 @@ export const rabbitmqMappings: readonly Mapping[] = [
   ...[broker.peersUnreachable, broker.clusterSize, broker.clusterMajority].map((metric) => ({
     metric,
     from: "rabbitmq_unreachable_cluster_peers_count",
-    note: "With `erlang_vm_dist_node_state`. Where /api/nodes shows more peers stopped or cut off, that counts.",
+    note: "With `erlang_vm_dist_node_state`. If /api/nodes shows more nodes as stopped or partitioned, its count is used.",
   })),
 ];
 
@@ -304,7 +309,7 @@ export const rabbitmqManagementMappings: readonly Mapping[] = [
   {
     metric: broker.queueInfo,
     from: "/api/queues: type",
-    note: "Where the metrics do not tell: which of the queues that this node leads are streams.",
+    note: "On releases whose metrics lack the type: which of the queues that this node leads are streams.",
   },
   ...[broker.queuePublished, broker.queueDelivered, broker.queueRedelivered, broker.queueAcknowledged].map(
     (metric) => ({
@@ -318,7 +323,7 @@ export const rabbitmqManagementMappings: readonly Mapping[] = [
     from: "/api/vhost-limits, /api/user-limits and /api/connections",
     note: "`vhost_connections`, `vhost_queues`, `user_connections` and `user_channels` for the whole cluster, and `connection_channels` for each user's fullest connection to this node.",
   },
-  { metric: broker.streamLag, from: "/api/stream/consumers: offset_lag", note: "Where the metrics do not tell." },
+  { metric: broker.streamLag, from: "/api/stream/consumers: offset_lag", note: "On releases whose metrics lack it." },
   {
     metric: broker.linkUp,
     from: "/api/shovels and /api/federation-links",
@@ -329,7 +334,7 @@ export const rabbitmqManagementMappings: readonly Mapping[] = [
   {
     metric: broker.peerUnavailable,
     from: "/api/nodes: running, partitions, being_drained",
-    note: "3.10 does not tell maintenance.",
+    note: "RabbitMQ 3.10 does not report maintenance.",
   },
   { metric: management.peerAlarm, from: "/api/health/checks/alarms" },
   {

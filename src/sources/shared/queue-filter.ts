@@ -37,7 +37,7 @@ export class QueueFilter {
       {
         code: "QUEUE_FILTER_UNMATCHED",
         message: `no queue of this node matches ${entries.join(" or ")}`,
-        hint: "it takes the wildcards * and ?, not regular expressions, and must match the whole name",
+        hint: "a pattern takes the wildcards * and ?, is not a regular expression, and must match the whole name",
       },
     ];
   }

@@ -52,6 +52,13 @@ export class ClientWatcher implements ClientFinder {
     if (!clients.connections.isKept) return;
     await this.#limits.report(call, out, clients.connections);
     this.#reportOpen(out, clients);
+    if (this.queues.listing?.streams.some((stream) => clients.consumers.of(stream).some(({ channel }) => channel))) {
+      markIncomplete(
+        out,
+        broker.streamLag,
+        "readers that use the stream protocol, since the broker reports no offset for an AMQP 0-9-1 reader",
+      );
+    }
     if (clients.channels.isKept && clients.consumers.isKept) await this.#reportHolders(call, out, clients);
   };
 

@@ -57,7 +57,7 @@ export class ClientLimits {
     const byVhost = groupBy(connections, ({ vhost }) => vhost);
     for (const item of limits) {
       const vhost = textAt(item, "vhost");
-      if (vhost === undefined) continue;
+      if (vhost === undefined || !this.queues.watchesVhost(vhost)) continue;
       const [maxConnections, maxQueues] = [limitOf(item, "connections"), limitOf(item, "queues")];
       const connectionShare = utilization(byVhost.get(vhost)?.length ?? 0, maxConnections);
       out.add(broker.limitUtilization, connectionShare, { limit: "vhost_connections", vhost });

@@ -75,6 +75,7 @@ export class QueueListing {
   /** The list as it was read. It is set by `finish`, and later updates do not change it. */
   definitions: Listing<QueueDefinition> | undefined;
   streams: readonly QueueName[] = [];
+  withByteLimit: readonly QueueName[] = [];
   /** Names the vhosts that the user may not see, if there are any. */
   warning: Problem | undefined;
   readonly #byVhost = new Map<string, Map<string, ListedQueue>>();
@@ -132,5 +133,6 @@ export class QueueListing {
     const items = this.all();
     this.definitions = { listedMs, items, hiddenVhosts };
     this.streams = items.filter(({ settings }) => settings.type === "stream");
+    this.withByteLimit = items.filter(({ settings }) => settings.maxBytes !== undefined && settings.type !== "stream");
   }
 }

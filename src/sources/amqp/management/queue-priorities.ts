@@ -6,7 +6,7 @@ import type { Resource } from "../../../store/resource.js";
 import { currentColumns } from "../../shared/committed.js";
 import { queueKey, type QueueName } from "../../shared/queue-name.js";
 import type { QueueApi } from "./queue-api.js";
-import type { QueueListing } from "./queue-listing.js";
+import type { ListedQueue, QueueListing } from "./queue-listing.js";
 
 /** How many times as often as other queues with a backlog a queue is read if it may be stuck or losing messages. */
 const AT_RISK = 5;
@@ -38,11 +38,17 @@ export function queuesToRead(
     for (const queue of api.suspectedDown?.() ?? []) offer(queue, STATE_IN_DOUBT);
     for (const queue of listing.all()) if (queue.state) offer(queue, STATE_IN_DOUBT);
   }
+  const depthOf = ({ vhost, name }: QueueName): number | undefined =>
+    resource.value(broker.queueDepth, { vhost, queue: name });
   // The listing does not show what these consumers do, even if it has statistics.
   for (const queue of api.uncountedConsumers?.().queues ?? []) {
-    if (resource.value(broker.queueDepth, { vhost: queue.vhost, queue: queue.name })) offer(queue, AT_RISK);
+    const depth = depthOf(queue);
+    if (depth || (depth === 0 && mayLose(listing.find(queue)))) offer(queue, depth ? AT_RISK : 1);
   }
-  if (!(isListedNow && listing.hasStatistics) && !api.hasCountersInMetrics?.()) {
+  if (api.hasCountersInMetrics?.()) {
+    // The metrics lack only the bytes that count against a byte limit.
+    for (const queue of listing.withByteLimit) if (depthOf(queue)) offer(queue, AT_RISK);
+  } else if (!(isListedNow && listing.hasStatistics)) {
     for (const column of currentColumns(resource, broker.queueDepth)) offerByDepth(column, listing, offer);
   }
   return [...new Map(chosen.best.map((queue) => [queueKey(queue), queue])).values()];
@@ -57,11 +63,15 @@ function offerByDepth(depths: Column, listing: QueueListing, offer: (queue: Queu
     if (isEmpty && (listing.hasStatistics || !consumers(index))) continue;
     const queue = nameAt(depths, index);
     if (!queue) continue;
-    const { maxLength, maxBytes, messageTtlMs } = listing.find(queue)?.settings ?? {};
     const mayBeStuck = Boolean(consumers(index)) && !(depth < before);
-    const mayLose = (maxLength ?? maxBytes ?? messageTtlMs) !== undefined;
-    offer(queue, isEmpty ? EMPTY : mayBeStuck || mayLose ? AT_RISK : 1);
+    offer(queue, isEmpty ? EMPTY : mayBeStuck || mayLose(listing.find(queue)) ? AT_RISK : 1);
   }
+}
+
+/** Whether a queue has a setting by which it can lose messages. */
+function mayLose(queue: ListedQueue | undefined): boolean {
+  const { maxLength, maxBytes, messageTtlMs } = queue?.settings ?? {};
+  return (maxLength ?? maxBytes ?? messageTtlMs) !== undefined;
 }
 
 /** Decoded names by table and label set. Mostly the same queues are looked at in every round. */

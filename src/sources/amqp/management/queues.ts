@@ -62,7 +62,11 @@ export class QueueWatcher {
 
   /** Whether the `vhosts` and `queues` settings select this queue. */
   isWanted({ vhost, name }: QueueName): boolean {
-    return (this.config.vhosts?.includes(vhost) ?? true) && this.#filter.passes(name);
+    return this.watchesVhost(vhost) && this.#filter.passes(name);
+  }
+
+  watchesVhost(vhost: string): boolean {
+    return this.config.vhosts?.includes(vhost) ?? true;
   }
 
   readonly collect = async (call: Call, out: Collection): Promise<void> => {
@@ -89,7 +93,13 @@ export class QueueWatcher {
     const { api, context } = this;
     const listedMs = context.clock.now();
     const listing = new QueueListing(context.clock.monotonic(), api.listsStatistics(this.#previous?.size));
-    await api.list(call, listing.hasStatistics, (item) => listing.set(this.#queueOf(item, listing, listing.readMs)));
+    // The readings of single queues outlive a listing that has none, so that the queue read longest ago is read next.
+    const earlier = listing.hasStatistics || api.hasCountersInMetrics?.() ? undefined : this.#previous;
+    await api.list(call, listing.hasStatistics, (item) => {
+      const queue = this.#queueOf(item, listing, listing.readMs);
+      const statistics = earlier?.find(item)?.statistics;
+      listing.set(statistics && !queue.statistics ? { ...queue, statistics } : queue);
+    });
     await api.correctStates?.(call, listing);
     const { hidden, warning } = await this.#access.check(call, listing.vhosts);
     listing.warning = warning;

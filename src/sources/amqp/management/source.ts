@@ -11,7 +11,7 @@ import type { QueueName } from "../../shared/queue-name.js";
 import type { RequestBudget } from "../../shared/request-budget.js";
 import type { Endpoint, Source, SourceContext } from "../../source.js";
 import type { ManagementConfig } from "../config.js";
-import { hasCode, withHint, type Hints } from "../hints.js";
+import { hasCode, withHint, type Hints } from "../../shared/hints.js";
 import { Call, type CostModel, type JsonApi } from "./api.js";
 
 const HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };

@@ -6,7 +6,7 @@ import { management as catalog } from "../../../catalog/management.js";
 import type { Labels } from "../../../model/metric.js";
 import type { Resource } from "../../../store/resource.js";
 import type { ManagementConfig } from "../../amqp/config.js";
-import { hasCode } from "../../amqp/hints.js";
+import { hasCode } from "../../shared/hints.js";
 import type { ClientApi } from "../../amqp/management/client-api.js";
 import { ClientLists, type ListClients } from "../../amqp/management/client-lists.js";
 import { ClientWatcher } from "../../amqp/management/client-watcher.js";

@@ -88,6 +88,8 @@ export class Publications {
 
   /** Pairs each process with the channel that has the same reductions, unless that number belongs to several. */
   #recognise(reading: Reading, { byName }: Channels): void {
+    // A broker that has restarted uses the same process ids again, for channels with other names.
+    for (const [id, name] of this.#names) if (!byName.has(name)) this.#names.delete(id);
     const known = new Set(this.#names.values());
     const channels = groupBy(byName.values(), ({ name, node, reductions, published }) =>
       published > 0 && this.own.isHere(node) && !known.has(name) ? reductions?.toString() : undefined,
