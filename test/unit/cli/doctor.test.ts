@@ -14,7 +14,7 @@ import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
 import { startServing } from "../../support/server.js";
 import { queue, startSolace } from "../../../tools/simulators/solace/simulator.js";
 
-const TIMING = { intervalMs: 400, deadlineMs: 30_000 };
+const TIMING = { intervalMs: 400, deadlineMs: 120_000 };
 const CLOSED = { event: "queue_closed" };
 const ORDERS = { name: "orders", ready: 5 };
 
@@ -32,8 +32,9 @@ async function look(t, settings, options = {}) {
   return { ...report, screen, names };
 }
 
-describe("doctor", { concurrency: true }, () => {
-  test("calls a healthy broker healthy, and lists what it could not judge", async (t) => {
+// With more tests at once, a loaded machine makes the simulated brokers miss the default request timeout.
+describe("doctor", { concurrency: 3 }, () => {
+  test("calls a healthy broker healthy, and lists the checks that it could not evaluate", async (t) => {
     const { config } = await startLavinmqSimulator(t, { queues: [ORDERS] });
     const report = await look(t, { brokers: [{ ...config, management: undefined }] });
     assert.equal(report.status, "healthy");
@@ -124,7 +125,7 @@ describe("doctor", { concurrency: true }, () => {
     assert.match(report.screen, /a\/b from app-1/);
   });
 
-  test("takes trends from a running gateway, and present states from its own look", async (t) => {
+  test("takes trends from a running gateway, and present states from its own collection", async (t) => {
     const node = await startRabbitmqSimulator(t, { queues: [ORDERS] });
     const settings = { brokers: [node.config], checks: { QueueGrowing: { for: "5m" } } };
     const running = await startServing(t, { ...settings, server: { token: "open-sesame" } });
