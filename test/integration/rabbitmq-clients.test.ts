@@ -105,6 +105,8 @@ for (const version of [3, 4]) {
 
     await t.test("a client that leaks exclusive queues, and the limit of its vhost, are seen", async (t) => {
       await first.api("PUT", "/api/vhost-limits/%2F/max-queues", { value: 1000 });
+      // The owners of the queues in the first listing are never looked up.
+      await until(() => {});
       const leak = await client(t, first, "queue-leak");
       // Rounds follow each other at once here, so the broker's statistics must be given time to know the connection.
       await eventually(async () =>
