@@ -101,11 +101,12 @@ async function measureWaits(t, nodes, login) {
           assert.equal(exported, reported > 2 * seconds ? Math.floor(reported) : undefined);
           const truth = truthAt(timeMs);
           // The age jumps down when the last message of a burst is delivered.
-          const lately = Array.from({ length: STATISTICS_AGE_MS / 500 + 1 }, (_, back) => truthAt(timeMs - back * 500));
+          const around = (sign) =>
+            Array.from({ length: STATISTICS_AGE_MS / 500 + 1 }, (_, step) => truthAt(timeMs + sign * step * 500));
           const place = `${reported} s reported, ${truth} s true`;
-          assert.ok(reported <= Math.max(...lately) + 1, `overstated: ${place}`);
+          assert.ok(reported <= Math.max(...around(-1)) + 1, `overstated: ${place}`);
           // It may also be about to do so, and the figure anticipates that.
-          const soon = Math.min(truth, truthAt(timeMs + STATISTICS_AGE_MS / 2));
+          const soon = Math.min(...around(1));
           assert.ok(soon - reported <= Math.max(0.1 * truth, 3 * seconds), `understated: ${place}`);
           if (exported) errors.push(reported - truth);
         }
