@@ -148,8 +148,9 @@ class Explanation {
   }
 
   #text(series: Series): string {
-    const { name, labels } = shownAs(series);
-    const { service: job, instance } = this.target.config.naming;
+    const { name, labels, identity } = shownAs(series);
+    const { naming } = this.target.config;
+    const { job = naming.service, instance = naming.instance } = identity ?? {};
     const sorted = Object.entries({ ...labels, job, instance }).sort(([a], [b]) => (a < b ? -1 : 1));
     return `${name}{${labelText(Object.fromEntries(sorted)).slice(0, -1)}}`;
   }
@@ -157,7 +158,7 @@ class Explanation {
 
 function changesOf(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): string {
   const set = [...after].filter(([name, value]) => before.get(name) !== value);
-  const removed = [...before.keys()].filter((name) => !after.has(name) && name !== "job" && name !== "instance");
+  const removed = [...before.keys()].filter((name) => !after.has(name));
   return [
     ...set.map(([name, value]) => `sets ${name}=${JSON.stringify(value)}`),
     ...removed.map((name) => `removes ${name}`),

@@ -28,7 +28,7 @@ export function brokerTypeOf({ name, path, groups, discovery, targetRules }: Job
  */
 export function asBrokers(job: Job, type: string, takenUrls: Set<string>): Entries {
   const shared = { ...job.remote, relabel: job.metricRules.filter((rule) => relabel.safeParse([rule]).success) };
-  const listed = listedTargets(job);
+  const listed = listedTargets(job, new Set());
   const brokers = listed?.flatMap(({ url: scrapeUrl, address, labels: { instance = address, ...labels } }) => {
     const url = scrapeUrl.replace(/\/metrics\b.*/s, "");
     if (takenUrls.has(url)) return [];
@@ -39,7 +39,8 @@ export function asBrokers(job: Job, type: string, takenUrls: Set<string>): Entri
     );
     return [{ type, url, node: instance, cluster: labels.cluster, labels: Object.fromEntries(renamed), ...shared }];
   });
-  const broker = { type, url: job.scheme === "https" ? "https://127.0.0.1:15691" : undefined, ...shared };
+  // With a loopback host in the template, a `management` section that is added later would default to plain http.
+  const broker = { type, url: job.scheme === "https" ? "https://target:15691" : undefined, ...shared };
   const discovery = discoveryOf(job, listed !== undefined).map((entry) => ({
     ...entry,
     target_relabel: job.targetRules,

@@ -53,9 +53,11 @@ export function convertFile(file: string, useBrokers: boolean): Conversion {
   root.finish(ADVICE);
 
   const brokerJobs = jobs.filter((job) => brokerTypeOf(job) !== undefined);
-  const takenUrls = new Set<string>();
+  const [takenUrls, takenIdentities] = [new Set<string>(), new Set<string>()];
   const brokerEntries = brokerJobs.map((job) => asBrokers(job, brokerTypeOf(job)!, takenUrls));
-  const scrapeEntries = jobs.filter((job) => !useBrokers || !brokerJobs.includes(job)).map(asScrapes);
+  const scrapeEntries = jobs
+    .filter((job) => !useBrokers || !brokerJobs.includes(job))
+    .map((job) => asScrapes(job, takenIdentities));
   const naming = brokerJobs.length > 0 ? "both" : undefined;
   let yaml = toYaml({
     interval: defaults.interval,
@@ -74,7 +76,7 @@ export function convertFile(file: string, useBrokers: boolean): Conversion {
     const names = brokerJobs.map((job) => `${JSON.stringify(job.name)} (${brokerTypeOf(job)})`).join(", ");
     if (useBrokers)
       notes.push(
-        `These jobs became brokers: ${names}. Their job, instance and up change; query broker_up in place of up.`,
+        `These jobs became brokers: ${names}. Their job, instance and up change; query broker_up in place of up. Check that their rules keep the broker_* series.`,
       );
     else {
       notes.push(

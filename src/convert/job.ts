@@ -118,10 +118,13 @@ function shorter(timeout: string, interval: string): string {
   return duration.safeParse(timeout).data! > duration.safeParse(interval).data! ? interval : timeout;
 }
 
-/** The entries that give the same series as the job. */
-export function asScrapes(job: Job): Entries {
+/**
+ * The entries that give the same series as the job.
+ * @param taken The job and instance of each entry under `scrapes` so far. This job's are added.
+ */
+export function asScrapes(job: Job, taken: Set<string>): Entries {
   const shared = { ...job.honors, ...job.remote, relabel: withIdentityRemoved(job.metricRules, scrapeRelabel) };
-  const listed = listedTargets(job);
+  const listed = listedTargets(job, taken);
   const scrapes = listed?.map(({ url, address, labels: { job: name = job.name, instance = address, ...labels } }) => ({
     name,
     url,
@@ -145,7 +148,10 @@ export function discoveryOf({ groups, discovery }: Job, isListed: boolean): Sett
 }
 
 /** The job's static targets, if each can be an entry of its own. Otherwise they need discovery. */
-export function listedTargets(job: Job): { url: string; address: string; labels: Labels }[] | undefined {
+export function listedTargets(
+  job: Job,
+  taken: Set<string>,
+): { url: string; address: string; labels: Labels }[] | undefined {
   const targets = job.groups.flatMap(({ targets, labels }) =>
     targets.map((target) => {
       // vmagent also takes a whole url as a target.
@@ -162,6 +168,8 @@ export function listedTargets(job: Job): { url: string; address: string; labels:
     );
   });
   const isFew = targets.length <= MAX_LISTED_TARGETS || targets.some(({ isUrl }) => isUrl);
-  const isPlain = job.targetRules.length === 0 && hasPlainLabels && new Set(identities).size === targets.length;
-  return isPlain && isFew ? targets : undefined;
+  const areDistinct = new Set(identities.filter((identity) => !taken.has(identity))).size === targets.length;
+  if (job.targetRules.length > 0 || !hasPlainLabels || !areDistinct || !isFew) return undefined;
+  for (const identity of identities) taken.add(identity);
+  return targets;
 }

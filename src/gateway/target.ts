@@ -16,6 +16,7 @@ import { addsUp, folding } from "../process/folding.js";
 import type { Pool } from "../runtime/pool.js";
 import { hostSource } from "../sources/host/source.js";
 import { ScrapeSource } from "../sources/scrape/source.js";
+import { jobOf } from "../formats/attributes.js";
 import { sourceFolder, type Source, type SourceContext } from "../sources/source.js";
 import { FoldedTotals } from "../process/folded-totals.js";
 import { QueueBudget } from "../process/queue-budget.js";
@@ -54,7 +55,12 @@ export interface Services {
 
 /** Whether the series pushed to a target stay valid under its new settings after a reload. */
 export function keepsPushes({ config: before }: Target, after: TargetConfig): boolean {
-  const identityOf = ({ attributes, labels, shaping }: TargetConfig): unknown => [attributes, labels, shaping];
+  const identityOf = ({ attributes, labels, shaping, scrape }: TargetConfig): unknown => [
+    attributes,
+    labels,
+    shaping,
+    scrape?.honor_labels,
+  ];
   return Boolean(before.scrape?.push && after.scrape?.push) && sameConfig(identityOf(before), identityOf(after));
 }
 
@@ -75,9 +81,10 @@ export async function createTarget(
   const maxSeries = broker || scrape ? settings.limits.max_series : Infinity;
   const state = services.state.folder(sourceFolder(key));
   const { shaping } = targetConfig;
+  // Rules see the `job` that backends store, which includes any `service.namespace`.
+  const origin = { service: jobOf({ ...attributes, "service.name": naming.service }), instance: naming.instance };
   const shaper =
-    shaping &&
-    new (await import("../process/shaper.js")).TableShaper({ ...shaping, origin: naming, addsUp, state, log });
+    shaping && new (await import("../process/shaper.js")).TableShaper({ ...shaping, origin, addsUp, state, log });
   const resource =
     replaced?.runner.resource ??
     new Resource({

@@ -73,6 +73,8 @@ async function credentialProvider(
     secret_key && (() => Promise.resolve({ accessKeyId: access_key!, secretAccessKey: secret_key.reveal() }));
   if (configuredKeys && role_arn === undefined) return configuredKeys;
 
+  // On Node.js 20 the SDK would print a notice about its future releases into the JSON log.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const { fromNodeProviderChain, fromTemporaryCredentials } = await import("@aws-sdk/credential-providers");
   const clientConfig = { region, profile, useFipsEndpoint: use_fips_sts_endpoint, requestHandler: STS_TIMEOUTS };
   const masterCredentials = configuredKeys ?? fromNodeProviderChain({ profile, clientConfig });

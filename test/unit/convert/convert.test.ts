@@ -196,6 +196,15 @@ test("broker jobs are offered as brokers, and become brokers on request", (t) =>
   );
 });
 
+test("targets of two jobs with the same job and instance labels are both kept", (t) => {
+  const static_configs = (module) => [{ targets: ["a:1"], labels: { job: "probe", module } }];
+  const { config } = convert(t, {
+    scrape_configs: ["x", "y"].map((name) => ({ job_name: name, static_configs: static_configs(name) })),
+  });
+  const [{ labels }] = config.discovery[0].groups;
+  assert.deepEqual([config.scrapes[0].labels, labels], [{ module: "x" }, { job: "probe", module: "y" }]);
+});
+
 test("an input that Prometheus would refuse is refused with its line", (t) => {
   for (const [input, message] of [
     ["scrape_configs:\n  - static_configs: []\n", /:2: scrape_configs\[0\]\.job_name: is required/],

@@ -151,15 +151,19 @@ test("a target that has gone keeps its saved state for an hour, also through a r
   await run.refresh();
   assert.deepEqual(kept(run), [2]);
 
-  for (const [from, count] of [
-    [3, 1000],
-    [2000, 1],
-  ]) {
-    assert.deepEqual(kept(run), [2]);
-    targets.write({ targets: ports(from, count) });
-    await run.refresh();
-  }
-  assert.deepEqual(kept(run), []);
+  await run.stop();
+
+  const bare = await discover(t, [], settings);
+  const others = ports(3000, 999).map((address) => [`lavinmq/${address}`, bare.clock.now()]);
+  const gone = [["lavinmq/127.0.0.1:2", bare.clock.now()], ...others];
+  bare.gateway.state.folder("discovery").save("targets", { lists: {}, watched: [], gone });
+  await bare.stop();
+  targets.write({ targets: ports(3, 1) });
+  const full = await discover(t, discovery, settings);
+  assert.deepEqual(kept(full), [2]);
+  targets.write();
+  await full.refresh();
+  assert.deepEqual(kept(full), []);
 });
 
 test("the first format of the saved lists opens", async (t) => {

@@ -167,7 +167,8 @@ test("role_arn assumes the role once, and signs with its temporary keys", async 
   );
   const role_arn = "arn:aws:iam::123456789012:role/metrics";
   const client = clientOf(t, url, { sigv4: { ...KEYS, role_arn, external_id: "shop" } });
-  for (const _ of [1, 2]) assert.equal(await textOf(client), "ASIAROLE/eu-west-1/aps/aws4_request session");
+  for (let count = 0; count < 2; count++)
+    assert.equal(await textOf(client), "ASIAROLE/eu-west-1/aps/aws4_request session");
   assert.deepEqual(asked, [["AKIDTEST/eu-west-1/sts/aws4_request", role_arn, "shop"]]);
   await assert.rejects(textOf(clientOf(t, url, { sigv4: { ...KEYS, role_arn } })), {
     code: "SIGNING_FAILED",

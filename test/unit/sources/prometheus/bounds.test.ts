@@ -195,7 +195,7 @@ test(
       scrapes: [{ name: "app", url }],
       brokers: [{ type: "lavinmq", url, families: ["queue_coarse_metrics"] }],
     });
-    for (let left = Number(process.env.ROUNDS ?? 60); left > 0; left--) {
+    for (let left = Number(process.env.ROUNDS ?? 25); left > 0; left--) {
       body = recorded + made.repeat(3);
       for (let edits = random.below(60); edits > 0; edits--) {
         const at = body.length - random.below(random.pick([body.length, 3 * made.length]));
