@@ -14,7 +14,7 @@ import type { Cause } from "./result.js";
 import type { CheckedTarget } from "./target.js";
 import type { Subject } from "./vector.js";
 import { NO_HISTORY, NO_INPUT, type OpenSubject, type Unknown, type Verdict } from "./verdict.js";
-import { View } from "./view.js";
+import { View, type Place } from "./view.js";
 
 /** The state of a subject that has an open alert, in a round in which its condition is not true. */
 export type Outcome =
@@ -147,9 +147,10 @@ export class Evaluator {
       const isTooEarly = isUnconfirmed && this.#historyWaitMs > 0;
       return isTooEarly ? this.#unknown(check, NO_HISTORY) : FALSE;
     }
-    const partial = this.#whyListIsPartial(check, inputs) ?? this.#whyFolded(subject.labels);
+    const folded = state === "absent" ? this.#whyFolded(subject.labels) : undefined;
+    const partial = this.#whyListIsPartial(check, inputs) ?? folded;
     if (partial) return partial;
-    if (state === "cleared") return FALSE;
+    if (state === "cleared" && !this.#isQueueGone(check, subject.labels)) return FALSE;
     if (verdict.unknown?.lacks === "input" && !verdict.unknown.about && !check.optional)
       return this.#unknown(check, NO_INPUT);
     return { is: "missing", detail: this.#whereMissing(check, subject.labels) };
@@ -204,6 +205,17 @@ export class Evaluator {
     if (marked) return { is: "unknown", cause: marked };
     if (this.view.nowMs - this.#brokerDownMs >= BROKER_STARTUP_MS) return undefined;
     return this.#unknown(check, BROKER_STARTING);
+  }
+
+  /** A queue also leaves the list of unhealthy queues when it is deleted, which the node's list of depths shows. */
+  #isQueueGone({ clusterWide }: TunedCheck, subject: Labels): boolean {
+    const { vhost, queue, queue_type } = subject;
+    if (clusterWide || vhost === undefined || queue === undefined || this.#whyFolded(subject)) return false;
+    const depths = this.view.places(broker.queueDepth);
+    const labels = { vhost, queue, ...(queue_type && { queue_type }) };
+    const lacksIt = ({ table }: Place): boolean =>
+      !table.failing && table.value(broker.queueDepth, labels) === undefined;
+    return depths.length > 0 && depths.every(lacksIt);
   }
 
   #whyFolded({ vhost, queue }: Labels): Outcome | undefined {

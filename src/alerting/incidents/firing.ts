@@ -4,8 +4,9 @@ import type { Labels } from "../../model/metric.js";
 export const FLAP_MS = 10 * 60_000;
 
 /** Names the node, cluster or host that an alert with these labels is about. */
-export function placeOf({ broker_node: node, broker_cluster: cluster, instance = "" }: Labels): string {
-  if (node === undefined) return cluster === undefined ? instance : `cluster ${cluster}`;
+export function placeOf({ broker_node: node, broker_cluster: cluster, job, instance = "" }: Labels): string {
+  if (node === undefined)
+    return cluster === undefined ? (job ? `${job} (${instance})` : instance) : `cluster ${cluster}`;
   return cluster === undefined ? node : `${node} (${cluster})`;
 }
 

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { broker } from "../../../../src/catalog/broker.js";
 import { markIncomplete } from "../../../../src/catalog/checks.js";
+import { events } from "../../../../src/catalog/events.js";
 import { management } from "../../../../src/catalog/management.js";
 import { fakeClock, fixture } from "../../../../tools/rig/basics.js";
 import { memoryState } from "../../../support/checks/judged.js";
@@ -217,6 +218,34 @@ test("an unreachable peer is inhibited only while dead or drained nodes account 
     rig.store.setRemote([remote(cluster)]);
     assert.equal(rig.firing("PeerUnreachable")[0].inhibitedBy, inhibitedBy);
   }
+});
+
+test("a paused queue that is deleted ends as deleted, and one that is resumed as resolved", async () => {
+  const rig = startAlerts({ checks: AT_ONCE });
+  const node = rig.watch(MANAGED);
+  const depths = (...queues) => queues.map((queue) => [broker.queueDepth, 0, { vhost: "/", queue }]);
+  await rig.play(1, node, { metrics: depths("gone", "resumed"), api: paused("gone", "resumed") });
+  const alerts = rig.firing("QueuePaused");
+  await rig.play(3, node, { metrics: depths("resumed"), api: paused() });
+  assert.deepEqual(
+    alerts.map((alert) => rig.endOf(alert).reason),
+    ["deleted", "resolved"],
+  );
+});
+
+test("a node whose own log says that it was drained pages nobody, without any other node's word", async () => {
+  const rig = startAlerts();
+  const node = rig.watch({ kind: "rabbitmq", endpoints: ["metrics", "logs"] });
+  const drained = (value) => [[events.state, value, { event: "maintenance_started" }]];
+  await rig.play(1, node, { metrics: [[broker.clusterSize, 3]], logs: [] }, "peer");
+  await rig.play(20, node, { metrics: "CONNECTION_REFUSED", logs: drained(1) }, "peer");
+  const notified = () => rig.store.firing().flatMap(({ inhibitedBy, summary }) => (inhibitedBy ? [] : summary));
+  assert.deepEqual(notified(), ["Node rabbit@mq-1 is in maintenance"]);
+
+  // The node was revived, but does not come back.
+  await rig.play(MINUTE_ROUNDS + 1, node, { metrics: "CONNECTION_REFUSED", logs: drained(0) }, "peer");
+  await rig.play(1, node, { metrics: "CONNECTION_REFUSED", logs: drained(0) }, "peer");
+  assert.deepEqual(notified(), ["The broker cannot be read"]);
 });
 
 test("advice is for the alert's own kind of broker", async () => {

@@ -100,6 +100,8 @@ export function startAlerts(given = {}, { clock = fakeClock(), state = memorySta
         clock.advance(INTERVAL_MS);
         await node?.round(replies, role);
         rig.store.expire();
+        // The gateway reads the feed after every round, which is when inhibition is brought up to date.
+        rig.store.firing();
       }
     },
     firing: (check) => rig.store.firing().filter((alert) => alert.check === check),

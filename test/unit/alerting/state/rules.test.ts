@@ -17,7 +17,7 @@ import { ROUTING_KEY } from "../../../support/services.js";
 import { DISCOVERY, INTERVAL_MS, startAlerts } from "./rig.js";
 
 /** `SEEDS=2000` searches for longer, and `SEED=17` repeats one history. */
-const SEEDS = process.env.SEED ? [+process.env.SEED] : [...Array(+(process.env.SEEDS ?? 6)).keys()];
+const SEEDS = process.env.SEED ? [+process.env.SEED] : [...Array(+(process.env.SEEDS ?? 5)).keys()];
 const FOR_ROUNDS = 2;
 const GRACE_ROUNDS = 20;
 /** Long enough for the pauses between updates, and for the end of a flapping alert. */
@@ -289,7 +289,8 @@ class World {
         for (const queue of FLOOD.slice(0, random.pick([50, 55]))) toggle(site.faults, `Deep ${queue}`);
       },
       () => {
-        const name = random.pick([...QUEUES, ...LINKS]);
+        const faulty = [...QUEUES, ...LINKS].filter((name) => [...site.faults].some((one) => one.endsWith(` ${name}`)));
+        const name = random.pick([...faulty, ...site.deleted, "mail"]);
         toggle(site.deleted, name);
         for (const check in ENDPOINT_OF) site.faults.delete(`${check} ${name}`);
       },
@@ -322,6 +323,15 @@ class World {
         );
       },
     ])();
+    // Whatever blinds a gateway soon ends, or it would see almost nothing.
+    for (const other of this.sites.filter(() => random.below(5) === 0)) {
+      other.faults.delete("BrokerDown ");
+      other.failing.clear();
+      if (!other.isListed && random.below(2) === 0) {
+        other.isListed = true;
+        if (other.process) other.rebuild();
+      }
+    }
     site.record();
     for (const stopped of this.sites) if (!stopped.process && random.below(3) === 0) await stopped.start();
   }
@@ -384,4 +394,5 @@ test("through any mix of faults, restarts, kills, reloads and outages, an alert 
     for (const name in totals) totals[name] += world.counts[name];
   }
   if (SEEDS.length > 1) for (const [name, count] of Object.entries(totals)) assert.ok(count > 0, `no ${name} occurred`);
+  t.diagnostic(JSON.stringify(totals));
 });

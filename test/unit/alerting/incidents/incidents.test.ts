@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { cpSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { withAdditions } from "../../../src/alerting/incidents/additions.js";
-import { IncidentFiles } from "../../../src/alerting/incidents/files.js";
-import { ROOT, temporaryDirectory } from "../../../tools/rig/basics.js";
-import { configFile, freePort, launchBrokerscope } from "../../../tools/rig/programs.js";
-import { MINUTE, startOnCall, watchQueues } from "./harness.js";
+import { withAdditions } from "../../../../src/alerting/incidents/additions.js";
+import { IncidentFiles } from "../../../../src/alerting/incidents/files.js";
+import { ROOT, temporaryDirectory } from "../../../../tools/rig/basics.js";
+import { configFile, freePort, launchBrokerscope } from "../../../../tools/rig/programs.js";
+import { MINUTE, startOnCall, watchQueues } from "../harness.js";
 
 const FIXTURE = join(ROOT, "test/fixtures/incidents-v1");
 /** A check that fires each time, whereas QueueWithoutConsumers learns that a worker which keeps returning is normal. */

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { OpenAlert } from "../../../src/alerting/state/open-alert.js";
-import { Inquirer } from "../../../src/alerting/culprits/inquirer.js";
-import { createLogger } from "../../../src/runtime/log.js";
-import { eventually, fakeClock } from "../../../tools/rig/basics.js";
-import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
-import { startService } from "../../support/services.js";
-import { MINUTE, startOnCall } from "./harness.js";
+import { OpenAlert } from "../../../../src/alerting/state/open-alert.js";
+import { Inquirer } from "../../../../src/alerting/culprits/inquirer.js";
+import { createLogger } from "../../../../src/runtime/log.js";
+import { eventually, fakeClock } from "../../../../tools/rig/basics.js";
+import { startRabbitmqSimulator } from "../../../../tools/simulators/rabbitmq.js";
+import { startService } from "../../../support/services.js";
+import { MINUTE, startOnCall } from "../harness.js";
 
 const FLOODER = { name: "import\n\u202ejob", user: "etl", address: "10.0.0.7:51234", publishRate: 4200 };
 
@@ -54,6 +54,15 @@ test("the broker is asked only while a check holds, and the first message names 
   await step(10 * MINUTE);
   assert.equal(mock.callCount(), calls);
   assert.equal((await blocked()).culprits, undefined);
+});
+
+test("an incident lists replicas that share a name one by one, the worst first", async (t) => {
+  const replicas = [600, 300, 100].map((unacked, at) => ({ name: "mailer", address: `10.0.0.${at}:5`, unacked }));
+  const { node, step, get } = await watch(t, async () => [replicas]);
+  node.alarm = "disk";
+  await step();
+  const { culprits } = (await get("/api/incidents")).json().find(({ alert }) => alert === "PublishersBlocked");
+  assert.deepEqual(culprits, replicas);
 });
 
 test("when the broker cannot say, the message leaves without a name and the status gives the reason", async (t) => {
