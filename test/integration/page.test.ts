@@ -346,10 +346,13 @@ test("an alert is silenced by keyboard with a duration and a comment, and the si
   await page.uncheck("[value=queue]");
   await shows("#silence-coverage", /^This matches 2 open alerts,/);
   assert.equal(await page.inputValue("[name=author]"), "kim");
-  await page.fill("[name=comment]", "  ");
-  await page.click("[name=add]");
-  await shows("#silence-error", /^The silence was not added: .*comment/);
   await page.fill("[name=comment]", "both");
+  await page.route("**/api/v2/silences", (route) =>
+    route.request().method() === "POST" ? route.fulfill({ status: 400, json: "too many silences" }) : route.continue(),
+  );
+  await page.click("[name=add]");
+  await shows("#silence-error", /^The silence was not added: too many silences\./);
+  await page.unrouteAll();
   await page.click("[name=add]");
   await shows("#headline", /^1 silenced$/);
   await shows("tbody tr", /^alertname=QueueWithoutConsumerskim: bothin force2 alerts/);
