@@ -99,10 +99,15 @@ function variation(seconds: number): number {
 
 /** Copies the traffic into a Solace node's state. Only the active node gets it. */
 function copyToSolace(traffic: Traffic, state: State): void {
-  state.queues = traffic.queues.map(({ name, vhost, ready, unacked, consumers, published }) => {
+  state.queues = traffic.queues.map(({ name, vhost, ready, unacked, consumers, published, delivered }) => {
     const depth = Math.floor(ready + unacked);
     const counts = { depth, unacked, consumers, bytes: depth * MESSAGE_BYTES, spooled: Math.floor(published) };
-    return solaceQueue(name, { vpn: vhost, ...counts });
+    const flows = Array.from({ length: consumers }, (_, index) => ({
+      client: `${name.split(".")[1]}-${index + 1}`,
+      unacked: Math.floor(unacked / consumers),
+      acked: Math.floor(delivered / consumers),
+    }));
+    return solaceQueue(name, { vpn: vhost, ...counts, flows });
   });
   state.traffic.received = Math.floor(traffic.published);
   state.traffic.sent = Math.floor(traffic.delivered);

@@ -54,6 +54,7 @@ export function chart(settings: ChartSettings): HTMLElement {
 class TimeChart extends Widget<ChartSettings> {
   #plot: uPlot | undefined;
   #drawnTones = "";
+  #drawnContent = "";
   #reading: Reading | undefined;
   readonly #frame = element("div.plot");
   readonly #legend = element("div.legend");
@@ -84,11 +85,13 @@ class TimeChart extends Widget<ChartSettings> {
     const drawn = settings.lines.flatMap(({ values }, tone) => (values ? { values, tone } : []));
     const data = [settings.timesMs, ...drawn.map(({ values }) => values)] as uPlot.AlignedData;
     const tones = drawn.map(({ tone }) => tone);
+    const content = JSON.stringify([data, settings.markedMs, settings.shadedMs]);
     if (!this.#plot || tones.join() !== this.#drawnTones) {
       this.#plot?.destroy();
       this.#drawnTones = tones.join();
       this.#plot = new uPlot(this.#options(tones), data, this.#frame);
-    } else if (JSON.stringify(data) !== JSON.stringify(this.#plot.data)) this.#plot.setData(data);
+    } else if (content !== this.#drawnContent) this.#plot.setData(data);
+    this.#drawnContent = content;
     this.#showLegend();
   }
 

@@ -157,7 +157,7 @@ function labelView({ from, to, rate, reason }: FlowArrow, { x, y }: EdgeLabel): 
   const label = element(
     `div.rate${!rate ? ".still" : reason ? ".side" : ""}`,
     reason && element("small", reason),
-    perSecond(rate),
+    rate !== undefined && perSecond(rate),
   );
   Object.assign(label.style, { left: `${x}px`, top: `${y}px` });
   return keyed([from, to], label);

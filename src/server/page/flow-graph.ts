@@ -81,9 +81,18 @@ function sumOf(figures: readonly (number | undefined)[]): number | undefined {
   return figures.includes(undefined) ? undefined : (figures as number[]).reduce((sum, figure) => sum + figure, 0);
 }
 
-function groupBox(kind: FlowBox["kind"], caption: string, names: readonly string[], index: number): FlowBox {
+/** @param total The number of entries in all the boxes of this kind. */
+function groupBox(
+  kind: FlowBox["kind"],
+  caption: string,
+  names: readonly string[],
+  index: number,
+  total: number,
+): FlowBox {
   const id = `${kind} ${index}`;
-  if (names.length > 1) return { id, kind, title: counted(names.length, index === 0 ? kind : `other ${kind}`) };
+  const noun = caption.toLowerCase();
+  if (names.length > 1)
+    return { id, kind, title: counted(names.length, names.length === total ? noun : `other ${noun}`) };
   return { id, kind, caption, title: names[0] || "default", isName: names[0] !== "" };
 }
 
@@ -100,10 +109,9 @@ function inflow(queue: SummaryFigures, clients: MarkedClients | undefined, maxBo
 
   routeGroups.forEach((group, index) => {
     const names = group.map(({ name }) => name);
-    const box = groupBox("exchange", routes === topics ? "Subscription" : "Exchange", names, index);
+    const box = groupBox("exchange", routes === topics ? "Subscription" : "Exchange", names, index, routes.length);
     const keys = bindings.filter(({ source }) => source === names[0]).map(({ routingKey }) => routingKey);
-    const title = routes === topics ? box.title.replace(/exchanges$/, "subscriptions") : box.title;
-    graph.boxes.push({ ...box, title, detail: group.length === 1 ? keys.filter(Boolean).join(", ") : undefined });
+    graph.boxes.push({ ...box, detail: group.length === 1 ? keys.filter(Boolean).join(", ") : undefined });
     const rate = routeGroups.length === 1 ? queue.arrivalRate : sumOf(group.map(({ publish_rate }) => publish_rate));
     graph.arrows.push({ from: box.id, to: QUEUE, rate });
   });
@@ -115,12 +123,16 @@ function inflow(queue: SummaryFigures, clients: MarkedClients | undefined, maxBo
     );
     return ids.length > 0 ? ids : [routeGroups.length === 1 ? "exchange 0" : QUEUE];
   };
-  groupsOf(clients?.publishers ?? [], maxBoxes).forEach((group, index) => {
+  // Publishers stand in the order of their exchanges, so that their arrows do not cross.
+  const publisherGroups = groupsOf(clients?.publishers ?? [], maxBoxes);
+  publisherGroups.sort((a, b) => destinationsOf(a).join().localeCompare(destinationsOf(b).join()));
+  publisherGroups.forEach((group, index) => {
     const box = groupBox(
       "publisher",
       "Publisher",
       group.map(({ name }) => name),
       index,
+      clients!.publishers.length,
     );
     graph.boxes.push({
       ...box,
@@ -161,17 +173,20 @@ function outflow(queue: SummaryFigures, consumers: MarkedClients["consumers"] = 
         "Consumer",
         group.map(({ name }) => name),
         index,
+        consumers.length,
       ),
       detail:
         unacked === undefined ? undefined : `${group.length === 1 ? "holds" : "hold"} ${whole(unacked)}${prefetch}`,
       isCulprit: group.some(({ isCulprit }) => isCulprit),
     };
   });
+  // The queue's own rate goes on the arrow only if one box stands for all of its consumers.
+  const isWholeQueue = groups.length === 1 && consumers.length >= (queue.consumers ?? 0);
   const arrows = groups.map((group, index) => ({
     from: QUEUE,
     to: boxes[index]!.id,
     // A consumer that does not acknowledge has consumed a message as soon as it is delivered.
-    rate: groups.length === 1 ? queue.consumeRate : sumOf(group.map((each) => each.ack_rate ?? each.deliver_rate)),
+    rate: isWholeQueue ? queue.consumeRate : sumOf(group.map((each) => each.ack_rate ?? each.deliver_rate)),
   }));
   return { boxes, arrows };
 }
@@ -202,7 +217,8 @@ function sideFlows(queue: SummaryFigures): FlowGraph {
             detail: targets.length > 1 ? `and ${counted(targets.length - 1, "other")}` : undefined,
             href: queueLink("", { vhost, name, cluster, broker }),
           },
-      rates.deadLettered,
+      // The ledger counts only the messages that are certainly gone, so its 0 may hide a few.
+      rates.deadLettered || undefined,
       removals.length === 1 ? reasons : "dead letters",
     );
   } else if (removals.length > 0 || limits?.deadLetterTarget === "missing") {

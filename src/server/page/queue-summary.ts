@@ -12,6 +12,9 @@ const KEEPING_UP_SECONDS = 5;
 /** A broker's statistics lag by several seconds, which is a large part of a waiting time below this. */
 const ROUGH_WAIT_SECONDS = 30;
 
+/** A queue that grows too slowly to be called rising has its fill time stated only if that is below this. */
+const SOON_SECONDS = 3600;
+
 const STATE_SENTENCES: Record<string, string> = {
   paused: "The queue is paused, so it delivers nothing.",
   closed: "The broker has closed the queue after an error.",
@@ -35,7 +38,7 @@ export function isWaitRough({ waitSeconds = 0, mayHaveWaitedLonger }: QueueRow):
   return mayHaveWaitedLonger === true || waitSeconds < ROUGH_WAIT_SECONDS;
 }
 
-function trendOf({ growthRate, arrivalRate = 0, consumeRate = 0 }: SummaryFigures): "rising" | "falling" | undefined {
+export function trendOf({ growthRate, arrivalRate = 0, consumeRate = 0 }: QueueRow): "rising" | "falling" | undefined {
   if (growthRate === undefined || Math.abs(growthRate) <= TREND_SHARE * Math.max(arrivalRate, consumeRate))
     return undefined;
   return growthRate > 0 ? "rising" : "falling";
@@ -88,7 +91,9 @@ function outlookOf(queue: SummaryFigures): string | undefined {
   const maxLength = limits?.maxLength;
   if (maxLength !== undefined && (ready ?? depth) >= maxLength)
     return `It is full, at its limit of ${whole(maxLength)}.`;
-  if (fillSeconds !== undefined && fillSeconds >= 1) return `Full in ${formatElapsed(fillSeconds * 1000)}.`;
+  const isFilling =
+    fillSeconds !== undefined && fillSeconds >= 1 && (trendOf(queue) === "rising" || fillSeconds < SOON_SECONDS);
+  if (isFilling) return `Full in ${formatElapsed(fillSeconds * 1000)}.`;
   const isDraining = trendOf(queue) === "falling" && drainSeconds !== undefined && drainSeconds >= KEEPING_UP_SECONDS;
   return isDraining ? `Empty in ${formatElapsed(drainSeconds * 1000)}.` : undefined;
 }

@@ -22,7 +22,8 @@ export interface SilenceRequest {
 }
 
 export function openSilenceForm({ labels, openAlerts, now, onAdded }: SilenceRequest): void {
-  const rows = Object.entries(labels).map(([key, value]) => {
+  const nameFirst = Object.entries(labels).sort(([a], [b]) => Number(b === "alertname") - Number(a === "alertname"));
+  const rows = nameFirst.map(([key, value]) => {
     const checkbox = withAttributes(element("input"), { type: "checkbox", name: "label", value: key, checked: "" });
     return element("label.choice", checkbox, element("span.matcher", name(key), "=", name(value)));
   });

@@ -5,7 +5,7 @@ import { formatElapsed } from "../../../model/format.js";
 import { incidentLink } from "../../../model/page-links.js";
 import type { IncidentList } from "../../page-api/incident-list.js";
 import type { Query } from "../api.js";
-import { chart } from "../chart.js";
+import { chart, type ChartSettings } from "../chart.js";
 import { brokerCharts, hostCharts, queueCharts } from "../charts.js";
 import { badge, dotted, element, emptyText, link, name, note, prose, section, sentence, state, table } from "../dom.js";
 import type { Content } from "../dom.js";
@@ -136,9 +136,12 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
   const broker = resources.find(({ key }) => key === source);
   const isHost = Object.keys(node.lines).some((line) => line.startsWith("cpu."));
   const markedMs = changes.map(({ timeMs }) => timeMs);
-  const charts = [...(queue ? queueCharts(queue) : []), ...(isHost ? hostCharts(node) : brokerCharts(node))]
-    .filter(({ lines }) => lines.some(({ values }) => values))
-    .map((settings) => chart({ ...settings, shadedMs: [startedMs, endedMs ?? nowMs], markedMs }));
+  const chartSection = (id: string, title: string, all: ChartSettings[]): Content => {
+    const charts = all
+      .filter(({ lines }) => lines.some(({ values }) => values))
+      .map((settings) => chart({ ...settings, shadedMs: [startedMs, endedMs ?? nowMs], markedMs }));
+    return charts.length > 0 && section(id, title, element("div.card.charts", charts), "The incident is shaded");
+  };
   const subjectView = (subject: Record<string, string>): Content =>
     Object.entries(subject).map(([key, value]) =>
       labelView(key, value, key === "queue" ? queueHref(context, subject, broker) : undefined),
@@ -168,7 +171,7 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
       relatedView(incident.related ?? []),
       element("p.advice.quiet", prose(advice)),
     ),
-    changes.length > 0 && section("changes", "What changed before", timeline(changes)),
+    changes.length > 0 && section("changes", "Changes before and during the incident", timeline(changes)),
     others.length > 0 &&
       section("others", `The check fired for ${counted(others.length, "subject")}`, [
         element(
@@ -190,7 +193,8 @@ function incidentPage(context: ViewContext, incident: Incident, title: string): 
         ),
         showMore("others", shownOthers.length, others.length),
       ]),
-    charts.length > 0 && section("charts", "Charts", element("div.card.charts", charts), "The incident is shaded"),
+    queue && chartSection("queue-charts", "The queue", queueCharts(queue)),
+    chartSection("node-charts", isHost ? "The host" : "The broker", isHost ? hostCharts(node) : brokerCharts(node)),
     section("course", "What happened", timeline(course.filter(({ kind }) => kind !== "change"))),
   ];
 }

@@ -8,7 +8,7 @@ import { badge, dotted, element, emptyText, link, menu, note, prose, section, ta
 import type { Content } from "../dom.js";
 import { ABSENT, counted, elapsedSeconds, listed, moment, perSecond, signed, whole } from "../format.js";
 import { alertsOf, byUrgency, type Alert } from "../problems.js";
-import { isWaitRough } from "../queue-summary.js";
+import { isWaitRough, trendOf } from "../queue-summary.js";
 import { clusterOf } from "../resources.js";
 import type { View, ViewContext } from "../view.js";
 import { pageHeading, warning, whenLoaded } from "./common.js";
@@ -82,9 +82,9 @@ export function queueTable(
     if ((ready ?? depth) === 0) return elapsedSeconds(0);
     return waitSeconds < 1 ? ABSENT : `${isWaitRough(queue) ? "≥ " : ""}${elapsedSeconds(waitSeconds)}`;
   };
-  const depthCell = ({ depth, growthRate = 0 }: QueueRow): Content => [
-    whole(depth),
-    Math.abs(growthRate) >= 0.05 && note(`${signed(growthRate)}/s`),
+  const depthCell = (queue: QueueRow): Content => [
+    whole(queue.depth),
+    trendOf(queue) && note(`${signed(queue.growthRate)}/s`),
   ];
   return table(
     [

@@ -312,7 +312,7 @@ function settingsView({ resources }: ViewContext, queue: QueueDetail): HTMLEleme
       ["Policy", setup?.policy && name(setup.policy)],
       ["Limits", !limits && "Not known, because the queue's settings have not been read from the management API."],
       [
-        "Length limit",
+        limits?.maxBytes === undefined ? "Length limit" : "Size limit",
         limits &&
           (isLimited
             ? dotted(

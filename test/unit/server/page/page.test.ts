@@ -92,6 +92,10 @@ test("a queue's sentence states what is known of it, and nothing else", () => {
       { ...BACKLOG, waitSeconds: 6, consumeRate: 0, growthRate: 0, rates: { overflowed: 6 } },
       "Messages wait at least 6 s: nothing is consumed. Its length limit pushes out 6 a second.",
     ],
+    [
+      { ...BACKLOG, waitSeconds: 0, arrivalRate: 775, consumeRate: 770, growthRate: 5, fillSeconds: 700_000 },
+      "The queue keeps up: 775 arrive a second and 770 are consumed.",
+    ],
     [QUEUE, "The queue is empty."],
   ];
   for (const [queue, expected] of cases) assert.equal(queueSummary(queue), expected);
