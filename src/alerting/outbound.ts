@@ -142,7 +142,7 @@ export class Outbound {
         ...{ state, clock, log, changesBefore },
         stateDir: config().state_dir,
         externalUrl: () => config().server.external_url,
-        isSilenced: (alert, nowMs) => silences.silencing(notifiedLabels(alert), nowMs).length > 0,
+        isSilenced: (alert, nowMs) => silences.isSilenced(notifiedLabels(alert), nowMs),
         nextSilenceChangeMs: (nowMs) => silences.nextChangeMs(nowMs),
         peerLogs: () => {
           const turnMs = 2 * config().interval + CULPRIT_TIMEOUT_MS;

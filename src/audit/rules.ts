@@ -227,13 +227,18 @@ function replicas({ nodes, topology, report }: AuditSubject): void {
 }
 
 function diskLimits({ nodes, report }: AuditSubject): void {
-  for (const { resource } of nodes) {
+  for (const { resource, config } of nodes) {
+    // LavinMQ does not report its limit. The gateway knows it only if its own configuration repeats it.
+    const isLavinmq = config.type === "lavinmq";
+    if (isLavinmq && !("free_disk_min" in config && config.free_disk_min)) continue;
     const floor = resource.value(metrics.diskFloor);
     if (floor === undefined || floor >= MIN_DISK_FLOOR_BYTES) continue;
     const node = resource.commonLabels()["broker.node"]!;
     report("LowDiskLimit", "medium", { broker_node: node }, () => [
       `${node} stops publishers only when ${formatBytes(floor)} of disk is left, which can be used up before it notices`,
-      "Set disk_free_limit.absolute to several gigabytes, at least as much as the memory watermark",
+      isLavinmq
+        ? "Set free_disk_min and free_disk_warn to several gigabytes"
+        : "Set disk_free_limit.absolute to several gigabytes, at least as much as the memory watermark",
     ]);
   }
 }

@@ -123,12 +123,12 @@ export class AlertGroup {
     this.#dropEndedByPeers(input);
     this.#alignEpisodes(input);
 
-    const unlogged = this.#unlogged(input);
+    const { unlogged, reportsOf } = this.#unlogged(input);
     const staying = state.entries.filter((entry) => !endOf(entry, snapshot));
     let additions = chooseAlertsToList(
       unlogged,
       staying.map(({ alert }) => alert.labels.team),
-    );
+    ).map(reportsOf);
     this.#omitted = unlogged.length - additions.length;
     this.#confirmedKeys = [
       ...staying.filter((entry) => isConfirmed(entry, snapshot)).map(({ alert }) => alert.key),
@@ -223,12 +223,12 @@ export class AlertGroup {
     return pageSharers.some(({ firing, unconfirmed }) => firing.length > 0 || !unconfirmed.every(isOwn));
   }
 
-  /** The candidates that have no entry yet. Those of several nodes that report the same subject are kept together. */
-  #unlogged({ candidates, snapshot }: GroupInput): Alert[][] {
+  /** One candidate for each subject that has no entry yet, and a way to get the alerts of all nodes that report it. */
+  #unlogged({ candidates, snapshot }: GroupInput): { unlogged: Alert[]; reportsOf: (alert: Alert) => Alert[] } {
     const { entries, isClusterWide } = this.state;
     if (!isClusterWide) {
-      const logged = new Set(entries.flatMap(({ members }) => members.map(({ id }) => id)));
-      return candidates.filter(({ id }) => !logged.has(id)).map((alert) => [alert]);
+      const logged = new Set(entries.flatMap((entry) => liveMembers(entry, snapshot)));
+      return { unlogged: candidates.filter((alert) => !logged.has(alert)), reportsOf: (alert) => [alert] };
     }
     const byKey = new Map<string, Alert[]>();
     // A node that cannot be checked must not reopen a fault that the other nodes have seen end.
@@ -237,7 +237,8 @@ export class AlertGroup {
       byKey.set(key, [...(byKey.get(key) ?? []), alert]);
     }
     for (const { alert } of entries) byKey.delete(alert.key);
-    return [...byKey.values()];
+    const unlogged = [...byKey.values()].map((reports) => reports[0]!);
+    return { unlogged, reportsOf: (alert) => byKey.get(snapshot.keyOf(alert))! };
   }
 
   /** Logs an alert without a message if a peer has delivered its start. Returns whether it did. */

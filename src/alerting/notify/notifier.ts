@@ -9,7 +9,7 @@ import type { Integration, NotifierConfig } from "./integration.js";
 import type { NotificationLog } from "./notification-log.js";
 import { Outbox, type OutboxStatus } from "./outbox.js";
 import type { PeerLogs, SharedGroup, SharedLogs } from "./shared-log.js";
-import type { AlertSnapshot } from "./snapshot.js";
+import { groupKeyOf, type AlertSnapshot } from "./snapshot.js";
 import { integrationOf } from "./table.js";
 
 /** While more groups than this wait, deliveries are saved in batches. A kill may then repeat the last few messages. */
@@ -144,13 +144,17 @@ export class Notifier {
   /** The alerts that this notifier may start, by group. Creates the groups that are new. */
   #candidates(snapshot: AlertSnapshot): Map<string, Alert[]> {
     // An alert stays in the group in which it was notified, even if a reload changes its severity or its cluster.
-    const groupKeys = new Map<string, string>();
-    for (const [key, { state }] of this.#groups)
-      for (const { members } of state.entries) for (const { id } of members) groupKeys.set(id, key);
+    const moved = new Set<Alert>();
+    for (const [key, { state }] of this.#groups) {
+      for (const { id } of state.entries.flatMap(({ members }) => members)) {
+        const alert = snapshot.find(id);
+        if (alert && groupKeyOf(alert) !== key) moved.add(alert);
+      }
+    }
 
     const candidates = new Map<string, Alert[]>();
     for (const [key, alerts] of snapshot.notifiable) {
-      const own = alerts.filter(({ id, labels }) => this.#matches(labels) && (groupKeys.get(id) ?? key) === key);
+      const own = alerts.filter((alert) => this.#matches(alert.labels) && (moved.size === 0 || !moved.has(alert)));
       if (own.length === 0) continue;
       candidates.set(key, own);
       if (!this.#groups.has(key)) this.#groups.set(key, AlertGroup.create(key, own[0]!.cluster !== undefined));

@@ -75,7 +75,7 @@ export class AlertSnapshot {
 }
 
 /** PagerDuty's `dedup_key` is derived from this key, so a change would orphan the pages that are open during an upgrade. */
-function groupKeyOf({ check, severity, cluster, target }: Alert): string {
+export function groupKeyOf({ check, severity, cluster, target }: Alert): string {
   return `${check} ${severity} ${cluster === undefined ? target : `cluster ${cluster}`}`;
 }
 

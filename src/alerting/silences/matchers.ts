@@ -74,11 +74,10 @@ function compileMatcher(matcher: LabelMatcher): (labels: Labels) => boolean {
   const valueOf = (labels: Labels): string => (Object.hasOwn(labels, name) ? labels[name]! : "");
   if (!isRegex) return (labels) => (valueOf(labels) === value) === isEqual;
   const regex = compileRegex(matcher);
-  // A pattern such as `.*\.dlq` is the slowest to run, and most values fail it for lack of its literal text.
-  const required = /^\.[*+]/.test(value) && !value.includes("|") ? leadingLiteral(value.slice(2)) : "";
+  const infix = requiredInfix({ ...matcher, isEqual: true });
   return (labels) => {
     const text = valueOf(labels);
-    return (text.includes(required) && regex.testExact(text)) === isEqual;
+    return (text.includes(infix) && regex.testExact(text)) === isEqual;
   };
 }
 
@@ -107,6 +106,11 @@ export function requiredPrefixes({ value, isRegex, isEqual }: LabelMatcher): str
   const branches = group?.split("|") ?? (isSimple ? value.split("|") : [""]);
   const prefixes = isRegex ? branches.map(leadingLiteral) : [value];
   return prefixes.includes("") ? [] : [...new Set(prefixes)];
+}
+
+/** A text that every value which satisfies the matcher contains, for a pattern such as `.*\.dlq`. Otherwise empty. */
+export function requiredInfix({ value, isRegex, isEqual }: LabelMatcher): string {
+  return isRegex && isEqual && /^\.[*+]/.test(value) && !value.includes("|") ? leadingLiteral(value.slice(2)) : "";
 }
 
 /** A character counts unless a repeat follows it. A flag group or an empty `\Q\E` may stand between the two. */

@@ -65,6 +65,15 @@ export class Silences {
     return ids.flatMap((id) => this.#byId.get(id) ?? []).filter((one) => stateOf(one, nowMs) === "active");
   }
 
+  /** Like `silencing`, without building a list. It is called for every firing alert. */
+  isSilenced(labels: Labels, nowMs: number): boolean {
+    for (const id of this.#index.idsMatching(labels)) {
+      const found = this.#byId.get(id);
+      if (found && stateOf(found, nowMs) === "active") return true;
+    }
+    return false;
+  }
+
   /** When the next silence starts or ends. */
   nextChangeMs(nowMs: number): number {
     let nextMs = Infinity;

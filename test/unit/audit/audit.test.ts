@@ -64,6 +64,10 @@ test("findings are grouped by team and ordered by risk", async () => {
   ]);
 });
 
+test("LavinMQ's disk limit is not audited while the gateway only assumes it", async () => {
+  assert.deepEqual((await auditOf({}, { diskFloor: 2e7 }, { type: "lavinmq" })).found, []);
+});
+
 test("dead letters lead nowhere only if the lists show that no queue gets them", async () => {
   const to = (name, deadLetterExchange, deadLetterRoutingKey) =>
     queue(name, { ...BOUNDED, deadLetterExchange, deadLetterRoutingKey });

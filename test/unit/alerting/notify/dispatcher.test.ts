@@ -100,6 +100,17 @@ describe("grouping", () => {
     );
   });
 
+  test("an alert whose severity a reload changes stays in the group in which it was sent", async (t) => {
+    const { rig, service, feed } = await withService(t);
+    feed.fire("a");
+    await rig.step();
+    const raised = feed.fire("a", { severity: "critical" });
+    await rig.step(5 * MINUTE);
+    feed.end(raised);
+    await rig.step();
+    assert.deepEqual([messagesOf(service), service.taken[1].commonLabels.severity], [["+a", "-a"], "warning"]);
+  });
+
   test("a notice reaches a chat, and a service that may page only if its match asks for it", async (t) => {
     const match = { severity: "notice" };
     const services = await Promise.all(

@@ -70,7 +70,7 @@ export async function startDispatcher(t, notify, options = {}) {
       rig.dispatcher = new Dispatcher({
         ...{ state: store.folder("notify"), stateDir: rig.stateDir, clock, log },
         externalUrl: () => externalUrl,
-        isSilenced: (alert, nowMs) => silences.silencing(notifiedLabels(alert), nowMs).length > 0,
+        isSilenced: (alert, nowMs) => silences.isSilenced(notifiedLabels(alert), nowMs),
         nextSilenceChangeMs: (nowMs) => silences.nextChangeMs(nowMs),
         changesBefore: (alert) => alert.changes ?? [],
         peerLogs: () => ({
