@@ -9,11 +9,17 @@ import type { Staging } from "../store/staging.js";
 /** Marks the series that stands for all the queues of a vhost that the budget left out. It has no `queue` label. */
 export const FOLDED_LABEL = "folded";
 
-/** A kept queue gives up its place only to one that is this much deeper, so that near-ties do not swap each round. */
+/**
+ * A kept queue loses its place only to a queue that is this much deeper, so that queues of similar depth do not swap
+ * every round.
+ */
 const HYSTERESIS = { factor: 1.25, messages: 10 };
 const NOT_A_QUEUE = -1;
 
-/** A left-out series is added to the folded one, counts there if it is the largest, is dropped, or is exempt. */
+/**
+ * What happens to a series of a queue that is left out: it is added to the folded series, the folded series takes the
+ * maximum, it is dropped, or it is kept as it is.
+ */
 export type Folding = "sum" | "max" | "drop" | "keep";
 
 export interface BudgetOptions {
@@ -33,7 +39,7 @@ interface Queue {
   kept: boolean;
 }
 
-/** What the budget has worked out about one table's label sets and series. */
+/** What the budget has cached about one table's label sets and series. */
 class TableCache {
   /** By label set: its queue, or `NOT_A_QUEUE`. */
   queues: (Queue | typeof NOT_A_QUEUE)[] = [];
@@ -111,7 +117,10 @@ export class QueueBudget {
     });
   }
 
-  /** Returns the folded counters. @param reset The broker's counters have started over, so the folded ones do too. */
+  /**
+   * Folds the series of the queues that are left out, and returns the folded counters. With `reset`, the broker's
+   * counters have started over, so the folded counters do too.
+   */
   #fold(table: SeriesTable, cache: TableCache, reset: boolean): Set<number> {
     const counters = new Set<number>();
     const { staging } = table;
@@ -122,7 +131,7 @@ export class QueueBudget {
       return { metric, folding: staging.partOf(id) === "value" ? this.options.folding(metric) : "drop" };
     };
     cache.foldedIds = grown(cache.foldedIds, count);
-    // A queue with no depth here (another node leads it) cannot be ranked, and stays while there is room for all.
+    // A queue that another node leads has no depth here, and cannot be ranked. It is kept while all queues fit.
     const roomForAll = this.#queues.size <= this.options.max;
 
     for (let id = 0; id < count; id++) {
@@ -132,7 +141,7 @@ export class QueueBudget {
       const { metric, folding } = (channels[staging.partIdOf(id)] ??= channelOf(id));
       const accumulates = metric.kind === "counter" && !reset;
       if (queue.kept || queue.named || roomForAll || folding === "keep") {
-        // A folded counter goes on while its vhost has queues, even through a round in which none is folded.
+        // A folded counter is exported as long as its vhost has queues, even in a round in which no queue is folded.
         const foldedId = accumulates
           ? staging.sibling(id, "value", this.#foldedLabels(table, cache, labelSet))
           : NOT_FOUND;

@@ -8,13 +8,16 @@ import type { Destination } from "../protocol.js";
 
 const savedIdentity = z.object({
   name: z.string().optional(),
-  /** As it may be shown. */
+  /** The exporter's url, with any secret in it masked. */
   url: z.string().optional(),
-  /** A checksum that tells apart the paths which are shown alike. */
+  /** A checksum of the url's path, which tells apart two paths that look the same when masked. */
   path: z.number().optional(),
-  /** Tells apart the exporters to one url, such as two tenants. Sixteen bits give away nothing of a secret. */
+  /**
+   * A checksum of the login and headers, which tells apart two exporters with the same url, such as two tenants.
+   * Sixteen bits are too few to reveal a secret.
+   */
   fingerprint: z.number().optional(),
-  /** No exporter of the last configuration had this backlog. */
+  /** Set if no exporter in the latest configuration uses this backlog. */
   retired: z.boolean().optional(),
   /** When the backend last accepted a request. It is up to a minute old after a kill. */
   lastSuccessMs: z.number().optional(),
@@ -22,7 +25,7 @@ const savedIdentity = z.object({
 
 export type ExporterIdentity = z.output<typeof savedIdentity>;
 
-/** An owner without `path` was saved with all of its url. */
+/** An earlier release saved the whole url and no `path`. Such an entry is converted when it is read. */
 export const identitySchema = savedIdentity.transform((identity): ExporterIdentity => {
   const whole = identity.path === undefined && URL.parse(identity.url ?? "");
   return whole ? { ...identity, ...urlPartsOf(whole) } : identity;
@@ -50,15 +53,15 @@ export function identityOf(
   const account = oauth2 ? [oauth2.token_url, oauth2.client_id] : sigv4 ? [sigv4.role_arn, sigv4.profile] : [];
   const settings = JSON.stringify(
     [username, password, bearer_token, headers, url.search, ...traits, ...account],
-    // A secret from a file is known by the file, so that rotating it changes nothing.
+    // A secret from a file is identified by the file's name, so that rotating it does not change the fingerprint.
     (_, value: unknown) => (!(value instanceof Secret) ? value : value.files.length > 0 ? value.files : value.reveal()),
   );
   return { name: config.name, ...urlPartsOf(url), fingerprint: crc32(settings) & 0xffff };
 }
 
 /**
- * For each exporter, the folder that it carries on with, if any. No folder is given out on a guess between several,
- * nor to an exporter that cannot send what it holds.
+ * Finds the backlog folder, if any, that each exporter continues with. A folder is not assigned if several would fit
+ * equally, or if the exporter cannot send the formats that it holds.
  */
 export function matchFolders<F extends Folder>(
   wanted: readonly ExporterIdentity[],
@@ -83,12 +86,13 @@ export function matchFolders<F extends Folder>(
   };
   // The operator claims a backlog that was left behind, by giving its folder's name to an exporter.
   pair((now, { folder, identity }) => Boolean(identity.retired) && now.name === folder && !nameInUse(folder));
-  // Data goes where it was meant to go, whatever the exporter for that place is now called.
+  // A backlog goes to the exporter with the same url, even if that exporter has been renamed.
   pair((now, { identity }) => now.name !== undefined && now.name === identity.name && sameUrl(now, identity));
   pair((now, { identity }) => sameUrl(now, identity) && now.fingerprint === identity.fingerprint, true);
   pair((now, { identity }) => sameUrl(now, identity));
   pair((now, { folder, identity }) => now.name === (identity.name ?? folder));
-  // What is left has a corrected url, unless two names say that one exporter went and another came.
+  // A remaining exporter is taken to be a remaining folder's exporter with a corrected url, unless both have names and
+  // the names differ.
   pair((now, then) => !then.identity.retired && !twoNames(now, then) && originOf(now) === originOf(then.identity));
   pair((now, then) => !then.identity.retired && !twoNames(now, then));
   return matched;

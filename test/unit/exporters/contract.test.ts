@@ -1,4 +1,4 @@
-/** What every way out promises. */
+/** The guarantees of delivery, tested for every protocol. */
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -48,7 +48,7 @@ async function startRig(t, way, { series = 3, exporter } = {}) {
 
 const losses = ({ dropped }) => Object.keys(dropped).filter((reason) => dropped[reason] > 0);
 
-describe("the contract", { concurrency: true }, () => {
+describe("the contract", { concurrency: 6 }, () => {
   for (const [name, way] of Object.entries(WAYS_OUT)) {
     test(`${name}: all of an outage arrives, in order`, async (t) => {
       const rig = await startRig(t, way);

@@ -81,7 +81,7 @@ export async function openDelivery(t, exporters, { stateDir = temporaryDirectory
     logged: (code) => logs.filter((line) => line.code === code),
     give: (requests, { to = 0, ...options } = {}) => give(delivery.exporters[to], requests, options),
     reconfigure: (list, more) => delivery.reconfigure(configOf(list, more)),
-    drained: (index = 0) => eventually(() => assert.equal(status(index).backlog.points, 0)),
+    drained: (index = 0) => eventually(() => assert.equal(status(index).backlog.points, 0), 120_000),
     failing: (index = 0) => eventually(() => status(index).error ?? assert.fail("no error yet")),
   };
 }

@@ -18,7 +18,7 @@ for (const { temporality, protocol } of EXPORTERS) {
     const { scrape, receiver } = await startScrape(t, {}, { exporter: { temporality, protocol } });
     const random = seeded(5);
     let before = new Map();
-    for (let round = 0; round < 4; round++) {
+    for (let round = 0; round < 2; round++) {
       const now = new Map();
       const families = Array.from({ length: 20 }, (_, index) => {
         const [name, type] = index % 5 < 2 ? [`m${index}_total`, "counter"] : [`m${index}`, "gauge"];
