@@ -271,11 +271,17 @@ test("the model's counters move as the recorded ones did", () => {
   const broker = new LavinmqModel(() => 0);
   const plays = {
     "silent-drops/queues poison": (client, name) => {
-      for (let count = 0; count < 1087; count++) (client.publish("", name), client.reject(2, true));
+      for (let count = 0; count < 1087; count++) {
+        client.publish("", name);
+        client.reject(2, true);
+      }
     },
     "reject-publish/queues orders": (client, name) => {
       client.publish("", name, 1000);
-      for (let count = 0; count < 1086; count++) (client.ack(1), client.publish("", name, 10));
+      for (let count = 0; count < 1086; count++) {
+        client.ack(1);
+        client.publish("", name, 10);
+      }
     },
     "requeue-loop/queues jobs": (client, name) => (client.publish("", name, 50), client.reject(4823, true)),
     "held/queues held": (client, name) => {
