@@ -36,7 +36,13 @@ export function toYaml(settings: Settings): string {
         isRule || node.items.length === 0 || (isSeq(node) && node.items.length <= 6 && node.items.every(isScalar));
     },
   });
-  return document.toString({ lineWidth: 0, flowCollectionPadding: false });
+  return document.toString({
+    lineWidth: 0,
+    flowCollectionPadding: false,
+    blockQuote: false,
+    doubleQuotedAsJSON: true,
+    singleQuote: false,
+  });
 }
 
 function prepared(value: unknown, key: string): unknown {
