@@ -63,7 +63,7 @@ export function inhibit(input: InhibitionInput): { changed: Set<TargetAlerts>; d
           alert.inhibitedBy = cause.check;
           // A cause that is only pending may come and go, and must not hide the alert in between.
           if (cause.isFiring) alert.inhibitedUntil = Infinity;
-          if (cause.alert) inhibited.get(cause.alert)?.push(alert) ?? inhibited.set(cause.alert, [alert]);
+          if (cause.alert) append(inhibited, cause.alert, alert);
         } else if (before) {
           if (alert.inhibitedUntil === Infinity) alert.inhibitedUntil = nowAt + recoveryMs;
           if (alert.inhibitedUntil > nowAt) dueAt = Math.min(dueAt, alert.inhibitedUntil);
@@ -133,10 +133,8 @@ class Causes {
   #add(cause: Omit<Inhibitor, "about">, target: string): void {
     const [about = cause.subject.peer!] = this.#targetsOf(cause.subject, target, cause.cluster);
     const inhibitor = { ...cause, about };
-    const append = (map: Map<string, Inhibitor[]>, key: string): unknown =>
-      map.get(key)?.push(inhibitor) ?? map.set(key, [inhibitor]);
-    append(this.#byCheck, cause.check);
-    append(this.#index, indexKey(cause.check, about, cause.subject));
+    append(this.#byCheck, cause.check, inhibitor);
+    append(this.#index, indexKey(cause.check, about, cause.subject), inhibitor);
   }
 
   /**
@@ -160,4 +158,8 @@ export function isNodeNamed({ node, nodeName }: Pick<RemoteTarget, "node" | "nod
 
 function indexKey(check: string, about: string, { queue = "" }: Labels): string {
   return `${check} ${about} ${queue}`;
+}
+
+function append<Key, Value>(lists: Map<Key, Value[]>, key: Key, value: Value): void {
+  if (!lists.get(key)?.push(value)) lists.set(key, [value]);
 }

@@ -120,7 +120,7 @@ export class TargetAlerts implements AlertOwner {
     const { clock } = this.host;
     const evaluator = (this.evaluator = new Evaluator(target, clock, this.evaluator));
     [this.isDiscovered, this.intervalMs, this.#generation] = [target.isDiscovered, target.intervalMs, -1];
-    const { "broker.role": _, ...labels } = resource.commonLabels();
+    const labels = Object.fromEntries(Object.entries(resource.commonLabels()).filter(([key]) => key !== "broker.role"));
     const { service: job, instance } = resource.identity;
     this.place.labels =
       "broker.node" in labels ? labels : { ...labels, ...(target.kind === "scrape" && { job }), instance };

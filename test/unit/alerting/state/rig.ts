@@ -46,7 +46,10 @@ class Node {
       this.#failures.set(name, failures);
       if (failures === 0)
         await this.#commit(name, (out) => {
-          for (const row of reply) row.call ? row(out) : out.add(...row);
+          for (const row of reply) {
+            if (row.call) row(out);
+            else out.add(...row);
+          }
         });
       else {
         this.errors[name] = { code: reply };

@@ -373,7 +373,10 @@ test("through any mix of faults, restarts, kills, reloads and outages, an alert 
   for (const seed of SEEDS) {
     world = new World(t, seeded(seed));
     try {
-      for (const site of world.sites) (site.record(), await site.start());
+      for (const site of world.sites) {
+        site.record();
+        await site.start();
+      }
       for (let step = 0; step < 60; step++) {
         await world.disturb();
         await world.play(world.random.pick([0, 1, 1, 1, 2, 3]));
