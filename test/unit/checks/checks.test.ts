@@ -113,7 +113,7 @@ for (const platform of ["software", "appliance"]) {
 for (const [type, metrics, detailed, abandoned] of [
   ["lavinmq", "cluster/1-follower-metrics.prom", "cluster/1-follower-detailed.prom", []],
   ["lavinmq", "preview-2.11/leader-metrics.prom", "preview-2.11/leader-detailed.prom", []],
-  ["rabbitmq", "4.3.6-small-metrics.prom.gz", "4.3.6-small-detailed-all.prom", ["backlog", "orders"]],
+  ["rabbitmq", "4.3.6-small-metrics.prom.gz", "4.3.6-small-detailed-all.prom.gz", ["backlog", "orders"]],
 ]) {
   test(`in the recorded ${metrics}, only queues that are no streams and have no consumer fire`, async (t) => {
     const replies = { metrics: capture(`${type}/${metrics}`), detailed: capture(`${type}/${detailed}`) };
