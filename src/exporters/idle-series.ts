@@ -56,7 +56,7 @@ export class IdleSeries {
     const { count } = table.staging;
     const { states } = tableState;
     const next = tableState.spare.length >= count ? tableState.spare.fill(0) : new Uint8Array(count + (count >> 3));
-    Object.assign(tableState, { fates: next, spare: states, commit: now });
+    Object.assign(tableState, { states: next, spare: states, commit: now });
 
     const reader = new PointReader(points);
     const [changed, resumed] = [new Picker(), new Picker()];

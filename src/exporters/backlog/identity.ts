@@ -44,15 +44,12 @@ export interface Folder {
   readonly identity: ExporterIdentity;
 }
 
-export function identityOf(
-  config: ExporterConfig,
-  { url, distinguishingSettings: traits }: Destination,
-): ExporterIdentity {
+export function identityOf(config: ExporterConfig, { url, distinguishingSettings }: Destination): ExporterIdentity {
   const { username, password, bearer_token, headers, oauth2, sigv4 } = config;
   // Only the account is part of the fingerprint, and only if it is set, so that stored fingerprints stay valid.
   const account = oauth2 ? [oauth2.token_url, oauth2.client_id] : sigv4 ? [sigv4.role_arn, sigv4.profile] : [];
   const settings = JSON.stringify(
-    [username, password, bearer_token, headers, url.search, ...traits, ...account],
+    [username, password, bearer_token, headers, url.search, ...distinguishingSettings, ...account],
     // A secret from a file is identified by the file's name, so that rotating it does not change the fingerprint.
     (_, value: unknown) => (!(value instanceof Secret) ? value : value.files.length > 0 ? value.files : value.reveal()),
   );

@@ -65,7 +65,12 @@ export async function openDelivery(t, exporters, { stateDir = temporaryDirectory
   const log = pino({ base: null }, { write: (line) => logs.push(JSON.parse(line)) });
   const clock = fakeClock();
   const configOf = (list, more) =>
-    parseConfig({ state_dir: stateDir, exporters: list.map((it) => ({ type: "otlp", ...it })), backlog, ...more });
+    parseConfig({
+      state_dir: stateDir,
+      exporters: list.map((it) => ({ type: "otlp", timeout: "2m", ...it })),
+      backlog,
+      ...more,
+    });
   const delivery = await Delivery.open(configOf(exporters), { log, clock, measureDisk });
   let closed;
   const close = () => (closed ??= delivery.close());

@@ -34,7 +34,7 @@ async function receive({ delivery }) {
   }
 }
 
-describe("an outage", { concurrency: true }, () => {
+describe("an outage", { concurrency: 4 }, () => {
   const FOREIGN = [
     ["text/html", "<!DOCTYPE html><form>"],
     ["text/html", "x".repeat(5_000_000)],

@@ -41,7 +41,9 @@ for (const version of ["1.0", "2.0"]) {
       requests.push(samplesOf(await buffer(request), version));
       response.writeHead(204, { "x-prometheus-remote-write-samples-written": requests.at(-1).length }).end();
     });
-    const { scrape } = await startScrape(t, { exporters: [{ type: "prometheus_remote_write", endpoint, version }] });
+    const { scrape } = await startScrape(t, {
+      exporters: [{ type: "prometheus_remote_write", endpoint, version, timeout: "2m" }],
+    });
     const { page, expected } = pageOf(4);
     await scrape(page);
     const own = requests.map((samples) => samples.filter(({ labels }) => labels.queue));
