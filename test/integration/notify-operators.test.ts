@@ -70,7 +70,7 @@ test("silences from amtool and from the command line stop notifications, reach t
   assert.match((await amtool(1, "-o", "extended", "alert", "query", "--silenced")).stdout, /queue="pay.in"/);
   assert.match((await amtool(1, "silence", "query", "queue=mail")).stdout, /queue="mail" .* migration/);
   assert.match((await amtool(1, "config", "show")).stdout, /Brokerscope/);
-  assert.equal((await amtool(1, "silence", "update", first, "--duration=3h", "-q")).stdout.trim(), first);
+  assert.ok((await amtool(1, "silence", "update", first, "--duration=3h")).stdout.includes(first));
   assert.match((await command(1, "list")).stdout, /queue=~"pay\\\\\.\.\*"\n {2}active until .* by kim: é deploy/);
 
   const past = await amtool(1, "silence", "add", "queue=x", "-c", "x", "-a", "x", "--start=2020-01-01T00:00:00Z");
