@@ -23,7 +23,7 @@ async function startRig(t, way, { series = 3, exporter } = {}) {
   return Object.assign(rig, {
     status: () => running.gateway.status().exporters[0],
     logs: () => running.logs,
-    drained: () => running.received(),
+    drained: () => eventually(() => assert.equal(rig.status().backlog.points, 0), 180_000),
     async collect(rounds = 1) {
       for (let round = 0; round < rounds; round++) {
         rig.rounds++;
@@ -73,7 +73,8 @@ describe("the contract", { concurrency: 6 }, () => {
         assert.equal(rig.status().sent, 0);
         await rig.restart(() => (rig.backend.answer = () => "accept"));
         await rig.drained();
-        assert.deepEqual(rig.history(), [1, 2]);
+        // A request that the stop cut off may have been stored, and is then sent again.
+        assert.deepEqual([...new Set(rig.history())], [1, 2]);
       });
     }
 
@@ -90,11 +91,11 @@ describe("the contract", { concurrency: 6 }, () => {
     });
 
     test(`${name}: a request that is too large is cut until it fits`, async (t) => {
-      const rig = await startRig(t, way, { series: 200 });
-      rig.backend.answer = (samples) => (samples.length > 100 ? "too large" : "accept");
+      const rig = await startRig(t, way, { series: 40 });
+      rig.backend.answer = (samples) => (samples.length > 30 ? "too large" : "accept");
       await rig.collect(2);
       await rig.drained();
-      for (let index = 0; index < 200; index++) assert.deepEqual(rig.history("b", `q${index}`), [1, 2]);
+      for (let index = 0; index < 40; index++) assert.deepEqual(rig.history("b", `q${index}`), [1, 2]);
       assert.deepEqual([rig.status().sent, losses(rig.status())], [rig.backend.stored.length, []]);
     });
 

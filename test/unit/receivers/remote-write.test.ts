@@ -21,8 +21,10 @@ async function startPrometheus(t, { nativeHistograms = false } = {}) {
   const backend = { series: new Map(), requests: 0 };
   const url = await serve(t, async (request, response) => {
     const samples = samplesOf(await buffer(request), "1.0").filter(({ labels }) => labels.job !== "brokerscope");
-    const keyOf = ({ name, labels: { job: _, otel_scope_name: __, ...own } }) =>
-      [name, ...Object.values(own)].join(" ");
+    const keyOf = ({ name, labels }) =>
+      [name, ...Object.keys(labels).flatMap((key) => (/^(job|otel_scope_name)$/.test(key) ? [] : labels[key]))].join(
+        " ",
+      );
     const latest = new Map();
     backend.requests++;
     for (const sample of samples) {
