@@ -18,7 +18,7 @@ const PREVIEW = {
 };
 const RABBITMQ = {
   metrics: capture("rabbitmq/4.3.6-small-metrics.prom.gz"),
-  detailed: capture("rabbitmq/4.3.6-small-detailed-all.prom"),
+  detailed: capture("rabbitmq/4.3.6-small-detailed-all.prom.gz"),
 };
 const ORDERS = { vhost: "/", queue: "orders" };
 

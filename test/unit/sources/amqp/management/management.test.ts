@@ -228,7 +228,7 @@ test("consumers of MQTT and AMQP 1.0 are named by their client id and container 
       body: [{ outgoing_unsettled_deliveries: 8, outgoing_links: [{ queue_name: "amqp10", delivery_count: 8 }] }],
     },
   });
-  sidecar.broker.detailed = capture("rabbitmq/4.3.6-small-detailed-all.prom");
+  sidecar.broker.detailed = capture("rabbitmq/4.3.6-small-detailed-all.prom.gz");
   await sidecar.round();
   const answers = await culpritsOf(sidecar, ...["stuck", "amqp10"].map((queue) => ["unacked", { vhost: "/", queue }]));
   assert.deepEqual(
@@ -298,7 +298,7 @@ test("a queue's settings combine its arguments with its policy as the broker doe
 test("a RabbitMQ 4 without a cluster gives the ledger its counters without the management API", async (t) => {
   const replies = {
     metrics: capture("rabbitmq/4.3.6-small-metrics.prom.gz"),
-    detailed: capture("rabbitmq/4.3.6-small-detailed-all.prom"),
+    detailed: capture("rabbitmq/4.3.6-small-detailed-all.prom.gz"),
   };
   const sidecar = await watchReplay(t, "rabbitmq", replies);
   const points = await sidecar.round();
