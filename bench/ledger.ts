@@ -1,4 +1,4 @@
-/** Measures the ledger alone: its CPU in a round and its memory for each queue, with every queue's counters given. */
+/** Measures the ledger alone: its CPU in a round, and its memory for each queue. */
 import { getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { broker } from "../src/catalog/broker.js";
@@ -17,12 +17,15 @@ interface Load {
   readonly name: string;
   /** The share of the queues that have traffic. Every second one of those has a backlog that waits for a few rounds. */
   readonly busyShare: number;
+  /** The broker gives only depths, and every queue has a backlog, as in the comparisons with vmagent. */
+  readonly hasOnlyDepths?: boolean;
 }
 
 const LOADS: readonly Load[] = [
   { name: "all quiet", busyShare: 0 },
   { name: "a tenth busy", busyShare: 0.1 },
   { name: "all busy", busyShare: 1 },
+  { name: "all with a backlog, a third busy, no counters", busyShare: 1 / 3, hasOnlyDepths: true },
 ];
 
 function usedBytes(collectGarbage: () => void): number {
@@ -31,21 +34,23 @@ function usedBytes(collectGarbage: () => void): number {
   return getHeapStatistics().used_heap_size + process.memoryUsage().arrayBuffers;
 }
 
-function report(out: Collection, queueCount: number, { busyShare }: Load, round: number): void {
+function report(out: Collection, queueCount: number, { busyShare, hasOnlyDepths }: Load, round: number): void {
   out.add(counting.everyQueue, 1);
   out.add(counting.delay, 5);
-  for (const counter of ["published", "consumed", "delivered", "redelivered", "polls"]) {
+  for (const counter of hasOnlyDepths ? [] : ["published", "consumed", "delivered", "redelivered", "polls"]) {
     out.add(counting.zeroIfAbsent, 1, { counter });
   }
   for (let at = 0; at < queueCount; at++) {
     const labelSet = out.labelSet({ vhost: "/", queue: `orders.${at}` });
     const isBusy = (at * busyShare) % 1 < busyShare;
-    const depth = isBusy && Math.floor(at * busyShare) % 2 === 0 ? 200 + ((at + 7 * round) % 50) : 0;
+    const hasBacklog = hasOnlyDepths || (isBusy && Math.floor(at * busyShare) % 2 === 0);
+    const depth = hasBacklog ? 200 + ((at + (isBusy ? 7 * round : 0)) % 50) : 0;
     const consumed = 1000 + (isBusy ? 100 * round : 0);
     out.add(broker.queueDepth, depth, labelSet);
     out.add(broker.queueReady, depth, labelSet);
     out.add(broker.queueUnacked, 0, labelSet);
     out.add(broker.queueConsumers, 1, labelSet);
+    if (hasOnlyDepths) continue;
     out.add(queueCounters.published, consumed + depth, labelSet);
     out.add(queueCounters.consumed, consumed, labelSet);
     out.add(queueCounters.delivered, consumed, labelSet);

@@ -21,8 +21,10 @@ export interface QueueTest {
   readonly below?: boolean;
   /** Whether the node has the input. Default: whenever it reports depths. */
   readonly canEvaluate?: (ledger: Ledger) => boolean | Unknown;
+  /** Says what the whole node lacks, if the value is therefore unknown for every queue that has the concerns. */
+  readonly needsForAll?: (ledger: Ledger) => string | undefined;
   /** Says what is lacking for a queue whose value is unknown, if that should make the check unjudged. */
-  readonly needsFor?: (queue: Queue, ledger: Ledger) => string | undefined;
+  readonly needsFor?: (queue: Queue) => string | undefined;
   /** Whether a value within the threshold shows that the fault is over. It may only show that the history is short. */
   readonly isProven?: (queue: Queue) => boolean;
   /** Labels that the subject has beside those of the queue. */
@@ -66,10 +68,10 @@ function evaluate(view: View, ledger: Ledger, selector: Selector, threshold: num
   const isSelected = ({ queues: { table }, id }: Queue): boolean =>
     selector.admits(table, id, selector.matchesIn(table));
 
-  ledger.forEach((queue) => {
+  const visit = (queue: Queue): void => {
     const value = valueOf(queue);
     if (Number.isNaN(value)) {
-      const needs = needsFor?.(queue, ledger);
+      const needs = needsFor?.(queue);
       if (needs === undefined || !isSelected(queue)) return;
       if (unknown) unknown.others++;
       else unknown = { labels: queue.labels, needs, others: 0 };
@@ -78,7 +80,14 @@ function evaluate(view: View, ledger: Ledger, selector: Selector, threshold: num
       figure.value = value;
       holding.push(figure);
     }
-  }, test.concerns);
+  };
+  const needsForAll = test.needsForAll?.(ledger);
+  if (needsForAll === undefined) ledger.forEach(visit, test.concerns);
+  else {
+    // The count of the others may include some that are excluded.
+    const first = ledger.first(test.concerns!, isSelected);
+    unknown = first && { labels: first.labels, needs: needsForAll, others: ledger.count(test.concerns!) - 1 };
+  }
   if (holding.length === 0) view.forget(selector);
 
   const queueOf = ({ labels }: Subject): Queue | undefined =>
@@ -88,7 +97,8 @@ function evaluate(view: View, ledger: Ledger, selector: Selector, threshold: num
     stateOf(subject): NotTrue {
       const queue = queueOf(subject);
       if (!queue) return "absent";
-      if (Number.isNaN(valueOf(queue))) return { ...NO_INPUT, needs: needsFor?.(queue, ledger) };
+      if (Number.isNaN(valueOf(queue)) || (needsForAll && queue.depth > 0 && queue.consumers !== 0))
+        return { ...NO_INPUT, needs: needsForAll ?? needsFor?.(queue) };
       return (test.isProven?.(queue) ?? true) ? "false" : NO_HISTORY;
     },
     unknown: unknown && {

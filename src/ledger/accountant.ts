@@ -289,7 +289,8 @@ export class Accountant {
     const { expired } = this.node;
     if (messageTtlSeconds < Infinity && (balance.isWaitFromStart || balance.isBlind) && !wasEmptied) return true;
     // Publishers may give each message a TTL of its own. Expiry then looks like a purge, or like late statistics.
-    if (wasEmptied && expired.isKnown) return isLately(expired.lastRise) && expired.recentRise >= missing;
+    if (wasEmptied && messageTtlSeconds < Infinity) return false;
+    if (wasEmptied && expired.isKnown) return expired.largestRise(isLately) >= Math.max(missing, balance.emptiedBy) / 2;
     if (wasEmptied) return deadLetterTarget !== "none" && !isMeantToBeConsumed() && balance.emptiedBy <= SMALL_FALL;
     if (expired.isKnown) return isLately(expired.lastRise) && (balance.stepReady > 0 || queue.consumers === 0);
     return reading.delay === 0 || (queue.consumers === 0 && !isMeantToBeConsumed());

@@ -14,4 +14,11 @@ export const CONCERNS = {
   silent: 64,
   /** It has a backlog whose messages wait by design. */
   keeps: 128,
+  /** Its counters have a balance, whose waiting time is exported in every round. */
+  balance: 256,
+  /** Its records have changed in this round, so its other concerns must be worked out again. */
+  changed: 512,
 } as const;
+
+/** A queue with none of these, and with the same levels as in the round before, is passed over in most rounds. */
+export const RESTLESS = CONCERNS.unattended | CONCERNS.limited | CONCERNS.keeps | CONCERNS.balance | CONCERNS.changed;

@@ -19,21 +19,24 @@ export const HABITS = {
 };
 
 /** The record that every queue has, however quiet. */
-export const queueType = new RecordType({
-  ...HABITS,
-  /** -1 if it is not known. */
-  consumers: -1,
-  /** With consumers, when they came. Without, when the last one left or a message was last consumed. */
-  servedTime: 0,
-  /** When its counters were last read, or 0 if they never were. */
-  readTime: 0,
-  /** Which counters that reading had, and which endpoint gave it. See counters.ts. */
-  readFrom: 0,
-  /** The indexes of its other records, or 0. */
-  backlog: 0,
-  balance: 0,
-  settings: 0,
-});
+export const queueType = new RecordType(
+  {
+    ...HABITS,
+    /** -1 if it is not known. */
+    consumers: -1,
+    /** With consumers, when they came. Without, when the last one left or a message was last consumed. */
+    servedTime: 0,
+    /** When its counters were last read, or 0 if they never were. */
+    readTime: 0,
+    /** Which counters that reading had, and which endpoint gave it. See counters.ts. */
+    readFrom: 0,
+    /** The indexes of its other records, or 0. */
+    backlog: 0,
+    balance: 0,
+    settings: 0,
+  },
+  true,
+);
 export const queue = queueType.cursor;
 
 /** The bits of `queue.flags`. */
@@ -49,8 +52,6 @@ export const FLAGS = {
   arrivalSeen: 16,
   /** Two readings have shown the same counters and no messages, so no late statistics are outstanding. */
   atRest: 32,
-  /** It is among the deepest queues, which have a `broker.queue.stuck_time` and a `broker.queue.drain_time`. */
-  deepest: 64,
 } as const;
 
 /** Consumers that stay this long are a queue's regular workers. */
@@ -78,7 +79,7 @@ export function noteConsumers(count: number, now: number): boolean {
   const before = queue.consumers;
   queue.consumers = count >= 0 ? count : -1;
   if (!(count > 0)) {
-    if (before > 0) queue.servedTime = now;
+    if (before > 0) queue.servedTime = queue.lastActive = now;
     return false;
   }
   const lasted = now - queue.servedTime;

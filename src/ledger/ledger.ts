@@ -18,7 +18,7 @@ import type { Resource } from "../store/resource.js";
 import { backlog, backlogGrowth } from "./backlog.js";
 import { balance } from "./balance.js";
 import { Holders, Openers } from "./clients.js";
-import { CONCERNS } from "./concerns.js";
+import { CONCERNS, RESTLESS } from "./concerns.js";
 import type { LedgerReader, QueueFigures } from "./figures.js";
 import { FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
 import { LossCounters } from "./loss-counters.js";
@@ -42,9 +42,11 @@ export const EPOCH_MS = Date.UTC(2020, 0, 1);
 const YIELD_FROM_SERIES = 50_000;
 /** This many of the deepest queues have a `stuck_time` and a `drain_time`. */
 const DEEPEST_COUNT = 50;
+const RANK_SECONDS = 60;
 const SHARE_SECONDS = 60;
 /** A node's total shows a loss at once. The ledger needs a few readings to be sure of the queue. */
 const MIN_SEARCH_SECONDS = 90;
+const MAX_STEP_SECONDS = 120;
 
 const ledgers = new WeakMap<Resource, Ledger>();
 
@@ -59,6 +61,9 @@ export class Ledger implements Source, LedgerReader {
   readonly #saved: SavedLedger;
   readonly #losses: LossCounters;
   #peerRevision = 0;
+  /** The longest time between readings among the queues that have settings by which to lose messages. */
+  #longestStep = 0;
+  #deepest = { queues: [] as Queue[], time: -Infinity, generations: 0 };
   #cursor: Queue | undefined;
   #shared: { time: number; habits: SharedHabits } | undefined;
 
@@ -116,7 +121,7 @@ export class Ledger implements Source, LedgerReader {
   /** Whether the ledger has found the queues behind its node's recent losses of one cause, or has yet to look. */
   accountsFor(cause: Cause): boolean {
     const { unassignedSince, lastAssigned } = this.node[cause];
-    const searchSeconds = Math.max(MIN_SEARCH_SECONDS, 6 * this.#context.intervalSeconds);
+    const searchSeconds = Math.max(MIN_SEARCH_SECONDS, 6 * Math.max(this.#context.intervalSeconds, this.#longestStep));
     const isOverdue = this.now - unassignedSince > searchSeconds && this.now - lastAssigned > 300;
     return this.readsCounters && !isOverdue;
   }
@@ -149,6 +154,23 @@ export class Ledger implements Source, LedgerReader {
         visit(cursor);
       }
     }
+  }
+
+  /** How many queues have one of these concerns. */
+  count(concerns: number): number {
+    let count = 0;
+    for (const { concerns: all, end } of this.tables) for (let id = 0; id < end; id++) if (all[id]! & concerns) count++;
+    return count;
+  }
+
+  /** The first queue that has one of these concerns and passes the test. */
+  first(concerns: number, test: (queue: Queue) => boolean): Queue | undefined {
+    for (const queues of this.tables) {
+      for (const cursor = new Queue(queues, 0); cursor.id < queues.end; cursor.id++) {
+        if (queues.concerns[cursor.id]! & concerns && test(cursor)) return cursor;
+      }
+    }
+    return undefined;
   }
 
   top(count: number, score: (queue: Queue) => number, concerns?: number): Queue[] {
@@ -220,7 +242,7 @@ export class Ledger implements Source, LedgerReader {
       if (!this.tables.some((known) => known.table === table)) this.tables.push(new QueueTable(table, context));
     }
 
-    this.concerns = 0;
+    this.concerns = this.#longestStep = 0;
     for (const queues of this.tables) {
       yield* queues.update();
       yield;
@@ -238,11 +260,20 @@ export class Ledger implements Source, LedgerReader {
   #review(cursor: Queue, from: number, to: number, out: Collection): void {
     const { queues } = cursor;
     for (let id = from; id < to; id++) {
-      if (!queues.has(id)) continue;
+      const known = queues.concerns[id]!;
+      if ((known & RESTLESS) === 0) {
+        this.concerns |= known;
+        continue;
+      }
       queues.selectRecord(id);
       let concerns = queue.readTime - queue.lastArrival > silenceAllowance() ? CONCERNS.silent : 0;
       if (queue.backlog || queue.balance) {
-        queues.pools.select();
+        queues.select(id);
+        if (queue.balance) concerns |= CONCERNS.balance;
+        if (queue.balance && queue.settings) {
+          const step = Math.max(balance.stepSeconds, this.now - balance.stepTime);
+          this.#longestStep = Math.max(this.#longestStep, Math.min(step, MAX_STEP_SECONDS));
+        }
         const lost = recent.expired + recent.deadLettered + recent.discarded + recent.refused;
         if (lost + recent.redelivered > 0) concerns |= CONCERNS.trouble;
         cursor.id = id;
@@ -258,7 +289,7 @@ export class Ledger implements Source, LedgerReader {
     const { settings } = queues;
     let concerns: number = CONCERNS.backlog;
     if (queue.consumers <= 0 && backlog.ready !== 0) concerns |= CONCERNS.unattended;
-    if (queue.consumers !== 0 && backlog.stillSince < backlog.time) concerns |= CONCERNS.still;
+    if (queue.consumers !== 0 && (backlog.stillSince < backlog.time || !queue.balance)) concerns |= CONCERNS.still;
     if (settings.maxLength < Infinity || settings.maxBytes < Infinity) concerns |= CONCERNS.limited;
     if (backlogGrowth() > 0) concerns |= CONCERNS.grown;
     if (queue.consumers === 0 && memory.peerRevision !== this.#peerRevision) memory.recallFromPeers(queues.keyOf(id));
@@ -280,18 +311,26 @@ export class Ledger implements Source, LedgerReader {
   }
 
   #reportDeepest(out: Collection): void {
-    // One that is reported gives up its place only to one that is twice as deep, so that series do not come and go.
-    const rank = ({ queues, id, depth }: Queue): number => {
-      const wasReported = has(FLAGS.deepest);
-      queue.flags &= ~FLAGS.deepest;
-      return queues.concerns[id]! & CONCERNS.keeps ? NaN : wasReported ? 2 * depth : depth;
-    };
-    for (const each of this.top(DEEPEST_COUNT, rank, CONCERNS.backlog)) {
+    const generations = this.tables.reduce((sum, { table }) => sum + table.generation, 0);
+    const known = this.#deepest;
+    // Ranking visits every backlog, so a full list is kept for a while.
+    const isCurrent = known.queues.length === DEEPEST_COUNT && this.now - known.time < RANK_SECONDS;
+    if (!isCurrent || generations !== known.generations)
+      this.#deepest = { queues: this.#rankDeepest(), time: this.now, generations };
+    for (const each of this.#deepest.queues) {
+      if (!each.queues.has(each.id) || each.depth === 0) continue;
       const { stuckTime, drainTime } = each;
-      queue.flags |= FLAGS.deepest;
       if (stuckTime >= 0) out.add(ledgerMetrics.stuckTime, Math.round(stuckTime), labelSetIn(out, each));
       if (drainTime < Infinity) out.add(ledgerMetrics.drainTime, Math.round(drainTime), labelSetIn(out, each));
     }
+  }
+
+  /** A queue that is listed gives up its place only to one that is twice as deep, so that series do not come and go. */
+  #rankDeepest(): Queue[] {
+    const listed = new Set(this.#deepest.queues.map(({ id }) => id));
+    const rank = ({ queues, id }: Queue): number =>
+      queues.concerns[id]! & CONCERNS.keeps ? NaN : queues.depthOf(id) * (listed.has(id) ? 2 : 1);
+    return this.top(DEEPEST_COUNT, rank, CONCERNS.backlog);
   }
 }
 

@@ -19,6 +19,7 @@ export const CAUSES = Object.keys(REASONS) as Cause[];
 
 /** A rise counts as recent for one to two periods of this length. */
 const PERIOD_SECONDS = 300;
+const MAX_RISES = 40;
 
 class Total {
   #value = NaN;
@@ -26,6 +27,8 @@ class Total {
   #current = 0;
   #previous = 0;
   #unassigned = 0;
+  /** The latest few rises. */
+  #rises: { time: number; count: number }[] = [];
   lastRise = -Infinity;
   /** When it first rose after the ledger last found such a loss in some queue. */
   unassignedSince = NaN;
@@ -45,6 +48,11 @@ class Total {
     return this.isKnown ? Math.min(this.#unassigned, this.recentRise) : Infinity;
   }
 
+  /** The largest rise from one round to the next, among those whose time passes the test. */
+  largestRise(isWanted: (time: number) => boolean): number {
+    return Math.max(0, ...this.#rises.filter(({ time }) => isWanted(time)).map(({ count }) => count));
+  }
+
   noteAssigned(count: number, now: number): void {
     this.#unassigned = Math.max(0, Math.min(this.#unassigned, this.recentRise) - count);
     [this.unassignedSince, this.lastAssigned] = [NaN, now];
@@ -58,6 +66,7 @@ class Total {
     if (value > this.#value) {
       this.#unassigned = this.unassigned + value - this.#value;
       this.#current += value - this.#value;
+      this.#rises = [...this.#rises.slice(1 - MAX_RISES), { time: now, count: value - this.#value }];
       this.lastRise = now;
       if (Number.isNaN(this.unassignedSince)) this.unassignedSince = now;
     }

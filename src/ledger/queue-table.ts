@@ -9,6 +9,7 @@ import type { SeriesTable } from "../store/series-table.js";
 import { Accountant, type LossListener } from "./accountant.js";
 import { backlog, backlogGrowth, backlogType, noteDepth, noteProgress, startBacklog } from "./backlog.js";
 import { balance, balanceType, forgetBounds } from "./balance.js";
+import { CONCERNS, RESTLESS } from "./concerns.js";
 import {
   Baselines,
   batchOf,
@@ -26,7 +27,7 @@ import { Inputs, LabelSetSearch, Scratch } from "./inputs.js";
 import { keyOf, type Memory, type SavedBacklog } from "./memory.js";
 import type { NodeLosses } from "./node-losses.js";
 import { Pools } from "./pools.js";
-import { reading } from "./reading.js";
+import { reading, rise } from "./reading.js";
 import { fromSaved, toSaved } from "./records.js";
 import { SettingsIndex, type Settings } from "./settings.js";
 
@@ -51,6 +52,9 @@ const STALE_SECONDS = 600;
 /** At most this many backlogs are kept while their queues cannot be seen. */
 export const MAX_KEPT_BACKLOGS = 5000;
 
+/** A queue whose levels do not change is still looked at this often, since its habits depend on the time. */
+const TURN_SECONDS = 120;
+
 const ABSENT = 0;
 const PRESENT = 1;
 /** Present, and created since the round before, so that its counters started at zero. */
@@ -74,7 +78,7 @@ export class QueueTable {
   readonly pools = new Pools();
   readonly baselines = new Baselines();
   /** For each queue, the `CONCERNS` that it has. */
-  concerns = new Uint8Array(0);
+  concerns = new Uint16Array(0);
   /** Every id is below this. */
   end = 0;
   queueCount = 0;
@@ -85,6 +89,12 @@ export class QueueTable {
 
   #cells = new Int32Array(0);
   #presence = new Uint8Array(0);
+  /** A hash of each queue's levels, which shows without a look at its records that nothing has changed. */
+  #fingerprints = new Int32Array(0);
+  /** When the depths were last read. */
+  #depthTime = NaN;
+  /** Queues whose levels have not changed take turns to be looked at. These have their turn in this round. */
+  #turn = { from: 0, to: 0 };
   readonly #inputs: Inputs;
   readonly #settings: SettingsIndex;
   readonly #accountant: Accountant;
@@ -115,12 +125,20 @@ export class QueueTable {
   select(id: number): void {
     this.selectRecord(id);
     this.pools.select();
+    // A queue that was passed over has had the same depth since.
+    if (queue.backlog !== 0 && backlog.time < this.#depthTime) noteDepth(backlog.depth, this.#depthTime);
   }
 
   /** Points only `queue` at a queue, which is enough for one that is quiet. */
   selectRecord(id: number): void {
     this.selected = id;
     queueType.select(this.#cells, id);
+  }
+
+  depthOf(id: number): number {
+    this.selectRecord(id);
+    this.pools.backlogs.select(queue.backlog);
+    return backlog.depth;
   }
 
   get settings(): Settings {
@@ -166,6 +184,7 @@ export class QueueTable {
     yield;
     this.#settings.update(resource.tables, (id, index) => {
       this.selectRecord(id);
+      if (queue.settings !== index && this.has(id)) this.concerns[id]! |= CONCERNS.changed;
       queue.settings = index;
     });
     const hasRestarted = this.#serviceStart !== undefined && this.#serviceStart !== resource.starts.service;
@@ -219,52 +238,67 @@ export class QueueTable {
     if (isFirstRound) this.watchedSince = context.now;
     // On a node of a cluster, a queue that appears may have come from another node with its counters.
     const seesCreation = !isFirstRound && folded.length === 0 && context.resource.role === "standalone";
-    forEachChunk(this.end, (from, to) => this.#takeDepths(from, to, depths, levels, seesCreation));
+    const turnStart = this.#turn.to < this.end ? this.#turn.to : 0;
+    this.#turn = {
+      from: turnStart,
+      to: turnStart + Math.ceil((this.end * (context.now - this.#depthTime || 0)) / TURN_SECONDS),
+    };
+    forEachChunk(this.end, (from, to) => {
+      for (let id = from; (id = this.#nextChanged(id, to, depths, levels)) < to; id++) {
+        this.#takeLevels(id, depths[id]!, levels, seesCreation);
+      }
+    });
+    this.#depthTime = context.now;
   }
 
-  #takeDepths(
-    from: number,
-    to: number,
-    depths: Float64Array,
-    levels: (Float64Array | undefined)[],
-    seesCreation: boolean,
-  ): void {
-    const [ready, unacked, consumers, bytes, oldestAge] = levels;
-    const { now } = this.context;
+  /** The first id from `from` on whose records must be updated, or `to`. */
+  #nextChanged(from: number, to: number, depths: Float64Array, [ready, , consumers, , oldestAge]: Levels): number {
+    const [presence, fingerprints, concerns, turn] = [this.#presence, this.#fingerprints, this.concerns, this.#turn];
     for (let id = from; id < to; id++) {
       const depth = depths[id]!;
-      const isKnown = this.#presence[id] !== ABSENT;
-      if (!(depth >= 0 && depth <= Number.MAX_SAFE_INTEGER)) {
-        if (isKnown) this.#close(id, true);
-        continue;
-      }
-      if (isKnown) this.selectRecord(id);
-      else this.#open(id, seesCreation);
-      const areConsumersBack = noteConsumers(consumers ? consumers[id]! : NaN, now);
-      if (depth === 0 && queue.backlog === 0) continue;
-
-      this.pools.backlogs.select(queue.backlog);
-      // Without a count of what is consumed, a backlog that is halved while it has no consumer is the only sign of a poller.
-      if (queue.consumers === 0 && 2 * depth <= backlog.depth && !this.#countsConsumption()) noteProgress(now, 1);
-      if (depth === 0) {
-        this.pools.closeBacklog();
-        queue.lastActive = now;
-        continue;
-      }
-      if (queue.backlog) {
-        if (depth !== backlog.depth) queue.lastActive = now;
-        noteDepth(depth, now);
-      } else {
-        queue.backlog = this.pools.backlogs.add();
-        startBacklog(depth, now, !isKnown);
-      }
-      // Workers that have just come back get the full time to finish their first message.
-      if (areConsumersBack && isKnown) backlog.stillSince = now;
-      backlog.ready = levelAt(ready, id);
-      backlog.unacked = levelAt(unacked, id);
-      backlog.bytes = levelAt(bytes, id);
-      backlog.oldestAge = levelAt(oldestAge, id);
+      if (!(depth >= 0) && presence[id] === ABSENT) continue;
+      const fingerprint =
+        Math.imul(depth + 1, 0x9e3779b1) ^
+        Math.imul(ready ? ready[id]! + 1 : 0, 0x85ebca6b) ^
+        Math.imul(consumers ? consumers[id]! + 1 : 0, 0xc2b2ae35) ^
+        (oldestAge ? oldestAge[id]! : 0);
+      const isSame = fingerprint === fingerprints[id] && presence[id] !== ABSENT;
+      fingerprints[id] = fingerprint;
+      if (!isSame || (concerns[id]! & RESTLESS) !== 0 || (id >= turn.from && id < turn.to)) return id;
     }
+    return to;
+  }
+
+  #takeLevels(id: number, depth: number, levels: Levels, seesCreation: boolean): void {
+    const { now } = this.context;
+    const isKnown = this.#presence[id] !== ABSENT;
+    if (!(depth >= 0 && depth <= Number.MAX_SAFE_INTEGER)) return void (isKnown && this.#close(id, true));
+    if (isKnown) this.selectRecord(id);
+    else this.#open(id, seesCreation);
+    this.concerns[id]! |= CONCERNS.changed;
+    const areConsumersBack = noteConsumers(levelAt(levels[2], id), now);
+    const index = queue.backlog;
+    if (depth === 0 && index === 0) return;
+
+    if (index === 0) {
+      queue.backlog = this.pools.backlogs.add();
+      startBacklog(depth, now, !isKnown);
+    } else {
+      this.pools.backlogs.select(index);
+      const before = backlog.depth;
+      if (depth !== before) queue.lastActive = now;
+      if (backlog.time < this.#depthTime) noteDepth(before, this.#depthTime);
+      // Without a count of what is consumed, a backlog that is halved while it has no consumer is the only sign of a poller.
+      if (2 * depth <= before && queue.consumers === 0 && !this.#countsConsumption()) noteProgress(now, 1);
+      if (depth === 0) return this.pools.closeBacklog();
+      noteDepth(depth, now);
+    }
+    // Workers that have just come back get the full time to finish their first message.
+    if (areConsumersBack) backlog.stillSince = now;
+    backlog.ready = levelAt(levels[0], id);
+    backlog.unacked = levelAt(levels[1], id);
+    backlog.bytes = levelAt(levels[3], id);
+    backlog.oldestAge = levelAt(levels[4], id);
   }
 
   #countsConsumption(): boolean {
@@ -339,7 +373,9 @@ export class QueueTable {
 
   #takeReading(batch: Batch, id: number, apart: number): void {
     const { now, monotonicZero, intervalSeconds, node } = this.context;
-    this.select(id);
+    this.selectRecord(id);
+    const isQuiet = queue.backlog === 0 && queue.balance === 0;
+    if (!isQuiet) this.select(id);
     if (isReadElsewhere(batch, id, now - 10 * intervalSeconds)) return;
     const presence = this.#presence[id];
     const time = batch.time && batch.time[id]! >= 0 ? Math.min(now, monotonicZero + batch.time[id]! / 1000) : now;
@@ -347,7 +383,7 @@ export class QueueTable {
     if (queue.readTime !== 0 && time <= lastTime) return;
 
     const hasOwnDepth = batch.depth !== undefined && batch.depth[id]! >= 0;
-    const depth = hasOwnDepth ? batch.depth![id]! : backlog.depth;
+    const depth = hasOwnDepth ? batch.depth![id]! : isQuiet ? 0 : backlog.depth;
     reading.gap = Math.max(time - lastTime, 0.001);
     const publishedBefore = presence === RECALLED ? this.baselines.get("published", id) : NaN;
     const wasRead = queue.readTime !== 0;
@@ -356,6 +392,8 @@ export class QueueTable {
     this.#presence[id] = PRESENT;
     if (change === "same" && depth === 0 && queue.balance === 0 && has(FLAGS.atRest)) return;
 
+    if (isQuiet) this.select(id);
+    this.concerns[id]! |= CONCERNS.changed;
     fillRise();
     reading.time = time;
     reading.depth = depth;
@@ -371,6 +409,10 @@ export class QueueTable {
     if (presence === NEW) queue.flags |= FLAGS.atRest;
     if (change === "reset") this.#takeFirstReading(batch, id, publishedBefore, wasRead);
     else this.#accountant.continue(this.settings);
+    // The arrivals since the previous reading are left out, since the depth may not show them yet.
+    if (change === "risen" && queue.consumers === 0 && reading.gap >= 2 * reading.delay) {
+      learnOfExpiry(valueIn(batch, "published", id) - rise.published, valueIn(batch, "delivered", id), this.settings);
+    }
   }
 
   #takeFirstReading(batch: Batch, id: number, publishedBefore: number, wasRead: boolean): void {
@@ -412,7 +454,8 @@ export class QueueTable {
     };
     this.#cells = moved(this.#cells, Int32Array, queueType.width);
     this.#presence = moved(this.#presence, Uint8Array);
-    this.concerns = moved(this.concerns, Uint8Array);
+    this.concerns = moved(this.concerns, Uint16Array);
+    this.#fingerprints = moved(this.#fingerprints, Int32Array);
     this.baselines.columns = this.baselines.columns.map((column) => column && moved(column, Uint32Array));
     this.baselines.capacity = capacity;
   }
@@ -420,20 +463,25 @@ export class QueueTable {
 
 /** A queue's first counters tell what it was used for before the gateway saw it. */
 function learnFromCounters(counter: (name: QueueCounter) => number, settings: Settings): void {
-  const [published, consumed, delivered, polls] = [
-    counter("published"),
-    counter("consumed"),
-    counter("delivered"),
-    counter("polls"),
-  ];
   // An operator who looks at messages fetches and requeues them.
-  if (consumed > 0 || delivered > (polls || 0)) queue.flags |= FLAGS.consumed;
-  const hasNoOtherExit = settings.messageTtlSeconds === Infinity && settings.maxLength === Infinity;
-  const hasLeftUndelivered = delivered === 0 && polls === 0 && reading.depth > 0 && published > 2 * reading.depth;
-  if (hasLeftUndelivered && hasNoOtherExit) queue.flags |= FLAGS.expires;
+  if (counter("consumed") > 0 || counter("delivered") > (counter("polls") || 0)) queue.flags |= FLAGS.consumed;
+  learnOfExpiry(counter("published"), counter("delivered"), settings);
 }
 
-type PerQueue = Uint8Array | Int32Array | Uint32Array;
+/** If most of what a queue was ever sent has left it undelivered, its messages carry a TTL of their own. */
+function learnOfExpiry(
+  published: number,
+  delivered: number,
+  { messageTtlSeconds, maxLength, maxBytes }: Settings,
+): void {
+  const hasNoOtherExit = Math.min(messageTtlSeconds, maxLength, maxBytes) === Infinity && !has(FLAGS.polled);
+  if (hasNoOtherExit && delivered === 0 && reading.depth > 0 && published > 2 * reading.depth)
+    queue.flags |= FLAGS.expires;
+}
+
+/** By label set, the values of each of `LEVELS`. */
+type Levels = readonly (Float64Array | undefined)[];
+type PerQueue = Uint8Array | Uint16Array | Int32Array | Uint32Array;
 
 /** A negative level is a fault of the broker's statistics, and so is unknown. */
 function levelAt(values: Float64Array | undefined, id: number): number {

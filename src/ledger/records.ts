@@ -11,21 +11,42 @@ type Cells = Float64Array | Int32Array;
 /** The record that stands for "none". Its fields are all 0, and nothing may write to it. */
 const NONE = new Float64Array(64);
 
+interface Selection {
+  cells: Cells;
+  start: number;
+}
+
+function accessor(selected: Selection, offset: number): PropertyDescriptor {
+  return {
+    get: () => selected.cells[selected.start + offset],
+    set: (value: number) => void (selected.cells[selected.start + offset] = value),
+  };
+}
+
+/** V8 compiles a function for the kinds of array that it has seen there, so whole numbers have accessors of their own. */
+function wholeAccessor(selected: Selection, offset: number): PropertyDescriptor {
+  return {
+    get: () => selected.cells[selected.start + offset],
+    set: (value: number) => void (selected.cells[selected.start + offset] = value | 0),
+  };
+}
+
 export class RecordType<Field extends string> {
   readonly width: number;
   readonly cursor: Record<Field, number>;
-  readonly #selected: { cells: Cells; start: number } = { cells: NONE, start: 0 };
+  readonly #selected: Selection = { cells: NONE, start: 0 };
 
-  /** @param initial Every field, with the value that it has in a new record. */
-  constructor(readonly initial: Readonly<Record<Field, number>>) {
-    const selected = this.#selected;
+  /**
+   * @param initial Every field, with the value that it has in a new record.
+   * @param isWhole The records are kept in an Int32Array.
+   */
+  constructor(
+    readonly initial: Readonly<Record<Field, number>>,
+    isWhole = false,
+  ) {
     const accessors = Object.keys(initial).map((field, offset): [string, PropertyDescriptor] => [
       field,
-      {
-        get: () => selected.cells[selected.start + offset],
-        set: (value: number) => void (selected.cells[selected.start + offset] = value),
-        enumerable: true,
-      },
+      isWhole ? wholeAccessor(this.#selected, offset) : accessor(this.#selected, offset),
     ]);
     this.width = accessors.length;
     this.cursor = Object.defineProperties({}, Object.fromEntries(accessors)) as Record<Field, number>;

@@ -91,10 +91,9 @@ function stuck(tuning: Tuning): Condition {
   return eachQueue(queuesOf(ledgerMetrics.stuckTime, tuning), threshold, {
     concerns: CONCERNS.still,
     value: (queue) => (queue.consumers === 0 || queue.keepsByDesign ? 0 : queue.stuckTime + 0 * queue.consumers),
-    needsFor(queue, ledger) {
-      if (!ledger.readsCounters) return COUNTERS;
-      return queue.timeWithoutFall > threshold ? "counters that show whether its consumers settle messages" : undefined;
-    },
+    needsForAll: (ledger) => (ledger.readsCounters ? undefined : COUNTERS),
+    needsFor: (queue) =>
+      queue.timeWithoutFall > threshold ? "counters that show whether its consumers settle messages" : undefined,
     isProven: (queue) => queue.hasMoved || queue.consumers === 0,
     promql: aboveAnd(threshold, `and ${consumers} > 0`, UNLESS_KEEPING),
   });
@@ -248,8 +247,8 @@ export const queueChecks: readonly Check[] = [
       eachQueue(queuesOf(ledgerMetrics.waitTime, tuning), tuning.threshold, {
         concerns: CONCERNS.backlog,
         value: (queue) => (queue.keepsByDesign ? 0 : queue.waitTime),
-        needsFor: (queue, ledger) =>
-          !ledger.readsCounters || queue.backlogTime > tuning.threshold ? COUNTERS : undefined,
+        needsFor: (queue) =>
+          queue.backlogTime > tuning.threshold || Number.isNaN(queue.readingAge) ? COUNTERS : undefined,
         isProven: (queue) => !queue.mayHaveWaitedLonger,
         promql: aboveAnd(tuning.threshold, UNLESS_KEEPING),
       }),

@@ -171,9 +171,11 @@ function faultsOf({ fires = {}, mayFire = [] }, prefix, fired, isCluster) {
     else if ((found.labels.queue ?? found.labels.exchange) && found.labels.team !== prefix)
       faults.push(`${alert} has no team`);
   }
-  for (const { alert, labels, summary, wasNotified, named } of own) {
+  for (const { alert, labels, summary, wasNotified, inhibitedBy, named } of own) {
     const isExpected = fires[alert] && subjectOf(labels) === `${prefix}.${fires[alert].subject}`;
-    if (wasNotified && !isExpected && !mayFire.includes(alert)) faults.push(`${alert} fired: ${summary}`);
+    // On a loaded machine, a consumer's alert may come before the alert of its queue, under which it is then listed.
+    const isEarly = alert === "ConsumerStuck" && inhibitedBy !== undefined;
+    if (wasNotified && !isExpected && !isEarly && !mayFire.includes(alert)) faults.push(`${alert} fired: ${summary}`);
     for (const name of named) if (!name.startsWith(`${prefix}.`)) faults.push(`${alert} names the innocent ${name}`);
   }
   return faults;

@@ -30,7 +30,9 @@ test("a pattern adds up the queues that match it, and gives their longest wait",
     await round();
   }
   const one = await get("name=pay.in");
-  assert.deepEqual([one.depth, one.publish_rate, one.consume_rate, one.wait_time], [135, 2, 1, 60]);
+  assert.deepEqual([one.depth, one.publish_rate, one.consume_rate], [135, 2, 1]);
+  // At two arrivals a second, the oldest of 135 messages is 67 seconds old.
+  assert.ok(one.wait_time >= 67 - 15 && one.wait_time <= 67);
   const both = { ...one, consumers: 2, publish_rate: 5, consume_rate: 4, queues: 2 };
   assert.deepEqual(await get("pattern=pay.*"), both);
   assert.equal((await get("pattern=*")).queues, 3);

@@ -102,6 +102,21 @@ test("a work queue that loses its worker in a failover is no delay queue, since 
   }
 });
 
+test("a purge is unexplained, also while another queue of the node expires as many messages", async () => {
+  const purge = (second, self) => (second === 300 ? self.purge() : second === 60 ? 1000 : 1);
+  const queues = [
+    queue("plain", {}, purge, 2),
+    queue("with-ttl", { messageTtl: 3600, maxLength: 100_000, deadLetters: 1 }, purge, 2),
+    queue("delay", { messageTtl: 20, deadLetters: 1 }, () => 10),
+  ];
+  const simulation = new Simulation("rabbitmq", queues, seeded(1));
+  await simulation.run(6.5);
+  for (const purged of queues.slice(0, 2)) {
+    assert.ok(simulation.find(purged).recentCount("unexplained") > 0.8 * purged.counts.purged);
+  }
+  assert.deepEqual(await firstFired(simulation, 5), {});
+});
+
 test("wait_time is within a tenth of the truth for a backlog of many bursts, and goes on after a restart", async () => {
   const random = seeded(7);
   const orders = queue("orders", {}, () => random.next() < 1 / 60 && random.below(90), 0.4);
