@@ -174,7 +174,6 @@ export class Accountant {
   }
 
   #settle(settings: Settings): void {
-    const { node } = this;
     const countsDeliveries = rise.delivered >= 0 && rise.redelivered >= 0 && !balance.missesConsumption;
     const takenOut = countsDeliveries ? settleDeliveries() : 0;
     if (takenOut > 0) this.#bookRejections(takenOut, settings);

@@ -383,7 +383,7 @@ export class QueueTable {
     if (queue.readTime !== 0 && time <= lastTime) return;
 
     const hasOwnDepth = batch.depth !== undefined && batch.depth[id]! >= 0;
-    const depth = hasOwnDepth ? batch.depth![id]! : isQuiet ? 0 : backlog.depth;
+    const depth = hasOwnDepth ? batch.depth[id]! : isQuiet ? 0 : backlog.depth;
     reading.gap = Math.max(time - lastTime, 0.001);
     const publishedBefore = presence === RECALLED ? this.baselines.get("published", id) : NaN;
     const wasRead = queue.readTime !== 0;
