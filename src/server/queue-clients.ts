@@ -42,18 +42,30 @@ type ClientsQuery = z.output<typeof clientsQuery>;
 type NodeAnswer = Omit<z.output<typeof nodeAnswer>, "clients"> & { clients?: QueueClients };
 
 export function registerQueueClients(app: FastifyInstance, gateway: Gateway): void {
+  // Callers who ask the same at the same time share one answer. Otherwise they would wait for each other on the few
+  // connections to a peer, and time out.
+  const inProgress = new Map<string, Promise<QueueClients>>();
   app.get("/api/queue/clients", async (request, reply) => {
     const query = queryOf(request, clientsQuery);
     if (hasParameter(request, "local")) return askOwnBrokers(gateway, query);
-
-    const first = await askAllGateways(gateway, query);
-    const holder = holderAmong(first, query);
-    const hasAskedCluster = !holder.isSymmetric || (query.cluster !== undefined && query.node === undefined);
-    const cluster = { ...query, cluster: holder.cluster, node: undefined };
-    const { answers, silentUrls } = hasAskedCluster ? first : await askAllGateways(gateway, cluster);
-    const others = answers.filter((answer) => holder.isSymmetric && answer.broker !== holder.broker);
-    return sendJson(reply, merged(holder, others, holder.isSymmetric ? silentUrls : []));
+    const key = JSON.stringify(query);
+    if (!inProgress.has(key))
+      inProgress.set(
+        key,
+        clientsOf(gateway, query).finally(() => inProgress.delete(key)),
+      );
+    return sendJson(reply, await inProgress.get(key)!);
   });
+}
+
+async function clientsOf(gateway: Gateway, query: ClientsQuery): Promise<QueueClients> {
+  const first = await askAllGateways(gateway, query);
+  const holder = holderAmong(first, query);
+  const hasAskedCluster = !holder.isSymmetric || (query.cluster !== undefined && query.node === undefined);
+  const cluster = { ...query, cluster: holder.cluster, node: undefined };
+  const { answers, silentUrls } = hasAskedCluster ? first : await askAllGateways(gateway, cluster);
+  const others = answers.filter((answer) => holder.isSymmetric && answer.broker !== holder.broker);
+  return merged(holder, others, holder.isSymmetric ? silentUrls : []);
 }
 
 interface Answers {

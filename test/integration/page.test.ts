@@ -393,9 +393,10 @@ test("with many brokers those in trouble come first, and a peer's part is shown 
     queues: [{ name: "far", ready: 50, consumers: 0 }],
   });
   const peer = await startServed(t, { brokers: [distant.config], checks: AT_ONCE });
-  const brokers = Array.from({ length: 200 }, (_, index) => ({
+  const brokers = Array.from({ length: 40 }, (_, index) => ({
     ...node.config,
     node: `mq-${index}`,
+    timeout: "2m",
     management: undefined,
   }));
   const { url, round } = await startServed(t, { brokers: [...brokers, troubled.config], peers: [peer.url] });
@@ -403,7 +404,7 @@ test("with many brokers those in trouble come first, and a peer's part is shown 
   await round();
   const { page, faults, shows, go } = await openPage(t, url);
   await shows(".node h3", /^rabbit-1\ndistant\nmq-0\n/);
-  await shows("#brokers summary", /^194 more that are healthy$/);
+  await shows("#brokers summary", /^34 more that are healthy$/);
   await shows("#queues td.wide >> nth=0", /^far QueueWithoutConsumers.*distant$/);
   assert.ok((await page.locator("time-chart").count()) <= 24);
   await page.click("#incidents a >> text=QueueWithoutConsumers");

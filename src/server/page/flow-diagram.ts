@@ -121,7 +121,7 @@ function pathOf(from: NodeLabel, label: EdgeLabel, to: NodeLabel, isVertical: bo
   const along = ({ x, y }: Partial<Point>, distance: number): Point =>
     isVertical ? { x: x!, y: y! + distance } : { x: x! + distance, y: y! };
   const half = ({ width = 0, height = 0 }: NodeLabel | EdgeLabel): number => (isVertical ? height : width) / 2;
-  const bends = (label.points ?? []).slice(1, -1).flatMap((point: Point) => {
+  const bends = (label.points ?? []).slice(1, -1).flatMap((point) => {
     const isAtLabel = isVertical ? point.y === label.y : point.x === label.x;
     return isAtLabel ? [along(point, -0.8 * half(label)), along(point, 0.8 * half(label))] : point;
   });

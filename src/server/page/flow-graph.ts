@@ -145,6 +145,8 @@ function inflow(queue: SummaryFigures, clients: MarkedClients | undefined, maxBo
     graph.arrows.push(...destinations.map((to) => ({ from: box.id, to, rate })));
   });
 
+  // A screen reader meets the boxes in this order.
+  graph.boxes.sort((a, b) => Number(a.kind === "exchange") - Number(b.kind === "exchange"));
   if (graph.boxes.length > 0) return graph;
   const detail = queue.arrivalRate === 0 ? "none is active" : "not known by name";
   return {

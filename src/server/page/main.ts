@@ -152,7 +152,7 @@ function navigate(): void {
   sectionToShow = route.section;
   actionError = undefined;
   const isNewPage = JSON.stringify(pageIdentity()) !== before.identity;
-  if (isNewPage) [loader, expansions] = [new Loader(drawSoon), new Map()];
+  if (isNewPage) [loader, expansions] = [new Loader(drawSoon), new Map<string, number>()];
   draw();
   if (!sectionToShow && (isNewPage || route.parameters.after !== before.after)) scrollTo(0, 0);
   // The link that was followed is gone, so the keyboard starts again at the top of the new view.

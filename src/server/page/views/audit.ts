@@ -23,7 +23,10 @@ const IDLE_CHOICES = [
 
 function groupBy<Entry>(entries: readonly Entry[], keyOf: (entry: Entry) => string): [string, Entry[]][] {
   const groups = new Map<string, Entry[]>();
-  for (const entry of entries) groups.get(keyOf(entry))?.push(entry) ?? groups.set(keyOf(entry), [entry]);
+  for (const entry of entries) {
+    if (!groups.has(keyOf(entry))) groups.set(keyOf(entry), []);
+    groups.get(keyOf(entry))!.push(entry);
+  }
   return [...groups];
 }
 

@@ -58,7 +58,7 @@ export function unseenView(unseen: readonly UnseenQueues[], showsSettings: boole
 export function queueTable(
   context: ViewContext,
   queues: readonly QueueRow[],
-  heading = (text: string, _: QueueSort): Content => text,
+  heading: (text: string, by: QueueSort) => Content = (text) => text,
 ): HTMLElement {
   const alerts = context.resources.flatMap(alertsOf).filter(({ level }) => level !== "watching");
   const nameCell = (queue: QueueRow): Content => {
