@@ -1,4 +1,7 @@
-/** How far `append` may read and write past its end. Both buffers must have that much room. */
+/**
+ * How far `append` may read and write past the end of the range that it copies. The source and target buffers must both
+ * have that much spare room.
+ */
 export const SLACK_BYTES = 16;
 
 /**

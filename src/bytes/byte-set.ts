@@ -13,7 +13,10 @@ import { yieldEachChunk, type Preparation } from "./chunks.js";
 import { textOf } from "./utf8.js";
 import { bufferOf, copyBytes, hashBytes, sameBytes, viewOf } from "./words.js";
 
-/** What a worker needs to read a ByteSet. Entry `id` is `arena` from `offsets[id]` to `offsets[id + 1]`. */
+/**
+ * The arrays that a worker thread needs to read a ByteSet. The bytes of entry `id` are those of `arena` from
+ * `offsets[id]` to `offsets[id + 1]`.
+ */
 export interface ByteSetData {
   arena: DataView;
   offsets: Int32Array;
@@ -38,7 +41,10 @@ export function findBytes(set: ByteSetData, view: DataView, from: number, to: nu
 
 const scratch = new ByteWriter(256);
 
-/** Distinct byte strings, numbered in order of arrival. */
+/**
+ * A set of distinct byte strings. Each string gets an integer id, counting from zero in the order in which they are
+ * added.
+ */
 export class ByteSet {
   #bytes: Uint8Array = sharedArray(Uint8Array, 256);
   #buffer = bufferOf(this.#bytes);

@@ -11,7 +11,7 @@ import { grown, overwritten, reordered, sharedArray, type Renumbering } from "./
 import { forEachChunk, yieldEachChunk, type Preparation } from "./chunks.js";
 import { mix } from "./words.js";
 
-/** What a worker needs to read a PairSet. Pair `id` is `first[id]` with `second[id]`. */
+/** The arrays that a worker thread needs to read a PairSet. Pair `id` consists of `first[id]` and `second[id]`. */
 export interface PairSetData {
   first: Int32Array;
   second: Int32Array;
@@ -40,7 +40,10 @@ function renumbered(members: Int32Array, { ids }: Renumbering): Int32Array {
   return members;
 }
 
-/** Distinct pairs of ids, numbered in order of arrival. A series is a name with a label set. */
+/**
+ * A set of distinct pairs of integers, each with an id in the order in which they are added. For example, a series is
+ * stored as the pair of a metric name's id and a label set's id.
+ */
 export class PairSet {
   readonly data: PairSetData = {
     first: sharedArray(Int32Array, 16),
@@ -49,7 +52,7 @@ export class PairSet {
     count: 0,
   };
 
-  /** The number of pairs, at the end, that have not been put back into the index since a compaction. */
+  /** How many of the last pairs have not yet been put back into the hash index since the set was compacted. */
   #unindexed = 0;
 
   get count(): number {

@@ -1,9 +1,8 @@
 /**
- * Typed arrays that any worker can read. Large ones are in shared memory. Small ones are ordinary, and a message copies
- * them, which costs less than thousands of shared buffers would.
- *
- * V8 does not count shared memory when it decides to collect garbage, so an outgrown array can linger for hours.
- * Large arrays therefore reserve address space and grow in place.
+ * Typed arrays that any worker thread can read. Large arrays are in shared memory. Small arrays are in ordinary memory
+ * and are copied when they are posted to a worker, which costs less than thousands of shared buffers would. V8 does not
+ * count shared memory when it decides to collect garbage, so an outgrown array can linger for hours. Large arrays
+ * therefore reserve address space and grow in place.
  */
 import { bufferOf, copyToShared } from "./words.js";
 
@@ -37,8 +36,8 @@ export function grown<T extends SharedArray>(array: T, length: number): T {
   if (length <= array.length) return array;
   const type = array.constructor as ArrayType<T>;
   const isSmall = array.byteLength < GROW_IN_PLACE_FROM_BYTES;
-  // A fleet has tens of thousands of small arrays, so their spare room is kept small. A large array's spare room is
-  // address space that costs no memory until it is written.
+  // A gateway that watches many brokers has tens of thousands of small arrays, so their spare room is kept small. A
+  // large array's spare room is address space that costs no memory until it is written.
   const capacity = Math.max(length, isSmall ? array.length + (array.length >> 2) : array.length * 2, MIN_LENGTH);
   const buffer = isSmall ? undefined : (array.buffer as SharedArrayBuffer);
   if (buffer && capacity * type.BYTES_PER_ELEMENT <= buffer.maxByteLength) {
@@ -78,14 +77,17 @@ export function renumber(keep: Uint8Array): Renumbering {
   return { ids, count };
 }
 
-/** The old ids in their new order. */
+/** Inverts a renumbering: element `n` of the result is the old id of the entry whose new id is `n`. */
 export function oldIds({ ids, count }: Renumbering): Int32Array {
   const order = new Int32Array(count);
   for (let id = 0; id < ids.length; id++) if (ids[id] !== GONE) order[ids[id]!] = id;
   return order;
 }
 
-/** The elements of a column under their new ids, in ordinary memory. */
+/**
+ * Returns a copy of an array that is indexed by id, with each element moved to its new id. The copy is not in shared
+ * memory.
+ */
 export function reordered<T extends SharedArray>(column: T, renumbering: Renumbering): T {
   const after = new (column.constructor as ArrayType<T>)(column.length === 0 ? 0 : renumbering.count);
   reorderInto(after, column, renumbering);
@@ -112,7 +114,10 @@ export function overwritten<T extends SharedArray>(column: T, content: T, usedBe
   return after;
 }
 
-/** Moves the elements of a column to their new ids, and zeroes what that frees. */
+/**
+ * Moves each element of an array that is indexed by id to its new id, and zeroes the positions that are left over at
+ * the end.
+ */
 export function compacted<T extends SharedArray>(column: T, renumbering: Renumbering): T {
   return overwritten(column, reordered(column, renumbering), renumbering.ids.length);
 }

@@ -7,7 +7,10 @@ import type { ScrapeConfig } from "./scrape/config.js";
 export interface ServiceName {
   service: string;
   instance: string;
-  /** Tells apart discovered scrapes that have the same job and instance. It is part of their key, but not of any label. */
+  /**
+   * A suffix that tells apart discovered scrape targets with the same job and instance. It is part of the target's key
+   * in the status and the log, but not of any label.
+   */
   variant?: string;
 }
 

@@ -9,16 +9,22 @@ const NO_LABELS: Labels = {};
 
 /** What one endpoint reports in one round. It is committed whole when `collect` returns, and dropped if that throws. */
 export class Collection {
-  /** The role that this reply shows. Only a broker's first endpoint sets it. */
+  /**
+   * The broker's role in its cluster, such as leader or follower, according to this response. Only the first of the
+   * requests that the gateway makes to a broker sets it.
+   */
   role: Role | undefined;
   /**
-   * The times at which the broker's counters were zero. Only a broker's first endpoint sets them, and they must be the
-   * same in every round until the broker restarts.
+   * The times at which the broker's counters were zero. Only the first of the requests that the gateway makes to a
+   * broker sets them, and they must be the same in every collection until the broker restarts.
    */
   starts: StartTimes | undefined;
   /** Resource attributes that the reply gave in `target_info`. */
   resourceAttributes: Labels | undefined;
-  /** Set by a source that postponed its request to the broker. The endpoint is then due again in the next round. */
+  /**
+   * Set when the request to the broker was postponed. The gateway then tries it again the next time it polls this
+   * broker, without waiting for the request's own interval.
+   */
   askAgain = false;
   /** The number of lines or rows that could not be read. */
   skipped = 0;
@@ -28,7 +34,9 @@ export class Collection {
 
   constructor(
     readonly table: SeriesTable,
-    /** How many series this endpoint may still have under the source's limit. */
+    /**
+     * How many series this collection may have: `limits.max_series`, less the series from the target's other requests.
+     */
     readonly maxSeries: number,
   ) {}
 
@@ -38,7 +46,7 @@ export class Collection {
   }
 
   /**
-   * Reports a value. `undefined` reports nothing, so a figure that the broker omits has no series. If a series is added
+   * Reports a value. `undefined` reports nothing, so a value that the broker omits has no series. If a series is added
    * twice, the first value is kept.
    */
   add(metric: Metric, value: number | undefined, labels: Labels | LabelSet = NO_LABELS): void {

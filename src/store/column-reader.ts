@@ -3,7 +3,7 @@ import type { Columns } from "./columns.js";
 import type { LabelSets } from "./label-sets.js";
 import type { Run } from "./listing.js";
 
-/** The part of `SeriesTable` that a column uses. It is declared here to avoid an import cycle. */
+/** The members of `SeriesTable` that `ColumnReader` uses. They are declared here to avoid an import cycle. */
 interface Parent {
   readonly failing: boolean;
   readonly last: { timeMs: number } | undefined;
@@ -14,8 +14,8 @@ interface Parent {
 }
 
 /**
- * The current series of one gauge or counter in one table, by index. Valid until the next `await`. V8 inlines its
- * methods, so a loop over them is as fast as one over the arrays.
+ * Reads the current series of one gauge or counter in one table, by index. A reader is valid until the next `await`. V8
+ * inlines its methods, so a loop that calls them is as fast as a loop over the underlying arrays.
  */
 export class ColumnReader<Table extends Parent> {
   readonly metric: Metric;
@@ -64,7 +64,10 @@ export class ColumnReader<Table extends Parent> {
     return this.previousValues[this.order[this.from + index]!]!;
   }
 
-  /** The id of the series' label set. It is valid until the table's `generation` changes. */
+  /**
+   * The id of the series' label set. It is valid until the table is next compacted, which increments
+   * `table.generation`.
+   */
   labelSet(index: number): number {
     return this.labelSetOf[this.order[this.from + index]!]!;
   }
@@ -105,7 +108,10 @@ export class ColumnReader<Table extends Parent> {
     return this.table.value(this.metric, labels);
   }
 
-  /** Looks up, by index in this column, the series of another metric with the same labels in the same table. */
+  /**
+   * Returns a function that takes the index of one of this metric's series, and gives the value of the series of
+   * another `metric` with the same labels in the same table.
+   */
   sibling(metric: Metric, which: "values" | "previous" = "values"): (index: number) => number | undefined {
     const find = this.table.finder(metric, which);
     return (index) => find(this.labelSet(index));

@@ -11,18 +11,23 @@ import { EncodedLabelSets } from "./label-sets.js";
 import type { CompactionPlan } from "./compaction.js";
 import type { Staging } from "./staging.js";
 
-/** The open collection gave the series a value. */
+/** Flag: the collection in progress, which is not committed yet, has given the series a value. */
 const STAGED = 1;
 /** The series is not exported, because `queues.max` has added it into its vhost's total. */
 const WITHHELD = 2;
 const STAGED_WITH_TIME = 4;
-/** The last committed collection had the series, so `values` holds its baseline. */
+/**
+ * Flag: the last committed collection had the series, so `values` holds the value that the next delta is computed from.
+ */
 const KNOWN = 8;
-/** Backends hold the series as current. */
+/** Flag: the series is being exported, and has not been marked as stale. */
 const LIVE = 16;
 const STAMPED = 32;
 const ENDING = 64;
-/** The series is in the saved inventory, under the current common labels. */
+/**
+ * Flag: the series, with the labels that the gateway currently adds to it, is in the list on disk from which the next
+ * run marks vanished series as stale.
+ */
 const SAVED = 128;
 const OPEN_FLAGS = STAGED | WITHHELD | STAGED_WITH_TIME;
 
@@ -39,7 +44,10 @@ const NO_NUMBERS = sharedArray(Float64Array, 0);
 export class Columns implements Staging {
   readonly metricParts = new MetricParts();
   readonly labelSets: EncodedLabelSets;
-  /** Each series is a pair of a metric part id and a label set id. */
+  /**
+   * Each series is a pair of two ids: one for the metric and its component (the value, or a histogram's bucket, sum or
+   * count), and one for the label set.
+   */
   readonly series = new PairSet();
   flags: Uint8Array = NO_FLAGS;
   pending: Float64Array = NO_NUMBERS;
@@ -161,13 +169,13 @@ export class Columns implements Staging {
     return this.values[id]!;
   }
 
-  /** The id of a live series, or `NOT_FOUND`. */
+  /** The id of a series that is currently exported, or `NOT_FOUND`. */
   findLive(metricPart: number, labelSet: number): number {
     const id = this.series.find(metricPart, labelSet);
     return id !== NOT_FOUND && this.flags[id]! & LIVE ? id : NOT_FOUND;
   }
 
-  /** Flags a series as saved in the inventory. Returns false if it already was. */
+  /** Flags a series as written to the list of exported series on disk. Returns false if it was already flagged. */
   markSaved(id: number): boolean {
     const before = this.flags[id]!;
     this.flags[id] = before | SAVED;
@@ -186,12 +194,13 @@ export class Columns implements Staging {
   }
 
   /**
-   * Makes the staged values current. The result has the bit `LIVE` or `STAMPED` if the set of live series changed, and
-   * `ENDING` if some series end.
-   * @param relabelled The common labels have changed, so all the series that were live end.
+   * Makes the values of the collection in progress the current values. The result has the bit `LIVE` or `STAMPED` if
+   * the set of exported series changed, and `ENDING` if some series need a stale marker. @param relabelled The labels
+   * that the gateway adds to every series have changed, so all the earlier series become stale.
    */
   commit(relabelled: boolean): number {
-    // The arrays can be swapped without copying values, because a series that was not staged keeps no baseline.
+    // The arrays can be swapped without copying values, because the old value of a series that is missing from this
+    // collection is not needed again.
     const previous = this.values;
     this.values = this.pending;
     this.pending = this.previous;
@@ -233,7 +242,10 @@ export class Columns implements Staging {
     }
   }
 
-  /** Returns a flag for each series that says whether it has a baseline. Only those series survive a compaction. */
+  /**
+   * Returns a flag for each series that says whether the last committed collection had it. Only those series survive a
+   * compaction.
+   */
   *known(): Generator<void, Uint8Array> {
     const { flags } = this;
     const keep = new Uint8Array(this.count);
@@ -248,7 +260,8 @@ export class Columns implements Staging {
     const compactSeries = yield* this.series.prepareCompaction(series, metricParts, labelSets);
     const flags = reordered(this.flags, series);
     yield;
-    // No collection is open, so `pending` can hold the reordered values until the three arrays are swapped below.
+    // No collection is in progress, so `pending` can hold the reordered values until the three arrays are swapped
+    // below.
     reorderInto(this.pending, this.values, series);
     const times = new Map<(typeof TIME_COLUMNS)[number], Float64Array>();
     for (const name of TIME_COLUMNS) {

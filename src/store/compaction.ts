@@ -1,7 +1,7 @@
 /**
- * Works out the order that a table takes when it is compacted: by metric, and within a metric by the bytes of the
- * labels. Each point then starts much like the one before it, which makes gzip a quarter faster and its output a
- * quarter smaller, and the encoder reads its columns from front to back.
+ * Works out the order of a table's series after compaction: by metric, and within a metric by the bytes of the labels.
+ * Each exported data point then starts much like the one before it, which makes gzip a quarter faster and its output a
+ * quarter smaller. The encoder also reads the table's arrays from front to back.
  */
 import type { ByteSet } from "../bytes/byte-set.js";
 import type { PairSet } from "../bytes/pair-set.js";
@@ -15,7 +15,8 @@ export interface CompactionPlan {
 }
 
 /**
- * Label sets are sorted in chunks of this size, which is about the content of one request and takes only a short pause.
+ * Label sets are sorted in chunks of this size. A chunk is about as much as one export request holds, and sorting it
+ * blocks the event loop only briefly.
  */
 const SORT_CHUNK_LENGTH = 12_000;
 
@@ -77,7 +78,10 @@ function* sortedByBytes(ids: Int32Array, labels: ByteSet): Generator<void, numbe
   return sorted.sort(compare);
 }
 
-/** A stable counting sort of series by the new id of their metric part or label set. */
+/**
+ * A stable counting sort of series ids. The sort key is the id, after compaction, of each series' metric component or
+ * of its label set, depending on `memberOf`.
+ */
 function* sortBy(
   series: Int32Array,
   sorted: Int32Array,

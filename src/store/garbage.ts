@@ -1,4 +1,7 @@
-/** Vanished entries are freed when they exceed this share of the entries in use, plus `SLACK`. */
+/**
+ * A table frees the entries of series that have disappeared when they exceed this share of the entries still in use,
+ * plus the fixed allowance `SLACK`.
+ */
 const GARBAGE_SHARE = 0.5;
 export const SLACK = { entries: 256, bytes: 1 << 20 } as const;
 

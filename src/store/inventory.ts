@@ -1,6 +1,6 @@
 /**
- * Writes the names and labels of a table's live series as JSON, so that the gateway's next run can mark as stale those
- * that have gone.
+ * Writes the names and labels of a table's currently exported series as JSON. After a restart, the gateway reads this
+ * list (the inventory) and sends stale markers for the series that no longer exist.
  */
 import { setImmediate } from "node:timers/promises";
 import * as z from "zod";
@@ -11,7 +11,10 @@ import { runYielding } from "../runtime/yielding.js";
 import { readAttributes } from "../formats/attributes.js";
 import { SeriesTable } from "./series-table.js";
 
-/** The label sets in one chunk. A chunk of this size takes a few milliseconds to make, save or read. */
+/**
+ * The saved list of series is split into chunks of about this many label sets. A chunk of this size takes a few
+ * milliseconds to make, save or read.
+ */
 const CHUNK_LABEL_SETS = 2000;
 
 const labels = z.record(z.string(), z.string());
@@ -35,12 +38,15 @@ export const inventory = z.array(
      */
     attributes: z.string(),
     ends: z.string(),
-    /** `part` is text because JSON has no infinity. `labelSets` is base64 of 32-bit numbers. */
+    /**
+     * `part` is a word such as `sum`, or a bucket bound. It is stored as text because JSON cannot represent the bound
+     * +Inf. `labelSets` is base64 of 32-bit numbers.
+     */
     series: z.array(z.object({ metric, part: z.string(), labelSets: z.string() })),
   }),
 );
 
-/** One chunk of an inventory. It can be read without the other chunks. */
+/** One chunk of the saved list of exported series. It can be read without the other chunks. */
 export type Inventory = z.output<typeof inventory>;
 
 function packed(numbers: readonly number[]): string {
@@ -51,15 +57,18 @@ function unpacked(text: string): Int32Array {
   return new Int32Array(new Uint8Array(Buffer.from(text, "base64")).buffer);
 }
 
-/** The new series of one metric part whose label sets are in one chunk. */
+/**
+ * The not yet saved series of one metric component (a value, or one bucket, sum or count) whose label sets fall into
+ * one chunk of the saved list.
+ */
 interface PartSeries {
   readonly id: number;
   readonly labelSets: number[];
 }
 
 /**
- * Yields in chunks the live series that are not yet in the inventory, and flags them as saved. The event loop runs
- * between chunks, and the tables must not change meanwhile.
+ * Yields, in chunks, the exported series that are not yet in the list on disk, and flags them as saved. The event loop
+ * runs between chunks, and the tables must not change meanwhile.
  */
 export async function* unsavedSeries(
   tables: readonly SeriesTable[],
@@ -81,8 +90,9 @@ export async function* unsavedSeries(
 }
 
 /**
- * Groups the unsaved series by ranges of label set ids, and then by metric part. Hidden series and those with their own
- * timestamps are left out, since they get no stale marker.
+ * Groups the series that are not yet saved by ranges of label set ids, and then by metric component (a value, or one
+ * bucket, sum or count). Internal series that are never exported, and series with their own timestamps, are left out,
+ * since they get no stale marker.
  */
 function* unsavedByChunk(table: SeriesTable): Generator<void, (Map<number, PartSeries> | undefined)[]> {
   const { staging } = table;
@@ -102,7 +112,8 @@ function* unsavedByChunk(table: SeriesTable): Generator<void, (Map<number, PartS
 }
 
 function entryOf(table: SeriesTable, parts: readonly PartSeries[]): { saved: Inventory[number]; labelSets: number } {
-  // A label set's position in the entry, plus one. The ids of one entry are less than a chunk apart.
+  // Maps a label set id to its position in the saved entry, plus one. The ids in one entry differ by less than
+  // `CHUNK_LABEL_SETS`, so the id modulo that number is a unique index.
   const positions = new Int32Array(CHUNK_LABEL_SETS);
   const labelSets: Buffer[] = [];
   const positionOf = (id: number): number =>
@@ -125,7 +136,10 @@ function entryOf(table: SeriesTable, parts: readonly PartSeries[]): { saved: Inv
   return { saved, labelSets: labelSets.length };
 }
 
-/** A table whose `ended` listing has the series of an inventory, but for those that go on in one of `current`. */
+/**
+ * Builds a table of the series that need a stale marker after a restart: the series that the previous run saved, except
+ * those that one of the `current` tables still exports. They are in the table's `ended` list.
+ */
 export function endedTable(saved: Inventory[number], current: readonly SeriesTable[]): SeriesTable {
   const table = new SeriesTable([]);
   const [attributes, ends] = [Buffer.from(saved.attributes, "base64"), unpacked(saved.ends)];

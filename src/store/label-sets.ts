@@ -22,16 +22,20 @@ function reservedBeside(commonKeys: readonly string[]): ReadonlySet<string> {
   return reservedByKeys.get(id)!;
 }
 
-/** The label sets of a table, by id. An id is valid until the table's `generation` changes. */
+/**
+ * The distinct label sets of a table, by id. An id is valid until the table is next compacted, which increments its
+ * `generation`.
+ */
 export interface LabelSets {
   readonly count: number;
   readonly byteLength: number;
   /** The id of these labels, which are added if they are new. */
   idOf(labels: Labels): number;
-  /** Like `idOf`, but `NOT_FOUND` for labels that are not here. */
+  /** Like `idOf`, but returns `NOT_FOUND` instead of adding labels that the table does not have. */
   lookup(labels: Labels): number;
   /**
-   * Finds here the label set that has `id` in another table of the same resource. With `add`, it is added if it is new.
+   * Returns this table's id for the label set that has `id` in another table of the same target. If this table lacks
+   * the label set, it is added when `add` is set, and otherwise the result is `NOT_FOUND`.
    */
   idFrom(other: LabelSets, id: number, add: boolean): number;
   /** Decodes a label set, with its keys in alphabetical order. */
@@ -43,7 +47,10 @@ export interface LabelSets {
   cachedLabels(id: number): Labels;
   /** The label set as it is stored, which is OTLP attributes. Their text is plain UTF-8. */
   bytes(id: number): Buffer;
-  /** All label sets as they are stored: `id` is `arena` from `offsets[id]` to `offsets[id + 1]`. Do not change them. */
+  /**
+   * The encoded bytes of all label sets, which must not be modified. Label set `id` is the bytes of `arena` from
+   * `offsets[id]` to `offsets[id + 1]`.
+   */
   readonly data: Readonly<Pick<ByteSetData, "arena" | "offsets">>;
   /** The first id from `from` on whose `bytes` have `word` in them, or `NOT_FOUND`. */
   nextContaining(word: Uint8Array, from: number): number;

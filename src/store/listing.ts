@@ -5,7 +5,10 @@ import type { MetricPart, MetricEntry } from "./metric-parts.js";
 import type { Columns } from "./columns.js";
 import type { Part } from "../model/metric.js";
 
-/** The series of one metric: the positions of a listing from `from` to `to`. */
+/**
+ * The consecutive positions, from `from` to `to`, that the series of one metric occupy in a list of series that is
+ * sorted by metric.
+ */
 export interface Run {
   readonly entry: MetricEntry;
   readonly from: number;
@@ -26,7 +29,7 @@ function comparePart(a: Part, b: Part): number {
   return byName === 0 && typeof a === "number" && typeof b === "number" ? a - b : byName;
 }
 
-/** Some of a table's series, grouped by metric. Within a metric they keep their order of arrival. */
+/** A list of some of a table's series, grouped by metric. Within a metric, the series keep their order in the table. */
 export interface Listing {
   readonly runs: readonly Run[];
   readonly length: number;
@@ -58,7 +61,10 @@ export class OrderedListing implements Listing {
     return this.#index.byName.get(name) ?? NO_RUNS;
   }
 
-  /** Lists the series that have the flag `wanted`. Series that also have the flag `stamped` get runs of their own. */
+  /**
+   * Lists the series that have the flag `wanted`, grouped by metric. A metric's series that carry their own timestamps
+   * (the flag `stamped`) form a separate group.
+   */
   build(
     { series: { data: series }, metricParts: { all: metricParts }, flags }: Columns,
     wanted: number,
@@ -88,15 +94,18 @@ export class OrderedListing implements Listing {
 }
 
 /**
- * The state of the counting sort in `build`. Each metric has two groups, and the second holds its series with their own
- * timestamps.
+ * The state of the counting sort in `build`. The sort has two bins (`group`) for each metric: the first for ordinary
+ * series, and the second for series that carry their own timestamps.
  */
 interface Sorting {
   readonly flags: Uint8Array;
   readonly partIdOf: Int32Array;
-  /** For each metric part, the first of its metric's two groups. */
+  /**
+   * Maps the id of a metric component (a value, or one bucket, sum or count) to the first of the two sort bins of its
+   * metric.
+   */
   readonly groupOf: Int32Array;
-  /** For each group, its size during the counting, and then the next position to fill. */
+  /** For each bin of the counting sort: its size during the counting, and afterwards the next position to fill. */
   readonly next: Int32Array;
   readonly wanted: number;
   readonly stamped: number;
@@ -118,7 +127,8 @@ function place(sorting: Sorting, order: Int32Array, from: number, to: number): v
 }
 
 function gatherPoints(ids: Int32Array, { first, second }: PairSetData, metricParts: readonly MetricPart[]): void {
-  // Array's sort is linear on input that is nearly in order, as this is; a typed array's is not.
+  // The series ids are nearly in order already. `Array.sort` takes linear time on such input, and a typed array's sort
+  // does not.
   const sorted = Array.from(ids).sort(
     (a, b) => second[a]! - second[b]! || comparePart(metricParts[first[a]!]!.part, metricParts[first[b]!]!.part),
   );

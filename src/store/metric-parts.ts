@@ -1,7 +1,10 @@
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
 import type { Metric, Part } from "../model/metric.js";
 
-/** One metric of a table, with the id of each of its parts. */
+/**
+ * One metric of a table, with an id for each of its components: the value of a gauge or counter, or each bucket, the
+ * sum and the count of a histogram.
+ */
 export interface MetricEntry {
   metric: Metric;
   readonly parts: Map<Part, number>;
@@ -32,7 +35,7 @@ export class MetricParts {
     return (this.#recent = id);
   }
 
-  /** The id of a gauge's or counter's only part, if the table has that metric. */
+  /** The id that stands for the value of a gauge or counter, or `undefined` if the table does not have that metric. */
   find(metric: Metric): number | undefined {
     return this.entryOf(metric)?.parts.get("value");
   }

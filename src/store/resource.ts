@@ -21,15 +21,18 @@ export interface Identity {
 }
 
 /**
- * The commits that one resource hands to the exporters together. Its tables do not change until the publisher has
- * finished with them.
+ * The newly committed values and stale markers of one target, which are handed to the exporters together. The tables do
+ * not change until the exporters have finished reading them.
  */
 export interface Change {
   readonly resource: Resource;
   readonly timeMs: number;
-  /** The tables that have new values in their `live` listing. */
+  /** The tables whose current series have new values to export. */
   readonly updated: SeriesTable[];
-  /** The tables that have series in their `ended` listing, each with the common labels that those series had. */
+  /**
+   * The tables that have series to mark as stale, each with the gateway-added labels (such as `broker.role`) that those
+   * series were exported with.
+   */
   readonly ended: { table: SeriesTable; commonLabels: Labels }[];
 }
 
@@ -40,7 +43,10 @@ export interface Sample {
 
 /** Changes to a resource's tables that are applied together. */
 export interface Transaction {
-  /** Collections to commit, each under the resource's role unless it names another. */
+  /**
+   * The collected values to commit. They are labelled with the broker's current role (`broker.role`), unless `role`
+   * gives another.
+   */
   commit?: readonly { collection: Collection; role?: Role }[];
   /** A table whose uncommitted collection is dropped. */
   discard?: SeriesTable;
@@ -50,13 +56,15 @@ export interface Transaction {
 
 export interface ResourceOptions {
   identity: Identity;
-  /** The labels that every point gets, in addition to the role. */
+  /** The labels that every data point gets, in addition to `broker.role`. */
   labels: Labels;
   /** Whether points carry `broker.role`. */
   hasRole: boolean;
   maxSeries: number;
   clock: Clock;
-  /** Applies relabel rules and owners to the collected series before they are exported. */
+  /**
+   * Applies the relabel rules, and adds the label of the owning team, to the collected series before they are exported.
+   */
   shaper?: Shaper;
   /** Hands a change to the exporters. The promise must not reject. */
   publish: (change: Change) => Promise<void>;
@@ -65,7 +73,10 @@ export interface ResourceOptions {
 const ROLE = "broker.role";
 const NO_LABELS: Labels = {};
 
-/** A broker, a scrape, the host or the gateway: its tables, its role, and the order of its commits. */
+/**
+ * The stored series of one broker, one scrape target, the host or the gateway itself, which are exported as one OTLP
+ * resource. It holds the tables of series and the broker's cluster role, and applies updates to them one at a time.
+ */
 export class Resource {
   readonly identity: Identity;
   readonly key: string;
@@ -77,14 +88,20 @@ export class Resource {
   readonly timestamps: Timestamps;
   readonly shaper: Shaper | undefined;
   maxSeries: number;
-  /** Called with the updated tables before their points go to the exporters. The tables do not change until it resolves. */
+  /**
+   * A hook that is called with the updated tables before their points go to the exporters. The tables do not change
+   * until its promise resolves.
+   */
   beforePublish: ((tables: readonly SeriesTable[]) => Promise<void>) | undefined;
 
   readonly #options: ResourceOptions;
   readonly #labelsByRole = new Map<Role, Labels>();
   /** The commits that have not yet been handed to the exporters. */
   #unpublished: Change | undefined;
-  /** The tables that take part in `#unpublished`, as they were collected, before any relabelling. */
+  /**
+   * The tables that have changes not yet handed to the exporters. These are the tables as collected, not their
+   * relabelled copies.
+   */
   readonly #touched: SeriesTable[] = [];
   readonly #updated: SeriesTable[] = [];
   #attributes: Labels;
@@ -108,7 +125,7 @@ export class Resource {
     return this.#attributes;
   }
 
-  /** Attributes that the source itself reported. */
+  /** The resource attributes that the target itself reported, as in its `target_info` series. */
   get reportedAttributes(): Labels {
     return this.#reported;
   }
@@ -156,10 +173,9 @@ export class Resource {
 
   /**
    * Runs `prepare` after all earlier transactions, and applies the transaction that it returns. If `prepare` changes
-   * the role, all series that carry the old role end in the same transaction.
-   *
-   * A round makes several commits within milliseconds, and most are too small to be worth a request of their own. They
-   * therefore share a timestamp, and are not exported until `flush`.
+   * the broker's role, all series that carry the old `broker.role` label are marked as stale in the same transaction.
+   * Polling one target makes several commits within milliseconds, and most are too small to be worth an export request
+   * of their own. They therefore share a timestamp, and are not exported until `flush`.
    */
   transact(prepare: () => Transaction): Promise<void> {
     return this.#transactions.run(() => this.#apply(prepare));
@@ -178,7 +194,9 @@ export class Resource {
     return this.#transactions.run(read);
   }
 
-  /** The current series of a gauge or counter, hidden ones included, without decoding their labels. */
+  /**
+   * The current series of a gauge or counter, including series that are not exported, without decoding their labels.
+   */
   columns(metric: Metric): Column[] {
     const columns: Column[] = [];
     for (const table of this.tables) for (const column of table.columns(metric)) columns.push(column);
@@ -211,18 +229,19 @@ export class Resource {
     return found.length > 0 ? found.reduce((sum, sample) => sum + sample.value, 0) : undefined;
   }
 
-  /** The tables that `/metrics` shows. Failing endpoints are left out. */
+  /** The tables that `/metrics` shows. A table whose latest collection failed is left out. */
   shown(): SeriesTable[] {
     return this.#exported(this.tables.filter((table) => !table.failing));
   }
 
-  /** The tables that have live series, as the exporters see them. */
+  /** The tables that currently have series to export, after any relabel rules. */
   exportedTables(): SeriesTable[] {
     return this.#exported(this.tables);
   }
 
   /**
-   * Marks as stale the series in one chunk of an earlier process's inventory, unless this process exports them too.
+   * Takes one chunk of the list of series that the gateway saved before its restart, and sends stale markers for the
+   * series that it no longer exports.
    */
   endEarlier(chunk: Inventory): Promise<void> {
     return this.#transactions.run(async () => {

@@ -13,10 +13,13 @@ import type { Staging } from "./staging.js";
 
 const { ENDING, LIVE, STAMPED } = FLAGS;
 
-/** The time, common labels and start times of one committed collection. */
+/**
+ * Describes one committed collection: its time, the labels that the gateway adds to all its points, and the start times
+ * of its counters.
+ */
 export interface Commit {
   readonly timeMs: number;
-  /** The labels that all points of the collection share, such as the role. */
+  /** The labels that all points of the collection share, such as `broker.role`. */
   readonly commonLabels: Labels;
   readonly starts: StartTimes;
 }
@@ -26,14 +29,15 @@ type RenumberingListener = (series: Renumbering, labelSets: Renumbering) => void
 const NO_COLUMNS: readonly ColumnReader<SeriesTable>[] = [];
 
 /**
- * The series of one endpoint. A collection stages values, and `commit` makes them current all at once. Series ids do
- * not change until `compact` runs, so a source may cache them between rounds.
+ * The series that come from one of a target's requests, such as a broker's `/metrics`. A collection first writes its
+ * values as pending ("staged"), and `commit` makes them current all at once. Series ids do not change until `compact`
+ * runs, so the collecting code may cache them between collections.
  */
 export class SeriesTable {
   readonly labelSets: LabelSets;
   readonly staging: Staging;
   readonly live: Listing;
-  /** The series that the last `commit` or `endAll` ended. */
+  /** The series that need a stale marker as a result of the last `commit` or `endAll`. */
   readonly ended: Listing;
 
   last: Commit | undefined;
@@ -42,7 +46,10 @@ export class SeriesTable {
   failing = false;
   /** The number of times that `compact` has renumbered the ids. */
   generation = 0;
-  /** Rises whenever the set of live series, or their common labels, changes. */
+  /**
+   * A counter that rises whenever the set of exported series changes, or the labels that the gateway adds to all of
+   * them do.
+   */
   revision = 0;
   /** The number of readers that rely on the current ids. The table is not compacted while this is above zero. */
   pins = 0;
@@ -56,8 +63,8 @@ export class SeriesTable {
   #sortedCount = 0;
   #savedRevision = 0;
   /**
-   * The label bytes and metric parts that the table had when it last held no vanished series. Growth is measured from
-   * here.
+   * The size of the label sets and the number of metric components at the last time when the table held no series that
+   * had disappeared. Growth beyond these sizes triggers a compaction.
    */
   #sizeWithoutGarbage = { bytes: 0, metricParts: 0 };
 
@@ -71,13 +78,13 @@ export class SeriesTable {
     this.ended = this.#ended;
   }
 
-  /** The current series of a gauge or counter, hidden ones included. */
+  /** The current series of a gauge or counter, including series that are not exported. */
   columns(metric: Metric): readonly ColumnReader<SeriesTable>[] {
     const runs = this.#live.named(metric.name);
     return runs.length === 0 ? NO_COLUMNS : runs.map((run) => this.column(run));
   }
 
-  /** Reads one of `live.runs`. */
+  /** Returns a reader for the current series of one metric, given that metric's entry in `live.runs`. */
   column(run: Run): ColumnReader<SeriesTable> {
     return new ColumnReader(this, run, this.#live.order, this.#columns);
   }
@@ -93,7 +100,10 @@ export class SeriesTable {
     return this.#columns.metricParts.entryOf(metric) !== undefined;
   }
 
-  /** Whether a point with these labels is live. Unlike `value`, this also works for histograms and summaries. */
+  /**
+   * Whether the table currently exports the metric with these labels. Unlike `value`, this also works for histograms
+   * and summaries.
+   */
   has(metric: Metric, labels: Labels): boolean {
     const metricParts = [...(this.#columns.metricParts.entryOf(metric)?.parts.values() ?? [])];
     const labelSet = metricParts.length > 0 ? this.labelSets.lookup(labels) : NOT_FOUND;
@@ -107,8 +117,8 @@ export class SeriesTable {
   }
 
   /**
-   * The series of `live` or `ended`, in the form that encoders read. The result is valid until the commit has been
-   * published.
+   * Returns the current series (`live`) or the series to mark as stale (`ended`), as the arrays that the exporters'
+   * encoders read. The result is valid until the commit has been handed to the exporters.
    */
   points(listing: Listing): Points {
     const { series, metricParts, labelSets, values, previous, times, previousTimes, exemplars } = this.#columns;
@@ -125,36 +135,42 @@ export class SeriesTable {
     });
   }
 
-  /** A copy of the live series, which stays valid through later commits. */
+  /** A copy of the currently exported series, which stays valid through later commits. */
   copyOfLive(): Points {
     return copyOf(this.points(this.live), this.live.length, this.#columns.count);
   }
 
-  /** Whether a series may have become live since `takeUnsaved` was last called. */
+  /**
+   * Whether the table may export a series that is not yet in the list on disk, because its set of series has changed
+   * since `takeUnsaved` was last called.
+   */
   get mayHaveUnsaved(): boolean {
     return this.#savedRevision !== this.revision;
   }
 
-  /** Calls `visit` with the id of each series of a live run that is not in the inventory, and flags it as saved. */
+  /**
+   * Calls `visit` with the id of each of one metric's current series that is not yet in the list of exported series on
+   * disk, and flags the series as saved.
+   */
   takeUnsaved({ from, to }: Run, visit: (id: number) => void): void {
     const [columns, { order }] = [this.#columns, this.#live];
     for (let at = from; at < to; at++) if (columns.markSaved(order[at]!)) visit(order[at]!);
     this.#savedRevision = this.revision;
   }
 
-  /** Flags every series as missing from the inventory. */
+  /** Flags every series as not yet written to the list of exported series on disk, so that all are written again. */
   forgetSaved(): void {
     this.#columns.forgetSaved();
   }
 
-  /** Drops what the open collection staged. */
+  /** Drops the uncommitted values of the collection in progress. */
   discard(): void {
     this.#columns.discard();
   }
 
   /**
-   * Makes the staged values current. A live series that was not staged ends. If `commonLabels` have changed, all the
-   * earlier series end.
+   * Makes the values of the collection in progress current. An exported series that got no value is marked as stale. If
+   * `commonLabels` have changed, all the earlier series are marked as stale.
    */
   commit(commit: Commit): void {
     const columns = this.#columns;
@@ -171,7 +187,10 @@ export class SeriesTable {
     if (outcome !== 0 && columns.knownCount === columns.count) this.#recordSizeWithoutGarbage();
   }
 
-  /** Ends every live series. Their last values are kept, so that deltas continue from them if the endpoint recovers. */
+  /**
+   * Marks every exported series as stale. Their last values are kept, so that deltas continue from them if collection
+   * succeeds again.
+   */
   endAll(): void {
     this.#columns.endAll();
     this.revision++;
@@ -206,7 +225,8 @@ export class SeriesTable {
   }
 
   /**
-   * Frees the vanished series and sorts the others. No collection may be open, and no worker may be reading the table.
+   * Frees the series that have disappeared, and sorts the others. No collection may be in progress, and no worker may
+   * be reading the table.
    */
   async compact(): Promise<void> {
     const columns = this.#columns;
@@ -234,8 +254,8 @@ export class SeriesTable {
   }
 
   /**
-   * Sends no stale marker for a metric that only changed its kind, because the marker would clash with the new value
-   * under the same name.
+   * Cancels the stale markers of a metric that only changed its type, such as from gauge to counter, because a marker
+   * would clash with the new value under the same name.
    */
   #skipStaleMarkersOfRetyped(): void {
     const kinds = new Map(this.live.runs.map(({ entry: { metric } }) => [metric.name, metric.kind]));

@@ -1,20 +1,32 @@
-/** The columns of one row of `Block.rows`. Offsets are into `Block.text`. */
+/**
+ * The scanner describes each line of Prometheus text with one row of integers in `Block.rows`. These constants are the
+ * positions within a row. `START`, `NAME_END`, `KEY_END` and `TAIL` hold offsets into `Block.text`.
+ */
 export const LINE = 0;
 export const START = 1;
-/** Where the name and the labels end. Set for `UNSEEN` rows only. */
+/**
+ * The offsets at which the metric name and the labels end. They are needed only for a series that has not been seen
+ * before (`UNSEEN`).
+ */
 export const NAME_END = 2;
 export const KEY_END = 3;
 /** Where the line's timestamp or exemplar starts. Zero if it has neither. */
 export const TAIL = 4;
 export const ROW_WIDTH = 5;
 
-/** The values of the `LINE` column other than a line id. `UNSEEN` is a well-formed sample that the line table lacks. */
+/**
+ * The `LINE` field of a row holds the id of a known series in `LineTable`, or one of these negative codes. `UNSEEN` is
+ * a well-formed sample whose name and labels are not in `LineTable` yet.
+ */
 export const UNSEEN = -1;
 export const COMMENT = -2;
 export const MALFORMED = -3;
 export const BLANK = -4;
 
-/** Whole lines of a reply, and room for one row and one value per line. All of it is shared with the workers. */
+/**
+ * A buffer of whole lines from a scraped response, with room for the scan results and the sample value of each line.
+ * All three arrays are shared with the worker threads.
+ */
 export interface Block {
   readonly text: Uint8Array;
   readonly rows: Int32Array;
@@ -24,7 +36,10 @@ export interface Block {
 /** The scanner reads four bytes at a time, so it may read up to this far past the last line feed. */
 const PADDING = 8;
 
-/** There is room for the worst case, one row for each byte. Memory pages that are never written cost nothing. */
+/**
+ * Allocates a block for `size` bytes of text. It has room for the worst case, in which every byte is a line of its own.
+ * Memory pages that are never written cost nothing.
+ */
 export function createBlock(size: number): Block {
   return {
     text: new Uint8Array(new SharedArrayBuffer(size + PADDING)),
@@ -33,7 +48,10 @@ export function createBlock(size: number): Block {
   };
 }
 
-/** A small pool of blocks, which limits the memory of all replies being read, however many targets there are. */
+/**
+ * A small pool of the buffers in which scraped text is scanned. It limits the memory of all responses being read,
+ * however many targets there are.
+ */
 export class Blocks {
   readonly #free: Block[] = [];
   readonly #waiting: ((block: Block) => void)[] = [];

@@ -3,7 +3,10 @@ import { bufferOf, copyToShared } from "../../bytes/words.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 
 const LF = 0x0a;
-/** How much of an overlong line is reported. Messages quote far less, so a secret that is cut here is never shown. */
+/**
+ * How many bytes of an overlong line are passed to `onTooLong`. Error messages quote far fewer, so a password that is
+ * cut in half at this limit, and so escapes redaction, is never shown.
+ */
 const REPORTED_BYTES = 1 << 16;
 const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
 
@@ -82,8 +85,8 @@ export class LineCutter {
 }
 
 /**
- * Returns to the pool the buffers of the chunks before `inUse`. The result is the number of bytes left as garbage
- * instead.
+ * Returns the buffers of the chunks before `inUse` to the buffer pool. The result is the number of bytes in chunks that
+ * did not come from the pool, and so are left to the garbage collector.
  */
 function release(chunks: readonly Uint8Array[], inUse: Uint8Array | undefined): number {
   let dropped = 0;

@@ -20,7 +20,8 @@ export interface Header {
 }
 
 /**
- * The metric and the part that a sample name stands for. For a bucket or quantile, `boundLabel` is `le` or `quantile`.
+ * Says which metric a sample name belongs to, and which part of that metric it is, such as the `_sum` or a `_bucket` of
+ * a histogram. For a bucket or quantile, `boundLabel` is `le` or `quantile`.
  */
 export interface NativeSeries {
   /** The sample's name as the target printed it. */
@@ -35,7 +36,10 @@ const UNITS = new Map([...UNIT_WORDS].map(([unit, word]) => [word, unit])).set("
 
 interface Form {
   kind: MetricKind;
-  /** The part that each suffix of the sample name stands for. */
+  /**
+   * What each suffix of a sample name means for this metric type: the value, the sum, the count, the creation time, or
+   * a bucket or quantile (`bound`).
+   */
   parts: Record<string, NativeSeries["part"]>;
   boundLabel?: string;
   /** The suffix, such as `_total`, that stays part of the metric's name. */
@@ -53,7 +57,10 @@ const FORMS = new Map<string | undefined, Form>([
 ]);
 const SUFFIX = /_(?:total|created|bucket|sum|count|info|gsum|gcount)$/;
 
-/** Whether a sample name is that of a family, as it is or with a suffix that the family's type allows. */
+/**
+ * Whether a sample name belongs to a metric family: it is the family's name, alone or with a suffix that the family's
+ * type allows.
+ */
 export function belongsTo(name: string, family: string, type: string | undefined): boolean {
   if (!name.startsWith(family)) return false;
   const suffix = name.slice(family.length);
@@ -62,8 +69,8 @@ export function belongsTo(name: string, family: string, type: string | undefined
 }
 
 /**
- * The families that a reply's headers declare. Replies with the same headers share one instance, so it must not be
- * modified.
+ * The metric families that the `# TYPE`, `# HELP` and `# UNIT` lines of a response declare. Responses with the same
+ * such lines share one instance, so the map must not be modified.
  */
 export class Families extends Map<string, Family> {
   /** The cache of `describe`. It holds only declared names, so its size is bounded. */

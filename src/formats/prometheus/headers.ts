@@ -17,10 +17,13 @@ const MAX_REMEMBERED = { bytes: 1 << 20, lists: 64, listLength: 10_000 };
 
 let known = { lines: new ByteSet(), headers: [] as Header[] };
 let lastFound = 0;
-/** The most recent distinct lists of headers, so that targets with the same headers share one `Families`. */
+/**
+ * The most recent distinct lists of `# TYPE`, `# HELP` and `# UNIT` lines, kept so that targets which print the same
+ * list share one `Families` object.
+ */
 const shared: Declared[] = [];
 
-/** Parses a comment line. Returns `undefined` if it is not a header. */
+/** Parses a comment line. Returns `undefined` if it is not a `# TYPE`, `# HELP` or `# UNIT` line. */
 export function headerAt(view: DataView, from: number, to: number): Header | undefined {
   const id = known.lines.find(view, from, to, lastFound + 1);
   if (id !== NOT_FOUND) return known.headers[(lastFound = id)];
@@ -40,7 +43,10 @@ export interface Declared {
   readonly families: Families;
 }
 
-/** Collects the headers of one reply. It allocates nothing as long as they are the same as in the previous reply. */
+/**
+ * Collects the `# TYPE`, `# HELP` and `# UNIT` lines of one response. It allocates nothing as long as they are the same
+ * as in the previous response.
+ */
 export class HeaderList {
   /** The number of distinct headers, and their total length. */
   count = 0;

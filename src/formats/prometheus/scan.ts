@@ -1,7 +1,8 @@
 /**
- * Turns a block of Prometheus text into rows. It runs on any thread, and only reads the line table. Nearly all lines
- * come in the same order as in the previous reply, with only the value changed. So a line is first compared with the
- * expected one, then looked up by hash, and is parsed byte by byte only when it is new.
+ * Scans a block of Prometheus text, and records for each line which series it is and its value. The scan runs on any
+ * thread, and does not modify the table of known series. Nearly all lines come in the same order as in the previous
+ * response, with only the value changed. So a line is first compared with the line expected next, then looked up by
+ * hash, and is parsed byte by byte only when it is new.
  */
 import { findBytes, type ByteSetData } from "../../bytes/byte-set.js";
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
@@ -29,19 +30,25 @@ export interface ScanTask {
   readonly names: ByteSetData;
   readonly labels: ByteSetData;
   readonly lines: PairSetData;
-  /** By line: the line that followed it in the previous reply. */
+  /** For each known sample line, the id of the line that followed it in the previous response. */
   readonly next: Int32Array;
-  /** Label values are not escaped, so the labels end at the last brace of the line. */
+  /**
+   * Set for a broker that does not escape label values. The labels are then taken to end at the last brace of the line.
+   */
   readonly rawLabels: boolean;
 }
 
 /**
- * After this many consecutive lines out of order, the expected line is no longer tried, until a line is in order again.
+ * The scanner predicts each line from the order of the previous response. After this many wrong predictions in a row it
+ * stops trying the prediction first, until a line comes in the predicted order again.
  */
 const MAX_MISSES = 4;
 const NAME_BYTES = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\w:]/.test(String.fromCharCode(byte))));
 
-/** Returns the number of rows. The row after the last has only its `START`, which is `length`. */
+/**
+ * Fills one row of `block.rows` for each line of the block, and returns the number of rows. The row after the last has
+ * only its `START` offset set, to `length`.
+ */
 export function scan(task: ScanTask): number {
   const { block, length, lines, next } = task;
   const { rows } = block;
@@ -126,8 +133,8 @@ function skipBlanks(text: Uint8Array, from: number): number {
 }
 
 /**
- * Fills the row of a line that was not the expected one. Returns its line id, `UNSEEN`, `COMMENT`, `MALFORMED` or
- * `BLANK`.
+ * Scans a line that does not match the one predicted from the previous response, and fills its row. Returns the id of
+ * the known series, or `UNSEEN`, `COMMENT`, `MALFORMED` or `BLANK`.
  */
 function scanLine(task: ScanTask, view: DataView, index: number, lineEnd: number, lastName: number): number {
   const { block, names, rawLabels } = task;
@@ -136,7 +143,8 @@ function scanLine(task: ScanTask, view: DataView, index: number, lineEnd: number
   const start = skipBlanks(text, rows[row + START]!);
   if (start === lineEnd) return BLANK;
   if (text[start] === HASH) return COMMENT;
-  // With raw labels, an indented line is the rest of a name that holds a line feed.
+  // When label values are not escaped, an indented line is the rest of a label value, such as a queue name, that
+  // contains a line feed.
   if (rawLabels && start !== rows[row + START]) return MALFORMED;
   rows[row + START] = start;
 
@@ -153,7 +161,8 @@ function scanLine(task: ScanTask, view: DataView, index: number, lineEnd: number
   if (hasLabels) for (keyEnd = lineEnd; keyEnd > nameEnd && text[keyEnd - 1] !== CLOSE;) keyEnd--;
   let line = findLine(task, view, name, nameEnd, keyEnd);
   if (hasLabels && !rawLabels && line === NOT_FOUND) {
-    // The last brace may belong to an exemplar.
+    // No known series matched. The last brace of the line may close an exemplar instead of the labels, so try the first
+    // closing brace.
     const closed = findClosingBrace(text, nameEnd, lineEnd);
     if (closed !== keyEnd) line = findLine(task, view, name, nameEnd, (keyEnd = closed));
   }
@@ -177,7 +186,10 @@ function findLine(task: ScanTask, view: DataView, name: number, nameEnd: number,
   return labels === NOT_FOUND ? NOT_FOUND : findPair(task.lines, name, labels);
 }
 
-/** A quoted name, as in `{"a.b",c="d"}`, is taken together with its opening brace. Returns `start` if there is no name. */
+/**
+ * Returns where the metric name ends, or `start` if there is no name. A quoted name, as in `{"a.b",c="d"}`, is taken
+ * together with its opening brace.
+ */
 function findNameEnd(text: Uint8Array, start: number, lineEnd: number): number {
   if (text[start] === OPEN) {
     const quote = skipBlanks(text, start + 1);

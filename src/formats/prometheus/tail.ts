@@ -11,7 +11,10 @@ export interface Tail {
 /** OTLP times are unsigned 64-bit nanoseconds. */
 const LATEST_MS = 2 ** 64 / 1e6;
 
-/** `undefined` if the text is malformed. OpenMetrics gives times in seconds, Prometheus text in whole milliseconds. */
+/**
+ * Parses the timestamp and exemplar after a sample's value, and returns `undefined` if they are malformed. OpenMetrics
+ * gives times in seconds, and Prometheus text in whole milliseconds.
+ */
 export function parseTail(text: string, openMetrics: boolean): Tail | undefined {
   const mark = text.indexOf("#");
   const time = (mark < 0 ? text : text.slice(0, mark)).trim();

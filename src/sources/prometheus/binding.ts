@@ -12,25 +12,39 @@ import { REPEATED } from "./rows.js";
 import { LEFT_OUT, TextRoute, UNREADABLE } from "./text-route.js";
 
 /**
- * Marks a line that has no series yet. Other entries of a column are a series id plus one, `LEFT_OUT` or `UNREADABLE`.
+ * In the arrays that map each scraped line to its stored series, this value marks a line that has not been mapped yet.
+ * The other values are a series id plus one, `LEFT_OUT` or `UNREADABLE`.
  */
 const UNBOUND = 0;
 
 /**
- * Lines staged between two turns of the event loop. The number is small because a new line costs 100 times a known one.
+ * How many scraped lines are written to the store between two turns of the event loop. The number is small because a
+ * line that has not been seen before costs 100 times as much as a known line.
  */
 const CHUNK_LINES = 1024;
-/** How many scopes and bucket bounds are allowed for each allowed metric name. Each takes as much memory as a name. */
+/**
+ * A response may add this many combinations of a metric name with an OpenTelemetry scope or a bucket bound for each
+ * name that `max_metric_names` allows. Each combination takes as much memory as a name.
+ */
 const PARTS_PER_NAME = 2;
 
-/** Caches the series that each line feeds, so that a line seen before is staged without reading its text again. */
+/**
+ * Caches which stored series each scraped line is written to, so that the value of a line seen before is stored without
+ * parsing its name and labels again.
+ */
 export class Binding {
   /** Unsubscribes from the series table, which may outlive this binding. */
   readonly close: () => void;
   readonly #plans = new Plans();
-  /** Series ids, indexed by the position of an output in its plan, and then by line. */
+  /**
+   * The ids of the stored series that scraped lines are written to. A line can be written to several series, so
+   * `#columns[n][line]` describes its nth series.
+   */
   #columns: Int32Array[] = [];
-  /** The label sets that have been decoded so far, indexed by route. */
+  /**
+   * The caches from a line's raw label text to its stored label set. There is one cache for each way of parsing and
+   * relabelling the text.
+   */
   #texts: TextRoute[] = [];
 
   constructor(
@@ -51,7 +65,10 @@ export class Binding {
     this.#plans.compact(names);
   }
 
-  /** Stages the values of a reply. Lines that cannot be read or exported are recorded in the reply. */
+  /**
+   * Writes the values of a response to the series table, uncommitted. Lines that cannot be parsed or exported are
+   * counted in `reply`.
+   */
   async stage(reply: Reply, translator: Translator): Promise<void> {
     const { staging } = this.table;
     const maxParts = staging.partCount + PARTS_PER_NAME * this.limits.max_metric_names;
@@ -69,7 +86,10 @@ export class Binding {
       await runYielding(yieldEachChunk(this.lines.count, (from, to) => this.#findCountless(reply, from, to)));
   }
 
-  /** Brings the plans up to date, and unbinds the lines whose plan changed. */
+  /**
+   * Works out which metrics each sample name is stored as. Where that has changed for a name, the cached series ids of
+   * its lines are cleared.
+   */
   #plan({ families }: Reply, translator: Translator): void {
     const { lines } = this;
     if (translator !== this.#plans.translator) this.#texts = [];
@@ -85,7 +105,8 @@ export class Binding {
   }
 
   /**
-   * Stages each run of lines with the same name one output at a time, so that the inner loop has nothing to look up.
+   * Writes the values of a range of lines to the series table. Consecutive lines with the same sample name are handled
+   * together, one destination metric at a time, so that the inner loop has nothing to look up.
    */
   #stageLines(reply: Reply, from: number, to: number): void {
     const { lines } = this;
@@ -157,7 +178,10 @@ function rebind(column: Int32Array, ids: Int32Array, from: number, to: number): 
   }
 }
 
-/** Stages lines until one is `UNBOUND`, is `UNREADABLE` or repeats a staged series. Returns that line, or `to`. */
+/**
+ * Writes line values to their cached series, and stops at the first line that has no series yet, has malformed labels,
+ * or gives a series a second, different value. Returns that line, or `to`.
+ */
 function stageBound(
   lines: LineTable,
   column: Int32Array,

@@ -16,7 +16,8 @@ export class FakeLines {
   readonly #labels = new Set<number>();
 
   /**
-   * @param verifiedHeaders By name id: the header under which that name was last found to belong. Kept between replies.
+   * @param verifiedHeaders For each metric name id, the `# TYPE` line of the family that the name was last confirmed to
+   * belong to. The array is kept between responses.
    */
   constructor(
     private readonly reply: Reply,
@@ -25,13 +26,15 @@ export class FakeLines {
 
   header(header: Header): void {
     this.#header = header;
-    // Some broker releases repeat their own headers, so a repeated header alone removes no line.
+    // Some broker releases print a family's `# TYPE` line twice, so a repeat alone does not cause any sample to be
+    // removed.
     if (this.#declared.has(header.name)) this.reply.noteAmbiguity(`# TYPE ${header.name}`);
     this.#declared.add(header.name);
   }
 
   /**
-   * Call when a line's name differs from that of `previous`, which is the sample line before it, or -1 after a header.
+   * Checks that a sample belongs to the family of the latest `# TYPE` line. Call this when the sample's name differs
+   * from that of `previous`, which is the sample line before it, or -1 directly after a `# TYPE` line.
    */
   nameChanged(line: number, previous: number): void {
     const { table } = this.reply;
@@ -52,8 +55,8 @@ export class FakeLines {
   }
 
   /**
-   * Call when a series is repeated with another value. If it has a vhost, either value may be fake, so both are
-   * removed.
+   * Call when a series appears twice in a response with different values. If the series has a `vhost` label, either
+   * line may really be part of an unescaped queue name, so both are removed and the result is true.
    */
   removesRepeated(line: number): boolean {
     const { table } = this.reply;
@@ -62,7 +65,10 @@ export class FakeLines {
     return hasVhost;
   }
 
-  /** Removes the fake and the truncated lines from the reply. */
+  /**
+   * Removes from the response the lines that are really part of a queue's name, and the samples whose labels were cut
+   * short by a line feed in that name.
+   */
   remove(): void {
     const { reply } = this;
     const start = reply.firstSkipped?.slice(0, QUOTED_CHARACTERS);

@@ -7,8 +7,9 @@ import { TextReader, type ReadOptions, type Scanners } from "./reader.js";
 import type { Reply } from "./reply.js";
 
 /**
- * Stores the Prometheus text of one endpoint in its table: call `read`, inspect the reply, then call `write`. Keep one
- * feed for each url, because a reply is read quickly only when it resembles the previous one.
+ * Parses the Prometheus text of one URL and stores its series: call `read`, inspect the parsed response, then call
+ * `write`. Keep one `TextFeed` for each URL, because a response is parsed quickly only when it resembles the previous
+ * one.
  */
 export class TextFeed {
   readonly #reader: TextReader;
@@ -25,12 +26,18 @@ export class TextFeed {
     return this.#reader.read(body, options, { ...this.limits, maxSeries: out.maxSeries });
   }
 
-  /** Unsubscribes from the series table. Needed only if the table outlives the feed. */
+  /**
+   * Removes this object's listener from the series table. The call is needed only if the table lives longer than this
+   * object.
+   */
   close(): void {
     this.#binding?.close();
   }
 
-  /** Stages a reply's values, and counts and reports its skipped lines. Call it once for a reply. */
+  /**
+   * Writes the values of a parsed response to `out`, and counts and warns about the lines that were skipped. Call it
+   * once for each response.
+   */
   async write(out: Collection, reply: Reply, translator: Translator): Promise<void> {
     this.#binding ??= new Binding(reply.table, out.table, this.limits);
     await this.#binding.stage(reply, translator);

@@ -23,25 +23,28 @@ export interface Extent {
 }
 
 /**
- * Stores the sample lines of one endpoint as raw bytes: a name and a label text, each stored once. It does not parse
- * them. Only the main thread writes to it.
+ * Remembers the sample lines scraped from one URL as raw bytes, without parsing them. Each line is a pair of a metric
+ * name and a label text, and each distinct name or text is stored once. Only the main thread writes to the table.
  */
 export class LineTable {
   readonly names = new ByteSet();
   /** Label texts: the bytes from the end of the name to the closing brace. Empty for a line without labels. */
   readonly labels = new ByteSet();
   readonly lines = new PairSet();
-  /** By line: the line that followed it in the previous reply. */
+  /** For each sample line, the id of the line that followed it in the previous response. */
   next: Int32Array = sharedArray(Int32Array, 0);
   values: Float64Array = sharedArray(Float64Array, 0);
-  /** By line: the number of the latest reply that contained it. */
+  /** For each sample line, the sequence number of the latest response that contained it. */
   rounds: Int32Array = sharedArray(Int32Array, 0);
-  /** The number of the current reply. */
+  /** The sequence number of the current response. */
   round = 0;
 
   /** The table's sizes when a reply was last read completely. `seen` is the number of lines in that reply. */
   #lastComplete = { round: 0, lines: 0, names: 0, labels: 0, bytes: 0, seen: 0 };
-  /** The table's sizes when it last held no vanished lines. Growth is measured from here. */
+  /**
+   * The table's sizes at the last time when every line in it was still being scraped. Growth beyond these sizes
+   * triggers a compaction.
+   */
   #sizeWithoutGarbage = { bytes: 0, names: 0 };
 
   get count(): number {
@@ -62,7 +65,7 @@ export class LineTable {
     return this.lines.data.second[line]!;
   }
 
-  /** A line without its value. */
+  /** The metric name and labels of a sample line, without its value. */
   text(line: number): string {
     return this.names.text(this.nameOf(line)) + this.labels.text(this.labelsOf(line));
   }

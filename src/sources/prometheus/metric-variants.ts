@@ -1,12 +1,21 @@
 import { grown, sharedArray } from "../../bytes/shared-array.js";
 import type { Metric } from "../../model/metric.js";
 
-/** The labels of a sample that OTLP puts above the point: `otel_scope_*`, and an honored `job` and `instance`. */
+/**
+ * The labels of a sample that OTLP carries on the scope or the resource instead of on the data point: `otel_scope_*`,
+ * and with `honor_labels` the sample's own `job` and `instance`.
+ */
 export type Variant = Pick<Metric, "scope" | "identity">;
 
-/** Keeps one copy of each metric for each variant that the label texts of a reply have. */
+/**
+ * Keeps one copy of each metric's description for each combination of OpenTelemetry scope, `job` and `instance` that
+ * the samples of a response have.
+ */
 export class MetricVariants {
-  /** By label text: the index of its variant plus one, or zero if it has none. */
+  /**
+   * For each distinct label text, the position of its scope, `job` and `instance` in `#all` plus one, or zero if the
+   * text sets none of them.
+   */
   #ofText: Int32Array = sharedArray(Int32Array, 0);
   readonly #numbers = new Map<string, number>();
   readonly #all: { variant: Variant; metrics: Map<Metric, Metric> }[] = [];
@@ -17,7 +26,10 @@ export class MetricVariants {
     (this.#ofText = grown(this.#ofText, text + 1))[text] = this.#numbers.get(key)!;
   }
 
-  /** The copy of a metric for the variant of a label text. */
+  /**
+   * Returns a copy of `metric` with the scope, `job` and `instance` that a sample's label text sets, or `metric` itself
+   * if the text sets none.
+   */
   metricFor(text: number, metric: Metric): Metric {
     if (!this.#ofText[text]) return metric;
     const { variant, metrics } = this.#all[this.#ofText[text] - 1]!;

@@ -4,7 +4,10 @@ import type { JobAndInstance, Labels, Metric } from "../../model/metric.js";
 import type { Families, Family, NativeSeries } from "../../formats/prometheus/families.js";
 import { parseLabels, parseName } from "../../formats/prometheus/labels.js";
 
-/** A series that the lines of one name are stored as. A name can have several outputs. */
+/**
+ * Says which metric the scraped samples of one name are stored as, and how they are converted. One name can be stored
+ * as several metrics.
+ */
 export interface Output {
   /** The metric to store the lines as: any gauge or counter, or the scraped metric unchanged. */
   readonly metric: Metric;
@@ -12,11 +15,15 @@ export interface Output {
   readonly scale?: number;
   /** Whether lines that map to the same series are added up. Otherwise the first is kept. */
   readonly sum?: boolean;
-  /** Store the value as a whole point of `metric`, even if the line is one part of a counter or histogram. */
+  /**
+   * Store the sample as an ordinary value of `metric`, even if it was scraped as a component of a counter or histogram,
+   * such as `_created` or `_sum`.
+   */
   readonly asPlainValue?: boolean;
   /**
-   * Returns the labels of the series, or `undefined` to leave the line out. It must be pure. Share one function among
-   * outputs where you can, because each label text is converted once for each function.
+   * Returns the labels to store the series with, or `undefined` to leave the sample out. The function must be pure. Use
+   * the same function for several metrics where you can, because each distinct label text is converted once for each
+   * function.
    */
   readonly relabel?: (labels: Labels) => Labels | undefined;
 }
@@ -24,16 +31,25 @@ export interface Output {
 /** Parses label text. Returns `undefined` if the text is malformed or ambiguous. */
 export type LabelDecoder = (text: string) => Labels | undefined;
 
-/** Maps the names in a reply to metrics. Its results are cached, so pass a new translator when they would change. */
+/**
+ * Maps the sample names in a scraped response to the metrics that they are stored as. Its results are cached, so pass a
+ * new translator when they would change.
+ */
 export interface Translator {
   outputs(series: NativeSeries): readonly Output[];
   /** The parser for this name's labels. Default: the standard one. Share one function among names where you can. */
   decoder?(series: NativeSeries): LabelDecoder;
-  /** The target's `job` and `instance`. If this is set, a line's own labels of those names override them. */
+  /**
+   * The target's `job` and `instance`, given only for `honor_labels`. A sample's own `job` and `instance` labels then
+   * override them.
+   */
   readonly identity?: JobAndInstance;
 }
 
-/** A conversion from label text to a label set. Outputs with the same route share its cached results. */
+/**
+ * The functions that turn a sample's raw label text into its stored labels. Metrics that use the same functions share
+ * one cache of the results.
+ */
 export interface Route {
   readonly decode: LabelDecoder;
   readonly relabel: Output["relabel"];
@@ -46,31 +62,40 @@ export interface PlannedOutput {
   readonly sum: boolean;
   readonly asPlainValue: boolean;
   readonly route: number;
-  /** The series is stored unchanged, so a second value for it is reported as lost instead of ignored as a copy. */
+  /**
+   * The scraped metric is stored unchanged. A second, different value for one of its series is then reported as a lost
+   * sample instead of being ignored.
+   */
   readonly asGiven: boolean;
 }
 
-/** How the lines of one name are stored. */
+/** The cached decision on which metrics the samples of one scraped name are stored as. */
 export interface Plan {
   readonly name: string;
-  /** The name's `# TYPE`, `# HELP` and `# UNIT` when the plan was made. */
+  /**
+   * The `# TYPE`, `# HELP` and `# UNIT` that the name had when this decision was cached. If they change, the decision
+   * is made again.
+   */
   readonly family: Family | undefined;
   readonly part: NativeSeries["part"];
   readonly outputs: readonly PlannedOutput[];
 }
 
-/** The plan for each name in a line table. */
+/** Caches, for each sample name scraped from one URL, which metrics its samples are stored as. */
 export class Plans {
   byName: Plan[] = [];
   routes: Route[] = [];
   translator: Translator | undefined;
-  /** The largest number of outputs that any plan has had. */
+  /** The largest number of metrics that any one sample name has been stored as. */
   width = 0;
-  /** Whether any name so far was that of a bucket, a quantile or a sum. */
+  /** Whether any sample stored so far was a histogram bucket, a summary quantile or a `_sum`. */
   hasParts = false;
   #families: Families | undefined;
 
-  /** Makes plans for new names. Returns the ids of known names whose plan has changed. */
+  /**
+   * Works out which metrics each new sample name is stored as. Returns the ids of the known names for which that was
+   * worked out again, because their `# TYPE`, `# HELP` or `# UNIT` or the translator changed.
+   */
   update(names: ByteSet, families: Families, translator: Translator): number[] {
     const anew = translator !== this.translator;
     const first = anew || families !== this.#families ? 0 : this.byName.length;
@@ -117,11 +142,16 @@ export class Plans {
   }
 }
 
-/** The latest plan for each series. Brokers of one version share their `NativeSeries`, and so come to share their plans. */
+/**
+ * The latest `Plan` (the metrics that a sample name is stored as) for each sample name. Brokers of one version share
+ * their `NativeSeries` objects, so through this map they also share one `Plan` object for each name, which saves
+ * memory.
+ */
 const latestPlans = new WeakMap<NativeSeries, Plan>();
 
 function sharedPlan(series: NativeSeries, plan: Plan): Plan {
-  // A name without a `# TYPE` gets a new `NativeSeries` for each target, so its plan could never be shared.
+  // A sample name without a `# TYPE` line gets a new `NativeSeries` object for each target, so a cache keyed by that
+  // object would never be hit by another target.
   if (!plan.family) return plan;
   const known = latestPlans.get(series);
   const isSame = (output: PlannedOutput, index: number): boolean =>

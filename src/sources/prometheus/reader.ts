@@ -21,9 +21,10 @@ export interface ReadOptions extends Syntax {
 }
 
 /**
- * Reads the replies of one endpoint as they stream in. Full blocks are scanned in parallel on workers, which only read
- * the line table. The main thread then enters their rows in order, so the result does not depend on the workers'
- * timing. A reply that fits in one block is scanned on the main thread, so a small broker never starts a worker.
+ * Parses the responses of one URL as they stream in. Full blocks of text are scanned in parallel on worker threads,
+ * which do not modify the table of known lines. The main thread then applies their results in the order of the
+ * response, so the outcome does not depend on the workers' timing. A response that fits in one block is scanned on the
+ * main thread, so a small broker never starts a worker.
  */
 export class TextReader {
   readonly table = new LineTable();

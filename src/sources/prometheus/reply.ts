@@ -12,7 +12,7 @@ const QUOTED_CHARACTERS = 120;
 const NO_FAMILIES = new Families([]);
 const NO_AMBIGUITIES: ReadonlySet<string> = new Set();
 
-/** One reply after it has been read. Valid until its reader starts on the next reply. */
+/** A parsed response in Prometheus text format. It is valid until its `TextReader` starts on the next response. */
 export class Reply {
   families = NO_FAMILIES;
   /** The lines that have their own timestamps, and those timestamps. */
@@ -35,8 +35,9 @@ export class Reply {
   constructor(readonly table: LineTable) {}
 
   /**
-   * Signs that a label value contains an unescaped line feed. Each is a text that stays the same between replies as
-   * long as its cause does. The source can use them to look up the true names, and read the reply again.
+   * Signs that a label value, such as a queue name, contains an unescaped line feed. Each sign is a string that stays
+   * the same between responses as long as its cause does. The code for that broker can react by looking up the true
+   * names and parsing the response again.
    */
   get ambiguities(): ReadonlySet<string> {
     return this.#ambiguities ?? NO_AMBIGUITIES;
@@ -89,8 +90,8 @@ export class Reply {
   }
 
   /**
-   * Adds a line with the value 1 for each label text, so that a derived series takes the same fast path as a scraped
-   * one.
+   * Adds to the parsed response one sample called `name`, with the value 1, for each of the given label texts. A series
+   * that the gateway derives is then stored by the same fast code as a scraped series.
    */
   add(name: string, labelTexts: readonly number[]): void {
     const { table } = this;

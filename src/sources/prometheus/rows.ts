@@ -32,21 +32,27 @@ export interface RowLimits extends TextLimits {
 /** What is remembered from one reply to speed up the next. */
 export interface PreviousReply {
   declared: Declared | undefined;
-  /** By name id: the header under which that name was last found to belong. */
+  /** For each metric name id, the `# TYPE` line of the family that the name was last confirmed to belong to. */
   verifiedHeaders: (Header | undefined)[];
 }
 
-/** The longest multi-line sample. Brokers limit names to 255 bytes, and a sample has at most five names. */
+/**
+ * The size limit for a sample that unescaped line feeds spread over several lines. Brokers limit the names of queues,
+ * vhosts and the like to 255 bytes, and a sample has at most five such names in its labels.
+ */
 const MAX_MULTI_LINE_BYTES = 2048;
 const OPENS_LABELS = /^[a-zA-Z_:][\w:]*\{\w+="/;
-/** A name has at most three headers: `TYPE`, `HELP` and `UNIT`. */
+/** A metric name has at most three metadata lines: `# TYPE`, `# HELP` and `# UNIT`. */
 const HEADERS_PER_NAME = 3;
 /** The memory that an exemplar takes in addition to its text. */
 const EXEMPLAR_BYTES = 200;
 const NO_LINE = -1;
 export const REPEATED = "comes again with another value";
 
-/** Enters scanned rows into the line table, in the order of the reply. Main thread only. */
+/**
+ * Takes the scanner's result for each line of a response, in order, and records the samples and their values in the
+ * `LineTable`. It runs on the main thread only.
+ */
 export class RowWriter {
   sawEof = false;
   readonly fakeLines: FakeLines | undefined;
@@ -188,7 +194,8 @@ export class RowWriter {
 
   #intern(view: DataView, start: number, nameEnd: number, keyEnd: number): number {
     const { table } = this.reply;
-    // The hints are the likeliest ids: the previous line's name, and the label text after the previous line's.
+    // The last argument of each call is a guess that saves a hash look-up: a line usually has the same name as the
+    // previous line, and the label text with the next id.
     this.#name = table.names.intern(view, start, nameEnd, this.#name);
     this.#labels = table.labels.intern(view, nameEnd, keyEnd, this.#labels + 1);
     return table.lineOf(this.#name, this.#labels);

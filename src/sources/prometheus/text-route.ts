@@ -7,7 +7,10 @@ import { parseNumber } from "../../formats/prometheus/number.js";
 import type { Route } from "./plans.js";
 import { MetricVariants } from "./metric-variants.js";
 
-/** Returned in place of a label set: the translator left the line out, or its labels are malformed. */
+/**
+ * Codes that are returned instead of a label set id. `LEFT_OUT` means that the sample is deliberately not stored, and
+ * `UNREADABLE` that its labels are malformed.
+ */
 export const LEFT_OUT = -1;
 export const UNREADABLE = -2;
 
@@ -15,9 +18,15 @@ const PLAIN_BOUND = /^([^"\\]*)"\}$/;
 const NO_IDS = sharedArray(Int32Array, 0);
 const NO_BOUNDS = sharedArray(Float64Array, 0);
 
-/** Converts the label texts of a line table to label sets along one route, and caches each result. */
+/**
+ * Parses and relabels the raw label texts of scraped lines, such as `{vhost="/",queue="a"}`, with one pair of
+ * functions, and caches the id of each resulting label set.
+ */
 export class TextRoute {
-  /** By label text: its label set plus one, `LEFT_OUT` or `UNREADABLE`; zero while unknown. */
+  /**
+   * For each label text id: the id of its label set plus one, `LEFT_OUT` or `UNREADABLE`, or zero if the text has not
+   * been converted yet.
+   */
   #labelSets: Int32Array = NO_IDS;
   #bounds: Float64Array = NO_BOUNDS;
   #variants: MetricVariants | undefined;

@@ -16,7 +16,10 @@ export interface ScrapeOutcome {
 /** Computes `up` and the `scrape_*` series of one target. */
 export class ScrapeReport {
   #samplesScraped = 0;
-  /** As in Prometheus, a target that prints an unlabelled `up` or `scrape_*` itself decides that series' value. */
+  /**
+   * The values of any unlabelled `up` or `scrape_*` samples that the target printed itself. As in Prometheus, they take
+   * precedence over the values that the gateway computes.
+   */
   #printedValues: [Metric, number][] = [];
   #counts = { revision: -1, collected: 0, exported: 0 };
 

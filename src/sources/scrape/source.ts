@@ -26,7 +26,10 @@ export interface Exposition {
 /** Reads any Prometheus endpoint, fetched or pushed. Its series keep their names. */
 export class ScrapeSource implements Source {
   readonly endpoints: readonly Endpoint[] = [];
-  /** Absent for a push. */
+  /**
+   * Computes `up` and the `scrape_*` series. It is `undefined` if the target pushes its metrics instead of being
+   * scraped.
+   */
   readonly report: ScrapeReport | undefined;
   readonly #feed: TextFeed;
   readonly #client: HttpClient | undefined;
@@ -56,7 +59,8 @@ export class ScrapeSource implements Source {
       ignoreTimestamps: !this.config.honor_timestamps,
     });
     if (type.startsWith("text/html") && reply.skipped > reply.seen) throw notMetrics("an HTML page");
-    // A federation has the target_info of other jobs, and none of those describes the whole reply.
+    // A `/federate` response contains the `target_info` series of other jobs, and none of them describes the scraped
+    // target itself.
     const infos = reply.samples(TARGET_INFO);
     const describesResource = infos.length === 1 && !(this.config.honor_labels && "job" in infos[0]!.labels);
     out.resourceAttributes = describesResource ? asAttributes(infos[0]!.labels) : {};
@@ -69,7 +73,10 @@ export class ScrapeSource implements Source {
     await this.#client?.close();
   }
 
-  /** Returns the same translator for as long as possible, because the feed caches its results. */
+  /**
+   * Returns the object that maps scraped names to stored metrics. The same object is reused for as long as possible,
+   * because `TextFeed` caches the mapping until it is given a different object.
+   */
   #translatorFor(describesResource: boolean): Translator {
     if (this.#translator?.describesResource === describesResource) return this.#translator.translator;
     const { resource } = this.context;
@@ -83,7 +90,10 @@ export class ScrapeSource implements Source {
   }
 }
 
-/** Backends put `service.namespace` in front of the job, which a target must not be able to change. */
+/**
+ * Turns the labels of `target_info` into resource attributes. `service.namespace` is renamed, because backends put it
+ * in front of the `job` label, and a target must not be able to change its own job.
+ */
 function asAttributes({ "service.namespace": namespace, ...labels }: Labels): Labels {
   return namespace === undefined ? labels : { ...labels, service_namespace: namespace };
 }

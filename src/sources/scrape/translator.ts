@@ -12,7 +12,10 @@ const REPORT_NAMES = new Set(Object.values(scrapeReport).map(({ name }) => name)
 export interface TranslatorOptions {
   /** For `honor_labels`: the target's identity and labels, which a sample gets only where it has none of its own. */
   readonly defaults: { readonly identity: JobAndInstance; readonly labels: Labels } | undefined;
-  /** Whether the gateway adds `up` and `scrape_*`, so that the reply's own unlabelled samples of those must go. */
+  /**
+   * Whether the gateway adds `up` and `scrape_*` series for this target. If so, unlabelled samples with those names in
+   * the response are not stored a second time.
+   */
   readonly hasReport: boolean;
   /** Whether the reply's `target_info` has become the resource's attributes. */
   readonly describesResource: boolean;
