@@ -562,8 +562,8 @@ groups:
             or raise the limit. Solace: `solace_queue_discards_total` gives the reason, which may also be a message that
             is too big."
       - alert: MessagesDiscarded
-        expr: sum without (broker_role) (rate(broker_queue_messages_discarded_total{reason="maxlen"}[5m]) and
-          broker_queue_messages_discarded_total{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0 or
+        expr: max without (broker_role)
+          (broker_queue_discard_rate_per_second{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}) > 0 or
           (sum without (broker_role)
           (rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[5m]) or
           rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[10m])) > 0

@@ -61,6 +61,9 @@ export const derived = {
     "The share of the queue's deliveries that are redeliveries.",
     QUEUE,
   ),
+  discardRate: gauge("broker.queue.discard_rate", "{message}/s", "Messages a second that the queue drops.", {
+    labels: ["vhost", "queue", "reason"],
+  }),
   exhaustedRate: gauge(
     "broker.queue.exhausted_rate",
     "{message}/s",
@@ -90,6 +93,7 @@ export const checkMappings: readonly Mapping[] = [
     QueueFallingBehind: derived.queueGrowth,
     QueueSilent: derived.queueSilentTime,
     QueueRefusing: derived.queueRefusing,
+    MessagesDiscarded: derived.discardRate,
     MessagesExpiring: derived.expiredRatio,
     DeadLettering: derived.deadLetteredRatio,
     RedeliveryHigh: derived.redeliveryRatio,

@@ -13,7 +13,7 @@ import type { Labels, Metric } from "../../model/metric.js";
 import { globPattern } from "../../model/patterns.js";
 import { BROKERS, MANAGEMENT, PASSIVE, type Check, type Tuning } from "../check.js";
 import { above } from "../conditions.js";
-import { aggregate, MINUTE, onResource } from "../promql.js";
+import { MINUTE, onResource } from "../promql.js";
 import { eachQueue, either, nodeFallback, NOT_APPLICABLE, type QueueTest } from "../queue-condition.js";
 import { isAnyRising, risingFaster } from "../queue-rates.js";
 import { eitherOrSum, rate, share } from "../readings.js";
@@ -42,7 +42,6 @@ const unroutableByExchange = {
   watching: watching.exchanges,
 };
 const discards = rate(broker.discarded, { by: ["reason", "direction"], not: { reason: INTENDED }, seldom: true });
-const overflows = new Selector(ledgerMetrics.discarded, { where: { reason: "maxlen" } });
 const redeliveries = share(rate(broker.redelivered, { seldom: true }), rate(broker.delivered));
 const exhausted = eitherOrSum(rate(broker.deadLettered, DELIVERY_LIMIT), rate(broker.discarded, DELIVERY_LIMIT));
 
@@ -51,8 +50,7 @@ const hasReason =
   (wanted: string) =>
   ({ reason }: Labels): boolean =>
     reason === wanted;
-const rateOf = ({ promql }: Selector, window = "5m"): string => `rate(${promql}[${window}])`;
-const anyRising = (metric: Metric, where = {}): string => `${rateOf(new Selector(metric, { where }), "10m")} > 0`;
+const anyRising = (metric: Metric, where = {}): string => `rate(${new Selector(metric, { where }).promql}[10m]) > 0`;
 
 const recentTrouble = {
   concerns: CONCERNS.trouble,
@@ -87,22 +85,21 @@ function isAssigned(view: View, cause: Cause): boolean {
 
 function discarding(tuning: Tuning): Condition {
   const { threshold } = tuning;
-  const overflowing = eachQueue(queuesOf(ledgerMetrics.discarded, tuning), threshold, {
+  // The rule of the first of these three conditions reads the exported rate for every reason.
+  const overflowing = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
     ...recentTrouble,
     labels: { reason: "maxlen" },
     value: (queue) => (queue.settings.deadLetterTarget === "present" ? 0 : queue.rate("overflowed")),
     remark: countOf("overflowed"),
-    // The selector may be narrowed to an owner's queues, which a range selector cannot be.
-    promql: ({ promql }) => `${aggregate("sum", `${rateOf(overflows)} and ${promql}`)} > ${threshold}`,
   });
-  const withoutTarget = eachQueue(queuesOf(ledgerMetrics.discarded, tuning), threshold, {
+  const withoutTarget = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
     ...recentTrouble,
     labels: { reason: "no_dead_letter_target" },
     value: (queue) =>
       queue.settings.deadLetterTarget === "missing" ? queue.rate("expired") + queue.rate("rejected") : 0,
     promql: () => "",
   });
-  const rejecting = eachQueue(queuesOf(ledgerMetrics.discarded, tuning), threshold, {
+  const rejecting = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
     ...recentTrouble,
     labels: { reason: "rejected" },
     value(queue) {
@@ -227,6 +224,7 @@ export const trafficChecks: readonly Check[] = [
     unit: "count",
     threshold: 0,
     suspects: "publishing",
+    exports: derived.discardRate,
     condition: discarding,
     when:
       "a queue drops more messages a second than the threshold at its length limit, for lack of its dead-letter " +
