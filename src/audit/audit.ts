@@ -8,9 +8,12 @@ import { isAnswering } from "../sources/shared/committed.js";
 import { RISKS, type AuditFinding, type AuditReport } from "./finding.js";
 import { rules, type AuditSubject } from "./rules.js";
 
-/** The most subjects that are listed for one finding, risk and team on one broker or cluster. The rest are counted. */
+/**
+ * The most queues or exchanges that the audit lists for one type of finding, risk and team on one broker or cluster.
+ * The rest are only counted.
+ */
 const MAX_LISTED = 200;
-/** The report says so if it rests on an older list than this. */
+/** If the broker's list of queues is older than this, the audit report has a note that gives its age. */
 const MAX_LIST_AGE_MS = 15 * 60_000;
 
 export interface AuditOptions {
@@ -20,7 +23,10 @@ export interface AuditOptions {
   readonly teamOf: (labels: Labels) => string | undefined;
 }
 
-/** Audits the gateway's own brokers from what it has already read. It makes no request. */
+/**
+ * Audits this gateway's brokers from the lists and metrics that it has already collected, without any request to a
+ * broker.
+ */
 export async function audit(options: AuditOptions): Promise<AuditReport> {
   const { brokers, idleMs } = options;
   const clusters = new Map<string, BrokerView[]>();
@@ -71,7 +77,10 @@ function* auditCluster(
   return { findings: [...lists.values()].flat(), idleMs, observed: [{ broker: name, observedMs }], notes };
 }
 
-/** Every node of a cluster lists the same things, so the latest reading of each list stands for all. */
+/**
+ * Every node of a cluster lists the same queues, exchanges, bindings and consumers, so the audit uses the newest list
+ * of each from any node.
+ */
 function newestLists(topologies: readonly Topology[]): Topology {
   const newest = <List extends keyof Topology>(list: List): Topology[List] =>
     topologies.map((topology) => topology[list]).sort((a, b) => (b?.listedMs ?? 0) - (a?.listedMs ?? 0))[0];

@@ -11,14 +11,17 @@ export interface DeadLetterFault {
 /** Explains why the dead letters of a queue reach no other queue. */
 export class DeadLetterFaults {
   readonly #exchanges: Set<string>;
-  /** By vhost, exchange and routing key, which many queues share. */
+  /** Caches the explanation for each vhost, dead-letter exchange and routing key, since many queues share them. */
   readonly #faults = new Map<string, DeadLetterFault | undefined>();
 
   constructor(private readonly topology: Topology) {
     this.#exchanges = new Set(Array.from(topology.exchanges?.items ?? [], queueKey));
   }
 
-  /** `undefined` if the dead letters reach a queue, or if the lists at hand cannot tell. */
+  /**
+   * Returns why a queue's dead letters are lost. Returns `undefined` if they reach a queue, or if the known exchanges
+   * and bindings are not enough to tell.
+   */
   faultOf(queue: QueueDefinition): DeadLetterFault | undefined {
     const { vhost, settings } = queue;
     // Naming a dead message queue on Solace is like dead-lettering through the default exchange.

@@ -4,18 +4,24 @@ import * as z from "zod";
 /** How long a queue must have been idle to count as unused, unless the caller says otherwise. */
 export const DEFAULT_IDLE = "7d";
 
-/** In the order in which findings are listed. */
+/** The risk levels of audit findings, in the order in which findings are listed. */
 export const RISKS = ["high", "medium", "low"] as const;
 
 export const auditFinding = z.object({
-  /** Such as `UnboundedQueue`. */
+  /** The type of finding, such as `UnboundedQueue`. */
   finding: z.string(),
   risk: z.enum(RISKS),
-  /** `broker_cluster` or `broker_node`, the subject's labels such as `vhost` and `queue`, and the owner's `team`. */
+  /**
+   * `broker_cluster` or `broker_node`, labels such as `vhost` and `queue` that say what the finding is about, and the
+   * `team` that owns it.
+   */
   labels: z.record(z.string(), z.string()),
   text: z.string(),
   remedy: z.string(),
-  /** How many more subjects of the same team have this finding and are not listed. Set on the last one listed. */
+  /**
+   * How many more queues or exchanges of the same team have this finding but are not listed. Set only on the last
+   * listed finding.
+   */
   omitted: z.number().optional(),
 });
 

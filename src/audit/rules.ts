@@ -1,4 +1,7 @@
-/** The audit's findings. Each rule looks at one broker or cluster, and reports the subjects that break one practice. */
+/**
+ * The audit's rules. Each looks at one broker or cluster, and reports the queues, exchanges or nodes that go against a
+ * recommended practice.
+ */
 import { isShortLived, type BrokerView } from "../alerting/changes/broker-view.js";
 import { broker as metrics } from "../catalog/broker.js";
 import { formatCount } from "../checks/wording.js";
@@ -12,7 +15,10 @@ import { DeadLetterFaults } from "./dead-letters.js";
 
 /** A free-disk limit below this leaves too little room to stop publishers in time. */
 const MIN_DISK_FLOOR_BYTES = 1e9;
-/** With fewer replicated queues than this for each node, an uneven spread costs little. */
+/**
+ * Unevenly spread queue leaders are reported only if the cluster has at least this many replicated queues per node.
+ * With fewer, the imbalance costs little.
+ */
 const MIN_LEADERS_PER_NODE = 2;
 
 /** The nodes of one cluster that this gateway watches, or one broker that is in no cluster. */
@@ -20,7 +26,10 @@ export interface AuditSubject {
   readonly nodes: readonly BrokerView[];
   readonly topology: Topology;
   readonly idleMs: number;
-  /** Reports a finding. `describe` is called only if the finding is listed. */
+  /**
+   * Reports a finding. `describe` builds its text, and is not called for findings beyond the report's limit, which are
+   * only counted.
+   */
   readonly report: (
     finding: string,
     risk: AuditFinding["risk"],
@@ -37,7 +46,8 @@ function unusedQueues({ nodes, topology, idleMs, report }: AuditSubject): void {
   for (const queue of topology.queues?.items ?? []) if (isShortLived(queue)) exempt.add(queueKey(queue));
   for (const { ledger } of nodes) {
     ledger?.forEach((queue) => {
-      // A dead-letter queue that stays empty is doing its job.
+      // A dead-letter queue is meant to stay empty, so it is never reported as unused. Nor are internal and standby
+      // queues.
       if (
         !(queue.idleTime * 1000 >= idleMs) ||
         queue.consumers > 0 ||
@@ -228,7 +238,8 @@ function replicas({ nodes, topology, report }: AuditSubject): void {
 
 function diskLimits({ nodes, report }: AuditSubject): void {
   for (const { resource, config } of nodes) {
-    // LavinMQ does not report its limit. The gateway knows it only if its own configuration repeats it.
+    // LavinMQ does not report its free-disk limit, so the limit is audited only if the gateway's configuration sets
+    // `free_disk_min`.
     const isLavinmq = config.type === "lavinmq";
     if (isLavinmq && !("free_disk_min" in config && config.free_disk_min)) continue;
     const floor = resource.value(metrics.diskFloor);

@@ -12,12 +12,18 @@ import { askGateway, isGatewayStopped, parseSpanOption, print, printLines, spans
 import { jsonText } from "./json.js";
 import { withLocalBroker, type CommandOptions } from "./setup.js";
 
-/** The text lists this many subjects of each finding and team. `--json` has them all. */
+/**
+ * The text output lists at most this many queues or exchanges for each type of finding and team. `--json` does not have
+ * this limit.
+ */
 const MAX_PRINTED = 20;
 
 const details = auditReport.extend({ missingPeers: z.array(missingPeer) });
 
-/** Prints what is not failing yet but should be mended. With `--json`, the notes go to standard error. */
+/**
+ * `brokerscope audit`: prints risky broker settings, such as queues without a length limit. With `--json`, the notes on
+ * what could not be audited go to standard error.
+ */
 export async function audit({
   config: file,
   idle,
@@ -52,7 +58,10 @@ export async function audit({
   return report.observed.length > 0 ? 0 : 1;
 }
 
-/** Collects once, as `brokerscope once` does. How long queues have been idle comes from the saved state, if any. */
+/**
+ * Audits the brokers when no gateway is running, by collecting from them once. The idle times of queues come from the
+ * state that an earlier run saved, if there is any.
+ */
 async function auditWithoutGateway(config: Config, idleMs: number): Promise<AuditReport> {
   const [{ Gateway }, auditing] = await Promise.all([import("../gateway/gateway.js"), import("../audit/audit.js")]);
   const gateway = await Gateway.create(config, { log: createLogger("warn"), passive: true });
@@ -69,7 +78,7 @@ async function auditWithoutGateway(config: Config, idleMs: number): Promise<Audi
   }
 }
 
-/** Groups the findings by team, and prints each remedy once, below the subjects that share it. */
+/** Formats the findings by team. Each remedy is printed once, below all the findings that it applies to. */
 function findingLines(findings: readonly AuditFinding[]): string[] {
   const namesPlace = spansBrokers(findings);
   const lineOf = ({ text, labels }: AuditFinding): string => {

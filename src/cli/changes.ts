@@ -15,7 +15,10 @@ import type { CommandOptions } from "./setup.js";
 
 const details = z.object({ changes: z.array(timelineEntry), missingPeers: z.array(missingPeer) });
 
-/** Prints the timeline of changes, newest first. Notes on what is missing go to standard error. */
+/**
+ * `brokerscope changes`: prints the recorded broker changes, newest first. Notes on gateways that did not answer go to
+ * standard error.
+ */
 export async function changes({
   config: file,
   since,

@@ -27,7 +27,7 @@ export async function notify({ config: file }: CommandOptions): Promise<number> 
   return attempts.some(({ problem }) => problem) ? 1 : 0;
 }
 
-/** Sends one message that is marked as a test. A page that it opens is resolved at once. */
+/** Sends one notification that is marked as a test. At PagerDuty, the test alert is resolved again at once. */
 export async function sendTest(config: NotifierConfig, externalUrl?: string): Promise<Attempt> {
   const integration = integrationOf(config);
   const sender = integration.createSender(config, { clock: systemClock, log: createLogger("warn") });

@@ -73,7 +73,7 @@ export async function expireSilences({ config, ids }: CommandOptions & { ids: st
   return 0;
 }
 
-/** As with `amtool`, a first argument that is a bare word names the check. */
+/** As with `amtool`, a first argument that is a bare word, such as `QueueStuck`, means `alertname=QueueStuck`. */
 function readMatcher(text: string, index: number): LabelMatcher {
   return parseMatcher(index === 0 && /^\w+$/.test(text) ? `alertname=${text}` : text);
 }

@@ -18,7 +18,10 @@ import { queryOf } from "./query.js";
 export const PAGE_WRITABLE_ROUTES = new Set(["/api/v2/silences", "/api/v2/silence/:id"]);
 
 const MAX_BODY_BYTES = 1 << 20;
-/** A firing alert has no end yet. Prometheus gives Alertmanager one that lies this far ahead. */
+/**
+ * Alertmanager's API needs an `endsAt` even for a firing alert. Like Prometheus, the gateway gives a time this far in
+ * the future.
+ */
 const VALID_MS = 4 * 60_000;
 const STATUS_BY_CODE: Record<string, number> = { BAD_REQUEST: 400, UNKNOWN_SILENCE: 404 };
 
@@ -66,7 +69,10 @@ export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway):
   });
 }
 
-/** The server leaves the body of every POST unparsed. It is read whatever its content type, since `curl -d` declares a form. */
+/**
+ * Reads a POST body, which the gateway's HTTP server leaves unparsed. The content type is ignored, because `curl -d`
+ * labels JSON as form data.
+ */
 async function readBody(request: IncomingMessage, timeoutMs: number): Promise<string> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;

@@ -6,12 +6,15 @@ import { timeSpan } from "../schema/values.js";
 import { gatherFromPeers, sendList } from "./cluster-lists.js";
 import { queryOf } from "./query.js";
 
-/** A peer with hundreds of thousands of queues needs a few seconds. */
+/** How long to wait for another gateway's audit. With hundreds of thousands of queues, an audit takes a few seconds. */
 const PEER_TIMEOUT_MS = 8000;
 
 const auditQuery = z.object({ idle: timeSpan.refine((ms) => ms > 0, "must be more than 0").prefault(DEFAULT_IDLE) });
 
-/** `GET /api/audit`: the findings of the whole cluster. A peer asks with `local`, and gets this gateway's own report. */
+/**
+ * `GET /api/audit`: the audit findings of this gateway and its peer gateways. With the parameter `local`, which
+ * gateways use when they ask each other, it returns only this gateway's report.
+ */
 export function registerAudit(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/audit", async (request, reply) => {
     const { idle: idleMs } = queryOf(request, auditQuery);

@@ -16,7 +16,11 @@ const changesQuery = z.object({
   limit: z.coerce.number().int().min(1).optional(),
 });
 
-/** `GET /api/changes`: the timeline of the whole cluster. A peer asks with `local`, and gets this gateway's unmerged part. */
+/**
+ * `GET /api/changes`: the broker changes that this gateway and its peer gateways have recorded. With the parameter
+ * `local`, which gateways use when they ask each other, it returns only this gateway's records, without removing
+ * duplicates.
+ */
 export function registerChanges(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/changes", async (request, reply) => {
     const { since = Infinity, kind, vhost, queue, limit } = queryOf(request, changesQuery);

@@ -7,7 +7,9 @@ import type { BrokerConfig } from "../../sources/broker-config.js";
 import type { Source } from "../../sources/source.js";
 import type { Resource } from "../../store/resource.js";
 
-/** One watched broker node, as the timeline of changes and the audit see it. */
+/**
+ * What the change history (`brokerscope changes`) and the audit (`brokerscope audit`) can read about one broker node.
+ */
 export interface BrokerView {
   readonly config: BrokerConfig;
   readonly resource: Resource;
@@ -56,7 +58,10 @@ export function nodeLabelsOf({ resource, cluster }: BrokerView): Labels {
   };
 }
 
-/** The labels for what all nodes of a cluster share, such as queues and bindings. */
+/**
+ * The labels that say where a queue, binding or policy is: `broker_cluster`, or `broker_node` for a broker that is in
+ * no cluster.
+ */
 export function clusterLabelsOf(broker: BrokerView): Labels {
   return broker.cluster === undefined ? nodeLabelsOf(broker) : { broker_cluster: broker.cluster };
 }

@@ -1,4 +1,7 @@
-/** One entry of the timeline of changes, as it is saved, served and read from peers. */
+/**
+ * One recorded change on a broker, such as a deleted queue or a failover, as it is saved, served by the API and read
+ * from other gateways.
+ */
 import * as z from "zod";
 
 export const CHANGE_KINDS = [
@@ -26,7 +29,10 @@ export const timelineEntry = z.object({
   text: z.string(),
   /** The change happened between this time and `timeMs`. Set for changes that are found by comparing two lists. */
   afterMs: z.number().optional(),
-  /** For an entry that stands for many changes of one kind: their number, and the first few queues concerned. */
+  /**
+   * Set when one entry summarizes many changes, such as "10,000 queues were declared": their number, and the first few
+   * queue names.
+   */
   count: z.number().optional(),
   queues: z.array(z.string()).optional(),
 });

@@ -21,7 +21,10 @@ import { NodeChanges } from "./node-changes.js";
 import { Timeline } from "./timeline.js";
 import { TopologyChanges, type Batch } from "./topology-changes.js";
 
-/** A notification names the changes of this long before the fault. */
+/**
+ * A notification mentions the broker changes, such as a removed binding, that happened within this time before the
+ * alert started.
+ */
 const LOOKBACK_MS = 30 * 60_000;
 const MAX_SENTENCES = 3;
 
@@ -56,7 +59,10 @@ export class Changes {
     this.#leadership = new Leadership(this.#state);
   }
 
-  /** Looks at a broker after its round. Long lists are compared in the background, until the result resolves. */
+  /**
+   * Records what has changed on a broker. Call it after each collection. The lists of queues, bindings and policies are
+   * compared in the background, and the returned promise resolves when that is done.
+   */
   observe(broker: BrokerView): Promise<void> | undefined {
     const { timeline } = this;
     const { key } = broker.resource;
@@ -80,7 +86,10 @@ export class Changes {
       .finally(() => (watch.isComparing = false));
   }
 
-  /** Notes which of the peers' brokers lead, so that a node that takes over can name its predecessor. */
+  /**
+   * Notes which of the brokers that other gateways watch are leaders, so that the record of a failover can name the
+   * previous leader.
+   */
   notePeerRoles(resources: readonly PeerResource[]): void {
     for (const { kind, node, cluster, clusterId, role, endpoints } of resources) {
       if (node !== undefined && kind !== "host" && isLeading(role) && endpoints[0]?.ok)
@@ -93,7 +102,7 @@ export class Changes {
     if (!gateway || config === this.#notedConfig) return;
     this.#notedConfig = config;
     const [state, { clock }, { instance }] = [this.#state, this.options, gateway.identity];
-    // A Secret has no enumerable fields, so no secret enters a digest.
+    // A `Secret` has no enumerable fields, so passwords and tokens do not go into these hashes.
     const digests = Object.fromEntries(Object.entries(config).map(([key, value]) => [key, digestOf([value])]));
     const before = state.load("configuration", savedConfiguration);
     const add = (text: string): void =>
@@ -107,7 +116,8 @@ export class Changes {
     const changed = Object.keys({ ...before?.digests, ...digests }).filter(
       (key) => before?.digests[key] !== digests[key],
     );
-    // Another version has other defaults, so its configuration cannot be compared.
+    // Different versions of the gateway have different defaults, so after an upgrade only the version change is
+    // recorded.
     if (before && before.version !== version)
       add(`The gateway on ${instance} changed from version ${before.version} to ${version}`);
     else if (before && changed.length > 0)
@@ -116,14 +126,21 @@ export class Changes {
     state.save("configuration", { version, digests });
   }
 
-  /** For the course of an incident, which keeps those from half an hour before its start. It records roles itself. */
+  /**
+   * The changes that concern an alert's queue, exchange or node, for the alert's incident record. The caller keeps
+   * those from half an hour before the alert onwards. Role changes are left out, because the incident records them
+   * itself.
+   */
   incidentSteps(broker: BrokerView, subject: Labels): Step[] {
     return this.#concerning(broker, subject, 0)
       .filter(({ kind }) => kind !== "role")
       .map(({ timeMs, text }) => ({ timeMs, kind: "change", text }));
   }
 
-  /** Abandons the comparisons that are under way. The next start makes them again from the saved lists. */
+  /**
+   * Abandons the comparisons of queues, bindings and policies that are under way. The gateway repeats them from the
+   * saved lists at its next start.
+   */
   close(): void {
     this.#isClosed = true;
   }
@@ -132,7 +149,10 @@ export class Changes {
     while (!this.#isClosed && !work.next().done) yield;
   }
 
-  /** The changes that may explain a fault of a subject on a broker, newest first. */
+  /**
+   * The recorded changes that may explain an alert on a broker, newest first. `subject` holds the labels of the alert's
+   * queue or exchange.
+   */
   #concerning(broker: BrokerView, subject: Labels, fromMs: number, toMs = Infinity): TimelineEntry[] {
     const { resource, cluster } = broker;
     const found = this.timeline.all().filter((entry) => {
@@ -148,7 +168,8 @@ export class Changes {
   /** For a notification: sentences such as "The binding from orders to queue billing was removed 3 min before". */
   sentencesBefore(broker: BrokerView, subject: Labels, startMs: number): string[] {
     const all = this.#concerning(broker, subject, startMs - LOOKBACK_MS, startMs);
-    // A binding or a policy explains more than a consumer that came or went.
+    // Changes in the number of consumers go last, because a changed binding or policy is more likely to explain the
+    // alert.
     const ranked = all.toSorted((a, b) => Number(a.kind === "consumers") - Number(b.kind === "consumers"));
     return ranked.slice(0, MAX_SENTENCES).map(({ text, timeMs }) => {
       const when = startMs - timeMs >= 1000 ? `${formatElapsed(startMs - timeMs)} before` : "at about the same time";

@@ -2,7 +2,10 @@ import type { Listing } from "../../model/topology.js";
 
 const ITEMS_PER_YIELD = 2000;
 
-/** What is known of a list: its latest reading, and the items of earlier readings that this one could not cover. */
+/**
+ * The last known list of a broker's queues, bindings or policies, with which the next list is compared. It keeps
+ * earlier items that the broker could not report last time, such as those in a vhost that the user may no longer see.
+ */
 export interface Baseline<Item> {
   readonly listedMs: number;
   readonly items: readonly Item[];
@@ -13,9 +16,12 @@ export interface ListRules<Item> {
   keyOf(item: Item): string;
   /** Whether two items have the same key and the same content. */
   isSame(before: Item, after: Item): boolean;
-  /** Whether an item belongs in the timeline. Default: every item. */
+  /** Whether changes to this item are recorded. By default they are recorded for every item. */
   isWanted?(item: Item): boolean;
-  /** Whether the new reading says nothing about this known item, which then stays as it was. */
+  /**
+   * Whether the broker's new list is unreliable for this item, as for a queue whose node is down. The item then counts
+   * as unchanged.
+   */
   isUncovered?(known: Item, listed: Item | undefined): boolean;
 }
 
@@ -26,7 +32,10 @@ export interface Differences<Item> {
   readonly changed: { before: Item; after: Item }[];
 }
 
-/** Compares a new reading of a list with what was known. A first reading has no differences. */
+/**
+ * Finds the added, removed and changed items between a broker's previous list and its new one. Without a previous list,
+ * there are no differences.
+ */
 export function* compareLists<Item extends { readonly vhost: string }>(
   known: Baseline<Item> | undefined,
   listing: Listing<Item>,

@@ -5,12 +5,16 @@ import { clusterLabelsOf, isShortLived, type BrokerView } from "./broker-view.js
 import type { Batch } from "./topology-changes.js";
 
 /**
- * The pause after a pass over all queues, for each queue. A checksum costs about 30 ns a queue and a comparison about
- * 2 µs, so at this pace they take about 0.02% of a core.
+ * After looking for changed consumer counts, the gateway pauses this many milliseconds per queue before it looks again.
+ * A checksum of the counts costs about 30 ns a queue and a full comparison about 2 µs, so either takes about 0.02% of a
+ * core.
  */
 const PAUSE_MS_PER_QUEUE = { checksum: 0.2, comparison: 10 };
 
-/** Finds the queues whose number of consumers has changed. It reads the ledger, so it needs no management API. */
+/**
+ * Finds the queues whose number of consumers has changed. It uses the queue metrics already collected, so it needs no
+ * management API.
+ */
 export class ConsumerChanges {
   #counts = new Map<string, number>();
   #checksum = NaN;
@@ -52,7 +56,10 @@ export class ConsumerChanges {
     }
   }
 
-  /** A queue counts only if both passes know its consumers, so a queue that moves between nodes has no change. */
+  /**
+   * Compares each queue's consumer count with the previous one. A queue is skipped unless both counts are known, so a
+   * queue that moves between nodes is not reported as changed.
+   */
   #changedQueues(): { labels: Labels; before: number; after: number }[] {
     const counts = new Map<string, number>();
     const changed = new Map<string, { labels: Labels; before: number; after: number }>();

@@ -3,7 +3,11 @@ import type { SavedState } from "../../runtime/state/saved-state.js";
 
 const DOCUMENT = "leaders";
 const MAX_CLUSTERS = 5000;
-/** Only the latest leader besides the new one matters. A third name shows that unnamed clusters cannot be told apart. */
+/**
+ * How many recent leaders are remembered for each cluster. Two would be enough to name the previous leader after a
+ * failover. Brokers without a cluster name share one list, and a third node there shows that they may belong to
+ * different clusters.
+ */
 const MAX_NODES = 3;
 
 export function isLeading(role: string | undefined): boolean {
@@ -23,14 +27,18 @@ export class Leadership {
   note(brokerType: string, cluster: string | undefined, node: string): void {
     const key = `${brokerType} ${cluster ?? ""}`;
     const nodes = this.#nodesByCluster.get(key) ?? [];
-    // With three unnamed leaders there is no predecessor to name, and their order would change in every round.
+    // Brokers without a cluster name share one list and may all be leaders at once. That list is never reordered, and
+    // stops growing at three nodes, because it would otherwise be rewritten at every collection.
     if (nodes[0] === node || (cluster === undefined && (nodes.includes(node) || nodes.length === MAX_NODES))) return;
     this.#nodesByCluster.delete(key);
     this.#nodesByCluster.set(key, [node, ...nodes.filter((other) => other !== node)].slice(0, MAX_NODES));
     this.state.save(DOCUMENT, [...this.#nodesByCluster].slice(-MAX_CLUSTERS));
   }
 
-  /** The node that led before one that has just been promoted. Call it before `note` for the promoted node. */
+  /**
+   * Returns the node that was the leader before `node` was promoted. Call it before calling `note` for the promoted
+   * node.
+   */
   predecessorOf(brokerType: string, cluster: string | undefined, node: string): string | undefined {
     const nodes = this.#nodesByCluster.get(`${brokerType} ${cluster ?? ""}`) ?? [];
     const others = nodes.filter((other) => other !== node);

@@ -1,4 +1,7 @@
-/** Joins what several nodes have seen into one timeline, and selects the entries that concern a subject. */
+/**
+ * Merges the broker changes that several nodes have recorded into one list, and selects the changes that concern a
+ * given queue, exchange or node.
+ */
 import type { Labels } from "../../model/metric.js";
 import type { TimelineEntry } from "./change.js";
 import type { ObservedEntry } from "./timeline.js";
@@ -7,12 +10,16 @@ import type { ObservedEntry } from "./timeline.js";
 const TOLERANCE_MS = 5000;
 const NODE_KINDS = ["role", "restart", "version"];
 
-/** Newest first. A change that several nodes or gateways saw is listed once, as it was first seen. */
+/**
+ * Merges recorded changes into one list, newest first. A change that several nodes or gateways saw is listed once, as
+ * it was first seen.
+ */
 export function mergeTimelines(entries: readonly ObservedEntry[]): TimelineEntry[] {
   const byContent = new Map<string, { entry: TimelineEntry; observers: Set<string> }[]>();
   for (const { observer, ...entry } of entries.toSorted((a, b) => a.timeMs - b.timeMs)) {
     const { kind, change, labels, count, text, timeMs, afterMs = timeMs } = entry;
-    // Nodes read a list at different moments, so their counts and examples of one large change differ.
+    // Nodes are polled at different moments, so for a bulk change such as thousands of new queues, each node has its
+    // own count and examples. Those are therefore left out of the comparison.
     const content = JSON.stringify([
       kind,
       change,
@@ -23,7 +30,8 @@ export function mergeTimelines(entries: readonly ObservedEntry[]): TimelineEntry
     const same = alike.find(
       (one) =>
         afterMs <= one.entry.timeMs + TOLERANCE_MS &&
-        // The same report arrives twice if a gateway has not yet recognized itself among its peers.
+        // An identical record is a duplicate even from the same node. A gateway that is listed in its own `peers` gets
+        // its own records twice until it has recognized itself.
         (!one.observers.has(observer) || (one.entry.timeMs === timeMs && one.entry.text === text)),
     );
     if (!same) alike.push({ entry, observers: new Set([observer]) });
@@ -36,15 +44,15 @@ export function mergeTimelines(entries: readonly ObservedEntry[]): TimelineEntry
   return merged.sort((a, b) => a.timeMs - b.timeMs).reverse();
 }
 
-/** Whether an entry is about this queue. */
+/** Whether a recorded change is about this queue. */
 export function concernsQueue({ labels, queues }: TimelineEntry, vhost: string | undefined, queue: string): boolean {
   const isInVhost = vhost === undefined || (labels.vhost ?? vhost) === vhost;
   return isInVhost && (labels.queue === queue || (queues?.includes(queue) ?? false));
 }
 
 /**
- * Whether an entry may explain a fault of this subject. A change to a node concerns every subject, and a large change
- * or a policy concerns the node as a whole.
+ * Whether a recorded change may explain an alert with these labels. A restart, upgrade or role change of a node may
+ * explain any alert. For an alert that names no queue or exchange, so may a bulk change or a change to a policy.
  */
 export function concernsSubject(entry: TimelineEntry, { vhost, queue, exchange }: Labels): boolean {
   const { kind, labels, count } = entry;

@@ -10,7 +10,10 @@ import type { TimelineEntry } from "./change.js";
 import { isLeading, type Leadership } from "./leadership.js";
 
 const DOCUMENT = "changes-node";
-/** Without saved state, a source works out the start of the same process again, which differs by up to this much. */
+/**
+ * Two start times of a broker process must differ by more than this to count as a restart. The gateway derives the
+ * start time from the broker's uptime, so deriving it again for the same process can give a slightly different result.
+ */
 const START_TOLERANCE_MS = 2000;
 
 const savedNode = z.object({
@@ -32,7 +35,10 @@ export class NodeChanges {
     this.#known = state.load(DOCUMENT, savedNode) ?? {};
   }
 
-  /** A node that does not answer has no changes. What differs is recorded when it answers again. */
+  /**
+   * Records whether the node has restarted or changed its role or version. While the node does not answer nothing is
+   * recorded, and any difference is recorded when it answers again.
+   */
   compare(record: (entry: TimelineEntry) => void): void {
     const { resource, config } = this.broker;
     const { role, starts } = resource;
@@ -59,7 +65,8 @@ export class NodeChanges {
     const restartMs = hasRestarted ? Math.min(nowMs, startMs!) : nowMs;
     if (hasRestarted) add("restart", restartMs, `${node} restarted`);
 
-    // The version can change only with a new process or role, so it is not decoded in every round.
+    // The broker's version is looked up only here, after a restart or a role change, to avoid decoding labels at every
+    // collection.
     const version = resource.samples(metrics.info)[0]?.labels["broker.version"] ?? known.version;
     this.#readVersionForStartMs = startMs;
     if (known.version !== undefined && version !== known.version)

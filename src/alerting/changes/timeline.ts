@@ -7,10 +7,16 @@ import type { SavedState } from "../../runtime/state/saved-state.js";
 import { timelineEntry, type TimelineEntry } from "./change.js";
 import type { Batch } from "./topology-changes.js";
 
-/** Consumers change far more often than anything else, so they have their own document and cannot crowd out the rest. */
+/**
+ * The files that hold recorded changes, and the most entries in each. Consumer counts change far more often than
+ * anything else, so they have their own file and cannot crowd out other changes.
+ */
 const DOCUMENTS = { "timeline.v1": 1000, "consumers.v1": 300 };
 const MAX_AGE_MS = 30 * 86_400_000;
-/** More changes of one kind at once make a single entry. */
+/**
+ * If more changes of one kind than this are found at once, they are recorded as one entry, such as "10,000 queues were
+ * declared".
+ */
 const MAX_SINGLE_ENTRIES = 20;
 const MAX_NAMED_QUEUES = 50;
 const MAX_TEXT_LENGTH = 1000;
@@ -30,7 +36,10 @@ const NOUNS: Partial<Record<TimelineEntry["kind"], Record<TimelineEntry["change"
   },
 };
 
-/** An entry with the key of the target that saw it. Several nodes of a cluster may see the same change. */
+/**
+ * A recorded change, with the key of the broker node on which it was seen. Several nodes of a cluster may see the same
+ * change.
+ */
 export const observedEntry = timelineEntry.extend({ observer: z.string() });
 export type ObservedEntry = z.output<typeof observedEntry>;
 
@@ -64,8 +73,9 @@ export class Timeline {
   }
 
   /**
-   * Adds a small batch entry by entry, and a large one as a single entry. Declaring thousands of queues takes several
-   * readings of the list, so a large batch is joined with like changes of the readings just before and after it.
+   * Records changes of one kind that were found together: one entry each if they are few, and one summary entry if they
+   * are many. Declaring thousands of queues can span several polls of the broker, so the summary also takes in changes
+   * of the same kind from the polls just before and after.
    */
   addBatch(observer: string, batch: Batch, teamOf: (labels: Labels) => string | undefined): void {
     const { kind, change, timeMs, afterMs, count } = batch;
@@ -81,7 +91,8 @@ export class Timeline {
       .filter(
         (one) => one.observer === observer && one.kind === kind && one.change === change && one.timeMs === afterMs,
       )
-      // A few changes beside a large one belong to it only if their queues are named alike.
+      // A few changes found just before or after a bulk change count as part of it only if the queue names are alike,
+      // such as `orders.17` and `orders.4711`.
       .filter(({ queues, labels }) => {
         if (!queues) return isLarge && shapes.has(shapeOf(labels.queue));
         return isLarge || [...shapes].every((shape) => queues.some((queue) => shapeOf(queue) === shape));
@@ -95,7 +106,8 @@ export class Timeline {
       0,
       MAX_NAMED_QUEUES,
     );
-    // The last change is sampled too, since a list is sorted by vhost and its first entries may all share one.
+    // The summary keeps only the labels that all its changes share. The last change is checked too, because brokers
+    // sort by vhost, so the first changes may all be in one vhost while later ones are not.
     const samples = [...parts.map((one) => one.labels), batch.entryAt(count - 1).labels];
     const isShared = ([label, value]: [string, string]): boolean => samples.every((labels) => labels[label] === value);
     const labels = Object.fromEntries(Object.entries(samples[0]!).filter(isShared));

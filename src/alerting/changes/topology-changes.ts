@@ -1,4 +1,7 @@
-/** Finds the changes to a broker's queues, bindings and policies by comparing each reading of a list with the last. */
+/**
+ * Finds the changes to a broker's queues, bindings and policies by comparing each list from the broker with the
+ * previous one.
+ */
 import * as z from "zod";
 import { formatBytes, formatDuration } from "../../model/format.js";
 import type { Labels } from "../../model/metric.js";
@@ -16,11 +19,14 @@ import { clusterLabelsOf, isShortLived, type BrokerView } from "./broker-view.js
 import type { TimelineEntry } from "./change.js";
 import { compareLists, type Baseline, type Differences } from "./compare-lists.js";
 
-/** A longer list is not saved, so what changes in it while the gateway is stopped is not recorded. */
+/**
+ * A list of queues, bindings or policies with more items than this is not saved to disk. Changes to such a list while
+ * the gateway is stopped are therefore not recorded.
+ */
 const MAX_SAVED_ITEMS = 10_000;
 const MAX_DEFINITION_LENGTH = 200;
 
-/** The settings whose changes are recorded, each with its name in the timeline and the way to write its value. */
+/** The queue settings whose changes are recorded, each with its display name and a function that formats its value. */
 const SETTINGS: { [Key in keyof QueueSettings]: [string, (value: NonNullable<QueueSettings[Key]>) => string] } = {
   type: ["type", String],
   policy: ["policy", String],
@@ -54,7 +60,10 @@ interface Items {
   policies: PolicyDefinition;
 }
 
-/** Entries of one kind and change, found in one comparison. They are built only if they are few enough to list. */
+/**
+ * Changes of one type that were found together, such as all newly declared queues. `entryAt` builds each description on
+ * demand, because most of a bulk change is only counted.
+ */
 export interface Batch {
   readonly kind: TimelineEntry["kind"];
   readonly change: TimelineEntry["change"];
@@ -67,9 +76,15 @@ export interface Batch {
 export class TopologyChanges {
   readonly #baselines: { [List in keyof Items]?: Baseline<Items[List]> } = {};
   readonly #savedLists = new Set<keyof Items>();
-  /** Lists that were read with other filters, or from another address, cannot be compared with the present ones. */
+  /**
+   * A hash of the broker's url and its vhost and queue filters. Saved lists with another hash are ignored, since
+   * comparing them would show false changes.
+   */
   readonly #scope: string;
-  /** The time of the queue list that the bindings were last compared with, while some bindings wait for a newer one. */
+  /**
+   * Set while some new bindings point to queues that are not in the list of queues yet. It holds the time of that list,
+   * so that the bindings are compared again when a newer list arrives.
+   */
   #awaitedQueuesAfterMs: number | undefined;
 
   constructor(
@@ -84,7 +99,7 @@ export class TopologyChanges {
     }
   }
 
-  /** Whether any list has been read since the last comparison. */
+  /** Whether the broker's queues, bindings or policies have been fetched again since the last comparison. */
   get isDue(): boolean {
     const topology = this.broker.topology();
     return (
@@ -94,7 +109,10 @@ export class TopologyChanges {
     );
   }
 
-  /** Compares the lists that are new, and passes what has changed to `record` before the new baseline is saved. */
+  /**
+   * Compares each newly fetched list with the previous one. It passes the changes to `record` before it saves the new
+   * list.
+   */
   *compare(record: (batch: Batch) => void): Generator<void, void> {
     const { queues, bindings, policies } = this.broker.topology();
     if (policies && this.#isNew("policies", policies)) yield* this.#comparePolicies(policies, record);
@@ -165,7 +183,8 @@ export class TopologyChanges {
       isWanted: (binding) => {
         const lasts = binding.destinationType === "exchange" || isLasting.get(queueOf(binding));
         if (lasts !== undefined) return lasts;
-        // Only a later list of queues tells whether a new queue is short-lived, so a new binding to it waits.
+        // The binding's queue is not in the list of queues yet. A new binding is recorded only once a later list shows
+        // that its queue is not temporary.
         if (!known || (knownKeys ??= new Set(known.items.map(bindingKey))).has(bindingKey(binding))) return true;
         this.#awaitedQueuesAfterMs = queues.listedMs;
         return false;
@@ -177,7 +196,7 @@ export class TopologyChanges {
         isLasting.has(queueOf(binding)) &&
         listing.coversQueue?.(binding.vhost, binding.destination) === false,
     });
-    // The bindings of a deleted queue go with it, and the queue's own entry says so.
+    // Bindings that disappear because their queue was deleted are not recorded, since the deletion of the queue is.
     const isRecorded = (binding: BindingDefinition): boolean =>
       binding.destinationType === "exchange"
         ? this.broker.isWatched(binding.vhost)
@@ -205,7 +224,10 @@ export class TopologyChanges {
     this.#advance("policies", found);
   }
 
-  /** Returns a function that records one kind of difference between the baseline of a list and its new reading. */
+  /**
+   * Returns a function that records one type of difference, such as removed bindings, between the previous list and the
+   * new one.
+   */
   #batcher(list: keyof Items, { listedMs: timeMs }: Listing<unknown>, record: (batch: Batch) => void) {
     const afterMs = Math.min(timeMs, this.#baselines[list]?.listedMs ?? timeMs);
     const place = clusterLabelsOf(this.broker);
@@ -243,7 +265,10 @@ export class TopologyChanges {
 
 const settingsTexts = new WeakMap<QueueSettings, string>();
 
-/** The recorded settings as one text, cached because many queues share one settings object. */
+/**
+ * The queue settings whose changes are recorded, as one string for comparison. It is cached because many queues share
+ * one settings object.
+ */
 function describeSettings(settings: QueueSettings): string {
   let text = settingsTexts.get(settings);
   if (text === undefined)
@@ -251,7 +276,7 @@ function describeSettings(settings: QueueSettings): string {
   return text;
 }
 
-/** Such as "length limit from none to 1000, policy from none to cap". */
+/** Describes how a queue's settings changed, such as "length limit from none to 1000, policy from none to cap". */
 function describeDifference(before: QueueSettings, after: QueueSettings): string {
   return SETTING_KEYS.filter((key) => before[key] !== after[key])
     .map((key) => {

@@ -9,9 +9,15 @@ import type { EndedAlert, Notification, NotifiedAlert } from "./notification.js"
 import { addressesOf, endSentence, unconfirmedSentence } from "./wording.js";
 
 const REPEAT_MS = 60_000;
-/** Alertmanager resolves an alert at its `endsAt`. As in Prometheus, that is far enough ahead for three repeats to fail. */
+/**
+ * Alertmanager resolves an alert at its `endsAt`. Like Prometheus, the gateway sets `endsAt` far enough ahead that the
+ * alert stays active if three attempts to resend it fail.
+ */
 const VALID_MS = 4 * REPEAT_MS;
-/** A `Date` header has whole seconds and takes time to arrive, so a smaller difference is not evidence of skew. */
+/**
+ * The smallest difference between the gateway's clock and Alertmanager's that counts as skew. A smaller one proves
+ * nothing, because the `Date` header has whole seconds and takes time to arrive.
+ */
 const MAX_SKEW_MS = 20_000;
 
 const schema = z.strictObject({
@@ -21,11 +27,12 @@ const schema = z.strictObject({
   ...peerKeys,
 });
 
-/** The annotations of an alert, in Alertmanager's API and in its webhook. Those that are undefined are not sent. */
+/** The annotations of an alert, for both Alertmanager's API and its webhook format. Undefined values are not sent. */
 function annotationsOf(alert: NotifiedAlert | EndedAlert, context: SendContext): Record<string, string | undefined> {
   const { summary, advice, culprits, changes, related, unconfirmed } = alert;
   const ended = "end" in alert ? alert : undefined;
-  // The protocol calls every end "resolved", so the summary, which templates print, has to say when it is not.
+  // Alertmanager's format calls every ended alert "resolved". If the alert ended because its queue was deleted or is no
+  // longer watched, the summary says so, since notification templates print the summary.
   const prefix = { resolved: "", unwatched: "No longer watched: ", deleted: "Deleted: " }[
     ended?.end.reason ?? "resolved"
   ];
@@ -42,7 +49,7 @@ function annotationsOf(alert: NotifiedAlert | EndedAlert, context: SendContext):
   };
 }
 
-/** An alert as Alertmanager's API takes it. Its webhook has the same fields, and two more. */
+/** An alert as Alertmanager's API takes it. Alertmanager's webhook format adds `status` and `fingerprint`. */
 interface PostableAlert {
   labels: Labels;
   annotations: Record<string, string | undefined>;
@@ -51,7 +58,7 @@ interface PostableAlert {
   generatorURL: string | undefined;
 }
 
-/** @param skewMs Added to every time, to express it by the receiver's clock. */
+/** @param skewMs How far the receiver's clock is ahead of the gateway's. It is added to `startsAt` and `endsAt`. */
 export function postableAlert(
   alert: NotifiedAlert,
   endsMs: number | undefined,
@@ -64,7 +71,7 @@ export function postableAlert(
     labels,
     annotations: annotationsOf(alert, context),
     startsAt: iso(sinceMs),
-    // Alertmanager refuses an end before the start, which a clock that was set back could cause.
+    // Alertmanager refuses an `endsAt` before `startsAt`, which could happen after the clock was set back.
     endsAt: endsMs === undefined ? "0001-01-01T00:00:00Z" : iso(Math.max(sinceMs, endsMs)),
     generatorURL: addressesOf(alert, context).incident ?? context.externalUrl,
   };
@@ -100,7 +107,8 @@ export const alertmanager: Integration<z.output<typeof schema>> = {
         const measuredMs = http.lastReply.dateMs - clock.now();
         if (Math.abs(measuredMs - skewMs) <= MAX_SKEW_MS) return attempt;
 
-        // With the wrong times, Alertmanager may have taken a firing alert for one that has already ended.
+        // The clocks differ, so Alertmanager may have read `endsAt` as past and resolved a firing alert. The alerts are
+        // therefore sent again with corrected times.
         skewMs = Math.abs(measuredMs) > MAX_SKEW_MS ? measuredMs : 0;
         if (skewMs !== 0) {
           const difference = `${formatElapsed(Math.abs(skewMs))} ${skewMs > 0 ? "behind" : "ahead of"}`;

@@ -11,9 +11,10 @@ const CIPHER = "aes-256-gcm";
 const [KEY_BYTES, NONCE_BYTES, TAG_BYTES] = [32, 12, 16];
 
 /**
- * Encrypts a notifier's settings for the saved state. A destination is owed the end of its alerts even if it was taken
- * out of the configuration while the gateway was stopped, and reaching it takes its secrets. The key is in a file that
- * only the gateway's user can read, so the rest of the saved state holds no readable secret.
+ * Encrypts a notifier's settings so that they can be saved on disk. If a notifier is removed from the configuration
+ * while the gateway is stopped, the gateway still needs its url and password to tell the service when the open alerts
+ * end. The encryption key is in a file that only the gateway's user can read, so no other saved file holds a readable
+ * secret.
  */
 export class ConfigVault {
   readonly #path: string;
@@ -25,7 +26,10 @@ export class ConfigVault {
     this.#path = join(stateDir, KEY_FILE);
   }
 
-  /** Returns `undefined` if the key cannot be stored. The notifier works all the same. */
+  /**
+   * Encrypts a notifier's settings. Returns `undefined` if the key file cannot be read or written, which does not stop
+   * the notifier from sending.
+   */
   seal(config: NotifierConfig): string | undefined {
     try {
       const json = JSON.stringify(config, (_, value: unknown) =>
@@ -41,7 +45,7 @@ export class ConfigVault {
     }
   }
 
-  /** Returns `undefined` if the key has been lost or replaced. */
+  /** Decrypts a notifier's settings. Returns `undefined` if the key file has been lost or replaced. */
   unseal(sealed = ""): NotifierConfig | undefined {
     try {
       const bytes = Buffer.from(sealed, "base64");
@@ -59,7 +63,10 @@ export class ConfigVault {
     }
   }
 
-  /** A file that a kill left incomplete counts as missing. */
+  /**
+   * Reads the encryption key. A key file of the wrong length, left by a gateway killed while writing, counts as
+   * missing.
+   */
   #readKey(): Buffer | undefined {
     try {
       const key = readFileSync(this.#path);

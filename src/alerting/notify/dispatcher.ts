@@ -10,7 +10,10 @@ import { Notifier, type NotifierOptions, type NotifierStatus } from "./notifier.
 import type { PeerLogs, SharedLogs } from "./shared-log.js";
 import { AlertSnapshot } from "./snapshot.js";
 
-/** The timer for what falls due between rounds waits at most this long, because the wall clock may be set meanwhile. */
+/**
+ * The longest delay of the timer that sends scheduled notifications. Their times are wall-clock times, so they are
+ * checked at least this often in case the system clock has been changed.
+ */
 const MAX_TIMER_MS = 60_000;
 
 export interface DispatcherOptions {
@@ -21,7 +24,7 @@ export interface DispatcherOptions {
   readonly externalUrl: () => string | undefined;
   readonly peerLogs: () => PeerLogs;
   readonly isSilenced: (alert: Alert, nowMs: number) => boolean;
-  /** When the next silence starts or ends. */
+  /** Returns the next time at which any silence starts or ends. */
   readonly nextSilenceChangeMs: (nowMs: number) => number;
   readonly changesBefore: (alert: Alert) => string[];
 }
@@ -39,13 +42,14 @@ export class Dispatcher {
     this.#logs = new NotificationLogs(options.state, options.stateDir, options.log);
   }
 
-  /** Notifiers whose settings are unchanged keep running. */
+  /** Starts and stops notifiers to match the configuration. Notifiers whose settings are unchanged keep running. */
   async configure(configs: readonly NotifierConfig[]): Promise<void> {
     const { clock, log, externalUrl } = this.options;
     const names = namesOf(configs);
     const isUnchanged = ({ options: { config, name, isRemoved } }: Notifier): boolean =>
       !isRemoved && sameConfig(config, configs[names.indexOf(name)]);
-    // The others are stopped first, so that their logs are final when they change hands.
+    // Changed and removed notifiers are stopped first, so that each has finished writing its record of sent
+    // notifications before a new notifier takes that record over.
     await this.#stop((notifier) => !isUnchanged(notifier));
 
     const { configured, removed } = this.#logs.assign(configs, names);
@@ -68,17 +72,20 @@ export class Dispatcher {
         ({ options }) =>
           options.notificationLog === entry.notificationLog && options.name === entry.name && !entry.isRemoved,
       );
-    // An unchanged entry has another destination if its url or key comes from a file that was rewritten.
+    // A notifier with unchanged settings must be replaced too if its url or key comes from a file that was rewritten.
     await this.#stop((notifier) => !wanted.some((entry) => runningFor(entry) === notifier));
     this.#notifiers = wanted.map((entry) => runningFor(entry) ?? new Notifier({ ...entry, clock, log, externalUrl }));
   }
 
-  /** Call it after every round. It costs almost nothing while no alert has changed and no message is due. */
+  /**
+   * Passes the current alerts to the notifiers. Call it after every evaluation of the checks. It costs almost nothing
+   * while no alert has changed and no notification is due.
+   */
   take(feed: AlertFeed): void {
     this.#feed = feed;
     for (const notifier of this.#notifiers) notifier.poll();
     const nowMs = this.options.clock.now();
-    // After the clock was set back, the planned times lie too far ahead.
+    // If the system clock was set back, the scheduled notifications lie too far ahead, so they are scheduled anew.
     if (nowMs < this.#reviewedMs) this.#snapshot = undefined;
     if (
       this.#snapshot?.revision !== feed.revision ||
@@ -93,7 +100,10 @@ export class Dispatcher {
     this.review();
   }
 
-  /** Lets every notifier queue what is due. Call it when a peer has answered. */
+  /**
+   * Lets every notifier queue the notifications that are due. Also call it when another gateway has answered a poll,
+   * since that gateway may have sent some of them already.
+   */
   review(): void {
     const feed = this.#feed;
     if (!feed || this.#notifiers.length === 0) return;
@@ -119,7 +129,10 @@ export class Dispatcher {
       this.#timer = setTimeout(() => this.review(), Math.min(MAX_TIMER_MS, this.#dueMs - nowMs)).unref();
   }
 
-  /** Removed notifiers are left out, so that a revoked address does not fire `NotifyFailing`. */
+  /**
+   * The delivery status of the configured notifiers. A notifier that was removed from the configuration and is still
+   * sending its last messages is left out, so that its revoked url does not fire the alert `NotifyFailing`.
+   */
   status(): NotifierStatus[] {
     return this.#notifiers.filter(({ options }) => !options.isRemoved).map((notifier) => notifier.status());
   }

@@ -1,4 +1,7 @@
-/** Decides when the alerts of one group are worth a message. It has no timers and no I/O. */
+/**
+ * Decides when to send a notification for an alert group: the alerts of one check and severity on one broker or
+ * cluster, which share their notifications as in Alertmanager. This file has no timers and no I/O.
+ */
 import { randomBytes } from "node:crypto";
 import * as z from "zod";
 import { formatElapsed } from "../../model/format.js";
@@ -10,22 +13,39 @@ import type { SharedGroup } from "./shared-log.js";
 import type { AlertSnapshot } from "./snapshot.js";
 import { chooseAlertsToList } from "./listing.js";
 
-/** The end of a flapping group is sent once the group has been quiet for this long. No update waits longer either. */
+/**
+ * When alerts flap, the resolved notification is held back until none of them has fired for this long. This is also the
+ * longest pause between two notifications about alerts that keep changing.
+ */
 const QUIET_MS = 5 * 60_000;
-/** An update waits this long after the last message. Each further message within `RECENT_MS` doubles the wait. */
+/**
+ * The shortest pause between a notification and an update to it, such as when another queue starts to fire the same
+ * check. The pause doubles with each further notification within `RECENT_MS`.
+ */
 const UPDATE_PAUSE_MS = 15_000;
 const RECENT_MS = 15 * 60_000;
-/** How many ended episodes a group shows to its peers. */
+/**
+ * The most recently ended alerts that an alert group remembers, to tell other gateways that their end has been sent.
+ */
 const MAX_ENDED_EPISODES = 500;
 
-/** An alert whose start has been sent, or waits to be sent. It leaves the log only when its end does the same. */
+/**
+ * An alert for which a firing notification has been sent or queued. The record is kept until the notification that the
+ * alert has ended is queued.
+ */
 const logEntry = z.object({
   alert: notifiedAlert,
-  /** See shared-log.ts. Each reminder after a silence appends a `+`. */
+  /**
+   * A random id for this firing of the alert, by which gateways tell whether another one has already notified it. A `+`
+   * is appended each time a reminder is sent after a silence.
+   */
   episode: z.string(),
-  /** The gateway's own alerts behind the entry: one, or one for each node that reports a fault of the whole cluster. */
+  /**
+   * The gateway's internal alerts that were notified as this one alert. Usually there is one. For a fault of the whole
+   * cluster, there is one for each node that reports the fault.
+   */
   members: z.array(z.object({ id: z.string(), target: z.string(), end: alertEnd.optional() })),
-  /** A silence has covered the alert since its last message. */
+  /** The alert has been silenced since it was last notified, so a reminder is due when the silence ends. */
   wasSilenced: z.boolean().optional(),
 });
 
@@ -33,12 +53,15 @@ export const groupState = z.object({
   key: z.string(),
   isClusterWide: z.boolean(),
   entries: z.array(logEntry),
-  /** How many alerts fired at the last message, those that were only counted included. */
+  /**
+   * How many alerts were firing at the last notification, including those that the notification counted but did not
+   * list.
+   */
   firingCount: z.number(),
   /** The times of the latest few messages, oldest first. */
   sentAtMs: z.array(z.number()),
   isFlapping: z.boolean(),
-  /** The episode of each recently ended alert, by the digest of its key. */
+  /** For each recently ended alert, the random id of the firing that ended. Indexed by a hash of the alert's key. */
   endedEpisodes: z.record(z.string(), z.string()),
   /** The messages that have not been delivered yet, oldest first. */
   waiting: z.array(notification),
@@ -47,35 +70,52 @@ export const groupState = z.object({
 export type GroupState = z.output<typeof groupState>;
 type LogEntry = z.output<typeof logEntry>;
 
-/** What a group needs to know of the world in order to decide. */
+/** What `AlertGroup.review` needs to decide whether a notification is due. */
 export interface GroupInput {
   readonly nowMs: number;
   readonly snapshot: AlertSnapshot;
-  /** The firing alerts of this group that the notifier may start: matched, not silenced and not inhibited. */
+  /**
+   * The firing alerts that may be notified: the notifier's `match` selects them, and they are neither silenced nor
+   * inhibited.
+   */
   readonly candidates: readonly Alert[];
-  /** The same group in the logs of peers that notify the same destination. */
+  /** What other gateways that notify the same url have sent about the same check, severity and broker or cluster. */
   readonly peers: readonly SharedGroup[];
-  /** How long to leave a message to the peers whose turn comes first. Infinity holds every message back. */
+  /**
+   * How long to hold a notification back, so that gateways earlier in the sending order can send it first. Infinity
+   * holds back every notification.
+   */
   readonly turnWaitMs: number;
-  /** If the destination keeps one page for the group: the same group of the peers and notifiers that share the page. */
+  /**
+   * For PagerDuty: the alerts of the other gateways and notifiers that use the same `dedup_key`. The PagerDuty alert
+   * must not be resolved while any of them still needs it.
+   */
   readonly pageSharers: readonly SharedGroup[];
-  /** The destination groups alerts itself, so it gets every change at once and from every gateway. */
+  /**
+   * The receiver groups and deduplicates alerts itself, as Alertmanager does, so every gateway sends it every change at
+   * once.
+   */
   readonly isImmediate: boolean;
 }
 
-/** One check at one severity, on one broker or cluster, in the notification log of one notifier. */
+/** Tracks what one notifier has sent about the alerts of one check and severity on one broker or cluster. */
 export class AlertGroup {
   /** Set when `state` has changed in a way that must be saved. The caller clears it. */
   isDirty = false;
-  /** Some logged alert neither fires nor has an end, as after a restart. The feed gives it an end once it can tell. */
+  /**
+   * An alert that was notified as firing is now neither firing nor known to have ended, as happens just after a
+   * restart. The caller must keep calling `review` until the gateway has found out which is true.
+   */
   hasUnaccountedMembers = false;
-  /** The keys of the alerts that are confirmed to fire. */
+  /**
+   * The keys of the alerts that the gateway currently sees firing, as opposed to open alerts whose check lacks data.
+   */
   #confirmedKeys: string[] = [];
   #unconfirmedKeys: string[] = [];
   #omitted = 0;
-  /** Since when there has been something new to say. */
+  /** Since when the firing alerts have differed from what the last notification said. */
   #differsSinceMs: number | undefined;
-  /** Since when every alert of the group has been ended. */
+  /** Since when none of the alerts has been firing. */
   #quietSinceMs: number | undefined;
 
   constructor(readonly state: GroupState) {}
@@ -89,7 +129,10 @@ export class AlertGroup {
     return this.#confirmedKeys.length > 0;
   }
 
-  /** Nothing is open or waiting, and a new start would no longer count as flapping. */
+  /**
+   * Whether this alert group can be forgotten: no alert is open, no notification is queued, and the last one is so old
+   * that a new alert would not count as flapping.
+   */
   isFinished(nowMs: number): boolean {
     const { entries, waiting } = this.state;
     return entries.length + waiting.length === 0 && Math.abs(nowMs - this.#lastSentMs) > FLAP_MS;
@@ -98,26 +141,30 @@ export class AlertGroup {
   shared(): SharedGroup {
     const { entries, endedEpisodes, waiting } = this.state;
     const open = { firing: this.#confirmedKeys.map(digestOf), unconfirmed: this.#unconfirmedKeys.map(digestOf) };
-    // While a message waits, the log is ahead of what the destination knows, so peers must not rely on it.
+    // While a notification is still queued, the receiver does not have it, so other gateways must not be told that it
+    // was sent.
     if (waiting.length > 0) return { ...open, notified: {}, ended: {} };
     const notified = Object.fromEntries(entries.map(({ alert, episode }) => [digestOf(alert.key), episode]));
     return { ...open, notified, ended: endedEpisodes };
   }
 
-  /** What fires, with current figures, for a destination that wants it repeated. */
+  /**
+   * Builds a notification of all open alerts with up-to-date summaries, for Alertmanager and PagerDuty, to which firing
+   * alerts are resent periodically.
+   */
   repetition(snapshot: AlertSnapshot, nowMs: number): Notification {
     const firing = this.state.entries.map((entry) => refreshed(entry, snapshot));
     return { group: this.state.key, kind: "changed", timeMs: nowMs, firing, ended: [], omitted: this.#omitted };
   }
 
   /**
-   * Compares the log with the alerts. Returns the message that is due, having recorded it in `entries`, or else the
-   * time at which one will be due if nothing changes.
+   * Compares the firing alerts with those that have been notified. If a notification is due, records it in
+   * `state.entries` and returns it. Otherwise returns the time at which one will be due if nothing changes.
    */
   review(input: GroupInput): Notification | number {
     const { nowMs, snapshot, peers, isImmediate } = input;
     const { state } = this;
-    // A clock that was set back must not stretch a pause.
+    // If the system clock was set back, send times in the future would lengthen the pause before the next notification.
     state.sentAtMs = state.sentAtMs.map((timeMs) => Math.min(timeMs, nowMs));
     this.#trackMembers(input);
     this.#dropEndedByPeers(input);
@@ -153,7 +200,8 @@ export class AlertGroup {
     this.#differsSinceMs = Math.min(nowMs, this.#differsSinceMs ?? nowMs);
     const dueMs = this.#dueMs(this.#differsSinceMs, nowMs, isImmediate) + input.turnWaitMs;
     if (nowMs < dueMs) return dueMs;
-    // The feed changes when the culprits arrive, which causes another review.
+    // The gateway is still asking the broker which clients cause the fault. The notification waits so that it can name
+    // them, and `review` is called again when the answer arrives.
     if (additions.some((alerts) => alerts.some(({ awaitsCulprits }) => awaitsCulprits))) return Infinity;
     return this.#record(additions, ending, reminders, input);
   }
@@ -162,7 +210,10 @@ export class AlertGroup {
     return this.state.sentAtMs.at(-1) ?? 0;
   }
 
-  /** Notes which members have ended or fire again, and adds the alerts of further nodes to their entries. */
+  /**
+   * Updates each notified alert from the current alerts: notes where it has ended or fires again, and adds any further
+   * nodes that now report the same cluster-wide fault.
+   */
   #trackMembers({ snapshot, candidates }: GroupInput): void {
     const { entries, isClusterWide } = this.state;
     if (isClusterWide && entries.length > 0) {
@@ -183,12 +234,16 @@ export class AlertGroup {
         this.isDirty ||= end !== member.end;
         member.end = end;
       }
-      // One node's recovery says nothing about a fault that another node confirms afterwards.
+      // While some node still sees the fault, forget the nodes that have recovered, so that their earlier recovery
+      // cannot resolve the alert later.
       if (isConfirmed(entry, snapshot)) entry.members = entry.members.filter(({ end }) => !end);
     }
   }
 
-  /** Forgets the alerts whose end a peer has delivered. One that is confirmed to fire here is then notified anew. */
+  /**
+   * Forgets the alerts that another gateway has already notified as ended. If this gateway still sees such an alert
+   * firing, it then notifies it as a new alert.
+   */
   #dropEndedByPeers({ peers }: GroupInput): void {
     if (peers.length === 0) return;
     const isEnded = ({ alert, episode }: LogEntry): boolean =>
@@ -196,7 +251,10 @@ export class AlertGroup {
     this.#remove(this.state.entries.filter(isEnded));
   }
 
-  /** Gateways that each sent the start of one fault agree on one episode, so that the end from either counts for both. */
+  /**
+   * If several gateways each notified the same fault, each gave it a random id (`episode`). They all adopt the lowest
+   * id, so that one resolved notification from any of them counts for all.
+   */
   #alignEpisodes(input: GroupInput): void {
     if (input.peers.length === 0) return;
     for (const entry of this.state.entries) {
@@ -207,7 +265,10 @@ export class AlertGroup {
     }
   }
 
-  /** The lowest episode under which a peer has delivered the start of an alert, and that nobody has ended since. */
+  /**
+   * The lowest of the random ids under which other gateways have notified this alert as firing, leaving out the ids
+   * that any gateway has since notified as ended.
+   */
   #openEpisodeOfPeer(key: string, { peers }: GroupInput): string | undefined {
     const digest = digestOf(key);
     const ended = [this.state.endedEpisodes[digest], ...peers.map((peer) => peer.ended[digest])];
@@ -217,13 +278,20 @@ export class AlertGroup {
       .find((episode) => !ended.includes(episode));
   }
 
-  /** Whether a sharer of the page sees an alert firing, or cannot confirm one that this gateway has not seen end. */
+  /**
+   * Whether the PagerDuty alert must stay open for another gateway or notifier that uses the same `dedup_key`. It must
+   * if the other sees an alert firing, or has an open alert that it cannot check and that this gateway has not seen
+   * end.
+   */
   #isPageNeeded({ pageSharers }: GroupInput): boolean {
     const isOwn = (digest: string): boolean => this.state.entries.some(({ alert }) => digestOf(alert.key) === digest);
     return pageSharers.some(({ firing, unconfirmed }) => firing.length > 0 || !unconfirmed.every(isOwn));
   }
 
-  /** One candidate for each subject that has no entry yet, and a way to get the alerts of all nodes that report it. */
+  /**
+   * Returns the firing alerts that have not been notified yet, with one alert for a fault that several nodes report.
+   * `reportsOf` gives the alerts of all the nodes that report that fault.
+   */
   #unlogged({ candidates, snapshot }: GroupInput): { unlogged: Alert[]; reportsOf: (alert: Alert) => Alert[] } {
     const { entries, isClusterWide } = this.state;
     if (!isClusterWide) {
@@ -241,7 +309,10 @@ export class AlertGroup {
     return { unlogged, reportsOf: (alert) => byKey.get(snapshot.keyOf(alert))! };
   }
 
-  /** Logs an alert without a message if a peer has delivered its start. Returns whether it did. */
+  /**
+   * If another gateway has already notified this alert as firing, records it as notified without sending anything, and
+   * returns true.
+   */
   #adoptFromPeer(alerts: Alert[], input: GroupInput): boolean {
     const { peers, snapshot, nowMs } = input;
     const { state } = this;
@@ -253,7 +324,10 @@ export class AlertGroup {
     return (this.isDirty = true);
   }
 
-  /** Whether a notified alert has outlasted a silence, and no peer has said so yet. */
+  /**
+   * Whether to send a reminder: the alert was notified, then silenced, and still fires after the silence, and no other
+   * gateway has sent the reminder.
+   */
   #needsReminder(entry: LogEntry, { snapshot, peers, isImmediate }: GroupInput): boolean {
     const live = liveMembers(entry, snapshot);
     if (live.length === 0 || isImmediate) return false;
@@ -274,7 +348,10 @@ export class AlertGroup {
     this.isDirty = true;
   }
 
-  /** A start is due at once. Updates are spaced out, and so is the end of a flapping group. */
+  /**
+   * When the next notification is due. The first firing notification is due at once, and updates are spaced out. The
+   * resolved notification is due at once, unless the alerts are flapping.
+   */
   #dueMs(differsSinceMs: number, nowMs: number, isImmediate: boolean): number {
     const { entries, isFlapping, sentAtMs } = this.state;
     if (this.#quietSinceMs !== undefined) return this.#quietSinceMs + (isFlapping ? QUIET_MS : 0);
@@ -283,7 +360,7 @@ export class AlertGroup {
     return Math.max(differsSinceMs, this.#lastSentMs + Math.min(QUIET_MS, UPDATE_PAUSE_MS * 2 ** (recent - 1)));
   }
 
-  /** Brings the log up to date, and returns the message that says what has changed. */
+  /** Records which alerts are now notified as firing and as ended, and returns the notification that says so. */
   #record(additions: Alert[][], ending: LogEntry[], reminders: LogEntry[], input: GroupInput): Notification {
     const { snapshot, nowMs, peers } = input;
     const { state } = this;
@@ -349,8 +426,9 @@ function isConfirmed(entry: LogEntry, snapshot: AlertSnapshot): boolean {
 }
 
 /**
- * An entry ends when all its members have ended. A fault of the whole cluster also ends when one node has seen it
- * end and no node confirms it, so that a dead node does not hold it open.
+ * Returns how a notified alert ended, or `undefined` if it is still open. It has ended when it has ended on every node
+ * that reported it. A fault of the whole cluster has also ended when one node has seen it end and no node sees it
+ * firing, so that a dead node does not hold the alert open.
  */
 function endOf(entry: LogEntry, snapshot: AlertSnapshot): AlertEnd | undefined {
   if (isConfirmed(entry, snapshot)) return undefined;
@@ -359,7 +437,10 @@ function endOf(entry: LogEntry, snapshot: AlertSnapshot): AlertEnd | undefined {
   return observed ?? (ends.length === entry.members.length ? ends[0] : undefined);
 }
 
-/** Updates an entry's texts. Its labels and start stay as first sent, because receivers identify the alert by them. */
+/**
+ * Updates the summary and other texts of a notified alert. Its labels and start time stay as first sent, because
+ * receivers identify the alert by them.
+ */
 function refreshed(entry: LogEntry, snapshot: AlertSnapshot): NotifiedAlert {
   const live = liveMembers(entry, snapshot);
   const { key, labels, sinceMs } = entry.alert;

@@ -12,7 +12,7 @@ export class Heartbeat {
   #isClosed = false;
   #problem: Problem | undefined;
 
-  /** @param staleMs Requests stop when no round has been evaluated for this long. */
+  /** @param staleMs The heartbeat requests stop when the gateway has not evaluated its checks for this long. */
   constructor(
     private readonly config: HeartbeatConfig,
     private readonly staleMs: number,
@@ -21,7 +21,7 @@ export class Heartbeat {
     this.#client = new SecretUrlClient(config);
   }
 
-  /** Notes that a round has been evaluated. The first call starts the requests. */
+  /** Notes that the gateway has evaluated its checks. The first call starts the heartbeat requests. */
   pulse(): void {
     this.#lastRoundAt = performance.now();
     if (this.#timer) return;

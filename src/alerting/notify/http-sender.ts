@@ -4,14 +4,20 @@ import type { Attempt, NotifierConfig, SendContext, Sender } from "./integration
 import type { Notification } from "./notification.js";
 import { describeReply, SecretUrlClient, type ServiceReply } from "./secret-url-client.js";
 
-/** With these statuses the service objects to one message. Any other failure would befall every message. */
+/**
+ * These HTTP statuses mean that the service rejects the content of one notification and may accept others. Any other
+ * failure is assumed to affect every notification.
+ */
 const REFUSAL_STATUSES = [400, 413, 422];
 
-/** How a service takes messages over HTTP. */
+/** Describes the HTTP request and reply of one notification service, such as Slack or PagerDuty. */
 export interface HttpFormat {
   /** Appended to the url, unless the url already ends with it. */
   readonly path?: string;
-  /** The service may answer with a web page. For other services, a web page comes from a proxy or a login form. */
+  /**
+   * Whether a 2xx reply in HTML counts as success. By default it is a failure, because it usually comes from a proxy or
+   * a login form and not from the service.
+   */
   readonly mayAnswerHtml?: boolean;
   /** The JSON to post. */
   body(notification: Notification, context: SendContext): unknown;

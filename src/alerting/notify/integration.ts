@@ -6,7 +6,7 @@ import type { Secret } from "../../schema/secret.js";
 import { text } from "../../schema/values.js";
 import type { Notification } from "./notification.js";
 
-/** The keys that every notifier takes. */
+/** The configuration keys that every type of notifier takes. */
 export const notifierKeys = {
   name: text
     .min(1)
@@ -51,15 +51,24 @@ export interface Integration<Config extends NotifierConfig = NotifierConfig> {
   readonly schema: z.ZodType<Config> & z.core.$ZodTypeDiscriminable;
   /** The shortest time between two messages. */
   readonly paceMs?: number;
-  /** How often what fires is sent again. Only for services that recognize a repeat and wake nobody for it. */
+  /**
+   * How often the firing alerts are sent again. Set it only for services that deduplicate repeats and page nobody for
+   * them.
+   */
   readonly repeatMs?: number;
-  /** The service groups and deduplicates alerts itself, and drops those that are not repeated. It gets every change at once. */
+  /**
+   * The service groups and deduplicates alerts itself, and resolves those that are not resent, as Alertmanager does.
+   * The gateway sends such a service every change at once.
+   */
   readonly groupsAlerts?: boolean;
-  /** The service keeps one page open for each group, and the first end that it gets closes the page. */
+  /**
+   * The service keeps one incident open for all the alerts of a check on a broker or cluster, as PagerDuty does. The
+   * first resolve event from any gateway closes that incident.
+   */
   readonly keepsPages?: boolean;
   /**
-   * Whether it gets alerts of severity `notice`, which must page nobody. `on request` means only if `match` names a
-   * severity or a check. Default: always.
+   * Whether the service gets alerts of severity `notice`, which must page nobody. `on request` means only if the
+   * notifier's `match` has `severity` or `alertname`. By default the service always gets them.
    */
   readonly notices?: "never" | "on request";
   /** The settings besides `url` that say who gets the message. */

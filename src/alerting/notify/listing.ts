@@ -1,14 +1,17 @@
 import type { Alert } from "../state/alert.js";
 
-/** A group names this many alerts of each team. The others are counted, and take the places of those that end. */
+/**
+ * A notification lists at most this many alerts of each team, and only counts the rest. When a listed alert ends, an
+ * unlisted one is listed instead.
+ */
 export const MAX_LISTED_PER_TEAM = 50;
 
 /**
- * Chooses the alerts that get the free places in a group's messages. The result has each team's worst alert first,
- * then each team's second worst and so on, so that the first lines of a message show every team.
+ * Chooses which further alerts a notification lists, up to the limit for each team. The result has each team's worst
+ * alert first, then each team's second worst and so on, so that the first lines of a message show every team.
  *
- * @param alerts One alert for each subject that has no place yet.
- * @param listedTeams The team of each alert that already has a place.
+ * @param alerts The firing alerts that are not listed yet.
+ * @param listedTeams The team of each alert that is listed already.
  */
 export function chooseAlertsToList(alerts: readonly Alert[], listedTeams: readonly (string | undefined)[]): Alert[] {
   const teams = new Map<string | undefined, { places: number; worst: Alert[] }>();
@@ -19,7 +22,8 @@ export function chooseAlertsToList(alerts: readonly Alert[], listedTeams: readon
       const places = MAX_LISTED_PER_TEAM - listedTeams.filter((name) => name === labels.team).length;
       teams.set(labels.team, (team = { places, worst: [] }));
     }
-    // An insertion into a short list, since sorting thousands of alerts at every review would cost far more.
+    // Insert the alert into its team's short list of worst alerts. Sorting thousands of alerts on every call would cost
+    // far more.
     const { places, worst } = team;
     let at = worst.length;
     while (at > 0 && worst[at - 1]!.rank < alert.rank) at--;

@@ -1,4 +1,7 @@
-/** The list of notification logs. It is apart from the logs so that a gateway without notifiers can read it cheaply. */
+/**
+ * Saves the file numbers of the notification logs, which record what each notifier has sent. This is a separate module
+ * so that a gateway without notifiers can check for leftover logs without loading the notification code.
+ */
 import * as z from "zod";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 

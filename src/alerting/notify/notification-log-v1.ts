@@ -1,4 +1,6 @@
-/** Reads the notification state of version 0.1, which was saved for each entry of the configuration. */
+/**
+ * Migrates the record of sent notifications from Brokerscope 0.1, which saved one file for each configured notifier.
+ */
 import * as z from "zod";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 import { subjectKey } from "../state/alert.js";
@@ -12,7 +14,7 @@ const oldNotification = notification.extend({ firing: z.array(oldAlert), ended: 
 const oldGroup = z.object({
   key: z.string(),
   told: z.array(oldAlert),
-  /** The target of each alert, by the alert's id. */
+  /** For each alert id, the key of the broker or other target that the alert is about. */
   members: z.record(z.string(), z.string()),
   toldAtMs: z.array(z.number()),
   isFlapping: z.boolean(),
@@ -20,7 +22,10 @@ const oldGroup = z.object({
 });
 const oldState = z.object({ groups: z.array(oldGroup), waiting: z.array(oldNotification) });
 
-/** Passes the groups that version 0.1 saved for `configs[index]` to `adopt`, if there are any, and then clears them. */
+/**
+ * If version 0.1 saved open alerts or unsent messages for the notifier `configs[index]`, converts them, passes them to
+ * `adopt`, and empties the old file.
+ */
 export function takeVersion1Groups(
   state: SavedState,
   configs: readonly NotifierConfig[],
@@ -33,7 +38,8 @@ export function takeVersion1Groups(
   const { groups = [], waiting = [] } = state.load(document, oldState) ?? {};
   if (groups.length + waiting.length === 0) return;
 
-  // A group could be forgotten while its last message still waited.
+  // Version 0.1 could delete an alert group while its last message was still unsent. Such alert groups are recreated
+  // empty.
   const forgotten = [...new Set(waiting.map(({ group }) => group))]
     .filter((key) => !groups.some((group) => group.key === key))
     .map((key) => ({ key, told: [], members: {}, toldAtMs: [], isFlapping: false, isClusterWide: false }));
@@ -45,11 +51,12 @@ function convertGroup(group: z.output<typeof oldGroup>, waiting: z.output<typeof
   const { key, told, members, toldAtMs, isFlapping, isClusterWide } = group;
   const check = key.split(" ")[0]!;
   const entries = told.map((alert) => {
-    // The subject in an alert's id used to include the team.
+    // Version 0.1 included the `team` label in an alert's id, and current ids do not.
     const labels = (JSON.parse(alert.key) as [string, string][]).filter(([name]) => name !== "team");
     const subject = subjectKey(Object.fromEntries(labels));
     const targets = Object.entries(members).flatMap(([id, target]) => (id.endsWith(alert.key) ? target : []));
-    // An alert that had ended while its message was held back has no member left.
+    // Version 0.1 saved no target for an alert that had ended but was not yet notified as ended. The target is then
+    // taken from the key of the alert group.
     const fallback = isClusterWide ? "" : key.split(" ").slice(2).join(" ");
     const converted = (targets.length > 0 ? targets : [fallback]).map((target) => ({
       id: `${check} ${target} ${subject}`,

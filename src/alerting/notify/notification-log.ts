@@ -1,6 +1,7 @@
 /**
- * Saves what each destination has been sent. A log belongs to a destination (a url with its routing key or recipients),
- * not to an entry of the configuration, so it survives edits of the entry's name, `match`, login and position.
+ * Saves which alerts have been notified to each destination, like Alertmanager's notification log. A destination is a
+ * url with its PagerDuty routing key or mail recipients. A log is tied to the destination, so it survives changes to
+ * the notifier's name, `match`, login and position in the configuration.
  */
 import * as z from "zod";
 import type { Logger } from "../../runtime/log.js";
@@ -15,21 +16,24 @@ import { integrationOf } from "./table.js";
 
 const savedLog = z.object({
   destination: z.string(),
-  /** The digest of the entry's `name` and `match`, which tells apart notifiers that share a destination. */
+  /** A hash of the notifier's `name` and `match`, which tells apart notifiers that send to the same url. */
   selection: z.string(),
   name: z.string(),
-  /** The notifier's settings, encrypted. They are saved only while the destination is owed a message. */
+  /** The notifier's settings, encrypted. They are saved only while the notifier has open alerts or unsent messages. */
   sealedConfig: z.string().optional(),
   groups: z.array(groupState),
 });
 
 type SavedLog = z.output<typeof savedLog>;
 
-/** The saved groups of one notifier. */
+/** The saved record of one notifier's open alerts and unsent messages. */
 export class NotificationLog {
-  /** The settings with which the log is saved. Absent until a configured notifier of this run has claimed the log. */
+  /**
+   * The settings of the notifier that uses this log. Absent for a log loaded from disk until a configured notifier
+   * takes it over.
+   */
   config: NotifierConfig | undefined;
-  /** Its number may belong to another log by now, so it is not saved any more. */
+  /** A discarded log is never saved again, because a new log may have reused its file number. */
   isDiscarded = false;
 
   constructor(
@@ -79,8 +83,9 @@ export class NotificationLogs {
   }
 
   /**
-   * Gives each configured notifier the log of its destination, or a new log. Also returns the logs of destinations that
-   * have left the configuration and are still owed an end, with the settings that reach them.
+   * Gives each configured notifier the saved notification log for its url and recipients, or a new log. Also returns
+   * the logs and settings of notifiers that were removed from the configuration but must still report the end of open
+   * alerts.
    */
   assign(
     configs: readonly NotifierConfig[],
@@ -132,7 +137,7 @@ export class NotificationLogs {
     this.#saveIndex();
   }
 
-  /** Takes the lowest free number, so that the documents of discarded logs are reused. */
+  /** Creates a log with the lowest free file number, so that the files of discarded logs are reused. */
   #create(saved: SavedLog): NotificationLog {
     let number = 0;
     while (this.#logs.some((log) => log.number === number)) number++;
@@ -149,7 +154,10 @@ export class NotificationLogs {
   }
 }
 
-/** The same on every gateway that sends to the same place. It reveals nothing of the url or key. */
+/**
+ * A hash of a notifier's type, url and recipients. Gateways compare it to find out that they notify the same receiver,
+ * without revealing the url or key.
+ */
 function destinationOf(config: NotifierConfig): string {
   return digestOf([config.type, revealUrl(config.url), integrationOf(config).recipients?.(config)]);
 }

@@ -1,4 +1,7 @@
-/** A message before an integration puts it into its own format. Messages wait on disk, so they have a schema. */
+/**
+ * A notification before it is formatted for Slack, PagerDuty or another service. Unsent notifications are saved on
+ * disk, so the type has a schema to read them back with.
+ */
 import * as z from "zod";
 
 export const alertEnd = z.object({
@@ -9,17 +12,20 @@ export const alertEnd = z.object({
 });
 
 export const notifiedAlert = z.object({
-  /** Identifies the subject within its group. Every node gives a fault of the whole cluster the same key. */
+  /**
+   * Identifies the queue, node or other object that the alert is about, among the alerts of the same check. For a fault
+   * of the whole cluster, the key is the same on every node.
+   */
   key: z.string(),
   labels: z.record(z.string(), z.string()),
   sinceMs: z.number(),
   summary: z.string(),
   advice: z.string(),
-  /** A sentence for each client behind the fault. */
+  /** One sentence for each broker client that causes the fault, such as a consumer that does not acknowledge. */
   culprits: z.array(z.string()),
-  /** Sentences on the alerts that this one inhibits. */
+  /** One sentence for each alert that this alert inhibits. */
   related: z.array(z.string()).optional(),
-  /** Sentences on what changed shortly before the fault. */
+  /** Sentences on what changed on the broker shortly before the fault, such as a removed binding. */
   changes: z.array(z.string()).optional(),
   /** The nodes that report a fault of the whole cluster. */
   nodes: z.array(z.string()).optional(),
@@ -33,15 +39,20 @@ export const notifiedAlert = z.object({
 });
 
 export const notification = z.object({
-  /** The key of the group: one check at one severity, on one broker or cluster. */
+  /**
+   * The key of the alert group that the notification is about: the alerts of one check and severity on one broker or
+   * cluster.
+   */
   group: z.string(),
-  /** `changed` means that alerts have joined or left the group, and that some still fire. */
+  /**
+   * `changed` is an update to an earlier notification: some alerts have started or ended, and at least one still fires.
+   */
   kind: z.enum(["started", "changed", "ended", "test"]),
   timeMs: z.number(),
   /** New alerts come first. */
   firing: z.array(notifiedAlert),
   ended: z.array(notifiedAlert.extend({ end: alertEnd })),
-  /** How many more alerts of the group fire than `firing` lists. */
+  /** How many more alerts are firing than `firing` lists. */
   omitted: z.number().optional(),
   remark: z.string().optional(),
 });
@@ -50,10 +61,16 @@ export type NotifiedAlert = z.output<typeof notifiedAlert>;
 export type Notification = z.output<typeof notification>;
 export type EndedAlert = Notification["ended"][number];
 
-/** A merged message with more ends than this leaves out the alerts whose start was never sent. */
+/**
+ * When merging leaves a notification with more ended alerts than this, it drops the further ones that were never
+ * notified as firing.
+ */
 const MAX_ENDED = 200;
 
-/** One message that says what two consecutive unsent messages of a group would have said. It keeps every end that is owed. */
+/**
+ * Merges two consecutive unsent notifications of an alert group into one. An ended alert is never dropped if the
+ * receiver has been told that it fires.
+ */
 export function mergeNotifications(earlier: Notification, later: Notification): Notification {
   const newKeys = new Set(earlier.firing.flatMap(({ key, isNew }) => (isNew ? key : [])));
   const endedKeys = new Set(earlier.ended.map(({ key }) => key));

@@ -12,10 +12,15 @@ import type { PeerLogs, SharedGroup, SharedLogs } from "./shared-log.js";
 import { groupKeyOf, type AlertSnapshot } from "./snapshot.js";
 import { integrationOf } from "./table.js";
 
-/** While more groups than this wait, deliveries are saved in batches. A kill may then repeat the last few messages. */
+/**
+ * Each delivery is normally saved to disk at once. While more alert groups than this have unsent notifications,
+ * deliveries are saved in batches, so a gateway that is killed may send the last few notifications again.
+ */
 const MAX_GROUPS_SAVED_SINGLY = 20;
 const BATCH_SAVE_DELAY_MS = 200;
-/** A removed notifier's address may have been revoked, so its messages are given up after failing for this long. */
+/**
+ * How long a notifier that was removed from the configuration retries its last messages. Its url may have been revoked.
+ */
 const REMOVED_RETRY_MS = 24 * 3_600_000;
 
 export interface NotifierStatus extends OutboxStatus {
@@ -27,18 +32,27 @@ export interface NotifierOptions {
   readonly config: NotifierConfig;
   readonly name: string;
   readonly notificationLog: NotificationLog;
-  /** The notifier has left the configuration. It starts no alert, and only sends the ends that it owes. */
+  /**
+   * The notifier was removed from the configuration. It notifies no new alerts, and only reports when the alerts that
+   * it has already notified end.
+   */
   readonly isRemoved: boolean;
   readonly clock: Clock;
   readonly log: Logger;
   readonly externalUrl: () => string | undefined;
 }
 
-/** One entry under `notify`, with its groups and its outbox. */
+/**
+ * One notifier from the `notify` list in the configuration. It decides which notifications are due and queues them for
+ * sending.
+ */
 export class Notifier {
-  /** When `review` has something to do even if nothing changes. */
+  /** The time at which `review` must be called again even if no alert changes. */
   dueMs = 0;
-  /** Something may fall due without a change of the feed's revision, so `review` must be called after every round. */
+  /**
+   * A notification may become due although no alert has changed, so `review` must be called after every evaluation of
+   * the checks.
+   */
   needsEveryRound = false;
   readonly #integration: Integration;
   readonly #outbox: Outbox;
@@ -55,7 +69,7 @@ export class Notifier {
     const paceMs = integration.paceMs ?? 0;
     this.#outbox = new Outbox({ sender, paceMs, clock, log, externalUrl, onChange: () => this.#saveDelivery() });
     this.#matches = isRemoved ? () => false : matcherOf(config, integration);
-    // Alertmanager may be about to drop what it has, so it gets a repeat right after a start.
+    // Alertmanager resolves alerts that are not resent in time, so they are resent right after the gateway starts.
     this.#repeatedMs = integration.groupsAlerts ? 0 : clock.now();
     this.#groups = new Map(notificationLog.groups.map((state) => [state.key, new AlertGroup(state)]));
     for (const state of notificationLog.groups) {
@@ -68,7 +82,10 @@ export class Notifier {
     return this.options.notificationLog.destination;
   }
 
-  /** A removed notifier has sent all the ends that it owed, or has tried for long enough. */
+  /**
+   * Whether a notifier that was removed from the configuration can be stopped: all its alerts have ended, and its last
+   * messages were delivered or have been retried for long enough.
+   */
   get isFinished(): boolean {
     const giveUpBeforeMs = this.options.clock.now() - REMOVED_RETRY_MS;
     const isOwed = ({ entries, waiting }: GroupState): boolean =>
@@ -94,8 +111,8 @@ export class Notifier {
   }
 
   /**
-   * Queues the messages that are due, and saves the log before any of them is sent.
-   * @param siblings The gateway's other notifiers with the same destination.
+   * Queues the notifications that are due, and saves them to disk before any of them is sent.
+   * @param siblings The gateway's other notifiers with the same url and recipients.
    */
   review(snapshot: AlertSnapshot, peerLogs: PeerLogs, siblings: readonly Notifier[]): void {
     const nowMs = this.options.clock.now();
@@ -134,16 +151,21 @@ export class Notifier {
 
   async close(): Promise<void> {
     await this.#outbox.close();
-    // A start that the destination has refused was not delivered, so no end is owed for it.
+    // If the service rejected the first firing notification, it never learned of those alerts, so they need no resolved
+    // notification and are forgotten.
     for (const [key, { state }] of this.#groups)
       if (this.#outbox.wasRefused(state) && state.waiting[0]?.kind === "started" && state.waiting[0].ended.length === 0)
         this.#groups.delete(key);
     this.#save();
   }
 
-  /** The alerts that this notifier may start, by group. Creates the groups that are new. */
+  /**
+   * The firing alerts that this notifier's `match` selects, by the key of their alert group. Creates any alert group
+   * that does not exist yet.
+   */
   #candidates(snapshot: AlertSnapshot): Map<string, Alert[]> {
-    // An alert stays in the group in which it was notified, even if a reload changes its severity or its cluster.
+    // An alert stays in the alert group in which it was first notified, even if a reload changes its severity or
+    // cluster.
     const moved = new Set<Alert>();
     for (const [key, { state }] of this.#groups) {
       for (const { id } of state.entries.flatMap(({ members }) => members)) {
@@ -170,7 +192,8 @@ export class Notifier {
     if (this.#repeatedMs === Infinity) this.#repeatedMs = nowMs;
     if (Math.abs(nowMs - this.#repeatedMs) >= repeatMs) {
       this.#repeatedMs = nowMs;
-      // Alertmanager drops whatever is not repeated. A page is reopened only for a fault that is confirmed and unsilenced.
+      // Alertmanager resolves any alert that is not resent, so it gets all open alerts. Resending to PagerDuty can
+      // reopen an incident, so it is done only for alerts that are seen firing and are not silenced.
       const isWanted = ({ state, hasConfirmedAlerts }: AlertGroup): boolean =>
         groupsAlerts ??
         (hasConfirmedAlerts && !this.options.isRemoved && state.entries.some((entry) => !entry.wasSilenced));
@@ -191,17 +214,21 @@ export class Notifier {
   }
 }
 
-/** How long a gateway leaves a group's message to the peers whose turn comes before its own. */
+/**
+ * How long this gateway holds a notification back, so that the gateways earlier in the sending order can send it first.
+ */
 function turnWaitMs(
   { key, isClusterWide }: GroupState,
   peers: readonly { goesFirst: boolean; logs: SharedLogs }[],
   { isStarting, turnMs }: PeerLogs,
 ): number {
-  // A peer may have delivered the message, or have a silence for it.
+  // Just after a start, wait for the other gateways to answer: one may have sent the notification or have a silence for
+  // it.
   if (isStarting) return Infinity;
   const ahead = peers.filter(({ goesFirst }) => goesFirst);
   const aware = ahead.filter(({ logs }) => logs.some(({ groups }) => groups[key]));
-  // The peers that have not noticed a fault of the whole cluster yet get one turn together.
+  // Wait one turn for each earlier gateway that knows of the alerts. For a cluster-wide fault, wait at least one turn
+  // if there is any earlier gateway, since it may be about to notice the fault.
   return Math.max(aware.length, isClusterWide ? Math.min(1, ahead.length) : 0) * turnMs;
 }
 

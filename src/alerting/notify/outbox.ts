@@ -9,13 +9,18 @@ import { leadOf, titleOf } from "./wording.js";
 
 const RETRY_MS = { min: 1000, max: 30_000 };
 const MAX_RETRY_AFTER_MS = 10 * 60_000;
-/** During an outage a group keeps its first message and its latest two. Those in between are merged into the next. */
+/**
+ * The most unsent notifications that one alert group keeps while the service is down: the first and the latest two. The
+ * notifications in between are merged into a later one.
+ */
 const MAX_WAITING_PER_GROUP = 3;
 const STOP_TIMEOUT_MS = 2000;
 
 export interface OutboxStatus {
   sent: number;
-  /** How many of the waiting messages the service has refused. They are retried like the others. */
+  /**
+   * How many of the unsent notifications the service has rejected, for example with status 400. They are still retried.
+   */
   refused: number;
   waiting: number;
   lastSuccessMs?: number;
@@ -29,20 +34,29 @@ export interface OutboxOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly externalUrl: () => string | undefined;
-  /** Called when a group's waiting messages have changed, so that they can be saved. */
+  /** Called when the list of unsent notifications has changed, so that it can be saved. */
   readonly onChange: () => void;
 }
 
 /**
- * Sends the waiting messages of one notifier, one at a time and each group's in order. A message stays in its group's
- * `waiting` list until the service has accepted it.
+ * Sends one notifier's notifications one at a time, in order within each alert group. A notification stays in its alert
+ * group's `waiting` list until the service has accepted it.
  */
 export class Outbox {
-  /** The groups that have something to send. One that fails moves to the back, so that it holds up no other. */
+  /**
+   * The alert groups that have a notification to send. After a failed attempt an alert group moves to the back, so that
+   * it does not hold up the others.
+   */
   readonly #queue = new Set<GroupState>();
-  /** Repeats are not saved, and give way to every other message. */
+  /**
+   * The periodic resends of firing alerts to Alertmanager or PagerDuty. They are not saved, and new notifications go
+   * first.
+   */
   readonly #repeats = new Map<GroupState, Notification>();
-  /** The groups whose last attempt failed, with the problem if that was a refusal. */
+  /**
+   * The alert groups whose last delivery failed. The value is the error if the service rejected the notification
+   * itself, as with status 400, and `undefined` for any other failure.
+   */
   readonly #failed = new Map<GroupState, Problem | undefined>();
   #sent = 0;
   #lastSuccessMs: number | undefined;
@@ -53,7 +67,7 @@ export class Outbox {
 
   constructor(private readonly options: OutboxOptions) {}
 
-  /** The number of groups that have something to send. */
+  /** The number of alert groups that have a notification to send. */
   get size(): number {
     return this.#queue.size;
   }
@@ -79,7 +93,9 @@ export class Outbox {
     this.resume(group);
   }
 
-  /** Queues a repeat of what fires. It replaces an earlier repeat that has not left. */
+  /**
+   * Queues a periodic resend of firing alerts. It replaces an earlier resend of the same alerts that is still queued.
+   */
   repeat(group: GroupState, notification: Notification): void {
     if (group.waiting.length > 0) return;
     this.#repeats.set(group, notification);
@@ -90,13 +106,13 @@ export class Outbox {
     if (this.#repeats.delete(group)) this.#requeue(group);
   }
 
-  /** Queues a group whose waiting messages were loaded from the saved state. */
+  /** Starts sending an alert group's unsent notifications, such as those loaded from disk after a restart. */
   resume(group: GroupState): void {
     this.#queue.add(group);
     this.#sending ??= Promise.resolve().then(() => this.#sendAll());
   }
 
-  /** Ends a pause whose time is up by the gateway's clock. */
+  /** Ends the pause between two delivery attempts if the gateway's clock says that its time is up. */
   poll(): void {
     if (this.#pause && this.options.clock.monotonic() >= this.#pause.endsAt) this.#pause.end();
   }
@@ -122,7 +138,8 @@ export class Outbox {
         await this.#sleep(paceMs, false);
       } else if (!this.#isClosed) {
         this.#noteFailure(group, notification, attempt);
-        // A refusal concerns one message, so other messages do not wait for its retry.
+        // If the service rejected only this notification, the other notifications are sent without waiting for its
+        // retry.
         const hasUntried = [...this.#queue].some((other) => !this.#failed.has(other));
         const pauseMs = Math.max(retryMs, Math.min(MAX_RETRY_AFTER_MS, attempt.retryAfterMs ?? 0));
         await this.#sleep(attempt.isRefusal && hasUntried ? paceMs : pauseMs, !!attempt.isRefusal && !hasUntried);
@@ -132,12 +149,16 @@ export class Outbox {
     this.#sending = undefined;
   }
 
-  /** Critical messages go first, then other messages, then repeats, and last the groups whose attempt has failed. */
+  /**
+   * Chooses the alert group to send next. Critical notifications go first, then other new ones, then retries after an
+   * outage, then periodic resends, and last the notifications that the service has rejected.
+   */
   #nextGroup(): GroupState | undefined {
     const untried = [...this.#queue].filter((group) => !this.#failed.has(group));
     const news = untried.filter(({ waiting }) => waiting.length > 0);
     const critical = news.find(({ waiting }) => leadOf(waiting[0]!).labels.severity === "critical");
-    // During an outage a repeat must not delay the retry of a message.
+    // While the service is down, periodic resends of firing alerts must not delay the retry of an undelivered
+    // notification.
     const retry = [...this.#queue].find((group) => group.waiting.length > 0 && !this.wasRefused(group));
     return critical ?? news[0] ?? retry ?? untried[0] ?? [...this.#queue][0];
   }
@@ -164,7 +185,8 @@ export class Outbox {
     else if (!isRefusal && this.#error?.code !== code) log.error({ code, hint }, `notifications wait: ${message}`);
     this.#error = isRefusal ? undefined : problem;
     this.#failed.set(group, isRefusal ? problem : undefined);
-    // A message that the service never accepts must not block the later ones of its group, above all the end.
+    // Merge a rejected notification into the next one about the same alerts. Otherwise a notification that the service
+    // never accepts would block all later ones, including the resolved notification.
     if (isRefusal && group.waiting[0] === notification && group.waiting.length > 1) {
       group.waiting.splice(0, 2, mergeNotifications(notification, group.waiting[1]!));
       onChange();
@@ -172,7 +194,7 @@ export class Outbox {
     this.#requeue(group);
   }
 
-  /** Moves a group to the back of the queue, or out of it if it has nothing more to send. */
+  /** Moves an alert group to the back of the send queue, or removes it if it has no more notifications to send. */
   #requeue(group: GroupState): void {
     this.#queue.delete(group);
     if (group.waiting.length > 0 || this.#repeats.has(group)) this.#queue.add(group);

@@ -27,7 +27,8 @@ export function pagerdutyEvent(notification: Notification, context: SendContext,
     client: "Brokerscope",
     client_url: context.externalUrl,
     links: linksOf(notification, context).map(({ title, url }) => ({ href: url, text: title })),
-    // A resolve needs no payload, but it is the only place that can say "no longer watched" or "deleted".
+    // PagerDuty needs no payload in a resolve event. It is sent anyway, because only the payload can say that the alert
+    // ended because the queue was deleted or is no longer watched.
     payload: {
       summary: truncate(headlineOf(notification), MAX_SUMMARY_LENGTH),
       source: placeOf(labels),
@@ -43,8 +44,9 @@ export const pagerduty: Integration<z.output<typeof schema>> = {
   type: "pagerduty",
   schema,
   paceMs: 500,
-  // Another gateway may resolve a page that it shares with this one. A repeated trigger reopens the page within a
-  // minute, and changes nothing while the page is open or acknowledged.
+  // Another gateway may resolve a PagerDuty alert with the same `dedup_key` while this gateway still sees the fault.
+  // Resending the trigger event reopens the alert within a minute, and changes nothing while it is open or
+  // acknowledged.
   repeatMs: 45_000,
   keepsPages: true,
   notices: "never",

@@ -7,7 +7,10 @@ import { secret, url } from "../../schema/values.js";
 import { revealUrl } from "./integration.js";
 
 const MAX_REPLY_BYTES = 1 << 20;
-/** A shorter part of a url is a word such as `services`. Masking it as a secret would garble unrelated text. */
+/**
+ * Path segments and query values of at least this length are treated as secrets and masked in logs. A shorter one is
+ * usually a word such as `services`, and masking it would garble unrelated text.
+ */
 const MIN_TOKEN_LENGTH = 16;
 
 /** A url that lets anyone who knows it post, and is therefore never shown. */

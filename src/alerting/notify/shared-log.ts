@@ -1,34 +1,42 @@
 /**
- * The part of the notification log that peers exchange, so that several gateways send one message about a fault that
- * they all see. There is no leader. Gateways take turns in the order of their ids, and a gateway whose turn comes
- * sends nothing if a peer has delivered the same. Gateways that cannot reach each other both send.
+ * What gateways tell each other about the notifications that they have sent, so that a fault which they all see is
+ * notified once. No gateway is the leader. They take turns in the order of their ids, and a gateway sends nothing if
+ * another has already delivered the same notification. Gateways that cannot reach each other both send.
  */
 import * as z from "zod";
 
-/** Alerts are named by the digest of their key. An episode is a random id for one notified start of an alert. */
+/**
+ * What one gateway has notified about one check on one broker or cluster. Each alert is identified by a hash of its
+ * key. Each time an alert starts to fire it gets a random id, which the code calls its episode.
+ */
 const sharedGroup = z.object({
   /** The alerts that this gateway sees firing at present. */
   firing: z.array(z.string()),
-  /** The notified alerts that have not ended, and that this gateway cannot confirm at present. */
+  /** The alerts that were notified as firing and have not ended, but that this gateway cannot check at present. */
   unconfirmed: z.array(z.string()),
-  /** The episode of each alert whose start has been delivered. */
+  /** For each alert whose firing notification has been delivered, the random id of that firing. */
   notified: z.record(z.string(), z.string()),
-  /** The episode of each alert whose end has been delivered recently. */
+  /** For each alert that was recently notified as ended, the random id of the firing that ended. */
   ended: z.record(z.string(), z.string()),
 });
 
-/** One entry for each notifier: the digest of its destination, and its groups by key. */
+/**
+ * What a gateway has notified, with one item for each notifier: a hash of its url and recipients, and its alert groups
+ * by key.
+ */
 export const sharedLogs = z.array(z.object({ destination: z.string(), groups: z.record(z.string(), sharedGroup) }));
 
 export type SharedGroup = z.output<typeof sharedGroup>;
 export type SharedLogs = z.output<typeof sharedLogs>;
 
-/** The other gateways, as the dispatcher sees them. */
+/** What this gateway knows of the notifications that the other gateways have sent. */
 export interface PeerLogs {
   /** The peers that answered their latest poll. */
   readonly answering: readonly { readonly goesFirst: boolean; readonly logs: SharedLogs }[];
   /** The gateway has just started, and some peers have not answered yet. */
   readonly isStarting: boolean;
-  /** How long a peer needs to notice a fault, notify it, and be polled again. */
+  /**
+   * How long to wait for another gateway to notice a fault, send the notification, and report that in its next poll.
+   */
   readonly turnMs: number;
 }

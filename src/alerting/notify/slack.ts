@@ -27,7 +27,8 @@ function textBlock(type: keyof typeof MAX_LENGTH, text: string): object {
 }
 
 export function slackMessage(notification: Notification, context: SendContext): object {
-  // Only the links are Markdown. The names in their urls are percent-encoded, so they cannot end a link.
+  // Only the links use Slack's Markdown. Queue names in the urls are percent-encoded, so a name cannot break out of a
+  // link.
   const links = linksOf(notification, context)
     .map(({ title, url }) => ({ type: "mrkdwn", text: `<${escaped(url)}|${title}>`, verbatim: true }))
     .filter(({ text }) => text.length <= MAX_LENGTH.section);

@@ -43,7 +43,8 @@ export class SmtpSender implements Sender {
           ...links,
           `${titleOf(notification)}, sent by Brokerscope.\n`,
         ].join("\n\n"),
-        // Mail programs show the messages of one group as a thread, and send no out-of-office reply.
+        // `references` makes mail programs show all mails about the same alerts as one thread. `Auto-Submitted`
+        // prevents out-of-office replies.
         references: `<${digestOf(notification.group)}@brokerscope.invalid>`,
         headers: { "Auto-Submitted": "auto-generated" },
       });
@@ -69,7 +70,7 @@ export class SmtpSender implements Sender {
     const host = hostname.replace(/^\[|\]$/g, "");
     const secure = protocol === "smtps:";
     const read = (path: string | undefined): Buffer | undefined => (path ? readFileSync(path) : undefined);
-    // The socket is ours so that `close` can abort a connection that hangs.
+    // The socket is created here, not by nodemailer, so that `close` can abort a connection that hangs.
     this.#socket = new Socket().on("error", () => {});
     return createTransport({
       socket: this.#socket,
@@ -93,7 +94,10 @@ export class SmtpSender implements Sender {
   }
 }
 
-/** nodemailer leaves an ASCII subject as it is, and a mail program would decode a name such as `=?utf-8?q?x?=` in it. */
+/**
+ * Builds the subject, and MIME-encodes it if it contains `=?`. nodemailer leaves an ASCII subject as it is, so a mail
+ * program would otherwise decode a queue name such as `=?utf-8?q?x?=`.
+ */
 function subjectOf(notification: Notification): string {
   const subject = truncate(printable(headlineOf(notification)), MAX_SUBJECT_LENGTH);
   return subject.includes("=?") ? encodeWord(subject, "B", ENCODED_WORD_LENGTH) : subject;

@@ -10,13 +10,15 @@ const MAX_RELATED = 5;
 export interface SnapshotSources {
   readonly feed: AlertFeed;
   readonly isSilenced: (alert: Alert) => boolean;
-  /** Sentences on what changed for the alert's subject shortly before the fault. */
+  /** Returns sentences on what changed for the alert's queue, exchange or node shortly before the fault. */
   readonly changesBefore: (alert: Alert) => string[];
 }
 
-/** The firing alerts, indexed once for all notifiers. It is valid until the feed or the silences change. */
+/**
+ * The firing alerts, indexed once for all notifiers. A new snapshot is needed whenever an alert or a silence changes.
+ */
 export class AlertSnapshot {
-  /** The alerts that are neither inhibited nor silenced, by the key of their group. */
+  /** The alerts that are neither inhibited nor silenced, grouped by check, severity and broker or cluster. */
   readonly notifiable = new Map<string, Alert[]>();
   readonly #byId = new Map<string, Alert>();
 
@@ -26,7 +28,8 @@ export class AlertSnapshot {
     for (const alert of sources.feed.firing()) {
       this.#byId.set(alert.id, alert);
       if (alert.inhibitedBy !== undefined || sources.isSilenced(alert)) continue;
-      // The alerts of a group mostly follow each other, which saves building the key for each.
+      // Consecutive alerts usually have the same check, severity and broker, so the grouping key is built only when
+      // those differ.
       if (!previous || !inSameGroup(previous, alert)) {
         const key = groupKeyOf(alert);
         this.notifiable.set(key, (group = this.notifiable.get(key) ?? []));
@@ -48,12 +51,15 @@ export class AlertSnapshot {
     return this.sources.isSilenced(alert);
   }
 
-  /** The `subjectKey` of an alert, which is the end of its id. */
+  /** The last part of an alert's id, which identifies the queue or other object that the alert is about. */
   keyOf({ id, check, target }: Alert): string {
     return id.slice(check.length + target.length + 2);
   }
 
-  /** Copies what a message says of one subject, from the alerts of all the nodes that report it. */
+  /**
+   * Builds one alert of a notification. For a fault of the whole cluster, it combines the alerts of all the nodes that
+   * report it.
+   */
   describe(alerts: readonly Alert[]): NotifiedAlert {
     const lead = alerts.find(({ unconfirmed }) => unconfirmed === undefined) ?? alerts[0]!;
     const culprits = new Set(alerts.flatMap((alert) => alert.culprits.map(describeCulprit)));
@@ -74,7 +80,10 @@ export class AlertSnapshot {
   }
 }
 
-/** PagerDuty's `dedup_key` is derived from this key, so a change would orphan the pages that are open during an upgrade. */
+/**
+ * The key by which alerts are grouped into one notification. Do not change its format: PagerDuty's `dedup_key` is
+ * derived from it, so PagerDuty alerts that are open during an upgrade would never be resolved.
+ */
 export function groupKeyOf({ check, severity, cluster, target }: Alert): string {
   return `${check} ${severity} ${cluster === undefined ? target : `cluster ${cluster}`}`;
 }

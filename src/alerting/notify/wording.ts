@@ -1,4 +1,4 @@
-/** A message as plain text, for the services that people read. */
+/** Writes a notification as plain text, for Slack, Teams, email and PagerDuty. */
 import { formatCount } from "../../checks/wording.js";
 import { formatElapsed } from "../../model/format.js";
 import { incidentLink, queueLink, silenceLink } from "../../model/page-links.js";
@@ -16,12 +16,15 @@ export interface Link {
   readonly url: string;
 }
 
-/** The alert that the first line is about: the first that fires, or else the first that has ended. */
+/** The alert that a notification's title is about: the first firing alert, or the first ended alert if none fires. */
 export function leadOf({ firing, ended }: Notification): NotifiedAlert {
   return (firing[0] ?? ended[0])!;
 }
 
-/** Such as "[CRITICAL] BrokerDown on mq-1". It says RESOLVED only if every alert was seen to recover. */
+/**
+ * A notification's title, such as "[CRITICAL] BrokerDown on mq-1". It says RESOLVED only if the gateway saw every alert
+ * recover.
+ */
 export function titleOf(notification: Notification): string {
   const { labels, nodes, isClusterUnnamed } = leadOf(notification);
   const place = isClusterUnnamed && nodes?.[0] ? `cluster of ${nodes[0]}` : placeOf(labels);
@@ -32,7 +35,7 @@ export function titleOf(notification: Notification): string {
   return `[${mark}] ${labels.alertname} on ${place}`;
 }
 
-/** The message in one line, for a lock screen or a subject. */
+/** The notification in one line, for a phone's lock screen or a mail's subject. */
 export function headlineOf(notification: Notification): string {
   const { kind, firing, ended, omitted = 0 } = notification;
   const { summary, culprits, unconfirmed } = leadOf(notification);
@@ -105,7 +108,10 @@ export function addressesOf(
   };
 }
 
-/** The links under a message: to the incident and the queue of its first alert, and to silence all its alerts. */
+/**
+ * The links under a notification: to the incident and the queue of its first alert, and to a form that silences all its
+ * alerts.
+ */
 export function linksOf(notification: Notification, context: SendContext): Link[] {
   const { externalUrl } = context;
   if (externalUrl === undefined) return [];

@@ -2,12 +2,17 @@ import * as z from "zod";
 import { printable } from "../../model/peer-text.js";
 import { utc } from "../incidents/firing.js";
 
-/** A peer whose part of a cluster-wide answer is missing. */
+/**
+ * Another gateway that did not answer, so that its brokers are missing from a cluster-wide report such as the audit.
+ */
 export const missingPeer = z.object({
   url: z.string(),
-  /** The brokers that it watched when it last answered. */
+  /** The broker nodes that the other gateway was watching when it last answered. */
   nodes: z.array(z.string()),
-  /** Absent if the peer answers its polls, and only this request failed. */
+  /**
+   * Since when the other gateway has not answered the regular status polls. Absent if it answers them and only this
+   * request failed.
+   */
   silentSinceMs: z.number().optional(),
 });
 

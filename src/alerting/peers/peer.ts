@@ -13,7 +13,10 @@ import { peerReport, resourceNames, type PeerReport, type PeerResource } from ".
 const MAX_BODY_BYTES = 64 << 20;
 /** Several connections, so that a request for the status page or for an autoscaler does not wait behind a poll. */
 const CONNECTIONS = 4;
-/** How often the habits of queues are fetched, and how often the time of the last answer is saved. */
+/**
+ * How often to fetch what the other gateway has learned of each queue's usual behaviour, and to save the time of its
+ * last answer.
+ */
 const SLOW_INTERVAL_MS = 60_000;
 
 const savedPeer = z.object({ lastSuccessMs: z.number(), resources: z.array(resourceNames) });
@@ -26,12 +29,18 @@ export interface PeerStatus {
   lastSuccessMs?: number;
   /** While `ok` is false: the time of the last answer or, if there never was one, of the first failed poll. */
   silentSinceMs?: number;
-  /** As the peer last reported them. After a restart of this gateway, a silent peer's have only their names. */
+  /**
+   * The brokers and other targets that the peer gateway last reported. If it has not answered since this gateway
+   * restarted, only their names are known.
+   */
   resources: PeerResource[];
 }
 
 export interface PeerServices {
-  /** By this id the gateway recognizes itself in the list of peers. */
+  /**
+   * This gateway's id. The configured `peers` may include the gateway itself, which it detects by getting this id in a
+   * reply.
+   */
   readonly ownId: string;
   readonly clock: Clock;
   readonly log: Logger;
@@ -48,7 +57,7 @@ export class Peer {
   readonly #document: string;
   #polling: Promise<void> | undefined;
   #slowPolledAt = -Infinity;
-  /** The digest that the peer's silences had when they were last merged. */
+  /** The hash of the peer gateway's silences when they were last merged into this gateway's. */
   #mergedSilences: string | undefined;
   #isClosed = false;
 
@@ -56,7 +65,8 @@ export class Peer {
     entry: PeerEntry,
     private readonly services: PeerServices,
   ) {
-    // The path is shown, since it is all that tells apart gateways behind one proxy. A gateway takes no token there.
+    // The url's path is kept for display, since only the path tells apart gateways behind one proxy. Showing it is
+    // safe, because gateways take no token in the path.
     const { origin, pathname } = new URL(entry.url);
     const url = origin + (pathname === "/" ? "" : pathname);
     this.#document = digestOf(url);
@@ -92,7 +102,8 @@ export class Peer {
         `/api/status?brief=2${isSlowPoll ? "&habits" : ""}`,
         peerReport,
       );
-      // Silences come first, so that nothing they cover is notified on the strength of this report.
+      // Merge the peer's silences before using its status, so that this gateway does not notify an alert that the peer
+      // has silenced.
       await this.#mergeSilences(report.silences);
       this.latest = report;
       if (report.id === ownId) return;

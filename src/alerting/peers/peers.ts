@@ -4,7 +4,10 @@ import type { PeerEntry } from "./config.js";
 import type { MissingPeer } from "./missing-peer.js";
 import { Peer, type PeerServices, type PeerStatus } from "./peer.js";
 
-/** How long the page, an autoscaler or the first notification waits for a peer. KEDA gives up after three seconds. */
+/**
+ * How long to wait for another gateway when answering the status page or an autoscaler, and before the first
+ * notification after a start. It is below three seconds, after which the autoscaler KEDA gives up.
+ */
 const TIMEOUT_MS = 2000;
 
 /** The other nodes' gateways. Each is polled on its own, so one that hangs delays no other. */
@@ -20,7 +23,7 @@ export class Peers {
     this.#listed = [...unique.values()].map((entry) => new Peer(entry, services));
   }
 
-  /** The listed gateways, without this one once it has recognized itself. */
+  /** The configured peers, except a peer that has turned out to be this gateway itself. */
   get #others(): Peer[] {
     return this.#listed.filter(({ latest }) => latest?.id !== this.services.ownId);
   }
@@ -48,8 +51,9 @@ export class Peers {
   }
 
   /**
-   * Requests a path from each peer, or only from the peer that watches the resource with the key `source`. A peer that
-   * is known to be silent is not asked. No promise rejects: a peer that does not answer gives no `reply`.
+   * Requests a path from each peer gateway or, if `source` is given, only from the peer that watches the broker with
+   * that key. A peer whose last poll failed is not asked. No promise rejects: a peer that does not answer gives no
+   * `reply`.
    */
   askEach<Reply>(
     path: string,
@@ -63,7 +67,7 @@ export class Peers {
       .map(async (peer) => ({ url: peer.status.url, reply: await ask(peer, path, schema, timeoutMs) }));
   }
 
-  /** Requests a path from all peers. Returns the replies, and the peers whose part is missing. */
+  /** Requests a path from all peer gateways. Returns the replies, and the peers that did not answer. */
   async gather<Reply>(
     path: string,
     schema: z.ZodType<Reply>,

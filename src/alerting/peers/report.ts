@@ -54,7 +54,10 @@ export const peerCheck = z.object({
   culpritsError: text.optional(),
 });
 
-/** The names of a peer's resource. They are saved, so that a silent peer keeps them when this gateway restarts. */
+/**
+ * The names of a broker or other target that a peer gateway watches. They are saved, so that this gateway can still
+ * name the brokers of an unreachable peer after a restart.
+ */
 export const resourceNames = z.object({
   kind: name,
   key: name,
@@ -80,12 +83,15 @@ export const peerReport = z.object({
   id: name.optional(),
   resources: z.array(resource),
   notificationLogs: sharedLogs.default([]),
-  /** The digest of the peer's silences. They are fetched when it changes. */
+  /** A hash of the peer gateway's silences. The silences themselves are fetched only when the hash changes. */
   silences: name.optional(),
-  /** What is usual for the queues of each clustered broker. Sent only when the request has `habits`. */
+  /**
+   * What the gateway has learned of each queue's usual behaviour, such as the longest ordinary gap between messages,
+   * for each cluster. Sent only if the request has the query parameter `habits`.
+   */
   habits: z.array(z.object({ cluster: name, habits: z.unknown() })).optional(),
 });
 
 export type PeerReport = z.output<typeof peerReport>;
-/** A resource of another gateway. Its `checks` are only those that are pending or firing. */
+/** A broker or other target that another gateway watches. Its `checks` list only the pending and firing alerts. */
 export type PeerResource = z.output<typeof resource>;

@@ -2,24 +2,33 @@ import type { Labels } from "../../model/metric.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { compileMatchers, requiredInfix, requiredPrefixes, type LabelMatcher } from "./matchers.js";
 
-/** Many alerts share a value of these labels, so an index on them narrows the search least. */
+/**
+ * Many alerts have the same value for these labels, so a silence is indexed by one of them only if it has no better
+ * matcher.
+ */
 const COMMON_LABELS = ["severity", "broker_cluster", "vhost", "broker_node", "alertname", "team"];
 const NONE: readonly string[] = [];
 
 interface Entry {
   readonly id: string;
-  /** Entries are numbered in the order in which they were added. */
+  /**
+   * Silences are numbered in the order in which they were added, so that a cached lookup can skip those it has already
+   * tried.
+   */
   readonly number: number;
   readonly matches: (labels: Labels) => boolean;
 }
 
-/** The entries that require one label to start with some text, or to contain some text. */
+/**
+ * For one label name, the silences that require the label's value to start with a given text or to contain a given
+ * text.
+ */
 class LabelIndex {
   readonly #byPrefix = new Map<string, Entry[]>();
   readonly #prefixLengths: number[] = [];
   readonly #withInfix: Entry[] = [];
   readonly #infixes: string[] = [];
-  /** Finds any of the infixes in one pass. It is built when it is first needed. */
+  /** One regular expression that matches any of the required substrings. It is built when it is first needed. */
   #anyInfix: RegExp | undefined;
 
   addPrefix(prefix: string, entry: Entry): void {
@@ -27,14 +36,19 @@ class LabelIndex {
     if (!this.#prefixLengths.includes(prefix.length)) this.#prefixLengths.push(prefix.length);
   }
 
-  /** @param infix Has no character that is special in a regular expression, except the dot. */
+  /**
+   * @param infix A substring that the label's value must contain. Dots are the only regex metacharacters allowed in it.
+   */
   addInfix(infix: string, entry: Entry): void {
     this.#withInfix.push(entry);
     this.#infixes.push(infix.replaceAll(".", "\\."));
     this.#anyInfix = undefined;
   }
 
-  /** Adds to `found` the lists of entries that a label of this value may satisfy. */
+  /**
+   * Adds to `found` the lists of silences that might match a label with this value. The caller still has to test each
+   * silence.
+   */
   collect(value: string, found: Entry[][]): void {
     for (const length of this.#prefixLengths) {
       const entries = length <= value.length ? this.#byPrefix.get(value.slice(0, length)) : undefined;
@@ -46,13 +60,16 @@ class LabelIndex {
 }
 
 /**
- * Finds the silences whose matchers an alert satisfies, without trying each of them. A silence is filed under the text
- * that one label must start with or contain. The answer for a `labels` object is cached, so that a later call tries only the
- * silences that were added since.
+ * Finds the silences that match an alert without testing every silence. Each silence is indexed by a text that one
+ * label's value must start with or contain. The result for a `labels` object is cached, so that a later call tests only
+ * the silences that were added since.
  */
 export class MatcherIndex {
   readonly #byLabel = new Map<string, LabelIndex>();
-  /** The entries that require no text of any label. Each of them is tried on every alert. */
+  /**
+   * The silences whose matchers require no fixed prefix or substring of any label. Each of them is tested on every
+   * alert.
+   */
   readonly #unindexed: Entry[] = [];
   readonly #cache = new WeakMap<Labels, { triedCount: number; ids: readonly string[] }>();
   #count = 0;

@@ -6,7 +6,10 @@ import type { Labels } from "../../model/metric.js";
 import { quoted } from "../../model/peer-text.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 
-/** A short pattern with nested repeats can compile to a huge program, which would be run for every alert. */
+/**
+ * Limits the size of a compiled regular expression. A short pattern with nested `{n}` repeats can compile to a huge RE2
+ * program, which would be run for every alert.
+ */
 const MAX_REGEX_INSTRUCTIONS = 10_000;
 
 export const labelMatcher = z.object({
@@ -61,7 +64,7 @@ export function formatMatcher({ name, value, isRegex, isEqual }: LabelMatcher): 
  * must match the whole value. Throws `BAD_REQUEST` for a matcher that cannot be used.
  */
 export function compileMatchers(matchers: readonly LabelMatcher[]): (labels: Labels) => boolean {
-  // Comparing text is much cheaper than running a regular expression, so those matchers go first.
+  // Comparing strings is much cheaper than running a regular expression, so the `=` and `!=` matchers are tested first.
   const tests = matchers.toSorted((a, b) => Number(a.isRegex) - Number(b.isRegex)).map(compileMatcher);
   return (labels) => tests.every((test) => test(labels));
 }
@@ -96,8 +99,9 @@ function compileRegex(matcher: LabelMatcher): RE2JS {
 }
 
 /**
- * Texts of which every value that satisfies the matcher starts with one. There are none if the pattern is not of a
- * simple form: `pay\..*`, `orders|billing` or `(orders|billing)\..*`.
+ * Returns prefixes such that every label value that satisfies the matcher starts with one of them. For a regular
+ * expression, the list is empty unless the pattern is as simple as `pay\..*`, `orders|billing` or
+ * `(orders|billing)\..*`.
  */
 export function requiredPrefixes({ value, isRegex, isEqual }: LabelMatcher): string[] {
   if (!isEqual) return [];
@@ -108,12 +112,19 @@ export function requiredPrefixes({ value, isRegex, isEqual }: LabelMatcher): str
   return prefixes.includes("") ? [] : [...new Set(prefixes)];
 }
 
-/** A text that every value which satisfies the matcher contains, for a pattern such as `.*\.dlq`. Otherwise empty. */
+/**
+ * Returns a substring that every matching label value must contain, such as `.dlq` for the pattern `.*\.dlq`. Returns
+ * an empty string if the pattern does not have that shape.
+ */
 export function requiredInfix({ value, isRegex, isEqual }: LabelMatcher): string {
   return isRegex && isEqual && /^\.[*+]/.test(value) && !value.includes("|") ? leadingLiteral(value.slice(2)) : "";
 }
 
-/** A character counts unless a repeat follows it. A flag group or an empty `\Q\E` may stand between the two. */
+/**
+ * Returns the literal text with which a regular expression starts. It stops before a character that a quantifier could
+ * make optional. It also stops before a character followed by `(` or `\Q`, since a quantifier may come after `(?i)` or
+ * an empty `\Q\E`.
+ */
 function leadingLiteral(pattern: string): string {
   const [literal] = /^(?:(?:[\w :/@-]|\\[./-])(?![*?{(]|\\Q))*/.exec(pattern)!;
   return literal.replaceAll("\\", "");

@@ -11,9 +11,15 @@ import { MatcherIndex } from "./matcher-index.js";
 import { compileMatchers } from "./matchers.js";
 import { silence, stateOf, type Silence, type SilenceRequest } from "./silence.js";
 
-/** An expired silence is kept this long, as in Alertmanager, so that a peer that was away learns of its end. */
+/**
+ * An expired silence is kept this long, as in Alertmanager, so that a peer gateway that was down learns that it has
+ * expired.
+ */
 const RETENTION_MS = 5 * 86_400_000;
-/** Silences are saved in sixteen documents, by the first digit of their id, so that a change rewrites few of them. */
+/**
+ * Silences are saved in sixteen files, by the first hex digit of their id, so that a change rewrites only a few
+ * silences.
+ */
 const DOCUMENTS = [..."0123456789abcdef"];
 const NONE: readonly Silence[] = [];
 
@@ -51,7 +57,9 @@ export class Silences {
     throw new GatewayError("UNKNOWN_SILENCE", { message: "no silence has this id", hint });
   }
 
-  /** Equal on two gateways that hold the same silences. Absent while there are none. */
+  /**
+   * A hash that is equal on two gateways if they hold the same silences. It is `undefined` while there are no silences.
+   */
   get digest(): string | undefined {
     if (this.#byId.size === 0) return undefined;
     const versions = (): string[] => [...this.#byId.values()].map(({ id, updatedMs }) => `${id} ${updatedMs}`);
@@ -65,7 +73,10 @@ export class Silences {
     return ids.flatMap((id) => this.#byId.get(id) ?? []).filter((one) => stateOf(one, nowMs) === "active");
   }
 
-  /** Like `silencing`, without building a list. It is called for every firing alert. */
+  /**
+   * Whether any active silence matches an alert. Unlike `silencing`, it allocates no list, because it runs for every
+   * firing alert.
+   */
   isSilenced(labels: Labels, nowMs: number): boolean {
     for (const id of this.#index.idsMatching(labels)) {
       const found = this.#byId.get(id);
@@ -109,13 +120,14 @@ export class Silences {
     if (stateOf(found, nowMs) !== "expired") this.#commit([expired(found, nowMs)]);
   }
 
-  /** Takes over those of a peer's silences that are unknown here, or newer there. */
+  /** Adopts the silences from another gateway that this gateway does not have, or has in an older version. */
   merge(theirs: readonly Silence[]): void {
     const oldestEndMs = this.options.clock.now() - RETENTION_MS;
     const newer = theirs.filter((one) => {
       const own = this.#byId.get(one.id);
       if (!own) return one.endsMs > oldestEndMs;
-      // Two gateways must choose alike between versions of the same time, so the earlier end wins.
+      // If both versions of a silence were updated at the same time, the one that ends earlier wins, so that all
+      // gateways choose the same version.
       return one.updatedMs > own.updatedMs || (one.updatedMs === own.updatedMs && one.endsMs < own.endsMs);
     });
     if (newer.length > 0) this.#commit(newer);
@@ -163,7 +175,10 @@ export class Silences {
     this.options.onChange();
   }
 
-  /** Drops expired silences that are past their retention, or beyond `silences.max` of them, and returns those. */
+  /**
+   * Drops and returns the silences that expired more than five days ago, and the oldest expired ones if there are more
+   * than `silences.max`.
+   */
   #forgetOld(): Silence[] {
     const nowMs = this.options.clock.now();
     const dropped = [...this.#byId.values()]
@@ -171,7 +186,8 @@ export class Silences {
       .sort((a, b) => b.endsMs - a.endsMs)
       .filter(({ endsMs }, rank) => endsMs <= nowMs - RETENTION_MS || rank >= this.options.limits().max);
     for (const { id } of dropped) this.#byId.delete(id);
-    // The index cannot remove an entry, so it is rebuilt once half of its entries are of dropped silences.
+    // Silences cannot be removed from the matcher index, so it is rebuilt once more than half of it consists of dropped
+    // silences.
     if (this.#index.size > 2 * this.#byId.size) {
       this.#index = new MatcherIndex();
       for (const { id, matchers } of this.#byId.values()) this.#index.add(id, matchers);
@@ -180,7 +196,10 @@ export class Silences {
   }
 }
 
-/** Later than the version that it replaces, even if a peer with a faster clock wrote that one. */
+/**
+ * The update time for an edited silence. It is later than the previous version's, even if a gateway with a faster clock
+ * wrote that version.
+ */
 function nextVersionMs(replaced: Silence | undefined, nowMs: number): number {
   return Math.max(nowMs, (replaced?.updatedMs ?? 0) + 1);
 }

@@ -19,11 +19,17 @@ const PATHS = {
   bindings: "/api/bindings?columns=vhost,source,destination,destination_type,routing_key,arguments",
   policies: "/api/policies?columns=vhost,name,pattern,priority,apply-to,definition",
 };
-/** Listing policies takes the tag `policymaker`, and a proxy may pass on only some paths. */
+/**
+ * The HTTP statuses that mean a list is not available to the gateway. Listing policies needs the user tag
+ * `policymaker`, and a proxy may forward only some paths.
+ */
 const UNAVAILABLE = [401, 403, 404];
 
 export interface TopologyApi {
-  /** Lists every item at a path, and returns their number. It returns `undefined` for a status in `absent`. */
+  /**
+   * Calls `onItem` for every item that a management API path lists, and returns their number. Returns `undefined` if
+   * the HTTP status is in `absent`.
+   */
   forEach(
     call: Call,
     path: string,
@@ -31,11 +37,17 @@ export interface TopologyApi {
     expected: number | undefined,
     absent: readonly number[],
   ): Promise<number | undefined>;
-  /** The list of bindings has one from the default exchange for each queue that it covers, as on RabbitMQ. */
+  /**
+   * Whether `/api/bindings` includes each queue's implicit binding from the default exchange, as RabbitMQ's does. A
+   * queue without that binding has then been left out of the reply.
+   */
   readonly listsImplicitBindings: boolean;
 }
 
-/** Returns the collector that keeps the lists up to date. A list that fails keeps its last complete reading. */
+/**
+ * Returns the collector that refreshes the lists of exchanges, bindings and policies. If a request fails, the last
+ * complete list stays in use.
+ */
 export function topologyCollector(source: ManagementSource, api: TopologyApi, clock: Clock): Collect {
   const reader = new TopologyReader(source, api, clock);
   source.addTopology(() => reader.topology);
@@ -48,7 +60,10 @@ class TopologyReader {
   readonly #policies;
   /** The vhosts whose exchanges have ever been listed. */
   readonly #seenVhosts = new Set<string>();
-  /** The dead-letter targets that a list of queues names. The version rises when a later list names a new one. */
+  /**
+   * The dead-letter exchanges and routing keys that the broker's queues name. `version` rises when a queue names a new
+   * one.
+   */
   #deadLetters: { queues?: Listing<QueueDefinition>; targets?: Set<string>; version: number } = { version: 0 };
   readonly #lengths = new Map<string, number | undefined>();
 
@@ -64,13 +79,17 @@ class TopologyReader {
   async refresh(call: Call): Promise<void> {
     const rule = { maxAgeMs: (wasListed: boolean) => (wasListed ? this.source.slowMs : REFUSAL_MAX_AGE_MS) };
     const deadLetters = this.#deadLetterTargets();
-    // A new dead-letter target is often declared together with its queue, so the routes are then read again at once.
+    // A dead-letter exchange is often declared together with the queue that names it. When a queue names a new one, the
+    // exchanges and bindings are fetched again at once, so that the exchange is not reported as missing.
     const { version } = this.#deadLetters;
     await this.#routes.get(call, { ...rule, version }, (charged) => this.#readRoutes(charged, deadLetters));
     if (this.topology.exchanges) await this.#policies.get(call, rule, (charged) => this.#readPolicies(charged));
   }
 
-  /** Bindings are read before exchanges, so that a permission that is revoked in between shows as a hidden vhost. */
+  /**
+   * Fetches the bindings and then the exchanges. With this order, if the user loses access to a vhost between the two
+   * requests, the vhost is seen to be inaccessible and its bindings do not look deleted.
+   */
   async #readRoutes(call: Call, deadLetters: ReadonlySet<string> | undefined): Promise<boolean> {
     const listedMs = this.clock.now();
     const bindings: BindingDefinition[] = [];
@@ -87,7 +106,8 @@ class TopologyReader {
     const hiddenVhosts = this.#hiddenVhosts(exchanges);
     const coversQueue = (vhost: string, name: string): boolean =>
       !this.api.listsImplicitBindings || coveredQueues.has(queueKey({ vhost, name }));
-    // In the first round, the queues are listed at the same time as the routes.
+    // Whether these exchanges were fetched after the queue's dead-letter exchange was first seen. At the first
+    // collection the queues are fetched at the same time as the exchanges, so the answer is then always yes.
     const coversDeadLettersOf = (queue: QueueDefinition): boolean => deadLetters?.has(deadLetterKey(queue)) ?? true;
     this.topology = {
       ...this.topology,
@@ -128,8 +148,8 @@ class TopologyReader {
   }
 
   /**
-   * Both brokers answer 200 and leave out the vhosts in which the user has no permission. Every vhost has built-in
-   * exchanges, so a vhost that is known to exist and has none is hidden.
+   * Finds the vhosts in which the user has no permission. RabbitMQ and LavinMQ answer 200 and silently leave those out.
+   * Every vhost has built-in exchanges, so a known vhost with no listed exchange is one that the user may not see.
    */
   #hiddenVhosts(exchanges: readonly ExchangeDefinition[]): Set<string> {
     const { queues } = this.source.topology();
