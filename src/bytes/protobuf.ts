@@ -23,7 +23,7 @@ export function varintBytes(value: number): number {
   return value < 0x80 ? 1 : Math.floor((31 - Math.clz32(value)) / 7) + 1;
 }
 
-/** The encoding of `sint32` and `sint64`. It is exact up to 2^52. */
+/** Zigzag-encodes a signed number, as protobuf does for `sint32` and `sint64`. The result is exact up to 2^52. */
 export function zigzag(value: number): number {
   return value < 0 ? -2 * value - 1 : 2 * value;
 }
@@ -198,7 +198,7 @@ export class ProtobufReader {
 export class FieldCursor {
   /** The field's number and wire type, as `tag` combines them. */
   key = 0;
-  /** Where the payload starts. */
+  /** The offset at which the field's payload starts. */
   from = 0;
   /** The low 32 bits of the latest varint. */
   value = 0;

@@ -11,7 +11,10 @@ const PROBE_PARTS = 8;
  * behind a load balancer is broken. The second applies to the later pieces of the same request.
  */
 const POISON_FAILURES = { first: 16, later: 3 };
-/** After this many refusals in a row, a request is taken to be bad as a whole, and its pieces are not cut further. */
+/**
+ * After the backend has refused this many parts of one request in a row, the whole request is assumed to be bad, and
+ * its remaining parts are not split further.
+ */
 const MAX_REFUSALS_IN_A_ROW = 128;
 
 /** An outcome after which the points are not sent again. */
@@ -21,24 +24,33 @@ export type FinalOutcome = Exclude<Outcome, Retry | { kind: "switched" }>;
 export interface AttemptContext {
   readonly signal: Signal;
   readonly connection: Connection;
-  /** Whether a refused request may be cut up, so that only the refused points are lost. */
+  /** Whether a request that the backend refuses may be split and resent, so that only the bad points are lost. */
   readonly splitsRefused: boolean;
   /** Whether the request has failed often enough to suspect that its content makes the backend fail. */
   readonly suspectsContent: boolean;
   /** The backend has taken other data since this request last failed. */
   readonly backendWorks: boolean;
-  /** Sends a later request of the backlog, if that is due. Resolves with whether the backend took it. */
+  /**
+   * Sends a later request of the backlog, if the current request has failed often enough to justify that. Resolves with
+   * whether the backend accepted the later request.
+   */
   tryLaterRequest(): Promise<boolean>;
-  /** Called once for every point that needs no more sending. `isPoison` points kept failing while the backend worked. */
+  /**
+   * Reports points that have been delivered or dropped. Each point is reported once. `isPoison` is true if the points
+   * were dropped because they kept failing while the backend accepted other data.
+   */
   settle(outcome: FinalOutcome, points: number, isPoison: boolean): void;
 }
 
-/** Repacking a request takes milliseconds of the main thread, so only one is done in each turn of the event loop. */
+/**
+ * Splitting or converting a request takes milliseconds of the main thread, so only one request is re-encoded in each
+ * turn of the event loop.
+ */
 let nextTurn: Promise<unknown> = Promise.resolve();
 
 /**
- * Sends the pieces of one request in order, and converts or cuts them as the backend requires. Settled pieces are
- * removed from `pieces`. If some remain, it resolves with the reason to try them again later.
+ * Sends the parts of one request in order, and converts or splits them as the backend requires. A part that has been
+ * delivered or dropped is removed from `pieces`. If some parts remain, the result is the reason to retry them later.
  */
 export async function attempt(pieces: StoredPayload[], context: AttemptContext): Promise<Retry | undefined> {
   const { connection, signal } = context;
@@ -79,7 +91,10 @@ export async function attempt(pieces: StoredPayload[], context: AttemptContext):
   return undefined;
 }
 
-/** Cuts a refused piece where the good points are most likely to part from the bad. `undefined` if all are bad. */
+/**
+ * Splits a request that the backend refused, in the way most likely to separate the good points from the bad. Returns
+ * `undefined` if no split can save any point.
+ */
 async function splitRefused(
   piece: StoredPayload,
   { cause }: Refusal,
@@ -90,8 +105,8 @@ async function splitRefused(
 }
 
 /**
- * Finds out whether the backend fails at everything or only at this content, by sending parts of the piece. If the
- * backend takes one part, it resolves with the other parts.
+ * Finds out whether the backend fails on every request or only on this content, by splitting the request and sending
+ * its parts. If the backend accepts one part, the result is the other parts.
  */
 async function probe(piece: StoredPayload, context: AttemptContext): Promise<StoredPayload[] | undefined> {
   const parts = [piece];
@@ -110,7 +125,10 @@ async function probe(piece: StoredPayload, context: AttemptContext): Promise<Sto
   return undefined;
 }
 
-/** `undefined` if there is nothing to cut, or if the body is zstd and this Node.js cannot decompress that. */
+/**
+ * Splits or converts a stored request. Returns `undefined` if the request cannot be split, or if its body is zstd and
+ * this version of Node.js cannot decompress zstd.
+ */
 async function repack(
   payload: StoredPayload,
   method: "convert" | "halve" | "splitByResource" | "splitByTime",

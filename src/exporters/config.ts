@@ -38,7 +38,10 @@ export const backlog = z.strictObject({
   max_size: size.prefault("1GiB").describe("The cap across all exporters. Past it the oldest data goes."),
 });
 
-/** Whether an exporter sends a metric, by the name that `/metrics` shows. `undefined` if it sends all. */
+/**
+ * Returns a test of whether an exporter sends a metric, by the name that `/metrics` shows. Returns `undefined` if the
+ * exporter sends every metric.
+ */
 export function metricFilter({ metrics }: ExporterConfig): Matcher | undefined {
   return metrics.include.includes("*") && metrics.exclude.length === 0 ? undefined : nameFilter(metrics);
 }

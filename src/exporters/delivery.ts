@@ -43,19 +43,19 @@ export interface DeliveryOptions {
 /** The exporters of a configuration, their backlogs, and the lock on the state directory. */
 export class Delivery {
   exporters: readonly Exporter[] = [];
-  /** One outbox for each backlog folder, including the folders that no exporter uses. */
+  /** The queues and senders of each backlog folder, including the folders that no exporter uses. */
   #outboxes: Outbox[] = [];
   readonly #exporterOf = new WeakMap<Outbox, Exporter>();
   /**
-   * The JSON that was last saved. It starts as an empty list, so that a gateway without exporters creates no backlog
-   * folder.
+   * The JSON that was last written to `IDENTITIES_FILE`. It starts as an empty list, so that a gateway without
+   * exporters writes no file and creates no backlog folder.
    */
   #savedIdentities = "[]";
   readonly #saveTimer = setInterval(() => void this.#saveIdentities(true), SAVE_EVERY_MS).unref();
 
   /**
-   * Rejects with `STATE_LOCKED` if another gateway uses the state directory. Damaged or unwritable files never make it
-   * reject.
+   * Locks the state directory, loads the backlogs and starts the exporters. Rejects with `STATE_LOCKED` if another
+   * gateway uses the directory, but never because of damaged or unwritable files.
    */
   static async open(
     config: DeliveryConfig,
@@ -177,7 +177,10 @@ export class Delivery {
     );
   }
 
-  /** @param isRoutine Only the times of the last deliveries have changed, so a failure is not worth a warning. */
+  /**
+   * Saves which exporter each backlog folder belongs to.
+   * @param isRoutine Only the times of the last deliveries have changed, so a failure is not worth a warning.
+   */
   async #saveIdentities(isRoutine = false): Promise<void> {
     const json = JSON.stringify(
       this.#outboxes.map((outbox) => [

@@ -8,7 +8,10 @@ import type { Cause, DropReason } from "./stats.js";
 /** Requests that share no series, and so may be sent in parallel. */
 export interface Batch {
   readonly signal: Signal;
-  /** A stream names a resource. Batches that share a stream reach the backend in the order in which they were given. */
+  /**
+   * The keys of the resources in the batch. Batches that share a key reach the backend in the order in which they were
+   * enqueued.
+   */
   readonly streams: readonly string[];
   /** The format of the codec that made the payloads. The exporter may have changed to another codec since. */
   readonly format: number;
@@ -20,11 +23,11 @@ export interface Receipt {
   readonly isOnDisk: boolean;
   /** Resolves with true once the data is on disk or delivered, and with false if it was evicted from memory first. */
   secured(): Promise<boolean>;
-  /** Takes what is only in memory out of the backlog again, without counting it as lost. */
+  /** Removes the data from the backlog again if it is only in memory, without counting it as lost. */
   withdraw(): void;
 }
 
-/** Counts are of points (or log records) since the gateway started. */
+/** An exporter's state and counters. The counters are of points (or log records) since the gateway started. */
 export interface ExporterStatus {
   name: string;
   /** The url, without credentials. */
@@ -50,9 +53,9 @@ export interface Exporter {
   readonly selector: Selector;
   /** Puts collected data in the backlog. Never waits for the backend, and never throws. */
   enqueue(batch: Batch): void;
-  /** Like `enqueue`, for the batches of one received request. */
+  /** Puts the batches of one request that a client pushed to a receiver in the backlog. */
   enqueueReceived(batches: readonly Batch[]): Receipt;
-  /** Why the backlog cannot take that many bytes of received data without a risk of loss, if it cannot. */
+  /** Returns an error if the backlog cannot store `bytes` more of pushed data without a risk of loss. */
   refusalOfReceived(bytes: number): Error | undefined;
   /** Counts and logs points that were lost before they reached the backlog. */
   drop(reason: DropReason, points: number, cause?: Cause): void;

@@ -1,4 +1,4 @@
-/** Passes received metrics, which bypass the store, to the exporters. */
+/** Passes the metrics that clients push to a receiver straight to the exporters. They never enter the series store. */
 import { setImmediate } from "node:timers/promises";
 import { bufferOf } from "../bytes/words.js";
 import type { Received } from "../formats/otlp/read/builder.js";
@@ -10,13 +10,22 @@ import { recordBytes } from "./backlog/record.js";
 import { encodingGroupsOf, exportersOf, type EncodingGroup } from "./encoding-groups.js";
 import type { Batch, Exporter, Receipt } from "./exporter.js";
 
-/** How long a sender waits for the delivery of data that could not be written to disk. Senders give up after 10 s. */
+/**
+ * How long a client's request is held open while its data, which could not be written to disk, is being delivered. OTLP
+ * clients give up after 10 s.
+ */
 const DELIVERY_TIMEOUT_MS = 5000;
 
-/** One received request, in the two forms that protocols need. Each is a list of pieces in the order of sending. */
+/**
+ * One received request, both as plain OTLP and as adapted for Prometheus. Each version is a list of smaller requests,
+ * in the order in which they must be sent.
+ */
 export interface ReceivedRequest {
   readonly pieces: readonly Received[];
-  /** For codecs with `prometheusModel`: deltas are totals, and each resource has its own `job` and `instance`. */
+  /**
+   * The version for remote write: deltas have been added up into cumulative totals, and each resource has its own `job`
+   * and `instance`.
+   */
   readonly forPrometheus: readonly Received[] | undefined;
   /** The request is refused if it is larger than this once encoded for one exporter. */
   readonly maxEncodedBytes: number;
@@ -26,22 +35,23 @@ export interface ReceivedRequest {
 export class Forwarder {
   constructor(private readonly exporters: () => readonly Exporter[]) {}
 
-  /** Whether some exporter needs `forPrometheus`. */
+  /** Whether some exporter, such as remote write, needs received data adapted to Prometheus's data model. */
   get hasPrometheusModel(): boolean {
     return this.#exporters().some(({ connection }) => connection.codec.prometheusModel);
   }
 
   /**
-   * Why that many more bytes cannot be taken now, if they cannot. One exporter with room is enough, so that a backend
-   * that is down does not stop the data of another. The full backlog then evicts its oldest data, and counts it.
+   * Returns an error if no exporter's backlog has room for `bytes` more. One exporter with room is enough, so that a
+   * backend that is down does not block the data of another. An exporter whose backlog is full then evicts its oldest
+   * data, and counts it as lost.
    */
   refusal(bytes: number): Error | undefined {
     return refusalOfAll(this.#exporters().map((exporter) => exporter.refusalOfReceived(bytes)));
   }
 
   /**
-   * Encodes a request and stores it, or rejects and stores nothing. Call it for one request at a time. The sender may
-   * be told of success only when the returned `secured` resolves. If that rejects, the sender must send it again.
+   * Encodes a request and stores it, or rejects and stores nothing. Calls must not overlap. The client may be told of
+   * success only when the returned `secured` resolves. If `secured` rejects, the client must send the request again.
    */
   async add(request: ReceivedRequest): Promise<{ secured: Promise<void> }> {
     const encoded = [];
@@ -61,7 +71,10 @@ export class Forwarder {
   }
 }
 
-/** Each payload is a batch of its own, because two of them may hold the same series and must then go in order. */
+/**
+ * Encodes a received request for exporters that share an encoding. Each payload is a batch of its own, because two
+ * payloads may hold the same series and must then be sent in order.
+ */
 async function encode(
   { codec, selector }: EncodingGroup,
   request: ReceivedRequest,

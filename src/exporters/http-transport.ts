@@ -34,8 +34,8 @@ const NOTHING = Buffer.alloc(0);
 const PATH_HINT = "check the path in the exporter's endpoint";
 
 /**
- * VictoriaMetrics, the Collector, nginx and Go's HTTP server answer 400 for faults that have a status of their own.
- * These patterns recognise such faults by their text.
+ * VictoriaMetrics, the Collector, nginx and Go's HTTP server answer 400 for some faults that are not about the data,
+ * such as a wrong path or a body that is too large. These patterns recognise those faults by the reply's text.
  */
 const WRONG_PATH = /^unsupported path requested/;
 const TOO_LARGE = /request body too large|too big data size/;
@@ -48,7 +48,10 @@ const WRONG_SETTINGS: [pattern: RegExp, hint: string][] = [
 /** The texts with which Prometheus and Mimir refuse single samples. Prometheus then refuses the whole request. */
 const REFUSED_TIME = /out of bounds|too.far.in.(the.)?future/;
 const REFUSED_SERIES = /out.of.order|too.old|duplicate sample/;
-/** Mimir's 429 for a tenant at its limit of series. It has stored the series that it knew, so a retry is of no use. */
+/**
+ * Recognises the 429 that Mimir sends when a tenant is at its series limit. Mimir has then stored the samples of the
+ * existing series, so a retry is of no use.
+ */
 const SERIES_LIMIT = { code: "err-mimir-max-active-series", rejected: /(\d+) series were rejected/ };
 
 export class HttpTransport implements Transport {
@@ -95,8 +98,8 @@ export class HttpTransport implements Transport {
 }
 
 /**
- * Whether the body of a 2xx shows that a proxy or a login page has answered in place of the backend. A bare "OK" does
- * not show that.
+ * Whether the body of a 2xx reply shows that a proxy or a login page has answered in place of the backend. A bare "OK"
+ * is assumed to come from the backend.
  */
 function isNotFromBackend(status: number, contentType: string, body: Buffer | undefined): boolean {
   // Mimir answers the standby of a high-availability pair with 202 and a line of text. No login page has that status.
@@ -111,8 +114,8 @@ function isNotFromBackend(status: number, contentType: string, body: Buffer | un
 
 /**
  * What a status other than 2xx means, in every protocol.
- * @param text What the backend said, uncut.
- * @param formatHint What to change if it does not take the format.
+ * @param text The full text of the backend's reply.
+ * @param formatHint The advice to log if the backend does not accept the request's format.
  */
 export function outcomeOfFailure(
   { where, quote, status, headers }: BackendReply,

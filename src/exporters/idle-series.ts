@@ -9,8 +9,8 @@ import type { Commit, SeriesTable } from "../store/series-table.js";
  */
 const [SENT, SKIPPED] = [1, 2];
 /**
- * The share of an interval by which a collection may be late without causing all series to be sent one collection
- * early.
+ * Collections are assumed to be this share of their interval less far apart than last measured, so that timing jitter
+ * does not make the exporter resend its unchanged series one collection early.
  */
 const JITTER = 0.1;
 
@@ -24,7 +24,7 @@ interface TableState {
   states: Uint8Array;
   spare: Uint8Array;
   commit: Commit | undefined;
-  /** When all series were last sent together. */
+  /** When the exporter last sent all of the table's series, including the unchanged ones. */
   allSentMs: number;
 }
 
@@ -34,14 +34,15 @@ export class IdleSeries {
 
   constructor(private readonly intervalMs: number) {}
 
-  /** Call it when all the table's series have ended. */
+  /** Forgets which of a table's series were sent. Call this method when all of those series have gone stale. */
   forget(table: SeriesTable): void {
     this.#tables.get(table)?.states.fill(0);
   }
 
   /**
-   * Filters the live series of a table that has just committed. `changed` is absent when all series are due. `resumed`
-   * has the series that changed after being left out, with their previous values, so that a rate shows when they rose.
+   * Picks the series to export from a table's latest collection. `changed` has the series whose values changed, and is
+   * absent when every series is due to be sent. `resumed` has the previous values of the series that changed after
+   * being left out, so that `rate()` shows when they rose.
    */
   filter(
     { table, points, runs }: Series & { table: SeriesTable },
@@ -117,7 +118,7 @@ function followRenumbering(table: SeriesTable, reference: WeakRef<TableState>): 
   });
 }
 
-/** Collects chosen positions from the runs of a table, and makes new runs of them. */
+/** Collects chosen series of a table by position, and groups them into one contiguous range for each metric. */
 class Picker {
   readonly positions: number[] = [];
   readonly #runs: Run[] = [];

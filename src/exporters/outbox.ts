@@ -93,7 +93,7 @@ export class Outbox {
     return Object.values(this.#senders).every(({ queue }) => [...queue.formats].every((it) => protocol.reads(it)));
   }
 
-  /** Sends under these settings from now on. */
+  /** Starts sending the backlog with the given exporter settings, which replace any earlier settings. */
   async connect(protocol: Protocol, config: ExporterConfig, name: string, native: boolean): Promise<Exporter> {
     const connection = await protocol.connect(config);
     this.#stats.flush();
@@ -153,7 +153,7 @@ export class Outbox {
     this.#stats.flush();
   }
 
-  /** Deletes the folder. Call it only when the outbox is disconnected and empty. */
+  /** Deletes the backlog folder. The folder must hold no unsent data, and `disconnect` must have finished. */
   discard(): void {
     for (const { queue } of Object.values(this.#senders)) this.services.space.queues.delete(queue);
     try {
@@ -163,7 +163,10 @@ export class Outbox {
     }
   }
 
-  /** Returns the segment that holds the batch, unless it is empty or the exporter has stopped. */
+  /**
+   * Queues a batch, and returns the segment that holds it. Returns `undefined` if the batch is empty or the exporter
+   * has stopped.
+   */
   #enqueue({ signal, streams, format, payloads }: Batch, origin: Origin): Segment | undefined {
     if (payloads.length === 0) return undefined;
     const shared = { format, streams: streams.map((stream) => crc32(stream)), timeMs: this.services.clock.now() };
@@ -190,7 +193,8 @@ export class Outbox {
     try {
       space.checkDisk("received", bytes);
     } catch (error) {
-      // While the backend works, the data can pass through memory, and the sender waits for its delivery.
+      // While the backend works, pushed data can be queued in memory instead, and the client's request waits until the
+      // data is delivered.
       if (!isRetrying && !(pendingBytes > 0 && space.isFull("memory", "received", bytes))) return undefined;
       const message = `the gateway's backend is down or slow, and its backlog on disk cannot take the request: ${toProblem(error).message}`;
       const hint = "bring the backend back, and check the free space in state_dir and backlog.max_size";

@@ -10,17 +10,26 @@ import type { Codec } from "./protocol.js";
 import type { Selection } from "./selection.js";
 import { splitByIdentity } from "./split-by-identity.js";
 
-/** Requests are planned to stay a little under their limits. If one still exceeds them, the codec splits it. */
+/**
+ * Each request is filled to only this share of its size limit, because sizes are estimated. If a request still exceeds
+ * the limit, the encoder splits it.
+ */
 const HEADROOM = 0.9;
 /** The encoded size of a point without its labels: its times, its value and its framing. */
 const POINT_BYTES = 30;
 const LABEL_BYTES = 8;
 const METRIC_BYTES = 60;
-/** The series of a table are never spread over several requests if they take no more than this share of one request. */
+/**
+ * The series of one endpoint are never spread over several requests if they fill no more than this share of one
+ * request.
+ */
 const SMALL_SHARE = 0.1;
 const BUNDLE = { leastSeries: 500, mostRuns: 16, tolerance: 0.1 };
 
-/** Distributes the selected series over requests. A large selection is cut, and small selections share a request. */
+/**
+ * Decides which series go into which export request. A resource with many series is split over several requests, and
+ * small resources share a request.
+ */
 export function planRequests(selections: readonly Selection[], codec: Codec): Plan[] {
   const plans: Plan[] = [];
   const room = { series: 0, bytes: 0 };
@@ -37,8 +46,8 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
         series * pointBytes <= codec.plannedBytes * SMALL_SHARE && series <= REQUEST_LIMITS.points * SMALL_SHARE;
       for (const bundle of isSmall ? [runs] : bundled(runs)) {
         const first = bundle[0]!;
-        // The series are handed out in `steps` equal parts. Each part has one series of the first run and a
-        // proportional share of every other run. A small portion is one part.
+        // This group of metrics is divided among requests in `steps` equal slices. Each slice has one series of the
+        // first metric and a proportional share of the series of every other metric. A small table is a single slice.
         const steps = isSmall ? 1 : lengthOf(first);
         const hasParts = !isSmall && first.composite;
         const stepSeries = seriesIn(bundle) / steps;
@@ -92,8 +101,9 @@ function seriesIn(runs: readonly Run[]): number {
 }
 
 /**
- * Groups long runs of about the same length, which are most likely metrics of the same queues. A request takes the same
- * share of each run in a group, so that the labels of those queues are encoded and compressed only once.
+ * Groups the metrics that have many series, and about the same number of them, since they most likely describe the same
+ * queues. Each request takes the same share of every metric in a group, so that the labels of those queues are encoded
+ * and compressed only once.
  */
 function bundled(runs: readonly Run[]): Run[][] {
   const bundles: Run[][] = [];

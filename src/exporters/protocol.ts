@@ -6,19 +6,24 @@ import type { Problem } from "../model/errors.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { ExporterConfig } from "./config.js";
 
-/** The most requests that one transport has under way. At a round trip of 100 ms that is 2,400,000 points a second. */
+/**
+ * The most requests that one transport has in flight. At a round trip of 100 ms, that allows 2,400,000 points a second.
+ */
 export const MAX_IN_FLIGHT = 16;
 
-/** One row of the table of protocols. */
+/** An export protocol, such as OTLP or remote write, as listed in table.ts. */
 export interface Protocol<Config extends ExporterConfig = ExporterConfig> {
   /** The `type` in the configuration. */
   readonly type: string;
   /** The keys of an entry under `exporters`, with `exporterKeys` among them. */
   readonly schema: z.ZodType<Config> & z.core.$ZodTypeDiscriminable;
   destination(config: Config): Destination;
-  /** Whether the protocol can send payloads that were stored in that format. It is given no other backlog. */
+  /**
+   * Whether the protocol can send requests that the backlog stored under this format number. An exporter never takes
+   * over a backlog with other formats.
+   */
   reads(format: number): boolean;
-  /** Imports the protocol's code. It must not wait for the backend. */
+  /** Loads the protocol's code and creates its transports, without waiting for the backend. */
   connect(config: Config): Promise<Connection>;
 }
 
@@ -31,7 +36,10 @@ export interface Destination {
 }
 
 export interface Connection {
-  /** Callers read this before each use, since a connection may switch codecs when the backend shows what it takes. */
+  /**
+   * The encoder in use. Callers must not cache it, because a connection switches encoders when the backend turns out
+   * not to support a feature, such as remote write 2.0.
+   */
   readonly codec: Codec;
   readonly metrics: Transport;
   /** Without a transport for logs, the exporter is given no log records. */
@@ -54,11 +62,14 @@ export interface Codec<Options = unknown, Note = unknown> {
   readonly format: number;
   /** Plain data for `encode`. Data is encoded once for all exporters whose format and options are equal. */
   readonly options: Options;
-  /** The codec sends counters and histograms as deltas. It is then given no series that have ended. */
+  /** The codec sends counters and histograms as deltas. It is then given no stale markers. */
   readonly deltas?: boolean;
-  /** The protocol has no deltas, and knows a resource only by `job` and `instance`. Received data is adapted to that. */
+  /**
+   * The protocol has no deltas, and identifies a resource only by `job` and `instance`. Data from receivers is adapted
+   * to both limits before it is encoded.
+   */
   readonly prometheusModel?: boolean;
-  /** How much data to plan into one request, measured as uncompressed OTLP protobuf. */
+  /** How much data to put into one request, measured as uncompressed OTLP protobuf. */
   readonly plannedBytes: number;
   /** The file in workers/ that runs `encode`. Without one, all encoding is done on the main thread. */
   readonly workerTask?: string;
@@ -67,7 +78,7 @@ export interface Codec<Options = unknown, Note = unknown> {
   encode(task: EncodeTask<Options, Note>): Payload[];
   /**
    * Encodes an OTLP export request in protobuf. The caller may yield to the event loop between two payloads.
-   * @param gzipped The same request, if it is at hand in gzip.
+   * @param gzipped The same request compressed with gzip, if the caller already has those bytes.
    */
   fromOtlp(protobuf: Buffer, points: number, signal: Signal, gzipped?: Uint8Array): Iterable<Payload>;
   /** Encodes a payload anew, from any format that the protocol `reads`. */
@@ -80,15 +91,17 @@ export interface Codec<Options = unknown, Note = unknown> {
   splitByTime?(payload: StoredPayload, signal: Signal): Payload[] | undefined;
 }
 
-/** Makes one attempt at one request. A rejected promise counts as a `Retry`. */
+/**
+ * Sends requests to a backend, with one attempt for each call. A rejected promise means that the request is retried.
+ */
 export interface Transport {
   /** The payload is in the codec's format, unless `convert` failed on it. */
   send(payload: StoredPayload): Promise<Outcome>;
-  /** Ends the requests that are under way. */
+  /** Aborts the requests that are in flight. */
   close(): Promise<void>;
 }
 
-/** What the backend's reply means for a request. Any text from the backend in it has passed through `quoted`. */
+/** What the backend's reply means for a request. Any text from the backend has had secrets removed by `quoted`. */
 export type Outcome =
   | { readonly kind: "accepted"; readonly rejected: number; readonly warning: string }
   | Retry
@@ -102,8 +115,9 @@ export interface Refusal {
   readonly kind: "refused";
   readonly problem: Problem;
   /**
-   * Set if a few points may have cost the whole request, and the others can safely be sent again. With `time`, the
-   * backend refuses every point of some timestamps. With `series`, any single point may be the cause.
+   * Set if the backend may have refused the whole request because of a few points, and the other points can safely be
+   * sent again. With `time`, the backend refuses every point of some timestamps. With `series`, any single point may be
+   * the cause.
    */
   readonly cause?: "time" | "series";
 }
@@ -114,7 +128,7 @@ export interface Retry {
   readonly problem: Problem;
   /** The wait that the backend asks for. */
   readonly afterMs?: number;
-  /** The backend has no such path. */
+  /** The backend answered that the url's path does not exist. */
   readonly wrongPath?: boolean;
   /** The content may be the cause, as with a 500. The request is dropped if it keeps failing while others succeed. */
   readonly suspect?: boolean;

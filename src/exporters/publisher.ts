@@ -16,7 +16,8 @@ const INLINE_SERIES = REQUEST_LIMITS.points;
 /** How many requests a worker is given in one message, since each message costs both threads a wake-up. */
 const REQUESTS_AT_ONCE = 5;
 /**
- * One more worker is used for each this many series. They are tens of milliseconds of work, and a worker costs 14 MiB.
+ * One more worker thread is used for every this many series that wait to be encoded. That many series are tens of
+ * milliseconds of work, and a worker costs 14 MiB.
  */
 const SERIES_A_WORKER = 200_000;
 
@@ -29,7 +30,7 @@ export class Publisher {
     private readonly exporters: () => readonly Exporter[],
   ) {}
 
-  /** Exports the changes of the resources that were collected together. Never rejects. */
+  /** Exports the new samples and stale markers of the targets that were collected together. Never rejects. */
   async publish(changes: readonly Change[]): Promise<void> {
     await Promise.all(
       encodingGroupsOf(exportersOf(this.exporters(), "metrics")).map((group) => this.#publishTo(group, changes)),
@@ -102,7 +103,10 @@ export class Publisher {
   }
 }
 
-/** Groups small selections so that each group fits in one request. A large selection is a group of its own. */
+/**
+ * Groups resources with few series so that each group fits in one request. A resource with more series than fit in a
+ * request is a group of its own.
+ */
 function groupedIntoRequests(selections: readonly Selection[]): Selection[][] {
   const groups: Selection[][] = [];
   let room = 0;

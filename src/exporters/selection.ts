@@ -10,7 +10,7 @@ import type { SeriesTable } from "../store/series-table.js";
 import { metricFilter, type ExporterConfig } from "./config.js";
 import { IdleSeries } from "./idle-series.js";
 
-/** The selected series of one table. */
+/** The series of one endpoint that an exporter is to send. */
 export interface Portion {
   readonly table: SeriesTable;
   readonly points: Points;
@@ -29,9 +29,12 @@ export interface Selection {
   series: number;
 }
 
-/** The selections of one change, in the order in which they must arrive. Any may be empty. */
+/**
+ * The points that an exporter gets from one update of a resource, in up to three sets that must reach the backend in
+ * this order. Any set may be empty.
+ */
 export interface Selected {
-  /** The last unchanged values of the series that were idle until now. */
+  /** For each series that `idle_interval` left out and that has now changed, the value from just before the change. */
   readonly earlier: Selection;
   readonly current: Selection;
   readonly stamped: Selection;
@@ -58,7 +61,10 @@ export class Selector {
     this.key = JSON.stringify([metrics, this.#idle && name]);
   }
 
-  /** @param deltas Counters and histograms are sent as deltas, and no series gets an end marker. */
+  /**
+   * Picks the points that the exporter sends for one update of a resource.
+   * @param deltas Counters and histograms are sent as deltas, and no series gets a stale marker.
+   */
   select({ resource, timeMs, ended, updated }: Change, deltas: boolean): Selected {
     const { attributes, identifyingAttributes } = resource;
     const namespace = attributes["service.namespace"];
@@ -73,15 +79,16 @@ export class Selector {
       portions: [],
       series: 0,
     });
-    // The earlier values get the time of the resource's previous export. A slow endpoint's own previous time may be
-    // older than that, and Prometheus would refuse the resource's `target_info` as out of order.
+    // When an idle series changes, its previous value is sent with the time of the resource's previous export. The
+    // previous collection of a slow endpoint may be older than that export, and with that older time Prometheus would
+    // refuse the resource's `target_info` as out of order.
     const earlier = selection({ attributes: before.attributes, timeMs: before.timeMs });
     const current = selection({
       formerAttributes: before.attributes === attributes || before.hasTargetInfo ? undefined : before.attributes,
       gone: resource.tables.every(({ live }) => live.length === 0),
     });
-    // These points carry only the attributes that identify the resource. With any others, Prometheus would write a
-    // `target_info` at the points' time, and refuse it as out of order.
+    // Points with their own timestamps carry only the attributes that identify the resource. With any other attributes,
+    // Prometheus would write a `target_info` at the points' time, and refuse it as out of order.
     const stamped = selection(
       { attributes: namespace ? { ...identifyingAttributes, "service.namespace": namespace } : identifyingAttributes },
       true,
@@ -90,7 +97,7 @@ export class Selector {
 
     for (const { table, commonLabels } of ended) {
       if (!updated.includes(table)) this.#idle?.forget(table);
-      // Backends that take deltas would store an end marker as a zero, so they get no end markers.
+      // Backends that take deltas would store a stale marker as a zero, so they get no stale markers.
       const runs = deltas ? [] : table.ended.runs.filter((run) => this.#sends(run));
       if (runs.length > 0) add(current, { table, points: table.points(table.ended), runs, ended: true, commonLabels });
     }

@@ -12,9 +12,9 @@ import { Window, type Job } from "./window.js";
 
 /**
  * A poison request is one whose content makes the backend fail, as with a 500, every time. After `failuresToSuspect`
- * failures, parts of the request are tried. After `failuresToTryLater`, one of the next `laterRequests` is tried in its
- * place; that waits longer, because it breaks their order if the backend recovers at that moment. For `alertMs` after
- * a poison request was dropped, both thresholds are skipped.
+ * failures, the sender tries parts of the request. After `failuresToTryLater` failures, it tries one of the next
+ * `laterRequests` requests instead. That threshold is higher, because the requests arrive out of order if the backend
+ * recovers at that moment. For `alertMs` after a poison request was dropped, both steps are taken without waiting.
  */
 const POISON = { failuresToSuspect: 2, failuresToTryLater: 5, laterRequests: 8, alertMs: 300_000 };
 /**
@@ -24,7 +24,10 @@ const POISON = { failuresToSuspect: 2, failuresToTryLater: 5, laterRequests: 8, 
 const SPLIT_WHILE_REFUSED = { requests: 8, outOf: 64 };
 /** A refusal marks the exporter as failing only if the backend has accepted nothing for this long. */
 const ACCEPTED_RECENTLY_MS = 60_000;
-/** Under `newest_first` each new batch is tried, but no sooner than this after a failure. */
+/**
+ * With `catch_up: newest_first`, each new batch is tried without waiting for the backoff to end, but no sooner than
+ * this after a failure.
+ */
 const MIN_PAUSE_MS = 500;
 const NO_LOGS_HINT = "this backend takes metrics but no logs; to keep log records, point logs_url at one that does";
 
@@ -33,14 +36,20 @@ export interface Route {
   readonly config: ExporterConfig;
 }
 
-/** Sends the requests of one queue. Batches that share a stream go one after another, and all others in parallel. */
+/**
+ * Sends the requests of one backlog queue. Batches that hold the same resource go one after another, and all others in
+ * parallel.
+ */
 export class Sender {
   /** Why delivery is failing, if it is. */
   problem: Problem | undefined;
-  /** Set on the sender of logs. If metrics are accepted while logs get a 404, the backend is up and takes no logs. */
+  /**
+   * The same exporter's sender of metrics, set only on its sender of logs. If metrics are accepted while logs get a
+   * 404, the backend is up and takes no logs.
+   */
   metricsSender: Sender | undefined;
   #route: Route | undefined;
-  /** These three times are from `performance.now()`, and are reset when the route changes. */
+  /** These three times are from `performance.now()`, and are reset when the exporter's settings change. */
   #acceptedAt = -Infinity;
   #poisonDroppedAt = -Infinity;
   #wrongPathSince = Infinity;
@@ -83,7 +92,10 @@ export class Sender {
     return { points, bytes, oldestMs };
   }
 
-  /** Sends by `route` from now on, or stops sending without one. Resolves when the earlier requests have ended. */
+  /**
+   * Sends with the given connection and settings from now on, or stops sending if `route` is `undefined`. Resolves when
+   * the requests that were in flight have ended.
+   */
   async use(route: Route | undefined): Promise<void> {
     const earlier = [...this.#sending];
     this.#route = route?.connection[this.signal] && route;
@@ -104,7 +116,7 @@ export class Sender {
     return segment;
   }
 
-  /** Makes one more attempt now. Resolves when everything is sent, or when the backend fails. */
+  /** Retries at once, without waiting for the backoff. Resolves when everything is sent, or when the backend fails. */
   async drain(): Promise<void> {
     this.#backoff.endPause();
     this.#sendReady();
@@ -133,7 +145,7 @@ export class Sender {
     if (expired.length > 0) setImmediate(() => this.#sendReady());
   }
 
-  /** @param isTrial The job is sent ahead of its turn, to see whether the backend takes anything. */
+  /** @param isTrial The request is sent ahead of its turn, to see whether the backend accepts anything. */
   #start(job: Job, route: Route, isTrial: boolean): Promise<void> {
     job.sending = true;
     const sending = this.#attempt(job, route, isTrial)
@@ -150,7 +162,10 @@ export class Sender {
     return sending;
   }
 
-  /** Resolves with the reason to try again, or with `undefined` once all the job's points are accounted for. */
+  /**
+   * Sends one request. Resolves with the reason to retry it, or with `undefined` once all its points are delivered or
+   * dropped.
+   */
   async #attempt(job: Job, route: Route, isTrial: boolean): Promise<Retry | undefined> {
     const body = job.pieces ? undefined : this.queue.read(job.entry);
     const pieces = job.pieces ?? (body ? [{ body, points: job.points, format: job.entry.metadata.format }] : []);
@@ -169,7 +184,7 @@ export class Sender {
         (sawPoison || job.failures >= POISON.failuresToTryLater) && this.#tryLaterRequest(route),
       settle: (outcome, points, isPoison) => {
         job.pieces = pieces;
-        // Converting a piece can add points, so the count is made exact when the attempt ends.
+        // Converting a request to another format can add points, so this count is corrected when the attempt ends.
         job.points = Math.max(1, job.points - points);
         if (isPoison) this.#poisonDroppedAt = performance.now();
         this.#account(outcome, points);

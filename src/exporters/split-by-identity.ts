@@ -1,8 +1,9 @@
 import type { Excerpt, Section } from "../formats/plan.js";
 
 /**
- * Moves the series that have their own `job` and `instance`, from `honor_labels` or a rule, into an excerpt for each such
- * pair. Every protocol then writes them as a resource of their own.
+ * Splits a resource's share of an export request by `job` and `instance`. Series that have their own values for those
+ * labels, from `honor_labels` or a relabel rule, are grouped by that pair, and every protocol writes each group as a
+ * separate resource.
  */
 export function splitByIdentity(excerpt: Excerpt): Excerpt | Excerpt[] {
   if (!excerpt.sections.some(({ spans }) => spans.some(({ metric }) => metric.identity))) return excerpt;

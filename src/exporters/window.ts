@@ -3,22 +3,22 @@ import type { Entry, NewRecord, Origin, Segment } from "./backlog/segment.js";
 import type { StoredPayload } from "./protocol.js";
 
 /**
- * How many requests the sender reads ahead in the queue to find some that may be sent now. Only their headers are in
- * memory.
+ * How many requests the sender reads ahead in the backlog, to find some that may be sent now. Only the headers of those
+ * requests are loaded.
  */
 const WINDOW_REQUESTS = 512;
 /**
- * While the bodies in memory take less than this, a new batch keeps its body there too, which saves reading it back
- * from disk.
+ * While the request bodies held in memory total fewer bytes than this, a new batch also keeps its bodies in memory,
+ * which saves reading them back from disk.
  */
 const KEPT_BYTES = 8 * 2 ** 20;
 
-/** One request that has been taken from the queue and is not settled yet. */
+/** One request that has been read from the backlog, and has been neither delivered nor dropped yet. */
 export interface Job {
   readonly entry: Entry;
   /** The points that have been neither delivered nor dropped yet. */
   points: number;
-  /** The parts that are left to send, after some part of the request has been settled. */
+  /** The parts that are left to send, after the request was split and some part was delivered or dropped. */
   pieces?: StoredPayload[];
   failures: number;
   /** When the request last failed, by `performance.now()`. */
@@ -45,8 +45,8 @@ export class Window {
       if (!keep) entry.body = undefined;
       this.#admit(entry);
     }
-    // Under `newest_first`, batches that were taken ahead and have since been overtaken go back to the queue, so that
-    // the window stays bounded.
+    // With `catch_up: newest_first`, every new batch enters the in-memory list at once. When the list grows too long,
+    // its oldest requests go back to the queue on disk.
     let excess = this.jobs.length - 2 * WINDOW_REQUESTS;
     const isPutBack = (job: Job): boolean => !job.sending && !job.pieces && queue.putBack(job.entry) && excess-- > 0;
     if (excess > 0) this.jobs = this.jobs.filter((job) => excess === 0 || !isPutBack(job));
@@ -72,7 +72,7 @@ export class Window {
     return ready.sort((a, b) => a.failures - b.failures);
   }
 
-  /** Call it when the job has been delivered, or never will be. */
+  /** Removes a request from memory and from the backlog, once it has been delivered or dropped. */
   settle(job: Job): void {
     this.jobs.splice(this.jobs.indexOf(job), 1);
     this.queue.settle(job.entry);
@@ -87,7 +87,7 @@ export class Window {
     this.jobs.push({ entry, points: entry.metadata.points, failures: 0, failedAt: Infinity, sending: false });
   }
 
-  /** The waiting requests whose batch shares no stream with an earlier batch. */
+  /** The waiting requests whose batch shares no resource with an earlier unsent batch. */
   #inOrder(): Job[] {
     const seen = new Set<number>();
     let first: Entry | undefined;
@@ -103,8 +103,8 @@ export class Window {
   }
 
   /**
-   * Drops the jobs of an evicted segment, and returns their points. A request that is under way may still arrive, so it
-   * counts as lost only if it fails.
+   * Drops the waiting requests of an evicted segment, and returns how many points they held. A request that is in
+   * flight may still arrive, so it counts as lost only if it fails.
    */
   #forget(segment: Segment): number {
     const isLost = (job: Job): boolean => job.entry.segment === segment && !job.sending;

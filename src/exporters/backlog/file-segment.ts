@@ -27,9 +27,11 @@ const scratch = Buffer.allocUnsafeSlow(HEADER_BYTES);
 export class FileSegment extends Segment {
   readonly storage = "disk";
   #descriptor: number | undefined;
-  /** Where the first record that has not been taken starts. */
+  /** The file offset of the first record that the sender has not yet read from the queue. */
   #cursor = 0;
-  /** The offsets of the records that were taken ahead of the cursor. */
+  /**
+   * The offsets of the records past `#cursor` that the sender has already been given, under `catch_up: newest_first`.
+   */
   readonly #ahead = new Set<number>();
   #points = 0;
   #batches = 0;
@@ -51,8 +53,8 @@ export class FileSegment extends Segment {
   }
 
   /**
-   * Counts the unsent records in a file of an earlier run, and adds their formats to `formats`. Returns the damaged
-   * bytes, and the points lost in them as far as the later headers tell.
+   * Counts the unsent records in a file of an earlier run, and adds their formats to `formats`. Returns how many bytes
+   * are damaged, and how many points those bytes held, as far as the headers after the damage show.
    */
   scan(formats: Set<number>): { bytes: number; points: number } {
     const damaged = { bytes: 0, points: 0 };
@@ -148,7 +150,7 @@ export class FileSegment extends Segment {
     unlinkSync(this.path);
   }
 
-  /** The file is opened again when it is next used. */
+  /** Closes the file descriptor. The file is opened again when it is next used. */
   close(): void {
     const descriptor = this.#descriptor;
     this.#descriptor = undefined;

@@ -25,7 +25,10 @@ const savedIdentity = z.object({
 
 export type ExporterIdentity = z.output<typeof savedIdentity>;
 
-/** An earlier release saved the whole url and no `path`. Such an entry is converted when it is read. */
+/**
+ * An earlier release saved each exporter's url unmasked, and without the `path` checksum. This schema masks that url
+ * and adds the checksum when the entry is read.
+ */
 export const identitySchema = savedIdentity.transform((identity): ExporterIdentity => {
   const whole = identity.path === undefined && URL.parse(identity.url ?? "");
   return whole ? { ...identity, ...urlPartsOf(whole) } : identity;
@@ -46,7 +49,8 @@ export interface Folder {
 
 export function identityOf(config: ExporterConfig, { url, distinguishingSettings }: Destination): ExporterIdentity {
   const { username, password, bearer_token, headers, oauth2, sigv4 } = config;
-  // Only the account is part of the fingerprint, and only if it is set, so that stored fingerprints stay valid.
+  // Of the OAuth2 and SigV4 settings, the fingerprint covers only those that name the client or role. Nothing is added
+  // for an exporter with neither login, so that fingerprints saved by earlier releases stay valid.
   const account = oauth2 ? [oauth2.token_url, oauth2.client_id] : sigv4 ? [sigv4.role_arn, sigv4.profile] : [];
   const settings = JSON.stringify(
     [username, password, bearer_token, headers, url.search, ...distinguishingSettings, ...account],
@@ -57,8 +61,8 @@ export function identityOf(config: ExporterConfig, { url, distinguishingSettings
 }
 
 /**
- * Finds the backlog folder, if any, that each exporter continues with. A folder is not assigned if several would fit
- * equally, or if the exporter cannot send the formats that it holds.
+ * Finds the existing backlog folder, if any, that each configured exporter takes over. An exporter gets no folder if
+ * several would fit equally, and never gets a folder with requests in a format that it cannot send.
  */
 export function matchFolders<F extends Folder>(
   wanted: readonly ExporterIdentity[],
@@ -88,8 +92,8 @@ export function matchFolders<F extends Folder>(
   pair((now, { identity }) => sameUrl(now, identity) && now.fingerprint === identity.fingerprint, true);
   pair((now, { identity }) => sameUrl(now, identity));
   pair((now, { folder, identity }) => now.name === (identity.name ?? folder));
-  // A remaining exporter is taken to be a remaining folder's exporter with a corrected url, unless both have names and
-  // the names differ.
+  // If an exporter and a folder are both still unmatched, the operator has probably corrected that exporter's url, so
+  // the two are paired, unless both have names and the names differ.
   pair((now, then) => !then.identity.retired && !twoNames(now, then) && originOf(now) === originOf(then.identity));
   pair((now, then) => !then.identity.retired && !twoNames(now, then));
   return matched;

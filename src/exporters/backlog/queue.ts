@@ -23,7 +23,7 @@ export interface SegmentName {
   readonly version: number;
 }
 
-/** `undefined` if it is not the name of a backlog file that this release reads. */
+/** Parses the name of a backlog file. Returns `undefined` if this release does not read files with that name. */
 export function parseSegmentName(name: string): SegmentName | undefined {
   const [, content, number, version] = SEGMENT_NAME.exec(name) ?? [];
   if (!content) return undefined;
@@ -35,16 +35,20 @@ export function parseSegmentName(name: string): SegmentName | undefined {
 }
 
 /**
- * What one exporter has yet to send of one signal, oldest first. It is on disk, or in memory while the disk cannot be
- * written. Collected and received data go into different segments, so that each can be evicted without the other.
+ * The requests that one exporter has yet to send for one signal (metrics or logs), oldest first. They are on disk, or
+ * in memory while the disk cannot be written. Data that the gateway collected and data that applications pushed to it
+ * go into different segments, so that each can be evicted without the other.
  */
 export class Queue {
-  /** Called when a segment is evicted. Returns how many points this loses among the entries already taken from it. */
+  /**
+   * Called when a segment is evicted. Returns how many points are lost in the requests that the sender had already read
+   * from that segment.
+   */
   onEvict: (segment: Segment) => number = () => 0;
   /** The formats of the records that an earlier run left. */
   readonly formats = new Set<number>();
   readonly #segments: Segment[] = [];
-  /** For each origin, the file that takes the next batch. */
+  /** The file to which the next batch is appended: one for collected data, and one for data from receivers. */
   readonly #tails: Partial<Record<Origin, FileSegment>> = {};
   readonly #unsynced = new Set<FileSegment>();
   readonly #syncer = new Syncer(() => this.#sync());
@@ -60,28 +64,28 @@ export class Queue {
     space.queues.add(this);
   }
 
-  /** Where collected data is kept now. */
+  /** Whether the data that the gateway collects is currently queued on disk or in memory. */
   get storage(): Storage {
     return this.#diskRefuses || this.oldest("memory", "collected") ? "memory" : "disk";
   }
 
-  /** Whether every record has been taken. */
+  /** Whether the sender has read every record in the queue. */
   get exhausted(): boolean {
     return this.#segments.every(({ untaken }) => untaken.records === 0);
   }
 
-  /** The size of the records that have not been taken. */
+  /** The points and bytes in the records that the sender has not yet read. */
   untaken(): { points: number; bytes: number } {
     const sum = (name: "points" | "bytes"): number => this.#segments.reduce((n, { untaken }) => n + untaken[name], 0);
     return { points: sum("points"), bytes: sum("bytes") };
   }
 
-  /** The size of the segments of that origin which still hold something to send. */
+  /** The total size of the segments of collected or of received data that still hold unsent requests. */
   pendingBytes(origin: Origin): number {
     return this.#segments.reduce((sum, it) => sum + (it.origin === origin && it.isPending ? it.size : 0), 0);
   }
 
-  /** Adopts a file of an earlier run. Call it in the order of the files' numbers. */
+  /** Adds a backlog file of an earlier run to the queue. Files must be added in the order of their numbers. */
   recover({ name, origin, number, version }: SegmentName): void {
     const segment = new FileSegment(join(this.directory, name), origin, version);
     this.#lastNumber = number;
@@ -96,14 +100,18 @@ export class Queue {
     this.#removeIfDone(segment);
   }
 
-  /** Stores a batch. Returns the segment that holds it, and its entries unless they are to be taken `later`. */
+  /**
+   * Stores a batch of requests, and returns the segment that holds it. Unless `taking` is `later`, the batch's entries
+   * are returned too, so that the sender need not read them back.
+   */
   append(records: readonly NewRecord[], origin: Origin, taking: Taking): { segment: Segment; entries: Entry[] } {
     try {
       const entries = this.#write(records, origin, taking);
       if (origin === "collected") this.#noteDiskWorks();
       return { segment: this.#tails[origin]!, entries };
     } catch (error) {
-      // The sender of received data is not told of success until that data is delivered, so none of it can be lost.
+      // An application that pushes data gets no success reply while that data is only in memory, so received data
+      // cannot be lost here and needs no warning.
       if (origin === "collected") this.#noteDiskRefuses(error);
     }
     this.#seal(origin);
@@ -115,14 +123,17 @@ export class Queue {
     return { segment, entries: records.map(() => segment.take()!) };
   }
 
-  /** Returns an entry that was taken ahead of its turn to the queue, unless its turn has come. Returns whether it did. */
+  /**
+   * Returns to the queue a request that the sender was given out of order, unless the queue has since been read up to
+   * that request. The result says whether the request was returned.
+   */
   putBack(entry: Entry): boolean {
     const done = entry.segment.putBack(entry);
     if (done) entry.segment.taken--;
     return done;
   }
 
-  /** The oldest record that has not been taken. */
+  /** Hands the sender the oldest record that it has not read yet. */
   take(): Entry | undefined {
     for (let segment; (segment = this.#segments.find(({ untaken }) => untaken.records > 0));) {
       const entry = segment.take();
@@ -145,7 +156,7 @@ export class Queue {
     return body;
   }
 
-  /** Call it when the entry has been delivered, or never will be. */
+  /** Removes a request from the queue once it has been delivered or dropped. */
   settle(entry: Entry): void {
     const { segment } = entry;
     if (segment.evicted) return;
@@ -158,7 +169,10 @@ export class Queue {
     return this.#segments.find((segment) => segment.storage === storage && segment.origin === origin);
   }
 
-  /** Deletes a segment, and counts what it still held as lost, unless the reason is `withdrawn`. */
+  /**
+   * Deletes a segment, and counts its unsent points as lost. Nothing is counted for the reason `withdrawn`, because the
+   * client that pushed the data is told to send it again.
+   */
   evict(segment: Segment, reason: Eviction = segment.storage === "disk" ? "backlog_full" : "memory_full"): void {
     if (!this.#segments.includes(segment)) return;
     segment.evicted = reason;
@@ -201,7 +215,7 @@ export class Queue {
     return segment;
   }
 
-  /** A file whose records have all been delivered by now is not synced. */
+  /** Syncs the recently written files to disk, except for files whose records have all been delivered already. */
   async #sync(): Promise<void> {
     const waiting = [...this.#unsynced].filter(({ isPending }) => isPending);
     this.#unsynced.clear();
@@ -211,7 +225,7 @@ export class Queue {
     }
   }
 
-  /** Makes the next batch of that origin start a new file. */
+  /** Stops appending to the current file of collected or of received data, so that the next batch starts a new file. */
   #seal(origin: Origin): void {
     const tail = this.#tails[origin];
     if (!tail) return;

@@ -1,7 +1,7 @@
 /**
- * The format of one request in a backlog file: a header, a list of the request's streams, and the body as it is sent.
- * Numbers are little-endian. Version 1 has no list: it stores its only stream in the header field where version 2
- * stores the length of the list.
+ * The format of one request in a backlog file: a header, a list of the request's streams, and the body as it is sent. A
+ * stream identifies a resource whose requests must reach the backend in order. Numbers are little-endian. Version 1 has
+ * no list: it stores its only stream in the header field where version 2 stores the length of the list.
  */
 import { crc32 } from "node:zlib";
 
@@ -11,7 +11,7 @@ export const VERSION = 2;
 export const HEADER_BYTES = 44;
 /**
  * The offset of the only byte that changes after a record is written. No checksum covers that byte, so only the exact
- * value `SETTLED` means that the record is done with.
+ * value `SETTLED` means that the request has been delivered or dropped, and must not be sent again.
  */
 export const STATE_AT = 4;
 export const SETTLED = Uint8Array.of(0xa5);
@@ -38,8 +38,8 @@ export interface RecordMetadata {
   readonly bytes: number;
   readonly points: number;
   /**
-   * Hashes of the names of the request's streams. If two names have the same hash, their requests are needlessly sent
-   * in order, and nothing worse happens.
+   * Hashes of the keys of the resources in the request. Requests that share a hash are sent in order, so a collision
+   * only stops two unrelated requests from being sent in parallel.
    */
   readonly streams: readonly number[];
   readonly timeMs: number;
@@ -53,9 +53,12 @@ export interface Header extends RecordMetadata {
   readonly pointsBefore: number;
   /** The number of the record's batch within its file. */
   readonly batch: number;
-  /** The length of the list of streams in bytes. `streams` is empty until `withStreams` has read the list. */
+  /**
+   * The size in bytes of the list of resource hashes after the header. `streams` is empty until `withStreams` has read
+   * that list.
+   */
   readonly listBytes: number;
-  /** The CRC-32 of the list of streams and the body. */
+  /** The CRC-32 of everything in the record after the header: the list of resource hashes, and the body. */
   readonly checksum: number;
   readonly settled: boolean;
 }
@@ -64,7 +67,7 @@ export function recordBytes({ streams, bytes }: { streams: readonly unknown[]; b
   return HEADER_BYTES + streams.length * STREAM_BYTES + bytes;
 }
 
-/** Encodes the header and the list of streams. */
+/** Encodes the part of a record that precedes the body: the header and the list of resource hashes. */
 export function encodeHead(metadata: RecordMetadata, body: Uint8Array, pointsBefore: number, batch: number): Buffer {
   const head = Buffer.alloc(recordBytes(metadata) - metadata.bytes);
   head.set(MAGIC);
@@ -82,7 +85,9 @@ export function encodeHead(metadata: RecordMetadata, body: Uint8Array, pointsBef
   return head;
 }
 
-/** `undefined` unless the bytes start with a complete, undamaged header of that version. */
+/**
+ * Decodes a record's header. Returns `undefined` unless `bytes` starts with a complete, undamaged header of `version`.
+ */
 export function decodeHeader(bytes: Buffer, version: number): Header | undefined {
   if (bytes.length < HEADER_BYTES || MAGIC.compare(bytes, 0, MAGIC.length) !== 0) return undefined;
   if (bytes[AT.version] !== DIGIT_ZERO + version) return undefined;

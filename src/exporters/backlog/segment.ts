@@ -3,15 +3,19 @@ import type { RecordMetadata } from "./record.js";
 
 export type Storage = "disk" | "memory";
 
-/** Whether the gateway collected the data itself, or a receiver took it from a sender. */
+/** Whether the gateway collected the data itself, or a client pushed the data to a receiver. */
 export type Origin = "collected" | "received";
 
-/** Why a segment was deleted with unsent data. `withdrawn` data is not lost: its sender was told to send it again. */
+/**
+ * Why a segment was deleted with unsent data. `withdrawn` data is not lost, because the client that pushed it was told
+ * to send it again.
+ */
 export type Eviction = DropReason | "withdrawn";
 
 /**
- * When the sender takes a new batch from the queue. `next` and `ahead` return its entries at once, which saves reading
- * them back: `next` requires that every earlier record has been taken, and `ahead` overtakes those that have not.
+ * When the sender gets a batch that is being appended to the queue. With `next` and `ahead` it gets the batch at once,
+ * which saves reading it back from disk. `next` requires that the sender has read every earlier record, while `ahead`
+ * overtakes unread records. With `later`, the batch waits for its turn.
  */
 export type Taking = "next" | "ahead" | "later";
 
@@ -19,7 +23,7 @@ export interface NewRecord extends RecordMetadata {
   readonly body: Uint8Array;
 }
 
-/** A request that has been taken from its segment, and has been neither delivered nor dropped yet. */
+/** A request that the sender has read from the backlog, and that has been neither delivered nor dropped yet. */
 export interface Entry {
   readonly segment: Segment;
   readonly metadata: RecordMetadata;
@@ -33,33 +37,36 @@ export interface Entry {
 /** Consecutive batches that are stored together and deleted together. */
 export abstract class Segment {
   abstract readonly storage: Storage;
-  /** The space that the segment takes, including records that have been settled. */
+  /** The bytes that the segment occupies, including records that have already been delivered or dropped. */
   size = 0;
-  /** When its first record was written. */
+  /** When the segment's first record was written. */
   startMs = Infinity;
-  /** Totals of the records that have not been taken. Nothing else about those records is in memory. */
+  /** Totals of the records that the sender has not read yet. Nothing else about those records is in memory. */
   readonly untaken = { records: 0, points: 0, bytes: 0 };
-  /** The number of entries that are taken and not settled. */
+  /** How many records the sender has read from the segment and has not yet delivered or dropped. */
   taken = 0;
   evicted: Eviction | undefined;
 
   constructor(readonly origin: Origin) {}
 
-  /** Whether it holds anything that has yet to be delivered. */
+  /** Whether the segment holds anything that has yet to be delivered. */
   get isPending(): boolean {
     return this.taken > 0 || this.untaken.records > 0;
   }
 
-  /** Resolves with true once a stop of the gateway can no longer lose the data, and with false if it was evicted first. */
+  /**
+   * Resolves with true once the segment's data is on disk or delivered, so that stopping the gateway cannot lose it.
+   * Resolves with false if the segment is evicted first.
+   */
   abstract get secured(): Promise<boolean>;
-  /** The next record that is not settled, or `undefined` if none can be read. */
+  /** Reads the next unsent record. Returns `undefined` if no more can be read. */
   abstract take(): Entry | undefined;
-  /** `undefined` if the body is damaged. */
+  /** Reads a request's body. Returns `undefined` if the body is damaged. */
   abstract read(entry: Entry): Uint8Array | undefined;
   /** Records that the entry must not be sent again after a restart. */
   abstract markSettled(entry: Entry): void;
   abstract remove(): void;
-  /** Makes an entry that was taken ahead wait for its turn again. Returns whether that was possible. */
+  /** Marks a request that the sender was given out of order as unread again. Returns whether that was possible. */
   abstract putBack(entry: Entry): boolean;
 
   protected count({ points, bytes }: RecordMetadata, sign: 1 | -1): void {
@@ -69,7 +76,10 @@ export abstract class Segment {
   }
 }
 
-/** The memory of the objects around a body. Counting it makes the memory limit hold for very small requests too. */
+/**
+ * An estimate of the memory used by the objects that describe one request. Counting it makes the memory limit hold for
+ * very small requests too.
+ */
 const OVERHEAD_BYTES = 1024;
 
 /** One batch that could not be written to the disk. */

@@ -4,13 +4,18 @@ import { DiskReserve, ReserveExhausted, type MeasureDisk } from "../../runtime/s
 import type { Origin, Segment, Storage } from "./segment.js";
 
 const MIB = 2 ** 20;
-/** The backlog leaves this share of the disk free, or these bytes if that is less. */
+/** The backlog leaves `share` of the disk free, or `bytes` if that is less. */
 const FLOOR = { share: 0.1, bytes: 10 * 1024 * MIB };
 const MEMORY_BYTES = 32 * MIB;
 const SEGMENT_BYTES = 4 * MIB;
-/** The disk reserve has these bytes, or this share of `backlog.max_size` if that is less. */
+/**
+ * The size of the file that reserves space for the backlog in case the disk fills up: `bytes`, or the share `ofCap` of
+ * `backlog.max_size` if that is less.
+ */
 const RESERVE = { bytes: 4 * MIB, ofCap: 1 / 8 };
-/** With a receiver, collected and received data each have this share of the cap for themselves. */
+/**
+ * When a receiver is configured, collected data and pushed data are each guaranteed this share of `backlog.max_size`.
+ */
 const GUARANTEED_SHARE = 1 / 4;
 
 /** What `Space` needs from a queue in order to make room. */
@@ -20,8 +25,8 @@ interface Evictable {
 }
 
 /**
- * The room that the backlogs of all exporters share, on disk and in memory. Collected data makes room only by evicting
- * older collected data, and received data only by evicting older received data.
+ * Enforces the size limits that the backlogs of all exporters share, on disk and in memory. Data that the gateway
+ * collects evicts only older collected data, and data that clients push evicts only older pushed data.
  */
 export class Space {
   readonly queues = new Set<Evictable>();
@@ -36,7 +41,10 @@ export class Space {
     this.#reserve = new DiskReserve({ directory, file: "reserve", floorBytes, remeasureMs: 1000, measure });
   }
 
-  /** A file takes no more batches past this size. Files are evicted whole, so each must be a small part of the room. */
+  /**
+   * The size past which nothing more is appended to a backlog file. Files are evicted whole, so each must be a small
+   * part of the available space.
+   */
   get segmentBytes(): number {
     return Math.min(SEGMENT_BYTES, (this.#reserve.isInUse ? this.#reserve.claimedBytes : this.#maxBytes) / 16);
   }
@@ -44,18 +52,19 @@ export class Space {
   setCap(maxBytes: number, hasReceivers: boolean): void {
     this.#maxBytes = maxBytes;
     this.#hasReceivers = hasReceivers;
-    // Only a lowered cap evicts received data here. Collected data gives way first, down to its guaranteed share.
+    // Data that clients pushed is evicted here only if `backlog.max_size` was lowered. Collected data is evicted first,
+    // down to its guaranteed share.
     this.#makeRoom("disk", "collected", 0);
     this.#makeRoom("disk", "received", 0);
   }
 
-  /** Fills the disk reserve now, while the disk may still have room. */
+  /** Writes the file that reserves disk space for the backlog, while the disk may still have room. */
   claimReserve(): void {
     const { collected, received } = this.#used.disk;
     this.#reserve.claim(Math.min(RESERVE.bytes, this.#maxBytes * RESERVE.ofCap), collected + received);
   }
 
-  /** The most that data of one origin may take now. */
+  /** The most bytes that collected data, or data from receivers, may currently occupy on disk or in memory. */
   limit(storage: Storage, origin: Origin): number {
     if (storage === "memory") {
       // Two of the largest collections must fit, or a large broker would lose data although its backend is up.
@@ -90,14 +99,18 @@ export class Space {
         ? new GatewayError("BACKLOG_IN_MEMORY", { message: error.message, hint })
         : error;
     }
-    // Half of the reserve is kept for collections, which describe the incident that is filling the disk.
+    // When the disk is nearly full, half of the reserved space is kept for the gateway's own collected metrics, because
+    // they describe the incident that is filling the disk.
     const { isInUse, claimedBytes } = this.#reserve;
     if (origin === "received" && isInUse && this.#used.disk.received + bytes > claimedBytes / 2) {
       throw new GatewayError("BACKLOG_IN_MEMORY", { message: "the disk is nearly full", hint });
     }
   }
 
-  /** Calls `write` to put `bytes` more on the disk, after evicting old data if the cap requires it. Throws as `checkDisk`. */
+  /**
+   * Calls `write` to put `bytes` more on the disk, after evicting old data if `backlog.max_size` requires it. Throws if
+   * `checkDisk` refuses the write.
+   */
   writeToDisk<T>(origin: Origin, bytes: number, write: () => T): T {
     this.checkDisk(origin, bytes);
     this.#makeRoom("disk", origin, bytes);
@@ -112,18 +125,21 @@ export class Space {
     this.#makeRoom("memory", origin, size);
   }
 
-  /** A queue has gained a segment, with the content that it has now. */
+  /** Adds the current size of a new segment to the space in use. */
   added({ storage, origin, size }: Segment): void {
     this.#used[storage][origin] += size;
   }
 
-  /** A segment has been deleted. */
+  /** Subtracts the size of a deleted segment from the space in use. */
   freed({ storage, origin, size }: Segment): void {
     this.#used[storage][origin] -= size;
     if (storage === "disk") this.#reserve.freed(size);
   }
 
-  /** Evicts the oldest segments of that origin, whichever exporter they belong to, until `bytes` more fit. */
+  /**
+   * Evicts the oldest segments of collected or of received data, whichever exporter they belong to, until `bytes` more
+   * fit.
+   */
   #makeRoom(storage: Storage, origin: Origin, bytes: number): void {
     while (this.#used[storage][origin] > 0 && this.isFull(storage, origin, bytes)) {
       const candidates = [...this.queues].flatMap((queue) => {

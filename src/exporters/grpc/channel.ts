@@ -63,7 +63,7 @@ export class Channel {
     }
   }
 
-  /** Ends the calls that are under way. */
+  /** Aborts the calls that are in flight. */
   close(): void {
     this.#closed.abort();
     void this.#login?.then((login) => login.close?.());

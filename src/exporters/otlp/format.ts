@@ -1,4 +1,7 @@
-/** The numbers under which the backlog stores OTLP: the message in the low byte, and the compression in the high one. */
+/**
+ * The format numbers that the backlog stores with OTLP requests: the low byte says protobuf or JSON, and the high byte
+ * names the compression.
+ */
 import type { Packing } from "../../formats/otlp/encoding.js";
 
 const PROTOCOLS = ["http/protobuf", "http/json"] as const;
@@ -8,7 +11,10 @@ export function formatOf({ protocol, compression }: Packing): number {
   return PROTOCOLS.indexOf(protocol) | (COMPRESSIONS.indexOf(compression) << 8);
 }
 
-/** `undefined` if the format belongs to another protocol. */
+/**
+ * Decodes a backlog format number into OTLP's encoding and compression. Returns `undefined` for the format of another
+ * protocol.
+ */
 export function packingOf(format: number): Packing | undefined {
   const [protocol, compression] = [PROTOCOLS[format & 0xff], COMPRESSIONS[format >> 8]];
   return protocol && compression && { protocol, compression };

@@ -5,7 +5,10 @@ import { StoredRequest } from "../../formats/remote-write/stored.js";
 import type { Codec, StoredPayload } from "../protocol.js";
 import { FORMATS, versionOf } from "./format.js";
 
-/** Plans are measured as OTLP. Version 1.0 repeats the name, `job` and `instance` in each series, so less fits. */
+/**
+ * How much data goes into one request, measured as uncompressed OTLP protobuf. Remote write 1.0 repeats the name, `job`
+ * and `instance` in each series, so less fits.
+ */
 const PLANNED_BYTES = { "1.0": 2_500_000, "2.0": 4_000_000 };
 
 export function codecOf(options: Options): Codec<Options> {

@@ -15,9 +15,12 @@ const HEADERS = {
   },
 };
 const FORMAT_HINT = "check that the exporter's endpoint is the backend's path for remote write";
-/** Prometheus answers this with status 500, although no retry could succeed. */
+/** Prometheus sends this error text with status 500, although no retry could succeed. */
 const NO_NATIVE_HISTOGRAMS = "native histograms are disabled";
-/** Mimir answers this with status 202 to the standby of a high-availability pair, whose samples it does not need. */
+/**
+ * Matches the text of the 202 reply that Mimir sends to the standby of a high-availability pair, whose samples it
+ * discards.
+ */
 const STANDBY_REPLICA = /replica/i;
 
 export class RemoteWriteConnection implements Connection {
@@ -25,7 +28,10 @@ export class RemoteWriteConnection implements Connection {
   readonly metrics: Transport;
   /** The backend has reported how many samples it wrote, as only a backend that knows 2.0 does. */
   #reportsCounts = false;
-  /** Why the codec was switched. It is logged with the next accepted request. */
+  /**
+   * Why the exporter fell back to remote write 1.0 or to classic histograms. The reason is logged when the backend next
+   * accepts a request.
+   */
   #warning = "";
 
   constructor(config: RemoteWriteConfig) {
