@@ -10,8 +10,9 @@
 export type Preparation = Generator<void, () => void>;
 
 /**
- * The iterations in one call of a hot loop. V8 optimizes a function that is called many times much sooner than one that
- * is called once a round.
+ * The number of iterations that one call of a hot loop's function handles. Long loops are split into calls of this size
+ * because V8 optimizes a function that is called many times much sooner than a function that is called once per
+ * collection.
  */
 export const CHUNK_LENGTH = 2048;
 

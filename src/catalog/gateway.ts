@@ -9,7 +9,10 @@ const withLabel = ({ labels }: { labels: readonly string[] }, label: string): Pi
   since: "process",
 });
 
-/** The gateway's own metrics. `source` is a resource's `job` and `instance`, joined by a slash. */
+/**
+ * The gateway's own metrics. The `source` label identifies the broker or other target that a series is about: its `job`
+ * and `instance`, joined by a slash.
+ */
 export const gateway = {
   info: gauge("brokerscope.info", "", "1, with the gateway's version.", { labels: ["version"] }),
   lastReloadSuccessful: gauge(

@@ -2,7 +2,10 @@ import { convertFile } from "../convert/convert.js";
 import { printable } from "../model/peer-text.js";
 import type { CommandOptions } from "./setup.js";
 
-/** Prints the converted configuration, and on standard error what it lacks. Exits with 1 if it lacks anything. */
+/**
+ * Converts a Prometheus or vmagent configuration and prints the result. Settings that could not be converted are listed
+ * on standard error, and the exit code is then 1.
+ */
 export function convert({ file, brokers = false }: CommandOptions & { file: string; brokers?: boolean }): number {
   const { yaml, omissions, notes } = convertFile(file, brokers);
   process.stdout.write(yaml);

@@ -1,4 +1,6 @@
-/** `once --explain NAME`: where a metric came from, and what each rule did to it. */
+/**
+ * Implements `once --explain NAME`, which shows where a metric came from, and what each relabel rule did to its series.
+ */
 import { labelText } from "../server/exposition/label-text.js";
 import type { Target } from "../gateway/target.js";
 import { GatewayError } from "../model/errors.js";
@@ -99,7 +101,10 @@ class Explanation {
     return traced;
   }
 
-  /** The value of each series that the table really exports, by the series' text. */
+  /**
+   * The values that are really exported from a table after relabelling, keyed by each series' name and labels as
+   * `/metrics` prints them.
+   */
   #outcomes(collected: SeriesTable): Map<string, number> {
     const table = this.target.runner.resource.shaper?.shapedOf(collected) ?? collected;
     const points = new PointReader(table.points(table.live));

@@ -24,7 +24,10 @@ interface Setting {
   bySignal?: boolean;
   /** The values that the gateway understands. As OpenTelemetry specifies, any other is ignored with a warning. */
   valid?: { test(value: string): boolean; expected: string };
-  /** Converts the variable's text. Returns `undefined` for a malformed list. `exporter` has the earlier settings. */
+  /**
+   * Converts the variable's text to the value of the exporter key. Returns `undefined` for a malformed list. `exporter`
+   * holds the keys that have been set so far, such as `protocol`.
+   */
   read?(value: string, exporter: Record<string, unknown>, signal: Signal): unknown;
 }
 
@@ -33,7 +36,10 @@ const oneOf = (...choices: string[]): Setting["valid"] => ({
   expected: `expected one of ${choices.join(", ")}`,
 });
 
-/** OpenTelemetry takes a timeout of 0 as none. The longest deadline that the gateway has stands in for that. */
+/**
+ * In OpenTelemetry, a timeout of 0 means no timeout. The gateway always needs one, so 0 becomes the longest timeout
+ * that it accepts.
+ */
 function readTimeout(value: string): string {
   return /^0+$/.test(value) ? "24d" : /^\d+$/.test(value) ? `${value}ms` : value;
 }
@@ -172,7 +178,8 @@ export class WithVariables {
     const exporter = structuredClone(written);
     for (const setting of SETTINGS) {
       const name = nameFor(setting, signal);
-      // If logs have their own exporter, the one for metrics must not get the logs' url, or its login would be sent there.
+      // If logs have their own exporter, the exporter for metrics must not be given the logs' URL, or the credentials
+      // for the metrics backend would be sent there.
       if (name === undefined || (setting.name === "LOGS_ENDPOINT" && signal === "METRICS" && logsDiffer())) continue;
       const section = setting.path.length > 1 ? (exporter[setting.path[0]] ??= {}) : exporter;
       const key = setting.path.at(-1)!;

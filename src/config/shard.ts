@@ -27,7 +27,8 @@ interface Sharded {
 }
 
 /**
- * Rendezvous hashing: a name belongs to the replica with the highest score, so a new replica moves only its own share.
+ * Assigns a target to a gateway replica by rendezvous hashing: the target's name belongs to the replica with the
+ * highest hash score. Adding a replica thus moves only the targets that the new replica takes over.
  */
 export function replicaOf(name: string, replicas: number): number {
   const scores = Array.from({ length: replicas }, (_, replica) =>

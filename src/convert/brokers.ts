@@ -8,7 +8,10 @@ const BROKER_PATH = /^\/metrics(?:\/per-object|\/detailed)?\/?$/;
 /** The usual names and ports of exporters that run beside a broker, such as rabbitmq_exporter and node_exporter. */
 const OTHER_EXPORTER = /exporter|node|host|operator|:9(?:419|100)\b/i;
 
-/** Guesses from the job's name, ports and path, without asking the targets. `undefined` if it is not a broker. */
+/**
+ * Guesses whether a Prometheus job scrapes RabbitMQ or LavinMQ from its name, ports and path, without contacting its
+ * targets. Returns `undefined` for any other job.
+ */
 export function brokerTypeOf({ name, path, groups, discovery, targetRules }: Job): "rabbitmq" | "lavinmq" | undefined {
   if (!BROKER_PATH.test(path)) return undefined;
   const addresses = groups.flatMap(({ targets }) => targets);
@@ -23,8 +26,9 @@ export function brokerTypeOf({ name, path, groups, discovery, targetRules }: Job
 }
 
 /**
- * @param takenUrls The brokers of earlier jobs. RabbitMQ often has one job for each path, and the gateway reads all its
- * paths from one entry.
+ * Converts a Prometheus job to entries under `brokers` and `discovery`.
+ * @param takenUrls The URLs of the brokers that earlier jobs were converted to, which are skipped here. RabbitMQ often
+ * has one job for each metrics path, and the gateway reads all those paths from one entry.
  */
 export function asBrokers(job: Job, type: string, takenUrls: Set<string>): Entries {
   const shared = { ...job.remote, relabel: job.metricRules.filter((rule) => relabel.safeParse([rule]).success) };
@@ -33,13 +37,15 @@ export function asBrokers(job: Job, type: string, takenUrls: Set<string>): Entri
     const url = scrapeUrl.replace(/\/metrics\b.*/s, "");
     if (takenUrls.has(url)) return [];
     takenUrls.add(url);
-    // As for a discovered broker, a label that the gateway sets itself gets a prefix.
+    // A target label whose name the gateway uses itself, such as `queue`, is renamed to `target_queue`, as it is for a
+    // discovered broker.
     const renamed = Object.entries(labels).map(
       ([name, value]) => [OWN_LABELS.has(name) ? `target_${name}` : name, value] as const,
     );
     return [{ type, url, node: instance, cluster: labels.cluster, labels: Object.fromEntries(renamed), ...shared }];
   });
-  // With a loopback host in the template, a `management` section that is added later would default to plain http.
+  // The URL only supplies the scheme and port, since each discovered target replaces its host. The placeholder host is
+  // not a loopback address, because a `management` section that the user adds later would then default to plain http.
   const broker = { type, url: job.scheme === "https" ? "https://target:15691" : undefined, ...shared };
   const discovery = discoveryOf(job, listed !== undefined).map((entry) => ({
     ...entry,

@@ -14,7 +14,7 @@ export interface Conversion {
   readonly yaml: string;
   /** The settings that could not be carried over. */
   readonly omissions: readonly Omission[];
-  /** Advice that does not mean a loss. */
+  /** Advice for the user that, unlike `omissions`, is not about a setting that was lost. */
   readonly notes: readonly string[];
 }
 
@@ -112,7 +112,7 @@ function includedJobs(root: Section, omissions: Omission[]): Section[] {
     try {
       names = readdirSync(dirname(pattern)).filter(globMatcher([basename(pattern)]));
     } catch {
-      // A folder that cannot be read is reported below, like one without a match.
+      // A folder that cannot be read is reported below as "no file matches".
     }
     if (names.length === 0) root.omit("scrape_config_files", `no file matches ${pattern}`);
     return names.sort().flatMap((name) => {

@@ -1,4 +1,7 @@
-/** Converts a job's `*_sd_configs` to entries under `discovery`, as yet without a template. */
+/**
+ * Converts a Prometheus job's `*_sd_configs` to entries under `discovery`. The caller adds each entry's `scrape` or
+ * `broker` section.
+ */
 import { dirname } from "node:path";
 import { HTTP_ADVICE, httpSettings, splitLogin } from "./http.js";
 import { reference, type Settings } from "./output.js";

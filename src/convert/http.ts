@@ -13,7 +13,10 @@ const AZURE_CLOUDS: Record<string, readonly [string, string] | undefined> = {
   AzureChina: ["login.chinacloudapi.cn", "https://monitor.azure.cn//.default"],
 };
 
-/** The keys `username` to `tls` of a remote. */
+/**
+ * Converts the login, headers and TLS settings of a job, a service discovery or a `remote_write` entry to the gateway's
+ * keys.
+ */
 export function httpSettings(section: Section): Settings {
   section.ignore("enable_http2", "proxy_from_environment");
   if (section.flag("follow_redirects") === false) section.omit("follow_redirects", "the gateway follows redirects");

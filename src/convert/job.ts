@@ -33,11 +33,20 @@ export interface Entries {
 }
 
 const DEFAULT_TIMEOUT = "10s";
-/** A job with more static targets than this gets one template, in place of an entry for each. */
+/**
+ * A job with more static targets than this is converted to one `static` entry under `discovery`, instead of one entry
+ * for each target.
+ */
 const MAX_LISTED_TARGETS = 10;
-/** Without any rule, the gateway would name a target on loopback after its own host. */
+/**
+ * A relabel rule that defaults `instance` to the target's address, as Prometheus does. Without any rule, the gateway
+ * would use its own host name as the `instance` of a target on loopback.
+ */
 const INSTANCE_RULE = { source_labels: ["instance", "__address__"], regex: ";(.*)", target_label: "instance" };
-/** The gateway labels each pod with these two, and Prometheus does not. */
+/**
+ * The gateway adds the labels `namespace` and `pod` to each discovered pod, and Prometheus does not, so this rule drops
+ * them.
+ */
 const NO_POD_LABELS_RULE = { action: "labeldrop", regex: "namespace|pod" };
 
 /** Settings that affect only how Prometheus or vmagent fetches and parses a reply. */
@@ -119,8 +128,9 @@ function shorter(timeout: string, interval: string): string {
 }
 
 /**
- * The entries that give the same series as the job.
- * @param taken The job and instance of each entry under `scrapes` so far. This job's are added.
+ * Converts a Prometheus job to entries under `scrapes` and `discovery` that give the same series.
+ * @param taken The `job/instance` of each entry under `scrapes` so far. Those of this job's entries are added to the
+ * set.
  */
 export function asScrapes(job: Job, taken: Set<string>): Entries {
   const shared = { ...job.honors, ...job.remote, relabel: withIdentityRemoved(job.metricRules, scrapeRelabel) };
@@ -132,7 +142,7 @@ export function asScrapes(job: Job, taken: Set<string>): Entries {
     labels,
     ...shared,
   }));
-  // The template's host is a placeholder, which each target replaces.
+  // The host in this URL is a placeholder, which the address of each discovered target replaces.
   const scrape = { name: job.name, url: `${job.scheme}://127.0.0.1${job.path}${job.query}`, ...shared };
   const discovery = discoveryOf(job, listed !== undefined).map((entry) => {
     const rules = [...(entry.type === "kubernetes" ? [NO_POD_LABELS_RULE] : []), ...job.targetRules];
@@ -141,13 +151,19 @@ export function asScrapes(job: Job, taken: Set<string>): Entries {
   return { scrapes, discovery };
 }
 
-/** The job's entries under `discovery`. Its static targets are one of them, unless they are listed singly. */
+/**
+ * The entries under `discovery` for a Prometheus job. Its static targets become one `static` entry, unless `isListed`
+ * says that each already has an entry under `scrapes` or `brokers`.
+ */
 export function discoveryOf({ groups, discovery }: Job, isListed: boolean): Settings[] {
   const hasStatic = !isListed && groups.some(({ targets }) => targets.length > 0);
   return [...(hasStatic ? [{ type: "static", groups }] : []), ...discovery];
 }
 
-/** The job's static targets, if each can be an entry of its own. Otherwise they need discovery. */
+/**
+ * Returns the job's static targets if each can become its own entry under `scrapes` or `brokers`. Returns `undefined`
+ * if they need an entry under `discovery`, for example because the job has `relabel_configs`.
+ */
 export function listedTargets(
   job: Job,
   taken: Set<string>,

@@ -7,11 +7,17 @@ import { isMap } from "../schema/key-spec.js";
 export type Settings = Record<string, unknown>;
 
 const ESCAPED_REFERENCE = /\$\$\{convert:([^}]*)\}/g;
-/** Matches a rule's template in which every `${` starts a group that the configuration loader leaves alone. */
+/**
+ * Matches a relabel rule's `replacement` or `target_label` in which every `${` refers to a regex group, such as `${1}`.
+ * The configuration loader does not expand those as variables, so the text needs no escaping.
+ */
 const ONLY_GROUPS = /^(?:[^$]|\$(?![${])|\$\{(?:\d+|[a-z]\w*)\})*$/;
 const RULE_LISTS = new Set(["relabel", "target_relabel"]);
 
-/** A placeholder that is written as `${inside}`. Every other `${` in the input is escaped, and so stays literal. */
+/**
+ * Returns a placeholder for a variable or file reference, which the YAML output writes as `${inside}`. Every other `${`
+ * in the input is escaped, and so stays literal.
+ */
 export function reference(inside: string): string {
   return `\${convert:${inside}}`;
 }
@@ -49,7 +55,8 @@ function prepared(value: unknown, key: string): unknown {
   if (typeof value === "string") {
     const isTemplate = key === "replacement" || key === "target_label";
     if (isTemplate && ONLY_GROUPS.test(value)) return value;
-    // In a template, the loader would take `${name}` for a group, but not `${env:name}`.
+    // In a relabel rule's `replacement` or `target_label`, the configuration loader takes `${name}` for a regex group,
+    // so a variable must be written as `${env:name}`.
     return escaped(value).replace(ESCAPED_REFERENCE, (_, inside: string) => `\${${isTemplate ? "env:" : ""}${inside}}`);
   }
   if (Array.isArray(value)) return value.map((item) => prepared(item, key));

@@ -5,7 +5,10 @@ import { reference, type Settings } from "./output.js";
 import { asNameFilter, rulesOf, type WrittenRule } from "./rules.js";
 import type { Section } from "./section.js";
 
-/** The exporters, and the top-level rules that stand for their `write_relabel_configs`. */
+/**
+ * Converts `remote_write` entries to exporters. If all entries have the same `write_relabel_configs`, and an exporter's
+ * `metrics` filter cannot express them, they are returned as top-level relabel rules.
+ */
 export function exportersOf(sections: readonly Section[]): { exporters: Settings[]; rules: WrittenRule[] } {
   const ruleLists = sections.map((section) => rulesOf(section.sections("write_relabel_configs"), relabel));
   const filters = ruleLists.map(asNameFilter);

@@ -5,7 +5,7 @@ import type { Rule } from "../process/relabel/config.js";
 import { hasReference } from "./output.js";
 import type { Section } from "./section.js";
 
-/** A rule with only the keys that were written. */
+/** A relabel rule with only the keys that the input file gave it, without defaults. */
 export type WrittenRule = Partial<Omit<Rule, "action">> & { action?: string };
 
 const VMAGENT_KEYS = ["if", "match", "labels"];
@@ -77,7 +77,8 @@ export function asNameFilter(rules: readonly WrittenRule[]): { include: string[]
   const filter = { include: [] as string[], exclude: [] as string[] };
   for (const { action, source_labels = [], regex = "" } of rules) {
     const alternatives = regex.replace(/^\^?\(([^()]*)\)\$?$/, "$1").split("|");
-    // The filter sees a histogram under its base name, so it cannot tell the parts apart.
+    // An exporter's `metrics` filter sees a histogram under its base name, so it cannot tell `_bucket`, `_sum` and
+    // `_count` apart.
     const isSimple = alternatives.every(
       (name) => /^(?:[\w:]|\.\*)+$/.test(name) && !/_(?:bucket|sum|count)|\.\*./.test(name),
     );

@@ -53,7 +53,7 @@ export class Section {
     return !isEmpty(this.value[key]);
   }
 
-  /** Unlike `has`, this is true for `{}`. */
+  /** Whether the key's value is a YAML map. Unlike `has`, this is true for the empty map `{}`. */
   isSection(key: string): boolean {
     return isMap(this.value[key]);
   }
@@ -88,7 +88,10 @@ export class Section {
     return path.startsWith("${") ? path : resolve(this.file.yaml.directory, path);
   }
 
-  /** A duration as written. One that the gateway does not accept is reported, and gives `undefined`. */
+  /**
+   * Returns a duration as the input file spells it. A duration that the gateway does not accept is reported as not
+   * converted, and gives `undefined`.
+   */
   duration(key: string, kind: "interval" | "deadline"): string | undefined {
     const text = this.text(key);
     if (!text || /^0[a-z]*$/.test(text)) return undefined;
@@ -139,8 +142,8 @@ export class Section {
   }
 
   /**
-   * Reports each key that was not read and is not switched off.
-   * @param advice By key: what to do about it.
+   * Reports as not converted each key of this section that was never read, unless its value is empty, `false` or zero.
+   * @param advice Maps a key to the text that tells the user what to do instead.
    */
   finish(advice: Record<string, string> = {}): void {
     for (const key of this.keys) {

@@ -1,4 +1,7 @@
-/** Builds a discovered target's urls from its address and the template. */
+/**
+ * Builds a discovered target's URLs from its address and from the template, which is the `broker` or `scrape` section
+ * of its discovery entry.
+ */
 import { unescape } from "node:querystring";
 import { isLocal, isLoopback } from "../model/address.js";
 import { isMap } from "../schema/key-spec.js";
@@ -11,8 +14,9 @@ export function hostAndPort(host: string, port: number | string | undefined): st
 }
 
 /**
- * The template's url with the labels `__address__`, `__scheme__`, `__metrics_path__` and `__param_*` applied.
- * `undefined` if the address or the scheme is invalid.
+ * Builds a discovered target's URL by applying its labels `__address__`, `__scheme__`, `__metrics_path__` and
+ * `__param_*` to the URL configured in the discovery entry. Returns `undefined` if the address or the scheme is
+ * invalid.
  */
 export function urlOf(template: URL, labels: ReadonlyMap<string, string>): URL | undefined {
   const [, host, port = template.port] = ADDRESS.exec(labels.get("__address__") ?? "") ?? [];
@@ -20,7 +24,8 @@ export function urlOf(template: URL, labels: ReadonlyMap<string, string>): URL |
   const origin = `${scheme}://${host}:${port}`;
   if (host === undefined || !/^https?$/.test(scheme) || !URL.canParse(origin)) return undefined;
   const url = new URL(origin);
-  // Rules see the path decoded. If they leave it alone, it keeps the template's own encoding.
+  // Relabel rules see `__metrics_path__` percent-decoded. If they leave it unchanged, the path keeps the encoding of
+  // the configured URL.
   const path = labels.get("__metrics_path__");
   url.pathname = path === undefined || path === unescape(template.pathname) ? template.pathname : path;
   url.search = template.search;
@@ -39,8 +44,9 @@ function setFirstParameter({ searchParams }: URL, name: string, value: string): 
 }
 
 /**
- * The template with its `url` replaced. A template is written as for a sidecar, so its other addresses on loopback, such
- * as `management.url`, move to the target's host too.
+ * Returns a copy of a discovery entry's `broker` or `scrape` section with `url` set to a discovered target. Users write
+ * that section as if the target ran on the same host, so its other loopback addresses, such as `management.url`, are
+ * changed to the target's host too.
  */
 export function withUrl<Template extends { url: string }>(template: Template, url: URL): Template {
   const templateUrl = new URL(template.url);

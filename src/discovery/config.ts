@@ -16,7 +16,10 @@ export interface DiscoveryConfig {
   scrape?: Omit<ScrapeConfig, "push"> & { url: string };
 }
 
-/** The keys of a broker that describe a single node, and so cannot be in a template. */
+/**
+ * The keys of a broker that describe a single node. They are refused in a discovery entry's `broker` section, which
+ * applies to every node that is found.
+ */
 const SINGLE_NODE_KEYS = ["node", "data_dir", "logs"] as const;
 
 const scrapeTemplate = z

@@ -12,7 +12,10 @@ export interface BrokersAndScrapes {
   scrapes: ScrapeConfig[];
 }
 
-/** Leaves out the targets that the configuration lists itself. Of two with the same identity, the first is kept. */
+/**
+ * Removes the discovered targets that are already listed under `brokers` or `scrapes`. Of two discovered targets that
+ * would write the same series, the first is kept.
+ */
 export function distinctTargets(
   found: readonly ResolvedTarget[],
   listed: BrokersAndScrapes,
@@ -77,7 +80,8 @@ function withoutDuplicates<Config extends { url?: string }>(
 
 /**
  * Prometheus allows targets with the same job and instance if another label differs, as with one host that is probed by
- * two blackbox modules. Each such target gets a `variant`, which makes its key unique.
+ * two blackbox modules. The gateway identifies a target by job and instance, so each of these targets gets a `variant`:
+ * a hash of its labels that makes its key unique.
  */
 function withVariants(found: readonly ScrapeConfig[], listed: readonly ScrapeConfig[]): ScrapeConfig[] {
   const keys = [...found, ...listed].map((scrape) => keyOfNaming(scrapeNaming(scrape)));

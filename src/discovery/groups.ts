@@ -5,7 +5,10 @@ import { quoted } from "../model/peer-text.js";
 import { formatPath } from "../schema/faults.js";
 import type { DiscoveredTarget } from "./kind.js";
 
-/** As in Prometheus, null stands for an empty list or an absent label. A template that renders no host gives that. */
+/**
+ * As in Prometheus, null in a target list stands for an empty list or an absent label. A generated file, such as one
+ * from a Jinja template, often contains null where there are no hosts.
+ */
 const labelValue = z.union([z.string(), z.number(), z.boolean(), z.null()]).transform((value) => String(value ?? ""));
 const group = z.strictObject({
   targets: z.array(z.string().nullable()).nullish(),

@@ -5,14 +5,19 @@ import type { Limits } from "../schema/limits.js";
 export const discoveredTarget = z.object({ address: z.string(), labels: z.record(z.string(), z.string()) });
 export type DiscoveredTarget = z.output<typeof discoveredTarget>;
 
-/** Lists the targets of one entry under `discovery`. Timers, rules, templates and shards are handled by its caller. */
+/**
+ * Lists the targets of one entry under `discovery`. The caller schedules the refreshes, applies `target_relabel`,
+ * builds each target's configuration and applies sharding.
+ */
 export interface Discoverer {
   /**
-   * The files, namespaces or the like that are listed separately. When one fails, only its own targets stay as they
-   * were. Default: one source, named by the empty string.
+   * The names of the files, Kubernetes namespaces or the like whose targets are listed separately. When one cannot be
+   * read, its previous targets are kept and the others are still updated. Default: a single name, the empty string.
    */
   sources?(): Promise<readonly string[]> | readonly string[];
-  /** Every target of one source. Throws to fail. */
+  /**
+   * Lists every target of one file, namespace or other name that `sources` returned. Throws if the list cannot be read.
+   */
   find(source: string): Promise<DiscoveredTarget[]> | DiscoveredTarget[];
   /** Aborts the requests in progress. */
   close?(): Promise<void> | void;
@@ -25,7 +30,7 @@ export interface SharedKeys {
   readonly scrape?: { readonly url: string };
 }
 
-/** One row of the table of discovery types. */
+/** Describes one type of service discovery, such as `file` or `dns`: its configuration keys and how to start it. */
 export interface DiscoveryKind<Keys = object> {
   /** The `type` in the configuration. */
   readonly type: string;

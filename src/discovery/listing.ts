@@ -11,8 +11,9 @@ export type Lists = Record<string, DiscoveredTarget[]>;
 const NOT_IN_ID = ["broker", "scrape", "refresh", "max_targets"];
 
 /**
- * Identifies an entry by where it looks and by its rules, which decide what is saved. Its saved lists thus survive a
- * restart or a change to its template.
+ * Identifies a discovery entry by where it looks for targets and by its `target_relabel` rules, which together decide
+ * its list of targets. The list is saved under this id, so it survives a restart or a change to the entry's `broker` or
+ * `scrape` section.
  */
 export function listingId(config: DiscoveryConfig): string {
   const rules = config.target_relabel.length > 0 ? [config.scrape?.name, config.target_relabel] : undefined;
@@ -21,13 +22,19 @@ export function listingId(config: DiscoveryConfig): string {
   return createHash("sha256").update(JSON.stringify(where)).digest("hex").slice(0, 16);
 }
 
-/** The current targets of one entry under `discovery`. A source that fails keeps its previous list. */
+/**
+ * The current targets of one entry under `discovery`. If a file, namespace or server cannot be read, its previous
+ * targets are kept.
+ */
 export class Listing {
   /** The errors of the latest refresh. */
   failures: Problem[] = [];
   /** The refresh in progress. */
   refreshing: Promise<boolean> | undefined;
-  /** By the discovered target as JSON, so that an unchanged target keeps the same configuration object. */
+  /**
+   * The configuration built for each discovered target, keyed by the target's address and labels as JSON, so that an
+   * unchanged target keeps the same configuration object.
+   */
   #resolved = new Map<string, ResolvedTarget>();
   readonly #isLabelUsed: Matcher;
 
@@ -72,7 +79,10 @@ export class Listing {
     return this.#resolve();
   }
 
-  /** Lists one source. Targets that the rules drop are left out, so they are neither saved nor counted. */
+  /**
+   * Lists the targets of one file, namespace or server. Targets that `target_relabel` drops are left out, so they are
+   * neither saved nor counted against `max_targets`.
+   */
   async #find(source: string): Promise<DiscoveredTarget[]> {
     let targets = (await this.discoverer.find(source)).map(({ address, labels }) => ({
       address,

@@ -38,7 +38,10 @@ export interface PodOptions {
   readonly namespace: string;
   /** A port's number or name. */
   readonly port: string | undefined;
-  /** Without a `port`: make a target for each port of each container, in place of one for the pod. */
+  /**
+   * When no `port` is configured, whether to make a target for each port of each container instead of one target for
+   * the pod.
+   */
   readonly everyPort: boolean;
   readonly clusterLabel: string | undefined;
 }

@@ -9,7 +9,10 @@ const group = z.strictObject({
 
 const schema = z.strictObject({ groups: z.array(group).describe("Prometheus's `static_configs`.") });
 
-/** A list in the configuration itself, for targets that share a template or need `target_relabel`. */
+/**
+ * Discovery from a fixed list in the configuration file, like Prometheus's `static_configs`. It is for targets that
+ * share their settings or need `target_relabel`.
+ */
 export const staticKind: DiscoveryKind<z.output<typeof schema>> = {
   type: "static",
   schema,

@@ -1,4 +1,7 @@
-/** Turns a discovered target into a broker or a scrape: applies `target_relabel`, then fills in the template. */
+/**
+ * Turns a discovered target into the configuration of a broker or a scrape. It applies `target_relabel`, and then
+ * combines the target with the template, which is the discovery entry's `broker` or `scrape` section.
+ */
 import { unescape } from "node:querystring";
 import type { Labels } from "../model/metric.js";
 import { prometheusLabelName } from "../model/prometheus-names.js";
@@ -13,13 +16,19 @@ import { hostAndPort, PARAM_PREFIX, urlOf, withUrl } from "./address.js";
 import type { DiscoveryConfig } from "./config.js";
 import type { DiscoveredTarget } from "./kind.js";
 
-/** What one discovered target has become. It has no key at all if `target_relabel` dropped it. */
+/**
+ * The broker or scrape configuration built for one discovered target. The object is empty if `target_relabel` dropped
+ * the target.
+ */
 export interface ResolvedTarget {
   readonly broker?: BrokerConfig;
   readonly scrape?: ScrapeConfig;
   /** For a target that cannot be collected: its address, or the label that is invalid. */
   readonly invalid?: string;
-  /** The address of a target that asked for `http`, and is collected over `https` because the template has a login. */
+  /**
+   * The address of a target whose `__scheme__` is `http`, but which is collected over `https` because its discovery
+   * entry has an https URL and credentials.
+   */
   readonly refusedDowngrade?: string;
 }
 
@@ -45,7 +54,8 @@ export function resolveTarget(config: DiscoveryConfig, target: DiscoveredTarget,
 
   const refusedDowngrade = isDowngrade ? address : undefined;
   if (scrape) {
-    // Without rules, 127.0.0.1 is named after this host, as under `scrapes`. Other loopback addresses must stay apart.
+    // Without relabel rules, a target at 127.0.0.1 gets this host's name in its `instance`, as it would under
+    // `scrapes`. Other loopback addresses, such as 127.0.0.2, keep their address so that their instances differ.
     const usesAddress = rules.length > 0 || /^127\.(?!0\.0\.1$)/.test(url.hostname);
     const instance = builder.get("instance") || (usesAddress ? address : undefined);
     const labels = pointLabels(builder, scrape, ["job", "instance"], OWN_SCRAPE_LABELS);
@@ -59,7 +69,10 @@ export function resolveTarget(config: DiscoveryConfig, target: DiscoveredTarget,
   return { broker: { ...withUrl(broker!, url), ...timing, node, cluster, labels }, refusedDowngrade };
 }
 
-/** The labels that the rules start with. The template gives those that the target does not have. */
+/**
+ * The labels of a discovered target before `target_relabel`. The discovery entry's `broker` or `scrape` section
+ * supplies the defaults, such as `job` and `__scheme__`.
+ */
 function initialLabels(
   template: Template,
   url: URL,
@@ -99,7 +112,10 @@ function timingOf(builder: LabelsBuilder): { interval?: number; timeout?: number
   return timing;
 }
 
-/** Whether the template, or a section of it such as `management`, has anything that must not be sent without TLS. */
+/**
+ * Whether a discovery entry's `broker` or `scrape` section, or a subsection such as `management`, has credentials or
+ * headers that must not be sent without TLS.
+ */
 function hasLogin(section: object): boolean {
   const { headers = {}, url } = section as Partial<Template>;
   const parameters = [...(URL.parse(url ?? "")?.searchParams.keys() ?? [])];
@@ -113,8 +129,8 @@ function hasLogin(section: object): boolean {
 }
 
 /**
- * The labels for the target's points. As in Prometheus, those that start with `__` are removed, unless the template sets
- * them. A label that the gateway sets itself gets the prefix `target_`.
+ * The labels that a discovered target's series get. As in Prometheus, labels that start with `__` are removed, unless
+ * the discovery entry sets them under `labels`. A label whose name the gateway uses itself gets the prefix `target_`.
  */
 function pointLabels(
   builder: LabelsBuilder,

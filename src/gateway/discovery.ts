@@ -52,7 +52,8 @@ function keysOf({ brokers, scrapes }: DiscoveredTargets): string[] {
 
 export class Discovery {
   /**
-   * An endpoint of the gateway's own target. It fails while any refresh fails, so that checks and `doctor` report that.
+   * Reports the health of service discovery as one of the gateway's own collections. The collection fails while any
+   * entry's refresh fails, so that the health checks and `brokerscope doctor` report the failure.
    */
   readonly source: Source = { endpoints: [{ name: "discovery", collect: (out) => this.#report(out) }] };
   readonly #state: SavedState;

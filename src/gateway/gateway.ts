@@ -26,7 +26,7 @@ import type { GatewayStatus, ResourceStatus, SelfStatus } from "./status.js";
 import type { Telemetry } from "./telemetry.js";
 
 const SCAN_BLOCK_BYTES = 2 << 20;
-/** A reply gets one more worker for each of this many bytes. */
+/** A large scraped response is parsed by one worker thread for each of this many bytes. */
 const SCAN_BYTES_PER_WORKER = 16 << 20;
 
 export interface GatewayOptions {
@@ -38,7 +38,10 @@ export interface GatewayOptions {
   passive?: boolean;
 }
 
-/** Runs the targets of a configuration, with the worker pool and the exporters that they share. */
+/**
+ * Collects from all the brokers and scrape targets of a configuration, and owns the worker pool and the exporters that
+ * they share.
+ */
 export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
@@ -61,7 +64,10 @@ export class Gateway {
   #stopped = false;
   #ready = false;
 
-  /** Builds the sources and opens the backlogs. Nothing is collected until `start` or `collect`. */
+  /**
+   * Sets up the targets and opens the exporters' queues on disk. Nothing is collected until `start` or `collect` is
+   * called.
+   */
   static async create(config: Config, options: GatewayOptions): Promise<Gateway> {
     const { log, clock = systemClock, passive = false, kinds = builtInKinds } = options;
     const delivery = passive ? undefined : await Delivery.open(config, { log, clock, protocols: kinds.protocols });
@@ -118,7 +124,10 @@ export class Gateway {
     return this.#targetManager.targets;
   }
 
-  /** Whether the first round has finished. An unreachable broker or backend does not keep this false. */
+  /**
+   * Whether the first attempt to collect from every target has finished. The gateway becomes ready even if a broker or
+   * backend is unreachable.
+   */
   get ready(): boolean {
     return this.#ready;
   }
@@ -130,9 +139,9 @@ export class Gateway {
   }
 
   /**
-   * Collects every endpoint once, whether or not it is due. Resolves when the points are in the backlogs. After
-   * `timeoutMs`, the checks are evaluated without the endpoints that have not answered; the next call waits for those
-   * again.
+   * Makes every request of every target once, whether or not it is due. Resolves when the points are in the exporters'
+   * queues. After `timeoutMs`, the health checks are evaluated without the requests that have not been answered, and
+   * the next call waits for those requests again.
    */
   async collect(timeoutMs = Infinity): Promise<void> {
     await this.#schedule.once(

@@ -5,28 +5,41 @@ import { inventory, unsavedSeries } from "../store/inventory.js";
 import type { Resource } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 
-/** Each line is one chunk of the inventory, as JSON. */
+/**
+ * The file that lists the series a target has exported, so that the next run can mark vanished series as stale. Each
+ * line is one chunk of the list, as JSON.
+ */
 const FILE = "inventory-v1.jsonl";
-/** The file is rewritten only when it lists at least this many series that are no longer live. */
+/**
+ * The file of exported series is rewritten only when it lists at least this many series that are no longer exported.
+ */
 const MIN_GARBAGE_SERIES = 2000;
-/** Release 0.2.0 saved each chunk as a document. */
+/**
+ * The name under which release 0.2.0 saved one chunk of the list of exported series. Those chunks are still read after
+ * an upgrade.
+ */
 const documentOf = (chunk: number): string => (chunk === 0 ? "inventory" : `inventory-${chunk}`);
 
 /**
- * Whether the node is in a cluster. Another node may then take over its queues, so its series must end when it stops.
+ * Whether a broker node is in a cluster. Another node may then take over its queues, so the gateway must mark this
+ * node's series as stale when it stops.
  */
 export function isClusterMember({ role }: Resource): boolean {
   return role !== "standalone" && role !== "unknown";
 }
 
 /**
- * Saves each series of a resource before its first point is exported. The next run can then mark as stale the series
- * that have gone in the meantime, even after `kill -9`. A round that has no new series costs no write.
+ * Saves the name and labels of each series of a target before its first point is exported. The next run of the gateway
+ * can then mark as stale the series that have disappeared in the meantime, even after `kill -9`. A collection that has
+ * no new series costs no write.
  */
 export class Inventory {
-  /** `undefined` in a gateway that writes no state. */
+  /**
+   * The file that lists the exported series. It is `undefined` for commands that write no state, such as `once` and
+   * `doctor`.
+   */
   readonly #file: LineFile | undefined;
-  /** The series that this run has written to the file. */
+  /** How many series this run has written to the file. */
   #savedSeries = 0;
   #hasEndedEarlier = false;
 
@@ -54,12 +67,12 @@ export class Inventory {
       }
     } finally {
       this.#hasEndedEarlier = true;
-      // The earlier lines are now garbage, so the next save rewrites the file.
+      // The lines that earlier runs wrote to the file are no longer needed, so make the next save rewrite the file.
       if (hasEarlier) this.#savedSeries = Infinity;
     }
   }
 
-  /** Call when all the resource's series have been marked as stale. */
+  /** Deletes the file of exported series. Call this when all the target's series have been marked as stale. */
   clear(): void {
     this.#file?.remove();
   }

@@ -11,7 +11,10 @@ export { STALE_INTERVALS };
 export interface EndpointStatus {
   name: string;
   intervalMs: number;
-  /** Whether the endpoint computes its values from other endpoints' series, without any request of its own. */
+  /**
+   * Whether the values are computed from the target's other series, as the health checks are, instead of being fetched
+   * with a request.
+   */
   derived: boolean;
   /** Whether the latest collection succeeded. `undefined` until the first one has finished. */
   ok: boolean | undefined;
@@ -23,7 +26,9 @@ export interface EndpointStatus {
   lastSuccessMs: number | undefined;
   durationMs: number | undefined;
   series: number;
-  /** This count and the next two are totals since the gateway started. */
+  /**
+   * The number of successful collections. Like `failures` and `skippedLines`, it is a total since the gateway started.
+   */
   successes: number;
   failures: number;
   skippedLines: number;
@@ -34,7 +39,10 @@ export interface EndpointStatus {
 /** Collections start at least twice their duration apart, so that a slow broker is never asked back to back. */
 const MIN_SPACING_FACTOR = 2;
 
-/** Tracks when one endpoint is next due and how its collections went. Logs each new failure and each recovery once. */
+/**
+ * Tracks when one of a target's periodic requests, such as a broker's `/metrics`, is next due, and whether it
+ * succeeded. Logs each new failure and each recovery once.
+ */
 export class Poller {
   /** The collection in progress. */
   running: Promise<void> | undefined;
@@ -88,7 +96,10 @@ export class Poller {
     };
   }
 
-  /** @param slackMs How early a round may be and still count, since timers fire a little early or late. */
+  /**
+   * @param slackMs How long before its due time a collection may already start, since timers fire a little early or
+   * late.
+   */
   isDue(slackMs: number): boolean {
     return !this.running && this.clock.monotonic() + slackMs >= this.#dueAt;
   }
@@ -98,14 +109,14 @@ export class Poller {
     return this.table.live.length > 0 && silentMs >= STALE_INTERVALS * this.intervalMs;
   }
 
-  /** Makes the endpoint due in the next round. */
+  /** Makes this request run the next time its target is polled, without waiting for the request's own interval. */
   makeDue(): void {
     this.#dueAt = -Infinity;
   }
 
   /**
-   * @param roundAt When the round began. The next interval counts from that time, even if this collection started
-   * later.
+   * @param roundAt When polling of the target began. The next interval counts from that time, even if this particular
+   * request started later.
    */
   started(roundAt = this.clock.monotonic()): void {
     this.#roundAt = roundAt;

@@ -1,4 +1,7 @@
-/** The sequence of a round, shared by `run`, `once` and `doctor`: collect, evaluate the checks, and export. */
+/**
+ * A round polls a set of targets once: it collects their metrics, evaluates the health checks, and exports the points.
+ * The commands `run`, `once` and `doctor` all use it.
+ */
 import { toProblem } from "../model/errors.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
@@ -7,21 +10,25 @@ import type { Runner, RoundContext } from "./runner.js";
 export interface RoundOptions {
   readonly clock: Clock;
   readonly log: Logger;
-  /** Collect every endpoint, whether or not it is due. */
+  /** Make every request of each target, even a request whose own interval has not yet passed. */
   readonly collectsAll: boolean;
-  /** After this long, the checks are evaluated without the endpoints that have not answered. */
+  /** After this long, the health checks are evaluated without the requests that have not been answered. */
   readonly timeoutMs: number;
   /** How long finished collections wait for slower ones, so that all are exported in one request. */
   readonly gatherMs: number;
-  /** Called with the runners whose checks have just been evaluated. */
+  /** Called with the `Runner` of each target whose health checks have just been evaluated. */
   readonly evaluated: (runners: readonly Runner[]) => void;
 }
 
-/** The fraction of the round's timeout that a target's other endpoints wait for its primary endpoint. */
+/**
+ * A target's first request, which tells a broker's role, is made before its other requests. They wait for its answer
+ * for at most this fraction of `timeoutMs`.
+ */
 const PRIMARY_TIMEOUT_SHARE = 2 / 3;
 
 /**
- * One round of the targets that are due together. An endpoint that answers after the timeout still commits its points.
+ * Polls once the targets that are due at the same time. A response that arrives after the timeout is still stored and
+ * exported.
  */
 export class Round implements RoundContext {
   readonly roundAt: number;
@@ -39,7 +46,9 @@ export class Round implements RoundContext {
     this.collectsAll = options.collectsAll;
   }
 
-  /** Runs the round. Logs errors instead of rejecting. */
+  /**
+   * Collects from the targets, evaluates their health checks and exports the points. Logs errors instead of rejecting.
+   */
   async run(): Promise<void> {
     const { runners } = this;
     await this.#collectAndEvaluate(runners.filter((runner) => !runner.reportsOnOthers));

@@ -26,20 +26,30 @@ export interface RunnerOptions {
   clock: Clock;
   log: Logger;
   state: SavedState;
-  /** For a broker, the first (primary) endpoint decides the role and `broker.up`. */
+  /**
+   * Whether the target is a broker. The first request to a broker then decides its cluster role and the value of
+   * `broker.up`.
+   */
   isBroker?: boolean;
   /**
-   * True if values arrive through `accept`. After a reload, the previous runner, whose pushed series this one keeps.
+   * True if the target pushes its metrics, which arrive through `accept`. After a reload, this is instead the target's
+   * previous `Runner`, whose pushed series the new one keeps.
    */
   pushed?: boolean | Runner;
   /** Set for the gateway's own target, which is collected after the other targets because it reports on them. */
   reportsOnOthers?: boolean;
-  /** For the host: the runner of the local broker, whose role labels the host's points. */
+  /**
+   * Set when collecting the host's metrics: the `Runner` of the broker on this host, whose cluster role becomes the
+   * `broker.role` label of the host's series.
+   */
   roleFrom?: Runner;
   budget?: QueueBudget;
   /** For a fetched scrape: computes its `up` and `scrape_*` series. */
   report?: ScrapeReport;
-  /** For a scrape with `honor_labels`, whose source puts the common labels on each series itself. */
+  /**
+   * Set for a scrape with `honor_labels`. Its target labels are put on each series while parsing, since a sample may
+   * override them, so the store must not add them again.
+   */
   honorsLabels?: boolean;
 }
 
@@ -48,17 +58,23 @@ interface Polled {
   readonly poller: Poller;
 }
 
-/** The part of a round that a runner sees. */
+/** What a target's `Runner` needs to know about the polling cycle (round) in progress. */
 export interface RoundContext {
-  /** When the round began, on the monotonic clock. */
+  /** When the polling cycle began, on the monotonic clock. */
   readonly roundAt: number;
-  /** Collect every endpoint, whether or not it is due, and wait for collections that are still running. */
+  /**
+   * Make every request of the target, even a request whose own interval has not yet passed, and wait for requests that
+   * are still running.
+   */
   readonly collectsAll: boolean;
-  /** Called after each commit, so that the round will `flush` this runner. */
+  /** A `Runner` calls this after storing new values, so that its `flush` method is called to export them. */
   committed(runner: Runner): void;
 }
 
-/** Collects the endpoints of one target and commits their points. A round (round.ts) decides when and in what order. */
+/**
+ * Makes the requests of one target, such as a broker, and stores the resulting points. `Round` (round.ts) decides when
+ * and in what order.
+ */
 export class Runner {
   readonly resource: Resource;
   readonly #options: RunnerOptions;
@@ -67,7 +83,7 @@ export class Runner {
   readonly #others: Polled[];
   readonly #derived: Polled[];
   readonly #pollers: Poller[];
-  /** Endpoints whose `committed` callback is to be called once their points have reached the backlogs. */
+  /** The requests whose `committed` callback is to be called once their points are in the exporters' queues. */
   readonly #unflushed = new Set<Pick<Endpoint, "committed">>();
   #flushed: Promise<unknown> | undefined;
   readonly #pushed: Poller | undefined;
@@ -117,7 +133,10 @@ export class Runner {
     return this.#options.sources;
   }
 
-  /** The role that the broker last reported. Unlike the resource's role, it does not turn `unknown` after failures. */
+  /**
+   * The cluster role that the broker last reported. Unlike `resource.role`, it does not become `unknown` when the
+   * broker stops answering.
+   */
   get lastRole(): Role {
     return this.#lastRole;
   }
@@ -130,7 +149,10 @@ export class Runner {
     return this.#options.sources.reduce<SourceDetails>((all, source) => ({ ...all, ...source.details?.() }), {});
   }
 
-  /** Collects the primary endpoint. The host first waits for its broker's primary endpoint, to get the current role. */
+  /**
+   * Makes the target's first request, which for a broker tells its cluster role. The collection of host metrics first
+   * waits for the local broker's answer, so that they get the current `broker.role` label.
+   */
   async collectPrimary(round: RoundContext, timeout: Promise<unknown>): Promise<void> {
     const { roleFrom } = this.#options;
     const brokerCollection = roleFrom && roleFrom.#primary[0]?.poller.running;
@@ -143,7 +165,8 @@ export class Runner {
   }
 
   /**
-   * Ends stale series, then runs the derived endpoints, which work from the series that the other endpoints committed.
+   * Marks as stale the series that have had no new values for too long. Then computes the values that are derived from
+   * the collected series, such as the health checks.
    */
   async derive(round: RoundContext): Promise<void> {
     if (this.#pollers.some(this.#isStale)) {
@@ -155,9 +178,10 @@ export class Runner {
   }
 
   /**
-   * Whether a series of the previous run that is still missing can be taken to have gone. That is when every endpoint
-   * has answered, or has had as long as a series takes to go stale. A broker that may be in a cluster does not wait,
-   * since another node may already report its queues.
+   * Whether a series that the gateway exported before its restart, and has not seen since, can now be marked as stale.
+   * That is so when each of the target's requests has succeeded once, or when `STALE_INTERVALS` intervals have passed.
+   * For a broker that may be in a cluster the gateway does not wait, since another node may already report the same
+   * queues.
    */
   get #knowsItsSeries(): boolean {
     const { resource, clock, intervalMs, isBroker } = this.#options;
@@ -166,7 +190,7 @@ export class Runner {
     return this.#pollers.every(({ table }) => table.last !== undefined);
   }
 
-  /** Resolves when every committed point has reached the backlogs. */
+  /** Exports the points stored so far. Resolves when they are all in the exporters' queues. */
   flush(): Promise<unknown> {
     const flushed = this.resource.flush();
     if (this.#unflushed.size === 0) return flushed;
@@ -212,7 +236,7 @@ export class Runner {
     this.#options.state.save(LAST_TIME_DOCUMENT, resource.timestamps.lastMs);
   }
 
-  /** How early a round may be and still count, since timers fire a little early or late. */
+  /** How long before its due time a collection may already start, since timers fire a little early or late. */
   get #slackMs(): number {
     return this.#options.intervalMs / 4;
   }
@@ -278,7 +302,10 @@ export class Runner {
     }
   }
 
-  /** Commits `up` and `scrape_*`. This follows the scrape's own commit, since it counts what the rules have kept. */
+  /**
+   * Stores a scrape's `up` and `scrape_*` series. This runs after the scraped series are stored, since it counts the
+   * samples that the relabel rules kept.
+   */
   #commitReport(report: ScrapeReport, { table, durationMs = 0 }: Poller): Promise<void> {
     return this.resource.transact(() => {
       if (this.#stopping.signal.aborted) return {};
@@ -326,7 +353,8 @@ export class Runner {
     if (role === resource.role) return;
     this.#options.log.info({ role, before: resource.role }, `the role is now ${role}`);
     resource.role = role;
-    // A change of role ends every endpoint's series, so endpoints with long intervals are collected again at once.
+    // A change of the broker's role marks all its series as stale, because their `broker.role` label changes. Requests
+    // with long intervals are therefore repeated at once.
     for (const { poller } of this.#polled.slice(1)) poller.makeDue();
   }
 

@@ -1,20 +1,23 @@
-/** Holds the collection timers, and decides which targets are collected in the same round. */
+/** Holds the collection timers, and decides which targets are polled together. */
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import { Round, type RoundOptions } from "./round.js";
 import type { Runner } from "./runner.js";
 
-/** Targets in a batch: enough to share a round's fixed cost, and few enough that their replies take little memory. */
+/**
+ * The most targets that are polled together on one timer. That is enough to share the fixed cost of a polling cycle,
+ * and few enough that their responses take little memory.
+ */
 const BATCH_SIZE = 32;
 /**
- * The delay between the starts of two batches. It exceeds a first round's duration, since overlapping rounds add up in
- * memory.
+ * The delay between the start times of two batches of targets. It is longer than a batch's first collection takes,
+ * since batches that overlap hold their responses in memory at the same time.
  */
 const SPREAD_MS = 400;
 const TIMEOUT_MS = 3000;
 const GATHER_MS = 1000;
 
-/** Targets with the same interval that are collected in the same rounds. */
+/** A batch of targets that have the same interval and are polled together on one timer. */
 interface Batch {
   readonly intervalMs: number;
   readonly runners: Set<Runner>;
@@ -30,7 +33,10 @@ export class Schedule {
     private readonly evaluated: RoundOptions["evaluated"],
   ) {}
 
-  /** Schedules these runners. Resolves when the first round of each has finished or timed out. */
+  /**
+   * Starts polling these targets at their intervals. Resolves when the first collection from each has finished or timed
+   * out.
+   */
   async add(runners: readonly Runner[]): Promise<void> {
     const added = new Map<Batch, Runner[]>();
     // Iterate backwards, so that the host, which comes after its broker at the end of the list, is in the same batch.
@@ -58,7 +64,7 @@ export class Schedule {
     this.#batchs = this.#batchs.filter(({ runners }) => runners.size > 0);
   }
 
-  /** Runs one round of every endpoint now. */
+  /** Makes every request of these targets once, now, whether or not it is due. */
   once(runners: readonly Runner[], timeoutMs: number): Promise<void> {
     const { clock, log, evaluated } = this;
     return new Round(runners, { clock, log, evaluated, collectsAll: true, timeoutMs, gatherMs: GATHER_MS }).run();

@@ -28,7 +28,10 @@ export function selfSource(selfStatus: () => SelfStatus): Source {
   return { endpoints: [{ name: "self", collect }] };
 }
 
-/** After a start or a reload, something that has not been tried yet has no error either. That must resolve no alert. */
+/**
+ * Tells the health checks which targets, other gateways, notifiers and exporters have not been tried yet since a start
+ * or a reload. They have no error so far, but that must not resolve an open alert about them.
+ */
 function markUntried(out: Collection, { resources, peers, notifiers, exporters }: SelfStatus): void {
   for (const { key, endpoints } of resources) {
     if (endpoints.some(isUntried)) markIncomplete(out, undefined, "a first collection from it", { source: key });
@@ -46,7 +49,10 @@ function markUntried(out: Collection, { resources, peers, notifiers, exporters }
   }
 }
 
-/** A scrape that waits for pushes may never get one, and the gateway's own endpoint is the one that is running. */
+/**
+ * Whether the gateway still waits for the first result of a request. A push is not waited for, since it may never come,
+ * and neither is `self`, which is the collection that runs this code.
+ */
 function isUntried({ name, ok, derived }: EndpointStatus): boolean {
   return ok === undefined && !derived && name !== "push" && name !== "self";
 }

@@ -22,13 +22,19 @@ export interface TargetConfig {
   readonly labels: Labels;
   readonly intervalMs: number;
   readonly settings: SourceContext["settings"];
-  /** The target's relabel rules and queue owners. Absent if it has neither. */
+  /** The target's relabel rules, and the `owners` entries that assign its queues to teams. Absent if it has neither. */
   readonly shaping?: ShapingConfig;
   readonly broker?: BrokerConfig;
   readonly scrape?: ScrapeConfig;
-  /** A scrape has a `checks` endpoint only if there are custom checks, so a reload that changes this rebuilds it. */
+  /**
+   * Whether `custom_checks` has any entry. Checks are evaluated for a scrape only if it does, so a reload that changes
+   * this value must rebuild the scrape's target.
+   */
   readonly hasCustomChecks?: boolean;
-  /** For the host: the only local broker, whose role labels the host's points. */
+  /**
+   * Set on the target for host metrics if exactly one broker runs on this host. That broker's cluster role becomes the
+   * `broker.role` label of the host's series.
+   */
   readonly localBroker?: TargetConfig;
   /** For the gateway's own target: whether it also reports the status of discovery and of the receivers. */
   readonly reportsOn?: { readonly discovery: boolean; readonly receivers: boolean };
@@ -48,7 +54,8 @@ export function targetConfigs(config: Config, discovered: DiscoveredTargets): Ta
   const { naming, limits, host, labels, interval } = config;
   const local = { "host.name": hostName(), ...resourceAttributes(labels) };
   const base = { attributes: local, labels, intervalMs: interval, settings: { naming, limits, host } };
-  // The owners' check settings are left out, so that changing a threshold does not restart a broker's target.
+  // Each team's check settings under `owners` are left out, so that changing a threshold does not restart the
+  // collection from a broker.
   const owners = config.owners.map(({ team, vhosts, queues }) => ({ team, vhosts, queues }));
   const attributesFor = (url: string): Labels =>
     isLocal(url) ? local : { ...local, "host.name": new URL(url).hostname };

@@ -21,7 +21,7 @@ export class TargetManager {
     return this.#byKey.get(key);
   }
 
-  /** Starts collecting. Resolves after the first round of each target. */
+  /** Starts collecting. Resolves after the first collection from each target has finished or timed out. */
   start(): Promise<void> {
     this.#started = true;
     return this.schedule.add(inStartingOrder(this.targets));
@@ -72,7 +72,10 @@ export class TargetManager {
   }
 }
 
-/** Puts the local broker last among the brokers, just before the host, so that both are collected in the same round. */
+/**
+ * Puts the broker on this host last among the brokers, just before the host's own metrics, so that both are polled in
+ * the same batch.
+ */
 function inStartingOrder(targets: readonly Target[]): Runner[] {
   const localBrokers = targets.flatMap(({ config: { localBroker } }) => (localBroker ? keyOf(localBroker) : []));
   const isLate = ({ config }: Target): number =>

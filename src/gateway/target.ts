@@ -1,4 +1,7 @@
-/** Builds the sources, checks and runner of one target. */
+/**
+ * Builds everything that one target, such as a broker, needs: the code that collects its metrics, its health checks,
+ * and the `Runner` that drives them.
+ */
 import type { AlertStore } from "../alerting/state/store.js";
 import type { Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
@@ -40,7 +43,7 @@ export interface Services {
   readonly log: Logger;
   readonly pool: Pool;
   readonly scanners: Scanners;
-  /** Exports a change. Changes that are published in the same turn of the event loop share one request. */
+  /** Exports one target's new values and stale markers. Calls in the same turn of the event loop share one request. */
   readonly publish: (change: Change) => Promise<void>;
   readonly publisher: Publisher;
   readonly passive: boolean;
@@ -49,7 +52,10 @@ export interface Services {
   readonly config: () => Config;
   readonly alerts: () => AlertStore;
   readonly selfStatus: () => SelfStatus;
-  /** Further sources of the gateway's own target: the status of discovery and of the receivers. */
+  /**
+   * Returns the collectors that report the status of service discovery and of the receivers, as part of the gateway's
+   * own metrics.
+   */
   readonly ownSources: () => Source[];
 }
 

@@ -40,8 +40,8 @@ export class Telemetry {
   ) {}
 
   /**
-   * @param lostSources Whether a target was stopped. The SDK would repeat that target's series for ever, so it is
-   * restarted.
+   * @param lostSources Whether the gateway has stopped collecting from a target. The OpenTelemetry SDK would repeat the
+   * series about that target for ever, so the SDK is then restarted.
    */
   async configure(config: TelemetryConfig | undefined, self: TargetConfig, lostSources: boolean): Promise<void> {
     if (!lostSources && sameConfig([config, self], this.#settings)) return;
@@ -61,8 +61,8 @@ export class Telemetry {
 
   #start(config: TelemetryConfig, { naming, attributes, labels }: TargetConfig): MeterProvider {
     const provider = new MeterProvider({
-      // These points get their own instance id. Under the same id, a backend would reject older points from the backlog
-      // as out of order.
+      // The points sent through the SDK get their own `service.instance.id`. The gateway's exporters send the same
+      // metrics, and under the same id a backend would reject their older, queued points as out of order.
       resource: resourceFromAttributes({
         ...attributes,
         "service.name": naming.service,

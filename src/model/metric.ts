@@ -12,8 +12,9 @@ export interface Metric {
   /** The point labels that its series may carry, for the reference page. */
   readonly labels?: readonly string[];
   /**
-   * When a counter was zero: at the start of the broker's `process`; when the node began its `service` (its promotion,
-   * else its start); or when an `object` such as a queue was made, which is unknown but no earlier than the service.
+   * When a counter was zero. `process` is the start of the broker's process. `service` is when the node became the
+   * leader or active node, or else when it started. `object` is when a queue or the like was created, which is unknown
+   * but no earlier than `service`.
    */
   readonly since?: "process" | "service" | "object";
   /** The `# TYPE` of a scraped metric that keeps its own name. `/metrics` adds no unit or `_total` to such a name. */
@@ -22,7 +23,10 @@ export interface Metric {
   readonly scope?: Labels;
   /** A hidden metric is stored for the checks and the status page, but is not exported. */
   readonly hidden?: boolean;
-  /** For scraped series whose `job` or `instance` is not their target's, because of `honor_labels` or a rule. */
+  /**
+   * The `job` and `instance` of scraped series that do not have their target's, because of `honor_labels` or a relabel
+   * rule.
+   */
   readonly identity?: JobAndInstance;
   /** A scraped series that OTLP carries in another form: `target_info` as the resource, `_created` as a start time. */
   readonly notInOtlp?: boolean;
@@ -39,7 +43,8 @@ export interface JobAndInstance {
 export const SCOPE_PREFIX = "otel_scope_";
 
 /**
- * Which value of a point a series holds. A numeric part is a histogram bucket's upper bound or a summary's quantile.
+ * Which component of a metric a series holds: the plain value, `_sum`, `_count` or `_created`. A number is a histogram
+ * bucket's upper bound or a summary's quantile.
  */
 export type Part = "value" | "sum" | "count" | "created" | number;
 
@@ -51,7 +56,10 @@ export interface Exemplar {
 
 export type Role = "leader" | "follower" | "peer" | "active" | "standby" | "monitor" | "standalone" | "unknown";
 
-/** When a resource's counters were zero, in milliseconds since the epoch. See `Metric.since`. */
+/**
+ * When a broker's counters were zero, in milliseconds since the epoch: the start of its process, and the time when it
+ * became the leader or active node. See `Metric.since`.
+ */
 export interface StartTimes {
   readonly process?: number;
   readonly service?: number;

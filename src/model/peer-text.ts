@@ -2,7 +2,10 @@
  * Makes text from a remote server safe to show. All such text passes through here before a log, page or notification.
  */
 
-/** Far more secrets than are ever in use at once. At the limit the oldest is forgotten, usually an expired token. */
+/**
+ * The most secrets that are remembered for masking, which is far more than are ever in use at once. At the limit the
+ * oldest is forgotten, usually an expired token.
+ */
 const MAX_SECRETS = 20_000;
 const QUOTED_CHARACTERS = 400;
 /**
@@ -49,8 +52,8 @@ export function quoted(text: string, maxLength = QUOTED_CHARACTERS): string {
 }
 
 /**
- * Returns a `quoted` that also masks `values`. Use it for possible secrets that may be ordinary words in other servers'
- * text.
+ * Returns a function like `quoted` that also masks `values`. Use it for strings that may be secrets for one server but
+ * ordinary words in other servers' text, and so must not be masked everywhere.
  */
 export function quoterWithout(values: readonly string[]): (text: string) => string {
   const own = values.filter(({ length }) => length >= MIN_CHARACTERS).flatMap(spellingsOf);

@@ -25,7 +25,7 @@ export function prometheusLabels(labels: Labels): Map<string, string> {
   return merged;
 }
 
-/** The suffix, such as `_sum` or `_bucket`, that one part of a point adds to the metric's name. */
+/** The suffix, such as `_sum` or `_bucket`, that one component of a histogram or summary adds to the metric's name. */
 export function suffixOf(kind: MetricKind, part: Part): string {
   if (typeof part === "number") return kind === "histogram" ? "_bucket" : "";
   return part === "value" ? "" : `_${part}`;

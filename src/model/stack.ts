@@ -9,7 +9,10 @@ import { fileURLToPath } from "node:url";
 const MAX_FRAMES = 8;
 const FRAME = /^\s+at (?:(.*?) \()?((?:file:\/\/)?\/.+?):(\d+):(\d+)\)?$/gm;
 
-/** The translation of each position, so that an error that repeats in every round reads its map once. */
+/**
+ * Caches the source position of each position in the bundle, so that an error that repeats in every collection reads
+ * its source map only once.
+ */
 const positions = new Map<string, string>();
 
 /** The innermost frames of an error outside Node.js itself, each like `collect (src/gateway/round.ts:12:5)`. */
@@ -30,7 +33,7 @@ function sourcePosition(file: string, line: number, column: number): string {
     const origin = map.findOrigin(line, column);
     if ("fileName" in origin) ({ fileName: path, lineNumber: line, columnNumber: column } = origin);
   }
-  // Where the gateway is installed is left out, since the status page shows hints too.
+  // The installation directory is removed from the path, since these frames are also shown on the status page.
   const inProject = /.*\/(node_modules\/(?!brokerscope\/).*)|.*\/((?:src|workers)\/.*)/.exec(path);
   return `${inProject?.[1] ?? inProject?.[2] ?? path}:${line}:${column}`;
 }

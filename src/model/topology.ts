@@ -1,16 +1,31 @@
-/** How a broker is set up, in terms that all brokers share. The timeline of changes and the audit both read it. */
+/**
+ * Describes a broker's queues, exchanges, bindings, policies and consumers in the same way for every type of broker.
+ * The timeline of configuration changes and `brokerscope audit` both read these types.
+ */
 
-/** One complete reading of a list. A list that failed or was cut short never becomes a `Listing`. */
+/**
+ * One complete list of a broker's queues, exchanges or other objects. A request that failed or was cut short never
+ * becomes a `Listing`.
+ */
 export interface Listing<Item> {
-  /** When the broker was asked, by the wall clock. A new reading has a new time. */
+  /** When the broker was asked for the list, by the wall clock. Each new fetch has a new time. */
   readonly listedMs: number;
   /** May be iterated any number of times, and does not change afterwards. */
   readonly items: Iterable<Item>;
-  /** Vhosts that exist but that the user may not list. An item that is missing there was not deleted. */
+  /**
+   * Vhosts that exist but that the gateway's broker user may not list. An object in such a vhost may be missing from
+   * `items` without having been deleted.
+   */
   readonly hiddenVhosts?: ReadonlySet<string>;
-  /** For bindings: `false` for a queue of which this reading says nothing, such as one whose node is down. */
+  /**
+   * For a list of bindings: returns `false` for a queue whose bindings the list does not cover, such as a queue whose
+   * node is down.
+   */
   coversQueue?(vhost: string, name: string): boolean;
-  /** For exchanges: `false` if this reading is older than a queue's dead-letter settings, and may lack their target. */
+  /**
+   * For a list of exchanges: returns `false` if the list was fetched before a queue's dead-letter settings were, and so
+   * may lack the dead-letter exchange that they name.
+   */
   coversDeadLettersOf?(queue: QueueDefinition): boolean;
 }
 
@@ -97,7 +112,10 @@ export interface ConsumerDefinition {
   /** Identifies the consumer's connection, such as its address and port. */
   readonly connection?: string;
   readonly user?: string;
-  /** The most unacknowledged messages that it may hold, by its own limit or its channel's. `Infinity` without a limit. */
+  /**
+   * The most unacknowledged messages that the consumer may hold, by its own limit or its channel's. `Infinity` without
+   * a limit.
+   */
   readonly prefetch?: number;
   /** `false` for a consumer in automatic acknowledgement mode, to which no prefetch applies. */
   readonly acknowledges: boolean;
@@ -105,7 +123,10 @@ export interface ConsumerDefinition {
   readonly connectionPublishes?: boolean;
 }
 
-/** The latest complete reading of each list. A list is absent while it has never been read, or if the broker has none. */
+/**
+ * The latest complete list of each kind of object on a broker. A list is absent until it has been fetched, or if the
+ * broker has no such objects.
+ */
 export interface Topology {
   readonly queues?: Listing<QueueDefinition>;
   readonly exchanges?: Listing<ExchangeDefinition>;

@@ -17,13 +17,16 @@ let hasWorkers = false;
 /** Call before any library is loaded. */
 export function tuneV8(): void {
   if (!IS_ON) return;
-  // A young generation that does not grow saves 12 MiB at 120,000 series. A fleet needs a larger one, so that the objects
-  // of a round die before they are copied.
+  // A young generation that does not grow saves 12 MiB at 120,000 series. A gateway with many targets needs a larger
+  // one, so that the objects of one collection die before the garbage collector copies them.
   const flags = [`--semi-space-growth-factor=${isFleet ? 2 : 1}`, ...(IS_NODE_20 ? node20Flags() : [])];
   setFlagsFromString(flags.join(" "));
 }
 
-/** The packages hold Node.js 24, where none of these gains anything. They are for an installation from npm. */
+/**
+ * V8 flags that help only on Node.js 20, which an installation from npm may run on. The gateway's own packages bundle
+ * Node.js 24, where none of these flags gains anything.
+ */
 function node20Flags(): string[] {
   return [
     // Collecting the young generation on one thread saves memory at 120,000 series.
@@ -32,7 +35,8 @@ function node20Flags(): string[] {
     `--heap-growing-percent=${isFleet ? 40 : 70}`,
     // Optimizing undici's HTTP parser, which is WebAssembly, would take 43 MiB and gain nothing.
     "--no-wasm-tier-up --no-wasm-dynamic-tiering",
-    // Optimizing later saves a fifth of a small broker's CPU. It would cost a fleet a tenth more.
+    // Making V8 optimize functions later saves a fifth of the gateway's CPU time with one small broker. With many
+    // targets it would cost a tenth more, so the budget is then lower.
     `--interrupt-budget=${isFleet ? 135_168 : 400_000}`,
     // Less inlining makes optimization cheaper, but the workers' loops need V8's default of 920.
     `--max-inlined-bytecode-size-cumulative=${isFleet ? 300 : hasWorkers ? 920 : 400}`,

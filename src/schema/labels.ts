@@ -16,7 +16,10 @@ export const OWN_LABELS: ReadonlySet<string> = new Set(
   system_filesystem_type system_memory_state version vhost`.split(/\s+/),
 );
 
-/** The labels that a scrape's series get from the gateway. Its series have none of the other `OWN_LABELS`. */
+/**
+ * The labels that cannot be configured for a scrape, because the gateway sets them. The other names in `OWN_LABELS`,
+ * such as `queue`, are allowed there, since the gateway does not add them to scraped series.
+ */
 export const OWN_SCRAPE_LABELS: ReadonlySet<string> = new Set(["job", "instance", "le", "quantile"]);
 
 /** A name such as `__replica__` is an instruction to the backend. Mimir uses that one to deduplicate an HA pair. */

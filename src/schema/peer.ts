@@ -12,7 +12,10 @@ const headers = z.record(z.string(), secret).superRefine((given, context) => {
   }
 });
 
-/** The keys that every HTTP remote takes: sources, exporters, discovery and notifiers. */
+/**
+ * The configuration keys for connecting to any HTTP server. Brokers, scrapes, exporters, discovery entries and
+ * notifiers all take them.
+ */
 export const peerKeys = {
   username: text.optional().describe("User for basic authentication."),
   password: secret.optional().describe("Password for basic authentication."),

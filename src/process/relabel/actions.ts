@@ -5,8 +5,8 @@ import type { Rule } from "./config.js";
 import { expand } from "./template.js";
 
 /**
- * How much input each pattern caches its results for. Caching pays because a queue's name recurs in each of its
- * metrics.
+ * Each rule caches its regex results for up to this many characters of input. Caching pays because the same label
+ * value, such as a queue's name, recurs in many metrics.
  */
 const REMEMBERED_CHARACTERS = 4_000_000;
 const ENTRY_CHARACTERS = 50;

@@ -19,7 +19,10 @@ const ACTIONS = [
 const DEFAULTS = { separator: ";", regex: "(.*)", replacement: "$1" } as const;
 const LABEL_NAME = /^[a-zA-Z_][\w.-]*$/;
 
-/** The loader does not expand `${1}` and `${name}` in this text, since they are groups of the pattern. */
+/**
+ * A string in which the configuration loader does not expand `${1}` and `${name}` as variables, since they refer to
+ * groups of the rule's `regex`.
+ */
 const template = z.string().meta({ title: "template" });
 
 const keys = z.strictObject({
@@ -80,7 +83,10 @@ function check(rule: Rule, context: z.RefinementCtx): void {
 /** Matches the labels that Prometheus gives a target during discovery, and removes before it scrapes. */
 const TARGET_LABEL = /^__(?:(?:address|scheme|metrics_path|scrape_interval|scrape_timeout)__$|meta_|param_)/;
 
-/** A rule about a target's `__` labels would find them empty here, so the usual `keep` would drop every series. */
+/**
+ * Refuses a metric relabel rule that reads a target label such as `__address__` or `__meta_*`. Series do not have those
+ * labels, so a `keep` rule on one would drop every series.
+ */
 function refuseTargetLabels(rules: readonly Rule[], context: z.RefinementCtx): void {
   const setEarlier = new Set<string | undefined>();
   rules.forEach((rule, index) => {
@@ -107,7 +113,10 @@ function refuseIdentity(rule: Rule, context: z.RefinementCtx): void {
 
 const rule = keys.superRefine(check);
 
-/** The rules of the top level, a broker or a receiver. */
+/**
+ * The schema of the `relabel` list at the top level of the configuration, in a broker or in a receiver. These rules may
+ * not set `job` or `instance`.
+ */
 export const relabel = z
   .array(rule.superRefine(refuseIdentity))
   .superRefine(refuseTargetLabels)

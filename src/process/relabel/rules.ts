@@ -10,17 +10,20 @@ const NEVER_DROPPED = new Set(["up", "broker_up"]);
 /** Labels such as `__tmp` are scratch values. Names such as `__replica__`, which backends interpret, are not. */
 const SCRATCH_LABEL = /^__(?!.*__$)/;
 
-/** A series under the name that `/metrics` shows, with the labels of its point as OTLP spells them. */
+/**
+ * A series as it enters or leaves the relabel rules. Its name is spelled as on `/metrics`, and its label keys as in
+ * OTLP, such as `broker.role`.
+ */
 export interface Named {
   readonly name: string;
   readonly labels: Labels;
-  /** The series' own `job` and `instance`, where they are not those of its origin. */
+  /** The series' own `job` and `instance`, if they differ from those of the target that it came from. */
   readonly identity?: JobAndInstance;
   /** It is `up` or a `scrape_*` series that the gateway added to a scrape. */
   readonly isScrapeReport?: boolean;
 }
 
-/** The resource that a series belongs to. Rules see it as `job` and `instance`. */
+/** The target that a series came from. Relabel rules see these two values as the labels `job` and `instance`. */
 export interface Origin {
   readonly service: string;
   readonly instance: string;
@@ -34,7 +37,10 @@ interface CachedResult {
   readonly given: Named;
   readonly origin: Origin;
   readonly result: Named;
-  /** The rules that read the name, each with the labels that it saw. They are run again for each new name. */
+  /**
+   * The rules that involve `__name__`, each with the labels that it saw. Only these rules are run again for a series
+   * with the same labels and another metric name.
+   */
   readonly nameRules: readonly { rule: CompiledRule; builder: LabelsBuilder }[];
 }
 
@@ -42,7 +48,10 @@ function involvesName({ action, source_labels = [], target_label = "" }: Rule): 
   return action === "labelmap" || source_labels.includes(NAME) || target_label === NAME || target_label.includes("$");
 }
 
-/** Applies rules to series. Rules see the spelling of `/metrics`, and labels that they leave alone keep their OTLP keys. */
+/**
+ * Applies relabel rules to series. The rules see names as `/metrics` spells them, such as `broker_role`. A label that
+ * the series already had keeps its OTLP key in the result, such as `broker.role`.
+ */
 export class Rules {
   readonly #compiled: readonly CompiledRule[];
   readonly #involvesName: readonly boolean[];
@@ -124,7 +133,10 @@ export class Rules {
   }
 }
 
-/** Lets a rule change the labels of a series that must stay. A scrape's report also keeps its name. */
+/**
+ * Applies a relabel rule to a series that must never be dropped, such as `up`. The rule may change its labels, but may
+ * not rename the `up` and `scrape_*` series that the gateway adds to a scrape.
+ */
 function applyWithoutDropping(rule: CompiledRule, builder: LabelsBuilder, { isScrapeReport }: Named): void {
   const name = builder.get(NAME);
   rule(builder);

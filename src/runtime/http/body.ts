@@ -9,7 +9,8 @@ import { formatBytes } from "../../model/format.js";
  */
 const CHUNK_BYTES = 1 << 17;
 /**
- * Bodies up to these sizes are decompressed in one call. With 200 brokers, streams for them took a fifth of all CPU.
+ * Gzip bodies up to these sizes are decompressed in one call instead of through a stream. With 200 brokers, creating
+ * streams for such small bodies took a fifth of all CPU time.
  */
 const SMALL = { packedBytes: 1 << 15, unpackedBytes: 1 << 20 };
 

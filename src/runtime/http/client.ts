@@ -70,7 +70,7 @@ const PUBLIC_HEADERS = new Set(["accept", "content-type", "content-encoding"]);
  */
 export class HttpClient {
   readonly #url: URL;
-  /** By origin: the configured one, and the last few that it redirected to. */
+  /** The connections to each origin: the configured origin, and the last few that it redirected to. */
   readonly #connections = new Map<string, Connections>();
   /**
    * The requests in progress. A Set would keep each request's body in its old hash tables until a full garbage
@@ -237,7 +237,10 @@ export class HttpClient {
   }
 }
 
-/** Opens a remote's `oauth2` or `sigv4` login, if it has one. Their libraries are loaded only here. */
+/**
+ * Sets up `oauth2` or `sigv4` authentication for a server, if either is configured. Their libraries are loaded only
+ * here.
+ */
 export function openLogin({ oauth2, sigv4 }: PeerConfig, clock = systemClock): Promise<Login> | undefined {
   if (sigv4) return import("./sigv4.js").then(({ sigv4Login }) => sigv4Login(sigv4));
   if (!oauth2) return undefined;

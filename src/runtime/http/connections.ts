@@ -9,7 +9,9 @@ import type { PeerConfig } from "../../schema/peer.js";
 import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
 
-/** Idle connections are kept far longer than a collection interval, so that a round needs no new handshake. */
+/**
+ * Idle connections are kept far longer than a collection interval, so that the next collection needs no new handshake.
+ */
 const KEEP_ALIVE_MS = 600_000;
 
 type Tls = PeerConfig["tls"];
@@ -27,7 +29,7 @@ interface Connection {
 export class Connections {
   readonly proxy: URL | undefined;
   readonly #connections: Connection[] = [];
-  /** Absent behind a proxy, where one `ProxyAgent` manages all connections. */
+  /** Creates one more connection. It is `undefined` behind a proxy, where one `ProxyAgent` manages all connections. */
   readonly #createClient: (() => Client) | undefined;
   /** Aborts sockets that are still connecting. undici would let them time out, which keeps the process from exiting. */
   readonly #destroyed = new AbortController();

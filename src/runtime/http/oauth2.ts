@@ -43,7 +43,7 @@ const grant = z.object({
 /** Only RFC 6749's error codes are shown, because a provider's free text may quote the secret. */
 const STANDARD_ERROR = /^(?:invalid_(?:request|client|grant|scope)|unauthorized_client|unsupported_grant_type)$/;
 
-/** All targets of one discovery template have the same configuration object, and so share one token. */
+/** All targets found by one discovery entry have the same `oauth2` configuration object, and so share one token. */
 const sources = new WeakMap<Oauth2Config, TokenSource>();
 
 export function oauth2Login(config: Oauth2Config, connect: () => TokenEndpoint, clock: Clock): Login {

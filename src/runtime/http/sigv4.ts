@@ -12,7 +12,10 @@ type CredentialProvider = () => Promise<{ accessKeyId: string; secretAccessKey: 
 
 const STS_TIMEOUTS = { connectionTimeout: 10_000, requestTimeout: 10_000, throwOnRequestTimeout: true };
 
-/** All targets of one discovery template have the same configuration object, and so share one set of credentials. */
+/**
+ * All targets found by one discovery entry have the same `sigv4` configuration object, and so share one set of AWS
+ * credentials.
+ */
 const signers = new WeakMap<Sigv4Config, SignatureV4>();
 
 export function sigv4Login(config: Sigv4Config): Login {

@@ -7,8 +7,9 @@ const TIMEOUT_MS = 2000;
 const known = new Map<string, number>();
 
 /**
- * The unit of the counts that `statfs` gave for `path`. That is the fragment size, which Node.js leaves out. `bsize`
- * is the best size for a transfer, and 256 times larger on virtiofs, so where it is large the `stat` command is asked.
+ * The size in bytes of the blocks that `statfs` counts for `path`. That is the fragment size (`f_frsize`), which
+ * Node.js does not expose. `bsize` is the preferred transfer size, which is usually the same but is 256 times larger on
+ * virtiofs. So when `bsize` is large, this function runs the `stat` command to get the fragment size.
  */
 export function blockBytes(path: string, { bsize, type }: { bsize: number; type?: number }): number {
   if (bsize <= PAGE_BYTES) return bsize;
@@ -22,7 +23,8 @@ function fragmentBytes(path: string, type: number | undefined): number | undefin
     const options = { timeout: TIMEOUT_MS, killSignal: "SIGKILL", stdio: "pipe", encoding: "utf8" } as const;
     return Number(execFileSync("stat", ["-f", "-c", "%S", "--", path], options));
   } catch (cause) {
-    // Only FUSE, which virtiofs is built on, lets the two sizes differ.
+    // The fragment size differs from `bsize` only on FUSE, which virtiofs is built on, so on any other file system
+    // `bsize` can be used.
     if (type !== FUSE) return undefined;
     throw new GatewayError("MOUNT_UNREADABLE", {
       message: `the file system at ${path} cannot be measured, since \`stat -f\` did not give its block size`,

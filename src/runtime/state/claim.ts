@@ -2,11 +2,14 @@ import { fstatSync, writeSync } from "node:fs";
 
 const CHUNK_BYTES = 1 << 16;
 
-/** Lengthens a file to `bytes` with blocks of its own, or as far as the disk lets it. Returns its length. */
+/**
+ * Preallocates disk space by extending a file to `bytes` with real data, or as far as the free space allows. Returns
+ * the file's new length.
+ */
 export function claim(descriptor: number, bytes: number): number {
   let { size } = fstatSync(descriptor);
   if (size >= bytes) return size;
-  // Some file systems store no block that is all zeros.
+  // The filler is spaces, because some file systems allocate no block for data that is all zeros.
   const chunk = Buffer.alloc(Math.min(CHUNK_BYTES, bytes - size), " ");
   try {
     while (size < bytes) size += writeSync(descriptor, chunk, 0, Math.min(chunk.length, bytes - size), size);

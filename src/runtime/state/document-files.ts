@@ -1,4 +1,7 @@
-/** Reads and writes saved documents that have a file of their own, in the form `{"version":1,"data":…}`. */
+/**
+ * Reads and writes the pieces of saved state that are large enough to get a JSON file of their own, in the format
+ * `{"version":1,"data":…}`.
+ */
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { ZodType } from "zod";

@@ -17,8 +17,9 @@ import { syncPath } from "./sync.js";
 const HEAD = /^BSS2 (\d+) (\d+)$/;
 const CRC_DIGITS = 8;
 /**
- * Each file is allocated `factor` times the size of the documents. A full file grows further, up to `maxUnsyncedBytes`,
- * while the other file is still the only synced copy.
+ * Each of the two journal files is preallocated at `factor` times the total size of the saved JSON documents. A full
+ * file grows further, up to `maxUnsyncedBytes`, while the other file is still the only copy that has been synced to
+ * disk.
  */
 const ALLOCATION = { factor: 3, minBytes: 256 << 10, maxUnsyncedBytes: 8 << 20 };
 
@@ -74,7 +75,10 @@ export class Journal {
   #descriptor: number | undefined;
   #end = 0;
   #allocatedBytes = 0;
-  /** The latest generation that has been synced. Only after that may the previous generation's file be overwritten. */
+  /**
+   * The number (generation) of the latest journal file that has been synced to disk. The older of the two files may be
+   * overwritten only after the newer is synced.
+   */
   #synced = 0;
 
   constructor(
@@ -95,7 +99,10 @@ export class Journal {
     this.#end = end;
   }
 
-  /** Starts the next generation with all of `contents`. */
+  /**
+   * Writes all the documents in `contents` to the other journal file under the next generation number, and appends to
+   * that file from then on.
+   */
   restart(): void {
     const generation = this.contents.generation + 1;
     const lines = Array.from(this.contents.documents, ([key, json]) => `${lineOf(generation, `${key}\t${json}`)}\n`);

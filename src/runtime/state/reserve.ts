@@ -5,7 +5,10 @@ import { formatBytes } from "../../model/format.js";
 import { blockBytes } from "./block-size.js";
 import { claim } from "./claim.js";
 
-/** On a disk that is already below its floor, the reserve takes at most this share of the free space. */
+/**
+ * On a disk that already has less free space than the gateway leaves to other programs, the preallocated reserve file
+ * takes at most this share of the free space.
+ */
 const MAX_SHARE_OF_FREE = 1 / 4;
 /** What a write may need beyond its own bytes: the rest of a block, and one block for the file system. */
 const SLACK_BYTES = 16 << 10;
@@ -25,7 +28,10 @@ export interface ReserveOptions {
   readonly measure?: MeasureDisk;
 }
 
-/** A write was refused, because the disk is at its floor and the reserve is too small for it. */
+/**
+ * A write was refused, because it would use the free space that the gateway leaves to other programs, and the
+ * preallocated reserve file is too small to cover it.
+ */
 export class ReserveExhausted extends Error {
   constructor(directory: string, freeBytes: number, floorBytes: number) {
     const [free, floor] = [formatBytes(freeBytes), formatBytes(floorBytes)];
@@ -36,37 +42,41 @@ export class ReserveExhausted extends Error {
 }
 
 /**
- * Keeps a writer from filling a disk that it may share with the broker, yet lets it write a little when the disk is
- * nearly full. Above a floor of free space it writes freely. Below the floor, each write takes its space from a file
- * that was filled in advance, and the space of deleted files goes back to that file.
+ * Keeps the gateway from filling a disk that it may share with the broker, yet lets it write a little when the disk is
+ * nearly full. While the free space is above a minimum (`floorBytes`), writes are not restricted. Below that minimum,
+ * each write takes its space by shrinking a reserve file that was filled in advance, and the space of deleted files
+ * goes back to the reserve file.
  */
 export class DiskReserve {
-  /** The size that the reserve should have. */
+  /** The size that the reserve file should have. */
   #wantedBytes = 0;
   #fileBytes = 0;
   #claimedBytes = 0;
   #isInUse = false;
-  /** What the writer has on the disk. */
+  /** The total size of the files that the caller has written to this disk. */
   #usedBytes = 0;
   /** How much may be written, and until when, before the free space is measured again. */
   #allowance = { bytes: 0, untilMs: 0 };
 
   constructor(private readonly options: ReserveOptions) {}
 
-  /** Whether the disk was at its floor at the latest write. */
+  /** Whether the disk was so full at the latest write that the space had to come from the reserve file. */
   get isInUse(): boolean {
     return this.#isInUse;
   }
 
-  /** The size that the reserve grows back to. On a low disk it is less than what was asked for. */
+  /**
+   * The size that the reserve file grows back to when files are deleted. On a nearly full disk it is less than the size
+   * that was asked for.
+   */
   get claimedBytes(): number {
     return this.#claimedBytes;
   }
 
   /**
-   * Fills the reserve now, while the disk may still have room. Never throws: the first write reports a bad disk.
-   * @param usedBytes What the writer has on the disk already. On a low disk it counts as part of the reserve, or each
-   * restart would take another share of the little that is free.
+   * Fills the reserve file now, while the disk may still have room. Never throws: the first write reports a bad disk.
+   * @param usedBytes The size of the files that the caller already has on the disk. On a nearly full disk they count as
+   * part of the reserve, or each restart would take another share of the little that is free.
    */
   claim(wantedBytes: number, usedBytes: number): void {
     this.#wantedBytes = Math.floor(wantedBytes);
@@ -114,13 +124,16 @@ export class DiskReserve {
     }
   }
 
-  /** Call it after deleting or shortening a file. */
+  /** Call this after deleting or shortening a file, so that the freed space goes back to the reserve file. */
   freed(bytes: number): void {
     this.#usedBytes -= bytes;
     if (this.#fileBytes < this.#claimedBytes) this.#growTo(Math.min(this.#claimedBytes, this.#fileBytes + bytes));
   }
 
-  /** On a low disk the reserve releases `slackBytes` more than is written, and takes back what is left of them. */
+  /**
+   * On a nearly full disk, shrinks the reserve file by `bytes` plus `slackBytes` before the write, and afterwards grows
+   * it back by whatever is left of the slack.
+   */
   #write<T>(bytes: number, write: () => T, slackBytes: number): T {
     this.check(bytes);
     this.#allowance.bytes -= bytes;
@@ -137,7 +150,7 @@ export class DiskReserve {
     }
   }
 
-  /** `spareBytes` is the free space above the floor. */
+  /** Measures the disk. `spareBytes` is the free space beyond the minimum that is left to other programs. */
   #measure(): { freeBytes: number; floorBytes: number; spareBytes: number } {
     const { directory, measure = statfsSync } = this.options;
     mkdirSync(directory, { recursive: true, mode: 0o700 });

@@ -9,7 +9,10 @@ import { Journal, readJournal, type Contents } from "./journal.js";
 import { LineFile } from "./line-file.js";
 import { Syncer, syncPath } from "./sync.js";
 
-/** The longest document that the journal holds. A longer one gets a file of its own, and is not kept in memory. */
+/**
+ * Small JSON documents of saved state share one journal file. A document longer than this gets a file of its own, and
+ * is not kept in memory.
+ */
 const JOURNAL_CHARACTERS = 128 << 10;
 /**
  * The name of an empty file that marks the journal as out of date. An empty file can be created even on a full disk.
@@ -20,7 +23,10 @@ const BEHIND = "state-behind";
  * the host lost power or crashed.
  */
 const RUNNING = "running";
-/** The journal's entry for a large document whose file could not be updated. */
+/**
+ * The value that the journal of saved state holds for a large JSON document whose own file could not be updated, so
+ * that the next run ignores the outdated file.
+ */
 const OUTDATED = '{"outdated":"file"}';
 
 /**
@@ -49,7 +55,10 @@ export class StateStore {
   /** The documents that were read from, or written to, a file of their own, with the checksum of what was written. */
   readonly #inFiles = new Map<string, number | undefined>();
   readonly #unsyncedFiles = new Set<string>();
-  /** A write to the journal failed, so it lacks some of `#contents`. Each sync tries to rewrite it. */
+  /**
+   * Set after a write to the journal file failed, so that the file lacks some of `#contents`. Each later sync tries to
+   * rewrite the whole journal.
+   */
   #isJournalBehind = false;
   #warned = false;
   #lost = false;
@@ -76,7 +85,10 @@ export class StateStore {
     this.#write(() => this.#restart());
   }
 
-  /** The documents under a relative path, such as those of one source. The path must not contain a line break. */
+  /**
+   * Gives access to the saved JSON documents under a relative path, such as those of one broker. The path must not
+   * contain a line break.
+   */
   folder(path: string): SavedState {
     const state = {
       lost: this.#lost,

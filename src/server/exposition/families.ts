@@ -8,7 +8,7 @@ export interface Member<Table> {
   readonly run: Run;
 }
 
-/** One `TYPE` and `HELP`, and the series of every source under them. */
+/** A metric family on `/metrics`: one `# TYPE` and `# HELP` line, and the series of that name from every target. */
 export interface Family<Table> {
   readonly name: string;
   readonly type: string;
@@ -23,13 +23,19 @@ function nameOf(metric: Metric): string {
   return names.get(metric)!;
 }
 
-/** The type under which two types can share a name, or `undefined` if they cannot. An untyped series fits a gauge. */
+/**
+ * The `# TYPE` to print when two targets give the same metric name these types, or `undefined` if the types conflict.
+ * An untyped series can be printed as a gauge.
+ */
 function commonType(a: string | undefined, b: string): string | undefined {
   if (a === b) return a;
   return [a, b].includes("gauge") && [a, b].includes("untyped") ? "gauge" : undefined;
 }
 
-/** Groups runs by name. If a name has conflicting types, scraped series of that name get their job as a prefix. */
+/**
+ * Groups the series of all targets by metric name. If a name has conflicting types, scraped series of that name get
+ * their job as a prefix.
+ */
 export function groupFamilies<Table extends { job: string; runs: readonly Run[] }>(
   tables: readonly Table[],
 ): Family<Table>[] {

@@ -13,7 +13,8 @@ export function labelText(labels: Labels): string {
 }
 
 /**
- * Caches the text of a table's label sets, from the first time `/metrics` needs them. Set `id` ends at `ends[id + 1]`.
+ * Caches the Prometheus text of each label set in a table, from the first time `/metrics` needs it. The text of label
+ * set `id` is the bytes of `text` from `ends[id]` to `ends[id + 1]`.
  */
 export class LabelTexts {
   static readonly #byTable = new WeakMap<SeriesTable, LabelTexts>();

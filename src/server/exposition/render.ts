@@ -80,10 +80,16 @@ export async function* renderMetrics(resources: readonly Resource[]): AsyncGener
   yield chunk.written();
 }
 
-/** The text before and after a series' own labels. `undefined` for a part that the text format does not show. */
+/**
+ * The text that surrounds a series' own labels in a sample line: the metric name before them, and the target's labels
+ * after them. It is `undefined` for a counter's or histogram's creation time, which gets no line.
+ */
 type Frame = { text: DataView; labelsAt: number; end: number } | undefined;
 
-/** The frames of one metric of one table, by part. */
+/**
+ * Caches the text around the series' own labels for each component of one metric, such as each bucket, the sum and the
+ * count of a histogram.
+ */
 class Frames extends Map<Part, Frame> {
   constructor(
     private readonly name: string,
@@ -110,7 +116,10 @@ class Frames extends Map<Part, Frame> {
   }
 }
 
-/** Writes samples from position `from` until the run ends or the chunk is full. Returns the next position. */
+/**
+ * Writes sample lines of one metric from position `from`, until the metric has no more series or the output chunk is
+ * full. Returns the next position.
+ */
 function writeSamples(chunk: ByteWriter, snapshot: Snapshot, frames: Frames, from: number, run: Run): number {
   const { points, texts } = snapshot;
   const { ends } = texts;
