@@ -1,4 +1,7 @@
-/** Connects the gateway's rounds to alerts, culprits, incidents, notifications and peers. */
+/**
+ * After each collection cycle, passes the alerts on to the code that finds the responsible clients, records incidents,
+ * sends notifications and polls other gateways.
+ */
 import { randomUUID } from "node:crypto";
 import type { CheckResult } from "../checks/result.js";
 import type { Labels } from "../model/metric.js";
@@ -27,7 +30,10 @@ const MAX_QUEUES = { each: 100, all: 1000 };
 export interface AlertingOptions {
   readonly clock: Clock;
   readonly log: Logger;
-  /** For `once` and `doctor`, which evaluate the checks but record and notify nothing. */
+  /**
+   * True for the commands `once` and `doctor`, which evaluate the checks but record no incidents and send no
+   * notifications.
+   */
   readonly passive: boolean;
   readonly state: StateStore;
   readonly config: () => ReturnType<StoreOptions["config"]> &
@@ -35,14 +41,17 @@ export interface AlertingOptions {
 }
 
 export class Alerting {
-  /** Tells this gateway apart from its peers. It is new at each start. */
+  /** A random id, new at each start, by which this gateway recognizes itself among the gateways listed in `peers`. */
   readonly id = randomUUID();
   readonly alerts: AlertStore;
   readonly outbound: Outbound;
   brokers: readonly WatchedTarget[] = [];
-  /** `undefined` in a passive gateway. */
+  /** `undefined` under the commands `once` and `doctor`, which record no incidents. */
   incidents: Incidents | undefined;
-  /** `undefined` in a passive gateway. */
+  /**
+   * The log of what has changed on the brokers. `undefined` under the commands `once` and `doctor`, which record
+   * nothing.
+   */
   readonly changes: Changes | undefined;
   #ownerOf: (labels: Labels) => { team: string } | undefined = () => undefined;
   #watched = new Map<string, WatchedTarget>();
@@ -77,7 +86,7 @@ export class Alerting {
     return this.options.clock.now();
   }
 
-  /** Follows the targets and the configuration as they are now. */
+  /** Applies the current configuration and list of targets. On the first call, also loads the stored incidents. */
   async configure(targets: readonly RunningTarget[]): Promise<void> {
     const { clock, log, passive, config } = this.options;
     this.#watch(targets);
@@ -97,7 +106,10 @@ export class Alerting {
     this.incidents = await Incidents.open({ archive, recall, clock, log });
   }
 
-  /** Takes the targets whose checks a round has just evaluated. */
+  /**
+   * Call this after each collection cycle with the targets whose checks were evaluated. It records their chart samples,
+   * and then updates incidents and notifications.
+   */
   take(evaluated: readonly RunningTarget[]): void {
     if (this.options.passive || this.#isClosed) return;
     const maxQueues = Math.min(MAX_QUEUES.each, Math.floor(MAX_QUEUES.all / this.brokers.length));
@@ -107,7 +119,7 @@ export class Alerting {
         watched.take(maxQueues);
         if (watched.view) void this.changes?.observe(watched.view);
       }
-      // The gateway's own target has exactly one round in each interval.
+      // The gateway collects its own metrics exactly once in each interval, so the work below runs once per interval.
       if (target.config.kind !== "gateway") continue;
       this.alerts.expire();
       void this.outbound.pollPeers();
@@ -116,7 +128,10 @@ export class Alerting {
     this.#dispatch();
   }
 
-  /** For `doctor`: asks the brokers for culprits and the peers for their status, and waits a few seconds for both. */
+  /**
+   * For `doctor`: asks the brokers which clients cause their alerts, asks the other gateways for their status, and
+   * waits a few seconds for the answers.
+   */
   async look(): Promise<void> {
     const inquiries = this.brokers.map((watched) => watched.inquire());
     await waitAtMost(CULPRIT_TIMEOUT_MS, Promise.all([...inquiries, this.outbound.pollPeers()]));
@@ -126,7 +141,10 @@ export class Alerting {
     return this.#watched.get(key);
   }
 
-  /** The checks and listed alerts of the target with this key. */
+  /**
+   * The state of each check of the target with this key, and the worst alerts of each check, as `/api/status` shows
+   * them.
+   */
   results(key: string): CheckResult[] {
     return this.#withSilences(this.alerts.results(key));
   }
@@ -188,7 +206,10 @@ export class Alerting {
     this.#dispatch();
   }
 
-  /** Incidents come first, so that a notification can link to its incident. */
+  /**
+   * Passes the current alerts to the incident recorder and then to the notifiers, so that a notification can link to
+   * its incident.
+   */
   #dispatch(): void {
     if (this.options.passive || this.#isClosed) return;
     this.incidents?.take(this.alerts);

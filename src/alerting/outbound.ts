@@ -1,4 +1,7 @@
-/** Everything that leaves the gateway about its alerts: notifications, the heartbeat, and what it shares with its peers. */
+/**
+ * Everything that the gateway sends out about its alerts: notifications, the heartbeat, and the state that it shares
+ * with other gateways.
+ */
 import type { Labels } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
@@ -20,7 +23,7 @@ import { Silences } from "./silences/silences.js";
 import type { Alert, AlertFeed } from "./state/alert.js";
 import { notifiedLabels } from "./state/notified-labels.js";
 
-/** The heartbeat stops when no round has ended for this many intervals. */
+/** The gateway stops sending its heartbeat when no collection cycle has finished for this many intervals. */
 const STALE_INTERVALS = 3;
 
 export interface OutboundConfig {
@@ -35,7 +38,7 @@ export interface OutboundConfig {
 
 export interface OutboundStatus {
   notifiers: NotifierStatus[];
-  /** Without the gateway itself. */
+  /** The status of the other gateways in `peers`. This gateway is left out even if that list names it. */
   peers: PeerStatus[];
 }
 
@@ -46,11 +49,17 @@ export interface OutboundOptions {
   readonly passive: boolean;
   readonly state: StateStore;
   readonly config: () => OutboundConfig;
-  /** Called for each peer that has answered a poll, or failed to. */
+  /** Called each time that another gateway has answered a poll, or has failed to. */
   readonly peerAnswered: () => void;
-  /** Called with what a peer knows to be usual for the queues of a cluster. */
+  /**
+   * Called with what another gateway has learned about the usual behaviour of a cluster's queues, such as the longest
+   * normal gap between messages.
+   */
   readonly learnHabits: (cluster: string, habits: unknown) => void;
-  /** Sentences on what changed for an alert's subject shortly before its fault began. */
+  /**
+   * Returns sentences on what changed shortly before an alert's fault began, for the queue or other object that the
+   * alert is about.
+   */
   readonly changesBefore: (alert: Alert) => string[];
 }
 
@@ -98,7 +107,10 @@ export class Outbound {
     });
   }
 
-  /** Call it after each round, and whenever culprits or a peer's status have arrived. */
+  /**
+   * Passes the current alerts to the notifiers. Call this after each collection cycle, when a broker has named the
+   * clients behind an alert, and when another gateway has answered.
+   */
   take(feed: AlertFeed): void {
     this.#dispatcher?.take(feed);
   }
@@ -123,7 +135,8 @@ export class Outbound {
   async #configurePeers(): Promise<void> {
     const { id: ownId, clock, log, state, learnHabits, config } = this.options;
     const { peers, server } = config();
-    // A peer without a login of its own gets this gateway's token, since the gateways of a cluster usually share one.
+    // An entry of `peers` without credentials uses this gateway's `server.token`, since the gateways of a cluster
+    // usually share one token.
     const hasLogin = (peer: PeerEntry): unknown => peer.bearer_token ?? peer.password ?? peer.oauth2 ?? peer.sigv4;
     const entries = peers.map((peer) => (hasLogin(peer) ? peer : { ...peer, bearer_token: server.token }));
     if (!this.#differs("peers", entries)) return;
@@ -135,7 +148,8 @@ export class Outbound {
   async #configureNotifiers(): Promise<void> {
     const { clock, log, changesBefore, config } = this.options;
     const state = this.options.state.folder("notify");
-    // A notifier that was removed while the gateway was stopped may still be owed the end of an alert.
+    // The dispatcher is needed even with no notifier configured if notifications were sent earlier: a notifier that was
+    // removed while the gateway was stopped may still have to be told that an alert has ended.
     if (!this.#dispatcher && (config().notify.length > 0 || loadLogNumbers(state).length > 0)) {
       const { silences } = this;
       this.#dispatcher = new (await import("./notify/dispatcher.js")).Dispatcher({

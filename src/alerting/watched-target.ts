@@ -35,17 +35,22 @@ interface WatchOptions {
   readonly alerts: TargetAlerts;
   readonly clock: Clock;
   readonly log: Logger;
-  /** Called when culprits have been named, or are no longer waited for. */
+  /**
+   * Called when the broker has named the clients that cause an alert, or when the wait for its answer has timed out.
+   */
   readonly culpritsChanged: () => void;
 }
 
-/** For each check, the history of this many queues with an open alert is kept. */
+/** For each check, the chart history of at most this many queues with an open alert is kept. */
 const MAX_TRACED_QUEUES = 10;
 
-/** Records the last half hour of one target, and asks its broker for the culprits of its alerts. */
+/** Records the last half hour of one target for charts, and asks the target's broker which clients cause its alerts. */
 export class WatchedTarget {
   readonly recorder = new Recorder();
-  /** The broker as the timeline of changes and the audit see it. `undefined` if the target is not a broker. */
+  /**
+   * The interface through which the change log and the configuration audit read the broker. `undefined` if the target
+   * is not a broker.
+   */
   view: BrokerView | undefined;
   #target!: RunningTarget;
   #inquirer: Inquirer | undefined;
@@ -89,7 +94,10 @@ export class WatchedTarget {
     this.#inquirer = source && new Inquirer(source, clock, ownLog!, culpritsChanged);
   }
 
-  /** Call it after each of the target's rounds. */
+  /**
+   * Records a chart sample and, if that is due, asks the broker which clients cause the open alerts. Call this after
+   * each collection from the target.
+   */
   take(maxQueues: number): void {
     const { config, runner } = this.#target;
     const nowMs = this.options.clock.now();
@@ -102,7 +110,10 @@ export class WatchedTarget {
     this.recorder.record({ resource, columnsOf: this.freshColumns, isBroker, nowMs, staleMs, maxQueues });
   }
 
-  /** Asks for the culprits of the open alerts if that is due. Resolves with the answer, or after a few seconds. */
+  /**
+   * Asks the broker which clients cause the open alerts, if a request is due. Resolves when the broker answers, or
+   * after a few seconds.
+   */
   inquire(): Promise<void> | undefined {
     const { alerts } = this.options;
     if (alerts.revision !== this.#revision) {
@@ -115,7 +126,7 @@ export class WatchedTarget {
     return this.#inquirer?.ask();
   }
 
-  /** The columns of a metric whose endpoint neither fails nor hangs. */
+  /** The stored series of a metric, except the series from an endpoint that fails or hangs. */
   readonly freshColumns = (metric: Metric): Column[] => {
     const { config, runner } = this.#target;
     const nowMs = this.options.clock.now();
@@ -126,7 +137,10 @@ export class WatchedTarget {
     });
   };
 
-  /** The charts, changes of role and log events of the last half hour, for an incident about `subject`. */
+  /**
+   * The charts, changes of role and log events of the last half hour, for an incident. If `subject` names a queue, that
+   * queue's chart is included.
+   */
   recall(subject: Labels): Additions {
     const { recorder } = this;
     const queue = queueOf(subject);

@@ -1,4 +1,4 @@
-/** Finds the one cause for which a condition is unknown, and puts it into words. */
+/** Works out why a check cannot be evaluated, and words the reason, such as "needs the broker to answer". */
 import { broker } from "../catalog/broker.js";
 import { incomplete } from "../catalog/checks.js";
 import { formatElapsed } from "../model/format.js";
@@ -20,7 +20,7 @@ export function settingOf(
   return key ? { key, isSet: Boolean(broker?.[key as keyof typeof broker]) } : undefined;
 }
 
-/** The cause to give when these endpoints have not answered. */
+/** The reason to show for a check that cannot be evaluated because the endpoints in `names` have not answered. */
 export function endpointCause({ resource, endpoints }: CheckedTarget, names: readonly string[]): Cause {
   const silent = endpoints().filter(({ name, ok }) => names.includes(name) && !ok);
   if (silent.some(({ error }) => error?.code === "LOGIN_REFUSED"))
@@ -32,7 +32,10 @@ export function endpointCause({ resource, endpoints }: CheckedTarget, names: rea
   return { lacks: "endpoint", summary: `needs an answer from ${listed.join(" or ")}` };
 }
 
-/** The marks that sources have set with `markIncomplete` on some metrics, or on the whole of some endpoints. */
+/**
+ * Finds the records that `markIncomplete` has written to say that series are missing from one of these metrics or
+ * endpoints.
+ */
 function marksOn(resource: Resource, metrics: ReadonlySet<Metric>, endpoints: readonly string[]): Labels[] {
   return resource.columns(incomplete).flatMap((column) => {
     const { table } = column;
@@ -47,8 +50,9 @@ function marksOn(resource: Resource, metrics: ReadonlySet<Metric>, endpoints: re
 }
 
 /**
- * The cause that a source has given for series that are missing from these metrics or endpoints.
- * @param subject If given, only marks for this one subject count. Otherwise only marks without a subject count.
+ * The reason that was passed to `markIncomplete` for series that are missing from these metrics or endpoints. With
+ * `subject`, only a record about that queue or other object counts. Without it, only a record about a whole metric or
+ * endpoint counts.
  */
 export function incompleteCause(
   resource: Resource,
@@ -72,7 +76,10 @@ export interface CauseQuery {
   readonly nowMs: number;
 }
 
-/** The causes are tried from the widest to the narrowest, since a wide one, such as a dead broker, implies the others. */
+/**
+ * Finds why a check cannot be evaluated. General reasons are tried before specific ones, since a dead broker, for
+ * example, also makes every endpoint fail.
+ */
 export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery): Cause {
   const { resource } = target;
   const endpoints = target.endpoints().filter(({ derived }) => !derived);
@@ -98,7 +105,8 @@ export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery):
   if (setting && !setting.isSet)
     return { lacks: setting.key === "management" ? "management" : "input", summary: needs };
 
-  // Nothing tells which series an endpoint would provide if it has never answered.
+  // An endpoint that has never answered may be the one that provides the check's metrics, since its series are not
+  // known yet.
   const untried = endpoints.filter(({ ok, lastSuccessMs }) => !ok && (setting || lastSuccessMs === undefined));
   if (untried.length > 0) {
     const cause = named(untried);

@@ -24,15 +24,24 @@ export const AMQP: readonly CheckedKind[] = ["lavinmq", "rabbitmq"];
 export const BROKERS: readonly CheckedKind[] = [...AMQP, "solace"];
 export const MANAGEMENT = { lavinmq: "management", rabbitmq: "management" } as const;
 
-/** One row of the table of checks. */
+/** The definition of one check, which corresponds to one Prometheus alerting rule. */
 export interface Check {
   /** The `alert` label, the name of the Prometheus rule, and the key under `checks` in the configuration. */
   readonly name: string;
-  /** The kinds of target that the gateway evaluates the check for. Empty if only the Prometheus rules can. */
+  /**
+   * The kinds of target that the gateway evaluates the check for. Empty for a check that exists only in the generated
+   * Prometheus rule file.
+   */
   readonly kinds: readonly CheckedKind[];
-  /** In these roles a node is not expected to have the input. If it has none, the check is hidden, not unjudged. */
+  /**
+   * The roles, such as follower, in which a node is not expected to have the check's metrics. If they are missing, the
+   * check is hidden instead of being shown as impossible to evaluate.
+   */
   readonly exceptRoles?: readonly Role[];
-  /** The input exists only with some settings or hardware. Without the input, the check is hidden, not unjudged. */
+  /**
+   * The check's metrics exist only with some settings or hardware. If they are missing, the check is hidden instead of
+   * being shown as impossible to evaluate.
+   */
   readonly optional?: boolean;
   /** For each kind of broker, the key of the broker's configuration that provides the check's input. */
   readonly settings?: Partial<Record<CheckedKind, string>>;
@@ -45,35 +54,56 @@ export interface Check {
   readonly fluctuates?: boolean;
   /** The unit of the threshold, and of the value in the summary. */
   readonly unit: Unit;
-  /** The value is the number of seconds since the fault began, which gives the alert its true start time. */
+  /**
+   * The condition's value is the number of seconds since the fault began, so the alert's start time is set back by that
+   * much.
+   */
   readonly valueIsAge?: boolean;
   /**
    * The default threshold, if the check has one. The condition computes an `adaptive` threshold itself. With `none`,
    * the check is off until the configuration gives it a threshold.
    */
   readonly threshold?: number | "adaptive" | "none";
-  /** The subjects are queues, exchanges, users or clients. The check takes `exclude`, and an owner can tune it. */
+  /**
+   * The check raises one alert for each queue, exchange, user or client. It accepts `exclude`, and a team under
+   * `owners` can override its settings.
+   */
   readonly perQueue?: boolean;
-  /** The Prometheus rule reads this metric, so the gateway exports the value under it for each listed alert. */
+  /**
+   * The check's Prometheus rule reads this metric, so the gateway exports the value of each of the check's worst alerts
+   * under this name.
+   */
   readonly exports?: Metric;
-  /** While an alert is open, the broker is asked which clients do this. */
+  /**
+   * The kind of client behaviour that can cause the alert. While the alert is open, the broker is asked which clients
+   * behave that way.
+   */
   readonly suspects?: Suspicion;
   /** Every node of a cluster reports the same fault with the same labels, so the cluster gets one notification. */
   readonly clusterWide?: boolean;
-  /** The summary ends with the text that a source has attached to this metric's series through `explain`. */
+  /**
+   * If the collector has recorded a reason for this metric's value by calling `explain`, the reason is appended to the
+   * alert's summary.
+   */
   readonly explainedBy?: Metric;
   /**
-   * The checks that report this check's cause. While one of them is pending or firing for the same target, and for the
-   * same subject if it names one, this check's alert is listed under it and is not notified.
+   * The checks that inhibit this check. While one of them is pending or firing for the same target, and for the same
+   * queue or other object if it names one, this check's alert is shown under that alert and is not notified.
    */
   readonly inhibitedBy?: readonly string[];
-  /** Like `inhibitedBy`, for causes that are reported for other nodes of the cluster, also by other gateways. */
+  /**
+   * Like `inhibitedBy`, but the inhibiting alert may be about any node of the cluster, and may come from another
+   * gateway.
+   */
   readonly inhibitedInCluster?: readonly string[];
-  /** The value counts nodes, so an alert is inhibited only if causes in the cluster account for that many nodes. */
+  /**
+   * The alert's value is a number of missing nodes, so the alert is inhibited only if that many nodes have an alert
+   * from `inhibitedInCluster`.
+   */
   readonly valueCountsNodes?: boolean;
-  /** The alert records which other alerts of the target were open when it began, and their culprits. */
+  /** When this check's alert starts, it records the target's other open alerts and the clients that caused them. */
   readonly recordsOpenAlerts?: boolean;
-  /** The row comes from `custom_checks`. */
+  /** The check is defined by the user under `custom_checks`. */
   readonly isCustom?: boolean;
   readonly condition: (tuning: Tuning) => Condition;
   /** The condition in words, for the reference page. */
@@ -84,12 +114,12 @@ export interface Check {
   readonly advice: string;
   /** Further advice that holds for one kind of broker only. */
   readonly adviceFor?: Partial<Record<CheckedKind, string>>;
-  /** What provides the input, as words that follow "needs". */
+  /** What the check needs in order to be evaluated, worded to follow "needs", such as "the broker's uptime". */
   readonly needs: string;
 }
 
 export interface Tuning {
-  /** NaN if the threshold is adaptive and the configuration sets none. */
+  /** NaN if the check computes its own threshold and the configuration sets none. */
   readonly threshold: number;
   readonly exclude: readonly string[];
 }
@@ -109,12 +139,18 @@ export interface OwnerSettings extends Owner {
   readonly checks?: Settings;
 }
 
-/** A check with its configuration applied. An owner that tunes a check gets a second `TunedCheck` of the same name. */
+/**
+ * A check with its configuration applied. Each team that overrides the check's settings gets a further `TunedCheck` of
+ * the same name.
+ */
 export interface TunedCheck extends Omit<Check, "condition"> {
   readonly condition: Condition;
-  /** The owner whose settings were applied. */
+  /** The team whose overrides were applied. `undefined` for the general settings. */
   readonly team: string | undefined;
-  /** False for a subject that is excluded, or that belongs to another tuning of the check. */
+  /**
+   * False for a queue or other object that `exclude` matches, or that another `TunedCheck` of the same name covers
+   * because of a team's overrides.
+   */
   watches(subject: Labels): boolean;
 }
 

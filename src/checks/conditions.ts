@@ -1,4 +1,7 @@
-/** The forms that a check's condition can have. Like the readings, each is written both as PromQL and as code. */
+/**
+ * The conditions that checks are built from, such as `above` and `below`. Each is implemented twice: as PromQL for the
+ * rule file, and as code for the gateway.
+ */
 import { broker } from "../catalog/broker.js";
 import type { Labels, Metric } from "../model/metric.js";
 import { evaluateEach, type EachSeries } from "./each-series.js";
@@ -17,8 +20,8 @@ const NO_FAULTS: Verdict = { holding: NOTHING, stateOf: () => "cleared" };
 function comparison(operator: ">" | "<") {
   const sign = operator === ">" ? 1 : -1;
   /**
-   * @param presence For a reading that has no series while all is well: a metric that exists whenever the reading
-   * could have some.
+   * `presence` is for a value that has series only while something is wrong. If the `presence` metric exists, having no
+   * series means that all is well, not that data is missing.
    */
   return (reading: Reading, limit: number | Reading, presence?: Metric): Condition => ({
     promql: () => `${reading.promql()} ${operator} ${typeof limit === "number" ? limit : limit.promql()}`,
@@ -59,7 +62,8 @@ export function unlessPresent(selector: Selector, condition: Condition): Conditi
     ...condition,
     promql: (alert) => `${condition.promql(alert)} unless ${onResource([])} ${selector.promql}`,
     evaluate(view, open) {
-      // The condition is evaluated in any case, so that its history has no gap if those series go away.
+      // The condition is evaluated even while it is turned off, so that its history has no gap if the series of
+      // `selector` go away.
       const verdict = condition.evaluate(view, open);
       if (verdict.holding.length === 0 || view.groups(selector, []).length === 0) return verdict;
       const isTrue = finderIn(verdict.holding);
@@ -69,7 +73,10 @@ export function unlessPresent(selector: Selector, condition: Condition): Conditi
 }
 
 export interface EachOptions extends Omit<EachSeries, "floor"> {
-  /** Whether the target has the input. The series themselves may be absent while all is well. */
+  /**
+   * Whether the target reports the data that the check needs. The series of the metric cannot show this, since they may
+   * be absent while all is well.
+   */
   readonly canEvaluate: (view: View) => boolean | Unknown;
 }
 
@@ -107,7 +114,8 @@ export function pastOwnThreshold(selector: Selector): Condition {
       if (!view.has(selector.metric)) return LACKS.input;
       const threshold = (labels: Labels, level: "set" | "clear"): number =>
         view.resource.value(broker.limitThreshold, { ...labels, level }) ?? DEFAULT_LEVELS[level];
-      // Few series are above the lowest of all thresholds, and only those need their own threshold looked up.
+      // To save lookups, series below the lowest of all thresholds are skipped first. Only the few others need their
+      // own threshold looked up.
       let lowest = DEFAULT_LEVELS.clear;
       for (const { column } of view.places(broker.limitThreshold)) {
         for (let at = 0; at < column.length; at++) lowest = Math.min(lowest, column.value(at));

@@ -9,9 +9,15 @@ import type { View } from "./view.js";
 export interface EachSeries {
   /** The condition is true for a series whose value is above this. */
   readonly floor: number;
-  /** Returns a further test for the series of a table that are above the floor. */
+  /**
+   * Returns an extra test that a series above `floor` must also pass. It is called once for each endpoint's table of
+   * series.
+   */
   readonly narrow?: (table: SeriesTable) => (labelSet: number, value: number) => boolean;
-  /** `false` for a metric that has a series only while something is wrong. */
+  /**
+   * What a missing series means. Use `false` for a metric that has a series only while something is wrong. By default,
+   * the queue or other object is taken to be gone.
+   */
   readonly whenAbsent?: "false" | "absent";
 }
 
@@ -20,7 +26,10 @@ interface SeriesFigure {
   value: number;
 }
 
-/** The figures of a table's true series by label set, so that a fault that lasts decodes its labels only once. */
+/**
+ * The labels and value of each series that is above the threshold, by label set id, so that the labels are decoded only
+ * once while a fault lasts.
+ */
 interface FigureCache {
   readonly generation: number;
   readonly figures: Map<number, SeriesFigure>;
@@ -28,7 +37,10 @@ interface FigureCache {
 
 const newCaches = (): Map<SeriesTable, FigureCache> => new Map();
 
-/** The figure of a label set, which is the same object from round to round. */
+/**
+ * Returns the cached object that holds a series' decoded labels and its value. The same object is reused in every
+ * evaluation.
+ */
 export function cachedFigure(
   view: View,
   selector: Selector,

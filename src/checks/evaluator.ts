@@ -1,6 +1,6 @@
 /**
- * Evaluates the checks of one target. A condition only sees series. The evaluator adds what is known about where they
- * come from, so that a subject counts as false or deleted only if the gateway could really have seen the fault.
+ * Evaluates the checks of one target. A check's condition sees only series. The evaluator also knows which endpoints
+ * work, so that an alert ends as resolved or deleted only if the gateway could really have seen the fault.
  */
 import { broker } from "../catalog/broker.js";
 import { incomplete } from "../catalog/checks.js";
@@ -16,18 +16,24 @@ import type { Subject } from "./vector.js";
 import { NO_HISTORY, NO_INPUT, type OpenSubject, type Unknown, type Verdict } from "./verdict.js";
 import { View, type Place } from "./view.js";
 
-/** The state of a subject that has an open alert, in a round in which its condition is not true. */
+/** What an evaluation found for an open alert whose condition was not true this time. */
 export type Outcome =
   | { readonly is: "false" }
   | { readonly is: "unknown"; readonly cause: Cause }
-  /** The subject is missing from a complete list. `detail` is set if it may still exist. */
+  /**
+   * The alert's queue or other object is missing from the broker's complete list. `detail` is set if the object may
+   * still exist, as on another node.
+   */
   | { readonly is: "missing"; readonly detail?: string }
   | { readonly is: "unwatched"; readonly detail: string };
 
 /** What the evaluator needs to know about an open alert. */
 export interface Observed {
   readonly subject: Subject;
-  /** What `inputsOf` returned when the condition was last true. */
+  /**
+   * The endpoints and configuration keys that provided the check's metrics when the condition was last true (see
+   * `inputsOf`).
+   */
   readonly inputs: readonly string[];
   /** The alert is firing, and its condition has been unknown since it was last true. */
   readonly isUnconfirmed: boolean;
@@ -56,9 +62,15 @@ function metricsOf(check: TunedCheck): Set<Metric> {
 export class Evaluator {
   readonly view: View;
   #brokerDownMs = -Infinity;
-  /** The history that the check which was evaluated last still needs. */
+  /**
+   * For the most recently evaluated check: how much longer the gateway must collect before the check's time windows are
+   * full.
+   */
   #historyWaitMs = 0;
-  /** Outcomes that are the same for many subjects of the check which was evaluated last. */
+  /**
+   * Caches results that many alerts of the most recently evaluated check share, such as "unknown because an endpoint
+   * fails".
+   */
   #outcomes: Map<unknown, Outcome | undefined> | undefined;
 
   /** @param earlier The evaluator of the same target before a reload rebuilt it. */
@@ -87,13 +99,19 @@ export class Evaluator {
     return verdict;
   }
 
-  /** Why the check that was evaluated last is unknown, with the time that its readings still have to watch. */
+  /**
+   * If the most recently evaluated check lacks history, adds to `unknown` how much longer the gateway must collect
+   * before the check can be evaluated.
+   */
   withWait(unknown: Unknown): Unknown {
     const hasWait = unknown.lacks === "history" && unknown.waitMs === undefined && this.#historyWaitMs > 0;
     return hasWait ? { ...unknown, waitMs: this.#historyWaitMs } : unknown;
   }
 
-  /** False if the check has no input and is not expected to have any, so that it is hidden instead of unjudged. */
+  /**
+   * False if the target lacks the check's metrics and is not expected to have them. The check is then hidden instead of
+   * being shown as impossible to evaluate.
+   */
   applies(check: TunedCheck, { unknown, applies }: Verdict): boolean {
     if (applies !== undefined) return applies;
     if (unknown?.lacks !== "input" || unknown.about) return true;
@@ -108,7 +126,10 @@ export class Evaluator {
     return causeOf({ check, target: this.target, unknown, metrics: metricsOf(check), nowMs: this.clock.now() });
   }
 
-  /** The endpoints, and the key of the configuration, that provide a check's input in this round. */
+  /**
+   * The names of the endpoints that now provide a check's metrics, and the configuration key, such as `management`,
+   * that enables them.
+   */
   inputsOf(check: TunedCheck): string[] {
     const { subjectsFrom } = check.condition;
     const inputs = new Set<string>();
@@ -119,17 +140,24 @@ export class Evaluator {
     return [...inputs, ...(setting?.isSet ? [SETTING + setting.key] : [])];
   }
 
-  /** Whether some of these inputs are left over from an endpoint's last success. */
+  /**
+   * Whether one of the endpoints in `inputs` is failing, so that its values are left over from its last successful
+   * collection.
+   */
   areStale(inputs: readonly string[]): boolean {
     return this.target.resource.tables.some(({ name, failing }) => failing && inputs.includes(name));
   }
 
-  /** Call it straight after `evaluate`, for a subject that is not in the verdict's `holding`. */
+  /**
+   * Decides whether an open alert whose condition was not true is resolved, deleted, no longer watched or unknown. Call
+   * this straight after `evaluate` for the same check.
+   */
   outcomeOf(check: TunedCheck, verdict: Verdict, { subject, inputs, isUnconfirmed }: Observed): Outcome {
     const { source } = subject.labels;
     if (source !== undefined && this.target.isAway?.(source)) return TARGET_AWAY;
     let state = verdict.stateOf(subject);
-    // The input of an optional check can be taken away for good, as when `tcp_check` is turned off.
+    // The metric of an optional check can disappear for good, as when `tcp_check` is turned off, so the alert must be
+    // able to end without it.
     if (state === NO_INPUT && check.optional && !check.isCustom && subject.key === "") state = "absent";
     if (typeof state === "object" && "unwatched" in state) return { is: "unwatched", detail: state.unwatched };
     if (state !== "false") {
@@ -166,7 +194,10 @@ export class Evaluator {
     return this.#once(unknown, () => ({ is: "unknown", cause: this.causeOf(check, this.withWait(unknown)) }))!;
   }
 
-  /** A RabbitMQ node that has a cluster's name but no other member counts as standalone. */
+  /**
+   * Whether the node's role is one of the check's `exceptRoles`. A RabbitMQ node that has a cluster name but no other
+   * member counts as standalone.
+   */
   #isExcepted({ exceptRoles }: TunedCheck): boolean {
     if (!exceptRoles) return false;
     return exceptRoles.includes(this.view.value(broker.clusterSize) === 1 ? "standalone" : this.target.resource.role);
@@ -207,7 +238,10 @@ export class Evaluator {
     return this.#unknown(check, BROKER_STARTING);
   }
 
-  /** A queue also leaves the list of unhealthy queues when it is deleted, which the node's list of depths shows. */
+  /**
+   * A queue disappears from a metric of unhealthy queues both when it recovers and when it is deleted. It was deleted
+   * if it has no depth series either.
+   */
   #isQueueGone({ clusterWide }: TunedCheck, subject: Labels): boolean {
     const { vhost, queue, queue_type } = subject;
     if (clusterWide || vhost === undefined || queue === undefined || this.#whyFolded(subject)) return false;
@@ -228,7 +262,10 @@ export class Evaluator {
     };
   }
 
-  /** A sentence if a missing subject may still exist. `undefined` if it has been deleted. */
+  /**
+   * For a queue, link or other object whose series has gone: a sentence for the notification if the object may still
+   * exist, or `undefined` if it has been deleted.
+   */
   #whereMissing({ clusterWide, isCustom }: TunedCheck, subject: Labels): string | undefined {
     const { kind, resource } = this.target;
     if (isCustom) return "Its series is no longer reported.";

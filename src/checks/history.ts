@@ -58,7 +58,7 @@ export class History {
     let sumXY = 0;
     let sumXX = 0;
     for (let at = first; at < times.length; at++) {
-      // Measured from the first point, so that a flat line has a slope of exactly zero.
+      // Times and values are taken relative to the first point, so that a flat line has a slope of exactly zero.
       const x = (times[at]! - times[first]!) / 1000;
       const y = values[at]! - values[first]!;
       sumX += x;

@@ -5,16 +5,16 @@ import type { Group, View } from "./view.js";
 
 interface Counted {
   readonly subject: Subject;
-  /** The subject's rate per second. */
+  /** The rate per second, summed over the series in `series`. */
   value: number;
-  /** The latest value of each of the subject's series, in the order of the group's members. */
+  /** The latest value of each counter series that is summed into this rate, in the same order as `Group.members`. */
   readonly series: { readonly subject: Subject; count: number }[];
   readonly firstMs: number;
   /** The running sum of the increases. It is not kept while the rate is zero, as it is for most counters of faults. */
   history: History | undefined;
 }
 
-/** Computes the rate of each subject of one counter on one target. */
+/** Computes the rate of one counter on one target, summed by some labels, like PromQL's `sum by (...) (rate(...))`. */
 export class Increases {
   #groups: readonly Group[] = [];
   #counted: Counted[] = [];
@@ -22,7 +22,7 @@ export class Increases {
   #latestMs = NaN;
   #term = 0;
 
-  /** @param result With `increase`, the figures are the whole increase within the window, not a rate per second. */
+  /** @param result With `increase`, each value is the whole increase within the window, not a rate per second. */
   constructor(
     private readonly windowMs: number,
     private readonly result: "rate" | "increase" = "rate",

@@ -12,10 +12,13 @@ export interface ChecksSections {
   readonly custom_checks: readonly CustomCheck[];
 }
 
-/** The checks as one configuration tunes them. All targets share one plan. */
+/** The enabled checks, with the settings of one configuration applied. All targets share one plan. */
 export class Plan {
   readonly #byKind = new Map<string, readonly TunedCheck[]>();
-  /** All kinds of target share these, since a custom check notes whether any target has had its metric. */
+  /**
+   * The user's `custom_checks`. All kinds of target share these objects, since each check remembers whether any target
+   * has had its metric.
+   */
   readonly #custom: readonly TunedCheck[];
   readonly #ownerOf: (labels: Labels) => OwnerSettings | undefined;
 
@@ -24,7 +27,10 @@ export class Plan {
     this.#custom = tune(config.custom_checks.map(customRow), {});
   }
 
-  /** In the order of the table. The tunings of one check are next to each other. */
+  /**
+   * The checks for one kind of target, in the order in which they are defined. A check that teams override appears once
+   * more for each team, right after the general version.
+   */
   checksOf(kind: string, isBroker: boolean): readonly TunedCheck[] {
     let checks = this.#byKind.get(kind);
     if (!checks) {
@@ -34,7 +40,7 @@ export class Plan {
     return checks;
   }
 
-  /** Empty for a subject that has no owner. */
+  /** The team that owns the queue or exchange with these labels, or an empty string. */
   teamOf(subject: Labels): string {
     return this.#ownerOf(subject)?.team ?? "";
   }

@@ -1,4 +1,4 @@
-/** The pieces of PromQL that the readings and conditions share. */
+/** Helpers that build the PromQL expressions of the generated rule file. */
 import { prometheusLabelName } from "../model/prometheus-names.js";
 
 /** The labels that identify a target. Prometheus uses the first two, and VictoriaMetrics's OTLP receiver the others. */

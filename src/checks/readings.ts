@@ -7,7 +7,10 @@ import { finderIn, NOTHING, subjectOf, type Figure, type Vector } from "./vector
 import type { Group, Reading } from "./view.js";
 
 export interface Grouping extends Matchers {
-  /** The labels that tell subjects apart. By default the whole target is the only subject. */
+  /**
+   * The labels to group by, as in PromQL's `by`. Each group gets its own value and alert. By default, the whole target
+   * has one value.
+   */
   readonly by?: readonly string[];
 }
 
@@ -17,7 +20,7 @@ export function otherLabels(metric: Metric, by: readonly string[]): string[] {
   return (metric.labels ?? []).filter((label) => !by.includes(label));
 }
 
-/** One value for each group, leaving out series that are NaN. */
+/** Reduces each group of series to one value with `merge`, leaving out series that are NaN. */
 function merged(groups: readonly Group[], merge: (a: number, b: number) => number): Vector {
   if (groups.length === 0) return NOTHING;
   const vector: Figure[] = [];
@@ -32,7 +35,7 @@ function merged(groups: readonly Group[], merge: (a: number, b: number) => numbe
   return vector;
 }
 
-/** The current value of a gauge. A subject with several series gets the highest of their values. */
+/** The current value of a gauge. If several series have the same `by` labels, the highest value is used. */
 export function level(metric: Metric, { by = [], ...matchers }: Grouping = {}): Reading {
   const selector = new Selector(metric, matchers);
   return {
@@ -42,8 +45,8 @@ export function level(metric: Metric, { by = [], ...matchers }: Grouping = {}): 
 }
 
 /**
- * Combines several gauges of 0 or 1 into one reading with a `part` label. A part is 0 if any of its series is 0.
- * @param gates For some parts, a gauge that must be 1 for the part to be included.
+ * Combines several gauges of 0 or 1 into one vector, with a `part` label that names the gauge. A part is 0 if any of
+ * its series is 0. A part that has an entry in `gates` is included only while that entry's gauge is 1.
  */
 export function health(parts: Record<string, Metric>, gates: Partial<Record<string, Metric>> = {}): Reading {
   const selectors = Object.entries(parts).map(([part, metric]) => ({
@@ -75,7 +78,7 @@ interface RateOptions extends Grouping {
 
 const newIncreases = (): Increases => new Increases(RATE_WINDOW_MS);
 
-/** A counter's increase per second over five minutes, summed for each subject. */
+/** A counter's increase per second over five minutes, summed by the labels in `by`. */
 export function rate(metric: Metric, { by = [], seldom, ...matchers }: RateOptions = {}): Reading {
   const selector = new Selector(metric, matchers);
   const windows = seldom ? [RATE_WINDOW_MS, 2 * RATE_WINDOW_MS] : [RATE_WINDOW_MS];
@@ -124,14 +127,14 @@ export function scaled(of: Reading, factor: number, min = -Infinity, max = Infin
   };
 }
 
-/** Each subject gets its value from the first of the readings that has one for it, like PromQL's `or`. */
+/** Like PromQL's `or`: each label set gets its value from the first argument that has a value for it. */
 export function firstOf(...readings: Reading[]): Reading {
   return {
     promql: (offset) => `(${readings.map((reading) => reading.promql(offset)).join(" or ")})`,
     read(view) {
       let all = NOTHING;
       for (const reading of readings) {
-        // Once the whole target has a value, later readings cannot add another subject.
+        // A value without labels covers the whole target, so the remaining arguments have nothing to add.
         if (all.length === 1 && all[0]!.subject.key === "") break;
         const [next, known] = [reading.read(view), finderIn(all)];
         all = all.length === 0 ? next : all.concat(next.filter(({ subject }, at) => !known(subject, at)));
@@ -141,7 +144,9 @@ export function firstOf(...readings: Reading[]): Reading {
   };
 }
 
-/** Builds a binary operator. Its result has only the subjects that both readings have. */
+/**
+ * Builds a binary operator on two vectors. As in PromQL, the result has only the label sets that both operands have.
+ */
 function arithmetic(promql: (a: string, b: string) => string, work: (a: number, b: number) => number) {
   return (a: Reading, b: Reading): Reading => ({
     promql: (offset) => `(${promql(a.promql(offset), b.promql(offset))})`,
@@ -164,7 +169,10 @@ const plus = arithmetic(
   (a, b) => a + b,
 );
 
-/** The sum of two readings. A subject that only one reading has keeps that value. */
+/**
+ * The sum of two vectors. A label set that only one of them has keeps its value, instead of being dropped as in
+ * PromQL's `+`.
+ */
 export function eitherOrSum(a: Reading, b: Reading): Reading {
   return firstOf(plus(a, b), a, b);
 }
@@ -174,7 +182,10 @@ export const minus = arithmetic(
   (a, b) => a - b,
 );
 
-/** The value of `of` for subjects whose `gate` is above `min`. Other subjects get no value in PromQL, and 0 here. */
+/**
+ * The value of `of` where `gate`, for the same labels, is above `min`. Elsewhere the PromQL gives no value, and the
+ * gateway's own evaluation gives 0.
+ */
 export function provided(of: Reading, gate: Reading, min: number): Reading {
   return arithmetic(
     (a, b) => `${a} and ${b} > ${min}`,

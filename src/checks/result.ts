@@ -4,55 +4,75 @@ import type { Labels } from "../model/metric.js";
 /** `critical` is worth a page. A `notice` tells of something intended, such as maintenance, and must page nobody. */
 export type Severity = "critical" | "warning" | "notice";
 
-/** Why a check is unjudged. */
+/** Why a check cannot be evaluated. The status shows such a check as `unjudged`. */
 export interface Cause {
-  /** What is missing. `management` means that this setting alone would let the check be evaluated. */
+  /**
+   * What is missing. `management` means that configuring the broker's `management` section is all that the check needs.
+   */
   readonly lacks: "broker" | "endpoint" | "history" | "management" | "input";
   /** The cause in words, starting with "needs". */
   readonly summary: string;
-  /** For `history`: when the check will have watched for long enough. */
+  /** If the check lacks history: when the gateway will have collected enough to evaluate it. */
   readonly readyAtMs?: number;
 }
 
-/** The state of one check for one target or one subject, as `/api/status` shows it. */
+/** The state of one check for a whole target, or for one of its queues or other objects, as `/api/status` shows it. */
 export interface CheckResult {
   /** The name of the check. */
   alert: string;
   severity: Severity;
   /** `pending`: the condition is true, but not yet for long enough. `unjudged`: the condition is unknown. */
   state: "firing" | "pending" | "unjudged" | "passing";
-  /** The labels of the subject, such as `vhost` and `queue`, and its owner's `team`. */
+  /**
+   * The labels of the object that the result is about, such as `vhost` and `queue`, and the `team` that owns the
+   * object.
+   */
   labels: Labels;
-  /** When the fault began. Only a result that stands for an alert has it. */
+  /** When the fault began. Set only if the result is an open alert. */
   sinceMs?: number;
   /** For `pending`: when the alert will fire if the condition stays true. */
   firesAtMs?: number;
-  /** For `pending`: the condition is often briefly true on a healthy broker, and has not yet lasted longer than that. */
+  /**
+   * True for a newly pending alert of a check whose condition is often briefly true on a healthy broker. Cleared after
+   * a quarter of the check's `for`.
+   */
   fluctuates?: boolean;
-  /** For `unjudged`. See `Cause`. */
+  /** If the check cannot be evaluated: what is missing. `Cause` describes this field and the next. */
   lacks?: Cause["lacks"];
   readyAtMs?: number;
-  /** For `unjudged`: the alert has fired and is still open, but cannot be confirmed now. */
+  /**
+   * True if the alert has fired and is still open, but its condition cannot be evaluated now. `state` is then
+   * `unjudged`.
+   */
   interrupted?: boolean;
-  /** For `interrupted`: what was wrong when the alert was last confirmed. */
+  /** If `interrupted` is true: the alert's summary from the last evaluation that found the condition true. */
   lastSummary?: string;
-  /** On the first result of a check and team: how many more of that team's subjects have an alert but are not listed. */
+  /**
+   * Only the worst 50 alerts of each check and team are listed. The first of them has this count of the alerts that are
+   * left out.
+   */
   omitted?: number;
-  /** What is wrong, with the figures. For `unjudged`, what is missing. */
+  /**
+   * A sentence on what is wrong, with the measured values. If the check cannot be evaluated, the sentence says what is
+   * missing.
+   */
   summary: string;
   /** The likely cause, and what to do. */
   advice: string;
   /** All the labels of the alert as notifiers get them. Silences match on these. */
   alertLabels?: Labels;
-  /** The name of the check that reports this alert's cause. */
+  /** The name of the check whose alert inhibits this alert. */
   inhibitedBy?: string;
-  /** Sentences on the alerts that this alert inhibits, and on what was open when a broker stopped. */
+  /**
+   * One sentence for each alert that this alert inhibits. If a broker stopped, also one for each alert that was open
+   * just before.
+   */
   related?: readonly string[];
   /** The ids of the silences that match the alert. */
   silencedBy?: string[];
   incidentId?: string;
   /** The clients behind the fault, the worst first. */
   culprits?: Culprit[];
-  /** Why the broker could not be asked for the culprits. */
+  /** The error, if the request that asks the broker for the responsible clients has failed. */
   culpritsError?: string;
 }

@@ -18,9 +18,12 @@ const HEADER = `# Brokerscope's checks as alerting rules, for Prometheus or vmal
 export interface RuleOptions {
   readonly custom?: readonly CustomCheck[];
   readonly owners?: readonly OwnerSettings[];
-  /** The labels that every point has. They tell apart clusters that have the same name. */
+  /**
+   * The top-level `labels` of the configuration, which every series has. The recording rules group by them, to tell
+   * apart clusters that have the same name.
+   */
   readonly labels?: Labels;
-  /** The longest time between two points of a healthy node. */
+  /** The longest time for which a healthy node may send no sample. It sets the default threshold of `NodeSilent`. */
   readonly quietMs?: number;
 }
 

@@ -2,14 +2,22 @@ import type { Labels } from "../model/metric.js";
 import { globPattern } from "../model/patterns.js";
 import { ownedNames, ownerFinder, type Owner } from "../process/owners.js";
 
-/** The queues and exchanges to which one tuning of a check applies. */
+/**
+ * The queues and exchanges to which one set of a check's settings applies: either one team's, or all that no team
+ * overrides.
+ */
 export interface Scope {
   admits(labels: Labels): boolean;
-  /** Narrows a selector of the metric `name`. */
+  /**
+   * Returns PromQL that limits `selector`, which selects the metric `name`, to the queues and exchanges of this scope.
+   */
   promql(selector: string, name: string): string;
 }
 
-/** The series of the metric `name` that an owner matches and no earlier owner does. */
+/**
+ * PromQL for the series of the metric `name` that belong to one team: its patterns match them, and those of no earlier
+ * entry in `owners` do.
+ */
 function ownedBy(owner: Owner, owners: readonly Owner[], name: string): string {
   const label = name.startsWith("broker_exchange_") ? "exchange" : "queue";
   const quoted = (globs: readonly string[]): string => JSON.stringify(globPattern(globs));

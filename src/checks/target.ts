@@ -6,9 +6,12 @@ import type { Resource } from "../store/resource.js";
 
 export interface EndpointState {
   readonly name: string;
-  /** The endpoint computes its series from the other endpoints' series, and makes no request. */
+  /**
+   * True for an internal step that makes no request, but computes series from the series of the target's other
+   * endpoints.
+   */
   readonly derived: boolean;
-  /** `undefined` until its first collection has finished. */
+  /** Whether the endpoint's latest collection succeeded. `undefined` until its first collection has finished. */
   readonly ok: boolean | undefined;
   readonly error?: Problem;
   readonly lastSuccessMs?: number;
@@ -19,7 +22,10 @@ export interface CheckedTarget {
   readonly kind: string;
   readonly resource: Resource;
   readonly broker: BrokerConfig | undefined;
-  /** Whether discovery has stopped listing another target, which the gateway's own checks may be about, just lately. */
+  /**
+   * Whether discovery dropped the target with this key less than five minutes ago. The gateway's own alerts about that
+   * target, such as `CollectionFailing`, stay open meanwhile.
+   */
   readonly isAway?: (key: string) => boolean;
   readonly details: () => SourceDetails;
   readonly endpoints: () => readonly EndpointState[];

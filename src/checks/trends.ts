@@ -1,4 +1,6 @@
-/** The readings that follow another reading over time. */
+/**
+ * Functions of a value over time, such as its slope, mean or change. Each is implemented both as PromQL and as code.
+ */
 import type { Metric } from "../model/metric.js";
 import { History } from "./history.js";
 import { aggregate, durationText, MINUTE } from "./promql.js";
@@ -7,13 +9,16 @@ import { Selector } from "./selector.js";
 import { finderIn, type Subject, type Vector } from "./vector.js";
 import type { Reading, View } from "./view.js";
 
-/** PromQL looks back this far for a value. A subject that has had no series for longer starts a new history. */
+/** PromQL looks back this far for a value. A series that has been missing for longer starts a new history. */
 const LOOKBACK_MS = 5 * MINUTE;
 const SUBQUERY_STEP_MS = MINUTE;
 /** A slope or a mean over this much history is trusted to end an alert, even if its window is much longer. */
 const TRUSTED_SPAN_MS = 15 * MINUTE;
 
-/** The history of one subject. It also serves as the subject's latest figure. */
+/**
+ * The history of one label set, such as one queue's. The object also holds the latest computed value, so it can be
+ * returned as an element of the result vector.
+ */
 interface Tracked<State> {
   readonly subject: Subject;
   value: number;
@@ -23,23 +28,26 @@ interface Tracked<State> {
   readonly state: State;
 }
 
-/** How a reading turns the values of a subject into its own figure. */
+/** A function over time, such as a slope: it is fed one series' values and computes a result from them. */
 interface Tracker<State> {
-  /** How long a subject's state outlives its series. If this is set, the state also survives a change of role. */
+  /**
+   * How long a series' history is kept after the series disappears. If this is set, the history also survives a change
+   * of the node's role.
+   */
   readonly keptMs?: number;
-  /** The history that the figure needs before it can show that a fault has ended. */
+  /** How much history the result must be based on before it may resolve an alert. */
   readonly trustedAfterMs: number;
   create(): State;
-  /** Takes a subject's value once in each round, and returns the subject's figure. */
+  /** Takes the series' current value once in each evaluation, and returns the new result. */
   next(tracked: Tracked<State>, value: number, view: View): number;
 }
 
 interface Trend<State> {
   round: number;
   term: number;
-  /** The subjects that have a series in this round. */
+  /** The histories of the series that exist in the current evaluation. */
   present: readonly Tracked<State>[];
-  /** The present subjects, followed by those whose series may come back. */
+  /** The histories in `present`, followed by the histories of series that have disappeared but may come back. */
   all: readonly Tracked<State>[];
 }
 
@@ -133,14 +141,17 @@ export function rise(metric: Metric, windowMs: number): Reading {
   return overTime(level(metric), () => `(${highest} - ${lowest})`, tracker);
 }
 
-/** An alarm that has cleared still counts as on for this many rounds, but at least `minMs` and at most `maxMs`. */
+/**
+ * A broker alarm that has cleared still counts as on for `rounds` collections, but for at least `minMs` and at most
+ * `maxMs`.
+ */
 const HOLD = { rounds: 4, minMs: 10_000, maxMs: MINUTE };
 /** An alarm that has changed more than `changes` times within `windowMs` counts as on. */
 const FLAPPING = { changes: 4, windowMs: 10 * MINUTE };
 
 interface Alarm {
   isOn: boolean | undefined;
-  /** The time and the round in which the alarm was last on. */
+  /** When the broker's alarm was last on: the time, and the sequence number of the evaluation. */
   onMs: number;
   onRound: number;
   readonly changedMs: number[];

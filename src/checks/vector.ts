@@ -3,15 +3,18 @@ import type { Labels } from "../model/metric.js";
 
 /** What a check is about within a target, such as a queue or a link. With no labels, it is the target itself. */
 export interface Subject {
-  /** `keyOf` the labels. */
+  /** The labels as one string, made by `keyOf`, for use as a map key. */
   readonly key: string;
   readonly labels: Labels;
 }
 
-/** The value of a reading for one subject. */
+/** One element of an instant vector: a value, with the labels of the queue, link or other object that it is about. */
 export interface Figure {
   readonly subject: Subject;
-  /** NaN means that the value needs more history. */
+  /**
+   * NaN means that the gateway has not yet collected for long enough to compute the value, as for a rate just after
+   * startup.
+   */
   readonly value: number;
   /** Text that is appended to the alert's summary. */
   readonly remark?: string;
@@ -19,11 +22,14 @@ export interface Figure {
   readonly culprits?: readonly Culprit[];
 }
 
-/** One value for each subject, like an instant vector in PromQL. A reading may reuse the array in the next round. */
+/**
+ * One value for each label set, like an instant vector in PromQL. The function that returns a vector may reuse the
+ * array in the next evaluation.
+ */
 export type Vector = readonly Figure[];
 
 export const NOTHING: Vector = [];
-/** The subject that stands for the whole target. */
+/** The empty label set, for a value or an alert that is about the whole target and not about one queue or link. */
 export const WHOLE: Subject = { key: "", labels: {} };
 
 /** A string that is equal for equal labels, whatever their order. */
@@ -36,7 +42,10 @@ export function keyOf(labels: Labels): string {
 
 const subjects = new WeakMap<Labels, Subject>();
 
-/** The result is cached by the identity of `labels`, which suits the objects that the store's `cachedLabels` returns. */
+/**
+ * Pairs labels with their string key. The result is cached by the identity of `labels`, which suits the objects that
+ * the store's `cachedLabels` returns.
+ */
 export function subjectOf(labels: Labels): Subject {
   let subject = subjects.get(labels);
   if (!subject) subjects.set(labels, (subject = { key: keyOf(labels), labels }));
@@ -44,8 +53,8 @@ export function subjectOf(labels: Labels): Subject {
 }
 
 /**
- * Returns a function that finds a subject's entry in `list`. Two vectors usually have the same order, so the function
- * tries the index `at` before it builds a map.
+ * Returns a function that finds the entry of `list` with given labels. Two vectors usually have the same order, so the
+ * function tries the index `at` before it builds a map.
  */
 export function finderIn<T extends { subject: Subject }>(
   list: readonly T[],

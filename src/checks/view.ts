@@ -5,7 +5,10 @@ import type { SeriesTable } from "../store/series-table.js";
 import { DIFFERS, type Selector } from "./selector.js";
 import { keyOf, WHOLE, type Subject, type Vector } from "./vector.js";
 
-/** A value for a target or for each of its few subjects, which both PromQL and the gateway can compute. */
+/**
+ * An expression that gives a small instant vector, such as a gauge's value or a counter's rate. It can be written as
+ * PromQL, or computed by the gateway.
+ */
 export interface Reading {
   /** @param offset Is appended to each selector, as in ` offset 15m`. */
   promql(offset?: string): string;
@@ -15,7 +18,10 @@ export interface Reading {
 /** The roles in which a node holds no queues and serves no clients. */
 export const PASSIVE: readonly Role[] = ["follower", "standby", "monitor"];
 
-/** Where one table keeps the series of a metric. A place stays valid until the table's set of series changes. */
+/**
+ * Points to the series of one metric in one endpoint's table. It stays valid until a series is added to that table or
+ * removed from it.
+ */
 export class Place {
   constructor(
     readonly table: SeriesTable,
@@ -27,7 +33,7 @@ export class Place {
   }
 }
 
-/** The series that belong to one subject. */
+/** The series that have the same values for the labels that a check groups by, as with PromQL's `by`. */
 export interface Group {
   readonly subject: Subject;
   readonly members: { readonly place: Place; readonly index: number }[];
@@ -35,22 +41,31 @@ export interface Group {
 
 const NOWHERE: readonly Place[] = [];
 const NO_GROUPS: readonly Group[] = [];
-/** Up to this many series are matched anew whenever they change, which needs no cached result for each label set. */
+/**
+ * For a metric with up to this many series, the labels are simply matched again whenever the set of series changes.
+ * Larger metrics cache the result for each label set.
+ */
 const FEW_SERIES = 32;
 
 /**
- * The committed series of one target, as the checks read them. Nearly every round has the same series as the round
- * before, so the view works out where they are and how they group only when they change.
+ * The stored series of one target, as the checks read them. Nearly every collection has the same series as the one
+ * before, so the position and grouping of the series are cached until the set of series changes.
  */
 export class View {
-  /** The start of the current round, on the monotonic clock. */
+  /** The start of the current evaluation, on the monotonic clock. */
   nowMs = NaN;
   round = 0;
-  /** Rises when the node starts or stops serving clients. Its figures jump at that moment, so trends start again. */
+  /**
+   * Rises when the node starts or stops serving clients, as in a failover. The node's metrics jump at that moment, so
+   * rates and slopes start again.
+   */
   term = 0;
   /** While this is set, every metric that a condition reads is added to it. */
   metricsRead: Set<Metric> | undefined;
-  /** How much longer the readings since the last reset must watch before their windows are full. */
+  /**
+   * How much longer the gateway must collect before the time windows of the current check are full. The evaluator
+   * resets this before each check.
+   */
   historyWaitMs = 0;
   /** The name that the other nodes of its cluster know the broker by. */
   nodeName: () => string | undefined = () => undefined;
@@ -61,7 +76,10 @@ export class View {
   readonly #memory = new WeakMap<object, unknown>();
   readonly #trends: Map<string, unknown>;
 
-  /** @param earlier The view of the same target before a reload rebuilt it. Its trends continue. */
+  /**
+   * @param earlier The view of the same target before a reload rebuilt it. The history of its rates and slopes is
+   * carried over.
+   */
   constructor(
     readonly resource: Resource,
     earlier?: View,
@@ -70,7 +88,10 @@ export class View {
     if (earlier) [this.round, this.term, this.#isPassive] = [earlier.round, earlier.term, earlier.#isPassive];
   }
 
-  /** Starts a round. What the view returns is valid until the resource next commits or compacts a table. */
+  /**
+   * Starts an evaluation. What the view returns is valid until the target's stored series are next updated or
+   * compacted.
+   */
   advance(nowMs: number): void {
     const { role, tables } = this.resource;
     this.nowMs = nowMs;
@@ -87,7 +108,10 @@ export class View {
     });
   }
 
-  /** State that `owner` keeps for this resource from round to round. It may refer to the resource's tables. */
+  /**
+   * Returns state that is kept between evaluations of this target under the key `owner`, and creates it on first use.
+   * The state may refer to the target's tables of series.
+   */
   remember<T>(owner: object, create: (view: View) => T): T {
     let memory = this.#memory.get(owner) as T | undefined;
     if (!memory) this.#memory.set(owner, (memory = create(this)));
@@ -98,19 +122,25 @@ export class View {
     this.#memory.delete(owner);
   }
 
-  /** The history of a reading, by its PromQL. Unlike what `remember` keeps, it survives every reload. */
+  /**
+   * Returns the history behind a rate, slope or other function over time, keyed by its PromQL. Unlike the state that
+   * `remember` keeps, this history survives every reload.
+   */
   trend<T>(promql: string, create: (view: View) => T): T {
     let trend = this.#trends.get(promql) as T | undefined;
     if (!trend) this.#trends.set(promql, (trend = create(this)));
     return trend;
   }
 
-  /** A reading calls this while it has seen only part of its window. */
+  /** Notes that a rate or another function over time needs `waitMs` more of data to fill its window. */
   needsHistory(waitMs: number): void {
     if (waitMs > this.historyWaitMs) this.historyWaitMs = waitMs;
   }
 
-  /** Returns the same array for as long as the metric has the same series. */
+  /**
+   * Finds the series of a metric in each endpoint's table. Returns the same array for as long as the metric has the
+   * same series.
+   */
   places(metric: Metric): readonly Place[] {
     const { name } = metric;
     this.metricsRead?.add(metric);
@@ -128,7 +158,10 @@ export class View {
     return this.places(metric).length > 0;
   }
 
-  /** When the metric was last committed, or 0. An endpoint with a long interval keeps its values for many rounds. */
+  /**
+   * When the metric was last collected, or 0. An endpoint with a long interval keeps the same values through many
+   * evaluations.
+   */
   committedMs(metric: Metric): number {
     let latestMs = 0;
     for (const { table } of this.places(metric)) latestMs = Math.max(latestMs, table.last!.timeMs);

@@ -1,6 +1,6 @@
 /**
- * A check's summary is one template for the gateway and the rule file. `{value}` is the number behind it, any other
- * `{name}` is a label, and a part in square brackets is left out when its label is absent.
+ * Formats the summaries of alerts. A summary is one template for both the gateway and the rule file. `{value}` is the
+ * alert's value, any other `{name}` is a label, and a part in square brackets is left out when its label is absent.
  */
 import { formatBytes, formatDuration, formatElapsed } from "../model/format.js";
 import type { Labels } from "../model/metric.js";
@@ -8,7 +8,10 @@ import type { Labels } from "../model/metric.js";
 export type Unit = "count" | "number" | "share" | "bytes" | "seconds";
 
 const PART = /\[([^[{]*)\{(\w+)\}([^\]]*)\]|\{(\w+)\}/g;
-/** A queue's name can have 255 bytes. Longer names than this are cut, so that a summary fits on one line. */
+/**
+ * A queue's name can have 255 bytes. A name with more characters than this limit is cut, so that a summary fits on one
+ * line.
+ */
 const LONGEST_NAME = 80;
 
 const UNITS: Record<Unit, { format: (value: number) => string; template: string }> = {
@@ -46,7 +49,7 @@ export function fillSummary(summary: string, labels: Labels, value: string): str
   );
 }
 
-/** Names a subject in a sentence, such as "queue orders in vhost /". */
+/** Turns the labels of a queue, link or other object into words, such as "queue orders in vhost /". */
 export function nameOf(subject: Labels): string {
   const label = ["queue", "exchange", "user", "client", "link", "limit"].find((each) => subject[each]);
   if (!label)

@@ -28,7 +28,8 @@ export async function incidents({ config: file, id, since, json }: Options): Pro
   const { data: sinceMs = Infinity, error } = duration.optional().safeParse(since);
   if (error) throw new GatewayError("CONFIG_INVALID", { message: `--since: ${error.issues[0]!.message}` });
   const config = loadConfig(file);
-  // Only the running gateway has the incidents of its peers. While it is down, the files have at least its own.
+  // Only the running gateway can fetch the incidents of the other gateways in `peers`. While it is down, its own
+  // incidents are read from the files.
   const ofCluster = config.peers.length > 0 ? await fromGateway(config).catch(() => undefined) : undefined;
   const kept = (ofCluster?.outlines.length ? ofCluster : await fromFiles(config)) ?? (await fromGateway(config));
   const nowMs = Date.now();
@@ -48,8 +49,8 @@ function only({ outlines }: Kept, start: string): string {
 }
 
 /**
- * Reads the incidents from `state_dir`, which also works while the gateway is down. `undefined` if this user sees none
- * there.
+ * Reads the incidents from `state_dir`, which also works while the gateway is down. `undefined` if the incidents folder
+ * does not exist, or the current user may not read it.
  */
 async function fromFiles({ state_dir }: Config): Promise<Kept | undefined> {
   const files = new IncidentFiles(state_dir);
@@ -77,7 +78,8 @@ async function fromGateway({ server, state_dir }: Config): Promise<Kept> {
     }
   };
   const outlines = await ask("", z.array(outline)).catch(async (error) => {
-    // No gateway runs. Reading the folder again either finds no incidents, or throws the reason why it cannot be read.
+    // A refused connection means that no gateway runs. Reading the folder again then either finds no incidents, or
+    // throws the reason why the folder cannot be read.
     if (toProblem(error).code !== "CONNECTION_REFUSED") throw error;
     await new IncidentFiles(state_dir).ids();
     return [];

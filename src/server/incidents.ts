@@ -49,7 +49,8 @@ async function incidentOfPeer({ onCall }: Gateway, request: FastifyRequest, id: 
   const peers = hasParameter(request, "local") || !outline.shape.id.safeParse(id).success ? undefined : onCall.peers;
   const { replies = [], missingPeers = [] } = (await peers?.gather(`/api/incidents/${id}?local`, incident)) ?? {};
   if (replies[0]) return replies[0];
-  // A peer that answers 404 is among the missing ones too, but it is not silent.
+  // `missingPeers` also lists gateways that answered 404. Only the gateways that did not answer at all are named in the
+  // error.
   const silent = missingPeers.filter(({ silentSinceMs }) => silentSinceMs !== undefined);
   const hint =
     silent.map((peer) => describeMissingPeer(peer, "incidents")).join(" ") ||

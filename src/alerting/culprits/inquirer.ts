@@ -6,18 +6,24 @@ import { waitAtMost } from "../../runtime/waiting.js";
 import type { Source } from "../../sources/source.js";
 import type { OpenAlert } from "../state/open-alert.js";
 
-/** How long a notification or `doctor` waits for the broker to name the culprits. */
+/** How long a notification or `doctor` waits for the broker to say which clients cause an alert. */
 export const CULPRIT_TIMEOUT_MS = 5000;
-/** The broker is asked about this many alerts of each check and team. */
+/** For each check and team, the broker is asked for the responsible clients of at most this many alerts. */
 const MAX_ALERTS = 10;
 /** While the same alerts stay open, the time between two requests doubles from `min` to `max`. */
 const BACKOFF_MS = { min: 5000, max: 60_000 };
-/** After a request, the broker is left alone for this many times as long as it took to answer. */
+/**
+ * After a request, the next one waits for this many times as long as the broker took to answer, so that a slow broker
+ * is asked less often.
+ */
 const COOLDOWN_FACTOR = 20;
 
 /** Asks one broker which clients are behind its open alerts, and writes the answers into those alerts. */
 export class Inquirer {
-  /** The alerts to ask about. An alert is asked about again when it fires, so that its notification is up to date. */
+  /**
+   * The alerts whose responsible clients are looked up. The lookup is repeated when a pending alert fires, so that its
+   * notification is up to date.
+   */
   #questions = new Map<OpenAlert, { readonly state: OpenAlert["state"]; isAnswered: boolean }>();
   #request: Promise<void> | undefined;
   #backoffMs = BACKOFF_MS.min;
@@ -26,7 +32,7 @@ export class Inquirer {
   #hasFailed = false;
   readonly #stopping = new AbortController();
 
-  /** @param changed Called when an answer has come, or is no longer waited for. */
+  /** @param changed Called when the broker has answered, or when the wait for its answer has timed out. */
   constructor(
     private readonly source: Source,
     private readonly clock: Clock,
@@ -34,7 +40,10 @@ export class Inquirer {
     private readonly changed: () => void,
   ) {}
 
-  /** @param alerts The open alerts, with the worst of each check and team first. */
+  /**
+   * Chooses the alerts to ask the broker about. `alerts` are the open alerts, with the worst of each check and team
+   * first.
+   */
   follow(alerts: readonly OpenAlert[]): void {
     const before = this.#questions;
     const counts = new Map<string, number>();
@@ -71,7 +80,10 @@ export class Inquirer {
     this.#stopping.abort();
   }
 
-  /** Never rejects. */
+  /**
+   * Asks the broker and stores the clients that it names in the alerts. Never rejects: an error is logged and stored in
+   * the alerts.
+   */
   async #send(): Promise<void> {
     const { signal } = this.#stopping;
     const questions = [...this.#questions];

@@ -4,8 +4,8 @@ import { HISTORY_MS } from "./timeline.js";
 
 const MAX_SAMPLES = 400;
 /**
- * The limit on timeline entries applies to each kind separately, so that a flood of log events displaces no other
- * entry.
+ * An incident's timeline keeps at most this many entries of each kind, so that a flood of log events cannot displace
+ * entries of other kinds.
  */
 const MAX_STEPS = 40;
 
@@ -60,7 +60,10 @@ function appended(kept: Chart, recent: Chart, fromMs: number): Chart {
   };
 }
 
-/** Drops samples where they are densest. The samples from before the fault and the last sample are always kept. */
+/**
+ * Reduces a chart to `MAX_SAMPLES` by dropping samples where they are densest. The samples from before the fault and
+ * the last sample are always kept.
+ */
 function thinned({ timesMs, lines }: Chart, startedMs: number): Chart {
   const kept = timesMs.map((_, index) => index);
   while (kept.length > MAX_SAMPLES) {

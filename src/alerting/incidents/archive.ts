@@ -6,11 +6,14 @@ import { incident as whole, outline, type Incident, type Outline } from "./incid
 interface Entry {
   readonly outline: Outline;
   readonly bytes: number;
-  /** The whole incident, while its file cannot be written. */
+  /** The whole incident, kept in memory only while its file cannot be written. */
   readonly unwritten?: Incident;
 }
 
-/** The stored incidents, limited to a total size. Only their outlines stay in memory. Calls must not overlap. */
+/**
+ * The incidents on disk, limited to a total size. Only a summary of each, without charts and timeline, stays in memory.
+ * The caller must await each method before calling the next.
+ */
 export class Archive {
   readonly #entries = new Map<string, Entry>();
   #bytes = 0;
@@ -22,7 +25,10 @@ export class Archive {
     private readonly log: Logger,
   ) {}
 
-  /** Reads the outlines of all files. An unreadable file is not deleted, since a later version may have written it. */
+  /**
+   * Reads the summary of each incident file. An unreadable file is not deleted, since a later version may have written
+   * it.
+   */
   async load(): Promise<void> {
     const warn = (error: unknown): undefined => {
       const { code, message, hint } = toProblem(error);
@@ -36,7 +42,7 @@ export class Archive {
     this.files.claimReserve(this.maxBytes());
   }
 
-  /** Newest first. */
+  /** The summaries of all stored incidents, newest first. */
   outlines(): Outline[] {
     return [...this.#entries.values()].map((entry) => entry.outline).sort(newestFirst);
   }
@@ -81,7 +87,10 @@ export class Archive {
     this.#entries.set(incident.id, { outline: outline.parse(incident), bytes, unwritten });
   }
 
-  /** Deletes incidents until the rest fit. Those that ended longest ago are deleted first, and open ones last. */
+  /**
+   * Deletes incidents until the rest fit in `incidents.max_size`. The incidents that ended longest ago are deleted
+   * first, and open incidents last.
+   */
   async #trim(): Promise<void> {
     if (this.#bytes <= this.maxBytes()) return;
     const endOf = ({ outline: { endedMs } }: Entry): number => endedMs ?? Number.MAX_SAFE_INTEGER;

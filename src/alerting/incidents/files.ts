@@ -9,7 +9,10 @@ import { syncPath } from "../../runtime/state/sync.js";
 import { FORMAT_VERSION, type Incident, type Outline } from "./incident.js";
 
 const SUFFIX = ".json";
-/** The broker may use the same disk, so below this much free space incidents are written only into their reserve. */
+/**
+ * The broker may use the same disk. With less free space than this, incidents may use only the space that a
+ * preallocated reserve file holds for them.
+ */
 const MIN_FREE_BYTES = 16 << 20;
 const RESERVE_BYTES = 1 << 20;
 
@@ -27,7 +30,10 @@ export class IncidentFiles {
     });
   }
 
-  /** Allocates the reserve file at the start, while the disk probably still has room for it. */
+  /**
+   * Preallocates the file that holds disk space for incidents. This is done at startup, while the disk probably still
+   * has room.
+   */
   claimReserve(maxBytes: number): void {
     this.#reserve.claim(Math.min(RESERVE_BYTES, maxBytes), this.#usedBytes());
   }
@@ -52,7 +58,10 @@ export class IncidentFiles {
     }
   }
 
-  /** @param part The schema to parse the file with: `incident`, or the much quicker `outline`. */
+  /**
+   * Reads one incident's file. `part` is the schema to parse it with: `incident` for everything, or the much quicker
+   * `outline`, which skips the charts and the timeline.
+   */
   async read<Part extends Outline>(id: string, part: ZodType<Part>): Promise<{ incident: Part; bytes: number }> {
     const path = this.#path(id);
     try {

@@ -1,4 +1,4 @@
-/** The stored form of an incident. Fields that were added after the first release are optional. */
+/** The schema of an incident's JSON file. Fields that were added after the first release are optional. */
 import * as z from "zod";
 
 /** Raise this for a change after which earlier files could no longer be read by the same schema. */
@@ -6,7 +6,9 @@ export const FORMAT_VERSION = 1;
 
 const labels = z.record(z.string(), z.string());
 
-/** Each line has one value for each time in `timesMs`, or `null` where there is a gap. */
+/**
+ * A time-series chart. Each entry of `lines` has one value for each time in `timesMs`, or `null` where there is a gap.
+ */
 export const chart = z.object({
   timesMs: z.array(z.number()),
   lines: z.record(z.string(), z.array(z.number().nullable())),
@@ -22,12 +24,18 @@ const step = z.object({
 const end = z.object({
   /** Only `resolved` means that the fault was seen to end. */
   reason: z.enum(["resolved", "unwatched", "deleted"]),
-  /** Set if the time of the end is not known: the fault was last seen then, and was found over at `endedMs`. */
+  /**
+   * Set if the exact time of the end is unknown. The fault was last seen at this time, and was found to be over at
+   * `endedMs`.
+   */
   lastSeenMs: z.number().optional(),
   detail: z.string().optional(),
 });
 
-/** One of the subjects that share an incident. */
+/**
+ * One queue, link or other object in an incident that covers many. Such a shared incident is opened when a check fires
+ * for more than ten objects.
+ */
 const member = z.object({
   subject: labels,
   startedMs: z.number(),
@@ -36,14 +44,17 @@ const member = z.object({
   summary: z.string(),
 });
 
-/** What a list of incidents shows. It stays in memory, while the rest is read from the file on demand. */
+/**
+ * The summary of an incident, as a list of incidents shows it. The summary stays in memory, while the charts and the
+ * timeline are read from the file on demand.
+ */
 export const outline = z.object({
   id: z.string().regex(/^[\w-]+$/),
   alert: z.string(),
   severity: z.enum(["critical", "warning"]),
   /** The labels of the alert, as notifications have them. */
   labels,
-  /** The key of the target. */
+  /** The key of the broker, host or other target that the alert belongs to, such as `rabbitmq/mq-1`. */
   source: z.string(),
   subject: labels,
   /** When the fault began, which is usually before the check fired. */
@@ -52,13 +63,25 @@ export const outline = z.object({
   end: end.optional(),
   summary: z.string(),
   advice: z.string(),
-  /** The incident is shared by this many subjects, which `others` lists. It has no subject of its own. */
+  /**
+   * Set if the incident covers many queues or other objects at once: how many. The field `others` then lists them, and
+   * `subject` is empty.
+   */
   subjectCount: z.number().optional(),
-  /** Only in files of earlier versions: how many more subjects had an alert but were not recorded. */
+  /**
+   * Only in files of earlier versions: for how many more queues or other objects the check fired without an incident
+   * being recorded.
+   */
   omitted: z.number().optional(),
-  /** Each client has the figures from the last time that the broker named it. */
+  /**
+   * The clients that caused the fault. Each has its statistics, such as `unacked`, from the last time that the broker
+   * reported the client.
+   */
   culprits: z.array(z.looseObject({ name: z.string() })),
-  /** Sentences on the alerts that this one inhibited, and on what was open when a broker stopped. */
+  /**
+   * One sentence for each alert that this incident's alert inhibited. If a broker stopped, also one for each alert that
+   * was open just before.
+   */
   related: z.array(z.string()).optional(),
 });
 

@@ -11,40 +11,51 @@ import type { Incident, Outline } from "./incident.js";
 import { groupOf, OpenIncident } from "./open-incident.js";
 
 /**
- * The open incidents of one check, target and team that have a subject of their own. All further subjects share one
+ * For each check, target and team, at most this many alerts get an open incident each. All further alerts share one
  * incident, since a thousand queues that fire at once would otherwise push every other incident out of the archive.
  */
 const MAX_OWN_INCIDENTS = 10;
 const STOP_TIMEOUT_MS = 2000;
-/** An open incident is written again after as long as it has lasted, within these bounds. */
+/**
+ * The file of an open incident is rewritten at an interval equal to the incident's age, within these bounds, so old
+ * incidents are written less often.
+ */
 const REWRITE_MS = { min: 30_000, max: 15 * 60_000 };
 
 export interface IncidentsOptions {
   readonly archive: Archive;
-  /** Gives the charts and events that a target has recorded in the last half hour. */
+  /** Returns the chart samples and events that the gateway has recorded for a target in the last half hour. */
   readonly recall: (target: string, subject: Labels) => Additions;
   readonly clock: Clock;
   readonly log: Logger;
 }
 
-/** An alert whose `incidentId` the incidents may set. */
+/** An alert with a writable `incidentId`, so that the alert can be linked to the incident that records it. */
 type RecordedAlert = Alert & { incidentId: string | undefined };
 
 interface Feed extends AlertFeed {
   firing(): readonly RecordedAlert[];
 }
 
-/** Opens an incident when an alert fires, records its course, and ends it when the alert ends. */
+/**
+ * Opens an incident when an alert fires, records its timeline and charts, and ends the incident when the alert ends.
+ */
 export class Incidents {
-  /** The incidents of a single subject, by the id of their alert. */
+  /** The open incidents that record a single alert, by the id of that alert. */
   readonly #own = new Map<string, OpenIncident>();
-  /** The shared incidents, by `groupOf`. */
+  /** The open incidents that record many alerts at once, by check, target and team (see `groupOf`). */
   readonly #shared = new Map<string, OpenIncident>();
-  /** The incidents of a single subject that ended within `FLAP_MS`, oldest first. */
+  /**
+   * The single-alert incidents that ended within the last `FLAP_MS`, oldest first. A flapping alert reopens its last
+   * one.
+   */
   #ended: OpenIncident[] = [];
   readonly #writes = new SerialQueue();
   #revision = -1;
-  /** Some incident's alert is neither firing nor known to have ended, so the feed is asked again in each round. */
+  /**
+   * True while the alert of some open incident is neither firing nor known to have ended, as just after a restart. The
+   * alerts are then compared with the incidents in every cycle.
+   */
   #awaitsEnds = false;
   #retryMs = 0;
 
@@ -64,7 +75,7 @@ export class Incidents {
     return incidents;
   }
 
-  /** Brings the incidents in line with the alerts, and writes those that are due. */
+  /** Opens and ends incidents to match the firing alerts, and writes the incident files that are due. */
   take(feed: Feed): void {
     const { archive, clock } = this.options;
     const nowMs = clock.now();
@@ -79,12 +90,12 @@ export class Incidents {
     }
   }
 
-  /** Newest first. */
+  /** The summaries of all stored incidents, newest first. */
   list(): Promise<Outline[]> {
     return this.#writes.run(() => this.options.archive.outlines());
   }
 
-  /** An open incident is returned with its charts and subjects up to this moment. */
+  /** Reads one incident. If it is still open, the chart samples and alerts that are not yet in its file are added. */
   async read(id: string): Promise<Incident | undefined> {
     const kept = await this.#writes.run(() => this.options.archive.read(id));
     const open = this.#everyOpen().find(({ outline }) => outline.id === id);
@@ -92,7 +103,10 @@ export class Incidents {
     return withAdditions({ ...kept, others: open.allMembers }, this.options.recall(kept.source, kept.subject));
   }
 
-  /** Writes the open incidents, for two seconds at most. Their files lack only the latest samples. */
+  /**
+   * Writes the open incidents at shutdown, for two seconds at most. The file of an incident that is skipped lacks only
+   * the latest chart samples.
+   */
   async close(): Promise<void> {
     const { archive, clock } = this.options;
     await this.#writes.run(() => archive.retry());
@@ -141,7 +155,7 @@ export class Incidents {
       }
       if (incident.members.size === 0) this.#end(incident, end ?? { reason: "unwatched", timeMs: nowMs });
     }
-    // An inhibited alert is recorded in the incident of its cause.
+    // An inhibited alert gets no incident of its own. It is mentioned in the incident of the alert that inhibits it.
     const fresh = [...firing.values()].filter(({ inhibitedBy, severity }) => !inhibitedBy && severity !== "notice");
     if (fresh.length > 0) this.#start(fresh, nowMs);
   }
@@ -195,7 +209,8 @@ export class Incidents {
     open.writeAtMs = nowMs + Math.min(REWRITE_MS.max, Math.max(REWRITE_MS.min, nowMs - outline.startedMs));
     this.#inBackground(async () => {
       const recalled = recall(outline.source, outline.subject);
-      // If the file was damaged or deleted meanwhile, it is started again.
+      // If the incident's file was damaged or deleted meanwhile, a new file is written with an empty timeline and empty
+      // charts as its base.
       const kept = await archive.read(outline.id).catch(() => undefined);
       const incident = {
         ...outline,

@@ -1,4 +1,4 @@
-/** Reads the totals of a broker or a host that the charts show. */
+/** Reads the node-wide values that the charts show, such as a broker's ready messages or a host's CPU use. */
 import { broker } from "../../catalog/broker.js";
 import { host } from "../../catalog/host.js";
 import type { Metric } from "../../model/metric.js";
@@ -8,7 +8,10 @@ import type { Resource } from "../../store/resource.js";
 const LEVELS = ["ready", "unacked", "spoolMessages", "queues", "connections", "consumers"] as const;
 const RATES = ["published", "delivered"] as const;
 
-/** Gives the columns of a metric, leaving out those of a failing or hanging endpoint so that the chart shows a gap. */
+/**
+ * Returns the stored series of a metric, except the series from a failing or hanging endpoint, so that the chart shows
+ * a gap instead of old values.
+ */
 export type FreshColumns = (metric: Metric) => Column[];
 
 /** The current value of each chart line, by the line's name. A line whose metric is not reported is left out. */

@@ -10,15 +10,21 @@ import type { Member, Outline, Step } from "./incident.js";
 
 const MAX_CULPRITS = 10;
 const MAX_RELATED = 20;
-/** A shared incident that stays open while its subjects come and go forgets ended ones beyond this number. */
+/**
+ * An incident that covers many queues can stay open while their alerts come and go. Once it lists twice this many ended
+ * alerts, the oldest half is dropped.
+ */
 const MAX_ENDED_MEMBERS = 5000;
 
-/** An incident that has not ended, with what has not yet been written to its file. */
+/** An incident that has not ended, with the timeline entries that have not yet been written to its file. */
 export class OpenIncident {
   readonly unwrittenSteps: Step[] = [];
   /** When the file is to be written next, by the wall clock. */
   writeAtMs = 0;
-  /** For a shared incident: the subjects that still fire by the id of their alert, and those that have ended. */
+  /**
+   * For an incident that covers many alerts: the alerts that still fire, by alert id. The next field holds the alerts
+   * that have ended.
+   */
   readonly members = new Map<string, Member>();
   readonly #endedMembers: Member[] = [];
   #isConfirmed = true;
@@ -33,7 +39,7 @@ export class OpenIncident {
     }
   }
 
-  /** An incident for one alert. */
+  /** Creates an incident that records only this alert. */
   static of(alert: Alert): OpenIncident {
     const { check, labels, target: source, subject, startsAtMs: startedMs, summary, advice } = alert;
     const severity = alert.severity === "critical" ? "critical" : "warning";
@@ -43,7 +49,7 @@ export class OpenIncident {
     return new OpenIncident({ ...common, endedMs: null, culprits: [] });
   }
 
-  /** An incident to be shared by this alert and by further alerts of its check, target and team. */
+  /** Creates an incident that records this alert together with further alerts of the same check, target and team. */
   static sharedBy(alert: Alert): OpenIncident {
     const incident = OpenIncident.of(alert);
     const ofSubject = Object.keys(alert.subject).map(prometheusLabelName);
@@ -56,12 +62,12 @@ export class OpenIncident {
     return this.outline.subjectCount !== undefined;
   }
 
-  /** The id of the alert that an incident of a single subject records. */
+  /** The id of the alert that this incident records. Meaningless for an incident that covers many alerts. */
   get alertId(): string {
     return withoutTeam(this.#idOf(this.outline));
   }
 
-  /** The same for all incidents of one check, target and team. */
+  /** A key that is equal for all incidents of one check, target and team. */
   get group(): string {
     const { alert, source, labels } = this.outline;
     return groupOf({ check: alert, target: source, labels });
@@ -81,9 +87,13 @@ export class OpenIncident {
     this.addStep(nowMs, "fired", `${check} fired: ${summary}`);
   }
 
-  /** Records what has changed in the alert of an incident of a single subject. */
+  /**
+   * Copies changes in the alert, such as newly named clients, into the incident. Used only for an incident that records
+   * a single alert.
+   */
   follow({ unconfirmed, summary, culprits, related, labels }: Alert, nowMs: number): void {
-    // After a restart every alert is unconfirmed for a moment, which is not worth an entry in the timeline.
+    // After a restart, no alert can be confirmed until the first collection. That short gap gets no entry in the
+    // timeline.
     if (unconfirmed !== NOT_YET_EVALUATED.summary && this.#isConfirmed !== !unconfirmed) {
       this.#isConfirmed = !unconfirmed;
       if (unconfirmed) this.addStep(nowMs, "unjudged", `The alert cannot be confirmed: the check ${unconfirmed}`);
@@ -124,7 +134,10 @@ export class OpenIncident {
     return alertId({ check: this.outline.alert, target: this.outline.source, subject });
   }
 
-  /** The clients that are named now come first, in the broker's order, followed by those named earlier. */
+  /**
+   * Merges the clients that the broker now names as the cause with the clients that it named earlier. The current ones
+   * come first, in the broker's order.
+   */
   #withCulprits(named: readonly Culprit[], nowMs: number): Outline["culprits"] {
     const earlier = new Map(this.outline.culprits.map((culprit) => [connectionOf(culprit), culprit]));
     for (const culprit of named) {
@@ -143,7 +156,7 @@ function connectionOf({ name, user, address, connection }: Culprit): string {
   return connection ?? JSON.stringify([name, user, address]);
 }
 
-/** Whether two sentences of `related` differ only in their figures. */
+/** Whether two sentences about related alerts differ only in their numbers, and so describe the same alert. */
 function isSameAlert(a: string, b: string): boolean {
   return a.replace(/ [\d.,]+/g, "") === b.replace(/ [\d.,]+/g, "");
 }

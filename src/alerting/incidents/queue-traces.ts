@@ -6,37 +6,52 @@ import type { Column } from "../../store/column.js";
 import { keyOf } from "../../checks/vector.js";
 import { blankLine, HISTORY_MS } from "./timeline.js";
 
-/** The traced queues are chosen again after this many rounds, or sooner if the broker's number of queues changes. */
+/**
+ * The queues that get a chart history are chosen again after this many collections, or sooner if the broker's number of
+ * queues changes.
+ */
 const ROUNDS_A_CHOICE = 4;
-/** A queue's weight shrinks by this factor in each round, so a queue that has drained stays traced for a while. */
+/**
+ * The depth by which a queue is ranked decays by this factor at each collection, so a queue that has drained keeps its
+ * chart history for a while.
+ */
 const FADING = 0.97;
 const MAX_WANTED = 20;
 
 interface Trace {
   labels: Labels;
-  /** The queue's recent depth. Another queue must be twice as deep to take its place. */
+  /**
+   * The queue's recent peak depth, which decays. Another queue must be twice as deep to replace this queue among the
+   * charted ones.
+   */
   weight: number;
   /** `wait` is in seconds, and `arrived` and `consumed` are in messages a second. */
   readonly lines: Record<"depth" | "unacked" | "consumers" | "wait" | "arrived" | "consumed", Float32Array>;
 }
 
-/** Picks from a subject's labels those that identify a queue's series. `undefined` if the subject is no queue. */
+/**
+ * Picks from an alert's labels the labels that identify a queue's series. `undefined` if the alert is not about a
+ * queue.
+ */
 export function queueOf({ vhost, queue, queue_type }: Labels): Labels | undefined {
   if (vhost === undefined || queue === undefined) return undefined;
   return queue_type === undefined ? { queue, vhost } : { queue, queue_type, vhost };
 }
 
-/** The chart history of a broker's deepest queues, and of the queues that have an alert or were opened on the page. */
+/**
+ * The chart history of a broker's deepest queues, and of the queues that have an alert or were opened on the status
+ * page.
+ */
 export class QueueTraces {
   #traces = new Map<string, Trace>();
-  /** When `want` was last called for each queue. */
+  /** The queues that are charted whatever their depth, each with the time at which `want` was last called for it. */
   readonly #wanted = new Map<string, number>();
   #roundsLeft = 0;
   #count = 0;
-  /** Every queue of the broker is traced, so there is no need to choose among them. */
+  /** True if every queue of the broker has a chart history, so there is no need to choose among them. */
   #hasAll = false;
 
-  /** Traces a queue for the next half hour, whatever its depth. */
+  /** Records a queue's chart history for the next half hour, whatever its depth. */
   want(labels: Labels, nowMs: number): void {
     const key = keyOf(labels);
     if (!this.#traces.has(key)) this.#traces.set(key, traceOf(labels));
@@ -49,7 +64,10 @@ export class QueueTraces {
     return Object.entries(this.#traces.get(keyOf(labels))?.lines ?? {});
   }
 
-  /** @param maxQueues How many of the deepest queues to trace, in addition to the wanted ones. */
+  /**
+   * Adds one sample to each charted queue. The `maxQueues` deepest queues are charted, in addition to the queues passed
+   * to `want`.
+   */
   record(columns: readonly Column[], slot: number, maxQueues: number, nowMs: number, ledger?: LedgerReader): void {
     const count = columns.reduce((sum, { length }) => sum + length, 0);
     const isDue = !this.#hasAll && --this.#roundsLeft <= 0;
@@ -73,8 +91,8 @@ export class QueueTraces {
       lines.wait[slot] = figures?.waitTime ?? NaN;
       lines.arrived[slot] = figures?.currentRate("arrived") ?? NaN;
       lines.consumed[slot] = figures?.currentRate("consumed") ?? NaN;
-      // A deleted queue gets a negative weight, so any other replaces it. While the broker lists no queue, the weights
-      // are kept.
+      // A deleted queue gets a negative weight, so that any other queue replaces it among the charted ones. While the
+      // broker lists no queue at all, the weights are kept.
       if (count > 0) trace.weight = Number.isNaN(depth) ? -1 : Math.max(depth, trace.weight * FADING);
     }
     this.#hasAll = found === count;
@@ -102,7 +120,8 @@ export class QueueTraces {
     this.#traces = new Map(
       chosen.map((key) => {
         const trace = this.#traces.get(key) ?? traceOf(found.get(key)!);
-        // The store looks up a labels object from its own cache without encoding it, so that object is preferred.
+        // Prefer the labels object from the series store's own cache, because the store can look that object up without
+        // encoding it.
         trace.labels = found.get(key) ?? trace.labels;
         return [key, trace];
       }),

@@ -19,10 +19,10 @@ export interface Sampling {
   readonly maxQueues: number;
 }
 
-/** Keeps the last half hour of one broker or host in memory, for the status page's charts and for incidents. */
+/** Keeps the last half hour of chart samples of one broker or host in memory, for the status page and for incidents. */
 export class Recorder {
   readonly queues = new QueueTraces();
-  /** Oldest first. */
+  /** The node's latest changes of role, such as from follower to leader, oldest first. */
   roleChanges: readonly Step[] = [];
   readonly #timeline = new Timeline();
   readonly #lines = new Map<string, Float32Array>();
@@ -30,8 +30,8 @@ export class Recorder {
 
   record({ resource, columnsOf, isBroker, nowMs, staleMs, maxQueues }: Sampling): void {
     const { latestMs = nowMs } = this.#timeline;
-    // The process was suspended or the clock jumped. An empty sample keeps the chart from drawing a line across that
-    // time.
+    // If the last sample is old, the process was suspended or the clock jumped. An empty sample keeps the chart from
+    // drawing a line across the gap.
     if (nowMs - latestMs > staleMs) this.queues.record([], this.#write(latestMs + 1, new Map()), maxQueues, nowMs);
 
     const slot = this.#write(nowMs, nodeReadings(resource, isBroker, columnsOf));

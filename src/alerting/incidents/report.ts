@@ -1,4 +1,4 @@
-/** Formats incidents as plain text for pasting into a review. The tables are valid Markdown. */
+/** Formats incidents as plain text for pasting into a post-mortem. The tables are valid Markdown. */
 import { describeCulprit } from "../../model/culprit.js";
 import { formatBytes, formatDuration, formatElapsed } from "../../model/format.js";
 import { printable } from "../../model/peer-text.js";
@@ -8,7 +8,10 @@ import type { Chart, Incident, Member, Outline } from "./incident.js";
 
 const ROWS = { before: 6, during: 10 };
 
-/** The heading of each chart line that gets a column, in order. The host's CPU lines follow under their own names. */
+/**
+ * The report prints each chart as a table. These are the column headings, in order, by the name of the chart's series.
+ * The host's CPU series follow under their own names.
+ */
 const HEADINGS: Record<string, string> = {
   depth: "depth",
   ready: "ready",
@@ -86,7 +89,10 @@ function periodOf({ startedMs, endedMs, end }: Outline | Member, nowMs: number):
   return `${from} to ${utc(endedMs)} (${lengthTo(endedMs)})${end?.reason === "deleted" ? ", when it was deleted" : ""}`;
 }
 
-/** A table of a few samples from before the fault and during it, followed by the highest value of each line. */
+/**
+ * Prints a chart as a table: a few samples from before the fault and during it, followed by the highest value of each
+ * column.
+ */
 function tableOf({ timesMs, lines }: Chart, { startedMs }: Outline): string[] {
   const names = [...Object.keys(HEADINGS), ...Object.keys(lines).filter((name) => name.startsWith("cpu."))];
   const columns = names.filter((name) => name in lines).map((name) => [name, lines[name]!] as const);

@@ -3,12 +3,18 @@ import type { Chart } from "./incident.js";
 export const HISTORY_MS = 30 * 60_000;
 /** The number of samples that are kept: half an hour at the default interval, and a few to spare. */
 export const SLOTS = 128;
-/** With a shorter interval, older samples are dropped until the remaining ones are up to this far apart. */
+/**
+ * If collections are so frequent that half an hour does not fit in `SLOTS`, older samples are thinned out until they
+ * are up to this far apart.
+ */
 const WIDEST_STEP_MS = 30_000;
 
-/** The times of the last half hour's samples. Values are kept in arrays of `SLOTS`, at the slot that `add` gives. */
+/**
+ * The timestamps of the last half hour's chart samples. The caller keeps the values in arrays of length `SLOTS`, at the
+ * index that `add` returns.
+ */
 export class Timeline {
-  /** Oldest first. */
+  /** Each sample's time and its index in the arrays of values, oldest first. */
   readonly #samples: { timeMs: number; slot: number }[] = [];
   readonly #free = Array.from({ length: SLOTS }, (_, slot) => slot);
 
@@ -17,8 +23,8 @@ export class Timeline {
   }
 
   /**
-   * Adds a sample and returns its slot. The slot may still hold old values, so the caller must write to it in every
-   * array.
+   * Adds a sample time, and returns the array index at which to store its values. Indexes are reused, so the caller
+   * must overwrite that index in every array.
    */
   add(timeMs: number): number {
     const samples = this.#samples;

@@ -6,21 +6,22 @@ import type { Labels } from "../../model/metric.js";
 export type { Severity };
 
 /**
- * One check that is true for one subject of one target. The object is live: its fields follow each evaluation, so copy
- * what you save. `summary` and `related` are built when they are read, so read them only for alerts that you show.
+ * An alert: one check whose condition is true for one queue, link, node or other object. The fields change with each
+ * evaluation, so copy what you save. `summary` and `related` are built when they are read, so read them only for alerts
+ * that you show.
  */
 export interface Alert {
-  /** `alertId` of the three fields below. It survives reloads and restarts. */
+  /** Built by `alertId` from `check`, `target` and `subject`. The id stays the same across reloads and restarts. */
   readonly id: string;
   /** The name of the check, which is the `alertname` label. */
   readonly check: string;
-  /** The key of the target's resource, such as `rabbitmq/mq-1`. */
+  /** The key of the broker, host or other target that the alert belongs to, such as `rabbitmq/mq-1`. */
   readonly target: string;
-  /** What the alert is about within the target, such as `vhost` and `queue`. It does not include `team`. */
+  /** The labels of the object that the alert is about, such as `vhost` and `queue`. They do not include `team`. */
   readonly subject: Labels;
   /**
-   * `alertname`, `severity`, `team`, and the labels of the target and of the subject, in Prometheus's spelling. This
-   * is the same object until a reload changes one of them, so results can be cached by its identity.
+   * `alertname`, `severity`, `team`, the target's labels and the labels in `subject`, in Prometheus's spelling. This is
+   * the same object until a reload changes a label, so it can be used as a cache key.
    */
   readonly labels: Labels;
   readonly severity: Severity;
@@ -30,27 +31,33 @@ export interface Alert {
   readonly state: "pending" | "firing";
   /** When the fault began. This can be earlier than the first evaluation that found it, as for a stuck queue. */
   readonly startsAtMs: number;
-  /** Set while the condition is unknown, to the reason, such as "needs the broker to answer". The alert stays open. */
+  /**
+   * Set while the gateway cannot evaluate the alert's condition, to the reason, such as "needs the broker to answer".
+   * The alert stays open meanwhile.
+   */
   readonly unconfirmed: string | undefined;
   /**
-   * The name of the check that reports this alert's cause. Do not notify the start of an inhibited alert. If its start
-   * was notified earlier, it stays open and its end is notified as usual.
+   * The name of the check whose alert inhibits this alert. Do not notify the start of an inhibited alert. If its start
+   * was notified earlier, the alert stays open and its end is notified as usual.
    */
   readonly inhibitedBy: string | undefined;
   /** Orders the alerts of one check: the higher, the worse. */
   readonly rank: number;
-  /** What is wrong, with the figures of the last evaluation that found the condition true. */
+  /** A sentence on what is wrong, with the values from the last evaluation that found the condition true. */
   readonly summary: string;
-  /** The likely cause and what to do, for this kind of broker only. */
+  /** The likely cause and what to do. Advice that applies only to other kinds of broker is left out. */
   readonly advice: string;
   /**
-   * Sentences to list under the alert: the alerts that it inhibits and, for a broker that has stopped, the checks that
-   * were pending or firing at that moment, with their culprits.
+   * Sentences to list under the alert. They describe the alerts that it inhibits and, for a broker that has stopped,
+   * the alerts that were pending or firing at that moment, with the clients that caused them.
    */
   readonly related: readonly string[];
   /** The clients behind the fault, the worst first. */
   readonly culprits: readonly Culprit[];
-  /** The broker is being asked for the culprits. This lasts five seconds at most, and the feed changes when it ends. */
+  /**
+   * True while the gateway waits, for five seconds at most, for the broker to name the responsible clients.
+   * `AlertFeed.revision` rises when the wait ends.
+   */
   readonly awaitsCulprits: boolean;
   /** The incident that records this alert, which is served at `/api/incidents/ID`. */
   readonly incidentId: string | undefined;
@@ -61,30 +68,41 @@ export interface AlertEnd {
   readonly reason: "resolved" | "unwatched" | "deleted";
   /** When the gateway saw the end. */
   readonly timeMs: number;
-  /** Set if the condition was unknown just before: the fault ended at an unknown time between this and `timeMs`. */
+  /**
+   * Set if the condition could not be evaluated just before the end. The fault then ended at an unknown time between
+   * `lastSeenMs` and `timeMs`.
+   */
   readonly lastSeenMs?: number;
-  /** A sentence on why it is no longer watched, such as "The check was turned off." */
+  /**
+   * For `unwatched`: a sentence on why the gateway stopped evaluating the alert, such as "The check was turned off."
+   */
   readonly detail?: string;
 }
 
-/** The alerts of a whole gateway. Every change is saved before the feed shows it. */
+/**
+ * The alerts of a whole gateway, as notifiers and incidents read them. Every change is saved to disk before it appears
+ * here.
+ */
 export interface AlertFeed {
   /** Rises when an alert fires or ends, or its `labels`, `unconfirmed`, `inhibitedBy` or `awaitsCulprits` change. */
   readonly revision: number;
   /**
-   * Every firing alert, with no cap, including unconfirmed and inhibited ones and those restored after a restart. It
-   * is the same array for as long as `revision` is the same.
+   * Every firing alert, with no cap. This includes alerts that are inhibited, cannot be evaluated at present, or were
+   * restored after a restart. The same array is returned until `revision` changes.
    */
   firing(): readonly Alert[];
   /**
-   * How an alert ended. `undefined` means that it must stay open, even if `firing` lacks it: absence from `firing` is
-   * never an end. Ends are saved and kept for an hour. An id that the gateway has no record of ends as `unwatched`
-   * once its target has been evaluated or is known to be gone.
+   * How the alert with this id ended. With `undefined`, the caller must treat the alert as open, even if `firing()`
+   * does not list it. Ends are saved and kept for an hour. For an id that the gateway has no record of, the reason is
+   * `unwatched` once the target has been evaluated or is known to be gone.
    */
   endOf(id: string, target: string): AlertEnd | undefined;
 }
 
-/** Identifies a subject whatever the order of its labels. It is saved, and compared between gateways. */
+/**
+ * A string that is equal for equal labels, whatever their order. The string is part of alert ids, which are saved and
+ * compared between gateways.
+ */
 export function subjectKey(subject: Labels): string {
   return JSON.stringify(Object.entries(subject).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
@@ -93,7 +111,10 @@ export function alertId({ check, target, subject }: Pick<Alert, "check" | "targe
   return `${check} ${target} ${subjectKey(subject)}`;
 }
 
-/** Earlier versions made the `team` label part of an alert's id, and their notifiers and incidents saved such ids. */
+/**
+ * Removes the `team` label from an alert id. Earlier versions included that label, and saved such ids in notification
+ * logs and incidents.
+ */
 export function withoutTeam(id: string): string {
   return id.replace(/,\["team","(?:[^"\\]|\\.)*"\]/, "");
 }

@@ -7,16 +7,19 @@ import type { TargetAlerts } from "./target-alerts.js";
 export interface RemoteTarget {
   readonly key: string;
   readonly cluster: string | undefined;
-  /** Its `broker.node` label, and the name that the other nodes of its cluster know it by. */
+  /**
+   * The broker's `broker.node` label. The next field is the name that the other nodes of its cluster know the broker
+   * by.
+   */
   readonly node: string | undefined;
   readonly nodeName: string | undefined;
-  /** The url of the gateway that watches it. */
+  /** The url of the gateway that watches this broker. */
   readonly gateway: string;
-  /** Its pending and firing alerts. Empty while that gateway does not answer. */
+  /** The broker's pending and firing alerts. Empty while the gateway that watches the broker does not answer. */
   readonly alerts: readonly { readonly check: string; readonly subject: Labels; readonly isFiring: boolean }[];
 }
 
-/** An open alert that may be the cause of others. */
+/** An open alert that may inhibit other alerts. */
 interface Inhibitor {
   readonly check: string;
   readonly subject: Labels;
@@ -28,16 +31,22 @@ interface Inhibitor {
   readonly alert?: OpenAlert;
 }
 
-/** If a cause has one of these labels, an alert must have the same value to be inhibited by it. */
+/**
+ * If an inhibiting alert has one of these labels, it inhibits only alerts with the same value, like `equal` in
+ * Alertmanager's inhibition rules.
+ */
 const MATCHED_LABELS = ["vhost", "queue", "queue_type", "exchange", "user", "limit", "disk", "link", "kind"];
-/** After its cause has ended, an alert gets its `for` to end too, and at least this many rounds. */
+/**
+ * After the inhibiting alert has ended, an alert stays inhibited for its own `for`, and for at least this many
+ * collection intervals, so that it has time to clear too.
+ */
 const MIN_RECOVERY_ROUNDS = 3;
 
 export interface InhibitionInput {
   /** The targets that have open alerts. */
   readonly targets: readonly TargetAlerts[];
   readonly remote: readonly RemoteTarget[];
-  /** Finds the key of the local target that its cluster knows by this name. */
+  /** Finds the key of the broker, among those that this gateway watches, that has this node name in this cluster. */
   readonly keyOfNode: (nodeName: string, cluster: string | undefined) => string | undefined;
   readonly nowAt: number;
 }
@@ -61,7 +70,8 @@ export function inhibit(input: InhibitionInput): { changed: Set<TargetAlerts>; d
         const cause = causes.of(alert);
         if (cause) {
           alert.inhibitedBy = cause.check;
-          // A cause that is only pending may come and go, and must not hide the alert in between.
+          // Only a firing inhibitor starts the recovery period. A pending one may come and go, and must not suppress
+          // the alert in between.
           if (cause.isFiring) alert.inhibitedUntil = Infinity;
           if (cause.alert) append(inhibited, cause.alert, alert);
         } else if (before) {
@@ -79,9 +89,9 @@ export function inhibit(input: InhibitionInput): { changed: Set<TargetAlerts>; d
 
 class Causes {
   readonly local: OpenAlert[] = [];
-  /** By the name of the check. */
+  /** The alerts that may inhibit others, by the name of their check. */
   readonly #byCheck = new Map<string, Inhibitor[]>();
-  /** By `indexKey`. */
+  /** The alerts that may inhibit others, by check, target and queue (see `indexKey`). */
   readonly #index = new Map<string, Inhibitor[]>();
 
   constructor(private readonly input: InhibitionInput) {
@@ -97,7 +107,8 @@ class Causes {
       for (const alert of open.values()) {
         const { subject, state, cause, target, place } = alert;
         this.local.push(alert);
-        // A node that is away cannot withdraw what it said about another node, so that counts only while confirmed.
+        // An alert that cannot be evaluated at present still inhibits others if it is firing. The exception is an alert
+        // about another node, because the reporting node may be down and unable to withdraw it.
         if (!cause || (state === "firing" && subject.peer === undefined))
           this.#add(
             { check: check.name, subject, isFiring: state === "firing", cluster: place.cluster, alert },
@@ -151,7 +162,10 @@ class Causes {
   }
 }
 
-/** If the broker has not told its name, `rabbit@mq-1` is taken to be the node with the label `mq-1`. */
+/**
+ * Whether a broker is the cluster node called `name`. If the broker has not reported its node name, `rabbit@mq-1` is
+ * taken to be the broker whose `broker.node` label is `mq-1`.
+ */
 export function isNodeNamed({ node, nodeName }: Pick<RemoteTarget, "node" | "nodeName">, name: string): boolean {
   return nodeName === undefined ? node === name || node === name.split("@")[1] : nodeName === name;
 }

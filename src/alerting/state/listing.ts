@@ -2,7 +2,10 @@ import { Leaders } from "../../model/leaders.js";
 import type { OpenAlert } from "./open-alert.js";
 
 const MAX_SUBJECTS = 50;
-/** An alert that was listed loses its place only to one this many times worse, so near-ties do not swap. */
+/**
+ * An alert that is among the 50 shown is displaced only by an alert this many times worse, so that alerts with similar
+ * values do not keep swapping.
+ */
 const STEADINESS = 2;
 
 /** The alerts of one team that are shown for a check, worst first, and the number that are not. */
@@ -20,7 +23,7 @@ export function listAlerts(alerts: Iterable<OpenAlert>): TeamListing[] {
   for (const alert of alerts) {
     const { rank, isListed, state, cause } = alert;
     alert.isListed = false;
-    // A pending alert whose condition is unknown only keeps its timer.
+    // A pending alert whose condition cannot be evaluated is not shown. It exists only to keep its `for` timer.
     if (state === "pending" && cause) continue;
     let team = teams.get(alert.team);
     if (!team)

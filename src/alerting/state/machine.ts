@@ -1,5 +1,7 @@
 /**
- * The life of an alert. Every check goes through this one state machine.
+ * The state machine of every alert. Each row is an alert's state, and each column is what an evaluation found.
+ * "Unconfirmed" means that the alert stays open although its condition cannot be evaluated, and "unwatched" that the
+ * check no longer covers the alert's queue or other object.
  *
  * | State   | The condition is true     | unknown                    | false    | deleted or unwatched   |
  * | ------- | ------------------------- | -------------------------- | -------- | ---------------------- |
@@ -22,17 +24,23 @@ export interface Moment {
   readonly wallMs: number;
 }
 
-/** The target that a `CheckAlerts` belongs to. */
+/** What `CheckAlerts` needs from the object that holds all the alerts of one target. */
 export interface AlertOwner {
   readonly place: AlertPlace;
   readonly plan: Plan;
-  /** Called when an alert starts, fires, ends, or becomes confirmed or unconfirmed. */
+  /** Called when an alert starts, fires or ends, and when its condition becomes unknown or known again. */
   changed(alert: OpenAlert, change: "started" | "fired" | "confirmation" | "dropped" | AlertEnd): void;
 }
 
-/** A subject must be missing for this many evaluations in a row before it counts as deleted. */
+/**
+ * A queue, link or other object must be missing for this many evaluations in a row before its firing alert ends as
+ * "deleted".
+ */
 const MISSING_ROUNDS = 3;
-/** A gap of up to this length counts towards `for`, as PromQL bridges such a gap with the last value. */
+/**
+ * If a pending alert cannot be evaluated for up to this long, the gap still counts towards `for`, as PromQL bridges
+ * such a gap with the last value.
+ */
 const LOOKBACK_MS = 5 * 60_000;
 const CONFIRMING_DELETION: Cause = { lacks: "history", summary: "needs another collection, since its series has gone" };
 const NO_ALERTS: ReadonlyMap<string, OpenAlert> = new Map();
@@ -41,15 +49,24 @@ const NO_SUBJECTS: readonly OpenSubject[] = [];
 /** Numbers the evaluations of all checks, so that an alert can note the last one that found it true. */
 let evaluations = 0;
 
-/** The alerts of one tuned check on one target. */
+/** The pending and firing alerts of one check on one target. */
 export class CheckAlerts {
-  /** Set while the check is unknown for some subjects or for all. */
+  /**
+   * Why the check cannot be evaluated, for the whole target or for some of its queues or other objects. `undefined` if
+   * it can be.
+   */
   unknown: Unknown | undefined = NO_INPUT;
   /** False while the check makes no sense for the target, as a queue check does not for a follower. */
   applies = true;
-  /** The id of the check's `alert` and `severity` labels in the table that the checks write. */
+  /**
+   * The series store's id for the labels `alert` and `severity` of this check, cached for writing `broker.alert`. -1
+   * until it is looked up.
+   */
   labelSet = -1;
-  /** By the key of the subject. A check that has no alert has no map, which saves memory with many targets. */
+  /**
+   * The open alerts, by the key of the queue or other object that each is about. A check that has no alert has no map,
+   * which saves memory with many targets.
+   */
   #open: Map<string, OpenAlert> | undefined;
   #inputs: readonly string[] = [];
 
@@ -75,7 +92,7 @@ export class CheckAlerts {
     (this.#open ??= new Map()).set(alert.about.key, alert);
   }
 
-  /** Evaluates the check, and moves every alert on. */
+  /** Evaluates the check, and starts, fires or ends its alerts according to the result. */
   evaluate(evaluator: Evaluator, now: Moment): Verdict {
     const { check } = this;
     const verdict = evaluator.evaluate(check, this.#open ? this.#openSubjects() : NO_SUBJECTS);
@@ -100,7 +117,10 @@ export class CheckAlerts {
     return verdict;
   }
 
-  /** Applies one outcome to every alert, for a target that cannot be evaluated. */
+  /**
+   * Gives every open alert the same evaluation result, such as "unknown". Used when the target is gone and so cannot be
+   * evaluated.
+   */
   takeForAll(outcome: Outcome, now: Moment): void {
     for (const alert of this.open.values()) this.#takeOutcome(alert, outcome, now);
   }
@@ -115,8 +135,9 @@ export class CheckAlerts {
   }
 
   /**
-   * Returns false if the subject was already taken in this round, which happens when two endpoints report it.
-   * @param isStale The figure is left over from before an endpoint failed, so it is no new evidence of the fault.
+   * Starts or updates the alert for an object whose condition is true. Returns false if this evaluation has already
+   * handled the object, which happens when two endpoints report it. `isStale` means that the value is left over from
+   * before an endpoint failed, so it is no new evidence of the fault.
    */
   #takeTrue({ subject, value, remark = "", culprits }: Figure, now: Moment, round: number, isStale: boolean): boolean {
     const { check, owner } = this;
@@ -159,7 +180,9 @@ export class CheckAlerts {
     else this.#end(alert, { reason: outcome.detail ? "unwatched" : "deleted", detail: outcome.detail }, now);
   }
 
-  /** Whether a pending alert has been unknown for so long that it starts again if its condition is next true. */
+  /**
+   * Whether a pending alert's condition has been unknown for so long that the alert and its `for` timer are dropped.
+   */
   #hasLapsed({ state, lastSeenAt }: OpenAlert, now: Moment): boolean {
     return state === "pending" && now.monotonicMs - lastSeenAt > Math.max(LOOKBACK_MS, this.check.forMs);
   }

@@ -10,12 +10,15 @@ import { TEAM } from "../../process/owners.js";
 import { sameConfig } from "../../schema/compare.js";
 import { alertId, type Alert } from "./alert.js";
 
-/** What the alerts of one target have in common. It is saved with them, so it is known while the target is away. */
+/**
+ * The identity and labels of the target that an alert belongs to. They are saved with the alerts, so they are known
+ * even while discovery does not list the target.
+ */
 export interface AlertPlace {
-  /** The key of the target's resource. */
+  /** The key of the target, such as `rabbitmq/mq-1`. */
   readonly key: string;
   readonly kind: string;
-  /** The target's own labels, without the role. */
+  /** The labels that all the target's series have, except `broker.role`. */
   labels: Labels;
   /** The name or id of the cluster that the target was last known to be in. */
   cluster: string | undefined;
@@ -29,25 +32,34 @@ const NONE: readonly never[] = [];
 /** The state of one alert, from the first evaluation that finds its condition true until it ends. */
 export class OpenAlert implements Alert {
   state: Alert["state"] = "pending";
-  /** The value and the remark of the last evaluation that found the condition true. */
+  /**
+   * The value from the last evaluation that found the condition true. `remark` is the text that this evaluation
+   * appended to the summary.
+   */
   value = NaN;
   remark = "";
-  /** The owner of the subject, or an empty string. */
+  /** The team that owns the alert's queue or exchange, or an empty string. */
   team = "";
   /** When the condition was last true, by the wall clock and by the monotonic clock. */
   lastSeenMs = NaN;
   lastSeenAt = NaN;
-  /** The endpoints and settings that provided the input when the condition was last true. */
+  /** The endpoints and configuration keys that provided the check's metrics when the condition was last true. */
   inputs: readonly string[] = NONE;
-  /** Set while the condition is unknown. */
+  /** Why the alert's condition cannot be evaluated at present. `undefined` while it can be. */
   cause: Cause | undefined;
-  /** The number of evaluations in a row in which the subject was missing from a complete list. */
+  /**
+   * The number of evaluations in a row in which the alert's queue or other object was missing from the broker's
+   * complete list.
+   */
   missingRounds = 0;
-  /** The number of the last evaluation that found the condition true. */
+  /** The sequence number of the last evaluation that found the condition true. */
   round = -1;
   isListed = false;
   inhibitedBy: string | undefined;
-  /** Once its cause has ended, the alert stays inhibited until this monotonic time. Infinity while the cause fires. */
+  /**
+   * After the inhibiting alert has ended, this alert stays inhibited until this monotonic time. Infinity while the
+   * inhibiting alert fires.
+   */
   inhibitedUntil = 0;
   /** The alerts that this alert inhibits. */
   inhibits: readonly OpenAlert[] = NONE;
@@ -123,14 +135,20 @@ export class OpenAlert implements Alert {
     return [...openAtStart, ...sentences, ...(more > 0 ? [`${more} more alerts have the same cause.`] : [])];
   }
 
-  /** This alert in one sentence, for the alert of a broker that stops while this one is open. */
+  /**
+   * Describes this alert in a sentence. If the broker stops while this alert is open, the `BrokerDown` alert lists the
+   * sentence as a possible reason.
+   */
   get asEarlierFault(): string {
     const [culprit] = this.culprits;
     const named = culprit ? ` Culprit: ${describeCulprit(culprit)}.` : "";
     return `${this.check} was ${this.state} just before: ${this.summary}.${named}`;
   }
 
-  /** A client chooses its own name, so the texts are cut and made safe to print. */
+  /**
+   * Stores the clients that cause the alert. A client chooses its own name, so each text is shortened and made safe to
+   * print.
+   */
   setCulprits(culprits: readonly Culprit[]): void {
     const shown = (text: string): string => printable(quoted(text, LONGEST_NAME));
     const entryOf = ([key, value]: [string, unknown]): unknown[] => [
@@ -143,7 +161,7 @@ export class OpenAlert implements Alert {
     this.culpritsError = undefined;
   }
 
-  /** Call it after a reload. The `labels` object is replaced only if a label has changed. */
+  /** Rebuilds the alert's labels after a reload. The `labels` object is replaced only if a label has changed. */
   refreshLabels(): void {
     if (!this.#labels) return;
     const labels = this.#buildLabels();

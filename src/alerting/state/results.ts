@@ -1,4 +1,4 @@
-/** Puts the alerts and checks of a target into the form that `/api/status` and `doctor` show. */
+/** Converts the alerts and checks of a target into the results that `/api/status` and `doctor` show. */
 import { adviceFor } from "../../checks/check.js";
 import type { CheckResult } from "../../checks/result.js";
 import type { Labels } from "../../model/metric.js";
@@ -9,8 +9,9 @@ import type { OpenAlert } from "./open-alert.js";
 import type { TargetAlerts } from "./target-alerts.js";
 
 /**
- * In the order of the table: a result for each listed alert, and a single result for a check that has none. A check
- * that is unknown for some of its subjects gets an `unjudged` result after its alerts.
+ * Returns one result for each of a check's worst alerts, or a single result for a check that has no alert, in the order
+ * in which the checks are defined. A check that cannot be evaluated for some queues or other objects gets an extra
+ * `unjudged` result after its alerts.
  */
 export function resultsOf(target: TargetAlerts): CheckResult[] {
   if (!target.isEvaluated && !target.hasOpenAlerts) return [];
@@ -25,7 +26,10 @@ export function resultsOf(target: TargetAlerts): CheckResult[] {
   });
 }
 
-/** A result for each open alert of one queue, including alerts that are not among the worst and so are not listed. */
+/**
+ * A result for each open alert of one queue, including alerts that the status omits because they are not among the
+ * worst 50 of their check.
+ */
 export function queueResultsOf(target: TargetAlerts, { vhost, queue, queue_type }: Labels): CheckResult[] {
   const results: CheckResult[] = [];
   for (const { open } of target.checks) {

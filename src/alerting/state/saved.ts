@@ -13,9 +13,12 @@ const savedAlert = z.object({
   check: z.string(),
   subject: labels,
   startsAtMs: z.number(),
-  /** Only a pending alert has it: when its `for` started to count. */
+  /** When the alert's `for` started to count. Set only for a pending alert. */
   pendingSinceMs: z.number().optional(),
-  /** Only an unconfirmed alert has it. The others were true at the time in the `evaluated` document. */
+  /**
+   * When the condition was last true. Set only if the condition is now unknown: all other alerts were true at the time
+   * of the last evaluation, which is saved separately as `evaluated`.
+   */
   lastSeenMs: z.number().optional(),
   value: z.number().nullable().optional(),
   remark: z.string().optional(),
@@ -40,7 +43,7 @@ const savedTarget = z.object({
   cluster: z.string().optional(),
   nodeName: z.string().optional(),
   alerts: z.array(savedAlert),
-  /** By the id of the alert. */
+  /** How each recently ended alert ended, as pairs of alert id and end. */
   ends: z.array(z.tuple([z.string(), savedEnd])),
 });
 
@@ -64,7 +67,10 @@ export function loadTarget(folder: SavedState): SavedTarget | undefined {
   return target;
 }
 
-/** The time goes into a document of its own, so that the large one is written only when an alert changes. */
+/**
+ * The time of the last evaluation is saved separately from the alerts, so that the large list of alerts is written only
+ * when an alert changes.
+ */
 export function saveTarget(folder: SavedState, target: SavedTarget | undefined, evaluatedMs: number): void {
   if (target) folder.save("open", target);
   folder.save("evaluated", evaluatedMs);
@@ -81,7 +87,10 @@ export function loadEarlierVersion(targetFolder: SavedState): SavedAlert[] {
   }));
 }
 
-/** The document also holds the state of queues, which is kept. */
+/**
+ * Removes the alerts that an earlier version saved. The same saved document also holds the state of queues, which is
+ * kept.
+ */
 export function clearEarlierVersion(targetFolder: SavedState): void {
   targetFolder.save("checks", { ...targetFolder.load("checks", z.looseObject({})), episodes: [] });
 }

@@ -15,7 +15,10 @@ import { TargetAlerts, type AlertTarget, type TargetHost } from "./target-alerts
 export interface StoreOptions {
   readonly clock: Clock;
   readonly state: { folder(path: string): SavedState; forget(path: string): void };
-  /** Read before each evaluation, since a reload may replace it. */
+  /**
+   * Returns the current configuration. It is called before each evaluation, since a reload may replace the
+   * configuration.
+   */
   readonly config: () => ChecksSections & { readonly discovery: readonly unknown[] };
 }
 
@@ -31,9 +34,9 @@ export class AlertStore implements AlertFeed {
   readonly #targets = new Map<string, TargetAlerts>();
   /** The targets that have a pending or firing alert. */
   readonly #active = new Set<TargetAlerts>();
-  /** The targets that the gateway does not have now, with the monotonic time since when. */
+  /** The targets that a reload or discovery has removed, each with the monotonic time of its removal. */
   readonly #absent = new Map<TargetAlerts, number>();
-  /** The keys of the targets that have a saved document. */
+  /** The keys of the targets whose alerts are saved on disk. */
   readonly #savedKeys: Set<string>;
   readonly #index: SavedState;
   readonly #host: TargetHost;
@@ -45,7 +48,10 @@ export class AlertStore implements AlertFeed {
   /** When inhibition has to be worked out again, on the monotonic clock. */
   #inhibitAt = Infinity;
 
-  /** Restores the alerts that were open when the gateway stopped. They are unconfirmed until they are evaluated. */
+  /**
+   * Restores the alerts that were open when the gateway stopped. Their conditions count as unknown until the first
+   * evaluation.
+   */
   constructor(private readonly options: StoreOptions) {
     this.#startedAt = options.clock.monotonic();
     this.#host = this.#createHost();
@@ -77,7 +83,10 @@ export class AlertStore implements AlertFeed {
     return isAwaited ? undefined : { reason: "unwatched", timeMs: clock.now() };
   }
 
-  /** Returns the source that evaluates a target's checks in each of its rounds. Add it after all other sources. */
+  /**
+   * Returns a `Source` that makes no request, but evaluates a target's checks in each collection cycle. Add it after
+   * the target's other sources, whose series it reads.
+   */
   attach(target: AlertTarget): Source {
     const { kind, resource, broker, isDiscovered } = target;
     const blank = { kind, isBroker: broker !== undefined, isDiscovered, labels: {}, alerts: [], ends: [] };
@@ -87,7 +96,10 @@ export class AlertStore implements AlertFeed {
     return alerts.attach({ ...target, isAway: (key) => this.#isInGrace(this.#targets.get(key)) });
   }
 
-  /** Tells which targets the gateway has now. The alerts of all others end, after a grace period if discovered. */
+  /**
+   * Sets which targets the gateway now watches. The alerts of any other target end: at once if it was configured, and
+   * after a grace period if it was discovered.
+   */
   retain(keys: ReadonlySet<string>): void {
     this.#hasTargets = true;
     for (const [key, target] of this.#targets) {
@@ -96,7 +108,7 @@ export class AlertStore implements AlertFeed {
     this.expire();
   }
 
-  /** Ends the alerts of absent targets whose grace period is over. Call it in every round. */
+  /** Ends the alerts of removed targets whose grace period is over. Call this in every collection cycle. */
   expire(): void {
     for (const target of this.#absent.keys()) {
       const isInGrace = this.#isInGrace(target);
@@ -107,7 +119,7 @@ export class AlertStore implements AlertFeed {
     }
   }
 
-  /** Takes the alerts of other gateways, which may be the cause of this gateway's alerts. */
+  /** Stores the alerts of other gateways, which may inhibit this gateway's alerts. */
   setRemote(remote: readonly RemoteTarget[]): void {
     this.#remote = remote;
     if (this.#active.size > 0) this.#inhibitAt = -Infinity;
@@ -117,7 +129,10 @@ export class AlertStore implements AlertFeed {
     return this.#targets.get(key);
   }
 
-  /** A target that discovery has stopped listing has no status of its own, so its alerts are shown with the gateway's. */
+  /**
+   * The check results of one target. A target that discovery has stopped listing has no entry in the status, so its
+   * alerts are added to the results of the gateway's own checks.
+   */
   results(key: string): CheckResult[] {
     this.#inhibitIfDue();
     const target = this.#targets.get(key);
@@ -130,7 +145,9 @@ export class AlertStore implements AlertFeed {
     return [...resultsOf(target), ...ofAbsent];
   }
 
-  /** Call it after changing the culprits of an alert. */
+  /**
+   * Call this after changing the list of clients that cause an alert, so that the change is saved and notifiers see it.
+   */
   culpritsChanged(target: TargetAlerts): void {
     this.#revision++;
     this.#firing = undefined;
@@ -164,7 +181,10 @@ export class AlertStore implements AlertFeed {
     };
   }
 
-  /** A target is in the index whenever its document exists, so that no crash leaves a document that is never read. */
+  /**
+   * Saves a target's alerts. The target's key is added to the saved list of keys before its file is written, and
+   * removed after the file is deleted, so that a crash cannot leave a file that is never read.
+   */
   #save({ place: { key } }: TargetAlerts, document: SavedTarget | undefined): void {
     const { state, clock } = this.options;
     if (document && document.alerts.length + document.ends.length === 0) {

@@ -22,10 +22,12 @@ import type { AlertPlace, OpenAlert } from "./open-alert.js";
 import { clearEarlierVersion, fromSaved, loadEarlierVersion, toSaved } from "./saved.js";
 import type { SavedAlert, SavedTarget } from "./saved.js";
 
-/** A target as the gateway hands it to the alerting. */
+/** What the alerting code needs to know about a broker, a scrape job, the host or the gateway itself. */
 export interface AlertTarget extends CheckedTarget {
   readonly intervalMs: number;
-  /** Discovery found it, so it may be missing from a list for a moment without having gone for good. */
+  /**
+   * True if service discovery found the target, which may therefore drop out of the list for a moment and come back.
+   */
   readonly isDiscovered: boolean;
   /** The target's own saved state. */
   readonly state: SavedState;
@@ -35,38 +37,54 @@ export interface AlertTarget extends CheckedTarget {
 export interface TargetHost {
   readonly clock: Clock;
   plan(): Plan;
-  /** @param document `undefined` if only the time of the last evaluation has changed. */
+  /** Saves the target's alerts. `document` is `undefined` if only the time of the last evaluation has changed. */
   save(alerts: TargetAlerts, document: SavedTarget | undefined): void;
   /**
-   * Called after the changes of a round have been saved.
-   * @param concernsFiring False if only pending alerts have changed.
+   * Called after an evaluation's changes to the alerts have been saved. `concernsFiring` is false if only pending
+   * alerts have changed.
    */
   published(alerts: TargetAlerts, concernsFiring: boolean): void;
-  /** The cluster that a fault of the gateway itself, such as a silent peer, is reported for. */
+  /**
+   * The cluster that all of this gateway's brokers belong to, if they share one. The gateway's own cluster-wide alerts,
+   * such as `PeerSilent`, are labelled with that cluster.
+   */
   commonCluster(): string | undefined;
 }
 
 /** Pending alerts, and the time of the last evaluation, are saved at most this often. */
 const SAVE_EVERY_MS = 60_000;
 const END_KEPT_MS = 3_600_000;
-/** A pending alert counts as established after this share of its `for`. A busy broker has younger ones all the time. */
+/**
+ * A pending alert counts as established, and so is worth saving to disk, once this share of its `for` has passed. A
+ * busy broker has short-lived pending alerts all the time.
+ */
 const ESTABLISHED_SHARE = 1 / 4;
-/** A target with a table of this many series lets the event loop run between two checks. */
+/**
+ * If one endpoint of a target has at least this many series, the evaluation yields to the event loop between checks.
+ */
 const YIELD_FROM_SERIES = 50_000;
 const MAX_OPEN_AT_START = 5;
-/** A target without alerts looks up its cluster only this often. */
+/**
+ * For a target without alerts, the cluster and the node name are refreshed only once in this many collection cycles.
+ */
 const LOCATE_EVERY_ROUNDS = 4;
 const NO_LISTINGS: readonly TeamListing[] = [];
 
-/** The alerts of one target. They outlive the target's own objects, which a reload or discovery may rebuild. */
+/**
+ * The alerts of one target. This object is kept when a reload or discovery rebuilds the target, so that the alerts
+ * continue.
+ */
 export class TargetAlerts implements AlertOwner {
   readonly place: AlertPlace;
   plan: Plan;
-  /** In the order of the table. */
+  /** Each check with its open alerts, in the order in which the checks are defined. */
   checks: readonly CheckAlerts[] = [];
   /** The firing alerts as they were last saved. */
   firing: readonly OpenAlert[] = [];
-  /** Rises whenever an alert starts, becomes established, fires, ends, or becomes confirmed or unconfirmed. */
+  /**
+   * Rises whenever an alert starts, fires or ends, a pending alert is first saved, or an alert's condition becomes
+   * unknown or known again.
+   */
   revision = 0;
   /** `undefined` while the gateway has no target with this key. */
   evaluator: Evaluator | undefined;
@@ -76,7 +94,7 @@ export class TargetAlerts implements AlertOwner {
   nodeName: string | undefined;
   intervalMs = 0;
   readonly #isBroker: boolean;
-  /** By the id of the alert. `expiresAt` is on the monotonic clock. */
+  /** How each recently ended alert ended, by alert id. `expiresAt` is on the monotonic clock. */
   readonly #ends = new Map<string, { end: AlertEnd; expiresAt: number }>();
   #unsavedEnds: [string, AlertEnd][] = [];
   readonly #listings = new Map<CheckAlerts, readonly TeamListing[]>();
@@ -109,12 +127,15 @@ export class TargetAlerts implements AlertOwner {
     return this.checks.some(({ open }) => open.size > 0);
   }
 
-  /** There is no open alert, and no end that a notifier might still ask for. */
+  /** True if the target has no open alert, and no recently ended alert that a notifier might still ask about. */
   get isEmpty(): boolean {
     return this.#ends.size === 0 && !this.hasOpenAlerts;
   }
 
-  /** Starts to evaluate the checks on a target. Returns the source that does so once in each of the target's rounds. */
+  /**
+   * Starts to evaluate the checks on a target. Returns a `Source` that runs the evaluation once in each of the target's
+   * collection cycles.
+   */
   attach(target: AlertTarget): Source {
     const { resource, state } = (this.#target = target);
     const { clock } = this.host;
@@ -124,7 +145,8 @@ export class TargetAlerts implements AlertOwner {
     const { service: job, instance } = resource.identity;
     this.place.labels =
       "broker.node" in labels ? labels : { ...labels, ...(target.kind === "scrape" && { job }), instance };
-    // A scrape that takes pushes keeps its resource through a reload, with the series that the checks last wrote.
+    // A scrape target that also accepts pushed metrics keeps its stored series through a reload, so the alert series
+    // from before the reload are ended here.
     const outdated = resource.tables.filter(({ name, live }) => name === "checks" && live.length > 0);
     if (outdated.length > 0) void resource.transact(() => ({ end: outdated }));
     this.#followPlan(true);
@@ -139,7 +161,10 @@ export class TargetAlerts implements AlertOwner {
     return { endpoints, close: () => this.#save(true) };
   }
 
-  /** Applies one outcome to every alert, because the gateway has no target with this key now. */
+  /**
+   * Gives every open alert the same evaluation result, unknown or no longer watched, because a reload or discovery has
+   * removed the target.
+   */
   takeAbsence(outcome: Outcome): void {
     const now = this.#now();
     this.evaluator = this.#target = undefined;
@@ -163,7 +188,7 @@ export class TargetAlerts implements AlertOwner {
     return this.#listings.get(check) ?? NO_LISTINGS;
   }
 
-  /** The alerts that the status shows, in the order of the table. */
+  /** The worst alerts of each check, which the status shows, in the order in which the checks are defined. */
   listed(): OpenAlert[] {
     return this.checks.flatMap((check) => this.listingsOf(check).flatMap(({ listed }) => listed));
   }
@@ -172,7 +197,9 @@ export class TargetAlerts implements AlertOwner {
     return state === "firing" || lastSeenAt - trueSinceAt >= row.forMs * ESTABLISHED_SHARE;
   }
 
-  /** Call it when a saved field of an alert has been changed from outside. */
+  /**
+   * Has the alerts written at the next periodic save. Call this after other code has changed a saved field of an alert.
+   */
   saveSoon(): void {
     if (this.#unsaved === "nothing") this.#unsaved = "soon";
   }
@@ -200,7 +227,7 @@ export class TargetAlerts implements AlertOwner {
     const { resource } = evaluator.target;
     const isLarge = resource.tables.some(({ live }) => live.length >= YIELD_FROM_SERIES);
     if (!isLarge) return void this.#evaluate(evaluator, out, false).next();
-    // The commit just before this has already blocked the event loop for a while.
+    // Storing this large collection has just blocked the event loop for a while, so other work gets a turn first.
     return setImmediate().then(() =>
       resource.withTablesLocked(() => runYielding(this.#evaluate(evaluator, out, true))),
     );
@@ -227,7 +254,10 @@ export class TargetAlerts implements AlertOwner {
     this.#publish(now);
   }
 
-  /** Chooses the alerts of a check that are listed, and completes their summaries. Returns the confirmed ones. */
+  /**
+   * Chooses the worst alerts of a check, which the status and the metrics show, and adds details to their summaries.
+   * Returns the chosen alerts whose condition is known to be true.
+   */
   #list(check: CheckAlerts, verdict?: Verdict): OpenAlert[] {
     if (check.open.size === 0) this.#listings.delete(check);
     else this.#listings.set(check, listAlerts(check.open.values()));
@@ -241,7 +271,10 @@ export class TargetAlerts implements AlertOwner {
     return confirmed;
   }
 
-  /** The first value that is added for a series wins, and two owners' checks may share one. So the 1s come first. */
+  /**
+   * Writes `broker.alert` and its related metrics. A check that is configured separately for two teams has one series,
+   * and the first value written wins, so all 1s are written before any 0.
+   */
   #report(out: Collection): void {
     const isRenumbered = out.table.generation !== this.#generation;
     this.#generation = out.table.generation;
@@ -262,7 +295,7 @@ export class TargetAlerts implements AlertOwner {
     }
   }
 
-  /** Saves the changes of a round, and only then shows them to notifiers and incidents. */
+  /** Saves an evaluation's changes to the alerts, and only then shows them to notifiers and incidents. */
   #publish(now: Moment): void {
     if (this.revision !== this.#publishedRevision && !this.evaluator)
       for (const check of this.checks) this.#list(check);
@@ -290,7 +323,10 @@ export class TargetAlerts implements AlertOwner {
     return worstOfEach.slice(0, MAX_OPEN_AT_START).map((other) => other.asEarlierFault);
   }
 
-  /** @param isStopping Young pending alerts are saved too. */
+  /**
+   * Saves the open alerts. Pending alerts in the first quarter of their `for` are included only if `isStopping` is
+   * true.
+   */
   #save(isStopping: boolean): void {
     const now = this.#now();
     this.#savedAt = now.monotonicMs;
@@ -339,7 +375,10 @@ export class TargetAlerts implements AlertOwner {
     this.#publish(now);
   }
 
-  /** After a reload, each alert moves to the tuning that now covers its subject, or ends if there is none. */
+  /**
+   * Applies a reloaded configuration. Each open alert continues under the settings that now apply to its queue or other
+   * object, or ends if its check is now off or excludes that object.
+   */
   #followPlan(hasNewLabels = false): void {
     const plan = this.host.plan();
     if (plan === this.plan && !hasNewLabels) return;
@@ -373,7 +412,10 @@ export class TargetAlerts implements AlertOwner {
     return checkNamed(name) ? "The check was turned off." : "The check was removed.";
   }
 
-  /** A broker that is down cannot tell its cluster or its name, so the last known ones are kept. */
+  /**
+   * Refreshes the target's cluster and node name. A broker that is down cannot report them, so the last known values
+   * are kept.
+   */
   #locate(): void {
     const { resource, details } = this.#target!;
     const { place } = this;
@@ -393,7 +435,10 @@ export class TargetAlerts implements AlertOwner {
   }
 }
 
-/** A node's fallback alert has no subject to export, and the ledger already exports figures for the deepest queues. */
+/**
+ * Whether the checks should export an alert's value as this series. They do not for an alert about the whole node,
+ * which has no labels to export, or if the series already exists, as it does for the deepest queues.
+ */
 function isOwnSeries(metric: Metric, subject: Labels, { tables }: Resource, out: Collection): boolean {
   if (Object.keys(subject).length === 0) return false;
   return tables.every((table) => table === out.table || table.value(metric, subject) === undefined);

@@ -1,4 +1,4 @@
-/** Turns an entry of `custom_checks` into a row of the table of checks. */
+/** Turns an entry of `custom_checks` into a `Check` like the built-in ones. */
 import { globPattern } from "../../model/patterns.js";
 import { nearest } from "../../schema/faults.js";
 import type { Column } from "../../store/column.js";
@@ -15,7 +15,10 @@ import { formatValue, nameOf } from "../wording.js";
 import type { CustomCheck } from "./config.js";
 import { SeriesFinder, shownNames, type NamedSeries } from "./series.js";
 
-/** A target that lacks the metric looks for a similar name once in this many rounds. */
+/**
+ * If no target has a custom check's metric, the search for a similar name to suggest runs once in this many
+ * evaluations.
+ */
 const SUGGEST_EVERY_ROUNDS = 4;
 
 export function customRow(custom: CustomCheck): Check {
@@ -39,15 +42,21 @@ export function customRow(custom: CustomCheck): Check {
 interface Rates {
   readonly firstMs: number;
   latestMs: number;
-  /** By the key of the subject. A series has an entry only while it has risen within the window. */
+  /**
+   * The running total of each series' increases, by the key of its labels. A series has an entry only while it has
+   * risen within the rate window.
+   */
   readonly histories: Map<string, History>;
 }
 
 class CustomCondition implements Condition {
   readonly lowerIsWorse: boolean;
-  /** Some target has had a series that matches. */
+  /** True once any target has had a series that matches the check's `metric` and `match`. */
   #hasAppeared = false;
-  /** Until then: the most similar name that any target has, and the key of the target that shows the check. */
+  /**
+   * While no series has matched: the most similar metric name that exists, to suggest to the user, and the key of the
+   * target that has it.
+   */
   #suggestion: { name: string; target: string } | undefined;
 
   constructor(private readonly custom: CustomCheck) {
@@ -114,7 +123,10 @@ class CustomCondition implements Condition {
     return this.lowerIsWorse ? value < this.custom.threshold : value > this.custom.threshold;
   }
 
-  /** @param commits The commits whose increases have been added. An endpoint may commit less often than each round. */
+  /**
+   * Adds the latest increases to each series' history. `commits` holds the collections that are already counted, since
+   * an endpoint may be collected less often than the checks run.
+   */
   #updateRates(view: View, found: readonly NamedSeries[], commits: WeakSet<object>): Rates {
     const { nowMs } = view;
     const create = (): Rates => ({ firstMs: nowMs, latestMs: nowMs, histories: new Map() });
@@ -141,8 +153,8 @@ class CustomCondition implements Condition {
   }
 
   /**
-   * A check whose series no target has ever had is shown as unjudged on one target: the one with the most similar name.
-   * Returns `undefined` on all other targets.
+   * Explains that no target has ever had the check's series. To show this only once, the explanation is returned for
+   * the target with the most similar metric name, and `undefined` for all other targets.
    */
   #whyNeverSeen({ resource, round }: View, hasMetric: boolean): Unknown | undefined {
     if (this.#hasAppeared) return undefined;

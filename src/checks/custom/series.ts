@@ -11,7 +11,9 @@ import type { Resource } from "../../store/resource.js";
 import type { SeriesTable } from "../../store/series-table.js";
 import { keyOf, type Subject } from "../vector.js";
 
-/** Decoded labels. `null` stands for a series whose labels do not match. */
+/**
+ * Caches the decoded labels of each series. `null` stands for a series whose labels do not satisfy the check's `match`.
+ */
 type Subjects = Map<number, Subject | null>;
 
 const names = new WeakMap<Metric, string>();
@@ -39,12 +41,18 @@ export function shownNames(resource: Resource): string[] {
   );
 }
 
-/** The series of one run that have the wanted name. It is valid until its table's set of series changes. */
+/**
+ * The series from one endpoint that `/metrics` shows under the wanted name. This object is valid until a series of that
+ * endpoint appears or disappears.
+ */
 export class NamedSeries {
-  /** The indexes in the column that have the name. `undefined` if all of them do. */
+  /**
+   * For a histogram or summary, the positions of the series with the wanted suffix, such as `_count`. `undefined` for
+   * other metrics, all of whose series have the name.
+   */
   readonly indexes: readonly number[] | undefined;
   readonly #parts: readonly Part[] | undefined;
-  /** By label set, or for a histogram or summary by index in the column. */
+  /** Caches decoded labels by the id of the label set or, for a histogram or summary, by the position of the series. */
   readonly #subjects: Subjects;
 
   constructor(
@@ -66,7 +74,10 @@ export class NamedSeries {
     return this.table.column(this.run);
   }
 
-  /** Decodes a series' labels the first time that it is asked for. `null` if they do not match. */
+  /**
+   * The labels of the series at `index`, decoded on first use and then cached. `null` if they do not satisfy the
+   * check's `match`.
+   */
   subjectAt(column: Column, index: number): Subject | null {
     const id = this.#parts ? index : column.labelSet(index);
     let subject = this.#subjects.get(id);
@@ -82,7 +93,10 @@ export class NamedSeries {
 
 export class SeriesFinder {
   readonly #matchers: readonly (readonly [string, Matcher])[];
-  /** By the listing of a table, which the store replaces whenever the table's set of series changes. */
+  /**
+   * Caches the search result for each endpoint. The key is the endpoint's list of metrics, which the store replaces
+   * whenever a series appears or disappears.
+   */
   readonly #found = new WeakMap<readonly Run[], readonly NamedSeries[]>();
   readonly #subjects = new Map<SeriesTable, { generation: number; commonLabels: Labels; byLabelSet: Subjects }>();
 
@@ -94,7 +108,7 @@ export class SeriesFinder {
     this.#matchers = Object.entries(match).map(([label, globs]) => [label, globMatcher(globs)]);
   }
 
-  /** The series that are shown now. Those of a failing endpoint are not. */
+  /** The series with the wanted name that `/metrics` shows now. The series of a failing endpoint are left out. */
   find(): NamedSeries[] {
     return this.resource.shown().flatMap((table) => {
       const { runs } = table.live;
@@ -120,7 +134,10 @@ export class SeriesFinder {
     return series.indexes?.length === 0 ? [] : [series];
   }
 
-  /** A queue's `team` is left out of the subject, so that its alert continues when the queue gets another owner. */
+  /**
+   * The labels that identify a series' alert, or `null` if the series does not match. `team` is left out, so that a
+   * queue's alert continues when the queue passes to another team.
+   */
   #subjectOf(own: Labels, common: Labels): Subject | null {
     const shown = new Map(
       Object.entries({ ...common, ...own }).map(([key, value]) => [prometheusLabelName(key), value]),

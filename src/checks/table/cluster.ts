@@ -7,7 +7,10 @@ import { MINUTE } from "../promql.js";
 import { level, minus } from "../readings.js";
 import { NODE_AWAY } from "./node.js";
 
-/** A host that dies with its gateway is reported by the other gateways as PeerSilent. */
+/**
+ * The alerts that show that another node is unavailable. `PeerSilent` is one, since a host that dies together with its
+ * gateway raises no `BrokerDown`.
+ */
 const OTHER_NODE_AWAY = [...NODE_AWAY, "PeerSilent"];
 
 /** These checks wait 30 seconds, because an ordinary failover takes 10 to 15. */

@@ -22,8 +22,9 @@ const certificateLife = scaled(level(broker.certificateRemaining, { by: ["listen
 const drainedPeers = level(broker.peerUnavailable, { by: ["peer"], where: { state: "maintenance" } });
 const drainedInLog = level(events.state, { where: { event: "maintenance_started" } });
 /**
- * A drained node closes its HTTP ports, so only its own log and the other nodes can report it. The log's report gets
- * the node's name as its `peer` label, which makes all reports one alert of the cluster.
+ * A drained RabbitMQ node closes its HTTP ports, so the maintenance shows only in its log and in the other nodes' APIs.
+ * The value from the log gets the node's name as its `peer` label, like the values from the other nodes, so that the
+ * cluster gets one alert.
  */
 const drainedNodes = firstOf(drainedPeers, {
   promql: (offset) => drainedInLog.promql(offset),
@@ -47,7 +48,7 @@ function silentFor(seconds: number): Condition {
   };
 }
 
-/** The causes for which a node serves nobody. */
+/** The checks whose alert means that a node is serving no clients. */
 export const NODE_AWAY = ["NodeInMaintenance", "BrokerDown"];
 
 export const nodeChecks: readonly Check[] = [
