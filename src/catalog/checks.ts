@@ -103,7 +103,7 @@ export const checkMappings: readonly Mapping[] = [
   }).map(([check, metric]) => ({ metric, from: "the ledger", note: `only while \`${check}\` is pending or firing` })),
 ];
 
-/** The hidden series that `markIncomplete` writes. */
+/** The internal metric that `markIncomplete` writes for the checks to read. It is never exported. */
 export const incomplete: Metric = {
   ...gauge("broker.incomplete", "", "1 for each metric of which a successful collection lacks some series."),
   hidden: true,
@@ -111,10 +111,11 @@ export const incomplete: Metric = {
 
 /**
  * Tells the checks that a collection which succeeds lacks some or all series of `metric`. An alert whose series is
- * missing then stays open instead of ending as "deleted", and an unjudged check gives this cause.
+ * missing then stays open instead of ending as "deleted", and a check that cannot be evaluated shows `needs`.
  * @param metric `undefined` stands for every metric of the endpoint that makes the collection.
- * @param needs Words that follow "needs", such as "a user with the `policymaker` tag, to list shovels".
- * @param subject Limits the mark to the series with these labels. Its value then ends no alert, even if it has one.
+ * @param needs What is missing, worded to follow "needs": "a user with the `policymaker` tag, to list shovels".
+ * @param subject If given, only the series with these labels is incomplete. Even if that series has a value, the
+ * value then resolves no alert.
  */
 export function markIncomplete(out: Collection, metric: Metric | undefined, needs: string, subject: Labels = {}): void {
   out.add(incomplete, 1, { ...subject, ...(metric && { metric: metric.name }), needs });
