@@ -47,25 +47,29 @@ export const eventMappings: readonly Mapping[] = [
   { metric: events.overflow, from: LOG },
 ];
 
-/** The event for a start of the broker, which ends every logged state. */
+/**
+ * The name of the log event for a broker's start. A start clears every state that earlier log lines set, such as an
+ * alarm.
+ */
 export const BROKER_STARTED = "broker_started";
 
 /** How far off a broker's start time can be, since it comes from a rounded uptime. */
 export const START_SLACK_MS = 15_000;
 
 /**
- * Gives the collected value of a series, or the lowest value of a metric if no labels are given. It gives `undefined`
- * unless the value is newer than the logged state.
+ * Returns the value that the gateway collected from the broker for a series, or the metric's lowest value if no labels
+ * are given. Returns `undefined` unless the value is newer than the log line that it is compared with.
  */
 export type Polled = (metric: Metric, labels?: Labels) => number | undefined;
 
 /**
- * Decides from collected values whether a logged state still holds. It returns `gone` if the state's object no longer
- * exists, and `undefined` if the values do not tell.
+ * Decides from the broker's collected metrics whether a state that its log reported, such as an alarm or a closed
+ * queue, still holds. Returns `gone` if the object that the state is about no longer exists, and `undefined` if the
+ * metrics do not tell.
  */
 export type Overrule = (state: Labels, polled: Polled, role: Role, ageMs: number) => boolean | "gone" | undefined;
 
-/** Converts the value of a gauge that is 1 while a state holds into the result of an `Overrule`. */
+/** Converts the value of a 0-or-1 gauge, such as an alarm, to a boolean. A missing value stays `undefined`. */
 export function isOn(value: number | undefined): boolean | undefined {
   return value === undefined ? undefined : value > 0;
 }

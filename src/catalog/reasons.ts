@@ -8,8 +8,8 @@ import type { Resource } from "../store/resource.js";
 import { gauge } from "./broker.js";
 
 /**
- * The texts are labels of this metric. It is hidden, because a label that changes freely would create many series in a
- * backend.
+ * Carries the explanatory texts as label values. The metric is not exported, because a label that changes freely would
+ * create many series in a backend.
  */
 const reasons: Metric = { ...gauge("broker.reason", "", "1, with why another series has its value."), hidden: true };
 

@@ -15,31 +15,37 @@ import type { Labels } from "./metric.js";
 export type Suspicion =
   "unacked" | "redelivering" | "lag" | "publishing" | "unroutable" | "bytes" | "connections" | "channels" | "queues";
 
-/** A request for the clients behind one subject of a check that is pending or firing. */
+/** A request to find the clients that cause a pending or firing alert on one node, queue, exchange or user. */
 export interface Inquiry {
   readonly suspicion: Suspicion;
-  /** The subject's labels, such as `vhost` and `queue`. Empty for the whole node. */
+  /** The labels of the object that the alert is about, such as `vhost` and `queue`. Empty for the whole node. */
   readonly labels: Labels;
 }
 
-/** A client that is tied to a check's subject, with the evidence. The client chooses its texts, so they are never labels. */
+/**
+ * A client that the broker's statistics show to be a cause of an alert, with those statistics. Clients choose their own
+ * names, so these strings are never used as metric labels.
+ */
 export interface Culprit {
   /** The name that the client gave its connection, or else the broker's name for the connection. */
   name: string;
   user?: string;
   address?: string;
-  /** The broker's name for the connection, which tells apart replicas that share a name. */
+  /**
+   * The broker's unique name for the connection, which tells apart instances of an application that use the same client
+   * name.
+   */
   connection?: string;
   unacked?: number;
   /** The number of connections that the client has open. */
   connections?: number;
-  /** The number of its open connections that the client opened in the last minute. */
+  /** How many of the client's open connections were opened in the last minute. */
   opened?: number;
   /** The number of channels that the client has open. */
   channels?: number;
   /** The number of exclusive queues that the client owns. */
   queues?: number;
-  /** Messages a second. */
+  /** Messages that the client publishes per second. */
   publishRate?: number;
   /** Messages published over the connection. */
   published?: number;
@@ -81,7 +87,7 @@ export function accusationOf(culprit: Culprit): string {
   }).join(", ");
 }
 
-/** Such as "billing-7 (user app, 10.0.0.7:51234) holds 685 unacknowledged". */
+/** Describes a client that causes an alert, such as "billing-7 (user app, 10.0.0.7:51234) holds 685 unacknowledged". */
 export function describeCulprit(culprit: Culprit): string {
   const { name, user, address } = culprit;
   const known = [user && `user ${user}`, address !== name && address].filter(Boolean).join(", ");

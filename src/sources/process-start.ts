@@ -8,7 +8,7 @@ export const uptimeReading = z.object({
   startMs: z.number(),
   uptimeMs: z.number(),
   seenMs: z.number(),
-  /** The boot of the gateway's host at the time of the reading. */
+  /** The boot id and uptime of the gateway's own host at the time when the broker's uptime was read. */
   boot: z.object({ id: z.string(), uptimeMs: z.number() }).optional(),
 });
 export type UptimeReading = z.output<typeof uptimeReading>;
@@ -16,8 +16,8 @@ export type UptimeReading = z.output<typeof uptimeReading>;
 /** Turns a broker's uptime into a start time that holds steady until the broker restarts. */
 export class ProcessStart {
   /**
-   * The reading to keep in the saved state. An old reading reveals a restart as well as a new one does, so this is
-   * replaced only when the uptime has doubled, and most rounds write nothing.
+   * The broker's uptime and start time to save on disk. An old uptime reveals a restart as well as a recent one does,
+   * so this value is replaced only when the uptime has doubled, and most collections write nothing.
    */
   toSave: UptimeReading | undefined;
   /** True if only the wall clock suggests that the broker has restarted. That clock may be wrong. */
@@ -26,8 +26,8 @@ export class ProcessStart {
   #seenMonotonic: number | undefined;
 
   /**
-   * @param saved The reading that an earlier run of the gateway saved. It reveals a restart that happened while the
-   * gateway was down.
+   * @param saved The broker's uptime as an earlier run of the gateway saved it. It reveals a broker restart that
+   * happened while the gateway was down.
    */
   constructor(
     private readonly clock: Clock,

@@ -5,8 +5,8 @@ import type { Source, SourceContext } from "./source.js";
 
 export interface SidecarOptions {
   /**
-   * The directories in which packages and images keep the broker's messages. The one that is more often a mount point
-   * comes first.
+   * The default data directories of the broker's packages and container images. The directory that is more often a
+   * mount point comes first.
    */
   readonly dataDirectories: readonly string[];
   readonly logDialect: LoadDialect;

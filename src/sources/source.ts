@@ -12,20 +12,21 @@ import type { Scanners } from "./prometheus/reader.js";
 import type { HostConfig } from "./host/config.js";
 
 /**
- * A request, or a group of requests, whose series are committed together and that fails on its own. An endpoint does not
- * schedule or retry itself.
- *
- * A resource's first endpoint runs first in each round, and sets the role. The other endpoints start when it has
- * finished or failed, or after two seconds if it is slow, and run concurrently. If the role changes while an endpoint is
- * running, its collection is dropped and it runs again. A series that a successful collection leaves out is marked as
- * stale.
+ * A request, or a group of requests, whose series are stored together and that can fail without affecting the others.
+ * An endpoint does not schedule or retry itself. In each collection interval, a target's first endpoint runs first and
+ * sets the node's role, such as leader or follower. The other endpoints start concurrently when the first has finished
+ * or failed, or after two seconds if it is slow. If the role changes while an endpoint is running, its results are
+ * dropped and it runs again. A series that a successful run leaves out is marked as stale.
  */
 export interface Endpoint {
-  /** A short word that is unique within the resource. It is the `endpoint` label of the gateway's own metrics. */
+  /**
+   * A short word that is unique among the endpoints of one broker or scrape target. It is the `endpoint` label of the
+   * gateway's own metrics.
+   */
   readonly name: string;
   /**
-   * How often the endpoint is collected. It is rounded up to a whole number of the resource's rounds, and defaults to
-   * one round.
+   * How often the endpoint is collected. It is rounded up to a multiple of the target's collection interval, and
+   * defaults to that interval.
    */
   readonly intervalMs?: number;
   /**
@@ -39,8 +40,8 @@ export interface Endpoint {
    */
   collect(out: Collection, signal: AbortSignal): Promise<void> | void;
   /**
-   * Called when a collection has been written to the exporters' backlogs, so that it would survive a crash. It must not
-   * throw.
+   * Called when the collected data has been written to the exporters' disk queues, so that it would survive a crash. It
+   * must not throw.
    */
   committed?(): Promise<void> | void;
 }
@@ -78,32 +79,35 @@ export interface SourceDetails {
 }
 
 /**
- * A group of endpoints that feed one resource. A broker's resource has several sources: its metrics, its API, its log
- * and its disk.
+ * The code that collects one kind of data from a target. A broker has several sources: its Prometheus metrics, its
+ * management API, its log and its disk.
  */
 export interface Source {
   readonly endpoints: readonly Endpoint[];
   details?(): SourceDetails;
-  /** The lists that the source has already read. It is called in every round, so it must not ask the broker or copy a list. */
+  /**
+   * The lists of queues, exchanges, bindings and the like that the source has already fetched. It is called in every
+   * collection interval, so it must not ask the broker or copy a list.
+   */
   topology?(): Topology;
   /**
-   * Asks the broker which clients are behind some faults, and returns a list for each inquiry with the worst client
-   * first. It is called only while a check is pending or firing, and never twice at once. It throws if the broker
+   * Asks the broker which clients cause the given alerts, and returns a list for each alert with the most likely client
+   * first. It is called only while an alert is pending or firing, and never concurrently. It throws if the broker
    * cannot be asked.
    */
   culprits?(inquiries: readonly Inquiry[], signal: AbortSignal): Promise<Culprit[][]>;
   /**
    * Asks the broker for the publishers and consumers of one queue. Any number of callers may ask at any time: the
-   * source shares and caches its requests, and gives an older answer while the broker's request budget is spent.
-   * Resolves to `undefined` if the queue does not exist, or if this node cannot describe it, as a LavinMQ follower
-   * cannot. Throws if the broker cannot be asked.
+   * source shares and caches its requests, and returns an older answer if a new request would put too much load on the
+   * broker. Resolves to `undefined` if the queue does not exist, or if this node cannot describe it, as a LavinMQ
+   * follower cannot. Throws if the broker cannot be asked.
    */
   queueClients?(vhost: string, queue: string): Promise<QueueClients | undefined>;
   /** Called once, when no `collect` is running. */
   close?(): Promise<unknown> | void;
 }
 
-/** What the broker's log last said about a state that one event sets and another clears. */
+/** What the broker's log last said about a state that one log line sets and another clears, such as a memory alarm. */
 export interface LoggedState {
   active: boolean;
   timeMs: number;
@@ -114,7 +118,8 @@ export type Naming = "normalized" | "native" | "both";
 
 export interface SourceContext {
   /**
-   * The resource that the source feeds. A source may read its role and its committed values, but must not write to it.
+   * The stored series of the broker or other target that this source collects from. A source may read the role and the
+   * stored values, but must not write to them.
    */
   readonly resource: Resource;
   /** The settings that all sources share. A source is built anew when one of them changes. */
@@ -129,17 +134,22 @@ export interface SourceContext {
   readonly sendsDeltas: () => boolean;
   readonly pool: Pool;
   readonly scanners: Scanners;
-  /** This resource's own saved state. */
+  /** The state that is saved on disk for this target alone, and that survives a restart of the gateway. */
   readonly state: SavedState;
-  /** True for `once` and `doctor`, which must open no listener and change no file. */
+  /**
+   * True for the commands `brokerscope once` and `brokerscope doctor`, which must open no listener and change no file.
+   */
   readonly passive: boolean;
-  /** States by name, written by the log source and read by the others. LavinMQ's flow stop is `flow_stopped`. */
+  /**
+   * The states that the broker's log has reported, by name, such as `flow_stopped` while LavinMQ refuses publishers.
+   * The log reader writes them, and the other sources read them.
+   */
   readonly loggedStates: Map<string, LoggedState>;
-  /** Hands an ExportLogsServiceRequest to the exporters. Resolves when it is in their backlogs. */
+  /** Hands an OTLP ExportLogsServiceRequest to the exporters. Resolves when the request is in their disk queues. */
   readonly publishLogs: (protobuf: Buffer, records: number) => Promise<void>;
 }
 
-/** The folder of the saved state that belongs to the resource with this key. */
+/** The folder, within the gateway's saved state, that belongs to the target with this key. */
 export function sourceFolder(key: string): string {
   return `sources/${encodeURIComponent(key)}`;
 }

@@ -4,8 +4,8 @@ import type { Clock } from "../runtime/clock.js";
 import type { Resource } from "../store/resource.js";
 
 /**
- * A broker's start times, corrected so that they can be compared with the current wall clock. The resource's own start
- * times do not change until the broker restarts, so they are too late if the clock was ahead when they were computed.
+ * A broker's start times, corrected so that they can be compared with the current wall clock. The stored start times
+ * are computed once for each run of the broker, so they are too late if the clock was ahead at that moment.
  */
 export function startsByClock(resource: Resource, clock: Clock): Required<StartTimes> {
   const { process = 0, service = 0 } = resource.starts;

@@ -48,8 +48,8 @@ export interface AmqpConfig extends BrokerConfig, Pick<Written, "families" | "tc
 }
 
 /**
- * The url of another port on the broker's host. A default must never point to the gateway's own host, because it would
- * receive a login that is meant for a remote broker.
+ * Builds a default url for another port on the broker's host. The default must not be localhost for a remote broker,
+ * because the broker's credentials would then be sent to whatever listens on the gateway's own host.
  */
 export function besideBroker(brokerUrl: string, port: number, tlsPort = port): string {
   const { protocol, hostname } = new URL(brokerUrl);

@@ -23,31 +23,38 @@ export interface NodeInfo {
   readonly perObject?: boolean;
   /** Whether Erlang's time counters hold milliseconds, although their names say seconds. */
   readonly millisecondTimes?: boolean;
-  /** Families to request by default in addition to the usual ones, because the node now has objects of that kind. */
+  /**
+   * Metric families to request from `/metrics/detailed` in addition to the defaults, because the node now has the
+   * objects that they describe, such as stream consumers.
+   */
   readonly extraFamilies?: readonly string[];
 }
 
-/** A family of `/metrics/detailed`. */
+/** A group of metrics that is requested with the `family` parameter of `/metrics/detailed`. */
 export interface DetailFamily {
   /** Matches the metric names that only this family gives. */
   readonly names: RegExp;
-  /** The family's headers are printed only while it has objects, so a reply without them is not broken. */
+  /**
+   * True if the broker prints the family's `# TYPE` lines only while it has objects to report, so that a reply without
+   * those lines is still complete.
+   */
   readonly transient?: boolean;
 }
 
 /**
- * Reports a value under its normalized name. With `naming: native` the value is kept for the checks, but not exported.
+ * Reports a value under the gateway's broker-independent `broker.*` name. With `naming: native` the value is kept for
+ * the alert checks, but not exported.
  */
 export type Report = (metric: Metric, value: number | undefined, labels?: Labels) => void;
 
 /**
- * The ways in which a dialect can report values from a reply. Each is absent if the reply is not the source of such
- * values.
+ * The callbacks through which broker-specific code reports values that it computes from a scrape. A callback is
+ * `undefined` if another scrape reports that kind of value.
  */
 export interface Reports {
-  /** For the node's totals, which ignore the `vhosts` and `queues` filters. */
+  /** Reports a total for the whole node, ignoring the `vhosts` and `queues` filters. */
   readonly totals: Report | undefined;
-  /** For the figures of single objects. It applies those filters. */
+  /** Reports a value for a single queue, exchange or other object, if the `vhosts` and `queues` filters select it. */
   readonly details: Report | undefined;
 }
 
@@ -62,8 +69,8 @@ export interface Ports {
   /** Whether a reply to `/api/overview` came from the management port. */
   isManagement(reply: HttpReply): boolean;
   /**
-   * Whether a successful reply of `/metrics` with these headers may be from the management port, so that it needs
-   * checking.
+   * Whether a successful reply of `/metrics` with these headers may have come from the management port. If so, the
+   * gateway requests `/api/overview` to find out.
    */
   mayBeManagement?(headers: HttpReply["headers"], hasLogin: boolean): boolean;
 }
@@ -74,16 +81,16 @@ export interface MetricsDialect {
   readonly ports: Ports;
   readonly series: readonly SeriesMapping[];
   readonly quirks: readonly Quirk[];
-  /** The role of a serving node in a cluster. */
+  /** The `broker.role` of a cluster node that serves queues: `leader` on LavinMQ and `peer` on RabbitMQ. */
   readonly clusterRole: Role;
   /**
-   * Matches the names that a serving node always has in `/metrics`. They are spread over the reply, so a reply that was
-   * cut short lacks some.
+   * Matches the metric names that `/metrics` always has, except on a follower. They are spread over the whole reply, so
+   * a truncated reply is recognised by lacking some of them.
    */
   readonly steadyNames: RegExp;
   /**
-   * Matches the info metrics that every reply repeats. Only those of `/metrics` are exported, because a join needs
-   * exactly one series.
+   * Matches the info metrics that both `/metrics` and `/metrics/detailed` print. Only the copy in `/metrics` is
+   * exported, because a PromQL join needs exactly one series.
    */
   readonly infoNames?: RegExp;
   readonly families: ReadonlyMap<string, DetailFamily>;
@@ -100,10 +107,11 @@ export interface MetricsDialect {
   /** The families to request from `/metrics/detailed`. */
   detailFamilies(node: NodeInfo, configured: readonly string[] | undefined): readonly string[];
   /**
-   * Those of `families` that node totals are computed from. They are requested for all vhosts even if `vhosts` is set.
+   * Selects from `families` the metric families that are summed into totals for the whole node. They are requested for
+   * all vhosts even if the `vhosts` setting selects only some.
    */
   totalFamilies(families: readonly string[], role: Role): readonly string[];
-  /** The name under which a series appears in the mapping table and in the quirks. */
+  /** Converts a scraped metric name to the name under which the `series` and `quirks` tables list it. */
   tableName(name: string, node: NodeInfo): string;
   /**
    * The orders in which the broker may print a series' labels. `undefined` if no label holds a name that users choose.
@@ -112,9 +120,12 @@ export interface MetricsDialect {
   /** A queue's labels as the broker prints them without escaping, and without the braces. */
   readonly queueLabelText: (queue: QueueName) => string;
   quoting(tableName: string, version: string | undefined): Quoting;
-  /** Whether this release prints a family's headers even when the family has no objects. */
+  /** Whether this broker version prints a family's `# TYPE` and `# HELP` lines even when the family has no samples. */
   keepsHeaders(version: string | undefined): boolean;
-  /** Changes a reply before it is written, and reports the figures of it that the mapping cannot express. */
+  /**
+   * Corrects a parsed scrape before its series are stored, and reports the values that need more logic than a row of
+   * the mapping table can express.
+   */
   amend(reply: Reply, node: NodeInfo, reports: Reports): void;
   /** Reports what is computed from several series of `/metrics`. */
   derive(reply: Reply, node: NodeInfo, role: Role, report: Report, out: Collection): void;

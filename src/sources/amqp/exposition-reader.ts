@@ -33,7 +33,10 @@ const CHUNK_BYTES = 1 << 16;
 export class ExpositionReader {
   readonly multiLineLabels = new MultiLineLabels();
   #table: LineTable | undefined;
-  /** The lines that were still ambiguous after one refetch. They do not cause another. */
+  /**
+   * The lines that might belong to a name with a line feed, and that fetching the scrape a second time did not resolve.
+   * These lines do not cause another fetch.
+   */
   #unresolvedDoubts: ReadonlySet<string> = new Set();
 
   /** @param onStart Called as each reply starts to arrive. */
@@ -55,8 +58,8 @@ export class ExpositionReader {
   }
 
   /**
-   * Fetches the reply again and keeps all of it, which is needed to find where a new multi-line name ends. The first
-   * reply was parsed as a stream and is gone.
+   * Scrapes again and buffers the whole reply, which is needed to find the end of a new queue name that contains a line
+   * feed. The first reply was parsed as a stream, so its bytes are gone.
    */
   async #refetch(out: Collection, request: ExpositionRequest): Promise<Fetched> {
     const { dialect, trueNames } = this.options;
@@ -65,8 +68,8 @@ export class ExpositionReader {
     this.multiLineLabels.add(await findMultiLineLabels(whole));
     let reply = await this.#parse(out, chunksOf(whole));
 
-    // A multi-line name that only one metric prints cannot be found by comparing metrics, so the management API is
-    // asked.
+    // A name with a line feed is normally found by comparing two metrics that print it. If only one metric prints it,
+    // the name is taken from the management API's list of queues.
     const known = reply.ambiguities.size > 0 ? await trueNames?.get(true) : undefined;
     const texts = known?.all.filter(({ vhost, name }) => (vhost + name).includes("\n")).map(dialect.queueLabelText);
     if (texts && this.multiLineLabels.add(texts)) reply = await this.#parse(out, chunksOf(whole));

@@ -25,8 +25,8 @@ interface ReleaseState {
   readonly node: NodeInfo;
   readonly names: LabelResolver;
   /**
-   * The families of the last complete reply. The parser returns the same object for as long as the headers stay the
-   * same.
+   * The metric families of the last complete scrape. The parser returns the same object for as long as the `# TYPE` and
+   * `# HELP` lines stay the same.
    */
   whole?: Reply["families"];
   /** The names of the counters that are known to be stuck at 0 in this release, and that have not been seen above 0. */
@@ -71,7 +71,7 @@ export class Exposition {
     release.whole = reply.families;
   }
 
-  /** @param serviceMs When the node began to serve, which is when its repaired totals were zero. */
+  /** @param serviceMs When the node started or became the leader, which is when its message counters were zero. */
   async write(out: Collection, reply: Reply, node: NodeInfo, serviceMs: number | undefined): Promise<void> {
     const { context, dialect, gives, filter, repair, trueNames } = this.options;
     const release = this.#releaseOf(node);
@@ -83,8 +83,8 @@ export class Exposition {
       details: gives.rest ? filtered : undefined,
     });
     this.#withholdStuck(reply, node, release);
-    // An ambiguous label text stays in the table for a while after its queue is deleted. The API is asked again only if
-    // lines were skipped.
+    // Ambiguous labels stay in the parser's cache for a while after their queue is deleted. The management API is
+    // therefore asked again about known ambiguous labels only if the previous scrape had to skip lines.
     await release.names.examine(reply.table, async (isNew) =>
       isNew || this.#skipped ? trueNames?.get(isNew) : undefined,
     );
@@ -103,7 +103,10 @@ export class Exposition {
     return (this.#release = { node, names, stuck: [] });
   }
 
-  /** A new translator has to bind every line again, so the translator is reused until its answers would change. */
+  /**
+   * Returns the object that maps the broker's series to exported metrics. Replacing it makes the parser map every line
+   * again, so it is reused until the mapping would change.
+   */
   #translatorOf(node: NodeInfo, release: ReleaseState): TableTranslator {
     const key = `${release.names.revision} ${node.millisecondTimes} ${node.clustered}`;
     if (release.translator && release.translatorKey === key) return release.translator;

@@ -4,22 +4,33 @@ import { broker, counter, gauge, type Mapping } from "../../catalog/broker.js";
 
 type Relabel = (labels: Labels) => Labels | undefined;
 
-/** A series of the broker that feeds a normalized metric. `from` is its name. */
+/**
+ * Maps one of the broker's own metrics, named by `from`, to one of the gateway's broker-independent `broker.*` metrics.
+ */
 export interface SeriesMapping extends Mapping {
   /** A factor that converts the value to the metric's unit. */
   readonly scale?: number;
   /** Whether series that end up with the same labels are added together. */
   readonly sum?: boolean;
-  /** The labels of the point, or `undefined` to leave the series out. Default: the series' own. */
+  /**
+   * Converts the broker's labels to the exported labels, or returns `undefined` to drop the series. By default the
+   * labels are unchanged.
+   */
   readonly relabel?: Relabel;
   /**
    * The metric is a node total that is computed from detailed series, so the `vhosts` and `queues` filters do not
    * apply.
    */
   readonly nodeTotal?: boolean;
-  /** The series has more detail than the normalized metric, so it is also exported under its own name. */
+  /**
+   * True if the broker's series has more detail than the metric that it is mapped to, so that it is also exported under
+   * the broker's name.
+   */
   readonly keepsOwnName?: boolean;
-  /** The row applies only while the node has no cluster, because the series counts only this node's clients. */
+  /**
+   * True if this mapping applies only to a node without a cluster, because the series counts only the clients of this
+   * node.
+   */
   readonly ifAlone?: boolean;
 }
 
@@ -32,13 +43,22 @@ export interface Releases {
 export interface Quirk {
   readonly names: RegExp;
   readonly note: string;
-  /** Another series has the same information, so these series are exported only with native naming. */
+  /**
+   * True if another series has the same information. The matching series are then left out under the default `naming:
+   * normalized`.
+   */
   readonly copy?: boolean;
-  /** Like `copy`, but only for the series that have no `queue` label. */
+  /**
+   * Under `naming: normalized`, leaves out the matching series of `/metrics/detailed` that have no `queue` label,
+   * because `/metrics` has them too.
+   */
   readonly copyUnlessQueue?: boolean;
   /** The series are gauges, whatever type the broker declares. */
   readonly gauge?: boolean;
-  /** The moment from which the counter counts. */
+  /**
+   * When the counter starts from zero: when the process starts, when the node begins to serve, or when its queue or
+   * other object is created.
+   */
   readonly since?: Metric["since"];
   /** The broker lowers this total when an object that it sums over is deleted. The gateway keeps it from falling. */
   readonly repaired?: boolean;
@@ -50,7 +70,7 @@ export interface Quirk {
   readonly mayHoldMilliseconds?: boolean;
 }
 
-/** Metrics that these two brokers add to the shared vocabulary. */
+/** Metrics that LavinMQ and RabbitMQ export in addition to the `broker.*` metrics that all brokers share. */
 export const amqp = {
   cpuTime: counter("broker.cpu.time", "s", "CPU time of the broker's process, `user` or `system`.", {
     labels: ["cpu.mode"],
@@ -83,12 +103,12 @@ export function exchangeLabels({ vhost = "", exchange }: Labels): Labels {
   return { vhost, exchange: exchange || "amq.default" };
 }
 
-/** Adds up all the series of a name. */
+/** Mapping options that add up all the series of a metric into one series without labels. */
 export const SUMMED = { sum: true, relabel: labelled({}) } as const;
 
 /**
- * The mapping of the dead-letter counters. Both brokers also count in them the messages that had no dead-letter
- * exchange, which are mapped to `discarded`.
+ * Maps the brokers' dead-letter counters. Both brokers also count in them the messages that were dropped because the
+ * queue had no dead-letter exchange, and those are exported as discarded messages instead.
  */
 export function deadLetterSeries(prefix: string): SeriesMapping[] {
   return ["expired", "maxlen", "rejected", "delivery_limit"].flatMap((reason) => {
@@ -103,7 +123,10 @@ export function deadLetterSeries(prefix: string): SeriesMapping[] {
   });
 }
 
-/** The rows of the reference page: the exported mappings, with the notes of their quirks added. */
+/**
+ * Builds the rows of the manual's metric reference: each exported mapping, with notes on how the gateway corrects the
+ * broker's values.
+ */
 export function described(series: readonly SeriesMapping[], quirks: readonly Quirk[]): Mapping[] {
   return series
     .filter(({ metric }) => !metric.hidden)

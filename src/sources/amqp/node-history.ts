@@ -9,7 +9,7 @@ const DOCUMENT = "node";
 const saved = z.object({
   clustered: z.boolean(),
   process: uptimeReading.optional(),
-  /** When the node was last seen as a follower. It is cleared when the node serves. */
+  /** When the node was last seen as a follower. It is cleared when the node becomes the leader. */
   followedMs: z.number().optional(),
   serviceMs: z.number().optional(),
   restarts: z.number().default(0),
@@ -39,7 +39,7 @@ export class NodeHistory {
     return this.#known.clustered;
   }
 
-  /** The node's name in its cluster, as it last gave it. */
+  /** The node's name in its cluster, from the latest scrape that included the name. */
   get name(): string | undefined {
     return this.#known.name;
   }
@@ -50,8 +50,8 @@ export class NodeHistory {
   }
 
   /**
-   * Whether only the wall clock could reveal a restart: this is the gateway's first reply, and the uptime is not below
-   * the saved uptime. Call it before `observe`.
+   * Whether only the wall clock could reveal that the broker has restarted. That is so if this is the first scrape
+   * since the gateway started, and the broker's uptime is not below the saved uptime. Call this before `observe`.
    */
   dependsOnWallClock({ uptimeSeconds = -1 }: NodeInfo): boolean {
     return !this.#hasObserved && uptimeSeconds * 1000 >= (this.#known.process?.uptimeMs ?? Infinity);

@@ -11,8 +11,8 @@ const DEPTHS = "queue_coarse_metrics";
 const REPEATING = [DEPTHS, "queue_metrics"];
 
 /**
- * The families, vhosts and queues that the configuration selects. It also warns of those that the broker has never
- * reported.
+ * The metric families, vhosts and queues that the configuration selects. The class also warns of configured names that
+ * the broker has never reported.
  */
 export class Selection {
   readonly families: readonly string[] | undefined;
@@ -50,8 +50,8 @@ export class Selection {
   }
 
   /**
-   * Adds the family of depths if the configured families would print each queue only once. A queue name that imitates a
-   * sample can be detected only by comparing two metrics that print it.
+   * Adds `queue_coarse_metrics` if the configured families would print each queue under only one metric. A queue name
+   * that contains a line feed and looks like a sample can be detected only by comparing two metrics that print it.
    */
   withRepeatingFamily(families: readonly string[]): readonly string[] {
     const isAlone = families.includes("queue_consumer_count") && !families.some((name) => REPEATING.includes(name));
@@ -59,8 +59,8 @@ export class Selection {
   }
 
   /**
-   * Removes depths and consumer counts that were not configured. They come from `withRepeatingFamily`, or from an
-   * exchange name that imitates them.
+   * Removes queue depths and consumer counts that the `families` setting did not ask for. They appear when
+   * `withRepeatingFamily` has added a family, or when an unescaped exchange name looks like such a sample.
    */
   dropUnasked(reply: Reply): void {
     const { families } = this;

@@ -29,11 +29,17 @@ export interface MetricsOptions {
   readonly supplement?: Supplement;
 }
 
-/** Figures that need a request of their own to the metrics port, in addition to the two scrapes. */
+/**
+ * Broker-specific values that need an extra request to the metrics port, in addition to the usual scrapes of `/metrics`
+ * and `/metrics/detailed`.
+ */
 export interface Supplement {
   /** Called when the values of `/metrics` have been written to `out`. */
   amendTotals(out: Collection, reply: Reply, node: NodeInfo, serviceMs: number | undefined): void;
-  /** Called in the `detailed` endpoint, so that its request never delays the totals. */
+  /**
+   * Called together with the scrape of `/metrics/detailed`, so that the extra request never delays the scrape of
+   * `/metrics`.
+   */
   addDetails(out: Collection, node: NodeInfo, signal: AbortSignal): Promise<void>;
 }
 
@@ -72,7 +78,7 @@ export class MetricsSource implements Source {
     url.pathname = path.slice(0, path.length - suffix.length);
     // A path in the url may be the full path of the metrics, or a proxy's prefix before `/metrics`.
     this.#paths = config.hosted || path === "" ? [`${suffix}/metrics`] : [suffix, `${suffix}/metrics`];
-    // Each endpoint gets its own connection, so that slow details never delay the totals.
+    // Each concurrent scrape gets its own connection, so that a slow `/metrics/detailed` never delays `/metrics`.
     const client = (this.#client = new HttpClient(url.href, config.hosted ? config.management! : config, {
       maxBodyBytes: settings.limits.max_body_size,
       connections: 4,
@@ -160,7 +166,8 @@ export class MetricsSource implements Source {
   async #collectDetails(exposition: Exposition, out: Collection, signal: AbortSignal): Promise<void> {
     const selection = this.#selection;
     const node = this.#node;
-    // Details are read only after `/metrics` has shown that this node serves. Before that they could be another node's.
+    // `/metrics/detailed` is scraped only after `/metrics` has shown that this node is not a follower. Until then, the
+    // reply could describe another node.
     if (!node?.serving) return;
     await this.options.supplement?.addDetails(out, node, signal);
     const families = this.#dialect.detailFamilies(node, selection.families);
@@ -209,7 +216,7 @@ export class MetricsSource implements Source {
     exposition.requireWhole(reply, node, (name) =>
       steady.some(({ names, transient }) => !transient && names.test(name)),
     );
-    // A reply from before a restart must not be written, because its figures would be added to the totals of the new
+    // A reply from before a broker restart is dropped, because its counters would be added to the totals of the new
     // process.
     if (this.#node?.starts.service !== node.starts.service) {
       throw new GatewayError("BROKER_RESTARTED", {

@@ -14,8 +14,8 @@ export interface Translation {
   readonly naming: Naming;
   readonly endpoint: string;
   /**
-   * Whether this endpoint reports the node totals that are computed from details, and whether it reports all other
-   * series.
+   * Which series this scrape reports. `totals` covers the node-wide sums that are computed from `/metrics/detailed`,
+   * and `rest` covers all other series.
    */
   readonly gives: { readonly totals: boolean; readonly rest: boolean };
   /** Applies the `vhosts` and `queues` settings. `undefined` if they select everything. */
@@ -25,16 +25,16 @@ export interface Translation {
 
 const TELEMETRY = /^telemetry_/;
 /**
- * Matches the names that may be mapped in a reply of `/metrics/detailed`. Other names there repeat `/metrics`, or are
- * imitations.
+ * Matches the metric names that may be mapped to `broker.*` metrics in a reply of `/metrics/detailed`. Any other name
+ * there repeats `/metrics`, or is part of an unescaped queue name that looks like a sample.
  */
 const DETAIL = /_detailed_| /;
 
 const hiddenTwins = new Map<Metric, Metric>();
 
 /**
- * With `naming: native`, returns a hidden copy of a normalized metric, because the checks and the status page still
- * need its values.
+ * Returns the metric unchanged, except with `naming: native`, where it returns a copy that is not exported. The alert
+ * checks and the status page still need the values of `broker.*` metrics.
  */
 export function normalized(metric: Metric, naming: Naming): Metric {
   if (naming !== "native" || metric.hidden) return metric;
@@ -48,7 +48,10 @@ export function reporter(out: Collection, { settings }: SourceContext): Report {
 
 /** Looks up in a broker's mapping table which metrics each of its series feeds. The parser asks once for each name. */
 export class TableTranslator implements Translator {
-  /** The metrics that this translator has fed and whose totals need repair, by name. */
+  /**
+   * The counters that the broker may lower when an object is deleted, and that the gateway must keep from falling, by
+   * metric name.
+   */
   readonly repaired = new Map<string, Metric>();
   readonly #filtered = new Map<Relabel, Relabel>();
   readonly #withEndpoint: Relabel;
@@ -71,7 +74,7 @@ export class TableTranslator implements Translator {
         : [];
     if (endpoint !== "metrics" && (dialect.infoNames?.test(name) || (mappings.length > 0 && !DETAIL.test(name))))
       return [];
-    // If two quirks set the same property, the earlier in the table wins.
+    // If several entries of the `quirks` table match this metric and set the same property, the earliest entry wins.
     const quirk = dialect.quirks
       .filter(({ names }) => names.test(name))
       .reduce<Partial<Quirk>>((earlier, later) => ({ ...later, ...earlier }), {});
@@ -84,7 +87,8 @@ export class TableTranslator implements Translator {
     if (gives.rest && isPrinted && (naming !== "normalized" || !isNormalized))
       targets.push(this.#native(series, quirk));
     for (const { metric } of quirk.repaired ? targets : []) {
-      // A metric that is always hidden is only an input to another metric, and that other metric is repaired instead.
+      // An internal metric that is never exported is only an input to another counter, and that other counter is kept
+      // from falling instead.
       if (!mappings.some((mapping) => mapping.metric === metric && metric.hidden))
         this.repaired.set(metric.name, metric);
     }
@@ -119,8 +123,8 @@ export class TableTranslator implements Translator {
 }
 
 /**
- * Corrected copies of metric descriptions. Brokers of the same release share their descriptions, so they share these
- * copies too.
+ * A cache of metric descriptions whose type or start time the gateway has corrected. Brokers of the same version share
+ * the original descriptions, so they share the corrected copies too.
  */
 const corrections = new WeakMap<Metric, Map<string, Metric>>();
 

@@ -1,21 +1,29 @@
 import type { Clock } from "../../runtime/clock.js";
 import type { Account } from "./request-budget.js";
 
-/** A change of version may renew an answer until the account owes this many times the cost of one reading. */
+/**
+ * An urgent refresh may exceed the broker's CPU allowance until the excess is this many times the cost of one request.
+ */
 const MAX_OVERDRAFT = 1.5;
 
 export interface CacheRule<Value> {
-  /** How long an answer is reused. */
+  /** How long a cached value is reused. */
   readonly maxAgeMs: number | ((value: Value) => number);
-  /** What the answer depends on, such as the broker's start time. An answer of another version is not reused. */
+  /**
+   * What the cached value depends on, such as the broker's start time. When this changes, the value is fetched again.
+   */
   readonly version?: unknown;
-  /** An expired answer is renewed even while the account is in debt, as it is for a change of version. */
+  /**
+   * If true, an expired value is fetched again even if this kind of request has slightly exceeded its allowance of the
+   * broker's CPU time.
+   */
   readonly isUrgent?: boolean;
 }
 
 /**
- * Keeps the latest answer to one request. Concurrent callers share one request, and a failure is never kept. With an
- * account, an expired answer is also reused for as long as the account is in debt.
+ * Caches the latest reply to one request. Concurrent callers share one request, and a failure is never cached. If an
+ * `Account` is given, an expired reply is also reused for as long as the requests have exceeded their allowance of the
+ * broker's CPU time.
  */
 export class Cache<Value> {
   #entry: { value: Value; version: unknown; readMs: number; costMs: number } | undefined;
@@ -26,12 +34,12 @@ export class Cache<Value> {
     private readonly account?: Account,
   ) {}
 
-  /** `undefined` before the first answer, and after a failure. */
+  /** The cached value. `undefined` before the first reply, and after a failed request. */
   get latest(): Value | undefined {
     return this.#entry?.value;
   }
 
-  /** Whether `get` would return the kept answer. */
+  /** Whether `get` would return the cached value instead of making a request. */
   isUsable({ maxAgeMs, version, isUrgent }: CacheRule<Value>): boolean {
     const entry = this.#entry;
     if (!entry) return false;
@@ -42,7 +50,10 @@ export class Cache<Value> {
     return (this.account?.debtMs ?? 0) > allowedDebtMs;
   }
 
-  /** @param read Makes the request, and charges its cost to the account that it is given. */
+  /**
+   * @param read Makes the request, and records the request's estimated CPU cost to the broker on the `Account` that it
+   * is given.
+   */
   async get(rule: CacheRule<Value>, read: (account: Account) => Promise<Value>): Promise<Value> {
     if (this.isUsable(rule)) return this.#entry!.value;
     return (this.#reading ??= this.#renew(rule.version, read).finally(() => (this.#reading = undefined)));

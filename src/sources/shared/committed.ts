@@ -1,13 +1,13 @@
 /**
- * Reads what a broker's other endpoints have committed. The store keeps the last values of an endpoint that fails, and
- * nothing may be derived from those, so these functions leave them out.
+ * Reads the values that other requests to the same broker have collected. The store keeps the last values of a request
+ * that is now failing, and these functions leave those outdated values out.
  */
 import { broker } from "../../catalog/broker.js";
 import type { Labels, Metric } from "../../model/metric.js";
 import type { Column } from "../../store/column.js";
 import type { Resource, Sample } from "../../store/resource.js";
 
-/** Whether the latest collection of the broker's first endpoint succeeded. */
+/** Whether `broker.up` is 1, which means that the latest main request to the broker succeeded. */
 export function isAnswering(resource: Resource): boolean {
   return resource.value(broker.up) === 1;
 }
@@ -16,7 +16,10 @@ export function currentColumns(resource: Resource, metric: Metric): Column[] {
   return resource.columns(metric).filter(({ failing }) => !failing);
 }
 
-/** For a metric that has few series. */
+/**
+ * The series of a metric, without those whose request is now failing. It allocates an object for each series, so use it
+ * only for a metric that has few.
+ */
 export function currentSamples(resource: Resource, metric: Metric): Sample[] {
   return currentColumns(resource, metric).flatMap((column) =>
     Array.from({ length: column.length }, (_, at) => ({ labels: column.cachedLabels(at), value: column.value(at) })),

@@ -4,7 +4,10 @@ import { SavedTotals, type Total } from "../../process/totals.js";
 import type { Collection } from "../../store/collection.js";
 import type { SourceContext } from "../source.js";
 
-/** By metric name and then by series: the broker's last figure, and the amount that was added to it. */
+/**
+ * Reads version 1 of the saved counters, which holds, by metric name and then by series, the broker's last value and
+ * the offset that the gateway added to it.
+ */
 const firstVersion = z
   .object({
     serviceMs: z.number().optional(),
@@ -28,26 +31,32 @@ function keyOf(metricName: string, series: string): string {
 }
 
 /**
- * Keeps a broker's totals from falling when something that they sum over is deleted. Throughout, `serviceMs` is when
- * the node began to serve. A new value means a restart or a promotion, at which the totals really start again.
+ * Keeps a broker's counters from falling when a queue or another object that they sum over is deleted. In every method,
+ * `serviceMs` is when the node started or became the leader. When that time changes, the counters really do start
+ * again.
  */
 export class CounterRepair {
   readonly #totals: SavedTotals;
   #isFirstUse = true;
   #doubtsRestart = false;
-  /** The totals from before a restart that may not have happened. */
+  /** The saved counters from before a suspected broker restart, which may not have happened. */
   readonly #doubted = new Set<Total>();
 
   constructor(private readonly context: Pick<SourceContext, "state" | "clock">) {
     this.#totals = new SavedTotals(context.state, "counters", firstVersion);
   }
 
-  /** Says that only the wall clock suggests a restart. A total then starts again only if its figure has halved. */
+  /**
+   * Records that only the wall clock, which may be wrong, suggests that the broker has restarted. A counter then counts
+   * as reset only if the broker's value has fallen below half of its previous value.
+   */
   doubtRestart(): void {
     this.#doubtsRestart = true;
   }
 
-  /** Replaces the values that `out` has for these metrics with their repaired totals, and saves the totals. */
+  /**
+   * Replaces the values that `out` has for these counters with values that never fall, and saves those values to disk.
+   */
   apply(out: Collection, metrics: Iterable<Metric>, serviceMs: number | undefined): void {
     for (const metric of metrics) {
       out.rewrite(metric, (value, labels) =>
@@ -62,8 +71,8 @@ export class CounterRepair {
   }
 
   /**
-   * Takes the next figure for one series, and returns its total. Call `save` afterwards.
-   * @param start The value at which a new total starts.
+   * Takes the broker's latest value of one counter series, and returns the value to export, which never falls. A series
+   * that is new starts at `start`. Call `save` afterwards.
    */
   follow(metric: Metric, series: string, reading: number, serviceMs: number | undefined, start = reading): number {
     const key = keyOf(metric.name, series);
@@ -73,10 +82,10 @@ export class CounterRepair {
   }
 
   /**
-   * Follows a total for which the broker has several figures, each of which may miss some of it. Returns the total
-   * according to each figure, and the highest of them is the one to export. A figure that appears or disappears does
-   * not move that highest total. Call `save` afterwards.
-   * @param readings Has an entry for every figure that can exist, with `undefined` for those that are missing now.
+   * Tracks a counter that the broker reports in several places, each of which may undercount, such as a sum over queues
+   * and a sum over vhosts. Returns a value that never falls for each place, and the caller exports the highest. That
+   * highest value does not jump when a place appears or disappears. `readings` must have an entry for every possible
+   * place, with `undefined` where the value is missing now. Call `save` afterwards.
    */
   followEach(
     metric: Metric,

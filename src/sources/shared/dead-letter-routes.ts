@@ -3,12 +3,15 @@ import type { BindingDefinition, Listing, QueueDefinition, Topology } from "../.
 import { queueKey } from "./queue-name.js";
 
 const MAX_TARGETS = 5;
-/** Lists that were read in the same round count as read at the same time. */
+/**
+ * The lists of queues, exchanges and bindings count as equally recent if they were fetched within this time of each
+ * other.
+ */
 const SAME_ROUND_MS = 2000;
 
 interface Route {
   readonly targets: readonly string[];
-  /** Whether the lists show that no dead letter can reach a queue. */
+  /** Whether the broker's exchanges and bindings show that no dead-lettered message can reach a queue. */
   readonly leadsNowhere: boolean;
 }
 
@@ -16,9 +19,9 @@ const UNKNOWN: Route = { targets: [], leadsNowhere: false };
 
 export class DeadLetterRoutes {
   #topology: Topology = {};
-  /** By vhost, exchange and routing key, which many queues share. */
+  /** A cache of where dead letters go, by vhost, dead-letter exchange and routing key, which many queues share. */
   #routes = new Map<string, Route>();
-  /** When each key of `#routes` was first seen in a list of queues. */
+  /** When each combination of dead-letter exchange and routing key first appeared in a list of queues. */
   #firstSeenMs = new Map<string, number>();
 
   update(topology: Topology): void {
@@ -29,7 +32,10 @@ export class DeadLetterRoutes {
     this.#routes = new Map();
   }
 
-  /** The names of up to five queues in the same vhost. Empty if there is none, or if they are not known. */
+  /**
+   * The names of up to five queues that this queue's dead letters can reach. Empty if there are none, or if they are
+   * not known.
+   */
   targetsOf(queue: QueueDefinition): readonly string[] {
     return this.#routeOf(queue).targets;
   }
@@ -48,7 +54,8 @@ export class DeadLetterRoutes {
 
     if (!this.#firstSeenMs.has(key)) this.#firstSeenMs.set(key, queues.listedMs);
     const targets = resolve(this.#topology, vhost, exchange, routingKey);
-    // A list that is older than the queue's settings may lack an exchange or a binding that was declared with them.
+    // A list of exchanges or bindings that is older than the queue's dead-letter settings may lack the exchange or
+    // binding that was declared together with those settings.
     const listedMs = exchange === "" ? queues.listedMs : Math.min(exchanges?.listedMs ?? 0, bindings?.listedMs ?? 0);
     const isCurrent = listedMs + SAME_ROUND_MS >= this.#firstSeenMs.get(key)!;
     route = targets ? { targets: targets.slice(0, MAX_TARGETS), leadsNowhere: isCurrent && !targets.length } : UNKNOWN;
@@ -58,8 +65,8 @@ export class DeadLetterRoutes {
 }
 
 /**
- * The queues that a message can reach from an exchange, or `undefined` if the lists do not tell.
- * @param routingKey `undefined` if each message keeps its own key, so that any binding may match.
+ * The queues that a message can reach from an exchange, or `undefined` if the known exchanges and bindings do not tell.
+ * Pass `undefined` as `routingKey` if each message keeps its own key, so that any binding may match.
  */
 export function resolve(
   { queues, exchanges, bindings }: Topology,
@@ -96,7 +103,10 @@ function sourceKey({ vhost, source = "" }: BindingDefinition): string {
   return queueKey({ vhost, name: source });
 }
 
-/** Exchanges of other types route by headers or hashes, so any of their bindings may match. */
+/**
+ * Whether a binding may match a routing key. Only direct and topic exchanges route by that key's text, so for other
+ * types any binding may match.
+ */
 function mayMatch(exchangeType: string, bindingKey: string, routingKey: string | undefined): boolean {
   if (routingKey === undefined) return true;
   if (exchangeType === "direct") return bindingKey === routingKey;
@@ -119,7 +129,9 @@ function matchesTopic(pattern: readonly string[], words: readonly string[]): boo
 
 const indexes = new WeakMap<Listing<unknown>, Map<string, unknown[]>>();
 
-/** Groups a list by a key, once. A list is always grouped by the same key. */
+/**
+ * Groups a list's items by a key, and caches the result. Callers must always pass the same `keyOf` for the same list.
+ */
 function indexOf<Item>(listing: Listing<Item>, keyOf: (item: Item) => string): ReadonlyMap<string, Item[]> {
   let index = indexes.get(listing) as Map<string, Item[]> | undefined;
   if (index) return index;

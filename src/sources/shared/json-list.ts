@@ -13,11 +13,10 @@ const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 
 /**
- * Reads the first JSON list of a body, bare or inside a page object, and hands on its objects as they arrive. One
- * `JSON.parse` over 100,000 queues would stall the event loop and hold them all in memory, so this only finds where
- * items end and parses a chunk's worth at a time. Returns the number of items.
- *
- * @param what Names the reply in an error.
+ * Streams the first JSON array in a reply, whether bare or inside a pagination object, and calls `onItem` for its
+ * objects as they arrive. One `JSON.parse` over 100,000 queues would stall the event loop and hold them all in memory,
+ * so this function only finds where items end, and parses one chunk's items at a time. Returns the number of items.
+ * `what` names the request in an error message.
  */
 export async function readItems(
   body: AsyncIterable<Uint8Array>,
@@ -53,7 +52,10 @@ class ItemFinder {
   #inString = false;
   #escaped = false;
 
-  /** Where the list's content starts in this chunk, and where the last item that it completes ends. */
+  /**
+   * Returns the offset at which the JSON array's content starts in this chunk, and the offset at which the chunk's last
+   * complete item ends.
+   */
   scan(chunk: Uint8Array): { from: number; to: number } {
     let depth = this.#depth;
     let inString = this.#inString;

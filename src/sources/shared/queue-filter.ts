@@ -15,8 +15,8 @@ export class QueueFilter {
 
   constructor({ include, exclude }: QueuesConfig) {
     this.#passes = nameFilter({ include, exclude });
-    // A plain pattern may name a queue that does not exist yet, so plain patterns cause a warning only if none of them
-    // matches.
+    // A pattern that looks like a regular expression causes a warning if it matches no queue. An ordinary pattern may
+    // name a queue that does not exist yet, so ordinary patterns cause a warning only if no `include` pattern matches.
     const doubtful = (key: string, globs: string[]): [string, string[]][] =>
       globs.filter((glob) => LIKE_A_REGEX.test(glob)).map((glob) => [key, [glob]]);
     const entries: [string, string[]][] = [...doubtful("include", include), ...doubtful("exclude", exclude)];

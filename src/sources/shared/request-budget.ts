@@ -12,15 +12,21 @@ import type { Clock } from "../../runtime/clock.js";
 
 /** The share of one core that scrapes and API requests may cost together. It leaves room for error below 1%. */
 const CORE_SHARE = 0.009;
-/** The income of each round when scrapes alone use up that share, or when the interval is very short. */
+/**
+ * The broker's CPU time that API requests may always use in each collection interval, even if the scrapes alone exceed
+ * `CORE_SHARE` or the interval is very short.
+ */
 const MIN_INCOME_MS = 20;
-/** Savings are capped at the income of this many rounds. */
+/** Unused CPU allowance is carried over, up to the allowance of this many collection intervals. */
 const MAX_SAVED_ROUNDS = 4;
 
-/** All amounts are milliseconds of the broker's CPU time. */
+/** Tracks the CPU time that one kind of request costs the broker. All amounts are in milliseconds. */
 export interface Account {
   charge(costMs: number): void;
-  /** The part of the charges that the budget has not yet repaid. */
+  /**
+   * How far these requests have exceeded their allowance of the broker's CPU time. Requests that can wait do so until
+   * it is back to 0.
+   */
   readonly debtMs: number;
 }
 
@@ -34,7 +40,10 @@ export class RequestBudget {
   #savedMs = Infinity;
   #settledAt: number;
 
-  /** @param scrapeCostMs The cost of one round's Prometheus scrapes. They are never delayed, so they are paid first. */
+  /**
+   * @param scrapeCostMs The broker's CPU time for the Prometheus scrapes of one interval. Scrapes are never delayed, so
+   * API requests get only the allowance that the scrapes leave.
+   */
   constructor(
     private readonly clock: Clock,
     private readonly intervalMs: number,
@@ -43,7 +52,10 @@ export class RequestBudget {
     this.#settledAt = clock.monotonic();
   }
 
-  /** @param weight The account's share of the income while other accounts are in debt too. */
+  /**
+   * Creates the cost tracker for one kind of request. `weight` is its share of the CPU allowance while other kinds of
+   * request have overspent too.
+   */
   open(weight = 1): Account {
     const balance: Balance = { weight, debtMs: 0 };
     const debtMs = (): number => {
@@ -66,14 +78,18 @@ export class RequestBudget {
     if (balance.debtMs > 0) this.#inDebt.add(balance);
   }
 
-  /** Distributes the income since the last call. */
+  /**
+   * Shares out the CPU allowance that has accrued since the last call among the kinds of request that have overspent,
+   * and saves the rest.
+   */
   #settle(): void {
     const now = this.clock.monotonic();
     const perRoundMs = Math.max(MIN_INCOME_MS, CORE_SHARE * this.intervalMs - this.scrapeCostMs());
     let incomeMs = (perRoundMs * (now - this.#settledAt)) / this.intervalMs;
     this.#settledAt = now;
 
-    // The accounts that are soonest repaid come first, so that what they do not need goes to the others.
+    // The kinds of request that have overspent least for their weight come first, so that the allowance which they do
+    // not need goes to the others.
     const balances = [...this.#inDebt].sort((a, b) => a.debtMs / a.weight - b.debtMs / b.weight);
     let weights = balances.reduce((sum, { weight }) => sum + weight, 0);
     for (const balance of balances) {

@@ -1,4 +1,7 @@
-/** Requests to a broker's JSON API. Each request is charged to an account of the broker's request budget. */
+/**
+ * Requests to a broker's JSON API. Each request's estimated CPU cost to the broker is recorded, so that the gateway can
+ * limit the load that it causes.
+ */
 import type { ZodType } from "zod";
 import { GatewayError } from "../../../model/errors.js";
 import type { HttpReply, HttpRequest } from "../../../runtime/http/client.js";
@@ -18,7 +21,10 @@ export interface JsonApi {
   request(request: HttpRequest): Promise<HttpReply>;
 }
 
-/** Access to an API for one piece of work: the signal that cancels the work, and the account that pays for it. */
+/**
+ * Access to a broker's API for one task. It holds the signal that cancels the task, and the `Account` that records the
+ * CPU time which the task's requests cost the broker.
+ */
 export class Call {
   constructor(
     private readonly api: JsonApi,
@@ -44,8 +50,8 @@ export class Call {
   }
 
   /**
-   * Calls `onItem` for each object of the list at `path`, and returns their number.
-   * @param absent The statuses that mean that this user has no such list. They give `undefined`.
+   * Calls `onItem` for each object of the list at `path`, and returns their number. Returns `undefined` if the HTTP
+   * status is one of `absent`, which are the statuses that mean that the list is not available to this user.
    */
   async forEach(
     path: string,
@@ -67,7 +73,9 @@ export class Call {
     return readObject(await this.get(path), withoutQuery(path), schema);
   }
 
-  /** The unchecked object at `path`, or `undefined` if the status is one of `absent`. */
+  /**
+   * Fetches the JSON object at `path` without validating it. Returns `undefined` if the HTTP status is one of `absent`.
+   */
   async find(path: string, absent: readonly number[]): Promise<Item | undefined> {
     const reply = await this.get(path, absent);
     return absent.includes(reply.status) ? void (await reply.text()) : ((await reply.json()) as Item);

@@ -6,11 +6,14 @@ import type { Channel, Connections, Consumers } from "./client-lists.js";
 /** A queue or an exchange that clients publish to. */
 export type Destination = { readonly vhost: string } & ({ readonly queue: string } | { readonly exchange: string });
 
-/** What one channel has published to a destination. */
+/** What one channel has published to one queue or exchange. */
 export interface Publication {
   readonly channel: Channel;
   readonly published: number;
-  /** Messages a second. It is unknown at the first look at a channel that also publishes elsewhere. */
+  /**
+   * Messages a second. If the channel also publishes to other queues or exchanges, the rate is unknown until its
+   * counters have been read twice.
+   */
   readonly rate: number | undefined;
   /** For an exchange: the messages that matched no queue. */
   readonly unroutable: number;
@@ -23,11 +26,11 @@ export interface ChannellessConsumer {
   readonly connectionId: string;
   readonly unacked: number | undefined;
   readonly prefetch?: number;
-  /** The messages that it has acknowledged, if the broker counts them. */
+  /** The number of messages that the consumer has acknowledged, if the broker counts them. */
   readonly acknowledged?: number;
 }
 
-/** What differs between the brokers in how clients are tied to queues and exchanges. */
+/** The broker-specific code that finds out which clients use a queue or an exchange. */
 export interface ClientApi {
   /** Whether this gateway reports for the node of that name. */
   isHere(node: string | undefined): boolean;
@@ -36,11 +39,17 @@ export interface ClientApi {
     queue: QueueName,
     lists: { connections: Connections; consumers: Consumers },
   ): Promise<ChannellessConsumer[]>;
-  /** The queues whose channelless consumer can be watched for being stuck without further requests. */
+  /**
+   * The MQTT session queues that hold unacknowledged messages, if the broker needs no extra request to identify their
+   * consumers.
+   */
   sessionQueues?(): QueueName[];
-  /** The channels on this node that have published to a destination. Absent if the broker does not record them. */
+  /**
+   * The channels on this node that have published to a queue or an exchange. Absent if the broker does not record where
+   * channels publish.
+   */
   publications?(call: Call, destination: Destination): Promise<Publication[]>;
-  /** Says what the list of a queue's publishers leaves out. */
+  /** A sentence for the user that says which publishers of a queue the broker does not report. */
   publishersNote(): string | undefined;
   /** The consumers whose stream offsets the broker knows. */
   streamConsumers?(call: Call): Promise<Item[]>;

@@ -13,13 +13,16 @@ const BYTE_RATE_HALF_LIFE_MS = 300_000;
 const MINUTE_MS = 60_000;
 
 export type ClientList = "connections" | "channels" | "consumers";
-/** Lists every item, and returns their number. It returns `undefined` if the broker does not keep the list. */
+/**
+ * Calls `onItem` for every connection, channel or consumer, and returns their number. Returns `undefined` if the broker
+ * does not provide that list.
+ */
 export type ListClients = (call: Call, list: ClientList, onItem: (item: Item) => void) => Promise<number | undefined>;
 
 export interface Connection {
   /** The broker's name for the connection, which is unique. */
   readonly id: string;
-  /** The name that the client gave it. */
+  /** The name that the client gave the connection. */
   readonly name: string | undefined;
   readonly user: string | undefined;
   readonly vhost: string | undefined;
@@ -34,18 +37,21 @@ export interface Connection {
   /** The bytes that the broker has received over the connection, and their current rate. */
   readonly bytes: number | undefined;
   readonly byteRate: number | undefined;
-  /** The highest rate of the last minutes. A connection that an alarm has blocked has no current rate. */
+  /**
+   * The connection's highest incoming byte rate in the last few minutes. It identifies a heavy publisher even after an
+   * alarm has blocked the connection and its current rate is 0.
+   */
   recentByteRate: number;
 }
 
-/** Counts are since the channel was opened, and rates are messages a second. */
+/** An AMQP channel from `/api/channels`. Counts are since the channel was opened, and rates are messages a second. */
 export interface Channel {
   readonly name: string;
   readonly connectionId: string;
   readonly user: string | undefined;
   readonly vhost: string | undefined;
   readonly node: string | undefined;
-  /** The limit that all the channel's consumers share, or 0. */
+  /** The prefetch limit that all the channel's consumers share, or 0 if there is none. */
   readonly sharedPrefetch: number;
   readonly unacked: number;
   readonly acknowledged: number;
@@ -63,7 +69,7 @@ export interface Channel {
 }
 
 export interface Consumer extends ConsumerDefinition {
-  /** The name of its channel. A consumer of MQTT or AMQP 1.0 on RabbitMQ has none. */
+  /** The name of the consumer's channel. A consumer of MQTT or AMQP 1.0 on RabbitMQ has no channel. */
   readonly channel: string | undefined;
   readonly tag: string | undefined;
 }
@@ -178,7 +184,7 @@ export class ClientLists {
   }
 }
 
-/** Items whose key is `undefined` are left out. */
+/** Groups values by a key, leaving out the values whose key is `undefined`. */
 export function groupBy<Value>(
   values: Iterable<Value>,
   keyOf: (value: Value) => string | undefined,
@@ -193,7 +199,10 @@ export function groupBy<Value>(
   return groups;
 }
 
-/** Reads an item of `/api/connections`. Given only a `name`, it takes the client's address from that. */
+/**
+ * Converts an item of `/api/connections`. If the item lacks the client's address, the address is parsed from the
+ * connection's `name`.
+ */
 export function connectionOf(item: Item): Connection {
   const id = textAt(item, "name") ?? "";
   const own = (key: string): string | undefined => textAt(item, key) ?? textAt(item, "client_properties", key);
@@ -261,7 +270,8 @@ function consumerOf(item: Item, channels: Channels | undefined): Consumer {
     connection: textAt(item, "channel_details", "connection_name") ?? listedChannel?.connectionId,
     user: textAt(item, "channel_details", "user"),
     tag: textAt(item, "consumer_tag"),
-    // A consumer without a limit of its own may have its channel's, so its limit is unknown until the channel is listed.
+    // A consumer without its own prefetch limit may be bound by its channel's limit, so its prefetch is unknown until
+    // the channel has been listed.
     prefetch: ownPrefetch || (listedChannel && (listedChannel.sharedPrefetch || Infinity)),
     acknowledges: item.ack_required !== false,
   };

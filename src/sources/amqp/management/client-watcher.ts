@@ -1,4 +1,7 @@
-/** The `clients` endpoint, and the answers to questions about clients. All of them work from the same cached lists. */
+/**
+ * Collects metrics about a broker's clients, finds the clients that cause an alert, and lists a queue's clients. All
+ * three use the same cached lists of connections, channels and consumers.
+ */
 import { broker } from "../../../catalog/broker.js";
 import { markIncomplete } from "../../../catalog/checks.js";
 import { clients as clientInputs, holders } from "../../../catalog/ledger-inputs.js";
@@ -18,16 +21,22 @@ import { listQueueClients } from "./queue-clients.js";
 import type { QueueWatcher } from "./queues.js";
 import type { ClientFinder, ManagementSource } from "./source.js";
 
-/** Both brokers refresh their rates every five seconds, so a list that is younger has nothing new. */
+/**
+ * The cache lifetime of a client list that an alert or the status page asks for. Both brokers refresh their rates every
+ * five seconds, so fetching more often gives nothing new.
+ */
 export const ON_DEMAND = { maxAgeMs: 5000 };
-/** In rounds, a long list is reused for longer even if the budget allows more, which saves the gateway's own CPU. */
+/**
+ * In periodic collection, a list of clients is cached for longer the more items it has, even if the broker could afford
+ * more requests. This saves the gateway's own CPU.
+ */
 const REUSE = { msPerItem: 50, maxMs: 120_000 };
 const MAX_CLIENTS_OF_KIND = 20;
 
 export const MONITORING_TAG = "a management user with the tag monitoring";
 
 export class ClientWatcher implements ClientFinder {
-  /** How old a list may be in a round. */
+  /** How long periodic collection may reuse a cached list of connections, channels or consumers. */
   readonly periodic: ListRule;
   readonly #limits: ClientLimits;
 
@@ -64,7 +73,8 @@ export class ClientWatcher implements ClientFinder {
 
   async culprits(call: Call, inquiries: readonly Inquiry[]): Promise<Culprit[][]> {
     const { resource } = this.context;
-    // Among the user's own connections alone, the worst may well be innocent.
+    // A user without the `monitoring` tag sees only its own connections. The busiest of those may not be the cause, so
+    // no client is blamed.
     if (!(await this.lists.seesAllUsers(call))) return inquiries.map(() => []);
     const search = new CulpritSearch(
       call,
@@ -155,7 +165,10 @@ function labelsOf(connection: Connection, id = connection.id): Labels {
   return withValues({ id, name: nameOf(connection), user: connection.user, address: addressOf(connection) });
 }
 
-/** The connections of one user from one host take the name and vhost that most of them have. */
+/**
+ * The labels for all the connections of one user from one host. The name and the vhost are the ones that more than half
+ * of the connections have.
+ */
 function applicationLabels(id: string, connections: readonly Connection[]): Labels {
   const [{ user, host }] = connections as [Connection];
   const commonest = (key: "name" | "vhost"): string | undefined => {

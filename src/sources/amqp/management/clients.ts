@@ -26,11 +26,11 @@ export interface Reader {
   readonly connection: Connection;
   /** The channel's consumers of this queue. Empty for a channel that fetches with `basic.get`. */
   readonly consumers: readonly Consumer[];
-  /** Whether the channel also consumes from other queues, so that its figures are not all about this queue. */
+  /** Whether the channel also consumes from other queues, so that its counters are not only about this queue. */
   readonly isShared: boolean;
 }
 
-/** One reading of the three lists. */
+/** A snapshot of a broker's connections, channels and consumers. */
 export class Clients {
   #getters: Map<string, { queue: QueueName; channel: Channel }> | undefined;
 
@@ -42,11 +42,12 @@ export class Clients {
   ) {}
 
   static async read(call: Call, lists: ClientLists, rule: ListRule, resource: Resource): Promise<Clients> {
-    // Channels come before consumers, because a consumer's prefetch may be that of its channel.
+    // Channels are fetched before consumers, because a consumer's prefetch limit may be set on its channel.
     const channels = await lists.channels(call, rule);
     const consumers = await lists.consumers(call, rule);
     let connections = await lists.connections(call, rule);
-    // Only the list of connections has the clients' names, and a cached one lacks those that have just connected.
+    // Only the list of connections has the clients' names, so that list is fetched again if a channel belongs to a
+    // connection that the cached list lacks.
     const { byId, readMs } = connections;
     if (readMs < channels.readMs && [...channels.byName.values()].some(({ connectionId }) => !byId.has(connectionId))) {
       connections = await lists.connections(call, { maxAgeMs: 0 });
@@ -81,9 +82,10 @@ export class Clients {
   }
 
   /**
-   * The channels that hold messages without having a consumer, as after `basic.get`, by the key of the queue. Neither
-   * broker says which queue those messages are from. A channel is therefore tied to a queue without consumers only if
-   * the two have the same number of unacknowledged messages, and no other such channel or queue in the vhost has.
+   * Finds the channels that hold unacknowledged messages without having a consumer, as after `basic.get`, and returns
+   * them by queue. Neither broker says which queue the messages are from. A channel is therefore matched to a queue
+   * without consumers only if both have the same number of unacknowledged messages, and the match is unique within the
+   * vhost.
    */
   getters(): ReadonlyMap<string, { queue: QueueName; channel: Channel }> {
     if (this.#getters) return this.#getters;
@@ -124,7 +126,10 @@ export function addressOf({ host, port }: Connection): string | undefined {
   return `${host.includes(":") && !host.startsWith("[") ? `[${host}]` : host}:${port}`;
 }
 
-/** The queues that each connection owns or consumes from, whichever are more, by the connection's id. */
+/**
+ * For each connection id, the number of exclusive queues that the connection owns or the number of queues that it
+ * consumes from, whichever is higher.
+ */
 export function queueCounts(
   consumers: readonly Consumer[],
   exclusive: ReadonlyMap<string, number> = new Map(),

@@ -1,4 +1,7 @@
-/** Names the clients that the broker's own figures tie to the subject of a check. Without such evidence it names nobody. */
+/**
+ * Finds the clients that cause an alert, using the broker's statistics of connections and channels. A client is named
+ * only if those statistics point to it.
+ */
 import { broker } from "../../../catalog/broker.js";
 import type { Culprit, Inquiry, Suspicion } from "../../../model/culprit.js";
 import type { Labels } from "../../../model/metric.js";
@@ -11,24 +14,30 @@ import { groupBy, type Connection } from "./client-lists.js";
 import { addressOf, nameOf, queueCounts, type Clients, type Reader } from "./clients.js";
 
 const MAX_CULPRITS = 5;
-/** A client whose weight is below this share of the worst client's is not named. */
+/** A client is not named as a cause of an alert if its score is below this fraction of the highest client's score. */
 const MIN_SHARE = 0.1;
 const MINUTE_MS = 60_000;
 /**
- * A client that connects for each message has only one connection at a time, but that connection is very young. While
- * the node accepts this many connections a second, a connection therefore counts once for each time that its age fits
- * into a minute.
+ * A client that reconnects for each message has only one connection at a time, but that connection is very young. To
+ * find such a client, while the node accepts at least this many connections a second, each young connection is scored
+ * as 60 seconds divided by its age.
  */
 const CHURN_PER_SECOND = 1;
 const MIN_AGE_MS = 100;
-/** Only this many characters of a name are searched for generated parts, which bounds the time that the search takes. */
+/**
+ * Only this many characters of a connection's name are searched for generated counters and ids, which bounds the time
+ * that the search takes.
+ */
 const MAX_NAME_LENGTH = 200;
 /** Matches the parts of a name that a client library generates for each connection: counters, hashes and ids. */
 const GENERATED = /\b(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d+/gi;
 
 type Figures = Omit<Culprit, "name" | "user" | "address" | "connection">;
 
-/** One piece of evidence against a connection. The figures and weights of one connection are added up. */
+/**
+ * Statistics that point to a connection as a cause of an alert, with a `weight` by which connections are ranked.
+ * Several entries for one connection are added up.
+ */
 interface Evidence {
   readonly connection: Connection;
   readonly figures: Figures;
@@ -56,7 +65,8 @@ export class CulpritSearch {
       case "unacked":
         return this.#holders(queue);
       case "lag": {
-        // If the broker knows no offsets, a reader that falls behind shows by the messages that it holds.
+        // If the broker reports no stream offsets, the consumers that hold the most unacknowledged messages are named
+        // instead.
         const lagging = await this.#laggards(queue);
         return lagging.length > 0 ? lagging : this.#holders(queue);
       }
@@ -78,7 +88,10 @@ export class CulpritSearch {
     }
   }
 
-  /** The limits of a vhost or a user hold for the whole cluster. Any other subject is this node. */
+  /**
+   * The connections that an alert is about: those of its vhost or user in the whole cluster, because these limits are
+   * cluster-wide, or otherwise all connections to this node.
+   */
   #connectionsOf({ vhost, user }: Labels): Connection[] {
     return [...this.clients.connections.byId.values()].filter((connection) =>
       vhost === undefined && user === undefined
@@ -102,7 +115,7 @@ export class CulpritSearch {
     });
   }
 
-  /** The channels that read from a queue, or from any queue if the subject is the node. */
+  /** The channels that consume from `queue`, or all channels if no queue is given. */
   #readers(queue: QueueName | undefined): Reader[] {
     const { clients } = this;
     if (queue) return clients.readersOf(queue);
@@ -116,10 +129,12 @@ export class CulpritSearch {
       (queue && this.resource.value(broker.queueUnacked, { vhost: queue.vhost, queue: queue.name })) || Infinity;
     const found = this.#readers(queue).flatMap(({ channel, connection, consumers, isShared }) => {
       if (consumers.length > 0 && !consumers.some(({ acknowledges }) => acknowledges)) return [];
-      // A channel's count includes its other queues, so it is capped at what this queue can account for.
+      // A channel's unacknowledged count covers all the queues that it consumes from, so it is capped at the prefetch
+      // limit for this queue and at this queue's own unacknowledged count.
       const prefetch = consumers.reduce((sum, consumer) => sum + (consumer.prefetch ?? Infinity), 0);
       const unacked = isShared ? Math.min(channel.unacked, prefetch, inQueue) : channel.unacked;
-      // A working consumer holds its prefetch too, but each message only for a moment.
+      // A healthy consumer also holds a full prefetch of messages, but only briefly, so a high acknowledgement rate
+      // lowers the score.
       return evidence(connection, { unacked }, unacked / (1 + channel.ackRate * 10));
     });
     for (const own of queue ? [queue] : (api.sessionQueues?.() ?? [])) {
@@ -131,8 +146,9 @@ export class CulpritSearch {
   }
 
   /**
-   * A queue's only reader must be the one that rejects its messages. Among several readers, the evidence is that a
-   * channel is sent messages again, or rejects them, or takes messages and neither acknowledges nor holds them.
+   * Finds the connections that cause redeliveries. If a queue has only one consuming channel, that channel must be the
+   * cause. Among several, a channel is named if it receives redeliveries, rejects messages, or takes messages and
+   * neither acknowledges nor holds them.
    */
   #retriers(queue: QueueName | undefined): Evidence[] {
     const readers = this.#readers(queue);
@@ -163,7 +179,8 @@ export class CulpritSearch {
   async #misrouters(labels: Labels): Promise<Evidence[]> {
     const { clients, api } = this;
     const exchange = destinationOf(labels);
-    // A channel's own count covers all exchanges, so it is evidence only where the subject is the node.
+    // A channel's count of unroutable messages covers all exchanges, so it is used only for an alert about the whole
+    // node and not for one about a single exchange.
     const counts = exchange
       ? ((await api.publications?.(this.call, exchange)) ?? [])
       : [...clients.channels.byName.values()].map((channel) => ({ channel, unroutable: channel.unroutable }));
@@ -179,7 +196,10 @@ export class CulpritSearch {
       );
   }
 
-  /** A consumer sends bytes too, as acknowledgements, so a connection with channels counts only if one has published. */
+  /**
+   * Finds the connections that send the most bytes. Consumers send bytes too, as acknowledgements, so a connection with
+   * channels counts only if one of its channels has published.
+   */
   #senders(): Evidence[] {
     const { connections, channels } = this.clients;
     const byConnection = groupBy(channels.byName.values(), ({ connectionId }) => connectionId);
@@ -210,7 +230,10 @@ function evidence(connection: Connection, figures: Figures, weight: number): Evi
   return { connection, figures, weight };
 }
 
-/** One check covers all limits, so the limit's name says what to look for. */
+/**
+ * Tells from the name of a limit, such as `vhost_connections`, whether to rank clients by their connections, channels
+ * or queues.
+ */
 function suspicionForLimit(limit = ""): Suspicion | undefined {
   return (["connections", "channels", "queues"] as const).find((kind) => limit.endsWith(`_${kind}`));
 }
@@ -221,7 +244,10 @@ function destinationOf({ vhost, queue, exchange }: Labels): Destination | undefi
   return queue === undefined ? undefined : { vhost, queue };
 }
 
-/** Adds up the evidence of each group, and returns the worst groups first. */
+/**
+ * Adds up the statistics of each client, which is one array in `groups`, and returns the clients with the highest
+ * scores first.
+ */
 function worst(groups: Iterable<Evidence[]>): { connections: Connection[]; figures: Figures }[] {
   const ranked = [...groups]
     .map((group) => ({ group, weight: group.reduce((sum, { weight }) => sum + weight, 0) }))
@@ -245,15 +271,18 @@ function culpritOf(connection: Connection, figures: Figures): Culprit {
   return { name: nameOf(connection), user, address: addressOf(connection), connection: id, ...figures };
 }
 
-/** Replicas of an application share a name, so each connection is a culprit of its own. */
+/**
+ * Ranks each connection separately, even if connections share a name, because the instances of an application often use
+ * the same name.
+ */
 function byConnection(found: readonly Evidence[]): Culprit[] {
   const groups = groupBy(found, ({ connection }) => connection.id).values();
   return worst(groups).map(({ connections, figures }) => culpritOf(connections[0]!, figures));
 }
 
 /**
- * A leak of connections is the work of many connections. They make one culprit if they have the same user and host, and
- * names that differ only in their generated parts.
+ * Ranks applications instead of single connections, to find a connection leak. Connections count as one application if
+ * they have the same user and host, and names that differ only in generated counters or ids.
  */
 function byApplication(found: readonly Evidence[]): Culprit[] {
   const patternOf = ({ name }: Connection): string | undefined =>

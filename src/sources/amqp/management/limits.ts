@@ -11,10 +11,16 @@ import { groupBy, type Connection, type Connections } from "./client-lists.js";
 import type { QueueWatcher } from "./queues.js";
 import { REFUSAL_MAX_AGE_MS, type ApiCache, type ManagementSource } from "./source.js";
 
-/** Bounds the series of `connection_channels` on a broker that has a user for each device. */
+/**
+ * The most users for whom the `connection_channels` limit is exported. It bounds the number of series on a broker that
+ * has a user for each device.
+ */
 const MAX_USERS = 100;
 
-/** `undefined` if the broker does not show the list to this user. */
+/**
+ * The items of `/api/vhost-limits` or `/api/user-limits`, or `undefined` if the broker does not show that list to the
+ * management user.
+ */
 type Limits = Item[] | undefined;
 
 export class ClientLimits {

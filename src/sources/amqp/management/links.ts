@@ -17,11 +17,14 @@ const PATHS = { shovel: "/api/shovels", federation: "/api/federation-links" };
 export interface LinkRules {
   /** Whether the link runs on a node that this gateway reports for. */
   readonly isHere: (link: Item) => boolean;
-  /** The tag that a user needs to list the links. */
+  /** The user tag that the management user needs to list shovels and federation links. */
   readonly tag: string;
-  /** What the operator should know before giving the user that tag. */
+  /** Text that is appended to the hint about the missing user tag, to warn of what else the tag allows. */
   readonly caution?: string;
-  /** Reports the static shovels. It is called when the API lists none, as it does to a user who may not see them. */
+  /**
+   * Reports the static shovels from the broker's metrics. It is called when the API lists no static shovel, which also
+   * happens when the user may not see them.
+   */
   readonly reportStatic?: (out: Collection) => void;
 }
 
@@ -32,7 +35,10 @@ interface Link {
   readonly reason: string | undefined;
 }
 
-/** `hidden` if the user may not list the links, and `absent` if the broker lacks the plugin. */
+/**
+ * The listed shovels or federation links: `hidden` if the user may not list them, and `absent` if the broker lacks the
+ * plugin.
+ */
 type Links = Link[] | "hidden" | "absent";
 
 export function linksCollector(source: ManagementSource, rules: LinkRules, vhosts: string[] | undefined): Collect {
@@ -48,7 +54,7 @@ export function linksCollector(source: ManagementSource, rules: LinkRules, vhost
       const link = rules.isHere(item) && linkOf(kind, item);
       if (link && (link.isStatic || (vhosts?.includes(link.labels.vhost!) ?? true))) links.push(link);
     });
-    // If two links have the same labels the first is reported, so those that are down come first.
+    // Of two links with the same labels only the first is reported, so links that are down are sorted first.
     return links.sort((a, b) => Number(a.isUp) - Number(b.isUp));
   }
 

@@ -15,26 +15,41 @@ import type { AccessRules } from "./vhost-access.js";
 
 /** The columns of `/api/queues` that both brokers are always asked for. */
 export const QUEUE_COLUMNS = `name,vhost,state,${SETTINGS_COLUMNS}`;
-/** The further columns that give a queue's `QueueStatistics`. */
+/** The extra columns of `/api/queues` that give a queue's depth and message counters. */
 export const STATISTICS_COLUMNS = "messages_ready,messages_unacknowledged,message_bytes_ready,message_stats";
 
 /** How one broker's management API describes its queues. */
 export interface QueueApi {
   readonly access: AccessRules;
-  /** Whether depths and consumer counts are exported from the listing, because the broker's metrics cannot be read. */
+  /**
+   * Whether depths and consumer counts are exported from `/api/queues`, because the broker's Prometheus port cannot be
+   * reached.
+   */
   readonly reportsDepths: boolean;
   /** The most queues that one call of `read` takes. */
   readonly batchSize: number;
 
-  /** Whether the next listing asks for statistics. `lastSize` is the number of queues in the previous listing. */
+  /**
+   * Whether the next request for all queues should include depths and counters. `lastSize` is the number of queues in
+   * the previous reply.
+   */
   listsStatistics(lastSize: number | undefined): boolean;
-  /** A value whose change is a reason to list at once, in addition to the node's role and start time. */
+  /**
+   * Returns a value that, when it changes, makes the gateway list all queues again at once. A change of the node's role
+   * or start time has the same effect.
+   */
   listingVersion?(): unknown;
-  /** Lists every queue. It may give a queue twice. */
+  /** Calls `onQueue` for every queue of the broker, and possibly twice for the same queue. */
   list(call: Call, withStatistics: boolean, onQueue: (queue: QueueItem) => void): Promise<void>;
-  /** Corrects the states that cannot be told from a queue's own item. */
+  /**
+   * Marks queues as unhealthy in the cases that `/api/queues` alone does not show, such as a stream whose node has
+   * stopped.
+   */
   correctStates?(call: Call, listing: QueueListing): Promise<void>;
-  /** Reads a few queues with their statistics. `missing` holds those that are known to have been deleted. */
+  /**
+   * Fetches a few queues with their depths and counters. `missing` holds the requested queues that are known to have
+   * been deleted.
+   */
   read(call: Call, queues: readonly QueueName[]): Promise<{ found: QueueItem[]; missing: QueueName[] }>;
 
   stateOf(queue: QueueItem): UnhealthyState | undefined;
@@ -43,22 +58,34 @@ export interface QueueApi {
 
   /** Whether the queue is led by a node that this gateway reports for. */
   isHere(queue: ListedQueue): boolean;
-  /** The queues that the broker's metrics suggest have failed since the listing. */
+  /** The queues that, according to the broker's metrics, may have failed since all queues were last listed. */
   suspectedDown?(): QueueName[];
   /** Whether the broker's metrics give the counters of every queue, so that the API is not needed for them. */
   hasCountersInMetrics?(): boolean;
-  /** The queues that have consumers which move none of the queue's counters, each with the number of those consumers. */
+  /**
+   * The queues that have consumers whose deliveries and acknowledgements the broker does not count for the queue, such
+   * as MQTT consumers on RabbitMQ. `count` gives the number of those consumers.
+   */
   uncountedConsumers?(): { count(queue: QueueName): number; readonly queues: readonly QueueName[] };
-  /** The same for a queue from `read`, with a figure for the progress of those consumers. It may make more requests. */
+  /**
+   * Counts one queue's consumers that the broker's per-queue counters miss, such as MQTT consumers on RabbitMQ, and
+   * returns a number that changes while they make progress. It may make more requests.
+   */
   uncountedConsumersOf?(
     call: Call,
     queue: QueueItem,
   ): Promise<Pick<QueueStatistics, "uncountedConsumers" | "uncountedProgress">>;
 
-  /** The per-queue counters that are exported from the listing, because the broker's metrics lack them. */
+  /** The per-queue counters that are exported from `/api/queues`, because the broker's Prometheus metrics lack them. */
   exportedCounters(): readonly (readonly [Metric, keyof MessageCounts])[];
-  /** Adds the `counting` facts that hold for this broker's counters. */
+  /**
+   * Reports how this broker's per-queue counters must be interpreted, for example that they lag by five seconds, or
+   * that `published` includes refused messages.
+   */
   describeCounters?(out: Collection): void;
-  /** Returns a function that reports what only this broker needs to take from a queue's listing. */
+  /**
+   * Returns a function that is called for each listed queue to report broker-specific series, such as the consumer
+   * count of an MQTT session on LavinMQ.
+   */
   extraReporter(out: Collection): (queue: ListedQueue) => void;
 }

@@ -1,4 +1,4 @@
-/** Lists the publishers and consumers of one queue, for its page. */
+/** Lists the publishers and consumers of one queue, for the web page that shows that queue. */
 import type { Topology } from "../../../model/topology.js";
 import type {
   QueueClient,
@@ -46,7 +46,7 @@ function clientOf(connection: Connection): QueueClient {
   return { name: nameOf(connection), user, address: addressOf(connection), protocol };
 }
 
-/** `undefined` if any of the values is unknown. */
+/** Adds up the values. Returns `undefined` if any of them is unknown. */
 function sum(values: readonly (number | undefined)[]): number | undefined {
   return values.includes(undefined) ? undefined : values.reduce<number>((total, value) => total + value!, 0);
 }
@@ -64,7 +64,8 @@ function publishersOf(publications: readonly Publication[], clients: Clients): Q
 async function consumersOf(call: Call, queue: QueueName, clients: Clients, api: ClientApi): Promise<QueueConsumer[]> {
   const found = [...groupBy(clients.readersOf(queue), ({ connection }) => connection.id).values()].map(
     (readers): QueueConsumer => {
-      // The figures of a channel that consumes from several queues cannot be divided among them.
+      // The broker counts per channel, so the counts of a channel that consumes from several queues are unknown for any
+      // single queue.
       const total = (figure: "unacked" | "deliverRate" | "ackRate"): number | undefined =>
         sum(readers.map(({ channel, isShared }) => (isShared ? undefined : channel[figure])));
       const consumers = readers.flatMap((reader) => reader.consumers);

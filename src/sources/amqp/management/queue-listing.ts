@@ -9,7 +9,7 @@ import { unexpectedReply } from "./api.js";
 export type QueueItem = Item & QueueName;
 export type UnhealthyState = "closed" | "paused" | "down" | "minority";
 
-/** A queue's message counters, with the meanings that `queueCounters` gives them. */
+/** A queue's message counters. `queueCounters` in src/catalog/ledger-inputs.ts defines what each of them includes. */
 export interface MessageCounts {
   readonly published: number;
   readonly consumed: number;
@@ -21,7 +21,7 @@ export interface MessageCounts {
   readonly acknowledged: number;
 }
 
-/** A queue's figures from one reply. */
+/** A queue's depth and counters, all taken from the same reply of the management API. */
 export interface QueueStatistics {
   /** When the request was made, on the monotonic clock. */
   readonly readMs: number;
@@ -31,7 +31,10 @@ export interface QueueStatistics {
   readonly readyBytes: number | undefined;
   /** Absent on RabbitMQ until the queue has had traffic. */
   readonly counts: MessageCounts | undefined;
-  /** See `queueReading`. These two are known only if the queue was read on its own. */
+  /**
+   * The number of consumers that the queue's counters miss, such as MQTT consumers on RabbitMQ, and a value that
+   * changes when they acknowledge. Both are known only if the queue was fetched individually.
+   */
   uncountedConsumers?: number;
   uncountedProgress?: number;
 }
@@ -44,7 +47,10 @@ export interface ListedQueue extends QueueDefinition {
   /** Absent if the queue is healthy. */
   state: UnhealthyState | undefined;
   readonly statistics: QueueStatistics | undefined;
-  /** The queue's label set in the table of the `queues` endpoint, which is valid for one generation of that table. */
+  /**
+   * The cached id of the queue's `vhost` and `queue` labels in the series table. It is valid only while the table's
+   * generation equals `labelSetGeneration`.
+   */
   labelSet: LabelSet;
   labelSetGeneration: number;
 }
@@ -60,7 +66,10 @@ export function nameQuery(queues: readonly QueueName[]): string {
   return `use_regex=true&name=${encodeURIComponent(`^(?:${names.join("|")})$`.toWellFormed())}`;
 }
 
-/** The queue's `vhost` and `queue` labels. They are encoded once, since a long listing is reported for many rounds. */
+/**
+ * Returns the id of the queue's `vhost` and `queue` labels. The id is cached, because a long list of queues is fetched
+ * once and then reported in many collections.
+ */
 export function labelSetOf(out: Collection, queue: ListedQueue): LabelSet {
   const { generation } = out.table;
   if (queue.labelSetGeneration !== generation) {
@@ -72,11 +81,14 @@ export function labelSetOf(out: Collection, queue: ListedQueue): LabelSet {
 
 /** One complete list of a broker's queues, updated with the queues that have been read one by one since. */
 export class QueueListing {
-  /** The list as it was read. It is set by `finish`, and later updates do not change it. */
+  /**
+   * The queues' names and settings as they were listed. `finish` sets them, and later updates of single queues do not
+   * change them.
+   */
   definitions: Listing<QueueDefinition> | undefined;
   streams: readonly QueueName[] = [];
   withByteLimit: readonly QueueName[] = [];
-  /** Names the vhosts that the user may not see, if there are any. */
+  /** A warning that names the vhosts which the management user may not see, if there are any. */
   warning: Problem | undefined;
   readonly #byVhost = new Map<string, Map<string, ListedQueue>>();
   readonly #sharedSettings = new Map<string, QueueSettings>();
@@ -103,7 +115,10 @@ export class QueueListing {
     return new Set(this.#byVhost.keys());
   }
 
-  /** Returns one object for all settings that are equal, since most queues have the same few. */
+  /**
+   * Returns one shared object for all equal queue settings. This saves memory, since most queues have the same
+   * settings.
+   */
   shared(settings: QueueSettings): QueueSettings {
     const key = JSON.stringify(settings);
     if (!this.#sharedSettings.has(key)) this.#sharedSettings.set(key, JSON.parse(key) as QueueSettings);

@@ -1,4 +1,7 @@
-/** Chooses the queues that are read one by one, when the listing has no current statistics for them. */
+/**
+ * Chooses which queues to fetch individually from the management API, when the last list of all queues has no current
+ * depths and counters for them.
+ */
 import { broker } from "../../../catalog/broker.js";
 import { Leaders } from "../../../model/leaders.js";
 import type { Column } from "../../../store/column.js";
@@ -8,17 +11,22 @@ import { queueKey, type QueueName } from "../../shared/queue-name.js";
 import type { QueueApi } from "./queue-api.js";
 import type { ListedQueue, QueueListing } from "./queue-listing.js";
 
-/** How many times as often as other queues with a backlog a queue is read if it may be stuck or losing messages. */
+/** A queue that may be stuck or losing messages is fetched this many times as often as other queues with a backlog. */
 const AT_RISK = 5;
-/** The same for a queue whose state may have changed, which no other source of figures would show. */
+/**
+ * A queue that is unhealthy or may have crashed is fetched this many times as often as an ordinary queue with a
+ * backlog, because only the management API shows its state.
+ */
 const STATE_IN_DOUBT = 50;
-/** An empty queue is read only when the budget has room left. */
+/**
+ * The priority weight of an empty queue. It is so low that empty queues are fetched only when there are requests to
+ * spare.
+ */
 const EMPTY = 0.05;
 
 /**
- * Up to `max` queues, the most pressing first. A queue's priority is the age of its last reading times a weight, so
- * every queue gets its turn.
- * @param roundMs When the round began. A reading from this round is not repeated.
+ * Returns up to `max` queues to fetch, the most urgent first. A queue's priority is the time since it was last fetched
+ * multiplied by a weight, so every queue gets its turn. `roundMs` is when the current collection began.
  */
 export function queuesToRead(
   api: QueueApi,
@@ -40,13 +48,15 @@ export function queuesToRead(
   }
   const depthOf = ({ vhost, name }: QueueName): number | undefined =>
     resource.value(broker.queueDepth, { vhost, queue: name });
-  // The listing does not show what these consumers do, even if it has statistics.
+  // The list of all queues does not show the activity of MQTT and AMQP 1.0 consumers on RabbitMQ, so their queues are
+  // fetched individually.
   for (const queue of api.uncountedConsumers?.().queues ?? []) {
     const depth = depthOf(queue);
     if (depth || (depth === 0 && mayLose(listing.find(queue)))) offer(queue, depth ? AT_RISK : 1);
   }
   if (api.hasCountersInMetrics?.()) {
-    // The metrics lack only the bytes that count against a byte limit.
+    // The Prometheus metrics have every counter, so only queues with `max-length-bytes` are fetched, for their size in
+    // bytes.
     for (const queue of listing.withByteLimit) if (depthOf(queue)) offer(queue, AT_RISK);
   } else if (!(isListedNow && listing.hasStatistics)) {
     for (const column of currentColumns(resource, broker.queueDepth)) offerByDepth(column, listing, offer);
@@ -59,7 +69,8 @@ function offerByDepth(depths: Column, listing: QueueListing, offer: (queue: Queu
   for (let index = 0; index < depths.length; index++) {
     const [depth, before] = [depths.value(index), depths.previous(index)];
     const isEmpty = !(depth > 0 || before > 0);
-    // An empty queue is left to the listing if that has statistics. Without a consumer it is unlikely to have traffic.
+    // An empty queue is not fetched individually if the list of all queues has its counters, or if it has no consumer
+    // and so probably no traffic.
     if (isEmpty && (listing.hasStatistics || !consumers(index))) continue;
     const queue = nameAt(depths, index);
     if (!queue) continue;
@@ -74,7 +85,10 @@ function mayLose(queue: ListedQueue | undefined): boolean {
   return (maxLength ?? maxBytes ?? messageTtlMs) !== undefined;
 }
 
-/** Decoded names by table and label set. Mostly the same queues are looked at in every round. */
+/**
+ * A cache of queue names decoded from series labels, by table and label set id. Mostly the same queues are considered
+ * in every collection.
+ */
 const decodedNames = new WeakMap<Column["table"], { generation: number; names: Map<number, QueueName | undefined> }>();
 
 function nameAt(column: Column, index: number): QueueName | undefined {

@@ -1,4 +1,7 @@
-/** Writes a listing of queues into a collection: the exported states and counters, and the ledger's inputs. */
+/**
+ * Turns the management API's list of queues into series: the exported states and counters, and the internal values from
+ * which the gateway computes how each queue's messages left it.
+ */
 import { broker } from "../../../catalog/broker.js";
 import { markIncomplete } from "../../../catalog/checks.js";
 import { counting, queueCounters, queueReading, queueSettings } from "../../../catalog/ledger-inputs.js";
@@ -33,7 +36,8 @@ export class QueueReport {
     const routes = this.#routes;
     routes.update(topology);
     const naming = api.reportsDepths ? "normalized" : this.context.settings.naming;
-    // Without statistics in the listing, a queue's counters would stop moving whenever it is not chosen to be read.
+    // If the list of all queues has no counters, none are exported, because a queue's counters would then stand still
+    // whenever the queue is not fetched individually.
     const exported = (listing.hasStatistics ? api.exportedCounters() : []).map(
       ([metric, key]) => [normalized(metric, naming), key] as const,
     );
@@ -65,7 +69,8 @@ export class QueueReport {
 
   #reportTotals(out: Collection, { warning, readMs }: QueueListing, queues: readonly ListedQueue[]): void {
     const unhealthy = queues.reduce((count, { state }) => count + (state ? 1 : 0), 0);
-    // With a vhost hidden, a count above zero is still worth an alert, but zero would be a guess.
+    // If the user cannot see some vhost, a count of unhealthy queues above zero is still worth an alert, but zero would
+    // be a guess and is not reported.
     if (!warning || unhealthy > 0) out.add(broker.queuesUnhealthy, unhealthy);
     if (warning) {
       out.warn(warning);
@@ -77,7 +82,10 @@ export class QueueReport {
   }
 }
 
-/** Counters that are zero are left out, so that a quiet queue has few series. */
+/**
+ * Reports one queue's depth and message counters. Counters that are zero are left out, so that a quiet queue has few
+ * series.
+ */
 function reportReading(out: Collection, statistics: QueueStatistics, uncounted: number, labelSet: LabelSet): void {
   const { ready, unacked, readMs, counts } = statistics;
   out.add(queueReading.depth, ready + unacked, labelSet);

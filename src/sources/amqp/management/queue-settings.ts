@@ -20,13 +20,18 @@ export interface SettingsRules {
   readonly internal: boolean;
   /** Whether a policy's `overflow` overrides the queue's `x-overflow`, rather than the other way round. */
   readonly policySetsOverflow: boolean;
-  /** Whether `reject-publish-dlx` works. Where it does not, the queue drops its oldest message. */
+  /**
+   * Whether the queue supports the overflow mode `reject-publish-dlx`. If not, a full queue with that mode drops its
+   * oldest message.
+   */
   readonly canRejectToDlx: boolean;
   /** The delivery limit of a queue that sets none. `false` if this type of queue ignores delivery limits. */
   readonly deliveryLimit: number | false | undefined;
 }
 
-/** Combines a queue's arguments with its policy. Of two limits, both brokers apply the lower. */
+/**
+ * Combines a queue's arguments with its policy. If both set the same limit, LavinMQ and RabbitMQ apply the lower value.
+ */
 export function settingsOf(queue: Item, rules: SettingsRules): QueueSettings {
   const { arguments: args, effective_policy_definition: policy } = queue as Record<string, Item | null | undefined>;
   const limit = (name: string): number | undefined => {

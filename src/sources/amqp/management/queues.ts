@@ -1,7 +1,7 @@
 /**
- * The `queues` endpoint. One listing of all queues serves their states, their settings, their counters and their true
- * names. The request budget decides how often the listing is read. In the rounds between two listings, the queues that
- * matter most are read one by one.
+ * Collects `/api/queues`. One list of all queues provides their states, settings, counters and exact names. On a large
+ * broker the list is fetched less often, to limit the broker's CPU load, and in between the queues that are most at
+ * risk are fetched individually.
  */
 import type { Topology } from "../../../model/topology.js";
 import type { Collection } from "../../../store/collection.js";
@@ -20,16 +20,23 @@ import { settingsOf } from "./queue-settings.js";
 import type { ApiCache, ManagementSource } from "./source.js";
 import { VhostAccess } from "./vhost-access.js";
 
-/** The shares of the request budget, against 1 for each other list. */
+/**
+ * The shares of the broker's CPU allowance that go to listing all queues and to fetching single queues. Most other
+ * lists have a share of 1.
+ */
 const WEIGHTS = { listing: 4, singleQueues: 4 };
-/** A listing without statistics changes little, so a long one is reused even when the budget would allow another. */
+/**
+ * A list of queues without depths and counters changes little, so it is cached for longer the more queues it has, even
+ * if the broker could afford another request.
+ */
 const REUSE = { msPerQueue: 5, maxMs: 50_000 };
 /**
- * Queues are read one by one until their account owes this much. The budget pays an account only what it owes, so one
- * that stopped at its first debt would get a single small request in each round instead of its share.
+ * Single queues are fetched until their estimated CPU cost exceeds the broker's allowance by this much. The allowance
+ * is shared out only among the kinds of request that have overspent, so stopping at the first overspend would permit
+ * just one small request in each collection.
  */
 const MAX_DEBT_MS = 15;
-/** Bounds the time that a round spends on reading queues one by one. */
+/** The most requests for single queues in one collection, which bounds how long the collection takes. */
 const MAX_BATCHES = 50;
 
 export class QueueWatcher {
@@ -38,7 +45,7 @@ export class QueueWatcher {
   readonly #access: VhostAccess;
   readonly #filter: QueueFilter;
   readonly #report: QueueReport;
-  /** The listing before the current one. It outlives a failure, unlike the cache's. */
+  /** The last list of queues that was fetched successfully. Unlike the cached list, it is kept when a request fails. */
   #previous: QueueListing | undefined;
 
   constructor(
@@ -55,7 +62,7 @@ export class QueueWatcher {
     source.addTopology((): Topology => ({ queues: this.#previous?.definitions }));
   }
 
-  /** `undefined` before the first listing, and while listing fails. */
+  /** The latest list of all queues. `undefined` until the first request has succeeded, and while requests fail. */
   get listing(): QueueListing | undefined {
     return this.#cache.latest;
   }
@@ -77,7 +84,10 @@ export class QueueWatcher {
     if (this.api.reportsDepths) for (const problem of this.#filter.problems()) out.warn(problem);
   };
 
-  /** The true name of every queue that the user may see, from a new listing unless the budget is far overdrawn. */
+  /**
+   * The exact name of every queue that the user may see. The queues are listed again, unless requests have already cost
+   * the broker far more CPU than is allowed.
+   */
   readonly listNames = async (): Promise<QueueName[]> => (await this.#list(this.source.uncheckedCall(), true)).all();
 
   #list(call: Call, isUrgent: boolean): Promise<QueueListing> {
@@ -93,7 +103,8 @@ export class QueueWatcher {
     const { api, context } = this;
     const listedMs = context.clock.now();
     const listing = new QueueListing(context.clock.monotonic(), api.listsStatistics(this.#previous?.size));
-    // The readings of single queues outlive a listing that has none, so that the queue read longest ago is read next.
+    // If the new list has no depths and counters, each queue keeps those from when it was last fetched individually, so
+    // that the queue fetched longest ago can be fetched next.
     const earlier = listing.hasStatistics || api.hasCountersInMetrics?.() ? undefined : this.#previous;
     await api.list(call, listing.hasStatistics, (item) => {
       const queue = this.#queueOf(item, listing, listing.readMs);

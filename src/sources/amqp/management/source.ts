@@ -15,20 +15,26 @@ import { hasCode, withHint, type Hints } from "../../shared/hints.js";
 import { Call, type CostModel, type JsonApi } from "./api.js";
 
 const HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };
-/** More than there are endpoints, so that a request that hangs never delays another. Only those in use are opened. */
+/**
+ * The most HTTP connections to the management API. It exceeds the number of concurrent requests, so a request that
+ * hangs never delays another. Connections are opened only when needed.
+ */
 const MAX_CONNECTIONS = 24;
 const NODE_NAME_MAX_AGE_MS = 120_000;
 /** A frozen cluster member can hang the request for the node's name, while the request for alarms still answers. */
 const NODE_NAME_TIMEOUT_MS = 1500;
-/** A list that seldom changes is read once in this many rounds. */
+/** A list that seldom changes is fetched once in this many collection intervals. */
 const SLOW_ROUNDS = 4;
-/** The weight of an endpoint's own account. These requests are small and cannot wait, so they are repaid first. */
+/**
+ * The share of the broker's CPU allowance for uncached requests. They are small and cannot be postponed, so they get a
+ * larger share than the cached lists.
+ */
 const ENDPOINT_WEIGHT = 10;
 
 /** How long a refusal or a missing plugin is remembered. Each refused request puts a line in the broker's log. */
 export const REFUSAL_MAX_AGE_MS = 600_000;
 
-/** What one endpoint does in a round. */
+/** A function that makes management API requests and writes the resulting series to `out`, once in each collection. */
 export type Collect = (call: Call, out: Collection) => Promise<void>;
 
 export interface ManagementOptions {
@@ -40,22 +46,26 @@ export interface ManagementOptions {
   readonly describesNode?: () => boolean;
 }
 
-/** Answers the questions about clients that the gateway asks between rounds. */
+/** Answers on-demand questions about clients: which of them cause an alert, and which use a given queue. */
 export interface ClientFinder {
   culprits(call: Call, inquiries: readonly Inquiry[]): Promise<Culprit[][]>;
   queueClients(call: Call, queue: QueueName): Promise<QueueClients | undefined>;
 }
 
-/** The cached answer to one kind of request, with an account of its own in the request budget. */
+/**
+ * The cached reply to one kind of management API request. Each cache has its own share of the CPU time that the gateway
+ * may cost the broker.
+ */
 export interface ApiCache<Value> {
-  /** `undefined` before the first answer, and after a failure. */
+  /** The cached reply. `undefined` before the first reply, and after a failed request. */
   readonly latest: Value | undefined;
   get(call: Call, rule: CacheRule<Value>, read: (call: Call) => Promise<Value>): Promise<Value>;
 }
 
 /**
- * The management API of a LavinMQ or RabbitMQ node. Every request to it is made through a `Call` from this class, and
- * so is charged to one request budget. Each group of requests is an endpoint, which fails without affecting the others.
+ * The management API of a LavinMQ or RabbitMQ node. Every request is made through a `Call` from this class, so that all
+ * requests count against one limit on the broker's CPU time. Each group of related requests can fail without affecting
+ * the others.
  */
 export class ManagementSource implements Source {
   readonly endpoints: Endpoint[] = [];
@@ -71,7 +81,7 @@ export class ManagementSource implements Source {
   #isLoginRefused = false;
   #loginCheck: Promise<void> | undefined;
   #clients: ClientFinder | undefined;
-  /** For work that no round started. */
+  /** Makes the requests that are not part of a periodic collection, such as those for the status page. */
   readonly #backgroundCall: Call;
 
   constructor(
@@ -90,14 +100,17 @@ export class ManagementSource implements Source {
     this.#nameInApi = new Cache(clock);
   }
 
-  /** The `maxAgeMs` of a list that seldom changes. It is half a round short, because timers are never exact. */
+  /**
+   * How long a list that seldom changes is cached. It is half an interval less than `SLOW_ROUNDS` intervals, so that
+   * timer jitter does not delay the next fetch by a whole interval.
+   */
   get slowMs(): number {
     return (SLOW_ROUNDS - 0.5) * this.context.intervalMs;
   }
 
   /**
-   * Creates the cache for one list. The list is read again when its rule says so and the budget allows it.
-   * @param weight The list's share of the budget while the budget is short.
+   * Creates the cache for one list of the management API. An expired list is fetched again only when the limit on the
+   * broker's CPU time allows it. `weight` is the list's share of that CPU time when there is not enough for all lists.
    */
   cache<Value>(weight = 1): ApiCache<Value> {
     const account = this.budget.open(weight);
@@ -111,7 +124,7 @@ export class ManagementSource implements Source {
     };
   }
 
-  /** Adds an endpoint that runs in every round. */
+  /** Registers a function that collects from the management API, by default in every collection interval. */
   add(name: string, collect: Collect, hints?: Hints, intervalMs?: number): void {
     const account = this.budget.open(ENDPOINT_WEIGHT);
     this.endpoints.push({
@@ -121,12 +134,18 @@ export class ManagementSource implements Source {
     });
   }
 
-  /** Adds an endpoint that runs at `management.interval`, or in every round if that is not set. */
+  /**
+   * Registers a function that collects from the management API at `management.interval`, or in every collection
+   * interval if that is not set.
+   */
   addList(name: string, collect: Collect, hints?: Hints): void {
     this.add(name, collect, hints, this.config.interval);
   }
 
-  /** Registers lists that `topology` returns. `part` must return what has already been read, without copying it. */
+  /**
+   * Registers a provider of lists, such as queues or bindings, for `topology` to return. `part` must return lists that
+   * have already been fetched, without copying them.
+   */
   addTopology(part: () => Topology): void {
     this.#topologyParts.push(part);
   }
@@ -135,7 +154,10 @@ export class ManagementSource implements Source {
     this.#clients = clients;
   }
 
-  /** A call that does not check whether the API describes this node. By default it ends when the source closes. */
+  /**
+   * Creates API access that skips the test of whether `management.url` leads to the same node as `url`. By default its
+   * requests are cancelled when this source closes.
+   */
   uncheckedCall(signal = this.#closing.signal): Call {
     return new Call(this.#api, signal, this.#backgroundCall.account);
   }
@@ -162,7 +184,8 @@ export class ManagementSource implements Source {
   async #run<Result>(call: Call, work: (call: Call) => Promise<Result>, hints?: Hints): Promise<Result | undefined> {
     if (this.options.describesNode?.() === false) return undefined;
     try {
-      // While the login is refused, all endpoints share one request in each round, and none serves a cached answer.
+      // While the login is refused, one login attempt in each collection serves all collectors, and none of them
+      // reports cached data.
       if (this.#isLoginRefused) await this.#checkLogin();
       await this.#requireSameNode(call);
       return await work(call);
@@ -171,7 +194,10 @@ export class ManagementSource implements Source {
     }
   }
 
-  /** RabbitMQ answers 401 both to a wrong password and to a user who lacks a tag, so each 401 is followed up. */
+  /**
+   * Sends a request. RabbitMQ answers 401 both to a wrong password and to a user who lacks a tag, so after each 401 the
+   * login is tested with `/api/whoami`.
+   */
   async #request(request: HttpRequest): Promise<HttpReply> {
     const { allow = [] } = request;
     if (allow === "any") return this.#client.request(request);

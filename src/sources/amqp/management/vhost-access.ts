@@ -28,7 +28,10 @@ export class VhostAccess {
     this.#listed = new Cache(clock);
   }
 
-  /** Returns the watched vhosts that are hidden from the user, with a warning if there are any. Throws if all are. */
+  /**
+   * Returns the monitored vhosts that the management user may not see, with a warning if there are any. Throws if the
+   * user sees none of the monitored vhosts.
+   */
   async check(call: Call, withQueues: ReadonlySet<string>): Promise<{ hidden: Set<string>; warning?: Problem }> {
     const { vhosts } = this;
     const { hint, mayList } = this.rules;
@@ -61,7 +64,10 @@ export class VhostAccess {
   }
 }
 
-/** Behind a proxy that does not pass `/api/vhosts` on, the vhosts that have queues are taken to be all of them. */
+/**
+ * Lists the names of the vhosts. If a proxy answers 404 for `/api/vhosts`, only the vhosts that are known to have
+ * queues are returned.
+ */
 async function listVhosts(call: Call, known: ReadonlySet<string>): Promise<Set<string>> {
   const names = new Set(known);
   for (const { name } of (await call.list("/api/vhosts?columns=name&disable_stats=true", [404])) ?? []) {

@@ -14,7 +14,10 @@ const CHUNK_LINES = 8192;
 interface LabelFormat {
   readonly orders: readonly LabelOrder[];
   readonly declared: Quoting;
-  /** The label texts that contain extra quotes, backslashes or line feeds, by their text. */
+  /**
+   * The `{…}` label strings that contain extra quotes, backslashes or line feeds, each with its possible
+   * interpretations.
+   */
   readonly unusual: Map<string, UnusualText>;
   readonly decode: LabelDecoder;
 }
@@ -22,11 +25,14 @@ interface LabelFormat {
 interface UnusualText {
   readonly raw: readonly Labels[];
   readonly escaped: Labels | undefined;
-  /** The text has a backslash before a quote or a backslash, which suggests that the broker escapes values. */
+  /** True if the label string contains `\"` or `\\`, which suggests that the broker escapes label values. */
   readonly looksEscaped: boolean;
-  /** The labels that the management API has confirmed. */
+  /** The interpretation of the label string whose vhost and queue the management API has confirmed to exist. */
   confirmed?: Labels;
-  /** The labels that are used for the text. `undefined` while it is still ambiguous. */
+  /**
+   * The labels that are exported for this label string. `undefined` while the string can still be parsed in several
+   * ways.
+   */
   reading?: Labels;
   isNew: boolean;
 }
@@ -36,19 +42,21 @@ interface UnusualText {
  * examined once, when it first appears and before it is written, so an unusual name does not affect the other lines.
  */
 export class LabelResolver {
-  /** Rises when the labels of a text that has already been written change. */
+  /** Incremented whenever a label string that has already been exported is reinterpreted as different labels. */
   revision = 0;
   readonly #formats = new Map<readonly LabelOrder[], Map<Quoting, LabelFormat>>();
   #examined = 0;
   #examinedRound = 0;
   #shrank = false;
-  /** True while no unusual text is new or ambiguous. */
+  /** True while no label string with unescaped special characters is new or still ambiguous. */
   #settled = true;
 
   constructor(
     private readonly dialect: MetricsDialect,
     private readonly node: NodeInfo,
-    /** Restores the line feeds that `MultiLineLabels` has hidden in a text. */
+    /**
+     * Restores the line feeds in a label string, which `MultiLineLabels` replaced with a placeholder before parsing.
+     */
     private readonly reveal: (text: string) => string,
   ) {}
 
@@ -57,17 +65,20 @@ export class LabelResolver {
   }
 
   /**
-   * Call this when a reply starts to arrive. By then the table has dropped its stale lines, and has not yet added new
-   * ones.
+   * Call this when a scrape's reply starts to arrive. By then the parser's table of lines has dropped its stale lines,
+   * and has not yet added new ones.
    */
   replyStarts(table: LineTable): void {
     this.#shrank ||= table.count < this.#examined;
-    // If the previous reply was not examined, its new lines may now be among the examined ones, so all lines are
-    // examined again.
+    // If the labels of the previous scrape were never examined, the position of the first unexamined line is no longer
+    // known, so all lines are examined again.
     this.#examined = table.round === this.#examinedRound + 1 ? Math.min(this.#examined, table.count) : 0;
   }
 
-  /** Decides the labels of the table's new lines. It asks the management API if a text can be read in several ways. */
+  /**
+   * Works out the labels of the lines that are new in this scrape. If a label string can be parsed in several ways, the
+   * management API is asked which of the possible queues exists.
+   */
   async examine(table: LineTable, askApi: (hasNewDoubt: boolean) => Promise<KnownQueues | undefined>): Promise<void> {
     if (this.#shrank) this.#forgetVanished(table);
     const formats = new Map<number, LabelFormat | undefined>();
@@ -132,8 +143,9 @@ export class LabelResolver {
     const raw = rawReadings(text, orders);
     let escaped = escapedReading(text);
     if (escaped && !text.includes("\\")) {
-      // The text parses, and has more labels than the shortest order. It may have a longer order, or come from a
-      // release that has added labels.
+      // The label string is valid Prometheus syntax, but has more labels than the fewest that this metric can have.
+      // That is no sign of an unescaped quote if the metric has optional labels, or a newer broker version has added
+      // some.
       const keys = Object.keys(escaped);
       const fits = (order: LabelOrder): boolean =>
         (declared !== "raw" || order.keys.length === keys.length) && order.keys.every((key, at) => key === keys[at]);
@@ -144,7 +156,10 @@ export class LabelResolver {
     this.#settled = false;
   }
 
-  /** Sets the `reading` of each unusual text, and returns the texts that can still be read in several ways. */
+  /**
+   * Chooses the labels for each label string that contains special characters, and returns the strings that can still
+   * be parsed in more than one way.
+   */
   #decide(): UnusualText[] {
     const undecided: UnusualText[] = [];
     for (const { declared, unusual } of this.#all()) {
@@ -172,8 +187,8 @@ export class LabelResolver {
 }
 
 /**
- * Infers from the texts whether the broker escapes values. One text that escaping could not have produced proves that
- * it does not.
+ * Infers from scraped label strings whether the broker escapes label values. One string that escaping could not have
+ * produced proves that the broker does not escape.
  */
 function shownQuoting(texts: readonly UnusualText[]): Quoting {
   const isRaw = ({ raw, escaped, confirmed }: UnusualText): boolean =>

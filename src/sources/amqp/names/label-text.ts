@@ -13,8 +13,8 @@ export interface LabelOrder {
 
 const END = '"}';
 /**
- * The most readings that are collected for one text. Two already make it ambiguous, and the others let the management
- * API choose.
+ * The most interpretations that are collected for one unescaped label string. Two already prove it ambiguous, and the
+ * rest are collected so that the management API can confirm the right one.
  */
 const MAX_READINGS = 64;
 
@@ -23,8 +23,8 @@ export function labelOrder(separator: string, ...keys: string[]): LabelOrder {
 }
 
 /**
- * Every label set that would print as `text` without escaping. Only the first of the orders that has such a set is
- * used.
+ * Returns every label set that a broker would print as `text` if it did not escape values. `orders` lists the possible
+ * sequences of label names, and only the first sequence that fits is used.
  */
 export function rawReadings(text: string, orders: readonly LabelOrder[]): Labels[] {
   const readings: Labels[] = [];
@@ -34,7 +34,8 @@ export function rawReadings(text: string, orders: readonly LabelOrder[]): Labels
     if (body.length < prefixes[0]!.length) continue;
     const labels: Record<string, string> = {};
     /**
-     * Reads the labels from `index` on, starting at `from`. If that fails, it would also fail at every later position.
+     * Parses the value of label number `index`, which starts at offset `from`, and all later labels. If parsing fails
+     * at this offset, it would also fail at every later offset.
      */
     const read = (index: number, from: number): boolean => {
       const lead = prefixes[index + 1];
@@ -62,8 +63,8 @@ export function escapedReading(text: string): Labels | undefined {
 }
 
 /**
- * Whether a text has no backslash, no line feed and no more quotes than its labels need, so that it has only one
- * reading.
+ * Whether a label string has no backslash, no line feed and no more quotes than its labels need, so that it can be
+ * parsed in only one way.
  */
 export function isPlain(text: Uint8Array, orders: readonly LabelOrder[]): boolean {
   let quotes = 0;

@@ -11,8 +11,8 @@ const CLOSING = '"} ';
 /** The brokers limit a name to 255 bytes, and a sample has at most five names. */
 const MAX_TEXT_BYTES = 2048;
 /**
- * Each known text costs a search through every reply, so their number is limited. The lines of further texts are
- * skipped.
+ * The most label strings with line feeds that are tracked, because each costs a search through every scrape. The
+ * samples of any further ones are skipped.
  */
 const MAX_TEXTS = 100;
 const CHUNK_BYTES = 1 << 19;
@@ -25,12 +25,15 @@ interface MultiLineText {
   readonly hidden: string;
 }
 
-/** The multi-line label texts of one endpoint. A text is forgotten when a reply no longer has it. */
+/**
+ * Tracks the label strings that contain line feeds in the scrapes of one URL. A string is forgotten when a scrape no
+ * longer has it.
+ */
 export class MultiLineLabels {
-  /** The longest text comes first, because it may contain a shorter one. */
+  /** The label strings that contain line feeds. The longest comes first, because it may contain a shorter one. */
   #known: MultiLineText[] = [];
 
-  /** Returns whether any of the texts was new. */
+  /** Starts tracking these label strings, and returns whether any of them was new. */
   add(texts: Iterable<string>): boolean {
     const before = this.#known.length;
     for (const text of texts) {
@@ -46,7 +49,7 @@ export class MultiLineLabels {
     return this.#known.reduce((text, known) => text.replace(known.hidden, () => known.text), labelText);
   }
 
-  /** Passes a body on, with the line feeds inside the known texts replaced. */
+  /** Streams a scrape's body, replacing the line feeds inside known label strings with a placeholder byte. */
   async *hide(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncIterable<Uint8Array> {
     const texts = this.#known;
     if (texts.length === 0) {
@@ -82,7 +85,7 @@ export class MultiLineLabels {
  * feed and up to a later `"}`, all of that text is one set of labels.
  */
 export async function findMultiLineLabels(reply: Buffer): Promise<Set<string>> {
-  // The candidates are the samples whose next line is not a sample of the same metric.
+  // A sample may continue over a line feed only if the next line is not another sample of the same metric.
   const openings = new Set<string>();
   await eachSample(reply, (name, labels, _, end) => {
     if (reply.toString("latin1", end + 1, end + 2 + name.length) !== `${name}{`) openings.add(labels);

@@ -6,7 +6,7 @@ import type { QueueName } from "../../shared/queue-name.js";
 
 /** How long to wait before asking the API again about a name that is still ambiguous. */
 const RETRY_MS = 60_000;
-/** How long a scrape waits for the API. An answer that comes later is used in the next round. */
+/** How long a scrape waits for the management API's list of queue names. A later answer is used by the next scrape. */
 const TIMEOUT_MS = 3000;
 
 /** The queues that the management API listed at one moment. */
@@ -26,7 +26,7 @@ export class KnownQueues {
 
 /** Gets the true names of queues from the management API, when the metrics alone are ambiguous. */
 export class TrueNames {
-  /** Why the last call failed, if it did. */
+  /** Why the last request for the queue names failed, if it did. */
   problem: Problem | undefined;
   #askedAt = -Infinity;
   #listing: Promise<KnownQueues | undefined> | undefined;
@@ -37,8 +37,8 @@ export class TrueNames {
   ) {}
 
   /**
-   * Returns `undefined` if it is too early to ask again, or if the API is slow or has failed. A newly ambiguous name is
-   * asked about at once.
+   * Lists the broker's queues. Returns `undefined` if the last request was too recent, or if the management API is slow
+   * or has failed. `hasNewDoubt` says that a new ambiguous name has appeared, which skips the wait between requests.
    */
   async get(hasNewDoubt: boolean): Promise<KnownQueues | undefined> {
     const isDue = this.clock.monotonic() - this.#askedAt >= RETRY_MS || (hasNewDoubt && !this.problem);
