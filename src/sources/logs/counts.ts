@@ -6,14 +6,17 @@ type Tally = Readonly<Record<string, number>>;
  * collection.
  */
 export class Counts {
-  /** The occurrences that are not yet in a committed collection. */
+  /** For each key, the occurrences that have not been exported yet. */
   readonly #pending: Map<string, { count: number }>;
   #committed = new Map<string, number>();
   #staged = new Map<string, number>();
   /** The values at which series start, in place of 0, after a restart. */
   #resumed: ReadonlyMap<string, number>;
 
-  /** @param saved, resumed What `toSave` returned when the previous run stopped. */
+  /**
+   * @param saved, resumed The `pending` and `resumed` values that `toSave` returned when the gateway's previous run
+   * stopped.
+   */
   constructor(keys: readonly string[], saved: Tally = {}, resumed: Tally = {}) {
     this.#resumed = new Map(Object.entries(resumed));
     const counts = [...[...keys, ...Object.keys(resumed)].map((key) => [key, 0] as const), ...Object.entries(saved)];
@@ -34,17 +37,18 @@ export class Counts {
     else this.#pending.set(key, { count });
   }
 
-  /** The occurrences that are not yet committed, for the keys that have any. */
+  /** The occurrences that have not been exported yet, for the keys that have any. */
   pending(): Record<string, number> {
     return Object.fromEntries([...this.#pending].flatMap(([key, { count }]) => (count > 0 ? [[key, count]] : [])));
   }
 
   /**
-   * The state to save. The next run starts each series at its `resumed` value, so that no total falls on a restart.
+   * The counts to save for the gateway's next run, which starts each series at its `resumed` value so that no total
+   * falls on a restart.
    *
-   * After a kill it is not known whether the staged values were committed. They are saved as if they were, so that a
-   * backend of cumulative counters sees each occurrence once in either case.
-   * @param forDeltas Saves them as uncommitted instead, since a series' first value gives no delta.
+   * After a kill it is not known whether the values from the last `stage` call reached the exporters. They are saved as
+   * if they did, so that a backend of cumulative counters sees each occurrence once in either case.
+   * @param forDeltas Saves those values as not yet exported instead, since a series' first value gives no delta.
    */
   toSave(forDeltas = false): { pending: Record<string, number>; resumed: Record<string, number> } {
     const [pending, resumed] = [this.pending(), Object.fromEntries(this.#resumed)];
@@ -56,14 +60,15 @@ export class Counts {
     return { pending, resumed };
   }
 
-  /** Whether the staged values include occurrences that are not yet committed. */
+  /** Whether the values from the last `stage` call are higher than the values last exported. */
   get isRising(): boolean {
     return [...this.#staged].some(([key, value]) => this.#riseOf(key, value) > 0);
   }
 
   /**
-   * Computes and remembers the values for a collection.
-   * @param anew The earlier series have ended, as they do when the role changes, so the counters start at 0 again.
+   * Computes and remembers the counter values to export in this collection.
+   * @param anew The earlier series were marked as stale, as when the broker's role changes, so the counters start at 0
+   * again.
    */
   stage(anew: boolean): ReadonlyMap<string, number> {
     if (anew) this.#committed = new Map();
@@ -75,7 +80,7 @@ export class Counts {
     return this.#staged;
   }
 
-  /** Records that the staged values were committed. */
+  /** Records that the values from the last `stage` call have reached the exporters. */
   commit(): void {
     for (const [key, value] of this.#staged) this.add(key, -this.#riseOf(key, value));
     this.#committed = this.#staged;

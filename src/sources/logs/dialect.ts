@@ -2,21 +2,28 @@ import type { Overrule } from "../../catalog/events.js";
 import type { Labels } from "../../model/metric.js";
 import type { Envelope, Message } from "./input.js";
 
-/** The event and the change of state that one log line stands for. */
+/** What one log line means: the event to count, and any lasting condition, such as an alarm, that it starts or ends. */
 export interface Match {
   readonly event?: string;
   /**
    * The event to count in place of `event` if a client may have forged the line, by putting a line feed in its name.
    */
   readonly unconfirmed?: string;
-  /** The state that the line raises or ends, named after the event that raises it. */
+  /**
+   * The lasting condition, such as an alarm, that the line starts (`sets`) or ends (`clears`). A condition is named
+   * after the event that starts it.
+   */
   readonly sets?: string;
   readonly clears?: string;
   /**
-   * Like `clears`, for a line that is also logged about healthy objects. It ends a state only if that state is active.
+   * Like `clears`, for a line that the broker also logs about healthy objects. The line ends the condition only if it
+   * currently holds, and otherwise creates no series.
    */
   readonly ends?: string;
-  /** The object that the state is about, such as a queue. Each object has its own state. */
+  /**
+   * The labels of the object that the condition is about, such as a queue. The condition is tracked separately for each
+   * object.
+   */
   readonly subject?: Labels;
 }
 
@@ -34,7 +41,7 @@ export interface EventRule extends Omit<Match, "subject"> {
 
 /** Text that a client chooses, such as a user name, and that the broker logs without escaping line feeds. */
 export interface ClientText {
-  /** Matches a line in which the text may end. */
+  /** Matches a log line in which the client's text, such as a user name with line feeds in it, may end. */
   readonly end: RegExp;
   /** The most characters between the line in which the text starts and the line in which it ends. */
   readonly longest: number;
@@ -46,7 +53,10 @@ export interface ParsedLine extends Pick<Envelope, "severity" | "time"> {
   /** The text to forward as a log record. */
   readonly text: string;
   readonly match?: Match;
-  /** A second match, for a multi-line entry that the broker was configured to write on one line. */
+  /**
+   * A second recognized event in the same line. It occurs when the broker is configured to write a multi-line entry on
+   * one line.
+   */
   readonly laterMatch?: Match;
   /** Whether the line is in none of this broker's log formats. */
   readonly isForeign?: boolean;

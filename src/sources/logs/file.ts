@@ -55,7 +55,7 @@ export class FileInput implements Input {
   /** `undefined` until the position at which to start reading is known. */
   #bookmark: Bookmark | undefined;
   #inode = NOT_SEEN_YET;
-  /** The open file that the bookmark is in. It stays readable through this handle even if it is renamed or deleted. */
+  /** The open log file that is being read. It stays readable through this handle even if it is renamed or deleted. */
   #handle: FileHandle | undefined;
   /** The inode, size and modification time of the file at `path` when it was last read to its end. */
   #seen = "";
@@ -182,8 +182,8 @@ export class FileInput implements Input {
   }
 
   /**
-   * Reads from the bookmark through all the files that have been rotated since, and opens the current file. If another
-   * rotation happens meanwhile, it stops with the bookmark in the last file that it read.
+   * Reads from the saved position through all the files that have been rotated since, and opens the current file. If
+   * another rotation happens meanwhile, reading stops, with the position in the last file that was read.
    */
   async #followRotation(wasFinished: boolean, wasEmptied = false): Promise<"arrived" | "behind" | "rotated"> {
     const fingerprint = await rotationFingerprint(this.path);
@@ -203,11 +203,11 @@ export class FileInput implements Input {
         if (unread.length > 0 && fingerprint !== (await rotationFingerprint(this.path))) return "rotated";
         const isLost = unread.length === 0 && !isRecognized && !wasFinished;
         if (isLost || (wasEmptied && !hasLater)) this.#gap = gapIn(this.path);
-        // An empty file cannot be recognized later, so the bookmark stays in the previous file until the new one has
-        // content.
+        // A file is recognized by a checksum of its content, so an empty file could not be recognized later. The read
+        // position therefore stays in the previous file until the new one has content.
         if (this.#closed || (unread.length > 0 && size === 0n)) return "behind";
         // If the checksum matches under another inode and there is no rotated copy, the same file has moved with its
-        // volume, and the bookmark stays.
+        // volume, and the read position is kept.
         if (unread.length > 0 || !isRecognized) this.#startFile();
       }
       await this.#handle?.close();
@@ -242,14 +242,14 @@ export class FileInput implements Input {
     this.#inode = "";
   }
 
-  /** The result is valid until the next read. */
+  /** Reads a range of the file into a shared buffer. The result is valid until the next read. */
   async #read(handle: FileHandle, offset: number, length: number): Promise<Buffer> {
     return this.#buffer.subarray(0, (await handle.read(this.#buffer, 0, length, offset)).bytesRead);
   }
 
   /**
-   * Passes a chunk's lines on and advances the bookmark in one synchronous step, so that a saved position always
-   * matches the saved counts.
+   * Passes a chunk's lines on for counting and advances the read position in one synchronous step, so that a saved
+   * position always matches the saved event counts.
    */
   #take(chunk: Buffer): Promise<void> {
     this.#lines.push(chunk);

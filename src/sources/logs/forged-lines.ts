@@ -1,10 +1,13 @@
 import type { ClientText } from "./dialect.js";
 
-/** A broker writes a whole entry at once, so after this many one-second ticks all of it has been read. */
+/**
+ * How many seconds to wait for the rest of a log entry. A broker writes a whole entry at once, so after this time all
+ * of it has been read.
+ */
 const TICKS = 2;
 /**
- * A syslog relay may have cut the end off a line longer than this, so the lines after it are not assumed to be the
- * client's text.
+ * A log line that ends in the middle of a client-chosen name usually means that the name contains a line feed. For a
+ * line of this length or more that is not assumed, since a syslog relay may have cut its end off.
  */
 const UNCUT_LENGTH = 400;
 
@@ -20,15 +23,15 @@ interface OpenText {
 }
 
 /**
- * Detects log lines that a client may have forged by putting line feeds in a name. After a line in which such text
- * starts, every line counts as the client's text until one looks like the end of that entry. The client may have forged
- * that end too, so the following lines are suspect if a second end appears within the name's maximum length. Each match
- * is delayed until that is known, which takes at most two seconds.
+ * Detects log lines that a client may have forged by putting line feeds in a name that the broker logs. After the line
+ * in which the name starts, every line counts as part of the name until one looks like the end of that log entry. The
+ * client may have forged that end too, so the following lines are suspect if a second end appears within the name's
+ * maximum length. Each recognized event is held back until that is known, which takes at most two seconds.
  */
 export class ForgedLineDetector<Meaning> {
   #at = 0;
   #tick = 0;
-  /** The client texts that may still be going on, oldest first. */
+  /** The client-chosen names that began in earlier log lines and may not have ended yet, oldest first. */
   #opened: OpenText[] = [];
   #unfinished: OpenText | undefined;
   readonly #held: { meaning: Meaning; at: number; mayBeForged: boolean }[] = [];
@@ -39,7 +42,7 @@ export class ForgedLineDetector<Meaning> {
     return this.#held.map(({ meaning }) => meaning);
   }
 
-  /** Whether the next line is certainly part of a client's text. */
+  /** Whether the next log line is certainly part of a name that a client chose. */
   get isInside(): boolean {
     return this.#unfinished !== undefined;
   }
@@ -50,8 +53,8 @@ export class ForgedLineDetector<Meaning> {
     this.#at += line.length + 1;
     if (meaning !== undefined) this.#held.push({ meaning, at, mayBeForged: false });
     const matters = opens ?? this.#unfinished ?? this.#held[0];
-    // The end of any open text counts here. Otherwise a client could forge a start whose end never comes, and so hide
-    // real lines.
+    // A line that could end any of the unfinished client-chosen names is accepted as the end. Otherwise a client could
+    // forge the start of a name whose end never comes, and so hide real log lines.
     const ended = matters && this.#opened.find(({ end }) => end.test(line));
     if (ended) {
       this.#unfinished = undefined;
@@ -67,7 +70,7 @@ export class ForgedLineDetector<Meaning> {
     this.#forget(({ tick }) => this.#tick - tick >= TICKS);
   }
 
-  /** Decides all the delayed matches, when no more lines will come. */
+  /** Passes on all the events that are still held back. Call this when no more log lines will come. */
   finish(): void {
     this.#forget(() => true);
   }
@@ -77,8 +80,8 @@ export class ForgedLineDetector<Meaning> {
   #open({ end, longest }: ClientText, isUnfinished: boolean): void {
     const opened = { end, from: this.#at, to: this.#at + longest, tick: this.#tick };
     if (isUnfinished) this.#unfinished = opened;
-    // A text of a kind that is already open only extends the open one, so that a flood of them needs no more memory
-    // than one.
+    // If a client-chosen name with the same end pattern is already being tracked, its record is extended instead of
+    // adding another, so that a flood of such log lines needs no more memory.
     const same = this.#opened.findIndex((other) => other.end === end && other.from > (this.#held.at(-1)?.at ?? -1));
     if (same < 0) this.#opened.push(opened);
     else this.#opened[same] = { ...opened, to: Math.max(opened.to, this.#opened[same]!.to) };

@@ -1,4 +1,7 @@
-/** The interfaces between a log input, which reads lines, and the matcher, which interprets them. */
+/**
+ * The interfaces between a log input (a file, journald or syslog), which reads lines, and the code that recognizes
+ * events in those lines.
+ */
 import type { Problem } from "../../model/errors.js";
 import type { Overflow } from "../../catalog/events.js";
 
@@ -42,8 +45,8 @@ export interface Input {
   /** Called for each collection. It tries to reopen a failed input, throws if that fails, and returns any warnings. */
   check(): Promise<Problem[]>;
   /**
-   * The position just after the last line that the sink was given, which is saved as JSON. An input that cannot resume,
-   * such as syslog, has none.
+   * The position in the log just after the last line that was passed on, which is saved as JSON. An input that cannot
+   * resume, such as syslog, has no position.
    */
   readonly position?: unknown;
   close(): Promise<void>;

@@ -18,7 +18,10 @@ import { Counts } from "./counts.js";
 import { timeOf } from "./time.js";
 
 const counts = z.record(z.string(), z.number());
-/** The saved part of a matcher: the counts and the log entry that have not reached the exporters, and the states. */
+/**
+ * What is saved about a broker's log across a restart: the event counts and the log entry that have not reached the
+ * exporters yet, and the lasting conditions, such as alarms, that log lines started or ended.
+ */
 export const matcherState = z.object({
   events: counts,
   resumed: counts.optional(),
@@ -42,7 +45,10 @@ const OTHER = "other";
 /** The most users whose refused logins get a series of their own. The others count as `other`. */
 const MAX_USERS = 100;
 const MAX_USER_LENGTH = 128;
-/** The key for the number of lines read. The other keys of the same `Counts` are the reasons for overflow. */
+/**
+ * The counter key for the number of log lines read. The other keys in `#lines` count the lines that were cut or
+ * dropped, by reason.
+ */
 const READ = "read";
 
 interface Finding {
@@ -52,8 +58,8 @@ interface Finding {
 }
 
 /**
- * Interprets the lines of any input. It counts events, tracks states, keeps the recent events, and passes lines to the
- * forwarder.
+ * Recognizes events in a broker's log lines. It counts the events, tracks lasting conditions such as alarms, keeps the
+ * most recent events for the status page, and passes lines on to be exported as OTLP logs.
  */
 export class Matcher implements Sink {
   readonly maxLineBytes: number;
@@ -155,7 +161,7 @@ export class Matcher implements Sink {
     }
   }
 
-  /** Called when the values from `report` have reached the exporters' backlogs. */
+  /** Called when the values from `report` have reached the exporters' queues. */
   commit(): void {
     this.#events.commit();
     this.#logins.commit();
@@ -167,7 +173,8 @@ export class Matcher implements Sink {
     const forDeltas = this.context.sendsDeltas();
     const { pending: events, resumed } = this.#events.toSave(forDeltas);
     const { pending: logins, resumed: resumedLogins } = this.#logins.toSave(forDeltas);
-    // Matches that may be forged are saved as unconfirmed, since the next run will not have the lines that decide them.
+    // Events from lines that a client may have forged are saved under their `_unconfirmed` names, since the next run
+    // will not see the later lines that would show whether they are real.
     for (const { match } of this.#forgedLines.held) {
       if (match.unconfirmed) events[match.unconfirmed] = (events[match.unconfirmed] ?? 0) + 1;
     }
@@ -206,8 +213,9 @@ export class Matcher implements Sink {
   }
 
   /**
-   * Counts an event at once if it does not matter whether a client forged the line. Otherwise returns the match, to be
-   * decided when that is known.
+   * Counts an event at once if it does not matter whether a client forged the line. If that does matter, or if the line
+   * starts or ends a lasting condition, the event is returned, to be handled by `#decide` once forgery is known or
+   * ruled out.
    */
   #find(match: Match, line: ParsedLine): Finding | undefined {
     const { event, unconfirmed, sets, clears, ends } = match;

@@ -8,7 +8,8 @@ interface RotatedFile {
   readonly path: string;
   readonly inode: bigint;
   /**
-   * The generation from the file's name, which is greater for older files. It is NaN if the name has no number or date.
+   * The rotation number from the file's name, or its date as a negative number, so that older files have greater
+   * values. It is NaN if the name has no number or date.
    */
   readonly age: number;
   readonly modifiedMs: number;
@@ -22,7 +23,10 @@ export interface OpenFile {
 }
 
 const CHUNK_BYTES = 64 << 10;
-/** From this many digits on, a suffix is a date and not a generation. */
+/**
+ * A file name suffix with this many digits or more is a date, as in `log-20270104`, and not a rotation number, as in
+ * `log.1`.
+ */
 const DATE_DIGITS = 8;
 
 /** A fingerprint of the log and its rotated files, which changes with every rotation. */
@@ -31,7 +35,10 @@ export async function rotationFingerprint(log: string): Promise<string> {
   return [named?.ino, ...(await rotatedFiles(log)).map(({ path, inode }) => `${path} ${inode}`)].join("\n");
 }
 
-/** Opens the rotated file that has the bookmark and the generations after it, in the order that they were written. */
+/**
+ * Opens the rotated log file in which reading stopped, and the newer rotated files, in the order that they were
+ * written.
+ */
 export async function openUnread(log: string, bookmark: Bookmark): Promise<OpenFile[]> {
   return Promise.all((await unread(await rotatedFiles(log), bookmark)).map(openRotated));
 }

@@ -19,7 +19,10 @@ const savedLog = z.object({ position: z.unknown().optional(), matcher: matcherSt
 
 export type LoadDialect = () => Promise<Dialect>;
 
-/** Creates the source for a broker's log. Only the configured input and this broker's parser are loaded. */
+/**
+ * Creates the collector that follows a broker's log. Only the code for the configured input and this broker's log
+ * format is loaded.
+ */
 export async function logsSource(broker: BrokerConfig, context: SourceContext, dialect: LoadDialect): Promise<Source> {
   const { logs } = broker;
   if (!logs) return { endpoints: [] };
@@ -42,7 +45,7 @@ async function inputOf(logs: LogsConfig, sink: Sink, context: SourceContext, pos
   return new (await import("./journald.js")).JournaldInput(journald!, location, sink, position);
 }
 
-/** The endpoint for `once` and `doctor`, which do not follow the log and only check that its file can be read. */
+/** Only checks that the log file can be read. `once` and `doctor` use this, since they do not follow the log. */
 function readableCheck(path: string): Endpoint {
   return { name: ENDPOINT, collect: async () => (await import("./file.js")).checkReadable(path) };
 }
@@ -68,9 +71,10 @@ class LogsSource implements Source, Endpoint {
   }
 
   async collect(out: Collection): Promise<void> {
-    // Reading starts with the first collection, so that the role is known when the first lines are forwarded.
+    // Reading starts with the first collection, so that the broker's cluster role is known and can label the first
+    // forwarded lines.
     this.#timer ??= setInterval(() => this.#tick(), TICK_MS).unref();
-    // A long backlog of lines, or a hung mount, must not hold up the round.
+    // A large number of unread lines, or a hung mount, must not delay the broker's other metrics.
     await waitAtMost(Math.min(TICK_MS, this.context.intervalMs / 4), this.input.poll?.());
     for (const warning of await this.input.check()) out.warn(warning);
     this.matcher.report(out);
@@ -112,8 +116,9 @@ class LogsSource implements Source, Endpoint {
   }
 
   /**
-   * Saves the read position and the uncommitted counts as one document, so that after a kill the next run neither
-   * misses an event nor counts it twice. It is written only after the lines before that position have been forwarded.
+   * Saves the position in the log together with the event counts that are not yet exported, so that after a kill the
+   * next run neither misses an event nor counts it twice. They are saved only after the lines before that position have
+   * been forwarded.
    */
   async #save(): Promise<void> {
     this.matcher.hasUnsavedChanges = false;

@@ -12,17 +12,25 @@ export const savedStates = z.array(
 type State = z.output<typeof savedStates>[number];
 
 /**
- * A polled value overrides a log line only if it was committed at least this long after the line, since it was then
- * also read after the line.
+ * A metric polled from the broker overrides what a log line said only if it was stored at least this long after the
+ * line, which ensures that the broker was also asked after the line was written.
  */
 const POLL_LAG_MS = 5000;
-/** How long an ended state of a queue, VPN or other object is exported as 0 before its series is removed. */
+/**
+ * When a logged condition of a queue, VPN or other object ends, its `broker.event.state` series is exported as 0 for
+ * this long, and then removed.
+ */
 const LINGER_MS = 3_600_000;
 
-/** Tracks the states that one event raises and another ends. A state has no series until a line mentions it. */
+/**
+ * Tracks the conditions, such as an alarm, that one log event starts and another ends, for `broker.event.state`. A
+ * condition has no series until a log line mentions it.
+ */
 export class States {
   readonly #active = new Map<string, State>();
-  /** The ended states, oldest first. When `max` is reached, the oldest is removed. */
+  /**
+   * The conditions that have ended, oldest first. When `max` conditions are tracked, the oldest ended one is removed.
+   */
   readonly #ended = new Map<string, State>();
 
   constructor(
@@ -38,7 +46,10 @@ export class States {
     return [...this.#active.values(), ...this.#ended.values()];
   }
 
-  /** Raises or ends a state. Returns false if it was to be raised and `max` left no room for it. */
+  /**
+   * Starts or ends a condition, such as an alarm. Returns false if it was to be started and `logs.max_states` left no
+   * room for it.
+   */
   set(labels: Labels, active: boolean, timeMs: number): boolean {
     if (!hasSubject(labels)) this.context.loggedStates.set(labels.event!, { active, timeMs });
     // The labels are copied, since a name that is a slice of a line would keep the whole line in memory.
@@ -54,8 +65,8 @@ export class States {
   }
 
   /**
-   * Reports the states. A value that was polled after a state's last line overrides it, because the line that ends a
-   * state can be lost or never written.
+   * Reports `broker.event.state` for each condition. A metric that was polled from the broker after the condition's
+   * last log line overrides that line, because the line that ends a condition can be lost or never written.
    */
   report(out: Collection): void {
     const { resource, clock } = this.context;

@@ -76,7 +76,8 @@ const SEARCHES: Record<"bytes" | "rate" | "discarded" | "lag" | "connections", S
     columns: { table: "client" },
     score(parts) {
       const publishRate = sumOver(parts, publishRateIn);
-      // The counter covers the client's whole connection, so a client that has stopped sending is not named.
+      // The discard counter covers the whole life of the connection, so a client that has stopped sending is not blamed
+      // for its old discards.
       const isSending = publishRate > 0 || sumOver(parts, byteRateIn) > 0;
       return [isSending ? sumOver(parts, discardedIn) : 0, { publishRate, published: sumOver(parts, publishedIn) }];
     },
@@ -87,8 +88,8 @@ const SEARCHES: Record<"bytes" | "rate" | "discarded" | "lag" | "connections", S
     columns: BUFFERS,
     score(parts, isSlow) {
       const lag = sumOver(parts, bufferedIn);
-      // Any busy client has a few messages in its buffers, so buffered messages count only together with discards or
-      // the flag.
+      // Any busy client has a few messages in its buffers, so a client counts as behind only if it also has discards,
+      // or if the broker has flagged it as a slow subscriber.
       const behind = isSlow || (lag > 0 && sumOver(parts, droppedIn) > 0);
       return [behind ? lag + 1 : 0, parts.length > 0 ? { lag } : {}];
     },
@@ -101,8 +102,8 @@ const SEARCHES: Record<"bytes" | "rate" | "discarded" | "lag" | "connections", S
 };
 
 /**
- * Chooses what to look for in clients. One check covers all of Solace's limits, and another all its discards, so the
- * alert's labels decide.
+ * Chooses what to rank clients by for an alert, such as bytes sent or connections opened. One check covers all of
+ * Solace's limits, and another all its discards, so the alert's `limit` and `direction` labels decide.
  */
 function suspicionOf({ suspicion, labels }: Inquiry): keyof typeof SEARCHES | "unacked" | undefined {
   const { limit = "", direction, queue } = labels;

@@ -22,7 +22,10 @@ const CACHE = /Cache Instance \(\d+\) (\S+)/;
 const USERNAME = /\bClient[ -]?username (\S+)/i;
 const SERVICE = /\b(SMF|SEMP|REST|MQTT|AMQP|Web|SSH|Health|Mate|Redundancy)/i;
 const PORT = /\bport\D{1,12}(\d{1,5})/i;
-/** Pairs of suffixes: that of an event which raises a state, and that of the event which ends it. */
+/**
+ * Pairs of suffixes of Solace event names: the suffix of the event that starts a condition, and that of the event that
+ * ends it.
+ */
 const PAIRS = [
   ["_HIGH", "_HIGH_CLEAR"],
   ["_DOWN", "_UP"],
@@ -86,7 +89,8 @@ function matchOf([head, event = "", vpn]: RegExpExecArray, message: string): Mat
   const subject = event.startsWith("VPN_") ? subjectInVpn(vpn, text) : subjectOnNode(state, text);
   if (!subject || Object.values(subject).some((name) => name.length > MAX_LABEL_LENGTH)) return { event };
   if (raises) return { event, subject, sets: state };
-  // An `_UP` line that does not name its object ends no state if a polled gauge can tell which object recovered.
+  // An `_UP` line that does not name its object, such as which blade is up, ends no `_DOWN` condition if a polled gauge
+  // can tell which object recovered.
   const { object, up } = partOf(state) ?? {};
   return object && up && !subject.subject ? { event } : { event, subject, clears: state };
 }
@@ -99,7 +103,10 @@ function subjectOnNode(state: string, text: string): Labels {
   return subject ? { subject: quoted(subject) } : {};
 }
 
-/** A VPN and its endpoints share their events' names, and only the text tells them apart. */
+/**
+ * Finds the object that a `VPN_*` event is about. A VPN, its queues and its topic endpoints log events with the same
+ * names, and only the text tells them apart.
+ */
 function subjectInVpn(vhost: string | undefined, text: string): Labels | undefined {
   if (vhost === undefined) return undefined;
   const [, isTopicEndpoint, spaced, queue = spaced] = ENDPOINT.exec(text) ?? [];
@@ -120,8 +127,8 @@ const REMEMBERED_MESSAGES = 8192;
  */
 class Repeats {
   /**
-   * For each checksum of a text, how many more times it came on the event facility than on the system facility.
-   * `#older` is dropped first.
+   * For each checksum of a message, how many more times it came on the event facility than on the system facility.
+   * Every few seconds `#recent` replaces `#older`, so that old checksums are forgotten.
    */
   #recent = new Map<number, number>();
   #older = new Map<number, number>();

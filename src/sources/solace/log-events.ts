@@ -10,12 +10,15 @@ interface Part {
   /** Extracts from a line which object it is about, such as a slot, where the broker has several. */
   readonly object?: RegExp;
   /**
-   * The polled gauge that says whether such an object is up, and the gauge's label for the object's name, if there is
-   * one.
+   * `up` is the polled gauge that says whether this kind of component, such as a blade or power module, is up. `label`
+   * is the gauge's label that names the component, if it has one.
    */
   readonly up?: Metric;
   readonly label?: string;
-  /** The labels of the gauge's series, for a part of which the broker has only one. */
+  /**
+   * The labels that select the series of the gauge `up`, for a component of which the broker has only one, such as the
+   * mate link.
+   */
   readonly series?: Labels;
 }
 
@@ -39,8 +42,8 @@ export const solaceParts: readonly Part[] = [
 ];
 
 /**
- * A state that no poll confirms is forgotten after this time, because the line that ends it can be lost, or be written
- * to the mate's log.
+ * A logged condition, such as a `_DOWN` event, that no polled metric confirms is forgotten after this time, because the
+ * line that ends it can be lost, or be written to the mate's log.
  */
 const UNCONFIRMED_MS = 24 * 3_600_000;
 
@@ -60,8 +63,8 @@ export const overruleSolace: Overrule = (state, polled, role, ageMs) =>
   polledState(state, polled, role) ?? (ageMs > UNCONFIRMED_MS && !state.event!.endsWith("_HIGH") ? "gone" : undefined);
 
 function polledState({ event = "", ...subject }: Labels, polled: Polled, role: Role): boolean | "gone" | undefined {
-  // After a failover the spool and the VPNs are on the mate, so the lines that end their states will appear in the
-  // mate's log.
+  // After a failover the spool and the VPNs are on the mate, so the log lines that end their `_HIGH` and `_DOWN`
+  // conditions will appear in the mate's log.
   if ((role === "standby" || role === "monitor") && /^(?:SYSTEM_AD|VPN)_/.test(event)) return "gone";
   if (event === BRIDGE_DOWN) {
     const link = { kind: "bridge", link: subject.bridge ?? "", vhost: subject.vhost ?? "" };
@@ -71,7 +74,8 @@ function polledState({ event = "", ...subject }: Labels, polled: Polled, role: R
   if (part) {
     const { up, label, series } = part;
     if (!up || subject.subject === undefined) return up && isDown(polled(up, series));
-    // Without a label, a gauge at 0 does not say which object is down, so it can only confirm that all are up.
+    // If the gauge has no label that matches the name in the log line, a 0 does not say which component is down. The
+    // gauge can then only confirm that all of them are up.
     return label ? isDown(polled(up, { [label]: subject.subject })) : polled(up) === 1 ? false : undefined;
   }
   const threshold = solaceThresholds.find(({ stem }) => event === `${stem}_HIGH`);

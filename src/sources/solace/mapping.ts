@@ -1,4 +1,7 @@
-/** Solace's rows in the metrics reference, generated from the same field tables that the source uses. */
+/**
+ * Generates Solace's rows in the metrics reference of the manual, from the same tables of SEMP fields that are used for
+ * collecting.
+ */
 import { broker, type Mapping } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 import type { Limit, Quantity, Table } from "./mapping/fields.js";
@@ -39,7 +42,7 @@ const LINKS =
 const TOTAL =
   "Summed over all queues and topic endpoints but replay logs and the partitions of a queue. Absent for an account that sees only some VPNs.";
 
-/** Values that the source works out from several elements. */
+/** The metrics that the gateway computes from several SEMP fields, and that are therefore not in the field tables. */
 const computed: Mapping[] = [
   { metric: broker.up, from: "show redundancy" },
   { metric: broker.info, from: "show version: current-load" },

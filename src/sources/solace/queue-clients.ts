@@ -10,7 +10,7 @@ import type { Session } from "./semp/session.js";
 
 /** How long an answer is shared between everyone who asks about the same queue. */
 const CACHE_MS = 30_000;
-/** The most queues that are looked up within that time. */
+/** The most queues whose consumers are requested from the broker within `CACHE_MS`. */
 const MAX_QUEUES = 4;
 /** The most consumers whose user and address are looked up, at one request each. */
 const MAX_IDENTIFIED = 5;

@@ -40,8 +40,8 @@ export function solaceSource(config: SolaceConfig, context: SourceContext): Sour
     const intervalMs = group.interval && config.intervals[group.interval];
     if (intervalMs === false) return [];
     const collect: Endpoint["collect"] = async (out, signal) => {
-      // If the status requests fail, no other request is sent in this round, so a wrong password costs only one failed
-      // login.
+      // If the status requests fail, no other SEMP request is sent in this collection, so a wrong password costs only
+      // one failed login.
       out.askAgain = true;
       const node = await status;
       if (!node || !isAsked(group, node)) return;

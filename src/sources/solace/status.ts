@@ -1,4 +1,7 @@
-/** The first requests of each round, which give the node's platform, its role, and whether it owns the spool. */
+/**
+ * Sends the first SEMP requests of each collection, which give the node's platform, its redundancy role, and whether it
+ * owns the spool.
+ */
 import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 import { GatewayError, toProblem, type Problem } from "../../model/errors.js";

@@ -14,8 +14,8 @@ import type { FieldSelection, Part } from "../semp/parsed-page.js";
 import { TopItems } from "./top-items.js";
 
 /**
- * An exported client is replaced only by one that is this many times busier, so that clients with similar load do not
- * swap places in every round.
+ * A client that has series loses them only to a client that is this many times busier, so that clients with similar
+ * load do not swap places in every collection.
  */
 const HYSTERESIS = 1.25;
 const CLIENTS_PER_CHUNK = 200;
@@ -23,9 +23,12 @@ const CLIENTS_PER_CHUNK = 200;
 interface Ranking extends Pick<FieldSelection, "parts"> {
   readonly listing: Listing;
   readonly table: keyof typeof clientTables;
-  /** The label that distinguishes a client's parts, such as its buffers or flows. */
+  /** The label that tells apart a client's several buffers or flows, such as `priority`. */
   readonly partLabel?: string;
-  /** The load of one part. A client is ranked by its part with the highest load. */
+  /**
+   * Computes how busy a client is from its values, or from those of one of its buffers or flows. A client with several
+   * of those is ranked by the busiest.
+   */
   readonly load: (values: Values) => number;
 }
 

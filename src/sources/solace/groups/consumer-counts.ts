@@ -26,8 +26,8 @@ const COUNTS_A_ROUND = 10;
 const VALID_MS = 4 * 60_000;
 
 /**
- * Counts consumers through SEMP v2. That takes one request for each queue, so only a few queues are counted in each
- * round.
+ * Counts the consumers of queues through SEMP v2. That takes one request for each queue, so only a few queues are
+ * counted in each collection.
  */
 export class ConsumerCounts {
   #known = new Map<string, Count>();

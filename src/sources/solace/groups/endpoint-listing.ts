@@ -13,10 +13,10 @@ import { keyOf, type Identity, type Poll } from "../semp/poll.js";
 import { endpoints, type EndpointKind, type EndpointView } from "../semp/requests.js";
 import { v2Forms, type Attributes } from "../semp/v2-forms.js";
 
-/** One queue or topic endpoint in one view. */
+/** The values of one queue or topic endpoint from one form of `show queue`: `detail`, `stats` or `rates`. */
 export interface EndpointRow extends Identity {
   readonly labels: Labels;
-  /** Whether `vhosts` and `queues` let the endpoint have series. */
+  /** Whether the configuration's `vhosts` and `queues` filters let this queue or topic endpoint have series. */
   readonly wanted: boolean;
   values: Values;
   texts: ParsedPage["texts"];
@@ -26,15 +26,24 @@ export interface EndpointRow extends Identity {
 
 export type Rows = Map<string, EndpointRow>;
 
-/** One of SEMP v1's views of an endpoint, and how to bring its rows up to date between two full listings. */
+/**
+ * Describes one form of SEMP v1's `show queue` (`detail`, `stats` or `rates`), and how to update its values more
+ * cheaply between two listings of all queues.
+ */
 export interface View {
   readonly mode: EndpointView;
   readonly fields: FieldSelection;
-  /** The SEMP v2 attributes to request for the active endpoints. */
+  /** The SEMP v2 attributes to request for the queues and topic endpoints that match `filters`. */
   readonly select: readonly string[];
-  /** SEMP v2 `where` filters that together match each active endpoint once. */
+  /**
+   * SEMP v2 `where` filters that select the queues or topic endpoints whose values may have changed, such as those with
+   * traffic. No queue may match two filters.
+   */
   readonly filters: readonly string[];
-  /** Returns the rows as they are now. `active` has the attributes of the endpoints that matched, by row key. */
+  /**
+   * Returns the updated values of all queues or topic endpoints. `active` has the SEMP v2 attributes of those that
+   * matched `filters`, under the same keys as `rows`.
+   */
   update(
     rows: Rows,
     active: ReadonlyMap<string, Attributes>,
@@ -43,20 +52,23 @@ export interface View {
   ): Promise<Rows> | Rows;
 }
 
-/** Up to this many endpoints, every collection is a full listing. */
+/** Up to this many queues or topic endpoints, every collection lists all of them with all their fields. */
 const SMALL_LISTING = 500;
 const FULL_LISTING_EVERY_MS = 300_000;
-/** The longest that a new endpoint waits for the fields that only a full listing has. */
+/**
+ * On a large broker, the longest that a new queue or topic endpoint waits for the fields that only the full SEMP v1
+ * listing has.
+ */
 const NEW_ENDPOINT_MS = 60_000;
 
 export class EndpointListing {
-  /** The rows of the latest collection. */
+  /** The values of each queue or topic endpoint in the latest collection. */
   rows: Rows = new Map();
   /** When the latest full listing began, on the monotonic clock. */
   listedMs = -Infinity;
   /** Whether the latest full listing covered every VPN of the node. */
   isWhole = false;
-  /** The VPNs that had endpoints in the latest full listing. */
+  /** The VPNs that had queues or topic endpoints in the latest full listing. */
   #vpns = new Set<string>();
   #activeCount = 0;
   #dueMs = -Infinity;
@@ -75,7 +87,10 @@ export class EndpointListing {
     else await this.#listAll(poll);
   }
 
-  /** Makes the row for an endpoint that appeared since the last full listing, and brings the next one forward. */
+  /**
+   * Makes the record for a queue or topic endpoint that appeared since the last full listing, and schedules the next
+   * full listing sooner.
+   */
   newRow(poll: Poll, identity: Identity, values: Values): EndpointRow {
     this.#dueMs = Math.min(this.#dueMs, this.listedMs + NEW_ENDPOINT_MS);
     return this.#rowOf(poll, identity, values, []);
@@ -108,7 +123,10 @@ export class EndpointListing {
     this.#nodeKey = poll.session.nodeKey;
   }
 
-  /** The attributes of the active endpoints by row key, or `undefined` if SEMP v2 does not give them. */
+  /**
+   * Asks SEMP v2 for the queues or topic endpoints whose values may have changed, such as those with traffic. Returns
+   * their attributes, or `undefined` if the broker refuses.
+   */
   async #readActive(poll: Poll): Promise<Map<string, Attributes> | undefined> {
     const { select, filters } = this.view;
     const nameAttribute = this.kind === "queue" ? "queueName" : "topicEndpointName";
@@ -123,7 +141,8 @@ export class EndpointListing {
       }
     }
     this.#activeCount = active.size;
-    // An active endpoint without a row is new, and its counters should not wait for the usual full listing.
+    // A queue that has traffic but was not in the last full listing is new. The next full listing is scheduled sooner,
+    // so that its counters appear quickly.
     for (const key of active.keys()) {
       if (!this.rows.has(key)) this.#dueMs = Math.min(this.#dueMs, this.listedMs + NEW_ENDPOINT_MS);
     }

@@ -1,4 +1,7 @@
-/** The three views of a queue or topic endpoint: its depth and settings, its counters, and its rates. */
+/**
+ * Describes the three forms of SEMP v1's `show queue` and `show topic-endpoint`: `detail` for depth and settings,
+ * `stats` for counters, and `rates`.
+ */
 import { broker } from "../../../catalog/broker.js";
 import { solace } from "../../../catalog/solace.js";
 import type { Metric } from "../../../model/metric.js";
@@ -10,7 +13,7 @@ import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
 import { elementOf, find, type Tree } from "../xml/element.js";
 import type { EndpointRow, Rows, View } from "./endpoint-listing.js";
 
-/** The text fields of a row of the `detail` view, in order. The first three are in the short listing too. */
+/** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
 const DETAIL_TEXTS = {
   ingress: "ingress-config-status",
   egress: "egress-config-status",
@@ -26,7 +29,7 @@ const DETAIL_TEXTS = {
 const DETAIL_PATHS = Object.values(DETAIL_TEXTS).map((name) => `info/${name}`);
 const SUMMARY_PATHS = DETAIL_PATHS.slice(0, 3);
 
-/** The index of each of those fields in a row's `texts`. */
+/** The index of each field of `DETAIL_TEXTS` in a queue's `texts` array. */
 export const TEXT = Object.fromEntries(Object.keys(DETAIL_TEXTS).map((key, index) => [key, index])) as Record<
   keyof typeof DETAIL_TEXTS,
   number
@@ -36,7 +39,7 @@ const DETAIL_SLOTS = slotsOf(trafficTables.queue);
 const slotOf = (metric: Metric, limit?: string): number =>
   DETAIL_SLOTS.findIndex((slot) => slot.metric === metric && slot.labels?.limit === limit);
 
-/** The index of each figure in the `values` of a row of the `detail` view. */
+/** The index of each number from `show queue * detail` in a queue's `values` array. */
 export const SLOT = {
   depth: slotOf(broker.queueDepth),
   ready: slotOf(broker.queueReady),
@@ -50,8 +53,9 @@ export const SLOT = {
 };
 
 /**
- * SEMP v1's short listing is a fifth of the size of `detail`. It has every queue's depth, consumers and state, but not
- * its unacknowledged messages, which SEMP v2 gives for the queues that have any.
+ * Reads the depths and settings of queues. Between two `show queue * detail` listings it uses plain `show queue *`,
+ * whose reply is a fifth of the size. That has every queue's depth, consumers and state, but not its unacknowledged
+ * messages, which SEMP v2 gives for the queues that have any.
  */
 export const detailView: View = {
   mode: "detail",
@@ -104,7 +108,10 @@ function v2ReaderOf(table: Table, parent: string, attributes: Readonly<Record<st
 
 const RECEIVING = "averageRxByteRate>0";
 const ONLY_SENDING = "averageRxByteRate==0,averageTxByteRate>0";
-/** Messages expire, and publishes are refused, in a queue that has no traffic. */
+/**
+ * A SEMP v2 filter for queues that hold messages but have no traffic. Their counters can still change, as messages
+ * expire or publishes are refused.
+ */
 const ONLY_HOLDING = "averageRxByteRate==0,averageTxByteRate==0,msgSpoolUsage>0";
 
 function updateEach(rows: Rows, update: (row: EndpointRow) => void): Rows {
@@ -114,7 +121,10 @@ function updateEach(rows: Rows, update: (row: EndpointRow) => void): Rows {
 
 const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
 
-/** The counters are totals, so whatever an idle queue counted shows in the next full listing. */
+/**
+ * Reads the counters of queues. Between two full listings, only queues with traffic or messages are read. The counters
+ * are totals, so whatever another queue counted shows in the next full listing.
+ */
 export const statsView: View = {
   mode: "stats",
   fields: { table: "queueStats" },
@@ -144,5 +154,5 @@ export const ratesView: View = {
     }),
 };
 
-/** The publishes that a queue refused, from a row of the `stats` view. */
+/** Reads the number of publishes that a queue refused from its `show queue * stats` values. */
 export const refusedIn = readerOf(trafficTables.queueStats, solace.queueDiscards, "ingress");

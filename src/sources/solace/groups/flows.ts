@@ -29,7 +29,7 @@ export function flowsPath(labels: Labels): string {
   return `${endpointPath(labels)}/txFlows`;
 }
 
-/** The flows of one endpoint, or `undefined` if it has been deleted. */
+/** The consumer flows of one queue or topic endpoint, or `undefined` if it has been deleted. */
 export async function readFlows(session: Session, labels: Labels, scheduling: Scheduling): Promise<Flow[] | undefined> {
   const flows: Flow[] = [];
   const select = "flowId,clientName,unackedMsgCount,ackedMsgCount";
@@ -64,7 +64,7 @@ function unlessGone<Reply>(asked: Promise<Reply>): Promise<Reply | undefined> {
   });
 }
 
-/** The endpoints with the most unacknowledged messages, and how many endpoints have any. */
+/** The queues and topic endpoints with the most unacknowledged messages, and how many have any at all. */
 export function mostUnacked(resource: Resource, max: number): { queues: Labels[]; count: number } {
   const top = new TopItems<() => Labels>(max);
   let count = 0;
@@ -78,7 +78,10 @@ export function mostUnacked(resource: Resource, max: number): { queues: Labels[]
   return { queues: top.best.map((labelsOf) => labelsOf()), count };
 }
 
-/** Tells the ledger what each consumer holds and has acknowledged, so that it can find one that is stuck. */
+/**
+ * Collects how many messages each consumer holds unacknowledged and has acknowledged, so that the `ConsumerStuck` check
+ * can find a consumer that makes no progress.
+ */
 export function holdersCollector(resource: Resource): Collector {
   return async ({ session, out, scheduling }) => {
     const listedMs = session.clock.monotonic();

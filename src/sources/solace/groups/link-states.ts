@@ -12,8 +12,8 @@ export interface LinkState {
 }
 
 /**
- * The link states of one collection. Two links may have the same labels, as a primary and a backup bridge do, or a
- * Kafka sender and a receiver. The worse of the two states is then reported.
+ * Gathers the states of bridges and other links during one collection. Two links may have the same labels, as a primary
+ * and a backup bridge do, or a Kafka sender and a receiver. The worse of the two states is then reported.
  */
 export class LinkStates {
   readonly #links = new Map<string, { labels: Labels; states: LinkState[] }>();
@@ -34,7 +34,8 @@ export class LinkStates {
       explain(out, broker.linkUp, fault, labels);
       if (fault !== undefined) continue;
       const parts = states.flatMap((state) => Object.entries(state.parts ?? {}));
-      // Incomplete parts are added first, because a collection keeps the first value of a series.
+      // Two links with the same labels can report the same component, such as their queue. Failing components are added
+      // first, because a collection keeps the first value of a series.
       for (const [part, whole] of parts.sort(([, a], [, b]) => Number(a === true) - Number(b === true))) {
         if (whole !== undefined) out.add(solace.linkComplete, Number(whole), { ...labels, part });
       }

@@ -1,4 +1,7 @@
-/** The settings of a queue or topic endpoint, for the ledger and for the topology. */
+/**
+ * Extracts the settings of a queue or topic endpoint, such as its quota and TTL, for the queue health checks, the audit
+ * and the timeline of configuration changes.
+ */
 import { queueSettings } from "../../../catalog/ledger-inputs.js";
 import { internalQueues } from "../../../catalog/solace.js";
 import { nameFilter } from "../../../model/patterns.js";
@@ -15,7 +18,7 @@ const DEFAULT_DEAD_MESSAGE_QUEUE = "#DEAD_MSG_QUEUE";
 /** Solace writes 0 for a limit that is turned off. */
 const limitOf = (value: number | string | undefined): number | undefined => Number(value) || undefined;
 
-/** @param row A row of the `detail` view. */
+/** Returns a queue's settings from its values in the reply to `show queue * detail`. */
 export function settingsOf({ name, labels, values, texts }: EndpointRow): QueueSettings {
   const ttlSeconds = texts[TEXT.respectsTtl] === "Yes" ? limitOf(texts[TEXT.maxTtl]) : undefined;
   const deliveryLimit = limitOf(texts[TEXT.maxRedelivery]);
@@ -35,7 +38,10 @@ export function settingsOf({ name, labels, values, texts }: EndpointRow): QueueS
   };
 }
 
-/** @param queues The rows of the queues, among which the dead message queue is looked up. */
+/**
+ * Stores a queue's settings as internal metrics for the queue health checks. `queues` has all the queues, among which
+ * its dead message queue is looked up.
+ */
 export function reportSettings(out: Collection, row: EndpointRow, labelSet: number, queues: Rows): void {
   const { maxBytes, messageTtlMs, deliveryLimit, deadLetterQueue, internal } = settingsOf(row);
   if (internal && holdsByDesign(row.name)) out.add(queueSettings.internal, 1, labelSet);

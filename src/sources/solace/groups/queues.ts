@@ -20,7 +20,10 @@ const isShut = (status: string | undefined): boolean =>
   status !== undefined && status !== "Up" && !/^\s*(?:Up\s*|-|N\/A)?$/.test(status);
 
 const STATS_SLOTS = slotsOf(trafficTables.queueStats);
-/** The ledger's counters that the `stats` view has. */
+/**
+ * The names of the per-queue message counters, such as `published` and `expired`, that `show queue * stats` provides
+ * for working out how messages entered and left each queue.
+ */
 const LEDGER_COUNTERS = Object.entries(queueCounters)
   .filter(([, counter]) => STATS_SLOTS.some(({ metric }) => metric === counter))
   .map(([name]) => name);
@@ -29,13 +32,16 @@ function listingsOf(view: View): readonly [queues: EndpointListing, topicEndpoin
   return [new EndpointListing("queue", view), new EndpointListing("topic-endpoint", view)];
 }
 
-/** Reads the listings, and calls `visit` for each of their rows. */
+/**
+ * Fetches the lists of queues and of topic endpoints from the broker, and calls `visit` for each queue and topic
+ * endpoint.
+ */
 async function eachRow(poll: Poll, listings: readonly EndpointListing[], visit: (row: EndpointRow) => void) {
   for (const listing of listings) await listing.read(poll);
   for (const listing of listings) await poll.forEach(listing.rows.values(), visit);
 }
 
-/** Collects the `detail` view in every round. */
+/** Collects the depth, consumers and settings of each queue and topic endpoint (`show queue * detail`). */
 export class QueueDepths {
   /** The queues of the latest full listing, or `undefined` before the first. */
   definitions: Listing<QueueDefinition> | undefined;
@@ -50,7 +56,7 @@ export class QueueDepths {
     const [queues] = this.#listings;
     const standbyVpns = new Set(this.resource.samples(solaceInputs.vpnStandby).map(({ labels }) => labels.vhost));
     const uncounted: Uncounted[] = [];
-    // One endpoint without a value makes its total NaN, and such a total is not reported.
+    // If one queue lacks a value, the node's total of that value becomes NaN and is not reported.
     const totals = { ready: 0, unacked: 0, queuesUnhealthy: 0 };
     let subscriptions = 0;
 
@@ -102,7 +108,10 @@ export class QueueDepths {
   }
 }
 
-/** Collects the `stats` view, for the exported counters and for the ledger. */
+/**
+ * Collects `show queue * stats`, for the exported counters and for working out how messages entered and left each
+ * queue.
+ */
 export function statsCollector(resource: Resource): (poll: Poll) => Promise<void> {
   const listings = listingsOf(statsView);
   return async (poll) => {
@@ -113,7 +122,8 @@ export function statsCollector(resource: Resource): (poll: Poll) => Promise<void
       const { labels, values, isFresh } = row;
       if (!row.wanted || !(isFresh || exists(row))) return;
       const labelSet = reportValues(out, trafficTables.queueStats, values, labels);
-      // The ledger must know that an idle queue's counters are from the last full listing.
+      // An idle queue's counters were not read again, so record that they date from the last full listing. The code
+      // that balances each queue's arrivals and departures needs their true time.
       if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0].listedMs, labelSet);
     });
     for (const column of resource.columns(solaceInputs.dropsSilently)) {
@@ -125,7 +135,8 @@ export function statsCollector(resource: Resource): (poll: Poll) => Promise<void
       }
     }
     for (const counter of LEDGER_COUNTERS) out.add(counting.zeroIfAbsent, 1, { counter });
-    // The depths come from other replies, which can be as far away in time as this listing was long.
+    // The queue depths come from other SEMP replies, so they and these counters can be as far apart in time as this
+    // listing took. Record that, since the queue checks compare the two.
     out.add(counting.delay, (session.clock.monotonic() - startedMs) / 1000);
   };
 }
@@ -141,7 +152,10 @@ export function ratesCollector(resource: Resource): (poll: Poll) => Promise<void
   };
 }
 
-/** A row that was not read again may be of a deleted queue. The latest depths, if there are any, say whether it is. */
+/**
+ * Returns a test of whether a queue still exists, judged by the latest queue depths. It is needed because a queue whose
+ * cached counters or rates were not read again may have been deleted. Without any depths, every queue passes.
+ */
 function existenceTest(resource: Resource): (row: EndpointRow) => boolean {
   if (resource.columns(broker.queueDepth).length === 0) return () => true;
   return ({ labels }) => resource.value(broker.queueDepth, labels) !== undefined;

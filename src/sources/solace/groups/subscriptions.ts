@@ -7,9 +7,15 @@ import { keyOf, type Poll } from "../semp/poll.js";
 import { queueSubscriptions } from "../semp/requests.js";
 import { findAll, textOf, unescapeXml } from "../xml/element.js";
 
-/** The list is read when the number of subscriptions changes, and this often in case one replaced another. */
+/**
+ * The topic subscriptions are listed whenever their number changes, and also this often, in case one subscription
+ * replaced another.
+ */
 const RELIST_MS = 600_000;
-/** A longer list is not kept, and gives no changes. */
+/**
+ * A broker with more topic subscriptions than this is not asked for them, and its timeline of changes shows no changes
+ * to subscriptions.
+ */
 const MAX_SUBSCRIPTIONS = 200_000;
 
 export class Subscriptions {
@@ -27,7 +33,8 @@ export class Subscriptions {
 
     const listedMs = clock.now();
     const isIncluded = nameFilter(poll.config.queues);
-    // A queue with many subscriptions goes on in the next page, which may repeat one.
+    // A queue with many subscriptions continues on the next page, which may repeat a subscription, so duplicates are
+    // removed by key.
     const found = new Map<string, BindingDefinition>();
     for (const vpn of count === 0 ? [] : poll.vpns().names) {
       const request = queueSubscriptions(vpn, poll.config.page_size);

@@ -1,4 +1,7 @@
-/** The groups of SEMP requests. Each group is one endpoint, which has its own interval and fails independently. */
+/**
+ * Lists the groups of SEMP requests, such as those for queues, clients or bridges. Each group has its own interval, and
+ * fails independently of the others.
+ */
 import type { Resource } from "../../../store/resource.js";
 import type { Table } from "../mapping/fields.js";
 import { report } from "../mapping/report.js";
@@ -22,7 +25,10 @@ import { collectEndpointRates, collectVpns, collectVpnSpools, collectVpnSpoolSta
 export interface RequestGroup {
   readonly name: string;
   readonly priority: Priority;
-  /** The group's key under `intervals` in the configuration. A group without one runs in every round. */
+  /**
+   * The key under `intervals` in the configuration that sets how often these SEMP requests are sent. Without a key,
+   * they are sent in every collection.
+   */
   readonly interval?: keyof SolaceConfig["intervals"];
   /**
    * `spool` sends the requests only to the node that owns the spool, and `service` only to a node that serves clients.
@@ -67,14 +73,20 @@ function collectConfigSyncTables(poll: Poll): Promise<unknown> {
   );
 }
 
-/** The groups whose results the source also gives to the status page and the timeline of changes. */
+/**
+ * The collectors whose results are used for the status page and the timeline of configuration changes, as well as for
+ * metrics.
+ */
 interface StatefulGroups {
   readonly queues: QueueDepths;
   readonly subscriptions: Subscriptions;
   readonly unmatched: UnmatchedTopics;
 }
 
-/** Creates the groups for one broker. They cannot be shared, since some keep state between rounds. */
+/**
+ * Creates the groups of SEMP requests for one broker. Brokers cannot share them, since some keep state between
+ * collections.
+ */
 export function groupsOf(resource: Resource, { queues, subscriptions, unmatched }: StatefulGroups): RequestGroup[] {
   const { totals, depths, health, details } = PRIORITY;
   const groups: [string, Priority, RequestGroup["interval"], Collector, RequestGroup["needs"]?][] = [

@@ -26,8 +26,8 @@ export class UnmatchedTopics {
   /** The latest unmatched topics, newest first. A topic that one client publishes repeatedly is listed once. */
   latest: UnmatchedTopic[] = [];
   /**
-   * The topics that have series now. They are preferred in the next round, so that topics with an id in their name do
-   * not create new series each time.
+   * The topics that have series now. They are preferred in the next collection, so that topics with an id in their name
+   * do not create new series each time.
    */
   #exported = new Map<string, Tally>();
 

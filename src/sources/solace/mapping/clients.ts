@@ -1,4 +1,4 @@
-/** Fields of single clients, and of their profiles. */
+/** Maps the SEMP fields of individual clients, and of client profiles, to metrics. */
 import { solace } from "../../../catalog/solace.js";
 import { byLabel, EGRESS, INGRESS, TRUE, YES, type Table } from "./fields.js";
 import { FLOW_REFUSED } from "./reasons.js";

@@ -7,7 +7,10 @@ export const KB = 2 ** 10;
 export const INGRESS = { direction: "ingress" } as const;
 export const EGRESS = { direction: "egress" } as const;
 
-/** A number in a reply. It is absent when none of its fields has a value. */
+/**
+ * Says how to compute one number from the fields of a SEMP reply. The number is absent when none of those fields has a
+ * value.
+ */
 export interface Quantity {
   /** A field, or several to add up. */
   readonly path: string | readonly string[];
@@ -16,9 +19,9 @@ export interface Quantity {
   readonly scale?: number;
   /** Makes the value 1 if the field's text matches and 0 if it does not. */
   readonly is?: RegExp;
-  /** The quantity to use instead on brokers that lack this field. */
+  /** The fields to read instead on brokers whose reply lacks `path`. */
   readonly or?: Quantity;
-  /** There is no value while this field's text matches. */
+  /** Another field and a pattern. While that field's text matches the pattern, no value is reported. */
   readonly unless?: readonly [path: string, text: RegExp];
 }
 
@@ -26,7 +29,10 @@ export interface Field extends Quantity {
   readonly metric: Metric;
   /** Labels to add to those of the object. Fields that use the same `labels` object have it encoded only once. */
   readonly labels?: Labels;
-  /** The series is left out while its value is 0. This is used for the reasons of a total that is always exported. */
+  /**
+   * The series is left out while its value is 0. This is used for per-reason counters, such as discards, whose total is
+   * always exported.
+   */
   readonly sparse?: boolean;
 }
 
@@ -44,7 +50,7 @@ export interface Limit {
   readonly threshold?: string;
 }
 
-/** The fields for one kind of element. */
+/** Maps the fields of one kind of XML element in a SEMP reply, such as a queue or a VPN, to metrics. */
 export interface Table {
   /** The command whose reply has the element, as typed at the broker's command line. */
   readonly command: string;

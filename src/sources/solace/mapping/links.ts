@@ -1,4 +1,4 @@
-/** Fields of bridges, replication, DMR links, REST delivery points and Kafka bridges. */
+/** Maps the SEMP fields of bridges, replication, DMR links, REST delivery points and Kafka bridges to metrics. */
 import { solace, type Posts } from "../../../catalog/solace.js";
 import { byLabel, EGRESS, INGRESS, OWNER_ONLY, TRUE, UP, type Field, type Table } from "./fields.js";
 import { countLimit } from "./node.js";

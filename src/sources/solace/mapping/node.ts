@@ -1,4 +1,4 @@
-/** Fields for the node as a whole: redundancy, the spool and the platform. */
+/** Maps the SEMP fields about the node as a whole to metrics: redundancy, the spool and the platform. */
 import { broker } from "../../../catalog/broker.js";
 import { solace } from "../../../catalog/solace.js";
 import {

@@ -17,7 +17,7 @@ export function reportValues(out: Collection, table: Table, values: Values, labe
   return subject.labelSet;
 }
 
-/** Reports a table's fields and limits. */
+/** Reports the metrics and the limit utilizations that a mapping table defines for one XML element of a SEMP reply. */
 export function report(
   out: Collection,
   table: Table,

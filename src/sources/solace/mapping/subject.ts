@@ -3,8 +3,9 @@ import type { Collection, LabelSet } from "../../../store/collection.js";
 import type { Labels, Metric } from "../../../model/metric.js";
 
 /**
- * Caches label set ids for each table. For a field's labels, the array maps the id of an object's label set to the id
- * of both combined, plus one. The cache is dropped when the table is compacted.
+ * Caches the ids of combined label sets, such as a queue's labels plus `direction="ingress"`, for each table of series.
+ * For each set of extra labels, an array maps the id of the queue's (or other object's) label set to the id of the
+ * combination, plus one. The cache is dropped when the table is compacted.
  */
 const combined = new WeakMap<Collection["table"], { generation: number; ids: Map<Labels, Int32Array> }>();
 

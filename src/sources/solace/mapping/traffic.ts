@@ -70,14 +70,17 @@ function clientDiscards(metric: Metric, ingress: Reasons = {}, egress: Reasons =
 }
 
 /**
- * The discards of one client or VPN. They include two reasons that, for the whole broker, are reported under other
- * metrics.
+ * The discard counters of one client or VPN. They include two reasons, `no_subscription` and the egress reason `spool`,
+ * that for the whole broker are reported under other metrics.
  */
 export function allClientDiscards(metric: Metric): Field[] {
   return clientDiscards(metric, { no_subscription: "no-subscription-match" }, { spool: "msg-spool-egress-discards" });
 }
 
-/** Older brokers have only the rounded figure in MB. */
+/**
+ * Reads a spool size from its field in bytes. Older brokers have only the field that is rounded to MB, which is then
+ * used instead.
+ */
 function spooled(stem: string, unitBytes = 1): Quantity {
   return { path: `${stem}-bytes`, scale: 1 / unitBytes, or: { path: `${stem}-mb`, scale: MB / unitBytes } };
 }
@@ -88,7 +91,10 @@ const outcomes = (reason: string): string[] => [
   DEAD_LETTERED[reason]!,
 ];
 
-/** The ledger's terms. Solace does not count a queue's acknowledgements, so the ledger derives those from the balance. */
+/**
+ * The per-queue counters from which the gateway works out how messages entered and left each queue. Solace does not
+ * count a queue's acknowledgements, so they are derived from these counters and the change in depth.
+ */
 const LEDGER_FIELDS: Field[] = [
   { metric: queueCounters.published, path: "total-messages-spooled" },
   // These ids change exactly when a consumer acknowledges a message.

@@ -1,13 +1,16 @@
 /**
- * Extracts from an XML element the numbers that a mapping table names. They can be kept, or sent to another thread,
- * without the reply.
+ * Extracts from an XML element of a SEMP reply the numbers that a mapping table names. The numbers can be kept, or sent
+ * to another thread, without keeping the reply.
  */
 import { broker } from "../../../catalog/broker.js";
 import type { Metric } from "../../../model/metric.js";
 import { find, findAll, numberOf, wordOf, type Element } from "../xml/element.js";
 import type { Field, Limit, Quantity, Table } from "./fields.js";
 
-/** One number for each entry of `slotsOf(table)`. NaN means that the reply had no value. */
+/**
+ * The numbers extracted for one queue, client or other object: one for each series that `slotsOf(table)` lists. NaN
+ * means that the reply had no value.
+ */
 export type Values = ArrayLike<number>;
 export type Slot = Pick<Field, "metric" | "labels" | "sparse">;
 
@@ -25,7 +28,8 @@ export type Thresholds = (name: string) => Threshold | undefined;
 const slotsByTable = new Map<Table, Slot[]>();
 
 /**
- * The series that a table gives, in order: its fields, and then the utilization and the two thresholds of each limit.
+ * The series that a mapping table gives for each object, in order: one for each field, and then the utilization and the
+ * two thresholds of each limit.
  */
 export function slotsOf(table: Table): readonly Slot[] {
   let slots = slotsByTable.get(table);
@@ -40,8 +44,8 @@ export function slotsOf(table: Table): readonly Slot[] {
 }
 
 /**
- * Returns a function that reads one metric from a table's values. If the metric has several series, it sums them, in
- * one direction or in all.
+ * Returns a function that reads one metric from the numbers extracted for an object, such as a client. If the metric
+ * has several series, the function sums them, either all or only those with the given `direction` label.
  */
 export function readerOf(table: Table, metric: Metric, direction?: string): (values: Values) => number {
   const indexes = slotsOf(table).flatMap((slot, index) =>

@@ -22,9 +22,15 @@ export interface FieldSelection {
 }
 
 export interface ParsedPage {
-  /** For each object: its texts, and then the name of each part. */
+  /**
+   * For each object on the page: the selected text fields, and then the name of each of its sub-elements, such as a
+   * client's flows.
+   */
   readonly texts: (string | undefined)[];
-  /** For each object: how many parts it has, and then the values of each. */
+  /**
+   * For each object on the page: how many sub-elements it has, such as a client's flows, and then the numbers of each.
+   * If no sub-elements were selected, the object itself counts as the only one.
+   */
   readonly values: Float64Array;
 }
 

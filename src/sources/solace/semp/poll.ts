@@ -13,13 +13,13 @@ import { COOLDOWN_MS, v2Path, type NodeStatus, type Session, type V2Query } from
 import { PageReader } from "./page-reader.js";
 import { forEachObject, PageBuilder, type FieldSelection, type Part, type ParsedPage } from "./parsed-page.js";
 
-/** The fields of a collection through which a poll reports warnings and skipped rows. */
+/** The members of `Collection` through which SEMP requests report warnings and skipped objects. */
 export type PollReport = Pick<Collection, "warnings" | "warn" | "skipped" | "askAgain" | "maxSeries">;
 
 /** The key of an object within its listing, from its VPN and its name. */
 export const keyOf = (names: readonly (string | undefined)[]): string => names.join("\0");
 
-/** Sends the requests of one group, and reports their values. */
+/** Sends a group of related SEMP requests, such as those about bridges, and reports their values as metrics. */
 export type Collector = (poll: Poll) => Promise<unknown>;
 
 export interface Identity {
@@ -46,8 +46,8 @@ const OBJECTS_PER_CHUNK = 200;
 const MAX_NAME_CHARS = 1024;
 
 /**
- * One collection of one group. It sends the requests, and decides whether a refusal is a warning or fails the
- * collection.
+ * One run of a group of related SEMP requests, such as those about queues. It sends the requests, and decides whether a
+ * refusal by the broker is a warning or fails the collection.
  */
 export class Poll<Out extends PollReport = Collection> {
   readonly config: SolaceConfig;
@@ -182,8 +182,9 @@ export class Poll<Out extends PollReport = Collection> {
   }
 
   /**
-   * Reads a SEMP v2 collection that only saves work, and returns whether the broker answered. A refusal is no problem,
-   * since the caller then asks SEMP v1, and the request is not tried again for an hour.
+   * Reads a SEMP v2 collection as a cheaper alternative to a SEMP v1 listing, and returns whether the broker answered.
+   * A refusal gives no warning, since the caller then asks SEMP v1. Unless the refusal is temporary, the v2 request is
+   * not tried again for an hour.
    */
   async tryV2(vpn: string, collection: string, query: V2Query, take: (object: Attributes) => void): Promise<boolean> {
     const { session, scheduling } = this;
@@ -242,8 +243,8 @@ export class Poll<Out extends PollReport = Collection> {
       let refusal = request && (await this.#walk(request, vpn, read));
       if (v2 && vpn !== "*" && (!request || refusal?.code === "SEMP_PERMISSION")) {
         const path = (key = v2Path("msgVpns", vpn) + v2.path);
-        // Several listings read the same v2 path of a VPN, so the v1 request is added to the key to give each its own
-        // cooldown.
+        // Several kinds of listing read the same v2 path of a VPN. The v1 request is added to the key, so that skipping
+        // one of them for a while does not skip the others.
         key += request?.body ?? "";
         const second = await this.#attempt(key, vpn, optional, () =>
           session.walkV2(path, v2, scheduling, (object) => take(elementOf(v2.convert(object)))),
@@ -270,8 +271,8 @@ export class Poll<Out extends PollReport = Collection> {
   }
 
   /**
-   * Runs a request unless it is in a cooldown. A refusal that affects only this request is returned, and any other
-   * error is thrown.
+   * Runs a SEMP request, unless it is being skipped because it was recently refused or found nothing. A refusal that
+   * affects only this request is returned, and any other error is thrown.
    */
   async #attempt(
     key: string,
@@ -290,8 +291,8 @@ export class Poll<Out extends PollReport = Collection> {
       if (code === "SEMP_PERMISSION" || code === "SEMP_UNSUPPORTED")
         this.session.startCooldown(key, COOLDOWN_MS[code], error);
       else if (optional && isAbsence(error)) this.session.startCooldown(key, COOLDOWN_MS.unused, error);
-      // The node failed over after its role was read, so the group is simply asked again. That is not possible once
-      // part of a listing has been reported.
+      // The node failed over after its role was read, so these requests are simply repeated in the next collection.
+      // That is not possible once part of a listing has been reported.
       else if (code === "SPOOL_NOT_ACTIVE" && this.#taken === 0) this.out.askAgain = true;
       else if (code !== "VPN_NOT_FOUND" || vpn === undefined || vpn === "*") throw error;
       return error;

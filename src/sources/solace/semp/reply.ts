@@ -46,7 +46,10 @@ export class SempError extends GatewayError {
     this.#problem = problem;
   }
 
-  /** The problem is kept in a private field, so that a logger does not print its text with the secrets in it. */
+  /**
+   * The details of the refusal. They are kept in a private field, so that a logger does not print the broker's raw
+   * text, which may contain secrets.
+   */
   get problem(): SempProblem {
     return this.#problem;
   }

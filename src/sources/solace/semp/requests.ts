@@ -8,7 +8,7 @@ export interface Request {
   readonly body: string;
   /** The element under `rpc/show` that a good reply has. */
   readonly root: string;
-  /** The view of a listing that the request asks for, such as `stats`. */
+  /** The keyword that selects which fields a `show` command lists, such as `stats` or `detail`. */
   readonly mode?: string;
   /**
    * The request is about a feature that a broker may lack or not use. A refusal or an empty reply then gives no
@@ -53,7 +53,10 @@ function ofVpn(words: string, inner: (size: number) => string): NonNullable<List
 
 export type EndpointKind = "queue" | "topic-endpoint";
 
-/** The empty view is the short listing. */
+/**
+ * The keyword after `show queue *` that selects the fields. The empty string gives the short listing, with only the
+ * main fields.
+ */
 export type EndpointView = "" | "detail" | "stats" | "rates";
 
 export function endpoints(kind: EndpointKind, mode: EndpointView): Listing {
@@ -62,7 +65,10 @@ export function endpoints(kind: EndpointKind, mode: EndpointView): Listing {
 
 export const queueSubscriptions = named("queue", "subscriptions");
 
-/** `*` is the primary, backup or internal virtual router. */
+/**
+ * Where the clients are in a reply to `show client`. The `*` in the path stands for the primary, backup or internal
+ * virtual router.
+ */
 const CLIENTS = { objects: "*/client", key: ["message-vpn", "name"] } as const;
 
 export function clients(mode: "stats" | "stats queues" | "connections" | "message-spool-stats"): Listing {

@@ -7,14 +7,17 @@ import type { Semp, Scheduling } from "./connection.js";
 import { replyOrRefusal, SempError } from "./reply.js";
 import type { Attributes } from "./v2-forms.js";
 
-/** What the status requests at the start of a round found out about the node. */
+/** What `show redundancy` and the other status requests at the start of each collection found out about the node. */
 export interface NodeStatus {
   readonly role: Role;
   readonly platform: "software" | "appliance" | undefined;
   readonly ownsSpool: boolean;
   /** The account has no global access. */
   readonly limited: boolean;
-  /** Set if such an account was refused SEMP v1 even for a VPN that it may read. No other v1 request is then sent. */
+  /**
+   * Set if an account without global access was refused SEMP v1 even for a VPN that it may read. No other v1 request is
+   * then sent.
+   */
   readonly v1Refusal: SempError | undefined;
   /** The VPNs to ask about one by one. If it is `undefined`, `*` is used for all the VPNs that the account sees. */
   readonly vpns: readonly string[] | undefined;
@@ -22,8 +25,8 @@ export interface NodeStatus {
 }
 
 /**
- * How long a request is skipped after it found nothing or was refused. A restart of the broker or a change of role ends
- * the cooldown early.
+ * How long a SEMP request is skipped after it found nothing or was refused. A restart of the broker or a change of its
+ * role ends the wait early.
  */
 export const COOLDOWN_MS = { unused: 300_000, SEMP_PERMISSION: 300_000, SEMP_UNSUPPORTED: 3_600_000 } as const;
 const V2_PAGE_LIMIT = 100;
@@ -39,7 +42,10 @@ export function v2Path(...steps: string[]): string {
   return steps.map((step) => `/${encodeURIComponent(step.toWellFormed())}`).join("");
 }
 
-/** The connection and the cached findings that all the request groups of one broker share. */
+/**
+ * The state that all SEMP requests to one broker share: the connection, the names of the VPNs, and which requests are
+ * being skipped.
+ */
 export class Session {
   /** The commands that an account without global access was refused, and that have no equivalent in SEMP v2. */
   readonly refusedCommands = new Set<string>();
@@ -59,8 +65,8 @@ export class Session {
   ) {}
 
   /**
-   * Ends the cooldowns that have expired, and all of them if the broker has restarted, changed its role or changed the
-   * account's access.
+   * Lets skipped requests be sent again once their wait has expired. If the broker has restarted, changed its role or
+   * changed the account's access, all of them are sent again at once.
    */
   observe({ role, startMs, limited }: NodeStatus): void {
     const nodeKey = `${role} ${startMs} ${limited}`;

@@ -12,7 +12,8 @@ export interface V2Reply {
 }
 
 /**
- * The HTTP statuses with which a broker refuses a v2 request, or with which a proxy that forwards only SEMP v1 does.
+ * The HTTP statuses that mean a refusal of a SEMP v2 request, either by the broker or by a proxy that forwards only
+ * SEMP v1.
  */
 export const V2_REFUSALS = [400, 401, 403, 404, 405, 500, 501, 502, 503];
 

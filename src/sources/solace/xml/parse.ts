@@ -20,7 +20,10 @@ export interface ElementStream {
   readonly path: string;
   /** The element is valid only during the call. */
   readonly take: (element: Element) => void;
-  /** The templates with which to read elements that have the same markup as an earlier one. */
+  /**
+   * Remembered markup of earlier elements. An element with the same markup is read by comparing bytes, without the XML
+   * parser.
+   */
   readonly templates?: Templates;
 }
 

@@ -8,7 +8,7 @@ import { sameBytes, viewOf } from "../../../bytes/words.js";
 import type { Element } from "./element.js";
 
 interface Template {
-  /** The element tree that is refilled with the values of each match. */
+  /** The tree of XML elements that is refilled with the values of each object that matches this template. */
   readonly element: Element;
   /** The elements of that tree that have a value, in document order. */
   readonly leaves: readonly Element[];
@@ -27,8 +27,8 @@ interface PrefixNode {
 const MAX_TEMPLATES = 48;
 const LONGEST_BYTES = 24_000;
 /**
- * A template is learned from only one in this many unmatched objects. Learning costs a few times as much as parsing, so
- * this bounds the loss when no two objects are alike.
+ * Only one in this many objects that match no known markup has its markup remembered as a template. Making a template
+ * costs a few times as much as parsing, so this bounds the loss when no two objects are alike.
  */
 const MISSES_PER_TEMPLATE = 8;
 const START_OF_TAG = 0x3c;
@@ -36,8 +36,8 @@ const ZERO = 0x30;
 const EXACT_DIGITS = 15;
 const LEAF = /<([\w.:-]+)(?:\/>|>([^<]*)<\/\1>)/g;
 /**
- * An object with comments, instructions, CDATA or attributes is not learned, because `<` and `>` can mean something
- * else in them.
+ * The markup of an object with comments, processing instructions, CDATA or attributes is never made into a template,
+ * because `<` and `>` can mean something else in them.
  */
 const UNUSUAL = /<[!?]|<[\w.:-]+\s/;
 /**
@@ -46,7 +46,7 @@ const UNUSUAL = /<[!?]|<[\w.:-]+\s/;
  */
 const bounds = new Int32Array(LONGEST_BYTES);
 
-/** The templates of one listing. */
+/** The remembered XML markup (templates) of the objects in one kind of SEMP listing, such as `show queue * detail`. */
 export class Templates {
   /** The offset at which the latest match ended. */
   end = 0;
@@ -75,7 +75,10 @@ export class Templates {
     }
   }
 
-  /** Offers an element that no template matched, with the bytes from which the parser read it. */
+  /**
+   * Considers making a template from an element that no existing template matched. `bytes` is the XML that the parser
+   * read it from.
+   */
   learn(model: Element, bytes: Buffer): void {
     if (++this.#misses % MISSES_PER_TEMPLATE !== 0 || bytes.length > LONGEST_BYTES) return;
     const source = bytes.toString("latin1");
