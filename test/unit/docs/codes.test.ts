@@ -16,7 +16,9 @@ const OTHER_FILES = [
 
   "formats/grpc/status.ts",
   "formats/otlp/read/json.ts",
-  "receivers/otlp/answers.ts",
+  "receivers/otlp/responses.ts",
+  "catalog/solace-events.ts",
+  "sources/rabbitmq/local-installation.ts",
   "sources/solace/log-events.ts",
   "sources/solace/semp/v2-reply.ts",
 ];
