@@ -9,11 +9,11 @@ import { text } from "./values.js";
  */
 export const OWN_LABELS: ReadonlySet<string> = new Set(
   `alert alertname blade bridge broker_cluster broker_node broker_role broker_system broker_version client client_username
-  cluster_name code cpu_mode direction disk disk_io_direction endpoint event exporter host_name instance job kind le
+  cluster_name code cpu_mode direction disk disk_io_direction endpoint event exchange exporter host_name instance job kind le
   leader level limit link listener lun membership network_interface_name network_io_direction node notifier operation outcome part peer pool port priority quantile queue
   queue_type reason receiver replica resource result service_instance_id service_name severity signal slot solace_topic source state
   statistic subject system_device system_filesystem_mode system_filesystem_mountpoint system_filesystem_state
-  system_filesystem_type system_memory_state version vhost`.split(/\s+/),
+  system_filesystem_type system_memory_state user version vhost`.split(/\s+/),
 );
 
 /**
