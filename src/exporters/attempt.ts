@@ -6,9 +6,10 @@ import type { Connection, Outcome, Refusal, Retry, StoredPayload } from "./proto
 /** Into how many parts a request that keeps failing is cut, to see whether the backend takes any of it. */
 const PROBE_PARTS = 8;
 /**
- * How often in a row a piece must fail, right after the backend has taken other data, to count as a poison request and
- * be dropped. The first number is high enough to rule out a backend that fails at random, as it does when one server
- * behind a load balancer is broken. The second applies to the later pieces of the same request.
+ * How many times in a row a part of a request must fail, right after the backend has accepted other data, before the
+ * exporter concludes that its content makes the backend fail, and drops it. `first` is high enough to rule out a
+ * backend that fails at random, as when one server behind a load balancer is broken. `later` applies once a part of the
+ * same request has been dropped.
  */
 const POISON_FAILURES = { first: 16, later: 3 };
 /**

@@ -9,8 +9,8 @@ import type { Commit, SeriesTable } from "../store/series-table.js";
  */
 const [SENT, SKIPPED] = [1, 2];
 /**
- * Collections are assumed to be this share of their interval less far apart than last measured, so that timing jitter
- * does not make the exporter resend its unchanged series one collection early.
+ * The share of the collection interval by which the next collection may overshoot `idle_interval`. Without this
+ * tolerance, timing jitter would make the exporter resend its unchanged series one collection early.
  */
 const JITTER = 0.1;
 

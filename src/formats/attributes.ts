@@ -32,7 +32,10 @@ export function writeAttribute(writer: ProtobufWriter, field: number, key: strin
   writer.end(attribute);
 }
 
-/** The fast path for a short ASCII attribute, whose lengths are known in advance. Returns false for any other. */
+/**
+ * The fast path for a short ASCII attribute, whose lengths are known in advance. Returns false, and writes nothing, for
+ * a long or non-ASCII attribute.
+ */
 function writeShortAscii(writer: ProtobufWriter, field: number, key: string, value: string): boolean {
   const size = key.length + value.length + 6;
   if (size >= 0x80 || field >= 16) return false;

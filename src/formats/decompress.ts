@@ -8,7 +8,7 @@ import { formatBytes } from "../model/format.js";
 
 export type Compression = "gzip" | "deflate" | "snappy" | "zstd";
 
-/** By the value of `Content-Encoding` or `grpc-encoding`. */
+/** The supported compressions, by the value of `Content-Encoding` or `grpc-encoding`. */
 const COMPRESSIONS = new Map<string, Compression | undefined>([
   ["", undefined],
   ["identity", undefined],
@@ -32,7 +32,7 @@ const DECOMPRESSORS: Record<Compression, (body: Buffer, maxBytes: number) => Buf
   zstd: unzstd,
 };
 
-/** Throws `UNSUPPORTED_ENCODING`. */
+/** The compression that a `Content-Encoding` value names. Throws `UNSUPPORTED_ENCODING` for an unknown value. */
 export function compressionOf(encoding: string): Compression | undefined {
   const name = encoding.trim().toLowerCase();
   if (COMPRESSIONS.has(name)) return COMPRESSIONS.get(name);
@@ -46,7 +46,7 @@ export function tooLarge(maxBytes: number): GatewayError {
   return new GatewayError("BODY_TOO_LARGE", { message: `the body is larger than ${formatBytes(maxBytes)}` });
 }
 
-/** Rejects with `BODY_TOO_LARGE`, `BODY_CUT_OFF` or `BODY_CORRUPT`. */
+/** Decompresses a body to at most `maxBytes`. Rejects with `BODY_TOO_LARGE`, `BODY_CUT_OFF` or `BODY_CORRUPT`. */
 export async function decompress(
   body: Buffer,
   compression: Compression | undefined,
@@ -98,7 +98,7 @@ async function unsnappy(body: Buffer, maxBytes: number): Promise<Buffer> {
   return plain.written();
 }
 
-/** Node.js 20 has no zstd, so this is the reference decoder, compiled to WebAssembly. */
+/** Node.js 20 has no zstd, so this function uses the reference decoder, compiled to WebAssembly. */
 async function unzstd(body: Buffer, maxBytes: number): Promise<Buffer> {
   const bound = zstdBound(body);
   if (bound === 0) return Buffer.alloc(0);

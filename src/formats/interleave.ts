@@ -1,6 +1,6 @@
 /**
- * A compressor finds a repeated queue name only within the last 32 or 64 KiB. The long spans of a section are most
- * likely metrics of the same queues, so they are written in interleaved blocks: a few queues of every metric, and then
+ * A compressor finds a repeated queue name only within the last 32 or 64 KiB. Metrics that have many series most likely
+ * describe the same queues, so their series are written in interleaved blocks: a few queues of every metric, and then
  * the next few queues. With 120,000 series, that reduces both the time and the output of gzip by two fifths.
  */
 import type { PointReader } from "./points.js";
@@ -19,7 +19,10 @@ export function positionAt({ from, to }: Pick<Span, "from" | "to">, share: numbe
   return from + Math.round((to - from) * share);
 }
 
-/** Every series of the section is in exactly one block, and a block has at most one part of each span. */
+/**
+ * Divides one endpoint's series into interleaved blocks. Every series is in exactly one block, and a block has at most
+ * one slice of each metric's range of series.
+ */
 export function interleavedBlocksOf({ spans }: Section, reader: PointReader): (readonly Span[])[] {
   let longest = 0;
   let pointBytes = 0;

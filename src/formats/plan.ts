@@ -1,11 +1,11 @@
 /**
- * Describes what a request will hold, independently of the protocol. A plan refers to shared memory, so sending it to a
- * worker copies no series.
+ * Describes which series an export request will hold, independently of the protocol. The description refers to the
+ * series in shared memory, so sending it to a worker thread copies no series.
  */
 import type { Labels, Metric } from "../model/metric.js";
 import type { Points } from "./points.js";
 
-/** Series of one metric: the positions from `from` to `to` in its section's `points`. */
+/** A range of one metric's series: the positions from `from` to `to` in the enclosing `Section`'s `points`. */
 export interface Span {
   readonly metric: Metric;
   readonly from: number;
@@ -16,31 +16,34 @@ export interface Span {
   readonly stamped: boolean;
   /** When the metric's counters were zero, or 0 if that is unknown. */
   readonly startMs: number;
-  /** For deltas: which series count from zero because the gateway saw their broker restart or take over. */
+  /**
+   * For deltas: which counters are known to have started from zero since the previous collection, because the gateway
+   * saw their broker restart or become the leader. `new` means only the series that had no previous value.
+   */
   readonly fromZero: "none" | "new" | "all";
 }
 
-/** The spans that come from one table. */
+/** The part of an export request that comes from one endpoint's table of series. */
 export interface Section<Note = unknown> {
   readonly spans: Span[];
   readonly points: Points;
-  /** The series have ended, and get the protocol's end marker in place of a value. */
+  /** The series have disappeared, and get the protocol's stale marker in place of a value. */
   readonly ended: boolean;
-  /** The labels that all points share. One table keeps the same object while they stay the same. */
+  /** The labels that all points share. The object is reused until the labels change, so it can be a cache key. */
   readonly commonLabels: Labels;
-  /** The time of the table's previous commit, where deltas start. */
+  /** The time of the endpoint's previous collection, which is the start time of deltas. */
   readonly previousMs: number;
-  /** The result of the codec's `annotate` for the table. */
+  /** Extra data for the encoder, from the codec's `annotate` method. */
   readonly note: Note;
 }
 
-/** Points of one resource at one time. */
+/** The part of an export request that holds the points of one resource at one time. */
 export interface Excerpt<Note = unknown> {
   /** The resource's attributes, `service.name` and `service.instance.id` among them. */
   readonly attributes: Labels;
   /** The resource's previous attributes, if they have just changed. */
   readonly formerAttributes?: Labels;
-  /** All of the resource's series have ended. */
+  /** All of the resource's series have gone stale. */
   readonly gone: boolean;
   readonly timeMs: number;
   /** `naming` is `native` or `both`, so the backend must store the names and labels that a direct scrape would give. */

@@ -33,7 +33,7 @@ export function seal(columns: PointColumns): Points {
   return columns as unknown as Points;
 }
 
-/** Selects series by position. With `earlier`, each series has its value from the previous collection. */
+/** Selects series by position. If `earlier` is true, each series has its value from the previous collection. */
 export function subset(points: Points, positions: Int32Array, earlier: boolean): Points {
   const columns = points as unknown as PointColumns;
   const order = positions.map((at) => columns.order[at]!);
@@ -78,7 +78,7 @@ export class PointReader {
     return this.details?.exemplars !== undefined;
   }
 
-  /** The series' id, which is below the table's `staging.count` and holds until the table is renumbered. */
+  /** The series' id, which is below the table's `staging.count`. Ids change when the table is compacted. */
   id(at: number): number {
     return this.order[at]!;
   }
@@ -102,7 +102,7 @@ export class PointReader {
     return details ? details.parts[details.partIdOf[this.order[at]!]!]! : "value";
   }
 
-  /** The series' own timestamp. Only runs that are `stamped` have one. */
+  /** The timestamp that the target gave with the sample. Call it only for series that are known to have one. */
   timeMs(at: number): number {
     return this.details!.times[this.order[at]!]!;
   }
@@ -115,7 +115,10 @@ export class PointReader {
     return this.details?.exemplars?.get(this.order[at]!);
   }
 
-  /** For a histogram or summary: the position after the last part of the point that contains `at`, but at most `to`. */
+  /**
+   * For a histogram or summary: the position after the last bucket, quantile, sum or count of the data point that
+   * contains `at`, but at most `to`.
+   */
   pointEnd(at: number, to: number): number {
     let end = at + 1;
     for (const labelSet = this.labelSet(at); end < to && this.labelSet(end) === labelSet;) end++;

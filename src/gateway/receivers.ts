@@ -31,7 +31,10 @@ export class Receivers {
     this.#forwarder = new Forwarder(options.exporters);
   }
 
-  /** A receiver that keeps its name keeps its counts. A listener that keeps its address keeps its connections. */
+  /**
+   * Starts, updates and stops receivers to match a configuration. A receiver that keeps its name keeps its counters,
+   * and a listener that keeps its address keeps its connections.
+   */
   async configure(
     config: GatewaySettings & { readonly receivers: readonly ReceiverConfig[]; readonly state_dir: string },
   ): Promise<void> {

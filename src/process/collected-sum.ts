@@ -15,28 +15,37 @@ const firstVersion = z
     })),
   }));
 
-/** The saved totals of a resource's summed counters. The series that built a total up may be gone after a restart. */
+/**
+ * Loads the saved totals of the counters that relabel rules have merged. Totals are saved because the series that
+ * contributed to them may be gone after a restart.
+ */
 export function summedTotals(state: SavedState): SavedTotals {
   return new SavedTotals(state, "summed-counters", firstVersion);
 }
 
 const oneNumber = [0];
 
-/** A `Sum` whose members all report in the same collection. A counter's value is kept in the saved totals. */
+/**
+ * The sum of several collected series that relabel rules have made identical, and that all come from one endpoint. A
+ * counter's running total is saved across restarts.
+ */
 export class CollectedSum {
   readonly sum: Sum;
-  /** How many members the current collection has. */
+  /** How many series have been added to the sum in the current collection. */
   members = 0;
   #allAddUp = true;
-  /** The members' increases are known only from the second collection on. */
+  /** Whether there is an earlier collection, from which the increase of each summed counter can be calculated. */
   #knowsIncreases = false;
 
-  /** @param key For a counter, its key in the saved totals. */
+  /** @param key For a counter, the key under which its running total is saved. */
   constructor(readonly key: string | undefined) {
     this.sum = new Sum(key !== undefined);
   }
 
-  /** Continues a counter that was exported as `value` in the previous collection, when it had only one member. */
+  /**
+   * Starts the total at `value`, which was exported in the previous collection, before a second series was merged into
+   * this counter.
+   */
   continueFrom(value: number, startMs: number | undefined, totals: SavedTotals): void {
     totals.create(this.key!, startMs, value, value).raiseTo(value);
     this.#knowsIncreases = true;
@@ -50,8 +59,10 @@ export class CollectedSum {
   }
 
   /**
-   * Ends the collection at `timeMs`. Returns the sum, or `undefined` if it had several members that do not add up.
-   * @param startMs When the members were zero. If that changes, they have all started over, and so does the sum.
+   * Ends the collection at `timeMs`, and returns the sum. Returns `undefined` if several series were merged whose
+   * values must not be added, such as ratios.
+   * @param startMs When the summed counters were zero. If that time changes, they have all been reset, and so is the
+   * sum.
    */
   take(timeMs: number, startMs: number | undefined, totals: SavedTotals): number | undefined {
     const { key, sum } = this;

@@ -9,7 +9,10 @@ const firstVersion = z
     totals: totals.map(([key, value]) => ({ key, value, startMs: serviceStartMs })),
   }));
 
-/** Carries folded counters across a restart of the gateway, since the queues that built them up may be gone. */
+/**
+ * Saves the per-vhost counters that sum up the queues beyond `queues.max`, so that they continue after a restart of the
+ * gateway. The queues that contributed to them may be gone by then.
+ */
 export class FoldedTotals {
   readonly #totals: SavedTotals;
 
@@ -17,7 +20,10 @@ export class FoldedTotals {
     this.#totals = new SavedTotals(state, "folded-counters", firstVersion);
   }
 
-  /** Makes each of the staged `counters` continue from its saved total, and saves the new values. */
+  /**
+   * Makes each of the per-vhost `counters` in the current collection continue from its saved total, and saves the new
+   * values.
+   */
   carry(table: SeriesTable, counters: ReadonlySet<number>, serviceStartMs: number | undefined): void {
     if (counters.size === 0) return;
     const { labelSets, staging } = table;

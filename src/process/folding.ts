@@ -6,11 +6,10 @@ import { broker } from "../catalog/broker.js";
 const NATIVE_RATIO = /_(?:utilisation|capacity)$/;
 const NATIVE_MARK = /_(?:info|timestamp)$|_raft_/;
 
-/**
- * How a metric is treated for the queues that `queues.max` leaves out, which are folded into one series for each vhost.
- */
+/** How a metric is aggregated for the queues beyond `queues.max`, which are combined into one series for each vhost. */
 export function folding(metric: Metric): Folding {
-  // These metrics have few series, and operators are paged on them, so they are never folded.
+  // These metrics have few series, and operators are paged on them, so they are exported for every queue, even beyond
+  // `queues.max`.
   if (metric === broker.queueUnhealthy || metric.name.startsWith("broker.alert")) return "keep";
   if (metric.prometheusType !== undefined) {
     return NATIVE_MARK.test(metric.name) ? "drop" : NATIVE_RATIO.test(metric.name) ? "max" : "sum";
@@ -21,8 +20,8 @@ export function folding(metric: Metric): Folding {
 }
 
 /**
- * For a gauge that is not in the catalog, only its name tells whether it is an amount. `AMOUNT` matches the words that
- * suggest so, and `NO_AMOUNT` the words that rule it out.
+ * For a scraped or received gauge, only its name tells whether it is a quantity that can be summed. `AMOUNT` matches
+ * the words that suggest so, and `NO_AMOUNT` the words that rule it out.
  */
 const AMOUNT =
   /(?:^|_)(?:bytes|count|total|sum|bucket|size|length|depth|messages|consumers|connections|channels|queues|items|jobs|requests)(?:_|$)/;
@@ -30,8 +29,8 @@ const NO_AMOUNT =
   /(?:^|_)(?:ratio|percent|utili[sz]ation|capacity|timestamp|info|raft|limit|max|min|avg|average|mean|per|age)(?:_|$)/;
 
 /**
- * Whether the series of a metric may be added up when rules have made them identical. If that is unclear, the answer is
- * no.
+ * Whether the series of a metric may be added up when relabel rules have made them identical. If that is unclear, the
+ * answer is no.
  */
 export function addsUp(metric: Metric): boolean {
   if (metric.kind !== "gauge") return !metric.name.endsWith("_info");

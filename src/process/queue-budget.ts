@@ -6,19 +6,22 @@ import type { Labels, Metric, StartTimes } from "../model/metric.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { Staging } from "../store/staging.js";
 
-/** Marks the series that stands for all the queues of a vhost that the budget left out. It has no `queue` label. */
+/**
+ * The label that marks the combined series for all of a vhost's queues beyond `queues.max`. That series has no `queue`
+ * label.
+ */
 export const FOLDED_LABEL = "folded";
 
 /**
- * A kept queue loses its place only to a queue that is this much deeper, so that queues of similar depth do not swap
- * every round.
+ * A queue that is exported individually is displaced only by a queue that is this much deeper, so that queues of
+ * similar depth do not swap at every collection.
  */
 const HYSTERESIS = { factor: 1.25, messages: 10 };
 const NOT_A_QUEUE = -1;
 
 /**
- * What happens to a series of a queue that is left out: it is added to the folded series, the folded series takes the
- * maximum, it is dropped, or it is kept as it is.
+ * What happens to a series of a queue beyond `queues.max`: it is added to its vhost's combined series, the combined
+ * series takes the maximum, the series is dropped, or it is exported unchanged.
  */
 export type Folding = "sum" | "max" | "drop" | "keep";
 
@@ -26,9 +29,12 @@ export interface BudgetOptions {
   max: number;
   /** The gauge that ranks the queues. */
   depth: Metric;
-  /** Whether the configuration names this queue, which keeps it at any depth. */
+  /** Whether the configuration names this queue, in which case it is exported individually at any depth. */
   isNamed: (queue: string) => boolean;
-  /** The queues that have a firing alert. They keep their place, since a folded queue cannot be seen to recover. */
+  /**
+   * The queues that have a firing alert. They stay individually exported, because a queue's recovery cannot be seen in
+   * its vhost's combined series.
+   */
   alerting?: () => readonly Labels[];
   folding: (metric: Metric) => Folding;
   totals: FoldedTotals;
@@ -39,19 +45,22 @@ interface Queue {
   kept: boolean;
 }
 
-/** What the budget has cached about one table's label sets and series. */
+/** What `QueueBudget` caches about the label sets and series of one endpoint. */
 class TableCache {
-  /** By label set: its queue, or `NOT_A_QUEUE`. */
+  /** By label set id: the queue that the labels name, or `NOT_A_QUEUE`. */
   queues: (Queue | typeof NOT_A_QUEUE)[] = [];
-  /** By label set: the label set that it folds into. */
+  /** By label set id: the label set of the vhost's combined series, which has `folded="true"` in place of `queue`. */
   foldedLabels: (number | undefined)[] = [];
-  /** By series: the series that it folds into, plus one; zero while unknown. */
+  /**
+   * By series id: one plus the id of the vhost's combined series that it is aggregated into, or zero if not yet known.
+   */
   foldedIds: Int32Array = sharedArray(Int32Array, 0);
 }
 
 /**
- * Keeps the named and the deepest queues of one broker and folds the rest into one series per vhost. A folded gauge
- * is the sum of its queues. A folded counter adds up their increases, so it never falls when queues come and go.
+ * Enforces `queues.max` for one broker. The queues that the configuration names and the deepest queues are exported
+ * individually, and the rest are combined into one series for each vhost. A combined gauge is the sum or the maximum of
+ * its queues. A combined counter adds up their increases, so it never falls when queues come and go.
  */
 export class QueueBudget {
   readonly #caches = new Map<SeriesTable, TableCache>();
@@ -59,7 +68,9 @@ export class QueueBudget {
 
   constructor(private readonly options: BudgetOptions) {}
 
-  /** Call on a table's finished collection, just before its commit. */
+  /**
+   * Applies `queues.max` to an endpoint's series. Call it when a collection is complete, just before it is committed.
+   */
   apply(table: SeriesTable, starts: StartTimes): void {
     const cache = this.#cacheOf(table);
     for (let id = cache.queues.length; id < table.labelSets.count; id++) {
@@ -118,8 +129,8 @@ export class QueueBudget {
   }
 
   /**
-   * Folds the series of the queues that are left out, and returns the folded counters. With `reset`, the broker's
-   * counters have started over, so the folded counters do too.
+   * Aggregates the series of the queues beyond `queues.max` by vhost, and returns the ids of the combined counters.
+   * `reset` says that the broker's counters have restarted from zero, so the combined counters restart too.
    */
   #fold(table: SeriesTable, cache: TableCache, reset: boolean): Set<number> {
     const counters = new Set<number>();
@@ -131,7 +142,8 @@ export class QueueBudget {
       return { metric, folding: staging.partOf(id) === "value" ? this.options.folding(metric) : "drop" };
     };
     cache.foldedIds = grown(cache.foldedIds, count);
-    // A queue that another node leads has no depth here, and cannot be ranked. It is kept while all queues fit.
+    // A queue whose leader is another node reports no depth on this node, and so cannot be ranked. It is exported
+    // individually as long as all queues fit in `queues.max`.
     const roomForAll = this.#queues.size <= this.options.max;
 
     for (let id = 0; id < count; id++) {
@@ -141,7 +153,8 @@ export class QueueBudget {
       const { metric, folding } = (channels[staging.partIdOf(id)] ??= channelOf(id));
       const accumulates = metric.kind === "counter" && !reset;
       if (queue.kept || queue.named || roomForAll || folding === "keep") {
-        // A folded counter is exported as long as its vhost has queues, even in a round in which no queue is folded.
+        // A vhost's combined counter stays exported as long as the vhost has queues, even while none of them is beyond
+        // `queues.max`.
         const foldedId = accumulates
           ? staging.sibling(id, "value", this.#foldedLabels(table, cache, labelSet))
           : NOT_FOUND;

@@ -8,47 +8,58 @@ import { shownAs, type Shaping } from "./shaping.js";
 import { CollectedSum } from "./collected-sum.js";
 import type { SavedTotals } from "./totals.js";
 
-/** The values in `#shapedIds` that are not an id plus one. */
+/**
+ * Special values in `#shapedIds`: the relabel rules have not run on the series yet, have dropped it, or have removed
+ * its name.
+ */
 const UNBOUND = 0;
 const DROPPED = -1;
 const NAMELESS = -2;
-/** The values in `#members` besides zero. A shaped series with `SEVERAL` members has a sum. */
+/**
+ * The values in `#members` besides zero: one input series, or several, are relabelled to an output series. Several are
+ * summed.
+ */
 const ONE = 1;
 const SEVERAL = 2;
 const SERIES_A_CHUNK = 128;
 
-/** What the shaped tables of a resource share. */
+/** What the relabelled tables of all of one target's endpoints share. */
 export interface ShapingContext {
   readonly shaping: Shaping;
   readonly totals: SavedTotals;
   addsUp(metric: Metric): boolean;
   /** Returns one shared object for all the metrics that `/metrics` would show with the same name and type. */
   canonical(metric: Metric): Metric;
-  /** Whether a shaped table other than `table` has this point now. */
+  /** Whether another endpoint of the same target currently exports this metric with these labels, after relabelling. */
   isTaken(table: SeriesTable, metric: Metric, labelSet: number): boolean;
 }
 
 /**
- * A copy of a collected table with owners and rules applied. The rules run once for each series, and after that only
- * the series' value is copied.
+ * A copy of one endpoint's series with the `team` label added and the relabel rules applied. The rules run once for
+ * each series, and after that only the series' value is copied.
  */
 export class ShapedTable {
   readonly table: SeriesTable;
-  /** The sums of the shaped series that several collected series feed, by shaped series. */
+  /** The sum for each output series that several input series are relabelled to, by the output series' id. */
   sums = new Map<number, CollectedSum>();
-  /** By metric name: how many series of the latest collection were dropped because they collided or lost their name. */
+  /**
+   * By metric name: how many series of the latest collection were dropped, because relabel rules removed their name or
+   * made them identical to a series that they cannot be added to.
+   */
   readonly lost = new Map<string, number>();
 
-  /** By collected series: the id, plus one, of the shaped series that it feeds. */
+  /** By input series id: one plus the id of the output series that it is relabelled to. */
   #shapedIds: Int32Array = sharedArray(Int32Array, 0);
-  /** By collected series: the sum that it is a member of, and its index there. */
+  /** By input series id: the sum that the series is added to, and the series' index within that sum. */
   #sumOf: (CollectedSum | undefined)[] = [];
   #memberOf: Int32Array = sharedArray(Int32Array, 0);
-  /** Counts the collections. The sums use it as their time, since a clock may stand still or go back. */
+  /**
+   * Counts the collections. The sums use this count in place of a timestamp, since a clock may stand still or go back.
+   */
   #collections = 0;
-  /** By shaped series: whether no, one or several collected series have fed it. */
+  /** By output series id: whether no, one or several input series have been relabelled to it. */
   #members: Uint8Array = sharedArray(Uint8Array, 0);
-  /** The shaped series that another table of the resource already had. */
+  /** The output series that another endpoint of the same target was already exporting. */
   #contested = new Set<number>();
   #boundRevision = -1;
   #common: { collected?: Labels; shaped: Labels } = { shaped: {} };
@@ -73,7 +84,10 @@ export class ShapedTable {
     this.table.onRenumbering((series) => this.#renumbered(series));
   }
 
-  /** Commits what the collected table has just committed. That table must not change until this resolves. */
+  /**
+   * Relabels and commits the input table's latest collection. The input table must not change until the promise
+   * resolves.
+   */
   async follow(): Promise<void> {
     const { collected, table } = this;
     const commit = collected.last!;
@@ -95,7 +109,10 @@ export class ShapedTable {
     table.commit({ ...commit, commonLabels: this.#common.shaped });
   }
 
-  /** Rules may read the role label, so when the common labels change, the rules run again on every series. */
+  /**
+   * Relabel rules may read labels that all series share, such as the broker's role. So when those labels change, the
+   * rules run again on every series.
+   */
   #startOver(collected: Labels): void {
     const before = this.#common.shaped;
     const { commonKeys } = this.table;
@@ -106,7 +123,10 @@ export class ShapedTable {
     this.#boundRevision = -1;
   }
 
-  /** Runs the rules on the new series, grouped by label set, since series with the same labels share most of the work. */
+  /**
+   * Runs the relabel rules on the new series, grouped by label set, since series with the same labels share most of the
+   * work.
+   */
   async #bindNew(points: PointReader, runs: readonly Run[]): Promise<void> {
     const { staging, labelSets } = this.collected;
     const shapedIds = (this.#shapedIds = grown(this.#shapedIds, staging.count));
@@ -160,7 +180,10 @@ export class ShapedTable {
     return shapedId + 1;
   }
 
-  /** Gives a sum to a shaped series that has just got its second member, or that had several before a restart. */
+  /**
+   * Starts summing an output series when a second input series is relabelled to it, or when a total was saved for it
+   * before a restart.
+   */
   #addSum(shapedId: number): void {
     const { staging, labelSets, last } = this.table;
     const [metric, part] = [staging.metricOf(shapedId), staging.partOf(shapedId)];
@@ -181,7 +204,10 @@ export class ShapedTable {
     this.sums.set(shapedId, sum);
   }
 
-  /** The fast path: copies values while each series is dropped or is the only member. Returns where it stopped. */
+  /**
+   * The fast path: copies values for as long as each input series is either dropped or the only source of its output
+   * series. Returns the position at which it stopped.
+   */
   #copy(points: PointReader, from: number, to: number): number {
     const shapedIds = this.#shapedIds;
     const members = this.#members;
@@ -209,7 +235,7 @@ export class ShapedTable {
       return;
     }
     const part = points.part(at);
-    // A sum has no time of creation.
+    // A sum of several series has no `_created` time.
     if (part === "created" || Number.isNaN(value)) return;
     const isQuantile = metric.kind === "summary" && typeof part === "number";
     const sum = this.sums.get(shapedId)!;
@@ -235,7 +261,10 @@ export class ShapedTable {
     else staging.restage(shapedId, value);
   }
 
-  /** Two endpoints are read at different times, so their series cannot be added up. The first table keeps the series. */
+  /**
+   * Drops an output series if another endpoint of the target already exports an identical one. Two endpoints are read
+   * at different times, so their series cannot be added up.
+   */
   #dropIfTaken(shapedId: number): void {
     const { staging } = this.table;
     const metric = staging.metricOf(shapedId);

@@ -22,7 +22,7 @@ export interface ShaperOptions extends ShapingConfig {
   readonly log: Logger;
 }
 
-/** Applies the owners and rules of one resource to each of its tables. */
+/** Adds the `team` label and applies the relabel rules to the series of each endpoint of one target. */
 export class TableShaper implements Shaper, ShapingContext {
   readonly shaping: Shaping;
   readonly totals: SavedTotals;

@@ -1,4 +1,7 @@
-/** Applies owners and relabel rules to the name and labels of one series. Values and tables are handled elsewhere. */
+/**
+ * Adds the `team` label from `owners` to one series, and applies the relabel rules to its name and labels. Values are
+ * handled elsewhere.
+ */
 import { SCOPE_PREFIX, type Labels, type Metric, type Part } from "../model/metric.js";
 import { prometheusName } from "../model/prometheus-names.js";
 import { BOUND_LABELS, formatBound, suffixOf } from "../model/series-names.js";
@@ -8,7 +11,7 @@ import { renamed } from "./relabel/renamed.js";
 import { Rules, type Named, type Origin, type Trace } from "./relabel/rules.js";
 
 export interface ShapingConfig {
-  /** The source's own rules, and then the top-level ones. */
+  /** The target's or receiver's own relabel rules, followed by the top-level rules. */
   readonly rules: readonly Rule[];
   /** For a scrape: how many of the rules are the scrape's own. */
   readonly scrapeRules?: number;
@@ -18,13 +21,13 @@ export interface ShapingConfig {
 export interface Series {
   readonly metric: Metric;
   readonly part: Part;
-  /** All labels of the series' point, including those that its table shares. */
+  /** All labels of the series, including the labels that every series of its endpoint shares. */
   readonly labels: Labels;
 }
 
 /**
- * A series as `/metrics` shows it, which is also how rules see it. A creation time has no series there, so it is given
- * the name of its point's value or count.
+ * A series as `/metrics` shows it, which is also how relabel rules see it. `/metrics` has no series for a `_created`
+ * time, so that time is given the name of its counter, or of its histogram's or summary's `_count`.
  */
 export function shownAs({ metric, part, labels }: Series, base = prometheusName(metric)): Named {
   const isBound = typeof part === "number";
@@ -44,7 +47,7 @@ export class Shaping {
   readonly #rules: Rules;
   readonly #ownerOf: (labels: Labels) => Owner | undefined;
   readonly #names = new WeakMap<Metric, string>();
-  /** The metrics that rules have derived: by original metric, and then by new name and scope. */
+  /** The metrics that relabel rules have produced by renaming: by original metric, and then by new name and scope. */
   #variants = new WeakMap<Metric, Map<string, Metric>>();
 
   constructor(
@@ -55,7 +58,7 @@ export class Shaping {
     this.#ownerOf = ownerFinder(config.owners);
   }
 
-  /** Whether the rules or owners could give different values to a label that all points share. */
+  /** Whether the relabel rules or `owners` could give different values to a label that all points otherwise share. */
   mayChange(key: string): boolean {
     return (key === TEAM && this.config.owners.length > 0) || this.#rules.mayChange(key);
   }
@@ -65,7 +68,7 @@ export class Shaping {
     return this.#names.get(metric)!;
   }
 
-  /** Frees the metrics that rules have derived. Their names may come from labels that no longer exist. */
+  /** Empties the cache of renamed metrics, whose names may come from label values that no longer exist. */
   forget(): void {
     this.#variants = new WeakMap();
   }
@@ -77,8 +80,8 @@ export class Shaping {
   }
 
   /**
-   * Returns the same object if no rule changes the series, and `undefined` if a rule drops it. The result's metric may
-   * have an empty name.
+   * Applies the relabel rules to a series. Returns the same object if no rule changes the series, and `undefined` if a
+   * rule drops it. The result's metric may have an empty name.
    */
   relabel(series: Series, trace?: Trace): Series | undefined {
     if (this.config.rules.length === 0) return series;
@@ -96,14 +99,14 @@ export class Shaping {
     if (after === before && countAfter === count) return series;
     const countPoint = countAfter && this.#pointOf({ ...series, part: "count" }, count, countAfter);
     if (point && countPoint && isSame(point, countPoint)) return this.#placed(metric, part, point);
-    // An OTLP histogram or summary needs its count. So a part that rules have separated from its count is sent as a
-    // plain number.
+    // An OTLP histogram or summary needs its count. So if the rules give a bucket, quantile or sum a different name or
+    // labels from its `_count` series, that series is sent as a plain gauge.
     return part === "created" ? undefined : this.#placed(metric, "value", after, true);
   }
 
   /**
-   * The name and labels of the histogram or summary that a relabelled part belongs to. `undefined` if the rules changed
-   * the part's suffix or bound.
+   * The name and labels of the histogram or summary that a relabelled bucket, quantile, sum or count belongs to.
+   * Returns `undefined` if the rules changed the series' suffix, or its `le` or `quantile` label.
    */
   #pointOf({ metric, part }: Series, before: Named, after: Named): Named | undefined {
     const suffix = before.name.slice(this.nameOf(metric).length);

@@ -1,4 +1,4 @@
-/** The time of a row that has no member. */
+/** The timestamp that marks a row as unused, after its series has left the sum. */
 const VACANT = -Infinity;
 
 /**
@@ -7,9 +7,15 @@ const VACANT = -Infinity;
  * are its value, or for a histogram its count followed by its sum and its buckets.
  */
 export class Sum {
-  /** For a counter: all the increases of its members so far. So it does not fall when a member resets or leaves. */
+  /**
+   * For a counter: all the increases of the summed series so far. The total does not fall when one of those series
+   * resets or disappears.
+   */
   totals: number[];
-  /** One row for each member: the time, and then `width` numbers. A member is known by the index of its row. */
+  /**
+   * One row for each summed series: the time of its latest point, and then `width` numbers. A series is identified by
+   * the index at which its row starts.
+   */
   readonly #rows: number[] = [];
   readonly #vacant: number[] = [];
 
@@ -20,7 +26,10 @@ export class Sum {
     this.totals = new Array<number>(width).fill(0);
   }
 
-  /** Adds a member. A counter will count only what exceeds `baseline`, which is zero if it is not given. */
+  /**
+   * Adds a series to the sum, and returns its index. For a counter, only what exceeds `baseline` (zero by default)
+   * counts as an increase.
+   */
   join(timeMs = 0, baseline?: readonly number[]): number {
     const member = this.#vacant.pop() ?? this.#rows.length;
     this.#rows[member] = timeMs;
@@ -41,12 +50,16 @@ export class Sum {
     return this.#rows.slice(member + 1, member + 1 + this.width);
   }
 
-  /** Takes a member's point. Returns false, and changes nothing, if the point is not newer or cannot be added. */
+  /**
+   * Records a new point of one of the summed series. Returns false, and changes nothing, if the point is not newer than
+   * the last or cannot be added.
+   */
   record(member: number, timeMs: number, numbers: readonly number[]): boolean {
     const rows = this.#rows;
     if (timeMs <= rows[member]!) return false;
     if (this.isCounter ? !numbers.every(Number.isFinite) : numbers.some(Number.isNaN)) return false;
-    // The first number tells whether the member was reset. A histogram's sum may fall without a reset.
+    // A reset shows in the first number, which is a counter's value or a histogram's count. A histogram's sum may fall
+    // without a reset.
     const wasReset = numbers[0]! < rows[member + 1]!;
     rows[member] = timeMs;
     for (let at = 0; at < this.width; at++) {
@@ -56,7 +69,7 @@ export class Sum {
     return true;
   }
 
-  /** The plain sum of the latest points of the members, leaving out the points from before `sinceMs`. */
+  /** Adds up the latest point of each series, leaving out the points from before `sinceMs`. */
   latest(sinceMs: number): number[] {
     const { width } = this;
     const rows = this.#rows;

@@ -25,7 +25,9 @@ const savedDocument = z.object({
   ),
 });
 
-/** The content of a saved document. `lost` means that new totals start from zero. */
+/**
+ * The content of a saved file of totals. `lost` means that earlier totals went missing, so new totals start from zero.
+ */
 export interface SavedDocument {
   readonly totals: readonly SavedTotal[];
   readonly lost?: boolean;
@@ -38,12 +40,12 @@ export function increaseOf(value: number, before: number): number {
 
 /** A number that only grows. */
 export class Total {
-  /** When `forgetUnused` first found the total unused. Any use clears it. */
+  /** When `forgetUnused` first found the total unused. Looking the total up clears this time. */
   unusedSinceMs: number | undefined;
   #value: number;
 
   /**
-   * @param reading The latest value of the figure that the total is derived from, if there is such a figure.
+   * @param reading The latest raw value that the total is derived from, such as a sum over queues, if there is one.
    * @param startMs The start time of the process whose events the total counts.
    */
   constructor(
@@ -64,19 +66,20 @@ export class Total {
     return this.#value;
   }
 
-  /** Returns the larger of `value` and the total, which is the new total. */
+  /** Raises the total to `value` if that is larger, and returns the total. */
   raiseTo(value: number): number {
     if (value > this.#value && value < Infinity) this.#value = value;
     return this.#value;
   }
 
   /**
-   * Takes the next reading of a figure that may fall without a restart, as a sum over queues does when a queue is
-   * deleted. A rise is added, a fall adds nothing, and later rises count from the lower reading. Returns the new value.
+   * Updates the total from a raw value that may fall without a restart, as a sum over queues does when a queue is
+   * deleted. A rise is added, a fall adds nothing, and later rises count from the lower value. Returns the new total.
    */
   follow(reading: number): number {
     if (!Number.isFinite(reading)) return this.#value;
-    // Adding the offset, not the rise, keeps a total that has never been corrected exactly equal to its reading.
+    // Adding a fixed offset, and not each rise, avoids rounding errors: a total whose raw value has never fallen stays
+    // exactly equal to that value.
     const offset = this.#value - (this.reading ?? reading);
     this.reading = reading;
     return this.raiseTo(reading + offset);
@@ -94,10 +97,13 @@ export class Total {
  */
 export class SavedTotals {
   readonly #totals = new Map<string, Total>();
-  /** Totals that an earlier run exported may be missing. This ends when the described process is seen to restart. */
+  /**
+   * Whether totals that an earlier run exported may be missing from the saved state. The flag is cleared when the
+   * process that the totals describe is seen to restart.
+   */
   #lost: boolean;
 
-  /** @param firstVersion Reads the document in the form that it had before it carried a version number. */
+  /** @param firstVersion Parses the format in which the totals were saved before that format had a version number. */
   constructor(
     private readonly state: SavedState,
     private readonly document: string,
@@ -105,7 +111,7 @@ export class SavedTotals {
   ) {
     const saved = state.load<SavedDocument>(document, firstVersion ? savedDocument.or(firstVersion) : savedDocument);
     this.#lost = state.lost || saved?.lost === true;
-    // A document that may be older than the exported values would make the totals fall.
+    // Saved totals that may be older than the exported values are ignored, because they would make the counters fall.
     if (state.lost) return;
     for (const { key, value, reading, startMs } of saved?.totals ?? []) {
       this.#totals.set(key, new Total(value, reading, startMs));
@@ -155,7 +161,7 @@ export class SavedTotals {
     }
   }
 
-  /** Costs no I/O if nothing has changed. */
+  /** Saves the totals, which costs no I/O if nothing has changed. */
   save(): void {
     const totals = Array.from(this.#totals, ([key, { value, reading, startMs }]) => ({ key, value, reading, startMs }));
     this.state.save(this.document, { version: 2, lost: this.#lost, totals });

@@ -21,7 +21,7 @@ export interface ReceiverConfig {
   readonly token?: Secret;
 }
 
-/** One row of the table of receivers. */
+/** A type of receiver, such as OTLP, as listed in table.ts. */
 export interface ReceiverKind<Config extends ReceiverConfig = ReceiverConfig> {
   /** The `type` in the configuration. */
   readonly type: string;
@@ -55,7 +55,7 @@ export interface ReceiverContext {
   readonly log: Logger;
 }
 
-/** Counts are since the receiver was first configured. */
+/** A receiver's counters and recent problems. The counters start when the receiver is first configured. */
 export interface ReceiverReport {
   readonly points: Readonly<Record<"accepted" | "invalid" | "filtered" | "collided" | "over_limit", number>>;
   /** The number of refused requests, by error code. */

@@ -36,7 +36,7 @@ export interface Status {
   readonly retryAfterMs?: number;
 }
 
-/** `undefined` if the headers or trailers hold no status. */
+/** Reads the gRPC status from headers or trailers. Returns `undefined` if they hold none. */
 export function statusIn(headers: IncomingHttpHeaders): Status | undefined {
   const number = headers["grpc-status"];
   if (typeof number !== "string") return undefined;

@@ -22,8 +22,8 @@ const EXEMPLAR_IDS = new Map([
 ]);
 
 /**
- * Where the parts of one point are in a table. Its buckets or quantiles are at the positions from `from` to
- * `boundsEnd`.
+ * The positions of the series that make up one data point, such as a histogram's buckets, sum and count. The buckets or
+ * quantiles are at the positions from `from` to `boundsEnd`.
  */
 interface Point {
   from: number;
@@ -126,7 +126,10 @@ function writeCount(writer: ProtobufWriter, count: number): void {
   writer.length += 8;
 }
 
-/** An ended histogram keeps its bounds, since a backend marks only the listed buckets as stale. */
+/**
+ * Writes a histogram's count, sum and buckets. A stale histogram keeps its bounds, since a backend marks only the
+ * listed buckets as stale.
+ */
 function writeHistogram(
   writer: ProtobufWriter,
   section: OpenSection,
@@ -144,8 +147,8 @@ function writeHistogram(
   const counts = writer.begin(HISTOGRAM_POINT.bucketCounts);
   let below = 0;
   for (let at = point.from; at < finiteEnd; at++) {
-    // A source that is scraped while it counts can report a bucket that is smaller than the previous bucket, or larger
-    // than the total.
+    // A target that is scraped while it updates a histogram can report a cumulative bucket that is smaller than the
+    // previous bucket, or larger than the total count.
     const upTo = Math.min(Math.max(read(at) || 0, below), count);
     writeCount(writer, upTo - below);
     below = upTo;

@@ -26,8 +26,8 @@ const writer = new ProtobufWriter(1 << 16);
 const scratch = new ProtobufWriter();
 const resourceFields = cached((attributes: Labels) => writeAttributes(scratch, RESOURCE.attributes, attributes));
 /**
- * With native names, `job` and `instance` are added as resource attributes. VictoriaMetrics turns each resource
- * attribute into a label, and does not derive those two.
+ * With `naming: native` or `both`, `job` and `instance` are added as resource attributes. VictoriaMetrics turns each
+ * resource attribute into a label, and does not derive `job` and `instance` itself.
  */
 const scrapedResourceFields = cached((attributes: Labels) => {
   const [job, instance] = [jobOf(attributes), attributes["service.instance.id"]!];
@@ -41,7 +41,10 @@ const metricFields = cached(({ name, help, unit, prometheusType }: Metric) => {
   if (prometheusType !== undefined) writeAttribute(scratch, METRIC.metadata, "prometheus.type", prometheusType);
 });
 
-/** Writes one ExportMetricsServiceRequest for each plan, and packs it. Runs on any thread and only reads the store. */
+/**
+ * Encodes and compresses one ExportMetricsServiceRequest for each list of series in `plans`. It runs on any thread, and
+ * only reads the series store.
+ */
 export function encodeAll({ plans, options }: EncodeTask<Encoding>): Payload[] {
   return plans.flatMap(({ excerpts }) => {
     writer.length = 0;
@@ -82,8 +85,8 @@ function writeResource(excerpt: Excerpt, encoding: Encoding, numbers: NumberPoin
 }
 
 /**
- * Groups the spans into ScopeMetrics messages. Each interleaved block gets its own message, so that no message has the
- * same metric twice.
+ * Groups a resource's series into ScopeMetrics messages. Large metrics are written in several interleaved blocks to
+ * help compression, and each block gets its own message, so that no message has the same metric twice.
  */
 function scopesOf({ sections, timeMs }: Excerpt): Iterable<{ section: OpenSection; span: Span }[]> {
   const groups = new Map<string | number, { section: OpenSection; span: Span }[]>();

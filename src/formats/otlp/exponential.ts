@@ -10,7 +10,7 @@ export interface Buckets {
   readonly counts: readonly number[];
 }
 
-/** The base of its buckets is 2^(2^-scale). */
+/** An exponential histogram. The base of its buckets is 2^(2^-scale). */
 export interface ExponentialHistogram {
   readonly count: number;
   readonly sum: number;
@@ -25,7 +25,7 @@ export const SIDES = ["negative", "positive"] as const;
 /** A double lies between 2^-1074 and 2^1024, and the coarsest scale has buckets that are 2^1024 wide. */
 const MAX_EXPONENT = 2048;
 const SCALES = { min: -10, max: 20 };
-/** The default of OpenTelemetry's SDKs, for each side. */
+/** The default bucket limit of OpenTelemetry's SDKs. It applies separately to the positive and the negative buckets. */
 const USUAL_MAX_BUCKETS = 160;
 
 export function readExponential(point: PointCursor): ExponentialHistogram {
@@ -62,7 +62,7 @@ export function writeExponential(writer: ProtobufWriter, histogram: ExponentialH
   }
 }
 
-/** What is wrong with a histogram, if anything. Prometheus refuses a whole request over such a point. */
+/** Says what is invalid in a histogram, if anything. Prometheus refuses a whole request over one invalid histogram. */
 export function faultOfExponential(histogram: ExponentialHistogram): string | undefined {
   const { count, scale, zeroCount, zeroThreshold } = histogram;
   if (scale < SCALES.min || scale > SCALES.max) return "a point's scale is not between -10 and 20";
@@ -78,7 +78,10 @@ export function faultOfExponential(histogram: ExponentialHistogram): string | un
     : "a point's buckets do not add up to its count";
 }
 
-/** At a lower scale, neighbouring buckets merge. At a higher one, each count goes to the bucket with its upper bound. */
+/**
+ * Converts a histogram to another scale. At a lower scale, neighbouring buckets merge. At a higher scale, each count
+ * goes to the new bucket that has the same upper bound as its old bucket.
+ */
 export function atScale(histogram: ExponentialHistogram, scale: number): ExponentialHistogram {
   if (scale === histogram.scale) return histogram;
   const indexOf = (index: number): number => Math.ceil((index + 1) * 2 ** (scale - histogram.scale)) - 1;
@@ -92,13 +95,17 @@ export function atScale(histogram: ExponentialHistogram, scale: number): Exponen
   return { ...histogram, scale, negative: rescaled(histogram.negative), positive: rescaled(histogram.positive) };
 }
 
-/** The sum of two histograms with one zero threshold. Its scale is lowered as far as keeps its size bounded. */
+/**
+ * Adds two histograms that have the same zero threshold. The result's scale is lowered until the number of its buckets
+ * is within the limit.
+ */
 export function addExponential(a: ExponentialHistogram, b: ExponentialHistogram): ExponentialHistogram {
   const maxBuckets = Math.max(
     USUAL_MAX_BUCKETS,
     ...SIDES.flatMap((side) => [a[side].counts.length, b[side].counts.length]),
   );
-  // A histogram without buckets may name any scale, which must not cost the other its precision.
+  // A histogram without buckets may state any scale, so its scale is ignored. Otherwise it could lower the precision of
+  // the sum.
   const scales = [a, b].filter(({ count, zeroCount }) => count > zeroCount).map(({ scale }) => scale);
   for (let scale = scales.length > 0 ? Math.min(...scales) : b.scale; ; scale--) {
     const [x, y] = [a, b].map((it) => atScale(it.count > it.zeroCount ? it : withoutBuckets(it), scale));
@@ -113,7 +120,7 @@ export function withoutBuckets(histogram: ExponentialHistogram): ExponentialHist
   return { ...histogram, negative: { offset: 0, counts: [] }, positive: { offset: 0, counts: [] } };
 }
 
-/** The smallest range of buckets that covers both. */
+/** The smallest range of bucket indexes that covers all the given buckets. */
 function rangeOf(...both: Buckets[]): { offset: number; length: number } {
   const filled = both.filter(({ counts }) => counts.length > 0);
   if (filled.length === 0) return { offset: 0, length: 0 };

@@ -92,5 +92,5 @@ export const LOG_RECORD = {
 
 /** The values of `aggregationTemporality`. */
 export const TEMPORALITY = { delta: 1, cumulative: 2 } as const;
-/** The bit in a point's `flags` that ends its series. */
+/** The bit in a point's `flags` that marks its series as stale. */
 export const NO_RECORDED_VALUE = 1;

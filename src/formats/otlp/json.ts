@@ -12,17 +12,18 @@ const ATTRIBUTE = {
   key: viewOf(Buffer.from('{"key":')),
   value: viewOf(Buffer.from(',"value":{"stringValue":')),
 };
-/** How many attribute positions of a point are cached. */
+/** For this many of a point's attributes, the JSON is cached so that the next point can reuse it. */
 const REMEMBERED = 16;
 
 const out = new JsonWriter();
 /**
- * A cache of four numbers for each position within a metric. They describe the latest point at that position whose last
- * field is its value: its start and end in the input, and its start and the start of its value in the output.
+ * A cache that lets a point reuse the JSON of the point at the same index in an earlier metric. Each entry is four
+ * offsets: the start and end of that earlier point in the protobuf, and the start of the point and of its value in the
+ * JSON. Only points whose last field is their value are cached.
  */
 const points = new Int32Array(REQUEST_LIMITS.points * 4);
 
-/** The result is valid until the next call. */
+/** Converts a protobuf export request to OTLP/JSON. The returned buffer is valid until the next call. */
 export function toJson(protobuf: Buffer, signal: Signal): Buffer {
   out.length = 0;
   new Transcoder(protobuf).message(REQUESTS[signal], 0, protobuf.length);
@@ -35,8 +36,9 @@ class Transcoder {
   /** Where the field that was read last ends. */
   #end = 0;
   /**
-   * A cache of four numbers for each attribute position and time field: the start and end of its latest value in the
-   * input, and in the output. Most attributes and times repeat those of the previous point.
+   * A cache of the latest value of each time field, and of a point's first, second and later attributes. Each entry is
+   * four offsets: the value's start and end in the protobuf, and in the JSON. Most attributes and times repeat those of
+   * the previous point.
    */
   readonly #remembered = new Int32Array((REMEMBERED + 16) * 4);
   /** How many entries of `points` belong to this request. */
@@ -48,8 +50,8 @@ class Transcoder {
   }
 
   /**
-   * Writes a message. If its last field is a double, it returns where that value starts in the output, and otherwise
-   * zero.
+   * Writes a protobuf message as a JSON object. If the message's last field is a double, the result is the offset of
+   * that value in the output. Otherwise the result is zero.
    */
   message(type: Message, from: number, to: number): number {
     out.byte(OPEN);
@@ -81,8 +83,8 @@ class Transcoder {
   }
 
   /**
-   * Writes all items of a repeated field. Protobuf allows other fields between the items, and JSON does not. Returns
-   * where the first such other field starts.
+   * Writes all items of a repeated field as one JSON array. Protobuf allows other fields between the items, and JSON
+   * does not. Returns the offset of the first field that was skipped, where the caller must continue.
    */
   #list({ number, type }: Field, from: number, to: number): number {
     let resume = to;
@@ -132,7 +134,10 @@ class Transcoder {
     if (position === this.#positions) this.#positions++;
   }
 
-  /** Writes an attribute that is a short key with a short string, as nearly all are. Returns false for any other. */
+  /**
+   * Writes an attribute that has a short key and a short string value, as nearly all do. Returns false, and writes
+   * nothing, for other attributes.
+   */
   #shortAttribute(from: number, to: number): boolean {
     const { input } = this;
     if (to - from >= 0x80 || input[from] !== keyTag) return false;
@@ -148,7 +153,10 @@ class Transcoder {
     return true;
   }
 
-  /** Like `#value`, but copies the earlier output if the cache slot holds the same input bytes. */
+  /**
+   * Writes a value as JSON. If the cache slot holds the same protobuf bytes, the JSON that was written for them is
+   * copied.
+   */
   #repeating(slot: number, type: Field["type"], from: number, to: number): void {
     const last = this.#remembered;
     const index = slot * 4;

@@ -5,7 +5,9 @@ import { REQUEST_LIMITS } from "../payload.js";
 import type { Span } from "../plan.js";
 import { DATA, NO_RECORDED_VALUE, NUMBER_POINT, POINT } from "./fields.js";
 
-/** A section of a plan, with its reader and its common labels ready for writing. */
+/**
+ * The series of one endpoint that go into a request, with a reader for them and their shared labels already encoded.
+ */
 export interface OpenSection {
   readonly reader: PointReader;
   /** The labels that all points share, as attributes. */
@@ -18,10 +20,16 @@ export interface OpenSection {
 const POINT_TAG = tag(DATA.dataPoints, DELIMITED);
 const VALUE_TAG = tag(NUMBER_POINT.asDouble, FIXED64);
 const shared = new ProtobufWriter();
-/** For each point of the template span, the offset of its value in the output. */
+/**
+ * The offset in the output of each value of the last metric that was encoded in full. A later metric with the same
+ * label sets copies that metric's bytes, and overwrites only the values.
+ */
 const valuesAt = new Int32Array(REQUEST_LIMITS.points);
 
-/** The increase of a counter since the previous collection. NaN if this collection is only the counter's baseline. */
+/**
+ * The increase of a counter since the previous collection. NaN if there is no previous value and the counter is not
+ * known to have started from zero.
+ */
 export function deltaOf(value: number, previous: number, fromZero: Span["fromZero"]): number {
   if (Number.isNaN(previous)) return fromZero === "none" ? NaN : value;
   return fromZero === "all" || value < previous ? value : value - previous;
@@ -30,17 +38,20 @@ export function deltaOf(value: number, previous: number, fromZero: Span["fromZer
 /** Writes the gauge and counter points of one request. */
 export class NumberPoints {
   /**
-   * The latest span that was written in full, and its place in the output. A later span with the same labels is copied
-   * from it.
+   * The last range of one metric's series that was encoded in full, and where its bytes are in the output. A later
+   * metric with the same label sets is copied from those bytes.
    */
   #template: { section: OpenSection; span: Span; from: number; to: number } | undefined;
 
-  /** The section and start time for which `shared` holds the common bytes of a point. */
+  /**
+   * The endpoint's series and the start time for which the `shared` buffer currently holds the bytes that all points
+   * have in common.
+   */
   #shared: { section?: OpenSection; startMs?: number } = {};
 
   constructor(private readonly writer: ProtobufWriter) {}
 
-  /** Returns how many points it wrote. */
+  /** Writes the points of one range of a metric's series, and returns how many it wrote. */
   write(section: OpenSection, span: Span, delta: boolean): number {
     const { writer } = this;
     const whole = !delta && !section.ended;
@@ -65,8 +76,8 @@ export class NumberPoints {
   }
 
   /**
-   * If a span differs from the template only in its values, it copies the template's bytes and overwrites the values.
-   * Returns whether it did.
+   * If these series differ only in their values from the last series that were encoded in full, copies the earlier
+   * bytes and overwrites the values. Returns whether that was possible.
    */
   #copy(section: OpenSection, span: Span): boolean {
     const { writer } = this;

@@ -43,7 +43,7 @@ function trimmed(bytes: Buffer): Uint8Array {
 
 /**
  * Turns one protobuf export request into bodies that are within `REQUEST_LIMITS`. No body shares memory with another
- * buffer. A single point that exceeds the limits is sent alone, since the backend may still take it.
+ * buffer. A single point that exceeds the limits is sent alone, since the backend may still accept it.
  */
 export function pack(protobuf: Buffer, points: number, signal: Signal, format: Packing): Payload[] {
   const fits = (bytes: Buffer, limit: number): boolean => bytes.length <= limit || points < 2;

@@ -3,7 +3,7 @@ import { viewOf } from "../../bytes/words.js";
 import type { Signal } from "../payload.js";
 import * as numbers from "./fields.js";
 
-/** `id` is bytes that JSON shows in hex, and `uint32` also stands for enums. */
+/** The types of scalar fields. `id` is a trace or span id, which JSON shows in hex. `uint32` also stands for enums. */
 export type Scalar =
   | "string"
   | "bytes"
@@ -28,7 +28,7 @@ export interface Field {
   readonly opening: DataView;
 }
 
-/** Indexed by field number. */
+/** The fields of one message, indexed by field number. */
 export type Message = (Field | undefined)[];
 
 /** The type of each field of a message. `list` marks a repeated field. */
@@ -36,7 +36,7 @@ type Types<Numbers> = Record<keyof Numbers, Field["type"] | { list: Field["type"
 
 const list = (type: Field["type"]): { list: Field["type"] } => ({ list: type });
 
-/** @param fieldNumbers Its keys are the fields' names in JSON. */
+/** @param fieldNumbers The number of each field, keyed by the field's name in JSON. */
 function message<Numbers extends Record<string, number>>(
   fieldNumbers: Numbers,
   types: Types<Numbers>,

@@ -21,7 +21,7 @@ export function halve(protobuf: Buffer, points: number, signal: Signal): [Half, 
   return [slice(protobuf, signal, 0, middle), slice(protobuf, signal, middle, Infinity)];
 }
 
-/** Cuts a request in two between its resources. `undefined` if it has only one. */
+/** Splits a request in two between its resources. Returns `undefined` if the request has only one resource. */
 export function separate(protobuf: Buffer, signal: Signal): [Half, Half] | undefined {
   const ends: number[] = [];
   for (const resources = new ProtobufReader(protobuf); resources.next();) ends.push(resources.to);

@@ -18,15 +18,18 @@ import { requestWriter, type RequestWriter } from "./request.js";
 const SLOTS = 1 << 14;
 const BATCH = 1024;
 /**
- * Three numbers for each cache slot: the `StoredLabels` that last used it, the label set's id, and its index in the
- * request's marks.
+ * Three numbers for each cache slot: the `StoredLabels` instance that last used the slot, the label set's id in the
+ * store, and the index of the encoded label set in the request's `marks` array.
  */
 const cache = new Int32Array(SLOTS * 3);
 const batch = { labels: new Int32Array(BATCH), values: new Float64Array(BATCH) };
 const attributes = new ByteWriter();
 let latestUser = 0;
 
-/** Writes one request for each plan. Runs on any thread and only reads the store. */
+/**
+ * Encodes one remote write request for each list of series in `plans`. It runs on any thread, and only reads the series
+ * store.
+ */
 export function encodeAll({ plans, options }: EncodeTask<Options>): Payload[] {
   return plans.flatMap(({ excerpts }) => {
     const request = requestWriter(options.version);
@@ -39,7 +42,8 @@ function writeResource(request: RequestWriter, excerpt: Excerpt, { targetInfo }:
   const { timeMs, sections } = excerpt;
   const identity = { job: jobOf(excerpt.attributes), instance: excerpt.attributes["service.instance.id"]! };
   for (const section of sections) writeSection(request, section, identity, timeMs);
-  // Mimir deduplicates an HA pair by these two labels, and would take a series without them from both replicas.
+  // Mimir deduplicates a high-availability pair by these two labels, and would store a `target_info` without them from
+  // both replicas.
   const { __replica__, cluster = "" } = excerpt.commonLabels ?? {};
   const haLabels: Labels = __replica__ === undefined ? {} : { __replica__, cluster };
   const describe = (all: Labels, ended: boolean): void => {
@@ -97,8 +101,8 @@ function gather(stored: StoredLabels, from: number, count: number): void {
 }
 
 /**
- * Writes each part of a point as a series of its own, as on `/metrics`. The point's creation time becomes the start
- * time of all of them.
+ * Writes each value, bucket, quantile, sum and count as a series of its own, as on `/metrics`. A point's `_created`
+ * time becomes the start time of all that point's series.
  */
 function writeParts(
   request: RequestWriter,

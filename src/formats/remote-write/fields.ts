@@ -41,5 +41,8 @@ export const METADATA = {
 /** The metric types, each at the index that is its number in the metadata. */
 export const TYPES = ["untyped", "counter", "gauge", "histogram", "gaugehistogram", "summary"];
 
-/** The NaN that ends a series. It is kept as bytes, since JavaScript may change the bits of a NaN. */
+/**
+ * The NaN that Prometheus uses to mark a series as stale. It is kept as bytes, since JavaScript may change the bits of
+ * a NaN.
+ */
 export const STALE_MARKER = Uint8Array.of(2, 0, 0, 0, 0, 0, 0xf0, 0x7f);

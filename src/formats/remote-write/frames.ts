@@ -17,7 +17,10 @@ function familyOf(metric: Metric): Family {
   return family;
 }
 
-/** The encoded name, bound and metadata of each part of one metric. They are valid for one request. */
+/**
+ * Caches the encoded `__name__`, `le` or `quantile` label, and metadata for each kind of series of one metric, such as
+ * `_sum` or one bucket. The cache is valid for one request.
+ */
 export class Frames {
   readonly #frames = new Map<Part, Frame>();
 

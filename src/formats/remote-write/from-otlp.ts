@@ -17,12 +17,18 @@ import { classicOf, writeNativeHistogram } from "./native-histogram.js";
 import { requestWriter, type RequestWriter } from "./request.js";
 
 const MAX_REMEMBERED_RESOURCES = 10_000;
-/** Small enough that turning a stored request into classic buckets, which is fifty times the data, stays quick. */
+/**
+ * The size limit for a request of native histograms. If the backend refuses them, the request is converted to classic
+ * buckets, which are fifty times the data, and this limit keeps that conversion quick.
+ */
 const MAX_NATIVE_REQUEST_BYTES = 200_000;
 const NO_EXEMPLARS: readonly Exemplar[] = [];
 const scratch = new ProtobufWriter();
 
-/** Converts the requests of one exporter, in the order in which they will be sent. They must hold no deltas. */
+/**
+ * Converts received OTLP requests to remote write for one exporter, in the order in which they will be sent. Deltas
+ * must already have been made cumulative.
+ */
 export class OtlpConverter {
   /** For each resource, the time of its latest `target_info`. Prometheus would refuse an earlier one. */
   readonly #targetInfoMs = new Map<string, number>();
@@ -42,7 +48,7 @@ export class OtlpConverter {
       } else yield* conversion.add(metric);
     }
     if (last) yield* this.#addTargetInfo(conversion, last);
-    // Native histograms travel alone, since a backend that has them turned off fails the whole request.
+    // Native histograms go in requests of their own, since a backend that has them turned off fails the whole request.
     yield* conversion.cut();
     for (const metric of natives) yield* conversion.add(metric);
     yield* conversion.cut();
@@ -67,7 +73,10 @@ class Conversion {
   /** The latest time among the points that have a value. */
   latestMs = 0;
   #shared: { scopeHead: Buffer; labels: Labels } | undefined;
-  /** The label writers of the current scope in the current request: one for `le`, one for `quantile`, one for neither. */
+  /**
+   * The label encoders for the current scope and request: one for series with an `le` label, one for series with a
+   * `quantile` label, and one for the rest.
+   */
   readonly #labels = new Map<string | undefined, SeriesLabels>();
 
   constructor(private readonly options: Options) {
@@ -84,7 +93,10 @@ class Conversion {
     for (const point = new PointCursor(received); !this.#fill(point, metric);) yield* this.cut();
   }
 
-  /** Notes the times of a metric whose points are written later. */
+  /**
+   * Includes a metric's points in `latestMs`, the time for the resource's `target_info`, although those points are
+   * written later.
+   */
   noteTimes(received: ReceivedMetric): void {
     for (const point = new PointCursor(received); point.next();) {
       if (!point.ended) this.latestMs = Math.max(this.latestMs, point.timeMs);

@@ -9,21 +9,21 @@ import { attributeTexts } from "../otlp/read/attributes.js";
 import { byName, nameOf, type Name, type PieceWriter } from "./pieces.js";
 
 /**
- * For the points that have one list of attribute keys: how to produce their labels sorted by name, as remote write
- * requires.
+ * How to write a point's labels sorted by name, as remote write requires. All points with the same list of attribute
+ * keys share one of these objects.
  */
 interface LabelOrder {
   readonly keys: Name[];
   /**
-   * `undefined` if two attributes map to one label name, or if the keys are too long to cache. Such points take the
-   * slow path.
+   * The steps that write the labels. `undefined` if two attributes map to one label name, or if the keys are too long
+   * to cache. The labels are then decoded and sorted as strings, which is slower.
    */
   readonly sources: LabelSource[] | undefined;
 }
 
 /**
- * One step in writing a label set: copy the attribute at `index`, copy the shared labels from `index` to `end`, or mark
- * where `__name__` or a bound belongs.
+ * One step in writing a label set: copy the point's attribute at `index`, copy the shared labels from `index` to `end`,
+ * or note the offset at which `__name__`, `le` or `quantile` will be inserted.
  */
 interface LabelSource {
   readonly is: "attribute" | "shared" | "mark";
@@ -44,11 +44,13 @@ const found = new Int32Array(MAX_ATTRIBUTES * 4);
 
 /**
  * Turns OTLP attributes into sorted remote-write labels, from bytes to bytes, and merges in shared labels such as
- * `job`. It is valid for one request.
+ * `job`. An instance is valid for one request.
  */
 export class SeriesLabels {
   readonly #shared: Map<string, string>;
-  /** Where each shared label starts in the request's pieces, and where the last one ends. */
+  /**
+   * The offset of each shared label in the request's buffer of encoded labels, followed by the end of the last label.
+   */
   readonly #sharedAt: number[];
   readonly #signature: string;
   #order: LabelOrder | undefined;
@@ -69,8 +71,8 @@ export class SeriesLabels {
   }
 
   /**
-   * Writes the label set for the attributes in `field` of a message. Returns the label set's index in the request's
-   * `marks`.
+   * Encodes the attributes in `field` of an OTLP message as a label set. Returns the index of the label set's offsets
+   * in the request's `marks` array.
    */
   add(view: DataView, from: number, to: number, field: number): number {
     const count = findAttributes(view, from, to, tag(field, DELIMITED));
@@ -97,8 +99,8 @@ export class SeriesLabels {
   }
 
   /**
-   * Like `add`, from strings. A label with the same name as a shared label is renamed to `exported_<name>`, as in a
-   * scrape.
+   * Encodes a label set that is given as strings. A label with the same name as a shared label is renamed to
+   * `exported_<name>`, as in a scrape.
    */
   addTexts(own: Labels): number {
     const all = new Map(this.#shared);
@@ -119,7 +121,7 @@ export class SeriesLabels {
     return place;
   }
 
-  /** Sorts labels by name, with placeholders where `__name__` and the bound belong. */
+  /** Sorts labels by name, with placeholders where `__name__` and the `le` or `quantile` label belong. */
   #withMarks<T>(labels: [string, T][]): [string, T | undefined][] {
     const marks: [string, undefined][] = [
       ["__name__", undefined],
@@ -172,8 +174,8 @@ function hasKeys(view: DataView, count: number, keys: readonly Name[]): boolean 
 }
 
 /**
- * Fills `found` from a valid message, and returns the number of its attributes. Returns -1 unless every attribute is a
- * key followed by a string value.
+ * Stores the offsets of each attribute's key and value in `found`, and returns the number of attributes. Returns -1
+ * unless every attribute is a key followed by a string value.
  */
 function findAttributes(view: DataView, from: number, to: number, attributeTag: number): number {
   fields.view = view;

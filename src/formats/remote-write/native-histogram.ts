@@ -16,7 +16,7 @@ const CLASSIC_MAX_EXPONENT = 36;
 export interface NativePoint {
   readonly histogram: ExponentialHistogram;
   readonly timeMs: number;
-  /** The point ends its series. */
+  /** The point is a stale marker. */
   readonly ended: boolean;
 }
 
@@ -30,7 +30,7 @@ export function writeNativeHistogram(writer: ProtobufWriter, { histogram: given,
   }
   const histogram = atScale(given, Math.min(Math.max(given.scale, SCHEMAS.min), SCHEMAS.max));
   writer.uint64(FIELD.count, histogram.count);
-  // A NaN that a sender wrote must not be taken for the stale marker.
+  // Any NaN from a client is replaced with the ordinary NaN, so that it cannot be mistaken for the stale marker.
   writer.double(FIELD.sum, Number.isNaN(histogram.sum) ? NaN : histogram.sum);
   writer.uint64(FIELD.schema, zigzag(histogram.scale));
   writer.double(FIELD.zeroThreshold, histogram.zeroThreshold);

@@ -16,8 +16,8 @@ export interface Family {
 }
 
 /**
- * The encoded parts that all series of one name and bound share. They are consecutive ranges of `pieces`: the
- * `__name__` label, the `le` or `quantile` label, and the metadata.
+ * The offsets of the encoded bytes that all series with one name and one `le` or `quantile` value share. Three ranges
+ * follow each other in the `pieces` buffer: the `__name__` label, the `le` or `quantile` label, and the metadata.
  */
 export interface Frame {
   readonly name: number;
@@ -56,8 +56,8 @@ export function nameOf(text: string): Name {
 export class PieceWriter {
   readonly pieces = new ProtobufWriter();
   /**
-   * Four offsets into `pieces` for each label set: its start, where `__name__` belongs, where a bound belongs, and its
-   * end.
+   * Four offsets into the `pieces` buffer for each encoded label set: its start, where `__name__` is to be inserted,
+   * where `le` or `quantile` is to be inserted, and its end.
    */
   readonly marks: number[] = [];
   /** The request without its table of symbols. */
@@ -70,7 +70,7 @@ export class PieceWriter {
     this.symbols = version === "2.0" ? new Symbols() : undefined;
   }
 
-  /** Starts another request. The label sets and frames of the earlier request become invalid. */
+  /** Starts another request. All labels and metadata that were encoded for the earlier request become invalid. */
   clear(): void {
     this.out.length = this.pieces.length = this.marks.length = 0;
     this.symbols?.clear();
@@ -96,7 +96,7 @@ export class PieceWriter {
     pieces.length = at + to - from;
   }
 
-  /** Like `label`, from strings. */
+  /** Appends a label whose name and value are given as strings. */
   textLabel(name: string, value: string, into = this.pieces): void {
     if (this.symbols) {
       into.varint(this.#symbolOf(name));

@@ -73,7 +73,7 @@ export class RequestWriter extends PieceWriter {
     if (startMs > 0 && this.symbols) this.#time.uint64(SAMPLE.startMs, Math.min(startMs, timeMs));
   }
 
-  /** Writes a series with one sample, or with the stale marker if it has `ended`. */
+  /** Writes a series with one sample. If `ended` is true, the sample is the stale marker. */
   sample(labels: number, frame: Frame, value: number, ended: boolean, exemplar?: Exemplar): void {
     const more = exemplar && this.exemplarField(exemplar, this.#timeMs);
     const size = SAMPLE_HEAD_BYTES + 8 + this.#time.length;
@@ -81,7 +81,8 @@ export class RequestWriter extends PieceWriter {
     const { view, buffer } = this.out;
     writeSample(view, at, this.#time);
     if (ended) buffer.set(STALE_MARKER, at + SAMPLE_HEAD_BYTES);
-    // A NaN from a source is rewritten, so that it cannot be mistaken for the stale marker.
+    // Any NaN from a target or client is replaced with the ordinary NaN, so that it cannot be mistaken for the stale
+    // marker.
     else view.setFloat64(at + SAMPLE_HEAD_BYTES, Number.isNaN(value) ? NaN : value, true);
     if (more) buffer.set(more, at + size);
   }

@@ -26,7 +26,10 @@ import { requestWriter, type RequestWriter } from "./request.js";
 
 const scratch = new ProtobufWriter();
 
-/** Each method returns the same series, encoded with `options`. Samples are copied as bytes, stale markers included. */
+/**
+ * A remote write request from the backlog, which can be split or converted. Each method returns the same series,
+ * encoded with `options`. Samples are copied as bytes, stale markers included.
+ */
 export class StoredRequest {
   /** The TimeSeries messages, each of which has one sample or one native histogram. */
   readonly #series: Buffer[];
@@ -55,21 +58,24 @@ export class StoredRequest {
     return this.#write(this.#series, options);
   }
 
-  /** The samples of one series stay in one half, unless there is only one series. So either half may be sent first. */
+  /**
+   * Splits the request in two. The samples of each series stay in one half, so either half may be sent first, unless
+   * the request has only one series.
+   */
   halved(options: Options): Payload[] {
     const labelBytes = (series: Buffer): string => Buffer.concat([...payloadsIn(series, LABELS)]).toString("latin1");
     const groups = this.#groupedBy(labelBytes);
     return this.#writeHalves(groups.size > 1 ? [...groups.values()] : this.#series.map((series) => [series]), options)!;
   }
 
-  /** `undefined` if the request has only one resource. */
+  /** Splits the request in two by `job` and `instance`. Returns `undefined` if all series have the same pair. */
   splitByResource(options: Options): Payload[] | undefined {
     const identityOf = (series: Buffer): string =>
       JSON.stringify(this.#labels(series).filter(([name]) => name === "job" || name === "instance"));
     return this.#writeHalves([...this.#groupedBy(identityOf).values()], options);
   }
 
-  /** The earlier samples come first. `undefined` if all have the same timestamp. */
+  /** Splits the request into its earlier and its later samples. Returns `undefined` if all have the same timestamp. */
   splitByTime(options: Options): Payload[] | undefined {
     const byTime = [...this.#groupedBy((series) => this.#timeOf(series))].sort(([a], [b]) => a - b);
     return this.#writeHalves(

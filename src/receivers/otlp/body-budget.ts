@@ -3,7 +3,10 @@ import { GatewayError } from "../../model/errors.js";
 const MIB = 2 ** 20;
 /** The bodies in memory may take this much together, or `max_request_size` if that is more. */
 const MIN_BYTES = 64 * MIB;
-/** Smaller bodies may go beyond that, so that large or stalled uploads cannot lock them out. */
+/**
+ * Small bodies get this much extra memory beyond the shared limit, so that large or stalled uploads cannot lock them
+ * out.
+ */
 const EXTRA_ROOM = [
   { upToBytes: 64 << 10, bytes: 32 * MIB },
   { upToBytes: MIB, bytes: 16 * MIB },
@@ -13,7 +16,7 @@ const REQUEST_BYTES = 8 << 10;
 
 /** The memory that one request holds. */
 export interface BodyClaim {
-  /** Raises the claim to a body of that size, or throws `BUSY`. */
+  /** Reserves memory for a body of `bytes` in all, or throws `BUSY` if too little is left. */
   growTo(bytes: number): void;
   /** Returns how many bytes were claimed. */
   release(): number;

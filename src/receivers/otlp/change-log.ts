@@ -15,10 +15,11 @@ const RETRY_MS = 15_000;
 
 /**
  * Saves a large set of records of which a few change with every request. Each change is appended to a file as one line
- * of JSON, before the request is answered, so a kill loses nothing. A later record replaces an earlier one of its key.
+ * of JSON, before the request is answered, so a kill loses nothing. A later record replaces an earlier record with the
+ * same key.
  *
- * The file is synced only at a clean stop. After a power cut, or when the disk has refused a write, it may be behind
- * what was exported. It is then not read, and `lost` is set.
+ * The file is synced only at a clean stop. After a power cut, or when the disk has refused a write, the file may be
+ * older than the values that were exported. Its records are then ignored, and `lost` is set.
  */
 export class ChangeLog<Saved> {
   lost: boolean;
@@ -57,7 +58,7 @@ export class ChangeLog<Saved> {
     }
   }
 
-  /** Saves changes, all or none. It never throws. */
+  /** Appends the changed records to the file, either all or none. Never throws. */
   append(records: readonly Saved[]): void {
     if (records.length === 0) return;
     const nowMs = this.context.clock.monotonic();
@@ -112,7 +113,7 @@ export class ChangeLog<Saved> {
     try {
       rmSync(`${this.#path}.draft`, { force: true });
     } catch {
-      // The disk is read-only, so there is no draft.
+      // The disk is read-only, so no temporary file was created.
     }
   }
 }

@@ -9,7 +9,10 @@ import { ChangeLog } from "./change-log.js";
 import { addChanged, numbersOf } from "./point-numbers.js";
 import { CleanupSchedule, LOOKBACK_MS, type StateBudget } from "./series-state.js";
 
-/** Senders retry for a few minutes, and a gateway that is down takes no other requests meanwhile. */
+/**
+ * How many recent requests are remembered, so that a client's retry does not add its deltas twice. Clients retry for a
+ * few minutes, and while the gateway is down no other requests push theirs out.
+ */
 const REMEMBERED_REQUESTS = 20_000;
 /** Estimates of heap use. */
 const BYTES = { total: 280, exponential: 300, number: 10 };
@@ -24,7 +27,7 @@ const exponential = z.object({
   negative: buckets,
   positive: buckets,
 });
-/** A record is the digest of a request, or a total with its key. */
+/** A saved record is either the hash of a received request, or a running total with the key of its series. */
 const savedRecord = z.union([
   z.tuple([z.string(), z.string(), z.number(), z.number(), z.number(), z.array(z.number()).or(exponential)]),
   z.string(),
@@ -33,7 +36,10 @@ type SavedRecord = string | [key: string, form: string, startMs: number, sentMs:
 type Numbers = readonly number[] | ExponentialHistogram;
 
 interface RunningTotal {
-  /** Deltas with another form, such as other bucket bounds, start the total over. */
+  /**
+   * The histogram's bucket layout, such as its bounds, as text. A delta with a different layout restarts the total from
+   * zero.
+   */
   readonly form: string;
   readonly startMs: number;
   /** The times of the latest total that was sent, and of the latest delta that was received. */
@@ -54,7 +60,7 @@ export class DeltaTotals {
   /** The digests of the latest requests, oldest first. */
   readonly #requests = new Set<string>();
   readonly #changed = new Set<string>();
-  /** The digest of the current request, unless it is a retry. */
+  /** The hash of the request that is being processed. `undefined` if that request is a retry. */
   #request: string | undefined;
   readonly #log: ChangeLog<SavedRecord>;
   readonly #cleanup: CleanupSchedule;
@@ -104,7 +110,8 @@ export class DeltaTotals {
     if (!isFiniteNumbers(delta.numbers)) return "invalid";
     if (!total && (this.budget.isFull || !this.#request)) return "over_limit";
     if (!this.#request) {
-      // The first attempt may have stored nothing, so the latest total is sent again. That does no harm if it did.
+      // The client's first attempt may not have reached the backlog, so the latest total is sent again. A duplicate
+      // does no harm.
       if (point.timeMs >= total!.receivedMs && total!.form === delta.form) write(total!, total!.sentMs);
       return undefined;
     }
@@ -136,7 +143,7 @@ export class DeltaTotals {
     this.#changed.clear();
   }
 
-  /** Forgets silent series if that is due. */
+  /** Deletes the totals of series that have received no delta for a long time, if a cleanup is due. */
   cleanUp(): void {
     const beforeMs = this.#cleanup.due(this.context.clock.now());
     if (beforeMs === undefined) return;
@@ -149,7 +156,10 @@ export class DeltaTotals {
     return this.#log.close();
   }
 
-  /** A late delta is sent just after the latest total, since a backend would refuse an earlier time. */
+  /**
+   * The timestamp for the next total of a series. After a late delta it is 1 ms after the previous total, since a
+   * backend would refuse an earlier time.
+   */
   #nextTime(key: string, total: RunningTotal, timeMs: number): number {
     this.#changed.add(key);
     total.seenMs = this.#nowMs;

@@ -16,7 +16,8 @@ export function httpServer(intake: Intake, listen: Address, pair: KeyPair | unde
   const { timeoutMs } = intake;
   const options = {
     headersTimeout: timeoutMs,
-    // Later than the deadline in `Intake`, so that the sender gets that deadline's explanation first.
+    // Node's own timeout is later than the `server.timeout` that `Intake` enforces, so that the client gets the
+    // gateway's explanation first.
     requestTimeout: timeoutMs + LINGER_MS,
     connectionsCheckingInterval: Math.ceil(timeoutMs / 2),
     keepAliveTimeout: KEEP_ALIVE_MS,

@@ -21,12 +21,18 @@ interface Activity {
 }
 
 const DOCUMENT = "shared-instances";
-/** An id stays marked as shared for this long after two resources last used it at the same time. */
+/** A `service.instance.id` stays marked as shared for this long after two resources last used it at the same time. */
 const SHARED_MS = 3_600_000;
-/** More resources than this under one id, within the lookback, cannot be restarts of one process. */
+/**
+ * If more resources than this use one `service.instance.id` within five minutes, they cannot be restarts of one
+ * process, so the id counts as shared.
+ */
 const MAX_RESOURCES_AN_ID = 4;
 const MAX_IDS = { tracked: 20_000, shared: 2000 };
-/** The first of these that a resource has makes its derived `instance` readable. */
+/**
+ * When the gateway derives an `instance` label, it starts the label with the first of these attributes that the
+ * resource has.
+ */
 const READABLE_ATTRIBUTES = ["k8s.pod.name", "container.name", "host.name"];
 
 /**
@@ -35,9 +41,12 @@ const READABLE_ATTRIBUTES = ["k8s.pod.name", "container.name", "host.name"];
  * by another resource at the same time, gets an `instance` that includes a fingerprint of its other attributes.
  */
 export class Instances {
-  /** By the digest of a job and id. */
+  /** The resources that recently used each `service.instance.id`, by a hash of the job and the id. */
   readonly #activities = new Map<string, Activity[]>();
-  /** By the same digest: when the id was last seen to be shared. It is updated and saved every ten minutes. */
+  /**
+   * When each `service.instance.id` was last seen in use by several resources, by a hash of the job and the id. A time
+   * is updated and saved at most every ten minutes.
+   */
   readonly #shared: Map<string, number>;
 
   constructor(
@@ -48,8 +57,9 @@ export class Instances {
   }
 
   /**
-   * Notes that a resource has a point at that time. Two resources share an id if their points overlap in time. One
-   * that merely follows another, as after a restart with a new `process.pid`, continues the same series.
+   * Notes that a resource has a point at `timeMs`. Two resources count as sharing a `service.instance.id` if their
+   * points overlap in time. A resource that merely follows another, as after a restart with a new `process.pid`,
+   * continues the same series.
    */
   observe({ service, instance, rest }: ResourceIdentity, timeMs: number): void {
     if (instance === "") return;
@@ -91,7 +101,10 @@ export class Instances {
   }
 }
 
-/** Empty for a resource without attributes. Those that describe the SDK do not count, so an upgrade keeps the series. */
+/**
+ * A short hash of a resource's attributes, or an empty string if it has none. The `telemetry.*` attributes are left
+ * out, so that upgrading the SDK does not start new series.
+ */
 export function fingerprintOf(attributes: Labels): string {
   const telling = sortedLabels(attributes).filter(([key]) => !key.startsWith("telemetry."));
   return telling.length === 0 ? "" : Buffer.from(digest(JSON.stringify(telling)), "base64url").toString("hex", 0, 6);

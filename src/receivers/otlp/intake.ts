@@ -33,14 +33,17 @@ export interface Request {
   readonly headers: IncomingHttpHeaders;
   readonly body: Readable;
   readonly form: "protobuf" | "json" | "grpc";
-  /** What is wrong with its path or content type. A sender is told this only if its token is right. */
+  /** What is wrong with the request's path or content type. The client is told this only if its token is right. */
   readonly fault: GatewayError | undefined;
 }
 
 /** Either all of a request is safe in the backlogs, except for the `rejected` points, or none of it is. */
 export type ExportResult = { readonly rejected: number; readonly reason: string } | Problem;
 
-/** A request that is in the backlogs. Its sender may be answered when `secured` resolves. */
+/**
+ * A request that has been put in the exporters' backlogs. The client may be told of success once `secured` resolves,
+ * which means that the data is on disk or delivered.
+ */
 interface Stored {
   readonly secured: Promise<void>;
   readonly points: number;
@@ -62,7 +65,10 @@ export class Intake {
   readonly #underWay = new Set<Promise<unknown>>();
   /** Requests are decompressed and stored one at a time, which keeps them in order and bounds their memory. */
   readonly #storing = new SerialQueue();
-  /** Only one large request is in memory decompressed. Small requests pass it while a worker reads it. */
+  /**
+   * Keeps only one large request in memory decompressed at a time. Small requests are handled meanwhile, while a worker
+   * thread parses the large one.
+   */
   readonly #readingLarge = new SerialQueue();
 
   constructor(private readonly context: ReceiverContext) {
@@ -86,7 +92,7 @@ export class Intake {
     });
   }
 
-  /** Never rejects. */
+  /** Receives, validates and stores one export request. Never rejects: a failure is returned as a `Problem`. */
   take(request: Request): Promise<ExportResult> {
     const claim = this.#bodies.claim();
     const result = this.#take(request, claim)
@@ -162,7 +168,10 @@ export class Intake {
     };
   }
 
-  /** Resolves with `undefined` if the body turns out to be too large for the main thread. */
+  /**
+   * Parses and stores a request on the main thread. Resolves with `undefined` if the body turns out to be so large that
+   * a worker must parse it.
+   */
   async #storeIfSmall(task: ReadTask): Promise<Stored | undefined> {
     if (task.body.length > MAX_INLINE_BYTES) return undefined;
     return this.#storing.run(async () => {
@@ -188,7 +197,7 @@ export class Intake {
     const rejections = new Rejections();
     if (reading.refused > 0) rejections.add("invalid", reading.reason, reading.refused);
     if (reading.pieces.length === 0) return { secured: Promise.resolve(), points: 0, rejections };
-    // A request that will not fit is refused before it changes any running total.
+    // A request that will not fit in the backlog is refused here, before it changes any running total.
     const refusal = forwarder.refusal(reading.pieces.reduce((sum, { protobuf }) => sum + protobuf.length, 0));
     if (refusal) throw refusal;
 
@@ -196,7 +205,8 @@ export class Intake {
     const points = reading.pieces.reduce((sum, piece) => sum + piece.points, reading.refused);
     const pieces: Received[] = [];
     const forPrometheus: Received[] = [];
-    // A worker's result stays reachable until a full garbage collection, so each piece is taken out of it.
+    // A worker's result stays reachable until a full garbage collection, so each part of the request is removed from
+    // the result as it is processed.
     for (let piece; (piece = reading.pieces.shift());) {
       const relabelled = this.#rules.length > 0 ? await this.#relabeller!.apply(piece, rejections) : [piece];
       pieces.push(...relabelled);

@@ -1,4 +1,4 @@
-/** Received series that relabel rules have made identical, and that therefore leave as one. */
+/** Adds up received series that relabel rules have made identical, so that they are exported as one series. */
 import * as z from "zod";
 import { Sum } from "../../process/sum.js";
 import type { ReceiverContext } from "../receiver.js";
@@ -9,18 +9,18 @@ import { CleanupSchedule, LOOKBACK_MS, type StateBudget } from "./series-state.j
 
 /** One received point. */
 export interface MemberPoint extends PointNumbers {
-  /** The key of its series as it was received. */
+  /** A hash that identifies the point's series as it was received, before relabelling. */
   readonly member: string;
   readonly startMs: number;
   readonly timeMs: number;
   readonly ended: boolean;
 }
 
-/** What to send for some points of a merged series. */
+/** What to export for a group of received points that relabel rules have merged into one series. */
 export interface MergeResult<Point> {
-  /** The point whose attributes and exemplars are sent. Without it, nothing is sent. */
+  /** The received point whose attributes and exemplars are exported. If it is absent, nothing is exported. */
   readonly point?: Point;
-  /** Without them, the point keeps its own numbers. */
+  /** The summed value, or a histogram's summed count, sum and buckets. If absent, the point keeps its own numbers. */
   readonly numbers?: readonly number[];
   readonly startMs?: number;
   readonly timeMs?: number;
@@ -29,18 +29,21 @@ export interface MergeResult<Point> {
 }
 
 interface Member {
-  /** Its index in the `Sum`. */
+  /** The index of this received series in the `Sum` that adds it to the others. */
   readonly row: number;
-  /** When it was last received, by the gateway's clock. */
+  /** When the series was last received, by the gateway's clock. */
   seenMs: number;
-  /** Members whose latest points came together have the same number here. Zero means that this is not known. */
+  /** Series whose latest points arrived together have the same number here. Zero means that this is not known. */
   batch: number;
   ended: boolean;
 }
 
 /** Estimates of heap use. */
 const BYTES = { series: 700, member: 180, number: 12 };
-/** For how long after the saved sums were lost a counter is assumed to have been one of them. */
+/**
+ * For this long after the saved sums were lost, any counter that loses a label is assumed to have been part of a sum,
+ * and restarts from zero.
+ */
 const LOST_MS = 3_600_000;
 
 /** JSON has no infinity, and writes null for it. */
@@ -53,13 +56,19 @@ const savedSeries = z.object({
   forgotMs: z.number(),
   sentMs: z.number().default(0),
   receivedMs: z.number().default(0),
-  /** A record in the log lists only the members that have changed. A time of -1 says that the member has left. */
+  /**
+   * The received series in the sum, each with its latest time and numbers. An appended record lists only the series
+   * that have changed. A time of -1 says that the series has left the sum.
+   */
   members: z.array(z.tuple([z.string(), z.number(), numbers])),
 });
 type SavedSeries = z.output<typeof savedSeries>;
 
 export class MergedSeries {
-  /** The aggregation, followed by the `form` of the points that are added up. It is empty before the first point. */
+  /**
+   * How the points are added up (such as `counter` or `gauge`), followed for histograms by their bucket layout. Only
+   * points that match can be added. Empty before the first point.
+   */
   form = "";
   sum = new Sum(false);
   readonly members = new Map<string, Member>();
@@ -68,9 +77,12 @@ export class MergedSeries {
   sentMs = 0;
   /** The time of the latest point that was received. */
   receivedMs = 0;
-  /** A member that began before this time may have been counted already, so its first point is only its baseline. */
+  /**
+   * A received series that started before this time may have been counted already and then forgotten, so its first
+   * point is not counted as an increase.
+   */
   forgotMs = 0;
-  /** The members that have changed since the series was saved. */
+  /** The keys of the received series that have changed since the sum was last saved. */
   readonly #changed = new Set<string>();
   #batches = 0;
 
@@ -81,7 +93,7 @@ export class MergedSeries {
     budget.add(BYTES.series);
   }
 
-  /** Takes over from a series that has been sent unmerged until now. */
+  /** Starts the sum from the latest point of a series that was exported unmerged until a second series joined it. */
   continueFrom(aggregation: Aggregation, point: MemberPoint, nowMs: number): void {
     this.#reset(`${aggregation} ${point.form}`.trim(), point.numbers.length);
     this.startMs = point.startMs;
@@ -89,7 +101,7 @@ export class MergedSeries {
     this.sum.record(this.#join(point.member, nowMs).row, point.timeMs, point.numbers);
   }
 
-  /** Takes points that belong together: they are from one request, and each is of another member. */
+  /** Adds points that arrived in one request, each from a different received series, and returns what to export. */
   merge<Point extends MemberPoint>(
     aggregation: Aggregation,
     points: readonly Point[],
@@ -108,7 +120,8 @@ export class MergedSeries {
     const point = [...fitting].reduce((a, b) => (b.timeMs > a.timeMs ? b : a));
     const hasChanged = this.#record(aggregation, fitting, live.length < points.length, nowMs);
     if (aggregation === "none") return { point, collided };
-    // A request that is sent again changes nothing. Its last sum is sent again, in case the first attempt stored none.
+    // A request that the client repeats changes nothing. The latest sum is exported again, in case the first attempt
+    // did not reach the backlog.
     if (!hasChanged && point.timeMs < this.receivedMs) return { collided };
     const timeMs = hasChanged ? this.#nextTime(point.timeMs) : Math.max(this.sentMs, point.timeMs);
     this.receivedMs = Math.max(this.receivedMs, point.timeMs);
@@ -116,7 +129,7 @@ export class MergedSeries {
     return { point, numbers: [...sum], startMs: this.startMs, timeMs, collided };
   }
 
-  /** Forgets the members that were last seen before that time. */
+  /** Removes from the sum the received series that were last seen before `beforeMs`. */
   forgetSilent(beforeMs: number): void {
     for (const [key, { row, seenMs }] of this.members) {
       if (seenMs >= beforeMs) continue;
@@ -150,9 +163,9 @@ export class MergedSeries {
   }
 
   /**
-   * The points that can be added up. When the form changes, as with a histogram's new bounds, the sum starts over,
-   * but only once no other member still has the old form. Of points that cannot be added up at all, one member is kept
-   * until it falls silent.
+   * Picks the points that can be added to the sum. When a histogram's bucket bounds change, the sum restarts, but only
+   * once no other active series still has the old bounds. If the metric cannot be summed at all, one received series is
+   * kept until it falls silent.
    */
   #fitting<Point extends MemberPoint>(aggregation: Aggregation, live: readonly Point[], nowMs: number): Set<Point> {
     const formOf = (point: Point): string => `${aggregation} ${point.form}`.trim();
@@ -171,8 +184,9 @@ export class MergedSeries {
   }
 
   /**
-   * Returns whether any point was new.
-   * @param replaces A member has just ended, so a new member may be the same counter under other labels.
+   * Adds points to the sum, and returns whether any of them was new.
+   * @param replaces One of the summed series has just gone stale, so a new series may be the same counter under other
+   * labels.
    */
   #record(aggregation: Aggregation, points: Iterable<MemberPoint>, replaces: boolean, nowMs: number): boolean {
     const batch = ++this.#batches;
@@ -187,7 +201,8 @@ export class MergedSeries {
       member.ended = false;
       this.#changed.add(key);
     }
-    // A gauge that used to come together with these members, and is missing now, has gone.
+    // If a gauge series used to arrive together with these series and is now missing, it has disappeared, and leaves
+    // the sum.
     if (aggregation === "gauge") {
       for (const [key, member] of this.members)
         if (member.batch !== 0 && superseded.has(member.batch)) this.#leave(key);
@@ -195,7 +210,10 @@ export class MergedSeries {
     return superseded.size > 0;
   }
 
-  /** Members may share a timestamp or come late. Each new sum needs a later one, or a backend would refuse it. */
+  /**
+   * The timestamp for the next exported sum. Received points may share a timestamp or come late, but each new sum needs
+   * a later timestamp, or a backend would refuse it.
+   */
   #nextTime(timeMs: number): number {
     return (this.sentMs = Math.max(timeMs, this.sentMs + 1));
   }
@@ -204,7 +222,10 @@ export class MergedSeries {
     return [...this.members].flatMap(([key, { ended, seenMs }]) => (!ended && nowMs - seenMs < LOOKBACK_MS ? key : []));
   }
 
-  /** A counter keeps its baseline, in case it comes back without a reset. */
+  /**
+   * Handles a received series that has gone stale. A counter's last value is kept, in case the series comes back
+   * without a reset.
+   */
   #end(key: string): void {
     const member = this.members.get(key);
     if (member && this.sum.isCounter) member.ended = true;
@@ -234,13 +255,16 @@ export class MergedSeries {
     this.budget.add(-this.#memberBytes);
   }
 
-  /** The totals and the form of a histogram are as wide as a member, so each member pays for them too. */
+  /**
+   * The estimated memory for each series in the sum. A histogram's totals and bucket bounds are as long as one series'
+   * numbers, so the estimate counts those numbers three times.
+   */
   get #memberBytes(): number {
     return BYTES.member + this.sum.width * BYTES.number * 3;
   }
 }
 
-/** All the merged series of a receiver. They survive a restart and a kill. */
+/** All the series that one receiver's relabel rules add up. The sums are saved, and survive a restart and a kill. */
 export class MergedSeriesSet {
   readonly #all = new Map<string, MergedSeries>();
   readonly #log: ChangeLog<SavedSeries>;
@@ -256,7 +280,8 @@ export class MergedSeriesSet {
     const nowMs = clock.now();
     this.#cleanup = new CleanupSchedule(budget, nowMs);
     this.#log = new ChangeLog("sums", () => this.#toSaved(), context);
-    // Before there was a change log, the sums were one document of the saved state, and a counter's form was "total".
+    // An earlier release kept the sums in the gateway's saved state instead of their own file, and marked a counter
+    // with the word "total" where "counter" is now used.
     const inDocument = (state.load("sums", z.array(savedSeries)) ?? []).map((saved) => ({
       ...saved,
       form: saved.form.replace(/^total/, "counter"),
@@ -284,20 +309,24 @@ export class MergedSeriesSet {
   }
 
   /**
-   * After the saved sums were lost, any counter that loses a label may have been sent as part of a larger sum. It must
-   * start from zero, since any other fall makes a spike. Returns such a series, or `undefined` if nothing was lost.
+   * After the saved sums were lost, any counter that loses a label to a relabel rule may earlier have been exported as
+   * part of a larger sum. That counter must restart from zero, since any other fall makes a spike in `rate()`. Returns
+   * a sum that starts from zero, or `undefined` if nothing was lost recently.
    */
   createIfLost(key: string, nowMs: number): MergedSeries | undefined {
     if (this.#lostMs === undefined || nowMs - this.#lostMs >= LOST_MS || this.budget.isFull) return undefined;
     return Object.assign(this.create(key), { forgotMs: this.#lostMs });
   }
 
-  /** Call it before the new sums are sent. */
+  /** Saves the sums that have changed. Call this method before their new values are exported. */
   save(changed: Iterable<MergedSeries>): void {
     this.#log.append(Array.from(changed, (series) => series.toSaved("changed")));
   }
 
-  /** Forgets silent series if that is due. Returns whether a whole series was forgotten, which nobody may then use. */
+  /**
+   * Forgets the series that have been silent for a long time, if a cleanup is due. Returns whether a whole sum was
+   * deleted, in which case callers must drop their references to sums.
+   */
   cleanUp(nowMs: number): boolean {
     const beforeMs = this.#cleanup.due(nowMs);
     if (beforeMs === undefined || this.#all.size === 0) return false;

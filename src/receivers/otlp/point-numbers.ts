@@ -14,7 +14,10 @@ import type { Part } from "../../model/metric.js";
 export interface PointNumbers {
   /** A value, or a histogram's count, sum and buckets. */
   readonly numbers: number[];
-  /** Equal for points whose numbers can be added. For a histogram it tells whether there is a sum, and the bounds. */
+  /**
+   * A text that is equal for points whose numbers can be added. For a histogram it holds the bucket bounds, and whether
+   * the point has a sum.
+   */
   readonly form: string;
 }
 
@@ -23,9 +26,11 @@ export interface PointChanges {
   readonly attributes?: Uint8Array;
   /** The buckets, quantiles or sum that relabel rules drop. */
   readonly dropped?: ReadonlySet<Part>;
-  /** In the order of `PointNumbers`, unless the point is an exponential histogram. */
+  /**
+   * The point's new numbers: a value, a histogram's count, sum and buckets in that order, or an exponential histogram.
+   */
   readonly numbers?: readonly number[] | ExponentialHistogram;
-  /** Replaces the start time when `numbers` is given. Zero leaves the point without one. */
+  /** Replaces the start time when `numbers` is given. Zero leaves the point without a start time. */
   readonly startMs?: number;
   readonly timeMs?: number;
   readonly withoutExemplars?: boolean;
@@ -35,7 +40,10 @@ const bitsOf = (...fields: number[]): number => fields.reduce((bits, field) => b
 const [histogram, exponential] = [HISTOGRAM_POINT, EXPONENTIAL_POINT];
 const BUCKET_FIELDS = bitsOf(histogram.count, histogram.sum, histogram.bucketCounts, histogram.explicitBounds);
 const VALUE_FIELDS = bitsOf(NUMBER_POINT.asDouble, NUMBER_POINT.asInt);
-/** The fields that no longer hold when a point gets other numbers, besides its start time. */
+/**
+ * For each type of point, a bit mask of the fields that become invalid when the point's numbers are replaced. The start
+ * time becomes invalid too.
+ */
 const NUMBER_FIELDS = {
   gauge: VALUE_FIELDS,
   sum: VALUE_FIELDS,
@@ -48,7 +56,7 @@ const NUMBER_FIELDS = {
 const writer = new ProtobufWriter();
 const fields = new FieldCursor(writer.view);
 
-/** For a gauge, a sum or a histogram with explicit bounds. */
+/** Reads the numbers of a gauge, a sum or a histogram with explicit bounds. */
 export function numbersOf(point: PointCursor, dropped?: ReadonlySet<Part>): PointNumbers {
   if (point.metric.type.name !== "histogram") return { numbers: [point.value], form: "" };
   const { numbers, bounds, hasSum } = histogramOf(point, dropped);
@@ -84,7 +92,7 @@ export function addChanged(
   builder.add(metric, writer.view, 0, writer.length);
 }
 
-/** The fast form of `addChanged` for a point whose attributes are in one piece, and which only gets other attributes. */
+/** A faster `addChanged`, for when only the attributes change and they are contiguous in the point's bytes. */
 export function addWithAttributes(
   builder: RequestBuilder,
   metric: ReceivedMetric,

@@ -22,7 +22,9 @@ const scratch = new ProtobufWriter();
 /** Rewrites received OTLP so that remote write can carry it: deltas become totals, and resources get distinct instances. */
 export class PrometheusAdapter {
   readonly #instances: Instances;
-  /** It reads a file, so it is made when the first delta arrives. */
+  /**
+   * The running totals of delta series. Loading them reads a file, so that is put off until the first delta arrives.
+   */
   #totals: DeltaTotals | undefined;
 
   constructor(
@@ -34,8 +36,10 @@ export class PrometheusAdapter {
   }
 
   /**
-   * @param pieces What the relabel rules have made of `original`. If nothing needs changing, they are returned.
-   * @param original The piece as it was received, by which a retry is recognised.
+   * Makes deltas cumulative, and gives each resource a distinct `instance`.
+   * @param pieces The requests that the relabel rules have made of `original`. They are returned if nothing needs
+   * changing.
+   * @param original The request before relabelling. Its hash is used to recognise a client's retry.
    */
   apply(pieces: readonly Received[], original: Received, rejections: Rejections): readonly Received[] {
     const metrics = pieces.flatMap(({ protobuf }) => [...metricsOf(bufferOf(protobuf))]);
@@ -63,7 +67,10 @@ export class PrometheusAdapter {
     await this.#totals?.close();
   }
 
-  /** For each received resource head: its identity, and the head to send, which is the same object if it is unchanged. */
+  /**
+   * Maps the encoded bytes of each received resource to its identity, and to the bytes to export. Those are the same
+   * buffer unless the resource's `instance` had to change.
+   */
   #resourcesOf(metrics: readonly ReceivedMetric[]): Map<Buffer, { head: Buffer; identity: ResourceIdentity }> {
     const resources = new Map<Buffer, { head: Buffer; identity: ResourceIdentity }>();
     for (const metric of metrics) {

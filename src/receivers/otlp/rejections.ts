@@ -18,7 +18,10 @@ const PROBLEMS: Record<RejectionReason, (subject: string) => Problem> = {
   }),
 };
 
-/** The points of one request that are not passed on. Its sender is told of all but those that rules filter out. */
+/**
+ * Counts the points of one request that are not exported. The client is told about all of them, except for the points
+ * that relabel rules drop on purpose.
+ */
 export class Rejections {
   filtered = 0;
   readonly byReason = new Map<RejectionReason, { points: number; subjects: Set<string> }>();

@@ -18,7 +18,10 @@ import type { Rule } from "../../process/relabel/config.js";
 import { Shaping } from "../../process/shaping.js";
 import { sortedLabels } from "./series-state.js";
 
-/** How the series of a metric are added up when rules make them identical. With `none`, only one of them is kept. */
+/**
+ * How the series of a metric are added up when relabel rules make them identical. With `none`, only one of the series
+ * is kept.
+ */
 export type Aggregation = "counter" | "gauge" | "delta" | "none";
 
 /** One metric of one scope of one resource. */
@@ -31,18 +34,21 @@ export interface MetricEntry {
   readonly resource: { readonly service: string; readonly instance: string; readonly digest: string };
 }
 
-/** What the rules change in a series besides its attributes. Series that are changed alike share one object. */
+/**
+ * What the relabel rules change in a series besides its attributes: the metric's name, the scope, or which buckets are
+ * kept. Series that are changed alike share one object.
+ */
 export interface Variant {
   readonly heads: Partial<Pick<ReceivedMetric, "metricHead" | "scopeHead">> | undefined;
   /** The buckets, quantiles or sum that the rules drop. */
   readonly dropped: ReadonlySet<Part> | undefined;
 }
 
-/** What the rules make of a series that they keep. */
+/** The result of relabelling a series that the rules keep. */
 export interface NewSeries {
-  /** A text that is equal for the series that leave as one. */
+  /** A text that is equal for all the series that the relabel rules make identical. */
   readonly identity: string;
-  /** The rules remove or change its name or one of its labels, so other series may leave under the same identity. */
+  /** The rules remove or change the series' name or one of its labels, so other series may become identical to it. */
   readonly losesLabel: boolean;
 }
 
@@ -54,15 +60,18 @@ const NAME_FIELDS: readonly number[] = [METRIC.name, METRIC.unit, METRIC.metadat
 const scratch = new ProtobufWriter();
 
 /**
- * Remembers what the relabel rules make of each received series, so that they run once for it. A series is known by
- * its metric and by the bytes of its attributes, and has an id that holds until `clear`.
+ * Caches the result of the relabel rules for each received series, so that the rules run only once for it. A series is
+ * identified by its metric and by the bytes of its attributes, and keeps its id until `clear` is called.
  */
 export class RelabelCache {
-  /** The encoded attributes of series, before and after the rules. Metrics that have the same ones share an entry. */
+  /**
+   * The encoded attributes of series, before and after relabelling. Series with the same attributes share an entry,
+   * even across metrics.
+   */
   readonly labelSets = new ByteSet();
-  /** By series: the id in `labelSets` of its attributes after the rules, or a `RESULT`. */
+  /** By series id: the id in `labelSets` of the series' attributes after relabelling, or a `RESULT`. */
   attributes: Int32Array = sharedArray(Int32Array, 0);
-  /** By series: its index in `#variants`. */
+  /** By series id: the index in `#variants` of what else the rules change in the series. */
   #variantIds: Int32Array = sharedArray(Int32Array, 0);
   readonly #series = new PairSet();
   readonly #heads = new ByteSet();
@@ -70,9 +79,12 @@ export class RelabelCache {
   readonly #metricsByHeads = new Map<string, MetricEntry>();
   readonly #variants: Variant[] = [{ heads: undefined, dropped: undefined }];
   readonly #variantsByKey = new Map<string, number>();
-  /** The length of the texts that the metrics and variants hold. */
+  /** The total length of the strings in `#metrics` and `#variants`, for the memory estimate. */
   #textBytes = 0;
-  /** The resource of the series that is being relabelled. One object serves all, since compiling rules is costly. */
+  /**
+   * The resource of the series that is being relabelled. The object is overwritten for each series, because the
+   * compiled rules refer to it and compiling them again is costly.
+   */
   readonly #origin = { service: "", instance: "" };
   readonly #shaping: Shaping;
   /** Senders repeat their series in the same order, so the series after the latest is tried first. */
@@ -138,7 +150,7 @@ export class RelabelCache {
     return this.#variants[this.#variantIds[id]!]!;
   }
 
-  /** A text that tells a series, as it was received, from all others. */
+  /** A text that uniquely identifies a series as it was received, before relabelling. */
   identityOf(id: number): string {
     const entry = this.#metrics[this.#series.data.first[id]!]!;
     const labels = attributeTexts(this.labelSets.bytes(this.#series.data.second[id]!), entry.attributesField);
@@ -146,8 +158,9 @@ export class RelabelCache {
   }
 
   /**
-   * Runs the rules on a new series. Returns `undefined` if they drop it or leave it without a name. A histogram or a
-   * summary stays one point, with the name and labels of the first of its parts that the rules keep.
+   * Runs the relabel rules on a new series. Returns `undefined` if they drop it or leave it without a name. A histogram
+   * or a summary stays one point, with the name and labels of the first of its count, sum, buckets or quantiles that
+   * the rules keep.
    */
   relabel(id: number, entry: MetricEntry, point: PointCursor): NewSeries | undefined {
     const { metric, resource } = entry;
@@ -174,7 +187,7 @@ export class RelabelCache {
     };
   }
 
-  /** Digests of these texts are saved, so their form must not change. */
+  /** A text that identifies a series. Hashes of these texts are saved on disk, so the format must not change. */
   #identity({ resource }: MetricEntry, metric: Metric, labels: Labels): string {
     return JSON.stringify([
       resource.digest,
@@ -184,7 +197,10 @@ export class RelabelCache {
     ]);
   }
 
-  /** An attribute that the rules have left alone keeps its type. */
+  /**
+   * Encodes a point's labels after relabelling, and returns their id in `labelSets`. An attribute that the rules have
+   * left alone keeps its OTLP type.
+   */
   #internAttributes(point: PointCursor, labels: Labels): number {
     const field = point.metric.type.attributes;
     const left = new Map(Object.entries(labels));
@@ -243,7 +259,10 @@ function partsOf(point: PointCursor): Part[] {
   return ["count", "sum", ...Array.from(pairs, (pair) => doubleIn(pair, QUANTILE.quantile))];
 }
 
-/** The heads that differ for a metric that the rules have renamed or moved to another scope. */
+/**
+ * Encodes the new metric description if the relabel rules have renamed a metric, and the new scope if they have changed
+ * its scope.
+ */
 function headsOf({ metricHead }: ReceivedMetric, before: Metric, after: Metric): Variant["heads"] {
   const heads: { metricHead?: Buffer; scopeHead?: Buffer } = {};
   scratch.length = 0;

@@ -19,10 +19,16 @@ const MAX_CACHE_BYTES = 48 << 20;
 /** Running the rules on a new series takes microseconds, so the event loop gets a turn after this many. */
 const NEW_SERIES_A_TURN = 1000;
 const OVER_LIMIT = -1;
-/** Points of different series whose times are closer than this are taken to be from one collection. */
+/**
+ * Points of different series whose times are closer than this are assumed to come from the same export cycle of the
+ * client.
+ */
 const SAME_COLLECTION_MS = 500;
 
-/** A point of a series that has to be added to others. */
+/**
+ * A received point that is held back, because relabel rules have made its series identical to others that it must be
+ * added to.
+ */
 interface HeldPoint extends MemberPoint {
   readonly id: number;
   readonly entry: MetricEntry;
@@ -30,32 +36,50 @@ interface HeldPoint extends MemberPoint {
 }
 
 /**
- * Applies relabel rules to received points, one piece of a request at a time. The series that leave the rules are
- * called outputs. Most outputs have one received series, whose points are passed on with their new labels. An output
- * that gets a second series becomes a `MergedSeries`.
+ * Applies relabel rules to received points. A series after relabelling is called an output. Most outputs come from one
+ * received series, whose points are passed on with their new labels. When a second received series is relabelled to the
+ * same output, a `MergedSeries` adds them up.
  */
 export class Relabeller {
   readonly #mergedSet: MergedSeriesSet;
   #cache!: RelabelCache;
   /** False if all rules only keep or drop series, so that no two can become identical. */
   #canMerge = false;
-  /** The first 64 bits of the digest of each output's identity. */
+  /**
+   * Assigns an id to each distinct series after relabelling, keyed by 64 bits of a hash of its resource, name and
+   * labels.
+   */
   readonly #outputs = new PairSet();
-  /** By series: its output, or `OVER_LIMIT`. */
+  /**
+   * By received series id: the id of the series that it is relabelled to, or `OVER_LIMIT` if `max_state_size` left no
+   * room to sum it.
+   */
   #outputOf: Int32Array = sharedArray(Int32Array, 0);
-  /** By output: its first series, or -1 once it is merged. */
+  /** By relabelled series id: the only received series that maps to it, or -1 once several do. */
   #onlySeries: Int32Array = sharedArray(Int32Array, 0);
-  /** By output, three numbers: the time, start time and value of its latest point, in case a second series joins it. */
+  /**
+   * By relabelled series id, three numbers: the time, start time and value of its latest point. A sum starts from that
+   * point if a second received series is relabelled to the same series.
+   */
   #latest: Float64Array = sharedArray(Float64Array, 0);
   readonly #latestHistograms = new Map<number, PointNumbers>();
-  /** By output. Deltas are added up within a request only, so they need no `MergedSeries`. */
+  /**
+   * The relabelled series that several received series map to, by id. Deltas are added up within a request only, so
+   * they need no `MergedSeries`.
+   */
   readonly #merged = new Map<number, { identity: string; series: MergedSeries | undefined }>();
-  /** By series, for those of merged outputs. */
+  /**
+   * By received series id: the key under which the series takes part in a sum. Only series that are summed have an
+   * entry.
+   */
   readonly #memberKeys = new Map<number, string>();
   #hasOverLimit = false;
-  /** An estimate of the memory that the three maps take. */
+  /** An estimate of the memory used by `#latestHistograms`, `#merged` and `#memberKeys`. */
   #mapBytes = 0;
-  /** The metric that was last written with other heads. The builder starts a new metric whenever the object changes. */
+  /**
+   * The renamed or rescoped copy of the metric that is being written. The copy is reused for all its points, because
+   * `RequestBuilder` starts a new metric whenever it is given another object.
+   */
   readonly #renamed = new Map<Variant, ReceivedMetric>();
 
   constructor(
@@ -256,7 +280,10 @@ export class Relabeller {
   }
 }
 
-/** Sorts the points of one output by time, and groups them into one batch for each collection of the sender. */
+/**
+ * Sorts by time the points that are relabelled to one series, and groups them into one batch for each export cycle of
+ * the client.
+ */
 function* batchesOf(points: HeldPoint[]): Generator<HeldPoint[]> {
   const batch = new Map<string, HeldPoint>();
   let earliestMs = 0;

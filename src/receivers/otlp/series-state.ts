@@ -1,4 +1,7 @@
-/** What the running totals of deltas and the sums of relabelled series have in common. */
+/**
+ * The memory limit, expiry and series keys shared by two parts of the receiver: the running totals of delta series, and
+ * the sums of series that relabel rules make identical.
+ */
 import { hash } from "node:crypto";
 import type { Labels } from "../../model/metric.js";
 
@@ -24,7 +27,7 @@ export class StateBudget {
   }
 }
 
-/** Decides when silent series are forgotten. */
+/** Decides when the receiver forgets the running totals of series that no longer get points. */
 export class CleanupSchedule {
   constructor(
     private readonly budget: StateBudget,
@@ -46,7 +49,7 @@ export function digest(data: string | Uint8Array): string {
   return hash("sha256", data, "buffer").toString("base64url", 0, 15);
 }
 
-/** Labels in a form that is equal for equal label sets. An empty label is the same as none, as in Prometheus. */
+/** Sorts labels by name, so that equal label sets compare equal. Empty labels are left out, as in Prometheus. */
 export function sortedLabels(labels: Labels): [string, string][] {
   return Object.entries(labels)
     .filter(([, value]) => value !== "")

@@ -5,13 +5,18 @@ import { REQUEST_LIMITS } from "../../payload.js";
 import { BY_RESOURCE, BY_SCOPE, DATA, REQUEST } from "../fields.js";
 import { resourceOf, type ReceivedMetric } from "./metrics.js";
 
-/** A piece of a received request. It is a valid ExportMetricsServiceRequest, of a size that backends take. */
+/**
+ * A received request, or one part of a large one. It is a valid ExportMetricsServiceRequest, of a size that backends
+ * accept.
+ */
 export interface Received {
   readonly protobuf: Uint8Array;
   readonly points: number;
-  /** The resources in it, each as `job/instance`. */
+  /** The resources in the request, each as `job/instance`. */
   readonly resources: string[];
-  /** The body as the sender compressed it, if that holds exactly these points. Forwarding it saves compressing again. */
+  /**
+   * The gzip body that the client sent, if that body holds exactly these points. Forwarding it saves compressing again.
+   */
   readonly gzipped?: Uint8Array;
 }
 
@@ -20,8 +25,9 @@ const LEVELS = ["resourceHead", "scopeHead", "metricHead", "dataHead"] as const;
 const writer = new ProtobufWriter();
 
 /**
- * Builds pieces from chosen points. Each piece repeats the resources, scopes and metrics that its points need. All
- * builders of a thread share one buffer, so finish one before creating the next.
+ * Builds export requests from chosen points, and starts a new request whenever one is full. Each request repeats the
+ * resources, scopes and metrics that its points need. All builders of a thread share one buffer, so finish one builder
+ * before creating the next.
  */
 export class RequestBuilder {
   /** The size of the requests that are complete. */

@@ -42,7 +42,9 @@ export class JsonScanner {
     return !this.#take(sign + 2);
   }
 
-  /** Returns whether another item follows. If none does, it leaves the object or list. */
+  /**
+   * Returns whether another item follows in the current object or list. If none does, the closing bracket is consumed.
+   */
   protected more(sign: number): boolean {
     if (this.#take(SIGN.comma)) return true;
     this.expect(sign + 2);
@@ -80,8 +82,8 @@ export class JsonScanner {
   }
 
   /**
-   * If the literal is at `at`, returns where it ends. Returns -1 if it is not there, or if `at` is -1, so that calls
-   * can be chained.
+   * If the given text is at the offset `at`, returns the offset after it. Returns -1 if the text is not there, or if
+   * `at` is -1, so that calls can be chained.
    */
   protected after({ view, size }: Literal, at: number): number {
     return at >= 0 && at + size <= this.bytes.length && sameBytes(view, 0, this.view, at, size) ? at + size : -1;

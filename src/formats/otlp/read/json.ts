@@ -29,7 +29,7 @@ const [FIRST_FIELD, SECOND_FIELD] = [tag(1, DELIMITED), tag(2, DELIMITED)];
 const literal = (text: string): Literal => ({ view: viewOf(Buffer.from(text)), size: text.length });
 const ATTRIBUTE = { key: literal('{"key":"'), value: literal('","value":{"stringValue":"'), end: literal('"}}') };
 
-/** Throws `NOT_OTLP`. Keys that the schema lacks are left out. */
+/** Converts an OTLP/JSON message to protobuf, and leaves out unknown keys. Throws `NOT_OTLP` if the JSON is invalid. */
 export function fromJson(json: Buffer, type: Message): Buffer {
   const transcoder = new Transcoder(json);
   transcoder.message(type, 1);
@@ -81,8 +81,8 @@ class Transcoder extends JsonScanner {
   }
 
   /**
-   * The fast path for an attribute with a short key and a short string value, printed without spaces. Returns false for
-   * any other.
+   * The fast path for an attribute with a short key and a short string value, printed without spaces. Returns false,
+   * and consumes nothing, for other attributes.
    */
   #shortAttribute(number: number): boolean {
     const { out, view } = this;

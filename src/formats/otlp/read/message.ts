@@ -1,9 +1,12 @@
-/** Finds fields in a protobuf message that is known to be valid. For code that runs once a metric, not once a point. */
+/**
+ * Finds fields in a protobuf message that is known to be valid. These helpers allocate, so they suit code that runs
+ * once for each metric, and not for each point.
+ */
 import { ProtobufReader } from "../../../bytes/protobuf.js";
 
 const EMPTY: Buffer = Buffer.alloc(0);
 
-/** A reader that stands on the field of that number, if the message has it. */
+/** Returns a reader positioned at the first field with that number, if the message has one. */
 export function fieldIn(message: Buffer, field: number): ProtobufReader | undefined {
   for (const fields = new ProtobufReader(message); fields.next();) if (fields.field === field) return fields;
   return undefined;

@@ -7,12 +7,14 @@ import { REQUEST, RESOURCE, SCOPE, SUMMARY_POINT, TEMPORALITY } from "../fields.
 import { attributeTexts } from "./attributes.js";
 import { fieldIn, fieldsWithout, messageIn, payloadsIn, stringIn } from "./message.js";
 
-/** A kind of point, with the numbers of the fields that all kinds have in different places. */
+/**
+ * A kind of OTLP data point, with the field numbers of its attributes, flags and exemplars, which differ between kinds.
+ */
 export interface PointType {
   readonly name: "gauge" | "sum" | "histogram" | "exponential" | "summary";
   readonly attributes: number;
   readonly flags: number;
-  /** Zero for a summary, which has none. */
+  /** The field number of the exemplars. Zero for a summary, which has no exemplars. */
   readonly exemplars: number;
 }
 
@@ -23,7 +25,7 @@ function pointType(
   return { name, attributes: fields.attributes, flags: fields.flags, exemplars: fields.exemplars ?? 0 };
 }
 
-/** By the number of the field of a Metric that holds such points. */
+/** The kinds of data point, by the number of the Metric field that holds them. */
 export const POINT_TYPES: Record<number, PointType | undefined> = {
   [METRIC.gauge]: pointType("gauge", NUMBER_POINT),
   [METRIC.sum]: pointType("sum", NUMBER_POINT),
@@ -32,9 +34,15 @@ export const POINT_TYPES: Record<number, PointType | undefined> = {
   [METRIC.summary]: pointType("summary", SUMMARY_POINT),
 };
 
-/** One metric of a request. A head is the bytes of one of its enclosing messages, without the list of its children. */
+/**
+ * One metric of a received request. Each `…Head` is the encoded bytes of an enclosing message without its list of
+ * children. For example, `resourceHead` is the ResourceMetrics without its ScopeMetrics.
+ */
 export interface ReceivedMetric {
-  /** The metrics of one resource share this object, and so do those of one scope the next. */
+  /**
+   * All metrics of one resource share the same `resourceHead` object, and all metrics of one scope the same
+   * `scopeHead`.
+   */
   readonly resourceHead: Buffer;
   readonly scopeHead: Buffer;
   readonly metricHead: Buffer;
@@ -83,14 +91,20 @@ export function describe({ type, metricHead, dataHead }: ReceivedMetric): Metric
   };
 }
 
-/** `service` and `instance` are the `job` and `instance` labels of its series, and may be empty. */
+/**
+ * Reads a metric's resource. `service` and `instance` become the `job` and `instance` labels, and may be empty. `rest`
+ * has the other attributes.
+ */
 export function resourceOf({ resourceHead }: ReceivedMetric): { service: string; instance: string; rest: Labels } {
   const all = attributeTexts(messageIn(resourceHead, BY_RESOURCE.resource), RESOURCE.attributes);
   const rest = Object.fromEntries(Object.entries(all).filter(([key]) => !IDENTIFYING_ATTRIBUTES.has(key)));
   return { service: jobOf(all), instance: all["service.instance.id"] ?? "", rest };
 }
 
-/** The `otel_scope_*` labels of its series. The scope of another gateway gives none, as on that gateway's `/metrics`. */
+/**
+ * The `otel_scope_*` labels of a metric's series. Metrics from another Brokerscope get no scope name, so that they have
+ * the same labels as on that gateway's `/metrics`.
+ */
 export function scopeOf({ scopeHead }: ReceivedMetric): Labels {
   const scope = messageIn(scopeHead, BY_SCOPE.scope);
   const name = stringIn(scope, SCOPE.name);

@@ -70,7 +70,7 @@ export class PointCursor {
     return this.metric.data.subarray(this.from, this.to);
   }
 
-  /** Whether the point has the flag NoRecordedValue, which ends its series. */
+  /** Whether the point has the flag NoRecordedValue, which marks its series as stale. */
   get ended(): boolean {
     return (this.varint(this.metric.type.flags) & NO_RECORDED_VALUE) !== 0;
   }

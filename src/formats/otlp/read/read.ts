@@ -14,8 +14,8 @@ import { inTimeOrder } from "./time-order.js";
 import { validate } from "./validate.js";
 
 /**
- * Remote write repeats all the labels of a point for each of its buckets or quantiles. A point may grow to this size
- * there, which allows 2,000 buckets with 500 bytes of labels.
+ * Remote write repeats all the labels of a point for each of its buckets or quantiles. A received point is rejected if
+ * it would then take more than this, which allows 2,000 buckets with 500 bytes of labels.
  */
 const MAX_EXPANDED_POINT_BYTES = 2 ** 20;
 /** About how many classic buckets an exponential histogram has besides one for each power of two that it covers. */
@@ -36,14 +36,20 @@ export interface ReadTask {
 }
 
 export interface Reading {
-  /** The valid points. Those of one series are in order of time, across all pieces. */
+  /**
+   * The valid points, as one or more export requests. The points of each series are in order of time across all the
+   * requests.
+   */
   readonly pieces: Received[];
   /** How many points break OTLP's rules or a limit, and what is wrong with the first of them. */
   readonly refused: number;
   readonly reason: string;
 }
 
-/** Checks a request, and cuts its valid points into pieces. It may run on a worker, so a fault is returned, not thrown. */
+/**
+ * Validates a received request, and repacks its valid points into requests of a size that backends accept. This may run
+ * on a worker thread, so an error is returned and not thrown.
+ */
 export async function readMetrics(task: ReadTask): Promise<Reading | Problem> {
   try {
     const body = await decompress(bufferOf(task.body), task.compression, task.maxBytes);
@@ -58,7 +64,10 @@ export async function readMetrics(task: ReadTask): Promise<Reading | Problem> {
   }
 }
 
-/** Whether a body is one gzip member, of a size that backends take. Its trailer then gives the whole length. */
+/**
+ * Whether a body is a single gzip member, of a size that backends accept. Only a single member has the whole
+ * decompressed length in its trailer.
+ */
 function isPlainGzip({ body, compression }: ReadTask, plainBytes: number): boolean {
   if (compression !== "gzip" || body.length > REQUEST_LIMITS.sentBytes) return false;
   return plainBytes <= REQUEST_LIMITS.unpackedBytes && bufferOf(body).readUInt32LE(body.length - 4) === plainBytes;

@@ -6,8 +6,8 @@ import { PointCursor } from "./point.js";
 
 /**
  * Sorts the points by time if some series has a later point before an earlier one, since Prometheus would refuse the
- * earlier one. Otherwise it returns `pieces` as they are. `undefined` if the sorted pieces would pass `maxBytes`, which
- * can happen because each change of metric repeats the metric's resource and description.
+ * earlier point. Otherwise the requests are returned unchanged. Returns `undefined` if the sorted requests would exceed
+ * `maxBytes`, which can happen because each change of metric repeats the metric's resource and description.
  */
 export function inTimeOrder(pieces: Received[], maxBytes: number): Received[] | undefined {
   if (!hasSeriesOutOfOrder(pieces)) return pieces;
@@ -33,7 +33,10 @@ export function inTimeOrder(pieces: Received[], maxBytes: number): Received[] | 
   return builder.finish();
 }
 
-/** Series are compared by hashes. Two that share them can only cause a sort that was not needed. */
+/**
+ * Whether some series has a later point before an earlier one. Series are identified by hashes, and a collision can
+ * only cause a sort that was not needed.
+ */
 function hasSeriesOutOfOrder(pieces: readonly Received[]): boolean {
   const series = new PairSet();
   const latestMs: number[] = [];

@@ -28,7 +28,10 @@ export function wireTypeOf({ type }: Field): number {
   return type === "fixed32" ? FIXED32 : VARINT;
 }
 
-/** Throws `NOT_OTLP`. Fields that the schema lacks are allowed, since they may belong to a later version of OTLP. */
+/**
+ * Throws `NOT_OTLP` unless the bytes are a valid message of that type. Unknown fields are allowed, since they may
+ * belong to a later version of OTLP.
+ */
 export function validate(bytes: Buffer, type: Message): void {
   const validator = new Validator(bytes);
   try {
@@ -39,7 +42,7 @@ export function validate(bytes: Buffer, type: Message): void {
 }
 
 class Validator {
-  /** One reader serves all depths. Each call of `message` moves it back to its own place. */
+  /** One reader is shared by all levels of nesting, so `message` repositions it before each field. */
   readonly fields: ProtobufReader;
   readonly #view: DataView;
 
