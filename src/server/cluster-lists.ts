@@ -1,4 +1,6 @@
-/** Helpers for the routes that list something of the whole cluster: changes, audit findings and incidents. */
+/**
+ * Helpers for the routes that merge a list from all the gateways of a cluster: changes, audit findings and incidents.
+ */
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type * as z from "zod";
 import type { MissingPeer } from "../alerting/peers/missing-peer.js";
@@ -9,7 +11,10 @@ export function hasParameter({ query }: FastifyRequest, name: string): boolean {
   return Object.hasOwn(query as object, name);
 }
 
-/** Puts the same request to every peer. Returns `undefined` if the request itself came from a peer. */
+/**
+ * Forwards the request to every other gateway in `peers`. Returns `undefined` if the request itself came from another
+ * gateway, which wants only this gateway's data.
+ */
 export async function gatherFromPeers<Reply>(
   { onCall }: Gateway,
   request: FastifyRequest,
@@ -21,8 +26,8 @@ export async function gatherFromPeers<Reply>(
 }
 
 /**
- * Answers with the bare list, or with `details` if the request asks for them. Either way a header names the peers whose
- * part is missing, since a bare list has no place for that.
+ * Returns the reply's body: the plain array, or the `details` object if the request has the parameter `details`. A
+ * response header names the other gateways that did not answer, because a plain array has no field for them.
  */
 export function sendList(
   request: FastifyRequest,

@@ -9,7 +9,7 @@ import { build } from "esbuild";
 export interface PageBundle {
   /** The contents of the page's files by name. All scripts are in `main.js`, and all styles in `style.css`. */
   readonly files: Record<string, string>;
-  /** The paths of the sources, from which the build learns the libraries whose licences it must ship. */
+  /** The paths of the bundled source files. The build reads them to find the libraries whose licences it must ship. */
   readonly inputs: string[];
 }
 

@@ -20,8 +20,8 @@ const HEADERS = {
 };
 
 /**
- * Serves the status page at `/`, its files under `/page/`, and its data under `/api/page/`. Only the page uses those
- * paths, so they may change in any release.
+ * Serves the status page at `/`, its files under `/page/`, and its data under `/api/page/`. The paths under those two
+ * prefixes are not a public API, and may change in any release.
  */
 export function registerPage(app: FastifyInstance, gateway: Gateway): void {
   let files: Promise<Map<string, string>> | undefined;

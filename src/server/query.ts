@@ -12,22 +12,26 @@ export function queryOf<Query>({ query }: FastifyRequest, schema: z.ZodType<Quer
   throw new GatewayError("BAD_REQUEST", { message: `the parameter ${String(path[0])}${fault}` });
 }
 
-/** The path that puts the same request to a peer. `local` makes the peer answer for its own brokers only. */
+/**
+ * The path with which to forward a request to another gateway. The added parameter `local` makes that gateway answer
+ * for its own brokers only, without forwarding the request again.
+ */
 export function forPeer({ url }: FastifyRequest): string {
   return `${url}${url.includes("?") ? "&" : "?"}local`;
 }
 
 interface PeerOptions {
-  /** The answer is already known, so no peer is asked. */
+  /** True if this gateway already has the whole answer, so that no other gateway is asked. */
   readonly skip?: boolean;
-  /** Asks only the peers that watch the resource with this key. */
+  /** Asks only the gateways that collect from the broker or host that has this `key` in `/api/status`. */
   readonly watching?: string;
   readonly timeoutMs?: number;
 }
 
 /**
- * Puts the same request to every peer, and gives their replies and the URLs of those that did not answer. Returns
- * `undefined` if the request itself came from a peer, which wants only this gateway's own part.
+ * Forwards the request to every other gateway in `peers`, and returns their replies and the URLs of the gateways that
+ * did not answer. Returns `undefined` if the request itself came from another gateway, which wants only this gateway's
+ * data.
  */
 export function askPeers<Reply>(
   { onCall }: Gateway,

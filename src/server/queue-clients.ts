@@ -1,6 +1,7 @@
 /**
- * `GET /api/queue/clients`. Each source caches its broker's answer, so any number of callers cost the broker the same.
- * A RabbitMQ node knows only the publishers that are connected to it, so every node of the queue's cluster is asked.
+ * `GET /api/queue/clients` lists a queue's publishers and consumers. The gateway caches each broker's answer, so more
+ * callers put no more load on the broker. A RabbitMQ node knows only the publishers that are connected to it, so the
+ * gateway asks every node of the queue's cluster.
  */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
@@ -14,7 +15,10 @@ import { hasParameter } from "./cluster-lists.js";
 import { queryOf } from "./query.js";
 import { sendJson } from "./refusals.js";
 
-/** This is longer than for other requests to a peer, because this one makes the peer ask its broker. */
+/**
+ * Other requests between gateways have a shorter timeout. To list a queue's clients, the other gateway must first ask
+ * its broker.
+ */
 const PEER_TIMEOUT_MS = 7000;
 
 const text = z.string().optional();
@@ -26,9 +30,12 @@ const nodeAnswer = z.object({
   broker: z.string(),
   node: z.string(),
   cluster: text,
-  /** The node reports the queue's depth. */
+  /** True if this node's metrics include the queue's depth, which shows that the queue is on this node. */
   hasQueue: z.boolean(),
-  /** Clients of this cluster can connect to any node, not only to the one that has the queue. */
+  /**
+   * True if clients can connect to any node of the cluster, as in RabbitMQ, and not only to the node that has the
+   * queue.
+   */
   isSymmetric: z.boolean(),
   clusterSize: z.number().optional(),
   clients: z
@@ -42,8 +49,8 @@ type ClientsQuery = z.output<typeof clientsQuery>;
 type NodeAnswer = Omit<z.output<typeof nodeAnswer>, "clients"> & { clients?: QueueClients };
 
 export function registerQueueClients(app: FastifyInstance, gateway: Gateway): void {
-  // Callers who ask the same at the same time share one answer. Otherwise they would wait for each other on the few
-  // connections to a peer, and time out.
+  // Concurrent requests with the same query share one lookup. Otherwise the lookups would wait in line for the few HTTP
+  // connections to each other gateway, and time out.
   const inProgress = new Map<string, Promise<QueueClients>>();
   app.get("/api/queue/clients", async (request, reply) => {
     const query = queryOf(request, clientsQuery);
@@ -70,7 +77,7 @@ async function clientsOf(gateway: Gateway, query: ClientsQuery): Promise<QueueCl
 
 interface Answers {
   readonly answers: NodeAnswer[];
-  /** The peers that did not answer. */
+  /** The URLs of the other gateways that did not answer. */
   readonly silentUrls: string[];
 }
 
@@ -80,7 +87,8 @@ async function askAllGateways(gateway: Gateway, query: ClientsQuery): Promise<An
   const asked = gateway.onCall.peers?.askEach(path, z.array(nodeAnswer), undefined, PEER_TIMEOUT_MS) ?? [];
   const [own, ofPeers] = await Promise.all([askOwnBrokers(gateway, query), Promise.all(asked)]);
   const all: NodeAnswer[] = [...own, ...ofPeers.flatMap(({ reply }) => reply ?? [])];
-  // Two gateways may watch the same broker. An answer with clients is put last, so that it is the one kept.
+  // Two gateways may watch the same broker, and the map below keeps the last answer for each broker. So the answers
+  // that list clients are sorted last.
   all.sort((a, b) => Number(Boolean(a.clients)) - Number(Boolean(b.clients)));
   return {
     answers: [...new Map(all.map((answer) => [answer.broker, answer])).values()],
@@ -131,7 +139,7 @@ function merged(holder: NodeAnswer, others: readonly NodeAnswer[], silentUrls: r
       `The gateway watches ${asked} of the cluster's ${size} nodes, and the publishers on the others are missing.`,
     );
   const exchangeOf = (name: string): QueueExchange => {
-    // A node on which nobody publishes through the exchange lists it without a rate, and adds nothing to the sum.
+    // A node where nobody publishes to the exchange reports no rate for it, so such nodes are left out of the sum.
     const using = lists.filter((list) => list.publishers.some(({ exchanges = [] }) => exchanges.includes(name)));
     const rates = (using.length > 0 ? using : lists).map(
       ({ exchanges }) => exchanges.find((each) => each.name === name)?.publish_rate,
@@ -155,7 +163,10 @@ async function askOwnBrokers({ onCall }: Gateway, query: ClientsQuery): Promise<
   return answers.filter((answer) => answer !== undefined);
 }
 
-/** Gives `undefined` for a broker that has nothing to do with the queue. Such a broker is not asked. */
+/**
+ * Asks one broker node for the queue's clients. A node that neither has the queue nor belongs to the cluster that the
+ * query names is not asked: the result is `undefined`, or the node's scrape error if it has one.
+ */
 async function askBroker(watched: WatchedTarget, query: ClientsQuery): Promise<NodeAnswer | undefined> {
   const { target, cluster } = watched;
   const { resource, sources } = target.runner;
@@ -191,7 +202,10 @@ async function askBroker(watched: WatchedTarget, query: ClientsQuery): Promise<N
   }
 }
 
-/** Clients choose their own names. This shortens them, and removes secrets and characters that steer a terminal. */
+/**
+ * Clients choose their own names, so each name, user and address is shortened and cleared of secrets and terminal
+ * control characters.
+ */
 function withSafeTexts(clients: QueueClients): QueueClients {
   const safe = (key: string, value: unknown): unknown =>
     typeof value === "string" && ["name", "user", "address"].includes(key) ? printable(quoted(value)) : value;

@@ -24,7 +24,9 @@ const STATUS_BY_CODE: Record<string, number> = {
   QUEUE_STALE: 503,
 };
 
-/** Sends a problem as JSON. A code that the table above does not list is the gateway's own fault, and gives 500. */
+/**
+ * Sends an error as JSON. An error code that `STATUS_BY_CODE` does not list is an internal error, and gives HTTP 500.
+ */
 export function refuse(reply: FastifyReply, { code, message, hint }: Problem): FastifyReply {
   if (code === "BUSY") reply.header("retry-after", "1");
   if (code === "TOKEN_NEEDED") reply.header("www-authenticate", 'Basic realm="brokerscope", charset="UTF-8"');

@@ -85,7 +85,8 @@ function createApp({ tls, timeout }: ServerConfig, log: Logger): FastifyInstance
   const options = {
     forceCloseConnections: true,
     requestTimeout: timeout,
-    // This closes the socket without a reply, so it must come after the timeouts that answer with an error.
+    // `connectionTimeout` closes the socket without a reply, so it must be longer than the timeouts that send an HTTP
+    // error.
     connectionTimeout: timeout + LINGER_MS,
     routerOptions: { maxParamLength: 2000 },
     schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
@@ -106,7 +107,8 @@ function createApp({ tls, timeout }: ServerConfig, log: Logger): FastifyInstance
 async function listen(app: FastifyInstance, config: ServerConfig): Promise<string> {
   const { host, port } = config.listen;
   try {
-    // For `localhost`, fastify would open a second server for IPv6, which would not get renewed certificates.
+    // Given `localhost`, fastify would open a second server for IPv6, and that server would not get renewed TLS
+    // certificates.
     await app.listen({ host: host.toLowerCase() === "localhost" ? "127.0.0.1" : host, port });
   } catch (error) {
     await app.close();

@@ -3,7 +3,10 @@ import { resourceNames, type PeerReport } from "../alerting/peers/report.js";
 import type { Gateway } from "../gateway/gateway.js";
 
 interface StatusQuery {
-  /** Peers ask with `brief=2` in every round, and get only what they show or act on. Version 0.1 asks with `brief`. */
+  /**
+   * Other gateways poll with `brief=2` at each collection interval, and get a shorter reply with only the fields that
+   * they use. Gateways of version 0.1 send `brief` without a value.
+   */
   brief?: unknown;
   habits?: unknown;
 }
@@ -17,7 +20,7 @@ export function registerStatus(app: FastifyInstance, gateway: Gateway): void {
 
 function reportForPeer(gateway: Gateway, { brief, habits }: StatusQuery): PeerReport {
   const { id, outbound, brokerViews } = gateway.onCall;
-  // Version 0.1 would reject the whole report for the severity `notice`.
+  // A gateway of version 0.1 does not know the severity `notice`, and would reject a reply that contains it.
   const knowsNotices = brief !== "";
   return {
     id,

@@ -10,7 +10,10 @@ import { client, queue as solaceQueue, startSolace, vpn } from "../simulators/so
 import type { State } from "../simulators/solace/state.js";
 import { MailService } from "./mail-service.js";
 
-/** `perSecond` is the rate at which messages arrive. Each consumer can take `CONSUMER_PER_SECOND`. */
+/**
+ * The queues of the simulated LavinMQ cluster. `perSecond` messages arrive a second, and each consumer can process
+ * `CONSUMER_PER_SECOND`.
+ */
 const ORDERS = [
   { vhost: "shop", name: "orders.fulfilment", perSecond: 420, consumers: 6, unacked: 60 },
   { vhost: "shop", name: "orders.payment", perSecond: 180, consumers: 2, unacked: 20, ready: 140 },
@@ -27,7 +30,10 @@ const MESSAGE_BYTES = 600;
 
 export type Fleet = Awaited<ReturnType<typeof startFleet>>;
 
-/** Starts the simulators, which run until `scope` ends. `config` is the configuration of a gateway that watches them. */
+/**
+ * Starts the simulated brokers, which run until the clean-up callbacks of `scope` are called. The result's `config`
+ * configures a gateway to watch them.
+ */
 export async function startFleet(scope: Scope, now = Date.now) {
   const host = simulateHost(scope);
   const logs = temporaryDirectory(scope);
@@ -48,7 +54,7 @@ export async function startFleet(scope: Scope, now = Date.now) {
   for (const node of lavinmq) appendFileSync(logFile(node), "");
 
   let elapsedSeconds = 0;
-  /** Moves the messages and the host's counters on by this many seconds. */
+  /** Simulates this many seconds of message traffic, and of the host's CPU and disk activity. */
   function advance(seconds: number): void {
     elapsedSeconds += seconds;
     mail.advance(seconds, variation(elapsedSeconds));
@@ -97,7 +103,10 @@ function variation(seconds: number): number {
   return 1 + 0.14 * Math.sin(seconds / 7) + 0.06 * Math.sin(seconds / 2.3);
 }
 
-/** Copies the traffic into a Solace node's state. Only the active node gets it. */
+/**
+ * Copies the simulated queues and message counts into a Solace simulator's state. This is done only for the active node
+ * of the pair.
+ */
 function copyToSolace(traffic: Traffic, state: State): void {
   state.queues = traffic.queues.map(({ name, vhost, ready, unacked, consumers, published, delivered }) => {
     const depth = Math.floor(ready + unacked);

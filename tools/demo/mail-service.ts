@@ -1,4 +1,7 @@
-/** The demo's RabbitMQ traffic: a mail queue with named publishers and consumers, so that its page has a whole flow. */
+/**
+ * The demo's RabbitMQ traffic: a mail queue with named publishers and consumers, so that the status page can draw the
+ * queue's complete flow diagram.
+ */
 import { Traffic, type Holder, type Publisher } from "../simulators/broker.js";
 
 export const MAIL_QUEUE = "mail.outbound";
@@ -7,7 +10,7 @@ export const HANGING_MAILER = "mailer-7f9c4";
 const MAILER_NAMES = [HANGING_MAILER, "mailer-b20e1", "mailer-c81d7", "mailer-d4a09", "mailer-e6f53"];
 const MAILER_PER_SECOND = 30;
 const PREFETCH = 200;
-/** How many messages a mailer that works has in hand. */
+/** The number of unacknowledged messages that a healthy consumer of the mail queue holds. */
 const IN_PROGRESS = 4;
 const SENDERS = [
   { name: "shop-web-5d8b7", user: "shop", address: "10.0.2.11:40118", exchange: "mail", key: "order.*", perSecond: 30 },
@@ -29,11 +32,14 @@ const SENDERS = [
   },
 ];
 
-/** Set the public fields at any time. They take effect in the next `advance`. */
+/**
+ * Simulates the mail queue and its clients. The public fields may be set at any time, and take effect in the next call
+ * of `advance`.
+ */
 export class MailService {
-  /** The exchange `newsletter` is bound to the queue, and its publisher is active. */
+  /** If true, the exchange `newsletter` is bound to the mail queue, and a publisher sends to that exchange. */
   sendsNewsletter = false;
-  /** `HANGING_MAILER` takes messages up to its prefetch, and acknowledges none. */
+  /** If true, the consumer `HANGING_MAILER` takes messages up to its prefetch limit, and acknowledges none. */
   isHanging = false;
   mailerCount = 2;
 
@@ -62,7 +68,8 @@ export class MailService {
     }
     const arrived = publishers.reduce((sum, { rate }) => sum + rate * seconds, 0);
 
-    // The working mailers are served first. A hanging mailer keeps what it holds, and takes more from what is left.
+    // The healthy consumers get their messages first. The hanging consumer keeps its unacknowledged messages, and fills
+    // its prefetch from the messages that remain.
     const hanging = mailers.find((mailer) => !working.includes(mailer));
     for (const mailer of working) mailer.unacked = IN_PROGRESS;
     const held = (): number => mailers.reduce((sum, { unacked }) => sum + unacked, 0);
@@ -70,7 +77,7 @@ export class MailService {
     const consumed = Math.min(spare, working.length * MAILER_PER_SECOND * seconds);
     const taken = hanging ? Math.floor(Math.min(spare - consumed, PREFETCH - hanging.unacked)) : 0;
     if (hanging) hanging.unacked += taken;
-    // `flow` keeps the counters. The depth is set below.
+    // `traffic.flow` is called only to update the message counters. The queue's final depth is assigned below.
     queue.ready = spare;
     this.traffic.flow(MAIL_QUEUE, arrived, consumed);
     for (const mailer of mailers) {

@@ -14,8 +14,8 @@ import { LOOP_SECONDS, QUICK_CHECKS, storyOf } from "./story.js";
 
 const TICK_MS = 100;
 /**
- * Before the demo starts, it plays a calm minute and the whole story on a clock that runs from the past to the present.
- * So the page has charts, changes and incidents from its first moment.
+ * At start-up the demo fast-forwards through one quiet minute and one full cycle of its scripted faults, on a clock
+ * that starts in the past. The status page therefore has charts, changes and incidents as soon as it opens.
  */
 const PROLOGUE = { ms: (60 + LOOP_SECONDS) * 1000, stepSeconds: 4 };
 
@@ -36,7 +36,8 @@ async function startDemo(scope: Scope, listen: string): Promise<string> {
     checks: QUICK_CHECKS,
     exporters: [{ type: "otlp", endpoint: backend }],
   });
-  // The gateway's log would bury the narration, and the page shows the same failures.
+  // The gateway's log is silenced, because it would drown out the lines that the demo prints. The status page shows the
+  // same failures.
   const log = createLogger("silent");
   const gateway = await Gateway.create(config, { log, clock });
   defer(scope, () => gateway.stop());

@@ -1,11 +1,14 @@
-/** The events of the demo and their times. The nodes swap roles in each loop, so the story can repeat for ever. */
+/**
+ * The demo's script: the faults and recoveries, and when each happens. The broker nodes swap roles in each cycle, so
+ * the script can repeat for ever.
+ */
 import type { LavinmqSimulator } from "../simulators/lavinmq.js";
 import type { Fleet } from "./fleet.js";
 import { HANGING_MAILER, MAIL_QUEUE } from "./mail-service.js";
 
 export const LOOP_SECONDS = 140;
 
-/** Makes the checks that the story triggers wait for seconds, where they usually wait for minutes. */
+/** Shortens the thresholds and `for` durations of the alerts that the demo triggers, from minutes to seconds. */
 export const QUICK_CHECKS = {
   ConsumerStuck: { threshold: "8s", for: "4s" },
   // The Solace simulator's arrivals are counted less often than this threshold, so its queues are left out.
@@ -21,7 +24,9 @@ function byRank({ lavinmq }: Fleet): [LavinmqSimulator, LavinmqSimulator] {
   return [lavinmq.find(({ leading }) => leading)!, lavinmq.find(({ leading }) => !leading)!];
 }
 
-/** `play` changes the fleet, and returns the sentence that the demo prints. */
+/**
+ * The demo's scripted events. Each `play` changes the simulated brokers, and returns the sentence that the demo prints.
+ */
 const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
   {
     atSeconds: 1,
@@ -102,7 +107,10 @@ const SCENES: { atSeconds: number; play(fleet: Fleet): string }[] = [
   },
 ];
 
-/** Returns a function that advances the fleet by some seconds, and plays the scenes that are due in that time. */
+/**
+ * Returns a function that advances the simulated brokers by some seconds, and applies the entries of `SCENES` that fall
+ * due in that time.
+ */
 export function storyOf(fleet: Fleet, narrate: (text: string) => void): (seconds: number) => void {
   let elapsedSeconds = 0;
   let played = 0;

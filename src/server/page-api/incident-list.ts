@@ -1,4 +1,7 @@
-/** `GET /api/page/incidents`: the newest incidents, of everything or of one queue or broker. */
+/**
+ * `GET /api/page/incidents` lists the newest incidents (the saved records of alerts), optionally for one queue or
+ * broker.
+ */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
 import type { Outline } from "../../alerting/incidents/incident.js";

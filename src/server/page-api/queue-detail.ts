@@ -1,4 +1,7 @@
-/** `GET /api/page/queue`: what the page of one queue shows. It is read from memory, and costs the broker nothing. */
+/**
+ * `GET /api/page/queue` returns the data for the status page's view of one queue. The data comes from the gateway's
+ * memory, so the broker gets no request.
+ */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
 import { chart } from "../../alerting/incidents/incident.js";
@@ -14,7 +17,7 @@ import { askPeers, queryOf } from "../query.js";
 import { figure, figuresAt, finite, queueRow, queueRowAt, teamFinderOf, withoutDuplicates } from "./queue-row.js";
 import { brokerCoverage, coverageOf, unseenQueues, type UnseenQueues } from "./unseen-queues.js";
 
-/** The terms of the ledger, other than arrivals and consumption, that the page shows. */
+/** The message rates that a queue's page shows in addition to its arrival and consumption rates. */
 const TERMS = [
   "refused",
   "expired",
@@ -30,17 +33,23 @@ const TERMS = [
 const text = z.string().optional();
 
 const queueDetail = queueRow.extend({
-  /** Messages a second. */
+  /** The rate of each kind of event in `TERMS`, in messages a second. */
   rates: z.partialRecord(z.enum(TERMS), figure),
   fillSeconds: figure,
   drainSeconds: figure,
-  /** The ledger's `Usage`. */
+  /**
+   * How the queue appears to be used, such as `polled`, `batch`, `delay` or `dead-letter`. The type `Usage` lists the
+   * values.
+   */
   usage: text,
   usualConsumeGapSeconds: figure,
   idleSeconds: figure,
-  /** Such as `paused`, if the queue is not running. */
+  /** The queue's state if it is not running: `closed`, `paused`, `down` or `minority`. */
   state: text,
-  /** Absent while the queue's settings have not been read. A limit that the queue does not have is absent too. */
+  /**
+   * The queue's limits. The object is absent until the gateway has read the queue's settings, and a field is absent if
+   * the queue has no such limit.
+   */
   limits: z
     .object({
       maxLength: figure,
@@ -51,7 +60,7 @@ const queueDetail = queueRow.extend({
       deadLetterTarget: z.enum(["none", "present", "missing"]),
     })
     .optional(),
-  /** From the broker's topology. */
+  /** How the queue is declared and bound on the broker. Absent until the gateway has read the queue's definition. */
   setup: z
     .object({
       type: text,
@@ -60,12 +69,15 @@ const queueDetail = queueRow.extend({
       members: z.array(z.string()).readonly().optional(),
       deadLetterExchange: text,
       deadLetterQueues: z.array(z.string()),
-      /** The first few. A binding without `source` is a Solace topic subscription. */
+      /** The queue's first `MAX_BINDINGS` bindings. A binding without `source` is a Solace topic subscription. */
       bindings: z.array(z.object({ source: text, routingKey: z.string() })),
       bindingCount: z.number(),
     })
     .optional(),
-  /** All of the queue's open alerts on this broker. `/api/status` lists only the worst 50 of each check and team. */
+  /**
+   * All of the queue's pending and firing alerts on this broker. `/api/status` may omit some, because it lists only the
+   * worst 50 alerts for each check and team.
+   */
   alerts: z.array(peerCheck),
   history: chart,
 });
@@ -73,7 +85,10 @@ const queueDetail = queueRow.extend({
 export type QueueDetail = z.output<typeof queueDetail>;
 
 export interface QueuePage {
-  /** More than one if several clusters have a queue of this name, and the request does not say which is meant. */
+  /**
+   * The queues that match. There are several if more than one cluster has a queue of this name, and the request names
+   * no cluster.
+   */
   found: QueueDetail[];
   unseen: UnseenQueues[];
 }
@@ -102,7 +117,8 @@ export function registerQueueDetail(app: FastifyInstance, gateway: Gateway): voi
       found: brokers.flatMap((source) => detailsOn(gateway, source, labels)),
       coverage: brokers.map(coverageOf),
     };
-    // A queue is in one place within its cluster, so a peer that hangs need not delay the page of a queue that is here.
+    // A queue name is unique within a cluster. So if the request names a cluster or broker and this gateway has current
+    // data for the queue, the other gateways are not asked, and one that hangs cannot delay the reply.
     const isSettled =
       (cluster ?? key) !== undefined && own.found.some(({ staleSinceMs }) => staleSinceMs === undefined);
     const asking = askPeers(gateway, request, localPage, { skip: isSettled });
@@ -138,7 +154,8 @@ function detailAt(gateway: Gateway, source: WatchedTarget, column: Column, index
   const current = row.staleSinceMs === undefined ? figures : undefined;
   const limits = figures?.limits;
   const topology = source.view?.topology();
-  // Opening a queue's page starts its history, if it is not among the queues that have one anyway.
+  // The gateway keeps chart history for only some queues, such as the deepest. Opening a queue's page adds the queue to
+  // them.
   source.recorder.queues.want(labels, gateway.onCall.nowMs);
   return {
     ...row,

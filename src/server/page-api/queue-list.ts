@@ -1,4 +1,7 @@
-/** `GET /api/page/queues`: one page of the list of queues, merged across this gateway and its peers. */
+/**
+ * `GET /api/page/queues` returns one page of the list of queues, merged from this gateway and the other gateways in
+ * `peers`.
+ */
 import type { FastifyInstance } from "fastify";
 import * as z from "zod";
 import type { Gateway } from "../../gateway/gateway.js";
@@ -7,23 +10,26 @@ import { withoutDuplicates, type QueueRow } from "./queue-row.js";
 import { compareKeys, queueQuery, searchQueues, searchResult } from "./queue-search.js";
 import { brokerCoverage, coverageOf, unseenQueues, type UnseenQueues } from "./unseen-queues.js";
 
-/** The menu of vhosts lists this many. The search reaches the others. */
+/** The page's vhost filter offers at most this many vhosts. Users reach the other vhosts through the search box. */
 const MAX_VHOSTS = 500;
 
 export interface QueueList {
   queues: QueueRow[];
   /** The `after` parameter for the next page. Absent on the last page. */
   next?: string;
-  /** The number of queues that can be seen, and the number of those that pass the search and the filters. */
+  /**
+   * `total` counts all the queues that the gateways report, and `matching` counts those that pass the search and the
+   * filters.
+   */
   total: number;
   matching: number;
-  /** The choices for the filters. */
+  /** The vhosts and teams that the page's filter menus offer. */
   vhosts: string[];
   teams: string[];
   unseen: UnseenQueues[];
 }
 
-/** What a gateway reports of its own brokers. */
+/** One gateway's part of the list: the search result for its own brokers, and which of their queues it cannot read. */
 const localList = searchResult.extend({ coverage: z.array(brokerCoverage) });
 
 export function registerQueueList(app: FastifyInstance, gateway: Gateway): void {
@@ -38,7 +44,7 @@ export function registerQueueList(app: FastifyInstance, gateway: Gateway): void 
     const rows = withoutDuplicates(parts.flatMap((part) => part.rows)).sort((a, b) => compareKeys(a.key, b.key));
     const page = rows.slice(0, query.limit);
     const hasMore = rows.length > query.limit || parts.some((part) => part.rows.length > query.limit);
-    // Two gateways may watch the same broker.
+    // Two gateways may watch the same broker, so each broker's queues are counted only once.
     const counts = [...new Map(parts.flatMap((part) => part.counts).map((count) => [count.broker, count])).values()];
     const coverage = parts.flatMap((part) => part.coverage);
     return {

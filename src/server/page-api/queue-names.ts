@@ -1,7 +1,8 @@
 /**
- * An index of the queue names of a series table, for searching and sorting. Decoding the labels of 200,000 queues one
- * by one takes several hundred milliseconds, so the index decodes thousands of names at a time, into one string. It is
- * built when the page first asks, grows with the table, and is freed when nobody has used it for a while.
+ * An index of the queue names in one table of series, with which the status page searches and sorts queues. Decoding
+ * the labels of 200,000 queues one by one takes several hundred milliseconds, so the index decodes about a thousand
+ * names at a time, into one string. The index is built at the first search, grows with the table, and is freed after
+ * two minutes without use.
  */
 import { isAscii } from "node:buffer";
 import { ByteSet } from "../../bytes/byte-set.js";
@@ -17,11 +18,16 @@ const VHOST_KEY = keyCode(viewOf(Buffer.from("vhost")), 0);
 
 export type TeamFinder = (labels: Labels) => string | undefined;
 
-/** The label sets with `CHUNK_LENGTH` consecutive ids. */
+/** The queue names and vhosts of `CHUNK_LENGTH` label sets with consecutive ids. */
 interface Chunk {
-  /** The names as the broker spells them, each followed by a NUL. A label set that names no queue has an empty name. */
+  /**
+   * The queue names as the broker spells them, each followed by a NUL. A label set without a `queue` label has an empty
+   * name.
+   */
   readonly names: string;
-  /** The same in `foldCase` spelling, and where each name starts in it. */
+  /**
+   * `names` converted by `foldCase` for case-insensitive search. `starts` holds the offset of each name in this string.
+   */
   readonly folded: string;
   readonly starts: Int32Array;
   readonly vhostIds: Int32Array;
@@ -30,7 +36,10 @@ interface Chunk {
 
 const indexes = new Map<SeriesTable, { index: QueueNames; expiry: NodeJS.Timeout }>();
 
-/** Gives one spelling to all the cases of a text: ß and SS, σ and ς, İ and i, and é however it is composed. */
+/**
+ * Normalises a text for case-insensitive comparison, so that these pairs are equal: ß and SS, σ and ς, İ and i, and
+ * composed and decomposed é.
+ */
 export function foldCase(text: string): string {
   return text.normalize().toLowerCase().toUpperCase().replaceAll("I\u0307", "I");
 }
@@ -45,9 +54,12 @@ export function queueNamesOf(table: SeriesTable): QueueNames {
   return entry.index;
 }
 
-/** The methods that take a label set id are valid from the end of `update` until the next `await`. */
+/**
+ * Looks up a queue's name, vhost and team by label set id. Call `update` first, and do not `await` between it and the
+ * lookups, because a scrape may add or renumber label sets.
+ */
 export class QueueNames {
-  /** By `vhostId`. */
+  /** The vhost names, indexed by the number that `vhostId` returns. */
   vhosts: string[] = [];
   #vhostSet = new ByteSet();
   #chunks: Chunk[] = [];
@@ -55,7 +67,10 @@ export class QueueNames {
 
   constructor(private readonly table: SeriesTable) {}
 
-  /** The queue's name in `foldCase` spelling. It is empty for a label set that names no queue. */
+  /**
+   * The queue's name, converted by `foldCase` for case-insensitive search. The name is empty if the label set has no
+   * `queue` label.
+   */
   foldedName(id: number): string {
     const { folded, starts } = this.#chunks[id >> CHUNK_BITS]!;
     return folded.slice(starts[id % CHUNK_LENGTH], starts[(id % CHUNK_LENGTH) + 1]! - 1);
@@ -65,17 +80,20 @@ export class QueueNames {
     return this.#chunks[id >> CHUNK_BITS]!.vhostIds[id % CHUNK_LENGTH]!;
   }
 
-  /** Needs `update` to have been given a `teamOf`. */
+  /** The team that owns the queue. Call this method only after `update` has run with a `teamOf` function. */
   team(id: number): string | undefined {
     return this.#chunks[id >> CHUNK_BITS]!.teams!.byIndex[id % CHUNK_LENGTH];
   }
 
-  /** Adds the label sets that the table has gained. The table may change at each `yield`. */
+  /**
+   * Indexes the label sets that were added to the series table since the last call. A scrape may change the table at
+   * each `yield`.
+   */
   *update(teamOf?: TeamFinder): Generator<void, void> {
     const { table } = this;
     for (let at = 0; at * CHUNK_LENGTH < table.labelSets.count; at++) {
       if (table.generation !== this.#generation) {
-        // The table has renumbered its label sets.
+        // The series table has given its label sets new ids, so the index is rebuilt from the start.
         [this.#generation, this.#chunks, this.vhosts, this.#vhostSet] = [table.generation, [], [], new ByteSet()];
         at = 0;
       }
@@ -99,7 +117,8 @@ export class QueueNames {
     for (let index = 0; index < count; index++) {
       let vhostFrom = 0;
       let vhostTo = 0;
-      // An attribute is: tag, size, tag, the key's size, the key, tag, size, tag, the value's size, the value.
+      // Each label is stored as an OTLP protobuf attribute: tag, size, tag, the key's size, the key, tag, size, tag,
+      // the value's size, the value.
       for (let at = offsets[firstId + index]!, end; at < offsets[firstId + index + 1]!; at = end) {
         const start = afterVarint(arena, at + 1);
         end = start + sizeAt(arena, at + 1);
@@ -124,7 +143,10 @@ export class QueueNames {
   }
 }
 
-/** A number that stands for a key of five bytes. */
+/**
+ * Packs a five-byte label name, such as `queue` or `vhost`, into one number, so that names can be compared without
+ * decoding.
+ */
 function keyCode(view: DataView, at: number): number {
   return view.getUint32(at) * 256 + view.getUint8(at + 4);
 }
@@ -139,7 +161,10 @@ function sizeAt(view: DataView, at: number): number {
   return byte < 0x80 ? byte : (byte & 0x7f) + 0x80 * sizeAt(view, at + 1);
 }
 
-/** Appends bytes, and returns the new length. NUL ends a name in a chunk, so a NUL within a name becomes 1. */
+/**
+ * Appends a queue name's bytes to `target`, and returns the new length. The index separates names with NUL, so a NUL
+ * within a name is written as byte 1.
+ */
 function copyWithoutNul(view: DataView, from: number, to: number, target: Buffer, length: number): number {
   for (let at = from; at < to; at++) target[length++] = view.getUint8(at) || 1;
   return length;

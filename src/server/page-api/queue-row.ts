@@ -1,4 +1,7 @@
-/** One queue's figures, as the list of queues and the page of a queue show them. */
+/**
+ * One queue's depth, rates and waiting time, as the status page shows them in the list of queues and on the queue's own
+ * page.
+ */
 import * as z from "zod";
 import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
@@ -9,7 +12,7 @@ import { ownerFinder } from "../../process/owners.js";
 import type { Column } from "../../store/column.js";
 import type { TeamFinder } from "./queue-names.js";
 
-/** A figure that is not known is absent. */
+/** The schema of a measured number, such as a rate. The field is left out of the JSON if its value is unknown. */
 export const figure = z.number().optional();
 
 export const queueRow = z.object({
@@ -26,21 +29,27 @@ export const queueRow = z.object({
   ready: figure,
   unacked: figure,
   consumers: figure,
-  /** A lower bound. */
+  /** How long the oldest ready message has waited. The estimate is a lower bound. */
   waitSeconds: figure,
   /** The oldest message was there before the gateway began to watch, so `waitSeconds` may be far too low. */
   mayHaveWaitedLonger: z.boolean().optional(),
-  /** These three are in messages a second. */
+  /** The arrival, consumption and growth rates are in messages a second. */
   arrivalRate: figure,
   consumeRate: figure,
   growthRate: figure,
-  /** Set if the broker's latest collection failed: the time of the figures, which are the last ones seen. */
+  /**
+   * Set only if the latest scrape of the broker failed. The row then holds the last values seen, and this field says
+   * when they were collected.
+   */
   staleSinceMs: figure,
 });
 
 export type QueueRow = z.output<typeof queueRow>;
 
-/** The ledger writes an unknown figure as NaN and a missing limit as Infinity. JSON has neither. */
+/**
+ * Turns NaN and Infinity, which JSON cannot hold, into `undefined`. The queue statistics use NaN for "unknown" and
+ * Infinity for "no limit".
+ */
 export function finite(value: number | undefined): number | undefined {
   return Number.isFinite(value) ? value : undefined;
 }
@@ -49,14 +58,20 @@ export function nodeOf({ target }: WatchedTarget): string {
   return target.config.labels["broker.node"]!;
 }
 
-/** The ledger's figures for the queue at an index of a `broker.queue.depth` column. */
+/**
+ * The rates, waiting time and limits that the gateway has worked out for one queue. `column` holds the series of
+ * `broker.queue.depth`, and `index` picks the queue's series.
+ */
 export function figuresAt({ target }: WatchedTarget, column: Column, index: number): QueueFigures | undefined {
   return Ledger.of(target.runner.resource)?.at(column, index);
 }
 
 const teamFinders = new WeakMap<object, TeamFinder>();
 
-/** Returns the same function until a reload, so that its results can be cached. */
+/**
+ * Returns a function that finds the team that owns a queue. The function stays the same object until the configuration
+ * is reloaded, so callers can cache its results.
+ */
 export function teamFinderOf({ config: { owners } }: Gateway): TeamFinder {
   if (!teamFinders.has(owners)) {
     const ownerOf = ownerFinder(owners);
@@ -90,7 +105,10 @@ export function queueRowAt(source: WatchedTarget, column: Column, index: number,
   };
 }
 
-/** A queue that moves is reported by two nodes of its cluster for a moment. This keeps the row with fresh figures. */
+/**
+ * While a queue moves between the nodes of a cluster, both nodes report it for a moment. Keeps one row for each queue:
+ * the one with the most recent values.
+ */
 export function withoutDuplicates<Row extends QueueRow>(rows: readonly Row[]): Row[] {
   const unique = new Map<string, Row>();
   for (const row of rows) {

@@ -8,14 +8,20 @@ import type { Column } from "../../store/column.js";
 import { foldCase, queueNamesOf } from "./queue-names.js";
 import { figuresAt, queueRow, queueRowAt, teamFinderOf } from "./queue-row.js";
 
-/** Every this-many-th queue is visited first. See `visitSampleFirst`. */
+/** A search looks at every 64th queue before the others, which saves sorting. `visitSampleFirst` explains how. */
 const SAMPLE_STEP = 64;
-/** Sorts after every known figure. It is finite, so that it survives JSON. */
+/**
+ * The sort value of a queue whose rate or waiting time is unknown, which puts the queue last. It is not -Infinity,
+ * because the value is sent as JSON.
+ */
 const UNKNOWN_SCORE = -Number.MAX_VALUE;
 
 type Reader<Value> = (source: WatchedTarget, column: Column) => (index: number) => Value;
 
-/** What each order sorts by, highest first. Queues with equal scores are in the order of their names. */
+/**
+ * For each value of the `sort` parameter, the number by which queues are sorted, highest first. Ties are sorted by
+ * queue name.
+ */
 const SCORES = {
   depth: (_, column) => (index) => column.value(index),
   wait: (source, column) => (index) => figuresAt(source, column, index)?.waitTime,
@@ -25,7 +31,7 @@ const SCORES = {
   name: () => () => 0,
 } satisfies Record<string, Reader<number | undefined>>;
 
-/** Whether a queue is in each state that the list can be filtered by. */
+/** For each value of the `state` filter, a test of whether a queue is in that state. */
 const STATES = {
   alerting({ alerts }, column) {
     const subjects = alerts.checks.flatMap(({ open }) => [...open.values()]).map(({ subject: labels }) => labels);
@@ -48,7 +54,10 @@ const STATES = {
 export type QueueSort = keyof typeof SCORES;
 export type QueueState = keyof typeof STATES;
 
-/** A queue's place in the list. It is unique, and comparable between gateways, so it also serves as a page's cursor. */
+/**
+ * The key by which a queue is sorted in the list. Each queue's key is unique and can be compared with keys from other
+ * gateways, so it also serves as the pagination cursor.
+ */
 const sortKey = z.tuple([
   z.boolean().describe("The name equals the search"),
   z.number().describe("The score"),
@@ -80,13 +89,13 @@ export const queueQuery = z.object({
   state: z.enum(Object.keys(STATES) as QueueState[]).optional(),
   vhost: z.string().optional(),
   team: z.string().optional(),
-  /** The `next` of the page before. */
+  /** The pagination cursor: the `next` field of the reply for the previous page. */
   after: z.string().transform(parseJson).pipe(sortKey).optional(),
   limit: z.coerce.number().int().min(1).max(500).default(50),
 });
 
 export const searchResult = z.object({
-  /** In order. There is one more than `limit` if a further page exists. */
+  /** The matching queues in sorted order. If a further page exists, there is one row more than `limit`. */
   rows: z.array(queueRow.extend({ key: sortKey })),
   counts: z.array(z.object({ broker: z.string(), total: z.number(), matching: z.number() })),
   vhosts: z.array(z.string()),
@@ -105,7 +114,8 @@ export async function searchQueues(gateway: Gateway, query: QueueQuery): Promise
         yield* queueNamesOf(table).update(query.team === undefined ? undefined : teamOf);
   }
   await runYielding(updateIndexes());
-  // A collection may have been committed during a pause. From here on nothing pauses.
+  // A scrape may have added queues while the indexing above yielded to the event loop, so the indexes are updated once
+  // more. The rest of the search is synchronous.
   Array.from(updateIndexes());
 
   const best = new FirstQueues(query.limit + 1, query.after);
@@ -134,13 +144,13 @@ function searchColumn(source: WatchedTarget, column: Column, query: QueueQuery, 
   const scoreOf = SCORES[query.sort](source, column);
   const isInState = query.state && STATES[query.state](source, column);
   const { team } = query;
-  // One key is reused for all the queues, and copied only for the few that are kept.
+  // One sort key array is reused for all the queues, and is copied only for the few queues that may end up on the page.
   const key: SortKey = [false, 0, "", "", count.broker, 0];
 
   visitSampleFirst(column.length, (index) => {
     const id = column.labelSet(index);
     const name = names.foldedName(id);
-    // The series without a name is the sum of the queues that `queues.max` leaves out.
+    // A series without a queue name is not a queue: it is the sum of all the queues beyond the limit `queues.max`.
     if (name === "") return;
     count.total++;
     const vhostId = names.vhostId(id);
@@ -164,8 +174,9 @@ function searchColumn(source: WatchedTarget, column: Column, query: QueueQuery, 
 }
 
 /**
- * Visits each index once, an evenly spread sample first. The sample raises the bar of `FirstQueues` at once. Without
- * it, queues that are stored in rising order would all be kept and sorted.
+ * Visits each index once, starting with an evenly spread sample. The sample gives `FirstQueues` a tight cut-off early,
+ * so that it rejects most queues with one comparison. Otherwise, if the queues were stored in the reverse of the wanted
+ * order, every queue would pass the cut-off and be sorted.
  */
 function visitSampleFirst(length: number, visit: (index: number) => void): void {
   for (let index = 0; index < length; index += SAMPLE_STEP) visit(index);
@@ -180,7 +191,7 @@ class NameSearch {
   readonly #words: string[];
   readonly #withoutVhost: string;
 
-  /** Both arguments are in `foldCase` spelling. */
+  /** The caller must have converted both arguments with `foldCase`, which makes the search case-insensitive. */
   constructor(
     private readonly search: string,
     vhost: string,
@@ -212,7 +223,7 @@ interface Candidate {
 /** Keeps the first `count` queues that come after a cursor, without sorting all of them. */
 class FirstQueues {
   #kept: Candidate[] = [];
-  /** A queue must sort before this key to be among the first. */
+  /** The cut-off: a queue that sorts after this key cannot be among the first `count` queues. */
   #bar: SortKey | undefined;
 
   constructor(

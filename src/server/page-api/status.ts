@@ -9,11 +9,11 @@ import { askPeers, queryOf } from "../query.js";
 
 /** `/api/status` without the checks that pass, which are most of its bytes. */
 export interface PageStatus extends GatewayStatus {
-  /** The shortest interval of any broker. The page refreshes at about this pace. */
+  /** The shortest scrape interval of any broker. The status page refreshes about this often. */
   intervalMs: number;
   /** The number of checks that pass. */
   passing: number;
-  /** The names of the checks that fire alike on every node of a cluster. */
+  /** The names of the checks whose condition concerns a whole cluster, so that every node raises the same alert. */
   clusterWide: string[];
 }
 
@@ -35,7 +35,7 @@ export function registerPageStatus(app: FastifyInstance, gateway: Gateway): void
     };
   });
 
-  // The last half hour of one broker or host, from whichever gateway watches it.
+  // Returns the chart data for the last half hour of one broker or host, from whichever gateway collects from it.
   app.get("/api/page/chart", async (request): Promise<Chart> => {
     const { source: key } = queryOf(request, z.object({ source: z.string() }));
     const own = gateway.onCall.source(key)?.recorder.nodeChart();

@@ -1,4 +1,7 @@
-/** Works out which queues the page cannot show, and why, so that "no queue matches" is never the whole answer. */
+/**
+ * Works out which queues the status page cannot show and why, for example because a broker is down. The page can then
+ * tell a queue that does not exist from one that is hidden.
+ */
 import * as z from "zod";
 import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
@@ -11,30 +14,35 @@ const LEADING_ROLES = ["leader", "active"];
 /** In these roles a node has no queues. */
 const PASSIVE_ROLES = ["follower", "standby", "monitor"];
 
-/** How much of one broker's queues its gateway sees. */
+/** Describes whether the gateway can read one broker's queues now, and which queues its configuration leaves out. */
 export const brokerCoverage = z.object({
   broker: z.string(),
   node: z.string(),
   cluster: z.string().optional(),
   role: z.string().optional(),
-  /** The number of nodes in a cluster whose nodes each report only their own queues. */
+  /**
+   * The number of nodes in the broker's cluster. Set only where each node reports just its own queues, as in RabbitMQ.
+   */
   clusterSize: z.number().optional(),
   /** Why the broker's queues cannot be read now. */
   failure: z.string().optional(),
-  /** Sentences on the queues that the configuration leaves out. */
+  /** One sentence for the user about each setting that leaves queues out, such as `queues.exclude`. */
   exclusions: z.array(z.string()),
 });
 
 export type BrokerCoverage = z.output<typeof brokerCoverage>;
 
 export interface UnseenQueues {
-  /** The names of the nodes or the cluster concerned, or the URL of a peer whose nodes are not known. */
+  /**
+   * The names of the nodes or the cluster whose queues are missing, or the URL of another gateway that has never
+   * reported its nodes.
+   */
   where: string[];
-  /** A sentence. */
+  /** A sentence that tells the user why the queues are missing. */
   reason: string;
-  /** A failure hides these queues. Otherwise the configuration leaves them out. */
+  /** True if a failure hides the queues, and false if the configuration leaves them out. */
   isFailure: boolean;
-  /** For a peer that does not answer: when it last did. */
+  /** If the cause is another gateway that does not answer, the time of that gateway's last answer. */
   sinceMs?: number;
 }
 
@@ -62,7 +70,8 @@ function failureOf(source: WatchedTarget, isPassive: boolean): string | undefine
   const columns = runner.resource.columns(broker.queueDepth);
   if (isPassive || (columns.length > 0 && source.freshColumns(broker.queueDepth).length === columns.length))
     return undefined;
-  // The table of an endpoint that has never answered does not show whether it is the one that lists the queues.
+  // Finds the broker endpoints whose failure would hide queues: those that have reported queue depths before. If none
+  // has, any endpoint could be the one, unless the broker says that it has no queues.
   const listing = runner.resource.tables.filter((table) => table.hasMetric(broker.queueDepth)).map(({ name }) => name);
   const hasNoQueues = runner.resource.samples(broker.queues)[0]?.value === 0;
   const suspects = listing.length > 0 ? others.filter(({ name }) => listing.includes(name)) : hasNoQueues ? [] : others;
@@ -91,8 +100,8 @@ function exclusionsOf({ target }: WatchedTarget): string[] {
 const FOLDED_WORD = Buffer.from(FOLDED_LABEL);
 
 /**
- * @param reported The coverage of this gateway's brokers and of those of the peers that answered.
- * @param silentUrls The peers that did not answer.
+ * Lists the nodes whose queues the status page cannot show, grouped by reason. `reported` describes the brokers of this
+ * gateway and of the other gateways that answered, and `silentUrls` names the gateways that did not answer.
  */
 export function unseenQueues(
   gateway: Gateway,
@@ -104,7 +113,8 @@ export function unseenQueues(
   const ledClusters = new Set(
     working.filter(({ role }) => LEADING_ROLES.includes(role!)).map(({ cluster }) => cluster),
   );
-  // Another gateway may read the same broker, and a node that is not the leader has no queues to miss.
+  // A node that cannot be read hides no queues if another gateway can read it, or if its cluster's leader, which has
+  // all the queues, can be read.
   const isCovered = (key: string, cluster: string | undefined): boolean =>
     workingKeys.has(key) || (cluster !== undefined && ledClusters.has(cluster));
 

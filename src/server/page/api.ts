@@ -15,9 +15,12 @@ export class RequestError extends Error {
   }
 }
 
-/** The full URL of a path under the page's own. Parameters that are undefined are left out. */
+/**
+ * Resolves a path against the status page's own URL, and adds the query. Parameters that are undefined are left out.
+ */
 export function urlOf(path: string, query: Query = {}): string {
-  // `location.href` may hold a login, and browsers refuse to fetch a URL that has one.
+  // `location.href` is not used as the base, because it may contain `user:password@`, and browsers refuse to fetch such
+  // a URL.
   const url = new URL(path, location.origin + location.pathname);
   for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, String(value));
   return url.href;

@@ -7,7 +7,10 @@ import { showIn, Widget } from "./patch.js";
 export interface ChartSettings {
   readonly title: string;
   readonly timesMs: readonly number[];
-  /** `null` is a gap. A line's colour follows from its position here, even if a line before it has no `values`. */
+  /**
+   * The chart's lines, in which a `null` value is a gap. A line's index in this array chooses its colour, even if an
+   * earlier line has no `values`.
+   */
   readonly lines: readonly { label: string; values: readonly (number | null)[] | undefined }[];
   readonly format: Format;
   /** A shorter format for the y axis. */
@@ -20,18 +23,24 @@ export interface ChartSettings {
   readonly shadedMs?: readonly [from: number, to: number];
   /** Times to mark with a dashed line, such as those of changes. */
   readonly markedMs?: readonly number[];
-  /** The text that replaces a chart without lines. */
+  /** The text to show in place of the chart if no line has values. */
   readonly empty?: string;
 }
 
-/** The values that the user has pointed at. They are copied, because the gateway thins out old samples. */
+/**
+ * The time that the user has pointed at in the chart, and each line's value at that time. The values are copied,
+ * because a later refresh may no longer include that sample.
+ */
 interface Reading {
   readonly timeMs: number;
   readonly values: readonly (number | null | undefined)[];
 }
 
 const KEY_STEPS: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
-/** Each step is at most twice the one before, so that even a narrow chart has a time on its axis. */
+/**
+ * The allowed distances between the labels of the time axis. Each is at most twice the one before, so that even a
+ * narrow chart gets a label.
+ */
 const TIME_STEPS_MS = [
   ...[1000, 60_000].flatMap((unitMs) => [1, 2, 3, 5, 10, 15, 30].map((count) => count * unitMs)),
   ...[1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 672].map((hours) => hours * 3_600_000),
@@ -48,8 +57,9 @@ export function chart(settings: ChartSettings): HTMLElement {
 }
 
 /**
- * The legend shows the latest values, until the user picks a time with the mouse, a finger or the arrow keys. That
- * reading stays through updates, so that it can be copied. Escape or the "Latest" button clears it.
+ * A chart whose legend shows the latest values, until the user picks a time with the mouse, a finger or the arrow keys.
+ * The legend then keeps the values of that time through refreshes, so that the user can copy them. Escape or the
+ * "Latest" button returns to the latest values.
  */
 class TimeChart extends Widget<ChartSettings> {
   #plot: uPlot | undefined;
@@ -143,7 +153,10 @@ class TimeChart extends Widget<ChartSettings> {
     };
   }
 
-  /** Draws the shaded period, the marked times and the reading over the lines. */
+  /**
+   * Draws three things over the chart's lines: the shaded period, the dashed time markers, and the cursor at the time
+   * that the user has picked.
+   */
   #drawOverlay(plot: uPlot): void {
     const { ctx, bbox } = plot;
     const pixel = uPlot.pxRatio;
@@ -187,7 +200,7 @@ class TimeChart extends Widget<ChartSettings> {
     showIn(this.#legend, entries, time && element("div.reading", time, element("button", "Latest")));
   }
 
-  /** Takes the reading at an index into the samples, or clears the reading. */
+  /** Makes the legend show the values of the sample at `index`, or the latest values if `index` is undefined. */
   #read(index: number | undefined): void {
     const { timesMs, lines } = this.settings;
     this.#reading =
@@ -199,7 +212,8 @@ class TimeChart extends Widget<ChartSettings> {
   #onPointer({ clientX, clientY, pointerType }: PointerEvent): void {
     const area = this.#plot?.over.getBoundingClientRect();
     if (!area) return;
-    // A mouse that crosses the axes on its way to the legend must not move the reading. A finger is less exact.
+    // A mouse that crosses the axes on its way to the legend must not change the picked time. A touch on the axes does
+    // pick a time, because a finger is less exact.
     const isInside = clientX >= area.left && clientX <= area.right && clientY >= area.top && clientY <= area.bottom;
     if (isInside || pointerType !== "mouse") this.#read(this.#plot!.posToIdx(clientX - area.left));
   }

@@ -16,7 +16,10 @@ function linesNamed({ lines }: Chart, ...names: string[]): ChartSettings["lines"
   return names.map((name) => ({ label: name.replace("disk.", ""), values: lines[name] }));
 }
 
-/** The overview shows the first three. `empty` replaces the two charts of messages on a node that has no queues. */
+/**
+ * The charts of one broker, of which the overview shows the first three. `empty` is the text that replaces the two
+ * message charts on a node without queues, such as a follower.
+ */
 export function brokerCharts(history: Chart, empty?: string): ChartSettings[] {
   const { timesMs, lines } = history;
   const held = lines.ready

@@ -1,13 +1,16 @@
 /** Builds the page's elements. Strings only ever become text nodes, so a name from a broker cannot become markup. */
 
-/** Lists are flattened, and values that are false, empty or absent are skipped. */
+/**
+ * The children that an element can be given. Nested arrays are flattened, and values that are false, empty or absent
+ * are skipped.
+ */
 export type Content = Node | string | false | null | undefined | readonly Content[];
 
 /** A run of letters in a right-to-left script, with the spaces and punctuation between them. */
 const RTL_LETTER = String.raw`[\p{sc=Hebrew}\p{sc=Arabic}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]`;
 const RTL_RUN = new RegExp(String.raw`(${RTL_LETTER}(?:[\s\p{P}\p{M}]*${RTL_LETTER})*)`, "u");
 
-/** `tag` may include classes, as in `span.quiet`. */
+/** Creates an element. `tag` may include CSS classes, as in `span.quiet`. */
 export function element(tag: string, ...children: Content[]): HTMLElement {
   const [name, ...classes] = tag.split(".");
   const node = document.createElement(name!);
@@ -20,13 +23,16 @@ export function element(tag: string, ...children: Content[]): HTMLElement {
   return node;
 }
 
-/** Attributes whose value is undefined are left out. */
+/** Sets attributes on an element, and skips those whose value is undefined. */
 export function withAttributes<Node extends Element>(node: Node, attributes: Record<string, string | undefined>): Node {
   for (const [name, value] of Object.entries(attributes)) if (value !== undefined) node.setAttribute(name, value);
   return node;
 }
 
-/** An element with a key stays the same element from one update to the next, wherever it moves in its list. */
+/**
+ * Gives an element a key, as in React. When the page refreshes, the DOM node with the same key is reused, even if it
+ * has moved within its list.
+ */
 export function keyed<Node extends Element>(key: unknown, node: Node): Node {
   return withAttributes(node, { "data-key": JSON.stringify(key) });
 }
@@ -40,17 +46,23 @@ export function button(label: string, action: string, value?: string): HTMLEleme
   return withAttributes(element("button", label), { type: "button", "data-action": action, "data-value": value });
 }
 
-/** A name from a broker. It is isolated, so that a right-to-left name does not reorder the text around it. */
+/**
+ * Shows a name from a broker, such as a queue's, inside `<bdi>`, so that a right-to-left name does not reorder the text
+ * around it.
+ */
 export function name(text: string | undefined): HTMLElement {
   return element("bdi.name", text);
 }
 
-/** A sentence from the gateway that may contain names from a broker. Right-to-left names in it are isolated. */
+/**
+ * Shows a sentence that may contain queue or client names. Right-to-left text is wrapped in `<bdi>`, so that it does
+ * not reorder the rest of the sentence.
+ */
 export function sentence(text: string): Content {
   return text.split(RTL_RUN).map((part, index) => (index % 2 === 1 ? element("bdi", part) : part));
 }
 
-/** Advice from the gateway, which puts commands and configuration keys in backticks. */
+/** Shows advice from the gateway, and renders the commands and configuration keys that are in backticks as `<code>`. */
 export function prose(text: string): Content {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? element("code", part) : sentence(part)));
 }
@@ -78,18 +90,20 @@ export function emptyText(...content: Content[]): HTMLElement {
   return element("p.none", content);
 }
 
-/** Content that stays folded until its summary is clicked. */
+/** A `<details>` element, whose content is hidden until the user clicks the summary. */
 export function folded(className: string, summary: string, ...content: Content[]): HTMLElement {
   return element(`details.${className}`, element("summary", summary), content);
 }
 
-/** A part of a view, which the address `#id` scrolls to. `aside` stands at the right of the title. */
+/**
+ * A titled section of the page, which the URL fragment `#id` scrolls to. `aside` is shown to the right of the title.
+ */
 export function section(id: string, title: Content, content: Content, aside?: Content): HTMLElement {
   const heading = element("div.heading", element("h2", title), aside && element("span.aside", aside));
   return keyed(id, withAttributes(element("section", heading, content), { id }));
 }
 
-/** A menu that sets a parameter of the page's address. `options` are pairs of value and text. */
+/** A drop-down menu that sets one parameter in the page's URL. `options` are pairs of value and text. */
 export function menu(
   label: string,
   parameter: string,
@@ -105,7 +119,10 @@ export function menu(
 
 export type TableColumn<Entry> = readonly [heading: Content, cell: (entry: Entry) => Content, className: string];
 
-/** On a phone the cells of a row wrap, and each cell shows its column's heading. */
+/**
+ * Builds a table with one row for each entry. On a phone the cells of a row wrap, and each cell shows its column's
+ * heading.
+ */
 export function table<Entry>(
   columns: readonly (TableColumn<Entry> | false)[],
   entries: readonly Entry[],
@@ -121,7 +138,7 @@ export function table<Entry>(
   return element("table", element("thead", element("tr", headings)), element("tbody", rows));
 }
 
-/** A list of terms and their values. A term without a value is left out. */
+/** A `<dl>` of labels and their values, such as "Policy: mail". A row without a value is left out. */
 export function facts(rows: readonly (readonly [term: string, value: Content])[]): HTMLElement {
   const given = rows.filter(([, value]) => value);
   return element(

@@ -6,10 +6,13 @@ import type { FlowArrow, FlowBox, FlowGraph } from "./flow-graph.js";
 import { perSecond } from "./format.js";
 import { showIn, Widget } from "./patch.js";
 
-/** Builds the graph with at most this many boxes each for publishers, exchanges and consumers. */
+/**
+ * A function that builds the diagram's graph with at most `maxBoxes` boxes each for publishers, exchanges and
+ * consumers.
+ */
 type GraphBuilder = (maxBoxes: number) => FlowGraph;
 
-/** In a narrower space than this, the flow runs from top to bottom. */
+/** If fewer pixels than this are available, the diagram runs from top to bottom instead of from left to right. */
 const MIN_HORIZONTAL_WIDTH = 820;
 const HORIZONTAL = {
   maxBoxes: 4,
@@ -50,7 +53,7 @@ class FlowDiagram extends Widget<GraphBuilder> {
     const available = this.clientWidth;
     const isVertical = available < MIN_HORIZONTAL_WIDTH;
     const { maxBoxes, boxWidth } = isVertical ? VERTICAL : HORIZONTAL;
-    // The first of these attempts that fits is used: the widest boxes first, and then fewer boxes.
+    // Tries ever narrower boxes, and then fewer boxes, until the diagram fits the available width.
     const widths = [1, 0.75, 0.5, 0.25, 0].map((share) => boxWidth.min + share * (boxWidth.max - boxWidth.min));
     let placed!: ReturnType<typeof place>;
     for (const [count, width] of [maxBoxes, 1].flatMap((count) => widths.map((width) => [count, width] as const))) {
@@ -84,7 +87,10 @@ class FlowDiagram extends Widget<GraphBuilder> {
   }
 }
 
-/** Consumers and the ends of the side arrows share the last row. */
+/**
+ * Names the row of the diagram that a box is in. The last row holds the consumers and the boxes for dead-lettered,
+ * dropped and refused messages.
+ */
 function rowOf({ id, kind }: FlowBox): string {
   if (id === "publishers") return "publisher";
   return ["publisher", "exchange", "queue"].includes(kind) ? kind : "last";
@@ -104,14 +110,15 @@ function place(flow: FlowGraph, boxWidth: number, isVertical: boolean) {
   const rowLength = (box: FlowBox): number => flow.boxes.filter((other) => rowOf(other) === rowOf(box)).length;
   const longestRow = Math.max(...flow.boxes.map(rowLength));
   for (const box of flow.boxes) {
-    // From top to bottom, a row with fewer boxes has room for wider ones.
+    // In the vertical layout, a row with fewer boxes has room for wider boxes.
     const shared = Math.min(VERTICAL.boxWidth.max, (boxWidth * longestRow) / rowLength(box));
     const extra = box.kind === "queue" ? 1 : 0;
     graph.setNode(box.id, { width: (isVertical ? shared : boxWidth) + 30 * extra, height: boxHeight + 8 * extra });
   }
   for (const { from, to, reason } of flow.arrows)
     graph.setEdge(from, to, { width: reason ? labelWidth : labelWidth - 28, height: reason ? 34 : 20, labelpos: "c" });
-  // Left to itself dagre reorders the boxes of a column, but their order here is by importance.
+  // By default dagre reorders boxes to reduce crossings. That is turned off, because the boxes are already sorted by
+  // importance.
   layout(graph, { disableOptimalOrderHeuristic: true });
   return { flow, graph, size: graph.graph() };
 }

@@ -6,25 +6,28 @@ import type { SummaryFigures } from "./queue-summary.js";
 
 export interface FlowBox {
   readonly id: string;
-  /** `absent` stands for publishers or consumers that do not exist or cannot be listed. */
+  /**
+   * What the box represents. `absent` is a placeholder for publishers or consumers that do not exist or cannot be
+   * listed.
+   */
   readonly kind: "publisher" | "exchange" | "queue" | "consumer" | "dead-letter" | "loss" | "absent";
   /** The small line above the title. */
   readonly caption?: string;
   readonly title: string;
-  /** The title is a name from the broker. */
+  /** True if the title is a name from the broker, such as a queue's or a client's, and not the page's own text. */
   readonly isName?: boolean;
   readonly detail?: string;
   readonly href?: string;
-  /** An open alert of the queue names this client, or one of the clients that the box stands for. */
+  /** True if one of the queue's alerts names this client, or one of the clients in this box, as its cause. */
   readonly isCulprit?: boolean;
 }
 
 export interface FlowArrow {
   readonly from: string;
   readonly to: string;
-  /** Messages a second. Absent if not known. */
+  /** The rate along the arrow in messages a second, or absent if the rate is not known. */
   readonly rate?: number;
-  /** Why messages take a side arrow, such as "expired". */
+  /** Set on an arrow for messages that are not consumed. Says what happened to them, such as "expired". */
   readonly reason?: string;
 }
 
@@ -33,14 +36,19 @@ export interface FlowGraph {
   readonly arrows: FlowArrow[];
 }
 
-/** A queue's clients, in which those that its alerts name are marked. */
+/**
+ * A queue's publishers and consumers. `isCulprit` marks the clients that one of the queue's alerts names as its cause.
+ */
 export interface MarkedClients extends QueueClients {
   publishers: (QueuePublisher & { isCulprit?: boolean })[];
   consumers: (QueueConsumer & { isCulprit?: boolean })[];
 }
 
 const QUEUE = "queue";
-/** The ways in which the queue itself removes messages. Each goes to the dead-letter target, if there is one. */
+/**
+ * The diagram's label for each reason why a broker removes a message unconsumed. The broker dead-letters these messages
+ * if the queue has a dead-letter target.
+ */
 const REMOVALS = {
   expired: "expired",
   overflowed: "over the limit",
@@ -48,7 +56,10 @@ const REMOVALS = {
   exhausted: "out of retries",
 };
 
-/** @param maxBoxes For each of publishers, exchanges and consumers. If there are more, the last box stands for the rest. */
+/**
+ * Builds the diagram of one queue. `maxBoxes` limits the boxes for publishers, for exchanges and for consumers. If
+ * there are more of one kind, the last box represents all the remaining ones.
+ */
 export function flowGraph(queue: SummaryFigures, clients: MarkedClients | undefined, maxBoxes: number): FlowGraph {
   const { ready, unacked, depth } = queue;
   const detail =
@@ -70,18 +81,24 @@ export function flowGraph(queue: SummaryFigures, clients: MarkedClients | undefi
   };
 }
 
-/** Splits a list into groups for at most `maxBoxes` boxes: one entry each, and all the remaining entries in the last. */
+/**
+ * Divides clients or exchanges among at most `maxBoxes` boxes of the diagram. Each box gets one entry, and the last box
+ * gets all the remaining entries.
+ */
 function groupsOf<Entry>(entries: readonly Entry[], maxBoxes: number): Entry[][] {
   if (entries.length <= maxBoxes) return entries.map((entry) => [entry]);
   return [...entries.slice(0, maxBoxes - 1).map((entry) => [entry]), entries.slice(maxBoxes - 1)];
 }
 
-/** `undefined` if any of the figures is unknown. */
+/** Adds up numbers, and returns `undefined` if any of them is unknown. */
 function sumOf(figures: readonly (number | undefined)[]): number | undefined {
   return figures.includes(undefined) ? undefined : (figures as number[]).reduce((sum, figure) => sum + figure, 0);
 }
 
-/** @param total The number of entries in all the boxes of this kind. */
+/**
+ * Makes the box for one client or exchange, or for several, as in "3 other consumers". `total` is the number of clients
+ * or exchanges of this kind in the whole diagram.
+ */
 function groupBox(
   kind: FlowBox["kind"],
   caption: string,
@@ -123,7 +140,7 @@ function inflow(queue: SummaryFigures, clients: MarkedClients | undefined, maxBo
     );
     return ids.length > 0 ? ids : [routeGroups.length === 1 ? "exchange 0" : QUEUE];
   };
-  // Publishers stand in the order of their exchanges, so that their arrows do not cross.
+  // Publishers are sorted by the exchanges that they publish to, so that their arrows do not cross.
   const publisherGroups = groupsOf(clients?.publishers ?? [], maxBoxes);
   publisherGroups.sort((a, b) => destinationsOf(a).join().localeCompare(destinationsOf(b).join()));
   publisherGroups.forEach((group, index) => {
@@ -145,7 +162,7 @@ function inflow(queue: SummaryFigures, clients: MarkedClients | undefined, maxBo
     graph.arrows.push(...destinations.map((to) => ({ from: box.id, to, rate })));
   });
 
-  // A screen reader meets the boxes in this order.
+  // Publishers are put before exchanges, because a screen reader reads the boxes in the order of this array.
   graph.boxes.sort((a, b) => Number(a.kind === "exchange") - Number(b.kind === "exchange"));
   if (graph.boxes.length > 0) return graph;
   const detail = queue.arrivalRate === 0 ? "none is active" : "not known by name";
@@ -182,18 +199,21 @@ function outflow(queue: SummaryFigures, consumers: MarkedClients["consumers"] = 
       isCulprit: group.some(({ isCulprit }) => isCulprit),
     };
   });
-  // The queue's own rate goes on the arrow only if one box stands for all of its consumers.
+  // The queue's total consumption rate labels the arrow only if a single box represents all of the queue's consumers.
   const isWholeQueue = groups.length === 1 && consumers.length >= (queue.consumers ?? 0);
   const arrows = groups.map((group, index) => ({
     from: QUEUE,
     to: boxes[index]!.id,
-    // A consumer that does not acknowledge has consumed a message as soon as it is delivered.
+    // A consumer in auto-ack mode has no ack rate, so its delivery rate is used.
     rate: isWholeQueue ? queue.consumeRate : sumOf(group.map((each) => each.ack_rate ?? each.deliver_rate)),
   }));
   return { boxes, arrows };
 }
 
-/** The side arrows, for the messages that never reach a consumer or that consumers give up on. */
+/**
+ * Builds the boxes and arrows for the messages that are not consumed: those that are dead-lettered, dropped or refused,
+ * or that leave in another way, such as a purge.
+ */
 function sideFlows(queue: SummaryFigures): FlowGraph {
   const { rates, limits, setup } = queue;
   const graph: FlowGraph = { boxes: [], arrows: [] };
@@ -219,7 +239,8 @@ function sideFlows(queue: SummaryFigures): FlowGraph {
             detail: targets.length > 1 ? `and ${counted(targets.length - 1, "other")}` : undefined,
             href: queueLink("", { vhost, name, cluster, broker }),
           },
-      // The ledger counts only the messages that are certainly gone, so its 0 may hide a few.
+      // The dead-letter rate counts only the messages that have certainly left the queue, so a rate of 0 may miss a few
+      // and is shown as unknown.
       rates.deadLettered || undefined,
       removals.length === 1 ? reasons : "dead letters",
     );

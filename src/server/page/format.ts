@@ -23,7 +23,7 @@ export const whole = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const signed = formatter({ notation: "compact", maximumSignificantDigits: 2, signDisplay: "exceptZero" });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
-/** A count or a rate: a whole number from 10 up, and two significant digits below. */
+/** Formats a count or a rate: as a whole number from 10 up, and with two significant digits below 10. */
 export const amount = orAbsent((value) => (Math.abs(value) < 10 ? twoDigits(value) : whole(value)));
 export const perSecond = orAbsent((value) => `${amount(value)}/s`);
 export const bytes = orAbsent(formatBytes);
@@ -32,12 +32,12 @@ export const latency = orAbsent((seconds) =>
   seconds >= 1 ? `${compact(seconds)} s` : `${Number((seconds * 1000).toPrecision(2))} ms`,
 );
 
-/** Such as "1 queue" or "1,200 queues". */
+/** Writes a count with its noun, such as "1 queue" or "1,200 queues". */
 export function counted(count: number, noun: string): string {
   return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** The first few names, and the number of the others. */
+/** Joins the first five names with commas, and counts the rest, as in "and 3 more". */
 export function listed(names: readonly string[]): string {
   const rest = names.length - MAX_NAMES;
   return names.slice(0, MAX_NAMES).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
@@ -55,7 +55,7 @@ export function ago(nowMs: number, timeMs: number): string {
 const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const calendar = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
 
-/** Like every time on the page, this is in the browser's time zone. */
+/** Formats the time of day in the browser's time zone, which the page uses for all times. */
 export function timeOfDay(ms: number): string {
   return clock.format(ms);
 }

@@ -8,7 +8,7 @@ export interface Loaded<Reply> {
   /** The latest reply. It is kept when a refresh fails, but not when the first request for a new query fails. */
   readonly data?: Reply;
   readonly error?: RequestError;
-  /** `data` answers an earlier query, such as the search before the last key press. */
+  /** True if `data` is still the reply to an earlier query, such as the search before the last key press. */
   readonly isOutdated?: boolean;
 }
 
@@ -27,15 +27,16 @@ export class Loader {
   /** @param onReply Called when a request has succeeded or failed. */
   constructor(private readonly onReply: () => void) {}
 
-  /** Runs a view, and then forgets the replies that it no longer asks for. */
+  /** Calls a view's drawing function, and drops the cached replies that the view did not `load` during this call. */
   draw<Result>(view: () => Result): Result {
     [this.#previousSlots, this.#slots] = [this.#slots, new Map<string, Slot>()];
     return view();
   }
 
   /**
-   * @param name Identifies the reply within the view. Under one name, a reply stays until that of a new query arrives.
-   * @param maxAgeMs `refresh` leaves a younger reply alone. This is for replies that are costly to produce.
+   * Returns the cached reply, and starts a request if the URL is new. `name` is the cache key: when the URL under a
+   * name changes, the old reply is returned until the new reply arrives. `refresh` does not repeat a request that is
+   * younger than `maxAgeMs`, which is meant for requests that are costly for the gateway.
    */
   readonly load = <Reply>(name: string, path: string, query?: Query, maxAgeMs = 0): Loaded<Reply> => {
     const url = urlOf(path, query);
@@ -49,7 +50,7 @@ export class Loader {
     return slot.result as Loaded<Reply>;
   };
 
-  /** Asks again for everything that the current view shows. */
+  /** Repeats the requests of the current view, except those that are in flight or younger than their `maxAgeMs`. */
   refresh(): void {
     for (const slot of this.#slots.values()) {
       const isDue = slot.result.error !== undefined || performance.now() - slot.requestedAtMs >= slot.maxAgeMs;

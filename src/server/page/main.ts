@@ -1,4 +1,6 @@
-/** Starts the status page: refreshes the gateway's status, draws the view that the address names, and handles input. */
+/**
+ * Starts the status page: polls the gateway's status, draws the view that the URL fragment names, and handles input.
+ */
 import { formatElapsed } from "../../model/format.js";
 import type { Labels } from "../../model/metric.js";
 import { pageLink } from "../../model/page-links.js";
@@ -25,11 +27,14 @@ import { queueView } from "./views/queue.js";
 import { silencesView } from "./views/silences.js";
 
 const REFRESH_MS = { min: 1000, max: 5000 };
-/** A tab in the background refreshes this many times more slowly, and only to keep its title current. */
+/** A browser tab in the background refreshes this many times more slowly, and only to keep the tab's title current. */
 const HIDDEN_SLOWDOWN = 6;
 const TYPING_PAUSE_MS = 150;
 
-/** Each view, and the entry of the menu that it belongs to. */
+/**
+ * The page's views by their name in the URL fragment. `tab` is the navigation entry that is highlighted while the view
+ * is open.
+ */
 const VIEWS = new Map<string, { draw: View; tab: string }>([
   ["overview", { draw: overviewView, tab: "Overview" }],
   ["queues", { draw: queuesView, tab: "Queues" }],
@@ -53,9 +58,12 @@ let loader = new Loader(drawSoon);
 let expansions = new Map<string, number>();
 let latest: (Pick<ViewContext, "status" | "resources" | "problems"> & { answeredAtMs: number }) | undefined;
 let statusError: RequestError | undefined;
-/** Why the user's last click had no effect. */
+/** The error message to show if the user's last action, such as ending a silence, failed. */
 let actionError: string | undefined;
-/** The section to keep in view while the parts above it load, until the user scrolls or types. */
+/**
+ * The id of the section that the URL names. The page keeps scrolling to it while the content above loads, until the
+ * user scrolls or types.
+ */
 let sectionToShow = route.section;
 const timers = { refresh: 0, typing: 0, drawing: 0 };
 let statusRequests = 0;
@@ -80,7 +88,7 @@ async function refresh(): Promise<void> {
   draw();
 }
 
-/** Replies that arrive together are drawn together. */
+/** Redraws the page after a short delay, so that replies that arrive together cause only one redraw. */
 function drawSoon(): void {
   timers.drawing ||= window.setTimeout(draw, 15);
 }
@@ -141,7 +149,10 @@ function reloadBanner({ reloadError }: PageStatus): Content {
   return reloadError && warning(intro, element("span.verbatim", prose(asSentence(reloadError.message))));
 }
 
-/** Views of a list stay the same page when their filters change. Other views are a new page for each address. */
+/**
+ * A value that changes when the user has moved to another page, and not merely changed a list's filters. Each queue,
+ * incident and broker counts as a page of its own.
+ */
 function pageIdentity(): unknown {
   return ["queue", "incident", "broker"].includes(route.view) ? [route.view, route.parameters] : route.view;
 }
@@ -155,11 +166,12 @@ function navigate(): void {
   if (isNewPage) [loader, expansions] = [new Loader(drawSoon), new Map<string, number>()];
   draw();
   if (!sectionToShow && (isNewPage || route.parameters.after !== before.after)) scrollTo(0, 0);
-  // The link that was followed is gone, so the keyboard starts again at the top of the new view.
+  // The link that had the keyboard focus has been removed with the old view, so the focus moves to the top of the new
+  // view.
   if (isNewPage && document.activeElement === document.body) byId("view").focus({ preventScroll: true });
 }
 
-/** Changes the address without a new entry in the browser's history. */
+/** Changes the URL fragment and redraws the page, without adding an entry to the browser's history. */
 function replaceAddress(hash: string): void {
   history.replaceState(null, "", hash);
   navigate();
@@ -173,7 +185,9 @@ function silence(labels: Labels): void {
   openSilenceForm({ labels, openAlerts, now, onAdded: () => refreshIn(0) });
 }
 
-/** Notifications link to `#silence?filter=LABELS`. */
+/**
+ * Opens the form for a new silence when the URL is `#silence?filter=LABELS`. Alert notifications contain such links.
+ */
 function openLinkedSilenceForm(): void {
   const { filter = "" } = route.parameters;
   replaceAddress("#silences");

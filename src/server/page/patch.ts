@@ -1,7 +1,10 @@
 /** Updates the page by changing only what differs, so that selected text, focus, scroll and open lists survive. */
 import { element, type Content } from "./dom.js";
 
-/** A custom element that draws its own content from `settings`. An update gives it new settings and leaves it in place. */
+/**
+ * A custom element, such as a chart, that draws its own content from `settings`. A refresh of the page passes it the
+ * new settings, and does not touch its children.
+ */
 export abstract class Widget<Settings> extends HTMLElement {
   settings!: Settings;
   abstract draw(settings: Settings): void;
@@ -20,7 +23,10 @@ export function showIn(parent: Element, ...children: Content[]): void {
   patchChildren(parent, element("div", children));
 }
 
-/** A child without a key is identified by its tag, its first class and its position among the children like it. */
+/**
+ * Maps a node's children by a key that matches them between refreshes. A child without `data-key` is identified by its
+ * tag, its first class, and its position among the siblings with that tag and class.
+ */
 function childrenByKey(parent: Node): Map<string, ChildNode> {
   const counts = new Map<string, number>();
   return new Map(
@@ -39,7 +45,8 @@ function patchChildren(target: Element, model: Element): void {
   let next = target.firstChild;
   for (const [key, fresh] of wanted) {
     const kept = present.get(key);
-    // A node that is moved loses its focus and selection. So the nodes before it are removed, and inserted again later.
+    // Moving a DOM node loses its focus and text selection. So a node that has either stays where it is, and the
+    // siblings before it are removed and inserted again later.
     while (next && kept && next !== kept && hasFocusOrSelection(kept)) {
       const ahead: ChildNode = next;
       next = next.nextSibling;
@@ -68,12 +75,15 @@ function patchElement(target: Element, model: Element): void {
   }
   const { value } = model as HTMLInputElement;
   patchChildren(target, model);
-  // A field that has the focus holds what the user is typing or choosing, which is newer than the model.
+  // The value of a focused form field is not overwritten, because the user may be typing or choosing in it.
   const isField = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
   if (isField && target !== document.activeElement) target.value = value;
 }
 
-/** Replaces only the characters that differ. It inserts before it deletes, which keeps a selection that ends there. */
+/**
+ * Updates a text node by replacing only the characters that differ. Inserting before deleting preserves a text
+ * selection that ends at the changed characters.
+ */
 function patchText(target: Text, text: string): void {
   const { data: old } = target;
   if (old === text) return;

@@ -7,28 +7,31 @@ import { counted } from "./format.js";
 import { clusterOf, isBroker, nameOf, type Resource } from "./resources.js";
 
 /**
- * In order of urgency. `watching` is a pending alert on a trend that comes and goes on healthy brokers. Alerts that
- * are `inhibited` have their cause in another alert.
+ * The levels of a problem on the status page, the most urgent first. `watching` is a pending alert whose condition also
+ * comes and goes on healthy brokers. `inhibited` is an alert that another alert has caused.
  */
 export const LEVELS = ["critical", "warning", "pending", "notice", "silenced", "watching", "inhibited"] as const;
 export type Level = (typeof LEVELS)[number];
 
-/** A check that is pending or firing for one subject, with the resource that it was found on. */
+/** A pending or firing alert, with the broker, host or scrape target on which it was raised. */
 export type Alert = CheckResult & { readonly resource: Resource; readonly level: Level };
 
-/** One check on one node or cluster, or one thing that the gateway fails to do. */
+/**
+ * One card in the page's list of problems. It holds the alerts of one check on one node or cluster, or one failure of
+ * the gateway, such as a failing export.
+ */
 export interface ProblemCard {
-  /** Stays the same while the problem lasts, whatever its level. */
+  /** The card's id, which stays the same while the problem lasts, even when a pending alert starts to fire. */
   readonly id: string;
   /** The most urgent level among `alerts`. */
   level: Level;
   readonly title: string;
-  /** The names of the nodes, exporters or peers concerned. */
+  /** The names of the broker nodes, exporters, notifiers or other gateways that have the problem. */
   readonly where: string[];
-  /** The keys of the resources concerned. */
+  /** The `key` in `/api/status` of each broker, host or scrape target that has the problem. */
   readonly resourceKeys: string[];
   readonly alerts: Alert[];
-  /** The alerts and failures that this problem causes, which are listed under it. */
+  /** The alerts and failures that this problem causes. The page lists them inside this card. */
   readonly effects: ProblemCard[];
   readonly failure?: Problem;
 }
@@ -48,7 +51,10 @@ export function alertsOf(resource: Resource): Alert[] {
   return open.map((check) => ({ ...check, resource, level: levelOf(check) }));
 }
 
-/** A failing collection or delivery has a card at once, well before the check that watches it fires. */
+/**
+ * Builds the page's list of problems. A failing scrape, export or notification gets a card at once, without waiting for
+ * an alert about it to fire.
+ */
 export function problemsOf(status: PageStatus, resources: readonly Resource[]): ProblemCard[] {
   const failing = (title: string, where: string, failure: Problem | undefined): ProblemCard[] =>
     failure ? [failureCard(title, where, [], failure)] : [];
@@ -105,7 +111,10 @@ function failureCard(title: string, where: string, resourceKeys: string[], failu
   return { id, level: "warning", title, where: [where], resourceKeys, alerts: [], effects: [], failure };
 }
 
-/** Endpoints that fail with the same error code, as all do when their broker is down, share one card. */
+/**
+ * Builds the cards for one target's scrape errors and warnings. Endpoints that fail with the same error code, as all do
+ * when their broker is down, share one card.
+ */
 function collectionCards(resource: Resource): ProblemCard[] {
   const card = (title: string, failure: Problem): ProblemCard =>
     failureCard(title, nameOf(resource), [resource.key], failure);
@@ -122,7 +131,10 @@ function collectionCards(resource: Resource): ProblemCard[] {
   return [...failures, ...warnings];
 }
 
-/** The most urgent level and a count, such as "1 critical, 2 warnings". `undefined` if nothing is worth counting. */
+/**
+ * Counts the problems by level, as in "1 critical, 2 warnings", and gives the most urgent level. Pending alerts that
+ * also come and go on healthy brokers are not counted. Returns `undefined` if the count is zero.
+ */
 export function tallyOf(cards: readonly ProblemCard[]): { level: Level; text: string } | undefined {
   const counts = LEVELS.filter((level) => level !== "watching")
     .map((level) => ({ level, count: cards.filter((card) => card.level === level).length }))

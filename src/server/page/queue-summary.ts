@@ -1,18 +1,27 @@
-/** Writes the sentence at the top of a queue's page. It states only figures that are known. */
+/** Writes the summary at the top of a queue's page. The summary leaves out any rate or time that is unknown. */
 import { formatElapsed } from "../../model/format.js";
 import type { QueueDetail } from "../page-api/queue-detail.js";
 import type { QueueRow } from "../page-api/queue-row.js";
 import { amount, counted, whole } from "./format.js";
 
-/** A backlog is called rising or falling if it changes by more than this share of the faster of its two rates. */
+/**
+ * The summary calls a queue's depth rising or falling if its growth rate exceeds this fraction of the arrival rate or
+ * the consumption rate, whichever is higher.
+ */
 const TREND_SHARE = 0.05;
 /** Below this waiting time, a queue whose backlog is not rising is said to keep up. */
 const KEEPING_UP_SECONDS = 5;
 
-/** A broker's statistics lag by several seconds, which is a large part of a waiting time below this. */
+/**
+ * A waiting time below this many seconds is shown as "at least", because a broker's statistics lag by several seconds,
+ * which is a large part of so short a time.
+ */
 const ROUGH_WAIT_SECONDS = 30;
 
-/** A queue that grows too slowly to be called rising has its fill time stated only if that is below this. */
+/**
+ * For a queue that grows only slowly, the summary says "Full in …" only if the queue will be full within this many
+ * seconds.
+ */
 const SOON_SECONDS = 3600;
 
 const STATE_SENTENCES: Record<string, string> = {
@@ -24,7 +33,10 @@ const STATE_SENTENCES: Record<string, string> = {
 
 export type SummaryFigures = Omit<QueueDetail, "history" | "alerts">;
 
-/** Such as "Messages wait 4 min and rising: 6 arrive a second and 2 are consumed. Full in 25 min." */
+/**
+ * Describes a queue's state in words, such as "Messages wait 4 min and rising: 6 arrive a second and 2 are consumed.
+ * Full in 25 min."
+ */
 export function queueSummary(queue: SummaryFigures): string {
   if (queue.staleSinceMs !== undefined)
     return `The current state is not known. The queue held ${counted(queue.depth, "message")} when it was last seen.`;
@@ -33,7 +45,10 @@ export function queueSummary(queue: SummaryFigures): string {
   return [...parts, outlookOf(queue), ...lossesOf(queue), usageOf(queue)].filter(Boolean).join(" ");
 }
 
-/** The waiting time is always a lower bound. This tells whether the true time may be much longer. */
+/**
+ * Whether messages may have waited much longer than `waitSeconds`, which is only a lower bound. The page then says "at
+ * least".
+ */
 export function isWaitRough({ waitSeconds = 0, mayHaveWaitedLonger }: QueueRow): boolean {
   return mayHaveWaitedLonger === true || waitSeconds < ROUGH_WAIT_SECONDS;
 }
@@ -49,7 +64,8 @@ function backlogOf(queue: SummaryFigures): string {
   const trend = trendOf(queue);
   if (queue.usage === "stream") return `The stream holds ${counted(depth, "message")}`;
   if (depth === 0) return consumeRate ? "The queue keeps up, and is empty" : "The queue is empty";
-  // The waiting time is a lower bound, so the backlog must also be small for the rate at which it is consumed.
+  // The estimated waiting time may be too low. So the summary says "keeps up" only if consumers would also clear the
+  // ready messages within a few seconds.
   const isPrompt = Math.max(waitSeconds ?? 0, (ready ?? depth) / (consumeRate ?? 0)) < KEEPING_UP_SECONDS;
   if (isPrompt && trend !== "rising") return "The queue keeps up";
   if (ready === 0)
@@ -67,11 +83,12 @@ function backlogOf(queue: SummaryFigures): string {
   return trend === "falling" ? `${wait}, and the backlog is shrinking` : wait;
 }
 
-/** Such as "6 arrive a second and 2 are consumed". */
+/** Describes the arrival and consumption rates, such as "6 arrive a second and 2 are consumed". */
 function flowOf({ arrivalRate, consumeRate, consumers, depth, usage }: SummaryFigures): string {
   const lacksConsumers = consumers === 0 && depth > 0 && usage !== "stream";
   if (arrivalRate === 0 && consumeRate === 0 && !lacksConsumers) return "nothing arrives and nothing is consumed";
-  // One unit serves both rates, so that they can be compared. Slow queues are easier to read by the minute.
+  // Both rates are written in the same unit, so that they can be compared. For a slow queue, the unit is messages a
+  // minute.
   const [unit, factor] = Math.max(arrivalRate ?? 0, consumeRate ?? 0) < 0.5 ? ["minute", 60] : ["second", 1];
   const count = (rate: number, one: string, many: string): string =>
     `${amount(rate * factor)} ${amount(rate * factor) === "1" ? one : many}`;
@@ -109,7 +126,10 @@ function lossesOf({ rates, usage }: SummaryFigures): (string | false)[] {
   ];
 }
 
-/** Explains a backlog that is intended. */
+/**
+ * Returns a sentence for a queue in which messages are meant to wait: a delay queue, a dead-letter queue, or a queue
+ * that is emptied in batches.
+ */
 function usageOf({ usage, depth, usualConsumeGapSeconds: gap }: SummaryFigures): string | undefined {
   if (depth === 0) return undefined;
   if (usage === "delay") return "This is a delay queue, whose messages are meant to wait for their TTL.";

@@ -1,4 +1,4 @@
-/** The brokers, hosts and scrapes of this gateway and of its peers, as one list. */
+/** Merges the brokers, hosts and scrape targets of this gateway and of the other gateways in `peers` into one list. */
 import type { CheckResult } from "../../checks/result.js";
 import type { PageStatus } from "../page-api/status.js";
 
@@ -8,13 +8,16 @@ const PRODUCT_NAMES: Record<string, string> = { lavinmq: "LavinMQ", rabbitmq: "R
 const BUILT_IN_NAMES: Record<string, string> = { host: "Host", gateway: "Gateway" };
 
 export interface Resource extends Omit<PeerStatus["resources"][number], "checks"> {
-  /** Without the checks that pass. */
+  /** The results of the checks on this broker, host or scrape target, except the checks that pass. */
   readonly checks: readonly CheckResult[];
-  /** The other gateway that watches this resource. Absent for this gateway's own resources. */
+  /** The other gateway that collects from this broker, host or scrape target. Absent if this gateway does so itself. */
   readonly peer?: PeerStatus;
 }
 
-/** A broker that two gateways watch is listed once. A silent peer's resources have no checks, since those are unknown. */
+/**
+ * Lists the brokers, hosts and scrape targets of all gateways, each once even if two gateways watch it. If another
+ * gateway does not answer, its entries are listed without check results, because the last results may be out of date.
+ */
 export function resourcesOf({ resources, peers }: PageStatus): Resource[] {
   const silentLast = peers.toSorted((a, b) => Number(b.ok ?? 0) - Number(a.ok ?? 0));
   const ofPeers = silentLast.flatMap((peer) =>
@@ -44,7 +47,7 @@ export function nameOf(resource: Resource): string {
   return builtIn === undefined ? resource.service : resource.peer ? `${builtIn} ${resource.instance}` : builtIn;
 }
 
-/** Whether the broker does not answer, or the gateway that watches it does not. */
+/** True if the broker does not answer its gateway, or if that gateway does not answer this one. */
 export function isSilent(resource: Resource): boolean {
   return resource.peer?.ok === false || (isBroker(resource) && resource.endpoints[0]?.ok === false);
 }

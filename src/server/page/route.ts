@@ -7,7 +7,9 @@ export interface Route {
   readonly section?: string;
 }
 
-/** The view that shows each section. */
+/**
+ * Maps the id of each section that a link can scroll to, such as `#exporters`, to the view that contains the section.
+ */
 const SECTION_VIEWS = new Map([
   ["problems", "overview"],
   ["brokers", "overview"],

@@ -14,7 +14,7 @@ const field = (name: string): HTMLInputElement => form.elements.namedItem(name) 
 export interface SilenceRequest {
   /** The labels to offer as matchers. */
   readonly labels: Labels;
-  /** The labels of the open alerts, to count those that the silence would cover. */
+  /** The labels of each pending or firing alert. The form uses them to say how many alerts the silence would match. */
   readonly openAlerts: readonly Labels[];
   /** The gateway's clock, so that a browser whose clock is wrong still silences for the chosen time. */
   readonly now: () => number;
@@ -71,7 +71,10 @@ export function openSilenceForm({ labels, openAlerts, now, onAdded }: SilenceReq
   field("comment").focus();
 }
 
-/** Reads the name that this browser last used, after saving `author` if it is given. */
+/**
+ * Returns the name that was last entered as a silence's author in this browser. If `author` is given, it is saved
+ * first.
+ */
 function rememberedAuthor(author?: string): string {
   try {
     if (author !== undefined) localStorage.setItem(AUTHOR_KEY, author);

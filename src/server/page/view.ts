@@ -14,12 +14,12 @@ export interface ViewContext {
   readonly nowMs: number;
   readonly parameters: Route["parameters"];
   readonly load: Loader["load"];
-  /** The ids of the lists for which the user has clicked "Show more", and how often. */
+  /** For each list's id, how many times the user has clicked the list's "Show more" button. */
   readonly expansions: ReadonlyMap<string, number>;
 }
 
 export interface ViewResult {
-  /** For the browser's tab. The overview's is the state of the whole system. */
+  /** The title for the browser's tab. The overview uses the count of problems as its title. */
   readonly title: string;
   readonly content: Content;
 }

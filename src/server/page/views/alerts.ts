@@ -1,4 +1,7 @@
-/** The cards that say what is wrong, who is behind it and what to do, and the list of checks that cannot be evaluated. */
+/**
+ * Draws the cards that say what is wrong, which client causes it and what to do, and the list of checks that cannot be
+ * evaluated.
+ */
 import { accusationOf, type Culprit } from "../../../model/culprit.js";
 import { formatElapsed } from "../../../model/format.js";
 import { incidentLink } from "../../../model/page-links.js";
@@ -16,7 +19,8 @@ const BADGE_TEXTS: Partial<Record<Level, string>> = { watching: "pending", inhib
 
 export function problemList(context: ViewContext, cards: readonly ProblemCard[]): Content {
   const count = shownCount(context, "problems", SHOWN.cards);
-  // A failure to export or notify is always shown, because the page may be the only place that can tell of it.
+  // A card for a failed export or notification is shown even beyond the limit on cards, because the status page may be
+  // the only way to learn of that failure.
   const shown = cards.filter(
     ({ failure, resourceKeys }, index) => index < count || (failure && resourceKeys.length === 0),
   );
@@ -55,7 +59,10 @@ function cardView(context: ViewContext, card: ProblemCard): HTMLElement {
   return keyed(id, view);
 }
 
-/** What this problem causes. The gateway's own list of related alerts is used where it has one. */
+/**
+ * Lists the alerts and failures that a problem causes. An alert that the gateway already names in `related` is not
+ * listed twice.
+ */
 function effectsView({ alerts, effects }: ProblemCard): Content {
   const related = [...new Set(alerts.flatMap(({ related = [] }) => related))];
   const lines = effects.flatMap(({ title, where, alerts, failure }) => {
@@ -80,7 +87,8 @@ function alertView(context: ViewContext, alert: Alert, cardLevel: Level): HTMLEl
   const fires =
     untilFiringMs !== undefined &&
     (untilFiringMs < 1000 ? ", about to fire" : `, fires in ${formatElapsed(untilFiringMs)}`);
-  // A summary shortens long names, and does not mention every label.
+  // The alert's summary shortens long names and omits some labels, so the labels whose values it lacks are shown after
+  // it.
   const unmentioned = Object.entries(labels).filter(([key, value]) => key === "team" || !summary.includes(value));
   const href = queueHref(context, labels, resource);
   const matchers = alertLabels && Object.entries(alertLabels).filter(([key]) => key !== "severity");
@@ -134,7 +142,7 @@ function silencedView(context: ViewContext, ids: readonly string[]): Content {
   );
 }
 
-/** Who a client is, beside its name: "user mailer · 10.0.4.17:51234". */
+/** Shows a client's user and address, such as "user mailer · 10.0.4.17:51234". */
 export function clientDetails({ name, user, address }: Pick<Culprit, "name" | "user" | "address">): Content {
   return dotted(user && ["user ", element("bdi", user)], address && address !== name && element("bdi", address));
 }
@@ -152,7 +160,10 @@ export function culpritsView(culprits: readonly Culprit[]): Content {
   return culprits.length > 0 && element("div.aside-box.culprits", caption, element("ul", items));
 }
 
-/** Lists the checks that lack their input, with one line for each check and reason however many brokers share it. */
+/**
+ * Lists the checks that cannot be evaluated because their metrics are missing. Brokers on which the same check has the
+ * same reason share one line.
+ */
 export function unjudgedView(resources: readonly Resource[], passing?: number): Content {
   const reasons = new Map<string, { alert: string; summary: string; where: string[] }>();
   let count = 0;

@@ -1,4 +1,6 @@
-/** The audit: what is not failing yet but should be mended, by team and in order of risk. */
+/**
+ * The Audit view lists the risks found on the brokers, such as unused queues, by team and with the highest risk first.
+ */
 import type { MissingPeer } from "../../../alerting/peers/missing-peer.js";
 import type { AuditFinding, AuditReport } from "../../../audit/finding.js";
 import { formatElapsed } from "../../../model/format.js";
@@ -11,7 +13,7 @@ import { missingPeersView, pageHeading, queueHref, shownCount, showMore, whenLoa
 
 type AuditReply = AuditReport & { missingPeers: MissingPeer[] };
 
-/** An audit walks every queue, so it is repeated far less often than the rest of the page. */
+/** The gateway examines every queue to produce the audit, so the page requests it at most once a minute. */
 const MAX_AGE_MS = 60_000;
 const RISK_LEVELS = { high: "critical", medium: "warning", low: "unknown" };
 const IDLE_CHOICES = [
@@ -82,7 +84,10 @@ function observedView({ observed, idleMs }: AuditReport): Content {
   return texts.length > 0 && element("p.observed.quiet", `The gateway has observed ${texts.join("; ")}.`, caveat);
 }
 
-/** The findings of one kind, with each different remedy once. */
+/**
+ * Draws one card for the audit findings of one kind. Findings that have the same remedy are listed together, above a
+ * single copy of the remedy.
+ */
 function findingCard(context: ViewContext, id: string, findings: readonly AuditFinding[]): HTMLElement {
   const { finding, risk } = findings[0]!;
   const shown = findings.slice(0, shownCount(context, id, 5));

@@ -1,4 +1,4 @@
-/** The overview's row for each broker and for the host, and the page of one of them. */
+/** Draws the overview's row for each broker and for the host, and the detail page of a broker or host. */
 import type { Chart } from "../../../alerting/incidents/incident.js";
 import { pageLink } from "../../../model/page-links.js";
 import { chart, type ChartSettings } from "../chart.js";
@@ -15,7 +15,10 @@ import { pageHeading, warning, whenLoaded } from "./common.js";
 import { incidentList } from "./incidents.js";
 
 const PASSIVE_ROLES = ["follower", "standby", "monitor"];
-/** With more brokers than this, those in trouble come first, and the rest are listed without charts. */
+/**
+ * The overview draws charts for at most this many brokers. If there are more, the brokers with problems come first, and
+ * the rest are listed without charts.
+ */
 const MAX_CHARTED = 8;
 const HEALTH_ORDER = [...LEVELS, "unknown", "ok"];
 
@@ -116,7 +119,10 @@ function silenceOf({ nowMs }: ViewContext, { peer }: Resource): string {
   return `Its gateway at ${peer?.url} ${since}.`;
 }
 
-/** Such as "Leader since 09:29:43, took over from mq-1". For a node that does not answer, the role that it last had. */
+/**
+ * Says since when a node has had its role, such as "Leader since 09:29:43, took over from mq-1". Returns `undefined` if
+ * the current role is unknown, or if no change to that role was recorded.
+ */
 function tenureOf(context: ViewContext, resource: Resource): string | undefined {
   if (!isBroker(resource)) return undefined;
   const isCurrent = resource.role !== "unknown" && resource.peer?.ok !== false;

@@ -1,4 +1,4 @@
-/** The timeline of changes. */
+/** Draws the timeline of changes on the brokers, such as failovers, restarts and new bindings. */
 import type { MissingPeer } from "../../../alerting/peers/missing-peer.js";
 import type { TimelineEntry } from "../../../alerting/changes/change.js";
 import type { Query } from "../api.js";
@@ -39,7 +39,10 @@ const PERIODS = [
   ["24h", "Last 24 hours"],
   ["7d", "Last 7 days"],
 ] as const;
-/** A change that was found by comparing two lists shows both times if they are further apart than this. */
+/**
+ * The gateway detects some changes by comparing two polls of the broker. If the polls are further apart than this, the
+ * timeline also shows the earlier poll's time, as "happened after …".
+ */
 const UNCERTAIN_MS = 2 * 60_000;
 
 export function loadChanges({ load }: ViewContext, name: string, query: Query): Loaded<ChangesReply> {

@@ -8,7 +8,10 @@ import type { Loaded } from "../loader.js";
 import { clusterOf, isBroker, type Resource } from "../resources.js";
 import type { ViewContext } from "../view.js";
 
-/** Incidents and changes are gathered from every peer, so they are refreshed less often than the status may be. */
+/**
+ * The minimum time between two requests for the list of incidents or changes. Each such request is forwarded to all the
+ * other gateways, so it is costlier than a request for the status.
+ */
 export const HISTORY_MAX_AGE_MS = 2900;
 /** Each click on "Show more" makes a list this many times longer. */
 const EXPANSION_FACTOR = 5;
@@ -17,9 +20,13 @@ export function pageHeading(title: Content, ...below: Content[]): HTMLElement {
   return element("div.title", element("h1", title), below);
 }
 
-/** Shows a reply once it has arrived, and says so if it cannot be read or refreshed. */
+/**
+ * Draws a reply with `view` once the reply has arrived. Shows "Loading…" until then, and an error message if the
+ * request or a later refresh fails.
+ */
 export function whenLoaded<Reply>({ data, error }: Loaded<Reply>, view: (reply: Reply) => Content): Content {
-  // The banner at the top of the page already says when the gateway does not answer at all.
+  // A refresh that got no answer at all adds no warning here, because the banner at the top of the page already reports
+  // it.
   if (data !== undefined)
     return [error?.status !== undefined && warning(`This could not be updated: ${error.message}.`), view(data)];
   if (!error) return element("div.card.loading", emptyText("Loading…"));
@@ -31,7 +38,10 @@ export function warning(...content: Content[]): HTMLElement {
   return element("p.callout.warning", state("warning", content));
 }
 
-/** @param what Such as "incidents". */
+/**
+ * Warns that a list is incomplete, once for each other gateway that did not answer. `what` names the list's entries,
+ * such as "incidents".
+ */
 export function missingPeersView(peers: readonly MissingPeer[], what: string, nowMs: number): Content {
   return peers.map(({ url, nodes, silentSinceMs }) => {
     const since =
@@ -56,7 +66,10 @@ export function showMore(id: string, shown: number, total: number): Content {
   );
 }
 
-/** The address of the queue that the labels of an alert, a change or an audit finding name, if they name one. */
+/**
+ * Returns the link to the page of the queue that `labels` name, or `undefined` if they name no queue. The labels come
+ * from an alert, a change or an audit finding.
+ */
 export function queueHref({ resources, parameters }: ViewContext, labels: Labels, on?: Resource): string | undefined {
   const { vhost, queue, queue_type: type, broker_node: node, broker_cluster: cluster } = labels;
   if (vhost === undefined || queue === undefined) return undefined;
@@ -77,7 +90,7 @@ export function queueHref({ resources, parameters }: ViewContext, labels: Labels
   });
 }
 
-/** Such as "team payments". */
+/** Shows a label's name and value, such as "team payments". */
 export function labelView(key: string, value: string, href?: string): HTMLElement {
   return element("span.label", `${key} `, href ? link(href, name(value)) : name(value));
 }

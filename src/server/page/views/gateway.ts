@@ -1,4 +1,7 @@
-/** The gateway's own work: its exporters, notifiers, peers and sources. */
+/**
+ * The Gateway view shows the state of the gateway's exporters and notifiers, of the other gateways, and of the
+ * endpoints that it scrapes.
+ */
 import type { Problem } from "../../../model/errors.js";
 import { formatElapsed } from "../../../model/format.js";
 import { isInformational } from "../../../model/informational.js";
@@ -30,7 +33,7 @@ function problemView({ code, message, hint }: Problem): Content {
   ];
 }
 
-/** The state of an exporter or a notifier. `detail` is its endpoint or its type. */
+/** Shows the state of an exporter or a notifier. `detail` is the exporter's URL or the notifier's type. */
 function destinationView(
   destination: { name: string; lastSuccessMs?: number; error?: Problem },
   detail: string,
@@ -131,7 +134,8 @@ function sourcesView(context: ViewContext): Content {
       .filter(({ derived, failures }) => !derived || failures > 0)
       .map((endpoint) => {
         const { ok, warnings } = endpoint;
-        // An endpoint with a long interval may not have been asked since its broker went down.
+        // An endpoint with a long scrape interval may not have been scraped since its broker went down, so its last
+        // success proves nothing.
         const isOutdated = ok === true && isSilent(resource);
         const level =
           ok === undefined || isOutdated ? "unknown" : ok && warnings.every(isInformational) ? "ok" : "warning";

@@ -23,10 +23,16 @@ import {
   whenLoaded,
 } from "./common.js";
 
-/** The times of an incident, or of one of the subjects that share an incident. */
+/**
+ * The start and end of an incident. If the incident covers several queues or nodes, each of them also has its own start
+ * and end.
+ */
 type Period = Pick<Outline, "startedMs" | "endedMs" | "end">;
 
-/** The colours of a timeline's dots, by the classes that changes use. */
+/**
+ * The CSS class that colours the dot of each kind of entry in an incident's timeline. The classes are borrowed from the
+ * Changes view.
+ */
 const STEP_TONES: Record<string, string> = { fired: "removed", ended: "added", change: "changed", role: "changed" };
 const END_TEXTS = { resolved: "Resolved", unwatched: "No longer watched", deleted: "Deleted" };
 
@@ -67,7 +73,10 @@ export function incidentList(context: ViewContext, filter: Query, initialCount: 
   );
 }
 
-/** Whether the gateway saw the fault end. Otherwise the fault lasted at least until it was last seen. */
+/**
+ * False if the gateway could not see when the fault ended, for example because it stopped watching the queue. The page
+ * then gives the duration as "at least".
+ */
 function isEndKnown({ end }: Period): boolean {
   return end === undefined || (end.reason !== "unwatched" && end.lastSeenMs === undefined);
 }

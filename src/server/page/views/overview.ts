@@ -1,4 +1,7 @@
-/** The first view: what is wrong, the brokers, and the newest few of each other list. */
+/**
+ * The overview is the status page's home view. It shows the current problems, the deepest queues, the brokers, and the
+ * latest changes, incidents and log events.
+ */
 import { dotted, element, emptyText, link, name, note, section, table, withAttributes, type Content } from "../dom.js";
 import { moment } from "../format.js";
 import { tallyOf } from "../problems.js";
@@ -13,7 +16,9 @@ import { deepestQueuesSection } from "./queue-list.js";
 
 const SHOWN = { changes: 5, incidents: 5, events: 12 };
 
-/** The state of everything in a few words, with the level that colours them. */
+/**
+ * The page's headline, such as "1 critical, 2 warnings" or "No problems found", and the level that chooses its colour.
+ */
 export function headlineOf({ status, problems }: ViewContext): { level: string; text: string } {
   const calm = status.ready
     ? { level: "ok", text: "No problems found" }

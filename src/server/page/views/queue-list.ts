@@ -14,7 +14,10 @@ import type { View, ViewContext } from "../view.js";
 import { pageHeading, warning, whenLoaded } from "./common.js";
 
 const OVERVIEW_LENGTH = 5;
-/** A search of very many queues costs the gateway tens of milliseconds, so the list is not refreshed more often. */
+/**
+ * The minimum time between two refreshes of the list of queues. Searching very many queues costs the gateway tens of
+ * milliseconds.
+ */
 const MAX_AGE_MS = 1900;
 
 const SORTS: Record<QueueSort, string> = {
@@ -45,7 +48,10 @@ export function alertsOfQueue(
     .sort(byUrgency);
 }
 
-/** @param showsSettings Whether to mention the queues that the configuration leaves out, or only failures. */
+/**
+ * Tells the user which queues cannot be shown, and why. Queues that a failure hides are always mentioned. Queues that
+ * the configuration leaves out are mentioned only if `showsSettings` is true.
+ */
 export function unseenView(unseen: readonly UnseenQueues[], showsSettings: boolean, nowMs: number): Content {
   return unseen.map(({ where, reason, isFailure, sinceMs }) => {
     const since = sinceMs !== undefined && ` It last answered at ${moment(nowMs, sinceMs)}.`;

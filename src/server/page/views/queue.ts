@@ -34,7 +34,10 @@ import { missingPeersView, pageHeading, shownCount, showMore, whenLoaded } from 
 import { incidentList } from "./incidents.js";
 import { alertsOfQueue, queueTable, unseenView } from "./queue-list.js";
 
-/** The gateway caches a queue's clients, so asking more often would bring nothing new. */
+/**
+ * The gateway caches a queue's list of clients, so the page would get nothing new by requesting it more often than
+ * this.
+ */
 const CLIENTS_MAX_AGE_MS = 4000;
 const SHOWN_CLIENTS = 10;
 
@@ -47,7 +50,7 @@ const USAGE_TEXTS: Record<string, string> = {
   standby: "Standby replica",
 };
 
-/** What the address says of the queue, or all that is known of it once it is found. */
+/** Identifies a queue: either by the parameters in the page's URL, or by the gateway's full record of the queue. */
 type QueueIdentity = Parameters<typeof alertsOfQueue>[1];
 
 export const queueView: View = (context) => {
@@ -63,7 +66,10 @@ export const queueView: View = (context) => {
   return { title: queueName, content: [!loaded.data && pageHeading(name(queueName)), whenLoaded(loaded, page)] };
 };
 
-/** A queue that is deleted or hidden still has its alerts, incidents and changes, which often say what became of it. */
+/**
+ * Draws the page of a queue that is deleted or cannot be read now. The page still lists the queue's alerts, incidents
+ * and changes, which often explain what happened to it.
+ */
 function missingQueuePage(context: ViewContext, asked: QueueIdentity, unseen: QueuePage["unseen"]): Content {
   const isHidden = unseen.some(({ isFailure }) => isFailure);
   const [title, text] = isHidden
@@ -165,14 +171,18 @@ function queuePage(context: ViewContext, queue: QueueDetail, unseen: QueuePage["
   ];
 }
 
-/** @param ownAlerts The queue's alerts as its own broker lists them, which includes those that the status leaves out. */
+/**
+ * Collects the alerts of one queue. `ownAlerts` is the complete list from `/api/page/queue`, which is needed because
+ * the status reply lists only the worst alerts of each check.
+ */
 function alertsOn({ resources }: ViewContext, queue: QueueIdentity, ownAlerts: QueueDetail["alerts"] = []): Alert[] {
   const own = resources
     .filter(({ key }) => key === queue.broker)
     .map((resource) => ({ ...resource, checks: ownAlerts }));
   const alerts = alertsOfQueue([...resources, ...own].flatMap(alertsOf), queue);
   const unique = new Map(alerts.toReversed().map((alert) => [JSON.stringify([alert.alert, alert.labels]), alert]));
-  // The count of omitted alerts is about other queues.
+  // `omitted` counts the alerts of other queues that the status reply left out, so it is not shown on this queue's
+  // page.
   return [...unique.values()].reverse().map((alert) => ({ ...alert, omitted: undefined }));
 }
 
@@ -183,7 +193,10 @@ function alertsView(context: ViewContext, alerts: readonly Alert[]): Content {
   );
 }
 
-/** Only an alert can accuse a client. A rate of 0 over a few seconds is normal for a consumer with long jobs. */
+/**
+ * Marks the clients that one of the queue's alerts names as its cause. A client's rate alone never marks it, because a
+ * rate of 0 over a few seconds is normal for a consumer with long jobs.
+ */
 function markCulprits(clients: QueueClients, alerts: readonly Alert[]): MarkedClients {
   const culprits = alerts.flatMap(({ culprits = [] }) => culprits);
   const marked = <Client extends QueueClient>(client: Client): Client & { isCulprit: boolean } => ({
@@ -193,7 +206,7 @@ function markCulprits(clients: QueueClients, alerts: readonly Alert[]): MarkedCl
   return { ...clients, publishers: clients.publishers.map(marked), consumers: clients.consumers.map(marked) };
 }
 
-/** Leaves out the changes to queues of the same name in other clusters. */
+/** Loads the recorded changes to one queue, without the changes to queues of the same name in other clusters. */
 function changesOf(context: ViewContext, { vhost, name, broker }: QueueIdentity): ReturnType<typeof loadChanges> {
   const loaded = loadChanges(context, "changes", { vhost, queue: name });
   const resource = context.resources.find(({ key }) => key === broker);
@@ -293,7 +306,8 @@ function clientSections(context: ViewContext, { data, error }: Loaded<MarkedClie
 function settingsView({ resources }: ViewContext, queue: QueueDetail): HTMLElement {
   const { team, limits, setup, usage, idleSeconds = 0, rates } = queue;
   const isLimited = limits?.maxLength !== undefined || limits?.maxBytes !== undefined;
-  // The broker names a replica by its Erlang node, and the rest of the page by the configured `node`.
+  // RabbitMQ names a replica by its Erlang node name. The page shows the `node` name from the gateway's configuration
+  // instead, as it does everywhere else.
   const nodeOf = (member: string): string =>
     resources.find((each) => each.nodeName === member && clusterOf(each) === queue.cluster)?.node ?? member;
   const others = setup?.members?.filter((member) => member !== setup.leader) ?? [];
@@ -342,7 +356,7 @@ function settingsView({ resources }: ViewContext, queue: QueueDetail): HTMLEleme
   );
 }
 
-/** A TTL is a setting, so it is written exactly: in the largest unit that divides it. */
+/** Writes a TTL in the largest unit that divides it evenly. A TTL is a configured value, so it must not be rounded. */
 function ttlText(seconds: number): string {
   const ms = Math.round(seconds * 1000);
   const [unit, size] = (

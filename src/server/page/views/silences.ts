@@ -6,7 +6,7 @@ import type { Loaded } from "../loader.js";
 import type { View, ViewContext } from "../view.js";
 import { pageHeading, shownCount, showMore, whenLoaded } from "./common.js";
 
-/** As Alertmanager's API v2 gives a silence. */
+/** A silence in the format of Alertmanager's API v2. */
 interface Silence {
   readonly id: string;
   readonly matchers: readonly { name: string; value: string; isRegex: boolean; isEqual?: boolean }[];
