@@ -25,7 +25,7 @@ interface Batch {
 }
 
 export class Schedule {
-  #batchs: Batch[] = [];
+  #batches: Batch[] = [];
 
   constructor(
     private readonly clock: Clock,
@@ -57,11 +57,11 @@ export class Schedule {
   }
 
   remove(runners: readonly Runner[]): void {
-    for (const batch of this.#batchs) {
+    for (const batch of this.#batches) {
       for (const runner of runners) batch.runners.delete(runner);
       if (batch.runners.size === 0) clearInterval(batch.timer);
     }
-    this.#batchs = this.#batchs.filter(({ runners }) => runners.size > 0);
+    this.#batches = this.#batches.filter(({ runners }) => runners.size > 0);
   }
 
   /** Makes every request of these targets once, now, whether or not it is due. */
@@ -71,8 +71,8 @@ export class Schedule {
   }
 
   #batchFor(intervalMs: number): Batch {
-    let batch = this.#batchs.find((each) => each.intervalMs === intervalMs && each.runners.size < BATCH_SIZE);
-    if (!batch) this.#batchs.push((batch = { intervalMs, runners: new Set() }));
+    let batch = this.#batches.find((each) => each.intervalMs === intervalMs && each.runners.size < BATCH_SIZE);
+    if (!batch) this.#batches.push((batch = { intervalMs, runners: new Set() }));
     return batch;
   }
 

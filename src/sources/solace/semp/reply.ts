@@ -80,10 +80,10 @@ const ERROR_ELEMENTS = [
 export async function readReply(xml: Chunks, request: Request, objects?: ElementStream): Promise<Reply> {
   const { command, root: subject } = request;
   const unreadable = (words: string): SempError => new SempError({ code: "SEMP_BAD_REPLY", command, words });
-  const stream = objects && {
+  const stream: ElementStream | undefined = objects && {
     path: `rpc-reply/rpc/show/${subject}/${objects.path}`,
     take: objects.take,
-    layouts: templatesOf(`${subject}/${objects.path} ${request.mode}`),
+    templates: templatesOf(`${subject}/${objects.path} ${request.mode}`),
   };
   const document = await parseXml(xml, stream).catch((error: unknown) => {
     throw error instanceof MalformedXml ? unreadable(`its XML cannot be read (${error.message})`) : error;
