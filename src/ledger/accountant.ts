@@ -1,4 +1,7 @@
-/** Enters each reading of a queue's counters into its records, and decides what became of the messages that are missing. */
+/**
+ * Compares a queue's counters with its depth after each poll of the broker, and decides why messages left the queue
+ * without being counted: by expiry, overflow, rejection or a purge.
+ */
 import { backlog, noteProgress } from "./backlog.js";
 import {
   addReading,
@@ -21,10 +24,13 @@ import { addToCurrent, advanceRecent, recent, recentConsumed } from "./recent.js
 import { isFull, type Settings } from "./settings.js";
 import { updateWaitTime } from "./wait-time.js";
 
-/** Is told of messages of the selected queue that were lost or refused, for the exported counters. */
+/** Called when the current queue has lost or refused messages, so that the exported counters can be increased. */
 export type LossListener = (cause: Cause | "refused", count: number, isDeadLettered: boolean) => void;
 
-/** Where the broker gives no totals to compare with, a fall of up to this many messages is not taken for a purge. */
+/**
+ * When the broker has no total of expired messages to compare with, a queue that is suddenly emptied of up to this many
+ * messages is not assumed to have been purged.
+ */
 const SMALL_FALL = 10;
 
 export class Accountant {
@@ -34,7 +40,7 @@ export class Accountant {
     private readonly onLoss: LossListener,
   ) {}
 
-  /** Takes the first reading of the selected queue, or the first after its counters were reset. */
+  /** Handles the first sample of the current queue's counters, or the first sample after the broker reset them. */
   start(settings: Settings, missesArrivals: boolean): void {
     this.pools.closeBalance();
     queue.flags &= ~FLAGS.atRest;
@@ -46,7 +52,7 @@ export class Accountant {
     this.#updateWaitTime(settings);
   }
 
-  /** Takes a further reading of the selected queue. */
+  /** Handles each later sample of the current queue's counters, which can be compared with the previous sample. */
   continue(settings: Settings): void {
     const countedLosses = (rise.expired || 0) + (rise.exhausted || 0) + (rise.overflowed || 0) + (rise.deleted || 0);
     const hasTraffic = rise.published > 0 || rise.consumed > 0 || rise.delivered > 0 || rise.refused > 0;
@@ -75,7 +81,7 @@ export class Accountant {
     this.#noteCircumstances(settings, readyBefore, waitBefore);
     this.#noteProgress();
     const endsStep = reading.time - balance.stepTime >= minStepSeconds();
-    // A stream keeps what has been read, and may have many readers, so it has no balance.
+    // A stream keeps messages after they are read, and may have many readers, so its depth cannot reveal lost messages.
     if (endsStep && settings.keeps !== "stream") this.#settle(settings);
     this.#updateWaitTime(settings);
     if (endsStep) endStep();
@@ -91,7 +97,8 @@ export class Accountant {
   #open(time: number, depth: number, unacked: number, settings: Settings): void {
     queue.balance = this.pools.balances.add();
     startBalance(time, depth, unacked, reading.delay === 0 || has(FLAGS.atRest));
-    // The same broker that counts refused publishes counts only what channels publish, and so misses dead letters.
+    // RabbitMQ, which includes refused publishes in its publish counter, counts only what channels publish. The counter
+    // therefore misses messages that are dead-lettered into the queue.
     if (settings.isDeadLetterTarget && reading.publishedIncludesRefused) balance.missesArrivals = 1;
   }
 
@@ -139,7 +146,10 @@ export class Accountant {
     balance.showsProgress = Number(showsProgress);
   }
 
-  /** Notes the signs that tell, when a loss is booked a step or two later, what caused it. */
+  /**
+   * Records when the queue was suddenly emptied, was at its length limit, or had a message near its TTL. A loss is only
+   * confirmed a few samples later, and these times then show its cause.
+   */
   #noteCircumstances(settings: Settings, readyBefore: number, waitBefore: number): void {
     const { time, ready, in: arrivals } = balance;
     const fall = Math.max(readyBefore, balance.stepReady) - ready;
@@ -183,7 +193,8 @@ export class Accountant {
       bookArrivals(-missing);
       this.#markRecent();
       recent.arrived -= missing;
-      // A few may be only the correction of a loss that was booked twice.
+      // A few uncounted arrivals may only correct a loss that was recorded twice. The publish counter is taken to be
+      // incomplete only when they exceed 5% of all arrivals.
       if ((balance.uncounted -= missing) > balance.arrived / 20) balance.missesArrivals = 1;
       return noteArrival(reading.time);
     }
@@ -199,7 +210,10 @@ export class Accountant {
     if (missing > 0) this.#bookHeadLoss(missing, settings);
   }
 
-  /** The losses of the node that no queue has been charged with, of the causes that this queue is at. */
+  /**
+   * How many messages the node has lost to overflow or expiry that are not yet attributed to any queue. Overflow counts
+   * only if this queue is at its length limit, and expiry only if its messages are reaching their TTL.
+   */
   #confirmedLosses({ maxLength, refusesWhenFull }: Settings): number {
     const { expired, overflowed } = this.node;
     const isAtLimit = !refusesWhenFull && Math.min(balance.ready, balance.stepReady) >= maxLength && overflowed.isKnown;
@@ -207,7 +221,10 @@ export class Accountant {
     return (isAtLimit ? overflowed.unassigned : 0) + (isAtTtl ? expired.unassigned : 0);
   }
 
-  /** Returns how many of the missing messages were consumed. */
+  /**
+   * Records messages that left the queue uncounted as consumed, if they may have gone to a consumer that the broker
+   * does not count. Returns how many were recorded.
+   */
   #bookUncountedConsumption(missing: number): number {
     if (
       balance.missesConsumption &&
@@ -216,7 +233,8 @@ export class Accountant {
       bookDepartures(missing);
       return missing;
     }
-    // LavinMQ counts a `basic.get` without acknowledgement even if it finds nothing, so it is not in `consumed`.
+    // LavinMQ counts a `basic.get` without acknowledgement even if the queue is empty, so such fetches are left out of
+    // the `consumed` counter and are inferred here.
     const fetched = recent.delivered > 0 || balance.lastOut > 0 ? 0 : Math.min(missing, recent.polls - recent.consumed);
     if (!(fetched > 0)) return 0;
     bookDepartures(fetched);
@@ -226,13 +244,17 @@ export class Accountant {
     return fetched;
   }
 
-  /** Books deliveries that ended with neither an acknowledgement nor a requeue. Returns how many the evidence allows. */
+  /**
+   * Records deliveries that were neither acknowledged nor requeued as rejected, or as having reached the delivery
+   * limit. Returns how many were recorded, which is at most what the broker's own totals allow.
+   */
   #bookRejections(count: number, settings: Settings): number {
     const { node } = this;
     const possible =
       rise.rejected >= 0 ? Math.min(count, recent.rejections - recent.rejected - recent.exhausted) : count;
     if (!(possible > 0)) return 0;
-    // A message reaches the delivery limit only by being redelivered that often.
+    // A message reaches the delivery limit only after `limit` redeliveries, so the redelivery count caps how many can
+    // have reached it.
     const limit = settings.deliveryLimit;
     const byRedeliveries = limit === 0 ? Infinity : Math.ceil(recent.redelivered / limit) - recent.exhausted;
     const isProven = node.exhausted.isKnown || recent.redelivered >= limit;
@@ -245,14 +267,17 @@ export class Accountant {
     return exhausted + rejected;
   }
 
-  /** Books messages that were never delivered, to the cause that the queue's settings and its node's totals allow. */
+  /**
+   * Attributes messages that left the queue undelivered to expiry, overflow or refusal, as far as the queue's settings
+   * and the node's totals allow. The rest is recorded as unexplained.
+   */
   #bookHeadLoss(missing: number, settings: Settings): void {
     const { node } = this;
     const isDeadLettered = settings.deadLetterTarget === "present";
     const wasEmptied = isLately(balance.emptiedTime);
     const isDue = isLately(balance.dueTime);
     const isFullNow = isFull(settings, balance.stepReady, queue.backlog ? backlog.bytes : NaN);
-    // A limit only keeps the depth from rising, so it does not explain the messages by which the depth fell.
+    // A length limit only keeps the depth from rising, so overflow cannot explain the messages by which the depth fell.
     const fallen = wasEmptied ? Math.min(missing, balance.emptiedBy) : 0;
     const overflowable = isLately(balance.fullTime) ? missing - fallen : 0;
     const mayExpire = Number.isNaN(rise.expired) && (isDue || this.#mayExpireEarly(settings, wasEmptied, missing));
@@ -283,7 +308,7 @@ export class Accountant {
     if (missing > 0) balance.lossTime = reading.time;
   }
 
-  /** Whether messages may have expired though the queue's own TTL is not known to be reached. */
+  /** Whether missing messages may have expired, although no message is known to have reached the queue's own TTL. */
   #mayExpireEarly({ messageTtlSeconds, deadLetterTarget }: Settings, wasEmptied: boolean, missing: number): boolean {
     const { expired } = this.node;
     if (messageTtlSeconds < Infinity && (balance.isWaitFromStart || balance.isBlind) && !wasEmptied) return true;
@@ -319,7 +344,8 @@ export class Accountant {
     const hasUnknownSettings = !reading.knowsSettings && node.expired.recentRise + node.overflowed.recentRise > 0;
     const mayBeLosing = mayExpire || mayDrop || isConsumedUnseen || isLately(balance.lossTime);
     const hasTtl = settings.messageTtlSeconds < Infinity && node.expired.recentRise > 0;
-    // A blind queue has no waiting time by which to tell that its TTL is near.
+    // When both arrivals and departures are uncounted, the age of the oldest message is unknown. Expiry must then be
+    // assumed for as long as the queue has a TTL and the node reports expired messages.
     const staysBlind = balance.isBlind === 1 && hasTtl;
     balance.isBlind = Number(
       balance.missesArrivals === 1 &&

@@ -1,9 +1,9 @@
 /**
  * Checkpoints of a queue's arrival count, from which the age of its oldest message follows. Messages are numbered in
- * the order of their arrival, and a checkpoint says that all up to `count` had arrived by `time`.
+ * the order of their arrival, and a checkpoint says that all messages up to number `count` had arrived by `time`.
  *
- * Checkpoints that lie nearly on a line are merged, and each remembers by how much that line may be too early. So
- * steady traffic needs two checkpoints however long the backlog is, and an arrival is never put earlier than it was.
+ * Checkpoints that lie nearly on a straight line are merged, and each remembers by how much that line may be too early.
+ * So steady traffic needs two checkpoints however deep the queue is, and a message's age is never overstated.
  */
 import { RecordPool, RecordType } from "./records.js";
 
@@ -12,20 +12,26 @@ const MAX_CHECKPOINTS = 24;
 const checkpointType = new RecordType({
   time: 0,
   count: 0,
-  /** A message between the older checkpoint and this one arrived at most this long after the line that joins them. */
+  /**
+   * A message's arrival time is interpolated between the previous checkpoint and this one. The true time is at most
+   * this many seconds later.
+   */
   error: 0,
   /** The index of the next older checkpoint, or 0. */
   older: 0,
 });
 const checkpoint = checkpointType.cursor;
 
-/** One queue's checkpoints while they are worked on, the oldest first. */
+/** Working arrays that hold one queue's arrival checkpoints while they are being changed, the oldest first. */
 const times = new Float64Array(MAX_CHECKPOINTS + 1);
 const counts = new Float64Array(MAX_CHECKPOINTS + 1);
 const errors = new Float64Array(MAX_CHECKPOINTS + 1);
 let length = 0;
 
-/** The checkpoints of all the queues of a broker. A queue's list is known by the index of its newest checkpoint. */
+/**
+ * Stores, for each queue of a broker, a linked list of checkpoints that say how many messages had arrived by which
+ * time. A list is identified by the index of its newest checkpoint.
+ */
 export class Arrivals {
   readonly #pool = new RecordPool(checkpointType);
 
@@ -48,7 +54,10 @@ export class Arrivals {
     return this.#store(list);
   }
 
-  /** The latest time at which the message with this number can have arrived. NaN if it had not by the last checkpoint. */
+  /**
+   * The latest time at which the queue's Nth message can have arrived, where N is `message`. NaN if fewer messages had
+   * arrived by the newest checkpoint.
+   */
   timeOf(list: number, message: number): number {
     let latest = NaN;
     for (let index = list, time = 0, count = 0, error = 0; index !== 0; index = checkpoint.older) {
@@ -104,7 +113,9 @@ export class Arrivals {
     }
   }
 
-  /** Writes the working list, and frees the one that it was loaded from. */
+  /**
+   * Writes the checkpoints in the working arrays as a new linked list, and frees the list that they were loaded from.
+   */
   #store(replaced: number): number {
     let list = 0;
     for (let at = 0; at < length; at++) {
@@ -120,16 +131,19 @@ export class Arrivals {
   }
 }
 
-/** How much later the checkpoint at `at` is than the line between its neighbours. */
+/** By how many seconds the checkpoint at index `at` is later than the time interpolated between its two neighbours. */
 function lateness(at: number): number {
   const share = (counts[at]! - counts[at - 1]!) / (counts[at + 1]! - counts[at - 1]!);
   return times[at]! - (times[at - 1]! + share * (times[at + 1]! - times[at - 1]!));
 }
 
-/** The error that the line between its neighbours needs, so that it puts no message earlier than now. */
+/**
+ * The error margin, in seconds, that interpolation needs once the checkpoint at index `at` is removed, so that no
+ * message's estimated arrival becomes earlier than it is with the checkpoint.
+ */
 function errorWithout(at: number): number {
-  // Each segment's bound follows its line, raised by its error, until it reaches the segment's own end. That corner
-  // is where it can exceed the new line by most.
+  // Between two checkpoints, the latest possible arrival time is the straight line plus its error margin, capped at the
+  // later checkpoint's time. The corner where the cap begins is where this bound can exceed the merged line most.
   const late = lateness(at);
   const firstCorner = 1 - errors[at]! / (times[at]! - times[at - 1]! || 1);
   const first = errors[at]! + Math.max(0, late * firstCorner);
@@ -138,12 +152,12 @@ function errorWithout(at: number): number {
   return Math.min(Math.max(first, second), times[at + 1]! - times[at - 1]!);
 }
 
-/** By how many seconds an age may be understated without the checkpoint at `at`. */
+/** By how many seconds a message's age may be understated if the checkpoint at index `at` is removed. */
 function lossWithout(at: number): number {
   return errorWithout(at) + Math.max(0, -lateness(at));
 }
 
-/** The checkpoint whose loss matters least beside the age of its messages. */
+/** Picks the checkpoint whose removal adds the smallest error, relative to the age of the messages that it dates. */
 function cheapestToMerge(now: number, gap: number): number {
   let [cheapest, lowestCost] = [1, Infinity];
   for (let at = 1; at < length - 1; at++) {

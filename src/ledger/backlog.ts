@@ -1,13 +1,13 @@
-/** The recent course of a queue's depth. A queue has this record only while it holds messages. */
+/** Tracks how a queue's depth has changed recently. A queue has this record only while it holds messages. */
 import { FLAGS, has, noteConsumeGap, queue } from "./habits.js";
 import { keptShare } from "./recent.js";
 import { RecordType } from "./records.js";
 
-/** `backlogGrowth` is measured from one span of this length to the next. */
+/** The long-term growth of a queue's depth (`backlogGrowth`) is measured between consecutive windows of this length. */
 export const GROWTH_SPAN_SECONDS = 900;
-/** `growthRate` is taken over one to two periods of this length. */
+/** The rate at which a queue's depth changes (`growthRate`) is averaged over one to two times this many seconds. */
 const RATE_SECONDS = 150;
-/** A queue that has set no new peak for this long has stopped growing. */
+/** A queue whose depth has reached no new peak for this long has stopped growing. */
 const MAX_PAUSE_SECONDS = 300;
 
 export const backlogType = new RecordType({
@@ -20,13 +20,19 @@ export const backlogType = new RecordType({
   bytes: NaN,
   /** The age of the oldest message, where the broker tells it. */
   oldestAge: NaN,
-  /** When a message was last consumed, or else when the backlog was first seen. */
+  /** When a message was last consumed from the queue, or else when the queue was first seen to hold messages. */
   stillSince: 0,
-  /** 1 if the backlog may have stood still since before `stillSince`. */
+  /**
+   * 1 if the queue already held messages when the gateway first saw it, so that consumption may have stopped before
+   * `stillSince`.
+   */
   mayBeOlder: 0,
   lastFall: -Infinity,
   currentGrowth: NaN,
-  /** The two depths from which `growthRate` is taken: the one in use, and the one that will replace it. */
+  /**
+   * Two earlier depths with their times. The growth rate is measured from `rateFrom…`, which `rateNext…` periodically
+   * replaces.
+   */
   rateFromTime: 0,
   rateFromDepth: 0,
   rateNextTime: 0,
@@ -35,7 +41,10 @@ export const backlogType = new RecordType({
   peak: 0,
   riseStart: NaN,
   lastPeak: NaN,
-  /** The start of the present span, its first and lowest depth, and the start and first depth of the span before. */
+  /**
+   * The start, first depth and lowest depth of the current 15-minute window, and the start and first depth of the
+   * previous window.
+   */
   spanStart: 0,
   spanFirst: 0,
   spanLowest: 0,
@@ -44,7 +53,7 @@ export const backlogType = new RecordType({
 });
 export const backlog = backlogType.cursor;
 
-/** Fills a new record. */
+/** Initialises the depth history of a queue that has just been seen to hold messages. */
 export function startBacklog(depth: number, now: number, mayBeOlder: boolean): void {
   backlog.startTime = now;
   backlog.time = backlog.stillSince = backlog.rateFromTime = backlog.rateNextTime = backlog.spanStart = now;
@@ -85,7 +94,7 @@ export function noteDepth(depth: number, now: number): void {
   backlog.time = now;
 }
 
-/** For how long the selected backlog has been without both a consumer and progress. */
+/** For how many seconds the current queue's messages have waited with no consumer attached and no message consumed. */
 export function unattendedTime(now: number): number {
   return now - Math.max(backlog.stillSince, queue.servedTime);
 }
@@ -105,18 +114,24 @@ export function noteProgress(time: number, lateness: number): void {
   backlog.mayBeOlder = 0;
 }
 
-/** The change of depth a second. NaN until there are two depths. */
+/** The change in the queue's depth per second. NaN until the depth has been sampled twice. */
 export function growthRate(): number {
   return (backlog.depth - backlog.rateFromDepth) / (backlog.time - backlog.rateFromTime);
 }
 
-/** Whether the depth keeps setting new peaks. A burst is no growth, and a rise is over once it has paused for as long as it lasted. */
+/**
+ * Whether the queue's depth keeps reaching new peaks. A single jump does not count, and growth is over once the time
+ * since the last peak exceeds the time for which the depth rose.
+ */
 export function isGrowing(): boolean {
   const lasted = backlog.lastPeak - backlog.riseStart;
   return lasted > 0 && backlog.time - backlog.lastPeak <= lasted;
 }
 
-/** By how much even the lowest depth has risen in one span, so that bursts which drain again do not count. */
+/**
+ * How far the queue's lowest depth in the current 15-minute window is above its depth at the start of the previous
+ * window. Using the lowest depth ignores bursts that drain again.
+ */
 export function backlogGrowth(): number {
   const gain = backlog.spanLowest - backlog.earlierFirst;
   return Math.round((gain * GROWTH_SPAN_SECONDS) / (backlog.spanStart - backlog.earlierStart));

@@ -1,43 +1,58 @@
 /**
- * The balance of one queue: `arrived = left + depth + remainder`. A remainder above zero is messages that left without
- * being counted, and one below zero is arrivals that were not counted.
+ * Reconciles one queue's counters with its depth: `arrived = left + depth + remainder`. A remainder above zero is
+ * messages that left without being counted, and a remainder below zero is arrivals that were not counted.
  *
- * A broker's counters and depths are each a few seconds old, and not by the same amount, so the remainder wobbles by
- * as much as moves in that time. The ledger therefore works in steps that are longer than that delay. The traffic of
- * the steps before and after a reading bounds its true remainder, and only what lies outside those bounds is booked.
- * A loss is thus booked late and never too high, and it becomes exact when the queue comes to rest.
+ * A broker's counters and depths are each a few seconds old, and not by the same amount, so the remainder fluctuates by
+ * as many messages as move in that time. Samples are therefore grouped into intervals, called steps, that are longer
+ * than that delay. The traffic in the steps before and after a sample limits how wrong its remainder can be, and only
+ * the part beyond that limit is recorded as lost. A loss is thus recorded late and never too high, and the number
+ * becomes exact when the queue's traffic stops.
  */
 import { reading, rise } from "./reading.js";
 import { RecordType } from "./records.js";
 
 export const balanceType = new RecordType({
   openTime: 0,
-  /** The latest reading. */
+  /** The time and values of the latest sample of the queue. */
   time: 0,
   depth: 0,
   ready: 0,
   progressMark: NaN,
-  /** When a reading last differed from the one before. */
+  /** When the queue's counters or depth last changed. */
   changeTime: 0,
 
-  /** Messages since the record was opened. The backlog of that moment counts as arrived. */
+  /**
+   * Messages that have arrived and left since this record was created. Messages already in the queue then count as
+   * arrived.
+   */
   arrived: 0,
   left: 0,
-  /** Those of the arrivals that no counter showed. */
+  /**
+   * The part of `arrived` that was inferred from the depth, because the broker's publish counter did not include it.
+   */
   uncounted: 0,
-  /** First deliveries that are neither consumed, nor unacked, nor booked as rejected. They may have been requeued. */
+  /**
+   * Messages that were delivered once, but are not consumed, not unacked and not yet recorded as rejected. Consumers
+   * may have requeued them.
+   */
   unsettled: 0,
 
-  /** The reading that ended the last step. */
+  /**
+   * Counters and depth are reconciled in intervals ("steps") longer than the delay of the broker's statistics. These
+   * fields hold the values at the end of the last step.
+   */
   stepTime: 0,
   stepSeconds: 0,
   stepRemainder: 0,
-  /** The remainder one step before that. */
+  /**
+   * The difference between the counters and the depth (`remainder()`) one reconciliation interval before
+   * `stepRemainder`.
+   */
   earlierRemainder: 0,
   stepUnsettled: 0,
   stepReady: 0,
   stepLeft: 0,
-  /** What was counted in the last step, and what has been counted since. */
+  /** Messages that the broker counted in the last reconciliation interval (`last…`), and since that interval ended. */
   lastIn: Infinity,
   lastOut: Infinity,
   lastFirstDeliveries: Infinity,
@@ -46,12 +61,18 @@ export const balanceType = new RecordType({
   out: 0,
   firstDeliveries: 0,
   redeliveries: 0,
-  /** The bounds within which the remainder and `unsettled` are only the effect of late statistics. */
+  /**
+   * The ranges within which a mismatch between counters and depth (`remainder()` and `unsettled`) can be explained by
+   * the delay of the broker's statistics alone.
+   */
   low: -Infinity,
   high: Infinity,
   unsettledLow: -Infinity,
   unsettledHigh: Infinity,
-  /** The highest remainder so far. A higher one shows progress where the broker counts no consumption. */
+  /**
+   * The highest number of messages so far that left the queue uncounted. Where the broker does not count consumption, a
+   * new peak shows that consumers are working.
+   */
   peakRemainder: 0,
 
   /** When the queue last could have been at its limit, had a message near its TTL, or lost much of its depth at once. */
@@ -59,48 +80,71 @@ export const balanceType = new RecordType({
   dueTime: -Infinity,
   emptiedTime: -Infinity,
   emptiedBy: 0,
-  /** When a message was last seen to be consumed, and since when the readings could have shown that. */
+  /**
+   * When a message was last seen to be consumed, and since when the broker's counters have been able to show
+   * consumption.
+   */
   progressTime: -Infinity,
   showsProgressSince: 0,
-  /** When the ledger last booked messages that left from the head of the queue without being delivered. */
+  /**
+   * When messages were last found to have left the queue without being delivered, as by expiry, overflow or a purge.
+   */
   lossTime: -Infinity,
 
-  // Each of these is 0 or 1.
+  // The next six fields are booleans, stored as 0 or 1.
   wasConfirmed: 0,
   missesArrivals: 0,
   missesConsumption: 0,
-  /** The readings show whether anything is being consumed. */
+  /** 1 if the broker's counters can show whether messages are being consumed from this queue. */
   showsProgress: 0,
-  /** Messages may both arrive and leave uncounted, so a steady depth says nothing. */
+  /**
+   * 1 if messages may both arrive and leave without being counted, so that a steady depth does not mean that the queue
+   * is idle.
+   */
   isBlind: 0,
-  /** The oldest message was already there when the record was opened, so it may be older than `waitTime`. */
+  /** 1 if the oldest message was already in the queue when tracking began, so that it may be older than `waitTime`. */
   isWaitFromStart: 0,
 
   waitTime: 0,
-  /** The indexes of the queue's checkpoints and of its recent amounts, or 0. */
+  /**
+   * The indexes of the queue's arrival history (arrivals.ts) and of its recent message counts (recent.ts), or 0 if it
+   * has none.
+   */
   checkpoints: 0,
   recent: 0,
 });
 export const balance = balanceType.cursor;
 
-/** Without a delay, the figures of a reading can differ only by what moves while the broker writes its reply. */
+/**
+ * When a broker's statistics are not delayed, its counters and depth can disagree only by the messages that move while
+ * it writes its reply. This share of the traffic is allowed for them.
+ */
 const EXACT_SHARE = 0.01;
 
 export function remainder(): number {
   return balance.arrived - balance.left - balance.depth;
 }
 
-/** The shortest step. A figure passes through two timers on its way to RabbitMQ's management API. */
+/**
+ * The shortest interval over which counters and depth are reconciled. It is twice the statistics delay, because
+ * RabbitMQ passes each value through two timers before its management API shows it.
+ */
 export function minStepSeconds(): number {
   return 2 * reading.delay;
 }
 
-/** By how many messages late statistics can shift a remainder, given the traffic around its reading. */
+/**
+ * By how many messages a queue's counters and depth may disagree merely because statistics are delayed, given how many
+ * messages moved around the time of the sample.
+ */
 export function slackOf(traffic: number): number {
   return reading.delay > 0 ? traffic : Math.ceil(traffic * EXACT_SHARE);
 }
 
-/** Fills a new record. @param isExact No statistics are outstanding, so the remainder is known to be 0. */
+/**
+ * Starts reconciling a queue's counters with its depth.
+ * @param isExact No delayed statistics are still to come, so the counters and the depth are known to agree.
+ */
 export function startBalance(time: number, depth: number, unacked: number, isExact: boolean): void {
   balance.openTime = balance.time = balance.stepTime = balance.changeTime = time;
   balance.isWaitFromStart = Number(depth > unacked);
@@ -111,7 +155,10 @@ export function startBalance(time: number, depth: number, unacked: number, isExa
   balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = 0;
 }
 
-/** Books nothing for the time before the next reading, in which the counters may have been reset unseen. */
+/**
+ * Makes sure that no loss is inferred for the time before the next sample, since the broker may have reset its counters
+ * while the gateway was not watching.
+ */
 export function forgetBounds(): void {
   balance.low = balance.unsettledLow = -Infinity;
   balance.high = balance.unsettledHigh = Infinity;
@@ -119,7 +166,10 @@ export function forgetBounds(): void {
   balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = Infinity;
 }
 
-/** Adds the counters of a reading to the selected balance. @param countedLosses Departures besides consumption. */
+/**
+ * Adds the counter increases of the latest sample to the current queue's totals. `countedLosses` is the number of
+ * messages that the broker counted as leaving for reasons other than consumption.
+ */
 export function addReading(countedLosses: number): void {
   const published = rise.published || 0;
   const consumed = rise.consumed || 0;
@@ -136,10 +186,13 @@ export function addReading(countedLosses: number): void {
   balance.ready = reading.depth - reading.unacked;
 }
 
-/** The messages that consumers had certainly taken out without acknowledging them by the end of the last step. */
+/**
+ * How many more delivered messages are now certain to have left the queue without an acknowledgement, which means that
+ * consumers rejected them.
+ */
 export function settleDeliveries(): number {
-  // Requeued messages are delivered before new ones, so none was waiting if the next step has delivered only new ones,
-  // unless they have expired or been pushed out instead.
+  // Requeued messages are delivered before new messages. So if only first deliveries have followed, no requeued message
+  // was waiting, unless it expired or was dropped by the length limit.
   const redeliveries = balance.lastRedeliveries + balance.redeliveries;
   const isHeadSafe = !isLately(balance.dueTime) && !isLately(balance.fullTime);
   const mayBeRequeued = isHeadSafe && balance.firstDeliveries > 0 && redeliveries === 0 ? 0 : balance.stepReady;
@@ -154,10 +207,10 @@ export function settleDeliveries(): number {
 }
 
 /**
- * The messages that had certainly left uncounted by the end of the last step, or minus those that had certainly
- * arrived uncounted. The caller must book them.
- * @param confirmed How many messages the node has lost in a way that this queue is known to be open to. Up to that
- * many, the remainder is taken as it is.
+ * Returns how many messages are now certain to have left the queue without being counted, or a negative number for
+ * messages that arrived without being counted. The caller must pass them to `bookDepartures` or `bookArrivals`.
+ * @param confirmed How many messages the node's totals show as lost to a cause that applies to this queue. Up to that
+ * many missing messages are accepted without a margin for delayed statistics.
  */
 export function settleRemainder(confirmed: number): number {
   const { stepRemainder } = balance;
@@ -182,7 +235,9 @@ export function bookDepartures(count: number): void {
   balance.peakRemainder -= count;
 }
 
-/** A negative count takes back publishes that were counted but refused. */
+/**
+ * Adds arrivals that the broker did not count. A negative count removes publishes that the broker counted but refused.
+ */
 export function bookArrivals(count: number): void {
   balance.arrived += count;
   balance.stepRemainder += count;
@@ -190,7 +245,10 @@ export function bookArrivals(count: number): void {
   balance.peakRemainder += count;
 }
 
-/** Makes the present reading the end of a step. */
+/**
+ * Ends the interval over which counters and depth are reconciled, and stores the latest sample as the start of the next
+ * interval.
+ */
 export function endStep(): void {
   balance.stepSeconds = balance.time - balance.stepTime;
   balance.stepTime = balance.time;
@@ -206,7 +264,10 @@ export function endStep(): void {
   balance.in = balance.out = balance.firstDeliveries = balance.redeliveries = 0;
 }
 
-/** Whether something happened within the last few steps, which is how long the ledger may take to book its effect. */
+/**
+ * Whether `time` is within the last 3.5 reconciliation intervals, which is how long it may take to confirm that an
+ * event made the queue lose messages.
+ */
 export function isLately(time: number): boolean {
   return balance.time - time <= 3.5 * Math.max(balance.stepSeconds, balance.time - balance.stepTime);
 }

@@ -1,14 +1,20 @@
-/** Follows the clients that sources list: consumers that hold messages, and clients that keep opening things. */
+/**
+ * Tracks a broker's clients over time, to find consumers that hold unacked messages and clients that leak connections,
+ * channels or the like.
+ */
 import { CLIENT_LABELS, clients, holders } from "../catalog/ledger-inputs.js";
 import type { Culprit } from "../model/culprit.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Resource } from "../store/resource.js";
 
-/** A listing that sources repeat from round to round, with the time at which it was read from the broker. */
+/**
+ * A list of clients from the broker. The same list is reported in every collection until it is fetched again, so
+ * entries are updated only when its fetch time changes.
+ */
 abstract class Listed<Entry> {
-  /** By the labels of each series. */
+  /** One entry for each client, keyed by the JSON of its series' labels. */
   entries = new Map<string, Entry>();
-  /** The time of the first listing and of the latest, in seconds. NaN while there is no listing. */
+  /** When the list of clients was first and last fetched, in seconds. NaN while there is no list. */
   firstTime = NaN;
   time = NaN;
 
@@ -37,10 +43,13 @@ function clientOf({ name, id = "", user, address }: Labels): Culprit {
 }
 
 export interface Holder {
-  /** The labels of the queue whose messages it holds. */
+  /** The labels of the queue whose unacked messages this consumer holds. */
   readonly queue: Labels;
   readonly culprit: Culprit;
-  /** When it was last seen to acknowledge, or else when it was first seen to hold messages. NaN if that cannot be seen. */
+  /**
+   * When the consumer was last seen to acknowledge a message, or else when it was first seen to hold messages. NaN if
+   * the broker does not count its acknowledgements.
+   */
   readonly since: number;
   readonly settled: number | undefined;
 }
@@ -63,15 +72,21 @@ export class Holders extends Listed<Holder> {
 }
 
 export interface Opener {
-  /** `kind`, and `user` and `vhost` where they are known. */
+  /**
+   * The labels of a leak alert: `kind` (what the client opens, such as channels), and `user` and `vhost` where they are
+   * known.
+   */
   readonly subject: Labels;
   readonly culprit: Culprit;
   readonly count: number;
-  /** Earlier counts, the oldest first. They are kept further apart the older they are. */
+  /** Earlier values of `count`, the oldest first. Older values are kept at wider intervals. */
   readonly history: readonly { readonly time: number; readonly count: number }[];
 }
 
-/** A leak is looked for in each of these numbers of seconds, so that both a fast one and a slow one are found. */
+/**
+ * The time windows, in seconds, in which a client's open connections or channels are tested for steady growth. They
+ * double in length, so that both fast and slow leaks are found.
+ */
 const LEAK_WINDOWS = Array.from({ length: 11 }, (_, doublings) => 30 * 2 ** doublings);
 
 export class Openers extends Listed<Opener> {
@@ -97,19 +112,23 @@ export class Openers extends Listed<Opener> {
   }
 }
 
-/** NaN if the client had not been seen by then. */
+/**
+ * How many connections, channels or the like the client had open `seconds` ago. NaN if the client had not been seen by
+ * then.
+ */
 function countBefore({ history }: Opener, seconds: number): number {
   return history.findLast(({ time }) => time <= history.at(-1)!.time - seconds)?.count ?? NaN;
 }
 
-/** Whether a client has gained nothing in five minutes. */
+/** Whether the client has no more connections, channels or the like open than it had five minutes ago. */
 export function hasStopped(opener: Opener): boolean {
   return opener.count <= countBefore(opener, 300);
 }
 
 /**
- * How many a client has gained in the longest window through all of which it has kept gaining. A pool that has filled
- * up gains nothing in the last third of a window, and one that was just resized gains nothing in the first.
+ * The largest increase in a client's open connections, channels or the like, over any time window in which the number
+ * rose in each third. This ignores a connection pool that has filled up (no rise in the last third) or was just resized
+ * (no rise in the first).
  */
 export function steadyGain(opener: Opener): number {
   const { count } = opener;

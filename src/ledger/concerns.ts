@@ -1,24 +1,33 @@
-/** What a queue may have, as bits. A check looks only at the queues that have its concern, and most have none. */
+/**
+ * Bit flags for the states of a queue that checks look for, such as holding messages. Each check visits only the queues
+ * that have its flag set, and most queues have no flag set.
+ */
 export const CONCERNS = {
   backlog: 1,
-  /** It has ready messages and no consumer. */
+  /** The queue has ready messages and no consumer. */
   unattended: 2,
-  /** It has consumers and messages, and none was seen to be consumed in the last round. */
+  /** The queue has consumers and messages, but no message was seen to be consumed in the last collection. */
   still: 4,
-  /** It has lately lost, refused or redelivered messages. */
+  /** The queue has lost, refused or redelivered messages in the last few minutes. */
   trouble: 8,
-  /** It has a backlog and a limit. */
+  /** The queue holds messages and has a length or size limit. */
   limited: 16,
   grown: 32,
-  /** It has been silent for far longer than is usual. */
+  /** No message has arrived in the queue for far longer than is usual for it. */
   silent: 64,
-  /** It has a backlog whose messages wait by design. */
+  /** The queue holds messages by design, as a stream or a delay queue does. */
   keeps: 128,
-  /** Its counters have a balance, whose waiting time is exported in every round. */
+  /**
+   * The queue's counters are being reconciled with its depth, so the age of its oldest message is exported in every
+   * collection.
+   */
   balance: 256,
-  /** Its records have changed in this round, so its other concerns must be worked out again. */
+  /** The queue's data changed in this collection, so its other flags must be computed again. */
   changed: 512,
 } as const;
 
-/** A queue with none of these, and with the same levels as in the round before, is passed over in most rounds. */
+/**
+ * A queue that has none of these flags, and whose message and consumer counts have not changed, is skipped in most
+ * collections.
+ */
 export const RESTLESS = CONCERNS.unattended | CONCERNS.limited | CONCERNS.keeps | CONCERNS.balance | CONCERNS.changed;

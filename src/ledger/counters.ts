@@ -1,4 +1,6 @@
-/** Turns the counters that sources report for the queues of one table into readings. */
+/**
+ * Reads the per-queue counters collected from a broker, and computes how much each has risen since its previous sample.
+ */
 import { counting, queueCounters, queueReading, type QueueCounter } from "../catalog/ledger-inputs.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { queue } from "./habits.js";
@@ -10,13 +12,19 @@ const indexOf = (name: QueueCounter): number => NAMES.indexOf(name);
 const scratches = [...NAMES, ...Object.keys(queueReading)].map(() => new Scratch());
 const rises = new Float64Array(NAMES.length);
 
-/** `queue.readFrom` has one bit for each counter, then this one, and above it the index of the endpoint's table. */
+/**
+ * `queue.readFrom` is a bit field. It has one bit for each counter that the last sample included, then this bit if the
+ * same reply included the depth, and above that the index of the endpoint that replied.
+ */
 const HAS_OWN_DEPTH = 1 << 15;
 const TABLE_SHIFT = 16;
 /** No queue moves this many messages a second, so a larger rise is a fault of the broker's statistics. */
 const MAX_RATE = 2e6;
 
-/** The readings of one collection, by label set. NaN is unknown. */
+/**
+ * The queue counters from one reply of the broker, in arrays indexed by the id of each queue's label set. NaN is
+ * unknown.
+ */
 export interface Batch {
   readonly tableIndex: number;
   readonly isEveryQueue: boolean;
@@ -30,7 +38,10 @@ export interface Batch {
   readonly uncountedProgress: Float64Array | undefined;
 }
 
-/** Reads a table's latest collection. The batch is valid until the next call. */
+/**
+ * Reads the queue counters that were last collected into a table. The result reuses shared arrays, so it is valid only
+ * until the next call.
+ */
 export function batchOf(table: SeriesTable, tableIndex: number, inputs: Inputs): Batch | undefined {
   const from = [table];
   const declaresZeros = table.columns(counting.zeroIfAbsent).length > 0;
@@ -63,7 +74,7 @@ export function isInBatch(batch: Batch, id: number): boolean {
   return false;
 }
 
-/** A counter of a queue as the broker gives it. */
+/** The raw value of one of a queue's counters, as the broker reported it. NaN if it is unknown. */
 export function valueIn(batch: Batch, name: QueueCounter, id: number): number {
   const wanted = indexOf(name);
   for (const { index, values, ifAbsent } of batch.counters) {
@@ -72,23 +83,29 @@ export function valueIn(batch: Batch, name: QueueCounter, id: number): number {
   return NaN;
 }
 
-/** Whether the selected queue's latest reading had this counter. */
+/** Whether the broker reported the named counter in the latest sample of the current queue. */
 export function hasCounter(name: QueueCounter): boolean {
   return (queue.readFrom & (1 << indexOf(name))) !== 0;
 }
 
-/** The index of the table from which the selected queue was last read. */
+/** The index of the series table (one for each broker endpoint) that last provided the current queue's counters. */
 export function readFromTable(): number {
   return queue.readFrom >> TABLE_SHIFT;
 }
 
-/** Whether another endpoint has lately given a better reading of the selected queue: one with a depth of its own. */
+/**
+ * Whether another endpoint of the broker has recently reported the current queue's counters together with its depth.
+ * That sample is preferred to one without a depth.
+ */
 export function isReadElsewhere(batch: Batch, id: number, since: number): boolean {
   const isOther = readFromTable() !== batch.tableIndex && (queue.readFrom & HAS_OWN_DEPTH) !== 0;
   return isOther && queue.readTime >= since && !(batch.depth && batch.depth[id]! >= 0);
 }
 
-/** The value of each counter at each queue's latest reading. Only the low 32 bits are kept, which give any real rise. */
+/**
+ * The previous value of each counter of each queue. Only the low 32 bits are kept, which is enough to compute any real
+ * increase.
+ */
 export class Baselines {
   /** A counter that is 0 for every queue has no column. */
   columns: (Uint32Array | undefined)[] = NAMES.map(() => undefined);
@@ -103,16 +120,16 @@ export class Baselines {
     if (NAMES.includes(name)) this.#set(indexOf(name), id, value);
   }
 
-  /** The selected queue's known counters, by name. */
+  /** The last values of the current queue's counters, by counter name, for saving to disk. */
   toSaved(id: number): Record<string, number> {
     return Object.fromEntries(NAMES.filter(hasCounter).map((name) => [name, this.get(name, id)]));
   }
 
   /**
-   * Compares the selected queue's counters with their baselines, and makes them the new baselines. Call `fillRise`
-   * for the differences.
+   * Compares the current queue's counters with their previous values, and stores the new values. Call `fillRise` for
+   * the differences.
    * @param isFromZero The queue is new, so its counters have risen from 0.
-   * @returns `reset` if they cannot be compared, as at the first reading or after one has fallen.
+   * @returns `reset` if the values cannot be compared, as at the first sample or after a counter has fallen.
    */
   compare(batch: Batch, id: number, isFromZero: boolean): "same" | "risen" | "reset" {
     let readFrom = (batch.tableIndex << TABLE_SHIFT) | (batch.depth && batch.depth[id]! >= 0 ? HAS_OWN_DEPTH : 0);
@@ -123,7 +140,8 @@ export class Baselines {
       rises[index] = NaN;
       if (!(value >= 0 && value <= Number.MAX_SAFE_INTEGER)) continue;
       readFrom |= 1 << index;
-      // A fall wraps around to a rise of billions.
+      // The subtraction is unsigned, so a counter that fell appears to have risen by billions, and is treated as reset
+      // below.
       const difference = ((value >>> 0) - (isFromZero ? 0 : (this.columns[index]?.[id] ?? 0))) >>> 0;
       if (difference > 0 || isFromZero) this.#set(index, id, value);
       if (difference > highest) highest = difference;
@@ -140,7 +158,7 @@ export class Baselines {
   }
 }
 
-/** Makes `rise` and `reading` ready for the queues of a batch. */
+/** Resets the shared `rise` and `reading` state before the queues in one reply of the broker are processed. */
 export function startBatch(batch: Batch): void {
   rises.fill(NaN);
   reading.publishedIncludesRefused = batch.publishedIncludesRefused;
@@ -148,7 +166,10 @@ export function startBatch(batch: Batch): void {
 
 const AT = Object.fromEntries(NAMES.map((name, index) => [name, index])) as Record<QueueCounter, number>;
 
-/** Copies the differences that `compare` found. A loop over the names would take ten times as long. */
+/**
+ * Copies the counter increases that `Baselines.compare` found into the shared `rise` object. A loop over the names
+ * would take ten times as long.
+ */
 export function fillRise(): void {
   rise.published = rises[AT.published]!;
   rise.consumed = rises[AT.consumed]!;

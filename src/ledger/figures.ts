@@ -1,31 +1,34 @@
-/** What the ledger tells its readers. Throughout, a number that is not known is NaN. */
+/**
+ * The interfaces through which other code reads each queue's rates, waiting time and settings. Throughout, a number
+ * that is not known is NaN.
+ */
 import type { Labels } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 
 /**
- * The terms of a queue's balance:
+ * Counts of what happened to a queue's messages. The first seven add up as follows:
  *
  *     arrived = consumed + expired + overflowed + rejected + exhausted + unexplained + change in depth
  *
- * The other terms stand beside the balance.
+ * The other counts are not part of this equation.
  */
 export interface Terms {
   readonly arrived: number;
-  /** Acknowledged, or delivered without acknowledgement. */
+  /** Messages that were acknowledged, or delivered to a consumer that does not acknowledge. */
   readonly consumed: number;
-  /** Reached their TTL. */
+  /** Messages that reached their TTL. */
   readonly expired: number;
-  /** Pushed out by the queue's length limit. */
+  /** Messages that the queue's length limit pushed out. */
   readonly overflowed: number;
-  /** Rejected by a consumer without requeueing. */
+  /** Messages that a consumer rejected without requeueing. */
   readonly rejected: number;
-  /** Reached the delivery limit. */
+  /** Messages that reached the delivery limit. */
   readonly exhausted: number;
-  /** Left for a reason that the queue's settings do not give, such as a purge. */
+  /** Messages that left the queue for a reason that its settings do not explain, such as a purge. */
   readonly unexplained: number;
-  /** Those of the expired, overflowed, rejected and exhausted messages that went to a dead-letter target. */
+  /** How many of the expired, overflowed, rejected and exhausted messages went to a dead-letter exchange or queue. */
   readonly deadLettered: number;
-  /** Those of the overflowed, rejected and exhausted messages that were dropped for good. */
+  /** How many of the overflowed, rejected and exhausted messages were dropped instead of being dead-lettered. */
   readonly discarded: number;
   /** Publishes that the queue refused. They never arrived. */
   readonly refused: number;
@@ -60,8 +63,8 @@ export interface QueueLimits {
 }
 
 /**
- * One queue as the ledger knows it. Each figure is worked out when it is read, and allocates nothing unless it is an
- * object. Durations are in seconds. Do not keep this object: it is valid only until the next `await`.
+ * The statistics of one queue. Each property is computed when it is read, and allocates nothing unless it is an object.
+ * Durations are in seconds. Do not keep this object: it is valid only until the next `await`.
  */
 export interface QueueFigures {
   /** `vhost` and `queue`, and on Solace perhaps `queue_type`. Decoding them costs about a microsecond. */
@@ -70,7 +73,9 @@ export interface QueueFigures {
   readonly ready: number;
   readonly unacked: number;
   readonly consumers: number;
-  /** Messages a second of one term, over the last few minutes. */
+  /**
+   * Messages per second that arrived, were consumed, expired and so on (chosen by `term`), over the last few minutes.
+   */
   rate(term: keyof Terms): number;
   /** Like `rate`, but `arrived` and `consumed` are taken over about the last half minute. */
   currentRate(term: keyof Terms): number;
@@ -99,21 +104,30 @@ export interface QueueFigures {
   readonly observedTime: number;
 }
 
-/** The ledger of one broker node. It has the queues whose depth that node reports. */
+/** Read access to the statistics of the queues whose depth one broker node reports. */
 export interface LedgerReader {
   /** Finds a queue by exactly the labels of its `broker.queue.depth`, without a scan. */
   find(labels: Labels): QueueFigures | undefined;
-  /** The queue at an index of a column of `broker.queue.depth`. The same object is returned each time, moved on. */
+  /**
+   * The statistics of the queue whose `broker.queue.depth` series is at `index` in `column`. Every call reuses the same
+   * object.
+   */
   at(column: Column, index: number): QueueFigures | undefined;
   /**
-   * Visits every queue. The same object is passed each time, moved on to the next queue, so a visit that reads only
-   * numbers costs some tens of nanoseconds.
+   * Visits every queue. One object is reused for all the queues, so a visit that reads only numbers costs some tens of
+   * nanoseconds.
    */
   forEach(visit: (queue: QueueFigures) => void): void;
   /** The queues with the highest `score`, highest first. A queue whose score is NaN is left out. */
   top(count: number, score: (queue: QueueFigures) => number): QueueFigures[];
-  /** What is usual for this node's queues, as JSON of bounded size, for a peer's `learnHabits`. */
+  /**
+   * The usual behaviour of this node's queues, such as their normal gaps between arrivals, as JSON of bounded size.
+   * Another gateway passes it to `learnHabits`.
+   */
   sharedHabits(): unknown;
-  /** Takes what `sharedHabits` gave on a gateway of the same cluster. Anything malformed is ignored. */
+  /**
+   * Imports the usual behaviour of queues, as returned by `sharedHabits` on another gateway of the same broker cluster.
+   * Malformed input is ignored.
+   */
   learnHabits(shared: unknown): void;
 }

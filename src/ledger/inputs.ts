@@ -1,9 +1,12 @@
-/** Reads a metric's series from any table of a resource into an array that is indexed like one table's label sets. */
+/**
+ * Copies a metric's per-queue values, from whichever broker endpoint reported them, into an array indexed by queue (the
+ * id of its label set in the table of depths).
+ */
 import type { Metric } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
 
-/** Working memory that all ledgers share. The array is valid until the next `take`. */
+/** A reusable array of numbers that is shared between brokers. Its contents are valid until the next `take`. */
 export class Scratch {
   #values = new Float64Array(0);
 
@@ -17,12 +20,18 @@ let copiedIds = new Int32Array(0);
 let copiedValues = new Float64Array(0);
 
 export class Inputs {
-  /** For each other table, this table's id for each of its label sets, plus one. Zero means not yet looked up. */
+  /**
+   * For each other series table, maps the ids of its label sets to the ids of the same label sets in `this.table`, plus
+   * one. Zero means not yet looked up.
+   */
   readonly #idsFrom = new Map<SeriesTable, { generations: number; ids: Int32Array }>();
 
   constructor(private readonly table: SeriesTable) {}
 
-  /** The value for each label set, or `absent`. Returns `undefined` if there is no series at all. */
+  /**
+   * Returns the metric's value for each label set, with `absent` where a label set has no series. Returns `undefined`
+   * if the metric has no series at all.
+   */
   read(metric: Metric, from: readonly SeriesTable[], scratch: Scratch, absent = NaN): Float64Array | undefined {
     let values: Float64Array | undefined;
     for (const table of from) {

@@ -1,6 +1,7 @@
 /**
- * Accounts for the messages of every queue of one broker node. In each round, after the broker's sources and before its
- * checks, it reads what the sources have committed (catalog/ledger-inputs.ts) and exports what follows (catalog/ledger.ts).
+ * Works out how many messages arrived in each queue of one broker node, and how they left. In each collection it runs
+ * after the broker has been read and before the checks. It reads the metrics in catalog/ledger-inputs.ts and exports
+ * those in catalog/ledger.ts.
  */
 import { setImmediate } from "node:timers/promises";
 import { forEachChunk } from "../bytes/chunks.js";
@@ -36,15 +37,18 @@ export interface LedgerOptions {
   readonly state: SavedState;
 }
 
-/** The ledger's clock counts seconds from here, so that a time fits in 32 bits until 2088. */
+/** Times in this folder are seconds since this date, so that a time fits in 32 bits until 2088. */
 export const EPOCH_MS = Date.UTC(2020, 0, 1);
-/** With this many series, the event loop gets a turn between the passes over the queues. */
+/** From this many series on, the code yields to the event loop between its passes over the queues. */
 const YIELD_FROM_SERIES = 50_000;
-/** This many of the deepest queues have a `stuck_time` and a `drain_time`. */
+/** The `stuck_time` and `drain_time` metrics are exported only for this many of the deepest queues. */
 const DEEPEST_COUNT = 50;
 const RANK_SECONDS = 60;
 const SHARE_SECONDS = 60;
-/** A node's total shows a loss at once. The ledger needs a few readings to be sure of the queue. */
+/**
+ * A node's counter of lost messages rises at once, but finding the queue that lost them takes a few samples. At least
+ * this many seconds are allowed for that.
+ */
 const MIN_SEARCH_SECONDS = 90;
 const MAX_STEP_SECONDS = 120;
 
@@ -53,7 +57,10 @@ const ledgers = new WeakMap<Resource, Ledger>();
 export class Ledger implements Source, LedgerReader {
   readonly endpoints: readonly Endpoint[] = [{ name: "ledger", derived: true, collect: (out) => this.#collect(out) }];
   readonly tables: QueueTable[] = [];
-  /** The concerns that at least one queue has. */
+  /**
+   * The bitwise OR of all the queues' state flags (`CONCERNS`), which lets a check skip its scan when no queue has its
+   * flag.
+   */
   concerns = 0;
   readonly holders = new Holders();
   readonly openers = new Openers();
@@ -61,13 +68,16 @@ export class Ledger implements Source, LedgerReader {
   readonly #saved: SavedLedger;
   readonly #losses: LossCounters;
   #peerRevision = 0;
-  /** The longest time between readings among the queues that have settings by which to lose messages. */
+  /**
+   * The longest time between two samples of a queue's counters, among queues with settings such as a TTL or a length
+   * limit.
+   */
   #longestStep = 0;
   #deepest = { queues: [] as Queue[], time: -Infinity, generations: 0 };
   #cursor: Queue | undefined;
   #shared: { time: number; habits: SharedHabits } | undefined;
 
-  /** The ledger of a broker's resource. */
+  /** Finds the per-queue message accounting of the broker whose series are in `resource`. */
   static of(resource: Resource): Ledger | undefined {
     return ledgers.get(resource);
   }
@@ -94,7 +104,7 @@ export class Ledger implements Source, LedgerReader {
     ledgers.set(resource, this);
   }
 
-  /** The time of the present round, in seconds on the ledger's clock. */
+  /** The time of the current collection, in seconds since `EPOCH_MS`. */
   get now(): number {
     return this.#context.now;
   }
@@ -103,12 +113,15 @@ export class Ledger implements Source, LedgerReader {
     return this.#context.node;
   }
 
-  /** Whether an endpoint that works gives the counters of queues. */
+  /** Whether at least one working endpoint of the broker reports per-queue counters. */
   get readsCounters(): boolean {
     return this.tables.some(({ readsCounters }) => readsCounters);
   }
 
-  /** For how long the depths of its queues have been followed. Infinity if no queue has a backlog to follow. */
+  /**
+   * For how many seconds the gateway has tracked this node's queue depths. Infinity if more history is not needed,
+   * because no queue holds messages or some queue has already been seen to grow.
+   */
   get trendTime(): number {
     if (!(this.concerns & CONCERNS.backlog) || this.concerns & CONCERNS.grown) return Infinity;
     return Math.max(...this.tables.map(({ watchedSince }) => this.now - watchedSince));
@@ -118,7 +131,10 @@ export class Ledger implements Source, LedgerReader {
     return this.#context.settingsListedTime > 0 || this.tables.some(({ hasSettings }) => hasSettings);
   }
 
-  /** Whether the ledger has found the queues behind its node's recent losses of one cause, or has yet to look. */
+  /**
+   * Whether the node's recent message losses of one cause have been attributed to particular queues, or there is still
+   * time to attribute them.
+   */
   accountsFor(cause: Cause): boolean {
     const { unassignedSince, lastAssigned } = this.node[cause];
     const searchSeconds = Math.max(MIN_SEARCH_SECONDS, 6 * Math.max(this.#context.intervalSeconds, this.#longestStep));
@@ -143,7 +159,7 @@ export class Ledger implements Source, LedgerReader {
     return cursor?.queues.has((cursor.id = column.labelSet(index))) ? cursor : undefined;
   }
 
-  /** @param concerns Visits only the queues that have one of these. */
+  /** Visits every queue or, if `concerns` is given, only the queues that have one of those state flags set. */
   forEach(visit: (queue: Queue) => void, concerns?: number): void {
     if (concerns !== undefined && (this.concerns & concerns) === 0) return;
     for (const queues of this.tables) {
@@ -156,14 +172,14 @@ export class Ledger implements Source, LedgerReader {
     }
   }
 
-  /** How many queues have one of these concerns. */
+  /** Counts the queues that have at least one of the given state flags (`CONCERNS`) set. */
   count(concerns: number): number {
     let count = 0;
     for (const { concerns: all, end } of this.tables) for (let id = 0; id < end; id++) if (all[id]! & concerns) count++;
     return count;
   }
 
-  /** The first queue that has one of these concerns and passes the test. */
+  /** The first queue that has at least one of the given state flags (`CONCERNS`) set and passes the test. */
   first(concerns: number, test: (queue: Queue) => boolean): Queue | undefined {
     for (const queues of this.tables) {
       for (const cursor = new Queue(queues, 0); cursor.id < queues.end; cursor.id++) {
@@ -192,8 +208,9 @@ export class Ledger implements Source, LedgerReader {
     if (this.#shared && this.now - this.#shared.time < SHARE_SECONDS && this.#shared.habits.queues.length > 0) {
       return this.#shared.habits;
     }
-    // Without its habits, a queue that is emptied in runs would raise a false alert after a failover, and one that
-    // dead-letters could pass for a delay.
+    // Other gateways most need the usual behaviour of two kinds of queue. After a failover, a queue that a batch job
+    // empties would raise a false alert, and a work queue with a dead-letter exchange could be mistaken for a delay
+    // queue.
     const importance = ({ settings }: Queue): number => {
       const isUsed = isMeantToBeConsumed() || has(FLAGS.expires);
       if (
@@ -207,7 +224,8 @@ export class Ledger implements Source, LedgerReader {
       queues.selectRecord(id);
       return sharedEntry(queues.keyOf(id));
     });
-    // A node that has just lost its queues keeps telling what it knew, for the node that takes them over.
+    // When a node has just lost its queues, its gateway keeps sharing their usual behaviour, for the gateway of the
+    // node that takes them over.
     if (queues.length > 0 || !this.#shared) this.#shared = { time: this.now, habits: { version: 1, queues } };
     return this.#shared.habits;
   }
@@ -256,7 +274,10 @@ export class Ledger implements Source, LedgerReader {
     this.#saved.saveIfDue(this.tables, context.now);
   }
 
-  /** Finds the concerns of some queues, and reports their series. */
+  /**
+   * Recomputes the state flags (`CONCERNS`) of the queues with ids from `from` up to `to`, and reports their derived
+   * series, such as the waiting time.
+   */
   #review(cursor: Queue, from: number, to: number, out: Collection): void {
     const { queues } = cursor;
     for (let id = from; id < to; id++) {
@@ -313,7 +334,7 @@ export class Ledger implements Source, LedgerReader {
   #reportDeepest(out: Collection): void {
     const generations = this.tables.reduce((sum, { table }) => sum + table.generation, 0);
     const known = this.#deepest;
-    // Ranking visits every backlog, so a full list is kept for a while.
+    // Finding the deepest queues visits every queue that holds messages, so a full list is reused for a minute.
     const isCurrent = known.queues.length === DEEPEST_COUNT && this.now - known.time < RANK_SECONDS;
     if (!isCurrent || generations !== known.generations)
       this.#deepest = { queues: this.#rankDeepest(), time: this.now, generations };
@@ -325,7 +346,10 @@ export class Ledger implements Source, LedgerReader {
     }
   }
 
-  /** A queue that is listed gives up its place only to one that is twice as deep, so that series do not come and go. */
+  /**
+   * Picks the deepest queues. A queue that is already in the list is replaced only by a queue twice as deep, so that
+   * series do not come and go.
+   */
   #rankDeepest(): Queue[] {
     const listed = new Set(this.#deepest.queues.map(({ id }) => id));
     const rank = ({ queues, id }: Queue): number =>

@@ -7,7 +7,7 @@ import type { SavedState } from "../runtime/state/saved-state.js";
 import type { Collection } from "../store/collection.js";
 import { REASONS, type Cause } from "./node-losses.js";
 
-/** A total's key is this, as JSON. */
+/** Each saved counter's key is the JSON of this tuple: the metric, the queue's labels and the `reason` label. */
 const seriesKey = z.tuple([
   z.enum(["expired", "discarded", "deadLettered", "refused"]),
   z.record(z.string(), z.string()),

@@ -1,6 +1,7 @@
 /**
- * What the ledger remembers of queues that it does not see at present: those of the gateway's last run, those that have
- * vanished for a while, and those that peers have told of. A queue is known here by a hash of its labels.
+ * Remembers the usual behaviour and depth history of queues that the broker does not report at present: queues from the
+ * gateway's previous run, queues that have disappeared for a while, and queues that other gateways have described. A
+ * queue is identified here by a hash of its labels.
  */
 import { crc32 } from "node:zlib";
 import * as z from "zod";
@@ -8,13 +9,18 @@ import { FLAGS, HABITS, queue, SAVED_FLAGS } from "./habits.js";
 
 type Habit = keyof typeof HABITS;
 const HABIT_FIELDS = Object.keys(HABITS) as Habit[];
-/** A packed record is the two halves of the key, the low 32 bits of the `published` counter, and then the habits. */
+/**
+ * The 32-bit integers stored for each queue: the two halves of the hash of its labels, the low 32 bits of its
+ * `published` counter, and the fields that describe its usual behaviour.
+ */
 const PACKED_FIELDS = ["keyHigh", "keyLow", "published", ...HABIT_FIELDS];
 const WIDTH = PACKED_FIELDS.length;
 const KEY_LOW_RANGE = 2 ** 21;
-/** Besides as many as the broker has, this many vanished queues are remembered. */
+/**
+ * The number of vanished queues that are remembered is limited to the broker's current number of queues plus this many.
+ */
 const MAX_VANISHED = 10_000;
-/** This many make about 60 KB of JSON. */
+/** The maximum number of queues whose usual behaviour is sent to other gateways. This many make about 60 KB of JSON. */
 export const MAX_SHARED = 1500;
 const MAX_FROM_PEERS = 20 * MAX_SHARED;
 const SHARED_FLAGS = FLAGS.consumed | FLAGS.attended | FLAGS.polled | FLAGS.expires;
@@ -29,10 +35,13 @@ export function keyOf(labels: Buffer): number {
 /** Numbers as text, since JSON has neither NaN nor Infinity. */
 const fields = z.record(z.string(), z.string());
 
-/** The records of a queue that has a backlog. When it is seen again, the time between is one more gap in its readings. */
+/**
+ * The saved state of a queue that holds messages. When the queue is seen again, the time in between is treated as one
+ * long interval between two samples.
+ */
 export const savedBacklog = z.object({
   key: z.number(),
-  /** When the broker began to serve. Its counters are reset if that changes. */
+  /** When the broker began to serve. A different start time means that the broker's counters were reset. */
   serviceStartMs: z.number().optional(),
   servedTime: z.number().optional(),
   readTime: z.number(),
@@ -47,25 +56,27 @@ export type SavedBacklog = z.output<typeof savedBacklog>;
 export const savedHabits = z.object({
   version: z.literal(1),
   fields: z.array(z.string()),
-  /** Base64 of 32-bit little-endian integers, `fields` for each queue. */
+  /** Base64 of 32-bit little-endian integers. Each queue has one integer for each name in `fields`. */
   queues: z.string(),
 });
 
 const count = z.number().int().nonnegative();
 const sharedHabits = z.object({
   version: z.literal(1),
-  /** Each is `[key, flags, usualConsumeGap, usualArrivalGap, regularArrivalTime]`. */
+  /** One entry for each queue: `[hash of its labels, flags, usualConsumeGap, usualArrivalGap, regularArrivalTime]`. */
   queues: z.array(z.tuple([count, count, count, count, count]).rest(z.unknown())).max(MAX_SHARED),
 });
 export type SharedHabits = z.output<typeof sharedHabits>;
 
-/** The selected queue's entry for its peers. */
+/** Encodes the current queue's usual behaviour, to be sent to the gateways of the other cluster nodes. */
 export function sharedEntry(key: number): SharedHabits["queues"][number] {
   const regularTime = Math.min(queue.regularArrivalTime, 10 * queue.usualArrivalGap + 600);
   return [key, queue.flags & SHARED_FLAGS, queue.usualConsumeGap, queue.usualArrivalGap, regularTime];
 }
 
-/** Habits of many queues in one array. */
+/**
+ * The usual behaviour of many queues, such as their normal gaps between arrivals, packed into one array of integers.
+ */
 export class PackedHabits {
   cells = new Int32Array(0);
   length = 0;
@@ -112,11 +123,14 @@ export class PackedHabits {
 }
 
 export class Memory {
-  /** Rises whenever a peer has told something new. */
+  /** Incremented whenever another gateway sends new information about a queue's usual behaviour. */
   peerRevision = 0;
   readonly backlogs = new Map<number, SavedBacklog>();
   #habits = new PackedHabits();
-  /** Where each queue's record starts in `#habits`, the longest gone first. */
+  /**
+   * Maps the hash of a queue's labels to the offset of its data in `#habits`. The queues that disappeared first come
+   * first.
+   */
   #starts = new Map<number, number>();
   readonly #fromPeers = new Map<number, SharedHabits["queues"][number]>();
 
@@ -130,13 +144,16 @@ export class Memory {
       this.#starts.set((cells[at]! >>> 0) * KEY_LOW_RANGE + cells[at + 1]!, at);
   }
 
-  /** Keeps the habits of the selected queue. */
+  /** Stores the current queue's usual behaviour, so that it can be restored if the queue disappears and comes back. */
   remember(key: number, published: number): void {
     this.#starts.delete(key);
     this.#starts.set(key, this.#habits.add(key, published));
   }
 
-  /** Gives the selected queue its remembered habits. Returns its `published` counter of that time, or NaN if there are none. */
+  /**
+   * Restores the stored usual behaviour of the current queue. Returns the value that its `published` counter had when
+   * that was stored, or NaN if nothing is stored.
+   */
   recall(key: number): number {
     const start = this.#starts.get(key);
     if (start === undefined) return NaN;
@@ -147,7 +164,10 @@ export class Memory {
     return cells[start + 2]! >>> 0;
   }
 
-  /** Adds what peers know of the selected queue to its habits. */
+  /**
+   * Merges what other gateways have learned about the current queue's usual behaviour into what this gateway has
+   * learned.
+   */
   recallFromPeers(key: number): void {
     const [, flags, consumeGap, arrivalGap, regularTime] = this.#fromPeers.get(key) ?? [];
     if (flags === undefined) return;
@@ -166,7 +186,7 @@ export class Memory {
     dropOldest(this.#fromPeers, MAX_FROM_PEERS);
   }
 
-  /** Forgets the queues that have been gone longest, and frees the room of those that have come back. */
+  /** Forgets the queues that have been gone longest, and frees the memory used for queues that have come back. */
   tidy(queueCount: number): void {
     dropOldest(this.#starts, queueCount + MAX_VANISHED);
     if (this.#habits.length <= 2 * WIDTH * this.#starts.size) return;

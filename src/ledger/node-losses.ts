@@ -1,6 +1,6 @@
 /**
- * The node's own totals of lost messages. RabbitMQ counts losses by reason but not by queue, so these totals are the
- * evidence for what a queue's remainder may be: no queue has lost more to a cause than its node has.
+ * The node's own totals of lost messages. RabbitMQ counts losses by reason but not by queue, so these totals limit what
+ * can be attributed to a queue: no queue has lost more messages to a cause than its node has.
  */
 import { broker, unexported } from "../catalog/broker.js";
 import type { Metric } from "../model/metric.js";
@@ -17,7 +17,7 @@ export const REASONS = {
 export type Cause = keyof typeof REASONS;
 export const CAUSES = Object.keys(REASONS) as Cause[];
 
-/** A rise counts as recent for one to two periods of this length. */
+/** An increase in a node's counter of lost messages counts as recent for one to two periods of this length. */
 const PERIOD_SECONDS = 300;
 const MAX_RISES = 40;
 
@@ -27,10 +27,13 @@ class Total {
   #current = 0;
   #previous = 0;
   #unassigned = 0;
-  /** The latest few rises. */
+  /** The latest increases of the counter, each with its time. */
   #rises: { time: number; count: number }[] = [];
   lastRise = -Infinity;
-  /** When it first rose after the ledger last found such a loss in some queue. */
+  /**
+   * When the counter first rose after a loss of this cause was last attributed to a queue. NaN if it has not risen
+   * since.
+   */
   unassignedSince = NaN;
   lastAssigned = -Infinity;
 
@@ -38,17 +41,17 @@ class Total {
     return !Number.isNaN(this.#value);
   }
 
-  /** Infinity if the broker has no such total. */
+  /** How much the counter has risen in the last 5 to 10 minutes. Infinity if the broker has no such counter. */
   get recentRise(): number {
     return this.isKnown ? this.#current + this.#previous : Infinity;
   }
 
-  /** The part of `recentRise` that no queue has been charged with. */
+  /** How many of the node's recently lost messages have not been attributed to any queue. */
   get unassigned(): number {
     return this.isKnown ? Math.min(this.#unassigned, this.recentRise) : Infinity;
   }
 
-  /** The largest rise from one round to the next, among those whose time passes the test. */
+  /** The counter's largest increase between two collections, among the increases whose time passes `isWanted`. */
   largestRise(isWanted: (time: number) => boolean): number {
     return Math.max(0, ...this.#rises.filter(({ time }) => isWanted(time)).map(({ count }) => count));
   }
@@ -79,7 +82,10 @@ export class NodeLosses {
   readonly overflowed = new Total();
   readonly rejected = new Total();
   readonly exhausted = new Total();
-  /** Deliveries and acknowledgements by protocols that move no queue's counters. */
+  /**
+   * The node's total of deliveries and acknowledgements over protocols that the broker leaves out of its per-queue
+   * counters.
+   */
   readonly uncountedDepartures = new Total();
 
   update(resource: Resource, now: number): void {

@@ -13,7 +13,10 @@ export class Pools {
   readonly earlier = new RecordPool(earlierType);
   readonly arrivals = new Arrivals();
 
-  /** Selects the records of the selected queue. A record that it does not have reads as zeros. */
+  /**
+   * Points the shared `backlog`, `balance` and `recent` objects at the current queue's data. Where the queue has no
+   * such data, the fields read as zeros.
+   */
   select(): void {
     this.backlogs.select(queue.backlog);
     this.balances.select(queue.balance);

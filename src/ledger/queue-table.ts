@@ -1,4 +1,7 @@
-/** The records of the queues whose depths are in one table of the store. A queue's id is that of its label set. */
+/**
+ * Holds the per-queue state for all the queues whose depths come from one broker endpoint. A queue's id is the id of
+ * its label set in that endpoint's series table.
+ */
 import { forEachChunk } from "../bytes/chunks.js";
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
 import { broker } from "../catalog/broker.js";
@@ -31,35 +34,44 @@ import { reading, rise } from "./reading.js";
 import { fromSaved, toSaved } from "./records.js";
 import { SettingsIndex, type Settings } from "./settings.js";
 
-/** What the tables of one broker share. Times are seconds on the ledger's clock. */
+/** The state that all the `QueueTable`s of one broker share. Times are seconds since `EPOCH_MS`. */
 export interface LedgerContext {
   readonly resource: Resource;
   readonly intervalSeconds: number;
   readonly memory: Memory;
   readonly node: NodeLosses;
-  /** The time of the present round, and the time at which the monotonic clock was zero. */
+  /** The time of the current collection, and the time at which the monotonic clock was zero. */
   now: number;
   readonly monotonicZero: number;
   /** When the settings of all queues were last listed, or NaN. */
   settingsListedTime: number;
-  /** Gives the time since which the last released version saw a queue stand still, if its counters are unchanged. */
+  /**
+   * Returns since when nothing has been consumed from a queue, according to state saved by an older version of the
+   * gateway. Undefined if the queue's counters show consumption since then.
+   */
   releasedStandstill(table: SeriesTable, id: number, counter: (name: QueueCounter) => number): number | undefined;
   onLoss(table: SeriesTable, id: number, ...loss: Parameters<LossListener>): void;
 }
 
 /** Counters that are older than this, or than three intervals, say nothing about the present. */
 const STALE_SECONDS = 600;
-/** At most this many backlogs are kept while their queues cannot be seen. */
+/** The depth history of a queue that disappears is kept in case the queue returns, for at most this many queues. */
 export const MAX_KEPT_BACKLOGS = 5000;
 
-/** A queue whose levels do not change is still looked at this often, since its habits depend on the time. */
+/**
+ * A queue whose message and consumer counts do not change is still updated this often, because what is learned about
+ * its usual behaviour depends on elapsed time.
+ */
 const TURN_SECONDS = 120;
 
 const ABSENT = 0;
 const PRESENT = 1;
-/** Present, and created since the round before, so that its counters started at zero. */
+/** The queue was created since the previous collection, so its counters started at zero. */
 const NEW = 2;
-/** Present, and back after an absence. Its `published` baseline is from before. */
+/**
+ * The queue has reappeared after an absence, and the stored value of its `published` counter dates from before the
+ * absence.
+ */
 const RECALLED = 3;
 
 const INITIAL = Int32Array.from(Object.values(queueType.initial));
@@ -77,9 +89,9 @@ const FOLDED_WORD = Buffer.from(FOLDED_LABEL);
 export class QueueTable {
   readonly pools = new Pools();
   readonly baselines = new Baselines();
-  /** For each queue, the `CONCERNS` that it has. */
+  /** The state flags (`CONCERNS`) of each queue, indexed by queue id. */
   concerns = new Uint16Array(0);
-  /** Every id is below this. */
+  /** One more than the highest queue id. */
   end = 0;
   queueCount = 0;
   /** The id of the selected queue. */
@@ -89,17 +101,26 @@ export class QueueTable {
 
   #cells = new Int32Array(0);
   #presence = new Uint8Array(0);
-  /** A hash of each queue's levels, which shows without a look at its records that nothing has changed. */
+  /**
+   * A hash of each queue's gauges, such as its depth and consumer count. An unchanged hash lets the queue be skipped
+   * without loading its records.
+   */
   #fingerprints = new Int32Array(0);
   /** When the depths were last read. */
   #depthTime = NaN;
-  /** Queues whose levels have not changed take turns to be looked at. These have their turn in this round. */
+  /**
+   * Queues whose gauges have not changed are updated in rotation. This is the range of queue ids to update in the
+   * current collection.
+   */
   #turn = { from: 0, to: 0 };
   readonly #inputs: Inputs;
   readonly #settings: SettingsIndex;
   readonly #accountant: Accountant;
   readonly #folded = new LabelSetSearch(FOLDED_WORD);
-  /** The latest commit that has been read from each table of the resource, for counters and for depths. */
+  /**
+   * The last collection that was processed from each of the broker's endpoints, so that no counters or depths are
+   * processed twice.
+   */
   readonly #counterCommits: unknown[] = [];
   #depthCommit: unknown;
   readonly #counterTables = new Set<SeriesTable>();
@@ -121,15 +142,21 @@ export class QueueTable {
     return id >= 0 && id < this.end && this.#presence[id] !== ABSENT;
   }
 
-  /** Points the cursors at a queue's records. */
+  /**
+   * Makes a queue the current one: the shared `queue`, `backlog`, `balance` and `recent` objects then read and write
+   * its data.
+   */
   select(id: number): void {
     this.selectRecord(id);
     this.pools.select();
-    // A queue that was passed over has had the same depth since.
+    // A queue is skipped while its depth is unchanged, so its depth history is brought up to date here.
     if (queue.backlog !== 0 && backlog.time < this.#depthTime) noteDepth(backlog.depth, this.#depthTime);
   }
 
-  /** Points only `queue` at a queue, which is enough for one that is quiet. */
+  /**
+   * Points only the shared `queue` object at a queue's data. This is cheaper than `select`, and enough for an empty,
+   * idle queue.
+   */
   selectRecord(id: number): void {
     this.selected = id;
     queueType.select(this.#cells, id);
@@ -153,7 +180,7 @@ export class QueueTable {
     return [...this.#counterTables].some(({ failing, live }) => !failing && live.length > 0);
   }
 
-  /** Whether the selected queue's settings have been listed. */
+  /** Whether the current queue's settings, such as its TTL and length limit, have been fetched from the broker. */
   get knowsSettings(): boolean {
     const { settingsListedTime, intervalSeconds } = this.context;
     return settingsListedTime >= queue.firstSeen - intervalSeconds || (settingsListedTime > 0 && queue.settings !== 0);
@@ -174,7 +201,10 @@ export class QueueTable {
     return keyOf(this.table.labelSets.bytes(id));
   }
 
-  /** Reads whatever has been committed since the last round. Yields between its passes over the queues. */
+  /**
+   * Processes the depths, settings and counters that were collected since the last call. Yields between its passes over
+   * the queues.
+   */
   *update(): Generator<void, void> {
     const { resource } = this.context;
     this.#resize(this.table.labelSets.count);
@@ -208,7 +238,10 @@ export class QueueTable {
     }
   }
 
-  /** The selected queue's records, if it has a backlog whose history would be missed after a restart. */
+  /**
+   * The current queue's state for saving to disk. Undefined unless the queue is growing or its messages have waited for
+   * a minute, since only then would a restart lose useful history.
+   */
   savedBacklog(): SavedBacklog | undefined {
     if (!queue.backlog || this.settings.keeps) return undefined;
     const hasRisen = backlogGrowth() > 0 || (backlog.spanLowest > 0 && backlog.lastPeak - backlog.riseStart >= 60);
@@ -230,7 +263,7 @@ export class QueueTable {
   #readDepths(): void {
     const { table, context } = this;
     const depths = this.#inputs.read(broker.queueDepth, [table], depthScratch) ?? depthScratch.take(this.end, NaN);
-    // A series that sums the queues beyond `queues.max` is no queue.
+    // The series that sums all the queues beyond the `queues.max` limit is not a real queue, so it is ignored.
     const folded = this.#folded.in(table).filter((id) => table.labelSets.cachedLabels(id).queue === undefined);
     for (const id of folded) depths[id] = NaN;
     const levels = LEVELS.map((metric, at) => this.#inputs.read(metric, context.resource.tables, levelScratches[at]!));
@@ -251,7 +284,10 @@ export class QueueTable {
     this.#depthTime = context.now;
   }
 
-  /** The first id from `from` on whose records must be updated, or `to`. */
+  /**
+   * Returns the first queue id, starting at `from`, whose gauges have changed or that is otherwise due for an update.
+   * Returns `to` if there is none.
+   */
   #nextChanged(from: number, to: number, depths: Float64Array, [ready, , consumers, , oldestAge]: Levels): number {
     const [presence, fingerprints, concerns, turn] = [this.#presence, this.#fingerprints, this.concerns, this.#turn];
     for (let id = from; id < to; id++) {
@@ -288,7 +324,8 @@ export class QueueTable {
       const before = backlog.depth;
       if (depth !== before) queue.lastActive = now;
       if (backlog.time < this.#depthTime) noteDepth(before, this.#depthTime);
-      // Without a count of what is consumed, a backlog that is halved while it has no consumer is the only sign of a poller.
+      // When the broker does not count consumed messages, a depth that halves while the queue has no consumer is the
+      // only sign that a client polls the queue.
       if (2 * depth <= before && queue.consumers === 0 && !this.#countsConsumption()) noteProgress(now, 1);
       if (depth === 0) return this.pools.closeBacklog();
       noteDepth(depth, now);
@@ -302,7 +339,8 @@ export class QueueTable {
   }
 
   #countsConsumption(): boolean {
-    // A fall in a queue that has a TTL may be expiry, so it is left to the next reading.
+    // When a queue has a TTL, a fall in its depth may be expiry and not consumption, so the next sample of its counters
+    // decides.
     return this.hasFreshCounters && (hasCounter("consumed") || this.settings.messageTtlSeconds < Infinity);
   }
 
@@ -362,7 +400,8 @@ export class QueueTable {
 
   #readCounters(batch: Batch, from: SeriesTable): void {
     startBatch(batch);
-    // Without a depth in its own reply, a reading is also as uncertain as the two replies are apart.
+    // When the counters and the depth come from different replies of the broker, the time between the two replies adds
+    // to the uncertainty of comparing them.
     const apart = from === this.table ? 0 : 1 + Math.abs(from.last!.timeMs - this.table.last!.timeMs) / 1000;
     forEachChunk(this.end, (first, to) => {
       for (let id = first; id < to; id++) {
@@ -401,7 +440,8 @@ export class QueueTable {
     reading.delay = hasOwnDepth ? batch.delay : Math.max(batch.delay, apart);
     reading.progressMark = batch.uncountedProgress ? batch.uncountedProgress[id]! : NaN;
     reading.knowsSettings = this.knowsSettings;
-    // A queue that has never counted a delivery may be served by the protocols that only the node counts.
+    // A queue that has consumers but has never counted a delivery may be consumed over a protocol whose deliveries the
+    // broker counts only for the whole node.
     const isSuspect =
       node.uncountedDepartures.recentRise > 0 && node.uncountedDepartures.isKnown && queue.consumers > 0;
     reading.hasUncountedConsumers =
@@ -409,7 +449,7 @@ export class QueueTable {
     if (presence === NEW) queue.flags |= FLAGS.atRest;
     if (change === "reset") this.#takeFirstReading(batch, id, publishedBefore, wasRead);
     else this.#accountant.continue(this.settings);
-    // The arrivals since the previous reading are left out, since the depth may not show them yet.
+    // Messages published since the previous sample are subtracted, since the depth may not include them yet.
     if (change === "risen" && queue.consumers === 0 && reading.gap >= 2 * reading.delay) {
       learnOfExpiry(valueIn(batch, "published", id) - rise.published, valueIn(batch, "delivered", id), this.settings);
     }
@@ -461,14 +501,20 @@ export class QueueTable {
   }
 }
 
-/** A queue's first counters tell what it was used for before the gateway saw it. */
+/**
+ * Infers from the first sample of a queue's counters whether it had consumers, or its messages expired, before the
+ * gateway saw it.
+ */
 function learnFromCounters(counter: (name: QueueCounter) => number, settings: Settings): void {
   // An operator who looks at messages fetches and requeues them.
   if (counter("consumed") > 0 || counter("delivered") > (counter("polls") || 0)) queue.flags |= FLAGS.consumed;
   learnOfExpiry(counter("published"), counter("delivered"), settings);
 }
 
-/** If most of what a queue was ever sent has left it undelivered, its messages carry a TTL of their own. */
+/**
+ * Marks a queue as one whose messages carry their own TTL, if most of the messages ever published to it left
+ * undelivered and it has no TTL or limit itself.
+ */
 function learnOfExpiry(
   published: number,
   delivered: number,
@@ -479,11 +525,13 @@ function learnOfExpiry(
     queue.flags |= FLAGS.expires;
 }
 
-/** By label set, the values of each of `LEVELS`. */
+/** For each gauge in `LEVELS`, such as ready messages or consumers, its values indexed by queue id. */
 type Levels = readonly (Float64Array | undefined)[];
 type PerQueue = Uint8Array | Uint16Array | Int32Array | Uint32Array;
 
-/** A negative level is a fault of the broker's statistics, and so is unknown. */
+/**
+ * Reads one queue's value of a gauge. A negative value is a fault in the broker's statistics, and is returned as NaN.
+ */
 function levelAt(values: Float64Array | undefined, id: number): number {
   return values && values[id]! >= 0 ? values[id]! : NaN;
 }

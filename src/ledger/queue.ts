@@ -1,4 +1,6 @@
-/** Works out the figures of one queue from its records. */
+/**
+ * Computes one queue's statistics, such as its rates and the age of its oldest message, from the state stored for it.
+ */
 import type { Labels } from "../model/metric.js";
 import { backlog, backlogGrowth, growthRate, isGrowing, unattendedTime } from "./backlog.js";
 import { balance } from "./balance.js";
@@ -10,11 +12,13 @@ import type { QueueTable } from "./queue-table.js";
 import { recent, recentConsumed } from "./recent.js";
 import { isFull, type Settings } from "./settings.js";
 
-/** A queue with a longer TTL is taken for a delay only once its messages have been seen to expire. */
+/** A queue with a TTL longer than this is a delay queue only if its messages expire or it receives dead letters. */
 const MAX_PRESUMED_DELAY_SECONDS = 3600;
-/** A waiting time from an older reading is not trusted if messages have left since. */
+/** A waiting time computed from counters older than this is not trusted if the queue's depth has fallen since. */
 const MAX_WAIT_AGE_SECONDS = 90;
-/** The statistics of a queue whose depth fell this long after they last changed have frozen. */
+/**
+ * If a queue's depth falls this long after its counters last changed, the broker has stopped updating those counters.
+ */
 const FROZEN_SECONDS = 30;
 
 /** Why a queue's messages wait by design, and not for lack of a consumer. */
@@ -65,7 +69,7 @@ export class Queue implements QueueFigures {
     return count > 0 ? count / recent.seconds : count;
   }
 
-  /** The messages of one term in the last few minutes. */
+  /** How many messages arrived, were consumed, expired and so on (chosen by `term`) in the last few minutes. */
   recentCount(term: keyof Terms): number {
     this.#select();
     if (!this.#knows(term)) return NaN;
@@ -76,7 +80,7 @@ export class Queue implements QueueFigures {
 
   #knows(term: keyof Terms): boolean {
     if (!this.queues.hasFreshCounters) return false;
-    // One reading gives no rate.
+    // A rate needs at least two samples of the counters.
     if (queue.balance ? balance.time === balance.openTime : !has(FLAGS.atRest)) return false;
     const { settings } = this.queues;
     switch (term) {
@@ -113,25 +117,28 @@ export class Queue implements QueueFigures {
     return queue.backlog ? backlog.currentGrowth : 0;
   }
 
-  /** When its counters were last read, in seconds before the present round. */
+  /** How many seconds before the current collection the queue's counters were last read. */
   get readingAge(): number {
     this.#select();
     return this.queues.context.now - (queue.balance ? balance.time : queue.readTime || NaN);
   }
 
-  /** For how long it has been seen to hold messages without a break. */
+  /** For how many seconds the queue has been seen to hold messages without a break. */
   get backlogTime(): number {
     this.#select();
     return backlog.time - backlog.startTime;
   }
 
-  /** Its oldest message was there before the gateway began to watch, so `waitTime` may be far too low. */
+  /**
+   * Whether the queue's oldest message was there before the gateway began to watch, so that `waitTime` may be far too
+   * low.
+   */
   get mayHaveWaitedLonger(): boolean {
     this.#select();
     return queue.backlog !== 0 && backlog.ready > 0 && balance.isWaitFromStart === 1;
   }
 
-  /** Its messages wait by design, however many they are. */
+  /** Whether the queue holds messages by design, as a stream or a delay queue does, so that no depth is a problem. */
   get keepsByDesign(): boolean {
     return (this.queues.concerns[this.id]! & CONCERNS.keeps) !== 0;
   }
@@ -141,7 +148,10 @@ export class Queue implements QueueFigures {
     return queue.backlog ? growthRate() : 0;
   }
 
-  /** By how much even its lowest depth has risen in 15 minutes. NaN until its backlog is that old. */
+  /**
+   * By how much even the queue's lowest depth has risen in 15 minutes. NaN until the queue has held messages for that
+   * long.
+   */
   get backlogGrowth(): number {
     this.#select();
     return queue.backlog ? backlogGrowth() : 0;
@@ -156,7 +166,7 @@ export class Queue implements QueueFigures {
     if (backlog.lastFall > balance.time && queue.balance && backlog.time - balance.time > MAX_WAIT_AGE_SECONDS)
       return NaN;
     if (!(backlog.ready < balance.ready && balance.waitTime > 0)) return balance.waitTime;
-    // The latest depth is lower than that of the reading, so older messages have left since.
+    // Fewer messages are ready now than when the counters were last read, so the oldest messages have left since.
     const { arrivals } = queues.pools;
     const arrival = arrivals.timeOf(balance.checkpoints, arrivals.newestCount(balance.checkpoints) - backlog.ready + 1);
     return Math.max(0, Math.min(balance.waitTime, backlog.time - arrival));
@@ -167,7 +177,10 @@ export class Queue implements QueueFigures {
     return queue.backlog !== 0 && isFull(this.queues.settings, backlog.ready, backlog.bytes);
   }
 
-  /** Whether it refuses publishes now. Where refusals are not counted, a queue at its limit is taken to. */
+  /**
+   * Whether the queue is refusing publishes. Where the broker does not count refusals, a queue that is set to refuse
+   * when full is assumed to do so at its limit.
+   */
   get isRefusing(): boolean {
     const refused = this.recentCount("refused");
     if (this.queues.hasFreshCounters && hasCounter("refused")) return refused > 0;
@@ -183,7 +196,8 @@ export class Queue implements QueueFigures {
     const { maxLength, maxBytes, messageTtlSeconds } = this.queues.settings;
     if (!queue.backlog || (maxLength === Infinity && maxBytes === Infinity))
       return this.queues.knowsSettings ? Infinity : NaN;
-    // The longer average is steadier, but must not hide a sudden flood.
+    // The growth rate over several minutes is steadier, but the short-term rate is used when it is much higher, so that
+    // a sudden flood is not hidden.
     const rate = Math.max(growthRate(), backlog.currentGrowth / 1.5);
     const isDraining = backlog.currentGrowth < 0 && backlog.depth < 0.98 * backlog.peak;
     if (!isGrowing() || isDraining || !(rate > 0)) return Infinity;
@@ -203,11 +217,14 @@ export class Queue implements QueueFigures {
     this.#select();
     if (!queue.backlog) return 0;
     const rate = growthRate();
-    // A queue that wavers at its limit is not on its way to being empty.
+    // A queue whose depth fluctuates around its length limit is not draining, even if the depth has just fallen.
     return Number.isNaN(rate) ? NaN : rate < 0 && !this.isFull ? backlog.depth / -rate : Infinity;
   }
 
-  /** For how long it has been seen to hold messages with none consumed. NaN if its counters cannot show that. */
+  /**
+   * For how many seconds the queue has been seen to hold messages with none consumed. NaN if its counters cannot show
+   * consumption.
+   */
   get stuckTime(): number {
     this.#select();
     if (!queue.backlog) return 0;
@@ -217,37 +234,47 @@ export class Queue implements QueueFigures {
     return Math.max(0, balance.time - Math.max(backlog.stillSince, balance.showsProgressSince));
   }
 
-  /** For how long its depth has not fallen. This is all that is known of a queue without counters. */
+  /**
+   * For how many seconds the queue's depth has not fallen. For a queue without counters, this is the only sign that it
+   * is stuck.
+   */
   get timeWithoutFall(): number {
     this.#select();
     return queue.backlog ? backlog.time - Math.max(backlog.stillSince, backlog.lastFall) : 0;
   }
 
-  /** Whether it was seen to be empty or to be consumed from, and did not already stand still when it was first seen. */
+  /**
+   * Whether the gateway has seen the queue empty or being consumed from. False if the queue may already have been stuck
+   * when it was first seen.
+   */
   get hasMoved(): boolean {
     this.#select();
     return !queue.backlog || (!backlog.mayBeOlder && backlog.stillSince + 1 >= balance.showsProgressSince);
   }
 
-  /** Whether this run of the gateway has seen it have a consumer, or seen a message consumed from it without one. */
+  /** Whether, since the gateway started, the queue has had a consumer or a message has been fetched from it. */
   get wasServed(): boolean {
     this.#select();
     return queue.consumers > 0 || queue.servedTime > this.queues.watchedSince;
   }
 
-  /** For how long its counters show that nothing has arrived. */
+  /** For how many seconds no message has arrived in the queue. NaN if its counters cannot show arrivals. */
   get silentTime(): number {
     this.#select();
     const isCounted = this.queues.hasFreshCounters && hasCounter("published") && !balance.isBlind;
     return isCounted ? Math.max(0, queue.readTime - queue.lastArrival) : NaN;
   }
 
-  /** The silence that would be far longer than is usual for it. NaN if it has no usual gap, or nobody waits for it. */
+  /**
+   * After how many seconds without an arrival the queue is unusually quiet. NaN if its arrivals are not regular, or no
+   * client waits for its messages.
+   */
   get silenceAllowance(): number {
     this.#select();
     const { keeps, isDeadLetterTarget } = this.queues.settings;
     const isAwaited = queue.consumers > 0 || (queue.usualConsumeGap > 0 && has(FLAGS.polled));
-    // It is good news when a dead-letter queue falls silent. A work queue that its retry queue feeds has a target itself.
+    // It is good news when nothing arrives in a dead-letter queue. A work queue also receives dead letters, from its
+    // retry queue, but is told apart by having a dead-letter exchange of its own.
     const isDeadLetterQueue = isDeadLetterTarget && this.queues.settings.deadLetterTarget === "none";
     return isAwaited && !isDeadLetterQueue && (!keeps || keeps === "stream") ? silenceAllowance() : NaN;
   }
@@ -273,11 +300,14 @@ export class Queue implements QueueFigures {
     return isMeantToBeConsumed() ? "consumed" : "unknown";
   }
 
-  /** A delay queue passes its messages on to a queue that is in use. A work queue passes them to one where they stay. */
+  /**
+   * Tells a delay queue from a work queue. A delay queue dead-letters its messages to a queue that is in use, whereas a
+   * work queue dead-letters to a queue where they stay.
+   */
   #isDelay(): boolean {
     const { queues } = this;
     const targets = queues.deadLetterTargets();
-    // A target that is not known, or that another node holds, may be in use.
+    // A dead-letter destination that is unknown, or is on another node, is assumed to be in use.
     let isTargetConsumed = targets.length === 0;
     let isTargetRelay = false;
     for (const id of targets) {
@@ -292,13 +322,17 @@ export class Queue implements QueueFigures {
     return isDeadLetterTarget && messageTtlSeconds < Infinity;
   }
 
-  /** Why its present backlog is as it should be, if it is. */
+  /**
+   * Why it is normal for the queue to hold messages now, for example because it is a delay queue. Undefined if there is
+   * no such reason.
+   */
   get holding(): Holding | undefined {
     const { usage } = this;
     if (usage === "consumed" || usage === "unknown") return undefined;
     if (usage === "dead-letter") return isGrowing() && backlog.lastPeak - backlog.riseStart >= 20 ? undefined : usage;
     if (usage !== "polled" && usage !== "batch") return usage;
-    // What has happened since the last reading is not known yet.
+    // The wait is measured only up to the last sample of the counters, since a client may have polled the queue after
+    // that.
     return unattendedTime(Math.min(backlog.time, queue.readTime || Infinity)) <= consumeAllowance() ? usage : undefined;
   }
 
@@ -318,7 +352,7 @@ export class Queue implements QueueFigures {
     return queue.readTime !== 0 && hasCounter("published") ? Math.max(0, queue.readTime - queue.lastActive) : NaN;
   }
 
-  /** For how long this run of the gateway has seen its node's queues without a break. */
+  /** For how many seconds, since it last started, the gateway has seen this node's queues without a break. */
   get watchedTime(): number {
     return this.queues.context.now - this.queues.watchedSince;
   }

@@ -1,7 +1,13 @@
-/** What has happened to a queue's messages in the last few minutes. A queue has these records only while something has. */
+/**
+ * Counts how many messages arrived in a queue, were consumed, expired and so on in the last few minutes. An idle queue
+ * has no such record.
+ */
 import { RecordType, type RecordPool } from "./records.js";
 
-/** Amounts are kept for the present period and the one before, so rates cover one to two periods. */
+/**
+ * Message counts are kept for the current period of this length and the previous one, so rates cover one to two
+ * periods.
+ */
 const PERIOD_SECONDS = 150;
 
 const CURRENT_SECONDS = 12;
@@ -29,29 +35,34 @@ const AMOUNTS = {
 export type Amount = keyof typeof AMOUNTS;
 const FIELDS = Object.keys(AMOUNTS) as Amount[];
 
-/** The sums over both periods. */
+/** A queue's message counts, summed over the current 150-second period and the previous one. */
 export const recentType = new RecordType({
   ...AMOUNTS,
-  /** 1 once something has happened in the present period. */
+  /** 1 once the queue has had any activity in the current 150-second period. */
   isLive: 0,
   earlier: 0,
-  /** Sums in which older readings fade, for the rates of the last half minute. */
+  /** Exponentially decaying sums, which give the arrival and consumption rates of about the last half minute. */
   currentSeconds: 0,
   currentArrived: 0,
   currentConsumed: 0,
 });
 export const recent = recentType.cursor;
 
-/** The part of `recent` that belongs to the earlier period. */
+/**
+ * A queue's message counts for the previous period alone. They are subtracted from `recent` when that period drops out.
+ */
 export const earlierType = new RecordType(AMOUNTS);
 const earlier = earlierType.cursor;
 
-/** How much of a current rate remains after some seconds. */
+/** The decay factor of the moving averages: the weight that the old value keeps after `seconds` have passed. */
 export function keptShare(seconds: number): number {
   return CURRENT_SECONDS / (CURRENT_SECONDS + seconds);
 }
 
-/** @param isUncounted The broker does not count consumption, so it is what the other terms leave. It may then be negative. */
+/**
+ * How many messages were consumed in the last few minutes. If the broker does not count consumption (`isUncounted`),
+ * the result is arrivals minus losses and growth in depth, and may be negative.
+ */
 export function recentConsumed(isUncounted: boolean): number {
   if (!isUncounted) return recent.consumed;
   const lost = recent.expired + recent.overflowed + recent.rejected + recent.exhausted + recent.unexplained;
@@ -65,7 +76,10 @@ export function addToCurrent(seconds: number, arrived: number, consumed: number)
   recent.currentConsumed = kept * recent.currentConsumed + consumed;
 }
 
-/** Adds the time since the last reading to the selected record. Returns false if nothing recent is left in it. */
+/**
+ * Moves the window of the current queue's recent message counts forward by `seconds`. Returns false if the queue has
+ * been idle for a whole period, so that the counts can be freed.
+ */
 export function advanceRecent(seconds: number, earlierPool: RecordPool<Amount>): boolean {
   earlierPool.select(recent.earlier);
   if (recent.seconds - earlier.seconds >= PERIOD_SECONDS) {

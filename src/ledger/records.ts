@@ -23,7 +23,10 @@ function accessor(selected: Selection, offset: number): PropertyDescriptor {
   };
 }
 
-/** V8 compiles a function for the kinds of array that it has seen there, so whole numbers have accessors of their own. */
+/**
+ * Like `accessor`, but for Int32Array. V8 optimises a function for the array types that it has seen, so sharing one
+ * accessor with Float64Array would be slower.
+ */
 function wholeAccessor(selected: Selection, offset: number): PropertyDescriptor {
   return {
     get: () => selected.cells[selected.start + offset],

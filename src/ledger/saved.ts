@@ -1,4 +1,6 @@
-/** The ledger's documents in a broker's saved state. */
+/**
+ * Saves each queue's usual behaviour and depth history to the gateway's state on disk, and loads them after a restart.
+ */
 import * as z from "zod";
 import type { QueueCounter } from "../catalog/ledger-inputs.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
@@ -11,7 +13,10 @@ const HABITS = "queue-habits";
 const BACKLOGS = "queue-backlogs";
 const savedBacklogs = z.object({ version: z.literal(1), queues: z.array(savedBacklog) });
 
-/** Versions without a ledger kept the queues that stood still in the document of the checks. */
+/**
+ * Older versions of the gateway saved the list of stuck queues in their `checks` state file. This schema reads that
+ * list after an upgrade.
+ */
 const releasedChecks = z.object({
   standing: z
     .array(
@@ -26,11 +31,17 @@ const releasedChecks = z.object({
 });
 
 const SAVE_SECONDS = 60;
-/** The habits of every queue are one document, so a broker with many queues saves them less often. */
+/**
+ * The usual behaviour of all a broker's queues is saved in one write, so the interval between saves grows with the
+ * number of queues.
+ */
 const HABITS_SECONDS = { min: 300, perQueue: 0.02 };
-/** While the gateway runs, only this many backlogs are saved, so that a minute's save stays small. */
+/**
+ * While the gateway runs, it saves the depth history of only this many queues, so that the save made every minute stays
+ * small.
+ */
 const MAX_BACKLOGS_WHILE_RUNNING = 100;
-/** A backlog whose queue has been gone for this long is forgotten. */
+/** The saved depth history of a queue that has been gone for this long is deleted. */
 const KEPT_BACKLOG_SECONDS = 86_400;
 
 export class SavedLedger {
@@ -50,11 +61,15 @@ export class SavedLedger {
     this.#released = habits ? [] : (state.load("checks", releasedChecks)?.standing ?? []);
   }
 
-  /** The wall-clock time since which a version without a ledger saw the selected queue stand still, if it still does. */
+  /**
+   * The wall-clock time since which the current queue has been stuck, according to state saved by an older version of
+   * the gateway. Undefined if messages have been consumed since.
+   */
   releasedStandstillMs(table: SeriesTable, id: number, counter: (name: QueueCounter) => number): number | undefined {
     const found = this.#released.find(({ labels }) => table.labelSets.lookup(labels) === id);
     if (!found) return undefined;
-    // That version counted acknowledgements, or those and deliveries, or on Solace the arrivals less the depth.
+    // Older versions of the gateway saved the count of acknowledgements, or of acknowledgements plus deliveries, or on
+    // Solace the arrivals minus the depth.
     const [consumed, delivered] = [counter("consumed"), counter("delivered")];
     const isUnchanged = Number.isNaN(consumed)
       ? counter("published") >= found.counter && counter("published") - backlog.depth <= found.left
@@ -68,7 +83,8 @@ export class SavedLedger {
     this.#saveBacklogs(tables, now, MAX_BACKLOGS_WHILE_RUNNING);
     const queueCount = tables.reduce((sum, { queueCount }) => sum + queueCount, 0);
     if (queueCount > 0) this.memory.tidy(queueCount);
-    // The first save is soon after the start, since most of what is usual shows at once.
+    // The first save comes a minute after the start, since most of a queue's usual behaviour is learned from the first
+    // samples.
     const period = Math.max(HABITS_SECONDS.min, queueCount * HABITS_SECONDS.perQueue);
     if (Number.isNaN(this.#habitsTime)) this.#habitsTime = now + SAVE_SECONDS - period;
     if (now - this.#habitsTime >= period && queueCount > 0) this.#saveHabits(tables, now);

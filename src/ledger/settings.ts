@@ -26,7 +26,10 @@ const PLAIN: Settings = {
 
 const { maxLength, maxBytes, messageTtl, deliveryLimit, refusesWhenFull, deadLetters, internal, standby } =
   queueSettings;
-/** The order is that of the values that `settingsOf` takes, which end with the two marks of `#marks`. */
+/**
+ * The gauges that carry queue settings, in the order in which `settingsOf` expects their values. It expects the bit
+ * flags from `#marks` after them.
+ */
 const GAUGES = [maxLength, maxBytes, messageTtl, deliveryLimit, refusesWhenFull, deadLetters, internal, standby];
 const SOURCES: readonly Metric[] = [...GAUGES, queueSettings.deadLetterRoute, broker.queueInfo];
 const scratches = GAUGES.map(() => new Scratch());
@@ -34,11 +37,17 @@ const markScratch = new Scratch();
 const [STREAM, INTERNAL, TARGET] = [1, 2, 4];
 const ABSENT = -1;
 
-/** LavinMQ's delayed exchanges are known by their queues' names, also without the management API. */
+/**
+ * LavinMQ keeps a delayed exchange's messages in an internal queue, which can be recognised by its name even without
+ * the management API.
+ */
 const DELAYED_EXCHANGE = { word: Buffer.from("amq.delayed"), name: /^amq\.delayed[-.]/ };
 const STREAM_WORD = Buffer.from("stream");
 
-/** A queue is full a little below its limit, since each delivery takes it there. */
+/**
+ * A queue counts as full from this share of its limit, because each delivery briefly takes a full queue below the
+ * limit.
+ */
 const FULL_SHARE = 0.95;
 
 export function isFull({ maxLength, maxBytes }: Settings, ready: number, bytes: number): boolean {
@@ -63,11 +72,14 @@ function settingsOf(values: readonly number[]): Settings {
 
 const routeKey = (vhost = "", queue = ""): string => `${vhost.length}:${vhost}${queue}`;
 
-/** The settings of the queues of one table. */
+/** The settings, such as TTL and length limit, of the queues whose depths are in one series table. */
 export class SettingsIndex {
-  /** Each distinct combination. A queue's record holds its index here. */
+  /** Every distinct combination of queue settings. Each queue stores an index into this array. */
   all: Settings[] = [PLAIN];
-  /** Each source table's latest commit or revision when the settings were read. */
+  /**
+   * The versions of the series tables from which the settings were last read, so that unchanged settings are not read
+   * again.
+   */
   #readFrom: unknown[] = [];
   #listedBy = new Set<SeriesTable>();
   #routes = { revision: "", targets: new Map<string, string[]>(), all: [] as { vhost: string; queue: string }[] };
@@ -80,8 +92,9 @@ export class SettingsIndex {
   ) {}
 
   /**
-   * Gives each label set the index of its settings, if they may have changed. When the endpoint that lists them fails,
-   * the known settings are kept: a delay queue must not turn into an abandoned one.
+   * Calls `assign` with each queue and the index of its settings, if any settings may have changed. When the endpoint
+   * that lists the settings fails, the known settings are kept, so that a delay queue is not mistaken for an abandoned
+   * queue.
    */
   update(tables: readonly SeriesTable[], assign: (labelSet: number, index: number) => void): void {
     const listing = tables.filter((table) => SOURCES.some((metric) => table.columns(metric).length > 0));
@@ -120,7 +133,7 @@ export class SettingsIndex {
     }
   }
 
-  /** The label sets of the queues that a queue dead-letters to. One that another node holds is negative. */
+  /** The label set ids of the queues that a queue dead-letters to. The id is negative for a queue on another node. */
   deadLetterTargetsOf(labelSet: number): number[] {
     if (this.#routes.targets.size === 0) return [];
     const { labelSets } = this.table;

@@ -8,7 +8,7 @@ import { reading } from "./reading.js";
 import type { Settings } from "./settings.js";
 
 /**
- * Works out `balance.waitTime` after a reading.
+ * Computes the age of the current queue's oldest ready message (`balance.waitTime`) after a new sample of its counters.
  * @param mayBeRefusing The count of arrivals may include publishes that were refused.
  * @param mayBeLosing Messages may be leaving the head of the queue uncounted.
  */
@@ -26,7 +26,8 @@ export function updateWaitTime(
   }
   const { left, depth, low, high } = balance;
   const counted = mayBeRefusing ? left + Math.min(remainder(), high) + depth : balance.arrived;
-  // Arrivals that no counter shows are in the depth at once, though they are booked only later.
+  // Arrivals that the publish counter misses show in the depth at once, but are added to `balance.arrived` only later.
+  // They are included here.
   const arrived = Math.max(counted, balance.stepLeft + low + depth);
   balance.checkpoints = arrivals.add(balance.checkpoints, reading.time, arrived, left + Math.min(0, low), reading.gap);
 
@@ -36,7 +37,10 @@ export function updateWaitTime(
   if (age < reading.time - balance.openTime) balance.isWaitFromStart = 0;
 }
 
-/** The statistics are older than the reading, and the head of the queue has probably moved on at the same rate. */
+/**
+ * Estimates how many messages have left the queue since the broker last updated its statistics, assuming that they kept
+ * leaving at the same rate.
+ */
 function departuresSinceStatistics(mayBeLosing: boolean): number {
   const sinceStep = balance.time - balance.stepTime;
   if (reading.delay === 0 || sinceStep === 0) return 0;
@@ -46,24 +50,31 @@ function departuresSinceStatistics(mayBeLosing: boolean): number {
   return Math.ceil((reading.delay * (moved + movedBefore)) / (sinceStep + (isShort ? balance.stepSeconds : 0)));
 }
 
-/** How many messages have left the head of the queue and are not yet booked. In doubt the higher figure is taken. */
+/**
+ * Estimates how many messages have left the head of the queue but are not yet in `balance.left`. In doubt it returns
+ * the higher number, so that the waiting time is not overstated.
+ */
 function uncountedDepartures(mayBeRefusing: boolean, mayBeLosing: boolean): number {
   const now = remainder();
-  // Messages that consumers have rejected are booked a step or two later.
+  // Messages that consumers have rejected are added to `balance.left` only a few samples later, so they are included
+  // here.
   const booked = balance.high + Math.max(0, balance.unsettled);
-  // A remainder that has lasted a whole step is no effect of a burst, though it may be too small to book.
+  // A mismatch between counters and depth that outlasts the delay of the statistics is a real loss and not the effect
+  // of a burst, even if it is too small to be recorded as a loss.
   const isNewStep = balance.time - balance.stepTime >= minStepSeconds();
   const lasting = Math.min(now, balance.stepRemainder, isNewStep ? Infinity : balance.earlierRemainder);
   const highest = mayBeRefusing ? booked : Math.max(booked, lasting);
   if (mayBeRefusing && !mayBeLosing) return Math.max(balance.low, Math.min(now, highest));
-  // A burst that is in the depth but not yet in the count of arrivals lowers the remainder for one step.
+  // A burst that shows in the depth before it shows in the publish counter briefly hides missing messages, so the
+  // previous estimate is used if it is higher.
   const recent = Math.max(balance.low, now, reading.delay > 0 ? balance.stepRemainder : now);
-  // A burst that is in the count but not yet in the depth raises it. More than that is a purge.
+  // A burst that shows in the publish counter before it shows in the depth looks like missing messages. If more are
+  // missing than have just arrived, the queue was purged.
   const isBeyondArrivals = now - slackOf(balance.in + pendingArrivals()) > highest;
   return mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime) ? recent : Math.min(recent, highest);
 }
 
-/** The arrivals of the last step, if they may still be missing from the depth. */
+/** The number of messages that arrived so recently that the depth reported by the broker may not include them yet. */
 function pendingArrivals(): number {
   return balance.time - balance.stepTime < minStepSeconds() ? balance.lastIn : 0;
 }
