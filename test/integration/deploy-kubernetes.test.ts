@@ -99,7 +99,9 @@ await inOwnNetwork(
       const step = stepsOf(t);
       const get = async (what) => JSON.parse(await sh(`kubectl -n messaging get ${what} -o json`));
       const withInput = (command, value) => `kubectl -n messaging ${command} <<'END'\n${JSON.stringify(value)}\nEND`;
-      const create = (...items) => sh(withInput("create -f -", { apiVersion: "v1", kind: "List", items }));
+      // To validate a List, kubectl would ask for the whole OpenAPI document, which is slow to build under QEMU.
+      const create = (...items) =>
+        sh(withInput("create --validate=false -f -", { apiVersion: "v1", kind: "List", items }));
       const token = () => sh(manual("Open the status page").replace(/.*port-forward.*/, ""));
       await sh(
         "kubectl create namespace messaging; kubectl create namespace monitoring; kubectl -n messaging create serviceaccount default",
