@@ -31,7 +31,13 @@ function gatherStandIns(directory) {
   npm("ci", "--ignore-scripts", "--no-audit", "--cache", "images/npm-cache");
   npm("install", "--global", "--prefix", "images/local", `npm@${npm("--version")}`);
   addNode(join(directory, "images/local"));
-  cpSync(join(debianRoots().unstable, "usr/bin/prometheus"), join(directory, "images/prometheus"));
+  // Debian builds Prometheus without its OTLP receiver, so this server stands in for it. It prints the metric names it gets.
+  const receiver = `http.createServer(async (request, response) => {
+    const body = zlib.gunzipSync(Buffer.concat(await request.toArray())).toString("latin1");
+    console.log(request.url, ...new Set(body.match(/broker[.][a-z_.]+/g)));
+    response.end();
+  }).listen(9090)`;
+  writeFileSync(join(directory, "images/receiver.js"), receiver);
   const dockerfile = `FROM debian12 AS node
 COPY local /usr/local
 COPY npm-cache /npm-cache
@@ -43,10 +49,9 @@ USER rabbitmq
 ENV HOME=/var/lib/rabbitmq RABBITMQ_NODENAME=rabbit@localhost RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="+sbwt none +sbwtdcpu none +sbwtdio none"
 CMD ["/usr/lib/rabbitmq/bin/rabbitmq-server"]
 
-FROM debian12 AS prometheus
-COPY prometheus /usr/bin/
-# Debian has Prometheus 2, where the flag for the OTLP receiver has another name.
-ENTRYPOINT ["bash", "-c", "exec prometheus \${@/--web.enable-otlp-receiver/--enable-feature=otlp-write-receiver}", "bash"]
+FROM node AS prometheus
+COPY receiver.js /
+ENTRYPOINT ["sh", "-c", "exec node --eval \\"$(cat /receiver.js)\\""]
 `;
   writeFileSync(join(directory, "images/Dockerfile"), dockerfile);
 }
@@ -177,22 +182,20 @@ await inOwnNetwork(gatherStandIns, (prepared) => {
       },
     );
 
-    await step(
-      "Compose's RabbitMQ reaches Prometheus through its sidecar, whose page needs the generated token",
-      async () => {
-        const commands = manual("Try a whole stack with Compose").replace(
-          "--build",
-          "--build rabbitmq rabbitmq-sidecar prometheus",
-        );
-        const token = (await sh(commands)).split("\n").at(-1);
-        await eventually(async () => {
-          const { data } = await (await get("http://127.0.0.1:9090/api/v1/query?query=broker_up==1")).json();
-          assert.equal(data.result[0]?.metric.job, "rabbitmq");
-        }, 3 * MINUTES);
-        const page = "http://127.0.0.1:9465/api/status";
-        assert.deepEqual([(await get(page)).status, (await get(page, token)).status], [401, 200]);
-      },
-    );
+    await step("Compose's sidecar exports its RabbitMQ's metrics, and its page needs the generated token", async () => {
+      const commands = manual("Try a whole stack with Compose").replace(
+        "--build",
+        "--build rabbitmq rabbitmq-sidecar prometheus",
+      );
+      const token = (await sh(commands)).split("\n").at(-1);
+      const received = () => sh("docker logs brokerscope-prometheus-1");
+      await eventually(
+        async () => assert.match(await received(), /^\/api\/v1\/otlp\/v1\/metrics .*broker\.messages\.ready/m),
+        3 * MINUTES,
+      );
+      const page = "http://127.0.0.1:9465/api/status";
+      assert.deepEqual([(await get(page)).status, (await get(page, token)).status], [401, 200]);
+    });
 
     await step("with the manual's file, a container reads a broker in another container", async () => {
       await sh(
