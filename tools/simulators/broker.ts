@@ -9,7 +9,7 @@ export interface Holder {
   address: string;
   unacked: number;
   prefetch?: number;
-  /** The messages that it has acknowledged, and how many it acknowledges a second. Both are 0 if absent. */
+  /** The messages that the client has acknowledged, and how many it acknowledges a second. Both default to 0. */
   acknowledged?: number;
   rate?: number;
 }
@@ -32,7 +32,7 @@ export interface SimulatedQueue {
   delivered: number;
   holders?: Holder[];
   publishers?: Publisher[];
-  /** Each `source` is a topic exchange. */
+  /** The queue's bindings. Each `source` names a topic exchange. */
   bindings?: { source: string; routingKey: string }[];
   arguments?: Record<string, unknown>;
   /** A policy that applies to this queue alone. */
@@ -44,7 +44,7 @@ type Count = "ready" | "unacked" | "consumers" | "published" | "delivered";
 type Item = Record<string, unknown>;
 export type Routes = Record<string, (query: URLSearchParams, names: string[]) => unknown>;
 
-/** What both simulated brokers have. Its fields may be changed at any time. */
+/** The state that the LavinMQ and RabbitMQ simulators have in common. A test may change the fields at any time. */
 export interface SimulatedNode {
   name: string;
   traffic: Traffic;
@@ -54,7 +54,9 @@ export interface SimulatedNode {
   startedMs: number;
 }
 
-/** What a node gains once it runs. `config` is its entry under `brokers`. */
+/**
+ * The addresses of a running simulator. `config` is the entry for it under `brokers` in the gateway's configuration.
+ */
 export interface Running {
   url: string;
   managementUrl: string;
@@ -83,7 +85,10 @@ export class Traffic {
     return this.queues.find((queue) => queue.name === name)!;
   }
 
-  /** Publishes to a queue, then delivers and acknowledges as many of `consumed` as it holds. */
+  /**
+   * Publishes `published` messages to a queue, and then delivers and acknowledges `consumed` messages, or as many as
+   * the queue holds.
+   */
   flow(name: string, published: number, consumed = 0): void {
     const queue = this.queue(name);
     const available = queue.ready + published;
@@ -104,7 +109,7 @@ export class Traffic {
     return this.queues.reduce((sum, queue) => sum + Math.floor(queue[field]), 0);
   }
 
-  /** What a restart or a promotion does. */
+  /** Resets the message counters, as a broker restart or a follower's promotion does. */
   resetCounters(): void {
     this.published = this.delivered = 0;
     for (const queue of this.queues) queue.published = queue.delivered = 0;
@@ -132,7 +137,10 @@ export function inVhosts(queues: SimulatedQueue[], query: URLSearchParams): Simu
   return vhosts.length === 0 ? queues : queues.filter(({ vhost }) => vhosts.includes(vhost));
 }
 
-/** The items whose names match, each with the `columns` that the query names. Of a nested column it gives the whole. */
+/**
+ * Answers a management API list request: filters the items by `name`, and keeps the fields that `columns` names. For a
+ * nested column such as `a.b`, all of `a` is kept.
+ */
 export function listed(items: readonly Item[], query: URLSearchParams): Item[] {
   const columns = query
     .get("columns")
@@ -163,13 +171,19 @@ export function queueItem(queue: SimulatedQueue): Item {
   };
 }
 
-/** Every publisher, with the number that identifies its channel in both of RabbitMQ's APIs. */
+/**
+ * Every publisher, with a unique count of Erlang reductions, by which the gateway matches its channel between
+ * RabbitMQ's metrics and management API.
+ */
 export function publishersOf({ queues }: Traffic): (Publisher & { queue: SimulatedQueue; reductions: number })[] {
   const all = queues.flatMap((queue) => (queue.publishers ?? []).map((publisher) => ({ ...publisher, queue })));
   return all.map((publisher, index) => ({ ...publisher, reductions: 40_000 + index }));
 }
 
-/** The lists of clients: the queues' holders and publishers, and idle connections up to the node's count. */
+/**
+ * The routes `/api/connections`, `/api/channels` and `/api/consumers`. They list the queues' consumers and publishers,
+ * plus enough idle connections to reach the node's connection count.
+ */
 export function clientRoutes(node: SimulatedNode, ofConnection: () => Item): Routes {
   const holders = () =>
     node.traffic.queues.flatMap((queue) => (queue.holders ?? []).map((holder) => ({ ...holder, queue })));
@@ -239,8 +253,8 @@ export class Refusal {
 }
 
 /**
- * Serves a node's two ports until `t` ends. A route gives text, a JSON value or a `Refusal`. While the node is down,
- * connections are reset.
+ * Serves a simulated node's metrics and management ports until the test `t` ends. A route returns text, a JSON value or
+ * a `Refusal`. While the node is down, connections are reset.
  */
 export async function run<Node extends SimulatedNode>(
   t: Scope,

@@ -15,7 +15,10 @@ export interface QueueItem extends Item {
   message_stats: Stats;
 }
 
-/** Each list is named after its path under `/api/`. A list that is absent answers 404. */
+/**
+ * The state of a simulated LavinMQ. Each entry of `lists` is named after its path under `/api/`, and the path of an
+ * absent list answers 404.
+ */
 export interface LavinmqState {
   uptimeSeconds: number;
   queues: QueueItem[];
@@ -25,7 +28,7 @@ export interface LavinmqState {
   lists: Record<string, Item[]>;
 }
 
-/** Runs until `t` ends. `state` is called for each request. */
+/** Serves a simulated LavinMQ until the test `t` ends. `state` is called for each request. */
 export function serveLavinmq(t: Scope, state: () => LavinmqState): Promise<Running> {
   const list =
     (name: string): Routes[string] =>
@@ -81,7 +84,10 @@ function metrics({ uptimeSeconds, queues, lists, closedConnections = 0 }: Lavinm
   ].join("");
 }
 
-/** Like 2.9, it has no counters by queue, and no count of consumers for an MQTT session. */
+/**
+ * Renders `/metrics/detailed`. As in LavinMQ 2.9, it has no per-queue counters, and no consumer count for an MQTT
+ * session.
+ */
 function details(state: LavinmqState): string {
   const { queues } = state;
   const byQueue = (name: string, valueOf: (queue: QueueItem) => number, among = queues): string =>
@@ -105,7 +111,10 @@ function details(state: LavinmqState): string {
   ].join("");
 }
 
-/** The lists that the management API would give for a model. */
+/**
+ * Converts a simulated broker's queues, exchanges and clients into the lists that LavinMQ's management API would
+ * return.
+ */
 export function stateOf(model: LavinmqModel): LavinmqState {
   const vhost = "/";
   const [queues, clients, exchanges] = [[...model.queues.values()], [...model.clients], [...model.exchanges.values()]];

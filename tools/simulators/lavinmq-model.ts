@@ -1,7 +1,8 @@
 /**
- * A LavinMQ 2.9 that moves single messages, for testing verdicts. Clients publish, consume, acknowledge and reject, and
- * the counters move as the real broker's do: `publish` leaves out refused messages and includes dead-lettered ones,
- * `deliver` leaves out redeliveries, `get` counts requests that find nothing, and a closing channel rejects what it holds.
+ * A simulated LavinMQ 2.9 that moves individual messages, for testing what the gateway concludes about queues. Clients
+ * publish, consume, acknowledge and reject, and the counters move as the real broker's do: `publish` leaves out refused
+ * messages and includes dead-lettered ones, `deliver` leaves out redeliveries, `get` counts requests that find nothing,
+ * and a closing channel rejects its unacknowledged messages.
  */
 
 /** Counters by name, each with its rate over the last `tick`. */
@@ -27,7 +28,7 @@ export class Counters {
     }
   }
 
-  /** As the management API gives them. */
+  /** The counters and their rates in the format of the management API's `message_stats`. */
   toJSON(): Record<string, unknown> {
     const fields: Record<string, unknown> = {};
     for (const [name, { value, rate }] of this.#counts)
@@ -84,7 +85,7 @@ export interface ModelExchange {
 /** A connection that does its work on one channel. */
 export class ModelClient {
   readonly stats = new Counters([...MESSAGE_COUNTERS, "recv_oct"]);
-  /** The messages that it has not settled, the oldest first. */
+  /** The client's unacknowledged messages, the oldest first. */
   readonly held: { queue: ModelQueue; message: Message }[] = [];
   /** Raise this to open further channels, which stay idle. */
   channels = 1;
@@ -115,7 +116,7 @@ export class ModelClient {
     return this;
   }
 
-  /** Returns whether the queue had a message. */
+  /** Performs a `basic.get`, and returns whether the queue had a message. */
   get(name: string, noAck = false): boolean {
     const queue = this.broker.queues.get(name)!;
     this.count(queue, noAck ? "get_no_ack" : "get");
@@ -166,7 +167,7 @@ export class ModelClient {
   }
 }
 
-/** One vhost, `/`. */
+/** A simulated LavinMQ broker with the single vhost `/`. */
 export class LavinmqModel {
   readonly queues = new Map<string, ModelQueue>();
   readonly exchanges = new Map<string, ModelExchange>();
@@ -217,7 +218,7 @@ export class LavinmqModel {
       stats.updateRates(seconds);
   }
 
-  /** @param isFromClient A dead-lettered message moves none of the exchange's counters. */
+  /** @param isFromClient False for a dead-lettered message, which changes none of the exchange's counters. */
   route(name: string, routingKey: string, bytes: number, isFromClient: boolean): void {
     const exchange = this.exchanges.get(name);
     if (!exchange) return;
@@ -250,7 +251,7 @@ export class LavinmqModel {
     if (exchange !== undefined) this.route(exchange, args["x-dead-letter-routing-key"] ?? routingKey, bytes, false);
   }
 
-  /** Delivers ready messages to the consumers that have room, in turn. */
+  /** Delivers ready messages in turn to the consumers that are below their prefetch limit. */
   dispatch(queue: ModelQueue): void {
     const hasRoom = ({ client, prefetch, noAck }: ModelConsumer): boolean => noAck || client.held.length < prefetch;
     for (let at; (at = queue.consumers.findIndex(hasRoom)) >= 0;) {

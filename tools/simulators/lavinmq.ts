@@ -25,15 +25,17 @@ interface LavinmqNode extends SimulatedNode {
   followers: { id: string; lagBytes?: number }[];
   diskAvailableBytes: number;
   /**
-   * Below this much free space, the connections are in the state `flow`. If it is not set they report no state, so that
-   * a test can show a flow stop through the log alone.
+   * Below this much free disk space, the connections are in the state `flow`. If it is not set they report no state, so
+   * that a test can show blocked publishers through the log alone.
    */
   diskFloorBytes?: number;
 }
 
 export type LavinmqSimulator = LavinmqNode & Running;
 
-/** Runs until `t` ends. The nodes of one cluster share one `traffic`. */
+/**
+ * Starts a simulated LavinMQ node that runs until the test `t` ends. Give the nodes of one cluster the same `traffic`.
+ */
 export function startLavinmqSimulator(
   t: Scope,
   { queues, ...given }: Partial<LavinmqNode> & { queues?: readonly Declared[] } = {},

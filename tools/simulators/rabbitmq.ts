@@ -23,16 +23,16 @@ const PROTOCOL = 'protocol="amqp091"';
 const CLASSIC = 'queue_type="rabbit_classic_queue"';
 
 interface RabbitmqNode extends SimulatedNode {
-  /** The other nodes of its cluster. */
+  /** The other nodes of this node's cluster. */
   peers: { name: string; running: boolean }[];
-  /** Either blocks every connection. */
+  /** The node's resource alarm. Either kind blocks every connection. */
   alarm: "memory" | "disk" | undefined;
   expired: number;
 }
 
 export type RabbitmqSimulator = RabbitmqNode & Running;
 
-/** Runs until `t` ends. */
+/** Starts a simulated RabbitMQ node that runs until the test `t` ends. */
 export function startRabbitmqSimulator(
   t: Scope,
   { queues, ...given }: Partial<RabbitmqNode> & { queues?: readonly Declared[] } = {},

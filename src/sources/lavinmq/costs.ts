@@ -1,11 +1,14 @@
-/** What requests cost LavinMQ, in milliseconds of CPU time. The figures for queues were measured with 10,500 queues. */
+/** What requests cost LavinMQ, in milliseconds of CPU time. The costs per queue were measured with 10,500 queues. */
 import { broker } from "../../catalog/broker.js";
 import type { Resource } from "../../store/resource.js";
 import type { CostModel } from "../amqp/management/api.js";
 
 const REQUEST_MS = 0.5;
 const ITEM_MS = { plain: 0.01, withStatistics: 0.025 };
-/** LavinMQ tests the name of every queue against a filter, and visits every queue for its overview. */
+/**
+ * The CPU time per queue of a request that visits every queue. LavinMQ does that to apply a name filter, and for
+ * `/api/overview`.
+ */
 const VISIT_MS = 0.001;
 const SCRAPE_MS = { fixed: 2, perQueue: 0.009 };
 
@@ -17,7 +20,7 @@ export function lavinmqCosts(resource: Resource): CostModel {
   };
 }
 
-/** One scrape of `/metrics` and of the default families of `/metrics/detailed`. */
+/** Estimates LavinMQ's CPU time for one scrape of `/metrics` and of the default families of `/metrics/detailed`. */
 export function scrapeCostMs(resource: Resource): number {
   return SCRAPE_MS.fixed + queuesOf(resource) * SCRAPE_MS.perQueue;
 }

@@ -46,7 +46,8 @@ const ports: Ports = {
     // LavinMQ's 401 has no `WWW-Authenticate` header, and a proxy's does.
     return status === 401 && HSTS in headers && !("www-authenticate" in headers);
   },
-  // A login or an HSTS header is only a hint, because a proxy in front of the metrics port can add both.
+  // A required login or an HSTS header suggests the management port but does not prove it, because a proxy in front of
+  // the metrics port can add both.
   mayBeManagement: (headers, hasLogin) => !("lavinmq-version" in headers) && (HSTS in headers || hasLogin),
 };
 
@@ -76,7 +77,7 @@ export function lavinmqDialect(hostRoot: string | undefined): MetricsDialect {
       };
     },
 
-    // Despite its name, this label holds the host's name.
+    // Despite its name, the label `lavinmq_cluster` holds the host's name.
     nodeName: (reply) => reply.samples("lavinmq_identity_info")[0]?.labels.lavinmq_cluster,
     detailFamilies: (_, configured) => configured ?? DEFAULT_FAMILIES,
     totalFamilies: (families) => families.filter((name) => TOTAL_FAMILIES.includes(name)),
@@ -85,7 +86,7 @@ export function lavinmqDialect(hostRoot: string | undefined): MetricsDialect {
     queueLabelText: ({ vhost, name }) => `queue="${name}", vhost="${vhost}"`,
     quoting: (_, version) => (isRelease(version, { before: "2.10" }) ? "raw" : "unknown"),
     keepsHeaders: (version) => !isRelease(version, { before: "2.7" }),
-    // LavinMQ says -1 when it cannot count its files.
+    // LavinMQ reports -1 open file descriptors when it cannot count them, so that sample is dropped.
     amend: (reply) => withhold(reply, OPEN_FILES, (value) => value < 0),
 
     derive(reply, _, role, report) {

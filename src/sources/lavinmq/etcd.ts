@@ -33,17 +33,19 @@ export class NoQuorum extends GatewayError {
   }
 }
 
-/** What a member's health check says. A member with an alarm, as for a full database, still has its quorum. */
+/**
+ * The result of an etcd member's `/health` check. A member with an alarm, as for a full database, still has its quorum.
+ */
 export interface Health {
-  /** In etcd's words, such as `RAFT NO LEADER`. */
+  /** Why etcd has no quorum, in etcd's words, such as `RAFT NO LEADER`. */
   readonly noQuorum?: string;
-  /** In etcd's words, such as `ALARM NOSPACE`. */
+  /** The active alarm, in etcd's words, such as `ALARM NOSPACE`. */
   readonly alarm?: string;
 }
 
 /**
- * Reads a member's health check, which needs no login and answers at once when a read would take seconds to fail.
- * Returns `undefined` if a proxy hides it.
+ * Requests an etcd member's `/health`, which needs no login and reports a lost quorum at once, whereas reading a key
+ * would take seconds to fail. Returns `undefined` if a proxy blocks that path.
  */
 export async function readHealth(client: HttpClient, signal: AbortSignal): Promise<Health | undefined> {
   const reply = await client.request({ path: "/health", signal, allow: "any" });
@@ -96,7 +98,7 @@ export class Etcd {
     return readObject(reply, path, schema);
   }
 
-  /** `undefined` if the login or the token is refused. */
+  /** Posts a request to etcd. Returns `undefined` if etcd refuses the login or the token. */
   async #post(path: string, request: object, signal: AbortSignal): Promise<HttpReply | undefined> {
     const headers = { "content-type": "application/json", ...(this.#token && { authorization: this.#token }) };
     const body = JSON.stringify(request);

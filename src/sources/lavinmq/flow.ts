@@ -13,12 +13,15 @@ import { FLOW_STOPPED } from "./log-events.js";
 import { isServing } from "./role.js";
 
 const FLOOR_SEGMENTS = 3;
-/** If only the log has shown a stop, it is taken to be over once free space has grown by this factor. */
+/**
+ * If only LavinMQ's log shows that low disk space has stopped publishers, they count as unblocked once the free space
+ * has grown by this factor.
+ */
 const RECOVERY_FACTOR = 2;
 
 /**
- * What the connections show about a flow stop. It has no series if the broker has no connections, or if they cannot be
- * listed.
+ * An internal metric for whether LavinMQ's connections are in the state `flow`, which means that low disk space has
+ * stopped publishers. It has no series if the broker has no connections, or if they cannot be listed.
  */
 export const connectionFlow: Metric = {
   ...gauge(
@@ -30,12 +33,15 @@ export const connectionFlow: Metric = {
 };
 
 /**
- * LavinMQ stops publishers when free disk space falls below a floor, and no metric shows that. The gateway has three
- * signs to go by: the free space compared with the configured floor, the state of the connections, and the log.
+ * LavinMQ stops publishers when free disk space falls below a minimum, and none of its metrics shows that. The gateway
+ * has three signs to go by: the free space compared with the configured minimum, the state of the connections, and the
+ * log.
  */
 export class LavinmqFlow {
   readonly #floorBytes: number;
-  /** The latest stop in the log, and the free space at the first collection after it. */
+  /**
+   * When LavinMQ last logged that it stopped publishers, and the free disk space at the first collection after that.
+   */
   #stop: { timeMs: number; freeBytes: number; over: boolean } | undefined;
 
   constructor(
@@ -73,17 +79,24 @@ export class LavinmqFlow {
     });
   }
 
-  /** Whether the connections are the only sign of a stop. Clients that are refused tend to disconnect. */
+  /**
+   * Whether only the state of the connections could show that LavinMQ has stopped publishers. That sign is unreliable,
+   * because refused clients tend to disconnect.
+   */
   #dependsOnConnections(): boolean {
     const { management, free_disk_min: floor } = this.config;
     return management !== undefined && floor === undefined && !this.context.loggedStates.has(FLOW_STOPPED);
   }
 
-  /** The log line that ends a stop can be lost, so later readings of free space and of connections overrule the log. */
+  /**
+   * Whether LavinMQ's log says that publishers are stopped. The line that reports their resumption can be lost, so
+   * newer values of free disk space and connection state override the log.
+   */
   #isStoppedInLog(freeBytes: number, polledAtMs: number, runningAtMs: number): boolean {
     const { loggedStates, resource, clock } = this.context;
     const logged = loggedStates.get(FLOW_STOPPED);
-    // A broker that starts on a full disk logs its stop at once.
+    // A line from before the broker's last start is ignored. The comparison has some tolerance, because a broker that
+    // starts on a full disk logs at once that it has stopped publishers.
     if (!logged?.active || logged.timeMs + START_SLACK_MS < startsByClock(resource, clock).service) return false;
     if (logged.timeMs > polledAtMs) return true;
 

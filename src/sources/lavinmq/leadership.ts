@@ -13,7 +13,10 @@ export const quorumInHealth = finding("etcd.quorum", "1 if etcd's health check s
 export const leaderInEtcd = finding("leader.in_etcd", "1 if a node stands for election in etcd.");
 export const leaderByRelay = finding("leader.by_relay", "1 if this follower relays management requests.");
 
-/** Writes 1 if there is no fault, and otherwise 0 with the fault as the reason. */
+/**
+ * Reports a health gauge as 1 if `fault` is undefined, and otherwise as 0, with `fault` as the explanation that alerts
+ * show.
+ */
 export function writeFinding(out: Collection, metric: Metric, fault: string | undefined): void {
   out.add(metric, Number(fault === undefined));
   explain(out, metric, fault);
@@ -25,7 +28,7 @@ export function reportLeadership(out: Collection, resource: Resource): void {
     return value === undefined ? undefined : { fault: value ? undefined : (reasonFor(resource, metric) ?? "") };
   };
   const inEtcd = read(leaderInEtcd);
-  // A read from etcd succeeds only with a quorum, which settles it where a proxy hides the health check.
+  // If a proxy blocks etcd's `/health`, a successful read of a key proves that etcd has a quorum.
   const quorum = read(quorumInHealth) ?? (inEtcd && {});
   if (quorum) writeFinding(out, broker.etcdQuorum, quorum.fault);
 

@@ -18,10 +18,13 @@ import { lavinmqEvents, lavinmqOverrule, LISTENER_FAILED, QUEUE_CLOSED } from ".
  */
 const HEAD = /^(?:(\d{4}-\d\d-\d\dT\S+) +([A-Z]+) |<([0-7])> | ?)lmq[\w.]*(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])* /;
 const QUEUE = /^[^[]*\[queue: "((?:[^"\\]|\\.){0,999})", vhost: "((?:[^"\\]|\\.){0,999})"/;
-/** A message store that logs this error still logs afterwards that it has loaded its segments. */
+/**
+ * Starts the error that LavinMQ logs when a queue's files fail to load. LavinMQ still logs "Loaded … segments"
+ * afterwards, although the queue is closed.
+ */
 const ABORTED_LOAD = "Could not initialize segment, ";
 
-/** The most bytes of a login. LavinMQ refuses a larger login frame. */
+/** The most bytes that a client's login, including its user name, can have. LavinMQ refuses a larger login frame. */
 const LOGIN = 4096;
 /** Room for two AMQP names of 255 bytes, and for the words around them. */
 const NAMES = 600;
@@ -37,7 +40,8 @@ const clientTextIn = finderOf<ClientText & { message: RegExp }>([
   { message: /^Access denied for user "/, end: QUOTE, longest: NAMES },
   { message: /^[A-Z][a-z]+ [a-z]+ channel=\d+ reason="(?!Server low on disk space)/, end: QUOTE, longest: NAMES },
   { message: /^method=\S+ path=\S+ status=\d+ (?:error|message)="/, end: QUOTE, longest: LOGIN },
-  // The next line is an exception that quotes the login mechanism which the client asked for.
+  // After this message, LavinMQ logs an exception on the next line that quotes the login mechanism which the client
+  // asked for.
   { message: /^Error while \S+ tried to establish connection/, end: / \([\w:]+\)$/, longest: NAMES },
   { message: /^(?:Connect error|Received invalid Connect packet:) #</, end: />$/, longest: MQTT_STRINGS },
   { message: /^Rejecting subscribe from client_id=/, end: / in vhost '/, longest: MQTT_STRINGS },
@@ -94,7 +98,7 @@ function queueIn(head: string): Labels {
 
 const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", e: "\x1b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
-/** Undoes Crystal's `inspect`. */
+/** Undoes the escaping that Crystal's `inspect` applies to names in LavinMQ's log. */
 function unescaped(text: string): string {
   return text.replace(/\\(?:u([\dA-F]{4})|(.))/g, (_, code: string | undefined, sign: string) =>
     code === undefined ? (ESCAPES[sign] ?? sign) : String.fromCharCode(Number.parseInt(code, 16)),

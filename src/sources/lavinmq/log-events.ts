@@ -2,15 +2,21 @@ import { BROKER_STARTED, isOn, type Overrule } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
 import type { EventRule } from "../logs/dialect.js";
 
-/** The name of the logged state that holds while LavinMQ refuses publishers. */
+/**
+ * The name under which the gateway records that, according to the log, LavinMQ refuses publishers for lack of disk
+ * space.
+ */
 export const FLOW_STOPPED = "flow_stopped";
 export const QUEUE_CLOSED = "queue_closed";
 const AUTHENTICATION_FAILED = "authentication_failed";
 
-/** Matches the last words of a broker that exits because it cannot accept connections. They have no time and no level. */
+/**
+ * Matches the last line that LavinMQ prints when it exits because it cannot accept connections. The line has no time
+ * and no level.
+ */
 export const LISTENER_FAILED = /^Unrecoverable error in (?:unix |TLS )?listener: /;
 
-/** The first rule that matches wins. */
+/** The rules that turn LavinMQ's log messages into events. The first rule that matches a message wins. */
 export const lavinmqEvents: readonly EventRule[] = [
   {
     event: FLOW_STOPPED,
@@ -126,9 +132,11 @@ export const lavinmqEvents: readonly EventRule[] = [
 ];
 
 export const lavinmqOverrule: Overrule = ({ event, ...queue }, polled) => {
-  // For a flow stop, `broker.publishing.blocked` has already combined the log with the free disk space.
+  // Whether low disk space still stops publishers is taken from `broker.publishing.blocked`, which already combines the
+  // log with the free disk space.
   if (event !== QUEUE_CLOSED) return isOn(polled(broker.publishingBlocked));
   if (polled(broker.queueUnhealthy, { ...queue, state: "closed" })) return true;
-  // The queue is not closed if a listing has shown it healthy, or if it has a consumer, which a closed queue refuses.
+  // The queue is not closed if the management API has listed it as healthy, or if it has a consumer, because a closed
+  // queue refuses consumers.
   return polled(broker.queuesUnhealthy) !== undefined || polled(broker.queueConsumers, queue) ? false : undefined;
 };

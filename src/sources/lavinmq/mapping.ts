@@ -11,11 +11,15 @@ import {
 import { broker, counter, gauge, type Mapping } from "../../catalog/broker.js";
 import { management, portOpen } from "../../catalog/management.js";
 
-/** Holds the name of the broker's host, which is compared with the name that the management API gives. */
+/**
+ * An internal metric with the broker's host name from `/metrics`. The gateway compares it with the name that the
+ * management API gives, to check that both urls lead to the same node.
+ */
 export const lavinmqIdentity: Metric = { ...gauge("lavinmq.identity", "", "1, with the host's name."), hidden: true };
 /**
- * One of the broker's figures for a total. The label `of` names the total, and `by` is the figure's source: `queues`,
- * `vhosts` or `overview`.
+ * An internal metric for a node-wide message counter that LavinMQ reports in several places. The label `of` names the
+ * counter, and `by` says where the value is from: the sum over `queues`, the sum over `vhosts`, or the API's
+ * `overview`.
  */
 export const totalReading: Metric = {
   ...counter("lavinmq.witnessed", "{message}", "A figure for a total."),

@@ -7,16 +7,23 @@ import type { SourceContext } from "../source.js";
 import { totalReading } from "./mapping.js";
 import { isServing } from "./role.js";
 
-/** The key under which the sum over queues is saved. It is the key that any total without labels has. */
+/**
+ * The key under which a counter's sum over queues is saved on disk. It is the same key as for any other counter without
+ * labels.
+ */
 const BY_QUEUES = "{}";
-/** The key of the redeliveries that have been added to the deliveries. */
+/** The key under which the gateway saves how many redeliveries it has added to LavinMQ's count of deliveries. */
 const REDELIVERIES = "redeliveries";
-/** If deleted queues have taken more than this share of the deliveries with them, the sum of acknowledgements is wrong. */
+/**
+ * If the sum over existing queues misses more than this fraction of the node's deliveries, because queues were deleted,
+ * the same sum of acknowledgements is taken to be too low to export.
+ */
 const TOLERATED_LOSS = 0.01;
 
 /**
- * The node's message counters in `/metrics` are sums over the queues that still exist, so they never count a queue that
- * comes and goes between two collections. The vhosts' counters and `/api/overview` miss nothing, and make up for that.
+ * Computes LavinMQ's node-wide message counters. Those in `/metrics` are sums over the queues that still exist, so they
+ * miss a queue that is declared and deleted between two scrapes. The per-vhost counters and `/api/overview` include
+ * such queues, and are used to correct the sums.
  */
 export class MessageTotals {
   #byVhostsBefore: { count: number; serviceMs: number | undefined } | undefined;
@@ -32,7 +39,7 @@ export class MessageTotals {
     const report = reporter(out, this.context);
     const serviceMs = resource.starts.service;
     const figures = resource.columns(totalReading).flatMap((column) => {
-      // A figure from before a restart must not be added to the totals of the new process.
+      // A value that was collected before the broker restarted must not be added to the counters of the new process.
       if (column.table.last!.starts.service !== serviceMs) return [];
       return Array.from({ length: column.length }, (_, at) => ({
         labels: column.cachedLabels(at),
@@ -60,7 +67,8 @@ export class MessageTotals {
       follow(broker.acknowledged),
     ];
     if (deliveries.size > 0) {
-      // LavinMQ leaves redeliveries out of its deliveries. Those that join a total which is already exported start at 0.
+      // LavinMQ leaves redeliveries out of its deliveries, so they are added here. If the delivery counter has already
+      // been exported without them, only later redeliveries are added, so that the counter does not jump.
       const reading = redelivered ?? 0;
       const added = this.repair.follow(broker.delivered, REDELIVERIES, reading, serviceMs, wasExported ? 0 : reading);
       report(broker.delivered, highest(deliveries)! + added);
@@ -74,8 +82,8 @@ export class MessageTotals {
   }
 
   /**
-   * Whether the sum over queues misses deliveries. The vhosts are read later in a round than the queues, so the sum is
-   * compared with the vhosts' count of the previous round.
+   * Whether the sum of deliveries over existing queues is lower than the sum over vhosts. The vhosts' counters are
+   * scraped a moment after the queues' sum, so the comparison uses the vhosts' value from the previous collection.
    */
   #isLossy(deliveries: ReadonlyMap<string, number>, serviceMs: number | undefined): boolean {
     const [before, now] = [this.#byVhostsBefore, { count: deliveries.get("vhosts") ?? 0, serviceMs }];

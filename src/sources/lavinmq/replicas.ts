@@ -31,11 +31,11 @@ export class EtcdSource implements Source {
   readonly #client: HttpClient;
   readonly #etcd: Etcd;
   /**
-   * The client urls of each etcd member. `undefined` if this user may not list them, which some etcd releases allow
-   * only to root.
+   * The client urls of each etcd member. `undefined` if the gateway's etcd user may not list the members, which some
+   * etcd releases allow only to root.
    */
   readonly #members: Cache<string[][] | undefined>;
-  /** Lets the two endpoints share one request. */
+  /** Lets the collection of replicas and the collection of etcd's health share one request to `/health`. */
   readonly #health: Cache<Health | undefined>;
   #maxNodes = 0;
 
@@ -57,7 +57,10 @@ export class EtcdSource implements Source {
     return this.#health.get({ maxAgeMs: 0 }, () => readHealth(this.#client, signal));
   }
 
-  /** This endpoint never fails, so that it can report a lost quorum. The `etcd` endpoint says why a request failed. */
+  /**
+   * Reports etcd's quorum and alarms. It never throws, so that a lost quorum is still reported. `#collectReplicas`
+   * reports why a request to etcd failed.
+   */
   async #collectHealth(out: Collection, signal: AbortSignal): Promise<void> {
     const health = await this.#readHealth(signal).catch((error: unknown) =>
       hasCode(error, "CONNECTION_REFUSED") ? this.#askOthers(signal) : undefined,
@@ -98,9 +101,9 @@ export class EtcdSource implements Source {
     const candidates = new Set(await this.#etcd.namesIn(`${prefix}/leader`, signal));
     this.#maxNodes = Math.max(this.#maxNodes, ids.size, candidates.size);
     if (serves) {
-      // A dead follower stays in the ISR until the leader's next write. If it crashed, its connection ends at once, and
-      // if it froze, its candidate key ends with its lease. That key has the node's id in hex, and the ISR has it in
-      // base 36.
+      // A dead follower stays in etcd's in-sync replica set until the leader's next write, so two other signs are
+      // checked. A crashed follower's connection to the leader ends at once, and a frozen follower's election key in
+      // etcd expires with its lease. The election key has the node's id in hex, and the replica set has it in base 36.
       const standing = [...ids].filter((id) => candidates.has(parseInt(id, 36).toString(16))).length;
       const inSync = Math.min(standing, (resource.total(broker.replicasConnected) ?? Infinity) + 1);
       out.add(broker.replicasInSync, inSync);
@@ -120,8 +123,8 @@ export class EtcdSource implements Source {
   }
 
   /**
-   * Asks the other members for their health, without a login. The configured member may be one of those whose death
-   * cost the quorum.
+   * Asks the other etcd members for their health, without a login, when the configured member is down. That member's
+   * failure may be what cost etcd its quorum.
    */
   async #askOthers(signal: AbortSignal): Promise<Health | undefined> {
     const urls = (this.#members.latest ?? []).flatMap(([url]) => (url && URL.canParse(url) ? [url] : []));

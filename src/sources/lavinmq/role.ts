@@ -2,8 +2,8 @@ import type { Resource } from "../../store/resource.js";
 import { isAnswering } from "../shared/committed.js";
 
 /**
- * Whether the node answers as a leader or on its own. A follower relays API requests to its leader, so their answers do
- * not describe the follower.
+ * Whether the node is up and is a leader or a standalone broker. A follower forwards management requests to its leader,
+ * so the replies do not describe the follower.
  */
 export function isServing(resource: Resource): boolean {
   return (resource.role === "leader" || resource.role === "standalone") && isAnswering(resource);

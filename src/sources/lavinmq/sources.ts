@@ -13,7 +13,10 @@ import { LavinmqFlow } from "./flow.js";
 import { reportLeadership } from "./leadership.js";
 import { MessageTotals } from "./message-totals.js";
 
-/** The sources of one LavinMQ node and its etcd. With `url: false`, the metrics are read from the management port. */
+/**
+ * Creates the collectors for one LavinMQ node and its etcd. With `url: false`, the metrics are read from the management
+ * port.
+ */
 export async function lavinmqSources(config: LavinmqConfig, context: SourceContext): Promise<Source[]> {
   const { management, etcd, tcp_check: address } = config;
   const { resource, clock, intervalMs } = context;
@@ -30,7 +33,8 @@ export async function lavinmqSources(config: LavinmqConfig, context: SourceConte
     clustered: config.cluster !== undefined || etcd !== undefined,
     listNames: api?.listNames,
   });
-  // The derived metrics share one endpoint, because each endpoint has a fixed cost in every round.
+  // The metrics that are computed from other collected values share one `Endpoint`, because each `Endpoint` has a fixed
+  // cost in every collection.
   const collect = (out: Collection): void => {
     flow.reportBlocked(out);
     reportLeadership(out, resource);

@@ -10,14 +10,18 @@ import { rabbitmqIdentity } from "./mapping.js";
 /** The alarms that block publishers. An alarm on file descriptors only refuses new connections. */
 export const BLOCKING_KINDS = ["memory", "disk"];
 
-/** The series without labels has the number of alarms in the cluster. Each alarm has a series with `node` and `kind`. */
+/**
+ * An internal metric for the cluster's memory and disk alarms. Its series without labels is the number of alarms, and
+ * each alarm also has a series with the labels `node` and `kind`.
+ */
 export const clusterAlarms: Metric = {
   ...gauge("rabbitmq.cluster.alarms", "", "The blocking alarms that the management API reports."),
   hidden: true,
 };
 
 /**
- * Makes no request, so that this node's own alarm shows even while the management API hangs.
+ * Reports whether a memory or disk alarm blocks publishers. It uses only values that are already collected, so that
+ * this node's own alarm shows even while the management API hangs.
  * @param isAlone Whether the node has no cluster, so that its own alarms are the only ones.
  */
 export function reportBlocked(out: Collection, resource: Resource, isAlone: boolean): void {

@@ -1,4 +1,7 @@
-/** Reads the families of `/metrics/detailed` that count messages by channel. They are too many to export. */
+/**
+ * Reads RabbitMQ's per-channel message counters from `/metrics/detailed`. They are used only internally, because they
+ * have too many series to export.
+ */
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type { Labels } from "../../model/metric.js";
@@ -16,11 +19,14 @@ const REQUEST_MS = 1.5;
 export type RequestFamilies = (families: readonly string[], signal: AbortSignal) => Promise<AsyncIterable<Uint8Array>>;
 
 export interface ChannelSample extends Sample {
-  /** Without the prefix `rabbitmq_detailed_`. */
+  /** The metric's name without the prefix `rabbitmq_detailed_`. */
   readonly name: string;
 }
 
-/** The samples that are not zero. Their `channel` label is an Erlang process id, such as `<0.1157.0>`. */
+/**
+ * Parses a scrape's per-channel samples, leaving out zeros. Their `channel` label is an Erlang process id, such as
+ * `<0.1157.0>`.
+ */
 export async function readChannelSamples(
   body: AsyncIterable<Uint8Array>,
   version: string | undefined,
@@ -38,7 +44,10 @@ export async function readChannelSamples(
   return samples;
 }
 
-/** Early releases print names without escaping them. A text that can then be read in two ways is left out. */
+/**
+ * Parses a sample's labels. RabbitMQ before 3.11 does not escape label values, and labels that can then be parsed in
+ * more than one way give `undefined`.
+ */
 function labelsOf(name: string, text: string, version: string | undefined): Labels | undefined {
   const orders = labelOrdersOf(`rabbitmq_detailed_${name}`);
   const escaped = orders && isRelease(version, { before: "3.11" }) ? undefined : escapedReading(text);

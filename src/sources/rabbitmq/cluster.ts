@@ -1,7 +1,7 @@
 /**
- * Which members of its cluster a node can reach. The metrics know only which Erlang nodes are connected, and they keep
- * answering while a member is frozen. The management API also knows a member that is stopped or partitioned. Both are
- * kept as hidden metrics, and the worse of the two is exported.
+ * Works out which members of its cluster a RabbitMQ node can reach. The Prometheus metrics know only which Erlang nodes
+ * are connected, but keep answering while a member is frozen. The management API also knows of members that are stopped
+ * or partitioned. The gateway exports whichever view has more unreachable members.
  */
 import { broker, gauge } from "../../catalog/broker.js";
 import { explain, reasonFor } from "../../catalog/reasons.js";
@@ -22,9 +22,12 @@ const unreachableCount: Metric = {
 };
 
 export interface Members {
-  /** `tables` is an estimate from the metrics of releases before 3.12.5, which do not count unreachable members. */
+  /**
+   * Where the counts come from. `tables` is an estimate from Mnesia's table metrics, for releases before 3.12.5, whose
+   * metrics do not count unreachable members.
+   */
   readonly source: "api" | "metrics" | "tables";
-  /** This node included. */
+  /** The number of nodes in the cluster, including this node. */
   readonly size: number;
   readonly unreachable: number;
 }
@@ -37,7 +40,10 @@ export function writeMembers(out: Collection, { source, size, unreachable }: Mem
   explain(out, unreachableCount, names.join(", "), { source });
 }
 
-/** The view of the cluster that counts: that of the API, unless the metrics count more unreachable members. */
+/**
+ * The cluster's size and its unreachable members according to the management API, or according to the Prometheus
+ * metrics if those count more unreachable members.
+ */
 export function membersOf(resource: Resource): Members | undefined {
   const views = currentSamples(resource, memberCount).map(({ labels, value: size }) => ({
     source: labels.source as Members["source"],
@@ -58,7 +64,10 @@ export function reportCluster(out: Collection, resource: Resource, { source, siz
   for (const metric of [broker.peersUnreachable, broker.clusterMajority]) explain(out, metric, names);
 }
 
-/** Reads the members from successive replies of `/metrics`, and remembers the names of those that have gone. */
+/**
+ * Reads the cluster's members from successive scrapes of `/metrics`, and remembers the names of the members that have
+ * disconnected.
+ */
 export class MembersInMetrics {
   #latest: { members: Members; names: string[] } | undefined;
   readonly #seen = new Set<string>();
@@ -84,7 +93,10 @@ export class MembersInMetrics {
     if (this.#latest) writeMembers(out, this.#latest.members, this.#latest.names);
   }
 
-  /** Up to 3.10, the only trace of a dead member is the Mnesia tables that are kept for each node. */
+  /**
+   * Counts the cluster's nodes, including dead ones, by the Mnesia table that RabbitMQ keeps for each node. Up to 3.10,
+   * the metrics have no other trace of a dead member.
+   */
   #nodesWithTables(reply: Reply, connected: number): number {
     if (this.#tables?.connected !== connected || this.#tables.nodes !== connected + 1) {
       const tables = reply.samples("erlang_mnesia_tablewise_size");

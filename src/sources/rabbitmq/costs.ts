@@ -4,12 +4,12 @@ import type { Resource } from "../../store/resource.js";
 import type { CostModel } from "../amqp/management/api.js";
 
 const REQUEST_MS = 1.4;
-/** By the name of a list. */
+/** RabbitMQ's CPU time for each item that it lists, by the name of the list in the management API. */
 const ITEM_MS: Record<string, number> = { connections: 0.035, channels: 0.025, consumers: 0.013, bindings: 0.011 };
 const OTHER_ITEM_MS = 0.02;
 const QUEUE_MS = { withStatistics: 0.07, without: 0.02, filteredOut: 0.009 };
 const SCRAPE_MS = { fixed: 8, perQueue: 0.012 };
-/** A line of `/metrics/detailed`. */
+/** RabbitMQ's CPU time for printing one line of `/metrics/detailed`. */
 export const LINE_MS = 0.002;
 
 export function rabbitmqCosts(resource: Resource): CostModel {
@@ -25,7 +25,7 @@ export function rabbitmqCosts(resource: Resource): CostModel {
   };
 }
 
-/** One scrape of `/metrics` and of the default families of `/metrics/detailed`. */
+/** Estimates RabbitMQ's CPU time for one scrape of `/metrics` and of the default families of `/metrics/detailed`. */
 export function scrapeCostMs(resource: Resource): number {
   return SCRAPE_MS.fixed + queuesOf(resource) * SCRAPE_MS.perQueue;
 }

@@ -1,4 +1,7 @@
-/** What the counters by queue and by exchange, which the metrics have from 4.0, tell beyond their mapped values. */
+/**
+ * Interprets the per-queue and per-exchange counters that RabbitMQ's metrics have from 4.0: whether a missing series
+ * means zero, how far the counters lag, and which exchanges have unroutable messages.
+ */
 import { broker } from "../../catalog/broker.js";
 import { counting, watching } from "../../catalog/ledger-inputs.js";
 import { parseLabels } from "../../formats/prometheus/labels.js";
@@ -12,8 +15,9 @@ const OUTCOMES = ["dropped", "returned"];
 const EXCHANGE_COUNTERS = ["published", "confirmed", ...OUTCOMES.map((outcome) => `unroutable_${outcome}`)];
 
 /**
- * RabbitMQ prints the headers of these families even if it collects no statistics by queue. Their absence for a queue or
- * an exchange therefore means zero only if the reply has at least one such series.
+ * RabbitMQ prints the `# TYPE` lines of its per-queue and per-exchange counters even if it collects no such statistics.
+ * A missing series for a queue or an exchange therefore means zero only if the reply has at least one series of that
+ * kind.
  * @param exportsExchanges Whether the operator has asked for the exchanges' own series.
  */
 export function reportCounterFacts(

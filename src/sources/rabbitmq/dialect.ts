@@ -14,7 +14,7 @@ const family = (names: string, transient = false): DetailFamily => ({
   names: new RegExp(`^rabbitmq_(?:detailed|cluster)_(?:${names})`),
   transient,
 });
-/** The only families that `/metrics` lacks in per-object mode. */
+/** The families of `/metrics/detailed` that `/metrics` lacks even with `prometheus.return_per_object_metrics`. */
 const CLUSTER_FAMILIES = new Map([
   ["vhost_status", family("vhost_status")],
   ["exchange_names", family("exchange_name")],
@@ -44,13 +44,19 @@ const FAMILIES = new Map([
   ["ra_metrics", family("raft_", true)],
   ...CLUSTER_FAMILIES,
 ]);
-/** These came with 4.0. They have series only for the queues and exchanges that have had traffic. */
+/**
+ * The families with per-queue and per-exchange counters, which came with RabbitMQ 4.0. They have series only for the
+ * queues and exchanges that have had traffic.
+ */
 const COUNTER_FAMILIES = ["queue_delivery_metrics", "queue_exchange_metrics", "exchange_metrics"];
 const QUEUE_FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", "queue_metrics"];
 
 const labels = (...keys: string[]): LabelOrder => labelOrder(",", ...keys);
 const IDENTITY = ["rabbitmq_node", "rabbitmq_cluster", "rabbitmq_cluster_permanent_id"];
-/** The label orders by metric name. The first pattern that matches applies, and its longest order comes first. */
+/**
+ * The order in which RabbitMQ prints the labels of each metric, which is needed to parse unescaped values. The first
+ * pattern that matches the metric's name applies, and its longest list of labels comes first.
+ */
 const LABEL_ORDERS: [RegExp, LabelOrder[]][] = [
   [/^rabbitmq_identity_info$/, [labels(...IDENTITY, "rabbitmq_endpoint"), labels(...IDENTITY)]],
   [/_detailed_queue_info$/, [labels("vhost", "queue", "queue_type", "membership")]],
@@ -105,7 +111,8 @@ export function rabbitmqDialect(
     series: rabbitmqSeries(configured),
     quirks: rabbitmqQuirks,
     clusterRole: "peer",
-    // The alarm metrics are not listed here, because a busy node sometimes leaves them out.
+    // A reply that lacks one of these metrics counts as truncated. The alarm metrics are not among them, because a busy
+    // node sometimes leaves those out.
     steadyNames: /^rabbitmq_(?:(?:connections|channels|queues|process|disk)_|queue_messages|global_messages_rec)/,
     infoNames: /^rabbitmq_(?:build|identity)_info$/,
     families: FAMILIES,
@@ -152,8 +159,8 @@ export function rabbitmqDialect(
           "queue_coarse_metrics",
           "queue_consumer_count",
           ...(isRelease(version, { before: "4.0" }) ? [] : COUNTER_FAMILIES),
-          // The Raft series show queue membership until `queue_info` arrives in 4.1. Later releases print about fifty
-          // of them for each queue.
+          // Before 4.1 added `queue_info`, only the Raft series show whether this node leads or follows a queue. Later
+          // releases print about fifty Raft series for each queue, so they are not requested there.
           ...(isRelease(version, { before: "4.1" }) ? ["ra_metrics"] : []),
           ...timelyFamilies,
         ]
@@ -207,7 +214,10 @@ export function rabbitmqDialect(
   };
 }
 
-/** 1 if all the links that these metrics count by `status` work, and `undefined` if they count none. */
+/**
+ * Returns 1 if all the shovels or federation links that these metrics count are running, 0 if any is not, and
+ * `undefined` if there are none.
+ */
 function areLinksUp(reply: Reply, names: readonly string[]): number | undefined {
   const counts = names.flatMap((name) => reply.samples(name)).filter(({ value }) => value > 0);
   return counts.length > 0

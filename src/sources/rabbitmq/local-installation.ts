@@ -13,7 +13,8 @@ export const localRabbitmq: LocalBrokerKind = {
     const name = variable("NODENAME") ?? "rabbit";
     const host = variable("USE_LONGNAME") === "true" ? hostname() : hostname().split(".")[0];
     const node = name.includes("@") ? name : `${name}@${host}`;
-    // The variables take precedence over rabbitmq.conf. `-` and `false` send the log to standard output.
+    // The variables in rabbitmq-env.conf take precedence over rabbitmq.conf. The values `-` and `false` send the log to
+    // standard output.
     const logFile = variable("LOGS") ?? conf["log.file"] ?? `${node}.log`;
     const logDirectory = variable("LOG_BASE") ?? conf["log.dir"] ?? "/var/log/rabbitmq";
     return {

@@ -13,7 +13,7 @@ const TIME = /^(?:\d{4}-\d\d-\d\d[ T]\S+|\d{10}(?:\.\d{1,6})?|\d{16})$/;
  * a client cannot forge a new entry.
  */
 const PREFIX = new RegExp(`^(${TIME.source.slice(1, -1)}) \\[([A-Za-z]+) ?\\] <[\\d.]+>(?: |$)`);
-/** Matches a time that has microseconds. Two entries never have the same such time. */
+/** Matches a timestamp with microseconds, which is precise enough that two log entries never share it. */
 const MICROSECONDS = /\.\d{6}|^\d{16}/;
 /** The console's banner ends without a line feed, and the next entry shares its line. */
 const BANNER = /^ *Starting broker\.\.\./;
@@ -22,8 +22,8 @@ const COLOUR = new RegExp(`${ESCAPE}\\[[\\d;]{0,32}m`, "g");
 const firstMatch = matcherOf(rabbitmqEvents.filter(({ under }) => !under));
 const LATER_LINE_RULES = rabbitmqEvents.filter(({ under }) => under);
 /**
- * Matches the syslog header of an Erlang process that has no name. Connections and channels have none, and the broker's
- * monitors do.
+ * Matches the syslog header of an Erlang process that has no registered name. Connection and channel processes have
+ * none, whereas the broker's memory and disk monitors do.
  */
 const UNNAMED_PROCESS = /> - ?$/;
 /** Matches a line about a client. The following lines of its entry may contain text that the client chose. */
@@ -42,9 +42,12 @@ export class RabbitmqDialect implements Dialect {
   #prefix: string | undefined;
   /** The first line of the current entry that is not empty. */
   #firstLine = "";
-  /** Whether a later line of the current entry has matched a rule. Only one may. */
+  /**
+   * Whether a line after the first of the current log entry has matched an event rule. At most one such line in an
+   * entry is counted.
+   */
   #hasLaterMatch = false;
-  /** Whether any line with the current prefix was about a client. */
+  /** Whether any log line with the current timestamp, level and process id was about a client. */
   #isAboutClient = false;
 
   /**
@@ -74,7 +77,8 @@ export class RabbitmqDialect implements Dialect {
     const isForeign = prefix === undefined && !envelope;
     const parsed = { continues, text: continues ? message : line, severity, time, isForeign };
     if (this.#firstLine !== "") return { ...parsed, match: this.#laterMatch(message) };
-    // A line with neither a prefix nor an envelope, such as the banner, does not start an entry.
+    // A line that has neither RabbitMQ's timestamp prefix nor a syslog or journal header, such as the startup banner,
+    // does not start a log entry.
     if (isForeign) return parsed;
     const [first, later] = splitEntry(message);
     this.#firstLine = first;
@@ -88,8 +92,8 @@ export class RabbitmqDialect implements Dialect {
     const header = (this.#prefix = prefix ?? envelope?.header);
     const isSame = header !== undefined && header === before;
     if (header === undefined || MICROSECONDS.test(time)) return isSame;
-    // With a coarser time, separate entries can have the same prefix: a monitor may write several at once, and a
-    // connection or an HTTP request two.
+    // Without microseconds in the timestamp, separate log entries can have the same prefix: the memory or disk monitor
+    // may write several entries at once, and a connection or an HTTP request may write two.
     const wasAboutClient = isSame && this.#isAboutClient;
     this.#isAboutClient = wasAboutClient || ABOUT_CLIENT.test(message);
     if (!isSame) return false;
@@ -114,8 +118,8 @@ function undecorated(line: string): string {
 }
 
 /**
- * Splits an entry that `single_line` has joined with commas into its first line and the later line that rules can
- * match.
+ * Splits a multi-line log entry that RabbitMQ's `single_line` option has joined with commas. Returns the entry's first
+ * line, and the later line that event rules can match.
  */
 function splitEntry(message: string): [first: string, later?: string] {
   const alarm = ALARM.exec(message);

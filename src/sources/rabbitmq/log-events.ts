@@ -8,8 +8,9 @@ const NODE_DOWN = "node_down";
 const CONNECTION_ERROR = /^Error on AMQP connection <[\d.]+> \(.*\):$/;
 
 /**
- * The first rule that matches wins. Every node logs the alarms of all nodes, so those lines only count events. The
- * alarm states are about this node alone, and are set by the lines of its own memory and disk monitors.
+ * The rules that turn RabbitMQ's log messages into events. The first rule that matches wins. Every node logs the alarms
+ * of all nodes, so those lines are only counted. Whether this node itself has an alarm is taken from the lines of its
+ * own memory and disk monitors.
  */
 export const rabbitmqEvents: readonly EventRule[] = [
   {
@@ -130,7 +131,8 @@ export const rabbitmqEvents: readonly EventRule[] = [
 ];
 
 export const rabbitmqOverrule: Overrule = ({ event }, polled) => {
-  // The count of unreachable nodes does not name them, so it can end this state but cannot confirm it.
+  // The count of unreachable nodes does not name them. A count of 0 shows that the node which was logged as down is
+  // back, but a higher count proves nothing about that node.
   if (event === NODE_DOWN) return polled(broker.peersUnreachable) === 0 ? false : undefined;
   return isOn(polled(broker.alarm, { kind: event === MEMORY_ALARM ? "memory" : "disk" }));
 };

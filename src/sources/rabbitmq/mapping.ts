@@ -21,7 +21,10 @@ export const rabbitmqIdentity = gauge(
   },
 );
 
-/** RabbitMQ refreshes its queues' figures at its `collect_statistics_interval`, which it does not report. This is the default. */
+/**
+ * How far RabbitMQ's queue depths and counters can lag. This is the default of its `collect_statistics_interval`, since
+ * the broker does not report the actual setting.
+ */
 export const STATISTICS_DELAY_SECONDS = 5;
 
 export const perObjectMode: Metric = {
@@ -33,7 +36,10 @@ export const staticShovelsUp: Metric = {
   hidden: true,
 };
 
-/** The series of a queue that add up to each of the ledger's counters. In these names, `_ack` means manual acknowledgement. */
+/**
+ * Which of RabbitMQ's per-queue metrics are added up to get each counter that the gateway uses to track a queue's
+ * messages. In these names, `_ack` means manual acknowledgement.
+ */
 export const LEDGER_COUNTERS = {
   published: ["exchange_messages_published"],
   consumed: ["messages_acked", "messages_delivered", "get"],
@@ -45,9 +51,9 @@ export const LEDGER_COUNTERS = {
 const withoutExchange = ({ vhost = "", queue = "" }: Labels): Labels => ({ vhost, queue });
 
 /**
- * Releases without `queue_info` show whether a node leads or follows a queue only by the series that the node has for
- * it. `inferMemberships` adds each finding to the reply as a line with one of these names. They contain spaces, so no
- * real metric has them.
+ * Made-up metric names for whether a node leads or follows a queue. Releases without `queue_info` show that only by
+ * which series the node has for the queue, so `inferMemberships` adds a line with one of these names to the parsed
+ * scrape. The names contain spaces, so no real metric has them.
  */
 export const INFERRED = {
   quorumLeader: "depth and Raft series",

@@ -4,8 +4,8 @@ import type { QueueName } from "../shared/queue-name.js";
 import { INFERRED } from "./mapping.js";
 
 /**
- * The first letters of the labels `vhost` and `queue`. RabbitMQ's internal Raft members have no labels, or the label
- * `raft_cluster`.
+ * The first letters of the label names `vhost` and `queue`, which tell a queue's Raft series from RabbitMQ's internal
+ * Raft series. The internal series have no labels, or the label `raft_cluster`.
  */
 const QUEUE_LABEL_INITIALS = Buffer.from("vq");
 
@@ -14,8 +14,9 @@ export function queueLabelText({ vhost, name }: QueueName): string {
 }
 
 /**
- * Adds the `INFERRED` lines to a reply. Only a queue's leader reports its depth and consumers, and every member has
- * Raft series. Returns false if the reply lacks those families.
+ * Adds a line for each queue to a parsed scrape, saying whether this node leads or follows the queue. Only a queue's
+ * leader reports its depth and consumers, and every member of a quorum queue has Raft series. Returns false if the
+ * scrape lacks those metrics.
  */
 export function inferMemberships(reply: Reply, prefix: string, streams: readonly QueueName[]): boolean {
   const raft = `${prefix}raft_term_total`;
@@ -48,8 +49,8 @@ export function inferMemberships(reply: Reply, prefix: string, streams: readonly
 }
 
 /**
- * Suppresses the warning about duplicate Raft series. RabbitMQ prints its internal members with identical labels, and
- * sometimes prints a queue's twice, and an operator can change neither.
+ * Suppresses the warning about duplicate Raft series. RabbitMQ prints its internal Raft series with identical labels,
+ * and sometimes prints a queue's Raft series twice. An operator can change neither.
  */
 export function ignoreRepeatedRaft(reply: Reply): void {
   const { firstUnsent, table } = reply;
@@ -58,7 +59,7 @@ export function ignoreRepeatedRaft(reply: Reply): void {
   reply.firstUnsent = undefined;
 }
 
-/** A queue's label text in two forms: as a release that does not escape names prints it, and as a release that does. */
+/** The two ways in which RabbitMQ may print a queue's labels, depending on its version: without and with escaping. */
 function printings(queue: QueueName): string[] {
   const escaped = (text: string): string => text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n");
   return [queue, { vhost: escaped(queue.vhost), name: escaped(queue.name) }].map((one) => `{${queueLabelText(one)}}`);

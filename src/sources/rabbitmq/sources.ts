@@ -13,7 +13,7 @@ import { scrapeCostMs } from "./costs.js";
 import { rabbitmqDialect } from "./dialect.js";
 import { unroutableInMetrics } from "./unroutable-in-metrics.js";
 
-/** The sources of one RabbitMQ node, or of a whole cluster if the configuration has `url: false`. */
+/** Creates the collectors for one RabbitMQ node, or for a whole cluster if the configuration has `url: false`. */
 export async function rabbitmqSources(config: RabbitmqConfig, context: SourceContext): Promise<Source[]> {
   const { management, hosted, tcp_check: address } = config;
   const { resource, clock, intervalMs } = context;
@@ -34,7 +34,8 @@ export async function rabbitmqSources(config: RabbitmqConfig, context: SourceCon
         supplement: unroutableInMetrics(context, budget, requestFamilies, config.vhosts),
       });
 
-  // The derived metrics share one endpoint, because each endpoint has a fixed cost in every round.
+  // The metrics that are computed from other collected values share one `Endpoint`, because each `Endpoint` has a fixed
+  // cost in every collection.
   const collect = (out: Collection): void => {
     const members = membersOf(resource);
     reportBlocked(out, resource, resource.role === "standalone" || members?.size === 1);

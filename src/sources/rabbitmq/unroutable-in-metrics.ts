@@ -1,4 +1,7 @@
-/** Feeds `UnroutableByChannel` from the metrics of a release before 4.0. */
+/**
+ * Scrapes the per-channel counts of unroutable messages from RabbitMQ before 4.0, which has no such counts per
+ * exchange.
+ */
 import { broker } from "../../catalog/broker.js";
 import { exchangeLabels, isRelease } from "../amqp/mapping.js";
 import type { Supplement } from "../amqp/source.js";

@@ -20,11 +20,17 @@ import { isRelease } from "../amqp/mapping.js";
 import type { Account, RequestBudget } from "../shared/request-budget.js";
 import type { SourceContext } from "../source.js";
 
-/** For how long a gap in the channels' counts is reported. The checks look back this far. */
+/**
+ * For how long the breakdown of unroutable messages is marked as incomplete after some messages could not be attributed
+ * to a channel. The alert checks look back this far.
+ */
 const GAP_MS = 300_000;
 const MAX_TOTALS = 1000;
 
-/** The keys of the saved totals. The totals of exchanges have their labels as JSON for a key. */
+/**
+ * The keys of the saved counters. `settled` is how much of the node's total of dropped messages has been assigned to
+ * `dropped` or `unsubscribed`. A counter of an exchange has its labels as JSON for a key.
+ */
 const KEYS = { dropped: "dropped", unsubscribed: "unsubscribed", settled: "settled" };
 const firstVersion = z
   .object({ serviceMs: z.number().optional(), settled: z.number(), dropped: z.number(), unsubscribed: z.number() })
@@ -37,11 +43,11 @@ export interface ChannelCount {
   readonly count: number;
   readonly outcome: "dropped" | "returned";
   readonly isMqtt: boolean;
-  /** `vhost` and `exchange`, if they are known. */
+  /** The labels `vhost` and `exchange`, if they are known. */
   readonly exchange?: Labels;
 }
 
-/** What a node reports of itself as a whole. */
+/** A node's totals of unroutable messages, over all channels. */
 export interface NodeCounts {
   readonly serviceMs: number | undefined;
   readonly dropped: number;
@@ -60,9 +66,12 @@ export class UnroutableByChannel {
   readonly #totals: SavedTotals;
   readonly #account: Account;
   #node: NodeCounts | undefined;
-  /** The last reading of the channels, by a key that is unique to each count, and the node's counts at that time. */
+  /** The unroutable counts of each channel when they were last fetched, and the node's totals at that time. */
   #last: { channels: ReadonlyMap<string, ChannelCount>; node: NodeCounts } | undefined;
-  /** What the channels have shown beyond the node's totals, which are read a moment earlier. */
+  /**
+   * How many more unroutable messages the channels have counted than the node's totals, which are fetched a moment
+   * earlier.
+   */
   #ahead = { dropped: 0, returned: 0 };
   #exchangeGapUntil = -Infinity;
   #protocolGapUntil = -Infinity;
@@ -76,7 +85,10 @@ export class UnroutableByChannel {
     this.#account = budget.open(2);
   }
 
-  /** Takes the node's counts. If they include MQTT's, it replaces the `dropped` series in `out` with its two parts. */
+  /**
+   * Records the node's totals of unroutable messages. If they include MQTT messages, the `dropped` series in `out` is
+   * split into `dropped` for AMQP and `unsubscribed` for MQTT.
+   */
   split(out: Collection, metric: Metric, node: NodeCounts): void {
     const before = this.#node?.serviceMs === node.serviceMs ? this.#node : undefined;
     if (!before) this.#last = undefined;
@@ -88,12 +100,18 @@ export class UnroutableByChannel {
     out.add(metric, unsubscribed.value, { outcome: "unsubscribed" });
   }
 
-  /** Whether the node's counts include MQTT's, so that the channels must be read even if they name no exchange. */
+  /**
+   * Whether the node's total of dropped messages includes MQTT messages, so that the per-channel counts are needed to
+   * separate them from AMQP's.
+   */
   get isSplitting(): boolean {
     return this.#find(KEYS.settled) !== undefined;
   }
 
-  /** Reads the channels if the node's totals have moved and the budget allows. A failure is only a warning. */
+  /**
+   * Fetches the per-channel counts if the node's totals of unroutable messages have changed and the broker can afford
+   * the request. A failure causes only a warning.
+   */
   async update(out: Collection, read: (account: Account) => Promise<ReadonlyMap<string, ChannelCount>>): Promise<void> {
     const node = this.#node;
     if (!node) return;
@@ -128,7 +146,10 @@ export class UnroutableByChannel {
     return this.#totals.find(key, this.#node?.serviceMs);
   }
 
-  /** `dropped` continues from the value that was last exported. Any other start would show as a jump. */
+  /**
+   * Starts the separate counters for AMQP and MQTT. `dropped` continues from the value that was last exported, because
+   * any other start would show as a jump.
+   */
   #startSplitting({ serviceMs, dropped }: NodeCounts, before: NodeCounts | undefined): void {
     const settled = this.#last?.node.dropped ?? before?.dropped ?? dropped;
     this.#totals.create(KEYS.dropped, serviceMs, before?.dropped ?? 0);
@@ -175,8 +196,9 @@ export class UnroutableByChannel {
 }
 
 /**
- * Whose channels dropped the messages that no open channel shows. Those channels have closed since the last reading,
- * so they were either in that reading or opened after it. `undefined` if both protocols had such channels, or neither.
+ * Works out which protocol's clients published the dropped messages that no open channel has counted. Their channels
+ * have closed since the last fetch, so they were either in that fetch or opened after it. Returns `undefined` if both
+ * protocols had such channels, or neither.
  */
 function protocolOfClosedChannels(
   last: { channels: ReadonlyMap<string, ChannelCount>; node: NodeCounts } | undefined,

@@ -25,7 +25,7 @@ export function certificateCheck({ url, tls, timeout }: ManagementConfig, clock:
     socket.once("timeout", () => socket.destroy(new Error("no answer")));
     const expiresMs = await once(socket, "secureConnect", { signal }).then(
       () => Date.parse(socket.getPeerCertificate().valid_to),
-      // The other endpoints say why the port cannot be reached.
+      // A failed connection is not reported here, because the management API requests to the same port report it.
       () => NaN,
     );
     socket.on("error", () => {}).destroy();

@@ -3,14 +3,19 @@ import type { Item } from "../../shared/json-list.js";
 
 /** LavinMQ's largest page, and the length at which it silently cuts a list that is not paged. */
 const PAGE_SIZE = 10_000;
-/** Each page is cut from a fresh list, so a deleted item moves later items onto the page before. Pages overlap by this many. */
+/**
+ * Pages are requested so that they overlap by this many items. LavinMQ builds the list anew for each page, so without
+ * an overlap a deletion between two requests would make the gateway miss an item.
+ */
 const PAGE_OVERLAP = 200;
 
 /**
- * Calls `onItem` for every item of a list of any length, and for some items twice. Returns the number of calls.
- * @param path Must have a query.
- * @param expected The list's likely length. LavinMQ logs a warning when it cuts a list, so a long one is paged at once.
- * @param absent The statuses that mean that there is no such list. They give `undefined`.
+ * Calls `onItem` for every item of a LavinMQ API list of any length, and for some items twice. Returns the number of
+ * calls.
+ * @param path The list's path, which must already have a query string.
+ * @param expected The list's likely length. LavinMQ logs a warning when it truncates an unpaged list, so a long list is
+ * requested in pages from the start.
+ * @param absent The HTTP statuses that mean that there is no such list, for which the result is `undefined`.
  */
 export async function forEachPaged(
   call: Call,

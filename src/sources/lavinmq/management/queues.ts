@@ -21,7 +21,10 @@ import { forEachPaged } from "./paging.js";
 
 /** LavinMQ reserves this prefix for MQTT sessions, which it lists as queues named after the client's id. */
 export const SESSION_PREFIX = "mqtt.";
-/** Above this, statistics would make the listing too seldom, and only the listing shows that a queue has closed. */
+/**
+ * Above this many queues, `/api/queues` is requested without depths and counters. With them it would cost so much that
+ * it could seldom be fetched, and only this list shows that a queue has closed.
+ */
 const MAX_QUEUES_WITH_STATISTICS = 5000;
 /** LavinMQ refuses a request line of more than 8 KiB. */
 const MAX_QUERY_LENGTH = 6000;
@@ -54,7 +57,10 @@ export class LavinmqQueues implements QueueApi {
     await forEachPaged(call, path, (item) => onQueue(asQueue(item)), this.#lastSize);
   }
 
-  /** A user with only the tag `monitoring` may filter the list, but may not read a single queue. */
+  /**
+   * Fetches queues by filtering `/api/queues` by name, because a user with only the tag `monitoring` may not request a
+   * single queue.
+   */
   async read(call: Call, queues: readonly QueueName[]): Promise<{ found: QueueItem[]; missing: QueueName[] }> {
     const query = nameQuery(queues);
     if (query.length > MAX_QUERY_LENGTH && queues.length > 1) {
@@ -107,7 +113,10 @@ export class LavinmqQueues implements QueueApi {
     return true;
   }
 
-  /** Until the details have been scraped, it is not known whether they have the counters that came with 2.11. */
+  /**
+   * The per-queue counters to export from the management API. From 2.11, `/metrics/detailed` has deliveries and
+   * acknowledgements, so these two are added only once a scrape has shown that they are missing.
+   */
   exportedCounters(): ReturnType<QueueApi["exportedCounters"]> {
     const [depths] = this.resource.columns(broker.queueDepth);
     return !depths || depths.table.hasMetric(broker.queueAcknowledged) ? ONLY_IN_API : [...ONLY_IN_API, ...BEFORE_2_11];

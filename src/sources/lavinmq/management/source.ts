@@ -1,4 +1,4 @@
-/** Assembles the endpoints of LavinMQ's management API. */
+/** Sets up the periodic requests to LavinMQ's management API. */
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import { watching } from "../../../catalog/ledger-inputs.js";
@@ -32,12 +32,18 @@ import { forEachPaged } from "./paging.js";
 import { LavinmqQueues, SESSION_PREFIX } from "./queues.js";
 
 const OVERVIEW = "/api/overview";
-/** The connections are the only sign of a flow stop, so a short list of them is read in every round. */
+/**
+ * How long the list of connections is cached. Only their state shows in the API that low disk space has stopped
+ * publishers, so a short list is fetched in every collection.
+ */
 const CONNECTIONS_REUSE = { msPerConnection: 10, maxMs: 50_000 };
 const ALIVENESS_HINTS = {
   LOGIN_REFUSED: "check that management.aliveness_vhost exists, and that the user has a permission entry on it",
 };
-/** LavinMQ does not support nested columns. */
+/**
+ * The fields to request for connections, channels and consumers. LavinMQ cannot select nested fields, so whole objects
+ * are named.
+ */
 const CLIENT_COLUMNS = {
   connections:
     "name,user,vhost,state,protocol,peer_host,peer_port,connected_at,channels,channel_max,recv_oct,recv_oct_details,client_id,client_properties",
@@ -50,7 +56,10 @@ const OVERVIEW_COUNTERS = [
   ["ack", broker.acknowledged],
   ["confirm", broker.confirmed],
 ] as const;
-/** MQTT publishes to this exchange, where a topic without subscribers is no fault. */
+/**
+ * The exchange that MQTT clients publish to. Its unroutable messages are not reported, because an MQTT topic without
+ * subscribers is normal.
+ */
 const MQTT_EXCHANGE = "mqtt.default";
 
 const overview = z.looseObject({ node: z.string().optional() });
@@ -118,7 +127,10 @@ function clientApi(queues: QueueWatcher): ClientApi {
   };
 }
 
-/** A flow stop puts every connection into the state `flow`. */
+/**
+ * Reports whether the connections are in the state `flow`, into which LavinMQ puts all of them when low disk space
+ * stops publishers.
+ */
 function flowCollector(lists: ClientLists): Collect {
   return async (call, out) => {
     const { byId, isKept, listedMs } = await lists.connections(call, {
@@ -132,7 +144,10 @@ function flowCollector(lists: ClientLists): Collect {
   };
 }
 
-/** An exchange counts a message that matches no queue whether or not it is returned, so it is reported as `dropped`. */
+/**
+ * Reports each exchange's unroutable messages. LavinMQ has one count for returned and dropped messages, so all are
+ * labelled `dropped`.
+ */
 function unroutableCollector(source: ManagementSource, { vhosts }: LavinmqConfig, context: SourceContext): Collect {
   const cache = source.cache<{ counts: [Labels, number][]; size: number } | undefined>(2);
   return async (call, out) => {
@@ -159,11 +174,14 @@ function unroutableCollector(source: ManagementSource, { vhosts }: LavinmqConfig
   };
 }
 
-/** The overview keeps the counts of deleted queues. From 2.11 the metrics do so too, and it is not needed. */
+/**
+ * Reads the node's message counters from `/api/overview`, which still includes deleted queues. From 2.11 the Prometheus
+ * metrics include them too, and the request is skipped.
+ */
 function overviewCollector(resource: Resource): Collect {
   return async (call, out) => {
     if (isRelease(versionOf(resource), { from: "2.11" })) return;
-    // Behind a proxy that does not pass this path on, the totals come from the metrics alone.
+    // If a proxy answers 404 for `/api/overview`, the node's message counters come from the Prometheus metrics alone.
     const body = await call.find(OVERVIEW, [404]);
     for (const [key, { name }] of OVERVIEW_COUNTERS) {
       out.add(totalReading, numberAt(body, "message_stats", key), { of: name, by: "overview" });
@@ -171,7 +189,7 @@ function overviewCollector(resource: Resource): Collect {
   };
 }
 
-/** LavinMQ answers 200 whether or not the test passes, and puts the result in the body. */
+/** Runs the aliveness test. LavinMQ answers 200 whether or not the test passes, and puts the result in the body. */
 function alivenessCollector(vhost: string): Collect {
   return async (call, out) => {
     const { status } = await call.object(`/api/aliveness-test/${encodeURIComponent(vhost)}`, aliveness);
@@ -180,9 +198,9 @@ function alivenessCollector(vhost: string): Collect {
 }
 
 /**
- * Finds out whether the cluster has a leader when etcd does not say. A follower relays management requests to its
- * leader, and drops them while there is none. It also drops them if the leader listens only on loopback, so a dropped
- * request counts only after another has been relayed.
+ * Finds out whether the cluster has a leader when the gateway cannot read that from etcd. A LavinMQ follower forwards
+ * management requests to its leader, and drops them while there is no leader. It also drops them if the leader listens
+ * only on loopback, so the gateway reports a missing leader only if an earlier request was forwarded.
  */
 function relayCheck(source: ManagementSource, resource: Resource): Endpoint {
   let hasRelayed = false;

@@ -7,8 +7,8 @@ import { stringsOf } from "../../shared/json-fields.js";
 import { Cache } from "../../shared/cache.js";
 
 /**
- * The health check gives expiry dates only when it fails, so it is asked about a period in which every certificate
- * expires.
+ * RabbitMQ's certificate health check lists expiry dates only when it fails, so the gateway asks about the next 100
+ * years, in which every certificate expires.
  */
 const PATH = "/api/health/checks/certificate-expiration/100/years";
 const MAX_AGE_MS = 600_000;
@@ -53,7 +53,7 @@ async function readExpiries(call: Call): Promise<Expiries> {
   const expiries = new Map<string, number>();
   for (const listener of (await readObject(reply, PATH, expiring)).expired) {
     const [own, authorities] = [timesOf(listener.certfile_expires_on), timesOf(listener.cacertfile_expires_on)];
-    // A bundle of authorities often holds expired certificates that nothing needs, so only its latest expiry counts.
+    // A CA bundle often holds expired certificates that nothing needs, so only the latest expiry in the bundle counts.
     const soonest = Math.min(...own, authorities.length > 0 ? Math.max(...authorities) : Infinity);
     if (soonest < Infinity) expiries.set(`${listener.protocol}:${listener.port}`, soonest);
   }

@@ -1,6 +1,6 @@
 /**
- * Consumers of MQTT (from 3.12) and AMQP 1.0 (from 4.0) have no channel, and only channels move a queue's counters.
- * These functions find out who such consumers are, and whether they make progress.
+ * On RabbitMQ, consumers of MQTT (from 3.12) and AMQP 1.0 (from 4.0) have no channel, and a queue's counters include
+ * only what goes through channels. These functions find out who such consumers are, and whether they make progress.
  */
 import { broker, unexported } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
@@ -19,12 +19,18 @@ import type { ApiCache, ManagementSource } from "../../amqp/management/source.js
 import { numberAt, textAt } from "../../shared/json-fields.js";
 import { queueKey, type QueueName } from "../../shared/queue-name.js";
 
-/** Each connection costs a request: all AMQP 1.0 connections once a minute, and a queue's own when it is read. */
+/**
+ * The most connections that are inspected, since each costs a request. The cluster's AMQP 1.0 connections are inspected
+ * once a minute, and the connections of one queue whenever that queue is fetched.
+ */
 const MAX_CONNECTIONS = { inCluster: 200, amqpOfQueue: 10, mqttOfQueue: 4 };
 const SEARCH_RULE = { maxAgeMs: 60_000 };
 const NO_ANSWER = [400, 401, 403, 404];
 const PINGRESP_BYTES = 2;
-/** The bytes that TLS adds to a packet under AES-GCM. With another cipher a heartbeat looks like progress, which is safe. */
+/**
+ * The bytes that TLS adds to a packet under AES-GCM, used to tell MQTT heartbeats from deliveries. With another cipher
+ * a heartbeat looks like a delivery, which cannot cause a false alert about a stuck consumer.
+ */
 const TLS_BYTES = new Map([
   ["tlsv1.3", 22],
   ["tlsv1.2", 29],
@@ -34,14 +40,17 @@ const TLS_BYTES = new Map([
 interface Link extends QueueName {
   readonly connectionId: string;
   readonly delivered: number;
-  /** The unsettled deliveries of the link's session, if this is the session's only such link. */
+  /** The unsettled deliveries of the link's AMQP 1.0 session, if the session has no other outgoing link. */
   readonly unacked: number | undefined;
 }
 
 type Uncounted = ReturnType<NonNullable<QueueApi["uncountedConsumers"]>>;
 
 export class ChannellessConsumers {
-  /** By the key of a queue. A queue does not name these connections, but from 4.1 the connections name the queue. */
+  /**
+   * The AMQP 1.0 links on which each queue delivers. RabbitMQ does not name a queue's AMQP 1.0 connections, but from
+   * 4.1 each connection names its queues.
+   */
   readonly #links: ApiCache<Map<string, Link[]>>;
   readonly #uncounted = new WeakMap<Consumers, Uncounted>();
 
@@ -53,7 +62,10 @@ export class ChannellessConsumers {
     this.#links = source.cache();
   }
 
-  /** The queues that have such consumers, according to the latest list of consumers. */
+  /**
+   * The queues that have consumers without a channel, which are those of MQTT and AMQP 1.0, according to the latest
+   * list of consumers.
+   */
   byQueue(): Uncounted {
     const consumers = this.lists.latestConsumers;
     if (!consumers) return { count: () => 0, queues: [] };
@@ -88,9 +100,9 @@ export class ChannellessConsumers {
   }
 
   /**
-   * Counts the channelless consumers in a queue's own item, and finds a figure that stays the same while they settle no
-   * message. A node without a cluster counts what all such consumers take. In a cluster, a consumer that acknowledges
-   * is either sent more or holds less.
+   * Counts a queue's MQTT and AMQP 1.0 consumers, and returns a number that stays the same while they acknowledge
+   * nothing. On a node without a cluster, the number is the node's total of deliveries and acknowledgements for those
+   * protocols. In a cluster, it is what the consumers were sent minus the queue's unacknowledged messages.
    */
   async progressOf(call: Call, queue: QueueItem): ReturnType<NonNullable<QueueApi["uncountedConsumersOf"]>> {
     const { consumer_details: details } = queue;
@@ -110,7 +122,10 @@ export class ChannellessConsumers {
     return { uncountedConsumers, uncountedProgress: Number.isNaN(progress) ? undefined : progress };
   }
 
-  /** The deliveries on a queue's AMQP 1.0 links. NaN unless a link is found for each of its `consumers`. */
+  /**
+   * The number of deliveries on a queue's AMQP 1.0 links. NaN unless a link is found for each of the queue's AMQP 1.0
+   * consumers.
+   */
   async #deliveries(call: Call, queue: QueueName, consumers: number): Promise<number> {
     if (consumers === 0) return 0;
     const connections = await this.lists.connections(call, SEARCH_RULE satisfies ListRule);
@@ -146,7 +161,10 @@ async function linksOf(call: Call, connectionId: string, vhost: string): Promise
   });
 }
 
-/** A figure that stays the same while these MQTT connections are sent nothing but heartbeats. NaN if it is not known. */
+/**
+ * The bytes sent to these MQTT connections, minus the size of a heartbeat for each packet. The result stays the same
+ * while they are sent only heartbeats. NaN if it is not known.
+ */
 async function bytesBeyondHeartbeats(call: Call, ids: ReadonlySet<string>): Promise<number> {
   if (ids.size > MAX_CONNECTIONS.mqttOfQueue) return NaN;
   let sum = 0;

@@ -15,7 +15,10 @@ import type { OwnNode } from "./own-node.js";
 const STATES = ["blocked", "blocking", "flow"] as const;
 const overview = z.object({ disable_stats: z.boolean().optional() });
 
-/** A user of a shared hosted plan cannot get the tag, so its absence is a notice and not a failure. */
+/**
+ * Warns that the management user lacks the tag `monitoring`. Users of a shared hosting plan cannot get that tag, so
+ * this is a notice and not a failure.
+ */
 export function warnOfMissingTag(out: Collection, consequence: string, ...metrics: Metric[]): void {
   for (const metric of metrics) markIncomplete(out, metric, MONITORING_TAG);
   out.warn({
@@ -25,7 +28,10 @@ export function warnOfMissingTag(out: Collection, consequence: string, ...metric
   });
 }
 
-/** Counts this node's throttled connections. The list is read in every round during an alarm, and otherwise by `periodic`. */
+/**
+ * Counts this node's connections that are blocked or in flow control. During an alarm the connections are fetched in
+ * every collection, and otherwise they are cached for as long as `periodic` says.
+ */
 export function connectionsCollector(
   lists: ClientLists,
   periodic: ListRule,

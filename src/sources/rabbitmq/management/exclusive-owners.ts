@@ -5,15 +5,19 @@ import { queueKey, type QueueName } from "../../shared/queue-name.js";
 const MAX_LOOKUPS_PER_LISTING = 100;
 
 /**
- * Counts the exclusive queues that each connection has declared, to find a client that leaks them. RabbitMQ names the
- * owner only when a queue is read on its own, so each queue is looked up once, when it is in a second listing. That
- * skips short-lived reply queues. The queues of the first listing, and those beyond the limit of one listing, are never
- * looked up, because catching up on them later would make a steady client's count grow.
+ * Counts the exclusive queues that each connection has declared, to find a client that leaks them. RabbitMQ names a
+ * queue's connection only when the queue is fetched individually. Each queue is therefore fetched once, when it appears
+ * in a second list of all queues, which skips short-lived reply queues. Queues that were already in the first list, and
+ * those beyond `MAX_LOOKUPS_PER_LISTING`, are never fetched, because counting them later would look like a growing
+ * leak.
  */
 export class ExclusiveOwners {
-  /** By the connection's id. */
+  /** The number of exclusive queues of each connection, by connection id. */
   counts = new Map<string, number>();
-  /** By the key of a queue: the owner's connection, `new` until it is looked up, or `skipped`. */
+  /**
+   * For each exclusive queue: the connection that declared it, `new` if that has not been looked up yet, or `skipped`
+   * if it never will be.
+   */
   #owners: Map<string, { connectionId: string } | "new" | "skipped"> | undefined;
 
   async update(call: Call, exclusive: readonly QueueName[]): Promise<void> {

@@ -61,7 +61,10 @@ const LISTENER_PORT = /:(\d+) \(\d+\)$/;
 
 const overview = z.looseObject({ rabbitmq_version: z.string(), disable_stats: z.boolean().optional() });
 
-/** The totals are sums over the nodes that are running, so they have no start time, and a fall is repaired. */
+/**
+ * Collects the cluster's totals from `/api/overview`. Its counters are sums over the nodes that are running, so they
+ * have no start time, and the gateway keeps them from falling when a node stops.
+ */
 export function totalsCollector(
   { type, cluster }: RabbitmqConfig,
   repair: CounterRepair,
@@ -102,8 +105,8 @@ export function totalsCollector(
 }
 
 /**
- * Reports each figure for the node where it is worst, because one node that runs out of memory or disk blocks all
- * publishers.
+ * Reports each memory, disk and file descriptor metric for the node where it is worst, because one node that runs out
+ * of memory or disk blocks all publishers.
  */
 function reportWorstNode(out: Collection, nodes: readonly Item[]): void {
   const highest = (figure: (node: Item) => number | undefined): number | undefined => {
@@ -138,13 +141,15 @@ function reportWorstNode(out: Collection, nodes: readonly Item[]): void {
   out.add(broker.diskFloor, numberAt(fullest, "disk_free_limit"));
 }
 
-/** @param listeners As `/api/overview` gives them. */
+/** The ports on which the cluster accepts MQTT, from the `listeners` field of `/api/overview`. */
 function mqttPorts(listeners: unknown): number[] {
   const all: unknown[] = Array.isArray(listeners) ? listeners : [];
   return all.flatMap((one) => (textAt(one, "protocol")?.includes("mqtt") ? (numberAt(one, "port") ?? []) : []));
 }
 
-/** A channel belongs to MQTT if its client has connected to one of MQTT's ports. */
+/**
+ * Lists each channel's dropped unroutable messages. A channel counts as MQTT if its client connected to an MQTT port.
+ */
 async function channelDrops(call: Call, ports: readonly number[]): Promise<Map<string, ChannelCount>> {
   const counts = new Map<string, ChannelCount>();
   await call.forEach("/api/channels?columns=name,message_stats.drop_unroutable", (channel) => {

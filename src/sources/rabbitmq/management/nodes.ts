@@ -1,4 +1,7 @@
-/** What the management API reports of the cluster's nodes: which are away, and which have an alarm. */
+/**
+ * Reads from the management API which of the cluster's nodes are unreachable or in maintenance, and which have an
+ * alarm.
+ */
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import { management } from "../../../catalog/management.js";
@@ -19,7 +22,7 @@ const failed = z
   .object({ alarms: z.array(z.object({ node: z.string(), resource: z.string() })).min(1) })
   .transform(({ alarms }) => alarms);
 
-/** `/api/nodes`, read afresh each time. Only a refusal is remembered. */
+/** Fetches `/api/nodes`. A successful reply is not cached, but a refusal for lack of permission is. */
 export class NodeList {
   readonly #cache: Cache<Item[] | undefined>;
 
@@ -30,14 +33,17 @@ export class NodeList {
     this.#cache = new Cache(clock);
   }
 
-  /** `undefined` if the user lacks the tag `monitoring`. */
+  /** Lists the cluster's nodes. Returns `undefined` if the user lacks the tag `monitoring`. */
   read(call: Call): Promise<Item[] | undefined> {
     const rule = { maxAgeMs: (nodes: Item[] | undefined) => (nodes ? 0 : REFUSAL_MAX_AGE_MS) };
     return this.#cache.get(rule, () => call.list(`/api/nodes?columns=${this.columns}`, [401, 403]));
   }
 }
 
-/** Reports the nodes that are unreachable or in maintenance. Their own gateways cannot, since their ports are closed. */
+/**
+ * Reports the cluster's nodes that are unreachable or in maintenance. The gateway beside such a node cannot report
+ * this, since the node's ports are closed.
+ */
 export function peersCollector(list: NodeList, own: OwnNode): Collect {
   return async (call, out) => {
     const nodes = await list.read(call);
@@ -64,7 +70,10 @@ export function peersCollector(list: NodeList, own: OwnNode): Collect {
   };
 }
 
-/** Unlike `/api/nodes`, the health check answers while a member is frozen, and when statistics are turned off. */
+/**
+ * Collects the cluster's alarms from `/api/health/checks/alarms`. Unlike `/api/nodes`, that path answers while a
+ * cluster member is frozen, and when statistics are turned off.
+ */
 export function alarmsCollector(own: OwnNode): Collect {
   return async (call, out) => {
     const reply = await call.get(ALARMS, [503]);

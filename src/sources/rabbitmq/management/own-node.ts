@@ -6,13 +6,13 @@ export class OwnNode {
   #identity: { node: string; cluster: string } | undefined;
   #readAtMs: number | undefined;
 
-  /** @param hosted There is no such node, and the gateway reports for all of them. */
+  /** @param hosted True with `url: false`, where the gateway reports for the whole cluster instead of one node. */
   constructor(
     private readonly resource: Resource,
     readonly hosted: boolean,
   ) {}
 
-  /** The names that the node's metrics last gave. They are kept while the metrics fail. */
+  /** The node's name and its cluster's name from the latest successful scrape. They are kept while scrapes fail. */
   get identity(): { node: string; cluster: string } | undefined {
     const [column] = this.resource.columns(rabbitmqIdentity);
     if (column && column.timeMs !== this.#readAtMs) {

@@ -1,10 +1,11 @@
 /**
  * Finds the channels that publish to a queue or an exchange.
  *
- * Under the default `rates_mode`, the management API does not record where a channel publishes. The node's metrics do,
- * but they identify a channel only by its Erlang process id, which the API never shows. Both report the process's
- * reductions, a large number that is copied from one table, so a channel is recognised by that number. The API's copy is
- * up to five seconds older, so a busy channel may match only on a later reading. A match is kept while the channel lives.
+ * Under the default `rates_mode`, the management API does not record where a channel publishes. The node's Prometheus
+ * metrics do, but they identify a channel only by its Erlang process id, which the API never shows. Both report the
+ * process's reductions, Erlang's count of the work that a process has done, so channels are matched by that large
+ * number. The API's value is up to five seconds older, so a busy channel may match only at a later attempt. A match is
+ * kept until the channel closes.
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Call } from "../../amqp/management/api.js";
@@ -24,21 +25,25 @@ const NAMES = {
   toQueue: "queue_messages_published_total",
 };
 const RETRY = { times: 4, afterMs: 1100 };
-/** Two readings that are further apart than this do not give a current rate. */
+/** A publish rate is computed from two scrapes only if they are at most this far apart. */
 const MAX_RATE_WINDOW_MS = 120_000;
 
 interface Reading {
   readonly readMs: number;
-  /** By process id. */
+  /** The scraped samples of each channel, by the channel's Erlang process id. */
   readonly samples: ReadonlyMap<string, readonly ChannelSample[]>;
   readonly previous: Omit<Reading, "previous"> | undefined;
-  /** Settles when the API has been given its time to catch up with this reading. */
+  /**
+   * Resolves when the gateway has finished waiting for the management API's statistics to catch up with this scrape.
+   */
   catchingUp?: Promise<void>;
 }
 
 export class Publications {
   readonly #cache: ApiCache<Reading>;
-  /** The API's name for each channel that has been recognised, by process id. */
+  /**
+   * The management API's name for each channel that has been matched to its Prometheus series, by Erlang process id.
+   */
   readonly #names = new Map<string, string>();
 
   constructor(
@@ -86,7 +91,10 @@ export class Publications {
     }
   }
 
-  /** Pairs each process with the channel that has the same reductions, unless that number belongs to several. */
+  /**
+   * Matches each Erlang process id in the metrics to the management API's channel with the same count of reductions,
+   * unless several have that count.
+   */
   #recognise(reading: Reading, { byName }: Channels): void {
     // A broker that has restarted uses the same process ids again, for channels with other names.
     for (const [id, name] of this.#names) if (!byName.has(name)) this.#names.delete(id);
@@ -95,7 +103,7 @@ export class Publications {
       published > 0 && this.own.isHere(node) && !known.has(name) ? reductions?.toString() : undefined,
     );
     for (const { samples } of reading.previous ? [reading, reading.previous] : [reading]) {
-      // A process that has published has more samples than that of its reductions.
+      // Every channel has one sample for its reductions, so a channel with more than one sample has published.
       const processes = groupBy(samples, ([id, own]) =>
         own.length > 1 && !this.#names.has(id) ? valueOf(own, NAMES.reductions).toString() : undefined,
       );
@@ -126,7 +134,8 @@ function publicationOf(channel: Channel, id: string, reading: Reading, destinati
   const elapsedMs = reading.readMs - (reading.previous?.readMs ?? -Infinity);
   const earlier = (reading.previous?.samples.get(id) ?? []).filter((sample) => isTo(destination, sample));
   const rateOf = ({ labels, value }: ChannelSample): number | undefined => {
-    // If all the channel's messages went this way, its own rate applies.
+    // If all the channel's messages went through this exchange to this destination, the channel's overall publish rate
+    // applies.
     if (value === valueOf(all, NAMES.toExchange)) return channel.publishRate;
     const before = valueOf(
       earlier.filter((sample) => sample.labels.exchange === labels.exchange),

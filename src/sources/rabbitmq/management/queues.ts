@@ -30,10 +30,16 @@ import { ExclusiveOwners } from "./exclusive-owners.js";
 import type { NodeList } from "./nodes.js";
 import type { OwnNode } from "./own-node.js";
 
-/** Above this, a listing with statistics would occupy the broker for seconds. Without them it costs a third as much. */
+/**
+ * Above this many queues, `/api/queues` is requested without depths and counters, which costs a third as much. With
+ * them the request would occupy the broker for seconds.
+ */
 const MAX_QUEUES_WITH_STATISTICS = 20_000;
 const COLUMNS = `${QUEUE_COLUMNS},type,node,leader,members,online,internal,consumers`;
-/** The statuses with which RabbitMQ refuses a vhost, and with which a proxy answers that decodes or refuses `%2F`. */
+/**
+ * The HTTP statuses with which RabbitMQ refuses access to a vhost, or which result when a proxy decodes or rejects the
+ * `%2F` in a path.
+ */
 const REFUSALS = [400, 401, 403, 404, 405];
 const DEFAULT_DELIVERY_LIMIT = 20;
 /** The queues that RabbitMQ's plugins declare for their own use. */
@@ -46,7 +52,10 @@ const EXPORTED_COUNTERS = [
   [broker.queueAcknowledged, "acknowledged"],
 ] as const;
 
-/** Marks a stream for the checks at once. The exported `broker.queue.info` gets the type with the next scrape. */
+/**
+ * An internal metric that tells the alert checks at once that a queue is a stream. The exported `broker.queue.info`
+ * gets the queue's type only with the next scrape.
+ */
 const listedStream: Metric = { ...broker.queueInfo, hidden: true };
 
 const access: AccessRules = {
@@ -55,7 +64,8 @@ const access: AccessRules = {
     const reply = await call.get(`/api/queues/${encodeURIComponent(vhost)}?columns=name&disable_stats=true`, REFUSALS);
     const isFromBroker = (await reply.text()).startsWith("{");
     if (!vhost.includes("/")) return reply.status === 200;
-    // A proxy may have refused the `%2F`. Every vhost has this exchange, and listing it needs no vhost in the path.
+    // A proxy may have rejected the `%2F` in the vhost's name, so access is tested by searching for `amq.direct`. Every
+    // vhost has that exchange, and the search needs no vhost in the path.
     const query = `columns=vhost&disable_stats=true&page=1&page_size=500&${nameQuery([{ vhost, name: "amq.direct" }])}`;
     const seen = reply.status === 200 ? undefined : await call.list(`/api/exchanges?${query}`, REFUSALS);
     return seen ? seen.some((exchange) => exchange.vhost === vhost) : reply.status === 200 || !isFromBroker;
@@ -67,7 +77,10 @@ export class RabbitmqQueues implements QueueApi {
   readonly batchSize = 1;
   readonly reportsDepths: boolean;
   readonly exclusiveOwners = new ExclusiveOwners();
-  /** Once a path with `%2F` has reached the broker, a refusal of such a path means that the queue has gone. */
+  /**
+   * True once a path with `%2F` has reached the broker through any proxy. From then on, an error for such a path means
+   * that the queue has been deleted.
+   */
   #passesSlashes = false;
   #defaultDeliveryLimit: number | undefined;
 
@@ -79,13 +92,19 @@ export class RabbitmqQueues implements QueueApi {
     this.reportsDepths = config.hosted;
   }
 
-  /** Before 3.13, a listing without statistics lacks policies and calls a quorum queue without a leader `live`. */
+  /**
+   * Depths and counters are requested unless the broker has too many queues or its metrics have the counters. Before
+   * 3.13, a list without them also lacks policies, and calls a quorum queue without a leader `live`.
+   */
   listsStatistics(lastSize = 0): boolean {
     const size = Math.max(lastSize, this.resource.value(broker.queues) ?? 0);
     return this.reportsDepths || (size <= MAX_QUEUES_WITH_STATISTICS && !this.hasCountersInMetrics());
   }
 
-  /** Queues fail mostly because a node does, so a change in the unreachable nodes is a reason to list at once. */
+  /**
+   * Queues fail mostly because a node does, so all queues are listed again at once when the number of unreachable nodes
+   * changes.
+   */
   listingVersion(): unknown {
     return membersOf(this.resource)?.unreachable ?? 0;
   }
@@ -105,7 +124,10 @@ export class RabbitmqQueues implements QueueApi {
     await this.exclusiveOwners.update(call, exclusive);
   }
 
-  /** On 3.10, a stream whose leader has died with no majority to replace it looks just like a new stream. */
+  /**
+   * Marks a stream as down if its node has stopped. On 3.10, `/api/queues` shows a stream that has lost its leader and
+   * its majority just like a new stream.
+   */
   async correctStates(call: Call, listing: QueueListing): Promise<void> {
     if (!isRelease(versionOf(this.resource), { before: "3.13" })) return;
     const streams = listing.all().filter((queue) => queue.settings.type === "stream" && !queue.state);
@@ -115,7 +137,10 @@ export class RabbitmqQueues implements QueueApi {
     for (const stream of elsewhere) if (stopped.has(stream.node)) stream.state = "down";
   }
 
-  /** A filtered list costs half as much as the whole list, so it is used only for queues that a proxy hides. */
+  /**
+   * Fetches each queue by its own path. Filtering `/api/queues` by name costs half as much as listing all queues, so
+   * that is done only if a proxy may have rejected the `%2F` in the path.
+   */
   async read(call: Call, queues: readonly QueueName[]): Promise<{ found: QueueItem[]; missing: QueueName[] }> {
     const columns = `columns=${COLUMNS},${STATISTICS_COLUMNS}`;
     const found: QueueItem[] = [];
@@ -139,7 +164,8 @@ export class RabbitmqQueues implements QueueApi {
     const { state } = queue;
     if (state === "down" || state === "crashed" || state === "stopped") return "down";
     if (state === "minority") return state;
-    // 3.10 calls a queue that has lost its majority `running`, or gives it no state.
+    // RabbitMQ 3.10 calls a queue that has lost its majority `running`, or gives it no state, so the members that are
+    // online are counted.
     const members = stringsOf(queue.members)?.length;
     const online = stringsOf(queue.online)?.length;
     if (!members || online === undefined || online * 2 > members) return undefined;
@@ -189,7 +215,10 @@ export class RabbitmqQueues implements QueueApi {
     return suspects;
   }
 
-  /** Before the first scrape of the details, and while no queue has had traffic, the configuration decides. */
+  /**
+   * Whether `/metrics/detailed` has the counters of every queue. Before its first scrape, and while no queue has had
+   * traffic, this is predicted from the configuration, the version and the cluster's size.
+   */
   hasCountersInMetrics(): boolean {
     const { resource, config } = this;
     if (currentValue(resource, counting.everyQueue)) return true;
@@ -205,7 +234,10 @@ export class RabbitmqQueues implements QueueApi {
     return this.parts.channelless.progressOf(call, queue);
   }
 
-  /** From 4.0 each node's metrics have these counters, for the clients that are connected to that node. */
+  /**
+   * The per-queue counters to export from the management API. From 4.0 there are none unless `url` is false, because
+   * each node's metrics have them for the clients of that node.
+   */
   exportedCounters(): typeof EXPORTED_COUNTERS | [] {
     return this.config.hosted || isRelease(versionOf(this.resource), { before: "4.0" }) ? EXPORTED_COUNTERS : [];
   }

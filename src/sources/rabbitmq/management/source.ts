@@ -1,4 +1,4 @@
-/** Assembles the endpoints of RabbitMQ's management API. */
+/** Sets up the periodic requests to RabbitMQ's management API. */
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
@@ -36,7 +36,10 @@ import { RabbitmqQueues } from "./queues.js";
 const CLUSTER_LIST_HINTS = {
   TIMEOUT: "this request waits for every node, so look for a frozen or cut-off node; else raise management.timeout",
 };
-/** Only one nested column of `client_properties` is named, because with two RabbitMQ returns all the properties. */
+/**
+ * The fields to request for connections, channels and consumers. Only one field within `client_properties` is named,
+ * because RabbitMQ returns all of them if two are named.
+ */
 const CLIENT_COLUMNS = {
   connections:
     "name,node,user,vhost,state,protocol,peer_host,peer_port,connected_at,channels,channel_max,recv_oct,recv_oct_details,user_provided_name,container_id,client_properties.client_id",
@@ -137,7 +140,10 @@ function publishersNote(hosted: boolean): string {
   return "RabbitMQ reports only the publishers that use AMQP 0-9-1.";
 }
 
-/** Before 4.1 the metrics have no stream lag. A stream's consumers may be on any node, and each node reports its own. */
+/**
+ * Collects stream lag from the management API, because the metrics lack it before 4.1. A stream's consumers may be on
+ * any node, and each node's gateway reports the consumers that are connected to that node.
+ */
 function streamLagCollector(source: ManagementSource, queues: QueueWatcher, own: OwnNode, resource: Resource): Collect {
   const cache = source.cache<Item[]>();
   const lagOf = (consumer: Item): number => (consumer.active === false ? 0 : (numberAt(consumer, "offset_lag") ?? 0));
@@ -146,7 +152,7 @@ function streamLagCollector(source: ManagementSource, queues: QueueWatcher, own:
     if (!isNeeded || !queues.listing?.streams.length) return;
     const all = await cache.get(call, { maxAgeMs: 0 }, streamConsumers);
     const consumers = all.filter((consumer) => own.isHere(textAt(consumer, "connection_details", "node")));
-    // The first value of a series is kept, so the consumer that is furthest behind comes first.
+    // Only the first value that is added for a series is kept, so the consumer that is furthest behind is sorted first.
     for (const consumer of consumers.sort((a, b) => lagOf(b) - lagOf(a))) {
       const [vhost = "", name = ""] = [textAt(consumer, "queue", "vhost"), textAt(consumer, "queue", "name")];
       if (queues.isWanted({ vhost, name })) out.add(broker.streamLag, lagOf(consumer), { vhost, queue: name });
