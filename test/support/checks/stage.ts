@@ -25,7 +25,9 @@ const CALM_ROUNDS = 15;
 
 /** The checks that would take minutes, made to take seconds. The machine that runs the test may be short of disk. */
 export function quickChecks(more = {}) {
-  const quick = allChecks.filter(({ forMs, wavers, name }) => forMs > 0 && !wavers && name !== "FlowControlLasting");
+  const quick = allChecks.filter(
+    ({ forMs, fluctuates, name }) => forMs > 0 && !fluctuates && name !== "FlowControlLasting",
+  );
   const own = { QueueStuck: { threshold: "5s" }, DiskLow: { threshold: "1MiB" }, DataDiskSlow: false, ...more };
   const checks = Object.fromEntries(quick.map(({ name }) => [name, { for: "2s" }]));
   for (const [name, settings] of Object.entries(own)) checks[name] = settings && { ...checks[name], ...settings };
