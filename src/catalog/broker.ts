@@ -225,7 +225,7 @@ export const broker = {
   dataDiskSize: gauge("broker.data_disk.size", "By", "Size of the file system under the data directory."),
 } as const;
 
-/** Metrics that sources report for the checks, and that are not exported. */
+/** Metrics that are collected from brokers only for the gateway's own checks, and are not exported. */
 export const unexported = {
   uncountedDepartures: {
     ...counter(
@@ -237,7 +237,10 @@ export const unexported = {
   },
 } as const satisfies Record<string, Metric>;
 
-/** One line of the mapping table: a metric, and where one broker's value for it comes from. */
+/**
+ * One row of the reference table that says, for one broker, where the value of each of the gateway's metrics comes
+ * from.
+ */
 export interface Mapping {
   readonly metric: Metric;
   /** The broker's own series, field or call. */

@@ -1,24 +1,26 @@
 /**
- * What sources tell the ledger (src/ledger/), beside `broker.queue.depth`, `.messages.ready`, `.messages.unacked`,
- * `.consumers`, `.unhealthy` and `.info`. A source reports the broker's own figures and infers nothing. What the broker
- * does not tell is left out, and the ledger treats it as unknown.
+ * The internal metrics from which src/ledger/ works out each queue's waiting time and lost messages, in addition to
+ * `broker.queue.depth`, `.messages.ready`, `.messages.unacked`, `.consumers`, `.unhealthy` and `.info`. The code for
+ * each broker reports the broker's own numbers and infers nothing. A value that the broker does not provide is left
+ * out, and is treated as unknown.
  *
- * None of these metrics is exported. A series about a queue has exactly the labels of that queue's `broker.queue.depth`,
- * and is ignored unless this node reports that depth.
+ * None of these metrics is exported. A series about a queue has exactly the labels of that queue's
+ * `broker.queue.depth`, and is ignored unless this node reports that depth.
  */
 import type { Metric } from "../model/metric.js";
 
 function input(name: string, unit: string, help: string): Metric {
-  // They are all gauges, so that nothing repairs them: the ledger must see a counter fall to know that it was reset.
+  // Even the counters are declared as gauges, so that the gateway does not compensate for their resets. The code that
+  // reads a counter must see it fall to know that it was reset.
   return { name: `ledger.${name}`, kind: "gauge", unit, help, hidden: true };
 }
 
 const MESSAGES = "{message}";
 
 /**
- * The counters of one queue, each for the whole queue across all nodes of its cluster. A counter may start anywhere and
- * may be reset. One collection must give all the counters of a queue. If two endpoints report the same queue, the one
- * that gives `queueReading.depth` for it is used.
+ * The counters of one queue, each for the whole queue across all nodes of its cluster. A counter may start at any value
+ * and may be reset. All the counters of a queue must be reported together. If two endpoints of the broker report the
+ * same queue, the endpoint that also gives `queueReading.depth` is used.
  */
 export const queueCounters = {
   published: input(
@@ -57,7 +59,10 @@ export const queueCounters = {
 
 export type QueueCounter = keyof typeof queueCounters;
 
-/** What describes one reading of a queue's counters. These go into the same collection as the counters. */
+/**
+ * Values that accompany one sample of a queue's counters, such as the queue's depth at that moment. They must be
+ * reported together with the counters.
+ */
 export const queueReading = {
   depth: input(
     "reading.depth",
@@ -82,7 +87,10 @@ export const queueReading = {
   ),
 } as const;
 
-/** What holds for all the counters of a collection. These have no queue labels, and go into that same collection. */
+/**
+ * Metrics that describe how a broker counts, for example how old its statistics may be. They have no queue labels, and
+ * must be reported together with the queue counters that they describe.
+ */
 export const counting = {
   zeroIfAbsent: input(
     "counting.zero_if_absent",
@@ -142,7 +150,7 @@ export const queueSettings = {
     "s",
     "The age of the oldest ready message when the collection was committed, where the broker tells it.",
   ),
-  /** It has no labels. */
+  /** Unlike the other settings, this metric has one series for the whole broker, without labels. */
   listedTime: input(
     "settings.listed_time",
     "ms",
@@ -151,14 +159,15 @@ export const queueSettings = {
 } as const;
 
 /**
- * Labels that say who a client is. `id` tells it from every other client, and the rest are shown in culprits: `name`,
- * `user` and `address`, each where it is known.
+ * The labels that identify a client. `id` is unique to the client. `name`, `user` and `address` are set where they are
+ * known, and are shown when an alert names the clients that caused it.
  */
 export const CLIENT_LABELS = ["id", "name", "user", "address"] as const;
 
 /**
- * Each consumer, or each channel or flow, that holds unacked messages of a queue that this node reports. The labels are
- * those of the queue, plus `CLIENT_LABELS`. Leave out one whose holdings cannot be tied to a single queue.
+ * Metrics with a series for each consumer, channel or Solace flow that holds unacked messages of a queue on this node.
+ * The labels are those of the queue, plus `CLIENT_LABELS`. A channel whose unacked messages cannot be tied to a single
+ * queue must be left out.
  */
 export const holders = {
   unacked: input("holder.unacked", MESSAGES, "Messages that it holds."),
@@ -167,7 +176,7 @@ export const holders = {
     "",
     "Any figure that changes when it acknowledges a message, and is constant while it acknowledges none.",
   ),
-  /** It has no labels. */
+  /** This metric has one series for the whole node, without labels. */
   listedTime: input(
     "holder.listed_time",
     "ms",
@@ -175,14 +184,17 @@ export const holders = {
   ),
 } as const;
 
-/** The clients of this node that have the most of something open. About twenty of each kind are enough. */
+/**
+ * Metrics about the clients of this node that have the most connections, channels or queues open. About twenty clients
+ * for each of the three are enough.
+ */
 export const clients = {
   /**
    * The labels are `kind` (`connections`, `channels` or `queues`), `CLIENT_LABELS`, and `vhost` where there is one. For
    * `connections`, a client is all the connections of one user from one host. Otherwise it is one connection.
    */
   open: input("client.open", "", "How many of `kind` the client has open."),
-  /** It has no labels. */
+  /** This metric has one series for the whole node, without labels. */
   listedTime: input(
     "client.listed_time",
     "ms",
@@ -190,7 +202,10 @@ export const clients = {
   ),
 } as const;
 
-/** These have no labels. Each says that a sparse metric is being watched, so that having no series means 0. */
+/**
+ * Some counters have a series only once they have risen. Each of these unlabelled gauges says that one such counter is
+ * being collected, so that a missing series means 0 and not unknown.
+ */
 export const watching = {
   exchanges: input("watching.exchanges", "", "1 while `broker.exchange.messages.unroutable` covers every exchange."),
   logins: input("watching.logins", "", "1 while `broker.logins.refused` covers every refused login."),

@@ -1,9 +1,12 @@
-/** What the ledger exports. Only the node that reports a queue's depth has these series for it. */
+/**
+ * The per-queue metrics that the gateway computes itself, such as waiting time and lost messages. Only the node that
+ * reports a queue's depth has these series for the queue.
+ */
 import { broker, counter, gauge, type Mapping } from "./broker.js";
 
 const MESSAGES = "{message}";
 const QUEUE = { labels: ["vhost", "queue"] };
-/** They count from when the gateway first saw the queue. */
+/** The counters of lost messages start when the gateway first sees the queue, and not when the broker starts. */
 const LOSS = { ...QUEUE, since: undefined };
 const LOSS_BY_REASON = { labels: ["vhost", "queue", "reason"], since: undefined };
 

@@ -24,8 +24,9 @@ export interface CountingOnce {
   /** For each queue, only the series of the node in its cluster that reported the queue last. */
   readonly queues: (select: Select) => string;
   /**
-   * Each cluster's total. It is the total of the latest leader or, where all nodes serve clients, the sum of the nodes'
-   * totals less the queues that two nodes report.
+   * Builds PromQL for each cluster's total of a metric. In a cluster with a leader, the total is that of the leader
+   * that reported last. Where all nodes serve clients, it is the sum of the nodes' totals, minus the duplicates of
+   * queues that two nodes report.
    */
   readonly total: (ofNode: Select, ofQueue: Select) => string;
 }

@@ -1,4 +1,6 @@
-/** Conditions that evaluate every queue of a broker from its ledger. */
+/**
+ * Builds alert conditions that are evaluated for every queue of a broker, from the per-queue statistics of src/ledger/.
+ */
 import { broker } from "../catalog/broker.js";
 import { Ledger } from "../ledger/ledger.js";
 import type { Queue } from "../ledger/queue.js";
@@ -13,28 +15,45 @@ import type { View } from "./view.js";
 import { formatCount, nameOf } from "./wording.js";
 
 export interface QueueTest {
-  /** The ledger's `CONCERNS`, one of which a queue must have for the condition to be true. Default: any queue. */
+  /**
+   * Only queues with one of these state flags (`CONCERNS`), such as "holds messages", are evaluated. Default: every
+   * queue.
+   */
   readonly concerns?: number;
   /** The value that is compared with the threshold. NaN means unknown. */
   readonly value: (queue: Queue) => number;
   /** The condition is true below the threshold, not above. */
   readonly below?: boolean;
-  /** Whether the node has the input. Default: whenever it reports depths. */
+  /**
+   * Whether the broker node provides the data that the check needs. Default: whenever the node reports queue depths.
+   */
   readonly canEvaluate?: (ledger: Ledger) => boolean | Unknown;
-  /** Says what the whole node lacks, if the value is therefore unknown for every queue that has the concerns. */
+  /**
+   * Names the data that the whole node lacks, if the check therefore cannot be evaluated for any of its candidate
+   * queues.
+   */
   readonly needsForAll?: (ledger: Ledger) => string | undefined;
-  /** Says what is lacking for a queue whose value is unknown, if that should make the check unjudged. */
+  /**
+   * Names the data that is missing for a queue whose value is unknown, so that the check is shown as impossible to
+   * evaluate. Returns undefined to skip the queue silently.
+   */
   readonly needsFor?: (queue: Queue) => string | undefined;
-  /** Whether a value within the threshold shows that the fault is over. It may only show that the history is short. */
+  /**
+   * Whether a value within the threshold is enough to resolve the queue's alert. It is not if the value is low only
+   * because the gateway has not watched the queue for long.
+   */
   readonly isProven?: (queue: Queue) => boolean;
-  /** Labels that the subject has beside those of the queue. */
+  /** Labels that the alert has in addition to the queue's labels. */
   readonly labels?: Labels;
   readonly remark?: (queue: Queue) => string;
-  /** Default: the selected series, compared with the threshold. */
+  /** Builds the equivalent Prometheus alert rule. Default: the selected series, compared with the threshold. */
   readonly promql?: (selector: Selector) => string;
 }
 
-/** The value of a queue to which a check does not apply. It is past no threshold, in either direction. */
+/**
+ * The value returned for a queue to which a check does not apply. It never fires an alert, whether the check looks
+ * above or below its threshold.
+ */
 export const NOT_APPLICABLE = -Infinity;
 
 /** @param selector The series that the Prometheus rule reads. Its matchers also choose the queues to evaluate. */
@@ -84,7 +103,8 @@ function evaluate(view: View, ledger: Ledger, selector: Selector, threshold: num
   const needsForAll = test.needsForAll?.(ledger);
   if (needsForAll === undefined) ledger.forEach(visit, test.concerns);
   else {
-    // The count of the others may include some that are excluded.
+    // The number of other queues that cannot be evaluated may include queues that the configuration excludes from the
+    // check.
     const first = ledger.first(test.concerns!, isSelected);
     unknown = first && { labels: first.labels, needs: needsForAll, others: ledger.count(test.concerns!) - 1 };
   }
@@ -115,7 +135,10 @@ function evaluate(view: View, ledger: Ledger, selector: Selector, threshold: num
   };
 }
 
-/** Joins two conditions that have different subjects. `isFirsts` tells whose a subject is. */
+/**
+ * Combines two alert conditions that fire for different things, such as queues and whole nodes. `isFirsts` tells from
+ * an alert's labels whether the alert belongs to the first condition.
+ */
 export function either(first: Condition, second: Condition, isFirsts: (subject: Labels) => boolean): Condition {
   return {
     promql: (alert) => [first.promql(alert), second.promql(alert)].filter(Boolean).join(" or "),
@@ -136,9 +159,11 @@ export function either(first: Condition, second: Condition, isFirsts: (subject: 
 const FOUND: NotTrue = { unwatched: "The gateway has found where this happens, and reports it there." };
 
 /**
- * A condition on a node's totals, for what cannot be tied to a queue or exchange.
- * @param isExplained Whether a true subject is accounted for by queues or exchanges, whether they are excluded or not.
- * @param unless The same in PromQL: the text that follows `unless`.
+ * Wraps a condition on a node's totals, so that it fires only when the problem cannot be traced to a particular queue
+ * or exchange.
+ * @param isExplained Whether particular queues or exchanges account for the node's total, even ones excluded from the
+ * check.
+ * @param unless The same test in PromQL: the text that follows `unless`.
  */
 export function nodeFallback(
   condition: Condition,
@@ -147,7 +172,8 @@ export function nodeFallback(
 ): Condition {
   const fallback: Condition = {
     promql: (alert) => `(${condition.promql(alert)} unless ${unless})`,
-    // A node's total has no owner, so it belongs to the tuning that takes what no owner has.
+    // A node's total belongs to no team, so it is evaluated with the check's general settings and never with a team's
+    // overrides.
     within: (scope) => (scope.admits({}) ? fallback : NEVER),
     evaluate(view, open) {
       const verdict = condition.evaluate(view, open);

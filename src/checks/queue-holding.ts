@@ -17,16 +17,23 @@ function waiting(holding: Selector, offset = ""): string {
   return `${onResource(["queue", "vhost"])} (${streams.promql}${offset} or ${holding.promql}${offset})`;
 }
 
-/** PromQL that removes those queues from the expression before it. */
+/** A PromQL suffix that removes streams and internal, standby and delay queues from the expression before it. */
 export const UNLESS_KEEPING = `unless ${waiting(byDesign)}`;
-/** The same, and also the queues that wait for a poller, a batch job or an operator. */
+/**
+ * A PromQL suffix that removes every queue that is expected to hold messages: streams, internal, standby and delay
+ * queues, and queues that wait for a poller, a batch job or an operator.
+ */
 export const UNLESS_HOLDING = `unless ${waiting(forAnyReason)}`;
 
-/** The messages of those queues, which a node's total counts as ready. */
+/**
+ * The ready messages in streams and in internal, standby and delay queues. They wait by design, but a node's total of
+ * ready messages includes them.
+ */
 export const readyByDesign: Reading = {
   promql(offset = "") {
     const sum = sumForEachResource(`${aggregate("max", queueReady.promql + offset)} and ${waiting(byDesign, offset)}`);
-    // The result takes the labels of the node's total, whatever owners and relabelling have put on its queues.
+    // `* 0 + … group_left` gives the sum the labels of the node's total, whatever `team` labels or relabelling its
+    // queues' series have.
     return `(${aggregate("max", nodeReady.promql + offset)} * 0 + ${onResource([])} group_left () ${sum})`;
   },
   read(view) {

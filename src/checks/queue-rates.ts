@@ -13,9 +13,12 @@ const NO_MATCHERS = {};
 
 export interface SparseCounter {
   readonly metric: Metric;
-  /** The labels that tell subjects apart. */
+  /** The labels to group by. Each combination of their values gets its own rate and its own alert. */
   readonly by: readonly string[];
-  /** It has a series while the counter is watched, so that a series which then appears has risen from zero. */
+  /**
+   * A gauge that is present while the counter is being collected. A counter series that appears during that time is
+   * known to have risen from zero.
+   */
   readonly watching: Metric;
 }
 
@@ -37,7 +40,7 @@ class SparseRates {
     this.#selector = new Selector(counter.metric, NO_MATCHERS);
   }
 
-  /** The subjects that have risen in the window, each with its rate a second. */
+  /** The label combinations whose counter has risen in the last five minutes, each with its rate per second. */
   read(view: View): readonly Figure[] {
     if (this.#round === view.round) return this.#rising;
     this.#round = view.round;
@@ -48,7 +51,8 @@ class SparseRates {
       const count = members.reduce((sum, { place, index }) => sum + place.column.value(index), 0);
       if (!(count >= 0)) continue;
       const followed = this.#followed.get(subject.key) ?? { subject, count: isFirst ? count : 0, seenMs: 0, rises: [] };
-      // A fall is a reset or a series that has gone. Neither says how much was counted since.
+      // A lower sum means that a counter was reset or a series has gone. The increase since then is unknown, so none is
+      // recorded.
       if (count > followed.count) followed.rises.push({ timeMs: nowMs, by: count - followed.count });
       this.#followed.set(subject.key, Object.assign(followed, { count, seenMs: nowMs }));
     }
@@ -72,7 +76,10 @@ export function isAnyRising(view: View, counter: SparseCounter): boolean {
   return view.has(counter.watching) && ratesOf(view, counter).read(view).length > 0;
 }
 
-/** True for each subject whose counter rises by more than the threshold a second, over five minutes. */
+/**
+ * An alert condition that is true for each label combination, such as an exchange or a user, whose counter rises by
+ * more than `threshold` per second over five minutes.
+ */
 export function risingFaster(counter: SparseCounter, matchers: Matchers, threshold: number, scope?: Scope): Condition {
   const selector = new Selector(counter.metric, matchers);
   const rate = `rate(${selector.promql}[5m])`;

@@ -3,12 +3,12 @@ import type { Labels } from "../model/metric.js";
 import { globMatcher } from "../model/patterns.js";
 import { text } from "../schema/values.js";
 
-/** The label that names the owner of a queue or exchange. */
+/** The label that names the team that owns a queue or exchange. */
 export const TEAM = "team";
 
 const globs = z.array(text.min(1)).min(1);
 
-/** The keys of an entry under `owners`, apart from its `checks`. */
+/** The schema of an entry under `owners` in the configuration, apart from its `checks` key. */
 export const ownerKeys = {
   team: text.min(1).describe("The `team` label of the points, alerts and notifications of these queues and exchanges."),
   vhosts: globs.default(["*"]).describe("Vhosts (Solace: Message VPNs). `*` and `?` are wildcards."),
@@ -22,12 +22,18 @@ export const ownerKeys = {
 
 export type Owner = z.output<z.ZodObject<typeof ownerKeys>>;
 
-/** The globs of an owner by label. An owner that names neither queues nor exchanges has all of its vhosts' own. */
+/**
+ * The name patterns of the queues and exchanges that a team owns. A team that lists neither owns all the queues and
+ * exchanges in its vhosts.
+ */
 export function ownedNames({ queues, exchanges }: Owner): { queue: readonly string[]; exchange: readonly string[] } {
   return { queue: queues ?? (exchanges ? [] : ["*"]), exchange: exchanges ?? (queues ? [] : ["*"]) };
 }
 
-/** Finds the first owner of the queue that some labels name, or else of their exchange. Other labels have no owner. */
+/**
+ * Returns a function that finds the first `owners` entry matching a series' `queue` label, or else its `exchange`
+ * label. A series with neither label has no owner.
+ */
 export function ownerFinder<T extends Owner>(owners: readonly T[]): (labels: Labels) => T | undefined {
   const matchers = owners.map((owner) => ({
     owner,

@@ -34,7 +34,10 @@ interface Lines {
   readonly top?: number;
 }
 
-/** "All" is `.*`, which also matches series that lack the label: a broker without a cluster, a host, the gateway. */
+/**
+ * The label matchers for the dashboard's variables. Choosing "All" gives `.*`, which also matches series that lack the
+ * label, such as those of a broker without a cluster, of a host or of the gateway.
+ */
 const CHOSEN = 'broker_cluster=~"$cluster", broker_node=~"$node", broker_role=~"$role"';
 const NODE = ["broker_cluster", "broker_node"];
 /** A Solace topic endpoint may have a queue's name, and differs from it by `queue_type`. */
@@ -45,10 +48,16 @@ const MACHINE = ["instance", "service_instance_id"];
 const select = (metric: Metric, ...matchers: string[]): string =>
   `${prometheusName(metric)}{${[CHOSEN, ...matchers].join(", ")}}`;
 const selecting = (metric: Metric): Select => select.bind(undefined, metric);
-/** If a gateway dies during a failover, nothing ends the old role's series, and for a while a node has two. */
+/**
+ * Drops the `broker_role` label. If a gateway dies during a failover, the series with the old role are not marked
+ * stale, and for a while the node has series for both roles.
+ */
 const now: typeof select = (...selection) => `max without (broker_role) (${select(...selection)})`;
 const rate: typeof select = (...selection) => `rate(${select(...selection)}[$__rate_interval])`;
-/** The gateway's own series belong to no broker, so the variables do not apply. */
+/**
+ * The gateway's own series belong to no broker, so they are not filtered by the dashboard's cluster, node and role
+ * variables.
+ */
 const own = prometheusName;
 const ownRate = (metric: Metric): string => `rate(${own(metric)}[$__rate_interval])`;
 const once = countingOnce();
@@ -58,7 +67,7 @@ const grouped = (operation: string, labels: readonly string[], expression: strin
   `${operation} by (${labels.join(", ")}) (${expression})`;
 const shown = (labels: readonly string[]): string[] => labels.map((label) => `{{${label}}}`);
 
-/** A line for each node and each value of `by`. */
+/** A query that draws one line for each broker node and each combination of the `by` labels. */
 function perNode(expression: string, { by = [], word = [], operation = "sum", top = 0 }: Lines = {}): Query {
   const expr = grouped(operation, [...NODE, ...by], expression);
   return {
@@ -78,7 +87,10 @@ function perMachine(expression: string, { by = [], word = [], operation = "max" 
 
 const topQueues = (expression: string): Query => perNode(expression, { by: QUEUE, top: 10 });
 const firing = (severity: string): string => `sum(${unlessSilent(now(broker.alert, `severity="${severity}"`))})`;
-/** A node whose host has died goes on reading as up, until the backend forgets it. */
+/**
+ * Finds nodes that have stopped reporting. When a host dies together with its gateway, `broker_up` stays at 1 until the
+ * backend drops the series.
+ */
 const silent = `max without (broker_role) (count_over_time(${select(broker.up)}[10m])) ^ 0 and (${SILENT_NODES})`;
 
 function single(type: Panel["type"]) {
@@ -99,7 +111,7 @@ const graph = (title: string, unit: string, ...queries: Query[]): Panel => ({
   queries,
 });
 
-/** Sections of rows. The panels of a row share its width. */
+/** The dashboard's sections by title, each a list of rows of panels. The panels of a row share its width equally. */
 export const SECTIONS: Readonly<Record<string, readonly (readonly Panel[])[]>> = {
   Overview: [
     [

@@ -14,15 +14,24 @@ const GIB = 2 ** 30;
 const DISK_NEEDS = "the broker's own figure, or on a follower `data_dir`";
 
 const free = firstOf(level(broker.diskAvailable), level(broker.dataDiskAvailable));
-/** What may be written before the broker stops publishers. */
+/** How many more bytes can be written to disk before the broker blocks publishers. */
 const headroom = scaled(firstOf(minus(free, level(broker.diskFloor)), free), 1, 0);
-/** 15 GiB of headroom suits a large disk. A small disk never has that much, so it gets a share of its size. */
+/**
+ * The default threshold of DiskLow. 15 GiB of free space suits a large disk. A small disk never has that much, so its
+ * threshold is 15% of its size.
+ */
 const minHeadroom = firstOf(scaled(level(broker.dataDiskSize), 0.15, -Infinity, 15 * GIB), scaled(free, 0, GIB));
-/** The hour's trend says nothing once the fall has stopped, so the slower of it and the latest trend counts. */
+/**
+ * The one-hour trend of free disk space still points down after the fall has stopped, so the forecast uses the slower
+ * of the one-hour and 15-minute trends.
+ */
 const [hourly, latest] = [slope(free, HOUR), slope(free, 15 * MINUTE)];
 const slower = minus(latest, scaled(minus(latest, hourly), 1, -Infinity, 0));
 const timeToFull = timeLeft(headroom, slower);
-/** A heap rises and falls with every collection of garbage, so a shorter trend says nothing. */
+/**
+ * A heap rises and falls with every garbage collection, so its growth is computed only from at least 45 minutes of
+ * samples.
+ */
 const heapGrowth = scaled(slope(level(broker.memoryHeap), HOUR, 45 * MINUTE), HOUR / 1000);
 
 function used(limit: string): Reading {
@@ -33,7 +42,10 @@ function used(limit: string): Reading {
 const HEAP_SHARE = 0.4;
 const memoryUsed = provided(used("memory"), used("memory_heap"), HEAP_SHARE);
 
-/** These limits have checks of their own. Only an operator adds a bridge, and gets an error at once if there is no room. */
+/**
+ * Limits that LimitReached and LimitHigh skip. File descriptors and memory have checks of their own. A Solace bridge is
+ * only added by an operator, who gets an error at once if the limit is reached.
+ */
 const OTHER_LIMITS = "file_descriptors|memory_maps|memory_watermark|memory|memory_heap|(local_|remote_)?bridges";
 
 function limits(except: string, { exclude }: Tuning): Selector {
@@ -48,7 +60,8 @@ const limit = {
   atOnce: true,
   perQueue: true,
   unit: "share",
-  // Each source looks at the `limit` label, and names the clients that connect or hold messages if those are the cause.
+  // To name the clients behind the alert, the code for each broker looks at the `limit` label, and lists the clients
+  // that connect or hold messages if the limit is about connections or messages.
   suspects: "publishing",
   summary:
     "Limit {limit}[ of queue {queue}][ ({queue_type})][ of {disk}][ of user {user}][ in vhost {vhost}] is at {value}",

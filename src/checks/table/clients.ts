@@ -22,7 +22,10 @@ import { QUEUE, queuesOf } from "./queues.js";
 const MAX_CULPRITS = 5;
 const refusedLogins = { metric: broker.loginsRefused, by: ["user"], watching: watching.logins };
 const opened = rate(broker.connectionsOpened);
-/** The upper bound catches churn that has lasted long enough to become the baseline. */
+/**
+ * The default threshold of ConnectionChurn: five times the 6-hour mean of connections opened per second, kept between 1
+ * and 20. The cap catches churn that has lasted long enough to raise the mean.
+ */
 const wellAboveBaseline = scaled(mean(opened, 6 * HOUR), 5, 1, 20);
 
 interface Accusation {
@@ -31,7 +34,10 @@ interface Accusation {
   readonly culprit: Culprit;
 }
 
-/** One figure for each subject, with the value of its worst client. */
+/**
+ * Groups the offending clients by alert labels. Each alert gets the value of its worst client, and names up to five
+ * clients.
+ */
 function figuresOf(accusations: Accusation[]): Verdict["holding"] {
   const figures = new Map<string, { subject: Subject; value: number; culprits: Culprit[] }>();
   for (const { labels, value, culprit } of accusations.sort((a, b) => b.value - a.value)) {
@@ -43,7 +49,10 @@ function figuresOf(accusations: Accusation[]): Verdict["holding"] {
   return [...figures.values()];
 }
 
-/** A condition whose rule reads a gauge that the gateway exports for each alert. */
+/**
+ * An alert condition that the gateway evaluates in code. Its Prometheus rule only compares a gauge, which the gateway
+ * exports for each such alert, with the threshold.
+ */
 function exported(
   selector: Selector,
   threshold: number,
@@ -68,7 +77,8 @@ function stuckConsumers(view: View, selector: Selector, threshold: number): Verd
     stateOf({ key }) {
       const own = all.filter(({ queue }) => keyOf(queue) === key);
       if (own.some(({ since }) => Number.isNaN(since))) return NO_INPUT;
-      // A consumer that has acknowledged nothing since the first listing may be the one that was stuck before.
+      // A consumer that has acknowledged nothing since the gateway first listed it may have been stuck before the
+      // gateway started, so its alert is not resolved yet.
       return own.some(({ since }) => since === holders.firstTime) ? NO_HISTORY : "false";
     },
   };
@@ -146,7 +156,7 @@ export const clientChecks: readonly Check[] = [
     kinds: BROKERS,
     optional: true,
     perQueue: true,
-    // One burst of typing errors stays in the rate for five minutes.
+    // A single burst of mistyped passwords stays in the rate for five minutes, so the alert waits for six.
     forMs: 6 * MINUTE,
     unit: "count",
     threshold: 0.01,

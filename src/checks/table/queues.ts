@@ -32,13 +32,19 @@ const REOPEN =
   "`closing message store` in the log, move away any damaged file that it names, then run `lavinmqctl restart_queue`.";
 const KEEP_UP = "Consumers are not keeping up. Add some or raise their prefetch, and bound the queue by length or age.";
 
-/** The series that sums the queues beyond `queues.max` has no name, and these of Solace's hold no backlog of their own. */
+/**
+ * Names that the queue checks skip: the empty name of the series that sums the queues beyond `queues.max`, and Solace's
+ * replay, config-sync and partition queues, which hold no backlog of their own.
+ */
 const NO_QUEUES = ["", ...internalQueues.replay, ...internalQueues.configSync, ...internalQueues.partitions];
 /** It is ordinary for an MQTT client to be away while its session keeps its messages. */
 const MQTT_SESSIONS = ["mqtt-subscription-*", "amq.mqtt-*", "mqtt.*"];
 
 const closedInLog = level(events.state, { by: ["queue", "vhost"], where: { event: "queue_closed" } });
-/** Where the states of queues are polled, QueueClosed reports a closed queue and the log is not needed. */
+/**
+ * This metric is present when the management API reports queue states. The QueueClosed check then covers closed queues,
+ * so the check based on the log is turned off.
+ */
 const polledStates = new Selector(broker.queuesUnhealthy);
 const consumers = aggregate("max", new Selector(broker.queueConsumers).promql);
 const ready = level(broker.ready);
@@ -54,7 +60,7 @@ export function queuesOf(
   return new Selector(metric, { where, not: { queue: globPattern([...leftOut, ...exclude]) } });
 }
 
-/** The rule that compares the selected series with the threshold, followed by further terms. */
+/** Builds a Prometheus rule that compares the selected series with the threshold, followed by the PromQL in `terms`. */
 function aboveAnd(threshold: number, ...terms: string[]): (selector: Selector) => string {
   return ({ promql }) => [`${aggregate("max", promql)} > ${threshold}`, ...terms].join(" ");
 }
@@ -76,7 +82,8 @@ function withoutConsumers(tuning: Tuning): Condition {
       return consumers > 0 || ready <= tuning.threshold || queue.holding ? 0 : ready + consumers;
     },
     needsFor: () => "the family `queue_consumer_count`",
-    // A batch that was overdue before a restart looks afterwards as if it had only just begun to wait.
+    // After the gateway restarts, a queue whose poller or batch job is overdue looks as if it had only just begun to
+    // wait. Its alert is therefore resolved only once a client has been seen to consume.
     isProven: (queue) => queue.wasServed || (queue.holding !== "polled" && queue.holding !== "batch"),
     remark({ usualConsumeGap: gap, usage }) {
       if (usage === "dead-letter") return "; it is a dead-letter queue, and is growing";
