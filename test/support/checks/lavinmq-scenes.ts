@@ -80,7 +80,7 @@ export const ACTS = [
       {
         title: "a queue whose worker has died",
         fires: { QueueWithoutConsumers: queue("to-dc2") },
-        perform: (_, site) => setOfQueue(site, "messages_ready", "to-dc2", 7),
+        perform: (_, site) => ["messages", "messages_ready"].forEach((metric) => setOfQueue(site, metric, "to-dc2", 7)),
       },
       {
         title: "a closed and a paused queue",
