@@ -185,7 +185,8 @@ export class Accountant {
 
   #settle(settings: Settings): void {
     const countsDeliveries = rise.delivered >= 0 && rise.redelivered >= 0 && !balance.missesConsumption;
-    const takenOut = countsDeliveries ? settleDeliveries() : 0;
+    const { isKnown, unassigned } = this.node.rejected;
+    const takenOut = countsDeliveries ? settleDeliveries(isKnown ? unassigned : 0) : 0;
     if (takenOut > 0) this.#bookRejections(takenOut, settings);
 
     let missing = settleRemainder(balance.missesConsumption ? 0 : this.#confirmedLosses(settings));

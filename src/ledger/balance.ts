@@ -69,6 +69,11 @@ export const balanceType = new RecordType({
   high: Infinity,
   unsettledLow: -Infinity,
   unsettledHigh: Infinity,
+  /** The lowest value that `unsettled` has had at the end of a step. */
+  minUnsettled: Infinity,
+  /** The range within which the number of unacked messages has been seen to move. */
+  minUnacked: Infinity,
+  maxUnacked: 0,
   /**
    * The highest number of messages so far that left the queue uncounted. Where the broker does not count consumption, a
    * new peak shows that consumers are working.
@@ -121,6 +126,9 @@ export const balance = balanceType.cursor;
  */
 const EXACT_SHARE = 0.01;
 
+/** A rise of `unsettled` by up to this many messages is never taken for rejections on the node's total alone. */
+const UNSETTLED_MARGIN = 5;
+
 export function remainder(): number {
   return balance.arrived - balance.left - balance.depth;
 }
@@ -161,7 +169,7 @@ export function startBalance(time: number, depth: number, unacked: number, isExa
  */
 export function forgetBounds(): void {
   balance.low = balance.unsettledLow = -Infinity;
-  balance.high = balance.unsettledHigh = Infinity;
+  balance.high = balance.unsettledHigh = balance.minUnsettled = Infinity;
   balance.in = balance.out = balance.firstDeliveries = 0;
   balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = Infinity;
 }
@@ -181,16 +189,19 @@ export function addReading(countedLosses: number): void {
   balance.firstDeliveries += firstDeliveries;
   balance.redeliveries += rise.redelivered || 0;
   balance.unsettled += firstDeliveries - consumed - (reading.unacked - (balance.depth - balance.ready));
+  balance.minUnacked = Math.min(balance.minUnacked, reading.unacked);
+  balance.maxUnacked = Math.max(balance.maxUnacked, reading.unacked);
   balance.time = reading.time;
   balance.depth = reading.depth;
   balance.ready = reading.depth - reading.unacked;
 }
 
 /**
- * How many more delivered messages are now certain to have left the queue without an acknowledgement, which means that
- * consumers rejected them.
+ * The messages that consumers had taken out without acknowledging them by the end of the last step.
+ * @param confirmed How many rejections the node has counted that no queue has been charged with. Up to that many, a
+ * lasting rise of `unsettled` is booked without waiting until it exceeds the traffic of two steps.
  */
-export function settleDeliveries(): number {
+export function settleDeliveries(confirmed: number): number {
   // Requeued messages are delivered before new messages. So if only first deliveries have followed, no requeued message
   // was waiting, unless it expired or was dropped by the length limit.
   const redeliveries = balance.lastRedeliveries + balance.redeliveries;
@@ -198,9 +209,17 @@ export function settleDeliveries(): number {
   const mayBeRequeued = isHeadSafe && balance.firstDeliveries > 0 && redeliveries === 0 ? 0 : balance.stepReady;
   const low = balance.stepUnsettled - slackOf(balance.lastFirstDeliveries + balance.out) - mayBeRequeued;
   const high = balance.stepUnsettled + slackOf(balance.firstDeliveries + balance.lastOut);
-  const shift = Math.max(0, low - balance.unsettledHigh) - Math.max(0, balance.unsettledLow - high);
+  // A channel reports its deliveries and acknowledgements together, so only the queue's count of unacked messages is
+  // from another moment. That count shifts `unsettled` by no more than it varies.
+  const wobble = 2 * (balance.maxUnacked - balance.minUnacked) + UNSETTLED_MARGIN;
+  const lastingRise = Math.min(balance.stepUnsettled, balance.unsettled) - balance.minUnsettled - mayBeRequeued;
+  const takenOut = Math.max(0, low - balance.unsettledHigh, Math.min(confirmed, lastingRise - wobble));
+  const shift = takenOut - Math.max(0, balance.unsettledLow - high);
   balance.unsettled -= shift;
   balance.stepUnsettled -= shift;
+  // The reading that opened the record is no baseline, since its counters may be from before its consumers came.
+  const isBaseline = shift >= 0 && balance.stepSeconds > 0;
+  balance.minUnsettled = isBaseline ? Math.min(balance.minUnsettled, balance.stepUnsettled) : Infinity;
   balance.unsettledLow = Math.max(balance.unsettledLow, low - shift);
   balance.unsettledHigh = Math.min(balance.unsettledHigh, high - shift);
   return Math.max(0, shift);

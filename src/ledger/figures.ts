@@ -131,3 +131,13 @@ export interface LedgerReader {
    */
   learnHabits(shared: unknown): void;
 }
+
+/**
+ * The waiting time to show to a user. `waitTime` is a lower bound, and a bound of less than a second says nothing about
+ * a queue that has ready messages, so the time is then unknown.
+ */
+export function shownWaitTime(queue: QueueFigures | undefined): number {
+  if (!queue) return NaN;
+  const { waitTime } = queue;
+  return waitTime >= 1 || queue.depth === 0 || queue.ready === 0 ? waitTime : NaN;
+}

@@ -3,11 +3,12 @@
  */
 import type { Labels } from "../model/metric.js";
 import { backlog, backlogGrowth, growthRate, isGrowing, unattendedTime } from "./backlog.js";
-import { balance } from "./balance.js";
+import { balance, isLately, remainder } from "./balance.js";
 import { CONCERNS } from "./concerns.js";
 import { hasCounter } from "./counters.js";
 import type { QueueFigures, QueueLimits, Terms, Usage } from "./figures.js";
 import { consumeAllowance, FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
+import { CAUSES, type Cause } from "./node-losses.js";
 import type { QueueTable } from "./queue-table.js";
 import { recent, recentConsumed } from "./recent.js";
 import { isFull, type Settings } from "./settings.js";
@@ -65,6 +66,12 @@ export class Queue implements QueueFigures {
   }
 
   rate(term: keyof Terms): number {
+    const rate = this.bookedRate(term);
+    return rate === 0 && this.#mayBeUnbooked(term) ? NaN : rate;
+  }
+
+  /** Like `rate`, but 0 for a loss that is only suspected. The checks read this, since they wait for evidence. */
+  bookedRate(term: keyof Terms): number {
     const count = this.recentCount(term);
     return count > 0 ? count / recent.seconds : count;
   }
@@ -101,6 +108,33 @@ export class Queue implements QueueFigures {
       default:
         // Losses that have been found are certain, even if there may be more.
         return (hasCounter("published") && !balance.isBlind) || recent[term] > 0;
+    }
+  }
+
+  /** Whether the queue may be losing messages in this way, though too few so far to be told from late statistics. */
+  #mayBeUnbooked(term: keyof Terms): boolean {
+    if (!queue.balance) return false;
+    const hasTarget = this.queues.settings.deadLetterTarget === "present";
+    return CAUSES.some((cause) => {
+      const isPartOfTerm =
+        cause === term || (hasTarget ? term === "deadLettered" : term === "discarded" && cause !== "expired");
+      return isPartOfTerm && this.queues.context.node[cause].unassigned > 0 && this.#isSuspectedOf(cause);
+    });
+  }
+
+  #isSuspectedOf(cause: Cause): boolean {
+    const { deliveryLimit, refusesWhenFull } = this.queues.settings;
+    const hasSurplus = remainder() > balance.low;
+    const hasUnsettled = balance.minUnsettled === Infinity || balance.unsettled > balance.minUnsettled;
+    switch (cause) {
+      case "expired":
+        return !hasCounter(cause) && hasSurplus && balance.ready > 0 && isLately(balance.dueTime);
+      case "overflowed":
+        return !hasCounter(cause) && hasSurplus && !refusesWhenFull && isLately(balance.fullTime);
+      case "rejected":
+        return !hasCounter(cause) && hasUnsettled && recent.delivered > 0;
+      case "exhausted":
+        return !hasCounter(cause) && hasUnsettled && recent.redelivered >= deliveryLimit;
     }
   }
 

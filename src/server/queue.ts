@@ -6,6 +6,7 @@ import type { WatchedTarget } from "../alerting/watched-target.js";
 import { broker } from "../catalog/broker.js";
 import { PASSIVE } from "../checks/check.js";
 import type { Gateway } from "../gateway/gateway.js";
+import { shownWaitTime } from "../ledger/figures.js";
 import { Ledger } from "../ledger/ledger.js";
 import { GatewayError } from "../model/errors.js";
 import type { Labels, Metric } from "../model/metric.js";
@@ -198,7 +199,8 @@ function sum(all: readonly Figures[]): Figures {
     unacked: merged("unacked"),
     consumers: merged("consumers"),
     drain_time: merged("drain_time", Math.max),
-    wait_time: merged("wait_time", Math.max),
+    // Each waiting time is a lower bound, so the longest known one holds even if another is unknown.
+    wait_time: all.reduce((max, each) => Math.max(max, each.wait_time ?? 0), 0) || merged("wait_time", Math.max),
     publish_rate: rounded(merged("publish_rate"), 3),
     consume_rate: rounded(merged("consume_rate"), 3),
     node: all[0]!.node,
@@ -217,7 +219,7 @@ function figuresOf(target: WatchedTarget, labels: Labels): Figures {
     unacked: value(broker.queueUnacked),
     consumers: value(broker.queueConsumers),
     drain_time: depth === 0 ? 0 : isEmptyThere ? null : rounded(queue?.drainTime),
-    wait_time: depth === 0 || ready === 0 ? 0 : rounded(queue?.waitTime),
+    wait_time: depth === 0 || ready === 0 ? 0 : rounded(shownWaitTime(queue)) || null,
     publish_rate: rounded(queue?.currentRate("arrived"), 3),
     consume_rate: rounded(queue?.currentRate("consumed"), 3),
     node: nodeOf(target),

@@ -1,5 +1,5 @@
 import { broker } from "../../catalog/broker.js";
-import type { LedgerReader } from "../../ledger/figures.js";
+import { shownWaitTime, type LedgerReader } from "../../ledger/figures.js";
 import { Leaders } from "../../model/leaders.js";
 import type { Labels } from "../../model/metric.js";
 import type { Column } from "../../store/column.js";
@@ -88,7 +88,7 @@ export class QueueTraces {
       }
       lines.depth[slot] = depth;
       const figures = Number.isNaN(depth) ? undefined : ledger?.find(labels);
-      lines.wait[slot] = figures?.waitTime ?? NaN;
+      lines.wait[slot] = shownWaitTime(figures);
       lines.arrived[slot] = figures?.currentRate("arrived") ?? NaN;
       lines.consumed[slot] = figures?.currentRate("consumed") ?? NaN;
       // A deleted queue gets a negative weight, so that any other queue replaces it among the charted ones. While the

@@ -89,14 +89,14 @@ function discarding(tuning: Tuning): Condition {
   const overflowing = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
     ...recentTrouble,
     labels: { reason: "maxlen" },
-    value: (queue) => (queue.settings.deadLetterTarget === "present" ? 0 : queue.rate("overflowed")),
+    value: (queue) => (queue.settings.deadLetterTarget === "present" ? 0 : queue.bookedRate("overflowed")),
     remark: countOf("overflowed"),
   });
   const withoutTarget = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
     ...recentTrouble,
     labels: { reason: "no_dead_letter_target" },
     value: (queue) =>
-      queue.settings.deadLetterTarget === "missing" ? queue.rate("expired") + queue.rate("rejected") : 0,
+      queue.settings.deadLetterTarget === "missing" ? queue.bookedRate("expired") + queue.bookedRate("rejected") : 0,
     promql: () => "",
   });
   const rejecting = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
@@ -104,7 +104,7 @@ function discarding(tuning: Tuning): Condition {
     labels: { reason: "rejected" },
     value(queue) {
       const share = queue.settings.deadLetterTarget === "none" ? lostShare("rejected")(queue) : 0;
-      return share <= MAX_REJECTED_SHARE ? 0 : queue.rate("rejected");
+      return share <= MAX_REJECTED_SHARE ? 0 : queue.bookedRate("rejected");
     },
     remark: countOf("rejected"),
     promql: () => "",
@@ -140,7 +140,7 @@ function redelivering(tuning: Tuning): Condition {
 function exhausting(tuning: Tuning): Condition {
   const ofQueue = eachQueue(queuesOf(derived.exhaustedRate, tuning), tuning.threshold, {
     ...recentTrouble,
-    value: (queue) => queue.rate("exhausted"),
+    value: (queue) => queue.bookedRate("exhausted"),
     remark: countOf("exhausted"),
   });
   const found = [ledgerMetrics.discarded, ledgerMetrics.deadLettered].map((each) =>

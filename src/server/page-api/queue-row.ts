@@ -6,7 +6,7 @@ import * as z from "zod";
 import type { WatchedTarget } from "../../alerting/watched-target.js";
 import { broker } from "../../catalog/broker.js";
 import type { Gateway } from "../../gateway/gateway.js";
-import type { QueueFigures } from "../../ledger/figures.js";
+import { shownWaitTime, type QueueFigures } from "../../ledger/figures.js";
 import { Ledger } from "../../ledger/ledger.js";
 import { ownerFinder } from "../../process/owners.js";
 import type { Column } from "../../store/column.js";
@@ -96,7 +96,7 @@ export function queueRowAt(source: WatchedTarget, column: Column, index: number,
     ready: column.sibling(broker.queueReady)(index) ?? finite(figures?.ready),
     unacked: column.sibling(broker.queueUnacked)(index) ?? finite(figures?.unacked),
     consumers: column.sibling(broker.queueConsumers)(index) ?? finite(figures?.consumers),
-    waitSeconds: finite(figures?.waitTime),
+    waitSeconds: finite(shownWaitTime(figures)),
     mayHaveWaitedLonger: figures?.mayHaveWaitedLonger,
     arrivalRate: finite(figures?.currentRate("arrived")),
     consumeRate: finite(figures?.currentRate("consumed")),

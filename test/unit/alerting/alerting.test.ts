@@ -199,3 +199,21 @@ test("a queue with an alert keeps its place in `queues.max` until it is seen to 
   await step();
   assert.equal((await get("/api/incidents")).json()[0].end.reason, "resolved");
 });
+
+test("connection failures that each last one round never add up to CollectionFailing", async (t) => {
+  const node = await startRabbitmqSimulator(t, { queues: [{ name: "q" }], peers: [{ name: "b", running: true }] });
+  const { gateway, step } = await startOnCall(t, { brokers: [node.config] });
+  const states = () => {
+    const { checks } = gateway.status().resources.find(({ kind }) => kind === "gateway");
+    return [...new Set(checks.filter(({ alert }) => alert === "CollectionFailing").map(({ state }) => state))];
+  };
+  await step();
+  for (let failures = 0; failures < 4; failures++) {
+    node.down = true;
+    await step(MINUTE);
+    assert.deepEqual(states(), ["pending"]);
+    node.down = false;
+    await step(MINUTE);
+    assert.deepEqual(states(), ["passing"]);
+  }
+});

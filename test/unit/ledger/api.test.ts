@@ -40,6 +40,19 @@ test("a pattern adds up the queues that match it, and gives their longest wait",
   assert.equal(await get("pattern=pay.*&name=pay.in"), "400 BAD_REQUEST");
 });
 
+test("ready messages whose age is not known have no wait_time, and do not hide another queue's", async (t) => {
+  const node = await startLavinmqSimulator(t, { queues: [{ name: "old", ready: 5 }, { name: "new" }] });
+  const { round, get } = await watch(t, [node.config]);
+  await round();
+  const waits = async () =>
+    (await Promise.all(["name=old", "name=new", "pattern=*"].map(get))).map(({ wait_time }) => wait_time);
+  assert.deepEqual(await waits(), [null, 0, null]);
+  await round();
+  node.traffic.flow("new", 34, 0);
+  await round();
+  assert.deepEqual(await waits(), [30, null, 30]);
+});
+
 test("a pattern covers every node of a cluster, and has no answer while one of them cannot be seen", async (t) => {
   const nodes = [];
   for (const [name, peer] of [

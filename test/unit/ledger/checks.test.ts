@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { broker, unexported } from "../../../src/catalog/broker.js";
 import { counting, queueCounters, queueReading, queueSettings, watching } from "../../../src/catalog/ledger-inputs.js";
 import { ledgerMetrics } from "../../../src/catalog/ledger.js";
+import { shownWaitTime } from "../../../src/ledger/figures.js";
 import { fixture, seeded } from "../../../tools/rig/basics.js";
 import { judged, memoryState, MINUTE } from "../../support/checks/judged.js";
 import { acking, SimulatedQueue, Simulation } from "../../support/checks/simulated-queues.js";
@@ -115,6 +116,44 @@ test("a purge is unexplained, also while another queue of the node expires as ma
     assert.ok(simulation.find(purged).recentCount("unexplained") > 0.8 * purged.counts.purged);
   }
   assert.deepEqual(await firstFired(simulation, 5), {});
+});
+
+for (const prefetch of [10, 1000]) {
+  test(`a few rejections among much traffic are unknown and then found (prefetch ${prefetch})`, async () => {
+    const settings = { maxLength: 100_000, refusesWhenFull: 1, deadLetters: 1, deliveryLimit: 20 };
+    const orders = queue("orders", settings, (second) => (second === 0 ? 2000 : 6));
+    let settled = 0;
+    const everyEighth = () => (++settled % 8 === 0 ? "reject" : "ack");
+    orders.subscribe("worker", prefetch, (held, second) => acking(2.5)(held, second).map(everyEighth));
+    const random = seeded(2);
+    const innocent = Array.from({ length: 10 }, (_, at) => {
+      const made = queue(`innocent-${at}`, settings, () => random.below(10 * at));
+      made.subscribe("worker", 100, acking(6 * at));
+      return made;
+    });
+    const simulation = new Simulation("rabbitmq", [orders, ...innocent], seeded(1));
+    await simulation.run(8, ({ second }) => {
+      for (const term of ["rejected", "deadLettered"]) {
+        const rate = simulation.find(orders).rate(term);
+        assert.ok(second < 120 ? rate !== 0 : rate > 0, `${term} is ${rate} at ${second} s`);
+        if (second >= 360) assert.ok(Math.abs(rate - 2.5 / 8) < 0.04, `${term} is ${rate} at ${second} s`);
+        for (const each of innocent) assert.ok(!(simulation.find(each).rate(term) > 0), each.labels.queue);
+      }
+    });
+    assert.equal(simulation.find(orders).rate("overflowed"), 0);
+  });
+}
+
+test("a backlog at a short TTL shows neither a wait of 0 nor an expiry rate of 0", async () => {
+  const brief = queue("brief", { messageTtl: 10 }, (second) => (second % 3 === 0 ? 4 : 3), 1);
+  const empty = queue("empty", { messageTtl: 10 }, () => 0, 1);
+  const simulation = new Simulation("rabbitmq", [brief, empty], seeded(1));
+  await simulation.run(5, ({ second }) => {
+    const wait = shownWaitTime(simulation.find(brief));
+    assert.ok(Number.isNaN(wait) || (wait >= 1 && wait <= 10), `${wait} s at ${second} s`);
+    assert.notEqual(simulation.find(brief).rate("expired"), 0, `at ${second} s`);
+  });
+  assert.deepEqual([shownWaitTime(simulation.find(empty)), simulation.find(empty).rate("expired")], [0, 0]);
 });
 
 test("wait_time is within a tenth of the truth for a backlog of many bursts, and goes on after a restart", async () => {
