@@ -1,4 +1,7 @@
-/** `GET /api/queue`, for autoscalers. A figure that is not known is never given as 0, which would stop every worker. */
+/**
+ * `GET /api/queue`, which gives autoscalers a queue's depth and rates. An unknown value is never given as 0, which
+ * would make an autoscaler stop every worker.
+ */
 import type { FastifyInstance } from "fastify";
 import { RE2JS } from "re2js";
 import * as z from "zod";
@@ -26,7 +29,7 @@ const question = z.object({
   local: z.string().optional(),
 });
 
-/** A peer of an earlier version leaves the newer figures out. */
+/** A gateway of an older version omits the newer fields from its reply, so a missing field is read as null. */
 const figure = z.number().nullable().default(null);
 const figures = z.object({
   depth: z.number(),
@@ -39,7 +42,7 @@ const figures = z.object({
   consume_rate: figure,
   node: z.string(),
 });
-/** What one node has of the queues that match a pattern. */
+/** The totals of the queues on one broker node that match the requested name or pattern. */
 const share = z.object({
   figures,
   queues: z.number(),
@@ -50,9 +53,12 @@ const share = z.object({
 const finding = z.object({
   found: figures.optional(),
   shares: z.array(share).default([]),
-  /** The nodes that might have the queue, but cannot be seen. */
+  /** The broker nodes that might have the queue but have no fresh data, and the other gateways that did not reply. */
   blind: z.array(z.string()),
-  /** Some node is in a role that has queues. While none is, no queue can be called unknown. */
+  /**
+   * True if some node is in a role that holds queues, unlike a follower or standby. Until one is, a missing queue gets
+   * 503 and not 404.
+   */
   serves: z.boolean().optional(),
   /** Some node has a replica of the queue in a standby Message VPN. */
   hasStandby: z.boolean().optional(),
@@ -77,7 +83,8 @@ export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
       ...theirs.map((answer) => answer.then(({ url, reply = { blind: [url], shares: [] } }) => reply)),
     ]);
     if (all.found) return sendJson(reply, all.found);
-    // A sum that may lack a node's queues would be too low.
+    // A sum over the matching queues is returned only if no node's queues can be missing from it, since it would
+    // otherwise be too low.
     const isComplete = all.blind.length === 0 || all.shares.some(({ isWhole }) => isWhole);
     if (all.shares.length > 0 && isComplete) return sendJson(reply, total(all.shares));
     throw notFound(asked, all);
@@ -99,7 +106,10 @@ function notFound({ name, pattern, vhost }: Question, { blind, serves, hasStandb
   return new GatewayError("QUEUE_STALE", { message, hint: "the status page gives the cause" });
 }
 
-/** The first finding that has the queue settles it, so a peer that hangs matters only when no other has it. */
+/**
+ * Resolves with the first gateway's reply that has the queue, or else with all the replies merged. A gateway that hangs
+ * therefore delays the answer only when no other gateway has the queue.
+ */
 function firstFound(findings: readonly Promise<Finding>[]): Promise<Finding> {
   return new Promise((resolve) => {
     for (const one of findings) void one.then((result) => result.found && resolve(result));
@@ -142,7 +152,9 @@ function findHere({ onCall }: Gateway, asked: Question): Finding {
   };
 }
 
-/** The pattern is compiled for this request alone, since the shared cache of patterns never forgets one. */
+/**
+ * The pattern is compiled for this request alone, since the shared cache of compiled patterns never evicts an entry.
+ */
 function nameMatcher({ name, pattern }: Question): (queue: string | undefined) => boolean {
   if (pattern === undefined) return (queue) => queue === name;
   const compiled = RE2JS.compile(globPattern([pattern]), RE2JS.DOTALL);
@@ -175,7 +187,10 @@ function assertOneCluster(shares: readonly Share[]): void {
   throw new GatewayError("QUEUE_AMBIGUOUS", { message, hint: "add cluster=NAME or node=NAME" });
 }
 
-/** Adds up the nodes' shares. Two gateways may watch one node, and during a failover two nodes may each claim all. */
+/**
+ * Adds up the totals of the matching queues on each node. A node counts once even if two gateways watch it, and only
+ * one leader counts if two claim all the queues during a failover.
+ */
 function total(all: readonly Share[]): Figures & { queues: number } {
   const byNode = [...new Map(all.map((each) => [each.figures.node, each])).values()];
   // Nodes of one RabbitMQ cluster each lead some of the queues, whether or not the cluster has been given a name.
@@ -189,7 +204,10 @@ function total(all: readonly Share[]): Figures & { queues: number } {
   };
 }
 
-/** Counts and rates are added, and of the times the longest is taken. A figure that one queue lacks is unknown. */
+/**
+ * Combines the statistics of several queues: counts and rates are added, and the longest waiting and drain times are
+ * taken. A value that is unknown for one queue is unknown for the total, except that the longest known wait is kept.
+ */
 function sum(all: readonly Figures[]): Figures {
   const merged = (key: Exclude<keyof Figures, "node">, merge = (a: number, b: number) => a + b): number | null =>
     all.reduce<number | null>((sum, each) => (sum === null || each[key] === null ? null : merge(sum, each[key])), 0);
@@ -199,7 +217,7 @@ function sum(all: readonly Figures[]): Figures {
     unacked: merged("unacked"),
     consumers: merged("consumers"),
     drain_time: merged("drain_time", Math.max),
-    // Each waiting time is a lower bound, so the longest known one holds even if another is unknown.
+    // Each waiting time is a lower bound, so the longest known wait is valid even if another queue's is unknown.
     wait_time: all.reduce((max, each) => Math.max(max, each.wait_time ?? 0), 0) || merged("wait_time", Math.max),
     publish_rate: rounded(merged("publish_rate"), 3),
     consume_rate: rounded(merged("consume_rate"), 3),
@@ -211,7 +229,8 @@ function figuresOf(target: WatchedTarget, labels: Labels): Figures {
   const value = (metric: Metric): number | null => valueOf(target, metric, labels);
   const [depth, ready] = [value(broker.queueDepth)!, value(broker.queueReady)];
   const queue = Ledger.of(target.target.runner.resource)?.find(labels);
-  // The ledger takes in a round's depths a moment after they are committed.
+  // Drain times are computed a moment after new depths are stored, so they may still describe an empty queue when the
+  // depth is already above 0.
   const isEmptyThere = queue?.depth === 0;
   return {
     depth,
@@ -235,7 +254,10 @@ function valueOf(target: WatchedTarget, metric: Metric, labels: Labels): number 
   return values.find((value) => value !== undefined) ?? null;
 }
 
-/** Whether the broker could have a queue that was asked for, though it gives no fresh depth for it. */
+/**
+ * Whether the broker could have a requested queue even though the gateway has no fresh depth for that queue, for
+ * example because a request to the broker is failing.
+ */
 function mayHide(
   target: WatchedTarget,
   vhost: string,
@@ -245,7 +267,8 @@ function mayHide(
   const { runner } = target.target;
   const depths = runner.resource.columns(broker.queueDepth);
   const endpoints = runner.endpoints().filter(({ derived }) => !derived);
-  // Once the depths have ended, nothing tells which endpoint gave them.
+  // When the broker has no depth series left, it is unknown which endpoint provided them, so a failure of any endpoint
+  // may be hiding the queue.
   const suspects = depths.length > 0 ? endpoints.slice(0, 1) : endpoints;
   const isUnseen = ({ labels: { state, ...labels } }: { labels: Labels }): boolean =>
     labels.vhost === vhost && isAsked(labels.queue) && state !== "paused";

@@ -25,13 +25,19 @@ import { COUNTERS, QUEUE, queuesOf } from "./queues.js";
 
 const IN_QUEUE = "[ in queue {queue}][ ({queue_type})][ in vhost {vhost}]";
 const DELIVERY_LIMIT = { where: { reason: "delivery_limit" }, seldom: true };
-/** Drops that an operator or a consumer asked for, or that another check reports. */
+/**
+ * Discard reasons that the node-wide alert ignores, because an operator or a consumer asked for the drop, or another
+ * check reports it.
+ */
 const INTENDED = "elided|deleted|expired|rejected|delivery_limit";
-/** A share of fewer messages than this says little. */
+/** A ratio of lost or redelivered messages is ignored if it rests on fewer than this many such messages. */
 const MIN_MESSAGES = 10;
 /** A consumer may reject the odd bad message, and may ask for a retry through a dead-letter exchange. */
 const MAX_REJECTED_SHARE = 0.25;
-/** The ledger's rates cover up to five minutes, so a shorter watch cannot show that a loss has stopped. */
+/**
+ * Per-queue loss rates cover up to five minutes, so an alert is resolved only after the gateway has watched the queue
+ * for this long.
+ */
 const PROOF_SECONDS = 300;
 
 /** In MQTT it is ordinary to publish what nobody has subscribed to. */
@@ -65,7 +71,10 @@ function countOf(term: keyof Terms): (queue: Queue) => string {
   };
 }
 
-/** The share of a consumed queue's messages that went one way. Messages may leave long after they arrived. */
+/**
+ * The share of a queue's recent messages that expired, were dead-lettered or were rejected, for a queue that has or had
+ * consumers. The divisor is the larger of arrivals and departures, since messages may leave long after they arrived.
+ */
 function lostShare(term: "expired" | "deadLettered" | "rejected"): (queue: Queue) => number {
   return (queue) => {
     const lost = queue.recentCount(term);
@@ -74,7 +83,10 @@ function lostShare(term: "expired" | "deadLettered" | "rejected"): (queue: Queue
   };
 }
 
-/** Without the queues' counters, a node's totals can still show that no queue loses messages in these ways. */
+/**
+ * Whether a check for lost messages can be evaluated. It can with per-queue counters, and also without them if the
+ * node's totals show no recent loss from any of these causes.
+ */
 function canRuleOut(...causes: Cause[]): (ledger: Ledger) => boolean {
   return (ledger) => ledger.readsCounters || causes.every((cause) => ledger.node[cause].recentRise === 0);
 }
@@ -85,7 +97,8 @@ function isAssigned(view: View, cause: Cause): boolean {
 
 function discarding(tuning: Tuning): Condition {
   const { threshold } = tuning;
-  // The rule of the first of these three conditions reads the exported rate for every reason.
+  // The Prometheus rule generated for `overflowing` covers every discard reason, so the next two conditions generate no
+  // rule of their own.
   const overflowing = eachQueue(queuesOf(derived.discardRate, tuning), threshold, {
     ...recentTrouble,
     labels: { reason: "maxlen" },
