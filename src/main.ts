@@ -1,7 +1,8 @@
 #!/usr/bin/env node
 import { tuneV8 } from "./runtime/v8-tuning.js";
 
-// SIGHUP would end the process while the libraries load. It can be ignored, since the file has not been read yet.
+// By default, a SIGHUP that asks for a reload would end the process while the libraries load. The signal can be ignored
+// until then, since the configuration file has not been read yet.
 process.on("SIGHUP", () => {});
 // As process 1 of a container, Node.js ignores a signal that has no handler. `run` replaces these handlers.
 process.on("SIGTERM", () => process.exit(128 + 15));

@@ -13,7 +13,7 @@ function report(error: unknown): void {
   process.exitCode = code === "CONFIG_INVALID" ? EXIT_INVALID : 1;
 }
 
-// Node.js would print a line of the bundle, and a stack that does not point into src/.
+// Node.js's default handler would print a line of the bundled code, and a stack trace that does not point into src/.
 process.on("uncaughtException", (error) => {
   report(error);
   process.exit();

@@ -1,4 +1,4 @@
-/** What the commands share that ask the running gateway and print its answer. */
+/** Helpers for the commands that query the running gateway's HTTP API and print its answer. */
 import { pipeline } from "node:stream/promises";
 import type * as z from "zod";
 import { serverUrl, type ServerConfig } from "../config/server.js";
@@ -9,7 +9,10 @@ import type { HttpRequest } from "../runtime/http/client.js";
 import { timeSpan } from "../schema/values.js";
 import { gatewayClient } from "./gateway-client.js";
 
-/** Sends one request to the running gateway. A refusal is thrown with the gateway's own explanation. */
+/**
+ * Sends one request to the running gateway. If the gateway rejects the request, throws an error with the gateway's own
+ * explanation.
+ */
 export async function askGateway<Reply>(
   server: ServerConfig,
   request: HttpRequest,
@@ -36,7 +39,10 @@ export function isGatewayStopped(error: unknown): boolean {
   return toProblem(error).code === "CONNECTION_REFUSED";
 }
 
-/** The routes of Alertmanager's API answer with a bare string, and the others with a code, a message and a hint. */
+/**
+ * Converts the body of an error reply into an error. The gateway's Alertmanager-compatible routes reply with a bare
+ * string, and its other routes with a code, a message and a hint.
+ */
 function refusalIn(body: unknown, status: number): GatewayError {
   const fields: Record<string, unknown> =
     typeof body === "string" ? { message: body } : (Object(body) as Record<string, unknown>);
@@ -48,14 +54,17 @@ function refusalIn(body: unknown, status: number): GatewayError {
   return new GatewayError(code, { message: text("message") ?? `the gateway answered ${status}`, hint: text("hint") });
 }
 
-/** The milliseconds of a command-line option. Throws `CONFIG_INVALID`, which makes the command exit with 2. */
+/**
+ * Parses a duration option such as `--since 30m` into milliseconds. An invalid value throws `CONFIG_INVALID`, which
+ * makes the command exit with 2.
+ */
 export function parseSpanOption(flag: string, value: string): number {
   const { data, error } = timeSpan.refine((ms) => ms > 0, "must be more than 0").safeParse(value);
   if (error) throw new GatewayError("CONFIG_INVALID", { message: `${flag}: ${error.issues[0]!.message}` });
   return data;
 }
 
-/** Prints lines that may hold names from brokers, without the characters that could steer a terminal. */
+/** Prints lines that may hold names from brokers, after replacing terminal control characters. */
 export async function printLines(lines: readonly string[]): Promise<void> {
   await print(lines.map((line) => `${printable(line)}\n`).join(""));
 }
@@ -64,7 +73,10 @@ export async function print(text: string): Promise<void> {
   await pipeline([text], process.stdout, { end: false });
 }
 
-/** Whether these items are about more than one broker or cluster. If not, naming it on every line is only noise. */
+/**
+ * Whether the items' labels name more than one broker or cluster. If they name only one, the output can leave that name
+ * out of each line.
+ */
 export function spansBrokers(items: readonly { labels: Labels }[]): boolean {
   return new Set(items.flatMap(({ labels }) => labels.broker_cluster ?? labels.broker_node ?? [])).size > 1;
 }

@@ -11,7 +11,7 @@ import type { CommandOptions } from "./setup.js";
 
 type Options = CommandOptions & Flags & { brokerConfigDir?: string; yes?: boolean };
 
-/** The error for each flag that stays unused when the flag it belongs to is missing. */
+/** Flags that work only together with another flag, each with the error to show when that other flag is missing. */
 const DEPENDENT_FLAGS = {
   password: "--password needs --username",
   managementUrl: "--management-url needs --username",
@@ -19,7 +19,10 @@ const DEPENDENT_FLAGS = {
   backendSecret: "--backend-secret needs --otlp or --remote-write",
 };
 
-/** Writes a tested configuration for the local broker. If the file is the installed service's, restarts the service. */
+/**
+ * Tests and writes a configuration for the local broker. If the installed systemd service uses the written file,
+ * restarts that service.
+ */
 export async function init(options: Options): Promise<number> {
   const file = resolve(options.config ?? DEFAULT_CONFIG_FILE);
   const service = serviceVariables();
@@ -57,7 +60,8 @@ export async function init(options: Options): Promise<number> {
 
 function applyToService({ logs, data_dir }: Partial<LocalInstallation["settings"]>): number {
   grantAccess({ logFile: logs && "file" in logs ? logs.file : undefined, dataDirectory: data_dir });
-  // A reload would not apply new `server` settings or groups.
+  // The service is restarted, because a reload would apply neither new `server` settings nor new Unix group
+  // memberships.
   const succeeds = (...args: string[]): boolean => spawnSync("systemctl", args, { stdio: "inherit" }).status === 0;
   if (!succeeds("daemon-reload") || !succeeds("restart", UNIT)) return 1;
   say("The service now runs with this configuration. Check it with: sudo brokerscope doctor");

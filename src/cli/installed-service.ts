@@ -11,15 +11,15 @@ type Variables = Record<string, string>;
 /** `NAME=value` in an EnvironmentFile. The value is in single quotes, in double quotes, or runs to the end of the line. */
 const ASSIGNMENT = /^[ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*(?:'([^']*)'|"((?:[^"\\]|\\[^])*)"|((?:[^\\\n]|\\[^])*))/gm;
 
-/** The file to use when the command line names none. */
+/** The configuration file to use when the command line names none. */
 export function defaultConfigFile(): string | undefined {
   return existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined;
 }
 
 /**
- * Returns the configuration file for a command, and adds the service's variables to `process.env`. A variable that is
- * already set keeps its value. A file outside the service's directory belongs to another gateway, and gets no variables.
- * @param named The file that the command line names.
+ * Returns the configuration file for a command, and adds the systemd service's environment variables to `process.env`.
+ * A variable that is already set keeps its value. If `named`, the file on the command line, is outside the service's
+ * configuration directory, it belongs to another gateway, and no variables are added.
  */
 export function useServiceSettings(named: string | undefined): string | undefined {
   const variables = serviceVariables() ?? {};
@@ -30,7 +30,10 @@ export function useServiceSettings(named: string | undefined): string | undefine
   return named ?? serviceFile ?? defaultConfigFile();
 }
 
-/** The variables that the service gets at its next start, or `undefined` if systemd has no such service. */
+/**
+ * The environment variables that the systemd service gets at its next start, or `undefined` if the service is not
+ * installed.
+ */
 export function serviceVariables(): Variables | undefined {
   const { status, stdout } = spawnSync(
     "systemctl",
@@ -49,7 +52,11 @@ export function serviceVariables(): Variables | undefined {
   ) as Variables;
 }
 
-/** An EnvironmentFile is optional and usually readable by root alone. A variable that is then missing is reported where it is used. */
+/**
+ * Returns "" for a file that cannot be read, because a systemd EnvironmentFile is optional and usually readable by root
+ * alone. If the configuration needs a variable from that file, loading the configuration reports the variable as
+ * missing.
+ */
 function readIfPermitted(path: string): string {
   try {
     return readFileSync(path, "utf8");

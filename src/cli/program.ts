@@ -35,7 +35,8 @@ function define<Options extends CommandOptions>(
       .filter(([, value]) => value !== undefined);
     const options = { ...command.optsWithGlobals<Options>(), ...Object.fromEntries(given) };
     if (command.name() !== "run") {
-      // main.ts ignores SIGHUP for the gateway's sake. Other commands should end when their terminal closes.
+      // main.ts ignores SIGHUP, because `run` uses that signal to reload. Other commands should end when their terminal
+      // closes.
       process.removeAllListeners("SIGHUP");
       options.config = useServiceSettings(options.config);
     }

@@ -23,7 +23,8 @@ const WATCH_INTERVAL_MS = 2000;
 export async function run({ config: named, watch }: CommandOptions & { watch?: boolean }): Promise<number> {
   const stopping = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"] as const) {
-    // The handlers of main.ts are removed last. Node.js drops a pending signal if it has no handler even for a moment.
+    // The new handler is added before the one from main.ts is removed, because Node.js drops a pending signal if it has
+    // no handler even for a moment.
     const early = process.listeners(signal);
     process.once(signal, () => stopping.abort());
     for (const handler of early) process.off(signal, handler);
@@ -72,7 +73,7 @@ function logReachability({ server: { listen, token } }: Config, log: Logger): vo
       "anyone who can reach this port can read queue names, clients and log lines",
     );
   }
-  // The image sets `container`.
+  // The project's container image sets the environment variable `container` to `oci`.
   if (isLoopback(listen.host) && process.env.container === "oci") {
     log.info(
       { hint: "set BROKERSCOPE_LISTEN=:9464 and BROKERSCOPE_TOKEN" },
@@ -95,7 +96,10 @@ function logSources(gateway: Gateway, log: Logger, message: string): void {
     log.info("nothing is exported: set OTEL_EXPORTER_OTLP_ENDPOINT or configure an exporter, or scrape /metrics");
 }
 
-/** While the gateway has neither a file nor a broker, looks for a local broker at every interval. */
+/**
+ * While the gateway has neither a configuration file nor a broker, looks for a broker on this host once per collection
+ * interval.
+ */
 async function waitForLocalBroker(
   gateway: Gateway,
   log: Logger,

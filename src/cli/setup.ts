@@ -7,7 +7,10 @@ export interface CommandOptions {
   config?: string;
 }
 
-/** For running without a file: adds the broker on the usual local port to `config`, if one answers. */
+/**
+ * Used when there is no configuration file. If a broker answers on the default metrics port of this host, adds that
+ * broker to `config`.
+ */
 export async function withLocalBroker(config: Config, log?: Logger): Promise<Config> {
   const found = await findLocalBroker(USUAL_URL, config);
   if ("type" in found) return { ...config, brokers: [found] };

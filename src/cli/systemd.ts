@@ -1,7 +1,8 @@
 /**
- * Lets `systemctl start` and `systemctl reload` fail when the gateway refuses its configuration. The gateway writes the
- * result of each attempt to its runtime directory, and the unit's ExecStartPost and ExecReload commands wait for it.
- * They cannot validate the file themselves, because their variables and credentials differ from the running gateway's.
+ * Lets `systemctl start` and `systemctl reload` fail when the gateway rejects its configuration. The gateway writes the
+ * result of each attempt to its runtime directory, and the unit's ExecStartPost and ExecReload commands wait for that
+ * result. Those commands cannot validate the file themselves, because their environment variables and credentials
+ * differ from the running gateway's.
  */
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,7 +10,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { GatewayError, type Problem } from "../model/errors.js";
 
 interface LoadResult {
-  /** Counts the gateway's attempts to load its configuration. The start is the first. */
+  /**
+   * Counts the gateway's attempts to load its configuration. The load at startup is attempt 1, and each reload adds
+   * one.
+   */
   attempt: number;
   error?: Problem;
 }
@@ -17,7 +21,8 @@ interface LoadResult {
 const POLL_MS = 50;
 
 function resultFile(): string | undefined {
-  // A gateway that another service starts inherits that service's variable.
+  // If another systemd service starts the gateway, the gateway inherits that service's RUNTIME_DIRECTORY, which must
+  // not be used.
   const directory = process.env.RUNTIME_DIRECTORY?.split(":").find((path) => path.includes("brokerscope"));
   return directory && join(directory, "load-result.json");
 }
@@ -27,7 +32,10 @@ function lastResult(): LoadResult {
   return file && existsSync(file) ? (JSON.parse(readFileSync(file, "utf8")) as LoadResult) : { attempt: 0 };
 }
 
-/** Called by the gateway after its start and after each reload. Does nothing outside systemd. */
+/**
+ * Saves whether the gateway could load its configuration, for `systemctl start` or `systemctl reload` to report. Does
+ * nothing outside systemd.
+ */
 export function recordLoadResult(error?: Problem): void {
   const file = resultFile();
   if (!file) return;
@@ -35,12 +43,15 @@ export function recordLoadResult(error?: Problem): void {
   renameSync(`${file}.new`, file);
 }
 
-/** The unit's ExecStartPost command. */
+/** The systemd unit's ExecStartPost command. Waits until the gateway has started, and returns 1 if it exits first. */
 export function awaitStart(): Promise<number> {
   return awaitResult(gatewayPid(), 0);
 }
 
-/** The unit's ExecReload command. */
+/**
+ * The systemd unit's ExecReload command. Sends SIGHUP to the gateway, and returns 1 if the gateway rejects the new
+ * configuration.
+ */
 export function requestReload(): Promise<number> {
   const [pid, { attempt }] = [gatewayPid(), lastResult()];
   process.kill(pid, "SIGHUP");
@@ -56,10 +67,13 @@ function gatewayPid(): number {
   });
 }
 
-/** systemd's own timeout ends the wait if the gateway hangs. */
+/**
+ * Waits for the result of the gateway's next attempt to load its configuration. If the gateway hangs, systemd's own
+ * timeout ends the wait.
+ */
 async function awaitResult(pid: number, previousAttempt: number): Promise<number> {
   for (; existsSync(`/proc/${pid}`); await sleep(POLL_MS)) {
-    // The gateway has already logged the error to the journal.
+    // An error is not printed here, because the gateway has already logged it to the journal.
     const { attempt, error } = lastResult();
     if (attempt > previousAttempt) return error ? 1 : 0;
   }

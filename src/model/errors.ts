@@ -2,11 +2,11 @@ import { stackFrames } from "./stack.js";
 
 /** An error or warning, as the operator reads it in the log, on the status page or from `doctor`. */
 export interface Problem {
-  /** Stable and searchable, such as `BODY_TOO_LARGE`. */
+  /** A stable identifier that the operator can search for, such as `BODY_TOO_LARGE`. */
   code: string;
   /** What failed and where. Never holds a secret. */
   message: string;
-  /** What to change. */
+  /** What the operator should change to fix the problem. */
   hint?: string;
 }
 
@@ -22,7 +22,10 @@ export class GatewayError extends Error {
   }
 }
 
-/** The hint of an unexpected error holds its stack, so that every place that logs a Problem says where it was thrown. */
+/**
+ * Converts anything thrown into a Problem. For an unexpected error, the hint holds the stack trace, so that the log
+ * shows where the error was thrown.
+ */
 export function toProblem(error: unknown): Problem {
   if (error instanceof GatewayError) return { code: error.code, message: error.message, hint: error.hint };
   if (!(error instanceof Error)) return { code: "UNEXPECTED", message: String(error) };

@@ -35,8 +35,8 @@ async function look(
     reloadError: "url" in running ? running.reloadError : undefined,
     refusal: "url" in running ? undefined : running.refusal,
   };
-  // Without a file, this command lacks the logins and node names that the running gateway has, so it relies on the
-  // gateway alone.
+  // Without a configuration file, `doctor` lacks the logins and node names that the running gateway has. It therefore
+  // collects nothing itself, and reports only that gateway's status.
   if (discoverAt && known.some(isBroker)) return { ...common, watchedMs: 0, resources: known, peers };
 
   const found = discoverAt ? await findLocalBroker(discoverAt, given) : undefined;

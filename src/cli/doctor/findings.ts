@@ -1,4 +1,7 @@
-/** Lists what is wrong with one resource: its pending and firing checks, and the errors of its endpoints. */
+/**
+ * Lists what is wrong with one broker, scrape or host: its pending and firing alerts, and the errors in collecting from
+ * it.
+ */
 import type { Culprit } from "../../model/culprit.js";
 import type { Problem } from "../../model/errors.js";
 import { isInformational } from "../../model/informational.js";
@@ -13,28 +16,29 @@ export type Level = "critical" | "warning" | "notice";
 
 export interface Finding {
   level: Level;
-  /** The resource: `job` and `instance`, joined by a slash. */
+  /** The broker, scrape or host that has the problem, as its `job` and `instance` labels joined by a slash. */
   source: string;
   /** A check's name, or an error code. */
   name: string;
-  /** One sentence for each affected queue or other subject, worst first. */
+  /** One sentence for each queue, node or other object that the problem affects, worst first. */
   summaries: string[];
-  /** The number of affected subjects that `summaries` leaves out. */
+  /** The number of further affected queues or other objects that `summaries` leaves out. */
   omitted: number;
   /** The check's condition is true, but has not yet been true for the check's whole duration. */
   pending?: boolean;
   sinceMs?: number;
   advice?: string;
-  /** The clients that cause the problem, worst first. */
+  /** The broker's clients that cause the problem, worst first. */
   culprits?: Culprit[];
-  /** The error, if asking the broker for those clients failed. */
+  /** The error, if the request that asks the broker which clients cause the problem has failed. */
   culpritsError?: string;
 }
 
 /** These checks only say that something fails. The report shows the underlying error and its cause in their place. */
 const SHOWN_AS_FAULTS = new Set(["CollectionFailing", "LoginRefused", "ExportFailing", "NotifyFailing"]);
 /**
- * Matches the codes of errors in which nothing answered. Other codes mean that a reply showed a configuration problem.
+ * Matches the error codes which mean that the server did not answer at all. With any other code, the server replied,
+ * and its reply points to a configuration problem.
  */
 const NO_ANSWER = /^(?:CONNECTION_|TIMEOUT)/;
 
@@ -45,7 +49,10 @@ export function isBroker({ kind, role }: SeenResource): boolean {
   return role !== undefined && kind !== "host";
 }
 
-/** The error of a broker's first endpoint. A broker counts as down when that endpoint fails. */
+/**
+ * The error that makes a broker count as down, if there is one. Several of a broker's endpoints are polled, and the
+ * broker is down when the first in the list fails.
+ */
 export function downCause(resource: SeenResource): Problem | undefined {
   return isBroker(resource) ? resource.endpoints[0]?.error : undefined;
 }
@@ -87,7 +94,8 @@ function alertsOf({ key: source, checks }: SeenResource): Finding[] {
   const isShown = ({ alert, sinceMs, severity, state }: SeenResult): boolean =>
     sinceMs !== undefined && (!SHOWN_AS_FAULTS.has(alert) || (state === "firing" && severity === "critical"));
   const holding = checks.filter(isShown);
-  // One check can have two severities, because a team under `owners` may override it for its queues.
+  // Alerts of the same name can have different severities, because a team in the `owners` setting may override the
+  // severity for its own queues.
   const kindOf = ({ alert, severity }: SeenResult): string => `${severity} ${alert}`;
   return [...new Set(holding.map(kindOf))].map((kind) => {
     const results = holding.filter((result) => kindOf(result) === kind);

@@ -35,9 +35,10 @@ export function mergeResource<Own extends SeenResource>(own: Own, running: SeenR
 }
 
 /**
- * Merges the results of one check. A check of the present state uses `doctor`'s newer result, with the start time from
- * the gateway. A check that needs history uses the gateway's result. An alert that fires in the gateway is always kept,
- * because the gateway may have evidence that `doctor` lacks, such as a log line.
+ * Merges the results that `doctor` and the running gateway have for one alert rule. A rule that needs only current
+ * values takes `doctor`'s newer result, with the start time from the gateway. A rule that needs history takes the
+ * gateway's result. An alert that fires in the gateway is always kept, because the gateway may have evidence that
+ * `doctor` lacks, such as a log line.
  */
 function mergeResults(alert: string, own: SeenResult[], running: SeenResult[]): SeenResult[] {
   const isEvaluated = (results: SeenResult[]): boolean => results.some(({ state }) => state !== "unjudged");
@@ -54,7 +55,7 @@ function mergeResults(alert: string, own: SeenResult[], running: SeenResult[]): 
     const known = sameSubjectIn(running, result);
     if (!known) return result;
     const culprits = result.culprits?.length ? result.culprits : known.culprits;
-    // The running gateway also knows the causes that its peers report.
+    // The running gateway also knows whether this alert is inhibited by an alert on one of its peer gateways.
     const inhibitedBy = result.inhibitedBy ?? known.inhibitedBy;
     if (!isRaised(known)) return { ...result, sinceMs: known.sinceMs, culprits, inhibitedBy };
     const severity = known.severity === "critical" ? known.severity : result.severity;

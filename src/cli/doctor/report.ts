@@ -17,14 +17,17 @@ export interface Basis {
 export interface Report extends Basis {
   status: "healthy" | "warning" | "critical";
   nowMs: number;
-  /** The brokers of this configuration and of its peers, unhealthy ones first. */
+  /** The brokers in this configuration and those that the peer gateways watch, unhealthy ones first. */
   brokers: { source: string; role: string; state: Report["status"] | "silent"; figures: string[] }[];
   findings: Finding[];
-  /** The result of each check that is pending, firing or interrupted. */
+  /** The alerts that are pending or firing, and those that were firing when their check could last be evaluated. */
   checks: (SeenResult & { source: string })[];
   passing: number;
   unjudged: { source: string; alert: string; reason: string }[];
-  /** How many of the unjudged checks could be evaluated if `management` were configured. */
+  /**
+   * How many checks that now lack their input could be evaluated if a login for the broker's management API were
+   * configured.
+   */
   managementWouldAdd: number;
   unmatchedTopics: (UnmatchedTopic & { source: string })[];
   events: (RecentEvent & { source: string })[];
@@ -35,11 +38,11 @@ export interface Observations extends Basis {
   exporters: RunningGateway["exporters"];
   notifiers: RunningGateway["notifiers"];
   peers: SeenPeer[];
-  /** The configured settings of the check `PeerSilent`. */
+  /** The configured settings of the check `PeerSilent`, which fires when another gateway does not answer. */
   peerSilent?: CheckSettings;
   /** The error, if a gateway is running but refused the request. */
   refusal?: Problem;
-  /** The error, if the running gateway refused its last reload. */
+  /** The error, if the running gateway rejected its configuration at the last reload. */
   reloadError?: Problem;
   /** The error, if `doctor` looked for a local broker and found none. */
   noBroker?: Problem;
@@ -114,7 +117,10 @@ function unjudgedOf(resource: SeenResource): SeenResult[] {
   return isDown ? once.map((result) => ({ ...result, lacks: "broker", summary: "needs the broker to answer" })) : once;
 }
 
-/** Drops a cluster-wide finding if another node of the same cluster already has it for the same subjects. */
+/**
+ * Reports a cluster-wide problem only once: drops a node's finding if another node of the same cluster already has the
+ * same alert with the same labels.
+ */
 function onceForEachCluster(found: ReadonlyMap<SeenResource, Finding[]>): Finding[] {
   const said = new Set<string>();
   return [...found].flatMap(([{ kind, cluster, checks }, findings]) =>
@@ -138,7 +144,10 @@ function silentPeerFindings(
   return [{ ...fault(tuned.severity ?? severity, `peer ${url}`, error, "Its gateway does not answer"), name, advice }];
 }
 
-/** Sorts findings in the order of the table of checks, with endpoint errors last. */
+/**
+ * The sort position of a finding. Alerts come in the order in which `allChecks` defines them, and other errors come
+ * last.
+ */
 function rank({ name }: Finding): number {
   const index = allChecks.findIndex((check) => check.name === name);
   return index < 0 ? allChecks.length : index;

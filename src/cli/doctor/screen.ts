@@ -1,4 +1,4 @@
-/** Formats a report as one screen of text. */
+/** Formats `doctor`'s report as one screen of text. */
 import { formatCount } from "../../checks/wording.js";
 import { describeCulprit } from "../../model/culprit.js";
 import { formatDuration } from "../../model/format.js";
@@ -9,8 +9,8 @@ import type { Report } from "./report.js";
 /** The maximum length of each list, so that the report fits on one screen. `--json` prints everything. */
 const MAX_SHOWN = { brokers: 5, subjects: 3, culprits: 3, listed: 3, names: 6 };
 /**
- * Findings are printed in full until the output has `explained` lines, and then one line each until it has `named`
- * lines.
+ * Limits on the height of the output. Each problem is printed with its details and advice until the output has
+ * `explained` lines. Further problems get one line each, until the output has `named` lines.
  */
 const LAST_LINE = { explained: 18, named: 28 };
 const INDENT = " ".repeat(10);

@@ -1,4 +1,4 @@
-/** Collects twice with a passive gateway, which exports nothing and writes no state. */
+/** Collects metrics twice for `doctor`, with a temporary gateway that exports nothing and writes no state. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatValue, type Unit } from "../../checks/wording.js";
 import { formatDuration } from "../../model/format.js";
@@ -67,8 +67,8 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
 }
 
 /**
- * Marks endpoints that gave no result as timed out. If the first endpoint answered, the others were only still queued,
- * so they get a warning.
+ * Marks endpoints that gave no result before the deadline as timed out. If the target's first endpoint did answer, the
+ * target is up and the other requests were only still queued, so they are reported in a warning and not as failures.
  */
 function withTimeouts(status: ResourceStatus, durationMs: number): SeenResource {
   const error = {

@@ -5,13 +5,16 @@ import { GatewayError, toProblem } from "../../model/errors.js";
 import { printable } from "../../model/peer-text.js";
 import { readText } from "../../schema/files.js";
 
-/** The flags by name. A repeatable flag has a list. */
+/** The command-line flags by name. The value of a repeatable flag is a list. */
 export type Flags = Record<string, string | string[] | boolean | undefined>;
 
 interface Question {
   /** The answer if the operator gives none. */
   readonly fallback?: string;
-  /** The answer is not shown while it is typed. As a flag's value, `@FILE` reads it from a file. */
+  /**
+   * The answer is a secret, so it is not shown while it is typed. If it is given as a flag, the value `@FILE` reads it
+   * from that file.
+   */
   readonly secret?: boolean;
 }
 
@@ -29,11 +32,12 @@ export class Answers {
   #isHidden = false;
   #isClosed = false;
 
-  /** @param mayAsk Whether to ask for what the flags leave out. */
+  /** @param mayAsk Whether to ask on the terminal for values that no flag gives. */
   constructor(flags: Flags, mayAsk: boolean) {
     this.#flags = { ...flags };
     if (!mayAsk) return;
-    // readline echoes what is typed to its output, so that output is muted during a secret.
+    // readline echoes typed characters to its output stream, so this stream drops them while the operator types a
+    // secret.
     const output = new Writable({
       write: (chunk: Buffer, _, done) => {
         if (!this.#isHidden) process.stdout.write(chunk);
@@ -51,7 +55,10 @@ export class Answers {
     return this.#flags[flag] !== undefined;
   }
 
-  /** The flag's value, or else the answer to the question, or else the fallback. Each flag is used only once. */
+  /**
+   * Returns the flag's value, or else the operator's answer to the question, or else the fallback. A flag is used only
+   * once, so a retry asks on the terminal.
+   */
   async get(flag: string, question: string, { fallback = "", secret = false }: Question = {}): Promise<string> {
     const given = this.#flags[flag];
     delete this.#flags[flag];
@@ -64,7 +71,10 @@ export class Answers {
       : value || fallback;
   }
 
-  /** Runs a step that asks and tests. On a terminal, a step that fails prints the cause and runs again. */
+  /**
+   * Runs a step that asks for a setting and tests it. If the step fails on a terminal, prints the cause and runs the
+   * step again. Without a terminal, throws.
+   */
   async untilItWorks<Result>(step: () => Promise<Result>): Promise<Result> {
     for (;;) {
       try {
@@ -72,7 +82,8 @@ export class Answers {
       } catch (error) {
         if (error instanceof Cancelled) throw initFailed("cancelled, and nothing was written");
         const { code, message: full, hint } = toProblem(error);
-        // A validation error starts with a place such as `notify[0].`, in a file that the operator has not seen.
+        // Removes a leading key path such as `notify[0].` from a validation error, because it refers to a file that the
+        // operator has not seen.
         const message = full.replace(/^\w+\[0\]\./, "");
         const advice = code === "UNEXPECTED" ? undefined : hint;
         if (!this.#terminal) throw initFailed(`${printable(message)}. Nothing was written.`, advice);

@@ -14,8 +14,8 @@ const LOCAL_KINDS: Readonly<Record<string, LocalBrokerKind>> = { rabbitmq: local
 const SUGGESTED_USER = "brokerscope";
 
 /**
- * Returns the entry for `brokers`.
- * @param configDirectory Where the broker's own configuration is, if not in the usual place.
+ * Finds the broker and returns its entry for the configuration's `brokers` list. `configDirectory` is the directory of
+ * the broker's own configuration files, if they are not in the default location.
  */
 export async function askForBroker(answers: Answers, configDirectory: string | undefined): Promise<Draft> {
   if (configDirectory !== undefined && !existsSync(configDirectory))
@@ -25,7 +25,8 @@ export async function askForBroker(answers: Answers, configDirectory: string | u
     const directory = configDirectory ?? kind.configDirectory;
     if (existsSync(directory)) installations.set(type, kind.read(directory));
   }
-  // A url that differs from the default was set on purpose, so it is the better suggestion.
+  // If a broker's configuration files give a metrics url other than the default, someone set it on purpose, so that url
+  // is suggested first.
   const configured = [...installations].find(([, { metricsUrl }]) => metricsUrl !== USUAL_URL);
 
   const { type, url } = await answers.untilItWorks(async () => {
@@ -85,7 +86,10 @@ async function askForLogin(answers: Answers, broker: Draft, localUrl: string | u
   });
 }
 
-/** The settings from the broker's own configuration, without those that fail a test, such as a log that does not exist. */
+/**
+ * Returns the gateway settings that were derived from the broker's own configuration files, without those that fail a
+ * test, such as a log file that does not exist.
+ */
 async function workingSettings(broker: Draft, { settings }: LocalInstallation): Promise<Draft> {
   const working: Draft = {};
   for (const [key, value] of Object.entries(settings)) {

@@ -1,4 +1,7 @@
-/** Tries the logins and addresses of a draft. Each function throws the first error that it meets. */
+/**
+ * Tests the logins and addresses that the operator gave to `init`, before they are written. Each function throws the
+ * first error that it meets.
+ */
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -43,7 +46,7 @@ export function testBroker(broker: Draft): Promise<void> {
   });
 }
 
-/** Exports one collection of the gateway's own metrics. */
+/** Tests an exporter's settings by sending the gateway's own metrics to the backend once. */
 export function testExporter(exporter: Draft): Promise<void> {
   return withGateway({ exporters: [exporter] }, false, async (gateway) => {
     for (const end = Date.now() + TIMEOUT_MS; Date.now() < end; await sleep(50)) {
@@ -61,7 +64,10 @@ export async function testNotifier(notifier: Draft): Promise<void> {
   if (problem) fail(problem);
 }
 
-/** A refused connection is only a warning, because the first node of a cluster is set up before its peers listen. */
+/**
+ * Tests the connection to the gateway on another node. A refused connection is only a warning, because the first node
+ * of a cluster is set up before the other gateways run.
+ */
 export async function testPeer(url: string, token: unknown): Promise<void> {
   const peer = toConfig({ peers: [{ url, bearer_token: token }] }).peers[0]!;
   const client = new HttpClient(peer.url, peer, { maxBodyBytes: MAX_STATUS_BYTES });

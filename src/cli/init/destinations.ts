@@ -1,4 +1,7 @@
-/** The steps of `init` that set up the peers, a backend and notifiers. Each returns top-level keys of the configuration. */
+/**
+ * The steps of `init` that set up the peer gateways, a metrics backend and notifiers. Each step returns top-level keys
+ * of the configuration.
+ */
 import { randomBytes } from "node:crypto";
 import { initFailed, say, type Answers } from "./answers.js";
 import { testExporter, testNotifier, testPeer } from "./connection-tests.js";
@@ -6,9 +9,15 @@ import { DraftSecret, type Draft } from "./draft.js";
 
 const PORT = 9464;
 
-/** The exporter's `type` for each kind of backend. The key is the flag's name too. */
+/**
+ * Maps the command-line flag for each kind of backend, such as `--remote-write`, to the exporter's `type` in the
+ * configuration.
+ */
 const BACKENDS = { otlp: "otlp", "remote-write": "prometheus_remote_write" };
-/** The key that each type of notifier needs, and its description. All but Alertmanager's url are secrets. */
+/**
+ * The one configuration key that each type of notifier needs, with the prompt that asks for its value. All values but
+ * Alertmanager's url are secrets.
+ */
 const NOTIFIERS = {
   slack: { key: "url", title: "Slack webhook url", secret: true },
   teams: { key: "url", title: "Teams workflow url", secret: true },
@@ -73,7 +82,10 @@ export async function askForNotifiers(answers: Answers): Promise<Draft> {
   return { notify };
 }
 
-/** Sets up each kind that has a flag. If none has, asks which one to set up. */
+/**
+ * Sets up each type of backend or notifier whose flag, such as `--slack`, was given. If none of the flags was given,
+ * asks the operator which type to set up.
+ */
 async function askForEach<Row>(
   answers: Answers,
   question: string,

@@ -3,10 +3,12 @@ import { escaped } from "../../config/load/expansion.js";
 import { parseConfig } from "../../config/load.js";
 import type { Config } from "../../config/schema.js";
 
-/** A part of the configuration as it will stand in the file. It may hold DraftSecrets. */
+/** A part of the configuration that `init` will write. Passwords and tokens in it are DraftSecret objects. */
 export type Draft = Record<string, unknown>;
 
-/** A value that goes into a file of its own, named `name`. The configuration refers to that file. */
+/**
+ * A password or token that `init` writes to a separate file, named `name`. The configuration only refers to that file.
+ */
 export class DraftSecret {
   constructor(
     readonly name: string,
@@ -14,14 +16,17 @@ export class DraftSecret {
   ) {}
 }
 
-/** The draft as plain data without undefined keys, in which `secretText` gives the text for each secret. */
+/**
+ * Converts the unwritten configuration to plain data without undefined keys. Each secret is replaced by the text that
+ * `secretText` returns for it.
+ */
 export function toPlain(draft: Draft, secretText: (secret: DraftSecret) => string): unknown {
   const replace = (_: string, value: unknown): unknown =>
     value instanceof DraftSecret ? secretText(value) : typeof value === "string" ? escaped(value) : value;
   return JSON.parse(JSON.stringify(draft, replace));
 }
 
-/** Validates a draft, so that it can be tested. */
+/** Validates the unwritten configuration and returns it as a Config, so that `init` can test its connections. */
 export function toConfig(draft: Draft): Config {
   return parseConfig(toPlain(draft, ({ value }) => escaped(value)));
 }

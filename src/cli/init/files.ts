@@ -1,4 +1,7 @@
-/** Writes the result of `init`, and gives the systemd service access to it. No existing file is ever replaced. */
+/**
+ * Writes the configuration and secret files for `init`, and gives the systemd service access to them. No existing file
+ * is ever replaced.
+ */
 import {
   accessSync,
   chmodSync,
@@ -20,7 +23,7 @@ const HEADER = "# Written by `brokerscope init`. After an edit, run `brokerscope
 const GROUPS_DROP_IN = `/etc/systemd/system/${UNIT}.d/broker-groups.conf`;
 const SERVICE_GROUP = "brokerscope";
 
-/** Fails before any question is asked if the result could not be written. */
+/** Throws if the configuration file could not be written. `init` calls this before it asks any question. */
 export function checkWritable(file: string, isForService: boolean): void {
   if (existsSync(file))
     throw initFailed(
@@ -50,7 +53,8 @@ export function writeConfig(file: string, draft: Draft, isForService: boolean): 
     secrets.set(join(directory, name), value);
     return `\${file:secrets/${name}}`;
   });
-  // The token may have been copied here from another node.
+  // An existing secret file with the same content is accepted, because the operator may have copied the shared token
+  // here from another node.
   for (const [path, value] of secrets) {
     if (existsSync(path) && readFileSync(path, "utf8").trim() !== value)
       throw initFailed(`${path} already exists with other content, and init never overwrites a file`, "move it away");
@@ -74,7 +78,10 @@ export function writeConfig(file: string, draft: Draft, isForService: boolean): 
   say(`Wrote ${file}`);
 }
 
-/** Adds the service to the groups that it needs to read `logFile`, and to reach `dataDirectory` for its free space. */
+/**
+ * Adds the systemd service to the Unix groups that it needs to read the broker's log file, and to measure the free
+ * space of the broker's data directory.
+ */
 export function grantAccess({ logFile, dataDirectory }: { logFile?: string; dataDirectory?: string }): void {
   const [READ, ENTER] = [0o4, 0o1];
   const needs = [

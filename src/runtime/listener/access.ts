@@ -26,8 +26,8 @@ export function refusalOf(
   allowsOwnPage = false,
 ): GatewayError | undefined {
   const writes = method !== "GET" && method !== "HEAD";
-  // Browsers send `Origin` with every POST. They also add a remembered token, so a valid token does not allow such a
-  // POST.
+  // Refuses writes from other web sites. Browsers send `Origin` with every POST. They also add remembered basic
+  // authentication to it, so the request is refused even if it carries a valid token.
   if (writes && headers.origin !== undefined && !(allowsOwnPage && isSameOrigin(headers, external_url)))
     return new GatewayError("FOREIGN_ORIGIN", { message: "web pages of other origins may not write to the gateway" });
   if (token) {
@@ -38,14 +38,15 @@ export function refusalOf(
     });
   }
   if (writes && !isLoopback(listen.host)) {
-    // Validation rejects this combination, but a reload can add a `push` scrape while the old `server` settings stay in
-    // use.
+    // Validation rejects a configuration that accepts pushes on a non-loopback address without a token. But a reload
+    // can add a `push` scrape while the old `server` settings stay in use.
     return new GatewayError("PUSH_UNGUARDED", {
       message: "a listener that is not on loopback takes no pushes or silences without a token",
       hint: "set server.token, and restart the gateway",
     });
   }
-  // A listener on another interface is reached through DNS names that only `allowed_hosts` can list.
+  // On a non-loopback address, clients may use any DNS name for the gateway, so the Host header is checked only if
+  // `allowed_hosts` lists the names.
   const checksHost = isLoopback(listen.host) || allowed_hosts.length > 0;
   if (
     !checksHost ||
@@ -58,7 +59,10 @@ export function refusalOf(
   });
 }
 
-/** Browsers send `Sec-Fetch-Site` only to https and loopback addresses. Elsewhere the origin itself is compared. */
+/**
+ * Whether a request comes from the gateway's own web page. Browsers send `Sec-Fetch-Site` only to https and loopback
+ * addresses, so without that header `Origin` is compared with the gateway's address.
+ */
 function isSameOrigin(
   { origin = "", host, "sec-fetch-site": site }: IncomingHttpHeaders,
   externalUrl?: string,
@@ -76,8 +80,8 @@ function presentedToken(authorization = ""): string {
 }
 
 /**
- * Compares in constant time. Hashing first gives both sides one length, so the timing does not reveal the token's
- * length.
+ * Compares two strings in constant time. Both are hashed first to make their lengths equal, so the timing does not
+ * reveal the token's length.
  */
 function sameText(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest();

@@ -4,8 +4,8 @@ import type { Logger } from "../log.js";
 import { readKeyPair, type KeyPair, type KeyPairFiles } from "../../schema/key-pair.js";
 
 /**
- * Rereads the certificate files before each TLS handshake. While they do not match, as during rotation, the old pair
- * stays in use.
+ * Rereads the certificate and key files before each TLS handshake. While the two do not match, as during rotation, the
+ * previous certificate and key stay in use.
  */
 export function followRotation(server: Server, files: KeyPairFiles, initial: KeyPair, log: Logger): void {
   let current = initial;

@@ -12,7 +12,10 @@ export function shownAddress({ host, port }: Address): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
-/** @param key The configuration key of the address, for the hint. */
+/**
+ * Builds the error for an address that cannot be listened on. `key` is the address's configuration key, which the hint
+ * names.
+ */
 export function listenFailed(error: unknown, address: Address, key: string): GatewayError {
   const faults: Record<string, { cause: string; hint: string }> = {
     EADDRINUSE: { cause: "the port is in use", hint: `stop what listens there, or choose another port in ${key}` },
