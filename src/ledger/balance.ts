@@ -69,7 +69,10 @@ export const balanceType = new RecordType({
   high: Infinity,
   unsettledLow: -Infinity,
   unsettledHigh: Infinity,
-  /** The lowest value that `unsettled` has had at the end of a step. */
+  /**
+   * The lowest number so far of delivered messages that were neither consumed nor unacked (`unsettled`). A lasting rise
+   * above this baseline suggests that consumers are rejecting messages.
+   */
   minUnsettled: Infinity,
   /** The range within which the number of unacked messages has been seen to move. */
   minUnacked: Infinity,
@@ -126,7 +129,10 @@ export const balance = balanceType.cursor;
  */
 const EXACT_SHARE = 0.01;
 
-/** A rise of `unsettled` by up to this many messages is never taken for rejections on the node's total alone. */
+/**
+ * Up to this many delivered messages may be unaccounted for before the node's total of rejections alone is enough to
+ * record them as rejected by this queue's consumers.
+ */
 const UNSETTLED_MARGIN = 5;
 
 export function remainder(): number {
@@ -197,9 +203,10 @@ export function addReading(countedLosses: number): void {
 }
 
 /**
- * The messages that consumers had taken out without acknowledging them by the end of the last step.
- * @param confirmed How many rejections the node has counted that no queue has been charged with. Up to that many, a
- * lasting rise of `unsettled` is booked without waiting until it exceeds the traffic of two steps.
+ * How many more delivered messages have left the queue without an acknowledgement, which means that consumers rejected
+ * them.
+ * @param confirmed How many rejections the node has counted that are not yet attributed to any queue. Up to that many,
+ * deliveries that stay unaccounted for are accepted as rejected without the full margin for delayed statistics.
  */
 export function settleDeliveries(confirmed: number): number {
   // Requeued messages are delivered before new messages. So if only first deliveries have followed, no requeued message
@@ -210,14 +217,15 @@ export function settleDeliveries(confirmed: number): number {
   const low = balance.stepUnsettled - slackOf(balance.lastFirstDeliveries + balance.out) - mayBeRequeued;
   const high = balance.stepUnsettled + slackOf(balance.firstDeliveries + balance.lastOut);
   // A channel reports its deliveries and acknowledgements together, so only the queue's count of unacked messages is
-  // from another moment. That count shifts `unsettled` by no more than it varies.
+  // from another moment. The error in the number of unaccounted deliveries is therefore limited by how much that count
+  // varies.
   const wobble = 2 * (balance.maxUnacked - balance.minUnacked) + UNSETTLED_MARGIN;
   const lastingRise = Math.min(balance.stepUnsettled, balance.unsettled) - balance.minUnsettled - mayBeRequeued;
   const takenOut = Math.max(0, low - balance.unsettledHigh, Math.min(confirmed, lastingRise - wobble));
   const shift = takenOut - Math.max(0, balance.unsettledLow - high);
   balance.unsettled -= shift;
   balance.stepUnsettled -= shift;
-  // The reading that opened the record is no baseline, since its counters may be from before its consumers came.
+  // The queue's first sample is not used as a baseline, since its counters may date from before its consumers attached.
   const isBaseline = shift >= 0 && balance.stepSeconds > 0;
   balance.minUnsettled = isBaseline ? Math.min(balance.minUnsettled, balance.stepUnsettled) : Infinity;
   balance.unsettledLow = Math.max(balance.unsettledLow, low - shift);

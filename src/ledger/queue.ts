@@ -70,7 +70,10 @@ export class Queue implements QueueFigures {
     return rate === 0 && this.#mayBeUnbooked(term) ? NaN : rate;
   }
 
-  /** Like `rate`, but 0 for a loss that is only suspected. The checks read this, since they wait for evidence. */
+  /**
+   * Messages per second over the last few minutes. Unlike `rate`, it gives 0 and not NaN for a loss that is suspected
+   * but not yet confirmed. The checks use this method, since they alert only on confirmed losses.
+   */
   bookedRate(term: keyof Terms): number {
     const count = this.recentCount(term);
     return count > 0 ? count / recent.seconds : count;
@@ -111,7 +114,10 @@ export class Queue implements QueueFigures {
     }
   }
 
-  /** Whether the queue may be losing messages in this way, though too few so far to be told from late statistics. */
+  /**
+   * Whether the queue may be losing messages in the way that `term` names, such as by expiry, although too few are
+   * missing so far to rule out delayed statistics as the cause.
+   */
   #mayBeUnbooked(term: keyof Terms): boolean {
     if (!queue.balance) return false;
     const hasTarget = this.queues.settings.deadLetterTarget === "present";
