@@ -1,7 +1,9 @@
 import type { Metric } from "../model/metric.js";
 import { broker, counter, gauge, type Mapping } from "./broker.js";
 
-/** The kernel's counters start at boot and not when the gateway starts. */
+/**
+ * Declares a counter that is read from the kernel, and so counts from the host's boot and not from the gateway's start.
+ */
 function sinceBoot(name: string, unit: string, help: string, labels: readonly string[]): Metric {
   return counter(name, unit, help, { labels, since: undefined });
 }

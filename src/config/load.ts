@@ -12,7 +12,10 @@ import { YamlFile } from "./load/yaml-file.js";
 
 type Schema = typeof builtInSchema;
 
-/** Validates a configuration given as an object. It expands `${…}` references, but ignores the `OTEL_*` variables. */
+/**
+ * Validates a configuration given as an object. Expands `${…}` references to variables and files, but ignores the
+ * `OTEL_*` variables.
+ */
 export function parseConfig(value: unknown, kinds = builtInKinds): Config {
   const { config, faults } = check(kinds, value, { directory: "." });
   if (!config) throw invalidConfig(faults);
@@ -21,7 +24,7 @@ export function parseConfig(value: unknown, kinds = builtInKinds): Config {
 
 /**
  * Reads a configuration file, or gives the defaults if `file` is undefined. Throws a GatewayError that lists every
- * fault.
+ * error in the configuration.
  */
 export function loadConfig(file: string | undefined): Config {
   const yaml = file === undefined ? undefined : new YamlFile(file);
@@ -39,7 +42,10 @@ export function loadConfig(file: string | undefined): Config {
   );
 }
 
-/** Sets `server.listen` and `server.token` from their variables, unless the file sets them. */
+/**
+ * Sets `server.listen` and `server.token` from BROKERSCOPE_LISTEN and BROKERSCOPE_TOKEN, unless the configuration file
+ * sets them.
+ */
 function withServerVariables(written: unknown): unknown {
   const defaults = Object.entries({ listen: "BROKERSCOPE_LISTEN", token: "BROKERSCOPE_TOKEN" })
     .filter(([, name]) => process.env[name])
@@ -54,8 +60,8 @@ function check(kinds: Kinds, written: unknown, origin: Origin): { config?: Confi
   const { value, faults: early } = normalize(schema, written, origin);
   // The configuration is parsed once, so zod's compiled parser would cost more time than it saves.
   const { data, error } = schema.safeParse(value, { error: issueMessage, jitless: true });
-  // `normalize` removes invalid values. The schema then reports those keys as missing, which would be a duplicate
-  // fault.
+  // `normalize` reports invalid values and removes them. The schema then reports the same keys as missing, so those
+  // second errors are dropped.
   const isNew = ({ path }: Fault): boolean => !early.some((fault) => startsWith(fault.path, path));
   const later = [...faultsOf(error?.issues ?? []), ...crossCheck(validParts(schema, value, data, early), kinds)];
   const faults = [...early, ...later.filter(isNew)];

@@ -1,7 +1,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { GatewayError } from "../model/errors.js";
 
-/** The keys and list positions that lead to a value. */
+/** The keys and list positions that lead to a value in the configuration, such as `["brokers", 0, "url"]`. */
 export type Path = readonly PropertyKey[];
 
 /** One error in a configuration. The message never includes a value, which could be a secret. */
@@ -16,7 +16,10 @@ export interface Fault {
   variable?: string;
 }
 
-/** Reports an invalid value from code that does not know the value's path. The caller turns it into a Fault. */
+/**
+ * Thrown for an invalid configuration value by code that does not know which key holds the value. The caller adds the
+ * key's path and reports the error.
+ */
 export class BadValue extends Error {}
 
 export function formatPath(path: Path): string {
@@ -43,7 +46,10 @@ export function nearest(given: string, choices: readonly string[]): { choice: st
   return { choice: choices[lowered.indexOf(best)]!, isClose: isTypo || byPart !== undefined };
 }
 
-/** A CONFIG_INVALID error with one fault on each line, in the `file:line:` form that editors can jump to. */
+/**
+ * Builds a CONFIG_INVALID error that lists one configuration error per line, in the `file:line:` format that editors
+ * can jump to.
+ */
 export function invalidConfig(faults: readonly Fault[], file?: string): GatewayError {
   const lines = faults
     .toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0))

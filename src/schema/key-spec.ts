@@ -3,7 +3,10 @@ import * as z from "zod";
 /** Describes one key of the schema. `core` is its zod type without the optional, default and pipe wrappers. */
 export interface KeySpec {
   core: z.ZodType;
-  /** The name that values.ts gives to the type of the value, such as `duration`. */
+  /**
+   * The name of the value's type in the configuration reference, such as `duration` or `secret`. values.ts sets these
+   * names.
+   */
   title?: string;
   description?: string;
   fallback?: unknown;

@@ -4,8 +4,8 @@ import { count, size } from "./values.js";
 /** The read buffers are sized by `max_line_size`, so its value is capped. */
 const MAX_LINE_BYTES = 16 << 20;
 /**
- * A series table addresses label text with 31-bit offsets. It may hold the text of two replies plus that of removed
- * series.
+ * The highest allowed `max_label_size`. Label text is stored in a buffer with 31-bit offsets, and that buffer may have
+ * to hold the labels of two scrape replies plus those of removed series.
  */
 const MAX_LABEL_BYTES = 768 << 20;
 

@@ -1,4 +1,7 @@
-/** The sections `oauth2` and `sigv4`, with Prometheus's keys, and the `tls` section that they share with every remote. */
+/**
+ * The schemas of the configuration sections `oauth2` and `sigv4`, which use Prometheus's key names, and of the `tls`
+ * section for every server that the gateway connects to.
+ */
 import * as z from "zod";
 import { deadline, flag, secret, text, url } from "./values.js";
 
@@ -82,7 +85,10 @@ export const sigv4 = z
 
 export type Sigv4Config = z.output<typeof sigv4>;
 
-/** If a remote's section has `oauth2` or `sigv4` and another login too, returns the key at fault and a message. */
+/**
+ * Detects connection settings that combine `oauth2` or `sigv4` with another authentication method. Returns the
+ * offending key and an error message.
+ */
 export function conflictingLogin(section: Record<string, unknown>): { key: string; message: string } | undefined {
   const given = ["oauth2", "sigv4", "oauth", "bearer_token", "username", "password"].filter(
     (key) => section[key] !== undefined,

@@ -24,7 +24,10 @@ const SIZE_UNITS = unitTable({
   "gi gib": 2 ** 30,
   "ti tib": 2 ** 40,
 });
-/** A larger number without a unit could mean milliseconds as well as seconds, so it is rejected. */
+/**
+ * The largest duration that may be written without a unit, as seconds. A larger number could as well mean milliseconds,
+ * so it is rejected.
+ */
 const MAX_BARE_SECONDS = 300;
 /** Node.js fires a timer of more than 2^31 ms immediately. */
 const MAX_DURATION_MS = 24 * 86_400_000;
@@ -33,7 +36,7 @@ function unitTable(spellings: Record<string, number>): ReadonlyMap<string, numbe
   return new Map(Object.entries(spellings).flatMap(([names, size]) => names.split(" ").map((name) => [name, size])));
 }
 
-/** Adds up the terms of a value such as `1m30s`. Returns NaN if the value is malformed or has an unknown unit. */
+/** Adds up the parts of a value such as `1m30s`. Returns NaN if the value is malformed or has an unknown unit. */
 function sumOfTerms(value: string, units: ReadonlyMap<string, number>): number {
   let sum = 0;
   const rest = value.toLowerCase().replace(/(\d+(?:\.\d+)?)\s?([a-z]+)\s?/gy, (_, amount: string, unit: string) => {
@@ -44,8 +47,8 @@ function sumOfTerms(value: string, units: ReadonlyMap<string, number>): number {
 }
 
 /**
- * A schema for a value that is parsed from a string. `read` must not put the value in a message: it may be a misplaced
- * secret.
+ * Builds a schema for a value that is parsed from a string. `read` must not put the value in an error message, because
+ * the value may be a secret under the wrong key.
  */
 function parsedText<T>(title: string, read: (value: string, refuse: (message: string) => never) => T) {
   return z
@@ -59,9 +62,12 @@ function parsedText<T>(title: string, read: (value: string, refuse: (message: st
     );
 }
 
-/** Parses to milliseconds. Unlike `duration`, it may be longer than a timer can wait. */
+/**
+ * Parses a duration such as `30d` to milliseconds. Unlike the `duration` schema, it has no 24-day limit, so it must not
+ * be used for a timer.
+ */
 export const timeSpan = parsedText("duration", readDuration);
-/** Parses to milliseconds. */
+/** Parses a duration such as `1m30s` to milliseconds. The maximum is 24 days, which a Node.js timer can still wait. */
 export const duration = parsedText("duration", (value, refuse) => {
   const ms = readDuration(value, refuse);
   return ms > MAX_DURATION_MS ? refuse("must be 24d at most") : ms;
@@ -70,7 +76,7 @@ export const interval = duration.refine((ms) => ms >= 1000, "an interval must be
 /** A timeout: a duration that must be more than zero. */
 export const deadline = duration.refine((ms) => ms > 0, "must be more than 0: a deadline cannot be turned off");
 
-/** Parses to bytes. */
+/** Parses a size such as `512MiB` to bytes. */
 export const size = parsedText("size", (value, refuse) => {
   const bytes = sumOfTerms(value, SIZE_UNITS);
   return Number.isSafeInteger(bytes) ? bytes : refuse("expected a size with its unit, such as 64KiB, 512MiB or 1GB");

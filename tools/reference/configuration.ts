@@ -1,4 +1,7 @@
-/** Generates the editors' JSON Schema and the reference page from the schema that the gateway runs on. */
+/**
+ * Generates the JSON Schema for editors and the configuration reference page from the zod schema that validates the
+ * gateway's configuration.
+ */
 import * as z from "zod";
 import { brokerKeys } from "../../src/sources/broker-config.js";
 import { OWN_LABELS } from "../../src/schema/labels.js";
@@ -34,7 +37,10 @@ export function jsonSchema(): JsonSchema {
   return { title: "Brokerscope configuration", ...withSharedDefinitions(loosened(generated)) };
 }
 
-/** Every remote has the same large sections, such as `oauth2`. Each is written once, and referred to elsewhere. */
+/**
+ * Sections such as `oauth2` are large, and repeat for every server that the gateway connects to. Moves each one into
+ * the JSON Schema's `definitions`, and replaces its copies with `$ref`.
+ */
 function withSharedDefinitions(root: JsonSchema): JsonSchema {
   const definitions: Record<string, unknown> = {};
   const replacer = (key: string, value: unknown): unknown => {
@@ -65,7 +71,7 @@ function loosened({ title, description, default: fallback, ...json }: JsonSchema
 
 type Keys = Record<string, z.ZodType>;
 
-/** Keys that many sections take, which the page lists once. */
+/** Sets of configuration keys that many sections share. The reference page lists each set once and links to it. */
 const GROUPS: { title: string; keys: Keys }[] = [
   { title: "Every broker", keys: brokerKeys },
   { title: "Every HTTP peer", keys: peerKeys },

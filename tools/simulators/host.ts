@@ -10,30 +10,36 @@ const CPUS = 4;
 const TICKS_PER_SECOND = 100;
 const DATA_DIR = "/simulated-data";
 
-/** `user`, `system` and `iowait` are shares of all CPU time. */
+/**
+ * The simulated load. `user`, `system` and `iowait` are shares of all CPU time, and `writeMs` is the duration of one
+ * disk write.
+ */
 type Load = Partial<Record<"user" | "system" | "iowait" | "writeMs", number>>;
 
 export interface SimulatedHost {
-  /** The value for `host`. */
+  /** The `host` section of a configuration that makes the gateway read this simulated host. */
   readonly config: { root: string };
-  /** A value for a broker's `data_dir`. */
+  /** A directory on the simulated disk, to use as a broker's `data_dir` setting. */
   readonly dataDir: string;
   readonly advance: (seconds: number, load?: Load) => void;
 }
 
-/** Starts a simulated host. Free space is not simulated: it is that of the real disk under the folder. */
+/**
+ * Creates a simulated host in a temporary folder. Free space is not simulated: the gateway sees that of the real disk
+ * under the folder.
+ */
 export function simulateHost(t: Parameters<typeof temporaryDirectory>[0]): SimulatedHost {
   const root = realpathSync(temporaryDirectory(t));
   mkdirSync(join(root, DATA_DIR));
   const device = deviceNumber(statSync(root, { bigint: true }).dev);
   const write = (path: string, text: string): void => {
     mkdirSync(dirname(join(root, path)), { recursive: true });
-    // The gateway may be another process, and must never see half a file.
+    // The file is replaced by a rename, because a gateway in another process must never read it half written.
     writeFileSync(join(root, "next"), text);
     renameSync(join(root, "next"), join(root, path));
   };
-  // A temporary folder may be on no block device. It is listed as btrfs, for which the gateway finds the device by
-  // name.
+  // The temporary folder may be on a file system without a block device, such as tmpfs. The simulated mount table
+  // therefore says btrfs, for which the gateway finds the device by its name and not by its number.
   write("proc/1/mountinfo", `30 1 ${device} / / rw - btrfs /dev/sda rw\n`);
   write("proc/sys/vm/max_map_count", "1048576\n");
   write(

@@ -11,7 +11,8 @@ import type { Config } from "../schema.js";
 import type { ScrapeConfig } from "../../sources/scrape/config.js";
 
 /**
- * The parts of a configuration that passed the schema. An invalid list entry is `undefined`, which keeps the indexes.
+ * The parts of a configuration that passed schema validation. An invalid list entry is `undefined`, so that the other
+ * entries keep their indexes for error messages.
  */
 export interface ValidParts extends Partial<Pick<Config, "host" | "server" | "exporters">> {
   brokers: readonly (BrokerConfig | undefined)[];

@@ -4,7 +4,8 @@ import { readText, resolvePath } from "../../schema/files.js";
 import { Secret } from "../../schema/secret.js";
 
 /**
- * Matches the escape `$${`, a reference (with at most one level of nested references), or a `${` that is never closed.
+ * Matches the escape `$${`, a reference such as `${VAR}` (with at most one level of nested references), or a `${` that
+ * is never closed.
  */
 const TOKEN = /\$\$\{|\$\{((?:[^{}]|\{[^{}]*\})*)\}|\$\{/g;
 const VARIABLE = /^(?:env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
@@ -50,8 +51,8 @@ export class Expansion {
   }
 
   /**
-   * A Secret that rereads its files at every use. While a file is missing or empty, as during rotation, its last
-   * content is used.
+   * Returns the expanded value as a Secret that rereads each `${file:PATH}` at every use. While a file is missing or
+   * empty, as during rotation, its last content is used.
    */
   toSecret(): Secret {
     const files = this.#parts.filter((part) => typeof part !== "string");

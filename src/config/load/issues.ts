@@ -1,4 +1,4 @@
-/** Converts zod's validation issues into faults with messages for operators. */
+/** Converts zod's validation issues into configuration errors with messages for operators. */
 import type { z } from "zod";
 import { nearest, type Fault, type Path } from "../../schema/faults.js";
 import { isMap } from "../../schema/key-spec.js";
@@ -15,7 +15,10 @@ const EXPECTED: Record<string, string> = {
   record: "keys with values (`key: value`, with a space after the colon)",
 };
 
-/** A zod error map. zod prefers a message that the key's own schema defines. */
+/**
+ * A zod error map, which words zod's built-in issues for operators. If a key's schema defines its own message, zod uses
+ * that message instead.
+ */
 export function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "invalid_type")
     return issue.input === undefined ? "is required" : `expected ${EXPECTED[issue.expected] ?? issue.expected}`;

@@ -1,7 +1,7 @@
 /**
- * Converts a configuration as typed into the types that the schema expects, and expands its references. Every YAML
- * scalar is read as a string, and the schema of its key decides the type: `007` is the number 7 for `workers` and a
- * three-character string for `password`.
+ * Converts the values of a configuration file into the types that the schema expects, and expands references such as
+ * `${VAR}`. Every YAML scalar is read as a string, and the schema of its key decides the type: `007` is the number 7
+ * for `workers` and a three-character string for `password`.
  */
 import * as z from "zod";
 import { BadValue, nearest, type Fault, type Path } from "../../schema/faults.js";
@@ -23,7 +23,10 @@ const FLAGS = new Map(Object.entries({ true: true, yes: true, on: true, false: f
 const NUMBER = /^[+-]?(?:\d+(?:_\d+)*(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?$/i;
 /** Matches the keys whose value is a file path. */
 const PATH_KEY = /^(?:state_dir|files?|\w+_file)$/;
-/** Matches path keys that are not made absolute, because they are resolved under `host.root` or by another program. */
+/**
+ * Matches the path keys whose values are not made absolute, because they are resolved under `host.root` or by another
+ * program.
+ */
 const HOST_PATH_KEY = /^(?:data_dir|root|journal_directory)$/;
 const REQUIRED_FILE_KEY = /_file$/;
 
@@ -155,8 +158,8 @@ class Normalizer {
 }
 
 /**
- * Converts text to the number, boolean or enum value that `core` expects. Other text is returned as is, and the schema
- * rejects it.
+ * Converts text to the number, boolean or enum value that the zod type `core` expects. Text that does not convert is
+ * returned as is, and the schema rejects it later.
  */
 function convert(core: z.ZodType, text: string): unknown {
   const word = text.trim().toLowerCase();
@@ -171,8 +174,8 @@ function convert(core: z.ZodType, text: string): unknown {
 }
 
 /**
- * The fault for an unknown key. In `{ password: a,b }` YAML reads `b` as a key without a value, so such a key may be
- * part of a password and is not printed.
+ * Builds the error for an unknown configuration key. In `{ password: a,b }` YAML reads `b` as a key without a value, so
+ * a key without a value may be part of a password and is not printed.
  */
 function unknownKeyFault(path: Path, value: unknown, keys: readonly string[]): Fault {
   const key = String(path.at(-1));

@@ -21,12 +21,12 @@ const SYNTAX: Partial<Record<Yaml.ErrorCode, string>> = {
   BLOCK_AS_IMPLICIT_KEY: "the next line is indented too far, or a value that holds a colon and a space needs quotes",
 };
 /**
- * Inside `{ }` or `[ ]`, YAML would parse the braces of `${VAR}` as a map. They are replaced by control characters
- * while parsing.
+ * Matches references such as `${VAR}`. Inside `{ }` or `[ ]`, YAML would parse their braces as a map, so the braces are
+ * replaced by control characters while parsing.
  */
 const REFERENCE = /\$\{\w+(?::(?:[^{}\s"']|\$\{\w+\})*)?\}/g;
 const [OPEN, CLOSE] = ["\u0011", "\u0012"];
-/** High enough for thousands of brokers that each merge the same anchor. */
+/** The limit on YAML alias expansions. It is high enough for thousands of brokers that each merge the same anchor. */
 const MAX_ALIAS_COUNT = 100_000;
 
 /** A parsed configuration file. Every scalar is a string, exactly as typed. */
@@ -34,22 +34,28 @@ export class YamlFile implements Origin {
   readonly directory: string;
   readonly value: unknown;
   /**
-   * Faults that do not prevent reading the rest of the file (duplicate keys). The constructor throws for any other
-   * fault.
+   * Duplicate-key errors, which do not prevent reading the rest of the file. The constructor throws for any other YAML
+   * error.
    */
   readonly faults: Fault[];
   readonly #lines = new Yaml.LineCounter();
-  /** The node that each alias refers to. The library's own lookup searches the whole document for every alias. */
+  /**
+   * Caches the YAML node that each alias refers to, because the `yaml` library's own lookup searches the whole document
+   * for every alias.
+   */
   readonly #aliasedNodes = new Map<Yaml.Alias, Yaml.Node>();
   readonly #text: string;
   readonly #document: Yaml.Document;
 
-  /** @param preprocess Changes the text before it is parsed. It must keep the lines where they are. */
+  /**
+   * @param preprocess Changes the file's text before it is parsed. It must not add or remove lines, since errors give
+   * line numbers.
+   */
   constructor(file: string, preprocess = (text: string): string => text) {
     this.directory = dirname(resolve(file));
     try {
-      // The library does not treat a lone carriage return as a line break, so a comment would extend over the following
-      // lines.
+      // Line endings are normalized, because the `yaml` library does not treat a lone carriage return as a line break.
+      // A comment would then extend over the following lines.
       this.#text = preprocess(readText(file, "the file").replace(/\r\n?/g, "\n"));
       // An empty file is rejected, because a reload that reads a half-written file would otherwise remove every broker.
       if (this.#text.trim() === "") throw new BadValue("the file is empty: for the defaults alone, write {}");
@@ -102,7 +108,10 @@ export class YamlFile implements Origin {
     return isCut ? 'is followed by " #", where YAML ends it: put the value in quotes, comment or not' : undefined;
   }
 
-  /** Restores the braces of `${…}` references, and returns a fault for each alias without an anchor. */
+  /**
+   * Restores the braces of `${…}` references, which were replaced during parsing. Returns an error for each YAML alias
+   * that has no anchor.
+   */
   #unmask(): Fault[] {
     const faults: Fault[] = [];
     const anchors = new Map<string, Yaml.Node>();
@@ -132,7 +141,10 @@ export class YamlFile implements Origin {
     return { path: [], message, line: this.#lines.linePos(offset).line };
   }
 
-  /** Looks up `path`. `offset` is that of the deepest key found, and `node` is set only if the whole path exists. */
+  /**
+   * Looks up a key path in the YAML document. `offset` is the position in the text of the deepest key found, and `node`
+   * is set only if the whole path exists.
+   */
   #find(path: Path): { node?: unknown; offset?: number } {
     let node: unknown = this.#document.contents;
     let offset: number | undefined;

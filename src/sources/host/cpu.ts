@@ -7,16 +7,19 @@ import { knownLabels } from "./known-labels.js";
 const MODES = ["user", "nice", "system", "idle", "iowait", "interrupt", "softirq", "steal"];
 const IDLE = MODES.indexOf("idle");
 const TICKS_PER_SECOND = 100;
-/** The kernel's counters can decrease slightly. A fall in idle time of this size means that CPUs were removed. */
+/**
+ * The kernel's CPU counters can decrease slightly, which is ignored. If idle time falls by this many ticks or more,
+ * CPUs were removed, and that is treated as a counter reset.
+ */
 const RESET_TICKS = 3 * TICKS_PER_SECOND;
 
-/** Reports CPU time by mode, and each mode's share of the time since the previous reading. */
+/** Reports CPU time by mode, and each mode's share of the CPU time since /proc/stat was last read. */
 export class Cpu {
   #ticks: number[] | undefined;
 
   constructor(private readonly root: string) {}
 
-  /** Reads /proc/stat. `moved` holds each mode's increase in ticks since the previous reading. */
+  /** Reads /proc/stat. `moved` holds each CPU mode's increase in ticks since the previous call. */
   read(): { ticks: number[]; moved: number[] | undefined; count: number | undefined } {
     const text = readKernelFile(this.root, "proc/stat");
     const line = /^cpu +(\d+(?: \d+){3,7})/.exec(text)?.[1];

@@ -17,8 +17,8 @@ import { deviceAt, spaceAt, type Space } from "./space.js";
 const LOOKUP_INTERVAL_MS = 60_000;
 
 /**
- * Directories last found on a local file system, or found missing. Access to them cannot hang, so no child process
- * probes them.
+ * The directories that were on a local file system, or did not exist, at the last lookup. Access to them cannot hang as
+ * on a dead network mount, so they are not tried in a child process first.
  */
 const cannotHang = new Set<string>();
 
@@ -79,8 +79,9 @@ class DataDisk implements Endpoint {
   }
 
   /**
-   * Measures the free space. A broker may be installed, or its volume mounted, after the gateway starts. So the
-   * directory is resolved again in the first two rounds, when the size of its file system changes, and every minute.
+   * Measures the free space for the broker's data directory. A broker may be installed, or its volume mounted, after
+   * the gateway starts. So the directory is looked up again in the first two collections, when the size of its file
+   * system changes, and every minute.
    */
   async #measure(): Promise<Measured | undefined> {
     const [last, now] = [this.#measured, this.context.clock.monotonic()];
@@ -91,7 +92,7 @@ class DataDisk implements Endpoint {
       if (space?.sizeBytes === last.space.sizeBytes) return (this.#measured = { ...last, space });
     }
     const lookups = this.#lookups;
-    // If the lookup throws, the count stays 0, so the next round tries again.
+    // If the lookup throws, the count stays 0, so the next collection looks up the directory again.
     this.#lookups = 0;
     this.#measured = await this.#resolveAndMeasure();
     this.#lookups = lookups + 1;

@@ -18,7 +18,7 @@ const WRAP = 2 ** 32;
 /** Matches a row of /proc/diskstats, except that of a device which has never been used, such as a spare loop device. */
 const ROW = /^ *(\d+) +(\d+) (\S+) (?!0 0 0 0 0 )(\d+(?: \d+){10,})$/gm;
 
-/** One block device's counters, and their increase since the previous reading. */
+/** One block device's counters, and their increase since /proc/diskstats was last read. */
 export class Disk {
   /** The row's values, with the time counters corrected for 32-bit wraparound. */
   readonly values: readonly number[];
@@ -26,7 +26,7 @@ export class Disk {
 
   constructor(
     readonly name: string,
-    /** `major:minor`. */
+    /** The device number, as `major:minor`. */
     readonly number: string,
     values: number[],
     last: Disk | undefined,
@@ -45,7 +45,8 @@ export class Disk {
   }
 
   /**
-   * The mean duration of one operation since the previous reading, in seconds. `undefined` if no operation completed.
+   * The mean duration in seconds of one read, write or flush since /proc/diskstats was last read. `undefined` if none
+   * completed.
    */
   latency(operation: Operation): number | undefined {
     const { operations, ms } = COLUMNS[operation];
@@ -54,20 +55,20 @@ export class Disk {
   }
 
   /**
-   * The share of time with an operation in flight. It is capped at 1, because the kernel's approximation can exceed
-   * that.
+   * The share of time in which the disk had an operation in flight. It is capped at 1, because the kernel's
+   * approximation can exceed 1.
    */
   get busy(): number | undefined {
     return this.#before && this.elapsedMs > 0 ? Math.min(1, this.#increase(BUSY_MS) / this.elapsedMs) : undefined;
   }
 
-  /** A column's increase since the previous reading, or NaN if either reading lacks it. */
+  /** A column's increase between the last two reads of /proc/diskstats, or NaN if either read lacks the column. */
   #increase(column: number): number {
     return (this.values[column] ?? NaN) - (this.#before?.[column] ?? NaN);
   }
 }
 
-/** Reads /proc/diskstats, and keeps the previous reading for rates. */
+/** Reads /proc/diskstats, and keeps the previous values to compute rates. */
 export class DiskStats {
   #disks = new Map<string, Disk>();
   #readAt = 0;
@@ -77,7 +78,7 @@ export class DiskStats {
     private readonly clock: Clock,
   ) {}
 
-  /** The devices by name. */
+  /** Reads the counters of the block devices, and returns them by device name. */
   read(): ReadonlyMap<string, Disk> {
     const text = readKernelFile(this.root, "proc/diskstats");
     const now = this.clock.monotonic();

@@ -10,14 +10,15 @@ import { deviceAt, spaceAt, type Space } from "./space.js";
 /** Read-only image file systems, which are always full and so are not reported. */
 const IMAGE_TYPES = new Set(["squashfs", "erofs", "iso9660", "udf"]);
 /**
- * Each hung call holds one of libuv's four threads. With more held, compression and backlog writes could get no thread.
+ * No more file systems are measured once this many calls hang on dead mounts. Each hung call holds one of libuv's four
+ * threads, and compression and the exporters' disk queues need the other threads.
  */
 const MAX_HUNG_CALLS = 2;
 
 /** Reports the space on the host's local file systems. */
 export class Filesystems {
   #table = "";
-  /** The mounts of each file system, with the one to report first. */
+  /** One list of mounts for each file system. Metrics are reported only for the first mount in each list. */
   #mounts: Mount[][] = [];
   /** The mounts whose device number has been checked against the mount table. */
   readonly #verified = new WeakSet<Mount>();
@@ -58,7 +59,10 @@ export class Filesystems {
     }
   }
 
-  /** Measures the first of a file system's mounts, after removing those of single files from the front of the list. */
+  /**
+   * Measures a file system's space through the first of its mounts. Bind mounts of single files are removed from the
+   * front of the list first.
+   */
   async #measure(mounts: Mount[]): Promise<Space | undefined> {
     const mount = mounts[0];
     if (!mount) return undefined;
@@ -67,8 +71,9 @@ export class Filesystems {
       mounts.shift();
       return this.#measure(mounts);
     }
-    // A mount that did not propagate into this container would give the figures of the directory under it, so device
-    // numbers are compared. The comparison fails for btrfs, where each subvolume has its own number.
+    // If a host mount did not propagate into this container, its path would give the space of the parent file system.
+    // The path's device number is therefore compared with the mount table's, except on btrfs, where each subvolume has
+    // its own number.
     if (!this.#verified.has(mount) && mount.type !== "btrfs" && (await deviceAt(mount.path)) !== mount.number) return;
     this.#verified.add(mount);
     return spaceAt(mount.path);

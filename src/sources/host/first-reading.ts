@@ -1,12 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceContext } from "../source.js";
 
-/** Long enough for each CPU to count 25 ticks. */
+/**
+ * The wait between the two samples from which the first rates are computed. It is long enough for each CPU to count 25
+ * ticks.
+ */
 const GAP_MS = 250;
 
 /**
- * A rate needs two readings, but `once` and `doctor` may collect only once. Returns a function to await before each
- * collection. For those two commands, its first call runs `readings` and then waits briefly.
+ * A rate needs two samples, but the commands `once` and `doctor` may collect only once. Returns a function to await
+ * before each collection. In those commands, its first call takes an extra sample by calling each function in
+ * `readings`, and then waits briefly.
  */
 export function firstReading({ passive }: SourceContext, readings: (() => unknown)[]): () => Promise<void> {
   let due = passive;

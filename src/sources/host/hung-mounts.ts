@@ -10,7 +10,8 @@ const TIMEOUT_MS = 2000;
 const hung = new Set<string>();
 
 /**
- * The running `stat` child processes, by their paths. Brokers on one host probe the same paths, so they share a child.
+ * The running `stat` child processes that test whether a mount hangs, by the paths that they test. Brokers on one host
+ * test the same paths, so they share a child process.
  */
 const probes = new Map<string, { child: ChildProcess; ended: Promise<unknown> }>();
 

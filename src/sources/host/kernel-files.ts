@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { errorCode, GatewayError } from "../../model/errors.js";
 import type { SourceContext } from "../source.js";
 
-/** Where the host's root is mounted. */
+/** The directory at which the host's root file system is mounted: `/`, unless `host.root` is set for a container. */
 export function hostRoot({ settings }: SourceContext): string {
   return settings.host ? settings.host.root : "/";
 }

@@ -4,8 +4,8 @@ import type { Collection, LabelSet } from "../../store/collection.js";
 const known = new WeakMap<Collection["table"], { generation: number; ids: Map<string, LabelSet> }>();
 
 /**
- * The cached label set for `key`. A host's label sets are the same in every round, so each is built and encoded only
- * once.
+ * Returns the cached label set for `key`. The host's metrics have the same labels at every collection, so each label
+ * set is built and encoded only once.
  */
 export function knownLabels(out: Collection, key: string, build: () => Labels): LabelSet {
   const { table } = out;

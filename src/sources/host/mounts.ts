@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { readKernelFile, readOptionalKernelFile } from "./kernel-files.js";
 
 export interface Mount {
-  /** `major:minor`. */
+  /** The device number, as `major:minor`. */
   readonly number: string;
   /** The mount point as the host sees it. */
   readonly point: string;

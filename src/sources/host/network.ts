@@ -12,8 +12,8 @@ const INTERFACE = /^ *(?!veth|cali|lxc|azv|eni[\da-f]{11}|gke[\da-f]{11})([^\s:]
 const FIRST_COLUMN = { receive: 0, transmit: 8 };
 
 /**
- * Reads the interfaces of process 1, which is in the host's network. If `hidepid` hides process 1, reads this
- * process's.
+ * Reports the network interfaces that process 1 sees, because that process is in the host's network namespace. If the
+ * `hidepid` mount option hides process 1, reports the gateway's own interfaces.
  */
 export function reportNetwork(out: Collection, root: string): void {
   const text = readOptionalKernelFile(root, "proc/1/net/dev") ?? readOptionalKernelFile(root, "proc/net/dev") ?? "";

@@ -14,8 +14,8 @@ import { reportNetwork } from "./network.js";
 import { reportPressure } from "./pressure.js";
 
 /**
- * Collects the metrics of the gateway's host. They form a single endpoint, because each endpoint adds work to every
- * round.
+ * Collects the metrics of the gateway's host. CPU, memory, disks and network are collected as one unit (an `Endpoint`),
+ * because each separate unit adds overhead at every collection interval.
  */
 export function hostSource(context: SourceContext): Source {
   const root = hostRoot(context);
