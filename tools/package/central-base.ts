@@ -10,7 +10,11 @@ import { program } from "../rig/programs.js";
 import { run } from "./run.js";
 
 const HEADER = "# Generated from deploy/helm/brokerscope by tools/package/central-base.ts.\n";
-/** kustomize cannot generate a token, and it restarts the pods through the hash in a ConfigMap's name. */
+/**
+ * The Helm values for rendering the kustomize base. kustomize cannot generate a token, so an existing Secret is used.
+ * The chart's restart on a configuration change is off, because kustomize does that through the hash in a ConfigMap's
+ * name.
+ */
 const VALUES = "token.existingSecret=brokerscope,restartOnConfigChange=false";
 
 /** The content of each generated file, by its path in the repository. */

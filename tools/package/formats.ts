@@ -1,4 +1,7 @@
-/** Packs the self-contained folder as a .deb, an .rpm or a .tar.gz, for the processor that this runs on. */
+/**
+ * Packs the folder that holds the built gateway and its Node.js as a .deb, an .rpm or a .tar.gz, for the build
+ * machine's processor architecture.
+ */
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
@@ -14,13 +17,19 @@ const DESCRIPTION = "Exports the metrics of message brokers and their hosts, and
 const { deb: DEB_ARCH, rpm: RPM_ARCH } =
   process.arch === "arm64" ? { deb: "arm64", rpm: "aarch64" } : { deb: "amd64", rpm: "x86_64" };
 
-/** A script that the package manager runs. It may call the functions of common.sh. */
+/**
+ * Returns an install or removal script for the package manager, with the shared functions of deploy/packages/common.sh
+ * put in front of it.
+ */
 function script(name: string): string {
   const read = (file: string): string => readFileSync(join(ROOT, "deploy/packages", file), "utf8");
   return `${read("common.sh")}\n${read(`${name}.sh`)}`;
 }
 
-/** Calls `pack` with a temporary directory that holds the files as they are installed, and with their paths outside /opt. */
+/**
+ * Lays out the package's files in a temporary directory as they will be installed. Calls `pack` with that directory,
+ * and with the paths of the installed files that are outside /opt.
+ */
 function withInstalledTree(folder: string, zshDirectory: string, pack: (root: string, paths: string[]) => void): void {
   const work = mkdtempSync(join(tmpdir(), "brokerscope-package-"));
   const root = join(work, "root");

@@ -1,4 +1,4 @@
-/** Supplies the Node.js that the packages hold. */
+/** Supplies the Node.js runtime that is bundled in the .deb, the .rpm and the tarball. */
 import {
   cpSync,
   existsSync,
@@ -14,9 +14,12 @@ import { basename, join } from "node:path";
 import { ROOT } from "../rig/basics.js";
 import { run } from "./run.js";
 
-/** The release line of Node.js in the packages. A test checks that the Dockerfile and the release workflow name it too. */
+/**
+ * The major version of Node.js in the packages. A test checks that the Dockerfile and the release workflow use the same
+ * version.
+ */
 export const NODE_MAJOR = 24;
-/** The Debian suite that has that release line. */
+/** The Debian suite whose `nodejs` package has the major version NODE_MAJOR. */
 const DEBIAN_SUITE = "unstable";
 
 /** An entry of the CycloneDX bill of materials. */
@@ -28,8 +31,9 @@ export interface Component {
 }
 
 /**
- * Writes a Node.js to `folder`, with its command at bin/node, and returns what it consists of. It is the build from
- * nodejs.org that is unpacked in the folder BROKERSCOPE_NODE_DIR, or else Debian's.
+ * Copies a Node.js runtime to `folder`, with its command at bin/node, and returns its components for the bill of
+ * materials. If BROKERSCOPE_NODE_DIR names an unpacked build from nodejs.org, that build is used. Otherwise Debian's
+ * build is downloaded.
  */
 export function addNode(folder: string): Component[] {
   const official = process.env.BROKERSCOPE_NODE_DIR;
@@ -49,7 +53,10 @@ export function addNode(folder: string): Component[] {
   return [{ type: "platform", name: "node", version, purl: `pkg:generic/node@${version}` }, ...libraries];
 }
 
-/** The folder of Debian's Node.js in relocatable form. It is cached until node_modules is installed again. */
+/**
+ * Returns a folder with a copy of Debian's Node.js that runs from any path. The copy is cached until node_modules is
+ * installed again.
+ */
 function debianNode(): string {
   const cache = join(ROOT, "node_modules/.cache", `debian-node-${NODE_MAJOR}`);
   if (existsSync(cache)) return cache;
@@ -93,9 +100,12 @@ function downloadDebs(state: string): string[] {
 
 /** Debian's Node.js reads three built-in modules from this folder when it starts, and aborts if one is missing. */
 const BUILTINS_FOLDER = "/usr/share/nodejs/";
-/** The replacement has the same length, so it can be written into the library. bin/node opens descriptor 9. */
+/**
+ * The path that is patched into libnode in place of BUILTINS_FOLDER, so it must have the same length. The script
+ * bin/node opens the bundled modules' folder as file descriptor 9.
+ */
 const RELOCATED_BUILTINS_FOLDER = "/proc/self/fd/9///";
-/** Empty since glibc 2.34, but prebuilt addons such as snappy's still link to them. */
+/** These libraries are empty since glibc 2.34, but prebuilt addons such as snappy's still link to them. */
 const ADDON_LIBRARIES = ["libpthread.so.0", "libdl.so.2", "librt.so.1"];
 
 const NODE_SCRIPT = `#!/bin/sh
@@ -107,8 +117,9 @@ exec "$home/lib/node" --library-path "$home/lib" "$home/lib/node.bin" "$@" 9<"$h
 `;
 
 /**
- * Copies Node.js from the unpacked packages under `root` to `folder`. Debian's build needs a newer C library than most
- * hosts have, so the copy includes that library and its dynamic loader, which is named `node` for the sake of `ps`.
+ * Copies Node.js from the unpacked Debian packages under `root` to `folder`. Debian's build needs a newer C library
+ * than most hosts have, so the copy includes that library and its dynamic loader. The loader is named `node`, so that
+ * `ps` shows that name for the process.
  */
 function relocate(root: string, folder: string): void {
   const copy = (from: string, to: string): void => cpSync(realpathSync(from), join(folder, to));

@@ -12,7 +12,10 @@ export const ROOT = fileURLToPath(new URL("../../", import.meta.url));
 
 /** The optional folder beside the checkout that holds reference material from other projects. */
 export const SHARED = join(ROOT, "../shared");
-/** The `skip` option for a test that reads `SHARED`. */
+/**
+ * The `skip` option for a test that reads reference files from `../shared`. The test is skipped if that folder is
+ * missing.
+ */
 export const withoutShared = existsSync(SHARED) ? false : "../shared is not there";
 
 /** Something that runs clean-up functions when it ends: a test's context, or one measurement of the benchmark. */
@@ -22,7 +25,10 @@ export interface Scope {
 
 const cleanups = new WeakMap<Scope, (() => unknown)[]>();
 
-/** Like `t.after`, but the last thing set up is the first taken down. */
+/**
+ * Registers a clean-up function for the end of a test. Unlike with `t.after`, the functions run in reverse order of
+ * registration.
+ */
 export function defer(t: Scope, cleanup: () => unknown): void {
   if (!cleanups.has(t)) {
     cleanups.set(t, []);
@@ -38,7 +44,7 @@ export function readBytes(path: string): Buffer {
   return path.endsWith(".gz") ? gunzipSync(readFileSync(path)) : readFileSync(path);
 }
 
-/** A file under test/fixtures. */
+/** Reads a file under test/fixtures. */
 export function fixture(path: string): Buffer {
   return readBytes(join(ROOT, "test/fixtures", path));
 }
@@ -73,8 +79,8 @@ export async function eventually<Result>(attempt: () => Result | Promise<Result>
 }
 
 /**
- * A fake clock that starts as if the host had just booted. It moves only when a test moves it, and `step` moves only
- * the wall clock.
+ * A fake clock that starts as if the host had just booted, and moves only when a test moves it. `advance` moves both
+ * the wall clock and the monotonic clock, and `step` moves only the wall clock.
  */
 export function fakeClock(startMs = Date.UTC(2027, 0, 1)) {
   let elapsedMs = 0;

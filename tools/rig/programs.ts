@@ -1,4 +1,7 @@
-/** Real programs for the integration tests and the benchmark. Each listens on loopback only. */
+/**
+ * Starts real programs, such as Prometheus and VictoriaMetrics, for the integration tests and the benchmark. Each
+ * listens on loopback only.
+ */
 import assert from "node:assert/strict";
 import { spawn, type ChildProcess, type SpawnOptions } from "node:child_process";
 import { once } from "node:events";
@@ -7,7 +10,10 @@ import { createServer, type AddressInfo } from "node:net";
 import { delimiter, join } from "node:path";
 import { defer, eventually, ROOT, temporaryDirectory, type Scope } from "./basics.js";
 
-/** Finds a program in its variable, such as `VICTORIA_METRICS` for victoria-metrics, or else on PATH. */
+/**
+ * Returns a program's path from the environment variable named after it, such as `VICTORIA_METRICS` for
+ * victoria-metrics, or else from PATH.
+ */
 export function program(name: string): string {
   const variable = name.toUpperCase().replaceAll("-", "_");
   const candidates = process.env[variable]
@@ -69,7 +75,9 @@ export function launchBrokerscope(t: Scope, args: readonly string[], env: NodeJS
   );
 }
 
-/** Writes a configuration to a file. JSON is YAML. */
+/**
+ * Writes a configuration to a temporary file and returns the path. An object is written as JSON, which is valid YAML.
+ */
 export function configFile(t: Scope, config: unknown): string {
   const path = join(temporaryDirectory(t), "brokerscope.yaml");
   writeFileSync(path, typeof config === "string" ? config : JSON.stringify(config));
@@ -102,7 +110,10 @@ async function startDatabase(
   return { url, child, query };
 }
 
-/** `otlpEndpoint` is an exporter's `endpoint`. `flush` makes what has arrived visible to queries. */
+/**
+ * Starts VictoriaMetrics for a test. In the result, `otlpEndpoint` is the url for an OTLP exporter to send to, and
+ * `flush` makes the received samples visible to queries.
+ */
 export async function startVictoriaMetrics(t: Scope) {
   const database = await startDatabase(
     t,

@@ -19,7 +19,7 @@ import { defer, eventually, type Scope } from "./basics.js";
 import { launch, type Launched } from "./programs.js";
 
 const DEBIAN_BIN = "/usr/lib/rabbitmq/bin";
-/** Two schedulers that sleep when idle, and distribution on loopback only. */
+/** Limits Erlang to two schedulers that sleep when idle, and binds Erlang distribution to loopback only. */
 const ERLANG_FLAGS = "+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none -kernel inet_dist_use_interface {127,0,0,1}";
 const START_TIMEOUT_MS = 240_000;
 
@@ -32,7 +32,7 @@ export interface RabbitmqOptions {
    * folder.
    */
   settings?: Settings | ((folder: string) => Promise<Settings>);
-  /** Written to each node's folder, by name. */
+  /** Extra files to write to each RabbitMQ node's folder, by file name. */
   files?: Record<string, Buffer>;
   /** Plugins to enable in addition to management and Prometheus. */
   plugins?: readonly string[];
@@ -49,9 +49,12 @@ export interface RabbitmqNode {
   readonly amqpPort: number;
   readonly logFile: string;
   readonly dataDir: string;
-  /** All of its rabbitmq.conf. */
+  /** All the settings in this node's rabbitmq.conf. */
   readonly settings: Settings;
-  /** Resolves to what the command printed, as `ctl` does. */
+  /**
+   * Runs a RabbitMQ command-line tool against this node, and resolves to its standard output. `ctl` does the same for
+   * rabbitmqctl.
+   */
   tool(program: string, ...args: string[]): Promise<string>;
   ctl(...args: string[]): Promise<string>;
   /** Calls the management API as `guest`. */
@@ -61,7 +64,10 @@ export interface RabbitmqNode {
   restart(): Promise<void>;
 }
 
-/** What the nodes of a cluster share: a home for the Erlang cookie, and a port mapper. Paths are as a node sees them. */
+/**
+ * What the nodes of a test cluster share: a home directory for the Erlang cookie, and an epmd. If the nodes run in a
+ * chroot, `bin` and `home` are paths inside it.
+ */
 interface Site {
   readonly root: string;
   readonly bin: string;
@@ -70,7 +76,7 @@ interface Site {
   readonly command: (program: string, args: string[]) => [string, string[]];
 }
 
-/** One node, gone when the test ends. */
+/** Starts one RabbitMQ node, which is removed when the test ends. */
 export async function startRabbitmq(t: Scope, options: RabbitmqOptions = {}): Promise<RabbitmqNode> {
   return (await startCluster(t, { ...options, size: 1 }))[0]!;
 }
@@ -82,7 +88,8 @@ export async function startCluster(
 ): Promise<RabbitmqNode[]> {
   const site = await prepareSite(t, version);
   const nodes: RabbitmqNode[] = [];
-  // Each node is told only about the first, since a node spends half a minute looking for peers that are not up yet.
+  // Peer discovery lists only the first node and the joining node, since RabbitMQ spends half a minute looking for
+  // listed peers that are not up yet.
   for (let number = 1; number <= size; number++) {
     const name = `rabbit${number}@localhost`;
     const discovery = number > 1 && {
@@ -250,7 +257,8 @@ function killGroupAtEnd(t: Scope, server: Launched): void {
   defer(t, () => killGroup(server));
 }
 
-// Ctrl-C and the test runner's timeout do not reach another process group, so the groups are killed on exit.
+// The RabbitMQ nodes run in their own process groups, which Ctrl-C and the test runner's timeout do not reach, so those
+// process groups are killed on exit.
 process.once("exit", () => running.forEach(killGroup));
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
 
