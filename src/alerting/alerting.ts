@@ -17,6 +17,7 @@ import { Archive } from "./incidents/archive.js";
 import { IncidentFiles } from "./incidents/files.js";
 import { Incidents, type IncidentsOptions } from "./incidents/incidents.js";
 import { Outbound, type OutboundConfig, type OutboundStatus } from "./outbound.js";
+import { publishersInCluster } from "./queue-clients.js";
 import { queueResultsOf } from "./state/results.js";
 import type { PeerStatus } from "./peers/peer.js";
 import type { Alert } from "./state/alert.js";
@@ -184,7 +185,15 @@ export class Alerting {
         this.alerts.culpritsChanged(alerts);
         this.#dispatch();
       };
-      const watched = before.get(key) ?? new WatchedTarget(target, { alerts, clock, log, culpritsChanged });
+      const watched =
+        before.get(key) ??
+        new WatchedTarget(target, {
+          alerts,
+          clock,
+          log,
+          culpritsChanged,
+          publishersInCluster: (queue) => publishersInCluster(this, queue),
+        });
       watched.adopt(target);
       before.delete(key);
       this.#watched.set(key, watched);

@@ -3,11 +3,13 @@ import type { Labels, Metric } from "../model/metric.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
+import type { QueuePublisher } from "../sources/shared/queue-clients.js";
 import { STALE_INTERVALS, type Source, type SourceDetails } from "../sources/source.js";
 
 import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
 import { brokerView, type BrokerView } from "./changes/broker-view.js";
+import { withClusterPublishers } from "./culprits/cluster-publishers.js";
 import { Inquirer } from "./culprits/inquirer.js";
 import type { Additions } from "./incidents/additions.js";
 import type { Step } from "./incidents/incident.js";
@@ -39,6 +41,8 @@ interface WatchOptions {
    * Called when the broker has named the clients that cause an alert, or when the wait for its answer has timed out.
    */
   readonly culpritsChanged: () => void;
+  /** Lists the publishers of a queue on all nodes of a cluster. */
+  readonly publishersInCluster: (queue: { cluster: string; vhost: string; name: string }) => Promise<QueuePublisher[]>;
 }
 
 /** For each check, the chart history of at most this many queues with an open alert is kept. */
@@ -91,8 +95,16 @@ export class WatchedTarget {
     this.#longestIntervalMs = Math.max(...target.runner.endpoints().map(({ intervalMs }) => intervalMs));
     const source = target.runner.sources.find((each) => each.culprits !== undefined);
     const ownLog = source && log.child({ source: target.runner.resource.key });
-    this.#inquirer = source && new Inquirer(source, clock, ownLog!, culpritsChanged);
+    const culprits: Source["culprits"] = (inquiries, signal) =>
+      withClusterPublishers(inquiries, source!.culprits!(inquiries, signal), this.#publishersInCluster);
+    this.#inquirer = source && new Inquirer({ culprits }, clock, ownLog!, culpritsChanged);
   }
+
+  readonly #publishersInCluster = (vhost: string, name: string): Promise<QueuePublisher[]> | undefined => {
+    const { cluster } = this;
+    if (cluster === undefined || this.#target.runner.resource.role !== "peer") return undefined;
+    return this.options.publishersInCluster({ cluster, vhost, name });
+  };
 
   /**
    * Records a chart sample and, if that is due, asks the broker which clients cause the open alerts. Call this after

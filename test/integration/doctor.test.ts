@@ -28,10 +28,10 @@ test("doctor tells a real RabbitMQ in good health, under each alarm, on the wron
   await expect(1, /LOGIN_REFUSED/, { management: { ...node.management, password: "wrong" } });
 
   await node.ctl("set_vm_memory_high_watermark", "absolute", "10MB");
-  await expect(2, /CRITICAL +ResourceAlarm[^]*memory alarm is on[^]*Publishers are blocked[^]*of the watermark/);
+  await expect(2, /CRITICAL +PublishersBlocked[^]*memory\s+alarm\s+on[^]*of the watermark/);
   await node.ctl("set_vm_memory_high_watermark", "0.9");
   await node.ctl("set_disk_free_limit", "1000000GB");
-  await expect(2, /disk alarm is on/, { management: undefined });
+  await expect(2, /CRITICAL +PublishersBlocked[^]*disk\s+alarm\s+on/, { management: undefined });
 
   node.kill("SIGKILL");
   await expect(2, /CRITICAL +BrokerDown/);

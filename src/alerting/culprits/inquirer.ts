@@ -34,7 +34,7 @@ export class Inquirer {
 
   /** @param changed Called when the broker has answered, or when the wait for its answer has timed out. */
   constructor(
-    private readonly source: Source,
+    private readonly source: Pick<Source, "culprits">,
     private readonly clock: Clock,
     private readonly log: Logger,
     private readonly changed: () => void,

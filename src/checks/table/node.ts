@@ -104,6 +104,7 @@ export const nodeChecks: readonly Check[] = [
     forMs: 0,
     atOnce: true,
     unit: "count",
+    inhibitedBy: ["PublishersBlocked"],
     condition: () => unlessPresent(lavinmq, above(alarms, 0)),
     when: "one of this node's alarms is on, was a moment ago, or has changed five times in ten minutes",
     summary: "This node's {kind} alarm is on",

@@ -183,7 +183,7 @@ export const ALONE = [
       {
         title: "a full disk and too little memory",
         fires: {
-          ResourceAlarm: { labels: { kind: "disk" } },
+          ResourceAlarm: { labels: { kind: "disk" }, isInhibited: true },
           PublishersBlocked: { summary: /disk/ },
           DiskLow: {},
           MemoryNearWatermark: {},
@@ -201,7 +201,9 @@ export const ALONE = [
     scenes: [
       {
         title: "an alarm that comes and goes every two seconds",
-        fires: { ResourceAlarm: { labels: { kind: "memory" }, summary: /off and on/, needsHistory: true } },
+        fires: {
+          ResourceAlarm: { labels: { kind: "memory" }, summary: /off and on/, needsHistory: true, isInhibited: true },
+        },
         perform(_, { nodes: [node] }) {
           const [on, off] = ["{absolute, 10000000}", 0.9].map((value) => `${setWatermark(value)}, timer:sleep(2000)`);
           return node.ctl("eval", `spawn(fun Flap() -> ${on}, ${off}, Flap() end).`);

@@ -2,7 +2,7 @@
  * Plays scenes before a real gateway, and compares its verdicts with those of `doctor` and of the generated rules.
  *
  * A scene has a `title`, `perform(t, site)`, and `fires`: by check, the `labels` of its subject, and patterns for its
- * `summary` and for the `culprit` that it must name.
+ * `summary` and for the `culprit` that it must name. `isInhibited` marks a check that is listed under another.
  */
 import assert from "node:assert/strict";
 import { buffer } from "node:stream/consumers";
@@ -122,8 +122,9 @@ export async function openStage(t, brokers, checks = quickChecks()) {
         await eventually(async () => {
           const { checks: found, findings } = await doctor(url);
           assertAmong(found, where, wanted);
-          for (const [alert] of wanted) {
-            assert.equal(findings.find(({ name }) => name === alert)?.level, checkNamed(alert).severity, alert);
+          for (const [alert, { isInhibited }] of wanted) {
+            const level = isInhibited ? "notice" : checkNamed(alert).severity;
+            assert.equal(findings.find(({ name }) => name === alert)?.level, level, alert);
           }
         }, TIMEOUT_MS / 4);
       }

@@ -136,7 +136,9 @@ describe("doctor", { concurrency: 3 }, () => {
     node.alarm = "memory";
     const server = { listen: new URL(running.url).host, token: "open-sesame" };
     const report = await look(t, { ...settings, server });
-    assert.deepEqual(report.names.slice(0, 2), ["ResourceAlarm", "PublishersBlocked"]);
+    assert.equal(report.names[0], "PublishersBlocked");
+    assert.equal(report.findings.find(({ name }) => name === "ResourceAlarm").level, "notice");
+    assert.match(report.screen, /CRITICAL +PublishersBlocked[^]*memory\s+alarm\s+on[^]*of the watermark/);
     assert.match(report.findings.find(({ name }) => name === "QueueGrowing").summaries[0], /orders .* gains 750 a min/);
     assert.equal(report.history.url, running.url);
 
@@ -152,7 +154,7 @@ describe("doctor", { concurrency: 3 }, () => {
     node.alarm = undefined;
     const listen = new URL(running.url).host;
     const report = await look(t, { brokers: [node.config], server: { listen, token: "open-sesame" } });
-    assert.deepEqual([report.status, report.names.slice(0, 2)], ["critical", ["ResourceAlarm", "PublishersBlocked"]]);
+    assert.deepEqual([report.status, report.names[0]], ["critical", "PublishersBlocked"]);
     const refused = await look(t, { brokers: [node.config], server: { listen, token: "stale" } });
     assert.equal(refused.status, "warning");
     assert.match(refused.screen, /The running gateway cannot be asked/);
@@ -188,13 +190,12 @@ describe("doctor", { concurrency: 3 }, () => {
     const dead = await serve(t, (request) => request.socket.destroy());
     const checks = { QueueDeep: { threshold: 100 }, MemoryNearWatermark: false };
     const report = await look(t, { brokers: [here], peers: [peer.url, dead], checks });
-    assert.deepEqual(report.names.toSorted(), [
-      "PeerSilent",
-      "PublishersBlocked",
-      "QueueDeep",
-      "ResourceAlarm",
-      "ResourceAlarm",
-    ]);
+    assert.deepEqual(report.names.toSorted(), ["PeerSilent", "PublishersBlocked", "QueueDeep"]);
+    const alarms = report.findings.filter(({ name }) => name === "ResourceAlarm");
+    assert.deepEqual(
+      alarms.map(({ level }) => level),
+      ["notice", "notice"],
+    );
     assert.match(report.screen, /c\/here, role \w+, critical[^]*c\/there, role \w+, critical/);
     assert.equal(report.checks.find(({ alert }) => alert === "QueueDeep").culprits[0].name, "billing-7");
     const alone = await look(t, {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { checkNamed } from "../../../../src/checks/table.js";
 import { eventually, fakeClock, serve } from "../../../../tools/rig/basics.js";
 import { startRabbitmqSimulator } from "../../../../tools/simulators/rabbitmq.js";
 import { ANY_PORT, ask } from "../../../support/server.js";
@@ -61,6 +62,39 @@ test("a fault of the whole cluster is notified once by three gateways, and its e
   setAlarm(undefined);
   await step(15);
   assert.deepEqual(statuses(hook), ["firing", "resolved"]);
+});
+
+test("an alarm on one node makes one notification", async (t) => {
+  const hook = await startService(t, "webhook", { match: { alertname: ["PublishersBlocked", "ResourceAlarm"] } });
+  const { nodes, step } = await startSidecars(t, { notify: [hook.config] });
+  nodes[1].alarm = "disk";
+  await step(4);
+  nodes[1].alarm = undefined;
+  await step(10);
+  assert.deepEqual(
+    hook.taken.map(({ status, commonLabels }) => `${commonLabels.alertname} ${status}`),
+    ["PublishersBlocked firing", "PublishersBlocked resolved"],
+  );
+});
+
+test("an alert about what arrives in a queue names the publishers on every node, the fastest first", async (t) => {
+  const { sidecars } = await startSidecars(t);
+  const client = (name) => ({ name, user: "app", address: `${name}:5` });
+  const sourceOf = ({ gateway }) => gateway.targets[0].runner.sources.find(({ culprits }) => culprits);
+  [{ near: 2, idle: 0 }, { far: 4 }, { trickle: 0.1 }].forEach((rates, at) => {
+    const publishers = Object.entries(rates).map(([name, publish_rate]) => ({ ...client(name), publish_rate }));
+    const clients = { publishers, consumers: [], exchanges: [], timeMs: 0, notes: [] };
+    t.mock.method(sourceOf(sidecars[at]), "queueClients", async () => clients);
+  });
+  const near = { ...client("near"), publishRate: 2, published: 900 };
+  t.mock.method(sourceOf(sidecars[0]), "culprits", async (inquiries) => inquiries.map(() => [near]));
+  const [watched] = sidecars[0].gateway.onCall.brokers;
+  const subject = { vhost: "/", queue: "mq-1", reason: "maxlen" };
+  const alert = { row: checkNamed("MessagesDiscarded"), state: "firing", subject, setCulprits: t.mock.fn() };
+  t.mock.method(watched.alerts, "listed", () => [alert]);
+  watched.alerts.revision++;
+  await watched.inquire();
+  assert.deepEqual(alert.setCulprits.mock.calls[0].arguments[0], [{ ...client("far"), publishRate: 4 }, near]);
 });
 
 test("a node that dies holds no fault of the cluster open, in its own gateway or in one for all", async (t) => {
