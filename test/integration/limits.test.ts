@@ -71,7 +71,8 @@ async function runCapped(t, scrape, capMiB = 400) {
   async function assertUnharmed(isAccepted) {
     assert.equal((await ask(`${running.url}/ingest/other`, { method: "POST", body: "fine 1\n" })).status, 200);
     const shown = (await ask(`${running.url}/metrics`)).text.match(/^\w+(?=\{.*job="(?:hostile|other)")/gm);
-    assert.deepEqual(shown.sort(), isAccepted ? ["after", "before", "fine"] : ["fine"]);
+    const scraped = shown.filter((name) => !/^(?:up$|scrape_)/.test(name));
+    assert.deepEqual(scraped.sort(), isAccepted ? ["after", "before", "fine"] : ["fine"]);
     t.diagnostic(`peak ${Math.round(peakMiB())} MiB`);
     assert.ok(peakMiB() <= capMiB);
   }
