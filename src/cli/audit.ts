@@ -67,7 +67,7 @@ async function auditWithoutGateway(config: Config, idleMs: number): Promise<Audi
   const gateway = await Gateway.create(config, { log: createLogger("warn"), passive: true });
   try {
     await gateway.collect();
-    const { brokerViews: brokers, teamOf } = gateway.onCall;
+    const { brokerViews: brokers, teamOf } = gateway.alerting;
     const report = await auditing.audit({ brokers, idleMs, nowMs: Date.now(), teamOf });
     return {
       ...report,

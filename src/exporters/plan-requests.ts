@@ -24,7 +24,7 @@ const METRIC_BYTES = 60;
  * request.
  */
 const SMALL_SHARE = 0.1;
-const BUNDLE = { leastSeries: 500, mostRuns: 16, tolerance: 0.1 };
+const BUNDLE = { minSeries: 500, maxRuns: 16, tolerance: 0.1 };
 
 /**
  * Decides which series go into which export request. A resource with many series is split over several requests, and
@@ -110,9 +110,9 @@ function bundled(runs: readonly Run[]): Run[][] {
   const open: Run[][] = [];
   for (const run of runs) {
     const length = lengthOf(run);
-    const mayJoin = !run.composite && length >= BUNDLE.leastSeries;
+    const mayJoin = !run.composite && length >= BUNDLE.minSeries;
     const suits = (bundle: Run[]): boolean =>
-      bundle.length < BUNDLE.mostRuns && Math.abs(lengthOf(bundle[0]!) - length) <= length * BUNDLE.tolerance;
+      bundle.length < BUNDLE.maxRuns && Math.abs(lengthOf(bundle[0]!) - length) <= length * BUNDLE.tolerance;
     const bundle = mayJoin ? open.findLast(suits) : undefined;
     if (bundle) bundle.push(run);
     else {

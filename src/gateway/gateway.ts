@@ -46,7 +46,7 @@ export class Gateway {
   readonly pool: Pool;
   readonly scanners: Scanners;
   readonly state: StateStore;
-  readonly onCall: Alerting;
+  readonly alerting: Alerting;
   /** Created by the first configuration that has a `discovery` entry. */
   discovery: Discovery | undefined;
   /** Why the last reload was refused. The command that reloads the configuration sets and clears it. */
@@ -104,7 +104,7 @@ export class Gateway {
       state: this.state,
       stateDir: config.state_dir,
       config: () => this.config,
-      alerts: () => this.onCall.alerts,
+      alerts: () => this.alerting.alerts,
       selfStatus: () => this.#selfStatus(),
       ownSources: () => [
         ...(this.config.discovery.length > 0 ? [this.discovery!.source] : []),
@@ -116,8 +116,8 @@ export class Gateway {
       for (const listener of this.#listeners) listener(targets);
     });
     this.#targetManager = new TargetManager(this.#services, this.#schedule);
-    this.onCall = new Alerting(this.#services);
-    this.onRound((targets) => this.onCall.take(targets));
+    this.alerting = new Alerting(this.#services);
+    this.onRound((targets) => this.alerting.take(targets));
   }
 
   get targets(): readonly Target[] {
@@ -187,7 +187,7 @@ export class Gateway {
   status(): GatewayStatus {
     return {
       ...this.#selfStatus(),
-      resources: this.targets.map((target) => statusOf(target, this.onCall.results(target.runner.resource.key))),
+      resources: this.targets.map((target) => statusOf(target, this.alerting.results(target.runner.resource.key))),
     };
   }
 
@@ -201,7 +201,7 @@ export class Gateway {
       resources: this.targets.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
-      ...this.onCall.status(),
+      ...this.alerting.status(),
     };
   }
 
@@ -212,7 +212,7 @@ export class Gateway {
       this.#stopped = true;
       await this.#receivers?.close();
       await this.#telemetry?.close();
-      await this.onCall.close();
+      await this.alerting.close();
       await this.#targetManager.stop();
       await this.state.close();
       await Promise.all([this.delivery?.close(), this.pool.close()]);
@@ -241,7 +241,7 @@ export class Gateway {
     await this.#receivers?.configure(config);
     const wanted = targetConfigs(config, this.#discovered);
     const lostSources = await this.#targetManager.sync(wanted);
-    await this.onCall.configure(this.targets);
+    await this.alerting.configure(this.targets);
     if (config.telemetry && !passive)
       this.#telemetry ??= new (await import("./telemetry.js")).Telemetry(selfStatus, log);
     await this.#telemetry?.configure(config.telemetry, wanted.at(-1)!, lostSources);

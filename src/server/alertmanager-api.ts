@@ -33,8 +33,8 @@ const alertQuery = z.object({ filter, active: included, silenced: included, inhi
 type ById = { Params: { id: string } };
 
 export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway): void {
-  const { onCall } = gateway;
-  const { silences } = onCall.outbound;
+  const { alerting } = gateway;
+  const { silences } = alerting.outbound;
   app.get("/api/peer/silences", () => silences.all());
 
   void app.register((api, _, done) => {
@@ -51,16 +51,16 @@ export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway):
       const wanted = query.filter.map((text) => formatMatcher(parseMatcher(text)));
       return silences
         .all()
-        .filter((one) => query[stateOf(one, onCall.nowMs)])
+        .filter((one) => query[stateOf(one, alerting.nowMs)])
         .filter(({ matchers }) => wanted.every((text) => matchers.some((matcher) => formatMatcher(matcher) === text)))
         .sort((a, b) => b.endsMs - a.endsMs)
-        .map((one) => gettableSilence(one, onCall.nowMs));
+        .map((one) => gettableSilence(one, alerting.nowMs));
     });
     api.post("/api/v2/silences", async ({ raw }) => {
       const body = await readBody(raw, gateway.config.server.timeout);
       return { silenceID: silences.set(parsePostedSilence(body)).id };
     });
-    api.get<ById>("/api/v2/silence/:id", ({ params }) => gettableSilence(silences.get(params.id), onCall.nowMs));
+    api.get<ById>("/api/v2/silence/:id", ({ params }) => gettableSilence(silences.get(params.id), alerting.nowMs));
     api.delete<ById>("/api/v2/silence/:id", ({ params }) => {
       silences.expire(params.id);
       return {};
@@ -101,7 +101,7 @@ function statusOf(gateway: Gateway): object {
   const answering = peers.filter(({ ok }) => ok);
   return {
     cluster: {
-      name: gateway.onCall.id,
+      name: gateway.alerting.id,
       status: peers.length > 0 ? "ready" : "disabled",
       peers: answering.map(({ url, resources }) => ({
         name: resources.find(({ node }) => node)?.node ?? url,
@@ -117,14 +117,14 @@ function statusOf(gateway: Gateway): object {
 }
 
 /** The gateway's own firing alerts. One that several nodes of a cluster report is listed once. */
-function alertsOf({ onCall }: Gateway, query: z.output<typeof alertQuery>): object[] {
+function alertsOf({ alerting }: Gateway, query: z.output<typeof alertQuery>): object[] {
   const matches = compileMatchers(query.filter.map(parseMatcher));
   const iso = (timeMs: number): string => new Date(timeMs).toISOString();
   const byFingerprint = new Map<string, object>();
-  for (const alert of onCall.alerts.firing()) {
+  for (const alert of alerting.alerts.firing()) {
     const labels = notifiedLabels(alert);
     if (!matches(labels)) continue;
-    const silencedBy = onCall.outbound.silencedBy(labels);
+    const silencedBy = alerting.outbound.silencedBy(labels);
     const inhibitedBy = alert.inhibitedBy === undefined ? [] : [alert.inhibitedBy];
     const isActive = silencedBy.length + inhibitedBy.length === 0;
     if (
@@ -140,8 +140,8 @@ function alertsOf({ onCall }: Gateway, query: z.output<typeof alertQuery>): obje
       receivers: [],
       fingerprint,
       startsAt: iso(alert.startsAtMs),
-      updatedAt: iso(onCall.nowMs),
-      endsAt: iso(onCall.nowMs + VALID_MS),
+      updatedAt: iso(alerting.nowMs),
+      endsAt: iso(alerting.nowMs + VALID_MS),
       status: { state: isActive ? "active" : "suppressed", silencedBy, inhibitedBy, mutedBy: [] },
     });
   }

@@ -19,9 +19,9 @@ export function registerAudit(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/audit", async (request, reply) => {
     const { idle: idleMs } = queryOf(request, auditQuery);
     const { audit, mergeReports } = await import("../audit/audit.js");
-    const { onCall } = gateway;
+    const { alerting } = gateway;
     const [own, peers] = await Promise.all([
-      audit({ brokers: onCall.brokerViews, idleMs, nowMs: onCall.nowMs, teamOf: onCall.teamOf }),
+      audit({ brokers: alerting.brokerViews, idleMs, nowMs: alerting.nowMs, teamOf: alerting.teamOf }),
       gatherFromPeers(gateway, request, auditReport, PEER_TIMEOUT_MS),
     ]);
     if (!peers) return own;

@@ -24,9 +24,9 @@ const changesQuery = z.object({
 export function registerChanges(app: FastifyInstance, gateway: Gateway): void {
   app.get("/api/changes", async (request, reply) => {
     const { since = Infinity, kind, vhost, queue, limit } = queryOf(request, changesQuery);
-    const own = (gateway.onCall.changes?.timeline.all() ?? []).filter(
+    const own = (gateway.alerting.changes?.timeline.all() ?? []).filter(
       (entry) =>
-        entry.timeMs >= gateway.onCall.nowMs - since &&
+        entry.timeMs >= gateway.alerting.nowMs - since &&
         (kind ?? entry.kind) === entry.kind &&
         (queue === undefined
           ? (vhost ?? entry.labels.vhost) === entry.labels.vhost

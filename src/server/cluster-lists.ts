@@ -16,13 +16,13 @@ export function hasParameter({ query }: FastifyRequest, name: string): boolean {
  * gateway, which wants only this gateway's data.
  */
 export async function gatherFromPeers<Reply>(
-  { onCall }: Gateway,
+  { alerting }: Gateway,
   request: FastifyRequest,
   schema: z.ZodType<Reply>,
   timeoutMs?: number,
 ): Promise<{ replies: Reply[]; missingPeers: MissingPeer[] } | undefined> {
   if (hasParameter(request, "local")) return undefined;
-  return (await onCall.peers?.gather(forPeer(request), schema, timeoutMs)) ?? { replies: [], missingPeers: [] };
+  return (await alerting.peers?.gather(forPeer(request), schema, timeoutMs)) ?? { replies: [], missingPeers: [] };
 }
 
 /**

@@ -17,27 +17,27 @@ export function registerIncidents(app: FastifyInstance, gateway: Gateway): void 
   app.get("/api/incidents", async (request, reply) => {
     const { since = Infinity } = queryOf(request, listing);
     const { incidents: all, missingPeers } = await clusterIncidents(gateway, request);
-    const incidents = within(all, since, gateway.onCall.nowMs);
+    const incidents = within(all, since, gateway.alerting.nowMs);
     return sendList(request, reply, incidents, { incidents, missingPeers });
   });
   app.get<{ Params: { id: string } }>("/api/incidents/:id", async (request) => {
     const { format } = queryOf(request, reading);
     const { id } = request.params;
-    const found = (await gateway.onCall.incidents?.read(id)) ?? (await incidentOfPeer(gateway, request, id));
+    const found = (await gateway.alerting.incidents?.read(id)) ?? (await incidentOfPeer(gateway, request, id));
     if (format === "json") return found;
-    return (await import("../alerting/incidents/report.js")).reportText(found, gateway.onCall.nowMs);
+    return (await import("../alerting/incidents/report.js")).reportText(found, gateway.alerting.nowMs);
   });
 }
 
 /** The incidents of this gateway and of its peers, newest first. */
 export async function clusterIncidents(
-  { onCall }: Gateway,
+  { alerting }: Gateway,
   request: FastifyRequest,
 ): Promise<{ incidents: Outline[]; missingPeers: MissingPeer[] }> {
-  const peers = hasParameter(request, "local") ? undefined : onCall.peers;
+  const peers = hasParameter(request, "local") ? undefined : alerting.peers;
   // A gateway of version 0.1 ignores `local`, and lists only its own incidents anyway.
   const [own = [], gathered] = await Promise.all([
-    onCall.incidents?.list(),
+    alerting.incidents?.list(),
     peers?.gather("/api/incidents?local", z.array(outline)),
   ]);
   if (!gathered) return { incidents: own, missingPeers: [] };
@@ -45,8 +45,8 @@ export async function clusterIncidents(
   return { incidents: [...byId.values()].sort(newestFirst), missingPeers: gathered.missingPeers };
 }
 
-async function incidentOfPeer({ onCall }: Gateway, request: FastifyRequest, id: string): Promise<Incident> {
-  const peers = hasParameter(request, "local") || !outline.shape.id.safeParse(id).success ? undefined : onCall.peers;
+async function incidentOfPeer({ alerting }: Gateway, request: FastifyRequest, id: string): Promise<Incident> {
+  const peers = hasParameter(request, "local") || !outline.shape.id.safeParse(id).success ? undefined : alerting.peers;
   const { replies = [], missingPeers = [] } = (await peers?.gather(`/api/incidents/${id}?local`, incident)) ?? {};
   if (replies[0]) return replies[0];
   // `missingPeers` also lists gateways that answered 404. Only the gateways that did not answer at all are named in the

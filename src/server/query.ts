@@ -34,13 +34,13 @@ interface PeerOptions {
  * data.
  */
 export function askPeers<Reply>(
-  { onCall }: Gateway,
+  { alerting }: Gateway,
   request: FastifyRequest,
   schema: z.ZodType<Reply>,
   { skip, watching, timeoutMs }: PeerOptions = {},
 ): Promise<{ replies: Reply[]; silentUrls: string[] }> | undefined {
   if (Object.hasOwn(request.query as object, "local")) return undefined;
-  const asked = skip ? [] : (onCall.peers?.askEach(forPeer(request), schema, watching, timeoutMs) ?? []);
+  const asked = skip ? [] : (alerting.peers?.askEach(forPeer(request), schema, watching, timeoutMs) ?? []);
   return Promise.all(asked).then((answers) => ({
     replies: answers.flatMap(({ reply }) => (reply === undefined ? [] : [reply])),
     silentUrls: answers.filter(({ reply }) => reply === undefined).map(({ url }) => url),

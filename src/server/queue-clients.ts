@@ -13,12 +13,12 @@ export function registerQueueClients(app: FastifyInstance, gateway: Gateway): vo
   const inProgress = new Map<string, Promise<QueueClients>>();
   app.get("/api/queue/clients", async (request, reply) => {
     const query = queryOf(request, clientsQuery);
-    if (hasParameter(request, "local")) return askOwnBrokers(gateway.onCall, query);
+    if (hasParameter(request, "local")) return askOwnBrokers(gateway.alerting, query);
     const key = JSON.stringify(query);
     if (!inProgress.has(key))
       inProgress.set(
         key,
-        clientsOf(gateway.onCall, query).finally(() => inProgress.delete(key)),
+        clientsOf(gateway.alerting, query).finally(() => inProgress.delete(key)),
       );
     return sendJson(reply, await inProgress.get(key)!);
   });

@@ -77,7 +77,7 @@ export function registerQueue(app: FastifyInstance, gateway: Gateway): void {
     }
     const own = findHere(gateway, asked);
     if (asked.local !== undefined) return own;
-    const theirs = own.found ? [] : (gateway.onCall.peers?.askEach(forPeer(request), finding) ?? []);
+    const theirs = own.found ? [] : (gateway.alerting.peers?.askEach(forPeer(request), finding) ?? []);
     const all = await firstFound([
       Promise.resolve(own),
       ...theirs.map((answer) => answer.then(({ url, reply = { blind: [url], shares: [] } }) => reply)),
@@ -124,9 +124,9 @@ function firstFound(findings: readonly Promise<Finding>[]): Promise<Finding> {
   });
 }
 
-function findHere({ onCall }: Gateway, asked: Question): Finding {
+function findHere({ alerting }: Gateway, asked: Question): Finding {
   const { cluster, node } = asked;
-  const targets = onCall.brokers.filter(
+  const targets = alerting.brokers.filter(
     (target) => (cluster ?? target.cluster) === target.cluster && (node ?? nodeOf(target)) === nodeOf(target),
   );
   const isAsked = nameMatcher(asked);
@@ -146,7 +146,7 @@ function findHere({ onCall }: Gateway, asked: Question): Finding {
   }
   return {
     shares,
-    blind: targets.filter((target) => mayHide(target, asked.vhost, isAsked, onCall.nowMs)).map(nodeOf),
+    blind: targets.filter((target) => mayHide(target, asked.vhost, isAsked, alerting.nowMs)).map(nodeOf),
     serves: targets.some(({ target }) => !PASSIVE.includes(target.runner.resource.role)),
     hasStandby,
   };

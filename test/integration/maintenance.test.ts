@@ -42,14 +42,14 @@ test("a RabbitMQ cluster, watched both by one gateway and by a gateway beside ea
     for (let round = 0; round < rounds; round++) {
       clock.advance(15_000);
       await Promise.all(gateways.map((one) => one.round(0)));
-      await Promise.all(gateways.map(({ gateway, settled }) => gateway.onCall.look().then(settled)));
+      await Promise.all(gateways.map(({ gateway, settled }) => gateway.alerting.look().then(settled)));
     }
   };
   const playUntilCalm = () =>
     eventually(async () => {
       await play(1);
       assert.deepEqual(
-        gateways.flatMap(({ gateway }) => gateway.onCall.alerts.firing().map(({ id }) => id)),
+        gateways.flatMap(({ gateway }) => gateway.alerting.alerts.firing().map(({ id }) => id)),
         [],
       );
     }, 120_000).then(() => play(6));

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
+import { describe, test } from "node:test";
 import { pino } from "pino";
 import { broker } from "../../src/catalog/broker.js";
-import { tune } from "../../src/checks/check.js";
-import { allChecks } from "../../src/checks/table.js";
+import { adviceForAll, tune } from "../../src/checks/check.js";
+import { allChecks, checkNamed } from "../../src/checks/table.js";
 import { systemClock } from "../../src/runtime/clock.js";
 import { parseConfig } from "../../src/config/load.js";
 import { Delivery } from "../../src/exporters/delivery.js";
@@ -55,12 +55,14 @@ async function assertPromtoolAgrees(t, rules, timeline, checks, owners) {
   return new Set(compared.filter(fires).map((minute) => played[minute].phase));
 }
 
-for (const timeline of timelines) {
-  test(`promtool and the gateway agree on when ${timeline.alert} fires`, async (t) => {
-    const phases = await assertPromtoolAgrees(t, rulesOf(t, { checks: EVERY_CHECK }), timeline, EVERY_CHECK);
-    assert.equal([...phases][0], "fault");
-  });
-}
+describe("promtool and the gateway agree", { concurrency: 2 }, () => {
+  for (const timeline of timelines) {
+    test(`on when ${timeline.alert} fires`, async (t) => {
+      const phases = await assertPromtoolAgrees(t, rulesOf(t, { checks: EVERY_CHECK }), timeline, EVERY_CHECK);
+      assert.equal([...phases][0], "fault");
+    });
+  }
+});
 
 test("they agree on thresholds, durations, exclusions and checks that are turned off", async (t) => {
   const checks = {
@@ -119,10 +121,10 @@ test("a rule's summary reads as the gateway's does", async (t) => {
     subject.page,
   );
   const minute = played.findIndex(({ firing }) => firing.length > 0);
-  const [{ alert, severity, labels, summary, advice }] = played[minute].firing;
+  const [{ alert, severity, labels, summary }] = played[minute].firing;
   const expected = {
     exp_labels: { ...commonLabels("solace"), ...labels, severity },
-    exp_annotations: { summary, description: advice },
+    exp_annotations: { summary, description: adviceForAll(checkNamed(alert)) },
   };
   await assertStoryHolds(t, join(ROOT, "config/rules.yml"), played, {
     alert_rule_test: [{ eval_time: `${minute}m`, alertname: alert, exp_alerts: [expected] }],
@@ -153,7 +155,8 @@ test("each rule's condition holds in VictoriaMetrics, fed by OTLP, when it does 
   await eventually(() => assert.equal(delivery.exporters[0].status().backlog.points, 0), 120_000);
   await database.flush();
 
-  const conditions = new Map(tune(allChecks, EVERY_CHECK).map(({ name, condition }) => [name, condition.promql(name)]));
+  const tuned = tune(allChecks, parseConfig({ checks: EVERY_CHECK }).checks);
+  const conditions = new Map(tuned.map(({ name, condition }) => [name, condition.promql(name)]));
   for (const { name, played } of stories) {
     await t.test(name, async () => {
       const holds = played.map(({ holding }) => holding.some(({ alert }) => alert === name));
@@ -161,7 +164,10 @@ test("each rule's condition holds in VictoriaMetrics, fed by OTLP, when it does 
       const body = new URLSearchParams({ query: conditions.get(name), ...range });
       const reply = await (await fetch(`${database.url}/api/v1/query_range`, { method: "POST", body })).json();
       assert.equal(reply.status, "success", reply.error);
-      const own = reply.data.result.filter(({ metric }) => metric.service_instance_id === name);
+      // A node's condition can hold for one sample before that of its queue takes over, which is too short to fire.
+      const own = reply.data.result.filter(
+        ({ metric, values }) => metric.service_instance_id === name && values.length > 1,
+      );
       assert.equal(own.length, 1, "one alert, whatever the role");
       const minutes = new Set(own[0].values.map(([time]) => (time - range.start) / 60));
       // Between its two thresholds LimitHigh reads ALERTS, which only a running vmalert writes.

@@ -101,12 +101,14 @@ async function measureWaits(t, nodes, login) {
           assert.equal(exported, reported > 2 * seconds ? Math.floor(reported) : undefined);
           const truth = truthAt(timeMs);
           // The age jumps down when the last message of a burst is delivered.
-          const around = (sign) =>
-            Array.from({ length: STATISTICS_AGE_MS / 500 + 1 }, (_, step) => truthAt(timeMs + sign * step * 500));
+          const around = (spanMs) =>
+            Array.from({ length: Math.abs(spanMs) / 500 + 1 }, (_, step) =>
+              truthAt(timeMs + Math.sign(spanMs) * step * 500),
+            );
           const place = `${reported} s reported, ${truth} s true`;
-          assert.ok(reported <= Math.max(...around(-1)) + 1, `overstated: ${place}`);
-          // It may also be about to do so, and the figure anticipates that.
-          const soon = Math.min(...around(1));
+          assert.ok(reported <= Math.max(...around(-STATISTICS_AGE_MS)) + 1, `overstated: ${place}`);
+          // To avoid overstating, the gateway assumes the oldest statistics, so it may report that jump early.
+          const soon = Math.min(...around(STATISTICS_AGE_MS * 1.5));
           assert.ok(soon - reported <= Math.max(0.1 * truth, 3 * seconds), `understated: ${place}`);
           if (exported) errors.push(reported - truth);
         }

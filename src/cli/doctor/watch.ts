@@ -54,7 +54,7 @@ export async function watch(config: Config, { intervalMs, deadlineMs }: Timing, 
     await gateway.collect(deadlineMs - elapsedMs());
 
     const durationMs = elapsedMs();
-    await gateway.onCall.look();
+    await gateway.alerting.look();
     const { resources: all, peers } = gateway.status();
     const resources = all.map((status, index) => ({
       ...withTimeouts(status, durationMs),

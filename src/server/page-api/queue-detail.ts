@@ -109,9 +109,10 @@ export function registerQueueDetail(app: FastifyInstance, gateway: Gateway): voi
   app.get("/api/page/queue", async (request): Promise<QueuePage | z.output<typeof localPage>> => {
     const { vhost, name, type, cluster, broker: key } = queryOf(request, queueQuery);
     const labels = { queue: name, ...(type && { queue_type: type }), vhost };
-    const brokers = gateway.onCall.brokers.filter(
+    const brokers = gateway.alerting.brokers.filter(
       (source) =>
-        (cluster ?? source.cluster) === source.cluster && (key === undefined || source === gateway.onCall.source(key)),
+        (cluster ?? source.cluster) === source.cluster &&
+        (key === undefined || source === gateway.alerting.source(key)),
     );
     const own = {
       found: brokers.flatMap((source) => detailsOn(gateway, source, labels)),
@@ -156,7 +157,7 @@ function detailAt(gateway: Gateway, source: WatchedTarget, column: Column, index
   const topology = source.view?.topology();
   // The gateway keeps chart history for only some queues, such as the deepest. Opening a queue's page adds the queue to
   // them.
-  source.recorder.queues.want(labels, gateway.onCall.nowMs);
+  source.recorder.queues.want(labels, gateway.alerting.nowMs);
   return {
     ...row,
     rates: Object.fromEntries(TERMS.map((term) => [term, finite(current?.currentRate(term))])),
@@ -177,7 +178,7 @@ function detailAt(gateway: Gateway, source: WatchedTarget, column: Column, index
       deadLetterTarget: limits.deadLetterTarget,
     },
     setup: topology && setupOf(topology, row.vhost, row.name),
-    alerts: gateway.onCall.queueResults(row.broker, labels),
+    alerts: gateway.alerting.queueResults(row.broker, labels),
     history: source.recorder.queueChart(labels),
   };
 }

@@ -36,7 +36,7 @@ export function registerQueueList(app: FastifyInstance, gateway: Gateway): void 
   app.get("/api/page/queues", async (request): Promise<QueueList | z.output<typeof localList>> => {
     const query = queryOf(request, queueQuery);
     const asking = askPeers(gateway, request, localList);
-    const own = { ...(await searchQueues(gateway, query)), coverage: gateway.onCall.brokers.map(coverageOf) };
+    const own = { ...(await searchQueues(gateway, query)), coverage: gateway.alerting.brokers.map(coverageOf) };
     if (!asking) return own;
     const { replies, silentUrls } = await asking;
     const parts = [own, ...replies];

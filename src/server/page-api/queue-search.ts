@@ -109,7 +109,7 @@ export async function searchQueues(gateway: Gateway, query: QueueQuery): Promise
   const depthColumns = ({ target }: WatchedTarget): readonly Column[] =>
     target.runner.resource.columns(broker.queueDepth);
   function* updateIndexes(): Generator<void, void> {
-    for (const source of gateway.onCall.brokers)
+    for (const source of gateway.alerting.brokers)
       for (const { table } of depthColumns(source))
         yield* queueNamesOf(table).update(query.team === undefined ? undefined : teamOf);
   }
@@ -120,7 +120,7 @@ export async function searchQueues(gateway: Gateway, query: QueueQuery): Promise
 
   const best = new FirstQueues(query.limit + 1, query.after);
   const vhosts = new Set<string>();
-  const counts = gateway.onCall.brokers.map((source) => {
+  const counts = gateway.alerting.brokers.map((source) => {
     const count = { broker: source.target.runner.resource.key, total: 0, matching: 0 };
     for (const column of depthColumns(source)) searchColumn(source, column, query, { best, count, vhosts });
     return count;

@@ -38,7 +38,7 @@ export function registerPageStatus(app: FastifyInstance, gateway: Gateway): void
   // Returns the chart data for the last half hour of one broker or host, from whichever gateway collects from it.
   app.get("/api/page/chart", async (request): Promise<Chart> => {
     const { source: key } = queryOf(request, z.object({ source: z.string() }));
-    const own = gateway.onCall.source(key)?.recorder.nodeChart();
+    const own = gateway.alerting.source(key)?.recorder.nodeChart();
     return (
       own ?? (await askPeers(gateway, request, chart, { watching: key }))?.replies[0] ?? { timesMs: [], lines: {} }
     );

@@ -133,7 +133,7 @@ export function unseenQueues(
     if (failure && !isCovered(key, cluster)) add(node, { reason: failure, isFailure: true });
     for (const reason of exclusions) add(node, { reason, isFailure: false });
   }
-  for (const { url, resources, lastSuccessMs } of gateway.onCall.peers?.status() ?? []) {
+  for (const { url, resources, lastSuccessMs } of gateway.alerting.peers?.status() ?? []) {
     if (!silentUrls.includes(url)) continue;
     const silence = { reason: `The gateway at ${url} is not answering.`, isFailure: true, sinceMs: lastSuccessMs };
     if (resources.length === 0) add(url, silence);

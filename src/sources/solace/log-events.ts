@@ -2,7 +2,7 @@ import type { Labels, Metric, Role } from "../../model/metric.js";
 import type { Overrule, Polled } from "../../catalog/events.js";
 import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
-import { BRIDGE_DOWN, PORT_DISABLED, solaceThresholds } from "../../catalog/solace-events.js";
+import { BRIDGE_DOWN, solaceThresholds } from "../../catalog/solace-events.js";
 
 interface Part {
   /** The start of the events' names, to which the broker adds `_DOWN` or `_UP`. */

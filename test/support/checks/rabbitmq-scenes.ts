@@ -145,7 +145,7 @@ const deadUpstream = deadLink("federation", undefined, (uri) => [
 
 const oldCertificate = {
   title: "a certificate with two days left",
-  fires: { CertificateExpiring: { summary: /has 4[78](\.\d)?h left/ } },
+  fires: { CertificateExpiring: { summary: /has 4[78] h left/ } },
 };
 
 const healthy = { scenes: healthyTraffic, checks: calmChecks };
@@ -229,7 +229,7 @@ export const ALONE = [
     scenes: [
       {
         title: "a broker that dies",
-        fires: { BrokerDown: {}, ClientPortClosed: {} },
+        fires: { BrokerDown: {}, ClientPortClosed: { isInhibited: true } },
         perform: (_, { nodes: [node] }) => node.kill("SIGKILL"),
       },
     ],

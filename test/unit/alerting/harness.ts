@@ -19,7 +19,7 @@ export async function startOnCall(t, given, clock = fakeClock()) {
   const settled = () =>
     eventually(() =>
       assert.ok(
-        !gateway.onCall.brokers.some(awaitsCulprits) &&
+        !gateway.alerting.brokers.some(awaitsCulprits) &&
           gateway.status().notifiers.every(({ waiting }) => waiting === 0),
       ),
     );

@@ -6,7 +6,6 @@ import { parseConfig } from "../../../src/config/load.js";
 import { fakeClock, fixture, seeded } from "../../../tools/rig/basics.js";
 import { judged, memoryState, MINUTE } from "../../support/checks/judged.js";
 
-const ORDERS = { vhost: "/", queue: "orders" };
 const MIB = 2 ** 20;
 
 function queue(name, depth, consumers, acknowledged) {

@@ -37,14 +37,16 @@ test("within a minute the story shows a late queue, its culprit and a change, an
   );
   assert.equal(firing().find(({ alert }) => alert === "ConsumerStuck").culprits[0].name, HANGING_MAILER);
   assert.ok(
-    gateway.onCall.changes.timeline.all().some(({ kind, labels }) => kind === "binding" && labels.queue === MAIL_QUEUE),
+    gateway.alerting.changes.timeline
+      .all()
+      .some(({ kind, labels }) => kind === "binding" && labels.queue === MAIL_QUEUE),
   );
   assert.deepEqual(leaders(), ["lavinmq-1", "solace-a"]);
 
   await play(LOOP_SECONDS - 55);
   assert.deepEqual(firing(), []);
   assert.deepEqual(leaders(), ["lavinmq-2", "solace-b"]);
-  const alerts = new Set((await gateway.onCall.incidents.list()).map(({ alert }) => alert));
+  const alerts = new Set((await gateway.alerting.incidents.list()).map(({ alert }) => alert));
   assert.deepEqual([...alerts].sort(), Object.keys(QUICK_CHECKS).sort());
   await play(STEP_SECONDS);
   assert.ok(narrated.slice(1).includes(narrated[0]), "the story starts again");

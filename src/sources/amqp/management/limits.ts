@@ -42,7 +42,9 @@ export class ClientLimits {
     if (this.api.hasUserLimits)
       reportUsers(out, await this.#list(call, this.#ofUsers, "/api/user-limits"), connections);
 
-    const own = connections.filter(({ node }) => this.api.isHere(node));
+    // A connection that is allowed one channel always uses it, which is no fault. RabbitMQ 3 lists MQTT and STOMP
+    // connections in this way.
+    const own = connections.filter(({ node, maxChannels }) => this.api.isHere(node) && maxChannels !== 1);
     const fullest = [...groupBy(own, ({ user }) => user)].map(([user, ofUser]) => ({
       user,
       share: ofUser.reduce((max, one) => Math.max(max, utilization(one.channels, one.maxChannels) ?? -1), -1),

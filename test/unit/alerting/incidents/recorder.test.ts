@@ -10,7 +10,7 @@ async function watch(t, settings = {}, brokerSettings = {}) {
   const brokers = [{ ...node.config, management: undefined, ...brokerSettings }];
   const running = await startGateway(t, { brokers, interval: "10s", ...settings }, { exporter: false });
   node.now = running.clock.now;
-  const recorder = () => running.gateway.onCall.source("rabbitmq/rabbit-1").recorder;
+  const recorder = () => running.gateway.alerting.source("rabbitmq/rabbit-1").recorder;
   return { ...running, node, brokers, recorder, step: running.round, lines: () => recorder().nodeChart().lines };
 }
 
@@ -83,7 +83,7 @@ test("a reload keeps the history of a broker that stays, and drops one that goes
   await step(5000);
   assert.deepEqual(lines().ready, [0, 0]);
   await reconfigure({});
-  assert.equal(gateway.onCall.source("rabbitmq/rabbit-1"), undefined);
+  assert.equal(gateway.alerting.source("rabbitmq/rabbit-1"), undefined);
 });
 
 test("the host has CPU by mode, and the broker its data disk's latency", async (t) => {
@@ -93,7 +93,7 @@ test("the host has CPU by mode, and the broker its data disk's latency", async (
   host.advance(10, { user: 0.5, iowait: 0.25, writeMs: 4 });
   await step();
   const { key } = gateway.status().resources.find(({ kind }) => kind === "host");
-  const cpu = gateway.onCall.source(key).recorder.nodeChart().lines;
+  const cpu = gateway.alerting.source(key).recorder.nodeChart().lines;
   assert.deepEqual([cpu["cpu.user"].at(-1), cpu["cpu.iowait"].at(-1)], [0.5, 0.25]);
   assert.equal(lines()["disk.write"].at(-1), 0.004);
 });

@@ -36,7 +36,7 @@ async function startSidecars(t, settings = {}) {
     for (let round = 0; round < rounds; round++) {
       clock.advance(15_000);
       for (const sidecar of running) await sidecar.round(0);
-      for (const { gateway, settled } of running) await gateway.onCall.look().then(settled);
+      for (const { gateway, settled } of running) await gateway.alerting.look().then(settled);
     }
   };
   const kill = async (sidecar) => {
@@ -88,7 +88,7 @@ test("an alert about what arrives in a queue names the publishers on every node,
   });
   const near = { ...client("near"), publishRate: 2, published: 900 };
   t.mock.method(sourceOf(sidecars[0]), "culprits", async (inquiries) => inquiries.map(() => [near]));
-  const [watched] = sidecars[0].gateway.onCall.brokers;
+  const [watched] = sidecars[0].gateway.alerting.brokers;
   const subject = { vhost: "/", queue: "mq-1", reason: "maxlen" };
   const alert = { row: checkNamed("MessagesDiscarded"), state: "firing", subject, setCulprits: t.mock.fn() };
   t.mock.method(watched.alerts, "listed", () => [alert]);
@@ -246,7 +246,7 @@ test("any node serves the cluster's incidents, and a silent peer keeps its name 
   await kill(sidecars[0]);
   const restarted = await startOnCall(t, { ...sidecars[0].settings, peers: [sidecars[1].url] }, sidecars[0].clock);
   await restarted.step();
-  await restarted.gateway.onCall.look();
+  await restarted.gateway.alerting.look();
   const missingPeers = [{ url: sidecars[1].url, nodes: ["mq-2"], silentSinceMs: lastAnswerMs }];
   for (const list of ["incidents", "changes", "audit"])
     assert.deepEqual((await restarted.get(`/api/${list}?details`)).json().missingPeers, missingPeers, list);

@@ -198,9 +198,9 @@ test("peers agree on the latest version of a silence, even if their clocks diffe
   const behind = await startOnCall(t, { peers: [ahead.url] });
   await ahead.change({ peers: [behind.url] });
   const { silenceID } = (await post(ahead, silenceOf(ahead.clock))).json();
-  await behind.gateway.onCall.look();
+  await behind.gateway.alerting.look();
   assert.equal((await ask(`${behind.url}/api/v2/silence/${silenceID}`, { method: "DELETE" })).status, 200);
-  await behind.gateway.onCall.look();
-  await ahead.gateway.onCall.look();
+  await behind.gateway.alerting.look();
+  await ahead.gateway.alerting.look();
   assert.deepEqual([await statesOn(ahead), await statesOn(behind)], [["expired"], ["expired"]]);
 });

@@ -237,6 +237,16 @@ test("consumers of MQTT and AMQP 1.0 are named by their client id and container 
   );
 });
 
+test("a connection that is allowed one channel is not at a limit", async (t) => {
+  const body = [
+    connectionAt(1, "meter", { user: "device", protocol: "MQTT 3.1.1", channels: 1, channel_max: 1 }),
+    connectionAt(2, "worker", { channels: 1, channel_max: 4 }),
+  ];
+  const sidecar = await recordedRabbitmq(t, { "/api/connections": { body } });
+  const byUser = by(await sidecar.round(), "broker.limit.utilization", "user");
+  assert.deepEqual([byUser.device, byUser.app], [undefined, 0.25]);
+});
+
 test("the limits of a vhost, a user and a connection are compared with their use, and name who uses them", async (t) => {
   const body = [1, 2, 3].map((port) => connectionAt(port, "leak", { channels: port * 10, channel_max: 40 }));
   const sidecar = await recordedRabbitmq(t, {
