@@ -6,7 +6,7 @@
 import * as z from "zod";
 import { broker } from "../catalog/broker.js";
 import { GatewayError, toProblem } from "../model/errors.js";
-import { printable, quoted } from "../model/peer-text.js";
+import { printable, quoted } from "../model/remote-text.js";
 import type { QueueClients, QueueExchange, QueuePublisher } from "../sources/shared/queue-clients.js";
 import type { Peers } from "./peers/peers.js";
 import type { WatchedTarget } from "./watched-target.js";

@@ -1,7 +1,7 @@
 import { clusterLabelsOf, type BrokerView } from "../alerting/changes/broker-view.js";
 import { formatElapsed } from "../model/format.js";
 import type { Labels } from "../model/metric.js";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import type { Topology } from "../model/topology.js";
 import { runYielding } from "../runtime/yielding.js";
 import { isAnswering } from "../sources/shared/committed.js";

@@ -2,7 +2,7 @@
  * Lets a source attach a text to a series, such as the broker's error for a link that is down, for the checks to show.
  */
 import type { Labels, Metric } from "../model/metric.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import type { Collection } from "../store/collection.js";
 import type { Resource } from "../store/resource.js";
 import { gauge } from "./broker.js";

@@ -6,7 +6,7 @@ import { formatCount } from "../checks/wording.js";
 import { loadConfig } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { formatElapsed } from "../model/format.js";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import { createLogger } from "../runtime/log.js";
 import { askGateway, isGatewayStopped, parseSpanOption, print, printLines, spansBrokers } from "./gateway-api.js";
 import { jsonText } from "./json.js";

@@ -1,5 +1,5 @@
 import { convertFile } from "../convert/convert.js";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import type { CommandOptions } from "./setup.js";
 
 /**

@@ -4,7 +4,7 @@ import type * as z from "zod";
 import { serverUrl, type ServerConfig } from "../config/server.js";
 import { GatewayError, toProblem } from "../model/errors.js";
 import type { Labels } from "../model/metric.js";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import type { HttpRequest } from "../runtime/http/client.js";
 import { timeSpan } from "../schema/values.js";
 import { gatewayClient } from "./gateway-client.js";

@@ -6,7 +6,7 @@ import { listText, reportText } from "../alerting/incidents/report.js";
 import { loadConfig } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { GatewayError, toProblem } from "../model/errors.js";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import { duration } from "../schema/values.js";
 import { gatewayClient } from "./gateway-client.js";
 import { jsonText } from "./json.js";

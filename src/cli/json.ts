@@ -1,4 +1,4 @@
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 
 /** The output of `--json`: indented, and with terminal control characters replaced. */
 export function jsonText(value: unknown): string {

@@ -1,5 +1,5 @@
 import { pipeline } from "node:stream/promises";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import { useStableHostName } from "../runtime/host-name.js";
 import { createLogger } from "../runtime/log.js";
 import { loadConfig } from "../config/load.js";

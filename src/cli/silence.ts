@@ -6,7 +6,7 @@ import { formatMatcher, parseMatcher, type LabelMatcher } from "../alerting/sile
 import { loadConfig } from "../config/load.js";
 import type { ServerConfig } from "../config/server.js";
 import { GatewayError } from "../model/errors.js";
-import { printable } from "../model/peer-text.js";
+import { printable } from "../model/remote-text.js";
 import { askGateway, parseSpanOption, print, printLines } from "./gateway-api.js";
 import { jsonText } from "./json.js";
 import type { CommandOptions } from "./setup.js";

@@ -1,11 +1,11 @@
 import * as z from "zod";
-import { peerKeys } from "../schema/peer.js";
+import { remoteKeys } from "../schema/remote.js";
 import { interval, url } from "../schema/values.js";
 
 export const telemetry = z.strictObject({
   endpoint: url.default("http://127.0.0.1:4318").describe("`/v1/metrics` is appended unless it is there."),
   interval: interval.prefault("1m").describe("How often to send."),
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 export type TelemetryConfig = z.output<typeof telemetry>;

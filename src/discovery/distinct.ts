@@ -1,7 +1,7 @@
 /** Merges the targets of all discovery entries, so that each is collected once and no two write the same series. */
 import { createHash } from "node:crypto";
 import type { Problem } from "../model/errors.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import type { BrokerConfig } from "../sources/broker-config.js";
 import { brokerNaming, keyOfNaming, scrapeNaming } from "../sources/identity.js";
 import type { ScrapeConfig } from "../sources/scrape/config.js";

@@ -4,7 +4,7 @@ import { parse as parseYaml } from "yaml";
 import * as z from "zod";
 import { errorCode, toProblem } from "../model/errors.js";
 import { globMatcher } from "../model/patterns.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import { BadValue } from "../schema/faults.js";
 import { readText } from "../schema/files.js";
 import { text } from "../schema/values.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { GatewayError } from "../model/errors.js";
 import type { Labels } from "../model/metric.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import { formatPath } from "../schema/faults.js";
 import type { DiscoveredTarget } from "./kind.js";
 

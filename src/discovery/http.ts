@@ -1,13 +1,13 @@
 import * as z from "zod";
 import { shownUrl } from "../runtime/http/route.js";
-import { peerKeys } from "../schema/peer.js";
+import { remoteKeys } from "../schema/remote.js";
 import { url } from "../schema/values.js";
 import { targetsOfGroups } from "./groups.js";
 import type { DiscoveryKind } from "./kind.js";
 
 const schema = z.strictObject({
   url: url.describe("A url that returns a list of targets in the format of Prometheus's `http_sd`."),
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 export const httpKind: DiscoveryKind<z.output<typeof schema>> = {

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import * as z from "zod";
 import { GatewayError } from "../model/errors.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import type { HttpClient } from "../runtime/http/client.js";
 import { readText } from "../schema/files.js";
-import { peerKeys, type PeerConfig } from "../schema/peer.js";
+import { remoteKeys, type RemoteConfig } from "../schema/remote.js";
 import { Secret } from "../schema/secret.js";
 import { text, url } from "../schema/values.js";
 import { hostAndPort } from "./address.js";
@@ -37,7 +37,7 @@ const schema = z.strictObject({
       "The label of a pod that names its cluster. `broker.cluster` is then `NAMESPACE/VALUE`. For a pod without that label, the value is the name of its owner, such as a StatefulSet.",
     ),
   url: url.optional().describe("The API server. Default: that of the gateway's own pod, with its service account."),
-  ...peerKeys,
+  ...remoteKeys,
 });
 type Config = z.output<typeof schema>;
 
@@ -71,10 +71,10 @@ export const kubernetesKind: DiscoveryKind<Config> = {
  * read for each request because Kubernetes rotates it.
  */
 export function ownCluster(
-  remote: PeerConfig,
+  remote: RemoteConfig,
   env = process.env,
   account = SERVICE_ACCOUNT,
-): PeerConfig & { url: string } {
+): RemoteConfig & { url: string } {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const refusal = (message: string): GatewayError =>
     new GatewayError("NO_SERVICE_ACCOUNT", {

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { nameFilter, type Matcher } from "../model/patterns.js";
-import { peerKeys } from "../schema/peer.js";
+import { remoteKeys } from "../schema/remote.js";
 import { interval, size, text } from "../schema/values.js";
 
 /** The keys that every exporter takes, whatever its protocol. */
@@ -31,7 +31,7 @@ export const exporterKeys = {
     .default("in_order")
     .describe("What goes first after an outage. `newest_first` needs a backend that takes late points."),
   max_age: interval.optional().describe("Data that has waited longer is dropped and counted. Default: no limit."),
-  ...peerKeys,
+  ...remoteKeys,
 };
 
 export const backlog = z.strictObject({

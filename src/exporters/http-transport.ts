@@ -1,11 +1,11 @@
 import { toProblem, type Problem } from "../model/errors.js";
-import { quoterWithout } from "../model/peer-text.js";
+import { quoterWithout } from "../model/remote-text.js";
 import { hiddenParts } from "../model/url-path.js";
 import { bytesOf, HttpClient } from "../runtime/http/client.js";
 import type { Headers } from "../runtime/http/exchange.js";
 import { statusError } from "../runtime/http/failures.js";
 import { shownUrl } from "../runtime/http/route.js";
-import type { PeerConfig } from "../schema/peer.js";
+import type { RemoteConfig } from "../schema/remote.js";
 import { MAX_IN_FLIGHT, type Outcome, type StoredPayload, type Transport } from "./protocol.js";
 
 export interface BackendReply {
@@ -61,7 +61,7 @@ export class HttpTransport implements Transport {
 
   constructor(
     url: URL,
-    peer: PeerConfig,
+    peer: RemoteConfig,
     private readonly dialect: Dialect,
   ) {
     this.#client = new HttpClient(url.href, peer, { maxBodyBytes: MAX_REPLY_BYTES, connections: MAX_IN_FLIGHT });

@@ -13,7 +13,7 @@ import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter }
 import { gateway as own } from "../catalog/gateway.js";
 import type { TelemetryConfig } from "../config/telemetry.js";
 import type { Metric } from "../model/metric.js";
-import { quoterWithout } from "../model/peer-text.js";
+import { quoterWithout } from "../model/remote-text.js";
 import { hiddenParts } from "../model/url-path.js";
 import { openLogin } from "../runtime/http/client.js";
 import { tlsOptions } from "../runtime/http/connections.js";

@@ -1,6 +1,6 @@
 import type { Problem } from "../model/errors.js";
 import type { Labels, Metric } from "../model/metric.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
 import type { SeriesTable } from "../store/series-table.js";

@@ -1,4 +1,4 @@
-import { noteSecret } from "../model/peer-text.js";
+import { noteSecret } from "../model/remote-text.js";
 
 /**
  * A value that must never be printed. Call `reveal` at each use, because the file that holds it may have been replaced.

@@ -10,7 +10,7 @@ import { notifiedLabels } from "../alerting/state/notified-labels.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { GatewayError } from "../model/errors.js";
 import { formatBytes } from "../model/format.js";
-import { arriving } from "../runtime/listener/arriving.js";
+import { bodyWithTimeout } from "../runtime/listener/body.js";
 import { version } from "../runtime/version.js";
 import { queryOf } from "./query.js";
 
@@ -76,7 +76,7 @@ export function registerAlertmanagerApi(app: FastifyInstance, gateway: Gateway):
 async function readBody(request: IncomingMessage, timeoutMs: number): Promise<string> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
-  for await (const chunk of arriving(request, timeoutMs, "server.timeout")) {
+  for await (const chunk of bodyWithTimeout(request, timeoutMs, "server.timeout")) {
     if ((bytes += chunk.length) > MAX_BODY_BYTES) {
       const message = `the body is over ${formatBytes(MAX_BODY_BYTES)}, far more than silences.max_size allows`;
       throw new GatewayError("BAD_REQUEST", { message });

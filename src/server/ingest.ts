@@ -3,7 +3,7 @@ import type { FastifyInstance } from "fastify";
 import { GatewayError } from "../model/errors.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { decodedBody, tooLarge } from "../runtime/http/body.js";
-import { arriving } from "../runtime/listener/arriving.js";
+import { bodyWithTimeout } from "../runtime/listener/body.js";
 import { sendJson } from "./refusals.js";
 
 const LINE_FEED = 0x0a;
@@ -32,7 +32,7 @@ async function* pushedBody(request: IncomingMessage, name: string, { config }: G
   const maxBytes = config.limits.max_body_size;
   if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
   const scrape = config.scrapes.find((candidate) => candidate.push && candidate.name === name);
-  const chunks = arriving(request, scrape?.timeout ?? config.server.timeout, "the scrape's timeout");
+  const chunks = bodyWithTimeout(request, scrape?.timeout ?? config.server.timeout, "the scrape's timeout");
 
   let isOneComment: boolean | undefined;
   for await (const chunk of decodedBody(chunks, request.headers["content-encoding"], maxBytes)) {

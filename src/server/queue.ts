@@ -14,7 +14,7 @@ import { Ledger } from "../ledger/ledger.js";
 import { GatewayError } from "../model/errors.js";
 import type { Labels, Metric } from "../model/metric.js";
 import { globPattern } from "../model/patterns.js";
-import { quoted } from "../model/peer-text.js";
+import { quoted } from "../model/remote-text.js";
 import { STALE_INTERVALS } from "../sources/source.js";
 import { forPeer, queryOf } from "./query.js";
 import { sendJson } from "./refusals.js";

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { logs } from "./logs/config.js";
 import { relabel } from "../process/relabel/config.js";
 import { labels } from "../schema/labels.js";
-import { peerKeys } from "../schema/peer.js";
+import { remoteKeys } from "../schema/remote.js";
 import { count, interval, text } from "../schema/values.js";
 
 const queues = z.strictObject({
@@ -17,7 +17,7 @@ const queues = z.strictObject({
 
 /** The keys that every type of broker takes. */
 export const brokerKeys = {
-  ...peerKeys,
+  ...remoteKeys,
   node: text
     .optional()
     .describe(

@@ -5,7 +5,7 @@
 import * as z from "zod";
 import { brokerKeys } from "../../src/sources/broker-config.js";
 import { OWN_LABELS } from "../../src/schema/labels.js";
-import { peerKeys } from "../../src/schema/peer.js";
+import { remoteKeys } from "../../src/schema/remote.js";
 import { schema } from "../../src/config/schema.js";
 import { choicesOf, isMap, specOf, type KeySpec } from "../../src/schema/key-spec.js";
 import { code, table } from "./markdown.js";
@@ -74,7 +74,7 @@ type Keys = Record<string, z.ZodType>;
 /** Sets of configuration keys that many sections share. The reference page lists each set once and links to it. */
 const GROUPS: { title: string; keys: Keys }[] = [
   { title: "Every broker", keys: brokerKeys },
-  { title: "Every HTTP peer", keys: peerKeys },
+  { title: "Every HTTP peer", keys: remoteKeys },
 ];
 
 const INTRODUCTION = `# Configuration reference

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { formatCount } from "../../checks/wording.js";
 import type { Labels } from "../../model/metric.js";
-import { printable } from "../../model/peer-text.js";
+import { printable } from "../../model/remote-text.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { SavedState } from "../../runtime/state/saved-state.js";
 import { timelineEntry, type TimelineEntry } from "./change.js";

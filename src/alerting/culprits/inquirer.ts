@@ -1,5 +1,5 @@
 import { toProblem } from "../../model/errors.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
 import { waitAtMost } from "../../runtime/waiting.js";

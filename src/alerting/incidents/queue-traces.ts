@@ -1,6 +1,6 @@
 import { broker } from "../../catalog/broker.js";
 import { shownWaitTime, type LedgerReader } from "../../ledger/figures.js";
-import { Leaders } from "../../model/leaders.js";
+import { TopScores } from "../../model/top-scores.js";
 import type { Labels } from "../../model/metric.js";
 import type { Column } from "../../store/column.js";
 import { keyOf } from "../../checks/vector.js";
@@ -101,7 +101,7 @@ export class QueueTraces {
   #choose(columns: readonly Column[], maxQueues: number, nowMs: number): void {
     this.#roundsLeft = ROUNDS_A_CHOICE;
     for (const [key, timeMs] of this.#wanted) if (nowMs - timeMs > HISTORY_MS) this.#wanted.delete(key);
-    const deepest = new Leaders<[Column, number]>(maxQueues);
+    const deepest = new TopScores<[Column, number]>(maxQueues);
     for (const column of columns) {
       for (let index = 0; index < column.length; index++) {
         if (column.value(index) > deepest.floor) deepest.offer(column.value(index), [column, index]);

@@ -1,7 +1,7 @@
 /** Formats incidents as plain text for pasting into a post-mortem. The tables are valid Markdown. */
 import { describeCulprit } from "../../model/culprit.js";
 import { formatBytes, formatDuration, formatElapsed } from "../../model/format.js";
-import { printable } from "../../model/peer-text.js";
+import { printable } from "../../model/remote-text.js";
 import { formatCount } from "../../checks/wording.js";
 import { placeOf, utc } from "./firing.js";
 import type { Chart, Incident, Member, Outline } from "./incident.js";

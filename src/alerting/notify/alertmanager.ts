@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { formatElapsed } from "../../model/format.js";
 import type { Labels } from "../../model/metric.js";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { url } from "../../schema/values.js";
 import { HttpSender } from "./http-sender.js";
 import { notifierKeys, type Integration, type SendContext } from "./integration.js";
@@ -24,7 +24,7 @@ const schema = z.strictObject({
   type: z.literal("alertmanager").describe("Prometheus's Alertmanager. List each instance of a cluster."),
   url: url.describe("`/api/v2/alerts` is appended unless it is there."),
   ...notifierKeys,
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 /** The annotations of an alert, for both Alertmanager's API and its webhook format. Undefined values are not sent. */

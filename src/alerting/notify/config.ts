@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { anyKindOf } from "../../schema/kinds.js";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { interval } from "../../schema/values.js";
 import type { NotifierConfig } from "./integration.js";
 import { secretUrl } from "./secret-url-client.js";
@@ -24,7 +24,7 @@ export const notify = z.array(anyKindOf(integrations)).superRefine((notifiers, c
 export const heartbeat = z.strictObject({
   url: secretUrl.describe("Requested with GET, as written."),
   interval: interval.prefault("1m").describe("The time between two requests."),
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 export type HeartbeatConfig = z.output<typeof heartbeat>;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { secret, text } from "../../schema/values.js";
 import { notifierKeys } from "./integration.js";
 
@@ -30,10 +30,10 @@ export const emailConfig = z
     ...notifierKeys,
     username: text.optional().describe("The SMTP login. It is sent without TLS only to a loopback address."),
     password: secret.optional().describe("The password of the SMTP login."),
-    tls: peerKeys.tls.describe(
+    tls: remoteKeys.tls.describe(
       "How to verify the server, and a client certificate. The files are read for each message.",
     ),
-    timeout: peerKeys.timeout.describe("The longest wait for the connection, and for each answer of the server."),
+    timeout: remoteKeys.timeout.describe("The longest wait for the connection, and for each answer of the server."),
   })
   .refine(
     ({ username, password }) => !username === !password,

@@ -1,5 +1,5 @@
 import { toProblem } from "../../model/errors.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 import type { Attempt, NotifierConfig, SendContext, Sender } from "./integration.js";
 import type { Notification } from "./notification.js";
 import { describeReply, SecretUrlClient, type ServiceReply } from "./secret-url-client.js";
@@ -32,7 +32,7 @@ export class HttpSender implements Sender {
   readonly #client: SecretUrlClient;
 
   constructor(
-    private readonly config: NotifierConfig & PeerConfig,
+    private readonly config: NotifierConfig & RemoteConfig,
     private readonly format: HttpFormat,
   ) {
     this.#client = new SecretUrlClient(config, format.path);

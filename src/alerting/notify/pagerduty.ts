@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { secret, url } from "../../schema/values.js";
 import { placeOf } from "../incidents/firing.js";
 import { digestOf } from "./digest.js";
@@ -15,7 +15,7 @@ const schema = z.strictObject({
   routing_key: secret.describe("The integration key of the service."),
   url: url.default("https://events.pagerduty.com/v2/enqueue").describe("Used as written. The EU region has its own."),
   ...notifierKeys,
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 export function pagerdutyEvent(notification: Notification, context: SendContext, routing_key: string): object {

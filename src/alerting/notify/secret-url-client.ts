@@ -1,7 +1,7 @@
 import { GatewayError, toProblem } from "../../model/errors.js";
-import { noteSecret, quoted } from "../../model/peer-text.js";
+import { noteSecret, quoted } from "../../model/remote-text.js";
 import { HttpClient } from "../../runtime/http/client.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 import type { Secret } from "../../schema/secret.js";
 import { secret, url } from "../../schema/values.js";
 import { revealUrl } from "./integration.js";
@@ -37,7 +37,7 @@ export class SecretUrlClient {
 
   /** @param path Appended to the url, unless the url already ends with it. */
   constructor(
-    private readonly config: PeerConfig & { url: string | Secret },
+    private readonly config: RemoteConfig & { url: string | Secret },
     private readonly path = "",
   ) {}
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { HttpSender } from "./http-sender.js";
 import { notifierKeys, type Integration, type SendContext } from "./integration.js";
 import type { Notification } from "./notification.js";
@@ -13,7 +13,7 @@ const schema = z.strictObject({
   type: z.literal("slack").describe("A Slack channel."),
   url: secretUrl.describe("The channel's incoming webhook."),
   ...notifierKeys,
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 /** Escapes Slack's control characters. Otherwise a queue named `<!channel>` would notify everybody. */

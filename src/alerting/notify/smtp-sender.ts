@@ -3,7 +3,7 @@ import { Socket } from "node:net";
 import { createTransport } from "nodemailer";
 import { encodeWord } from "nodemailer/lib/mime-funcs";
 import { isLoopback } from "../../model/address.js";
-import { printable, quoted } from "../../model/peer-text.js";
+import { printable, quoted } from "../../model/remote-text.js";
 import type { Logger } from "../../runtime/log.js";
 import { digestOf } from "./digest.js";
 import type { Attempt, SendContext, Sender } from "./integration.js";

@@ -1,5 +1,5 @@
 import { describeCulprit } from "../../model/culprit.js";
-import { printable } from "../../model/peer-text.js";
+import { printable } from "../../model/remote-text.js";
 import type { Alert, AlertEnd, AlertFeed } from "../state/alert.js";
 import { notifiedLabels } from "../state/notified-labels.js";
 import type { NotifiedAlert } from "./notification.js";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { HttpSender } from "./http-sender.js";
 import { notifierKeys, type Integration, type SendContext } from "./integration.js";
 import type { Notification } from "./notification.js";
@@ -12,7 +12,7 @@ const schema = z.strictObject({
   type: z.literal("teams").describe("A Microsoft Teams channel."),
   url: secretUrl.describe("The address of a workflow that posts webhook alerts to the channel."),
   ...notifierKeys,
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 /** Uses a TextRun, because a TextBlock would render names as Markdown. */

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { postableAlert } from "./alertmanager.js";
 import { digestOf } from "./digest.js";
 import { HttpSender } from "./http-sender.js";
@@ -14,7 +14,7 @@ const schema = z.strictObject({
   type: z.literal("webhook").describe("Any receiver of Alertmanager's webhook, version 4."),
   url: secretUrl.describe("Used as written."),
   ...notifierKeys,
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 function bodyOf(notification: Notification, context: SendContext, receiver: string): object {

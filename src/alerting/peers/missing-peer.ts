@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { printable } from "../../model/peer-text.js";
+import { printable } from "../../model/remote-text.js";
 import { utc } from "../incidents/firing.js";
 
 /**

@@ -3,7 +3,7 @@
  * and its texts are cleaned like any text from outside.
  */
 import * as z from "zod";
-import { printable, quoted } from "../../model/peer-text.js";
+import { printable, quoted } from "../../model/remote-text.js";
 import { sharedLogs } from "../notify/shared-log.js";
 
 const MAX_TEXT_LENGTH = 1000;

@@ -3,7 +3,7 @@ import { RE2JS } from "re2js";
 import * as z from "zod";
 import { GatewayError } from "../../model/errors.js";
 import type { Labels } from "../../model/metric.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 
 /**

@@ -1,4 +1,4 @@
-import { Leaders } from "../../model/leaders.js";
+import { TopScores } from "../../model/top-scores.js";
 import type { OpenAlert } from "./open-alert.js";
 
 const MAX_SUBJECTS = 50;
@@ -19,7 +19,7 @@ export interface TeamListing {
  * before pending ones. Notifiers and incidents get every alert.
  */
 export function listAlerts(alerts: Iterable<OpenAlert>): TeamListing[] {
-  const teams = new Map<string, { count: number; firing: Leaders<OpenAlert>; pending: Leaders<OpenAlert> }>();
+  const teams = new Map<string, { count: number; firing: TopScores<OpenAlert>; pending: TopScores<OpenAlert> }>();
   for (const alert of alerts) {
     const { rank, isListed, state, cause } = alert;
     alert.isListed = false;
@@ -29,13 +29,13 @@ export function listAlerts(alerts: Iterable<OpenAlert>): TeamListing[] {
     if (!team)
       teams.set(
         alert.team,
-        (team = { count: 0, firing: new Leaders(MAX_SUBJECTS), pending: new Leaders(MAX_SUBJECTS) }),
+        (team = { count: 0, firing: new TopScores(MAX_SUBJECTS), pending: new TopScores(MAX_SUBJECTS) }),
       );
     team.count++;
     team[state].offer(!isListed ? rank : rank > 0 ? rank * STEADINESS : rank / STEADINESS, alert);
   }
   return [...teams.values()].map(({ count, firing, pending }) => {
-    const worstFirst = (some: Leaders<OpenAlert>): OpenAlert[] => some.best.sort((a, b) => b.rank - a.rank);
+    const worstFirst = (some: TopScores<OpenAlert>): OpenAlert[] => some.best.sort((a, b) => b.rank - a.rank);
     const listed = [...worstFirst(firing), ...worstFirst(pending)].slice(0, MAX_SUBJECTS);
     for (const alert of listed) alert.isListed = true;
     return { listed, omitted: count - listed.length };

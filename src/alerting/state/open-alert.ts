@@ -4,7 +4,7 @@ import type { Subject } from "../../checks/vector.js";
 import { fillSummary, formatValue } from "../../checks/wording.js";
 import { describeCulprit, type Culprit } from "../../model/culprit.js";
 import type { Labels } from "../../model/metric.js";
-import { printable, quoted } from "../../model/peer-text.js";
+import { printable, quoted } from "../../model/remote-text.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import { TEAM } from "../../process/owners.js";
 import { sameConfig } from "../../schema/compare.js";

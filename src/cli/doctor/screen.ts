@@ -2,7 +2,7 @@
 import { formatCount } from "../../checks/wording.js";
 import { describeCulprit } from "../../model/culprit.js";
 import { formatDuration } from "../../model/format.js";
-import { printable } from "../../model/peer-text.js";
+import { printable } from "../../model/remote-text.js";
 import type { Finding, Level } from "./findings.js";
 import type { Report } from "./report.js";
 

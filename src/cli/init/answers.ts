@@ -2,7 +2,7 @@
 import { createInterface, type Interface } from "node:readline";
 import { Writable } from "node:stream";
 import { GatewayError, toProblem } from "../../model/errors.js";
-import { printable } from "../../model/peer-text.js";
+import { printable } from "../../model/remote-text.js";
 import { readText } from "../../schema/files.js";
 
 /** The command-line flags by name. The value of a repeatable flag is a list. */

@@ -12,7 +12,7 @@ import { credentialHeaders, type Login } from "../../runtime/http/credentials.js
 import { cancelled, connectionError, timedOut } from "../../runtime/http/failures.js";
 import { proxyFor } from "../../runtime/http/route.js";
 import { version } from "../../runtime/version.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 import { openSocket } from "./socket.js";
 
 export interface Reply {
@@ -34,7 +34,7 @@ export class Channel {
 
   constructor(
     private readonly url: URL,
-    private readonly peer: PeerConfig,
+    private readonly peer: RemoteConfig,
   ) {}
 
   /** Rejects with the same GatewayErrors as a request over HTTP/1. `encoding` is how `message` is compressed. */

@@ -6,13 +6,13 @@ import { Client } from "undici";
 import { tlsOptions } from "../../runtime/http/connections.js";
 import { cancelled, timedOut } from "../../runtime/http/failures.js";
 import { proxyFor } from "../../runtime/http/route.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 
 /**
  * Opens a socket for HTTP/2, with the same TLS settings and proxy as an HTTP/1 request would use. Aborting `signal`
  * destroys the socket.
  */
-export async function openSocket(url: URL, peer: PeerConfig, signal: AbortSignal): Promise<Duplex> {
+export async function openSocket(url: URL, peer: RemoteConfig, signal: AbortSignal): Promise<Duplex> {
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const secure = url.protocol === "https:";
   const port = Number(url.port || (secure ? 443 : 80));

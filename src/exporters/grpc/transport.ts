@@ -4,9 +4,9 @@ import type { Status } from "../../formats/grpc/status.js";
 import { messageFromProtobuf, type ReplyMessage } from "../../formats/otlp/reply.js";
 import type { Signal } from "../../formats/payload.js";
 import { toProblem, type Problem } from "../../model/errors.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import { statusError } from "../../runtime/http/failures.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 import { outcomeOfFailure } from "../http-transport.js";
 import type { Outcome, StoredPayload, Transport } from "../protocol.js";
 import { Channel, MAX_REPLY_BYTES, type Reply } from "./channel.js";
@@ -25,7 +25,7 @@ export class GrpcTransport implements Transport {
   constructor(
     private readonly url: URL,
     private readonly signal: Signal,
-    peer: PeerConfig,
+    peer: RemoteConfig,
     private readonly compressionOf: (format: number) => string,
   ) {
     this.#channel = new Channel(url, peer);

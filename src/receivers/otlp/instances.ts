@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Problem } from "../../model/errors.js";
 import type { Labels } from "../../model/metric.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { ReceiverContext } from "../receiver.js";
 import { digest, LOOKBACK_MS, sortedLabels } from "./series-state.js";
 

@@ -14,7 +14,7 @@ import { formatBytes } from "../../model/format.js";
 import type { Rule } from "../../process/relabel/config.js";
 import { tooLarge } from "../../runtime/http/body.js";
 import { refusalOf } from "../../runtime/listener/access.js";
-import { arriving } from "../../runtime/listener/arriving.js";
+import { bodyWithTimeout } from "../../runtime/listener/body.js";
 import type { Address } from "../../runtime/listener/listen.js";
 import { SerialQueue } from "../../runtime/serial-queue.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
@@ -147,7 +147,7 @@ export class Intake {
     let compression = compressionOf(headers["content-encoding"] ?? "");
 
     const received = new ByteWriter(declaredBytes);
-    for await (const chunk of arriving(stream, server.timeout, "server.timeout")) {
+    for await (const chunk of bodyWithTimeout(stream, server.timeout, "server.timeout")) {
       expect(received.length + chunk.length);
       received.raw(chunk);
     }

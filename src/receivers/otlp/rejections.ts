@@ -1,5 +1,5 @@
 import type { Problem } from "../../model/errors.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 
 export type RejectionReason = "invalid" | "collided" | "over_limit";
 

@@ -2,11 +2,11 @@ import { setImmediate } from "node:timers/promises";
 import { returnBuffer } from "../../bytes/buffer-pool.js";
 import { isLocal } from "../../model/address.js";
 import { GatewayError } from "../../model/errors.js";
-import { noteSecret } from "../../model/peer-text.js";
+import { noteSecret } from "../../model/remote-text.js";
 import { shownPath } from "../../model/url-path.js";
 import { systemClock, type Clock } from "../clock.js";
 import { version } from "../version.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 import { decodedBody, tooLarge } from "./body.js";
 import { Connections, tlsFilesVersion } from "./connections.js";
 import { credentialHeaders, NO_CREDENTIALS, type Login } from "./credentials.js";
@@ -84,7 +84,7 @@ export class HttpClient {
 
   constructor(
     url: string,
-    private readonly remote: PeerConfig,
+    private readonly remote: RemoteConfig,
     readonly options: HttpOptions,
   ) {
     this.#url = new URL(url);
@@ -241,7 +241,7 @@ export class HttpClient {
  * Sets up `oauth2` or `sigv4` authentication for a server, if either is configured. Their libraries are loaded only
  * here.
  */
-export function openLogin({ oauth2, sigv4 }: PeerConfig, clock = systemClock): Promise<Login> | undefined {
+export function openLogin({ oauth2, sigv4 }: RemoteConfig, clock = systemClock): Promise<Login> | undefined {
   if (sigv4) return import("./sigv4.js").then(({ sigv4Login }) => sigv4Login(sigv4));
   if (!oauth2) return undefined;
   const connect = (): TokenEndpoint => {

@@ -5,7 +5,7 @@ import { createSecureContext, type ConnectionOptions } from "node:tls";
 import { buildConnector, Client, ProxyAgent, type Dispatcher } from "undici";
 import { isLocal } from "../../model/address.js";
 import { GatewayError, toProblem } from "../../model/errors.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 import { largeReads } from "./reads.js";
 import { proxyFor } from "./route.js";
 
@@ -14,7 +14,7 @@ import { proxyFor } from "./route.js";
  */
 const KEEP_ALIVE_MS = 600_000;
 
-type Tls = PeerConfig["tls"];
+type Tls = RemoteConfig["tls"];
 
 interface Connection {
   readonly dispatcher: Dispatcher;

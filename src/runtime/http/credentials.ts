@@ -1,5 +1,5 @@
-import { noteSecret } from "../../model/peer-text.js";
-import type { PeerConfig } from "../../schema/peer.js";
+import { noteSecret } from "../../model/remote-text.js";
+import type { RemoteConfig } from "../../schema/remote.js";
 
 /** A request as it will be sent. */
 export interface OutgoingRequest {
@@ -30,10 +30,10 @@ export const NO_CREDENTIALS = {
   oauth2: undefined,
   sigv4: undefined,
   headers: {},
-} as const satisfies Partial<PeerConfig>;
+} as const satisfies Partial<RemoteConfig>;
 
 /** The configured `headers`, and the header for a password or `bearer_token`. Secrets are read anew on each call. */
-export function credentialHeaders(remote: PeerConfig): Record<string, string> {
+export function credentialHeaders(remote: RemoteConfig): Record<string, string> {
   const headers: Record<string, string> = {};
   const [username, password] = [remote.username ?? "", remote.password?.reveal() ?? ""];
   if (remote.bearer_token) headers.authorization = `Bearer ${remote.bearer_token.reveal()}`;

@@ -3,7 +3,7 @@ import { createPrivateKey, randomUUID } from "node:crypto";
 import { OAuth2Client, OAuth2HttpError } from "@badgateway/oauth2-client";
 import * as z from "zod";
 import { GatewayError, toProblem } from "../../model/errors.js";
-import { noteSecret } from "../../model/peer-text.js";
+import { noteSecret } from "../../model/remote-text.js";
 import { readText } from "../../schema/files.js";
 import { JWT_BEARER, type Oauth2Config } from "../../schema/login.js";
 import type { Secret } from "../../schema/secret.js";

@@ -4,7 +4,7 @@ import { Sha256 } from "@smithy/core/checksum";
 import { loadConfig, NODE_REGION_CONFIG_FILE_OPTIONS, NODE_REGION_CONFIG_OPTIONS } from "@smithy/core/config";
 import { SignatureV4 } from "@smithy/signature-v4";
 import { GatewayError, toProblem } from "../../model/errors.js";
-import { noteSecret, quoted } from "../../model/peer-text.js";
+import { noteSecret, quoted } from "../../model/remote-text.js";
 import type { Sigv4Config } from "../../schema/login.js";
 import type { Login } from "./credentials.js";
 

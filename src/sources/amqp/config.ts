@@ -1,7 +1,7 @@
 /** The configuration keys that LavinMQ and RabbitMQ share. */
 import * as z from "zod";
 import { isLocal } from "../../model/address.js";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { address, interval, text, url } from "../../schema/values.js";
 import { brokerKeys, type BrokerConfig } from "../broker-config.js";
 
@@ -18,7 +18,7 @@ export const managementKeys = {
     .describe(
       "How often queues, clients, nodes and links are listed. Default: as often as about 1% of a core of the broker allows.",
     ),
-  ...peerKeys,
+  ...remoteKeys,
 };
 
 export const amqpKeys = {

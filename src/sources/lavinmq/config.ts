@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { count, size, text, url } from "../../schema/values.js";
 import { addressesOf, amqpKeys, besideBroker, MANAGEMENT, managementKeys } from "../amqp/config.js";
 
@@ -17,7 +17,7 @@ const etcd = z.strictObject({
     .refine((nodes) => nodes > 0, "must be at least 1, because the leader counts")
     .optional()
     .describe("How many LavinMQ nodes the cluster should have, the leader included. Default: one per etcd member."),
-  ...peerKeys,
+  ...remoteKeys,
 });
 
 export const lavinmq = z

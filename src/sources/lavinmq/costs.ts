@@ -1,7 +1,7 @@
 /** What requests cost LavinMQ, in milliseconds of CPU time. The costs per queue were measured with 10,500 queues. */
 import { broker } from "../../catalog/broker.js";
 import type { Resource } from "../../store/resource.js";
-import type { CostModel } from "../amqp/management/api.js";
+import type { CostModel } from "../shared/json-api.js";
 
 const REQUEST_MS = 0.5;
 const ITEM_MS = { plain: 0.01, withStatistics: 0.025 };

@@ -1,10 +1,10 @@
 import type { ZodType } from "zod";
 import * as z from "zod";
 import { GatewayError } from "../../model/errors.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { EtcdConfig } from "./config.js";
 import type { HttpClient, HttpReply } from "../../runtime/http/client.js";
-import { readObject } from "../amqp/management/api.js";
+import { readObject } from "../shared/json-api.js";
 
 const AUTHENTICATE = "/v3/auth/authenticate";
 /** The statuses with which etcd answers a wrong or missing login, or an expired token. */

@@ -5,7 +5,7 @@ import { HttpClient } from "../../runtime/http/client.js";
 import { NO_CREDENTIALS } from "../../runtime/http/credentials.js";
 import type { Collection } from "../../store/collection.js";
 import { hasCode, withHints } from "../shared/hints.js";
-import { unexpectedReply } from "../amqp/management/api.js";
+import { unexpectedReply } from "../shared/json-api.js";
 import { Cache } from "../shared/cache.js";
 import type { Endpoint, Source, SourceContext } from "../source.js";
 import type { EtcdConfig } from "./config.js";

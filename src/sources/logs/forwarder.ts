@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { nanoseconds, ProtobufWriter } from "../../bytes/protobuf.js";
-import { withoutSecrets } from "../../model/peer-text.js";
+import { withoutSecrets } from "../../model/remote-text.js";
 import { buffersDropped } from "../../runtime/v8-tuning.js";
 import { writeScope } from "../../formats/otlp/scope.js";
 import { writeAttribute, writeAttributes } from "../../formats/attributes.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { promisify } from "node:util";
 import * as z from "zod";
 import { errorCode, GatewayError, toProblem, type Problem } from "../../model/errors.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Input, Sink } from "./input.js";
 import { Lines } from "./lines.js";
 import { SEVERITY_OF_PRIORITY } from "./severity.js";

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { BrokerConfig } from "../broker-config.js";
 import { watching } from "../../catalog/ledger-inputs.js";
 import { nameFilter } from "../../model/patterns.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { LogsConfig } from "./config.js";
 import { BROKER_STARTED, events, OVERFLOWS, type Overflow } from "../../catalog/events.js";
 import { broker as shared } from "../../catalog/broker.js";

@@ -1,4 +1,4 @@
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Collection } from "../../store/collection.js";
 import { Binding } from "./binding.js";
 import type { TextLimits } from "./limits.js";

@@ -2,7 +2,7 @@ import type { Problem } from "../../model/errors.js";
 import { NOT_FOUND } from "../../bytes/hash-slots.js";
 import { viewOf } from "../../bytes/words.js";
 import type { Exemplar } from "../../model/metric.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Sample } from "../../store/resource.js";
 import { Families } from "../../formats/prometheus/families.js";
 import { parseLabels } from "../../formats/prometheus/labels.js";

@@ -1,7 +1,7 @@
 /** What requests cost RabbitMQ, in milliseconds of CPU time. Measured on 4.3 with 10,000 queues and 1,000 connections. */
 import { broker } from "../../catalog/broker.js";
 import type { Resource } from "../../store/resource.js";
-import type { CostModel } from "../amqp/management/api.js";
+import type { CostModel } from "../shared/json-api.js";
 
 const REQUEST_MS = 1.4;
 /** RabbitMQ's CPU time for each item that it lists, by the name of the list in the management API. */

@@ -1,7 +1,7 @@
 import { amqp, isRelease } from "../amqp/mapping.js";
 import { perObjectMode, rabbitmqQuirks, rabbitmqSeries, staticShovelsUp } from "./mapping.js";
 import { broker } from "../../catalog/broker.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Reply } from "../prometheus/reply.js";
 import { MembersInMetrics } from "./cluster.js";
 import { reportCounterFacts } from "./counter-facts.js";

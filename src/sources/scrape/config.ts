@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { scrapeRelabel } from "../../process/relabel/config.js";
 import { scrapeLabels } from "../../schema/labels.js";
-import { peerKeys } from "../../schema/peer.js";
+import { remoteKeys } from "../../schema/remote.js";
 import { flag, interval, text, url } from "../../schema/values.js";
 
 export const scrape = z
@@ -22,7 +22,7 @@ export const scrape = z
     relabel: scrapeRelabel.describe(
       "Prometheus's `metric_relabel_configs` for this scrape. They run before the top-level ones.",
     ),
-    ...peerKeys,
+    ...remoteKeys,
   })
   .refine(({ url, push }) => url !== undefined || push, "needs a url to fetch, or push: true to accept POSTs")
   .refine(({ url, push }) => url === undefined || !push, "has both a url and push: true: keep one")

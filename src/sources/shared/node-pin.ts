@@ -1,5 +1,5 @@
 import { GatewayError } from "../../model/errors.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Clock } from "../../runtime/clock.js";
 
 /** If a url has led only to another node for this long, the node is taken to have been replaced. */

@@ -4,7 +4,7 @@ import { solace } from "../../catalog/solace.js";
 import type { Culprit, Inquiry } from "../../model/culprit.js";
 import { GatewayError } from "../../model/errors.js";
 import type { Labels } from "../../model/metric.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import { BUFFERS } from "./groups/clients.js";
 import { identifyClient, mostUnacked, readFlows } from "./groups/flows.js";
 import { TopItems } from "./groups/top-items.js";

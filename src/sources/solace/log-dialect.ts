@@ -3,7 +3,7 @@ import type { Clock } from "../../runtime/clock.js";
 import { PORT_DISABLED } from "../../catalog/solace-events.js";
 import { overruleSolace, solaceEventNames, solaceParts } from "./log-events.js";
 import type { Labels } from "../../model/metric.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import { jsonFields, type Dialect, type Match, type ParsedLine } from "../logs/dialect.js";
 import type { Envelope, Message } from "../logs/input.js";
 import { severityOfWord } from "../logs/severity.js";

@@ -6,7 +6,7 @@ import { broker } from "../../catalog/broker.js";
 import { solace } from "../../catalog/solace.js";
 import { GatewayError, toProblem, type Problem } from "../../model/errors.js";
 import type { Role } from "../../model/metric.js";
-import { quoted } from "../../model/peer-text.js";
+import { quoted } from "../../model/remote-text.js";
 import type { Collection } from "../../store/collection.js";
 import { uptimeReading, ProcessStart } from "../process-start.js";
 import type { SourceContext } from "../source.js";

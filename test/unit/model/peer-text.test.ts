@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { noteSecret, quoted } from "../../../src/model/peer-text.js";
+import { noteSecret, quoted } from "../../../src/model/remote-text.js";
 
 test("a quote from a server's reply holds no secret, however it is spelled and wherever the quote is cut", () => {
   const secret = noteSecret('s3cr&t"<x> word');

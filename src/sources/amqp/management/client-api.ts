@@ -1,6 +1,6 @@
 import type { Item } from "../../shared/json-list.js";
 import type { QueueName } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { Channel, Connections, Consumers } from "./client-lists.js";
 
 /** A queue or an exchange that clients publish to. */

@@ -5,7 +5,7 @@ import type { CacheRule } from "../../shared/cache.js";
 import { numberAt, textAt } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
 import { queueKey, type QueueName } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import { REFUSAL_MAX_AGE_MS, type ApiCache, type ManagementSource } from "./source.js";
 
 /** A connection's `recentByteRate` halves in this time after the connection stops sending. */

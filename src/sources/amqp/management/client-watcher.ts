@@ -11,7 +11,7 @@ import type { Collection } from "../../../store/collection.js";
 import type { QueueClients } from "../../shared/queue-clients.js";
 import type { QueueName } from "../../shared/queue-name.js";
 import type { SourceContext } from "../../source.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ClientApi } from "./client-api.js";
 import { groupBy, type ClientLists, type Connection, type ListRule } from "./client-lists.js";
 import { addressOf, Clients, nameOf, queueCounts } from "./clients.js";

@@ -3,7 +3,7 @@ import { broker } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
 import { currentColumns } from "../../shared/committed.js";
 import { queueKey, type QueueName } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import {
   connectionOf,
   groupBy,

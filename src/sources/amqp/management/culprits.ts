@@ -8,7 +8,7 @@ import type { Labels } from "../../../model/metric.js";
 import type { Resource } from "../../../store/resource.js";
 import { numberAt, textAt } from "../../shared/json-fields.js";
 import type { QueueName } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ClientApi, Destination } from "./client-api.js";
 import { groupBy, type Connection } from "./client-lists.js";
 import { addressOf, nameOf, queueCounts, type Clients, type Reader } from "./clients.js";

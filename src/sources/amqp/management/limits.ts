@@ -5,7 +5,7 @@ import type { Collection } from "../../../store/collection.js";
 import { numberAt, textAt } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
 import { utilization } from "../dialect.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ClientApi } from "./client-api.js";
 import { groupBy, type Connection, type Connections } from "./client-lists.js";
 import type { QueueWatcher } from "./queues.js";

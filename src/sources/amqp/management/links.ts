@@ -7,7 +7,7 @@ import type { Labels } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import { textAt } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import { REFUSAL_MAX_AGE_MS, type Collect, type ManagementSource } from "./source.js";
 
 const WORKING = new Set(["running", "flow"]);

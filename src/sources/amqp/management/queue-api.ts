@@ -1,7 +1,7 @@
 import type { Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import type { QueueName } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type {
   ListedQueue,
   MessageCounts,

@@ -8,7 +8,7 @@ import type {
   QueuePublisher,
 } from "../../shared/queue-clients.js";
 import type { QueueName } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ClientApi, Publication } from "./client-api.js";
 import { groupBy, type Connection } from "./client-lists.js";
 import { addressOf, nameOf, type Clients } from "./clients.js";

@@ -3,7 +3,7 @@ import type { Listing, QueueDefinition, QueueSettings } from "../../../model/top
 import type { Collection, LabelSet } from "../../../store/collection.js";
 import type { Item } from "../../shared/json-list.js";
 import type { QueueName } from "../../shared/queue-name.js";
-import { unexpectedReply } from "./api.js";
+import { unexpectedReply } from "../../shared/json-api.js";
 
 /** An item of `/api/queues`. */
 export type QueueItem = Item & QueueName;

@@ -3,7 +3,7 @@
  * depths and counters for them.
  */
 import { broker } from "../../../catalog/broker.js";
-import { Leaders } from "../../../model/leaders.js";
+import { TopScores } from "../../../model/top-scores.js";
 import type { Column } from "../../../store/column.js";
 import type { Resource } from "../../../store/resource.js";
 import { currentColumns } from "../../shared/committed.js";
@@ -35,7 +35,7 @@ export function queuesToRead(
   roundMs: number,
   max: number,
 ): QueueName[] {
-  const chosen = new Leaders<QueueName>(max, 0);
+  const chosen = new TopScores<QueueName>(max, 0);
   const isListedNow = listing.readMs >= roundMs;
   const offer = (queue: QueueName, weight: number): void => {
     const readMs = listing.find(queue)?.statistics?.readMs ?? listing.readMs - 1;

@@ -11,7 +11,7 @@ import type { QueueName } from "../../shared/queue-name.js";
 import type { Account } from "../../shared/request-budget.js";
 import type { SourceContext } from "../../source.js";
 import type { AmqpConfig } from "../config.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { QueueApi } from "./queue-api.js";
 import { QueueListing, type ListedQueue, type QueueItem, type QueueStatistics } from "./queue-listing.js";
 import { queuesToRead } from "./queue-priorities.js";

@@ -1,6 +1,6 @@
 import type { Culprit, Inquiry } from "../../../model/culprit.js";
 import { GatewayError } from "../../../model/errors.js";
-import { quoted } from "../../../model/peer-text.js";
+import { quoted } from "../../../model/remote-text.js";
 import type { Topology } from "../../../model/topology.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import { waitAtMost } from "../../../runtime/waiting.js";
@@ -12,7 +12,7 @@ import type { RequestBudget } from "../../shared/request-budget.js";
 import type { Endpoint, Source, SourceContext } from "../../source.js";
 import type { ManagementConfig } from "../config.js";
 import { hasCode, withHint, type Hints } from "../../shared/hints.js";
-import { Call, type CostModel, type JsonApi } from "./api.js";
+import { Call, type CostModel, type JsonApi } from "../../shared/json-api.js";
 
 const HINTS = { LOGIN_REFUSED: "check management.username and password; the user needs the tag monitoring" };
 /**

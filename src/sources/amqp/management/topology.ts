@@ -11,7 +11,7 @@ import type { Clock } from "../../../runtime/clock.js";
 import { numberAt, textAt } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
 import { queueKey } from "../../shared/queue-name.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 import { REFUSAL_MAX_AGE_MS, type Collect, type ManagementSource } from "./source.js";
 
 const PATHS = {

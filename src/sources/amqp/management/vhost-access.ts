@@ -1,8 +1,8 @@
 import { GatewayError, type Problem } from "../../../model/errors.js";
-import { quoted } from "../../../model/peer-text.js";
+import { quoted } from "../../../model/remote-text.js";
 import type { Clock } from "../../../runtime/clock.js";
 import { Cache } from "../../shared/cache.js";
-import type { Call } from "./api.js";
+import type { Call } from "../../shared/json-api.js";
 
 /** Access is checked seldom, because each refusal puts a line in the broker's log and there may be thousands of vhosts. */
 const MAX_AGE_MS = 120_000;

@@ -1,4 +1,4 @@
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { Item } from "../../shared/json-list.js";
 
 /** LavinMQ's largest page, and the length at which it silently cuts a list that is not paged. */

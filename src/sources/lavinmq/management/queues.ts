@@ -3,7 +3,7 @@ import { broker } from "../../../catalog/broker.js";
 import { counting } from "../../../catalog/ledger-inputs.js";
 import type { Collection } from "../../../store/collection.js";
 import type { Resource } from "../../../store/resource.js";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import { QUEUE_COLUMNS, STATISTICS_COLUMNS, type QueueApi } from "../../amqp/management/queue-api.js";
 import {
   asQueue,

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Clock } from "../../../runtime/clock.js";
-import { readObject, type Call } from "../../amqp/management/api.js";
+import { readObject, type Call } from "../../shared/json-api.js";
 import type { Collect } from "../../amqp/management/source.js";
 import { stringsOf } from "../../shared/json-fields.js";
 import { Cache } from "../../shared/cache.js";

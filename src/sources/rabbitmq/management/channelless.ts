@@ -4,7 +4,7 @@
  */
 import { broker, unexported } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ChannellessConsumer } from "../../amqp/management/client-api.js";
 import {
   groupBy,

@@ -5,7 +5,7 @@ import { GatewayError } from "../../../model/errors.js";
 import type { Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import type { Resource } from "../../../store/resource.js";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ClientLists, ListRule } from "../../amqp/management/client-lists.js";
 import { MONITORING_TAG } from "../../amqp/management/client-watcher.js";
 import type { Collect } from "../../amqp/management/source.js";

@@ -1,4 +1,4 @@
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import { textAt } from "../../shared/json-fields.js";
 import { queueKey, type QueueName } from "../../shared/queue-name.js";
 

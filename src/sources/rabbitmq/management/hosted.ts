@@ -4,7 +4,7 @@ import { broker } from "../../../catalog/broker.js";
 import type { Labels, Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import { utilization } from "../../amqp/dialect.js";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { Collect } from "../../amqp/management/source.js";
 import type { CounterRepair } from "../../shared/counter-repair.js";
 import { numberAt, textAt } from "../../shared/json-fields.js";

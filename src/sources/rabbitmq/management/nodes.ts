@@ -6,7 +6,7 @@ import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import { management } from "../../../catalog/management.js";
 import type { Clock } from "../../../runtime/clock.js";
-import { readObject, unexpectedReply, type Call } from "../../amqp/management/api.js";
+import { readObject, unexpectedReply, type Call } from "../../shared/json-api.js";
 import { REFUSAL_MAX_AGE_MS, type Collect } from "../../amqp/management/source.js";
 import { Cache } from "../../shared/cache.js";
 import { stringsOf } from "../../shared/json-fields.js";

@@ -8,7 +8,7 @@
  * kept until the channel closes.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { Destination, Publication } from "../../amqp/management/client-api.js";
 import { groupBy, type Channel, type Channels, type ClientLists } from "../../amqp/management/client-lists.js";
 import { ON_DEMAND } from "../../amqp/management/client-watcher.js";

@@ -4,7 +4,7 @@ import { counting } from "../../../catalog/ledger-inputs.js";
 import type { Metric } from "../../../model/metric.js";
 import type { Collection } from "../../../store/collection.js";
 import type { Resource } from "../../../store/resource.js";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import { QUEUE_COLUMNS, STATISTICS_COLUMNS, type QueueApi } from "../../amqp/management/queue-api.js";
 import {
   asQueue,

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { broker } from "../../../catalog/broker.js";
 import type { Resource } from "../../../store/resource.js";
 import type { ManagementConfig } from "../../amqp/config.js";
-import type { Call } from "../../amqp/management/api.js";
+import type { Call } from "../../shared/json-api.js";
 import type { ClientApi } from "../../amqp/management/client-api.js";
 import { ClientLists, type ListClients } from "../../amqp/management/client-lists.js";
 import { ClientWatcher } from "../../amqp/management/client-watcher.js";

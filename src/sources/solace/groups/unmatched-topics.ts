@@ -1,5 +1,5 @@
 import { solace } from "../../../catalog/solace.js";
-import { quoted } from "../../../model/peer-text.js";
+import { quoted } from "../../../model/remote-text.js";
 import type { UnmatchedTopic } from "../../source.js";
 import type { Poll } from "../semp/poll.js";
 import { requests } from "../semp/requests.js";

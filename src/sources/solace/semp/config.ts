@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { brokerKeys } from "../../broker-config.js";
 import { oauth2, type Oauth2Config } from "../../../schema/login.js";
-import { peerKeys } from "../../../schema/peer.js";
+import { remoteKeys } from "../../../schema/remote.js";
 import { count, interval, secret, text, url } from "../../../schema/values.js";
 
 const oauth = z.strictObject({
@@ -14,8 +14,8 @@ const oauth = z.strictObject({
     .describe("How the provider takes the id and secret: as basic authentication, or in the request body."),
   scope: text.optional().describe("Scopes to ask for, separated by spaces."),
   issuer: text.optional().describe("Picks the broker's OAuth profile, where it has several and no default."),
-  tls: peerKeys.tls,
-  timeout: peerKeys.timeout,
+  tls: remoteKeys.tls,
+  timeout: remoteKeys.timeout,
 });
 
 const intervalOrOff = z.union([z.literal(false), interval]);

@@ -1,6 +1,6 @@
 /** Parses a SEMP v1 reply. The broker reports its failures with HTTP status 200, so they are found in the XML. */
 import { GatewayError } from "../../../model/errors.js";
-import { quoted } from "../../../model/peer-text.js";
+import { quoted } from "../../../model/remote-text.js";
 import { find, textOf, unescapeXml, type Element } from "../xml/element.js";
 import { templatesOf } from "../xml/templates.js";
 import { MalformedXml, parseXml, type Chunks, type ElementStream, type XmlDocument } from "../xml/parse.js";

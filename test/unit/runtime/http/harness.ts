@@ -2,14 +2,14 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { z } from "zod";
-import { peerKeys } from "../../../../src/schema/peer.js";
+import { remoteKeys } from "../../../../src/schema/remote.js";
 import { HttpClient } from "../../../../src/runtime/http/client.js";
 import { defer, fixture, ROOT } from "../../../../tools/rig/basics.js";
 
 export const pem = (name) => join(ROOT, "test/fixtures/tls", `${name}.pem`);
 
 export function clientOf(t, url, settings = {}, options = {}) {
-  const client = new HttpClient(url, z.object(peerKeys).parse(settings), { maxBodyBytes: 1e8, ...options });
+  const client = new HttpClient(url, z.object(remoteKeys).parse(settings), { maxBodyBytes: 1e8, ...options });
   defer(t, () => client.close());
   return client;
 }

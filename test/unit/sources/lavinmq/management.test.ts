@@ -3,7 +3,7 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { HttpClient } from "../../../../src/runtime/http/client.js";
-import { Call } from "../../../../src/sources/amqp/management/api.js";
+import { Call } from "../../../../src/sources/shared/json-api.js";
 import { lavinmq } from "../../../../src/sources/lavinmq/config.js";
 import { forEachPaged } from "../../../../src/sources/lavinmq/management/paging.js";
 import { eventually, fixture, temporaryDirectory } from "../../../../tools/rig/basics.js";

@@ -3,10 +3,10 @@
  * limit the load that it causes.
  */
 import type { ZodType } from "zod";
-import { GatewayError } from "../../../model/errors.js";
-import type { HttpReply, HttpRequest } from "../../../runtime/http/client.js";
-import { readItems, type Item } from "../../shared/json-list.js";
-import type { Account } from "../../shared/request-budget.js";
+import { GatewayError } from "../../model/errors.js";
+import type { HttpReply, HttpRequest } from "../../runtime/http/client.js";
+import { readItems, type Item } from "./json-list.js";
+import type { Account } from "./request-budget.js";
 
 /** Estimates of a broker's CPU time, in milliseconds. */
 export interface CostModel {

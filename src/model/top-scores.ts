@@ -2,7 +2,7 @@
  * Keeps the entries with the highest scores out of very many. A caller can compare a score with `floor` first, to avoid
  * building an entry that would be refused.
  */
-export class Leaders<Entry> {
+export class TopScores<Entry> {
   #entries: { score: number; entry: Entry }[] = [];
 
   /** @param floor The score that an entry must exceed to be kept. */

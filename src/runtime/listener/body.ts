@@ -6,7 +6,11 @@ import { formatDuration } from "../../model/format.js";
  * Yields a request's body, and throws after `timeoutMs`. The socket stays open after an error, so that a reply can be
  * sent.
  */
-export async function* arriving(request: Readable, timeoutMs: number, timeoutKey: string): AsyncGenerator<Uint8Array> {
+export async function* bodyWithTimeout(
+  request: Readable,
+  timeoutMs: number,
+  timeoutKey: string,
+): AsyncGenerator<Uint8Array> {
   const relay = request.pipe(new PassThrough());
   const fail = (code: string, message: string, hint?: string): void =>
     void relay.destroy(new GatewayError(code, { message, hint }));

@@ -16,7 +16,7 @@ const headers = z.record(z.string(), secret).superRefine((given, context) => {
  * The configuration keys for connecting to any HTTP server. Brokers, scrapes, exporters, discovery entries and
  * notifiers all take them.
  */
-export const peerKeys = {
+export const remoteKeys = {
   username: text.optional().describe("User for basic authentication."),
   password: secret.optional().describe("Password for basic authentication."),
   bearer_token: secret.optional().describe("Sent as `Authorization: Bearer`."),
@@ -27,4 +27,4 @@ export const peerKeys = {
   timeout: deadline.prefault("10s").describe("The deadline for one request, its body included."),
 };
 
-export type PeerConfig = z.output<z.ZodObject<typeof peerKeys>>;
+export type RemoteConfig = z.output<z.ZodObject<typeof remoteKeys>>;
