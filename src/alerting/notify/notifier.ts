@@ -227,9 +227,10 @@ function turnWaitMs(
   if (isStarting) return Infinity;
   const ahead = peers.filter(({ goesFirst }) => goesFirst);
   const aware = ahead.filter(({ logs }) => logs.some(({ groups }) => groups[key]));
-  // Wait one turn for each earlier gateway that knows of the alerts. For a cluster-wide fault, wait at least one turn
-  // if there is any earlier gateway, since it may be about to notice the fault.
-  return Math.max(aware.length, isClusterWide ? Math.min(1, ahead.length) : 0) * turnMs;
+  // Wait one turn for each earlier gateway that knows of the alerts. For a cluster-wide fault, wait one more turn if an
+  // earlier gateway does not know of them, since it may be about to notice the fault.
+  const mayNotice = isClusterWide && aware.length < ahead.length;
+  return (aware.length + (mayNotice ? 1 : 0)) * turnMs;
 }
 
 /** Whether a notifier wants alerts with these labels. The answer is cached for each `labels` object. */

@@ -39,6 +39,9 @@ const WATCHED = [...Object.keys(CHECKS), "QueueLate", "QueueSilent"];
 const WATCH_MS = 130_000;
 const DEADLINE_MS = 200_000;
 
+/** The name of each scene's connection by its port, for a culprit that the broker has so far listed by address only. */
+const namesByPort = new Map();
+
 /** What a scene works with. Every name that it gives gets the scene's own prefix. */
 export function castOf(t, nodes, prefix) {
   const name = (own) => `${prefix}.${own}`;
@@ -57,6 +60,7 @@ export function castOf(t, nodes, prefix) {
       clientProperties: { connection_name: name(client) },
     });
     connection.on("error", () => {});
+    namesByPort.set(String(connection.connection.stream.localPort), name(client));
     defer(t, () => void connection.close().catch(() => {}));
     return connection;
   }
@@ -156,17 +160,15 @@ export function brokersOf(nodes, login) {
 
 const subjectOf = ({ queue, exchange, user, vhost }) => queue ?? exchange ?? user ?? vhost ?? "";
 
-function faultsOf({ fires = {}, mayFire = [] }, prefix, fired, isCluster) {
+function faultsOf({ fires = {}, mayFire = [] }, prefix, fired) {
   const own = [...fired.values()].filter(({ labels }) => subjectOf(labels).startsWith(`${prefix}.`));
   const faults = [];
   for (const [alert, { subject, culprit, summary = /./ }] of Object.entries(fires)) {
     const found = own.find((each) => each.alert === alert && subjectOf(each.labels) === `${prefix}.${subject}`);
     const named = [...(found?.named ?? [])];
-    // A node knows only its own publishers, and a queue's alert is raised by the node that leads the queue.
-    const mayNameNobody = isCluster && named.length === 0 && ["MessagesDiscarded", "QueueRefusing"].includes(alert);
     if (!found) faults.push(`${alert} did not fire for ${subject}`);
     else if (!summary.test(found.summary)) faults.push(`${alert} says: ${found.summary}`);
-    else if (culprit && !mayNameNobody && named.join() !== `${prefix}.${culprit}`)
+    else if (culprit && named.join() !== `${prefix}.${culprit}`)
       faults.push(`${alert} names [${named}], not ${culprit}`);
     else if ((found.labels.queue ?? found.labels.exchange) && found.labels.team !== prefix)
       faults.push(`${alert} has no team`);
@@ -196,7 +198,7 @@ export async function playScenes(t, nodes, login, scenes) {
       if (result.state !== "firing" || !WATCHED.includes(result.alert)) continue;
       const key = JSON.stringify([result.alert, result.labels]);
       const { named = new Set(), wasNotified = false } = fired.get(key) ?? {};
-      for (const { name } of result.culprits ?? []) named.add(name);
+      for (const { name } of result.culprits ?? []) named.add(namesByPort.get(/:(\d+) ->/.exec(name)?.[1]) ?? name);
       fired.set(key, { ...result, named, wasNotified: wasNotified || !result.inhibitedBy });
     }
   });
@@ -207,7 +209,7 @@ export async function playScenes(t, nodes, login, scenes) {
   );
   await Promise.all(scenes.map((scene, index) => scene.perform(casts[index], login)));
   const startMs = Date.now();
-  const faults = () => scenes.map((scene, index) => faultsOf(scene, prefixes[index], fired, nodes.length > 1));
+  const faults = () => scenes.map((scene, index) => faultsOf(scene, prefixes[index], fired));
   const isWaiting = () => faults().some((each) => each.some((fault) => /did not fire|names \[\]/.test(fault)));
   while (Date.now() - startMs < WATCH_MS || (isWaiting() && Date.now() - startMs < DEADLINE_MS)) await sleep(1000);
 

@@ -393,12 +393,10 @@ describe("several gateways", () => {
   const BLOCKED = { check: "PublishersBlocked", severity: "critical", cluster: "orders" };
   const LINK = { check: "LinkDown", cluster: "orders" };
 
-  async function startCluster(t, type, { arePeers = true } = {}) {
+  async function startCluster(t, type, { arePeers = true, nodes = ["mq-1", "mq-2"] } = {}) {
     const service = await startService(t, type);
     const clock = fakeClock();
-    const rigs = await Promise.all(
-      ["mq-1", "mq-2"].map((node) => startDispatcher(t, [service.config], { clock, node })),
-    );
+    const rigs = await Promise.all(nodes.map((node) => startDispatcher(t, [service.config], { clock, node })));
     const connect = (isConnected) =>
       rigs.forEach((rig) => (rig.peers = isConnected ? rigs.filter((other) => other !== rig) : []));
     connect(arePeers);
@@ -423,6 +421,16 @@ describe("several gateways", () => {
     feeds[1].end(alerts[1]);
     await play();
     assert.deepEqual(messagesOf(service), ["+PublishersBlocked", "-PublishersBlocked"]);
+  });
+
+  test("send one start when the first in turn does not see the fault", async (t) => {
+    const { service, rigs, feeds } = await startCluster(t, "webhook", { nodes: ["mq-1", "mq-2", "mq-3"] });
+    for (const feed of feeds.slice(1)) feed.fire(undefined, BLOCKED);
+    for (let round = 0; round < 8; round++) {
+      rigs[0].clock.advance(15 * SECOND);
+      await Promise.all(rigs.map((rig) => rig.step(0)));
+    }
+    assert.deepEqual(messagesOf(service), ["+PublishersBlocked"]);
   });
 
   test("end a fault that only a dead node still has, and do not start it again", async (t) => {
