@@ -44,8 +44,8 @@ export class NumberPoints {
   #template: { section: OpenSection; span: Span; from: number; to: number } | undefined;
 
   /**
-   * The endpoint's series and the start time for which the `shared` buffer currently holds the bytes that all points
-   * have in common.
+   * The bytes that all points have in common are encoded once and reused. This field records for which section and
+   * start time they were last encoded.
    */
   #shared: { section?: OpenSection; startMs?: number } = {};
 

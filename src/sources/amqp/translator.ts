@@ -87,8 +87,8 @@ export class TableTranslator implements Translator {
     if (gives.rest && isPrinted && (naming !== "normalized" || !isNormalized))
       targets.push(this.#native(series, quirk));
     for (const { metric } of quirk.repaired ? targets : []) {
-      // An internal metric that is never exported is only an input to another counter, and that other counter is kept
-      // from falling instead.
+      // A counter that the broker lowers when a queue is deleted is corrected so that it never falls. A hidden metric
+      // is not corrected, because it is only an input to an exported counter that is.
       if (!mappings.some((mapping) => mapping.metric === metric && metric.hidden))
         this.repaired.set(metric.name, metric);
     }
