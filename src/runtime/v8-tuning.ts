@@ -17,9 +17,14 @@ let hasWorkers = false;
 /** Call before any library is loaded. */
 export function tuneV8(): void {
   if (!IS_ON) return;
-  // A young generation that does not grow saves 12 MiB at 120,000 series. A gateway with many targets needs a larger
-  // one, so that the objects of one collection die before the garbage collector copies them.
-  const flags = [`--semi-space-growth-factor=${isFleet ? 2 : 1}`, ...(IS_NODE_20 ? node20Flags() : [])];
+  const flags = [
+    // A young generation that does not grow saves 12 MiB at 120,000 series. A gateway with many targets needs a larger
+    // one, so that the objects of one collection die before the garbage collector copies them.
+    `--semi-space-growth-factor=${isFleet ? 2 : 1}`,
+    // Optimizing undici's HTTP parser, which is WebAssembly, would take 26 MiB (43 on Node.js 20) and gain nothing.
+    "--no-wasm-tier-up --no-wasm-dynamic-tiering",
+    ...(IS_NODE_20 ? node20Flags() : []),
+  ];
   setFlagsFromString(flags.join(" "));
 }
 
@@ -33,8 +38,6 @@ function node20Flags(): string[] {
     "--no-parallel-scavenge --no-concurrent-array-buffer-sweeping",
     // A smaller step of heap growth saves 12 MiB with 200 brokers, for 2% more CPU.
     `--heap-growing-percent=${isFleet ? 40 : 70}`,
-    // Optimizing undici's HTTP parser, which is WebAssembly, would take 43 MiB and gain nothing.
-    "--no-wasm-tier-up --no-wasm-dynamic-tiering",
     // Making V8 optimize functions later saves a fifth of the gateway's CPU time with one small broker. With many
     // targets it would cost a tenth more, so the budget is then lower.
     `--interrupt-budget=${isFleet ? 135_168 : 400_000}`,
