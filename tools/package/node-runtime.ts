@@ -71,7 +71,13 @@ function debianNode(): string {
   });
   writeFileSync(join(work, "components.json"), JSON.stringify(components));
   for (const used of [apt, root]) rmSync(used, { recursive: true });
-  renameSync(work, cache);
+  try {
+    renameSync(work, cache);
+  } catch (error) {
+    // Another process, such as a test that runs at the same time, has filled the cache meanwhile.
+    if (!existsSync(cache)) throw error;
+    rmSync(work, { recursive: true });
+  }
   return cache;
 }
 
