@@ -14,7 +14,7 @@ import type { Heartbeat } from "./notify/heartbeat.js";
 import type { NotifierConfig } from "./notify/integration.js";
 import { loadLogNumbers } from "./notify/log-index.js";
 import type { NotifierStatus } from "./notify/notifier.js";
-import type { SharedLogs } from "./notify/shared-log.js";
+import type { PeerLogs, SharedLogs } from "./notify/shared-log.js";
 import type { PeerEntry } from "./peers/config.js";
 import type { PeerStatus } from "./peers/peer.js";
 import type { Peers } from "./peers/peers.js";
@@ -25,6 +25,8 @@ import { notifiedLabels } from "./state/notified-labels.js";
 
 /** The gateway stops sending its heartbeat when no collection cycle has finished for this many intervals. */
 const STALE_INTERVALS = 3;
+
+const NO_PEERS: PeerLogs = { answering: [], isStarting: false, turnMs: 0, pollAgain: () => ({ isDone: true }) };
 
 export interface OutboundConfig {
   readonly interval: number;
@@ -101,11 +103,13 @@ export class Outbound {
   }
 
   async pollPeers(): Promise<void> {
-    await this.peers?.poll(() => {
-      this.options.peerAnswered();
-      this.#dispatcher?.review();
-    });
+    await this.peers?.poll(this.#onPolled);
   }
+
+  readonly #onPolled = (): void => {
+    this.options.peerAnswered();
+    this.#dispatcher?.review();
+  };
 
   /**
    * Passes the current alerts to the notifiers. Call this after each collection cycle, when a broker has named the
@@ -158,10 +162,8 @@ export class Outbound {
         externalUrl: () => config().server.external_url,
         isSilenced: (alert, nowMs) => silences.isSilenced(notifiedLabels(alert), nowMs),
         nextSilenceChangeMs: (nowMs) => silences.nextChangeMs(nowMs),
-        peerLogs: () => {
-          const turnMs = 2 * config().interval + CULPRIT_TIMEOUT_MS;
-          return this.peers?.notificationLogs(turnMs) ?? { answering: [], isStarting: false, turnMs };
-        },
+        peerLogs: () =>
+          this.peers?.notificationLogs(2 * config().interval + CULPRIT_TIMEOUT_MS, this.#onPolled) ?? NO_PEERS,
       });
     }
     await this.#dispatcher?.configure(config().notify);

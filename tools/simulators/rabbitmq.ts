@@ -24,7 +24,9 @@ const CLASSIC = 'queue_type="rabbit_classic_queue"';
 
 interface RabbitmqNode extends SimulatedNode {
   /** The other nodes of this node's cluster. */
-  peers: { name: string; running: boolean }[];
+  peers: { name: string; running: boolean; drained?: boolean }[];
+  /** The node is in maintenance. It answers until it is `down`, as a real node does on connections that are open. */
+  drained?: boolean;
   /** The node's resource alarm. Either kind blocks every connection. */
   alarm: "memory" | "disk" | undefined;
   expired: number;
@@ -221,10 +223,10 @@ function managementRoutes(node: RabbitmqNode): Routes {
       node: own,
     }));
   const nodes = () =>
-    [{ name: node.name, running: true }, ...node.peers].map((member) => ({
+    [{ name: node.name, running: true, drained: node.drained }, ...node.peers].map((member) => ({
       name: erlangName(member),
       running: member.running,
-      being_drained: false,
+      being_drained: member.drained ?? false,
       partitions: [],
     }));
   return {

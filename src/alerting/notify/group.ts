@@ -87,6 +87,11 @@ export interface GroupInput {
    */
   readonly turnWaitMs: number;
   /**
+   * Called when a notification is due, to claim it among the gateways. Returns the time until which it must be held
+   * back, which is not in the future if this gateway may send it.
+   */
+  readonly claim: () => number;
+  /**
    * For PagerDuty: the alerts of the other gateways and notifiers that use the same `dedup_key`. The PagerDuty alert
    * must not be resolved while any of them still needs it.
    */
@@ -203,7 +208,8 @@ export class AlertGroup {
     // The gateway is still asking the broker which clients cause the fault. The notification waits so that it can name
     // them, and `review` is called again when the answer arrives.
     if (additions.some((alerts) => alerts.some(({ awaitsCulprits }) => awaitsCulprits))) return Infinity;
-    return this.#record(additions, ending, reminders, input);
+    const heldUntilMs = input.claim();
+    return nowMs < heldUntilMs ? heldUntilMs : this.#record(additions, ending, reminders, input);
   }
 
   get #lastSentMs(): number {

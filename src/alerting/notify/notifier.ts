@@ -11,6 +11,7 @@ import { Outbox, type OutboxStatus } from "./outbox.js";
 import type { PeerLogs, SharedGroup, SharedLogs } from "./shared-log.js";
 import { groupKeyOf, type AlertSnapshot } from "./snapshot.js";
 import { integrationOf } from "./table.js";
+import { Claim, turnWaitMs } from "./turns.js";
 
 /**
  * Each delivery is normally saved to disk at once. While more alert groups than this have unsent notifications,
@@ -58,6 +59,8 @@ export class Notifier {
   readonly #outbox: Outbox;
   readonly #matches: (labels: Labels) => boolean;
   readonly #groups: Map<string, AlertGroup>;
+  /** The claims to the notifications that are due but held back, by the key of their alert group. */
+  #claims = new Map<string, Claim>();
   #repeatedMs: number;
   #saveTimer: NodeJS.Timeout | undefined;
 
@@ -98,7 +101,10 @@ export class Notifier {
   }
 
   sharedLog(): SharedLogs[number] {
-    const groups = [...this.#groups].map(([key, group]) => [key, group.shared()] as const);
+    const groups = [...this.#groups].map(([key, group]) => {
+      const isSending = this.#claims.get(key)?.isShown || this.#outbox.isDelivering(group.state);
+      return [key, { ...group.shared(), ...(isSending && { isSending }) }] as const;
+    });
     return { destination: this.destination, groups: Object.fromEntries(groups) };
   }
 
@@ -124,6 +130,8 @@ export class Notifier {
 
     this.dueMs = Infinity;
     this.needsEveryRound = this.options.isRemoved || peerLogs.isStarting;
+    const earlierClaims = this.#claims;
+    this.#claims = new Map();
     let isDirty = false;
     for (const [key, group] of this.#groups) {
       const { state } = group;
@@ -134,6 +142,12 @@ export class Notifier {
         candidates: candidates.get(key) ?? [],
         peers: shared,
         turnWaitMs: groupsAlerts ? 0 : turnWaitMs(state, peers, peerLogs),
+        claim: () => {
+          const claim = earlierClaims.get(key) ?? new Claim(key);
+          const heldUntilMs = groupsAlerts ? nowMs : claim.heldUntilMs(peers, peerLogs, nowMs);
+          if (nowMs < heldUntilMs) this.#claims.set(key, claim);
+          return heldUntilMs;
+        },
         pageSharers: keepsPages ? [...shared, ...siblings.flatMap((other) => other.sharedGroup(key) ?? [])] : [],
         isImmediate: groupsAlerts,
       });
@@ -212,25 +226,6 @@ export class Notifier {
     this.#saveTimer = undefined;
     this.options.notificationLog.save([...this.#groups.values()].map(({ state }) => state));
   }
-}
-
-/**
- * How long this gateway holds a notification back, so that the gateways earlier in the sending order can send it first.
- */
-function turnWaitMs(
-  { key, isClusterWide }: GroupState,
-  peers: readonly { goesFirst: boolean; logs: SharedLogs }[],
-  { isStarting, turnMs }: PeerLogs,
-): number {
-  // Just after a start, wait for the other gateways to answer: one may have sent the notification or have a silence for
-  // it.
-  if (isStarting) return Infinity;
-  const ahead = peers.filter(({ goesFirst }) => goesFirst);
-  const aware = ahead.filter(({ logs }) => logs.some(({ groups }) => groups[key]));
-  // Wait one turn for each earlier gateway that knows of the alerts. For a cluster-wide fault, wait one more turn if an
-  // earlier gateway does not know of them, since it may be about to notice the fault.
-  const mayNotice = isClusterWide && aware.length < ahead.length;
-  return (aware.length + (mayNotice ? 1 : 0)) * turnMs;
 }
 
 /** Whether a notifier wants alerts with these labels. The answer is cached for each `labels` object. */

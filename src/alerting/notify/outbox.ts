@@ -83,6 +83,11 @@ export class Outbox {
     return this.#failed.get(group) !== undefined;
   }
 
+  /** Whether a notification of this alert group is queued, and no failure suggests that it will stay undelivered. */
+  isDelivering(group: GroupState): boolean {
+    return group.waiting.length > 0 && !this.#error && !this.#failed.has(group);
+  }
+
   /** Queues a message. Nothing is sent before the caller's turn of the event loop ends, so the caller can save first. */
   add(group: GroupState, notification: Notification): void {
     const { waiting } = group;

@@ -18,6 +18,8 @@ const sharedGroup = z.object({
   notified: z.record(z.string(), z.string()),
   /** For each alert that was recently notified as ended, the random id of the firing that ended. */
   ended: z.record(z.string(), z.string()),
+  /** The gateway is about to send a notification, or is sending one and has met no failure. */
+  isSending: z.boolean().optional(),
 });
 
 /**
@@ -29,6 +31,11 @@ export const sharedLogs = z.array(z.object({ destination: z.string(), groups: z.
 export type SharedGroup = z.output<typeof sharedGroup>;
 export type SharedLogs = z.output<typeof sharedLogs>;
 
+/** A poll of the other gateways. It is done when they have answered, or after a short timeout. */
+export interface PeerPoll {
+  readonly isDone: boolean;
+}
+
 /** What this gateway knows of the notifications that the other gateways have sent. */
 export interface PeerLogs {
   /** The peers that answered their latest poll. */
@@ -39,4 +46,6 @@ export interface PeerLogs {
    * How long to wait for another gateway to notice a fault, send the notification, and report that in its next poll.
    */
   readonly turnMs: number;
+  /** Polls the answering peers outside the schedule. The notifications are reviewed again when the poll is done. */
+  readonly pollAgain: () => PeerPoll;
 }

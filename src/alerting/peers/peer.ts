@@ -81,6 +81,12 @@ export class Peer {
     return (this.#polling ??= this.#poll().then(() => void (this.#polling = undefined)));
   }
 
+  /** Like `poll`, but the reply is to a request that began after this call. */
+  async pollAgain(): Promise<void> {
+    await this.#polling;
+    await this.poll();
+  }
+
   async request<Reply>(path: string, schema: z.ZodType<Reply>, signal?: AbortSignal): Promise<Reply> {
     const { data, success } = schema.safeParse(await (await this.#client.request({ path, signal })).json());
     if (success) return data;

@@ -1,12 +1,13 @@
 import type * as z from "zod";
-import type { PeerLogs } from "../notify/shared-log.js";
+import { waitAtMost } from "../../runtime/waiting.js";
+import type { PeerLogs, PeerPoll } from "../notify/shared-log.js";
 import type { PeerEntry } from "./config.js";
 import type { MissingPeer } from "./missing-peer.js";
 import { Peer, type PeerServices, type PeerStatus } from "./peer.js";
 
 /**
- * How long to wait for another gateway when answering the status page or an autoscaler, and before the first
- * notification after a start. It is below three seconds, after which the autoscaler KEDA gives up.
+ * How long to wait for another gateway when answering the status page or an autoscaler, and before a
+ * notification. It is below three seconds, after which the autoscaler KEDA gives up.
  */
 const TIMEOUT_MS = 2000;
 
@@ -14,6 +15,8 @@ const TIMEOUT_MS = 2000;
 export class Peers {
   readonly #listed: readonly Peer[];
   #firstPolledAt = Infinity;
+  /** The unscheduled poll that has been asked for and has not begun. */
+  #nextPoll: PeerPoll | undefined;
 
   constructor(
     entries: readonly PeerEntry[],
@@ -38,7 +41,8 @@ export class Peers {
     return this.#others.map(({ status }) => ({ ...status }));
   }
 
-  notificationLogs(turnMs: number): PeerLogs {
+  /** @param onPolled Called when an unscheduled poll is done. */
+  notificationLogs(turnMs: number, onPolled: () => void): PeerLogs {
     const { ownId, clock } = this.services;
     const others = this.#others;
     const reports = others.flatMap(({ status, latest }) => (status.ok ? latest! : []));
@@ -47,7 +51,21 @@ export class Peers {
       isStarting:
         clock.monotonic() < this.#firstPolledAt + TIMEOUT_MS && others.some(({ status }) => status.ok === undefined),
       turnMs,
+      pollAgain: () => (this.#nextPoll ??= this.#pollAgain(onPolled)),
     };
+  }
+
+  /** Begins after the caller's synchronous work, so that all notifications that are due together share one poll. */
+  #pollAgain(onPolled: () => void): PeerPoll {
+    const poll = { isDone: false };
+    void Promise.resolve().then(async () => {
+      this.#nextPoll = undefined;
+      const answering = this.#others.filter(({ status }) => status.ok);
+      await waitAtMost(TIMEOUT_MS, Promise.all(answering.map((peer) => peer.pollAgain())));
+      poll.isDone = true;
+      onPolled();
+    });
+    return poll;
   }
 
   /**

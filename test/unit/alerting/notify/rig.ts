@@ -77,6 +77,7 @@ export async function startDispatcher(t, notify, options = {}) {
           answering: rig.peers.map((peer) => ({ goesFirst: peer.node < node, logs: peer.dispatcher.sharedLogs() })),
           isStarting: false,
           turnMs: TURN_MS,
+          pollAgain: () => ({ isDone: true }),
         }),
       });
       await rig.reload(given);

@@ -64,6 +64,43 @@ test("a fault of the whole cluster is notified once by three gateways, and its e
   assert.deepEqual(statuses(hook), ["firing", "resolved"]);
 });
 
+// The restarted node's gateway sees the end a minute after the others, which is when one of their waits runs out.
+for (const place of [0, 1, 2]) {
+  test(`the end of a maintenance is notified once if the drained node's gateway is number ${place + 1} in turn`, async (t) => {
+    const hook = await startService(t, "webhook", { match: { severity: "*" } });
+    const { nodes, sidecars, step } = await startSidecars(t, { notify: [hook.config] });
+    const ids = sidecars.map(({ gateway }) => gateway.alerting.id);
+    const node = nodes[ids.indexOf(ids.toSorted()[place])];
+    const views = [node, ...nodes.flatMap(({ peers }) => peers.filter(({ name }) => name === node.name))];
+    for (const view of views) view.drained = true;
+    await step(4);
+    node.down = true;
+    await step(22);
+    node.down = false;
+    for (const view of views) view.drained = false;
+    await step(8);
+    assert.deepEqual(
+      hook.taken.map(({ status, commonLabels }) => `${commonLabels.alertname} ${status}`),
+      ["NodeInMaintenance firing", "NodeInMaintenance resolved"],
+    );
+  });
+}
+
+test("two gateways that watch the same broker and find a fault at the same moment notify it once", async (t) => {
+  const hook = await startService(t, "webhook");
+  const first = await watchQueues(t, ["jobs"], { notify: [hook.config] });
+  const both = [first, await startOnCall(t, { brokers: first.settings.brokers, notify: [hook.config] }, first.clock)];
+  for (const one of both) await one.change({ peers: both.map(({ url }) => url) });
+  for (let round = 0; round < 16; round++) {
+    if (round === 2) first.abandon();
+    if (round === 8) first.serveAgain();
+    first.clock.advance(15_000);
+    await Promise.all(both.map((one) => one.round(0)));
+    await Promise.all(both.map(({ gateway, settled }) => gateway.alerting.look().then(settled)));
+  }
+  assert.deepEqual(statuses(hook), ["firing", "resolved"]);
+});
+
 test("an alarm on one node makes one notification", async (t) => {
   const hook = await startService(t, "webhook", { match: { alertname: ["PublishersBlocked", "ResourceAlarm"] } });
   const { nodes, step } = await startSidecars(t, { notify: [hook.config] });

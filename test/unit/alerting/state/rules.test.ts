@@ -107,6 +107,7 @@ class Site {
         })),
         isStarting: false,
         turnMs: 2 * INTERVAL_MS,
+        pollAgain: () => ({ isDone: true }),
       }),
     });
     this.rebuild();
