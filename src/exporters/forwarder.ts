@@ -1,5 +1,6 @@
 /** Passes the metrics that clients push to a receiver straight to the exporters. They never enter the series store. */
 import { setImmediate } from "node:timers/promises";
+import { returnBuffer } from "../bytes/buffer-pool.js";
 import { bufferOf } from "../bytes/words.js";
 import type { Received } from "../formats/otlp/read/builder.js";
 import { filterMetrics } from "../formats/otlp/read/filter.js";
@@ -93,6 +94,7 @@ async function encode(
           await setImmediate();
         }
       }
+      if (piece !== whole) returnBuffer(piece.protobuf.buffer);
     }
   }
   return { batches, bytes };

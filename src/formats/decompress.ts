@@ -72,7 +72,17 @@ export async function decompress(
 function gunzip(body: Buffer, maxBytes: number): Buffer {
   const declared = body.length >= 4 ? body.readUInt32LE(body.length - 4) : 0;
   const chunkSize = Math.max(Math.min(declared, maxBytes) + 1, zlib.constants.Z_DEFAULT_CHUNK);
-  return zlib.gunzipSync(body, { chunkSize, maxOutputLength: maxBytes });
+  return moved(zlib.gunzipSync(body, { chunkSize, maxOutputLength: maxBytes }));
+}
+
+/**
+ * Moves the memory of a buffer to a new one, without a copy. Node.js keeps a finished decompressor and its output buffer
+ * until a full garbage collection, so a few large requests would be enough to cause one.
+ */
+function moved(bytes: Buffer<ArrayBuffer>): Buffer {
+  const { buffer, byteOffset, length } = bytes;
+  if (buffer.byteLength <= Buffer.poolSize) return bytes;
+  return Buffer.from(structuredClone(buffer, { transfer: [buffer] }), byteOffset, length);
 }
 
 /** The Collector sends one snappy block over HTTP, and a stream of blocks over gRPC and in its older releases. */

@@ -2,6 +2,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
+import { returnBuffer } from "../../bytes/buffer-pool.js";
 import { ByteWriter } from "../../bytes/byte-writer.js";
 import { bufferOf } from "../../bytes/words.js";
 import { compressionOf } from "../../formats/decompress.js";
@@ -205,16 +206,21 @@ export class Intake {
     const points = reading.pieces.reduce((sum, piece) => sum + piece.points, reading.refused);
     const pieces: Received[] = [];
     const forPrometheus: Received[] = [];
+    // A request's buffers go back to the pool only if it has one part. The pool would keep all those of a larger one.
+    const reused = reading.pieces.length === 1 ? reading.pieces[0] : undefined;
     // A worker's result stays reachable until a full garbage collection, so each part of the request is removed from
     // the result as it is processed.
     for (let piece; (piece = reading.pieces.shift());) {
       const relabelled = this.#rules.length > 0 ? await this.#relabeller!.apply(piece, rejections) : [piece];
       pieces.push(...relabelled);
       if (adapter) forPrometheus.push(...adapter.apply(relabelled, piece, rejections));
+      // The decompressed body is garbage by now, and so is the part unless it is reused.
+      buffersDropped(piece.protobuf.length * (reused ? 1 : 2));
       if (reading.pieces.length > 0) await setImmediate();
     }
     const maxEncodedBytes = Math.max(maxBytes, MAX_INLINE_BYTES) * 2;
     const { secured } = await forwarder.add({ pieces, forPrometheus: adapter && forPrometheus, maxEncodedBytes });
+    if (reused) for (const { protobuf } of [reused, ...pieces, ...forPrometheus]) returnBuffer(protobuf.buffer);
     return { secured, points, rejections };
   }
 

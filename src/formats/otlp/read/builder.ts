@@ -1,6 +1,6 @@
+import { borrowBuffer } from "../../../bytes/buffer-pool.js";
 import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
 import { copyBytes } from "../../../bytes/words.js";
-import { buffersDropped } from "../../../runtime/v8-tuning.js";
 import { REQUEST_LIMITS } from "../../payload.js";
 import { BY_RESOURCE, BY_SCOPE, DATA, REQUEST } from "../fields.js";
 import { resourceOf, type ReceivedMetric } from "./metrics.js";
@@ -10,6 +10,7 @@ import { resourceOf, type ReceivedMetric } from "./metrics.js";
  * accept.
  */
 export interface Received {
+  /** Its memory is borrowed from the buffer pool, and the last reader may return it. */
   readonly protobuf: Uint8Array;
   readonly points: number;
   /** The resources in the request, each as `job/instance`. */
@@ -83,8 +84,10 @@ export class RequestBuilder {
   #cut(): void {
     this.#closeTo(0);
     this.bytes += writer.length;
-    buffersDropped(writer.length);
-    this.#requests.push({ protobuf: writer.take(), points: this.#points, resources: [...this.#resources] });
+    const protobuf = borrowBuffer(writer.length).subarray(0, writer.length);
+    protobuf.set(writer.written());
+    writer.length = 0;
+    this.#requests.push({ protobuf, points: this.#points, resources: [...this.#resources] });
     this.#resources.clear();
     this.#metric = undefined;
     this.#points = 0;
