@@ -158,7 +158,7 @@ export class Baselines {
   }
 }
 
-/** Resets the shared `rise` and `reading` state before the queues in one reply of the broker are processed. */
+/** Resets the shared `rise` and `reading` state before a chunk of the queues in a reply is processed. */
 export function startBatch(batch: Batch): void {
   rises.fill(NaN);
   reading.publishedIncludesRefused = batch.publishedIncludesRefused;

@@ -104,6 +104,13 @@ export interface QueueFigures {
   readonly observedTime: number;
 }
 
+/** A change in a queue's number of consumers from one collection to the next. */
+export interface ConsumerChange {
+  readonly labels: Labels;
+  readonly before: number;
+  readonly after: number;
+}
+
 /** Read access to the statistics of the queues whose depth one broker node reports. */
 export interface LedgerReader {
   /** Finds a queue by exactly the labels of its `broker.queue.depth`, without a scan. */
@@ -120,6 +127,11 @@ export interface LedgerReader {
   forEach(visit: (queue: QueueFigures) => void): void;
   /** The queues with the highest `score`, highest first. A queue whose score is NaN is left out. */
   top(count: number, score: (queue: QueueFigures) => number): QueueFigures[];
+  /**
+   * Returns the changes since the last call. A change needs two known counts, so a queue that appears, disappears or
+   * moves between nodes makes none.
+   */
+  takeConsumerChanges(): ConsumerChange[];
   /**
    * The usual behaviour of this node's queues, such as their normal gaps between arrivals, as JSON of bounded size.
    * Another gateway passes it to `learnHabits`.

@@ -6,12 +6,15 @@ import type { Metric } from "../model/metric.js";
 import type { Column } from "../store/column.js";
 import type { SeriesTable } from "../store/series-table.js";
 
-/** A reusable array of numbers that is shared between brokers. Its contents are valid until the next `take`. */
+/** A pass over the queues of a table may yield to the event loop after each chunk of this many. */
+export const QUEUES_PER_YIELD = 2048;
+
+/** A reusable array of numbers. Its contents are valid until the next `take`. */
 export class Scratch {
   #values = new Float64Array(0);
 
   take(length: number, initial: number): Float64Array {
-    if (this.#values.length < length) this.#values = new Float64Array(Math.ceil(length * 1.25));
+    if (this.#values.length < length) this.#values = new Float64Array(Math.ceil(length * 1.1));
     return this.#values.fill(initial, 0, length);
   }
 }
@@ -26,7 +29,21 @@ export class Inputs {
    */
   readonly #idsFrom = new Map<SeriesTable, { generations: number; ids: Int32Array }>();
 
+  #ownScratches: Map<Scratch, Scratch> | undefined;
+
   constructor(private readonly table: SeriesTable) {}
+
+  /**
+   * Returns an array with one number for each label set. Small tables share `scratch`. A large table gets an array of
+   * its own in its place, because another broker may be processed while a pass over the large table has yielded.
+   */
+  filled(scratch: Scratch, initial: number): Float64Array {
+    const { count } = this.table.labelSets;
+    if (count <= QUEUES_PER_YIELD) return scratch.take(count, initial);
+    const own = (this.#ownScratches ??= new Map<Scratch, Scratch>());
+    if (!own.has(scratch)) own.set(scratch, new Scratch());
+    return own.get(scratch)!.take(count, initial);
+  }
 
   /**
    * Returns the metric's value for each label set, with `absent` where a label set has no series. Returns `undefined`
@@ -36,7 +53,7 @@ export class Inputs {
     let values: Float64Array | undefined;
     for (const table of from) {
       for (const column of table.columns(metric)) {
-        this.#copy(column, (values ??= scratch.take(this.table.labelSets.count, absent)));
+        this.#copy(column, (values ??= this.filled(scratch, absent)));
       }
     }
     return values;

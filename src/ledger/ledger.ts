@@ -4,7 +4,7 @@
  * those in catalog/ledger.ts.
  */
 import { setImmediate } from "node:timers/promises";
-import { forEachChunk } from "../bytes/chunks.js";
+import { yieldEachChunk } from "../bytes/chunks.js";
 import { broker } from "../catalog/broker.js";
 import { queueSettings } from "../catalog/ledger-inputs.js";
 import { ledgerMetrics } from "../catalog/ledger.js";
@@ -18,9 +18,10 @@ import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
 import { backlog, backlogGrowth } from "./backlog.js";
 import { balance } from "./balance.js";
+import { QUEUES_PER_YIELD } from "./inputs.js";
 import { Holders, Openers } from "./clients.js";
 import { CONCERNS, RESTLESS } from "./concerns.js";
-import type { LedgerReader, QueueFigures } from "./figures.js";
+import type { ConsumerChange, LedgerReader, QueueFigures } from "./figures.js";
 import { FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
 import { LossCounters } from "./loss-counters.js";
 import { MAX_SHARED, Memory, sharedEntry, type SharedHabits } from "./memory.js";
@@ -39,7 +40,7 @@ export interface LedgerOptions {
 
 /** Times in this folder are seconds since this date, so that a time fits in 32 bits until 2088. */
 export const EPOCH_MS = Date.UTC(2020, 0, 1);
-/** From this many series on, the code yields to the event loop between its passes over the queues. */
+/** From this many series on, the code yields to the event loop while it goes through the queues. */
 const YIELD_FROM_SERIES = 50_000;
 /** The `stuck_time` and `drain_time` metrics are exported only for this many of the deepest queues. */
 const DEEPEST_COUNT = 50;
@@ -92,6 +93,7 @@ export class Ledger implements Source, LedgerReader {
       intervalSeconds: intervalMs / 1000,
       memory,
       node: new NodeLosses(),
+      consumerChanges: [],
       now: NaN,
       monotonicZero: (clock.now() - clock.monotonic() - EPOCH_MS) / 1000,
       settingsListedTime: NaN,
@@ -204,6 +206,10 @@ export class Ledger implements Source, LedgerReader {
     return best.map(({ queue }) => queue);
   }
 
+  takeConsumerChanges(): ConsumerChange[] {
+    return this.#context.consumerChanges.splice(0);
+  }
+
   sharedHabits(): SharedHabits {
     if (this.#shared && this.now - this.#shared.time < SHARE_SECONDS && this.#shared.habits.queues.length > 0) {
       return this.#shared.habits;
@@ -265,7 +271,7 @@ export class Ledger implements Source, LedgerReader {
       yield* queues.update();
       yield;
       const cursor = new Queue(queues, 0);
-      forEachChunk(queues.end, (from, to) => this.#review(cursor, from, to, out));
+      yield* yieldEachChunk(queues.end, (from, to) => this.#review(cursor, from, to, out), QUEUES_PER_YIELD);
     }
     yield;
     this.#peerRevision = context.memory.peerRevision;

@@ -2,7 +2,7 @@
  * Holds the per-queue state for all the queues whose depths come from one broker endpoint. A queue's id is the id of
  * its label set in that endpoint's series table.
  */
-import { forEachChunk } from "../bytes/chunks.js";
+import { yieldEachChunk } from "../bytes/chunks.js";
 import { GONE, type Renumbering } from "../bytes/shared-array.js";
 import { broker } from "../catalog/broker.js";
 import { queueSettings, type QueueCounter } from "../catalog/ledger-inputs.js";
@@ -25,8 +25,9 @@ import {
   valueIn,
   type Batch,
 } from "./counters.js";
+import type { ConsumerChange } from "./figures.js";
 import { FLAGS, has, noteConsumers, queue, queueType } from "./habits.js";
-import { Inputs, LabelSetSearch, Scratch } from "./inputs.js";
+import { Inputs, LabelSetSearch, QUEUES_PER_YIELD, Scratch } from "./inputs.js";
 import { keyOf, type Memory, type SavedBacklog } from "./memory.js";
 import type { NodeLosses } from "./node-losses.js";
 import { Pools } from "./pools.js";
@@ -40,6 +41,7 @@ export interface LedgerContext {
   readonly intervalSeconds: number;
   readonly memory: Memory;
   readonly node: NodeLosses;
+  readonly consumerChanges: ConsumerChange[];
   /** The time of the current collection, and the time at which the monotonic clock was zero. */
   now: number;
   readonly monotonicZero: number;
@@ -202,13 +204,12 @@ export class QueueTable {
   }
 
   /**
-   * Processes the depths, settings and counters that were collected since the last call. Yields between its passes over
-   * the queues.
+   * Processes the depths, settings and counters that were collected since the last call. Yields between chunks of queues.
    */
   *update(): Generator<void, void> {
     const { resource } = this.context;
     this.#resize(this.table.labelSets.count);
-    if (this.#depthCommit !== this.table.last || this.table.live.length === 0) this.#readDepths();
+    if (this.#depthCommit !== this.table.last || this.table.live.length === 0) yield* this.#readDepths();
     this.#depthCommit = this.table.last;
     if (this.queueCount === 0) return;
     yield;
@@ -226,7 +227,7 @@ export class QueueTable {
       yield;
       const batch = batchOf(table, index, this.#inputs);
       this.#counterTables[batch ? "add" : "delete"](table);
-      if (batch) this.#readCounters(batch, table);
+      if (batch) yield* this.#readCounters(batch, table);
     }
   }
 
@@ -260,9 +261,10 @@ export class QueueTable {
     };
   }
 
-  #readDepths(): void {
+  *#readDepths(): Generator<void, void> {
     const { table, context } = this;
-    const depths = this.#inputs.read(broker.queueDepth, [table], depthScratch) ?? depthScratch.take(this.end, NaN);
+    const depths =
+      this.#inputs.read(broker.queueDepth, [table], depthScratch) ?? this.#inputs.filled(depthScratch, NaN);
     // The series that sums all the queues beyond the `queues.max` limit is not a real queue, so it is ignored.
     const folded = this.#folded.in(table).filter((id) => table.labelSets.cachedLabels(id).queue === undefined);
     for (const id of folded) depths[id] = NaN;
@@ -276,11 +278,12 @@ export class QueueTable {
       from: turnStart,
       to: turnStart + Math.ceil((this.end * (context.now - this.#depthTime || 0)) / TURN_SECONDS),
     };
-    forEachChunk(this.end, (from, to) => {
+    const takeChunk = (from: number, to: number): void => {
       for (let id = from; (id = this.#nextChanged(id, to, depths, levels)) < to; id++) {
         this.#takeLevels(id, depths[id]!, levels, seesCreation);
       }
-    });
+    };
+    yield* yieldEachChunk(this.end, takeChunk, QUEUES_PER_YIELD);
     this.#depthTime = context.now;
   }
 
@@ -312,7 +315,9 @@ export class QueueTable {
     if (isKnown) this.selectRecord(id);
     else this.#open(id, seesCreation);
     this.concerns[id]! |= CONCERNS.changed;
+    const consumersBefore = queue.consumers;
     const areConsumersBack = noteConsumers(levelAt(levels[2], id), now);
+    if (consumersBefore >= 0 && queue.consumers !== consumersBefore) this.#noteConsumerChange(id, consumersBefore);
     const index = queue.backlog;
     if (depth === 0 && index === 0) return;
 
@@ -336,6 +341,11 @@ export class QueueTable {
     backlog.unacked = levelAt(levels[1], id);
     backlog.bytes = levelAt(levels[3], id);
     backlog.oldestAge = levelAt(levels[4], id);
+  }
+
+  #noteConsumerChange(id: number, before: number): void {
+    const after = queue.consumers;
+    if (after >= 0) this.context.consumerChanges.push({ labels: this.table.labelSets.labels(id), before, after });
   }
 
   #countsConsumption(): boolean {
@@ -398,16 +408,17 @@ export class QueueTable {
     this.queueCount--;
   }
 
-  #readCounters(batch: Batch, from: SeriesTable): void {
-    startBatch(batch);
+  *#readCounters(batch: Batch, from: SeriesTable): Generator<void, void> {
     // When the counters and the depth come from different replies of the broker, the time between the two replies adds
     // to the uncertainty of comparing them.
     const apart = from === this.table ? 0 : 1 + Math.abs(from.last!.timeMs - this.table.last!.timeMs) / 1000;
-    forEachChunk(this.end, (first, to) => {
+    const takeChunk = (first: number, to: number): void => {
+      startBatch(batch);
       for (let id = first; id < to; id++) {
         if (this.#presence[id] !== ABSENT && isInBatch(batch, id)) this.#takeReading(batch, id, apart);
       }
-    });
+    };
+    yield* yieldEachChunk(this.end, takeChunk, QUEUES_PER_YIELD);
   }
 
   #takeReading(batch: Batch, id: number, apart: number): void {

@@ -98,3 +98,29 @@ for (const cluster of [undefined, "trading"]) {
     assert.equal(await depthAfter("active", "standby"), 12);
   });
 }
+
+test("brokers with thousands of queues, whose passes take turns, keep their own depths and consumer changes", async (t) => {
+  const nodes = [];
+  for (const ready of [3, 7]) {
+    const queues = Array.from({ length: 13_000 }, (_, index) => ({ name: `q${index}`, ready }));
+    nodes.push(await startLavinmqSimulator(t, { name: `mq-${ready}`, queues }));
+  }
+  const { gateway, clock } = await startServing(t, {
+    brokers: nodes.map(({ config }) => ({ ...config, management: undefined })),
+  });
+  await gateway.collect();
+  nodes[1].traffic.queue("q12345").consumers = 4;
+  clock.advance(15_000);
+  await gateway.collect();
+  const depths = gateway.alerting.brokerViews.map(({ ledger }) => {
+    const seen = new Set();
+    ledger.forEach(({ depth }) => seen.add(depth));
+    return [...seen];
+  });
+  assert.deepEqual(depths, [[3], [7]]);
+  const changes = gateway.alerting.changes.timeline.all().filter(({ kind }) => kind === "consumers");
+  assert.deepEqual(
+    changes.map(({ text, labels }) => [labels.broker_node, text]),
+    [["mq-7", "The consumers of queue q12345 went from 1 to 4"]],
+  );
+});

@@ -17,6 +17,7 @@ export function fakeBroker(clock, node, { type = "rabbitmq", cluster, role = "st
     ...{ isUp: true, version: "4.0.0", diskFloor: undefined, lists: {} },
     /** What the ledger knows of each queue. */
     figures: [],
+    consumerChanges: [],
     resource: {
       key: `${type}/${node}`,
       role,
@@ -26,6 +27,7 @@ export function fakeBroker(clock, node, { type = "rabbitmq", cluster, role = "st
       samples: () => [{ labels: { "broker.version": broker.version } }],
     },
     ledger: {
+      takeConsumerChanges: () => broker.consumerChanges.splice(0),
       forEach: (visit) => broker.figures.forEach((one) => visit(one)),
       find: (labels) => broker.figures.find((one) => one.labels.queue === labels.queue),
     },

@@ -122,7 +122,8 @@ test("what changes while the gateway is stopped is recorded when it starts, and 
   ]);
 
   for (let round = 0; round < 40; round++) {
-    broker.figures = Array.from({ length: 15 }, (_, index) => figuresOf(`q${index}`, { consumers: round % 2 }));
+    const counts = { before: 1 - (round % 2), after: round % 2 };
+    broker.consumerChanges = Array.from({ length: 15 }, (_, index) => ({ ...figuresOf(`q${index}`), ...counts }));
     await second.observe(broker);
   }
   const third = await second.restart();
