@@ -20,6 +20,7 @@ import { type Services, type Target } from "./target.js";
 import { targetConfigs, type DiscoveredTargets } from "./target-config.js";
 import type { Discovery } from "./discovery.js";
 import type { Receivers } from "./receivers.js";
+import { endRemovedTargets } from "./removed-targets.js";
 import { TargetManager } from "./target-manager.js";
 import { Schedule } from "./schedule.js";
 import type { GatewayStatus, ResourceStatus, SelfStatus } from "./status.js";
@@ -75,6 +76,7 @@ export class Gateway {
     try {
       await gateway.#syncTargets();
       await gateway.discovery?.configure(config);
+      if (!passive) await gateway.#changes.run(() => endRemovedTargets(gateway.targets, gateway.#services));
     } catch (error) {
       await gateway.stop();
       throw error;

@@ -1,3 +1,5 @@
+import * as z from "zod";
+import type { Labels } from "../model/metric.js";
 import type { LineFile } from "../runtime/state/line-file.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
 import { hasOutgrown } from "../store/garbage.js";
@@ -7,7 +9,7 @@ import type { SeriesTable } from "../store/series-table.js";
 
 /**
  * The file that lists the series a target has exported, so that the next run can mark vanished series as stale. Each
- * line is one chunk of the list, as JSON.
+ * line is JSON: one chunk of the list, or a `SavedResource`.
  */
 const FILE = "inventory-v1.jsonl";
 /**
@@ -19,6 +21,25 @@ const MIN_GARBAGE_SERIES = 2000;
  * an upgrade.
  */
 const documentOf = (chunk: number): string => (chunk === 0 ? "inventory" : `inventory-${chunk}`);
+
+const labels = z.record(z.string(), z.string());
+const resourceLine = z.object({
+  identity: z.object({ service: z.string(), instance: z.string(), variant: z.string().optional(), attributes: labels }),
+  reportedAttributes: labels,
+  labels,
+});
+
+/** What is needed to send stale markers for a target that is no longer configured. */
+export type SavedResource = z.output<typeof resourceLine>;
+
+/** The resource that a target's saved series were last exported with, or `undefined` if no series are saved. */
+export async function savedResource(state: SavedState): Promise<SavedResource | undefined> {
+  let latest: SavedResource | undefined;
+  for await (const line of state.lineFile(FILE)?.earlierLines() ?? []) {
+    if (line.startsWith("{")) latest = resourceLine.safeParse(parsedOrUndefined(line)).data ?? latest;
+  }
+  return latest;
+}
 
 /**
  * Whether a broker node is in a cluster. Another node may then take over its queues, so the gateway must mark this
@@ -41,6 +62,8 @@ export class Inventory {
   readonly #file: LineFile | undefined;
   /** How many series this run has written to the file. */
   #savedSeries = 0;
+  /** The resource attributes that this run has last written to the file. */
+  #savedAttributes: Labels | undefined;
   #hasEndedEarlier = false;
 
   constructor(
@@ -82,14 +105,22 @@ export class Inventory {
     const liveSeries = tables.reduce((sum, { live }) => sum + live.length, 0);
     if (this.#hasEndedEarlier && hasOutgrown(this.#savedSeries, liveSeries, MIN_GARBAGE_SERIES)) {
       this.#savedSeries = 0;
+      this.#savedAttributes = undefined;
       for (const table of tables) table.forgetSaved();
       return file.replace(this.#newLines(tables));
     }
     const changed = updated.filter((table) => table.mayHaveUnsaved);
-    if (changed.length > 0) for await (const line of this.#newLines(changed)) file.append(line);
+    if (changed.length === 0 && this.#savedAttributes === this.resource.attributes) return;
+    for await (const line of this.#newLines(changed)) file.append(line);
   }
 
   async *#newLines(tables: readonly SeriesTable[]): AsyncGenerator<string> {
+    const { resource } = this;
+    if (this.#savedAttributes !== resource.attributes) {
+      this.#savedAttributes = resource.attributes;
+      const { identity, reportedAttributes } = resource;
+      yield JSON.stringify({ identity, reportedAttributes, labels: resource.commonLabels() } satisfies SavedResource);
+    }
     for await (const { chunk, count } of unsavedSeries(tables)) {
       this.#savedSeries += count;
       yield JSON.stringify(chunk);

@@ -1,4 +1,3 @@
-import * as z from "zod";
 import type { Clock } from "../runtime/clock.js";
 import { GatewayError, toProblem, type Problem } from "../model/errors.js";
 import { formatDuration } from "../model/format.js";
@@ -13,10 +12,9 @@ import type { QueueBudget } from "../process/queue-budget.js";
 import type { Resource, Transaction } from "../store/resource.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { Inventory, isClusterMember } from "./inventory.js";
+import { loadLastTime, saveLastTime } from "./last-time.js";
 import { Poller, STALE_INTERVALS, type EndpointStatus } from "./poller.js";
 
-/** The saved timestamp of the last point. It keeps timestamps rising over a restart, even if the clock stepped back. */
-const LAST_TIME_DOCUMENT = "last-time";
 const NOTICEABLE_LEAD_MS = 2000;
 
 export interface RunnerOptions {
@@ -98,7 +96,7 @@ export class Runner {
     this.resource = resource;
     this.#createdAt = clock.monotonic();
     this.#inventory = new Inventory(resource, options.state);
-    resource.timestamps.lastMs = options.state.load(LAST_TIME_DOCUMENT, z.number()) ?? 0;
+    loadLastTime(resource, options.state);
     const poller = ({ name, intervalMs: ownMs = 0, derived = false }: Omit<Endpoint, "collect">): Poller =>
       new Poller(
         name,
@@ -233,7 +231,7 @@ export class Runner {
       await resource.flush();
       this.#inventory.clear();
     }
-    this.#options.state.save(LAST_TIME_DOCUMENT, resource.timestamps.lastMs);
+    saveLastTime(resource, this.#options.state);
   }
 
   /** How long before its due time a collection may already start, since timers fire a little early or late. */
@@ -267,7 +265,7 @@ export class Runner {
    */
   async #attempt(
     poller: Poller,
-    endpoint: Pick<Endpoint, "collect" | "committed">,
+    endpoint: Pick<Endpoint, "collect" | "committing" | "committed">,
     roundAt?: number,
   ): Promise<Collection> {
     const { resource } = this;
@@ -289,6 +287,7 @@ export class Runner {
       await resource.transact(() => {
         if (isOutdated()) return this.#askAgain(poller);
         const transaction = this.#commit(poller, collection, isPrimary);
+        endpoint.committing?.();
         if (endpoint.committed) this.#unflushed.add(endpoint);
         return transaction;
       });

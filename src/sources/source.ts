@@ -39,6 +39,8 @@ export interface Endpoint {
    * aborts, which happens when the gateway stops.
    */
   collect(out: Collection, signal: AbortSignal): Promise<void> | void;
+  /** Called when the collected data is stored. The next request of this target that enters a backlog holds that data. */
+  committing?(): void;
   /**
    * Called when the collected data has been written to the exporters' disk queues, so that it would survive a crash. It
    * must not throw.
@@ -149,7 +151,9 @@ export interface SourceContext {
   readonly publishLogs: (protobuf: Buffer, records: number) => Promise<void>;
 }
 
+export const SOURCES_FOLDER = "sources";
+
 /** The folder, within the gateway's saved state, that belongs to the target with this key. */
 export function sourceFolder(key: string): string {
-  return `sources/${encodeURIComponent(key)}`;
+  return `${SOURCES_FOLDER}/${encodeURIComponent(key)}`;
 }

@@ -37,3 +37,32 @@ test("after kill -9, the next start ends every series of the role that is gone",
   await runBrokerscope(t, ["--config", file]);
   await eventually(() => assert.deepEqual([current("leader"), current("follower").includes("broker.up")], [[], true]));
 });
+
+test("after kill -9, the next start ends every series of a broker that is no longer configured", async (t) => {
+  const url = await serve(t, (request, response) =>
+    response.end(fixture(`lavinmq/cluster/1-leader-${request.url === "/metrics" ? "metrics" : "detailed"}.prom`)),
+  );
+  const receiver = await startReceiver(t);
+  const settings = {
+    interval: "1s",
+    host: false,
+    server: ANY_PORT,
+    state_dir: temporaryDirectory(t),
+    exporters: [{ type: "otlp", endpoint: receiver.url }],
+  };
+  const current = () => {
+    const points = receiver.requests.flatMap(({ decoded }) => pointsOf(decoded));
+    const ofBroker = points.filter(({ resource }) => resource["service.name"] === "lavinmq");
+    const latest = new Map(ofBroker.map((point) => [point.name + JSON.stringify(point.labels), point]));
+    return [...latest.values()].flatMap(({ name, ended }) => (ended ? [] : name));
+  };
+
+  const withBroker = configFile(t, { ...settings, brokers: [{ type: "lavinmq", url }] });
+  const { child } = await runBrokerscope(t, ["--config", withBroker]);
+  await eventually(() => assert.ok(current().includes("broker.queue.depth")));
+  child.kill("SIGKILL");
+  await child.exited;
+
+  await runBrokerscope(t, ["--config", configFile(t, settings)]);
+  await eventually(() => assert.deepEqual(current(), []));
+});
