@@ -98,6 +98,8 @@ export const balanceType = new RecordType({
    * When messages were last found to have left the queue without being delivered, as by expiry, overflow or a purge.
    */
   lossTime: -Infinity,
+  /** When the queue last could have been purged and filled again between two samples, which no counter would show. */
+  refillTime: -Infinity,
 
   // The next six fields are booleans, stored as 0 or 1.
   wasConfirmed: 0,
@@ -110,7 +112,10 @@ export const balanceType = new RecordType({
    * is idle.
    */
   isBlind: 0,
-  /** 1 if the oldest message was already in the queue when tracking began, so that it may be older than `waitTime`. */
+  /**
+   * 1 if the oldest message was already in the queue when tracking began, or at `refillTime`, so that it may be older
+   * than `waitTime`.
+   */
   isWaitFromStart: 0,
 
   waitTime: 0,

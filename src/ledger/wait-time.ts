@@ -24,6 +24,12 @@ export function updateWaitTime(
     balance.isWaitFromStart = 0;
     return;
   }
+  const isRefilled = mayBeRefusing && mayHaveRefilled();
+  if (isRefilled) {
+    balance.checkpoints = arrivals.clear(balance.checkpoints);
+    balance.refillTime = reading.time;
+    balance.isWaitFromStart = Number(!isLately(balance.emptiedTime));
+  }
   const { left, depth, low, high } = balance;
   const counted = mayBeRefusing ? left + Math.min(remainder(), high) + depth : balance.arrived;
   // Arrivals that the publish counter misses show in the depth at once, but are added to `balance.arrived` only later.
@@ -33,8 +39,17 @@ export function updateWaitTime(
 
   const head = left + (depth - balance.ready) + uncountedDepartures(mayBeRefusing, mayBeLosing);
   const age = reading.time - arrivals.timeOf(balance.checkpoints, head + departuresSinceStatistics(mayBeLosing) + 1);
-  balance.waitTime = Math.min(settings.messageTtlSeconds, age || 0);
-  if (age < reading.time - balance.openTime) balance.isWaitFromStart = 0;
+  balance.waitTime = isRefilled ? NaN : Math.min(settings.messageTtlSeconds, age || 0);
+  if (age < reading.time - Math.max(balance.openTime, balance.refillTime)) balance.isWaitFromStart = 0;
+}
+
+/**
+ * Whether the publishes that seem to have been refused are enough to have replaced every ready message after a purge.
+ * The two cases give the same counters and depth. The previous step is included, since the publish counter may be late.
+ */
+function mayHaveRefilled(): boolean {
+  const published = balance.in + (balance.lastIn < Infinity ? balance.lastIn : 0);
+  return published >= balance.ready && remainder() > balance.earlierRemainder;
 }
 
 /**

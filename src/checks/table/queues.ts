@@ -254,8 +254,11 @@ export const queueChecks: readonly Check[] = [
       eachQueue(queuesOf(ledgerMetrics.waitTime, tuning), tuning.threshold, {
         concerns: CONCERNS.backlog,
         value: (queue) => (queue.keepsByDesign ? 0 : queue.waitTime),
-        needsFor: (queue) =>
-          queue.backlogTime > tuning.threshold || Number.isNaN(queue.readingAge) ? COUNTERS : undefined,
+        needsFor(queue) {
+          if (Number.isNaN(queue.readingAge)) return COUNTERS;
+          if (!(queue.backlogTime > tuning.threshold)) return undefined;
+          return queue.recentCount("refused") > 0 ? "counters that tell refused publishes from a purge" : COUNTERS;
+        },
         isProven: (queue) => !queue.mayHaveWaitedLonger,
         promql: aboveAnd(tuning.threshold, UNLESS_KEEPING),
       }),

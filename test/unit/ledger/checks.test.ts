@@ -171,6 +171,22 @@ test("wait_time is within a tenth of the truth for a backlog of many bursts, and
   assert.ok(simulation.node.resource.value(ledgerMetrics.waitTime, ORDERS) > 900);
 });
 
+test("a full queue that refuses publishes has no overstated wait after a purge, however fast it fills again", async () => {
+  for (const perSecond of [1, 5, 8, 20, 100]) {
+    for (let purgeSecond = 600; purgeSecond < 615; purgeSecond += 4) {
+      const arrivals = (second, self) => (second === purgeSecond ? self.purge() : second > 30 && perSecond);
+      const orders = queue("orders", { maxLength: 100, refusesWhenFull: 1 }, arrivals);
+      const simulation = new Simulation("rabbitmq", [orders], seeded(purgeSecond));
+      await simulation.run(13, ({ second }) => {
+        const [{ waitTime }, truth] = [simulation.find(orders), orders.history[second].age];
+        const where = `${waitTime} s for ${truth} s at ${second} s, with ${perSecond} a second`;
+        if (second >= 645) assert.ok(!(waitTime > truth + 1), where);
+        if (second === 585) assert.ok(perSecond === 1 ? waitTime > 500 : Number.isNaN(waitTime), where);
+      });
+    }
+  }
+});
+
 test("stuck time runs from the last consumption, and drain time follows the net rate", async () => {
   const node = judged("lavinmq");
   const round = (depth, consumed) => node.round([...levels(depth, 1), [queueCounters.consumed, consumed, ORDERS]]);

@@ -42,8 +42,7 @@ function wildQueue(random, name, endSecond, { purges }) {
     if (second === endSecond || random.next() < 1 / 200)
       capacity = acking(isOver ? 100 : perSecond * random.pick([0, 0.3, 0.9, 1.5, 4]));
     if (!isOver && random.next() < 1 / 600) queue.unsubscribe();
-    // RabbitMQ counts refused publishes, so a full queue that is purged and fills again at once looks unchanged.
-    if (purges && !settings.refusesWhenFull && !isOver && random.next() < 1 / 900) queue.purge();
+    if (purges && !isOver && random.next() < 1 / 900) queue.purge();
     if (queue.consumers.length > 0 || (!isOver && random.next() > 1 / 20)) return;
     queue.subscribe("worker", random.pick([1, 10, 100]) + (isOver ? 100 : 0), (held, second) =>
       capacity(held, second).map(() => (second >= endSecond ? "ack" : random.pick(outcomes))),
