@@ -9,6 +9,11 @@ import { tsImport } from "tsx/esm/api";
 
 /** These cannot be bundled: piscina starts workers from a file of its own, and snappy is a native addon. */
 const NEVER_BUNDLED = ["piscina", "snappy"];
+/**
+ * fastify loads these only for routes with a schema and for `inject`. The gateway has neither, so the packages leave
+ * them out.
+ */
+const NEVER_LOADED = ["@fastify/ajv-compiler", "@fastify/fast-json-stringify-compiler", "light-my-request"];
 
 const folder = process.argv[2] && resolve(process.argv[2]);
 process.chdir(join(import.meta.dirname, ".."));
@@ -34,7 +39,7 @@ async function bundle() {
     sourcesContent: false,
     outbase: ".",
     outdir: dist,
-    external: folder ? NEVER_BUNDLED : Object.keys(project.dependencies),
+    external: folder ? [...NEVER_BUNDLED, ...NEVER_LOADED] : Object.keys(project.dependencies),
     metafile: true,
   };
   // Workers are CommonJS, so that none loads the ES module loader. Each task is a separate bundle, because esbuild turns

@@ -1,6 +1,7 @@
 /** Silences as Alertmanager's API v2 writes them. */
 import * as z from "zod";
 import { GatewayError } from "../../model/errors.js";
+import { formatPath } from "../../schema/faults.js";
 import { labelMatcher } from "./matchers.js";
 import { MAX_TIME_MS, stateOf, type Silence, type SilenceRequest } from "./silence.js";
 
@@ -43,7 +44,7 @@ export function parsePostedSilence(body: string): SilenceRequest {
   if (error) {
     const { path, message } = error.issues[0]!;
     const fault = message.replace(/^Invalid input: /, "").replace(/.*received undefined$/, "is missing");
-    throw new GatewayError("BAD_REQUEST", { message: `${z.core.toDotPath(path) || "the body"}: ${fault}` });
+    throw new GatewayError("BAD_REQUEST", { message: `${formatPath(path) || "the body"}: ${fault}` });
   }
   const { id, startsAt, endsAt, ...rest } = data;
   return { ...rest, id: id ?? undefined, startsMs: startsAt ?? undefined, endsMs: endsAt };
