@@ -52,7 +52,7 @@ export function planRequests(selections: readonly Selection[], codec: Codec): Pl
         const hasParts = !isSmall && first.composite;
         const stepSeries = seriesIn(bundle) / steps;
         const rounding = isSmall ? 0 : bundle.filter((run) => lengthOf(run) !== steps).length;
-        const stepBytes = (hasParts ? pointBytes / first.entry.parts.size + 16 : pointBytes) * stepSeries;
+        const stepBytes = (hasParts ? pointBytes / first.entry.partCount + 16 : pointBytes) * stepSeries;
         for (let at = 0; at < steps;) {
           if (room.series - rounding < stepSeries || room.bytes < stepBytes) {
             plans.push({ excerpts: [], series: 0 });

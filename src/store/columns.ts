@@ -87,7 +87,7 @@ export class Columns implements Staging {
   }
 
   sibling(id: number, part: Part, labelSet = this.labelSetOf(id)): number {
-    const metricPart = this.metricParts.all[this.partIdOf(id)]!.entry.parts.get(part);
+    const metricPart = this.metricParts.all[this.partIdOf(id)]!.entry.idOf(part);
     return metricPart === undefined ? NOT_FOUND : this.series.find(metricPart, labelSet);
   }
 

@@ -82,7 +82,7 @@ export class OrderedListing implements Listing {
     for (let group = 0, from = 0; group < next.length; group++) {
       const to = from + next[group]!;
       const entry = entries[group >> 1]!;
-      const composite = entry.parts.size > 1 || !entry.parts.has("value");
+      const composite = entry.partCount > 1 || entry.idOf("value") === undefined;
       if (to > from) this.runs.push({ entry, from, to, stamped: group % 2 === 1, composite });
       next[group] = from;
       from = to;

@@ -5,9 +5,31 @@ import type { Metric, Part } from "../model/metric.js";
  * One metric of a table, with an id for each of its components: the value of a gauge or counter, or each bucket, the
  * sum and the count of a histogram.
  */
-export interface MetricEntry {
-  metric: Metric;
-  readonly parts: Map<Part, number>;
+export class MetricEntry {
+  #valueId: number | undefined;
+  /** Most metrics have only a value, and an empty map for each would take 13 KiB a broker. */
+  #otherIds: Map<Part, number> | undefined;
+
+  constructor(public metric: Metric) {}
+
+  get partCount(): number {
+    return (this.#valueId === undefined ? 0 : 1) + (this.#otherIds?.size ?? 0);
+  }
+
+  idOf(part: Part): number | undefined {
+    return part === "value" ? this.#valueId : this.#otherIds?.get(part);
+  }
+
+  ids(): number[] {
+    return [...(this.#valueId === undefined ? [] : [this.#valueId]), ...(this.#otherIds?.values() ?? [])];
+  }
+
+  /** Gives a part its id, or removes the part if `id` is undefined. */
+  setId(part: Part, id: number | undefined): void {
+    if (part === "value") this.#valueId = id;
+    else if (id === undefined) this.#otherIds?.delete(part);
+    else (this.#otherIds ??= new Map()).set(part, id);
+  }
 }
 
 export interface MetricPart {
@@ -30,14 +52,14 @@ export class MetricParts {
     const next = this.all[this.#recent + 1];
     if (next?.entry.metric === metric && next.part === part) return ++this.#recent;
     const entry = this.#resolve(metric);
-    let id = entry.parts.get(part);
-    if (id === undefined) entry.parts.set(part, (id = this.all.push({ entry, part }) - 1));
+    let id = entry.idOf(part);
+    if (id === undefined) entry.setId(part, (id = this.all.push({ entry, part }) - 1));
     return (this.#recent = id);
   }
 
   /** The id that stands for the value of a gauge or counter, or `undefined` if the table does not have that metric. */
   find(metric: Metric): number | undefined {
-    return this.entryOf(metric)?.parts.get("value");
+    return this.entryOf(metric)?.idOf("value");
   }
 
   entryOf(metric: Metric): MetricEntry | undefined {
@@ -45,19 +67,16 @@ export class MetricParts {
   }
 
   compact({ ids }: Renumbering): void {
-    this.all.forEach(({ entry, part }, id) => {
-      if (ids[id] === GONE) entry.parts.delete(part);
-      else entry.parts.set(part, ids[id]!);
-    });
+    this.all.forEach(({ entry, part }, id) => entry.setId(part, ids[id] === GONE ? undefined : ids[id]));
     this.all = this.all.filter((_, id) => ids[id] !== GONE);
-    for (const [key, entry] of this.#entries) if (entry.parts.size === 0) this.#entries.delete(key);
+    for (const [key, entry] of this.#entries) if (entry.partCount === 0) this.#entries.delete(key);
   }
 
   #resolve(metric: Metric): MetricEntry {
     const key = keyOf(metric);
     let entry = this.#entries.get(key);
     if (entry) entry.metric = metric;
-    else this.#entries.set(key, (entry = { metric, parts: new Map<Part, number>() }));
+    else this.#entries.set(key, (entry = new MetricEntry(metric)));
     return entry;
   }
 }

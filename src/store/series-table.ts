@@ -105,7 +105,7 @@ export class SeriesTable {
    * and summaries.
    */
   has(metric: Metric, labels: Labels): boolean {
-    const metricParts = [...(this.#columns.metricParts.entryOf(metric)?.parts.values() ?? [])];
+    const metricParts = this.#columns.metricParts.entryOf(metric)?.ids() ?? [];
     const labelSet = metricParts.length > 0 ? this.labelSets.lookup(labels) : NOT_FOUND;
     return metricParts.some((metricPart) => this.#columns.findLive(metricPart, labelSet) !== NOT_FOUND);
   }
