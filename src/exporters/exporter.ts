@@ -1,5 +1,6 @@
 import type { Payload, Signal } from "../formats/payload.js";
 import type { Problem } from "../model/errors.js";
+import type { Position } from "./backlog/queue.js";
 import type { ExporterConfig } from "./config.js";
 import type { Connection } from "./protocol.js";
 import type { Selector } from "./selection.js";
@@ -48,11 +49,16 @@ export interface ExporterStatus {
 }
 
 export interface Exporter {
+  readonly name: string;
   readonly config: ExporterConfig;
   readonly connection: Connection;
   readonly selector: Selector;
   /** Puts collected data in the backlog. Never waits for the backend, and never throws. */
   enqueue(batch: Batch): void;
+  /** Where the backlog of collected metrics ends now. */
+  backlogEnd(): Position;
+  /** Whether the gateway's previous run enqueued metrics of `stream` after `backlogEnd` had returned `position`. */
+  hadEnqueuedSince(position: Position, stream: string): boolean;
   /** Puts the batches of one request that a client pushed to a receiver in the backlog. */
   enqueueReceived(batches: readonly Batch[]): Receipt;
   /** Returns an error if the backlog cannot store `bytes` more of pushed data without a risk of loss. */

@@ -25,6 +25,9 @@ import { ExporterStats } from "./stats.js";
  */
 const GRACE_MS = { draining: 1500, finishing: 1000, syncing: 2000 };
 
+/** What a killed gateway enqueued in its last moments is within this many of its newest backlog files. */
+const RECENT_FILES = 4;
+
 export interface OutboxServices {
   readonly root: string;
   readonly space: Space;
@@ -74,8 +77,11 @@ export class Outbox {
         if (!segment) this.#stats.log.warn(unreadable, message);
         return segment ?? [];
       });
-      for (const segment of segments.sort((a, b) => a.number - b.number)) {
-        this.#senders[segment.signal].queue.recover(segment);
+      segments.sort((a, b) => a.number - b.number);
+      const collected = segments.filter(({ signal, origin }) => signal === "metrics" && origin === "collected");
+      const recent = collected.slice(-RECENT_FILES);
+      for (const segment of segments) {
+        this.#senders[segment.signal].queue.recover(segment, recent.includes(segment));
         await setImmediate();
       }
     } catch (error) {
@@ -114,10 +120,13 @@ export class Outbox {
 
     const endpoint = shownUrl(protocol.destination(config).url);
     return {
+      name,
       config,
       connection,
       selector: new Selector(config, name, native),
       enqueue: (batch) => void this.#enqueue(batch, "collected"),
+      backlogEnd: () => this.#senders.metrics.queue.end,
+      hadEnqueuedSince: (position, stream) => this.#senders.metrics.queue.hadRecordSince(position, crc32(stream)),
       enqueueReceived: (batches) => this.#enqueueReceived(batches),
       drop: (reason, points, cause) => this.#stats.drop(reason, points, cause),
       refusalOfReceived: (bytes) => this.#refusalOfReceived(bytes),

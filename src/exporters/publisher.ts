@@ -3,6 +3,7 @@ import type { Plan } from "../formats/plan.js";
 import { toProblem } from "../model/errors.js";
 import type { Pool } from "../runtime/pool.js";
 import type { Change } from "../store/resource.js";
+import type { Position } from "./backlog/queue.js";
 import { encodingGroupsOf, exportersOf, type EncodingGroup } from "./encoding-groups.js";
 import type { Exporter } from "./exporter.js";
 import { planRequests } from "./plan-requests.js";
@@ -32,8 +33,25 @@ export class Publisher {
 
   /** Exports the new samples and stale markers of the targets that were collected together. Never rejects. */
   async publish(changes: readonly Change[]): Promise<void> {
-    await Promise.all(
-      encodingGroupsOf(exportersOf(this.exporters(), "metrics")).map((group) => this.#publishTo(group, changes)),
+    const groups = encodingGroupsOf(exportersOf(this.exporters(), "metrics"));
+    // Exporters of deltas go first, so that no other exporter has points that `hadDeltasSince` reports as not enqueued.
+    for (const deltas of [true, false]) {
+      const wanted = groups.filter(({ codec }) => (codec.deltas ?? false) === deltas);
+      if (wanted.length > 0) await Promise.all(wanted.map((group) => this.#publishTo(group, changes)));
+    }
+  }
+
+  /** Where the backlog of each exporter that sends deltas ends now, by the exporter's name. */
+  deltaPositions(): Record<string, Position> {
+    const exporters = exportersOf(this.exporters(), "metrics").filter(({ connection }) => connection.codec.deltas);
+    return Object.fromEntries(exporters.map((exporter) => [exporter.name, exporter.backlogEnd()]));
+  }
+
+  /** Whether the gateway's previous run enqueued points of a resource after `deltaPositions` had returned `positions`. */
+  hadDeltasSince(positions: Record<string, Position>, resourceKey: string): boolean {
+    return this.exporters().some(
+      (exporter) =>
+        Object.hasOwn(positions, exporter.name) && exporter.hadEnqueuedSince(positions[exporter.name]!, resourceKey),
     );
   }
 

@@ -118,6 +118,9 @@ export interface LoggedState {
 /** Whether a broker's metrics are exported under the gateway's names, the broker's own names, or both. */
 export type Naming = "normalized" | "native" | "both";
 
+/** For each exporter, by name, the number of a backlog file and an offset in it. */
+export type BacklogPositions = Record<string, readonly [number, number]>;
+
 export interface SourceContext {
   /**
    * The stored series of the broker or other target that this source collects from. A source may read the role and the
@@ -129,11 +132,10 @@ export interface SourceContext {
   readonly intervalMs: number;
   readonly clock: Clock;
   readonly log: Logger;
-  /**
-   * Whether any exporter sends deltas. Such an exporter uses a series' first value only as a baseline, and does not
-   * send it.
-   */
-  readonly sendsDeltas: () => boolean;
+  /** Where the backlog of each exporter that sends deltas ends now. It is empty if no exporter sends deltas. */
+  readonly deltaPositions: () => BacklogPositions;
+  /** Whether the gateway's previous run queued deltas of this target after `deltaPositions` had returned `positions`. */
+  readonly hadDeltasSince: (positions: BacklogPositions) => boolean;
   readonly pool: Pool;
   readonly scanners: Scanners;
   /** The state that is saved on disk for this target alone, and that survives a restart of the gateway. */

@@ -55,8 +55,9 @@ export class FileSegment extends Segment {
   /**
    * Counts the unsent records in a file of an earlier run, and adds their formats to `formats`. Returns how many bytes
    * are damaged, and how many points those bytes held, as far as the headers after the damage show.
+   * @param onStream Is called for each stream of each complete record, whether it was sent or not.
    */
-  scan(formats: Set<number>): { bytes: number; points: number } {
+  scan(formats: Set<number>, onStream?: (stream: number, offset: number) => void): { bytes: number; points: number } {
     const damaged = { bytes: 0, points: 0 };
     try {
       this.size = fstatSync(this.#open()).size;
@@ -68,6 +69,8 @@ export class FileSegment extends Segment {
         this.#points = header.pointsBefore + header.points;
         this.startMs = Math.min(this.startMs, header.timeMs);
         end = offset + HEADER_BYTES + header.listBytes + header.bytes;
+        if (onStream && end <= this.size)
+          for (const stream of this.#withStreams(header, offset).streams) onStream(stream, offset);
         if (header.settled) continue;
         this.count(header, 1);
         formats.add(header.format);
@@ -121,11 +124,11 @@ export class FileSegment extends Segment {
       for (let found; (found = this.#find(this.#cursor));) {
         const { header, offset } = found;
         const passed = this.#ahead.delete(offset) || header.settled;
-        const list = passed ? undefined : this.#read(Buffer.allocUnsafe(header.listBytes), offset + HEADER_BYTES);
+        const metadata = passed ? undefined : this.#withStreams(header, offset);
         this.#cursor = offset + HEADER_BYTES + header.listBytes + header.bytes;
-        if (!list) continue;
+        if (!metadata) continue;
         this.count(header, -1);
-        return { segment: this, metadata: withStreams(header, list), batch: header.batch, offset, body: undefined };
+        return { segment: this, metadata, batch: header.batch, offset, body: undefined };
       }
       return undefined;
     });
@@ -164,6 +167,10 @@ export class FileSegment extends Segment {
       if (header) return { header, offset };
     }
     return undefined;
+  }
+
+  #withStreams(header: Header, offset: number): Header {
+    return withStreams(header, this.#read(Buffer.allocUnsafe(header.listBytes), offset + HEADER_BYTES));
   }
 
   #nextMagic(from: number): number {

@@ -23,6 +23,9 @@ export interface SegmentName {
   readonly version: number;
 }
 
+/** A place in a queue: the number of a file, and an offset in it. */
+export type Position = readonly [file: number, offset: number];
+
 /** Parses the name of a backlog file. Returns `undefined` if this release does not read files with that name. */
 export function parseSegmentName(name: string): SegmentName | undefined {
   const [, content, number, version] = SEGMENT_NAME.exec(name) ?? [];
@@ -52,7 +55,11 @@ export class Queue {
   readonly #tails: Partial<Record<Origin, FileSegment>> = {};
   readonly #unsynced = new Set<FileSegment>();
   readonly #syncer = new Syncer(() => this.#sync());
+  /** For each stream in the newest files that earlier runs left, where its last record is. */
+  readonly #earlierStreams = new Map<number, Position>();
   #lastNumber = 0;
+  /** The number of the file in `#tails.collected`. */
+  #collectedNumber = 0;
   #diskRefuses = false;
 
   constructor(
@@ -74,6 +81,18 @@ export class Queue {
     return this.#segments.every(({ untaken }) => untaken.records === 0);
   }
 
+  /** Every record of collected data that is written from now on is at or after this position. */
+  get end(): Position {
+    const tail = this.#tails.collected;
+    return tail ? [this.#collectedNumber, tail.size] : [this.#lastNumber + 1, 0];
+  }
+
+  /** Whether the previous run wrote a record of `stream` after `end` had returned this position. */
+  hadRecordSince([file, offset]: Position, stream: number): boolean {
+    const [lastFile = 0, lastOffset = 0] = this.#earlierStreams.get(stream) ?? [];
+    return lastFile === file ? lastOffset >= offset : lastFile > file;
+  }
+
   /** The points and bytes in the records that the sender has not yet read. */
   untaken(): { points: number; bytes: number } {
     const sum = (name: "points" | "bytes"): number => this.#segments.reduce((n, { untaken }) => n + untaken[name], 0);
@@ -85,12 +104,17 @@ export class Queue {
     return this.#segments.reduce((sum, it) => sum + (it.origin === origin && it.isPending ? it.size : 0), 0);
   }
 
-  /** Adds a backlog file of an earlier run to the queue. Files must be added in the order of their numbers. */
-  recover({ name, origin, number, version }: SegmentName): void {
+  /**
+   * Adds a backlog file of an earlier run to the queue. Files must be added in the order of their numbers.
+   * @param isRecent Whether `hadRecordSince` takes the file into account, which costs another read for each record.
+   */
+  recover({ name, origin, number, version }: SegmentName, isRecent: boolean): void {
     const segment = new FileSegment(join(this.directory, name), origin, version);
     this.#lastNumber = number;
     try {
-      const { bytes, points } = segment.scan(this.formats);
+      const onStream = (stream: number, offset: number): void =>
+        void this.#earlierStreams.set(stream, [number, offset]);
+      const { bytes, points } = segment.scan(this.formats, isRecent ? onStream : undefined);
       if (bytes > 0) this.#damaged(points, `${formatBytes(bytes)} of ${segment.path}`);
     } catch (error) {
       const message = `a backlog file cannot be read, and is left in place: ${toProblem(error).message}`;
@@ -211,6 +235,7 @@ export class Queue {
     const name = `${origin === "received" ? origin : this.signal}-${number}.v${VERSION}`;
     const segment = new FileSegment(join(this.directory, name), origin, VERSION);
     segment.create();
+    if (origin === "collected") this.#collectedNumber = this.#lastNumber;
     this.#add(segment);
     return segment;
   }

@@ -45,14 +45,12 @@ export class Counts {
   /**
    * The counts to save for the gateway's next run, which starts each series at its `resumed` value so that no total
    * falls on a restart.
-   *
-   * After a kill it is not known whether the values from the last `stage` call reached the exporters. They are saved as
-   * if they did, so that a backend of cumulative counters sees each occurrence once in either case.
-   * @param forDeltas Saves those values as not yet exported instead, since a series' first value gives no delta.
+   * @param asExported Whether to assume that the values from the last `stage` call have reached the exporters. With that
+   * assumption, a backend of cumulative counters sees each occurrence once whether they have or not.
    */
-  toSave(forDeltas = false): { pending: Record<string, number>; resumed: Record<string, number> } {
+  toSave(asExported = true): { pending: Record<string, number>; resumed: Record<string, number> } {
     const [pending, resumed] = [this.pending(), Object.fromEntries(this.#resumed)];
-    for (const [key, value] of forDeltas ? this.#committed : this.#staged) {
+    for (const [key, value] of asExported ? this.#staged : this.#committed) {
       if (value > 0) resumed[key] = value;
       const rise = this.#riseOf(key, value);
       if (rise > 0 && (pending[key]! -= rise) === 0) delete pending[key];

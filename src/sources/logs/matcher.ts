@@ -18,19 +18,18 @@ import { Counts } from "./counts.js";
 import { timeOf } from "./time.js";
 
 const counts = z.record(z.string(), z.number());
-/**
- * What is saved about a broker's log across a restart: the event counts and the log entry that have not reached the
- * exporters yet, and the lasting conditions, such as alarms, that log lines started or ended.
- */
-export const matcherState = z.object({
+export const matcherCounts = z.object({
   events: counts,
   resumed: counts.optional(),
   logins: counts.optional(),
   resumedLogins: counts.optional(),
   lines: counts,
-  states: savedStates,
-  open: logEntry.optional(),
 });
+/**
+ * What is saved about a broker's log across a restart: the event counts and the log entry that have not reached the
+ * exporters yet, and the lasting conditions, such as alarms, that log lines started or ended.
+ */
+export const matcherState = matcherCounts.extend({ states: savedStates, open: logEntry.optional() });
 type MatcherState = z.output<typeof matcherState>;
 
 const LOGIN_REFUSED = "authentication_failed";
@@ -168,25 +167,23 @@ export class Matcher implements Sink {
     this.#lines.commit();
   }
 
-  state(): MatcherState {
+  state(asExported = true): MatcherState {
     const open = this.forwarder?.open;
-    const forDeltas = this.context.sendsDeltas();
-    const { pending: events, resumed } = this.#events.toSave(forDeltas);
-    const { pending: logins, resumed: resumedLogins } = this.#logins.toSave(forDeltas);
+    // The line counters start at 0 in each run, so their rise is kept until it is known to be exported.
+    const lines = this.#lines.pending();
+    return { ...this.counts(asExported), lines, states: this.#states.all(), open: open && { ...open } };
+  }
+
+  /** @param asExported Whether to assume that the values from the last `report` have reached the exporters' queues. */
+  counts(asExported: boolean): z.output<typeof matcherCounts> {
+    const { pending: events, resumed } = this.#events.toSave(asExported);
+    const { pending: logins, resumed: resumedLogins } = this.#logins.toSave(asExported);
     // Events from lines that a client may have forged are saved under their `_unconfirmed` names, since the next run
     // will not see the later lines that would show whether they are real.
     for (const { match } of this.#forgedLines.held) {
       if (match.unconfirmed) events[match.unconfirmed] = (events[match.unconfirmed] ?? 0) + 1;
     }
-    return {
-      events,
-      resumed,
-      logins,
-      resumedLogins,
-      lines: this.#lines.pending(),
-      states: this.#states.all(),
-      open: open && { ...open },
-    };
+    return { events, resumed, logins, resumedLogins, lines: this.#lines.toSave(asExported).pending };
   }
 
   recent(): RecentEvent[] {

@@ -4,10 +4,10 @@ import { waitAtMost } from "../../runtime/waiting.js";
 import type { LogsConfig } from "./config.js";
 import type { Collection } from "../../store/collection.js";
 import { hostRoot } from "../host/kernel-files.js";
-import type { Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
+import type { BacklogPositions, Endpoint, Source, SourceContext, SourceDetails } from "../source.js";
 import type { Dialect } from "./dialect.js";
 import type { Input, Sink } from "./input.js";
-import { Matcher, matcherState } from "./matcher.js";
+import { Matcher, matcherCounts, matcherState } from "./matcher.js";
 
 const ENDPOINT = "logs";
 const TICK_MS = 1000;
@@ -15,7 +15,17 @@ const TICK_MS = 1000;
 const SAVE_GAP_MS = 50;
 /** The longest time for which an input may delay a start, a reload or a stop. */
 const TIMEOUT_MS = 5000;
-const savedLog = z.object({ position: z.unknown().optional(), matcher: matcherState });
+const savedLog = z.object({
+  position: z.unknown().optional(),
+  matcher: matcherState,
+  /**
+   * Present while a collection is on its way to an exporter that sends deltas. Its `counts` replace those of `matcher`
+   * if the collection got into that exporter's backlog, which the backlog itself shows after a kill.
+   */
+  ifQueued: z
+    .object({ positions: z.record(z.string(), z.tuple([z.number(), z.number()]).readonly()), counts: matcherCounts })
+    .optional(),
+});
 
 export type LoadDialect = () => Promise<Dialect>;
 
@@ -29,6 +39,8 @@ export async function logsSource(broker: BrokerConfig, context: SourceContext, d
   if (context.passive) return { endpoints: logs.file === undefined ? [] : [readableCheck(logs.file)] };
 
   const saved = context.state.load(ENDPOINT, savedLog);
+  if (saved?.ifQueued && context.hadDeltasSince(saved.ifQueued.positions))
+    Object.assign(saved.matcher, saved.ifQueued.counts);
   const matcher = new Matcher(await dialect(), { ...broker, logs }, context, saved?.matcher);
   const input = await inputOf(logs, matcher, context, saved?.position);
   const source = new LogsSource(input, matcher, context);
@@ -56,6 +68,8 @@ class LogsSource implements Source, Endpoint {
   #timer: NodeJS.Timeout | undefined;
   #saveTimer: NodeJS.Timeout | undefined;
   #savedAt = -Infinity;
+  /** While a stored collection waits to be queued as deltas: where the backlogs ended before it. */
+  #positions: BacklogPositions | undefined;
 
   constructor(
     private readonly input: Input,
@@ -81,7 +95,14 @@ class LogsSource implements Source, Endpoint {
     if (this.matcher.hasUnsavedChanges) await this.#save();
   }
 
+  committing(): void {
+    if (!this.#sendsDeltas) return;
+    this.#positions = this.context.deltaPositions();
+    void this.#save();
+  }
+
   committed(): Promise<void> {
+    this.#positions = undefined;
     this.matcher.commit();
     return this.#save();
   }
@@ -96,6 +117,10 @@ class LogsSource implements Source, Endpoint {
     clearTimeout(this.#saveTimer);
     this.matcher.finish();
     await this.#save();
+  }
+
+  get #sendsDeltas(): boolean {
+    return Object.keys(this.context.deltaPositions()).length > 0;
   }
 
   #tick(): void {
@@ -123,7 +148,13 @@ class LogsSource implements Source, Endpoint {
   async #save(): Promise<void> {
     this.matcher.hasUnsavedChanges = false;
     const forwarded = this.matcher.forwarder?.flush();
-    const document = { position: this.input.position, matcher: this.matcher.state() };
+    const positions = this.#positions;
+    const document = {
+      position: this.input.position,
+      // The first value of a series gives no delta, so the next run must send again the counts that were not queued.
+      matcher: this.matcher.state(!this.#sendsDeltas),
+      ifQueued: positions && { positions, counts: this.matcher.counts(true) },
+    } satisfies z.input<typeof savedLog>;
     await forwarded;
     this.context.state.save(ENDPOINT, document);
   }

@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
+import { cpSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { Counts } from "../../../../src/sources/logs/counts.js";
-import { seeded } from "../../../../tools/rig/basics.js";
+import { seeded, temporaryDirectory } from "../../../../tools/rig/basics.js";
+import { lavinmqLine, watchLog } from "./watch.js";
 
 /** What Prometheus makes of a counter's samples. */
 const increase = (samples) =>
@@ -35,3 +38,46 @@ test("wherever in a collection the process is killed, a cumulative backend sees 
     assert.equal(increase(samples), total, `seed ${seed}: ${samples}`);
   }
 });
+
+for (const moment of ["before its count is queued", "once its count is queued", "once its count is delivered"]) {
+  test(`a backend of deltas sees each event once if the process is killed ${moment}`, async (t) => {
+    const log = await watchLog(t, "lavinmq");
+    const event = () => lavinmqLine("No leader available");
+    log.append(event());
+    await log.expect({ no_leader: 1 });
+
+    // The kill is a copy of the state directory, from before the collection's counts are saved as exported.
+    const leftBehind = temporaryDirectory(t);
+    const copy = (part = "") =>
+      cpSync(join(log.config.state_dir, part), join(leftBehind, part), {
+        recursive: true,
+        filter: (path) => !/\/(?:lock|reserve)[^/]*$/.test(path),
+      });
+    const [exporter] = log.gateway.delivery.exporters;
+    const { enqueue } = exporter;
+    const { requests } = log.receiver;
+    let delivered = requests.length;
+    exporter.enqueue = (batch) => {
+      if (!batch.streams.includes(log.gateway.targets[0].runner.resource.key)) return enqueue(batch);
+      exporter.enqueue = enqueue;
+      copy();
+      enqueue(batch);
+      if (moment === "once its count is queued") copy("backlog");
+    };
+    log.append(event(), event());
+    await log.round();
+    assert.deepEqual(log.counts(), { no_leader: 3 });
+    if (moment === "once its count is delivered") {
+      copy("backlog");
+      delivered = requests.length;
+    }
+    await log.stop();
+    requests.length = delivered;
+
+    log.config.state_dir = leftBehind;
+    log.append(event());
+    await log.restart();
+    await log.expect({ no_leader: 4 });
+    assert.equal(log.linesRead(), 4);
+  });
+}

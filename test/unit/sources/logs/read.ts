@@ -16,7 +16,6 @@ export function reader(type, maxLineBytes = 65_536) {
     clock,
     settings: { limits: { max_line_size: maxLineBytes } },
     loggedStates: new Map(),
-    sendsDeltas: () => false,
   };
   const config = { queues: { include: ["*"], exclude: [] }, logs: logs.parse({ file: "log" }) };
   const matcher = new Matcher(new DIALECTS[type](clock), config, context, undefined);
