@@ -3,15 +3,19 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
-import { configFile, freePort, launch } from "../tools/rig/programs.js";
+import { configFile, freePort, launch, type Launched } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
 import { cpuMs, GATEWAY, preloading, scoped, startBackend } from "./rig.js";
+import type { Arrival } from "./servers.js";
 import { median } from "./table.js";
 
 /** Long enough for a round to end before the next begins. */
-const INTERVAL = "10s";
+const INTERVAL = "6s";
 const TICK_MS = 10;
-const QUIET_MS = 1500;
+/** The gateway is idle if it uses less than `IDLE_CPU_MS` in `QUIET_MS`. The pause meter's timer uses about half of that. */
+const QUIET_MS = 300;
+const IDLE_CPU_MS = 10;
+const MAX_TRIES = 10;
 
 /** Runs in the gateway, and prints each pause of its main thread, less any wait for a core, until SIGUSR2. */
 const PAUSE_METER = `
@@ -26,13 +30,45 @@ const PAUSE_METER = `
   }, ${TICK_MS}).unref();
   process.on("SIGUSR2", () => clearInterval(ticker));`;
 
-function assertArrived(requests: Parameters<typeof tally>[0], queues: number, activeShare: number): void {
-  const totals = tally(requests);
+/** The points, and the sum of their values, that one listing of the depths, the counters and the rates each gives. */
+function expectedOf(queues: number, activeShare: number): Map<string, { points: number; sum: number }> {
   const sumOfIndexes = (step: number) => (step * (queues / step) * (queues / step - 1)) / 2;
   const active = sumOfIndexes(1 / activeShare);
-  assert.deepEqual(totals.get("broker.queue.depth"), { points: queues, sum: active });
-  assert.deepEqual(totals.get("broker.queue.messages.published"), { points: queues, sum: sumOfIndexes(1) * 1009 });
-  assert.deepEqual(totals.get("solace.queue.data_rate"), { points: 2 * queues, sum: active * (13 + 11) });
+  return new Map([
+    ["broker.queue.depth", { points: queues, sum: active }],
+    ["broker.queue.messages.published", { points: queues, sum: sumOfIndexes(1) * 1009 }],
+    ["solace.queue.data_rate", { points: 2 * queues, sum: active * (13 + 11) }],
+  ]);
+}
+
+/**
+ * Takes requests from the backend until each of the three listings has arrived and the gateway is idle. Returns whether
+ * each arrived exactly once. On a busy machine one can arrive twice, because the gateway spaces out a slower one.
+ */
+async function awaitListings(
+  gateway: Launched,
+  requests: Arrival[],
+  expected: ReturnType<typeof expectedOf>,
+): Promise<boolean> {
+  const arrived = new Map([...expected.keys()].map((name) => [name, { points: 0, sum: 0 }]));
+  await eventually(async () => {
+    const before = cpuMs(gateway);
+    await sleep(QUIET_MS);
+    assert.ok(cpuMs(gateway) - before < IDLE_CPU_MS, "the gateway becomes idle");
+    const totals = tally(requests.splice(0));
+    for (const [name, total] of arrived) {
+      total.points += totals.get(name)?.points ?? 0;
+      total.sum += totals.get(name)?.sum ?? 0;
+    }
+    for (const [name, { points }] of arrived)
+      assert.ok(points > 0 && points % expected.get(name)!.points === 0, `${name} arrives:\n${gateway.output.stderr}`);
+  }, 60_000);
+  const listings = [...expected].map(([name, { points, sum }]) => {
+    const times = arrived.get(name)!.points / points;
+    assert.equal(arrived.get(name)!.sum, times * sum, `the values of ${name}`);
+    return times;
+  });
+  return listings.every((times) => times === 1);
 }
 
 export interface SolaceResult {
@@ -70,22 +106,8 @@ export async function solaceBenchmark(queues: number, activeShare: number): Prom
     });
     const gateway = launch(t, GATEWAY, ["run", "--config", file], preloading(PAUSE_METER));
 
-    /**
-     * Measures the CPU between two quiet periods with one whole round between them. It retries, since on a busy machine
-     * a listing can miss a round.
-     */
-    const round = (): Promise<number> =>
-      eventually(async () => {
-        const before = cpuMs(gateway);
-        await eventually(async () => {
-          const arrived = backend.requests.length;
-          await sleep(QUIET_MS);
-          assert.ok(arrived > 0 && backend.requests.length === arrived);
-        }, 60_000);
-        const cost = cpuMs(gateway) - before;
-        assertArrived(backend.requests.splice(0), queues, activeShare);
-        return cost;
-      }, 120_000);
+    const expected = expectedOf(queues, activeShare);
+    const round = (): Promise<boolean> => awaitListings(gateway, backend.requests, expected);
     const pauseOfTwoRounds = async (): Promise<number> => {
       const printed = gateway.output.stdout.length;
       await round().then(round);
@@ -104,9 +126,12 @@ export async function solaceBenchmark(queues: number, activeShare: number): Prom
       return eventually(() => Number(/^bytes (\d+)\n/m.exec(simulator.output.stdout.slice(printed))![1]));
     };
     const [costs, sizes]: [number[], number[]] = [[], []];
-    for (let before = await sentBytes(); costs.length < 3;) {
-      costs.push(await round());
-      sizes.push(-before + (before = await sentBytes()));
+    for (let tries = 0; costs.length < 3; tries++) {
+      assert.ok(tries < MAX_TRIES, `the machine is too busy to finish a round within ${INTERVAL}`);
+      const [bytesBefore, cpuBefore] = [await sentBytes(), cpuMs(gateway)];
+      if (!(await round())) continue;
+      costs.push(cpuMs(gateway) - cpuBefore);
+      sizes.push((await sentBytes()) - bytesBefore);
     }
     return { cpuMs: median(costs), replyBytes: median(sizes), longestPauseMs, startPauseMs };
   });

@@ -117,12 +117,12 @@ const kafka = ({ kind, name, enabled, up, reason, received, sent }: Link): Json 
   },
 });
 
-/** The objects at a path under one VPN, with the depth of each if they are endpoints. */
+/** The objects at a path under one VPN. Queues and topic endpoints are returned as they are, since they can be many. */
 function underVpn(
   state: State,
   vpn: Vpn,
   [collection, name, part]: string[],
-): { all: Json[]; depths?: number[] } | Json | undefined {
+): { all: Json[] } | { endpoints: Queue[] } | Json | undefined {
   const own = <Item extends { vpn: string }>(items: Item[]): Item[] => items.filter((item) => item.vpn === vpn.name);
   const links = (kind: Link["kind"], render: (link: Link) => Json) => ({ all: own(linksOf(state, kind)).map(render) });
   switch (collection) {
@@ -131,12 +131,7 @@ function underVpn(
     case "queues":
     case "topicEndpoints": {
       const all = own(state[collection]);
-      if (part === undefined) {
-        return {
-          all: all.map((one) => endpoint(state, one, collection === "queues")),
-          depths: all.map(({ depth }) => depth),
-        };
-      }
+      if (part === undefined) return { endpoints: all };
       const found = all.find((one) => one.name === name);
       const idle = Array.from({ length: found?.consumers ?? 0 }, () => ({ client: "idle", unacked: 0 }));
       const flows: Queue["flows"] = found?.flows.length ? found.flows : idle;
@@ -197,24 +192,28 @@ export function answerV2(state: State, target: string): { status: number; json: 
     status: 200,
     json: { ...body, meta: { ...meta, request, responseCode: 200 } },
   });
-  const paged = (unfiltered: Json[], allDepths?: number[]) => {
-    const matches = unfiltered.map((object) => meets(object, query.get("where")));
-    const all = unfiltered.filter((_, index) => matches[index]);
-    const depths = allDepths?.filter((_, index) => matches[index]);
-    const from = Number(query.get("cursor")?.slice(4) ?? 0);
-    const to = from + Number(query.get("count") ?? 10);
+  /** Renders only the items from the cursor to the end of the page, so that reading all pages takes linear time. */
+  const paged = <Item extends object>(items: Item[], render: (item: Item) => Json) => {
+    const [where, select, count] = [query.get("where"), query.get("select"), Number(query.get("count") ?? 10)];
+    const [data, depths]: [Json[], Json[]] = [[], []];
+    let at = Number(query.get("cursor")?.slice(4) ?? 0);
+    for (; at < items.length && data.length < count; at++) {
+      const item = items[at]!;
+      const object = render(item);
+      if (!meets(object, where)) continue;
+      data.push(selected(object, select));
+      if ("depth" in item) depths.push({ msgs: { count: item.depth } });
+    }
     const paging =
-      to < all.length ? { cursorQuery: `<at>${to}`, nextPageUri: "http://broker.invalid/next" } : undefined;
-    const counted = query.get("select")?.includes("msgs.count") ? depths : undefined;
-    const collections = counted?.slice(from, to).map((count) => ({ msgs: { count } }));
-    const data = all.slice(from, to).map((object) => selected(object, query.get("select")));
-    return reply({ data, collections }, { count: all.length, paging });
+      at < items.length ? { cursorQuery: `<at>${at}`, nextPageUri: "http://broker.invalid/next" } : undefined;
+    const collections = select?.includes("msgs.count") ? depths : undefined;
+    return reply({ data, collections }, { count: where ? undefined : items.length, paging });
   };
 
   const [top, vpnName, ...rest] = path.split("/").slice(1).map(decodeURIComponent);
   const visible = state.vpns.filter(({ name }) => state.visibleVpns?.includes(name) ?? true);
-  if (top === "about") return paged(visible.map(({ name }) => ({ msgVpnName: name, accessLevel: "read-only" })));
-  if (vpnName === undefined) return paged(visible.map(({ name }) => ({ msgVpnName: name })));
+  if (top === "about") return paged(visible, ({ name }) => ({ msgVpnName: name, accessLevel: "read-only" }));
+  if (vpnName === undefined) return paged(visible, ({ name }) => ({ msgVpnName: name }));
   if (state.visibleVpns?.includes(vpnName) === false) return refuse(72, "UNAUTHORIZED", "No access to this VPN");
   if (rest[0]?.startsWith("kafka") && state.lacks.includes("kafka")) return refuse(535, "INVALID_PATH", "No such path");
   if (rest[0] === "queues" && !ownsSpool(state)) return refuse(412, "MESSAGE_SPOOL_DATA_NOT_AVAILABLE", "No spool");
@@ -222,6 +221,7 @@ export function answerV2(state: State, target: string): { status: number; json: 
   const found = vpn && underVpn(state, vpn, rest);
   if (!found) return refuse(6, "NOT_FOUND", "No such object");
   const named = (object: Json): Json => ({ ...object, msgVpnName: vpnName });
-  const { all, depths } = found as { all?: Json[]; depths?: number[] };
-  return all ? paged(all.map(named), depths) : reply({ data: named(found) });
+  const { all, endpoints } = found as { all?: Json[]; endpoints?: Queue[] };
+  if (endpoints) return paged(endpoints, (one) => named(endpoint(state, one, rest[0] === "queues")));
+  return all ? paged(all, named) : reply({ data: named(found) });
 }
