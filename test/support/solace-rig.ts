@@ -3,10 +3,13 @@ import { reasonFor } from "../../src/catalog/reasons.js";
 import { startGateway } from "./gateway.js";
 import { startSolace } from "../../tools/simulators/solace/simulator.js";
 
-/** A simulator in the given state, and a real gateway that reads it with `settings` added to the broker's. */
-export async function startRig(t, state = {}, settings = {}) {
+/**
+ * A simulator in the given state, and a real gateway that reads it with `settings` added to the broker's. `options` are
+ * those of `startGateway`.
+ */
+export async function startRig(t, state = {}, settings = {}, options = {}) {
   const solace = await startSolace(t, state);
-  const gateway = await startGateway(t, { brokers: [{ ...solace.config, ...settings }] });
+  const gateway = await startGateway(t, { brokers: [{ ...solace.config, ...settings }] }, options);
   const endpoints = () => gateway.gateway.status().resources[0].endpoints.filter(({ derived }) => !derived);
   return {
     ...gateway,

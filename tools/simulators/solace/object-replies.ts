@@ -4,6 +4,7 @@ import type { Client, Queue, Rates, State, Traffic, Vpn } from "./state.js";
 import { each, type Xml } from "./xml.js";
 
 const MB = 2 ** 20;
+const roundedMb = (bytes: number): number => Number((bytes / MB).toPrecision(6));
 
 /** The eight rate fields, summed over some objects. */
 function rateFields(objects: readonly { rates: Rates }[]): Xml {
@@ -62,10 +63,9 @@ const CONSUMER = {
   ...each("flow-id last-msg-id-delivered", 7),
 };
 
-export function endpointDetail(
-  state: State,
-  { name, vpn, depth, unacked, bytes, quotaMb, consumers, flows, topics, info }: Queue,
-): Xml {
+export function endpointDetail(state: State, queue: Queue): Xml {
+  const { name, vpn, depth, unacked, bytes, quotaMb, consumers, flows, topics, info } = queue;
+  queue.peakBytes = Math.max(queue.peakBytes, bytes);
   return {
     name,
     info: {
@@ -73,8 +73,10 @@ export function endpointDetail(
       ...ENDPOINT_SETTINGS,
       quota: quotaMb,
       "num-messages-spooled": depth,
-      ...each("current-spool-usage-in-mb high-water-mark-in-mb", Number((bytes / MB).toPrecision(6))),
-      ...each("current-spool-usage-in-bytes high-water-mark-in-bytes", bytes),
+      "current-spool-usage-in-mb": roundedMb(bytes),
+      "high-water-mark-in-mb": roundedMb(queue.peakBytes),
+      "current-spool-usage-in-bytes": bytes,
+      "high-water-mark-in-bytes": queue.peakBytes,
       "total-delivered-unacked-msgs": unacked,
       "bind-count": consumers,
       "topic-subscription-count": topics.length,

@@ -18,6 +18,8 @@ const rates = (given: Partial<Rates> = {}): Rates => ({
 export interface Queue extends Record<"depth" | "unacked" | "bytes" | "quotaMb" | "consumers" | "spooled", number> {
   name: string;
   vpn: string;
+  /** The most `bytes` that any reply has shown. */
+  peakBytes: number;
   /** Its consumers, by the client's name. */
   flows: { client: string; unacked: number; acked?: number }[];
   /** Its topic subscriptions. */
@@ -29,7 +31,7 @@ export interface Queue extends Record<"depth" | "unacked" | "bytes" | "quotaMb" 
 
 export function queue(name: string, more: Given<Queue> = {}): Queue {
   const made = { name, vpn: "default", depth: 0, unacked: 0, bytes: 0, quotaMb: 5000, consumers: 1, spooled: 0 };
-  return { ...made, flows: [], topics: [], info: {}, stats: {}, ...more, rates: rates(more.rates) };
+  return { ...made, peakBytes: 0, flows: [], topics: [], info: {}, stats: {}, ...more, rates: rates(more.rates) };
 }
 
 /** What the broker counts for a client, a VPN or all clients. Discards are by field: `{ "transmit-congestion": 3 }`. */

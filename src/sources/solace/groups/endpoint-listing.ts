@@ -7,21 +7,26 @@
  */
 import type { Labels } from "../../../model/metric.js";
 import { nameFilter } from "../../../model/patterns.js";
-import type { Values } from "../mapping/values.js";
 import type { FieldSelection, ParsedPage } from "../semp/parsed-page.js";
 import { keyOf, type Identity, type Poll } from "../semp/poll.js";
 import { endpoints, type EndpointKind, type EndpointView } from "../semp/requests.js";
 import { v2Forms, type Attributes } from "../semp/v2-forms.js";
 
-/** The values of one queue or topic endpoint from one form of `show queue`: `detail`, `stats` or `rates`. */
+/**
+ * The values of one queue or topic endpoint from one form of `show queue`: `detail`, `stats` or `rates`. A row is the
+ * same object for as long as every listing has its queue.
+ */
 export interface EndpointRow extends Identity {
   readonly labels: Labels;
   /** Whether the configuration's `vhosts` and `queues` filters let this queue or topic endpoint have series. */
   readonly wanted: boolean;
-  values: Values;
+  values: Float64Array;
   texts: ParsedPage["texts"];
   /** Whether `values` were read from the broker in this collection. */
   isFresh: boolean;
+  /** On a row of counters or rates: the queue's row of depths and its peak usage, as of the latest collection. */
+  depthRow: EndpointRow | undefined;
+  peakBytes: number;
 }
 
 export type Rows = Map<string, EndpointRow>;
@@ -41,15 +46,14 @@ export interface View {
    */
   readonly filters: readonly string[];
   /**
-   * Returns the updated values of all queues or topic endpoints. `active` has the SEMP v2 attributes of those that
-   * matched `filters`, under the same keys as `rows`.
+   * Whether a queue of a full listing is likely to match `filters`.
+   * @param before Its values in the collection before.
    */
-  update(
-    rows: Rows,
-    active: ReadonlyMap<string, Attributes>,
-    listing: EndpointListing,
-    poll: Poll,
-  ): Promise<Rows> | Rows;
+  isActive(row: EndpointRow, before: Float64Array): boolean;
+  /** Reads a short listing of all queues or topic endpoints, before SEMP v2 is asked for the active ones. */
+  listBriefly?(listing: EndpointListing, poll: Poll): Promise<Rows>;
+  /** Updates a row from its SEMP v2 attributes, which are `undefined` if it matched no filter. */
+  update(row: EndpointRow, attributes: Attributes | undefined): void;
 }
 
 /** Up to this many queues or topic endpoints, every collection lists all of them with all their fields. */
@@ -68,101 +72,114 @@ export class EndpointListing {
   listedMs = -Infinity;
   /** Whether the latest full listing covered every VPN of the node. */
   isWhole = false;
-  /** The VPNs that had queues or topic endpoints in the latest full listing. */
-  #vpns = new Set<string>();
+  /** How many queues or topic endpoints matched the view's filters in the latest collection, or would have. */
   #activeCount = 0;
   #dueMs = -Infinity;
   #nodeKey = "";
   #isIncluded: ((name: string) => boolean) | undefined;
+  readonly #nameAttribute: string;
+  readonly #select: string;
 
   constructor(
     readonly kind: EndpointKind,
     private readonly view: View,
-  ) {}
+  ) {
+    this.#nameAttribute = kind === "queue" ? "queueName" : "topicEndpointName";
+    this.#select = [this.#nameAttribute, ...view.select].join();
+  }
 
   /** Brings `rows` up to date. */
   async read(poll: Poll): Promise<void> {
-    const active = this.#canSkipFullListing(poll) ? await this.#readActive(poll) : undefined;
-    if (active) this.rows = await this.view.update(this.rows, active, this, poll);
-    else await this.#listAll(poll);
+    const isUpdated = this.#canSkipFullListing(poll) && (await this.#updateActive(poll));
+    if (!isUpdated) await this.#listAll(poll);
   }
 
-  /**
-   * Makes the record for a queue or topic endpoint that appeared since the last full listing, and schedules the next
-   * full listing sooner.
-   */
-  newRow(poll: Poll, identity: Identity, values: Values): EndpointRow {
+  /** Schedules the next full listing sooner, because a queue or topic endpoint has appeared since the last. */
+  listSooner(): void {
     this.#dueMs = Math.min(this.#dueMs, this.listedMs + NEW_ENDPOINT_MS);
-    return this.#rowOf(poll, identity, values, []);
   }
 
-  #canSkipFullListing({ session, node, config }: Poll): boolean {
+  newRow(poll: Poll, { vhost, name, key }: Identity, values: Float64Array): EndpointRow {
+    this.#isIncluded ??= nameFilter(poll.config.queues);
+    // A queue and a topic endpoint may have the same name, so topic endpoints get one more label.
+    const labels: Labels =
+      this.kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
+    const wanted = poll.wants(vhost) && this.#isIncluded(name);
+    return { vhost, name, key, labels, wanted, values, texts: [], isFresh: true, depthRow: undefined, peakBytes: NaN };
+  }
+
+  #canSkipFullListing(poll: Poll): boolean {
+    const { session, node, config } = poll;
     const { size } = this.rows;
     if (size <= SMALL_LISTING || node.v1Refusal || !this.isWhole || this.#nodeKey !== session.nodeKey) return false;
+    if (session.clock.monotonic() >= this.#dueMs || poll.skipsV2(v2Forms[this.kind].path, this.#select)) return false;
     // SEMP v2 takes a request for each VPN and filter, which must come to far fewer than the pages of a full listing.
-    const requests = this.#vpns.size * this.view.filters.length + this.#activeCount / config.page_size;
-    return session.clock.monotonic() < this.#dueMs && requests < size / config.page_size / 2;
+    const requests = this.#vpns().size * this.view.filters.length + this.#activeCount / config.page_size;
+    return requests < size / config.page_size / 2;
+  }
+
+  #vpns(): Set<string> {
+    const vpns = new Set<string>();
+    for (const { vhost } of this.rows.values()) vpns.add(vhost);
+    return vpns;
   }
 
   async #listAll(poll: Poll): Promise<void> {
-    const { mode, fields } = this.view;
+    const { view } = this;
     const startedMs = poll.session.clock.monotonic();
     const rows: Rows = new Map();
+    let activeCount = 0;
+    // A listing that fails midway has already changed some rows, so it must be repeated.
+    this.#dueMs = -Infinity;
     await poll.values(
-      endpoints(this.kind, mode),
-      fields,
-      (identity, [part], texts) => rows.set(identity.key, this.#rowOf(poll, identity, part!.values, texts)),
-      { forTotals: mode === "detail" },
+      endpoints(this.kind, view.mode),
+      view.fields,
+      (identity, [part], texts) => {
+        const row = this.rows.get(identity.key) ?? this.newRow(poll, identity, part!.values);
+        const before = row.values;
+        row.values = part!.values;
+        row.texts = texts;
+        row.isFresh = true;
+        if (view.isActive(row, before)) activeCount++;
+        rows.set(row.key, row);
+      },
+      { forTotals: view.mode === "detail" },
     );
     this.rows = rows;
     this.isWhole = !poll.wasRefused;
     this.listedMs = startedMs;
-    this.#vpns = new Set(Array.from(rows.values(), ({ vhost }) => vhost));
-    this.#activeCount = 0;
+    this.#activeCount = activeCount;
     this.#dueMs = startedMs + FULL_LISTING_EVERY_MS;
     this.#nodeKey = poll.session.nodeKey;
   }
 
   /**
-   * Asks SEMP v2 for the queues or topic endpoints whose values may have changed, such as those with traffic. Returns
-   * their attributes, or `undefined` if the broker refuses.
+   * Asks SEMP v2 for the queues or topic endpoints whose values may have changed, such as those with traffic, and
+   * updates all rows. Returns false if the broker refuses.
    */
-  async #readActive(poll: Poll): Promise<Map<string, Attributes> | undefined> {
-    const { select, filters } = this.view;
-    const nameAttribute = this.kind === "queue" ? "queueName" : "topicEndpointName";
-    const active = new Map<string, Attributes>();
-    for (const vhost of this.#vpns) {
-      for (const where of filters) {
-        const query = { select: [nameAttribute, ...select].join(), where };
-        const isAnswered = await poll.tryV2(vhost, v2Forms[this.kind].path, query, (attributes) =>
-          active.set(keyOf([vhost, String(attributes[nameAttribute])]), attributes),
-        );
-        if (!isAnswered) return undefined;
+  async #updateActive(poll: Poll): Promise<boolean> {
+    const { view } = this;
+    if (view.listBriefly) {
+      this.rows = await view.listBriefly(this, poll);
+      this.isWhole = !poll.wasRefused;
+    }
+    const active = new Map<EndpointRow, Attributes>();
+    for (const vhost of this.#vpns()) {
+      const take = (attributes: Attributes): void => {
+        const row = this.rows.get(keyOf([vhost, String(attributes[this.#nameAttribute])]));
+        if (row) active.set(row, attributes);
+        else this.listSooner();
+      };
+      for (const where of view.filters) {
+        if (!(await poll.tryV2(vhost, v2Forms[this.kind].path, { select: this.#select, where }, take))) return false;
       }
     }
     this.#activeCount = active.size;
-    // A queue that has traffic but was not in the last full listing is new. The next full listing is scheduled sooner,
-    // so that its counters appear quickly.
-    for (const key of active.keys()) {
-      if (!this.rows.has(key)) this.#dueMs = Math.min(this.#dueMs, this.listedMs + NEW_ENDPOINT_MS);
-    }
-    return active;
-  }
-
-  #rowOf(poll: Poll, { vhost, name, key }: Identity, values: Values, texts: EndpointRow["texts"]): EndpointRow {
-    this.#isIncluded ??= nameFilter(poll.config.queues);
-    // A queue and a topic endpoint may have the same name, so topic endpoints get one more label.
-    const labels: Labels =
-      this.kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
-    return {
-      vhost,
-      name,
-      key,
-      labels,
-      wanted: poll.wants(vhost) && this.#isIncluded(name),
-      values,
-      texts,
-      isFresh: true,
-    };
+    await poll.forEach(this.rows.values(), (row) => {
+      const attributes = active.get(row);
+      row.isFresh = attributes !== undefined;
+      view.update(row, attributes);
+    });
+    return true;
   }
 }

@@ -11,7 +11,7 @@ import type { Table } from "../mapping/fields.js";
 import { endpoints } from "../semp/requests.js";
 import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
 import { elementOf, find, type Tree } from "../xml/element.js";
-import type { EndpointRow, Rows, View } from "./endpoint-listing.js";
+import type { Rows, View } from "./endpoint-listing.js";
 
 /** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
 const DETAIL_TEXTS = {
@@ -62,35 +62,40 @@ export const detailView: View = {
   fields: { table: "queue", texts: DETAIL_PATHS },
   select: ["txUnackedMsgCount", "msgs.count"],
   filters: ["txUnackedMsgCount>0"],
-  async update(before, active, listing, poll) {
+  isActive: ({ values }) => values[SLOT.unacked]! > 0,
+  async listBriefly(listing, poll) {
     const rows: Rows = new Map();
     await poll.values(
       endpoints(listing.kind, ""),
       { table: "queue", texts: SUMMARY_PATHS },
       (identity, [part], texts) => {
         const summary = part!.values;
-        const row = before.get(identity.key) ?? listing.newRow(poll, identity, summary);
+        let row = listing.rows.get(identity.key);
+        if (!row) {
+          row = listing.newRow(poll, identity, summary);
+          listing.listSooner();
+        }
         rows.set(row.key, row);
-        texts.forEach((text, index) => (row.texts[index] = text));
-
-        const values = (row.values = Float64Array.from(row.values));
-        const held = active.get(row.key);
-        // The depth from the same reply as the unacknowledged messages is preferred, so that their difference is right.
-        const depth = Number(held?.["msgs.count"] ?? summary[SLOT.depth]);
-        values[SLOT.depth] = depth;
-        values[SLOT.unacked] = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
-        values[SLOT.ready] = depth - values[SLOT.unacked]!;
+        for (let index = 0; index < texts.length; index++) row.texts[index] = texts[index];
+        const { values } = row;
+        values[SLOT.depth] = summary[SLOT.depth]!;
         values[SLOT.consumers] = summary[SLOT.consumers]!;
         values[SLOT.usage] = Math.round(summary[SLOT.usage]!);
         values[SLOT.peak] = Math.round(summary[SLOT.peak]!);
-        if (!Number.isNaN(values[SLOT.spoolShare])) values[SLOT.spoolShare] = values[SLOT.usage]! / values[SLOT.quota]!;
-        if (!Number.isNaN(values[SLOT.lowPriorityShare]))
-          values[SLOT.lowPriorityShare] = depth / Number(row.texts[TEXT.lowPriorityLimit]);
       },
       { forTotals: true },
     );
-    listing.isWhole = !poll.wasRefused;
     return rows;
+  },
+  update({ values, texts }, held) {
+    // The depth from the same reply as the unacknowledged messages is preferred, so that their difference is right.
+    const depth = Number(held?.["msgs.count"] ?? values[SLOT.depth]);
+    values[SLOT.depth] = depth;
+    values[SLOT.unacked] = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
+    values[SLOT.ready] = depth - values[SLOT.unacked]!;
+    if (!Number.isNaN(values[SLOT.spoolShare])) values[SLOT.spoolShare] = values[SLOT.usage]! / values[SLOT.quota]!;
+    if (!Number.isNaN(values[SLOT.lowPriorityShare]))
+      values[SLOT.lowPriorityShare] = depth / Number(texts[TEXT.lowPriorityLimit]);
   },
 };
 
@@ -114,11 +119,6 @@ const ONLY_SENDING = "averageRxByteRate==0,averageTxByteRate>0";
  */
 const ONLY_HOLDING = "averageRxByteRate==0,averageTxByteRate==0,msgSpoolUsage>0";
 
-function updateEach(rows: Rows, update: (row: EndpointRow) => void): Rows {
-  for (const row of rows.values()) update(row);
-  return rows;
-}
-
 const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
 
 /**
@@ -130,28 +130,25 @@ export const statsView: View = {
   fields: { table: "queueStats" },
   select: Object.values(ENDPOINT_COUNTERS),
   filters: [RECEIVING, ONLY_SENDING, ONLY_HOLDING],
-  update: (rows, active) =>
-    updateEach(rows, (row) => {
-      const attributes = active.get(row.key);
-      row.isFresh = attributes !== undefined;
-      if (attributes) row.values = countersIn(attributes);
-    }),
+  isActive: ({ values, depthRow }, before) =>
+    (depthRow?.values[SLOT.usage] ?? 0) > 0 || values.some((value, index) => value > before[index]!),
+  update({ values }, attributes) {
+    if (attributes) values.set(countersIn(attributes));
+  },
 };
 
 const ratesIn = v2ReaderOf(trafficTables.queueRates, "rates/qendpt-data-rates", RATES);
-const NO_TRAFFIC = slotsOf(trafficTables.queueRates).map(() => 0);
 
 export const ratesView: View = {
   mode: "rates",
   fields: { table: "queueRates" },
   select: Object.values(RATES),
   filters: [RECEIVING, ONLY_SENDING],
-  update: (rows, active) =>
-    updateEach(rows, (row) => {
-      const attributes = active.get(row.key);
-      row.isFresh = attributes !== undefined;
-      row.values = attributes ? ratesIn(attributes) : NO_TRAFFIC;
-    }),
+  isActive: ({ values }) => values.some((rate) => rate > 0),
+  update({ values }, attributes) {
+    if (attributes) values.set(ratesIn(attributes));
+    else values.fill(0);
+  },
 };
 
 /** Reads the number of publishes that a queue refused from its `show queue * stats` values. */

@@ -10,9 +10,10 @@ import { trafficTables } from "../mapping/traffic.js";
 import { slotsOf } from "../mapping/values.js";
 import { keyOf, type Poll } from "../semp/poll.js";
 import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
-import { EndpointListing, type EndpointRow, type View } from "./endpoint-listing.js";
+import { EndpointListing, type EndpointRow } from "./endpoint-listing.js";
 import { detailView, ratesView, refusedIn, SLOT, statsView, TEXT } from "./endpoint-views.js";
 import { reportSettings, settingsOf } from "./queue-settings.js";
+import { TrafficListing } from "./traffic-listing.js";
 
 const isReplay = nameFilter({ include: internalQueues.replay, exclude: [] });
 const isPartition = nameFilter({ include: internalQueues.partitions, exclude: [] });
@@ -28,10 +29,6 @@ const LEDGER_COUNTERS = Object.entries(queueCounters)
   .filter(([, counter]) => STATS_SLOTS.some(({ metric }) => metric === counter))
   .map(([name]) => name);
 
-function listingsOf(view: View): readonly [queues: EndpointListing, topicEndpoints: EndpointListing] {
-  return [new EndpointListing("queue", view), new EndpointListing("topic-endpoint", view)];
-}
-
 /**
  * Fetches the lists of queues and of topic endpoints from the broker, and calls `visit` for each queue and topic
  * endpoint.
@@ -45,7 +42,10 @@ async function eachRow(poll: Poll, listings: readonly EndpointListing[], visit: 
 export class QueueDepths {
   /** The queues of the latest full listing, or `undefined` before the first. */
   definitions: Listing<QueueDefinition> | undefined;
-  readonly #listings = listingsOf(detailView);
+  readonly listings = [
+    new EndpointListing("queue", detailView),
+    new EndpointListing("topic-endpoint", detailView),
+  ] as const;
   readonly #consumers = new ConsumerCounts();
   #definedMs = -Infinity;
 
@@ -53,14 +53,14 @@ export class QueueDepths {
 
   readonly collect = async (poll: Poll): Promise<void> => {
     const { out } = poll;
-    const [queues] = this.#listings;
+    const [queues] = this.listings;
     const standbyVpns = new Set(this.resource.samples(solaceInputs.vpnStandby).map(({ labels }) => labels.vhost));
     const uncounted: Uncounted[] = [];
     // If one queue lacks a value, the node's total of that value becomes NaN and is not reported.
     const totals = { ready: 0, unacked: 0, queuesUnhealthy: 0 };
     let subscriptions = 0;
 
-    await eachRow(poll, this.#listings, (row) => {
+    await eachRow(poll, this.listings, (row) => {
       const { vhost, name, key, labels, wanted, values, texts } = row;
       const labelSet = wanted ? reportValues(out, trafficTables.queue, values, labels) : -1;
       if (wanted) {
@@ -95,7 +95,7 @@ export class QueueDepths {
   };
 
   #define({ session: { clock } }: Poll): void {
-    const [{ rows, listedMs }] = this.#listings;
+    const [{ rows, listedMs }] = this.listings;
     if (listedMs === this.#definedMs) return;
     this.#definedMs = listedMs;
     const items = {
@@ -112,24 +112,23 @@ export class QueueDepths {
  * Collects `show queue * stats`, for the exported counters and for working out how messages entered and left each
  * queue.
  */
-export function statsCollector(resource: Resource): (poll: Poll) => Promise<void> {
-  const listings = listingsOf(statsView);
+export function statsCollector(resource: Resource, depths: QueueDepths): (poll: Poll) => Promise<void> {
+  const listings = depths.listings.map((listing) => new TrafficListing(listing, statsView));
   return async (poll) => {
     const { out, session } = poll;
     const startedMs = session.clock.monotonic();
-    const exists = existenceTest(resource);
     await eachRow(poll, listings, (row) => {
       const { labels, values, isFresh } = row;
-      if (!row.wanted || !(isFresh || exists(row))) return;
+      if (!row.wanted) return;
       const labelSet = reportValues(out, trafficTables.queueStats, values, labels);
       // An idle queue's counters were not read again, so record that they date from the last full listing. The code
       // that balances each queue's arrivals and departures needs their true time.
-      if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0].listedMs, labelSet);
+      if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0]!.listedMs, labelSet);
     });
     for (const column of resource.columns(solaceInputs.dropsSilently)) {
       for (let index = 0; index < column.length; index++) {
         const labels = column.labels(index);
-        const row = listings[labels.queue_type ? 1 : 0].rows.get(keyOf([labels.vhost!, labels.queue!]));
+        const row = listings[labels.queue_type ? 1 : 0]!.rows.get(keyOf([labels.vhost!, labels.queue!]));
         const lost = row ? refusedIn(row.values) : NaN;
         if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labels);
       }
@@ -141,22 +140,10 @@ export function statsCollector(resource: Resource): (poll: Poll) => Promise<void
   };
 }
 
-export function ratesCollector(resource: Resource): (poll: Poll) => Promise<void> {
-  const listings = listingsOf(ratesView);
-  return (poll) => {
-    const exists = existenceTest(resource);
-    return eachRow(poll, listings, (row) => {
-      if (row.wanted && (row.isFresh || exists(row)))
-        reportValues(poll.out, trafficTables.queueRates, row.values, row.labels);
+export function ratesCollector(depths: QueueDepths): (poll: Poll) => Promise<void> {
+  const listings = depths.listings.map((listing) => new TrafficListing(listing, ratesView));
+  return (poll) =>
+    eachRow(poll, listings, (row) => {
+      if (row.wanted) reportValues(poll.out, trafficTables.queueRates, row.values, row.labels);
     });
-  };
-}
-
-/**
- * Returns a test of whether a queue still exists, judged by the latest queue depths. It is needed because a queue whose
- * cached counters or rates were not read again may have been deleted. Without any depths, every queue passes.
- */
-function existenceTest(resource: Resource): (row: EndpointRow) => boolean {
-  if (resource.columns(broker.queueDepth).length === 0) return () => true;
-  return ({ labels }) => resource.value(broker.queueDepth, labels) !== undefined;
 }

@@ -3,7 +3,7 @@
  * cheaply.
  */
 import { tables, type TableName } from "../mapping/tables.js";
-import { slotsOf, valuesOf, type Values } from "../mapping/values.js";
+import { slotsOf, valuesOf } from "../mapping/values.js";
 import { findAll, textOf, type Element } from "../xml/element.js";
 import type { Chunks } from "../xml/parse.js";
 import { readReply, SempError, type SempProblem } from "./reply.js";
@@ -36,7 +36,7 @@ export interface ParsedPage {
 
 export interface Part {
   readonly name: string | undefined;
-  readonly values: Values;
+  readonly values: Float64Array;
 }
 
 export class PageBuilder {

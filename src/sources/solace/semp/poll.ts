@@ -183,18 +183,21 @@ export class Poll<Out extends PollReport = Collection> {
 
   /**
    * Reads a SEMP v2 collection as a cheaper alternative to a SEMP v1 listing, and returns whether the broker answered.
-   * A refusal gives no warning, since the caller then asks SEMP v1. Unless the refusal is temporary, the v2 request is
-   * not tried again for an hour.
+   * A refusal gives no warning, since the caller then asks SEMP v1. Unless the refusal is temporary, `skipsV2` is
+   * then true for an hour.
    */
   async tryV2(vpn: string, collection: string, query: V2Query, take: (object: Attributes) => void): Promise<boolean> {
     const { session, scheduling } = this;
-    const key = `${collection} ${query.select}`;
-    if (session.cooldownOf(key)) return false;
     const reply = await replyOrRefusal(session.walkV2(v2Path("msgVpns", vpn) + collection, query, scheduling, take));
     if (!(reply instanceof SempError)) return true;
     const isPassing = reply.code === "VPN_NOT_FOUND" || reply.code === "SPOOL_NOT_ACTIVE";
-    if (!isPassing) session.startCooldown(key, COOLDOWN_MS.SEMP_UNSUPPORTED, reply);
+    if (!isPassing) session.startCooldown(`${collection} ${query.select}`, COOLDOWN_MS.SEMP_UNSUPPORTED, reply);
     return false;
+  }
+
+  /** Whether `tryV2` was refused these attributes of this collection within the last hour. */
+  skipsV2(collection: string, select: string): boolean {
+    return this.session.cooldownOf(`${collection} ${select}`) !== undefined;
   }
 
   /** Calls `visit` for each item, and lets the event loop run every few milliseconds. */
