@@ -50,12 +50,22 @@ export class Collection {
    * twice, the first value is kept.
    */
   add(metric: Metric, value: number | undefined, labels: Labels | LabelSet = NO_LABELS): void {
-    this.#stage(metric, value, labels, false);
+    if (value !== undefined) this.#stage(this.seriesOf(metric, labels), value, false);
   }
 
   /** Like `add`, but values for one series are added up. */
   sum(metric: Metric, value: number | undefined, labels: Labels | LabelSet = NO_LABELS): void {
-    this.#stage(metric, value, labels, true);
+    if (value !== undefined) this.#stage(this.seriesOf(metric, labels), value, true);
+  }
+
+  /** The id of a series, for `addById`. It is valid until `table.generation` changes. */
+  seriesOf(metric: Metric, labels: Labels | LabelSet): number {
+    return this.table.staging.seriesOf(metric, "value", this.#idOf(labels));
+  }
+
+  /** Like `add`, for a source that keeps the ids of its series between collections. */
+  addById(id: number, value: number): void {
+    this.#stage(id, value, false);
   }
 
   /** Replaces each value reported so far for a metric. Costs a pass over the table. */
@@ -76,10 +86,8 @@ export class Collection {
     return typeof labels === "number" ? labels : this.labelSet(labels);
   }
 
-  #stage(metric: Metric, value: number | undefined, labels: Labels | LabelSet, sum: boolean): void {
-    if (value === undefined) return;
+  #stage(id: number, value: number, sum: boolean): void {
     const { staging } = this.table;
-    const id = staging.seriesOf(metric, "value", this.#idOf(labels));
     if (!staging.isStaged(id) && ++this.#added > this.maxSeries) throw tooManySeries();
     staging.stage(id, value, sum);
   }

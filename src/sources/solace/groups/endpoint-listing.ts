@@ -7,6 +7,7 @@
  */
 import type { Labels } from "../../../model/metric.js";
 import { nameFilter } from "../../../model/patterns.js";
+import { SeriesIds } from "../mapping/report.js";
 import type { FieldSelection, ParsedPage } from "../semp/parsed-page.js";
 import { keyOf, type Identity, type Poll } from "../semp/poll.js";
 import { endpoints, type EndpointKind, type EndpointView } from "../semp/requests.js";
@@ -18,6 +19,7 @@ import { v2Forms, type Attributes } from "../semp/v2-forms.js";
  */
 export interface EndpointRow extends Identity {
   readonly labels: Labels;
+  readonly ids: SeriesIds;
   /** Whether the configuration's `vhosts` and `queues` filters let this queue or topic endpoint have series. */
   readonly wanted: boolean;
   values: Float64Array;
@@ -105,7 +107,19 @@ export class EndpointListing {
     const labels: Labels =
       this.kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
     const wanted = poll.wants(vhost) && this.#isIncluded(name);
-    return { vhost, name, key, labels, wanted, values, texts: [], isFresh: true, depthRow: undefined, peakBytes: NaN };
+    return {
+      vhost,
+      name,
+      key,
+      labels,
+      ids: new SeriesIds(),
+      wanted,
+      values,
+      texts: [],
+      isFresh: true,
+      depthRow: undefined,
+      peakBytes: NaN,
+    };
   }
 
   #canSkipFullListing(poll: Poll): boolean {

@@ -62,7 +62,7 @@ export class QueueDepths {
 
     await eachRow(poll, this.listings, (row) => {
       const { vhost, name, key, labels, wanted, values, texts } = row;
-      const labelSet = wanted ? reportValues(out, trafficTables.queue, values, labels) : -1;
+      const labelSet = wanted ? reportValues(out, trafficTables.queue, values, labels, row.ids) : -1;
       if (wanted) {
         reportSettings(out, row, labelSet, queues.rows);
         if (standbyVpns.has(vhost)) out.add(queueSettings.standby, 1, labelSet);
@@ -120,7 +120,7 @@ export function statsCollector(resource: Resource, depths: QueueDepths): (poll: 
     await eachRow(poll, listings, (row) => {
       const { labels, values, isFresh } = row;
       if (!row.wanted) return;
-      const labelSet = reportValues(out, trafficTables.queueStats, values, labels);
+      const labelSet = reportValues(out, trafficTables.queueStats, values, labels, row.ids);
       // An idle queue's counters were not read again, so record that they date from the last full listing. The code
       // that balances each queue's arrivals and departures needs their true time.
       if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0]!.listedMs, labelSet);
@@ -144,6 +144,6 @@ export function ratesCollector(depths: QueueDepths): (poll: Poll) => Promise<voi
   const listings = depths.listings.map((listing) => new TrafficListing(listing, ratesView));
   return (poll) =>
     eachRow(poll, listings, (row) => {
-      if (row.wanted) reportValues(poll.out, trafficTables.queueRates, row.values, row.labels);
+      if (row.wanted) reportValues(poll.out, trafficTables.queueRates, row.values, row.labels, row.ids);
     });
 }

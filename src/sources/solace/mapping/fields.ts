@@ -27,7 +27,7 @@ export interface Quantity {
 
 export interface Field extends Quantity {
   readonly metric: Metric;
-  /** Labels to add to those of the object. Fields that use the same `labels` object have it encoded only once. */
+  /** Labels to add to those of the object. */
   readonly labels?: Labels;
   /**
    * The series is left out while its value is 0. This is used for per-reason counters, such as discards, whose total is
