@@ -1,5 +1,6 @@
 import type { Clock } from "../runtime/clock.js";
 import type { Problem } from "../model/errors.js";
+import { formatDuration } from "../model/format.js";
 import type { Logger } from "../runtime/log.js";
 import { STALE_INTERVALS } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
@@ -38,6 +39,8 @@ export interface EndpointStatus {
 
 /** Collections start at least twice their duration apart, so that a slow broker is never asked back to back. */
 const MIN_SPACING_FACTOR = 2;
+/** A collection is reported as slow when it has taken `STALE_INTERVALS` intervals, and at least this long. */
+const MIN_SLOW_MS = 60_000;
 
 /**
  * Tracks when one of a target's periodic requests, such as a broker's `/metrics`, is next due, and whether it
@@ -51,7 +54,10 @@ export class Poller {
   #dueAt = -Infinity;
   #roundAt = 0;
   #startedAt = 0;
+  #isAsking = false;
   #succeededAt = -Infinity;
+  /** Set from when a collection turns out to be slow until one is fast again. */
+  #slowWarning: Problem | undefined;
 
   constructor(
     readonly name: string,
@@ -88,11 +94,14 @@ export class Poller {
       (sum, run) => sum + (run.entry.metric.hidden ? 0 : run.to - run.from),
       0,
     );
+    let { warnings } = this.#status;
+    if (this.#slowWarning) warnings = [...warnings, this.#slowWarning];
     return {
       ...this.#status,
       intervalMs: this.intervalMs,
       series,
-      ...(loss && { droppedPoints: loss.droppedPoints, warnings: [...this.#status.warnings, ...loss.warnings] }),
+      warnings,
+      ...(loss && { droppedPoints: loss.droppedPoints, warnings: [...warnings, ...loss.warnings] }),
     };
   }
 
@@ -121,11 +130,32 @@ export class Poller {
   started(roundAt = this.clock.monotonic()): void {
     this.#roundAt = roundAt;
     this.#startedAt = this.clock.monotonic();
+    this.#isAsking = true;
+  }
+
+  /**
+   * Warns if the collection in progress is slow. A listing of many pages has a timeout only for each page, so it can
+   * leave a long gap in its series without failing.
+   */
+  warnIfSlow(): void {
+    if (!this.#isAsking || this.#slowWarning || this.clock.monotonic() - this.#startedAt < this.#slowMs) return;
+    const { code, message, hint } = (this.#slowWarning = {
+      code: "COLLECTION_SLOW",
+      message: `a collection takes more than ${formatDuration(this.#slowMs)}, so its values are not renewed every ${formatDuration(this.intervalMs)}`,
+      hint: "check the load at the other end, ask for less, or raise the interval",
+    });
+    this.log.warn({ endpoint: this.name, code, hint }, message);
+  }
+
+  get #slowMs(): number {
+    return Math.max(MIN_SLOW_MS, STALE_INTERVALS * this.intervalMs);
   }
 
   answered(): void {
     const durationMs = (this.#status.durationMs = this.clock.monotonic() - this.#startedAt);
     this.#dueAt = Math.max(this.#roundAt + this.intervalMs, this.#startedAt + durationMs * MIN_SPACING_FACTOR);
+    this.#isAsking = false;
+    if (durationMs < this.#slowMs) this.#slowWarning = undefined;
   }
 
   succeeded({ skipped, warnings }: Collection): void {

@@ -163,10 +163,11 @@ export class Runner {
   }
 
   /**
-   * Marks as stale the series that have had no new values for too long. Then computes the values that are derived from
-   * the collected series, such as the health checks.
+   * Warns of slow collections, and marks as stale the series that have had no new values for too long. Then computes
+   * the values that are derived from the collected series, such as the health checks.
    */
   async derive(round: RoundContext): Promise<void> {
+    for (const { poller } of this.#others) poller.warnIfSlow();
     if (this.#pollers.some(this.#isStale)) {
       await this.resource.transact(() => ({ end: this.#pollers.filter(this.#isStale).map(({ table }) => table) }));
       round.committed(this);

@@ -61,6 +61,30 @@ test("a slow group that hangs delays neither the role nor the depths", async (t)
   assert.equal(rig.asked("client").length, 1);
 });
 
+test("a listing that takes minutes without failing gives a warning until it is fast again", async (t) => {
+  const rig = await startRig(t, { queues: [queue("q")] }, { interval: "1s", timeout: "5m" });
+  const warnings = () => rig.endpoint("queue_stats").warnings.map(({ code }) => code);
+  let answer;
+  rig.state.intercept = ({ command, fields }) =>
+    command === "queue" && "stats" in fields ? new Promise((resolve) => (answer = resolve)) : undefined;
+  void rig.gateway.start();
+  await eventually(() => assert.ok(answer));
+  assert.deepEqual(warnings(), []);
+  rig.clock.advance(180_000);
+  await eventually(() => assert.deepEqual(warnings(), ["COLLECTION_SLOW"]));
+
+  rig.state.intercept = undefined;
+  answer();
+  await eventually(() => assert.equal(rig.endpoint("queue_stats").successes, 1));
+  assert.deepEqual(warnings(), ["COLLECTION_SLOW"]);
+  rig.clock.advance(180_000);
+  await eventually(() => assert.deepEqual(warnings(), []));
+  assert.equal(
+    rig.logs.filter(({ code, endpoint }) => code === "COLLECTION_SLOW" && endpoint === "queue_stats").length,
+    1,
+  );
+});
+
 test("slow groups that a starting spool put off are asked as soon as it is active", async (t) => {
   const rig = await startRig(
     t,
