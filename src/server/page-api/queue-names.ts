@@ -6,6 +6,7 @@
  */
 import { isAscii } from "node:buffer";
 import { ByteSet } from "../../bytes/byte-set.js";
+import { ByteWriter } from "../../bytes/byte-writer.js";
 import { viewOf } from "../../bytes/words.js";
 import type { Labels } from "../../model/metric.js";
 import type { SeriesTable } from "../../store/series-table.js";
@@ -21,12 +22,8 @@ export type TeamFinder = (labels: Labels) => string | undefined;
 /** The queue names and vhosts of `CHUNK_LENGTH` label sets with consecutive ids. */
 interface Chunk {
   /**
-   * The queue names as the broker spells them, each followed by a NUL. A label set without a `queue` label has an empty
-   * name.
-   */
-  readonly names: string;
-  /**
-   * `names` converted by `foldCase` for case-insensitive search. `starts` holds the offset of each name in this string.
+   * The queue names, converted by `foldCase` and each followed by a NUL. `starts` holds the offset of each name in this
+   * string. A label set without a `queue` label has an empty name.
    */
   readonly folded: string;
   readonly starts: Int32Array;
@@ -34,6 +31,7 @@ interface Chunk {
   teams?: { readonly finder: TeamFinder; readonly byIndex: (string | undefined)[] };
 }
 
+const scratch = new ByteWriter(0);
 const indexes = new Map<SeriesTable, { index: QueueNames; expiry: NodeJS.Timeout }>();
 
 /**
@@ -99,9 +97,10 @@ export class QueueNames {
       }
       const count = Math.min(CHUNK_LENGTH, table.labelSets.count - at * CHUNK_LENGTH);
       if (this.#chunks[at]?.vhostIds.length !== count) this.#chunks[at] = this.#readChunk(at * CHUNK_LENGTH, count);
+      while (this.vhosts.length < this.#vhostSet.count) this.vhosts.push(this.#vhostSet.text(this.vhosts.length));
       const chunk = this.#chunks[at]!;
       if (teamOf && chunk.teams?.finder !== teamOf) {
-        const names = chunk.names.split("\0", count);
+        const names = String(this.#readNames(at * CHUNK_LENGTH, count).bytes).split("\0", count);
         const byIndex = names.map((queue, index) => teamOf({ vhost: this.vhosts[chunk.vhostIds[index]!]!, queue }));
         chunk.teams = { finder: teamOf, byIndex };
       }
@@ -110,37 +109,47 @@ export class QueueNames {
   }
 
   #readChunk(firstId: number, count: number): Chunk {
-    const { arena, offsets } = this.table.labelSets.data;
-    const bytes = Buffer.allocUnsafe(offsets[firstId + count]! - offsets[firstId]! + count);
-    const vhostIds = new Int32Array(count);
-    let length = 0;
-    for (let index = 0; index < count; index++) {
-      let vhostFrom = 0;
-      let vhostTo = 0;
-      // Each label is stored as an OTLP protobuf attribute: tag, size, tag, the key's size, the key, tag, size, tag,
-      // the value's size, the value.
-      for (let at = offsets[firstId + index]!, end; at < offsets[firstId + index + 1]!; at = end) {
-        const start = afterVarint(arena, at + 1);
-        end = start + sizeAt(arena, at + 1);
-        const key = arena.getUint8(start + 1) === 5 ? keyCode(arena, start + 2) : 0;
-        if (key !== QUEUE_KEY && key !== VHOST_KEY) continue;
-        const from = afterVarint(arena, afterVarint(arena, start + 8) + 1);
-        if (key === QUEUE_KEY) length = copyWithoutNul(arena, from, end, bytes, length);
-        else {
-          vhostFrom = from;
-          vhostTo = end;
-        }
-      }
-      bytes[length++] = 0;
-      vhostIds[index] = this.#vhostSet.intern(arena, vhostFrom, vhostTo);
-    }
-    while (this.vhosts.length < this.#vhostSet.count) this.vhosts.push(this.#vhostSet.text(this.vhosts.length));
-    const names = bytes.toString("utf8", 0, length);
-    const folded = isAscii(bytes.subarray(0, length)) ? names.toUpperCase() : foldCase(names);
-    const starts = new Int32Array(count + 1);
+    const { bytes, starts, vhostIds } = this.#readNames(firstId, count);
+    if (isAscii(bytes)) return { folded: bytes.toString("latin1").toUpperCase(), starts, vhostIds };
+    const folded = foldCase(bytes.toString());
     for (let index = 0; index < count; index++) starts[index + 1] = folded.indexOf("\0", starts[index]) + 1;
-    return { names, folded, starts, vhostIds };
+    return { folded, starts, vhostIds };
   }
+
+  /** Copies the queue names of consecutive label sets, each followed by a NUL. The bytes are valid until the next call. */
+  #readNames(firstId: number, count: number): { bytes: Buffer; starts: Int32Array; vhostIds: Int32Array } {
+    const { arena, offsets } = this.table.labelSets.data;
+    const [starts, vhostIds] = [new Int32Array(count + 1), new Int32Array(count)];
+    scratch.length = 0;
+    scratch.reserve(offsets[firstId + count]! - offsets[firstId]! + count);
+    for (let index = 0; index < count; index++) {
+      vhostIds[index] = readLabelSet(arena, offsets[firstId + index]!, offsets[firstId + index + 1]!, this.#vhostSet);
+      starts[index + 1] = scratch.length;
+    }
+    return { bytes: scratch.written(), starts, vhostIds };
+  }
+}
+
+/** Appends the queue name of a label set and a NUL to `scratch`, and returns the id of its vhost in `vhosts`. */
+function readLabelSet(arena: DataView, from: number, to: number, vhosts: ByteSet): number {
+  let vhostFrom = 0;
+  let vhostTo = 0;
+  // Each label is stored as an OTLP protobuf attribute: tag, size, tag, the key's size, the key, tag, size, tag, the
+  // value's size, the value.
+  for (let at = from, end; at < to; at = end) {
+    const start = afterVarint(arena, at + 1);
+    end = start + sizeAt(arena, at + 1);
+    const key = arena.getUint8(start + 1) === 5 ? keyCode(arena, start + 2) : 0;
+    if (key !== QUEUE_KEY && key !== VHOST_KEY) continue;
+    const value = afterVarint(arena, afterVarint(arena, start + 8) + 1);
+    if (key === QUEUE_KEY) scratch.length = copyWithoutNul(arena, value, end, scratch.buffer, scratch.length);
+    else {
+      vhostFrom = value;
+      vhostTo = end;
+    }
+  }
+  scratch.buffer[scratch.length++] = 0;
+  return vhosts.intern(arena, vhostFrom, vhostTo);
 }
 
 /**

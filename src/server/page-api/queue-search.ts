@@ -180,7 +180,12 @@ function searchColumn(source: WatchedTarget, column: Column, query: QueueQuery, 
  */
 function visitSampleFirst(length: number, visit: (index: number) => void): void {
   for (let index = 0; index < length; index += SAMPLE_STEP) visit(index);
-  for (let index = 0; index < length; index++) if (index % SAMPLE_STEP !== 0) visit(index);
+  for (let from = 1; from < length; from += SAMPLE_STEP)
+    visitEach(from, Math.min(length, from + SAMPLE_STEP - 1), visit);
+}
+
+function visitEach(from: number, to: number, visit: (index: number) => void): void {
+  for (let index = from; index < to; index++) visit(index);
 }
 
 /**
