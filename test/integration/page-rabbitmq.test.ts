@@ -5,7 +5,8 @@ import { test } from "node:test";
 import amqp from "amqplib";
 import { systemClock } from "../../src/runtime/clock.js";
 import { defer, eventually, serve } from "../../tools/rig/basics.js";
-import { quietPort, startCluster } from "../../tools/rig/rabbitmq.js";
+import { freePort } from "../../tools/rig/programs.js";
+import { startCluster } from "../../tools/rig/rabbitmq.js";
 import { openPage, startServed } from "../support/browser.js";
 import { addMonitor } from "../support/rabbitmq-clients.js";
 import { ask } from "../support/server.js";
@@ -67,7 +68,7 @@ test("an operator follows a queue that falls behind, from the page of another no
       .on("error", () => response.destroy())
       .end();
   });
-  const addresses = [`127.0.0.1:${await quietPort()}`, `127.0.0.1:${await quietPort()}`];
+  const addresses = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
   const gateways = [];
   for (const [index, url] of [nodes[0].managementUrl, counting].entries()) {
     const settings = {

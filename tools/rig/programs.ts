@@ -4,9 +4,10 @@
  */
 import assert from "node:assert/strict";
 import { spawn, type ChildProcess, type SpawnOptions } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { accessSync, constants, writeFileSync } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
+import { createServer, type Server } from "node:net";
 import { delimiter, join } from "node:path";
 import { defer, eventually, ROOT, temporaryDirectory, type Scope } from "./basics.js";
 
@@ -31,12 +32,38 @@ export function program(name: string): string {
   return found;
 }
 
+/**
+ * Ports are taken from below the range from which Linux picks the local port of a connection or of `listen(0)`, so that
+ * no other socket gets the port before the program that is meant to have it starts.
+ */
+const PORTS = { first: 16_000, perBlock: 100, blocks: 160 };
+let portsLeft: number[] = [];
+
+/** Claims a block of ports for this process, by listening on its first port until the process ends. */
+async function claimPorts(): Promise<number[]> {
+  for (;;) {
+    const first = PORTS.first + randomInt(PORTS.blocks) * PORTS.perBlock;
+    if ((await listenOn(first))?.unref()) return Array.from({ length: PORTS.perBlock - 1 }, (_, at) => first + 1 + at);
+  }
+}
+
+/** `undefined` if the port is in use. */
+function listenOn(port: number): Promise<Server | undefined> {
+  const server = createServer().listen(port, "127.0.0.1");
+  return once(server, "listening").then(
+    () => server,
+    () => undefined,
+  );
+}
+
+/** A loopback port that nothing listens on, and that no other test process is given. */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
+  for (;;) {
+    if (portsLeft.length === 0) portsLeft = await claimPorts();
+    const port = portsLeft.shift()!;
+    const server = await listenOn(port);
+    if (server) return new Promise((resolve) => server.close(() => resolve(port)));
+  }
 }
 
 export interface Launched extends ChildProcess {

@@ -8,15 +8,12 @@
  */
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { randomInt } from "node:crypto";
-import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { homedir, tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { defer, eventually, type Scope } from "./basics.js";
-import { launch, type Launched } from "./programs.js";
+import { freePort, launch, type Launched } from "./programs.js";
 
 const DEBIAN_BIN = "/usr/lib/rabbitmq/bin";
 /** Limits Erlang to two schedulers that sleep when idle, and binds Erlang distribution to loopback only. */
@@ -103,22 +100,6 @@ export async function startCluster(
   return nodes;
 }
 
-/**
- * Ports below the range that the kernel uses for outgoing connections, so that no connection takes one while a node
- * starts.
- */
-const QUIET_PORTS = { from: 10_000, count: 20_000 };
-let nextPort = randomInt(QUIET_PORTS.count);
-
-/** A free loopback port that stays free until a node listens on it. */
-export async function quietPort(): Promise<number> {
-  const port = QUIET_PORTS.from + (nextPort++ % QUIET_PORTS.count);
-  const server = createServer().listen(port, "127.0.0.1");
-  const isFree = await once(server, "listening").then(Boolean, () => false);
-  await new Promise((resolve) => server.close(resolve));
-  return isFree ? port : quietPort();
-}
-
 function installation(version: number): Pick<Site, "root" | "bin"> {
   const variable = `RABBITMQ_${version}_BIN`;
   const chrooted = version === 4 && !process.env[variable];
@@ -142,7 +123,7 @@ async function prepareSite(t: Scope, version: number): Promise<Site> {
     HOME: home,
     LANG: "C.UTF-8",
     ERL_EPMD_ADDRESS: "127.0.0.1",
-    ERL_EPMD_PORT: String(await quietPort()),
+    ERL_EPMD_PORT: String(await freePort()),
   };
   const command: Site["command"] = (program, args) => (root ? ["chroot", [root, program, ...args]] : [program, args]);
   // epmd is started here, since one that Erlang starts would keep running after the node stops.
@@ -160,10 +141,10 @@ async function startNode(
   const directory = join(home, name);
   const outside = (file: string): string => join(root, directory, file);
   const [amqpPort, managementPort, metricsPort, distributionPort] = await Promise.all([
-    quietPort(),
-    quietPort(),
-    quietPort(),
-    quietPort(),
+    freePort(),
+    freePort(),
+    freePort(),
+    freePort(),
   ]);
   const config = {
     "listeners.tcp.1": `127.0.0.1:${amqpPort}`,

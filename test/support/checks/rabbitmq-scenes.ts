@@ -7,7 +7,8 @@ import amqp from "amqplib";
 import { defer, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { program } from "../../../tools/rig/programs.js";
 import { addMonitor, connectTo } from "../rabbitmq-clients.js";
-import { quietPort, startCluster } from "../rabbitmq.js";
+import { freePort } from "../../../tools/rig/programs.js";
+import { startCluster } from "../rabbitmq.js";
 import { healthyTraffic } from "./rabbitmq-healthy.js";
 import { quickChecks, repeat } from "./stage.js";
 import { stallOnStream } from "./stream-client.js";
@@ -21,7 +22,7 @@ export async function startSite(t, version, size) {
   const [key, cert] = ["key", "cert"].map((name) => join(temporaryDirectory(t), name));
   const request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost".split(" ");
   execFileSync(program("openssl"), [...request, "-keyout", key, "-out", cert], { stdio: "ignore" });
-  const address = async () => `127.0.0.1:${await quietPort()}`;
+  const address = async () => `127.0.0.1:${await freePort()}`;
   const nodes = await startCluster(t, {
     version,
     size,
