@@ -91,6 +91,10 @@ test("a RabbitMQ cluster, watched both by one gateway and by a gateway beside ea
     await eventually(async () => {
       const members = await nodes[0].api("GET", "/api/nodes?columns=name,running");
       assert.equal(members.find(({ name }) => name === nodes[2].name).running, false);
+      // The quorum queue is `down` for part of a second while it elects a leader, which is minutes on the fake clock.
+      const queues = await nodes[0].api("GET", "/api/queues?columns=name,state,leader");
+      const { state, leader } = queues.find(({ name }) => name === "orders");
+      assert.ok(state === "running" && leader !== nodes[2].name);
     }, 120_000);
     await play(SIX_MINUTES);
     for (const setup of setups) {
