@@ -568,7 +568,7 @@ groups:
           (rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[5m]) or
           rate(broker_messages_discarded_total{reason!~"elided|deleted|expired|rejected|delivery_limit"}[10m])) > 0
           unless on (job, instance, service_name, service_instance_id, reason)
-          rate(broker_queue_messages_discarded_total[10m]) > 0)
+          (rate(broker_queue_messages_discarded_total[10m]) > 0 or last_over_time(broker_losses_attributed[10m]) == 1))
         for: 1m
         labels:
           severity: warning
@@ -627,6 +627,7 @@ groups:
           rate(broker_messages_discarded_total{reason="delivery_limit"}[10m]))) > 0 unless on (job, instance,
           service_name, service_instance_id) (rate(broker_queue_messages_discarded_total{reason="delivery_limit"}[10m])
           > 0 or rate(broker_queue_messages_dead_lettered_total{reason="delivery_limit"}[10m]) > 0 or
+          last_over_time(broker_losses_attributed{reason="delivery_limit"}[10m]) == 1 or
           broker_queue_exhausted_rate_per_second{queue!~"|#REPLAY_LOG_.*|#REPLAY_TOPICS_.*|#CFGSYNC/.*|#pq/.*"}))
         for: 1m
         labels:

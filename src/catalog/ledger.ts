@@ -44,6 +44,12 @@ export const ledgerMetrics = {
     LOSS_BY_REASON,
   ),
   refused: counter("broker.queue.messages.refused", MESSAGES, "Publishes that the queue refused.", LOSS),
+  lossesAttributed: gauge(
+    "broker.losses.attributed",
+    "",
+    "1 if the gateway has found, or is still finding, the queues behind the node's recent losses for `maxlen` or `delivery_limit`. 0 if it cannot.",
+    { labels: ["reason"] },
+  ),
 } as const;
 
 const BALANCE = "the queue's balance";
@@ -62,6 +68,11 @@ export const ledgerMappings: readonly Mapping[] = [
   { metric: ledgerMetrics.discarded, from: BALANCE, note: ONCE_RISEN },
   { metric: ledgerMetrics.deadLettered, from: BALANCE, note: ONCE_RISEN },
   { metric: ledgerMetrics.refused, from: BALANCE, note: ONCE_RISEN },
+  {
+    metric: ledgerMetrics.lossesAttributed,
+    from: "the node's totals and the queues' balances",
+    note: "Present for 5 to 10 minutes after a loss.",
+  },
   { metric: broker.queueFull, from: "the queue's depth and limits" },
   { metric: broker.queueHolding, from: "the queue's settings and what is usual for it" },
 ];

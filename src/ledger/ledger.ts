@@ -5,6 +5,7 @@
  */
 import { setImmediate } from "node:timers/promises";
 import { yieldEachChunk } from "../bytes/chunks.js";
+import { GONE } from "../bytes/shared-array.js";
 import { broker } from "../catalog/broker.js";
 import { queueSettings } from "../catalog/ledger-inputs.js";
 import { ledgerMetrics } from "../catalog/ledger.js";
@@ -16,6 +17,7 @@ import type { Endpoint, Source } from "../sources/source.js";
 import type { Collection } from "../store/collection.js";
 import type { Column } from "../store/column.js";
 import type { Resource } from "../store/resource.js";
+import type { SeriesTable } from "../store/series-table.js";
 import { backlog, backlogGrowth } from "./backlog.js";
 import { balance } from "./balance.js";
 import { QUEUES_PER_YIELD } from "./inputs.js";
@@ -25,7 +27,7 @@ import type { ConsumerChange, LedgerReader, QueueFigures } from "./figures.js";
 import { FLAGS, has, isMeantToBeConsumed, queue, silenceAllowance } from "./habits.js";
 import { LossCounters } from "./loss-counters.js";
 import { MAX_SHARED, Memory, sharedEntry, type SharedHabits } from "./memory.js";
-import { NodeLosses, type Cause } from "./node-losses.js";
+import { NodeLosses, REASONS, type Cause } from "./node-losses.js";
 import { QueueTable, type LedgerContext } from "./queue-table.js";
 import { Queue } from "./queue.js";
 import { recent } from "./recent.js";
@@ -52,6 +54,8 @@ const SHARE_SECONDS = 60;
  */
 const MIN_SEARCH_SECONDS = 90;
 const MAX_STEP_SECONDS = 120;
+/** The causes of loss that raise an alert for the whole node if no queue accounts for them. */
+const ALERTED_CAUSES = ["overflowed", "exhausted"] as const;
 
 const ledgers = new WeakMap<Resource, Ledger>();
 
@@ -74,7 +78,7 @@ export class Ledger implements Source, LedgerReader {
    * limit.
    */
   #longestStep = 0;
-  #deepest = { queues: [] as Queue[], time: -Infinity, generations: 0 };
+  #deepest = { queues: [] as Queue[], time: -Infinity };
   #cursor: Queue | undefined;
   #shared: { time: number; habits: SharedHabits } | undefined;
 
@@ -263,7 +267,7 @@ export class Ledger implements Source, LedgerReader {
     this.holders.update(resource);
     this.openers.update(resource);
     for (const { table } of resource.columns(broker.queueDepth)) {
-      if (!this.tables.some((known) => known.table === table)) this.tables.push(new QueueTable(table, context));
+      if (!this.tables.some((known) => known.table === table)) this.#addTable(table);
     }
 
     this.concerns = this.#longestStep = 0;
@@ -276,8 +280,17 @@ export class Ledger implements Source, LedgerReader {
     yield;
     this.#peerRevision = context.memory.peerRevision;
     this.#reportDeepest(out);
+    this.#reportAttribution(out);
     this.#losses.report(out, (labels) => this.find(labels) !== undefined, clock.monotonic());
     this.#saved.saveIfDue(this.tables, context.now);
+  }
+
+  #addTable(table: SeriesTable): void {
+    const queues = new QueueTable(table, this.#context);
+    this.tables.push(queues);
+    table.onRenumbering((_, { ids }) => {
+      for (const each of this.#deepest.queues) if (each.queues === queues) each.id = ids[each.id] ?? GONE;
+    });
   }
 
   /**
@@ -337,13 +350,20 @@ export class Ledger implements Source, LedgerReader {
     return concerns;
   }
 
+  /** Tells the Prometheus rules which of the node's recent losses the alerts on single queues take care of. */
+  #reportAttribution(out: Collection): void {
+    for (const cause of ALERTED_CAUSES) {
+      const { isKnown, recentRise } = this.node[cause];
+      if (!isKnown || recentRise === 0) continue;
+      out.add(ledgerMetrics.lossesAttributed, Number(this.accountsFor(cause)), { reason: REASONS[cause] });
+    }
+  }
+
   #reportDeepest(out: Collection): void {
-    const generations = this.tables.reduce((sum, { table }) => sum + table.generation, 0);
     const known = this.#deepest;
     // Finding the deepest queues visits every queue that holds messages, so a full list is reused for a minute.
     const isCurrent = known.queues.length === DEEPEST_COUNT && this.now - known.time < RANK_SECONDS;
-    if (!isCurrent || generations !== known.generations)
-      this.#deepest = { queues: this.#rankDeepest(), time: this.now, generations };
+    if (!isCurrent) this.#deepest = { queues: this.#rankDeepest(), time: this.now };
     for (const each of this.#deepest.queues) {
       if (!each.queues.has(each.id) || each.depth === 0) continue;
       const { stuckTime, drainTime } = each;

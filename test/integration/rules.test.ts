@@ -14,7 +14,7 @@ import { Pool } from "../../src/runtime/pool.js";
 import { assertPromtoolPasses, inputSeries, rulesOf } from "../support/checks/promtool.js";
 import { defer, eventually, fakeClock, ROOT, temporaryDirectory } from "../../tools/rig/basics.js";
 import { judged, MINUTE } from "../support/checks/judged.js";
-import { EVERY_CHECK, isSettled, play, timelines } from "../support/checks/timelines.js";
+import { EVERY_CHECK, isSettled, minutesOf, play, timelines } from "../support/checks/timelines.js";
 import { configFile, launchBrokerscope, startVictoriaMetrics } from "../../tools/rig/programs.js";
 
 /** The labels that the rules must keep, beside those of the subject. */
@@ -113,6 +113,28 @@ test("they agree on whose settings hold for a queue, and on its team", async (t)
   );
 });
 
+test("one burst of losses in a queue fires the queue's rule, and not also the node's", async (t) => {
+  for (const [alert, burst] of [
+    ["MessagesDiscarded", { overflowed: 60, workOverflowed: 60 }],
+    ["RetriesExhausted", { exhausted: 5, workExhausted: 5 }],
+  ]) {
+    const phases = [
+      ["healthy", {}, 10],
+      ["fault", burst, 1],
+      ["healthy", {}, 15],
+    ];
+    const subject = judged("lavinmq");
+    const played = await play({ minutes: minutesOf("lavinmq", phases) }, subject, subject.page);
+    const firings = (matcher) => `count_over_time(ALERTS{alertname="${alert}",alertstate="firing",${matcher}}[25m])`;
+    await assertStoryHolds(t, rulesOf(t, {}), played, {
+      promql_expr_test: [
+        { expr: `count(${firings('queue="work"')})`, eval_time: "25m", exp_samples: [{ labels: "{}", value: 1 }] },
+        { expr: firings('queue=""'), eval_time: "25m", exp_samples: [] },
+      ],
+    });
+  }
+});
+
 test("a rule's summary reads as the gateway's does", async (t) => {
   const subject = judged("solace");
   const played = await play(
@@ -164,10 +186,7 @@ test("each rule's condition holds in VictoriaMetrics, fed by OTLP, when it does 
       const body = new URLSearchParams({ query: conditions.get(name), ...range });
       const reply = await (await fetch(`${database.url}/api/v1/query_range`, { method: "POST", body })).json();
       assert.equal(reply.status, "success", reply.error);
-      // A node's condition can hold for one sample before that of its queue takes over, which is too short to fire.
-      const own = reply.data.result.filter(
-        ({ metric, values }) => metric.service_instance_id === name && values.length > 1,
-      );
+      const own = reply.data.result.filter(({ metric }) => metric.service_instance_id === name);
       assert.equal(own.length, 1, "one alert, whatever the role");
       const minutes = new Set(own[0].values.map(([time]) => (time - range.start) / 60));
       // Between its two thresholds LimitHigh reads ALERTS, which only a running vmalert writes.

@@ -57,6 +57,12 @@ const hasReason =
   ({ reason }: Labels): boolean =>
     reason === wanted;
 const anyRising = (metric: Metric, where = {}): string => `rate(${new Selector(metric, { where }).promql}[10m]) > 0`;
+/**
+ * A queue's counter rises some collections after the node's, and `rate` shows nothing for a single burst that starts
+ * the series. The rules therefore ask the gateway whether the queues account for the node's losses.
+ */
+const attributed = (where = {}): string =>
+  `last_over_time(${new Selector(ledgerMetrics.lossesAttributed, { where }).promql}[10m]) == 1`;
 
 const recentTrouble = {
   concerns: CONCERNS.trouble,
@@ -125,7 +131,7 @@ function discarding(tuning: Tuning): Condition {
   const ofNode = nodeFallback(
     above(discards, threshold),
     (view, { reason }) => reason === "maxlen" && isAssigned(view, "overflowed"),
-    `${onResource(["reason"])} ${anyRising(ledgerMetrics.discarded)}`,
+    `${onResource(["reason"])} (${anyRising(ledgerMetrics.discarded)} or ${attributed()})`,
   );
   return either(
     either(overflowing, either(rejecting, withoutTarget, hasReason("rejected")), hasReason("maxlen")),
@@ -156,9 +162,10 @@ function exhausting(tuning: Tuning): Condition {
     value: (queue) => queue.bookedRate("exhausted"),
     remark: countOf("exhausted"),
   });
-  const found = [ledgerMetrics.discarded, ledgerMetrics.deadLettered].map((each) =>
-    anyRising(each, DELIVERY_LIMIT.where),
-  );
+  const found = [
+    ...[ledgerMetrics.discarded, ledgerMetrics.deadLettered].map((each) => anyRising(each, DELIVERY_LIMIT.where)),
+    attributed(DELIVERY_LIMIT.where),
+  ];
   const unless = `${onResource([])} (${[...found, queuesOf(derived.exhaustedRate, { exclude: [] }).promql].join(" or ")})`;
   const ofNode = nodeFallback(above(exhausted, tuning.threshold), (view) => isAssigned(view, "exhausted"), unless);
   return either(ofQueue, ofNode, hasQueue);

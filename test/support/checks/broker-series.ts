@@ -34,6 +34,7 @@ function queueSeries(now, sum) {
     [broker.queueDepth, depth, WORK],
     [broker.queueReady, depth, WORK],
     [broker.queueConsumers, 2, WORK],
+    [broker.queueRedelivered, sum.workRedelivered, WORK],
     [queueSettings.maxLength, now.workLimit, WORK],
     [queueSettings.deadLetters, now.workDeadLetters, WORK],
     ...Object.entries({

@@ -226,24 +226,29 @@ export const timelines = allChecks
       ["fault", fault, waits + (isSlow ? 45 : 30)],
       ["recovery", recovery, isSlow ? 75 : 25],
     ];
-    const sum = Object.fromEntries(Object.keys(HEALTHY).map((key) => [key, 0]));
-    const minutes = [];
-    for (const [phase, changes, length] of phases) {
-      for (let since = 0; since < length; since++) {
-        const minute = minutes.length;
-        const now = { ...HEALTHY };
-        for (const [key, value] of Object.entries(changes)) now[key] = value.call ? value(minute, since) : value;
-        for (const key in sum) sum[key] += now[key];
-        const promoted = phase === "recovery" || (phase === "fault" && since >= length - 8);
-        minutes.push({
-          phase,
-          role: (ROLES[kind] ?? ROLES.lavinmq)[+promoted],
-          series: SERIES[kind](now, sum, minute),
-        });
-      }
-    }
-    return { alert, kind, minutes };
+    return { alert, kind, minutes: minutesOf(kind, phases) };
   });
+
+/** The series of each minute. A phase is its name, how it differs from a healthy broker, and its length in minutes. */
+export function minutesOf(kind, phases) {
+  const sum = Object.fromEntries(Object.keys(HEALTHY).map((key) => [key, 0]));
+  const minutes = [];
+  for (const [phase, changes, length] of phases) {
+    for (let since = 0; since < length; since++) {
+      const minute = minutes.length;
+      const now = { ...HEALTHY };
+      for (const [key, value] of Object.entries(changes)) now[key] = value.call ? value(minute, since) : value;
+      for (const key in sum) sum[key] += now[key];
+      const promoted = phase === "recovery" || (phase === "fault" && since >= length - 8);
+      minutes.push({
+        phase,
+        role: (ROLES[kind] ?? ROLES.lavinmq)[+promoted],
+        series: SERIES[kind](now, sum, minute),
+      });
+    }
+  }
+  return minutes;
+}
 
 /**
  * Tells a timeline to a resource from `judged`. Returns, for each minute, the results that are firing or pending and

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
 import { startRabbitmqSimulator } from "../../../tools/simulators/rabbitmq.js";
 import { queue, startSolace, vpn } from "../../../tools/simulators/solace/simulator.js";
+import { startGateway } from "../../support/gateway.js";
 import { ask, startServing } from "../../support/server.js";
 
 async function watch(t, brokers) {
@@ -123,4 +124,18 @@ test("brokers with thousands of queues, whose passes take turns, keep their own 
     changes.map(({ text, labels }) => [labels.broker_node, text]),
     [["mq-7", "The consumers of queue q12345 went from 1 to 4"]],
   );
+});
+
+test("the deepest queues keep their series when the store renumbers its label sets", async (t) => {
+  const queues = Array.from({ length: 200 }, (_, at) => ({ name: `q${999 - at}`, ready: 1000 - at }));
+  const node = await startLavinmqSimulator(t, { queues });
+  const { round, gateway } = await startGateway(t, { brokers: [node.config] });
+  await round();
+  const deepest = queues.slice(0, 50).map(({ name }) => name);
+  for (let rounds = 0; rounds < 6; rounds++) {
+    for (const name of deepest) node.traffic.flow(name, 0, 20);
+    const draining = (await round()).find("broker.queue.drain_time").map(({ labels }) => labels.queue);
+    assert.deepEqual(draining.sort(), deepest.toSorted());
+  }
+  assert.ok(gateway.targets[0].runner.resource.tables.some(({ generation }) => generation > 0));
 });

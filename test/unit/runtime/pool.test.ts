@@ -18,10 +18,9 @@ async function largeBroker(t, queues = QUEUES, nameOf = undefined) {
   return { broker, settings: { brokers: [{ type: "lavinmq", url }] } };
 }
 
-/** The points of queues that were parsed from the reply. What the ledger derives from them is not under test here. */
 const queuePoints = ({ all }) =>
   all
-    .filter(({ name }) => /^broker\.queue\.(depth|consumers|messages\.)/.test(name))
+    .filter(({ name }) => name.startsWith("broker.queue."))
     .map(({ name, labels, value }) => `${name} ${labels.queue} ${labels.vhost} ${value}`)
     .sort();
 const totalDepth = (points) => points.find("broker.queue.depth").reduce((sum, { value }) => sum + value, 0);
