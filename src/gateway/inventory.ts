@@ -106,7 +106,7 @@ export class Inventory {
     if (this.#hasEndedEarlier && hasOutgrown(this.#savedSeries, liveSeries, MIN_GARBAGE_SERIES)) {
       this.#savedSeries = 0;
       this.#savedAttributes = undefined;
-      for (const table of tables) table.forgetSaved();
+      this.resource.forgetSaved();
       return file.replace(this.#newLines(tables));
     }
     const changed = updated.filter((table) => table.mayHaveUnsaved);

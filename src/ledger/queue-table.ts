@@ -76,7 +76,6 @@ const NEW = 2;
  */
 const RECALLED = 3;
 
-const INITIAL = Int32Array.from(Object.values(queueType.initial));
 const LEVELS = [
   broker.queueReady,
   broker.queueUnacked,
@@ -356,7 +355,7 @@ export class QueueTable {
 
   #open(id: number, seesCreation: boolean): void {
     const { now, memory } = this.context;
-    this.#cells.set(INITIAL, id * queueType.width);
+    this.#cells.set(queueType.initialCells, id * queueType.width);
     this.selectRecord(id);
     queue.firstSeen = queue.lastActive = queue.lastArrival = queue.servedTime = now;
     this.#presence[id] = seesCreation ? NEW : PRESENT;

@@ -36,6 +36,7 @@ function wholeAccessor(selected: Selection, offset: number): PropertyDescriptor 
 
 export class RecordType<Field extends string> {
   readonly width: number;
+  readonly initialCells: readonly number[];
   readonly cursor: Record<Field, number>;
   readonly #selected: Selection = { cells: NONE, start: 0 };
 
@@ -52,6 +53,7 @@ export class RecordType<Field extends string> {
       isWhole ? wholeAccessor(this.#selected, offset) : accessor(this.#selected, offset),
     ]);
     this.width = accessors.length;
+    this.initialCells = Object.values(initial);
     this.cursor = Object.defineProperties({}, Object.fromEntries(accessors)) as Record<Field, number>;
   }
 
@@ -66,11 +68,8 @@ export class RecordPool<Field extends string> {
   #cells = NONE;
   #end = 1;
   #free: number[] = [];
-  readonly #initial: number[];
 
-  constructor(private readonly type: RecordType<Field>) {
-    this.#initial = Object.values(type.initial);
-  }
+  constructor(private readonly type: RecordType<Field>) {}
 
   select(index: number): void {
     this.type.select(this.#cells, index);
@@ -82,9 +81,9 @@ export class RecordPool<Field extends string> {
     const index = this.#free.pop() ?? this.#end++;
     if (this.#cells === NONE || this.#cells.length < this.#end * width) {
       const known = this.#cells.subarray(0, index * width);
-      (this.#cells = new Float64Array(Math.ceil(this.#end * 1.5) * width)).set(known);
+      (this.#cells = new Float64Array(Math.ceil(this.#end * 1.25) * width)).set(known);
     }
-    this.#cells.set(this.#initial, index * width);
+    this.#cells.set(this.type.initialCells, index * width);
     this.select(index);
     return index;
   }

@@ -217,11 +217,11 @@ export class Columns implements Staging {
     let known = 0;
     for (let id = from; id < to; id++) {
       const before = flags[id]!;
-      let after = 0;
+      // A series that has ended stays in the list on disk, so it is not written again if it comes back.
+      let after = relabelled ? 0 : before & SAVED;
       if (before & STAGED) {
         if (!(before & KNOWN)) previous[id] = NaN;
-        after = KNOWN | (before & WITHHELD ? 0 : LIVE) | (before & STAGED_WITH_TIME ? STAMPED : 0);
-        if (!relabelled) after |= before & SAVED;
+        after |= KNOWN | (before & WITHHELD ? 0 : LIVE) | (before & STAGED_WITH_TIME ? STAMPED : 0);
         known++;
       }
       // A series with its own timestamps gets no stale marker, because a marker at the gateway's time could be out of

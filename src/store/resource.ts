@@ -239,6 +239,11 @@ export class Resource {
     return this.#exported(this.tables);
   }
 
+  /** Flags every series, also one that has ended, as not yet written to the list of exported series on disk. */
+  forgetSaved(): void {
+    for (const table of this.tables) this.#exportedOf(table).forgetSaved();
+  }
+
   /**
    * Takes one chunk of the list of series that the gateway saved before its restart, and sends stale markers for the
    * series that it no longer exports.

@@ -74,20 +74,29 @@ export class QueueTraces {
     if (count > 0 && (isDue || count !== this.#count)) this.#choose(columns, maxQueues, nowMs);
     this.#count = count;
     let found = 0;
+    const tables = columns.map(({ table }) => ({
+      labelSets: table.labelSets,
+      depthOf: table.finder(broker.queueDepth, "values"),
+      unackedOf: table.finder(broker.queueUnacked, "values"),
+      consumersOf: table.finder(broker.queueConsumers, "values"),
+    }));
     for (const trace of this.#traces.values()) {
-      const { labels, lines } = trace;
+      const { lines } = trace;
       let depth = NaN;
       lines.unacked[slot] = lines.consumers[slot] = NaN;
-      for (const column of columns) {
-        depth = column.find(labels) ?? NaN;
+      for (const { labelSets, depthOf, unackedOf, consumersOf } of tables) {
+        const id = labelSets.lookup(trace.labels);
+        depth = depthOf(id) ?? NaN;
         if (Number.isNaN(depth)) continue;
-        lines.unacked[slot] = column.table.value(broker.queueUnacked, labels) ?? NaN;
-        lines.consumers[slot] = column.table.value(broker.queueConsumers, labels) ?? NaN;
+        // The store finds the labels object from its own cache without encoding it.
+        trace.labels = labelSets.cachedLabels(id);
+        lines.unacked[slot] = unackedOf(id) ?? NaN;
+        lines.consumers[slot] = consumersOf(id) ?? NaN;
         found++;
         break;
       }
       lines.depth[slot] = depth;
-      const figures = Number.isNaN(depth) ? undefined : ledger?.find(labels);
+      const figures = Number.isNaN(depth) ? undefined : ledger?.find(trace.labels);
       lines.wait[slot] = shownWaitTime(figures);
       lines.arrived[slot] = figures?.currentRate("arrived") ?? NaN;
       lines.consumed[slot] = figures?.currentRate("consumed") ?? NaN;
@@ -117,15 +126,7 @@ export class QueueTraces {
     }
     const ranked = [...ranks].sort(([, a], [, b]) => b - a).map(([key]) => key);
     const chosen = [...this.#wanted.keys(), ...ranked.filter((key) => !this.#wanted.has(key)).slice(0, maxQueues)];
-    this.#traces = new Map(
-      chosen.map((key) => {
-        const trace = this.#traces.get(key) ?? traceOf(found.get(key)!);
-        // Prefer the labels object from the series store's own cache, because the store can look that object up without
-        // encoding it.
-        trace.labels = found.get(key) ?? trace.labels;
-        return [key, trace];
-      }),
-    );
+    this.#traces = new Map(chosen.map((key) => [key, this.#traces.get(key) ?? traceOf(found.get(key)!)]));
   }
 }
 

@@ -69,6 +69,22 @@ test("whenever a run is killed, the next one leaves the backend with exactly the
   }
 });
 
+test("a series that comes and goes is saved once, and again after the file was rewritten without it", async (t) => {
+  const [directory, backend] = [temporaryDirectory(t), new Set()];
+  const earlier = start(directory, backend);
+  await earlier.commit("leader", ["old"]);
+  const run = start(directory, backend);
+  await run.commit("leader", ["a", "b"]);
+  const { size } = statSync(fileIn(directory));
+  for (const queues of [["a"], ["a", "b"], []]) await run.commit("leader", queues);
+  assert.equal(statSync(fileIn(directory)).size, size);
+
+  await run.inventory.endEarlier();
+  for (const queues of [[], ["b"]]) await run.commit("leader", queues);
+  await start(directory, backend).inventory.endEarlier();
+  assert.deepEqual(backend, new Set());
+});
+
 test("the file grows only by new series, and does not grow for ever", async (t) => {
   const directory = temporaryDirectory(t);
   const run = start(directory, new Set());
