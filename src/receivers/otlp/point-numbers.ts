@@ -101,14 +101,13 @@ export function addWithAttributes(
   from: number,
   to: number,
 ): void {
-  const [before, after] = [point.attributesFrom - point.from, point.to - point.attributesTo];
-  writer.length = 0;
-  writer.reserve(to - from + before + after);
-  const { view } = writer;
-  copyBytes(point.view, point.from, view, 0, before);
-  copyBytes(source, from, view, before, to - from);
-  copyBytes(point.view, point.attributesTo, view, before + to - from, after);
-  builder.add(metric, view, 0, before + to - from + after);
+  const before = point.attributesFrom - point.from;
+  const after = point.to - point.attributesTo;
+  const at = builder.allocate(metric, before + to - from + after);
+  const { view } = builder;
+  copyBytes(point.view, point.from, view, at, before);
+  copyBytes(source, from, view, at + before, to - from);
+  copyBytes(point.view, point.attributesTo, view, at + before + to - from, after);
 }
 
 /** Copies the point's fields to `writer`, except those with a bit in `replaced` and the dropped quantiles. */

@@ -299,3 +299,20 @@ test("every compression of the Collector is taken, within the limit", async (t) 
     assert.equal((await post(name === "zstd" ? zstdBomb : compress(Buffer.alloc(1 << 17)), headers)).status, 413, name);
   }
 });
+
+test("requests that arrive together keep their own points, although their buffers are reused", async (t) => {
+  const relabel = [{ source_labels: ["queue"], target_label: "copy" }];
+  const exporters = [{ compression: "none" }, { compression: "none", metrics: { include: ["depth"] } }];
+  for (const [receiver, exporter] of [{}, { relabel }].flatMap((it) => exporters.map((other) => [it, other]))) {
+    const { post, received } = await startReceiving(t, { receiver }, { exporter });
+    // The largest bodies are decompressed into a buffer of their own, and the smallest into Node's shared one.
+    const sizes = [3, 3, 200, 200, 2500, 2500];
+    const bodies = sizes.map((size, index) => gzipSync(protobufOf(many(size, (at) => `r${index}-${at}`))));
+    await Promise.all(bodies.map((body) => post(body, { "content-encoding": "gzip" })));
+    const got = (await received()).all.map(({ labels, value }) => `${labels.queue} ${labels.copy} ${value}`);
+    const expected = sizes.flatMap((length, index) =>
+      Array.from({ length }, (_, at) => `r${index}-${at} ${receiver.relabel && `r${index}-${at}`} ${at}`),
+    );
+    assert.deepEqual(got.sort(), expected.sort());
+  }
+});

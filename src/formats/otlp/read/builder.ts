@@ -26,6 +26,22 @@ const LEVELS = ["resourceHead", "scopeHead", "metricHead", "dataHead"] as const;
 const writer = new ProtobufWriter();
 
 /**
+ * A copy in memory from the buffer pool. A new buffer would outlive the young generation while rules are applied, and
+ * only a full garbage collection would free it.
+ */
+export function borrowedCopy(bytes: Uint8Array): Buffer {
+  const copy = borrowBuffer(bytes.length).subarray(0, bytes.length);
+  copy.set(bytes);
+  return copy;
+}
+
+/** How `Received.resources` names the resource of a metric. */
+export function resourceKeyOf(metric: ReceivedMetric): string {
+  const { service, instance } = resourceOf(metric);
+  return `${service}/${instance}`;
+}
+
+/**
  * Builds export requests from chosen points, and starts a new request whenever one is full. Each request repeats the
  * resources, scopes and metrics that its points need. All builders of a thread share one buffer, so finish one builder
  * before creating the next.
@@ -46,14 +62,25 @@ export class RequestBuilder {
 
   /** Adds the point whose bytes are in `view`, from `from` to `to`. */
   add(metric: ReceivedMetric, view: DataView, from: number, to: number): void {
+    const at = this.allocate(metric, to - from);
+    copyBytes(view, from, writer.view, at, to - from);
+  }
+
+  /** Adds a point of `size` bytes. The caller must write those bytes to `view`, at the offset that is returned. */
+  allocate(metric: ReceivedMetric, size: number): number {
     if (this.#points === REQUEST_LIMITS.points || writer.length > REQUEST_LIMITS.unpackedBytes * HEADROOM) this.#cut();
     if (metric !== this.#metric) this.#enter(metric);
     writer.varint(tag(DATA.dataPoints, DELIMITED));
-    writer.varint(to - from);
-    writer.reserve(to - from);
-    copyBytes(view, from, writer.view, writer.length, to - from);
-    writer.length += to - from;
+    writer.varint(size);
+    writer.reserve(size);
+    writer.length += size;
     this.#points++;
+    return writer.length - size;
+  }
+
+  /** The request that is being written. `allocate` may replace it. */
+  get view(): DataView {
+    return writer.view;
   }
 
   finish(): Received[] {
@@ -65,10 +92,7 @@ export class RequestBuilder {
     const before = this.#metric;
     const kept = before?.resourceHead !== metric.resourceHead ? 0 : before.scopeHead !== metric.scopeHead ? 1 : 2;
     this.#closeTo(kept);
-    if (kept === 0) {
-      const { service, instance } = resourceOf(metric);
-      this.#resources.add(`${service}/${instance}`);
-    }
+    if (kept === 0) this.#resources.add(resourceKeyOf(metric));
     const fields = [REQUEST.resources, BY_RESOURCE.scopes, BY_SCOPE.items, metric.dataField];
     for (let level = kept; level < LEVELS.length; level++) {
       this.#open.push(writer.beginLong(fields[level]!));
@@ -84,8 +108,7 @@ export class RequestBuilder {
   #cut(): void {
     this.#closeTo(0);
     this.bytes += writer.length;
-    const protobuf = borrowBuffer(writer.length).subarray(0, writer.length);
-    protobuf.set(writer.written());
+    const protobuf = borrowedCopy(writer.written());
     writer.length = 0;
     this.#requests.push({ protobuf, points: this.#points, resources: [...this.#resources] });
     this.#resources.clear();

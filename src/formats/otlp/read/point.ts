@@ -115,9 +115,8 @@ export class PointCursor {
     if (!this.has(field)) return 0;
     const at = this.#places[field]!;
     const high = this.view.getUint32(at + 4, true);
-    return (
-      Math.floor(high / 1e6) * 2 ** 32 + Math.floor(((high % 1e6) * 2 ** 32 + this.view.getUint32(at, true)) / 1e6)
-    );
+    const quotient = Math.floor(high / 1e6);
+    return quotient * 2 ** 32 + Math.floor(((high - quotient * 1e6) * 2 ** 32 + this.view.getUint32(at, true)) / 1e6);
   }
 
   /** Reads a repeated field of 8-byte numbers, whether it is packed or not. */

@@ -5,12 +5,12 @@ import { REQUEST_LIMITS } from "../../payload.js";
 import { faultOfExponential, readExponential } from "../exponential.js";
 import { HISTOGRAM_POINT, METRIC, NUMBER_POINT, POINT, TEMPORALITY } from "../fields.js";
 import { REQUESTS } from "../schema.js";
-import { RequestBuilder, type Received } from "./builder.js";
+import { borrowedCopy, RequestBuilder, resourceKeyOf, type Received } from "./builder.js";
 import { fromJson } from "./json.js";
 import { stringIn } from "./message.js";
 import { metricsOf, temporalityOf, type ReceivedMetric } from "./metrics.js";
 import { PointCursor } from "./point.js";
-import { inTimeOrder } from "./time-order.js";
+import { hasSeriesOutOfOrder, inTimeOrder } from "./time-order.js";
 import { validate } from "./validate.js";
 
 /**
@@ -55,10 +55,10 @@ export async function readMetrics(task: ReadTask): Promise<Reading | Problem> {
     const body = await decompress(bufferOf(task.body), task.compression, task.maxBytes);
     const protobuf = task.json ? fromJson(body, REQUESTS.metrics) : body;
     validate(protobuf, REQUESTS.metrics);
-    const { pieces, refused, reason, isReordered } = keepValid(protobuf, task);
-    const isWhole = pieces.length === 1 && refused === 0 && !isReordered && !task.json;
-    if (isWhole && isPlainGzip(task, body.length)) pieces[0] = { ...pieces[0]!, gzipped: task.body };
-    return { pieces, refused, reason };
+    const whole = unchanged(protobuf, task);
+    if (!whole) return keepValid(protobuf, task);
+    const gzipped = !task.json && isPlainGzip(task, body.length) ? task.body : undefined;
+    return { pieces: [{ ...whole, protobuf: borrowedCopy(protobuf), gzipped }], refused: 0, reason: "" };
   } catch (error) {
     return toProblem(error);
   }
@@ -70,10 +70,33 @@ export async function readMetrics(task: ReadTask): Promise<Reading | Problem> {
  */
 function isPlainGzip({ body, compression }: ReadTask, plainBytes: number): boolean {
   if (compression !== "gzip" || body.length > REQUEST_LIMITS.sentBytes) return false;
-  return plainBytes <= REQUEST_LIMITS.unpackedBytes && bufferOf(body).readUInt32LE(body.length - 4) === plainBytes;
+  return bufferOf(body).readUInt32LE(body.length - 4) === plainBytes;
 }
 
-function keepValid(protobuf: Buffer, task: ReadTask): Reading & { isReordered: boolean } {
+/** Returns the request as it is, unless it must be split, sorted, or cleared of some part. */
+function unchanged(protobuf: Buffer, task: ReadTask): Received | undefined {
+  if (protobuf.length > REQUEST_LIMITS.unpackedBytes) return undefined;
+  const maxPoints = Math.min(task.maxPoints, REQUEST_LIMITS.points);
+  const resources = new Map<Buffer, string>();
+  let points = 0;
+  let latestMs = 0;
+  let mayBeUnordered = false;
+  for (const metric of metricsOf(protobuf)) {
+    const pointsBefore = points;
+    for (const point = new PointCursor(metric); point.next();) {
+      if (++points > maxPoints || faultOfPoint(point, task)) return undefined;
+      const { timeMs } = point;
+      if (timeMs < latestMs) mayBeUnordered = true;
+      else latestMs = timeMs;
+    }
+    if (points === pointsBefore || faultOfMetric(metric, task.maxPointBytes)) return undefined;
+    if (!resources.has(metric.resourceHead)) resources.set(metric.resourceHead, resourceKeyOf(metric));
+  }
+  const whole = { protobuf, points, resources: [...new Set(resources.values())] };
+  return points === 0 || (mayBeUnordered && hasSeriesOutOfOrder([whole])) ? undefined : whole;
+}
+
+function keepValid(protobuf: Buffer, task: ReadTask): Reading {
   const builder = new RequestBuilder();
   let [points, refused, reason] = [0, 0, ""];
   let latestMs = 0;
@@ -96,7 +119,7 @@ function keepValid(protobuf: Buffer, task: ReadTask): Reading & { isReordered: b
   const asSent = builder.finish();
   const pieces = mayBeUnordered ? inTimeOrder(asSent, 2 * task.maxBytes) : asSent;
   if (!pieces) throw tooLarge(task.maxBytes);
-  return { pieces, refused, reason, isReordered: pieces !== asSent };
+  return { pieces, refused, reason };
 }
 
 function faultOfMetric(metric: ReceivedMetric, maxBytes: number): string | undefined {

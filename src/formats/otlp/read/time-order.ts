@@ -37,7 +37,7 @@ export function inTimeOrder(pieces: Received[], maxBytes: number): Received[] | 
  * Whether some series has a later point before an earlier one. Series are identified by hashes, and a collision can
  * only cause a sort that was not needed.
  */
-function hasSeriesOutOfOrder(pieces: readonly Received[]): boolean {
+export function hasSeriesOutOfOrder(pieces: readonly Received[]): boolean {
   const series = new PairSet();
   const latestMs: number[] = [];
   const hashOf = (bytes: Buffer): number => hashBytes(viewOf(bytes), 0, bytes.length);
