@@ -16,11 +16,7 @@ import { groupOf, OpenIncident } from "./open-incident.js";
  */
 const MAX_OWN_INCIDENTS = 10;
 const STOP_TIMEOUT_MS = 2000;
-/**
- * The file of an open incident is rewritten at an interval equal to the incident's age, within these bounds, so old
- * incidents are written less often.
- */
-const REWRITE_MS = { min: 30_000, max: 15 * 60_000 };
+const RETRY_MS = 30_000;
 
 export interface IncidentsOptions {
   readonly archive: Archive;
@@ -84,7 +80,7 @@ export class Incidents {
       this.#compare(feed, nowMs);
     }
     for (const incident of this.#everyOpen()) if (nowMs >= incident.writeAtMs) this.#write(incident);
-    if (archive.isRefused && Math.abs(nowMs - this.#retryMs) >= REWRITE_MS.min) {
+    if (archive.isRefused && Math.abs(nowMs - this.#retryMs) >= RETRY_MS) {
       this.#retryMs = nowMs;
       this.#inBackground(() => archive.retry());
     }
@@ -92,7 +88,10 @@ export class Incidents {
 
   /** The summaries of all stored incidents, newest first. */
   list(): Promise<Outline[]> {
-    return this.#writes.run(() => this.options.archive.outlines());
+    return this.#writes.run(() => {
+      const shared = new Map([...this.#shared.values()].map(({ outline }) => [outline.id, outline]));
+      return this.options.archive.outlines().map((kept) => shared.get(kept.id) ?? kept);
+    });
   }
 
   /** Reads one incident. If it is still open, the chart samples and alerts that are not yet in its file are added. */
@@ -100,7 +99,10 @@ export class Incidents {
     const kept = await this.#writes.run(() => this.options.archive.read(id));
     const open = this.#everyOpen().find(({ outline }) => outline.id === id);
     if (!kept || !open) return kept;
-    return withAdditions({ ...kept, others: open.allMembers }, this.options.recall(kept.source, kept.subject));
+    return withAdditions(
+      { ...kept, ...open.outline, others: open.allMembers },
+      this.options.recall(kept.source, kept.subject),
+    );
   }
 
   /**
@@ -205,8 +207,7 @@ export class Incidents {
     const { archive, recall, clock } = this.options;
     const { outline, allMembers: others } = open;
     const steps = open.unwrittenSteps.splice(0);
-    const nowMs = clock.now();
-    open.writeAtMs = nowMs + Math.min(REWRITE_MS.max, Math.max(REWRITE_MS.min, nowMs - outline.startedMs));
+    open.noteWrite(clock.now());
     this.#inBackground(async () => {
       const recalled = recall(outline.source, outline.subject);
       // If the incident's file was damaged or deleted meanwhile, a new file is written with an empty timeline and empty

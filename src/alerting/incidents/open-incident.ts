@@ -15,6 +15,16 @@ const MAX_RELATED = 20;
  * alerts, the oldest half is dropped.
  */
 const MAX_ENDED_MEMBERS = 5000;
+/**
+ * The file of an open incident is rewritten at an interval equal to the incident's age, within these bounds, so old
+ * incidents are written less often.
+ */
+const REWRITE_MS = { min: 30_000, max: 15 * 60_000 };
+/**
+ * A new alert in an incident that covers many is written after this long for every hundred that the file already lists.
+ * Each write reads and rewrites them all, which took a third of a round's CPU with 5,000 alerts that keep changing.
+ */
+const WRITE_DELAY_MS_PER_HUNDRED = 3000;
 
 /** An incident that has not ended, with the timeline entries that have not yet been written to its file. */
 export class OpenIncident {
@@ -28,6 +38,8 @@ export class OpenIncident {
   readonly members = new Map<string, Member>();
   readonly #endedMembers: Member[] = [];
   #isConfirmed = true;
+  /** From when a new member has the file written, by the wall clock. */
+  #membersWriteAtMs = 0;
 
   constructor(
     public outline: Outline,
@@ -77,6 +89,14 @@ export class OpenIncident {
     return this.isShared ? [...this.members.values(), ...this.#endedMembers] : undefined;
   }
 
+  /** Schedules the next write of the file. Call this when the file is written. */
+  noteWrite(nowMs: number): void {
+    const ageMs = nowMs - this.outline.startedMs;
+    this.writeAtMs = nowMs + Math.min(REWRITE_MS.max, Math.max(REWRITE_MS.min, ageMs));
+    const hundreds = Math.floor((this.members.size + this.#endedMembers.length) / 100);
+    this.#membersWriteAtMs = nowMs + hundreds * WRITE_DELAY_MS_PER_HUNDRED;
+  }
+
   addStep(timeMs: number, kind: Step["kind"], text: string): void {
     this.unwrittenSteps.push({ timeMs, kind, text });
     this.writeAtMs = 0;
@@ -115,7 +135,7 @@ export class OpenIncident {
     const more = subjectCount > 1 ? `, and ${formatCount(subjectCount - 1)} more like it` : "";
     const earliestMs = Math.min(this.outline.startedMs, startedMs);
     this.outline = { ...this.outline, subjectCount, startedMs: earliestMs, summary: first!.summary + more };
-    this.writeAtMs = 0;
+    this.writeAtMs = Math.min(this.writeAtMs, this.#membersWriteAtMs);
   }
 
   endMember(id: string, { timeMs, ...end }: AlertEnd): void {

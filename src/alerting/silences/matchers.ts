@@ -76,12 +76,26 @@ function compileMatcher(matcher: LabelMatcher): (labels: Labels) => boolean {
   const name = prometheusLabelName(matcher.name);
   const valueOf = (labels: Labels): string => (Object.hasOwn(labels, name) ? labels[name]! : "");
   if (!isRegex) return (labels) => (valueOf(labels) === value) === isEqual;
+  const matches = literalTest(value) ?? regexTest(matcher);
+  return (labels) => matches(valueOf(labels)) === isEqual;
+}
+
+/**
+ * A test for a pattern that is only a text with `.*` before or after it, as most silences are. RE2 builds an automaton
+ * for each pattern at its first uses, which for 500 silences cost more than all the rest of notifying.
+ */
+function literalTest(pattern: string): ((text: string) => boolean) | undefined {
+  const [, before, escaped, after] = /^(\.\*)?((?:[\w :/@-]|\\[./-])*)(\.\*)?$/.exec(pattern) ?? [];
+  if (escaped === undefined) return undefined;
+  const literal = escaped.replaceAll("\\", "");
+  if (before) return after ? (text) => text.includes(literal) : (text) => text.endsWith(literal);
+  return after ? (text) => text.startsWith(literal) : (text) => text === literal;
+}
+
+function regexTest(matcher: LabelMatcher): (text: string) => boolean {
   const regex = compileRegex(matcher);
   const infix = requiredInfix({ ...matcher, isEqual: true });
-  return (labels) => {
-    const text = valueOf(labels);
-    return (text.includes(infix) && regex.testExact(text)) === isEqual;
-  };
+  return (text) => text.includes(infix) && regex.testExact(text);
 }
 
 function compileRegex(matcher: LabelMatcher): RE2JS {

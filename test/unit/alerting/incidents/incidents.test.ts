@@ -117,6 +117,23 @@ test("neither hundreds of queues nor a check that flaps floods the record", asyn
   assert.equal((await read(flapping, all[0].id)).course.filter(({ kind }) => kind === "fired").length, 9);
 });
 
+test("an incident of many queues is not rewritten for each that joins, and yet always shows them all", async (t) => {
+  const names = Array.from({ length: 1020 }, (_, index) => `q${index}`);
+  const many = await watchQueues(t, names);
+  many.abandon(names.slice(5));
+  await many.step();
+  const { id } = (await list(many)).find(({ subjectCount }) => subjectCount);
+  const write = t.mock.method(IncidentFiles.prototype, "write");
+  const writtenCounts = () => write.mock.calls.flatMap(({ arguments: [one] }) => one.subjectCount ?? []);
+  for (let joined = 1; joined <= 5; joined++) {
+    many.abandon(names.slice(0, joined));
+    await many.step(6000);
+    const [listed, whole] = [(await list(many)).find((one) => one.id === id), await read(many, id)];
+    assert.deepEqual([listed.subjectCount, whole.subjectCount, whole.others.length], Array(3).fill(1005 + joined));
+  }
+  assert.deepEqual(writtenCounts(), [1010]);
+});
+
 test("past incidents.max_size the oldest go", async (t) => {
   const running = await watchQueues(t, ["jobs"], { ...NO_WORKER, incidents: { max_size: "8KiB" } });
   for (let bouts = 0; bouts < 10; bouts++) {

@@ -41,6 +41,20 @@ test("a matcher is read as people type it, and reads back as it was written", ()
   }
 });
 
+test("a pattern that is matched without RE2 matches what it would with it", () => {
+  const random = seeded(5);
+  for (let run = 0; run < 300; run++) {
+    const value = random.text([".*", ".*", "a", "b", "\\.", "-", " "], 4);
+    const [plain, grouped] = [value, `(${value})`].map((value) =>
+      compileMatchers([{ name: "queue", value, isRegex: true, isEqual: run % 2 === 0 }]),
+    );
+    for (let tries = 0; tries < 30; tries++) {
+      const labels = { queue: random.text(["a", "b", ".", "-", " ", "\n"], 4) };
+      assert.equal(plain(labels), grouped(labels), JSON.stringify([value, labels]));
+    }
+  }
+});
+
 test("the index finds exactly the silences that trying each one finds", () => {
   const random = seeded(7);
   const pick = (items) => items[random.below(items.length)];
