@@ -6,9 +6,8 @@ home=${script%/bin/*}
 
 node_flags=
 if [ "$BROKERSCOPE_V8_TUNING" != off ]; then
-  # V8 takes a process that works once every 15 seconds for idle, and shrinks its heap again and again. Turning that off
-  # saves a fifth of the CPU for 200 brokers, and a third for one. The smaller young generation saves 100 MiB for 200.
-  node_flags="--no-memory-reducer --max-semi-space-size=8"
+  # The build fills in these flags from src/runtime/v8-tuning.ts, which explains them.
+  node_flags="@LAUNCH_FLAGS@"
   # One malloc arena for all threads saves 7 MiB beside a large broker, and 18 MiB for 200 brokers.
   export MALLOC_ARENA_MAX="${MALLOC_ARENA_MAX:-1}"
   # On arm64, glibc 2.43 backs malloc with huge pages, which costs about 30 MiB beside a large broker.

@@ -22,7 +22,7 @@ const manifestOf = (directory) => JSON.parse(readFileSync(join(directory, "packa
 const project = manifestOf(".");
 
 rmSync(dist, { recursive: true, force: true });
-const included = [...(await bundle()), ...(folder ? makeSelfContained() : [])];
+const included = [...(await bundle()), ...(folder ? await makeSelfContained() : [])];
 describeContents([...new Set(included)].sort());
 
 /** Writes dist/, and returns the folders of the libraries in it. */
@@ -78,7 +78,7 @@ async function bundle() {
 }
 
 /** Adds the launcher and the libraries that are not bundled, and returns those libraries' folders. */
-function makeSelfContained() {
+async function makeSelfContained() {
   // npm has installed only the optional dependencies that suit this platform.
   const withDependencies = (name) => {
     const directory = join("node_modules", name);
@@ -91,8 +91,10 @@ function makeSelfContained() {
     cpSync(path, join(folder, path), { recursive: true, dereference: true });
   const { name, version, license, type, exports } = project;
   writeFileSync(join(folder, "package.json"), JSON.stringify({ name, version, license, type, exports }, undefined, 2));
+  const { LAUNCH_FLAGS } = await tsImport("../src/runtime/v8-tuning.ts", import.meta.url);
+  const launcher = readFileSync("deploy/launcher.sh", "utf8").replace("@LAUNCH_FLAGS@", LAUNCH_FLAGS.join(" "));
   mkdirSync(join(folder, "bin"), { recursive: true });
-  writeFileSync(join(folder, "bin/brokerscope"), readFileSync("deploy/launcher.sh"), { mode: 0o755 });
+  writeFileSync(join(folder, "bin/brokerscope"), launcher, { mode: 0o755 });
   return libraries;
 }
 

@@ -1,6 +1,6 @@
 import type { Piscina } from "piscina";
 import { GatewayError, toProblem } from "../model/errors.js";
-import { tuneForWorker } from "./v8-tuning.js";
+import { tuneV8 } from "./v8-tuning.js";
 import type { Logger } from "./log.js";
 
 /**
@@ -104,7 +104,7 @@ export class Pool {
       resourceLimits: { maxYoungGenerationSizeMb: 3 },
     });
     this.#started.on("error", (error) => this.log.warn({ code: "WORKER_FAILED" }, toProblem(error).message));
-    this.#started.on("workerCreate", tuneForWorker);
+    this.#started.on("workerCreate", tuneV8);
     return this.#started;
   }
 }

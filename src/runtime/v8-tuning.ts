@@ -1,60 +1,51 @@
 /**
- * Every V8 setting that is made from code. V8's defaults suit a busy server, while the gateway works in bursts and keeps
- * its series outside the heap. The settings that must be made before Node.js starts are in deploy/launcher.sh.
- * BROKERSCOPE_V8_TUNING=off turns off both kinds. Each gain below was measured by leaving that one setting out.
+ * Every V8 setting. V8's defaults suit a busy server, while the gateway works in bursts and keeps its series outside the
+ * heap. BROKERSCOPE_V8_TUNING=off turns them all off. Each gain below was measured on the packaged Node.js 24, by leaving
+ * that one setting out.
  */
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
+/** The flags that work only on Node.js's command line. The build writes them into the packages' launcher script. */
+export const LAUNCH_FLAGS = [
+  // V8 takes a process that works once every 15 seconds for idle, and shrinks its heap again and again. Turning that
+  // off saves a fifth of the CPU for 200 brokers, and a third for one.
+  "--no-memory-reducer",
+  // A smaller young generation saves 100 MiB for 200 brokers.
+  "--max-semi-space-size=8",
+];
+
 const IS_ON = process.env.BROKERSCOPE_V8_TUNING !== "off";
-const IS_NODE_20 = process.versions.node.startsWith("20.");
 /** With this many targets or more, most of the gateway's memory is JavaScript objects. */
 const FLEET_TARGETS = 50;
 
 let isFleet = false;
-let hasWorkers = false;
 
-/** Call before any library is loaded. */
+/**
+ * Call before any library is loaded, and again after each worker starts, since V8 resets its heap settings when it
+ * creates an isolate.
+ */
 export function tuneV8(): void {
   if (!IS_ON) return;
   const flags = [
     // A young generation that does not grow saves 12 MiB at 120,000 series. A gateway with many targets needs a larger
     // one, so that the objects of one collection die before the garbage collector copies them.
     `--semi-space-growth-factor=${isFleet ? 2 : 1}`,
-    // Optimizing undici's HTTP parser, which is WebAssembly, would take 26 MiB (43 on Node.js 20) and gain nothing.
-    "--no-wasm-tier-up --no-wasm-dynamic-tiering",
-    ...(IS_NODE_20 ? node20Flags() : []),
-  ];
-  setFlagsFromString(flags.join(" "));
-}
-
-/**
- * V8 flags that help only on Node.js 20, which an installation from npm may run on. The gateway's own packages bundle
- * Node.js 24, where none of these flags gains anything.
- */
-function node20Flags(): string[] {
-  return [
-    // Collecting the young generation on one thread saves memory at 120,000 series.
-    "--no-parallel-scavenge --no-concurrent-array-buffer-sweeping",
-    // A smaller step of heap growth saves 12 MiB with 200 brokers, for 2% more CPU.
+    // On a host with much memory, V8 lets the heap grow to four times its live size between two full collections. This
+    // limit saves 50 MiB for 200 brokers.
     `--heap-growing-percent=${isFleet ? 40 : 70}`,
-    // Making V8 optimize functions later saves a fifth of the gateway's CPU time with one small broker. With many
-    // targets it would cost a tenth more, so the budget is then lower.
-    `--interrupt-budget=${isFleet ? 135_168 : 400_000}`,
-    // Less inlining makes optimization cheaper, but the workers' loops need V8's default of 920.
-    `--max-inlined-bytecode-size-cumulative=${isFleet ? 300 : hasWorkers ? 920 : 400}`,
+    // Optimizing undici's HTTP parser, which is WebAssembly, would take 26 MiB and gain nothing.
+    "--no-wasm-tier-up --no-wasm-dynamic-tiering",
   ];
+  // These free dropped buffers sooner on Node.js 20, which an installation from npm may run on. Node.js 24 gains nothing.
+  if (process.versions.node.startsWith("20."))
+    flags.push("--no-parallel-scavenge --no-concurrent-array-buffer-sweeping");
+  setFlagsFromString(flags.join(" "));
 }
 
 export function tuneForTargets(count: number): void {
   if (isFleet === count >= FLEET_TARGETS) return;
   isFleet = !isFleet;
-  tuneV8();
-}
-
-/** Call after each worker starts, since V8 resets its heap settings when it creates an isolate. */
-export function tuneForWorker(): void {
-  hasWorkers = true;
   tuneV8();
 }
 
