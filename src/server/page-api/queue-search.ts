@@ -147,45 +147,42 @@ function searchColumn(source: WatchedTarget, column: Column, query: QueueQuery, 
   // One sort key array is reused for all the queues, and is copied only for the few queues that may end up on the page.
   const key: SortKey = [false, 0, "", "", count.broker, 0];
 
-  visitSampleFirst(column.length, (index) => {
-    const id = column.labelSet(index);
-    const name = names.foldedName(id);
-    // A series without a queue name is not a queue: it is the sum of all the queues beyond the limit `queues.max`.
-    if (name === "") return;
-    count.total++;
-    const vhostId = names.vhostId(id);
-    const vhost = names.vhosts[vhostId]!;
-    let nameSearch = searches[vhostId];
-    if (!nameSearch) {
-      nameSearch = searches[vhostId] = new NameSearch(search, foldCase(vhost));
-      vhosts.add(vhost);
+  visitSampleFirst(column.length, (from, to) => {
+    for (let index = from; index < to; index++) {
+      const id = column.labelSet(index);
+      const name = names.foldedName(id);
+      // A series without a queue name is not a queue: it is the sum of all the queues beyond the limit `queues.max`.
+      if (name === "") continue;
+      count.total++;
+      const vhostId = names.vhostId(id);
+      const vhost = names.vhosts[vhostId]!;
+      let nameSearch = searches[vhostId];
+      if (!nameSearch) {
+        nameSearch = searches[vhostId] = new NameSearch(search, foldCase(vhost));
+        vhosts.add(vhost);
+      }
+      if ((query.vhost ?? vhost) !== vhost || (team !== undefined && names.team(id) !== team)) continue;
+      if (!nameSearch.matches(name) || (isInState && !isInState(index))) continue;
+      count.matching++;
+      const score = scoreOf(index);
+      key[0] = nameSearch.isExact(name);
+      key[1] = Number.isFinite(score) ? score! : UNKNOWN_SCORE;
+      key[2] = name;
+      key[3] = vhost;
+      key[5] = id;
+      if (best.accepts(key)) best.add({ key: [...key], source, column, index });
     }
-    if ((query.vhost ?? vhost) !== vhost || (team !== undefined && names.team(id) !== team)) return;
-    if (!nameSearch.matches(name) || (isInState && !isInState(index))) return;
-    count.matching++;
-    const score = scoreOf(index);
-    key[0] = nameSearch.isExact(name);
-    key[1] = Number.isFinite(score) ? score! : UNKNOWN_SCORE;
-    key[2] = name;
-    key[3] = vhost;
-    key[5] = id;
-    if (best.accepts(key)) best.add({ key: [...key], source, column, index });
   });
 }
 
 /**
- * Visits each index once, starting with an evenly spread sample. The sample gives `FirstQueues` a tight cut-off early,
+ * Visits each index once, in ranges, starting with an evenly spread sample. The sample gives `FirstQueues` a tight cut-off early,
  * so that it rejects most queues with one comparison. Otherwise, if the queues were stored in the reverse of the wanted
  * order, every queue would pass the cut-off and be sorted.
  */
-function visitSampleFirst(length: number, visit: (index: number) => void): void {
-  for (let index = 0; index < length; index += SAMPLE_STEP) visit(index);
-  for (let from = 1; from < length; from += SAMPLE_STEP)
-    visitEach(from, Math.min(length, from + SAMPLE_STEP - 1), visit);
-}
-
-function visitEach(from: number, to: number, visit: (index: number) => void): void {
-  for (let index = from; index < to; index++) visit(index);
+function visitSampleFirst(length: number, visit: (from: number, to: number) => void): void {
+  for (let index = 0; index < length; index += SAMPLE_STEP) visit(index, index + 1);
+  for (let index = 0; index < length; index += SAMPLE_STEP) visit(index + 1, Math.min(length, index + SAMPLE_STEP));
 }
 
 /**
