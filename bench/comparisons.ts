@@ -12,7 +12,7 @@ import {
   type Script,
 } from "./steady.js";
 import type { Peer } from "./rig.js";
-import { figure, table } from "./table.js";
+import { ratio, table } from "./table.js";
 import { lavinmqWorkload, RECORDED_RABBITMQ, recordedRabbitmqWorkload } from "./workloads.js";
 
 interface Comparison {
@@ -118,6 +118,8 @@ export async function compare(comparisons: readonly Comparison[], sideBySide = f
       // Side by side, the starts are spread so that the rounds of two gateways do not compete for the cores.
       await (sideBySide ? sleep(SPREAD_MS) : started.at(-1));
     }
+    // A run that fails must not end the benchmark before the others have stopped their collectors.
+    await Promise.allSettled(started);
     const measured = await Promise.all(started);
     const [first, ...others] = measured.splice(0, peers.length) as [Measured, ...Measured[]];
     const [ours, ...varied] = measured as [Measured, ...Measured[]];
@@ -135,14 +137,13 @@ export async function compare(comparisons: readonly Comparison[], sideBySide = f
 }
 
 export function comparisonTable(results: readonly Compared[]): string {
-  const pair = (ours: number, peer: number) => `${figure(ours)} / ${figure(peer)} = ${(ours / peer).toFixed(2)}`;
   return table(
     ["Gateway / peer", "CPU a round, ms", "Peak RSS, MiB", "Sent a round, KB"],
     results.map(({ name, ours, peer }) => [
       name,
-      pair(ours.cpuMs, peer.cpuMs),
-      pair(ours.rssMib, peer.rssMib),
-      pair(ours.bytes / 1000, peer.bytes / 1000),
+      ratio(ours.cpuMs, peer.cpuMs),
+      ratio(ours.rssMib, peer.rssMib),
+      ratio(ours.bytes / 1000, peer.bytes / 1000),
     ]),
   );
 }

@@ -53,15 +53,7 @@ const SECTIONS: Record<string, () => Promise<string>> = {
   notify: notifyBenchmark,
   page: pageBenchmark,
   receiver: receiverBenchmark,
-  async discovery() {
-    const rows = (await discoveryBenchmark()).map((row) => [
-      row.refreshes,
-      whole(row.cpuMs),
-      whole(row.rssMib),
-      figure(row.stateMib),
-    ]);
-    return table(["Refreshes so far", "CPU a refresh and round, ms", "RSS, MiB", "Saved state, MiB"], rows);
-  },
+  discovery: discoveryBenchmark,
   broker: brokerCost,
   async solace() {
     const rows = [];

@@ -85,6 +85,8 @@ export interface PeerOptions {
   readonly peer: Peer;
   readonly families?: readonly string[];
   readonly brokerUrls: readonly string[];
+  /** An HTTP service discovery that lists the brokers, in place of `brokerUrls`. Only for vmagent. */
+  readonly discoveryUrl?: string;
   readonly backendUrl: string;
   readonly interval: string;
   /** Also runs node_exporter, with the collectors that correspond to the gateway's host metrics. */
@@ -94,10 +96,12 @@ export interface PeerOptions {
 /** Starts the peer, scraping both endpoints of each broker, and node_exporter if it is asked for. */
 export async function startPeers(t: Scope, options: PeerOptions): Promise<Launched[]> {
   const { families = ["queue_coarse_metrics", "queue_consumer_count"], brokerUrls, backendUrl, interval } = options;
-  const static_configs = [{ targets: brokerUrls.map((url) => new URL(url).host) }];
+  const targets = options.discoveryUrl
+    ? { http_sd_configs: [{ url: options.discoveryUrl }] }
+    : { static_configs: [{ targets: brokerUrls.map((url) => new URL(url).host) }] };
   const jobs: Settings[] = [
-    { job_name: "totals", static_configs },
-    { job_name: "detailed", static_configs, metrics_path: "/metrics/detailed", params: { family: families } },
+    { job_name: "totals", ...targets },
+    { job_name: "detailed", ...targets, metrics_path: "/metrics/detailed", params: { family: families } },
   ];
   const beside: Launched[] = [];
   if (options.withHost) {
@@ -122,6 +126,7 @@ export async function startPeers(t: Scope, options: PeerOptions): Promise<Launch
     `-httpListenAddr=127.0.0.1:${await freePort()}`,
     `-promscrape.config=${configFile(t, scraping)}`,
     "-promscrape.maxScrapeSize=1GB",
+    `-promscrape.httpSDCheckInterval=${interval}`,
     `-remoteWrite.url=${backendUrl}/api/v1/write`,
     `-remoteWrite.tmpDataPath=${temporaryDirectory(t)}`,
     "-remoteWrite.forcePromProto",

@@ -14,3 +14,8 @@ export function figure(value: number, unit = ""): string {
 export const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
 
 export const whole = (value: number): string => Math.round(value).toLocaleString("en");
+
+/** The gateway's figure, the peer's figure, and their ratio. */
+export function ratio(ours: number, peer: number): string {
+  return `${figure(ours)} / ${figure(peer)} = ${(ours / peer).toFixed(2)}`;
+}
