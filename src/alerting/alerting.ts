@@ -94,7 +94,7 @@ export class Alerting {
     this.#ownerOf = ownerFinder(config().owners);
     this.changes?.noteConfiguration(config(), targets.find((one) => one.config.kind === "gateway")?.runner.resource);
     await this.outbound.configure();
-    this.alerts.setRemote(remoteTargets(this.outbound.status().peers));
+    this.#setRemote(this.outbound.status().peers);
     if (passive || this.incidents) return;
     const archive = new Archive(new IncidentFiles(config().state_dir), () => config().incidents.max_size, log);
     await archive.load();
@@ -208,9 +208,14 @@ export class Alerting {
     return view && this.changes ? this.changes.sentencesBefore(view, subject, startsAtMs) : [];
   }
 
+  #setRemote(peers: readonly PeerStatus[]): void {
+    this.alerts.setRemote(remoteTargets(peers));
+    this.alerts.movedQueues.remote = this.peers?.movedQueues() ?? [];
+  }
+
   #takePeers(): void {
     const { peers } = this.outbound.status();
-    this.alerts.setRemote(remoteTargets(peers));
+    this.#setRemote(peers);
     this.changes?.notePeerRoles(peers.flatMap(({ ok, resources }) => (ok ? resources : [])));
     this.#dispatch();
   }

@@ -19,7 +19,7 @@ export function registerStatus(app: FastifyInstance, gateway: Gateway): void {
 }
 
 function reportForPeer(gateway: Gateway, { brief, habits }: StatusQuery): PeerReport {
-  const { id, outbound, brokerViews } = gateway.alerting;
+  const { id, alerts, outbound, brokerViews } = gateway.alerting;
   // A gateway of version 0.1 does not know the severity `notice`, and would reject a reply that contains it.
   const knowsNotices = brief !== "";
   return {
@@ -32,6 +32,7 @@ function reportForPeer(gateway: Gateway, { brief, habits }: StatusQuery): PeerRe
       ),
     })),
     notificationLogs: outbound.notificationLogs(),
+    movedQueues: [...alerts.movedQueues.own.values()],
     silences: outbound.silences.digest,
     habits:
       habits === undefined

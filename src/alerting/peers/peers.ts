@@ -1,6 +1,7 @@
 import type * as z from "zod";
 import { waitAtMost } from "../../runtime/waiting.js";
 import type { PeerLogs, PeerPoll } from "../notify/shared-log.js";
+import type { MovedQueueReport } from "../state/moved-queues.js";
 import type { PeerEntry } from "./config.js";
 import type { MissingPeer } from "./missing-peer.js";
 import { Peer, type PeerServices, type PeerStatus } from "./peer.js";
@@ -39,6 +40,10 @@ export class Peers {
 
   status(): PeerStatus[] {
     return this.#others.map(({ status }) => ({ ...status }));
+  }
+
+  movedQueues(): MovedQueueReport[] {
+    return this.#others.flatMap(({ status, latest }) => (status.ok ? latest!.movedQueues : []));
   }
 
   /** @param onPolled Called when an unscheduled poll is done. */

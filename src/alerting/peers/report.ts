@@ -78,11 +78,23 @@ const resource = resourceNames.extend({
   checks: z.array(peerCheck).transform((checks) => checks.filter(({ sinceMs }) => sinceMs !== undefined)),
 });
 
+const soughtAlert = z.object({ check: name, subject: labels });
+const movedQueueReport = z.object({
+  target: name,
+  cluster: name,
+  sought: z.array(soughtAlert),
+  findings: z.array(
+    soughtAlert.extend({ node: text, is: z.enum(["true", "false", "unknown"]), value: figure.catch(undefined) }),
+  ),
+});
+
 export const peerReport = z.object({
   /** Identifies the gateway's process. It is new at each start. */
   id: name.optional(),
   resources: z.array(resource),
   notificationLogs: sharedLogs.default([]),
+  /** The firing alerts whose queues have left the peer's nodes, and what those nodes find for the alerts of others. */
+  movedQueues: z.array(movedQueueReport).default([]),
   /** A hash of the peer gateway's silences. The silences themselves are fetched only when the hash changes. */
   silences: name.optional(),
   /**

@@ -17,6 +17,7 @@ import type { Figure } from "../../checks/vector.js";
 import type { OpenSubject, Unknown, Verdict } from "../../checks/verdict.js";
 import { NO_INPUT } from "../../checks/verdict.js";
 import type { AlertEnd } from "./alert.js";
+import type { Finding, MovedQueues } from "./moved-queues.js";
 import { OpenAlert, type AlertPlace } from "./open-alert.js";
 
 export interface Moment {
@@ -37,6 +38,8 @@ export interface AlertOwner {
  * "deleted".
  */
 const MISSING_ROUNDS = 3;
+/** The same for a queue that may have moved: the question and the answer each pass through a poll between gateways. */
+const SOUGHT_ROUNDS = 8;
 /**
  * If a pending alert cannot be evaluated for up to this long, the gap still counts towards `for`, as PromQL bridges
  * such a gap with the last value.
@@ -92,8 +95,11 @@ export class CheckAlerts {
     (this.#open ??= new Map()).set(alert.about.key, alert);
   }
 
-  /** Evaluates the check, and starts, fires or ends its alerts according to the result. */
-  evaluate(evaluator: Evaluator, now: Moment): Verdict {
+  /**
+   * Evaluates the check, and starts, fires or ends its alerts according to the result.
+   * @param moved Given for a node whose queues can move to other nodes.
+   */
+  evaluate(evaluator: Evaluator, now: Moment, moved?: MovedQueues): Verdict {
     const { check } = this;
     const verdict = evaluator.evaluate(check, this.#open ? this.#openSubjects() : NO_SUBJECTS);
     this.unknown = verdict.unknown && evaluator.withWait(verdict.unknown);
@@ -103,16 +109,21 @@ export class CheckAlerts {
       const inputs = evaluator.inputsOf(check);
       if (inputs.join() !== this.#inputs.join()) this.#inputs = inputs;
       const isStale = evaluator.areStale(inputs);
-      for (const figure of verdict.holding) trueCount += Number(this.#takeTrue(figure, now, round, isStale));
+      for (const figure of verdict.holding) trueCount += Number(this.#takeTrue(figure, now, round, isStale, moved));
     }
     if (trueCount < this.open.size) {
       for (const alert of this.open.values()) {
         if (alert.round === round) continue;
         const isUnconfirmed = alert.state === "firing" && alert.cause !== undefined;
         const observed = { subject: alert.about, inputs: alert.inputs, isUnconfirmed };
-        this.#takeOutcome(alert, evaluator.outcomeOf(check, verdict, observed), now);
+        const outcome = evaluator.outcomeOf(check, verdict, observed);
+        alert.isQueueAway = (outcome.is === "missing" || outcome.is === "unknown") && !!moved?.seek(alert);
+        const finding = alert.isQueueAway ? moved!.findingFor(alert) : undefined;
+        if (finding) this.#takeFinding(alert, finding, now);
+        else this.#takeOutcome(alert, outcome, now);
       }
     }
+    moved?.answer(check, verdict, this.open, now.monotonicMs);
     this.applies = this.open.size > 0 || evaluator.applies(check, verdict);
     return verdict;
   }
@@ -139,7 +150,13 @@ export class CheckAlerts {
    * handled the object, which happens when two endpoints report it. `isStale` means that the value is left over from
    * before an endpoint failed, so it is no new evidence of the fault.
    */
-  #takeTrue({ subject, value, remark = "", culprits }: Figure, now: Moment, round: number, isStale: boolean): boolean {
+  #takeTrue(
+    { subject, value, remark = "", culprits }: Figure,
+    now: Moment,
+    round: number,
+    isStale: boolean,
+    moved?: MovedQueues,
+  ): boolean {
     const { check, owner } = this;
     let alert = this.open.get(subject.key);
     if (alert?.round === round) return false;
@@ -160,22 +177,42 @@ export class CheckAlerts {
     if (culprits) alert.setCulprits(culprits);
     alert.round = round;
     alert.missingRounds = 0;
+    alert.isQueueAway = false;
     if (isStale && alert.inputs.length > 0) return true;
     alert.inputs = this.#inputs;
     alert.lastSeenMs = now.wallMs;
     alert.lastSeenAt = now.monotonicMs;
-    if (alert.state === "pending" && now.monotonicMs - alert.trueSinceAt >= check.forMs) {
+    if (alert.state === "pending" && now.monotonicMs - alert.trueSinceAt >= check.forMs && !moved?.isSought(alert)) {
       alert.state = "firing";
       owner.changed(alert, "fired");
     }
     return true;
   }
 
+  /** Continues or ends an alert by what the node that now has its queue has found. */
+  #takeFinding(alert: OpenAlert, { is, node, value = NaN }: Finding, now: Moment): void {
+    alert.missingRounds = 0;
+    if (is === "false") return this.#end(alert, { reason: "resolved" }, now);
+    if (is === "unknown")
+      return this.#takeUnknown(
+        alert,
+        { lacks: "history", summary: `needs more from ${node}, where the queue is now` },
+        now,
+      );
+    alert.value = value;
+    alert.remark = `; the queue is now on ${node}`;
+    [alert.lastSeenMs, alert.lastSeenAt] = [now.wallMs, now.monotonicMs];
+    if (!alert.cause) return;
+    alert.cause = undefined;
+    this.owner.changed(alert, "confirmation");
+  }
+
   #takeOutcome(alert: OpenAlert, outcome: Outcome, now: Moment): void {
+    const missingRoundsToEnd = alert.isQueueAway ? SOUGHT_ROUNDS : MISSING_ROUNDS;
     alert.missingRounds = outcome.is === "missing" ? alert.missingRounds + 1 : 0;
     if (outcome.is === "unknown") this.#takeUnknown(alert, outcome.cause, now);
     else if (outcome.is === "false") this.#end(alert, { reason: "resolved" }, now);
-    else if (outcome.is === "missing" && alert.state === "firing" && alert.missingRounds < MISSING_ROUNDS)
+    else if (outcome.is === "missing" && alert.state === "firing" && alert.missingRounds < missingRoundsToEnd)
       this.#takeUnknown(alert, CONFIRMING_DELETION, now);
     else this.#end(alert, { reason: outcome.detail ? "unwatched" : "deleted", detail: outcome.detail }, now);
   }

@@ -52,6 +52,8 @@ export class OpenAlert implements Alert {
    * complete list.
    */
   missingRounds = 0;
+  /** The alert's node does not report its queue at present, so the alert rests on what another node finds. */
+  isQueueAway = false;
   /** The sequence number of the last evaluation that found the condition true. */
   round = -1;
   isListed = false;

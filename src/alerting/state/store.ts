@@ -7,6 +7,7 @@ import type { SavedState } from "../../runtime/state/saved-state.js";
 import type { Source } from "../../sources/source.js";
 import { withoutTeam, type AlertEnd, type AlertFeed } from "./alert.js";
 import { inhibit, isNodeNamed, type RemoteTarget } from "./inhibition.js";
+import type { MovedQueueReports } from "./moved-queues.js";
 import type { OpenAlert } from "./open-alert.js";
 import { resultsOf } from "./results.js";
 import { loadTarget, saveTarget, type SavedTarget } from "./saved.js";
@@ -31,6 +32,7 @@ const REMOVED = { is: "unwatched", detail: "Its target was removed from the conf
 
 /** The alerts of all the gateway's targets. */
 export class AlertStore implements AlertFeed {
+  readonly movedQueues: MovedQueueReports = { own: new Map(), remote: [] };
   readonly #targets = new Map<string, TargetAlerts>();
   /** The targets that have a pending or firing alert. */
   readonly #active = new Set<TargetAlerts>();
@@ -163,6 +165,7 @@ export class AlertStore implements AlertFeed {
   #createHost(): TargetHost {
     return {
       clock: this.options.clock,
+      movedQueues: this.movedQueues,
       plan: (): Plan => planOf(this.options.config()),
       save: (target, document) => this.#save(target, document),
       published: (target, concernsFiring) => {

@@ -18,6 +18,7 @@ import type { Resource } from "../../store/resource.js";
 import { alertId, type AlertEnd } from "./alert.js";
 import { listAlerts, type TeamListing } from "./listing.js";
 import { CheckAlerts, endOf, type AlertOwner, type Moment } from "./machine.js";
+import { MovedQueues, type MovedQueueReports } from "./moved-queues.js";
 import type { AlertPlace, OpenAlert } from "./open-alert.js";
 import { clearEarlierVersion, fromSaved, loadEarlierVersion, toSaved } from "./saved.js";
 import type { SavedAlert, SavedTarget } from "./saved.js";
@@ -36,6 +37,7 @@ export interface AlertTarget extends CheckedTarget {
 /** What the alerts of one target need from the store that holds those of all targets. */
 export interface TargetHost {
   readonly clock: Clock;
+  readonly movedQueues: MovedQueueReports;
   plan(): Plan;
   /** Saves the target's alerts. `document` is `undefined` if only the time of the last evaluation has changed. */
   save(alerts: TargetAlerts, document: SavedTarget | undefined): void;
@@ -99,6 +101,7 @@ export class TargetAlerts implements AlertOwner {
   #unsavedEnds: [string, AlertEnd][] = [];
   readonly #listings = new Map<CheckAlerts, readonly TeamListing[]>();
   #target: AlertTarget | undefined;
+  #moved: MovedQueues | undefined;
   #started: OpenAlert[] = [];
   #openIds: Set<string> | undefined;
   /** A change since the last `#publish` concerns a firing alert. */
@@ -167,7 +170,8 @@ export class TargetAlerts implements AlertOwner {
    */
   takeAbsence(outcome: Outcome): void {
     const now = this.#now();
-    this.evaluator = this.#target = undefined;
+    this.evaluator = this.#target = this.#moved = undefined;
+    this.host.movedQueues.own.delete(this.place.key);
     this.#followPlan();
     for (const check of this.checks) check.takeForAll(outcome, now);
     this.#publish(now);
@@ -237,9 +241,10 @@ export class TargetAlerts implements AlertOwner {
     const now = this.#now();
     this.#followPlan();
     evaluator.startRound();
+    const moved = (this.#moved = this.#movedQueues(evaluator));
     for (const check of this.checks) {
       if (yields) yield;
-      const verdict = check.evaluate(evaluator, now);
+      const verdict = check.evaluate(evaluator, now, moved);
       if (check.open.size === 0 && this.#listings.size === 0) continue;
       const { exports } = check.check;
       for (const alert of this.#list(check, verdict)) {
@@ -247,6 +252,7 @@ export class TargetAlerts implements AlertOwner {
           out.add(exports, alert.value, alert.subject);
       }
     }
+    moved?.publish();
     if (yields) yield;
     this.#report(out);
     if (this.#listings.size > 0 || evaluator.view.round % LOCATE_EVERY_ROUNDS === 1) this.#locate();
@@ -254,14 +260,24 @@ export class TargetAlerts implements AlertOwner {
     this.#publish(now);
   }
 
+  #movedQueues(evaluator: Evaluator): MovedQueues | undefined {
+    const { place, host } = this;
+    if (place.kind === "rabbitmq" && place.cluster !== undefined)
+      return new MovedQueues(place, evaluator, host.movedQueues, this.#moved);
+    host.movedQueues.own.delete(place.key);
+    return undefined;
+  }
+
   /**
    * Chooses the worst alerts of a check, which the status and the metrics show, and adds details to their summaries.
-   * Returns the chosen alerts whose condition is known to be true.
+   * Returns the chosen alerts whose condition this target shows to be true.
    */
   #list(check: CheckAlerts, verdict?: Verdict): OpenAlert[] {
     if (check.open.size === 0) this.#listings.delete(check);
     else this.#listings.set(check, listAlerts(check.open.values()));
-    const confirmed = this.listingsOf(check).flatMap(({ listed }) => listed.filter(({ cause }) => !cause));
+    const confirmed = this.listingsOf(check).flatMap(({ listed }) =>
+      listed.filter(({ cause, isQueueAway }) => !cause && !isQueueAway),
+    );
     if (!verdict) return confirmed;
     const { explainedBy } = check.check;
     for (const alert of confirmed) {

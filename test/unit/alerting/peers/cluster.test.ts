@@ -213,6 +213,61 @@ test("any gateway answers for every queue of the cluster, and never with 0 for o
   assert.match(JSON.stringify((await get("/api/page/queues")).json().unseen), /mq-3/);
 });
 
+for (const how of ["moves", "moves as its node dies", "moves and comes back"]) {
+  test(`the alert of a queue that ${how} stays open until its fault ends, with sidecars or one gateway`, async (t) => {
+    const match = { alertname: "QueueWithoutConsumers" };
+    const hooks = [await startService(t, "webhook", { match }), await startService(t, "webhook", { match })];
+    const checks = { QueueWithoutConsumers: { for: "1m" } };
+    const { nodes, sidecars, step } = await startSidecars(t, { checks, notify: [hooks[0].config] });
+    const brokers = nodes.map(({ config }) => config);
+    const central = await startOnCall(t, { brokers, checks, notify: [hooks[1].config] }, sidecars[0].clock);
+    const play = async (rounds) => {
+      for (let round = 0; round < rounds; round++) await step().then(() => central.step(0));
+    };
+    const queue = nodes[0].traffic.queue("mq-1");
+    const move = (from, to) =>
+      to.traffic.queues.push(...from.traffic.queues.splice(from.traffic.queues.indexOf(queue), 1));
+    queue.consumers = 0;
+    await play(6);
+    move(nodes[0], nodes[1]);
+    nodes[0].down = how === "moves as its node dies";
+    queue.ready = 42;
+    await play(10);
+    for (const { gateway } of [sidecars[0], central]) {
+      const { state, summary } = gateway.status().resources[0].checks.find(({ alert }) => alert === match.alertname);
+      assert.deepEqual(
+        [state, summary],
+        ["firing", "Queue mq-1 in vhost / has 42 ready and no consumer; the queue is now on mq-2"],
+      );
+    }
+    if (how === "moves and comes back") {
+      move(nodes[1], nodes[0]);
+      await play(10);
+    }
+    for (const hook of hooks) assert.deepEqual(statuses(hook), ["firing"]);
+    queue.consumers = 1;
+    await play(6);
+    for (const hook of hooks) {
+      assert.deepEqual(statuses(hook), ["firing", "resolved"]);
+      assert.equal(hook.taken[1].alerts[0].annotations.end_reason, "resolved");
+    }
+  });
+}
+
+test("a stuck queue that moves is not resolved because its new node has only just begun to watch it", async (t) => {
+  const hook = await startService(t, "webhook", { match: { alertname: "QueueStuck", queue: "mq-1" } });
+  const checks = { QueueStuck: { threshold: "7m" } };
+  const { nodes, step } = await startSidecars(t, { checks, notify: [hook.config] });
+  await step(34);
+  nodes[1].traffic.queues.push(nodes[0].traffic.queues.pop());
+  await step(38);
+  assert.deepEqual(statuses(hook), ["firing"]);
+  nodes[1].traffic.flow("mq-1", 0, 5);
+  await step(4);
+  assert.deepEqual(statuses(hook), ["firing", "resolved"]);
+  assert.equal(hook.taken[1].alerts[0].annotations.end_reason, "resolved");
+});
+
 test("a queue that moves to another node is listed once", async (t) => {
   const { nodes, sidecars, step } = await startSidecars(t);
   nodes[0].down = true;
