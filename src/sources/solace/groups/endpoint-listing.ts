@@ -7,6 +7,7 @@
  */
 import type { Labels } from "../../../model/metric.js";
 import { nameFilter } from "../../../model/patterns.js";
+import { tooManySeries } from "../../../store/collection.js";
 import { SeriesIds } from "../mapping/report.js";
 import type { FieldSelection, ParsedPage } from "../semp/parsed-page.js";
 import { keyOf, type Identity, type Poll } from "../semp/poll.js";
@@ -52,8 +53,11 @@ export interface View {
    * @param before Its values in the collection before.
    */
   isActive(row: EndpointRow, before: Float64Array): boolean;
-  /** Reads a short listing of all queues or topic endpoints, before SEMP v2 is asked for the active ones. */
-  listBriefly?(listing: EndpointListing, poll: Poll): Promise<Rows>;
+  /** If set, plain `show queue *` updates every row before SEMP v2 is asked for the active ones. */
+  readonly summary?: {
+    readonly fields: FieldSelection;
+    update(row: EndpointRow, values: Float64Array, texts: EndpointRow["texts"]): void;
+  };
   /** Updates a row from its SEMP v2 attributes, which are `undefined` if it matched no filter. */
   update(row: EndpointRow, attributes: Attributes | undefined): void;
 }
@@ -101,7 +105,7 @@ export class EndpointListing {
     this.#dueMs = Math.min(this.#dueMs, this.listedMs + NEW_ENDPOINT_MS);
   }
 
-  newRow(poll: Poll, { vhost, name, key }: Identity, values: Float64Array): EndpointRow {
+  #newRow(poll: Poll, { vhost, name, key }: Identity, values: Float64Array): EndpointRow {
     this.#isIncluded ??= nameFilter(poll.config.queues);
     // A queue and a topic endpoint may have the same name, so topic endpoints get one more label.
     const labels: Labels =
@@ -149,7 +153,7 @@ export class EndpointListing {
       endpoints(this.kind, view.mode),
       view.fields,
       (identity, [part], texts) => {
-        const row = this.rows.get(identity.key) ?? this.newRow(poll, identity, part!.values);
+        const row = this.rows.get(identity.key) ?? this.#newRow(poll, identity, part!.values);
         const before = row.values;
         row.values = part!.values;
         row.texts = texts;
@@ -173,16 +177,14 @@ export class EndpointListing {
    */
   async #updateActive(poll: Poll): Promise<boolean> {
     const { view } = this;
-    if (view.listBriefly) {
-      this.rows = await view.listBriefly(this, poll);
-      this.isWhole = !poll.wasRefused;
-    }
-    const active = new Map<EndpointRow, Attributes>();
+    if (view.summary) await this.#listSummary(poll, view.summary);
+    const active = new Set<EndpointRow>();
     for (const vhost of this.#vpns()) {
       const take = (attributes: Attributes): void => {
         const row = this.rows.get(keyOf([vhost, String(attributes[this.#nameAttribute])]));
-        if (row) active.set(row, attributes);
-        else this.listSooner();
+        if (!row) return this.listSooner();
+        active.add(row);
+        view.update(row, attributes);
       };
       for (const where of view.filters) {
         if (!(await poll.tryV2(vhost, v2Forms[this.kind].path, { select: this.#select, where }, take))) return false;
@@ -190,10 +192,32 @@ export class EndpointListing {
     }
     this.#activeCount = active.size;
     await poll.forEach(this.rows.values(), (row) => {
-      const attributes = active.get(row);
-      row.isFresh = attributes !== undefined;
-      view.update(row, attributes);
+      row.isFresh = active.has(row);
+      if (!row.isFresh) view.update(row, undefined);
     });
     return true;
+  }
+
+  /** Changes `rows` in place, since a new map in every collection would make V8 collect its whole heap as often. */
+  async #listSummary(poll: Poll, summary: NonNullable<View["summary"]>): Promise<void> {
+    const { rows } = this;
+    for (const row of rows.values()) row.isFresh = false;
+    await poll.values(
+      endpoints(this.kind, ""),
+      summary.fields,
+      (identity, [part], texts) => {
+        let row = rows.get(identity.key);
+        if (!row) {
+          if (rows.size > poll.out.maxSeries) throw tooManySeries();
+          rows.set(identity.key, (row = this.#newRow(poll, identity, part!.values.slice())));
+          this.listSooner();
+        }
+        row.isFresh = true;
+        summary.update(row, part!.values, texts);
+      },
+      { forTotals: true, mayRepeat: true },
+    );
+    for (const row of rows.values()) if (!row.isFresh) rows.delete(row.key);
+    this.isWhole = !poll.wasRefused;
   }
 }

@@ -8,10 +8,9 @@ import type { Metric } from "../../../model/metric.js";
 import { trafficTables } from "../mapping/traffic.js";
 import { readerOf, slotsOf, valuesOf } from "../mapping/values.js";
 import type { Table } from "../mapping/fields.js";
-import { endpoints } from "../semp/requests.js";
 import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
 import { elementOf, find, type Tree } from "../xml/element.js";
-import type { Rows, View } from "./endpoint-listing.js";
+import type { View } from "./endpoint-listing.js";
 
 /** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
 const DETAIL_TEXTS = {
@@ -63,29 +62,17 @@ export const detailView: View = {
   select: ["txUnackedMsgCount", "msgs.count"],
   filters: ["txUnackedMsgCount>0"],
   isActive: ({ values }) => values[SLOT.unacked]! > 0,
-  async listBriefly(listing, poll) {
-    const rows: Rows = new Map();
-    await poll.values(
-      endpoints(listing.kind, ""),
-      { table: "queue", texts: SUMMARY_PATHS },
-      (identity, [part], texts) => {
-        const summary = part!.values;
-        let row = listing.rows.get(identity.key);
-        if (!row) {
-          row = listing.newRow(poll, identity, summary);
-          listing.listSooner();
-        }
-        rows.set(row.key, row);
-        for (let index = 0; index < texts.length; index++) row.texts[index] = texts[index];
-        const { values } = row;
-        values[SLOT.depth] = summary[SLOT.depth]!;
-        values[SLOT.consumers] = summary[SLOT.consumers]!;
-        values[SLOT.usage] = Math.round(summary[SLOT.usage]!);
-        values[SLOT.peak] = Math.round(summary[SLOT.peak]!);
-      },
-      { forTotals: true },
-    );
-    return rows;
+  summary: {
+    fields: { table: "queue", texts: SUMMARY_PATHS },
+    update({ values, texts }, listed, listedTexts) {
+      // An unchanged text is kept, so that its new copy is short-lived garbage.
+      for (let index = 0; index < listedTexts.length; index++)
+        if (texts[index] !== listedTexts[index]) texts[index] = listedTexts[index];
+      values[SLOT.depth] = listed[SLOT.depth]!;
+      values[SLOT.consumers] = listed[SLOT.consumers]!;
+      values[SLOT.usage] = Math.round(listed[SLOT.usage]!);
+      values[SLOT.peak] = Math.round(listed[SLOT.peak]!);
+    },
   },
   update({ values, texts }, held) {
     // The depth from the same reply as the unacknowledged messages is preferred, so that their difference is right.

@@ -35,6 +35,11 @@ interface ListOptions {
    * filter.
    */
   readonly forTotals?: boolean;
+  /**
+   * An object that the broker repeats on the next page may be visited twice. This saves remembering every name, and
+   * leaves it to `visit` to limit the number of objects.
+   */
+  readonly mayRepeat?: boolean;
   /** Called with the remaining XML of each page that had objects, such as its totals. */
   readonly rest?: (content: Element) => void;
 }
@@ -149,11 +154,11 @@ export class Poll<Out extends PollReport = Collection> {
     listing: Listing,
     { texts = [], ...rest }: FieldSelection,
     visit: (identity: Identity, parts: Part[], texts: ParsedPage["texts"]) => void,
-    { forTotals }: ListOptions = {},
+    { forTotals, mayRepeat }: ListOptions = {},
   ): Promise<boolean> {
     const { objects, key } = listing;
     const columns = { ...rest, texts: [...key, ...texts] };
-    const identify = this.#identifier(forTotals);
+    const identify = this.#identifier(forTotals, mayRepeat);
     const read = (page: ParsedPage): void =>
       forEachObject(page, columns, (all, parts) => {
         const identity = identify(all.splice(0, key.length));
@@ -210,7 +215,7 @@ export class Poll<Out extends PollReport = Collection> {
    * Returns a function that identifies an object. It gives `undefined` for an object that has no name, is in an
    * unwanted VPN, or was already on the previous page.
    */
-  #identifier(forTotals = false): (texts: ParsedPage["texts"]) => Identity | undefined {
+  #identifier(forTotals = false, mayRepeat = false): (texts: ParsedPage["texts"]) => Identity | undefined {
     const seen = new Set<string>();
     return (texts) => {
       const [vhost, name] = texts;
@@ -218,7 +223,8 @@ export class Poll<Out extends PollReport = Collection> {
       this.#taken++;
       if (vhost === undefined || name === undefined || key.length > MAX_NAME_CHARS) return void this.out.skipped++;
       if (seen.size > this.out.maxSeries) throw tooManySeries();
-      return seen.size < seen.add(key).size && (forTotals || this.wants(vhost)) ? { vhost, name, key } : undefined;
+      const isNew = mayRepeat || seen.size < seen.add(key).size;
+      return isNew && (forTotals || this.wants(vhost)) ? { vhost, name, key } : undefined;
     };
   }
 

@@ -1,7 +1,7 @@
 /** Reads a reply of SEMP v2's monitor API. */
 import * as z from "zod";
 import { SempError, type SempProblem } from "./reply.js";
-import type { Attributes, Scalar } from "./v2-forms.js";
+import type { Attributes } from "./v2-forms.js";
 
 export interface V2Reply {
   readonly objects: Attributes[];
@@ -51,13 +51,20 @@ export function readV2Reply(status: number, json: unknown, command: string): V2R
   return { objects, count: meta.count, cookie: meta.paging?.cursorQuery };
 }
 
-function flatten(...objects: unknown[]): Attributes {
-  const entriesOf = (value: unknown): [string, unknown][] =>
-    typeof value === "object" ? Object.entries(value ?? {}) : [];
-  const entries = objects.flatMap(entriesOf).flatMap(([name, value]): [string, unknown][] => {
+/** Merges an object with its entry in `collections`, and gives nested fields dotted names. */
+function flatten(object: unknown, collections: unknown): Attributes {
+  const fields = { ...fieldsOf(object), ...fieldsOf(collections) };
+  for (const name of Object.keys(fields)) {
+    const value = fields[name];
+    if (typeof value !== "object") continue;
+    fields[name] = undefined;
     // Version 9.1 nests fields under `counter` and `rate` that later versions have at the top level.
     const prefix = name === "counter" || name === "rate" ? "" : `${name}.`;
-    return [[name, value], ...entriesOf(value).map(([key, inner]): [string, unknown] => [prefix + key, inner])];
-  });
-  return Object.fromEntries(entries.filter((entry): entry is [string, Scalar] => typeof entry[1] !== "object"));
+    for (const [key, inner] of Object.entries(value ?? {})) if (typeof inner !== "object") fields[prefix + key] = inner;
+  }
+  return fields as Attributes;
+}
+
+function fieldsOf(value: unknown): Record<string, unknown> | undefined {
+  return typeof value === "object" ? (value as Record<string, unknown>) : undefined;
 }
