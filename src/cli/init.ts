@@ -1,15 +1,17 @@
 import { spawnSync } from "node:child_process";
 import { dirname, join, resolve } from "node:path";
+import { isLocal } from "../model/address.js";
 import type { LocalInstallation } from "../sources/local-installation.js";
 import { Answers, initFailed, say, type Flags } from "./init/answers.js";
 import { askForBroker } from "./init/broker.js";
 import { askForBackend, askForNotifiers, askForPeers } from "./init/destinations.js";
 import type { Draft } from "./init/draft.js";
 import { checkWritable, grantAccess, writeConfig } from "./init/files.js";
+import { askForManagedBroker, type ManagedType } from "./init/managed-broker.js";
 import { DEFAULT_CONFIG_FILE, serviceVariables, UNIT } from "./installed-service.js";
 import type { CommandOptions } from "./setup.js";
 
-type Options = CommandOptions & Flags & { brokerConfigDir?: string; yes?: boolean };
+type Options = CommandOptions & Flags & { type?: ManagedType; brokerConfigDir?: string; yes?: boolean };
 
 /** Flags that work only together with another flag, each with the error to show when that other flag is missing. */
 const DEPENDENT_FLAGS = {
@@ -20,7 +22,7 @@ const DEPENDENT_FLAGS = {
 };
 
 /**
- * Tests and writes a configuration for the local broker. If the installed systemd service uses the written file,
+ * Tests and writes a configuration for one broker. If the installed systemd service uses the written file,
  * restarts that service.
  */
 export async function init(options: Options): Promise<number> {
@@ -32,9 +34,12 @@ export async function init(options: Options): Promise<number> {
   const answers = new Answers(options, process.stdin.isTTY && !options.yes);
   let broker: Draft, draft: Draft;
   try {
-    broker = await askForBroker(answers, options.brokerConfigDir);
+    const managed = options.type && (await askForManagedBroker(answers, options.type));
+    broker = managed?.broker ?? (await askForBroker(answers, options.brokerConfigDir));
     const { cluster, server, peers } = await askForPeers(answers);
     draft = {
+      // This host's metrics say nothing about a broker that runs elsewhere.
+      host: managed && !isLocal(managed.url) ? false : undefined,
       brokers: [{ ...broker, cluster }],
       server,
       peers,

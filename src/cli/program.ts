@@ -86,7 +86,15 @@ define(
   program
     .command("init")
     .description("find the local broker, test each login and address, and write a configuration")
-    .option("--url <url>", "the broker's Prometheus url (default: from the broker's own configuration)")
+    .addOption(
+      new Option("--type <type>", "set up this kind of broker instead of a local LavinMQ or RabbitMQ")
+        .choices(["solace", "hosted-rabbitmq", "hosted-lavinmq"])
+        .conflicts(["brokerConfigDir", "managementUrl"]),
+    )
+    .option(
+      "--url <url>",
+      "the broker's Prometheus url (default: from the broker's own configuration), or with --type its SEMP or management url",
+    )
     .option("--broker-config-dir <directory>", "where the broker's own configuration is (default: under /etc)")
     .option("--username <name>", "the user for the management API")
     .option("--password <secret>", "that user's password. @FILE reads any <secret> from a file")

@@ -50,7 +50,7 @@ async function brokerTypeAt(given: string): Promise<string> {
   const found = await findLocalBroker(config.scrapes[0]!.url!.replace(/\/metrics\/?$/, ""), config);
   if ("type" in found) return found.type;
   const hint =
-    "check that the broker runs. RabbitMQ needs `rabbitmq-plugins enable rabbitmq_prometheus`. --url names another address";
+    "check that the broker runs. RabbitMQ needs `rabbitmq-plugins enable rabbitmq_prometheus`. --url names another address, and --type sets up Solace or a hosted broker";
   throw initFailed(found.problem.message, hint);
 }
 

@@ -12,6 +12,8 @@ import { ROOT, serve, temporaryDirectory } from "../../../tools/rig/basics.js";
 import { startReceiver } from "../../../tools/rig/otlp.js";
 import { freePort, launch } from "../../../tools/rig/programs.js";
 import { startLavinmqSimulator } from "../../../tools/simulators/lavinmq.js";
+import { startSolace } from "../../../tools/simulators/solace/simulator.js";
+import { json, rabbitmqRoutes, replay } from "../sources/amqp/management/brokers.js";
 
 const PASSWORD = "p#ss ${word}";
 
@@ -128,6 +130,38 @@ test("without a terminal, init fails at a wrong login with its cause, and never 
   assert.match(existing.stderr, /already exists/);
   assert.deepEqual([existsSync(join(directory, "new.yaml")), existsSync(join(directory, "secrets"))], [false, false]);
   assert.equal(readFileSync(join(directory, "mine.yaml"), "utf8"), "{}");
+});
+
+test("init --type solace asks again after a wrong password, and takes an address without a scheme", async (t) => {
+  const { url } = await startSolace(t, { role: "monitor", login: { username: "monitor", password: PASSWORD } });
+  const file = join(temporaryDirectory(t), "brokerscope.yaml");
+  const logins = [
+    [url, "monitor", "wrong"],
+    [new URL(url).host, "monitor", PASSWORD],
+  ];
+  const { status, stdout, stderr } = await init(
+    t,
+    ["--type", "solace", "--config", file],
+    [...logins.flat(), "", "", ""],
+  );
+  assert.equal(status, 0, stdout + stderr);
+  assert.match(stdout, /That does not work: .*401/);
+  assert.ok(!readFileSync(file, "utf8").includes("p#ss"));
+  const { host, brokers } = loadConfig(file);
+  assert.deepEqual([brokers[0].type, brokers[0].url, brokers[0].password.reveal()], ["solace", url, PASSWORD]);
+  assert.notEqual(host, false);
+});
+
+test("init --type hosted-rabbitmq needs only the management API, and names a missing flag", async (t) => {
+  const queues = json("rabbitmq/4.3.6-small.api.json")["/api/queues"];
+  const { apiUrl: url } = await replay(t, undefined, { ...rabbitmqRoutes("4.3.6-small"), "/api/queues": queues });
+  const file = join(temporaryDirectory(t), "brokerscope.yaml");
+  const flags = ["--type", "hosted-rabbitmq", "--config", file, "--username", "monitor", "--password", PASSWORD];
+  assert.match((await init(t, flags)).stderr, /^INIT_FAILED: the url of the broker's management API[^]*--url/);
+  const { status, stderr } = await init(t, [...flags, "--url", url]);
+  assert.equal(status, 0, stderr);
+  const management = { url, username: "monitor", password: "${file:secrets/management-password}" };
+  assert.deepEqual(parse(readFileSync(file, "utf8")).brokers, [{ type: "rabbitmq", url: false, management }]);
 });
 
 test("RabbitMQ's defaults, variables and conf.d files give its addresses, data directory and log", (t) => {
