@@ -115,6 +115,10 @@ export async function createTarget(
     scanners,
     state,
     passive,
+    seesOneBroker() {
+      const { brokers, discovery, peers } = services.config();
+      return brokers.length === 1 && discovery.length + peers.length === 0;
+    },
     loggedStates: new Map(),
     publishLogs: (protobuf, records) => publisher.publishLogs(key, protobuf, records),
   };

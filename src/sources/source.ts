@@ -144,6 +144,8 @@ export interface SourceContext {
    * True for the commands `brokerscope once` and `brokerscope doctor`, which must open no listener and change no file.
    */
   readonly passive: boolean;
+  /** Whether the gateway has one broker and no peers, so that no other node can tell it about that broker. */
+  readonly seesOneBroker: () => boolean;
   /**
    * The states that the broker's log has reported, by name, such as `flow_stopped` while LavinMQ refuses publishers.
    * The log reader writes them, and the other sources read them.

@@ -45,5 +45,5 @@ export async function rabbitmqSources(config: RabbitmqConfig, context: SourceCon
     { name: "publishing", derived: true, collect },
     ...(address ? [tcpCheck(address, config.timeout)] : []),
   ];
-  return [...(metrics ? [metrics] : []), ...(api ? [api.source] : []), { endpoints }];
+  return [...(metrics ? [metrics] : []), ...(api?.sources ?? []), { endpoints }];
 }

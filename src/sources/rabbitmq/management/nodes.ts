@@ -9,11 +9,13 @@ import type { Clock } from "../../../runtime/clock.js";
 import { readObject, unexpectedReply, type Call } from "../../shared/json-api.js";
 import { REFUSAL_MAX_AGE_MS, type Collect } from "../../amqp/management/source.js";
 import { Cache } from "../../shared/cache.js";
+import { hasCode } from "../../shared/hints.js";
 import { stringsOf } from "../../shared/json-fields.js";
 import type { Item } from "../../shared/json-list.js";
 import { BLOCKING_KINDS, clusterAlarms } from "../alarms.js";
 import { writeMembers } from "../cluster.js";
 import { warnOfMissingTag } from "./connections.js";
+import type { HeldConnection } from "./held-connection.js";
 import type { OwnNode } from "./own-node.js";
 
 const ALARMS = "/api/health/checks/alarms";
@@ -41,12 +43,17 @@ export class NodeList {
 }
 
 /**
- * Reports the cluster's nodes that are unreachable or in maintenance. The gateway beside such a node cannot report
- * this, since the node's ports are closed.
+ * Reports the cluster's nodes that are unreachable or in maintenance.
+ * @param needsHeld Whether the gateway can learn of its own node's maintenance only through the `held` connection.
  */
-export function peersCollector(list: NodeList, own: OwnNode): Collect {
+export function peersCollector(list: NodeList, own: OwnNode, held: HeldConnection, needsHeld: () => boolean): Collect {
   return async (call, out) => {
-    const nodes = await list.read(call);
+    const nodes = await list.read(call).catch((error: unknown) => {
+      const heldCall = hasCode(error, "CONNECTION_REFUSED") && held.carrying(call);
+      if (!heldCall) throw error;
+      return list.read(heldCall);
+    });
+    held.hold(nodes !== undefined && nodes.length > 1 && needsHeld());
     if (!nodes) {
       return warnOfMissingTag(
         out,

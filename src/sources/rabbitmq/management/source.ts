@@ -27,6 +27,7 @@ import { staticShovelsUp } from "../mapping.js";
 import { certificatesCollector } from "./certificates.js";
 import { ChannellessConsumers } from "./channelless.js";
 import { connectionsCollector } from "./connections.js";
+import { HeldConnection } from "./held-connection.js";
 import { totalsCollector } from "./hosted.js";
 import { alarmsCollector, NodeList, peersCollector } from "./nodes.js";
 import { OwnNode } from "./own-node.js";
@@ -57,7 +58,7 @@ interface Parts {
 }
 
 interface Management extends Pick<MetricsOptions, "listNames"> {
-  readonly source: Source;
+  readonly sources: readonly Source[];
   readonly listedStreams: () => readonly QueueName[];
 }
 
@@ -78,11 +79,10 @@ export function rabbitmqManagement(
   const { management, hosted, vhosts } = config;
   const { resource, clock } = context;
   const own = new OwnNode(resource, hosted);
-  const source = new ManagementSource(management, context, {
-    costs: rabbitmqCosts(resource),
-    budget,
-    nodeName: nodeNames(own),
-  });
+  const costs = rabbitmqCosts(resource);
+  const source = new ManagementSource(management, context, { costs, budget, nodeName: nodeNames(own) });
+  const held = new HeldConnection(management, costs, context.settings.limits.max_body_size);
+  const needsHeld = (): boolean => !hosted && !config.logs && !context.passive && context.seesOneBroker();
   const nodes = new NodeList(clock);
   const lists = new ClientLists(listClients, source, clock);
   const channelless = new ChannellessConsumers(source, lists, resource);
@@ -111,13 +111,17 @@ export function rabbitmqManagement(
   source.addList("queues", queues.collect, CLUSTER_LIST_HINTS);
   source.addList("connections", connectionsCollector(lists, clients.periodic, own, resource), CLUSTER_LIST_HINTS);
   source.addList("clients", clients.collect, CLUSTER_LIST_HINTS);
-  source.addList("peers", peersCollector(nodes, own), CLUSTER_LIST_HINTS);
+  source.addList("peers", peersCollector(nodes, own, held, needsHeld), CLUSTER_LIST_HINTS);
   source.add("alarms", alarmsCollector(own));
   source.addList("links", linksCollector(source, links, vhosts), CLUSTER_LIST_HINTS);
   source.addList("streams", streamLagCollector(source, queues, own, resource), CLUSTER_LIST_HINTS);
   source.addList("topology", topologyCollector(source, topologyApi, clock), CLUSTER_LIST_HINTS);
   source.add("certificates", certificatesCollector(clock));
-  return { source, listNames: queues.listNames, listedStreams };
+  return {
+    sources: [source, { endpoints: [], close: () => held.close() }],
+    listNames: queues.listNames,
+    listedStreams,
+  };
 }
 
 function nodeNames(own: OwnNode): ManagementOptions["nodeName"] {
