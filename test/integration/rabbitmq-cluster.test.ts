@@ -25,6 +25,20 @@ for (const version of [3, 4]) {
     });
     const watch = (inner, brokers) => startGateway(inner, { interval: "1s", brokers }, { clock: systemClock });
     const until = ({ round }, check) => eventually(async () => check(await round()), TIMEOUT_MS);
+
+    // A drain restarts the node's quorum queue members, which may move a leader, so it comes before the queues exist.
+    if (version === 4) {
+      await t.test("a drained peer is in maintenance", async (t) => {
+        const sidecar = await watch(t, [beside(first)]);
+        const peers = (expected) =>
+          until(sidecar, (points) => assert.deepEqual(states(points, "broker.peer.unavailable", "peer"), expected));
+        await second.tool("rabbitmq-upgrade", "drain");
+        await peers({ [second.name]: "maintenance" });
+        await second.tool("rabbitmq-upgrade", "revive");
+        await peers({});
+      });
+    }
+
     const client = await connectTo(t, first);
     await client.fill("classic.1", 10);
     await client.fill("replicated", 100, "quorum");
@@ -55,18 +69,6 @@ for (const version of [3, 4]) {
         assert.equal(points.find("broker.publishing.blocked").filter(({ value }) => value === 0).length, 3),
       );
     });
-
-    if (version === 4) {
-      await t.test("a drained peer is in maintenance", async (t) => {
-        const sidecar = await watch(t, [beside(first)]);
-        const peers = (expected) =>
-          until(sidecar, (points) => assert.deepEqual(states(points, "broker.peer.unavailable", "peer"), expected));
-        await second.tool("rabbitmq-upgrade", "drain");
-        await peers({ [second.name]: "maintenance" });
-        await second.tool("rabbitmq-upgrade", "revive");
-        await peers({});
-      });
-    }
 
     await t.test("totals keep arriving while a frozen peer hangs the API", async (t) => {
       third.kill("SIGSTOP");
