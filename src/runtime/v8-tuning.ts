@@ -32,7 +32,7 @@ export function tuneV8(): void {
     // one, so that the objects of one collection die before the garbage collector copies them.
     `--semi-space-growth-factor=${isFleet ? 2 : 1}`,
     // On a host with much memory, V8 lets the heap grow to four times its live size between two full collections. This
-    // limit saves 50 MiB for 200 brokers.
+    // limit saves 200 brokers from 7 to 50 MiB, more in a longer run.
     `--heap-growing-percent=${isFleet ? 40 : 70}`,
     // Optimizing undici's HTTP parser, which is WebAssembly, would take 26 MiB and gain nothing.
     "--no-wasm-tier-up --no-wasm-dynamic-tiering",
