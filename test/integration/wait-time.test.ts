@@ -13,6 +13,10 @@ import { startCluster } from "../support/rabbitmq.js";
 const MEASURE_MS = 150_000;
 /** RabbitMQ's statistics are up to this old, so a figure may describe the queue as it was then. */
 const STATISTICS_AGE_MS = 10_000;
+/** A figure is compared with the truth up to this long after it, so the traffic goes on for that long after the last. */
+const LOOK_AHEAD_MS = 15_000;
+/** The ledger needs this long to learn by how much a new queue's counters and depth disagree. */
+const NEW_QUEUE_MS = 20_000;
 
 /** Each starts traffic with `send(count)` and `consume(options)`. */
 const TRAFFIC = {
@@ -92,12 +96,15 @@ async function measureWaits(t, nodes, login) {
     }
   }
   await sleep(MEASURE_MS);
+  const endMs = Date.now();
+  await sleep(LOOK_AHEAD_MS);
 
   for (const { name, truthAt, samples } of cases) {
     for (const seconds of [15, 5]) {
       await t.test(`wait_time of a ${name} queue, at an interval of ${seconds} s`, (t) => {
         const errors = [];
-        for (const { timeMs, reported, exported } of samples.filter((sample) => sample.seconds === seconds)) {
+        const own = samples.filter((sample) => sample.seconds === seconds && sample.timeMs <= endMs);
+        for (const { timeMs, reported, exported } of own) {
           assert.equal(exported, reported > 2 * seconds ? Math.floor(reported) : undefined);
           const truth = truthAt(timeMs);
           // The age jumps down when the last message of a burst is delivered.
@@ -107,8 +114,9 @@ async function measureWaits(t, nodes, login) {
             );
           const place = `${reported} s reported, ${truth} s true`;
           assert.ok(reported <= Math.max(...around(-STATISTICS_AGE_MS)) + 1, `overstated: ${place}`);
+          if (reported === 0 && timeMs - own[0].timeMs <= NEW_QUEUE_MS) continue;
           // To avoid overstating, the gateway assumes the oldest statistics, so it may report that jump early.
-          const soon = Math.min(...around(STATISTICS_AGE_MS * 1.5));
+          const soon = Math.min(...around(LOOK_AHEAD_MS));
           assert.ok(soon - reported <= Math.max(0.1 * truth, 3 * seconds), `understated: ${place}`);
           if (exported) errors.push(reported - truth);
         }
