@@ -169,6 +169,7 @@ export function startBalance(time: number, depth: number, unacked: number, isExa
   balance.isWaitFromStart = Number(depth > unacked);
   balance.arrived = balance.depth = depth;
   balance.ready = balance.stepReady = depth - unacked;
+  balance.minUnacked = balance.maxUnacked = unacked;
   if (!isExact) return;
   balance.low = balance.high = balance.unsettledLow = balance.unsettledHigh = 0;
   balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = 0;
@@ -225,7 +226,8 @@ export function settleDeliveries(confirmed: number): number {
   // from another moment. The error in the number of unaccounted deliveries is therefore limited by how much that count
   // varies.
   const wobble = 2 * (balance.maxUnacked - balance.minUnacked) + UNSETTLED_MARGIN;
-  const lastingRise = Math.min(balance.stepUnsettled, balance.unsettled) - balance.minUnsettled - mayBeRequeued;
+  const baseline = Math.max(balance.minUnsettled, balance.unsettledLow);
+  const lastingRise = Math.min(balance.stepUnsettled, balance.unsettled) - baseline - mayBeRequeued;
   const takenOut = Math.max(0, low - balance.unsettledHigh, Math.min(confirmed, lastingRise - wobble));
   const shift = takenOut - Math.max(0, balance.unsettledLow - high);
   balance.unsettled -= shift;
@@ -233,8 +235,9 @@ export function settleDeliveries(confirmed: number): number {
   // The queue's first sample is not used as a baseline, since its counters may date from before its consumers attached.
   const isBaseline = shift >= 0 && balance.stepSeconds > 0;
   balance.minUnsettled = isBaseline ? Math.min(balance.minUnsettled, balance.stepUnsettled) : Infinity;
-  balance.unsettledLow = Math.max(balance.unsettledLow, low - shift);
-  balance.unsettledHigh = Math.min(balance.unsettledHigh, high - shift);
+  // If the lower bound could pass the upper one, the same messages would be recorded as rejected again and again.
+  balance.unsettledLow = Math.min(balance.unsettledHigh, Math.max(balance.unsettledLow, low - shift));
+  balance.unsettledHigh = Math.max(balance.unsettledLow, Math.min(balance.unsettledHigh, high - shift));
   return Math.max(0, shift);
 }
 

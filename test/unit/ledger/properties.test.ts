@@ -6,6 +6,8 @@ import { memoryState } from "../../support/checks/judged.js";
 import { acking, BROKERS, INTERVAL, SimulatedQueue, Simulation } from "../../support/checks/simulated-queues.js";
 
 const SEEDS = Number(process.env.SEEDS ?? 2);
+/** Traffic in which RabbitMQ's late statistics make requeued or prefetched messages look rejected. */
+const HARD_SEEDS = { rabbitmq: [11, 51] };
 const TERMS = ["arrived", "consumed", "expired", "overflowed", "rejected", "unexplained", "deadLettered", "refused"];
 
 /** Steady, in bursts, or in pauses, at about this many messages a second. */
@@ -78,7 +80,7 @@ function assertFiguresAreSound(simulation, place) {
 
 for (const kind of Object.keys(BROKERS)) {
   test(`on ${kind}, every lost message is counted once the queue is at rest, and no more than late statistics explain`, async () => {
-    for (let seed = 0; seed < SEEDS; seed++) {
+    for (const seed of [...Array(SEEDS).keys(), ...(HARD_SEEDS[kind] ?? [])]) {
       const random = seeded(seed);
       const queues = Array.from({ length: 12 }, (_, at) => wildQueue(random, `q${at}`, 1200, { purges: false }));
       const simulation = new Simulation(kind, queues, random);
@@ -94,6 +96,9 @@ for (const kind of Object.keys(BROKERS)) {
         );
         assert.ok(countedFor(queue) >= 0.9 * lostBy(queue) - 5, `only ${countedFor(queue)} counted: ${where}`);
       }
+      const atRest = queues.map(countedFor);
+      await simulation.run(1);
+      assert.deepEqual(queues.map(countedFor), atRest, `seed ${seed}`);
     }
   });
 
