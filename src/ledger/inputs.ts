@@ -19,6 +19,8 @@ export class Scratch {
   }
 }
 
+/** The arrays of the last large table that was processed, for the next one to use. */
+let spareScratches: Map<Scratch, Scratch> | undefined;
 let copiedIds = new Int32Array(0);
 let copiedValues = new Float64Array(0);
 
@@ -34,15 +36,22 @@ export class Inputs {
   constructor(private readonly table: SeriesTable) {}
 
   /**
-   * Returns an array with one number for each label set. Small tables share `scratch`. A large table gets an array of
-   * its own in its place, because another broker may be processed while a pass over the large table has yielded.
+   * Returns an array with one number for each label set. Small tables share `scratch`. A large table has an array of
+   * its own until `release`, because another broker may be processed while a pass over the large table has yielded.
    */
   filled(scratch: Scratch, initial: number): Float64Array {
     const { count } = this.table.labelSets;
     if (count <= QUEUES_PER_YIELD) return scratch.take(count, initial);
+    if (!this.#ownScratches) [this.#ownScratches, spareScratches] = [spareScratches, undefined];
     const own = (this.#ownScratches ??= new Map<Scratch, Scratch>());
     if (!own.has(scratch)) own.set(scratch, new Scratch());
     return own.get(scratch)!.take(count, initial);
+  }
+
+  /** Call when the arrays that `filled` and `read` have returned are no longer needed. */
+  release(): void {
+    spareScratches = this.#ownScratches ?? spareScratches;
+    this.#ownScratches = undefined;
   }
 
   /**

@@ -210,7 +210,7 @@ export class QueueTable {
     this.#resize(this.table.labelSets.count);
     if (this.#depthCommit !== this.table.last || this.table.live.length === 0) yield* this.#readDepths();
     this.#depthCommit = this.table.last;
-    if (this.queueCount === 0) return;
+    if (this.queueCount === 0) return this.#inputs.release();
     yield;
     this.#settings.update(resource.tables, (id, index) => {
       this.selectRecord(id);
@@ -228,6 +228,7 @@ export class QueueTable {
       this.#counterTables[batch ? "add" : "delete"](table);
       if (batch) yield* this.#readCounters(batch, table);
     }
+    this.#inputs.release();
   }
 
   forEach(visit: (id: number) => void): void {
