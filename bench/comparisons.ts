@@ -118,8 +118,6 @@ export async function compare(comparisons: readonly Comparison[], sideBySide = f
       // Side by side, the starts are spread so that the rounds of two gateways do not compete for the cores.
       await (sideBySide ? sleep(SPREAD_MS) : started.at(-1));
     }
-    // A run that fails must not end the benchmark before the others have stopped their collectors.
-    await Promise.allSettled(started);
     const measured = await Promise.all(started);
     const [first, ...others] = measured.splice(0, peers.length) as [Measured, ...Measured[]];
     const [ours, ...varied] = measured as [Measured, ...Measured[]];

@@ -58,6 +58,7 @@ function management(queues: number): Promise<number> {
 
 function push(queues: number): Promise<number> {
   return scoped(async (t) => {
+    const { rounds } = lavinmqScript({ queues }, PACE).brokers[0]!;
     const backend = await startBackend(t);
     const gateway = await startGateway(t, {
       scrapes: [{ name: "app", push: true }],
@@ -65,7 +66,7 @@ function push(queues: number): Promise<number> {
     });
     await eventually(async () => assert.ok((await gateway.status()).ready));
     let before = 0;
-    for (const [index, { chunks }] of lavinmqScript({ queues }, PACE).brokers[0]!.rounds.entries()) {
+    for (const [index, { chunks }] of rounds.entries()) {
       if (index === PACE.warm) before = cpuMs(gateway.child);
       const reply = await fetch(`${gateway.url}/ingest/app`, { method: "POST", body: Buffer.concat(chunks) });
       assert.ok(reply.ok, await reply.text());

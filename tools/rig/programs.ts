@@ -74,6 +74,10 @@ export interface Launched extends ChildProcess {
   readonly exited: Promise<number | string>;
 }
 
+const running = new Set<ChildProcess>();
+// An uncaught error skips the clean-up functions, and a gateway that is left running would disturb later measurements.
+process.on("exit", () => running.forEach((child) => child.kill("SIGKILL")));
+
 /** Runs a program until the test ends. */
 export function launch(t: Scope, command: string, args: readonly string[], options: SpawnOptions = {}): Launched {
   const spawned = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
@@ -82,8 +86,10 @@ export function launch(t: Scope, command: string, args: readonly string[], optio
     spawned[name]?.setEncoding("utf8").on("data", (text: string) => (output[name] += text));
   const exited = once(spawned, "close").then(([code, signal]) => (code ?? signal) as number | string);
   const child = Object.assign(spawned, { output, exited }) as Launched;
+  running.add(child);
   defer(t, async () => {
     child.kill("SIGKILL");
+    running.delete(child);
     await child.exited;
   });
   return child;
