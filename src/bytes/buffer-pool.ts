@@ -31,3 +31,10 @@ export function returnBuffer(memory: ArrayBufferLike): boolean {
   if (same.length < MAX_FREE) same.push(buffer);
   return true;
 }
+
+/** Copies bytes into a buffer from `borrowBuffer`. */
+export function borrowedCopy(bytes: Uint8Array): Buffer {
+  const copy = borrowBuffer(bytes.length).subarray(0, bytes.length);
+  copy.set(bytes);
+  return copy;
+}

@@ -47,7 +47,7 @@ export class ConsumerChanges {
       if (isShortLived(queue)) shortLived.add(queueKey(queue));
     return changes.filter(({ labels }) => {
       const name = nameOf(labels);
-      return !isShortLived({ ...name, settings: {} }) && !(shortLived.size > 0 && shortLived.has(queueKey(name)));
+      return !isShortLived({ ...name, settings: {} }) && !shortLived.has(queueKey(name));
     });
   }
 }

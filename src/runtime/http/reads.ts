@@ -1,6 +1,6 @@
 import type { OnReadOpts, Socket } from "node:net";
 import { performance } from "node:perf_hooks";
-import { borrowBuffer, returnBuffer, POOLED_BUFFER_BYTES } from "../../bytes/buffer-pool.js";
+import { borrowBuffer, borrowedCopy, returnBuffer, POOLED_BUFFER_BYTES } from "../../bytes/buffer-pool.js";
 
 /** The read buffer shared by all sockets whose replies are short, so that those sockets need no buffer of their own. */
 const sharedBuffer = Buffer.allocUnsafeSlow(POOLED_BUFFER_BYTES);
@@ -15,10 +15,7 @@ const MAX_PAUSES = 64;
 const idleTime = (): number => performance.nodeTiming.idleTime;
 
 function copyOf(chunk: Uint8Array): Buffer {
-  if (chunk.length < POOLED_BYTES) return Buffer.from(chunk);
-  const copy = borrowBuffer(chunk.length).subarray(0, chunk.length);
-  copy.set(chunk);
-  return copy;
+  return chunk.length < POOLED_BYTES ? Buffer.from(chunk) : borrowedCopy(chunk);
 }
 
 /**

@@ -1,4 +1,4 @@
-import { borrowBuffer } from "../../../bytes/buffer-pool.js";
+import { borrowedCopy } from "../../../bytes/buffer-pool.js";
 import { DELIMITED, ProtobufWriter, tag } from "../../../bytes/protobuf.js";
 import { copyBytes } from "../../../bytes/words.js";
 import { REQUEST_LIMITS } from "../../payload.js";
@@ -24,16 +24,6 @@ export interface Received {
 const HEADROOM = 0.9;
 const LEVELS = ["resourceHead", "scopeHead", "metricHead", "dataHead"] as const;
 const writer = new ProtobufWriter();
-
-/**
- * A copy in memory from the buffer pool. A new buffer would outlive the young generation while rules are applied, and
- * only a full garbage collection would free it.
- */
-export function borrowedCopy(bytes: Uint8Array): Buffer {
-  const copy = borrowBuffer(bytes.length).subarray(0, bytes.length);
-  copy.set(bytes);
-  return copy;
-}
 
 /** How `Received.resources` names the resource of a metric. */
 export function resourceKeyOf(metric: ReceivedMetric): string {
@@ -108,6 +98,8 @@ export class RequestBuilder {
   #cut(): void {
     this.#closeTo(0);
     this.bytes += writer.length;
+    // A new buffer would outlive the young generation while rules are applied, and only a full garbage collection would
+    // free it.
     const protobuf = borrowedCopy(writer.written());
     writer.length = 0;
     this.#requests.push({ protobuf, points: this.#points, resources: [...this.#resources] });

@@ -1,3 +1,4 @@
+import { borrowedCopy } from "../../../bytes/buffer-pool.js";
 import { bufferOf } from "../../../bytes/words.js";
 import { GatewayError, toProblem, type Problem } from "../../../model/errors.js";
 import { decompress, tooLarge, type Compression } from "../../decompress.js";
@@ -5,7 +6,7 @@ import { REQUEST_LIMITS } from "../../payload.js";
 import { faultOfExponential, readExponential } from "../exponential.js";
 import { HISTOGRAM_POINT, METRIC, NUMBER_POINT, POINT, TEMPORALITY } from "../fields.js";
 import { REQUESTS } from "../schema.js";
-import { borrowedCopy, RequestBuilder, resourceKeyOf, type Received } from "./builder.js";
+import { RequestBuilder, resourceKeyOf, type Received } from "./builder.js";
 import { fromJson } from "./json.js";
 import { stringIn } from "./message.js";
 import { metricsOf, temporalityOf, type ReceivedMetric } from "./metrics.js";

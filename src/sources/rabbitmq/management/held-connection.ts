@@ -29,8 +29,8 @@ export class HeldConnection {
     else this.#timer = void clearInterval(this.#timer);
   }
 
-  /** The same task on this connection, or `undefined` if none is held. */
-  carrying({ signal, account }: Call): Call | undefined {
+  /** A copy of a `Call` whose requests use this connection, or `undefined` if no connection is held. */
+  callLike({ signal, account }: Call): Call | undefined {
     const client = this.#timer && this.#client;
     return client && new Call({ costs: this.costs, request: (request) => client.request(request) }, signal, account);
   }

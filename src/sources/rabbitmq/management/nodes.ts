@@ -49,7 +49,7 @@ export class NodeList {
 export function peersCollector(list: NodeList, own: OwnNode, held: HeldConnection, needsHeld: () => boolean): Collect {
   return async (call, out) => {
     const nodes = await list.read(call).catch((error: unknown) => {
-      const heldCall = hasCode(error, "CONNECTION_REFUSED") && held.carrying(call);
+      const heldCall = hasCode(error, "CONNECTION_REFUSED") && held.callLike(call);
       if (!heldCall) throw error;
       return list.read(heldCall);
     });
