@@ -31,8 +31,8 @@ export interface Compared {
   readonly peer: Measured;
 }
 
-const REAL_INTERVAL = { interval: "15s", measured: 6 };
-const SPREAD_MS = 3500;
+const REAL_INTERVAL_MS = 15_000;
+const REAL_INTERVAL = { interval: `${REAL_INTERVAL_MS / 1000}s`, measured: 6 };
 const ZSTD = { exporter: { compression: "zstd" } };
 const LARGE = { queues: 20_000 };
 
@@ -63,6 +63,23 @@ const TEN_RULES = [
 export const largest = (): Script =>
   lavinmqScript({ queues: 200_000 }, { warm: 3, measured: 4, distinct: 3, interval: "3s" });
 
+const LARGEST: Comparison = { name: "1,200,000 series", script: largest, options: { minPoints: 1_200_000 } };
+const CENTRAL: Comparison = {
+  name: "2,000 brokers of 100 queues, backend 300 ms away",
+  script: () => lavinmqScript({ brokers: 2000, queues: 100 }, { ...REAL_INTERVAL, warm: 2, measured: 2, distinct: 1 }),
+  options: { roundTripMs: 300, minPoints: 1_200_000 },
+};
+const REAL_LARGE = large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL), { "with zstd": ZSTD });
+
+/** One workload of each shape and size. The two largest would compete for the cores if they ran side by side. */
+export const MAIN_WORKLOADS = [
+  { name: "One broker and its host", comparison: sidecar(REAL_INTERVAL), sideBySide: true },
+  { name: "200 brokers", comparison: fleet(REAL_INTERVAL), sideBySide: true },
+  { name: "2,000 brokers", comparison: CENTRAL, sideBySide: false },
+  { name: "120,000 series", comparison: REAL_LARGE, sideBySide: true },
+  { name: "1,200,000 series", comparison: LARGEST, sideBySide: false },
+];
+
 export const COMPARISONS = {
   small: [sidecar({ measured: 20 }), fleet({ interval: "2s" })],
   large: [
@@ -83,7 +100,7 @@ export const COMPARISONS = {
     ...(existsSync(RECORDED_RABBITMQ)
       ? [large("A real RabbitMQ's reply for 10,000 queues", () => prepare([recordedRabbitmqWorkload()]))]
       : []),
-    { name: "1,200,000 series", script: largest, options: { minPoints: 1_200_000 } },
+    LARGEST,
   ],
   real: [
     sidecar(REAL_INTERVAL),
@@ -93,32 +110,37 @@ export const COMPARISONS = {
       name: "The same, with gzip and new connections",
       script: () => lavinmqScript({ brokers: 200, queues: 100, idleMs: 5000, gzip: true }, REAL_INTERVAL),
     },
-    large("120,000 series", () => lavinmqScript(LARGE, REAL_INTERVAL), { "with zstd": ZSTD }),
+    REAL_LARGE,
   ],
-  central: [
-    {
-      name: "2,000 brokers of 100 queues, backend 300 ms away",
-      script: () =>
-        lavinmqScript({ brokers: 2000, queues: 100 }, { warm: 2, measured: 2, distinct: 1, interval: "15s" }),
-      options: { roundTripMs: 300, minPoints: 1_200_000 },
-    },
-  ],
+  central: [CENTRAL],
 } satisfies Record<string, readonly Comparison[]>;
 
-/** @param sideBySide Runs all the collectors at once. At the real interval they are idle nearly all the time. */
+/**
+ * Measures each of `runs` on the same bytes.
+ * @param sideBySide Runs all the collectors at once. At the real interval they are idle nearly all the time.
+ */
+export async function measureAll(
+  { name, script: render, options }: Comparison,
+  runs: readonly RunOptions[],
+  sideBySide: boolean,
+): Promise<Measured[]> {
+  console.error(`... ${name}`);
+  const script = render();
+  const started: Promise<Measured>[] = [];
+  for (const own of runs) {
+    started.push(steadyState(script, { ...options, ...own }));
+    // Side by side, the starts are spread so that the rounds of two gateways compete little for the cores.
+    await (sideBySide ? sleep(REAL_INTERVAL_MS / runs.length) : started.at(-1));
+  }
+  return Promise.all(started);
+}
+
 export async function compare(comparisons: readonly Comparison[], sideBySide = false): Promise<Compared[]> {
   const results: Compared[] = [];
-  for (const { name, script: render, options, peers = ["vmagent" as const], variants = {} } of comparisons) {
-    console.error(`... ${name}`);
-    const script = render();
+  for (const comparison of comparisons) {
+    const { name, peers = ["vmagent" as const], variants = {} } = comparison;
     const runs = [...peers.map((peer) => ({ peer })), {}, ...Object.values(variants)];
-    const started: Promise<Measured>[] = [];
-    for (const own of runs) {
-      started.push(steadyState(script, { ...options, ...own }));
-      // Side by side, the starts are spread so that the rounds of two gateways do not compete for the cores.
-      await (sideBySide ? sleep(SPREAD_MS) : started.at(-1));
-    }
-    const measured = await Promise.all(started);
+    const measured = await measureAll(comparison, runs, sideBySide);
     const [first, ...others] = measured.splice(0, peers.length) as [Measured, ...Measured[]];
     const [ours, ...varied] = measured as [Measured, ...Measured[]];
     results.push(

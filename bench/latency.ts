@@ -4,34 +4,43 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
 import { eventually } from "../tools/rig/basics.js";
 import { largest } from "./comparisons.js";
-import { cpuMs, scoped, SEED, sourceConfig, startGateway, type RunningGateway } from "./rig.js";
+import { cpuMs, scoped, SEED, sourceConfig, startGateway, startMeter, storedSeries } from "./rig.js";
+import type { CpuUse, RunningGateway } from "./rig.js";
 import { startBackend, startBroker } from "./servers.js";
-import { steadyState } from "./steady.js";
+import { steadyState, type RunOptions } from "./steady.js";
 import { figure, median, table } from "./table.js";
 import { lavinmqWorkload } from "./workloads.js";
 
 /** Starts a gateway that collects once, and calls `work` when that has been delivered. */
 export function afterOneRound<Result>(
   queues: number,
-  work: (gateway: RunningGateway, firstMs: number) => Promise<Result>,
+  work: (gateway: RunningGateway, use: CpuUse) => Promise<Result>,
+  { command, exporter = {} }: RunOptions = {},
 ): Promise<Result> {
   return scoped(async (t) => {
     const workload = lavinmqWorkload({ queues, seed: SEED });
     const backend = await startBackend(t);
-    let asked: (cpuMs: number) => void;
-    const cpuAtRequest = new Promise<number>((resolve) => (asked = resolve));
-    const url = await startBroker(t, workload, [workload.next()], () => asked(cpuMs(gateway.child)));
-    const gateway: RunningGateway = await startGateway(t, {
-      interval: "1h",
-      exporters: [{ type: "otlp", endpoint: backend.url }],
-      ...sourceConfig(workload, [url]),
-    });
-    const before = await cpuAtRequest;
+    let asked: (readMeter: () => CpuUse) => void;
+    const meterAtRequest = new Promise<() => CpuUse>((resolve) => (asked = resolve));
+    const url = await startBroker(t, workload, [workload.next()], () => asked(startMeter([gateway.child])));
+    const exporters = exporter ? [{ type: "otlp", endpoint: backend.url, ...exporter }] : [];
+    const settings = { interval: "1h", exporters, ...sourceConfig(workload, [url]) };
+    const gateway: RunningGateway = await startGateway(t, settings, command);
+    const readMeter = await meterAtRequest;
     await sleep(1500 + queues / 50);
-    const firstMs = cpuMs(gateway.child) - before;
-    assert.ok((await gateway.status()).exporters[0]!.sent >= queues * 6, "the collection was delivered by then");
-    return work(gateway, firstMs);
+    const use = readMeter();
+    const done = exporter ? (await gateway.status()).exporters[0]!.sent : await storedSeries(gateway);
+    assert.ok(done >= queues * 6, "the collection was finished by then");
+    return work(gateway, use);
   });
+}
+
+/** The first collection of 120,000 series, in the run with the median CPU time. */
+export async function firstCollection(options: RunOptions = {}, runs = 5): Promise<CpuUse> {
+  const uses: CpuUse[] = [];
+  while (uses.length < runs)
+    uses.push(await afterOneRound(20_000, (gateway, use) => gateway.stop().then(() => use), options));
+  return uses.sort((a, b) => a.cpuMs - b.cpuMs)[runs >> 1]!;
 }
 
 /** CPU for one GET, after a few that warm it up. */
@@ -71,17 +80,13 @@ async function healthUnderLoad(): Promise<number> {
 
 export async function latency(): Promise<string> {
   const whole = (page: string) => assert.ok(page.split("\n").length > 120_000);
-  const [firstMs, pageMs]: [number[], number[]] = [[], []];
-  for (let run = 0; run < 3; run++) {
-    await afterOneRound(20_000, async (gateway, ms) => {
-      firstMs.push(ms);
-      pageMs.push(await cpuPerRequest(gateway, "/metrics", whole));
-    });
-  }
+  const pageMs: number[] = [];
+  while (pageMs.length < 3)
+    pageMs.push(await afterOneRound(20_000, (gateway) => cpuPerRequest(gateway, "/metrics", whole)));
   return table(
     ["Measure", "ms"],
     [
-      ["CPU of the first collection of 120,000 series", figure(median(firstMs))],
+      ["CPU of the first collection of 120,000 series", figure((await firstCollection()).cpuMs)],
       ["CPU of `/metrics` with 120,000 series", figure(median(pageMs))],
       ["99th percentile of `/healthz` with 1,200,000 series", figure(await healthUnderLoad())],
     ],

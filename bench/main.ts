@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { format, resolveConfig } from "prettier";
 import { ROOT } from "../tools/rig/basics.js";
+import { ablation } from "./ablation.js";
 import { backlogBenchmark } from "./backlog.js";
 import { brokerCost } from "./broker-cost.js";
 import { chart } from "./chart.js";
@@ -17,6 +18,7 @@ import { notifyBenchmark } from "./notify.js";
 import { pageBenchmark } from "./page.js";
 import { receiverBenchmark } from "./receiver.js";
 import { MIB, SEED } from "./rig.js";
+import { runtimes } from "./runtimes.js";
 import { solaceBenchmark } from "./solace.js";
 import { figure, table, whole } from "./table.js";
 
@@ -44,6 +46,8 @@ const SECTIONS: Record<string, () => Promise<string>> = {
     const waited = figure(results[0]!.ours.backlogSeconds, "s");
     return `${comparisonTable(results)}\n\nThe oldest point in the gateway's backlog had waited ${waited} on average.`;
   },
+  ablation,
+  runtimes,
   latency,
   async features() {
     const { wallMs, cpuMs } = await startUp();

@@ -10,7 +10,7 @@ import type { Workload } from "./workloads.js";
 export { startBackend } from "./servers.js";
 
 /** The self-contained package, which `npm run bench` builds. It is what the .deb, the .rpm and the image hold. */
-const PACKAGE = join(ROOT, "release/brokerscope");
+export const PACKAGE = join(ROOT, "release/brokerscope");
 /** The command under measurement. `BROKERSCOPE` names another one, to compare two releases. */
 export const GATEWAY = process.env.BROKERSCOPE ?? join(PACKAGE, "bin/brokerscope");
 export const PACKAGED_NODE = join(PACKAGE, "node/bin/node");
@@ -26,6 +26,8 @@ export interface RunningGateway {
   status(): Promise<GatewayStatus>;
   /** Resolves once every endpoint has answered and nothing waits to be sent. */
   settled(): Promise<void>;
+  /** Stops the gateway in order. Only then does the profiler write its files. */
+  stop(): Promise<unknown>;
 }
 
 /** Runs `work` with a scope like a test's context, and runs the scope's clean-up functions afterwards. */
@@ -43,8 +45,49 @@ export function threadCpuMs({ pid }: { pid: number }, thread: number | string = 
   return parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8")) / 1e6;
 }
 
-export function cpuMs({ pid }: { pid: number }): number {
-  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + threadCpuMs({ pid }, thread), 0);
+/** CPU time of all the threads of a process, or of those whose name contains `named`. */
+export function cpuMs({ pid }: { pid: number }, named?: string): number {
+  return readdirSync(`/proc/${pid}/task`)
+    .filter((thread) => !named || readFileSync(`/proc/${pid}/task/${thread}/comm`, "utf8").includes(named))
+    .reduce((sum, thread) => sum + threadCpuMs({ pid }, thread), 0);
+}
+
+/** A span of time on the monotonic clock, which V8's profiler uses too. */
+export interface Period {
+  readonly fromUs: number;
+  readonly toUs: number;
+}
+
+export interface CpuUse {
+  readonly cpuMs: number;
+  readonly mainThreadMs: number;
+  /** The CPU time of the threads on which V8 compiles and collects garbage. */
+  readonly v8ThreadsMs: number;
+  /** The peak since the start. */
+  readonly rssMib: number;
+  readonly period: Period;
+}
+
+/** Starts to measure processes. The returned function gives what they have used since, divided by `rounds`. */
+export function startMeter(children: readonly { pid: number }[], rounds = 1): () => CpuUse {
+  const sum = (meter: (child: { pid: number }) => number) => children.reduce((all, child) => all + meter(child), 0);
+  const read = () => ({
+    all: sum(cpuMs),
+    main: sum(threadCpuMs),
+    v8: sum((child) => cpuMs(child, "V8Worker")),
+    timeUs: Number(process.hrtime.bigint() / 1000n),
+  });
+  const first = read();
+  return () => {
+    const last = read();
+    return {
+      cpuMs: (last.all - first.all) / rounds,
+      mainThreadMs: (last.main - first.main) / rounds,
+      v8ThreadsMs: (last.v8 - first.v8) / rounds,
+      rssMib: sum(peakRssMib),
+      period: { fromUs: first.timeUs, toUs: last.timeUs },
+    };
+  };
 }
 
 export function peakRssMib({ pid }: { pid: number }): number {
@@ -71,7 +114,17 @@ export async function startGateway(t: Scope, settings: Settings, command = GATEW
       if (waiting || exporters.some(({ backlog }) => backlog.points > 0))
         throw new Error(`not settled: ${child.output.stderr}`);
     }, 60_000);
-  return { child, url, status, settled };
+  const stop = () => {
+    child.kill("SIGTERM");
+    return child.exited;
+  };
+  return { child, url, status, settled, stop };
+}
+
+/** The number of series that the gateway holds. */
+export async function storedSeries(gateway: RunningGateway): Promise<number> {
+  const { resources } = await gateway.status();
+  return resources.flatMap(({ endpoints }) => endpoints).reduce((sum, { series }) => sum + series, 0);
 }
 
 /** Spawn options that make the gateway run a module before its own code. */

@@ -4,14 +4,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Launched } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
 import {
-  cpuMs,
-  peakRssMib,
   scoped,
   SEED,
   sourceConfig,
   startGateway,
+  startMeter,
   startPeers,
-  threadCpuMs,
+  storedSeries,
+  type CpuUse,
   type Peer,
   type RunningGateway,
   type Settings,
@@ -42,7 +42,8 @@ export interface RunOptions {
   readonly roundTripMs?: number;
   readonly settings?: Settings;
   readonly broker?: Settings;
-  readonly exporter?: Settings;
+  /** Settings of the exporter, or `false` for a gateway that only collects. */
+  readonly exporter?: Settings | false;
   /** Another command than the packaged gateway. */
   readonly command?: string;
   /** The fewest points that must arrive in a round for the measurement to count. */
@@ -51,10 +52,7 @@ export interface RunOptions {
 }
 
 /** The cost of one round of all the brokers. */
-export interface Measured {
-  readonly cpuMs: number;
-  readonly mainThreadMs: number;
-  readonly rssMib: number;
+export interface Measured extends CpuUse {
   readonly bytes: number;
   readonly points: number;
   /** The mean of the gateway's own `brokerscope.backlog.age`. */
@@ -89,24 +87,24 @@ export function steadyState(
   const count = warm + measured;
   return scoped(async (t) => {
     let children: Launched[] = [];
-    const sum = (meter: (child: Launched) => number) => children.reduce((total, child) => total + meter(child), 0);
-    const readings: { all: number; main: number }[] = [];
-    let rssMib = 0;
+    let readMeter: () => CpuUse;
+    let use: CpuUse | undefined;
     let asked = 0;
     let finish: () => void;
     const finished = new Promise<void>((resolve) => (finish = resolve));
     // Collectors spread their targets over the interval, so a round is counted as one request for each broker.
     const onRound = (): void => {
       const round = asked++ / brokers.length;
-      if (round === warm || round === count)
-        readings.push({ all: sum(cpuMs), main: sum((child) => threadCpuMs(child)) });
-      if (round === count) rssMib = sum(peakRssMib);
+      if (round === warm) readMeter = startMeter(children, measured);
+      if (round === count) use = readMeter();
       if (asked === (count + 1) * brokers.length) finish();
     };
-    const backend = await (exporter.protocol === "grpc" ? startGrpcBackend(t) : startBackend(t, roundTripMs));
+    const backend = await (exporter && exporter.protocol === "grpc"
+      ? startGrpcBackend(t)
+      : startBackend(t, roundTripMs));
     const brokerUrls = await Promise.all(brokers.map((each) => startBroker(t, each.workload, each.rounds, onRound)));
 
-    const exporters = [{ type: "otlp", endpoint: backend.url, ...exporter }];
+    const exporters = exporter ? [{ type: "otlp", endpoint: backend.url, ...exporter }] : [];
     const gateway = peer
       ? undefined
       : await startGateway(
@@ -130,8 +128,12 @@ export function steadyState(
     assert.equal(await ended, undefined, "the collector ran to the end");
     // The peers send what is left of a scrape within about a second.
     await (gateway ? gateway.settled() : sleep(4000));
+    const requests = [...backend.requests];
+    if (!exporter) assert.ok((await storedSeries(gateway!)) >= minPoints, "the series were stored");
+    await gateway?.stop();
+    if (!exporter) return { ...use!, bytes: 0, points: 0, backlogSeconds: 0 };
 
-    const totals = tally(backend.requests);
+    const totals = tally(requests);
     const arrived = workload.depthNames.map((name) => totals.get(name)).find(Boolean)?.sum ?? 0;
     const depth = brokers.flatMap(({ rounds }) => rounds).reduce((total, round) => total + round.depth, 0);
     if (exporter.idle_interval) assert.ok(arrived > depth / 4, "the depths of the busy queues arrived");
@@ -147,12 +149,9 @@ export function steadyState(
     const points = [...totals.values()].reduce((total, each) => total + each.points, 0) / count;
     assert.ok(points >= minPoints, `${points} points a round arrived, not ${minPoints}`);
     const age = totals.get("brokerscope.backlog.age");
-    const [first, last] = readings as [(typeof readings)[0], (typeof readings)[0]];
     return {
-      cpuMs: (last.all - first.all) / measured,
-      mainThreadMs: (last.main - first.main) / measured,
-      rssMib,
-      bytes: backend.requests.reduce((total, { body }) => total + body.length, 0) / count,
+      ...use!,
+      bytes: requests.reduce((total, { body }) => total + body.length, 0) / count,
       points,
       backlogSeconds: age ? age.sum / age.points : 0,
     };

@@ -15,6 +15,10 @@ export const median = (values: readonly number[]): number => values.toSorted((a,
 
 export const whole = (value: number): string => Math.round(value).toLocaleString("en");
 
+/** CPU time, followed by the peak RSS in brackets. */
+export const cost = ({ cpuMs, rssMib }: { cpuMs: number; rssMib: number }): string =>
+  `${figure(cpuMs)} (${whole(rssMib)})`;
+
 /** The gateway's figure, the peer's figure, and their ratio. */
 export function ratio(ours: number, peer: number): string {
   return `${figure(ours)} / ${figure(peer)} = ${(ours / peer).toFixed(2)}`;
