@@ -20,14 +20,18 @@ async function startServers(t: Scope) {
   const workload = lavinmqWorkload({ queues: 100, seed: SEED });
   const counts = { scrapes: 0, pushes: 0 };
   let details: Buffer;
-  const nextRound = (): unknown => (details = Buffer.concat(workload.next().chunks));
+  let round = -1;
+  const nextRound = (): void => {
+    details = Buffer.concat(workload.next().chunks);
+    round++;
+  };
   nextRound();
   const brokerUrl = await serve(
     t,
     (request, response) => {
       const isDetailed = request.url!.includes("/detailed");
       if (isDetailed) counts.scrapes++;
-      response.end(isDetailed ? details : workload.metrics);
+      response.end(isDetailed ? details : workload.metrics!(round));
     },
     { keepAliveTimeout: 0 },
   );

@@ -33,13 +33,12 @@ export function startBroker(
   let served = 0;
   const packed = (chunks: readonly Buffer[]) => (workload.gzip ? [gzipSync(Buffer.concat(chunks))] : chunks);
   const bodies = rounds.map(({ chunks }) => packed(chunks));
-  const [metrics, vhostStats] = [workload.metrics, workload.vhostStats].map((body) => body && packed([body])[0]);
+  const totals = rounds.map((_, round) => workload.metrics && packed([workload.metrics(round)])[0]);
   const handler: RequestListener = (request, response) => {
-    const { pathname, searchParams } = new URL(request.url!, "http://broker");
+    const { pathname } = new URL(request.url!, "http://broker");
     response.setHeader("content-type", "text/plain; version=0.0.4");
     if (workload.gzip) response.setHeader("content-encoding", "gzip");
-    if (pathname.endsWith("/metrics")) return void response.end(metrics);
-    if (String(searchParams.getAll("family")) === "vhost_message_stats") return void response.end(vhostStats);
+    if (pathname.endsWith("/metrics")) return void response.end(totals[served] ?? totals.at(-1));
     if (served <= rounds.length) onRound?.(served);
     const body = bodies[served++];
     if (!body) return;

@@ -14,8 +14,8 @@ export interface Workload {
   readonly families?: readonly string[];
   /** The names under which the depths arrive, from the gateway and from vmagent. */
   readonly depthNames: readonly string[];
-  readonly metrics?: Buffer;
-  readonly vhostStats?: Buffer;
+  /** The reply of `/metrics` in a given round. */
+  readonly metrics?: (round: number) => Buffer;
   /** If this is set, the reply is sent in pieces of this size, with a pause after each. */
   readonly pieceBytes?: number;
   /**
@@ -60,14 +60,29 @@ const QUEUE_FAMILIES: [name: string, type: string, read: (queue: Queue) => numbe
 const header = (name: string, type: string) =>
   `# TYPE lavinmq_detailed_${name} ${type}\n# HELP lavinmq_detailed_${name} Synthetic\n`;
 const TELEMETRY = "# TYPE telemetry_scrape_duration_seconds gauge\ntelemetry_scrape_duration_seconds 0.01\n";
-const VHOST_STATS =
-  header("vhost_messages_published_total", "counter") +
-  VHOSTS.map((vhost) => `lavinmq_detailed_vhost_messages_published_total{vhost="${vhost}"} 1000\n`).join("");
+const MESSAGES_A_ROUND = 16_000;
+
+function vhostStats(round: number): string {
+  const published = 1000 + (round * MESSAGES_A_ROUND) / VHOSTS.length;
+  const lines = VHOSTS.map(
+    (vhost) => `lavinmq_detailed_vhost_messages_published_total{vhost="${vhost}"} ${published}\n`,
+  );
+  return header("vhost_messages_published_total", "counter") + lines.join("");
+}
 
 /** The uptime is set high, since a constant uptime of a few seconds would look like repeated restarts. */
-const LAVINMQ_METRICS = Buffer.from(
-  String(fixture("lavinmq/standalone/metrics.prom")).replace(/^(lavinmq_uptime) \d+/m, "$1 2000000"),
+const RECORDED_TOTALS = String(fixture("lavinmq/standalone/metrics.prom")).replace(
+  /^(lavinmq_uptime) \d+/m,
+  "$1 2000000",
 );
+const RISING_TOTALS = /^(lavinmq_global_messages_(?:delivered|acknowledged|confirmed)_total) (\d+)$/gm;
+const totalsByRound: Buffer[] = [];
+
+/** A recorded reply whose message counters rise, so that the gateway has to save them in every round. */
+function lavinmqTotals(round: number): Buffer {
+  const risen = (_: string, name: string, count: string) => `${name} ${Number(count) + round * MESSAGES_A_ROUND}`;
+  return (totalsByRound[round] ??= Buffer.from(RECORDED_TOTALS.replace(RISING_TOTALS, risen)));
+}
 
 /**
  * A LavinMQ with six series a queue. Each name holds a random id, counters reach millions and depths thousands, and a
@@ -82,6 +97,7 @@ export function lavinmqWorkload(options: LavinmqOptions): Workload {
       .toString(16)
       .padStart(8, "0");
   let serial = 0;
+  let round = 0;
   const newQueue = (): Queue => {
     const name = nameOf(`${random.pick(WORDS)}.${random.pick(WORDS)}.${id()}-${id().slice(4)}`, serial++);
     return {
@@ -97,10 +113,9 @@ export function lavinmqWorkload(options: LavinmqOptions): Workload {
   return {
     type: "lavinmq",
     depthNames: ["broker.queue.depth", "broker_queue_depth", "lavinmq_detailed_queue_messages"],
-    metrics: LAVINMQ_METRICS,
+    metrics: lavinmqTotals,
     idleMs,
     gzip,
-    vhostStats: Buffer.from(VHOST_STATS + TELEMETRY),
     next() {
       queues = queues.filter(() => random.next() >= churn);
       while (queues.length < count) queues.push(newQueue());
@@ -119,7 +134,7 @@ export function lavinmqWorkload(options: LavinmqOptions): Workload {
         return Buffer.from(header(name, type) + lines.join(""));
       });
       const depth = queues.reduce((sum, queue) => sum + queue.ready + queue.unacked, 0);
-      return { chunks: [...families, Buffer.from(VHOST_STATS + TELEMETRY)], depth };
+      return { chunks: [...families, Buffer.from(vhostStats(round++) + TELEMETRY)], depth };
     },
   };
 }
@@ -130,6 +145,7 @@ export const RECORDED_RABBITMQ =
 /** A real RabbitMQ's reply for 10,000 queues, the same in every round. */
 export function recordedRabbitmqWorkload(): Workload {
   const body = readBytes(RECORDED_RABBITMQ);
+  const totals = readBytes(RECORDED_RABBITMQ.replace("detailed.prom.gz", "metrics.prom"));
   const depths = [...String(body).matchAll(/^rabbitmq_detailed_queue_messages\{.*\} (\d+)$/gm)];
   const round = { chunks: [body], depth: depths.reduce((sum, [, depth]) => sum + Number(depth), 0) };
   return {
@@ -142,7 +158,7 @@ export function recordedRabbitmqWorkload(): Workload {
       "connection_coarse_metrics",
     ],
     depthNames: ["broker.queue.depth", "rabbitmq_detailed_queue_messages"],
-    metrics: readBytes(RECORDED_RABBITMQ.replace("detailed.prom.gz", "metrics.prom")),
+    metrics: () => totals,
     next: () => round,
   };
 }

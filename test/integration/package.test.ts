@@ -33,7 +33,7 @@ async function assertMainJob(t, command) {
   const workload = lavinmqWorkload({ queues: QUEUES });
   const details = Buffer.concat(workload.next().chunks);
   const url = await serve(t, (request, response) =>
-    response.end(request.url === "/metrics" ? workload.metrics : details),
+    response.end(request.url === "/metrics" ? workload.metrics(0) : details),
   );
   const receiver = await startReceiver(t);
   const listen = `127.0.0.1:${await freePort()}`;

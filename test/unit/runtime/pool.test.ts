@@ -13,7 +13,7 @@ async function largeBroker(t, queues = QUEUES, nameOf = undefined) {
   const workload = lavinmqWorkload({ queues, nameOf, churn: 0.05 });
   const broker = { round: workload.next(), advance: () => (broker.round = workload.next()) };
   const url = await serve(t, (request, response) =>
-    response.end(request.url === "/metrics" ? workload.metrics : Buffer.concat(broker.round.chunks)),
+    response.end(request.url === "/metrics" ? workload.metrics(0) : Buffer.concat(broker.round.chunks)),
   );
   return { broker, settings: { brokers: [{ type: "lavinmq", url }] } };
 }
@@ -28,7 +28,7 @@ const totalDepth = (points) => points.find("broker.queue.depth").reduce((sum, { 
 test("a small broker starts no worker", async (t) => {
   const workload = lavinmqWorkload({ queues: 100 });
   const url = await serve(t, (request, response) =>
-    response.end(request.url === "/metrics" ? workload.metrics : Buffer.concat(workload.next().chunks)),
+    response.end(request.url === "/metrics" ? workload.metrics(0) : Buffer.concat(workload.next().chunks)),
   );
   const { round, gateway } = await startGateway(t, { brokers: [{ type: "lavinmq", url }] });
   assert.equal((await round()).find("broker.queue.depth").length, 100);
