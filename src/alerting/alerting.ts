@@ -18,7 +18,7 @@ import { IncidentFiles } from "./incidents/files.js";
 import { Incidents, type IncidentsOptions } from "./incidents/incidents.js";
 import { Outbound, type OutboundConfig, type OutboundStatus } from "./outbound.js";
 import { publishersInCluster } from "./queue-clients.js";
-import { queueResultsOf } from "./state/results.js";
+import { queueResultsOf, type WantedResults } from "./state/results.js";
 import type { PeerStatus } from "./peers/peer.js";
 import type { Alert } from "./state/alert.js";
 import type { RemoteTarget } from "./state/inhibition.js";
@@ -146,8 +146,8 @@ export class Alerting {
    * The state of each check of the target with this key, and the worst alerts of each check, as `/api/status` shows
    * them.
    */
-  results(key: string): CheckResult[] {
-    return this.#withSilences(this.alerts.results(key));
+  results(key: string, wanted?: WantedResults): CheckResult[] {
+    return this.#withSilences(this.alerts.results(key, wanted));
   }
 
   /** The open alerts of one queue of a target. */

@@ -70,6 +70,8 @@ export function incompleteCause(
 export interface CauseQuery {
   readonly check: TunedCheck;
   readonly target: CheckedTarget;
+  /** The result of `target.endpoints`. */
+  readonly endpoints: readonly EndpointState[];
   readonly unknown: Unknown;
   /** The metrics that the condition reads. */
   readonly metrics: ReadonlySet<Metric>;
@@ -80,16 +82,16 @@ export interface CauseQuery {
  * Finds why a check cannot be evaluated. General reasons are tried before specific ones, since a dead broker, for
  * example, also makes every endpoint fail.
  */
-export function causeOf({ check, target, unknown, metrics, nowMs }: CauseQuery): Cause {
+export function causeOf({ check, target, endpoints: all, unknown, metrics, nowMs }: CauseQuery): Cause {
   const { resource } = target;
-  const endpoints = target.endpoints().filter(({ derived }) => !derived);
+  const endpoints = all.filter(({ derived }) => !derived);
   const named = (some: readonly EndpointState[]): Cause =>
     endpointCause(
       target,
       some.map(({ name }) => name),
     );
   if (resource.value(broker.up) === 0) return named(endpoints.slice(0, 1));
-  const suppliers = endpoints.filter(({ name }) => hasSupplied(resource, name, metrics) && !isCurrent(resource, name));
+  const suppliers = endpoints.filter(({ name }) => !isCurrent(resource, name) && hasSupplied(resource, name, metrics));
   if (unknown.lacks === "input" && suppliers.length > 0) return named(suppliers);
 
   if (check.isCustom && unknown.needs) return { lacks: "input", summary: `needs ${unknown.needs}` };

@@ -11,7 +11,7 @@ import type { Clock } from "../runtime/clock.js";
 import { causeOf, endpointCause, incompleteCause, isCurrent, settingOf } from "./cause.js";
 import type { TunedCheck } from "./check.js";
 import type { Cause } from "./result.js";
-import type { CheckedTarget } from "./target.js";
+import type { CheckedTarget, EndpointState } from "./target.js";
 import type { Subject } from "./vector.js";
 import { NO_HISTORY, NO_INPUT, type OpenSubject, type Unknown, type Verdict } from "./verdict.js";
 import { View, type Place } from "./view.js";
@@ -122,8 +122,16 @@ export class Evaluator {
     return this.view.has(incomplete) && incompleteCause(this.target.resource, metricsOf(check)) !== undefined;
   }
 
-  causeOf(check: TunedCheck, unknown: Unknown): Cause {
-    return causeOf({ check, target: this.target, unknown, metrics: metricsOf(check), nowMs: this.clock.now() });
+  /** @param endpoints A caller that asks about many checks reads the target's endpoints once, and passes them in. */
+  causeOf(check: TunedCheck, unknown: Unknown, endpoints: readonly EndpointState[] = this.target.endpoints()): Cause {
+    return causeOf({
+      check,
+      target: this.target,
+      endpoints,
+      unknown,
+      metrics: metricsOf(check),
+      nowMs: this.clock.now(),
+    });
   }
 
   /**

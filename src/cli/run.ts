@@ -83,7 +83,7 @@ function logReachability({ server: { listen, token } }: Config, log: Logger): vo
 }
 
 function logSources(gateway: Gateway, log: Logger, message: string): void {
-  const { resources, exporters } = gateway.status();
+  const { resources, exporters } = gateway.selfStatus();
   log.info(
     {
       sources: resources.map(({ key }) => key),

@@ -1,5 +1,6 @@
 import { Blocks } from "../formats/prometheus/block.js";
 import { Alerting } from "../alerting/alerting.js";
+import type { WantedResults } from "../alerting/state/results.js";
 import { builtInKinds, type Kinds } from "../config/kinds.js";
 import type { Scanners } from "../sources/prometheus/reader.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
@@ -107,7 +108,7 @@ export class Gateway {
       stateDir: config.state_dir,
       config: () => this.config,
       alerts: () => this.alerting.alerts,
-      selfStatus: () => this.#selfStatus(),
+      selfStatus: () => this.selfStatus(),
       ownSources: () => [
         ...(this.config.discovery.length > 0 ? [this.discovery!.source] : []),
         ...(this.#receivers && this.config.receivers.length > 0 ? [this.#receivers.source] : []),
@@ -186,14 +187,17 @@ export class Gateway {
     await this.discovery?.configure(config);
   }
 
-  status(): GatewayStatus {
+  status(wanted: WantedResults = "all"): GatewayStatus {
     return {
-      ...this.#selfStatus(),
-      resources: this.targets.map((target) => statusOf(target, this.alerting.results(target.runner.resource.key))),
+      ...this.selfStatus(),
+      resources: this.targets.map((target) =>
+        statusOf(target, this.alerting.results(target.runner.resource.key, wanted)),
+      ),
     };
   }
 
-  #selfStatus(): SelfStatus {
+  /** The status without the results of the checks, which take most of its time when there are many targets. */
+  selfStatus(): SelfStatus {
     return {
       version,
       startedAtMs: this.#startedAtMs,

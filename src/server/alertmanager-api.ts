@@ -97,7 +97,7 @@ function sendError(error: FastifyError, _request: FastifyRequest, reply: Fastify
 }
 
 function statusOf(gateway: Gateway): object {
-  const { startedAtMs, peers } = gateway.status();
+  const { startedAtMs, peers } = gateway.selfStatus();
   const answering = peers.filter(({ ok }) => ok);
   return {
     cluster: {

@@ -24,12 +24,10 @@ function reportForPeer(gateway: Gateway, { brief, habits }: StatusQuery): PeerRe
   const knowsNotices = brief !== "";
   return {
     id,
-    resources: gateway.status().resources.map((resource) => ({
+    resources: gateway.status("open alerts").resources.map((resource) => ({
       ...resourceNames.parse(resource),
       endpoints: resource.endpoints.map(({ name, ok, error, warnings }) => ({ name, ok, error, warnings })),
-      checks: resource.checks.filter(
-        ({ sinceMs, severity }) => sinceMs !== undefined && (knowsNotices || severity !== "notice"),
-      ),
+      checks: resource.checks.filter(({ severity }) => knowsNotices || severity !== "notice"),
     })),
     notificationLogs: outbound.notificationLogs(),
     movedQueues: [...alerts.movedQueues.own.values()],

@@ -1,6 +1,7 @@
 /** Converts the alerts and checks of a target into the results that `/api/status` and `doctor` show. */
 import { adviceFor } from "../../checks/check.js";
 import type { CheckResult } from "../../checks/result.js";
+import type { EndpointState } from "../../checks/target.js";
 import type { Labels } from "../../model/metric.js";
 import { TEAM } from "../../process/owners.js";
 import type { CheckAlerts } from "./machine.js";
@@ -8,13 +9,17 @@ import { notifiedLabels } from "./notified-labels.js";
 import type { OpenAlert } from "./open-alert.js";
 import type { TargetAlerts } from "./target-alerts.js";
 
+export type WantedResults = "all" | "open alerts";
+
 /**
  * Returns one result for each of a check's worst alerts, or a single result for a check that has no alert, in the order
  * in which the checks are defined. A check that cannot be evaluated for some queues or other objects gets an extra
  * `unjudged` result after its alerts.
  */
-export function resultsOf(target: TargetAlerts): CheckResult[] {
+export function resultsOf(target: TargetAlerts, wanted: WantedResults = "all"): CheckResult[] {
+  if (wanted === "open alerts") return target.checks.flatMap((check) => alertResults(target, check));
   if (!target.isEvaluated && !target.hasOpenAlerts) return [];
+  const endpoints = target.evaluator?.target.endpoints();
   const byName = new Map<string, CheckAlerts[]>();
   for (const each of target.checks) {
     if (each.applies) byName.set(each.check.name, [...(byName.get(each.check.name) ?? []), each]);
@@ -22,7 +27,7 @@ export function resultsOf(target: TargetAlerts): CheckResult[] {
   return [...byName.values()].flatMap((tunings) => {
     const alerts = tunings.flatMap((each) => alertResults(target, each));
     const unknown = tunings.find(({ unknown }) => unknown && (alerts.length === 0 || unknown.about));
-    return alerts.length > 0 && !unknown ? alerts : [...alerts, checkResult(target, unknown ?? tunings[0]!)];
+    return alerts.length > 0 && !unknown ? alerts : [...alerts, checkResult(target, unknown ?? tunings[0]!, endpoints)];
   });
 }
 
@@ -42,10 +47,14 @@ export function queueResultsOf(target: TargetAlerts, { vhost, queue, queue_type 
   return results;
 }
 
-function checkResult({ evaluator, place }: TargetAlerts, { check, unknown }: CheckAlerts): CheckResult {
+function checkResult(
+  { evaluator, place }: TargetAlerts,
+  { check, unknown }: CheckAlerts,
+  endpoints?: readonly EndpointState[],
+): CheckResult {
   const result = { alert: check.name, severity: check.severity, labels: {}, advice: adviceFor(check, place.kind) };
   if (!unknown || !evaluator) return { ...result, state: "passing", summary: "" };
-  return { ...result, state: "unjudged", ...evaluator.causeOf(check, unknown) };
+  return { ...result, state: "unjudged", ...evaluator.causeOf(check, unknown, endpoints) };
 }
 
 function alertResults(target: TargetAlerts, check: CheckAlerts): CheckResult[] {

@@ -9,7 +9,7 @@ import { withoutTeam, type AlertEnd, type AlertFeed } from "./alert.js";
 import { inhibit, isNodeNamed, type RemoteTarget } from "./inhibition.js";
 import type { MovedQueueReports } from "./moved-queues.js";
 import type { OpenAlert } from "./open-alert.js";
-import { resultsOf } from "./results.js";
+import { resultsOf, type WantedResults } from "./results.js";
 import { loadTarget, saveTarget, type SavedTarget } from "./saved.js";
 import { TargetAlerts, type AlertTarget, type TargetHost } from "./target-alerts.js";
 
@@ -135,16 +135,16 @@ export class AlertStore implements AlertFeed {
    * The check results of one target. A target that discovery has stopped listing has no entry in the status, so its
    * alerts are added to the results of the gateway's own checks.
    */
-  results(key: string): CheckResult[] {
+  results(key: string, wanted?: WantedResults): CheckResult[] {
     this.#inhibitIfDue();
     const target = this.#targets.get(key);
-    if (target?.place.kind !== "gateway") return target ? resultsOf(target) : [];
+    if (target?.place.kind !== "gateway") return target ? resultsOf(target, wanted) : [];
     const ofAbsent = [...this.#absent.keys()].flatMap((absent) =>
       resultsOf(absent)
         .filter(({ interrupted }) => interrupted)
         .map((result) => ({ ...result, labels: { ...result.labels, source: absent.place.key } })),
     );
-    return [...resultsOf(target), ...ofAbsent];
+    return [...resultsOf(target, wanted), ...ofAbsent];
   }
 
   /**
