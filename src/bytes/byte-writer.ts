@@ -6,8 +6,9 @@ export class ByteWriter {
   view: DataView;
   length = 0;
 
-  constructor(capacity = 4096) {
-    this.buffer = Buffer.allocUnsafeSlow(capacity);
+  /** @param start The buffer to write into at first, or the size of a new one. */
+  constructor(start: Buffer | number = 4096) {
+    this.buffer = typeof start === "number" ? Buffer.allocUnsafeSlow(start) : start;
     this.view = viewOf(this.buffer);
   }
 

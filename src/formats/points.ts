@@ -40,15 +40,18 @@ export function subset(points: Points, positions: Int32Array, earlier: boolean):
   return seal({ ...columns, order, values: earlier ? columns.previous : columns.values });
 }
 
+const NO_LABEL_SETS = { arena: new DataView(new ArrayBuffer(0)), offsets: new Int32Array(0) };
+const NO_VALUES = new Float64Array(0);
+
 /** Copies the chosen series out of the table, without their label bytes, previous values and exemplars. */
 export function copyOf(points: Points, positions: number, series: number): Points {
-  const { order, labelSets, labelSetOf, values, previous, details } = points as unknown as PointColumns;
+  const { order, labelSetOf, values, details } = points as unknown as PointColumns;
   return seal({
     order: order.slice(0, positions),
-    labelSets: { arena: new DataView(new ArrayBuffer(0)), offsets: labelSets.offsets.slice(0, 0) },
+    labelSets: NO_LABEL_SETS,
     labelSetOf: labelSetOf.slice(0, series),
     values: values.slice(0, series),
-    previous: previous.slice(0, 0),
+    previous: NO_VALUES,
     details: details && { ...details, partIdOf: details.partIdOf.slice(0, series), times: details.times.slice() },
   });
 }

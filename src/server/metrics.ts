@@ -1,6 +1,9 @@
-import { pipeline, Readable } from "node:stream";
+import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
+import { pipeline, type Writable } from "node:stream";
+import { promisify } from "node:util";
 import { createGzip } from "node:zlib";
 import type { FastifyInstance, FastifyRequest } from "fastify";
+import { returnBuffer } from "../bytes/buffer-pool.js";
 import { isLoopback } from "../model/address.js";
 import { GatewayError } from "../model/errors.js";
 import { formatDuration } from "../model/format.js";
@@ -13,15 +16,14 @@ const MAX_READERS = 16;
 
 /** Serves `GET /metrics`. A client that is still reading after `timeoutMs` is disconnected, to free its memory. */
 export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutMs: number, log: Logger): void {
-  const readers = new Set<Readable>();
+  const readers = new Set<AsyncGenerator<Buffer>>();
   app.get("/metrics", (request, reply) => {
     if (readers.size >= MAX_READERS)
       throw new GatewayError("BUSY", { message: `${MAX_READERS} other clients are still reading /metrics` });
-    const resources = gateway.targets.map(({ runner }) => runner.resource);
-    const text = Readable.from(renderMetrics(resources), { objectMode: false });
+    const text = renderMetrics(gateway.targets.map(({ runner }) => runner.resource));
     const release = (): void => {
       clearTimeout(timer);
-      readers.delete(text.destroy());
+      readers.delete(text);
     };
     const timer = setTimeout(() => {
       log.warn(
@@ -35,11 +37,32 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
     readers.add(text);
     reply.raw.once("close", release);
 
+    const isGzipped = wantsGzip(request);
     reply.type(CONTENT_TYPE).header("vary", "accept-encoding");
-    if (!wantsGzip(request)) return reply.send(text);
-    const packed = pipeline(text, createGzip({ level: 1, chunkSize: 1 << 16 }), () => {});
-    return reply.header("content-encoding", "gzip").send(packed);
+    if (isGzipped) reply.header("content-encoding", "gzip");
+    const response = reply.hijack().raw.writeHead(200, reply.getHeaders() as OutgoingHttpHeaders);
+    if (request.method === "HEAD") response.end();
+    else send(text, isGzipped ? gzipTo(response) : response).catch(() => response.destroy());
   });
+}
+
+/**
+ * Returns each chunk to the pool as soon as it is written, which a piped stream could not tell. With a new buffer for
+ * each chunk, V8 collects its whole heap at every second request to a gateway with 1,000 brokers.
+ */
+async function send(chunks: AsyncIterable<Buffer>, output: Writable): Promise<void> {
+  const write = promisify<Buffer>((chunk, done) => output.write(chunk, done));
+  for await (const chunk of chunks) {
+    await write(chunk);
+    returnBuffer(chunk.buffer);
+  }
+  output.end();
+}
+
+function gzipTo(response: ServerResponse): Writable {
+  const gzip = createGzip({ level: 1, chunkSize: 1 << 16 });
+  pipeline(gzip, response, () => {});
+  return gzip;
 }
 
 /** Over loopback, compressing costs more than the bytes that it saves. */

@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { append } from "../../bytes/append.js";
+import { borrowBuffer } from "../../bytes/buffer-pool.js";
 import { ByteWriter } from "../../bytes/byte-writer.js";
 import { forEachChunkAsync } from "../../runtime/slices.js";
-import { buffersDropped } from "../../runtime/v8-tuning.js";
 import type { Run } from "../../store/listing.js";
 import { PointReader } from "../../formats/points.js";
 import { formatNumber } from "../../model/series-names.js";
@@ -14,7 +14,9 @@ import { LabelTexts } from "./label-text.js";
 
 export const CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
-const CHUNK_BYTES = 1 << 18;
+const BUFFER_BYTES = 1 << 18;
+/** A chunk ends with the line that passes this size, which usually still fits in the buffer. */
+const CHUNK_BYTES = BUFFER_BYTES - 4096;
 /** The longest that a value and a timestamp can be, with their spaces and the line feed. */
 const VALUE_BYTES = 48;
 
@@ -55,10 +57,13 @@ async function snapshotsOf(resources: readonly Resource[]): Promise<Snapshot[]> 
   return snapshots;
 }
 
-/** The text of `/metrics`, in chunks, with a turn of the event loop between them. */
+/**
+ * The text of `/metrics`, in chunks, with a turn of the event loop between them. The caller may pass a chunk that it has
+ * finished with to `returnBuffer`.
+ */
 export async function* renderMetrics(resources: readonly Resource[]): AsyncGenerator<Buffer> {
   const snapshots = await snapshotsOf(resources);
-  let chunk = new ByteWriter(CHUNK_BYTES + 4096);
+  let chunk = new ByteWriter(borrowBuffer(BUFFER_BYTES));
   for (const { name, type, help, members } of groupFamilies(snapshots)) {
     if (help.trim()) chunk.text(`# HELP ${name} ${help.replace(/\\/g, "\\\\").replace(/\n/g, "\\n")}\n`);
     chunk.text(`# TYPE ${name} ${type}\n`);
@@ -69,8 +74,7 @@ export async function* renderMetrics(resources: readonly Resource[]): AsyncGener
         from = writeSamples(chunk, snapshot, frameOf, from, run);
         if (chunk.length < CHUNK_BYTES) continue;
         yield chunk.written();
-        buffersDropped(chunk.length);
-        chunk = new ByteWriter(CHUNK_BYTES + 4096);
+        chunk = new ByteWriter(borrowBuffer(BUFFER_BYTES));
         await setImmediate();
       }
     }
