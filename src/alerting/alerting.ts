@@ -8,6 +8,7 @@ import type { Labels } from "../model/metric.js";
 import { ownerFinder } from "../process/owners.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Logger } from "../runtime/log.js";
+import { Pacer } from "../runtime/pacer.js";
 import type { StateStore } from "../runtime/state/saved-state.js";
 import { waitAtMost } from "../runtime/waiting.js";
 import type { BrokerView } from "./changes/broker-view.js";
@@ -27,6 +28,12 @@ import { WatchedTarget, type RunningTarget } from "./watched-target.js";
 
 /** The number of queues whose history is kept for charts: of one broker, and of all brokers together. */
 const MAX_QUEUES = { each: 100, all: 1000 };
+
+/**
+ * With this many targets, a round ends many times in each interval, once for each batch of targets. Each dispatch goes
+ * through the alerts of all targets, so costly dispatches are then spaced out.
+ */
+const PACED_FROM_TARGETS = 50;
 
 export interface AlertingOptions {
   readonly clock: Clock;
@@ -57,6 +64,8 @@ export class Alerting {
   #ownerOf: (labels: Labels) => { team: string } | undefined = () => undefined;
   #watched = new Map<string, WatchedTarget>();
   #isClosed = false;
+  readonly #pacer = new Pacer();
+  #dispatchTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: AlertingOptions) {
     this.alerts = new AlertStore(options);
@@ -64,6 +73,7 @@ export class Alerting {
       ...options,
       id: this.id,
       peerAnswered: () => this.#takePeers(),
+      notificationDue: () => this.#dispatch(),
       changesBefore: (alert) => this.#changesBefore(alert),
       learnHabits: (cluster, habits) => {
         for (const view of this.brokerViews) if (view.cluster === cluster) view.ledger?.learnHabits(habits);
@@ -168,6 +178,7 @@ export class Alerting {
   }
 
   async close(): Promise<void> {
+    if (this.#dispatchTimer) this.#dispatchNow();
     this.#isClosed = true;
     for (const watched of this.#watched.values()) watched.close();
     this.changes?.close();
@@ -220,14 +231,24 @@ export class Alerting {
     this.#dispatch();
   }
 
+  #dispatch(): void {
+    if (this.options.passive || this.#isClosed) return;
+    const waitMs = this.#watched.size >= PACED_FROM_TARGETS ? this.#pacer.waitMs : 0;
+    if (waitMs === 0) this.#dispatchNow();
+    else this.#dispatchTimer ??= setTimeout(() => this.#dispatchNow(), waitMs).unref();
+  }
+
   /**
    * Passes the current alerts to the incident recorder and then to the notifiers, so that a notification can link to
    * its incident.
    */
-  #dispatch(): void {
-    if (this.options.passive || this.#isClosed) return;
-    this.incidents?.take(this.alerts);
-    this.outbound.take(this.alerts);
+  #dispatchNow(): void {
+    clearTimeout(this.#dispatchTimer);
+    this.#dispatchTimer = undefined;
+    this.#pacer.run(() => {
+      this.incidents?.take(this.alerts);
+      this.outbound.take(this.alerts);
+    });
   }
 }
 

@@ -53,6 +53,8 @@ export interface OutboundOptions {
   readonly config: () => OutboundConfig;
   /** Called each time that another gateway has answered a poll, or has failed to. */
   readonly peerAnswered: () => void;
+  /** Called when a scheduled notification is due. It must call `take` soon. */
+  readonly notificationDue: () => void;
   /**
    * Called with what another gateway has learned about the usual behaviour of a cluster's queues, such as the longest
    * normal gap between messages.
@@ -150,14 +152,14 @@ export class Outbound {
   }
 
   async #configureNotifiers(): Promise<void> {
-    const { clock, log, changesBefore, config } = this.options;
+    const { clock, log, changesBefore, notificationDue, config } = this.options;
     const state = this.options.state.folder("notify");
     // The dispatcher is needed even with no notifier configured if notifications were sent earlier: a notifier that was
     // removed while the gateway was stopped may still have to be told that an alert has ended.
     if (!this.#dispatcher && (config().notify.length > 0 || loadLogNumbers(state).length > 0)) {
       const { silences } = this;
       this.#dispatcher = new (await import("./notify/dispatcher.js")).Dispatcher({
-        ...{ state, clock, log, changesBefore },
+        ...{ state, clock, log, changesBefore, notificationDue },
         stateDir: config().state_dir,
         externalUrl: () => config().server.external_url,
         isSilenced: (alert, nowMs) => silences.isSilenced(notifiedLabels(alert), nowMs),

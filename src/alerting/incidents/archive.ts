@@ -92,10 +92,10 @@ export class Archive {
    * first, and open incidents last.
    */
   async #trim(): Promise<void> {
-    if (this.#bytes <= this.maxBytes()) return;
-    const endOf = ({ outline: { endedMs } }: Entry): number => endedMs ?? Number.MAX_SAFE_INTEGER;
-    for (const entry of [...this.#entries.values()].sort((a, b) => endOf(a) - endOf(b))) {
-      if (this.#bytes <= this.maxBytes()) return;
+    const endOf = ({ outline: { endedMs } }: Entry): number => endedMs ?? Infinity;
+    while (this.#bytes > this.maxBytes()) {
+      // A full archive deletes about one incident for each that it writes, so a scan costs less than a sort.
+      const entry = [...this.#entries.values()].reduce((oldest, next) => (endOf(next) < endOf(oldest) ? next : oldest));
       this.#entries.delete(entry.outline.id);
       this.#bytes -= entry.bytes;
       // A failure is ignored: if the file cannot be deleted, writes fail too, and that is already logged.

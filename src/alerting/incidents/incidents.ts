@@ -9,12 +9,15 @@ import type { Archive } from "./archive.js";
 import { FLAP_MS } from "./firing.js";
 import type { Incident, Outline } from "./incident.js";
 import { groupOf, OpenIncident } from "./open-incident.js";
+import { RecentEnds } from "./recent-ends.js";
 
 /**
  * For each check, target and team, at most this many alerts get an open incident each. All further alerts share one
  * incident, since a thousand queues that fire at once would otherwise push every other incident out of the archive.
  */
 const MAX_OWN_INCIDENTS = 10;
+/** The same limit for all targets together. An alert about a whole target gets its own incident even past it. */
+const MAX_OWN_INCIDENTS_IN_ALL = 200;
 const STOP_TIMEOUT_MS = 2000;
 const RETRY_MS = 30_000;
 
@@ -41,11 +44,7 @@ export class Incidents {
   readonly #own = new Map<string, OpenIncident>();
   /** The open incidents that record many alerts at once, by check, target and team (see `groupOf`). */
   readonly #shared = new Map<string, OpenIncident>();
-  /**
-   * The single-alert incidents that ended within the last `FLAP_MS`, oldest first. A flapping alert reopens its last
-   * one.
-   */
-  #ended: OpenIncident[] = [];
+  readonly #ended = new RecentEnds();
   readonly #writes = new SerialQueue();
   #revision = -1;
   /**
@@ -66,7 +65,7 @@ export class Incidents {
         const file = outline.subjectCount ? await archive.read(outline.id).catch(() => undefined) : undefined;
         const incident = incidents.#add(new OpenIncident(outline, file?.others));
         incident.addStep(clock.now(), "restart", "The gateway was started again");
-      } else if (clock.now() - outline.endedMs < FLAP_MS) incidents.#ended.push(new OpenIncident(outline));
+      } else if (clock.now() - outline.endedMs < FLAP_MS) incidents.#ended.add(new OpenIncident(outline));
     }
     return incidents;
   }
@@ -163,23 +162,24 @@ export class Incidents {
   }
 
   #start(alerts: RecordedAlert[], nowMs: number): void {
-    this.#ended = this.#ended.filter(({ outline }) => nowMs - outline.endedMs! < FLAP_MS);
+    this.#ended.forgetOld(nowMs);
     const ownCounts = new Map<string, number>();
     for (const { group } of this.#own.values()) ownCounts.set(group, (ownCounts.get(group) ?? 0) + 1);
     for (const alert of alerts.sort((a, b) => b.rank - a.rank)) {
       const group = groupOf(alert);
       const count = ownCounts.get(group) ?? 0;
       ownCounts.set(group, count + 1);
-      const incident = count < MAX_OWN_INCIDENTS ? this.#startOwn(alert, nowMs) : this.#share(alert, group, nowMs);
+      const hasRoom = count < MAX_OWN_INCIDENTS && this.#own.size < MAX_OWN_INCIDENTS_IN_ALL;
+      const isAboutTarget = Object.keys(alert.subject).length === 0;
+      const incident = hasRoom || isAboutTarget ? this.#startOwn(alert, nowMs) : this.#share(alert, group, nowMs);
       alert.incidentId = incident.outline.id;
     }
   }
 
   /** An alert that fires for the third time within `FLAP_MS` reopens its last incident instead of getting a new one. */
   #startOwn(alert: Alert, nowMs: number): OpenIncident {
-    const earlier = this.#ended.filter(({ alertId }) => alertId === alert.id);
-    const reopened =
-      earlier.length >= 2 && new OpenIncident({ ...earlier.at(-1)!.outline, endedMs: null, end: undefined });
+    const earlier = this.#ended.of(alert.id, nowMs);
+    const reopened = earlier.length >= 2 && new OpenIncident({ ...earlier.at(-1)!, endedMs: null, end: undefined });
     const incident = this.#add(reopened || OpenIncident.of(alert));
     incident.addFiring(alert, nowMs);
     incident.follow(alert, nowMs);
@@ -198,7 +198,7 @@ export class Incidents {
     if (incident.isShared) this.#shared.delete(incident.group);
     else {
       this.#own.delete(incident.alertId);
-      this.#ended.push(incident);
+      this.#ended.add(incident);
     }
     this.#write(incident);
   }

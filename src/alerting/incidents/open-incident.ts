@@ -28,6 +28,8 @@ const WRITE_DELAY_MS_PER_HUNDRED = 3000;
 
 /** An incident that has not ended, with the timeline entries that have not yet been written to its file. */
 export class OpenIncident {
+  /** The id of the alert that this incident records. Meaningless for an incident that covers many alerts. */
+  readonly alertId: string;
   readonly unwrittenSteps: Step[] = [];
   /** When the file is to be written next, by the wall clock. */
   writeAtMs = 0;
@@ -45,6 +47,7 @@ export class OpenIncident {
     public outline: Outline,
     members: readonly Member[] = [],
   ) {
+    this.alertId = withoutTeam(this.#idOf(outline));
     for (const member of members) {
       if (member.endedMs === null) this.members.set(this.#idOf(member), member);
       else this.#endedMembers.push(member);
@@ -72,11 +75,6 @@ export class OpenIncident {
 
   get isShared(): boolean {
     return this.outline.subjectCount !== undefined;
-  }
-
-  /** The id of the alert that this incident records. Meaningless for an incident that covers many alerts. */
-  get alertId(): string {
-    return withoutTeam(this.#idOf(this.outline));
   }
 
   /** A key that is equal for all incidents of one check, target and team. */

@@ -27,6 +27,8 @@ export interface DispatcherOptions {
   /** Returns the next time at which any silence starts or ends. */
   readonly nextSilenceChangeMs: (nowMs: number) => number;
   readonly changesBefore: (alert: Alert) => string[];
+  /** Called when a scheduled notification is due. It must call `take` soon. */
+  readonly notificationDue: () => void;
 }
 
 /** Passes the gateway's alerts to all its notifiers. */
@@ -37,6 +39,7 @@ export class Dispatcher {
   #snapshot: { alerts: AlertSnapshot; revision: number; validUntilMs: number } | undefined;
   #reviewedMs = 0;
   #timer: NodeJS.Timeout | undefined;
+  #hasTimerFired = false;
 
   constructor(private readonly options: DispatcherOptions) {
     this.#logs = new NotificationLogs(options.state, options.stateDir, options.log);
@@ -89,6 +92,7 @@ export class Dispatcher {
     if (nowMs < this.#reviewedMs) this.#snapshot = undefined;
     if (
       this.#snapshot?.revision !== feed.revision ||
+      this.#hasTimerFired ||
       this.#dueMs <= nowMs ||
       this.#notifiers.some((one) => one.needsEveryRound)
     )
@@ -124,9 +128,7 @@ export class Dispatcher {
       this.#logs.discard(finished.options.notificationLog);
       void this.#stop((notifier) => notifier === finished);
     }
-    clearTimeout(this.#timer);
-    if (this.#dueMs < Infinity)
-      this.#timer = setTimeout(() => this.review(), Math.min(MAX_TIMER_MS, this.#dueMs - nowMs)).unref();
+    this.#setTimer(this.#dueMs - nowMs);
   }
 
   /**
@@ -144,6 +146,16 @@ export class Dispatcher {
   async close(): Promise<void> {
     clearTimeout(this.#timer);
     await this.#stop(() => true);
+  }
+
+  #setTimer(delayMs: number): void {
+    const fire = (): void => {
+      this.#hasTimerFired = true;
+      this.options.notificationDue();
+    };
+    clearTimeout(this.#timer);
+    this.#hasTimerFired = false;
+    if (delayMs < Infinity) this.#timer = setTimeout(fire, Math.min(MAX_TIMER_MS, delayMs)).unref();
   }
 
   get #dueMs(): number {

@@ -3,6 +3,7 @@ import { globMatcher } from "../../model/patterns.js";
 import { prometheusLabelName } from "../../model/prometheus-names.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Logger } from "../../runtime/log.js";
+import { Pacer } from "../../runtime/pacer.js";
 import type { Alert } from "../state/alert.js";
 import { AlertGroup, type GroupState } from "./group.js";
 import type { Integration, NotifierConfig } from "./integration.js";
@@ -14,10 +15,10 @@ import { integrationOf } from "./table.js";
 import { Claim, turnWaitMs } from "./turns.js";
 
 /**
- * Each delivery is normally saved to disk at once. While more alert groups than this have unsent notifications,
- * deliveries are saved in batches, so a gateway that is killed may send the last few notifications again.
+ * Each delivery is normally saved to disk at once, by writing all alert groups. While more groups than this have unsent
+ * notifications, or exist, deliveries are saved in batches, so a gateway that is killed may send the last ones again.
  */
-const MAX_GROUPS_SAVED_SINGLY = 20;
+const MAX_GROUPS_SAVED_SINGLY = { unsent: 20, all: 100 };
 const BATCH_SAVE_DELAY_MS = 200;
 /**
  * How long a notifier that was removed from the configuration retries its last messages. Its url may have been revoked.
@@ -63,6 +64,7 @@ export class Notifier {
   #claims = new Map<string, Claim>();
   #repeatedMs: number;
   #saveTimer: NodeJS.Timeout | undefined;
+  readonly #savePacer = new Pacer();
 
   constructor(readonly options: NotifierOptions) {
     const { config, name, clock, externalUrl, notificationLog, isRemoved } = options;
@@ -217,14 +219,15 @@ export class Notifier {
   }
 
   #saveDelivery(): void {
-    if (this.#outbox.size <= MAX_GROUPS_SAVED_SINGLY) this.#save();
-    else this.#saveTimer ??= setTimeout(() => this.#save(), BATCH_SAVE_DELAY_MS);
+    const { unsent, all } = MAX_GROUPS_SAVED_SINGLY;
+    if (this.#outbox.size <= unsent && this.#groups.size <= all) this.#save();
+    else this.#saveTimer ??= setTimeout(() => this.#save(), Math.max(BATCH_SAVE_DELAY_MS, this.#savePacer.waitMs));
   }
 
   #save(): void {
     clearTimeout(this.#saveTimer);
     this.#saveTimer = undefined;
-    this.options.notificationLog.save([...this.#groups.values()].map(({ state }) => state));
+    this.#savePacer.run(() => this.options.notificationLog.save([...this.#groups.values()].map(({ state }) => state)));
   }
 }
 

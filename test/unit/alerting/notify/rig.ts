@@ -72,6 +72,7 @@ export async function startDispatcher(t, notify, options = {}) {
         externalUrl: () => externalUrl,
         isSilenced: (alert, nowMs) => silences.isSilenced(notifiedLabels(alert), nowMs),
         nextSilenceChangeMs: (nowMs) => silences.nextChangeMs(nowMs),
+        notificationDue: () => rig.dispatcher.review(),
         changesBefore: (alert) => alert.changes ?? [],
         peerLogs: () => ({
           answering: rig.peers.map((peer) => ({ goesFirst: peer.node < node, logs: peer.dispatcher.sharedLogs() })),

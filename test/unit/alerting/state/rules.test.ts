@@ -99,6 +99,7 @@ class Site {
     process.dispatcher = new Dispatcher({
       ...{ state: folder("notify"), stateDir: this.stateDir, log, clock: { ...clock, process } },
       ...{ externalUrl: () => undefined, isSilenced: () => false, nextSilenceChangeMs: () => Infinity },
+      notificationDue: () => process.dispatcher.review(),
       changesBefore: () => [],
       peerLogs: () => ({
         answering: (this.isCutOff ? [] : reachable()).map((other) => ({
