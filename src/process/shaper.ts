@@ -1,5 +1,5 @@
 import type { Problem } from "../model/errors.js";
-import type { Labels, Metric } from "../model/metric.js";
+import type { Metric } from "../model/metric.js";
 import { quoted } from "../model/remote-text.js";
 import type { Logger } from "../runtime/log.js";
 import type { SavedState } from "../runtime/state/saved-state.js";
@@ -73,10 +73,9 @@ export class TableShaper implements Shaper, ShapingContext {
 
   isTaken(own: SeriesTable, metric: Metric, labelSet: number): boolean {
     if (this.options.rules.length === 0) return false;
-    let labels: Labels | undefined;
     for (const { table } of this.#tables.values()) {
       if (table === own || !table.hasMetric(metric)) continue;
-      if (table.has(metric, (labels ??= own.labelSets.labels(labelSet)))) return true;
+      if (table.liveTest(metric)(table.labelSets.lookup(own.labelSets.labels(labelSet)))) return true;
     }
     return false;
   }

@@ -148,10 +148,12 @@ export function endedTable(saved: Inventory[number], current: readonly SeriesTab
   );
   const common = JSON.stringify(saved.commonLabels);
   const alike = current.filter(({ last }) => JSON.stringify(last?.commonLabels) === common);
+  const idsInAlike = alike.map((other) => ids.map((id) => other.labelSets.idFrom(table.labelSets, id, false)));
   for (const { metric, part: written, labelSets } of saved.series) {
     const part = Number.isNaN(Number(written)) ? (written as Part) : Number(written);
+    const tests = alike.map((other) => other.liveTest(metric));
     for (const id of unpacked(labelSets)) {
-      if (alike.some((other) => other.has(metric, table.labelSets.labels(ids[id]!)))) continue;
+      if (tests.some((isLive, at) => isLive(idsInAlike[at]![id]!))) continue;
       table.staging.stage(table.staging.seriesOf(metric, part, ids[id]!), 0, false);
     }
   }

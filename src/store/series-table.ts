@@ -101,13 +101,12 @@ export class SeriesTable {
   }
 
   /**
-   * Whether the table currently exports the metric with these labels. Unlike `value`, this also works for histograms
-   * and summaries.
+   * Returns a function that tells whether the table currently exports the metric with a label set id. Unlike `finder`,
+   * this also works for histograms and summaries.
    */
-  has(metric: Metric, labels: Labels): boolean {
+  liveTest(metric: Metric): (labelSet: number) => boolean {
     const metricParts = this.#columns.metricParts.entryOf(metric)?.ids() ?? [];
-    const labelSet = metricParts.length > 0 ? this.labelSets.lookup(labels) : NOT_FOUND;
-    return metricParts.some((metricPart) => this.#columns.findLive(metricPart, labelSet) !== NOT_FOUND);
+    return (labelSet) => metricParts.some((metricPart) => this.#columns.findLive(metricPart, labelSet) !== NOT_FOUND);
   }
 
   /** Returns a function that gives a metric's value for a label set id. */
