@@ -17,6 +17,7 @@ import { logsBenchmark } from "./logs.js";
 import { notifyBenchmark } from "./notify.js";
 import { pageBenchmark } from "./page.js";
 import { receiverBenchmark } from "./receiver.js";
+import { requestsBenchmark } from "./requests.js";
 import { MIB, SEED } from "./rig.js";
 import { runtimes } from "./runtimes.js";
 import { solaceBenchmark } from "./solace.js";
@@ -55,6 +56,7 @@ const SECTIONS: Record<string, () => Promise<string>> = {
   },
   ledger: ledgerBenchmark,
   notify: notifyBenchmark,
+  requests: requestsBenchmark,
   page: pageBenchmark,
   receiver: receiverBenchmark,
   discovery: discoveryBenchmark,

@@ -1,20 +1,14 @@
 /** Measures the CPU that the status page's requests cost a gateway that watches 200,000 queues. */
 import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { QueuePage } from "../src/server/page-api/queue-detail.js";
 import type { QueueList } from "../src/server/page-api/queue-list.js";
-import { cpuMs, scoped, SEED, sourceConfig, startGateway, type RunningGateway } from "./rig.js";
+import { cpuMs, scoped, SEED, sourceConfig, startGateway, untilIdle } from "./rig.js";
 import { startBroker } from "./servers.js";
 import { figure, median, table } from "./table.js";
 import { lavinmqWorkload, WORDS } from "./workloads.js";
 
 const QUEUES = 200_000;
 const REPEATS = 7;
-
-/** Waits until the gateway has finished its work, including the garbage collection and compilation that follow it. */
-async function untilIdle({ child }: RunningGateway): Promise<void> {
-  for (let before = -Infinity; cpuMs(child) - before > 1; await sleep(300)) before = cpuMs(child);
-}
 
 export function pageBenchmark(): Promise<string> {
   return scoped(async (t) => {

@@ -2,6 +2,7 @@
 import type { SpawnOptions } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { GatewayStatus } from "../src/gateway/status.js";
 import { eventually, ROOT, temporaryDirectory, type Scope } from "../tools/rig/basics.js";
 import { configFile, freePort, launch, program, type Launched } from "../tools/rig/programs.js";
@@ -119,6 +120,11 @@ export async function startGateway(t: Scope, settings: Settings, command = GATEW
     return child.exited;
   };
   return { child, url, status, settled, stop };
+}
+
+/** Waits until the gateway has finished its work, including the garbage collection and compilation that follow it. */
+export async function untilIdle({ child }: RunningGateway): Promise<void> {
+  for (let before = -Infinity; cpuMs(child) - before > 1; await sleep(300)) before = cpuMs(child);
 }
 
 /** The number of series that the gateway holds. */
