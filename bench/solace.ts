@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
 import { configFile, freePort, launch, type Launched } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
-import { cpuMs, GATEWAY, preloading, scoped, startBackend } from "./rig.js";
+import { cpuMs, GATEWAY, peakRssMib, preloading, scoped, startBackend } from "./rig.js";
 import type { Arrival } from "./servers.js";
 import { median } from "./table.js";
 
@@ -79,6 +79,8 @@ export interface SolaceResult {
   readonly startPauseMs: number;
   /** The longest pause in the two rounds after those. */
   readonly longestPauseMs: number;
+  /** The most resident memory of the gateway in the whole run, which begins with a full listing. */
+  readonly peakRssMib: number;
 }
 
 /** @param activeShare The share of the queues that have messages and traffic. */
@@ -133,6 +135,12 @@ export async function solaceBenchmark(queues: number, activeShare: number): Prom
       costs.push(cpuMs(gateway) - cpuBefore);
       sizes.push((await sentBytes()) - bytesBefore);
     }
-    return { cpuMs: median(costs), replyBytes: median(sizes), longestPauseMs, startPauseMs };
+    return {
+      cpuMs: median(costs),
+      replyBytes: median(sizes),
+      longestPauseMs,
+      startPauseMs,
+      peakRssMib: peakRssMib(gateway),
+    };
   });
 }
