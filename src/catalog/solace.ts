@@ -336,7 +336,6 @@ const hidden = (name: string, help: string): Metric => ({ ...gauge(`solace.input
 /** Facts that one of the source's endpoints commits for another to read. They are not exported. */
 export const solaceInputs = {
   vpnStandby: hidden("vpn_standby", "1 for each VPN that is the standby of a replicated pair."),
-  dropsSilently: hidden("drops_silently", "1 for each queue that does not tell a sender when it refuses a message."),
   subscriptions: hidden("subscriptions", "The number of topic subscriptions of all queues."),
 };
 

@@ -10,7 +10,8 @@ import { readerOf, slotsOf, valuesOf } from "../mapping/values.js";
 import type { Table } from "../mapping/fields.js";
 import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
 import { elementOf, find, type Tree } from "../xml/element.js";
-import type { View } from "./endpoint-listing.js";
+import { fillRow, type View } from "./endpoint-listing.js";
+import type { FilteredView } from "./filtered-listing.js";
 
 /** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
 const DETAIL_TEXTS = {
@@ -56,18 +57,18 @@ export const SLOT = {
  * whose reply is a fifth of the size. That has every queue's depth, consumers and state, but not its unacknowledged
  * messages, which SEMP v2 gives for the queues that have any.
  */
-export const detailView: View = {
+export const detailView: FilteredView = {
   mode: "detail",
   fields: { table: "queue", texts: DETAIL_PATHS },
   select: ["txUnackedMsgCount", "msgs.count"],
   filters: ["txUnackedMsgCount>0"],
   isActive: ({ values }) => values[SLOT.unacked]! > 0,
   summary: {
+    mode: "",
     fields: { table: "queue", texts: SUMMARY_PATHS },
-    update({ values, texts }, listed, listedTexts) {
-      // An unchanged text is kept, so that its new copy is short-lived garbage.
-      for (let index = 0; index < listedTexts.length; index++)
-        if (texts[index] !== listedTexts[index]) texts[index] = listedTexts[index];
+    update(row, listed, texts) {
+      const { values } = row;
+      fillRow(row, [], texts);
       values[SLOT.depth] = listed[SLOT.depth]!;
       values[SLOT.consumers] = listed[SLOT.consumers]!;
       values[SLOT.usage] = Math.round(listed[SLOT.usage]!);
@@ -98,43 +99,22 @@ function v2ReaderOf(table: Table, parent: string, attributes: Readonly<Record<st
   };
 }
 
-const RECEIVING = "averageRxByteRate>0";
-const ONLY_SENDING = "averageRxByteRate==0,averageTxByteRate>0";
-/**
- * A SEMP v2 filter for queues that hold messages but have no traffic. Their counters can still change, as messages
- * expire or publishes are refused.
- */
-const ONLY_HOLDING = "averageRxByteRate==0,averageTxByteRate==0,msgSpoolUsage>0";
+export const statsView: View = { mode: "stats", fields: { table: "queueStats" } };
 
-const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
-
-/**
- * Reads the counters of queues. Between two full listings, only queues with traffic or messages are read. The counters
- * are totals, so whatever another queue counted shows in the next full listing.
- */
-export const statsView: View = {
-  mode: "stats",
-  fields: { table: "queueStats" },
-  select: Object.values(ENDPOINT_COUNTERS),
-  filters: [RECEIVING, ONLY_SENDING, ONLY_HOLDING],
-  isActive: ({ values, depthRow }, before) =>
-    (depthRow?.values[SLOT.usage] ?? 0) > 0 || values.some((value, index) => value > before[index]!),
-  update({ values }, attributes) {
-    if (attributes) values.set(countersIn(attributes));
-  },
-};
+/** Reads the values of `statsView` from a queue's SEMP v2 attributes. A value is NaN if it lacks an attribute. */
+export const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
 
 const ratesIn = v2ReaderOf(trafficTables.queueRates, "rates/qendpt-data-rates", RATES);
 
-export const ratesView: View = {
+export const ratesView: FilteredView = {
   mode: "rates",
   fields: { table: "queueRates" },
   select: Object.values(RATES),
-  filters: [RECEIVING, ONLY_SENDING],
+  filters: ["averageRxByteRate>0", "averageRxByteRate==0,averageTxByteRate>0"],
   isActive: ({ values }) => values.some((rate) => rate > 0),
-  update({ values }, attributes) {
-    if (attributes) values.set(ratesIn(attributes));
-    else values.fill(0);
+  update(row, attributes) {
+    if (attributes) fillRow(row, ratesIn(attributes));
+    else row.values.fill(0);
   },
 };
 

@@ -1,6 +1,6 @@
 /** Reports the depths, counters and rates of queues and topic endpoints, which the broker describes alike. */
 import { broker } from "../../../catalog/broker.js";
-import { counting, queueCounters, queueReading, queueSettings } from "../../../catalog/ledger-inputs.js";
+import { counting, queueCounters, queueSettings } from "../../../catalog/ledger-inputs.js";
 import { internalQueues, solace, solaceInputs } from "../../../catalog/solace.js";
 import { nameFilter } from "../../../model/patterns.js";
 import type { Listing, QueueDefinition } from "../../../model/topology.js";
@@ -8,12 +8,14 @@ import type { Resource } from "../../../store/resource.js";
 import { reportValues } from "../mapping/report.js";
 import { trafficTables } from "../mapping/traffic.js";
 import { slotsOf } from "../mapping/values.js";
-import { keyOf, type Poll } from "../semp/poll.js";
+import type { Poll } from "../semp/poll.js";
 import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
-import { EndpointListing, type EndpointRow } from "./endpoint-listing.js";
-import { detailView, ratesView, refusedIn, SLOT, statsView, TEXT } from "./endpoint-views.js";
+import { CounterListing } from "./counter-listing.js";
+import type { EndpointListing, EndpointRow } from "./endpoint-listing.js";
+import { detailView, refusedIn, SLOT, TEXT } from "./endpoint-views.js";
+import { FilteredListing } from "./filtered-listing.js";
 import { reportSettings, settingsOf } from "./queue-settings.js";
-import { TrafficListing } from "./traffic-listing.js";
+import { RateListing } from "./rate-listing.js";
 
 const isReplay = nameFilter({ include: internalQueues.replay, exclude: [] });
 const isPartition = nameFilter({ include: internalQueues.partitions, exclude: [] });
@@ -33,9 +35,13 @@ const LEDGER_COUNTERS = Object.entries(queueCounters)
  * Fetches the lists of queues and of topic endpoints from the broker, and calls `visit` for each queue and topic
  * endpoint.
  */
-async function eachRow(poll: Poll, listings: readonly EndpointListing[], visit: (row: EndpointRow) => void) {
+async function eachRow<Listed extends EndpointListing>(
+  poll: Poll,
+  listings: readonly Listed[],
+  visit: (row: EndpointRow, listing: Listed) => void,
+): Promise<void> {
   for (const listing of listings) await listing.read(poll);
-  for (const listing of listings) await poll.forEach(listing.rows.values(), visit);
+  for (const listing of listings) await poll.forEach(listing.rows.values(), (row) => visit(row, listing));
 }
 
 /** Collects the depth, consumers and settings of each queue and topic endpoint (`show queue * detail`). */
@@ -43,8 +49,8 @@ export class QueueDepths {
   /** The queues of the latest full listing, or `undefined` before the first. */
   definitions: Listing<QueueDefinition> | undefined;
   readonly listings = [
-    new EndpointListing("queue", detailView),
-    new EndpointListing("topic-endpoint", detailView),
+    new FilteredListing("queue", detailView),
+    new FilteredListing("topic-endpoint", detailView),
   ] as const;
   readonly #consumers = new ConsumerCounts();
   #definedMs = -Infinity;
@@ -73,7 +79,6 @@ export class QueueDepths {
       const state = isShut(texts[TEXT.ingress]) ? "closed" : isShut(texts[TEXT.egress]) ? "paused" : undefined;
       if (state) totals.queuesUnhealthy++;
       if (wanted && state) out.add(broker.queueUnhealthy, 1, { ...labels, state });
-      if (wanted && texts[TEXT.rejectsToSender] === "No") out.add(solaceInputs.dropsSilently, 1, labelSet);
       if (internal && isPartition(name)) return;
 
       const [depth, unacked] = [values[SLOT.depth]!, values[SLOT.unacked]!];
@@ -112,27 +117,18 @@ export class QueueDepths {
  * Collects `show queue * stats`, for the exported counters and for working out how messages entered and left each
  * queue.
  */
-export function statsCollector(resource: Resource, depths: QueueDepths): (poll: Poll) => Promise<void> {
-  const listings = depths.listings.map((listing) => new TrafficListing(listing, statsView));
+export function statsCollector(depths: QueueDepths): (poll: Poll) => Promise<void> {
+  const listings = depths.listings.map((listing) => new CounterListing(listing));
   return async (poll) => {
     const { out, session } = poll;
     const startedMs = session.clock.monotonic();
-    await eachRow(poll, listings, (row) => {
-      const { labels, values, isFresh } = row;
+    await eachRow(poll, listings, (row, listing) => {
+      const { name, labels, values } = row;
       if (!row.wanted) return;
       const labelSet = reportValues(out, trafficTables.queueStats, values, labels, row.ids);
-      // An idle queue's counters were not read again, so record that they date from the last full listing. The code
-      // that balances each queue's arrivals and departures needs their true time.
-      if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0]!.listedMs, labelSet);
+      const lost = listing.dropsSilently(row) && !isReplay(name) ? refusedIn(values) : NaN;
+      if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labelSet);
     });
-    for (const column of resource.columns(solaceInputs.dropsSilently)) {
-      for (let index = 0; index < column.length; index++) {
-        const labels = column.labels(index);
-        const row = listings[labels.queue_type ? 1 : 0]!.rows.get(keyOf([labels.vhost!, labels.queue!]));
-        const lost = row ? refusedIn(row.values) : NaN;
-        if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labels);
-      }
-    }
     for (const counter of LEDGER_COUNTERS) out.add(counting.zeroIfAbsent, 1, { counter });
     // The queue depths come from other SEMP replies, so they and these counters can be as far apart in time as this
     // listing took. Record that, since the queue checks compare the two.
@@ -141,7 +137,7 @@ export function statsCollector(resource: Resource, depths: QueueDepths): (poll: 
 }
 
 export function ratesCollector(depths: QueueDepths): (poll: Poll) => Promise<void> {
-  const listings = depths.listings.map((listing) => new TrafficListing(listing, ratesView));
+  const listings = depths.listings.map((listing) => new RateListing(listing));
   return (poll) =>
     eachRow(poll, listings, (row) => {
       if (row.wanted) reportValues(poll.out, trafficTables.queueRates, row.values, row.labels, row.ids);

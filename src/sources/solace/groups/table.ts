@@ -98,7 +98,7 @@ export function groupsOf(resource: Resource, { queues, subscriptions, unmatched 
     ["vpn_spools", depths, "vpns", collectVpnSpools, "spool"],
     ["vpn_spool_stats", details, "spool_stats", collectVpnSpoolStats, "spool"],
     ["queues", depths, "queues", queues.collect, "spool"],
-    ["queue_stats", details, "queue_stats", statsCollector(resource, queues), "spool"],
+    ["queue_stats", details, "queue_stats", statsCollector(queues), "spool"],
     ["queue_rates", details, "queue_rates", ratesCollector(queues), "spool"],
     ["queue_flows", details, "queue_flows", holdersCollector(resource), "spool"],
     ["queue_subscriptions", details, "queue_subscriptions", subscriptions.collect, "spool"],

@@ -191,18 +191,20 @@ export class Poll<Out extends PollReport = Collection> {
    * A refusal gives no warning, since the caller then asks SEMP v1. Unless the refusal is temporary, `skipsV2` is
    * then true for an hour.
    */
-  async tryV2(vpn: string, collection: string, query: V2Query, take: (object: Attributes) => void): Promise<boolean> {
-    const { session, scheduling } = this;
-    const reply = await replyOrRefusal(session.walkV2(v2Path("msgVpns", vpn) + collection, query, scheduling, take));
+  async tryV2(path: string, query: V2Query & { select: string }, take: (object: Attributes) => void): Promise<boolean> {
+    const reply = await replyOrRefusal(this.session.walkV2(path, query, this.scheduling, take));
     if (!(reply instanceof SempError)) return true;
-    const isPassing = reply.code === "VPN_NOT_FOUND" || reply.code === "SPOOL_NOT_ACTIVE";
-    if (!isPassing) session.startCooldown(`${collection} ${query.select}`, COOLDOWN_MS.SEMP_UNSUPPORTED, reply);
+    if (reply.code !== "VPN_NOT_FOUND" && reply.code !== "SPOOL_NOT_ACTIVE") this.avoidV2(query.select);
     return false;
   }
 
-  /** Whether `tryV2` was refused these attributes of this collection within the last hour. */
-  skipsV2(collection: string, select: string): boolean {
-    return this.session.cooldownOf(`${collection} ${select}`) !== undefined;
+  /** Records that SEMP v2 does not give these attributes, so that `skipsV2` is true for an hour. */
+  avoidV2(select: string): void {
+    this.session.startCooldown(`select=${select}`, COOLDOWN_MS.SEMP_UNSUPPORTED);
+  }
+
+  skipsV2(select: string): boolean {
+    return this.session.cooldownOf(`select=${select}`) !== undefined;
   }
 
   /** Calls `visit` for each item, and lets the event loop run every few milliseconds. */

@@ -29,7 +29,7 @@ export interface NodeStatus {
  * role ends the wait early.
  */
 export const COOLDOWN_MS = { unused: 300_000, SEMP_PERMISSION: 300_000, SEMP_UNSUPPORTED: 3_600_000 } as const;
-const V2_PAGE_LIMIT = 100;
+export const V2_PAGE_LIMIT = 100;
 
 /** Narrows a SEMP v2 collection to some attributes, and to the objects that meet some conditions. */
 export interface V2Query {

@@ -93,6 +93,10 @@ const traffic = (object: Attributes): Tree => ({
   "egress-discards": { "total-egress-discards": object.discardedTxMsgCount ?? object.txDiscardedMsgCount },
 });
 
+/** The value of v1's `reject-msg-to-sender-on-discard` for a queue or topic endpoint. */
+export const rejectsToSender = (object: Attributes): string =>
+  object.rejectMsgToSenderOnDiscardBehavior === "never" ? "No" : "Yes";
+
 const endpoint = (object: Attributes): Tree => ({
   name: object.queueName ?? object.topicEndpointName,
   info: {
@@ -113,7 +117,7 @@ const endpoint = (object: Attributes): Tree => ({
     "dead-message-queue": object.deadMsgQueue,
     "reject-low-priority-msg": either(object.rejectLowPriorityMsgEnabled, "Yes", "No"),
     "reject-low-priority-msg-limit": object.rejectLowPriorityMsgLimit,
-    "reject-msg-to-sender-on-discard": either(object.rejectMsgToSenderOnDiscardBehavior === "never", "No", "Yes"),
+    "reject-msg-to-sender-on-discard": rejectsToSender(object),
     event: thresholds(object, {
       "spool-usage": object.queueName === undefined ? "SpoolUsage" : "MsgSpoolUsage",
       "reject-low-priority-msg-limit": "RejectLowPriorityMsgLimit",

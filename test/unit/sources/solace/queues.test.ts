@@ -50,28 +50,30 @@ test("between full listings, a large broker gives the values that a full listing
   assert.deepEqual([lean.problems(), full.problems()], [[], []]);
 });
 
-test("what an idle queue counts arrives with the next full listing, and new and deleted queues show at once", async (t) => {
+test("what an idle queue counts, and new and deleted queues, show at once", async (t) => {
   const rig = await startRig(t, { queues: manyQueues() });
   await rig.round();
   rig.state.queues[1].stats["spool-shutdown-discard"] = 4;
   rig.state.queues.splice(2, 1);
   let points = await rig.round();
-  assert.equal(points.value("solace.queue.discarded", { queue: "q1" }), 0);
+  assert.equal(points.value("solace.queue.discarded", { queue: "q1" }), 4);
   assert.equal(points.ended("broker.queue.depth", { queue: "q2" }).length, 1);
-  assert.equal((await rig.round()).value("broker.queue.messages.published", { queue: "q2" }), undefined);
+  assert.equal(points.ended("broker.queue.messages.published", { queue: "q2" }).length, 1);
+  assert.deepEqual((await rig.round()).find("solace.queue.data_rate", { queue: "q2" }), []);
 
   rig.state.queues.push(queue("new", { depth: 3, spooled: 3, bytes: 30 }));
-  assert.equal((await rig.round()).value("broker.queue.depth", { queue: "new" }), 3);
+  points = await rig.round();
+  assert.equal(points.value("broker.queue.depth", { queue: "new" }), 3);
+  assert.equal(points.value("broker.queue.messages.published", { queue: "new" }), 3);
   points = await rig.round(MINUTE);
   assert.equal(points.value("solace.queue.spool.quota", { queue: "new" }), 5000 * 2 ** 20);
-  assert.equal(points.value("broker.queue.messages.published", { queue: "new" }), 3);
-  assert.equal(points.value("solace.queue.discarded", { queue: "q1" }), 4);
+  assert.equal(points.find("solace.queue.data_rate", { queue: "new" }).length, 2);
 });
 
 const NO_EXPORT = { exporter: false };
 const NO_RATES = { ingress: 0, egress: 0, ingressBytes: 0, egressBytes: 0 };
 
-test("on a large broker, depths are always current, and counters never go wrong and always catch up", async (t) => {
+test("on a large broker, depths and counters are always current", async (t) => {
   const random = seeded(11);
   const rig = await startRig(t, { queues: manyQueues() }, {}, NO_EXPORT);
   const { state } = rig;
@@ -81,21 +83,12 @@ test("on a large broker, depths are always current, and counters never go wrong 
         .samples(metric)
         .map(({ labels, value }) => [labels.queue, value]),
     );
-  /** The counts that each queue has had since it was declared, with the last round in which it had each. */
-  const history = new Map();
-  /** The round in which a queue that was declared during the test first showed in the depths. */
-  const declared = new Map();
   let deleted = [];
-  const declare = (name, round) => {
-    const made = queue(name, { spooled: 1, peakBytes: 1 });
-    state.queues.push(made);
-    declared.set(made, round);
-  };
-  for (const one of state.queues) one.peakBytes = 4096;
+  const declare = (name) => state.queues.push(queue(name, { spooled: 1 }));
 
   for (let round = 0; round < 32; round++) {
     for (const one of state.queues) one.rates = NO_RATES;
-    const chosen = random.shuffled(state.queues.filter((one) => !declared.has(one)));
+    const chosen = random.shuffled(state.queues);
     for (const one of chosen.splice(0, 20)) {
       one.spooled += 50;
       one.depth = random.below(2) * 50;
@@ -105,31 +98,19 @@ test("on a large broker, depths are always current, and counters never go wrong 
     }
     // These queues pass on so few messages that their depth and rates stay 0.
     for (const one of chosen.splice(0, 10)) one.spooled++;
-    for (const { name } of deleted.splice(0)) declare(name, round);
+    for (const { name } of deleted.splice(0)) declare(name);
     if (round === 1 || round === 15) deleted = chosen.splice(0, 3);
     // These are declared again between two collections.
     const replaced = round === 21 ? chosen.splice(0, 3) : [];
     state.queues = state.queues.filter((one) => !deleted.includes(one) && !replaced.includes(one));
-    for (const { name } of replaced) declare(name, round);
-    if (round === 27) declare("new", round);
+    for (const { name } of replaced) declare(name);
+    if (round === 27) declare("new");
     await rig.round(MINUTE / 2);
 
     const all = (field) => new Map(state.queues.map((one) => [one.name, one[field]]));
     assert.deepEqual(values(broker.queueDepth), all("depth"));
     assert.deepEqual(values(broker.queueUnacked), all("unacked"));
-    const published = values(broker.queuePublished);
-    for (const one of state.queues) {
-      const counts = history.get(one) ?? history.set(one, new Map()).get(one);
-      counts.set(one.spooled, round);
-      const [count, age] = [published.get(one.name), round - (declared.get(one) ?? -Infinity)];
-      // The counters may be read before the depths of the same round show that a queue is new.
-      if (age === 0 || (age <= 2 && count === undefined)) continue;
-      const allowedRounds = one.rates.ingressBytes > 0 || one.depth > 0 ? 0 : 10;
-      assert.ok(
-        round - counts.get(count) <= allowedRounds,
-        `${one.name} in round ${round}: ${count} of ${one.spooled}`,
-      );
-    }
+    assert.deepEqual(values(broker.queuePublished), all("spooled"));
   }
   assert.ok(fullListings(rig).length < (32 * 3 * 8) / 2, "most rounds go without a full listing");
   assert.deepEqual(rig.problems(), []);
@@ -146,13 +127,13 @@ test("idle queues beyond queues.max stay in their vhost's counters", async (t) =
   assert.deepEqual(totals, Array(3).fill((800 * 799) / 2));
 });
 
-test("a broker whose queues are all active is listed once a collection, and not through SEMP v2", async (t) => {
+test("a broker whose queues are all active has its depths and rates listed once a collection, without filters", async (t) => {
   const busy = { depth: 2, unacked: 1, bytes: 64, rates: { ingressBytes: 9 } };
   const rig = await startRig(t, { queues: manyQueues().map(({ name }) => queue(name, busy)) }, {}, NO_EXPORT);
   for (let round = 0; round < 3; round++) await rig.round();
   rig.solace.requests.length = 0;
   for (let round = 0; round < 2; round++) await rig.round();
-  assert.equal(fullListings(rig).length, 2 * 3 * 8);
+  assert.equal(fullListings(rig).length, 2 * 2 * 8);
   assert.equal(rig.asked("v2").filter(({ body }) => body.includes("where=")).length, 0);
 });
 
