@@ -1,3 +1,4 @@
+import { StringDecoder } from "node:string_decoder";
 import { returnBuffer } from "../../../bytes/buffer-pool.js";
 import { HttpClient, type HttpReply, type HttpRequest } from "../../../runtime/http/client.js";
 import type { SourceContext } from "../../source.js";
@@ -50,15 +51,16 @@ export class Semp {
     const request = { path: `${this.#path}/v2/monitor${path}`, allow: V2_REFUSALS };
     const command = `GET ${path.split("?")[0]}`;
     return this.#exchange(request, scheduling, async ({ status, body }) => {
-      const chunks = [];
+      const decoder = new StringDecoder();
+      let json = "";
       let length = 0;
-      for await (const chunk of body) {
+      for await (const chunk of borrowed(body)) {
         if ((length += chunk.length) > MAX_V2_BYTES) {
           throw new SempError({ code: "SEMP_REPLY_LIMIT", command, words: "the reply is larger than 16 MiB" });
         }
-        chunks.push(chunk);
+        json += decoder.write(chunk);
       }
-      return readV2Reply(status, parsed(Buffer.concat(chunks).toString()), command);
+      return readV2Reply(status, parsed(json + decoder.end()), command);
     });
   }
 
