@@ -6,10 +6,11 @@
 import { V2_PAGE_LIMIT, v2Path } from "../semp/session.js";
 import { keyOf, type Poll } from "../semp/poll.js";
 import { ENDPOINT_COUNTERS, rejectsToSender, v2Forms, type Attributes } from "../semp/v2-forms.js";
-import { EndpointListing, fillRow, type EndpointRow } from "./endpoint-listing.js";
-import { countersIn, statsView, TEXT } from "./endpoint-views.js";
+import { EndpointListing, type EndpointRow } from "./endpoint-listing.js";
+import { fillCounters, statsView, TEXT } from "./endpoint-views.js";
 
-const ATTRIBUTES = [...Object.values(ENDPOINT_COUNTERS), "rejectMsgToSenderOnDiscardBehavior"];
+const REJECTS_ATTRIBUTE = "rejectMsgToSenderOnDiscardBehavior";
+const ATTRIBUTES = [...Object.values(ENDPOINT_COUNTERS), REJECTS_ATTRIBUTE];
 /** SEMP v2 pages each VPN by itself. It is used while that takes at most this many times the requests of SEMP v1. */
 const MAX_REQUEST_RATIO = 1.5;
 
@@ -40,15 +41,17 @@ export class CounterListing extends EndpointListing {
     if (poll.skipsV2(this.#select) || !this.#isAffordable(poll, this.vpns().size)) return false;
     const vpns = await currentVpns(poll);
     if (!vpns || !this.#isAffordable(poll, vpns.length)) return false;
-    let lacksCounter = false;
+    let lacksAttribute = false;
     const isListed = await this.relist(poll, async (rowOf) => {
       for (const vhost of vpns) {
         const take = (attributes: Attributes): void => {
-          const [name, counters] = [attributes[this.nameAttribute], countersIn(attributes)];
-          const rejects = rejectsToSender(attributes);
-          if (typeof name !== "string" || counters.includes(NaN)) return void (lacksCounter = true);
+          const name = attributes[this.nameAttribute];
+          if (typeof name !== "string") return void (lacksAttribute = true);
           const row = rowOf({ vhost, name, key: keyOf([vhost, name]) });
-          if (row) fillRow(row, counters, [rejects]);
+          if (!row) return;
+          fillCounters(row, attributes);
+          row.texts[0] = rejectsToSender(attributes);
+          lacksAttribute ||= row.values.includes(NaN) || attributes[REJECTS_ATTRIBUTE] === undefined;
         };
         const path = v2Path("msgVpns", vhost) + v2Forms[this.kind].path;
         if (!(await poll.tryV2(path, { select: this.#select }, take))) return false;
@@ -56,7 +59,7 @@ export class CounterListing extends EndpointListing {
       return true;
     });
     if (!isListed) return false;
-    if (!lacksCounter && !this.#lacksQueueAgain()) return (this.#isFromV2 = true);
+    if (!lacksAttribute && !this.#lacksQueueAgain()) return (this.#isFromV2 = true);
     poll.avoidV2(this.#select);
     return false;
   }

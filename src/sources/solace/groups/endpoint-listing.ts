@@ -10,7 +10,7 @@ import { tooManySeries } from "../../../store/collection.js";
 import { SeriesIds } from "../mapping/report.js";
 import { tables } from "../mapping/tables.js";
 import { slotsOf, type Values } from "../mapping/values.js";
-import type { FieldSelection, ParsedPage } from "../semp/parsed-page.js";
+import type { FieldSelection, Texts } from "../semp/parsed-page.js";
 import type { Identity, Poll } from "../semp/poll.js";
 import { endpoints, type EndpointKind, type EndpointView } from "../semp/requests.js";
 
@@ -25,7 +25,7 @@ export interface EndpointRow extends Identity {
   /** Whether the configuration's `vhosts` and `queues` filters let this queue or topic endpoint have series. */
   readonly wanted: boolean;
   readonly values: number[];
-  readonly texts: ParsedPage["texts"];
+  readonly texts: Texts;
   /** Whether the listing in progress has had this queue or topic endpoint. */
   isListed: boolean;
 }
@@ -39,18 +39,21 @@ export interface View {
 }
 
 /** Updates a row from the fields that a SEMP v1 listing has of its queue or topic endpoint. */
-export type Update = (row: EndpointRow, values: Values, texts: ParsedPage["texts"]) => void;
+export type Update = (row: EndpointRow, values: Values, texts: Texts) => void;
 
 /** Up to this many queues or topic endpoints, every collection lists all of them with all their fields. */
 const SMALL_LISTING = 500;
 
-/** Copies numbers, and any texts, over the first of a row's own. */
-export function fillRow(row: EndpointRow, values: Values, texts: ParsedPage["texts"] = []): void {
-  for (let index = 0; index < values.length; index++) row.values[index] = values[index]!;
-  // An unchanged text is kept, so that its new copy is short-lived garbage.
+/** Copies texts over the first of a row's own. An unchanged text is kept, so that its new copy is short-lived garbage. */
+export function fillTexts(row: EndpointRow, texts: Texts): void {
   for (let index = 0; index < texts.length; index++)
     if (row.texts[index] !== texts[index]) row.texts[index] = texts[index];
 }
+
+export const fillRow: Update = (row, values, texts) => {
+  for (let index = 0; index < values.length; index++) row.values[index] = values[index]!;
+  fillTexts(row, texts);
+};
 
 export abstract class EndpointListing {
   /** The values of each queue or topic endpoint in the latest collection. */

@@ -6,11 +6,11 @@ import { broker } from "../../../catalog/broker.js";
 import { solace } from "../../../catalog/solace.js";
 import type { Metric } from "../../../model/metric.js";
 import { trafficTables } from "../mapping/traffic.js";
-import { readerOf, slotsOf, valuesOf } from "../mapping/values.js";
+import { readerOf, slotsOf } from "../mapping/values.js";
 import type { Table } from "../mapping/fields.js";
 import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
-import { elementOf, find, type Tree } from "../xml/element.js";
-import { fillRow, type View } from "./endpoint-listing.js";
+import { segmentsOf } from "../xml/element.js";
+import { fillTexts, type EndpointRow, type View } from "./endpoint-listing.js";
 import type { FilteredView } from "./filtered-listing.js";
 
 /** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
@@ -68,7 +68,7 @@ export const detailView: FilteredView = {
     fields: { table: "queue", texts: SUMMARY_PATHS },
     update(row, listed, texts) {
       const { values } = row;
-      fillRow(row, [], texts);
+      fillTexts(row, texts);
       values[SLOT.depth] = listed[SLOT.depth]!;
       values[SLOT.consumers] = listed[SLOT.consumers]!;
       values[SLOT.usage] = Math.round(listed[SLOT.usage]!);
@@ -87,24 +87,30 @@ export const detailView: FilteredView = {
   },
 };
 
-/** Returns a function that applies a mapping table to SEMP v2 attributes. It refills one element, to make no garbage. */
-function v2ReaderOf(table: Table, parent: string, attributes: Readonly<Record<string, string>>) {
-  const blank: Tree = Object.fromEntries(Object.keys(attributes).map((field) => [field, ""]));
-  const root = elementOf(parent.split("/").reduceRight((inner, name): Tree => ({ [name]: inner }), blank));
-  const leaves = find(root, parent)!.children;
-  find(root, table.at!)!.found = new Map();
-  return (object: Attributes): number[] => {
-    for (const leaf of leaves) leaf.raw = Number(object[attributes[leaf.name]!]);
-    return valuesOf(table, root);
+/**
+ * Returns a function that fills a row from SEMP v2 attributes, for a mapping table whose values are all plain fields or
+ * their sums. A value is NaN if one of its attributes is missing.
+ * @param attributes The SEMP v2 attribute for each SEMP v1 field.
+ */
+function v2ReaderOf({ fields }: Table, attributes: Readonly<Record<string, string>>) {
+  const [fieldNames, names] = [Object.keys(attributes), Object.values(attributes)];
+  const termsBySlot = fields.map(({ path }) => [path].flat().map((one) => fieldNames.indexOf(segmentsOf(one).at(-1)!)));
+  const numbers = new Float64Array(names.length);
+  return ({ values }: EndpointRow, object: Attributes): void => {
+    for (let index = 0; index < names.length; index++) numbers[index] = Number(object[names[index]!]);
+    for (let slot = 0; slot < termsBySlot.length; slot++) {
+      let sum = 0;
+      for (const term of termsBySlot[slot]!) sum += numbers[term]!;
+      values[slot] = sum;
+    }
   };
 }
 
 export const statsView: View = { mode: "stats", fields: { table: "queueStats" } };
 
-/** Reads the values of `statsView` from a queue's SEMP v2 attributes. A value is NaN if it lacks an attribute. */
-export const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
+export const fillCounters = v2ReaderOf(trafficTables.queueStats, ENDPOINT_COUNTERS);
 
-const ratesIn = v2ReaderOf(trafficTables.queueRates, "rates/qendpt-data-rates", RATES);
+const fillRates = v2ReaderOf(trafficTables.queueRates, RATES);
 
 export const ratesView: FilteredView = {
   mode: "rates",
@@ -113,7 +119,7 @@ export const ratesView: FilteredView = {
   filters: ["averageRxByteRate>0", "averageRxByteRate==0,averageTxByteRate>0"],
   isActive: ({ values }) => values.some((rate) => rate > 0),
   update(row, attributes) {
-    if (attributes) fillRow(row, ratesIn(attributes));
+    if (attributes) fillRates(row, attributes);
     else row.values.fill(0);
   },
 };

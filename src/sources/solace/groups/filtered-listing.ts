@@ -85,7 +85,7 @@ export class FilteredListing extends EndpointListing {
   #listSummary(poll: Poll, summary: NonNullable<FilteredView["summary"]>): Promise<void> {
     return this.listView(poll, summary, (row, values, texts) => {
       if (!this.rows.has(row.key)) {
-        fillRow(row, values);
+        fillRow(row, values, texts);
         this.listSooner();
       }
       summary.update(row, values, texts);

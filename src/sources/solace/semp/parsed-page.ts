@@ -21,12 +21,15 @@ export interface FieldSelection {
   readonly parts?: { readonly path: string; readonly name: string };
 }
 
+export type Texts = (string | undefined)[];
+
 export interface ParsedPage {
   /**
    * For each object on the page: the selected text fields, and then the name of each of its sub-elements, such as a
-   * client's flows.
+   * client's flows. `null` stands for the same text as in the object before. Most settings are alike for all queues, so
+   * this saves copying them between threads, and lets the queues share one string.
    */
-  readonly texts: (string | undefined)[];
+  readonly texts: (Texts[number] | null)[];
   /**
    * For each object on the page: how many sub-elements it has, such as a client's flows, and then the numbers of each.
    * If no sub-elements were selected, the object itself counts as the only one.
@@ -42,12 +45,16 @@ export interface Part {
 export class PageBuilder {
   readonly #texts: ParsedPage["texts"] = [];
   readonly #values: number[] = [];
+  readonly #lastTexts: Texts = [];
 
   constructor(private readonly columns: FieldSelection) {}
 
   add(object: Element): void {
     const { table, texts = [], parts } = this.columns;
-    for (const path of texts) this.#texts.push(textOf(object, path));
+    texts.forEach((path, index) => {
+      const text = textOf(object, path);
+      this.#texts.push(text === this.#lastTexts[index] ? null : (this.#lastTexts[index] = text));
+    });
     const elements = parts ? findAll(object, parts.path) : [object];
     this.#values.push(elements.length);
     for (const element of elements) {
@@ -64,16 +71,17 @@ export class PageBuilder {
 export function forEachObject(
   { texts, values }: ParsedPage,
   columns: FieldSelection,
-  visit: (texts: ParsedPage["texts"], parts: Part[]) => void,
+  visit: (texts: Texts, parts: Part[]) => void,
 ): void {
   const width = slotsOf(tables[columns.table]).length;
+  const own: Texts = (columns.texts ?? []).map(() => undefined);
   for (let text = 0, value = 0; value < values.length;) {
-    const own = texts.slice(text, (text += columns.texts?.length ?? 0));
+    for (let index = 0; index < own.length; index++, text++) if (texts[text] !== null) own[index] = texts[text]!;
     const parts: Part[] = [];
     for (let left = values[value++]!; left > 0; left--) {
-      parts.push({ name: texts[text++], values: values.subarray(value, (value += width)) });
+      parts.push({ name: texts[text++] ?? undefined, values: values.subarray(value, (value += width)) });
     }
-    visit(own, parts);
+    visit(own.slice(), parts);
   }
 }
 

@@ -11,7 +11,14 @@ import { replyOrRefusal, SempError } from "./reply.js";
 import type { Listing, Request } from "./requests.js";
 import { COOLDOWN_MS, v2Path, type NodeStatus, type Session, type V2Query } from "./session.js";
 import { PageReader } from "./page-reader.js";
-import { forEachObject, PageBuilder, type FieldSelection, type Part, type ParsedPage } from "./parsed-page.js";
+import {
+  forEachObject,
+  PageBuilder,
+  type FieldSelection,
+  type Part,
+  type ParsedPage,
+  type Texts,
+} from "./parsed-page.js";
 
 /** The members of `Collection` through which SEMP requests report warnings and skipped objects. */
 export type PollReport = Pick<Collection, "warnings" | "warn" | "skipped" | "askAgain" | "maxSeries">;
@@ -153,7 +160,7 @@ export class Poll<Out extends PollReport = Collection> {
   values(
     listing: Listing,
     { texts = [], ...rest }: FieldSelection,
-    visit: (identity: Identity, parts: Part[], texts: ParsedPage["texts"]) => void,
+    visit: (identity: Identity, parts: Part[], texts: Texts) => void,
     { forTotals, mayRepeat }: ListOptions = {},
   ): Promise<boolean> {
     const { objects, key } = listing;
@@ -217,7 +224,7 @@ export class Poll<Out extends PollReport = Collection> {
    * Returns a function that identifies an object. It gives `undefined` for an object that has no name, is in an
    * unwanted VPN, or was already on the previous page.
    */
-  #identifier(forTotals = false, mayRepeat = false): (texts: ParsedPage["texts"]) => Identity | undefined {
+  #identifier(forTotals = false, mayRepeat = false): (texts: Texts) => Identity | undefined {
     const seen = new Set<string>();
     return (texts) => {
       const [vhost, name] = texts;

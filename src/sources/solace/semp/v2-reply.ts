@@ -19,7 +19,7 @@ export const V2_REFUSALS = [400, 401, 403, 404, 405, 500, 501, 502, 503];
 
 const envelope = z.object({
   data: z.unknown().optional(),
-  collections: z.array(z.unknown()).catch([]),
+  collections: z.array(z.unknown()).optional().catch(undefined),
   meta: z.object({
     count: z.number().optional().catch(undefined),
     paging: z.object({ cursorQuery: z.string() }).optional(),
@@ -47,14 +47,14 @@ export function readV2Reply(status: number, json: unknown, command: string): V2R
     throw new SempError({ code: status === 401 || status === 403 ? "SEMP_PERMISSION" : code, command, words });
   }
   const { data = [], collections, meta } = reply;
-  const objects = [data].flat().map((object, index) => flatten(object, collections[index]));
+  const objects = [data].flat().map((object, index) => flatten(object, collections?.[index]));
   return { objects, count: meta.count, cookie: meta.paging?.cursorQuery };
 }
 
 /** Merges an object with its entry in `collections`, and gives nested fields dotted names. */
 function flatten(object: unknown, collections: unknown): Attributes {
-  const fields = { ...fieldsOf(object), ...fieldsOf(collections) };
-  for (const name of Object.keys(fields)) {
+  const fields = collections ? { ...fieldsOf(object), ...fieldsOf(collections) } : (fieldsOf(object) ?? {});
+  for (const name in fields) {
     const value = fields[name];
     if (typeof value !== "object") continue;
     fields[name] = undefined;
