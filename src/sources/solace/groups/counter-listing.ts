@@ -6,7 +6,8 @@
 import { V2_PAGE_LIMIT, v2Path } from "../semp/session.js";
 import { keyOf, type Poll } from "../semp/poll.js";
 import { ENDPOINT_COUNTERS, rejectsToSender, v2Forms, type Attributes } from "../semp/v2-forms.js";
-import { EndpointListing, type EndpointRow } from "./endpoint-listing.js";
+import { EndpointListing } from "./endpoint-listing.js";
+import type { EndpointRow } from "./endpoint-rows.js";
 import { fillCounters, statsView, TEXT } from "./endpoint-views.js";
 
 const REJECTS_ATTRIBUTE = "rejectMsgToSenderOnDiscardBehavior";
@@ -21,15 +22,15 @@ export class CounterListing extends EndpointListing {
   #isFromV2 = false;
 
   constructor(private readonly depths: EndpointListing) {
-    super(depths.kind, statsView);
+    super(depths.kind, statsView, depths.rows);
   }
 
   /**
    * Whether a queue does not tell a sender that it refused a message. SEMP v2 gives that setting with the counters,
    * because on a large broker the settings in the listing of depths can be minutes old.
    */
-  dropsSilently({ key, texts }: EndpointRow): boolean {
-    return (this.#isFromV2 ? texts[0] : this.depths.rows.get(key)?.texts[TEXT.rejectsToSender]) === "No";
+  dropsSilently({ endpoint, texts }: EndpointRow): boolean {
+    return (this.#isFromV2 ? texts[0] : this.depths.rows.get(endpoint.key)?.texts[TEXT.rejectsToSender]) === "No";
   }
 
   protected override listInFull(poll: Poll): Promise<void> {
@@ -49,9 +50,8 @@ export class CounterListing extends EndpointListing {
           if (typeof name !== "string") return void (lacksAttribute = true);
           const row = rowOf({ vhost, name, key: keyOf([vhost, name]) });
           if (!row) return;
-          fillCounters(row, attributes);
-          row.texts[0] = rejectsToSender(attributes);
-          lacksAttribute ||= row.values.includes(NaN) || attributes[REJECTS_ATTRIBUTE] === undefined;
+          if (!fillCounters(row, attributes) || attributes[REJECTS_ATTRIBUTE] === undefined) lacksAttribute = true;
+          row.setTexts([rejectsToSender(attributes)]);
         };
         const path = v2Path("msgVpns", vhost) + v2Forms[this.kind].path;
         if (!(await poll.tryV2(path, { select: this.#select }, take))) return false;
@@ -76,7 +76,8 @@ export class CounterListing extends EndpointListing {
   #lacksQueueAgain(): boolean {
     const before = this.#missing;
     this.#missing = new Set();
-    for (const { wanted, key } of this.depths.rows.values()) if (wanted && !this.rows.has(key)) this.#missing.add(key);
+    for (const { endpoint } of this.depths.rows.values())
+      if (endpoint.wanted && !this.rows.has(endpoint.key)) this.#missing.add(endpoint.key);
     return [...this.#missing].some((key) => before.has(key));
   }
 }

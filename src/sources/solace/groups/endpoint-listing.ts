@@ -7,30 +7,12 @@
 import type { Labels } from "../../../model/metric.js";
 import { nameFilter } from "../../../model/patterns.js";
 import { tooManySeries } from "../../../store/collection.js";
-import { SeriesIds } from "../mapping/report.js";
 import { tables } from "../mapping/tables.js";
-import { slotsOf, type Values } from "../mapping/values.js";
+import type { Values } from "../mapping/values.js";
 import type { FieldSelection, Texts } from "../semp/parsed-page.js";
 import type { Identity, Poll } from "../semp/poll.js";
 import { endpoints, type EndpointKind, type EndpointView } from "../semp/requests.js";
-
-/**
- * The values of one queue or topic endpoint from one form of `show queue`: `detail`, `stats` or `rates`. A row is
- * changed in place for as long as every listing has its queue. Objects that lived for only one interval would fill V8's
- * old generation.
- */
-export interface EndpointRow extends Identity {
-  readonly labels: Labels;
-  readonly ids: SeriesIds;
-  /** Whether the configuration's `vhosts` and `queues` filters let this queue or topic endpoint have series. */
-  readonly wanted: boolean;
-  readonly values: number[];
-  readonly texts: Texts;
-  /** Whether the listing in progress has had this queue or topic endpoint. */
-  isListed: boolean;
-}
-
-export type Rows = Map<string, EndpointRow>;
+import { RowStore, type Endpoint, type EndpointRow, type Rows } from "./endpoint-rows.js";
 
 /** One form of SEMP v1's `show queue`, and the fields to read from it. */
 export interface View {
@@ -44,15 +26,9 @@ export type Update = (row: EndpointRow, values: Values, texts: Texts) => void;
 /** Up to this many queues or topic endpoints, every collection lists all of them with all their fields. */
 const SMALL_LISTING = 500;
 
-/** Copies texts over the first of a row's own. An unchanged text is kept, so that its new copy is short-lived garbage. */
-export function fillTexts(row: EndpointRow, texts: Texts): void {
-  for (let index = 0; index < texts.length; index++)
-    if (row.texts[index] !== texts[index]) row.texts[index] = texts[index];
-}
-
-export const fillRow: Update = (row, values, texts) => {
-  for (let index = 0; index < values.length; index++) row.values[index] = values[index]!;
-  fillTexts(row, texts);
+const replaceFields: Update = (row, values, texts) => {
+  row.setValues(values);
+  row.setTexts(texts);
 };
 
 export abstract class EndpointListing {
@@ -64,12 +40,16 @@ export abstract class EndpointListing {
   protected readonly nameAttribute: string;
   /** The session's `nodeKey` at the latest full listing, unless that listing failed or was refused in part. */
   #listedNode: string | undefined;
+  readonly #store: RowStore;
   #isIncluded: ((name: string) => boolean) | undefined;
 
+  /** @param known The rows of another listing, whose `Endpoint` objects this one shares. */
   constructor(
     readonly kind: EndpointKind,
     private readonly full: View,
+    private readonly known?: Rows,
   ) {
+    this.#store = new RowStore(tables[full.fields.table]);
     this.nameAttribute = kind === "queue" ? "queueName" : "topicEndpointName";
   }
 
@@ -89,7 +69,7 @@ export abstract class EndpointListing {
     const startedMs = clock.monotonic();
     // A listing that fails midway has already changed some rows, so it must be repeated.
     this.#listedNode = undefined;
-    await this.listView(poll, this.full, fillRow);
+    await this.listView(poll, this.full, replaceFields);
     this.listedMs = startedMs;
     this.#listedNode = nodeKey;
   }
@@ -122,36 +102,45 @@ export abstract class EndpointListing {
     const added: Rows = new Map();
     let listedCount = 0;
     for (const row of rows.values()) row.isListed = false;
-    const isComplete = await list((identity) => {
-      let row = rows.get(identity.key) ?? added.get(identity.key);
-      if (row?.isListed) return undefined;
-      if (listedCount++ > poll.out.maxSeries) throw tooManySeries();
-      if (!row) added.set(identity.key, (row = this.#newRow(poll, identity)));
-      row.isListed = true;
-      return row;
-    });
+    let isComplete = false;
+    try {
+      isComplete = await list((identity) => {
+        let row = rows.get(identity.key) ?? added.get(identity.key);
+        if (row?.isListed) return undefined;
+        if (listedCount++ > poll.out.maxSeries) throw tooManySeries();
+        if (!row) {
+          row = this.#store.add(this.known?.get(identity.key)?.endpoint ?? this.#newEndpoint(poll, identity));
+          added.set(row.endpoint.key, row);
+        }
+        row.isListed = true;
+        return row;
+      });
+    } finally {
+      if (!isComplete) for (const row of added.values()) this.#store.remove(row);
+    }
     if (!isComplete) return false;
-    for (const row of rows.values()) if (!row.isListed) rows.delete(row.key);
-    for (const row of added.values()) rows.set(row.key, row);
+    for (const row of rows.values()) if (!row.isListed) this.remove(row);
+    for (const [key, row] of added) rows.set(key, row);
     return true;
+  }
+
+  protected remove(row: EndpointRow): void {
+    this.rows.delete(row.endpoint.key);
+    this.#store.remove(row);
   }
 
   /** The VPNs that have a row. */
   protected vpns(): Set<string> {
     const vpns = new Set<string>();
-    for (const { vhost } of this.rows.values()) vpns.add(vhost);
+    for (const { endpoint } of this.rows.values()) vpns.add(endpoint.vhost);
     return vpns;
   }
 
-  #newRow(poll: Poll, { vhost, name, key }: Identity): EndpointRow {
+  #newEndpoint(poll: Poll, { vhost, name, key }: Identity): Endpoint {
     this.#isIncluded ??= nameFilter(poll.config.queues);
     // A queue and a topic endpoint may have the same name, so topic endpoints get one more label.
     const labels: Labels =
       this.kind === "queue" ? { vhost, queue: name } : { vhost, queue: name, queue_type: "topic_endpoint" };
-    const wanted = poll.wants(vhost) && this.#isIncluded(name);
-    const { table, texts: paths = [] } = this.full.fields;
-    const values = slotsOf(tables[table]).map(() => NaN);
-    const texts = paths.map(() => undefined);
-    return { vhost, name, key, labels, ids: new SeriesIds(), wanted, values, texts, isListed: false };
+    return { vhost, name, key, labels, wanted: poll.wants(vhost) && this.#isIncluded(name) };
   }
 }

@@ -10,7 +10,8 @@ import { readerOf, slotsOf } from "../mapping/values.js";
 import type { Table } from "../mapping/fields.js";
 import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
 import { segmentsOf } from "../xml/element.js";
-import { fillTexts, type EndpointRow, type View } from "./endpoint-listing.js";
+import type { View } from "./endpoint-listing.js";
+import type { EndpointRow } from "./endpoint-rows.js";
 import type { FilteredView } from "./filtered-listing.js";
 
 /** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
@@ -62,47 +63,48 @@ export const detailView: FilteredView = {
   fields: { table: "queue", texts: DETAIL_PATHS },
   select: ["txUnackedMsgCount", "msgs.count"],
   filters: ["txUnackedMsgCount>0"],
-  isActive: ({ values }) => values[SLOT.unacked]! > 0,
+  isActive: (row) => row.get(SLOT.unacked) > 0,
   summary: {
     mode: "",
     fields: { table: "queue", texts: SUMMARY_PATHS },
     update(row, listed, texts) {
-      const { values } = row;
-      fillTexts(row, texts);
-      values[SLOT.depth] = listed[SLOT.depth]!;
-      values[SLOT.consumers] = listed[SLOT.consumers]!;
-      values[SLOT.usage] = Math.round(listed[SLOT.usage]!);
-      values[SLOT.peak] = Math.round(listed[SLOT.peak]!);
+      row.setTexts(texts);
+      row.set(SLOT.depth, listed[SLOT.depth]!);
+      row.set(SLOT.consumers, listed[SLOT.consumers]!);
+      row.set(SLOT.usage, Math.round(listed[SLOT.usage]!));
+      row.set(SLOT.peak, Math.round(listed[SLOT.peak]!));
     },
   },
-  update({ values, texts }, held) {
+  update(row, held) {
     // The depth from the same reply as the unacknowledged messages is preferred, so that their difference is right.
-    const depth = Number(held?.["msgs.count"] ?? values[SLOT.depth]);
-    values[SLOT.depth] = depth;
-    values[SLOT.unacked] = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
-    values[SLOT.ready] = depth - values[SLOT.unacked]!;
-    if (!Number.isNaN(values[SLOT.spoolShare])) values[SLOT.spoolShare] = values[SLOT.usage]! / values[SLOT.quota]!;
-    if (!Number.isNaN(values[SLOT.lowPriorityShare]))
-      values[SLOT.lowPriorityShare] = depth / Number(texts[TEXT.lowPriorityLimit]);
+    const depth = Number(held?.["msgs.count"] ?? row.get(SLOT.depth));
+    const unacked = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
+    row.set(SLOT.depth, depth);
+    row.set(SLOT.unacked, unacked);
+    row.set(SLOT.ready, depth - unacked);
+    if (!Number.isNaN(row.get(SLOT.spoolShare))) row.set(SLOT.spoolShare, row.get(SLOT.usage) / row.get(SLOT.quota));
+    if (!Number.isNaN(row.get(SLOT.lowPriorityShare)))
+      row.set(SLOT.lowPriorityShare, depth / Number(row.texts[TEXT.lowPriorityLimit]));
   },
 };
 
 /**
  * Returns a function that fills a row from SEMP v2 attributes, for a mapping table whose values are all plain fields or
- * their sums. A value is NaN if one of its attributes is missing.
+ * their sums. If an attribute is missing, the values that need it are NaN and the function returns false.
  * @param attributes The SEMP v2 attribute for each SEMP v1 field.
  */
 function v2ReaderOf({ fields }: Table, attributes: Readonly<Record<string, string>>) {
   const [fieldNames, names] = [Object.keys(attributes), Object.values(attributes)];
   const termsBySlot = fields.map(({ path }) => [path].flat().map((one) => fieldNames.indexOf(segmentsOf(one).at(-1)!)));
   const numbers = new Float64Array(names.length);
-  return ({ values }: EndpointRow, object: Attributes): void => {
+  return (row: EndpointRow, object: Attributes): boolean => {
     for (let index = 0; index < names.length; index++) numbers[index] = Number(object[names[index]!]);
     for (let slot = 0; slot < termsBySlot.length; slot++) {
       let sum = 0;
       for (const term of termsBySlot[slot]!) sum += numbers[term]!;
-      values[slot] = sum;
+      row.set(slot, sum);
     }
+    return !numbers.includes(NaN);
   };
 }
 
@@ -117,10 +119,10 @@ export const ratesView: FilteredView = {
   fields: { table: "queueRates" },
   select: Object.values(RATES),
   filters: ["averageRxByteRate>0", "averageRxByteRate==0,averageTxByteRate>0"],
-  isActive: ({ values }) => values.some((rate) => rate > 0),
+  isActive: (row) => trafficTables.queueRates.fields.some((_, slot) => row.get(slot) > 0),
   update(row, attributes) {
     if (attributes) fillRates(row, attributes);
-    else row.values.fill(0);
+    else row.setAll(0);
   },
 };
 

@@ -6,7 +6,8 @@ import { keyOf, type Poll } from "../semp/poll.js";
 import type { EndpointKind } from "../semp/requests.js";
 import { v2Path } from "../semp/session.js";
 import { v2Forms, type Attributes } from "../semp/v2-forms.js";
-import { EndpointListing, fillRow, type EndpointRow, type Update, type View } from "./endpoint-listing.js";
+import { EndpointListing, type Update, type View } from "./endpoint-listing.js";
+import type { EndpointRow, Rows } from "./endpoint-rows.js";
 
 /** A form of `show queue`, and how to update its values between two full listings. */
 export interface FilteredView extends View {
@@ -34,8 +35,9 @@ export class FilteredListing extends EndpointListing {
   constructor(
     kind: EndpointKind,
     private readonly view: FilteredView,
+    known?: Rows,
   ) {
-    super(kind, view);
+    super(kind, view, known);
     this.#select = [this.nameAttribute, ...view.select].join();
   }
 
@@ -84,8 +86,8 @@ export class FilteredListing extends EndpointListing {
 
   #listSummary(poll: Poll, summary: NonNullable<FilteredView["summary"]>): Promise<void> {
     return this.listView(poll, summary, (row, values, texts) => {
-      if (!this.rows.has(row.key)) {
-        fillRow(row, values, texts);
+      if (!this.rows.has(row.endpoint.key)) {
+        row.setValues(values);
         this.listSooner();
       }
       summary.update(row, values, texts);

@@ -8,7 +8,7 @@ import { nameFilter } from "../../../model/patterns.js";
 import type { QueueSettings } from "../../../model/topology.js";
 import type { Collection } from "../../../store/collection.js";
 import { keyOf } from "../semp/poll.js";
-import type { EndpointRow, Rows } from "./endpoint-listing.js";
+import type { EndpointRow, Rows } from "./endpoint-rows.js";
 import { SLOT, TEXT } from "./endpoint-views.js";
 
 const { replay, configSync, partitions } = internalQueues;
@@ -19,7 +19,9 @@ const DEFAULT_DEAD_MESSAGE_QUEUE = "#DEAD_MSG_QUEUE";
 const limitOf = (value: number | string | undefined): number | undefined => Number(value) || undefined;
 
 /** Returns a queue's settings from its values in the reply to `show queue * detail`. */
-export function settingsOf({ name, labels, values, texts }: EndpointRow): QueueSettings {
+export function settingsOf(row: EndpointRow): QueueSettings {
+  const { texts } = row;
+  const { name, labels } = row.endpoint;
   const ttlSeconds = texts[TEXT.respectsTtl] === "Yes" ? limitOf(texts[TEXT.maxTtl]) : undefined;
   const deliveryLimit = limitOf(texts[TEXT.maxRedelivery]);
   const deadMessageQueue = texts[TEXT.deadMessageQueue];
@@ -29,7 +31,7 @@ export function settingsOf({ name, labels, values, texts }: EndpointRow): QueueS
     type: labels.queue_type,
     temporary: texts[TEXT.durable] === "false",
     internal: name.startsWith("#") && name !== DEFAULT_DEAD_MESSAGE_QUEUE,
-    maxBytes: limitOf(values[SLOT.quota]),
+    maxBytes: limitOf(row.get(SLOT.quota)),
     overflow: "reject-publish",
     messageTtlMs: ttlSeconds && ttlSeconds * 1000,
     deliveryLimit,
@@ -44,16 +46,17 @@ export function settingsOf({ name, labels, values, texts }: EndpointRow): QueueS
  */
 export function reportSettings(out: Collection, row: EndpointRow, labelSet: number, queues: Rows): void {
   const { maxBytes, messageTtlMs, deliveryLimit, deadLetterQueue, internal } = settingsOf(row);
-  if (internal && holdsByDesign(row.name)) out.add(queueSettings.internal, 1, labelSet);
+  const { vhost, name, labels } = row.endpoint;
+  if (internal && holdsByDesign(name)) out.add(queueSettings.internal, 1, labelSet);
   if (maxBytes !== undefined) {
     out.add(queueSettings.maxBytes, maxBytes, labelSet);
-    out.add(queueSettings.bytes, row.values[SLOT.usage], labelSet);
+    out.add(queueSettings.bytes, row.get(SLOT.usage), labelSet);
     out.add(queueSettings.refusesWhenFull, 1, labelSet);
   }
   out.add(queueSettings.messageTtl, messageTtlMs && messageTtlMs / 1000, labelSet);
   out.add(queueSettings.deliveryLimit, deliveryLimit, labelSet);
   if (deadLetterQueue === undefined) return;
-  const exists = queues.has(keyOf([row.vhost, deadLetterQueue]));
+  const exists = queues.has(keyOf([vhost, deadLetterQueue]));
   out.add(queueSettings.deadLetters, Number(exists), labelSet);
-  if (exists) out.add(queueSettings.deadLetterRoute, 1, { ...row.labels, target: deadLetterQueue });
+  if (exists) out.add(queueSettings.deadLetterRoute, 1, { ...labels, target: deadLetterQueue });
 }

@@ -5,13 +5,13 @@ import { internalQueues, solace, solaceInputs } from "../../../catalog/solace.js
 import { nameFilter } from "../../../model/patterns.js";
 import type { Listing, QueueDefinition } from "../../../model/topology.js";
 import type { Resource } from "../../../store/resource.js";
-import { reportValues } from "../mapping/report.js";
 import { trafficTables } from "../mapping/traffic.js";
 import { slotsOf } from "../mapping/values.js";
 import type { Poll } from "../semp/poll.js";
 import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
 import { CounterListing } from "./counter-listing.js";
-import type { EndpointListing, EndpointRow } from "./endpoint-listing.js";
+import type { EndpointListing } from "./endpoint-listing.js";
+import type { EndpointRow } from "./endpoint-rows.js";
 import { detailView, refusedIn, SLOT, TEXT } from "./endpoint-views.js";
 import { FilteredListing } from "./filtered-listing.js";
 import { reportSettings, settingsOf } from "./queue-settings.js";
@@ -67,8 +67,9 @@ export class QueueDepths {
     let subscriptions = 0;
 
     await eachRow(poll, this.listings, (row) => {
-      const { vhost, name, key, labels, wanted, values, texts } = row;
-      const labelSet = wanted ? reportValues(out, trafficTables.queue, values, labels, row.ids) : -1;
+      const { texts } = row;
+      const { vhost, name, key, labels, wanted } = row.endpoint;
+      const labelSet = wanted ? row.report(out) : -1;
       if (wanted) {
         reportSettings(out, row, labelSet, queues.rows);
         if (standbyVpns.has(vhost)) out.add(queueSettings.standby, 1, labelSet);
@@ -81,10 +82,10 @@ export class QueueDepths {
       if (wanted && state) out.add(broker.queueUnhealthy, 1, { ...labels, state });
       if (internal && isPartition(name)) return;
 
-      const [depth, unacked] = [values[SLOT.depth]!, values[SLOT.unacked]!];
-      totals.ready += values[SLOT.ready]!;
+      const [depth, unacked] = [row.get(SLOT.depth), row.get(SLOT.unacked)];
+      totals.ready += row.get(SLOT.ready);
       totals.unacked += unacked;
-      if (wanted && poll.node.limited && Number.isNaN(values[SLOT.consumers]) && depth > 0)
+      if (wanted && poll.node.limited && Number.isNaN(row.get(SLOT.consumers)) && depth > 0)
         uncounted.push({ key: `${labels.queue_type} ${key}`, labels, depth, unacked });
     });
     await this.#consumers.report(poll, uncounted);
@@ -105,8 +106,10 @@ export class QueueDepths {
     this.#definedMs = listedMs;
     const items = {
       *[Symbol.iterator](): Iterator<QueueDefinition> {
-        for (const row of rows.values())
-          if (row.wanted) yield { vhost: row.vhost, name: row.name, settings: settingsOf(row) };
+        for (const row of rows.values()) {
+          const { vhost, name, wanted } = row.endpoint;
+          if (wanted) yield { vhost, name, settings: settingsOf(row) };
+        }
       },
     };
     this.definitions = { listedMs: clock.now() - (clock.monotonic() - listedMs), items };
@@ -123,10 +126,10 @@ export function statsCollector(depths: QueueDepths): (poll: Poll) => Promise<voi
     const { out, session } = poll;
     const startedMs = session.clock.monotonic();
     await eachRow(poll, listings, (row, listing) => {
-      const { name, labels, values } = row;
-      if (!row.wanted) return;
-      const labelSet = reportValues(out, trafficTables.queueStats, values, labels, row.ids);
-      const lost = listing.dropsSilently(row) && !isReplay(name) ? refusedIn(values) : NaN;
+      const { name, wanted } = row.endpoint;
+      if (!wanted) return;
+      const labelSet = row.report(out);
+      const lost = listing.dropsSilently(row) && !isReplay(name) ? refusedIn(row.values()) : NaN;
       if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labelSet);
     });
     for (const counter of LEDGER_COUNTERS) out.add(counting.zeroIfAbsent, 1, { counter });
@@ -140,6 +143,6 @@ export function ratesCollector(depths: QueueDepths): (poll: Poll) => Promise<voi
   const listings = depths.listings.map((listing) => new RateListing(listing));
   return (poll) =>
     eachRow(poll, listings, (row) => {
-      if (row.wanted) reportValues(poll.out, trafficTables.queueRates, row.values, row.labels, row.ids);
+      if (row.endpoint.wanted) row.report(poll.out);
     });
 }

@@ -9,16 +9,17 @@ import { FilteredListing } from "./filtered-listing.js";
  */
 export class RateListing extends FilteredListing {
   constructor(private readonly depths: EndpointListing) {
-    super(depths.kind, ratesView);
+    super(depths.kind, ratesView, depths.rows);
   }
 
   protected override async tryUpdate(poll: Poll): Promise<boolean> {
     const { rows, depths } = this;
-    for (const { wanted, key } of depths.rows.values()) if (wanted && !rows.has(key)) this.listSooner();
+    for (const { endpoint } of depths.rows.values()) if (endpoint.wanted && !rows.has(endpoint.key)) this.listSooner();
     if (!(await super.tryUpdate(poll))) return false;
     // There are no depths if they are turned off, or have not been listed yet.
     if (depths.rows.size === 0) return true;
-    for (const row of rows.values()) if (!depths.rows.has(row.key) && !ratesView.isActive(row)) rows.delete(row.key);
+    for (const row of rows.values())
+      if (!depths.rows.has(row.endpoint.key) && !ratesView.isActive(row)) this.remove(row);
     return true;
   }
 }

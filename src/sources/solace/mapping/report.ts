@@ -4,35 +4,40 @@ import type { Element } from "../xml/element.js";
 import type { Table } from "./fields.js";
 import { slotsOf, valuesOf, type Thresholds, type Values } from "./values.js";
 
-/** The ids of one object's label set and series. An object that keeps them has its labels encoded only once. */
-export class SeriesIds {
-  /** The `generation` of the table in which the ids are valid. */
-  generation = -1;
-  labelSet: LabelSet = -1;
-  /** The id of the series for each of `slotsOf(table)` that has been reported. */
-  bySlot: (number | undefined)[] = [];
-}
+/**
+ * The positions in an object's array of ids: the `generation` of the table in which the ids are valid, the id of its
+ * label set, and then the id of the series for each of `slotsOf(table)`. An id that is not known yet is -1.
+ */
+const [GENERATION, LABEL_SET, FIRST_SERIES] = [0, 1, 2];
 
-/** Reports the values of one object, and returns the id of its label set. */
+export const seriesIdCount = (table: Table): number => FIRST_SERIES + slotsOf(table).length;
+
+/**
+ * Reports the values of one object, and returns the id of its label set.
+ * @param ids An object that keeps this array between collections has its labels encoded only once.
+ */
 export function reportValues(
   out: Collection,
   table: Table,
   values: Values,
   labels: Labels,
-  ids = new SeriesIds(),
+  ids?: Int32Array,
 ): LabelSet {
   const slots = slotsOf(table);
-  if (ids.generation !== out.table.generation) {
-    ids.generation = out.table.generation;
-    ids.labelSet = out.labelSet(labels);
-    ids.bySlot = new Array<number | undefined>(slots.length);
+  if (ids && ids[GENERATION] !== out.table.generation) {
+    ids.fill(-1);
+    ids[GENERATION] = out.table.generation;
+    ids[LABEL_SET] = out.labelSet(labels);
   }
-  const { labelSet, bySlot } = ids;
+  const labelSet = ids?.[LABEL_SET] ?? out.labelSet(labels);
   for (let index = 0; index < slots.length; index++) {
     const { metric, labels: more, sparse } = slots[index]!;
     const value = values[index]!;
     if (!Number.isFinite(value) || (sparse && value === 0)) continue;
-    out.addById((bySlot[index] ??= out.seriesOf(metric, more ? { ...labels, ...more } : labelSet)), value);
+    let id = ids?.[FIRST_SERIES + index] ?? -1;
+    if (id < 0) id = out.seriesOf(metric, more ? { ...labels, ...more } : labelSet);
+    if (ids) ids[FIRST_SERIES + index] = id;
+    out.addById(id, value);
   }
   return labelSet;
 }
