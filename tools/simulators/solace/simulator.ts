@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { serve, type Scope } from "../../rig/basics.js";
 import { answer } from "./answer.js";
 import { initialState, type Options, type State } from "./state.js";
-import { answerV2 } from "./v2.js";
+import { answerV2, toJson } from "./v2.js";
 import { readRequest, type SempRequest } from "./xml.js";
 
 export { envelope, refusals } from "./answer.js";
@@ -37,7 +37,7 @@ export async function startSolace(t: Scope, { record = true, ...options }: Optio
     if (instead !== undefined) return typeof instead === "number" ? [instead] : [200, instead];
     if (!isV2) return [200, answer(state, request)];
     const { status, json } = answerV2(state, request.body);
-    return [status, JSON.stringify(json)];
+    return [status, toJson(json)];
   };
   const url = await serve(t, (incoming, response) => {
     const type = incoming.method === "GET" ? "application/json" : "text/xml";

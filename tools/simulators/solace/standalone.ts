@@ -2,7 +2,7 @@
  * Runs the simulator in a process of its own, and prints its url. The arguments are the number of queues, and the share
  * of them that are active. The others are empty and have no traffic, but have counted messages in the past.
  */
-import { answerV2 } from "./v2.js";
+import { answerV2, toJson } from "./v2.js";
 import { answer } from "./answer.js";
 import { queue, startSolace } from "./simulator.js";
 
@@ -26,10 +26,7 @@ let bytes = 0;
 state.intercept = (request) => {
   if (!replies.has(request.body)) {
     const isV2 = request.command === "v2";
-    replies.set(
-      request.body,
-      Buffer.from(isV2 ? JSON.stringify(answerV2(state, request.body).json) : answer(state, request)),
-    );
+    replies.set(request.body, Buffer.from(isV2 ? toJson(answerV2(state, request.body).json) : answer(state, request)));
   }
   const reply = replies.get(request.body)!;
   bytes += reply.length;

@@ -179,6 +179,11 @@ function underVpn(
   }
 }
 
+/** Writes a reply as a broker lays it out, so that it is as long: indented by four spaces, with none after a colon. */
+export function toJson(json: Json): string {
+  return JSON.stringify(json, undefined, 4).replace(/^( *"\w+":) /gm, "$1");
+}
+
 /** @param target The path and query under the monitor API. */
 export function answerV2(state: State, target: string): { status: number; json: Json } {
   const [path = "", search] = target.split("?");
