@@ -1,7 +1,7 @@
 /**
  * Lists the counters of every queue or topic endpoint in every collection. No SEMP v2 filter can select the queues whose
  * counters have changed: a refused publish shows in no rate or depth, and `where` has no "or". So a large broker is
- * asked for all its queues, but only for the counters in use, which take a quarter of the bytes of SEMP v1's listing.
+ * asked for all its queues, but only for the counters in use, which take a third of the bytes of SEMP v1's listing.
  */
 import { V2_PAGE_LIMIT, v2Path } from "../semp/session.js";
 import { keyOf, type Poll } from "../semp/poll.js";
