@@ -6,11 +6,13 @@ import { broker } from "../../../catalog/broker.js";
 import { solace } from "../../../catalog/solace.js";
 import type { Metric } from "../../../model/metric.js";
 import { trafficTables } from "../mapping/traffic.js";
-import { readerOf, slotsOf, valuesOf } from "../mapping/values.js";
+import { readerOf, slotsOf } from "../mapping/values.js";
 import type { Table } from "../mapping/fields.js";
 import { ENDPOINT_COUNTERS, RATES, type Attributes } from "../semp/v2-forms.js";
-import { elementOf, find, type Tree } from "../xml/element.js";
+import { segmentsOf } from "../xml/element.js";
 import type { View } from "./endpoint-listing.js";
+import type { EndpointRow } from "./endpoint-rows.js";
+import type { FilteredView } from "./filtered-listing.js";
 
 /** The text fields that are kept from `show queue * detail`, in order. Plain `show queue *` has the first three too. */
 const DETAIL_TEXTS = {
@@ -56,85 +58,71 @@ export const SLOT = {
  * whose reply is a fifth of the size. That has every queue's depth, consumers and state, but not its unacknowledged
  * messages, which SEMP v2 gives for the queues that have any.
  */
-export const detailView: View = {
+export const detailView: FilteredView = {
   mode: "detail",
   fields: { table: "queue", texts: DETAIL_PATHS },
   select: ["txUnackedMsgCount", "msgs.count"],
   filters: ["txUnackedMsgCount>0"],
-  isActive: ({ values }) => values[SLOT.unacked]! > 0,
+  isActive: (row) => row.get(SLOT.unacked) > 0,
   summary: {
+    mode: "",
     fields: { table: "queue", texts: SUMMARY_PATHS },
-    update({ values, texts }, listed, listedTexts) {
-      // An unchanged text is kept, so that its new copy is short-lived garbage.
-      for (let index = 0; index < listedTexts.length; index++)
-        if (texts[index] !== listedTexts[index]) texts[index] = listedTexts[index];
-      values[SLOT.depth] = listed[SLOT.depth]!;
-      values[SLOT.consumers] = listed[SLOT.consumers]!;
-      values[SLOT.usage] = Math.round(listed[SLOT.usage]!);
-      values[SLOT.peak] = Math.round(listed[SLOT.peak]!);
+    update(row, listed, texts) {
+      row.setTexts(texts);
+      row.set(SLOT.depth, listed[SLOT.depth]!);
+      row.set(SLOT.consumers, listed[SLOT.consumers]!);
+      row.set(SLOT.usage, Math.round(listed[SLOT.usage]!));
+      row.set(SLOT.peak, Math.round(listed[SLOT.peak]!));
     },
   },
-  update({ values, texts }, held) {
+  update(row, held) {
     // The depth from the same reply as the unacknowledged messages is preferred, so that their difference is right.
-    const depth = Number(held?.["msgs.count"] ?? values[SLOT.depth]);
-    values[SLOT.depth] = depth;
-    values[SLOT.unacked] = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
-    values[SLOT.ready] = depth - values[SLOT.unacked]!;
-    if (!Number.isNaN(values[SLOT.spoolShare])) values[SLOT.spoolShare] = values[SLOT.usage]! / values[SLOT.quota]!;
-    if (!Number.isNaN(values[SLOT.lowPriorityShare]))
-      values[SLOT.lowPriorityShare] = depth / Number(texts[TEXT.lowPriorityLimit]);
+    const depth = Number(held?.["msgs.count"] ?? row.get(SLOT.depth));
+    const unacked = Math.min(depth, Number(held?.txUnackedMsgCount ?? 0));
+    row.set(SLOT.depth, depth);
+    row.set(SLOT.unacked, unacked);
+    row.set(SLOT.ready, depth - unacked);
+    if (!Number.isNaN(row.get(SLOT.spoolShare))) row.set(SLOT.spoolShare, row.get(SLOT.usage) / row.get(SLOT.quota));
+    if (!Number.isNaN(row.get(SLOT.lowPriorityShare)))
+      row.set(SLOT.lowPriorityShare, depth / Number(row.texts[TEXT.lowPriorityLimit]));
   },
 };
 
-/** Returns a function that applies a mapping table to SEMP v2 attributes. It refills one element, to make no garbage. */
-function v2ReaderOf(table: Table, parent: string, attributes: Readonly<Record<string, string>>) {
-  const blank: Tree = Object.fromEntries(Object.keys(attributes).map((field) => [field, ""]));
-  const root = elementOf(parent.split("/").reduceRight((inner, name): Tree => ({ [name]: inner }), blank));
-  const leaves = find(root, parent)!.children;
-  find(root, table.at!)!.found = new Map();
-  return (object: Attributes): number[] => {
-    for (const leaf of leaves) leaf.raw = Number(object[attributes[leaf.name]!]);
-    return valuesOf(table, root);
+/**
+ * Returns a function that fills a row from SEMP v2 attributes, for a mapping table whose values are all plain fields or
+ * their sums. If an attribute is missing, the values that need it are NaN and the function returns false.
+ * @param attributes The SEMP v2 attribute for each SEMP v1 field.
+ */
+function v2ReaderOf({ fields }: Table, attributes: Readonly<Record<string, string>>) {
+  const [fieldNames, names] = [Object.keys(attributes), Object.values(attributes)];
+  const termsBySlot = fields.map(({ path }) => [path].flat().map((one) => fieldNames.indexOf(segmentsOf(one).at(-1)!)));
+  const numbers = new Float64Array(names.length);
+  return (row: EndpointRow, object: Attributes): boolean => {
+    for (let index = 0; index < names.length; index++) numbers[index] = Number(object[names[index]!]);
+    for (let slot = 0; slot < termsBySlot.length; slot++) {
+      let sum = 0;
+      for (const term of termsBySlot[slot]!) sum += numbers[term]!;
+      row.set(slot, sum);
+    }
+    return !numbers.includes(NaN);
   };
 }
 
-const RECEIVING = "averageRxByteRate>0";
-const ONLY_SENDING = "averageRxByteRate==0,averageTxByteRate>0";
-/**
- * A SEMP v2 filter for queues that hold messages but have no traffic. Their counters can still change, as messages
- * expire or publishes are refused.
- */
-const ONLY_HOLDING = "averageRxByteRate==0,averageTxByteRate==0,msgSpoolUsage>0";
+export const statsView: View = { mode: "stats", fields: { table: "queueStats" } };
 
-const countersIn = v2ReaderOf(trafficTables.queueStats, "stats/message-spool-stats", ENDPOINT_COUNTERS);
+export const fillCounters = v2ReaderOf(trafficTables.queueStats, ENDPOINT_COUNTERS);
 
-/**
- * Reads the counters of queues. Between two full listings, only queues with traffic or messages are read. The counters
- * are totals, so whatever another queue counted shows in the next full listing.
- */
-export const statsView: View = {
-  mode: "stats",
-  fields: { table: "queueStats" },
-  select: Object.values(ENDPOINT_COUNTERS),
-  filters: [RECEIVING, ONLY_SENDING, ONLY_HOLDING],
-  isActive: ({ values, depthRow }, before) =>
-    (depthRow?.values[SLOT.usage] ?? 0) > 0 || values.some((value, index) => value > before[index]!),
-  update({ values }, attributes) {
-    if (attributes) values.set(countersIn(attributes));
-  },
-};
+const fillRates = v2ReaderOf(trafficTables.queueRates, RATES);
 
-const ratesIn = v2ReaderOf(trafficTables.queueRates, "rates/qendpt-data-rates", RATES);
-
-export const ratesView: View = {
+export const ratesView: FilteredView = {
   mode: "rates",
   fields: { table: "queueRates" },
   select: Object.values(RATES),
-  filters: [RECEIVING, ONLY_SENDING],
-  isActive: ({ values }) => values.some((rate) => rate > 0),
-  update({ values }, attributes) {
-    if (attributes) values.set(ratesIn(attributes));
-    else values.fill(0);
+  filters: ["averageRxByteRate>0", "averageRxByteRate==0,averageTxByteRate>0"],
+  isActive: (row) => trafficTables.queueRates.fields.some((_, slot) => row.get(slot) > 0),
+  update(row, attributes) {
+    if (attributes) fillRates(row, attributes);
+    else row.setAll(0);
   },
 };
 

@@ -1,19 +1,21 @@
 /** Reports the depths, counters and rates of queues and topic endpoints, which the broker describes alike. */
 import { broker } from "../../../catalog/broker.js";
-import { counting, queueCounters, queueReading, queueSettings } from "../../../catalog/ledger-inputs.js";
+import { counting, queueCounters, queueSettings } from "../../../catalog/ledger-inputs.js";
 import { internalQueues, solace, solaceInputs } from "../../../catalog/solace.js";
 import { nameFilter } from "../../../model/patterns.js";
 import type { Listing, QueueDefinition } from "../../../model/topology.js";
 import type { Resource } from "../../../store/resource.js";
-import { reportValues } from "../mapping/report.js";
 import { trafficTables } from "../mapping/traffic.js";
 import { slotsOf } from "../mapping/values.js";
-import { keyOf, type Poll } from "../semp/poll.js";
+import type { Poll } from "../semp/poll.js";
 import { ConsumerCounts, type Uncounted } from "./consumer-counts.js";
-import { EndpointListing, type EndpointRow } from "./endpoint-listing.js";
-import { detailView, ratesView, refusedIn, SLOT, statsView, TEXT } from "./endpoint-views.js";
+import { CounterListing } from "./counter-listing.js";
+import type { EndpointListing } from "./endpoint-listing.js";
+import type { EndpointRow } from "./endpoint-rows.js";
+import { detailView, refusedIn, SLOT, TEXT } from "./endpoint-views.js";
+import { FilteredListing } from "./filtered-listing.js";
 import { reportSettings, settingsOf } from "./queue-settings.js";
-import { TrafficListing } from "./traffic-listing.js";
+import { RateListing } from "./rate-listing.js";
 
 const isReplay = nameFilter({ include: internalQueues.replay, exclude: [] });
 const isPartition = nameFilter({ include: internalQueues.partitions, exclude: [] });
@@ -33,9 +35,13 @@ const LEDGER_COUNTERS = Object.entries(queueCounters)
  * Fetches the lists of queues and of topic endpoints from the broker, and calls `visit` for each queue and topic
  * endpoint.
  */
-async function eachRow(poll: Poll, listings: readonly EndpointListing[], visit: (row: EndpointRow) => void) {
+async function eachRow<Listed extends EndpointListing>(
+  poll: Poll,
+  listings: readonly Listed[],
+  visit: (row: EndpointRow, listing: Listed) => void,
+): Promise<void> {
   for (const listing of listings) await listing.read(poll);
-  for (const listing of listings) await poll.forEach(listing.rows.values(), visit);
+  for (const listing of listings) await poll.forEach(listing.rows.values(), (row) => visit(row, listing));
 }
 
 /** Collects the depth, consumers and settings of each queue and topic endpoint (`show queue * detail`). */
@@ -43,8 +49,8 @@ export class QueueDepths {
   /** The queues of the latest full listing, or `undefined` before the first. */
   definitions: Listing<QueueDefinition> | undefined;
   readonly listings = [
-    new EndpointListing("queue", detailView),
-    new EndpointListing("topic-endpoint", detailView),
+    new FilteredListing("queue", detailView),
+    new FilteredListing("topic-endpoint", detailView),
   ] as const;
   readonly #consumers = new ConsumerCounts();
   #definedMs = -Infinity;
@@ -61,8 +67,9 @@ export class QueueDepths {
     let subscriptions = 0;
 
     await eachRow(poll, this.listings, (row) => {
-      const { vhost, name, key, labels, wanted, values, texts } = row;
-      const labelSet = wanted ? reportValues(out, trafficTables.queue, values, labels, row.ids) : -1;
+      const { texts } = row;
+      const { vhost, name, key, labels, wanted } = row.endpoint;
+      const labelSet = wanted ? row.report(out) : -1;
       if (wanted) {
         reportSettings(out, row, labelSet, queues.rows);
         if (standbyVpns.has(vhost)) out.add(queueSettings.standby, 1, labelSet);
@@ -73,13 +80,12 @@ export class QueueDepths {
       const state = isShut(texts[TEXT.ingress]) ? "closed" : isShut(texts[TEXT.egress]) ? "paused" : undefined;
       if (state) totals.queuesUnhealthy++;
       if (wanted && state) out.add(broker.queueUnhealthy, 1, { ...labels, state });
-      if (wanted && texts[TEXT.rejectsToSender] === "No") out.add(solaceInputs.dropsSilently, 1, labelSet);
       if (internal && isPartition(name)) return;
 
-      const [depth, unacked] = [values[SLOT.depth]!, values[SLOT.unacked]!];
-      totals.ready += values[SLOT.ready]!;
+      const [depth, unacked] = [row.get(SLOT.depth), row.get(SLOT.unacked)];
+      totals.ready += row.get(SLOT.ready);
       totals.unacked += unacked;
-      if (wanted && poll.node.limited && Number.isNaN(values[SLOT.consumers]) && depth > 0)
+      if (wanted && poll.node.limited && Number.isNaN(row.get(SLOT.consumers)) && depth > 0)
         uncounted.push({ key: `${labels.queue_type} ${key}`, labels, depth, unacked });
     });
     await this.#consumers.report(poll, uncounted);
@@ -100,8 +106,10 @@ export class QueueDepths {
     this.#definedMs = listedMs;
     const items = {
       *[Symbol.iterator](): Iterator<QueueDefinition> {
-        for (const row of rows.values())
-          if (row.wanted) yield { vhost: row.vhost, name: row.name, settings: settingsOf(row) };
+        for (const row of rows.values()) {
+          const { vhost, name, wanted } = row.endpoint;
+          if (wanted) yield { vhost, name, settings: settingsOf(row) };
+        }
       },
     };
     this.definitions = { listedMs: clock.now() - (clock.monotonic() - listedMs), items };
@@ -112,27 +120,18 @@ export class QueueDepths {
  * Collects `show queue * stats`, for the exported counters and for working out how messages entered and left each
  * queue.
  */
-export function statsCollector(resource: Resource, depths: QueueDepths): (poll: Poll) => Promise<void> {
-  const listings = depths.listings.map((listing) => new TrafficListing(listing, statsView));
+export function statsCollector(depths: QueueDepths): (poll: Poll) => Promise<void> {
+  const listings = depths.listings.map((listing) => new CounterListing(listing));
   return async (poll) => {
     const { out, session } = poll;
     const startedMs = session.clock.monotonic();
-    await eachRow(poll, listings, (row) => {
-      const { labels, values, isFresh } = row;
-      if (!row.wanted) return;
-      const labelSet = reportValues(out, trafficTables.queueStats, values, labels, row.ids);
-      // An idle queue's counters were not read again, so record that they date from the last full listing. The code
-      // that balances each queue's arrivals and departures needs their true time.
-      if (!isFresh) out.add(queueReading.time, listings[labels.queue_type ? 1 : 0]!.listedMs, labelSet);
+    await eachRow(poll, listings, (row, listing) => {
+      const { name, wanted } = row.endpoint;
+      if (!wanted) return;
+      const labelSet = row.report(out);
+      const lost = listing.dropsSilently(row) && !isReplay(name) ? refusedIn(row.values()) : NaN;
+      if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labelSet);
     });
-    for (const column of resource.columns(solaceInputs.dropsSilently)) {
-      for (let index = 0; index < column.length; index++) {
-        const labels = column.labels(index);
-        const row = listings[labels.queue_type ? 1 : 0]!.rows.get(keyOf([labels.vhost!, labels.queue!]));
-        const lost = row ? refusedIn(row.values) : NaN;
-        if (!Number.isNaN(lost)) out.add(solace.queueLost, lost, labels);
-      }
-    }
     for (const counter of LEDGER_COUNTERS) out.add(counting.zeroIfAbsent, 1, { counter });
     // The queue depths come from other SEMP replies, so they and these counters can be as far apart in time as this
     // listing took. Record that, since the queue checks compare the two.
@@ -141,9 +140,9 @@ export function statsCollector(resource: Resource, depths: QueueDepths): (poll: 
 }
 
 export function ratesCollector(depths: QueueDepths): (poll: Poll) => Promise<void> {
-  const listings = depths.listings.map((listing) => new TrafficListing(listing, ratesView));
+  const listings = depths.listings.map((listing) => new RateListing(listing));
   return (poll) =>
     eachRow(poll, listings, (row) => {
-      if (row.wanted) reportValues(poll.out, trafficTables.queueRates, row.values, row.labels, row.ids);
+      if (row.endpoint.wanted) row.report(poll.out);
     });
 }
