@@ -41,6 +41,8 @@ export interface EndpointStatus {
 const MIN_SPACING_FACTOR = 2;
 /** A collection is reported as slow when it has taken `STALE_INTERVALS` intervals, and at least this long. */
 const MIN_SLOW_MS = 60_000;
+/** A slow collection counts as failed after this long, which is when PromQL stops returning its last values too. */
+const MIN_OVERDUE_MS = 5 * 60_000;
 
 /**
  * Tracks when one of a target's periodic requests, such as a broker's `/metrics`, is next due, and whether it
@@ -134,17 +136,27 @@ export class Poller {
   }
 
   /**
-   * Warns if the collection in progress is slow. A listing of many pages has a timeout only for each page, so it can
-   * leave a long gap in its series without failing.
+   * Warns if the collection in progress is slow, and counts it as failed if it goes on for minutes. A listing of many
+   * pages has a timeout only for each page, so the checks would otherwise judge its old values for as long as it takes.
    */
-  warnIfSlow(): void {
-    if (!this.#isAsking || this.#slowWarning || this.clock.monotonic() - this.#startedAt < this.#slowMs) return;
-    const { code, message, hint } = (this.#slowWarning = {
+  watchDuration(): void {
+    const elapsedMs = this.clock.monotonic() - this.#startedAt;
+    if (!this.#isAsking || elapsedMs < this.#slowMs) return;
+    this.#slowWarning ??= this.#warnOfSlowness();
+    if (elapsedMs < MIN_OVERDUE_MS || this.table.failing) return;
+    const message = `a collection has not finished after ${formatDuration(Math.max(MIN_OVERDUE_MS, this.#slowMs))}`;
+    this.failed({ ...this.#slowWarning, message });
+    this.table.failing = true;
+  }
+
+  #warnOfSlowness(): Problem {
+    const { code, message, hint } = {
       code: "COLLECTION_SLOW",
       message: `a collection takes more than ${formatDuration(this.#slowMs)}, so its values are not renewed every ${formatDuration(this.intervalMs)}`,
       hint: "check the load at the other end, ask for less, or raise the interval",
-    });
+    };
     this.log.warn({ endpoint: this.name, code, hint }, message);
+    return { code, message, hint };
   }
 
   get #slowMs(): number {

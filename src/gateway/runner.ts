@@ -167,7 +167,7 @@ export class Runner {
    * the values that are derived from the collected series, such as the health checks.
    */
   async derive(round: RoundContext): Promise<void> {
-    for (const { poller } of this.#others) poller.warnIfSlow();
+    for (const { poller } of this.#others) poller.watchDuration();
     if (this.#pollers.some(this.#isStale)) {
       await this.resource.transact(() => ({ end: this.#pollers.filter(this.#isStale).map(({ table }) => table) }));
       round.committed(this);

@@ -231,6 +231,12 @@ export class Queue implements QueueFigures {
     return refused > 0 || backlog.ready >= maxLength - Math.ceil(room) || (maxBytes < Infinity && this.isFull);
   }
 
+  /** Whether the broker counts the queue's refusals, but that counter has not been read lately. */
+  get hasStaleRefusals(): boolean {
+    this.#select();
+    return hasCounter("refused") && !this.queues.hasFreshCounters;
+  }
+
   get fillTime(): number {
     this.#select();
     const { maxLength, maxBytes, messageTtlSeconds } = this.queues.settings;

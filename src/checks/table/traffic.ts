@@ -224,7 +224,7 @@ export const trafficChecks: readonly Check[] = [
       eachQueue(queuesOf(derived.queueRefusing, tuning), 0, {
         concerns: CONCERNS.trouble | CONCERNS.limited,
         canEvaluate: (ledger) => ledger.knowsSettings || ledger.readsCounters,
-        value: (queue) => Number(queue.isRefusing),
+        value: (queue) => (queue.isRefusing ? 1 : queue.hasStaleRefusals ? NaN : 0),
         isProven: recentTrouble.isProven,
         remark: countOf("refused"),
       }),

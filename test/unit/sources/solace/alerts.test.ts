@@ -87,6 +87,27 @@ test("a mate link without a module is no fault on an appliance that has no mate"
   assert.deepEqual(raised(rig), []);
 });
 
+test("a queue that refuses publishes is not resolved while its counters cannot be read", async (t) => {
+  const queues = [queue("full")];
+  const rig = await startRig(t, { queues });
+  const stateAfter = async (minutes, refusalsAMinute) => {
+    for (let minute = 0; minute < minutes; minute++) {
+      queues[0].stats["spool-usage-exceeded"] = (queues[0].stats["spool-usage-exceeded"] ?? 0) + refusalsAMinute;
+      await rig.round(MINUTE);
+    }
+    const { state, interrupted } = rig.gateway
+      .status()
+      .resources[0].checks.find(({ alert }) => alert === "QueueRefusing");
+    return interrupted ? "unconfirmed" : state;
+  };
+  assert.equal(await stateAfter(7, 600), "firing");
+  rig.state.intercept = ({ command, fields }) => (command === "queue" && "stats" in fields ? 500 : undefined);
+  assert.equal(await stateAfter(12, 600), "unconfirmed");
+  rig.state.intercept = undefined;
+  assert.equal(await stateAfter(3, 600), "firing");
+  assert.equal(await stateAfter(12, 0), "passing");
+});
+
 test("a queue is reported when it drops messages without telling the sender", async (t) => {
   const queues = [queue("silent", { info: { "reject-msg-to-sender-on-discard": "No" } }), queue("honest")];
   const rig = await startRig(t, { queues });

@@ -85,6 +85,43 @@ test("a listing that takes minutes without failing gives a warning until it is f
   );
 });
 
+test("a listing that has not finished after five minutes counts as failed, and its old values end", async (t) => {
+  const rig = await startRig(t, { queues: [queue("q", { depth: 7 })] }, { timeout: "1h" });
+  const hasDepth = async () => /^broker_queue_depth\{.*\} 7$/m.test(await rig.page());
+  const waitMinutes = async (minutes) => {
+    for (let minute = 0; minute < minutes; minute++) {
+      rig.clock.advance(60_000);
+      await rig.gateway.collect(100);
+    }
+  };
+  await rig.round();
+  let answer;
+  rig.state.intercept = ({ command, fields }) =>
+    command === "queue" && "detail" in fields ? new Promise((resolve) => (answer = resolve)) : undefined;
+  rig.clock.advance(60_000);
+  await eventually(() => rig.gateway.collect(100).then(() => assert.ok(answer)));
+  await waitMinutes(4);
+  assert.deepEqual([rig.endpoint("queues").ok, await hasDepth()], [true, true]);
+
+  await waitMinutes(2);
+  const { ok, error, series, failures } = rig.endpoint("queues");
+  assert.deepEqual([ok, error.code, series, failures, await hasDepth()], [false, "COLLECTION_SLOW", 0, 1, false]);
+  await eventually(async () => {
+    await waitMinutes(1);
+    const { checks } = rig.gateway.status().resources.at(-1);
+    assert.ok(
+      checks.some(
+        ({ alert, state, labels }) =>
+          alert === "CollectionFailing" && state === "firing" && labels.endpoint === "queues",
+      ),
+    );
+  });
+
+  rig.state.intercept = undefined;
+  answer();
+  await eventually(async () => assert.deepEqual([rig.endpoint("queues").ok, await hasDepth()], [true, true]));
+});
+
 test("slow groups that a starting spool put off are asked as soon as it is active", async (t) => {
   const rig = await startRig(
     t,
