@@ -2,26 +2,29 @@
  * Compares a queue's counters with its depth after each poll of the broker, and decides why messages left the queue
  * without being counted: by expiry, overflow, rejection or a purge.
  */
-import { backlog, noteProgress } from "./backlog.js";
+import { noteProgress } from "./backlog.js";
 import {
   addReading,
   balance,
   bookArrivals,
   bookDepartures,
+  bookSettled,
   endStep,
   isLately,
+  lastingUnsettled,
   minStepSeconds,
   remainder,
   settleDeliveries,
   settleRemainder,
   startBalance,
 } from "./balance.js";
+import { noteCircumstances, notePossibleLosses, rejectable } from "./causes.js";
 import { FLAGS, has, isMeantToBeConsumed, noteArrival, queue } from "./habits.js";
 import type { Cause, NodeLosses } from "./node-losses.js";
 import type { Pools } from "./pools.js";
 import { reading, rise } from "./reading.js";
 import { addToCurrent, advanceRecent, recent, recentConsumed } from "./recent.js";
-import { isFull, type Settings } from "./settings.js";
+import type { Settings } from "./settings.js";
 import { updateWaitTime } from "./wait-time.js";
 
 /** Called when the current queue has lost or refused messages, so that the exported counters can be increased. */
@@ -32,6 +35,12 @@ export type LossListener = (cause: Cause | "refused", count: number, isDeadLette
  * messages is not assumed to have been purged.
  */
 const SMALL_FALL = 10;
+
+/**
+ * The last few messages of a loss are confirmed only when the queue's traffic pauses. If the queue has not been at its
+ * limit or TTL for this long by then, they are added to its counters but not to its rates, which describe the present.
+ */
+const LATE_SECONDS = 300;
 
 export class Accountant {
   constructor(
@@ -78,7 +87,7 @@ export class Accountant {
     const waitBefore = balance.waitTime;
     addReading(countedLosses);
     this.#noteWhatIsCounted();
-    this.#noteCircumstances(settings, readyBefore, waitBefore);
+    noteCircumstances(settings, readyBefore, waitBefore);
     this.#noteProgress();
     const endsStep = reading.time - balance.stepTime >= minStepSeconds();
     // A stream keeps messages after they are read, and may have many readers, so its depth cannot reveal lost messages.
@@ -146,26 +155,6 @@ export class Accountant {
     balance.showsProgress = Number(showsProgress);
   }
 
-  /**
-   * Records when the queue was suddenly emptied, was at its length limit, or had a message near its TTL. A loss is only
-   * confirmed a few samples later, and these times then show its cause.
-   */
-  #noteCircumstances(settings: Settings, readyBefore: number, waitBefore: number): void {
-    const { time, ready, in: arrivals } = balance;
-    const fall = Math.max(readyBefore, balance.stepReady) - ready;
-    const unexplainedFall = fall - balance.out - balance.firstDeliveries;
-    const bytes = queue.backlog ? backlog.bytes : NaN;
-    if (unexplainedFall > 0 && unexplainedFall >= (ready + arrivals) / 2 && !isFull(settings, ready, bytes)) {
-      balance.emptiedBy = Math.max(unexplainedFall, isLately(balance.emptiedTime) ? balance.emptiedBy : 0);
-      balance.emptiedTime = time;
-    }
-    const highest = Math.max(ready, balance.stepReady + arrivals);
-    const highestBytes = ready > 0 && bytes >= 0 ? (bytes * highest) / ready : arrivals > 0 ? Number.MAX_VALUE : 0;
-    if (isFull(settings, highest, highestBytes)) balance.fullTime = time;
-    const oldest = (waitBefore || 0) * 1.15 + 3 * Math.max(reading.gap, minStepSeconds());
-    if (oldest >= settings.messageTtlSeconds) balance.dueTime = time;
-  }
-
   #noteProgress(): void {
     let hasProgressed = rise.consumed > 0;
     if (!Number.isNaN(reading.progressMark)) {
@@ -185,9 +174,8 @@ export class Accountant {
 
   #settle(settings: Settings): void {
     const countsDeliveries = rise.delivered >= 0 && rise.redelivered >= 0 && !balance.missesConsumption;
-    const { isKnown, unassigned } = this.node.rejected;
-    const takenOut = countsDeliveries ? settleDeliveries(isKnown ? unassigned : 0) : 0;
-    if (takenOut > 0) this.#bookRejections(takenOut, settings);
+    notePossibleLosses(settings, this.node);
+    if (countsDeliveries) this.#settleDeliveries(settings);
 
     let missing = settleRemainder(balance.missesConsumption ? 0 : this.#confirmedLosses(settings));
     if (missing < 0) {
@@ -202,13 +190,27 @@ export class Accountant {
     if (missing === 0) return;
     this.#markRecent();
     missing -= this.#bookUncountedConsumption(missing);
-    if (countsDeliveries) {
-      const rejected = this.#bookRejections(Math.min(missing, balance.stepUnsettled - balance.unsettledHigh), settings);
-      balance.unsettled -= rejected;
-      balance.stepUnsettled -= rejected;
+    const reject = (count: number): void => {
+      const rejected = countsDeliveries ? this.#bookRejections(Math.min(missing, count), settings) : 0;
+      bookSettled(rejected);
       missing -= rejected;
-    }
-    if (missing > 0) this.#bookHeadLoss(missing, settings);
+    };
+    reject(rejectable(Math.min(missing, lastingUnsettled()), settings, this.node));
+    missing -= this.#bookHeadLoss(missing, settings);
+    reject(Math.max(balance.unsettled, balance.stepUnsettled) - balance.unsettledLow);
+    if (missing > 0) this.#bookRest(missing, settings);
+  }
+
+  /** Records the rejections that the delivery counters show, which may be before the depth confirms them. */
+  #settleDeliveries(settings: Settings): void {
+    const { isKnown, unassigned } = this.node.rejected;
+    let gone = settleDeliveries(isKnown ? unassigned : 0);
+    if (gone === 0) return;
+    // A requeued message that was recorded as expired or overflowed is still unsettled. Once the queue has had such a
+    // loss, a message must also be missing from the depth, or it would be recorded twice.
+    if (balance.lossTime > -Infinity && !balance.missesArrivals)
+      gone = Math.min(gone, Math.min(remainder(), balance.stepRemainder) - balance.low);
+    this.#bookRejections(rejectable(gone, settings, this.node), settings);
   }
 
   /**
@@ -219,7 +221,10 @@ export class Accountant {
     const { expired, overflowed } = this.node;
     const isAtLimit = !refusesWhenFull && Math.min(balance.ready, balance.stepReady) >= maxLength && overflowed.isKnown;
     const isAtTtl = isLately(balance.dueTime) && isLately(balance.lossTime) && expired.isKnown;
-    return (isAtLimit ? overflowed.unassigned : 0) + (isAtTtl ? expired.unassigned : 0);
+    return (
+      (isAtLimit ? Math.min(balance.overflowable, overflowed.unassigned) : 0) +
+      (isAtTtl ? Math.min(balance.expirable, expired.unassigned) : 0)
+    );
   }
 
   /**
@@ -269,44 +274,44 @@ export class Accountant {
   }
 
   /**
-   * Attributes messages that left the queue undelivered to expiry, overflow or refusal, as far as the queue's settings
-   * and the node's totals allow. The rest is recorded as unexplained.
+   * Attributes missing messages to the queue's limit and TTL, as far as these can have taken them. Returns how many
+   * were attributed.
    */
-  #bookHeadLoss(missing: number, settings: Settings): void {
-    const { node } = this;
+  #bookHeadLoss(missing: number, settings: Settings): number {
     const isDeadLettered = settings.deadLetterTarget === "present";
-    const wasEmptied = isLately(balance.emptiedTime);
-    const isDue = isLately(balance.dueTime);
-    const isFullNow = isFull(settings, balance.stepReady, queue.backlog ? backlog.bytes : NaN);
+    const isUncounted = settings.refusesWhenFull ? reading.publishedIncludesRefused : Number.isNaN(rise.overflowed);
     // A length limit only keeps the depth from rising, so overflow cannot explain the messages by which the depth fell.
-    const fallen = wasEmptied ? Math.min(missing, balance.emptiedBy) : 0;
-    const overflowable = isLately(balance.fullTime) ? missing - fallen : 0;
-    const mayExpire = Number.isNaN(rise.expired) && (isDue || this.#mayExpireEarly(settings, wasEmptied, missing));
-    const expirable = mayExpire ? node.expired.recentRise : 0;
-    let rest = missing;
-    const take = (limit: number): number => {
-      const count = Math.min(rest, limit);
-      rest -= count;
-      return count;
-    };
+    const fallen = isLately(balance.emptiedTime) ? Math.min(missing, balance.emptiedBy) : 0;
+    const overflowed = isUncounted ? Math.min(balance.overflowable, missing - fallen) : 0;
+    const expired = Math.min(balance.expirable, missing - overflowed);
+    balance.overflowable -= overflowed;
+    balance.expirable -= expired;
+    balance.emptiedBy -= Math.min(fallen, expired);
+    const refused = settings.refusesWhenFull ? overflowed : 0;
+    const wasFullLongAgo = reading.time - balance.fullTime > LATE_SECONDS;
+    bookArrivals(-refused);
+    if (!wasFullLongAgo) recent.arrived = Math.max(0, recent.arrived - refused);
+    this.#record("refused", refused, false, wasFullLongAgo);
+    this.#record("overflowed", overflowed - refused, isDeadLettered, wasFullLongAgo);
+    this.#record("expired", expired, isDeadLettered, reading.time - balance.expirableTime > LATE_SECONDS);
+    this.#bookUndelivered(overflowed - refused + expired);
+    return overflowed + expired;
+  }
 
-    let expired =
-      isDue && !isFullNow ? take(Math.min(expirable, wasEmptied && overflowable > 0 ? fallen : Infinity)) : 0;
-    if (settings.refusesWhenFull && reading.publishedIncludesRefused) {
-      const refused = take(overflowable);
-      bookArrivals(-refused);
-      recent.arrived = Math.max(0, recent.arrived - refused);
-      missing -= refused;
-      this.#record("refused", refused, false);
-    } else if (!settings.refusesWhenFull && Number.isNaN(rise.overflowed)) {
-      this.#record("overflowed", take(Math.min(overflowable, node.overflowed.unassigned)), isDeadLettered);
-    }
-    expired += take(expirable - expired);
-    this.#record("expired", expired, isDeadLettered);
-    recent.unexplained += rest;
-    bookDepartures(missing);
-    balance.emptiedBy -= fallen;
-    if (missing > 0) balance.lossTime = reading.time;
+  /** Records missing messages that the queue's settings do not explain, as expired if they may have, or as unexplained. */
+  #bookRest(missing: number, settings: Settings): void {
+    const wasEmptied = isLately(balance.emptiedTime);
+    const mayExpire = Number.isNaN(rise.expired) && this.#mayExpireEarly(settings, wasEmptied, missing);
+    const expired = mayExpire ? Math.min(missing, this.node.expired.unassigned) : 0;
+    this.#record("expired", expired, settings.deadLetterTarget === "present");
+    recent.unexplained += missing - expired;
+    if (wasEmptied) balance.emptiedBy -= Math.min(missing, balance.emptiedBy);
+    this.#bookUndelivered(missing);
+  }
+
+  #bookUndelivered(count: number): void {
+    bookDepartures(count);
+    if (count > 0) balance.lossTime = reading.time;
   }
 
   /** Whether missing messages may have expired, although no message is known to have reached the queue's own TTL. */
@@ -321,15 +326,16 @@ export class Accountant {
     return reading.delay === 0 || (queue.consumers === 0 && !isMeantToBeConsumed());
   }
 
-  #record(cause: Cause | "refused", count: number, isDeadLettered: boolean): void {
+  #record(cause: Cause | "refused", count: number, isDeadLettered: boolean, isLate = false): void {
     if (!(count > 0)) return;
+    this.onLoss(cause, count, isDeadLettered);
+    if (isLate) return;
     this.#markRecent();
     recent[cause] += count;
     if (isDeadLettered) recent.deadLettered += count;
     else if (cause !== "expired" && cause !== "refused") recent.discarded += count;
     if (cause !== "refused") this.node[cause].noteAssigned(count, reading.time);
     if (cause === "expired" && queue.consumers === 0) queue.flags |= FLAGS.expires;
-    this.onLoss(cause, count, isDeadLettered);
   }
 
   #updateWaitTime(settings: Settings): void {

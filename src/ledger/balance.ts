@@ -36,6 +36,8 @@ export const balanceType = new RecordType({
    * may have requeued them.
    */
   unsettled: 0,
+  /** Messages that were taken out of `unsettled` as requeued, and may still wait to be delivered again. */
+  requeued: 0,
 
   /**
    * Counters and depth are reconciled in intervals ("steps") longer than the delay of the broker's statistics. These
@@ -44,14 +46,15 @@ export const balanceType = new RecordType({
   stepTime: 0,
   stepSeconds: 0,
   stepRemainder: 0,
-  /**
-   * The difference between the counters and the depth (`remainder()`) one reconciliation interval before
-   * `stepRemainder`.
-   */
-  earlierRemainder: 0,
   stepUnsettled: 0,
   stepReady: 0,
+  stepUnacked: 0,
   stepLeft: 0,
+  /** The values at the end of the step before the last. */
+  earlierRemainder: 0,
+  earlierUnsettled: 0,
+  earlierReady: 0,
+  earlierUnacked: 0,
   /** Messages that the broker counted in the last reconciliation interval (`last…`), and since that interval ended. */
   lastIn: Infinity,
   lastOut: Infinity,
@@ -82,6 +85,14 @@ export const balanceType = new RecordType({
    * new peak shows that consumers are working.
    */
   peakRemainder: 0,
+
+  /**
+   * The most messages that can have expired, or met the queue's limit, and are not recorded as lost yet (causes.ts).
+   */
+  expirable: 0,
+  overflowable: 0,
+  /** When `expirable` last rose. */
+  expirableTime: -Infinity,
 
   /** When the queue last could have been at its limit, had a message near its TTL, or lost much of its depth at once. */
   fullTime: -Infinity,
@@ -169,7 +180,7 @@ export function startBalance(time: number, depth: number, unacked: number, isExa
   balance.isWaitFromStart = Number(depth > unacked);
   balance.arrived = balance.depth = depth;
   balance.ready = balance.stepReady = depth - unacked;
-  balance.minUnacked = balance.maxUnacked = unacked;
+  balance.minUnacked = balance.maxUnacked = balance.stepUnacked = unacked;
   if (!isExact) return;
   balance.low = balance.high = balance.unsettledLow = balance.unsettledHigh = 0;
   balance.lastIn = balance.lastOut = balance.lastFirstDeliveries = 0;
@@ -200,7 +211,9 @@ export function addReading(countedLosses: number): void {
   balance.out += consumed + countedLosses;
   balance.firstDeliveries += firstDeliveries;
   balance.redeliveries += rise.redelivered || 0;
-  balance.unsettled += firstDeliveries - consumed - (reading.unacked - (balance.depth - balance.ready));
+  const returned = Math.min(balance.requeued, rise.redelivered || 0);
+  balance.requeued -= returned;
+  balance.unsettled += firstDeliveries + returned - consumed - (reading.unacked - (balance.depth - balance.ready));
   balance.minUnacked = Math.min(balance.minUnacked, reading.unacked);
   balance.maxUnacked = Math.max(balance.maxUnacked, reading.unacked);
   balance.time = reading.time;
@@ -216,10 +229,11 @@ export function addReading(countedLosses: number): void {
  */
 export function settleDeliveries(confirmed: number): number {
   // Requeued messages are delivered before new messages. So if only first deliveries have followed, no requeued message
-  // was waiting, unless it expired or was dropped by the length limit.
-  const redeliveries = balance.lastRedeliveries + balance.redeliveries;
-  const isHeadSafe = !isLately(balance.dueTime) && !isLately(balance.fullTime);
-  const mayBeRequeued = isHeadSafe && balance.firstDeliveries > 0 && redeliveries === 0 ? 0 : balance.stepReady;
+  // is waiting. Messages that became unsettled in the last step are the exception, because the delivery counters may
+  // be older than the depth, and those first deliveries may have come before the requeue.
+  const isPassed = balance.firstDeliveries > 0 && balance.lastRedeliveries + balance.redeliveries === 0;
+  const latest = reading.delay > 0 ? Math.max(0, balance.stepUnsettled - balance.earlierUnsettled) : 0;
+  const mayBeRequeued = Math.min(balance.stepReady, isPassed ? latest : Infinity);
   const low = balance.stepUnsettled - slackOf(balance.lastFirstDeliveries + balance.out) - mayBeRequeued;
   const high = balance.stepUnsettled + slackOf(balance.firstDeliveries + balance.lastOut);
   // A channel reports its deliveries and acknowledgements together, so only the queue's count of unacked messages is
@@ -230,8 +244,7 @@ export function settleDeliveries(confirmed: number): number {
   const lastingRise = Math.min(balance.stepUnsettled, balance.unsettled) - baseline - mayBeRequeued;
   const takenOut = Math.max(0, low - balance.unsettledHigh, Math.min(confirmed, lastingRise - wobble));
   const shift = takenOut - Math.max(0, balance.unsettledLow - high);
-  balance.unsettled -= shift;
-  balance.stepUnsettled -= shift;
+  bookSettled(shift);
   // The queue's first sample is not used as a baseline, since its counters may date from before its consumers attached.
   const isBaseline = shift >= 0 && balance.stepSeconds > 0;
   balance.minUnsettled = isBaseline ? Math.min(balance.minUnsettled, balance.stepUnsettled) : Infinity;
@@ -254,12 +267,40 @@ export function settleRemainder(confirmed: number): number {
   balance.wasConfirmed ||= Number(confirmed > 0);
   const low = stepRemainder - slackOf(balance.lastIn + balance.out);
   const high = stepRemainder + slackOf(balance.in + balance.lastOut);
-  const lasting = Math.min(stepRemainder, remainder());
-  const departed = Math.max(0, low - balance.high, Math.min(confirmed, lasting - balance.high));
+  const departed = Math.max(0, low - balance.high, Math.min(confirmed, lastingRemainder()));
   const shift = departed - Math.max(0, balance.low - high);
   balance.low = Math.min(balance.high, Math.max(balance.low, low - shift));
   balance.high = Math.max(balance.low, Math.min(balance.high, high - shift));
   return shift;
+}
+
+/** Takes messages out of `unsettled`, once it is known what became of them. */
+export function bookSettled(count: number): void {
+  balance.unsettled -= count;
+  balance.stepUnsettled -= count;
+  balance.earlierUnsettled -= count;
+}
+
+/** Moves messages from `unsettled` to `requeued`, or back if `count` is negative. */
+export function markRequeued(count: number): void {
+  balance.unsettled -= count;
+  balance.stepUnsettled -= count;
+  balance.requeued += count;
+}
+
+/** How many delivered messages were unsettled at the end of the last step, and still are. */
+export function lastingUnsettled(): number {
+  return Math.min(balance.stepUnsettled, balance.unsettled) - balance.unsettledHigh;
+}
+
+/** How many messages have been missing at the ends of three steps in a row, and are not recorded as lost yet. */
+export function lastingRemainder(): number {
+  return Math.max(0, Math.min(balance.earlierRemainder, balance.stepRemainder, remainder()) - balance.high);
+}
+
+/** The most messages that can have been lost by the end of the last step, and are not recorded as lost yet. */
+export function highestRemainder(): number {
+  return Math.max(0, balance.stepRemainder + slackOf(balance.in + balance.lastOut) - balance.low);
 }
 
 export function bookDepartures(count: number): void {
@@ -289,8 +330,13 @@ export function endStep(): void {
   balance.stepTime = balance.time;
   balance.earlierRemainder = balance.stepRemainder;
   balance.stepRemainder = remainder();
+  // A value below the lower bound comes from delayed statistics, and would make the next one look like a sudden rise.
+  if (balance.stepUnsettled >= balance.unsettledLow) balance.earlierUnsettled = balance.stepUnsettled;
   balance.stepUnsettled = balance.unsettled;
+  balance.earlierReady = balance.stepReady;
   balance.stepReady = balance.ready;
+  balance.earlierUnacked = balance.stepUnacked;
+  balance.stepUnacked = balance.depth - balance.ready;
   balance.stepLeft = balance.left;
   balance.lastIn = balance.in;
   balance.lastOut = balance.out;

@@ -19,16 +19,16 @@ export const CAUSES = Object.keys(REASONS) as Cause[];
 
 /** An increase in a node's counter of lost messages counts as recent for one to two periods of this length. */
 const PERIOD_SECONDS = 300;
-const MAX_RISES = 40;
 
-class Total {
+export class Total {
   #value = NaN;
   #periodStart = -Infinity;
   #current = 0;
   #previous = 0;
+  /** Negative if more has been attributed to queues than the node has lost. */
   #unassigned = 0;
-  /** The latest increases of the counter, each with its time. */
-  #rises: { time: number; count: number }[] = [];
+  /** The increases of the counter in the last two periods, the oldest first. */
+  readonly #rises: { time: number; count: number }[] = [];
   lastRise = -Infinity;
   /**
    * When the counter first rose after a loss of this cause was last attributed to a queue. NaN if it has not risen
@@ -48,7 +48,20 @@ class Total {
 
   /** How many of the node's recently lost messages have not been attributed to any queue. */
   get unassigned(): number {
-    return this.isKnown ? Math.min(this.#unassigned, this.recentRise) : Infinity;
+    return this.isKnown ? Math.max(0, this.#unassigned) : Infinity;
+  }
+
+  /** How many of the messages that the node had lost by `time` have not been attributed to any queue. */
+  unassignedBy(time: number): number {
+    return this.isKnown ? Math.max(0, this.#unassigned - this.riseSince(time)) : Infinity;
+  }
+
+  /** How much the counter has risen after `time`. Infinity if the broker has no such counter. */
+  riseSince(time: number): number {
+    if (!this.isKnown) return Infinity;
+    let sum = 0;
+    for (let at = this.#rises.length - 1; at >= 0 && this.#rises[at]!.time > time; at--) sum += this.#rises[at]!.count;
+    return sum;
   }
 
   /** The counter's largest increase between two collections, among the increases whose time passes `isWanted`. */
@@ -57,7 +70,7 @@ class Total {
   }
 
   noteAssigned(count: number, now: number): void {
-    this.#unassigned = Math.max(0, Math.min(this.#unassigned, this.recentRise) - count);
+    if (this.isKnown) this.#unassigned -= count;
     [this.unassignedSince, this.lastAssigned] = [NaN, now];
   }
 
@@ -65,11 +78,13 @@ class Total {
     if (now - this.#periodStart >= PERIOD_SECONDS) {
       [this.#previous, this.#current, this.#periodStart] = [this.#current, 0, now];
       if (this.#previous === 0) this.unassignedSince = NaN;
+      this.#unassigned = Math.max(0, Math.min(this.#unassigned, this.#previous));
+      while (this.#rises[0] && now - this.#rises[0].time > 2 * PERIOD_SECONDS) this.#rises.shift();
     }
     if (value > this.#value) {
-      this.#unassigned = this.unassigned + value - this.#value;
+      this.#unassigned += value - this.#value;
       this.#current += value - this.#value;
-      this.#rises = [...this.#rises.slice(1 - MAX_RISES), { time: now, count: value - this.#value }];
+      this.#rises.push({ time: now, count: value - this.#value });
       this.lastRise = now;
       if (Number.isNaN(this.unassignedSince)) this.unassignedSince = now;
     }

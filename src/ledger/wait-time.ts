@@ -31,7 +31,9 @@ export function updateWaitTime(
     balance.isWaitFromStart = Number(!isLately(balance.emptiedTime));
   }
   const { left, depth, low, high } = balance;
-  const counted = mayBeRefusing ? left + Math.min(remainder(), high) + depth : balance.arrived;
+  const mayIncludeRefused =
+    mayBeRefusing || (balance.overflowable > 0 && settings.refusesWhenFull && reading.publishedIncludesRefused);
+  const counted = mayIncludeRefused ? left + Math.min(remainder(), high) + depth : balance.arrived;
   // Arrivals that the publish counter misses show in the depth at once, but are added to `balance.arrived` only later.
   // They are included here.
   const arrived = Math.max(counted, balance.stepLeft + low + depth);
@@ -86,7 +88,11 @@ function uncountedDepartures(mayBeRefusing: boolean, mayBeLosing: boolean): numb
   // A burst that shows in the publish counter before it shows in the depth looks like missing messages. If more are
   // missing than have just arrived, the queue was purged.
   const isBeyondArrivals = now - slackOf(balance.in + pendingArrivals()) > highest;
-  return mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime) ? recent : Math.min(recent, highest);
+  const missing =
+    mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime)
+      ? recent
+      : Math.min(recent, highest + balance.expirable + balance.overflowable);
+  return Math.max(missing, reading.delay > 0 ? balance.low + balance.unsettled + balance.requeued : missing);
 }
 
 /** The number of messages that arrived so recently that the depth reported by the broker may not include them yet. */
