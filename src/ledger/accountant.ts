@@ -18,7 +18,7 @@ import {
   settleRemainder,
   startBalance,
 } from "./balance.js";
-import { noteCircumstances, notePossibleLosses, rejectable } from "./causes.js";
+import { confirmedLosses, noteCircumstances, notePossibleLosses, rejectable } from "./causes.js";
 import { FLAGS, has, isMeantToBeConsumed, noteArrival, queue } from "./habits.js";
 import type { Cause, NodeLosses } from "./node-losses.js";
 import type { Pools } from "./pools.js";
@@ -177,7 +177,7 @@ export class Accountant {
     notePossibleLosses(settings, this.node);
     if (countsDeliveries) this.#settleDeliveries(settings);
 
-    let missing = settleRemainder(balance.missesConsumption ? 0 : this.#confirmedLosses(settings));
+    let missing = settleRemainder(balance.missesConsumption ? 0 : confirmedLosses(settings, this.node));
     if (missing < 0) {
       bookArrivals(-missing);
       this.#markRecent();
@@ -211,20 +211,6 @@ export class Accountant {
     if (balance.lossTime > -Infinity && !balance.missesArrivals)
       gone = Math.min(gone, Math.min(remainder(), balance.stepRemainder) - balance.low);
     this.#bookRejections(rejectable(gone, settings, this.node), settings);
-  }
-
-  /**
-   * How many messages the node has lost to overflow or expiry that are not yet attributed to any queue. Overflow counts
-   * only if this queue is at its length limit, and expiry only if its messages are reaching their TTL.
-   */
-  #confirmedLosses({ maxLength, refusesWhenFull }: Settings): number {
-    const { expired, overflowed } = this.node;
-    const isAtLimit = !refusesWhenFull && Math.min(balance.ready, balance.stepReady) >= maxLength && overflowed.isKnown;
-    const isAtTtl = isLately(balance.dueTime) && isLately(balance.lossTime) && expired.isKnown;
-    return (
-      (isAtLimit ? Math.min(balance.overflowable, overflowed.unassigned) : 0) +
-      (isAtTtl ? Math.min(balance.expirable, expired.unassigned) : 0)
-    );
   }
 
   /**

@@ -245,6 +245,8 @@ export function settleDeliveries(confirmed: number): number {
   const takenOut = Math.max(0, low - balance.unsettledHigh, Math.min(confirmed, lastingRise - wobble));
   const shift = takenOut - Math.max(0, balance.unsettledLow - high);
   bookSettled(shift);
+  // Too few unsettled messages mean that some were marked as requeued because of delayed statistics.
+  if (shift < 0) balance.requeued = Math.max(0, balance.requeued + shift);
   // The queue's first sample is not used as a baseline, since its counters may date from before its consumers attached.
   const isBaseline = shift >= 0 && balance.stepSeconds > 0;
   balance.minUnsettled = isBaseline ? Math.min(balance.minUnsettled, balance.stepUnsettled) : Infinity;
@@ -258,12 +260,16 @@ export function settleDeliveries(confirmed: number): number {
  * Returns how many messages are now certain to have left the queue without being counted, or a negative number for
  * messages that arrived without being counted. The caller must pass them to `bookDepartures` or `bookArrivals`.
  * @param confirmed How many messages the node's totals show as lost to a cause that applies to this queue. Up to that
- * many missing messages are accepted without a margin for delayed statistics.
+ * many missing messages are accepted with a smaller margin for delayed statistics.
  */
 export function settleRemainder(confirmed: number): number {
   const { stepRemainder } = balance;
+  // If the counters and the depth were never seen to agree, the highest of three remainders is taken as their offset.
   if (confirmed > 0 && !balance.wasConfirmed)
-    balance.high = Math.max(balance.low, Math.min(balance.high, stepRemainder));
+    balance.high = Math.max(
+      balance.low,
+      Math.min(balance.high, Math.max(balance.earlierRemainder, stepRemainder, remainder())),
+    );
   balance.wasConfirmed ||= Number(confirmed > 0);
   const low = stepRemainder - slackOf(balance.lastIn + balance.out);
   const high = stepRemainder + slackOf(balance.in + balance.lastOut);
@@ -293,9 +299,14 @@ export function lastingUnsettled(): number {
   return Math.min(balance.stepUnsettled, balance.unsettled) - balance.unsettledHigh;
 }
 
-/** How many messages have been missing at the ends of three steps in a row, and are not recorded as lost yet. */
-export function lastingRemainder(): number {
-  return Math.max(0, Math.min(balance.earlierRemainder, balance.stepRemainder, remainder()) - balance.high);
+/**
+ * How many messages have been missing at the ends of three steps in a row, beyond what steady traffic moves within the
+ * delay of the statistics. A burst can make more messages look missing, but hardly three times in a row.
+ */
+function lastingRemainder(): number {
+  const traffic = Math.max(balance.in, balance.out, balance.lastIn, balance.lastOut);
+  const margin = Math.ceil((traffic * reading.delay) / (balance.time - balance.stepTime));
+  return Math.min(balance.earlierRemainder, balance.stepRemainder, remainder()) - balance.high - margin || 0;
 }
 
 /** The most messages that can have been lost by the end of the last step, and are not recorded as lost yet. */

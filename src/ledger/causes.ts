@@ -24,7 +24,8 @@ export function noteCircumstances(settings: Settings, readyBefore: number, waitB
   const unexplainedFall =
     fall - balance.out - Math.max(balance.firstDeliveries, balance.depth - ready - balance.stepUnacked);
   if (unexplainedFall > 0 && unexplainedFall >= (ready + arrivals) / 2 && !isFull(settings, ready, bytes())) {
-    balance.emptiedBy = Math.max(unexplainedFall, isLately(balance.emptiedTime) ? balance.emptiedBy : 0);
+    const certainFall = unexplainedFall - slackOf(balance.lastFirstDeliveries);
+    balance.emptiedBy = Math.max(certainFall, isLately(balance.emptiedTime) ? balance.emptiedBy : 0);
     balance.emptiedTime = time;
   }
   const returned = Math.max(0, balance.unsettled - balance.stepUnsettled);
@@ -104,6 +105,19 @@ function mostOverflowed(settings: Settings, returned: number, expirable: number,
   const isSeenFull = wouldBeFull(settings, Math.max(balance.stepReady + balance.lastFirstDeliveries, balance.ready));
   const excess = balance.lastIn + returned - room - (isSeenFull ? 0 : expirable);
   return excess > 0 ? Math.min(excess, riseAround(node.overflowed)) : 0;
+}
+
+/** How many messages the node has lost, and no queue accounts for, to the causes that have applied to this queue. */
+export function confirmedLosses({ refusesWhenFull }: Settings, node: NodeLosses): number {
+  return (
+    confirmed(balance.expirable, node.expired) +
+    confirmed(refusesWhenFull ? 0 : balance.overflowable, node.overflowed) +
+    confirmed(lastingUnsettled(), node.rejected)
+  );
+}
+
+function confirmed(count: number, total: Total): number {
+  return count > 0 && total.isKnown ? Math.min(count, total.unassigned) : 0;
 }
 
 /**

@@ -6,8 +6,11 @@ import { memoryState } from "../../support/checks/judged.js";
 import { acking, BROKERS, INTERVAL, SimulatedQueue, Simulation } from "../../support/checks/simulated-queues.js";
 
 const SEEDS = Number(process.env.SEEDS ?? 2);
-/** Traffic in which RabbitMQ's late statistics make requeued or prefetched messages look rejected. */
-const HARD_SEEDS = { rabbitmq: [11, 51] };
+/**
+ * Traffic in which RabbitMQ's late statistics make requeued or prefetched messages look rejected (11, 48, 51, 160),
+ * requeued messages expire (20, 93), refusals are confirmed late (37, 70), or too many messages look missing (252).
+ */
+const HARD_SEEDS = { rabbitmq: [11, 20, 37, 48, 51, 70, 93, 160, 252] };
 const TERMS = ["arrived", "consumed", "expired", "overflowed", "rejected", "unexplained", "deadLettered", "refused"];
 
 /** Steady, in bursts, or in pauses, at about this many messages a second. */
