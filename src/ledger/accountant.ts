@@ -206,9 +206,9 @@ export class Accountant {
     const { isKnown, unassigned } = this.node.rejected;
     let gone = settleDeliveries(isKnown ? unassigned : 0);
     if (gone === 0) return;
-    // A requeued message that was recorded as expired or overflowed is still unsettled. Once the queue has had such a
-    // loss, a message must also be missing from the depth, or it would be recorded twice.
-    if (balance.lossTime > -Infinity && !balance.missesArrivals)
+    // A message that was recorded as lost to another cause may still be unsettled. Where that can have happened, the
+    // message must also be missing from the depth, or it would be recorded twice.
+    if ((settings.refusesWhenFull || balance.lossTime > -Infinity) && !balance.missesArrivals)
       gone = Math.min(gone, Math.min(remainder(), balance.stepRemainder) - balance.low);
     this.#bookRejections(rejectable(gone, settings, this.node), settings);
   }
