@@ -4,12 +4,14 @@
 import { counting, queueCounters, queueReading, type QueueCounter } from "../catalog/ledger-inputs.js";
 import type { SeriesTable } from "../store/series-table.js";
 import { queue } from "./habits.js";
-import { Scratch, type Inputs } from "./inputs.js";
+import { hasAnyOf, Scratch, type Inputs } from "./inputs.js";
 import { reading, rise } from "./reading.js";
 
 const NAMES = Object.keys(queueCounters) as QueueCounter[];
 const indexOf = (name: QueueCounter): number => NAMES.indexOf(name);
 const scratches = [...NAMES, ...Object.keys(queueReading)].map(() => new Scratch());
+/** Whether a table has any counters for `batchOf` to read. */
+export const hasCounters = hasAnyOf([...Object.values(queueCounters), counting.zeroIfAbsent]);
 const rises = new Float64Array(NAMES.length);
 
 /**

@@ -99,6 +99,20 @@ function scatter(ids: Int32Array, values: Float64Array, length: number, into: Fl
   for (let index = 0; index < length; index++) if (ids[index]! >= 0) into[ids[index]!] = values[index]!;
 }
 
+/**
+ * Returns a test of whether a table has a series of any of these metrics. Most tables have none, so the answer is kept
+ * until the table's list of series changes.
+ */
+export function hasAnyOf(metrics: readonly Metric[]): (table: SeriesTable) => boolean {
+  const answers = new WeakMap<object, boolean>();
+  const search = (table: SeriesTable): boolean => {
+    const answer = metrics.some((metric) => table.columns(metric).length > 0);
+    answers.set(table.live, answer);
+    return answer;
+  };
+  return (table) => table.live.length > 0 && (answers.get(table.live) ?? search(table));
+}
+
 /** Finds the label sets of a table that contain a word, and looks at each label set only once. */
 export class LabelSetSearch {
   #generation = -1;

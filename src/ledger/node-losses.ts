@@ -5,6 +5,7 @@
 import { broker, unexported } from "../catalog/broker.js";
 import type { Metric } from "../model/metric.js";
 import type { Resource } from "../store/resource.js";
+import { hasAnyOf } from "./inputs.js";
 
 /** The causes of a loss, each with its `reason` label. */
 export const REASONS = {
@@ -92,6 +93,8 @@ export class Total {
   }
 }
 
+const hasTotals = hasAnyOf([broker.discarded, broker.deadLettered, unexported.uncountedDepartures]);
+
 export class NodeLosses {
   readonly expired = new Total();
   readonly overflowed = new Total();
@@ -103,7 +106,11 @@ export class NodeLosses {
    */
   readonly uncountedDepartures = new Total();
 
+  #wasReported = false;
+
   update(resource: Resource, now: number): void {
+    // LavinMQ and Solace never report these totals.
+    if (!(this.#wasReported ||= resource.tables.some(hasTotals))) return;
     const totals: Partial<Record<string, number>> = {};
     const add = (metric: Metric): void => {
       for (const column of resource.columns(metric)) {

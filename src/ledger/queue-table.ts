@@ -18,6 +18,7 @@ import {
   batchOf,
   fillRise,
   hasCounter,
+  hasCounters,
   isInBatch,
   isReadElsewhere,
   readFromTable,
@@ -27,7 +28,7 @@ import {
 } from "./counters.js";
 import type { ConsumerChange } from "./figures.js";
 import { FLAGS, has, noteConsumers, queue, queueType } from "./habits.js";
-import { Inputs, LabelSetSearch, QUEUES_PER_YIELD, Scratch } from "./inputs.js";
+import { hasAnyOf, Inputs, LabelSetSearch, QUEUES_PER_YIELD, Scratch } from "./inputs.js";
 import { keyOf, type Memory, type SavedBacklog } from "./memory.js";
 import type { NodeLosses } from "./node-losses.js";
 import { Pools } from "./pools.js";
@@ -83,6 +84,7 @@ const LEVELS = [
   queueSettings.bytes,
   queueSettings.oldestAge,
 ];
+const hasLevels = hasAnyOf(LEVELS);
 const levelScratches = LEVELS.map(() => new Scratch());
 const depthScratch = new Scratch();
 const FOLDED_WORD = Buffer.from(FOLDED_LABEL);
@@ -220,11 +222,12 @@ export class QueueTable {
     const hasRestarted = this.#serviceStart !== undefined && this.#serviceStart !== resource.starts.service;
     this.#serviceStart = resource.starts.service;
     if (hasRestarted) this.forEach(() => void (queue.readTime = 0));
-    for (const [index, table] of resource.tables.entries()) {
+    for (let index = 0; index < resource.tables.length; index++) {
+      const table = resource.tables[index]!;
       if (this.#counterCommits[index] === table.last) continue;
       this.#counterCommits[index] = table.last;
-      yield;
-      const batch = batchOf(table, index, this.#inputs);
+      if (hasCounters(table)) yield;
+      const batch = hasCounters(table) ? batchOf(table, index, this.#inputs) : undefined;
       this.#counterTables[batch ? "add" : "delete"](table);
       if (batch) yield* this.#readCounters(batch, table);
     }
@@ -268,7 +271,8 @@ export class QueueTable {
     // The series that sums all the queues beyond the `queues.max` limit is not a real queue, so it is ignored.
     const folded = this.#folded.in(table).filter((id) => table.labelSets.cachedLabels(id).queue === undefined);
     for (const id of folded) depths[id] = NaN;
-    const levels = LEVELS.map((metric, at) => this.#inputs.read(metric, context.resource.tables, levelScratches[at]!));
+    const sources = context.resource.tables.filter(hasLevels);
+    const levels = LEVELS.map((metric, at) => this.#inputs.read(metric, sources, levelScratches[at]!));
     const isFirstRound = this.queueCount === 0 && !(table.beforeLast && table.beforeLast === this.#depthCommit);
     if (isFirstRound) this.watchedSince = context.now;
     // On a node of a cluster, a queue that appears may have come from another node with its counters.

@@ -1,10 +1,9 @@
 /** The settings of a broker's queues. Queues with equal settings share one object, as most do through a policy. */
 import { broker } from "../catalog/broker.js";
 import { queueSettings } from "../catalog/ledger-inputs.js";
-import type { Metric } from "../model/metric.js";
 import type { SeriesTable } from "../store/series-table.js";
 import type { QueueLimits } from "./figures.js";
-import { LabelSetSearch, Scratch, type Inputs } from "./inputs.js";
+import { hasAnyOf, LabelSetSearch, Scratch, type Inputs } from "./inputs.js";
 
 export interface Settings extends QueueLimits {
   /** Why the queue keeps messages by design, if it does. */
@@ -31,7 +30,8 @@ const { maxLength, maxBytes, messageTtl, deliveryLimit, refusesWhenFull, deadLet
  * flags from `#marks` after them.
  */
 const GAUGES = [maxLength, maxBytes, messageTtl, deliveryLimit, refusesWhenFull, deadLetters, internal, standby];
-const SOURCES: readonly Metric[] = [...GAUGES, queueSettings.deadLetterRoute, broker.queueInfo];
+const hasGauges = hasAnyOf(GAUGES);
+const listsSettings = hasAnyOf([...GAUGES, queueSettings.deadLetterRoute, broker.queueInfo]);
 const scratches = GAUGES.map(() => new Scratch());
 const markScratch = new Scratch();
 const [STREAM, INTERNAL, TARGET] = [1, 2, 4];
@@ -97,9 +97,9 @@ export class SettingsIndex {
    * queue.
    */
   update(tables: readonly SeriesTable[], assign: (labelSet: number, index: number) => void): void {
-    const listing = tables.filter((table) => SOURCES.some((metric) => table.columns(metric).length > 0));
+    const listing = tables.filter(listsSettings);
     const versions = [this.table.revision, ...listing.map((table) => (table === this.table ? 0 : table.last))];
-    const isOwnListing = GAUGES.some((metric) => this.table.columns(metric).length > 0);
+    const isOwnListing = hasGauges(this.table);
     if (
       !isOwnListing &&
       versions.length === this.#readFrom.length &&
