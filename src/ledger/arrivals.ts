@@ -114,19 +114,21 @@ export class Arrivals {
   }
 
   /**
-   * Writes the checkpoints in the working arrays as a new linked list, and frees the list that they were loaded from.
+   * Writes the checkpoints in the working arrays over the list that they were loaded from, which grows or shrinks at its
+   * older end. Returns the list's index.
    */
   #store(replaced: number): number {
-    let list = 0;
-    for (let at = 0; at < length; at++) {
-      const older = list;
-      list = this.#pool.add();
+    if (length === 0) return this.clear(replaced);
+    const list = replaced || this.#pool.add();
+    for (let at = length - 1, index = list; at >= 0; at--) {
+      this.#pool.select(index);
+      const older = at > 0 ? checkpoint.older || this.#pool.add() : this.clear(checkpoint.older);
+      this.#pool.select(index);
       checkpoint.time = times[at]!;
       checkpoint.count = counts[at]!;
       checkpoint.error = errors[at]!;
-      checkpoint.older = older;
+      index = checkpoint.older = older;
     }
-    this.clear(replaced);
     return list;
   }
 }
@@ -173,8 +175,10 @@ function merge(at: number): void {
 }
 
 function drop(at: number): void {
-  times.copyWithin(at, at + 1, length);
-  counts.copyWithin(at, at + 1, length);
-  errors.copyWithin(at, at + 1, length);
   length--;
+  for (let to = at; to < length; to++) {
+    times[to] = times[to + 1]!;
+    counts[to] = counts[to + 1]!;
+    errors[to] = errors[to + 1]!;
+  }
 }

@@ -360,16 +360,13 @@ export class Ledger implements Source, LedgerReader {
   }
 
   #reportDeepest(out: Collection): void {
-    const known = this.#deepest;
     // Finding the deepest queues visits every queue that holds messages, so a full list is reused for a minute.
-    const isCurrent = known.queues.length === DEEPEST_COUNT && this.now - known.time < RANK_SECONDS;
-    if (!isCurrent) this.#deepest = { queues: this.#rankDeepest(), time: this.now };
-    for (const each of this.#deepest.queues) {
-      if (!each.queues.has(each.id) || each.depth === 0) continue;
-      const { stuckTime, drainTime } = each;
-      if (stuckTime >= 0) out.add(ledgerMetrics.stuckTime, Math.round(stuckTime), labelSetIn(out, each));
-      if (drainTime < Infinity) out.add(ledgerMetrics.drainTime, Math.round(drainTime), labelSetIn(out, each));
+    if (this.#deepest.queues.length < DEEPEST_COUNT || this.now - this.#deepest.time >= RANK_SECONDS) {
+      const hasRoom = this.count(CONCERNS.backlog) <= DEEPEST_COUNT;
+      this.#deepest = { queues: hasRoom ? [] : this.#rankDeepest(), time: this.now };
+      if (hasRoom) return this.forEach((each) => reportProgress(each, out), CONCERNS.backlog);
     }
+    for (const each of this.#deepest.queues) if (each.queues.has(each.id)) reportProgress(each, out);
   }
 
   /**
@@ -382,6 +379,13 @@ export class Ledger implements Source, LedgerReader {
       queues.concerns[id]! & CONCERNS.keeps ? NaN : queues.depthOf(id) * (listed.has(id) ? 2 : 1);
     return this.top(DEEPEST_COUNT, rank, CONCERNS.backlog);
   }
+}
+
+function reportProgress(each: Queue, out: Collection): void {
+  if (each.keepsByDesign || each.queues.depthOf(each.id) === 0) return;
+  const { stuckTime, drainTime } = each;
+  if (stuckTime >= 0) out.add(ledgerMetrics.stuckTime, Math.round(stuckTime), labelSetIn(out, each));
+  if (drainTime < Infinity) out.add(ledgerMetrics.drainTime, Math.round(drainTime), labelSetIn(out, each));
 }
 
 function labelSetIn(out: Collection, { queues, id }: Queue): number {

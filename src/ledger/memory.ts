@@ -5,7 +5,7 @@
  */
 import { crc32 } from "node:zlib";
 import * as z from "zod";
-import { FLAGS, HABITS, queue, SAVED_FLAGS } from "./habits.js";
+import { FLAGS, HABITS, queue, queueType, SAVED_FLAGS } from "./habits.js";
 
 type Habit = keyof typeof HABITS;
 const HABIT_FIELDS = Object.keys(HABITS) as Habit[];
@@ -88,7 +88,8 @@ export class PackedHabits {
     cells[start] = Math.floor(key / KEY_LOW_RANGE);
     cells[start + 1] = key % KEY_LOW_RANGE;
     cells[start + 2] = published;
-    for (let at = 0; at < HABIT_FIELDS.length; at++) cells[start + 3 + at] = queue[HABIT_FIELDS[at]!];
+    // A queue's record starts with the fields of `HABITS`.
+    for (let at = 0; at < HABIT_FIELDS.length; at++) cells[start + 3 + at] = queueType.get(at);
     return start;
   }
 

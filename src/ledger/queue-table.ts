@@ -234,10 +234,11 @@ export class QueueTable {
     this.#inputs.release();
   }
 
+  /** Visits every queue, selected as by `selectRecord`. */
   forEach(visit: (id: number) => void): void {
     for (let id = 0; id < this.end; id++) {
       if (this.#presence[id] === ABSENT) continue;
-      this.select(id);
+      this.selectRecord(id);
       visit(id);
     }
   }

@@ -33,7 +33,6 @@ const AMOUNTS = {
 };
 
 export type Amount = keyof typeof AMOUNTS;
-const FIELDS = Object.keys(AMOUNTS) as Amount[];
 
 /** A queue's message counts, summed over the current 150-second period and the previous one. */
 export const recentType = new RecordType({
@@ -85,7 +84,12 @@ export function advanceRecent(seconds: number, earlierPool: RecordPool<Amount>):
   if (recent.seconds - earlier.seconds >= PERIOD_SECONDS) {
     if (!recent.isLive) return false;
     recent.earlier ||= earlierPool.add();
-    for (const field of FIELDS) earlier[field] = recent[field] -= earlier[field];
+    // Both records start with the fields of `AMOUNTS`.
+    for (let at = 0; at < earlierType.width; at++) {
+      const latest = recentType.get(at) - earlierType.get(at);
+      recentType.set(at, latest);
+      earlierType.set(at, latest);
+    }
     recent.isLive = 0;
   }
   recent.seconds += seconds;

@@ -36,7 +36,8 @@ function wholeAccessor(selected: Selection, offset: number): PropertyDescriptor 
 
 export class RecordType<Field extends string> {
   readonly width: number;
-  readonly initialCells: readonly number[];
+  readonly fields: readonly Field[];
+  readonly initialCells: Float64Array;
   readonly cursor: Record<Field, number>;
   readonly #selected: Selection = { cells: NONE, start: 0 };
 
@@ -45,21 +46,31 @@ export class RecordType<Field extends string> {
    * @param isWhole The records are kept in an Int32Array.
    */
   constructor(
-    readonly initial: Readonly<Record<Field, number>>,
+    initial: Readonly<Record<Field, number>>,
     isWhole = false,
   ) {
-    const accessors = Object.keys(initial).map((field, offset): [string, PropertyDescriptor] => [
+    this.fields = Object.keys(initial) as Field[];
+    const accessors = this.fields.map((field, offset): [string, PropertyDescriptor] => [
       field,
       isWhole ? wholeAccessor(this.#selected, offset) : accessor(this.#selected, offset),
     ]);
     this.width = accessors.length;
-    this.initialCells = Object.values(initial);
+    this.initialCells = Float64Array.from(Object.values<number>(initial));
     this.cursor = Object.defineProperties({}, Object.fromEntries(accessors)) as Record<Field, number>;
   }
 
   select(cells: Cells, index: number): void {
     this.#selected.cells = cells;
     this.#selected.start = index * this.width;
+  }
+
+  /** Reads a field of the selected record by its position in `fields`. In a loop, this is much faster than by name. */
+  get(position: number): number {
+    return this.#selected.cells[this.#selected.start + position]!;
+  }
+
+  set(position: number, value: number): void {
+    this.#selected.cells[this.#selected.start + position] = value;
   }
 }
 
@@ -97,13 +108,17 @@ export class RecordPool<Field extends string> {
 }
 
 /** The fields of the selected record that differ from a new record's, as text. */
-export function toSaved<Field extends string>({ cursor, initial }: RecordType<Field>): Record<string, string> {
-  const fields = (Object.keys(initial) as Field[]).filter((field) => !Object.is(cursor[field], initial[field]));
-  return Object.fromEntries(fields.map((field) => [field, String(Math.round(cursor[field] * 1000) / 1000)]));
+export function toSaved<Field extends string>(type: RecordType<Field>): Record<string, string> {
+  const saved: Record<string, string> = {};
+  for (let at = 0; at < type.width; at++) {
+    const value = type.get(at);
+    if (!Object.is(value, type.initialCells[at])) saved[type.fields[at]!] = String(Math.round(value * 1000) / 1000);
+  }
+  return saved;
 }
 
 /** Fills the selected record from what `toSaved` gave. */
 export function fromSaved<Field extends string>(type: RecordType<Field>, saved: Record<string, string>): void {
-  for (const field of Object.keys(type.initial) as Field[])
+  for (const field of type.fields)
     if (field in saved) type.cursor[field] = Number(saved[field]);
 }
