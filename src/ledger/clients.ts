@@ -7,13 +7,15 @@ import type { Culprit } from "../model/culprit.js";
 import type { Labels, Metric } from "../model/metric.js";
 import type { Resource } from "../store/resource.js";
 
+const NO_ENTRIES = new Map<string, never>();
+
 /**
  * A list of clients from the broker. The same list is reported in every collection until it is fetched again, so
  * entries are updated only when its fetch time changes.
  */
 abstract class Listed<Entry> {
   /** One entry for each client, keyed by the JSON of its series' labels. */
-  entries = new Map<string, Entry>();
+  entries: ReadonlyMap<string, Entry> = NO_ENTRIES;
   /** When the list of clients was first and last fetched, in seconds. NaN while there is no list. */
   firstTime = NaN;
   time = NaN;

@@ -45,10 +45,7 @@ export class RecordType<Field extends string> {
    * @param initial Every field, with the value that it has in a new record.
    * @param isWhole The records are kept in an Int32Array.
    */
-  constructor(
-    initial: Readonly<Record<Field, number>>,
-    isWhole = false,
-  ) {
+  constructor(initial: Readonly<Record<Field, number>>, isWhole = false) {
     this.fields = Object.keys(initial) as Field[];
     const accessors = this.fields.map((field, offset): [string, PropertyDescriptor] => [
       field,
@@ -119,6 +116,5 @@ export function toSaved<Field extends string>(type: RecordType<Field>): Record<s
 
 /** Fills the selected record from what `toSaved` gave. */
 export function fromSaved<Field extends string>(type: RecordType<Field>, saved: Record<string, string>): void {
-  for (const field of type.fields)
-    if (field in saved) type.cursor[field] = Number(saved[field]);
+  for (const field of type.fields) if (field in saved) type.cursor[field] = Number(saved[field]);
 }

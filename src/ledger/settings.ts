@@ -70,6 +70,7 @@ function settingsOf(values: readonly number[]): Settings {
   };
 }
 
+const NO_ROUTES = { revision: "", targets: new Map<string, string[]>(), all: [] as { vhost: string; queue: string }[] };
 const routeKey = (vhost = "", queue = ""): string => `${vhost.length}:${vhost}${queue}`;
 
 /** The settings, such as TTL and length limit, of the queues whose depths are in one series table. */
@@ -81,8 +82,8 @@ export class SettingsIndex {
    * again.
    */
   #readFrom: unknown[] = [];
-  #listedBy = new Set<SeriesTable>();
-  #routes = { revision: "", targets: new Map<string, string[]>(), all: [] as { vhost: string; queue: string }[] };
+  #listedBy: readonly SeriesTable[] = [];
+  #routes = NO_ROUTES;
   readonly #streams = new Map<SeriesTable, LabelSetSearch>();
   readonly #delayed = new LabelSetSearch(DELAYED_EXCHANGE.word);
 
@@ -106,9 +107,9 @@ export class SettingsIndex {
       versions.every((v, at) => v === this.#readFrom[at])
     )
       return;
-    if (tables.some((table) => table.failing && !listing.includes(table) && this.#listedBy.has(table))) return;
+    if (tables.some((table) => table.failing && !listing.includes(table) && this.#listedBy.includes(table))) return;
     this.#readFrom = versions;
-    this.#listedBy = new Set(listing);
+    this.#listedBy = listing;
 
     const columns = GAUGES.map((metric, at) => this.inputs.read(metric, listing, scratches[at]!, ABSENT));
     columns.push(this.#marks(listing));
