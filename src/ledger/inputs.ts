@@ -107,10 +107,10 @@ export function hasAnyOf(metrics: readonly Metric[]): (table: SeriesTable) => bo
   const answers = new WeakMap<object, boolean>();
   const search = (table: SeriesTable): boolean => {
     const answer = metrics.some((metric) => table.columns(metric).length > 0);
-    answers.set(table.live, answer);
+    answers.set(table.live.runs, answer);
     return answer;
   };
-  return (table) => table.live.length > 0 && (answers.get(table.live) ?? search(table));
+  return (table) => answers.get(table.live.runs) ?? search(table);
 }
 
 /** Finds the label sets of a table that contain a word, and looks at each label set only once. */
