@@ -25,7 +25,7 @@ import type { Pools } from "./pools.js";
 import { reading, rise } from "./reading.js";
 import { addToCurrent, advanceRecent, recent, recentConsumed } from "./recent.js";
 import type { Settings } from "./settings.js";
-import { updateWaitTime } from "./wait-time.js";
+import { likelyWaitTime, updateWaitTime } from "./wait-time.js";
 
 /** Called when the current queue has lost or refused messages, so that the exported counters can be increased. */
 export type LossListener = (cause: Cause | "refused", count: number, isDeadLettered: boolean) => void;
@@ -84,7 +84,7 @@ export class Accountant {
     if (rise.published > 0 || depthChange > 0) noteArrival(reading.time);
 
     const readyBefore = balance.ready;
-    const waitBefore = balance.waitTime;
+    const waitBefore = settings.messageTtlSeconds < Infinity ? likelyWaitTime(this.pools.arrivals) : 0;
     addReading(countedLosses);
     this.#noteWhatIsCounted();
     noteCircumstances(settings, readyBefore, waitBefore);

@@ -30,7 +30,7 @@ export function noteCircumstances(settings: Settings, readyBefore: number, waitB
   }
   const returned = Math.max(0, balance.unsettled - balance.stepUnsettled);
   if (wouldBeFull(settings, Math.max(ready, balance.stepReady + arrivals + returned))) balance.fullTime = time;
-  const oldest = (waitBefore || 0) * 1.15 + 3 * Math.max(reading.gap, minStepSeconds());
+  const oldest = waitBefore * 1.15 + 3 * Math.max(reading.gap, minStepSeconds());
   if (oldest >= settings.messageTtlSeconds) balance.dueTime = time;
 }
 

@@ -46,6 +46,16 @@ export function updateWaitTime(
 }
 
 /**
+ * The age of the oldest ready message if only the messages that have stayed missing are gone. `balance.waitTime` is a
+ * lower bound, and is far too low just after a burst that the publish counter showed before the depth did.
+ */
+export function likelyWaitTime(arrivals: Arrivals): number {
+  const missing = Math.max(balance.low, Math.min(balance.earlierRemainder, balance.stepRemainder), 0);
+  const head = balance.left + (balance.depth - balance.ready) + missing;
+  return Math.max(balance.waitTime || 0, balance.time - arrivals.timeOf(balance.checkpoints, head + 1) || 0);
+}
+
+/**
  * Whether the publishes that seem to have been refused are enough to have replaced every ready message after a purge.
  * The two cases give the same counters and depth. The previous step is included, since the publish counter may be late.
  */
