@@ -98,11 +98,13 @@ function uncountedDepartures(mayBeRefusing: boolean, mayBeLosing: boolean): numb
   // A burst that shows in the publish counter before it shows in the depth looks like missing messages. If more are
   // missing than have just arrived, the queue was purged.
   const isBeyondArrivals = now - slackOf(balance.in + pendingArrivals()) > highest;
-  const missing =
-    mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime)
-      ? recent
-      : Math.min(recent, highest + balance.expirable + balance.overflowable);
-  return Math.max(missing, reading.delay > 0 ? balance.low + balance.unsettled + balance.requeued : missing);
+  const possible = balance.expirable + balance.overflowable;
+  const isTrusted = mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime);
+  const missing = isTrusted ? recent : Math.min(recent, highest + possible);
+  if (reading.delay === 0) return missing;
+  // A burst cannot hide delivered messages. Where it visibly hides others, all that can have been lost are included.
+  const hidden = now < balance.low ? possible : 0;
+  return Math.max(missing, balance.low + balance.unsettled + balance.requeued + hidden);
 }
 
 /** The number of messages that arrived so recently that the depth reported by the broker may not include them yet. */
