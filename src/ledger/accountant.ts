@@ -284,7 +284,7 @@ export class Accountant {
     return overflowed + expired;
   }
 
-  /** Records missing messages that the queue's settings do not explain, as expired if they may have, or as unexplained. */
+  /** Records messages that the queue's settings do not explain, as expired if they may have, or as unexplained. */
   #bookRest(missing: number, settings: Settings): void {
     const wasEmptied = isLately(balance.emptiedTime);
     const mayExpire = Number.isNaN(rise.expired) && this.#mayExpireEarly(settings, wasEmptied, missing);

@@ -114,8 +114,8 @@ export class Arrivals {
   }
 
   /**
-   * Writes the checkpoints in the working arrays over the list that they were loaded from, which grows or shrinks at its
-   * older end. Returns the list's index.
+   * Writes the checkpoints in the working arrays over the list that they were loaded from, which grows or shrinks at
+   * its older end. Returns the list's index.
    */
   #store(replaced: number): number {
     if (length === 0) return this.clear(replaced);

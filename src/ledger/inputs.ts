@@ -99,18 +99,30 @@ function scatter(ids: Int32Array, values: Float64Array, length: number, into: Fl
   for (let index = 0; index < length; index++) if (ids[index]! >= 0) into[ids[index]!] = values[index]!;
 }
 
+/** For each metric's name, one bit for each call of `hasAnyOf` that included the metric. */
+const groupsByName = new Map<string, number>();
+let groupCount = 0;
+/** The bits of all the metrics in a table. They are valid for as long as the table's list of series is `runs`. */
+const groupsByTable = new WeakMap<SeriesTable, { runs: unknown; groups: number }>();
+
+function groupsIn(table: SeriesTable): number {
+  const { runs } = table.live;
+  const known = groupsByTable.get(table);
+  if (known?.runs === runs) return known.groups;
+  let groups = 0;
+  for (const { entry } of runs) groups |= groupsByName.get(entry.metric.name) ?? 0;
+  groupsByTable.set(table, { runs, groups });
+  return groups;
+}
+
 /**
- * Returns a test of whether a table has a series of any of these metrics. Most tables have none, so the answer is kept
- * until the table's list of series changes.
+ * Returns a test of whether a table has a series of any of these metrics, which is cheaper than looking each one up.
+ * Call it only while a module is loaded.
  */
 export function hasAnyOf(metrics: readonly Metric[]): (table: SeriesTable) => boolean {
-  const answers = new WeakMap<object, boolean>();
-  const search = (table: SeriesTable): boolean => {
-    const answer = metrics.some((metric) => table.columns(metric).length > 0);
-    answers.set(table.live.runs, answer);
-    return answer;
-  };
-  return (table) => answers.get(table.live.runs) ?? search(table);
+  const bit = 1 << groupCount++;
+  for (const { name } of metrics) groupsByName.set(name, (groupsByName.get(name) ?? 0) | bit);
+  return (table) => (groupsIn(table) & bit) !== 0;
 }
 
 /** Finds the label sets of a table that contain a word, and looks at each label set only once. */

@@ -8,7 +8,8 @@ import { acking, BROKERS, INTERVAL, SimulatedQueue, Simulation } from "../../sup
 const SEEDS = Number(process.env.SEEDS ?? 2);
 /**
  * Traffic in which RabbitMQ's late statistics make requeued or prefetched messages look rejected (11, 48, 51, 160),
- * requeued messages or whole bursts expire (20, 30, 93, 596), refusals are confirmed late (37, 70), or a loss looks larger than it is (252, 340).
+ * requeued messages or whole bursts expire (20, 30, 93, 596), refusals are confirmed late (37, 70), or a loss looks
+ * larger than it is (252, 340).
  */
 const HARD_SEEDS = { rabbitmq: [11, 20, 30, 37, 48, 51, 70, 93, 160, 252, 340, 596] };
 const TERMS = ["arrived", "consumed", "expired", "overflowed", "rejected", "unexplained", "deadLettered", "refused"];
