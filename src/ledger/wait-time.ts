@@ -31,7 +31,9 @@ export function updateWaitTime(
     balance.isWaitFromStart = Number(!isLately(balance.emptiedTime));
   }
   const { left, depth, low, high } = balance;
-  const counted = mayBeRefusing ? left + Math.min(remainder(), high) + depth : balance.arrived;
+  const mayIncludeRefused =
+    mayBeRefusing || (balance.overflowable > 0 && settings.refusesWhenFull && reading.publishedIncludesRefused);
+  const counted = mayIncludeRefused ? left + Math.min(remainder(), high) + depth : balance.arrived;
   // Arrivals that the publish counter misses show in the depth at once, but are added to `balance.arrived` only later.
   // They are included here.
   const arrived = Math.max(counted, balance.stepLeft + low + depth);
@@ -41,6 +43,16 @@ export function updateWaitTime(
   const age = reading.time - arrivals.timeOf(balance.checkpoints, head + departuresSinceStatistics(mayBeLosing) + 1);
   balance.waitTime = isRefilled ? NaN : Math.min(settings.messageTtlSeconds, age || 0);
   if (age < reading.time - Math.max(balance.openTime, balance.refillTime)) balance.isWaitFromStart = 0;
+}
+
+/**
+ * The age of the oldest ready message if only the messages that have stayed missing are gone. `balance.waitTime` is a
+ * lower bound, and is far too low just after a burst that the publish counter showed before the depth did.
+ */
+export function likelyWaitTime(arrivals: Arrivals): number {
+  const missing = Math.max(balance.low, Math.min(balance.earlierRemainder, balance.stepRemainder), 0);
+  const head = balance.left + (balance.depth - balance.ready) + missing;
+  return Math.max(balance.waitTime || 0, balance.time - arrivals.timeOf(balance.checkpoints, head + 1) || 0);
 }
 
 /**
@@ -86,7 +98,13 @@ function uncountedDepartures(mayBeRefusing: boolean, mayBeLosing: boolean): numb
   // A burst that shows in the publish counter before it shows in the depth looks like missing messages. If more are
   // missing than have just arrived, the queue was purged.
   const isBeyondArrivals = now - slackOf(balance.in + pendingArrivals()) > highest;
-  return mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime) ? recent : Math.min(recent, highest);
+  const possible = balance.expirable + balance.overflowable;
+  const isTrusted = mayBeLosing || isBeyondArrivals || isLately(balance.emptiedTime);
+  const missing = isTrusted ? recent : Math.min(recent, highest + possible);
+  if (reading.delay === 0) return missing;
+  // A burst cannot hide delivered messages. Where it visibly hides others, all that can have been lost are included.
+  const hidden = now < balance.low ? possible : 0;
+  return Math.max(missing, balance.low + balance.unsettled + balance.requeued + hidden);
 }
 
 /** The number of messages that arrived so recently that the depth reported by the broker may not include them yet. */
