@@ -41,7 +41,7 @@ const sidecar = (pace: Pace): Comparison => ({
   script: () => lavinmqScript({ queues: 100 }, pace),
   options: { withHost: true, minPoints: 600 },
 });
-const fleet = (pace: Pace): Comparison => ({
+export const fleet = (pace: Pace): Comparison => ({
   name: "200 brokers of 100 queues",
   script: () => lavinmqScript({ brokers: 200, queues: 100 }, pace),
   options: { minPoints: 120_000 },
@@ -54,7 +54,7 @@ const large = (name: string, script: () => Script, variants?: Comparison["varian
 });
 
 /** Typical relabel rules: most match few series, and a few rewrite or drop many. */
-const TEN_RULES = [
+export const TEN_RULES = [
   { source_labels: ["queue"], regex: "([a-z]+)\\..*", target_label: "app" },
   { source_labels: ["__name__"], regex: "system_cpu_.*", action: "drop" },
   ...Array.from({ length: 8 }, (_, index) => ({ source_labels: ["queue"], regex: `tmp${index}\\..*`, action: "drop" })),

@@ -8,12 +8,11 @@ import { cpuMs, GATEWAY, preloading, scoped, SEED, sourceConfig, startGateway } 
 import { startBackend, startBroker } from "./servers.js";
 import { lavinmqScript, prepare, steadyState, type RunOptions } from "./steady.js";
 import { figure, table } from "./table.js";
-import { histogramWorkload, lavinmqWorkload, WORDS, type LavinmqOptions } from "./workloads.js";
+import { histogramWorkload, lavinmqWorkload, TEAMS, type LavinmqOptions } from "./workloads.js";
 
 type Measure = (queues: number) => Promise<number>;
 
 const PACE = { warm: 3, measured: 4 };
-const TEAMS = WORDS.map((team) => ({ team, queues: [`${team}.*`] }));
 
 const rounds =
   (workload: Partial<LavinmqOptions>, options: RunOptions): Measure =>

@@ -11,6 +11,7 @@ import { chart } from "./chart.js";
 import { compare, COMPARISONS, comparisonTable } from "./comparisons.js";
 import { discoveryBenchmark } from "./discovery.js";
 import { features, startUp } from "./features.js";
+import { fleetFeatures } from "./fleet-features.js";
 import { latency } from "./latency.js";
 import { ledgerBenchmark } from "./ledger.js";
 import { logsBenchmark } from "./logs.js";
@@ -54,6 +55,7 @@ const SECTIONS: Record<string, () => Promise<string>> = {
     const { wallMs, cpuMs } = await startUp();
     return `${await features()}\n\nStart-up until \`/readyz\`: ${whole(wallMs)} ms, with ${whole(cpuMs)} ms of CPU.`;
   },
+  fleet: fleetFeatures,
   ledger: ledgerBenchmark,
   notify: notifyBenchmark,
   requests: requestsBenchmark,
@@ -68,11 +70,22 @@ const SECTIONS: Record<string, () => Promise<string>> = {
       [10_000, 0.1],
       [10_000, 1],
     ] as const) {
-      const { cpuMs, replyBytes, longestPauseMs, startPauseMs } = await solaceBenchmark(queues, activeShare);
-      const figures = [replyBytes / 1e6, cpuMs, longestPauseMs, startPauseMs].map((value) => figure(value));
+      const { cpuMs, replyBytes, peakRssMib, longestPauseMs, startPauseMs } = await solaceBenchmark(
+        queues,
+        activeShare,
+      );
+      const figures = [replyBytes / 1e6, cpuMs, peakRssMib, longestPauseMs, startPauseMs].map((value) => figure(value));
       rows.push([whole(queues), whole(queues * activeShare), ...figures]);
     }
-    const head = ["Queues", "Active", "Read a round, MB", "CPU a round, ms", "Longest pause, ms", "At the start, ms"];
+    const head = [
+      "Queues",
+      "Active",
+      "Read a round, MB",
+      "CPU a round, ms",
+      "Peak RSS, MiB",
+      "Longest pause, ms",
+      "At the start, ms",
+    ];
     return table(head, rows);
   },
   async logs() {

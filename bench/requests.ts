@@ -1,4 +1,4 @@
-/** Measures the CPU that each HTTP request, a reload and a stop cost a small, a large and a central gateway. */
+/** Measures the CPU that each HTTP request and a reload cost a small, a large and a central gateway. */
 import assert from "node:assert/strict";
 import { eventually, serve } from "../tools/rig/basics.js";
 import { cpuMs, scoped, SEED, sourceConfig, startGateway, untilIdle, type RunningGateway } from "./rig.js";
@@ -16,7 +16,6 @@ const PATHS = [
   "/metrics",
   "/api/status",
   "/api/queue?",
-  "/api/queue/clients?",
   "/api/incidents",
   "/api/changes",
   "/api/audit",
@@ -32,8 +31,8 @@ async function requestMs({ child, url }: RunningGateway, path: string): Promise<
   while (costs.length < REPEATS) {
     const before = cpuMs(child);
     const response = await fetch(url + path);
-    const { byteLength } = await response.arrayBuffer();
-    console.error(path, response.status, byteLength, cpuMs(child) - before);
+    assert.equal(response.status, 200, path);
+    await response.arrayBuffer();
     costs.push(cpuMs(child) - before);
   }
   return median(costs);
@@ -57,7 +56,7 @@ function measure({ brokers, queues }: (typeof GATEWAYS)[number]): Promise<number
     const gateway = await startGateway(t, { interval: "1h", ...sourceConfig(workload, urls, { timeout: "2m" }) });
     await gateway.settled();
     const [, name, vhost] = /queue="(.*)", vhost="(.*)"/.exec(details.toString("utf8", 0, 1000))!;
-    const query = String(new URLSearchParams({ vhost: vhost!, name: name! }));
+    const query = String(new URLSearchParams({ vhost: vhost!, name: name!, node: "mq-0" }));
     const costs: number[] = [];
     for (const path of PATHS) {
       await untilIdle(gateway);

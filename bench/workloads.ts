@@ -48,6 +48,8 @@ interface Queue {
 }
 
 export const WORDS = "orders billing search audit email payments inventory shipping events reports".split(" ");
+/** An `owners` list that gives every queue to one of ten teams. */
+export const TEAMS = WORDS.map((team) => ({ team, queues: [`${team}.*`] }));
 const VHOSTS = ["/", "production", "staging", "analytics"];
 const QUEUE_FAMILIES: [name: string, type: string, read: (queue: Queue) => number][] = [
   ["queue_messages_ready", "gauge", (queue) => queue.ready],

@@ -51,7 +51,7 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
  * each chunk, V8 collects its whole heap at every second request to a gateway with 1,000 brokers.
  */
 async function send(chunks: AsyncIterable<Buffer>, output: Writable): Promise<void> {
-  const write = promisify<Buffer>((chunk, done) => output.write(chunk, done));
+  const write = promisify((chunk: Buffer, done: (error?: Error | null) => void) => output.write(chunk, done));
   for await (const chunk of chunks) {
     await write(chunk);
     returnBuffer(chunk.buffer);
