@@ -9,7 +9,7 @@ import { runInNewContext } from "node:vm";
 /** The flags that work only on Node.js's command line. The build writes them into the packages' launcher script. */
 export const LAUNCH_FLAGS = [
   // V8 takes a process that works once every 15 seconds for idle, and shrinks its heap again and again. Turning that
-  // off saves a fifth of the CPU for 200 brokers, and a third for one.
+  // off saves a quarter of the CPU for 200 brokers.
   "--no-memory-reducer",
   // A smaller young generation saves 100 MiB for 200 brokers.
   "--max-semi-space-size=8",
@@ -28,13 +28,13 @@ let isFleet = false;
 export function tuneV8(): void {
   if (!IS_ON) return;
   const flags = [
-    // A young generation that does not grow saves 12 MiB at 120,000 series. A gateway with many targets needs a larger
+    // A young generation that does not grow saves about 15 MiB beside one broker. A gateway with many targets needs a larger
     // one, so that the objects of one collection die before the garbage collector copies them.
     `--semi-space-growth-factor=${isFleet ? 2 : 1}`,
     // On a host with much memory, V8 lets the heap grow to four times its live size between two full collections. This
     // limit saves 200 brokers from 7 to 50 MiB, more in a longer run.
     `--heap-growing-percent=${isFleet ? 40 : 70}`,
-    // Optimizing undici's HTTP parser, which is WebAssembly, would take 26 MiB and gain nothing.
+    // Optimizing undici's HTTP parser, which is WebAssembly, would take 30 MiB and gain nothing.
     "--no-wasm-tier-up --no-wasm-dynamic-tiering",
   ];
   // These free dropped buffers sooner on Node.js 20, which an installation from npm may run on. Node.js 24 gains nothing.

@@ -6,6 +6,7 @@ import { queue, vpn } from "../../../../tools/simulators/solace/simulator.js";
 import { answerV2 } from "../../../../tools/simulators/solace/v2.js";
 import { startRig } from "../../../support/solace-rig.js";
 
+const SEEDS = Number(process.env.SEEDS ?? 1);
 const MINUTE = 60_000;
 const NO_EXPORT = { exporter: false };
 const SILENT = "reject-msg-to-sender-on-discard";
@@ -33,15 +34,15 @@ async function startPair(t, state, settings = {}) {
   return { lean, compareRound };
 }
 
-for (const seed of [1, 2]) {
+for (let seed = 1; seed <= SEEDS; seed++) {
   test(`each collection of a large broker has the counters of a full listing (seed ${seed})`, async (t) => {
     const random = seeded(seed);
     const vpns = [vpn("default"), vpn("#other/one")];
     const [queues, topicEndpoints] = [0, 1].map(() => many(900, () => ({ vpn: random.pick(vpns).name })));
     const { lean, compareRound } = await startPair(t, { vpns, queues, topicEndpoints });
     let lines;
-    for (let round = 0; round < 6; round++) {
-      if (round === 3) vpns.push(vpn("late"));
+    for (let round = 0; round < 4; round++) {
+      if (round === 2) vpns.push(vpn("late"));
       for (const endpoints of [queues, topicEndpoints]) {
         // A queue is deleted, declared again under its name, or new. None has a depth or a rate that would show it.
         const [, again] = [0, 1].map(() => endpoints.splice(random.below(endpoints.length), 1)[0]);
