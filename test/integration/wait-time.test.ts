@@ -115,8 +115,9 @@ async function measureWaits(t, nodes, login) {
           const place = `${reported} s reported, ${truth} s true`;
           assert.ok(reported <= Math.max(...around(-STATISTICS_AGE_MS)) + 1, `overstated: ${place}`);
           if (reported === 0 && timeMs - own[0].timeMs <= NEW_QUEUE_MS) continue;
-          // To avoid overstating, the gateway assumes the oldest statistics, so it may report that jump early.
-          const soon = Math.min(...around(LOOK_AHEAD_MS));
+          // To avoid overstating, the gateway assumes the oldest statistics, so it may report that jump early. It then
+          // gives the age that the next burst has now, not the age that it will have at the jump.
+          const soon = Math.min(...around(LOOK_AHEAD_MS).map((age, step) => (age < truth ? age - step / 2 : age)));
           assert.ok(soon - reported <= Math.max(0.1 * truth, 3 * seconds), `understated: ${place}`);
           if (exported) errors.push(reported - truth);
         }
