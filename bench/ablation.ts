@@ -1,4 +1,5 @@
 /** Shows where the CPU and memory go, with builds that lack more and more of the gateway, and with a profile. */
+import assert from "node:assert/strict";
 import { temporaryDirectory, type Scope } from "../tools/rig/basics.js";
 import { buildWith, profiled, type Edit } from "./builds.js";
 import { MAIN_WORKLOADS, measureAll } from "./comparisons.js";
@@ -42,6 +43,8 @@ async function measureColumns(t: Scope, steps: readonly RunOptions[]): Promise<C
     const directory = temporaryDirectory(t);
     const runs: RunOptions[] = [{ peer: "vmagent" }, { command: profiled(t, directory) }, ...steps];
     const [peer, withProfiler, ...measured] = await measureAll(comparison, runs, sideBySide);
+    const [shipped, , withoutChecks] = measured;
+    assert.ok(withoutChecks!.points < shipped!.points, "the edited build exports no results of checks");
     columns.push({ name, steps: measured, peer, shares: stageShares(directory, withProfiler!.period) });
   }
   const measured: CpuUse[] = [];

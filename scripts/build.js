@@ -28,6 +28,8 @@ describeContents([...new Set(included)].sort());
 /** Writes dist/, and returns the folders of the libraries in it. */
 async function bundle() {
   const options = {
+    // esbuild's default is the working folder from before `chdir`.
+    absWorkingDir: process.cwd(),
     bundle: true,
     platform: "node",
     target: "node20.19",
