@@ -4,6 +4,11 @@ import { formatDuration } from "../../model/format.js";
 
 const TIMEOUT_MS = 2000;
 /**
+ * The timeout is counted in ticks of a timer. While the gateway itself is stopped or busy it cannot receive an answer,
+ * and such a pause counts as one tick however long it is.
+ */
+const TICK_MS = 100;
+/**
  * Paths with a file system call that has timed out and not yet returned. The set is global, like the threads that such
  * calls hold.
  */
@@ -49,7 +54,10 @@ export async function unlessHung<T>(path: string, calls: () => Promise<T>, probe
   };
   const result = probeFirst ? tryInChild() : calls();
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => {
+    let ticks = 0;
+    const timer = setInterval(() => {
+      if (++ticks * TICK_MS < TIMEOUT_MS) return;
+      clearInterval(timer);
       const onExit = (): unknown => abandon();
       const release = (): void => {
         hung.delete(path);
@@ -59,8 +67,8 @@ export async function unlessHung<T>(path: string, calls: () => Promise<T>, probe
       process.on("exit", onExit);
       result.then(release, release);
       reject(mountHung(path));
-    }, TIMEOUT_MS);
-    void result.then(resolve, reject).then(() => clearTimeout(timer));
+    }, TICK_MS);
+    void result.then(resolve, reject).then(() => clearInterval(timer));
   });
 }
 

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { hostMappings } from "../../../../src/catalog/host.js";
 import { readMaxMapCount } from "../../../../src/sources/host/kernel-files.js";
 import { eventually, temporaryDirectory } from "../../../../tools/rig/basics.js";
@@ -191,6 +192,19 @@ test("a hung mount costs only its own series, is asked once, and comes back", as
   mount("/stuck", "8:16");
   calls[0]({});
   await eventually(async () => assert.deepEqual(mountPoints(await round()), ["/", "/stuck"]));
+});
+
+test("a mount is not blamed for a time in which the gateway itself did not run", async (t) => {
+  const { round, write, mount, endpoint } = await watch(t);
+  mount("/data", "8:16", async () => {
+    await sleep(1);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
+    await sleep(1);
+    return { bsize: 4096, blocks: 100, bfree: 50, bavail: 50 };
+  });
+  write({ "proc/1/mountinfo": mountRow("8:16", "/data", "ext4", "/dev/sdb") });
+  assert.deepEqual(mountPoints(await round()), ["/data"]);
+  assert.deepEqual(endpoint("host").warnings, []);
 });
 
 test("one unreadable file costs only its own series, and is named", async (t) => {
