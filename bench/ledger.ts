@@ -1,4 +1,5 @@
 /** Measures the ledger alone: its CPU in a round, and its memory for each queue. */
+import assert from "node:assert/strict";
 import { getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { broker } from "../src/catalog/broker.js";
@@ -7,7 +8,7 @@ import { Ledger } from "../src/ledger/ledger.js";
 import type { Collection } from "../src/store/collection.js";
 import { Resource } from "../src/store/resource.js";
 import type { SeriesTable } from "../src/store/series-table.js";
-import { fakeClock } from "../tools/rig/basics.js";
+import { eventually, fakeClock } from "../tools/rig/basics.js";
 import { figure, median, table, whole } from "./table.js";
 
 const INTERVAL_MS = 15_000;
@@ -27,6 +28,9 @@ const LOADS: readonly Load[] = [
   { name: "all busy", busyShare: 1 },
   { name: "all with a backlog, a third busy, no counters", busyShare: 1 / 3, hasOnlyDepths: true },
 ];
+
+/** The ledger of the previous measurement. V8 can keep it alive for a while, and freeing it later would spoil the next one. */
+let previous: WeakRef<Ledger> | undefined;
 
 function usedBytes(collectGarbage: () => void): number {
   // The memory of a typed array is freed only after the collection that found it unused.
@@ -77,6 +81,11 @@ async function measure(queueCount: number, load: Load, collectGarbage: () => voi
   // The first ledger claims the working memory that all the ledgers of a gateway share.
   await commit(output, (out) => startLedger().endpoints[0]!.collect(out, signal));
   const ledger = startLedger();
+  await eventually(() => {
+    collectGarbage();
+    assert.equal(previous?.deref(), undefined, "the previous ledger is freed");
+  });
+  previous = new WeakRef(ledger);
   const bytesBefore = usedBytes(collectGarbage);
   const costs: number[] = [];
   for (let round = 0; round < ROUNDS.warmUp + ROUNDS.measured; round++) {
