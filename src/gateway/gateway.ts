@@ -189,7 +189,7 @@ export class Gateway {
 
   status(wanted: WantedResults = "all"): GatewayStatus {
     return {
-      ...this.selfStatus(),
+      ...this.#statusWithoutTargets(),
       resources: this.targets.map((target) =>
         statusOf(target, this.alerting.results(target.runner.resource.key, wanted)),
       ),
@@ -199,12 +199,18 @@ export class Gateway {
   /** The status without the results of the checks, which take most of its time when there are many targets. */
   selfStatus(): SelfStatus {
     return {
+      ...this.#statusWithoutTargets(),
+      resources: this.targets.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
+    };
+  }
+
+  #statusWithoutTargets(): Omit<GatewayStatus, "resources"> {
+    return {
       version,
       startedAtMs: this.#startedAtMs,
       nowMs: this.#services.clock.now(),
       ready: this.#ready,
       reloadError: this.reloadError,
-      resources: this.targets.map(({ runner }) => ({ key: runner.resource.key, endpoints: runner.endpoints() })),
       exporters: this.delivery?.exporters.map((exporter) => exporter.status()) ?? [],
       pool: this.pool.status(),
       ...this.alerting.status(),

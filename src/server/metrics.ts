@@ -2,13 +2,13 @@ import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { pipeline, type Writable } from "node:stream";
 import { promisify } from "node:util";
 import { createGzip } from "node:zlib";
-import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { FastifyInstance } from "fastify";
 import { returnBuffer } from "../bytes/buffer-pool.js";
-import { isLoopback } from "../model/address.js";
 import { GatewayError } from "../model/errors.js";
 import { formatDuration } from "../model/format.js";
 import type { Logger } from "../runtime/log.js";
 import { CONTENT_TYPE, renderMetrics } from "./exposition/render.js";
+import { usesGzip } from "./gzip.js";
 import type { Gateway } from "../gateway/gateway.js";
 
 /** The limit on concurrent requests, each of which holds a copy of every value in memory. */
@@ -37,9 +37,7 @@ export function registerMetrics(app: FastifyInstance, gateway: Gateway, timeoutM
     readers.add(text);
     reply.raw.once("close", release);
 
-    const isGzipped = wantsGzip(request);
-    reply.type(CONTENT_TYPE).header("vary", "accept-encoding");
-    if (isGzipped) reply.header("content-encoding", "gzip");
+    const isGzipped = usesGzip(reply.type(CONTENT_TYPE));
     const response = reply.hijack().raw.writeHead(200, reply.getHeaders() as OutgoingHttpHeaders);
     if (request.method === "HEAD") response.end();
     else send(text, isGzipped ? gzipTo(response) : response).catch(() => response.destroy());
@@ -63,10 +61,4 @@ function gzipTo(response: ServerResponse): Writable {
   const gzip = createGzip({ level: 1, chunkSize: 1 << 16 });
   pipeline(gzip, response, () => {});
   return gzip;
-}
-
-/** Over loopback, compressing costs more than the bytes that it saves. */
-function wantsGzip({ headers, socket }: FastifyRequest): boolean {
-  const isAccepted = /\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))/i.test(String(headers["accept-encoding"]));
-  return isAccepted && !isLoopback(socket.remoteAddress ?? "");
 }

@@ -4,33 +4,41 @@ import * as z from "zod";
 import { chart, type Chart } from "../../alerting/incidents/incident.js";
 import { allChecks } from "../../checks/table.js";
 import type { Gateway } from "../../gateway/gateway.js";
-import type { GatewayStatus } from "../../gateway/status.js";
+import type { GatewayStatus, ResourceStatus } from "../../gateway/status.js";
+import { GZIPPED } from "../gzip.js";
 import { askPeers, queryOf } from "../query.js";
 
-/** `/api/status` without the checks that pass, which are most of its bytes. */
+/** A check that cannot be evaluated, for the same reason on each of some brokers, hosts or scrape targets. */
+export interface UnjudgedCheck {
+  readonly alert: string;
+  readonly summary: string;
+  /** Indexes into `resources`. */
+  readonly resources: number[];
+}
+
+/** `/api/status` with only the open alerts in each `checks`. The other results are most of its bytes, and are summed up. */
 export interface PageStatus extends GatewayStatus {
   /** The shortest scrape interval of any broker. The status page refreshes about this often. */
   intervalMs: number;
   /** The number of checks that pass. */
   passing: number;
+  unjudged: UnjudgedCheck[];
   /** The names of the checks whose condition concerns a whole cluster, so that every node raises the same alert. */
   clusterWide: string[];
 }
 
 export function registerPageStatus(app: FastifyInstance, gateway: Gateway): void {
-  app.get("/api/page/status", (): PageStatus => {
+  app.get("/api/page/status", GZIPPED, (): PageStatus => {
     const status = gateway.status();
     const { config } = gateway;
     return {
       ...status,
       resources: status.resources.map((resource) => ({
         ...resource,
-        checks: resource.checks
-          .filter(({ state }) => state !== "passing")
-          .map((check) => (check.sinceMs === undefined ? { ...check, advice: "" } : check)),
+        checks: resource.checks.filter(({ sinceMs }) => sinceMs !== undefined),
       })),
       intervalMs: Math.min(config.interval, ...config.brokers.map(({ interval }) => interval ?? Infinity)),
-      passing: status.resources.flatMap(({ checks }) => checks).filter(({ state }) => state === "passing").length,
+      ...sumUpChecks(status.resources),
       clusterWide: allChecks.filter(({ clusterWide }) => clusterWide).map(({ name }) => name),
     };
   });
@@ -43,4 +51,20 @@ export function registerPageStatus(app: FastifyInstance, gateway: Gateway): void
       own ?? (await askPeers(gateway, request, chart, { watching: key }))?.replies[0] ?? { timesMs: [], lines: {} }
     );
   });
+}
+
+function sumUpChecks(resources: readonly ResourceStatus[]): Pick<PageStatus, "passing" | "unjudged"> {
+  let passing = 0;
+  const unjudged = new Map<string, UnjudgedCheck>();
+  for (const [index, { checks }] of resources.entries()) {
+    for (const { alert, summary, state, interrupted } of checks) {
+      if (state === "passing") passing++;
+      if (state !== "unjudged" || interrupted) continue;
+      const key = alert + summary;
+      const same = unjudged.get(key);
+      if (same) same.resources.push(index);
+      else unjudged.set(key, { alert, summary, resources: [index] });
+    }
+  }
+  return { passing, unjudged: [...unjudged.values()] };
 }

@@ -8,7 +8,7 @@ const PRODUCT_NAMES: Record<string, string> = { lavinmq: "LavinMQ", rabbitmq: "R
 const BUILT_IN_NAMES: Record<string, string> = { host: "Host", gateway: "Gateway" };
 
 export interface Resource extends Omit<PeerStatus["resources"][number], "checks"> {
-  /** The results of the checks on this broker, host or scrape target, except the checks that pass. */
+  /** The open alerts of this broker, host or scrape target. */
   readonly checks: readonly CheckResult[];
   /** The other gateway that collects from this broker, host or scrape target. Absent if this gateway does so itself. */
   readonly peer?: PeerStatus;

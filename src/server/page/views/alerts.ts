@@ -5,6 +5,7 @@
 import { accusationOf, type Culprit } from "../../../model/culprit.js";
 import { formatElapsed } from "../../../model/format.js";
 import { incidentLink } from "../../../model/page-links.js";
+import type { PageStatus } from "../../page-api/status.js";
 import { badge, button, dotted, element, folded, keyed, link, name, note, prose, sentence } from "../dom.js";
 import type { Content } from "../dom.js";
 import { asSentence, counted, listed, moment, whole } from "../format.js";
@@ -164,27 +165,25 @@ export function culpritsView(culprits: readonly Culprit[]): Content {
  * Lists the checks that cannot be evaluated because their metrics are missing. Brokers on which the same check has the
  * same reason share one line.
  */
-export function unjudgedView(resources: readonly Resource[], passing?: number): Content {
-  const reasons = new Map<string, { alert: string; summary: string; where: string[] }>();
-  let count = 0;
-  for (const resource of resources) {
-    for (const { alert, summary, state, interrupted } of resource.checks) {
-      if (state !== "unjudged" || interrupted) continue;
-      const reason = reasons.get(alert + summary) ?? { alert, summary, where: [] };
-      reasons.set(alert + summary, reason);
-      reason.where.push(nameOf(resource));
-      count++;
-    }
-  }
+export function unjudgedView(
+  { unjudged, resources }: PageStatus,
+  shown: readonly Resource[],
+  passing?: number,
+): Content {
+  const names = new Map(shown.map((resource) => [resource.key, nameOf(resource)]));
+  const reasons = unjudged
+    .map((check) => ({ ...check, where: check.resources.flatMap((index) => names.get(resources[index]!.key) ?? []) }))
+    .filter(({ where }) => where.length > 0);
+  const count = reasons.reduce((sum, { where }) => sum + where.length, 0);
   const tally = [
     passing !== undefined && `${counted(passing, "check")} passing`,
     count > 0 && `${whole(count)} unjudged`,
   ];
   const text = tally.filter(Boolean).join(", ");
   if (count === 0) return text && element("p.tally.quiet", text);
-  const lines = [...reasons].map(([key, { alert, summary, where }]) => {
+  const lines = reasons.map(({ alert, summary, where }) => {
     const parts = [element("strong", alert), element("span", listed(where)), note(prose(summary))];
-    return keyed(key, element("li.head", badge("unknown", "unjudged"), parts));
+    return keyed(alert + summary, element("li.head", badge("unknown", "unjudged"), parts));
   });
   return folded("unjudged", text, element("ul.card.lines", lines));
 }

@@ -190,7 +190,7 @@ export const brokerView: View = (context) => {
     ),
     !isReachable && warning(`Nothing current is known about this node. ${silenceOf(context, resource)}`),
     problemList(context, problems),
-    unjudgedView([resource]),
+    unjudgedView(context.status, [resource]),
     isReachable &&
       section(
         "charts",

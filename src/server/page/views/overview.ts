@@ -32,10 +32,13 @@ export const overviewView: View = (context) => {
   const hasBrokers = resources.some(isBroker);
   const content = [
     withAttributes(element("div.title", element(`h1.state.${level}`, text)), { "aria-live": "polite" }),
-    withAttributes(element("section", problemList(context, problems), unjudgedView(resources, status.passing)), {
-      id: "problems",
-      "aria-label": "Problems",
-    }),
+    withAttributes(
+      element("section", problemList(context, problems), unjudgedView(status, resources, status.passing)),
+      {
+        id: "problems",
+        "aria-label": "Problems",
+      },
+    ),
     hasBrokers && deepestQueuesSection(context),
     brokersSection(context),
     hasBrokers && section("changes", "Latest changes", latestChanges(context), link("#changes", "All changes")),
