@@ -6,6 +6,7 @@ import { MAIN_WORKLOADS, measureAll } from "./comparisons.js";
 import { firstCollection } from "./latency.js";
 import { STAGES, stageShares } from "./profile.js";
 import { scoped, type CpuUse } from "./rig.js";
+import { solaceBenchmark } from "./solace.js";
 import type { RunOptions } from "./steady.js";
 import { cost, table, whole } from "./table.js";
 
@@ -21,7 +22,7 @@ export const NO_LEDGER_OR_ALERTING: readonly Edit[] = [
 
 interface Column {
   readonly name: string;
-  /** The result of each of `steps`. */
+  /** The result of each step. A workload that needs an exporter lacks the last one. */
   readonly steps: readonly CpuUse[];
   readonly peer?: CpuUse;
   readonly shares: ReadonlyMap<string, number>;
@@ -37,7 +38,7 @@ function stepsOf(t: Scope): Record<string, RunOptions> {
   };
 }
 
-async function measureColumns(t: Scope, steps: readonly RunOptions[]): Promise<Column[]> {
+async function measureMainWorkloads(t: Scope, steps: readonly RunOptions[]): Promise<Column[]> {
   const columns: Column[] = [];
   for (const { name, comparison, sideBySide } of MAIN_WORKLOADS) {
     const directory = temporaryDirectory(t);
@@ -47,11 +48,24 @@ async function measureColumns(t: Scope, steps: readonly RunOptions[]): Promise<C
     assert.ok(withoutChecks!.points < shipped!.points, "the edited build exports no results of checks");
     columns.push({ name, steps: measured, peer, shares: stageShares(directory, withProfiler!.period) });
   }
+  return columns;
+}
+
+async function measureSolace(t: Scope, steps: readonly RunOptions[]): Promise<Column> {
+  const measure = (command?: string): Promise<CpuUse> => solaceBenchmark(10_000, 0.1, command);
+  const measured: CpuUse[] = [];
+  for (const { command, exporter } of steps) if (exporter !== false) measured.push(await measure(command));
+  const directory = temporaryDirectory(t);
+  const { period } = await measure(profiled(t, directory));
+  return { name: "Solace", steps: measured, shares: stageShares(directory, period) };
+}
+
+async function measureFirstCollection(t: Scope, steps: readonly RunOptions[]): Promise<Column> {
   const measured: CpuUse[] = [];
   for (const step of steps) measured.push(await firstCollection(step));
   const directory = temporaryDirectory(t);
   const { period } = await firstCollection({ command: profiled(t, directory) }, 1);
-  return [...columns, { name: "The first 120,000", steps: measured, shares: stageShares(directory, period) }];
+  return { name: "The first 120,000", steps: measured, shares: stageShares(directory, period) };
 }
 
 /** The profiler does not sample V8's own threads, so their share is taken from the run of the package without it. */
@@ -73,12 +87,18 @@ function profileTable(columns: readonly Column[]): string {
 export function ablation(): Promise<string> {
   return scoped(async (t) => {
     const steps = stepsOf(t);
-    const columns = await measureColumns(t, Object.values(steps));
+    const options = Object.values(steps);
+    const columns = [
+      ...(await measureMainWorkloads(t, options)),
+      await measureSolace(t, options),
+      await measureFirstCollection(t, options),
+    ];
+    const cell = (use?: CpuUse): string => (use ? cost(use) : "not measured");
     const costs = table(
       ["CPU a round, ms (peak RSS, MiB)", ...columns.map(({ name }) => name)],
       [
-        ...Object.keys(steps).map((name, index) => [name, ...columns.map((column) => cost(column.steps[index]!))]),
-        ["vmagent", ...columns.map(({ peer }) => (peer ? cost(peer) : "not measured"))],
+        ...Object.keys(steps).map((name, index) => [name, ...columns.map((column) => cell(column.steps[index]))]),
+        ["vmagent", ...columns.map(({ peer }) => cell(peer))],
       ],
     );
     return `${costs}\n\n${profileTable(columns)}`;

@@ -39,7 +39,7 @@ export function buildWith(t: Scope, edits: readonly Edit[], node = join(PACKAGE,
 /** The package under V8's profiler, which writes a profile of each thread to `directory` when the gateway stops. */
 export function profiled(t: Scope, directory: string): string {
   const command = join(temporaryDirectory(t), "brokerscope");
-  const script = `#!/bin/sh\nNODE_OPTIONS='--cpu-prof --cpu-prof-dir=${directory}' exec '${GATEWAY}' "$@"\n`;
+  const script = `#!/bin/sh\nNODE_OPTIONS="$NODE_OPTIONS --cpu-prof --cpu-prof-dir=${directory}" exec '${GATEWAY}' "$@"\n`;
   writeFileSync(command, script, { mode: 0o755 });
   return command;
 }

@@ -70,11 +70,8 @@ const SECTIONS: Record<string, () => Promise<string>> = {
       [10_000, 0.1],
       [10_000, 1],
     ] as const) {
-      const { cpuMs, replyBytes, peakRssMib, longestPauseMs, startPauseMs } = await solaceBenchmark(
-        queues,
-        activeShare,
-      );
-      const figures = [replyBytes / 1e6, cpuMs, peakRssMib, longestPauseMs, startPauseMs].map((value) => figure(value));
+      const { cpuMs, replyBytes, rssMib, longestPauseMs, startPauseMs } = await solaceBenchmark(queues, activeShare);
+      const figures = [replyBytes / 1e6, cpuMs, rssMib, longestPauseMs, startPauseMs].map((value) => figure(value));
       rows.push([whole(queues), whole(queues * activeShare), ...figures]);
     }
     const head = [

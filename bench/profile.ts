@@ -12,7 +12,7 @@ import type { Period } from "./rig.js";
  */
 const STAGE_FILES = {
   HTTP: /\/undici\/|\/runtime\/http\/|^node:(net|internal\/stream)/,
-  "Parsing the text": /\/(formats|sources)\/prometheus\//,
+  "Parsing the text": /\/(formats|sources)\/prometheus\/|\/solace\/(xml\/|semp\/parsed-page)/,
   "The rest of the sources": /\/src\/(sources|process)\//,
   "The ledger": /\/src\/ledger\//,
   "Chart history and changes": /\/src\/alerting\/(incidents|changes|watched-target)/,

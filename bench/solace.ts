@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, ROOT, temporaryDirectory } from "../tools/rig/basics.js";
 import { configFile, freePort, launch, type Launched } from "../tools/rig/programs.js";
 import { tally } from "./arrivals.js";
-import { cpuMs, GATEWAY, peakRssMib, preloading, scoped, startBackend } from "./rig.js";
+import { cpuMs, GATEWAY, preloading, scoped, startBackend, startMeter, type CpuUse } from "./rig.js";
 import type { Arrival } from "./servers.js";
 import { median } from "./table.js";
 
@@ -71,20 +71,18 @@ async function awaitListings(
   return listings.every((times) => times === 1);
 }
 
-export interface SolaceResult {
-  /** The CPU of the whole process, and the bytes of SEMP replies, in a steady round. Each is the median of three. */
-  readonly cpuMs: number;
+/** The CPU time and the bytes are each the median of three steady rounds, and the period spans all three. */
+export interface SolaceResult extends CpuUse {
+  /** The bytes of SEMP replies. */
   readonly replyBytes: number;
   /** The longest pause of the main thread in the first two rounds, in which the store makes and sorts its series. */
   readonly startPauseMs: number;
   /** The longest pause in the two rounds after those. */
   readonly longestPauseMs: number;
-  /** The most resident memory of the gateway in the whole run, which begins with a full listing. */
-  readonly peakRssMib: number;
 }
 
 /** @param activeShare The share of the queues that have messages and traffic. */
-export async function solaceBenchmark(queues: number, activeShare: number): Promise<SolaceResult> {
+export async function solaceBenchmark(queues: number, activeShare: number, command = GATEWAY): Promise<SolaceResult> {
   return scoped(async (t) => {
     const simulator = launch(t, process.execPath, [
       "--import",
@@ -106,7 +104,7 @@ export async function solaceBenchmark(queues: number, activeShare: number): Prom
       brokers: [{ type: "solace", url, requests_per_second: 1000, timeout: "1m", intervals }],
       exporters: [{ type: "otlp", endpoint: backend.url }],
     });
-    const gateway = launch(t, GATEWAY, ["run", "--config", file], preloading(PAUSE_METER));
+    const gateway = launch(t, command, ["run", "--config", file], preloading(PAUSE_METER));
 
     const expected = expectedOf(queues, activeShare);
     const round = (): Promise<boolean> => awaitListings(gateway, backend.requests, expected);
@@ -127,20 +125,24 @@ export async function solaceBenchmark(queues: number, activeShare: number): Prom
       simulator.kill("SIGUSR2");
       return eventually(() => Number(/^bytes (\d+)\n/m.exec(simulator.output.stdout.slice(printed))![1]));
     };
-    const [costs, sizes]: [number[], number[]] = [[], []];
+    const [costs, sizes]: [CpuUse[], number[]] = [[], []];
     for (let tries = 0; costs.length < 3; tries++) {
       assert.ok(tries < MAX_TRIES, `the machine is too busy to finish a round within ${INTERVAL}`);
-      const [bytesBefore, cpuBefore] = [await sentBytes(), cpuMs(gateway)];
+      const [bytesBefore, readMeter] = [await sentBytes(), startMeter([gateway])];
       if (!(await round())) continue;
-      costs.push(cpuMs(gateway) - cpuBefore);
+      costs.push(readMeter());
       sizes.push((await sentBytes()) - bytesBefore);
     }
+    gateway.kill("SIGTERM");
+    await gateway.exited;
+    const [first, last] = [costs[0]!, costs.at(-1)!];
     return {
-      cpuMs: median(costs),
+      ...costs.toSorted((a, b) => a.cpuMs - b.cpuMs)[1]!,
+      rssMib: last.rssMib,
+      period: { fromUs: first.period.fromUs, toUs: last.period.toUs },
       replyBytes: median(sizes),
       longestPauseMs,
       startPauseMs,
-      peakRssMib: peakRssMib(gateway),
     };
   });
 }
