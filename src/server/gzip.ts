@@ -20,6 +20,6 @@ export function usesGzip(reply: FastifyReply): boolean {
 /** Route options that compress the route's JSON reply. */
 export const GZIPPED = {
   async onSend(_request: unknown, reply: FastifyReply, json: unknown): Promise<unknown> {
-    return usesGzip(reply) ? promisify(gzip)(json as string, { level: 1 }) : json;
+    return usesGzip(reply) ? await promisify(gzip)(json as string, { level: 1 }) : json;
   },
 };
