@@ -49,8 +49,10 @@ test("Alertmanager takes an alert and its end, and our webhook's body has the fi
   await round();
   const [theirs, ours] = [await alertmanager.hook.took(1), await own.took(1)];
   assert.equal(theirs.commonLabels.broker_cluster, name);
-  for (const field of ["labels", "annotations", "startsAt", "endsAt", "status"])
+  for (const field of ["labels", "annotations", "endsAt", "status"])
     assert.deepEqual(ours.alerts[0][field], theirs.alerts[0][field]);
+  // Alertmanager leaves out the trailing zeros of a fraction of a second, so the same time can differ as text.
+  assert.equal(new Date(theirs.alerts[0].startsAt).toISOString(), ours.alerts[0].startsAt);
   assert.deepEqual(Object.keys(ours.alerts[0]).sort(), Object.keys(theirs.alerts[0]).sort());
   assert.deepEqual(
     Object.keys(ours).filter((key) => !(key in theirs)),
