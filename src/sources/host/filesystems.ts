@@ -55,6 +55,8 @@ export class Filesystems {
             hint: "look for errors of its device in the kernel's log",
           });
         }
+        // The other file systems would wait for the same threads.
+        if (code === "THREADS_BUSY") return;
       }
     }
   }

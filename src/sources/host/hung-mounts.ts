@@ -1,4 +1,5 @@
 import { spawn, type ChildProcess } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { GatewayError } from "../../model/errors.js";
 import { formatDuration } from "../../model/format.js";
 
@@ -8,11 +9,12 @@ const TIMEOUT_MS = 2000;
  * and such a pause counts as one tick however long it is.
  */
 const TICK_MS = 100;
+const TIMEOUT_TICKS = TIMEOUT_MS / TICK_MS;
 /**
- * Paths with a file system call that has timed out and not yet returned. The set is global, like the threads that such
- * calls hold.
+ * Paths with a file system call that has timed out and not yet returned, with the reason. The map is global, like the
+ * threads that such calls hold.
  */
-const hung = new Set<string>();
+const timedOut = new Map<string, GatewayError>();
 
 /**
  * The running `stat` child processes that test whether a mount hangs, by the paths that they test. Brokers on one host
@@ -32,7 +34,7 @@ function probeInChild(paths: readonly string[]): { child: ChildProcess; ended: P
 }
 
 export function hungCalls(): number {
-  return hung.size;
+  return [...timedOut.values()].filter(({ code }) => code === "MOUNT_HUNG").length;
 }
 
 /**
@@ -41,7 +43,7 @@ export function hungCalls(): number {
  * cannot exit while a thread is held, so a child process first probes the paths in `probeFirst`.
  */
 export async function unlessHung<T>(path: string, calls: () => Promise<T>, probeFirst?: readonly string[]): Promise<T> {
-  if (hung.has(path)) throw mountHung(path);
+  if (timedOut.has(path)) throw timedOut.get(path)!;
   // While a thread is blocked, `process.exit` hangs, and only a signal ends the process.
   let abandon = (): unknown => process.removeAllListeners("SIGTERM").kill(process.pid, "SIGTERM");
   const tryInChild = async (): Promise<T> => {
@@ -54,21 +56,53 @@ export async function unlessHung<T>(path: string, calls: () => Promise<T>, probe
   };
   const result = probeFirst ? tryInChild() : calls();
   return new Promise((resolve, reject) => {
-    let ticks = 0;
-    const timer = setInterval(() => {
-      if (++ticks * TICK_MS < TIMEOUT_MS) return;
-      clearInterval(timer);
-      const onExit = (): unknown => abandon();
-      const release = (): void => {
-        hung.delete(path);
-        process.off("exit", onExit);
-      };
-      hung.add(path);
-      process.on("exit", onExit);
-      result.then(release, release);
-      reject(mountHung(path));
-    }, TICK_MS);
+    let hasTimedOut = false;
+    const timer = startTimeout(path, (reason) => {
+      if (!hasTimedOut) {
+        const onExit = (): unknown => abandon();
+        const release = (): void => {
+          timedOut.delete(path);
+          process.off("exit", onExit);
+        };
+        process.on("exit", onExit);
+        result.then(release, release);
+      }
+      hasTimedOut = true;
+      timedOut.set(path, reason);
+      reject(reason);
+    });
     void result.then(resolve, reject).then(() => clearInterval(timer));
+  });
+}
+
+/**
+ * Times a call on `path`. A call cannot start while all of libuv's threads are in use, so that time is counted apart and
+ * ends in `THREADS_BUSY`. The timer then runs on, and reports `MOUNT_HUNG` if free threads bring no answer either.
+ */
+function startTimeout(path: string, onTimeout: (reason: GatewayError) => void): NodeJS.Timeout {
+  let freeTicks = 0;
+  let busyTicks = 0;
+  let isWaitingForThread = false;
+  const timer = setInterval(() => {
+    if (isWaitingForThread) {
+      if (++busyTicks !== TIMEOUT_TICKS) return;
+      timer.unref();
+      return onTimeout(threadsBusy(path));
+    }
+    // `randomBytes` needs one of the same threads, and touches no file system.
+    isWaitingForThread = true;
+    randomBytes(1, () => (isWaitingForThread = false));
+    if (++freeTicks !== TIMEOUT_TICKS) return;
+    clearInterval(timer);
+    onTimeout(mountHung(path));
+  }, TICK_MS);
+  return timer;
+}
+
+function threadsBusy(path: string): GatewayError {
+  return new GatewayError("THREADS_BUSY", {
+    message: `${path} is not measured, because all of the gateway's threads for files and compression are in use`,
+    hint: "check the disk under state_dir, and the gateway's CPU limit",
   });
 }
 
